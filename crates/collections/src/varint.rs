@@ -1,0 +1,32 @@
+//! LEB128 integers, for the packed forms. They only ever read what they wrote themselves.
+
+/// Appends `value` in one to ten bytes.
+#[inline]
+pub(crate) fn write(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+/// Takes one integer off the front of `input`.
+#[inline]
+pub(crate) fn read(input: &mut &[u8]) -> u64 {
+    let (mut value, mut shift) = (0, 0);
+    loop {
+        let byte = input[0];
+        *input = &input[1..];
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return value;
+        }
+        shift += 7;
+    }
+}
+
+/// The bytes that [`write`] spends on `value`.
+#[inline]
+pub(crate) fn len(value: u64) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
+}
