@@ -1,0 +1,406 @@
+//! The hash table behind the keyspace and the large hashes and sets.
+//!
+//! The leading bits of a key's hash are its *position*. A directory maps positions to segments
+//! (extendible hashing), and a segment maps them, in order, to buckets. That gives:
+//!
+//! - **No pauses.** Only one segment, a few thousand entries, is ever rebuilt at a time.
+//! - **A cursor that survives resizing.** A scan walks the positions upward, and an entry's
+//!   position never changes, so one that stays in the table is met exactly once.
+//! - **Two cache misses a lookup,** the bucket and the entry, both of which can be prefetched.
+//!
+//! Entries may have deadlines. Buckets, segments and the table each keep a lower bound of the
+//! deadlines below them, so due entries are found without an index that repeats the keys.
+
+mod segment;
+#[cfg(test)]
+mod tests;
+
+use std::hash::{BuildHasher, Hasher};
+use std::ops::{Index, IndexMut};
+
+use segment::{Place, SLOTS, Segment};
+
+/// Scan cursors are below `1 << POSITION_BITS`, which leaves callers room for their own bits
+/// within the 53 that a JavaScript client keeps.
+pub const POSITION_BITS: u32 = 40;
+/// A full segment with at least this many entries splits instead of growing.
+const SPLIT_LEN: usize = if cfg!(test) { 64 } else { 2400 };
+/// Two halves of a split that hold fewer entries than this together are joined again.
+const MERGE_LEN: usize = SPLIT_LEN / 4;
+const NEVER: u64 = u64::MAX;
+
+/// What a [`Table`] holds. A bucket fills one cache line when this is one non-null pointer.
+pub trait Entry {
+    fn key(&self) -> &[u8];
+
+    /// When [`Table::next_due`] should return this entry.
+    fn deadline(&self) -> Option<u64>;
+
+    /// Starts loading the memory that `key` reads.
+    fn prefetch(&self);
+}
+
+/// A key's hash, good only for the table that made it.
+#[derive(Clone, Copy, Default)]
+pub struct Hash(u64);
+
+impl Hash {
+    #[inline(always)]
+    fn position(self) -> u64 {
+        self.0 >> (u64::BITS - POSITION_BITS)
+    }
+
+    #[inline(always)]
+    fn tag(self) -> u8 {
+        (self.0 as u8).max(1)
+    }
+}
+
+/// Where an entry is. Index the table with it; it holds until the next insertion or removal.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    hash: Hash,
+    segment: usize,
+    place: Place,
+}
+
+#[derive(Clone)]
+pub struct Table<T> {
+    /// The segment for each value of a position's leading `depth` bits.
+    directory: Vec<u32>,
+    depth: u32,
+    segments: Vec<Segment<T>>,
+    hasher: ahash::RandomState,
+    len: usize,
+    /// No entry is due before this.
+    earliest: u64,
+    /// The segment at which the search for due entries goes on.
+    sweep: usize,
+}
+
+impl<T: Entry> Default for Table<T> {
+    fn default() -> Self {
+        Self {
+            directory: vec![0],
+            depth: 0,
+            segments: vec![Segment::sized_for(0, 0, 0)],
+            hasher: ahash::RandomState::new(),
+            len: 0,
+            earliest: NEVER,
+            sweep: 0,
+        }
+    }
+}
+
+impl<T: Entry> Table<T> {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline(always)]
+    pub fn hash(&self, key: &[u8]) -> Hash {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        Hash(hasher.finish())
+    }
+
+    #[inline(always)]
+    fn segment_at(&self, position: u64) -> usize {
+        self.directory[(position >> (POSITION_BITS - self.depth)) as usize] as usize
+    }
+
+    /// The first step of a lookup made ahead of time.
+    #[inline]
+    pub fn prefetch_bucket(&self, hash: Hash) {
+        self.segments[self.segment_at(hash.position())].prefetch_bucket(hash);
+    }
+
+    /// The second step, best taken once the bucket has had time to arrive.
+    #[inline]
+    pub fn prefetch_entry(&self, hash: Hash) {
+        self.segments[self.segment_at(hash.position())].prefetch_entry(hash);
+    }
+
+    #[inline]
+    pub fn get(&self, key: &[u8]) -> Option<&T> {
+        let hash = self.hash(key);
+        self.segments[self.segment_at(hash.position())]
+            .find(hash, key)
+            .map(|(_, entry)| entry)
+    }
+
+    /// The key's slot, or else the hash with which to [`insert_new`](Self::insert_new) it.
+    #[inline(always)]
+    pub fn find(&self, key: &[u8]) -> Result<Slot, Hash> {
+        let hash = self.hash(key);
+        let segment = self.segment_at(hash.position());
+        let (place, _) = self.segments[segment].find(hash, key).ok_or(hash)?;
+        Ok(Slot {
+            hash,
+            segment,
+            place,
+        })
+    }
+
+    /// Adds `entry`, and returns the one that had its key.
+    pub fn insert(&mut self, entry: T) -> Option<T> {
+        match self.find(entry.key()) {
+            Ok(slot) => Some(self.replace(slot, entry)),
+            Err(hash) => {
+                self.insert_new(hash, entry);
+                None
+            }
+        }
+    }
+
+    /// Adds an entry whose key [`find`](Self::find) has just missed.
+    pub fn insert_new(&mut self, hash: Hash, entry: T) -> Slot {
+        let mut segment = self.segment_at(hash.position());
+        if self.segments[segment].len >= self.segments[segment].capacity() {
+            self.grow(segment);
+            segment = self.segment_at(hash.position());
+        }
+        let slot = Slot {
+            hash,
+            segment,
+            place: self.segments[segment].insert(hash, entry),
+        };
+        self.len += 1;
+        self.note_deadline(slot);
+        slot
+    }
+
+    /// Swaps the entry in `slot` for one with the same key.
+    #[inline]
+    pub fn replace(&mut self, slot: Slot, entry: T) -> T {
+        let old = std::mem::replace(&mut self[slot], entry);
+        self.note_deadline(slot);
+        old
+    }
+
+    pub fn remove(&mut self, key: &[u8]) -> Option<T> {
+        self.find(key).ok().map(|slot| self.remove_at(slot))
+    }
+
+    pub fn remove_at(&mut self, slot: Slot) -> T {
+        let segment = &mut self.segments[slot.segment];
+        let entry = segment
+            .remove(slot.hash, slot.place)
+            .expect("a slot is used before the table changes");
+        self.len -= 1;
+        if segment.len < MERGE_LEN {
+            self.shrink(slot.segment);
+        }
+        entry
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.segments.iter().flat_map(Segment::iter)
+    }
+
+    /// Visits a bucket's worth of entries from `cursor` on, and returns the cursor for the rest.
+    /// A scan starts at zero, and is over when zero comes back.
+    pub fn scan<'a>(&'a self, cursor: u64, visit: impl FnMut(&'a T)) -> u64 {
+        if cursor >> POSITION_BITS != 0 {
+            return 0;
+        }
+        let segment = &self.segments[self.segment_at(cursor)];
+        let home = segment.home(cursor);
+        let positions = cursor..segment.end_of(home);
+        segment
+            .chain(home)
+            .filter(|entry| positions.contains(&self.hash(entry.key()).position()))
+            .for_each(visit);
+        positions.end % (1 << POSITION_BITS)
+    }
+
+    /// Picks an entry, each with the same chance.
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<&T> {
+        // Drawing among all slots that a segment could have, until one is taken, favours no
+        // segment. Shrinking keeps the expected number of draws small.
+        let buckets = match &self.segments[..] {
+            _ if self.is_empty() => return None,
+            [only] => only.bucket_count(),
+            _ => SPLIT_LEN * 3 / 10,
+        };
+        loop {
+            let segment = &self.segments[rng.usize(..self.segments.len())];
+            if let Some(entry) = segment.get(Place {
+                bucket: rng.usize(..buckets),
+                slot: rng.usize(..SLOTS),
+            }) {
+                return Some(entry);
+            }
+        }
+    }
+
+    /// Must follow any change that gives the entry in `slot` an earlier deadline.
+    #[inline]
+    pub fn note_deadline(&mut self, slot: Slot) {
+        let segment = &mut self.segments[slot.segment];
+        segment.note_deadline(slot.place);
+        self.earliest = self.earliest.min(segment.earliest);
+    }
+
+    /// A time before which no entry is due. It may be earlier than the first true deadline,
+    /// until [`next_due`](Self::next_due) has looked.
+    pub fn earliest_deadline(&self) -> Option<u64> {
+        (self.earliest != NEVER).then_some(self.earliest)
+    }
+
+    /// Finds an entry whose deadline is at or before `now`, which the caller then removes or puts
+    /// off. Each bucket examined costs one unit of `budget`, and the search stops at zero.
+    pub fn next_due(&mut self, now: u64, budget: &mut usize) -> Option<Slot> {
+        let now = now.min(NEVER - 1);
+        while self.earliest <= now && *budget > 0 {
+            let Some(segment) = self.segments.get_mut(self.sweep) else {
+                self.sweep = 0;
+                self.earliest = self
+                    .segments
+                    .iter()
+                    .map(|segment| segment.earliest)
+                    .min()
+                    .unwrap_or(NEVER);
+                continue;
+            };
+            if let Some(place) = segment.next_due(now, budget) {
+                let hash = self.hash(self.segments[self.sweep].get(place)?.key());
+                return Some(Slot {
+                    hash,
+                    segment: self.sweep,
+                    place,
+                });
+            }
+            if *budget > 0 {
+                self.sweep += 1;
+            }
+        }
+        None
+    }
+
+    #[cold]
+    fn grow(&mut self, index: usize) {
+        let Segment {
+            base, depth, len, ..
+        } = self.segments[index];
+        let mut lower = self.drain(index);
+        if len < SPLIT_LEN {
+            return self.rebuild(index, base, depth, lower);
+        }
+        if depth == self.depth {
+            self.directory = self
+                .directory
+                .iter()
+                .flat_map(|&segment| [segment; 2])
+                .collect();
+            self.depth += 1;
+        }
+        let middle = base + self.segments[index].span() / 2;
+        let upper = lower
+            .extract_if(.., |(hash, _)| hash.position() >= middle)
+            .collect();
+        self.rebuild(index, base, depth + 1, lower);
+        self.rebuild(self.segments.len(), middle, depth + 1, upper);
+    }
+
+    fn shrink(&mut self, mut index: usize) {
+        while let Some(twin) = self.sparse_twin(index) {
+            index = self.merge(index.min(twin), index.max(twin));
+        }
+        let segment = &self.segments[index];
+        if segment.len < segment.capacity() / 8 {
+            let Segment { base, depth, .. } = *segment;
+            let entries = self.drain(index);
+            self.rebuild(index, base, depth, entries);
+        }
+    }
+
+    /// The other half of the split that made this segment, if the two are worth joining.
+    fn sparse_twin(&self, index: usize) -> Option<usize> {
+        let segment = self
+            .segments
+            .get(index)
+            .filter(|segment| segment.depth > 0)?;
+        let twin = self.segment_at(segment.base ^ segment.span());
+        let Segment { depth, len, .. } = self.segments[twin];
+        (depth == segment.depth && len + segment.len < MERGE_LEN).then_some(twin)
+    }
+
+    #[cold]
+    fn merge(&mut self, kept: usize, dropped: usize) -> usize {
+        let base = self.segments[kept].base.min(self.segments[dropped].base);
+        let mut entries = self.drain(kept);
+        entries.append(&mut self.drain(dropped));
+        self.rebuild(kept, base, self.segments[kept].depth - 1, entries);
+        self.segments.swap_remove(dropped);
+        if dropped < self.segments.len() {
+            self.point_directory_at(dropped);
+        }
+        if self
+            .segments
+            .iter()
+            .all(|segment| segment.depth < self.depth)
+        {
+            self.directory = self.directory.iter().copied().step_by(2).collect();
+            self.depth -= 1;
+        }
+        kept
+    }
+
+    fn drain(&mut self, index: usize) -> Vec<(Hash, T)> {
+        let mut entries = Vec::with_capacity(self.segments[index].len);
+        entries.extend(
+            self.segments[index]
+                .drain()
+                .map(|entry| (self.hash(entry.key()), entry)),
+        );
+        entries
+    }
+
+    /// Puts a fresh segment holding `entries` at `index`, which may be one past the end.
+    fn rebuild(&mut self, index: usize, base: u64, depth: u32, entries: Vec<(Hash, T)>) {
+        let mut segment = Segment::sized_for(entries.len(), base, depth);
+        for (hash, entry) in entries {
+            let place = segment.insert(hash, entry);
+            if self.earliest != NEVER {
+                segment.note_deadline(place);
+            }
+        }
+        match self.segments.get_mut(index) {
+            Some(old) => *old = segment,
+            None => self.segments.push(segment),
+        }
+        self.point_directory_at(index);
+    }
+
+    fn point_directory_at(&mut self, index: usize) {
+        let segment = &self.segments[index];
+        let first = (segment.base >> (POSITION_BITS - self.depth)) as usize;
+        self.directory[first..][..1 << (self.depth - segment.depth)].fill(index as u32);
+    }
+}
+
+impl<T: Entry> Index<Slot> for Table<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, slot: Slot) -> &T {
+        self.segments[slot.segment]
+            .get(slot.place)
+            .expect("a slot is used before the table changes")
+    }
+}
+
+/// The entry's key must stay as it is.
+impl<T: Entry> IndexMut<Slot> for Table<T> {
+    #[inline]
+    fn index_mut(&mut self, slot: Slot) -> &mut T {
+        self.segments[slot.segment]
+            .get_mut(slot.place)
+            .expect("a slot is used before the table changes")
+    }
+}

@@ -1,0 +1,280 @@
+//! One piece of a table: cache-line buckets with open addressing.
+//!
+//! An entry lives in its home bucket or, when that is full, in the next with room. Each bucket
+//! counts the entries that passed through it, so a search stops at the first that none passed,
+//! and removal needs no tombstones.
+
+use super::{Entry, Hash, NEVER, POSITION_BITS};
+
+pub(super) const SLOTS: usize = 7;
+/// Entries per bucket, in tenths, at which a segment is full.
+const MAX_LOAD: usize = 56;
+
+#[derive(Clone)]
+#[repr(C, align(64))]
+struct Bucket<T> {
+    /// A byte of each slot's hash, zero for a free slot; then the count of entries that passed.
+    control: [u8; SLOTS + 1],
+    slots: [Option<T>; SLOTS],
+}
+
+impl<T> Bucket<T> {
+    const EMPTY: Self = Self {
+        control: [0; SLOTS + 1],
+        slots: [const { None }; SLOTS],
+    };
+
+    /// The slots that carry `tag`, found by comparing all seven bytes at once.
+    #[inline(always)]
+    fn matching(&self, tag: u8) -> impl Iterator<Item = usize> + use<T> {
+        const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+        let differences = u64::from_le_bytes(self.control) ^ u64::from_le_bytes([tag; 8]);
+        let mut hits = !(((differences & LOW) + LOW) | differences | LOW) & (u64::MAX >> 8);
+        std::iter::from_fn(move || {
+            let slot = (hits != 0).then(|| hits.trailing_zeros() as usize / 8)?;
+            hits &= hits - 1;
+            Some(slot)
+        })
+    }
+
+    #[inline(always)]
+    fn was_passed(&self) -> bool {
+        self.control[SLOTS] != 0
+    }
+}
+
+/// Where in a segment an entry is.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) bucket: usize,
+    pub(super) slot: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Segment<T> {
+    buckets: Box<[Bucket<T>]>,
+    /// Per bucket, a time before which none of its entries is due. Empty until one has a deadline.
+    deadlines: Box<[u64]>,
+    /// The same for the whole segment.
+    pub(super) earliest: u64,
+    /// The first hash position that belongs here.
+    pub(super) base: u64,
+    pub(super) len: usize,
+    /// The bucket at which the search for due entries goes on.
+    sweep: u32,
+    /// How many leading bits of the position all entries here share.
+    pub(super) depth: u32,
+}
+
+impl<T: Entry> Segment<T> {
+    /// A segment that `len` entries fill to two thirds.
+    pub(super) fn sized_for(len: usize, base: u64, depth: u32) -> Self {
+        let buckets = (len * 15).div_ceil(MAX_LOAD).max(1);
+        Self {
+            buckets: (0..buckets).map(|_| Bucket::EMPTY).collect(),
+            deadlines: Box::default(),
+            earliest: NEVER,
+            base,
+            len: 0,
+            sweep: 0,
+            depth,
+        }
+    }
+
+    pub(super) fn bucket_count(&self) -> usize {
+        self.buckets.len()
+    }
+
+    #[inline]
+    pub(super) fn capacity(&self) -> usize {
+        self.buckets.len() * MAX_LOAD / 10
+    }
+
+    /// How many hash positions belong here.
+    pub(super) fn span(&self) -> u64 {
+        1 << (POSITION_BITS - self.depth)
+    }
+
+    /// Buckets divide the segment's positions evenly and in order, which is what a scan relies on.
+    #[inline(always)]
+    pub(super) fn home(&self, position: u64) -> usize {
+        (((position - self.base) * self.buckets.len() as u64) >> (POSITION_BITS - self.depth))
+            as usize
+    }
+
+    /// The first position past those whose home is `bucket`.
+    pub(super) fn end_of(&self, bucket: usize) -> u64 {
+        self.base + ((bucket as u64 + 1) * self.span()).div_ceil(self.buckets.len() as u64)
+    }
+
+    #[inline(always)]
+    fn after(&self, bucket: usize) -> usize {
+        if bucket + 1 == self.buckets.len() {
+            0
+        } else {
+            bucket + 1
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn find(&self, hash: Hash, key: &[u8]) -> Option<(Place, &T)> {
+        let mut index = self.home(hash.position());
+        for _ in 0..self.buckets.len() {
+            let bucket = &self.buckets[index];
+            for slot in bucket.matching(hash.tag()) {
+                if let Some(Some(entry)) = bucket.slots.get(slot)
+                    && entry.key() == key
+                {
+                    return Some((
+                        Place {
+                            bucket: index,
+                            slot,
+                        },
+                        entry,
+                    ));
+                }
+            }
+            if !bucket.was_passed() {
+                break;
+            }
+            index = self.after(index);
+        }
+        None
+    }
+
+    /// Every entry whose home may be `home`.
+    pub(super) fn chain(&self, home: usize) -> impl Iterator<Item = &T> {
+        std::iter::successors(Some(home), |&index| {
+            self.buckets[index].was_passed().then(|| self.after(index))
+        })
+        .take(self.buckets.len())
+        .flat_map(|index| self.buckets[index].slots.iter().flatten())
+    }
+
+    #[inline]
+    pub(super) fn prefetch_bucket(&self, hash: Hash) {
+        crate::prefetch(
+            self.buckets
+                .as_ptr()
+                .wrapping_add(self.home(hash.position())),
+        );
+    }
+
+    #[inline]
+    pub(super) fn prefetch_entry(&self, hash: Hash) {
+        let home = self.home(hash.position());
+        let bucket = &self.buckets[home];
+        match bucket
+            .matching(hash.tag())
+            .next()
+            .and_then(|slot| bucket.slots.get(slot)?.as_ref())
+        {
+            Some(entry) => entry.prefetch(),
+            None => crate::prefetch(self.buckets.as_ptr().wrapping_add(home + 1)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, place: Place) -> Option<&T> {
+        self.buckets.get(place.bucket)?.slots[place.slot].as_ref()
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, place: Place) -> Option<&mut T> {
+        self.buckets.get_mut(place.bucket)?.slots[place.slot].as_mut()
+    }
+
+    /// Adds an entry whose key is not here yet. The segment must be below its capacity.
+    #[inline]
+    pub(super) fn insert(&mut self, hash: Hash, entry: T) -> Place {
+        let mut index = self.home(hash.position());
+        loop {
+            let bucket = &mut self.buckets[index];
+            if let Some(slot) = bucket.matching(0).next() {
+                bucket.control[slot] = hash.tag();
+                bucket.slots[slot] = Some(entry);
+                self.len += 1;
+                return Place {
+                    bucket: index,
+                    slot,
+                };
+            }
+            bucket.control[SLOTS] = bucket.control[SLOTS].saturating_add(1);
+            index = self.after(index);
+        }
+    }
+
+    pub(super) fn remove(&mut self, hash: Hash, place: Place) -> Option<T> {
+        let bucket = &mut self.buckets[place.bucket];
+        let entry = bucket.slots[place.slot].take()?;
+        bucket.control[place.slot] = 0;
+        self.len -= 1;
+        let mut index = self.home(hash.position());
+        while index != place.bucket {
+            let passed = &mut self.buckets[index].control[SLOTS];
+            // A count that saturated is no longer exact, so it stays.
+            if *passed != u8::MAX {
+                *passed -= 1;
+            }
+            index = self.after(index);
+        }
+        Some(entry)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
+        self.buckets
+            .iter()
+            .flat_map(|bucket| bucket.slots.iter().flatten())
+    }
+
+    /// Takes all entries out, leaving a segment that is only fit to be replaced.
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = T> + use<T> {
+        // Each is about to be hashed again, so start all their cache misses now.
+        self.iter().for_each(T::prefetch);
+        std::mem::take(&mut self.buckets)
+            .into_iter()
+            .flat_map(|bucket| bucket.slots.into_iter().flatten())
+    }
+
+    #[inline]
+    pub(super) fn note_deadline(&mut self, place: Place) {
+        let Some(deadline) = self.get(place).and_then(T::deadline) else {
+            return;
+        };
+        if self.deadlines.is_empty() {
+            self.deadlines = vec![NEVER; self.buckets.len()].into();
+        }
+        self.deadlines[place.bucket] = self.deadlines[place.bucket].min(deadline);
+        self.earliest = self.earliest.min(deadline);
+    }
+
+    /// Finds an entry that is due, correcting the bounds that turn out to be too early.
+    pub(super) fn next_due(&mut self, now: u64, budget: &mut usize) -> Option<Place> {
+        while self.earliest <= now && *budget > 0 {
+            *budget -= 1;
+            let from = self.sweep as usize;
+            let Some(offset) = self.deadlines[from..]
+                .iter()
+                .position(|&bound| bound <= now)
+            else {
+                self.sweep = 0;
+                self.earliest = self.deadlines.iter().copied().min().unwrap_or(NEVER);
+                continue;
+            };
+            let bucket = from + offset;
+            self.sweep = bucket as u32;
+            let slots = &self.buckets[bucket].slots;
+            slots.iter().flatten().for_each(T::prefetch);
+            let deadlines = slots
+                .iter()
+                .map(|slot| slot.as_ref().and_then(T::deadline).unwrap_or(NEVER));
+            match deadlines.zip(0..).min() {
+                Some((deadline, slot)) if deadline <= now => return Some(Place { bucket, slot }),
+                earliest => {
+                    self.deadlines[bucket] = earliest.map_or(NEVER, |(deadline, _)| deadline)
+                }
+            }
+        }
+        None
+    }
+}

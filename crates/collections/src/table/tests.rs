@@ -1,0 +1,128 @@
+use std::collections::{HashMap, HashSet};
+
+use fastrand::Rng;
+
+use super::*;
+use crate::{Payload, Record};
+
+type Records = Table<Record<()>>;
+
+fn record(key: u32, expiry: Option<u64>) -> Record<()> {
+    Record::new(&key.to_le_bytes(), Payload::Inline(b""), expiry)
+}
+
+fn number(record: &Record<()>) -> u32 {
+    u32::from_le_bytes(record.key().try_into().unwrap())
+}
+
+fn seeded(seed: u64) -> Records {
+    Table {
+        hasher: ahash::RandomState::with_seeds(seed, 1, 2, 3),
+        ..Table::default()
+    }
+}
+
+fn filled(seed: u64, len: u32) -> Records {
+    let mut table = seeded(seed);
+    for key in 0..len {
+        table.insert(record(key, None));
+    }
+    table
+}
+
+#[test]
+fn agrees_with_a_model_while_growing_and_shrinking() {
+    for seed in 0..4 {
+        let mut rng = Rng::with_seed(seed);
+        let (mut table, mut model) = (seeded(seed), HashMap::new());
+        for step in 0..40_000 {
+            let key = rng.u32(..2_000);
+            let inserts_in_100 = if step / 10_000 % 2 == 0 { 80 } else { 2 };
+            if rng.u8(..100) < inserts_in_100 {
+                let expiry = rng.bool().then(|| step + rng.u64(..3_000));
+                assert_eq!(
+                    table.insert(record(key, expiry)).map(|old| old.expiry()),
+                    model.insert(key, expiry)
+                );
+            } else {
+                assert_eq!(
+                    table.remove(&key.to_le_bytes()).map(|old| old.expiry()),
+                    model.remove(&key)
+                );
+            }
+            assert_eq!(table.len(), model.len());
+            if step % 500 == 0 {
+                while table
+                    .earliest_deadline()
+                    .is_some_and(|deadline| deadline <= step)
+                {
+                    if let Some(slot) = table.next_due(step, &mut rng.usize(1..5)) {
+                        table.remove_at(slot);
+                    }
+                }
+                model.retain(|_, expiry| expiry.is_none_or(|expiry| expiry > step));
+                assert_eq!(
+                    table
+                        .iter()
+                        .map(|entry| (number(entry), entry.expiry()))
+                        .collect::<HashMap<_, _>>(),
+                    model
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_scan_meets_each_lasting_entry_once_while_the_table_resizes() {
+    for seed in 0..6 {
+        let mut table = filled(seed, 200);
+        let (mut seen, mut cursor, mut steps) = (HashSet::new(), 0, 0);
+        loop {
+            cursor = table.scan(cursor, |entry| assert!(seen.insert(number(entry))));
+            if cursor == 0 {
+                break;
+            }
+            steps += 1;
+            for key in (1_000..3_000).filter(|_| steps % 20 == 0) {
+                if table.remove(&u32::to_le_bytes(key)).is_none() {
+                    table.insert(record(key, None));
+                }
+            }
+        }
+        assert!((0..200).all(|key| seen.contains(&key)), "seed {seed}");
+    }
+}
+
+#[test]
+fn emptying_gives_the_memory_back() {
+    let mut table = filled(1, 5_000);
+    for key in 0..5_000_u32 {
+        table.remove(&key.to_le_bytes()).unwrap();
+    }
+    assert_eq!(
+        (
+            table.directory.len(),
+            table.segments.len(),
+            table.segments[0].bucket_count()
+        ),
+        (1, 1, 1)
+    );
+}
+
+#[test]
+fn random_picks_are_even() {
+    let mut rng = Rng::with_seed(7);
+    assert!(seeded(0).random(&mut rng).is_none());
+    for len in [3, 60, 300] {
+        let table = filled(len.into(), len);
+        let mut picks = vec![0; len as usize];
+        for _ in 0..len * 400 {
+            picks[number(table.random(&mut rng).unwrap()) as usize] += 1;
+        }
+        assert!(
+            picks.iter().all(|count| (300..500).contains(count)),
+            "{picks:?}"
+        );
+    }
+}
