@@ -2,6 +2,7 @@
 
 mod prefetch;
 mod record;
+pub mod stream;
 mod table;
 mod varint;
 

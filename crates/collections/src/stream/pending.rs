@@ -1,0 +1,324 @@
+//! The entries that a group has delivered and that are not yet acknowledged.
+//!
+//! Each is one 36-byte record in a slab, and is reachable in three orders:
+//!
+//! - by ID, through an index of 4-byte slots;
+//! - by ID among those of its owner, through another;
+//! - by delivery time, through links in the records. Entries without an owner come first, and
+//!   entries of the same time stay in the order in which they were set.
+//!
+//! That makes 44 bytes, and delivering a new entry appends to all three.
+
+use std::collections::BTreeMap;
+use std::iter;
+use std::ops::{Index, IndexMut};
+
+use super::Id;
+use super::runs::Runs;
+use super::slab::Slab;
+
+/// No record, or no owner.
+const NONE: u32 = u32::MAX;
+
+/// The latest delivery time that a record can hold, some time in the year 10889.
+const MAX_TIME: u64 = (1 << 48) - 1;
+
+/// A handle to one of a list's owners, valid until that owner is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner(u32);
+
+/// What is known about a pending entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    pub id: Id,
+    pub owner: Option<Owner>,
+    /// When it was last delivered, in milliseconds.
+    pub time: u64,
+    /// How often it was delivered.
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+struct Record {
+    id: Id,
+    /// The time above 16 bits of count. With all those set, the count is in `large_counts`.
+    time_and_count: u64,
+    owner: u32,
+    older: u32,
+    newer: u32,
+}
+
+impl Record {
+    fn time(&self) -> u64 {
+        self.time_and_count >> 16
+    }
+
+    fn small_count(&self) -> Option<u64> {
+        let count = self.time_and_count as u16;
+        (count < u16::MAX).then_some(count.into())
+    }
+}
+
+#[derive(Clone, Default)]
+struct Holder<T> {
+    data: T,
+    by_id: Runs<u32>,
+}
+
+/// A pending list whose owners each carry a `T`, reached by indexing with an [`Owner`].
+#[derive(Clone)]
+pub struct Pending<T> {
+    records: Slab<Record>,
+    large_counts: BTreeMap<u32, u64>,
+    by_id: Runs<u32>,
+    owners: Slab<Holder<T>>,
+    oldest: u32,
+    newest: u32,
+    last_unowned: u32,
+    /// Near the last record that was back-dated. The search for the next one's place starts here,
+    /// because they come in batches of one time.
+    finger: u32,
+    unowned: usize,
+}
+
+impl<T: Default> Default for Pending<T> {
+    fn default() -> Self {
+        Pending {
+            records: Slab::default(),
+            large_counts: BTreeMap::new(),
+            by_id: Runs::default(),
+            owners: Slab::default(),
+            oldest: NONE,
+            newest: NONE,
+            last_unowned: NONE,
+            finger: NONE,
+            unowned: 0,
+        }
+    }
+}
+
+impl<T: Default> Pending<T> {
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many entries `owner` has, or how many have no owner.
+    pub fn len_of(&self, owner: Option<Owner>) -> usize {
+        owner.map_or(self.unowned, |owner| self.owners[owner.0].by_id.len())
+    }
+
+    /// Bytes allocated for the entries, near enough.
+    pub fn memory_usage(&self) -> usize {
+        self.len() * (size_of::<Record>() + 2 * size_of::<u32>())
+    }
+
+    pub fn add_owner(&mut self, data: T) -> Owner {
+        Owner(self.owners.insert(Holder {
+            data,
+            by_id: Runs::default(),
+        }))
+    }
+
+    /// Removes an owner together with its entries, and returns their number.
+    pub fn remove_owner(&mut self, owner: Owner) -> usize {
+        let count = self.len_of(Some(owner));
+        while let Some(&slot) = self.owners[owner.0].by_id.last() {
+            self.remove(self.records[slot].id);
+        }
+        self.owners.remove(owner.0);
+        count
+    }
+
+    pub fn get(&self, id: Id) -> Option<Delivery> {
+        self.find(id).map(|slot| self.delivery(slot))
+    }
+
+    pub fn last_id(&self) -> Option<Id> {
+        self.by_id.last().map(id_in(&self.records))
+    }
+
+    /// Adds an entry or replaces what was known about it.
+    ///
+    /// This takes logarithmic time, except for a time in the past of other entries, whose place is
+    /// found by walking from where the previous such entry went.
+    pub fn set(&mut self, delivery: Delivery) {
+        let owner = delivery.owner.map_or(NONE, |owner| owner.0);
+        let time_and_count =
+            delivery.time.min(MAX_TIME) << 16 | delivery.count.min(u16::MAX.into());
+        let record = Record {
+            id: delivery.id,
+            time_and_count,
+            owner,
+            older: NONE,
+            newer: NONE,
+        };
+        let slot = if let Some(slot) = self.find(delivery.id) {
+            self.detach(slot);
+            self.records[slot] = record;
+            slot
+        } else {
+            let slot = self.records.insert(record);
+            self.by_id.insert(slot, id_in(&self.records));
+            slot
+        };
+        if record.small_count().is_none() {
+            self.large_counts.insert(slot, delivery.count);
+        }
+        if owner == NONE {
+            self.link_after(self.last_unowned, slot);
+            self.last_unowned = slot;
+            self.unowned += 1;
+        } else {
+            self.owners[owner].by_id.insert(slot, id_in(&self.records));
+            let older = self.last_not_after(record.time());
+            if older != self.newest {
+                self.finger = slot;
+            }
+            self.link_after(older, slot);
+        }
+    }
+
+    /// Removes an entry, and tells whether it was there.
+    pub fn remove(&mut self, id: Id) -> bool {
+        let Some(slot) = self.by_id.remove(id, id_in(&self.records)) else {
+            return false;
+        };
+        self.detach(slot);
+        self.records.remove(slot);
+        true
+    }
+
+    /// The entries at or above `start` in ID order: all of them, or those of one owner.
+    pub fn iter_from(&self, start: Id, owner: Option<Owner>) -> impl Iterator<Item = Delivery> {
+        let index = owner.map_or(&self.by_id, |owner| &self.owners[owner.0].by_id);
+        index
+            .iter_from(start, id_in(&self.records))
+            .map(|&slot| self.delivery(slot))
+    }
+
+    /// The entries without an owner, then the others from the longest idle on.
+    pub fn iter_by_time(&self) -> impl Iterator<Item = Delivery> {
+        let present = |slot| (slot != NONE).then_some(slot);
+        iter::successors(present(self.oldest), move |&slot| {
+            present(self.records[slot].newer)
+        })
+        .map(|slot| self.delivery(slot))
+    }
+
+    #[inline]
+    fn find(&self, id: Id) -> Option<u32> {
+        let id_of = id_in(&self.records);
+        self.by_id
+            .ceiling(id, &id_of)
+            .copied()
+            .filter(|slot| id_of(slot) == id)
+    }
+
+    fn delivery(&self, slot: u32) -> Delivery {
+        let record = &self.records[slot];
+        Delivery {
+            id: record.id,
+            owner: (record.owner != NONE).then_some(Owner(record.owner)),
+            time: record.time(),
+            count: record
+                .small_count()
+                .unwrap_or_else(|| self.large_counts[&slot]),
+        }
+    }
+
+    /// The record that an owned one of this time follows.
+    #[inline]
+    fn last_not_after(&self, time: u64) -> u32 {
+        let is_after =
+            |slot| slot != NONE && slot != self.last_unowned && self.records[slot].time() > time;
+        let newer = |slot| {
+            if slot == NONE {
+                self.oldest
+            } else {
+                self.records[slot].newer
+            }
+        };
+        if !is_after(self.newest) {
+            return self.newest;
+        }
+        if is_after(newer(self.last_unowned)) {
+            return self.last_unowned;
+        }
+        let has_finger = self.finger != NONE && self.records[self.finger].owner != NONE;
+        let mut slot = if has_finger { self.finger } else { self.newest };
+        while is_after(slot) {
+            slot = self.records[slot].older;
+        }
+        while !is_after(newer(slot)) {
+            slot = newer(slot);
+        }
+        slot
+    }
+
+    #[inline]
+    fn link_after(&mut self, older: u32, slot: u32) {
+        let newer = if older == NONE {
+            self.oldest
+        } else {
+            self.records[older].newer
+        };
+        self.join(older, slot);
+        self.join(slot, newer);
+    }
+
+    #[inline]
+    fn join(&mut self, older: u32, newer: u32) {
+        match older {
+            NONE => self.oldest = newer,
+            _ => self.records[older].newer = newer,
+        }
+        match newer {
+            NONE => self.newest = older,
+            _ => self.records[newer].older = older,
+        }
+    }
+
+    /// Takes a record out of everything but the slab and the main index.
+    fn detach(&mut self, slot: u32) {
+        let record = self.records[slot];
+        self.join(record.older, record.newer);
+        for marker in [&mut self.last_unowned, &mut self.finger] {
+            if *marker == slot {
+                *marker = record.older;
+            }
+        }
+        if record.small_count().is_none() {
+            self.large_counts.remove(&slot);
+        }
+        if record.owner == NONE {
+            self.unowned -= 1;
+        } else {
+            self.owners[record.owner]
+                .by_id
+                .remove(record.id, id_in(&self.records));
+        }
+    }
+}
+
+fn id_in(records: &Slab<Record>) -> impl Fn(&u32) -> Id {
+    |&slot| records[slot].id
+}
+
+impl<T> Index<Owner> for Pending<T> {
+    type Output = T;
+
+    fn index(&self, owner: Owner) -> &T {
+        &self.owners[owner.0].data
+    }
+}
+
+impl<T> IndexMut<Owner> for Pending<T> {
+    fn index_mut(&mut self, owner: Owner) -> &mut T {
+        &mut self.owners[owner.0].data
+    }
+}
