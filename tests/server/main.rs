@@ -1,0 +1,9 @@
+//! Tests of the real binary, one module per topic.
+
+mod transcripts;
+
+use std::path::Path;
+
+fn binary() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_slotwise"))
+}

@@ -1,0 +1,48 @@
+//! Replays tests/transcripts. `TRANSCRIPTS=text` keeps the files whose path holds that text.
+
+use slotwise_testing::transcript::{self, Transcript};
+use slotwise_testing::{Server, StartError};
+
+use crate::binary;
+
+fn replay(args: &[&str]) {
+    let filter = std::env::var("TRANSCRIPTS").unwrap_or_default();
+    let folder = transcript::folder();
+    let transcripts: Vec<_> = transcript::find(&folder)
+        .unwrap()
+        .iter()
+        .filter(|path| {
+            let name = path.strip_prefix(&folder).unwrap();
+            name.to_string_lossy().contains(&filter)
+        })
+        .map(|path| Transcript::load(path).unwrap_or_else(|error| panic!("{error}")))
+        .collect();
+    assert!(!transcripts.is_empty(), "no transcript matches {filter:?}");
+
+    let failures = transcript::check(&transcripts, binary(), args);
+    let (count, report) = (failures.len(), failures.join("\n"));
+    assert!(failures.is_empty(), "{count} cases failed\n\n{report}");
+}
+
+#[test]
+fn one_shard() {
+    replay(&["--shards", "1"]);
+}
+
+#[test]
+fn four_shards() {
+    replay(&["--shards", "4"]);
+}
+
+#[test]
+fn four_shards_on_uring() {
+    let args = ["--shards", "4", "--io-backend", "uring"];
+    match Server::start(binary(), &args).map(drop) {
+        Ok(()) => replay(&args),
+        Err(StartError(reason)) => {
+            let refused = reason.contains("io_uring") && !reason.contains("panicked");
+            assert!(refused, "{reason}");
+            eprintln!("skipped: {reason}");
+        }
+    }
+}
