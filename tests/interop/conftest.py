@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from support.servers import running
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def pytest_addoption(parser):
+    add = parser.getgroup("slotwise").addoption
+    add("--shards", default="4", help="Slotwise's shards (default: 4)")
+    add(
+        "--against-redis", action="store_true", help="run Redis in Slotwise's place, to test a test"
+    )
+    add("--family", action="append", help="differential: only this family, or 'mixed'; repeatable")
+    add("--seeds", default="0-7", help="differential: a seed or a range (default: 0-7)")
+    add("--steps", type=int, default=500, help="differential: commands per seed (default: 500)")
+    add("--events", default="EA", help="differential: notify-keyspace-events (default: EA)")
+    add("--shrink-seconds", type=float, default=10, help="differential: time spent on shrinking")
+
+
+@pytest.fixture(scope="session")
+def redis_program():
+    if "REDIS_SERVER" not in os.environ:
+        pytest.exit("set REDIS_SERVER to Redis 8.8's redis-server")
+    return [os.environ["REDIS_SERVER"]]
+
+
+@pytest.fixture(scope="session")
+def slotwise_program(request):
+    if request.config.option.against_redis:
+        return request.getfixturevalue("redis_program")
+    binary = Path(os.environ.get("SLOTWISE_SERVER", REPOSITORY / "target/debug/slotwise"))
+    if not binary.exists():
+        pytest.exit(f"{binary} is missing: run `cargo build`, or set SLOTWISE_SERVER")
+    return [str(binary), "--shards", request.config.option.shards]
+
+
+@pytest.fixture
+def server(slotwise_program):
+    with running(slotwise_program) as started:
+        yield started
+        assert started.answers()
+
+
+@pytest.fixture
+def oracle(redis_program):
+    with running(redis_program) as started:
+        yield started

@@ -1,0 +1,1 @@
+"""One module per command family, each defining `family`. All are found without being listed."""

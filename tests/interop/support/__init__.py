@@ -1,0 +1,1 @@
+"""Server processes and a client that keeps wire types apart."""

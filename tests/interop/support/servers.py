@@ -1,0 +1,91 @@
+"""Server processes, each with a port and a folder of its own."""
+
+import fcntl
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.wire import PATIENCE, Connection
+
+PORTS = range(21000, 23000)
+
+
+def wait_until(what: str, condition: Callable[[], object], patience: float = PATIENCE) -> None:
+    start = time.monotonic()
+    while not condition():
+        waited = time.monotonic() - start
+        if waited > patience:
+            raise TimeoutError(f"gave up waiting until {what}")
+        time.sleep(min(max(waited / 8, 0.001), 0.1))
+
+
+@dataclass
+class Server:
+    port: int
+    process: subprocess.Popen[bytes]
+    output_file: Path
+    _resources: ExitStack
+
+    @property
+    def url(self) -> str:
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def connect(self, protocol: int = 2) -> Connection:
+        """A connection that lasts as long as the server."""
+        return self._resources.enter_context(closing(Connection(self.port, protocol)))
+
+    def output(self) -> str:
+        return self.output_file.read_text(errors="replace")
+
+    def answers(self) -> bool:
+        if self.process.poll() is not None:
+            raise RuntimeError(f"the server stopped: {self.output()}")
+        try:
+            with closing(Connection(self.port)) as connection:
+                connection.call("PING")
+        except ConnectionError:
+            return False
+        return True
+
+
+@contextmanager
+def running(program: Sequence[str]) -> Iterator[Server]:
+    """Runs `program`, a command line like redis-server's, for the length of the block."""
+    with ExitStack() as resources:
+        port = resources.enter_context(_claimed_port())
+        folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="slotwise-test-"))
+        output_file = Path(folder, "output.log")
+        with output_file.open("wb") as output:
+            process = subprocess.Popen(
+                [*program, "--port", str(port), "--save", "", "--dir", folder],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        resources.callback(process.wait)
+        resources.callback(process.kill)
+        server = Server(port, process, output_file, resources)
+        wait_until("the server answers", server.answers)
+        yield server
+
+
+@contextmanager
+def _claimed_port() -> Iterator[int]:
+    """A port below the ephemeral range, under the same file locks as the Rust tests take."""
+    locks = Path(tempfile.gettempdir(), "slotwise-test-ports")
+    locks.mkdir(exist_ok=True)
+    for port in PORTS:
+        with (locks / str(port)).open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                socket.create_server(("127.0.0.1", port)).close()
+            except OSError:
+                continue
+            yield port
+            return
+    raise RuntimeError("every test port is taken")

@@ -1,0 +1,42 @@
+"""Odd seeds speak RESP3, and seeds 2 and 3 of every four build large values."""
+
+import pytest
+
+from differential.family import family_names
+from differential.sequence import generate
+from differential.shrink import Shrinker
+from differential.trial import Setup, first_difference
+from support.wire import show
+
+
+def pytest_generate_tests(metafunc):
+    option = metafunc.config.option
+    first, _, last = option.seeds.partition("-")
+    metafunc.parametrize("family", option.family or [*family_names(), "mixed"])
+    metafunc.parametrize("seed", range(int(first), int(last or first) + 1))
+
+
+@pytest.fixture
+def compare(family, seed, slotwise_program, redis_program, pytestconfig):
+    def run(events):
+        option = pytestconfig.option
+        setup = Setup(slotwise_program, redis_program, 2 + seed % 2, events)
+        steps = generate(family_names() if family == "mixed" else [family], seed, option.steps)
+        if failure := first_difference(setup, steps):
+            shrinker = Shrinker(setup, steps, failure, option.shrink_seconds)
+            shrinker.shrink()
+            lines = [f"== --family {family} --seeds {seed} --steps {option.steps}"]
+            lines += ["resp3>"] * (setup.protocol == 3)
+            lines += [f"> {show(command)}" for step in shrinker.steps for command in step]
+            pytest.fail("\n".join([*lines, "", str(shrinker.failure)]), pytrace=False)
+
+    return run
+
+
+def test_replies(compare):
+    compare(events=None)
+
+
+def test_effects(compare, pytestconfig):
+    """Each command also emits the same notifications, and breaks a WATCH only if Redis's does."""
+    compare(events=pytestconfig.option.events)
