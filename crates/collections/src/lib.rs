@@ -2,6 +2,7 @@
 
 mod prefetch;
 mod record;
+pub mod sorted_set;
 pub mod stream;
 mod table;
 mod varint;

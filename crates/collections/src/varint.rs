@@ -10,6 +10,17 @@ pub(crate) fn write(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
+/// Writes `value` over the front of `out`, and returns the rest.
+#[inline]
+pub(crate) fn write_to(out: &mut [u8], value: u64) -> &mut [u8] {
+    let (bytes, rest) = out.split_at_mut(len(value));
+    for (index, byte) in bytes.iter_mut().enumerate() {
+        let bits = value >> (7 * index);
+        *byte = bits as u8 | if bits >= 0x80 { 0x80 } else { 0 };
+    }
+    rest
+}
+
 /// Takes one integer off the front of `input`.
 #[inline]
 pub(crate) fn read(input: &mut &[u8]) -> u64 {

@@ -1,0 +1,290 @@
+//! From a member's hash to its handle.
+//!
+//! The hash space is divided into segments of about a thousand members, each a linearly probed
+//! table that resizes by itself, in small steps. Segments split and merge one at a time, in the
+//! fixed order of linear hashing. So nothing ever rehashes more than a few thousand slots, and since
+//! a slot holds its hash, rehashing never visits the arena.
+//!
+//! A hash's top bits choose the segment and the next ones the slot, so slots lie roughly in hash
+//! order. A scan cursor is simply a hash, which means the same whatever has been resized.
+
+use std::num::NonZeroU32;
+
+use super::arena::Handle;
+use crate::prefetch;
+
+/// A member's hash. Zero marks an empty slot.
+pub(super) type Hash = NonZeroU32;
+
+/// The average number of members per segment above which one splits, and below which two merge.
+const SPLIT_LOAD: usize = 1024;
+const MERGE_LOAD: usize = SPLIT_LOAD / 4;
+const MIN_SLOTS: usize = 8;
+const HASH_SPACE: u64 = 1 << u32::BITS;
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    hash: u32,
+    handle: Handle,
+}
+
+#[derive(Clone)]
+pub(super) struct Index {
+    /// A segment's position is its hashes' common prefix, read backwards.
+    segments: Vec<Segment>,
+    len: usize,
+    slots: usize,
+}
+
+impl Default for Index {
+    fn default() -> Self {
+        Self {
+            segments: vec![Segment::new(0, 0, [])],
+            len: 0,
+            slots: MIN_SLOTS,
+        }
+    }
+}
+
+impl Index {
+    pub(super) fn heap_size(&self) -> usize {
+        self.slots * size_of::<Slot>() + self.segments.capacity() * size_of::<Segment>()
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, hash: Hash) {
+        let segment = &self.segments[self.segment_of(hash.get())];
+        let home = segment
+            .slots
+            .as_ptr()
+            .wrapping_add(segment.home(hash.get()));
+        prefetch(home);
+        // Most probes end within this many slots.
+        prefetch(home.wrapping_add(4));
+    }
+
+    /// The first result that `check` gives for a handle stored under `hash`.
+    #[inline]
+    pub(super) fn find<T>(&self, hash: Hash, check: impl Fn(Handle) -> Option<T>) -> Option<T> {
+        let segment = &self.segments[self.segment_of(hash.get())];
+        let mut at = segment.home(hash.get());
+        loop {
+            let slot = segment.slots[at];
+            if slot.hash == hash.get()
+                && let Some(found) = check(slot.handle)
+            {
+                return Some(found);
+            }
+            if slot.hash == 0 {
+                return None;
+            }
+            at = segment.after(at);
+        }
+    }
+
+    pub(super) fn insert(&mut self, hash: Hash, handle: Handle) {
+        let hash = hash.get();
+        let position = self.segment_of(hash);
+        let segment = &mut self.segments[position];
+        segment.insert(Slot { hash, handle });
+        if segment.is_crowded() {
+            self.resize(position);
+        }
+        self.len += 1;
+        if self.len > self.segments.len() * SPLIT_LOAD {
+            self.split();
+        }
+    }
+
+    pub(super) fn remove(&mut self, hash: Hash, handle: Handle) {
+        let position = self.segment_of(hash.get());
+        let segment = &mut self.segments[position];
+        segment.remove(segment.position(hash, handle));
+        if segment.is_sparse() {
+            self.resize(position);
+        }
+        self.len -= 1;
+        if self.len < (self.segments.len() - 1) * MERGE_LOAD {
+            self.merge();
+        }
+    }
+
+    pub(super) fn replace(&mut self, hash: Hash, old: Handle, new: Handle) {
+        let position = self.segment_of(hash.get());
+        let segment = &mut self.segments[position];
+        segment.slots[segment.position(hash, old)].handle = new;
+    }
+
+    /// Visits the hashes from `cursor` on, in stretches, until about `count` were seen. Returns the
+    /// first hash not covered, or 0 at the end.
+    pub(super) fn scan(&self, mut cursor: u64, count: usize, mut visit: impl FnMut(Handle)) -> u64 {
+        let mut wanted = count.clamp(1, self.len + 1) as u64;
+        while cursor < HASH_SPACE {
+            if wanted == 0 {
+                return cursor;
+            }
+            let first = cursor as u32;
+            let segment = &self.segments[self.segment_of(first)];
+            let stretch = wanted * (HASH_SPACE / (self.len as u64 + 1));
+            let segment_end = first | (u32::MAX >> segment.depth);
+            let last = (cursor + stretch).min(u64::from(segment_end)) as u32;
+            segment.visit_between(first, last, |handle| {
+                wanted = wanted.saturating_sub(1);
+                visit(handle);
+            });
+            cursor = u64::from(last) + 1;
+        }
+        0
+    }
+
+    #[inline]
+    fn segment_of(&self, hash: u32) -> usize {
+        let span = self.segments.len().next_power_of_two();
+        let position = hash.reverse_bits() as usize & (span - 1);
+        let unsplit = position >= self.segments.len();
+        std::hint::select_unpredictable(unsplit, position & !(span / 2), position)
+    }
+
+    #[cold]
+    fn resize(&mut self, position: usize) {
+        let old = &self.segments[position];
+        self.put(position, Segment::new(old.depth, old.len, old.entries()));
+    }
+
+    #[cold]
+    fn split(&mut self) {
+        let position = parent_of(self.segments.len());
+        let old = &self.segments[position];
+        let half = |bit: u32| {
+            let in_half = move |slot: &Slot| (slot.hash << old.depth) >> 31 == bit;
+            let len = old.entries().filter(in_half).count() as u32;
+            Segment::new(old.depth + 1, len, old.entries().filter(in_half))
+        };
+        let (lower, upper) = (half(0), half(1));
+        self.put(position, lower);
+        self.slots += upper.slots.len();
+        self.segments.push(upper);
+    }
+
+    #[cold]
+    fn merge(&mut self) {
+        let upper = self.segments.pop().expect("there are several segments");
+        self.slots -= upper.slots.len();
+        let position = parent_of(self.segments.len());
+        let lower = &self.segments[position];
+        let entries = lower.entries().chain(upper.entries());
+        let merged = Segment::new(lower.depth - 1, lower.len + upper.len, entries);
+        self.put(position, merged);
+    }
+
+    fn put(&mut self, position: usize, segment: Segment) {
+        self.slots = self.slots + segment.slots.len() - self.segments[position].slots.len();
+        self.segments[position] = segment;
+    }
+}
+
+/// The segment from which the one at `position` splits off.
+fn parent_of(position: usize) -> usize {
+    position - (1 << position.ilog2())
+}
+
+/// The members whose hashes share their top `depth` bits. Some slots are always empty.
+#[derive(Clone)]
+struct Segment {
+    slots: Box<[Slot]>,
+    len: u32,
+    depth: u32,
+}
+
+impl Segment {
+    /// A segment that its `len` entries fill to five eighths.
+    fn new(depth: u32, len: u32, entries: impl IntoIterator<Item = Slot>) -> Self {
+        let slots = (len as usize * 8 / 5).max(MIN_SLOTS);
+        let mut segment = Self {
+            slots: vec![Slot::default(); slots].into(),
+            len: 0,
+            depth,
+        };
+        entries.into_iter().for_each(|slot| segment.insert(slot));
+        segment
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.len as usize * 5 > self.slots.len() * 4
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.slots.len() > (self.len as usize * 4).max(MIN_SLOTS)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Slot> {
+        self.slots.iter().copied().filter(|slot| slot.hash != 0)
+    }
+
+    #[inline]
+    fn home(&self, hash: u32) -> usize {
+        ((u64::from(hash << self.depth) * self.slots.len() as u64) >> u32::BITS) as usize
+    }
+
+    #[inline]
+    fn after(&self, at: usize) -> usize {
+        if at + 1 == self.slots.len() {
+            0
+        } else {
+            at + 1
+        }
+    }
+
+    /// Where an entry that is in the segment lies.
+    fn position(&self, hash: Hash, handle: Handle) -> usize {
+        let mut at = self.home(hash.get());
+        while self.slots[at].handle != handle {
+            assert!(
+                self.slots[at].hash != 0,
+                "a member is missing from the index"
+            );
+            at = self.after(at);
+        }
+        at
+    }
+
+    #[inline]
+    fn insert(&mut self, slot: Slot) {
+        let mut at = self.home(slot.hash);
+        while self.slots[at].hash != 0 {
+            at = self.after(at);
+        }
+        self.slots[at] = slot;
+        self.len += 1;
+    }
+
+    /// Empties a slot, and moves back whatever had probed past it.
+    fn remove(&mut self, mut gap: usize) {
+        let mut at = self.after(gap);
+        while self.slots[at].hash != 0 {
+            // Distances that wrap around the table compare correctly when they wrap around `usize`.
+            let displacement = at.wrapping_sub(self.home(self.slots[at].hash));
+            if displacement >= at.wrapping_sub(gap) {
+                self.slots[gap] = self.slots[at];
+                gap = at;
+            }
+            at = self.after(at);
+        }
+        self.slots[gap] = Slot::default();
+        self.len -= 1;
+    }
+
+    /// Visits the entries with hashes in `first..=last`, which both belong to this segment.
+    fn visit_between(&self, first: u32, last: u32, mut visit: impl FnMut(Handle)) {
+        let (wrapped, onward) = self.slots.split_at(self.home(first));
+        let homes = self.home(last) - self.home(first);
+        for (step, slot) in onward.iter().chain(wrapped).enumerate() {
+            if slot.hash == 0 && step >= homes {
+                break;
+            }
+            if (first.max(1)..=last).contains(&slot.hash) {
+                visit(slot.handle);
+            }
+        }
+    }
+}

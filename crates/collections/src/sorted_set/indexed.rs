@@ -1,0 +1,207 @@
+//! A large sorted set: an [`Arena`] holds each member with its score, an [`Index`] finds it by its
+//! bytes, and a [`SkipList`] by its place in the order. The last two hold only handles.
+
+use std::ops::Range;
+
+use ahash::RandomState;
+
+use super::arena::{Arena, Handle};
+use super::index::{Hash, Index};
+use super::skip_list::{Entry, RUN_LEN, SkipList, Stretches};
+use super::{Direction, Full};
+
+/// How many members an iterator loads at once: about as many misses as a core can have in flight.
+const READ_AHEAD: usize = 16;
+
+#[derive(Clone, Default)]
+pub(super) struct Indexed {
+    hasher: RandomState,
+    index: Index,
+    arena: Arena,
+    order: SkipList,
+}
+
+impl Indexed {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    pub(super) fn heap_size(&self) -> usize {
+        size_of::<Self>() + self.index.heap_size() + self.arena.heap_size() + self.order.heap_size()
+    }
+
+    #[inline]
+    pub(super) fn prefetch_slot(&self, member: &[u8]) {
+        self.index.prefetch(hash(&self.hasher, member));
+    }
+
+    #[inline]
+    pub(super) fn prefetch_member(&self, member: &[u8]) {
+        if let Some(handle) = self.index.find(hash(&self.hasher, member), Some) {
+            self.arena.prefetch(handle);
+        }
+    }
+
+    pub(super) fn score(&self, member: &[u8]) -> Option<f64> {
+        Some(self.find(hash(&self.hasher, member), member)?.score)
+    }
+
+    pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        let entry = self.find(hash(&self.hasher, member), member)?;
+        Some((self.order.rank(entry, &self.arena), entry.score))
+    }
+
+    #[inline]
+    pub(super) fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
+        self.order.partition_point(|score, _| below(score))
+    }
+
+    pub(super) fn partition_by_member(&self, below: impl Fn(&[u8]) -> bool) -> usize {
+        self.order
+            .partition_point(|_, handle| below(self.arena.member(*handle)))
+    }
+
+    pub(super) fn range(&self, ranks: Range<usize>, direction: Direction) -> Iter<'_> {
+        Iter {
+            arena: &self.arena,
+            left: ranks.len(),
+            stretches: self.order.stretches(ranks, direction, READ_AHEAD),
+            loading: [].iter(),
+            direction,
+        }
+    }
+
+    pub(super) fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], f64),
+    ) -> u64 {
+        self.index.scan(cursor, count, |handle| {
+            let (member, score) = self.arena.get(handle);
+            visit(member, score);
+        })
+    }
+
+    #[inline]
+    pub(super) fn update(
+        &mut self,
+        member: &[u8],
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) -> Result<(), Full> {
+        let hash = hash(&self.hasher, member);
+        let old = self.find(hash, member);
+        match (old, decide(old.map(|entry| entry.score))) {
+            (None, Some(score)) => return self.insert_hashed(hash, member, score),
+            (Some(old), Some(score)) if old.score != score => {
+                self.arena.set_score(old.handle, score);
+                self.order.rescore(old, score, &self.arena);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Adds a member that is not in the set.
+    pub(super) fn insert(&mut self, member: &[u8], score: f64) -> Result<(), Full> {
+        self.insert_hashed(hash(&self.hasher, member), member, score)
+    }
+
+    pub(super) fn remove(&mut self, member: &[u8]) -> bool {
+        let hash = hash(&self.hasher, member);
+        let Some(entry) = self.find(hash, member) else {
+            return false;
+        };
+        self.order.remove(entry, &self.arena);
+        self.index.remove(hash, entry.handle);
+        self.arena.remove(entry.handle);
+        self.compact();
+        true
+    }
+
+    pub(super) fn remove_range(&mut self, ranks: Range<usize>) {
+        self.order.remove_range(ranks, |handles| {
+            // In three passes, so that each pass's cache misses overlap.
+            for &handle in handles {
+                self.arena.prefetch(handle);
+            }
+            let mut hashes = [Hash::MIN; RUN_LEN];
+            for (&handle, slot) in handles.iter().zip(&mut hashes) {
+                *slot = hash(&self.hasher, self.arena.member(handle));
+                self.index.prefetch(*slot);
+            }
+            for (&handle, &hash) in handles.iter().zip(&hashes) {
+                self.index.remove(hash, handle);
+                self.arena.remove(handle);
+            }
+        });
+        self.compact();
+    }
+
+    #[inline]
+    fn find(&self, hash: Hash, member: &[u8]) -> Option<Entry> {
+        self.index.find(hash, |handle| {
+            let (candidate, score) = self.arena.get(handle);
+            (candidate == member).then_some(Entry { score, handle })
+        })
+    }
+
+    fn insert_hashed(&mut self, hash: Hash, member: &[u8], score: f64) -> Result<(), Full> {
+        let handle = self.arena.insert(member, score)?;
+        self.index.insert(hash, handle);
+        self.order.insert(Entry { score, handle }, &self.arena);
+        Ok(())
+    }
+
+    fn compact(&mut self) {
+        self.arena.compact(|arena, handle, new| {
+            let (member, score) = arena.get(new);
+            self.index.replace(hash(&self.hasher, member), handle, new);
+            self.order.replace(Entry { score, handle }, new, arena);
+        });
+    }
+
+    #[cfg(test)]
+    pub(super) fn check(&self) {
+        self.order.check(&self.arena);
+    }
+}
+
+#[inline]
+fn hash(hasher: &RandomState, member: &[u8]) -> Hash {
+    Hash::new(hasher.hash_one(member) as u32).unwrap_or(Hash::MIN)
+}
+
+pub(super) struct Iter<'a> {
+    arena: &'a Arena,
+    stretches: Stretches<'a>,
+    /// The next few members, already on their way into the cache.
+    loading: std::slice::Iter<'a, Handle>,
+    direction: Direction,
+    left: usize,
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = (&'a [u8], f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.loading.len() == 0 {
+            self.loading = self.stretches.next()?.iter();
+            for &handle in self.loading.clone() {
+                self.arena.prefetch(handle);
+            }
+        }
+        let handle = match self.direction {
+            Direction::Ascending => self.loading.next(),
+            Direction::Descending => self.loading.next_back(),
+        };
+        self.left -= 1;
+        handle.map(|&handle| self.arena.get(handle))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}

@@ -1,0 +1,287 @@
+//! Byte strings ordered by score, and among equal scores by their bytes.
+//!
+//! A set starts packed in one allocation. Once it outgrows the caller's [`PackLimits`] it
+//! becomes indexed, and stays so.
+//!
+//! Both forms speak in ranks. A range of scores or members is first turned into a range of ranks,
+//! in logarithmic time; counting, offsets, reading and removing are then the same for every kind
+//! of range.
+//!
+//! A score is never NaN. Zero and negative zero are equal, and the packed form keeps no sign.
+
+mod arena;
+mod index;
+mod indexed;
+mod packed;
+mod skip_list;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use indexed::Indexed;
+use packed::Packed;
+
+/// How large a set may be and stay packed.
+#[derive(Clone, Copy, Debug)]
+pub struct PackLimits {
+    pub members: usize,
+    pub member_len: usize,
+}
+
+/// The order in which to visit ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Ascending,
+    Descending,
+}
+
+/// The set can address no more members. It holds at least 16 GiB of them.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Full;
+
+/// A set of members, each with a score.
+#[derive(Clone, Default)]
+pub struct SortedSet(Form);
+
+#[derive(Clone)]
+enum Form {
+    Packed(Packed),
+    Indexed(Box<Indexed>),
+}
+
+impl Default for Form {
+    fn default() -> Self {
+        Self::Packed(Packed::default())
+    }
+}
+
+/// Evaluates the same expression on whichever form a set has.
+macro_rules! either_form {
+    ($form:expr, $set:ident => $body:expr) => {
+        match $form {
+            Form::Packed($set) => $body,
+            Form::Indexed($set) => $body,
+        }
+    };
+}
+
+impl SortedSet {
+    #[inline]
+    pub fn len(&self) -> usize {
+        either_form!(&self.0, set => set.len())
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn is_packed(&self) -> bool {
+        matches!(self.0, Form::Packed(_))
+    }
+
+    /// The bytes allocated for the set, found in constant time.
+    pub fn heap_size(&self) -> usize {
+        either_form!(&self.0, set => set.heap_size())
+    }
+
+    #[inline]
+    pub fn score(&self, member: &[u8]) -> Option<f64> {
+        either_form!(&self.0, set => set.score(member))
+    }
+
+    /// How many members come before `member`, and its score.
+    #[inline]
+    pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        either_form!(&self.0, set => set.rank(member))
+    }
+
+    /// The rank of the first score that is not `below`, which must hold for the lowest scores only.
+    #[inline]
+    pub fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
+        either_form!(&self.0, set => set.partition_by_score(below))
+    }
+
+    /// The rank of the first member that is not `below`. If `below` holds for other members than
+    /// the first ones, as it may when scores differ, this is some rank at which it stops holding.
+    #[inline]
+    pub fn partition_by_member(&self, below: impl Fn(&[u8]) -> bool) -> usize {
+        either_form!(&self.0, set => set.partition_by_member(below))
+    }
+
+    /// The members and scores at `ranks`, which must lie within the set.
+    #[inline]
+    pub fn range(
+        &self,
+        ranks: Range<usize>,
+        direction: Direction,
+    ) -> impl ExactSizeIterator<Item = (&[u8], f64)> {
+        assert!(ranks.start <= ranks.end && ranks.end <= self.len());
+        match &self.0 {
+            Form::Packed(set) => Iter::Packed(set.range(ranks, direction)),
+            Form::Indexed(set) => Iter::Indexed(set.range(ranks, direction)),
+        }
+    }
+
+    /// All members and scores, in ascending order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], f64)> {
+        self.range(0..self.len(), Direction::Ascending)
+    }
+
+    /// The member and score at `rank`, which must lie within the set.
+    pub fn at(&self, rank: usize) -> (&[u8], f64) {
+        let mut range = self.range(rank..rank + 1, Direction::Ascending);
+        range.next().expect("a range of one rank has one member")
+    }
+
+    /// Visits about `count` members (all, if the set is packed) and returns the cursor to go on
+    /// from. A scan from cursor 0 to cursor 0 visits every member that was there throughout.
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], f64),
+    ) -> u64 {
+        match &self.0 {
+            Form::Packed(_) => {
+                self.iter().for_each(|(member, score)| visit(member, score));
+                0
+            }
+            Form::Indexed(set) => set.scan(cursor, count, visit),
+        }
+    }
+
+    /// Shows `decide` the member's score, if it has one, and gives it the score that `decide`
+    /// returns, if any. The member is looked up only once.
+    #[inline]
+    pub fn update(
+        &mut self,
+        member: &[u8],
+        limits: PackLimits,
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) -> Result<(), Full> {
+        let packed = match &mut self.0 {
+            Form::Indexed(set) => return set.update(member, decide),
+            Form::Packed(set) => set,
+        };
+        let old = packed.rank(member);
+        let Some(score) = decide(old.map(|(_, score)| score)) else {
+            return Ok(());
+        };
+        match old {
+            Some((_, old_score)) if old_score == score => {}
+            Some((rank, _)) => packed.rescore(rank, member, score),
+            None if packed.has_room(member, limits) => packed.insert(member, score),
+            None => return self.unpack().insert(member, score),
+        }
+        Ok(())
+    }
+
+    /// Adds `member`, or changes its score.
+    pub fn insert(&mut self, member: &[u8], score: f64, limits: PackLimits) -> Result<(), Full> {
+        self.update(member, limits, |_| Some(score))
+    }
+
+    /// Skips the packed form if `members` are about to arrive and would outgrow it.
+    #[inline]
+    pub fn prepare_for(&mut self, members: usize, limits: PackLimits) {
+        if members > limits.members {
+            self.unpack();
+        }
+    }
+
+    /// Removes `member`, and tells whether it was there.
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        either_form!(&mut self.0, set => set.remove(member))
+    }
+
+    /// Removes the members at `ranks`, which must lie within the set.
+    pub fn remove_range(&mut self, ranks: Range<usize>) {
+        assert!(ranks.start <= ranks.end && ranks.end <= self.len());
+        either_form!(&mut self.0, set => set.remove_range(ranks));
+    }
+
+    /// Starts loading the first memory that a lookup of `member` reads.
+    #[inline]
+    pub fn prefetch_slot(&self, member: &[u8]) {
+        match &self.0 {
+            Form::Packed(set) => set.prefetch(),
+            Form::Indexed(set) => set.prefetch_slot(member),
+        }
+    }
+
+    /// Starts loading what the lookup reads next. Best called a while after [`Self::prefetch_slot`].
+    #[inline]
+    pub fn prefetch_member(&self, member: &[u8]) {
+        if let Form::Indexed(set) = &self.0 {
+            set.prefetch_member(member);
+        }
+    }
+
+    #[cold]
+    fn unpack(&mut self) -> &mut Indexed {
+        if self.is_packed() {
+            let mut indexed = Box::<Indexed>::default();
+            for (member, score) in self.iter() {
+                let inserted = indexed.insert(member, score);
+                inserted.expect("an indexed set holds more than a packed one");
+            }
+            self.0 = Form::Indexed(indexed);
+        }
+        match &mut self.0 {
+            Form::Indexed(set) => set,
+            Form::Packed(_) => unreachable!("the set was just unpacked"),
+        }
+    }
+}
+
+enum Iter<'a> {
+    Packed(packed::Iter<'a>),
+    Indexed(indexed::Iter<'a>),
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = (&'a [u8], f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::Packed(iter) => iter.next(),
+            Self::Indexed(iter) => iter.next(),
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        match self {
+            Self::Packed(iter) => iter.size_hint(),
+            Self::Indexed(iter) => iter.size_hint(),
+        }
+    }
+}
+
+impl ExactSizeIterator for Iter<'_> {}
+
+/// The first position in `0..len` that is not `below`, found without a branch to mispredict.
+#[inline(always)]
+fn partition_point(len: usize, below: impl Fn(usize) -> bool) -> usize {
+    if len == 0 {
+        return 0;
+    }
+    let (mut base, mut size) = (0, len);
+    while size > 1 {
+        let half = size / 2;
+        base = std::hint::select_unpredictable(below(base + half), base + half, base);
+        size -= half;
+    }
+    base + usize::from(below(base))
+}
+
+/// Starts loading every cache line of `items`.
+#[inline(always)]
+fn prefetch_all<T>(items: &[T]) {
+    const CACHE_LINE: usize = 64;
+    for offset in (0..size_of_val(items)).step_by(CACHE_LINE) {
+        crate::prefetch(items.as_ptr().wrapping_byte_add(offset));
+    }
+}

@@ -1,0 +1,225 @@
+//! A skip list's node, a sorted run of entries, and the pool that a level's nodes live in.
+
+use std::ops::{Index, IndexMut, Range};
+
+use super::{Entry, RUN_LEN};
+use crate::sorted_set::arena::Handle;
+use crate::sorted_set::partition_point;
+
+/// A run's number in its [`Pool`].
+pub(super) type RunId = u32;
+
+/// The neighbour of a run at the end of its level.
+pub(super) const NO_RUN: RunId = RunId::MAX;
+
+/// What an entry on an upper level stands for: a run on the level below, which begins with the same
+/// entry, and the number of members from there to the next entry.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Link {
+    pub(super) below: RunId,
+    pub(super) count: u32,
+}
+
+/// What goes with each entry of a run: nothing on the base level, a [`Link`] above it.
+pub(super) trait Payload: Copy + Default {
+    /// The members that entries with these payloads stand for.
+    fn count(payloads: &[Self]) -> usize;
+}
+
+impl Payload for () {
+    fn count(payloads: &[Self]) -> usize {
+        payloads.len()
+    }
+}
+
+impl Payload for Link {
+    #[inline]
+    fn count(links: &[Self]) -> usize {
+        links.iter().map(|link| link.count).sum::<u32>() as usize
+    }
+}
+
+/// Entries are kept in columns, so that a search loads only the one that it compares.
+#[derive(Clone)]
+#[repr(C)]
+pub(super) struct Run<P> {
+    len: u32,
+    pub(super) previous: RunId,
+    pub(super) next: RunId,
+    pub(super) handles: [Handle; RUN_LEN],
+    pub(super) scores: [f64; RUN_LEN],
+    pub(super) payloads: [P; RUN_LEN],
+}
+
+impl<P: Payload> Run<P> {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    pub(super) fn count(&self) -> usize {
+        P::count(&self.payloads[..self.len()])
+    }
+
+    pub(super) fn entry(&self, slot: usize) -> Entry {
+        Entry {
+            score: self.scores[slot],
+            handle: self.handles[slot],
+        }
+    }
+
+    pub(super) fn set_entry(&mut self, slot: usize, entry: Entry) {
+        self.scores[slot] = entry.score;
+        self.handles[slot] = entry.handle;
+    }
+
+    /// The first slot whose entry is not `below`.
+    #[inline(always)]
+    pub(super) fn partition_point(&self, below: &impl Fn(f64, &Handle) -> bool) -> usize {
+        // The remainder changes nothing, but spares a bounds check on every step.
+        partition_point(self.len(), |slot| {
+            below(self.scores[slot % RUN_LEN], &self.handles[slot % RUN_LEN])
+        })
+    }
+
+    /// The slot of a member that is in this run. Needs neither scores nor the arena.
+    #[inline]
+    pub(super) fn slot_of(&self, handle: Handle) -> usize {
+        // With no early exit this becomes a few vector comparisons. Slots past the end may hold
+        // stale copies, which the minimum passes over.
+        let slots = self.handles.iter().zip(0..RUN_LEN as u8);
+        let matches = slots.map(|(&other, slot)| if other == handle { slot } else { u8::MAX });
+        let slot = usize::from(matches.fold(u8::MAX, u8::min));
+        assert!(slot < self.len(), "a member is missing from the skip list");
+        slot
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, slot: usize, entry: Entry, payload: P) {
+        self.shift_tail(slot, slot + 1);
+        self.set_entry(slot, entry);
+        self.payloads[slot] = payload;
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, slots: Range<usize>) {
+        self.shift_tail(slots.end, slots.start);
+    }
+
+    /// Moves entries to or from `next`, the following run, until this one has `len`.
+    pub(super) fn trade(&mut self, next: &mut Self, len: usize) {
+        if len < self.len() {
+            next.shift_tail(0, self.len() - len);
+            next.copy_from(0, self, len..self.len());
+        } else {
+            let taken = 0..len - self.len();
+            self.copy_from(self.len(), next, taken.clone());
+            next.remove(taken);
+        }
+        self.len = len as u32;
+    }
+
+    /// Moves the entries from slot `from` on, so that they start at slot `to`.
+    #[inline]
+    fn shift_tail(&mut self, from: usize, to: usize) {
+        let tail = from..self.len();
+        self.len = (to + tail.len()) as u32;
+        self.handles.copy_within(tail.clone(), to);
+        self.scores.copy_within(tail.clone(), to);
+        self.payloads.copy_within(tail, to);
+    }
+
+    fn copy_from(&mut self, slot: usize, source: &Self, slots: Range<usize>) {
+        let target = slot..slot + slots.len();
+        self.handles[target.clone()].copy_from_slice(&source.handles[slots.clone()]);
+        self.scores[target.clone()].copy_from_slice(&source.scores[slots.clone()]);
+        self.payloads[target].copy_from_slice(&source.payloads[slots]);
+    }
+}
+
+/// Owns runs, so that they can refer to each other by number.
+#[derive(Clone, Default)]
+pub(super) struct Pool<P> {
+    runs: Vec<Option<Box<Run<P>>>>,
+    vacant: Vec<RunId>,
+}
+
+impl<P: Payload> Pool<P> {
+    pub(super) fn heap_size(&self) -> usize {
+        (self.runs.len() - self.vacant.len()) * size_of::<Run<P>>()
+            + self.runs.capacity() * size_of::<usize>()
+    }
+
+    /// Adds an empty run that has its level to itself.
+    pub(super) fn add(&mut self) -> RunId {
+        let id = self.vacant.pop().unwrap_or_else(|| {
+            self.runs.push(None);
+            (self.runs.len() - 1) as RunId
+        });
+        self.runs[id as usize] = Some(Box::new(Run {
+            len: 0,
+            previous: NO_RUN,
+            next: NO_RUN,
+            handles: [Handle::default(); RUN_LEN],
+            scores: [0.0; RUN_LEN],
+            payloads: [P::default(); RUN_LEN],
+        }));
+        id
+    }
+
+    /// Adds an empty run to the level of `previous`, right after it.
+    pub(super) fn add_after(&mut self, previous: RunId) -> RunId {
+        let id = self.add();
+        self.join(id, self[previous].next);
+        self.join(previous, id);
+        id
+    }
+
+    pub(super) fn remove(&mut self, id: RunId) {
+        self.join(self[id].previous, self[id].next);
+        self.runs[id as usize] = None;
+        self.vacant.push(id);
+    }
+
+    /// Takes a run out for a while, so that it and others can be changed together.
+    pub(super) fn detach(&mut self, id: RunId) -> Box<Run<P>> {
+        self.runs[id as usize].take().expect("the run is in use")
+    }
+
+    pub(super) fn attach(&mut self, id: RunId, run: Box<Run<P>>) {
+        self.runs[id as usize] = Some(run);
+    }
+
+    pub(super) fn pair_mut(&mut self, ids: [RunId; 2]) -> [&mut Run<P>; 2] {
+        let runs = self.runs.get_disjoint_mut(ids.map(|id| id as usize));
+        runs.expect("the runs differ")
+            .map(|run| run.as_deref_mut().expect("the run is in use"))
+    }
+
+    fn join(&mut self, previous: RunId, next: RunId) {
+        if previous != NO_RUN {
+            self[previous].next = next;
+        }
+        if next != NO_RUN {
+            self[next].previous = previous;
+        }
+    }
+}
+
+impl<P> Index<RunId> for Pool<P> {
+    type Output = Run<P>;
+
+    #[inline]
+    fn index(&self, id: RunId) -> &Run<P> {
+        let run = self.runs[id as usize].as_deref();
+        run.expect("the run is in use")
+    }
+}
+
+impl<P> IndexMut<RunId> for Pool<P> {
+    #[inline]
+    fn index_mut(&mut self, id: RunId) -> &mut Run<P> {
+        let run = self.runs[id as usize].as_deref_mut();
+        run.expect("the run is in use")
+    }
+}
