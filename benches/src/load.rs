@@ -1,0 +1,252 @@
+//! The load generator: one thread and a closed loop. Each connection sends a batch of operations,
+//! and its next batch when the last reply is in. Nothing is allocated while it runs.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::SocketAddr;
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token};
+
+use crate::template::{Operation, Template};
+use crate::wire::{Awaited, PATIENCE};
+
+/// Bounds a single string in a reply, not the reply.
+const READ_BUFFER: usize = 64 * 1024;
+
+/// Data to store before measuring: an operation, and how many times to run it.
+#[derive(Clone, Copy)]
+pub(crate) struct Fill(pub(crate) Operation, pub(crate) u64);
+
+impl Fill {
+    /// Uses one connection, so that the order is fixed and client buffers add little memory.
+    pub(crate) fn run(self, address: SocketAddr) -> Result<()> {
+        const PIPELINE: usize = 500;
+        Load::connect(address, Template::new(self.0, ""), 1, PIPELINE)?.run(self.1, 0)
+    }
+}
+
+pub(crate) struct Load {
+    poll: Poll,
+    events: Events,
+    connections: Vec<Connection>,
+    source: Source,
+}
+
+/// Where the connections get their operations.
+struct Source {
+    template: Template,
+    rng: Rng,
+    /// Sequence numbers of the operations still to send. They carry on from run to run.
+    unsent: Range<u64>,
+}
+
+struct Connection {
+    socket: TcpStream,
+    batch: Vec<u8>,
+    unwritten: Range<usize>,
+    input: Vec<u8>,
+    /// The start of `input` holds this much of a value that is not yet complete.
+    partial: usize,
+    awaited: Awaited,
+}
+
+impl Load {
+    pub(crate) fn connect(
+        address: SocketAddr,
+        template: Template,
+        connections: usize,
+        pipeline: usize,
+    ) -> Result<Self> {
+        let poll = Poll::new()?;
+        let connect = |index| {
+            let socket = std::net::TcpStream::connect(address)?;
+            socket.set_nodelay(true)?;
+            socket.set_nonblocking(true)?;
+            let mut socket = TcpStream::from_std(socket);
+            let interest = Interest::READABLE | Interest::WRITABLE;
+            poll.registry()
+                .register(&mut socket, Token(index), interest)?;
+            Ok(Connection {
+                socket,
+                batch: template.bytes.repeat(pipeline),
+                unwritten: 0..0,
+                input: vec![0; READ_BUFFER],
+                partial: 0,
+                awaited: Awaited::default(),
+            })
+        };
+        Ok(Load {
+            events: Events::with_capacity(connections),
+            connections: (0..connections).map(connect).collect::<Result<_>>()?,
+            poll,
+            source: Source {
+                template,
+                rng: Rng::with_seed(0),
+                unsent: 0..0,
+            },
+        })
+    }
+
+    /// How many operations the connections have in flight at most.
+    pub(crate) fn window(&self) -> u64 {
+        let bytes: usize = self
+            .connections
+            .iter()
+            .map(|connection| connection.batch.len())
+            .sum();
+        (bytes / self.source.template.bytes.len()) as u64
+    }
+
+    /// Sends exactly `operations`, with random numbers from `seed`, and awaits every reply.
+    pub(crate) fn run(&mut self, operations: u64, seed: u64) -> Result<()> {
+        self.source.rng.seed(seed);
+        self.source.unsent.end += operations;
+        let mut busy = 0;
+        for connection in &mut self.connections {
+            connection.send_batch(&mut self.source)?;
+            busy += usize::from(connection.is_busy());
+        }
+        while busy > 0 {
+            match self.poll.poll(&mut self.events, Some(PATIENCE)) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                result => result?,
+            }
+            ensure!(!self.events.is_empty(), "the server stopped replying");
+            for event in &self.events {
+                let connection = &mut self.connections[event.token().0];
+                if !connection.is_busy() {
+                    continue;
+                }
+                connection.write()?;
+                if event.is_readable() {
+                    connection.read()?;
+                }
+                if !connection.is_busy() {
+                    connection.send_batch(&mut self.source)?;
+                    busy -= usize::from(!connection.is_busy());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Connection {
+    fn is_busy(&self) -> bool {
+        self.awaited.0 > 0
+    }
+
+    fn send_batch(&mut self, source: &mut Source) -> Result<()> {
+        let Source {
+            template,
+            rng,
+            unsent,
+        } = source;
+        self.unwritten = 0..0;
+        for (copy, sequence) in self
+            .batch
+            .chunks_exact_mut(template.bytes.len())
+            .zip(unsent)
+        {
+            template.fill(copy, sequence, rng);
+            self.unwritten.end += copy.len();
+            self.awaited.0 += template.commands;
+        }
+        self.write()
+    }
+
+    fn write(&mut self) -> Result<()> {
+        while !self.unwritten.is_empty() {
+            match self.socket.write(&self.batch[self.unwritten.clone()]) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                written => self.unwritten.start += written?,
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<()> {
+        while self.is_busy() {
+            ensure!(
+                self.partial < READ_BUFFER,
+                "a reply holds too long a string"
+            );
+            let received = match self.socket.read(&mut self.input[self.partial..]) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                received => received?,
+            };
+            ensure!(received > 0, "the server closed a connection");
+            let filled = self.partial + received;
+            let used = self.awaited.consume(&self.input[..filled])?;
+            self.input.copy_within(used..filled, 0);
+            self.partial = filled - used;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::net::{Ipv4Addr, TcpListener};
+    use std::thread;
+
+    use super::*;
+    use crate::template::Number;
+
+    /// Runs `test` with three connections to a server that gives `reply` to each one-word command,
+    /// and returns the words that it received, sorted.
+    fn words_sent(reply: &'static str, test: impl FnOnce(Load)) -> Vec<String> {
+        const OPERATION: Operation = Operation {
+            commands: &["{0}"],
+            numbers: &[Number::cycle(3, 1000)],
+        };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let template = Template::new(OPERATION, "");
+        let load = Load::connect(listener.local_addr().unwrap(), template, 3, 8).unwrap();
+        let serve = |socket: std::net::TcpStream| {
+            let lines = BufReader::new(&socket).lines().map_while(Result::ok);
+            let words = lines.skip(2).step_by(3);
+            words
+                .take_while(|_| (&socket).write_all(reply.as_bytes()).is_ok())
+                .collect::<Vec<_>>()
+        };
+        let sockets = listener.incoming().take(3).map(Result::unwrap);
+        let threads: Vec<_> = sockets
+            .map(|socket| thread::spawn(move || serve(socket)))
+            .collect();
+        test(load);
+        let mut words: Vec<_> = threads
+            .into_iter()
+            .flat_map(|t| t.join().unwrap())
+            .collect();
+        words.sort();
+        words
+    }
+
+    #[test]
+    fn every_operation_is_sent_once_across_runs() {
+        let words = words_sent("+OK\r\n", |mut load| {
+            assert_eq!(load.window(), 24);
+            load.run(5, 0).unwrap();
+            load.run(95, 0).unwrap();
+        });
+        assert_eq!(
+            words,
+            (0..100).map(|n| format!("{n:03}")).collect::<Vec<_>>()
+        );
+    }
+
+    #[test]
+    fn an_error_reply_voids_the_run() {
+        words_sent("-ERR no\r\n", |mut load| {
+            assert_eq!(
+                load.run(100, 0).unwrap_err().to_string(),
+                "the server replied -ERR no"
+            );
+        });
+    }
+}

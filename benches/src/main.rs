@@ -1,0 +1,46 @@
+//! Compares Slotwise with Redis and Valkey by CPU time per operation and by memory per item.
+//!
+//! `workloads` and `shapes` say what is sent, as [`template::Template`]s. `load` sends it, `rounds`
+//! has the servers take turns, and `speed`, `calls` and `memory` each print one Markdown table.
+//! `benches/README.md` gives the method and the reasons for it.
+
+mod calls;
+mod load;
+mod memory;
+mod options;
+mod os;
+mod report;
+mod rounds;
+mod server;
+mod shapes;
+mod speed;
+mod stats;
+mod template;
+mod wire;
+mod workloads;
+
+use anyhow::Result;
+
+use crate::options::{Mode, Options};
+use crate::server::Lineup;
+
+fn main() -> Result<()> {
+    let options = Options::parse(std::env::args_os().skip(1))?;
+    let tables: &[fn(&Lineup, &Options) -> Result<()>] = match options.mode {
+        Mode::Help => {
+            print!("{}", options::usage());
+            return Ok(());
+        }
+        Mode::Drive => return speed::drive(&options),
+        Mode::Speed => &[speed::compare],
+        Mode::Calls => &[calls::compare],
+        Mode::Memory => &[memory::compare],
+        Mode::All => &[speed::compare, calls::compare, memory::compare],
+    };
+    let lineup = Lineup::new(&options)?;
+    println!("- Hardware: {}", os::hardware()?);
+    for version in lineup.versions()? {
+        println!("- {version}");
+    }
+    tables.iter().try_for_each(|table| table(&lineup, &options))
+}

@@ -1,0 +1,179 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use lexopt::prelude::*;
+
+use crate::shapes::SHAPES;
+use crate::workloads::WORKLOADS;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Mode {
+    All,
+    Speed,
+    Calls,
+    Memory,
+    Drive,
+    Help,
+}
+
+#[derive(Debug)]
+pub(crate) struct Options {
+    pub(crate) mode: Mode,
+    /// The workloads or shapes asked for; none means the usual ones.
+    pub(crate) names: Vec<String>,
+    pub(crate) shards: Vec<usize>,
+    pub(crate) rounds: usize,
+    pub(crate) round_length: Duration,
+    pub(crate) server: Option<PathBuf>,
+    pub(crate) server_args: Vec<OsString>,
+    pub(crate) port: u16,
+    pub(crate) duration: Duration,
+    pub(crate) preload: bool,
+}
+
+pub(crate) fn usage() -> String {
+    format!(
+        "\
+Usage: slotwise-bench [MODE [NAME...]] [OPTIONS] [-- ARGUMENTS FOR SLOTWISE]
+
+Modes (without one: speed, calls and memory):
+  speed [WORKLOAD...]  CPU time per operation, against the peers
+  calls                EVAL and EVALSHA against FCALL, on each server
+  memory [SHAPE...]    resident memory per item, against the peers
+  drive WORKLOAD       only send load, to a server already running on 127.0.0.1
+
+Options:
+  --shards N,...       shard counts [1,2]; calls and memory use the first
+  --rounds N           rounds for each server [15]
+  --round-ms N         length of the slowest server's round [150]
+  --server PATH        the Slotwise binary [`slotwise` beside this program]
+  --port N             drive: the server's port (required, since its data is overwritten)
+  --seconds N          drive: for how long [10]
+  --no-preload         drive: the data is there from an earlier run
+
+REDIS_SERVER and VALKEY_SERVER give the peers' binaries.
+
+Workloads: {}
+Shapes:    {}
+",
+        Mode::Speed.names().join(" "),
+        Mode::Memory.names().join(" "),
+    )
+}
+
+impl Mode {
+    fn names(self) -> Vec<&'static str> {
+        match self {
+            Mode::Speed | Mode::Drive => WORKLOADS.iter().map(|workload| workload.name).collect(),
+            Mode::Memory => SHAPES.iter().map(|shape| shape.name).collect(),
+            Mode::All | Mode::Calls | Mode::Help => Vec::new(),
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn parse(args: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Self> {
+        let mut args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+        let separator = args.iter().position(|arg| arg == "--");
+        let server_args = args.split_off(separator.map_or(args.len(), |at| at + 1));
+        let mut options = Options {
+            mode: Mode::All,
+            names: Vec::new(),
+            shards: vec![1, 2],
+            rounds: 15,
+            round_length: Duration::from_millis(150),
+            server: None,
+            server_args,
+            port: 0,
+            duration: Duration::from_secs(10),
+            preload: true,
+        };
+        let mut parser = lexopt::Parser::from_args(args);
+        while let Some(arg) = parser.next()? {
+            match arg {
+                Long("shards") => {
+                    let list = parser.value()?;
+                    options.shards =
+                        list.parse_with(|list| list.split(',').map(count).collect())?;
+                }
+                Long("rounds") => options.rounds = parser.value()?.parse_with(count)?,
+                Long("round-ms") => {
+                    options.round_length = Duration::from_millis(parser.value()?.parse()?);
+                }
+                Long("server") => options.server = Some(parser.value()?.into()),
+                Long("port") => options.port = parser.value()?.parse()?,
+                Long("seconds") => options.duration = Duration::from_secs(parser.value()?.parse()?),
+                Long("no-preload") => options.preload = false,
+                Short('h') | Long("help") => {
+                    options.mode = Mode::Help;
+                    break;
+                }
+                Value(word) => options.take_word(word.string()?)?,
+                _ => return Err(arg.unexpected().into()),
+            }
+        }
+        if options.mode == Mode::Drive {
+            ensure!(options.names.len() == 1, "drive takes one workload");
+            ensure!(options.port != 0, "drive needs --port");
+        }
+        Ok(options)
+    }
+
+    fn take_word(&mut self, word: String) -> Result<()> {
+        match (self.mode, word.as_str()) {
+            (Mode::All, "speed") => self.mode = Mode::Speed,
+            (Mode::All, "calls") => self.mode = Mode::Calls,
+            (Mode::All, "memory") => self.mode = Mode::Memory,
+            (Mode::All, "drive") => self.mode = Mode::Drive,
+            (mode, name) if mode.names().contains(&name) => self.names.push(word),
+            _ => bail!("unexpected '{word}': --help lists the modes, workloads and shapes"),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn asks_for(&self, name: &str) -> bool {
+        self.names.iter().any(|asked| asked == name)
+    }
+}
+
+fn count(text: &str) -> Result<usize, std::num::ParseIntError> {
+    text.parse().map(NonZero::get)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<Options> {
+        Options::parse(line.split_whitespace())
+    }
+
+    #[test]
+    fn arguments_after_the_separator_go_to_the_server() {
+        let options = parse("speed get zadd --shards 2,4 -- --port 1").unwrap();
+        assert_eq!(options.mode, Mode::Speed);
+        assert_eq!(options.names, ["get", "zadd"]);
+        assert_eq!(options.shards, [2, 4]);
+        assert_eq!(options.server_args, ["--port", "1"]);
+    }
+
+    #[test]
+    fn mistakes_are_refused() {
+        let lines = [
+            "get",
+            "memory get",
+            "--rounds 0",
+            "--shards 1,",
+            "drive get",
+            "drive --port 1",
+        ];
+        for line in lines {
+            assert!(parse(line).is_err(), "{line}");
+        }
+    }
+}

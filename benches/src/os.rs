@@ -1,0 +1,104 @@
+//! What only the operating system can tell or do. Measuring needs Linux; elsewhere the package
+//! still builds, and can drive a server.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+pub(crate) use platform::{allowed_cores, cpu_time, pin};
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::time::Duration;
+
+    use anyhow::Result;
+    use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+    use nix::time::clock_getcpuclockid;
+    use nix::unistd::Pid;
+
+    pub(crate) fn allowed_cores() -> Result<Vec<usize>> {
+        let set = sched_getaffinity(Pid::this())?;
+        Ok((0..CpuSet::count())
+            .filter(|&core| set.is_set(core) == Ok(true))
+            .collect())
+    }
+
+    /// Confines the main thread, and the processes that it starts from now on, to `cores`.
+    pub(crate) fn pin(cores: &[usize]) -> Result<()> {
+        let mut set = CpuSet::new();
+        cores.iter().try_for_each(|&core| set.set(core))?;
+        Ok(sched_setaffinity(Pid::this(), &set)?)
+    }
+
+    /// User and system time of all the process's threads.
+    pub(crate) fn cpu_time(pid: u32) -> Result<Duration> {
+        Ok(clock_getcpuclockid(Pid::from_raw(pid.try_into()?))?
+            .now()?
+            .into())
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use anyhow::{Result, bail};
+
+    const UNSUPPORTED: &str = "measuring needs Linux";
+
+    pub(crate) fn allowed_cores() -> Result<Vec<usize>> {
+        bail!(UNSUPPORTED)
+    }
+
+    pub(crate) fn pin(_cores: &[usize]) -> Result<()> {
+        bail!(UNSUPPORTED)
+    }
+
+    pub(crate) fn cpu_time(_pid: u32) -> Result<std::time::Duration> {
+        bail!(UNSUPPORTED)
+    }
+}
+
+pub(crate) fn resident_bytes(pid: u32) -> Result<u64> {
+    // This file is counted from the page tables; the figure in `status` is a batched estimate.
+    kilobytes(
+        &fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?,
+        "Rss",
+    )
+    .map(|kb| kb * 1024)
+}
+
+pub(crate) fn hardware() -> Result<String> {
+    let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
+    let model = field(&cpuinfo, "model name").unwrap_or(std::env::consts::ARCH);
+    let cores = allowed_cores()?.len();
+    let memory = kilobytes(&fs::read_to_string("/proc/meminfo")?, "MemTotal")? >> 20;
+    let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    Ok(format!(
+        "{model}, {cores} cores, {memory} GiB, Linux {}",
+        kernel.trim()
+    ))
+}
+
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
+    fields
+        .find(|(key, _)| key.trim() == name)
+        .map(|(_, value)| value.trim())
+}
+
+fn kilobytes(text: &str, name: &str) -> Result<u64> {
+    let value = field(text, name).with_context(|| format!("no {name} in /proc"))?;
+    Ok(value.trim_end_matches(" kB").parse()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_match_by_their_whole_name() {
+        let text = "RssAnon:\t 7 kB\nRss:   1234 kB\nmodel name\t: A: B\n";
+        assert_eq!(kilobytes(text, "Rss").unwrap(), 1234);
+        assert_eq!(field(text, "model name"), Some("A: B"));
+        assert!(kilobytes(text, "Pss").is_err());
+    }
+}

@@ -1,0 +1,177 @@
+//! Starting, watching and stopping the servers under test.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{self, PathBuf};
+use std::process::{Child, Command};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+use crate::options::Options;
+use crate::{os, wire};
+
+/// The three programs, and the cores to share out between them and the load.
+pub(crate) struct Lineup {
+    programs: [Program; 3],
+    slotwise_args: Vec<OsString>,
+    cores: Vec<usize>,
+}
+
+struct Program {
+    name: &'static str,
+    path: PathBuf,
+}
+
+impl Lineup {
+    pub(crate) fn new(options: &Options) -> Result<Self> {
+        let peer = |name, variable| -> Result<Program> {
+            let path = env::var_os(variable).with_context(|| format!("{variable} is not set"))?;
+            Ok(Program {
+                name,
+                path: path.into(),
+            })
+        };
+        let path = match &options.server {
+            Some(path) => path::absolute(path)?,
+            None => env::current_exe()?.with_file_name("slotwise"),
+        };
+        Ok(Lineup {
+            programs: [
+                Program {
+                    name: "Slotwise",
+                    path,
+                },
+                peer("Redis", "REDIS_SERVER")?,
+                peer("Valkey", "VALKEY_SERVER")?,
+            ],
+            slotwise_args: options.server_args.clone(),
+            cores: os::allowed_cores()?,
+        })
+    }
+
+    pub(crate) fn versions(&self) -> Result<Vec<String>> {
+        let version = |Program { name, path }: &Program| {
+            let output = Command::new(path).arg("--version").output();
+            let output = output.with_context(|| format!("cannot run {}", path.display()))?;
+            Ok(format!(
+                "{name}: {}",
+                String::from_utf8_lossy(&output.stdout).trim()
+            ))
+        };
+        self.programs.iter().map(version).collect()
+    }
+
+    /// Starts Slotwise, Redis and Valkey, in that order, and moves this thread to the load's core.
+    pub(crate) fn start(&self, shards: usize) -> Result<[Server; 3]> {
+        let (server_cores, load_cores) = share_out(&self.cores, shards);
+        let mut args = vec!["--shards".into(), shards.to_string().into()];
+        args.extend_from_slice(&self.slotwise_args);
+        let [slotwise, redis, valkey] = &self.programs;
+        os::pin(server_cores)?;
+        let servers = [
+            slotwise.start(&args)?,
+            redis.start(&[])?,
+            valkey.start(&[])?,
+        ];
+        os::pin(load_cores)?;
+        Ok(servers)
+    }
+}
+
+/// The servers' cores and the load's. Nothing is pinned unless the load can have a core to itself.
+fn share_out(cores: &[usize], shards: usize) -> (&[usize], &[usize]) {
+    if shards < cores.len() {
+        (&cores[..shards], &cores[cores.len() - 1..])
+    } else {
+        (cores, cores)
+    }
+}
+
+impl Program {
+    fn start(&self, args: &[OsString]) -> Result<Server> {
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let dir = TempDir::new()?;
+        let log_path = dir.path().join("log");
+        let log = File::create(&log_path)?;
+        let process = Command::new(&self.path)
+            .args([
+                "--bind",
+                "127.0.0.1",
+                "--port",
+                &address.port().to_string(),
+                "--save",
+                "",
+            ])
+            .arg("--dir")
+            .arg(dir.path())
+            .args(args)
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .spawn()?;
+        let mut server = Server {
+            name: self.name,
+            address,
+            process,
+            _dir: dir,
+        };
+        let started = Instant::now();
+        while wire::call(address, &["PING"]).is_err() {
+            if server.process.try_wait()?.is_some() || started.elapsed() > wire::PATIENCE {
+                bail!(
+                    "{} did not start:\n{}",
+                    self.name,
+                    fs::read_to_string(log_path)?
+                );
+            }
+            sleep(Duration::from_millis(5));
+        }
+        Ok(server)
+    }
+}
+
+/// A running server, stopped when dropped.
+pub(crate) struct Server {
+    pub(crate) name: &'static str,
+    pub(crate) address: SocketAddr,
+    process: Child,
+    _dir: TempDir,
+}
+
+impl Server {
+    pub(crate) fn cpu_time(&self) -> Result<Duration> {
+        // Another process's clock lags by up to a scheduler tick until its threads go to sleep.
+        sleep(Duration::from_millis(2));
+        os::cpu_time(self.process.id())
+    }
+
+    pub(crate) fn resident_bytes(&self) -> Result<u64> {
+        // Lets periodic work, such as the rest of a rehash, release what it will.
+        sleep(Duration::from_millis(500));
+        os::resident_bytes(self.process.id())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // These fail only if the process is gone already.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_load_gets_its_own_core_if_one_is_spare() {
+        assert_eq!(share_out(&[2, 3], 1), (&[2][..], &[3][..]));
+        assert_eq!(share_out(&[0, 1, 2, 3], 2), (&[0, 1][..], &[3][..]));
+        assert_eq!(share_out(&[0, 1], 2), (&[0, 1][..], &[0, 1][..]));
+    }
+}

@@ -1,0 +1,90 @@
+//! Summaries of per-round measurements. Quartiles, because a disturbed round is an outlier.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Quartiles {
+    pub(crate) lower: f64,
+    pub(crate) median: f64,
+    pub(crate) upper: f64,
+}
+
+impl Quartiles {
+    /// There must be at least one sample.
+    pub(crate) fn of(samples: &[f64]) -> Self {
+        let mut sorted = samples.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let quantile = |share: f64| {
+            let rank = share * (sorted.len() - 1) as f64;
+            let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+            below + (above - below) * rank.fract()
+        };
+        Quartiles {
+            lower: quantile(0.25),
+            median: quantile(0.5),
+            upper: quantile(0.75),
+        }
+    }
+
+    /// Divides round by round, which cancels whatever slowed both sides of a round alike.
+    pub(crate) fn of_ratios(numerators: &[f64], denominators: &[f64]) -> Self {
+        let ratios: Vec<f64> = numerators
+            .iter()
+            .zip(denominators)
+            .map(|(n, d)| n / d)
+            .collect();
+        Self::of(&ratios)
+    }
+
+    /// The ratios to the peer that does better over the whole run. Taking the better one of each
+    /// round would make two equal peers look faster than either is.
+    pub(crate) fn against_faster(peers: [&[f64]; 2], ours: &[f64]) -> Self {
+        let [first, second] = peers.map(|peer| Self::of_ratios(peer, ours));
+        if first.median <= second.median {
+            first
+        } else {
+            second
+        }
+    }
+}
+
+impl fmt::Display for Quartiles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{:.2} ({:.2}–{:.2})",
+            self.median, self.lower, self.upper
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quartiles_interpolate() {
+        assert_eq!(
+            Quartiles::of(&[4.0, 1.0, 3.0, 2.0]).to_string(),
+            "2.50 (1.75–3.25)"
+        );
+        assert_eq!(Quartiles::of(&[7.0]).to_string(), "7.00 (7.00–7.00)");
+    }
+
+    #[test]
+    fn pairing_cancels_drift_and_ignores_an_outlier() {
+        let ours = [100.0, 200.0, 400.0, 100.0, 900.0];
+        let peer = [200.0, 400.0, 800.0, 200.0, 200.0];
+        assert_eq!(
+            Quartiles::of_ratios(&peer, &ours).to_string(),
+            "2.00 (2.00–2.00)"
+        );
+    }
+
+    #[test]
+    fn the_faster_peer_is_chosen_once() {
+        let (ours, fast, slow) = ([1.0; 3], [2.0, 3.0, 9.0], [4.0, 4.0, 1.0]);
+        assert_eq!(Quartiles::against_faster([&fast, &slow], &ours).median, 3.0);
+        assert_eq!(Quartiles::against_faster([&slow, &fast], &ours).median, 3.0);
+    }
+}

@@ -1,0 +1,116 @@
+//! Just enough RESP2 for a client that must cost far less than the server: replies are counted
+//! and checked, never built.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// A server that says nothing for this long voids the run.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(crate) fn encode(args: &[impl AsRef<str>]) -> String {
+    let bulks = args
+        .iter()
+        .map(AsRef::as_ref)
+        .map(|arg| format!("${}\r\n{arg}\r\n", arg.len()));
+    format!("*{}\r\n{}", args.len(), bulks.collect::<String>())
+}
+
+/// Sends one command whose reply is a status or a one-line string, and returns that.
+pub(crate) fn call(address: SocketAddr, args: &[&str]) -> Result<String> {
+    let mut socket = TcpStream::connect(address)?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.write_all(encode(args).as_bytes())?;
+    let mut lines = BufReader::new(socket).lines();
+    let mut line = || lines.next().context("the server closed the connection");
+    let first = line()??;
+    match first.split_at_checked(1) {
+        Some(("+", status)) => Ok(status.to_owned()),
+        Some(("$", length)) if length != "-1" => Ok(line()??),
+        _ => bail!("{} got the reply {first}", args[0]),
+    }
+}
+
+/// Counts down the values that a connection still awaits. An array stands for its elements, so
+/// nesting needs no stack.
+#[derive(Default)]
+pub(crate) struct Awaited(pub(crate) usize);
+
+impl Awaited {
+    /// Passes over the complete values at the start of `input`, and returns their length in bytes.
+    ///
+    /// An error at any depth fails. So does a null: no workload expects one, and a miss is cheaper
+    /// than the hit that was meant to be measured.
+    pub(crate) fn consume(&mut self, input: &[u8]) -> Result<usize> {
+        let mut rest = input;
+        while let Some(newline) = rest.iter().position(|&byte| byte == b'\n') {
+            let (line, after) = rest.split_at(newline + 1);
+            ensure!(self.0 > 0, "a reply to no request: {}", line.escape_ascii());
+            rest = match line {
+                [b'+' | b':', ..] => after,
+                [b'$', digits @ .., b'\r', b'\n'] => match after.get(length(digits)? + 2..) {
+                    Some(after_bulk) => after_bulk,
+                    None => break,
+                },
+                [b'*', digits @ .., b'\r', b'\n'] => {
+                    self.0 += length(digits)?;
+                    after
+                }
+                _ => bail!(
+                    "the server replied {}",
+                    line.trim_ascii_end().escape_ascii()
+                ),
+            };
+            self.0 -= 1;
+        }
+        Ok(input.len() - rest.len())
+    }
+}
+
+#[inline]
+fn length(digits: &[u8]) -> Result<usize> {
+    ensure!(digits != b"-1", "the server replied with a null");
+    let length = digits.iter().try_fold(0u32, |length, &digit| {
+        length
+            .checked_mul(10)?
+            .checked_add(char::from(digit).to_digit(10)?)
+    });
+    Ok(length.context("a reply has a malformed length")? as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replies_are_counted_however_they_are_split() {
+        let input = b"+OK\r\n*2\r\n*0\r\n*2\r\n:1\r\n$6\r\n\r\n-x\r\n\r\n$0\r\n\r\n";
+        for split in 0..input.len() {
+            let mut awaited = Awaited(3);
+            let used = awaited.consume(&input[..split]).unwrap();
+            assert!(awaited.0 > 0, "done after only {split} bytes");
+            assert_eq!(awaited.consume(&input[used..]).unwrap(), input.len() - used);
+            assert_eq!(awaited.0, 0);
+        }
+    }
+
+    #[test]
+    fn errors_nulls_and_surplus_replies_void_the_run() {
+        for (input, reason) in [
+            ("-ERR no\r\n", "-ERR no"),
+            ("*2\r\n+OK\r\n-OOM full\r\n", "-OOM full"),
+            ("*1\r\n$-1\r\n", "null"),
+            ("*-1\r\n", "null"),
+            ("$99999999999\r\n", "malformed"),
+            ("+OK\r\n+OK\r\n", "no request"),
+        ] {
+            let error = Awaited(1)
+                .consume(input.as_bytes())
+                .unwrap_err()
+                .to_string();
+            assert!(error.contains(reason), "{input:?}: {error}");
+        }
+    }
+}
