@@ -21,7 +21,10 @@ const fn items(commands: &'static [&'static str], numbers: &'static [Number]) ->
 }
 
 const GROUPS: u64 = ITEMS / 10;
-const ENTRIES: Fill = items(&["XADD events * kind click user u{0}"], &[Number::random(6, ITEMS)]);
+const ENTRIES: Fill = items(
+    &["XADD events * kind click user u{0}"],
+    &[Number::random(6, ITEMS)],
+);
 
 pub(crate) const SHAPES: &[Shape] = &[
     Shape {
