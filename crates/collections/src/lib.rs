@@ -1,12 +1,16 @@
 //! The data structures behind the server's types. Nothing here knows of commands or replies.
 
+mod map;
 mod prefetch;
 mod record;
+mod set;
 pub mod sorted_set;
 pub mod stream;
 mod table;
 mod varint;
 
+pub use map::{Field, Map, MapForm, MapLimits};
 pub use prefetch::prefetch;
 pub use record::{MAX_INLINE_LEN, Object, Payload, Record};
+pub use set::{Member, Set, SetForm, SetLimits};
 pub use table::{Entry, Hash, POSITION_BITS, Slot, Table};

@@ -1,0 +1,299 @@
+//! A map from byte strings to byte strings, whose fields may expire.
+//!
+//! It starts packed in one allocation, where lookups walk the fields and their order is
+//! defined. Past the caller's [`MapLimits`] it becomes a [`Table`] of one [`Record`] per field, for good.
+//!
+//! The map keeps expiry times but has no clock: a field stays until the caller removes it.
+
+mod packed;
+#[cfg(test)]
+mod tests;
+
+use ahash::AHashSet;
+use either::Either;
+use fastrand::Rng;
+use packed::Packed;
+
+use crate::{MAX_INLINE_LEN, Payload, Record, Table};
+
+/// No limits make a packed map larger than this, as every change may have to move all of it.
+const MAX_PACKED_BYTES: usize = 1 << 30;
+
+/// How far a [`Map`] stays packed.
+#[derive(Debug, Clone, Copy)]
+pub struct MapLimits {
+    pub fields: usize,
+    /// The longest name or value.
+    pub bytes: usize,
+}
+
+/// How a [`Map`] is laid out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MapForm {
+    Packed,
+    /// Packed, and expiry has been used on it.
+    PackedExpiring,
+    Table,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Field<'a> {
+    pub name: &'a [u8],
+    pub value: &'a [u8],
+    pub expiry: Option<u64>,
+}
+
+type FieldRecord = Record<Box<[u8]>>;
+
+impl<'a> Field<'a> {
+    /// A field that never expires.
+    pub fn new(name: &'a [u8], value: &'a [u8]) -> Self {
+        Self {
+            name,
+            value,
+            expiry: None,
+        }
+    }
+
+    #[inline]
+    fn of(record: &'a FieldRecord) -> Self {
+        let value = match record.value() {
+            Payload::Inline(bytes) => bytes,
+            Payload::Object(bytes) => bytes,
+        };
+        Self {
+            name: record.key(),
+            value,
+            expiry: record.expiry(),
+        }
+    }
+
+    fn to_record(self) -> FieldRecord {
+        let value = match self.value.len() {
+            ..=MAX_INLINE_LEN => Payload::Inline(self.value),
+            _ => Payload::Object(self.value.into()),
+        };
+        Record::new(self.name, value, self.expiry)
+    }
+}
+
+#[derive(Clone)]
+pub struct Map(Layout);
+
+#[derive(Clone)]
+enum Layout {
+    Packed(Packed),
+    Table(Box<Table<FieldRecord>>),
+}
+
+impl Default for Map {
+    fn default() -> Self {
+        Self(Layout::Packed(Packed::default()))
+    }
+}
+
+impl Map {
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Layout::Packed(packed) => packed.len(),
+            Layout::Table(table) => table.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn form(&self) -> MapForm {
+        match &self.0 {
+            Layout::Packed(packed) if packed.expiring => MapForm::PackedExpiring,
+            Layout::Packed(_) => MapForm::Packed,
+            Layout::Table(_) => MapForm::Table,
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, name: &[u8]) -> Option<Field<'_>> {
+        match &self.0 {
+            Layout::Packed(packed) => packed.find(name).map(|(_, field)| field),
+            Layout::Table(table) => table.get(name).map(Field::of),
+        }
+    }
+
+    /// Sets a field's value and expiry, and says whether it is new. In a packed map it keeps its
+    /// place unless its expiry changes.
+    pub fn insert(&mut self, field: Field, limits: MapLimits) -> bool {
+        if let Layout::Packed(packed) = &mut self.0 {
+            let old = packed.find(field.name).map(|(row, old)| (row, old.expiry));
+            let is_new = old.is_none();
+            if packed.len() + usize::from(is_new) <= limits.fields
+                && field.name.len().max(field.value.len()) <= limits.bytes
+                && packed.byte_len() + field.name.len() + field.value.len() <= MAX_PACKED_BYTES
+            {
+                match old {
+                    Some((row, expiry)) if expiry == field.expiry => packed.replace(row, field),
+                    Some((row, _)) => {
+                        packed.remove(row);
+                        packed.add(field);
+                    }
+                    None => packed.add(field),
+                }
+                return is_new;
+            }
+        }
+        let table = self.unpack();
+        match table.find(field.name) {
+            Ok(slot) => {
+                let record = &mut table[slot];
+                let same_expiry = record.expiry() == field.expiry;
+                match record.inline_mut() {
+                    Some(value) if same_expiry && value.len() == field.value.len() => {
+                        value.copy_from_slice(field.value);
+                    }
+                    _ => drop(table.replace(slot, field.to_record())),
+                }
+                false
+            }
+            Err(hash) => {
+                table.insert_new(hash, field.to_record());
+                true
+            }
+        }
+    }
+
+    /// Says whether the field was there.
+    pub fn remove(&mut self, name: &[u8]) -> bool {
+        match &mut self.0 {
+            Layout::Packed(packed) => {
+                let row = packed.find(name).map(|(row, _)| row);
+                row.map(|row| packed.remove(row)).is_some()
+            }
+            Layout::Table(table) => table.remove(name).is_some(),
+        }
+    }
+
+    /// Becomes a table at once if a batch of `fields` is too many to pack.
+    pub fn expect(&mut self, fields: usize, limits: MapLimits) {
+        if fields > limits.fields {
+            self.unpack();
+        }
+    }
+
+    /// Turns [`MapForm::Packed`] into [`MapForm::PackedExpiring`], as the first expiry would.
+    pub fn expect_expiry(&mut self) {
+        if let Layout::Packed(packed) = &mut self.0 {
+            packed.expiring = true;
+        }
+    }
+
+    /// Says whether the field is there.
+    pub fn set_expiry(&mut self, name: &[u8], expiry: Option<u64>) -> bool {
+        match &mut self.0 {
+            Layout::Packed(packed) => packed.set_expiry(name, expiry).is_some(),
+            Layout::Table(table) => table.find(name).is_ok_and(|slot| {
+                table[slot].set_expiry(expiry);
+                table.note_deadline(slot);
+                true
+            }),
+        }
+    }
+
+    /// A time before which no field expires. It may be earlier than the first true expiry, until
+    /// [`remove_due`](Self::remove_due) has looked.
+    #[inline]
+    pub fn earliest_expiry(&self) -> Option<u64> {
+        match &self.0 {
+            Layout::Packed(packed) if packed.expiring => packed.rows().next()?.1.expiry,
+            Layout::Packed(_) => None,
+            Layout::Table(table) => table.earliest_deadline(),
+        }
+    }
+
+    /// Removes fields whose expiry is at or before `now`, and passes their names to `removed`.
+    /// Each step of the search costs one unit of `budget`, and it stops at zero.
+    pub fn remove_due(&mut self, now: u64, budget: &mut usize, mut removed: impl FnMut(&[u8])) {
+        match &mut self.0 {
+            Layout::Packed(packed) => {
+                let (mut count, mut end) = (0, 0);
+                for (row, field) in packed.rows().take(*budget) {
+                    if field.expiry.is_none_or(|expiry| expiry > now) {
+                        break;
+                    }
+                    removed(field.name);
+                    (count, end) = (count + 1, row.end);
+                }
+                packed.remove_rows(0..end, count);
+                *budget -= count;
+            }
+            Layout::Table(table) => {
+                while let Some(slot) = table.next_due(now, budget) {
+                    removed(table.remove_at(slot).key());
+                }
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Field<'_>> {
+        match &self.0 {
+            Layout::Packed(packed) => Either::Left(packed.rows().map(|(_, field)| field)),
+            Layout::Table(table) => Either::Right(table.iter().map(Field::of)),
+        }
+    }
+
+    /// One step of a scan, as [`Table::scan`]. A packed map is visited whole, whatever the cursor.
+    pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(Field<'a>)) -> u64 {
+        match &self.0 {
+            Layout::Packed(_) => {
+                self.iter().for_each(visit);
+                0
+            }
+            Layout::Table(table) => table.scan(cursor, |record| visit(Field::of(record))),
+        }
+    }
+
+    /// Picks a field, each with the same chance.
+    pub fn random(&self, rng: &mut Rng) -> Option<Field<'_>> {
+        match &self.0 {
+            Layout::Packed(packed) => self.iter().nth(rng.choice(0..packed.len())?),
+            Layout::Table(table) => table.random(rng).map(Field::of),
+        }
+    }
+
+    /// Picks fields without end and with repeats, each in constant time.
+    pub fn draws<'a>(&'a self, rng: &mut Rng) -> impl Iterator<Item = Field<'a>> {
+        let index: Vec<_> = match &self.0 {
+            Layout::Packed(_) => self.iter().collect(),
+            Layout::Table(_) => Vec::new(),
+        };
+        std::iter::from_fn(move || rng.choice(&index).copied().or_else(|| self.random(rng)))
+    }
+
+    /// Picks `count` different fields. If there are no more than that, they all come, in order.
+    pub fn sample(&self, count: usize, rng: &mut Rng) -> Vec<Field<'_>> {
+        match &self.0 {
+            // Up to a third of the fields, few draws are repeats.
+            Layout::Table(table) if count < table.len() / 3 => {
+                let mut seen = AHashSet::with_capacity(count);
+                self.draws(rng)
+                    .filter(|field| seen.insert(field.name.as_ptr()))
+                    .take(count)
+                    .collect()
+            }
+            _ => rng.choose_multiple(self.iter(), count.min(self.len())),
+        }
+    }
+
+    fn unpack(&mut self) -> &mut Table<FieldRecord> {
+        if let Layout::Packed(_) = self.0 {
+            let mut table = Box::<Table<_>>::default();
+            for field in self.iter() {
+                table.insert(field.to_record());
+            }
+            self.0 = Layout::Table(table);
+        }
+        match &mut self.0 {
+            Layout::Table(table) => table,
+            Layout::Packed(_) => unreachable!("the map has just been unpacked"),
+        }
+    }
+}

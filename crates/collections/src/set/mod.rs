@@ -1,0 +1,258 @@
+//! A set of byte strings.
+//!
+//! While all members spell integers it is a sorted array of those. Otherwise, or past the caller's
+//! [`SetLimits`], it is a [`Map`] with empty values: packed in order of arrival, then a table.
+
+mod integers;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Deref;
+
+use either::Either;
+use fastrand::Rng;
+use integers::Integers;
+
+use crate::{Field, Map, MapForm, MapLimits};
+
+/// The length of `i64::MIN` in decimal.
+const MAX_DIGITS: usize = 20;
+/// Limits under which a map becomes a table at once.
+const UNPACKED: MapLimits = MapLimits {
+    fields: 0,
+    bytes: 0,
+};
+
+/// How far a [`Set`] keeps its two small forms.
+#[derive(Debug, Clone, Copy)]
+pub struct SetLimits {
+    pub integers: usize,
+    pub packed: MapLimits,
+}
+
+/// How a [`Set`] is laid out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SetForm {
+    Integers,
+    Packed,
+    Table,
+}
+
+/// A member's bytes: borrowed from the set, or an integer spelled out in place.
+#[derive(Clone, Copy)]
+pub struct Member<'a>(Spelling<'a>);
+
+#[derive(Clone, Copy)]
+enum Spelling<'a> {
+    Borrowed(&'a [u8]),
+    Digits([u8; MAX_DIGITS], u8),
+}
+
+impl<'a> Member<'a> {
+    fn of_field(field: Field<'a>) -> Self {
+        Self(Spelling::Borrowed(field.name))
+    }
+
+    fn of_integer(value: i64) -> Self {
+        let mut buffer = itoa::Buffer::new();
+        let text = buffer.format(value).as_bytes();
+        let mut digits = [0; MAX_DIGITS];
+        digits[..text.len()].copy_from_slice(text);
+        Self(Spelling::Digits(digits, text.len() as u8))
+    }
+}
+
+impl Deref for Member<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Spelling::Borrowed(bytes) => bytes,
+            Spelling::Digits(digits, len) => &digits[..usize::from(*len)],
+        }
+    }
+}
+
+/// The integer that prints as exactly these bytes.
+fn as_integer(member: &[u8]) -> Option<i64> {
+    match member {
+        [b'0'] => Some(0),
+        [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] if member.len() <= MAX_DIGITS => {
+            str::from_utf8(member).ok()?.parse().ok()
+        }
+        _ => None,
+    }
+}
+
+#[derive(Clone)]
+pub struct Set(Layout);
+
+#[derive(Clone)]
+enum Layout {
+    Integers(Integers),
+    Strings(Map),
+}
+
+impl Default for Set {
+    fn default() -> Self {
+        Self(Layout::Integers(Integers::default()))
+    }
+}
+
+impl Set {
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Layout::Integers(integers) => integers.len(),
+            Layout::Strings(map) => map.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn form(&self) -> SetForm {
+        match &self.0 {
+            Layout::Integers(_) => SetForm::Integers,
+            Layout::Strings(map) if map.form() == MapForm::Table => SetForm::Table,
+            Layout::Strings(_) => SetForm::Packed,
+        }
+    }
+
+    pub fn contains(&self, member: &[u8]) -> bool {
+        match &self.0 {
+            Layout::Integers(integers) => {
+                as_integer(member).is_some_and(|value| integers.search(value).is_ok())
+            }
+            Layout::Strings(map) => map.get(member).is_some(),
+        }
+    }
+
+    /// Says whether the member is new.
+    pub fn insert(&mut self, member: &[u8], limits: SetLimits) -> bool {
+        let mut packed = limits.packed;
+        match &mut self.0 {
+            Layout::Integers(integers) => {
+                if let Some(value) = as_integer(member) {
+                    let Err(index) = integers.search(value) else {
+                        return false;
+                    };
+                    if integers.len() < limits.integers {
+                        integers.insert(index, value);
+                        return true;
+                    }
+                    packed = UNPACKED;
+                }
+            }
+            // A member that is there changes nothing, even if the limits have been lowered.
+            Layout::Strings(map) if map.form() != MapForm::Table && map.get(member).is_some() => {
+                return false;
+            }
+            Layout::Strings(_) => {}
+        }
+        self.spell_out(packed)
+            .insert(Field::new(member, b""), packed)
+    }
+
+    /// Says whether the member was there.
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        match &mut self.0 {
+            Layout::Integers(integers) => {
+                let index = as_integer(member).and_then(|value| integers.search(value).ok());
+                index.map(|index| integers.remove(index)).is_some()
+            }
+            Layout::Strings(map) => map.remove(member),
+        }
+    }
+
+    /// Adds a batch, and counts the new members. One too long for the present form makes the set a
+    /// table at once; an empty set chooses its form by the first member.
+    pub fn insert_all(&mut self, members: &[&[u8]], limits: SetLimits) -> usize {
+        let count = members.len();
+        let takes_integers = self.form() == SetForm::Integers
+            && (!self.is_empty() || members.first().is_none_or(|m| as_integer(m).is_some()));
+        if !takes_integers || count > limits.integers {
+            let packed = if takes_integers && !self.is_empty() {
+                UNPACKED
+            } else {
+                limits.packed
+            };
+            self.spell_out(packed).expect(count, packed);
+        }
+        members
+            .iter()
+            .filter(|member| self.insert(member, limits))
+            .count()
+    }
+
+    /// Integers come in ascending order, and packed members in the order in which they arrived.
+    pub fn iter(&self) -> impl Iterator<Item = Member<'_>> {
+        match &self.0 {
+            Layout::Integers(integers) => Either::Left(integers.iter().map(Member::of_integer)),
+            Layout::Strings(map) => Either::Right(map.iter().map(Member::of_field)),
+        }
+    }
+
+    /// One step of a scan, as [`Map::scan`].
+    pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(Member<'a>)) -> u64 {
+        match &self.0 {
+            Layout::Integers(_) => {
+                self.iter().for_each(visit);
+                0
+            }
+            Layout::Strings(map) => map.scan(cursor, |field| visit(Member::of_field(field))),
+        }
+    }
+
+    /// Picks a member, each with the same chance.
+    pub fn random(&self, rng: &mut Rng) -> Option<Member<'_>> {
+        match &self.0 {
+            Layout::Integers(integers) => {
+                let index = rng.choice(0..integers.len())?;
+                Some(Member::of_integer(integers.get(index)))
+            }
+            Layout::Strings(map) => map.random(rng).map(Member::of_field),
+        }
+    }
+
+    /// Picks members without end and with repeats, each in constant time.
+    pub fn draws<'a>(&'a self, rng: &mut Rng) -> impl Iterator<Item = Member<'a>> {
+        match &self.0 {
+            Layout::Integers(_) => Either::Left(std::iter::from_fn(|| self.random(rng))),
+            Layout::Strings(map) => Either::Right(map.draws(rng).map(Member::of_field)),
+        }
+    }
+
+    /// Picks `count` different members. If there are no more than that, they all come, in order.
+    pub fn sample(&self, count: usize, rng: &mut Rng) -> Vec<Member<'_>> {
+        match &self.0 {
+            Layout::Integers(integers) => rng
+                .choose_multiple(integers.iter(), count.min(integers.len()))
+                .into_iter()
+                .map(Member::of_integer)
+                .collect(),
+            Layout::Strings(map) => map
+                .sample(count, rng)
+                .into_iter()
+                .map(Member::of_field)
+                .collect(),
+        }
+    }
+
+    /// Leaves the integer form, for a map within `limits`.
+    fn spell_out(&mut self, limits: MapLimits) -> &mut Map {
+        if let Layout::Integers(_) = self.0 {
+            let mut map = Map::default();
+            map.expect(self.len(), limits);
+            for member in self.iter() {
+                map.insert(Field::new(&member, b""), limits);
+            }
+            self.0 = Layout::Strings(map);
+        }
+        match &mut self.0 {
+            Layout::Strings(map) => map,
+            Layout::Integers(_) => unreachable!("the integers have just been spelled out"),
+        }
+    }
+}
