@@ -1,0 +1,184 @@
+//! The numbers of INCRBYFLOAT, HINCRBYFLOAT and INCREX.
+//!
+//! Redis computes these in C's `long double`, which on x86-64 is the x87's 80-bit format, and
+//! stores the result as text with at most 17 decimals. Its 11 spare bits are why `0.1 + 0.2`
+//! reads `0.3` there. The format is emulated, so the text is the same on every processor.
+
+use std::fmt;
+use std::ops::{Add, Neg, Sub};
+
+use rustc_apfloat::ieee::X87DoubleExtended;
+use rustc_apfloat::{Float, Round, Status};
+
+/// The longest text that is read as a number. The largest finite value prints shorter.
+const MAX_TEXT_LEN: usize = 5 * 1024 - 1;
+const DECIMALS: usize = 17;
+/// Beyond this, no digits that fit [`MAX_TEXT_LEN`] bring a number back into range.
+const MAX_EXPONENT: i32 = 100_000;
+
+/// An 80-bit float. It prints without exponent or trailing zeros, and zero has no sign.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct LongDouble(X87DoubleExtended);
+
+impl LongDouble {
+    pub(crate) const ZERO: Self = Self(X87DoubleExtended::ZERO);
+
+    pub(crate) fn largest() -> Self {
+        Self(X87DoubleExtended::largest())
+    }
+
+    /// Reads a decimal or hexadecimal number, or an infinity, in C's notation. NaN is refused,
+    /// and so are numbers too large or too small to represent.
+    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+        if text.len() > MAX_TEXT_LEN {
+            return None;
+        }
+        let text = str::from_utf8(text).ok()?.to_ascii_lowercase();
+        let magnitude = parse_magnitude(without_sign(&text))?;
+        Some(Self(if text.starts_with('-') { -magnitude } else { magnitude }))
+    }
+
+    pub(crate) fn is_finite(self) -> bool {
+        self.0.is_finite()
+    }
+}
+
+fn without_sign(text: &str) -> &str {
+    text.strip_prefix(['+', '-']).unwrap_or(text)
+}
+
+/// The library's grammar is not quite C's, so the text is checked here and then spelled out.
+fn parse_magnitude(text: &str) -> Option<X87DoubleExtended> {
+    if matches!(text, "inf" | "infinity") {
+        return Some(X87DoubleExtended::INFINITY);
+    }
+    let (prefix, radix, marker) = if text.starts_with("0x") { ("0x", 16, 'p') } else { ("", 10, 'e') };
+    let number = &text[prefix.len()..];
+    let (digits, exponent) = number.split_once(marker).unwrap_or((number, "0"));
+    if !digits.chars().all(|c| c == '.' || c.is_digit(radix)) {
+        return None;
+    }
+    let exponent = parse_exponent(exponent)?;
+    let spelled = format!("{prefix}{digits}{marker}{exponent}");
+    let parsed = X87DoubleExtended::from_str_r(&spelled, Round::NearestTiesToEven).ok()?;
+    let vanished = parsed.value.is_zero() && parsed.status.contains(Status::INEXACT);
+    (parsed.value.is_finite() && !vanished).then_some(parsed.value)
+}
+
+fn parse_exponent(text: &str) -> Option<i32> {
+    let digits = without_sign(text);
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let size = digits.parse().unwrap_or(MAX_EXPONENT).min(MAX_EXPONENT);
+    Some(if text.starts_with('-') { -size } else { size })
+}
+
+impl Add for LongDouble {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self((self.0 + other.0).value)
+    }
+}
+
+impl Sub for LongDouble {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self((self.0 - other.0).value)
+    }
+}
+
+impl Neg for LongDouble {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+impl fmt::Display for LongDouble {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const ONE: u128 = 10u128.pow(DECIMALS as u32);
+
+        let sign = if self.0.is_negative() { "-" } else { "" };
+        if self.0.is_infinite() {
+            return write!(out, "{sign}inf");
+        }
+        if self.0.is_zero() {
+            return out.write_str("0");
+        }
+        let fraction_bits = X87DoubleExtended::PRECISION as i32 - 1 - self.0.ilogb();
+        if fraction_bits <= 0 {
+            // A whole number: given room, the library writes out all of its digits.
+            return write!(out, "{:MAX_TEXT_LEN$.MAX_TEXT_LEN$}", self.0);
+        }
+        let significand = u128::from(self.0.to_bits() as u64);
+        let scaled = shift_to_nearest_even(significand * ONE, fraction_bits.min(127) as u32);
+        match (scaled / ONE, scaled % ONE) {
+            (0, 0) => out.write_str("0"),
+            (whole, 0) => write!(out, "{sign}{whole}"),
+            (whole, decimals) => {
+                let decimals = format!("{decimals:0DECIMALS$}");
+                write!(out, "{sign}{whole}.{}", decimals.trim_end_matches('0'))
+            }
+        }
+    }
+}
+
+fn shift_to_nearest_even(value: u128, bits: u32) -> u128 {
+    let odd = (value >> bits) & 1;
+    (value + (1 << (bits - 1)) - 1 + odd) >> bits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Option<LongDouble> {
+        LongDouble::parse(text.as_bytes())
+    }
+
+    #[test]
+    fn sums_print_as_in_redis() {
+        for (a, b, sum) in [
+            ("0.1", "0.2", "0.3"),
+            ("10.50", "0.1", "10.6"),
+            ("5.0e3", "2.0E2", "5200"),
+            ("1000", "1.8", "1001.79999999999999999"),
+            ("0x1p3", "0X.8", "8.5"),
+            ("+.5", "-5.", "-4.5"),
+            ("0", "-1e-30", "0"),
+            ("1e-4940", "0e99999999999999999999", "0"),
+            ("0", "0.000003814697265625", "0.00000381469726562"),
+            ("0", "0.000011444091796875", "0.00001144409179688"),
+            ("9223372036854775807", "1", "9223372036854775808"),
+            ("0", "1e20", "100000000000000000000"),
+            ("0", "-1e30", "-1000000000000000000024696061952"),
+            ("-Infinity", "1", "-inf"),
+        ] {
+            assert_eq!((parse(a).unwrap() + parse(b).unwrap()).to_string(), sum, "{a} + {b}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_redis_refuses() {
+        for text in [
+            "", " 1", "1 ", "1\0", ".", "-", "+-1", "--1", "1e", "1e+", "e1", "1.2.3", "1e1.5", "0x",
+            "0x1p", "nan", "infinit", "1e5000", "1e-5000", "0x1p99999999999", "0x1p-99999999999",
+        ] {
+            assert_eq!(parse(text), None, "{text:?}");
+        }
+        assert_eq!(parse(&"0".repeat(MAX_TEXT_LEN)), Some(LongDouble::ZERO));
+        assert_eq!(parse(&"0".repeat(MAX_TEXT_LEN + 1)), None);
+    }
+
+    #[test]
+    fn the_largest_value_reads_back() {
+        let text = (-LongDouble::largest()).to_string();
+        assert!(text.starts_with("-118973149535723176502126385303097020516906"));
+        assert_eq!(text.len(), 4934);
+        assert_eq!(parse(&text), Some(-LongDouble::largest()));
+    }
+}
