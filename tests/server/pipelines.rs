@@ -1,0 +1,58 @@
+//! A pipeline takes effect in the order sent, and may be of any length.
+
+use slotwise_testing::{Reply, cmd, encode};
+
+use crate::clients::race;
+use crate::{KEYS, start};
+
+fn counter(reply: &Reply) -> u64 {
+    match reply {
+        Reply::Nil => 0,
+        _ => reply.text().parse().unwrap(),
+    }
+}
+
+/// Every pipeline increments the keys from first to last, so no key is ever ahead of an earlier one.
+#[test]
+fn a_later_write_is_never_seen_without_an_earlier_one() {
+    let increments = KEYS.map(|key| ["INCR", key]);
+    let increments = increments.each_ref().map(|command| &command[..]);
+    let reads = KEYS.map(|key| ["GET", key]);
+    let mut reads_from_last = reads.each_ref().map(|command| &command[..]);
+    reads_from_last.reverse();
+    let read_at_once = [&["MGET"], &KEYS[..]].concat();
+
+    race(
+        &start(&[]),
+        |turn| drop(turn.client.pipeline(&increments)),
+        |client| {
+            let mut at_once = client.call(&read_at_once).items().to_vec();
+            at_once.reverse();
+            let pipelined = client.pipeline(&reads_from_last);
+            let one_by_one = reads_from_last.map(|read| client.call(read)).to_vec();
+            for last_to_first in [&at_once, &pipelined, &one_by_one] {
+                assert!(last_to_first.is_sorted_by_key(counter), "{last_to_first:?}");
+            }
+            at_once
+        },
+    );
+}
+
+#[test]
+fn a_million_commands_written_before_any_read_complete() {
+    const ROUNDS: i64 = 1_000_000 / KEYS.len() as i64;
+    let server = start(&[]);
+    let mut client = server.client();
+    let mut round = Vec::new();
+    for key in KEYS {
+        encode(cmd!["INCR", key], &mut round);
+    }
+    client.write(&round.repeat(ROUNDS as usize)).unwrap();
+
+    for count in 1..=ROUNDS {
+        for _ in KEYS {
+            assert_eq!(client.read(), Reply::Integer(count));
+        }
+    }
+    assert_eq!(client.call(&["PING"]), Reply::status("PONG"));
+}
