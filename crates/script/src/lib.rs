@@ -1,1 +1,4 @@
 //! Lua scripts and functions.
+
+mod libraries;
+mod proof;

@@ -1,0 +1,339 @@
+//! Runs a program on [`Value`]s in place of data.
+//!
+//! A value is followed through variables that are never reassigned, and into the local functions
+//! that it is passed to, which are run anew for each call. Anywhere else it is **released**: the
+//! proof loses sight of it. Releasing `KEYS`, `redis` or `redis.call` ends the proof. Releasing a
+//! function runs it with unknown arguments, since anyone may now call it. So an unknown value is
+//! always harmless, and every command that can run has been seen.
+//!
+//! A library's variables outlive a call, which takes two more rules:
+//!
+//! - A released function may run during a later call, so no key is valid in it.
+//! - An unproven function can plant code in anything changeable that it shares with another. So
+//!   one that reads such a variable is proven only if all the library's functions are.
+
+mod calls;
+mod value;
+
+use std::mem;
+
+use value::{Value, Values};
+
+use super::syntax::{Expression, Form, FunctionId, Program, Statement, VariableId};
+use super::{Facts, Proof, Unproven};
+
+/// Running a function for each call can take exponential time, and any depth.
+const MAX_STEPS: usize = 500_000;
+const MAX_DEPTH: usize = 150;
+
+pub(super) fn prove_script(program: &Program, facts: Facts) -> Proof {
+    Prover::new(program, facts, Phase::Script).run(&program.main)
+}
+
+pub(super) fn prove_library(program: &Program, facts: Facts) -> Proof<Vec<(Vec<u8>, Proof)>> {
+    let mut prover = Prover::new(program, facts, Phase::Loading);
+    prover.run(&program.main)?;
+    let registrations = &prover.registrations;
+    let all_proven = registrations
+        .iter()
+        .all(|function| function.verdict.is_ok());
+    let verdicts = registrations.iter().map(|function| {
+        let isolated = match function.shared_read {
+            Some(line) if !all_proven => Err(Unproven::new(
+                line,
+                "a variable is shared with an unproven function",
+            )),
+            _ => Ok(()),
+        };
+        (
+            function.name.to_vec(),
+            function.verdict.clone().and(isolated),
+        )
+    });
+    Ok(verdicts.collect())
+}
+
+/// When the code at hand runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Script,
+    /// While a library is loaded.
+    Loading,
+    /// During the call of a library's function that supplied the keys in sight.
+    Called,
+    /// At any time in the life of a library.
+    Released,
+}
+
+#[derive(Clone, Copy)]
+struct Binding<'a> {
+    value: Value<'a>,
+    /// It may outlive a call of a library's function.
+    shared: bool,
+}
+
+struct Registration<'a> {
+    name: &'a [u8],
+    verdict: Proof,
+    shared_read: Option<u32>,
+}
+
+struct Prover<'a> {
+    program: &'a Program<'a>,
+    facts: Facts<'a>,
+    /// One for each variable is enough, because no function is run inside itself.
+    bindings: Vec<Binding<'a>>,
+    running: Vec<(FunctionId, Phase)>,
+    phase: Phase,
+    /// The line at which the function being registered first reads shared, changeable state.
+    shared_read: Option<u32>,
+    registrations: Vec<Registration<'a>>,
+    steps: usize,
+    depth: usize,
+}
+
+impl<'a> Prover<'a> {
+    fn new(program: &'a Program, facts: Facts<'a>, phase: Phase) -> Self {
+        let unbound = Binding {
+            value: Value::Unknown,
+            shared: true,
+        };
+        Self {
+            program,
+            facts,
+            bindings: vec![unbound; program.variables.len()],
+            running: Vec::new(),
+            phase,
+            shared_read: None,
+            registrations: Vec::new(),
+            steps: 0,
+            depth: 0,
+        }
+    }
+
+    /// Counts a step, and a level of depth while it lasts.
+    fn step<T>(&mut self, line: u32, work: impl FnOnce(&mut Self) -> Proof<T>) -> Proof<T> {
+        if self.steps >= MAX_STEPS || self.depth >= MAX_DEPTH {
+            return Err(Unproven::new(line, "the code is too intricate to follow"));
+        }
+        self.steps += 1;
+        self.depth += 1;
+        let result = work(self);
+        self.depth -= 1;
+        result
+    }
+
+    fn in_phase(&mut self, phase: Phase, work: impl FnOnce(&mut Self) -> Proof) -> Proof {
+        let outer = mem::replace(&mut self.phase, phase);
+        let result = work(self);
+        self.phase = outer;
+        result
+    }
+
+    fn run(&mut self, statements: &'a [Statement]) -> Proof {
+        statements.iter().try_for_each(|statement| match statement {
+            Statement::Declare(variables, values) => {
+                self.with_values(values, |prover, values| prover.bind_all(variables, values))
+            }
+            Statement::Iterate(variables, values) => {
+                self.with_values(values, |prover, values| prover.iterate(variables, values))
+            }
+            Statement::Store(target) => self.store(target),
+            Statement::Evaluate(expression) => self.consume(expression).map(drop),
+        })
+    }
+
+    fn bind_all(&mut self, variables: &[VariableId], values: Values<'a, '_>) -> Proof {
+        self.steps += 1 + variables.len();
+        for (position, &variable) in variables.iter().enumerate() {
+            let (value, line) = values.skip(position).first(0);
+            let shared = self.phase == Phase::Loading;
+            if self.program.variables[variable].reassigned {
+                self.bindings[variable] = Binding {
+                    value: Value::Unknown,
+                    shared,
+                };
+                self.release(value, line)?;
+            } else {
+                self.bindings[variable] = Binding { value, shared };
+            }
+        }
+        Ok(())
+    }
+
+    fn iterate(&mut self, variables: &[VariableId], values: Values<'a, '_>) -> Proof {
+        let list: &[_] = if let [(Value::KeysIterator, line)] = *values.list {
+            &[
+                (Value::Unknown, line),
+                (Value::Key, line),
+                (Value::Unknown, line),
+            ]
+        } else {
+            self.release_all(values)?;
+            &[(Value::Unknown, 0)]
+        };
+        self.bind_all(
+            variables,
+            Values {
+                list,
+                open_ended: true,
+            },
+        )
+    }
+
+    fn store(&mut self, target: &'a Expression) -> Proof {
+        match &target.form {
+            Form::Local(_) => Ok(()),
+            Form::Index(table, key) => match self.evaluate(table)? {
+                Value::Keys => Err(Unproven::new(target.line, "KEYS is changed")),
+                table => self
+                    .release(table, target.line)
+                    .and_then(|()| self.consume(key).map(drop)),
+            },
+            _ => Err(Unproven::new(target.line, "a global is assigned")),
+        }
+    }
+
+    fn release(&mut self, value: Value<'a>, line: u32) -> Proof {
+        let name = match value {
+            Value::Keys | Value::KeysIterator => "KEYS",
+            Value::Redis => "redis",
+            Value::RedisCall => "redis.call",
+            Value::RegisterFunction => "redis.register_function",
+            Value::Function(function) => {
+                let phase = if self.phase == Phase::Script {
+                    Phase::Script
+                } else {
+                    Phase::Released
+                };
+                return self.in_phase(phase, |prover| prover.enter(function, Value::Unknown, line));
+            }
+            _ => return Ok(()),
+        };
+        Err(Unproven::new(
+            line,
+            format!("{name} goes where it cannot be followed"),
+        ))
+    }
+
+    fn release_all(&mut self, values: Values<'a, '_>) -> Proof {
+        values
+            .list
+            .iter()
+            .try_for_each(|&(value, line)| self.release(value, line))
+    }
+
+    /// Evaluates and releases.
+    fn consume(&mut self, expression: &'a Expression) -> Proof<Value<'a>> {
+        let value = self.evaluate(expression)?;
+        self.release(value, expression.line)?;
+        Ok(value)
+    }
+
+    /// Consumes all of `operands`, and tells whether each was `wanted`.
+    fn consume_all(
+        &mut self,
+        operands: &'a [Expression],
+        wanted: fn(Value) -> bool,
+    ) -> Proof<bool> {
+        operands.iter().try_fold(true, |all, operand| {
+            Ok(wanted(self.consume(operand)?) && all)
+        })
+    }
+
+    fn with_values<T>(
+        &mut self,
+        expressions: &'a [Expression],
+        then: impl FnOnce(&mut Self, Values<'a, '_>) -> Proof<T>,
+    ) -> Proof<T> {
+        let mut list = Vec::with_capacity(expressions.len());
+        for expression in expressions {
+            list.push((self.evaluate(expression)?, expression.line));
+        }
+        let last = expressions.last().map(|last| &last.form);
+        let open_ended = matches!(last, Some(Form::Call(..) | Form::Varargs));
+        then(
+            self,
+            Values {
+                list: &list,
+                open_ended,
+            },
+        )
+    }
+
+    /// For a call, the value stands for each of its results.
+    fn evaluate(&mut self, expression: &'a Expression) -> Proof<Value<'a>> {
+        let line = expression.line;
+        let known_if = |known, value| if known { value } else { Value::Unknown };
+        self.step(line, |prover| match &expression.form {
+            Form::Literal(text) => Ok(Value::Literal(text)),
+            Form::Constant => Ok(Value::Inert),
+            Form::Varargs => Ok(Value::Unknown),
+            Form::Function(function) => Ok(Value::Function(*function)),
+            Form::Local(variable) => Ok(prover.read(*variable, line)),
+            Form::Global(name) => prover.global(name, line),
+            Form::Index(table, key) => prover.index(table, key),
+            Form::Call(callee, arguments) => prover.call(callee, arguments),
+            Form::First(inner) => prover.evaluate(inner),
+            Form::Table(fields) => {
+                for (key, value) in fields {
+                    prover.consume(key)?;
+                    prover.consume(value)?;
+                }
+                Ok(Value::Unknown)
+            }
+            Form::Length(operand) => match prover.evaluate(operand)? {
+                Value::Keys => Ok(Value::Inert),
+                other => prover.release(other, line).map(|()| Value::Inert),
+            },
+            // The result is the last operand, or else `nil` or `false`.
+            Form::And(operands) => operands.iter().try_fold(Value::Unknown, |_, operand| {
+                Ok(known_if(prover.consume(operand)? == Value::Key, Value::Key))
+            }),
+            Form::Or(operands) => {
+                let all_keys = prover.consume_all(operands, |value| value == Value::Key)?;
+                Ok(known_if(all_keys, Value::Key))
+            }
+            Form::Operation(operands) => {
+                let is_inert = |value: Value| matches!(value, Value::Inert | Value::Literal(_));
+                Ok(known_if(
+                    prover.consume_all(operands, is_inert)?,
+                    Value::Inert,
+                ))
+            }
+        })
+    }
+
+    fn read(&mut self, variable: VariableId, line: u32) -> Value<'a> {
+        let Binding { value, shared } = self.bindings[variable];
+        if shared && value == Value::Unknown {
+            self.shared_read.get_or_insert(line);
+        }
+        value
+    }
+
+    fn global(&self, name: &[u8], line: u32) -> Proof<Value<'a>> {
+        Value::of_global(name)
+            .filter(|&value| value != Value::Keys || self.phase == Phase::Script)
+            .ok_or_else(|| Unproven::new(line, format!("the global {} is used", quoted(name))))
+    }
+
+    fn index(&mut self, table: &'a Expression, key: &'a Expression) -> Proof<Value<'a>> {
+        Ok(match (self.evaluate(table)?, self.consume(key)?) {
+            (Value::Keys, _) => Value::Key,
+            (Value::Redis, Value::Literal(b"call" | b"pcall")) => Value::RedisCall,
+            (Value::Redis, Value::Literal(b"register_function")) => Value::RegisterFunction,
+            (Value::TableLibrary, Value::Literal(b"getn")) => Value::TableLength,
+            (Value::Redis, Value::Literal(_)) | (Value::TableLibrary | Value::Inert, _) => {
+                Value::Inert
+            }
+            (other, _) => self.release(other, table.line).map(|()| Value::Unknown)?,
+        })
+    }
+}
+
+/// A name from the source, fit for a one-line reason.
+fn quoted(name: &[u8]) -> String {
+    const MAX_SHOWN: usize = 40;
+    format!("'{}'", name[..name.len().min(MAX_SHOWN)].escape_ascii())
+}

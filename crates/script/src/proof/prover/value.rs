@@ -1,0 +1,72 @@
+//! What the proof knows about a value.
+
+use crate::proof::syntax::FunctionId;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Value<'a> {
+    /// Anything that has been released. It is never `KEYS`, `redis` or `redis.call`.
+    Unknown,
+    /// Nothing that a script can change or has written: a number, a string, a built-in library.
+    Inert,
+    Literal(&'a [u8]),
+    /// An element of `KEYS`, or else `nil` or `false`, which no command receives.
+    Key,
+    Keys,
+    /// What `ipairs(KEYS)` and `pairs(KEYS)` return.
+    KeysIterator,
+    Function(FunctionId),
+    Redis,
+    /// `redis.call` or `redis.pcall`.
+    RedisCall,
+    RegisterFunction,
+    // The built-ins whose effect on the values above is known.
+    Pairs,
+    Unpack,
+    ProtectedCall,
+    TableLibrary,
+    TableLength,
+}
+
+impl Value<'_> {
+    /// The globals that offer no way around the proof. Those left out, such as `_G`, `load`,
+    /// `rawset` and `setmetatable`, can find `redis` or change `KEYS` without naming them.
+    pub(super) fn of_global(name: &[u8]) -> Option<Self> {
+        Some(match name {
+            b"KEYS" => Self::Keys,
+            b"ARGV" => Self::Unknown,
+            b"redis" => Self::Redis,
+            b"ipairs" | b"pairs" => Self::Pairs,
+            b"unpack" => Self::Unpack,
+            b"pcall" => Self::ProtectedCall,
+            b"table" => Self::TableLibrary,
+            b"assert" | b"error" | b"next" | b"select" | b"tonumber" | b"tostring" | b"type"
+            | b"xpcall" | b"collectgarbage" | b"gcinfo" | b"_VERSION" | b"bit" | b"cjson"
+            | b"cmsgpack" | b"coroutine" | b"math" | b"os" | b"string" | b"struct" => Self::Inert,
+            _ => return None,
+        })
+    }
+}
+
+/// The values of a list of expressions, each with its line.
+#[derive(Clone, Copy)]
+pub(super) struct Values<'a, 'list> {
+    pub(super) list: &'list [(Value<'a>, u32)],
+    /// The last is a call or `...`, and stands for any number of values like it.
+    pub(super) open_ended: bool,
+}
+
+impl<'a> Values<'a, '_> {
+    /// The values from `position` on.
+    pub(super) fn skip(self, position: usize) -> Self {
+        let closed = self.list.len() - usize::from(self.open_ended);
+        Self {
+            list: &self.list[position.min(closed)..],
+            ..self
+        }
+    }
+
+    /// The first value, which is `nil` if there is none, and its line or else `line`.
+    pub(super) fn first(self, line: u32) -> (Value<'a>, u32) {
+        self.list.first().copied().unwrap_or((Value::Inert, line))
+    }
+}
