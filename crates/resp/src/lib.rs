@@ -1,1 +1,13 @@
-//! Bytes to requests, and replies to bytes.
+//! Bytes to requests, and replies to bytes: RESP2, RESP3 and inline commands.
+
+mod double;
+mod integer;
+mod reply;
+mod request;
+mod words;
+
+pub use double::DoubleText;
+pub use integer::parse_integer;
+pub use reply::{Mark, Protocol, Reply};
+pub use request::{Parser, ProtocolError, Request};
+pub use words::split_words;
