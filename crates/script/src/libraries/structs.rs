@@ -24,8 +24,8 @@ pub(super) fn push_library(stack: &mut Stack) {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Field {
-    /// Takes no bytes and no value.
-    Directive,
+    /// Any other letter. It takes no bytes and no value.
+    Directive(u8),
     Padding,
     Signed,
     Unsigned,
@@ -74,10 +74,7 @@ impl<'a> Format<'a> {
             b'x' => (Field::Padding, 1),
             b's' => (Field::Terminated, 0),
             b'c' => (Field::Bytes, self.count(stack).unwrap_or(1)),
-            _ => {
-                self.obey(stack, letter);
-                (Field::Directive, 0)
-            }
+            _ => (Field::Directive(letter), 0),
         })
     }
 
@@ -166,12 +163,13 @@ fn pack(stack: &mut Stack) {
         let mut position = 1;
         while let Some((field, size)) = format.next(stack) {
             format.write(out, 0, format.gap(out.len(), field, size));
-            if !matches!(field, Field::Directive | Field::Padding) {
+            if !matches!(field, Field::Directive(_) | Field::Padding) {
                 position += 1;
             }
             let number = || stack.number(position);
             match field {
-                Field::Directive | Field::Padding => format.write(out, 0, size),
+                Field::Directive(letter) => format.obey(stack, letter),
+                Field::Padding => out.push(0),
                 Field::Signed | Field::Unsigned => format.write(out, integer_bits(number()), size),
                 Field::Float => format.write(out, (number() as f32).to_bits().into(), size),
                 Field::Double => format.write(out, number().to_bits(), size),
@@ -211,7 +209,8 @@ fn unpack(stack: &mut Stack) {
             stack.fail(format_args!("stack overflow (too many results)"));
         }
         match field {
-            Field::Directive | Field::Padding => {}
+            Field::Directive(letter) => format.obey(stack, letter),
+            Field::Padding => {}
             Field::Signed => stack.push_number(sign_extend(format.read(bytes), size) as f64),
             Field::Unsigned => stack.push_number(format.read(bytes) as f64),
             Field::Float => stack.push_number(f32::from_bits(format.read(bytes) as u32)),
@@ -244,6 +243,10 @@ fn size(stack: &mut Stack) {
         match field {
             Field::Terminated => stack.bad_argument(1, "option 's' has no fixed size"),
             Field::Bytes if size == 0 => stack.bad_argument(1, "option 'c0' has no fixed size"),
+            // Only here does Redis pass over unknown letters and digits.
+            Field::Directive(letter) if !letter.is_ascii_alphanumeric() => {
+                format.obey(stack, letter)
+            }
             _ => total += format.gap(total, field, size) + size,
         }
     }
