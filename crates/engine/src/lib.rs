@@ -1,1 +1,41 @@
 //! The keyspace and the commands.
+//!
+//! A [`Command`] is declared once, as data, and has one handler. The handler works on a
+//! [`Context`]: the shards that its caller holds right now, at one instant. It cannot tell whether
+//! it was called directly, from a transaction, from a script or for a woken client, nor how many
+//! shards there are. Nothing here does I/O or reads a clock.
+
+mod args;
+mod command;
+mod commands;
+mod context;
+mod effects;
+mod error;
+mod glob;
+mod info;
+mod keyspace;
+mod routing;
+mod scan;
+mod server;
+mod session;
+mod settings;
+mod subscriptions;
+#[cfg(test)]
+mod testing;
+
+pub use args::{Args, keyword};
+pub use command::{
+    Acl, Command, CommandTable, Extent, Family, Flags, Footprint, KeyFlags, KeySpec, Merge, Reach,
+    Role, Unresolved,
+};
+pub use commands::{FAMILIES, help};
+pub use context::{Blocked, Context, Grant, Unblock};
+pub use effects::{Effect, EffectKind, Effects, Position};
+pub use error::{Error, Outcome};
+pub use glob::glob_matches;
+pub use info::Info;
+pub use keyspace::Shard;
+pub use routing::{MAX_SHARDS, ShardSet};
+pub use server::{Busy, Counter, Host, REDIS_VERSION, Server};
+pub use session::{Address, Caller, Session};
+pub use settings::{IoBackend, LogLevel, OutputLimit, SettingError, Settings};

@@ -1,0 +1,158 @@
+//! Reading a command's arguments.
+
+use std::ops::Deref;
+
+use slotwise_resp::parse_integer;
+
+use crate::{Error, Outcome};
+
+/// A whole command, its name at index 0. Its arity has been checked.
+pub type Args<'a> = &'a [&'a [u8]];
+
+/// An argument in upper case, for matching: `match &*keyword(arg) { b"NX" => .. }`.
+/// One that is too long to be an option becomes empty.
+#[inline]
+pub fn keyword(arg: &[u8]) -> impl Deref<Target = [u8]> + use<> {
+    let mut word = arrayvec::ArrayVec::<u8, 24>::new();
+    if arg.len() <= word.capacity() {
+        word.extend(arg.iter().map(u8::to_ascii_uppercase));
+    }
+    word
+}
+
+#[inline]
+pub(crate) fn integer(arg: &[u8]) -> Outcome<i64> {
+    parse_integer(arg).ok_or(Error::NOT_INTEGER)
+}
+
+/// An integer of zero or more.
+pub(crate) fn count(arg: &[u8]) -> Outcome<usize> {
+    parse_integer(arg)
+        .and_then(|count| count.try_into().ok())
+        .ok_or(Error::NOT_POSITIVE)
+}
+
+/// A float that is neither NaN nor beyond the range of a double.
+#[inline]
+pub(crate) fn float(arg: &[u8]) -> Outcome<f64> {
+    if let Some(integer) = parse_integer(arg) {
+        return Ok(integer as f64);
+    }
+    let in_range = |value: &f64| match value.abs() {
+        f64::INFINITY => !arg.iter().any(u8::is_ascii_digit),
+        0.0 => is_spelled_zero(arg),
+        _ => true,
+    };
+    rounded_float(arg).filter(in_range).ok_or(Error::NOT_FLOAT)
+}
+
+/// A float in any of C's spellings but NaN. One out of range becomes zero or infinite.
+pub(crate) fn rounded_float(arg: &[u8]) -> Option<f64> {
+    let text = str::from_utf8(arg).ok()?;
+    text.parse()
+        .ok()
+        .or_else(|| hex_float(text))
+        .filter(|value: &f64| !value.is_nan())
+}
+
+fn is_spelled_zero(arg: &[u8]) -> bool {
+    let exponent_mark = if arg.iter().any(|byte| byte.eq_ignore_ascii_case(&b'x')) {
+        b'p'
+    } else {
+        b'e'
+    };
+    let mut significand = arg
+        .iter()
+        .take_while(|byte| !byte.eq_ignore_ascii_case(&exponent_mark));
+    significand.all(|&byte| byte == b'0' || !byte.is_ascii_hexdigit())
+}
+
+/// Reads the likes of `-0x1.8p3`.
+fn hex_float(text: &str) -> Option<f64> {
+    let sign = if text.starts_with('-') { -1.0 } else { 1.0 };
+    let text = text
+        .strip_prefix(['-', '+'])
+        .unwrap_or(text)
+        .strip_prefix('0')?
+        .strip_prefix(['x', 'X'])?;
+    let (digits, exponent) = text.split_once(['p', 'P']).unwrap_or((text, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    if whole.is_empty() && fraction.is_empty() {
+        return None;
+    }
+    let mut exponent = i64::from(exponent.parse::<i32>().ok()?) - 4 * fraction.len() as i64;
+    let mut significand = 0_u64;
+    for digit in whole.chars().chain(fraction.chars()) {
+        let digit = u64::from(digit.to_digit(16)?);
+        if significand >> 60 == 0 {
+            significand = significand << 4 | digit;
+        } else {
+            // Digits that no longer fit still decide which way a tie rounds.
+            significand |= u64::from(digit != 0);
+            exponent += 4;
+        }
+    }
+    // In two steps, since the power alone may be out of range where the product is not.
+    let exponent = exponent.clamp(-2000, 2000) as i32;
+    Some(sign * significand as f64 * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2))
+}
+
+/// When a wait of `arg` seconds from `now` ends; `None` if it never does.
+pub(crate) fn deadline_in_seconds(arg: &[u8], now: u64) -> Outcome<Option<u64>> {
+    let seconds =
+        rounded_float(arg).ok_or(Error::new("ERR timeout is not a float or out of range"))?;
+    deadline((seconds * 1000.0).ceil() as i64, now)
+}
+
+/// When a wait of `arg` milliseconds from `now` ends; `None` if it never does.
+pub(crate) fn deadline_in_millis(arg: &[u8], now: u64) -> Outcome<Option<u64>> {
+    deadline(
+        parse_integer(arg).ok_or(Error::new("ERR timeout is not an integer or out of range"))?,
+        now,
+    )
+}
+
+fn deadline(millis: i64, now: u64) -> Outcome<Option<u64>> {
+    match millis {
+        ..0 => Err(Error::new("ERR timeout is negative")),
+        0 => Ok(None),
+        _ => millis
+            .checked_add_unsigned(now)
+            .map(|at| Some(at as u64))
+            .ok_or(Error::new("ERR timeout is out of range")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn floats_are_read_as_c_reads_them() {
+        for (text, value) in [
+            ("+1", 1.0),
+            (".5", 0.5),
+            ("5.", 5.0),
+            ("0e999", 0.0),
+            ("5e-324", 5e-324),
+            ("-Infinity", f64::NEG_INFINITY),
+            ("0x10", 16.0),
+            ("-0X1.8p1", -3.0),
+        ] {
+            assert_eq!(float(text.as_bytes()), Ok(value), "{text}");
+        }
+        for text in [
+            "",
+            " 1",
+            "1 ",
+            "nan",
+            "1e",
+            "1e400",
+            "1e-400",
+            "0x",
+            "0xep-9999",
+        ] {
+            assert_eq!(float(text.as_bytes()), Err(Error::NOT_FLOAT), "{text}");
+        }
+    }
+}

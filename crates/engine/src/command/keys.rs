@@ -1,0 +1,136 @@
+//! Where a command's keys are among its arguments.
+
+use slotwise_resp::parse_integer;
+
+use crate::{Args, KeyFlags};
+
+/// One group of keys, described as COMMAND INFO describes it.
+#[derive(Clone, Copy)]
+pub struct KeySpec {
+    pub(crate) flags: KeyFlags,
+    pub(crate) begin: Begin,
+    pub(crate) find: Find,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Begin {
+    Index(usize),
+    /// After the first `keyword` at or behind `from`.
+    Keyword {
+        keyword: &'static str,
+        from: usize,
+    },
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Find {
+    /// `last` counts from the first key or, if negative, from the end. A `limit` of two means
+    /// that only the first half of the remaining arguments are keys.
+    Range {
+        last: isize,
+        step: usize,
+        limit: usize,
+    },
+    /// A count, and then that many keys.
+    Counted {
+        step: usize,
+    },
+    Unknown,
+}
+
+impl KeySpec {
+    /// One key.
+    pub const fn at(index: usize, flags: KeyFlags) -> Self {
+        Self::range(index, 0, 1, flags)
+    }
+
+    /// Keys from `index` on; `last` counts from there or, if negative, from the end.
+    pub const fn range(index: usize, last: isize, step: usize, flags: KeyFlags) -> Self {
+        Self {
+            flags,
+            begin: Begin::Index(index),
+            find: Find::Range {
+                last,
+                step,
+                limit: 0,
+            },
+        }
+    }
+
+    /// A count at `index`, and then that many keys.
+    pub const fn counted(index: usize, step: usize, flags: KeyFlags) -> Self {
+        Self {
+            flags,
+            begin: Begin::Index(index),
+            find: Find::Counted { step },
+        }
+    }
+
+    /// One key after `keyword`, which is searched for from `from` on.
+    pub(crate) const fn after(keyword: &'static str, from: usize, flags: KeyFlags) -> Self {
+        Self {
+            begin: Begin::Keyword { keyword, from },
+            ..Self::at(0, flags)
+        }
+    }
+
+    /// The first half of what follows `keyword`.
+    pub(crate) const fn half_after(keyword: &'static str, from: usize, flags: KeyFlags) -> Self {
+        Self {
+            find: Find::Range {
+                last: -1,
+                step: 1,
+                limit: 2,
+            },
+            ..Self::after(keyword, from, flags)
+        }
+    }
+
+    /// Keys that only the command's own finder can locate.
+    pub(crate) const fn unknown(flags: KeyFlags) -> Self {
+        Self {
+            flags,
+            begin: Begin::Unknown,
+            find: Find::Unknown,
+        }
+    }
+
+    /// The keys' indexes, or `None` if the arguments claim keys that are not there.
+    pub(crate) fn positions(&self, args: Args) -> Option<impl Iterator<Item = usize> + use<>> {
+        let none = Some((0..0).step_by(1));
+        let first = match self.begin {
+            Begin::Index(index) => index,
+            Begin::Keyword { keyword, from } => {
+                match (from..args.len() - 1)
+                    .find(|&at| args[at].eq_ignore_ascii_case(keyword.as_bytes()))
+                {
+                    Some(at) => at + 1,
+                    None => return none,
+                }
+            }
+            Begin::Unknown => return none,
+        };
+        let (first, end, step) = match self.find {
+            Find::Range {
+                last: last @ 0..,
+                step,
+                ..
+            } => (first, first + last.unsigned_abs() + 1, step),
+            Find::Range { last, step, limit } => {
+                let end = first + args.len().checked_sub(first)? / limit.max(1);
+                (first, end.checked_add_signed(last + 1)?, step)
+            }
+            Find::Counted { step } => {
+                let count = usize::try_from(parse_integer(args.get(first)?)?).ok()?;
+                (
+                    first + 1,
+                    count.checked_mul(step)?.checked_add(first + 1)?,
+                    step,
+                )
+            }
+            Find::Unknown => return none,
+        };
+        (end <= args.len()).then(|| (first..end).step_by(step))
+    }
+}

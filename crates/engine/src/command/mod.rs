@@ -1,0 +1,328 @@
+//! A command, declared once as data. Routing, COMMAND, script checks and the reference all read it.
+
+mod flags;
+pub(crate) mod keys;
+mod table;
+
+pub use flags::{Acl, Flags, KeyFlags};
+pub use keys::KeySpec;
+use keys::{Begin, Find};
+use slotwise_resp::Reply;
+pub use table::{CommandTable, Family, Unresolved};
+
+use crate::keyspace::Item;
+use crate::{Args, Context, Error, Outcome, Server, Settings, ShardSet};
+
+type Handler = fn(&mut Context, Args, &mut Reply) -> Outcome;
+/// Reports the index and use of each key.
+type KeyFinder = fn(Args, &mut dyn FnMut(usize, KeyFlags));
+/// Starts loading what the command will need of its first key's value, in stages 0 and 1.
+type Prefetcher = fn(&Item, Args, usize);
+
+pub struct Command {
+    /// In lower case; `container|name` for a subcommand.
+    pub name: &'static str,
+    /// The number of arguments with the name, or the least number if negative.
+    pub(crate) arity: isize,
+    pub flags: Flags,
+    pub reach: Reach,
+    pub role: Role,
+    pub(crate) handler: Handler,
+    pub(crate) keys: &'static [KeySpec],
+    /// The key's index if there is always just one, which spares most commands the general search.
+    only_key: Option<usize>,
+    key_finder: Option<KeyFinder>,
+    pub(crate) prefetcher: Option<Prefetcher>,
+    /// An option without which a `BLOCKING` command cannot block.
+    blocking_option: Option<&'static str>,
+    /// Categories in place of the family's own.
+    acl: Option<Acl>,
+    pub(crate) tips: &'static [&'static str],
+    pub(crate) subcommands: &'static [Command],
+    /// The Redis version that introduced it.
+    pub(crate) since: &'static str,
+    pub(crate) syntax: &'static str,
+    pub(crate) summary: &'static str,
+}
+
+/// The shards that a command needs.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    /// Those of its keys, or any one if it has none.
+    Keys,
+    /// As `Keys`, but each key may be handled by itself, on its shard, and the replies merged.
+    Split(Merge),
+    Everything,
+    /// None, so it is answered even while every shard is busy.
+    Nothing,
+    /// It depends on the arguments, or on state that changes only with the epoch.
+    Decided(fn(&Server, &Settings, Args) -> Extent),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Keys,
+    /// Its keys, and it may publish.
+    KeysAndChannels,
+    Everything,
+}
+
+/// How the replies to a split command's pieces become one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Merge {
+    /// Each is an array of one element.
+    Array,
+    Sum,
+    /// Each is `OK`.
+    Ok,
+}
+
+/// Marks the commands that steer a transaction instead of being queued by it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Ordinary,
+    Multi,
+    Exec,
+    Discard,
+    Watch,
+    /// Also needs the shards of the connection's watched keys. This one is queued.
+    Unwatch,
+    /// Drops the transaction and then runs, as QUIT and RESET do.
+    Abandon,
+}
+
+/// What one call of a command needs from the dispatcher.
+#[derive(Clone, Copy, Default)]
+pub struct Footprint {
+    pub shards: ShardSet,
+    pub publishes: bool,
+}
+
+impl Command {
+    pub const fn new(name: &'static str, arity: isize, flags: Flags, handler: Handler) -> Self {
+        Self {
+            name,
+            arity,
+            flags,
+            reach: if flags.contains(Flags::GLOBAL) {
+                Reach::Everything
+            } else {
+                Reach::Keys
+            },
+            role: Role::Ordinary,
+            handler,
+            keys: &[],
+            only_key: None,
+            key_finder: None,
+            prefetcher: None,
+            blocking_option: None,
+            acl: None,
+            tips: &[],
+            subcommands: &[],
+            since: "",
+            syntax: "",
+            summary: "",
+        }
+    }
+
+    /// A command that is nothing but its subcommands.
+    pub const fn container(name: &'static str, subcommands: &'static [Self]) -> Self {
+        // Its arity keeps the handler from ever being chosen.
+        let handler: Handler = |_, _, _| Err(Error::SYNTAX);
+        Self::new(name, -2, Flags::empty(), handler)
+            .acl(Acl::empty())
+            .subcommands(subcommands)
+    }
+
+    pub(crate) const fn subcommands(self, subcommands: &'static [Self]) -> Self {
+        Self {
+            subcommands,
+            ..self
+        }
+    }
+
+    /// The specs must find every key that the handler touches, whatever the arguments: only their
+    /// shards are held. Where an option's value can fool them, add [`keys_by`](Self::keys_by).
+    pub const fn keys(self, keys: &'static [KeySpec]) -> Self {
+        let only_key = match keys {
+            [
+                KeySpec {
+                    begin: Begin::Index(index),
+                    find: Find::Range { last: 0, .. },
+                    flags,
+                },
+            ] if !flags.contains(KeyFlags::NOT_KEY) => Some(*index),
+            _ => None,
+        };
+        Self {
+            keys,
+            only_key,
+            ..self
+        }
+    }
+
+    /// Finds the keys in place of the specs, which then only describe them.
+    pub(crate) const fn keys_by(self, finder: KeyFinder) -> Self {
+        Self {
+            key_finder: Some(finder),
+            ..self
+        }
+    }
+
+    pub const fn reach(self, reach: Reach) -> Self {
+        Self { reach, ..self }
+    }
+
+    pub(crate) const fn role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    pub(crate) const fn prefetch(self, prefetcher: Prefetcher) -> Self {
+        Self {
+            prefetcher: Some(prefetcher),
+            ..self
+        }
+    }
+
+    /// A command that may block ends its run, which this spares a pipeline of those that will not.
+    pub(crate) const fn blocks_only_with(self, option: &'static str) -> Self {
+        Self {
+            blocking_option: Some(option),
+            ..self
+        }
+    }
+
+    /// Replaces the family's categories. Those that follow from the flags are added anyway.
+    pub const fn acl(self, acl: Acl) -> Self {
+        Self {
+            acl: Some(acl),
+            ..self
+        }
+    }
+
+    pub const fn tips(self, tips: &'static [&'static str]) -> Self {
+        Self { tips, ..self }
+    }
+
+    /// `syntax` leaves out the name, and reads like `key [NX | XX] <LEFT | RIGHT> item [item ...]`.
+    pub const fn doc(
+        self,
+        since: &'static str,
+        syntax: &'static str,
+        summary: &'static str,
+    ) -> Self {
+        Self {
+            since,
+            syntax,
+            summary,
+            ..self
+        }
+    }
+
+    #[inline]
+    pub(crate) fn accepts(&self, argument_count: usize) -> bool {
+        let arity = self.arity.unsigned_abs();
+        argument_count == arity || (self.arity < 0 && argument_count > arity)
+    }
+
+    #[inline]
+    pub fn may_block(&self, args: Args) -> bool {
+        let is_given = |option: &str| {
+            args.iter()
+                .any(|arg| arg.eq_ignore_ascii_case(option.as_bytes()))
+        };
+        self.flags.contains(Flags::BLOCKING) && self.blocking_option.is_none_or(is_given)
+    }
+
+    /// Reports the index of each key. Arguments that misstate their keys give fewer, and the
+    /// handler must refuse those before it touches any that were left out.
+    #[inline]
+    pub fn for_each_key(&self, args: Args, mut visit: impl FnMut(usize)) {
+        match self.only_key {
+            Some(index) => visit(index),
+            None => _ = self.describe_keys(args, &mut |index, _| visit(index)),
+        }
+    }
+
+    /// As [`for_each_key`](Self::for_each_key) with each key's use; false if any were misstated.
+    pub(crate) fn describe_keys(&self, args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) -> bool {
+        if let Some(finder) = self.key_finder {
+            finder(args, visit);
+            return true;
+        }
+        self.keys
+            .iter()
+            .filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY))
+            .all(|spec| {
+                spec.positions(args)
+                    .map(|positions| positions.for_each(|index| visit(index, spec.flags)))
+                    .is_some()
+            })
+    }
+
+    /// The number of arguments in each piece of a split command, if `args` divide into such pieces.
+    pub fn piece_len(&self, args: Args) -> Option<usize> {
+        match self.keys {
+            [
+                KeySpec {
+                    find: Find::Range { step, .. },
+                    ..
+                },
+            ] if (args.len() - 1).is_multiple_of(*step) => Some(*step),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn footprint(&self, server: &Server, settings: &Settings, args: Args) -> Footprint {
+        let extent = match self.reach {
+            Reach::Nothing => return Footprint::default(),
+            Reach::Keys | Reach::Split(_) => Extent::Keys,
+            Reach::Everything => Extent::Everything,
+            Reach::Decided(decide) => decide(server, settings, args),
+        };
+        Footprint {
+            shards: if extent == Extent::Everything {
+                server.all_shards()
+            } else {
+                self.key_shards(server, args)
+            },
+            publishes: extent != Extent::Keys || self.flags.contains(Flags::PUBLISHES),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn key_shards(&self, server: &Server, args: Args) -> ShardSet {
+        if server.shard_count() == 1 {
+            return ShardSet::only(0);
+        }
+        let mut shards = ShardSet::EMPTY;
+        self.for_each_key(args, |index| {
+            shards |= ShardSet::only(server.shard_of(args[index]))
+        });
+        shards
+    }
+
+    pub(crate) fn categories(&self, family: &Family) -> Acl {
+        let mut acl = self.acl.unwrap_or(family.acl);
+        for (flag, implied) in [
+            (Flags::WRITE, Acl::WRITE),
+            (Flags::ADMIN, Acl::ADMIN | Acl::DANGEROUS),
+            (Flags::PUBSUB, Acl::PUBSUB),
+            (Flags::FAST, Acl::FAST),
+            (Flags::BLOCKING, Acl::BLOCKING),
+        ] {
+            if self.flags.contains(flag) {
+                acl |= implied;
+            }
+        }
+        if self.flags.contains(Flags::READONLY) && !acl.contains(Acl::SCRIPTING) {
+            acl |= Acl::READ;
+        }
+        if acl.contains(Acl::FAST) {
+            acl
+        } else {
+            acl | Acl::SLOW
+        }
+    }
+}

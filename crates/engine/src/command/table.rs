@@ -1,0 +1,185 @@
+//! Families of commands, and finding a command by its name.
+
+use std::any::Any;
+
+use crate::{Acl, Args, Command, Context, Error, Info};
+
+/// The commands of one type or topic.
+pub struct Family {
+    /// The group that COMMAND DOCS shows.
+    pub(crate) group: &'static str,
+    pub(crate) acl: Acl,
+    pub(crate) commands: &'static [Command],
+    pub(crate) state: Option<fn() -> Box<dyn Any + Send + Sync>>,
+    pub(crate) info: Option<fn(&Context, &mut Info)>,
+}
+
+impl Family {
+    pub const fn new(group: &'static str, acl: Acl, commands: &'static [Command]) -> Self {
+        Self {
+            group,
+            acl,
+            commands,
+            state: None,
+            info: None,
+        }
+    }
+
+    /// Gives each server one `T`, which [`Server::state`](crate::Server::state) finds.
+    pub const fn state<T: Any + Default + Send + Sync>(self) -> Self {
+        Self {
+            state: Some(|| Box::new(T::default())),
+            ..self
+        }
+    }
+
+    /// Adds fields to INFO. The context holds all shards.
+    pub const fn info(self, report: fn(&Context, &mut Info)) -> Self {
+        Self {
+            info: Some(report),
+            ..self
+        }
+    }
+}
+
+pub struct CommandTable {
+    pub(crate) families: Vec<&'static Family>,
+    /// Open addressing, by [`prefix`].
+    slots: Box<[Option<(u64, &'static Command)>; SLOTS]>,
+}
+
+/// Sparse enough that a lookup rarely takes a second probe.
+const SLOTS: usize = 2048;
+/// How much of a client's text an error quotes.
+const MAX_QUOTED: usize = 128;
+
+/// Why a request names no command that can run.
+#[derive(Clone, Copy)]
+pub enum Unresolved {
+    Command,
+    Subcommand(&'static Command),
+    Arity(&'static Command),
+}
+
+/// A name's first eight bytes in lower case, which is all of most names.
+#[inline]
+fn prefix(name: &[u8]) -> u64 {
+    name.iter().take(8).fold(0, |prefix, byte| {
+        prefix << 8 | u64::from(byte.to_ascii_lowercase())
+    })
+}
+
+#[inline]
+fn probes(prefix: u64, len: usize) -> impl Iterator<Item = usize> {
+    let hash =
+        (prefix ^ len as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOTS.ilog2());
+    (hash as usize..).take(SLOTS).map(|slot| slot % SLOTS)
+}
+
+impl CommandTable {
+    /// # Panics
+    /// If two commands share a name.
+    pub fn new(families: impl IntoIterator<Item = &'static Family>) -> Self {
+        let mut table = Self {
+            families: families.into_iter().collect(),
+            slots: Box::new([None; SLOTS]),
+        };
+        for command in table.families.iter().flat_map(|family| family.commands) {
+            let name = command.name.as_bytes();
+            assert!(
+                table.get(name).is_none(),
+                "{} is declared twice",
+                command.name
+            );
+            let free = probes(prefix(name), name.len()).find(|&slot| table.slots[slot].is_none());
+            table.slots[free.expect("the table has room")] = Some((prefix(name), command));
+        }
+        table
+    }
+
+    /// A top-level command, by its name in any letter case.
+    #[inline]
+    pub fn get(&self, name: &[u8]) -> Option<&'static Command> {
+        let wanted = prefix(name);
+        probes(wanted, name.len())
+            .map_while(|slot| self.slots[slot])
+            .find_map(|(prefix, command)| {
+                let found = prefix == wanted
+                    && command.name.len() == name.len()
+                    && (name.len() <= 8 || command.name.as_bytes().eq_ignore_ascii_case(name));
+                found.then_some(command)
+            })
+    }
+
+    /// The command or subcommand that a request with at least one argument calls.
+    #[inline]
+    pub fn resolve(&self, args: Args) -> Result<&'static Command, Unresolved> {
+        let mut command = self.get(args[0]).ok_or(Unresolved::Command)?;
+        if !command.subcommands.is_empty() && args.len() > 1 {
+            command = command
+                .subcommand(args[1])
+                .ok_or(Unresolved::Subcommand(command))?;
+        }
+        if command.accepts(args.len()) {
+            Ok(command)
+        } else {
+            Err(Unresolved::Arity(command))
+        }
+    }
+}
+
+impl Command {
+    pub(crate) fn subcommand(&self, name: &[u8]) -> Option<&'static Self> {
+        self.subcommands
+            .iter()
+            .find(|sub| sub.name.as_bytes()[self.name.len() + 1..].eq_ignore_ascii_case(name))
+    }
+}
+
+impl Unresolved {
+    pub fn error(self, args: Args) -> Error {
+        match self {
+            Self::Arity(command) => Error::wrong_arity(command.name),
+            Self::Subcommand(container) => {
+                let name = container.name.to_uppercase();
+                Error::join(&[
+                    b"ERR unknown subcommand '",
+                    clip(args[1], MAX_QUOTED),
+                    b"'. Try ",
+                    name.as_bytes(),
+                    b" HELP.",
+                ])
+            }
+            Self::Command => {
+                let mut quoted = Vec::new();
+                for arg in &args[1..] {
+                    let Some(room @ 1..) = MAX_QUOTED.checked_sub(quoted.len()) else {
+                        break;
+                    };
+                    quoted.extend([b"'", clip(arg, room), b"' "].concat());
+                }
+                let lead: &[u8] = if quoted.is_empty() {
+                    b""
+                } else {
+                    b", with args beginning with: "
+                };
+                Error::join(&[
+                    b"ERR unknown command '",
+                    clip(args[0], MAX_QUOTED),
+                    b"'",
+                    lead,
+                    &quoted,
+                ])
+            }
+        }
+    }
+}
+
+/// At most `limit` bytes, up to the first NUL.
+fn clip(text: &[u8], limit: usize) -> &[u8] {
+    &text[..text
+        .iter()
+        .take(limit)
+        .take_while(|&&byte| byte != 0)
+        .count()]
+}

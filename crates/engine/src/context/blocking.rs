@@ -1,0 +1,280 @@
+//! Blocked clients.
+//!
+//! A waiter is its own command, kept. When one of its keys is fed, the same handler runs again,
+//! after the whole unit that did the feeding; if it finds nothing, the waiter keeps its place. So an
+//! element is taken and answered for in one step, by the code that would have taken it at once.
+//!
+//! A waiter that needs shards which the feeder does not hold is *owed*: the key's queue stops
+//! there until the dispatcher comes back with a loan.
+
+use std::sync::Arc;
+
+use slotwise_resp::Reply;
+
+use super::Context;
+use crate::keyspace::{DbKey, Waiter, Wakes};
+use crate::{Args, Command, EffectKind, Position, ShardSet};
+
+/// What a handler that found nothing wants to wait for.
+pub(crate) struct Wait<'r> {
+    pub(crate) keys: Args<'r>,
+    pub(crate) wakes: Wakes,
+    /// Unix time in milliseconds. When it passes, the client gets a null array.
+    pub(crate) deadline: Option<u64>,
+    /// The command to run when woken, if it differs: XREAD pins down what `$` meant.
+    pub(crate) retry_with: Option<Vec<Vec<u8>>>,
+}
+
+/// Tells the dispatcher that a command is waiting, and will be answered by an effect.
+#[derive(Clone, Copy)]
+pub struct Blocked {
+    /// The shards to hold in order to end the wait.
+    pub shards: ShardSet,
+    pub deadline: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Unblock {
+    Timeout,
+    Error,
+}
+
+/// Whether the running command may wait.
+pub(super) enum Patience {
+    /// No: it is part of a transaction or a script.
+    None,
+    Fresh,
+    /// It has just asked to.
+    Asked {
+        keys: Vec<Box<[u8]>>,
+        wakes: Wakes,
+        deadline: Option<u64>,
+        retry_with: Option<Vec<Vec<u8>>>,
+    },
+    /// It is a waiter having its turn.
+    Woken,
+    StillWaiting,
+}
+
+impl Context<'_> {
+    /// Has the client wait, unless it cannot, in which case the handler must reply instead.
+    #[must_use]
+    pub(crate) fn block(&mut self, wait: Wait) -> bool {
+        let Wait {
+            keys,
+            wakes,
+            deadline,
+            retry_with,
+        } = wait;
+        self.patience = match self.patience {
+            Patience::None => return false,
+            Patience::Woken => Patience::StillWaiting,
+            _ => Patience::Asked {
+                keys: keys.iter().map(|&key| key.into()).collect(),
+                wakes,
+                deadline,
+                retry_with,
+            },
+        };
+        true
+    }
+
+    /// Whether what `key` holds is promised to earlier waiters. A command that would otherwise
+    /// block must then treat it as empty, so as to queue behind them.
+    pub(crate) fn must_queue(&self, key: &[u8]) -> bool {
+        let owed = &self.shards[self.locate(key)].waiters.owed;
+        matches!(self.patience, Patience::Fresh)
+            && owed
+                .iter()
+                .any(|(db, owed)| *db == self.caller.db && **owed == *key)
+    }
+
+    /// Gives the key's waiters a turn when the unit ends. Only needed after a change in place that
+    /// could satisfy one, such as XADD: creating, replacing and removing a key do it themselves.
+    #[inline]
+    pub(crate) fn feed(&mut self, key: &[u8]) {
+        self.feed_on(self.locate(key), key);
+    }
+
+    /// Gives the key's waiters a turn soon after the Unix time `at`, in milliseconds.
+    pub(crate) fn feed_at(&mut self, key: &[u8], at: u64) {
+        self.shards[self.locate(key)]
+            .waiters
+            .alarms
+            .insert((at, (self.caller.db, key.into())));
+    }
+
+    #[inline]
+    pub(super) fn feed_on(&mut self, shard: usize, key: &[u8]) {
+        let waiters = &mut self.shards[shard].waiters;
+        if !waiters.is_empty()
+            && let Some(queue) = waiters.queue(self.caller.db, key)
+            && !std::mem::replace(&mut queue.is_fed, true)
+        {
+            self.fed.push_back((self.caller.db, key.into()));
+        }
+    }
+
+    pub(super) fn ring_alarms(&mut self, shard: usize) {
+        let due = ..(self.now + 1, DbKey::default());
+        for (_, (db, key)) in self.shards[shard]
+            .waiters
+            .alarms
+            .extract_if(due, |_| true)
+            .collect::<Vec<_>>()
+        {
+            self.in_database(db, |ctx| ctx.feed_on(shard, &key));
+        }
+    }
+
+    /// As [`call`](Self::call), for a command that may leave its client waiting.
+    pub fn call_or_block(
+        &mut self,
+        command: &'static Command,
+        args: Args,
+        reply: &mut Reply,
+    ) -> Option<Blocked> {
+        self.patience = Patience::Fresh;
+        self.call(command, args, reply);
+        let Patience::Asked {
+            keys,
+            wakes,
+            deadline,
+            retry_with,
+        } = std::mem::replace(&mut self.patience, Patience::None)
+        else {
+            return None;
+        };
+        let shards = command.key_shards(self.server, args);
+        // One with a destination may feed waiters on any shard in turn.
+        let mut key_count = 0;
+        command.for_each_key(args, |_| key_count += 1);
+        let reach = if key_count > keys.len() {
+            self.server.all_shards()
+        } else {
+            shards
+        };
+        let args = retry_with.unwrap_or_else(|| args.iter().map(|arg| arg.to_vec()).collect());
+        let waiter = Arc::new(Waiter {
+            caller: self.caller,
+            command,
+            args,
+            keys,
+            wakes,
+            shards,
+        });
+        for key in &waiter.keys {
+            self.shards[self.locate(key)]
+                .waiters
+                .add(&waiter, key, reach);
+        }
+        Some(Blocked { shards, deadline })
+    }
+
+    /// Ends a command, transaction or script by serving the waiters whose keys it fed.
+    #[inline]
+    pub fn end_unit(&mut self) {
+        if !self.fed.is_empty() {
+            self.serve_fed();
+        }
+    }
+
+    /// Serves the waiters that were passed over for want of the shards now held.
+    pub fn serve_owed(&mut self) {
+        for shard in 0..self.shards.len() {
+            for (db, key) in std::mem::take(&mut self.shards[shard].waiters.owed) {
+                self.in_database(db, |ctx| ctx.feed_on(shard, &key));
+            }
+        }
+        self.end_unit();
+    }
+
+    fn serve_fed(&mut self) {
+        let feeder = self.caller;
+        self.position.call = Position::AFTERMATH;
+        while let Some(fed) = self.fed.pop_front() {
+            self.caller.db = fed.0;
+            self.serve_queue(fed);
+        }
+        self.caller = feeder;
+    }
+
+    fn serve_queue(&mut self, fed: DbKey) {
+        let (db, key) = (fed.0, &*fed.1);
+        let shard = self.locate(key);
+        let Some(queue) = self.shards[shard].waiters.queue(db, key) else {
+            return;
+        };
+        queue.is_fed = false;
+        let mut next_ticket = 0;
+        loop {
+            let exists = self.entry(key).item().is_some();
+            let Some(queue) = self.shards[shard].waiters.queue(db, key) else {
+                return;
+            };
+            let reach = queue.reach;
+            let next = queue
+                .waiters
+                .range(next_ticket..)
+                .next()
+                .filter(|_| exists || queue.always_woken > 0);
+            let Some((ticket, waiter)) = next.map(|(ticket, waiter)| (*ticket, Arc::clone(waiter)))
+            else {
+                return;
+            };
+            next_ticket = ticket + 1;
+            if !waiter.wants(self.peek(key)) {
+                continue;
+            }
+            if !self.held.covers(waiter.shards) {
+                self.effects.owed |= reach;
+                let owed = &mut self.shards[shard].waiters.owed;
+                if !owed.contains(&fed) {
+                    owed.push(fed);
+                }
+                return;
+            }
+            self.retry(&waiter);
+        }
+    }
+
+    fn retry(&mut self, waiter: &Waiter) {
+        let args: Vec<&[u8]> = waiter.args.iter().map(Vec::as_slice).collect();
+        let mut reply = Reply::new(waiter.caller.protocol);
+        self.caller = waiter.caller;
+        self.patience = Patience::Woken;
+        self.call(waiter.command, &args, &mut reply);
+        if let Patience::Woken = std::mem::replace(&mut self.patience, Patience::None) {
+            self.release(waiter, reply);
+        }
+    }
+
+    /// Ends a client's wait, if it is still waiting. Its shards must be held.
+    pub fn unblock(&mut self, client: u64, reason: Unblock) -> bool {
+        let Some(waiter) = self
+            .shards()
+            .find_map(|shard| shard.waiters.of_client(client))
+            .cloned()
+        else {
+            return false;
+        };
+        let mut reply = Reply::new(waiter.caller.protocol);
+        match reason {
+            Unblock::Timeout => reply.null_array(),
+            Unblock::Error => reply.error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
+        }
+        self.release(&waiter, reply);
+        true
+    }
+
+    fn release(&mut self, waiter: &Waiter, reply: Reply) {
+        let client = waiter.caller.address;
+        for shard in waiter.shards.iter() {
+            self.shards[self.held.rank(shard)].waiters.remove(client.id);
+        }
+        self.emit(EffectKind::Wake {
+            client,
+            reply: reply.into_bytes(),
+        });
+    }
+}

@@ -1,0 +1,172 @@
+//! The one place where effects are emitted: the write log, notifications and messages.
+
+use slotwise_resp::Reply;
+
+use super::Context;
+use crate::keyspace::DbKey;
+use crate::settings::Events;
+use crate::subscriptions::Topic;
+use crate::{Args, Effect, EffectKind, glob_matches};
+
+/// What the running command has done so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    None,
+    /// It wrote, and will be logged as it was called.
+    Unlogged,
+    /// It has stated its own form for the log.
+    Logged,
+}
+
+pub(super) enum Seen {
+    Expired(DbKey),
+    Miss(DbKey),
+}
+
+/// Takes the commands that repeat a write.
+pub(crate) struct Log<'c, 'a>(&'c mut Context<'a>);
+
+impl Log<'_, '_> {
+    pub(crate) fn command(&mut self, args: Args) {
+        self.0.log(args);
+    }
+}
+
+impl Context<'_> {
+    /// Reports a write to `key`: it breaks WATCHes, notifies subscribers of `event`, and has the
+    /// command logged. A command that changed nothing must not call this.
+    #[inline]
+    pub(crate) fn changed(&mut self, key: &[u8], class: Events, event: &str) {
+        self.act_on_seen();
+        self.mark_written();
+        self.break_watches(key);
+        self.notify(key, class, event);
+    }
+
+    /// As [`changed`](Self::changed), and then deletes the key if that left it `empty`.
+    #[inline]
+    pub(crate) fn shrank(&mut self, key: &[u8], class: Events, event: &str, empty: bool) {
+        self.changed(key, class, event);
+        if empty {
+            self.delete(key);
+        }
+    }
+
+    /// Has the command logged, for a write that neither watchers nor subscribers learn of.
+    #[inline]
+    pub fn mark_written(&mut self) {
+        if self.change == Change::None {
+            self.change = Change::Unlogged;
+        }
+    }
+
+    /// Whether [`log_as`](Self::log_as) will run its closure, for handlers that must gather what
+    /// it needs while they work.
+    #[inline]
+    pub(crate) fn logs_writes(&self) -> bool {
+        self.logs_writes
+    }
+
+    /// Logs what `write` gives in place of the running command. For writes that depend on the
+    /// clock, on chance or on waiting, which would not repeat as they were called.
+    #[inline]
+    pub(crate) fn log_as(&mut self, write: impl FnOnce(&mut Log)) {
+        if self.logs_writes {
+            self.act_on_seen();
+            self.change = Change::Logged;
+            write(&mut Log(self));
+        }
+    }
+
+    pub(super) fn log(&mut self, args: Args) {
+        let commands = &mut self.effects.commands;
+        let start = commands.as_bytes().len();
+        commands.bulks(args);
+        let command = start..commands.as_bytes().len();
+        self.emit(EffectKind::Write {
+            db: self.caller.db,
+            command,
+        });
+    }
+
+    pub(super) fn emit(&mut self, kind: EffectKind) {
+        self.effects.list.push(Effect {
+            position: self.position,
+            kind,
+        });
+    }
+
+    /// Publishes a keyspace event, if its class is switched on.
+    #[inline]
+    pub(crate) fn notify(&mut self, key: &[u8], class: Events, event: &str) {
+        if self.settings.notify_keyspace_events.intersects(class) {
+            self.publish_event(key, event);
+        }
+    }
+
+    fn publish_event(&mut self, key: &[u8], event: &str) {
+        let (events, db) = (self.settings.notify_keyspace_events, self.caller.db);
+        if events.contains(Events::KEYSPACE) {
+            self.publish(
+                &[format!("__keyspace@{db}__:").as_bytes(), key].concat(),
+                event.as_bytes(),
+            );
+        }
+        if events.contains(Events::KEYEVENT) {
+            self.publish(format!("__keyevent@{db}__:{event}").as_bytes(), key);
+        }
+    }
+
+    /// Sends a message to a channel's subscribers and to those of matching patterns, and counts them.
+    pub(crate) fn publish(&mut self, channel: &[u8], message: &[u8]) -> usize {
+        let mut receivers = self.send(Topic::Channel, channel, &[b"message", channel, message]);
+        let subscriptions = self.server.subscriptions.read_recursive();
+        for pattern in subscriptions
+            .of(Topic::Pattern)
+            .keys()
+            .filter(|pattern| glob_matches(pattern, channel))
+        {
+            receivers += self.send(
+                Topic::Pattern,
+                pattern,
+                &[b"pmessage", pattern, channel, message],
+            );
+        }
+        receivers
+    }
+
+    /// Sends `parts` to those who subscribed to exactly `name`, and counts them.
+    pub(crate) fn send(&mut self, topic: Topic, name: &[u8], parts: Args) -> usize {
+        let subscriptions = self.server.subscriptions.read_recursive();
+        let Some(clients) = subscriptions.of(topic).get(name) else {
+            return 0;
+        };
+        let mut frame = Reply::default();
+        frame.bulks(parts);
+        self.emit(EffectKind::Message {
+            to: clients.iter().copied().collect(),
+            frame: frame.into_bytes().into(),
+        });
+        clients.len()
+    }
+
+    /// Removes the expired keys that lookups came across, and announces their misses.
+    #[inline]
+    pub(super) fn act_on_seen(&mut self) {
+        if !self.seen.get_mut().is_empty() {
+            self.drain_seen();
+        }
+    }
+
+    #[cold]
+    fn drain_seen(&mut self) {
+        for seen in self.seen.take() {
+            match seen {
+                Seen::Expired((db, key)) => self.in_database(db, |ctx| _ = ctx.entry(&key)),
+                Seen::Miss((db, key)) => {
+                    self.in_database(db, |ctx| ctx.notify(&key, Events::KEY_MISS, "keymiss"))
+                }
+            }
+        }
+    }
+}

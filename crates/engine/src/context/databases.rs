@@ -1,0 +1,59 @@
+//! Work on whole databases, for commands that hold all shards.
+
+use super::Context;
+use crate::keyspace::{Item, Keys};
+
+impl Context<'_> {
+    /// The selected database's share on each shard, in order.
+    pub(crate) fn key_tables(&self) -> impl Iterator<Item = &slotwise_collections::Table<Item>> {
+        self.shards()
+            .map(|shard| shard.keys(self.caller.db).table())
+    }
+
+    pub(crate) fn select(&mut self, db: u16) {
+        self.caller.db = db;
+    }
+
+    pub(crate) fn flush(&mut self, db: u16) {
+        for shard in 0..self.shards.len() {
+            if !self.shards[shard].keys(db).table().is_empty() {
+                let old = self.replace_keys(shard, db, Keys::default());
+                self.server.host.dispose(Box::new(old));
+            }
+        }
+    }
+
+    /// Watchers and waiters stay with their database's number.
+    pub(crate) fn swap(&mut self, first: u16, second: u16) {
+        for shard in (0..self.shards.len()).filter(|_| first != second) {
+            let moved = self.replace_keys(shard, first, Keys::default());
+            let moved = self.replace_keys(shard, second, moved);
+            self.replace_keys(shard, first, moved);
+        }
+    }
+
+    fn replace_keys(&mut self, shard: usize, db: u16, keys: Keys) -> Keys {
+        self.in_database(db, |ctx| {
+            let old = std::mem::replace(&mut ctx.database(shard).keys, keys);
+            let now = ctx.now;
+            let database = ctx.database(shard);
+            let is_affected = |key: &[u8]| {
+                old.table().get(key).is_some()
+                    || database
+                        .keys
+                        .table()
+                        .get(key)
+                        .is_some_and(|new| !new.is_expired(now))
+            };
+            database
+                .watchers
+                .iter()
+                .filter(|(key, _)| is_affected(key))
+                .for_each(|(_, flags)| super::watching::raise(flags));
+            for key in ctx.shards[shard].waiters.keys(db) {
+                ctx.feed_on(shard, &key);
+            }
+            old
+        })
+    }
+}

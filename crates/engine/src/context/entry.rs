@@ -1,0 +1,214 @@
+//! Writing keys. After any of these the handler reports the write with [`Context::changed`].
+
+use slotwise_collections::{Hash, Slot};
+
+use super::Context;
+use crate::Outcome;
+use crate::keyspace::{Item, Keys, Value};
+use crate::settings::Events;
+
+/// A value that takes more effort than this to free is freed on another thread.
+const MAX_INLINE_FREE_EFFORT: usize = 64;
+
+/// A key that was looked up once, to be inspected and then written. Creating, overwriting or
+/// removing it gives its waiters a turn.
+pub(crate) struct Entry<'c, 'a> {
+    ctx: &'c mut Context<'a>,
+    key: &'c [u8],
+    shard: usize,
+    slot: Result<Slot, Hash>,
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    pub(crate) fn entry<'c>(&'c mut self, key: &'c [u8]) -> Entry<'c, 'a> {
+        self.act_on_seen();
+        let shard = self.locate(key);
+        let table = self.keys(shard).table();
+        let mut slot = table.find(key);
+        if let Ok(found) = slot
+            && table[found].is_expired(self.now)
+        {
+            self.expire(shard, found);
+            slot = self.keys(shard).table().find(key);
+        }
+        Entry {
+            ctx: self,
+            key,
+            shard,
+            slot,
+        }
+    }
+
+    /// The `T` at `key`, to be changed.
+    #[inline]
+    pub(crate) fn get_mut<'c, T: Value>(&'c mut self, key: &'c [u8]) -> Outcome<Option<&'c mut T>> {
+        self.entry(key).into_item().map(Item::get_mut).transpose()
+    }
+
+    /// As [`get_mut`](Self::get_mut), creating the key if need be. Check all arguments first, so
+    /// that an error leaves no empty value behind.
+    #[inline]
+    pub(crate) fn get_or_insert_with<'c, T: Value>(
+        &'c mut self,
+        key: &'c [u8],
+        create: impl FnOnce() -> T,
+    ) -> Outcome<&'c mut T> {
+        self.entry(key).or_insert_with(create)
+    }
+
+    /// Removes a key and reports that as a `del`. False if it did not exist.
+    pub(crate) fn delete(&mut self, key: &[u8]) -> bool {
+        let Some(item) = self.entry(key).take() else {
+            return false;
+        };
+        self.dispose(item);
+        self.changed(key, Events::GENERIC, "del");
+        true
+    }
+
+    /// Must follow any change in place that makes a value's [`deadline`](Value::deadline) earlier.
+    pub(crate) fn note_deadline(&mut self, key: &[u8]) {
+        let mut entry = self.entry(key);
+        if let Ok(slot) = entry.slot {
+            entry.keys().note_deadline(slot);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn dispose(&self, item: Item) {
+        if item
+            .value()
+            .is_some_and(|value| value.free_effort() > MAX_INLINE_FREE_EFFORT)
+        {
+            self.server.host.dispose(Box::new(item));
+        }
+    }
+}
+
+impl<'c> Entry<'c, '_> {
+    #[inline]
+    pub(crate) fn item(&self) -> Option<&Item> {
+        self.slot
+            .ok()
+            .map(|slot| &self.ctx.keys(self.shard).table()[slot])
+    }
+
+    #[inline]
+    pub(crate) fn into_item(self) -> Option<&'c mut Item> {
+        self.slot
+            .ok()
+            .map(|slot| self.ctx.database(self.shard).keys.item_mut(slot))
+    }
+
+    #[inline]
+    pub(crate) fn or_insert_with<T: Value>(
+        mut self,
+        create: impl FnOnce() -> T,
+    ) -> Outcome<&'c mut T> {
+        let slot = match self.slot {
+            Ok(slot) => slot,
+            Err(hash) => self.create(hash, Item::object(self.key, create(), None)),
+        };
+        self.ctx.database(self.shard).keys.item_mut(slot).get_mut()
+    }
+
+    /// Puts a new value, of any type, in place of whatever was there. The item must have this key.
+    pub(crate) fn set(&mut self, item: Item) {
+        let before = self.item().map(Item::type_name);
+        let after = item.type_name();
+        self.put(item);
+        if let Some(before) = before {
+            self.overwritten(before != after);
+        }
+    }
+
+    /// As [`set`](Self::set), but without allocating if the old value's room fits.
+    #[inline]
+    pub(crate) fn set_string(&mut self, bytes: &[u8], expiry: Option<u64>) {
+        if self.overwrite_in_place(bytes) {
+            self.set_expiry(expiry);
+            self.overwritten(false);
+        } else {
+            self.set(Item::string(self.key, bytes, expiry));
+        }
+    }
+
+    /// Stores the next state of the same string, as INCR does. The expiry stays.
+    #[inline]
+    pub(crate) fn update_string(&mut self, bytes: &[u8]) {
+        if !self.overwrite_in_place(bytes) {
+            self.put(Item::string(
+                self.key,
+                bytes,
+                self.item().and_then(Item::expiry),
+            ));
+        }
+    }
+
+    /// Stores the same value in another form, as APPEND does with an inline string. The expiry stays.
+    pub(crate) fn update(&mut self, value: impl Value) {
+        self.put(Item::object(
+            self.key,
+            value,
+            self.item().and_then(Item::expiry),
+        ));
+    }
+
+    /// Does nothing if the key does not exist.
+    #[inline]
+    pub(crate) fn set_expiry(&mut self, expiry: Option<u64>) {
+        if let Ok(slot) = self.slot {
+            self.keys().set_expiry(slot, expiry);
+        }
+    }
+
+    /// Takes the item out, to be moved elsewhere or [disposed](Context::dispose) of.
+    pub(crate) fn take(mut self) -> Option<Item> {
+        let slot = self.slot.ok()?;
+        self.ctx.feed_on(self.shard, self.key);
+        Some(self.keys().remove(slot))
+    }
+
+    #[inline]
+    fn keys(&mut self) -> &mut Keys {
+        &mut self.ctx.database(self.shard).keys
+    }
+
+    #[inline]
+    fn overwrite_in_place(&mut self, bytes: &[u8]) -> bool {
+        self.slot
+            .is_ok_and(|slot| self.keys().item_mut(slot).overwrite_in_place(bytes))
+    }
+
+    #[inline]
+    fn put(&mut self, item: Item) {
+        debug_assert_eq!(item.key(), self.key);
+        match self.slot {
+            Ok(slot) => {
+                let old = self.keys().replace(slot, item);
+                self.ctx.dispose(old);
+            }
+            Err(hash) => _ = self.create(hash, item),
+        }
+    }
+
+    fn create(&mut self, hash: Hash, item: Item) -> Slot {
+        let slot = self.keys().insert(hash, item);
+        self.slot = Ok(slot);
+        self.ctx.feed_on(self.shard, self.key);
+        self.ctx.notify(self.key, Events::NEW, "new");
+        slot
+    }
+
+    #[inline]
+    fn overwritten(&mut self, type_changed: bool) {
+        self.ctx.feed_on(self.shard, self.key);
+        self.ctx
+            .notify(self.key, Events::OVERWRITTEN, "overwritten");
+        if type_changed {
+            self.ctx
+                .notify(self.key, Events::TYPE_CHANGED, "type_changed");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Removing expired keys: when a command meets them, and in the background.
+
+use slotwise_collections::Slot;
+
+use super::{Change, Context};
+use crate::keyspace::Value;
+use crate::settings::Events;
+
+/// The buckets that one round of upkeep examines, which keeps it to about a millisecond.
+const UPKEEP_BUDGET: usize = 2000;
+/// What attending to a value's own deadline counts for, as it may remove many parts.
+const DEADLINE_COST: usize = 20;
+
+impl Context<'_> {
+    #[cold]
+    pub(super) fn expire(&mut self, shard: usize, slot: Slot) {
+        let item = self.database(shard).keys.remove(slot);
+        self.shards[shard].stats.expired_keys += 1;
+        self.break_watches(item.key());
+        self.feed_on(shard, item.key());
+        self.notify(item.key(), Events::EXPIRED, "expired");
+        if self.logs_writes {
+            self.log(&[b"DEL", item.key()]);
+        }
+        self.dispose(item);
+    }
+
+    /// Does a bounded amount of what time has made due on a held shard, and says whether more is left.
+    pub fn upkeep(&mut self, shard: usize) -> bool {
+        let shard = self.held.rank(shard);
+        self.ring_alarms(shard);
+        let mut budget = UPKEEP_BUDGET;
+        let databases = self.shards[shard].databases.len();
+        for _ in 0..databases {
+            // Each round starts one database further on, so that a busy one cannot starve the rest.
+            let db = (self.shards[shard].sweep + 1) % databases;
+            self.shards[shard].sweep = db;
+            self.in_database(db as u16, |ctx| ctx.expire_due(shard, &mut budget));
+            if budget == 0 {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn expire_due(&mut self, shard: usize, budget: &mut usize) {
+        // A key still exists during the millisecond of its expiry.
+        let past = self.now.saturating_sub(1);
+        while let Some(slot) = self.database(shard).keys.next_due(past, budget) {
+            let item = &self.keys(shard).table()[slot];
+            match item.value().and_then(Value::deadline) {
+                Some((_, attend)) if !item.is_expired(self.now) => {
+                    let key = item.key().to_vec();
+                    attend(self, &key);
+                    self.change = Change::None;
+                    *budget = budget.saturating_sub(DEADLINE_COST);
+                }
+                _ => self.expire(shard, slot),
+            }
+        }
+    }
+}

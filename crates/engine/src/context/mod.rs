@@ -1,0 +1,257 @@
+//! A handler's view of the world: the shards held now, at one instant, for one caller.
+//!
+//! - `lookup`, `entry`: reading and writing keys. Expired keys look absent.
+//! - `changes`: what a handler reports after a write, and the effects that follow from it.
+//! - `blocking`, `watching`: clients who wait for keys or watch them.
+//! - `databases`, `expiry`: work on whole databases.
+
+mod blocking;
+mod changes;
+mod databases;
+mod entry;
+mod expiry;
+mod lookup;
+mod watching;
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub(crate) use blocking::Wait;
+pub use blocking::{Blocked, Unblock};
+use changes::{Change, Seen};
+pub(crate) use entry::Entry;
+use slotwise_resp::Reply;
+
+use crate::keyspace::{Database, DbKey, Keys};
+use crate::{Args, Caller, Command, Effects, Position, Server, Session, Settings, Shard, ShardSet};
+
+/// What the dispatcher hands over for one stretch of work.
+pub struct Grant<'a> {
+    pub server: &'a Server,
+    /// In ascending order.
+    pub shards: &'a mut [Box<Shard>],
+    /// Used only if no shard is held; otherwise the shards know better.
+    pub settings: &'a Arc<Settings>,
+    /// Unix time in microseconds. It stands still while the context lives.
+    pub micros: u64,
+    pub seed: u64,
+    pub effects: &'a mut Effects,
+    /// Whether anything reads the writes among the effects.
+    pub logs_writes: bool,
+    /// Lets the thread do other work for a moment, with the shards still held.
+    pub pause: &'a dyn Fn(),
+}
+
+pub struct Context<'a> {
+    server: &'a Server,
+    shards: &'a mut [Box<Shard>],
+    held: ShardSet,
+    settings: Arc<Settings>,
+    micros: u64,
+    now: u64,
+    seed: Cell<u64>,
+    effects: &'a mut Effects,
+    logs_writes: bool,
+    pause: &'a dyn Fn(),
+
+    caller: Caller,
+    session: Option<Box<Session>>,
+    position: Position,
+    change: Change,
+    /// What lookups through a shared reference noticed, to be acted on at the next chance.
+    seen: RefCell<Vec<Seen>>,
+    /// Keys whose waiters get their turn when the unit ends.
+    fed: VecDeque<DbKey>,
+    patience: blocking::Patience,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(grant: Grant<'a>) -> Self {
+        let Grant {
+            server,
+            shards,
+            settings,
+            micros,
+            seed,
+            effects,
+            logs_writes,
+            pause,
+        } = grant;
+        Self {
+            server,
+            held: shards.iter().fold(ShardSet::EMPTY, |held, shard| {
+                held | ShardSet::only(shard.index)
+            }),
+            settings: Arc::clone(shards.first().map_or(settings, |shard| &shard.settings)),
+            shards,
+            micros,
+            now: micros / 1000,
+            seed: Cell::new(seed),
+            effects,
+            logs_writes,
+            pause,
+            caller: Caller::default(),
+            session: None,
+            position: Position::default(),
+            change: Change::None,
+            seen: RefCell::default(),
+            fed: VecDeque::new(),
+            patience: blocking::Patience::None,
+        }
+    }
+
+    #[inline]
+    pub fn server(&self) -> &'a Server {
+        self.server
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Unix time in milliseconds.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
+    pub(crate) fn now_micros(&self) -> u64 {
+        self.micros
+    }
+
+    /// A generator of its own, so that it can be used while a value is borrowed.
+    pub fn rng(&self) -> fastrand::Rng {
+        let mut source = fastrand::Rng::with_seed(self.seed.get());
+        let rng = source.fork();
+        self.seed.set(source.get_seed());
+        rng
+    }
+
+    /// Lets the thread serve its connections for a moment. Only for commands flagged `SCRIPT`.
+    pub fn pause(&self) {
+        (self.pause)();
+    }
+
+    #[inline]
+    pub fn caller(&self) -> Caller {
+        self.caller
+    }
+
+    /// Whom the next commands run for. A script uses this to undo its own SELECT.
+    #[inline]
+    pub fn set_caller(&mut self, caller: Caller) {
+        self.caller = caller;
+    }
+
+    #[inline]
+    pub fn set_position(&mut self, position: Position) {
+        self.position = position;
+    }
+
+    /// Lends a connection's state to the commands that follow.
+    pub fn attach(&mut self, session: Box<Session>) {
+        self.caller = session.caller;
+        self.session = Some(session);
+    }
+
+    pub fn detach(&mut self) -> Option<Box<Session>> {
+        let mut session = self.session.take()?;
+        session.caller = self.caller;
+        Some(session)
+    }
+
+    /// Only for commands flagged `SESSION`.
+    pub(crate) fn session(&mut self) -> &mut Session {
+        self.session
+            .as_mut()
+            .expect("the command is flagged SESSION")
+    }
+
+    /// Runs a command whose arity has been checked and whose shards are held. It will not block.
+    #[inline]
+    pub fn call(&mut self, command: &Command, args: Args, reply: &mut Reply) {
+        let outer = std::mem::replace(&mut self.change, Change::None);
+        let mark = reply.mark();
+        if let Err(error) = (command.handler)(self, args, reply) {
+            reply.rewind(mark);
+            reply.error(error);
+        }
+        self.act_on_seen();
+        if self.logs_writes && self.change == Change::Unlogged {
+            self.log(args);
+        }
+        self.change = outer;
+    }
+
+    /// Whether the held shards suffice for a command. Scripts must ask before they [`call`](Self::call).
+    #[inline]
+    pub fn can_reach(&self, command: &Command, args: Args) -> bool {
+        self.holds_everything()
+            || self
+                .held
+                .covers(command.footprint(self.server, &self.settings, args).shards)
+    }
+
+    #[inline]
+    fn holds_everything(&self) -> bool {
+        self.shards.len() == self.server.shard_count()
+    }
+
+    /// Has every command that was planned before now planned again. A `GLOBAL` command calls this
+    /// when it changes anything that planning reads.
+    pub fn advance_epoch(&mut self) {
+        self.change_settings(Settings::clone(&self.settings));
+    }
+
+    pub(crate) fn change_settings(&mut self, mut settings: Settings) {
+        assert!(
+            self.holds_everything(),
+            "global state changes under a loan of all shards"
+        );
+        settings.epoch += 1;
+        for shard in self.shards.iter_mut() {
+            shard.settings = Arc::new(settings.clone());
+        }
+        self.server.publish_settings(&settings);
+        self.settings = Arc::new(settings);
+    }
+
+    pub(crate) fn shards(&self) -> impl Iterator<Item = &Shard> {
+        self.shards.iter().map(|shard| &**shard)
+    }
+
+    /// Which of the held shards has `key`.
+    #[inline]
+    fn locate(&self, key: &[u8]) -> usize {
+        // Planning found the shard already, so with only one held there is no need to hash again.
+        if self.shards.len() == 1 && !cfg!(debug_assertions) {
+            return 0;
+        }
+        let shard = self.server.shard_of(key);
+        assert!(
+            self.held.contains(shard),
+            "a command declares every key that it touches"
+        );
+        self.held.rank(shard)
+    }
+
+    #[inline]
+    fn database(&mut self, shard: usize) -> &mut Database {
+        &mut self.shards[shard].databases[usize::from(self.caller.db)]
+    }
+
+    #[inline]
+    fn keys(&self, shard: usize) -> &Keys {
+        self.shards[shard].keys(self.caller.db)
+    }
+
+    /// Runs `work` with another database selected.
+    pub(crate) fn in_database<T>(&mut self, db: u16, work: impl FnOnce(&mut Self) -> T) -> T {
+        let selected = std::mem::replace(&mut self.caller.db, db);
+        let result = work(self);
+        self.caller.db = selected;
+        result
+    }
+}

@@ -1,0 +1,80 @@
+//! WATCH, and letting go of what a connection has left in the shards.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::Context;
+use crate::ShardSet;
+use crate::subscriptions::Topic;
+
+/// Handing over a shard orders this before the EXEC that reads it.
+pub(super) fn raise(flags: &[Arc<AtomicBool>]) {
+    flags
+        .iter()
+        .for_each(|broken| broken.store(true, Ordering::Relaxed));
+}
+
+impl Context<'_> {
+    pub(crate) fn watch(&mut self, key: &[u8]) {
+        // A key that has expired already must not break the watch when it is removed.
+        self.entry(key);
+        let (db, shard) = (self.caller.db, self.locate(key));
+        let index = self.shards[shard].index;
+        let watch = self.session().watch.get_or_insert_default();
+        if watch.keys.insert((db, key.into())) {
+            watch.shards |= ShardSet::only(index);
+            let broken = Arc::clone(&watch.broken);
+            self.database(shard)
+                .watchers
+                .entry(key.into())
+                .or_default()
+                .push(broken);
+        }
+    }
+
+    /// Ends the session's watch, whose shards must be held, and says whether it was unbroken.
+    pub fn unwatch(&mut self) -> bool {
+        let Some(watch) = self.session().watch.take() else {
+            return true;
+        };
+        for (db, key) in &watch.keys {
+            self.in_database(*db, |ctx| {
+                // Expiry breaks a watch even if nothing has removed the key yet.
+                ctx.entry(key);
+                let watchers = &mut ctx.database(ctx.locate(key)).watchers;
+                if let Some(flags) = watchers.get_mut(key) {
+                    flags.retain(|flag| !Arc::ptr_eq(flag, &watch.broken));
+                    if flags.is_empty() {
+                        watchers.remove(key);
+                    }
+                }
+            });
+        }
+        !watch.broken.load(Ordering::Relaxed)
+    }
+
+    /// Part of [`changed`](Self::changed), for a write that has no event of its own.
+    #[inline]
+    pub(crate) fn break_watches(&mut self, key: &[u8]) {
+        let watchers = &self.database(self.locate(key)).watchers;
+        if !watchers.is_empty()
+            && let Some(flags) = watchers.get(key)
+        {
+            raise(flags);
+        }
+    }
+
+    /// Ends the session's watch and subscriptions. If it has any of those, all shards must be held.
+    pub fn release_session(&mut self) {
+        self.unwatch();
+        let address = self.caller.address;
+        for topic in Topic::ALL {
+            for name in std::mem::take(self.session().subscribed.of(topic)) {
+                self.server
+                    .subscriptions
+                    .write()
+                    .remove(topic, &name, address);
+            }
+        }
+    }
+}

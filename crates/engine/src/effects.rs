@@ -1,0 +1,48 @@
+//! Everything that a command causes beyond the keyspace and its own reply.
+//!
+//! Shards collect effects as they work. Each carries its [`Position`] in the dispatch, so those of
+//! several shards can be merged into the order that a single thread would have produced.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use slotwise_resp::Reply;
+
+use crate::{Address, ShardSet};
+
+/// A place in a dispatch's serial order.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// The command, transaction or script: what must look atomic.
+    pub unit: u32,
+    /// The command or piece within the unit.
+    pub call: u32,
+}
+
+impl Position {
+    /// The `call` of whatever the clients woken by a unit do.
+    pub const AFTERMATH: u32 = u32::MAX;
+}
+
+pub struct Effect {
+    pub position: Position,
+    pub kind: EffectKind,
+}
+
+pub enum EffectKind {
+    /// One command, within [`Effects::commands`], that repeats a write.
+    Write { db: u16, command: Range<usize> },
+    /// A message for subscribers, encoded as a RESP2 array.
+    Message { to: Vec<Address>, frame: Arc<[u8]> },
+    /// The reply that ends a client's wait.
+    Wake { client: Address, reply: Vec<u8> },
+}
+
+#[derive(Default)]
+pub struct Effects {
+    pub list: Vec<Effect>,
+    pub commands: Reply,
+    /// Shards to borrow in order to serve waiters whose keys were fed, but who need more shards
+    /// than were held.
+    pub owed: ShardSet,
+}

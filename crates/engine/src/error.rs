@@ -1,0 +1,43 @@
+use std::borrow::Cow;
+
+/// How a handler ends. On an error, whatever it had written of its reply is taken back.
+pub type Outcome<T = ()> = Result<T, Error>;
+
+/// The text of an error reply, code first.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Error(Cow<'static, [u8]>);
+
+impl Error {
+    pub const SYNTAX: Self = Self::new("ERR syntax error");
+    pub const NOT_INTEGER: Self = Self::new("ERR value is not an integer or out of range");
+    pub(crate) const NOT_FLOAT: Self = Self::new("ERR value is not a valid float");
+    pub(crate) const NOT_POSITIVE: Self = Self::new("ERR value is out of range, must be positive");
+    pub(crate) const NO_SUCH_KEY: Self = Self::new("ERR no such key");
+    pub(crate) const WRONG_TYPE: Self =
+        Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");
+
+    pub const fn new(text: &'static str) -> Self {
+        Self(Cow::Borrowed(text.as_bytes()))
+    }
+
+    /// For a text that quotes a client's bytes, which need not be UTF-8.
+    pub fn join(parts: &[&[u8]]) -> Self {
+        Self(Cow::Owned(parts.concat()))
+    }
+
+    pub fn wrong_arity(command: &str) -> Self {
+        format!("ERR wrong number of arguments for '{command}' command").into()
+    }
+}
+
+impl From<String> for Error {
+    fn from(text: String) -> Self {
+        Self(Cow::Owned(text.into_bytes()))
+    }
+}
+
+impl AsRef<[u8]> for Error {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}

@@ -1,0 +1,66 @@
+//! A shard: its share of every database, and the clients who watch or wait for those keys.
+
+mod keys;
+mod value;
+mod waiters;
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use ahash::HashMap;
+pub(crate) use keys::Keys;
+pub(crate) use value::{Item, OnDeadline, RawString, Value};
+pub(crate) use waiters::{DbKey, Waiter, Waiters, Wakes};
+
+use crate::{Server, Settings};
+
+/// Whoever has the box may work on it, so nothing inside needs a lock.
+pub struct Shard {
+    pub(crate) index: usize,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) databases: Box<[Database]>,
+    pub(crate) waiters: Waiters,
+    pub(crate) stats: Stats,
+    /// The database at which active expiry goes on.
+    pub(crate) sweep: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Database {
+    pub(crate) keys: Keys,
+    /// For each watched key, the flags that its next change must set.
+    pub(crate) watchers: HashMap<Box<[u8]>, Vec<Arc<AtomicBool>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Stats {
+    pub(crate) hits: Cell<u64>,
+    pub(crate) misses: Cell<u64>,
+    pub(crate) expired_keys: u64,
+}
+
+impl Shard {
+    pub fn new(index: usize, server: &Server) -> Box<Self> {
+        let settings = server.settings();
+        Box::new(Self {
+            index,
+            databases: (0..settings.databases)
+                .map(|_| Database::default())
+                .collect(),
+            settings,
+            waiters: Waiters::default(),
+            stats: Stats::default(),
+            sweep: 0,
+        })
+    }
+
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    #[inline]
+    pub(crate) fn keys(&self, db: u16) -> &Keys {
+        &self.databases[usize::from(db)].keys
+    }
+}

@@ -1,0 +1,186 @@
+//! What a key holds.
+
+use std::any::Any;
+
+use slotwise_collections::{Entry, MAX_INLINE_LEN, Object, Payload, Record};
+
+use crate::{Context, Error, Outcome};
+
+/// A type of value. The keyspace knows its values only through this.
+pub(crate) trait Value: Any + Send {
+    /// As TYPE shows it.
+    fn type_name(&self) -> &'static str;
+
+    /// As OBJECT ENCODING shows it.
+    fn encoding(&self) -> &'static str;
+
+    fn duplicate(&self) -> Box<dyn Value>;
+
+    /// Roughly how many allocations or pages dropping it frees. Above a few dozen, that is done
+    /// on another thread.
+    fn free_effort(&self) -> usize;
+
+    /// When a part of the value next needs attention, such as a field that expires, and the
+    /// function that gives it. That function gets the key, should do a bounded amount of work,
+    /// and is called again while the deadline has passed. After making the deadline earlier,
+    /// call [`Context::note_deadline`].
+    fn deadline(&self) -> Option<(u64, OnDeadline)> {
+        None
+    }
+}
+
+pub(crate) type OnDeadline = fn(&mut Context, &[u8]);
+
+/// A string that is too long to sit beside its key, or that is edited in place.
+#[derive(Clone)]
+pub(crate) struct RawString(pub(crate) Vec<u8>);
+
+impl Value for RawString {
+    fn type_name(&self) -> &'static str {
+        "string"
+    }
+
+    fn encoding(&self) -> &'static str {
+        "raw"
+    }
+
+    fn duplicate(&self) -> Box<dyn Value> {
+        Box::new(self.clone())
+    }
+
+    fn free_effort(&self) -> usize {
+        self.0.capacity() / (64 * 1024)
+    }
+}
+
+struct Boxed(Box<dyn Value>);
+
+impl Object for Boxed {
+    fn deadline(&self) -> Option<u64> {
+        self.0.deadline().map(|(at, _)| at)
+    }
+}
+
+impl Clone for Boxed {
+    fn clone(&self) -> Self {
+        Self(self.0.duplicate())
+    }
+}
+
+/// A key with its value and expiry. Short strings are inline; anything else is a [`Value`].
+#[derive(Clone)]
+pub(crate) struct Item(Record<Boxed>);
+
+impl Item {
+    #[inline]
+    pub(crate) fn string(key: &[u8], bytes: &[u8], expiry: Option<u64>) -> Self {
+        if bytes.len() > MAX_INLINE_LEN {
+            return Self::object(key, RawString(bytes.to_vec()), expiry);
+        }
+        Self(Record::new(key, Payload::Inline(bytes), expiry))
+    }
+
+    pub(crate) fn object(key: &[u8], value: impl Value, expiry: Option<u64>) -> Self {
+        Self(Record::new(
+            key,
+            Payload::Object(Boxed(Box::new(value))),
+            expiry,
+        ))
+    }
+
+    pub(crate) fn renamed(self, key: &[u8]) -> Self {
+        Self(self.0.renamed(key))
+    }
+
+    #[inline]
+    pub(crate) fn key(&self) -> &[u8] {
+        self.0.key()
+    }
+
+    /// The last millisecond of Unix time in which the key exists.
+    #[inline]
+    pub(crate) fn expiry(&self) -> Option<u64> {
+        self.0.expiry()
+    }
+
+    #[inline]
+    pub(crate) fn is_expired(&self, now: u64) -> bool {
+        self.expiry().is_some_and(|expiry| expiry < now)
+    }
+
+    pub(super) fn set_expiry(&mut self, expiry: Option<u64>) {
+        self.0.set_expiry(expiry);
+    }
+
+    /// `None` for an inline string.
+    #[inline]
+    pub(crate) fn value(&self) -> Option<&dyn Value> {
+        match self.0.value() {
+            Payload::Inline(_) => None,
+            Payload::Object(boxed) => Some(&*boxed.0),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn as_string(&self) -> Outcome<&[u8]> {
+        match self.0.value() {
+            Payload::Inline(bytes) => Ok(bytes),
+            Payload::Object(_) => self.get::<RawString>().map(|raw| &raw.0[..]),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get<T: Value>(&self) -> Outcome<&T> {
+        self.value()
+            .and_then(|value| (value as &dyn Any).downcast_ref())
+            .ok_or(Error::WRONG_TYPE)
+    }
+
+    #[inline]
+    pub(crate) fn get_mut<T: Value>(&mut self) -> Outcome<&mut T> {
+        self.0
+            .object_mut()
+            .and_then(|boxed| (&mut *boxed.0 as &mut dyn Any).downcast_mut())
+            .ok_or(Error::WRONG_TYPE)
+    }
+
+    /// Overwrites an inline string with one of the same length, if that is what this is.
+    #[inline]
+    pub(crate) fn overwrite_in_place(&mut self, bytes: &[u8]) -> bool {
+        self.0
+            .inline_mut()
+            .filter(|old| old.len() == bytes.len())
+            .map(|old| old.copy_from_slice(bytes))
+            .is_some()
+    }
+
+    pub(crate) fn type_name(&self) -> &'static str {
+        self.value().map_or("string", Value::type_name)
+    }
+
+    pub(crate) fn encoding(&self) -> &'static str {
+        match self.0.value() {
+            Payload::Object(boxed) => boxed.0.encoding(),
+            Payload::Inline(bytes) if slotwise_resp::parse_integer(bytes).is_some() => "int",
+            Payload::Inline(bytes) if bytes.len() <= 44 => "embstr",
+            Payload::Inline(_) => "raw",
+        }
+    }
+}
+
+impl Entry for Item {
+    #[inline]
+    fn key(&self) -> &[u8] {
+        self.0.key()
+    }
+
+    #[inline]
+    fn deadline(&self) -> Option<u64> {
+        self.0.deadline()
+    }
+
+    #[inline]
+    fn prefetch(&self) {
+        self.0.prefetch();
+    }
+}

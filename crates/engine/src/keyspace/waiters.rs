@@ -1,0 +1,129 @@
+//! The blocked clients of one shard, in order of arrival for each key.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use ahash::{HashMap, HashSet};
+
+use super::Item;
+use crate::{Caller, Command, ShardSet};
+
+/// Which states of a key make it worth running a waiter's command again.
+#[derive(Clone, Copy)]
+pub(crate) enum Wakes {
+    /// The key holds a value with this type name.
+    On(&'static str),
+    /// Any, its absence too.
+    Always,
+}
+
+/// A blocked command. Every shard that has one of its keys lists it.
+pub(crate) struct Waiter {
+    pub(crate) caller: Caller,
+    pub(crate) command: &'static Command,
+    pub(crate) args: Vec<Vec<u8>>,
+    pub(crate) keys: Vec<Box<[u8]>>,
+    pub(crate) wakes: Wakes,
+    /// The shards of all its keys, a destination included.
+    pub(crate) shards: ShardSet,
+}
+
+impl Waiter {
+    pub(crate) fn wants(&self, item: Option<&Item>) -> bool {
+        match self.wakes {
+            Wakes::On(type_name) => item.is_some_and(|item| item.type_name() == type_name),
+            Wakes::Always => true,
+        }
+    }
+}
+
+/// A database's number and a key in it.
+pub(crate) type DbKey = (u16, Box<[u8]>);
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    /// By ticket, which is to say by arrival.
+    pub(crate) waiters: BTreeMap<u64, Arc<Waiter>>,
+    /// How many of them care that the key is absent.
+    pub(crate) always_woken: usize,
+    /// Shards enough to serve them all, and anyone whom they feed in turn.
+    pub(crate) reach: ShardSet,
+    /// Whether the key is already listed as fed.
+    pub(crate) is_fed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Waiters {
+    queues: HashMap<u16, HashMap<Box<[u8]>, Queue>>,
+    by_client: HashMap<u64, (u64, Arc<Waiter>)>,
+    next_ticket: u64,
+    /// Keys that were fed, but whose next waiter needs a loan that is still to come.
+    pub(crate) owed: Vec<DbKey>,
+    /// Keys whose waiters want another look at some time.
+    pub(crate) alarms: BTreeSet<(u64, DbKey)>,
+}
+
+impl Waiters {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.by_client.is_empty()
+    }
+
+    pub(crate) fn of_client(&self, id: u64) -> Option<&Arc<Waiter>> {
+        self.by_client.get(&id).map(|(_, waiter)| waiter)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Waiter> {
+        self.by_client.values().map(|(_, waiter)| &**waiter)
+    }
+
+    pub(crate) fn queue(&mut self, db: u16, key: &[u8]) -> Option<&mut Queue> {
+        self.queues.get_mut(&db)?.get_mut(key)
+    }
+
+    pub(crate) fn keys(&self, db: u16) -> HashSet<Box<[u8]>> {
+        self.queues
+            .get(&db)
+            .into_iter()
+            .flat_map(HashMap::keys)
+            .cloned()
+            .collect()
+    }
+
+    pub(crate) fn add(&mut self, waiter: &Arc<Waiter>, key: &[u8], reach: ShardSet) {
+        self.next_ticket += 1;
+        let (ticket, _) = self
+            .by_client
+            .entry(waiter.caller.address.id)
+            .or_insert_with(|| (self.next_ticket, Arc::clone(waiter)));
+        let queue = self
+            .queues
+            .entry(waiter.caller.db)
+            .or_default()
+            .entry(key.into())
+            .or_default();
+        if queue.waiters.insert(*ticket, Arc::clone(waiter)).is_none() {
+            queue.always_woken += usize::from(matches!(waiter.wakes, Wakes::Always));
+            queue.reach |= reach;
+        }
+    }
+
+    pub(crate) fn remove(&mut self, id: u64) {
+        let Some((ticket, waiter)) = self.by_client.remove(&id) else {
+            return;
+        };
+        let Some(queues) = self.queues.get_mut(&waiter.caller.db) else {
+            return;
+        };
+        for key in &waiter.keys {
+            if let Some(queue) = queues.get_mut(key)
+                && queue.waiters.remove(&ticket).is_some()
+            {
+                queue.always_woken -= usize::from(matches!(waiter.wakes, Wakes::Always));
+                if queue.waiters.is_empty() {
+                    queues.remove(key);
+                }
+            }
+        }
+    }
+}

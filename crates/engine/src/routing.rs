@@ -1,0 +1,161 @@
+//! Which shard a key lives on: its Redis Cluster slot, with the slots divided evenly and in order.
+
+use std::ops::{BitOr, BitOrAssign};
+
+pub const MAX_SHARDS: usize = u128::BITS as usize;
+const SLOTS: usize = 16384;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ShardSet(u128);
+
+impl ShardSet {
+    pub const EMPTY: Self = Self(0);
+
+    #[inline]
+    pub fn only(shard: usize) -> Self {
+        Self(1 << shard)
+    }
+
+    pub fn all(shard_count: usize) -> Self {
+        Self(u128::MAX >> (MAX_SHARDS - shard_count))
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn len(self) -> usize {
+        self.0.count_ones() as usize
+    }
+
+    /// The member, if there is exactly one.
+    #[inline]
+    pub fn single(self) -> Option<usize> {
+        (self.0 != 0 && self.0 & (self.0 - 1) == 0).then(|| self.0.trailing_zeros() as usize)
+    }
+
+    pub fn contains(self, shard: usize) -> bool {
+        self.covers(Self::only(shard))
+    }
+
+    pub fn covers(self, other: Self) -> bool {
+        other.without(self).is_empty()
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    /// How many members are below `shard`.
+    pub(crate) fn rank(self, shard: usize) -> usize {
+        Self(self.0 & ((1 << shard) - 1)).len()
+    }
+
+    /// The members, in ascending order.
+    pub fn iter(mut self) -> impl Iterator<Item = usize> {
+        std::iter::from_fn(move || {
+            let lowest = (!self.is_empty()).then(|| self.0.trailing_zeros() as usize)?;
+            self.0 &= self.0 - 1;
+            Some(lowest)
+        })
+    }
+}
+
+impl BitOr for ShardSet {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for ShardSet {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+#[inline]
+pub(crate) fn shard_of(key: &[u8], shard_count: usize) -> usize {
+    if shard_count == 1 {
+        0
+    } else {
+        slot_of(key) * shard_count / SLOTS
+    }
+}
+
+fn slot_of(key: &[u8]) -> usize {
+    usize::from(crc16(hash_tag(key).unwrap_or(key))) % SLOTS
+}
+
+fn hash_tag(key: &[u8]) -> Option<&[u8]> {
+    let rest = &key[memchr::memchr(b'{', key)? + 1..];
+    Some(&rest[..memchr::memchr(b'}', rest)?]).filter(|tag| !tag.is_empty())
+}
+
+/// `CRC_TABLES[n][byte]` is the checksum of `byte` followed by `n` zeros.
+static CRC_TABLES: [[u16; 256]; 4] = {
+    let mut tables = [[0; 256]; 4];
+    let mut byte = 0;
+    while byte < 256 {
+        let (mut crc, mut bit) = ((byte as u16) << 8, 0);
+        while bit < 32 {
+            crc = if crc & 0x8000 == 0 {
+                crc << 1
+            } else {
+                (crc << 1) ^ 0x1021
+            };
+            tables[bit / 8][byte] = crc;
+            bit += 1;
+        }
+        byte += 1;
+    }
+    tables
+};
+
+/// CRC-16/XMODEM, four bytes a step: keys are too short for the wide tables of general crates,
+/// and a byte a step is a chain of dependent loads on every command.
+fn crc16(bytes: &[u8]) -> u16 {
+    let table = |zeros: usize, byte: u8| CRC_TABLES[zeros][usize::from(byte)];
+    let (steps, tail) = bytes.as_chunks();
+    let crc = steps.iter().fold(0_u16, |crc, &[a, b, c, d]| {
+        let [high, low] = crc.to_be_bytes();
+        table(3, a ^ high) ^ table(2, b ^ low) ^ table(1, c) ^ table(0, d)
+    });
+    tail.iter().fold(crc, |crc, &byte| {
+        (crc << 8) ^ table(0, byte ^ (crc >> 8) as u8)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slots_agree_with_a_cluster_client() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5_000 {
+            let key: Vec<u8> = (0..rng.usize(..20))
+                .map(|_| b"{}abcdefg0123456"[rng.usize(..16)])
+                .collect();
+            assert_eq!(
+                slot_of(&key),
+                usize::from(redis_protocol::redis_keyslot(&key)),
+                "{}",
+                key.escape_ascii()
+            );
+        }
+    }
+
+    #[test]
+    fn a_set_ranks_and_lists_its_members() {
+        let set = ShardSet::only(127) | ShardSet::only(3) | ShardSet::only(64);
+        assert_eq!(
+            set.iter()
+                .map(|shard| (shard, set.rank(shard)))
+                .collect::<Vec<_>>(),
+            [(3, 0), (64, 1), (127, 2)]
+        );
+        assert!(ShardSet::all(MAX_SHARDS).covers(set) && !ShardSet::all(127).covers(set));
+    }
+}

@@ -1,0 +1,119 @@
+//! What SCAN, HSCAN, SSCAN and ZSCAN share.
+
+use slotwise_resp::Reply;
+
+use crate::args::{self, Args, keyword};
+use crate::{Error, Outcome, glob_matches};
+
+/// What is being scanned, which decides the options allowed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scanned {
+    Keys,
+    Hash,
+    Members,
+}
+
+pub(crate) struct ScanOptions<'a> {
+    count: usize,
+    pattern: Option<&'a [u8]>,
+    pub(crate) type_name: Option<&'a [u8]>,
+    pub(crate) no_values: bool,
+}
+
+pub(crate) fn parse_cursor(arg: &[u8]) -> Outcome<u64> {
+    str::from_utf8(arg)
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .ok_or(Error::new("ERR invalid cursor"))
+}
+
+impl<'a> ScanOptions<'a> {
+    /// Reads the arguments that follow the cursor.
+    pub(crate) fn parse(mut rest: Args<'a>, scanned: Scanned) -> Outcome<Self> {
+        let mut options = Self {
+            count: 10,
+            pattern: None,
+            type_name: None,
+            no_values: false,
+        };
+        while let [name, tail @ ..] = rest {
+            rest = match (&*keyword(name), tail) {
+                (b"COUNT", [count, tail @ ..]) => {
+                    options.count = args::integer(count)?
+                        .try_into()
+                        .ok()
+                        .filter(|&n| n > 0)
+                        .ok_or(Error::SYNTAX)?;
+                    tail
+                }
+                (b"MATCH", [pattern, tail @ ..]) => {
+                    options.pattern = Some(*pattern).filter(|&pattern| pattern != b"*");
+                    tail
+                }
+                (b"TYPE", [name, tail @ ..]) if scanned == Scanned::Keys => {
+                    options.type_name = Some(name);
+                    tail
+                }
+                (b"NOVALUES", _) if scanned == Scanned::Hash => {
+                    options.no_values = true;
+                    tail
+                }
+                (b"NOVALUES", _) => {
+                    return Err(Error::new("ERR NOVALUES option can only be used in HSCAN"));
+                }
+                _ => return Err(Error::SYNTAX),
+            };
+        }
+        Ok(options)
+    }
+
+    pub(crate) fn matches(&self, name: &[u8]) -> bool {
+        self.pattern
+            .is_none_or(|pattern| glob_matches(pattern, name))
+    }
+
+    /// Writes one page. `step` visits a few items from a cursor on, reporting each to the
+    /// [`Page`], and returns the next cursor, or zero at the end.
+    pub(crate) fn reply(
+        &self,
+        mut cursor: u64,
+        reply: &mut Reply,
+        mut step: impl FnMut(u64, &mut Page) -> u64,
+    ) {
+        let mark = reply.mark();
+        let mut page = Page {
+            reply,
+            visited: 0,
+            written: 0,
+        };
+        for _ in 0..self.count.saturating_mul(10) {
+            cursor = step(cursor, &mut page);
+            if cursor == 0 || page.visited >= self.count {
+                break;
+            }
+        }
+        let written = page.written;
+        reply.insert(mark, |reply| {
+            reply.array(2);
+            reply.bulk_integer(cursor);
+            reply.array(written);
+        });
+    }
+}
+
+pub(crate) struct Page<'a> {
+    reply: &'a mut Reply,
+    visited: usize,
+    written: usize,
+}
+
+impl Page<'_> {
+    /// Counts one item toward COUNT, and writes its strings if it is `wanted`.
+    pub(crate) fn visit(&mut self, wanted: bool, strings: &[&[u8]]) {
+        self.visited += 1;
+        if wanted {
+            strings.iter().for_each(|string| self.reply.bulk(string));
+            self.written += strings.len();
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! What all threads share.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::subscriptions::Subscriptions;
+use crate::{CommandTable, Info, Settings, ShardSet, routing};
+
+/// The version of Redis whose behaviour clients can expect.
+pub const REDIS_VERSION: &str = "8.8.0";
+
+/// What the engine needs from the process around it.
+pub trait Host: Send + Sync {
+    /// Drops a large value somewhere that holds up no shard.
+    fn dispose(&self, garbage: Box<dyn Send>);
+
+    /// Adds what only the process knows to INFO.
+    fn report(&self, info: &mut Info);
+
+    /// Acts on settings that CONFIG SET has just changed.
+    fn reconfigure(&self, settings: &Settings);
+}
+
+pub struct Server {
+    commands: CommandTable,
+    shard_count: usize,
+    pub(crate) host: Box<dyn Host>,
+    states: Vec<Box<dyn Any + Send + Sync>>,
+    settings: Mutex<Settings>,
+    epoch: AtomicU64,
+    pub(crate) subscriptions: RwLock<Subscriptions>,
+    is_busy: AtomicBool,
+    busy_reasons: Mutex<Vec<&'static str>>,
+    counters: Box<[Counters]>,
+}
+
+/// Statistics that each thread keeps for itself.
+#[derive(Clone, Copy)]
+pub enum Counter {
+    Commands,
+    ConnectionsOpened,
+    ConnectionsClosed,
+    BytesRead,
+    BytesWritten,
+    OutputLimitDisconnects,
+    QueryLimitDisconnects,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Counters([AtomicU64; Counter::QueryLimitDisconnects as usize + 1]);
+
+impl Server {
+    pub fn new(commands: CommandTable, settings: Settings, host: Box<dyn Host>) -> Self {
+        Self {
+            states: commands
+                .families
+                .iter()
+                .filter_map(|family| family.state)
+                .map(|new| new())
+                .collect(),
+            commands,
+            shard_count: settings.shards,
+            host,
+            epoch: AtomicU64::new(settings.epoch),
+            subscriptions: RwLock::default(),
+            is_busy: AtomicBool::new(false),
+            busy_reasons: Mutex::default(),
+            counters: (0..settings.shards).map(|_| Counters::default()).collect(),
+            settings: Mutex::new(settings),
+        }
+    }
+
+    #[inline]
+    pub fn commands(&self) -> &CommandTable {
+        &self.commands
+    }
+
+    #[inline]
+    pub fn shard_count(&self) -> usize {
+        self.shard_count
+    }
+
+    #[inline]
+    pub fn all_shards(&self) -> ShardSet {
+        ShardSet::all(self.shard_count)
+    }
+
+    #[inline]
+    pub fn shard_of(&self, key: &[u8]) -> usize {
+        routing::shard_of(key, self.shard_count)
+    }
+
+    /// The state that a family asked for with [`Family::state`](crate::Family::state).
+    ///
+    /// # Panics
+    /// If none did.
+    #[inline]
+    pub fn state<T: Any>(&self) -> &T {
+        self.states
+            .iter()
+            .find_map(|state| state.downcast_ref())
+            .expect("a family declares its state")
+    }
+
+    /// A copy of the settings that shares no reference count with another thread's.
+    pub fn settings(&self) -> Arc<Settings> {
+        Arc::new(self.settings.lock().clone())
+    }
+
+    /// Counts the changes to state that planning depends on.
+    #[inline]
+    pub fn epoch(&self) -> u64 {
+        self.epoch.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn publish_settings(&self, settings: &Settings) {
+        *self.settings.lock() = settings.clone();
+        self.epoch.store(settings.epoch, Ordering::Release);
+    }
+
+    /// Has new commands refused with the error `reason` for as long as the result lives.
+    pub fn mark_busy(&self, reason: &'static str) -> Busy<'_> {
+        let mut reasons = self.busy_reasons.lock();
+        reasons.push(reason);
+        self.is_busy.store(true, Ordering::Relaxed);
+        Busy {
+            server: self,
+            reason,
+        }
+    }
+
+    #[inline]
+    pub fn busy_reason(&self) -> Option<&'static str> {
+        if self.is_busy.load(Ordering::Relaxed) {
+            self.busy_reasons.lock().first().copied()
+        } else {
+            None
+        }
+    }
+
+    /// Must be called on `worker`'s own thread, which is why it needs no atomic addition.
+    #[inline]
+    pub fn count(&self, worker: usize, counter: Counter, amount: usize) {
+        let value = &self.counters[worker].0[counter as usize];
+        value.store(
+            value.load(Ordering::Relaxed) + amount as u64,
+            Ordering::Relaxed,
+        );
+    }
+
+    pub(crate) fn total(&self, counter: Counter) -> u64 {
+        self.counters
+            .iter()
+            .map(|counters| counters.0[counter as usize].load(Ordering::Relaxed))
+            .sum()
+    }
+}
+
+/// See [`Server::mark_busy`].
+pub struct Busy<'a> {
+    server: &'a Server,
+    reason: &'static str,
+}
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        let mut reasons = self.server.busy_reasons.lock();
+        if let Some(index) = reasons.iter().position(|&reason| reason == self.reason) {
+            reasons.remove(index);
+        }
+        self.server
+            .is_busy
+            .store(!reasons.is_empty(), Ordering::Relaxed);
+    }
+}

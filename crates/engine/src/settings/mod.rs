@@ -1,0 +1,217 @@
+//! The table of settings, which drives the configuration file, the command line and CONFIG.
+
+mod events;
+mod output_limits;
+mod syntax;
+
+use std::fmt;
+
+use events::EventLetters;
+pub(crate) use events::Events;
+pub use output_limits::OutputLimit;
+use output_limits::{DEFAULT_LIMITS, LimitsByClass};
+use syntax::{Bytes, Choice, Integer, Only, Syntax, Text};
+
+use crate::MAX_SHARDS;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IoBackend {
+    Tokio,
+    Uring,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LogLevel {
+    Debug,
+    Verbose,
+    Notice,
+    Warning,
+    Nothing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum When {
+    /// Only when the server starts.
+    Start,
+    Anytime,
+}
+
+pub(crate) struct Setting {
+    /// Its name, then any older ones.
+    pub(crate) names: &'static [&'static str],
+    pub(crate) when: When,
+    pub(crate) summary: &'static str,
+    pub(crate) parse: fn(&mut Settings, &str) -> Result<(), String>,
+    pub(crate) show: fn(&Settings) -> String,
+}
+
+macro_rules! settings {
+    ($(#[doc = $summary:literal] $($name:literal)|+, $when:ident, $syntax:expr, $vis:vis $field:ident: $type:ty = $default:expr;)+) => {
+        #[derive(Debug, Clone)]
+        pub struct Settings {
+            /// Advances with every change to these, or to other state that planning reads.
+            pub(crate) epoch: u64,
+            $(#[doc = $summary] $vis $field: $type,)+
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { epoch: 0, $($field: $default,)+ }
+            }
+        }
+
+        pub(crate) static SETTINGS: &[Setting] = &[$(Setting {
+            names: &[$($name),+],
+            when: When::$when,
+            summary: $summary.trim_ascii(),
+            parse: |settings, text| $syntax.parse(text, &mut settings.$field),
+            show: |settings| $syntax.show(&settings.$field),
+        }),+];
+    };
+}
+
+const MAX: i64 = i64::MAX;
+const MAX_INT: i64 = i32::MAX as i64;
+const MB: usize = 1 << 20;
+
+settings! {
+    /// Addresses to listen on. `*` and `::*` mean all; a leading `-` makes one optional.
+    "bind", Start, Text, pub bind: String = "127.0.0.1".into();
+    /// The TCP port.
+    "port", Start, Integer(1, 65535), pub port: u16 = 6379;
+    /// The number of threads, each with one shard. By default, the CPUs that the process may use.
+    "shards", Start, Integer(1, MAX_SHARDS as i64), pub shards: usize = 1;
+    /// The executor: `tokio`, or `uring` for io_uring on Linux.
+    "io-backend", Start, Choice(&[("tokio", IoBackend::Tokio), ("uring", IoBackend::Uring)]),
+        pub io_backend: IoBackend = IoBackend::Tokio;
+    /// The working directory.
+    "dir", Start, Text, pub dir: String = ".".into();
+    /// The number of databases that SELECT chooses from.
+    "databases", Start, Integer(1, 65535), pub(crate) databases: u16 = 16;
+    /// The least severe level that is logged: `debug`, `verbose`, `notice`, `warning` or `nothing`.
+    "loglevel", Anytime, Choice(&[
+        ("debug", LogLevel::Debug),
+        ("verbose", LogLevel::Verbose),
+        ("notice", LogLevel::Notice),
+        ("warning", LogLevel::Warning),
+        ("nothing", LogLevel::Nothing),
+    ]), pub loglevel: LogLevel = LogLevel::Notice;
+    /// The file that the log is appended to, or empty for standard output.
+    "logfile", Start, Text, pub logfile: String = String::new();
+
+    /// Snapshot points. Only the empty value is accepted.
+    "save", Anytime, Only("", "saving snapshots"), save: () = ();
+    /// The append-only log. Only `no` is accepted.
+    "appendonly", Anytime, Only("no", "the append-only log"), appendonly: () = ();
+    /// The memory limit. Only `0`, for none, is accepted.
+    "maxmemory", Anytime, Only("0", "a memory limit"), maxmemory: () = ();
+    /// What to evict. Only `noeviction` is accepted.
+    "maxmemory-policy", Anytime, Only("noeviction", "eviction"), maxmemory_policy: () = ();
+
+    /// The longest argument in a request, and the longest string.
+    "proto-max-bulk-len", Anytime, Bytes(MB as i64, u32::MAX as i64), pub proto_max_bulk_len: usize = 512 * MB;
+    /// How much unprocessed input, a queued transaction included, closes a connection.
+    "client-query-buffer-limit", Anytime, Bytes(MB as i64, MAX), pub client_query_buffer_limit: usize = 1024 * MB;
+    /// Per class of client, the unsent bytes that close it at once, and those that do after some seconds.
+    "client-output-buffer-limit", Anytime, LimitsByClass, output_limits: [OutputLimit; 3] = DEFAULT_LIMITS;
+    /// The keyspace events to publish, as letters.
+    "notify-keyspace-events", Anytime, EventLetters, pub(crate) notify_keyspace_events: Events = Events::empty();
+
+    /// The most members of a packed sorted set.
+    "zset-max-listpack-entries" | "zset-max-ziplist-entries", Anytime, Integer(0, MAX),
+        pub(crate) zset_max_listpack_entries: usize = 128;
+    /// The longest member of a packed sorted set.
+    "zset-max-listpack-value" | "zset-max-ziplist-value", Anytime, Bytes(0, MAX),
+        pub(crate) zset_max_listpack_value: usize = 64;
+
+    /// The most fields of a packed hash.
+    "hash-max-listpack-entries" | "hash-max-ziplist-entries", Anytime, Integer(0, MAX),
+        pub(crate) hash_max_listpack_entries: usize = 512;
+    /// The longest field or value of a packed hash.
+    "hash-max-listpack-value" | "hash-max-ziplist-value", Anytime, Bytes(0, MAX),
+        pub(crate) hash_max_listpack_value: usize = 64;
+
+    /// The most members of a set that is stored as sorted integers.
+    "set-max-intset-entries", Anytime, Integer(0, MAX), pub(crate) set_max_intset_entries: usize = 512;
+    /// The most members of a packed set.
+    "set-max-listpack-entries", Anytime, Integer(0, MAX), pub(crate) set_max_listpack_entries: usize = 128;
+    /// The longest member of a packed set.
+    "set-max-listpack-value", Anytime, Integer(0, MAX), pub(crate) set_max_listpack_value: usize = 64;
+
+    /// The most elements in a block of a list or, from -1 to -5, its size from 4 to 64 KB.
+    "list-max-listpack-size" | "list-max-ziplist-size", Anytime, Integer(-MAX_INT - 1, MAX_INT),
+        pub(crate) list_max_listpack_size: i32 = -2;
+
+    /// The most entries in a block of a stream, or 0 for no limit.
+    "stream-node-max-entries", Anytime, Integer(0, MAX), pub(crate) stream_node_max_entries: usize = 100;
+    /// The most bytes in a block of a stream, or 0 for no limit.
+    "stream-node-max-bytes", Anytime, Bytes(0, MAX), pub(crate) stream_node_max_bytes: usize = 4096;
+
+    /// The most bytes of a sparse HyperLogLog.
+    "hll-sparse-max-bytes", Anytime, Bytes(0, MAX), pub(crate) hll_sparse_max_bytes: usize = 3000;
+
+    /// Milliseconds after which a running script makes other clients get BUSY, or 0 for never.
+    "busy-reply-threshold" | "lua-time-limit", Anytime, Integer(0, MAX), pub busy_reply_threshold: u64 = 5000;
+    /// `any` lets scripts touch any key; `declared` vouches that they touch only their `KEYS`.
+    "script-key-scope", Anytime, Choice(&[("any", false), ("declared", true)]),
+        pub scripts_keep_to_declared_keys: bool = false;
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum SettingError {
+    Unknown,
+    Invalid(String),
+}
+
+impl fmt::Display for SettingError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Unknown => "unknown or unsupported directive",
+            Self::Invalid(reason) => reason,
+        })
+    }
+}
+
+impl Setting {
+    pub(crate) fn named(name: &[u8]) -> Option<&'static Self> {
+        SETTINGS.iter().find(|setting| {
+            setting
+                .names
+                .iter()
+                .any(|known| known.as_bytes().eq_ignore_ascii_case(name))
+        })
+    }
+}
+
+impl Settings {
+    /// Applies a directive from the configuration file or the command line.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
+        (Setting::named(name.as_bytes())
+            .ok_or(SettingError::Unknown)?
+            .parse)(self, value)
+        .map_err(SettingError::Invalid)
+    }
+
+    /// Each setting's name, value and summary.
+    pub fn describe(&self) -> impl Iterator<Item = (&'static str, String, &'static str)> {
+        SETTINGS
+            .iter()
+            .map(|setting| (setting.names[0], (setting.show)(self), setting.summary))
+    }
+
+    #[inline]
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// Whether any command may publish a keyspace event.
+    #[inline]
+    pub fn notifies(&self) -> bool {
+        !self.notify_keyspace_events.is_empty()
+    }
+
+    pub fn output_limit(&self, is_subscriber: bool) -> OutputLimit {
+        let [normal, _, subscriber] = self.output_limits;
+        if is_subscriber { subscriber } else { normal }
+    }
+}
