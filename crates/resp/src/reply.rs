@@ -164,11 +164,16 @@ impl Reply {
     /// RESP3's double, and a bulk string in RESP2.
     #[inline]
     pub fn double(&mut self, value: f64) {
-        let text = DoubleText::new(value);
+        self.decimal(DoubleText::new(value).as_ref());
+    }
+
+    /// As [`double`](Self::double), for a number that is already text.
+    #[inline]
+    pub fn decimal(&mut self, text: &[u8]) {
         if self.is_resp3() {
-            self.line(b',', text.as_ref())
+            self.line(b',', text)
         } else {
-            self.bulk(&text)
+            self.bulk(text)
         }
     }
 
