@@ -6,6 +6,9 @@ use slotwise_collections::{Entry, MAX_INLINE_LEN, Object, Payload, Record};
 
 use crate::{Context, Error, Outcome};
 
+/// Redis calls a string `embstr` if it and its key together have at most this many bytes.
+const MAX_EMBSTR_PAIR: usize = 41;
+
 /// A type of value. The keyspace knows its values only through this.
 pub(crate) trait Value: Any + Send {
     /// As TYPE shows it.
@@ -144,12 +147,15 @@ impl Item {
             .ok_or(Error::WRONG_TYPE)
     }
 
-    /// Overwrites an inline string with one of the same length, if that is what this is.
+    /// Overwrites a string with one of the same length, if that is what this is.
     #[inline]
     pub(crate) fn overwrite_in_place(&mut self, bytes: &[u8]) -> bool {
-        self.0
-            .inline_mut()
-            .filter(|old| old.len() == bytes.len())
+        let old = if bytes.len() <= MAX_INLINE_LEN {
+            self.0.inline_mut()
+        } else {
+            self.get_mut::<RawString>().ok().map(|raw| &mut raw.0[..])
+        };
+        old.filter(|old| old.len() == bytes.len())
             .map(|old| old.copy_from_slice(bytes))
             .is_some()
     }
@@ -162,7 +168,7 @@ impl Item {
         match self.0.value() {
             Payload::Object(boxed) => boxed.0.encoding(),
             Payload::Inline(bytes) if slotwise_resp::parse_integer(bytes).is_some() => "int",
-            Payload::Inline(bytes) if bytes.len() <= 44 => "embstr",
+            Payload::Inline(bytes) if self.key().len() + bytes.len() <= MAX_EMBSTR_PAIR => "embstr",
             Payload::Inline(_) => "raw",
         }
     }
