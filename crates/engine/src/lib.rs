@@ -14,6 +14,7 @@ mod error;
 mod glob;
 mod info;
 mod keyspace;
+mod long_double;
 mod routing;
 mod scan;
 mod server;

@@ -35,7 +35,11 @@ impl LongDouble {
         }
         let text = str::from_utf8(text).ok()?.to_ascii_lowercase();
         let magnitude = parse_magnitude(without_sign(&text))?;
-        Some(Self(if text.starts_with('-') { -magnitude } else { magnitude }))
+        Some(Self(if text.starts_with('-') {
+            -magnitude
+        } else {
+            magnitude
+        }))
     }
 
     pub(crate) fn is_finite(self) -> bool {
@@ -52,7 +56,11 @@ fn parse_magnitude(text: &str) -> Option<X87DoubleExtended> {
     if matches!(text, "inf" | "infinity") {
         return Some(X87DoubleExtended::INFINITY);
     }
-    let (prefix, radix, marker) = if text.starts_with("0x") { ("0x", 16, 'p') } else { ("", 10, 'e') };
+    let (prefix, radix, marker) = if text.starts_with("0x") {
+        ("0x", 16, 'p')
+    } else {
+        ("", 10, 'e')
+    };
     let number = &text[prefix.len()..];
     let (digits, exponent) = number.split_once(marker).unwrap_or((number, "0"));
     if !digits.chars().all(|c| c == '.' || c.is_digit(radix)) {
@@ -158,15 +166,38 @@ mod tests {
             ("0", "-1e30", "-1000000000000000000024696061952"),
             ("-Infinity", "1", "-inf"),
         ] {
-            assert_eq!((parse(a).unwrap() + parse(b).unwrap()).to_string(), sum, "{a} + {b}");
+            assert_eq!(
+                (parse(a).unwrap() + parse(b).unwrap()).to_string(),
+                sum,
+                "{a} + {b}"
+            );
         }
     }
 
     #[test]
     fn refuses_what_redis_refuses() {
         for text in [
-            "", " 1", "1 ", "1\0", ".", "-", "+-1", "--1", "1e", "1e+", "e1", "1.2.3", "1e1.5", "0x",
-            "0x1p", "nan", "infinit", "1e5000", "1e-5000", "0x1p99999999999", "0x1p-99999999999",
+            "",
+            " 1",
+            "1 ",
+            "1\0",
+            ".",
+            "-",
+            "+-1",
+            "--1",
+            "1e",
+            "1e+",
+            "e1",
+            "1.2.3",
+            "1e1.5",
+            "0x",
+            "0x1p",
+            "nan",
+            "infinit",
+            "1e5000",
+            "1e-5000",
+            "0x1p99999999999",
+            "0x1p-99999999999",
         ] {
             assert_eq!(parse(text), None, "{text:?}");
         }

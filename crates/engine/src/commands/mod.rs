@@ -1,6 +1,8 @@
 //! The command families. Each declares its table at the top of its module.
 
 // One family a line, in both lists.
+mod bitmaps;
+mod hyperloglog;
 mod strings;
 
 use slotwise_resp::Reply;
@@ -9,6 +11,8 @@ use crate::{Args, Context, Family, Outcome};
 
 #[rustfmt::skip]
 pub static FAMILIES: &[&Family] = &[
+    &bitmaps::FAMILY,
+    &hyperloglog::FAMILY,
     &strings::FAMILY,
 ];
 

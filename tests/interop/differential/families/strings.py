@@ -1,25 +1,108 @@
 """Strings and counters."""
 
 from differential import Draw, Family, rules
+from support.wire import Command
 
 family = Family("string")
 
 family.rules["TTL"] = rules.clock_seconds
 
+DIGESTS = ("e6c632b61e964e1f", "9555E8555C62DCFD", "0" * 16, "not sixteen")
+"""Those of "a" and "hello", one of nothing in use, and a malformed one."""
 
-@family.command(weight=4)
+FARTHEST_WRITE = 1 << 16
+MAX_STRING_LEN = 1 << 29
+
+
+def integer(arg: bytes) -> int:
+    return int(arg) if arg.removeprefix(b"-").isdigit() else 0
+
+
+def expires_soon(command: Command) -> bool:
+    """Whether a time to live could run out during the test."""
+    least = {b"EX": 1000, b"PX": 1_000_000}
+    pairs = zip(command, command[1:], strict=False)
+    return any(0 < integer(time) < least.get(unit.upper(), 0) for unit, time in pairs)
+
+
+def replies_twice(command: Command) -> bool:
+    """Redis answers SET with GET and a malformed digest with both the value and an error."""
+    words = [arg.upper() for arg in command]
+    pairs = zip(words, words[1:], strict=False)
+    return b"GET" in words and any(a in (b"IFDEQ", b"IFDNE") and len(b) != 16 for a, b in pairs)
+
+
+def expires_unseen(command: Command) -> bool:
+    """MSETEX stores keys whose time is past, and each server removes them when it gets to it."""
+    least = {b"EXAT": 1 << 31, b"PXAT": 1 << 41}
+    pairs = zip(command, command[1:], strict=False)
+    return any(0 < integer(time) < least.get(unit.upper(), 0) for unit, time in pairs)
+
+
+family.avoid |= {
+    "SET": lambda c: expires_soon(c) or replies_twice(c),
+    "GETEX": expires_soon,
+    "INCREX": expires_soon,
+    "MSETEX": lambda c: expires_soon(c) or expires_unseen(c),
+    "SETEX": lambda c: expires_soon((b"EX", *c[2:3])),
+    "PSETEX": lambda c: expires_soon((b"PX", *c[2:3])),
+    "SETRANGE": lambda c: any(FARTHEST_WRITE < integer(at) < MAX_STRING_LEN for at in c[2:3]),
+}
+
+
+def condition(d: Draw) -> object:
+    if d.chance(0.5):
+        return [d.one_of("IFEQ", "IFNE"), d.one_of("a", "b", "hello", d.value())]
+    return [d.one_of("IFDEQ", "IFDNE"), d.choice(DIGESTS)]
+
+
+def pairs(d: Draw) -> list[object]:
+    return d.several(lambda: [d.key(), d.value()])
+
+
+@family.command(weight=6)
 def set_(d: Draw) -> object:
-    return ["SET", d.key(), d.value(), d.options("NX", "XX", "GET", "KEEPTTL", d.expiry())]
+    options = d.options("NX", "XX", "GET", "KEEPTTL", d.expiry(), condition(d), p=0.2)
+    return ["SET", d.key(), d.value(), options]
+
+
+@family.command()
+def msetex(d: Draw) -> object:
+    entries = pairs(d)
+    return ["MSETEX", len(entries), entries, d.options("NX", "XX", "KEEPTTL", d.expiry())]
+
+
+@family.command(weight=3)
+def increx(d: Draw) -> object:
+    by, number = d.one_of(("BYINT", d.integer), ("BYFLOAT", d.float))
+    bounds = d.options([by, number()], ["LBOUND", number()], ["UBOUND", number()], p=0.5)
+    timing = d.one_of(None, None, "PERSIST", d.expiry(), [d.expiry(), "ENX"])
+    return ["INCREX", d.key(), d.options(*bounds, timing, d.maybe("SATURATE", p=0.5), p=1)]
+
+
+@family.command()
+def lcs(d: Draw) -> object:
+    options = d.options("LEN", "IDX", "WITHMATCHLEN", ["MINMATCHLEN", d.count()], p=0.4)
+    return ["LCS", d.key(), d.key(), options]
 
 
 family.add(
-    lambda d: ["GET", d.key()],
-    lambda d: ["MGET", d.keys()],
-    lambda d: ["MSET", d.several(lambda: [d.key(), d.value()])],
-    lambda d: ["APPEND", d.key(), d.value()],
-    lambda d: ["STRLEN", d.key()],
-    lambda d: ["GETRANGE", d.key(), d.index(), d.index()],
+    lambda d: [d.one_of("GET", "STRLEN", "DIGEST", "TTL"), d.key()],
     lambda d: [d.one_of("INCR", "DECR"), d.key()],
     lambda d: [d.one_of("INCRBY", "DECRBY"), d.key(), d.integer()],
-    lambda d: ["TTL", d.key()],
+    weight=2,
+)
+family.add(
+    lambda d: ["MGET", d.keys()],
+    lambda d: [d.one_of("MSET", "MSETNX"), pairs(d)],
+    lambda d: [d.one_of("SETNX", "GETSET"), d.key(), d.value()],
+    lambda d: ["SETEX", d.key(), d.seconds(), d.value()],
+    lambda d: ["PSETEX", d.key(), d.milliseconds(), d.value()],
+    lambda d: ["GETEX", d.key(), d.options("PERSIST", d.expiry(), p=0.4)],
+    lambda d: ["GETDEL", d.key()],
+    lambda d: ["DELEX", d.key(), d.maybe(condition(d), p=0.7)],
+    lambda d: ["APPEND", d.key(), d.value()],
+    lambda d: ["SETRANGE", d.key(), d.index(), d.value()],
+    lambda d: [d.one_of("GETRANGE", "SUBSTR"), d.key(), d.index(), d.index()],
+    lambda d: ["INCRBYFLOAT", d.key(), d.float()],
 )

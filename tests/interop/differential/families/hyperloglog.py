@@ -1,0 +1,31 @@
+"""HyperLogLogs, whose bytes must equal Redis's too."""
+
+from differential import Draw, Family
+
+family = Family("hyperloglog")
+
+
+@family.command(weight=6)
+def pfadd(d: Draw) -> object:
+    elements = d.batch(lambda: d.member() if d.chance(0.3) else d.randbytes(d.randrange(20)))
+    return ["PFADD", d.key(), d.maybe(elements, p=0.95)]
+
+
+@family.command(weight=0.3, mutate=False)
+def damage(d: Draw) -> object:
+    """Overwrites a byte of the header or of the first runs."""
+    return ["SETRANGE", d.key(), d.randrange(24), d.randbytes(1)]
+
+
+family.add(
+    lambda d: ["PFCOUNT", d.key()],
+    lambda d: ["PFCOUNT", d.keys()],
+    lambda d: ["PFMERGE", d.keys(4)],
+    lambda d: ["GET", d.key()],
+    weight=2,
+)
+family.add(
+    lambda d: ["PFDEBUG", d.one_of("DECODE", "ENCODING", "DECODE", "TODENSE"), d.key()],
+    lambda d: ["GETDEL", d.key()],
+    mutate=False,
+)
