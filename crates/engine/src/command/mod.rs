@@ -2,6 +2,7 @@
 
 mod flags;
 pub(crate) mod keys;
+mod possible_keys;
 mod table;
 
 pub use flags::{Acl, Flags, KeyFlags};

@@ -129,7 +129,7 @@ impl CommandTable {
 }
 
 impl Command {
-    pub(crate) fn subcommand(&self, name: &[u8]) -> Option<&'static Self> {
+    pub fn subcommand(&self, name: &[u8]) -> Option<&'static Self> {
         self.subcommands
             .iter()
             .find(|sub| sub.name.as_bytes()[self.name.len() + 1..].eq_ignore_ascii_case(name))
