@@ -96,12 +96,12 @@ impl Context<'_> {
         self.feed_on(self.locate(key), key);
     }
 
-    /// Gives the key's waiters a turn soon after the Unix time `at`, in milliseconds.
+    /// Gives the key's waiters a turn soon after the Unix time `at`, in milliseconds. A key
+    /// keeps only its earliest alarm, so each waiter asks again whenever it has had a turn.
     pub(crate) fn feed_at(&mut self, key: &[u8], at: u64) {
         self.shards[self.locate(key)]
             .waiters
-            .alarms
-            .insert((at, (self.caller.db, key.into())));
+            .set_alarm((self.caller.db, key.into()), at);
     }
 
     #[inline]
@@ -116,13 +116,7 @@ impl Context<'_> {
     }
 
     pub(super) fn ring_alarms(&mut self, shard: usize) {
-        let due = ..(self.now + 1, DbKey::default());
-        for (_, (db, key)) in self.shards[shard]
-            .waiters
-            .alarms
-            .extract_if(due, |_| true)
-            .collect::<Vec<_>>()
-        {
+        while let Some((db, key)) = self.shards[shard].waiters.take_alarm(self.now) {
             self.in_database(db, |ctx| ctx.feed_on(shard, &key));
         }
     }

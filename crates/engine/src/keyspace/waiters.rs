@@ -60,7 +60,8 @@ pub(crate) struct Waiters {
     /// Keys that were fed, but whose next waiter needs a loan that is still to come.
     pub(crate) owed: Vec<DbKey>,
     /// Keys whose waiters want another look at some time.
-    pub(crate) alarms: BTreeSet<(u64, DbKey)>,
+    alarms: BTreeSet<(u64, DbKey)>,
+    alarm_of: HashMap<DbKey, u64>,
 }
 
 impl Waiters {
@@ -108,6 +109,21 @@ impl Waiters {
         }
     }
 
+    pub(crate) fn set_alarm(&mut self, key: DbKey, at: u64) {
+        let earliest = self.alarm_of.entry(key.clone()).or_insert(at);
+        self.alarms.remove(&(*earliest, key.clone()));
+        *earliest = at.min(*earliest);
+        self.alarms.insert((*earliest, key));
+    }
+
+    /// Takes out a key whose alarm is due.
+    pub(crate) fn take_alarm(&mut self, now: u64) -> Option<DbKey> {
+        self.alarms.first().filter(|(at, _)| *at <= now)?;
+        let (_, key) = self.alarms.pop_first()?;
+        self.alarm_of.remove(&key);
+        Some(key)
+    }
+
     pub(crate) fn remove(&mut self, id: u64) {
         let Some((ticket, waiter)) = self.by_client.remove(&id) else {
             return;
@@ -121,7 +137,12 @@ impl Waiters {
             {
                 queue.always_woken -= usize::from(matches!(waiter.wakes, Wakes::Always));
                 if queue.waiters.is_empty() {
-                    queues.remove(key);
+                    if let Some((key, _)) = queues.remove_entry(key)
+                        && let Some((key, at)) =
+                            self.alarm_of.remove_entry(&(waiter.caller.db, key))
+                    {
+                        self.alarms.remove(&(at, key));
+                    }
                 }
             }
         }
