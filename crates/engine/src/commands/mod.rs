@@ -3,6 +3,7 @@
 // One family a line, in both lists.
 mod bitmaps;
 mod hyperloglog;
+mod streams;
 mod strings;
 
 use slotwise_resp::Reply;
@@ -13,6 +14,7 @@ use crate::{Args, Context, Family, Outcome};
 pub static FAMILIES: &[&Family] = &[
     &bitmaps::FAMILY,
     &hyperloglog::FAMILY,
+    &streams::FAMILY,
     &strings::FAMILY,
 ];
 

@@ -146,6 +146,10 @@ settings! {
     "stream-node-max-entries", Anytime, Integer(0, MAX), pub(crate) stream_node_max_entries: usize = 100;
     /// The most bytes in a block of a stream, or 0 for no limit.
     "stream-node-max-bytes", Anytime, Bytes(0, MAX), pub(crate) stream_node_max_bytes: usize = 4096;
+    /// The seconds for which a new stream remembers an idempotent ID.
+    "stream-idmp-duration", Anytime, Integer(1, 86_400), pub(crate) stream_idmp_duration: u32 = 100;
+    /// The most idempotent IDs that a new stream remembers for each producer.
+    "stream-idmp-maxsize", Anytime, Integer(1, 10_000), pub(crate) stream_idmp_maxsize: u32 = 100;
 
     /// The most bytes of a sparse HyperLogLog.
     "hll-sparse-max-bytes", Anytime, Bytes(0, MAX), pub(crate) hll_sparse_max_bytes: usize = 3000;

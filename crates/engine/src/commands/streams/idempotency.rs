@@ -1,0 +1,292 @@
+//! Recognising an entry that its producer sends twice: the memory for it, XCFGSET and XIDMPRECORD.
+//!
+//! A producer labels each entry with a token (Redis's "idempotent ID"). A token is forgotten when
+//! its entry's ID is older than the window's duration, or when its producer has too many newer ones.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::sync::Arc;
+
+use ahash::HashMap;
+use slotwise_collections::stream::Id;
+use slotwise_resp::Reply;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::id;
+use super::stream::Stream;
+use crate::args::integer;
+use crate::{Args, Context, Error, Outcome, keyword};
+
+/// The milliseconds for which a new producer's tokens are kept, however old their entries are.
+const GRACE: u64 = 1000;
+/// How many tokens one step of background expiry forgets, give or take one producer's.
+const EXPIRY_STEP: usize = 256;
+
+/// For how many seconds tokens are kept, and how many for each producer.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Window {
+    pub(super) seconds: u32,
+    pub(super) size: u32,
+}
+
+impl Window {
+    fn deadline(self, id: Id) -> u64 {
+        id.ms.saturating_add(u64::from(self.seconds) * 1000)
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Tokens {
+    producers: HashMap<Arc<[u8]>, Producer>,
+    /// Each producer once, under a time before which none of its tokens expires.
+    schedule: BinaryHeap<Reverse<(u64, Arc<[u8]>)>>,
+    len: usize,
+    /// Counts over the stream's whole life.
+    pub(super) added: u64,
+    pub(super) duplicates: u64,
+}
+
+#[derive(Clone, Default)]
+struct Producer {
+    ids: HashMap<Arc<[u8]>, Id>,
+    oldest_first: VecDeque<Arc<[u8]>>,
+}
+
+impl Producer {
+    fn oldest(&self) -> Option<Id> {
+        self.oldest_first.front().map(|token| self.ids[token])
+    }
+
+    fn forget_oldest(&mut self) {
+        if let Some(token) = self.oldest_first.pop_front() {
+            self.ids.remove(&token);
+        }
+    }
+}
+
+impl Tokens {
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn producer_count(&self) -> usize {
+        self.producers.len()
+    }
+
+    pub(super) fn get(&self, producer: &[u8], token: &[u8]) -> Option<Id> {
+        self.producers.get(producer)?.ids.get(token).copied()
+    }
+
+    /// Remembers a token that `producer` does not have yet.
+    pub(super) fn insert(
+        &mut self,
+        producer: &[u8],
+        token: &[u8],
+        id: Id,
+        window: Window,
+        now: u64,
+    ) {
+        let producer = match self.producers.get_mut(producer) {
+            Some(known) => known,
+            None => {
+                let name = Arc::<[u8]>::from(producer);
+                self.schedule.push(Reverse((
+                    window.deadline(id).max(now + GRACE),
+                    name.clone(),
+                )));
+                self.producers.entry(name).or_default()
+            }
+        };
+        if producer.ids.len() < window.size as usize {
+            self.len += 1;
+        } else {
+            producer.forget_oldest();
+        }
+        let token = Arc::<[u8]>::from(token);
+        producer.ids.insert(token.clone(), id);
+        producer.oldest_first.push_back(token);
+        self.added += 1;
+    }
+
+    /// When expiry may next have something to do.
+    pub(super) fn next_deadline(&self) -> Option<u64> {
+        self.schedule.peek().map(|Reverse((deadline, _))| *deadline)
+    }
+
+    /// Does one step of the expiry that is due.
+    fn expire(&mut self, now: u64, window: Window) {
+        let mut work = 0;
+        while work < EXPIRY_STEP
+            && self.next_deadline().is_some_and(|deadline| deadline <= now)
+            && let Some(Reverse((_, name))) = self.schedule.pop()
+        {
+            work += 1 + self.expire_of(&name, now, window);
+            match self.producers.get(&name).and_then(Producer::oldest) {
+                Some(id) => self.schedule.push(Reverse((window.deadline(id), name))),
+                None => drop(self.producers.remove(&name)),
+            }
+        }
+    }
+
+    /// Forgets one producer's expired tokens, and counts them.
+    fn expire_of(&mut self, producer: &[u8], now: u64, window: Window) -> usize {
+        let Some(producer) = self.producers.get_mut(producer) else {
+            return 0;
+        };
+        let mut expired = 0;
+        while producer
+            .oldest()
+            .is_some_and(|id| window.deadline(id) <= now)
+        {
+            producer.forget_oldest();
+            expired += 1;
+        }
+        self.len -= expired;
+        expired
+    }
+}
+
+pub(super) fn expire_tokens(ctx: &mut Context, key: &[u8]) {
+    let now = ctx.now();
+    if let Ok(Some(Stream {
+        tokens: Some(tokens),
+        window,
+        ..
+    })) = ctx.get_mut(key)
+    {
+        tokens.expire(now, *window);
+    }
+}
+
+pub(super) fn xcfgset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let stream = ctx.get_mut::<Stream>(args[1])?.ok_or(Error::NO_SUCH_KEY)?;
+    if args.len() == 2 {
+        return Err(Error::new("ERR At least one parameter must be specified"));
+    }
+    let (mut seconds, mut size) = (None, None);
+    for option in args[2..].chunks(2) {
+        let (setting, name, max, unit) = match (&*keyword(option[0]), option.len()) {
+            (b"IDMP-DURATION", 2) => (&mut seconds, "IDMP-DURATION", 86_400, "seconds"),
+            (b"IDMP-MAXSIZE", 2) => (&mut size, "IDMP-MAXSIZE", 10_000, "entries"),
+            _ => return Err(Error::SYNTAX),
+        };
+        if setting.is_some() {
+            return Err(format!("ERR {name} specified multiple times").into());
+        }
+        let value = u32::try_from(integer(option[1])?)
+            .ok()
+            .filter(|value| (1..=max).contains(value));
+        *setting =
+            Some(value.ok_or_else(|| format!("ERR {name} must be between 1 and {max} {unit}"))?);
+    }
+
+    let window = Window {
+        seconds: seconds.unwrap_or(stream.window.seconds),
+        size: size.unwrap_or(stream.window.size),
+    };
+    if window != stream.window {
+        stream.window = window;
+        if let Some(tokens) = &mut stream.tokens {
+            **tokens = Tokens {
+                added: tokens.added,
+                duplicates: tokens.duplicates,
+                ..Tokens::default()
+            };
+        }
+        ctx.mark_written();
+    }
+    reply.ok();
+    Ok(())
+}
+
+pub(super) fn xidmprecord(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (key, producer, token, id, now) =
+        (args[1], args[2], args[3], id::exact(args[4])?, ctx.now());
+    if producer.is_empty() {
+        return Err(Error::new("ERR producer ID must be non-empty"));
+    }
+    if token.is_empty() {
+        return Err(Error::new("ERR idempotent ID must be non-empty"));
+    }
+    let stream = ctx.get_mut::<Stream>(key)?.ok_or(Error::NO_SUCH_KEY)?;
+    if !stream.entries.contains(id) {
+        return Err(Error::new("ERR No such message in stream"));
+    }
+    let tokens = stream.tokens.get_or_insert_default();
+    // Replaying a log outruns background expiry, and meets tokens that were used again after it.
+    if tokens.get(producer, token).is_some_and(|known| known != id) {
+        tokens.expire_of(producer, now, stream.window);
+    }
+    match tokens.get(producer, token) {
+        Some(known) if known == id => {}
+        Some(_) => {
+            return Err(Error::new(
+                "ERR IID already exists for this producer with a different stream ID",
+            ));
+        }
+        None => {
+            tokens.insert(producer, token, id, stream.window, now);
+            ctx.note_deadline(key);
+            ctx.mark_written();
+        }
+    }
+    reply.ok();
+    Ok(())
+}
+
+/// The token that IDMPAUTO derives from an entry's fields, whatever their order. Tokens travel in
+/// snapshots and to replicas, so this is the same function as Redis's.
+pub(super) fn content_token(strings: &[&[u8]]) -> [u8; 16] {
+    let (mut sums, mut xors) = ([0u64; 2], [0u64; 2]);
+    for pair in strings.chunks_exact(2) {
+        let mut hasher = Xxh3Default::new();
+        hasher.update(pair[0]);
+        hasher.update(&(pair[0].len() as u64).to_le_bytes());
+        hasher.update(pair[1]);
+        let hash = hasher.digest128();
+        for (half, value) in [hash as u64, (hash >> 64) as u64].into_iter().enumerate() {
+            sums[half] = sums[half].wrapping_add(value);
+            xors[half] ^= value;
+        }
+    }
+    let (low, high) = (
+        sums[0] ^ xors[1].rotate_left(1),
+        sums[1] ^ xors[0].rotate_left(1),
+    );
+    (u128::from(high) << 64 | u128::from(low)).to_le_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn content_tokens_are_those_in_redis_snapshots() {
+        let token = u128::from_le_bytes(content_token(&[b"ab", b"cde", b"f", b"g"]));
+        assert_eq!(token, 0xedd1984660247cb5_419e5be4df2c5a69);
+    }
+
+    #[test]
+    fn tokens_go_by_age_and_by_number() {
+        let window = Window {
+            seconds: 1,
+            size: 2,
+        };
+        let mut tokens = Tokens::default();
+        tokens.insert(b"p", b"1", Id::new(100, 0), window, 0);
+        tokens.insert(b"q", b"1", Id::new(200, 0), window, 0);
+        tokens.insert(b"p", b"2", Id::new(300, 0), window, 0);
+        tokens.insert(b"p", b"3", Id::new(400, 0), window, 0);
+        assert_eq!(tokens.get(b"p", b"1"), None);
+
+        for (now, producers, len) in [(1199, 2, 3), (1200, 1, 2), (1300, 1, 1), (1400, 0, 0)] {
+            tokens.expire(now, window);
+            assert_eq!(
+                (tokens.producer_count(), tokens.len()),
+                (producers, len),
+                "at {now}"
+            );
+        }
+        assert_eq!((tokens.added, tokens.next_deadline()), (4, None));
+    }
+}

@@ -1,0 +1,143 @@
+//! The stream value: its entries, its history in a few counters, and its groups.
+
+use std::collections::BTreeMap;
+
+use slotwise_collections::stream::{Id, Log};
+
+use super::group::Group;
+use super::idempotency::{self, Tokens, Window};
+use crate::Settings;
+use crate::keyspace::{OnDeadline, Value};
+
+#[derive(Clone)]
+pub(super) struct Stream {
+    pub(super) entries: Entries,
+    pub(super) groups: BTreeMap<Box<[u8]>, Group>,
+    pub(super) window: Window,
+    /// Absent until a producer labels an entry.
+    pub(super) tokens: Option<Box<Tokens>>,
+}
+
+/// The log, and what must be known of the entries that have left it.
+#[derive(Clone, Default)]
+pub(super) struct Entries {
+    pub(super) log: Log,
+    pub(super) last_id: Id,
+    pub(super) added: u64,
+    /// The greatest ID deleted by name. Trimming leaves no gaps, so it does not count.
+    pub(super) max_deleted: Id,
+}
+
+impl Stream {
+    pub(super) fn new(window: Window) -> Stream {
+        Stream {
+            entries: Entries::default(),
+            groups: BTreeMap::new(),
+            window,
+            tokens: None,
+        }
+    }
+}
+
+impl Window {
+    pub(super) fn configured(settings: &Settings) -> Window {
+        Window {
+            seconds: settings.stream_idmp_duration,
+            size: settings.stream_idmp_maxsize,
+        }
+    }
+}
+
+impl Entries {
+    pub(super) fn contains(&self, id: Id) -> bool {
+        self.log.get(id).is_some()
+    }
+
+    pub(super) fn first_id(&self) -> Id {
+        self.log.first_id().unwrap_or(Id::MIN)
+    }
+
+    pub(super) fn delete(&mut self, id: Id) -> bool {
+        let existed = self.log.remove(id);
+        if existed {
+            self.max_deleted = self.max_deleted.max(id);
+        }
+        existed
+    }
+
+    /// Moves a group on to the entry `id`, the next that it has not read.
+    #[inline]
+    pub(super) fn advance(&self, group: &mut Group, id: Id) {
+        let skips_nothing =
+            group.last_delivered >= self.first_id() && !self.has_gap_from(group.last_delivered);
+        group.entries_read = match group.entries_read {
+            Some(read) if skips_nothing => Some(read + 1),
+            _ => self.added_up_to(id),
+        };
+        group.last_delivered = id;
+    }
+
+    /// How many entries a group has yet to read, if that follows from the counters.
+    pub(super) fn lag(&self, group: &Group) -> Option<i64> {
+        if self.log.is_empty() {
+            return Some(0);
+        }
+        if group.last_delivered.max(self.max_deleted) < self.first_id() {
+            return Some(self.log.len() as i64);
+        }
+        let counted = group
+            .entries_read
+            .filter(|_| !self.has_gap_from(group.last_delivered));
+        let read = counted.or_else(|| self.added_up_to(group.last_delivered))?;
+        Some(self.added.wrapping_sub(read) as i64)
+    }
+
+    fn has_gap_from(&self, id: Id) -> bool {
+        self.max_deleted != Id::MIN && self.max_deleted >= id
+    }
+
+    /// How many entries were ever added up to `id`. That is known only at the log's two ends.
+    fn added_up_to(&self, id: Id) -> Option<u64> {
+        if id != Id::MIN && id < self.max_deleted {
+            return None;
+        }
+        if id == self.last_id {
+            return Some(self.added);
+        }
+        let (first, gone) = (self.first_id(), self.added - self.log.len() as u64);
+        (id <= first && self.max_deleted < first).then(|| gone + u64::from(id == first))
+    }
+}
+
+impl Value for Stream {
+    fn type_name(&self) -> &'static str {
+        "stream"
+    }
+
+    fn encoding(&self) -> &'static str {
+        "stream"
+    }
+
+    fn duplicate(&self) -> Box<dyn Value> {
+        Box::new(self.clone())
+    }
+
+    fn free_effort(&self) -> usize {
+        // The first few groups settle it, however many there are.
+        let groups = self
+            .groups
+            .values()
+            .take(100)
+            .map(|group| 1 + group.consumers().len() + group.pending.len() / 100);
+        self.entries.log.block_count()
+            + groups.sum::<usize>()
+            + self.tokens.as_deref().map_or(0, Tokens::len)
+    }
+
+    fn deadline(&self) -> Option<(u64, OnDeadline)> {
+        Some((
+            self.tokens.as_ref()?.next_deadline()?,
+            idempotency::expire_tokens,
+        ))
+    }
+}

@@ -1,0 +1,138 @@
+//! One consumer's dealings with its group during one command.
+//!
+//! Which entries a consumer gets depends on the clock and on who waited first, so the log never
+//! holds the command itself. A visit notes the outcome, and logs commands that force it.
+
+use slotwise_collections::stream::{Delivery, Id, Owner};
+
+use super::group::Group;
+use super::id;
+use crate::Context;
+use crate::settings::Events;
+
+pub(super) struct Visit<'g> {
+    pub(super) group: &'g mut Group,
+    pub(super) owner: Owner,
+    now: u64,
+    started_at: Id,
+    changes: Changes,
+}
+
+/// What a visit changed. The lists are filled only while writes are logged.
+#[must_use]
+#[derive(Default)]
+pub(super) struct Changes {
+    is_logged: bool,
+    is_new_consumer: bool,
+    assigned: Vec<Delivery>,
+    discarded: Vec<Id>,
+    moved_to: Option<(Id, Option<u64>)>,
+}
+
+impl<'g> Visit<'g> {
+    /// Creates the consumer if need be.
+    #[inline]
+    pub(super) fn begin(group: &'g mut Group, consumer: &[u8], now: u64, is_logged: bool) -> Self {
+        let (owner, is_new_consumer) = group.greet(consumer, now);
+        let changes = Changes {
+            is_logged,
+            is_new_consumer,
+            ..Changes::default()
+        };
+        Visit {
+            started_at: group.last_delivered,
+            group,
+            owner,
+            now,
+            changes,
+        }
+    }
+
+    /// Makes an entry pending for this consumer, whoever had it before.
+    #[inline]
+    pub(super) fn take(&mut self, id: Id, time: u64, count: u64) {
+        self.group.pending[self.owner].active = Some(self.now);
+        self.renew(id, time, count);
+    }
+
+    /// As [`take`](Self::take), for an entry that is already this consumer's, which is no activity.
+    #[inline]
+    pub(super) fn renew(&mut self, id: Id, time: u64, count: u64) {
+        let delivery = Delivery {
+            id,
+            owner: Some(self.owner),
+            time,
+            count,
+        };
+        self.group.pending.set(delivery);
+        if self.changes.is_logged {
+            self.changes.assigned.push(delivery);
+        }
+    }
+
+    /// Drops whatever is pending for an entry that no longer exists.
+    pub(super) fn discard(&mut self, id: Id) {
+        if self.group.pending.remove(id) && self.changes.is_logged {
+            self.changes.discarded.push(id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn end(self) -> Changes {
+        let Group {
+            last_delivered,
+            entries_read,
+            ..
+        } = *self.group;
+        Changes {
+            moved_to: (last_delivered != self.started_at).then_some((last_delivered, entries_read)),
+            ..self.changes
+        }
+    }
+}
+
+impl Changes {
+    #[inline]
+    pub(super) fn report(self, ctx: &mut Context, key: &[u8], group: &[u8], consumer: &[u8]) {
+        if self.is_new_consumer {
+            ctx.notify(key, Events::STREAM, "xgroup-createconsumer");
+        }
+        ctx.log_as(|log| {
+            let mut digits = [itoa::Buffer::new(); 2];
+            let [first, second] = &mut digits;
+            if self.is_new_consumer {
+                log.command(&[b"XGROUP", b"CREATECONSUMER", key, group, consumer]);
+            }
+            for batch in self
+                .assigned
+                .chunk_by(|a, b| (a.time, a.count) == (b.time, b.count))
+            {
+                let (time, count) = (
+                    first.format(batch[0].time).as_bytes(),
+                    second.format(batch[0].count).as_bytes(),
+                );
+                let ids: Vec<_> = batch.iter().map(|delivery| id::text(delivery.id)).collect();
+                let mut command = vec![b"XCLAIM", key, group, consumer, b"0"];
+                command.extend(ids.iter().map(|id| &id[..]));
+                command.extend([b"TIME", time, b"RETRYCOUNT", count, b"FORCE", b"JUSTID"]);
+                log.command(&command);
+            }
+            for &id in &self.discarded {
+                log.command(&[b"XACK", key, group, &id::text(id)]);
+            }
+            if let Some((id, entries_read)) = self.moved_to {
+                let read =
+                    entries_read.map_or("-1", |read| first.format(read.min(i64::MAX as u64)));
+                log.command(&[
+                    b"XGROUP",
+                    b"SETID",
+                    key,
+                    group,
+                    &id::text(id),
+                    b"ENTRIESREAD",
+                    read.as_bytes(),
+                ]);
+            }
+        });
+    }
+}
