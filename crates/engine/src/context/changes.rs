@@ -78,6 +78,14 @@ impl Context<'_> {
         }
     }
 
+    /// Runs a write that the running command only happened upon, such as removing what has
+    /// expired. It must use [`log_as`](Self::log_as), and leaves the command's own logging as it was.
+    pub(crate) fn apart(&mut self, write: impl FnOnce(&mut Self)) {
+        let change = self.change;
+        write(self);
+        self.change = change;
+    }
+
     pub(super) fn log(&mut self, args: Args) {
         let commands = &mut self.effects.commands;
         let start = commands.as_bytes().len();
