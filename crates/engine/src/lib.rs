@@ -15,6 +15,7 @@ mod glob;
 mod info;
 mod keyspace;
 mod long_double;
+mod picks;
 mod routing;
 mod scan;
 mod server;

@@ -2,7 +2,9 @@
 
 // One family a line, in both lists.
 mod bitmaps;
+mod hashes;
 mod hyperloglog;
+mod sets;
 mod streams;
 mod strings;
 
@@ -13,7 +15,9 @@ use crate::{Args, Context, Family, Outcome};
 #[rustfmt::skip]
 pub static FAMILIES: &[&Family] = &[
     &bitmaps::FAMILY,
+    &hashes::FAMILY,
     &hyperloglog::FAMILY,
+    &sets::FAMILY,
     &streams::FAMILY,
     &strings::FAMILY,
 ];

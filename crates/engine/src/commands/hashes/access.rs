@@ -1,0 +1,134 @@
+//! Reaching a hash, with its expired fields out of the way.
+//!
+//! A command that finds fields due first removes those it needs, and a bounded number of others.
+//! That is a write of its own, as if background expiry had just run, so handlers never meet an
+//! expired field that they asked for. A hash with nothing due costs one lookup.
+
+use slotwise_collections::{Field, Map};
+
+use crate::keyspace::Item;
+use crate::settings::Events;
+use crate::{Args, Context, Outcome};
+
+/// Steps of the search for expired fields in one turn of background expiry.
+const BACKGROUND_BUDGET: usize = 64;
+/// The same ahead of a command: enough to clear any hash of a few hundred fields.
+const COMMAND_BUDGET: usize = 1024;
+
+/// The fields that a command is about to use.
+#[derive(Clone, Copy)]
+pub(super) enum Needs<'a> {
+    Names(Args<'a>),
+    Pairs(&'a [[&'a [u8]; 2]]),
+    All,
+}
+
+impl Needs<'_> {
+    /// For commands that skip expired fields themselves.
+    pub(super) const NOTHING: Self = Self::Names(&[]);
+}
+
+/// Like a key, a field still exists during the millisecond of its expiry.
+#[inline]
+pub(super) fn is_expired(field: Field, now: u64) -> bool {
+    field.expiry.is_some_and(|expiry| expiry < now)
+}
+
+#[inline]
+fn may_hold_expired(map: &Map, now: u64) -> bool {
+    map.earliest_expiry().is_some_and(|expiry| expiry < now)
+}
+
+/// Looks a key up for a write that will check its type before its other arguments.
+pub(super) fn peek<'c>(ctx: &'c Context, key: &[u8]) -> Outcome<Option<&'c Map>> {
+    ctx.peek(key).map(Item::get).transpose()
+}
+
+/// Calls `read` with the hash at `key`, which is empty if the key is missing.
+#[inline]
+pub(super) fn reading<T>(
+    ctx: &mut Context,
+    key: &[u8],
+    needs: Needs,
+    read: impl FnOnce(&Map) -> T,
+) -> Outcome<T> {
+    let mut map = ctx.get::<Map>(key)?;
+    if map.is_some_and(|map| may_hold_expired(map, ctx.now())) {
+        remove_expired(ctx, key, needs, COMMAND_BUDGET);
+        map = peek(ctx, key)?;
+    }
+    Ok(read(map.unwrap_or(&Map::default())))
+}
+
+/// Calls `edit` with the hash at `key`, if there is one.
+#[inline]
+pub(super) fn editing<T>(
+    ctx: &mut Context,
+    key: &[u8],
+    needs: Needs,
+    edit: impl FnOnce(&mut Map) -> T,
+) -> Outcome<Option<T>> {
+    let now = ctx.now();
+    let mut map = ctx.get_mut::<Map>(key)?;
+    if map.as_ref().is_some_and(|map| may_hold_expired(map, now)) {
+        remove_expired(ctx, key, needs, COMMAND_BUDGET);
+        map = ctx.get_mut(key)?;
+    }
+    Ok(map.map(edit))
+}
+
+/// Calls `write` with the hash at `key`, creating it if need be.
+#[inline]
+pub(super) fn writing<T>(
+    ctx: &mut Context,
+    key: &[u8],
+    needs: Needs,
+    write: impl FnOnce(&mut Map) -> T,
+) -> Outcome<T> {
+    let now = ctx.now();
+    let mut map = ctx.get_or_insert_with(key, Map::default)?;
+    if may_hold_expired(map, now) {
+        remove_expired(ctx, key, needs, COMMAND_BUDGET);
+        map = ctx.get_or_insert_with(key, Map::default)?;
+    }
+    Ok(write(map))
+}
+
+pub(super) fn expire_in_background(ctx: &mut Context, key: &[u8]) {
+    remove_expired(ctx, key, Needs::NOTHING, BACKGROUND_BUDGET);
+}
+
+#[cold]
+fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, mut budget: usize) {
+    let (now, logs) = (ctx.now(), ctx.logs_writes());
+    let Ok(Some(map)) = ctx.get_mut::<Map>(key) else {
+        return;
+    };
+    let before = map.len();
+    let mut gone = Vec::new();
+    let mut note = |name: &[u8]| gone.extend(logs.then(|| name.to_vec()));
+
+    let mut remove_if_expired = |name: &[u8]| {
+        if map.get(name).is_some_and(|field| is_expired(field, now)) {
+            map.remove(name);
+            note(name);
+        }
+    };
+    match needs {
+        Needs::Names(names) => names.iter().for_each(|name| remove_if_expired(name)),
+        Needs::Pairs(pairs) => pairs.iter().for_each(|[name, _]| remove_if_expired(name)),
+        Needs::All => budget = usize::MAX,
+    }
+    map.remove_due(now - 1, &mut budget, note);
+
+    let left = map.len();
+    if left < before {
+        ctx.apart(|ctx| {
+            ctx.shrank(key, Events::HASH, "hexpired", left == 0);
+            ctx.log_as(|log| {
+                gone.iter()
+                    .for_each(|name| log.command(&[b"HDEL", key, name]))
+            });
+        });
+    }
+}

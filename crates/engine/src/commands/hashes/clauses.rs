@@ -1,0 +1,254 @@
+//! The arguments around `FIELDS numfields ...`.
+//!
+//! Three groups of commands read them in three ways, each with error texts of its own.
+
+use slotwise_resp::parse_integer;
+
+use crate::args::{self, Args, keyword};
+use crate::{Error, Outcome};
+
+/// The latest Unix time in milliseconds at which a field can expire.
+const MAX_EXPIRY: u64 = (1 << 46) - 1;
+const FIELDS_TWICE: Error = Error::new("ERR FIELDS keyword specified multiple times");
+const FIELDS_MISSING: Error = Error::new("ERR missing FIELDS argument");
+
+/// How a command spells a point in time.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    millis_per_unit: u64,
+    from_now: bool,
+}
+
+impl Clock {
+    pub(super) const SECONDS: Self = Self {
+        millis_per_unit: 1000,
+        from_now: true,
+    };
+    pub(super) const MILLIS: Self = Self {
+        millis_per_unit: 1,
+        from_now: true,
+    };
+    pub(super) const UNIX_SECONDS: Self = Self {
+        millis_per_unit: 1000,
+        from_now: false,
+    };
+    pub(super) const UNIX_MILLIS: Self = Self {
+        millis_per_unit: 1,
+        from_now: false,
+    };
+
+    fn of_option(word: &[u8]) -> Option<Self> {
+        match word {
+            b"EX" => Some(Self::SECONDS),
+            b"PX" => Some(Self::MILLIS),
+            b"EXAT" => Some(Self::UNIX_SECONDS),
+            b"PXAT" => Some(Self::UNIX_MILLIS),
+            _ => None,
+        }
+    }
+
+    fn origin(self, now: u64) -> u64 {
+        if self.from_now { now } else { 0 }
+    }
+
+    /// The Unix time in milliseconds that `arg` stands for.
+    pub(super) fn read(self, arg: &[u8], now: u64, command: &[u8]) -> Outcome<u64> {
+        let units = u64::try_from(args::integer(arg)?)
+            .or(Err(Error::new("ERR invalid expire time, must be >= 0")))?;
+        match units
+            .saturating_mul(self.millis_per_unit)
+            .saturating_add(self.origin(now))
+        {
+            at @ ..=MAX_EXPIRY => Ok(at),
+            _ => Err(Error::join(&[
+                b"ERR invalid expire time in '",
+                &command.to_ascii_lowercase(),
+                b"' command",
+            ])),
+        }
+    }
+
+    /// Spells a time that is still to come, rounding up.
+    pub(super) fn show(self, at: u64, now: u64) -> i64 {
+        (at - self.origin(now)).div_ceil(self.millis_per_unit) as i64
+    }
+}
+
+/// Reads `key FIELDS numfields field [field ...]`, with nothing else allowed.
+pub(super) fn only_fields<'a>(args: Args<'a>) -> Outcome<Args<'a>> {
+    let names = &args[4..];
+    if !args[2].eq_ignore_ascii_case(b"FIELDS") {
+        return Err(Error::new(
+            "ERR Mandatory argument FIELDS is missing or not at the right position",
+        ));
+    }
+    match parse_integer(args[3]) {
+        None | Some(..=0) => Err(Error::new(
+            "ERR Number of fields must be a positive integer",
+        )),
+        Some(count) if count as usize == names.len() => Ok(names),
+        Some(_) => Err(Error::new(
+            "ERR The `numfields` parameter must match the number of arguments",
+        )),
+    }
+}
+
+/// Takes `numfields`, and that many groups of `width` arguments, off the front of `rest`.
+fn take_counted<'a>(
+    rest: &mut Args<'a>,
+    width: usize,
+    bad_count: &'static str,
+) -> Outcome<Args<'a>> {
+    let count = rest
+        .split_off_first()
+        .and_then(|count| parse_integer(count));
+    let count = count
+        .filter(|count| (1..=i32::MAX.into()).contains(count))
+        .ok_or(Error::new(bad_count))?;
+    rest.split_off(..count as usize * width)
+        .ok_or(Error::new("ERR wrong number of arguments"))
+}
+
+fn unknown(arg: &[u8]) -> Error {
+    let text = arg.split(|&byte| byte == 0).next().unwrap_or_default();
+    Error::join(&[b"ERR unknown argument: ", text])
+}
+
+/// Which fields the HEXPIRE family changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Condition {
+    Always,
+    HasNone,
+    HasOne,
+    Later,
+    Sooner,
+}
+
+impl Condition {
+    pub(super) fn allows(self, old: Option<u64>, new: u64) -> bool {
+        match self {
+            Self::Always => true,
+            Self::HasNone => old.is_none(),
+            Self::HasOne => old.is_some(),
+            Self::Later => old.is_some_and(|old| new > old),
+            Self::Sooner => old.is_none_or(|old| new < old),
+        }
+    }
+}
+
+/// Reads what follows the time in the HEXPIRE family: a condition and the fields, in any order.
+pub(super) fn condition_and_fields<'a>(mut rest: Args<'a>) -> Outcome<(Condition, Args<'a>)> {
+    let (mut chosen, mut names, mut conflict) = (Condition::Always, None, false);
+    while let Some(word) = rest.split_off_first() {
+        let condition = match &*keyword(word) {
+            b"FIELDS" if names.is_some() => return Err(FIELDS_TWICE),
+            b"FIELDS" if rest.len() < 2 => {
+                return Err(Error::new(
+                    "ERR FIELDS requires at least numfields and one field argument",
+                ));
+            }
+            b"FIELDS" => {
+                names = Some(take_counted(
+                    &mut rest,
+                    1,
+                    "ERR Parameter `numFields` should be greater than 0",
+                )?);
+                continue;
+            }
+            b"NX" => Condition::HasNone,
+            b"XX" => Condition::HasOne,
+            b"GT" => Condition::Later,
+            b"LT" => Condition::Sooner,
+            _ => return Err(unknown(word)),
+        };
+        conflict |= chosen != Condition::Always && chosen != condition;
+        chosen = condition;
+    }
+    let names = names.ok_or(FIELDS_MISSING)?;
+    if conflict {
+        return Err(Error::new("ERR Multiple condition flags specified"));
+    }
+    Ok((chosen, names))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    Get,
+    Set,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Lifetime {
+    Until(u64),
+    /// HGETEX's PERSIST.
+    Forever,
+    /// HSETEX's KEEPTTL.
+    Unchanged,
+}
+
+/// The arguments of HGETEX and HSETEX, which may come in any order.
+pub(super) struct Clauses<'a> {
+    /// Names for HGETEX; names and values for HSETEX.
+    pub(super) items: Args<'a>,
+    pub(super) lifetime: Option<Lifetime>,
+    /// FXX or FNX.
+    pub(super) must_exist: Option<bool>,
+}
+
+impl<'a> Clauses<'a> {
+    pub(super) fn parse(args: Args<'a>, dialect: Dialect, now: u64) -> Outcome<Self> {
+        let (command, width, untimed_option, untimed) = match dialect {
+            Dialect::Get => ("hgetex", 1, "PERSIST", Lifetime::Forever),
+            Dialect::Set => ("hsetex", 2, "KEEPTTL", Lifetime::Unchanged),
+        };
+        let (mut items, mut lifetime, mut must_exist) = (None, None, None);
+        let mut rest = &args[2..];
+        while let Some(word) = rest.split_off_first() {
+            let option = &*keyword(word);
+            let clock = Clock::of_option(option);
+            match option {
+                b"FIELDS" if items.is_some() => return Err(FIELDS_TWICE),
+                b"FIELDS" if rest.len() < 2 => return Err(Error::wrong_arity(command)),
+                b"FIELDS" => {
+                    items = Some(take_counted(
+                        &mut rest,
+                        width,
+                        "ERR invalid number of fields",
+                    )?)
+                }
+                b"FNX" | b"FXX" if dialect == Dialect::Set => {
+                    if must_exist.replace(option == b"FXX").is_some() {
+                        return Err(Error::new(
+                            "ERR Only one of FXX or FNX arguments can be specified",
+                        ));
+                    }
+                }
+                _ if clock.is_none() && option != untimed_option.as_bytes() => {
+                    return Err(unknown(word));
+                }
+                _ if lifetime.is_some() => {
+                    let options = format!("EX, PX, EXAT, PXAT or {untimed_option}");
+                    return Err(
+                        format!("ERR Only one of {options} arguments can be specified").into(),
+                    );
+                }
+                _ => {
+                    lifetime = Some(match clock {
+                        Some(clock) => {
+                            let time = rest
+                                .split_off_first()
+                                .ok_or(Error::new("ERR missing expire time"))?;
+                            Lifetime::Until(clock.read(time, now, args[0])?)
+                        }
+                        None => untimed,
+                    });
+                }
+            }
+        }
+        Ok(Self {
+            items: items.ok_or(FIELDS_MISSING)?,
+            lifetime,
+            must_exist,
+        })
+    }
+}

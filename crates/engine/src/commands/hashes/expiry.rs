@@ -1,0 +1,205 @@
+//! Setting and reading when fields go.
+
+use slotwise_collections::Field;
+use slotwise_resp::Reply;
+
+use super::access::{Needs, editing, peek, reading};
+use super::clauses::{Clauses, Clock, Dialect, Lifetime, condition_and_fields, only_fields};
+use crate::settings::Events;
+use crate::{Args, Context, Outcome};
+
+const NO_FIELD: i64 = -2;
+const NO_EXPIRY: i64 = -1;
+const REFUSED: i64 = 0;
+const CHANGED: i64 = 1;
+const DELETED: i64 = 2;
+
+/// What is done to each chosen field.
+#[derive(Clone, Copy)]
+enum Fate {
+    Expire(u64),
+    Persist,
+    Delete,
+}
+
+impl Fate {
+    fn at(time: u64, now: u64) -> Self {
+        if time > now {
+            Self::Expire(time)
+        } else {
+            Self::Delete
+        }
+    }
+}
+
+/// Shows each named field to `choose`, which replies for it, and changes those that it accepts.
+/// With `expiring`, the hash gets the encoding for expiry even if no field is given one.
+fn apply(
+    ctx: &mut Context,
+    key: &[u8],
+    names: Args,
+    fate: Fate,
+    expiring: bool,
+    mut choose: impl FnMut(Option<Field>) -> bool,
+) -> Outcome {
+    let logs = ctx.logs_writes();
+    let (mut changed, mut logged) = (false, Vec::new());
+    let emptied = editing(ctx, key, Needs::Names(names), |map| {
+        if expiring {
+            map.expect_expiry();
+        }
+        for &name in names {
+            let field = map.get(name);
+            let has_expiry = field.is_some_and(|field| field.expiry.is_some());
+            let done = choose(field)
+                && match fate {
+                    Fate::Expire(at) => map.set_expiry(name, Some(at)),
+                    Fate::Persist => has_expiry && map.set_expiry(name, None),
+                    Fate::Delete => map.remove(name),
+                };
+            changed |= done;
+            logged.extend((done && logs).then_some(name));
+        }
+        map.is_empty()
+    })?;
+    match emptied {
+        None => names.iter().for_each(|_| _ = choose(None)),
+        Some(empty) if changed => report(ctx, key, fate, &logged, empty),
+        Some(_) => {}
+    }
+    Ok(())
+}
+
+fn report(ctx: &mut Context, key: &[u8], fate: Fate, names: Args, empty: bool) {
+    let event = match fate {
+        Fate::Expire(_) => {
+            ctx.note_deadline(key);
+            "hexpire"
+        }
+        Fate::Persist => "hpersist",
+        Fate::Delete => "hdel",
+    };
+    ctx.shrank(key, Events::HASH, event, empty);
+    ctx.log_as(|log| {
+        let mut command = |start: Args| log.command(&[start, names].concat());
+        let count = names.len().to_string();
+        match fate {
+            Fate::Expire(at) => command(&[
+                b"HPEXPIREAT",
+                key,
+                at.to_string().as_bytes(),
+                b"FIELDS",
+                count.as_bytes(),
+            ]),
+            Fate::Persist => command(&[b"HPERSIST", key, b"FIELDS", count.as_bytes()]),
+            Fate::Delete => command(&[b"HDEL", key]),
+        }
+    });
+}
+
+pub(super) fn hexpire(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    expire(ctx, args, reply, Clock::SECONDS)
+}
+
+pub(super) fn hpexpire(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    expire(ctx, args, reply, Clock::MILLIS)
+}
+
+pub(super) fn hexpireat(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    expire(ctx, args, reply, Clock::UNIX_SECONDS)
+}
+
+pub(super) fn hpexpireat(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    expire(ctx, args, reply, Clock::UNIX_MILLIS)
+}
+
+fn expire(ctx: &mut Context, args: Args, reply: &mut Reply, clock: Clock) -> Outcome {
+    let (key, now) = (args[1], ctx.now());
+    peek(ctx, key)?;
+    let at = clock.read(args[2], now, args[0])?;
+    let (condition, names) = condition_and_fields(&args[3..])?;
+    reply.array(names.len());
+    apply(ctx, key, names, Fate::at(at, now), true, |field| {
+        let code = match field {
+            None => NO_FIELD,
+            Some(field) if !condition.allows(field.expiry, at) => REFUSED,
+            Some(_) if at > now => CHANGED,
+            Some(_) => DELETED,
+        };
+        reply.integer(code);
+        code >= CHANGED
+    })
+}
+
+pub(super) fn hpersist(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    peek(ctx, args[1])?;
+    let names = only_fields(args)?;
+    reply.array(names.len());
+    apply(ctx, args[1], names, Fate::Persist, false, |field| {
+        reply.integer(field.map_or(NO_FIELD, |field| {
+            field.expiry.map_or(NO_EXPIRY, |_| CHANGED)
+        }));
+        true
+    })
+}
+
+pub(super) fn hgetdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    peek(ctx, args[1])?;
+    let names = only_fields(args)?;
+    reply.array(names.len());
+    apply(ctx, args[1], names, Fate::Delete, false, |field| {
+        reply.bulk_or_null(field.map(|field| field.value));
+        true
+    })
+}
+
+pub(super) fn hgetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (key, now) = (args[1], ctx.now());
+    peek(ctx, key)?;
+    let Clauses {
+        items: names,
+        lifetime,
+        ..
+    } = Clauses::parse(args, Dialect::Get, now)?;
+    let fate = match lifetime {
+        Some(Lifetime::Until(at)) => Fate::at(at, now),
+        _ => Fate::Persist,
+    };
+    reply.array(names.len());
+    apply(ctx, key, names, fate, lifetime.is_some(), |field| {
+        reply.bulk_or_null(field.map(|field| field.value));
+        lifetime.is_some()
+    })
+}
+
+pub(super) fn httl(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    tell(ctx, args, reply, Clock::SECONDS)
+}
+
+pub(super) fn hpttl(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    tell(ctx, args, reply, Clock::MILLIS)
+}
+
+pub(super) fn hexpiretime(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    tell(ctx, args, reply, Clock::UNIX_SECONDS)
+}
+
+pub(super) fn hpexpiretime(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    tell(ctx, args, reply, Clock::UNIX_MILLIS)
+}
+
+fn tell(ctx: &mut Context, args: Args, reply: &mut Reply, clock: Clock) -> Outcome {
+    let now = ctx.now();
+    reading(ctx, args[1], Needs::NOTHING, |map| {
+        let names = only_fields(args)?;
+        reply.array(names.len());
+        for name in names {
+            reply.integer(match map.get(name).map(|field| field.expiry) {
+                Some(None) => NO_EXPIRY,
+                Some(Some(at)) if at > now => clock.show(at, now),
+                _ => NO_FIELD,
+            });
+        }
+        Ok(())
+    })?
+}
