@@ -1,6 +1,6 @@
 //! Reading a command's arguments.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use slotwise_resp::parse_integer;
 
@@ -30,6 +30,37 @@ pub(crate) fn count(arg: &[u8]) -> Outcome<usize> {
     parse_integer(arg)
         .and_then(|count| count.try_into().ok())
         .ok_or(Error::NOT_POSITIVE)
+}
+
+/// The items from `first` to `last`, both included, among `len`. A negative index counts from the end.
+#[inline]
+pub(crate) fn index_range(first: i64, last: i64, len: usize) -> Range<usize> {
+    let absolute = |index: i64| if index < 0 { index + len as i64 } else { index };
+    let ends = [absolute(first), absolute(last).saturating_add(1)];
+    let [start, end] = ends.map(|index| index.clamp(0, len as i64) as usize);
+    start..end.max(start)
+}
+
+/// Reads `numkeys key [key ...] end [COUNT count]` into the keys, the end and the count.
+pub(crate) fn multi_pop<'a, End>(
+    args: Args<'a>,
+    parse_end: fn(&[u8]) -> Outcome<End>,
+) -> Outcome<(Args<'a>, End, usize)> {
+    let positive = |arg, error| count(arg).ok().filter(|&n| n > 0).ok_or(Error::new(error));
+    let key_count = positive(args[0], "ERR numkeys should be greater than 0")?;
+    let Some((keys, [end, options @ ..])) = args[1..].split_at_checked(key_count) else {
+        return Err(Error::SYNTAX);
+    };
+    let end = parse_end(end)?;
+    let (count, rest) = match options {
+        [option, count, rest @ ..] if option.eq_ignore_ascii_case(b"COUNT") => {
+            (positive(count, "ERR count should be greater than 0")?, rest)
+        }
+        _ => (1, options),
+    };
+    rest.is_empty()
+        .then_some((keys, end, count))
+        .ok_or(Error::SYNTAX)
 }
 
 /// A float that is neither NaN nor beyond the range of a double.

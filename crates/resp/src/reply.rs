@@ -138,6 +138,14 @@ impl Reply {
         self.raw(b"\r\n");
     }
 
+    /// As [`bulk`](Self::bulk), and returns the copy, which outlives the original.
+    #[inline]
+    pub fn kept_bulk(&mut self, bytes: &[u8]) -> &[u8] {
+        self.bulk(bytes);
+        let end = self.bytes.len() - b"\r\n".len();
+        &self.bytes[end - bytes.len()..end]
+    }
+
     /// A number as a bulk string.
     pub fn bulk_integer(&mut self, value: impl itoa::Integer) {
         self.bulk(itoa::Buffer::new().format(value));
