@@ -4,6 +4,7 @@
 mod bitmaps;
 mod hashes;
 mod hyperloglog;
+mod lists;
 mod sets;
 mod streams;
 mod strings;
@@ -17,6 +18,7 @@ pub static FAMILIES: &[&Family] = &[
     &bitmaps::FAMILY,
     &hashes::FAMILY,
     &hyperloglog::FAMILY,
+    &lists::FAMILY,
     &sets::FAMILY,
     &streams::FAMILY,
     &strings::FAMILY,
