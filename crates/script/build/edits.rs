@@ -1,4 +1,5 @@
-//! What sets this Lua apart from stock 5.1.5.
+//! What sets this Lua apart from stock 5.1.5. Each edit is a line or two; anything longer is a
+//! function in `extensions.c`.
 
 /// Replaces the one occurrence of `find` in `file` with `put`, in which `$0` stands for `find`.
 pub(crate) struct Edit {
@@ -7,4 +8,87 @@ pub(crate) struct Edit {
     pub(crate) put: &'static str,
 }
 
-pub(crate) const EDITS: &[Edit] = &[];
+const fn edit(file: &'static str, find: &'static str, put: &'static str) -> Edit {
+    Edit { file, find, put }
+}
+
+pub(crate) const EDITS: &[&[Edit]] = &[FROZEN_TABLES, FUEL, PARSER, PATTERNS, STRINGS];
+
+/// A frozen table refuses every write, raw or not, and keeps its metatable.
+#[rustfmt::skip]
+const FROZEN_TABLES: &[Edit] = &[
+    edit("lobject.h", "lu_byte lsizenode;", "lu_byte frozen; $0"),
+    edit("ltable.c", "t->metatable = NULL;", "$0 t->frozen = 0;"),
+    edit("lvm.c", "TValue *oldval = luaH_set(", "ext_checkthawed(L, h); $0"),
+    edit("lapi.c", "setobj2t(L, luaH_set(L, hvalue(t),", "ext_checkthawed(L, hvalue(t)); $0"),
+    edit("lapi.c", "setobj2t(L, luaH_setnum(L, hvalue(o),", "ext_checkthawed(L, hvalue(o)); $0"),
+    edit("lapi.c", "hvalue(obj)->metatable = mt;", "ext_checkthawed(L, hvalue(obj)); $0"),
+];
+
+/// Work burns fuel, and the host is asked for more when it runs out. This stands in for Lua's
+/// count hook, which taxes every instruction, starts afresh in each coroutine, and never fires
+/// inside a library function.
+#[rustfmt::skip]
+const FUEL: &[Edit] = &[
+    edit("lstate.h", "int gcstepmul;", "$0 l_mem fuel; lua_Refuel refuel; int aborting;"),
+    edit("lstate.c", "g->gcstepmul = LUAI_GCMUL;", "$0 g->fuel = 0; g->refuel = NULL; g->aborting = 0;"),
+    edit("lvm.c", "if ((L->hookmask & (LUA_MASKLINE | LUA_MASKCOUNT)) &&", "if (0 &&"),
+    edit("lvm.c", "{(pc) += (i); luai_threadyield(L);}",
+        "{if (--G(L)->fuel < 0) {L->savedpc = (pc); ext_refuel(L);} (pc) += (i);}"),
+    edit("ldo.c", "L->ci->savedpc = L->savedpc;\n  if (!cl->isC)", "ext_burn(L, cl->isC ? 16 : 2); $0"),
+    edit("lstring.c", "size_t l1;", "$0 G(L)->fuel -= l >> 5;"),
+    edit("lstrlib.c", "while (n-- > 0)", "while (ext_burn(L, 1), l > 0 && n-- > 0)"),
+    edit("ltablib.c", "lua_rawgeti(L, 1, i-1);", "ext_burn(L, 1); $0"),
+    edit("ltablib.c", "lua_rawgeti(L, 1, pos+1);", "ext_burn(L, 1); $0"),
+    edit("ltablib.c", "static int sort_comp (lua_State *L, int a, int b) {", "$0 ext_burn(L, 1);"),
+    edit("ltablib.c", "static void addfield (lua_State *L, luaL_Buffer *b, int i) {", "$0 ext_burn(L, 1);"),
+    // Whatever catches errors is a C function, so this makes an abort impossible to catch.
+    edit("ldo.c", "if (n < 0)  /* yielding? */", "if (G(L)->aborting) lua_abort(L); $0"),
+];
+
+#[rustfmt::skip]
+const PARSER: &[Edit] = &[
+    // Bytecode is not verified, so it is never loaded.
+    edit("ldo.c", "((c == LUA_SIGNATURE[0]) ? luaU_undump : luaY_parser)", "luaY_parser"),
+    // Keep the chunk's name from the collector while the parser uses it (CVE-2025-49844).
+    edit("lparser.c", "luaX_setinput(L, &lexstate, z, luaS_new(L, name));",
+        "setsvalue2s(L, L->top, luaS_new(L, name)); incr_top(L); \
+         luaX_setinput(L, &lexstate, z, rawtsvalue(L->top - 1));"),
+    edit("lparser.c", "return funcstate.f;", "L->top--; $0"),
+    // The length of a long bracket must not overflow (CVE-2025-46819).
+    edit("llex.c", "    count++;",
+        "if (++count > (1 << 24)) luaX_lexerror(ls, \"invalid long string delimiter\", 0);"),
+];
+
+/// Matching recurses and backtracks, so it gets a bound on its depth and burns fuel.
+#[rustfmt::skip]
+const PATTERNS: &[Edit] = &[
+    edit("lstrlib.c", "  int level;  /* total", "int depth; $0"),
+    edit("lstrlib.c", "    ms.src_end = s+l1;", "$0 ms.depth = 0;"),
+    edit("lstrlib.c", "  ms.src_end = s+ls;", "$0 ms.depth = 0;"),
+    edit("lstrlib.c", "  ms.src_end = src+srcl;", "$0 ms.depth = 0;"),
+    edit("lstrlib.c", "static const char *match (MatchState *ms, const char *s, const char *p) {",
+        "static const char *matchstep (MatchState *ms, const char *s, const char *p);
+         $0
+           if (++ms->depth > LUAI_MAXMATCHDEPTH) luaL_error(ms->L, \"pattern too complex\");
+           s = matchstep(ms, s, p);
+           ms->depth--;
+           return s;
+         }
+         static const char *matchstep (MatchState *ms, const char *s, const char *p) {"),
+    edit("lstrlib.c", "init: /* using goto's", "init: ext_burn(ms->L, 1); /* using goto's"),
+    edit("lstrlib.c", "singlematch(uchar(*(s+i)), p, ep))\n", "$0 ext_burn(ms->L, 1),"),
+    edit("lstrlib.c", "if (*s == e) {", "ext_burn(ms->L, 1); $0"),
+    // Lua's own substring search is quadratic.
+    edit("lstrlib.c", "= lmemfind(", "= memmem("),
+];
+
+#[rustfmt::skip]
+const STRINGS: &[Edit] = &[
+    // Hash every byte. Long keys that differ little would collide otherwise, and tables are then
+    // traversed in the same order as in Redis, which shows in encoded JSON.
+    edit("lstring.c", "size_t step = (l>>5)+1;", "size_t step = 1;"),
+    // Counters and timestamps pass between text and number without the C library.
+    edit("lvm.c", "lua_number2str(s, n);", "if (!ext_formatinteger(s, n)) $0"),
+    edit("lobject.c", "*result = lua_str2number(s, &endptr);", "if (ext_parseinteger(s, result)) return 1; $0"),
+];

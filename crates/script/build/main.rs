@@ -24,7 +24,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     for entry in fs::read_dir(locate_sources(&out.join("stock"))?)? {
         let entry = entry?;
         let mut text = fs::read_to_string(entry.path())?;
-        for edit in EDITS.iter().filter(|edit| entry.file_name() == edit.file) {
+        for edit in EDITS
+            .iter()
+            .copied()
+            .flatten()
+            .filter(|edit| entry.file_name() == edit.file)
+        {
             if text.matches(edit.find).count() != 1 {
                 return Err(format!("{} must hold {:?} once", edit.file, edit.find).into());
             }
@@ -35,12 +40,21 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     // One translation unit lets the compiler inline across Lua's modules. <stdio.h> comes
     // first, because Lua has a macro named `getline`.
-    let mut whole = String::from("#define luaall_c\n#include <stdio.h>\n");
+    let mut whole = String::from("#include <stdio.h>\n#include \"extensions.h\"\n");
     whole.extend(UNITS.iter().map(|unit| format!("#include \"{unit}.c\"\n")));
+    whole.push_str("#include \"extensions.c\"\n");
     fs::write(patched.join("whole.c"), whole)?;
     cc::Build::new()
         .file(patched.join("whole.c"))
+        .includes([Path::new("build"), &patched])
+        .define("luaall_c", None)
+        .define("LUA_CORE", None)
+        .define("LUA_LIB", None)
         .define("LUA_USE_POSIX", None)
+        .define("_GNU_SOURCE", None)
+        // Lua's range checks, the one in `unpack` among them, count on signed overflow wrapping
+        // (CVE-2025-46817).
+        .flag("-fwrapv")
         .opt_level(2)
         .warnings(false)
         .try_compile("lua")?;

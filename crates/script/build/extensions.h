@@ -1,0 +1,19 @@
+/* What the edited Lua sources call in extensions.c. */
+
+#include "lua.h"
+
+#define LUAI_MAXMATCHDEPTH 10000
+
+/* Returns more fuel, or calls lua_abort. It must not grow the Lua stack. */
+typedef ptrdiff_t (*lua_Refuel)(lua_State *L);
+
+void lua_abort(lua_State *L);
+
+static void ext_refuel(lua_State *L);
+static int ext_formatinteger(char *text, lua_Number number);
+static int ext_parseinteger(const char *text, lua_Number *number);
+
+#define ext_burn(L, amount) ((G(L)->fuel -= (amount)) < 0 ? ext_refuel(L) : (void)0)
+
+#define ext_checkthawed(L, table) \
+  ((table)->frozen ? luaG_runerror(L, "Attempt to modify a readonly table") : (void)0)
