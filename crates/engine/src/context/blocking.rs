@@ -128,7 +128,10 @@ impl Context<'_> {
         args: Args,
         reply: &mut Reply,
     ) -> Option<Blocked> {
-        self.patience = Patience::Fresh;
+        // The commands that a script calls never wait.
+        if !command.flags.contains(crate::Flags::SCRIPT) {
+            self.patience = Patience::Fresh;
+        }
         self.call(command, args, reply);
         let Patience::Asked {
             keys,

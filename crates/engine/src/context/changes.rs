@@ -64,14 +64,21 @@ impl Context<'_> {
     /// it needs while they work.
     #[inline]
     pub(crate) fn logs_writes(&self) -> bool {
-        self.logs_writes
+        self.logs_writes && !self.withheld
+    }
+
+    /// Keeps the writes of later commands out of the log, or lets them in again. Expiry is logged
+    /// regardless.
+    #[inline]
+    pub fn withhold_from_log(&mut self, withheld: bool) {
+        self.withheld = withheld;
     }
 
     /// Logs what `write` gives in place of the running command. For writes that depend on the
     /// clock, on chance or on waiting, which would not repeat as they were called.
     #[inline]
     pub(crate) fn log_as(&mut self, write: impl FnOnce(&mut Log)) {
-        if self.logs_writes {
+        if self.logs_writes() {
             self.act_on_seen();
             self.change = Change::Logged;
             write(&mut Log(self));

@@ -59,6 +59,8 @@ pub struct Context<'a> {
     session: Option<Box<Session>>,
     position: Position,
     change: Change,
+    /// Whether a script has asked that its writes not be logged.
+    withheld: bool,
     /// What lookups through a shared reference noticed, to be acted on at the next chance.
     seen: RefCell<Vec<Seen>>,
     /// Keys whose waiters get their turn when the unit ends.
@@ -95,6 +97,7 @@ impl<'a> Context<'a> {
             session: None,
             position: Position::default(),
             change: Change::None,
+            withheld: false,
             seen: RefCell::default(),
             fed: VecDeque::new(),
             patience: blocking::Patience::None,
@@ -179,7 +182,7 @@ impl<'a> Context<'a> {
             reply.error(error);
         }
         self.act_on_seen();
-        if self.logs_writes && self.change == Change::Unlogged {
+        if self.logs_writes() && self.change == Change::Unlogged {
             self.log(args);
         }
         self.change = outer;

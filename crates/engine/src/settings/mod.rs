@@ -159,6 +159,8 @@ settings! {
     /// `any` lets scripts touch any key; `declared` vouches that they touch only their `KEYS`.
     "script-key-scope", Anytime, Choice(&[("any", false), ("declared", true)]),
         pub scripts_keep_to_declared_keys: bool = false;
+    /// The most memory that one Lua state may use, and the largest reply of a script.
+    "script-max-memory", Anytime, Bytes(MB as i64, MAX), pub script_max_memory: usize = 2048 * MB;
 }
 
 #[derive(Debug, PartialEq, Eq)]
