@@ -7,7 +7,7 @@ from support.wire import Reply
 FIELDS = ("name", "arity", "flags", "first", "last", "step", "categories", "tips", "key specs")
 NOTES = Reply("$", b"notes")
 
-EXTENSIONS: set[str] = set()
+EXTENSIONS = {"script|explain", "function|explain"}
 """Commands that only Slotwise has."""
 
 

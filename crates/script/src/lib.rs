@@ -1,4 +1,36 @@
 //! Lua scripts and functions.
+//!
+//! A script runs from start to end on one thread, which holds every shard that it may touch: those
+//! of its keys if [`proof`] shows that it touches no others, and all of them otherwise.
+//!
+//! - `commands`: the command table, its handlers, and what they tell the planner.
+//! - `scripts`, `functions`: what has been loaded. All threads share it, and each keeps a cache
+//!   with Lua states of its own (`per_thread`), so a call takes no lock.
+//! - `execution`: one call, and the checks on its commands. `running`: long calls, and killing them.
+//! - `scope`, `proof`: which shards a script needs.
+//! - `vm`, `libraries`: the sandbox.
 
+mod commands;
+mod digest;
+mod execution;
+mod functions;
+mod header;
 mod libraries;
+mod per_thread;
 mod proof;
+mod running;
+mod scope;
+mod scripts;
+mod statistics;
+mod vm;
+
+pub use commands::FAMILY;
+
+/// What one server knows of scripts.
+#[derive(Default)]
+struct Scripting {
+    scripts: scripts::Scripts,
+    functions: functions::Functions,
+    running: running::Running,
+    statistics: statistics::Statistics,
+}

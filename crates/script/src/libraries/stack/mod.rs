@@ -234,7 +234,10 @@ impl Stack<'_> {
         self.assert_table(1);
         self.assert_table(2);
         // SAFETY: both values are results, and tables.
-        unsafe { lua::lua_setmetatable(self.state, -2) };
+        unsafe {
+            crate::vm::lua_setfrozen(self.state, -1, 1);
+            lua::lua_setmetatable(self.state, -2);
+        }
     }
 
     /// Pops a table into a global.

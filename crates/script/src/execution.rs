@@ -1,0 +1,198 @@
+//! One call of a script or function: the checks on its commands, and what happens if it runs long.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use slotwise_engine::{Args, Busy, Command, Context, Error, Flags, Outcome, Unresolved};
+use slotwise_resp::Reply;
+
+use crate::running::{Kind, LongCall};
+use crate::scope::Scope;
+use crate::vm::{Handle, Host, Invocation, Vm};
+use crate::{Scripting, header};
+
+/// How long a script keeps its thread from serving connections.
+const TIME_SLICE: Duration = Duration::from_millis(1);
+
+/// Not flagged as writes, yet a read-only script may not call them.
+const HAVE_EFFECTS: [&str; 3] = ["publish", "spublish", "pfcount"];
+
+pub(crate) struct Call<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) name: &'a [u8],
+    /// `None` for a script without a `#!` line.
+    pub(crate) flags: Option<header::Flags>,
+    pub(crate) scope: &'a Scope,
+    /// The whole command: its name, the script, the number of keys, the keys, and the arguments.
+    pub(crate) command: Args<'a>,
+    pub(crate) key_count: usize,
+    /// Whether the command is one of those that end in `_RO`.
+    pub(crate) read_only: bool,
+}
+
+impl Call<'_> {
+    #[inline]
+    pub(crate) fn run(
+        &self,
+        ctx: &mut Context,
+        vm: &mut Vm,
+        function: Handle,
+        reply: &mut Reply,
+    ) -> Outcome {
+        let no_writes = self
+            .flags
+            .map(|flags| flags.contains(header::Flags::NO_WRITES));
+        if self.read_only && no_writes == Some(false) {
+            return Err(Error::new(
+                "ERR Can not execute a script with write flag using *_ro command.",
+            ));
+        }
+        let scripting = ctx.server().state::<Scripting>();
+        scripting
+            .statistics
+            .count_run(self.scope.obstacle().is_none());
+
+        let (keys, args) = self.command[3..].split_at(self.key_count);
+        let memory_limit = ctx.settings().script_max_memory;
+        let mut execution = Execution {
+            ctx,
+            call: self,
+            read_only: self.read_only || no_writes == Some(true),
+            wrote: false,
+            slice_began: None,
+            long: None,
+            busy: None,
+        };
+        let caller = execution.ctx.caller();
+        let outcome = vm.run(
+            &Invocation {
+                function,
+                name: self.name,
+                keys,
+                args,
+                memory_limit,
+            },
+            &mut execution,
+            reply,
+        );
+        execution.ctx.set_caller(caller);
+        execution.ctx.withhold_from_log(false);
+        if let Some(long) = &execution.long {
+            scripting.running.remove(long);
+        }
+        outcome
+    }
+}
+
+struct Execution<'a, 'grant> {
+    ctx: &'a mut Context<'grant>,
+    call: &'a Call<'a>,
+    read_only: bool,
+    wrote: bool,
+    /// Unset until the first poll, which most scripts never reach.
+    slice_began: Option<Instant>,
+    /// Set from the first pause on.
+    long: Option<Arc<LongCall>>,
+    busy: Option<Busy<'grant>>,
+}
+
+impl Execution<'_, '_> {
+    #[inline]
+    fn admit(&mut self, args: Args) -> Result<&'static Command, &'static str> {
+        let command = self
+            .ctx
+            .server()
+            .commands()
+            .resolve(args)
+            .map_err(|unresolved| match unresolved {
+                Unresolved::Arity(_) => {
+                    "ERR Wrong number of args calling Redis command from script"
+                }
+                _ => "ERR Unknown Redis command called from script",
+            })?;
+        if command.flags.contains(Flags::NOSCRIPT) {
+            return Err("ERR This Redis command is not allowed from script");
+        }
+        let writes = command.flags.contains(Flags::WRITE);
+        if self.read_only && (writes || HAVE_EFFECTS.contains(&command.name)) {
+            return Err("ERR Write commands are not allowed from read-only scripts.");
+        }
+        if !self.ctx.can_reach(command, args) {
+            return Err(match self.call.scope {
+                Scope::Proven { .. } => {
+                    "ERR Script reached beyond its KEYS, against its proof. This is a bug in Slotwise"
+                }
+                _ => {
+                    "ERR Script reached beyond its KEYS, which script-key-scope declared does not allow"
+                }
+            });
+        }
+        if writes && !self.wrote {
+            if self
+                .long
+                .as_ref()
+                .is_some_and(|long| !long.commit_to_writing())
+            {
+                return Err("ERR Script killed by user with SCRIPT KILL...");
+            }
+            self.wrote = true;
+        }
+        Ok(command)
+    }
+
+    #[cold]
+    fn pause(&mut self, slice_began: Instant) {
+        let (server, call) = (self.ctx.server(), self.call);
+        let long = self.long.get_or_insert_with(|| {
+            let long = LongCall::new(call.kind, call.name, call.command, slice_began, self.wrote);
+            server.state::<Scripting>().running.add(long)
+        });
+        if self.busy.is_none() && long.is_overdue(self.ctx.settings()) {
+            tracing::warn!(
+                "Script {} has run past busy-reply-threshold",
+                call.name.escape_ascii()
+            );
+            self.busy = Some(server.mark_busy(call.kind.busy_error()));
+        }
+        self.ctx.pause();
+        self.slice_began = Some(Instant::now());
+    }
+}
+
+impl Host for Execution<'_, '_> {
+    fn call(&mut self, args: Args, reply: &mut Reply) -> Result<(), &'static str> {
+        let command = self.admit(args)?;
+        self.ctx.call(command, args, reply);
+        Ok(())
+    }
+
+    /// There is one user, who may do everything.
+    fn permits(&mut self, args: Args) -> Result<bool, &'static str> {
+        match self.ctx.server().commands().resolve(args) {
+            Ok(_) => Ok(true),
+            Err(Unresolved::Arity(_)) => Err("ERR Wrong number of args for redis.acl_check_cmd()"),
+            Err(_) => Err("ERR Invalid command passed to redis.acl_check_cmd()"),
+        }
+    }
+
+    fn replicate(&mut self, to_aof: bool, to_replicas: bool) {
+        self.ctx.withhold_from_log(!to_aof && !to_replicas);
+    }
+
+    fn random_seed(&mut self) -> u64 {
+        self.ctx.rng().u64(..)
+    }
+
+    fn poll(&mut self) -> ControlFlow<()> {
+        let now = Instant::now();
+        let slice_began = *self.slice_began.get_or_insert(now);
+        if now - slice_began >= TIME_SLICE {
+            self.pause(slice_began);
+        }
+        match &self.long {
+            Some(long) if long.is_killed() => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+}

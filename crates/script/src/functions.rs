@@ -1,0 +1,256 @@
+//! The libraries that FUNCTION LOAD has made known. They change only under a loan of all shards.
+//!
+//! A thread loads a library into a Lua state of its own when it first calls one of its functions.
+//! That is invisible unless the library can carry something from one call to the next, in a
+//! variable or a table of its top level. Such a library keeps one state for all threads, as it
+//! would in Redis, and its calls hold all shards.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ahash::HashMap;
+use parking_lot::Mutex;
+use slotwise_engine::{Context, Error, Outcome};
+
+use crate::header;
+use crate::per_thread::{Generation, Slot};
+use crate::proof::Unproven;
+use crate::scope::Scope;
+use crate::vm::{Handle, Loaded, Registration, Vm};
+
+/// How long a library's top level may run.
+const MAX_LOAD_TIME: Duration = Duration::from_millis(500);
+
+pub(crate) struct Library {
+    pub(crate) name: Vec<u8>,
+    pub(crate) source: Box<[u8]>,
+    pub(crate) functions: Vec<Function>,
+    /// The one state of a library that keeps something between calls.
+    exclusive: Option<Mutex<Loaded>>,
+}
+
+pub(crate) struct Function {
+    pub(crate) registration: Registration,
+    pub(crate) scope: Scope,
+}
+
+impl Library {
+    fn load(ctx: &Context, name: Vec<u8>, source: &[u8]) -> Outcome<Self> {
+        let deadline = Instant::now() + MAX_LOAD_TIME;
+        let (mut loaded, registrations) = Loaded::new(
+            header::code(source),
+            ctx.settings().script_max_memory,
+            Some(deadline),
+        )?;
+        if registrations.is_empty() {
+            return Err(Error::new("ERR No functions registered"));
+        }
+        let keeps_state = loaded.line_keeping_state().map(|line| Unproven {
+            line,
+            reason:
+                "the library can keep state between calls, in a variable or table of its top level"
+                    .into(),
+        });
+        let scope_of = Scope::in_library(ctx.server().commands(), source);
+        let functions = registrations.into_iter().map(|registration| Function {
+            scope: keeps_state
+                .clone()
+                .map_or_else(|| scope_of(&registration.name), Scope::Exclusive),
+            registration,
+        });
+        Ok(Self {
+            name,
+            source: source.into(),
+            functions: functions.collect(),
+            exclusive: keeps_state.map(|_| Mutex::new(loaded)),
+        })
+    }
+
+    /// Functions are called by name in any letter case.
+    fn folded_names(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.functions
+            .iter()
+            .map(|function| function.registration.name.to_ascii_lowercase())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Functions {
+    registry: Mutex<Registry>,
+    generation: Generation,
+}
+
+#[derive(Default)]
+struct Registry {
+    libraries: BTreeMap<Vec<u8>, Arc<Library>>,
+    /// By folded name, a function's library and its index there.
+    functions: HashMap<Vec<u8>, (Arc<Library>, usize)>,
+}
+
+impl Registry {
+    fn remove(&mut self, name: &[u8]) -> Option<Arc<Library>> {
+        let library = self.libraries.remove(name)?;
+        library
+            .folded_names()
+            .for_each(|name| _ = self.functions.remove(&name));
+        Some(library)
+    }
+}
+
+#[derive(Default)]
+struct Cache {
+    libraries: RefCell<HashMap<Vec<u8>, Rc<CachedLibrary>>>,
+    /// By name as registered.
+    functions: RefCell<HashMap<Vec<u8>, Callable>>,
+}
+
+struct CachedLibrary {
+    library: Arc<Library>,
+    idle: RefCell<Vec<Loaded>>,
+}
+
+/// A function as one thread sees it.
+#[derive(Clone)]
+pub(crate) struct Callable {
+    cached: Rc<CachedLibrary>,
+    index: usize,
+}
+
+thread_local! {
+    static CACHE: Slot<Cache> = const { RefCell::new(None) };
+}
+
+impl Functions {
+    /// Returns the library's name. The context must hold all shards.
+    pub(crate) fn load(&self, ctx: &Context, source: &[u8], replace: bool) -> Outcome<Vec<u8>> {
+        let name = header::library_name(source)?;
+        if !replace && self.registry.lock().libraries.contains_key(&name) {
+            return Err(Error::join(&[b"ERR Library '", &name, b"' already exists"]));
+        }
+        let library = Arc::new(Library::load(ctx, name.clone(), source)?);
+
+        let mut registry = self.registry.lock();
+        for (function, folded) in library.functions.iter().zip(library.folded_names()) {
+            if registry
+                .functions
+                .get(&folded)
+                .is_some_and(|(owner, _)| owner.name != name)
+            {
+                return Err(Error::join(&[
+                    b"ERR Function ",
+                    &function.registration.name,
+                    b" already exists",
+                ]));
+            }
+        }
+        registry.remove(&name);
+        let entries = library
+            .folded_names()
+            .enumerate()
+            .map(|(index, name)| (name, (Arc::clone(&library), index)));
+        registry.functions.extend(entries);
+        registry.libraries.insert(name.clone(), library);
+        self.generation.advance();
+        Ok(name)
+    }
+
+    pub(crate) fn delete(&self, library: &[u8]) -> Outcome {
+        self.registry
+            .lock()
+            .remove(library)
+            .ok_or(Error::new("ERR Library not found"))?;
+        self.generation.advance();
+        Ok(())
+    }
+
+    pub(crate) fn flush(&self) {
+        *self.registry.lock() = Registry::default();
+        self.generation.advance();
+    }
+
+    /// In order of name.
+    pub(crate) fn libraries(&self) -> Vec<Arc<Library>> {
+        self.registry.lock().libraries.values().cloned().collect()
+    }
+
+    pub(crate) fn library_count(&self) -> usize {
+        self.registry.lock().libraries.len()
+    }
+
+    pub(crate) fn function_count(&self) -> usize {
+        self.registry.lock().functions.len()
+    }
+
+    #[inline]
+    pub(crate) fn named(&self, name: &[u8]) -> Option<Callable> {
+        let cache = self.generation.view(&CACHE, Cache::default);
+        let known = cache.functions.borrow().get(name).cloned();
+        known.or_else(|| self.fetch(&cache, name))
+    }
+
+    #[cold]
+    fn fetch(&self, cache: &Cache, name: &[u8]) -> Option<Callable> {
+        let (library, index) = self
+            .registry
+            .lock()
+            .functions
+            .get(&name.to_ascii_lowercase())?
+            .clone();
+        let mut libraries = cache.libraries.borrow_mut();
+        let cached = libraries.entry(library.name.clone()).or_insert_with(|| {
+            Rc::new(CachedLibrary {
+                library: Arc::clone(&library),
+                idle: RefCell::default(),
+            })
+        });
+        // A planner may get here while the library is being replaced.
+        if !Arc::ptr_eq(&cached.library, &library) {
+            *cached = Rc::new(CachedLibrary {
+                library,
+                idle: RefCell::default(),
+            });
+        }
+        let callable = Callable {
+            cached: Rc::clone(cached),
+            index,
+        };
+        cache.functions.borrow_mut().insert(
+            callable.function().registration.name.clone(),
+            callable.clone(),
+        );
+        Some(callable)
+    }
+}
+
+impl Callable {
+    #[inline]
+    pub(crate) fn function(&self) -> &Function {
+        &self.cached.library.functions[self.index]
+    }
+
+    /// Lends `run` a Lua state in which the function's library is loaded.
+    #[inline]
+    pub(crate) fn with_loaded(
+        &self,
+        memory_limit: usize,
+        run: impl FnOnce(&mut Vm, Handle) -> Outcome,
+    ) -> Outcome {
+        let CachedLibrary { library, idle } = &*self.cached;
+        let run = |loaded: &mut Loaded| run(&mut loaded.vm, loaded.handles[self.index]);
+        if let Some(exclusive) = &library.exclusive {
+            return run(&mut exclusive.lock());
+        }
+        let spare = idle.borrow_mut().pop();
+        let mut loaded = match spare {
+            Some(loaded) => loaded,
+            // It has finished in time once, and does the same every time.
+            None => Loaded::new(header::code(&library.source), memory_limit, None)?.0,
+        };
+        let outcome = run(&mut loaded);
+        idle.borrow_mut().push(loaded);
+        outcome
+    }
+}

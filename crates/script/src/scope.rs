@@ -1,0 +1,73 @@
+//! Which shards a script needs: the proof, given what the command table says of each command.
+
+use std::cell::Cell;
+
+use slotwise_engine::{CommandTable, Extent, Flags, Settings};
+
+use crate::proof::{self, Call, Reach, Unproven};
+
+pub(crate) enum Scope {
+    Proven {
+        publishes: bool,
+    },
+    Unproven(Unproven),
+    /// A function of a library that has one state for all threads, which only a holder of all
+    /// shards may use.
+    Exclusive(Unproven),
+}
+
+impl Scope {
+    pub(crate) fn of_script(commands: &CommandTable, source: &[u8]) -> Self {
+        let publishes = Cell::new(false);
+        let verdict = proof::prove_script(source, &|call| reach(commands, call, &publishes));
+        Self::new(verdict, publishes.get())
+    }
+
+    /// Gives the scope of each of a library's functions, by name.
+    pub(crate) fn in_library(
+        commands: &CommandTable,
+        source: &[u8],
+    ) -> impl Fn(&[u8]) -> Self + use<> {
+        let publishes = Cell::new(false);
+        let proof = proof::prove_library(source, &|call| reach(commands, call, &publishes));
+        move |function| Self::new(proof.verdict(function), publishes.get())
+    }
+
+    fn new(verdict: Result<(), Unproven>, publishes: bool) -> Self {
+        verdict.map_or_else(Self::Unproven, |()| Self::Proven { publishes })
+    }
+
+    #[inline]
+    pub(crate) fn obstacle(&self) -> Option<&Unproven> {
+        match self {
+            Self::Proven { .. } => None,
+            Self::Unproven(obstacle) | Self::Exclusive(obstacle) => Some(obstacle),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn extent(&self, settings: &Settings) -> Extent {
+        match self {
+            Self::Proven { publishes: false } => Extent::Keys,
+            Self::Proven { publishes: true } => Extent::KeysAndChannels,
+            Self::Unproven(_) if settings.scripts_keep_to_declared_keys => Extent::KeysAndChannels,
+            Self::Unproven(_) | Self::Exclusive(_) => Extent::Everything,
+        }
+    }
+}
+
+fn reach(commands: &CommandTable, call: &Call, publishes: &Cell<bool>) -> Reach {
+    let word = |position: usize| call.words.get(position).copied().flatten();
+    let Some(command) = word(0).and_then(|name| commands.get(name)) else {
+        return Reach::NoSuchCommand;
+    };
+    let command = word(1)
+        .and_then(|name| command.subcommand(name))
+        .unwrap_or(command);
+    if command.flags.contains(Flags::PUBLISHES) {
+        publishes.set(true);
+    }
+    command
+        .possible_keys(call.words, call.open_ended)
+        .map_or(Reach::Further, Reach::Keys)
+}

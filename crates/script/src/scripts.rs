@@ -1,0 +1,282 @@
+//! The scripts that EVAL and SCRIPT LOAD have made known.
+//!
+//! One registry serves all threads. Each thread caches the scripts that it has met, and compiles
+//! them in its own Lua states when it first runs them. It has more than one state only if a script
+//! has begun while another was paused. A cache is never pruned: it is dropped whole after a flush,
+//! and after every [`MAX_EVICTABLE`] evictions.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use ahash::HashMap;
+use parking_lot::Mutex;
+use slotwise_engine::{Context, Error, Outcome};
+
+use crate::digest::Digest;
+use crate::header::{self, Flags};
+use crate::per_thread::{Generation, Slot};
+use crate::scope::Scope;
+use crate::vm::{Handle, Vm};
+
+/// How many of the scripts that only EVAL has brought are kept.
+const MAX_EVICTABLE: usize = 500;
+
+pub(crate) struct Script {
+    pub(crate) digest: Digest,
+    source: Arc<[u8]>,
+    /// `None` without a `#!` line.
+    pub(crate) flags: Option<Flags>,
+    pub(crate) scope: Scope,
+    /// The value of [`Scripts::arrivals`] at its last run.
+    last_run: AtomicU64,
+    is_evicted: AtomicBool,
+}
+
+#[derive(Default)]
+pub(crate) struct Scripts {
+    registry: Mutex<Registry>,
+    generation: Generation,
+    /// Counts new scripts. As the clock for eviction, it lets most runs write nothing shared.
+    arrivals: AtomicU64,
+}
+
+#[derive(Default)]
+struct Registry {
+    by_digest: HashMap<Digest, Arc<Script>>,
+    /// Oldest first.
+    evictable: Vec<Arc<Script>>,
+    evictions: usize,
+}
+
+#[derive(Default)]
+struct Cache {
+    by_digest: RefCell<HashMap<Digest, Rc<Cached>>>,
+    by_source: RefCell<HashMap<Arc<[u8]>, Rc<Cached>>>,
+    next_number: Cell<usize>,
+    #[expect(
+        clippy::vec_box,
+        reason = "one is taken out and put back for every run"
+    )]
+    idle: RefCell<Vec<Box<Interpreter>>>,
+}
+
+pub(crate) struct Cached {
+    pub(crate) script: Arc<Script>,
+    /// Its index in [`Interpreter::compiled`].
+    number: usize,
+}
+
+struct Interpreter {
+    vm: Vm,
+    compiled: Vec<Option<Handle>>,
+}
+
+thread_local! {
+    static CACHE: Slot<Cache> = const { RefCell::new(None) };
+}
+
+/// The scripts as one thread sees them.
+pub(crate) struct View<'a> {
+    shared: &'a Scripts,
+    cache: Rc<Cache>,
+}
+
+impl Scripts {
+    #[inline]
+    pub(crate) fn view(&self) -> View<'_> {
+        View {
+            shared: self,
+            cache: self.generation.view(&CACHE, Cache::default),
+        }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.registry.lock().by_digest.len()
+    }
+
+    pub(crate) fn evictions(&self) -> usize {
+        self.registry.lock().evictions
+    }
+
+    pub(crate) fn flush(&self) {
+        let mut registry = self.registry.lock();
+        *registry = Registry {
+            evictions: registry.evictions,
+            ..Registry::default()
+        };
+        self.generation.advance();
+    }
+
+    /// Keeps a script until the next flush.
+    pub(crate) fn pin(&self, script: &Arc<Script>) {
+        let mut registry = self.registry.lock();
+        registry
+            .evictable
+            .retain(|other| other.digest != script.digest);
+        registry.by_digest.entry(script.digest).or_insert_with(|| {
+            // It has been evicted since the caller found it.
+            script.is_evicted.store(false, Relaxed);
+            Arc::clone(script)
+        });
+    }
+
+    /// Returns the script that is registered, which is another thread's if that came first.
+    fn register(&self, script: Script, evictable: bool) -> Arc<Script> {
+        let registry = &mut *self.registry.lock();
+        if let Some(known) = registry.by_digest.get(&script.digest) {
+            return Arc::clone(known);
+        }
+        script
+            .last_run
+            .store(self.arrivals.fetch_add(1, Relaxed), Relaxed);
+        let script = Arc::new(script);
+        if evictable {
+            if registry.evictable.len() == MAX_EVICTABLE {
+                self.evict(registry);
+            }
+            registry.evictable.push(Arc::clone(&script));
+        }
+        registry
+            .by_digest
+            .insert(script.digest, Arc::clone(&script));
+        script
+    }
+
+    fn evict(&self, registry: &mut Registry) {
+        let stalest = (0..MAX_EVICTABLE)
+            .min_by_key(|&index| registry.evictable[index].last_run.load(Relaxed));
+        let script = registry.evictable.remove(stalest.unwrap_or_default());
+        script.is_evicted.store(true, Relaxed);
+        registry.by_digest.remove(&script.digest);
+        registry.evictions += 1;
+        if registry.evictions.is_multiple_of(MAX_EVICTABLE) {
+            self.generation.advance();
+        }
+    }
+}
+
+impl View<'_> {
+    #[inline]
+    pub(crate) fn named(&self, digest: &[u8]) -> Option<Rc<Cached>> {
+        let digest = Digest::parse(digest)?;
+        current(self.cache.by_digest.borrow().get(&digest)).or_else(|| self.fetch(digest))
+    }
+
+    #[inline]
+    pub(crate) fn with_source(&self, source: &[u8]) -> Option<Rc<Cached>> {
+        current(self.cache.by_source.borrow().get(source))
+            .or_else(|| self.fetch(Digest::of(source)))
+    }
+
+    #[cold]
+    fn fetch(&self, digest: Digest) -> Option<Rc<Cached>> {
+        let script = Arc::clone(self.shared.registry.lock().by_digest.get(&digest)?);
+        Some(self.remember(script, self.cache.new_number()))
+    }
+
+    fn remember(&self, script: Arc<Script>, number: usize) -> Rc<Cached> {
+        let (digest, source) = (script.digest, Arc::clone(&script.source));
+        let cached = Rc::new(Cached { script, number });
+        self.cache
+            .by_digest
+            .borrow_mut()
+            .insert(digest, Rc::clone(&cached));
+        self.cache
+            .by_source
+            .borrow_mut()
+            .insert(source, Rc::clone(&cached));
+        cached
+    }
+
+    /// Compiles, proves and registers a script.
+    #[cold]
+    pub(crate) fn add(&self, ctx: &Context, source: &[u8], evictable: bool) -> Outcome<Rc<Cached>> {
+        let flags = header::script_flags(source)?;
+        let memory_limit = ctx.settings().script_max_memory;
+        let number = self.cache.with_interpreter(|interpreter| {
+            let handle = interpreter.compile(source, memory_limit)?;
+            let number = self.cache.new_number();
+            *interpreter.slot(number) = Some(handle);
+            Outcome::Ok(number)
+        })?;
+        let script = Script {
+            digest: Digest::of(source),
+            source: source.into(),
+            flags,
+            scope: Scope::of_script(ctx.server().commands(), source),
+            last_run: AtomicU64::new(0),
+            is_evicted: AtomicBool::new(false),
+        };
+        Ok(self.remember(self.shared.register(script, evictable), number))
+    }
+
+    /// Lends `run` a Lua state in which the script is compiled.
+    #[inline]
+    pub(crate) fn with_compiled(
+        &self,
+        cached: &Cached,
+        memory_limit: usize,
+        run: impl FnOnce(&mut Vm, Handle) -> Outcome,
+    ) -> Outcome {
+        let now = self.shared.arrivals.load(Relaxed);
+        if cached.script.last_run.load(Relaxed) != now {
+            cached.script.last_run.store(now, Relaxed);
+        }
+        self.cache.with_interpreter(|interpreter| {
+            let handle = match *interpreter.slot(cached.number) {
+                Some(handle) => handle,
+                None => {
+                    let handle = interpreter.compile(&cached.script.source, memory_limit)?;
+                    *interpreter.slot(cached.number).insert(handle)
+                }
+            };
+            run(&mut interpreter.vm, handle)
+        })
+    }
+}
+
+#[inline]
+fn current(cached: Option<&Rc<Cached>>) -> Option<Rc<Cached>> {
+    cached
+        .filter(|cached| !cached.script.is_evicted.load(Relaxed))
+        .cloned()
+}
+
+impl Cache {
+    fn new_number(&self) -> usize {
+        self.next_number.replace(self.next_number.get() + 1)
+    }
+
+    #[inline]
+    fn with_interpreter<T>(&self, work: impl FnOnce(&mut Interpreter) -> T) -> T {
+        let idle = self.idle.borrow_mut().pop();
+        let mut interpreter = idle.unwrap_or_else(|| {
+            Box::new(Interpreter {
+                vm: Vm::for_scripts(),
+                compiled: Vec::new(),
+            })
+        });
+        let result = work(&mut interpreter);
+        self.idle.borrow_mut().push(interpreter);
+        result
+    }
+}
+
+impl Interpreter {
+    #[inline]
+    fn slot(&mut self, number: usize) -> &mut Option<Handle> {
+        if number >= self.compiled.len() {
+            self.compiled.resize(number + 1, None);
+        }
+        &mut self.compiled[number]
+    }
+
+    fn compile(&mut self, source: &[u8], memory_limit: usize) -> Outcome<Handle> {
+        let compiled = self.vm.compile(header::code(source), memory_limit);
+        compiled.map_err(|message| {
+            Error::join(&[b"ERR Error compiling script (new function): ", &message])
+        })
+    }
+}

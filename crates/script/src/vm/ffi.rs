@@ -1,0 +1,123 @@
+//! Lua's C API, the additions of `build/extensions.c`, and shorthands over both.
+//!
+//! Every function here needs a live state, valid indices, and room for what it pushes.
+
+use std::ffi::{CStr, c_int};
+use std::{mem, ptr, slice};
+
+pub(super) use mlua_sys::{lauxlib::*, lua::*, lualib::*};
+
+pub(crate) type State = *mut lua_State;
+
+/// Returns more fuel, or calls [`lua_abort`]. It must not grow the Lua stack.
+pub(super) type Refuel = unsafe extern "C-unwind" fn(State) -> isize;
+
+unsafe extern "C-unwind" {
+    pub(crate) fn lua_setfrozen(state: State, index: c_int, frozen: c_int);
+    pub(super) fn lua_isfrozen(state: State, index: c_int) -> c_int;
+    pub(super) fn lua_setfuel(state: State, fuel: isize, refuel: Option<Refuel>);
+    pub(super) fn lua_burn(state: State, amount: isize);
+    pub(super) fn lua_abort(state: State) -> !;
+    pub(super) fn lua_assignsupvalue(state: State, index: c_int, upvalue: c_int) -> c_int;
+}
+
+#[inline]
+pub(super) unsafe fn push_bytes(state: State, bytes: &[u8]) {
+    // SAFETY: the caller's promise. Lua copies the bytes.
+    unsafe { lua_pushlstring_(state, bytes.as_ptr().cast(), bytes.len()) }
+}
+
+/// A string, or a number, which becomes one in its slot. The bytes last while the value does.
+#[inline]
+pub(super) unsafe fn to_bytes<'a>(state: State, index: c_int) -> Option<&'a [u8]> {
+    let mut len = 0;
+    // SAFETY: the caller's promise. Lua returns null, or the start of `len` bytes.
+    unsafe {
+        let start = lua_tolstring(state, index, &mut len);
+        (!start.is_null()).then(|| slice::from_raw_parts(start.cast(), len))
+    }
+}
+
+/// Like [`to_bytes`], up to the first zero byte.
+pub(super) unsafe fn to_text<'a>(state: State, index: c_int) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise. Lua ends every string with a zero byte.
+    unsafe { to_bytes(state, index).map(|bytes| CStr::from_ptr(bytes.as_ptr().cast()).to_bytes()) }
+}
+
+/// Pushes a field of the table at `index`, which must be positive, without metamethods.
+pub(super) unsafe fn push_field(state: State, index: c_int, name: &str) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        push_bytes(state, name.as_bytes());
+        lua_rawget_(state, index);
+    }
+}
+
+/// Replaces the value on top with the table `{[name] = value}`.
+#[inline]
+pub(super) unsafe fn wrap(state: State, name: &CStr) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        lua_createtable(state, 0, 1);
+        lua_insert(state, -2);
+        lua_setfield(state, -2, name.as_ptr());
+    }
+}
+
+/// Adds functions to the table on top.
+pub(super) unsafe fn set_functions(state: State, functions: &[(&CStr, lua_CFunction)]) {
+    for &(name, function) in functions {
+        // SAFETY: the caller's promise.
+        unsafe {
+            lua_pushcfunction(state, function);
+            lua_setfield(state, -2, name.as_ptr());
+        }
+    }
+}
+
+/// Raises the table `{err = message}`.
+pub(super) unsafe fn raise(state: State, message: &str) -> ! {
+    // SAFETY: the caller's promise.
+    unsafe {
+        push_bytes(state, message.as_bytes());
+        wrap(state, c"err");
+        lua_error(state)
+    }
+}
+
+/// Describes the active function `level` calls up the stack. This allocates nothing.
+pub(super) unsafe fn frame(state: State, level: c_int) -> Option<lua_Debug> {
+    // SAFETY: the caller's promise. All zeros is a valid `lua_Debug`.
+    unsafe {
+        let mut frame = mem::zeroed();
+        (lua_getstack(state, level, &mut frame) != 0).then(|| {
+            lua_getinfo(state, c"Sl".as_ptr(), &mut frame);
+            frame
+        })
+    }
+}
+
+/// Runs `body` in a frame of its own, and returns the message of the error that it raises, if any.
+/// While it calls Lua, `body` must own nothing that has a destructor.
+pub(super) unsafe fn protected<F: FnMut()>(state: State, mut body: F) -> Result<(), Vec<u8>> {
+    unsafe extern "C-unwind" fn enter<F: FnMut()>(state: State) -> c_int {
+        // SAFETY: the one argument is the closure that `protected` lends.
+        unsafe {
+            let body = &mut *lua_touserdata(state, 1).cast::<F>();
+            lua_settop(state, 0);
+            body();
+        }
+        0
+    }
+    // SAFETY: the caller's promise. A failed call leaves one value.
+    unsafe {
+        if lua_cpcall(state, enter::<F>, ptr::from_mut(&mut body).cast()) == 0 {
+            return Ok(());
+        }
+        let is_string = lua_type(state, -1) == LUA_TSTRING;
+        let message = is_string.then(|| to_text(state, -1)).flatten();
+        let message = message.unwrap_or(b"unknown error").to_vec();
+        lua_pop(state, 1);
+        Err(message)
+    }
+}

@@ -1,0 +1,359 @@
+//! A sandboxed Lua 5.1 state, which knows nothing of keys or shards: a [`Host`] runs its commands.
+//!
+//! This is written against the raw C API, which is several times faster than a safe wrapper, and
+//! so it keeps three rules. They are what the `SAFETY` notes below mean by "the module's rules".
+//!
+//! - A Lua error is a `longjmp`, and any call that allocates may raise one. Such calls are made
+//!   only in protected mode, from frames that own nothing with a destructor. Buffers live in
+//!   [`Side`] instead.
+//! - Lua gives a C function room for 20 values, and only code that recurses needs more.
+//! - [`Side`] is reached through a raw pointer, and no borrow of a field outlives a call that
+//!   could run Lua code. Only the allocator borrows `memory`.
+#![expect(unsafe_code)]
+
+mod errors;
+mod ffi;
+mod from_lua;
+mod library;
+mod memory;
+mod redis;
+mod sandbox;
+mod to_lua;
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::ControlFlow;
+use std::ptr;
+
+use slotwise_engine::{Error, Outcome};
+use slotwise_resp::{DoubleText, Protocol, Reply};
+
+use crate::libraries::Libraries;
+use errors::Position;
+pub(crate) use ffi::lua_setfrozen;
+use ffi::*;
+pub(crate) use library::{Loaded, Registration};
+use memory::Memory;
+
+/// The work between two calls of [`Host::poll`]: as many jumps, or 64 calls of C functions.
+const FUEL: isize = 1024;
+
+/// A run that leaves this much more than was live before is followed by a full collection.
+const MAX_GARBAGE: usize = 8 << 20;
+
+/// The main thread's stack always holds these two functions, so that a run allocates neither.
+const HANDLER_SLOT: c_int = 1;
+const ENTER_SLOT: c_int = 2;
+
+/// The server, as a running script sees it.
+pub(crate) trait Host {
+    /// Runs a command and writes its reply, or refuses it.
+    fn call(&mut self, args: &[&[u8]], reply: &mut Reply) -> Result<(), &'static str>;
+
+    /// Whether the user may run a command.
+    fn permits(&mut self, args: &[&[u8]]) -> Result<bool, &'static str>;
+
+    /// Says where the effects of later commands go.
+    fn replicate(&mut self, to_aof: bool, to_replicas: bool);
+
+    fn random_seed(&mut self) -> u64;
+
+    /// Called every few microseconds, except in short scripts. A break kills the script.
+    fn poll(&mut self) -> ControlFlow<()>;
+}
+
+/// A function in the [`Vm`] that compiled or registered it.
+#[derive(Clone, Copy)]
+pub(crate) struct Handle(c_int);
+
+pub(crate) struct Invocation<'a> {
+    pub(crate) function: Handle,
+    /// What error messages call it.
+    pub(crate) name: &'a [u8],
+    pub(crate) keys: &'a [&'a [u8]],
+    pub(crate) args: &'a [&'a [u8]],
+    /// For the state and the reply together.
+    pub(crate) memory_limit: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flavor {
+    /// Keys and arguments arrive in the globals `KEYS` and `ARGV`.
+    Scripts,
+    /// They arrive as parameters.
+    Library,
+}
+
+/// One call in progress.
+struct Run<'a> {
+    invocation: &'a Invocation<'a>,
+    host: &'a mut dyn Host,
+    reply: &'a mut Reply,
+    /// The state of `math.random`, once it has been seeded or used.
+    random: Option<u64>,
+    killed_at: Option<Position>,
+}
+
+/// The Rust side of a state.
+struct Side {
+    memory: Memory,
+    flavor: Flavor,
+    /// Null between runs.
+    run: *mut Run<'static>,
+    /// Present while a library's top level runs.
+    loading: Option<library::Loading>,
+    /// The arguments of the command in hand, and the text of those that are numbers.
+    args: Vec<&'static [u8]>,
+    numbers: Vec<DoubleText>,
+    /// The reply to that command. Its protocol is the one that `redis.setresp` chose.
+    scratch: Reply,
+    /// Whether this run has called `collectgarbage`, which can stop or tune the collector.
+    collector_touched: bool,
+}
+
+pub(crate) struct Vm {
+    state: State,
+    side: *mut Side,
+    libraries: Libraries,
+    /// The memory in use after the last full collection.
+    live: usize,
+}
+
+// SAFETY: a `Vm` owns all that it points to, and Lua keeps nothing per thread.
+unsafe impl Send for Vm {}
+
+impl Vm {
+    /// A state for the bodies of `EVAL`.
+    pub(crate) fn for_scripts() -> Self {
+        Self::new(Flavor::Scripts)
+    }
+
+    fn new(flavor: Flavor) -> Self {
+        let side = Box::into_raw(Box::new(Side {
+            memory: Memory::new(),
+            flavor,
+            run: ptr::null_mut(),
+            loading: None,
+            args: Vec::new(),
+            numbers: Vec::new(),
+            scratch: Reply::default(),
+            collector_touched: false,
+        }));
+        // SAFETY: `side` outlives the state. There is no memory limit yet, so an error could only
+        // mean that the process has no memory left, and it ends the process as it would in Rust.
+        unsafe {
+            let state = lua_newstate(allocate, side.cast());
+            assert!(!state.is_null(), "out of memory");
+            let libraries = sandbox::open(state, flavor);
+            lua_pushcfunction(state, errors::locate);
+            from_lua::NAMES
+                .iter()
+                .for_each(|name| push_bytes(state, name.as_bytes()));
+            lua_pushcclosure(state, enter, from_lua::NAMES.len() as c_int);
+            Self {
+                state,
+                side,
+                libraries,
+                live: 0,
+            }
+        }
+    }
+
+    fn memory_used(&self) -> usize {
+        // SAFETY: `side` lives as long as `self`.
+        unsafe { (*self.side).memory.used }
+    }
+
+    /// Compiles a script, or returns Lua's complaint.
+    pub(crate) fn compile(&mut self, code: &[u8], memory_limit: usize) -> Result<Handle, Vec<u8>> {
+        let mut handle = Handle(LUA_NOREF);
+        self.limited(memory_limit, |state| {
+            // SAFETY: the module's rules.
+            unsafe {
+                protected(state, || {
+                    push_compiled(state, code, c"@user_script");
+                    handle = Handle(luaL_ref(state, LUA_REGISTRYINDEX));
+                })
+            }
+        })?;
+        self.tidy();
+        Ok(handle)
+    }
+
+    /// Calls a function and writes its result. After an error, part of one may have been written.
+    pub(crate) fn run(
+        &mut self,
+        invocation: &Invocation,
+        host: &mut dyn Host,
+        reply: &mut Reply,
+    ) -> Outcome {
+        let mut run = Run {
+            invocation,
+            host,
+            reply,
+            random: None,
+            killed_at: None,
+        };
+        let (state, side) = (self.state, self.side);
+        let mut outcome = Ok(());
+        // SAFETY: the module's rules. `run` is left alone while `side` points to it.
+        unsafe {
+            (*side).run = (&raw mut run).cast();
+            (*side).scratch.set_protocol(Protocol::Resp2);
+            let status = self.limited(invocation.memory_limit, |state| {
+                lua_setfuel(state, FUEL, Some(refuel));
+                lua_pushvalue(state, ENTER_SLOT);
+                lua_pcall(state, 0, 0, HANDLER_SLOT)
+            });
+            (*side).run = ptr::null_mut();
+            if status != 0 {
+                outcome = Err(Error::join(&[&errors::describe(
+                    state,
+                    status,
+                    run.killed_at,
+                    invocation.name,
+                )]));
+                lua_settop(state, ENTER_SLOT);
+            }
+        }
+        self.tidy();
+        outcome
+    }
+
+    /// Runs `work`, which must catch Lua's errors, under a memory limit. Outside of it there is no
+    /// limit and no aborting, so nothing raises an error.
+    #[inline]
+    fn limited<T>(&mut self, limit: usize, work: impl FnOnce(State) -> T) -> T {
+        // SAFETY: `side` and the state live as long as `self`.
+        unsafe {
+            (*self.side).memory.limit = limit;
+            let result = work(self.state);
+            (*self.side).memory.limit = usize::MAX;
+            lua_setfuel(self.state, FUEL, None);
+            result
+        }
+    }
+
+    /// Leaves nothing of a run for the next.
+    #[inline]
+    fn tidy(&mut self) {
+        const DEFAULT_PERCENT: c_int = 200;
+        let (state, side) = (self.state, self.side);
+        // SAFETY: the module's rules, with no limit in force.
+        unsafe {
+            self.libraries.reset();
+            if (*side).collector_touched {
+                (*side).collector_touched = false;
+                lua_gc(state, LUA_GCSETPAUSE, DEFAULT_PERCENT);
+                lua_gc(state, LUA_GCSETSTEPMUL, DEFAULT_PERCENT);
+                lua_gc(state, LUA_GCRESTART, 0);
+            }
+            if self.memory_used() > 2 * self.live + MAX_GARBAGE {
+                self.collect();
+            }
+        }
+    }
+
+    #[cold]
+    fn collect(&mut self) {
+        let (state, side) = (self.state, self.side);
+        // SAFETY: the module's rules, with no limit in force.
+        unsafe {
+            if (*side).flavor == Flavor::Scripts {
+                sandbox::clear_inputs(state);
+            }
+            (*side).scratch = Reply::default();
+            // Lua's buffer for concatenation only halves with each cycle.
+            loop {
+                self.live = self.memory_used();
+                lua_gc(state, LUA_GCCOLLECT, 0);
+                if self.memory_used() + MAX_GARBAGE / 8 > self.live {
+                    break;
+                }
+            }
+        }
+        self.live = self.memory_used();
+    }
+}
+
+impl Drop for Vm {
+    fn drop(&mut self) {
+        // SAFETY: both are owned, and the state goes first, because it frees through `side`.
+        unsafe {
+            lua_close(self.state);
+            drop(Box::from_raw(self.side));
+        }
+    }
+}
+
+unsafe extern "C" fn allocate(
+    side: *mut c_void,
+    block: *mut c_void,
+    old: usize,
+    new: usize,
+) -> *mut c_void {
+    // SAFETY: Lua passes the pointer that its state was made with, and a block's true size.
+    unsafe { (*side.cast::<Side>()).memory.resize(block, old, new) }
+}
+
+/// The state must be a [`Vm`]'s.
+#[inline]
+unsafe fn side(state: State) -> *mut Side {
+    let mut side = ptr::null_mut();
+    // SAFETY: the caller's promise.
+    unsafe { lua_getallocf(state, &mut side) };
+    side.cast()
+}
+
+/// There must be a run, as there is wherever a script's globals can be reached.
+#[inline]
+unsafe fn current_run(state: State) -> *mut Run<'static> {
+    // SAFETY: the caller's promise.
+    unsafe { (*side(state)).run }
+}
+
+/// Pushes the function that `code` compiles to, or raises the syntax error.
+unsafe fn push_compiled(state: State, code: &[u8], name: &CStr) {
+    // SAFETY: the module's rules.
+    unsafe {
+        if luaL_loadbuffer(state, code.as_ptr().cast(), code.len(), name.as_ptr()) != 0 {
+            lua_error(state);
+        }
+    }
+}
+
+/// All of a run that can raise an error: passing the inputs, the call, and converting its result.
+unsafe extern "C-unwind" fn enter(state: State) -> c_int {
+    // SAFETY: the module's rules. The function's slot is the only one left below its result.
+    unsafe {
+        let run = current_run(state);
+        let invocation = (*run).invocation;
+        lua_rawgeti_(state, LUA_REGISTRYINDEX, invocation.function.0);
+        for strings in [invocation.keys, invocation.args] {
+            lua_createtable(state, strings.len() as c_int, 0);
+            for (index, string) in (1..).zip(strings) {
+                push_bytes(state, string);
+                lua_rawseti_(state, -2, index);
+            }
+        }
+        if (*side(state)).flavor == Flavor::Scripts {
+            sandbox::set_inputs(state);
+        }
+        lua_call(state, lua_gettop(state) - 1, 1);
+        from_lua::write_result(state);
+    }
+    0
+}
+
+unsafe extern "C-unwind" fn refuel(state: State) -> isize {
+    // SAFETY: the module's rules. The position is handed over before the jump.
+    unsafe {
+        let run = current_run(state);
+        if (*run).host.poll().is_break() {
+            (*run)
+                .killed_at
+                .get_or_insert_with(|| Position::current(state));
+            lua_abort(state);
+        }
+    }
+    FUEL
+}

@@ -1,0 +1,95 @@
+//! From a command's encoded reply to a Lua value. The server wrote the bytes, so they are sound.
+
+use std::ffi::c_int;
+use std::str;
+
+use slotwise_resp::parse_integer;
+
+use super::ffi::*;
+
+/// Pushes the reply at the start of `encoded`, and moves past it.
+pub(super) unsafe fn push_reply(state: State, encoded: &mut &[u8]) {
+    let Some((kind, line)) = take_line(encoded) else {
+        // SAFETY: the module's rules.
+        return unsafe { lua_pushnil(state) };
+    };
+    let number = || parse_integer(line).unwrap_or_default();
+    // SAFETY: the module's rules. Each level of nesting makes its own room.
+    unsafe {
+        match kind {
+            b'$' | b'*' if line == b"-1" => lua_pushboolean(state, 0),
+            b'$' => push_bytes(state, take_bulk(encoded, number())),
+            b':' => lua_pushnumber(state, number() as f64),
+            b'_' => lua_pushnil(state),
+            b'#' => lua_pushboolean(state, (line == b"t").into()),
+            b'*' | b'>' => {
+                let len = number() as c_int;
+                push_aggregate(state, len);
+                for index in 1..=len {
+                    push_reply(state, encoded);
+                    lua_rawseti_(state, -2, index);
+                }
+            }
+            b'%' | b'~' => {
+                push_aggregate(state, 0);
+                for _ in 0..number() {
+                    push_reply(state, encoded);
+                    if kind == b'%' {
+                        push_reply(state, encoded)
+                    } else {
+                        lua_pushboolean(state, 1)
+                    }
+                    lua_rawset(state, -3);
+                }
+                wrap(state, if kind == b'%' { c"map" } else { c"set" });
+            }
+            b',' => {
+                let double = str::from_utf8(line).ok().and_then(|text| text.parse().ok());
+                lua_pushnumber(state, double.unwrap_or(f64::NAN));
+                wrap(state, c"double");
+            }
+            b'=' => {
+                let (format, text) = take_bulk(encoded, number()).split_at("txt:".len());
+                push_bytes(state, text);
+                wrap(state, c"string");
+                push_bytes(state, &format[..3]);
+                lua_setfield(state, -2, c"format".as_ptr());
+                wrap(state, c"verbatim_string");
+            }
+            _ => {
+                push_bytes(state, line);
+                wrap(
+                    state,
+                    match kind {
+                        b'+' => c"ok",
+                        b'(' => c"big_number",
+                        _ => c"err",
+                    },
+                );
+            }
+        }
+    }
+}
+
+unsafe fn push_aggregate(state: State, elements: c_int) {
+    // SAFETY: the module's rules.
+    unsafe {
+        luaL_checkstack_(state, 5, c"reply nested too deeply".as_ptr());
+        lua_createtable(state, elements, 0);
+    }
+}
+
+/// A line's type byte, and the rest of it.
+#[inline]
+fn take_line<'a>(encoded: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
+    let end = encoded.iter().position(|&byte| byte == b'\r')?;
+    let (&kind, line) = take_bulk(encoded, end as i64).split_first()?;
+    Some((kind, line))
+}
+
+#[inline]
+fn take_bulk<'a>(encoded: &mut &'a [u8], len: i64) -> &'a [u8] {
+    let (bulk, rest) = encoded.split_at(len as usize);
+    *encoded = &rest[2..];
+    bulk
+}
