@@ -173,22 +173,25 @@ impl SortedSet {
             Some((_, old_score)) if old_score == score => {}
             Some((rank, _)) => packed.rescore(rank, member, score),
             None if packed.has_room(member, limits) => packed.insert(member, score),
-            None => return self.unpack().insert(member, score),
+            None => return self.make_indexed().insert(member, score),
         }
         Ok(())
     }
 
-    /// Adds `member`, or changes its score.
-    pub fn insert(&mut self, member: &[u8], score: f64, limits: PackLimits) -> Result<(), Full> {
-        self.update(member, limits, |_| Some(score))
+    /// Adds members, or changes their scores.
+    pub fn extend<'m>(
+        &mut self,
+        entries: impl IntoIterator<Item = (&'m [u8], f64)>,
+        limits: PackLimits,
+    ) -> Result<(), Full> {
+        entries
+            .into_iter()
+            .try_for_each(|(member, score)| self.update(member, limits, |_| Some(score)))
     }
 
-    /// Skips the packed form if `members` are about to arrive and would outgrow it.
-    #[inline]
-    pub fn prepare_for(&mut self, members: usize, limits: PackLimits) {
-        if members > limits.members {
-            self.unpack();
-        }
+    /// Leaves the packed form now, ahead of members that would outgrow it.
+    pub fn unpack(&mut self) {
+        self.make_indexed();
     }
 
     /// Removes `member`, and tells whether it was there.
@@ -220,7 +223,7 @@ impl SortedSet {
     }
 
     #[cold]
-    fn unpack(&mut self) -> &mut Indexed {
+    fn make_indexed(&mut self) -> &mut Indexed {
         if self.is_packed() {
             let mut indexed = Box::<Indexed>::default();
             for (member, score) in self.iter() {

@@ -133,10 +133,14 @@ fn any_score(rng: &mut Rng, max_bits: u32) -> f64 {
     if rng.bool() { magnitude } else { -magnitude }
 }
 
+fn insert(set: &mut SortedSet, member: &[u8], score: f64) {
+    set.extend([(member, score)], LIMITS).unwrap();
+}
+
 fn filled(members: usize, mut score: impl FnMut(usize) -> f64) -> SortedSet {
     let mut set = SortedSet::default();
     for number in 0..members {
-        set.insert(&member(number), score(number), LIMITS).unwrap();
+        insert(&mut set, &member(number), score(number));
     }
     set
 }
@@ -243,16 +247,16 @@ fn equal_scores_partition_by_member() {
 #[test]
 fn either_limit_ends_the_packed_form() {
     let mut set = filled(128, |_| 1.0);
-    set.insert(&member(5), 2.5, LIMITS).unwrap();
+    insert(&mut set, &member(5), 2.5);
     set.update(&member(128), LIMITS, |_| None).unwrap();
     assert!(set.is_packed());
-    set.insert(&member(128), 1.0, LIMITS).unwrap();
+    insert(&mut set, &member(128), 1.0);
     assert!(!set.is_packed());
 
     let mut set = SortedSet::default();
-    set.insert(&[0; 64], 1.0, LIMITS).unwrap();
+    insert(&mut set, &[0; 64], 1.0);
     assert!(set.is_packed());
-    set.insert(&[0; 65], 1.0, LIMITS).unwrap();
+    insert(&mut set, &[0; 65], 1.0);
     assert!(!set.is_packed());
 }
 
@@ -274,7 +278,7 @@ fn a_scan_sees_lasting_members_once_while_the_index_grows_and_shrinks() {
             set.remove_range(LASTING..set.len());
         } else {
             for number in set.len()..set.len() + 1_300 {
-                set.insert(&member(number), number as f64, LIMITS).unwrap();
+                insert(&mut set, &member(number), number as f64);
             }
         }
     }
