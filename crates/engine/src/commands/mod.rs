@@ -2,10 +2,12 @@
 
 // One family a line, in both lists.
 mod bitmaps;
+mod geo;
 mod hashes;
 mod hyperloglog;
 mod lists;
 mod sets;
+mod sorted_sets;
 mod streams;
 mod strings;
 
@@ -16,10 +18,12 @@ use crate::{Args, Context, Family, Outcome};
 #[rustfmt::skip]
 pub static FAMILIES: &[&Family] = &[
     &bitmaps::FAMILY,
+    &geo::FAMILY,
     &hashes::FAMILY,
     &hyperloglog::FAMILY,
     &lists::FAMILY,
     &sets::FAMILY,
+    &sorted_sets::FAMILY,
     &streams::FAMILY,
     &strings::FAMILY,
 ];

@@ -1,0 +1,146 @@
+//! The area that a search covers, and the cells to read for it.
+//!
+//! A search reads the cell around its centre and up to eight neighbours, in a grid coarse enough
+//! for those to cover the area. Unsorted results come in the order of these cells, and `ANY` keeps
+//! the first ones, so both the choice of grid and the order of neighbours show in replies.
+
+use std::f64::consts::PI;
+use std::ops::Range;
+
+use super::grid::{Cell, FINEST};
+use super::sphere::{EARTH_RADIUS, Point};
+
+/// Half the width of a Mercator map, in metres.
+const HALF_MAP_WIDTH: f64 = 20_037_726.37;
+
+/// The cells to read, as steps to the east and to the north.
+const NEIGHBOURHOOD: [(i32, i32); 9] = [
+    (0, 0),
+    (0, 1),
+    (0, -1),
+    (1, 0),
+    (-1, 0),
+    (1, 1),
+    (-1, 1),
+    (1, -1),
+    (-1, -1),
+];
+
+/// Lengths are in metres.
+#[derive(Clone, Copy)]
+pub(super) enum Shape {
+    Circle { radius: f64 },
+    Box { half_width: f64, half_height: f64 },
+}
+
+pub(super) struct Area {
+    pub(super) centre: Point,
+    pub(super) shape: Shape,
+}
+
+impl Area {
+    /// How far `point` is from the centre, if it lies within the area.
+    pub(super) fn distance_within(&self, point: Point) -> Option<f64> {
+        match self.shape {
+            Shape::Circle { radius } => {
+                let distance = self.centre.distance_to(point);
+                if distance > radius {
+                    None
+                } else {
+                    Some(distance)
+                }
+            }
+            Shape::Box {
+                half_width,
+                half_height,
+            } => {
+                let abreast = Point {
+                    longitude: self.centre.longitude,
+                    ..point
+                };
+                let outside = point.north_south_distance_to(self.centre) > half_height
+                    || point.distance_to(abreast) > half_width;
+                (!outside).then(|| self.centre.distance_to(point))
+            }
+        }
+    }
+
+    /// The cells in which points of the area may lie.
+    pub(super) fn cells(&self) -> impl Iterator<Item = Cell> {
+        let (longitudes, latitudes) = self.bounds();
+        let mut bits = self.estimate_grid();
+        let mut home = Cell::around(self.centre, bits);
+        let falls_short = home.moved(0, 1).latitudes().end < latitudes.end
+            || home.moved(0, -1).latitudes().start > latitudes.start
+            || home.moved(1, 0).longitudes().end < longitudes.end
+            || home.moved(-1, 0).longitudes().start > longitudes.start;
+        if falls_short && bits > 1 {
+            bits -= 1;
+            home = Cell::around(self.centre, bits);
+        }
+
+        let mut previous = None;
+        NEIGHBOURHOOD
+            .into_iter()
+            .filter(move |&(east, north)| {
+                bits == 1
+                    || !(stops_short(&longitudes, home.longitudes(), east)
+                        || stops_short(&latitudes, home.latitudes(), north))
+            })
+            .map(move |(east, north)| home.moved(east, north))
+            // In the coarsest grid, opposite neighbours are the same cell.
+            .filter(move |&cell| previous.replace(cell) != Some(cell))
+    }
+
+    /// The longitudes and latitudes that the area spans.
+    fn bounds(&self) -> (Range<f64>, Range<f64>) {
+        let (half_width, half_height) = match self.shape {
+            Shape::Circle { radius } => (radius, radius),
+            Shape::Box {
+                half_width,
+                half_height,
+            } => (half_width, half_height),
+        };
+        let degrees = |radians: f64| radians / (PI / 180.0);
+        let Point {
+            longitude,
+            latitude,
+        } = self.centre;
+        let rise = degrees(half_height / EARTH_RADIUS);
+        // The edge nearer the pole spans the most degrees.
+        let poleward = latitude + if latitude < 0.0 { -rise } else { rise };
+        let reach = degrees(half_width / EARTH_RADIUS / poleward.to_radians().cos());
+        (
+            longitude - reach..longitude + reach,
+            latitude - rise..latitude + rise,
+        )
+    }
+
+    /// The bits per coordinate of a grid whose cells are about as wide as the area.
+    fn estimate_grid(&self) -> u32 {
+        let mut reach = match self.shape {
+            Shape::Circle { radius } => radius,
+            Shape::Box {
+                half_width,
+                half_height,
+            } => (half_width * half_width + half_height * half_height).sqrt(),
+        };
+        if reach == 0.0 {
+            return FINEST;
+        }
+        let mut doublings = 0u32;
+        while reach < HALF_MAP_WIDTH {
+            reach *= 2.0;
+            doublings += 1;
+        }
+        // Cells narrow towards the poles.
+        let latitude = self.centre.latitude.abs();
+        let margin = 1 + u32::from(latitude > 66.0) + u32::from(latitude > 80.0);
+        doublings.saturating_sub(margin).clamp(1, FINEST)
+    }
+}
+
+/// Whether, along one axis, `area` ends within `cell` on the side that `step` points to.
+fn stops_short(area: &Range<f64>, cell: Range<f64>, step: i32) -> bool {
+    (step < 0 && cell.start < area.start) || (step > 0 && cell.end > area.end)
+}
