@@ -16,7 +16,7 @@ unsafe extern "C-unwind" {
     pub(crate) fn lua_setfrozen(state: State, index: c_int, frozen: c_int);
     pub(super) fn lua_isfrozen(state: State, index: c_int) -> c_int;
     pub(super) fn lua_setfuel(state: State, fuel: isize, refuel: Option<Refuel>);
-    pub(super) fn lua_burn(state: State, amount: isize);
+    pub(crate) fn lua_burn(state: State, amount: isize);
     pub(super) fn lua_abort(state: State) -> !;
     pub(super) fn lua_assignsupvalue(state: State, index: c_int, upvalue: c_int) -> c_int;
 }

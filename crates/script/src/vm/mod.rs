@@ -29,8 +29,8 @@ use slotwise_resp::{DoubleText, Protocol, Reply};
 
 use crate::libraries::Libraries;
 use errors::Position;
-pub(crate) use ffi::lua_setfrozen;
 use ffi::*;
+pub(crate) use ffi::{lua_burn, lua_setfrozen};
 pub(crate) use library::{Loaded, Registration};
 use memory::Memory;
 

@@ -25,6 +25,7 @@ use std::{ptr, slice};
 
 use mlua_sys as lua;
 
+use crate::vm::{lua_burn, lua_setfrozen};
 pub(super) use buffer::Buffer;
 pub(super) use c_numbers::{parse_number, write_number};
 pub(super) use functions::Method;
@@ -69,6 +70,12 @@ impl Stack<'_> {
         if !self.has_room(count) {
             self.fail(format_args!("stack overflow"));
         }
+    }
+
+    /// Counts a step of work, so that a script can be paused or killed inside a big document.
+    fn burn(&self) {
+        // SAFETY: the state is live. No Lua code runs in it while the script is paused.
+        unsafe { lua_burn(self.state, 1) }
     }
 
     /// # Safety
@@ -211,6 +218,7 @@ impl Stack<'_> {
     /// Pops a value and its key into the table below them.
     pub(super) fn set_entry(&mut self) {
         self.assert_table(3);
+        self.burn();
         // SAFETY: the three values are results, and the first is a table.
         unsafe { lua::lua_rawset(self.state, -3) }
     }
@@ -218,6 +226,7 @@ impl Stack<'_> {
     /// Pops a value into the table below it.
     pub(super) fn set_element(&mut self, index: c_int) {
         self.assert_table(2);
+        self.burn();
         // SAFETY: the two values are results, and the first is a table.
         unsafe { lua::lua_rawseti_(self.state, -2, index) }
     }
@@ -235,7 +244,7 @@ impl Stack<'_> {
         self.assert_table(2);
         // SAFETY: both values are results, and tables.
         unsafe {
-            crate::vm::lua_setfrozen(self.state, -1, 1);
+            lua_setfrozen(self.state, -1, 1);
             lua::lua_setmetatable(self.state, -2);
         }
     }

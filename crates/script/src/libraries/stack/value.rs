@@ -92,6 +92,7 @@ impl Table<'_> {
         self.stack.make_room(1);
         let slot = self.stack.top() + 1;
         for index in 1..=length {
+            self.stack.burn();
             // SAFETY: there is room, and the value is popped only after its loan.
             unsafe {
                 lua::lua_rawgeti_(state, self.index, index as c_int);
@@ -126,6 +127,7 @@ impl Table<'_> {
         unsafe {
             lua::lua_pushnil(state);
             while lua::lua_next(state, self.index) != 0 {
+                self.stack.burn();
                 if visit(Value::at(self.stack, key), key + 1).is_break() {
                     lua::lua_settop(state, key - 1);
                     return ControlFlow::Break(());
