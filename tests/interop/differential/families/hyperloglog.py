@@ -13,8 +13,11 @@ def pfadd(d: Draw) -> object:
 
 @family.command(weight=0.3, mutate=False)
 def damage(d: Draw) -> object:
-    """Overwrites a byte of the header or of the first runs."""
-    return ["SETRANGE", d.key(), d.randrange(24), d.randbytes(1)]
+    """Spoils the header, or adds a run too many. With too few, Redis's PFADD may still succeed."""
+    return d.one_of(
+        ["SETRANGE", d.key(), d.randrange(16), d.one_of(b"\x00", b"\x02", b"\x80", b"H")],
+        ["APPEND", d.key(), d.one_of(b"\x00", b"\x7f\xff", b"\x83")],
+    )
 
 
 family.add(

@@ -1,5 +1,7 @@
 """Strings and counters."""
 
+from itertools import pairwise
+
 from differential import Draw, Family, rules
 from support.wire import Command
 
@@ -18,25 +20,25 @@ def integer(arg: bytes) -> int:
     return int(arg) if arg.removeprefix(b"-").isdigit() else 0
 
 
+def has_time_below(command: Command, least: dict[bytes, int]) -> bool:
+    return any(0 < integer(time) < least.get(unit.upper(), 0) for unit, time in pairwise(command))
+
+
 def expires_soon(command: Command) -> bool:
     """Whether a time to live could run out during the test."""
-    least = {b"EX": 1000, b"PX": 1_000_000}
-    pairs = zip(command, command[1:], strict=False)
-    return any(0 < integer(time) < least.get(unit.upper(), 0) for unit, time in pairs)
+    return has_time_below(command, {b"EX": 1000, b"PX": 1_000_000})
+
+
+def expires_unseen(command: Command) -> bool:
+    """MSETEX stores keys whose time is past, and each server removes them when it gets to it."""
+    return has_time_below(command, {b"EXAT": 1 << 31, b"PXAT": 1 << 41})
 
 
 def replies_twice(command: Command) -> bool:
     """Redis answers SET with GET and a malformed digest with both the value and an error."""
     words = [arg.upper() for arg in command]
-    pairs = zip(words, words[1:], strict=False)
-    return b"GET" in words and any(a in (b"IFDEQ", b"IFDNE") and len(b) != 16 for a, b in pairs)
-
-
-def expires_unseen(command: Command) -> bool:
-    """MSETEX stores keys whose time is past, and each server removes them when it gets to it."""
-    least = {b"EXAT": 1 << 31, b"PXAT": 1 << 41}
-    pairs = zip(command, command[1:], strict=False)
-    return any(0 < integer(time) < least.get(unit.upper(), 0) for unit, time in pairs)
+    digests = [digest for word, digest in pairwise(words) if word in (b"IFDEQ", b"IFDNE")]
+    return b"GET" in words and any(len(digest) != 16 for digest in digests)
 
 
 family.avoid |= {
@@ -54,6 +56,11 @@ def condition(d: Draw) -> object:
     if d.chance(0.5):
         return [d.one_of("IFEQ", "IFNE"), d.one_of("a", "b", "hello", d.value())]
     return [d.one_of("IFDEQ", "IFDNE"), d.choice(DIGESTS)]
+
+
+def counter(d: Draw, kind: str) -> str:
+    """Mostly a key that holds a number of this kind."""
+    return d.key(kind) if d.chance(0.8) else d.key()
 
 
 def pairs(d: Draw) -> list[object]:
@@ -74,10 +81,12 @@ def msetex(d: Draw) -> object:
 
 @family.command(weight=3)
 def increx(d: Draw) -> object:
-    by, number = d.one_of(("BYINT", d.integer), ("BYFLOAT", d.float))
-    bounds = d.options([by, number()], ["LBOUND", number()], ["UBOUND", number()], p=0.5)
+    by, kind, number = d.one_of(("BYINT", "integer", d.integer), ("BYFLOAT", "float", d.float))
+    bounds = d.options(["LBOUND", number()], ["UBOUND", number()], p=0.4)
     timing = d.one_of(None, None, "PERSIST", d.expiry(), [d.expiry(), "ENX"])
-    return ["INCREX", d.key(), d.options(*bounds, timing, d.maybe("SATURATE", p=0.5), p=1)]
+    options = [d.maybe(by, number(), p=0.9), *bounds, timing, d.maybe("SATURATE", p=0.5)]
+    d.shuffle(options)
+    return ["INCREX", counter(d, kind), options]
 
 
 @family.command()
@@ -88,8 +97,8 @@ def lcs(d: Draw) -> object:
 
 family.add(
     lambda d: [d.one_of("GET", "STRLEN", "DIGEST", "TTL"), d.key()],
-    lambda d: [d.one_of("INCR", "DECR"), d.key()],
-    lambda d: [d.one_of("INCRBY", "DECRBY"), d.key(), d.integer()],
+    lambda d: [d.one_of("INCR", "DECR"), counter(d, "integer")],
+    lambda d: [d.one_of("INCRBY", "DECRBY"), counter(d, "integer"), d.integer()],
     weight=2,
 )
 family.add(
@@ -104,5 +113,5 @@ family.add(
     lambda d: ["APPEND", d.key(), d.value()],
     lambda d: ["SETRANGE", d.key(), d.index(), d.value()],
     lambda d: [d.one_of("GETRANGE", "SUBSTR"), d.key(), d.index(), d.index()],
-    lambda d: ["INCRBYFLOAT", d.key(), d.float()],
+    lambda d: ["INCRBYFLOAT", counter(d, "float"), d.float()],
 )

@@ -3,6 +3,7 @@
 //! `sketch` has the byte format, with its two encodings in `sparse` and `dense`; `estimate` has
 //! the mathematics.
 
+mod debug;
 mod dense;
 mod estimate;
 mod sketch;
@@ -15,7 +16,7 @@ use slotwise_resp::Reply;
 use super::strings::buffer_of;
 use crate::keyspace::RawString;
 use crate::settings::Events;
-use crate::{Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, flags, keyword};
+use crate::{Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, flags};
 
 pub(super) static FAMILY: Family = Family::new("hyperloglog", Acl::HYPERLOGLOG, COMMANDS);
 
@@ -48,13 +49,18 @@ static COMMANDS: &[Command] = &[
         "pfdebug",
         3,
         flags!(Flags: WRITE | DENYOOM | ADMIN),
-        pfdebug,
+        debug::pfdebug,
     )
     .keys(&[KeySpec::at(2, flags!(KeyFlags: RW | ACCESS))])
     .doc(
         "2.8.9",
         "<DECODE | ENCODING | GETREG | TODENSE> key",
         "Shows or changes how a HyperLogLog is stored.",
+    ),
+    Command::new("pfselftest", 1, Flags::ADMIN, debug::pfselftest).doc(
+        "2.8.9",
+        "",
+        "Checks the HyperLogLog encodings and estimates.",
     ),
 ];
 
@@ -146,50 +152,5 @@ fn pfmerge(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     sketch.adopt(&registers, sparse_limit)?;
     ctx.changed(key, Events::STRING, "pfadd");
     reply.ok();
-    Ok(())
-}
-
-fn pfdebug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let key = args[2];
-    let item = ctx
-        .peek(key)
-        .ok_or(Error::new("ERR The specified key does not exist"))?;
-    let sketch = Sketch::new(item.as_string()?).ok_or(NOT_A_SKETCH)?;
-    let was_sparse = !sketch.is_dense();
-    match &*keyword(args[1]) {
-        b"ENCODING" => reply.status(if was_sparse { "sparse" } else { "dense" }),
-        b"DECODE" => {
-            let runs = sketch
-                .runs()
-                .ok_or(Error::new("ERR HLL encoding is not sparse"))?;
-            let words = runs.map(|(run, size)| match (run.rank, size) {
-                (0, 1) => format!("z:{}", run.len),
-                (0, _) => format!("Z:{}", run.len),
-                (rank, _) => format!("v:{rank},{}", run.len),
-            });
-            reply.bulk(words.collect::<Vec<_>>().join(" "));
-        }
-        name @ (b"TODENSE" | b"GETREG") => {
-            if name == b"GETREG" {
-                let mut registers = [0; REGISTERS];
-                sketch.merge_into(&mut registers)?;
-                reply.array(REGISTERS);
-                registers.iter().for_each(|&rank| reply.count(rank.into()));
-            } else {
-                reply.flag(was_sparse);
-            }
-            if was_sparse {
-                edit(ctx, key)?.0.make_dense()?;
-                ctx.mark_written();
-            }
-        }
-        _ => {
-            return Err(Error::join(&[
-                b"ERR Unknown PFDEBUG subcommand '",
-                args[1],
-                b"'",
-            ]));
-        }
-    }
     Ok(())
 }
