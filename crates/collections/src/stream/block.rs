@@ -111,8 +111,9 @@ impl Block {
         self.bytes.len()
     }
 
-    pub(super) fn heap_size(&self) -> usize {
-        self.bytes.capacity()
+    #[cfg(test)]
+    pub(super) fn allocated(&self) -> usize {
+        size_of::<Block>() + self.bytes.capacity()
     }
 
     pub(super) fn shrink_to_fit(&mut self) {

@@ -36,8 +36,6 @@ pub struct Log {
     blocks: Runs<Block>,
     len: usize,
     first_id: Option<Id>,
-    /// What the blocks have allocated.
-    heap_size: usize,
 }
 
 impl Log {
@@ -62,9 +60,12 @@ impl Log {
         self.blocks.run_count()
     }
 
-    /// Bytes allocated, near enough.
-    pub fn memory_usage(&self) -> usize {
-        self.heap_size + self.blocks.len() * size_of::<Block>()
+    #[cfg(test)]
+    pub(super) fn allocated(&self) -> usize {
+        self.blocks
+            .iter_from(Id::MIN, Block::last)
+            .map(Block::allocated)
+            .sum()
     }
 
     /// Adds an entry whose ID is above all present. `strings` are names and values in turn.
@@ -77,19 +78,15 @@ impl Log {
         self.first_id.get_or_insert(id);
         let mut reservation = 0;
         if let Some(block) = self.blocks.last_mut() {
-            self.heap_size -= block.heap_size();
             if block.has_room(strings, limits) {
                 block.push(id, strings);
-                self.heap_size += block.heap_size();
                 return;
             }
             block.shrink_to_fit();
-            self.heap_size += block.heap_size();
             reservation = (block.end() + block.end() / 8).min(MAX_RESERVATION);
         }
-        let block = Block::new(id, strings, reservation);
-        self.heap_size += block.heap_size();
-        self.blocks.insert(block, Block::last);
+        self.blocks
+            .insert(Block::new(id, strings, reservation), Block::last);
     }
 
     /// Makes way for `id` among deleted entries, which a caller may reuse the IDs of.
@@ -104,7 +101,6 @@ impl Log {
             let mut block = self.take_block(last);
             if block.live() > 0 {
                 block.truncate(id);
-                self.heap_size += block.heap_size();
                 self.blocks.insert(block, Block::last);
             }
         }
@@ -187,7 +183,7 @@ impl Log {
     pub fn trim_blocks(&mut self, trim: Trim) -> usize {
         let mut removed = 0;
         while !trim.threshold.admits_len(self.len)
-            && let Some(block) = self.blocks.ceiling(Id::MIN, Block::last)
+            && let Some(block) = self.blocks.first()
             && removed + block.live() <= trim.limit
             && trim.threshold.excludes(block, self.len)
         {
@@ -240,12 +236,9 @@ impl Log {
     }
 
     fn take_block(&mut self, last: Id) -> Block {
-        let block = self
-            .blocks
+        self.blocks
             .remove(last, Block::last)
-            .expect("the block was just seen");
-        self.heap_size -= block.heap_size();
-        block
+            .expect("the block was just seen")
     }
 
     fn find_first_id(&mut self) {

@@ -49,6 +49,8 @@ struct Record {
     newer: u32,
 }
 
+const _: () = assert!(size_of::<Record>() == 36);
+
 impl Record {
     fn time(&self) -> u64 {
         self.time_and_count >> 16
@@ -110,11 +112,6 @@ impl<T: Default> Pending<T> {
     /// How many entries `owner` has, or how many have no owner.
     pub fn len_of(&self, owner: Option<Owner>) -> usize {
         owner.map_or(self.unowned, |owner| self.owners[owner.0].by_id.len())
-    }
-
-    /// Bytes allocated for the entries, near enough.
-    pub fn memory_usage(&self) -> usize {
-        self.len() * (size_of::<Record>() + 2 * size_of::<u32>())
     }
 
     pub fn add_owner(&mut self, data: T) -> Owner {

@@ -44,6 +44,13 @@ impl<T> Runs<T> {
         self.earlier.len() + 1
     }
 
+    pub(super) fn first(&self) -> Option<&T> {
+        self.earlier
+            .first_key_value()
+            .map_or(&self.last, |(_, run)| run)
+            .front()
+    }
+
     pub(super) fn last(&self) -> Option<&T> {
         self.last.back()
     }

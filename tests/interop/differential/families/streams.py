@@ -1,5 +1,7 @@
 """Streams. IDs creep upwards as a sequence goes on, and commands aim at the recent ones."""
 
+from collections import Counter
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from differential import Draw, Family, Together, rules
@@ -18,11 +20,25 @@ IDLE_STEP = 1_000_000
 AHEAD = "stream:ahead"
 AHEAD_MS = FAR_FUTURE * 1000
 
-_clocks: WeakKeyDictionary[Draw, int] = WeakKeyDictionary()
+
+@dataclass
+class Progress:
+    """The milliseconds that each key's IDs have reached, and the key that was drawn last."""
+
+    reached: Counter[str] = field(default_factory=Counter)
+    key: str = ""
+
+
+_progress: WeakKeyDictionary[Draw, Progress] = WeakKeyDictionary()
+
+
+def progress(d: Draw) -> Progress:
+    return _progress.setdefault(d, Progress())
 
 
 def key(d: Draw) -> str:
-    return d.one_of("stream:a", "stream:a", "stream:a", "stream:b", d.key())
+    progress(d).key = d.one_of(*["stream:a"] * 6, "stream:b", d.key())
+    return progress(d).key
 
 
 def group(d: Draw) -> str:
@@ -34,15 +50,18 @@ def consumer(d: Draw) -> str:
 
 
 def next_id(d: Draw) -> str:
-    _clocks[d] = ms = _clocks.get(d, 1) + d.chance(0.7)
+    state = progress(d)
+    state.reached[state.key] += d.chance(0.8)
+    ms = state.reached[state.key]
     return d.one_of(f"{ms}-*", f"{ms}-*", f"{ms}-*", str(ms), f"{ms}-{d.one_of(1, 200, U64_MAX)}")
 
 
 def entry_id(d: Draw) -> object:
-    if d.chance(0.02):
+    if d.chance(0.01):
         return d.one_of(*NOT_IDS, 0, " +02")
-    ms = max(0, _clocks.get(d, 1) + 1 - int(d.expovariate(1 / d.one_of(5, 20, 100))))
-    return d.one_of(ms, ms, f"{ms}-0", f"{ms}-1")
+    state = progress(d)
+    ms = max(0, state.reached[state.key] + 1 - int(d.expovariate(1 / d.one_of(4, 10, 40))))
+    return d.one_of(ms, ms, ms, f"{ms}-0", f"{ms}-0", f"{ms}-1")
 
 
 def bound(d: Draw, extreme: str) -> object:
@@ -99,10 +118,10 @@ def generated_id(d: Draw) -> object:
     )
 
 
-@family.command(weight=3)
+@family.command(weight=4)
 def xgroup_create(d: Draw) -> object:
     options = d.options("MKSTREAM", ["ENTRIESREAD", d.randint(-2, 30)])
-    return ["XGROUP", "CREATE", key(d), group(d), d.one_of(0, "$", entry_id(d)), options]
+    return ["XGROUP", "CREATE", key(d), group(d), d.one_of(0, 0, "$", entry_id(d)), options]
 
 
 @family.command(weight=8)
@@ -123,6 +142,7 @@ def xread(d: Draw) -> object:
 
 @family.command(weight=4)
 def xclaim(d: Draw) -> object:
+    name = key(d)
     options = d.options(
         d.one_of(["IDLE", d.randint(-1, 2) * IDLE_STEP], ["TIME", d.one_of(-1, 0, 5, 9, 2**62)]),
         ["RETRYCOUNT", d.one_of(-1, 0, 3, 70_000, 2**63 - 1)],
@@ -131,7 +151,7 @@ def xclaim(d: Draw) -> object:
         d.maybe("LASTID", entry_id(d)),
     )
     ids = d.several(lambda: entry_id(d), 6)
-    return ["XCLAIM", key(d), group(d), consumer(d), min_idle(d), ids, options]
+    return ["XCLAIM", name, group(d), consumer(d), min_idle(d), ids, options]
 
 
 @family.command(weight=2)

@@ -15,7 +15,7 @@ use crate::{Args, Context, Error, Outcome};
 
 pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (now, is_logged) = (ctx.now(), ctx.logs_writes());
-    let request = Request::parse(args, now, true)?;
+    let mut request = Request::parse(args, now, true)?;
     let Request {
         group,
         consumer,
@@ -34,6 +34,11 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
     let mut sections = Sections::new(reply);
     let mut alarms = Vec::new();
     for (key, id) in keys.iter().zip(ids) {
+        let history = history_start(id)?;
+        if history.is_some() {
+            // In Redis this ends claiming for the streams that follow, too.
+            request.claim = None;
+        }
         let must_queue = request.blocks && ctx.must_queue(key);
         let Stream {
             entries, groups, ..
@@ -52,7 +57,6 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
         };
 
         let section = reply.mark();
-        let history = history_start(id)?;
         let count = match history {
             Some(start) => reader.history(start, reply),
             None if must_queue => 0,
