@@ -23,6 +23,8 @@ pub struct Caller {
     pub address: Address,
     pub db: u16,
     pub protocol: Protocol,
+    /// Whether a script is calling on the client's behalf.
+    pub in_script: bool,
 }
 
 /// All of a connection's state. Only commands flagged `SESSION` can reach it.

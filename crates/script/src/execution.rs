@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use slotwise_engine::{Args, Busy, Command, Context, Error, Flags, Outcome, Unresolved};
+use slotwise_engine::{Args, Busy, Caller, Command, Context, Error, Flags, Outcome, Unresolved};
 use slotwise_resp::Reply;
 
 use crate::running::{Kind, LongCall};
@@ -65,6 +65,10 @@ impl Call<'_> {
             busy: None,
         };
         let caller = execution.ctx.caller();
+        execution.ctx.set_caller(Caller {
+            in_script: true,
+            ..caller
+        });
         let outcome = vm.run(
             &Invocation {
                 function,

@@ -7,6 +7,7 @@ mod hashes;
 mod hyperloglog;
 mod lists;
 mod sets;
+mod sort;
 mod sorted_sets;
 mod streams;
 mod strings;
@@ -23,6 +24,7 @@ pub static FAMILIES: &[&Family] = &[
     &hyperloglog::FAMILY,
     &lists::FAMILY,
     &sets::FAMILY,
+    &sort::FAMILY,
     &sorted_sets::FAMILY,
     &streams::FAMILY,
     &strings::FAMILY,

@@ -30,7 +30,7 @@ impl Needs<'_> {
 
 /// Like a key, a field still exists during the millisecond of its expiry.
 #[inline]
-pub(super) fn is_expired(field: Field, now: u64) -> bool {
+pub(crate) fn is_expired(field: Field, now: u64) -> bool {
     field.expiry.is_some_and(|expiry| expiry < now)
 }
 

@@ -12,6 +12,7 @@ mod read;
 mod tests;
 mod write;
 
+pub(super) use access::is_expired;
 use slotwise_collections::{Map, MapForm, MapLimits};
 
 use crate::keyspace::{OnDeadline, Value};
