@@ -67,8 +67,17 @@ def any_range(d: Draw, *options: object) -> list[object]:
     )
 
 
+def inputs(d: Draw) -> list[str]:
+    return d.several(lambda: d.key("set" if d.chance(0.2) else "zset"))
+
+
+def counted_inputs(d: Draw) -> list[object]:
+    keys = inputs(d)
+    return [len(keys), keys]
+
+
 def weighted_keys(d: Draw) -> list[object]:
-    keys = d.keys(4)
+    keys = inputs(d)
     weights = ["WEIGHTS", [d.float() for _ in keys]]
     aggregate = ["AGGREGATE", d.one_of("SUM", "MIN", "MAX", "COUNT")]
     return [len(keys), keys, d.options(weights, aggregate, p=0.5)]
@@ -100,6 +109,7 @@ family.add(
 )
 
 family.add(
+    lambda d: ["SADD", d.key("set"), d.batch(d.member)],
     lambda d: ["ZINCRBY", d.key(), score(d), d.member()],
     lambda d: ["ZREM", d.key(), d.batch(d.member)],
     lambda d: ["ZCARD", d.key()],
@@ -121,9 +131,9 @@ family.add(
     lambda d: [d.one_of("BZPOPMIN", "BZPOPMAX"), d.keys(), 0.001],
     lambda d: ["BZMPOP", 0.001, pop_from_several(d)],
     lambda d: [d.one_of("ZUNIONSTORE", "ZINTERSTORE"), d.key(), weighted_keys(d)],
-    lambda d: ["ZDIFF", d.counted_keys(), d.maybe("WITHSCORES", p=0.5)],
-    lambda d: ["ZDIFFSTORE", d.key(), d.counted_keys()],
-    lambda d: ["ZINTERCARD", d.counted_keys(), d.maybe("LIMIT", d.count())],
+    lambda d: ["ZDIFF", counted_inputs(d), d.maybe("WITHSCORES", p=0.5)],
+    lambda d: ["ZDIFFSTORE", d.key(), counted_inputs(d)],
+    lambda d: ["ZINTERCARD", counted_inputs(d), d.maybe("LIMIT", d.count())],
     lambda d: ["ZRANDMEMBER", d.key(), d.maybe(d.randint(-5, 9), d.maybe("WITHSCORES"), p=0.8)],
     lambda d: ["ZSCAN", d.key(), 0, d.options(["MATCH", d.pattern()], ["COUNT", 9999], p=0.6)],
 )

@@ -3,17 +3,19 @@
 //! Unions and intersections take their inputs from the smallest to the largest. That bounds an
 //! intersection's work, and it is the order in which Redis adds scores up, which rounding reveals.
 
-use std::borrow::Cow;
-
 use ahash::{AHashMap, AHashSet};
 use slotwise_collections::sorted_set::SortedSet;
+use slotwise_collections::{Member, Set};
 use slotwise_resp::Reply;
 
 use super::{Listing, collect, store};
 use crate::keyspace::Item;
 use crate::{Args, Context, Error, Outcome, args, keyword};
 
-type Entry<'a> = (Cow<'a, [u8]>, f64);
+type Entry<'a> = (Member<'a>, f64);
+
+/// What a plain set's members count as.
+const PLAIN_SCORE: f64 = 1.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Operation {
@@ -35,17 +37,24 @@ enum Output {
 enum Members<'a> {
     Missing,
     Sorted(&'a SortedSet),
+    Plain(&'a Set),
 }
 
 impl<'a> Members<'a> {
     fn of(item: Option<&'a Item>) -> Outcome<Self> {
-        item.map_or(Ok(Self::Missing), |item| item.get().map(Self::Sorted))
+        let Some(item) = item else {
+            return Ok(Self::Missing);
+        };
+        item.get()
+            .map(Self::Sorted)
+            .or_else(|_| item.get().map(Self::Plain))
     }
 
     fn len(self) -> usize {
         match self {
             Self::Missing => 0,
             Self::Sorted(set) => set.len(),
+            Self::Plain(set) => set.len(),
         }
     }
 
@@ -53,6 +62,7 @@ impl<'a> Members<'a> {
         match self {
             Self::Missing => None,
             Self::Sorted(set) => set.score(member),
+            Self::Plain(set) => set.contains(member).then_some(PLAIN_SCORE),
         }
     }
 
@@ -60,6 +70,7 @@ impl<'a> Members<'a> {
         match self {
             Self::Missing => Box::new(std::iter::empty()),
             Self::Sorted(set) => Box::new(set.iter().map(|(member, score)| (member.into(), score))),
+            Self::Plain(set) => Box::new(set.iter().map(|member| (member, PLAIN_SCORE))),
         }
     }
 }
@@ -190,8 +201,8 @@ impl<'a> Request<'a> {
             Operation::Difference => self.difference(),
         };
         entries.sort_unstable_by(|a, b| {
-            (a.1, &a.0)
-                .partial_cmp(&(b.1, &b.0))
+            (a.1, &*a.0)
+                .partial_cmp(&(b.1, &*b.0))
                 .expect("no score is NaN")
         });
         entries
@@ -238,7 +249,7 @@ impl<'a> Request<'a> {
             .flat_map(Members::iter)
             .map(|(member, _)| member)
             .collect();
-        let is_kept = |member: &[u8]| {
+        let is_kept = |member: &Member<'a>| {
             !excluded.contains(member) && large.iter().all(|other| other.score(member).is_none())
         };
         first.iter().filter(|(member, _)| is_kept(member)).collect()

@@ -73,9 +73,7 @@ impl<'a> Bounds<'a> {
                 last,
                 direction,
             } => {
-                let absolute = |index: i64| if index < 0 { index + len as i64 } else { index };
-                let ends = [absolute(first), absolute(last).saturating_add(1)];
-                let [start, end] = ends.map(|index| index.clamp(0, len as i64) as usize);
+                let Range { start, end } = args::index_range(first, last, len);
                 if direction == Direction::Ascending {
                     [start, end]
                 } else {

@@ -147,17 +147,13 @@ impl Listing {
 
     #[inline]
     fn write<'m>(self, entries: impl ExactSizeIterator<Item = (&'m [u8], f64)>, reply: &mut Reply) {
-        self.write_header(entries.len(), reply);
+        reply.array(entries.len() * self.width());
         entries.for_each(|entry| self.write_entry(entry, reply));
     }
 
-    #[inline]
-    fn write_header(self, entries: usize, reply: &mut Reply) {
-        reply.array(if self == Self::Flat {
-            2 * entries
-        } else {
-            entries
-        });
+    /// The items that each member adds to the reply's array.
+    fn width(self) -> usize {
+        if self == Self::Flat { 2 } else { 1 }
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! Taking members from either end. A direction names the end at which it starts.
 
 use slotwise_collections::sorted_set::Direction;
-use slotwise_resp::{Reply, parse_integer};
+use slotwise_resp::Reply;
 
 use super::ranges::window;
 use super::{Listing, TYPE_NAME, remove_ranks};
@@ -20,37 +20,16 @@ struct FirstOf<'a> {
 impl<'a> FirstOf<'a> {
     /// Reads `numkeys key [key ...] <MIN | MAX> [COUNT count]`.
     fn parse(args: Args<'a>) -> Outcome<Self> {
-        let positive = |arg| {
-            parse_integer(arg)
-                .and_then(|number| usize::try_from(number).ok())
-                .filter(|&n| n > 0)
-        };
-        let key_count =
-            positive(args[0]).ok_or(Error::new("ERR numkeys should be greater than 0"))?;
-        let Some((keys, [end, options @ ..])) = args[1..].split_at_checked(key_count) else {
-            return Err(Error::SYNTAX);
-        };
-        let direction = match &*keyword(end) {
-            b"MIN" => Direction::Ascending,
-            b"MAX" => Direction::Descending,
-            _ => return Err(Error::SYNTAX),
-        };
-        let (count, rest) = match options {
-            [option, count, rest @ ..] if option.eq_ignore_ascii_case(b"COUNT") => (
-                positive(count).ok_or(Error::new("ERR count should be greater than 0"))?,
-                rest,
-            ),
-            _ => (1, options),
-        };
-        if rest.is_empty() {
-            Ok(Self {
-                keys,
-                direction,
-                count: Some(count),
-            })
-        } else {
-            Err(Error::SYNTAX)
-        }
+        let (keys, direction, count) = args::multi_pop(args, |end| match &*keyword(end) {
+            b"MIN" => Ok(Direction::Ascending),
+            b"MAX" => Ok(Direction::Descending),
+            _ => Err(Error::SYNTAX),
+        })?;
+        Ok(Self {
+            keys,
+            direction,
+            count: Some(count),
+        })
     }
 
     /// Pops and replies, or returns false if no key has members to give.

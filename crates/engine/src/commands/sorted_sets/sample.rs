@@ -6,14 +6,9 @@ use slotwise_collections::sorted_set::{Direction, SortedSet};
 use slotwise_resp::{DoubleText, Reply};
 
 use super::Listing;
+use crate::picks::Picks;
 use crate::scan::{ScanOptions, Scanned, parse_cursor};
-use crate::{Args, Context, Error, Outcome, args};
-
-/// A negative count can ask for any amount of output from one member, so its reply has a bound.
-const MAX_REPEATING_REPLY_LEN: usize = 512 << 20;
-/// The length of an empty bulk string.
-const MIN_MEMBER_REPLY_LEN: usize = 6;
-const OUT_OF_RANGE: Error = Error::new("ERR value is out of range");
+use crate::{Args, Context, Outcome};
 
 /// About how many members one step of a scan visits.
 const SCAN_STEP: usize = 4;
@@ -25,62 +20,23 @@ pub(super) fn zrandmember(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
         reply.bulk_or_null(set.map(|set| set.at(rng.usize(..set.len())).0));
         return Ok(());
     };
-    let (count, with_scores) = parse_count(count, options)?;
-    let (wanted, listing) = (
-        count.unsigned_abs() as usize,
-        Listing::new(with_scores, reply),
-    );
+    let (picks, with_scores) = Picks::parse_with(count, options, b"WITHSCORES")?;
+    let listing = Listing::new(with_scores, reply);
     match ctx.get::<SortedSet>(args[1])? {
         None => reply.array(0),
-        Some(set) if count < 0 => write_repeating(set, wanted, listing, &mut rng, reply)?,
-        Some(set) if wanted >= set.len() => {
+        Some(set) if picks.repeats => {
+            let draws = std::iter::repeat_with(|| set.at(rng.usize(..set.len())));
+            picks.reply_with_repeats(reply, listing.width(), draws, |reply, entry| {
+                listing.write_entry(entry, reply)
+            })?;
+        }
+        Some(set) if picks.count >= set.len() => {
             listing.write(set.range(0..set.len(), Direction::Descending), reply)
         }
         Some(set) => {
-            let ranks = distinct_ranks(set.len(), wanted, &mut rng);
+            let ranks = distinct_ranks(set.len(), picks.count, &mut rng);
             listing.write(ranks.into_iter().map(|rank| set.at(rank)), reply);
         }
-    }
-    Ok(())
-}
-
-/// The count, and whether scores are wanted.
-fn parse_count(count: &[u8], options: Args) -> Outcome<(i64, bool)> {
-    let count = args::integer(count)?;
-    if count == i64::MIN {
-        return Err(format!(
-            "ERR value is out of range, value must between {} and {}",
-            -i64::MAX,
-            i64::MAX
-        )
-        .into());
-    }
-    match options {
-        [] => Ok((count, false)),
-        [option] if option.eq_ignore_ascii_case(b"WITHSCORES") => (count.abs() <= i64::MAX / 2)
-            .then_some((count, true))
-            .ok_or(OUT_OF_RANGE),
-        _ => Err(Error::SYNTAX),
-    }
-}
-
-fn write_repeating(
-    set: &SortedSet,
-    count: usize,
-    listing: Listing,
-    rng: &mut fastrand::Rng,
-    reply: &mut Reply,
-) -> Outcome {
-    let limit = reply.as_bytes().len() + MAX_REPEATING_REPLY_LEN;
-    if count > MAX_REPEATING_REPLY_LEN / MIN_MEMBER_REPLY_LEN {
-        return Err(OUT_OF_RANGE);
-    }
-    listing.write_header(count, reply);
-    for _ in 0..count {
-        if reply.as_bytes().len() > limit {
-            return Err(OUT_OF_RANGE);
-        }
-        listing.write_entry(set.at(rng.usize(..set.len())), reply);
     }
     Ok(())
 }

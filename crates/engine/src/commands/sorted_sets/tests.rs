@@ -66,5 +66,5 @@ fn writes_that_change_nothing_are_not_logged() {
 #[test]
 fn an_endless_sample_is_refused() {
     let reply = engine_with_jobs().run("ZRANDMEMBER jobs -9223372036854775807");
-    assert_eq!(reply, "-ERR value is out of range");
+    assert!(reply.contains("a negative count is limited"), "{reply}");
 }
