@@ -1,1 +1,27 @@
-//! Order and atomicity across shards.
+//! Order and atomicity across shards, with no I/O and no clock.
+//!
+//! Each thread has a [`Worker`]: bytes go in, and bytes come out. On a tick it *plans* a run of
+//! commands for each ready connection, puts all those runs into one *dispatch*, and appends the
+//! dispatch's *parts* to the shards' *inboxes* while holding all their locks. Inboxes are first in,
+//! first out, so any two dispatches meet in the same order on every shard that they share. That
+//! one rule makes the shards look like a single thread.
+//!
+//! A run is either a *batch*, whose commands each shard executes by itself, or joins the dispatch's
+//! *loan*, for which the shards themselves travel to the worker.
+
+mod cluster;
+mod connection;
+mod dispatch;
+mod inbox;
+mod log;
+mod mailbox;
+mod part;
+mod plan;
+mod requests;
+mod runner;
+mod transaction;
+mod worker;
+
+pub use cluster::Cluster;
+pub use log::WriteSink;
+pub use worker::{ConnectionKey, NextTick, Worker};

@@ -23,6 +23,7 @@ pub struct Caller {
     pub address: Address,
     pub db: u16,
     pub protocol: Protocol,
+    pub is_subscriber: bool,
     /// Whether a script is calling on the client's behalf.
     pub in_script: bool,
 }
@@ -66,10 +67,6 @@ impl Session {
         self.watch
             .as_ref()
             .map_or(ShardSet::EMPTY, |watch| watch.shards)
-    }
-
-    pub fn is_subscribed(&self) -> bool {
-        !self.subscribed.is_empty()
     }
 
     pub fn has_quit(&self) -> bool {

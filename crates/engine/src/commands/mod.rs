@@ -2,15 +2,20 @@
 
 // One family a line, in both lists.
 mod bitmaps;
+mod connection;
 mod geo;
 mod hashes;
 mod hyperloglog;
+mod keys;
 mod lists;
+mod pubsub;
+mod server;
 mod sets;
 mod sort;
 mod sorted_sets;
 mod streams;
 mod strings;
+mod transactions;
 
 use slotwise_resp::Reply;
 
@@ -18,6 +23,11 @@ use crate::{Args, Context, Family, Outcome};
 
 #[rustfmt::skip]
 pub static FAMILIES: &[&Family] = &[
+    &connection::FAMILY,
+    &server::FAMILY,
+    &keys::FAMILY,
+    &transactions::FAMILY,
+    &pubsub::FAMILY,
     &bitmaps::FAMILY,
     &geo::FAMILY,
     &hashes::FAMILY,

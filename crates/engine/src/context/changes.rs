@@ -119,6 +119,14 @@ impl Context<'_> {
         }
     }
 
+    #[inline]
+    pub(crate) fn notify_overwritten(&mut self, key: &[u8], type_changed: bool) {
+        self.notify(key, Events::OVERWRITTEN, "overwritten");
+        if type_changed {
+            self.notify(key, Events::TYPE_CHANGED, "type_changed");
+        }
+    }
+
     fn publish_event(&mut self, key: &[u8], event: &str) {
         let (events, db) = (self.settings.notify_keyspace_events, self.caller.db);
         if events.contains(Events::KEYSPACE) {

@@ -10,10 +10,6 @@ impl Context<'_> {
             .map(|shard| shard.keys(self.caller.db).table())
     }
 
-    pub(crate) fn select(&mut self, db: u16) {
-        self.caller.db = db;
-    }
-
     pub(crate) fn flush(&mut self, db: u16) {
         for shard in 0..self.shards.len() {
             if !self.shards[shard].keys(db).table().is_empty() {

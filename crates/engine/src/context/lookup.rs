@@ -73,16 +73,20 @@ impl Context<'_> {
         !expired
     }
 
-    /// Starts loading the keys of the next few calls, each given with its database, and returns
-    /// how many calls that covered.
+    /// Starts loading the keys of the next few calls, each given with its database if it is a
+    /// command, and returns how many calls that covered.
     pub fn prefetch<'r>(
         &self,
-        calls: impl Iterator<Item = (u16, &'static Command, Args<'r>)>,
+        calls: impl Iterator<Item = Option<(u16, &'static Command, Args<'r>)>>,
     ) -> usize {
         let mut lookups = ArrayVec::<_, { 4 * PREFETCH_WINDOW }>::new();
         let mut deeper = ArrayVec::<_, PREFETCH_WINDOW>::new();
         let mut covered = 0;
-        for (db, command, args) in calls {
+        for call in calls {
+            covered += 1;
+            let Some((db, command, args)) = call else {
+                continue;
+            };
             let mut prefetcher = command.prefetcher;
             command.for_each_key(args, |index| {
                 if !lookups.is_full() {
@@ -97,7 +101,6 @@ impl Context<'_> {
                     );
                 }
             });
-            covered += 1;
             if lookups.len() >= PREFETCH_WINDOW {
                 break;
             }

@@ -64,6 +64,11 @@ impl Context<'_> {
         }
     }
 
+    /// Must follow any change to the session's subscriptions.
+    pub(crate) fn note_subscriptions(&mut self) {
+        self.caller.is_subscriber = !self.session().subscribed.is_empty();
+    }
+
     /// Ends the session's watch and subscriptions. If it has any of those, all shards must be held.
     pub fn release_session(&mut self) {
         self.unwatch();

@@ -1,0 +1,150 @@
+//! One client's buffers, and where it stands.
+
+use std::task::Waker;
+
+use slotwise_engine::{Address, Blocked, Caller, OutputLimit, Session};
+use slotwise_resp::{Parser, Reply};
+
+use crate::transaction::{Checkpoint, Transaction};
+
+/// An emptied buffer larger than this is freed, which keeps idle connections small.
+const MAX_IDLE_CAPACITY: usize = 2048;
+/// With this much input waiting for its turn, the rest is left in the socket.
+const MAX_READ_AHEAD: usize = 512 * 1024;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Activity {
+    Idle,
+    /// In line to be planned.
+    Ready,
+    /// It has a run in flight, which is the next `len` bytes of the input.
+    Running {
+        len: usize,
+        commands: usize,
+        checkpoint: Checkpoint,
+    },
+    Blocked(Blocked),
+    /// It will never run another command.
+    Retired,
+}
+
+pub(crate) struct Connection {
+    /// Woken when there is output to send, or the socket is to be closed.
+    pub(crate) waker: Waker,
+    pub(crate) activity: Activity,
+    pub(crate) input: Buffer,
+    pub(crate) parser: Parser,
+    /// False while the input is known to hold no whole command.
+    pub(crate) may_have_command: bool,
+    /// The runtime was told not to read, and must be woken when it may again.
+    pub(crate) is_throttled: bool,
+    pub(crate) output: Buffer,
+    pub(crate) transaction: Transaction,
+    /// Away while the connection has a run in a loan.
+    pub(crate) session: Option<Box<Session>>,
+    /// The session's state as of the last reply in the output.
+    pub(crate) caller: Caller,
+    /// The end of a wait can overtake the run that began it.
+    pub(crate) early_wake: Option<Vec<u8>>,
+    /// The client has sent its last byte.
+    pub(crate) input_ended: bool,
+    /// No further command may run, but the replies so far are still sent.
+    pub(crate) is_closing: bool,
+    /// Nothing more is sent.
+    pub(crate) is_cut_off: bool,
+    pub(crate) socket_is_closed: bool,
+    over_soft_limit_since: Option<u64>,
+}
+
+impl Connection {
+    pub(crate) fn new(address: Address, waker: Waker) -> Self {
+        let session = Box::new(Session::new(address));
+        Self {
+            waker,
+            activity: Activity::Idle,
+            input: Buffer::default(),
+            parser: Parser::default(),
+            may_have_command: false,
+            is_throttled: false,
+            output: Buffer::default(),
+            transaction: Transaction::default(),
+            caller: session.caller(),
+            session: Some(session),
+            early_wake: None,
+            input_ended: false,
+            is_closing: false,
+            is_cut_off: false,
+            socket_is_closed: false,
+            over_soft_limit_since: None,
+        }
+    }
+
+    pub(crate) fn restore_session(&mut self, session: Box<Session>) {
+        self.caller = session.caller();
+        self.is_closing |= session.has_quit();
+        self.session = Some(session);
+    }
+
+    /// Writes straight to the output, which is in order only while no run is in flight.
+    pub(crate) fn reply(&mut self, write: impl FnOnce(&mut Reply)) {
+        let mut reply =
+            Reply::appending_to(std::mem::take(&mut self.output.bytes), self.caller.protocol);
+        write(&mut reply);
+        self.output.bytes = reply.into_bytes();
+    }
+
+    /// A blocked client is always read, or its going away would not be noticed.
+    pub(crate) fn has_backlog(&self) -> bool {
+        matches!(self.activity, Activity::Ready | Activity::Running { .. })
+            && self.input.pending().len() >= MAX_READ_AHEAD
+    }
+
+    pub(crate) fn cut_off(&mut self) {
+        (self.is_closing, self.is_cut_off) = (true, true);
+    }
+
+    pub(crate) fn exceeds(&mut self, limit: OutputLimit, now: u64) -> bool {
+        let unsent = self.output.pending().len() as u64;
+        let reaches = |limit| limit > 0 && unsent >= limit;
+        self.over_soft_limit_since =
+            reaches(limit.soft).then(|| self.over_soft_limit_since.unwrap_or(now));
+        reaches(limit.hard)
+            || self
+                .over_soft_limit_since
+                .is_some_and(|since| now.saturating_sub(since) / 1000 > limit.soft_seconds)
+    }
+}
+
+/// Bytes that are added at the back and used up from the front.
+#[derive(Default)]
+pub(crate) struct Buffer {
+    pub(crate) bytes: Vec<u8>,
+    start: usize,
+}
+
+impl Buffer {
+    #[inline]
+    pub(crate) fn pending(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    pub(crate) fn append(&mut self, bytes: Vec<u8>) {
+        if self.bytes.is_empty() {
+            self.bytes = bytes
+        } else {
+            self.bytes.extend_from_slice(&bytes)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn consume(&mut self, len: usize) {
+        self.start += len;
+        // Moving the rest only once it is the smaller half keeps the copying linear.
+        if self.start * 2 >= self.bytes.len() {
+            self.bytes.drain(..std::mem::take(&mut self.start));
+            if self.bytes.capacity() > MAX_IDLE_CAPACITY.max(self.bytes.len() * 4) {
+                self.bytes.shrink_to_fit();
+            }
+        }
+    }
+}

@@ -1,0 +1,413 @@
+//! One tick's runs: their parts, and the recipe for stitching the parts' replies back together.
+//!
+//! Work travels in *lanes*: one for each shard, and a last one for the loan. In the serial order,
+//! all batch runs come first, in the order planned, and then the runs of the loan.
+
+use std::ops::Range;
+
+use slotwise_engine::{Args, Blocked, Caller, EffectKind, Position, Session, ShardSet};
+use slotwise_resp::{Protocol, Reply, parse_integer};
+
+use crate::Cluster;
+use crate::inbox::{Borrower, Item};
+use crate::log::{self, Entry};
+use crate::mailbox::Mail;
+use crate::part::{Call, Op, Part};
+
+/// Added to the numbers of the loan's units, to sort them after the batches'.
+const LOAN_UNITS: u32 = 1 << 31;
+
+pub(crate) struct Dispatch {
+    /// `None` while a part is away, and before a lane's first use.
+    lanes: Box<[Option<Box<Part>>]>,
+    /// The shard lanes that have calls.
+    batched: ShardSet,
+    /// The shards that the loan needs.
+    pub(crate) borrowed: ShardSet,
+    /// The shard lanes that have not come back, and whether the loan has not.
+    away: ShardSet,
+    loan_is_away: bool,
+    pub(crate) is_sequenced: bool,
+    sequence_number: u64,
+    pub(crate) unit_count: u32,
+    /// Those whose replies have not been stitched yet.
+    pub(crate) runs: Vec<Run>,
+    steps: Vec<Step>,
+    literals: Reply,
+}
+
+/// Consecutive commands of one connection.
+pub(crate) struct Run {
+    pub(crate) connection: usize,
+    /// For a run of the loan, the index of its session there.
+    pub(crate) session: Option<usize>,
+    shards: ShardSet,
+    first_unit: u32,
+    /// The lane and index of its latest call.
+    last_call: (usize, usize),
+    steps: Range<usize>,
+}
+
+/// How a run has ended, apart from its replies.
+pub(crate) struct RunEnd {
+    pub(crate) connection: usize,
+    pub(crate) session: Option<Box<Session>>,
+    /// Nothing of it was executed, and it must be planned again.
+    pub(crate) is_stale: bool,
+    pub(crate) blocked: Option<Blocked>,
+}
+
+/// One piece of a run's replies.
+pub(crate) enum Step {
+    /// Bytes that planning knew already.
+    Literal(Range<usize>),
+    Replies {
+        lane: usize,
+        calls: Range<usize>,
+    },
+    /// A reply that is an array of one element, without its header.
+    Element {
+        lane: usize,
+        call: usize,
+    },
+    /// An integer reply, to be added up for the next `Total`.
+    Addend {
+        lane: usize,
+        call: usize,
+    },
+    Total,
+}
+
+impl Dispatch {
+    pub(crate) fn new(shard_count: usize) -> Self {
+        Self {
+            lanes: (0..=shard_count).map(|_| None).collect(),
+            batched: ShardSet::EMPTY,
+            borrowed: ShardSet::EMPTY,
+            away: ShardSet::EMPTY,
+            loan_is_away: false,
+            is_sequenced: false,
+            sequence_number: 0,
+            unit_count: 0,
+            runs: Vec::new(),
+            steps: Vec::new(),
+            literals: Reply::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn loan_lane(&self) -> usize {
+        self.lanes.len() - 1
+    }
+
+    #[inline]
+    pub(crate) fn part(&mut self, lane: usize) -> &mut Part {
+        self.lanes[lane].get_or_insert_default()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        (self.batched | self.borrowed).is_empty()
+    }
+
+    /// The position of a new unit's first call.
+    #[inline]
+    pub(crate) fn begin_unit(&mut self, in_loan: bool) -> Position {
+        self.unit_count += 1;
+        Position {
+            unit: self.unit_count + if in_loan { LOAN_UNITS } else { 0 },
+            call: 0,
+        }
+    }
+
+    /// Starts a run. If it joins the loan, [`end_run`](Self::end_run) must bring its session.
+    pub(crate) fn begin_run(&mut self, connection: usize, caller: Caller, in_loan: bool) -> Run {
+        let position = self.begin_unit(in_loan);
+        let session = in_loan.then(|| {
+            let loan = self.part(self.loan_lane());
+            let session = loan.sessions.len();
+            loan.push(Call {
+                op: Op::Enter(session),
+                args: 0..0,
+                caller,
+                position,
+            });
+            session
+        });
+        let steps = self.steps.len()..self.steps.len();
+        Run {
+            connection,
+            session,
+            shards: ShardSet::EMPTY,
+            first_unit: position.unit,
+            last_call: (0, 0),
+            steps,
+        }
+    }
+
+    pub(crate) fn end_run(&mut self, mut run: Run, session: &mut Option<Box<Session>>) {
+        if run.session.is_some() {
+            self.part(self.loan_lane()).sessions.push(session.take());
+        }
+        run.steps.end = self.steps.len();
+        self.batched |= run.shards;
+        self.runs.push(run);
+    }
+
+    /// Adds a call whose arguments are `name` followed by `rest`, and returns its index in the lane.
+    #[inline]
+    pub(crate) fn add_call(
+        &mut self,
+        run: &mut Run,
+        lane: usize,
+        call: Call,
+        name: Args,
+        rest: Args,
+    ) -> usize {
+        if run.session.is_none() {
+            run.shards |= ShardSet::only(lane);
+        }
+        let part = self.part(lane);
+        let args = part.requests.push(name).start..part.requests.push(rest).end;
+        run.last_call = (lane, part.push(Call { args, ..call }));
+        run.last_call.1
+    }
+
+    /// Adds work that answers no connection. It needs the loan only if it spans shards.
+    pub(crate) fn add_chore(&mut self, op: Op, shards: ShardSet, session: Option<Box<Session>>) {
+        let lane = shards.single().unwrap_or(self.loan_lane());
+        let in_loan = lane == self.loan_lane();
+        *if in_loan {
+            &mut self.borrowed
+        } else {
+            &mut self.batched
+        } |= shards;
+        let position = self.begin_unit(in_loan);
+        let call = |op| Call {
+            op,
+            args: 0..0,
+            caller: Caller::default(),
+            position,
+        };
+        let part = self.part(lane);
+        if session.is_some() {
+            part.push(call(Op::Enter(part.sessions.len())));
+            part.sessions.push(session);
+        }
+        part.push(call(op));
+    }
+
+    #[inline]
+    pub(crate) fn add_step(&mut self, run: &Run, step: Step) {
+        match (self.steps[run.steps.start..].last_mut(), step) {
+            (
+                Some(Step::Replies { lane, calls }),
+                Step::Replies {
+                    lane: next_lane,
+                    calls: next,
+                },
+            ) if *lane == next_lane && calls.end == next.start => {
+                calls.end = next.end;
+            }
+            (Some(Step::Literal(bytes)), Step::Literal(next)) => bytes.end = next.end,
+            (_, step) => self.steps.push(step),
+        }
+    }
+
+    pub(crate) fn add_literal(
+        &mut self,
+        run: &Run,
+        protocol: Protocol,
+        write: impl FnOnce(&mut Reply),
+    ) {
+        let start = self.literals.as_bytes().len();
+        self.literals.set_protocol(protocol);
+        write(&mut self.literals);
+        self.add_step(run, Step::Literal(start..self.literals.as_bytes().len()));
+    }
+
+    /// Gives the dispatch its place in the order of every shard that it needs, and returns those.
+    pub(crate) fn enqueue(
+        &mut self,
+        cluster: &Cluster,
+        id: Borrower,
+        epoch: Option<u64>,
+        now_micros: u64,
+    ) -> ShardSet {
+        let involved = self.batched | self.borrowed;
+        // Locking in ascending order rules out deadlock between senders.
+        let inboxes: Vec<_> = involved
+            .iter()
+            .map(|shard| (shard, cluster.inboxes[shard].lock()))
+            .collect();
+        let micros = inboxes
+            .iter()
+            .map(|(_, inbox)| inbox.last_micros)
+            .fold(now_micros, u64::max);
+        if self.is_sequenced {
+            self.sequence_number = cluster.log.take_number();
+        }
+        (self.away, self.loan_is_away) = (self.batched, !self.borrowed.is_empty());
+        let is_sequenced = self.is_sequenced;
+        for lane in self.used_lanes() {
+            let part = self.part(lane);
+            (part.origin, part.dispatch, part.lane) = (id.worker, id.dispatch, lane);
+            (part.epoch, part.micros, part.is_sequenced) = (epoch, micros, is_sequenced);
+        }
+        // Each lock may go once its inbox is filled: whoever sees an effect there and then turns
+        // to a later inbox waits for its lock.
+        for (shard, mut inbox) in inboxes {
+            inbox.last_micros = micros;
+            if self.batched.contains(shard) {
+                inbox.items.extend(self.lanes[shard].take().map(Item::Part));
+            }
+            if self.borrowed.contains(shard) {
+                inbox.items.push_back(Item::Lend(id));
+            }
+        }
+        involved
+    }
+
+    fn used_lanes(&self) -> impl Iterator<Item = usize> + use<> {
+        self.batched
+            .iter()
+            .chain((!self.borrowed.is_empty()).then_some(self.loan_lane()))
+    }
+
+    /// The loan's part, once all its shards have arrived.
+    pub(crate) fn take_ready_loan(&mut self) -> Option<Box<Part>> {
+        let wanted = self.borrowed.len();
+        let mut loan = self.lanes[self.loan_lane()].take_if(|loan| loan.shards.len() == wanted)?;
+        loan.shards.sort_unstable_by_key(|shard| shard.index());
+        Some(loan)
+    }
+
+    pub(crate) fn take_back(&mut self, part: Box<Part>) {
+        let lane = part.lane;
+        if lane == self.loan_lane() {
+            self.loan_is_away = false;
+        } else {
+            self.away = self.away.without(ShardSet::only(lane));
+        }
+        self.lanes[lane] = Some(part);
+    }
+
+    pub(crate) fn is_back(&self) -> bool {
+        self.away.is_empty() && !self.loan_is_away
+    }
+
+    /// Whether the run's own lanes are back. It need not wait for a slow script in another.
+    pub(crate) fn is_answered(&self, run: &Run) -> bool {
+        if run.session.is_some() {
+            !self.loan_is_away
+        } else {
+            run.shards.without(self.away) == run.shards
+        }
+    }
+
+    /// Appends an answered run's replies to `out`.
+    pub(crate) fn stitch(&mut self, run: &Run, out: &mut Vec<u8>) -> RunEnd {
+        let session = run
+            .session
+            .and_then(|session| self.part(self.loan_lane()).sessions[session].take());
+        let part = |lane: usize| {
+            self.lanes[lane]
+                .as_deref()
+                .expect("the run's lanes are back")
+        };
+        let (lane, last_call) = run.last_call;
+        let is_stale = !part(lane).has_run(last_call);
+        let mut total = 0;
+        for step in if is_stale {
+            &[]
+        } else {
+            &self.steps[run.steps.clone()]
+        } {
+            match *step {
+                Step::Literal(ref bytes) => {
+                    out.extend_from_slice(&self.literals.as_bytes()[bytes.clone()])
+                }
+                Step::Replies { lane, ref calls } => {
+                    out.extend_from_slice(part(lane).replies(calls.clone()))
+                }
+                Step::Element { lane, call } => {
+                    out.extend_from_slice(&part(lane).replies(call..call + 1)[b"*1\r\n".len()..])
+                }
+                Step::Addend { lane, call } => {
+                    let digits = part(lane).replies(call..call + 1)[1..].trim_ascii_end();
+                    total += parse_integer(digits).expect("a piece never refuses");
+                }
+                Step::Total => {
+                    let mut reply = Reply::appending_to(std::mem::take(out), Protocol::Resp2);
+                    reply.integer(std::mem::take(&mut total));
+                    *out = reply.into_bytes();
+                }
+            }
+        }
+        RunEnd {
+            connection: run.connection,
+            session,
+            is_stale,
+            blocked: part(lane).blocked(last_call),
+        }
+    }
+
+    /// Merges the effects and replies of a sequenced dispatch that is back, and hands them to the log.
+    pub(crate) fn submit(&mut self, cluster: &Cluster, worker: usize) {
+        // A run's replies sort before its effects, as a client sees its reply before its own message.
+        let mut mail = Vec::with_capacity(self.runs.len());
+        let mut runs = std::mem::take(&mut self.runs);
+        for run in runs.drain(..) {
+            let mut replies = Vec::new();
+            let end = self.stitch(&run, &mut replies);
+            mail.push((
+                Position {
+                    unit: run.first_unit,
+                    call: 0,
+                },
+                worker,
+                Mail::Released { replies, end },
+            ));
+        }
+        self.runs = runs;
+        let mut writes = Vec::new();
+        for part in self.lanes.iter_mut().flatten() {
+            for effect in part.effects.list.drain(..) {
+                match effect.kind {
+                    EffectKind::Write { db, command } => {
+                        writes.push((
+                            effect.position,
+                            db,
+                            &part.effects.commands.as_bytes()[command],
+                        ));
+                    }
+                    other => log::address(other, |worker, item| {
+                        mail.push((effect.position, worker, item))
+                    }),
+                }
+            }
+        }
+        writes.sort_by_key(|(position, ..)| *position);
+        mail.sort_by_key(|(position, ..)| *position);
+        let mut entry = Entry::default();
+        entry.add_writes(&writes);
+        entry
+            .mail
+            .extend(mail.into_iter().map(|(_, worker, mail)| (worker, mail)));
+        cluster
+            .log
+            .submit(self.sequence_number, entry, &cluster.mailboxes);
+    }
+
+    /// Empties it for another tick.
+    pub(crate) fn reset(&mut self) {
+        for lane in self.used_lanes() {
+            self.part(lane).reset();
+        }
+        (self.batched, self.borrowed) = (ShardSet::EMPTY, ShardSet::EMPTY);
+        (self.is_sequenced, self.unit_count) = (false, 0);
+        self.steps.clear();
+        self.steps
+            .shrink_to(crate::requests::MAX_KEPT_CAPACITY / size_of::<Step>());
+        self.literals.clear();
+    }
+}

@@ -1,0 +1,79 @@
+//! A shard's queue of work, and the place where the shard rests while nobody works on it.
+//!
+//! Because an idle shard is parked here and not held by its thread, a borrower can take it, and a
+//! sender can run a few quick commands on it, without waking that thread. The lock is never held
+//! while work is done.
+
+use std::collections::VecDeque;
+
+use parking_lot::{Mutex, MutexGuard};
+use slotwise_engine::Shard;
+
+use crate::part::Part;
+
+#[repr(align(128))]
+pub(crate) struct Inbox(Mutex<Queue>);
+
+pub(crate) struct Queue {
+    pub(crate) items: VecDeque<Item>,
+    /// The latest time that a dispatch was stamped with here.
+    pub(crate) last_micros: u64,
+    parked: Option<Box<Shard>>,
+}
+
+pub(crate) enum Item {
+    Part(Box<Part>),
+    /// The shard must go to a borrower, and nothing behind this runs until it is back.
+    Lend(Borrower),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Borrower {
+    pub(crate) worker: usize,
+    pub(crate) dispatch: usize,
+}
+
+/// What a worker that looks into an inbox has to do.
+pub(crate) enum Errand {
+    Run(Box<Part>, Box<Shard>),
+    Lend(Borrower, Box<Shard>),
+    WakeOwner,
+}
+
+impl Inbox {
+    pub(crate) fn new(shard: Box<Shard>) -> Self {
+        Self(Mutex::new(Queue {
+            items: VecDeque::new(),
+            last_micros: 0,
+            parked: Some(shard),
+        }))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.0.lock()
+    }
+
+    /// `None` if there is no work, or if the shard is away: whoever parks it will look again.
+    pub(crate) fn next_errand(&self, worker: usize) -> Option<Errand> {
+        let mut queue = self.lock();
+        let is_owner = queue.parked.as_ref()?.index() == worker;
+        if let Item::Part(part) = queue.items.front()?
+            && !is_owner
+            && !(part.origin == worker && part.is_quick())
+        {
+            return Some(Errand::WakeOwner);
+        }
+        Some(match (queue.items.pop_front()?, queue.parked.take()?) {
+            (Item::Part(part), shard) => Errand::Run(part, shard),
+            (Item::Lend(borrower), shard) => Errand::Lend(borrower, shard),
+        })
+    }
+
+    /// Puts the shard back, and says whether work is waiting, which the caller must then see to.
+    #[must_use]
+    pub(crate) fn park(&self, shard: Box<Shard>) -> bool {
+        let mut queue = self.lock();
+        queue.parked = Some(shard);
+        !queue.items.is_empty()
+    }
+}

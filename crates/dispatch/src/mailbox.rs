@@ -1,0 +1,71 @@
+//! What comes back to a worker. Unlike an inbox, a mailbox is drained whatever the shards are doing.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Waker;
+
+use atomic_waker::AtomicWaker;
+use parking_lot::Mutex;
+use slotwise_engine::Shard;
+
+use crate::dispatch::RunEnd;
+use crate::part::Part;
+
+pub(crate) enum Mail {
+    /// One of the worker's parts has been executed.
+    Executed(Box<Part>),
+    Lent {
+        dispatch: usize,
+        shard: Box<Shard>,
+    },
+    /// The log has reached a run, whose replies may now leave.
+    Released {
+        replies: Vec<u8>,
+        end: RunEnd,
+    },
+    Wake {
+        client: u64,
+        reply: Vec<u8>,
+    },
+    Message {
+        clients: Vec<u64>,
+        frame: Arc<[u8]>,
+    },
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Mailbox {
+    mail: Mutex<Vec<Mail>>,
+    rung: AtomicBool,
+    waker: AtomicWaker,
+}
+
+impl Mailbox {
+    pub(crate) fn post(&self, mail: Mail) {
+        self.mail.lock().push(mail);
+        self.ring();
+    }
+
+    /// Has the worker look at its mail and its shard's inbox. Only the first ring wakes it.
+    pub(crate) fn ring(&self) {
+        if !self.rung.swap(true, Ordering::AcqRel) {
+            self.waker.wake();
+        }
+    }
+
+    /// If the bell has rung, moves the mail into `into`, which must be empty.
+    pub(crate) fn collect(&self, into: &mut Vec<Mail>) -> bool {
+        let rung = self.rung.load(Ordering::Relaxed) && self.rung.swap(false, Ordering::AcqRel);
+        if rung {
+            std::mem::swap(&mut *self.mail.lock(), into);
+        }
+        rung
+    }
+
+    /// Whether the bell has rung. If not, `waker` is woken when it does.
+    pub(crate) fn has_rung(&self, waker: &Waker) -> bool {
+        self.waker.register(waker);
+        self.rung.load(Ordering::Acquire)
+    }
+}

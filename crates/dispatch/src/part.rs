@@ -1,0 +1,233 @@
+//! The work that one dispatch has for one shard, or for its loan, and the results of doing it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use slotwise_engine::{
+    Blocked, Caller, Command, Context, Effects, Flags, Grant, Position, Session, Settings, Shard,
+    Unblock,
+};
+use slotwise_resp::Reply;
+
+use crate::Cluster;
+use crate::requests::{MAX_KEPT_CAPACITY, Requests};
+
+/// A part with more calls than this is worth waking its shard's own thread for.
+const MAX_QUICK_CALLS: usize = 256;
+
+pub(crate) struct Call {
+    pub(crate) op: Op,
+    pub(crate) args: Range<usize>,
+    pub(crate) caller: Caller,
+    pub(crate) position: Position,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Op {
+    Command(&'static Command),
+    BlockingCommand(&'static Command),
+    /// Starts a run that has this one of the part's sessions.
+    Enter(usize),
+    /// Ends the session's watch. If that was broken, the next so many calls are skipped.
+    Exec(usize),
+    Unwatch,
+    /// Lets go of what a closed connection has left in the shards.
+    ReleaseSession,
+    TimeOut {
+        client: u64,
+    },
+    ServeOwed,
+    Upkeep {
+        shard: usize,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct Part {
+    /// The worker that planned it, its dispatch there, and its lane in that.
+    pub(crate) origin: usize,
+    pub(crate) dispatch: usize,
+    pub(crate) lane: usize,
+    /// The epoch that it was planned in, if that matters.
+    pub(crate) epoch: Option<u64>,
+    pub(crate) micros: u64,
+    pub(crate) is_sequenced: bool,
+
+    pub(crate) requests: Requests,
+    pub(crate) calls: Vec<Call>,
+    pub(crate) sessions: Vec<Option<Box<Session>>>,
+    pub(crate) has_script: bool,
+    has_slow_call: bool,
+    /// Filled just before it runs, and emptied right after.
+    #[expect(clippy::vec_box, reason = "shards travel between threads as boxes")]
+    pub(crate) shards: Vec<Box<Shard>>,
+
+    replies: Reply,
+    /// Where each call's reply ends. Calls beyond these were stale, and did not run.
+    reply_ends: Vec<usize>,
+    /// The calls that left their clients waiting.
+    blocked: Vec<(usize, Blocked)>,
+    pub(crate) effects: Effects,
+    /// What upkeep found, if the part had any: whether more is due.
+    pub(crate) upkeep_left: Option<bool>,
+}
+
+impl Part {
+    /// Adds a call and returns its index.
+    #[inline]
+    pub(crate) fn push(&mut self, call: Call) -> usize {
+        if let Op::Command(command) | Op::BlockingCommand(command) = call.op {
+            self.has_script |= command.flags.contains(Flags::SCRIPT);
+            self.has_slow_call |= !command.flags.intersects(Flags::FAST | Flags::WRITE);
+        }
+        self.calls.push(call);
+        self.calls.len() - 1
+    }
+
+    /// Whether running it costs less than waking another thread to do so.
+    pub(crate) fn is_quick(&self) -> bool {
+        !self.has_slow_call && self.calls.len() <= MAX_QUICK_CALLS
+    }
+
+    pub(crate) fn has_run(&self, call: usize) -> bool {
+        call < self.reply_ends.len()
+    }
+
+    #[inline]
+    pub(crate) fn replies(&self, calls: Range<usize>) -> &[u8] {
+        let start = calls
+            .start
+            .checked_sub(1)
+            .map_or(0, |previous| self.reply_ends[previous]);
+        &self.replies.as_bytes()[start..self.reply_ends[calls.end - 1]]
+    }
+
+    pub(crate) fn blocked(&self, call: usize) -> Option<Blocked> {
+        self.blocked
+            .binary_search_by_key(&call, |(call, _)| *call)
+            .ok()
+            .map(|found| self.blocked[found].1)
+    }
+
+    /// Empties it for another dispatch, keeping buffers of ordinary size.
+    pub(crate) fn reset(&mut self) {
+        let size = self.requests.size()
+            + self.replies.as_bytes().len()
+            + self.effects.commands.as_bytes().len();
+        if size > MAX_KEPT_CAPACITY {
+            *self = Self::default();
+        }
+        self.requests.truncate(0);
+        self.calls.clear();
+        self.sessions.clear();
+        self.replies.clear();
+        self.reply_ends.clear();
+        self.blocked.clear();
+        self.effects.commands.clear();
+        (self.has_script, self.has_slow_call) = (false, false);
+    }
+
+    /// Runs the calls on the shards that it has been given.
+    pub(crate) fn execute(
+        &mut self,
+        cluster: &Cluster,
+        settings: &Arc<Settings>,
+        seed: u64,
+        pause: &dyn Fn(),
+    ) {
+        let Self {
+            calls,
+            replies,
+            reply_ends,
+            sessions,
+            ..
+        } = self;
+        let ctx = &mut Context::new(Grant {
+            server: &cluster.server,
+            shards: &mut self.shards,
+            settings,
+            micros: self.micros,
+            seed,
+            effects: &mut self.effects,
+            logs_writes: cluster.log.has_sink,
+            pause,
+        });
+        let is_stale = |ctx: &Context| {
+            self.epoch
+                .is_some_and(|epoch| epoch != ctx.settings().epoch())
+        };
+        if is_stale(ctx) {
+            return;
+        }
+        let args = self.requests.slices_from(0);
+        let mut entered = None;
+        let (mut prefetched, mut skip_until) = (0, 0);
+        for (index, call) in calls.iter().enumerate() {
+            if index >= prefetched {
+                prefetched =
+                    index + ctx.prefetch(calls[index..].iter().map(|call| call.lookup(&args)));
+            }
+            if entered.is_none() {
+                ctx.set_caller(call.caller);
+            }
+            ctx.set_position(call.position);
+            replies.set_protocol(ctx.caller().protocol);
+            match call.op {
+                _ if index < skip_until => {}
+                Op::Command(command) => ctx.call(command, &args[call.args.clone()], replies),
+                Op::BlockingCommand(command) => {
+                    let blocked = ctx.call_or_block(command, &args[call.args.clone()], replies);
+                    self.blocked.extend(blocked.map(|blocked| (index, blocked)));
+                }
+                // An earlier run of the same loan may have changed what this one was planned on.
+                Op::Enter(_) if is_stale(ctx) => break,
+                Op::Enter(session) => {
+                    if let Some(previous) = entered.replace(session) {
+                        sessions[previous] = ctx.detach();
+                    }
+                    ctx.attach(
+                        sessions[session]
+                            .take()
+                            .expect("each run brings its session"),
+                    );
+                }
+                Op::Exec(len) if ctx.unwatch() => replies.array(len),
+                Op::Exec(len) => {
+                    replies.null_array();
+                    skip_until = index + 1 + len;
+                }
+                Op::Unwatch => _ = ctx.unwatch(),
+                Op::ReleaseSession => ctx.release_session(),
+                Op::TimeOut { client } => _ = ctx.unblock(client, Unblock::Timeout),
+                Op::ServeOwed => ctx.serve_owed(),
+                // Notifications were switched on since planning; the next round will be sequenced.
+                Op::Upkeep { .. } if ctx.settings().notifies() && !self.is_sequenced => {
+                    self.upkeep_left = Some(true)
+                }
+                Op::Upkeep { shard } => self.upkeep_left = Some(ctx.upkeep(shard)),
+            }
+            reply_ends.push(replies.as_bytes().len());
+            if calls
+                .get(index + 1)
+                .is_none_or(|next| next.position.unit != call.position.unit)
+            {
+                ctx.end_unit();
+            }
+        }
+        if let Some(last) = entered {
+            sessions[last] = ctx.detach();
+        }
+    }
+}
+
+impl Call {
+    #[inline]
+    fn lookup<'a>(&self, args: &'a [&'a [u8]]) -> Option<(u16, &'static Command, &'a [&'a [u8]])> {
+        match self.op {
+            Op::Command(command) | Op::BlockingCommand(command) => {
+                Some((self.caller.db, command, &args[self.args.clone()]))
+            }
+            _ => None,
+        }
+    }
+}

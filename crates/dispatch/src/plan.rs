@@ -1,0 +1,506 @@
+//! Turns a connection's input into its next run.
+//!
+//! A run is all batch or all loan, is bounded in size, and ends after any command that can block or
+//! that changes the connection's or the server's state. Everything that can refuse a command is
+//! decided here, once, so that no shard ever refuses its share of one.
+
+use std::sync::Arc;
+
+use slotwise_engine::{
+    Args, Command, Context, Counter, Effects, Error, Flags, Grant, Merge, Position, Reach, Role,
+    Server, Settings, ShardSet, Unresolved,
+};
+use slotwise_resp::{Protocol, Reply};
+
+use crate::connection::{Activity, Connection};
+use crate::dispatch::{Dispatch, Run, Step};
+use crate::part::{Call, Op};
+
+/// A run ends at either of these sizes, so that one pipeline cannot hold up the other clients.
+const MAX_RUN_COMMANDS: usize = 512;
+const MAX_RUN_BYTES: usize = 256 * 1024;
+
+/// What planning needs to know of its worker.
+#[derive(Clone, Copy)]
+pub(crate) struct Scene<'a> {
+    pub(crate) server: &'a Server,
+    pub(crate) settings: &'a Arc<Settings>,
+    pub(crate) home: usize,
+    pub(crate) micros: u64,
+}
+
+/// What becomes of the run after a command.
+#[derive(PartialEq)]
+enum Flow {
+    GoOn,
+    End,
+    /// The command cannot join this run, and will start the next.
+    EndBefore,
+}
+
+/// Where one command can be executed.
+#[derive(Clone, Copy)]
+enum Placement {
+    Shard(usize),
+    /// In pieces of so many arguments, each on its key's shard.
+    Pieces(usize, Merge),
+    Loan(ShardSet),
+}
+
+struct Planner<'a> {
+    scene: Scene<'a>,
+    dispatch: &'a mut Dispatch,
+    key: usize,
+    connection: &'a mut Connection,
+    /// `None` until a command needs a shard. Until then replies go straight to the output.
+    run: Option<Run>,
+    position: Position,
+    busy: Option<&'static str>,
+}
+
+/// Plans a ready connection, leaving it running or idle.
+pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection: &mut Connection) {
+    let mut input = std::mem::take(&mut connection.input);
+    let mut checkpoint = connection.transaction.checkpoint();
+    let busy = scene.server.busy_reason();
+    let mut planner = Planner {
+        scene,
+        dispatch,
+        key,
+        connection,
+        run: None,
+        position: Position::default(),
+        busy,
+    };
+    // The commands and bytes planned, and those of them that were answered before the run began.
+    let (mut planned, mut answered) = ((0, 0), (0, 0));
+    let mut args = Vec::with_capacity(16);
+    while planned.0 < MAX_RUN_COMMANDS
+        && planned.1 < MAX_RUN_BYTES
+        && !planner.connection.is_closing
+    {
+        let rest = &input.pending()[planned.1..];
+        let request = match planner.connection.parser.parse(
+            rest,
+            scene.settings.proto_max_bulk_len,
+            &mut args,
+        ) {
+            Ok(Some(request)) => request,
+            Ok(None) => {
+                planner.connection.may_have_command = false;
+                break;
+            }
+            Err(_) if planner.run.is_some() => break,
+            Err(error) => {
+                tracing::debug!(client = planner.connection.caller.address.id, %error, "closing a connection");
+                planner.answer(|reply| reply.error(format!("ERR {error}")));
+                planner.connection.is_closing = true;
+                break;
+            }
+        };
+        let flow = match &request.inline {
+            None => planner.request(&args),
+            Some(words) => planner.request(&words.iter().map(Vec::as_slice).collect::<Vec<_>>()),
+        };
+        if flow != Flow::EndBefore {
+            planned = (planned.0 + 1, planned.1 + request.len);
+        }
+        if planner.run.is_none() {
+            (answered, checkpoint) = (planned, planner.connection.transaction.checkpoint());
+        }
+        if flow != Flow::GoOn {
+            break;
+        }
+    }
+    let run = planner.run;
+    input.consume(answered.1);
+    connection.input = input;
+    scene
+        .server
+        .count(scene.home, Counter::Commands, answered.0);
+    connection.activity = match run {
+        Some(run) => {
+            dispatch.end_run(run, &mut connection.session);
+            Activity::Running {
+                len: planned.1 - answered.1,
+                commands: planned.0 - answered.0,
+                checkpoint,
+            }
+        }
+        None => {
+            connection.transaction.commit();
+            Activity::Idle
+        }
+    };
+}
+
+impl Planner<'_> {
+    #[inline]
+    fn request(&mut self, args: Args) -> Flow {
+        if args.is_empty() {
+            return Flow::GoOn;
+        }
+        let command = match self.scene.server.commands().resolve(args) {
+            Ok(command) => command,
+            Err(unresolved) => return self.unresolved(unresolved, args),
+        };
+        if let Some(error) = self.objection(command) {
+            return self.refuse(command.role, &error);
+        }
+        match (command.role, self.connection.transaction.is_open()) {
+            (Role::Ordinary | Role::Watch | Role::Unwatch, false) => self.single(command, args),
+            (Role::Ordinary | Role::Unwatch, true) => {
+                self.connection.transaction.queue(command, args);
+                self.answer(|reply| reply.raw(b"+QUEUED\r\n"))
+            }
+            (Role::Multi, false) => {
+                self.connection.transaction.open();
+                self.answer(Reply::ok)
+            }
+            (Role::Exec, true) if self.connection.transaction.is_doomed() => {
+                self.discard(|reply| {
+                    reply.error("EXECABORT Transaction discarded because of previous errors.")
+                })
+            }
+            (Role::Exec, true) => self.exec(),
+            (Role::Discard, true) => self.discard(Reply::ok),
+            (Role::Abandon, _) if self.run.is_some() => Flow::EndBefore,
+            (Role::Abandon, _) => {
+                self.connection.transaction.close();
+                self.single(command, args)
+            }
+            (Role::Multi, true) => {
+                self.answer(|reply| reply.error("ERR MULTI calls can not be nested"))
+            }
+            (Role::Watch, true) => {
+                self.answer(|reply| reply.error("ERR WATCH inside MULTI is not allowed"))
+            }
+            (Role::Exec, false) => self.answer(|reply| reply.error("ERR EXEC without MULTI")),
+            (Role::Discard, false) => self.answer(|reply| reply.error("ERR DISCARD without MULTI")),
+        }
+    }
+
+    #[inline]
+    fn objection(&self, command: &Command) -> Option<Error> {
+        let connection = &*self.connection;
+        if connection.transaction.is_open() && command.flags.contains(Flags::NO_MULTI) {
+            return Some(Error::new("ERR Command not allowed inside a transaction"));
+        }
+        if connection.caller.is_subscriber
+            && connection.caller.protocol == Protocol::Resp2
+            && !command.flags.contains(Flags::WHILE_SUBSCRIBED)
+        {
+            let allowed = "(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET";
+            return Some(
+                format!(
+                    "ERR Can't execute '{}': only {allowed} are allowed in this context",
+                    command.name
+                )
+                .into(),
+            );
+        }
+        self.busy
+            .filter(|_| !command.flags.contains(Flags::ALLOW_BUSY))
+            .map(Error::new)
+    }
+
+    #[cold]
+    fn unresolved(&mut self, unresolved: Unresolved, args: Args) -> Flow {
+        // A web page can make a browser post commands to this port. Stop at the HTTP header.
+        if [&b"post"[..], b"host:"]
+            .iter()
+            .any(|word| args[0].eq_ignore_ascii_case(word))
+        {
+            tracing::debug!(
+                client = self.connection.caller.address.id,
+                "dropping an HTTP request"
+            );
+            self.connection.cut_off();
+            return Flow::End;
+        }
+        let role = if let Unresolved::Arity(command) = unresolved {
+            command.role
+        } else {
+            Role::Ordinary
+        };
+        self.refuse(role, &unresolved.error(args))
+    }
+
+    #[cold]
+    fn refuse(&mut self, role: Role, error: &Error) -> Flow {
+        if role == Role::Exec {
+            let reason = error
+                .as_ref()
+                .strip_prefix(b"ERR ")
+                .unwrap_or(error.as_ref());
+            return self.discard(|reply| {
+                reply.error([b"EXECABORT Transaction discarded because of: ", reason].concat())
+            });
+        }
+        self.connection.transaction.doom();
+        self.answer(|reply| reply.error(error))
+    }
+
+    /// Gives a reply that needs no shard.
+    #[inline]
+    fn answer(&mut self, write: impl FnOnce(&mut Reply)) -> Flow {
+        match &self.run {
+            Some(run) => self
+                .dispatch
+                .add_literal(run, self.connection.caller.protocol, write),
+            None => self.connection.reply(write),
+        }
+        Flow::GoOn
+    }
+
+    #[inline]
+    fn single(&mut self, command: &'static Command, args: Args) -> Flow {
+        if let Reach::Nothing = command.reach
+            && (command.role != Role::Unwatch || self.watched_shards().is_empty())
+        {
+            return self.execute_here(command, args);
+        }
+        let placement = self.place(command, args);
+        if !self.begin_unit(matches!(placement, Placement::Loan(_))) {
+            return Flow::EndBefore;
+        }
+        let may_block = command.may_block(args);
+        self.add(
+            if may_block {
+                Op::BlockingCommand(command)
+            } else {
+                Op::Command(command)
+            },
+            command,
+            args,
+            placement,
+        );
+        self.flow_after(may_block || changes_state(command))
+    }
+
+    fn exec(&mut self) -> Flow {
+        let transaction = std::mem::take(&mut self.connection.transaction);
+        let flow = transaction.with_queued(|queued| {
+            let watched = self.watched_shards();
+            let placements: Vec<_> = queued
+                .iter()
+                .map(|(command, args)| self.place(command, args))
+                .collect();
+            let needs_loan = placements
+                .iter()
+                .any(|placement| matches!(placement, Placement::Loan(_)));
+            if queued.is_empty() && watched.is_empty() {
+                return self.answer(|reply| reply.array(0));
+            } else if !self.begin_unit(needs_loan || !watched.is_empty()) {
+                return Flow::EndBefore;
+            } else if watched.is_empty() {
+                self.answer(|reply| reply.array(queued.len()));
+            } else {
+                self.add_to_loan(Op::Exec(queued.len()), &[], watched);
+            }
+            for (&(command, args), placement) in queued.iter().zip(placements) {
+                self.add(Op::Command(command), command, args, placement);
+            }
+            self.flow_after(
+                !watched.is_empty() || queued.iter().any(|(command, _)| changes_state(command)),
+            )
+        });
+        self.connection.transaction = transaction;
+        if flow != Flow::EndBefore {
+            self.connection.transaction.close();
+        }
+        flow
+    }
+
+    /// Ends the transaction and the watch, with this reply.
+    fn discard(&mut self, write: impl FnOnce(&mut Reply)) -> Flow {
+        let watched = self.watched_shards();
+        if !watched.is_empty() {
+            if !self.begin_unit(true) {
+                return Flow::EndBefore;
+            }
+            self.add_to_loan(Op::Unwatch, &[], watched);
+        }
+        self.connection.transaction.close();
+        self.answer(write);
+        if watched.is_empty() {
+            Flow::GoOn
+        } else {
+            Flow::End
+        }
+    }
+
+    /// Runs a command that needs no shard, so it is answered even while all of them are busy.
+    fn execute_here(&mut self, command: &'static Command, args: Args) -> Flow {
+        let Some(session) = self.connection.session.take_if(|_| self.run.is_none()) else {
+            return Flow::EndBefore;
+        };
+        let Scene {
+            server,
+            settings,
+            micros,
+            ..
+        } = self.scene;
+        let effects = &mut Effects::default();
+        let grant = Grant {
+            server,
+            shards: &mut [],
+            settings,
+            micros,
+            seed: micros,
+            effects,
+            logs_writes: false,
+            pause: &|| {},
+        };
+        let mut ctx = Context::new(grant);
+        ctx.attach(session);
+        self.connection
+            .reply(|reply| ctx.call(command, args, reply));
+        self.connection
+            .restore_session(ctx.detach().expect("it was just attached"));
+        Flow::GoOn
+    }
+
+    #[inline]
+    fn place(&mut self, command: &Command, args: Args) -> Placement {
+        let Scene {
+            server,
+            settings,
+            home,
+            ..
+        } = self.scene;
+        if let Reach::Split(merge) = command.reach
+            && server.shard_count() > 1
+            && let Some(piece_len) = command.piece_len(args).filter(|len| args.len() > len + 1)
+        {
+            return Placement::Pieces(piece_len, merge);
+        }
+        let footprint = command.footprint(server, settings, args);
+        self.dispatch.is_sequenced |= footprint.publishes;
+        let mut shards = footprint.shards;
+        if command.role == Role::Unwatch {
+            shards |= self.watched_shards();
+        }
+        if shards.is_empty() {
+            shards = ShardSet::only(home);
+        }
+        match shards.single() {
+            Some(shard) if !changes_state(command) => Placement::Shard(shard),
+            _ => Placement::Loan(shards),
+        }
+    }
+
+    /// False if the unit needs a loan and the run is a batch already.
+    #[inline]
+    fn begin_unit(&mut self, needs_loan: bool) -> bool {
+        let run = self.run.get_or_insert_with(|| {
+            self.dispatch
+                .begin_run(self.key, self.connection.caller, needs_loan)
+        });
+        let in_loan = run.session.is_some();
+        self.position = self.dispatch.begin_unit(in_loan);
+        in_loan || !needs_loan
+    }
+
+    /// A subscriber's replies must take their exact place among its messages, one unit at a time.
+    #[inline]
+    fn flow_after(&mut self, ends_run: bool) -> Flow {
+        self.dispatch.is_sequenced |= self.connection.caller.is_subscriber;
+        if ends_run || self.connection.caller.is_subscriber {
+            Flow::End
+        } else {
+            Flow::GoOn
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, op: Op, command: &Command, args: Args, placement: Placement) {
+        let in_loan = self.run.as_ref().is_some_and(|run| run.session.is_some());
+        match placement {
+            Placement::Shard(shard) if !in_loan => self.add_whole(shard, op, args),
+            Placement::Pieces(piece_len, merge) if !in_loan => {
+                self.add_pieces(op, args, piece_len, merge)
+            }
+            Placement::Shard(shard) => self.add_to_loan(op, args, ShardSet::only(shard)),
+            Placement::Pieces(..) => {
+                self.add_to_loan(
+                    op,
+                    args,
+                    command
+                        .footprint(self.scene.server, self.scene.settings, args)
+                        .shards,
+                );
+            }
+            Placement::Loan(shards) => self.add_to_loan(op, args, shards),
+        }
+    }
+
+    fn add_to_loan(&mut self, op: Op, args: Args, shards: ShardSet) {
+        self.dispatch.borrowed |= shards;
+        self.add_whole(self.dispatch.loan_lane(), op, args);
+    }
+
+    #[inline]
+    fn add_whole(&mut self, lane: usize, op: Op, args: Args) {
+        self.add_call(lane, op, args, &[], |call| {
+            Some(Step::Replies {
+                lane,
+                calls: call..call + 1,
+            })
+        });
+    }
+
+    fn add_pieces(&mut self, op: Op, args: Args, piece_len: usize, merge: Merge) {
+        let (name, rest) = args.split_at(1);
+        match merge {
+            Merge::Array => _ = self.answer(|reply| reply.array(rest.len() / piece_len)),
+            Merge::Ok => _ = self.answer(Reply::ok),
+            Merge::Sum => {}
+        }
+        for piece in rest.chunks(piece_len) {
+            let lane = self.scene.server.shard_of(piece[0]);
+            self.add_call(lane, op, name, piece, |call| match merge {
+                Merge::Array => Some(Step::Element { lane, call }),
+                Merge::Sum => Some(Step::Addend { lane, call }),
+                Merge::Ok => None,
+            });
+        }
+        if let (Merge::Sum, Some(run)) = (merge, &self.run) {
+            self.dispatch.add_step(run, Step::Total);
+        }
+    }
+
+    #[inline]
+    fn add_call(
+        &mut self,
+        lane: usize,
+        op: Op,
+        name: Args,
+        rest: Args,
+        step: impl FnOnce(usize) -> Option<Step>,
+    ) {
+        let run = self.run.as_mut().expect("a unit has begun");
+        let call = Call {
+            op,
+            args: 0..0,
+            caller: self.connection.caller,
+            position: self.position,
+        };
+        self.position.call += 1;
+        if let Some(step) = step(self.dispatch.add_call(run, lane, call, name, rest)) {
+            self.dispatch.add_step(run, step);
+        }
+    }
+
+    fn watched_shards(&self) -> ShardSet {
+        self.connection
+            .session
+            .as_ref()
+            .map_or(ShardSet::EMPTY, |session| session.watched_shards())
+    }
+}
+
+#[inline]
+fn changes_state(command: &Command) -> bool {
+    command.flags.intersects(Flags::SESSION | Flags::GLOBAL)
+}

@@ -1,0 +1,258 @@
+//! Connections, from their first byte to their last.
+
+use std::task::Waker;
+
+use slotwise_engine::{Address, Counter};
+use slotwise_resp::{Parser, Protocol};
+
+use super::{Chore, Worker};
+use crate::connection::{Activity, Buffer, Connection};
+use crate::dispatch::RunEnd;
+use crate::part::Op;
+
+/// Names a connection from [`Worker::connect`] until [`Worker::disconnect`].
+#[derive(Debug, Clone, Copy)]
+pub struct ConnectionKey(usize);
+
+impl Worker {
+    /// `id` must be unique among all workers. `waker` is woken when there is output to send, or
+    /// the connection [is over](Self::is_over).
+    pub fn connect(&mut self, id: u64, waker: Waker) -> ConnectionKey {
+        self.count(Counter::ConnectionsOpened, 1);
+        let key = self.connections.insert(Connection::new(
+            Address {
+                id,
+                worker: self.home as u16,
+            },
+            waker,
+        ));
+        self.by_client_id.insert(id, key);
+        ConnectionKey(key)
+    }
+
+    /// Whether to read from the socket now. If not, the waker is woken when that changes. Only
+    /// input that waits for its turn holds reading up; unsent replies never do.
+    pub fn wants_input(&mut self, ConnectionKey(key): ConnectionKey) -> bool {
+        let connection = &mut self.connections[key];
+        connection.is_throttled = connection.has_backlog();
+        !connection.is_throttled && !connection.input_ended
+    }
+
+    /// Takes bytes from the client. A tick must follow.
+    pub fn receive(&mut self, ConnectionKey(key): ConnectionKey, bytes: &[u8]) {
+        self.count(Counter::BytesRead, bytes.len());
+        let connection = &mut self.connections[key];
+        if connection.is_closing {
+            return;
+        }
+        connection.input.bytes.extend_from_slice(bytes);
+        connection.may_have_command = true;
+        if connection.input.pending().len() + connection.transaction.size()
+            > self.settings.client_query_buffer_limit
+        {
+            tracing::warn!(
+                client = connection.caller.address.id,
+                "closing a client over client-query-buffer-limit"
+            );
+            connection.cut_off();
+            self.count(Counter::QueryLimitDisconnects, 1);
+            return self.settle(key);
+        }
+        self.advance(key);
+    }
+
+    /// The client will send no more, but what it has sent is still answered. A tick must follow.
+    pub fn end_input(&mut self, ConnectionKey(key): ConnectionKey) {
+        self.connections[key].input_ended = true;
+        self.advance(key);
+    }
+
+    /// The socket is closed. Commands that arrived whole still run. A tick must follow.
+    pub fn disconnect(&mut self, ConnectionKey(key): ConnectionKey) {
+        self.count(Counter::ConnectionsClosed, 1);
+        let connection = &mut self.connections[key];
+        (
+            connection.input_ended,
+            connection.is_cut_off,
+            connection.socket_is_closed,
+        ) = (true, true, true);
+        self.settle(key);
+    }
+
+    /// The bytes that wait to be sent.
+    pub fn output(&self, ConnectionKey(key): ConnectionKey) -> &[u8] {
+        self.connections[key].output.pending()
+    }
+
+    /// Drops the first `len` bytes of the output.
+    pub fn sent(&mut self, ConnectionKey(key): ConnectionKey, len: usize) {
+        self.count(Counter::BytesWritten, len);
+        self.connections[key].output.consume(len);
+    }
+
+    /// Whether nothing more will be sent, so that the socket should be closed.
+    pub fn is_over(&self, ConnectionKey(key): ConnectionKey) -> bool {
+        let connection = &self.connections[key];
+        connection.is_cut_off
+            || (matches!(connection.activity, Activity::Retired)
+                && connection.output.pending().is_empty())
+    }
+
+    pub(super) fn end_run(&mut self, end: RunEnd) {
+        let connection = &mut self.connections[end.connection];
+        let Activity::Running {
+            len,
+            commands,
+            checkpoint,
+        } = connection.activity
+        else {
+            unreachable!("a connection stays running until its run ends")
+        };
+        connection.activity = Activity::Idle;
+        if let Some(session) = end.session {
+            connection.restore_session(session);
+        }
+        if end.is_stale {
+            connection.transaction.roll_back(checkpoint);
+            (connection.parser, connection.may_have_command) = (Parser::default(), true);
+            return self.settle(end.connection);
+        }
+        connection.transaction.commit();
+        connection.input.consume(len);
+        match (end.blocked, connection.early_wake.take()) {
+            (_, Some(reply)) => connection.output.append(reply),
+            (Some(blocked), None) => {
+                connection.activity = Activity::Blocked(blocked);
+                self.timeouts
+                    .extend(blocked.deadline.map(|deadline| (deadline, end.connection)));
+            }
+            (None, None) => {}
+        }
+        self.count(Counter::Commands, commands);
+        self.settle(end.connection);
+    }
+
+    /// Ends a client's wait with the reply that a shard has made for it.
+    pub(super) fn wake(&mut self, client: u64, reply: Vec<u8>) {
+        let Some(&key) = self.by_client_id.get(&client) else {
+            return;
+        };
+        let connection = &mut self.connections[key];
+        let Activity::Blocked(blocked) = connection.activity else {
+            connection.early_wake = Some(reply);
+            return;
+        };
+        if let Some(deadline) = blocked.deadline {
+            self.timeouts.remove(&(deadline, key));
+        }
+        connection.output.append(reply);
+        connection.activity = Activity::Idle;
+        self.settle(key);
+    }
+
+    /// Asks the shards to end a wait. They decide, so an element that is already on its way to
+    /// the client is never lost to a timeout.
+    pub(super) fn end_wait(&mut self, key: usize) {
+        let connection = &self.connections[key];
+        if let Activity::Blocked(blocked) = connection.activity {
+            if let Some(deadline) = blocked.deadline {
+                self.timeouts.remove(&(deadline, key));
+            }
+            self.add_chore(
+                Op::TimeOut {
+                    client: connection.caller.address.id,
+                },
+                blocked.shards,
+            );
+        }
+    }
+
+    pub(super) fn deliver(&mut self, client: u64, frame: &[u8]) {
+        let Some(&key) = self.by_client_id.get(&client) else {
+            return;
+        };
+        let connection = &mut self.connections[key];
+        connection
+            .output
+            .bytes
+            .push(if connection.caller.protocol == Protocol::Resp3 {
+                b'>'
+            } else {
+                b'*'
+            });
+        connection.output.bytes.extend_from_slice(&frame[1..]);
+        self.settle(key);
+    }
+
+    /// Follows anything that may have added to a connection's output or changed its state.
+    pub(super) fn settle(&mut self, key: usize) {
+        let now = self.now();
+        let connection = &mut self.connections[key];
+        if !connection.is_cut_off
+            && connection.exceeds(
+                self.settings.output_limit(connection.caller.is_subscriber),
+                now,
+            )
+        {
+            tracing::warn!(
+                client = connection.caller.address.id,
+                "closing a client over client-output-buffer-limit"
+            );
+            connection.cut_off();
+            self.cluster
+                .server
+                .count(self.home, Counter::OutputLimitDisconnects, 1);
+        }
+        if connection.is_cut_off {
+            connection.output = Buffer::default();
+        }
+        let has_news = connection.is_cut_off
+            || connection.is_throttled
+            || !connection.output.pending().is_empty();
+        if has_news && !connection.socket_is_closed {
+            connection.waker.wake_by_ref();
+        }
+        self.advance(key);
+    }
+
+    fn advance(&mut self, key: usize) {
+        let connection = &mut self.connections[key];
+        let is_leaving = connection.is_closing || connection.input_ended;
+        match connection.activity {
+            Activity::Idle if connection.may_have_command && !connection.is_closing => {
+                connection.activity = Activity::Ready;
+                self.ready.push_back(key);
+            }
+            Activity::Idle | Activity::Blocked(_) if is_leaving => self.retire(key),
+            Activity::Retired if connection.socket_is_closed => _ = self.connections.remove(key),
+            _ => {}
+        }
+    }
+
+    fn retire(&mut self, key: usize) {
+        self.end_wait(key);
+        let connection = &mut self.connections[key];
+        connection.activity = Activity::Retired;
+        connection.waker.wake_by_ref();
+        self.by_client_id.remove(&connection.caller.address.id);
+        if let Some(session) = connection.session.take() {
+            let shards = if session.caller().is_subscriber {
+                self.cluster.server.all_shards()
+            } else {
+                session.watched_shards()
+            };
+            if !shards.is_empty() {
+                self.chores.push(Chore {
+                    op: Op::ReleaseSession,
+                    shards,
+                    session: Some(session),
+                });
+            }
+        }
+        self.advance(key);
+    }
+
+    fn count(&self, counter: Counter, amount: usize) {
+        self.cluster.server.count(self.home, counter, amount);
+    }
+}

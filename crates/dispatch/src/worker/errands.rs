@@ -1,0 +1,158 @@
+//! Sending dispatches, working through inboxes, and taking results back.
+
+use slotwise_engine::{Shard, ShardSet};
+
+use super::{UPKEEP_INTERVAL, Worker};
+use crate::dispatch::Dispatch;
+use crate::inbox::{Borrower, Errand};
+use crate::log;
+use crate::mailbox::Mail;
+use crate::part::{Op, Part};
+
+/// How many errands are run before the worker's own connections get another turn.
+const MAX_ERRANDS: usize = 256;
+const MAX_SPARE_DISPATCHES: usize = 8;
+
+impl Worker {
+    pub(super) fn send(&mut self, dispatch: Dispatch, epoch: Option<u64>) {
+        if dispatch.is_empty() {
+            return self.recycle(dispatch);
+        }
+        let id = Borrower {
+            worker: self.home,
+            dispatch: self.in_flight.insert(dispatch),
+        };
+        self.to_visit |= self.in_flight[id.dispatch].enqueue(&self.cluster, id, epoch, self.micros);
+    }
+
+    pub(super) fn run_errands(&mut self) {
+        self.read_mail();
+        for _ in 0..MAX_ERRANDS {
+            // Other shards first, so that their threads work while this one does.
+            let elsewhere = self.to_visit.without(ShardSet::only(self.home));
+            let Some(index) = elsewhere.iter().chain(self.to_visit.iter()).next() else {
+                break;
+            };
+            self.to_visit = self.to_visit.without(ShardSet::only(index));
+            match self.cluster.inboxes[index].next_errand(self.home) {
+                None => {}
+                Some(Errand::WakeOwner) => self.cluster.mailboxes[index].ring(),
+                Some(Errand::Run(mut part, shard)) => {
+                    part.shards.push(shard);
+                    self.execute(part);
+                }
+                Some(Errand::Lend(Borrower { worker, dispatch }, shard)) if worker == self.home => {
+                    self.borrow(dispatch, shard);
+                }
+                Some(Errand::Lend(Borrower { worker, dispatch }, shard)) => {
+                    self.cluster.mailboxes[worker].post(Mail::Lent { dispatch, shard });
+                }
+            }
+            if self.to_visit.is_empty() {
+                self.read_mail();
+            }
+        }
+    }
+
+    fn read_mail(&mut self) {
+        if !self.cluster.mailboxes[self.home].collect(&mut self.mail) {
+            return;
+        }
+        self.to_visit |= ShardSet::only(self.home);
+        let mut mail = std::mem::take(&mut self.mail);
+        for item in mail.drain(..) {
+            match item {
+                Mail::Executed(part) => self.take_back(part),
+                Mail::Lent { dispatch, shard } => self.borrow(dispatch, shard),
+                Mail::Released { replies, end } => {
+                    self.connections[end.connection].output.append(replies);
+                    self.end_run(end);
+                }
+                Mail::Wake { client, reply } => self.wake(client, reply),
+                Mail::Message { clients, frame } => clients
+                    .iter()
+                    .for_each(|&client| self.deliver(client, &frame)),
+            }
+        }
+        self.mail = mail;
+    }
+
+    fn borrow(&mut self, dispatch: usize, shard: Box<Shard>) {
+        let dispatch = &mut self.in_flight[dispatch];
+        dispatch.part(dispatch.loan_lane()).shards.push(shard);
+        if let Some(loan) = dispatch.take_ready_loan() {
+            self.execute(loan);
+        }
+    }
+
+    fn execute(&mut self, part: Box<Part>) {
+        if let Some(part) = self.runner.run(part, &self.settings) {
+            self.executed(part);
+        }
+    }
+
+    /// Gives a part's shards back, and the part itself to the worker that planned it.
+    pub(super) fn executed(&mut self, mut part: Box<Part>) {
+        for shard in part.shards.drain(..) {
+            let index = shard.index();
+            if self.cluster.inboxes[index].park(shard) {
+                self.to_visit |= ShardSet::only(index);
+            }
+        }
+        if !part.is_sequenced {
+            for effect in part.effects.list.drain(..) {
+                log::address(effect.kind, |worker, mail| {
+                    self.cluster.mailboxes[worker].post(mail)
+                });
+            }
+        }
+        if part.origin == self.home {
+            self.take_back(part);
+        } else {
+            self.cluster.mailboxes[part.origin].post(Mail::Executed(part));
+        }
+    }
+
+    fn take_back(&mut self, mut part: Box<Part>) {
+        let owed = std::mem::take(&mut part.effects.owed);
+        if !owed.is_empty() {
+            self.add_chore(Op::ServeOwed, owed);
+        }
+        if let Some(more_is_due) = part.upkeep_left.take() {
+            self.next_upkeep = Some(self.now() + if more_is_due { 0 } else { UPKEEP_INTERVAL });
+        }
+        let id = part.dispatch;
+        self.in_flight[id].take_back(part);
+        if !self.in_flight[id].is_sequenced {
+            self.answer_runs(id);
+        }
+        if self.in_flight[id].is_back() {
+            let mut dispatch = self.in_flight.remove(id);
+            if dispatch.is_sequenced {
+                dispatch.submit(&self.cluster, self.home);
+            }
+            self.recycle(dispatch);
+        }
+    }
+
+    fn answer_runs(&mut self, id: usize) {
+        let mut runs = std::mem::take(&mut self.in_flight[id].runs);
+        runs.retain(|run| {
+            let is_answered = self.in_flight[id].is_answered(run);
+            if is_answered {
+                let end = self.in_flight[id]
+                    .stitch(run, &mut self.connections[run.connection].output.bytes);
+                self.end_run(end);
+            }
+            !is_answered
+        });
+        self.in_flight[id].runs = runs;
+    }
+
+    fn recycle(&mut self, mut dispatch: Dispatch) {
+        if self.spare.len() < MAX_SPARE_DISPATCHES {
+            dispatch.reset();
+            self.spare.push(dispatch);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! One thread's state machine. The runtime around it moves bytes and calls [`Worker::tick`].
+//!
+//! - `clients`: connections, from their first byte to their last.
+//! - `errands`: sending dispatches, working through inboxes, and taking results back.
+
+mod clients;
+mod errands;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::task::Waker;
+
+use ahash::HashMap;
+pub use clients::ConnectionKey;
+use slab::Slab;
+use slotwise_engine::{Session, Settings, ShardSet};
+
+use crate::Cluster;
+use crate::connection::Connection;
+use crate::dispatch::Dispatch;
+use crate::mailbox::Mail;
+use crate::part::Op;
+use crate::plan::{Scene, plan};
+use crate::runner::Runner;
+
+/// A dispatch takes no further runs once it has this many commands, so that it stays in cache.
+const MAX_DISPATCH_UNITS: u32 = 2048;
+/// Dispatches per tick. More than one lets a pipeline of several runs be answered in one write.
+const MAX_ROUNDS: usize = 8;
+/// Milliseconds between looks for expired keys.
+const UPKEEP_INTERVAL: u64 = 100;
+
+/// When the worker wants its next tick, unless input or mail comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NextTick {
+    /// As soon as the sockets have had their turn.
+    Soon,
+    /// At this Unix time in milliseconds.
+    At(u64),
+}
+
+/// Work that answers no connection.
+struct Chore {
+    op: Op,
+    shards: ShardSet,
+    session: Option<Box<Session>>,
+}
+
+pub struct Worker {
+    cluster: Arc<Cluster>,
+    /// Its own number, and its shard's.
+    home: usize,
+    settings: Arc<Settings>,
+    micros: u64,
+    runner: Runner,
+
+    connections: Slab<Connection>,
+    by_client_id: HashMap<u64, usize>,
+    ready: VecDeque<usize>,
+    /// The deadlines of blocked connections.
+    timeouts: BTreeSet<(u64, usize)>,
+
+    in_flight: Slab<Dispatch>,
+    spare: Vec<Dispatch>,
+    chores: Vec<Chore>,
+    /// `None` while a round of upkeep is in flight.
+    next_upkeep: Option<u64>,
+    /// Inboxes that may have work which nobody else will see to.
+    to_visit: ShardSet,
+    mail: Vec<Mail>,
+}
+
+impl Worker {
+    /// There must be exactly one worker for each shard.
+    pub fn new(cluster: Arc<Cluster>, shard: usize, seed: u64) -> Self {
+        Self {
+            home: shard,
+            settings: cluster.server.settings(),
+            micros: 0,
+            runner: Runner::new(Arc::clone(&cluster), seed),
+            cluster,
+            connections: Slab::new(),
+            by_client_id: HashMap::default(),
+            ready: VecDeque::new(),
+            timeouts: BTreeSet::new(),
+            in_flight: Slab::new(),
+            spare: Vec::new(),
+            chores: Vec::new(),
+            next_upkeep: Some(0),
+            to_visit: ShardSet::EMPTY,
+            mail: Vec::new(),
+        }
+    }
+
+    /// Does a bounded amount of work. `micros` is the Unix time, read after all input so far arrived.
+    pub fn tick(&mut self, micros: u64) -> NextTick {
+        self.micros = micros;
+        for part in self.runner.resume() {
+            self.executed(part);
+        }
+        self.fire_timers();
+        self.catch_up();
+        let mut budget = MAX_DISPATCH_UNITS;
+        for _ in 0..MAX_ROUNDS {
+            if self.ready.is_empty() || budget == 0 {
+                break;
+            }
+            budget = budget.saturating_sub(self.dispatch_runs());
+            self.catch_up();
+        }
+        if !self.ready.is_empty() || !self.to_visit.is_empty() || self.runner.has_paused() {
+            return NextTick::Soon;
+        }
+        // A wait ends only once its last millisecond is over.
+        let timeout = self.timeouts.first().map(|(deadline, _)| deadline + 1);
+        let next = timeout
+            .into_iter()
+            .chain(self.next_upkeep)
+            .min()
+            .unwrap_or(u64::MAX);
+        if next <= self.now() {
+            NextTick::Soon
+        } else {
+            NextTick::At(next.min(self.now() + UPKEEP_INTERVAL))
+        }
+    }
+
+    /// Whether another thread has left work for the next tick. If not, `waker` is woken when one does.
+    pub fn has_mail(&self, waker: &Waker) -> bool {
+        self.cluster.mailboxes[self.home].has_rung(waker)
+    }
+
+    fn now(&self) -> u64 {
+        self.micros / 1000
+    }
+
+    fn fire_timers(&mut self) {
+        let now = self.now();
+        // A time too far ahead means that the clock was set back.
+        if self
+            .next_upkeep
+            .take_if(|at| *at <= now || *at > now + UPKEEP_INTERVAL)
+            .is_some()
+        {
+            self.add_chore(Op::Upkeep { shard: self.home }, ShardSet::only(self.home));
+        }
+        while let Some(&(_, key)) = self
+            .timeouts
+            .first()
+            .filter(|(deadline, _)| *deadline < now)
+        {
+            self.timeouts.pop_first();
+            self.end_wait(key);
+        }
+    }
+
+    fn add_chore(&mut self, op: Op, shards: ShardSet) {
+        self.chores.push(Chore {
+            op,
+            shards,
+            session: None,
+        });
+    }
+
+    /// Takes in what has come back, and leaves no chore undispatched. So a loan that serves
+    /// waiters is in order before their feeder is answered, and a timeout before its client's
+    /// next command.
+    fn catch_up(&mut self) {
+        loop {
+            self.run_errands();
+            if self.cluster.server.epoch() != self.settings.epoch() {
+                self.settings = self.cluster.server.settings();
+            }
+            if self.chores.is_empty() {
+                return;
+            }
+            let mut dispatch = self.new_dispatch();
+            for Chore {
+                op,
+                shards,
+                session,
+            } in self.chores.drain(..)
+            {
+                // These are never planned again, so they are sequenced in case they notify.
+                dispatch.is_sequenced |= matches!(op, Op::ServeOwed | Op::ReleaseSession);
+                dispatch.add_chore(op, shards, session);
+            }
+            self.send(dispatch, None);
+        }
+    }
+
+    /// Plans ready connections into one dispatch, sends it, and returns its size.
+    fn dispatch_runs(&mut self) -> u32 {
+        let mut dispatch = self.new_dispatch();
+        for _ in 0..self.ready.len() {
+            let Some(key) = self
+                .ready
+                .pop_front_if(|_| dispatch.unit_count < MAX_DISPATCH_UNITS)
+            else {
+                break;
+            };
+            let scene = Scene {
+                server: &self.cluster.server,
+                settings: &self.settings,
+                home: self.home,
+                micros: self.micros,
+            };
+            plan(scene, &mut dispatch, key, &mut self.connections[key]);
+            self.settle(key);
+        }
+        let size = dispatch.unit_count;
+        self.send(dispatch, Some(self.settings.epoch()));
+        size
+    }
+
+    fn new_dispatch(&mut self) -> Dispatch {
+        let mut dispatch = self
+            .spare
+            .pop()
+            .unwrap_or_else(|| Dispatch::new(self.cluster.server.shard_count()));
+        dispatch.is_sequenced = self.cluster.log.has_sink || self.settings.notifies();
+        dispatch
+    }
+}

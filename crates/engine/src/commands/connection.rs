@@ -1,0 +1,277 @@
+//! Commands about the connection.
+
+use slotwise_resp::{Protocol, Reply, parse_integer};
+
+use super::help;
+use super::server::parse_database;
+use crate::args::{self, keyword};
+use crate::{
+    Acl, Args, Caller, Command, Context, Error, Family, Flags, Outcome, REDIS_VERSION, Reach, Role,
+    Unblock, flags,
+};
+
+pub(super) static FAMILY: Family = Family::new("connection", Acl::CONNECTION, COMMANDS);
+
+const ANYTIME: Flags = flags!(Flags: LOADING | STALE | FAST);
+const HANDSHAKE: Flags =
+    flags!(Flags: NOSCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY | SESSION);
+const OWN_STATE: Flags = flags!(Flags: NOSCRIPT | LOADING | STALE | SESSION);
+const ON_ALL_NODES: &[&str] = &["request_policy:all_nodes", "response_policy:all_succeeded"];
+
+static COMMANDS: &[Command] = &[
+    Command::new("ping", -1, flags!(Flags: FAST | WHILE_SUBSCRIBED), ping)
+        .tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
+        .doc("1.0.0", "[message]", "Answers PONG, or the message."),
+    Command::new("echo", 2, ANYTIME, echo).doc("1.0.0", "message", "Answers with the message."),
+    Command::new("select", 2, ANYTIME.union(Flags::SESSION), select)
+        .reach(Reach::Nothing)
+        .doc(
+            "1.0.0",
+            "index",
+            "Chooses the database for the commands that follow.",
+        ),
+    Command::new("hello", -1, HANDSHAKE, hello)
+        .reach(Reach::Nothing)
+        .doc(
+            "6.0.0",
+            "[protover [AUTH username password] [SETNAME clientname]]",
+            "Chooses RESP2 or RESP3, and describes the server.",
+        ),
+    Command::new("auth", -2, HANDSHAKE, auth)
+        .reach(Reach::Nothing)
+        .doc(
+            "1.0.0",
+            "[username] password",
+            "Logs in. The only user is `default`, who needs no password.",
+        ),
+    Command::new("quit", -1, HANDSHAKE.union(Flags::WHILE_SUBSCRIBED), quit)
+        .reach(Reach::Nothing)
+        .role(Role::Abandon)
+        .doc(
+            "1.0.0",
+            "",
+            "Closes the connection once earlier replies are sent.",
+        ),
+    Command::new("reset", 1, HANDSHAKE.union(Flags::WHILE_SUBSCRIBED), reset)
+        .reach(Reach::Everything)
+        .role(Role::Abandon)
+        .doc(
+            "6.2.0",
+            "",
+            "Returns the connection to the state of a new one.",
+        ),
+    Command::container("client", CLIENT).doc("2.4.0", "", "Inspects and changes connections."),
+];
+
+static CLIENT: &[Command] = &[
+    Command::new("client|id", 2, OWN_STATE, client_id)
+        .reach(Reach::Nothing)
+        .doc(
+            "5.0.0",
+            "",
+            "Gives the connection's number, which is never reused.",
+        ),
+    Command::new("client|getname", 2, OWN_STATE, client_getname)
+        .reach(Reach::Nothing)
+        .doc("2.6.9", "", "Gives the connection's name."),
+    Command::new("client|setname", 3, OWN_STATE, client_setname)
+        .reach(Reach::Nothing)
+        .tips(ON_ALL_NODES)
+        .doc("2.6.9", "connection-name", "Names the connection."),
+    Command::new("client|setinfo", 4, OWN_STATE, client_setinfo)
+        .reach(Reach::Nothing)
+        .tips(ON_ALL_NODES)
+        .doc(
+            "7.2.0",
+            "<LIB-NAME libname | LIB-VER libver>",
+            "Records which client library the connection uses.",
+        ),
+    Command::new(
+        "client|unblock",
+        -3,
+        flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE),
+        client_unblock,
+    )
+    .reach(Reach::Everything)
+    .doc(
+        "5.0.0",
+        "client-id [TIMEOUT | ERROR]",
+        "Ends another connection's wait in a blocking command.",
+    ),
+    Command::new("client|help", 2, flags!(Flags: LOADING | STALE), help).doc(
+        "5.0.0",
+        "",
+        "Lists these subcommands.",
+    ),
+];
+
+fn ping(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    match args[1..] {
+        [_, _, ..] => return Err(Error::wrong_arity("ping")),
+        // In RESP2 a subscriber expects nothing but arrays.
+        _ if ctx.caller().is_subscriber && !reply.is_resp3() => {
+            reply.bulks([b"pong", args.get(1).copied().unwrap_or_default()])
+        }
+        [message] => reply.bulk(message),
+        [] => reply.status("PONG"),
+    }
+    Ok(())
+}
+
+fn echo(_: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    reply.bulk(args[1]);
+    Ok(())
+}
+
+fn select(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    ctx.set_caller(Caller {
+        db: parse_database(ctx, args[1])?,
+        ..ctx.caller()
+    });
+    reply.ok();
+    Ok(())
+}
+
+fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let protocol = match args.get(1).map(|version| parse_integer(version)) {
+        None => ctx.caller().protocol,
+        Some(Some(2)) => Protocol::Resp2,
+        Some(Some(3)) => Protocol::Resp3,
+        Some(Some(_)) => return Err(Error::new("NOPROTO unsupported protocol version")),
+        Some(None) => {
+            return Err(Error::new(
+                "ERR Protocol version is not an integer or out of range",
+            ));
+        }
+    };
+    let (mut options, mut user, mut name) = (args.get(2..).unwrap_or_default(), None, None);
+    while let [option, rest @ ..] = options {
+        (user, name, options) = match (&*keyword(option), rest) {
+            (b"AUTH", [user, _password, rest @ ..]) => (Some(*user), name, rest),
+            (b"SETNAME", [name, rest @ ..]) => (user, Some(check_name(name)?), rest),
+            _ => {
+                return Err(Error::join(&[
+                    b"ERR Syntax error in HELLO option '",
+                    option,
+                    b"'",
+                ]));
+            }
+        };
+    }
+    user.map(log_in).transpose()?;
+    if let Some(name) = name {
+        ctx.session().name = name;
+    }
+    ctx.set_caller(Caller {
+        protocol,
+        ..ctx.caller()
+    });
+    reply.set_protocol(protocol);
+    reply.map(7);
+    ["server", "redis", "version", REDIS_VERSION, "proto"]
+        .into_iter()
+        .for_each(|text| reply.bulk(text));
+    reply.integer(if reply.is_resp3() { 3 } else { 2 });
+    reply.bulk("id");
+    reply.integer(ctx.caller().address.id as i64);
+    ["mode", "standalone", "role", "master", "modules"]
+        .into_iter()
+        .for_each(|text| reply.bulk(text));
+    reply.array(0);
+    Ok(())
+}
+
+fn auth(_: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    match args[1..] {
+        [user, _password] => log_in(user).map(|()| reply.ok()),
+        [_password] => Err(Error::new(
+            "ERR AUTH <password> called without any password configured for the default user. \
+             Are you sure your configuration is correct?",
+        )),
+        _ => Err(Error::SYNTAX),
+    }
+}
+
+fn log_in(user: &[u8]) -> Outcome {
+    (user == b"default").then_some(()).ok_or(Error::new(
+        "WRONGPASS invalid username-password pair or user is disabled.",
+    ))
+}
+
+fn quit(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    ctx.session().has_quit = true;
+    reply.ok();
+    Ok(())
+}
+
+fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    ctx.release_session();
+    ctx.session().name.clear();
+    ctx.set_caller(Caller {
+        address: ctx.caller().address,
+        ..Caller::default()
+    });
+    reply.status("RESET");
+    Ok(())
+}
+
+fn client_id(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    reply.integer(ctx.caller().address.id as i64);
+    Ok(())
+}
+
+fn client_getname(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    reply.bulk_or_null(Some(&ctx.session().name).filter(|name| !name.is_empty()));
+    Ok(())
+}
+
+fn client_setname(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    ctx.session().name = check_name(args[2])?;
+    reply.ok();
+    Ok(())
+}
+
+fn check_name(name: &[u8]) -> Outcome<Vec<u8>> {
+    check_word(b"Client names", name)
+}
+
+/// Names end up in space-separated lists, so they must be plain words.
+fn check_word(what: &[u8], word: &[u8]) -> Outcome<Vec<u8>> {
+    if !word.iter().all(u8::is_ascii_graphic) {
+        return Err(Error::join(&[
+            b"ERR ",
+            what,
+            b" cannot contain spaces, newlines or special characters.",
+        ]));
+    }
+    Ok(word.to_vec())
+}
+
+fn client_setinfo(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let field = match &*keyword(args[2]) {
+        b"LIB-NAME" => &mut ctx.session().library_name,
+        b"LIB-VER" => &mut ctx.session().library_version,
+        _ => return Err(Error::join(&[b"ERR Unrecognized option '", args[2], b"'"])),
+    };
+    *field = check_word(args[2], args[3])?;
+    reply.ok();
+    Ok(())
+}
+
+fn client_unblock(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let reason = match args[3..] {
+        [] => Unblock::Timeout,
+        [reason] => match &*keyword(reason) {
+            b"TIMEOUT" => Unblock::Timeout,
+            b"ERROR" => Unblock::Error,
+            _ => {
+                return Err(Error::new(
+                    "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR",
+                ));
+            }
+        },
+        _ => return Err(Error::subcommand_syntax(args)),
+    };
+    reply.flag(ctx.unblock(args::integer(args[2])? as u64, reason));
+    Ok(())
+}

@@ -1,0 +1,188 @@
+//! The EXPIRE and TTL families.
+
+use slotwise_resp::Reply;
+
+use crate::args::{self, keyword};
+use crate::keyspace::Item;
+use crate::settings::Events;
+use crate::{Args, Context, Error, Outcome};
+
+/// Units, in milliseconds.
+const SECONDS: u64 = 1000;
+const MILLISECONDS: u64 = 1;
+
+pub(super) fn expire(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    set_expiry(ctx, args, reply, SECONDS, ctx.now())
+}
+
+pub(super) fn pexpire(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    set_expiry(ctx, args, reply, MILLISECONDS, ctx.now())
+}
+
+pub(super) fn expireat(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    set_expiry(ctx, args, reply, SECONDS, 0)
+}
+
+pub(super) fn pexpireat(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    set_expiry(ctx, args, reply, MILLISECONDS, 0)
+}
+
+#[derive(Default)]
+struct Conditions {
+    if_none: bool,
+    if_some: bool,
+    if_later: bool,
+    if_earlier: bool,
+}
+
+impl Conditions {
+    fn parse(options: Args) -> Outcome<Self> {
+        let mut it = Self::default();
+        for option in options {
+            *match &*keyword(option) {
+                b"NX" => &mut it.if_none,
+                b"XX" => &mut it.if_some,
+                b"GT" => &mut it.if_later,
+                b"LT" => &mut it.if_earlier,
+                _ => return Err(Error::join(&[b"ERR Unsupported option ", option])),
+            } = true;
+        }
+        if it.if_none && (it.if_some || it.if_later || it.if_earlier) {
+            return Err(Error::new(
+                "ERR NX and XX, GT or LT options at the same time are not compatible",
+            ));
+        }
+        if it.if_later && it.if_earlier {
+            return Err(Error::new(
+                "ERR GT and LT options at the same time are not compatible",
+            ));
+        }
+        Ok(it)
+    }
+
+    /// No expiry counts as later than any.
+    fn allow(&self, current: Option<u64>, new: i64) -> bool {
+        match current.map(u64::cast_signed) {
+            None => !self.if_some && !self.if_later,
+            Some(current) => {
+                !self.if_none
+                    && (!self.if_later || new > current)
+                    && (!self.if_earlier || new < current)
+            }
+        }
+    }
+}
+
+fn set_expiry(ctx: &mut Context, args: Args, reply: &mut Reply, unit: u64, base: u64) -> Outcome {
+    let (key, now) = (args[1], ctx.now());
+    let conditions = Conditions::parse(&args[3..])?;
+    let at = args::integer(args[2])?
+        .checked_mul(unit as i64)
+        .and_then(|millis| millis.checked_add_unsigned(base));
+    let at = at.ok_or_else(|| {
+        Error::join(&[
+            b"ERR invalid expire time in '",
+            &args[0].to_ascii_lowercase(),
+            b"' command",
+        ])
+    })?;
+    let mut entry = ctx.entry(key);
+    let applies = entry
+        .item()
+        .is_some_and(|item| conditions.allow(item.expiry(), at));
+    if applies && at > now as i64 {
+        entry.set_expiry(Some(at as u64));
+        ctx.changed(key, Events::GENERIC, "expire");
+        ctx.log_as(|log| {
+            log.command(&[b"PEXPIREAT", key, itoa::Buffer::new().format(at).as_bytes()])
+        });
+    } else if applies {
+        ctx.delete(key);
+        ctx.log_as(|log| log.command(&[b"DEL", key]));
+    }
+    reply.flag(applies);
+    Ok(())
+}
+
+pub(super) fn persist(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let mut entry = ctx.entry(args[1]);
+    let expires = entry.item().and_then(Item::expiry).is_some();
+    if expires {
+        entry.set_expiry(None);
+        ctx.changed(args[1], Events::GENERIC, "persist");
+    }
+    reply.flag(expires);
+    Ok(())
+}
+
+pub(super) fn ttl(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    show_expiry(ctx, args, reply, SECONDS, ctx.now())
+}
+
+pub(super) fn pttl(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    show_expiry(ctx, args, reply, MILLISECONDS, ctx.now())
+}
+
+pub(super) fn expiretime(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    show_expiry(ctx, args, reply, SECONDS, 0)
+}
+
+pub(super) fn pexpiretime(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    show_expiry(ctx, args, reply, MILLISECONDS, 0)
+}
+
+fn show_expiry(ctx: &Context, args: Args, reply: &mut Reply, unit: u64, base: u64) -> Outcome {
+    reply.integer(match ctx.read(args[1]).map(Item::expiry) {
+        None => -2,
+        Some(None) => -1,
+        Some(Some(at)) => ((at - base + unit / 2) / unit) as i64,
+    });
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::TestEngine;
+
+    #[test]
+    fn expiries_are_logged_as_absolute_times_and_removals_as_deletions() {
+        let mut engine = TestEngine::new();
+        engine.run("MSET met 1 unmet 1 past 1");
+        engine.take_log();
+        for line in [
+            "EXPIRE met 2",
+            "PEXPIRE unmet 2000",
+            "EXPIRE past -1",
+            "EXPIRE missing 1",
+        ] {
+            engine.run(line);
+        }
+        assert_eq!(
+            engine.take_log(),
+            [
+                "PEXPIREAT met 1002000",
+                "PEXPIREAT unmet 1002000",
+                "DEL past"
+            ]
+        );
+
+        engine.now += 2000;
+        engine.upkeep();
+        assert_eq!(
+            engine.run("PTTL met"),
+            ":0",
+            "a key lives through its last millisecond"
+        );
+        engine.now += 1;
+        assert_eq!(engine.run("GET met"), "$-1");
+        assert_eq!(
+            (engine.take_log(), engine.run("DBSIZE")),
+            (vec!["DEL met".into()], ":1".into())
+        );
+        engine.upkeep();
+        assert_eq!(
+            (engine.take_log(), engine.run("DBSIZE")),
+            (vec!["DEL unmet".into()], ":0".into())
+        );
+    }
+}

@@ -1,0 +1,89 @@
+//! Taking a value to another name or database. It is never copied unless COPY asks for that.
+
+use slotwise_resp::Reply;
+
+use crate::args::keyword;
+use crate::commands::server::parse_database;
+use crate::keyspace::Item;
+use crate::settings::Events;
+use crate::{Args, Context, Error, Outcome};
+
+const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");
+
+pub(super) fn rename(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    rename_key(ctx, args[1], args[2], true)?;
+    reply.ok();
+    Ok(())
+}
+
+pub(super) fn renamenx(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    reply.flag(rename_key(ctx, args[1], args[2], false)?);
+    Ok(())
+}
+
+fn rename_key(ctx: &mut Context, from: &[u8], to: &[u8], replace: bool) -> Outcome<bool> {
+    ctx.peek(from).ok_or(Error::NO_SUCH_KEY)?;
+    if from == to || (!replace && ctx.peek(to).is_some()) {
+        return Ok(false);
+    }
+    let item = ctx.entry(from).take().ok_or(Error::NO_SUCH_KEY)?;
+    place(ctx, to, item, |ctx| {
+        ctx.changed(from, Events::GENERIC, "rename_from");
+        ctx.changed(to, Events::GENERIC, "rename_to");
+    });
+    Ok(true)
+}
+
+/// Stores `item` as `key`. Unlike SET, this announces a new key even where it replaces one, and
+/// the replacement only after the command's own events.
+fn place(ctx: &mut Context, key: &[u8], item: Item, announce: impl FnOnce(&mut Context)) {
+    let old = ctx.entry(key).take();
+    let type_name = item.type_name();
+    ctx.entry(key).set(item.renamed(key));
+    announce(ctx);
+    if let Some(old) = old {
+        ctx.notify_overwritten(key, old.type_name() != type_name);
+        ctx.dispose(old);
+    }
+}
+
+pub(super) fn copy(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (from, to, mut options) = (args[1], args[2], &args[3..]);
+    let (mut db, mut replace) = (ctx.caller().db, false);
+    while let [option, rest @ ..] = options {
+        (db, replace, options) = match (&*keyword(option), rest) {
+            (b"REPLACE", _) => (db, true, rest),
+            (b"DB", [number, rest @ ..]) => (parse_database(ctx, number)?, replace, rest),
+            _ => return Err(Error::SYNTAX),
+        };
+    }
+    if from == to && db == ctx.caller().db {
+        return Err(SAME_OBJECT);
+    }
+    let proceeds =
+        ctx.read(from).is_some() && (replace || ctx.in_database(db, |ctx| ctx.peek(to).is_none()));
+    if let Some(item) = ctx.peek(from).filter(|_| proceeds).cloned() {
+        ctx.in_database(db, |ctx| {
+            place(ctx, to, item, |ctx| {
+                ctx.changed(to, Events::GENERIC, "copy_to")
+            })
+        });
+    }
+    reply.flag(proceeds);
+    Ok(())
+}
+
+pub(super) fn move_to_database(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (key, db) = (args[1], parse_database(ctx, args[2])?);
+    if db == ctx.caller().db {
+        return Err(SAME_OBJECT);
+    }
+    let proceeds = ctx.peek(key).is_some() && ctx.in_database(db, |ctx| ctx.peek(key).is_none());
+    if proceeds && let Some(item) = ctx.entry(key).take() {
+        ctx.in_database(db, |ctx| ctx.entry(key).set(item));
+        ctx.changed(key, Events::GENERIC, "move_from");
+        ctx.in_database(db, |ctx| ctx.changed(key, Events::GENERIC, "move_to"));
+    }
+    reply.flag(proceeds);
+    Ok(())
+}

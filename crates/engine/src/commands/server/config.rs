@@ -1,0 +1,76 @@
+use std::collections::BTreeMap;
+
+use slotwise_resp::Reply;
+
+use crate::settings::{SETTINGS, Setting, When};
+use crate::{Args, Context, Error, Outcome, glob_matches};
+
+pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let mut found = BTreeMap::new();
+    for &asked in &args[2..] {
+        let pattern = asked.to_ascii_lowercase();
+        for setting in SETTINGS {
+            for name in setting
+                .names
+                .iter()
+                .map(|name| name.as_bytes())
+                .filter(|name| glob_matches(&pattern, name))
+            {
+                // A name that is asked for in full comes back as it was spelled.
+                found
+                    .entry(name)
+                    .or_insert((if name == pattern { asked } else { name }, setting));
+            }
+        }
+    }
+    reply.map(found.len());
+    for (name, setting) in found.into_values() {
+        reply.bulk(name);
+        reply.bulk((setting.show)(ctx.settings()));
+    }
+    Ok(())
+}
+
+pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (pairs, []) = args[2..].as_chunks() else {
+        return Err(Error::SYNTAX);
+    };
+    let failure = |name: &[u8], reason: &str| {
+        Error::join(&[
+            b"ERR CONFIG SET failed (possibly related to argument '",
+            name,
+            b"') - ",
+            reason.as_bytes(),
+        ])
+    };
+    let mut changes: Vec<(&Setting, _)> = Vec::new();
+    for [name, value] in pairs {
+        let unknown = || {
+            Error::join(&[
+                b"ERR Unknown option or number of arguments for CONFIG SET - '",
+                name,
+                b"'",
+            ])
+        };
+        let setting = Setting::named(name).ok_or_else(unknown)?;
+        if setting.when == When::Start {
+            return Err(failure(name, "can't set immutable config"));
+        }
+        if changes
+            .iter()
+            .any(|(earlier, _)| earlier.names == setting.names)
+        {
+            return Err(failure(name, "duplicate parameter"));
+        }
+        changes.push((setting, String::from_utf8_lossy(value)));
+    }
+    let mut settings = ctx.settings().clone();
+    for (setting, value) in changes {
+        (setting.parse)(&mut settings, &value)
+            .map_err(|reason| failure(setting.names[0].as_bytes(), &reason))?;
+    }
+    ctx.server().host.reconfigure(&settings);
+    ctx.change_settings(settings);
+    reply.ok();
+    Ok(())
+}

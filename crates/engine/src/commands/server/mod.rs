@@ -1,0 +1,159 @@
+//! Commands about whole databases and the server itself.
+
+mod config;
+mod info;
+
+use slotwise_collections::Table;
+use slotwise_resp::{Reply, parse_integer};
+
+use super::help;
+use crate::args::{self, keyword};
+use crate::{Acl, Args, Command, Context, Error, Family, Flags, Outcome, Reach, flags};
+
+pub(super) static FAMILY: Family = Family::new("server", Acl::empty(), COMMANDS);
+
+const ANYTIME: Flags = flags!(Flags: LOADING | STALE);
+const ADMIN: Flags = flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE);
+const DESTRUCTIVE: Acl = flags!(Acl: KEYSPACE | DANGEROUS);
+const ON_ALL_SHARDS: &[&str] = &["request_policy:all_shards", "response_policy:all_succeeded"];
+
+static COMMANDS: &[Command] = &[
+    Command::new("dbsize", 1, flags!(Flags: READONLY | FAST), dbsize)
+        .reach(Reach::Everything)
+        .acl(Acl::KEYSPACE)
+        .tips(&["request_policy:all_shards", "response_policy:agg_sum"])
+        .doc("1.0.0", "", "Counts the keys of the selected database."),
+    Command::new("flushdb", -1, Flags::WRITE, flushdb)
+        .reach(Reach::Everything)
+        .acl(DESTRUCTIVE)
+        .tips(ON_ALL_SHARDS)
+        .doc(
+            "1.0.0",
+            "[ASYNC | SYNC]",
+            "Empties the selected database. Memory is freed in the background.",
+        ),
+    Command::new("flushall", -1, Flags::WRITE, flushall)
+        .reach(Reach::Everything)
+        .acl(DESTRUCTIVE)
+        .tips(ON_ALL_SHARDS)
+        .doc(
+            "1.0.0",
+            "[ASYNC | SYNC]",
+            "Empties every database. Memory is freed in the background.",
+        ),
+    Command::new("swapdb", 3, flags!(Flags: WRITE | FAST), swapdb)
+        .reach(Reach::Everything)
+        .acl(DESTRUCTIVE)
+        .doc(
+            "4.0.0",
+            "index1 index2",
+            "Exchanges the contents of two databases.",
+        ),
+    Command::new("time", 1, ANYTIME.union(Flags::FAST), time)
+        .tips(&["nondeterministic_output"])
+        .doc(
+            "2.6.0",
+            "",
+            "Gives the Unix time, as seconds and microseconds.",
+        ),
+    Command::new("info", -1, ANYTIME, info::info)
+        .reach(Reach::Everything)
+        .acl(Acl::DANGEROUS)
+        .tips(&[
+            "nondeterministic_output",
+            "request_policy:all_shards",
+            "response_policy:special",
+        ])
+        .doc(
+            "1.0.0",
+            "[section [section ...]]",
+            "Reports the server's state and statistics.",
+        ),
+    Command::container("config", CONFIG).doc("2.0.0", "", "Reads and changes settings."),
+];
+
+static CONFIG: &[Command] = &[
+    Command::new("config|get", -3, ADMIN, config::get).doc(
+        "2.0.0",
+        "parameter [parameter ...]",
+        "Shows the settings whose names match any of the patterns.",
+    ),
+    Command::new("config|set", -4, ADMIN.union(Flags::GLOBAL), config::set)
+        .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
+        .doc(
+            "2.0.0",
+            "parameter value [parameter value ...]",
+            "Changes settings: all of them, or none.",
+        ),
+    Command::new("config|help", 2, ANYTIME, help).doc("5.0.0", "", "Lists these subcommands."),
+];
+
+pub(super) fn parse_database(ctx: &Context, arg: &[u8]) -> Outcome<u16> {
+    let number = i32::try_from(args::integer(arg)?).map_err(|_| {
+        format!(
+            "ERR value is out of range, value must between {} and {}",
+            i32::MIN,
+            i32::MAX
+        )
+    })?;
+    check_database(ctx, number)
+}
+
+fn check_database(ctx: &Context, number: i32) -> Outcome<u16> {
+    number
+        .try_into()
+        .ok()
+        .filter(|&db| db < ctx.settings().databases)
+        .ok_or(Error::new("ERR DB index is out of range"))
+}
+
+fn dbsize(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    reply.count(ctx.key_tables().map(Table::len).sum());
+    Ok(())
+}
+
+fn flushdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    flush(ctx, args, reply, [ctx.caller().db])
+}
+
+fn flushall(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    flush(ctx, args, reply, 0..ctx.settings().databases)
+}
+
+fn flush(
+    ctx: &mut Context,
+    args: Args,
+    reply: &mut Reply,
+    databases: impl IntoIterator<Item = u16>,
+) -> Outcome {
+    match args {
+        [_] => {}
+        [_, mode] if matches!(&*keyword(mode), b"SYNC" | b"ASYNC") => {}
+        _ => return Err(Error::SYNTAX),
+    }
+    databases.into_iter().for_each(|db| ctx.flush(db));
+    ctx.mark_written();
+    reply.ok();
+    Ok(())
+}
+
+fn swapdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let number = |arg, error| {
+        parse_integer(arg)
+            .and_then(|number| number.try_into().ok())
+            .ok_or(Error::new(error))
+    };
+    let first = number(args[1], "ERR invalid first DB index")?;
+    let second = number(args[2], "ERR invalid second DB index")?;
+    ctx.swap(check_database(ctx, first)?, check_database(ctx, second)?);
+    ctx.mark_written();
+    reply.ok();
+    Ok(())
+}
+
+fn time(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    reply.array(2);
+    reply.bulk_integer(ctx.now_micros() / 1_000_000);
+    reply.bulk_integer(ctx.now_micros() % 1_000_000);
+    Ok(())
+}

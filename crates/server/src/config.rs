@@ -1,0 +1,100 @@
+//! The command line and the configuration file, read as redis-server reads them.
+
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::num::NonZero;
+
+use anyhow::{Context, Result, anyhow, bail};
+use slotwise_engine::{MAX_SHARDS, Settings};
+use slotwise_resp::split_words;
+
+pub(crate) enum Invocation {
+    Help,
+    Version,
+    Serve(Box<Settings>),
+}
+
+pub(crate) fn read(args: impl Iterator<Item = OsString>) -> Result<Invocation> {
+    let args = args.map(|arg| {
+        arg.into_string()
+            .map_err(|arg| anyhow!("argument {arg:?} is not UTF-8"))
+    });
+    let args = args.collect::<Result<Vec<_>>>()?;
+    let is_given = |flags: [&str; 2]| args.iter().any(|arg| flags.contains(&arg.as_str()));
+    if is_given(["--help", "-h"]) {
+        return Ok(Invocation::Help);
+    }
+    if is_given(["--version", "-v"]) {
+        return Ok(Invocation::Version);
+    }
+    let mut settings = defaults();
+    let mut options = &args[..];
+    if let [path, rest @ ..] = options
+        && !path.starts_with("--")
+    {
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+        apply_file(&mut settings, &text).with_context(|| path.clone())?;
+        options = rest;
+    }
+    for option in options.chunk_by(|_, next| !next.starts_with("--")) {
+        let Some(name) = option[0].strip_prefix("--") else {
+            bail!("expected a --directive, but found {:?}", option[0]);
+        };
+        // Container manifests often give a directive and its value as one argument.
+        let applied = if name.contains(' ') && option.len() == 1 {
+            apply_line(&mut settings, name)
+        } else {
+            apply(&mut settings, name, &option[1..])
+        };
+        applied.context("command line")?;
+    }
+    Ok(Invocation::Serve(Box::new(settings)))
+}
+
+fn defaults() -> Settings {
+    let mut settings = Settings::default();
+    // This heeds the cgroup's CPU quota and the affinity mask.
+    settings.shards = std::thread::available_parallelism()
+        .map_or(1, NonZero::get)
+        .min(MAX_SHARDS);
+    settings
+}
+
+fn apply_file(settings: &mut Settings, text: &str) -> Result<()> {
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        if !line.trim_start().starts_with('#') {
+            apply_line(settings, line).with_context(|| format!("line {number}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn apply_line(settings: &mut Settings, line: &str) -> Result<()> {
+    let words = split_words(line.as_bytes()).context("unbalanced quotes")?;
+    match words
+        .into_iter()
+        .map(String::from_utf8)
+        .collect::<Result<Vec<_>, _>>()?
+        .split_first()
+    {
+        Some((name, [])) => bail!("{name:?}: a value is missing"),
+        Some((name, values)) => apply(settings, name, values),
+        None => Ok(()),
+    }
+}
+
+fn apply(settings: &mut Settings, name: &str, values: &[String]) -> Result<()> {
+    settings
+        .set(name, &values.join(" "))
+        .map_err(|error| anyhow!("{name:?}: {error}"))
+}
+
+pub(crate) fn usage() -> String {
+    let mut text = "Usage: slotwise [FILE] [--directive value ...]\n       slotwise --help | --version\n\n\
+        FILE holds one directive a line, as redis.conf does. Later values win.\n\nDirectives, with their defaults:\n"
+        .to_owned();
+    for (name, value, summary) in defaults().describe() {
+        _ = writeln!(text, "  --{name} {value:?}\n      {summary}");
+    }
+    text
+}

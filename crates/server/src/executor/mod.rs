@@ -1,0 +1,46 @@
+//! The seam between a shard's thread and the executor that runs it.
+
+mod tokio;
+#[cfg(all(feature = "uring", target_os = "linux"))]
+mod uring;
+
+use std::io;
+use std::net::TcpStream;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+#[cfg(all(feature = "uring", target_os = "linux"))]
+pub(crate) use uring::Uring;
+
+pub(crate) use self::tokio::Tokio;
+
+/// A single-threaded executor. The functions without `self` act on the one that is running.
+pub(crate) trait Executor: Sized + 'static {
+    type Socket;
+
+    fn new() -> anyhow::Result<Self>;
+
+    fn run(self, main: impl Future<Output = ()>);
+
+    fn spawn(task: impl Future<Output = ()> + 'static);
+
+    fn sleep(duration: Duration) -> impl Future;
+
+    /// Lets other tasks run, those whose sockets have become ready included.
+    fn yield_to_sockets() -> impl Future<Output = ()>;
+
+    /// Takes over a non-blocking socket.
+    fn adopt(socket: TcpStream) -> io::Result<Self::Socket>;
+
+    fn poll_read(
+        socket: &mut Self::Socket,
+        cx: &mut Context,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>>;
+
+    fn poll_write(
+        socket: &mut Self::Socket,
+        cx: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>>;
+}

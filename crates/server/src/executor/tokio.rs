@@ -1,0 +1,68 @@
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
+
+use super::Executor;
+
+/// Task polls between looks for new events. Enough to read, tick and write for a few hundred sockets.
+const EVENT_INTERVAL: u32 = 1024;
+
+pub(crate) struct Tokio(LocalRuntime);
+
+impl Executor for Tokio {
+    type Socket = TcpStream;
+
+    fn new() -> anyhow::Result<Self> {
+        let mut builder = Builder::new_current_thread();
+        Ok(Self(
+            builder
+                .enable_all()
+                .event_interval(EVENT_INTERVAL)
+                .build_local(LocalOptions::default())?,
+        ))
+    }
+
+    fn run(self, main: impl Future<Output = ()>) {
+        self.0.block_on(main);
+    }
+
+    fn spawn(task: impl Future<Output = ()> + 'static) {
+        tokio::task::spawn_local(task);
+    }
+
+    fn sleep(duration: Duration) -> impl Future {
+        tokio::time::sleep(duration)
+    }
+
+    fn yield_to_sockets() -> impl Future<Output = ()> {
+        tokio::task::yield_now()
+    }
+
+    fn adopt(socket: std::net::TcpStream) -> io::Result<TcpStream> {
+        TcpStream::from_std(socket)
+    }
+
+    fn poll_read(
+        socket: &mut TcpStream,
+        cx: &mut Context,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
+        let mut buffer = ReadBuf::new(buffer);
+        Pin::new(socket)
+            .poll_read(cx, &mut buffer)
+            .map_ok(|()| buffer.filled().len())
+    }
+
+    fn poll_write(
+        socket: &mut TcpStream,
+        cx: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(socket).poll_write(cx, bytes)
+    }
+}

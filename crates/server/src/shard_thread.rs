@@ -1,0 +1,185 @@
+//! One shard's thread: a task for each socket, and a ticker that drives the [`Worker`].
+//!
+//! Socket tasks hand their input to the worker and wake the ticker, which the executor queues behind
+//! them. So one tick sees the input of every socket that was ready.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::net::TcpStream;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use slotwise_dispatch::{Cluster, ConnectionKey, NextTick, Worker};
+use slotwise_engine::IoBackend;
+use tokio::sync::mpsc;
+
+use crate::allocator;
+use crate::executor::{self, Executor};
+
+const READ_SIZE: usize = 64 * 1024;
+/// Reads from one socket before the others get their turn.
+const MAX_READS_IN_A_ROW: usize = 4;
+
+/// A connection on its way to the thread that will serve it.
+pub(crate) struct Arrival {
+    pub(crate) id: u64,
+    pub(crate) socket: TcpStream,
+}
+
+pub(crate) type Door = mpsc::UnboundedSender<Arrival>;
+
+/// Returns once the thread's executor is up, or has failed to start.
+pub(crate) fn start(cluster: &Arc<Cluster>, shard: usize, backend: IoBackend) -> Result<Door> {
+    match backend {
+        IoBackend::Tokio => start_on::<executor::Tokio>(Arc::clone(cluster), shard),
+        #[cfg(all(feature = "uring", target_os = "linux"))]
+        IoBackend::Uring => start_on::<executor::Uring>(Arc::clone(cluster), shard),
+        #[cfg(not(all(feature = "uring", target_os = "linux")))]
+        IoBackend::Uring => {
+            anyhow::bail!("io-backend uring is not part of this build; use io-backend tokio")
+        }
+    }
+}
+
+fn start_on<E: Executor>(cluster: Arc<Cluster>, shard: usize) -> Result<Door> {
+    let (door, arrivals) = mpsc::unbounded_channel();
+    let (report, started) = std::sync::mpsc::channel();
+    std::thread::Builder::new()
+        .name(format!("shard-{shard}"))
+        .spawn(move || {
+            allocator::count_as_shard(shard);
+            match E::new() {
+                Ok(executor) => {
+                    _ = report.send(Ok(door));
+                    executor.run(serve::<E>(
+                        Worker::new(cluster, shard, fastrand::u64(..)),
+                        arrivals,
+                    ));
+                }
+                Err(error) => _ = report.send(Err(error)),
+            }
+        })?;
+    started.recv()?
+}
+
+/// What a thread's tasks share.
+struct Shared {
+    worker: RefCell<Worker>,
+    /// One for all sockets, so that an idle connection needs none.
+    read_buffer: RefCell<Box<[u8]>>,
+    needs_tick: Cell<bool>,
+    /// Present while the ticker waits.
+    ticker: Cell<Option<Waker>>,
+}
+
+impl Shared {
+    fn request_tick(&self) {
+        self.needs_tick.set(true);
+        if let Some(ticker) = self.ticker.take() {
+            ticker.wake();
+        }
+    }
+}
+
+async fn serve<E: Executor>(worker: Worker, mut arrivals: mpsc::UnboundedReceiver<Arrival>) {
+    let shared = Rc::new(Shared {
+        worker: RefCell::new(worker),
+        read_buffer: RefCell::new(vec![0; READ_SIZE].into()),
+        needs_tick: Cell::new(false),
+        ticker: Cell::new(None),
+    });
+    E::spawn(tick::<E>(Rc::clone(&shared)));
+    while let Some(Arrival { id, socket }) = arrivals.recv().await {
+        match E::adopt(socket) {
+            Ok(socket) => E::spawn(converse::<E>(Rc::clone(&shared), id, socket)),
+            Err(error) => tracing::warn!(client = id, %error, "cannot serve a connection"),
+        }
+    }
+}
+
+async fn tick<E: Executor>(shared: Rc<Shared>) {
+    let mut alarm = pin!(E::sleep(Duration::ZERO));
+    let mut alarm_at = None;
+    loop {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        shared.needs_tick.set(false);
+        let next = shared.worker.borrow_mut().tick(now.as_micros() as u64);
+        let NextTick::At(at) = next else {
+            E::yield_to_sockets().await;
+            continue;
+        };
+        // An alarm that rings too early only causes a spare tick, which is cheaper than moving it.
+        if alarm_at.is_none_or(|set_for| at < set_for) {
+            alarm.set(E::sleep(Duration::from_millis(at).saturating_sub(now)));
+            alarm_at = Some(at);
+        }
+        let mut has_waited = false;
+        poll_fn(|cx| {
+            if shared.needs_tick.get() || shared.worker.borrow().has_mail(cx.waker()) {
+                return Poll::Ready(());
+            }
+            if alarm.as_mut().poll(cx).is_ready() {
+                alarm_at = None;
+                return Poll::Ready(());
+            }
+            has_waited = true;
+            shared.ticker.set(Some(cx.waker().clone()));
+            Poll::Pending
+        })
+        .await;
+        shared.ticker.take();
+        if !has_waited {
+            // Other threads could otherwise keep this one from ever sending its replies.
+            E::yield_to_sockets().await;
+        }
+    }
+}
+
+async fn converse<E: Executor>(shared: Rc<Shared>, id: u64, mut socket: E::Socket) {
+    let key =
+        poll_fn(|cx| Poll::Ready(shared.worker.borrow_mut().connect(id, cx.waker().clone()))).await;
+    let outcome = poll_fn(|cx| pump::<E>(&shared, key, &mut socket, cx)).await;
+    tracing::debug!(
+        client = id,
+        error = outcome.err().map(tracing::field::display),
+        "closed a connection"
+    );
+    shared.worker.borrow_mut().disconnect(key);
+    shared.request_tick();
+}
+
+/// Moves bytes both ways until the socket would block. Ready when the conversation is over.
+fn pump<E: Executor>(
+    shared: &Shared,
+    key: ConnectionKey,
+    socket: &mut E::Socket,
+    cx: &mut Context,
+) -> Poll<std::io::Result<()>> {
+    let worker = &mut *shared.worker.borrow_mut();
+    while !worker.output(key).is_empty() {
+        let Poll::Ready(written) = E::poll_write(socket, cx, worker.output(key))? else {
+            break;
+        };
+        worker.sent(key, written);
+    }
+    if worker.is_over(key) {
+        return Poll::Ready(Ok(()));
+    }
+    let buffer = &mut shared.read_buffer.borrow_mut()[..];
+    for _ in 0..MAX_READS_IN_A_ROW {
+        if !worker.wants_input(key) {
+            return Poll::Pending;
+        }
+        match std::task::ready!(E::poll_read(socket, cx, buffer))? {
+            0 => worker.end_input(key),
+            len => worker.receive(key, &buffer[..len]),
+        }
+        shared.request_tick();
+    }
+    cx.waker().wake_by_ref();
+    Poll::Pending
+}
