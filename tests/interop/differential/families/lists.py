@@ -2,8 +2,20 @@
 elements are packed."""
 
 from differential import Draw, Family
+from support.wire import Command
 
 family = Family("list")
+
+
+def has_wide_index(command: Command) -> bool:
+    """Redis cuts LSET's index to 32 bits, and so overwrites an element where Slotwise refuses."""
+    try:
+        return not -(2**31) <= int(command[2]) < 2**31
+    except (IndexError, ValueError):
+        return False
+
+
+family.avoid["LSET"] = has_wide_index
 
 
 def element(d: Draw) -> object:

@@ -1,5 +1,7 @@
 """SORT, over collections of a few elements that also name strings and hashes."""
 
+from itertools import pairwise
+
 from differential import Draw, Family
 from support.wire import Command
 
@@ -25,7 +27,7 @@ def pattern(d: Draw) -> str:
 def leaves_order_open(command: Command) -> bool:
     """Redis promises no order among equal text weights, nor for an unsorted set."""
     words = [arg.upper() for arg in command[2:]]
-    patterns = [after for word, after in zip(words, words[1:], strict=False) if word == b"BY"]
+    patterns = [after for word, after in pairwise(words) if word == b"BY"]
     if all(b"*" in pattern for pattern in patterns):
         return (
             bool(patterns)

@@ -46,3 +46,10 @@ fn an_expired_destination_is_removed_before_the_move_is_logged() {
     assert_eq!(engine.run("RPOPLPUSH l m"), "$1 a");
     assert_eq!(engine.take_log(), ["DEL m", "lmove l m RIGHT LEFT"]);
 }
+
+#[test]
+fn an_index_beyond_32_bits_is_out_of_range() {
+    let mut engine = TestEngine::new();
+    engine.run("RPUSH l a");
+    assert_eq!(engine.run("LSET l 4294967296 b"), "-ERR index out of range");
+}
