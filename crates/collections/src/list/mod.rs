@@ -22,7 +22,7 @@ pub enum End {
 }
 
 impl End {
-    pub fn opposite(self) -> End {
+    fn opposite(self) -> End {
         match self {
             End::Front => End::Back,
             End::Back => End::Front,
