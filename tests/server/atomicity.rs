@@ -1,6 +1,6 @@
 //! No client ever sees part of a command or transaction, whichever shards its keys are on.
 
-use slotwise_testing::{Client, Reply, Server};
+use slotwise_testing::{Client, Reply, Server, cmd};
 
 use crate::clients::{Turn, race};
 use crate::{KEYS, start};
@@ -91,6 +91,58 @@ fn transfers_by_watch_keep_the_total() {
             replies == committed || replies == Reply::NilArray,
             "{replies}"
         );
+    });
+}
+
+/// Moves `ARGV[1]` between the keys that two Lua expressions name.
+fn transfer_in_lua(from: &str, to: &str) -> String {
+    format!("redis.call('DECRBY', {from}, ARGV[1]) redis.call('INCRBY', {to}, ARGV[1]) return 1")
+}
+
+#[test]
+fn transfers_by_declared_keys_keep_the_total() {
+    let script = transfer_in_lua("KEYS[1]", "KEYS[2]");
+    assert_total_is_kept(|client, from, to, amount| {
+        assert_eq!(
+            client
+                .call(cmd!["EVAL", script, 2, from, to, amount])
+                .integer(),
+            1
+        );
+    });
+}
+
+#[test]
+fn transfers_by_computed_keys_keep_the_total() {
+    let script = transfer_in_lua("KEYS[1]", "ARGV[2]:lower()");
+    assert_total_is_kept(|client, from, to, amount| {
+        let reply = client.call(cmd!["EVAL", script, 1, from, amount, to.to_uppercase()]);
+        assert_eq!(reply.integer(), 1);
+    });
+}
+
+#[test]
+fn transfers_by_a_function_that_keeps_being_replaced_keep_the_total() {
+    let libraries = ["KEYS[2]", "ARGV[2]"].map(|to| {
+        let body = transfer_in_lua("KEYS[1]", to);
+        format!(
+            "#!lua name=bank\nredis.register_function('transfer', function(KEYS, ARGV) {body} end)"
+        )
+    });
+    assert_total_is_kept(|client, from, to, amount| {
+        let call = cmd!["FCALL", "transfer", 2, from, to, amount, to];
+        let missing = Reply::Error("ERR Function not found".into());
+        let reply = client.call(call);
+        assert!(reply == missing || reply.integer() == 1);
+        if reply == missing || amount <= 2 {
+            let library = &libraries[amount as usize % 2];
+            assert_eq!(
+                client
+                    .call(&["FUNCTION", "LOAD", "REPLACE", library])
+                    .text(),
+                "bank"
+            );
+        }
     });
 }
 

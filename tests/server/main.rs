@@ -4,9 +4,12 @@ mod atomicity;
 mod clients;
 mod consumer_groups;
 mod leaderboard;
+mod long_scripts;
 mod pipelines;
 mod rate_limiter;
 mod read_modify_write;
+mod script_sandbox;
+mod script_scope;
 mod transcripts;
 
 use std::path::Path;
