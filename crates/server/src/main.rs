@@ -54,7 +54,12 @@ async fn serve(mut settings: Settings) -> Result<()> {
     }
     let listeners = listener::bind(&settings)?;
 
-    let commands = CommandTable::new(slotwise_engine::FAMILIES.iter().copied());
+    let commands = CommandTable::new(
+        slotwise_engine::FAMILIES
+            .iter()
+            .copied()
+            .chain([&slotwise_script::FAMILY]),
+    );
     let host = host::Process::start(log)?;
     let cluster = Cluster::new(
         Server::new(commands, settings.clone(), Box::new(host)),
