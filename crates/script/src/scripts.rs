@@ -161,13 +161,14 @@ impl View<'_> {
     #[inline]
     pub(crate) fn named(&self, digest: &[u8]) -> Option<Rc<Cached>> {
         let digest = Digest::parse(digest)?;
-        current(self.cache.by_digest.borrow().get(&digest)).or_else(|| self.fetch(digest))
+        let cached = current(self.cache.by_digest.borrow().get(&digest));
+        cached.or_else(|| self.fetch(digest))
     }
 
     #[inline]
     pub(crate) fn with_source(&self, source: &[u8]) -> Option<Rc<Cached>> {
-        current(self.cache.by_source.borrow().get(source))
-            .or_else(|| self.fetch(Digest::of(source)))
+        let cached = current(self.cache.by_source.borrow().get(source));
+        cached.or_else(|| self.fetch(Digest::of(source)))
     }
 
     #[cold]
