@@ -12,9 +12,10 @@ impl Command {
     /// `None` if the command may need more shards than its keys', or they cannot be located.
     pub fn possible_keys(&self, words: &[Option<&[u8]>], open_ended: bool) -> Option<Vec<usize>> {
         let keeps_to_keys = matches!(self.reach, Reach::Keys | Reach::Split(_) | Reach::Nothing);
-        if !keeps_to_keys || self.key_finder.is_some() || !self.subcommands.is_empty() {
+        if !keeps_to_keys || !self.subcommands.is_empty() {
             return None;
         }
+        // A key finder can only say how a key at a fixed index is used, not move it.
         let mut positions = Vec::new();
         for spec in self
             .keys
@@ -98,11 +99,17 @@ mod tests {
     }
 
     #[test]
+    fn a_finder_leaves_a_fixed_key_where_it_is() {
+        let set = command(ONE).keys_by(|_, visit| visit(1, RW));
+        assert_eq!(possible(set, "c ? ? ..."), Some(vec![1]));
+    }
+
+    #[test]
     fn gives_up_where_the_specs_do_not_tell_all() {
         const AFTER_KEYWORD: &[KeySpec] = &[KeySpec::after("STORE", 2, RW)];
         for command in [
             command(AFTER_KEYWORD),
-            command(ONE).keys_by(|_, _| {}),
+            command(AFTER_KEYWORD).keys_by(|_, _| {}),
             command(ONE).reach(Reach::Everything),
         ] {
             assert_eq!(possible(command, "c ? ? ?"), None);
