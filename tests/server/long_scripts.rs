@@ -1,5 +1,6 @@
 //! What other clients see while a script runs long, and how it is ended.
 
+use std::process::Command;
 use std::time::Duration;
 
 use slotwise_testing::{Client, Reply, Server, wait_until};
@@ -36,6 +37,16 @@ fn clients(server: &Server) -> Vec<Client> {
 
 /// Starts a script on `key`, and returns its client once `endless` has been reached.
 fn spin(server: &Server, key: &str, first: &str, endless: &str) -> Client {
+    let mut client = server.client();
+    let digest = load(&mut client, first, endless);
+    spin_loaded(server, client, key, &digest)
+}
+
+fn load(client: &mut Client, first: &str, endless: &str) -> Reply {
+    client.call(&["SCRIPT", "LOAD", &format!("{first} {ANNOUNCE} {endless}")])
+}
+
+fn spin_loaded(server: &Server, mut client: Client, key: &str, digest: &Reply) -> Client {
     let announced = || {
         server
             .output()
@@ -43,8 +54,6 @@ fn spin(server: &Server, key: &str, first: &str, endless: &str) -> Client {
             .count()
     };
     let before = announced();
-    let mut client = server.client();
-    let digest = client.call(&["SCRIPT", "LOAD", &format!("{first} {ANNOUNCE} {endless}")]);
     client.send(&["EVALSHA", digest.text(), "1", key]);
     wait_until("the script runs", || announced() > before);
     client
@@ -131,7 +140,8 @@ fn a_long_unproven_script_holds_every_shard() {
 fn one_kill_ends_the_scripts_on_several_shards() {
     let server = start(4, "0");
     let mut killer = server.client();
-    let mut spinners = ELSEWHERE.map(|key| spin(&server, key, "", "while true do end"));
+    let digest = load(&mut killer, "", "while true do end");
+    let mut spinners = ELSEWHERE.map(|key| spin_loaded(&server, server.client(), key, &digest));
     wait_until("all have ended", || {
         killer.call(&["SCRIPT", "KILL"]);
         spinners
@@ -216,7 +226,8 @@ fn a_script_that_has_written_cannot_be_killed() {
             assert_error(client.call(&["SCRIPT", "KILL"]), "UNKILLABLE");
             assert_error(client.call(&["GET", HELD]), "BUSY");
         }
-        others[0].send(&["SHUTDOWN", "NOSAVE"]);
+        let terminate = Command::new("kill").arg(server.pid().to_string()).status();
+        assert!(terminate.unwrap().success());
         assert!(server.wait_for_exit().success());
     }
 }
