@@ -31,7 +31,7 @@ def described(entries):
 @pytest.mark.parametrize("protocol", [2, 3])
 def test_command_info_equals_that_of_redis(server, oracle, protocol):
     ours, theirs = (
-        described(s.connect(protocol).call("COMMAND", "INFO")) for s in (server, oracle)
+        described(s.connect(protocol).expect_success("COMMAND", "INFO")) for s in (server, oracle)
     )
     assert "get" in ours
     assert ours.keys() - theirs.keys() <= EXTENSIONS
@@ -48,6 +48,10 @@ def test_command_info_equals_that_of_redis(server, oracle, protocol):
 
 def test_list_and_count_agree_with_info(server):
     connection = server.connect()
-    names = described(connection.call("COMMAND")).keys()
-    assert {name.value.decode() for name in connection.call("COMMAND", "LIST").value} == names
-    assert connection.call("COMMAND", "COUNT").value == sum("|" not in name for name in names)
+    names = described(connection.expect_success("COMMAND")).keys()
+    assert {
+        name.value.decode() for name in connection.expect_success("COMMAND", "LIST").value
+    } == names
+    assert connection.expect_success("COMMAND", "COUNT").value == sum(
+        "|" not in name for name in names
+    )
