@@ -1,0 +1,144 @@
+//! The seam between persistence and the file system.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// What persistence asks of a file system. Bytes survive a power cut only once their file is
+/// synced, and a new, changed or removed name only once its folder is.
+pub trait Disk: Send + Sync {
+    /// Opens an empty file in place of any of that name.
+    fn create(&self, path: &Path) -> io::Result<Box<dyn Output>>;
+    /// Opens a file for writing at its end, creating it if need be.
+    fn append(&self, path: &Path) -> io::Result<Box<dyn Output>>;
+    fn read(&self, path: &Path) -> io::Result<Input>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Succeeds if the folder exists already.
+    fn create_folder(&self, path: &Path) -> io::Result<()>;
+    fn sync_folder(&self, path: &Path) -> io::Result<()>;
+}
+
+/// A file whose writes, which are not buffered, go to its end.
+pub trait Output: Write + Send {
+    fn sync(&mut self) -> io::Result<()>;
+    fn truncate(&mut self, size: u64) -> io::Result<()>;
+}
+
+/// A file to read from its start.
+pub struct Input {
+    pub reader: Box<dyn Read + Send>,
+    pub size: u64,
+}
+
+/// The operating system's files.
+pub struct FileSystem;
+
+impl Disk for FileSystem {
+    fn create(&self, path: &Path) -> io::Result<Box<dyn Output>> {
+        let mut file = self.append(path)?;
+        file.truncate(0)?;
+        Ok(file)
+    }
+
+    fn append(&self, path: &Path) -> io::Result<Box<dyn Output>> {
+        let file = OpenOptions::new().create(true).append(true).open(path)?;
+        Ok(Box::new(file))
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Input> {
+        let file = File::open(path)?;
+        Ok(Input {
+            size: file.metadata()?.len(),
+            reader: Box::new(file),
+        })
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn create_folder(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)
+    }
+
+    fn sync_folder(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
+    }
+}
+
+impl Output for File {
+    fn sync(&mut self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn truncate(&mut self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+}
+
+/// A file written under a temporary name, which takes its real name whole or not at all. A draft
+/// that is dropped unpublished is removed.
+pub struct Draft {
+    disk: Arc<dyn Disk>,
+    path: PathBuf,
+    file: Box<dyn Output>,
+    unsynced: usize,
+    published: bool,
+}
+
+impl Draft {
+    /// Syncing along the way keeps a big file from flooding the disk at the end, which would stall
+    /// the log's own syncs.
+    const SYNC_EVERY: usize = 32 << 20;
+
+    pub fn create(disk: Arc<dyn Disk>, temporary: PathBuf) -> io::Result<Self> {
+        Ok(Self {
+            file: disk.create(&temporary)?,
+            disk,
+            path: temporary,
+            unsynced: 0,
+            published: false,
+        })
+    }
+
+    /// Replaces `path` durably.
+    pub fn publish(mut self, path: &Path) -> io::Result<()> {
+        self.file.sync()?;
+        self.disk.rename(&self.path, path)?;
+        self.published = true;
+        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        self.disk.sync_folder(folder.unwrap_or(Path::new(".")))
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unsynced >= Self::SYNC_EVERY {
+            self.file.sync()?;
+            self.unsynced = 0;
+        }
+        let written = self.file.write(bytes)?;
+        self.unsynced += written;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.published
+            && let Err(error) = self.disk.remove(&self.path)
+        {
+            tracing::warn!("Could not remove {}: {error}", self.path.display());
+        }
+    }
+}
