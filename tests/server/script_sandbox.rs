@@ -167,6 +167,23 @@ fn memory_is_bounded() {
 }
 
 #[test]
+fn one_scripts_garbage_does_not_starve_the_next() {
+    let (_server, mut client) = connect();
+    assert_eq!(
+        client.call(&["CONFIG", "SET", "script-max-memory", "1mb"]),
+        Reply::ok()
+    );
+    for _ in 0..3 {
+        let reply = eval(&mut client, "local t while true do t = {t} end");
+        assert!(reply.to_string().contains("script-max-memory"), "{reply}");
+        assert_eq!(
+            eval(&mut client, "return #('x'):rep(1e5)").integer(),
+            100_000
+        );
+    }
+}
+
+#[test]
 fn errors_with_no_memory_left_are_still_errors() {
     let (_server, mut client) = connect();
     let script = "

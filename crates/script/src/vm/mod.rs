@@ -37,7 +37,8 @@ use memory::Memory;
 /// The work between two calls of [`Host::poll`]: as many jumps, or 64 calls of C functions.
 const FUEL: isize = 1024;
 
-/// A run that leaves this much more than was live before is followed by a full collection.
+/// A run is followed by a full collection if it leaves this much more than Lua's own pace would,
+/// or has used up half of the room below the limit.
 const MAX_GARBAGE: usize = 8 << 20;
 
 /// The main thread's stack always holds these two functions, so that a run allocates neither.
@@ -175,7 +176,7 @@ impl Vm {
                 })
             }
         })?;
-        self.tidy();
+        self.tidy(memory_limit);
         Ok(handle)
     }
 
@@ -215,7 +216,7 @@ impl Vm {
                 lua_settop(state, ENTER_SLOT);
             }
         }
-        self.tidy();
+        self.tidy(invocation.memory_limit);
         outcome
     }
 
@@ -235,7 +236,7 @@ impl Vm {
 
     /// Leaves nothing of a run for the next.
     #[inline]
-    fn tidy(&mut self) {
+    fn tidy(&mut self, memory_limit: usize) {
         const DEFAULT_PERCENT: c_int = 200;
         let (state, side) = (self.state, self.side);
         // SAFETY: the module's rules, with no limit in force.
@@ -247,7 +248,9 @@ impl Vm {
                 lua_gc(state, LUA_GCSETSTEPMUL, DEFAULT_PERCENT);
                 lua_gc(state, LUA_GCRESTART, 0);
             }
-            if self.memory_used() > 2 * self.live + MAX_GARBAGE {
+            if self.memory_used()
+                > (2 * self.live + MAX_GARBAGE).min(self.live.midpoint(memory_limit))
+            {
                 self.collect();
             }
         }

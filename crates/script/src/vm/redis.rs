@@ -125,9 +125,8 @@ unsafe extern "C-unwind" fn call<const RAISE: bool>(state: State) -> c_int {
     unsafe {
         let scratch = &mut (*side(state)).scratch;
         scratch.clear();
-        let admitted =
-            command(state).and_then(|args| (*current_run(state)).host.call(args, scratch));
-        if let Err(refusal) = admitted {
+        let args = command(state);
+        if let Err(refusal) = args.and_then(|args| (*current_run(state)).host.call(args, scratch)) {
             scratch.error(refusal);
         }
         let mut encoded = scratch.as_bytes();
@@ -136,7 +135,7 @@ unsafe extern "C-unwind" fn call<const RAISE: bool>(state: State) -> c_int {
         if len > MAX_SCRATCH {
             *scratch = Reply::new(scratch.protocol());
         }
-        if failed && admitted.is_ok() {
+        if failed && args.is_ok() {
             // Scripts see this field in Redis, and some pass the table on to `cjson`.
             lua_pushboolean(state, 1);
             lua_setfield(state, -2, c"ignore_error_stats_update".as_ptr());
