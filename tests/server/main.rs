@@ -10,6 +10,7 @@ mod rate_limiter;
 mod read_modify_write;
 mod script_sandbox;
 mod script_scope;
+mod startup;
 mod transcripts;
 
 use std::path::Path;
