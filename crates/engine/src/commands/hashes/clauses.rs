@@ -208,7 +208,7 @@ impl<'a> Clauses<'a> {
             let clock = Clock::of_option(option);
             match option {
                 b"FIELDS" if items.is_some() => return Err(FIELDS_TWICE),
-                b"FIELDS" if rest.len() < 2 => return Err(Error::wrong_arity(command)),
+                b"FIELDS" if rest.is_empty() => return Err(Error::wrong_arity(command)),
                 b"FIELDS" => {
                     items = Some(take_counted(
                         &mut rest,
