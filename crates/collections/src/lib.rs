@@ -1,5 +1,6 @@
 //! The data structures behind the server's types. Nothing here knows of commands or replies.
 
+pub mod array;
 pub mod list;
 mod map;
 mod prefetch;

@@ -1,0 +1,165 @@
+//! A sparse array of byte strings, with 64-bit indexes.
+//!
+//! The indexes are cut into aligned slices, and a B-tree holds the slices that have elements. So a
+//! high index costs no more than a low one, and work on a range skips its gaps. A slice that is
+//! well filled is dense: a word per index. Any other lists the offsets that it uses. Strings
+//! shorter than a word sit in the word itself.
+
+mod element;
+mod slice;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+
+use element::Element;
+use slice::Slice;
+
+/// The highest index, which leaves the length room in a `u64`.
+pub const MAX_INDEX: u64 = u64::MAX - 1;
+
+/// The counts of elements at which a slice may change form.
+#[derive(Debug, Clone, Copy)]
+pub struct ArrayLimits {
+    /// A sparse slice with no more elements than this stays sparse.
+    pub sparse_up_to: usize,
+    /// A dense slice that is left with fewer than this becomes sparse.
+    pub dense_down_to: usize,
+}
+
+/// How one slice is stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SliceShape {
+    pub is_dense: bool,
+    pub count: usize,
+    /// The cells allocated.
+    pub capacity: usize,
+}
+
+#[derive(Clone)]
+pub struct Array {
+    /// By their first index. None is empty. Boxed, as even the smallest tree has room for eleven.
+    slices: BTreeMap<u64, Box<Slice>>,
+    slice_size: u64,
+    count: usize,
+    element_heap_size: usize,
+    /// Where the owner will append next. The array only stores it.
+    pub cursor: u64,
+}
+
+impl Array {
+    /// `slice_size` must be a power of two, up to 65,536.
+    pub fn new(slice_size: usize) -> Self {
+        assert!(slice_size.is_power_of_two() && slice_size <= 1 << u16::BITS);
+        Self {
+            slices: BTreeMap::new(),
+            slice_size: slice_size as u64,
+            count: 0,
+            element_heap_size: 0,
+            cursor: 0,
+        }
+    }
+
+    /// How many indexes have an element.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// One more than the highest index in use.
+    pub fn len(&self) -> u64 {
+        self.slices
+            .last_key_value()
+            .map_or(0, |(base, slice)| base + slice.last_offset() as u64 + 1)
+    }
+
+    pub fn slice_size(&self) -> usize {
+        self.slice_size as usize
+    }
+
+    pub fn slices(&self) -> impl ExactSizeIterator<Item = SliceShape> {
+        self.slices.values().map(|slice| slice.shape())
+    }
+
+    /// The bytes of the elements that are too long for their cells.
+    pub fn element_heap_size(&self) -> usize {
+        self.element_heap_size
+    }
+
+    #[inline]
+    pub fn get(&self, index: u64) -> Option<&[u8]> {
+        let base = self.base_of(index);
+        self.slices
+            .get(&base)?
+            .get((index - base) as usize)
+            .map(Element::bytes)
+    }
+
+    /// True if the index had no element. It must not exceed [`MAX_INDEX`].
+    #[inline]
+    pub fn set(&mut self, index: u64, bytes: &[u8], limits: ArrayLimits) -> bool {
+        assert!(index <= MAX_INDEX);
+        let (base, element) = (self.base_of(index), Element::new(bytes));
+        self.element_heap_size += element.heap_size();
+        let slice = self
+            .slices
+            .entry(base)
+            .or_insert_with(|| Box::new(Slice::new()));
+        let old = slice.set((index - base) as usize, element, limits);
+        match &old {
+            Some(old) => self.element_heap_size -= old.heap_size(),
+            None => self.count += 1,
+        }
+        old.is_none()
+    }
+
+    /// Returns how many elements went. The range must not run backwards.
+    pub fn remove(&mut self, indexes: RangeInclusive<u64>, limits: ArrayLimits) -> usize {
+        let before = self.count;
+        let emptied = self
+            .slices
+            .extract_if(self.bases(&indexes), |&base, slice| {
+                slice.remove(offsets(base, &indexes), limits, |element| {
+                    self.count -= 1;
+                    self.element_heap_size -= element.heap_size();
+                });
+                slice.is_empty()
+            });
+        emptied.for_each(drop);
+        before - self.count
+    }
+
+    /// The elements in a range, with their indexes. It must not run backwards.
+    pub fn range(
+        &self,
+        indexes: RangeInclusive<u64>,
+    ) -> impl DoubleEndedIterator<Item = (u64, &[u8])> {
+        self.slices
+            .range(self.bases(&indexes))
+            .flat_map(move |(&base, slice)| {
+                slice
+                    .range(offsets(base, &indexes))
+                    .map(move |(offset, element)| (base + offset as u64, element.bytes()))
+            })
+    }
+
+    #[inline]
+    fn base_of(&self, index: u64) -> u64 {
+        index & !(self.slice_size - 1)
+    }
+
+    /// The first indexes of the slices that overlap `indexes`.
+    fn bases(&self, indexes: &RangeInclusive<u64>) -> RangeInclusive<u64> {
+        self.base_of(*indexes.start())..=*indexes.end()
+    }
+}
+
+/// What `indexes` covers of the slice at `base`, and perhaps offsets past its end.
+fn offsets(base: u64, indexes: &RangeInclusive<u64>) -> Range<usize> {
+    let last = (indexes.end() - base).min(u16::MAX.into());
+    indexes.start().saturating_sub(base) as usize..last as usize + 1
+}
