@@ -59,6 +59,7 @@ struct Header {
 
 const HAS_OBJECT: u8 = 1;
 const HAS_EXPIRY: u8 = 2;
+const IS_MARKED: u8 = 4;
 const LONG_KEY: u16 = u16::MAX;
 const HEADER_LEN: usize = size_of::<Header>();
 const LONG_HEADER_LEN: usize = HEADER_LEN + size_of::<u32>();
@@ -263,6 +264,20 @@ impl<V> Record<V> {
                     .write_unaligned(expiry)
             }
         }
+    }
+
+    /// One bit for the owner's own use. New, cloned and renamed records are not marked.
+    #[inline]
+    pub fn is_marked(&self) -> bool {
+        self.has(IS_MARKED)
+    }
+
+    #[inline]
+    pub fn set_marked(&mut self, marked: bool) {
+        let mut header = self.header();
+        header.flags = header.flags & !IS_MARKED | if marked { IS_MARKED } else { 0 };
+        // SAFETY: every record starts with an aligned header, and the mark has no say in the layout.
+        unsafe { self.start.cast().write(header) }
     }
 
     /// The same value and expiry under another key. An object is moved, not copied.

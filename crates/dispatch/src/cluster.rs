@@ -1,10 +1,13 @@
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
-use slotwise_engine::{Server, Shard};
+use slotwise_engine::{Context, Server, Shard, ShardSet};
 
 use crate::inbox::Inbox;
 use crate::log::{Log, WriteSink};
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Mail, Mailbox};
+
+/// Work that some other thread wants done on shards.
+pub(crate) type Job = Box<dyn FnOnce(&mut Context) + Send>;
 
 /// What the workers share. Worker `n` owns shard `n`.
 pub struct Cluster {
@@ -27,5 +30,27 @@ impl Cluster {
             log: Log::new(sink),
             server,
         })
+    }
+
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// Has `job` run with at least one shard held. It takes its place in the order like a command,
+    /// but nothing refuses it. Jobs for the same shards run in the order posted.
+    pub fn post(&self, shards: ShardSet, job: impl FnOnce(&mut Context) + Send + 'static) {
+        let worker = shards.iter().next().expect("a job needs a shard");
+        self.mailboxes[worker].post(Mail::Job(shards, Box::new(job)));
+    }
+
+    /// As [`post`](Self::post), and waits for the result. A worker's thread would wait for ever.
+    pub fn run<T: Send + 'static>(
+        &self,
+        shards: ShardSet,
+        job: impl FnOnce(&mut Context) -> T + Send + 'static,
+    ) -> T {
+        let (answer, result) = mpsc::channel();
+        self.post(shards, move |ctx| _ = answer.send(job(ctx)));
+        result.recv().expect("workers run every job")
     }
 }

@@ -173,7 +173,12 @@ impl Dispatch {
     }
 
     /// Adds work that answers no connection. It needs the loan only if it spans shards.
-    pub(crate) fn add_chore(&mut self, op: Op, shards: ShardSet, session: Option<Box<Session>>) {
+    pub(crate) fn add_chore(
+        &mut self,
+        op: Op,
+        shards: ShardSet,
+        session: Option<Box<Session>>,
+    ) -> &mut Part {
         let lane = shards.single().unwrap_or(self.loan_lane());
         let in_loan = lane == self.loan_lane();
         *if in_loan {
@@ -194,6 +199,7 @@ impl Dispatch {
             part.sessions.push(session);
         }
         part.push(call(op));
+        part
     }
 
     #[inline]

@@ -6,8 +6,9 @@ use std::task::Waker;
 
 use atomic_waker::AtomicWaker;
 use parking_lot::Mutex;
-use slotwise_engine::Shard;
+use slotwise_engine::{Shard, ShardSet};
 
+use crate::cluster::Job;
 use crate::dispatch::RunEnd;
 use crate::part::Part;
 
@@ -23,6 +24,7 @@ pub(crate) enum Mail {
         replies: Vec<u8>,
         end: RunEnd,
     },
+    Job(ShardSet, Job),
     Wake {
         client: u64,
         reply: Vec<u8>,

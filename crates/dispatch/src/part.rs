@@ -1,5 +1,6 @@
 //! The work that one dispatch has for one shard, or for its loan, and the results of doing it.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use slotwise_engine::{
 use slotwise_resp::Reply;
 
 use crate::Cluster;
+use crate::cluster::Job;
 use crate::requests::{MAX_KEPT_CAPACITY, Requests};
 
 /// A part with more calls than this is worth waking its shard's own thread for.
@@ -37,6 +39,8 @@ pub(crate) enum Op {
         client: u64,
     },
     ServeOwed,
+    /// Runs the next of the part's jobs.
+    Job,
     Upkeep {
         shard: usize,
     },
@@ -56,6 +60,7 @@ pub(crate) struct Part {
     pub(crate) requests: Requests,
     pub(crate) calls: Vec<Call>,
     pub(crate) sessions: Vec<Option<Box<Session>>>,
+    pub(crate) jobs: VecDeque<Job>,
     pub(crate) has_script: bool,
     has_slow_call: bool,
     /// Filled just before it runs, and emptied right after.
@@ -191,7 +196,10 @@ impl Part {
                             .expect("each run brings its session"),
                     );
                 }
-                Op::Exec(len) if ctx.unwatch() => replies.array(len),
+                Op::Exec(len) if ctx.unwatch() => {
+                    ctx.begin_transaction();
+                    replies.array(len);
+                }
                 Op::Exec(len) => {
                     replies.null_array();
                     skip_until = index + 1 + len;
@@ -200,6 +208,7 @@ impl Part {
                 Op::ReleaseSession => ctx.release_session(),
                 Op::TimeOut { client } => _ = ctx.unblock(client, Unblock::Timeout),
                 Op::ServeOwed => ctx.serve_owed(),
+                Op::Job => self.jobs.pop_front().expect("each call brings its job")(ctx),
                 // Notifications were switched on since planning; the next round will be sequenced.
                 Op::Upkeep { .. } if ctx.settings().notifies() && !self.is_sequenced => {
                     self.upkeep_left = Some(true)

@@ -56,6 +56,8 @@ struct Planner<'a> {
     run: Option<Run>,
     position: Position,
     busy: Option<&'static str>,
+    /// Whether the server is busy, loading or unable to write.
+    is_impaired: bool,
 }
 
 /// Plans a ready connection, leaving it running or idle.
@@ -71,6 +73,7 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
         run: None,
         position: Position::default(),
         busy,
+        is_impaired: busy.is_some() || scene.settings.may_refuse(),
     };
     // The commands and bytes planned, and those of them that were answered before the run began.
     let (mut planned, mut answered) = ((0, 0), (0, 0));
@@ -199,9 +202,25 @@ impl Planner<'_> {
                 .into(),
             );
         }
-        self.busy
-            .filter(|_| !command.flags.contains(Flags::ALLOW_BUSY))
-            .map(Error::new)
+        self.is_impaired.then(|| self.impairment(command)).flatten()
+    }
+
+    /// EXEC is refused for any command that it would run.
+    #[cold]
+    fn impairment(&self, command: &Command) -> Option<Error> {
+        let settings = self.scene.settings;
+        let refusal = match command.role {
+            Role::Exec => self.connection.transaction.with_queued(|queued| {
+                queued
+                    .iter()
+                    .find_map(|(command, _)| settings.refusal(command))
+            }),
+            _ => settings.refusal(command),
+        };
+        let busy = self
+            .busy
+            .filter(|_| !command.flags.contains(Flags::ALLOW_BUSY));
+        refusal.or(busy.map(Error::new))
     }
 
     #[cold]
@@ -255,7 +274,7 @@ impl Planner<'_> {
 
     #[inline]
     fn single(&mut self, command: &'static Command, args: Args) -> Flow {
-        if let Reach::Nothing = command.reach
+        if command.needs_no_shard(self.scene.server, args)
             && (command.role != Role::Unwatch || self.watched_shards().is_empty())
         {
             return self.execute_here(command, args);
@@ -289,21 +308,21 @@ impl Planner<'_> {
             let needs_loan = placements
                 .iter()
                 .any(|placement| matches!(placement, Placement::Loan(_)));
+            let ends_run =
+                !watched.is_empty() || queued.iter().any(|(command, _)| changes_state(command));
             if queued.is_empty() && watched.is_empty() {
                 return self.answer(|reply| reply.array(0));
             } else if !self.begin_unit(needs_loan || !watched.is_empty()) {
                 return Flow::EndBefore;
-            } else if watched.is_empty() {
-                self.answer(|reply| reply.array(queued.len()));
-            } else {
+            } else if ends_run {
                 self.add_to_loan(Op::Exec(queued.len()), &[], watched);
+            } else {
+                self.answer(|reply| reply.array(queued.len()));
             }
             for (&(command, args), placement) in queued.iter().zip(placements) {
                 self.add(Op::Command(command), command, args, placement);
             }
-            self.flow_after(
-                !watched.is_empty() || queued.iter().any(|(command, _)| changes_state(command)),
-            )
+            self.flow_after(ends_run)
         });
         self.connection.transaction = transaction;
         if flow != Flow::EndBefore {

@@ -36,8 +36,10 @@ pub use effects::{Effect, EffectKind, Effects, Position};
 pub use error::{Error, Outcome};
 pub use glob::glob_matches;
 pub use info::Info;
-pub use keyspace::Shard;
+pub use keyspace::{Chunk, Encoding, Outlet, Shard};
 pub use routing::{MAX_SHARDS, ShardSet};
 pub use server::{Busy, Counter, Host, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Session};
-pub use settings::{IoBackend, LogLevel, OutputLimit, SettingError, Settings};
+pub use settings::{
+    Condition, IoBackend, LogLevel, OutputLimit, SavePoint, SettingError, Settings, Shutdown,
+};

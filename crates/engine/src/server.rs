@@ -41,6 +41,8 @@ pub struct Server {
 #[derive(Clone, Copy)]
 pub enum Counter {
     Commands,
+    /// Writes. These are counted by whoever holds the shard, not by its own thread.
+    Changes,
     ConnectionsOpened,
     ConnectionsClosed,
     BytesRead,
@@ -152,7 +154,7 @@ impl Server {
         );
     }
 
-    pub(crate) fn total(&self, counter: Counter) -> u64 {
+    pub fn total(&self, counter: Counter) -> u64 {
         self.counters
             .iter()
             .map(|counters| counters.0[counter as usize].load(Ordering::Relaxed))

@@ -48,6 +48,11 @@ impl Call<'_> {
                 "ERR Can not execute a script with write flag using *_ro command.",
             ));
         }
+        if no_writes == Some(false)
+            && let Some(refusal) = ctx.settings().write_refusal()
+        {
+            return Err(refusal);
+        }
         let scripting = ctx.server().state::<Scripting>();
         scripting
             .statistics
@@ -103,7 +108,7 @@ struct Execution<'a, 'grant> {
 
 impl Execution<'_, '_> {
     #[inline]
-    fn admit(&mut self, args: Args) -> Result<&'static Command, &'static str> {
+    fn admit(&mut self, args: Args) -> Outcome<&'static Command> {
         let command = self
             .ctx
             .server()
@@ -114,31 +119,39 @@ impl Execution<'_, '_> {
                     "ERR Wrong number of args calling Redis command from script"
                 }
                 _ => "ERR Unknown Redis command called from script",
-            })?;
+            })
+            .map_err(Error::new)?;
         if command.flags.contains(Flags::NOSCRIPT) {
-            return Err("ERR This Redis command is not allowed from script");
+            return Err(Error::new(
+                "ERR This Redis command is not allowed from script",
+            ));
         }
         let writes = command.flags.contains(Flags::WRITE);
         if self.read_only && (writes || HAVE_EFFECTS.contains(&command.name)) {
-            return Err("ERR Write commands are not allowed from read-only scripts.");
+            return Err(Error::new(
+                "ERR Write commands are not allowed from read-only scripts.",
+            ));
         }
         if !self.ctx.can_reach(command, args) {
-            return Err(match self.call.scope {
+            return Err(Error::new(match self.call.scope {
                 Scope::Proven { .. } => {
                     "ERR Script reached beyond its KEYS, against its proof. This is a bug in Slotwise"
                 }
                 _ => {
                     "ERR Script reached beyond its KEYS, which script-key-scope declared does not allow"
                 }
-            });
+            }));
         }
         if writes && !self.wrote {
+            if let Some(refusal) = self.ctx.settings().write_refusal() {
+                return Err(refusal);
+            }
             if self
                 .long
                 .as_ref()
                 .is_some_and(|long| !long.commit_to_writing())
             {
-                return Err("ERR Script killed by user with SCRIPT KILL...");
+                return Err(Error::new("ERR Script killed by user with SCRIPT KILL..."));
             }
             self.wrote = true;
         }
@@ -165,10 +178,11 @@ impl Execution<'_, '_> {
 }
 
 impl Host for Execution<'_, '_> {
-    fn call(&mut self, args: Args, reply: &mut Reply) -> Result<(), &'static str> {
-        let command = self.admit(args)?;
-        self.ctx.call(command, args, reply);
-        Ok(())
+    fn call(&mut self, args: Args, reply: &mut Reply) {
+        match self.admit(args) {
+            Ok(command) => self.ctx.call(command, args, reply),
+            Err(refusal) => reply.error(refusal),
+        }
     }
 
     /// There is one user, who may do everything.

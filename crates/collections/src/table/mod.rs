@@ -14,6 +14,7 @@
 mod segment;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use std::hash::{BuildHasher, Hasher};
 use std::ops::{Index, IndexMut};
@@ -45,6 +46,13 @@ pub trait Entry {
 pub struct Hash(u64);
 
 impl Hash {
+    #[inline(always)]
+    fn of(state: &ahash::RandomState, key: &[u8]) -> Self {
+        let mut hasher = state.build_hasher();
+        hasher.write(key);
+        Self(hasher.finish())
+    }
+
     #[inline(always)]
     fn position(self) -> u64 {
         self.0 >> (u64::BITS - POSITION_BITS)
@@ -103,9 +111,7 @@ impl<T: Entry> Table<T> {
 
     #[inline(always)]
     pub fn hash(&self, key: &[u8]) -> Hash {
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(key);
-        Hash(hasher.finish())
+        Hash::of(&self.hasher, key)
     }
 
     #[inline(always)]

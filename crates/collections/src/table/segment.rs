@@ -151,6 +151,26 @@ impl<T: Entry> Segment<T> {
         .flat_map(|index| self.buckets[index].slots.iter().flatten())
     }
 
+    /// As [`chain`](Self::chain), for entries to be changed.
+    pub(super) fn visit_chain(&mut self, home: usize, mut visit: impl FnMut(&mut T)) {
+        let mut index = home;
+        for _ in 0..self.buckets.len() {
+            let bucket = &mut self.buckets[index];
+            bucket.slots.iter_mut().flatten().for_each(&mut visit);
+            if !bucket.was_passed() {
+                break;
+            }
+            index = self.after(index);
+        }
+    }
+
+    /// Starts loading all entries of a bucket, if there is such a bucket.
+    pub(super) fn prefetch_entries(&self, bucket: usize) {
+        if let Some(bucket) = self.buckets.get(bucket) {
+            bucket.slots.iter().flatten().for_each(T::prefetch);
+        }
+    }
+
     #[inline]
     pub(super) fn prefetch_bucket(&self, hash: Hash) {
         crate::prefetch(

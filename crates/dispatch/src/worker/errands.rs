@@ -68,6 +68,7 @@ impl Worker {
                     self.connections[end.connection].output.append(replies);
                     self.end_run(end);
                 }
+                Mail::Job(shards, job) => self.jobs.push((shards, job)),
                 Mail::Wake { client, reply } => self.wake(client, reply),
                 Mail::Message { clients, frame } => clients
                     .iter()

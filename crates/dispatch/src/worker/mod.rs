@@ -16,6 +16,7 @@ use slab::Slab;
 use slotwise_engine::{Session, Settings, ShardSet};
 
 use crate::Cluster;
+use crate::cluster::Job;
 use crate::connection::Connection;
 use crate::dispatch::Dispatch;
 use crate::mailbox::Mail;
@@ -63,6 +64,7 @@ pub struct Worker {
     in_flight: Slab<Dispatch>,
     spare: Vec<Dispatch>,
     chores: Vec<Chore>,
+    jobs: Vec<(ShardSet, Job)>,
     /// `None` while a round of upkeep is in flight.
     next_upkeep: Option<u64>,
     /// Inboxes that may have work which nobody else will see to.
@@ -86,6 +88,7 @@ impl Worker {
             in_flight: Slab::new(),
             spare: Vec::new(),
             chores: Vec::new(),
+            jobs: Vec::new(),
             next_upkeep: Some(0),
             to_visit: ShardSet::EMPTY,
             mail: Vec::new(),
@@ -108,7 +111,15 @@ impl Worker {
             budget = budget.saturating_sub(self.dispatch_runs());
             self.catch_up();
         }
-        if !self.ready.is_empty() || !self.to_visit.is_empty() || self.runner.has_paused() {
+        if !self.jobs.is_empty() {
+            self.dispatch_jobs();
+            self.catch_up();
+        }
+        if !self.ready.is_empty()
+            || !self.jobs.is_empty()
+            || !self.to_visit.is_empty()
+            || self.runner.has_paused()
+        {
             return NextTick::Soon;
         }
         // A wait ends only once its last millisecond is over.
@@ -185,6 +196,18 @@ impl Worker {
                 dispatch.is_sequenced |= matches!(op, Op::ServeOwed | Op::ReleaseSession);
                 dispatch.add_chore(op, shards, session);
             }
+            self.send(dispatch, None);
+        }
+    }
+
+    /// This happens once a tick, so that a stream of jobs leaves the sockets their turn.
+    fn dispatch_jobs(&mut self) {
+        for (shards, job) in std::mem::take(&mut self.jobs) {
+            let mut dispatch = self.new_dispatch();
+            dispatch
+                .add_chore(Op::Job, shards, None)
+                .jobs
+                .push_back(job);
             self.send(dispatch, None);
         }
     }

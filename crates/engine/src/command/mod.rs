@@ -56,6 +56,8 @@ pub enum Reach {
     Everything,
     /// None, so it is answered even while every shard is busy.
     Nothing,
+    /// `Nothing` if this says so, and otherwise `Everything`.
+    NothingIf(fn(&Server, Args) -> bool),
     /// It depends on the arguments, or on state that changes only with the epoch.
     Decided(fn(&Server, &Settings, Args) -> Extent),
 }
@@ -275,11 +277,20 @@ impl Command {
     }
 
     #[inline]
+    pub fn needs_no_shard(&self, server: &Server, args: Args) -> bool {
+        match self.reach {
+            Reach::Nothing => true,
+            Reach::NothingIf(applies) => applies(server, args),
+            _ => false,
+        }
+    }
+
+    #[inline]
     pub fn footprint(&self, server: &Server, settings: &Settings, args: Args) -> Footprint {
         let extent = match self.reach {
             Reach::Nothing => return Footprint::default(),
             Reach::Keys | Reach::Split(_) => Extent::Keys,
-            Reach::Everything => Extent::Everything,
+            Reach::Everything | Reach::NothingIf(_) => Extent::Everything,
             Reach::Decided(decide) => decide(server, settings, args),
         };
         Footprint {

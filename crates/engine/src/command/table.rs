@@ -12,6 +12,7 @@ pub struct Family {
     pub(crate) commands: &'static [Command],
     pub(crate) state: Option<fn() -> Box<dyn Any + Send + Sync>>,
     pub(crate) info: Option<fn(&Context, &mut Info)>,
+    pub(crate) after_flushall: Option<fn(&mut Context)>,
 }
 
 impl Family {
@@ -22,6 +23,7 @@ impl Family {
             commands,
             state: None,
             info: None,
+            after_flushall: None,
         }
     }
 
@@ -29,6 +31,14 @@ impl Family {
     pub const fn state<T: Any + Default + Send + Sync>(self) -> Self {
         Self {
             state: Some(|| Box::new(T::default())),
+            ..self
+        }
+    }
+
+    /// Has FLUSHALL call `act` once the databases are empty.
+    pub const fn after_flushall(self, act: fn(&mut Context)) -> Self {
+        Self {
+            after_flushall: Some(act),
             ..self
         }
     }

@@ -55,6 +55,7 @@ impl Context<'_> {
     /// Has the command logged, for a write that neither watchers nor subscribers learn of.
     #[inline]
     pub fn mark_written(&mut self) {
+        self.changes += 1;
         if self.change == Change::None {
             self.change = Change::Unlogged;
         }

@@ -14,7 +14,12 @@ impl Context<'_> {
         for shard in 0..self.shards.len() {
             if !self.shards[shard].keys(db).table().is_empty() {
                 let old = self.replace_keys(shard, db, Keys::default());
-                self.server.host.dispose(Box::new(old));
+                self.changes += old.table().len();
+                if old.is_being_saved() {
+                    self.shards[shard].flushed.push(old);
+                } else {
+                    self.server.host.dispose(Box::new(old));
+                }
             }
         }
     }

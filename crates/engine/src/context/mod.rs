@@ -3,7 +3,7 @@
 //! - `lookup`, `entry`: reading and writing keys. Expired keys look absent.
 //! - `changes`: what a handler reports after a write, and the effects that follow from it.
 //! - `blocking`, `watching`: clients who wait for keys or watch them.
-//! - `databases`, `expiry`: work on whole databases.
+//! - `databases`, `expiry`, `snapshots`: work on whole databases.
 
 mod blocking;
 mod changes;
@@ -11,6 +11,7 @@ mod databases;
 mod entry;
 mod expiry;
 mod lookup;
+mod snapshots;
 mod watching;
 
 use std::cell::{Cell, RefCell};
@@ -24,7 +25,10 @@ pub(crate) use entry::Entry;
 use slotwise_resp::Reply;
 
 use crate::keyspace::{Database, DbKey, Keys};
-use crate::{Args, Caller, Command, Effects, Position, Server, Session, Settings, Shard, ShardSet};
+use crate::{
+    Args, Caller, Command, Condition, Counter, Effects, Position, Server, Session, Settings, Shard,
+    ShardSet,
+};
 
 /// What the dispatcher hands over for one stretch of work.
 pub struct Grant<'a> {
@@ -58,7 +62,11 @@ pub struct Context<'a> {
     caller: Caller,
     session: Option<Box<Session>>,
     position: Position,
+    /// The unit that is known to be a transaction.
+    transaction: Option<u32>,
     change: Change,
+    /// The writes so far, which are added to the server's count at the end.
+    changes: usize,
     /// Whether a script has asked that its writes not be logged.
     withheld: bool,
     /// What lookups through a shared reference noticed, to be acted on at the next chance.
@@ -96,7 +104,9 @@ impl<'a> Context<'a> {
             caller: Caller::default(),
             session: None,
             position: Position::default(),
+            transaction: None,
             change: Change::None,
+            changes: 0,
             withheld: false,
             seen: RefCell::default(),
             fed: VecDeque::new(),
@@ -153,6 +163,16 @@ impl<'a> Context<'a> {
         self.position = position;
     }
 
+    /// Says that the current unit is a transaction.
+    pub fn begin_transaction(&mut self) {
+        self.transaction = Some(self.position.unit);
+    }
+
+    /// Whether EXEC is running the command. Only for commands flagged `GLOBAL`.
+    pub fn in_transaction(&self) -> bool {
+        self.transaction == Some(self.position.unit)
+    }
+
     /// Lends a connection's state to the commands that follow.
     pub fn attach(&mut self, session: Box<Session>) {
         self.caller = session.caller;
@@ -198,7 +218,7 @@ impl<'a> Context<'a> {
     }
 
     #[inline]
-    fn holds_everything(&self) -> bool {
+    pub fn holds_everything(&self) -> bool {
         self.shards.len() == self.server.shard_count()
     }
 
@@ -206,6 +226,15 @@ impl<'a> Context<'a> {
     /// when it changes anything that planning reads.
     pub fn advance_epoch(&mut self) {
         self.change_settings(Settings::clone(&self.settings));
+    }
+
+    /// Starts or stops refusing commands. All shards must be held, unless nothing changes.
+    pub fn change_condition(&mut self, change: impl FnOnce(&mut Condition)) {
+        let mut settings = Settings::clone(&self.settings);
+        change(&mut settings.condition);
+        if settings.condition != self.settings.condition {
+            self.change_settings(settings);
+        }
     }
 
     pub(crate) fn change_settings(&mut self, mut settings: Settings) {
@@ -256,5 +285,14 @@ impl<'a> Context<'a> {
         let result = work(self);
         self.caller.db = selected;
         result
+    }
+}
+
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        if let Some(shard) = self.shards.first() {
+            self.server
+                .count(shard.index, Counter::Changes, self.changes);
+        }
     }
 }

@@ -1,13 +1,17 @@
 use slotwise_collections::{Hash, Slot, Table};
 
 use super::Item;
+use super::cut::{Cut, Packer};
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
+///
+/// Every change to an item goes through here, so a snapshot in progress can save the item first.
 #[derive(Default)]
 pub(crate) struct Keys {
     table: Table<Item>,
     expiring: usize,
     expiry_sum: u128,
+    cut: Option<Box<Cut>>,
 }
 
 impl Keys {
@@ -24,23 +28,33 @@ impl Keys {
 
     #[inline]
     pub(crate) fn item_mut(&mut self, slot: Slot) -> &mut Item {
+        self.preserve(slot);
         &mut self.table[slot]
     }
 
     #[inline]
     pub(crate) fn insert(&mut self, hash: Hash, item: Item) -> Slot {
         self.recount(None, item.expiry());
-        self.table.insert_new(hash, item)
+        let slot = self.table.insert_new(hash, item);
+        self.exclude(slot);
+        slot
     }
 
     #[inline]
     pub(crate) fn replace(&mut self, slot: Slot, item: Item) -> Item {
         self.recount(self.table[slot].expiry(), item.expiry());
-        self.table.replace(slot, item)
+        self.preserve(slot);
+        let old = self.table.replace(slot, item);
+        self.exclude(slot);
+        old
     }
 
     pub(crate) fn remove(&mut self, slot: Slot) -> Item {
         self.recount(self.table[slot].expiry(), None);
+        if self.is_being_saved() {
+            // The item may go on to live in another table.
+            self.item_mut(slot).set_marked(false);
+        }
         self.table.remove_at(slot)
     }
 
@@ -49,7 +63,7 @@ impl Keys {
         let before = self.table[slot].expiry();
         if before != expiry {
             self.recount(before, expiry);
-            self.table[slot].set_expiry(expiry);
+            self.item_mut(slot).set_expiry(expiry);
             self.table.note_deadline(slot);
         }
     }
@@ -60,6 +74,38 @@ impl Keys {
 
     pub(crate) fn next_due(&mut self, now: u64, budget: &mut usize) -> Option<Slot> {
         self.table.next_due(now, budget)
+    }
+
+    pub(crate) fn begin_cut(&mut self, packer: Packer) {
+        assert!(!self.is_being_saved(), "there is one cut at a time");
+        self.cut = (!self.table.is_empty()).then(|| Cut::new(packer));
+    }
+
+    #[inline]
+    pub(crate) fn is_being_saved(&self) -> bool {
+        self.cut.is_some()
+    }
+
+    /// Saves more of the cut, within `budget`. True if nothing is left to save.
+    pub(crate) fn walk_cut(&mut self, budget: &mut usize) -> bool {
+        if let Some(cut) = self.cut.take_if(|cut| cut.walk(&mut self.table, budget)) {
+            cut.packer.finish();
+        }
+        !self.is_being_saved()
+    }
+
+    #[inline]
+    fn preserve(&mut self, slot: Slot) {
+        if let Some(cut) = &mut self.cut {
+            cut.preserve(slot, &mut self.table[slot]);
+        }
+    }
+
+    #[inline]
+    fn exclude(&mut self, slot: Slot) {
+        if let Some(cut) = &self.cut {
+            cut.exclude(slot, &mut self.table[slot]);
+        }
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! A shard: its share of every database, and the clients who watch or wait for those keys.
 
+mod cut;
 mod keys;
 mod value;
 mod waiters;
@@ -9,6 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use ahash::HashMap;
+pub(crate) use cut::Packer;
+pub use cut::{Chunk, Encoding, Outlet};
 pub(crate) use keys::Keys;
 pub(crate) use value::{Item, OnDeadline, RawString, Value};
 pub(crate) use waiters::{DbKey, Waiter, Waiters, Wakes};
@@ -20,6 +23,8 @@ pub struct Shard {
     pub(crate) index: usize,
     pub(crate) settings: Arc<Settings>,
     pub(crate) databases: Box<[Database]>,
+    /// Tables that were flushed before the snapshot in progress had saved them.
+    pub(crate) flushed: Vec<Keys>,
     pub(crate) waiters: Waiters,
     pub(crate) stats: Stats,
     /// The database at which active expiry goes on.
@@ -49,6 +54,7 @@ impl Shard {
                 .map(|_| Database::default())
                 .collect(),
             settings,
+            flushed: Vec::new(),
             waiters: Waiters::default(),
             stats: Stats::default(),
             sweep: 0,

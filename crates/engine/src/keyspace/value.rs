@@ -115,6 +115,15 @@ impl Item {
         self.0.set_expiry(expiry);
     }
 
+    /// Whether the snapshot in progress is done with it.
+    pub(super) fn is_marked(&self) -> bool {
+        self.0.is_marked()
+    }
+
+    pub(super) fn set_marked(&mut self, marked: bool) {
+        self.0.set_marked(marked);
+    }
+
     /// `None` for an inline string.
     #[inline]
     pub(crate) fn value(&self) -> Option<&dyn Value> {

@@ -1,16 +1,21 @@
 //! The table of settings, which drives the configuration file, the command line and CONFIG.
 
+mod condition;
 mod events;
 mod output_limits;
+mod saving;
 mod syntax;
 
 use std::fmt;
 
+pub use condition::Condition;
 use events::EventLetters;
 pub(crate) use events::Events;
 pub use output_limits::OutputLimit;
 use output_limits::{DEFAULT_LIMITS, LimitsByClass};
-use syntax::{Bytes, Choice, Integer, Only, Syntax, Text};
+use saving::{FileName, Points, ShutdownWords};
+pub use saving::{SavePoint, Shutdown};
+use syntax::{Bytes, Choice, Integer, Only, Syntax, Text, YesNo};
 
 use crate::MAX_SHARDS;
 
@@ -51,12 +56,13 @@ macro_rules! settings {
         pub struct Settings {
             /// Advances with every change to these, or to other state that planning reads.
             pub(crate) epoch: u64,
+            pub condition: Condition,
             $(#[doc = $summary] $vis $field: $type,)+
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { epoch: 0, $($field: $default,)+ }
+                Self { epoch: 0, condition: Condition::default(), $($field: $default,)+ }
             }
         }
 
@@ -99,8 +105,17 @@ settings! {
     /// The file that the log is appended to, or empty for standard output.
     "logfile", Start, Text, pub logfile: String = String::new();
 
-    /// Snapshot points. Only the empty value is accepted.
-    "save", Anytime, Only("", "saving snapshots"), save: () = ();
+    /// Pairs of seconds and changes after which a snapshot is saved, or empty for never.
+    "save", Anytime, Points, pub save: Vec<SavePoint> = saving::default_points();
+    /// The snapshot's file, in the working directory.
+    "dbfilename", Anytime, FileName("dbfilename"), pub dbfilename: String = "dump.rdb".into();
+    /// Whether writes are refused after a background save has failed, while there are save points.
+    "stop-writes-on-bgsave-error", Anytime, YesNo, stop_writes_on_bgsave_error: bool = true;
+    /// The options of SHUTDOWN that SIGTERM stands for: `default`, or some of `save`, `nosave`, `now` and `force`.
+    "shutdown-on-sigterm", Anytime, ShutdownWords, pub shutdown_on_sigterm: Shutdown = Shutdown::empty();
+    /// The same for SIGINT.
+    "shutdown-on-sigint", Anytime, ShutdownWords, pub shutdown_on_sigint: Shutdown = Shutdown::empty();
+
     /// The append-only log. Only `no` is accepted.
     "appendonly", Anytime, Only("no", "the append-only log"), appendonly: () = ();
     /// The memory limit. Only `0`, for none, is accepted.

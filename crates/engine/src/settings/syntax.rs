@@ -99,6 +99,20 @@ impl<T: Copy + PartialEq> Syntax<T> for Choice<T> {
     }
 }
 
+pub(super) struct YesNo;
+
+impl Syntax<bool> for YesNo {
+    fn parse(&self, text: &str, value: &mut bool) -> Result<(), String> {
+        Choice(&[("yes", true), ("no", false)])
+            .parse(text, value)
+            .map_err(|_| "argument must be 'yes' or 'no'".into())
+    }
+
+    fn show(&self, value: &bool) -> String {
+        if *value { "yes" } else { "no" }.into()
+    }
+}
+
 pub(super) struct Text;
 
 impl Syntax<String> for Text {

@@ -48,7 +48,7 @@ const ENTER_SLOT: c_int = 2;
 /// The server, as a running script sees it.
 pub(crate) trait Host {
     /// Runs a command and writes its reply, or refuses it.
-    fn call(&mut self, args: &[&[u8]], reply: &mut Reply) -> Result<(), &'static str>;
+    fn call(&mut self, args: &[&[u8]], reply: &mut Reply);
 
     /// Whether the user may run a command.
     fn permits(&mut self, args: &[&[u8]]) -> Result<bool, &'static str>;

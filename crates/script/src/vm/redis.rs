@@ -126,8 +126,9 @@ unsafe extern "C-unwind" fn call<const RAISE: bool>(state: State) -> c_int {
         let scratch = &mut (*side(state)).scratch;
         scratch.clear();
         let args = command(state);
-        if let Err(refusal) = args.and_then(|args| (*current_run(state)).host.call(args, scratch)) {
-            scratch.error(refusal);
+        match args {
+            Ok(args) => (*current_run(state)).host.call(args, scratch),
+            Err(refusal) => scratch.error(refusal),
         }
         let mut encoded = scratch.as_bytes();
         let (failed, len) = (encoded.starts_with(b"-"), encoded.len());

@@ -66,7 +66,11 @@ fn report_configuration(ctx: &Context, info: &mut Info) {
             _ => {}
         }
     }
-    info.field("Persistence", "loading", 0);
+    info.field(
+        "Persistence",
+        "loading",
+        u8::from(ctx.settings().condition.is_loading),
+    );
     info.field("Replication", "role", "master");
     info.field("Replication", "connected_slaves", 0);
     info.field("Cluster", "cluster_enabled", 0);

@@ -1,0 +1,31 @@
+//! A scan that is meant to get through the whole table, and may change the entries that it meets.
+
+use super::{Entry, Hash, POSITION_BITS, Slot, Table};
+
+/// How many buckets ahead a walk starts loading entries.
+const LOOKAHEAD: usize = 4;
+
+impl Slot {
+    /// Whether a scan or walk that goes on at `cursor` has yet to meet this entry.
+    #[inline]
+    pub fn is_ahead_of(self, cursor: u64) -> bool {
+        self.hash.position() >= cursor
+    }
+}
+
+impl<T: Entry> Table<T> {
+    /// As [`scan`](Self::scan). The entries' keys and deadlines must stay as they are.
+    pub fn walk(&mut self, cursor: u64, mut visit: impl FnMut(&mut T)) -> u64 {
+        let index = self.segment_at(cursor);
+        let segment = &mut self.segments[index];
+        let home = segment.home(cursor);
+        let positions = cursor..segment.end_of(home);
+        segment.prefetch_entries(home + LOOKAHEAD);
+        segment.visit_chain(home, |entry| {
+            if positions.contains(&Hash::of(&self.hasher, entry.key()).position()) {
+                visit(entry);
+            }
+        });
+        positions.end % (1 << POSITION_BITS)
+    }
+}

@@ -1,0 +1,65 @@
+//! Taking snapshots of the keys: all at once, or as a cut that is saved step by step.
+
+use std::sync::Arc;
+
+use super::Context;
+use crate::keyspace::Packer;
+use crate::{Counter, Outlet};
+
+/// The bytes that one step of a walk saves, which keeps it to a fraction of a millisecond.
+const STEP_BUDGET: usize = 192 * 1024;
+
+impl Context<'_> {
+    /// Each database that has keys, with their number and the number of those that expire.
+    pub fn database_sizes(&self) -> impl Iterator<Item = (u16, usize, usize)> {
+        (0..self.settings.databases).filter_map(|db| {
+            let shares = || self.shards().map(|shard| shard.keys(db));
+            let keys = shares().map(|keys| keys.table().len()).sum();
+            (keys > 0).then(|| (db, keys, shares().map(|keys| keys.expiry_totals().0).sum()))
+        })
+    }
+
+    /// How many writes there have been. It is exact while all shards are held.
+    pub fn change_count(&self) -> u64 {
+        self.server.total(Counter::Changes) + self.changes as u64
+    }
+
+    /// Sends every key now, whether or not a cut is being saved. All shards must be held.
+    pub fn save_all(&self, outlet: &Arc<Outlet>) {
+        assert!(self.holds_everything(), "a snapshot covers all shards");
+        for (db, ..) in self.database_sizes() {
+            let mut packer = Packer::new(outlet, db);
+            let items = self
+                .shards()
+                .flat_map(|shard| shard.keys(db).table().iter());
+            items.for_each(|item| _ = packer.add(item));
+            packer.finish();
+        }
+    }
+
+    /// Fixes the keys as they are now, to be sent as each shard [walks](Self::walk_cut). All shards
+    /// must be held, and must have finished walking any earlier cut.
+    pub fn cut(&mut self, outlet: &Arc<Outlet>) {
+        assert!(self.holds_everything(), "a snapshot covers all shards");
+        for shard in self.shards.iter_mut() {
+            for (database, db) in shard.databases.iter_mut().zip(0..=u16::MAX) {
+                database.keys.begin_cut(Packer::new(outlet, db));
+            }
+        }
+    }
+
+    /// Saves a bounded part of a held shard's cut. True if the shard has then sent all of it.
+    pub fn walk_cut(&mut self, shard: usize) -> bool {
+        let shard = &mut *self.shards[self.held.rank(shard)];
+        let mut budget = STEP_BUDGET;
+        // Flushed tables go first, because only the snapshot keeps them in memory.
+        while let Some(keys) = shard.flushed.pop_if(|keys| keys.walk_cut(&mut budget)) {
+            self.server.host.dispose(Box::new(keys));
+        }
+        shard.flushed.is_empty()
+            && shard
+                .databases
+                .iter_mut()
+                .all(|database| database.keys.walk_cut(&mut budget))
+    }
+}
