@@ -20,8 +20,7 @@ bitflags! {
         const NO_MANDATORY_KEYS = 1 << 13;
         const NO_ASYNC_LOADING = 1 << 14;
         const NO_MULTI = 1 << 15;
-        const MOVABLEKEYS = 1 << 16;
-        const ALLOW_BUSY = 1 << 17;
+        const ALLOW_BUSY = 1 << 16;
 
         /// Uses the connection's state, so it runs on the connection's thread and ends its run.
         const SESSION = 1 << 24;

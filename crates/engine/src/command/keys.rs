@@ -96,7 +96,7 @@ impl KeySpec {
         }
     }
 
-    /// The keys' indexes, or `None` if the arguments claim keys that are not there.
+    /// The keys' indexes, or `None` if the arguments claim keys that are not there, or count none.
     pub(crate) fn positions(&self, args: Args) -> Option<impl Iterator<Item = usize> + use<>> {
         let none = Some((0..0).step_by(1));
         let first = match self.begin {
@@ -122,7 +122,8 @@ impl KeySpec {
                 (first, end.checked_add_signed(last + 1)?, step)
             }
             Find::Counted { step } => {
-                let count = usize::try_from(parse_integer(args.get(first)?)?).ok()?;
+                let count = usize::try_from(parse_integer(args.get(first)?)?).ok();
+                let count = count.filter(|&count| count > 0)?;
                 (
                     first + 1,
                     count.checked_mul(step)?.checked_add(first + 1)?,
@@ -132,5 +133,44 @@ impl KeySpec {
             Find::Unknown => return none,
         };
         (end <= args.len()).then(|| (first..end).step_by(step))
+    }
+}
+
+/// Key specs in the form that came before them, which older clients still route by.
+#[derive(Default)]
+pub(crate) struct KeyRange {
+    pub(crate) first: usize,
+    /// From the end if negative.
+    pub(crate) last: isize,
+    pub(crate) step: usize,
+    /// There may be keys outside of the range.
+    pub(crate) movable: bool,
+}
+
+impl KeyRange {
+    /// The first spec with fixed positions, extended by those that continue it without a gap.
+    pub(crate) fn covering(specs: &[KeySpec]) -> Self {
+        let mut range = Self::default();
+        for spec in specs {
+            range.movable |= spec.flags.contains(KeyFlags::INCOMPLETE);
+            let (Begin::Index(first), Find::Range { last, step, .. }) = (spec.begin, spec.find)
+            else {
+                range.movable = true;
+                continue;
+            };
+            let continues = (range.step, step) == (1, 1) && range.last + 1 == first as isize;
+            if range.first == 0 {
+                (range.first, range.step) = (first, step);
+            } else if !continues {
+                range.movable = true;
+                continue;
+            }
+            range.last = if last < 0 {
+                last
+            } else {
+                first as isize + last
+            };
+        }
+        range
     }
 }

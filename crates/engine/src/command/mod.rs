@@ -3,6 +3,7 @@
 mod flags;
 pub(crate) mod keys;
 mod possible_keys;
+pub(crate) mod syntax;
 mod table;
 
 pub use flags::{Acl, Flags, KeyFlags};

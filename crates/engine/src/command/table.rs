@@ -121,6 +121,22 @@ impl CommandTable {
             })
     }
 
+    /// The top-level commands, each with its family.
+    pub(crate) fn top_level(&self) -> impl Iterator<Item = (&'static Family, &'static Command)> {
+        self.families
+            .iter()
+            .flat_map(|&family| family.commands.iter().map(move |command| (family, command)))
+    }
+
+    /// Every command, followed by its subcommands.
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&'static Family, &'static Command)> {
+        self.top_level().flat_map(|(family, command)| {
+            std::iter::once(command)
+                .chain(command.subcommands)
+                .map(move |command| (family, command))
+        })
+    }
+
     /// The command or subcommand that a request with at least one argument calls.
     #[inline]
     pub fn resolve(&self, args: Args) -> Result<&'static Command, Unresolved> {

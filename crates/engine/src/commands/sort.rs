@@ -31,7 +31,7 @@ const OVERWRITE: KeyFlags = flags!(KeyFlags: OW | UPDATE);
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::new("sort", -2, flags!(Flags: WRITE | DENYOOM | MOVABLEKEYS), |ctx, args, reply| sort(ctx, args, reply, true))
+    Command::new("sort", -2, flags!(Flags: WRITE | DENYOOM), |ctx, args, reply| sort(ctx, args, reply, true))
         .keys(&[KeySpec::at(1, READ), KeySpec::unknown(READ), KeySpec::unknown(OVERWRITE)])
         .keys_by(find_keys)
         .reach(Reach::Decided(extent))
@@ -40,7 +40,7 @@ static COMMANDS: &[Command] = &[
             "key [BY by-pattern] [LIMIT offset count] [GET get-pattern [GET get-pattern ...]] [ASC | DESC] [ALPHA] [STORE destination]",
             "Orders the elements of a list, set or sorted set, and returns them or stores them as a list.",
         ),
-    Command::new("sort_ro", -2, flags!(Flags: READONLY | MOVABLEKEYS), |ctx, args, reply| sort(ctx, args, reply, false))
+    Command::new("sort_ro", -2, flags!(Flags: READONLY), |ctx, args, reply| sort(ctx, args, reply, false))
         .keys(&[KeySpec::at(1, READ), KeySpec::unknown(READ)])
         .reach(Reach::Decided(extent))
         .doc(

@@ -19,8 +19,7 @@ pub static FAMILY: Family = Family::new("scripting", Acl::SCRIPTING, COMMANDS)
     .state::<Scripting>()
     .info(report);
 
-const RUNS: Flags =
-    flags!(Flags: NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | MOVABLEKEYS | SCRIPT);
+const RUNS: Flags = flags!(Flags: NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | SCRIPT);
 const RUNS_READ_ONLY: Flags = RUNS.union(Flags::READONLY);
 const WRITTEN_KEYS: &[KeySpec] = &[KeySpec::counted(
     2,

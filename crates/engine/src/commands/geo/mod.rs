@@ -28,7 +28,7 @@ pub(super) static FAMILY: Family = Family::new("geo", Acl::GEO, COMMANDS);
 const READS: KeyFlags = flags!(KeyFlags: RO | ACCESS);
 const OVERWRITES: KeyFlags = flags!(KeyFlags: OW | UPDATE);
 const SOURCE: KeySpec = KeySpec::at(1, READS);
-const MAY_STORE: Flags = flags!(Flags: WRITE | DENYOOM | MOVABLEKEYS);
+const MAY_STORE: Flags = flags!(Flags: WRITE | DENYOOM);
 
 static COMMANDS: &[Command] = &[
     Command::new("geoadd", -5, flags!(Flags: WRITE | DENYOOM), geoadd)

@@ -61,10 +61,10 @@ static COMMANDS: &[Command] = &[
     Command::new("brpop", -3, WAIT_TO_POP, |ctx, args, reply| ends::blocking_pop(ctx, args, reply, Back))
         .keys(TAKES_FROM_ANY)
         .doc("2.0.0", "key [key ...] timeout", "Takes the back element of the first list that has one, or waits for it."),
-    Command::new("lmpop", -4, flags!(Flags: WRITE | MOVABLEKEYS), ends::lmpop)
+    Command::new("lmpop", -4, Flags::WRITE, ends::lmpop)
         .keys(&[KeySpec::counted(1, 1, TAKE)])
         .doc("7.0.0", "numkeys key [key ...] <LEFT | RIGHT> [COUNT count]", "Takes elements from the first list that has any."),
-    Command::new("blmpop", -5, WAIT_TO_POP.union(Flags::MOVABLEKEYS), ends::blmpop)
+    Command::new("blmpop", -5, WAIT_TO_POP, ends::blmpop)
         .keys(&[KeySpec::counted(2, 1, TAKE)])
         .doc("7.0.0", "timeout numkeys key [key ...] <LEFT | RIGHT> [COUNT count]", "As LMPOP, but waits if no list has elements."),
 

@@ -1,5 +1,6 @@
 //! Commands about whole databases and the server itself.
 
+mod command;
 mod config;
 mod info;
 
@@ -69,6 +70,7 @@ static COMMANDS: &[Command] = &[
             "[section [section ...]]",
             "Reports the server's state and statistics.",
         ),
+    command::COMMAND,
     Command::container("config", CONFIG).doc("2.0.0", "", "Reads and changes settings."),
 ];
 

@@ -142,18 +142,13 @@ static COMMANDS: &[Command] = &[
             "destination key [key ...]",
             "Stores the members that only the first set has.",
         ),
-    Command::new(
-        "sintercard",
-        -3,
-        flags!(Flags: READONLY | MOVABLEKEYS),
-        algebra::sintercard,
-    )
-    .keys(&[KeySpec::counted(1, 1, SOURCE)])
-    .doc(
-        "7.0.0",
-        "numkeys key [key ...] [LIMIT limit]",
-        "Counts the members that all the sets have.",
-    ),
+    Command::new("sintercard", -3, Flags::READONLY, algebra::sintercard)
+        .keys(&[KeySpec::counted(1, 1, SOURCE)])
+        .doc(
+            "7.0.0",
+            "numkeys key [key ...] [LIMIT limit]",
+            "Counts the members that all the sets have.",
+        ),
 ];
 
 impl Value for Set {

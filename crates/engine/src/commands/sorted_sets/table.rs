@@ -99,31 +99,31 @@ pub(super) static COMMANDS: &[Command] = &[
     Command::new("bzpopmax", -3, flags!(Flags: WRITE | BLOCKING | FAST), |ctx, args, reply| pop::blocking_pop(ctx, args, Descending, reply))
         .keys(&[KeySpec::range(1, -2, 1, POPS)])
         .doc("5.0.0", "key [key ...] timeout", "Takes the highest member of the first key that has one, waiting if none does."),
-    Command::new("zmpop", -4, flags!(Flags: WRITE | MOVABLEKEYS), pop::zmpop)
+    Command::new("zmpop", -4, Flags::WRITE, pop::zmpop)
         .keys(&[KeySpec::counted(1, 1, POPS)])
         .doc("7.0.0", "numkeys key [key ...] <MIN | MAX> [COUNT count]", "Takes members from either end of the first key that has any."),
-    Command::new("bzmpop", -5, flags!(Flags: WRITE | BLOCKING | MOVABLEKEYS), pop::bzmpop)
+    Command::new("bzmpop", -5, flags!(Flags: WRITE | BLOCKING), pop::bzmpop)
         .keys(&[KeySpec::counted(2, 1, POPS)])
         .doc("7.0.0", "timeout numkeys key [key ...] <MIN | MAX> [COUNT count]", "Takes members from either end of the first key that has any, waiting if none does."),
-    Command::new("zunion", -3, flags!(Flags: READONLY | MOVABLEKEYS), |ctx, args, reply| algebra::read(ctx, args, Union, reply))
+    Command::new("zunion", -3, Flags::READONLY, |ctx, args, reply| algebra::read(ctx, args, Union, reply))
         .keys(COMBINED)
         .doc("6.2.0", "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]", "Lists the members that are in any of several keys."),
-    Command::new("zunionstore", -4, flags!(Flags: WRITE | DENYOOM | MOVABLEKEYS), |ctx, args, reply| algebra::write(ctx, args, Union, reply))
+    Command::new("zunionstore", -4, flags!(Flags: WRITE | DENYOOM), |ctx, args, reply| algebra::write(ctx, args, Union, reply))
         .keys(COMBINED_AND_STORED)
         .doc("2.0.0", "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>]", "Stores the members that are in any of several keys."),
-    Command::new("zinter", -3, flags!(Flags: READONLY | MOVABLEKEYS), |ctx, args, reply| algebra::read(ctx, args, Intersection, reply))
+    Command::new("zinter", -3, Flags::READONLY, |ctx, args, reply| algebra::read(ctx, args, Intersection, reply))
         .keys(COMBINED)
         .doc("6.2.0", "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]", "Lists the members that are in all of several keys."),
-    Command::new("zinterstore", -4, flags!(Flags: WRITE | DENYOOM | MOVABLEKEYS), |ctx, args, reply| algebra::write(ctx, args, Intersection, reply))
+    Command::new("zinterstore", -4, flags!(Flags: WRITE | DENYOOM), |ctx, args, reply| algebra::write(ctx, args, Intersection, reply))
         .keys(COMBINED_AND_STORED)
         .doc("2.0.0", "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>]", "Stores the members that are in all of several keys."),
-    Command::new("zdiff", -3, flags!(Flags: READONLY | MOVABLEKEYS), |ctx, args, reply| algebra::read(ctx, args, Difference, reply))
+    Command::new("zdiff", -3, Flags::READONLY, |ctx, args, reply| algebra::read(ctx, args, Difference, reply))
         .keys(COMBINED)
         .doc("6.2.0", "numkeys key [key ...] [WITHSCORES]", "Lists the members of the first key that are in none of the others."),
-    Command::new("zdiffstore", -4, flags!(Flags: WRITE | DENYOOM | MOVABLEKEYS), |ctx, args, reply| algebra::write(ctx, args, Difference, reply))
+    Command::new("zdiffstore", -4, flags!(Flags: WRITE | DENYOOM), |ctx, args, reply| algebra::write(ctx, args, Difference, reply))
         .keys(COMBINED_AND_STORED)
         .doc("6.2.0", "destination numkeys key [key ...]", "Stores the members of the first key that are in none of the others."),
-    Command::new("zintercard", -3, flags!(Flags: READONLY | MOVABLEKEYS), algebra::zintercard)
+    Command::new("zintercard", -3, Flags::READONLY, algebra::zintercard)
         .keys(COMBINED)
         .doc("7.0.0", "numkeys key [key ...] [LIMIT limit]", "Counts the members that are in all of several keys."),
     Command::new("zrandmember", -2, Flags::READONLY, sample::zrandmember)

@@ -51,7 +51,7 @@ static COMMANDS: &[Command] = &[
     Command::new("xrevrange", -4, flags!(Flags: READONLY), range::xrevrange)
         .keys(&[KeySpec::at(1, READS)])
         .doc("5.0.0", "key end start [COUNT count]", "Reads the entries between two IDs, newest first."),
-    Command::new("xread", -4, flags!(Flags: READONLY | BLOCKING | MOVABLEKEYS), read::xread)
+    Command::new("xread", -4, flags!(Flags: READONLY | BLOCKING), read::xread)
         .keys(&[KeySpec::half_after("STREAMS", 1, READS)])
         .keys_by(read::find_keys)
         .doc("5.0.0", "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]", "Reads what follows an ID in each of several streams, and may wait for it."),
@@ -74,7 +74,7 @@ static COMMANDS: &[Command] = &[
     Command::new("xidmprecord", 5, flags!(Flags: WRITE | DENYOOM | FAST), idempotency::xidmprecord)
         .keys(&[KeySpec::at(1, UPDATES)])
         .doc("8.6.2", "key pid iid stream-id", "Gives an existing entry an idempotent ID, as replaying a log does."),
-    Command::new("xreadgroup", -7, flags!(Flags: WRITE | BLOCKING | MOVABLEKEYS), read_group::xreadgroup)
+    Command::new("xreadgroup", -7, flags!(Flags: WRITE | BLOCKING), read_group::xreadgroup)
         .keys(&[KeySpec::half_after("STREAMS", 4, READS)])
         .keys_by(read::find_keys)
         .doc("5.0.0", "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] \

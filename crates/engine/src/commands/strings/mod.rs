@@ -82,7 +82,7 @@ static COMMANDS: &[Command] = &[
     Command::new("msetnx", -3, STORE, set::msetnx)
         .keys(&[KeySpec::range(1, -1, 2, flags!(KeyFlags: OW | INSERT))])
         .doc("1.0.1", "key value [key value ...]", "Stores several strings, or none if any key exists."),
-    Command::new("msetex", -4, STORE.union(Flags::MOVABLEKEYS), set::msetex)
+    Command::new("msetex", -4, STORE, set::msetex)
         .keys(&[KeySpec::counted(1, 2, flags!(KeyFlags: OW | UPDATE))])
         .tips(ALL_MUST_SUCCEED)
         .doc(
