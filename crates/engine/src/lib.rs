@@ -16,6 +16,7 @@ mod info;
 mod keyspace;
 mod long_double;
 mod picks;
+pub mod rdb;
 mod routing;
 mod scan;
 mod server;

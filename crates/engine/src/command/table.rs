@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use crate::rdb::Libraries;
 use crate::{Acl, Args, Command, Context, Error, Info};
 
 /// The commands of one type or topic.
@@ -13,6 +14,7 @@ pub struct Family {
     pub(crate) state: Option<fn() -> Box<dyn Any + Send + Sync>>,
     pub(crate) info: Option<fn(&Context, &mut Info)>,
     pub(crate) after_flushall: Option<fn(&mut Context)>,
+    pub(crate) libraries: Option<Libraries>,
 }
 
 impl Family {
@@ -24,6 +26,7 @@ impl Family {
             state: None,
             info: None,
             after_flushall: None,
+            libraries: None,
         }
     }
 
@@ -39,6 +42,14 @@ impl Family {
     pub const fn after_flushall(self, act: fn(&mut Context)) -> Self {
         Self {
             after_flushall: Some(act),
+            ..self
+        }
+    }
+
+    /// Makes this the family whose function libraries go into snapshots.
+    pub const fn libraries(self, libraries: Libraries) -> Self {
+        Self {
+            libraries: Some(libraries),
             ..self
         }
     }

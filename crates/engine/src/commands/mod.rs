@@ -4,16 +4,16 @@
 mod bitmaps;
 mod connection;
 mod geo;
-mod hashes;
+pub(crate) mod hashes;
 mod hyperloglog;
 mod keys;
-mod lists;
+pub(crate) mod lists;
 mod pubsub;
 mod server;
-mod sets;
+pub(crate) mod sets;
 mod sort;
-mod sorted_sets;
-mod streams;
+pub(crate) mod sorted_sets;
+pub(crate) mod streams;
 mod strings;
 mod transactions;
 

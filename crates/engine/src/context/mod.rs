@@ -10,6 +10,7 @@ mod changes;
 mod databases;
 mod entry;
 mod expiry;
+mod loading;
 mod lookup;
 mod snapshots;
 mod watching;

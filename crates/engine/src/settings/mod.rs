@@ -123,6 +123,11 @@ settings! {
     /// What to evict. Only `noeviction` is accepted.
     "maxmemory-policy", Anytime, Only("noeviction", "eviction"), maxmemory_policy: () = ();
 
+    /// Whether long strings are compressed in snapshots and by DUMP.
+    "rdbcompression", Anytime, Choice(&[("yes", true), ("no", false)]), pub(crate) rdbcompression: bool = true;
+    /// Whether a snapshot's checksum is written and verified.
+    "rdbchecksum", Start, Choice(&[("yes", true), ("no", false)]), pub(crate) rdbchecksum: bool = true;
+
     /// The longest argument in a request, and the longest string.
     "proto-max-bulk-len", Anytime, Bytes(MB as i64, u32::MAX as i64), pub proto_max_bulk_len: usize = 512 * MB;
     /// How much unprocessed input, a queued transaction included, closes a connection.

@@ -8,7 +8,7 @@ use crate::args::{self, Args, keyword};
 use crate::{Error, Outcome};
 
 /// The latest Unix time in milliseconds at which a field can expire.
-const MAX_EXPIRY: u64 = (1 << 46) - 1;
+pub(crate) const MAX_EXPIRY: u64 = (1 << 46) - 1;
 const FIELDS_TWICE: Error = Error::new("ERR FIELDS keyword specified multiple times");
 const FIELDS_MISSING: Error = Error::new("ERR missing FIELDS argument");
 

@@ -13,6 +13,7 @@ mod tests;
 mod write;
 
 pub(super) use access::is_expired;
+pub(crate) use clauses::MAX_EXPIRY;
 use slotwise_collections::{Map, MapForm, MapLimits};
 
 use crate::keyspace::{OnDeadline, Value};
@@ -96,7 +97,7 @@ impl Value for Map {
     }
 }
 
-fn limits(ctx: &Context) -> MapLimits {
+pub(crate) fn limits(ctx: &Context) -> MapLimits {
     let settings = ctx.settings();
     MapLimits {
         fields: settings.hash_max_listpack_entries,

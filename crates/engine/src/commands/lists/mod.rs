@@ -134,7 +134,7 @@ impl Value for List {
 
 /// What `list-max-listpack-size` means for a block.
 #[inline]
-pub(super) fn block_limit(ctx: &Context) -> BlockLimit {
+pub(crate) fn block_limit(ctx: &Context) -> BlockLimit {
     match ctx.settings().list_max_listpack_size {
         class @ ..0 => BlockLimit {
             elements: usize::MAX,

@@ -177,7 +177,7 @@ impl Value for Set {
     }
 }
 
-fn limits(ctx: &Context) -> SetLimits {
+pub(crate) fn limits(ctx: &Context) -> SetLimits {
     let settings = ctx.settings();
     SetLimits {
         integers: settings.set_max_intset_entries,

@@ -63,7 +63,7 @@ impl From<Full> for Error {
     }
 }
 
-fn pack_limits(ctx: &Context) -> PackLimits {
+pub(crate) fn pack_limits(ctx: &Context) -> PackLimits {
     let settings = ctx.settings();
     PackLimits {
         members: settings.zset_max_listpack_entries,

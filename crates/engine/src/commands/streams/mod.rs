@@ -22,7 +22,7 @@ mod visit;
 mod xgroup;
 mod xinfo;
 
-use stream::Stream;
+pub(crate) use stream::Stream;
 
 use super::help;
 use crate::settings::Events;

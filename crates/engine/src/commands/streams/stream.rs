@@ -10,7 +10,7 @@ use crate::Settings;
 use crate::keyspace::{OnDeadline, Value};
 
 #[derive(Clone)]
-pub(super) struct Stream {
+pub(crate) struct Stream {
     pub(super) entries: Entries,
     pub(super) groups: BTreeMap<Box<[u8]>, Group>,
     pub(super) window: Window,

@@ -1,0 +1,36 @@
+//! Adding keys from a snapshot. Nobody is told of them.
+
+use slotwise_collections::Hash;
+
+use super::Context;
+use crate::keyspace::Item;
+
+/// Where a key is going to go.
+pub(crate) struct Place {
+    shard: usize,
+    db: u16,
+    hash: Hash,
+}
+
+impl Context<'_> {
+    /// Starts loading the memory that inserting `key` will read.
+    #[inline]
+    pub(crate) fn prepare_insert(&self, db: u16, key: &[u8]) -> Place {
+        let shard = self.locate(key);
+        let table = self.shards[shard].keys(db).table();
+        let hash = table.hash(key);
+        table.prefetch_bucket(hash);
+        Place { shard, db, hash }
+    }
+
+    /// False if the key exists.
+    #[inline]
+    pub(crate) fn insert_loaded(&mut self, Place { shard, db, hash }: Place, item: Item) -> bool {
+        let keys = &mut self.shards[shard].databases[usize::from(db)].keys;
+        let is_new = keys.table().find(item.key()).is_err();
+        if is_new {
+            keys.insert(hash, item);
+        }
+        is_new
+    }
+}

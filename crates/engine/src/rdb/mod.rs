@@ -1,0 +1,62 @@
+//! Redis's RDB format, as bytes in and bytes out. Snapshots, DUMP and RESTORE all go through it.
+//!
+//! **Writing.** A file is [`Writer::header`], [`Writer::libraries`], records after a
+//! [`Writer::select`] (as often, and in whatever order, the databases come) and
+//! [`Checksum::footer`]. Collections are written element by element, which every reader turns into
+//! the form that its own settings ask for.
+//!
+//! **Reading** has two passes, so that it can use every thread. A [`Framer`] finds where each
+//! [`Record`] ends and what its key is, without building the value. The records of one shard are
+//! gathered in a [`Batch`], which is decoded wherever that shard is held.
+//!
+//! Nothing that is read is trusted: memory is taken as bytes arrive, never for a claimed length,
+//! and values are built through the same operations that commands use.
+
+mod batch;
+mod checksum;
+mod fault;
+mod format;
+mod framer;
+mod hash;
+mod list;
+mod lzf;
+mod packed;
+mod reader;
+mod set;
+mod sorted_set;
+mod value;
+mod writer;
+
+pub use batch::{Batch, Expired, Loaded};
+pub use checksum::Checksum;
+pub use fault::{Damage, ReadError};
+pub(crate) use format::Kind;
+pub use framer::{Frame, Framer, Record};
+pub use reader::Text;
+pub(crate) use value::Save;
+pub use writer::Writer;
+
+use crate::{Context, Error, Outcome, Server};
+
+/// How the family that owns the function libraries saves and loads them.
+#[derive(Clone, Copy)]
+pub struct Libraries {
+    /// Calls [`Writer::library`] for each.
+    pub save: fn(&Server, &mut Writer),
+    /// Adds one from its source.
+    pub load: fn(&mut Context, &[u8]) -> Outcome,
+}
+
+impl Libraries {
+    fn of(server: &Server) -> Option<Self> {
+        let mut families = server.commands().families.iter();
+        families.find_map(|family| family.libraries)
+    }
+}
+
+/// Loads a [`Frame::Library`]. The context must hold all shards.
+pub fn load_library(ctx: &mut Context, source: &[u8]) -> Outcome {
+    let libraries =
+        Libraries::of(ctx.server()).ok_or(Error::new("ERR functions are not available"))?;
+    (libraries.load)(ctx, source)
+}

@@ -1,0 +1,179 @@
+//! Reading the format's lengths, strings and numbers.
+
+use std::ops::Deref;
+
+use arrayvec::ArrayString;
+
+use super::fault::{Decoded, Fault, ensure};
+use super::format::lead;
+use super::lzf;
+
+/// The longest key, string or element that the keyspace holds.
+const MAX_STRING_LEN: usize = u32::MAX as usize;
+
+/// A string that has been read. Only a compressed one takes an allocation.
+#[derive(Debug, Clone)]
+pub enum Text<'a> {
+    Plain(&'a [u8]),
+    Integer(ArrayString<20>),
+    Expanded(Vec<u8>),
+}
+
+impl From<i64> for Text<'_> {
+    #[inline]
+    fn from(number: i64) -> Self {
+        let mut digits = ArrayString::new();
+        digits.push_str(itoa::Buffer::new().format(number));
+        Self::Integer(digits)
+    }
+}
+
+impl Deref for Text<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Plain(bytes) => bytes,
+            Self::Integer(digits) => digits.as_bytes(),
+            Self::Expanded(bytes) => bytes,
+        }
+    }
+}
+
+/// A string as it lies in the input.
+enum Stored<'a> {
+    Plain(&'a [u8]),
+    Integer(i64),
+    Compressed { bytes: &'a [u8], len: usize },
+}
+
+pub(super) struct Reader<'a> {
+    rest: &'a [u8],
+    max_string_len: usize,
+}
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub(super) fn new(bytes: &'a [u8]) -> Self {
+        Self {
+            rest: bytes,
+            max_string_len: MAX_STRING_LEN,
+        }
+    }
+
+    #[inline]
+    pub(super) fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    #[inline]
+    pub(super) fn bytes(&mut self, len: usize) -> Decoded<&'a [u8]> {
+        self.rest.split_off(..len).ok_or(Fault::Short)
+    }
+
+    #[inline]
+    pub(super) fn array<const N: usize>(&mut self) -> Decoded<[u8; N]> {
+        let (first, rest) = self.rest.split_first_chunk().ok_or(Fault::Short)?;
+        self.rest = rest;
+        Ok(*first)
+    }
+
+    #[inline]
+    pub(super) fn byte(&mut self) -> Decoded<u8> {
+        self.array().map(|[byte]| byte)
+    }
+
+    /// A signed little-endian integer of one to eight bytes.
+    #[inline]
+    pub(super) fn signed(&mut self, width: usize) -> Decoded<i64> {
+        let mut bytes = [0; 8];
+        bytes[8 - width..].copy_from_slice(self.bytes(width)?);
+        Ok(i64::from_le_bytes(bytes) >> (64 - 8 * width))
+    }
+
+    /// Unix time in milliseconds.
+    #[inline]
+    pub(super) fn time(&mut self) -> Decoded<i64> {
+        self.array().map(i64::from_le_bytes)
+    }
+
+    /// The format's variable-length number, which it uses for more than lengths.
+    #[inline]
+    pub(super) fn length(&mut self) -> Decoded<u64> {
+        let lead = self.byte()?;
+        self.length_after(lead)
+    }
+
+    #[inline]
+    fn length_after(&mut self, lead: u8) -> Decoded<u64> {
+        Ok(match lead {
+            ..lead::LENGTH_14 => lead.into(),
+            lead::LENGTH_14..lead::LENGTH_32 => {
+                u16::from_be_bytes([lead - lead::LENGTH_14, self.byte()?]).into()
+            }
+            lead::LENGTH_32 => u32::from_be_bytes(self.array()?).into(),
+            lead::LENGTH_64 => u64::from_be_bytes(self.array()?),
+            _ => return Err(Fault::Invalid("invalid length")),
+        })
+    }
+
+    /// Reads a count, and runs `each` that often. It must consume input, which bounds the loop.
+    #[inline]
+    pub(super) fn counted(&mut self, mut each: impl FnMut(&mut Self) -> Decoded) -> Decoded {
+        (0..self.length()?).try_for_each(|_| each(self))
+    }
+
+    #[inline]
+    pub(super) fn skip_lengths(&mut self, count: usize) -> Decoded {
+        (0..count).try_for_each(|_| self.length().map(drop))
+    }
+
+    #[inline]
+    pub(super) fn skip(&mut self, len: usize) -> Decoded {
+        self.bytes(len).map(drop)
+    }
+
+    #[inline]
+    pub(super) fn string(&mut self) -> Decoded<Text<'a>> {
+        Ok(match self.stored()? {
+            Stored::Plain(bytes) => Text::Plain(bytes),
+            Stored::Integer(number) => number.into(),
+            Stored::Compressed { bytes, len } => Text::Expanded(lzf::decompress(bytes, len)?),
+        })
+    }
+
+    #[inline]
+    pub(super) fn skip_strings(&mut self, count: usize) -> Decoded {
+        (0..count).try_for_each(|_| self.stored().map(drop))
+    }
+
+    #[inline]
+    fn stored(&mut self) -> Decoded<Stored<'a>> {
+        Ok(match self.byte()? {
+            lead::INTEGER_8 => Stored::Integer(self.signed(1)?),
+            lead::INTEGER_16 => Stored::Integer(self.signed(2)?),
+            lead::INTEGER_32 => Stored::Integer(self.signed(4)?),
+            lead::COMPRESSED => {
+                let (stored, len) = (self.length()?, self.length()?);
+                Stored::Compressed {
+                    len: self.string_len(len)?,
+                    bytes: self.bytes(self.string_len(stored)?)?,
+                }
+            }
+            lead => {
+                let len = self.length_after(lead)?;
+                Stored::Plain(self.bytes(self.string_len(len)?)?)
+            }
+        })
+    }
+
+    #[inline]
+    fn string_len(&self, claimed: u64) -> Decoded<usize> {
+        ensure(
+            claimed <= self.max_string_len as u64,
+            "a string is too long",
+        )?;
+        Ok(claimed as usize)
+    }
+}

@@ -1,0 +1,81 @@
+//! Sorted sets: a count and each member with its score, or the same pairs in one packed string.
+
+use slotwise_collections::sorted_set::{Direction, PackLimits, SortedSet};
+
+use super::fault::{Decoded, Fault, ensure};
+use super::packed::{Element, Elements, Packing};
+use super::reader::Reader;
+use super::{Kind, Save, Writer};
+use crate::Context;
+use crate::commands::sorted_sets::pack_limits;
+
+impl Save for SortedSet {
+    fn save(&self, out: &mut Writer) -> Kind {
+        out.count(self.len());
+        // Redis loads this order fastest: each member goes to the head of its skip list.
+        for (member, score) in self.range(0..self.len(), Direction::Descending) {
+            out.string(member);
+            out.bytes(&score.to_le_bytes());
+        }
+        Kind::SortedSet
+    }
+}
+
+pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
+    input.counted(|input| {
+        input
+            .skip_strings(1)
+            .and_then(|()| score(kind, input).map(drop))
+    })
+}
+
+pub(super) fn load(ctx: &Context, kind: Kind, input: &mut Reader) -> Decoded<Option<SortedSet>> {
+    let (mut set, limits) = (SortedSet::default(), pack_limits(ctx));
+    input.counted(|input| add(&mut set, &input.string()?, score(kind, input)?, limits))?;
+    Ok((!set.is_empty()).then_some(set))
+}
+
+pub(super) fn load_packed(
+    ctx: &Context,
+    packing: Packing,
+    input: &mut Reader,
+) -> Decoded<Option<SortedSet>> {
+    let (mut set, limits) = (SortedSet::default(), pack_limits(ctx));
+    let bytes = input.string()?;
+    let mut elements = Elements::new(packing, &bytes)?;
+    while let Some(member) = elements.next()? {
+        let score = match elements.require()? {
+            Element::Integer(score) => score as f64,
+            Element::Bytes(text) => parse_score(text),
+        };
+        add(&mut set, &member.text(), score, limits)?;
+    }
+    Ok((!set.is_empty()).then_some(set))
+}
+
+fn score(kind: Kind, input: &mut Reader) -> Decoded<f64> {
+    if kind == Kind::SortedSet {
+        return input.array().map(f64::from_le_bytes);
+    }
+    Ok(match input.byte()? {
+        253 => f64::NAN,
+        254 => f64::INFINITY,
+        255 => f64::NEG_INFINITY,
+        len => parse_score(input.bytes(len.into())?),
+    })
+}
+
+fn parse_score(text: &[u8]) -> f64 {
+    str::from_utf8(text)
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or(f64::NAN)
+}
+
+fn add(set: &mut SortedSet, member: &[u8], score: f64, limits: PackLimits) -> Decoded {
+    ensure(!score.is_nan(), "a score is not a number")?;
+    let before = set.len();
+    set.update(member, limits, |_| Some(score))
+        .map_err(|_| Fault::Invalid("a sorted set is too large"))?;
+    ensure(set.len() > before, "a sorted set has a member twice")
+}

@@ -1,0 +1,155 @@
+//! Writing the format into a buffer.
+
+use slotwise_resp::parse_integer;
+
+use super::format::{Kind, VERSION, lead, opcode};
+use super::{Libraries, lzf};
+use crate::keyspace::Item;
+use crate::{REDIS_VERSION, Server, Settings};
+
+/// Strings up to this length are not worth compressing.
+const MAX_UNCOMPRESSED_LEN: usize = 20;
+/// What compression must save to pay for its lead byte and second length.
+const MIN_SAVING: usize = 4;
+
+/// Appends to a buffer. It has no state of its own, so make one wherever one is needed.
+pub struct Writer<'a> {
+    out: &'a mut Vec<u8>,
+    compresses: bool,
+}
+
+impl<'a> Writer<'a> {
+    #[inline]
+    pub fn new(out: &'a mut Vec<u8>, settings: &Settings) -> Self {
+        Self {
+            out,
+            compresses: settings.rdbcompression,
+        }
+    }
+
+    /// Starts a file that is made at `now`, in milliseconds of Unix time.
+    pub fn header(&mut self, now: u64) {
+        self.bytes(format!("REDIS{VERSION:04}").as_bytes());
+        self.aux("redis-ver", REDIS_VERSION);
+        self.aux("redis-bits", &usize::BITS.to_string());
+        self.aux("ctime", &(now / 1000).to_string());
+    }
+
+    /// Adds a fact about the file, such as `aof-base` or `repl-id`.
+    pub fn aux(&mut self, name: &str, value: &str) {
+        self.out.push(opcode::AUX);
+        self.string(name.as_bytes());
+        self.string(value.as_bytes());
+    }
+
+    /// Adds all function libraries.
+    pub fn libraries(&mut self, server: &Server) {
+        if let Some(libraries) = Libraries::of(server) {
+            (libraries.save)(server, self);
+        }
+    }
+
+    pub fn library(&mut self, source: &[u8]) {
+        self.out.push(opcode::LIBRARY);
+        self.string(source);
+    }
+
+    /// Names the database of the records that follow.
+    pub fn select(&mut self, db: u16) {
+        self.out.push(opcode::SELECT);
+        self.length(db.into());
+    }
+
+    /// Adds a key with its expiry and value.
+    #[inline]
+    pub(crate) fn record(&mut self, item: &Item) {
+        if let Some(expiry) = item.expiry() {
+            self.out.push(opcode::EXPIRY_MILLIS);
+            self.time(expiry);
+        }
+        self.typed(Some(item.key()), item);
+    }
+
+    /// The type byte, the key if there is one, and the value.
+    #[inline]
+    pub(super) fn typed(&mut self, key: Option<&[u8]>, item: &Item) {
+        let type_at = self.out.len();
+        self.out.push(Kind::String as u8);
+        if let Some(key) = key {
+            self.string(key);
+        }
+        match item.value() {
+            Some(value) => self.out[type_at] = value.save(self) as u8,
+            None => self.string(item.as_string().unwrap_or_default()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn bytes(&mut self, bytes: &[u8]) {
+        self.out.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    pub(super) fn time(&mut self, millis: u64) {
+        self.bytes(&millis.to_le_bytes());
+    }
+
+    #[inline]
+    pub(super) fn count(&mut self, count: usize) {
+        self.length(count as u64);
+    }
+
+    #[inline]
+    pub(super) fn length(&mut self, length: u64) {
+        match length {
+            ..0x40 => self.out.push(length as u8),
+            0x40..0x4000 => self.led(lead::LENGTH_14 | (length >> 8) as u8, [length as u8]),
+            0x4000..=0xffff_ffff => self.led(lead::LENGTH_32, (length as u32).to_be_bytes()),
+            _ => self.led(lead::LENGTH_64, length.to_be_bytes()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn string(&mut self, bytes: &[u8]) {
+        if let Some(number) = parse_integer(bytes).and_then(|number| number.try_into().ok()) {
+            self.integer(number);
+        } else if !(self.compresses && bytes.len() > MAX_UNCOMPRESSED_LEN && self.compressed(bytes))
+        {
+            self.count(bytes.len());
+            self.bytes(bytes);
+        }
+    }
+
+    fn integer(&mut self, number: i32) {
+        if let Ok(number) = i8::try_from(number) {
+            self.led(lead::INTEGER_8, number.to_le_bytes());
+        } else if let Ok(number) = i16::try_from(number) {
+            self.led(lead::INTEGER_16, number.to_le_bytes());
+        } else {
+            self.led(lead::INTEGER_32, number.to_le_bytes());
+        }
+    }
+
+    /// Writes nothing, and says so, unless that is shorter.
+    fn compressed(&mut self, bytes: &[u8]) -> bool {
+        let start = self.out.len();
+        lzf::compress(bytes, self.out);
+        let stored = self.out.len() - start;
+        if stored + MIN_SAVING > bytes.len() {
+            self.out.truncate(start);
+            return false;
+        }
+        // The lengths go in front, but one of them is known only now.
+        self.out.push(lead::COMPRESSED);
+        self.count(stored);
+        self.count(bytes.len());
+        self.out[start..].rotate_left(stored);
+        true
+    }
+
+    #[inline]
+    fn led<const N: usize>(&mut self, lead: u8, bytes: [u8; N]) {
+        self.out.push(lead);
+        self.bytes(&bytes);
+    }
+}
