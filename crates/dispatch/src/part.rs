@@ -166,12 +166,10 @@ impl Part {
         }
         let args = self.requests.slices_from(0);
         let mut entered = None;
-        let (mut prefetched, mut skip_until) = (0, 0);
+        let mut skip_until = 0;
+        let mut ahead = ctx.look_ahead(calls.iter().map(|call| call.lookup(&args)));
         for (index, call) in calls.iter().enumerate() {
-            if index >= prefetched {
-                prefetched =
-                    index + ctx.prefetch(calls[index..].iter().map(|call| call.lookup(&args)));
-            }
+            ctx.prefetch(&mut ahead, index);
             if entered.is_none() {
                 ctx.set_caller(call.caller);
             }

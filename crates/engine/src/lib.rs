@@ -32,7 +32,7 @@ pub use command::{
     Role, Unresolved,
 };
 pub use commands::{FAMILIES, help};
-pub use context::{Blocked, Context, Grant, Unblock};
+pub use context::{Blocked, Context, Grant, Lookahead, Unblock};
 pub use effects::{Effect, EffectKind, Effects, Position};
 pub use error::{Error, Outcome};
 pub use glob::glob_matches;

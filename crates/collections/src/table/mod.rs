@@ -125,10 +125,11 @@ impl<T: Entry> Table<T> {
         self.segments[self.segment_at(hash.position())].prefetch_bucket(hash);
     }
 
-    /// The second step, best taken once the bucket has had time to arrive.
+    /// The next step, once the bucket has had time to arrive. False if the key may have been
+    /// displaced from it: then the next bucket is on its way, for a call with the next `step`.
     #[inline]
-    pub fn prefetch_entry(&self, hash: Hash) {
-        self.segments[self.segment_at(hash.position())].prefetch_entry(hash);
+    pub fn prefetch_entry(&self, hash: Hash, step: usize) -> bool {
+        self.segments[self.segment_at(hash.position())].prefetch_entry(hash, step)
     }
 
     #[inline]

@@ -43,6 +43,19 @@ impl<T> Bucket<T> {
     }
 }
 
+/// Compares keys of the usual lengths as two words that may overlap, which spares a call.
+#[inline(always)]
+pub(super) fn same_key(a: &[u8], b: &[u8]) -> bool {
+    match a.len() {
+        len if len != b.len() => false,
+        8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
+        17..=32 => {
+            a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk()
+        }
+        _ => a == b,
+    }
+}
+
 /// Where in a segment an entry is.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
@@ -123,7 +136,7 @@ impl<T: Entry> Segment<T> {
             let bucket = &self.buckets[index];
             for slot in bucket.matching(hash.tag()) {
                 if let Some(Some(entry)) = bucket.slots.get(slot)
-                    && entry.key() == key
+                    && same_key(entry.key(), key)
                 {
                     return Some((
                         Place {
@@ -181,17 +194,24 @@ impl<T: Entry> Segment<T> {
     }
 
     #[inline]
-    pub(super) fn prefetch_entry(&self, hash: Hash) {
-        let home = self.home(hash.position());
-        let bucket = &self.buckets[home];
+    pub(super) fn prefetch_entry(&self, hash: Hash, step: usize) -> bool {
+        let index = self.home(hash.position()) + step;
+        let Some(bucket) = self.buckets.get(index) else {
+            return true;
+        };
         match bucket
             .matching(hash.tag())
             .next()
             .and_then(|slot| bucket.slots.get(slot)?.as_ref())
         {
             Some(entry) => entry.prefetch(),
-            None => crate::prefetch(self.buckets.as_ptr().wrapping_add(home + 1)),
+            None if bucket.was_passed() => {
+                crate::prefetch(self.buckets.as_ptr().wrapping_add(index + 1));
+                return false;
+            }
+            None => {}
         }
+        true
     }
 
     #[inline]

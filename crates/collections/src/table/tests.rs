@@ -126,3 +126,16 @@ fn random_picks_are_even() {
         );
     }
 }
+
+#[test]
+fn keys_that_differ_in_any_one_byte_are_told_apart() {
+    for len in 1..40 {
+        let key = vec![0; len];
+        assert!(segment::same_key(&key, &key.clone()) && !segment::same_key(&key, &key[1..]));
+        for at in 0..len {
+            let mut other = key.clone();
+            other[at] = 1;
+            assert!(!segment::same_key(&key, &other), "byte {at} of {len}");
+        }
+    }
+}

@@ -19,7 +19,7 @@ type Handler = fn(&mut Context, Args, &mut Reply) -> Outcome;
 /// Reports the index and use of each key.
 type KeyFinder = fn(Args, &mut dyn FnMut(usize, KeyFlags));
 /// Starts loading what the command will need of its first key's value, in stages 0 and 1.
-type Prefetcher = fn(&Item, Args, usize);
+pub(crate) type Prefetcher = fn(&Item, Args, usize);
 
 pub struct Command {
     /// In lower case; `container|name` for a subcommand.

@@ -126,8 +126,10 @@ impl<'c> Entry<'c, '_> {
     /// As [`set`](Self::set), but without allocating if the old value's room fits.
     #[inline]
     pub(crate) fn set_string(&mut self, bytes: &[u8], expiry: Option<u64>) {
-        if self.overwrite_in_place(bytes) {
-            self.set_expiry(expiry);
+        if let Some(before) = self.overwrite_in_place(bytes) {
+            if before != expiry {
+                self.set_expiry(expiry);
+            }
             self.overwritten(false);
         } else {
             self.set(Item::string(self.key, bytes, expiry));
@@ -137,7 +139,7 @@ impl<'c> Entry<'c, '_> {
     /// Stores the next state of the same string, as INCR does. The expiry stays.
     #[inline]
     pub(crate) fn update_string(&mut self, bytes: &[u8]) {
-        if !self.overwrite_in_place(bytes) {
+        if self.overwrite_in_place(bytes).is_none() {
             self.put(Item::string(
                 self.key,
                 bytes,
@@ -175,10 +177,12 @@ impl<'c> Entry<'c, '_> {
         &mut self.ctx.database(self.shard).keys
     }
 
-    #[inline]
-    fn overwrite_in_place(&mut self, bytes: &[u8]) -> bool {
-        self.slot
-            .is_ok_and(|slot| self.keys().item_mut(slot).overwrite_in_place(bytes))
+    /// If the bytes fitted, the key's expiry.
+    #[inline(always)]
+    fn overwrite_in_place(&mut self, bytes: &[u8]) -> Option<Option<u64>> {
+        let slot = self.slot.ok()?;
+        let item = self.keys().item_mut(slot);
+        item.overwrite_in_place(bytes).then(|| item.expiry())
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! A handler's view of the world: the shards held now, at one instant, for one caller.
 //!
 //! - `lookup`, `entry`: reading and writing keys. Expired keys look absent.
+//! - `lookahead`: prefetching the keys of the commands to come.
 //! - `changes`: what a handler reports after a write, and the effects that follow from it.
 //! - `blocking`, `watching`: clients who wait for keys or watch them.
 //! - `databases`, `expiry`, `snapshots`: work on whole databases.
@@ -11,6 +12,7 @@ mod databases;
 mod entry;
 mod expiry;
 mod loading;
+mod lookahead;
 mod lookup;
 mod snapshots;
 mod watching;
@@ -23,6 +25,7 @@ pub(crate) use blocking::Wait;
 pub use blocking::{Blocked, Unblock};
 use changes::{Change, Seen};
 pub(crate) use entry::Entry;
+pub use lookahead::Lookahead;
 use slotwise_resp::Reply;
 
 use crate::keyspace::{Database, DbKey, Keys};

@@ -1,0 +1,121 @@
+//! Prefetching the keys of the commands to come.
+//!
+//! A lookup is a chain of dependent cache misses: the bucket, the entry, and perhaps parts of the
+//! value. Each link is requested a few commands after the one before it, so all of them overlap with
+//! the execution of earlier commands. A burst of requests would instead stall on page-table walks.
+
+use slotwise_collections::{Hash, Table};
+
+use super::Context;
+use crate::command::Prefetcher;
+use crate::keyspace::Item;
+use crate::{Args, Command};
+
+/// How many keys ahead of execution each stage works.
+const DISTANCES: [usize; 4] = [24, 16, 10, 5];
+/// More than this of one command's keys would leave the cache again before their turn.
+const MAX_KEYS_PER_CALL: usize = 256;
+
+/// The keys of a list of calls, and how far each stage has come with them.
+pub struct Lookahead<'r> {
+    keys: Vec<Upcoming>,
+    /// For the calls that prefetch into their first key's value: how, the key and the arguments.
+    values: Vec<(Prefetcher, &'r [u8], Args<'r>)>,
+    /// The first key of the calls that have not begun.
+    front: usize,
+    progress: [usize; DISTANCES.len()],
+}
+
+struct Upcoming {
+    hash: Hash,
+    call: u32,
+    value: Option<u32>,
+    shard: u8,
+    db: u16,
+    /// It was not in its home bucket.
+    is_displaced: bool,
+}
+
+impl Context<'_> {
+    /// Takes each call's database, command and arguments, or `None` if it is no command.
+    pub fn look_ahead<'r>(
+        &self,
+        calls: impl ExactSizeIterator<Item = Option<(u16, &'static Command, Args<'r>)>>,
+    ) -> Lookahead<'r> {
+        let (mut keys, mut values) = (Vec::with_capacity(calls.len()), Vec::new());
+        for (call, described) in (0..).zip(calls) {
+            let Some((db, command, args)) = described else {
+                continue;
+            };
+            let (mut prefetcher, limit) = (command.prefetcher, keys.len() + MAX_KEYS_PER_CALL);
+            command.for_each_key(args, |index| {
+                if keys.len() < limit {
+                    let (key, shard) = (args[index], self.locate(args[index]));
+                    let hash = self.shards[shard].keys(db).table().hash(key);
+                    let value = prefetcher.take().map(|prefetcher| {
+                        values.push((prefetcher, key, args));
+                        values.len() as u32 - 1
+                    });
+                    keys.push(Upcoming {
+                        hash,
+                        call,
+                        value,
+                        shard: shard as u8,
+                        db,
+                        is_displaced: false,
+                    });
+                }
+            });
+        }
+        Lookahead {
+            keys,
+            values,
+            front: 0,
+            progress: [0; DISTANCES.len()],
+        }
+    }
+
+    /// Moves every stage on, just before the call with this index runs.
+    #[inline]
+    pub fn prefetch(&self, ahead: &mut Lookahead, call: usize) {
+        while ahead
+            .keys
+            .get(ahead.front)
+            .is_some_and(|key| key.call as usize <= call)
+        {
+            ahead.front += 1;
+        }
+        let ends = DISTANCES.map(|distance| ahead.keys.len().min(ahead.front + distance));
+        let starts = std::mem::replace(&mut ahead.progress, ends);
+        let due = |stage: usize| starts[stage]..ends[stage];
+        for key in &ahead.keys[due(0)] {
+            self.table_of(key).prefetch_bucket(key.hash);
+        }
+        for key in &mut ahead.keys[due(1)] {
+            key.is_displaced = !self.table_of(key).prefetch_entry(key.hash, 0);
+        }
+        for key in ahead.keys[due(2)].iter().filter(|key| key.is_displaced) {
+            self.table_of(key).prefetch_entry(key.hash, 1);
+        }
+        if !ahead.values.is_empty() {
+            self.prefetch_values(ahead, &ahead.keys[due(2)], 0);
+            self.prefetch_values(ahead, &ahead.keys[due(3)], 1);
+        }
+    }
+
+    fn prefetch_values(&self, ahead: &Lookahead, keys: &[Upcoming], stage: usize) {
+        for key in keys {
+            if let Some((prefetcher, name, args)) =
+                key.value.map(|index| ahead.values[index as usize])
+                && let Some(item) = self.table_of(key).get(name)
+            {
+                prefetcher(item, args, stage);
+            }
+        }
+    }
+
+    #[inline]
+    fn table_of(&self, key: &Upcoming) -> &Table<Item> {
+        self.shards[usize::from(key.shard)].keys(key.db).table()
+    }
+}
