@@ -3,8 +3,9 @@ use std::sync::{Arc, mpsc};
 use slotwise_engine::{Context, Server, Shard, ShardSet};
 
 use crate::inbox::Inbox;
-use crate::log::{Log, WriteSink};
+use crate::log::{Log, Parcel, Sink};
 use crate::mailbox::{Mail, Mailbox};
+use crate::worker::{Replay, Replayed};
 
 /// Work that some other thread wants done on shards.
 pub(crate) type Job = Box<dyn FnOnce(&mut Context) + Send>;
@@ -18,8 +19,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Writes are logged only if there is a `sink` for them.
-    pub fn new(server: Server, sink: Option<WriteSink>) -> Arc<Self> {
+    /// Without a `sink`, the log's mail is delivered at once and the rest of it is dropped.
+    pub fn new(server: Server, sink: Option<Sink>) -> Arc<Self> {
         let shards = 0..server.shard_count();
         Arc::new(Self {
             inboxes: shards
@@ -41,6 +42,26 @@ impl Cluster {
     pub fn post(&self, shards: ShardSet, job: impl FnOnce(&mut Context) + Send + 'static) {
         let worker = shards.iter().next().expect("a job needs a shard");
         self.mailboxes[worker].post(Mail::Job(shards, Box::new(job)));
+    }
+
+    /// Starts running whole transactions from a log, as a client would with `db` selected, but
+    /// with nothing refused. Wait for the result before the next call.
+    pub fn replay(&self, db: u16, commands: Vec<u8>) -> mpsc::Receiver<Replayed> {
+        let (done, result) = mpsc::channel();
+        self.mailboxes[0].post(Mail::Replay(Replay { db, commands, done }));
+        result
+    }
+
+    /// Sends on what the log has released. Each worker is woken once.
+    pub fn deliver(&self, parcels: impl IntoIterator<Item = Parcel>) {
+        let mut workers = ShardSet::EMPTY;
+        for Parcel { worker, mail, .. } in parcels {
+            self.mailboxes[worker].leave(mail);
+            workers |= ShardSet::only(worker);
+        }
+        workers
+            .iter()
+            .for_each(|worker| self.mailboxes[worker].ring());
     }
 
     /// As [`post`](Self::post), and waits for the result. A worker's thread would wait for ever.

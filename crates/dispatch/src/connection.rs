@@ -53,6 +53,8 @@ pub(crate) struct Connection {
     /// Nothing more is sent.
     pub(crate) is_cut_off: bool,
     pub(crate) socket_is_closed: bool,
+    /// Its commands come from a log, so no condition or limit applies.
+    pub(crate) is_replay: bool,
     over_soft_limit_since: Option<u64>,
 }
 
@@ -75,6 +77,7 @@ impl Connection {
             is_closing: false,
             is_cut_off: false,
             socket_is_closed: false,
+            is_replay: false,
             over_soft_limit_since: None,
         }
     }
@@ -105,7 +108,7 @@ impl Connection {
 
     pub(crate) fn exceeds(&mut self, limit: OutputLimit, now: u64) -> bool {
         let unsent = self.output.pending().len() as u64;
-        let reaches = |limit| limit > 0 && unsent >= limit;
+        let reaches = |limit| limit > 0 && unsent >= limit && !self.is_replay;
         self.over_soft_limit_since =
             reaches(limit.soft).then(|| self.over_soft_limit_since.unwrap_or(now));
         reaches(limit.hard)

@@ -5,12 +5,12 @@
 
 use std::ops::Range;
 
-use slotwise_engine::{Args, Blocked, Caller, EffectKind, Position, Session, ShardSet};
+use slotwise_engine::{Args, Blocked, Caller, Effect, EffectKind, Position, Session, ShardSet};
 use slotwise_resp::{Protocol, Reply, parse_integer};
 
 use crate::Cluster;
 use crate::inbox::{Borrower, Item};
-use crate::log::{self, Entry};
+use crate::log::{self, Entry, Write};
 use crate::mailbox::Mail;
 use crate::part::{Call, Op, Part};
 
@@ -375,33 +375,31 @@ impl Dispatch {
             ));
         }
         self.runs = runs;
-        let mut writes = Vec::new();
+        let parts = self.lanes.iter().flatten();
+        let mut writes = Vec::with_capacity(parts.map(|part| part.effects.list.len()).sum());
+        let mut marks = Vec::new();
         for part in self.lanes.iter_mut().flatten() {
-            for effect in part.effects.list.drain(..) {
-                match effect.kind {
-                    EffectKind::Write { db, command } => {
-                        writes.push((
-                            effect.position,
-                            db,
-                            &part.effects.commands.as_bytes()[command],
-                        ));
-                    }
-                    other => log::address(other, |worker, item| {
-                        mail.push((effect.position, worker, item))
+            marks.append(&mut part.effects.marks);
+            for Effect { position, kind } in part.effects.list.drain(..) {
+                match kind {
+                    EffectKind::Write {
+                        db,
+                        command,
+                        is_expiry,
+                    } => writes.push(Write {
+                        position,
+                        db,
+                        is_expiry,
+                        command: &part.effects.commands.as_bytes()[command],
                     }),
+                    other => {
+                        log::address(other, |worker, item| mail.push((position, worker, item)))
+                    }
                 }
             }
         }
-        writes.sort_by_key(|(position, ..)| *position);
-        mail.sort_by_key(|(position, ..)| *position);
-        let mut entry = Entry::default();
-        entry.add_writes(&writes);
-        entry
-            .mail
-            .extend(mail.into_iter().map(|(_, worker, mail)| (worker, mail)));
-        cluster
-            .log
-            .submit(self.sequence_number, entry, &cluster.mailboxes);
+        let entry = Entry::new(writes, mail, marks);
+        cluster.log.submit(self.sequence_number, entry, cluster);
     }
 
     /// Empties it for another tick.

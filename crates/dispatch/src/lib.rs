@@ -23,5 +23,5 @@ mod transaction;
 mod worker;
 
 pub use cluster::Cluster;
-pub use log::WriteSink;
-pub use worker::{ConnectionKey, NextTick, Worker};
+pub use log::{Entry, Parcel, Sink};
+pub use worker::{ConnectionKey, NextTick, Replayed, Worker};

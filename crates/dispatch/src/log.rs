@@ -2,23 +2,27 @@
 //!
 //! A dispatch whose effects have a consumer takes a sequence number under its inbox locks, so the
 //! numbers agree with the order on every shard. When its parts are back it submits an [`Entry`],
-//! and entries are released strictly by number. Its replies are part of the entry: they leave only
-//! after its writes have reached the sink, and in order with the messages that subscribers get.
+//! and entries go to the [`Sink`] strictly by number. Its replies are part of the entry, so they
+//! leave when the sink is done with its writes, and in order with the messages that subscribers get.
+//!
+//! Whether writes are logged is a setting, and so changes with the epoch: commands planned before
+//! are planned again, and the chores that could write are always sequenced, or else wait a round.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use slotwise_engine::{EffectKind, Position};
+use slotwise_engine::{EffectKind, Mark, Position};
 use slotwise_resp::Reply;
 
-use crate::mailbox::{Mail, Mailbox};
+use crate::Cluster;
+use crate::mailbox::Mail;
 
-/// Takes the log of writes: Redis commands that, run in order, rebuild the data.
-pub type WriteSink = Box<dyn FnMut(&[u8]) + Send>;
+/// Takes every entry, in order, and sees to it that its mail is [delivered](Cluster::deliver). It
+/// is called on the workers' threads, so it must not wait.
+pub type Sink = Box<dyn FnMut(&Cluster, Entry) + Send>;
 
 pub(crate) struct Log {
-    pub(crate) has_sink: bool,
     next_number: Padded<AtomicU64>,
     state: Mutex<State>,
 }
@@ -29,32 +33,84 @@ struct Padded<T>(T);
 struct State {
     next_release: u64,
     early: BTreeMap<u64, Entry>,
-    sink: Option<WriteSink>,
-    selected_db: Option<u16>,
+    sink: Sink,
 }
 
 /// One dispatch's effects, in their serial order.
-#[derive(Default)]
-pub(crate) struct Entry {
+pub struct Entry {
     writes: Reply,
     /// The databases of the first and the last write.
     databases: Option<(u16, u16)>,
-    /// Each with the worker that it goes to.
-    pub(crate) mail: Vec<(usize, Mail)>,
+    pub marks: Vec<Mark>,
+    pub mail: Vec<Parcel>,
 }
 
-/// A write's position, database and encoded command.
-pub(crate) type Write<'a> = (Position, u16, &'a [u8]);
+/// Replies, a wake-up or a message, on the way to a worker.
+pub struct Parcel {
+    pub(crate) worker: usize,
+    pub(crate) mail: Mail,
+    /// Whether it tells a client that a write of the same entry has been made.
+    pub acknowledges: bool,
+}
+
+pub(crate) struct Write<'a> {
+    pub(crate) position: Position,
+    pub(crate) db: u16,
+    pub(crate) is_expiry: bool,
+    pub(crate) command: &'a [u8],
+}
 
 impl Entry {
-    /// Takes writes sorted by position, and wraps each unit that has several in MULTI and EXEC.
-    pub(crate) fn add_writes(&mut self, writes: &[Write]) {
-        let group = |(position, ..): &Write| (position.unit, position.call == Position::AFTERMATH);
+    /// `mail` comes with its position and the worker that it goes to.
+    pub(crate) fn new(
+        mut writes: Vec<Write>,
+        mut mail: Vec<(Position, usize, Mail)>,
+        marks: Vec<Mark>,
+    ) -> Self {
+        writes.sort_by_key(|write| write.position);
+        mail.sort_by_key(|(position, ..)| *position);
+        let size = writes.iter().map(|write| write.command.len()).sum();
+        let mut entry = Self {
+            writes: Reply::appending_to(Vec::with_capacity(size), Default::default()),
+            databases: None,
+            marks,
+            mail: wrap(mail, &writes),
+        };
+        entry.add_writes(&writes);
+        entry
+    }
+
+    pub fn has_writes(&self) -> bool {
+        self.databases.is_some()
+    }
+
+    /// Appends Redis commands that repeat the writes. `selected` is the database that a reader of
+    /// `out` has selected at its end, if that is known.
+    pub fn append_writes(&self, out: &mut Vec<u8>, selected: &mut Option<u16>) {
+        let Some((first, last)) = self.databases else {
+            return;
+        };
+        if selected.replace(last) != Some(first) {
+            let mut prefix = Reply::default();
+            select(&mut prefix, first);
+            out.extend_from_slice(prefix.as_bytes());
+        }
+        out.extend_from_slice(self.writes.as_bytes());
+    }
+
+    /// Wraps each unit that has several writes in MULTI and EXEC.
+    fn add_writes(&mut self, writes: &[Write]) {
+        let group = |write: &Write| {
+            (
+                write.position.unit,
+                write.position.call == Position::AFTERMATH,
+            )
+        };
         for unit in writes.chunk_by(|a, b| group(a) == group(b)) {
             if unit.len() > 1 {
                 self.writes.bulks(["MULTI"]);
             }
-            for &(_, db, command) in unit {
+            for &Write { db, command, .. } in unit {
                 let (_, selected) = self.databases.get_or_insert((db, db));
                 if std::mem::replace(selected, db) != db {
                     select(&mut self.writes, db);
@@ -70,6 +126,32 @@ impl Entry {
 
 fn select(out: &mut Reply, db: u16) {
     out.bulks(["SELECT", &db.to_string()]);
+}
+
+/// Both lists are sorted. A run's writes are those from its position up to the next run's.
+fn wrap(mail: Vec<(Position, usize, Mail)>, writes: &[Write]) -> Vec<Parcel> {
+    let any_asked_for = |writes: &[Write]| writes.iter().any(|write| !write.is_expiry);
+    let (wakes_acknowledge, mut earlier) = (any_asked_for(writes), writes);
+    let backwards = mail
+        .into_iter()
+        .rev()
+        .map(|(position, worker, mail)| Parcel {
+            acknowledges: match mail {
+                Mail::Released { .. } => {
+                    let own;
+                    (earlier, own) = earlier
+                        .split_at(earlier.partition_point(|write| write.position < position));
+                    any_asked_for(own)
+                }
+                Mail::Wake { .. } => wakes_acknowledge,
+                _ => false,
+            },
+            worker,
+            mail,
+        });
+    let mut parcels: Vec<_> = backwards.collect();
+    parcels.reverse();
+    parcels
 }
 
 /// Turns a wake-up or a message into mail, one for each worker concerned.
@@ -100,15 +182,14 @@ pub(crate) fn address(effect: EffectKind, mut post: impl FnMut(usize, Mail)) {
 }
 
 impl Log {
-    pub(crate) fn new(sink: Option<WriteSink>) -> Self {
+    pub(crate) fn new(sink: Option<Sink>) -> Self {
         Self {
-            has_sink: sink.is_some(),
             next_number: Padded(AtomicU64::new(0)),
             state: Mutex::new(State {
                 next_release: 0,
                 early: BTreeMap::new(),
-                sink,
-                selected_db: None,
+                sink: sink
+                    .unwrap_or_else(|| Box::new(|cluster, entry| cluster.deliver(entry.mail))),
             }),
         }
     }
@@ -118,22 +199,17 @@ impl Log {
         self.next_number.0.fetch_add(1, Ordering::Relaxed)
     }
 
-    pub(crate) fn submit(&self, number: u64, entry: Entry, mailboxes: &[Mailbox]) {
+    pub(crate) fn submit(&self, number: u64, entry: Entry, cluster: &Cluster) {
         let state = &mut *self.state.lock();
-        state.early.insert(number, entry);
-        while let Some(entry) = state.early.remove(&state.next_release) {
+        if number != state.next_release {
+            state.early.insert(number, entry);
+            return;
+        }
+        let mut next = Some(entry);
+        while let Some(entry) = next {
+            (state.sink)(cluster, entry);
             state.next_release += 1;
-            if let (Some(sink), Some((first, last))) = (&mut state.sink, entry.databases) {
-                if state.selected_db.replace(last) != Some(first) {
-                    let mut prefix = Reply::default();
-                    select(&mut prefix, first);
-                    sink(prefix.as_bytes());
-                }
-                sink(entry.writes.as_bytes());
-            }
-            for (worker, mail) in entry.mail {
-                mailboxes[worker].post(mail);
-            }
+            next = state.early.remove(&state.next_release);
         }
     }
 }

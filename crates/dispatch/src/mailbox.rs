@@ -11,6 +11,7 @@ use slotwise_engine::{Shard, ShardSet};
 use crate::cluster::Job;
 use crate::dispatch::RunEnd;
 use crate::part::Part;
+use crate::worker::Replay;
 
 pub(crate) enum Mail {
     /// One of the worker's parts has been executed.
@@ -25,6 +26,7 @@ pub(crate) enum Mail {
         end: RunEnd,
     },
     Job(ShardSet, Job),
+    Replay(Replay),
     Wake {
         client: u64,
         reply: Vec<u8>,
@@ -45,8 +47,13 @@ pub(crate) struct Mailbox {
 
 impl Mailbox {
     pub(crate) fn post(&self, mail: Mail) {
-        self.mail.lock().push(mail);
+        self.leave(mail);
         self.ring();
+    }
+
+    /// A [`ring`](Self::ring) must follow.
+    pub(crate) fn leave(&self, mail: Mail) {
+        self.mail.lock().push(mail);
     }
 
     /// Has the worker look at its mail and its shard's inbox. Only the first ring wakes it.

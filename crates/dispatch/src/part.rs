@@ -147,6 +147,8 @@ impl Part {
             sessions,
             ..
         } = self;
+        // This holds to the part's end, so a transaction that switches the log is logged whole or not at all.
+        let logs_writes = self.shards[0].settings().logs_writes();
         let ctx = &mut Context::new(Grant {
             server: &cluster.server,
             shards: &mut self.shards,
@@ -154,7 +156,7 @@ impl Part {
             micros: self.micros,
             seed,
             effects: &mut self.effects,
-            logs_writes: cluster.log.has_sink,
+            logs_writes,
             pause,
         });
         let is_stale = |ctx: &Context| {
@@ -207,8 +209,8 @@ impl Part {
                 Op::TimeOut { client } => _ = ctx.unblock(client, Unblock::Timeout),
                 Op::ServeOwed => ctx.serve_owed(),
                 Op::Job => self.jobs.pop_front().expect("each call brings its job")(ctx),
-                // Notifications were switched on since planning; the next round will be sequenced.
-                Op::Upkeep { .. } if ctx.settings().notifies() && !self.is_sequenced => {
+                // Notifications or the log were switched on since planning; the next round will be sequenced.
+                Op::Upkeep { .. } if ctx.settings().orders_effects() && !self.is_sequenced => {
                     self.upkeep_left = Some(true)
                 }
                 Op::Upkeep { shard } => self.upkeep_left = Some(ctx.upkeep(shard)),

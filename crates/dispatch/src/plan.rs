@@ -65,6 +65,7 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
     let mut input = std::mem::take(&mut connection.input);
     let mut checkpoint = connection.transaction.checkpoint();
     let busy = scene.server.busy_reason();
+    let is_impaired = (busy.is_some() || scene.settings.may_refuse()) && !connection.is_replay;
     let mut planner = Planner {
         scene,
         dispatch,
@@ -73,7 +74,7 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
         run: None,
         position: Position::default(),
         busy,
-        is_impaired: busy.is_some() || scene.settings.may_refuse(),
+        is_impaired,
     };
     // The commands and bytes planned, and those of them that were answered before the run began.
     let (mut planned, mut answered) = ((0, 0), (0, 0));
@@ -85,7 +86,7 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
         let rest = &input.pending()[planned.1..];
         let request = match planner.connection.parser.parse(
             rest,
-            scene.settings.proto_max_bulk_len,
+            scene.settings.max_string_len(),
             &mut args,
         ) {
             Ok(Some(request)) => request,

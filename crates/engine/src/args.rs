@@ -21,7 +21,7 @@ pub fn keyword(arg: &[u8]) -> impl Deref<Target = [u8]> + use<> {
 }
 
 #[inline]
-pub(crate) fn integer(arg: &[u8]) -> Outcome<i64> {
+pub fn integer(arg: &[u8]) -> Outcome<i64> {
     parse_integer(arg).ok_or(Error::NOT_INTEGER)
 }
 
@@ -136,7 +136,7 @@ pub(crate) fn deadline_in_seconds(arg: &[u8], now: u64) -> Outcome<Option<u64>> 
 }
 
 /// When a wait of `arg` milliseconds from `now` ends; `None` if it never does.
-pub(crate) fn deadline_in_millis(arg: &[u8], now: u64) -> Outcome<Option<u64>> {
+pub fn deadline_in_millis(arg: &[u8], now: u64) -> Outcome<Option<u64>> {
     deadline(
         parse_integer(arg).ok_or(Error::new("ERR timeout is not an integer or out of range"))?,
         now,

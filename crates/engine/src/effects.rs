@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use slotwise_resp::Reply;
 
-use crate::{Address, ShardSet};
+use crate::{Address, Settings, ShardSet};
 
 /// A place in a dispatch's serial order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,17 +31,34 @@ pub struct Effect {
 
 pub enum EffectKind {
     /// One command, within [`Effects::commands`], that repeats a write.
-    Write { db: u16, command: Range<usize> },
+    Write {
+        db: u16,
+        command: Range<usize>,
+        /// Time caused it, so no client is waiting to hear that it has lasted.
+        is_expiry: bool,
+    },
     /// A message for subscribers, encoded as a RESP2 array.
     Message { to: Vec<Address>, frame: Arc<[u8]> },
     /// The reply that ends a client's wait.
     Wake { client: Address, reply: Vec<u8> },
 }
 
+/// News for the log's consumer, which gets it after the writes of the same dispatch. So nothing
+/// that it causes can fall inside a transaction.
+pub enum Mark {
+    /// These apply from here on.
+    Settings(Arc<Settings>),
+    /// A snapshot has been cut that holds exactly the writes up to here.
+    Cut,
+    /// A client waits for the writes up to here to be synced. Tickets rise along the log.
+    Sync { ticket: u64 },
+}
+
 #[derive(Default)]
 pub struct Effects {
     pub list: Vec<Effect>,
     pub commands: Reply,
+    pub marks: Vec<Mark>,
     /// Shards to borrow in order to serve waiters whose keys were fed, but who need more shards
     /// than were held.
     pub owed: ShardSet,

@@ -26,14 +26,14 @@ mod subscriptions;
 #[cfg(test)]
 mod testing;
 
-pub use args::{Args, keyword};
+pub use args::{Args, deadline_in_millis, integer, keyword};
 pub use command::{
     Acl, Command, CommandTable, Extent, Family, Flags, Footprint, KeyFlags, KeySpec, Merge, Reach,
     Role, Unresolved,
 };
 pub use commands::{FAMILIES, help};
 pub use context::{Blocked, Context, Grant, Lookahead, Unblock};
-pub use effects::{Effect, EffectKind, Effects, Position};
+pub use effects::{Effect, EffectKind, Effects, Mark, Position};
 pub use error::{Error, Outcome};
 pub use glob::glob_matches;
 pub use info::Info;
@@ -42,5 +42,5 @@ pub use routing::{MAX_SHARDS, ShardSet};
 pub use server::{Busy, Counter, Host, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Session};
 pub use settings::{
-    Condition, IoBackend, LogLevel, OutputLimit, SavePoint, SettingError, Settings, Shutdown,
+    Condition, Fsync, IoBackend, LogLevel, OutputLimit, SavePoint, SettingError, Settings, Shutdown,
 };

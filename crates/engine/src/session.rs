@@ -59,6 +59,10 @@ impl Session {
         }
     }
 
+    pub fn select(&mut self, db: u16) {
+        self.caller.db = db;
+    }
+
     pub fn caller(&self) -> Caller {
         self.caller
     }

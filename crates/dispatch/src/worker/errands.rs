@@ -69,6 +69,7 @@ impl Worker {
                     self.end_run(end);
                 }
                 Mail::Job(shards, job) => self.jobs.push((shards, job)),
+                Mail::Replay(replay) => self.start_replay(replay),
                 Mail::Wake { client, reply } => self.wake(client, reply),
                 Mail::Message { clients, frame } => clients
                     .iter()

@@ -2,9 +2,11 @@
 //!
 //! - `clients`: connections, from their first byte to their last.
 //! - `errands`: sending dispatches, working through inboxes, and taking results back.
+//! - `replay`: running a log's commands.
 
 mod clients;
 mod errands;
+mod replay;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -12,6 +14,8 @@ use std::task::Waker;
 
 use ahash::HashMap;
 pub use clients::ConnectionKey;
+pub(crate) use replay::Replay;
+pub use replay::Replayed;
 use slab::Slab;
 use slotwise_engine::{Session, Settings, ShardSet};
 
@@ -65,6 +69,7 @@ pub struct Worker {
     spare: Vec<Dispatch>,
     chores: Vec<Chore>,
     jobs: Vec<(ShardSet, Job)>,
+    replaying: Option<replay::Replaying>,
     /// `None` while a round of upkeep is in flight.
     next_upkeep: Option<u64>,
     /// Inboxes that may have work which nobody else will see to.
@@ -89,6 +94,7 @@ impl Worker {
             spare: Vec::new(),
             chores: Vec::new(),
             jobs: Vec::new(),
+            replaying: None,
             next_upkeep: Some(0),
             to_visit: ShardSet::EMPTY,
             mail: Vec::new(),
@@ -115,6 +121,7 @@ impl Worker {
             self.dispatch_jobs();
             self.catch_up();
         }
+        self.finish_replay();
         if !self.ready.is_empty()
             || !self.jobs.is_empty()
             || !self.to_visit.is_empty()
@@ -192,7 +199,7 @@ impl Worker {
                 session,
             } in self.chores.drain(..)
             {
-                // These are never planned again, so they are sequenced in case they notify.
+                // These are never planned again, so they are sequenced in case they notify or write.
                 dispatch.is_sequenced |= matches!(op, Op::ServeOwed | Op::ReleaseSession);
                 dispatch.add_chore(op, shards, session);
             }
@@ -204,6 +211,8 @@ impl Worker {
     fn dispatch_jobs(&mut self) {
         for (shards, job) in std::mem::take(&mut self.jobs) {
             let mut dispatch = self.new_dispatch();
+            // With all shards it may mark the log.
+            dispatch.is_sequenced |= shards == self.cluster.server.all_shards();
             dispatch
                 .add_chore(Op::Job, shards, None)
                 .jobs
@@ -241,7 +250,7 @@ impl Worker {
             .spare
             .pop()
             .unwrap_or_else(|| Dispatch::new(self.cluster.server.shard_count()));
-        dispatch.is_sequenced = self.cluster.log.has_sink || self.settings.notifies();
+        dispatch.is_sequenced = self.settings.orders_effects();
         dispatch
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use fastrand::Rng;
-use slotwise_dispatch::{Cluster, ConnectionKey, NextTick, Worker, WriteSink};
+use slotwise_dispatch::{Cluster, ConnectionKey, NextTick, Sink, Worker};
 use slotwise_engine::{
     Acl, Args, Command, CommandTable, Context, FAMILIES, Family, Flags, Host, Info, KeyFlags,
     KeySpec, Outcome, Server, Settings,
@@ -65,17 +65,17 @@ impl World {
         mut place: impl FnMut() -> usize,
     ) -> Self {
         let mut settings = Settings::default();
-        settings.shards = shards;
+        (settings.shards, settings.appendonly) = (shards, logs_writes);
         settings.set("databases", "2").unwrap();
         let commands = CommandTable::new(FAMILIES.iter().copied().chain([&SLOW]));
         let log = Arc::new(Mutex::new(Vec::new()));
         let written = Arc::clone(&log);
-        let sink: WriteSink =
-            Box::new(move |bytes| written.lock().unwrap().extend_from_slice(bytes));
-        let cluster = Cluster::new(
-            Server::new(commands, settings, Box::new(Inert)),
-            logs_writes.then_some(sink),
-        );
+        let mut selected = None;
+        let sink: Sink = Box::new(move |cluster, entry| {
+            entry.append_writes(&mut written.lock().unwrap(), &mut selected);
+            cluster.deliver(entry.mail);
+        });
+        let cluster = Cluster::new(Server::new(commands, settings, Box::new(Inert)), Some(sink));
         let mut workers: Vec<_> = (0..shards)
             .map(|shard| Worker::new(Arc::clone(&cluster), shard, 0))
             .collect();

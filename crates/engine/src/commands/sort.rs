@@ -176,7 +176,7 @@ impl<'a> Pattern<'a> {
                     return item.as_string().ok();
                 };
                 let field = item.get::<Map>().ok()?.get(name)?;
-                (!hashes::is_expired(field, ctx.now())).then_some(field.value)
+                (!hashes::is_expired(field, ctx.expiry_clock())).then_some(field.value)
             }
         }
     }

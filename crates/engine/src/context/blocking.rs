@@ -68,6 +68,7 @@ impl Context<'_> {
         } = wait;
         self.patience = match self.patience {
             Patience::None => return false,
+            _ if self.settings.condition.is_loading => return false,
             Patience::Woken => Patience::StillWaiting,
             _ => Patience::Asked {
                 keys: keys.iter().map(|&key| key.into()).collect(),
@@ -77,6 +78,30 @@ impl Context<'_> {
             },
         };
         true
+    }
+
+    /// As [`block`](Self::block), for something other than a key. The command runs again, as
+    /// `retry_with`, at each [`retry_keyless`](Self::retry_keyless) on the first shard now held. At
+    /// the deadline it runs a last time, unable to wait.
+    #[must_use]
+    pub fn block_keyless(&mut self, deadline: Option<u64>, retry_with: Args) -> bool {
+        self.block(Wait {
+            keys: &[],
+            wakes: Wakes::Always,
+            deadline,
+            retry_with: Some(retry_with.iter().map(|arg| arg.to_vec()).collect()),
+        })
+    }
+
+    pub fn retry_keyless(&mut self) {
+        let waiters = &self.shards[0].waiters;
+        let keyless = waiters.keyless.iter();
+        let keyless: Vec<_> = keyless
+            .filter_map(|&id| waiters.of_client(id).cloned())
+            .collect();
+        keyless
+            .iter()
+            .for_each(|waiter| self.retry(waiter, Patience::Woken));
     }
 
     /// Whether what `key` holds is promised to earlier waiters. A command that would otherwise
@@ -142,7 +167,10 @@ impl Context<'_> {
         else {
             return None;
         };
-        let shards = command.key_shards(self.server, args);
+        let shards = match keys[..] {
+            [] => ShardSet::only(self.shards[0].index),
+            _ => command.key_shards(self.server, args),
+        };
         // One with a destination may feed waiters on any shard in turn.
         let mut key_count = 0;
         command.for_each_key(args, |_| key_count += 1);
@@ -160,6 +188,9 @@ impl Context<'_> {
             wakes,
             shards,
         });
+        if waiter.keys.is_empty() {
+            self.shards[0].waiters.add_keyless(&waiter);
+        }
         for key in &waiter.keys {
             self.shards[self.locate(key)]
                 .waiters
@@ -231,17 +262,19 @@ impl Context<'_> {
                 }
                 return;
             }
-            self.retry(&waiter);
+            self.retry(&waiter, Patience::Woken);
         }
     }
 
-    fn retry(&mut self, waiter: &Waiter) {
+    fn retry(&mut self, waiter: &Waiter, patience: Patience) {
         let args: Vec<&[u8]> = waiter.args.iter().map(Vec::as_slice).collect();
         let mut reply = Reply::new(waiter.caller.protocol);
         self.caller = waiter.caller;
-        self.patience = Patience::Woken;
+        self.patience = patience;
         self.call(waiter.command, &args, &mut reply);
-        if let Patience::Woken = std::mem::replace(&mut self.patience, Patience::None) {
+        if let Patience::Woken | Patience::None =
+            std::mem::replace(&mut self.patience, Patience::None)
+        {
             self.release(waiter, reply);
         }
     }
@@ -257,6 +290,10 @@ impl Context<'_> {
         };
         let mut reply = Reply::new(waiter.caller.protocol);
         match reason {
+            Unblock::Timeout if waiter.keys.is_empty() => {
+                self.retry(&waiter, Patience::None);
+                return true;
+            }
             Unblock::Timeout => reply.null_array(),
             Unblock::Error => reply.error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
         }

@@ -6,7 +6,7 @@ use super::Context;
 use crate::keyspace::DbKey;
 use crate::settings::Events;
 use crate::subscriptions::Topic;
-use crate::{Args, Effect, EffectKind, glob_matches};
+use crate::{Args, Effect, EffectKind, Mark, glob_matches};
 
 /// What the running command has done so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,12 +86,28 @@ impl Context<'_> {
         }
     }
 
-    /// Runs a write that the running command only happened upon, such as removing what has
-    /// expired. It must use [`log_as`](Self::log_as), and leaves the command's own logging as it was.
+    /// Removes what has expired, which the running command only happened upon. `write` must use
+    /// [`log_as`](Self::log_as), and leaves the command's own logging as it was.
     pub(crate) fn apart(&mut self, write: impl FnOnce(&mut Self)) {
-        let change = self.change;
+        let (change, first) = (self.change, self.effects.list.len());
         write(self);
         self.change = change;
+        for effect in &mut self.effects.list[first..] {
+            if let EffectKind::Write { is_expiry, .. } = &mut effect.kind {
+                *is_expiry = true;
+            }
+        }
+    }
+
+    /// Whether the log has yet to hear of writes that this context has made, or never will.
+    pub fn is_ahead_of_log(&self) -> bool {
+        !self.logs_writes || !self.effects.commands.as_bytes().is_empty()
+    }
+
+    /// Puts a mark in the log. All shards must be held, which gives it a place there.
+    pub fn mark_log(&mut self, mark: Mark) {
+        assert!(self.holds_everything(), "a mark concerns all shards");
+        self.effects.marks.push(mark);
     }
 
     pub(super) fn log(&mut self, args: Args) {
@@ -102,6 +118,7 @@ impl Context<'_> {
         self.emit(EffectKind::Write {
             db: self.caller.db,
             command,
+            is_expiry: false,
         });
     }
 

@@ -27,7 +27,7 @@ impl<'a> Context<'a> {
         let table = self.keys(shard).table();
         let mut slot = table.find(key);
         if let Ok(found) = slot
-            && table[found].is_expired(self.now)
+            && table[found].is_expired(self.expiry_clock)
         {
             self.expire(shard, found);
             slot = self.keys(shard).table().find(key);

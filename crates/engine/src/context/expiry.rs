@@ -20,13 +20,16 @@ impl Context<'_> {
         self.feed_on(shard, item.key());
         self.notify(item.key(), Events::EXPIRED, "expired");
         if self.logs_writes {
-            self.log(&[b"DEL", item.key()]);
+            self.apart(|ctx| ctx.log(&[b"DEL", item.key()]));
         }
         self.dispose(item);
     }
 
     /// Does a bounded amount of what time has made due on a held shard, and says whether more is left.
     pub fn upkeep(&mut self, shard: usize) -> bool {
+        if self.settings.condition.is_loading {
+            return false;
+        }
         let shard = self.held.rank(shard);
         self.ring_alarms(shard);
         let mut budget = UPKEEP_BUDGET;
@@ -49,7 +52,7 @@ impl Context<'_> {
         while let Some(slot) = self.database(shard).keys.next_due(past, budget) {
             let item = &self.keys(shard).table()[slot];
             match item.value().and_then(Value::deadline) {
-                Some((_, attend)) if !item.is_expired(self.now) => {
+                Some((_, attend)) if !item.is_expired(self.expiry_clock) => {
                     let key = item.key().to_vec();
                     attend(self, &key);
                     self.change = Change::None;

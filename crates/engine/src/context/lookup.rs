@@ -58,7 +58,7 @@ impl Context<'_> {
     /// False for an expired item of the selected database, which is then removed at the next chance.
     #[inline]
     pub(crate) fn is_live(&self, item: &Item) -> bool {
-        let expired = item.is_expired(self.now);
+        let expired = item.is_expired(self.expiry_clock);
         if expired {
             self.seen
                 .borrow_mut()

@@ -30,8 +30,8 @@ use slotwise_resp::Reply;
 
 use crate::keyspace::{Database, DbKey, Keys};
 use crate::{
-    Args, Caller, Command, Condition, Counter, Effects, Position, Server, Session, Settings, Shard,
-    ShardSet,
+    Args, Caller, Command, Condition, Counter, Effects, Mark, Position, Server, Session, Settings,
+    Shard, ShardSet,
 };
 
 /// What the dispatcher hands over for one stretch of work.
@@ -58,6 +58,7 @@ pub struct Context<'a> {
     settings: Arc<Settings>,
     micros: u64,
     now: u64,
+    expiry_clock: u64,
     seed: Cell<u64>,
     effects: &'a mut Effects,
     logs_writes: bool,
@@ -92,15 +93,22 @@ impl<'a> Context<'a> {
             logs_writes,
             pause,
         } = grant;
+        let settings = Arc::clone(shards.first().map_or(settings, |shard| &shard.settings));
+        let now = micros / 1000;
         Self {
             server,
             held: shards.iter().fold(ShardSet::EMPTY, |held, shard| {
                 held | ShardSet::only(shard.index)
             }),
-            settings: Arc::clone(shards.first().map_or(settings, |shard| &shard.settings)),
+            expiry_clock: if settings.condition.is_loading {
+                0
+            } else {
+                now
+            },
+            settings,
             shards,
             micros,
-            now: micros / 1000,
+            now,
             seed: Cell::new(seed),
             effects,
             logs_writes,
@@ -132,6 +140,13 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn now(&self) -> u64 {
         self.now
+    }
+
+    /// The time that expiries are compared with. It is [`now`](Self::now), except that nothing
+    /// expires while a log is replayed: its later commands found those keys alive.
+    #[inline]
+    pub(crate) fn expiry_clock(&self) -> u64 {
+        self.expiry_clock
     }
 
     pub(crate) fn now_micros(&self) -> u64 {
@@ -252,6 +267,7 @@ impl<'a> Context<'a> {
         }
         self.server.publish_settings(&settings);
         self.settings = Arc::new(settings);
+        self.mark_log(Mark::Settings(Arc::clone(&self.settings)));
     }
 
     pub(crate) fn shards(&self) -> impl Iterator<Item = &Shard> {

@@ -61,6 +61,10 @@ impl Shard {
         })
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     pub fn index(&self) -> usize {
         self.index
     }

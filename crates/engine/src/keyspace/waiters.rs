@@ -56,6 +56,8 @@ pub(crate) struct Queue {
 pub(crate) struct Waiters {
     queues: HashMap<u16, HashMap<Box<[u8]>, Queue>>,
     by_client: HashMap<u64, (u64, Arc<Waiter>)>,
+    /// The clients among them that wait for the server, not for a key.
+    pub(crate) keyless: BTreeSet<u64>,
     next_ticket: u64,
     /// Keys that were fed, but whose next waiter needs a loan that is still to come.
     pub(crate) owed: Vec<DbKey>,
@@ -109,6 +111,12 @@ impl Waiters {
         }
     }
 
+    pub(crate) fn add_keyless(&mut self, waiter: &Arc<Waiter>) {
+        let id = waiter.caller.address.id;
+        self.keyless.insert(id);
+        self.by_client.insert(id, (0, Arc::clone(waiter)));
+    }
+
     pub(crate) fn set_alarm(&mut self, key: DbKey, at: u64) {
         let earliest = self.alarm_of.entry(key.clone()).or_insert(at);
         self.alarms.remove(&(*earliest, key.clone()));
@@ -128,6 +136,7 @@ impl Waiters {
         let Some((ticket, waiter)) = self.by_client.remove(&id) else {
             return;
         };
+        self.keyless.remove(&id);
         let Some(queues) = self.queues.get_mut(&waiter.caller.db) else {
             return;
         };

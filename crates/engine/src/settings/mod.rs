@@ -34,6 +34,13 @@ pub enum LogLevel {
     Nothing,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fsync {
+    Always,
+    EverySecond,
+    No,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum When {
     /// Only when the server starts.
@@ -116,8 +123,33 @@ settings! {
     /// The same for SIGINT.
     "shutdown-on-sigint", Anytime, ShutdownWords, pub shutdown_on_sigint: Shutdown = Shutdown::empty();
 
-    /// The append-only log. Only `no` is accepted.
-    "appendonly", Anytime, Only("no", "the append-only log"), appendonly: () = ();
+    /// Whether every write is appended to a log, which is replayed at the next start.
+    "appendonly", Anytime, YesNo, pub appendonly: bool = false;
+    /// When the log is synced: `always` before a reply, `everysec`, or `no` to leave it to the system.
+    "appendfsync", Anytime, Choice(&[("everysec", Fsync::EverySecond), ("always", Fsync::Always), ("no", Fsync::No)]),
+        pub appendfsync: Fsync = Fsync::EverySecond;
+    /// The log's folder, in the working directory.
+    "appenddirname", Start, FileName("appenddirname"), pub appenddirname: String = "appendonlydir".into();
+    /// What the names of the log's files start with.
+    "appendfilename", Start, FileName("appendfilename"), pub appendfilename: String = "appendonly.aof".into();
+    /// Whether a rewrite stores the data as a snapshot, rather than as commands.
+    "aof-use-rdb-preamble", Anytime, YesNo, pub aof_use_rdb_preamble: bool = true;
+    /// Whether a log that ends in the middle of a transaction is cut back and loaded.
+    "aof-load-truncated", Anytime, YesNo, pub aof_load_truncated: bool = true;
+    /// Whether a logged command that fails when replayed is `refuse`d, which stops the start, or `skip`ped.
+    "aof-load-errors", Start, Choice(&[("refuse", false), ("skip", true)]), pub aof_skips_errors: bool = false;
+    /// By how many percent the log must have grown since its last rewrite to get another, or 0 for never.
+    "auto-aof-rewrite-percentage", Anytime, Integer(0, MAX_INT), pub auto_aof_rewrite_percentage: u64 = 100;
+    /// The size that the log must exceed to be rewritten automatically.
+    "auto-aof-rewrite-min-size", Anytime, Bytes(0, MAX), pub auto_aof_rewrite_min_size: usize = 64 * MB;
+    /// Whether the log goes unsynced during a rewrite. Only `no` is accepted.
+    "no-appendfsync-on-rewrite", Anytime, Only("no", "pausing syncs"), no_appendfsync_on_rewrite: () = ();
+    /// Whether the log notes the time. Only `no` is accepted.
+    "aof-timestamp-enabled", Anytime, Only("no", "writing timestamps"), aof_timestamp_enabled: () = ();
+    /// Whether a rewrite syncs along the way. Only `yes` is accepted.
+    "aof-rewrite-incremental-fsync", Anytime, Only("yes", "syncing only at the end"),
+        aof_rewrite_incremental_fsync: () = ();
+
     /// The memory limit. Only `0`, for none, is accepted.
     "maxmemory", Anytime, Only("0", "a memory limit"), maxmemory: () = ();
     /// What to evict. Only `noeviction` is accepted.
@@ -129,7 +161,7 @@ settings! {
     "rdbchecksum", Start, Choice(&[("yes", true), ("no", false)]), pub(crate) rdbchecksum: bool = true;
 
     /// The longest argument in a request, and the longest string.
-    "proto-max-bulk-len", Anytime, Bytes(MB as i64, u32::MAX as i64), pub proto_max_bulk_len: usize = 512 * MB;
+    "proto-max-bulk-len", Anytime, Bytes(MB as i64, u32::MAX as i64), pub(crate) proto_max_bulk_len: usize = 512 * MB;
     /// How much unprocessed input, a queued transaction included, closes a connection.
     "client-query-buffer-limit", Anytime, Bytes(MB as i64, MAX), pub client_query_buffer_limit: usize = 1024 * MB;
     /// Per class of client, the unsent bytes that close it at once, and those that do after some seconds.
@@ -232,8 +264,29 @@ impl Settings {
 
     /// Whether any command may publish a keyspace event.
     #[inline]
-    pub fn notifies(&self) -> bool {
+    fn notifies(&self) -> bool {
         !self.notify_keyspace_events.is_empty()
+    }
+
+    #[inline]
+    pub fn logs_writes(&self) -> bool {
+        self.appendonly && !self.condition.is_loading
+    }
+
+    /// Whether any command may have effects that need their place in the one order.
+    #[inline]
+    pub fn orders_effects(&self) -> bool {
+        self.logs_writes() || self.notifies()
+    }
+
+    /// The longest argument or string. A log is replayed whatever the limit was when it was written.
+    #[inline]
+    pub fn max_string_len(&self) -> usize {
+        if self.condition.is_loading {
+            u32::MAX as usize
+        } else {
+            self.proto_max_bulk_len
+        }
     }
 
     pub fn output_limit(&self, is_subscriber: bool) -> OutputLimit {

@@ -48,7 +48,12 @@ pub(super) struct FileName(pub(super) &'static str);
 impl Syntax<String> for FileName {
     fn parse(&self, text: &str, value: &mut String) -> Result<(), String> {
         if text.contains(['/', '\\']) {
-            return Err(format!("{} can't be a path, just a filename", self.0));
+            let kind = if self.0.ends_with("dirname") {
+                "dirname"
+            } else {
+                "filename"
+            };
+            return Err(format!("{} can't be a path, just a {kind}", self.0));
         }
         text.clone_into(value);
         Ok(())

@@ -53,7 +53,7 @@ pub(super) fn reading<T>(
     read: impl FnOnce(&Map) -> T,
 ) -> Outcome<T> {
     let mut map = ctx.get::<Map>(key)?;
-    if map.is_some_and(|map| may_hold_expired(map, ctx.now())) {
+    if map.is_some_and(|map| may_hold_expired(map, ctx.expiry_clock())) {
         remove_expired(ctx, key, needs, COMMAND_BUDGET);
         map = peek(ctx, key)?;
     }
@@ -68,7 +68,7 @@ pub(super) fn editing<T>(
     needs: Needs,
     edit: impl FnOnce(&mut Map) -> T,
 ) -> Outcome<Option<T>> {
-    let now = ctx.now();
+    let now = ctx.expiry_clock();
     let mut map = ctx.get_mut::<Map>(key)?;
     if map.as_ref().is_some_and(|map| may_hold_expired(map, now)) {
         remove_expired(ctx, key, needs, COMMAND_BUDGET);
@@ -85,7 +85,7 @@ pub(super) fn writing<T>(
     needs: Needs,
     write: impl FnOnce(&mut Map) -> T,
 ) -> Outcome<T> {
-    let now = ctx.now();
+    let now = ctx.expiry_clock();
     let mut map = ctx.get_or_insert_with(key, Map::default)?;
     if may_hold_expired(map, now) {
         remove_expired(ctx, key, needs, COMMAND_BUDGET);
@@ -100,7 +100,7 @@ pub(super) fn expire_in_background(ctx: &mut Context, key: &[u8]) {
 
 #[cold]
 fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, mut budget: usize) {
-    let (now, logs) = (ctx.now(), ctx.logs_writes());
+    let (now, logs) = (ctx.expiry_clock(), ctx.logs_writes());
     let Ok(Some(map)) = ctx.get_mut::<Map>(key) else {
         return;
     };

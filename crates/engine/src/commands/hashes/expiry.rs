@@ -114,9 +114,9 @@ pub(super) fn hpexpireat(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
 }
 
 fn expire(ctx: &mut Context, args: Args, reply: &mut Reply, clock: Clock) -> Outcome {
-    let (key, now) = (args[1], ctx.now());
+    let (key, now) = (args[1], ctx.expiry_clock());
     peek(ctx, key)?;
-    let at = clock.read(args[2], now, args[0])?;
+    let at = clock.read(args[2], ctx.now(), args[0])?;
     let (condition, names) = condition_and_fields(&args[3..])?;
     reply.array(names.len());
     apply(ctx, key, names, Fate::at(at, now), true, |field| {
@@ -154,13 +154,13 @@ pub(super) fn hgetdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
 }
 
 pub(super) fn hgetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, now) = (args[1], ctx.now());
+    let (key, now) = (args[1], ctx.expiry_clock());
     peek(ctx, key)?;
     let Clauses {
         items: names,
         lifetime,
         ..
-    } = Clauses::parse(args, Dialect::Get, now)?;
+    } = Clauses::parse(args, Dialect::Get, ctx.now())?;
     let fate = match lifetime {
         Some(Lifetime::Until(at)) => Fate::at(at, now),
         _ => Fate::Persist,

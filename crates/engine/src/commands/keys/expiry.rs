@@ -74,7 +74,7 @@ impl Conditions {
 }
 
 fn set_expiry(ctx: &mut Context, args: Args, reply: &mut Reply, unit: u64, base: u64) -> Outcome {
-    let (key, now) = (args[1], ctx.now());
+    let (key, now) = (args[1], ctx.expiry_clock());
     let conditions = Conditions::parse(&args[3..])?;
     let at = args::integer(args[2])?
         .checked_mul(unit as i64)

@@ -85,7 +85,8 @@ impl<'a> Addition<'a> {
                 },
             };
         };
-        if label.is_some() && id != Wanted::Any {
+        // Redis logs a labelled entry with the ID that it got.
+        if label.is_some() && id != Wanted::Any && !settings.condition.is_loading {
             return Err(Error::new(
                 "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs",
             ));
@@ -125,7 +126,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         entries: settings.stream_node_max_entries,
         bytes: settings.stream_node_max_bytes,
     };
-    let window = Window::configured(settings);
+    let (window, is_replayed) = (Window::configured(settings), settings.condition.is_loading);
 
     let entry = ctx.entry(key);
     if !may_create && entry.item().is_none() {
@@ -146,6 +147,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         given => given.and_then(|label| Some((label.producer, label.token?))),
     };
     if let Some((producer, token)) = label
+        && !is_replayed
         && let Some(tokens) = &mut stream.tokens
         && let Some(original) = tokens.get(producer, token)
     {

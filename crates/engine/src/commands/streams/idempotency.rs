@@ -77,7 +77,7 @@ impl Tokens {
         self.producers.get(producer)?.ids.get(token).copied()
     }
 
-    /// Remembers a token that `producer` does not have yet.
+    /// Remembers a token. Replaying a log outruns expiry, and so meets tokens that are still known.
     pub(super) fn insert(
         &mut self,
         producer: &[u8],
@@ -97,6 +97,11 @@ impl Tokens {
                 self.producers.entry(name).or_default()
             }
         };
+        // Tokens go oldest first, so all up to this one had gone when it was used again.
+        while producer.ids.contains_key(token) {
+            producer.forget_oldest();
+            self.len -= 1;
+        }
         if producer.ids.len() < window.size as usize {
             self.len += 1;
         } else {
@@ -208,8 +213,10 @@ pub(super) fn xidmprecord(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
     if token.is_empty() {
         return Err(Error::new("ERR idempotent ID must be non-empty"));
     }
+    let is_replayed = ctx.settings().condition.is_loading;
     let stream = ctx.get_mut::<Stream>(key)?.ok_or(Error::NO_SUCH_KEY)?;
-    if !stream.entries.contains(id) {
+    // A token outlives its entry.
+    if !stream.entries.contains(id) && !is_replayed {
         return Err(Error::new("ERR No such message in stream"));
     }
     let tokens = stream.tokens.get_or_insert_default();
@@ -219,12 +226,12 @@ pub(super) fn xidmprecord(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
     }
     match tokens.get(producer, token) {
         Some(known) if known == id => {}
-        Some(_) => {
+        Some(_) if !is_replayed => {
             return Err(Error::new(
                 "ERR IID already exists for this producer with a different stream ID",
             ));
         }
-        None => {
+        _ => {
             tokens.insert(producer, token, id, stream.window, now);
             ctx.note_deadline(key);
             ctx.mark_written();

@@ -52,7 +52,7 @@ pub(super) fn getex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         .unwrap_or(ExpiryOption::Keep)
         .resolve(ctx.now(), "getex")?
     {
-        expiry if expiry.is_past(ctx.now()) => _ = delete_and_log(ctx, key),
+        expiry if expiry.is_past(ctx.expiry_clock()) => _ = delete_and_log(ctx, key),
         Expiry::At(at) => {
             ctx.entry(key).set_expiry(Some(at));
             ctx.changed(key, Events::GENERIC, "expire");

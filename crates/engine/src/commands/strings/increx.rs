@@ -200,7 +200,7 @@ fn add<N: Number>(
     if options.keeps_running_expiry && options.expiry.is_none() {
         return Err(Error::new("ERR ENX flag requires an expiration"));
     }
-    let now = ctx.now();
+    let (now, expiry_clock) = (ctx.now(), ctx.expiry_clock());
     let expiry = options
         .expiry
         .unwrap_or(ExpiryOption::Keep)
@@ -228,7 +228,7 @@ fn add<N: Number>(
     new.write(reply);
     new.checked_sub(old).ok_or(OVERFLOW)?.write(reply);
 
-    if expiry.is_past(now) {
+    if expiry.is_past(expiry_clock) {
         delete_and_log(ctx, key);
         return Ok(());
     }

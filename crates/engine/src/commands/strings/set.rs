@@ -158,7 +158,7 @@ fn set_with(
     if !options.gives_old {
         if allowed { reply.ok() } else { reply.null() }
     }
-    if allowed && expiry.is_past(ctx.now()) {
+    if allowed && expiry.is_past(ctx.expiry_clock()) {
         delete_and_log(ctx, key);
     } else if allowed {
         put(ctx, key, value, expiry);
