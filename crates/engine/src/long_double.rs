@@ -1,4 +1,4 @@
-//! The numbers of INCRBYFLOAT, HINCRBYFLOAT and INCREX.
+//! The numbers of INCRBYFLOAT, HINCRBYFLOAT, INCREX and AROP.
 //!
 //! Redis computes these in C's `long double`, which on x86-64 is the x87's 80-bit format, and
 //! stores the result as text with at most 17 decimals. Its 11 spare bits are why `0.1 + 0.2`
@@ -7,8 +7,8 @@
 use std::fmt;
 use std::ops::{Add, Neg, Sub};
 
-use rustc_apfloat::ieee::X87DoubleExtended;
-use rustc_apfloat::{Float, Round, Status};
+use rustc_apfloat::ieee::{Double, X87DoubleExtended};
+use rustc_apfloat::{Category, Float, FloatConvert, Round, Status};
 
 /// The longest text that is read as a number. The largest finite value prints shorter.
 const MAX_TEXT_LEN: usize = 5 * 1024 - 1;
@@ -44,6 +44,65 @@ impl LongDouble {
 
     pub(crate) fn is_finite(self) -> bool {
         self.0.is_finite()
+    }
+
+    /// The whole part, if the number lies within the range of an `i64`.
+    pub(crate) fn truncate(self) -> Option<i64> {
+        let fits = (Self::from(i64::MIN)..=Self::from(i64::MAX)).contains(&self);
+        fits.then(|| self.0.to_i128(64).value as i64)
+    }
+
+    /// The text of C's `%.17Lg`: 17 significant digits, with an exponent if the number is far from 1.
+    pub(crate) fn to_general(self) -> String {
+        const DIGITS: usize = 17;
+        /// More digits than any value's exact expansion has.
+        const EXACT: usize = 20_000;
+
+        let sign = if self.0.is_negative() { "-" } else { "" };
+        match self.0.category() {
+            Category::NaN => return "nan".into(),
+            Category::Infinity => return format!("{sign}inf"),
+            Category::Zero => return format!("{sign}0"),
+            Category::Normal => {}
+        }
+        // The library does not round ties to even, so it is asked for every digit. No width
+        // makes it write an exponent.
+        let exact = format!("{:1$.EXACT$}", self.0.abs(), 0);
+        let (digits, exponent) = exact.split_once('E').expect("an exponent");
+        let mut exponent: i32 = exponent.parse().expect("an integer");
+        let digits = format!("{:0<DIGITS$}", digits.replace('.', ""));
+        let (kept, dropped) = digits.split_at(DIGITS);
+        let kept: u64 = kept.parse().expect("17 digits");
+        let rounds_up = dropped > "5" || (dropped == "5" && kept % 2 == 1);
+        let digits = (kept + u64::from(rounds_up)).to_string();
+        exponent += i32::from(digits.len() > DIGITS);
+
+        let (digits, whole_len, suffix) = match exponent {
+            -4..0 => ("0".repeat(-exponent as usize) + &digits, 1, String::new()),
+            0..17 => (digits, exponent as usize + 1, String::new()),
+            _ => (digits, 1, format!("e{exponent:+03}")),
+        };
+        let (whole, fraction) = digits.split_at(whole_len);
+        match fraction.trim_end_matches('0') {
+            "" => format!("{sign}{whole}{suffix}"),
+            fraction => format!("{sign}{whole}.{fraction}{suffix}"),
+        }
+    }
+}
+
+impl From<i64> for LongDouble {
+    fn from(value: i64) -> Self {
+        Self(X87DoubleExtended::from_i128(value.into()).value)
+    }
+}
+
+impl From<f64> for LongDouble {
+    fn from(value: f64) -> Self {
+        Self(
+            Double::from_bits(value.to_bits().into())
+                .convert(&mut false)
+                .value,
+        )
     }
 }
 

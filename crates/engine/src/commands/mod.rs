@@ -1,6 +1,7 @@
 //! The command families. Each declares its table at the top of its module.
 
 // One family a line, in both lists.
+pub(crate) mod arrays;
 mod bitmaps;
 mod connection;
 mod geo;
@@ -28,6 +29,7 @@ pub static FAMILIES: &[&Family] = &[
     &keys::FAMILY,
     &transactions::FAMILY,
     &pubsub::FAMILY,
+    &arrays::FAMILY,
     &bitmaps::FAMILY,
     &geo::FAMILY,
     &hashes::FAMILY,

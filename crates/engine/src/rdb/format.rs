@@ -101,6 +101,7 @@ kinds! {
     HashListpackExpiringPrerelease = 23,
     HashExpiring = 24,
     HashListpackExpiring = 25,
+    Array = 28,
 }
 
 #[cold]

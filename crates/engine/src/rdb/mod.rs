@@ -12,6 +12,7 @@
 //! Nothing that is read is trusted: memory is taken as bytes arrive, never for a claimed length,
 //! and values are built through the same operations that commands use.
 
+mod array;
 mod batch;
 mod checksum;
 mod fault;

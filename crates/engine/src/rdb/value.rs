@@ -6,7 +6,7 @@ use super::fault::Decoded;
 use super::format::{Kind, module_data};
 use super::packed::Packing::{Intset, Listpack, Ziplist, Zipmap};
 use super::reader::{Reader, Text};
-use super::{Writer, hash, list, set, sorted_set};
+use super::{Writer, array, hash, list, set, sorted_set};
 use crate::Context;
 use crate::keyspace::{Item, RawString, Value};
 
@@ -53,6 +53,7 @@ pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
         | Kind::HashExpiringPrerelease
         | Kind::HashExpiringValkey => hash::skip(kind, input),
         Kind::HashListpackExpiring => input.time().and_then(|_| input.skip_strings(1)),
+        Kind::Array => array::skip(input),
         Kind::Module | Kind::ModulePrerelease => Err(module_data(input.length()?)),
     }
 }
@@ -99,6 +100,7 @@ pub(super) fn load(
         Kind::HashListpackExpiring | Kind::HashListpackExpiringPrerelease => {
             item(key, hash::load_packed_expiring(ctx, kind, input)?, expiry)
         }
+        Kind::Array => item(key, array::load(ctx, input)?, expiry),
         Kind::Module | Kind::ModulePrerelease => return Err(module_data(input.length()?)),
     })
 }

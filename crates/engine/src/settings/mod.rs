@@ -1,5 +1,6 @@
 //! The table of settings, which drives the configuration file, the command line and CONFIG.
 
+mod arrays;
 mod condition;
 mod events;
 mod output_limits;
@@ -58,7 +59,7 @@ pub(crate) struct Setting {
 }
 
 macro_rules! settings {
-    ($(#[doc = $summary:literal] $($name:literal)|+, $when:ident, $syntax:expr, $vis:vis $field:ident: $type:ty = $default:expr;)+) => {
+    ($(#[doc = $summary:literal] $($name:literal)|+, $when:ident, $syntax:expr, $vis:vis $field:ident: $type:ty = $default:expr $(, $check:path)?;)+) => {
         #[derive(Debug, Clone)]
         pub struct Settings {
             /// Advances with every change to these, or to other state that planning reads.
@@ -77,7 +78,7 @@ macro_rules! settings {
             names: &[$($name),+],
             when: When::$when,
             summary: $summary.trim_ascii(),
-            parse: |settings, text| $syntax.parse(text, &mut settings.$field),
+            parse: |settings, text| $syntax.parse(text, &mut settings.$field)$(.and_then(|()| $check(settings)))?,
             show: |settings| $syntax.show(&settings.$field),
         }),+];
     };
@@ -202,6 +203,13 @@ settings! {
     "stream-idmp-duration", Anytime, Integer(1, 86_400), pub(crate) stream_idmp_duration: u32 = 100;
     /// The most idempotent IDs that a new stream remembers for each producer.
     "stream-idmp-maxsize", Anytime, Integer(1, 10_000), pub(crate) stream_idmp_maxsize: u32 = 100;
+
+    /// The indexes in each slice of a new array: a power of two.
+    "array-slice-size", Anytime, Integer(256, 65_536), pub(crate) array_slice_size: usize = 4096, arrays::check_slice_size;
+    /// The elements up to which a slice of an array stays sparse, however close they are.
+    "array-sparse-kmax", Anytime, Integer(0, 256), pub(crate) array_sparse_kmax: usize = 10, arrays::check_kmax;
+    /// The elements below which a dense slice of an array becomes sparse again.
+    "array-sparse-kmin", Anytime, Integer(0, 256), pub(crate) array_sparse_kmin: usize = 5, arrays::check_kmin;
 
     /// The most bytes of a sparse HyperLogLog.
     "hll-sparse-max-bytes", Anytime, Bytes(0, MAX), pub(crate) hll_sparse_max_bytes: usize = 3000;

@@ -1,0 +1,90 @@
+//! Arrays: a count, the index before the cursor if there is one, and then each element's index,
+//! tag and value. Redis stores some values as numbers; they are always written as strings here.
+
+use slotwise_collections::array::{Array, MAX_INDEX};
+use slotwise_resp::DoubleText;
+
+use super::fault::{Decoded, Fault, ensure};
+use super::reader::Reader;
+use super::{Kind, Save, Writer};
+use crate::Context;
+use crate::commands::arrays::limits;
+
+const STRING: u64 = 0;
+const INTEGER: u64 = 1;
+const DOUBLE: u64 = 2;
+const SHORT_STRING: u64 = 3;
+const MAX_SHORT_LEN: usize = 7;
+
+const UNKNOWN_TAG: Fault = Fault::Invalid("an array element has an unknown tag");
+
+impl Save for Array {
+    fn save(&self, out: &mut Writer) -> Kind {
+        out.count(self.count());
+        out.length((self.cursor > 0).into());
+        if let Some(latest) = self.cursor.checked_sub(1) {
+            out.length(latest);
+        }
+        for (index, value) in self.range(0..=MAX_INDEX) {
+            out.length(index);
+            out.length(if value.len() <= MAX_SHORT_LEN {
+                SHORT_STRING
+            } else {
+                STRING
+            });
+            out.string(value);
+        }
+        Kind::Array
+    }
+}
+
+pub(super) fn skip(input: &mut Reader) -> Decoded {
+    let (count, _) = header(input)?;
+    (0..count).try_for_each(
+        |_| match input.length().and_then(|_index| input.length())? {
+            STRING | SHORT_STRING => input.skip_strings(1),
+            INTEGER | DOUBLE => input.skip(8),
+            _ => Err(UNKNOWN_TAG),
+        },
+    )
+}
+
+pub(super) fn load(ctx: &Context, input: &mut Reader) -> Decoded<Option<Array>> {
+    let (mut array, limits) = (Array::new(ctx.settings().array_slice_size), limits(ctx));
+    let (count, cursor) = header(input)?;
+    array.cursor = cursor;
+    for _ in 0..count {
+        let index = input.length()?;
+        ensure(index <= MAX_INDEX, "an array index is out of range")?;
+        let mut set = |value: &[u8]| array.set(index, value, limits);
+        let is_new = match input.length()? {
+            STRING | SHORT_STRING => set(&input.string()?),
+            INTEGER => set(itoa::Buffer::new().format(input.signed(8)?).as_bytes()),
+            DOUBLE => set(&decimal(f64::from_le_bytes(input.array()?))),
+            _ => return Err(UNKNOWN_TAG),
+        };
+        ensure(is_new, "an array has an index twice")?;
+    }
+    Ok((!array.is_empty()).then_some(array))
+}
+
+/// The count of elements, and the cursor.
+fn header(input: &mut Reader) -> Decoded<(u64, u64)> {
+    let count = input.length()?;
+    let cursor = match input.length()? {
+        0 => 0,
+        1 => input.length()?.wrapping_add(1),
+        _ => return Err(Fault::Invalid("an array's cursor is neither set nor unset")),
+    };
+    Ok((count, cursor))
+}
+
+/// The text that a double was made from, which had a decimal point.
+fn decimal(value: f64) -> Vec<u8> {
+    let text = DoubleText::new(value);
+    let is_whole = text
+        .as_ref()
+        .iter()
+        .all(|byte| matches!(byte, b'-' | b'0'..=b'9'));
+    [text.as_ref(), if is_whole { b".0" } else { b"" }].concat()
+}
