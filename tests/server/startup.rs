@@ -128,10 +128,7 @@ fn sigterm_stops_the_server_cleanly_with_clients_connected() {
     let log = || fs::read_to_string(&log_path).unwrap();
     wait_until("the start is logged", || log().contains("shards=4"));
 
-    Command::new("sh")
-        .args(["-c", &format!("kill -TERM {}", server.pid())])
-        .status()
-        .unwrap();
+    server.signal("TERM");
     assert!(server.wait_for_exit().success());
     assert!(waiter.is_closed());
     assert!(log().contains("SIGTERM"), "{}", log());

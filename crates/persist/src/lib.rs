@@ -1,9 +1,61 @@
 //! Data that outlives the process: snapshots and the append-only log, in Redis's own formats.
 //!
-//! Shards never wait for a file. Files are read and written by threads of their own, and always
-//! through a [`Disk`], so that tests can supply one that fails and forgets.
+//! Files are read and written by threads of their own, which post jobs to the shards. Only SAVE,
+//! FLUSHALL and SHUTDOWN keep shards waiting for a file. All of it goes through a [`Disk`], so that
+//! tests can supply one that fails and forgets.
+//!
+//! - `keeper`, `loader`, `progress`: starting up.
+//! - `cut`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
+//! - `saves`, `shutdown`, `commands`: when that happens.
 
 pub mod aof;
+mod commands;
+mod cut;
 mod disk;
+mod keeper;
+mod loader;
+mod progress;
+mod rdb_file;
+mod saves;
+mod shutdown;
 
+use std::sync::{Arc, OnceLock, Weak};
+
+pub use commands::FAMILY;
 pub use disk::{Disk, Draft, FileSystem, Input, Output};
+pub use keeper::start;
+use parking_lot::Mutex;
+pub use shutdown::shut_down;
+use slotwise_dispatch::Cluster;
+use slotwise_engine::Server;
+
+/// The family's state.
+#[derive(Default)]
+struct Persistence {
+    surroundings: OnceLock<(Weak<Cluster>, Arc<dyn Disk>)>,
+    cut: Mutex<Option<Arc<cut::Running>>>,
+    saves: Mutex<saves::Saves>,
+    progress: Mutex<progress::Progress>,
+}
+
+impl Persistence {
+    fn of(server: &Server) -> &Self {
+        server.state()
+    }
+
+    fn cluster(&self) -> Arc<Cluster> {
+        let (cluster, _) = self
+            .surroundings
+            .get()
+            .expect("persistence has been started");
+        cluster.upgrade().expect("the cluster owns this state")
+    }
+
+    fn disk(&self) -> Arc<dyn Disk> {
+        let (_, disk) = self
+            .surroundings
+            .get()
+            .expect("persistence has been started");
+        Arc::clone(disk)
+    }
+}

@@ -9,16 +9,23 @@ mod host;
 mod listener;
 mod logging;
 mod shard_thread;
+mod signals;
 
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use config::Invocation;
+use signals::Signals;
 use slotwise_dispatch::Cluster;
 use slotwise_engine::{CommandTable, REDIS_VERSION, Server, Settings};
-use tokio::signal::unix::{SignalKind, signal};
+use slotwise_persist::FileSystem;
+use tokio::sync::oneshot;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// How long clients are left to wait before they are told LOADING, which spares them that for a small file.
+const QUIET_LOAD_TIME: Duration = Duration::from_millis(250);
 
 fn main() -> ExitCode {
     let outcome = config::read(std::env::args_os().skip(1)).and_then(|invocation| {
@@ -41,10 +48,7 @@ fn main() -> ExitCode {
 }
 
 async fn serve(mut settings: Settings) -> Result<()> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let signals = Signals::listen()?;
     std::env::set_current_dir(&settings.dir)
         .with_context(|| format!("cannot use dir {:?}", settings.dir))?;
     settings.dir = std::env::current_dir()?.display().to_string();
@@ -58,16 +62,29 @@ async fn serve(mut settings: Settings) -> Result<()> {
         slotwise_engine::FAMILIES
             .iter()
             .copied()
-            .chain([&slotwise_script::FAMILY]),
+            .chain([&slotwise_script::FAMILY, &slotwise_persist::FAMILY]),
     );
     let host = host::Process::start(log)?;
+    settings.condition.is_loading = true;
     let cluster = Cluster::new(
         Server::new(commands, settings.clone(), Box::new(host)),
         None,
     );
     let threads =
         (0..settings.shards).map(|shard| shard_thread::start(&cluster, shard, settings.io_backend));
-    listener::accept(listeners, threads.collect::<Result<_>>()?);
+    let doors = threads.collect::<Result<_>>()?;
+
+    let (report, mut loaded) = oneshot::channel();
+    slotwise_persist::start(&cluster, Arc::new(FileSystem), |outcome| {
+        _ = report.send(outcome)
+    })?;
+    let stopping = tokio::task::spawn_local(signals.obey(cluster));
+    let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
+    listener::accept(listeners, doors);
+    match loaded_quietly {
+        Ok(outcome) => outcome??,
+        Err(_) => loaded.await??,
+    }
     tracing::info!(
         version = VERSION,
         pid = std::process::id(),
@@ -77,11 +94,5 @@ async fn serve(mut settings: Settings) -> Result<()> {
         io_backend = ?settings.io_backend,
         "Ready to accept connections"
     );
-
-    let signal = tokio::select! {
-        _ = terminate.recv() => "SIGTERM",
-        _ = interrupt.recv() => "SIGINT",
-    };
-    tracing::info!(signal, "Stopping");
-    Ok(())
+    Ok(stopping.await?)
 }

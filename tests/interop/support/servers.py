@@ -1,6 +1,7 @@
 """Server processes, each with a port and a folder of its own."""
 
 import fcntl
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -39,6 +40,10 @@ class Server:
         """A connection that lasts as long as the server."""
         return self._resources.enter_context(closing(Connection(self.port, protocol)))
 
+    @property
+    def folder(self) -> Path:
+        return self.output_file.parent
+
     def output(self) -> str:
         return self.output_file.read_text(errors="replace")
 
@@ -47,18 +52,22 @@ class Server:
             raise RuntimeError(f"the server stopped: {self.output()}")
         try:
             with closing(Connection(self.port)) as connection:
-                connection.call("PING")
+                return not connection.call("PING").value.startswith(b"LOADING")
         except ConnectionError:
             return False
-        return True
 
 
 @contextmanager
-def running(program: Sequence[str]) -> Iterator[Server]:
-    """Runs `program`, a command line like redis-server's, for the length of the block."""
+def running(program: Sequence[str], data: Path | None = None) -> Iterator[Server]:
+    """Runs `program`, a command line like redis-server's, for the length of the block.
+
+    Its folder starts as a copy of the folder `data`.
+    """
     with ExitStack() as resources:
         port = resources.enter_context(_claimed_port())
         folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="slotwise-test-"))
+        if data:
+            shutil.copytree(data, folder, dirs_exist_ok=True)
         output_file = Path(folder, "output.log")
         with output_file.open("wb") as output:
             process = subprocess.Popen(

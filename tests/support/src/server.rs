@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::{env, fmt, io};
@@ -24,6 +24,7 @@ const OUTPUT_FILE: &str = "output.log";
 static SPAWNING: Mutex<()> = Mutex::new(());
 
 pub struct Server {
+    program: PathBuf,
     child: Child,
     port: u16,
     dir: TempDir,
@@ -47,47 +48,73 @@ impl From<io::Error> for StartError {
 }
 
 impl Server {
-    /// Runs `program` with `args`, followed by a port, a folder and `--save ""`, and waits until it
-    /// answers.
+    /// Runs `program` with `args`, a port and a folder, and waits until it has loaded its data.
+    /// It gets `--save ""` unless `args` have a `--save`.
     pub fn start(program: &Path, args: &[impl AsRef<OsStr>]) -> Result<Self, StartError> {
-        let mut server = Self::spawn(program, args)?;
-        let mut answered = false;
-        holds_soon(|| {
-            answered = server.answers();
-            answered || server.exit_status().is_some()
-        });
-        if answered {
-            Ok(server)
-        } else {
-            Err(StartError(server.output()))
-        }
-    }
-
-    fn spawn(program: &Path, args: &[impl AsRef<OsStr>]) -> io::Result<Self> {
         let dir = TempDir::with_prefix("slotwise-test-")?;
-        let output = File::create(dir.path().join(OUTPUT_FILE))?;
-        let _spawning = SPAWNING.lock().expect("spawning does not panic");
         let (port, _port_lock) = claim_port()?;
-        let child = Command::new(program)
-            .args(args)
-            .args(["--port", &port.to_string(), "--save", "", "--dir"])
-            .arg(dir.path())
-            .stdin(Stdio::null())
-            .stdout(output.try_clone()?)
-            .stderr(output)
-            .spawn()?;
-        Ok(Self {
+        let child = spawn(program, args, port, dir.path())?;
+        let mut server = Self {
+            program: program.into(),
             child,
             port,
             dir,
             _port_lock,
+        };
+        server.wait_until_ready()?;
+        Ok(server)
+    }
+
+    /// Kills the server if it still runs, and starts it again with the same port and folder.
+    pub fn restart(&mut self, args: &[impl AsRef<OsStr>]) -> Result<(), StartError> {
+        self.respawn(args)?;
+        self.wait_until_ready()
+    }
+
+    /// As [`restart`](Self::restart), without waiting.
+    pub fn respawn(&mut self, args: &[impl AsRef<OsStr>]) -> io::Result<()> {
+        self.kill();
+        self.child = spawn(&self.program, args, self.port, self.dir.path())?;
+        Ok(())
+    }
+
+    pub fn wait_until_ready(&mut self) -> Result<(), StartError> {
+        let mut is_ready = false;
+        holds_soon(|| {
+            is_ready = self.is_ready();
+            is_ready || self.exit_status().is_some()
+        });
+        if is_ready {
+            Ok(())
+        } else {
+            Err(StartError(self.output()))
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        Client::connect(self.port).is_ok_and(|mut client| {
+            client.write(b"*1\r\n$4\r\nPING\r\n").is_ok()
+                && client
+                    .try_read()
+                    .is_ok_and(|reply| !reply.to_string().contains("LOADING"))
         })
     }
 
-    fn answers(&self) -> bool {
-        Client::connect(self.port).is_ok_and(|mut client| {
-            client.write(b"*1\r\n$4\r\nPING\r\n").is_ok() && client.try_read().is_ok()
-        })
+    /// Ends the server as a crash would.
+    pub fn kill(&mut self) {
+        // Both fail only if the server is already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    /// Sends the signal with this name, such as `TERM`.
+    #[track_caller]
+    pub fn signal(&self, name: &str) {
+        let _spawning = SPAWNING.lock().expect("spawning does not panic");
+        let kill = Command::new("sh")
+            .args(["-c", &format!("kill -{name} {}", self.pid())])
+            .status();
+        assert!(kill.is_ok_and(|status| status.success()));
     }
 
     #[track_caller]
@@ -131,13 +158,29 @@ impl Drop for Server {
         if std::thread::panicking() {
             eprintln!("server output:\n{}", self.output());
         }
-        // Both fail only if the server is already gone.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.kill();
     }
 }
 
+fn spawn(program: &Path, args: &[impl AsRef<OsStr>], port: u16, dir: &Path) -> io::Result<Child> {
+    let output = File::create(dir.join(OUTPUT_FILE))?;
+    let mut command = Command::new(program);
+    command.args(args);
+    if !args.iter().any(|arg| arg.as_ref() == "--save") {
+        command.args(["--save", ""]);
+    }
+    let _spawning = SPAWNING.lock().expect("spawning does not panic");
+    command
+        .args(["--port", &port.to_string(), "--dir"])
+        .arg(dir)
+        .stdin(Stdio::null())
+        .stdout(output.try_clone()?)
+        .stderr(output)
+        .spawn()
+}
+
 fn claim_port() -> io::Result<(u16, File)> {
+    let _spawning = SPAWNING.lock().expect("spawning does not panic");
     let locks = env::temp_dir().join("slotwise-test-ports");
     fs::create_dir_all(&locks)?;
     for port in PORTS {

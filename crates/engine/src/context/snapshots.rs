@@ -3,20 +3,16 @@
 use std::sync::Arc;
 
 use super::Context;
-use crate::keyspace::Packer;
-use crate::{Counter, Outlet};
+use crate::{Chunk, Counter, Encoding, Outlet};
 
 /// The bytes that one step of a walk saves, which keeps it to a fraction of a millisecond.
 const STEP_BUDGET: usize = 192 * 1024;
 
 impl Context<'_> {
-    /// Each database that has keys, with their number and the number of those that expire.
-    pub fn database_sizes(&self) -> impl Iterator<Item = (u16, usize, usize)> {
-        (0..self.settings.databases).filter_map(|db| {
-            let shares = || self.shards().map(|shard| shard.keys(db));
-            let keys = shares().map(|keys| keys.table().len()).sum();
-            (keys > 0).then(|| (db, keys, shares().map(|keys| keys.expiry_totals().0).sum()))
-        })
+    /// The keys of all databases on the held shards.
+    pub fn key_count(&self) -> usize {
+        let databases = self.shards().flat_map(|shard| &shard.databases);
+        databases.map(|database| database.keys.table().len()).sum()
     }
 
     /// How many writes there have been. It is exact while all shards are held.
@@ -24,17 +20,29 @@ impl Context<'_> {
         self.server.total(Counter::Changes) + self.changes as u64
     }
 
-    /// Sends every key now, whether or not a cut is being saved. All shards must be held.
-    pub fn save_all(&self, outlet: &Arc<Outlet>) {
+    /// Hands every key to `sink` now, whether or not a cut is being saved. All shards must be held.
+    pub fn save_all<E>(
+        &self,
+        encoding: Encoding,
+        mut sink: impl FnMut(&Chunk) -> Result<(), E>,
+    ) -> Result<(), E> {
         assert!(self.holds_everything(), "a snapshot covers all shards");
-        for (db, ..) in self.database_sizes() {
-            let mut packer = Packer::new(outlet, db);
-            let items = self
+        for db in 0..self.settings.databases {
+            let mut chunk = Chunk::new(db);
+            for item in self
                 .shards()
-                .flat_map(|shard| shard.keys(db).table().iter());
-            items.for_each(|item| _ = packer.add(item));
-            packer.finish();
+                .flat_map(|shard| shard.keys(db).table().iter())
+            {
+                chunk.add(item, encoding, &self.settings);
+                if let Some(full) = chunk.take_if_full() {
+                    sink(&full)?;
+                }
+            }
+            if chunk.keys > 0 {
+                sink(&chunk)?;
+            }
         }
+        Ok(())
     }
 
     /// Fixes the keys as they are now, to be sent as each shard [walks](Self::walk_cut). All shards
@@ -43,7 +51,7 @@ impl Context<'_> {
         assert!(self.holds_everything(), "a snapshot covers all shards");
         for shard in self.shards.iter_mut() {
             for (database, db) in shard.databases.iter_mut().zip(0..=u16::MAX) {
-                database.keys.begin_cut(Packer::new(outlet, db));
+                database.keys.begin_cut(outlet, db);
             }
         }
     }

@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use slotwise_collections::{Slot, Table};
 
 use super::Item;
+use crate::Settings;
+use crate::rdb::Writer;
 
 /// Records are handed on once they fill this many bytes.
 const CHUNK_SIZE: usize = 64 * 1024;
@@ -19,7 +21,11 @@ const BUCKET_COST: usize = 256;
 
 /// The form in which a snapshot holds each key.
 #[derive(Clone, Copy)]
-pub struct Encoding(pub(crate) fn(&Item, &mut Vec<u8>));
+pub struct Encoding(pub(crate) fn(&Item, &Settings, &mut Vec<u8>));
+
+impl Encoding {
+    pub const RDB: Self = Self(|item, settings, out| Writer::new(out, settings).record(item));
+}
 
 /// Whole records of one database.
 pub struct Chunk {
@@ -28,18 +34,56 @@ pub struct Chunk {
     pub bytes: Vec<u8>,
 }
 
+impl Chunk {
+    pub(crate) fn new(db: u16) -> Self {
+        Self {
+            db,
+            keys: 0,
+            bytes: Vec::new(),
+        }
+    }
+
+    /// Returns the size of the record.
+    pub(crate) fn add(&mut self, item: &Item, encoding: Encoding, settings: &Settings) -> usize {
+        let before = self.bytes.len();
+        (encoding.0)(item, settings, &mut self.bytes);
+        self.keys += 1;
+        self.bytes.len() - before
+    }
+
+    /// Leaves an empty chunk with room for the next records, the one that fills it included.
+    pub(crate) fn take_if_full(&mut self) -> Option<Self> {
+        (self.bytes.len() >= CHUNK_SIZE).then(|| {
+            let bytes = Vec::with_capacity(CHUNK_SIZE + CHUNK_SIZE / 8);
+            std::mem::replace(
+                self,
+                Self {
+                    bytes,
+                    ..Self::new(self.db)
+                },
+            )
+        })
+    }
+}
+
 /// Where the shards send a snapshot.
 pub struct Outlet {
     encoding: Encoding,
+    settings: Settings,
     deliver: Box<dyn Fn(Chunk) + Send + Sync>,
     is_abandoned: AtomicBool,
 }
 
 impl Outlet {
     /// `deliver` is called by threads that hold shards, so it must not wait.
-    pub fn new(encoding: Encoding, deliver: impl Fn(Chunk) + Send + Sync + 'static) -> Arc<Self> {
+    pub fn new(
+        encoding: Encoding,
+        settings: &Settings,
+        deliver: impl Fn(Chunk) + Send + Sync + 'static,
+    ) -> Arc<Self> {
         Arc::new(Self {
             encoding,
+            settings: settings.clone(),
             deliver: Box::new(deliver),
             is_abandoned: AtomicBool::new(false),
         })
@@ -49,77 +93,48 @@ impl Outlet {
     pub fn abandon(&self) {
         self.is_abandoned.store(true, Relaxed);
     }
-
-    pub fn is_abandoned(&self) -> bool {
-        self.is_abandoned.load(Relaxed)
-    }
-}
-
-/// Gathers one database's records into chunks.
-pub(crate) struct Packer {
-    outlet: Arc<Outlet>,
-    chunk: Chunk,
-}
-
-impl Packer {
-    pub(crate) fn new(outlet: &Arc<Outlet>, db: u16) -> Self {
-        Self {
-            outlet: Arc::clone(outlet),
-            chunk: Chunk {
-                db,
-                keys: 0,
-                bytes: Vec::new(),
-            },
-        }
-    }
-
-    /// Returns the size of the record.
-    pub(crate) fn add(&mut self, item: &Item) -> usize {
-        if self.outlet.is_abandoned() {
-            return 0;
-        }
-        let before = self.chunk.bytes.len();
-        (self.outlet.encoding.0)(item, &mut self.chunk.bytes);
-        self.chunk.keys += 1;
-        let after = self.chunk.bytes.len();
-        if after >= CHUNK_SIZE {
-            self.send(Vec::with_capacity(CHUNK_SIZE + CHUNK_SIZE / 8));
-        }
-        after - before
-    }
-
-    pub(crate) fn finish(mut self) {
-        if self.chunk.keys > 0 {
-            self.send(Vec::new());
-        }
-    }
-
-    fn send(&mut self, bytes: Vec<u8>) {
-        let next = Chunk {
-            db: self.chunk.db,
-            keys: 0,
-            bytes,
-        };
-        (self.outlet.deliver)(std::mem::replace(&mut self.chunk, next));
-    }
 }
 
 pub(super) struct Cut {
+    outlet: Arc<Outlet>,
     /// Keeps the number that the database had at the cut, wherever SWAPDB takes the table.
-    pub(super) packer: Packer,
+    chunk: Chunk,
     cursor: u64,
 }
 
 impl Cut {
-    pub(super) fn new(packer: Packer) -> Box<Self> {
-        Box::new(Self { packer, cursor: 0 })
+    pub(super) fn new(outlet: &Arc<Outlet>, db: u16) -> Box<Self> {
+        Box::new(Self {
+            outlet: Arc::clone(outlet),
+            chunk: Chunk::new(db),
+            cursor: 0,
+        })
+    }
+
+    /// Returns the size of the record.
+    fn save(&mut self, item: &Item) -> usize {
+        let outlet = &*self.outlet;
+        if outlet.is_abandoned.load(Relaxed) {
+            return 0;
+        }
+        let size = self.chunk.add(item, outlet.encoding, &outlet.settings);
+        if let Some(full) = self.chunk.take_if_full() {
+            (outlet.deliver)(full);
+        }
+        size
+    }
+
+    pub(super) fn finish(self) {
+        if self.chunk.keys > 0 {
+            (self.outlet.deliver)(self.chunk);
+        }
     }
 
     /// Must precede any change to the item in `slot`.
     #[inline(never)]
     pub(super) fn preserve(&mut self, slot: Slot, item: &mut Item) {
         if slot.is_ahead_of(self.cursor) && !item.is_marked() {
-            self.packer.add(item);
+            self.save(item);
             item.set_marked(true);
         }
     }
@@ -138,7 +153,7 @@ impl Cut {
                 if item.is_marked() {
                     item.set_marked(false);
                 } else {
-                    cost += self.packer.add(item);
+                    cost += self.save(item);
                 }
             });
             *budget = budget.saturating_sub(cost);

@@ -1,7 +1,9 @@
+use std::sync::Arc;
+
 use slotwise_collections::{Hash, Slot, Table};
 
 use super::Item;
-use super::cut::{Cut, Packer};
+use super::cut::{Cut, Outlet};
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
 ///
@@ -76,9 +78,9 @@ impl Keys {
         self.table.next_due(now, budget)
     }
 
-    pub(crate) fn begin_cut(&mut self, packer: Packer) {
+    pub(crate) fn begin_cut(&mut self, outlet: &Arc<Outlet>, db: u16) {
         assert!(!self.is_being_saved(), "there is one cut at a time");
-        self.cut = (!self.table.is_empty()).then(|| Cut::new(packer));
+        self.cut = (!self.table.is_empty()).then(|| Cut::new(outlet, db));
     }
 
     #[inline]
@@ -89,7 +91,7 @@ impl Keys {
     /// Saves more of the cut, within `budget`. True if nothing is left to save.
     pub(crate) fn walk_cut(&mut self, budget: &mut usize) -> bool {
         if let Some(cut) = self.cut.take_if(|cut| cut.walk(&mut self.table, budget)) {
-            cut.packer.finish();
+            cut.finish();
         }
         !self.is_being_saved()
     }

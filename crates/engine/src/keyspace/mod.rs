@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use ahash::HashMap;
-pub(crate) use cut::Packer;
 pub use cut::{Chunk, Encoding, Outlet};
 pub(crate) use keys::Keys;
 pub(crate) use value::{Item, OnDeadline, RawString, Value};

@@ -1,0 +1,136 @@
+//! The commands that save, and the one that stops the server.
+
+use slotwise_engine::{
+    Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Reach, Server, Shutdown,
+    flags, keyword,
+};
+use slotwise_resp::Reply;
+
+use crate::cut::Running;
+use crate::saves::{self, Saves};
+use crate::{Persistence, shutdown};
+
+pub static FAMILY: Family = Family::new("server", Acl::empty(), COMMANDS)
+    .state::<Persistence>()
+    .info(report)
+    .after_flushall(saves::after_flushall);
+
+const SAVES: Flags = flags!(Flags: ADMIN | NOSCRIPT | NO_ASYNC_LOADING | GLOBAL);
+const STOPS: Flags =
+    flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE | NO_MULTI | ALLOW_BUSY | GLOBAL);
+
+static COMMANDS: &[Command] = &[
+    Command::new("save", 1, SAVES.union(Flags::NO_MULTI), save).doc(
+        "1.0.0",
+        "",
+        "Writes a snapshot while all other commands wait.",
+    ),
+    Command::new("bgsave", -1, SAVES, bgsave).doc(
+        "1.0.0",
+        "[SCHEDULE]",
+        "Writes a snapshot of the data as it is now, in the background.",
+    ),
+    Command::new(
+        "lastsave",
+        1,
+        flags!(Flags: LOADING | STALE | FAST),
+        lastsave,
+    )
+    .acl(flags!(Acl: ADMIN | DANGEROUS))
+    .tips(&["nondeterministic_output"])
+    .doc(
+        "1.0.0",
+        "",
+        "Gives the Unix time at which a snapshot was last completed.",
+    ),
+    Command::new("shutdown", -1, STOPS, shutdown)
+        .reach(Reach::NothingIf(cannot_wait))
+        .doc(
+            "1.0.0",
+            "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
+            "Stops the server, after writing a snapshot if there are save points.",
+        ),
+];
+
+/// Redis gives no reason either. It is in the log.
+const SAVE_FAILED: Error = Error::new("ERR");
+const SHUTDOWN_FAILED: &str = "ERR Errors trying to SHUTDOWN. Check logs.";
+
+fn ensure_no_background_save(ctx: &Context) -> Outcome {
+    match saves::background_save(ctx.server()) {
+        Some(_) => Err(Error::new("ERR Background save already in progress")),
+        None => Ok(()),
+    }
+}
+
+fn save(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    ensure_no_background_save(ctx)?;
+    Saves::of(ctx.server()).attempts += 1;
+    saves::save(ctx).map_err(|_| SAVE_FAILED)?;
+    reply.ok();
+    Ok(())
+}
+
+fn bgsave(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let may_wait = match args {
+        [_] => false,
+        [_, option] if &*keyword(option) == b"SCHEDULE" => true,
+        _ => return Err(Error::SYNTAX),
+    };
+    ensure_no_background_save(ctx)?;
+    let must_wait = Running::of(ctx.server()).is_some();
+    // A cut inside a transaction would have half of it.
+    if ctx.in_transaction() || (must_wait && may_wait) {
+        Saves::of(ctx.server()).is_scheduled = true;
+        reply.status("Background saving scheduled");
+    } else if must_wait {
+        return Err(Error::new(
+            "ERR Another child process is active (AOF?): can't BGSAVE right now. Use BGSAVE SCHEDULE in order to \
+             schedule a BGSAVE whenever possible.",
+        ));
+    } else {
+        saves::start_background_save(ctx).map_err(|_| SAVE_FAILED)?;
+        reply.status("Background saving started");
+    }
+    Ok(())
+}
+
+fn lastsave(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    reply.integer(Saves::of(ctx.server()).last_time as i64);
+    Ok(())
+}
+
+/// SHUTDOWN NOSAVE is the way out of a script that never gives its shards back.
+fn cannot_wait(server: &Server, args: Args) -> bool {
+    server.busy_reason().is_some()
+        || args
+            .iter()
+            .any(|arg| Shutdown::named(arg) == Some(Shutdown::NOSAVE))
+}
+
+fn shutdown(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
+    // A shutdown never waits for anything that could be called off.
+    if args.len() > 1 && args[1..].iter().all(|arg| &*keyword(arg) == b"ABORT") {
+        return Err(Error::new("ERR No shutdown in progress."));
+    }
+    let options: Option<Shutdown> = args[1..].iter().map(|arg| Shutdown::named(arg)).collect();
+    let options = options
+        .filter(|options| !options.is_contradictory())
+        .ok_or(Error::SYNTAX)?;
+    if !ctx.holds_everything() && !options.contains(Shutdown::NOSAVE) {
+        return Err(Error::new(
+            ctx.server().busy_reason().unwrap_or(SHUTDOWN_FAILED),
+        ));
+    }
+    tracing::info!(client = ctx.caller().address.id, "Stopping");
+    shutdown::save_and_exit(ctx, options);
+    Err(Error::new(SHUTDOWN_FAILED))
+}
+
+fn report(ctx: &Context, info: &mut Info) {
+    saves::report(ctx, info);
+    Persistence::of(ctx.server())
+        .progress
+        .lock()
+        .report(ctx, info);
+}

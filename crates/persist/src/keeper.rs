@@ -1,0 +1,79 @@
+//! The thread that loads the data at the start, and from then on starts saves when they are due.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use slotwise_dispatch::Cluster;
+use slotwise_engine::rdb::Expired;
+
+use crate::loader::load_rdb;
+use crate::progress::Progress;
+use crate::saves::{self, Saves};
+use crate::{Disk, Persistence};
+
+const INTERVAL: Duration = Duration::from_millis(100);
+
+/// Starts persistence for a server that has [`FAMILY`](crate::FAMILY) and was made in the condition
+/// of loading. `on_loaded` learns when that has ended, or why the server must not go on.
+pub fn start(
+    cluster: &Arc<Cluster>,
+    disk: Arc<dyn Disk>,
+    on_loaded: impl FnOnce(Result<()>) + Send + 'static,
+) -> io::Result<()> {
+    let weak = Arc::downgrade(cluster);
+    Persistence::of(cluster.server())
+        .surroundings
+        .get_or_init(|| (weak.clone(), disk));
+    Saves::of(cluster.server()).last_time = now() / 1000;
+    let cluster = Arc::clone(cluster);
+    thread::Builder::new()
+        .name("keeper".into())
+        .spawn(move || {
+            if let Err(error) = load(&cluster) {
+                return on_loaded(Err(error));
+            }
+            on_loaded(Ok(()));
+            drop(cluster);
+            while let Some(cluster) = weak.upgrade() {
+                saves::start_if_due(&cluster, now());
+                thread::sleep(INTERVAL);
+            }
+        })?;
+    Ok(())
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_millis() as u64
+}
+
+fn load(cluster: &Cluster) -> Result<()> {
+    let settings = cluster.server().settings();
+    let path = Path::new(&settings.dir).join(&settings.dbfilename);
+    load_snapshot(cluster, settings.dbfilename.as_ref())
+        .with_context(|| format!("cannot load {}", path.display()))?;
+    cluster.run(cluster.server().all_shards(), |ctx| {
+        saves::mark_saved(ctx, ctx.change_count());
+        ctx.change_condition(|condition| condition.is_loading = false);
+    });
+    Ok(())
+}
+
+fn load_snapshot(cluster: &Cluster, path: &Path) -> Result<()> {
+    let server = cluster.server();
+    let input = match Persistence::of(server).disk().read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        input => input?,
+    };
+    tracing::info!(file = %path.display(), bytes = input.size, "Loading a snapshot");
+    Progress::of(server).total_bytes = input.size;
+    load_rdb(cluster, input.reader, Expired::Drop)?;
+    Progress::of(server).log_end();
+    Ok(())
+}

@@ -1,0 +1,155 @@
+//! Loading an RDB file on all shards at once.
+//!
+//! This thread only finds where each record ends and whose key it has. The shards build the values,
+//! a bounded batch at a time, and answer their clients in between.
+
+use std::io::{self, Cursor, Read};
+use std::sync::mpsc;
+
+use anyhow::{Result, bail};
+use slotwise_dispatch::Cluster;
+use slotwise_engine::ShardSet;
+use slotwise_engine::rdb::{
+    self, Batch, Checksum, Damage, Expired, Frame, Framer, Loaded, ReadError, Record,
+};
+
+use crate::progress::Progress;
+
+const READ_SIZE: usize = 256 * 1024;
+const BATCH_SIZE: usize = 256 * 1024;
+/// Batches under way for each shard: enough that none waits for its next.
+const BATCHES_PER_SHARD: usize = 4;
+
+/// Loads a file's keys and libraries. Returns whatever follows its end, and the offset of that.
+pub(crate) fn load_rdb<R: Read>(
+    cluster: &Cluster,
+    mut input: R,
+    expired: Expired,
+) -> Result<(io::Chain<Cursor<Vec<u8>>, R>, u64)> {
+    let server = cluster.server();
+    let mut dealer = Dealer::new(cluster, expired);
+    let (mut framer, mut checksum) = (Framer::default(), Checksum::new(&server.settings()));
+    let mut buffer = Vec::new();
+    loop {
+        // An unfinished frame starts over, so doubling keeps the time for a huge one linear.
+        let wanted = buffer.len().max(READ_SIZE);
+        buffer.reserve(wanted);
+        let read = input
+            .by_ref()
+            .take(wanted as u64)
+            .read_to_end(&mut buffer)?;
+        if read == 0 {
+            bail!(damage(framer.offset(), "the file ends inside the record"));
+        }
+        let mut rest = &buffer[..];
+        let (framed, end) = loop {
+            let (framed, offset) = (buffer.len() - rest.len(), framer.offset());
+            match framer.next(&mut rest) {
+                Ok(Frame::Record(record)) => dealer.deal(&record)?,
+                Ok(Frame::Library(source)) => load_library(cluster, source.to_vec(), offset)?,
+                Ok(Frame::Aux { .. } | Frame::Other) => {}
+                Ok(Frame::End { checksum }) => break (framed, Some((checksum, offset))),
+                Err(ReadError::Incomplete) => break (framed, None),
+                Err(ReadError::Damaged(damage)) => bail!(damage),
+            }
+        };
+        checksum.update(&buffer[..framed]);
+        Progress::of(server).advance(buffer.len() - rest.len());
+        if let Some((stored, offset)) = end {
+            dealer.finish()?;
+            if !checksum.accepts(stored) {
+                bail!(damage(offset, "the data does not match its checksum"));
+            }
+            return Ok((Cursor::new(rest.to_vec()).chain(input), framer.offset()));
+        }
+        buffer.drain(..framed);
+    }
+}
+
+fn damage(offset: u64, reason: impl Into<String>) -> Damage {
+    Damage {
+        offset,
+        reason: reason.into().into(),
+    }
+}
+
+fn load_library(cluster: &Cluster, source: Vec<u8>, offset: u64) -> Result<(), Damage> {
+    let outcome = cluster.run(cluster.server().all_shards(), move |ctx| {
+        rdb::load_library(ctx, &source)
+    });
+    outcome.map_err(|error| {
+        damage(
+            offset,
+            format!(
+                "a function library does not load ({})",
+                error.as_ref().escape_ascii()
+            ),
+        )
+    })
+}
+
+/// Gathers records by shard, and has the shards load them.
+struct Dealer<'a> {
+    cluster: &'a Cluster,
+    expired: Expired,
+    batches: Vec<Batch>,
+    under_way: usize,
+    sender: mpsc::Sender<Result<Loaded, Damage>>,
+    outcomes: mpsc::Receiver<Result<Loaded, Damage>>,
+}
+
+impl<'a> Dealer<'a> {
+    fn new(cluster: &'a Cluster, expired: Expired) -> Self {
+        let (sender, outcomes) = mpsc::channel();
+        let batches = (0..cluster.server().shard_count())
+            .map(|_| Batch::default())
+            .collect();
+        Self {
+            cluster,
+            expired,
+            batches,
+            under_way: 0,
+            sender,
+            outcomes,
+        }
+    }
+
+    #[inline]
+    fn deal(&mut self, record: &Record) -> Result<(), Damage> {
+        let shard = self.cluster.server().shard_of(&record.key);
+        self.batches[shard].push(record);
+        if self.batches[shard].size() >= BATCH_SIZE {
+            self.send(shard);
+            self.wait_for_all_but(BATCHES_PER_SHARD * self.batches.len())?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<(), Damage> {
+        (0..self.batches.len()).for_each(|shard| self.send(shard));
+        self.wait_for_all_but(0)
+    }
+
+    fn send(&mut self, shard: usize) {
+        let batch = std::mem::take(&mut self.batches[shard]);
+        let (expired, sender) = (self.expired, self.sender.clone());
+        self.cluster.post(ShardSet::only(shard), move |ctx| {
+            _ = sender.send(batch.load(ctx, expired))
+        });
+        self.under_way += 1;
+    }
+
+    fn wait_for_all_but(&mut self, batches: usize) -> Result<(), Damage> {
+        while self.under_way > batches {
+            let loaded = self
+                .outcomes
+                .recv()
+                .expect("the dealer has a sender itself")?;
+            self.under_way -= 1;
+            let total = &mut Progress::of(self.cluster.server()).keys;
+            total.keys += loaded.keys;
+            total.expired += loaded.expired;
+        }
+        Ok(())
+    }
+}

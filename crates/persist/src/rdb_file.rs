@@ -1,0 +1,66 @@
+//! Putting the shards' chunks of records together as one RDB file.
+
+use std::io::{self, Write};
+
+use slotwise_engine::rdb::{Checksum, Writer};
+use slotwise_engine::{Chunk, Context, Settings};
+
+/// What a file says before its keys, as it was at the cut.
+pub(crate) struct Preamble {
+    bytes: Vec<u8>,
+    settings: Settings,
+}
+
+impl Preamble {
+    pub(crate) fn new(ctx: &Context, is_aof_base: bool) -> Self {
+        let mut bytes = Vec::new();
+        let mut writer = Writer::new(&mut bytes, ctx.settings());
+        writer.header(ctx.now());
+        writer.aux("aof-base", if is_aof_base { "1" } else { "0" });
+        writer.libraries(ctx.server());
+        Self {
+            bytes,
+            settings: ctx.settings().clone(),
+        }
+    }
+}
+
+pub(crate) struct RdbFile<W> {
+    out: W,
+    settings: Settings,
+    checksum: Checksum,
+    selected: Option<u16>,
+}
+
+impl<W: Write> RdbFile<W> {
+    pub(crate) fn begin(out: W, Preamble { bytes, settings }: Preamble) -> io::Result<Self> {
+        let mut file = Self {
+            out,
+            checksum: Checksum::new(&settings),
+            settings,
+            selected: None,
+        };
+        file.write(&bytes)?;
+        Ok(file)
+    }
+
+    /// Takes chunks in [`Encoding::RDB`](slotwise_engine::Encoding::RDB), in any order.
+    pub(crate) fn add(&mut self, chunk: &Chunk) -> io::Result<()> {
+        if self.selected.replace(chunk.db) != Some(chunk.db) {
+            let mut select = Vec::new();
+            Writer::new(&mut select, &self.settings).select(chunk.db);
+            self.write(&select)?;
+        }
+        self.write(&chunk.bytes)
+    }
+
+    pub(crate) fn finish(mut self) -> io::Result<W> {
+        self.out.write_all(&self.checksum.footer())?;
+        Ok(self.out)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.checksum.update(bytes);
+        self.out.write_all(bytes)
+    }
+}

@@ -1,0 +1,44 @@
+//! Ending the process. The last snapshot is written with all shards held, and they are never given
+//! back, so no write can be acknowledged that the file lacks.
+
+use slotwise_dispatch::Cluster;
+use slotwise_engine::{Context, Server, Settings, Shutdown};
+
+use crate::saves;
+
+/// Does what SHUTDOWN with these options does, and calls `on_failure` if the server stays up.
+pub fn shut_down(cluster: &Cluster, options: Shutdown, on_failure: impl FnOnce() + Send + 'static) {
+    let server = cluster.server();
+    // With nothing to save, a script that holds the shards need not be waited for.
+    if !asks_for_save(&server.settings(), options) {
+        exit(server);
+    }
+    cluster.post(server.all_shards(), move |ctx| {
+        save_and_exit(ctx, options);
+        on_failure();
+    });
+}
+
+/// Returns only if the data could not be saved. Unless `options` say NOSAVE, all shards must be held.
+pub(crate) fn save_and_exit(ctx: &mut Context, options: Shutdown) {
+    // Saving a part of the data would replace the file that has all of it.
+    if asks_for_save(ctx.settings(), options) && !ctx.settings().condition.is_loading {
+        saves::cancel_background_save(ctx.server());
+        tracing::info!("Saving the final snapshot");
+        if saves::save(ctx).is_err() && !options.contains(Shutdown::FORCE) {
+            return tracing::warn!("Staying up, because the data could not be saved");
+        }
+    }
+    exit(ctx.server());
+}
+
+fn asks_for_save(settings: &Settings, options: Shutdown) -> bool {
+    options.contains(Shutdown::SAVE)
+        || !(options.contains(Shutdown::NOSAVE) || settings.save.is_empty())
+}
+
+fn exit(server: &Server) -> ! {
+    saves::discard_background_save(server);
+    tracing::info!("Stopped");
+    std::process::exit(0)
+}

@@ -1,0 +1,42 @@
+//! SIGTERM and SIGINT, which stand for SHUTDOWN.
+
+use std::sync::Arc;
+
+use slotwise_dispatch::Cluster;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
+
+pub(crate) struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    pub(crate) fn listen() -> std::io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    /// Ends with the process.
+    pub(crate) async fn obey(mut self, cluster: Arc<Cluster>) {
+        let settings = || cluster.server().settings();
+        loop {
+            let (signal, options) = tokio::select! {
+                _ = self.terminate.recv() => ("SIGTERM", settings().shutdown_on_sigterm),
+                _ = self.interrupt.recv() => ("SIGINT", settings().shutdown_on_sigint),
+            };
+            tracing::info!(signal, "Stopping");
+            let (report, failure) = oneshot::channel();
+            slotwise_persist::shut_down(&cluster, options, || _ = report.send(()));
+            tokio::select! {
+                _ = failure => {}
+                _ = self.interrupt.recv() => {
+                    tracing::warn!("Interrupted while stopping, so the data is not saved");
+                    std::process::exit(1);
+                }
+            }
+        }
+    }
+}
