@@ -39,7 +39,7 @@ pub use glob::glob_matches;
 pub use info::Info;
 pub use keyspace::{Chunk, Encoding, Outlet, Shard};
 pub use routing::{MAX_SHARDS, ShardSet};
-pub use server::{Busy, Counter, Host, REDIS_VERSION, Server};
+pub use server::{Busy, Counter, Exchange, Host, Interruption, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Session};
 pub use settings::{
     Condition, Fsync, IoBackend, LogLevel, OutputLimit, SavePoint, SettingError, Settings, Shutdown,

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 
@@ -22,6 +23,30 @@ pub trait Host: Send + Sync {
 
     /// Acts on settings that CONFIG SET has just changed.
     fn reconfigure(&self, settings: &Settings);
+
+    /// Sends a request to another server and waits for its replies, which it adds to `replies`
+    /// without their line ends. By default there is no network.
+    fn exchange(&self, _: Exchange, _replies: &mut Vec<Vec<u8>>) -> Result<(), Interruption> {
+        Err(Interruption::Addressing)
+    }
+}
+
+/// Commands for another server, each of which it answers with one line.
+pub struct Exchange<'a> {
+    pub host: &'a [u8],
+    pub port: &'a [u8],
+    /// The longest wait for any progress.
+    pub timeout: Duration,
+    pub request: &'a [u8],
+    pub replies: usize,
+}
+
+/// The stage at which an [`Exchange`] failed or timed out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Interruption {
+    Addressing,
+    Sending,
+    Receiving,
 }
 
 pub struct Server {

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use ahash::HashMap;
 use parking_lot::Mutex;
+use slotwise_engine::rdb::Text;
 use slotwise_engine::{Context, Error, Outcome};
 
 use crate::header;
@@ -83,7 +84,15 @@ pub(crate) struct Functions {
     generation: Generation,
 }
 
-#[derive(Default)]
+/// What FUNCTION RESTORE does with the libraries that exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Policy {
+    Flush,
+    Append,
+    Replace,
+}
+
+#[derive(Clone, Default)]
 struct Registry {
     libraries: BTreeMap<Vec<u8>, Arc<Library>>,
     /// By folded name, a function's library and its index there.
@@ -91,6 +100,31 @@ struct Registry {
 }
 
 impl Registry {
+    /// Replaces a library of the same name. Changes nothing if another has one of its functions.
+    fn add(&mut self, library: Arc<Library>) -> Outcome {
+        for (function, folded) in library.functions.iter().zip(library.folded_names()) {
+            if self
+                .functions
+                .get(&folded)
+                .is_some_and(|(owner, _)| owner.name != library.name)
+            {
+                return Err(Error::join(&[
+                    b"ERR Function ",
+                    &function.registration.name,
+                    b" already exists",
+                ]));
+            }
+        }
+        self.remove(&library.name);
+        let entries = library
+            .folded_names()
+            .enumerate()
+            .map(|(index, name)| (name, (Arc::clone(&library), index)));
+        self.functions.extend(entries);
+        self.libraries.insert(library.name.clone(), library);
+        Ok(())
+    }
+
     fn remove(&mut self, name: &[u8]) -> Option<Arc<Library>> {
         let library = self.libraries.remove(name)?;
         library
@@ -126,35 +160,50 @@ thread_local! {
 impl Functions {
     /// Returns the library's name. The context must hold all shards.
     pub(crate) fn load(&self, ctx: &Context, source: &[u8], replace: bool) -> Outcome<Vec<u8>> {
-        let name = header::library_name(source)?;
-        if !replace && self.registry.lock().libraries.contains_key(&name) {
-            return Err(Error::join(&[b"ERR Library '", &name, b"' already exists"]));
-        }
-        let library = Arc::new(Library::load(ctx, name.clone(), source)?);
-
-        let mut registry = self.registry.lock();
-        for (function, folded) in library.functions.iter().zip(library.folded_names()) {
-            if registry
-                .functions
-                .get(&folded)
-                .is_some_and(|(owner, _)| owner.name != name)
-            {
-                return Err(Error::join(&[
-                    b"ERR Function ",
-                    &function.registration.name,
-                    b" already exists",
-                ]));
-            }
-        }
-        registry.remove(&name);
-        let entries = library
-            .folded_names()
-            .enumerate()
-            .map(|(index, name)| (name, (Arc::clone(&library), index)));
-        registry.functions.extend(entries);
-        registry.libraries.insert(name.clone(), library);
+        let is_taken = |name: &[u8]| !replace && self.registry.lock().libraries.contains_key(name);
+        let library = Self::compile(ctx, source, is_taken)?;
+        let name = library.name.clone();
+        self.registry.lock().add(library)?;
         self.generation.advance();
         Ok(name)
+    }
+
+    /// Loads several libraries, or none if one fails. The context must hold all shards.
+    pub(crate) fn restore(&self, ctx: &Context, sources: &[Text], policy: Policy) -> Outcome {
+        let mut incoming = Registry::default();
+        for source in sources {
+            incoming.add(Self::compile(ctx, source, |name| {
+                incoming.libraries.contains_key(name)
+            })?)?;
+        }
+        let mut merged = match policy {
+            Policy::Flush => Registry::default(),
+            Policy::Append | Policy::Replace => self.registry.lock().clone(),
+        };
+        for name in incoming.libraries.keys() {
+            if merged.remove(name).is_some() && policy == Policy::Append {
+                return Err(Error::join(&[b"ERR Library ", name, b" already exists"]));
+            }
+        }
+        incoming
+            .libraries
+            .into_values()
+            .try_for_each(|library| merged.add(library))?;
+        *self.registry.lock() = merged;
+        self.generation.advance();
+        Ok(())
+    }
+
+    fn compile(
+        ctx: &Context,
+        source: &[u8],
+        is_taken: impl Fn(&[u8]) -> bool,
+    ) -> Outcome<Arc<Library>> {
+        let name = header::library_name(source)?;
+        if is_taken(&name) {
+            return Err(Error::join(&[b"ERR Library '", &name, b"' already exists"]));
+        }
+        Library::load(ctx, name, source).map(Arc::new)
     }
 
     pub(crate) fn delete(&self, library: &[u8]) -> Outcome {

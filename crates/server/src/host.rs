@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::Instant;
 
-use slotwise_engine::{Host, Info, Settings};
+use slotwise_engine::{Exchange, Host, Info, Interruption, Settings};
 
 use crate::logging::LevelSwitch;
 use crate::{VERSION, allocator};
@@ -55,6 +55,10 @@ impl Host for Process {
             info.bytes("Memory", "used_memory_rss", memory.physical_mem);
         }
         info.field("Memory", "mem_allocator", "mimalloc");
+    }
+
+    fn exchange(&self, exchange: Exchange, replies: &mut Vec<Vec<u8>>) -> Result<(), Interruption> {
+        crate::exchange::run(&exchange, replies)
     }
 
     fn reconfigure(&self, settings: &Settings) {

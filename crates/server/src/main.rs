@@ -4,6 +4,7 @@
 
 mod allocator;
 mod config;
+mod exchange;
 mod executor;
 mod host;
 mod listener;

@@ -21,6 +21,7 @@ bitflags! {
         const NO_ASYNC_LOADING = 1 << 14;
         const NO_MULTI = 1 << 15;
         const ALLOW_BUSY = 1 << 16;
+        const ASKING = 1 << 17;
 
         /// Uses the connection's state, so it runs on the connection's thread and ends its run.
         const SESSION = 1 << 24;

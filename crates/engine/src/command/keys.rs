@@ -15,10 +15,11 @@ pub struct KeySpec {
 #[derive(Clone, Copy)]
 pub(crate) enum Begin {
     Index(usize),
-    /// After the first `keyword` at or behind `from`.
+    /// After the first `keyword` at or behind `from`. A negative `from` counts from the end, and
+    /// only describes what a key finder does.
     Keyword {
         keyword: &'static str,
-        from: usize,
+        from: isize,
     },
     Unknown,
 }
@@ -68,15 +69,23 @@ impl KeySpec {
     }
 
     /// One key after `keyword`, which is searched for from `from` on.
-    pub(crate) const fn after(keyword: &'static str, from: usize, flags: KeyFlags) -> Self {
+    pub(crate) const fn after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
         Self {
             begin: Begin::Keyword { keyword, from },
             ..Self::at(0, flags)
         }
     }
 
+    /// All that follows `keyword`.
+    pub(crate) const fn rest_after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
+        Self {
+            begin: Begin::Keyword { keyword, from },
+            ..Self::range(0, -1, 1, flags)
+        }
+    }
+
     /// The first half of what follows `keyword`.
-    pub(crate) const fn half_after(keyword: &'static str, from: usize, flags: KeyFlags) -> Self {
+    pub(crate) const fn half_after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
         Self {
             find: Find::Range {
                 last: -1,
@@ -102,7 +111,7 @@ impl KeySpec {
         let first = match self.begin {
             Begin::Index(index) => index,
             Begin::Keyword { keyword, from } => {
-                match (from..args.len() - 1)
+                match (usize::try_from(from).ok()?..args.len() - 1)
                     .find(|&at| args[at].eq_ignore_ascii_case(keyword.as_bytes()))
                 {
                     Some(at) => at + 1,

@@ -4,6 +4,7 @@
 pub(crate) mod arrays;
 mod bitmaps;
 mod connection;
+mod dump;
 mod geo;
 pub(crate) mod hashes;
 mod hyperloglog;
@@ -27,6 +28,7 @@ pub static FAMILIES: &[&Family] = &[
     &connection::FAMILY,
     &server::FAMILY,
     &keys::FAMILY,
+    &dump::FAMILY,
     &transactions::FAMILY,
     &pubsub::FAMILY,
     &arrays::FAMILY,

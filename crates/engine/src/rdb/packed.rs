@@ -12,7 +12,7 @@
 use super::fault::{Decoded, Fault, ensure};
 use super::reader::{Reader, Text};
 
-const END: u8 = 0xff;
+pub(super) const END: u8 = 0xff;
 /// In a ziplist or zipmap, a size of four bytes follows.
 const WIDE: u8 = 0xfe;
 

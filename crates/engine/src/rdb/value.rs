@@ -6,7 +6,7 @@ use super::fault::Decoded;
 use super::format::{Kind, module_data};
 use super::packed::Packing::{Intset, Listpack, Ziplist, Zipmap};
 use super::reader::{Reader, Text};
-use super::{Writer, array, hash, list, set, sorted_set};
+use super::{Writer, array, hash, list, set, sorted_set, stream};
 use crate::Context;
 use crate::keyspace::{Item, RawString, Value};
 
@@ -20,12 +20,6 @@ impl Save for RawString {
     fn save(&self, out: &mut Writer) -> Kind {
         out.string(&self.0);
         Kind::String
-    }
-}
-
-impl Save for crate::commands::streams::Stream {
-    fn save(&self, _: &mut Writer) -> Kind {
-        unimplemented!("saving a stream")
     }
 }
 
@@ -54,6 +48,11 @@ pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
         | Kind::HashExpiringValkey => hash::skip(kind, input),
         Kind::HashListpackExpiring => input.time().and_then(|_| input.skip_strings(1)),
         Kind::Array => array::skip(input),
+        Kind::Stream1 => stream::skip(1, input),
+        Kind::Stream2 => stream::skip(2, input),
+        Kind::Stream3 => stream::skip(3, input),
+        Kind::Stream4 => stream::skip(4, input),
+        Kind::Stream5 => stream::skip(5, input),
         Kind::Module | Kind::ModulePrerelease => Err(module_data(input.length()?)),
     }
 }
@@ -101,6 +100,11 @@ pub(super) fn load(
             item(key, hash::load_packed_expiring(ctx, kind, input)?, expiry)
         }
         Kind::Array => item(key, array::load(ctx, input)?, expiry),
+        Kind::Stream1 => item(key, Some(stream::load(ctx, 1, input)?), expiry),
+        Kind::Stream2 => item(key, Some(stream::load(ctx, 2, input)?), expiry),
+        Kind::Stream3 => item(key, Some(stream::load(ctx, 3, input)?), expiry),
+        Kind::Stream4 => item(key, Some(stream::load(ctx, 4, input)?), expiry),
+        Kind::Stream5 => item(key, Some(stream::load(ctx, 5, input)?), expiry),
         Kind::Module | Kind::ModulePrerelease => return Err(module_data(input.length()?)),
     })
 }

@@ -1,5 +1,6 @@
 //! FCALL and FUNCTION.
 
+use slotwise_engine::rdb::{self, Libraries, Payload};
 use slotwise_engine::{
     Args, Context, Error, Extent, Outcome, Server, Settings, glob_matches, keyword,
 };
@@ -7,7 +8,7 @@ use slotwise_resp::{Reply, parse_integer};
 
 use super::{is_flush_mode, key_count, scripting};
 use crate::execution::Call;
-use crate::functions::{Function, Library};
+use crate::functions::{Function, Library, Policy};
 use crate::running::{Kind, LongCall};
 
 const NO_FUNCTION: Error = Error::new("ERR Function not found");
@@ -91,6 +92,47 @@ pub(super) fn flush(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         ));
     }
     scripting(ctx.server()).functions.flush();
+    changed(ctx);
+    reply.ok();
+    Ok(())
+}
+
+pub(super) const LIBRARIES: Libraries = Libraries {
+    save: |server, out| {
+        for library in scripting(server).functions.libraries() {
+            out.library(&library.source);
+        }
+    },
+    load: |ctx, source| {
+        scripting(ctx.server()).functions.load(ctx, source, false)?;
+        ctx.advance_epoch();
+        Ok(())
+    },
+};
+
+pub(super) fn dump(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    reply.bulk(rdb::dump_libraries(ctx));
+    Ok(())
+}
+
+pub(super) fn restore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    if args.len() > 4 {
+        return Err(Error::subcommand_syntax(args));
+    }
+    let policy = match args.get(3).map(|policy| keyword(policy)).as_deref() {
+        None | Some(b"APPEND") => Policy::Append,
+        Some(b"REPLACE") => Policy::Replace,
+        Some(b"FLUSH") => Policy::Flush,
+        Some(_) => {
+            return Err(Error::new(
+                "ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.",
+            ));
+        }
+    };
+    let sources = Payload::open(args[2])?.libraries()?;
+    scripting(ctx.server())
+        .functions
+        .restore(ctx, &sources, policy)?;
     changed(ctx);
     reply.ok();
     Ok(())

@@ -17,6 +17,7 @@ use crate::scope::Scope;
 
 pub static FAMILY: Family = Family::new("scripting", Acl::SCRIPTING, COMMANDS)
     .state::<Scripting>()
+    .libraries(function::LIBRARIES)
     .info(report);
 
 const RUNS: Flags = flags!(Flags: NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | SCRIPT);
@@ -183,6 +184,23 @@ static FUNCTION: &[Command] = &[
     )
     .tips(ON_ALL_SHARDS)
     .doc("7.0.0", "library-name", "Removes a library."),
+    Command::new("function|dump", 2, Flags::NOSCRIPT, function::dump).doc(
+        "7.0.0",
+        "",
+        "Serializes all libraries for FUNCTION RESTORE.",
+    ),
+    Command::new(
+        "function|restore",
+        -3,
+        flags!(Flags: WRITE | DENYOOM | NOSCRIPT | GLOBAL),
+        function::restore,
+    )
+    .tips(ON_ALL_SHARDS)
+    .doc(
+        "7.0.0",
+        "serialized-value [FLUSH | APPEND | REPLACE]",
+        "Loads the libraries that FUNCTION DUMP gave: all of them, or none.",
+    ),
     Command::new(
         "function|flush",
         -2,

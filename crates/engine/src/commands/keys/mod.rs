@@ -4,6 +4,7 @@ mod expiry;
 mod listing;
 mod moving;
 
+pub(super) use moving::place;
 use slotwise_resp::Reply;
 
 use super::help;

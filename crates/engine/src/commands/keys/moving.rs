@@ -36,7 +36,12 @@ fn rename_key(ctx: &mut Context, from: &[u8], to: &[u8], replace: bool) -> Outco
 
 /// Stores `item` as `key`. Unlike SET, this announces a new key even where it replaces one, and
 /// the replacement only after the command's own events.
-fn place(ctx: &mut Context, key: &[u8], item: Item, announce: impl FnOnce(&mut Context)) {
+pub(crate) fn place(
+    ctx: &mut Context,
+    key: &[u8],
+    item: Item,
+    announce: impl FnOnce(&mut Context),
+) {
     let old = ctx.entry(key).take();
     let type_name = item.type_name();
     ctx.entry(key).set(item.renamed(key));

@@ -151,7 +151,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         && let Some(tokens) = &mut stream.tokens
         && let Some(original) = tokens.get(producer, token)
     {
-        tokens.duplicates += 1;
+        tokens.duplicates = tokens.duplicates.wrapping_add(1);
         reply.bulk(id::text(original));
         return Ok(());
     }

@@ -5,25 +5,25 @@ use std::collections::BTreeMap;
 use slotwise_collections::stream::{Delivery, Id, Owner, Pending};
 
 #[derive(Clone, Default)]
-pub(super) struct Consumer {
-    pub(super) name: Box<[u8]>,
+pub(crate) struct Consumer {
+    pub(crate) name: Box<[u8]>,
     /// When it last asked for entries.
-    pub(super) seen: u64,
+    pub(crate) seen: u64,
     /// When it last became the owner of one.
-    pub(super) active: Option<u64>,
+    pub(crate) active: Option<u64>,
 }
 
 #[derive(Clone)]
-pub(super) struct Group {
-    pub(super) last_delivered: Id,
+pub(crate) struct Group {
+    pub(crate) last_delivered: Id,
     /// How many entries were ever added up to `last_delivered`, where that is known.
-    pub(super) entries_read: Option<u64>,
-    pub(super) pending: Pending<Consumer>,
+    pub(crate) entries_read: Option<u64>,
+    pub(crate) pending: Pending<Consumer>,
     consumers: BTreeMap<Box<[u8]>, Owner>,
 }
 
 impl Group {
-    pub(super) fn new(last_delivered: Id, entries_read: Option<u64>) -> Group {
+    pub(crate) fn new(last_delivered: Id, entries_read: Option<u64>) -> Group {
         Group {
             last_delivered,
             entries_read,
@@ -37,13 +37,13 @@ impl Group {
     }
 
     /// In the order of their names.
-    pub(super) fn consumers(&self) -> impl ExactSizeIterator<Item = Owner> + Clone {
+    pub(crate) fn consumers(&self) -> impl ExactSizeIterator<Item = Owner> + Clone {
         self.consumers.values().copied()
     }
 
     /// Notes a request by this consumer, and tells whether it is a new one.
     #[inline]
-    pub(super) fn greet(&mut self, name: &[u8], now: u64) -> (Owner, bool) {
+    pub(crate) fn greet(&mut self, name: &[u8], now: u64) -> (Owner, bool) {
         if let Some(owner) = self.consumer(name) {
             self.pending[owner].seen = now;
             return (owner, false);
@@ -78,7 +78,7 @@ impl Group {
 }
 
 /// The greatest delivery count, which also marks an entry that can never be handled.
-pub(super) const MAX_DELIVERIES: u64 = i64::MAX as u64;
+pub(crate) const MAX_DELIVERIES: u64 = i64::MAX as u64;
 
 pub(super) fn one_more(deliveries: u64) -> u64 {
     (deliveries + 1).min(MAX_DELIVERIES)

@@ -24,26 +24,31 @@ const EXPIRY_STEP: usize = 256;
 
 /// For how many seconds tokens are kept, and how many for each producer.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Window {
-    pub(super) seconds: u32,
-    pub(super) size: u32,
+pub(crate) struct Window {
+    pub(crate) seconds: u32,
+    pub(crate) size: u32,
 }
 
 impl Window {
-    fn deadline(self, id: Id) -> u64 {
+    pub(crate) const MAX: Window = Window {
+        seconds: 86_400,
+        size: 10_000,
+    };
+
+    pub(crate) fn deadline(self, id: Id) -> u64 {
         id.ms.saturating_add(u64::from(self.seconds) * 1000)
     }
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Tokens {
+pub(crate) struct Tokens {
     producers: HashMap<Arc<[u8]>, Producer>,
     /// Each producer once, under a time before which none of its tokens expires.
     schedule: BinaryHeap<Reverse<(u64, Arc<[u8]>)>>,
     len: usize,
     /// Counts over the stream's whole life.
-    pub(super) added: u64,
-    pub(super) duplicates: u64,
+    pub(crate) added: u64,
+    pub(crate) duplicates: u64,
 }
 
 #[derive(Clone, Default)]
@@ -65,20 +70,32 @@ impl Producer {
 }
 
 impl Tokens {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
-    pub(super) fn producer_count(&self) -> usize {
+    pub(crate) fn producer_count(&self) -> usize {
         self.producers.len()
     }
 
-    pub(super) fn get(&self, producer: &[u8], token: &[u8]) -> Option<Id> {
+    pub(crate) fn get(&self, producer: &[u8], token: &[u8]) -> Option<Id> {
         self.producers.get(producer)?.ids.get(token).copied()
     }
 
+    /// The producers in order of name, each with its tokens from the oldest on.
+    pub(crate) fn by_producer(
+        &self,
+    ) -> impl Iterator<Item = (&[u8], impl ExactSizeIterator<Item = (&[u8], Id)>)> {
+        let mut producers: Vec<_> = self.producers.iter().collect();
+        producers.sort_unstable_by_key(|&(name, _)| name);
+        producers.into_iter().map(|(name, producer)| {
+            let tokens = producer.oldest_first.iter();
+            (&**name, tokens.map(|token| (&**token, producer.ids[token])))
+        })
+    }
+
     /// Remembers a token. Replaying a log outruns expiry, and so meets tokens that are still known.
-    pub(super) fn insert(
+    pub(crate) fn insert(
         &mut self,
         producer: &[u8],
         token: &[u8],
@@ -110,7 +127,7 @@ impl Tokens {
         let token = Arc::<[u8]>::from(token);
         producer.ids.insert(token.clone(), id);
         producer.oldest_first.push_back(token);
-        self.added += 1;
+        self.added = self.added.wrapping_add(1);
     }
 
     /// When expiry may next have something to do.
@@ -171,8 +188,13 @@ pub(super) fn xcfgset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     let (mut seconds, mut size) = (None, None);
     for option in args[2..].chunks(2) {
         let (setting, name, max, unit) = match (&*keyword(option[0]), option.len()) {
-            (b"IDMP-DURATION", 2) => (&mut seconds, "IDMP-DURATION", 86_400, "seconds"),
-            (b"IDMP-MAXSIZE", 2) => (&mut size, "IDMP-MAXSIZE", 10_000, "entries"),
+            (b"IDMP-DURATION", 2) => (
+                &mut seconds,
+                "IDMP-DURATION",
+                Window::MAX.seconds,
+                "seconds",
+            ),
+            (b"IDMP-MAXSIZE", 2) => (&mut size, "IDMP-MAXSIZE", Window::MAX.size, "entries"),
             _ => return Err(Error::SYNTAX),
         };
         if setting.is_some() {

@@ -22,7 +22,9 @@ mod visit;
 mod xgroup;
 mod xinfo;
 
-pub(crate) use stream::Stream;
+pub(crate) use group::{Group, MAX_DELIVERIES};
+pub(crate) use idempotency::{Tokens, Window};
+pub(crate) use stream::{Entries, Stream};
 
 use super::help;
 use crate::settings::Events;

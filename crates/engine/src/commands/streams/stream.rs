@@ -11,25 +11,25 @@ use crate::keyspace::{OnDeadline, Value};
 
 #[derive(Clone)]
 pub(crate) struct Stream {
-    pub(super) entries: Entries,
-    pub(super) groups: BTreeMap<Box<[u8]>, Group>,
-    pub(super) window: Window,
+    pub(crate) entries: Entries,
+    pub(crate) groups: BTreeMap<Box<[u8]>, Group>,
+    pub(crate) window: Window,
     /// Absent until a producer labels an entry.
-    pub(super) tokens: Option<Box<Tokens>>,
+    pub(crate) tokens: Option<Box<Tokens>>,
 }
 
 /// The log, and what must be known of the entries that have left it.
 #[derive(Clone, Default)]
-pub(super) struct Entries {
-    pub(super) log: Log,
-    pub(super) last_id: Id,
-    pub(super) added: u64,
+pub(crate) struct Entries {
+    pub(crate) log: Log,
+    pub(crate) last_id: Id,
+    pub(crate) added: u64,
     /// The greatest ID deleted by name. Trimming leaves no gaps, so it does not count.
-    pub(super) max_deleted: Id,
+    pub(crate) max_deleted: Id,
 }
 
 impl Stream {
-    pub(super) fn new(window: Window) -> Stream {
+    pub(crate) fn new(window: Window) -> Stream {
         Stream {
             entries: Entries::default(),
             groups: BTreeMap::new(),
@@ -40,7 +40,7 @@ impl Stream {
 }
 
 impl Window {
-    pub(super) fn configured(settings: &Settings) -> Window {
+    pub(crate) fn configured(settings: &Settings) -> Window {
         Window {
             seconds: settings.stream_idmp_duration,
             size: settings.stream_idmp_maxsize,
@@ -53,7 +53,7 @@ impl Entries {
         self.log.get(id).is_some()
     }
 
-    pub(super) fn first_id(&self) -> Id {
+    pub(crate) fn first_id(&self) -> Id {
         self.log.first_id().unwrap_or(Id::MIN)
     }
 
@@ -71,7 +71,7 @@ impl Entries {
         let skips_nothing =
             group.last_delivered >= self.first_id() && !self.has_gap_from(group.last_delivered);
         group.entries_read = match group.entries_read {
-            Some(read) if skips_nothing => Some(read + 1),
+            Some(read) if skips_nothing => Some(read.saturating_add(1)),
             _ => self.added_up_to(id),
         };
         group.last_delivered = id;
@@ -97,7 +97,7 @@ impl Entries {
     }
 
     /// How many entries were ever added up to `id`. That is known only at the log's two ends.
-    fn added_up_to(&self, id: Id) -> Option<u64> {
+    pub(crate) fn added_up_to(&self, id: Id) -> Option<u64> {
         if id != Id::MIN && id < self.max_deleted {
             return None;
         }

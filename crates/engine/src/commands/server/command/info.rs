@@ -76,12 +76,7 @@ fn write_key_spec(reply: &mut Reply, spec: &KeySpec) {
     match spec.begin {
         Begin::Index(index) => write_search(reply, "index", None, &[("index", index as isize)]),
         Begin::Keyword { keyword, from } => {
-            write_search(
-                reply,
-                "keyword",
-                Some(keyword),
-                &[("startfrom", from as isize)],
-            );
+            write_search(reply, "keyword", Some(keyword), &[("startfrom", from)]);
         }
         Begin::Unknown => write_search(reply, "unknown", None, &[]),
     }

@@ -1,0 +1,143 @@
+//! MIGRATE. It waits for the other server with its keys' shards held, so that nobody can change a
+//! key between its being sent and its being deleted.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use slotwise_resp::Reply;
+
+use crate::args::{integer, keyword};
+use crate::{Args, Context, Error, Exchange, Interruption, Outcome, rdb};
+
+const KEY: usize = 3;
+const FIRST_OPTION: usize = 6;
+/// In milliseconds, for a timeout that is not positive.
+const DEFAULT_TIMEOUT: u64 = 1000;
+
+struct Options<'a> {
+    copy: bool,
+    replace: bool,
+    /// The arguments of AUTH, if there are any.
+    credentials: Args<'a>,
+    keys: Range<usize>,
+}
+
+impl<'a> Options<'a> {
+    fn parse(args: Args<'a>) -> Outcome<Self> {
+        let mut options = Self {
+            copy: false,
+            replace: false,
+            credentials: &[],
+            keys: KEY..KEY + 1,
+        };
+        let mut rest = &args[FIRST_OPTION..];
+        while let Some(option) = rest.split_off_first() {
+            match &*keyword(option) {
+                b"COPY" => options.copy = true,
+                b"REPLACE" => options.replace = true,
+                b"AUTH" => options.credentials = rest.split_off(..1).ok_or(Error::SYNTAX)?,
+                b"AUTH2" => options.credentials = rest.split_off(..2).ok_or(Error::SYNTAX)?,
+                b"KEYS" if args[KEY].is_empty() => {
+                    options.keys = args.len() - rest.len()..args.len();
+                    break;
+                }
+                b"KEYS" => {
+                    return Err(Error::new(
+                        "ERR When using MIGRATE KEYS option, the key argument must be set to the empty string",
+                    ));
+                }
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(options)
+    }
+}
+
+pub(super) fn key_positions(args: Args) -> Range<usize> {
+    Options::parse(args).map_or(0..0, |options| options.keys)
+}
+
+pub(super) fn migrate(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let options = Options::parse(args)?;
+    let timeout = u64::try_from(integer(args[5])?)
+        .ok()
+        .filter(|&millis| millis > 0);
+    integer(args[4])?;
+
+    let mut request = Reply::default();
+    let mut preliminaries = 1;
+    if !options.credentials.is_empty() {
+        request.bulks([&[&b"AUTH"[..]], options.credentials].concat());
+        preliminaries += 1;
+    }
+    request.bulks([b"SELECT", args[4]]);
+    let mut keys = args[options.keys].to_vec();
+    keys.retain(|key| add_restore(ctx, key, options.replace, &mut request));
+    if keys.is_empty() {
+        reply.status("NOKEY");
+        return Ok(());
+    }
+
+    let mut answers = Vec::new();
+    let exchange = Exchange {
+        host: args[1],
+        port: args[2],
+        timeout: Duration::from_millis(timeout.unwrap_or(DEFAULT_TIMEOUT)),
+        request: request.as_bytes(),
+        replies: preliminaries + keys.len(),
+    };
+    let ending = ctx.server().host.exchange(exchange, &mut answers);
+
+    // If SELECT failed, the keys may have arrived, but not where they were meant to.
+    let is_ok = |answer: &Vec<u8>| answer.starts_with(b"+");
+    if !options.copy && answers.iter().take(preliminaries).all(is_ok) {
+        let outcomes = keys.into_iter().zip(answers.iter().skip(preliminaries));
+        delete(
+            ctx,
+            outcomes.filter_map(|(key, answer)| is_ok(answer).then_some(key)),
+        );
+    }
+    if let Some(refusal) = answers.iter().find(|answer| !is_ok(answer)) {
+        let text = refusal.strip_prefix(b"-").unwrap_or(refusal);
+        return Err(Error::join(&[
+            b"ERR Target instance replied with error: ",
+            text,
+        ]));
+    }
+    ending.map_err(|interruption| {
+        Error::new(match interruption {
+            Interruption::Addressing => "IOERR error or timeout connecting to the client",
+            Interruption::Sending => "IOERR error or timeout writing to target instance",
+            Interruption::Receiving => "IOERR error or timeout reading to target instance",
+        })
+    })?;
+    reply.ok();
+    Ok(())
+}
+
+/// False if the key does not exist.
+fn add_restore(ctx: &Context, key: &[u8], replace: bool, request: &mut Reply) -> bool {
+    let Some(item) = ctx.read(key) else {
+        return false;
+    };
+    request.array(4 + usize::from(replace));
+    request.bulk("RESTORE");
+    request.bulk(key);
+    request.bulk_integer(
+        item.expiry()
+            .map_or(0, |at| at.saturating_sub(ctx.now()).max(1)),
+    );
+    request.bulk(rdb::dump(item, ctx.settings()));
+    if replace {
+        request.bulk("REPLACE");
+    }
+    true
+}
+
+fn delete<'k>(ctx: &mut Context, keys: impl Iterator<Item = &'k [u8]>) {
+    let mut command = vec![&b"DEL"[..]];
+    command.extend(keys.filter(|key| ctx.delete(key)));
+    if command.len() > 1 {
+        ctx.log_as(|log| log.command(&command));
+    }
+}

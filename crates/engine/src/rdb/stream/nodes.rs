@@ -1,0 +1,193 @@
+//! A stream's entries, which come in nodes: a raw base ID as a string, and then a listpack.
+//!
+//! ```text
+//! listpack  live count, deleted count, name count, name..., 0, entry...
+//! entry     flags, ms - base, seq - base, fields, the number of elements since the flags
+//! fields    value...                        with SHARED_NAMES
+//!           field count, (name, value)...   without
+//! ```
+
+use slotwise_collections::stream::{BlockLimits, Entry, Id, Log};
+
+use super::{RAW_ID_LEN, raw};
+use crate::Settings;
+use crate::rdb::Writer;
+use crate::rdb::fault::{Decoded, Fault, ensure};
+use crate::rdb::listpack::ListpackWriter;
+use crate::rdb::packed::{Elements, Packing};
+use crate::rdb::reader::{Reader, Text};
+
+const DELETED: i64 = 1;
+const SHARED_NAMES: i64 = 2;
+
+/// Where a node that is written ends, as with Redis's default settings.
+const NODE: BlockLimits = BlockLimits {
+    entries: 100,
+    bytes: 4096,
+};
+/// How many times its own size a node's shared names may come to, counted for each entry. To
+/// exceed it takes more entries than this in one node, with names of over 2 KB.
+const MAX_EXPANSION: usize = 256;
+
+const INVALID: &str = "a stream has an invalid node";
+
+pub(super) fn save(log: &Log, out: &mut Writer) {
+    let sizes = node_sizes(log);
+    out.count(sizes.len());
+    let (mut entries, mut node, mut listpack) = (
+        log.iter_from(Id::MIN),
+        Vec::new(),
+        ListpackWriter::default(),
+    );
+    for size in sizes {
+        node.clear();
+        node.extend(entries.by_ref().take(size));
+        out.string(&raw(node[0].id));
+        out.string(listpack.build(|listpack| pack(&node, listpack)));
+    }
+}
+
+/// How many entries go into each node.
+fn node_sizes(log: &Log) -> Vec<usize> {
+    let (mut sizes, mut bytes) = (Vec::new(), 0);
+    for entry in log.iter_from(Id::MIN) {
+        let added: usize = entry
+            .fields()
+            .map(|(name, value)| name.len() + value.len() + 4)
+            .sum();
+        bytes += added;
+        match sizes.last_mut() {
+            Some(size) if *size < NODE.entries && bytes <= NODE.bytes => *size += 1,
+            _ => {
+                sizes.push(1);
+                bytes = added;
+            }
+        }
+    }
+    sizes
+}
+
+fn pack(node: &[Entry], out: &mut ListpackWriter) {
+    fn names<'a>(entry: &Entry<'a>) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {
+        entry.fields().map(|(name, _)| name)
+    }
+    let first = &node[0];
+    for count in [node.len(), 0, names(first).len()] {
+        out.integer(count as i64);
+    }
+    names(first).for_each(|name| out.string(name));
+    out.integer(0);
+    for entry in node {
+        let (shares_names, field_count) =
+            (names(entry).eq(names(first)), names(entry).len() as i64);
+        out.integer(if shares_names { SHARED_NAMES } else { 0 });
+        out.integer(entry.id.ms.wrapping_sub(first.id.ms) as i64);
+        out.integer(entry.id.seq.wrapping_sub(first.id.seq) as i64);
+        if shares_names {
+            entry.fields().for_each(|(_, value)| out.string(value));
+            out.integer(3 + field_count);
+        } else {
+            out.integer(field_count);
+            entry
+                .fields()
+                .flat_map(<[_; 2]>::from)
+                .for_each(|string| out.string(string));
+            out.integer(4 + 2 * field_count);
+        }
+    }
+}
+
+pub(super) fn load(settings: &Settings, input: &mut Reader) -> Decoded<Log> {
+    let limits = BlockLimits {
+        entries: settings.stream_node_max_entries,
+        bytes: settings.stream_node_max_bytes,
+    };
+    let (mut log, mut last) = (Log::default(), Id::MIN);
+    input.counted(|input| {
+        let base = input.string()?;
+        ensure(base.len() == RAW_ID_LEN, INVALID)?;
+        unpack(
+            Reader::new(&base).raw_id()?,
+            &input.string()?,
+            |id, strings| {
+                ensure(
+                    std::mem::replace(&mut last, id) < id,
+                    "a stream's IDs do not ascend",
+                )?;
+                log.append(id, strings, limits);
+                Ok(())
+            },
+        )
+    })?;
+    Ok(log)
+}
+
+/// Passes each live entry's ID, and its names and values in turn, to `each`.
+fn unpack(base: Id, listpack: &[u8], mut each: impl FnMut(Id, &[&[u8]]) -> Decoded) -> Decoded {
+    let mut elements = Elements::new(Packing::Listpack, listpack)?;
+    let (mut live, mut deleted) = (count(&mut elements)?, count(&mut elements)?);
+    let (mut names, mut own) = (Vec::new(), Vec::new());
+    let name_count = count(&mut elements)?;
+    texts(&mut elements, name_count, &mut names)?;
+    ensure(elements.integer()? == 0, INVALID)?;
+    let names_len: usize = names.iter().map(|name| name.len()).sum();
+    let mut allowance = listpack.len().saturating_mul(MAX_EXPANSION);
+
+    while (live, deleted) != (0, 0) {
+        let flags = elements.integer()?;
+        let id = Id::new(
+            base.ms.wrapping_add_signed(elements.integer()?),
+            base.seq.wrapping_add_signed(elements.integer()?),
+        );
+        let shares_names = flags & SHARED_NAMES != 0;
+        let own_count = if shares_names {
+            name_count
+        } else {
+            2 * count(&mut elements)?
+        };
+        texts(&mut elements, own_count, &mut own)?;
+        let element_count = own_count + if shares_names { 3 } else { 4 };
+        ensure(
+            own_count > 0 && count(&mut elements)? == element_count,
+            INVALID,
+        )?;
+
+        let left = if flags & DELETED == 0 {
+            &mut live
+        } else {
+            &mut deleted
+        };
+        *left = left.checked_sub(1).ok_or(Fault::Invalid(INVALID))?;
+        if flags & DELETED != 0 {
+            continue;
+        }
+        let mut strings = Vec::with_capacity(2 * own.len());
+        if shares_names {
+            allowance = allowance
+                .checked_sub(names_len)
+                .ok_or(Fault::Invalid("a stream's node expands too much"))?;
+            strings.extend(
+                names
+                    .iter()
+                    .zip(&own)
+                    .flat_map(|(name, value)| [&**name, value]),
+            );
+        } else {
+            strings.extend(own.iter().map(|text| &**text));
+        }
+        each(id, &strings)?;
+    }
+    ensure(elements.next()?.is_none(), INVALID)
+}
+
+fn count(elements: &mut Elements) -> Decoded<u64> {
+    u32::try_from(elements.integer()?)
+        .map(u64::from)
+        .map_err(|_| Fault::Invalid(INVALID))
+}
+
+/// Replaces `out` with the next `count` elements.
+fn texts<'a>(elements: &mut Elements<'a>, count: u64, out: &mut Vec<Text<'a>>) -> Decoded {
+    out.clear();
+    (0..count).try_for_each(|_| elements.require().map(|element| out.push(element.text())))
+}
