@@ -25,6 +25,7 @@ mod settings;
 mod subscriptions;
 #[cfg(test)]
 mod testing;
+mod time_unit;
 
 pub use args::{Args, deadline_in_millis, integer, keyword};
 pub use command::{

@@ -5,6 +5,7 @@
 use slotwise_resp::parse_integer;
 
 use crate::args::{self, Args, keyword};
+use crate::time_unit::TimeUnit;
 use crate::{Error, Outcome};
 
 /// The latest Unix time in milliseconds at which a field can expire.
@@ -12,65 +13,19 @@ pub(crate) const MAX_EXPIRY: u64 = (1 << 46) - 1;
 const FIELDS_TWICE: Error = Error::new("ERR FIELDS keyword specified multiple times");
 const FIELDS_MISSING: Error = Error::new("ERR missing FIELDS argument");
 
-/// How a command spells a point in time.
-#[derive(Clone, Copy)]
-pub(super) struct Clock {
-    millis_per_unit: u64,
-    from_now: bool,
-}
-
-impl Clock {
-    pub(super) const SECONDS: Self = Self {
-        millis_per_unit: 1000,
-        from_now: true,
-    };
-    pub(super) const MILLIS: Self = Self {
-        millis_per_unit: 1,
-        from_now: true,
-    };
-    pub(super) const UNIX_SECONDS: Self = Self {
-        millis_per_unit: 1000,
-        from_now: false,
-    };
-    pub(super) const UNIX_MILLIS: Self = Self {
-        millis_per_unit: 1,
-        from_now: false,
-    };
-
-    fn of_option(word: &[u8]) -> Option<Self> {
-        match word {
-            b"EX" => Some(Self::SECONDS),
-            b"PX" => Some(Self::MILLIS),
-            b"EXAT" => Some(Self::UNIX_SECONDS),
-            b"PXAT" => Some(Self::UNIX_MILLIS),
-            _ => None,
-        }
+/// The Unix time in milliseconds that `arg` stands for.
+pub(super) fn read_time(unit: TimeUnit, arg: &[u8], now: u64, command: &[u8]) -> Outcome<u64> {
+    let time = args::integer(arg)?;
+    if time < 0 {
+        return Err(Error::new("ERR invalid expire time, must be >= 0"));
     }
-
-    fn origin(self, now: u64) -> u64 {
-        if self.from_now { now } else { 0 }
-    }
-
-    /// The Unix time in milliseconds that `arg` stands for.
-    pub(super) fn read(self, arg: &[u8], now: u64, command: &[u8]) -> Outcome<u64> {
-        let units = u64::try_from(args::integer(arg)?)
-            .or(Err(Error::new("ERR invalid expire time, must be >= 0")))?;
-        match units
-            .saturating_mul(self.millis_per_unit)
-            .saturating_add(self.origin(now))
-        {
-            at @ ..=MAX_EXPIRY => Ok(at),
-            _ => Err(Error::join(&[
-                b"ERR invalid expire time in '",
-                &command.to_ascii_lowercase(),
-                b"' command",
-            ])),
-        }
-    }
-
-    /// Spells a time that is still to come, rounding up.
-    pub(super) fn show(self, at: u64, now: u64) -> i64 {
-        (at - self.origin(now)).div_ceil(self.millis_per_unit) as i64
+    match unit.to_unix_millis(time, now).map(i64::cast_unsigned) {
+        Some(at @ ..=MAX_EXPIRY) => Ok(at),
+        _ => Err(Error::join(&[
+            b"ERR invalid expire time in '",
+            &command.to_ascii_lowercase(),
+            b"' command",
+        ])),
     }
 }
 
@@ -205,7 +160,7 @@ impl<'a> Clauses<'a> {
         let mut rest = &args[2..];
         while let Some(word) = rest.split_off_first() {
             let option = &*keyword(word);
-            let clock = Clock::of_option(option);
+            let unit = TimeUnit::of_option(option);
             match option {
                 b"FIELDS" if items.is_some() => return Err(FIELDS_TWICE),
                 b"FIELDS" if rest.is_empty() => return Err(Error::wrong_arity(command)),
@@ -223,7 +178,7 @@ impl<'a> Clauses<'a> {
                         ));
                     }
                 }
-                _ if clock.is_none() && option != untimed_option.as_bytes() => {
+                _ if unit.is_none() && option != untimed_option.as_bytes() => {
                     return Err(unknown(word));
                 }
                 _ if lifetime.is_some() => {
@@ -233,12 +188,12 @@ impl<'a> Clauses<'a> {
                     );
                 }
                 _ => {
-                    lifetime = Some(match clock {
-                        Some(clock) => {
+                    lifetime = Some(match unit {
+                        Some(unit) => {
                             let time = rest
                                 .split_off_first()
                                 .ok_or(Error::new("ERR missing expire time"))?;
-                            Lifetime::Until(clock.read(time, now, args[0])?)
+                            Lifetime::Until(read_time(unit, time, now, args[0])?)
                         }
                         None => untimed,
                     });

@@ -4,8 +4,9 @@ use slotwise_collections::Field;
 use slotwise_resp::Reply;
 
 use super::access::{Needs, editing, peek, reading};
-use super::clauses::{Clauses, Clock, Dialect, Lifetime, condition_and_fields, only_fields};
+use super::clauses::{Clauses, Dialect, Lifetime, condition_and_fields, only_fields, read_time};
 use crate::settings::Events;
+use crate::time_unit::TimeUnit;
 use crate::{Args, Context, Outcome};
 
 const NO_FIELD: i64 = -2;
@@ -98,25 +99,25 @@ fn report(ctx: &mut Context, key: &[u8], fate: Fate, names: Args, empty: bool) {
 }
 
 pub(super) fn hexpire(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    expire(ctx, args, reply, Clock::SECONDS)
+    expire(ctx, args, reply, TimeUnit::Seconds)
 }
 
 pub(super) fn hpexpire(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    expire(ctx, args, reply, Clock::MILLIS)
+    expire(ctx, args, reply, TimeUnit::Millis)
 }
 
 pub(super) fn hexpireat(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    expire(ctx, args, reply, Clock::UNIX_SECONDS)
+    expire(ctx, args, reply, TimeUnit::UnixSeconds)
 }
 
 pub(super) fn hpexpireat(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    expire(ctx, args, reply, Clock::UNIX_MILLIS)
+    expire(ctx, args, reply, TimeUnit::UnixMillis)
 }
 
-fn expire(ctx: &mut Context, args: Args, reply: &mut Reply, clock: Clock) -> Outcome {
+fn expire(ctx: &mut Context, args: Args, reply: &mut Reply, unit: TimeUnit) -> Outcome {
     let (key, now) = (args[1], ctx.expiry_clock());
     peek(ctx, key)?;
-    let at = clock.read(args[2], ctx.now(), args[0])?;
+    let at = read_time(unit, args[2], ctx.now(), args[0])?;
     let (condition, names) = condition_and_fields(&args[3..])?;
     reply.array(names.len());
     apply(ctx, key, names, Fate::at(at, now), true, |field| {
@@ -173,22 +174,22 @@ pub(super) fn hgetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 }
 
 pub(super) fn httl(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    tell(ctx, args, reply, Clock::SECONDS)
+    tell(ctx, args, reply, TimeUnit::Seconds)
 }
 
 pub(super) fn hpttl(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    tell(ctx, args, reply, Clock::MILLIS)
+    tell(ctx, args, reply, TimeUnit::Millis)
 }
 
 pub(super) fn hexpiretime(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    tell(ctx, args, reply, Clock::UNIX_SECONDS)
+    tell(ctx, args, reply, TimeUnit::UnixSeconds)
 }
 
 pub(super) fn hpexpiretime(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    tell(ctx, args, reply, Clock::UNIX_MILLIS)
+    tell(ctx, args, reply, TimeUnit::UnixMillis)
 }
 
-fn tell(ctx: &mut Context, args: Args, reply: &mut Reply, clock: Clock) -> Outcome {
+fn tell(ctx: &mut Context, args: Args, reply: &mut Reply, unit: TimeUnit) -> Outcome {
     let now = ctx.now();
     reading(ctx, args[1], Needs::NOTHING, |map| {
         let names = only_fields(args)?;
@@ -196,7 +197,7 @@ fn tell(ctx: &mut Context, args: Args, reply: &mut Reply, clock: Clock) -> Outco
         for name in names {
             reply.integer(match map.get(name).map(|field| field.expiry) {
                 Some(None) => NO_EXPIRY,
-                Some(Some(at)) if at > now => clock.show(at, now),
+                Some(Some(at)) if at > now => unit.spell(at, now),
                 _ => NO_FIELD,
             });
         }

@@ -2,34 +2,15 @@
 
 use std::mem::discriminant;
 
+use crate::time_unit::TimeUnit;
 use crate::{Error, Outcome, args};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Unit {
-    Seconds,
-    Millis,
-    UnixSeconds,
-    UnixMillis,
-}
-
-impl Unit {
-    pub(super) fn named(keyword: &[u8]) -> Option<Self> {
-        match keyword {
-            b"EX" => Some(Self::Seconds),
-            b"PX" => Some(Self::Millis),
-            b"EXAT" => Some(Self::UnixSeconds),
-            b"PXAT" => Some(Self::UnixMillis),
-            _ => None,
-        }
-    }
-}
 
 /// An option as it was given. Its time is read only once the rest of the command is known good.
 #[derive(Clone, Copy)]
 pub(super) enum ExpiryOption<'a> {
     Keep,
     Clear,
-    Timed(Unit, &'a [u8]),
+    Timed(TimeUnit, &'a [u8]),
 }
 
 /// What a write does to a key's expiry.
@@ -58,16 +39,7 @@ impl ExpiryOption<'_> {
             Self::Clear => return Ok(Expiry::Clear),
             Self::Timed(unit, time) => (unit, args::integer(time)?),
         };
-        let (scale, origin) = match unit {
-            Unit::Seconds => (1000, now),
-            Unit::Millis => (1, now),
-            Unit::UnixSeconds => (1000, 0),
-            Unit::UnixMillis => (1, 0),
-        };
-        match time
-            .checked_mul(scale)
-            .and_then(|millis| millis.checked_add_unsigned(origin))
-        {
+        match unit.to_unix_millis(time, now) {
             Some(at) if time > 0 => Ok(Expiry::At(at.cast_unsigned())),
             _ => Err(format!("ERR invalid expire time in '{command}' command").into()),
         }

@@ -2,8 +2,9 @@
 
 use slotwise_resp::Reply;
 
-use super::expiry::{Expiry, ExpiryOption, Unit};
+use super::expiry::{Expiry, ExpiryOption};
 use crate::settings::Events;
+use crate::time_unit::TimeUnit;
 use crate::{Args, Context, Error, Outcome, keyword};
 
 pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -37,7 +38,7 @@ pub(super) fn getex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         let option = match &*keyword(option) {
             b"PERSIST" => ExpiryOption::Clear,
             word => ExpiryOption::Timed(
-                Unit::named(word).ok_or(Error::SYNTAX)?,
+                TimeUnit::of_option(word).ok_or(Error::SYNTAX)?,
                 options.next().ok_or(Error::SYNTAX)?,
             ),
         };

@@ -5,12 +5,13 @@ use std::ops::RangeInclusive;
 use slotwise_resp::{Reply, parse_integer};
 
 use super::counters::{float_in, integer_in};
-use super::expiry::{Expiry, ExpiryOption, Unit};
+use super::expiry::{Expiry, ExpiryOption};
 use super::get::delete_and_log;
 use super::set::log_as_set;
 use crate::keyspace::Item;
 use crate::long_double::LongDouble;
 use crate::settings::Events;
+use crate::time_unit::TimeUnit;
 use crate::{Args, Context, Error, Outcome, keyword};
 
 const OVERFLOW: Error = Error::new("ERR applied increment would overflow");
@@ -155,7 +156,7 @@ impl<'a> Options<'a> {
                 b"PERSIST" if options.expiry.is_none() && !options.keeps_running_expiry => {
                     options.expiry = Some(ExpiryOption::Clear);
                 }
-                word => match Unit::named(word) {
+                word => match TimeUnit::of_option(word) {
                     Some(unit) if options.expiry.is_none() => {
                         options.expiry = Some(ExpiryOption::Timed(unit, operand()?))
                     }

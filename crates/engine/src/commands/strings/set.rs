@@ -3,10 +3,11 @@
 use slotwise_resp::{Reply, parse_integer};
 
 use super::conditions::Comparison;
-use super::expiry::{Expiry, ExpiryOption, Unit};
+use super::expiry::{Expiry, ExpiryOption};
 use super::get::delete_and_log;
 use crate::keyspace::Item;
 use crate::settings::Events;
+use crate::time_unit::TimeUnit;
 use crate::{Args, Context, Error, KeyFlags, Outcome, keyword};
 
 /// The options of SET, of which MSETEX has some.
@@ -36,7 +37,7 @@ impl<'a> Options<'a> {
     }
 
     fn take_pair(&mut self, word: &[u8], operand: &'a [u8]) -> Outcome {
-        if let Some(unit) = Unit::named(word) {
+        if let Some(unit) = TimeUnit::of_option(word) {
             return ExpiryOption::Timed(unit, operand).choose(&mut self.expiry);
         }
         let comparison = Comparison::named(word).ok_or(Error::SYNTAX)?;
@@ -103,7 +104,7 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 pub(super) fn setex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let expiry = Some(ExpiryOption::Timed(Unit::Seconds, args[2]));
+    let expiry = Some(ExpiryOption::Timed(TimeUnit::Seconds, args[2]));
     set_with(
         ctx,
         "setex",
@@ -117,7 +118,7 @@ pub(super) fn setex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 }
 
 pub(super) fn psetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let expiry = Some(ExpiryOption::Timed(Unit::Millis, args[2]));
+    let expiry = Some(ExpiryOption::Timed(TimeUnit::Millis, args[2]));
     set_with(
         ctx,
         "psetex",
