@@ -3,6 +3,7 @@
 mod atomicity;
 mod clients;
 mod consumer_groups;
+mod garbage;
 mod leaderboard;
 mod long_scripts;
 mod pipelines;
