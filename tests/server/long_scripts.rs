@@ -195,6 +195,7 @@ fn no_script_outlives_a_kill() {
         "local function again() return again() end again()",
         "local function tree(n) if n > 0 then coroutine.wrap(tree)(n - 1) coroutine.wrap(tree)(n - 1) end end tree(90)",
         "table.sort({3, 2, 1}, spin)",
+        "loadstring(('a = ' .. ('a and '):rep(4e4) .. 'a '):rep(100))",
         "string.find(('a'):rep(100), ('a*'):rep(50) .. 'b')",
         "string.gsub(('('):rep(1e7), '%b()', '')",
         "while true do table.insert({}, -2^31, 0) end",

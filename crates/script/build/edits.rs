@@ -42,12 +42,16 @@ const FUEL: &[Edit] = &[
     edit("ltablib.c", "lua_rawgeti(L, 1, pos+1);", "ext_burn(L, 1); $0"),
     edit("ltablib.c", "static int sort_comp (lua_State *L, int a, int b) {", "$0 ext_burn(L, 1);"),
     edit("ltablib.c", "static void addfield (lua_State *L, luaL_Buffer *b, int i) {", "$0 ext_burn(L, 1);"),
+    // Compiling a long chain of conditions takes quadratic time.
+    edit("lcode.c", "static int getjump (FuncState *fs, int pc) {", "$0 ext_burn(fs->L, 1);"),
     // Whatever catches errors is a C function, so this makes an abort impossible to catch.
     edit("ldo.c", "if (n < 0)  /* yielding? */", "if (G(L)->aborting) lua_abort(L); $0"),
 ];
 
 #[rustfmt::skip]
 const PARSER: &[Edit] = &[
+    // As in Redis, `[[` may appear inside a long string or comment.
+    edit("luaconf.h", "#define LUA_COMPAT_LSTR", "// $0"),
     // Bytecode is not verified, so it is never loaded.
     edit("ldo.c", "((c == LUA_SIGNATURE[0]) ? luaU_undump : luaY_parser)", "luaY_parser"),
     // Keep the chunk's name from the collector while the parser uses it (CVE-2025-49844).

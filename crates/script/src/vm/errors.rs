@@ -35,7 +35,7 @@ pub(super) unsafe extern "C-unwind" fn locate(state: State) -> c_int {
     unsafe {
         lua_settop(state, 1);
         if lua_type(state, 1) == LUA_TTABLE {
-            push_field(state, 1, "err");
+            lua_getfield_(state, 1, c"err".as_ptr());
             if to_bytes(state, -1).is_none() {
                 push_bytes(state, b"ERR unknown error");
             }

@@ -141,7 +141,7 @@ unsafe extern "C-unwind" fn pcall(state: State) -> c_int {
             lua_pushboolean(state, 0);
             lua_replace(state, 1);
             if lua_type(state, 2) == LUA_TTABLE {
-                push_field(state, 2, "err");
+                lua_getfield_(state, 2, c"err".as_ptr());
                 if lua_isstring(state, 3) != 0 {
                     lua_replace(state, 2);
                 }
