@@ -130,6 +130,19 @@ fn a_library_that_keeps_state_has_one_state_for_all_shards() {
             "local next = (function(n) return function() n = n + 1 return n end end)(0)",
             "return next()",
         ),
+        ("local t = {{}}", "table.insert(t[1], 1) return #t[1]"),
+        (
+            "local n = 0 local t = {{function() n = n + 1 return n end}}",
+            "return t[1][1]()",
+        ),
+        (
+            "local t = {[('12345678'):gmatch('.')] = true}",
+            "return tonumber((next(t))())",
+        ),
+        (
+            "local function make() local t = {} return function() t[#t + 1] = 1 return #t end end local add = make()",
+            "return add()",
+        ),
         (
             "local digits = ('12345678'):gmatch('.')",
             "return tonumber(digits())",
@@ -152,6 +165,30 @@ fn a_library_that_keeps_state_has_one_state_for_all_shards() {
                 "{library}"
             );
         }
+    }
+}
+
+#[test]
+fn a_library_with_constant_tables_is_proven() {
+    let server = start(&[]);
+    let library = "#!lua name=l
+        local PLANS = {free = {step = 1}, paid = {step = 10}}
+        PLANS.all = PLANS
+        redis.register_function('charge', function(keys, args)
+            local totals = {}
+            for _, plan in ipairs(args) do
+                table.insert(totals, redis.call('INCRBY', keys[1], PLANS[plan].step))
+            end
+            return totals
+        end)
+        redis.register_function('peek', function(_, args) return redis.call('GET', args[1]) end)";
+    let mut clients = KEYS.map(|_| server.client());
+    assert_eq!(clients[0].call(&["FUNCTION", "LOAD", library]).text(), "l");
+    let mut explain = |name| obstacle(&clients[0].call(&["FUNCTION", "EXPLAIN", name]));
+    assert_eq!((explain("charge"), explain("peek")), (None, Some(11)));
+    for (client, key) in clients.iter_mut().zip(KEYS) {
+        let totals = client.call(&["FCALL", "charge", "1", key, "free", "paid"]);
+        assert_eq!(totals.items(), [1, 11].map(Reply::Integer));
     }
 }
 

@@ -18,7 +18,6 @@ use slotwise_engine::{Context, Error, Outcome};
 
 use crate::header;
 use crate::per_thread::{Generation, Slot};
-use crate::proof::Unproven;
 use crate::scope::Scope;
 use crate::vm::{Handle, Loaded, Registration, Vm};
 
@@ -49,24 +48,18 @@ impl Library {
         if registrations.is_empty() {
             return Err(Error::new("ERR No functions registered"));
         }
-        let keeps_state = loaded.line_keeping_state().map(|line| Unproven {
-            line,
-            reason:
-                "the library can keep state between calls, in a variable or table of its top level"
-                    .into(),
-        });
-        let scope_of = Scope::in_library(ctx.server().commands(), source);
+        let scope_of = Scope::in_library(ctx.server().commands(), source, &mut loaded);
         let functions = registrations.into_iter().map(|registration| Function {
-            scope: keeps_state
-                .clone()
-                .map_or_else(|| scope_of(&registration.name), Scope::Exclusive),
+            scope: scope_of(&registration.name),
             registration,
         });
+        let functions: Vec<_> = functions.collect();
+        let keeps_state = matches!(functions[0].scope, Scope::Exclusive(_));
         Ok(Self {
             name,
             source: source.into(),
-            functions: functions.collect(),
-            exclusive: keeps_state.map(|_| Mutex::new(loaded)),
+            functions,
+            exclusive: keeps_state.then(|| Mutex::new(loaded)),
         })
     }
 

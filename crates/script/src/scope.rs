@@ -5,6 +5,10 @@ use std::cell::Cell;
 use slotwise_engine::{CommandTable, Extent, Flags, Settings};
 
 use crate::proof::{self, Call, Reach, Unproven};
+use crate::vm::Loaded;
+
+const KEEPS_STATE: &str =
+    "the library can keep state between calls, in a variable or table of its top level";
 
 pub(crate) enum Scope {
     Proven {
@@ -27,10 +31,18 @@ impl Scope {
     pub(crate) fn in_library(
         commands: &CommandTable,
         source: &[u8],
+        loaded: &mut Loaded,
     ) -> impl Fn(&[u8]) -> Self + use<> {
         let publishes = Cell::new(false);
         let proof = proof::prove_library(source, &|call| reach(commands, call, &publishes));
-        move |function| Self::new(proof.verdict(function), publishes.get())
+        let keeps_state = loaded.line_keeping_state(proof.changes_tables);
+        move |function| match keeps_state {
+            Some(line) => Self::Exclusive(Unproven {
+                line,
+                reason: KEEPS_STATE.into(),
+            }),
+            None => Self::new(proof.verdict(function), publishes.get()),
+        }
     }
 
     fn new(verdict: Result<(), Unproven>, publishes: bool) -> Self {

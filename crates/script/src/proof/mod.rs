@@ -10,7 +10,8 @@
 //!
 //! The proof takes for granted that the source compiles, that globals and libraries are
 //! read-only, that each call gets a fresh table of keys, and that `redis.call` refuses `nil` and
-//! `false` as arguments.
+//! `false` as arguments. Its verdicts on a library hold only if no call can leave anything for the
+//! next, which [`writes`] helps to decide.
 
 mod lexer;
 mod parser;
@@ -18,6 +19,7 @@ mod prover;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod writes;
 
 use std::fmt;
 
@@ -77,16 +79,26 @@ pub(crate) fn prove_script(source: &[u8], facts: Facts) -> Result<(), Unproven> 
 
 /// Proves each function of a library, in which a callback's first parameter plays `KEYS`.
 pub(crate) fn prove_library(source: &[u8], facts: Facts) -> LibraryProof {
-    LibraryProof(parser::parse(source).and_then(|program| prover::prove_library(&program, facts)))
+    let program = parser::parse(source);
+    LibraryProof {
+        changes_tables: program
+            .as_ref()
+            .map_or_else(|unread| Some(unread.line), writes::first_shared),
+        verdicts: program.and_then(|program| prover::prove_library(&program, facts)),
+    }
 }
 
-/// A verdict for each registration, or one against the whole library.
-pub(crate) struct LibraryProof(Proof<Vec<(Vec<u8>, Proof)>>);
+pub(crate) struct LibraryProof {
+    /// A line at which a function may change a table that it has not made.
+    pub(crate) changes_tables: Option<u32>,
+    /// One for each registration, or one against the whole library.
+    verdicts: Proof<Vec<(Vec<u8>, Proof)>>,
+}
 
 impl LibraryProof {
     pub(crate) fn verdict(&self, function: &[u8]) -> Result<(), Unproven> {
         // Both branches of an `if` may register the same name.
-        let registrations = self.0.as_ref().map_err(Unproven::clone)?.iter();
+        let registrations = self.verdicts.as_ref().map_err(Unproven::clone)?.iter();
         registrations
             .filter(|(name, _)| name.eq_ignore_ascii_case(function))
             .map(|(_, verdict)| verdict.clone())

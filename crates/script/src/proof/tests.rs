@@ -347,20 +347,49 @@ fn a_library_gets_a_verdict_for_each_function() {
     assert!(function(source, "missing").is_err());
 }
 
+fn changes_tables(body: &str) -> Option<u32> {
+    let source = format!("local T = {{{{}}}} T.a = 1\nlocal function f(p, ...) {body} end");
+    prove_library(source.as_bytes(), &facts).changes_tables
+}
+
 #[test]
-fn shared_state_is_safe_only_among_proven_functions() {
-    let source = "local hooks = {}
-        redis.register_function('f', function(keys)
-            return hooks.run() --!
-        end)";
-    assert_eq!(function(source, "f"), Ok(()));
-    let source =
-        format!("{source} redis.register_function('plant', function() hooks.run = redis.call end)");
-    assert_blames(
-        function(&source, "f"),
-        &source,
-        "shared with an unproven function",
-    );
+fn reading_and_private_writes_change_no_shared_table() {
+    for body in [
+        "return T[p] or #T, unpack(T), table.concat(T), cjson.encode(T)",
+        "local n, t = 1, {} for k, v in pairs(T) do t[k] = v end return t",
+        "local t = {T} table.insert(t, T) table.sort(t) return table.remove(t)",
+    ] {
+        assert_eq!(changes_tables(body), None, "{body}");
+    }
+}
+
+#[test]
+fn every_other_write_may_change_one() {
+    for body in [
+        "T.a = 2",
+        "p.a = 2",
+        "function T.g() end",
+        "local t = T t.a = 2",
+        "local t = {} t = T t.a = 2",
+        "local t, u = {}, T u.a = 2",
+        "local t = {T} t[1].a = 2",
+        "local t = p or {} t.a = 2",
+        "local t = {} return function() t.a = 2 end",
+        "for _, t in ipairs(T) do t.a = 2 end",
+        "table.insert(T, 1)",
+        "table.remove(...)",
+        "local t = {} t[table.remove(T)] = 1",
+        "local t = {} table.insert(t, table.remove(T))",
+        "pcall(table.sort, T)",
+        "table[p](T)",
+        "local library = table",
+        "return {rawset}",
+        "setmetatable(T, p)",
+        "_G.table.insert(T, 1)",
+        "loadstring(p)(T)",
+    ] {
+        assert_eq!(changes_tables(body), Some(2), "{body}");
+    }
 }
 
 #[test]

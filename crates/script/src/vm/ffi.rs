@@ -3,7 +3,7 @@
 //! Every function here needs a live state, valid indices, and room for what it pushes.
 
 use std::ffi::{CStr, c_int};
-use std::{mem, ptr, slice};
+use std::{mem, slice};
 
 pub(super) use mlua_sys::{lauxlib::*, lua::*, lualib::*};
 
@@ -94,30 +94,5 @@ pub(super) unsafe fn frame(state: State, level: c_int) -> Option<lua_Debug> {
             lua_getinfo(state, c"Sl".as_ptr(), &mut frame);
             frame
         })
-    }
-}
-
-/// Runs `body` in a frame of its own, and returns the message of the error that it raises, if any.
-/// While it calls Lua, `body` must own nothing that has a destructor.
-pub(super) unsafe fn protected<F: FnMut()>(state: State, mut body: F) -> Result<(), Vec<u8>> {
-    unsafe extern "C-unwind" fn enter<F: FnMut()>(state: State) -> c_int {
-        // SAFETY: the one argument is the closure that `protected` lends.
-        unsafe {
-            let body = &mut *lua_touserdata(state, 1).cast::<F>();
-            lua_settop(state, 0);
-            body();
-        }
-        0
-    }
-    // SAFETY: the caller's promise. A failed call leaves one value.
-    unsafe {
-        if lua_cpcall(state, enter::<F>, ptr::from_mut(&mut body).cast()) == 0 {
-            return Ok(());
-        }
-        let is_string = lua_type(state, -1) == LUA_TSTRING;
-        let message = is_string.then(|| to_text(state, -1)).flatten();
-        let message = message.unwrap_or(b"unknown error").to_vec();
-        lua_pop(state, 1);
-        Err(message)
     }
 }

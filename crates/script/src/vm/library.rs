@@ -3,7 +3,7 @@
 //! The top level sees only a small `redis` table, with no clock and no randomness, so loading the
 //! same code again on another thread registers the same functions in the same order.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::mem;
 use std::time::Instant;
 
@@ -11,9 +11,7 @@ use ahash::HashSet;
 use slotwise_engine::{Error, Outcome};
 
 use super::ffi::*;
-use super::{
-    ENTER_SLOT, FUEL, Flavor, HANDLER_SLOT, Handle, Vm, errors, push_compiled, redis, sandbox, side,
-};
+use super::{ENTER_SLOT, FUEL, Flavor, HANDLER_SLOT, Handle, Vm, errors, redis, sandbox, side};
 use crate::header::{Flags, INVALID_NAME, is_valid_name};
 
 pub(crate) struct Registration {
@@ -48,20 +46,14 @@ impl Loaded {
     ) -> Outcome<(Self, Vec<Registration>)> {
         let mut vm = Vm::new(Flavor::Library);
         let (state, side) = (vm.state, vm.side);
-        let mut chunk = LUA_NOREF;
-        // SAFETY: the module's rules. Only the two limited parts can raise an error.
-        unsafe {
-            vm.limited(memory_limit, |state| {
-                protected(state, || {
-                    push_compiled(state, code, c"@user_function");
-                    chunk = luaL_ref(state, LUA_REGISTRYINDEX);
-                })
-            })
+        let chunk = vm
+            .compile_as(c"@user_function", code, memory_limit)
             .map_err(|message| Error::join(&[b"ERR Error compiling function: ", &message]))?;
-
+        // SAFETY: the module's rules. Only the limited part can raise an error.
+        unsafe {
             push_loading_globals(state);
             let globals = lua_gettop(state);
-            lua_rawgeti_(state, LUA_REGISTRYINDEX, chunk);
+            lua_rawgeti_(state, LUA_REGISTRYINDEX, chunk.0);
             lua_pushvalue(state, globals);
             lua_setfenv(state, -2);
             (*side).loading = Some(Loading {
@@ -95,43 +87,94 @@ impl Loaded {
         }
     }
 
-    /// The first line of a function through which one call could leave something for the next:
-    /// one that assigns to a variable of the top level, or sees a table that was made there.
-    pub(crate) fn line_keeping_state(&mut self) -> Option<u32> {
+    /// A line through which one call could leave something for the next: that of a function that
+    /// assigns to a variable of the top level, or `changes_tables` if one sees a table made there.
+    pub(crate) fn line_keeping_state(&mut self, changes_tables: Option<u32>) -> Option<u32> {
         let state = self.vm.state;
-        let mut seen = HashSet::default();
-        let mut pending: Vec<c_int> = self.handles.iter().rev().map(|handle| handle.0).collect();
+        let mut search = Search {
+            state,
+            seen: HashSet::default(),
+            pending: Vec::new(),
+        };
         let mut line = None;
-        // SAFETY: the module's rules, with no limit in force. Registered callbacks that are not
-        // Lua functions have no upvalues, or hold state, as an iterator of `gmatch` does.
+        // SAFETY: the module's rules, with no limit in force.
         unsafe {
-            while let (None, Some(function)) = (line, pending.pop()) {
-                lua_rawgeti_(state, LUA_REGISTRYINDEX, function);
-                let index = lua_gettop(state);
-                let mut upvalue = 1;
-                while line.is_none() && !lua_getupvalue(state, index, upvalue).is_null() {
-                    let holds_state = match lua_type(state, -1) {
-                        _ if lua_iscfunction(state, index) != 0 => true,
-                        _ if lua_assignsupvalue(state, index, upvalue) != 0 => true,
-                        LUA_TTABLE => lua_isfrozen(state, -1) == 0,
-                        LUA_TFUNCTION if seen.insert(lua_topointer(state, -1)) => {
-                            pending.push(luaL_ref(state, LUA_REGISTRYINDEX));
-                            false
-                        }
-                        _ => false,
-                    };
-                    lua_settop(state, index);
-                    if holds_state {
-                        let mut info = mem::zeroed();
-                        lua_getinfo(state, c">S".as_ptr(), &mut info);
-                        line = Some(info.linedefined.max(1) as u32);
-                    }
-                    upvalue += 1;
-                }
+            for handle in self.handles.iter().rev() {
+                lua_rawgeti_(state, LUA_REGISTRYINDEX, handle.0);
+                search.pop_and_note();
+            }
+            while let (None, Some(reference)) = (line, search.pending.pop()) {
+                lua_rawgeti_(state, LUA_REGISTRYINDEX, reference);
+                luaL_unref(state, LUA_REGISTRYINDEX, reference);
+                line = match lua_type(state, -1) {
+                    LUA_TTABLE => changes_tables.or_else(|| search.table()),
+                    _ => search.function(),
+                };
                 lua_settop(state, ENTER_SLOT);
             }
         }
         line
+    }
+}
+
+/// A walk over all that a library's functions lead to. Its top level can set no metatable.
+struct Search {
+    state: State,
+    seen: HashSet<*const c_void>,
+    /// References in the registry.
+    pending: Vec<c_int>,
+}
+
+impl Search {
+    unsafe fn pop_and_note(&mut self) {
+        let state = self.state;
+        // SAFETY: the module's rules, with no limit in force.
+        unsafe {
+            let may_change = match lua_type(state, -1) {
+                LUA_TTABLE => lua_isfrozen(state, -1) == 0,
+                kind => kind == LUA_TFUNCTION,
+            };
+            if may_change && self.seen.insert(lua_topointer(state, -1)) {
+                self.pending.push(luaL_ref(state, LUA_REGISTRYINDEX));
+            } else {
+                lua_pop(state, 1);
+            }
+        }
+    }
+
+    /// Notes the keys and values of the table on top, which is itself never to blame.
+    unsafe fn table(&mut self) -> Option<u32> {
+        let state = self.state;
+        // SAFETY: as in `pop_and_note`.
+        unsafe {
+            lua_pushnil(state);
+            while lua_next(state, -2) != 0 {
+                self.pop_and_note();
+                lua_pushvalue(state, -1);
+                self.pop_and_note();
+            }
+        }
+        None
+    }
+
+    /// Notes the upvalues of the function on top, and returns its line if it can change one. A C
+    /// function has them only to change them, as an iterator of `gmatch` does.
+    unsafe fn function(&mut self) -> Option<u32> {
+        let state = self.state;
+        // SAFETY: as in `pop_and_note`.
+        unsafe {
+            let mut upvalue = 1;
+            while !lua_getupvalue(state, -1, upvalue).is_null() {
+                self.pop_and_note();
+                if lua_iscfunction(state, -1) != 0 || lua_assignsupvalue(state, -1, upvalue) != 0 {
+                    let mut info = mem::zeroed();
+                    lua_getinfo(state, c">S".as_ptr(), &mut info);
+                    return Some(info.linedefined.max(1) as u32);
+                }
+                upvalue += 1;
+            }
+        }
+        None
     }
 }
 

@@ -166,18 +166,31 @@ impl Vm {
 
     /// Compiles a script, or returns Lua's complaint.
     pub(crate) fn compile(&mut self, code: &[u8], memory_limit: usize) -> Result<Handle, Vec<u8>> {
-        let mut handle = Handle(LUA_NOREF);
-        self.limited(memory_limit, |state| {
-            // SAFETY: the module's rules.
-            unsafe {
-                protected(state, || {
-                    push_compiled(state, code, c"@user_script");
-                    handle = Handle(luaL_ref(state, LUA_REGISTRYINDEX));
-                })
-            }
-        })?;
+        self.compile_as(c"@user_script", code, memory_limit)
+    }
+
+    fn compile_as(
+        &mut self,
+        name: &CStr,
+        code: &[u8],
+        memory_limit: usize,
+    ) -> Result<Handle, Vec<u8>> {
+        let state = self.state;
+        // SAFETY: the module's rules. Loading catches its own errors, and leaves one value. The
+        // registry grows with no limit in force, as a table that fails to grow can lose entries.
+        let compiled = unsafe {
+            let status = self.limited(memory_limit, |state| {
+                luaL_loadbuffer(state, code.as_ptr().cast(), code.len(), name.as_ptr())
+            });
+            let compiled = match status {
+                0 => Ok(Handle(luaL_ref(state, LUA_REGISTRYINDEX))),
+                _ => Err(to_text(state, -1).unwrap_or_default().to_vec()),
+            };
+            lua_settop(state, ENTER_SLOT);
+            compiled
+        };
         self.tidy(memory_limit);
-        Ok(handle)
+        compiled
     }
 
     /// Calls a function and writes its result. After an error, part of one may have been written.
@@ -312,16 +325,6 @@ unsafe fn side(state: State) -> *mut Side {
 unsafe fn current_run(state: State) -> *mut Run<'static> {
     // SAFETY: the caller's promise.
     unsafe { (*side(state)).run }
-}
-
-/// Pushes the function that `code` compiles to, or raises the syntax error.
-unsafe fn push_compiled(state: State, code: &[u8], name: &CStr) {
-    // SAFETY: the module's rules.
-    unsafe {
-        if luaL_loadbuffer(state, code.as_ptr().cast(), code.len(), name.as_ptr()) != 0 {
-            lua_error(state);
-        }
-    }
 }
 
 /// All of a run that can raise an error: passing the inputs, the call, and converting its result.

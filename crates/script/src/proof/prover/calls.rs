@@ -1,7 +1,7 @@
 //! Calls: of local functions, of commands, and of `redis.register_function`.
 
 use super::value::{Value, Values};
-use super::{Phase, Prover, Registration, quoted};
+use super::{Phase, Prover, quoted};
 use crate::proof::syntax::{Expression, Form, FunctionId};
 use crate::proof::{Call, Proof, Reach, Unproven};
 
@@ -169,18 +169,13 @@ impl<'a> Prover<'a> {
         let (Value::Literal(name), Phase::Loading) = (name, self.phase) else {
             return Err(Unproven::new(line, "a registration is computed"));
         };
-        self.shared_read = None;
         let verdict = match callback {
             Value::Function(function) => self.in_phase(Phase::Called, |prover| {
                 prover.enter(function, Value::Keys, line)
             }),
             _ => Err(Unproven::new(line, "the callback is computed")),
         };
-        self.registrations.push(Registration {
-            name,
-            verdict,
-            shared_read: self.shared_read,
-        });
+        self.registrations.push((name.to_vec(), verdict));
         Ok(())
     }
 }

@@ -6,11 +6,7 @@
 //! function runs it with unknown arguments, since anyone may now call it. So an unknown value is
 //! always harmless, and every command that can run has been seen.
 //!
-//! A library's variables outlive a call, which takes two more rules:
-//!
-//! - A released function may run during a later call, so no key is valid in it.
-//! - An unproven function can plant code in anything changeable that it shares with another. So
-//!   one that reads such a variable is proven only if all the library's functions are.
+//! In a library, a released function may run during a later call, so no key is valid in it.
 
 mod calls;
 mod value;
@@ -33,24 +29,12 @@ pub(super) fn prove_script(program: &Program, facts: Facts) -> Proof {
 pub(super) fn prove_library(program: &Program, facts: Facts) -> Proof<Vec<(Vec<u8>, Proof)>> {
     let mut prover = Prover::new(program, facts, Phase::Loading);
     prover.run(&program.main)?;
-    let registrations = &prover.registrations;
-    let all_proven = registrations
-        .iter()
-        .all(|function| function.verdict.is_ok());
-    let verdicts = registrations.iter().map(|function| {
-        let isolated = match function.shared_read {
-            Some(line) if !all_proven => Err(Unproven::new(
-                line,
-                "a variable is shared with an unproven function",
-            )),
-            _ => Ok(()),
-        };
-        (
-            function.name.to_vec(),
-            function.verdict.clone().and(isolated),
-        )
-    });
-    Ok(verdicts.collect())
+    Ok(prover.registrations)
+}
+
+/// Whether a global offers no way to find `redis` or to change a table without naming it.
+pub(super) fn is_harmless_global(name: &[u8]) -> bool {
+    Value::of_global(name).is_some()
 }
 
 /// When the code at hand runs.
@@ -65,46 +49,27 @@ enum Phase {
     Released,
 }
 
-#[derive(Clone, Copy)]
-struct Binding<'a> {
-    value: Value<'a>,
-    /// It may outlive a call of a library's function.
-    shared: bool,
-}
-
-struct Registration<'a> {
-    name: &'a [u8],
-    verdict: Proof,
-    shared_read: Option<u32>,
-}
-
 struct Prover<'a> {
     program: &'a Program<'a>,
     facts: Facts<'a>,
     /// One for each variable is enough, because no function is run inside itself.
-    bindings: Vec<Binding<'a>>,
+    bindings: Vec<Value<'a>>,
     running: Vec<(FunctionId, Phase)>,
     phase: Phase,
-    /// The line at which the function being registered first reads shared, changeable state.
-    shared_read: Option<u32>,
-    registrations: Vec<Registration<'a>>,
+    /// Each name, with its verdict.
+    registrations: Vec<(Vec<u8>, Proof)>,
     steps: usize,
     depth: usize,
 }
 
 impl<'a> Prover<'a> {
     fn new(program: &'a Program, facts: Facts<'a>, phase: Phase) -> Self {
-        let unbound = Binding {
-            value: Value::Unknown,
-            shared: true,
-        };
         Self {
             program,
             facts,
-            bindings: vec![unbound; program.variables.len()],
+            bindings: vec![Value::Unknown; program.variables.len()],
             running: Vec::new(),
             phase,
-            shared_read: None,
             registrations: Vec::new(),
             steps: 0,
             depth: 0,
@@ -147,15 +112,10 @@ impl<'a> Prover<'a> {
         self.steps += 1 + variables.len();
         for (position, &variable) in variables.iter().enumerate() {
             let (value, line) = values.skip(position).first(0);
-            let shared = self.phase == Phase::Loading;
             if self.program.variables[variable].reassigned {
-                self.bindings[variable] = Binding {
-                    value: Value::Unknown,
-                    shared,
-                };
                 self.release(value, line)?;
             } else {
-                self.bindings[variable] = Binding { value, shared };
+                self.bindings[variable] = value;
             }
         }
         Ok(())
@@ -270,7 +230,7 @@ impl<'a> Prover<'a> {
             Form::Constant => Ok(Value::Inert),
             Form::Varargs => Ok(Value::Unknown),
             Form::Function(function) => Ok(Value::Function(*function)),
-            Form::Local(variable) => Ok(prover.read(*variable, line)),
+            Form::Local(variable) => Ok(prover.bindings[*variable]),
             Form::Global(name) => prover.global(name, line),
             Form::Index(table, key) => prover.index(table, key),
             Form::Call(callee, arguments) => prover.call(callee, arguments),
@@ -302,14 +262,6 @@ impl<'a> Prover<'a> {
                 ))
             }
         })
-    }
-
-    fn read(&mut self, variable: VariableId, line: u32) -> Value<'a> {
-        let Binding { value, shared } = self.bindings[variable];
-        if shared && value == Value::Unknown {
-            self.shared_read.get_or_insert(line);
-        }
-        value
     }
 
     fn global(&self, name: &[u8], line: u32) -> Proof<Value<'a>> {
