@@ -129,6 +129,36 @@ fn the_deepest_recursions_fit_on_top_of_each_other() {
 }
 
 #[test]
+fn error_handlers_cannot_pile_up_deep_recursions() {
+    let (_server, mut client) = connect();
+    for deep in [
+        "string.find(('a'):rep(3e4), ('a?'):rep(3e4))",
+        "string.find(('a'):rep(3e4), ('a-'):rep(3e4))",
+        "json.decode(('['):rep(1e5))",
+        "json.decode(('{\"a\":'):rep(1e5))",
+        "json.encode(array)",
+        "json.encode(object)",
+        "cmsgpack.unpack(('\\145'):rep(1e5))",
+        "cmsgpack.unpack(('\\129\\1'):rep(1e5))",
+    ] {
+        // From several depths, so that some handler begins just short of the limit.
+        let script = format!(
+            "local json, array, object = cjson.new(), {{}}, {{}}
+            json.decode_max_depth(1e6) json.encode_max_depth(1e6)
+            array[1], object.a = array, object
+            local function deep() {deep} end
+            local function descend(levels)
+                if levels % 20 == 0 then assert(not xpcall(deep, deep)) end
+                if levels > 0 then string.gsub('a', 'a', function() descend(levels - 1) end) end
+            end
+            descend(180)
+            return 1"
+        );
+        assert_eq!(eval(&mut client, &script).integer(), 1, "{deep}");
+    }
+}
+
+#[test]
 fn a_table_that_holds_itself_ends_in_an_error() {
     let check = || {
         let (_server, mut client) = connect();

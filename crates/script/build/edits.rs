@@ -12,7 +12,7 @@ const fn edit(file: &'static str, find: &'static str, put: &'static str) -> Edit
     Edit { file, find, put }
 }
 
-pub(crate) const EDITS: &[&[Edit]] = &[FROZEN_TABLES, FUEL, PARSER, PATTERNS, STRINGS];
+pub(crate) const EDITS: &[&[Edit]] = &[FROZEN_TABLES, FUEL, C_STACK, PARSER, PATTERNS, STRINGS];
 
 /// A frozen table refuses every write, raw or not, and keeps its metatable.
 #[rustfmt::skip]
@@ -46,6 +46,14 @@ const FUEL: &[Edit] = &[
     edit("lcode.c", "static int getjump (FuncState *fs, int pc) {", "$0 ext_burn(fs->L, 1);"),
     // Whatever catches errors is a C function, so this makes an abort impossible to catch.
     edit("ldo.c", "if (n < 0)  /* yielding? */", "if (G(L)->aborting) lua_abort(L); $0"),
+];
+
+/// An error handler runs on top of whatever raised the error, be it a pattern match or a decoder
+/// at its greatest depth, and may do the same again. So counting calls does not bound the stack.
+#[rustfmt::skip]
+const C_STACK: &[Edit] = &[
+    edit("lstate.h", "int gcpause;", "$0 char *cstackbase;"),
+    edit("ldo.c", "if (++L->nCcalls >= LUAI_MAXCCALLS) {", "ext_checkcstack(L); $0"),
 ];
 
 #[rustfmt::skip]

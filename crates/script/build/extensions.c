@@ -13,6 +13,7 @@ void lua_setfuel(lua_State *L, ptrdiff_t fuel, lua_Refuel refuel) {
   G(L)->fuel = fuel;
   G(L)->refuel = refuel;
   G(L)->aborting = 0;
+  G(L)->cstackbase = __builtin_frame_address(0);
 }
 
 void lua_burn(lua_State *L, ptrdiff_t amount) {

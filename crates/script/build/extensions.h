@@ -4,6 +4,10 @@
 
 #define LUAI_MAXMATCHDEPTH 10000
 
+/* No call begins deeper than this in a run. It is half of a script's stack, and the other half is
+   for the deepest recursion within one library function. Only error handlers can get so deep. */
+#define LUAI_MAXCSTACKBYTES (4 << 20)
+
 /* Returns more fuel, or calls lua_abort. It must not grow the Lua stack. */
 typedef ptrdiff_t (*lua_Refuel)(lua_State *L);
 
@@ -14,6 +18,11 @@ static int ext_formatinteger(char *text, lua_Number number);
 static int ext_parseinteger(const char *text, lua_Number *number);
 
 #define ext_burn(L, amount) ((G(L)->fuel -= (amount)) < 0 ? ext_refuel(L) : (void)0)
+
+#define ext_checkcstack(L) \
+  (G(L)->refuel && G(L)->cstackbase - (char *)__builtin_frame_address(0) > LUAI_MAXCSTACKBYTES \
+       ? luaD_throw(L, LUA_ERRERR) \
+       : (void)0)
 
 #define ext_checkthawed(L, table) \
   ((table)->frozen ? luaG_runerror(L, "Attempt to modify a readonly table") : (void)0)
