@@ -38,6 +38,7 @@ fn logged(commands: &[&[&str]]) -> Vec<String> {
         let command = server.commands().resolve(&args).ok().unwrap();
         ctx.call(command, &args, &mut Reply::default());
     }
+    drop(ctx);
     let writes = effects.list.into_iter().filter_map(|effect| {
         let EffectKind::Write { command, .. } = effect.kind else {
             return None;
