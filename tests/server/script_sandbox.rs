@@ -141,18 +141,28 @@ fn error_handlers_cannot_pile_up_deep_recursions() {
         "cmsgpack.unpack(('\\145'):rep(1e5))",
         "cmsgpack.unpack(('\\129\\1'):rep(1e5))",
     ] {
-        // From several depths, so that some handler begins just short of the limit.
+        // Finds the deepest place at which a call still begins, and recurses from there.
         let script = format!(
             "local json, array, object = cjson.new(), {{}}, {{}}
             json.decode_max_depth(1e6) json.encode_max_depth(1e6)
             array[1], object.a = array, object
-            local function deep() {deep} end
-            local function descend(levels)
-                if levels % 20 == 0 then assert(not xpcall(deep, deep)) end
-                if levels > 0 then string.gsub('a', 'a', function() descend(levels - 1) end) end
+            local text, pattern = ('a'):rep(2e4), ('a?'):rep(2e4)
+            local function reaches(matches, calls, work)
+                local reached = false
+                local function descend()
+                    calls = calls - 1
+                    if calls >= 0 then string.gsub('a', 'a', descend) else reached = true work() end
+                end
+                xpcall(error, function()
+                    matches = matches - 1
+                    if matches >= 0 then text:find(pattern) elseif matches == -1 then descend() end
+                end)
+                return reached
             end
-            descend(180)
-            return 1"
+            local matches, calls = 0, 0
+            while reaches(matches + 1, 0, os.clock) do matches = matches + 1 end
+            while reaches(matches, calls + 8, os.clock) do calls = calls + 8 end
+            return reaches(matches, calls, function() {deep} end)"
         );
         assert_eq!(eval(&mut client, &script).integer(), 1, "{deep}");
     }

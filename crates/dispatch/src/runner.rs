@@ -11,8 +11,8 @@ use slotwise_engine::Settings;
 use crate::Cluster;
 use crate::part::Part;
 
-/// Reserved, not committed. Lua's limits on nesting keep scripts within it.
-const SCRIPT_STACK_SIZE: usize = 8 << 20;
+/// Reserved, not committed. Lua begins no call past the middle, and its libraries need less than half.
+const SCRIPT_STACK_SIZE: usize = 16 << 20;
 
 type Script = Coroutine<(), (), Box<Part>, DefaultStack>;
 

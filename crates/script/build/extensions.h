@@ -6,7 +6,7 @@
 
 /* No call begins deeper than this in a run. It is half of a script's stack, and the other half is
    for the deepest recursion within one library function. Only error handlers can get so deep. */
-#define LUAI_MAXCSTACKBYTES (4 << 20)
+#define LUAI_MAXCSTACKBYTES (8 << 20)
 
 /* Returns more fuel, or calls lua_abort. It must not grow the Lua stack. */
 typedef ptrdiff_t (*lua_Refuel)(lua_State *L);
