@@ -1,6 +1,5 @@
 //! What other clients see while a script runs long, and how it is ended.
 
-use std::process::Command;
 use std::time::Duration;
 
 use slotwise_testing::{Client, Reply, Server, wait_until};
@@ -227,8 +226,7 @@ fn a_script_that_has_written_cannot_be_killed() {
             assert_error(client.call(&["SCRIPT", "KILL"]), "UNKILLABLE");
             assert_error(client.call(&["GET", HELD]), "BUSY");
         }
-        let terminate = Command::new("kill").arg(server.pid().to_string()).status();
-        assert!(terminate.unwrap().success());
+        server.signal("TERM");
         assert!(server.wait_for_exit().success());
     }
 }

@@ -3,14 +3,17 @@
 mod atomicity;
 mod clients;
 mod consumer_groups;
+mod files;
 mod garbage;
 mod leaderboard;
+mod loading;
 mod long_scripts;
 mod pipelines;
 mod rate_limiter;
 mod read_modify_write;
 mod script_sandbox;
 mod script_scope;
+mod snapshots;
 mod startup;
 mod transcripts;
 

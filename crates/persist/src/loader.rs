@@ -39,7 +39,7 @@ pub(crate) fn load_rdb<R: Read>(
             .take(wanted as u64)
             .read_to_end(&mut buffer)?;
         if read == 0 {
-            bail!(damage(framer.offset(), "the file ends inside the record"));
+            bail!(damage(framer.offset(), "the file ends too early"));
         }
         let mut rest = &buffer[..];
         let (framed, end) = loop {

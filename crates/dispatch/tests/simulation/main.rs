@@ -2,6 +2,7 @@
 //! their input, a random schedule and a clock of its own. `SEEDS=10000` runs more than the usual few.
 
 mod linearizable;
+mod snapshots;
 mod waiters;
 mod world;
 

@@ -48,6 +48,7 @@ impl Host for Inert {
 }
 
 pub(crate) struct World {
+    pub(crate) cluster: Arc<Cluster>,
     workers: Vec<Worker>,
     clients: Vec<(usize, ConnectionKey)>,
     /// Everything that each client has received.
@@ -88,6 +89,7 @@ impl World {
         };
         let connections = (0..clients).map(connect).collect();
         Self {
+            cluster,
             workers,
             clients: connections,
             outputs: vec![Vec::new(); clients],

@@ -46,6 +46,8 @@ pub enum Fsync {
 pub(crate) enum When {
     /// Only when the server starts.
     Start,
+    /// Later too, if `enable-protected-configs` allows: it would let a client overwrite other files.
+    Protected,
     Anytime,
 }
 
@@ -100,6 +102,8 @@ settings! {
         pub io_backend: IoBackend = IoBackend::Tokio;
     /// The working directory.
     "dir", Start, Text, pub dir: String = ".".into();
+    /// Whether CONFIG SET may change `dbfilename`.
+    "enable-protected-configs", Start, YesNo, pub(crate) enable_protected_configs: bool = false;
     /// The number of databases that SELECT chooses from.
     "databases", Start, Integer(1, 65535), pub(crate) databases: u16 = 16;
     /// The least severe level that is logged: `debug`, `verbose`, `notice`, `warning` or `nothing`.
@@ -116,7 +120,7 @@ settings! {
     /// Pairs of seconds and changes after which a snapshot is saved, or empty for never.
     "save", Anytime, Points, pub save: Vec<SavePoint> = saving::default_points();
     /// The snapshot's file, in the working directory.
-    "dbfilename", Anytime, FileName("dbfilename"), pub dbfilename: String = "dump.rdb".into();
+    "dbfilename", Protected, FileName("dbfilename"), pub dbfilename: String = "dump.rdb".into();
     /// Whether writes are refused after a background save has failed, while there are save points.
     "stop-writes-on-bgsave-error", Anytime, YesNo, stop_writes_on_bgsave_error: bool = true;
     /// The options of SHUTDOWN that SIGTERM stands for: `default`, or some of `save`, `nosave`, `now` and `force`.

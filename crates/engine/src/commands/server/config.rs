@@ -56,6 +56,9 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         if setting.when == When::Start {
             return Err(failure(name, "can't set immutable config"));
         }
+        if setting.when == When::Protected && !ctx.settings().enable_protected_configs {
+            return Err(failure(name, "can't set protected config"));
+        }
         if changes
             .iter()
             .any(|(earlier, _)| earlier.names == setting.names)
