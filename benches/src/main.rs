@@ -1,8 +1,8 @@
 //! Compares Slotwise with Redis and Valkey by CPU time per operation and by memory per item.
 //!
 //! `workloads` and `shapes` say what is sent, as [`template::Template`]s. `load` sends it, `rounds`
-//! has the servers take turns, and `speed`, `calls` and `memory` each print one Markdown table.
-//! `benches/README.md` gives the method and the reasons for it.
+//! has the servers take turns, and `speed`, `calls`, `memory`, `snapshot` and `restart` each print
+//! one Markdown table. `benches/README.md` gives the method and the reasons for it.
 
 mod calls;
 mod load;
@@ -10,9 +10,11 @@ mod memory;
 mod options;
 mod os;
 mod report;
+mod restart;
 mod rounds;
 mod server;
 mod shapes;
+mod snapshot;
 mod speed;
 mod stats;
 mod template;
@@ -35,7 +37,15 @@ fn main() -> Result<()> {
         Mode::Speed => &[speed::compare],
         Mode::Calls => &[calls::compare],
         Mode::Memory => &[memory::compare],
-        Mode::All => &[speed::compare, calls::compare, memory::compare],
+        Mode::Snapshot => &[snapshot::compare],
+        Mode::Load => &[restart::compare],
+        Mode::All => &[
+            speed::compare,
+            calls::compare,
+            memory::compare,
+            snapshot::compare,
+            restart::compare,
+        ],
     };
     let lineup = Lineup::new(&options)?;
     println!("- Hardware: {}", os::hardware()?);

@@ -17,6 +17,8 @@ pub(crate) enum Mode {
     Speed,
     Calls,
     Memory,
+    Snapshot,
+    Load,
     Drive,
     Help,
 }
@@ -29,6 +31,7 @@ pub(crate) struct Options {
     pub(crate) shards: Vec<usize>,
     pub(crate) rounds: usize,
     pub(crate) round_length: Duration,
+    pub(crate) keys: Option<u64>,
     pub(crate) server: Option<PathBuf>,
     pub(crate) server_args: Vec<OsString>,
     pub(crate) port: u16,
@@ -41,16 +44,19 @@ pub(crate) fn usage() -> String {
         "\
 Usage: slotwise-bench [MODE [NAME...]] [OPTIONS] [-- ARGUMENTS FOR SLOTWISE]
 
-Modes (without one: speed, calls and memory):
+Modes (without one: all but drive):
   speed [WORKLOAD...]  CPU time per operation, against the peers
   calls                EVAL and EVALSHA against FCALL, on each server
   memory [SHAPE...]    resident memory per item, against the peers
+  snapshot             extra memory and the slowest reply during BGSAVE, under writes
+  load                 the time to start from a snapshot
   drive WORKLOAD       only send load, to a server already running on 127.0.0.1
 
 Options:
   --shards N,...       shard counts [1,2]; calls and memory use the first
   --rounds N           rounds for each server [15]
   --round-ms N         length of the slowest server's round [150]
+  --keys N             snapshot and load: the number of keys [4 and 10 million]
   --server PATH        the Slotwise binary [`slotwise` beside this program]
   --port N             drive: the server's port (required, since its data is overwritten)
   --seconds N          drive: for how long [10]
@@ -71,7 +77,7 @@ impl Mode {
         match self {
             Mode::Speed | Mode::Drive => WORKLOADS.iter().map(|workload| workload.name).collect(),
             Mode::Memory => SHAPES.iter().map(|shape| shape.name).collect(),
-            Mode::All | Mode::Calls | Mode::Help => Vec::new(),
+            Mode::All | Mode::Calls | Mode::Snapshot | Mode::Load | Mode::Help => Vec::new(),
         }
     }
 }
@@ -87,6 +93,7 @@ impl Options {
             shards: vec![1, 2],
             rounds: 15,
             round_length: Duration::from_millis(150),
+            keys: None,
             server: None,
             server_args,
             port: 0,
@@ -104,6 +111,14 @@ impl Options {
                 Long("rounds") => options.rounds = parser.value()?.parse_with(count)?,
                 Long("round-ms") => {
                     options.round_length = Duration::from_millis(parser.value()?.parse()?);
+                }
+                Long("keys") => {
+                    let keys = parser.value()?.parse()?;
+                    ensure!(
+                        (1..=100_000_000).contains(&keys),
+                        "--keys takes 1 to 100000000"
+                    );
+                    options.keys = Some(keys);
                 }
                 Long("server") => options.server = Some(parser.value()?.into()),
                 Long("port") => options.port = parser.value()?.parse()?,
@@ -129,6 +144,8 @@ impl Options {
             (Mode::All, "speed") => self.mode = Mode::Speed,
             (Mode::All, "calls") => self.mode = Mode::Calls,
             (Mode::All, "memory") => self.mode = Mode::Memory,
+            (Mode::All, "snapshot") => self.mode = Mode::Snapshot,
+            (Mode::All, "load") => self.mode = Mode::Load,
             (Mode::All, "drive") => self.mode = Mode::Drive,
             (mode, name) if mode.names().contains(&name) => self.names.push(word),
             _ => bail!("unexpected '{word}': --help lists the modes, workloads and shapes"),

@@ -66,6 +66,21 @@ pub(crate) fn resident_bytes(pid: u32) -> Result<u64> {
     .map(|kb| kb * 1024)
 }
 
+/// The memory of a process and its children, with each shared page counted once.
+pub(crate) fn family_bytes(pid: u32) -> Result<u64> {
+    let share = |pid: &str| {
+        kilobytes(
+            &fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?,
+            "Pss",
+        )
+    };
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;
+    let own = share(&pid.to_string())?;
+    // A child may have ended since it was listed.
+    let others: u64 = children.split_whitespace().flat_map(share).sum();
+    Ok((own + others) * 1024)
+}
+
 pub(crate) fn hardware() -> Result<String> {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
     let model = field(&cpuinfo, "model name").unwrap_or(std::env::consts::ARCH);

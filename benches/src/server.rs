@@ -15,6 +15,10 @@ use tempfile::TempDir;
 use crate::options::Options;
 use crate::{os, wire};
 
+const LOG: &str = "log";
+/// Lets periodic work, such as the rest of a rehash, release what it will.
+const TIME_TO_SETTLE: Duration = Duration::from_millis(500);
+
 /// The three programs, and the cores to share out between them and the load.
 pub(crate) struct Lineup {
     programs: [Program; 3],
@@ -81,6 +85,17 @@ impl Lineup {
         os::pin(load_cores)?;
         Ok(servers)
     }
+
+    /// Starts a stopped server in its old folder, and returns how long it took to answer.
+    pub(crate) fn start_again(&self, server: &mut Server, shards: usize) -> Result<Duration> {
+        let (server_cores, load_cores) = share_out(&self.cores, shards);
+        os::pin(server_cores)?;
+        let started = Instant::now();
+        server.process = server.command.spawn()?;
+        os::pin(load_cores)?;
+        server.wait_until_ready()?;
+        Ok(started.elapsed())
+    }
 }
 
 /// The servers' cores and the load's. Nothing is pinned unless the load can have a core to itself.
@@ -96,9 +111,9 @@ impl Program {
     fn start(&self, args: &[OsString]) -> Result<Server> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let dir = TempDir::new()?;
-        let log_path = dir.path().join("log");
-        let log = File::create(&log_path)?;
-        let process = Command::new(&self.path)
+        let log = File::create(dir.path().join(LOG))?;
+        let mut command = Command::new(&self.path);
+        let process = command
             .args([
                 "--bind",
                 "127.0.0.1",
@@ -117,19 +132,10 @@ impl Program {
             name: self.name,
             address,
             process,
-            _dir: dir,
+            command,
+            dir,
         };
-        let started = Instant::now();
-        while wire::call(address, &["PING"]).is_err() {
-            if server.process.try_wait()?.is_some() || started.elapsed() > wire::PATIENCE {
-                bail!(
-                    "{} did not start:\n{}",
-                    self.name,
-                    fs::read_to_string(log_path)?
-                );
-            }
-            sleep(Duration::from_millis(5));
-        }
+        server.wait_until_ready()?;
         Ok(server)
     }
 }
@@ -139,10 +145,23 @@ pub(crate) struct Server {
     pub(crate) name: &'static str,
     pub(crate) address: SocketAddr,
     process: Child,
-    _dir: TempDir,
+    command: Command,
+    dir: TempDir,
 }
 
 impl Server {
+    fn wait_until_ready(&mut self) -> Result<()> {
+        let started = Instant::now();
+        while wire::call(self.address, &["PING"]).is_err() {
+            if self.process.try_wait()?.is_some() || started.elapsed() > wire::PATIENCE {
+                let log = fs::read_to_string(self.dir.path().join(LOG))?;
+                bail!("{} did not start:\n{log}", self.name);
+            }
+            sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    }
+
     pub(crate) fn cpu_time(&self) -> Result<Duration> {
         // Another process's clock lags by up to a scheduler tick until its threads go to sleep.
         sleep(Duration::from_millis(2));
@@ -150,17 +169,30 @@ impl Server {
     }
 
     pub(crate) fn resident_bytes(&self) -> Result<u64> {
-        // Lets periodic work, such as the rest of a rehash, release what it will.
-        sleep(Duration::from_millis(500));
+        sleep(TIME_TO_SETTLE);
         os::resident_bytes(self.process.id())
+    }
+
+    /// Its memory together with that of a forked child.
+    pub(crate) fn family_bytes(&self) -> Result<u64> {
+        os::family_bytes(self.process.id())
+    }
+
+    pub(crate) fn settled_family_bytes(&self) -> Result<u64> {
+        sleep(TIME_TO_SETTLE);
+        self.family_bytes()
+    }
+
+    pub(crate) fn stop(&mut self) {
+        // These fail only if the process is gone already.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // These fail only if the process is gone already.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        self.stop();
     }
 }
 

@@ -1,7 +1,7 @@
 //! Just enough RESP2 for a client that must cost far less than the server: replies are counted
 //! and checked, never built.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
@@ -18,17 +18,22 @@ pub(crate) fn encode(args: &[impl AsRef<str>]) -> String {
     format!("*{}\r\n{}", args.len(), bulks.collect::<String>())
 }
 
-/// Sends one command whose reply is a status or a one-line string, and returns that.
+/// Sends one command whose reply is a status, an integer or a string, and returns that.
 pub(crate) fn call(address: SocketAddr, args: &[&str]) -> Result<String> {
     let mut socket = TcpStream::connect(address)?;
     socket.set_read_timeout(Some(PATIENCE))?;
     socket.write_all(encode(args).as_bytes())?;
-    let mut lines = BufReader::new(socket).lines();
-    let mut line = || lines.next().context("the server closed the connection");
-    let first = line()??;
+    let (mut input, mut first) = (BufReader::new(socket), String::new());
+    ensure!(
+        input.read_line(&mut first)? > 0,
+        "the server closed the connection"
+    );
+    let first = first.trim_end();
     match first.split_at_checked(1) {
-        Some(("+", status)) => Ok(status.to_owned()),
-        Some(("$", length)) if length != "-1" => Ok(line()??),
+        Some(("+" | ":", text)) => Ok(text.to_owned()),
+        Some(("$", length)) if length != "-1" => {
+            Ok(io::read_to_string(input.take(length.parse()?))?)
+        }
         _ => bail!("{} got the reply {first}", args[0]),
     }
 }
