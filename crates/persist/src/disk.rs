@@ -4,6 +4,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 /// What persistence asks of a file system. Bytes survive a power cut only once their file is
 /// synced, and a new, changed or removed name only once its folder is.
@@ -89,13 +90,14 @@ pub struct Draft {
     path: PathBuf,
     file: Box<dyn Output>,
     unsynced: usize,
+    syncing: Option<JoinHandle<io::Result<()>>>,
     published: bool,
 }
 
 impl Draft {
     /// Syncing along the way keeps a big file from flooding the disk at the end, which would stall
     /// the log's own syncs.
-    const SYNC_EVERY: usize = 32 << 20;
+    const SYNC_EVERY: usize = 16 << 20;
 
     pub fn create(disk: Arc<dyn Disk>, temporary: PathBuf) -> io::Result<Self> {
         Ok(Self {
@@ -103,25 +105,47 @@ impl Draft {
             disk,
             path: temporary,
             unsynced: 0,
+            syncing: None,
             published: false,
         })
     }
 
     /// Replaces `path` durably.
     pub fn publish(mut self, path: &Path) -> io::Result<()> {
+        self.finish_syncing()?;
         self.file.sync()?;
         self.disk.rename(&self.path, path)?;
         self.published = true;
         let folder = path.parent().filter(|folder| *folder != Path::new(""));
         self.disk.sync_folder(folder.unwrap_or(Path::new(".")))
     }
+
+    /// On another thread, because a snapshot's changed keys pile up in memory while its writer waits.
+    fn start_syncing(&mut self) -> io::Result<()> {
+        self.finish_syncing()?;
+        let mut file = self.disk.append(&self.path)?;
+        self.syncing = Some(
+            thread::Builder::new()
+                .name("syncer".into())
+                .spawn(move || file.sync())?,
+        );
+        self.unsynced = 0;
+        Ok(())
+    }
+
+    fn finish_syncing(&mut self) -> io::Result<()> {
+        self.syncing
+            .take()
+            .map_or(Ok(()), |thread| thread.join().expect("a panic aborts"))
+    }
 }
 
 impl Write for Draft {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.unsynced >= Self::SYNC_EVERY {
-            self.file.sync()?;
-            self.unsynced = 0;
+        if self.unsynced >= Self::SYNC_EVERY
+            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
+        {
+            self.start_syncing()?;
         }
         let written = self.file.write(bytes)?;
         self.unsynced += written;

@@ -6,7 +6,7 @@ use super::Context;
 use crate::{Chunk, Counter, Encoding, Outlet};
 
 /// The bytes that one step of a walk saves, which keeps it to a fraction of a millisecond.
-const STEP_BUDGET: usize = 192 * 1024;
+const STEP_BUDGET: usize = 96 * 1024;
 
 impl Context<'_> {
     /// The keys of all databases on the held shards.
