@@ -11,7 +11,7 @@ impl Error {
     pub const SYNTAX: Self = Self::new("ERR syntax error");
     pub const NOT_INTEGER: Self = Self::new("ERR value is not an integer or out of range");
     pub(crate) const NOT_FLOAT: Self = Self::new("ERR value is not a valid float");
-    pub(crate) const NOT_POSITIVE: Self = Self::new("ERR value is out of range, must be positive");
+    pub const NOT_POSITIVE: Self = Self::new("ERR value is out of range, must be positive");
     pub(crate) const NO_SUCH_KEY: Self = Self::new("ERR no such key");
     pub(crate) const WRONG_TYPE: Self =
         Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");

@@ -17,6 +17,7 @@ mod keyspace;
 mod long_double;
 mod picks;
 pub mod rdb;
+mod recreate;
 mod routing;
 mod scan;
 mod server;

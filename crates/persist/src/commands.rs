@@ -8,7 +8,7 @@ use slotwise_resp::Reply;
 
 use crate::cut::Running;
 use crate::saves::{self, Saves};
-use crate::{Persistence, shutdown};
+use crate::{Persistence, aof, shutdown};
 
 pub static FAMILY: Family = Family::new("server", Acl::empty(), COMMANDS)
     .state::<Persistence>()
@@ -50,6 +50,9 @@ static COMMANDS: &[Command] = &[
             "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
             "Stops the server, after writing a snapshot if there are save points.",
         ),
+    aof::commands::BGREWRITEAOF,
+    aof::commands::WAIT,
+    aof::commands::WAITAOF,
 ];
 
 /// Redis gives no reason either. It is in the log.
@@ -129,6 +132,7 @@ fn shutdown(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
 
 fn report(ctx: &Context, info: &mut Info) {
     saves::report(ctx, info);
+    aof::status::report(ctx, info);
     Persistence::of(ctx.server())
         .progress
         .lock()

@@ -19,6 +19,8 @@ use crate::Persistence;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Snapshot,
+    /// The base file of the append-only log.
+    Rewrite,
 }
 
 /// The cut that is being saved. There is at most one.

@@ -19,6 +19,8 @@ pub trait Disk: Send + Sync {
     /// Succeeds if the folder exists already.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     fn sync_folder(&self, path: &Path) -> io::Result<()>;
+    /// The names in a folder.
+    fn list(&self, path: &Path) -> io::Result<Vec<String>>;
 }
 
 /// A file whose writes, which are not buffered, go to its end.
@@ -71,6 +73,11 @@ impl Disk for FileSystem {
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
         File::open(path)?.sync_all()
     }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        fs::read_dir(path)?.map(|entry| entry.map(name)).collect()
+    }
 }
 
 impl Output for File {
@@ -108,6 +115,11 @@ impl Draft {
             syncing: None,
             published: false,
         })
+    }
+
+    /// Does the slow part of publishing in advance.
+    pub fn sync(&mut self) -> io::Result<()> {
+        self.file.sync()
     }
 
     /// Replaces `path` durably.

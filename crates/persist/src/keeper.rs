@@ -1,4 +1,4 @@
-//! The thread that loads the data at the start, and from then on starts saves when they are due.
+//! The thread that loads the data at the start, and from then on starts saves and rewrites when they are due.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -13,11 +13,11 @@ use slotwise_engine::rdb::Expired;
 use crate::loader::load_rdb;
 use crate::progress::Progress;
 use crate::saves::{self, Saves};
-use crate::{Disk, Persistence};
+use crate::{Disk, Persistence, aof};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
-/// Starts persistence for a server that has [`FAMILY`](crate::FAMILY) and was made in the condition
+/// Starts persistence for a server that has [`FAMILY`](crate::FAMILY) and [`aof::sink`], and was made in the condition
 /// of loading. `on_loaded` learns when that has ended, or why the server must not go on.
 pub fn start(
     cluster: &Arc<Cluster>,
@@ -29,6 +29,7 @@ pub fn start(
         .surroundings
         .get_or_init(|| (weak.clone(), disk));
     Saves::of(cluster.server()).last_time = now() / 1000;
+    aof::start(cluster)?;
     let cluster = Arc::clone(cluster);
     thread::Builder::new()
         .name("keeper".into())
@@ -40,6 +41,7 @@ pub fn start(
             drop(cluster);
             while let Some(cluster) = weak.upgrade() {
                 saves::start_if_due(&cluster, now());
+                aof::rewrite::start_if_due(&cluster);
                 thread::sleep(INTERVAL);
             }
         })?;
@@ -56,8 +58,15 @@ fn now() -> u64 {
 fn load(cluster: &Cluster) -> Result<()> {
     let settings = cluster.server().settings();
     let path = Path::new(&settings.dir).join(&settings.dbfilename);
-    load_snapshot(cluster, settings.dbfilename.as_ref())
-        .with_context(|| format!("cannot load {}", path.display()))?;
+    let snapshot = || {
+        load_snapshot(cluster, settings.dbfilename.as_ref())
+            .with_context(|| format!("cannot load {}", path.display()))
+    };
+    if settings.appendonly {
+        aof::loading::load(cluster, &settings, snapshot)?;
+    } else {
+        snapshot()?;
+    }
     cluster.run(cluster.server().all_shards(), |ctx| {
         saves::mark_saved(ctx, ctx.change_count());
         ctx.change_condition(|condition| condition.is_loading = false);

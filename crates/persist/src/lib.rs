@@ -7,6 +7,7 @@
 //! - `keeper`, `loader`, `progress`: starting up.
 //! - `cut`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
 //! - `saves`, `shutdown`, `commands`: when that happens.
+//! - `aof`: the append-only log.
 
 pub mod aof;
 mod commands;
@@ -36,6 +37,7 @@ struct Persistence {
     cut: Mutex<Option<Arc<cut::Running>>>,
     saves: Mutex<saves::Saves>,
     progress: Mutex<progress::Progress>,
+    aof: aof::Aof,
 }
 
 impl Persistence {

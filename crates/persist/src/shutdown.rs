@@ -4,13 +4,13 @@
 use slotwise_dispatch::Cluster;
 use slotwise_engine::{Context, Server, Settings, Shutdown};
 
-use crate::saves;
+use crate::{aof, saves};
 
 /// Does what SHUTDOWN with these options does, and calls `on_failure` if the server stays up.
 pub fn shut_down(cluster: &Cluster, options: Shutdown, on_failure: impl FnOnce() + Send + 'static) {
     let server = cluster.server();
     // With nothing to save, a script that holds the shards need not be waited for.
-    if !asks_for_save(&server.settings(), options) {
+    if !asks_for_save(&server.settings(), options) && !aof::is_incomplete(server) {
         exit(server);
     }
     cluster.post(server.all_shards(), move |ctx| {
@@ -21,6 +21,11 @@ pub fn shut_down(cluster: &Cluster, options: Shutdown, on_failure: impl FnOnce()
 
 /// Returns only if the data could not be saved. Unless `options` say NOSAVE, all shards must be held.
 pub(crate) fn save_and_exit(ctx: &mut Context, options: Shutdown) {
+    if aof::is_incomplete(ctx.server()) && !options.contains(Shutdown::FORCE) {
+        return tracing::warn!(
+            "Staying up, because the append-only log lacks data until it has been rewritten"
+        );
+    }
     // Saving a part of the data would replace the file that has all of it.
     if asks_for_save(ctx.settings(), options) && !ctx.settings().condition.is_loading {
         saves::cancel_background_save(ctx.server());
@@ -39,6 +44,10 @@ fn asks_for_save(settings: &Settings, options: Shutdown) -> bool {
 
 fn exit(server: &Server) -> ! {
     saves::discard_background_save(server);
+    if let Err(error) = aof::stop(server) {
+        tracing::warn!(%error, "Stopped, but the append-only log could not be completed");
+        std::process::exit(1);
+    }
     tracing::info!("Stopped");
     std::process::exit(0)
 }

@@ -69,7 +69,7 @@ async fn serve(mut settings: Settings) -> Result<()> {
     settings.condition.is_loading = true;
     let cluster = Cluster::new(
         Server::new(commands, settings.clone(), Box::new(host)),
-        None,
+        Some(slotwise_persist::aof::sink()),
     );
     let threads =
         (0..settings.shards).map(|shard| shard_thread::start(&cluster, shard, settings.io_backend));

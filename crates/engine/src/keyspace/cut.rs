@@ -25,6 +25,8 @@ pub struct Encoding(pub(crate) fn(&Item, &Settings, &mut Vec<u8>));
 
 impl Encoding {
     pub const RDB: Self = Self(|item, settings, out| Writer::new(out, settings).record(item));
+    /// As RESP commands that build the key.
+    pub const COMMANDS: Self = Self(|item, _, out| crate::recreate::item(item, out));
 }
 
 /// Whole records of one database.

@@ -5,13 +5,14 @@ use std::any::Any;
 use slotwise_collections::{Entry, MAX_INLINE_LEN, Object, Payload, Record};
 
 use crate::rdb::Save;
+use crate::recreate::Recreate;
 use crate::{Context, Error, Outcome};
 
 /// Redis calls a string `embstr` if it and its key together have at most this many bytes.
 const MAX_EMBSTR_PAIR: usize = 41;
 
 /// A type of value. The keyspace knows its values only through this.
-pub(crate) trait Value: Any + Send + Save {
+pub(crate) trait Value: Any + Send + Save + Recreate {
     /// As TYPE shows it.
     fn type_name(&self) -> &'static str;
 

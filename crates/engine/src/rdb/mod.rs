@@ -44,11 +44,13 @@ pub use writer::Writer;
 
 use crate::{Context, Error, Outcome, Server};
 
+type Sources<'a> = dyn FnMut(&[u8]) + 'a;
+
 /// How the family that owns the function libraries saves and loads them.
 #[derive(Clone, Copy)]
 pub struct Libraries {
-    /// Calls [`Writer::library`] for each.
-    pub save: fn(&Server, &mut Writer),
+    /// Hands over the source of each.
+    pub save: fn(&Server, &mut Sources),
     /// Adds one from its source.
     pub load: fn(&mut Context, &[u8]) -> Outcome,
 }
@@ -57,6 +59,13 @@ impl Libraries {
     fn of(server: &Server) -> Option<Self> {
         let mut families = server.commands().families.iter();
         families.find_map(|family| family.libraries)
+    }
+}
+
+/// Hands over the source of each function library.
+pub fn for_each_library(server: &Server, mut visit: impl FnMut(&[u8])) {
+    if let Some(libraries) = Libraries::of(server) {
+        (libraries.save)(server, &mut visit);
     }
 }
 

@@ -3,7 +3,7 @@
 use slotwise_resp::parse_integer;
 
 use super::format::{Kind, VERSION, lead, opcode};
-use super::{Libraries, lzf};
+use super::{for_each_library, lzf};
 use crate::keyspace::Item;
 use crate::{REDIS_VERSION, Server, Settings};
 
@@ -44,14 +44,10 @@ impl<'a> Writer<'a> {
 
     /// Adds all function libraries.
     pub fn libraries(&mut self, server: &Server) {
-        if let Some(libraries) = Libraries::of(server) {
-            (libraries.save)(server, self);
-        }
-    }
-
-    pub fn library(&mut self, source: &[u8]) {
-        self.out.push(opcode::LIBRARY);
-        self.string(source);
+        for_each_library(server, |source| {
+            self.out.push(opcode::LIBRARY);
+            self.string(source);
+        });
     }
 
     /// Names the database of the records that follow.

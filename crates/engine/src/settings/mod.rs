@@ -105,7 +105,7 @@ settings! {
     /// Whether CONFIG SET may change `dbfilename`.
     "enable-protected-configs", Start, YesNo, pub(crate) enable_protected_configs: bool = false;
     /// The number of databases that SELECT chooses from.
-    "databases", Start, Integer(1, 65535), pub(crate) databases: u16 = 16;
+    "databases", Start, Integer(1, 65535), pub databases: u16 = 16;
     /// The least severe level that is logged: `debug`, `verbose`, `notice`, `warning` or `nothing`.
     "loglevel", Anytime, Choice(&[
         ("debug", LogLevel::Debug),

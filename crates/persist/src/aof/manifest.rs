@@ -38,10 +38,14 @@ impl Manifest {
             }
             offset += line.len() as u64;
         }
-        if manifest.parts().next().is_none() {
+        if manifest.is_empty() {
             return Err(damage(0, "the manifest names no file"));
         }
         Ok(manifest)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parts().next().is_none()
     }
 
     /// The files to load, in order.

@@ -1,7 +1,99 @@
-//! The append-only log, in Redis's multi-part format.
+//! The append-only log, in Redis's multi-part format: a base file with the data at some moment,
+//! incremental files with the writes since, and a manifest that names them.
+//!
+//! The dispatcher's log hands its entries to one thread, which writes all that have arrived as one
+//! group and only then lets their replies go. Changes of settings and the cuts of rewrites reach
+//! that thread as marks in the same order, so it never has to agree on a moment with the shards.
+//!
+//! - `appender`, `increment`: that thread, and the file that it writes.
+//! - `folder`, `manifest`: the set of files, which is loadable after every step.
+//! - `rewrite`, `base`: replacing the log with a copy of the data.
+//! - `loading`, `reader`, `replay`: starting from a log.
+//! - `commands`, `status`: what clients can ask and see.
 
+mod appender;
+mod base;
+pub(crate) mod commands;
+mod folder;
+mod increment;
+pub(crate) mod loading;
 mod manifest;
 mod reader;
+mod replay;
+pub(crate) mod rewrite;
+pub(crate) mod status;
 
+use std::io;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
+
+use appender::Event;
 pub use manifest::Manifest;
+use parking_lot::Mutex;
 pub use reader::{Batch, Damage, Reader};
+use slotwise_dispatch::{Cluster, Entry, Sink};
+use slotwise_engine::Server;
+use status::Status;
+
+use crate::Persistence;
+
+#[derive(Default)]
+pub(crate) struct Aof {
+    events: OnceLock<mpsc::Sender<Event>>,
+    /// The entries that the appender has been sent and has not dealt with.
+    backlog: AtomicUsize,
+    /// The last ticket that a client got to wait for a sync.
+    last_ticket: AtomicU64,
+    status: Mutex<Status>,
+}
+
+impl Aof {
+    fn of(server: &Server) -> &Self {
+        &Persistence::of(server).aof
+    }
+
+    fn send(&self, event: Event) {
+        let events = self.events.get().expect("persistence has been started");
+        // The appender is gone only once the server is stopping.
+        _ = events.send(event);
+    }
+}
+
+/// What the cluster of a server with persistence must be given.
+pub fn sink() -> Sink {
+    Box::new(|cluster: &Cluster, entry: Entry| {
+        let aof = Aof::of(cluster.server());
+        if !entry.has_writes() && entry.marks.is_empty() && aof.backlog.load(Ordering::Acquire) == 0
+        {
+            cluster.deliver(entry.mail);
+        } else {
+            aof.backlog.fetch_add(1, Ordering::Relaxed);
+            aof.send(Event::Entry(entry));
+        }
+    })
+}
+
+pub(crate) fn start(cluster: &Arc<Cluster>) -> io::Result<()> {
+    let events = appender::start(cluster)?;
+    Aof::of(cluster.server()).events.get_or_init(|| events);
+    Ok(())
+}
+
+/// Whether the log is on, but a start from its files would lack acknowledged writes.
+pub(crate) fn is_incomplete(server: &Server) -> bool {
+    server.settings().logs_writes() && !Status::of(server).is_whole
+}
+
+/// Writes and syncs what the log has been given. No write is acknowledged afterwards.
+pub(crate) fn stop(server: &Server) -> io::Result<()> {
+    if Status::of(server).rewriting_since.is_some() {
+        // It may not have been created yet, or be gone already.
+        _ = Persistence::of(server)
+            .disk()
+            .remove(&base::temporary_path(&server.settings()));
+    }
+    let (answer, outcome) = mpsc::channel();
+    Aof::of(server).send(Event::Stop(answer));
+    // Without an answer another thread is stopping the server, and has seen to it.
+    outcome.recv().unwrap_or(Ok(()))
+}

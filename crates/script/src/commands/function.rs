@@ -98,9 +98,9 @@ pub(super) fn flush(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 }
 
 pub(super) const LIBRARIES: Libraries = Libraries {
-    save: |server, out| {
+    save: |server, visit| {
         for library in scripting(server).functions.libraries() {
-            out.library(&library.source);
+            visit(&library.source);
         }
     },
     load: |ctx, source| {

@@ -14,6 +14,7 @@ mod pending;
 mod range;
 mod read;
 mod read_group;
+mod recreate;
 mod stream;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,172 @@
+//! A stream as commands. Only when each consumer was last seen, and the counts of labelled and
+//! duplicate entries, have no command that could set them.
+//!
+//! An entry can be pending although it has been deleted, but no command makes it so. Such a *ghost*
+//! is added as a placeholder, claimed, and deleted again.
+
+use std::collections::BTreeSet;
+
+use slotwise_collections::stream::Id;
+use slotwise_resp::Reply;
+
+use super::group::Group;
+use super::id;
+use super::stream::Stream;
+use crate::recreate::Recreate;
+
+impl Recreate for Stream {
+    fn recreate(&self, key: &[u8], out: &mut Reply) {
+        let entries = &self.entries;
+        let pending = self
+            .groups
+            .values()
+            .flat_map(|group| group.pending.iter_from(Id::MIN, None));
+        let labelled = self.labels().map(|(_, _, id)| id);
+        let ghosts = pending.map(|delivery| delivery.id).chain(labelled);
+        let ghosts: BTreeSet<Id> = ghosts
+            .filter(|&id| !entries.contains(id) && id != Id::MIN)
+            .collect();
+        self.add_entries(key, &ghosts, out);
+        for (name, group) in &self.groups {
+            add_group(key, name, group, out);
+        }
+        let (seconds, size) = (
+            self.window.seconds.to_string(),
+            self.window.size.to_string(),
+        );
+        out.bulks([
+            b"XCFGSET",
+            key,
+            b"IDMP-DURATION",
+            seconds.as_bytes(),
+            b"IDMP-MAXSIZE",
+            size.as_bytes(),
+        ]);
+        for (producer, token, id) in self.labels() {
+            out.bulks([b"XIDMPRECORD", key, producer, token, &id::text(id)]);
+        }
+
+        // Trimming, unlike XDEL, leaves no trace, which is right for the ghosts that went that way.
+        if let Some(first) = entries.log.first_id() {
+            for &id in ghosts.range(first..) {
+                out.bulks([b"XDEL", key, &id::text(id)]);
+            }
+        }
+        if !ghosts.is_empty() {
+            out.bulks([
+                b"XTRIM",
+                key,
+                b"MAXLEN",
+                entries.log.len().to_string().as_bytes(),
+            ]);
+        }
+        out.bulks([
+            b"XSETID",
+            key,
+            &id::text(entries.last_id),
+            b"ENTRIESADDED",
+            entries.added.min(i64::MAX as u64).to_string().as_bytes(),
+            b"MAXDELETEDID",
+            &id::text(entries.max_deleted),
+        ]);
+        // Last, because a group cannot have read more entries than the stream has had.
+        for (name, group) in &self.groups {
+            if let Some(read) = group.entries_read {
+                let (position, read) = (
+                    id::text(group.last_delivered),
+                    read.min(i64::MAX as u64).to_string(),
+                );
+                out.bulks([
+                    b"XGROUP",
+                    &b"SETID"[..],
+                    key,
+                    name,
+                    &position,
+                    b"ENTRIESREAD",
+                    read.as_bytes(),
+                ]);
+            }
+        }
+    }
+}
+
+impl Stream {
+    fn labels(&self) -> impl Iterator<Item = (&[u8], &[u8], Id)> {
+        let producers = self.tokens.iter().flat_map(|tokens| tokens.by_producer());
+        producers
+            .flat_map(|(producer, tokens)| tokens.map(move |(token, id)| (producer, token, id)))
+    }
+
+    fn add_entries(&self, key: &[u8], ghosts: &BTreeSet<Id>, out: &mut Reply) {
+        if self.entries.log.is_empty() && ghosts.is_empty() {
+            return out.bulks([b"XADD", key, b"MAXLEN", b"0", b"0-1", b"", b""]);
+        }
+        let add_ghost = |out: &mut Reply, id| out.bulks([b"XADD", key, &id::text(id), b"", b""]);
+        let mut ghosts = ghosts.iter().copied().peekable();
+        for entry in self.entries.log.iter_from(Id::MIN) {
+            while let Some(ghost) = ghosts.next_if(|&ghost| ghost < entry.id) {
+                add_ghost(out, ghost);
+            }
+            out.array(3 + 2 * entry.fields().len());
+            [b"XADD", key, &id::text(entry.id)]
+                .iter()
+                .for_each(|arg| out.bulk(arg));
+            for (name, value) in entry.fields() {
+                out.bulk(name);
+                out.bulk(value);
+            }
+        }
+        ghosts.for_each(|ghost| add_ghost(out, ghost));
+    }
+}
+
+fn add_group(key: &[u8], name: &[u8], group: &Group, out: &mut Reply) {
+    let position = id::text(group.last_delivered);
+    out.bulks([b"XGROUP", &b"CREATE"[..], key, name, &position]);
+    for owner in group.consumers() {
+        out.bulks([
+            b"XGROUP",
+            &b"CREATECONSUMER"[..],
+            key,
+            name,
+            &group.pending[owner].name,
+        ]);
+    }
+    // In this order, entries of the same age keep their turn for XREADGROUP CLAIM.
+    for delivery in group.pending.iter_by_time() {
+        let (id, time, count) = (
+            id::text(delivery.id),
+            delivery.time.to_string(),
+            delivery.count.to_string(),
+        );
+        let (time, count) = (time.as_bytes(), count.as_bytes());
+        match delivery.owner {
+            Some(_) => out.bulks([
+                b"XCLAIM",
+                key,
+                name,
+                group.owner_name(delivery),
+                b"0",
+                &id,
+                b"TIME",
+                time,
+                b"RETRYCOUNT",
+                count,
+                b"FORCE",
+                b"JUSTID",
+            ]),
+            None => out.bulks([
+                b"XNACK",
+                key,
+                name,
+                b"FAIL",
+                b"IDS",
+                b"1",
+                &id,
+                b"RETRYCOUNT",
+                count,
+                b"FORCE",
+            ]),
+        }
+    }
+}

@@ -1,0 +1,415 @@
+//! The thread that writes the log, and decides when a reply may leave.
+//!
+//! The log is *whole* while the files in the manifest are getting every write. It is not when it has
+//! just been switched on, or after a failed sync, since the system may then have dropped the pages
+//! and will report success the next time. Only a rewrite makes it whole. A failed write is milder:
+//! it is undone, and tried again.
+//!
+//! During either failure new writes are refused, the replies to those already made are held back
+//! until the log has them, and all other replies pass.
+
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+use std::{io, iter, thread};
+
+use slotwise_dispatch::{Cluster, Entry, Parcel};
+use slotwise_engine::{Fsync, Mark, Settings, ShardSet};
+
+use super::Aof;
+use super::base::Base;
+use super::folder::Folder;
+use super::increment::{Increment, SyncHandle, WriteError};
+use super::manifest::Part;
+use super::status::Status;
+use crate::{Disk, Persistence};
+
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// A group takes no more events than this, so that a steady stream cannot keep it from ending.
+const MAX_GROUP: usize = 1024;
+const MAX_KEPT_CAPACITY: usize = 4 << 20;
+
+pub(super) enum Event {
+    Loaded(Box<Loaded>),
+    Entry(Entry),
+    /// A rewrite has written its base file. This can overtake the mark of its cut.
+    Base(io::Result<Base>),
+    Synced(Point, io::Result<()>),
+    Stop(mpsc::Sender<io::Result<()>>),
+}
+
+/// A log that has been loaded, and the file in which it goes on.
+pub(super) struct Loaded {
+    pub(super) folder: Folder,
+    pub(super) file: Increment,
+    pub(super) size: u64,
+    pub(super) base_size: u64,
+    /// Answered once the status says that the log is whole.
+    pub(super) done: mpsc::Sender<()>,
+}
+
+/// A place in the log.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Point {
+    /// Written since the server started, to whichever file.
+    bytes: u64,
+    /// The last ticket before it.
+    ticket: u64,
+}
+
+struct Appender {
+    disk: Arc<dyn Disk>,
+    settings: Arc<Settings>,
+    /// Read when it is first needed.
+    folder: Option<Folder>,
+    /// `None` while the log is off, or waits for the cut of the rewrite that will make it whole.
+    file: Option<Increment>,
+    is_whole: bool,
+    failure: Option<String>,
+    size: u64,
+    base_size: u64,
+
+    unwritten: Vec<u8>,
+    /// The mail of the group so far, and what a failure is holding back.
+    mail: Vec<Parcel>,
+    last_ticket: u64,
+    written: Point,
+    synced: Point,
+    /// Whether the group has writes that were made under `always`.
+    must_sync: bool,
+    syncer: mpsc::Sender<(SyncHandle, Point)>,
+    is_syncing: bool,
+    last_sync: Instant,
+
+    /// The two halves of a rewrite: moving on to a new file at its cut, and its base file.
+    switch: Option<io::Result<Option<Part>>>,
+    base: Option<io::Result<Base>>,
+    /// What the shards were last told.
+    announced_failure: Option<String>,
+}
+
+pub(super) fn start(cluster: &Arc<Cluster>) -> io::Result<mpsc::Sender<Event>> {
+    let appender = Appender {
+        disk: Persistence::of(cluster.server()).disk(),
+        settings: cluster.server().settings(),
+        folder: None,
+        file: None,
+        is_whole: false,
+        failure: None,
+        size: 0,
+        base_size: 0,
+        unwritten: Vec::new(),
+        mail: Vec::new(),
+        last_ticket: 0,
+        written: Point::default(),
+        synced: Point::default(),
+        must_sync: false,
+        syncer: start_syncer(Arc::downgrade(cluster))?,
+        is_syncing: false,
+        last_sync: Instant::now(),
+        switch: None,
+        base: None,
+        announced_failure: None,
+    };
+    let ((sender, events), cluster) = (mpsc::channel(), Arc::downgrade(cluster));
+    thread::Builder::new()
+        .name("aof".into())
+        .spawn(move || appender.run(&events, &cluster))?;
+    Ok(sender)
+}
+
+/// The thread whose syncs no reply waits for.
+fn start_syncer(cluster: Weak<Cluster>) -> io::Result<mpsc::Sender<(SyncHandle, Point)>> {
+    let (sender, requests) = mpsc::channel::<(SyncHandle, Point)>();
+    thread::Builder::new()
+        .name("aof-syncer".into())
+        .spawn(move || {
+            for (file, point) in requests {
+                let outcome = file.lock().sync();
+                if let Some(cluster) = cluster.upgrade() {
+                    Aof::of(cluster.server()).send(Event::Synced(point, outcome));
+                }
+            }
+        })?;
+    Ok(sender)
+}
+
+impl Appender {
+    fn run(mut self, events: &mpsc::Receiver<Event>, cluster: &Weak<Cluster>) {
+        loop {
+            let first = match events.recv_timeout(self.patience()) {
+                Err(RecvTimeoutError::Disconnected) => return,
+                first => first.ok(),
+            };
+            let Some(cluster) = cluster.upgrade() else {
+                return;
+            };
+            let (mut entries, was_on) = (0, self.settings.logs_writes());
+            for event in first
+                .into_iter()
+                .chain(iter::from_fn(|| events.try_recv().ok()))
+                .take(MAX_GROUP)
+            {
+                match event {
+                    Event::Entry(entry) => {
+                        self.take(entry);
+                        entries += 1;
+                    }
+                    Event::Loaded(loaded) => self.adopt(*loaded, &cluster),
+                    Event::Base(base) => self.base = Some(base),
+                    Event::Synced(point, outcome) => {
+                        self.is_syncing = false;
+                        self.note_sync(point, outcome);
+                    }
+                    Event::Stop(answer) => {
+                        self.close_file();
+                        self.base = None;
+                        _ = answer.send(
+                            self.failure
+                                .map_or(Ok(()), |reason| Err(io::Error::other(reason))),
+                        );
+                        return;
+                    }
+                }
+            }
+            self.commit();
+            let rewrite = self.finish_rewrite();
+            self.announce(&cluster, rewrite, was_on);
+            // Held replies wait for the shards to learn of a recovery, lest the next write be refused.
+            let is_failing =
+                self.failure.is_some() || self.settings.condition.log_failure.is_some();
+            cluster.deliver(
+                self.mail
+                    .extract_if(.., |parcel| !(is_failing && parcel.acknowledges)),
+            );
+            Aof::of(cluster.server())
+                .backlog
+                .fetch_sub(entries, Ordering::Release);
+        }
+    }
+
+    /// How long there is nothing to do unless an event comes.
+    fn patience(&self) -> Duration {
+        if !self.unwritten.is_empty() {
+            RETRY_INTERVAL
+        } else if self.can_start_sync() && self.settings.appendfsync != Fsync::No {
+            SYNC_INTERVAL.saturating_sub(self.last_sync.elapsed())
+        } else {
+            Duration::MAX
+        }
+    }
+
+    fn adopt(&mut self, loaded: Loaded, cluster: &Cluster) {
+        (self.folder, self.file, self.is_whole) = (Some(loaded.folder), Some(loaded.file), true);
+        (self.size, self.base_size) = (loaded.size, loaded.base_size);
+        self.announce(cluster, None, false);
+        _ = loaded.done.send(());
+    }
+
+    fn take(&mut self, entry: Entry) {
+        if let Some(file) = &mut self.file {
+            entry.append_writes(&mut self.unwritten, &mut file.selected);
+        }
+        self.mail.extend(entry.mail);
+        self.must_sync |= self.settings.appendfsync == Fsync::Always;
+        for mark in entry.marks {
+            match mark {
+                Mark::Settings(settings) => self.reconfigure(settings),
+                Mark::Cut => self.switch = Some(self.switch_file()),
+                Mark::Sync { ticket } => self.last_ticket = ticket,
+            }
+        }
+    }
+
+    fn reconfigure(&mut self, settings: Arc<Settings>) {
+        if !settings.appendonly {
+            self.close_file();
+            // Clients whose replies were held back now get what a server without a log promises.
+            (self.is_whole, self.failure) = (false, None);
+        }
+        self.settings = settings;
+    }
+
+    /// Ends a group: one write, and what the policy asks for.
+    fn commit(&mut self) {
+        self.write();
+        let policy = self.settings.appendfsync;
+        if std::mem::take(&mut self.must_sync) || policy == Fsync::Always {
+            self.sync();
+        }
+        let is_due = policy == Fsync::EverySecond && self.last_sync.elapsed() >= SYNC_INTERVAL;
+        let is_awaited = self.written.ticket > self.synced.ticket && self.is_whole;
+        if self.can_start_sync()
+            && (is_due || is_awaited)
+            && let Some(file) = &self.file
+        {
+            (self.is_syncing, self.last_sync) = (true, Instant::now());
+            let request = (file.sync_handle(), self.written);
+            self.syncer
+                .send(request)
+                .expect("the syncer lives as long as the appender");
+        }
+    }
+
+    fn can_start_sync(&self) -> bool {
+        self.file.is_some() && !self.is_syncing && self.written.bytes > self.synced.bytes
+    }
+
+    fn write(&mut self) {
+        let Some(file) = &mut self.file else {
+            return;
+        };
+        match file.write(&self.unwritten) {
+            Ok(()) => {
+                let len = self.unwritten.len() as u64;
+                self.written = Point {
+                    bytes: self.written.bytes + len,
+                    ticket: self.last_ticket,
+                };
+                self.size += len;
+                self.unwritten.clear();
+                self.unwritten.shrink_to(MAX_KEPT_CAPACITY);
+                self.failure.take_if(|_| self.is_whole);
+                if self.written.bytes == self.synced.bytes {
+                    self.synced = self.written;
+                }
+            }
+            Err(WriteError::Undone(error)) if self.is_whole => {
+                self.failure = Some(error.to_string())
+            }
+            Err(WriteError::Undone(error) | WriteError::Torn(error)) => self.give_up(&error),
+        }
+    }
+
+    fn sync(&mut self) {
+        if let Some(file) = self
+            .file
+            .as_mut()
+            .filter(|_| self.written.bytes > self.synced.bytes)
+        {
+            let outcome = file.sync();
+            self.note_sync(self.written, outcome);
+        }
+    }
+
+    fn note_sync(&mut self, point: Point, outcome: io::Result<()>) {
+        match outcome {
+            // Any tickets that came since are covered too, if no writes did.
+            Ok(()) if point.bytes == self.written.bytes => self.synced = self.written,
+            Ok(()) if point.bytes > self.synced.bytes => self.synced = point,
+            Err(error) if self.settings.appendonly => self.give_up(&error),
+            _ => {}
+        }
+    }
+
+    /// Stops writing to a file that can no longer be trusted. A rewrite must follow.
+    fn give_up(&mut self, error: &io::Error) {
+        (self.file, self.is_whole, self.failure) = (None, false, Some(error.to_string()));
+        self.unwritten.clear();
+    }
+
+    /// Has the file end, durably, with the last write that was meant for it.
+    fn seal(&mut self) {
+        self.write();
+        self.sync();
+        if !self.unwritten.is_empty() {
+            self.give_up(&io::Error::other(self.failure.clone().unwrap_or_default()));
+        }
+    }
+
+    fn close_file(&mut self) {
+        self.seal();
+        self.file = None;
+    }
+
+    /// Returns the new file, if the log is on. After a failure the old one goes on taking the writes.
+    fn switch_file(&mut self) -> io::Result<Option<Part>> {
+        self.seal();
+        let folder = match &mut self.folder {
+            Some(folder) => folder,
+            unread => unread.insert(Folder::open(Arc::clone(&self.disk), &self.settings)?),
+        };
+        if self.settings.logs_writes() {
+            self.file = Some(folder.add_increment(self.is_whole)?);
+        }
+        Ok(self.file.as_ref().map(|file| file.part.clone()))
+    }
+
+    /// Once both halves of a rewrite are there, makes them the log.
+    fn finish_rewrite(&mut self) -> Option<io::Result<()>> {
+        let switch = self.switch.take_if(|_| self.base.is_some())?;
+        let base = self.base.take()?;
+        if !self.is_whole {
+            self.seal();
+        }
+        let outcome = switch.and_then(|increment| self.replace_with(base, increment));
+        if outcome.is_err() && !self.is_whole {
+            self.file = None;
+        }
+        Some(outcome)
+    }
+
+    fn replace_with(&mut self, base: io::Result<Base>, increment: Option<Part>) -> io::Result<()> {
+        let folder = self.folder.as_mut().expect("the switch has read it");
+        if let (Err(_), Some(file), false) = (&base, &self.file, self.is_whole) {
+            folder.discard(&file.part);
+        }
+        if let (None, Some(failure)) = (&self.file, &self.failure) {
+            return Err(io::Error::other(failure.clone()));
+        }
+        folder.replace(base?, increment.as_ref())?;
+        self.size = folder.size(folder.manifest().parts()).unwrap_or(self.size);
+        self.base_size = self.size;
+        // Had the log been switched off since the cut, even for a moment, the file would be closed.
+        self.is_whole = self.file.is_some();
+        self.failure.take_if(|_| self.unwritten.is_empty());
+        Ok(())
+    }
+
+    /// Tells the other threads how things stand.
+    fn announce(&mut self, cluster: &Cluster, rewrite: Option<io::Result<()>>, was_on: bool) {
+        let mut status = Status::of(cluster.server());
+        let has_news_for_waiters = (self.is_whole && self.synced.ticket > status.synced_ticket)
+            || (was_on && !self.settings.logs_writes());
+        if self.is_whole {
+            status.synced_ticket = self.synced.ticket;
+        }
+        (status.is_whole, status.is_failing) = (self.is_whole, self.failure.is_some());
+        status.is_synced =
+            self.is_whole && self.failure.is_none() && self.synced.bytes == self.written.bytes;
+        (status.is_syncing, status.unwritten) = (self.is_syncing, self.unwritten.len());
+        (status.size, status.base_size) = (self.size, self.base_size);
+        if let Some(outcome) = &rewrite {
+            status.end_rewrite(outcome.is_err());
+        }
+        drop(status);
+
+        match rewrite {
+            Some(Ok(())) => tracing::info!(
+                bytes = self.size,
+                "Background AOF rewrite finished successfully"
+            ),
+            Some(Err(error)) => tracing::warn!(%error, "Background AOF rewrite failed"),
+            None => {}
+        }
+        if has_news_for_waiters {
+            cluster.post(ShardSet::only(0), |ctx| ctx.retry_keyless());
+        }
+        if self.failure != self.announced_failure {
+            self.announced_failure.clone_from(&self.failure);
+            match &self.failure {
+                Some(error) => tracing::warn!(
+                    error,
+                    "The append-only log cannot be written, so writes are refused"
+                ),
+                None => tracing::warn!("Writes are accepted again"),
+            }
+            let failure = self.failure.clone();
+            cluster.post(cluster.server().all_shards(), |ctx| {
+                ctx.change_condition(|condition| condition.log_failure = failure);
+            });
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Writing a base file: the data at one moment, as a snapshot or as commands.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use slotwise_engine::{Chunk, Context, Encoding, Settings, rdb};
+use slotwise_resp::Reply;
+
+use super::folder;
+use crate::rdb_file::{Preamble, RdbFile};
+use crate::{Disk, Draft, Persistence};
+
+/// What a base file needs from the moment of its cut, apart from the keys.
+pub(super) struct Plan {
+    disk: Arc<dyn Disk>,
+    folder: PathBuf,
+    temporary: PathBuf,
+    opening: Opening,
+}
+
+enum Opening {
+    Snapshot(Box<Preamble>),
+    Commands(Reply),
+}
+
+/// A complete and synced base file, which has yet to get its name.
+pub(super) struct Base {
+    pub(super) draft: Draft,
+    pub(super) extension: &'static str,
+}
+
+pub(super) type ChunkSink<'a> = &'a mut dyn FnMut(&Chunk) -> io::Result<()>;
+
+/// Always the same, so that what a crash leaves behind is overwritten.
+pub(super) fn temporary_path(settings: &Settings) -> PathBuf {
+    Path::new(&settings.appenddirname).join(format!("temp-{}.base", settings.appendfilename))
+}
+
+impl Plan {
+    pub(super) fn new(ctx: &Context) -> Self {
+        let settings = ctx.settings();
+        let opening = if settings.aof_use_rdb_preamble {
+            Opening::Snapshot(Box::new(Preamble::new(ctx, true)))
+        } else {
+            let mut commands = Reply::default();
+            rdb::for_each_library(ctx.server(), |source| {
+                commands.bulks([b"FUNCTION", &b"LOAD"[..], source])
+            });
+            Opening::Commands(commands)
+        };
+        Self {
+            disk: Persistence::of(ctx.server()).disk(),
+            folder: settings.appenddirname.clone().into(),
+            temporary: temporary_path(settings),
+            opening,
+        }
+    }
+
+    pub(super) fn encoding(&self) -> Encoding {
+        match self.opening {
+            Opening::Snapshot(_) => Encoding::RDB,
+            Opening::Commands(_) => Encoding::COMMANDS,
+        }
+    }
+
+    /// `keys` must hand over every key, in the plan's [`encoding`](Self::encoding).
+    pub(super) fn write(self, keys: impl FnOnce(ChunkSink) -> io::Result<()>) -> io::Result<Base> {
+        folder::create(&*self.disk, &self.folder)?;
+        let mut draft = Draft::create(self.disk, self.temporary)?;
+        let extension = match self.opening {
+            Opening::Snapshot(preamble) => {
+                let mut file = RdbFile::begin(&mut draft, *preamble)?;
+                keys(&mut |chunk| file.add(chunk))?;
+                file.finish()?;
+                "rdb"
+            }
+            Opening::Commands(commands) => {
+                draft.write_all(commands.as_bytes())?;
+                let mut selected = None;
+                keys(&mut |chunk| {
+                    if selected.replace(chunk.db) != Some(chunk.db) {
+                        let mut select = Reply::default();
+                        select.bulks(["SELECT", &chunk.db.to_string()]);
+                        draft.write_all(select.as_bytes())?;
+                    }
+                    draft.write_all(&chunk.bytes)
+                })?;
+                "aof"
+            }
+        };
+        draft.sync()?;
+        Ok(Base { draft, extension })
+    }
+}

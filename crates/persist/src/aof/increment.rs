@@ -1,0 +1,64 @@
+//! The incremental file that is taking writes.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::manifest::Part;
+use crate::{Disk, Output};
+
+/// A second handle of the file, through which another thread can sync it while writes go on.
+pub(super) type SyncHandle = Arc<Mutex<Box<dyn Output>>>;
+
+pub(super) struct Increment {
+    pub(super) part: Part,
+    file: Box<dyn Output>,
+    sync_handle: SyncHandle,
+    size: u64,
+    /// The database that is selected after the last write that was meant for this file.
+    pub(super) selected: Option<u16>,
+}
+
+pub(super) enum WriteError {
+    /// The file is as it was before, so the same bytes can be tried again.
+    Undone(io::Error),
+    /// The file may end in a part of them.
+    Torn(io::Error),
+}
+
+impl Increment {
+    pub(super) fn open(disk: &dyn Disk, folder: &Path, part: Part) -> io::Result<Self> {
+        let path = folder.join(&part.name);
+        let mut file = disk.append(&path)?;
+        // What the last process wrote has been loaded, and so must now last.
+        file.sync()?;
+        Ok(Self {
+            part,
+            file,
+            sync_handle: Arc::new(Mutex::new(disk.append(&path)?)),
+            size: disk.read(&path)?.size,
+            selected: None,
+        })
+    }
+
+    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<(), WriteError> {
+        if let Err(error) = self.file.write_all(bytes) {
+            return Err(match self.file.truncate(self.size) {
+                Ok(()) => WriteError::Undone(error),
+                Err(_) => WriteError::Torn(error),
+            });
+        }
+        self.size += bytes.len() as u64;
+        Ok(())
+    }
+
+    pub(super) fn sync(&mut self) -> io::Result<()> {
+        self.file.sync()
+    }
+
+    pub(super) fn sync_handle(&self) -> SyncHandle {
+        Arc::clone(&self.sync_handle)
+    }
+}

@@ -1,0 +1,148 @@
+//! Starting with the log on. No file is changed until all of them have loaded.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use anyhow::{Context, Result, bail};
+use slotwise_dispatch::Cluster;
+use slotwise_engine::Settings;
+use slotwise_engine::rdb::Expired;
+
+use super::Aof;
+use super::appender::{Event, Loaded};
+use super::base::Plan;
+use super::folder::Folder;
+use super::increment::Increment;
+use super::replay::replay;
+use crate::loader::load_rdb;
+use crate::progress::Progress;
+use crate::{Input, Persistence};
+
+/// How a snapshot starts, if Redis or Valkey wrote it.
+const MAGICS: [&[u8]; 2] = [b"REDIS", b"VALKE"];
+
+/// Loads the log and opens it for writing. If there is none, it is begun with whatever
+/// `load_otherwise` loads.
+pub(crate) fn load(
+    cluster: &Cluster,
+    settings: &Settings,
+    load_otherwise: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let server = cluster.server();
+    let manifest = Folder::manifest_path_in(settings);
+    let mut folder = Folder::find_log(Persistence::of(server).disk(), settings)
+        .with_context(|| cannot_load(settings, &manifest))?;
+    let cannot_write = || {
+        format!(
+            "cannot write in {}",
+            Path::new(&settings.dir)
+                .join(&settings.appenddirname)
+                .display()
+        )
+    };
+    let file = if folder.manifest().is_empty() {
+        load_otherwise()?;
+        begin(cluster, &mut folder).with_context(cannot_write)?
+    } else {
+        load_parts(cluster, settings, &folder)?;
+        folder.resume().with_context(cannot_write)?
+    };
+    let (size, base_size) = (
+        folder.size(folder.manifest().parts())?,
+        folder.size(&folder.manifest().base)?,
+    );
+    let (done, adopted) = mpsc::channel();
+    Aof::of(server).send(Event::Loaded(Box::new(Loaded {
+        folder,
+        file,
+        size,
+        base_size,
+        done,
+    })));
+    // Without an answer the server is stopping.
+    _ = adopted.recv();
+    Ok(())
+}
+
+fn begin(cluster: &Cluster, folder: &mut Folder) -> Result<Increment> {
+    let base = cluster.run(cluster.server().all_shards(), |ctx| {
+        let plan = Plan::new(ctx);
+        let encoding = plan.encoding();
+        plan.write(|sink| ctx.save_all(encoding, sink))
+    })?;
+    let file = folder.add_increment(false)?;
+    folder.replace(base, Some(&file.part))?;
+    tracing::info!(file = file.part.name, "Began an append-only log");
+    Ok(file)
+}
+
+fn load_parts(cluster: &Cluster, settings: &Settings, folder: &Folder) -> Result<()> {
+    let (server, manifest) = (cluster.server(), folder.manifest());
+    let disk = Persistence::of(server).disk();
+    let mut files: Vec<(PathBuf, u64)> = Vec::new();
+    for part in manifest.parts() {
+        let path = folder.locate(part)?;
+        let size = disk
+            .read(&path)
+            .with_context(|| cannot_load(settings, &path))?
+            .size;
+        files.push((path, size));
+    }
+    Progress::of(server).total_bytes = files.iter().map(|(_, size)| size).sum();
+    for (index, (path, size)) in files.iter().enumerate() {
+        tracing::info!(file = %path.display(), bytes = size, "Loading the append-only log");
+        let later = &files[index + 1..];
+        // A base file is complete before it is named. Later files may exist, but be empty, if a
+        // rewrite failed at its start.
+        let is_base = index == 0 && manifest.base.is_some();
+        let was_being_written =
+            later.is_empty() || (!is_base && later.iter().all(|(_, size)| *size == 0));
+        let load = || -> Result<()> {
+            let Some(offset) = load_file(cluster, disk.read(path)?)? else {
+                return Ok(());
+            };
+            if !was_being_written {
+                bail!(
+                    "at offset {offset}: the file ends inside a transaction, and is not the last"
+                );
+            } else if !settings.aof_load_truncated {
+                bail!(
+                    "at offset {offset}: the file ends inside a transaction (aof-load-truncated yes would cut it back)"
+                );
+            }
+            tracing::warn!(file = %path.display(), offset, bytes = size - offset, "The log's tail is torn, and is truncated to the last whole transaction");
+            let mut file = disk.append(path)?;
+            file.truncate(offset)?;
+            Ok(file.sync()?)
+        };
+        load().with_context(|| cannot_load(settings, path))?;
+    }
+    let keys = cluster.run(server.all_shards(), |ctx| ctx.key_count());
+    Progress::of(server).keys.keys = keys as u64;
+    Progress::of(server).log_end();
+    Ok(())
+}
+
+/// A file is a snapshot, commands, or the first followed by the second. Returns where it is torn.
+fn load_file(cluster: &Cluster, Input { mut reader, .. }: Input) -> Result<Option<u64>> {
+    let mut start = Vec::new();
+    reader
+        .by_ref()
+        .take(MAGICS[0].len() as u64)
+        .read_to_end(&mut start)?;
+    let source = start.chain(reader);
+    Ok(if MAGICS.contains(&&start[..]) {
+        let (rest, offset) = load_rdb(cluster, source, Expired::Keep)?;
+        replay(cluster, rest, offset)?
+    } else {
+        replay(cluster, source, 0)?
+    })
+}
+
+fn cannot_load(settings: &Settings, path: &Path) -> String {
+    format!(
+        "cannot load {}",
+        Path::new(&settings.dir).join(path).display()
+    )
+}
