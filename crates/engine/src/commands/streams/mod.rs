@@ -57,6 +57,7 @@ static COMMANDS: &[Command] = &[
     Command::new("xread", -4, flags!(Flags: READONLY | BLOCKING), read::xread)
         .keys(&[KeySpec::half_after("STREAMS", 1, READS)])
         .keys_by(read::find_keys)
+        .blocks_only_with("BLOCK")
         .doc("5.0.0", "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]", "Reads what follows an ID in each of several streams, and may wait for it."),
     Command::new("xtrim", -4, flags!(Flags: WRITE), trim::xtrim)
         .keys(&[KeySpec::at(1, DELETES)])
@@ -80,6 +81,7 @@ static COMMANDS: &[Command] = &[
     Command::new("xreadgroup", -7, flags!(Flags: WRITE | BLOCKING), read_group::xreadgroup)
         .keys(&[KeySpec::half_after("STREAMS", 4, READS)])
         .keys_by(read::find_keys)
+        .blocks_only_with("BLOCK")
         .doc("5.0.0", "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] \
              STREAMS key [key ...] id [id ...]", "Gives a group's consumer new entries, idle ones or its own again, and may wait for them."),
     Command::new("xack", -4, flags!(Flags: WRITE | FAST), pending::xack)

@@ -137,3 +137,18 @@ fn tokens_expire_in_the_background() {
     );
     assert_eq!(engine.run("XADD s IDMP p i * a b"), "$9 1100001-0");
 }
+
+#[test]
+fn only_a_read_with_block_holds_up_its_pipeline() {
+    let commands = crate::CommandTable::new([&super::FAMILY]);
+    for (line, may_block) in [
+        ("XREAD STREAMS s $", false),
+        ("XREAD block 0 STREAMS s $", true),
+        ("XREADGROUP GROUP g c COUNT 1 STREAMS s >", false),
+        ("XREADGROUP GROUP g c BLOCK 0 STREAMS s >", true),
+    ] {
+        let args: Vec<_> = line.split(' ').map(str::as_bytes).collect();
+        let command = commands.get(args[0]).unwrap();
+        assert_eq!(command.may_block(&args), may_block, "{line}");
+    }
+}
