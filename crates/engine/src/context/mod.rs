@@ -15,6 +15,7 @@ mod loading;
 mod lookahead;
 mod lookup;
 mod snapshots;
+mod subkeys;
 mod watching;
 
 use std::cell::{Cell, RefCell};

@@ -22,15 +22,25 @@ bitflags::bitflags! {
         const NEW = 1 << 14;
         const OVERWRITTEN = 1 << 15;
         const TYPE_CHANGED = 1 << 16;
+        const SUBKEYSPACE = 1 << 17;
+        const SUBKEYEVENT = 1 << 18;
+        const SUBKEYSPACE_ITEM = 1 << 19;
+        const SUBKEYSPACE_EVENT = 1 << 20;
     }
 }
 
+impl Events {
+    /// What `A` stands for.
+    const USUAL: Self = Self::from_bits_truncate(Self::KEY_MISS.bits() - Self::GENERIC.bits());
+    pub(crate) const SUBKEY_CHANNELS: Self = Self::SUBKEYSPACE
+        .union(Self::SUBKEYEVENT)
+        .union(Self::SUBKEYSPACE_ITEM)
+        .union(Self::SUBKEYSPACE_EVENT);
+}
+
 /// In the order that CONFIG GET shows them.
-const LETTERS: [(char, Events); 18] = [
-    (
-        'A',
-        Events::from_bits_truncate(Events::KEY_MISS.bits() - Events::GENERIC.bits()),
-    ),
+const LETTERS: [(char, Events); 22] = [
+    ('A', Events::USUAL),
     ('g', Events::GENERIC),
     ('$', Events::STRING),
     ('l', Events::LIST),
@@ -48,6 +58,10 @@ const LETTERS: [(char, Events); 18] = [
     ('K', Events::KEYSPACE),
     ('E', Events::KEYEVENT),
     ('m', Events::KEY_MISS),
+    ('S', Events::SUBKEYSPACE),
+    ('T', Events::SUBKEYEVENT),
+    ('I', Events::SUBKEYSPACE_ITEM),
+    ('V', Events::SUBKEYSPACE_EVENT),
 ];
 
 pub(super) struct EventLetters;
@@ -64,12 +78,16 @@ impl Syntax<Events> for EventLetters {
             .chars()
             .map(class)
             .collect::<Option<_>>()
-            .ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnoca'.")?;
+            .ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.")?;
         Ok(())
     }
 
     fn show(&self, value: &Events) -> String {
         let mut left = *value;
+        // Beside `A`, Redis leaves these out, although they stay in force.
+        if left.contains(Events::USUAL) {
+            left -= Events::NEW | Events::OVERWRITTEN | Events::TYPE_CHANGED;
+        }
         let mut take = |class| left.contains(class).then(|| left.remove(class)).is_some();
         LETTERS
             .iter()

@@ -94,19 +94,40 @@ pub(super) fn writing<T>(
     Ok(write(map))
 }
 
+/// Reports a write to the fields with these `names`, and deletes the hash if that left it `empty`.
+#[inline]
+pub(super) fn changed(
+    ctx: &mut Context,
+    key: &[u8],
+    event: &str,
+    names: impl IntoIterator<Item: AsRef<[u8]>>,
+    empty: bool,
+) {
+    ctx.changed_subkeys(key, Events::HASH, event, names);
+    if empty {
+        ctx.delete(key);
+    }
+}
+
+/// Whether the log or a notification will need the names of the fields that change.
+#[inline]
+pub(super) fn needs_names(ctx: &Context) -> bool {
+    ctx.logs_writes() || ctx.notifies_subkeys(Events::HASH)
+}
+
 pub(super) fn expire_in_background(ctx: &mut Context, key: &[u8]) {
     remove_expired(ctx, key, Needs::NOTHING, BACKGROUND_BUDGET);
 }
 
 #[cold]
 fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, mut budget: usize) {
-    let (now, logs) = (ctx.expiry_clock(), ctx.logs_writes());
+    let (now, gathers) = (ctx.expiry_clock(), needs_names(ctx));
     let Ok(Some(map)) = ctx.get_mut::<Map>(key) else {
         return;
     };
     let before = map.len();
     let mut gone = Vec::new();
-    let mut note = |name: &[u8]| gone.extend(logs.then(|| name.to_vec()));
+    let mut note = |name: &[u8]| gone.extend(gathers.then(|| name.to_vec()));
 
     let mut remove_if_expired = |name: &[u8]| {
         if map.get(name).is_some_and(|field| is_expired(field, now)) {
@@ -124,7 +145,7 @@ fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, mut budget: usize
     let left = map.len();
     if left < before {
         ctx.apart(|ctx| {
-            ctx.shrank(key, Events::HASH, "hexpired", left == 0);
+            changed(ctx, key, "hexpired", &gone, left == 0);
             ctx.log_as(|log| {
                 gone.iter()
                     .for_each(|name| log.command(&[b"HDEL", key, name]))

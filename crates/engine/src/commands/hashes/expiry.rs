@@ -3,9 +3,8 @@
 use slotwise_collections::Field;
 use slotwise_resp::Reply;
 
-use super::access::{Needs, editing, peek, reading};
+use super::access::{Needs, changed, editing, needs_names, peek, reading};
 use super::clauses::{Clauses, Dialect, Lifetime, condition_and_fields, only_fields, read_time};
-use crate::settings::Events;
 use crate::time_unit::TimeUnit;
 use crate::{Args, Context, Outcome};
 
@@ -43,8 +42,8 @@ fn apply(
     expiring: bool,
     mut choose: impl FnMut(Option<Field>) -> bool,
 ) -> Outcome {
-    let logs = ctx.logs_writes();
-    let (mut changed, mut logged) = (false, Vec::new());
+    let gathers = needs_names(ctx);
+    let (mut any_done, mut gathered) = (false, Vec::new());
     let emptied = editing(ctx, key, Needs::Names(names), |map| {
         if expiring {
             map.expect_expiry();
@@ -58,14 +57,14 @@ fn apply(
                     Fate::Persist => has_expiry && map.set_expiry(name, None),
                     Fate::Delete => map.remove(name),
                 };
-            changed |= done;
-            logged.extend((done && logs).then_some(name));
+            any_done |= done;
+            gathered.extend((done && gathers).then_some(name));
         }
         map.is_empty()
     })?;
     match emptied {
         None => names.iter().for_each(|_| _ = choose(None)),
-        Some(empty) if changed => report(ctx, key, fate, &logged, empty),
+        Some(empty) if any_done => report(ctx, key, fate, &gathered, empty),
         Some(_) => {}
     }
     Ok(())
@@ -80,7 +79,7 @@ fn report(ctx: &mut Context, key: &[u8], fate: Fate, names: Args, empty: bool) {
         Fate::Persist => "hpersist",
         Fate::Delete => "hdel",
     };
-    ctx.shrank(key, Events::HASH, event, empty);
+    changed(ctx, key, event, names, empty);
     ctx.log_as(|log| {
         let mut command = |start: Args| log.command(&[start, names].concat());
         let count = names.len().to_string();

@@ -3,7 +3,7 @@
 use slotwise_collections::{Field, Map};
 use slotwise_resp::{Reply, parse_integer};
 
-use super::access::{Needs, editing, writing};
+use super::access::{Needs, changed, editing, writing};
 use super::clauses::{Clauses, Dialect, Lifetime};
 use super::limits;
 use crate::long_double::LongDouble;
@@ -35,8 +35,12 @@ fn store_pairs(ctx: &mut Context, args: Args, command: &str) -> Outcome<usize> {
             .filter(|[name, value]| map.insert(Field::new(name, value), limits))
             .count()
     })?;
-    ctx.changed(key, Events::HASH, "hset");
+    changed(ctx, key, "hset", names_in(pairs), false);
     Ok(added)
+}
+
+fn names_in<'a>(pairs: &[[&'a [u8]; 2]]) -> impl Iterator<Item = &'a [u8]> {
+    pairs.iter().map(|[name, _]| *name)
 }
 
 pub(super) fn hsetnx(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -45,7 +49,7 @@ pub(super) fn hsetnx(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         map.get(field.name).is_none() && map.insert(field, limits)
     })?;
     if added {
-        ctx.changed(key, Events::HASH, "hset");
+        changed(ctx, key, "hset", [field.name], false);
     }
     reply.flag(added);
     Ok(())
@@ -96,11 +100,11 @@ pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         map.is_empty()
     })?;
 
-    ctx.changed(key, Events::HASH, "hset");
+    changed(ctx, key, "hset", names_in(pairs), false);
     match lifetime {
         Some(Lifetime::Until(at)) if at > now => {
             ctx.note_deadline(key);
-            ctx.changed(key, Events::HASH, "hexpire");
+            changed(ctx, key, "hexpire", names_in(pairs), false);
             ctx.log_as(|log| {
                 let (at, count) = (at.to_string(), pairs.len().to_string());
                 log.command(
@@ -120,7 +124,7 @@ pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             });
         }
         Some(Lifetime::Until(_)) => {
-            ctx.shrank(key, Events::HASH, "hdel", empty);
+            changed(ctx, key, "hdel", names_in(pairs), empty);
             ctx.log_as(|log| {
                 pairs
                     .iter()
@@ -151,7 +155,7 @@ pub(super) fn hincrby(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         );
         Ok(sum)
     })??;
-    ctx.changed(key, Events::HASH, "hincrby");
+    changed(ctx, key, "hincrby", [name], false);
     reply.integer(sum);
     Ok(())
 }
@@ -180,7 +184,7 @@ pub(super) fn hincrbyfloat(ctx: &mut Context, args: Args, reply: &mut Reply) -> 
         );
         Ok(sum)
     })??;
-    ctx.changed(key, Events::HASH, "hincrbyfloat");
+    changed(ctx, key, "hincrbyfloat", [name], false);
     ctx.log_as(|log| {
         log.command(&[
             b"HSETEX",
@@ -198,15 +202,15 @@ pub(super) fn hincrbyfloat(ctx: &mut Context, args: Args, reply: &mut Reply) -> 
 
 pub(super) fn hdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, names) = (args[1], &args[2..]);
+    let (gathers, mut gone) = (ctx.notifies_subkeys(Events::HASH), Vec::<&[u8]>::new());
     let remove = |map: &mut Map| {
-        (
-            names.iter().filter(|name| map.remove(name)).count(),
-            map.is_empty(),
-        )
+        let removed = names.iter().filter(|name| map.remove(name));
+        let removed = removed.inspect(|&&name| gone.extend(gathers.then_some(name)));
+        (removed.count(), map.is_empty())
     };
     let (removed, empty) = editing(ctx, key, Needs::Names(names), remove)?.unwrap_or_default();
     if removed > 0 {
-        ctx.shrank(key, Events::HASH, "hdel", empty);
+        changed(ctx, key, "hdel", gone, empty);
     }
     reply.count(removed);
     Ok(())
