@@ -84,24 +84,29 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
         && !planner.connection.is_closing
     {
         let rest = &input.pending()[planned.1..];
-        let request = match planner.connection.parser.parse(
-            rest,
-            scene.settings.max_string_len(),
-            &mut args,
-        ) {
-            Ok(Some(request)) => request,
-            Ok(None) => {
-                planner.connection.may_have_command = false;
-                break;
-            }
-            Err(_) if planner.run.is_some() => break,
-            Err(error) => {
-                tracing::debug!(client = planner.connection.caller.address.id, %error, "closing a connection");
-                planner.answer(|reply| reply.error(format!("ERR {error}")));
-                planner.connection.is_closing = true;
-                break;
-            }
-        };
+        let request =
+            match planner
+                .connection
+                .parser
+                .parse(rest, scene.settings.max_string_len(), &mut args)
+            {
+                Ok(Some(request)) => request,
+                Ok(None) => {
+                    planner.connection.may_have_command = false;
+                    break;
+                }
+                Err(_) if planner.run.is_some() => break,
+                Err(error) => {
+                    tracing::debug!(
+                        client = planner.connection.caller.address.id,
+                        ?error,
+                        "closing a connection"
+                    );
+                    planner.answer(|reply| reply.error(error.text()));
+                    planner.connection.is_closing = true;
+                    break;
+                }
+            };
         let flow = match &request.inline {
             None => planner.request(&args),
             Some(words) => planner.request(&words.iter().map(Vec::as_slice).collect::<Vec<_>>()),

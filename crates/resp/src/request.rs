@@ -1,8 +1,6 @@
 //! The request parser. It borrows arguments from the read buffer and reserves nothing for a length
 //! that is only claimed.
 
-use std::fmt;
-
 use crate::{parse_integer, split_words};
 
 /// The longest inline command, and the longest line that may announce a length.
@@ -30,10 +28,11 @@ pub enum ProtocolError {
     ExpectedBulk(u8),
 }
 
-impl fmt::Display for ProtocolError {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("Protocol error: ")?;
-        out.write_str(match *self {
+impl ProtocolError {
+    /// The text of the error reply, which may quote a byte that is not UTF-8.
+    pub fn text(self) -> Vec<u8> {
+        const LEAD: &[u8] = b"ERR Protocol error: ";
+        let reason = match self {
             Self::InlineTooLong => "too big inline request",
             Self::UnbalancedQuotes => "unbalanced quotes in request",
             Self::CountTooLong => "too big mbulk count string",
@@ -41,13 +40,12 @@ impl fmt::Display for ProtocolError {
             Self::LengthTooLong => "too big bulk count string",
             Self::InvalidLength => "invalid bulk length",
             Self::ExpectedBulk(byte) => {
-                return write!(out, "expected '$', got '{}'", char::from(byte));
+                return [LEAD, b"expected '$', got '", &[byte, b'\'']].concat();
             }
-        })
+        };
+        [LEAD, reason.as_bytes()].concat()
     }
 }
-
-impl std::error::Error for ProtocolError {}
 
 /// Remembers how much of an incomplete request it has checked, so that a request which arrives in
 /// many pieces is read twice in all, not once per piece.

@@ -223,12 +223,12 @@ fn type_name(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn object_encoding(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.bulk_or_null(ctx.read(args[2]).map(|item| item.encoding()));
+    reply.bulk_or_null(ctx.peek(args[2]).map(|item| item.encoding()));
     Ok(())
 }
 
 fn object_refcount(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    match ctx.read(args[2]) {
+    match ctx.peek(args[2]) {
         Some(_) => reply.integer(1),
         None => reply.null(),
     }
@@ -236,7 +236,7 @@ fn object_refcount(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 fn object_freq(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    if ctx.read(args[2]).is_some() {
+    if ctx.peek(args[2]).is_some() {
         return Err(Error::new(
             "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note that when \
              switching between policies at runtime LRU and LFU data will take some time to adjust.",

@@ -43,7 +43,7 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             reason.as_bytes(),
         ])
     };
-    let mut changes: Vec<(&Setting, _)> = Vec::new();
+    let mut changes: Vec<(&[u8], _, _)> = Vec::new();
     for [name, value] in pairs {
         let unknown = || {
             Error::join(&[
@@ -61,16 +61,16 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         }
         if changes
             .iter()
-            .any(|(earlier, _)| earlier.names == setting.names)
+            .any(|(earlier, ..)| earlier.eq_ignore_ascii_case(name))
         {
             return Err(failure(name, "duplicate parameter"));
         }
-        changes.push((setting, String::from_utf8_lossy(value)));
+        changes.push((name, setting, String::from_utf8_lossy(value)));
     }
     let mut settings = ctx.settings().clone();
-    for (setting, value) in changes {
+    for (name, setting, value) in changes {
         (setting.parse)(&mut settings, &value)
-            .map_err(|reason| failure(setting.names[0].as_bytes(), &reason))?;
+            .map_err(|reason| failure(&name.to_ascii_lowercase(), &reason))?;
     }
     ctx.server().host.reconfigure(&settings);
     ctx.change_settings(settings);
