@@ -27,13 +27,13 @@ def generate(names: Sequence[str], seed: int, length: int) -> list[Step]:
         if family.uses and draw.chance(BORROWED_SHARE):
             family = load(draw.choice(family.uses))
         draw.kind = family.kind
-        step = _background(draw) if draw.chance(BACKGROUND_SHARE) else _step(draw, family)
+        step = _background(draw) if draw.chance(BACKGROUND_SHARE) else step_of(draw, family)
         if not any(map(_is_avoided, step)):
             steps.append(step)
     return steps
 
 
-def _step(draw: Draw, family: Family) -> Step:
+def step_of(draw: Draw, family: Family) -> Step:
     (recipe,) = draw.choices(family.recipes, [recipe.weight for recipe in family.recipes])
     made = recipe.generate(draw)
     if isinstance(made, Together):
