@@ -1,5 +1,7 @@
 """Clients route and retry by COMMAND INFO, so every command of ours has Redis's entry."""
 
+from pathlib import Path
+
 import pytest
 
 from support.wire import Reply
@@ -28,14 +30,7 @@ def described(entries):
     return table
 
 
-@pytest.mark.parametrize("protocol", [2, 3])
-def test_command_info_equals_that_of_redis(server, oracle, protocol):
-    ours, theirs = (
-        described(s.connect(protocol).expect_success("COMMAND", "INFO")) for s in (server, oracle)
-    )
-    assert "get" in ours
-    assert ours.keys() - theirs.keys() <= EXTENSIONS
-
+def assert_same_fields(ours, theirs):
     differences = [
         f"{name} {field}:\n     redis: {theirs[name][field]}\n  slotwise: {value}"
         for name in sorted(ours.keys() & theirs.keys())
@@ -44,6 +39,16 @@ def test_command_info_equals_that_of_redis(server, oracle, protocol):
     ]
     if differences:
         pytest.fail("\n".join(differences), pytrace=False)
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_command_info_equals_that_of_redis(server, oracle, protocol):
+    ours, theirs = (
+        described(s.connect(protocol).expect_success("COMMAND", "INFO")) for s in (server, oracle)
+    )
+    assert "get" in ours
+    assert ours.keys() - theirs.keys() <= EXTENSIONS
+    assert_same_fields(ours, theirs)
 
 
 def test_list_and_count_agree_with_info(server):
@@ -55,3 +60,47 @@ def test_list_and_count_agree_with_info(server):
     assert connection.expect_success("COMMAND", "COUNT").value == sum(
         "|" not in name for name in names
     )
+
+
+def test_the_recorded_list_of_commands_is_that_of_redis(oracle):
+    """docs/commands.md takes what is missing from this list."""
+    recorded = (Path(__file__).parents[1] / "redis_commands.txt").read_text().split()
+    listed = oracle.connect().expect_success("COMMAND", "LIST").value
+    assert recorded == sorted(name.value.decode().lower() for name in listed)
+
+
+def fields_of(reply):
+    return {name.value.decode(): value for name, value in reply.pairs()}
+
+
+def arguments_in(fields):
+    """The arguments at every depth."""
+    for argument in map(fields_of, fields["arguments"].value if "arguments" in fields else ()):
+        yield argument
+        yield from arguments_in(argument)
+
+
+def documented(entries):
+    """What each command's documentation must have in common with Redis's, by name."""
+    table = {}
+    for name, entry in fields_of(entries).items():
+        fields = fields_of(entry)
+        arguments = list(arguments_in(fields))
+        table[name] = {
+            "since": fields["since"],
+            "group": fields["group"],
+            "tokens": {a["token"].value for a in arguments if "token" in a},
+            "keys": [a["key_spec_index"] for a in arguments if a["type"].value == b"key"],
+        }
+        if "subcommands" in fields:
+            table |= documented(fields["subcommands"])
+    return table
+
+
+def test_command_docs_has_the_options_and_keys_of_redis(server, oracle):
+    ours, theirs = (
+        documented(s.connect(3).expect_success("COMMAND", "DOCS")) for s in (server, oracle)
+    )
+    # Redis's entry does not name the subcommands.
+    del ours["pfdebug"]["tokens"]
+    assert_same_fields(ours, theirs)

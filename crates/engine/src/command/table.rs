@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use super::syntax;
 use crate::rdb::Libraries;
 use crate::{Acl, Args, Command, Context, Error, Info};
 
@@ -99,7 +100,7 @@ fn probes(prefix: u64, len: usize) -> impl Iterator<Item = usize> {
 
 impl CommandTable {
     /// # Panics
-    /// If two commands share a name.
+    /// If two commands share a name, or one's syntax line is malformed.
     pub fn new(families: impl IntoIterator<Item = &'static Family>) -> Self {
         let mut table = Self {
             families: families.into_iter().collect(),
@@ -114,6 +115,12 @@ impl CommandTable {
             );
             let free = probes(prefix(name), name.len()).find(|&slot| table.slots[slot].is_none());
             table.slots[free.expect("the table has room")] = Some((prefix(name), command));
+        }
+        for (_, Command { name, syntax, .. }) in table.all() {
+            assert!(
+                syntax::parse(syntax).is_some(),
+                "{name}'s syntax line is malformed"
+            );
         }
         table
     }

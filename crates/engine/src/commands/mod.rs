@@ -29,6 +29,7 @@ pub static FAMILIES: &[&Family] = &[
     &server::FAMILY,
     &keys::FAMILY,
     &dump::FAMILY,
+    &dump::SERVER_FAMILY,
     &transactions::FAMILY,
     &pubsub::FAMILY,
     &arrays::FAMILY,

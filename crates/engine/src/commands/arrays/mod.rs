@@ -87,7 +87,7 @@ static COMMANDS: &[Command] = &[
         .keys(READS)
         .doc(
             "8.8.0",
-            "key start end <EXACT string | MATCH string | GLOB pattern | RE pattern> [...] [AND | OR] [LIMIT limit] [WITHVALUES] [NOCASE]",
+            "key start end <EXACT string | MATCH string | GLOB pattern | RE pattern ...> [AND | OR] [LIMIT limit] [WITHVALUES] [NOCASE]",
             "Finds the elements of a range whose text passes some tests.",
         ),
 ];

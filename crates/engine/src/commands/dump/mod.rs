@@ -8,6 +8,7 @@ use slotwise_resp::Reply;
 use crate::{Acl, Args, Command, Context, Family, Flags, KeyFlags, KeySpec, Outcome, flags, rdb};
 
 pub(super) static FAMILY: Family = Family::new("generic", Acl::KEYSPACE, COMMANDS);
+pub(super) static SERVER_FAMILY: Family = Family::new("server", Acl::KEYSPACE, SERVER_COMMANDS);
 
 const DANGEROUS: Acl = flags!(Acl: KEYSPACE | DANGEROUS);
 const RESTORES: Flags = flags!(Flags: WRITE | DENYOOM);
@@ -26,10 +27,6 @@ static COMMANDS: &[Command] = &[
         .keys(RESTORED)
         .acl(DANGEROUS)
         .doc("2.6.0", RESTORE_SYNTAX, "Builds a key from what DUMP gave."),
-    Command::new("restore-asking", -4, RESTORES.union(Flags::ASKING), restore::restore)
-        .keys(RESTORED)
-        .acl(DANGEROUS)
-        .doc("3.0.0", RESTORE_SYNTAX, "RESTORE, as a cluster node's MIGRATE sends it."),
     Command::new("migrate", -6, Flags::WRITE, migrate::migrate)
         .keys(&[KeySpec::at(3, MIGRATED), KeySpec::rest_after("KEYS", -2, MIGRATED.union(KeyFlags::INCOMPLETE))])
         .keys_by(|args, visit| migrate::key_positions(args).for_each(|index| visit(index, MIGRATED)))
@@ -37,10 +34,24 @@ static COMMANDS: &[Command] = &[
         .tips(VARIES)
         .doc(
             "2.6.0",
-            "host port key destination-db timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key [key ...]]",
+            "host port <key | \"\"> destination-db timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key [key ...]]",
             "Sends keys to another server, and deletes each one that it accepts.",
         ),
 ];
+
+static SERVER_COMMANDS: &[Command] = &[Command::new(
+    "restore-asking",
+    -4,
+    RESTORES.union(Flags::ASKING),
+    restore::restore,
+)
+.keys(RESTORED)
+.acl(DANGEROUS)
+.doc(
+    "3.0.0",
+    RESTORE_SYNTAX,
+    "RESTORE, as a cluster node's MIGRATE sends it.",
+)];
 
 fn dump(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.bulk_or_null(

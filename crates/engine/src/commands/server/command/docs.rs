@@ -24,7 +24,7 @@ pub(super) fn docs(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 fn write_command(reply: &mut Reply, family: &Family, command: &Command) {
-    let arguments = syntax::parse(command.syntax).unwrap_or_default();
+    let arguments = syntax::parse(command.syntax).expect("the table has checked it");
     let subcommands = command.subcommands;
     reply.bulk(command.name);
     reply.map(3 + usize::from(!arguments.is_empty()) + usize::from(!subcommands.is_empty()));
@@ -33,10 +33,12 @@ fn write_command(reply: &mut Reply, family: &Family, command: &Command) {
     write_text(reply, "group", family.group);
     if !arguments.is_empty() {
         // Keys come in their specs' order. Specs without a key of their own, such as the one for
-        // SORT's patterns, follow the first.
+        // SORT's patterns, follow the first, and keys without a spec of their own share the last.
         let specs = command.keys.len();
         let skipped = specs.saturating_sub(count_keys(&arguments));
-        let mut spec_indexes = (0..specs).filter(|index| !(1..=skipped).contains(index));
+        let mut spec_indexes = (0..specs)
+            .filter(|index| !(1..=skipped).contains(index))
+            .chain(specs.checked_sub(1).into_iter().cycle());
         write_arguments(reply, &arguments, &mut spec_indexes);
     }
     if !subcommands.is_empty() {
@@ -84,7 +86,7 @@ fn write_arguments(
             reply.count(index);
         }
         if let Some(token) = argument.token {
-            write_text(reply, "token", token);
+            write_text(reply, "token", token.trim_matches('"'));
         }
         if has_flags {
             reply.bulk("flags");
