@@ -146,6 +146,12 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         }
         given => given.and_then(|label| Some((label.producer, label.token?))),
     };
+    // In Redis's log a new entry has its ID, and only a duplicate still asks for one.
+    if is_replayed && label.is_some() && id == Wanted::Any {
+        stream.tokens.get_or_insert_default().duplicates += 1;
+        reply.null();
+        return Ok(());
+    }
     if let Some((producer, token)) = label
         && !is_replayed
         && let Some(tokens) = &mut stream.tokens

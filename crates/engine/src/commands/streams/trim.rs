@@ -74,6 +74,8 @@ impl TrimOptions {
                     "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy",
                 ));
             }
+            // Redis logs the exact threshold that it reached, but leaves the limit in the command.
+            Some(_) if !self.is_approximate && settings.condition.is_loading => self.limit = None,
             Some(_) if !self.is_approximate => {
                 return Err(Error::new(
                     "ERR syntax error, LIMIT cannot be used without the special ~ option",

@@ -1,0 +1,244 @@
+//! A disk in memory that promises no more than a real one, and fails at seeded points.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Cursor, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use parking_lot::{Mutex, MutexGuard};
+use slotwise_persist::{Disk, Input, Output};
+
+/// What is found after a power cut.
+pub(crate) type Image = BTreeMap<PathBuf, Vec<u8>>;
+
+#[derive(Clone, Default)]
+pub(crate) struct SimulatedDisk(Arc<Mutex<State>>);
+
+#[derive(Default)]
+pub(crate) struct State {
+    files: Vec<File>,
+    names: BTreeMap<PathBuf, usize>,
+    synced_names: BTreeMap<PathBuf, usize>,
+    folders: BTreeSet<PathBuf>,
+    synced_folders: BTreeSet<PathBuf>,
+    pub(crate) rng: Rng,
+    /// The chances that a write fails, and that any other change does.
+    pub(crate) write_failures: f64,
+    pub(crate) other_failures: f64,
+    /// The chance that a power cut is recorded before a change.
+    pub(crate) cuts: f64,
+    /// What clients have been told will last.
+    pub(crate) promised: Vec<u64>,
+    pub(crate) images: Vec<(Image, Vec<u64>)>,
+}
+
+#[derive(Default)]
+struct File {
+    bytes: Vec<u8>,
+    synced: Vec<u8>,
+    /// As on Linux, a failed sync drops the unsynced bytes for good, and each handle learns of it once.
+    has_failed: bool,
+}
+
+struct Handle {
+    disk: SimulatedDisk,
+    file: usize,
+    knows_of_failure: bool,
+}
+
+impl State {
+    /// Each unsynced name may or may not have reached the disk, and so may any start of unsynced bytes.
+    pub(crate) fn record_power_cut(&mut self) {
+        let mut image = Image::new();
+        let paths: BTreeSet<_> = self.names.keys().chain(self.synced_names.keys()).collect();
+        for path in paths {
+            let names = if self.rng.bool() {
+                &self.names
+            } else {
+                &self.synced_names
+            };
+            let folder = folder_of(path);
+            if let Some(file) = names.get(path).map(|&file| &self.files[file])
+                && (folder == Path::new(".") || self.synced_folders.contains(folder))
+            {
+                let bytes = match file.bytes.starts_with(&file.synced) {
+                    true if !file.has_failed => {
+                        &file.bytes[..self.rng.usize(file.synced.len()..=file.bytes.len())]
+                    }
+                    _ => &file.synced,
+                };
+                image.insert(path.clone(), bytes.to_vec());
+            }
+        }
+        self.images.push((image, self.promised.clone()));
+    }
+
+    fn attempt(&mut self, failures: f64) -> io::Result<()> {
+        if self.rng.f64() < self.cuts {
+            self.record_power_cut();
+        }
+        if self.rng.f64() < failures {
+            Err(ErrorKind::StorageFull.into())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn find(&self, path: &Path) -> io::Result<usize> {
+        Ok(*self.names.get(path).ok_or(ErrorKind::NotFound)?)
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    let folder = path.parent().filter(|folder| *folder != Path::new(""));
+    folder.unwrap_or(Path::new("."))
+}
+
+impl SimulatedDisk {
+    pub(crate) fn holding(image: Image) -> Self {
+        let mut state = State::default();
+        for (path, bytes) in image {
+            state.folders.insert(folder_of(&path).into());
+            state.names.insert(path, state.files.len());
+            state.files.push(File {
+                synced: bytes.clone(),
+                bytes,
+                has_failed: false,
+            });
+        }
+        (state.synced_names, state.synced_folders) = (state.names.clone(), state.folders.clone());
+        Self(Arc::new(Mutex::new(state)))
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock()
+    }
+
+    fn change(&self) -> io::Result<MutexGuard<'_, State>> {
+        let mut state = self.state();
+        let failures = state.other_failures;
+        state.attempt(failures)?;
+        Ok(state)
+    }
+}
+
+impl Disk for SimulatedDisk {
+    fn create(&self, path: &Path) -> io::Result<Box<dyn Output>> {
+        let mut file = self.append(path)?;
+        file.truncate(0)?;
+        Ok(file)
+    }
+
+    fn append(&self, path: &Path) -> io::Result<Box<dyn Output>> {
+        let state = &mut *self.change()?;
+        let file = *state.names.entry(path.into()).or_insert_with(|| {
+            state.files.push(File::default());
+            state.files.len() - 1
+        });
+        let knows_of_failure = state.files[file].has_failed;
+        Ok(Box::new(Handle {
+            disk: self.clone(),
+            file,
+            knows_of_failure,
+        }))
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Input> {
+        let state = self.state();
+        let bytes = state.files[state.find(path)?].bytes.clone();
+        Ok(Input {
+            size: bytes.len() as u64,
+            reader: Box::new(Cursor::new(bytes)),
+        })
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let mut state = self.change()?;
+        let file = state.names.remove(from).ok_or(ErrorKind::NotFound)?;
+        state.names.insert(to.into(), file);
+        Ok(())
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.change()?
+            .names
+            .remove(path)
+            .ok_or(ErrorKind::NotFound)?;
+        Ok(())
+    }
+
+    fn create_folder(&self, path: &Path) -> io::Result<()> {
+        self.change()?.folders.insert(path.into());
+        Ok(())
+    }
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        let state = &mut *self.change()?;
+        if folder == Path::new(".") {
+            state.synced_folders.clone_from(&state.folders);
+        }
+        state
+            .synced_names
+            .retain(|path, _| folder_of(path) != folder);
+        let inside = state
+            .names
+            .iter()
+            .filter(|(path, _)| folder_of(path) == folder);
+        state
+            .synced_names
+            .extend(inside.map(|(path, file)| (path.clone(), *file)));
+        Ok(())
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        let state = self.state();
+        let names = state
+            .names
+            .keys()
+            .filter_map(|path| path.strip_prefix(folder).ok());
+        Ok(names.map(|name| name.display().to_string()).collect())
+    }
+}
+
+impl Write for Handle {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let state = &mut *self.disk.state();
+        state.attempt(state.write_failures)?;
+        let len = if state.rng.bool() {
+            bytes.len()
+        } else {
+            bytes.len().div_ceil(2)
+        };
+        state.files[self.file].bytes.extend(&bytes[..len]);
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Output for Handle {
+    fn sync(&mut self) -> io::Result<()> {
+        let state = &mut *self.disk.state();
+        let outcome = state.attempt(state.other_failures);
+        let file = &mut state.files[self.file];
+        file.has_failed |= outcome.is_err();
+        if !file.has_failed {
+            file.synced.clone_from(&file.bytes);
+        } else if !std::mem::replace(&mut self.knows_of_failure, true) {
+            return Err(ErrorKind::StorageFull.into());
+        }
+        outcome
+    }
+
+    fn truncate(&mut self, size: u64) -> io::Result<()> {
+        let file = &mut self.disk.change()?.files[self.file];
+        file.bytes.truncate(size as usize);
+        // With the last of its bytes goes what was wrong with them.
+        file.has_failed &= size > 0;
+        self.knows_of_failure &= size > 0;
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! A whole server on a simulated disk, whose workers the test's thread ticks.
+
+use std::sync::{Arc, mpsc};
+use std::task::Waker;
+use std::time::{Duration, Instant, SystemTime};
+
+use slotwise_dispatch::{Cluster, ConnectionKey, Worker};
+use slotwise_engine::{CommandTable, FAMILIES, Host, Info, Server, Settings};
+use slotwise_persist::aof;
+
+use crate::disk::SimulatedDisk;
+
+const SHARDS: usize = 3;
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// Follows each request, and is answered last.
+const END: &str = "$3\r\nend\r\n";
+
+struct Inert;
+
+impl Host for Inert {
+    fn dispose(&self, _: Box<dyn Send>) {}
+    fn report(&self, _: &mut Info) {}
+    fn reconfigure(&self, _: &Settings) {}
+}
+
+pub(crate) struct Machine {
+    workers: Vec<Worker>,
+    clients: Vec<ConnectionKey>,
+    deadline: Instant,
+}
+
+impl Machine {
+    /// Returns once the data is loaded. `directives` are names and values in turn.
+    pub(crate) fn boot(
+        disk: &SimulatedDisk,
+        directives: &[&str],
+        clients: usize,
+    ) -> anyhow::Result<Self> {
+        let mut settings = Settings::default();
+        (settings.shards, settings.condition.is_loading) = (SHARDS, true);
+        for pair in [&["save", "", "appendonly", "yes"], directives]
+            .concat()
+            .chunks(2)
+        {
+            settings.set(pair[0], pair[1]).unwrap();
+        }
+        let commands =
+            CommandTable::new(FAMILIES.iter().copied().chain([&slotwise_persist::FAMILY]));
+        let cluster = Cluster::new(
+            Server::new(commands, settings, Box::new(Inert)),
+            Some(aof::sink()),
+        );
+        let mut workers: Vec<_> = (0..SHARDS)
+            .map(|shard| Worker::new(Arc::clone(&cluster), shard, 0))
+            .collect();
+        let connect =
+            |client: usize| workers[client % SHARDS].connect(client as u64, Waker::noop().clone());
+        let clients = (0..clients).map(connect).collect();
+        let mut machine = Self {
+            workers,
+            clients,
+            deadline: Instant::now() + PATIENCE,
+        };
+        let (report, loaded) = mpsc::channel();
+        slotwise_persist::start(&cluster, Arc::new(disk.clone()), move |outcome| {
+            _ = report.send(outcome)
+        })?;
+        loop {
+            let outcome = loaded.try_recv();
+            machine.tick();
+            if let Ok(outcome) = outcome {
+                return outcome.map(|()| machine);
+            }
+        }
+    }
+
+    pub(crate) fn tick(&mut self) {
+        assert!(Instant::now() < self.deadline, "the server is stuck");
+        for worker in &mut self.workers {
+            worker.tick(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64);
+        }
+        std::thread::sleep(Duration::from_micros(20));
+    }
+
+    /// Sends inline commands, one a line.
+    pub(crate) fn send(&mut self, client: usize, commands: &str) {
+        let bytes = format!("{commands}\nECHO end\n");
+        self.workers[client % SHARDS].receive(self.clients[client], bytes.as_bytes());
+    }
+
+    /// The replies to what was sent, with spaces for line ends, once they have all come.
+    pub(crate) fn replies(&mut self, client: usize) -> Option<String> {
+        let (worker, key) = (&mut self.workers[client % SHARDS], self.clients[client]);
+        let output = String::from_utf8_lossy(worker.output(key));
+        let replies = output.strip_suffix(END)?.trim_end().replace("\r\n", " ");
+        worker.sent(key, worker.output(key).len());
+        Some(replies)
+    }
+
+    pub(crate) fn wait(&mut self, client: usize) -> String {
+        loop {
+            self.tick();
+            if let Some(replies) = self.replies(client) {
+                return replies;
+            }
+        }
+    }
+
+    pub(crate) fn ask(&mut self, client: usize, commands: &str) -> String {
+        self.send(client, commands);
+        self.wait(client)
+    }
+
+    /// Repeats a question until the answer has `part` in it.
+    pub(crate) fn ask_until(&mut self, client: usize, commands: &str, part: &str) {
+        while !self.ask(client, commands).contains(part) {}
+    }
+}
