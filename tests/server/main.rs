@@ -5,6 +5,7 @@ mod clients;
 mod consumer_groups;
 mod files;
 mod garbage;
+mod half_close;
 mod keyspace;
 mod leaderboard;
 mod loading;

@@ -55,7 +55,11 @@ pub(crate) struct Connection {
     pub(crate) socket_is_closed: bool,
     /// Its commands come from a log, so no condition or limit applies.
     pub(crate) is_replay: bool,
+    /// Replies were dropped because they outgrew the hard limit.
+    pub(crate) has_overflowed: bool,
     over_soft_limit_since: Option<u64>,
+    /// Its last run came back stale.
+    pub(crate) was_stale: bool,
 }
 
 impl Connection {
@@ -78,7 +82,9 @@ impl Connection {
             is_cut_off: false,
             socket_is_closed: false,
             is_replay: false,
+            has_overflowed: false,
             over_soft_limit_since: None,
+            was_stale: false,
         }
     }
 
@@ -111,7 +117,8 @@ impl Connection {
         let reaches = |limit| limit > 0 && unsent >= limit && !self.is_replay;
         self.over_soft_limit_since =
             reaches(limit.soft).then(|| self.over_soft_limit_since.unwrap_or(now));
-        reaches(limit.hard)
+        self.has_overflowed
+            || reaches(limit.hard)
             || self
                 .over_soft_limit_since
                 .is_some_and(|since| now.saturating_sub(since) / 1000 > limit.soft_seconds)

@@ -39,6 +39,9 @@ pub(crate) struct Dispatch {
 /// Consecutive commands of one connection.
 pub(crate) struct Run {
     pub(crate) connection: usize,
+    client: u64,
+    /// It may advance the epoch.
+    pub(crate) is_global: bool,
     /// For a run of the loan, the index of its session there.
     pub(crate) session: Option<usize>,
     shards: ShardSet,
@@ -54,6 +57,9 @@ pub(crate) struct RunEnd {
     pub(crate) session: Option<Box<Session>>,
     /// Nothing of it was executed, and it must be planned again.
     pub(crate) is_stale: bool,
+    pub(crate) is_global: bool,
+    /// Its replies outgrew the output limit, and were not kept.
+    pub(crate) has_overflowed: bool,
     pub(crate) blocked: Option<Blocked>,
 }
 
@@ -136,6 +142,8 @@ impl Dispatch {
         let steps = self.steps.len()..self.steps.len();
         Run {
             connection,
+            client: caller.address.id,
+            is_global: false,
             session,
             shards: ShardSet::EMPTY,
             first_unit: position.unit,
@@ -322,8 +330,10 @@ impl Dispatch {
         };
         let (lane, last_call) = run.last_call;
         let is_stale = !part(lane).has_run(last_call);
+        let overflowed_in = |lane| part(lane).overflowed.contains(&run.client);
+        let has_overflowed = overflowed_in(lane) || run.shards.iter().any(overflowed_in);
         let mut total = 0;
-        for step in if is_stale {
+        for step in if is_stale || has_overflowed {
             &[]
         } else {
             &self.steps[run.steps.clone()]
@@ -353,6 +363,8 @@ impl Dispatch {
             connection: run.connection,
             session,
             is_stale,
+            is_global: run.is_global,
+            has_overflowed,
             blocked: part(lane).blocked(last_call),
         }
     }

@@ -72,6 +72,8 @@ pub(crate) struct Part {
     reply_ends: Vec<usize>,
     /// The calls that left their clients waiting.
     blocked: Vec<(usize, Blocked)>,
+    /// The clients whose replies outgrew their output limit, and are incomplete.
+    pub(crate) overflowed: Vec<u64>,
     pub(crate) effects: Effects,
     /// What upkeep found, if the part had any: whether more is due.
     pub(crate) upkeep_left: Option<bool>,
@@ -128,6 +130,7 @@ impl Part {
         self.replies.clear();
         self.reply_ends.clear();
         self.blocked.clear();
+        self.overflowed.clear();
         self.effects.commands.clear();
         (self.has_script, self.has_slow_call) = (false, false);
     }
@@ -169,6 +172,7 @@ impl Part {
         let args = self.requests.slices_from(0);
         let mut entered = None;
         let mut skip_until = 0;
+        let mut client = None;
         let mut ahead = ctx.look_ahead(calls.iter().map(|call| call.lookup(&args)));
         for (index, call) in calls.iter().enumerate() {
             ctx.prefetch(&mut ahead, index);
@@ -177,6 +181,14 @@ impl Part {
             }
             ctx.set_position(call.position);
             replies.set_protocol(ctx.caller().protocol);
+            if client.replace(call.caller.address.id) != Some(call.caller.address.id) {
+                let limit = ctx.settings().output_limit(call.caller.is_subscriber).hard;
+                replies.limit(if limit == 0 {
+                    usize::MAX
+                } else {
+                    limit as usize
+                });
+            }
             match call.op {
                 _ if index < skip_until => {}
                 Op::Command(command) => ctx.call(command, &args[call.args.clone()], replies),
@@ -216,6 +228,9 @@ impl Part {
                 Op::Upkeep { shard } => self.upkeep_left = Some(ctx.upkeep(shard)),
             }
             reply_ends.push(replies.as_bytes().len());
+            if replies.take_dropped() && self.overflowed.last() != client.as_ref() {
+                self.overflowed.extend(client);
+            }
             if calls
                 .get(index + 1)
                 .is_none_or(|next| next.position.unit != call.position.unit)

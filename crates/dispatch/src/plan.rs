@@ -456,7 +456,12 @@ impl Planner<'_> {
                         .shards,
                 );
             }
-            Placement::Loan(shards) => self.add_to_loan(op, args, shards),
+            Placement::Loan(shards) => {
+                if let Some(run) = &mut self.run {
+                    run.is_global |= command.flags.contains(Flags::GLOBAL);
+                }
+                self.add_to_loan(op, args, shards);
+            }
         }
     }
 

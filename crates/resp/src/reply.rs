@@ -11,10 +11,18 @@ pub enum Protocol {
 }
 
 /// A buffer of encoded replies. An aggregate is its header, followed by that many values.
-#[derive(Default)]
 pub struct Reply {
     bytes: Vec<u8>,
     protocol: Protocol,
+    /// The length past which strings are dropped.
+    ceiling: usize,
+    has_dropped: bool,
+}
+
+impl Default for Reply {
+    fn default() -> Self {
+        Self::new(Protocol::default())
+    }
 }
 
 /// A place in a [`Reply`], for a header whose length is known only later.
@@ -23,15 +31,29 @@ pub struct Mark(usize);
 
 impl Reply {
     pub fn new(protocol: Protocol) -> Self {
-        Self {
-            bytes: Vec::new(),
-            protocol,
-        }
+        Self::appending_to(Vec::new(), protocol)
     }
 
     /// Goes on writing at the end of `bytes`.
     pub fn appending_to(bytes: Vec<u8>, protocol: Protocol) -> Self {
-        Self { bytes, protocol }
+        Self {
+            bytes,
+            protocol,
+            ceiling: usize::MAX,
+            has_dropped: false,
+        }
+    }
+
+    /// Drops the strings that begin more than `room` bytes from here, to bound the memory spent on
+    /// a client that is going to be cut off anyway.
+    pub fn limit(&mut self, room: usize) {
+        self.ceiling = self.bytes.len().saturating_add(room);
+    }
+
+    /// Whether strings were dropped since the last call. What was written meanwhile is unfit to send.
+    #[inline]
+    pub fn take_dropped(&mut self) -> bool {
+        std::mem::take(&mut self.has_dropped)
     }
 
     pub fn protocol(&self) -> Protocol {
@@ -130,7 +152,15 @@ impl Reply {
 
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
-        let bytes = bytes.as_ref();
+        if self.bytes.len() > self.ceiling {
+            self.has_dropped = true;
+        } else {
+            self.whole_bulk(bytes.as_ref());
+        }
+    }
+
+    #[inline]
+    fn whole_bulk(&mut self, bytes: &[u8]) {
         // Room for the header too, or the last two bytes could double a huge buffer.
         self.bytes.reserve(bytes.len() + 32);
         self.header(b'$', bytes.len());
@@ -141,7 +171,7 @@ impl Reply {
     /// As [`bulk`](Self::bulk), and returns the copy, which outlives the original.
     #[inline]
     pub fn kept_bulk(&mut self, bytes: &[u8]) -> &[u8] {
-        self.bulk(bytes);
+        self.whole_bulk(bytes);
         let end = self.bytes.len() - b"\r\n".len();
         &self.bytes[end - bytes.len()..end]
     }

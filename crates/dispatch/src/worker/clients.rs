@@ -112,9 +112,16 @@ impl Worker {
         if let Some(session) = end.session {
             connection.restore_session(session);
         }
+        let was_stale = std::mem::replace(&mut connection.was_stale, end.is_stale);
+        connection.has_overflowed |= end.has_overflowed;
+        self.contender.take_if(|key| *key == end.connection);
         if end.is_stale {
             connection.transaction.roll_back(checkpoint);
             (connection.parser, connection.may_have_command) = (Parser::default(), true);
+            if was_stale && end.is_global {
+                connection.activity = Activity::Ready;
+                self.contenders.push_back(end.connection);
+            }
             return self.settle(end.connection);
         }
         connection.transaction.commit();

@@ -21,7 +21,7 @@ use slotwise_engine::{Session, Settings, ShardSet};
 
 use crate::Cluster;
 use crate::cluster::Job;
-use crate::connection::Connection;
+use crate::connection::{Activity, Connection};
 use crate::dispatch::Dispatch;
 use crate::mailbox::Mail;
 use crate::part::Op;
@@ -62,6 +62,11 @@ pub struct Worker {
     connections: Slab<Connection>,
     by_client_id: HashMap<u64, usize>,
     ready: VecDeque<usize>,
+    /// Ready connections that keep losing the race to advance the epoch. Each winner makes all the
+    /// others stale, so they try one at a time, or the work would be quadratic.
+    contenders: VecDeque<usize>,
+    /// The one of them whose turn it is.
+    contender: Option<usize>,
     /// The deadlines of blocked connections.
     timeouts: BTreeSet<(u64, usize)>,
 
@@ -89,6 +94,8 @@ impl Worker {
             connections: Slab::new(),
             by_client_id: HashMap::default(),
             ready: VecDeque::new(),
+            contenders: VecDeque::new(),
+            contender: None,
             timeouts: BTreeSet::new(),
             in_flight: Slab::new(),
             spare: Vec::new(),
@@ -186,6 +193,10 @@ impl Worker {
     fn catch_up(&mut self) {
         loop {
             self.run_errands();
+            if self.contender.is_none() {
+                self.contender = self.contenders.pop_front();
+                self.ready.extend(self.contender);
+            }
             if self.cluster.server.epoch() != self.settings.epoch() {
                 self.settings = self.cluster.server.settings();
             }
@@ -238,6 +249,9 @@ impl Worker {
                 micros: self.micros,
             };
             plan(scene, &mut dispatch, key, &mut self.connections[key]);
+            if let Activity::Idle = self.connections[key].activity {
+                self.contender.take_if(|contender| *contender == key);
+            }
             self.settle(key);
         }
         let size = dispatch.unit_count;

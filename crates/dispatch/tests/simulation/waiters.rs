@@ -158,3 +158,21 @@ fn a_feeder_is_answered_only_when_a_chain_of_waiters_is_ahead_of_its_next_comman
         );
     }
 }
+
+#[test]
+fn a_pop_that_queues_behind_an_owed_key_still_prefers_its_keys_in_order() {
+    for seed in crate::seeds(50) {
+        let rng = &mut Rng::with_seed(seed);
+        for (push, expected) in [("RPUSH p e1 e2", 2), ("RPUSH p e1", 3)] {
+            let world = &mut world(rng);
+            assert_eq!(world.ask(0, "BLPOP p q r s 0"), "");
+            world.ask(1, "RPUSH {p}low e3");
+            let replies = world.ask(1, &format!("{push}\nBLPOP p {{p}}low 0"));
+            assert_eq!(
+                (elements(&world.outputs[0]), elements(replies.as_bytes())),
+                (vec![1], vec![expected]),
+                "seed {seed}"
+            );
+        }
+    }
+}

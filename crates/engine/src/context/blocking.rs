@@ -12,7 +12,7 @@ use std::sync::Arc;
 use slotwise_resp::Reply;
 
 use super::Context;
-use crate::keyspace::{DbKey, Waiter, Wakes};
+use crate::keyspace::{DbKey, Waiter, Waiters, Wakes};
 use crate::{Args, Command, EffectKind, Position, ShardSet};
 
 /// What a handler that found nothing wants to wait for.
@@ -104,14 +104,13 @@ impl Context<'_> {
             .for_each(|waiter| self.retry(waiter, Patience::Woken));
     }
 
-    /// Whether what `key` holds is promised to earlier waiters. A command that would otherwise
-    /// block must then treat it as empty, so as to queue behind them.
+    /// Whether what `key` holds is promised to earlier waiters. A command that can block must then
+    /// do so without looking at its later keys. It gets its turn right after those waiters.
     pub(crate) fn must_queue(&self, key: &[u8]) -> bool {
-        let owed = &self.shards[self.locate(key)].waiters.owed;
         matches!(self.patience, Patience::Fresh)
-            && owed
-                .iter()
-                .any(|(db, owed)| *db == self.caller.db && **owed == *key)
+            && self.shards[self.locate(key)]
+                .waiters
+                .is_owed(self.caller.db, key)
     }
 
     /// Gives the key's waiters a turn when the unit ends. Only needed after a change in place that
@@ -191,10 +190,18 @@ impl Context<'_> {
         if waiter.keys.is_empty() {
             self.shards[0].waiters.add_keyless(&waiter);
         }
+        let db = self.caller.db;
+        let has_queued = waiter
+            .keys
+            .iter()
+            .any(|key| self.shards[self.locate(key)].waiters.is_owed(db, key));
         for key in &waiter.keys {
-            self.shards[self.locate(key)]
-                .waiters
-                .add(&waiter, key, reach);
+            let waiters = &mut self.shards[self.locate(key)].waiters;
+            waiters.add(&waiter, key, reach);
+            if has_queued {
+                waiters.owed_later.push((db, key.clone()));
+                self.effects.owed |= reach;
+            }
         }
         Some(Blocked { shards, deadline })
     }
@@ -209,9 +216,15 @@ impl Context<'_> {
 
     /// Serves the waiters that were passed over for want of the shards now held.
     pub fn serve_owed(&mut self) {
-        for shard in 0..self.shards.len() {
-            for (db, key) in std::mem::take(&mut self.shards[shard].waiters.owed) {
-                self.in_database(db, |ctx| ctx.feed_on(shard, &key));
+        let lists: [fn(&mut Waiters) -> &mut Vec<DbKey>; 2] = [
+            |waiters| &mut waiters.owed,
+            |waiters| &mut waiters.owed_later,
+        ];
+        for list in lists {
+            for shard in 0..self.shards.len() {
+                for (db, key) in std::mem::take(list(&mut self.shards[shard].waiters)) {
+                    self.in_database(db, |ctx| ctx.feed_on(shard, &key));
+                }
             }
         }
         self.end_unit();
@@ -234,6 +247,7 @@ impl Context<'_> {
             return;
         };
         queue.is_fed = false;
+        queue.is_owed = false;
         let mut next_ticket = 0;
         loop {
             let exists = self.entry(key).item().is_some();
@@ -256,10 +270,11 @@ impl Context<'_> {
             }
             if !self.held.covers(waiter.shards) {
                 self.effects.owed |= reach;
-                let owed = &mut self.shards[shard].waiters.owed;
-                if !owed.contains(&fed) {
-                    owed.push(fed);
+                let waiters = &mut self.shards[shard].waiters;
+                if let Some(queue) = waiters.queue(db, key) {
+                    queue.is_owed = true;
                 }
+                waiters.owed.push(fed);
                 return;
             }
             self.retry(&waiter, Patience::Woken);

@@ -48,8 +48,7 @@ impl Context<'_> {
             };
             database
                 .watchers
-                .iter()
-                .filter(|(key, _)| is_affected(key))
+                .extract_if(|key, _| is_affected(key))
                 .for_each(|(_, flags)| super::watching::raise(flags));
             for key in ctx.shards[shard].waiters.keys(db) {
                 ctx.feed_on(shard, &key);

@@ -1,16 +1,17 @@
 //! WATCH, and letting go of what a connection has left in the shards.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use super::Context;
 use crate::ShardSet;
+use crate::keyspace::Watchers;
 use crate::subscriptions::Topic;
 
 /// Handing over a shard orders this before the EXEC that reads it.
-pub(super) fn raise(flags: &[Arc<AtomicBool>]) {
-    flags
-        .iter()
+pub(super) fn raise(watchers: Watchers) {
+    watchers
+        .values()
         .for_each(|broken| broken.store(true, Ordering::Relaxed));
 }
 
@@ -19,7 +20,7 @@ impl Context<'_> {
         // A key that has expired already must not break the watch when it is removed.
         self.entry(key);
         let (db, shard) = (self.caller.db, self.locate(key));
-        let index = self.shards[shard].index;
+        let (index, client) = (self.shards[shard].index, self.caller.address.id);
         let watch = self.session().watch.get_or_insert_default();
         if watch.keys.insert((db, key.into())) {
             watch.shards |= ShardSet::only(index);
@@ -28,7 +29,7 @@ impl Context<'_> {
                 .watchers
                 .entry(key.into())
                 .or_default()
-                .push(broken);
+                .insert(client, broken);
         }
     }
 
@@ -37,13 +38,14 @@ impl Context<'_> {
         let Some(watch) = self.session().watch.take() else {
             return true;
         };
+        let client = self.caller.address.id;
         for (db, key) in &watch.keys {
             self.in_database(*db, |ctx| {
                 // Expiry breaks a watch even if nothing has removed the key yet.
                 ctx.entry(key);
                 let watchers = &mut ctx.database(ctx.locate(key)).watchers;
                 if let Some(flags) = watchers.get_mut(key) {
-                    flags.retain(|flag| !Arc::ptr_eq(flag, &watch.broken));
+                    flags.remove(&client);
                     if flags.is_empty() {
                         watchers.remove(key);
                     }
@@ -56,9 +58,9 @@ impl Context<'_> {
     /// Part of [`changed`](Self::changed), for a write that has no event of its own.
     #[inline]
     pub(crate) fn break_watches(&mut self, key: &[u8]) {
-        let watchers = &self.database(self.locate(key)).watchers;
+        let watchers = &mut self.database(self.locate(key)).watchers;
         if !watchers.is_empty()
-            && let Some(flags) = watchers.get(key)
+            && let Some(flags) = watchers.remove(key)
         {
             raise(flags);
         }

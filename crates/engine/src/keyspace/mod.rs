@@ -30,11 +30,13 @@ pub struct Shard {
     pub(crate) sweep: usize,
 }
 
+/// By client, the flags that a key's next change must set.
+pub(crate) type Watchers = HashMap<u64, Arc<AtomicBool>>;
+
 #[derive(Default)]
 pub(crate) struct Database {
     pub(crate) keys: Keys,
-    /// For each watched key, the flags that its next change must set.
-    pub(crate) watchers: HashMap<Box<[u8]>, Vec<Arc<AtomicBool>>>,
+    pub(crate) watchers: HashMap<Box<[u8]>, Watchers>,
 }
 
 #[derive(Default)]

@@ -50,6 +50,8 @@ pub(crate) struct Queue {
     pub(crate) reach: ShardSet,
     /// Whether the key is already listed as fed.
     pub(crate) is_fed: bool,
+    /// Whether it is listed as owed.
+    pub(crate) is_owed: bool,
 }
 
 #[derive(Default)]
@@ -61,6 +63,8 @@ pub(crate) struct Waiters {
     next_ticket: u64,
     /// Keys that were fed, but whose next waiter needs a loan that is still to come.
     pub(crate) owed: Vec<DbKey>,
+    /// The keys of commands that queued behind an owed key, to be looked at after it.
+    pub(crate) owed_later: Vec<DbKey>,
     /// Keys whose waiters want another look at some time.
     alarms: BTreeSet<(u64, DbKey)>,
     alarm_of: HashMap<DbKey, u64>,
@@ -82,6 +86,15 @@ impl Waiters {
 
     pub(crate) fn queue(&mut self, db: u16, key: &[u8]) -> Option<&mut Queue> {
         self.queues.get_mut(&db)?.get_mut(key)
+    }
+
+    pub(crate) fn is_owed(&self, db: u16, key: &[u8]) -> bool {
+        !self.owed.is_empty()
+            && self
+                .queues
+                .get(&db)
+                .and_then(|queues| queues.get(key))
+                .is_some_and(|queue| queue.is_owed)
     }
 
     pub(crate) fn keys(&self, db: u16) -> HashSet<Box<[u8]>> {
@@ -145,13 +158,11 @@ impl Waiters {
                 && queue.waiters.remove(&ticket).is_some()
             {
                 queue.always_woken -= usize::from(matches!(waiter.wakes, Wakes::Always));
-                if queue.waiters.is_empty() {
-                    if let Some((key, _)) = queues.remove_entry(key)
-                        && let Some((key, at)) =
-                            self.alarm_of.remove_entry(&(waiter.caller.db, key))
-                    {
-                        self.alarms.remove(&(at, key));
-                    }
+                if queue.waiters.is_empty()
+                    && let Some((key, _)) = queues.remove_entry(key)
+                    && let Some((key, at)) = self.alarm_of.remove_entry(&(waiter.caller.db, key))
+                {
+                    self.alarms.remove(&(at, key));
                 }
             }
         }

@@ -1,12 +1,13 @@
 use std::io;
 use std::os::fd::{FromRawFd, IntoRawFd};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
 use futures_io::{AsyncRead, AsyncWrite};
 use glommio::net::TcpStream;
+use glommio::timer::Timer;
 use glommio::{LocalExecutor, LocalExecutorBuilder};
 
 use super::Executor;
@@ -14,10 +15,20 @@ use super::Executor;
 const UNAVAILABLE: &str =
     "io_uring is not available here (container profiles often deny it); use io-backend tokio";
 
+/// How often a write is tried again once the client has closed its sending side.
+const WRITE_RETRY: Duration = Duration::from_millis(5);
+
 pub(crate) struct Uring(LocalExecutor);
 
+pub(crate) struct Socket {
+    stream: TcpStream,
+    /// Present after the end of input. From then on io_uring reports the socket as ready at once,
+    /// even if it is full, so waiting for that would spin.
+    retry: Option<Timer>,
+}
+
 impl Executor for Uring {
-    type Socket = TcpStream;
+    type Socket = Socket;
 
     fn new() -> anyhow::Result<Self> {
         // glommio panics where io_uring is denied, so ask the kernel first.
@@ -38,7 +49,7 @@ impl Executor for Uring {
     }
 
     fn sleep(duration: Duration) -> impl Future {
-        glommio::timer::Timer::new(duration)
+        Timer::new(duration)
     }
 
     async fn yield_to_sockets() {
@@ -46,24 +57,39 @@ impl Executor for Uring {
     }
 
     #[expect(unsafe_code)]
-    fn adopt(socket: std::net::TcpStream) -> io::Result<TcpStream> {
+    fn adopt(socket: std::net::TcpStream) -> io::Result<Socket> {
         // SAFETY: the descriptor is an open socket, and its only owner has just given it up.
-        Ok(unsafe { TcpStream::from_raw_fd(socket.into_raw_fd()) })
+        let stream = unsafe { TcpStream::from_raw_fd(socket.into_raw_fd()) };
+        Ok(Socket {
+            stream,
+            retry: None,
+        })
     }
 
     fn poll_read(
-        socket: &mut TcpStream,
+        socket: &mut Socket,
         cx: &mut Context,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(socket).poll_read(cx, buffer)
+        let len = ready!(Pin::new(&mut socket.stream).poll_read(cx, buffer))?;
+        if len == 0 {
+            socket.retry = Some(Timer::new(WRITE_RETRY));
+        }
+        Poll::Ready(Ok(len))
     }
 
-    fn poll_write(
-        socket: &mut TcpStream,
-        cx: &mut Context,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(socket).poll_write(cx, bytes)
+    fn poll_write(socket: &mut Socket, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let stream = Pin::new(&mut socket.stream);
+        let Some(retry) = &mut socket.retry else {
+            return stream.poll_write(cx, bytes);
+        };
+        let written = stream.poll_write(&mut Context::from_waker(Waker::noop()), bytes);
+        if written.is_pending() {
+            *retry = Timer::new(WRITE_RETRY);
+            if Pin::new(retry).poll(cx).is_ready() {
+                cx.waker().wake_by_ref();
+            }
+        }
+        written
     }
 }

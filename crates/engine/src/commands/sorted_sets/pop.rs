@@ -41,7 +41,7 @@ impl<'a> FirstOf<'a> {
         } = *self;
         for &key in keys {
             if may_wait && ctx.must_queue(key) {
-                continue;
+                break;
             }
             let popped = remove_ranks(ctx, key, pop_name(direction), |set| {
                 let ranks = window(0..set.len(), direction, 0, count.unwrap_or(1));
