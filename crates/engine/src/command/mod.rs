@@ -3,6 +3,7 @@
 mod flags;
 pub(crate) mod keys;
 mod possible_keys;
+pub(crate) mod secrets;
 pub(crate) mod syntax;
 mod table;
 
@@ -34,6 +35,7 @@ pub struct Command {
     /// The key's index if there is always just one, which spares most commands the general search.
     only_key: Option<usize>,
     key_finder: Option<KeyFinder>,
+    secret_finder: Option<secrets::SecretFinder>,
     pub(crate) prefetcher: Option<Prefetcher>,
     /// An option without which a `BLOCKING` command cannot block.
     blocking_option: Option<&'static str>,
@@ -118,6 +120,7 @@ impl Command {
             keys: &[],
             only_key: None,
             key_finder: None,
+            secret_finder: None,
             prefetcher: None,
             blocking_option: None,
             acl: None,

@@ -5,6 +5,7 @@ use slotwise_resp::{Protocol, Reply, parse_integer};
 use super::help;
 use super::server::parse_database;
 use crate::args::{self, keyword};
+use crate::command::secrets;
 use crate::{
     Acl, Args, Caller, Command, Context, Error, Family, Flags, Outcome, REDIS_VERSION, Reach, Role,
     Unblock, flags,
@@ -31,6 +32,7 @@ static COMMANDS: &[Command] = &[
             "Chooses the database for the commands that follow.",
         ),
     Command::new("hello", -1, HANDSHAKE, hello)
+        .secrets(secrets::of_hello)
         .reach(Reach::Nothing)
         .doc(
             "6.0.0",
@@ -38,6 +40,7 @@ static COMMANDS: &[Command] = &[
             "Chooses RESP2 or RESP3, and describes the server.",
         ),
     Command::new("auth", -2, HANDSHAKE, auth)
+        .secrets(secrets::all_from::<1>)
         .reach(Reach::Nothing)
         .doc(
             "1.0.0",

@@ -81,6 +81,7 @@ static CONFIG: &[Command] = &[
         "Shows the settings whose names match any of the patterns.",
     ),
     Command::new("config|set", -4, ADMIN.union(Flags::GLOBAL), config::set)
+        .secrets(crate::command::secrets::of_config_set)
         .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
         .doc(
             "2.0.0",

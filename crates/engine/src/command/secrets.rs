@@ -1,0 +1,87 @@
+//! The arguments that must not be shown to anyone, in SLOWLOG, MONITOR or a log.
+//!
+//! The finders also see malformed commands, since a mistyped one holds the same password.
+
+use crate::{Args, Command, keyword};
+
+/// Whether the argument at an index is a secret.
+pub(crate) type SecretFinder = fn(Args, usize) -> bool;
+
+const PLACEHOLDER: &[u8] = b"(redacted)";
+
+const SECRET_SETTINGS: [&str; 5] = [
+    "requirepass",
+    "masterauth",
+    "masteruser",
+    "tls-key-file-pass",
+    "tls-client-key-file-pass",
+];
+
+impl Command {
+    pub(crate) const fn secrets(self, finder: SecretFinder) -> Self {
+        Self {
+            secret_finder: Some(finder),
+            ..self
+        }
+    }
+
+    /// The arguments, with a placeholder for each secret.
+    pub fn redacted<'a>(
+        &self,
+        args: Args<'a>,
+    ) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {
+        let finder = self.secret_finder;
+        (0..args.len()).map(move |index| match finder {
+            Some(is_secret) if is_secret(args, index) => PLACEHOLDER,
+            _ => args[index],
+        })
+    }
+}
+
+pub(crate) fn all_from<const FIRST: usize>(_: Args, index: usize) -> bool {
+    index >= FIRST
+}
+
+pub(crate) fn of_hello(args: Args, index: usize) -> bool {
+    follows(args, index, b"AUTH", 2)
+}
+
+pub(crate) fn of_migrate(args: Args, index: usize) -> bool {
+    index > 6 && (follows(args, index, b"AUTH", 1) || follows(args, index, b"AUTH2", 2))
+}
+
+pub(crate) fn of_config_set(args: Args, index: usize) -> bool {
+    let names = |name: &str| args[index - 1].eq_ignore_ascii_case(name.as_bytes());
+    index > 2 && SECRET_SETTINGS.into_iter().any(names)
+}
+
+/// Whether `option` is among the `count` arguments before `index`.
+fn follows(args: Args, index: usize, option: &[u8], count: usize) -> bool {
+    let before = &args[index.saturating_sub(count)..index];
+    before.iter().any(|arg| *keyword(arg) == *option)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{CommandTable, FAMILIES};
+
+    #[test]
+    fn every_secret_is_replaced_and_nothing_else() {
+        let table = CommandTable::new(FAMILIES.iter().copied());
+        for line in [
+            "GET auth",
+            "AUTH secret",
+            "AUTH secret secret",
+            "HELLO 3 auth secret secret SETNAME name",
+            "HELLO AUTH secret secret",
+            "CONFIG SET port 1 RequirePass secret masterauth secret save 1",
+            "MIGRATE host 1 auth 0 5 AUTH secret COPY",
+            "MIGRATE host 1 key 0 5 AUTH2 secret secret COPY",
+        ] {
+            let args: Vec<_> = line.split(' ').map(str::as_bytes).collect();
+            let command = table.resolve(&args).ok().unwrap();
+            let shown = command.redacted(&args).collect::<Vec<_>>().join(&b' ');
+            assert_eq!(shown, line.replace("secret", "(redacted)").as_bytes());
+        }
+    }
+}
