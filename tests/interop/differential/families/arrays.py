@@ -8,11 +8,12 @@ family = Family("array")
 MAX_INDEX = 2**64 - 2
 LAYOUT_FREE = (b"count", b"len", b"next-insert-index", b"slices", b"slice-size")
 REGEX_PARTS = (
-    *("a", "b", "m", "l", "o", "A", "1", " ", ".", ".", "^", "$", "|", "*", "+", "?", "(", ")"),
+    *("a", "b", "m", "l", "o", "A", "1", " ", ".", "^.", "^m", "|", "*", "+", "?", "(", ")"),
     *("(a|m)", "(l+)", "(?:el)", "(?i)", "(?-i:a)", "{2}", "{1,2}", "{,1}", "{2,1}", "}", "]"),
     *("[a-m]", "[^a-m]", "[]1-]", "[[:digit:]]", "[[:upper:]]", "[\\d]", "[z-a]"),
-    *("\\d", "\\w", "\\S", "\\.", "\\<", "\\>", "\\x61", "\\r", "\\Q.5\\E"),
+    *("\\d", "\\w", "\\S", "\\.", "\\<w", "\\x61", "\\r", "\\Q.5\\E"),
 )
+"""No anchor stands alone, to be repeated: Redis takes the likes of `^?` for `^`."""
 
 
 def without_layout(reply: Reply) -> object:
@@ -49,6 +50,7 @@ def values(d: Draw) -> object:
 
 def predicate(d: Draw) -> list[object]:
     regex = "".join(d.several(lambda: d.choice(REGEX_PARTS), 5))
+    regex += d.one_of("", "", "$", "\\>")
     return d.one_of(
         ["EXACT", value(d)],
         ["MATCH", d.one_of("", "1", "L", "lo w", "M", ".")],

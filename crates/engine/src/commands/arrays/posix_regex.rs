@@ -4,6 +4,9 @@
 //! backslash in brackets is a backslash. So a pattern is translated, and its mistakes are found on
 //! the way and named as Redis names them. Only whether it matches is asked, so groups do not capture
 //! and lazy repetition is the same as greedy.
+//!
+//! Unlike in Redis, an optional anchor such as `^?` is optional, `\B` can match at either end of
+//! the text, and approximate matching (`{~1}`) is refused.
 
 use regex::bytes::{Regex, RegexBuilder};
 
