@@ -102,14 +102,17 @@ impl Slice {
         &mut self,
         offsets: Range<usize>,
         limits: ArrayLimits,
-        removed: impl FnMut(Element),
+        mut removed: impl FnMut(Element),
     ) {
         let positions = self.positions(offsets);
         let taken = self
             .cells
             .range_mut(positions.clone())
             .filter_map(Option::take);
-        taken.inspect(|_| self.count -= 1).for_each(removed);
+        for element in taken {
+            self.count -= 1;
+            removed(element);
+        }
         match &mut self.form {
             Form::Sparse(offsets) => {
                 offsets.drain(positions.clone());
