@@ -74,7 +74,7 @@ impl TestEngine {
         writes.collect()
     }
 
-    fn with_context(&mut self, work: impl FnOnce(&mut Context)) {
+    pub(crate) fn with_context(&mut self, work: impl FnOnce(&mut Context)) {
         work(&mut Context::new(Grant {
             server: &self.server,
             shards: &mut self.shards,

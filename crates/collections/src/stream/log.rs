@@ -55,6 +55,11 @@ impl Log {
         self.blocks.len()
     }
 
+    /// How many entries each block has, in order. None has zero.
+    pub fn block_lens(&self) -> impl Iterator<Item = usize> {
+        self.blocks.iter_from(Id::MIN, Block::last).map(Block::live)
+    }
+
     /// The nodes that list the blocks.
     pub fn index_node_count(&self) -> usize {
         self.blocks.run_count()

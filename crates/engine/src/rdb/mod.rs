@@ -28,6 +28,8 @@ mod reader;
 mod set;
 mod sorted_set;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod value;
 mod writer;
 

@@ -17,6 +17,8 @@ use std::{fs, io, thread};
 use pattern::Pattern;
 use play::Mode;
 
+use crate::Server;
+
 /// Cases mostly wait for their server, so more of them run at once than there are cores.
 const CASES_AT_ONCE: usize = 4;
 
@@ -101,6 +103,16 @@ impl Transcript {
         let cases = parse::cases(&text).map_err(|error| format!("{name}:{error}"))?;
         let path = path.to_owned();
         Ok(Self { path, text, cases })
+    }
+
+    /// Plays the case with this name on a server that already runs, and panics if it fails.
+    #[track_caller]
+    pub fn assert_case(&self, name: &str, server: &Server) {
+        let case = self.cases.iter().find(|case| case.name == name);
+        let case = case.expect("the transcript has this case");
+        if let Err(failure) = play::play_on(self, case, server, Mode::Check) {
+            panic!("{failure}");
+        }
     }
 
     /// The transcript's text with the replies that `redis` gives, and the cases that could not be

@@ -27,7 +27,7 @@ type Played = Result<(), Box<dyn Error>>;
 struct Player<'a> {
     text: &'a str,
     mode: Mode,
-    server: Server,
+    server: &'a Server,
     clients: HashMap<u32, Client>,
     edits: Vec<Edit>,
 }
@@ -40,18 +40,29 @@ pub(super) fn play(
     args: &[&str],
     mode: Mode,
 ) -> Result<Vec<Edit>, String> {
-    let report = |line: usize, problem: String| {
-        let source = transcript.text.lines().nth(line - 1).unwrap_or_default();
-        let path = transcript.path.display();
-        format!("{path}:{line}: in \"{}\"\n{source}\n{problem}\n", case.name)
-    };
     let case_args = case.server_args.iter().map(String::as_str);
     let args: Vec<_> = args.iter().copied().chain(case_args).collect();
-    let server = Server::start(program, &args);
+    let server = Server::start(program, &args)
+        .map_err(|error| report(transcript, case, case.line, error.to_string()))?;
+    play_on(transcript, case, &server, mode)
+}
+
+fn report(transcript: &Transcript, case: &Case, line: usize, problem: String) -> String {
+    let source = transcript.text.lines().nth(line - 1).unwrap_or_default();
+    let path = transcript.path.display();
+    format!("{path}:{line}: in \"{}\"\n{source}\n{problem}\n", case.name)
+}
+
+pub(super) fn play_on(
+    transcript: &Transcript,
+    case: &Case,
+    server: &Server,
+    mode: Mode,
+) -> Result<Vec<Edit>, String> {
     let mut player = Player {
         text: &transcript.text,
         mode,
-        server: server.map_err(|error| report(case.line, error.to_string()))?,
+        server,
         clients: HashMap::new(),
         edits: Vec::new(),
     };
@@ -62,7 +73,7 @@ pub(super) fn play(
             } else {
                 error.to_string()
             };
-            report(step.line, problem)
+            report(transcript, case, step.line, problem)
         })?;
     }
     Ok(player.edits)

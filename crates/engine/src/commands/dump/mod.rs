@@ -2,6 +2,8 @@
 
 mod migrate;
 mod restore;
+#[cfg(test)]
+mod tests;
 
 use slotwise_resp::Reply;
 

@@ -83,7 +83,7 @@ pub(super) fn skip(version: u8, input: &mut Reader) -> Decoded {
 
 pub(super) fn load(ctx: &Context, version: u8, input: &mut Reader) -> Decoded<Stream> {
     let mut stream = Stream::new(Window::configured(ctx.settings()));
-    stream.entries = load_entries(ctx, version, input)?;
+    stream.entries = load_entries(version, input)?;
     input.counted(|input| {
         let name = Box::from(&*input.string()?);
         let group = group::load(&stream.entries, version, input)?;
@@ -101,8 +101,8 @@ pub(super) fn load(ctx: &Context, version: u8, input: &mut Reader) -> Decoded<St
     Ok(stream)
 }
 
-fn load_entries(ctx: &Context, version: u8, input: &mut Reader) -> Decoded<Entries> {
-    let log = nodes::load(ctx.settings(), input)?;
+fn load_entries(version: u8, input: &mut Reader) -> Decoded<Entries> {
+    let log = nodes::load(input)?;
     let (len, last_id) = (input.length()?, input.id()?);
     let (mut max_deleted, mut added) = (Id::MIN, len);
     if version >= 2 {

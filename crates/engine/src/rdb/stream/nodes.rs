@@ -10,7 +10,6 @@
 use slotwise_collections::stream::{BlockLimits, Entry, Id, Log};
 
 use super::{RAW_ID_LEN, raw};
-use crate::Settings;
 use crate::rdb::Writer;
 use crate::rdb::fault::{Decoded, Fault, ensure};
 use crate::rdb::listpack::ListpackWriter;
@@ -20,10 +19,15 @@ use crate::rdb::reader::{Reader, Text};
 const DELETED: i64 = 1;
 const SHARED_NAMES: i64 = 2;
 
-/// Where a node that is written ends, as with Redis's default settings.
-const NODE: BlockLimits = BlockLimits {
-    entries: 100,
-    bytes: 4096,
+/// A node becomes one block, and a block one node, so that approximate trimming does after a load
+/// what it would have done before.
+const NEW_BLOCK: BlockLimits = BlockLimits {
+    entries: 1,
+    bytes: 0,
+};
+const SAME_BLOCK: BlockLimits = BlockLimits {
+    entries: 0,
+    bytes: 0,
 };
 /// How many times its own size a node's shared names may come to, counted for each entry. To
 /// exceed it takes more entries than this in one node, with names of over 2 KB.
@@ -32,14 +36,13 @@ const MAX_EXPANSION: usize = 256;
 const INVALID: &str = "a stream has an invalid node";
 
 pub(super) fn save(log: &Log, out: &mut Writer) {
-    let sizes = node_sizes(log);
-    out.count(sizes.len());
+    out.count(node_sizes(log).count());
     let (mut entries, mut node, mut listpack) = (
         log.iter_from(Id::MIN),
         Vec::new(),
         ListpackWriter::default(),
     );
-    for size in sizes {
+    for size in node_sizes(log) {
         node.clear();
         node.extend(entries.by_ref().take(size));
         out.string(&raw(node[0].id));
@@ -47,24 +50,13 @@ pub(super) fn save(log: &Log, out: &mut Writer) {
     }
 }
 
-/// How many entries go into each node.
-fn node_sizes(log: &Log) -> Vec<usize> {
-    let (mut sizes, mut bytes) = (Vec::new(), 0);
-    for entry in log.iter_from(Id::MIN) {
-        let added: usize = entry
-            .fields()
-            .map(|(name, value)| name.len() + value.len() + 4)
-            .sum();
-        bytes += added;
-        match sizes.last_mut() {
-            Some(size) if *size < NODE.entries && bytes <= NODE.bytes => *size += 1,
-            _ => {
-                sizes.push(1);
-                bytes = added;
-            }
-        }
-    }
-    sizes
+/// How many entries go into each node: few enough that no names can exceed [`MAX_EXPANSION`].
+fn node_sizes(log: &Log) -> impl Iterator<Item = usize> {
+    log.block_lens().flat_map(|len| {
+        (0..len)
+            .step_by(MAX_EXPANSION)
+            .map(move |done| MAX_EXPANSION.min(len - done))
+    })
 }
 
 fn pack(node: &[Entry], out: &mut ListpackWriter) {
@@ -97,14 +89,10 @@ fn pack(node: &[Entry], out: &mut ListpackWriter) {
     }
 }
 
-pub(super) fn load(settings: &Settings, input: &mut Reader) -> Decoded<Log> {
-    let limits = BlockLimits {
-        entries: settings.stream_node_max_entries,
-        bytes: settings.stream_node_max_bytes,
-    };
+pub(super) fn load(input: &mut Reader) -> Decoded<Log> {
     let (mut log, mut last) = (Log::default(), Id::MIN);
     input.counted(|input| {
-        let base = input.string()?;
+        let (base, mut limits) = (input.string()?, NEW_BLOCK);
         ensure(base.len() == RAW_ID_LEN, INVALID)?;
         unpack(
             Reader::new(&base).raw_id()?,
@@ -114,7 +102,7 @@ pub(super) fn load(settings: &Settings, input: &mut Reader) -> Decoded<Log> {
                     std::mem::replace(&mut last, id) < id,
                     "a stream's IDs do not ascend",
                 )?;
-                log.append(id, strings, limits);
+                log.append(id, strings, std::mem::replace(&mut limits, SAME_BLOCK));
                 Ok(())
             },
         )

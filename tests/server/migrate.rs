@@ -1,0 +1,129 @@
+//! MIGRATE, to a second server and to a socket that the test answers by hand.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::time::Duration;
+
+use slotwise_testing::{Client, Reply, Server, cmd};
+
+use crate::{KEYS, start};
+
+fn source() -> (Server, Client) {
+    let server = start(&[]);
+    let mut client = server.client();
+    for key in KEYS {
+        client.call(&["SET", key, key]);
+    }
+    (server, client)
+}
+
+fn migrate(port: u16, rest: &str) -> Vec<String> {
+    let line = format!("MIGRATE 127.0.0.1 {port} {rest}");
+    line.split(' ').map(String::from).collect()
+}
+
+fn error(text: &str) -> String {
+    format!("-{text:?}")
+}
+
+/// Sends MIGRATE, and returns the connection that it makes, once the request has begun to arrive.
+fn intercept(client: &mut Client, rest: &str) -> TcpStream {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    client.send(&migrate(listener.local_addr().unwrap().port(), rest));
+    let (mut stream, _) = listener.accept().unwrap();
+    assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
+    stream
+}
+
+#[test]
+fn keys_of_all_shards_move_with_their_expiry() {
+    let ((_source, mut client), target) = (source(), start(&[]));
+    client.call(&["EXPIRE", "a", "1000"]);
+    let command = migrate(
+        target.port(),
+        &format!(" 3 20000 KEYS missing {}", KEYS.join(" ")),
+    );
+    assert_eq!(client.call(&command), Reply::ok());
+    assert_eq!(client.call(&["DBSIZE"]).integer(), 0);
+    assert_eq!(client.call(&command), Reply::status("NOKEY"));
+
+    let mut target = target.client();
+    target.call(&["SELECT", "3"]);
+    for key in KEYS {
+        assert_eq!(target.call(&["GET", key]).text(), key);
+    }
+    assert!((900..=1000).contains(&target.call(&["TTL", "a"]).integer()));
+    assert_eq!(target.call(&["TTL", "b"]).integer(), -1);
+}
+
+#[test]
+fn only_accepted_keys_are_deleted() {
+    let ((_source, mut client), target) = (source(), start(&[]));
+    assert_eq!(
+        client.call(&migrate(target.port(), "a 0 20000 COPY")),
+        Reply::ok()
+    );
+    assert_eq!(
+        client
+            .call(&migrate(target.port(), " 0 20000 KEYS a b"))
+            .to_string(),
+        error("ERR Target instance replied with error: BUSYKEY Target key name already exists.")
+    );
+    assert_eq!(
+        client.call(cmd!["MGET", "a", "b"]).to_string(),
+        r#"["a", nil]"#
+    );
+    assert_eq!(
+        client
+            .call(&migrate(target.port(), "c 99 20000"))
+            .to_string(),
+        error("ERR Target instance replied with error: ERR DB index is out of range")
+    );
+    assert_eq!(
+        client.call(&migrate(target.port(), "a 0 20000 REPLACE")),
+        Reply::ok()
+    );
+    assert_eq!(
+        client.call(cmd!["MGET", "a", "c"]).to_string(),
+        r#"[nil, "c"]"#
+    );
+}
+
+#[test]
+fn a_broken_connection_keeps_the_keys_not_yet_accepted() {
+    let (_source, mut client) = source();
+    intercept(&mut client, " 0 20000 KEYS a b")
+        .write_all(b"+OK\r\n+OK\r\n+O")
+        .unwrap();
+    assert_eq!(
+        client.read().to_string(),
+        error("IOERR error or timeout reading to target instance")
+    );
+    assert_eq!(
+        client.call(cmd!["MGET", "a", "b"]).to_string(),
+        r#"[nil, "b"]"#
+    );
+}
+
+#[test]
+fn a_silent_target_times_out() {
+    let (_source, mut client) = source();
+    let _stream = intercept(&mut client, "a 0 50");
+    assert_eq!(
+        client.read().to_string(),
+        error("IOERR error or timeout reading to target instance")
+    );
+    assert_eq!(client.call(&["GET", "a"]).text(), "a");
+}
+
+#[test]
+fn a_write_waits_until_its_key_has_gone() {
+    let (source, mut client) = source();
+    let mut writer = source.client();
+    let mut stream = intercept(&mut client, "a 0 20000");
+    writer.send(&["APPEND", "a", "new"]);
+    assert!(writer.is_silent_for(Duration::from_millis(50)));
+    stream.write_all(b"+OK\r\n+OK\r\n").unwrap();
+    assert_eq!(client.read(), Reply::ok());
+    assert_eq!(writer.read().integer(), 3);
+}
