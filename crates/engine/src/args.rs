@@ -25,6 +25,20 @@ pub fn integer(arg: &[u8]) -> Outcome<i64> {
     parse_integer(arg).ok_or(Error::NOT_INTEGER)
 }
 
+/// A cursor, or half of a stream ID. Beyond plain integers, Redis takes what C's `strtoull` does:
+/// leading space, zeros and a sign.
+#[inline]
+pub(crate) fn unsigned(arg: &[u8]) -> Option<u64> {
+    if let Some(plain) = parse_integer(arg) {
+        return plain.try_into().ok();
+    }
+    let text = str::from_utf8(arg.trim_ascii_start()).ok()?;
+    match text.strip_prefix('-') {
+        Some(digits) if !digits.starts_with('+') => digits.parse().ok().map(u64::wrapping_neg),
+        _ => text.parse().ok(),
+    }
+}
+
 /// An integer of zero or more.
 pub(crate) fn count(arg: &[u8]) -> Outcome<usize> {
     parse_integer(arg)

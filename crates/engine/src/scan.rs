@@ -21,10 +21,7 @@ pub(crate) struct ScanOptions<'a> {
 }
 
 pub(crate) fn parse_cursor(arg: &[u8]) -> Outcome<u64> {
-    str::from_utf8(arg)
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .ok_or(Error::new("ERR invalid cursor"))
+    args::unsigned(arg).ok_or(Error::new("ERR invalid cursor"))
 }
 
 impl<'a> ScanOptions<'a> {

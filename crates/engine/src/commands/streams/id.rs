@@ -2,9 +2,8 @@
 
 use arrayvec::ArrayVec;
 use slotwise_collections::stream::Id;
-use slotwise_resp::parse_integer;
 
-use crate::{Args, Error, Outcome};
+use crate::{Args, Error, Outcome, args};
 
 const INVALID: Error = Error::new("ERR Invalid stream ID specified as stream command argument");
 const MAX_LEN: usize = 127;
@@ -71,7 +70,7 @@ impl Wanted {
         match arg {
             b"*" => Ok(Wanted::Any),
             [ms @ .., b'-', b'*'] if arg.len() <= MAX_LEN && !ms.contains(&b'-') => {
-                number(ms).map(Wanted::InMillisecond).ok_or(INVALID)
+                args::unsigned(ms).map(Wanted::InMillisecond).ok_or(INVALID)
             }
             _ => exact(arg).map(Wanted::Exactly),
         }
@@ -107,21 +106,11 @@ fn extreme(arg: &[u8]) -> Option<Id> {
 fn completed(arg: &[u8], missing_seq: u64) -> Outcome<Id> {
     let (ms, seq) = match arg.iter().position(|&byte| byte == b'-') {
         _ if arg.len() > MAX_LEN => (None, None),
-        Some(dash) => (number(&arg[..dash]), number(&arg[dash + 1..])),
-        None => (number(arg), Some(missing_seq)),
+        Some(dash) => (
+            args::unsigned(&arg[..dash]),
+            args::unsigned(&arg[dash + 1..]),
+        ),
+        None => (args::unsigned(arg), Some(missing_seq)),
     };
     ms.zip(seq).map(|(ms, seq)| Id::new(ms, seq)).ok_or(INVALID)
-}
-
-/// Beyond plain integers, Redis takes what C's `strtoull` does: leading space, zeros and a sign.
-#[inline]
-fn number(arg: &[u8]) -> Option<u64> {
-    if let Some(plain) = parse_integer(arg) {
-        return plain.try_into().ok();
-    }
-    let text = str::from_utf8(arg.trim_ascii_start()).ok()?;
-    match text.strip_prefix('-') {
-        Some(digits) if !digits.starts_with('+') => digits.parse().ok().map(u64::wrapping_neg),
-        _ => text.parse().ok(),
-    }
 }
