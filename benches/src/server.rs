@@ -72,15 +72,22 @@ impl Lineup {
 
     /// Starts Slotwise, Redis and Valkey, in that order, and moves this thread to the load's core.
     pub(crate) fn start(&self, shards: usize) -> Result<[Server; 3]> {
+        self.start_with(shards, &[])
+    }
+
+    /// As [`start`](Self::start), with `settings` as arguments for all three.
+    pub(crate) fn start_with(&self, shards: usize, settings: &[&str]) -> Result<[Server; 3]> {
+        let settings: Vec<OsString> = settings.iter().map(OsString::from).collect();
         let (server_cores, load_cores) = share_out(&self.cores, shards);
         let mut args = vec!["--shards".into(), shards.to_string().into()];
+        args.extend_from_slice(&settings);
         args.extend_from_slice(&self.slotwise_args);
         let [slotwise, redis, valkey] = &self.programs;
         os::pin(server_cores)?;
         let servers = [
             slotwise.start(&args)?,
-            redis.start(&[])?,
-            valkey.start(&[])?,
+            redis.start(&settings)?,
+            valkey.start(&settings)?,
         ];
         os::pin(load_cores)?;
         Ok(servers)

@@ -45,7 +45,7 @@ fn compare_one(
     lineup: &Lineup,
     options: &Options,
 ) -> Result<()> {
-    let servers = lineup.start(shards)?;
+    let servers = lineup.start_with(shards, workload.settings)?;
     let [ours, redis, valkey] = servers.each_ref().map(|server| enter(workload, server));
     let costs = rounds::measure([ours?, redis?, valkey?], options)?;
     let [ours, redis, valkey] = &costs;

@@ -12,6 +12,8 @@ pub(crate) const CONNECTIONS: usize = 50;
 
 pub(crate) struct Workload {
     pub(crate) name: &'static str,
+    /// Arguments for all servers.
+    pub(crate) settings: &'static [&'static str],
     data: &'static [Fill],
     /// Loaded beforehand; its digest takes the place of `{script}`.
     script: Option<&'static str>,
@@ -113,6 +115,7 @@ return id";
 
 const GET: Workload = Workload {
     name: "get",
+    settings: &[],
     data: &[STRINGS],
     script: None,
     operation: operation(&["GET key:{0}"], &[KEY]),
@@ -120,8 +123,16 @@ const GET: Workload = Workload {
     goals: &[(1, 2.2), (2, 1.6)],
 };
 
+const SET: Workload = Workload {
+    name: "set",
+    operation: operation(&["SET key:{0} value-1-{1}"], &[KEY, VALUE]),
+    goals: &[(1, 2.5), (2, 1.8)],
+    ..GET
+};
+
 const ZADD: Workload = Workload {
     name: "zadd",
+    settings: &[],
     data: &[LEADERBOARD],
     script: None,
     operation: operation(&["ZADD board {0} player:{1}"], &[SCORE, KEY]),
@@ -131,6 +142,7 @@ const ZADD: Workload = Workload {
 
 pub(crate) const EVAL: Workload = Workload {
     name: "eval",
+    settings: &[],
     data: &[ZEROS],
     script: Some(INCREMENT),
     operation: operation(&["EVALSHA {script} 1 key:{0}"], &[COUNTER]),
@@ -146,11 +158,20 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         ..GET
     },
     GET,
+    SET,
     Workload {
-        name: "set",
-        operation: operation(&["SET key:{0} value-1-{1}"], &[KEY, VALUE]),
-        goals: &[(1, 2.5), (2, 1.8)],
-        ..GET
+        name: "set-everysec",
+        // Rewrites are off because the peers' run in a child, whose CPU time is not counted.
+        settings: &[
+            "--appendonly",
+            "yes",
+            "--appendfsync",
+            "everysec",
+            "--auto-aof-rewrite-percentage",
+            "0",
+        ],
+        goals: &[(1, 1.3), (2, 1.3)],
+        ..SET
     },
     Workload {
         name: "mget",
@@ -194,6 +215,7 @@ pub(crate) const WORKLOADS: &[Workload] = &[
     },
     Workload {
         name: "xadd",
+        settings: &[],
         data: &[FULL_STREAMS],
         script: None,
         operation: operation(&[XADD], &[STREAM, KEY]),
@@ -202,6 +224,7 @@ pub(crate) const WORKLOADS: &[Workload] = &[
     },
     Workload {
         name: "xgroup",
+        settings: &[],
         data: &[NO_STREAMS, FULL_STREAMS, GROUPS],
         script: None,
         operation: operation(
@@ -217,6 +240,7 @@ pub(crate) const WORKLOADS: &[Workload] = &[
     EVAL,
     Workload {
         name: "limiter",
+        settings: &[],
         data: &[Fill(
             operation(
                 &["ZADD user:{0} {1} {1}"],
@@ -237,6 +261,7 @@ pub(crate) const WORKLOADS: &[Workload] = &[
     },
     Workload {
         name: "undeclared1",
+        settings: &[],
         data: &[
             ZEROS,
             Fill(

@@ -1,5 +1,6 @@
 //! Tests of the real binary, one module per topic.
 
+mod append_only;
 mod atomicity;
 mod clients;
 mod consumer_groups;
@@ -16,6 +17,7 @@ mod rate_limiter;
 mod rdb_fixtures;
 mod read_modify_write;
 mod reference;
+mod replay;
 mod script_sandbox;
 mod script_scope;
 mod snapshots;

@@ -1,0 +1,240 @@
+//! Starting from an append-only log, sound or not.
+
+use std::fs;
+
+use slotwise_testing::{Reply, Server, encode};
+
+use crate::append_only::{LOGGING, log_file};
+use crate::files::dump;
+use crate::start;
+
+fn commands(lines: &[&str]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for line in lines {
+        encode(&line.split(' ').collect::<Vec<_>>(), &mut bytes);
+    }
+    bytes
+}
+
+/// A stopped server whose incremental file has these bytes.
+fn with_log(bytes: &[u8]) -> Server {
+    let mut server = start(LOGGING);
+    server.kill();
+    fs::write(log_file(&server, "1.incr.aof"), bytes).unwrap();
+    server
+}
+
+#[track_caller]
+fn ask(server: &Server, line: &str) -> String {
+    server
+        .client()
+        .call(&line.split(' ').collect::<Vec<_>>())
+        .to_string()
+}
+
+#[track_caller]
+fn assert_refused(server: &mut Server, args: &[&str], reason: &str) {
+    let files = |server: &Server| {
+        let entries = fs::read_dir(server.dir().join("appendonlydir")).unwrap();
+        let paths = entries.map(|entry| entry.unwrap().path());
+        paths
+            .map(|path| (fs::read(&path).unwrap(), path))
+            .collect::<std::collections::BTreeSet<_>>()
+    };
+    let before = files(server);
+    let output = server.restart(&[LOGGING, args].concat()).unwrap_err().0;
+    assert!(output.contains(reason), "{output}");
+    assert_eq!(server.wait_for_exit().code(), Some(1));
+    assert_eq!(files(server), before);
+}
+
+#[test]
+fn a_torn_tail_is_cut_back_to_the_last_whole_transaction() {
+    let whole = commands(&["SET a 1"]);
+    let transaction = commands(&["MULTI", "SET a 2", "SET b 2", "EXEC"]);
+    for kept in [
+        3,
+        transaction.len() - commands(&["EXEC"]).len(),
+        transaction.len() - 1,
+    ] {
+        let mut server = with_log(&[&whole, &transaction[..kept]].concat());
+        let reason = format!("1.incr.aof: at offset {}", whole.len());
+        assert_refused(&mut server, &["--aof-load-truncated", "no"], &reason);
+
+        server.restart(LOGGING).unwrap();
+        assert!(server.output().contains("WARN The log's tail is torn"));
+        assert_eq!(fs::read(log_file(&server, "1.incr.aof")).unwrap(), whole);
+        assert_eq!(ask(&server, "SET c 3"), "+OK");
+        server.restart(LOGGING).unwrap();
+        assert_eq!(ask(&server, "MGET a b c"), r#"["1", nil, "3"]"#);
+    }
+}
+
+#[test]
+fn other_damage_refuses_the_start() {
+    let good = commands(&["SET a 1"]);
+    for (bad, reason) in [
+        (b"junk\r\n".to_vec(), "expected a command"),
+        (b"*1\r\n$4000000000\r\nx\r\n".to_vec(), "a length runs over"),
+        (commands(&["JSON.SET a $ 1"]), "unknown command 'JSON.SET'"),
+        (commands(&["SET a"]), "wrong number of arguments"),
+        (commands(&["SHUTDOWN"]), "'shutdown' has no place in a log"),
+        (commands(&["SELECT 16"]), "a database is beyond"),
+        (commands(&["LPUSH a x"]), "a command fails with \"WRONGTYPE"),
+    ] {
+        let mut server = with_log(&[&good[..], &bad, &good].concat());
+        assert_refused(
+            &mut server,
+            &[],
+            &format!("1.incr.aof: at offset {}: {reason}", good.len()),
+        );
+    }
+}
+
+#[test]
+fn failing_commands_can_be_skipped() {
+    let mut server = with_log(&commands(&[
+        "SET a 1",
+        "MULTI",
+        "LPUSH a x",
+        "INCR a",
+        "EXEC",
+    ]));
+    server
+        .restart(&[LOGGING, &["--aof-load-errors", "skip"]].concat())
+        .unwrap();
+    assert!(
+        server
+            .output()
+            .contains("Skipping a command that fails offset=42")
+    );
+    assert_eq!(ask(&server, "GET a"), r#""2""#);
+}
+
+#[test]
+fn a_damaged_folder_refuses_the_start() {
+    let mut server = start(&[LOGGING, &["--aof-use-rdb-preamble", "no"]].concat());
+    server.kill();
+    let [base, increment, manifest] =
+        ["1.base.aof", "1.incr.aof", "manifest"].map(|name| log_file(&server, name));
+    fs::write(&base, "*3\r\n$3\r\nSET").unwrap();
+    assert_refused(&mut server, &[], "1.base.aof: at offset 0");
+    fs::remove_file(increment).unwrap();
+    assert_refused(&mut server, &[], "1.incr.aof: No such file");
+    fs::write(&manifest, "file x\n").unwrap();
+    assert_refused(&mut server, &[], "manifest: at offset 0");
+    fs::remove_file(manifest).unwrap();
+    assert_refused(&mut server, &[], "manifest: it is missing");
+}
+
+#[test]
+fn nothing_expires_or_blocks_during_a_replay() {
+    let mut server = with_log(&commands(&[
+        "SET a 1 PXAT 5",
+        "INCR a",
+        "PERSIST a",
+        "RPUSH b x",
+        "PEXPIREAT b 5",
+        "RPUSH b y",
+        "HSET c f 1 g 1",
+        "HPEXPIREAT c 5 FIELDS 2 f g",
+        "HINCRBY c f 1",
+        "HPERSIST c FIELDS 1 f",
+        "HSETEX d PXAT 5 FIELDS 1 f 1",
+        "HINCRBY d f 1",
+        "HPERSIST d FIELDS 1 f",
+        "BLPOP missing 0",
+        "SET e 1",
+    ]));
+    server.restart(LOGGING).unwrap();
+    assert_eq!(ask(&server, "MGET a e"), r#"["2", "1"]"#);
+    assert_eq!(ask(&server, "EXISTS b"), "0");
+    assert_eq!(ask(&server, "HGETALL c"), r#"["f", "2"]"#);
+    assert_eq!(ask(&server, "HGETALL d"), r#"["f", "2"]"#);
+
+    // The expiries are logged now, so a later write does not meet the old value.
+    assert_eq!(ask(&server, "SET b new NX"), "+OK");
+    assert_eq!(ask(&server, "HSETNX c g new"), "1");
+    server.restart(LOGGING).unwrap();
+    assert_eq!(ask(&server, "GET b"), r#""new""#);
+    assert_eq!(ask(&server, "HGET c g"), r#""new""#);
+}
+
+#[test]
+fn a_replay_is_not_bound_by_the_limits_for_clients() {
+    let big = format!("SET a {}", "x".repeat(2 << 20));
+    let mut server = with_log(&commands(&[&big, "APPEND a y", "GETSET a 1"]));
+    let limits = [
+        "--proto-max-bulk-len 1mb",
+        "--client-query-buffer-limit 1mb",
+        "--client-output-buffer-limit normal 1kb 0 0",
+    ];
+    server.restart(&[LOGGING, &limits].concat()).unwrap();
+    assert_eq!(ask(&server, "GET a"), r#""1""#);
+}
+
+#[test]
+fn redis_forms_of_stream_writes_are_for_logs_only() {
+    let (labelled, trim) = (
+        "XADD s IDMP p t 99999999999999-1 f v",
+        "XTRIM s MAXLEN = 2 LIMIT 1",
+    );
+    let mut server = with_log(&commands(&[
+        "XADD s 1 f v",
+        "XADD s 2 f v",
+        "XADD s 3 f v",
+        labelled,
+        "XADD s IDMP p t * f v",
+        trim,
+    ]));
+    server.restart(LOGGING).unwrap();
+    assert_eq!(
+        ask(&server, "XADD s IDMP p t * f v"),
+        r#""99999999999999-1""#
+    );
+    assert_eq!(ask(&server, "XLEN s"), "2");
+    for command in [labelled, trim] {
+        assert!(ask(&server, command).contains("ERR syntax error"));
+    }
+}
+
+#[test]
+fn a_single_file_with_a_preamble_is_moved_into_the_folder() {
+    let mut server = start(&[]);
+    server
+        .client()
+        .pipeline(&[&["SET", "a", "1"][..], &["SAVE"]]);
+    let rest = commands(&["INCR a", r"EVAL return(redis.call('INCR','a')) 0"]);
+    let file = [&fs::read(dump(&server)).unwrap(), &b"#TS:1\r\n"[..], &rest].concat();
+    fs::write(server.dir().join("appendonly.aof"), &file).unwrap();
+    for expected in ["4", "5"] {
+        server.restart(LOGGING).unwrap();
+        assert_eq!(ask(&server, "INCR a"), expected);
+    }
+    assert!(!server.dir().join("appendonly.aof").exists());
+    assert_eq!(
+        fs::read(server.dir().join("appendonlydir/appendonly.aof")).unwrap(),
+        file
+    );
+}
+
+#[test]
+fn the_snapshot_is_loaded_only_if_there_is_no_log() {
+    let mut server = start(&[]);
+    server
+        .client()
+        .pipeline(&[&["SET", "a", "1"][..], &["SAVE"]]);
+    let named = [
+        LOGGING,
+        &["--appenddirname", "the log", "--appendfilename", "my data"],
+    ]
+    .concat();
+    for expected in 2..4 {
+        server.restart(&named).unwrap();
+        assert_eq!(
+            server.client().call(&["INCR", "a"]),
+            Reply::Integer(expected)
+        );
+    }
+    assert!(server.dir().join("the log/my data.manifest").exists());
+}
