@@ -1,6 +1,7 @@
 """cjson, cmsgpack, struct and bit. Settings go to `cjson.new()`, since in Redis they persist."""
 
 import struct
+from collections.abc import Callable
 
 from differential import Draw, Family
 
@@ -85,7 +86,7 @@ def value(d: Draw, depth: int = 3) -> str:
         return "{" * levels + scalar(d) + "}" * levels
     size = d.one_of(15, 16, 300 if d.large else 17) if depth == 1 and d.chance(0.2) else None
     items = [value(d, depth - 1) for _ in range(size or d.randint(0, 4))]
-    key = d.one_of(
+    key: Callable[[], str] = d.one_of(
         lambda: "",
         lambda: "",
         lambda: f"[{string(d)}]=",

@@ -109,7 +109,7 @@ def seeded_random(d: Draw) -> object:
 
 @family.command(weight=5, mutate=False)
 def evaluate(d: Draw) -> object:
-    header = f"#!lua flags={','.join(d.options(*FLAGS))}\n" if d.chance(0.2) else ""
+    header = f"#!lua flags={','.join(map(str, d.options(*FLAGS)))}\n" if d.chance(0.2) else ""
     return [d.one_of("EVAL", "EVAL", "EVAL", "EVAL_RO"), header + body(d), inputs(d)]
 
 

@@ -74,7 +74,8 @@ def counted_ids(d: Draw) -> object:
 
 
 def fields(d: Draw) -> object:
-    names = d.one_of(["a", "b"], ["a", "b"], ["a"], d.several(d.member))
+    choices: list[list[object]] = [["a", "b"], ["a", "b"], ["a"], [*d.several(d.member)]]
+    names = d.one_of(*choices)
     return [[name, d.value()] for name in names]
 
 
