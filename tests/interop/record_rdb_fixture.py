@@ -1,7 +1,7 @@
 """Records what a server writes, as a fixture: `record_rdb_fixture.py NAME SERVER [ARGUMENT ...]`.
 
 NAME.rdb is its snapshot. NAME.txt has its DUMP payloads, and the contents as Redis 8.8 (named by
-REDIS_SERVER) reports them after loading that snapshot, or as Valkey does, which alone loads its own.
+REDIS_SERVER) reports them after loading that snapshot, or as Valkey does for Valkey's.
 """
 
 import os

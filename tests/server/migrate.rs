@@ -90,6 +90,24 @@ fn only_accepted_keys_are_deleted() {
 }
 
 #[test]
+fn the_log_repeats_the_deletion_and_not_the_transfer() {
+    let args = ["--appendonly", "yes"];
+    let (mut source, target) = (start(&args), start(&[]));
+    let mut client = source.client();
+    client.call(&["MSET", "a", "moved", "b", "copied"]);
+    client.call(&migrate(target.port(), "a 0 20000"));
+    client.call(&migrate(target.port(), "b 0 20000 COPY"));
+    assert_eq!(target.client().call(&["DEL", "a", "b"]).integer(), 2);
+
+    source.restart(&args).unwrap();
+    assert_eq!(
+        source.client().call(&["MGET", "a", "b"]).to_string(),
+        r#"[nil, "copied"]"#
+    );
+    assert_eq!(target.client().call(&["DBSIZE"]).integer(), 0);
+}
+
+#[test]
 fn a_broken_connection_keeps_the_keys_not_yet_accepted() {
     let (_source, mut client) = source();
     intercept(&mut client, " 0 20000 KEYS a b")

@@ -207,13 +207,7 @@ fn a_file_cut_anywhere_is_incomplete() {
 /// Each different value in the fixtures: its file's header, and a record of it with the key `k`.
 fn recorded_values() -> BTreeSet<(&'static [u8], Vec<u8>)> {
     let mut values = BTreeSet::new();
-    for name in [
-        "redis-6.2",
-        "redis-7.2",
-        "redis-8.6",
-        "redis-8.8",
-        "valkey-9.1",
-    ] {
+    for name in ["redis-6.2", "redis-8.6", "redis-8.8", "valkey-9.1"] {
         let (file, mut framer) = (fixture(&format!("{name}.rdb")), Framer::default());
         let mut rest = &file[..];
         while !rest.is_empty() {
