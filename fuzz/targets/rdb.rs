@@ -1,0 +1,91 @@
+//! Each value that loads from a file stands up to the commands of its type, and what DUMP makes of
+//! it, before and after them, restores.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use slotwise_engine::rdb::{Batch, Expired, Frame, Framer};
+use slotwise_engine::{
+    CommandTable, Context, Effects, FAMILIES, Grant, Host, Info, Server, Settings, Shard,
+};
+use slotwise_resp::Reply;
+
+const PROBES: &str = include_str!("../../tests/fixtures/rdb/probes");
+
+struct Inert;
+
+impl Host for Inert {
+    fn dispose(&self, _: Box<dyn Send>) {}
+    fn report(&self, _: &mut Info) {}
+    fn reconfigure(&self, _: &Settings) {}
+}
+
+static SERVER: LazyLock<Server> = LazyLock::new(|| {
+    let commands = CommandTable::new(FAMILIES.iter().copied());
+    Server::new(commands, Settings::default(), Box::new(Inert))
+});
+
+fn call(ctx: &mut Context, args: &[&[u8]]) -> Vec<u8> {
+    let command = SERVER
+        .commands()
+        .resolve(args)
+        .ok()
+        .expect("the command exists");
+    let mut reply = Reply::default();
+    ctx.call(command, args, &mut reply);
+    reply.into_bytes()
+}
+
+fn dump_and_restore(ctx: &mut Context, key: &[u8]) {
+    let reply = call(ctx, &[b"DUMP", key]);
+    if let Some(bulk) = reply.splitn(2, |&byte| byte == b'\n').nth(1)
+        && let Some(payload) = bulk.strip_suffix(b"\r\n")
+    {
+        assert_eq!(
+            call(ctx, &[b"RESTORE", b"copy", b"0", payload, b"REPLACE"]),
+            b"+OK\r\n"
+        );
+    }
+}
+
+fn exercise(ctx: &mut Context, key: &[u8]) {
+    dump_and_restore(ctx, key);
+    let kind = String::from_utf8(call(ctx, &[b"TYPE", key])).unwrap();
+    for probe in PROBES
+        .lines()
+        .filter_map(|line| line.strip_prefix(kind[1..].trim_end()))
+    {
+        let words = probe
+            .split_whitespace()
+            .map(|word| if word == "KEY" { key } else { word.as_bytes() });
+        call(ctx, &words.collect::<Vec<_>>());
+    }
+    dump_and_restore(ctx, key);
+    while ctx.upkeep(0) {}
+}
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    let (mut shards, mut effects) = ([Shard::new(0, &SERVER)], Effects::default());
+    let settings = SERVER.settings();
+    let ctx = &mut Context::new(Grant {
+        server: &SERVER,
+        shards: &mut shards,
+        settings: &settings,
+        micros: 1_800_000_000_000_000,
+        seed: 1,
+        effects: &mut effects,
+        logs_writes: true,
+        pause: &|| {},
+    });
+    let (mut framer, mut rest) = (Framer::default(), file);
+    while let Ok(frame) = framer.next(&mut rest) {
+        if let Frame::Record(record) = frame {
+            let mut batch = Batch::default();
+            batch.push(&record);
+            if batch.load(ctx, Expired::Keep).is_ok() {
+                exercise(ctx, &record.key);
+            }
+        }
+    }
+});
