@@ -1,0 +1,72 @@
+"""A snapshot moves from Redis to Slotwise and back, by copying the file."""
+
+import subprocess
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from differential.family import family_names
+from differential.sequence import generate
+from differential.trial import Setup, Side, Trial
+from support import dataset
+from support.servers import running, wait_until
+
+PLAIN = Setup((), (), protocol=2, events=None)
+
+
+def save_in_background(server):
+    connection = server.connect()
+    connection.expect_success("BGSAVE")
+
+    def persistence():
+        return connection.call("INFO", "persistence").value
+
+    wait_until("the save ends", lambda: b"rdb_bgsave_in_progress:0" in persistence())
+    assert b"rdb_last_bgsave_status:ok" in persistence()
+
+
+def assert_same(one, other):
+    Trial(Side(one, PLAIN), Side(other, PLAIN), compares_effects=False).compare_data()
+    libraries = (server.connect().call("FUNCTION", "LIST", "WITHCODE") for server in (one, other))
+    assert next(libraries) == next(libraries)
+
+
+@pytest.fixture
+def there_and_back(oracle, slotwise_program, redis_program):
+    def run():
+        save_in_background(oracle)
+        with (
+            running(redis_program, data=oracle.folder) as expected,
+            running(slotwise_program, data=oracle.folder) as ours,
+        ):
+            assert_same(ours, expected)
+            file = ours.folder / "dump.rdb"
+            file.unlink()
+            save_in_background(ours)
+            subprocess.run([Path(redis_program[0]).with_name("redis-check-rdb"), file], check=True)
+            strict_redis = [*redis_program, "--sanitize-dump-payload", "yes"]
+            with running(strict_redis, data=ours.folder) as returned:
+                assert_same(returned, expected)
+
+    return run
+
+
+def test_every_type_among_many_keys(oracle, there_and_back):
+    connection = oracle.connect()
+    dataset.fill(connection)
+    random = Random(0)
+    # Enough for each shard to send several chunks of each database, which then alternate.
+    for database in (0, 3):
+        connection.expect_success("SELECT", database)
+        connection.expect_success("MSET", [[n, random.randbytes(1500)] for n in range(600)])
+    there_and_back()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_data(oracle, there_and_back, seed):
+    side = Side(oracle, PLAIN)
+    for step in generate(family_names(), seed, 1500):
+        for command in step:
+            side.call(command)
+    there_and_back()
