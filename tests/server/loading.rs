@@ -22,12 +22,14 @@ fn any_number_of_shards_loads_any_file() {
     let client = &mut server.client();
     fill(client, 20_000);
     client.call(&["FUNCTION", "LOAD", LIBRARY]);
-    client.call(&["SETRANGE", "larger than a read", "3000000", "end"]);
+    client.call(&["SETRANGE", "huge", "20000000", "end"]);
     client.call(&["SELECT", "15"]);
     client.call(&["SET", "key:7", "elsewhere", "PXAT", "9000000000000"]);
     for shards in ["1", "7", "2"] {
         assert_eq!(server.client().call(&["SAVE"]), Reply::ok());
-        server.restart(&["--shards", shards]).unwrap();
+        server
+            .restart(&["--shards", shards, "--rdbcompression", "no"])
+            .unwrap();
         let client = &mut server.client();
         assert_eq!(client.info("rdb_last_load_keys_loaded").unwrap(), "20002");
         assert_eq!(client.info("rdb_changes_since_last_save").unwrap(), "0");
@@ -38,9 +40,7 @@ fn any_number_of_shards_loads_any_file() {
             );
         }
         assert_eq!(
-            client
-                .call(&["GETRANGE", "larger than a read", "3000000", "-1"])
-                .text(),
+            client.call(&["GETRANGE", "huge", "20000000", "-1"]).text(),
             "end"
         );
         assert_eq!(client.call(&["FCALL", "answer", "0"]).integer(), 42);

@@ -11,7 +11,7 @@ use crate::start;
 fn fixtures() -> impl Iterator<Item = (PathBuf, Transcript)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/rdb");
     let paths = transcript::find(&folder).unwrap();
-    assert!(paths.len() >= 7);
+    assert!(paths.len() >= 8);
     paths
         .into_iter()
         .map(|path| (path.with_extension("rdb"), Transcript::load(&path).unwrap()))

@@ -3,7 +3,7 @@
 //! This thread only finds where each record ends and whose key it has. The shards build the values,
 //! a bounded batch at a time, and answer their clients in between.
 
-use std::io::{self, Cursor, Read};
+use std::io::{Cursor, Read};
 use std::sync::mpsc;
 
 use anyhow::{Result, bail};
@@ -25,7 +25,7 @@ pub(crate) fn load_rdb<R: Read>(
     cluster: &Cluster,
     mut input: R,
     expired: Expired,
-) -> Result<(io::Chain<Cursor<Vec<u8>>, R>, u64)> {
+) -> Result<(impl Read + use<R>, u64)> {
     let server = cluster.server();
     let mut dealer = Dealer::new(cluster, expired);
     let (mut framer, mut checksum) = (Framer::default(), Checksum::new(&server.settings()));

@@ -20,9 +20,9 @@ SCORES = [0, -3, 2**40, 1.5, -0.25, "inf", "-inf"]
 
 
 def fill(connection: Connection) -> None:
-    """Leaves out what the server is too old for."""
+    """Leaves out what the server lacks."""
     connection.expect_success("CONFIG", "SET", "list-max-ziplist-size", 6)
-    connection.expect_success("CONFIG", "SET", "list-compress-depth", 1)
+    connection.call("CONFIG", "SET", "list-compress-depth", 1)
     connection.expect_success("CONFIG", "SET", "stream-node-max-entries", 3)
     for command in (*_strings(), *_collections(), *_streams()):
         connection.expect_success(command)

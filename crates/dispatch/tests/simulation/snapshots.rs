@@ -13,9 +13,11 @@ const KEYS: usize = 300;
 /// Large enough that a walk takes many steps.
 const LARGE: usize = 24_000;
 
-/// Each key's database and record.
+/// A key's database and its bytes in the file.
+type Record = (u16, Vec<u8>);
+
 #[derive(Clone, Default)]
-struct Records(Arc<Mutex<Vec<(u16, Vec<u8>)>>>);
+struct Records(Arc<Mutex<Vec<Record>>>);
 
 impl Records {
     fn add(&self, chunk: &Chunk) {
@@ -30,7 +32,7 @@ impl Records {
         assert!(rest.is_empty());
     }
 
-    fn sorted(&self) -> Vec<(u16, Vec<u8>)> {
+    fn sorted(&self) -> Vec<Record> {
         let mut records = self.0.lock().unwrap().clone();
         records.sort();
         records
