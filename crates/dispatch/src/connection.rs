@@ -1,8 +1,9 @@
 //! One client's buffers, and where it stands.
 
+use std::sync::Arc;
 use std::task::Waker;
 
-use slotwise_engine::{Address, Blocked, Caller, OutputLimit, Session};
+use slotwise_engine::{Blocked, Caller, Client, Modes, OutputLimit, Session, Traffic};
 use slotwise_resp::{Parser, Reply};
 
 use crate::transaction::{Checkpoint, Transaction};
@@ -24,6 +25,10 @@ pub(crate) enum Activity {
         checkpoint: Checkpoint,
     },
     Blocked(Blocked),
+    /// CLIENT PAUSE has held its next command back since this Unix time in microseconds.
+    Paused {
+        since: u64,
+    },
     /// It will never run another command.
     Retired,
 }
@@ -44,6 +49,9 @@ pub(crate) struct Connection {
     pub(crate) session: Option<Box<Session>>,
     /// The session's state as of the last reply in the output.
     pub(crate) caller: Caller,
+    /// What other threads see of it, and the figures that are copied there.
+    pub(crate) client: Arc<Client>,
+    pub(crate) traffic: Traffic,
     /// The end of a wait can overtake the run that began it.
     pub(crate) early_wake: Option<Vec<u8>>,
     /// The client has sent its last byte.
@@ -63,8 +71,8 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(address: Address, waker: Waker) -> Self {
-        let session = Box::new(Session::new(address));
+    pub(crate) fn new(client: Arc<Client>, waker: Waker) -> Self {
+        let session = Box::new(Session::new(Arc::clone(&client)));
         Self {
             waker,
             activity: Activity::Idle,
@@ -76,6 +84,11 @@ impl Connection {
             transaction: Transaction::default(),
             caller: session.caller(),
             session: Some(session),
+            client,
+            traffic: Traffic {
+                overhead: size_of::<Self>() + size_of::<Session>() + size_of::<Client>(),
+                ..Traffic::default()
+            },
             early_wake: None,
             input_ended: false,
             is_closing: false,
@@ -91,11 +104,72 @@ impl Connection {
     pub(crate) fn restore_session(&mut self, session: Box<Session>) {
         self.caller = session.caller();
         self.is_closing |= session.has_quit();
+        session.publish();
         self.session = Some(session);
     }
 
+    /// Shows other threads its figures. `input` is given while planning has taken that away.
+    #[inline]
+    pub(crate) fn publish(&mut self, input: Option<&Buffer>) {
+        let (traffic, input) = (&mut self.traffic, input.unwrap_or(&self.input));
+        (traffic.input, traffic.input_capacity) = (input.pending().len(), input.bytes.capacity());
+        traffic.output = self.output.pending().len();
+        traffic.output_capacity = self.output.bytes.capacity();
+        traffic.output_peak = traffic.output_peak.max(traffic.output);
+        (traffic.queued, traffic.queue_size) = (self.transaction.queued(), self.transaction.size());
+        traffic.is_blocked = matches!(self.activity, Activity::Blocked(_));
+        traffic.is_paused = matches!(self.activity, Activity::Paused { .. });
+        self.client.publish(traffic);
+    }
+
+    /// For how long it has had nothing to say, while waiting for nothing.
+    pub(crate) fn idle_seconds(&self, now: u64) -> u64 {
+        match self.activity {
+            Activity::Idle | Activity::Retired if !self.caller.is_subscriber && !self.is_replay => {
+                now.saturating_sub(self.traffic.active_at) / 1000
+            }
+            _ => 0,
+        }
+    }
+
+    /// Whether CLIENT REPLY drops the latest command's reply. Subscriptions are confirmed regardless.
+    #[inline]
+    pub(crate) fn is_muted(&self) -> bool {
+        self.caller.modes.intersects(Modes::MUTED) && !self.last_command().ends_with("subscribe")
+    }
+
+    fn last_command(&self) -> &'static str {
+        self.traffic.last_command.map_or("", |command| command.name)
+    }
+
+    /// Follows a command's end, and wears off the modes that were meant for it.
+    #[inline]
+    pub(crate) fn age_modes(&mut self) {
+        let mut modes = self.caller.modes;
+        if !modes.intersects(Modes::FLEETING) {
+            return;
+        }
+        modes.set(Modes::SKIPPING, modes.contains(Modes::SKIP_NEXT));
+        modes.remove(Modes::SKIP_NEXT);
+        if !self.transaction.is_open() && !self.last_command().starts_with("client|") {
+            modes.remove(Modes::CACHING);
+        }
+        self.caller.modes = modes;
+        if let Some(session) = &mut self.session {
+            session.set_modes(modes);
+        }
+    }
+
+    /// Adds the reply that ends a wait.
+    pub(crate) fn end_wait(&mut self, reply: Vec<u8>) {
+        if !self.is_muted() {
+            self.output.append(reply);
+        }
+        self.age_modes();
+    }
+
     /// Writes straight to the output, which is in order only while no run is in flight.
-    pub(crate) fn reply(&mut self, write: impl FnOnce(&mut Reply)) {
+    pub(crate) fn write(&mut self, write: impl FnOnce(&mut Reply)) {
         let mut reply =
             Reply::appending_to(std::mem::take(&mut self.output.bytes), self.caller.protocol);
         write(&mut reply);

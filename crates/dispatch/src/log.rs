@@ -154,7 +154,7 @@ fn wrap(mail: Vec<(Position, usize, Mail)>, writes: &[Write]) -> Vec<Parcel> {
     parcels
 }
 
-/// Turns a wake-up or a message into mail, one for each worker concerned.
+/// Turns an effect for clients into mail, one for each worker concerned.
 pub(crate) fn address(effect: EffectKind, mut post: impl FnMut(usize, Mail)) {
     match effect {
         EffectKind::Write { .. } => {}
@@ -165,6 +165,19 @@ pub(crate) fn address(effect: EffectKind, mut post: impl FnMut(usize, Mail)) {
                 reply,
             },
         ),
+        EffectKind::Invalidate {
+            to,
+            is_redirected,
+            news,
+        } => post(
+            to.worker.into(),
+            Mail::Invalidate {
+                client: to.id,
+                is_redirected,
+                news,
+            },
+        ),
+        EffectKind::Disconnect(client) => post(client.worker.into(), Mail::Disconnect(client.id)),
         EffectKind::Message { mut to, frame } => {
             to.sort_unstable_by_key(|client| client.worker);
             for group in to.chunk_by(|a, b| a.worker == b.worker) {

@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use atomic_waker::AtomicWaker;
 use parking_lot::Mutex;
-use slotwise_engine::{Shard, ShardSet};
+use slotwise_engine::{Invalidation, Shard, ShardSet};
 
 use crate::cluster::Job;
 use crate::dispatch::RunEnd;
@@ -31,6 +31,12 @@ pub(crate) enum Mail {
         client: u64,
         reply: Vec<u8>,
     },
+    Invalidate {
+        client: u64,
+        is_redirected: bool,
+        news: Invalidation,
+    },
+    Disconnect(u64),
     Message {
         clients: Vec<u64>,
         frame: Arc<[u8]>,

@@ -7,12 +7,12 @@
 use std::sync::Arc;
 
 use slotwise_engine::{
-    Args, Command, Context, Counter, Effects, Error, Flags, Grant, Merge, Position, Reach, Role,
-    Server, Settings, ShardSet, Unresolved,
+    Args, Command, Context, Counter, Effects, Error, Flags, Grant, Merge, Modes, Position, Reach,
+    Role, Server, Settings, ShardSet, Unresolved,
 };
 use slotwise_resp::{Protocol, Reply};
 
-use crate::connection::{Activity, Connection};
+use crate::connection::{Activity, Buffer, Connection};
 use crate::dispatch::{Dispatch, Run, Step};
 use crate::part::{Call, Op};
 
@@ -52,25 +52,35 @@ struct Planner<'a> {
     dispatch: &'a mut Dispatch,
     key: usize,
     connection: &'a mut Connection,
+    input: &'a Buffer,
     /// `None` until a command needs a shard. Until then replies go straight to the output.
     run: Option<Run>,
     position: Position,
     busy: Option<&'static str>,
-    /// Whether the server is busy, loading or unable to write.
+    /// Whether the server is busy, paused, loading or unable to write.
     is_impaired: bool,
+    /// The next command must wait for a pause to end.
+    is_paused: bool,
 }
 
 /// Plans a ready connection, leaving it running or idle.
 pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection: &mut Connection) {
+    if connection.client.is_gone() {
+        connection.cut_off();
+    }
     let mut input = std::mem::take(&mut connection.input);
     let mut checkpoint = connection.transaction.checkpoint();
     let busy = scene.server.busy_reason();
-    let is_impaired = (busy.is_some() || scene.settings.may_refuse()) && !connection.is_replay;
+    let is_impaired =
+        (busy.is_some() || scene.settings.may_refuse() || scene.settings.condition.pause.is_some())
+            && !connection.is_replay;
     let mut planner = Planner {
         scene,
         dispatch,
         key,
         connection,
+        input: &input,
+        is_paused: false,
         run: None,
         position: Position::default(),
         busy,
@@ -107,12 +117,26 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
                     break;
                 }
             };
-        let flow = match &request.inline {
+        let (last_command, replies_start) = (
+            planner.connection.traffic.last_command,
+            planner.connection.output.bytes.len(),
+        );
+        let mut flow = match &request.inline {
             None => planner.request(&args),
             Some(words) => planner.request(&words.iter().map(Vec::as_slice).collect::<Vec<_>>()),
         };
         if flow != Flow::EndBefore {
             planned = (planned.0 + 1, planned.1 + request.len);
+            if planner
+                .connection
+                .caller
+                .modes
+                .intersects(Modes::MUTED | Modes::FLEETING)
+            {
+                flow = planner.apply_modes(flow, replies_start);
+            }
+        } else if !planner.is_paused {
+            planner.connection.traffic.last_command = last_command;
         }
         if planner.run.is_none() {
             (answered, checkpoint) = (planned, planner.connection.transaction.checkpoint());
@@ -121,7 +145,8 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
             break;
         }
     }
-    let run = planner.run;
+    let (run, is_paused) = (planner.run, planner.is_paused);
+    connection.traffic.commands += answered.0 as u64;
     input.consume(answered.1);
     connection.input = input;
     scene
@@ -138,7 +163,13 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
         }
         None => {
             connection.transaction.commit();
-            Activity::Idle
+            if is_paused {
+                Activity::Paused {
+                    since: scene.micros,
+                }
+            } else {
+                Activity::Idle
+            }
         }
     };
 }
@@ -153,8 +184,13 @@ impl Planner<'_> {
             Ok(command) => command,
             Err(unresolved) => return self.unresolved(unresolved, args),
         };
+        self.connection.traffic.last_command = Some(command);
         if let Some(error) = self.objection(command) {
             return self.refuse(command.role, &error);
+        }
+        if self.is_impaired && self.must_pause(command) {
+            self.is_paused = self.run.is_none();
+            return Flow::EndBefore;
         }
         match (command.role, self.connection.transaction.is_open()) {
             (Role::Ordinary | Role::Watch | Role::Unwatch, false) => self.single(command, args),
@@ -211,6 +247,41 @@ impl Planner<'_> {
         self.is_impaired.then(|| self.impairment(command)).flatten()
     }
 
+    /// EXEC waits if any command that it would run must.
+    #[cold]
+    fn must_pause(&self, command: &Command) -> bool {
+        self.scene.settings.condition.pause.is_some_and(|pause| {
+            let any_is_held = |queued: &[(&Command, Args)]| {
+                queued.iter().any(|(command, _)| pause.holds(command))
+            };
+            pause.holds(command)
+                || (command.role == Role::Exec
+                    && self.connection.transaction.with_queued(any_is_held))
+        })
+    }
+
+    /// Follows each command under CLIENT REPLY or CLIENT CACHING. A run is muted as a whole, so it
+    /// ends where that could change.
+    #[cold]
+    fn apply_modes(&mut self, flow: Flow, replies_start: usize) -> Flow {
+        let connection = &mut *self.connection;
+        match &self.run {
+            Some(run)
+                if run.session.is_some() || connection.caller.modes.intersects(Modes::FLEETING) =>
+            {
+                return Flow::End;
+            }
+            Some(_) => {}
+            None => {
+                if connection.is_muted() {
+                    connection.output.bytes.truncate(replies_start);
+                }
+                connection.age_modes();
+            }
+        }
+        flow
+    }
+
     /// EXEC is refused for any command that it would run.
     #[cold]
     fn impairment(&self, command: &Command) -> Option<Error> {
@@ -248,6 +319,7 @@ impl Planner<'_> {
         } else {
             Role::Ordinary
         };
+        self.connection.traffic.last_command = None;
         self.refuse(role, &unresolved.error(args))
     }
 
@@ -273,7 +345,7 @@ impl Planner<'_> {
             Some(run) => self
                 .dispatch
                 .add_literal(run, self.connection.caller.protocol, write),
-            None => self.connection.reply(write),
+            None => self.connection.write(write),
         }
         Flow::GoOn
     }
@@ -379,8 +451,9 @@ impl Planner<'_> {
         };
         let mut ctx = Context::new(grant);
         ctx.attach(session);
+        self.connection.publish(Some(self.input));
         self.connection
-            .reply(|reply| ctx.call(command, args, reply));
+            .write(|reply| ctx.call(command, args, reply));
         self.connection
             .restore_session(ctx.detach().expect("it was just attached"));
         Flow::GoOn

@@ -44,6 +44,12 @@ impl Transaction {
         self.open.is_some_and(|open| open.is_doomed)
     }
 
+    /// The number of commands in the open transaction.
+    pub(crate) fn queued(&self) -> Option<usize> {
+        self.open
+            .map(|open| self.commands.len() - open.first_command)
+    }
+
     pub(crate) fn size(&self) -> usize {
         self.requests.size() + size_of_val(&self.commands[..])
     }

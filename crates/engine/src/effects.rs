@@ -38,9 +38,35 @@ pub enum EffectKind {
         is_expiry: bool,
     },
     /// A message for subscribers, encoded as a RESP2 array.
-    Message { to: Vec<Address>, frame: Arc<[u8]> },
+    Message {
+        to: Vec<Address>,
+        frame: Arc<[u8]>,
+    },
     /// The reply that ends a client's wait.
-    Wake { client: Address, reply: Vec<u8> },
+    Wake {
+        client: Address,
+        reply: Vec<u8>,
+    },
+    Invalidate {
+        to: Address,
+        /// Whether the receiver gets it on behalf of a tracking client.
+        is_redirected: bool,
+        news: Invalidation,
+    },
+    Disconnect(Address),
+}
+
+/// What a client's cache can no longer trust.
+pub enum Invalidation {
+    Key(Box<[u8]>),
+    /// May share its message with other keys of the same prefix.
+    Prefixed {
+        key: Box<[u8]>,
+        prefix_len: usize,
+    },
+    Everything,
+    /// The client with this id should have been told, but is gone.
+    BrokenRedirect(u64),
 }
 
 /// News for the log's consumer, which gets it after the writes of the same dispatch. So nothing

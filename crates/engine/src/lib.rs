@@ -6,6 +6,7 @@
 //! shards there are. Nothing here does I/O or reads a clock.
 
 mod args;
+mod clients;
 mod command;
 mod commands;
 mod context;
@@ -27,22 +28,25 @@ mod subscriptions;
 #[cfg(test)]
 mod testing;
 mod time_unit;
+mod tracking;
 
 pub use args::{Args, deadline_in_millis, integer, keyword};
+pub use clients::{Client, Clients, Endpoints, Traffic};
 pub use command::{
     Acl, Command, CommandTable, Extent, Family, Flags, Footprint, KeyFlags, KeySpec, Merge, Reach,
     Role, Unresolved,
 };
 pub use commands::{FAMILIES, help};
 pub use context::{Blocked, Context, Grant, Lookahead, Unblock};
-pub use effects::{Effect, EffectKind, Effects, Mark, Position};
+pub use effects::{Effect, EffectKind, Effects, Invalidation, Mark, Position};
 pub use error::{Error, Outcome};
 pub use glob::glob_matches;
 pub use info::Info;
 pub use keyspace::{Chunk, Encoding, Outlet, Shard};
 pub use routing::{MAX_SHARDS, ShardSet};
 pub use server::{Busy, Counter, Exchange, Host, Interruption, REDIS_VERSION, Server};
-pub use session::{Address, Caller, Session};
+pub use session::{Address, Caller, Modes, Session};
 pub use settings::{
-    Condition, Fsync, IoBackend, LogLevel, OutputLimit, SavePoint, SettingError, Settings, Shutdown,
+    Condition, Fsync, IoBackend, LogLevel, OutputLimit, Pause, SavePoint, SettingError, Settings,
+    Shutdown,
 };

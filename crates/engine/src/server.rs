@@ -8,7 +8,8 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 
 use crate::subscriptions::Subscriptions;
-use crate::{CommandTable, Info, Settings, ShardSet, routing};
+use crate::tracking::Trackers;
+use crate::{Clients, CommandTable, Info, Settings, ShardSet, routing};
 
 /// The version of Redis whose behaviour clients can expect.
 pub const REDIS_VERSION: &str = "8.8.0";
@@ -57,6 +58,8 @@ pub struct Server {
     settings: Mutex<Settings>,
     epoch: AtomicU64,
     pub(crate) subscriptions: RwLock<Subscriptions>,
+    pub clients: Clients,
+    pub(crate) trackers: RwLock<Trackers>,
     is_busy: AtomicBool,
     busy_reasons: Mutex<Vec<&'static str>>,
     counters: Box<[Counters]>,
@@ -94,6 +97,8 @@ impl Server {
             host,
             epoch: AtomicU64::new(settings.epoch),
             subscriptions: RwLock::default(),
+            clients: Clients::default(),
+            trackers: RwLock::default(),
             is_busy: AtomicBool::new(false),
             busy_reasons: Mutex::default(),
             counters: (0..settings.shards).map(|_| Counters::default()).collect(),

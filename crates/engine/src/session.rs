@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use ahash::HashSet;
+use parking_lot::MutexGuard;
 use slotwise_resp::Protocol;
 
-use crate::ShardSet;
+use crate::clients::Profile;
 use crate::subscriptions::Subscribed;
+use crate::{Client, ShardSet};
 
 /// Where to send something for a client.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -26,15 +28,39 @@ pub struct Caller {
     pub is_subscriber: bool,
     /// Whether a script is calling on the client's behalf.
     pub in_script: bool,
+    pub modes: Modes,
+}
+
+bitflags::bitflags! {
+    /// What a client has switched on with CLIENT.
+    #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+    pub struct Modes: u8 {
+        /// Its commands do not count as uses of their keys.
+        const NO_TOUCH = 1;
+        const NO_EVICT = 1 << 1;
+        const TRACKING = 1 << 2;
+        const TRACKS_READS = 1 << 3;
+        /// Reverses `TRACKS_READS` for the next command or transaction.
+        const CACHING = 1 << 4;
+        const REPLY_OFF = 1 << 5;
+        /// Becomes `SKIPPING` when the command that set it ends.
+        const SKIP_NEXT = 1 << 6;
+        const SKIPPING = 1 << 7;
+    }
+}
+
+impl Modes {
+    /// With any of these, replies are dropped.
+    pub const MUTED: Self = Self::REPLY_OFF.union(Self::SKIP_NEXT).union(Self::SKIPPING);
+    /// These wear off with the next command.
+    pub const FLEETING: Self = Self::CACHING.union(Self::SKIP_NEXT).union(Self::SKIPPING);
 }
 
 /// All of a connection's state. Only commands flagged `SESSION` can reach it.
 #[derive(Default)]
 pub struct Session {
     pub(crate) caller: Caller,
-    pub(crate) name: Vec<u8>,
-    pub(crate) library_name: Vec<u8>,
-    pub(crate) library_version: Vec<u8>,
+    client: Arc<Client>,
     pub(crate) watch: Option<Watch>,
     pub(crate) subscribed: Subscribed,
     pub(crate) has_quit: bool,
@@ -49,14 +75,38 @@ pub(crate) struct Watch {
 }
 
 impl Session {
-    pub fn new(address: Address) -> Self {
+    pub fn new(client: Arc<Client>) -> Self {
         Self {
             caller: Caller {
-                address,
+                address: client.address,
                 ..Caller::default()
             },
+            client,
             ..Self::default()
         }
+    }
+
+    pub fn client(&self) -> &Arc<Client> {
+        &self.client
+    }
+
+    pub(crate) fn profile(&self) -> MutexGuard<'_, Profile> {
+        self.client.profile.lock()
+    }
+
+    /// Shows other threads the state as it is now.
+    pub fn publish(&self) {
+        let mut profile = self.profile();
+        profile.caller = self.caller;
+        profile.subscriptions = self.subscribed.counts();
+        profile.watch = self
+            .watch
+            .as_ref()
+            .map(|watch| (watch.keys.len(), Arc::clone(&watch.broken)));
+    }
+
+    pub fn set_modes(&mut self, modes: Modes) {
+        self.caller.modes = modes;
     }
 
     pub fn select(&mut self, db: u16) {

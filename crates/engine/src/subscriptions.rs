@@ -33,6 +33,15 @@ impl Subscriptions {
             .insert(client);
     }
 
+    pub(crate) fn remove_all(&mut self, leaving: &HashSet<Address>) {
+        for names in &mut self.0 {
+            names.retain(|_, clients| {
+                clients.retain(|client| !leaving.contains(client));
+                !clients.is_empty()
+            });
+        }
+    }
+
     pub(crate) fn remove(&mut self, topic: Topic, name: &[u8], client: Address) {
         let names = &mut self.0[topic as usize];
         if names
@@ -53,9 +62,13 @@ impl Subscribed {
         &mut self.0[topic as usize]
     }
 
+    pub(crate) fn counts(&self) -> [usize; 3] {
+        self.0.each_ref().map(BTreeSet::len)
+    }
+
     /// The count in a confirmation, where channels and patterns count together.
     pub(crate) fn count(&self, topic: Topic) -> usize {
-        let [channels, patterns, shard_channels] = self.0.each_ref().map(BTreeSet::len);
+        let [channels, patterns, shard_channels] = self.counts();
         if topic == Topic::ShardChannel {
             shard_channels
         } else {

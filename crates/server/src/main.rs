@@ -2,6 +2,7 @@
 //!
 //! The main thread accepts connections and deals them out to the shard threads, which do the rest.
 
+mod admission;
 mod allocator;
 mod config;
 mod exchange;
@@ -54,9 +55,7 @@ async fn serve(mut settings: Settings) -> Result<()> {
         .with_context(|| format!("cannot use dir {:?}", settings.dir))?;
     settings.dir = std::env::current_dir()?.display().to_string();
     let log = logging::start(&settings)?;
-    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-        tracing::warn!(%error, "cannot raise the limit on open files");
-    }
+    admission::fit_open_file_limit(&mut settings)?;
     let listeners = listener::bind(&settings)?;
 
     let commands = CommandTable::new(
@@ -79,9 +78,9 @@ async fn serve(mut settings: Settings) -> Result<()> {
     slotwise_persist::start(&cluster, Arc::new(FileSystem), |outcome| {
         _ = report.send(outcome)
     })?;
-    let stopping = tokio::task::spawn_local(signals.obey(cluster));
+    let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&cluster)));
     let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
-    listener::accept(listeners, doors);
+    listener::accept(listeners, doors, cluster);
     match loaded_quietly {
         Ok(outcome) => outcome??,
         Err(_) => loaded.await??,

@@ -14,9 +14,10 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use slotwise_dispatch::{Cluster, ConnectionKey, NextTick, Worker};
-use slotwise_engine::IoBackend;
+use slotwise_engine::{Endpoints, IoBackend};
 use tokio::sync::mpsc;
 
+use crate::admission::Seat;
 use crate::allocator;
 use crate::executor::{self, Executor};
 
@@ -28,6 +29,8 @@ const MAX_READS_IN_A_ROW: usize = 4;
 pub(crate) struct Arrival {
     pub(crate) id: u64,
     pub(crate) socket: TcpStream,
+    pub(crate) endpoints: Endpoints,
+    pub(crate) seat: Seat,
 }
 
 pub(crate) type Door = mpsc::UnboundedSender<Arrival>;
@@ -92,20 +95,41 @@ async fn serve<E: Executor>(worker: Worker, mut arrivals: mpsc::UnboundedReceive
         needs_tick: Cell::new(false),
         ticker: Cell::new(None),
     });
+    // The worker must know the time before its first connection.
+    shared
+        .worker
+        .borrow_mut()
+        .tick(unix_time().as_micros() as u64);
     E::spawn(tick::<E>(Rc::clone(&shared)));
-    while let Some(Arrival { id, socket }) = arrivals.recv().await {
+    while let Some(Arrival {
+        id,
+        socket,
+        endpoints,
+        seat,
+    }) = arrivals.recv().await
+    {
         match E::adopt(socket) {
-            Ok(socket) => E::spawn(converse::<E>(Rc::clone(&shared), id, socket)),
+            Ok(socket) => E::spawn(converse::<E>(
+                Rc::clone(&shared),
+                id,
+                endpoints,
+                seat,
+                socket,
+            )),
             Err(error) => tracing::warn!(client = id, %error, "cannot serve a connection"),
         }
     }
+}
+
+fn unix_time() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 async fn tick<E: Executor>(shared: Rc<Shared>) {
     let mut alarm = pin!(E::sleep(Duration::ZERO));
     let mut alarm_at = None;
     loop {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let now = unix_time();
         shared.needs_tick.set(false);
         let next = shared.worker.borrow_mut().tick(now.as_micros() as u64);
         let NextTick::At(at) = next else {
@@ -139,9 +163,15 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
     }
 }
 
-async fn converse<E: Executor>(shared: Rc<Shared>, id: u64, mut socket: E::Socket) {
-    let key =
-        poll_fn(|cx| Poll::Ready(shared.worker.borrow_mut().connect(id, cx.waker().clone()))).await;
+async fn converse<E: Executor>(
+    shared: Rc<Shared>,
+    id: u64,
+    endpoints: Endpoints,
+    _seat: Seat,
+    mut socket: E::Socket,
+) {
+    let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+    let key = shared.worker.borrow_mut().connect(id, endpoints, waker);
     let outcome = poll_fn(|cx| pump::<E>(&shared, key, &mut socket, cx)).await;
     tracing::debug!(
         client = id,

@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use slotwise_engine::{Address, Counter};
+use slotwise_engine::{Address, Counter, Endpoints, Modes};
 use slotwise_resp::{Parser, Protocol};
 
 use super::{Chore, Worker};
@@ -17,15 +17,21 @@ pub struct ConnectionKey(usize);
 impl Worker {
     /// `id` must be unique among all workers. `waker` is woken when there is output to send, or
     /// the connection [is over](Self::is_over).
-    pub fn connect(&mut self, id: u64, waker: Waker) -> ConnectionKey {
+    pub fn connect(&mut self, id: u64, endpoints: Endpoints, waker: Waker) -> ConnectionKey {
         self.count(Counter::ConnectionsOpened, 1);
-        let key = self.connections.insert(Connection::new(
-            Address {
-                id,
-                worker: self.home as u16,
-            },
-            waker,
-        ));
+        let address = Address {
+            id,
+            worker: self.home as u16,
+        };
+        let client = self
+            .cluster
+            .server
+            .clients
+            .add(address, endpoints, self.now());
+        let mut connection = Connection::new(client, waker);
+        connection.traffic.active_at = self.now();
+        connection.publish(None);
+        let key = self.connections.insert(connection);
         self.by_client_id.insert(id, key);
         ConnectionKey(key)
     }
@@ -47,6 +53,12 @@ impl Worker {
         }
         connection.input.bytes.extend_from_slice(bytes);
         connection.may_have_command = true;
+        connection.traffic.active_at = self.micros / 1000;
+        connection.traffic.reads += 1;
+        connection.traffic.bytes_read += bytes.len() as u64;
+        if let Activity::Blocked(_) | Activity::Paused { .. } = connection.activity {
+            connection.publish(None);
+        }
         if connection.input.pending().len() + connection.transaction.size()
             > self.settings.client_query_buffer_limit
         {
@@ -87,7 +99,11 @@ impl Worker {
     /// Drops the first `len` bytes of the output.
     pub fn sent(&mut self, ConnectionKey(key): ConnectionKey, len: usize) {
         self.count(Counter::BytesWritten, len);
-        self.connections[key].output.consume(len);
+        let connection = &mut self.connections[key];
+        connection.output.consume(len);
+        connection.traffic.active_at = self.micros / 1000;
+        connection.traffic.bytes_written += len as u64;
+        connection.publish(None);
     }
 
     /// Whether nothing more will be sent, so that the socket should be closed.
@@ -98,7 +114,8 @@ impl Worker {
                 && connection.output.pending().is_empty())
     }
 
-    pub(super) fn end_run(&mut self, end: RunEnd) {
+    /// The run's replies are in the output, from `replies_start` on.
+    pub(super) fn end_run(&mut self, end: RunEnd, replies_start: usize) {
         let connection = &mut self.connections[end.connection];
         let Activity::Running {
             len,
@@ -109,8 +126,12 @@ impl Worker {
             unreachable!("a connection stays running until its run ends")
         };
         connection.activity = Activity::Idle;
+        let was_muted = connection.is_muted();
         if let Some(session) = end.session {
             connection.restore_session(session);
+        }
+        if was_muted && connection.is_muted() {
+            connection.output.bytes.truncate(replies_start);
         }
         let was_stale = std::mem::replace(&mut connection.was_stale, end.is_stale);
         connection.has_overflowed |= end.has_overflowed;
@@ -127,14 +148,15 @@ impl Worker {
         connection.transaction.commit();
         connection.input.consume(len);
         match (end.blocked, connection.early_wake.take()) {
-            (_, Some(reply)) => connection.output.append(reply),
+            (_, Some(reply)) => connection.end_wait(reply),
             (Some(blocked), None) => {
                 connection.activity = Activity::Blocked(blocked);
                 self.timeouts
                     .extend(blocked.deadline.map(|deadline| (deadline, end.connection)));
             }
-            (None, None) => {}
+            (None, None) => connection.age_modes(),
         }
+        connection.traffic.commands += commands as u64;
         self.count(Counter::Commands, commands);
         self.settle(end.connection);
     }
@@ -152,7 +174,8 @@ impl Worker {
         if let Some(deadline) = blocked.deadline {
             self.timeouts.remove(&(deadline, key));
         }
-        connection.output.append(reply);
+        connection.end_wait(reply);
+        connection.traffic.active_at = self.micros / 1000;
         connection.activity = Activity::Idle;
         self.settle(key);
     }
@@ -213,6 +236,9 @@ impl Worker {
         if connection.is_cut_off {
             connection.output = Buffer::default();
         }
+        if !matches!(connection.activity, Activity::Running { .. }) {
+            connection.publish(None);
+        }
         let has_news = connection.is_cut_off
             || connection.is_throttled
             || !connection.output.pending().is_empty();
@@ -230,7 +256,9 @@ impl Worker {
                 connection.activity = Activity::Ready;
                 self.ready.push_back(key);
             }
-            Activity::Idle | Activity::Blocked(_) if is_leaving => self.retire(key),
+            Activity::Idle | Activity::Blocked(_) | Activity::Paused { .. } if is_leaving => {
+                self.retire(key)
+            }
             Activity::Retired if connection.socket_is_closed => _ = self.connections.remove(key),
             _ => {}
         }
@@ -241,9 +269,12 @@ impl Worker {
         let connection = &mut self.connections[key];
         connection.activity = Activity::Retired;
         connection.waker.wake_by_ref();
+        self.cluster.server.clients.remove(&connection.client);
         self.by_client_id.remove(&connection.caller.address.id);
         if let Some(session) = connection.session.take() {
-            let shards = if session.caller().is_subscriber {
+            let shards = if session.caller().is_subscriber
+                || session.caller().modes.contains(Modes::TRACKING)
+            {
                 self.cluster.server.all_shards()
             } else {
                 session.watched_shards()

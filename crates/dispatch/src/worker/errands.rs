@@ -65,18 +65,27 @@ impl Worker {
                 Mail::Executed(part) => self.take_back(part),
                 Mail::Lent { dispatch, shard } => self.borrow(dispatch, shard),
                 Mail::Released { replies, end } => {
-                    self.connections[end.connection].output.append(replies);
-                    self.end_run(end);
+                    let output = &mut self.connections[end.connection].output;
+                    let replies_start = output.bytes.len();
+                    output.append(replies);
+                    self.end_run(end, replies_start);
                 }
                 Mail::Job(shards, job) => self.jobs.push((shards, job)),
                 Mail::Replay(replay) => self.start_replay(replay),
                 Mail::Wake { client, reply } => self.wake(client, reply),
+                Mail::Invalidate {
+                    client,
+                    is_redirected,
+                    news,
+                } => self.invalidate(client, is_redirected, news),
+                Mail::Disconnect(client) => self.kill(client),
                 Mail::Message { clients, frame } => clients
                     .iter()
                     .for_each(|&client| self.deliver(client, &frame)),
             }
         }
         self.mail = mail;
+        self.send_broadcasts();
     }
 
     fn borrow(&mut self, dispatch: usize, shard: Box<Shard>) {
@@ -142,9 +151,10 @@ impl Worker {
         runs.retain(|run| {
             let is_answered = self.in_flight[id].is_answered(run);
             if is_answered {
-                let end = self.in_flight[id]
-                    .stitch(run, &mut self.connections[run.connection].output.bytes);
-                self.end_run(end);
+                let output = &mut self.connections[run.connection].output.bytes;
+                let replies_start = output.len();
+                let end = self.in_flight[id].stitch(run, output);
+                self.end_run(end, replies_start);
             }
             !is_answered
         });

@@ -2,10 +2,14 @@
 //!
 //! - `clients`: connections, from their first byte to their last.
 //! - `errands`: sending dispatches, working through inboxes, and taking results back.
+//! - `invalidations`: messages for clients that cache.
+//! - `oversight`: timeouts, kills and pauses.
 //! - `replay`: running a log's commands.
 
 mod clients;
 mod errands;
+mod invalidations;
+mod oversight;
 mod replay;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -69,6 +73,9 @@ pub struct Worker {
     contender: Option<usize>,
     /// The deadlines of blocked connections.
     timeouts: BTreeSet<(u64, usize)>,
+    patrolled_at: u64,
+    pause_checked_at: u64,
+    broadcasts: invalidations::Broadcasts,
 
     in_flight: Slab<Dispatch>,
     spare: Vec<Dispatch>,
@@ -97,6 +104,9 @@ impl Worker {
             contenders: VecDeque::new(),
             contender: None,
             timeouts: BTreeSet::new(),
+            patrolled_at: 0,
+            pause_checked_at: 0,
+            broadcasts: invalidations::Broadcasts::new(),
             in_flight: Slab::new(),
             spare: Vec::new(),
             chores: Vec::new(),
@@ -141,6 +151,7 @@ impl Worker {
         let next = timeout
             .into_iter()
             .chain(self.next_upkeep)
+            .chain(self.pause_deadline())
             .min()
             .unwrap_or(u64::MAX);
         if next <= self.now() {
@@ -160,6 +171,8 @@ impl Worker {
     }
 
     fn fire_timers(&mut self) {
+        self.patrol();
+        self.end_pause_if_due();
         let now = self.now();
         // A time too far ahead means that the clock was set back.
         if self
@@ -198,7 +211,7 @@ impl Worker {
                 self.ready.extend(self.contender);
             }
             if self.cluster.server.epoch() != self.settings.epoch() {
-                self.settings = self.cluster.server.settings();
+                self.refresh_settings();
             }
             if self.chores.is_empty() {
                 return;

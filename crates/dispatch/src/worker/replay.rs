@@ -1,10 +1,10 @@
 //! Running a log's commands. They get a connection with no socket, and so are planned, spread over
 //! the shards and executed as any client's are.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::task::Waker;
 
-use slotwise_engine::{Address, Session};
+use slotwise_engine::{Address, Client, Session};
 
 use super::Worker;
 use crate::connection::{Activity, Connection};
@@ -34,9 +34,10 @@ impl Worker {
             id: u64::MAX,
             worker: self.home as u16,
         };
-        let mut session = Box::new(Session::new(address));
+        let client = Client::unlisted(address);
+        let mut session = Box::new(Session::new(Arc::clone(&client)));
         session.select(db);
-        let mut connection = Connection::new(address, Waker::noop().clone());
+        let mut connection = Connection::new(client, Waker::noop().clone());
         connection.restore_session(session);
         connection.input.append(commands);
         (connection.is_replay, connection.may_have_command) = (true, true);

@@ -84,7 +84,7 @@ impl World {
             let worker = place();
             (
                 worker,
-                workers[worker].connect(id as u64, Waker::noop().clone()),
+                workers[worker].connect(id as u64, Default::default(), Waker::noop().clone()),
             )
         };
         let connections = (0..clients).map(connect).collect();

@@ -2,22 +2,21 @@
 
 use slotwise_resp::{Protocol, Reply, parse_integer};
 
-use super::help;
+use super::client::{self, check_name};
 use super::server::parse_database;
-use crate::args::{self, keyword};
+use crate::args::keyword;
 use crate::command::secrets;
 use crate::{
     Acl, Args, Caller, Command, Context, Error, Family, Flags, Outcome, REDIS_VERSION, Reach, Role,
-    Unblock, flags,
+    flags,
 };
 
-pub(super) static FAMILY: Family = Family::new("connection", Acl::CONNECTION, COMMANDS);
+pub(super) static FAMILY: Family =
+    Family::new("connection", Acl::CONNECTION, COMMANDS).info(client::report);
 
 const ANYTIME: Flags = flags!(Flags: LOADING | STALE | FAST);
 const HANDSHAKE: Flags =
     flags!(Flags: NOSCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY | SESSION);
-const OWN_STATE: Flags = flags!(Flags: NOSCRIPT | LOADING | STALE | SESSION);
-const ON_ALL_NODES: &[&str] = &["request_policy:all_nodes", "response_policy:all_succeeded"];
 
 static COMMANDS: &[Command] = &[
     Command::new("ping", -1, flags!(Flags: FAST | WHILE_SUBSCRIBED), ping)
@@ -63,48 +62,10 @@ static COMMANDS: &[Command] = &[
             "",
             "Returns the connection to the state of a new one.",
         ),
-    Command::container("client", CLIENT).doc("2.4.0", "", "Inspects and changes connections."),
-];
-
-static CLIENT: &[Command] = &[
-    Command::new("client|id", 2, OWN_STATE, client_id)
-        .reach(Reach::Nothing)
-        .doc(
-            "5.0.0",
-            "",
-            "Gives the connection's number, which is never reused.",
-        ),
-    Command::new("client|getname", 2, OWN_STATE, client_getname)
-        .reach(Reach::Nothing)
-        .doc("2.6.9", "", "Gives the connection's name."),
-    Command::new("client|setname", 3, OWN_STATE, client_setname)
-        .reach(Reach::Nothing)
-        .tips(ON_ALL_NODES)
-        .doc("2.6.9", "connection-name", "Names the connection."),
-    Command::new("client|setinfo", 4, OWN_STATE, client_setinfo)
-        .reach(Reach::Nothing)
-        .tips(ON_ALL_NODES)
-        .doc(
-            "7.2.0",
-            "<LIB-NAME libname | LIB-VER libver>",
-            "Records which client library the connection uses.",
-        ),
-    Command::new(
-        "client|unblock",
-        -3,
-        flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE),
-        client_unblock,
-    )
-    .reach(Reach::Everything)
-    .doc(
-        "5.0.0",
-        "client-id [TIMEOUT | ERROR]",
-        "Ends another connection's wait in a blocking command.",
-    ),
-    Command::new("client|help", 2, flags!(Flags: LOADING | STALE), help).doc(
-        "5.0.0",
+    Command::container("client", client::SUBCOMMANDS).doc(
+        "2.4.0",
         "",
-        "Lists these subcommands.",
+        "Inspects and changes connections.",
     ),
 ];
 
@@ -163,7 +124,7 @@ fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     }
     user.map(log_in).transpose()?;
     if let Some(name) = name {
-        ctx.session().name = name;
+        ctx.session().profile().name = name;
     }
     ctx.set_caller(Caller {
         protocol,
@@ -209,72 +170,11 @@ fn quit(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 
 fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     ctx.release_session();
-    ctx.session().name.clear();
+    ctx.session().profile().name.clear();
     ctx.set_caller(Caller {
         address: ctx.caller().address,
         ..Caller::default()
     });
     reply.status("RESET");
-    Ok(())
-}
-
-fn client_id(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.integer(ctx.caller().address.id as i64);
-    Ok(())
-}
-
-fn client_getname(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.bulk_or_null(Some(&ctx.session().name).filter(|name| !name.is_empty()));
-    Ok(())
-}
-
-fn client_setname(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    ctx.session().name = check_name(args[2])?;
-    reply.ok();
-    Ok(())
-}
-
-fn check_name(name: &[u8]) -> Outcome<Vec<u8>> {
-    check_word(b"Client names", name)
-}
-
-/// Names end up in space-separated lists, so they must be plain words.
-fn check_word(what: &[u8], word: &[u8]) -> Outcome<Vec<u8>> {
-    if !word.iter().all(u8::is_ascii_graphic) {
-        return Err(Error::join(&[
-            b"ERR ",
-            what,
-            b" cannot contain spaces, newlines or special characters.",
-        ]));
-    }
-    Ok(word.to_vec())
-}
-
-fn client_setinfo(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let field = match &*keyword(args[2]) {
-        b"LIB-NAME" => &mut ctx.session().library_name,
-        b"LIB-VER" => &mut ctx.session().library_version,
-        _ => return Err(Error::join(&[b"ERR Unrecognized option '", args[2], b"'"])),
-    };
-    *field = check_word(args[2], args[3])?;
-    reply.ok();
-    Ok(())
-}
-
-fn client_unblock(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let reason = match args[3..] {
-        [] => Unblock::Timeout,
-        [reason] => match &*keyword(reason) {
-            b"TIMEOUT" => Unblock::Timeout,
-            b"ERROR" => Unblock::Error,
-            _ => {
-                return Err(Error::new(
-                    "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR",
-                ));
-            }
-        },
-        _ => return Err(Error::subcommand_syntax(args)),
-    };
-    reply.flag(ctx.unblock(args::integer(args[2])? as u64, reason));
     Ok(())
 }

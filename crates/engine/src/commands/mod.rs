@@ -3,6 +3,7 @@
 // One family a line, in both lists.
 pub(crate) mod arrays;
 mod bitmaps;
+mod client;
 mod connection;
 mod dump;
 mod geo;

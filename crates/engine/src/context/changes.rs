@@ -203,6 +203,8 @@ impl Context<'_> {
     fn drain_seen(&mut self) {
         for seen in self.seen.take() {
             match seen {
+                // It looks absent all the same.
+                Seen::Expired(_) if self.settings.condition.pause.is_some() => {}
                 Seen::Expired((db, key)) => self.in_database(db, |ctx| _ = ctx.entry(&key)),
                 Seen::Miss((db, key)) => {
                     self.in_database(db, |ctx| ctx.notify(&key, Events::KEY_MISS, "keymiss"))

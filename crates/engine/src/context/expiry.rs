@@ -16,7 +16,7 @@ impl Context<'_> {
     pub(super) fn expire(&mut self, shard: usize, slot: Slot) {
         let item = self.database(shard).keys.remove(slot);
         self.shards[shard].stats.expired_keys += 1;
-        self.break_watches(item.key());
+        self.announce_change(item.key(), None);
         self.feed_on(shard, item.key());
         self.notify(item.key(), Events::EXPIRED, "expired");
         if self.logs_writes {
@@ -32,6 +32,10 @@ impl Context<'_> {
         }
         let shard = self.held.rank(shard);
         self.ring_alarms(shard);
+        let has_more_readers = self.keep_readers_in_bounds(shard);
+        if self.settings.condition.pause.is_some() {
+            return has_more_readers;
+        }
         let mut budget = UPKEEP_BUDGET;
         let databases = self.shards[shard].databases.len();
         for _ in 0..databases {
@@ -43,7 +47,7 @@ impl Context<'_> {
                 return true;
             }
         }
-        false
+        has_more_readers
     }
 
     fn expire_due(&mut self, shard: usize, budget: &mut usize) {

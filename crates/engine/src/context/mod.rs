@@ -4,10 +4,12 @@
 //! - `lookahead`: prefetching the keys of the commands to come.
 //! - `changes`: what a handler reports after a write, and the effects that follow from it.
 //! - `blocking`, `watching`: clients who wait for keys or watch them.
+//! - `clients`, `tracking`: closing other connections, and keeping their caches true.
 //! - `databases`, `expiry`, `snapshots`: work on whole databases.
 
 mod blocking;
 mod changes;
+mod clients;
 mod databases;
 mod entry;
 mod expiry;
@@ -16,6 +18,7 @@ mod lookahead;
 mod lookup;
 mod snapshots;
 mod subkeys;
+mod tracking;
 mod watching;
 
 use std::cell::{Cell, RefCell};
@@ -31,8 +34,8 @@ use slotwise_resp::Reply;
 
 use crate::keyspace::{Database, DbKey, Keys};
 use crate::{
-    Args, Caller, Command, Condition, Counter, Effects, Mark, Position, Server, Session, Settings,
-    Shard, ShardSet,
+    Args, Caller, Command, Condition, Counter, Effects, Mark, Modes, Position, Server, Session,
+    Settings, Shard, ShardSet,
 };
 
 /// What the dispatcher hands over for one stretch of work.
@@ -178,6 +181,10 @@ impl<'a> Context<'a> {
         self.caller = caller;
     }
 
+    pub(crate) fn modes(&mut self) -> &mut Modes {
+        &mut self.caller.modes
+    }
+
     #[inline]
     pub fn set_position(&mut self, position: Position) {
         self.position = position;
@@ -222,6 +229,9 @@ impl<'a> Context<'a> {
             reply.error(error);
         }
         self.act_on_seen();
+        if self.caller.modes.contains(Modes::TRACKING) {
+            self.remember_reads(command, args);
+        }
         if self.logs_writes() && self.change == Change::Unlogged {
             self.log(args);
         }

@@ -58,6 +58,15 @@ impl Context<'_> {
     /// Part of [`changed`](Self::changed), for a write that has no event of its own.
     #[inline]
     pub(crate) fn break_watches(&mut self, key: &[u8]) {
+        self.announce_change(key, Some(self.caller.address.id));
+    }
+
+    /// Tells those who watch or cache `key`. `author` is the client that changed it, if one did.
+    #[inline]
+    pub(crate) fn announce_change(&mut self, key: &[u8], author: Option<u64>) {
+        if self.settings.condition.has_trackers {
+            self.invalidate(key, author);
+        }
         let watchers = &mut self.database(self.locate(key)).watchers;
         if !watchers.is_empty()
             && let Some(flags) = watchers.remove(key)
@@ -71,9 +80,10 @@ impl Context<'_> {
         self.caller.is_subscriber = !self.session().subscribed.is_empty();
     }
 
-    /// Ends the session's watch and subscriptions. If it has any of those, all shards must be held.
+    /// Ends the session's watch, tracking and subscriptions. If it has any of those, all shards must be held.
     pub fn release_session(&mut self) {
         self.unwatch();
+        self.stop_tracking();
         let address = self.caller.address;
         for topic in Topic::ALL {
             for name in std::mem::take(self.session().subscribed.of(topic)) {

@@ -15,6 +15,7 @@ pub(crate) use keys::Keys;
 pub(crate) use value::{Item, OnDeadline, RawString, Value};
 pub(crate) use waiters::{DbKey, Waiter, Waiters, Wakes};
 
+use crate::tracking::Readers;
 use crate::{Server, Settings};
 
 /// Whoever has the box may work on it, so nothing inside needs a lock.
@@ -25,6 +26,7 @@ pub struct Shard {
     /// Tables that were flushed before the snapshot in progress had saved them.
     pub(crate) flushed: Vec<Keys>,
     pub(crate) waiters: Waiters,
+    pub(crate) readers: Readers,
     pub(crate) stats: Stats,
     /// The database at which active expiry goes on.
     pub(crate) sweep: usize,
@@ -57,6 +59,7 @@ impl Shard {
             settings,
             flushed: Vec::new(),
             waiters: Waiters::default(),
+            readers: Readers::default(),
             stats: Stats::default(),
             sweep: 0,
         })

@@ -21,6 +21,38 @@ pub struct Condition {
     pub save_failed: bool,
     /// Why the append-only log cannot be written.
     pub log_failure: Option<String>,
+    pub pause: Option<Pause>,
+    /// Whether any client has CLIENT TRACKING on.
+    pub(crate) has_trackers: bool,
+    /// The most clients that the limit on open files leaves room for.
+    pub room_for_clients: Option<usize>,
+}
+
+/// CLIENT PAUSE.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pause {
+    /// Unix time in milliseconds.
+    pub until: u64,
+    pub(crate) holds_all: bool,
+}
+
+impl Pause {
+    /// Whether the command must wait. Under WRITE, those do that could add to the log or publish.
+    pub fn holds(self, command: &Command) -> bool {
+        self.holds_all
+            || command.flags.contains(Flags::WRITE)
+            || command.flags & (Flags::SCRIPT | Flags::READONLY) == Flags::SCRIPT
+            || ["publish", "spublish", "pfcount"].contains(&command.name)
+    }
+}
+
+pub(super) fn check_maxclients(settings: &Settings) -> Result<(), String> {
+    match settings.condition.room_for_clients {
+        Some(room) if settings.maxclients > room => Err(format!(
+            "The operating system is not able to handle the specified number of clients, try with {room}"
+        )),
+        _ => Ok(()),
+    }
 }
 
 impl Settings {

@@ -9,7 +9,7 @@ mod syntax;
 
 use std::fmt;
 
-pub use condition::Condition;
+pub use condition::{Condition, Pause};
 use events::EventLetters;
 pub(crate) use events::Events;
 pub use output_limits::OutputLimit;
@@ -165,6 +165,16 @@ settings! {
     /// Whether a snapshot's checksum is written and verified.
     "rdbchecksum", Start, Choice(&[("yes", true), ("no", false)]), pub(crate) rdbchecksum: bool = true;
 
+    /// The most connections at once. It is lowered at the start if too few files may be open.
+    "maxclients", Anytime, Integer(1, u32::MAX as i64), pub maxclients: usize = 10_000, condition::check_maxclients;
+    /// The idle seconds after which a client that is neither blocked nor subscribed is closed, or 0 for never.
+    "timeout", Anytime, Integer(0, MAX_INT), pub timeout: u64 = 0;
+    /// The silent seconds after which TCP probes a new connection's peer, or 0 for never.
+    "tcp-keepalive", Anytime, Integer(0, MAX_INT), pub tcp_keepalive: u64 = 300;
+    /// How many connections may wait to be accepted. The kernel lowers it to `net.core.somaxconn`.
+    "tcp-backlog", Start, Integer(0, MAX_INT), pub tcp_backlog: i32 = 511;
+    /// The most keys remembered for client-side caching, or 0 for no limit.
+    "tracking-table-max-keys", Anytime, Integer(0, MAX), pub(crate) tracking_table_max_keys: usize = 1_000_000;
     /// The longest argument in a request, and the longest string.
     "proto-max-bulk-len", Anytime, Bytes(MB as i64, u32::MAX as i64), pub(crate) proto_max_bulk_len: usize = 512 * MB;
     /// How much unprocessed input, a queued transaction included, closes a connection.
@@ -288,7 +298,7 @@ impl Settings {
     /// Whether any command may have effects that need their place in the one order.
     #[inline]
     pub fn orders_effects(&self) -> bool {
-        self.logs_writes() || self.notifies()
+        self.logs_writes() || self.notifies() || self.condition.has_trackers
     }
 
     /// The longest argument or string. A log is replayed whatever the limit was when it was written.

@@ -54,8 +54,13 @@ impl Machine {
         let mut workers: Vec<_> = (0..SHARDS)
             .map(|shard| Worker::new(Arc::clone(&cluster), shard, 0))
             .collect();
-        let connect =
-            |client: usize| workers[client % SHARDS].connect(client as u64, Waker::noop().clone());
+        let connect = |client: usize| {
+            workers[client % SHARDS].connect(
+                client as u64,
+                Default::default(),
+                Waker::noop().clone(),
+            )
+        };
         let clients = (0..clients).map(connect).collect();
         let mut machine = Self {
             workers,

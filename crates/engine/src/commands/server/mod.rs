@@ -140,6 +140,7 @@ fn flush(
         _ => return Err(Error::SYNTAX),
     }
     databases.into_iter().for_each(|db| ctx.flush(db));
+    ctx.invalidate_everything();
     ctx.mark_written();
     reply.ok();
     Ok(())
@@ -154,6 +155,7 @@ fn swapdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let first = number(args[1], "ERR invalid first DB index")?;
     let second = number(args[2], "ERR invalid second DB index")?;
     ctx.swap(check_database(ctx, first)?, check_database(ctx, second)?);
+    ctx.invalidate_everything();
     ctx.mark_written();
     reply.ok();
     Ok(())

@@ -1,0 +1,150 @@
+//! Every open connection, as the other threads see it.
+//!
+//! A connection's own thread keeps its [`Client`] up to date, once per run of commands. Nobody else
+//! touches that memory unless an operator asks, so this costs no traffic between cores.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::{Address, Caller, Command};
+
+/// The two ends of a socket. Each is `ip:port`, or `path:0` for a Unix socket.
+#[derive(Debug, Clone, Default)]
+pub struct Endpoints {
+    pub peer: Box<str>,
+    pub local: Box<str>,
+    pub descriptor: i32,
+}
+
+impl Endpoints {
+    pub(crate) fn is_unix_socket(&self) -> bool {
+        self.local.ends_with(":0")
+    }
+}
+
+#[derive(Default)]
+pub struct Client {
+    pub address: Address,
+    pub endpoints: Endpoints,
+    /// Unix time in milliseconds.
+    pub(crate) connected_at: u64,
+    pub(crate) profile: Mutex<Profile>,
+    pub(crate) traffic: Mutex<Traffic>,
+    is_gone: AtomicBool,
+}
+
+/// What the client has chosen with its commands.
+#[derive(Default)]
+pub(crate) struct Profile {
+    pub(crate) name: Vec<u8>,
+    pub(crate) library_name: Vec<u8>,
+    pub(crate) library_version: Vec<u8>,
+    pub(crate) caller: Caller,
+    /// By [`Topic`](crate::subscriptions::Topic).
+    pub(crate) subscriptions: [usize; 3],
+    /// The number of watched keys, and whether one has changed.
+    pub(crate) watch: Option<(usize, Arc<AtomicBool>)>,
+}
+
+/// What only the dispatcher knows of a connection. Sizes are in bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    /// When it last sent or took bytes, as Unix time in milliseconds.
+    pub active_at: u64,
+    pub last_command: Option<&'static Command>,
+    pub commands: u64,
+    pub reads: u64,
+    pub bytes_read: u64,
+    pub bytes_written: u64,
+    pub input: usize,
+    pub input_capacity: usize,
+    pub output: usize,
+    pub output_capacity: usize,
+    pub output_peak: usize,
+    /// What the connection takes apart from its buffers.
+    pub overhead: usize,
+    /// The commands queued since MULTI.
+    pub queued: Option<usize>,
+    pub queue_size: usize,
+    pub is_blocked: bool,
+    /// Whether CLIENT PAUSE holds its next command back.
+    pub is_paused: bool,
+}
+
+impl Client {
+    /// One that no operator sees, for commands that come from the server itself.
+    pub fn unlisted(address: Address) -> Arc<Self> {
+        Arc::new(Self {
+            address,
+            ..Self::default()
+        })
+    }
+
+    /// What CLIENT SETNAME gave, or nothing.
+    pub fn name(&self) -> Vec<u8> {
+        self.profile.lock().name.clone()
+    }
+
+    /// Its state as of its last finished command.
+    pub fn caller(&self) -> Caller {
+        self.profile.lock().caller
+    }
+
+    #[inline]
+    pub fn publish(&self, traffic: &Traffic) {
+        *self.traffic.lock() = *traffic;
+    }
+
+    /// Whether it has left or been killed. After a kill, the next epoch makes this visible.
+    #[inline]
+    pub fn is_gone(&self) -> bool {
+        self.is_gone.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub struct Clients {
+    by_id: RwLock<BTreeMap<u64, Arc<Client>>>,
+    rejected: AtomicU64,
+}
+
+impl Clients {
+    pub fn add(&self, address: Address, endpoints: Endpoints, now: u64) -> Arc<Client> {
+        let client = Arc::new(Client {
+            address,
+            endpoints,
+            connected_at: now,
+            ..Client::default()
+        });
+        client.profile.lock().caller.address = address;
+        client.traffic.lock().active_at = now;
+        self.by_id.write().insert(address.id, Arc::clone(&client));
+        client
+    }
+
+    pub fn remove(&self, client: &Client) {
+        client.is_gone.store(true, Ordering::Relaxed);
+        self.by_id.write().remove(&client.address.id);
+    }
+
+    pub fn get(&self, id: u64) -> Option<Arc<Client>> {
+        self.by_id.read().get(&id).cloned()
+    }
+
+    /// Counts a connection that `maxclients` turned away.
+    pub fn count_rejection(&self) {
+        self.rejected.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn rejected(&self) -> u64 {
+        self.rejected.load(Ordering::Relaxed)
+    }
+
+    /// The oldest first.
+    pub fn all(&self) -> Vec<Arc<Client>> {
+        self.by_id.read().values().cloned().collect()
+    }
+}

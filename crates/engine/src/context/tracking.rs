@@ -1,0 +1,151 @@
+//! Client-side caching: remembering reads, and telling the readers when a key changes.
+//!
+//! Invalidations are effects, and while anyone tracks, every dispatch takes a place in the log. So
+//! one never overtakes the reply whose value it withdraws.
+
+use std::sync::atomic::Ordering;
+
+use super::Context;
+use crate::tracking::{Style, Tracker};
+use crate::{Args, Command, EffectKind, Flags, Invalidation, Modes};
+
+/// The keys that one round of upkeep drops after `tracking-table-max-keys` was lowered.
+const TRIM_BUDGET: usize = 1000;
+
+impl Context<'_> {
+    /// All shards must be held.
+    pub(crate) fn start_tracking(&mut self, tracker: Tracker) {
+        let modes = &mut self.caller.modes;
+        modes.insert(Modes::TRACKING);
+        modes.remove(Modes::CACHING);
+        modes.set(
+            Modes::TRACKS_READS,
+            matches!(tracker.style, Style::Reads | Style::OptOut),
+        );
+        self.server.trackers.write().add(tracker);
+        self.change_condition(|condition| condition.has_trackers = true);
+    }
+
+    /// If the caller tracks, all shards must be held.
+    pub(crate) fn stop_tracking(&mut self) {
+        if !self.caller.modes.contains(Modes::TRACKING) {
+            return;
+        }
+        self.caller
+            .modes
+            .remove(Modes::TRACKING | Modes::TRACKS_READS | Modes::CACHING);
+        self.server.trackers.write().remove(self.caller.address.id);
+        if self.server.trackers.read().iter().len() == 0 {
+            self.forget_readers();
+            self.change_condition(|condition| condition.has_trackers = false);
+        }
+    }
+
+    /// A script's keys are remembered as it reads them, not as it declares them.
+    #[cold]
+    pub(super) fn remember_reads(&mut self, command: &Command, args: Args) {
+        let modes = self.caller.modes;
+        if modes.contains(Modes::TRACKS_READS) == modes.contains(Modes::CACHING)
+            || command.flags & (Flags::READONLY | Flags::SCRIPT) != Flags::READONLY
+        {
+            return;
+        }
+        command.for_each_key(args, |index| {
+            let shard = self.locate(args[index]);
+            self.shards[shard]
+                .readers
+                .add(args[index], self.caller.address.id);
+            self.trim_readers(shard, 1);
+        });
+    }
+
+    /// Does so for a shard's own upkeep, and says whether more is left.
+    pub(super) fn keep_readers_in_bounds(&mut self, shard: usize) -> bool {
+        self.trim_readers(shard, TRIM_BUDGET)
+    }
+
+    /// Invalidates up to `budget` random keys beyond the shard's share of the table's limit.
+    fn trim_readers(&mut self, shard: usize, budget: usize) -> bool {
+        let (limit, shards) = (
+            self.settings.tracking_table_max_keys,
+            self.server.shard_count(),
+        );
+        if limit == 0 {
+            return false;
+        }
+        let share = limit / shards + usize::from(self.shards[shard].index < limit % shards);
+        let excess = self.shards[shard].readers.key_count().saturating_sub(share);
+        for _ in 0..excess.min(budget) {
+            if let Some(key) = self.shards[shard].readers.random_key(&mut self.rng()) {
+                self.tell_readers(shard, &key, None);
+            }
+        }
+        excess > budget
+    }
+
+    /// `author` is the client whose command changed the key, if one did.
+    #[cold]
+    pub(super) fn invalidate(&mut self, key: &[u8], author: Option<u64>) {
+        self.tell_readers(self.locate(key), key, author);
+        let trackers = self.server.trackers.read_recursive();
+        for (tracker, prefix_len) in trackers.listening_to(key) {
+            let key = key.into();
+            self.tell(tracker, author, Invalidation::Prefixed { key, prefix_len });
+        }
+    }
+
+    /// For a change to whole databases. All shards must be held.
+    pub(crate) fn invalidate_everything(&mut self) {
+        self.forget_readers();
+        for tracker in self.server.trackers.read_recursive().iter() {
+            self.tell(tracker, None, Invalidation::Everything);
+        }
+    }
+
+    fn forget_readers(&mut self) {
+        for shard in self
+            .shards
+            .iter_mut()
+            .filter(|shard| shard.readers.key_count() > 0)
+        {
+            self.server
+                .host
+                .dispose(Box::new(std::mem::take(&mut shard.readers)));
+        }
+    }
+
+    fn tell_readers(&mut self, shard: usize, key: &[u8], author: Option<u64>) {
+        for id in self.shards[shard].readers.take(key) {
+            let trackers = self.server.trackers.read_recursive();
+            if let Some(tracker) = trackers
+                .get(id)
+                .filter(|tracker| tracker.style != Style::Broadcast)
+            {
+                self.tell(tracker, author, Invalidation::Key(key.into()));
+            }
+        }
+    }
+
+    fn tell(&mut self, tracker: &Tracker, author: Option<u64>, news: Invalidation) {
+        if tracker.skips_own && author == Some(tracker.address.id) {
+            return;
+        }
+        let (to, is_redirected, news) = match &tracker.redirect {
+            None => (tracker.address, false, news),
+            Some(target) if target.is_gone() => {
+                tracker.is_broken.store(true, Ordering::Relaxed);
+                (
+                    tracker.address,
+                    false,
+                    Invalidation::BrokenRedirect(target.address.id),
+                )
+            }
+            Some(target) => (target.address, true, news),
+        };
+        self.emit(EffectKind::Invalidate {
+            to,
+            is_redirected,
+            news,
+        });
+    }
+}
