@@ -60,7 +60,8 @@ pub(super) static SUBCOMMANDS: &[Command] = &[
         .doc("2.4.0", "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [ID client-id [client-id ...]]", "Describes connections, one a line."),
     Command::new("client|kill", -3, ON_OTHERS.union(Flags::PUBLISHES), list::kill).doc(
         "2.4.0",
-        "[ip:port] [ID client-id] [TYPE <NORMAL | MASTER | SLAVE | REPLICA | PUBSUB>] [USER username] [ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE maxage]",
+        "<ip:port | ID client-id | TYPE <NORMAL | MASTER | SLAVE | REPLICA | PUBSUB> | USER username | ADDR ip:port | \
+         LADDR ip:port | SKIPME <YES | NO> | MAXAGE maxage> [filter value [filter value ...]]",
         "Closes the connections that match every filter.",
     ),
     Command::new("client|pause", -3, ON_OTHERS, modes::pause).doc("3.0.0", "timeout [WRITE | ALL]", "Holds back writes, or all commands, for some milliseconds."),
