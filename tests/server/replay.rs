@@ -1,6 +1,7 @@
 //! Starting from an append-only log, sound or not.
 
 use std::fs;
+use std::path::Path;
 
 use slotwise_testing::{Reply, Server, encode};
 
@@ -199,6 +200,13 @@ fn redis_forms_of_stream_writes_are_for_logs_only() {
 }
 
 #[test]
+fn the_last_of_a_repeated_expiry_counts_as_redis_logs_it() {
+    let mut server = with_log(&commands(&["MSETEX 1 a 1 PX 5 PXAT 99999999999999"]));
+    server.restart(LOGGING).unwrap();
+    assert_eq!(ask(&server, "PEXPIRETIME a"), "99999999999999");
+}
+
+#[test]
 fn a_single_file_with_a_preamble_is_moved_into_the_folder() {
     let mut server = start(&[]);
     server
@@ -237,4 +245,34 @@ fn the_snapshot_is_loaded_only_if_there_is_no_log() {
         );
     }
     assert!(server.dir().join("the log/my data.manifest").exists());
+}
+
+#[test]
+fn the_logs_of_earlier_releases_load() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/aof");
+    let folders = fs::read_dir(fixtures)
+        .unwrap()
+        .map(|entry| entry.unwrap().path().join("appendonlydir"));
+    let folders: Vec<_> = folders.filter(|folder| folder.is_dir()).collect();
+    assert!(folders.len() >= 2);
+    for folder in folders {
+        let mut server = start(&[]);
+        let copy = server.dir().join("appendonlydir");
+        fs::create_dir(&copy).unwrap();
+        for file in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+            fs::copy(file.path(), copy.join(file.file_name())).unwrap();
+        }
+        server.restart(LOGGING).unwrap();
+        let client = &mut server.client();
+        assert_eq!(client.call(&["FCALL", "greet", "0"]), Reply::bulk("hello"));
+        let keys = client.call(&["DBSIZE"]);
+        for db in ["0", "1"] {
+            client.call(&["SELECT", db]);
+            assert_eq!(client.call(&["DBSIZE"]), keys);
+            assert_eq!(
+                client.call(&["XPENDING", "stream", "workers"]).items()[0].integer(),
+                5
+            );
+        }
+    }
 }

@@ -16,6 +16,8 @@ use crate::part::{Call, Op, Part};
 
 /// Added to the numbers of the loan's units, to sort them after the batches'.
 const LOAN_UNITS: u32 = 1 << 31;
+/// Room for the replies to a pipeline of writes, which are stitched a few bytes at a time.
+const USUAL_REPLIES_SIZE: usize = 256;
 
 pub(crate) struct Dispatch {
     /// `None` while a part is away, and before a lane's first use.
@@ -375,7 +377,7 @@ impl Dispatch {
         let mut mail = Vec::with_capacity(self.runs.len());
         let mut runs = std::mem::take(&mut self.runs);
         for run in runs.drain(..) {
-            let mut replies = Vec::new();
+            let mut replies = Vec::with_capacity(USUAL_REPLIES_SIZE);
             let end = self.stitch(&run, &mut replies);
             mail.push((
                 Position {

@@ -132,6 +132,7 @@ impl Part {
         self.blocked.clear();
         self.overflowed.clear();
         self.effects.commands.clear();
+        self.effects.marks.clear();
         (self.has_script, self.has_slow_call) = (false, false);
     }
 

@@ -30,6 +30,11 @@ impl Log<'_, '_> {
     pub(crate) fn command(&mut self, args: Args) {
         self.0.log(args);
     }
+
+    /// One command, given in two pieces so that nothing is allocated to join them.
+    pub(crate) fn joined(&mut self, head: Args, tail: Args) {
+        self.0.log_joined(head, tail);
+    }
 }
 
 impl Context<'_> {
@@ -111,9 +116,14 @@ impl Context<'_> {
     }
 
     pub(super) fn log(&mut self, args: Args) {
+        self.log_joined(args, &[]);
+    }
+
+    fn log_joined(&mut self, head: Args, tail: Args) {
         let commands = &mut self.effects.commands;
         let start = commands.as_bytes().len();
-        commands.bulks(args);
+        commands.array(head.len() + tail.len());
+        head.iter().chain(tail).for_each(|arg| commands.bulk(arg));
         let command = start..commands.as_bytes().len();
         self.emit(EffectKind::Write {
             db: self.caller.db,

@@ -81,7 +81,7 @@ fn report(ctx: &mut Context, key: &[u8], fate: Fate, names: Args, empty: bool) {
     };
     changed(ctx, key, event, names, empty);
     ctx.log_as(|log| {
-        let mut command = |start: Args| log.command(&[start, names].concat());
+        let mut command = |start: Args| log.joined(start, names);
         let count = names.len().to_string();
         match fate {
             Fate::Expire(at) => command(&[

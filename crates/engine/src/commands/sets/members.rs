@@ -119,7 +119,7 @@ fn remove_popped(ctx: &mut Context, key: &[u8], members: Args) -> Outcome {
     ctx.log_as(|log| {
         members
             .chunks(LOG_BATCH)
-            .for_each(|batch| log.command(&[&[b"SREM", key], batch].concat()))
+            .for_each(|batch| log.joined(&[b"SREM", key], batch))
     });
     Ok(())
 }

@@ -179,7 +179,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     reply.bulk(&id);
     ctx.changed(key, Events::STREAM, "xadd");
     ctx.log_as(|log| {
-        log.command(&[&[b"XADD", key, &id], strings].concat());
+        log.joined(&[b"XADD", key, &id], strings);
         if let Some((producer, token)) = label {
             log.command(&[b"XIDMPRECORD", key, producer, token, &id]);
         }

@@ -60,18 +60,12 @@ impl Expiry {
         }
     }
 
-    /// `command` with the options that have this effect whenever it is replayed.
-    pub(super) fn spell(self, command: &[&[u8]], take: impl FnOnce(&[&[u8]])) {
+    /// The options that have this effect whenever they are replayed.
+    pub(super) fn spell(self, take: impl FnOnce(&[&[u8]])) {
         match self {
-            Self::Keep => take(&[command, &[b"KEEPTTL"]].concat()),
-            Self::Clear => take(command),
-            Self::At(at) => take(
-                &[
-                    command,
-                    &[b"PXAT", itoa::Buffer::new().format(at).as_bytes()],
-                ]
-                .concat(),
-            ),
+            Self::Keep => take(&[b"KEEPTTL"]),
+            Self::Clear => take(&[]),
+            Self::At(at) => take(&[b"PXAT", itoa::Buffer::new().format(at).as_bytes()]),
         }
     }
 }

@@ -21,7 +21,7 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn parse(args: Args<'a>) -> Outcome<Self> {
+    fn parse(ctx: &Context, args: Args<'a>) -> Outcome<Self> {
         let (mut options, mut args) = (Self::default(), args.iter().copied());
         while let Some(arg) = args.next() {
             let word = keyword(arg);
@@ -30,6 +30,11 @@ impl<'a> Options<'a> {
                 b"XX" if options.must_exist != Some(false) => options.must_exist = Some(true),
                 b"GET" => options.gives_old = true,
                 b"KEEPTTL" => ExpiryOption::Keep.choose(&mut options.expiry)?,
+                // Of a repeated option, Redis turns only the last into this one for its log.
+                b"PXAT" if ctx.settings().condition.is_loading => {
+                    let time = args.next().ok_or(Error::SYNTAX)?;
+                    options.expiry = Some(ExpiryOption::Timed(TimeUnit::UnixMillis, time));
+                }
                 word => options.take_pair(word, args.next().ok_or(Error::SYNTAX)?)?,
             }
         }
@@ -98,7 +103,7 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         ctx,
         "set",
         [args[1], args[2]],
-        &Options::parse(&args[3..])?,
+        &Options::parse(ctx, &args[3..])?,
         reply,
     )
 }
@@ -198,7 +203,7 @@ pub(super) fn msetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let (command, options) = args
         .split_at_checked(2 + 2 * count)
         .ok_or(Error::new("ERR wrong number of key-value pairs"))?;
-    let options = Options::parse(options)?;
+    let options = Options::parse(ctx, options)?;
     if options.gives_old || options.comparison.is_some() {
         return Err(Error::SYNTAX);
     }
@@ -213,7 +218,7 @@ pub(super) fn msetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             announce(ctx, key, expiry);
             ctx.changed(key, Events::STRING, "set");
         }
-        ctx.log_as(|log| expiry.spell(command, |command| log.command(command)));
+        ctx.log_as(|log| expiry.spell(|options| log.joined(command, options)));
     }
     reply.flag(allowed);
     Ok(())
@@ -237,5 +242,5 @@ fn announce(ctx: &mut Context, key: &[u8], expiry: Expiry) {
 }
 
 pub(super) fn log_as_set(ctx: &mut Context, key: &[u8], value: &[u8], expiry: Expiry) {
-    ctx.log_as(|log| expiry.spell(&[b"SET", key, value], |command| log.command(command)));
+    ctx.log_as(|log| expiry.spell(|options| log.joined(&[b"SET", key, value], options)));
 }
