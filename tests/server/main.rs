@@ -3,6 +3,7 @@
 mod append_only;
 mod atomicity;
 mod clients;
+mod connections;
 mod consumer_groups;
 mod files;
 mod garbage;

@@ -52,7 +52,7 @@ pub(crate) struct Profile {
 /// What only the dispatcher knows of a connection. Sizes are in bytes.
 #[derive(Clone, Copy, Default)]
 pub struct Traffic {
-    /// When it last sent or took bytes, as Unix time in milliseconds.
+    /// When it last sent or took bytes or had a command end, as Unix time in milliseconds.
     pub active_at: u64,
     pub last_command: Option<&'static Command>,
     pub commands: u64,

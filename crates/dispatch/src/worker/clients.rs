@@ -157,6 +157,7 @@ impl Worker {
             (None, None) => connection.age_modes(),
         }
         connection.traffic.commands += commands as u64;
+        connection.traffic.active_at = self.micros / 1000;
         self.count(Counter::Commands, commands);
         self.settle(end.connection);
     }

@@ -4,6 +4,7 @@
 mod limits;
 mod linearizable;
 mod snapshots;
+mod tracking;
 mod waiters;
 mod world;
 
