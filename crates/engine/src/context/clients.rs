@@ -39,6 +39,18 @@ impl Context<'_> {
         self.session().publish();
     }
 
+    /// How many clients have a command held back by CLIENT PAUSE.
+    pub(crate) fn paused_clients(&self) -> usize {
+        if self.settings.condition.pause.is_none() {
+            return 0;
+        }
+        let clients = self.server.clients.all();
+        let paused = clients
+            .iter()
+            .filter(|client| client.traffic.lock().is_paused);
+        paused.count()
+    }
+
     /// Ends a pause whose time is up. All shards must be held.
     pub fn end_pause_if_due(&mut self) {
         let now = self.now;

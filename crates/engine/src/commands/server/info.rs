@@ -93,7 +93,7 @@ fn report_traffic(ctx: &Context, info: &mut Info) {
     info.field(
         "Clients",
         "blocked_clients",
-        waiters.collect::<ahash::HashSet<_>>().len(),
+        waiters.collect::<ahash::HashSet<_>>().len() + ctx.paused_clients(),
     );
     let databases = ctx.shards().flat_map(|shard| &shard.databases);
     info.field(
