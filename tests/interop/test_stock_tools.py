@@ -63,3 +63,15 @@ def test_bigkeys_reports_what_it_does_on_redis(server, oracle, tool):
     ours = summary(server)
     assert 'Biggest   zset found "zset:300" has 300 members' in ours
     assert ours == summary(oracle)
+
+
+def test_memkeys_finds_the_largest_key_of_each_type(server, tool):
+    connection = server.connect()
+    for size in (1, 300):
+        connection.expect_success("SET", f"string:{size}", "x" * size)
+        connection.expect_success("RPUSH", f"list:{size}", *range(size))
+        connection.expect_success("SADD", f"set:{size}", *range(size))
+        connection.expect_success("HSET", f"hash:{size}", [(n, n) for n in range(size)])
+    _, report = tool(server, "redis-cli", "--memkeys").split("-------- summary -------")
+    for kind in ("string", "list", "set", "hash"):
+        assert f'{kind} found "{kind}:300" has' in report

@@ -1,6 +1,7 @@
 //! The data structures behind the server's types. Nothing here knows of commands or replies.
 
 pub mod array;
+mod block_size;
 pub mod list;
 mod map;
 mod prefetch;
@@ -11,6 +12,7 @@ pub mod stream;
 mod table;
 mod varint;
 
+pub use block_size::{MAX_CLASS_SIZE, block_size, extrapolate};
 pub use map::{Field, Map, MapForm, MapLimits};
 pub use prefetch::prefetch;
 pub use record::{MAX_INLINE_LEN, Object, Payload, Record};

@@ -1,10 +1,11 @@
 //! A key, its value and its expiry in one allocation behind one thin pointer.
 //!
 //! ```text
-//! | header (4) | key length (4, long keys only) | key | bytes, or an aligned V | expiry (8, if any) |
+//! | header (2) | note (2) | key length (4, long keys only) | key | bytes, or an aligned V | expiry (8, if any) |
 //! ```
 //!
 //! A 12-byte key with a 16-byte value takes 32 bytes, and reading it costs one cache miss.
+//! The header fixes the layout. The note is the owner's: a mark, and a stamp of 15 bits.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
@@ -12,6 +13,7 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::slice;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 use crate::Entry;
 
@@ -45,23 +47,30 @@ pub struct Record<V> {
 
 // SAFETY: a record owns its allocation and the `V` in it, as a `Box` would.
 unsafe impl<V: Send> Send for Record<V> {}
-// SAFETY: as above; nothing changes through a shared reference.
+// SAFETY: as above; only the note, which is atomic, changes through a shared reference.
 unsafe impl<V: Sync> Sync for Record<V> {}
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Header {
+    /// The flags, and below them the key's length, or [`LONG_KEY`] when that follows the note.
     flags: u8,
     inline_len: u8,
-    /// [`LONG_KEY`] when the true length follows the header.
-    key_len: u16,
 }
 
-const HAS_OBJECT: u8 = 1;
-const HAS_EXPIRY: u8 = 2;
-const IS_MARKED: u8 = 4;
-const LONG_KEY: u16 = u16::MAX;
-const HEADER_LEN: usize = size_of::<Header>();
+impl Header {
+    #[inline(always)]
+    fn key_len(self) -> u8 {
+        self.flags & LONG_KEY
+    }
+}
+
+const HAS_OBJECT: u8 = 1 << 7;
+const HAS_EXPIRY: u8 = 1 << 6;
+const LONG_KEY: u8 = HAS_EXPIRY - 1;
+/// The note's top bit. The rest is the stamp.
+const IS_MARKED: u16 = 1 << 15;
+const HEADER_LEN: usize = size_of::<Header>() + size_of::<AtomicU16>();
 const LONG_HEADER_LEN: usize = HEADER_LEN + size_of::<u32>();
 const ALIGN: usize = 8;
 
@@ -77,7 +86,7 @@ impl Offsets {
     #[inline(always)]
     fn of<V>(header: Header, key_len: usize) -> Self {
         const { assert!(align_of::<V>() <= ALIGN) };
-        let key = if header.key_len == LONG_KEY {
+        let key = if header.key_len() == LONG_KEY {
             LONG_HEADER_LEN
         } else {
             HEADER_LEN
@@ -125,9 +134,10 @@ impl<V> Record<V> {
             Payload::Object(_) => (HAS_OBJECT, 0),
         };
         let header = Header {
-            flags: kind | if expiry.is_some() { HAS_EXPIRY } else { 0 },
+            flags: kind
+                | if expiry.is_some() { HAS_EXPIRY } else { 0 }
+                | key_len.min(LONG_KEY.into()) as u8,
             inline_len,
-            key_len: u16::try_from(key_len).unwrap_or(LONG_KEY),
         };
         let at = Offsets::of::<V>(header, key.len());
         // SAFETY: the layout is never empty, as it includes the header.
@@ -136,7 +146,8 @@ impl<V> Record<V> {
         // SAFETY: `at` sized the allocation for exactly these parts, and aligned the object.
         unsafe {
             start.cast().write(header);
-            if header.key_len == LONG_KEY {
+            start.add(size_of::<Header>()).cast().write(0_u16);
+            if header.key_len() == LONG_KEY {
                 start.add(HEADER_LEN).cast().write(key_len);
             }
             start
@@ -168,7 +179,7 @@ impl<V> Record<V> {
 
     #[inline(always)]
     fn key_len(&self) -> usize {
-        match self.header().key_len {
+        match self.header().key_len() {
             // SAFETY: `new` wrote a long key's length right after the header.
             LONG_KEY => unsafe { self.start.add(HEADER_LEN).cast::<u32>().read() as usize },
             len => usize::from(len),
@@ -266,18 +277,40 @@ impl<V> Record<V> {
         }
     }
 
+    #[inline(always)]
+    fn note(&self) -> &AtomicU16 {
+        // SAFETY: `new` wrote the note there, aligned, and it is only ever reached as an atomic.
+        unsafe { self.start.add(size_of::<Header>()).cast().as_ref() }
+    }
+
     /// One bit for the owner's own use. New, cloned and renamed records are not marked.
     #[inline]
     pub fn is_marked(&self) -> bool {
-        self.has(IS_MARKED)
+        self.note().load(Relaxed) & IS_MARKED != 0
     }
 
     #[inline]
     pub fn set_marked(&mut self, marked: bool) {
-        let mut header = self.header();
-        header.flags = header.flags & !IS_MARKED | if marked { IS_MARKED } else { 0 };
-        // SAFETY: every record starts with an aligned header, and the mark has no say in the layout.
-        unsafe { self.start.cast().write(header) }
+        self.note()
+            .store(self.stamp() | if marked { IS_MARKED } else { 0 }, Relaxed);
+    }
+
+    /// Fifteen more bits for the owner, which are zero in new, cloned and renamed records.
+    #[inline]
+    pub fn stamp(&self) -> u16 {
+        self.note().load(Relaxed) & !IS_MARKED
+    }
+
+    /// Takes a shared reference, so that a read can leave its stamp.
+    #[inline]
+    pub fn set_stamp(&self, stamp: u16) {
+        let note = self.note();
+        note.store(note.load(Relaxed) & IS_MARKED | stamp & !IS_MARKED, Relaxed);
+    }
+
+    /// The size of its own allocation, without what an object points to.
+    pub fn heap_size(&self) -> usize {
+        crate::block_size(self.offsets().end)
     }
 
     /// The same value and expiry under another key. An object is moved, not copied.
@@ -354,7 +387,7 @@ mod tests {
 
     #[test]
     fn keeps_its_parts_through_every_change() {
-        for key_len in [0, 1, 5, 12, 65_534, 65_535, 65_536] {
+        for key_len in [0, 1, 5, 12, 62, 63, 64, 65_536] {
             let key = vec![b'k'; key_len];
             let object = Rc::new(7);
             for value in [
@@ -367,8 +400,11 @@ mod tests {
                     Payload::Object(object) => Payload::Object(Rc::clone(object)),
                 };
                 let mut record = Record::new(&key, owned, Some(1));
+                record.set_marked(true);
+                record.set_stamp(0x7ffe);
                 for expiry in [Some(u64::MAX), None, None, Some(42)] {
                     record.set_expiry(expiry);
+                    assert_eq!((record.is_marked(), record.stamp()), (true, 0x7ffe));
                     assert_eq!(
                         (record.key(), record.value(), record.expiry()),
                         (&key[..], value, expiry)

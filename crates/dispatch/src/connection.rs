@@ -63,6 +63,8 @@ pub(crate) struct Connection {
     pub(crate) socket_is_closed: bool,
     /// Its commands come from a log, so no condition or limit applies.
     pub(crate) is_replay: bool,
+    /// Planning has just stopped at a command that must wait for eviction.
+    pub(crate) wants_room: bool,
     /// Replies were dropped because they outgrew the hard limit.
     pub(crate) has_overflowed: bool,
     over_soft_limit_since: Option<u64>,
@@ -95,6 +97,7 @@ impl Connection {
             is_cut_off: false,
             socket_is_closed: false,
             is_replay: false,
+            wants_room: false,
             has_overflowed: false,
             over_soft_limit_since: None,
             was_stale: false,

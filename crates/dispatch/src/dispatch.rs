@@ -30,6 +30,7 @@ pub(crate) struct Dispatch {
     away: ShardSet,
     loan_is_away: bool,
     pub(crate) is_sequenced: bool,
+    pub(crate) is_out_of_memory: bool,
     sequence_number: u64,
     pub(crate) unit_count: u32,
     /// Those whose replies have not been stitched yet.
@@ -95,6 +96,7 @@ impl Dispatch {
             away: ShardSet::EMPTY,
             loan_is_away: false,
             is_sequenced: false,
+            is_out_of_memory: false,
             sequence_number: 0,
             unit_count: 0,
             runs: Vec::new(),
@@ -264,10 +266,12 @@ impl Dispatch {
         }
         (self.away, self.loan_is_away) = (self.batched, !self.borrowed.is_empty());
         let is_sequenced = self.is_sequenced;
+        let is_out_of_memory = std::mem::take(&mut self.is_out_of_memory);
         for lane in self.used_lanes() {
             let part = self.part(lane);
             (part.origin, part.dispatch, part.lane) = (id.worker, id.dispatch, lane);
             (part.epoch, part.micros, part.is_sequenced) = (epoch, micros, is_sequenced);
+            part.is_out_of_memory = is_out_of_memory;
         }
         // Each lock may go once its inbox is filled: whoever sees an effect there and then turns
         // to a later inbox waits for its lock.

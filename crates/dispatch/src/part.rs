@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use slotwise_engine::{
-    Blocked, Caller, Command, Context, Effects, Flags, Grant, Position, Session, Settings, Shard,
-    Unblock,
+    Blocked, Caller, Command, Context, Effects, Eviction, Flags, Grant, Position, Session,
+    Settings, Shard, Unblock,
 };
 use slotwise_resp::Reply;
 
@@ -39,6 +39,7 @@ pub(crate) enum Op {
         client: u64,
     },
     ServeOwed,
+    Evict,
     /// Runs the next of the part's jobs.
     Job,
     Upkeep {
@@ -56,6 +57,7 @@ pub(crate) struct Part {
     pub(crate) epoch: Option<u64>,
     pub(crate) micros: u64,
     pub(crate) is_sequenced: bool,
+    pub(crate) is_out_of_memory: bool,
 
     pub(crate) requests: Requests,
     pub(crate) calls: Vec<Call>,
@@ -77,6 +79,7 @@ pub(crate) struct Part {
     pub(crate) effects: Effects,
     /// What upkeep found, if the part had any: whether more is due.
     pub(crate) upkeep_left: Option<bool>,
+    pub(crate) eviction: Option<Eviction>,
 }
 
 impl Part {
@@ -170,6 +173,7 @@ impl Part {
         if is_stale(ctx) {
             return;
         }
+        ctx.set_out_of_memory(self.is_out_of_memory);
         let args = self.requests.slices_from(0);
         let mut entered = None;
         let mut skip_until = 0;
@@ -227,6 +231,10 @@ impl Part {
                     self.upkeep_left = Some(true)
                 }
                 Op::Upkeep { shard } => self.upkeep_left = Some(ctx.upkeep(shard)),
+                Op::Evict if ctx.settings().orders_effects() && !self.is_sequenced => {
+                    self.eviction = Some(Eviction::Unfinished)
+                }
+                Op::Evict => self.eviction = Some(ctx.evict()),
             }
             reply_ends.push(replies.as_bytes().len());
             if replies.take_dropped() && self.overflowed.last() != client.as_ref() {

@@ -27,6 +27,16 @@ pub(crate) struct Scene<'a> {
     pub(crate) settings: &'a Arc<Settings>,
     pub(crate) home: usize,
     pub(crate) micros: u64,
+    pub(crate) pressure: Pressure,
+}
+
+/// How the server stands to `maxmemory`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pressure {
+    None,
+    /// It is over the limit, and eviction has yet to show whether that can be helped.
+    Undecided,
+    OutOfMemory,
 }
 
 /// What becomes of the run after a command.
@@ -192,6 +202,11 @@ impl Planner<'_> {
             self.is_paused = self.run.is_none();
             return Flow::EndBefore;
         }
+        if self.scene.pressure != Pressure::None
+            && let Some(flow) = self.under_pressure(command, args)
+        {
+            return flow;
+        }
         match (command.role, self.connection.transaction.is_open()) {
             (Role::Ordinary | Role::Watch | Role::Unwatch, false) => self.single(command, args),
             (Role::Ordinary | Role::Unwatch, true) => {
@@ -298,6 +313,31 @@ impl Planner<'_> {
             .busy
             .filter(|_| !command.flags.contains(Flags::ALLOW_BUSY));
         refusal.or(busy.map(Error::new))
+    }
+
+    /// Holds back or refuses a command that could add to the data. `None` if it may go ahead.
+    #[cold]
+    fn under_pressure(&mut self, command: &'static Command, args: Args) -> Option<Flow> {
+        let Scene {
+            server, pressure, ..
+        } = self.scene;
+        // Any script may turn out to write, and must then know the verdict.
+        let is_concerned = |&(command, args): &(&Command, Args)| {
+            command.needs_memory(server, args)
+                || (pressure == Pressure::Undecided && command.flags.contains(Flags::SCRIPT))
+        };
+        let transaction = &self.connection.transaction;
+        if !match command.role {
+            Role::Exec => transaction.with_queued(|queued| queued.iter().any(is_concerned)),
+            _ => is_concerned(&(command, args)),
+        } {
+            return None;
+        }
+        if pressure == Pressure::OutOfMemory {
+            return Some(self.refuse(command.role, &Error::OUT_OF_MEMORY));
+        }
+        self.connection.wants_room = true;
+        Some(Flow::EndBefore)
     }
 
     #[cold]

@@ -8,6 +8,8 @@ pub type Outcome<T = ()> = Result<T, Error>;
 pub struct Error(Cow<'static, [u8]>);
 
 impl Error {
+    pub const OUT_OF_MEMORY: Self =
+        Self::new("OOM command not allowed when used memory > 'maxmemory'.");
     pub const SYNTAX: Self = Self::new("ERR syntax error");
     pub const NOT_INTEGER: Self = Self::new("ERR value is not an integer or out of range");
     pub(crate) const NOT_FLOAT: Self = Self::new("ERR value is not a valid float");

@@ -13,6 +13,7 @@ mod context;
 mod effects;
 mod error;
 mod glob;
+mod heap;
 mod info;
 mod keyspace;
 mod long_double;
@@ -37,10 +38,11 @@ pub use command::{
     Role, Unresolved,
 };
 pub use commands::{FAMILIES, help};
-pub use context::{Blocked, Context, Grant, Lookahead, Unblock};
+pub use context::{Blocked, Context, Eviction, Grant, Lookahead, Unblock};
 pub use effects::{Effect, EffectKind, Effects, Invalidation, Mark, Position};
 pub use error::{Error, Outcome};
 pub use glob::glob_matches;
+pub use heap::{Heap, HeapUsage};
 pub use info::Info;
 pub use keyspace::{Chunk, Encoding, Outlet, Shard};
 pub use routing::{MAX_SHARDS, ShardSet};

@@ -19,6 +19,10 @@ pub trait Host: Send + Sync {
     /// Drops a large value somewhere that holds up no shard.
     fn dispose(&self, garbage: Box<dyn Send>);
 
+    fn heap(&self) -> &dyn crate::Heap {
+        &crate::heap::Uncounted
+    }
+
     /// Adds what only the process knows to INFO.
     fn report(&self, info: &mut Info);
 

@@ -53,6 +53,9 @@ impl Call<'_> {
         {
             return Err(refusal);
         }
+        if ctx.is_out_of_memory() && self.flags.is_some_and(header::Flags::needs_memory) {
+            return Err(Error::OUT_OF_MEMORY);
+        }
         let scripting = ctx.server().state::<Scripting>();
         scripting
             .statistics
@@ -143,6 +146,13 @@ impl Execution<'_, '_> {
             }));
         }
         if writes && !self.wrote {
+            // Once it has written it goes on, as stopping would leave its work half done.
+            if self.ctx.is_out_of_memory()
+                && self.call.flags.is_none()
+                && command.flags.contains(Flags::DENYOOM)
+            {
+                return Err(Error::OUT_OF_MEMORY);
+            }
             if let Some(refusal) = self.ctx.settings().write_refusal() {
                 return Err(refusal);
             }

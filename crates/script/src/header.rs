@@ -33,6 +33,11 @@ impl Flags {
             .map(|&(flag, _)| flag)
     }
 
+    /// Whether a script that declares these is refused outright while the server is out of memory.
+    pub(crate) fn needs_memory(self) -> bool {
+        !self.intersects(Self::NO_WRITES | Self::ALLOW_OOM)
+    }
+
     pub(crate) fn names(self) -> impl Iterator<Item = &'static str> {
         FLAG_NAMES
             .into_iter()

@@ -1,11 +1,13 @@
-//! mimalloc, with a count of the bytes in use. Each shard thread counts in a cache line of its own.
+//! mimalloc, with a count of the bytes in use, each block at the size that it really takes.
+//! Each shard thread counts in a cache line of its own.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
 use mimalloc::MiMalloc;
+use slotwise_collections::{MAX_CLASS_SIZE, block_size};
 use slotwise_engine::MAX_SHARDS;
 
 #[global_allocator]
@@ -19,6 +21,8 @@ struct Balance(AtomicIsize);
 
 static SHARD_BALANCES: [Balance; MAX_SHARDS] = [const { Balance(AtomicIsize::new(0)) }; MAX_SHARDS];
 static OTHERS_BALANCE: Balance = Balance(AtomicIsize::new(0));
+/// How many of the shards' balances are in use.
+static SHARDS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static OWN_BALANCE: Cell<Option<&'static Balance>> = const { Cell::new(None) };
@@ -26,16 +30,22 @@ thread_local! {
 
 /// Gives the calling thread the balance of `shard`, which no other thread may take.
 pub(crate) fn count_as_shard(shard: usize) {
+    SHARDS.fetch_max(shard + 1, Relaxed);
     OWN_BALANCE.set(Some(&SHARD_BALANCES[shard]));
 }
 
 pub(crate) fn bytes_in_use() -> usize {
-    SHARD_BALANCES
+    SHARD_BALANCES[..SHARDS.load(Relaxed)]
         .iter()
         .chain([&OTHERS_BALANCE])
         .map(|balance| balance.0.load(Relaxed))
         .sum::<isize>()
         .max(0) as usize
+}
+
+#[inline]
+fn taken(size: usize) -> isize {
+    block_size(size) as isize
 }
 
 #[inline]
@@ -54,12 +64,12 @@ fn counted(block: *mut u8, bytes: isize) -> *mut u8 {
     block
 }
 
-// SAFETY: every call goes to `MiMalloc` unchanged, and counting neither allocates nor unwinds.
+// SAFETY: every block comes from `MiMalloc` and goes back to it, and counting neither allocates nor unwinds.
 unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
-        counted(unsafe { MiMalloc.alloc(layout) }, layout.size() as isize)
+        counted(unsafe { MiMalloc.alloc(layout) }, taken(layout.size()))
     }
 
     #[inline]
@@ -67,23 +77,49 @@ unsafe impl GlobalAlloc for Counting {
         // SAFETY: the caller's promises are passed on.
         counted(
             unsafe { MiMalloc.alloc_zeroed(layout) },
-            layout.size() as isize,
+            taken(layout.size()),
         )
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller's promises are passed on.
-        counted(
-            unsafe { MiMalloc.realloc(block, layout, size) },
-            size as isize - layout.size() as isize,
-        )
+        let growth = taken(size) - taken(layout.size());
+        if growth >= 0 || layout.size() > MAX_CLASS_SIZE {
+            // SAFETY: the caller's promises are passed on.
+            return counted(unsafe { MiMalloc.realloc(block, layout, size) }, growth);
+        }
+        // mimalloc would leave it in the larger class, where it takes more than is counted.
+        // SAFETY: the caller promises that the new layout is valid, and both blocks hold `size` bytes.
+        unsafe {
+            let smaller = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !smaller.is_null() {
+                smaller.copy_from_nonoverlapping(block, size);
+                self.dealloc(block, layout);
+            }
+            smaller
+        }
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        count(-(layout.size() as isize));
+        count(-taken(layout.size()));
         // SAFETY: the caller's promises are passed on.
         unsafe { MiMalloc.dealloc(block, layout) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_size_classes_are_the_allocators() {
+        for size in 1..=MAX_CLASS_SIZE {
+            assert_eq!(
+                block_size(size),
+                mimalloc::good_size(size),
+                "for {size} bytes"
+            );
+        }
     }
 }

@@ -1,40 +1,39 @@
 //! The process, as the engine sees it.
 
-use std::sync::mpsc;
 use std::time::Instant;
 
-use slotwise_engine::{Exchange, Host, Info, Interruption, Settings};
+use slotwise_engine::{Exchange, Heap, Host, Info, Interruption, Settings};
 
+use crate::VERSION;
 use crate::logging::LevelSwitch;
-use crate::{VERSION, allocator};
+use crate::reaper::Reaper;
 
 pub(crate) struct Process {
     started: Instant,
     run_id: String,
     log: LevelSwitch,
-    garbage: mpsc::Sender<Box<dyn Send>>,
+    reaper: Reaper,
 }
 
 impl Process {
     pub(crate) fn start(log: LevelSwitch) -> std::io::Result<Self> {
-        let (garbage, pile) = mpsc::channel();
-        std::thread::Builder::new()
-            .name("reaper".into())
-            .spawn(|| pile.into_iter().for_each(drop))?;
         let run_id = (0..40).map(|_| fastrand::digit(16)).collect();
         Ok(Self {
             started: Instant::now(),
             run_id,
             log,
-            garbage,
+            reaper: Reaper::start()?,
         })
     }
 }
 
 impl Host for Process {
     fn dispose(&self, garbage: Box<dyn Send>) {
-        // Should the reaper be gone, the value comes back in the error and is dropped here.
-        _ = self.garbage.send(garbage);
+        self.reaper.dispose(garbage);
+    }
+
+    fn heap(&self) -> &dyn Heap {
+        &self.reaper
     }
 
     fn report(&self, info: &mut Info) {
@@ -50,10 +49,6 @@ impl Host for Process {
         info.field("Server", "run_id", &self.run_id);
         info.field("Server", "uptime_in_seconds", uptime);
         info.field("Server", "uptime_in_days", uptime / (24 * 60 * 60));
-        info.bytes("Memory", "used_memory", allocator::bytes_in_use());
-        if let Some(memory) = memory_stats::memory_stats() {
-            info.bytes("Memory", "used_memory_rss", memory.physical_mem);
-        }
         info.field("Memory", "mem_allocator", "mimalloc");
     }
 

@@ -10,6 +10,7 @@ mod executor;
 mod host;
 mod listener;
 mod logging;
+mod reaper;
 mod shard_thread;
 mod signals;
 
@@ -74,6 +75,7 @@ async fn serve(mut settings: Settings) -> Result<()> {
         (0..settings.shards).map(|shard| shard_thread::start(&cluster, shard, settings.io_backend));
     let doors = threads.collect::<Result<_>>()?;
 
+    reaper::note_startup();
     let (report, mut loaded) = oneshot::channel();
     slotwise_persist::start(&cluster, Arc::new(FileSystem), |outcome| {
         _ = report.send(outcome)

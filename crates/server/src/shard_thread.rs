@@ -130,6 +130,7 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
     let mut alarm_at = None;
     loop {
         let now = unix_time();
+        crate::reaper::release_pages_if_asked();
         shared.needs_tick.set(false);
         let next = shared.worker.borrow_mut().tick(now.as_micros() as u64);
         let NextTick::At(at) = next else {

@@ -77,6 +77,15 @@ impl Array {
             .map_or(0, |(base, slice)| base + slice.last_offset() as u64 + 1)
     }
 
+    /// The bytes that it points to, judged by `samples` of its slices.
+    pub fn heap_size(&self, samples: usize) -> usize {
+        let sizes = self
+            .slices
+            .values()
+            .map(|slice| size_of::<(u64, Box<Slice>)>() + slice.heap_size());
+        self.element_heap_size + crate::extrapolate(sizes, self.slices.len(), samples)
+    }
+
     pub fn slice_size(&self) -> usize {
         self.slice_size as usize
     }

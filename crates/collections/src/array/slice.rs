@@ -38,6 +38,19 @@ impl Slice {
         }
     }
 
+    /// With its own box, but without its elements' allocations.
+    pub(super) fn heap_size(&self) -> usize {
+        let offsets = match &self.form {
+            Form::Sparse(offsets) => offsets.capacity() * size_of::<u16>(),
+            Form::Dense { .. } => 0,
+        };
+        let cells = self.cells.capacity() * size_of::<Option<Element>>();
+        [size_of::<Self>(), offsets, cells]
+            .map(crate::block_size)
+            .iter()
+            .sum()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.count == 0
     }

@@ -104,6 +104,22 @@ impl Map {
         self.len() == 0
     }
 
+    /// The bytes that it points to, judged by `samples` of its fields.
+    pub fn heap_size(&self, samples: usize) -> usize {
+        match &self.0 {
+            Layout::Packed(packed) => crate::block_size(packed.byte_len()),
+            Layout::Table(table) => {
+                let sizes = table.iter().map(|record| match record.value() {
+                    Payload::Inline(_) => record.heap_size(),
+                    Payload::Object(value) => record.heap_size() + crate::block_size(value.len()),
+                });
+                size_of_val(&**table)
+                    + table.heap_size(samples)
+                    + crate::extrapolate(sizes, table.len(), samples)
+            }
+        }
+    }
+
     pub fn form(&self) -> MapForm {
         match &self.0 {
             Layout::Packed(packed) if packed.expiring => MapForm::PackedExpiring,

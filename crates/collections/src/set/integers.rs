@@ -29,6 +29,14 @@ impl Integers {
         each_width!(self, items => items.len())
     }
 
+    pub(super) fn heap_size(&self) -> usize {
+        crate::block_size(match self {
+            Self::Short(values) => size_of_val(&**values),
+            Self::Medium(values) => size_of_val(&**values),
+            Self::Long(values) => size_of_val(&**values),
+        })
+    }
+
     pub(super) fn get(&self, index: usize) -> i64 {
         each_width!(self, items => widen(items[index]))
     }

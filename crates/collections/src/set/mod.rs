@@ -128,6 +128,14 @@ impl Set {
         }
     }
 
+    /// The bytes that it points to, judged by `samples` of its members.
+    pub fn heap_size(&self, samples: usize) -> usize {
+        match &self.0 {
+            Layout::Integers(integers) => integers.heap_size(),
+            Layout::Strings(map) => map.heap_size(samples),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

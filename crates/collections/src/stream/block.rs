@@ -111,7 +111,6 @@ impl Block {
         self.bytes.len()
     }
 
-    #[cfg(test)]
     pub(super) fn allocated(&self) -> usize {
         size_of::<Block>() + self.bytes.capacity()
     }

@@ -51,6 +51,13 @@ impl Log {
         self.first_id
     }
 
+    /// The bytes that it points to, judged by `samples` of its blocks.
+    pub fn heap_size(&self, samples: usize) -> usize {
+        let blocks = self.blocks.iter_from(Id::MIN, Block::last);
+        let sizes = blocks.map(|block| size_of::<Block>() + crate::block_size(block.allocated()));
+        crate::extrapolate(sizes, self.blocks.len(), samples)
+    }
+
     pub fn block_count(&self) -> usize {
         self.blocks.len()
     }

@@ -105,6 +105,11 @@ impl<T: Default> Pending<T> {
         self.by_id.len()
     }
 
+    /// The bytes of the deliveries, each of which is in two indexes.
+    pub fn heap_size(&self) -> usize {
+        self.len() * (size_of::<Record>() + 2 * size_of::<u32>())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

@@ -245,6 +245,33 @@ impl<T: Entry> Table<T> {
         }
     }
 
+    /// Picks one of the entries that have a deadline and are `wanted`, however rare they are.
+    /// The chances are only roughly even.
+    pub fn random_with_deadline(
+        &mut self,
+        rng: &mut fastrand::Rng,
+        wanted: impl Fn(&T) -> bool,
+    ) -> Option<&T> {
+        let first = rng.usize(..self.segments.len());
+        let (segment, place) = (first..self.segments.len())
+            .chain(0..first)
+            .find_map(|index| {
+                Some((
+                    index,
+                    self.segments[index].random_with_deadline(rng, &wanted)?,
+                ))
+            })?;
+        self.segments[segment].get(place)
+    }
+
+    /// The bytes that the table itself takes, judged by `samples` of its segments.
+    pub fn heap_size(&self, samples: usize) -> usize {
+        let segments = self.segments.iter().map(Segment::heap_size);
+        size_of_val(&self.directory[..])
+            + size_of_val(&self.segments[..])
+            + crate::extrapolate(segments, self.segments.len(), samples)
+    }
+
     /// Must follow any change that gives the entry in `slot` an earlier deadline.
     #[inline]
     pub fn note_deadline(&mut self, slot: Slot) {

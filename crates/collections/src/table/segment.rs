@@ -5,6 +5,7 @@
 //! and removal needs no tombstones.
 
 use super::{Entry, Hash, NEVER, POSITION_BITS};
+use crate::block_size;
 
 pub(super) const SLOTS: usize = 7;
 /// Entries per bucket, in tenths, at which a segment is full.
@@ -286,6 +287,40 @@ impl<T: Entry> Segment<T> {
         }
         self.deadlines[place.bucket] = self.deadlines[place.bucket].min(deadline);
         self.earliest = self.earliest.min(deadline);
+    }
+
+    /// Searches on from a random bucket, and clears the bounds that no entry is left to need.
+    pub(super) fn random_with_deadline(
+        &mut self,
+        rng: &mut fastrand::Rng,
+        wanted: impl Fn(&T) -> bool,
+    ) -> Option<Place> {
+        if self.earliest == NEVER {
+            return None;
+        }
+        let (first, first_slot) = (rng.usize(..self.buckets.len()), rng.usize(..SLOTS));
+        for bucket in (first..self.buckets.len()).chain(0..first) {
+            if self.deadlines[bucket] == NEVER {
+                continue;
+            }
+            let slots = &self.buckets[bucket].slots;
+            let mut order = (first_slot..SLOTS).chain(0..first_slot);
+            if let Some(slot) = order.find(|&slot| slots[slot].as_ref().is_some_and(&wanted)) {
+                return Some(Place { bucket, slot });
+            }
+            self.deadlines[bucket] = slots
+                .iter()
+                .flatten()
+                .filter_map(T::deadline)
+                .min()
+                .unwrap_or(NEVER);
+        }
+        self.earliest = self.deadlines.iter().copied().min().unwrap_or(NEVER);
+        None
+    }
+
+    pub(super) fn heap_size(&self) -> usize {
+        block_size(size_of_val(&*self.buckets)) + block_size(size_of_val(&*self.deadlines))
     }
 
     /// Finds an entry that is due, correcting the bounds that turn out to be too early.

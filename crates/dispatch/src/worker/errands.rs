@@ -132,6 +132,9 @@ impl Worker {
         if let Some(more_is_due) = part.upkeep_left.take() {
             self.next_upkeep = Some(self.now() + if more_is_due { 0 } else { UPKEEP_INTERVAL });
         }
+        if let Some(outcome) = part.eviction.take() {
+            self.end_eviction(outcome);
+        }
         let id = part.dispatch;
         self.in_flight[id].take_back(part);
         if !self.in_flight[id].is_sequenced {

@@ -5,12 +5,14 @@
 //! - `invalidations`: messages for clients that cache.
 //! - `oversight`: timeouts, kills and pauses.
 //! - `replay`: running a log's commands.
+//! - `room`: keeping to `maxmemory`.
 
 mod clients;
 mod errands;
 mod invalidations;
 mod oversight;
 mod replay;
+mod room;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -29,7 +31,7 @@ use crate::connection::{Activity, Connection};
 use crate::dispatch::Dispatch;
 use crate::mailbox::Mail;
 use crate::part::Op;
-use crate::plan::{Scene, plan};
+use crate::plan::{Pressure, Scene, plan};
 use crate::runner::Runner;
 
 /// A dispatch takes no further runs once it has this many commands, so that it stays in cache.
@@ -84,6 +86,7 @@ pub struct Worker {
     replaying: Option<replay::Replaying>,
     /// `None` while a round of upkeep is in flight.
     next_upkeep: Option<u64>,
+    room: room::Room,
     /// Inboxes that may have work which nobody else will see to.
     to_visit: ShardSet,
     mail: Vec<Mail>,
@@ -113,6 +116,7 @@ impl Worker {
             jobs: Vec::new(),
             replaying: None,
             next_upkeep: Some(0),
+            room: room::Room::default(),
             to_visit: ShardSet::EMPTY,
             mail: Vec::new(),
         }
@@ -125,6 +129,7 @@ impl Worker {
             self.executed(part);
         }
         self.fire_timers();
+        self.seek_room();
         self.catch_up();
         let mut budget = MAX_DISPATCH_UNITS;
         for _ in 0..MAX_ROUNDS {
@@ -132,6 +137,7 @@ impl Worker {
                 break;
             }
             budget = budget.saturating_sub(self.dispatch_runs());
+            self.seek_room();
             self.catch_up();
         }
         if !self.jobs.is_empty() {
@@ -152,6 +158,7 @@ impl Worker {
             .into_iter()
             .chain(self.next_upkeep)
             .chain(self.pause_deadline())
+            .chain(self.room.next_round)
             .min()
             .unwrap_or(u64::MAX);
         if next <= self.now() {
@@ -248,6 +255,8 @@ impl Worker {
     /// Plans ready connections into one dispatch, sends it, and returns its size.
     fn dispatch_runs(&mut self) -> u32 {
         let mut dispatch = self.new_dispatch();
+        let pressure = self.pressure();
+        dispatch.is_out_of_memory = pressure == Pressure::OutOfMemory;
         for _ in 0..self.ready.len() {
             let Some(key) = self
                 .ready
@@ -260,8 +269,12 @@ impl Worker {
                 settings: &self.settings,
                 home: self.home,
                 micros: self.micros,
+                pressure,
             };
             plan(scene, &mut dispatch, key, &mut self.connections[key]);
+            if std::mem::take(&mut self.connections[key].wants_room) {
+                self.wait_for_room(key);
+            }
             if let Activity::Idle = self.connections[key].activity {
                 self.contender.take_if(|contender| *contender == key);
             }

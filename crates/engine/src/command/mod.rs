@@ -39,6 +39,8 @@ pub struct Command {
     pub(crate) prefetcher: Option<Prefetcher>,
     /// An option without which a `BLOCKING` command cannot block.
     blocking_option: Option<&'static str>,
+    /// Whether a call is refused for want of memory, where no `DENYOOM` flag can say so.
+    needs_memory_if: Option<fn(&Server, Args) -> bool>,
     /// Categories in place of the family's own.
     acl: Option<Acl>,
     pub(crate) tips: &'static [&'static str],
@@ -123,6 +125,7 @@ impl Command {
             secret_finder: None,
             prefetcher: None,
             blocking_option: None,
+            needs_memory_if: None,
             acl: None,
             tips: &[],
             subcommands: &[],
@@ -199,6 +202,13 @@ impl Command {
         }
     }
 
+    pub const fn needs_memory_if(self, applies: fn(&Server, Args) -> bool) -> Self {
+        Self {
+            needs_memory_if: Some(applies),
+            ..self
+        }
+    }
+
     /// Replaces the family's categories. Those that follow from the flags are added anyway.
     pub const fn acl(self, acl: Acl) -> Self {
         Self {
@@ -239,6 +249,14 @@ impl Command {
                 .any(|arg| arg.eq_ignore_ascii_case(option.as_bytes()))
         };
         self.flags.contains(Flags::BLOCKING) && self.blocking_option.is_none_or(is_given)
+    }
+
+    /// Whether this call is refused while the server is out of memory.
+    pub fn needs_memory(&self, server: &Server, args: Args) -> bool {
+        self.flags.contains(Flags::DENYOOM)
+            || self
+                .needs_memory_if
+                .is_some_and(|applies| applies(server, args))
     }
 
     /// Reports the index of each key. Arguments that misstate their keys give fewer, and the

@@ -11,6 +11,7 @@ pub(crate) mod hashes;
 mod hyperloglog;
 mod keys;
 pub(crate) mod lists;
+mod memory;
 mod pubsub;
 mod server;
 pub(crate) mod sets;
@@ -28,6 +29,7 @@ use crate::{Args, Context, Family, Outcome};
 pub static FAMILIES: &[&Family] = &[
     &connection::FAMILY,
     &server::FAMILY,
+    &memory::FAMILY,
     &keys::FAMILY,
     &dump::FAMILY,
     &dump::SERVER_FAMILY,

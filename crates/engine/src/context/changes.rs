@@ -44,6 +44,7 @@ impl Context<'_> {
     pub(crate) fn changed(&mut self, key: &[u8], class: Events, event: &str) {
         self.act_on_seen();
         self.mark_written();
+        self.touch_changed(key);
         self.break_watches(key);
         self.notify(key, class, event);
     }

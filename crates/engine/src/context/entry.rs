@@ -26,11 +26,14 @@ impl<'a> Context<'a> {
         let shard = self.locate(key);
         let table = self.keys(shard).table();
         let mut slot = table.find(key);
-        if let Ok(found) = slot
-            && table[found].is_expired(self.expiry_clock)
-        {
-            self.expire(shard, found);
-            slot = self.keys(shard).table().find(key);
+        if let Ok(found) = slot {
+            let item = &table[found];
+            if item.is_expired(self.expiry_clock) {
+                self.expire(shard, found);
+                slot = self.keys(shard).table().find(key);
+            } else {
+                self.touch(item);
+            }
         }
         Entry {
             ctx: self,
@@ -198,6 +201,7 @@ impl<'c> Entry<'c, '_> {
     }
 
     fn create(&mut self, hash: Hash, item: Item) -> Slot {
+        item.set_stamp(self.ctx.clock.for_new_key());
         let slot = self.keys().insert(hash, item);
         self.slot = Ok(slot);
         self.ctx.feed_on(self.shard, self.key);

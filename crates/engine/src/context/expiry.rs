@@ -14,11 +14,16 @@ const DEADLINE_COST: usize = 20;
 impl Context<'_> {
     #[cold]
     pub(super) fn expire(&mut self, shard: usize, slot: Slot) {
-        let item = self.database(shard).keys.remove(slot);
         self.shards[shard].stats.expired_keys += 1;
+        self.remove_unasked(shard, slot, Events::EXPIRED, "expired");
+    }
+
+    /// Removes a key that no command named for removal, and logs that as a DEL.
+    pub(super) fn remove_unasked(&mut self, shard: usize, slot: Slot, class: Events, event: &str) {
+        let item = self.database(shard).keys.remove(slot);
         self.announce_change(item.key(), None);
         self.feed_on(shard, item.key());
-        self.notify(item.key(), Events::EXPIRED, "expired");
+        self.notify(item.key(), class, event);
         if self.logs_writes {
             self.apart(|ctx| ctx.log(&[b"DEL", item.key()]));
         }
@@ -32,6 +37,9 @@ impl Context<'_> {
         }
         let shard = self.held.rank(shard);
         self.ring_alarms(shard);
+        for database in &mut self.shards[shard].databases {
+            database.keys.age_stamps(self.clock);
+        }
         let has_more_readers = self.keep_readers_in_bounds(shard);
         if self.settings.condition.pause.is_some() {
             return has_more_readers;
@@ -58,7 +66,7 @@ impl Context<'_> {
             match item.value().and_then(Value::deadline) {
                 Some((_, attend)) if !item.is_expired(self.expiry_clock) => {
                     let key = item.key().to_vec();
-                    attend(self, &key);
+                    self.untouched(|ctx| attend(ctx, &key));
                     self.change = Change::None;
                     *budget = budget.saturating_sub(DEADLINE_COST);
                 }

@@ -26,6 +26,7 @@ impl Context<'_> {
     /// False if the key exists.
     #[inline]
     pub(crate) fn insert_loaded(&mut self, Place { shard, db, hash }: Place, item: Item) -> bool {
+        item.set_stamp(self.clock.for_new_key());
         let keys = &mut self.shards[shard].databases[usize::from(db)].keys;
         let is_new = keys.table().find(item.key()).is_err();
         if is_new {

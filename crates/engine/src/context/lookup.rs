@@ -35,6 +35,12 @@ impl Context<'_> {
         self.live_item(self.locate(key), key)
     }
 
+    /// As [`peek`](Self::peek), but this is no use of the key.
+    pub(crate) fn inspect(&self, key: &[u8]) -> Option<&Item> {
+        let item = self.keys(self.locate(key)).table().get(key);
+        item.filter(|item| self.is_live(item))
+    }
+
     /// Reads a key that must hold a `T` if it exists.
     #[inline]
     pub(crate) fn get<T: Value>(&self, key: &[u8]) -> Outcome<Option<&T>> {
@@ -53,6 +59,7 @@ impl Context<'_> {
             .table()
             .get(key)
             .filter(|item| self.is_live(item))
+            .inspect(|item| self.touch(item))
     }
 
     /// False for an expired item of the selected database, which is then removed at the next chance.

@@ -5,6 +5,7 @@
 //! - `changes`: what a handler reports after a write, and the effects that follow from it.
 //! - `blocking`, `watching`: clients who wait for keys or watch them.
 //! - `clients`, `tracking`: closing other connections, and keeping their caches true.
+//! - `touching`, `eviction`: which keys are in use, and removing the others for `maxmemory`.
 //! - `databases`, `expiry`, `snapshots`: work on whole databases.
 
 mod blocking;
@@ -12,12 +13,14 @@ mod changes;
 mod clients;
 mod databases;
 mod entry;
+mod eviction;
 mod expiry;
 mod loading;
 mod lookahead;
 mod lookup;
 mod snapshots;
 mod subkeys;
+mod touching;
 mod tracking;
 mod watching;
 
@@ -29,10 +32,11 @@ pub(crate) use blocking::Wait;
 pub use blocking::{Blocked, Unblock};
 use changes::{Change, Seen};
 pub(crate) use entry::Entry;
+pub use eviction::Eviction;
 pub use lookahead::Lookahead;
 use slotwise_resp::Reply;
 
-use crate::keyspace::{Database, DbKey, Keys};
+use crate::keyspace::{Clock, Database, DbKey, Keys};
 use crate::{
     Args, Caller, Command, Condition, Counter, Effects, Mark, Modes, Position, Server, Session,
     Settings, Shard, ShardSet,
@@ -63,6 +67,10 @@ pub struct Context<'a> {
     micros: u64,
     now: u64,
     expiry_clock: u64,
+    clock: Clock,
+    /// The latest use that was counted: its command, and its item's address.
+    last_use: Cell<Option<(Position, usize)>>,
+    is_out_of_memory: bool,
     seed: Cell<u64>,
     effects: &'a mut Effects,
     logs_writes: bool,
@@ -109,6 +117,9 @@ impl<'a> Context<'a> {
             } else {
                 now
             },
+            clock: Clock::new(now, &settings),
+            last_use: Cell::new(None),
+            is_out_of_memory: false,
             settings,
             shards,
             micros,
@@ -277,6 +288,7 @@ impl<'a> Context<'a> {
             shard.settings = Arc::new(settings.clone());
         }
         self.server.publish_settings(&settings);
+        self.clock = Clock::new(self.now, &settings);
         self.settings = Arc::new(settings);
         self.mark_log(Mark::Settings(Arc::clone(&self.settings)));
     }

@@ -50,6 +50,7 @@ impl Context<'_> {
     pub fn cut(&mut self, outlet: &Arc<Outlet>) {
         assert!(self.holds_everything(), "a snapshot covers all shards");
         for shard in self.shards.iter_mut() {
+            shard.backlog = Arc::downgrade(&outlet.backlog);
             for (database, db) in shard.databases.iter_mut().zip(0..=u16::MAX) {
                 database.keys.begin_cut(outlet, db);
             }

@@ -18,7 +18,7 @@ pub(super) fn raise(watchers: Watchers) {
 impl Context<'_> {
     pub(crate) fn watch(&mut self, key: &[u8]) {
         // A key that has expired already must not break the watch when it is removed.
-        self.entry(key);
+        self.untouched(|ctx| _ = ctx.entry(key));
         let (db, shard) = (self.caller.db, self.locate(key));
         let (index, client) = (self.shards[shard].index, self.caller.address.id);
         let watch = self.session().watch.get_or_insert_default();
@@ -42,7 +42,7 @@ impl Context<'_> {
         for (db, key) in &watch.keys {
             self.in_database(*db, |ctx| {
                 // Expiry breaks a watch even if nothing has removed the key yet.
-                ctx.entry(key);
+                ctx.untouched(|ctx| _ = ctx.entry(key));
                 let watchers = &mut ctx.database(ctx.locate(key)).watchers;
                 if let Some(flags) = watchers.get_mut(key) {
                     flags.remove(&client);

@@ -34,6 +34,8 @@ pub struct Chunk {
     pub db: u16,
     pub keys: usize,
     pub bytes: Vec<u8>,
+    /// Counts it in its outlet's backlog until it has been written.
+    _ticket: Option<Arc<()>>,
 }
 
 impl Chunk {
@@ -42,6 +44,7 @@ impl Chunk {
             db,
             keys: 0,
             bytes: Vec::new(),
+            _ticket: None,
         }
     }
 
@@ -74,6 +77,8 @@ pub struct Outlet {
     settings: Settings,
     deliver: Box<dyn Fn(Chunk) + Send + Sync>,
     is_abandoned: AtomicBool,
+    /// Has a reference for each chunk that is delivered and not yet dropped.
+    pub(crate) backlog: Arc<()>,
 }
 
 impl Outlet {
@@ -88,6 +93,7 @@ impl Outlet {
             settings: settings.clone(),
             deliver: Box::new(deliver),
             is_abandoned: AtomicBool::new(false),
+            backlog: Arc::default(),
         })
     }
 
@@ -121,7 +127,10 @@ impl Cut {
         }
         let size = self.chunk.add(item, outlet.encoding, &outlet.settings);
         if let Some(full) = self.chunk.take_if_full() {
-            (outlet.deliver)(full);
+            (outlet.deliver)(Chunk {
+                _ticket: Some(Arc::clone(&outlet.backlog)),
+                ..full
+            });
         }
         size
     }

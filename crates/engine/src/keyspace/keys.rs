@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use slotwise_collections::{Hash, Slot, Table};
 
-use super::Item;
 use super::cut::{Cut, Outlet};
+use super::{Clock, Item};
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
 ///
@@ -14,6 +14,8 @@ pub(crate) struct Keys {
     expiring: usize,
     expiry_sum: u128,
     cut: Option<Box<Cut>>,
+    /// Where the ageing of stamps goes on.
+    ageing: u64,
 }
 
 impl Keys {
@@ -44,6 +46,7 @@ impl Keys {
 
     #[inline]
     pub(crate) fn replace(&mut self, slot: Slot, item: Item) -> Item {
+        item.set_stamp(self.table[slot].stamp());
         self.recount(self.table[slot].expiry(), item.expiry());
         self.preserve(slot);
         let old = self.table.replace(slot, item);
@@ -76,6 +79,26 @@ impl Keys {
 
     pub(crate) fn next_due(&mut self, now: u64, budget: &mut usize) -> Option<Slot> {
         self.table.next_due(now, budget)
+    }
+
+    /// Picks a key by chance, among those with an expiry if `expiring`.
+    pub(crate) fn sample(&mut self, expiring: bool, rng: &mut fastrand::Rng) -> Option<&Item> {
+        if expiring {
+            self.table
+                .random_with_deadline(rng, |item| item.expiry().is_some())
+        } else {
+            self.table.random(rng)
+        }
+    }
+
+    /// Ages the next few stamps. At ten calls a second, a pass takes well under two hours.
+    pub(crate) fn age_stamps(&mut self, clock: Clock) {
+        const CALLS_PER_HOUR: usize = 36_000;
+        for _ in 0..self.table.len().div_ceil(CALLS_PER_HOUR) {
+            self.ageing = self
+                .table
+                .scan(self.ageing, |item| item.set_stamp(clock.aged(item.stamp())));
+        }
     }
 
     pub(crate) fn begin_cut(&mut self, outlet: &Arc<Outlet>, db: u16) {

@@ -2,16 +2,18 @@
 
 mod cut;
 mod keys;
+mod stamp;
 mod value;
 mod waiters;
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 
 use ahash::HashMap;
 pub use cut::{Chunk, Encoding, Outlet};
 pub(crate) use keys::Keys;
+pub(crate) use stamp::{Clock, Stamp};
 pub(crate) use value::{Item, OnDeadline, RawString, Value};
 pub(crate) use waiters::{DbKey, Waiter, Waiters, Wakes};
 
@@ -25,6 +27,8 @@ pub struct Shard {
     pub(crate) databases: Box<[Database]>,
     /// Tables that were flushed before the snapshot in progress had saved them.
     pub(crate) flushed: Vec<Keys>,
+    /// The latest snapshot's [`Outlet::backlog`].
+    pub(crate) backlog: Weak<()>,
     pub(crate) waiters: Waiters,
     pub(crate) readers: Readers,
     pub(crate) stats: Stats,
@@ -46,6 +50,7 @@ pub(crate) struct Stats {
     pub(crate) hits: Cell<u64>,
     pub(crate) misses: Cell<u64>,
     pub(crate) expired_keys: u64,
+    pub(crate) evicted_keys: u64,
 }
 
 impl Shard {
@@ -58,6 +63,7 @@ impl Shard {
                 .collect(),
             settings,
             flushed: Vec::new(),
+            backlog: Weak::new(),
             waiters: Waiters::default(),
             readers: Readers::default(),
             stats: Stats::default(),

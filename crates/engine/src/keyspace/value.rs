@@ -2,8 +2,9 @@
 
 use std::any::Any;
 
-use slotwise_collections::{Entry, MAX_INLINE_LEN, Object, Payload, Record};
+use slotwise_collections::{Entry, MAX_INLINE_LEN, Object, Payload, Record, block_size};
 
+use super::Stamp;
 use crate::rdb::Save;
 use crate::recreate::Recreate;
 use crate::{Context, Error, Outcome};
@@ -20,6 +21,9 @@ pub(crate) trait Value: Any + Send + Save + Recreate {
     fn encoding(&self) -> &'static str;
 
     fn duplicate(&self) -> Box<dyn Value>;
+
+    /// The bytes that it points to. Where it keeps no total, it judges by `samples` of its parts.
+    fn memory_usage(&self, samples: usize) -> usize;
 
     /// Roughly how many allocations or pages dropping it frees. Above a few dozen, that is done
     /// on another thread.
@@ -51,6 +55,10 @@ impl Value for RawString {
 
     fn duplicate(&self) -> Box<dyn Value> {
         Box::new(self.clone())
+    }
+
+    fn memory_usage(&self, _: usize) -> usize {
+        block_size(self.0.capacity())
     }
 
     fn free_effort(&self) -> usize {
@@ -124,6 +132,26 @@ impl Item {
 
     pub(super) fn set_marked(&mut self, marked: bool) {
         self.0.set_marked(marked);
+    }
+
+    #[inline]
+    pub(crate) fn stamp(&self) -> Stamp {
+        Stamp(self.0.stamp())
+    }
+
+    /// This is no change to the item: a snapshot need not save it first.
+    #[inline]
+    pub(crate) fn set_stamp(&self, Stamp(bits): Stamp) {
+        self.0.set_stamp(bits);
+    }
+
+    /// As MEMORY USAGE shows it: the key, the value, and an average share of a table's buckets.
+    pub(crate) fn memory_usage(&self, samples: usize) -> usize {
+        const BUCKET_SHARE: usize = 14;
+        let value = self.value().map_or(0, |value| {
+            block_size(size_of_val(value)) + value.memory_usage(samples)
+        });
+        BUCKET_SHARE + self.0.heap_size() + value
     }
 
     /// `None` for an inline string.

@@ -3,6 +3,7 @@
 mod arrays;
 mod condition;
 mod events;
+mod eviction;
 mod output_limits;
 mod saving;
 mod syntax;
@@ -12,6 +13,7 @@ use std::fmt;
 pub use condition::{Condition, Pause};
 use events::EventLetters;
 pub(crate) use events::Events;
+pub(crate) use eviction::{Criterion, Policy};
 pub use output_limits::OutputLimit;
 use output_limits::{DEFAULT_LIMITS, LimitsByClass};
 use saving::{FileName, Points, ShutdownWords};
@@ -155,10 +157,18 @@ settings! {
     "aof-rewrite-incremental-fsync", Anytime, Only("yes", "syncing only at the end"),
         aof_rewrite_incremental_fsync: () = ();
 
-    /// The memory limit. Only `0`, for none, is accepted.
-    "maxmemory", Anytime, Only("0", "a memory limit"), maxmemory: () = ();
-    /// What to evict. Only `noeviction` is accepted.
-    "maxmemory-policy", Anytime, Only("noeviction", "eviction"), maxmemory_policy: () = ();
+    /// The memory that the whole server may use before it evicts keys or refuses writes, or 0 for no limit.
+    "maxmemory", Anytime, Bytes(0, MAX), pub(crate) maxmemory: usize = 0;
+    /// What to evict: `noeviction`, `volatile-ttl`, or `allkeys-` or `volatile-` with `lru`, `lrm`, `lfu` or `random`.
+    "maxmemory-policy", Anytime, eviction::POLICIES, pub(crate) maxmemory_policy: Policy = Policy::NoEviction;
+    /// How many keys are compared for each one that is evicted.
+    "maxmemory-samples", Anytime, Integer(1, 64), pub(crate) maxmemory_samples: usize = 5;
+    /// How long a round of eviction may hold up other commands, from 0 for briefly to 100 for as long as it takes.
+    "maxmemory-eviction-tenacity", Anytime, Integer(0, 100), pub(crate) maxmemory_eviction_tenacity: usize = 10;
+    /// The higher this is, the more uses it takes to raise a key's LFU counter.
+    "lfu-log-factor", Anytime, Integer(0, MAX_INT), pub(crate) lfu_log_factor: u64 = 10;
+    /// The minutes in which a key's LFU counter falls by one, or 0 for never.
+    "lfu-decay-time", Anytime, Integer(0, MAX_INT), pub(crate) lfu_decay_time: u64 = 1;
 
     /// Whether long strings are compressed in snapshots and by DUMP.
     "rdbcompression", Anytime, Choice(&[("yes", true), ("no", false)]), pub(crate) rdbcompression: bool = true;

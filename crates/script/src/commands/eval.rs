@@ -8,6 +8,7 @@ use slotwise_resp::{Reply, parse_integer};
 use super::{is_flush_mode, key_count, scripting};
 use crate::digest::Digest;
 use crate::execution::Call;
+use crate::header;
 use crate::running::Kind;
 use crate::scripts::{Cached, View};
 
@@ -31,6 +32,15 @@ fn extent(cached: Option<Rc<Cached>>, settings: &Settings) -> Extent {
     cached.map_or(Extent::Everything, |cached| {
         cached.script.scope.extent(settings)
     })
+}
+
+pub(super) fn source_needs_memory(_: &Server, args: Args) -> bool {
+    header::script_flags(args[1]).is_ok_and(|flags| flags.is_some_and(header::Flags::needs_memory))
+}
+
+pub(super) fn digest_needs_memory(server: &Server, args: Args) -> bool {
+    let cached = scripting(server).scripts.view().named(args[1]);
+    cached.is_some_and(|cached| cached.script.flags.is_some_and(header::Flags::needs_memory))
 }
 
 pub(super) fn eval<const READ_ONLY: bool>(

@@ -23,6 +23,11 @@ pub(super) fn extent(server: &Server, settings: &Settings, args: Args) -> Extent
     })
 }
 
+pub(super) fn needs_memory(server: &Server, args: Args) -> bool {
+    let callable = scripting(server).functions.named(args[1]);
+    callable.is_some_and(|callable| callable.function().registration.flags.needs_memory())
+}
+
 pub(super) fn fcall<const READ_ONLY: bool>(
     ctx: &mut Context,
     args: Args,

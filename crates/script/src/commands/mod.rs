@@ -37,6 +37,7 @@ static COMMANDS: &[Command] = &[
     Command::new("eval", -3, RUNS, eval::eval::<false>)
         .keys(WRITTEN_KEYS)
         .reach(Reach::Decided(eval::extent_by_source))
+        .needs_memory_if(eval::source_needs_memory)
         .doc(
             "2.6.0",
             "script numkeys [key [key ...]] [arg [arg ...]]",
@@ -45,6 +46,7 @@ static COMMANDS: &[Command] = &[
     Command::new("eval_ro", -3, RUNS_READ_ONLY, eval::eval::<true>)
         .keys(READ_KEYS)
         .reach(Reach::Decided(eval::extent_by_source))
+        .needs_memory_if(eval::source_needs_memory)
         .doc(
             "7.0.0",
             "script numkeys [key [key ...]] [arg [arg ...]]",
@@ -53,6 +55,7 @@ static COMMANDS: &[Command] = &[
     Command::new("evalsha", -3, RUNS, eval::evalsha::<false>)
         .keys(WRITTEN_KEYS)
         .reach(Reach::Decided(eval::extent_by_digest))
+        .needs_memory_if(eval::digest_needs_memory)
         .doc(
             "2.6.0",
             "sha1 numkeys [key [key ...]] [arg [arg ...]]",
@@ -61,6 +64,7 @@ static COMMANDS: &[Command] = &[
     Command::new("evalsha_ro", -3, RUNS_READ_ONLY, eval::evalsha::<true>)
         .keys(READ_KEYS)
         .reach(Reach::Decided(eval::extent_by_digest))
+        .needs_memory_if(eval::digest_needs_memory)
         .doc(
             "7.0.0",
             "sha1 numkeys [key [key ...]] [arg [arg ...]]",
@@ -69,6 +73,7 @@ static COMMANDS: &[Command] = &[
     Command::new("fcall", -3, RUNS, function::fcall::<false>)
         .keys(WRITTEN_KEYS)
         .reach(Reach::Decided(function::extent))
+        .needs_memory_if(function::needs_memory)
         .doc(
             "7.0.0",
             "function numkeys [key [key ...]] [arg [arg ...]]",
@@ -77,6 +82,7 @@ static COMMANDS: &[Command] = &[
     Command::new("fcall_ro", -3, RUNS_READ_ONLY, function::fcall::<true>)
         .keys(READ_KEYS)
         .reach(Reach::Decided(function::extent))
+        .needs_memory_if(function::needs_memory)
         .doc(
             "7.0.0",
             "function numkeys [key [key ...]] [arg [arg ...]]",
@@ -289,6 +295,9 @@ fn explain(scope: &Scope, reply: &mut Reply) {
 }
 
 fn report(ctx: &Context, info: &mut Info) {
+    for name in ["used_memory_lua", "used_memory_vm_total"] {
+        info.bytes("Memory", name, crate::vm::total_memory());
+    }
     let Scripting {
         scripts,
         functions,

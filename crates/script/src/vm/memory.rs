@@ -1,10 +1,12 @@
 //! A Lua state's allocator. It enforces the memory limit, and recycles small blocks, because a
 //! typical script spends much of its time making and freeing a few tables and short strings.
 //!
-//! Blocks come from the C heap, so that, as in Redis, Lua's garbage is no part of `maxmemory`.
+//! Blocks come from the global allocator, so they count towards `maxmemory`.
 
+use std::alloc::{self, Layout};
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Small blocks are rounded up to a multiple of this.
 const STEP: usize = 16;
@@ -12,12 +14,33 @@ const MAX_SMALL: usize = 128;
 /// How many bytes of freed small blocks are kept.
 const MAX_SPARE: usize = 256 << 10;
 
+/// How far a state's use may drift from what it has added to the total, which all threads share.
+const MAX_UNREPORTED: usize = 32 << 10;
+
+static TOTAL: AtomicUsize = AtomicUsize::new(0);
+
+/// The memory of all states, as of the end of their latest calls.
+pub(crate) fn total_memory() -> usize {
+    TOTAL.load(Relaxed)
+}
+
+/// Larger requests fail, which keeps every layout valid.
+const MAX_BLOCK: usize = isize::MAX as usize / 2;
+
+#[inline]
+fn layout(size: usize) -> Layout {
+    Layout::from_size_align(size.next_multiple_of(STEP), align_of::<f64>())
+        .expect("blocks are at most MAX_BLOCK")
+}
+
 pub(super) struct Memory {
     pub(super) used: usize,
     pub(super) limit: usize,
     /// By size class, a list of free blocks, each of which begins with the address of the next.
     spare: [*mut c_void; MAX_SMALL / STEP + 1],
     spare_bytes: usize,
+    /// Its share of [`TOTAL`].
+    reported: usize,
 }
 
 impl Memory {
@@ -27,6 +50,15 @@ impl Memory {
             limit: usize::MAX,
             spare: [ptr::null_mut(); _],
             spare_bytes: 0,
+            reported: 0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn report(&mut self) {
+        if self.reported == 0 || self.used.abs_diff(self.reported) > MAX_UNREPORTED {
+            TOTAL.fetch_add(self.used.wrapping_sub(self.reported), Relaxed);
+            self.reported = self.used;
         }
     }
 
@@ -41,10 +73,10 @@ impl Memory {
         old: usize,
         new: usize,
     ) -> *mut c_void {
-        if new > old && new - old > self.limit.saturating_sub(self.used) {
+        if new > old && (new > MAX_BLOCK || new - old > self.limit.saturating_sub(self.used)) {
             return ptr::null_mut();
         }
-        // SAFETY: every block is from `malloc`, and a small one has its class's full size.
+        // SAFETY: every block was allocated with the `layout` of its size, and `new` is not 0 there.
         let resized = unsafe {
             match (old, new) {
                 (0, 0) => ptr::null_mut(),
@@ -53,7 +85,7 @@ impl Memory {
                     self.free(block, old);
                     ptr::null_mut()
                 }
-                _ => libc::realloc(block, new.next_multiple_of(STEP)),
+                _ => alloc::realloc(block.cast(), layout(old), layout(new).size()).cast(),
             }
         };
         if new == 0 || !resized.is_null() {
@@ -65,14 +97,14 @@ impl Memory {
     #[inline]
     fn allocate(&mut self, size: usize) -> *mut c_void {
         let class = size.div_ceil(STEP);
-        // SAFETY: a spare block holds the address of the next.
+        // SAFETY: a spare block holds the address of the next, and the size is not 0.
         unsafe {
             match self.spare.get_mut(class) {
                 Some(first) if !first.is_null() => {
                     self.spare_bytes -= class * STEP;
                     ptr::replace(first, *first.cast())
                 }
-                _ => libc::malloc(class * STEP),
+                _ => alloc::alloc(layout(size)).cast(),
             }
         }
     }
@@ -80,14 +112,14 @@ impl Memory {
     #[inline]
     unsafe fn free(&mut self, block: *mut c_void, size: usize) {
         let class = size.div_ceil(STEP);
-        // SAFETY: the block is from `malloc`, unused from here on, and large enough for an address.
+        // SAFETY: the block has this layout, is unused from here on, and has room for an address.
         unsafe {
             match self.spare.get_mut(class) {
                 Some(first) if self.spare_bytes < MAX_SPARE => {
                     self.spare_bytes += class * STEP;
                     *block.cast() = ptr::replace(first, block);
                 }
-                _ => libc::free(block),
+                _ => alloc::dealloc(block.cast(), layout(size)),
             }
         }
     }
@@ -95,10 +127,14 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        for mut block in self.spare {
+        TOTAL.fetch_sub(self.reported, Relaxed);
+        for (class, mut block) in self.spare.into_iter().enumerate() {
             while !block.is_null() {
-                // SAFETY: a spare block is from `malloc`, and holds the address of the next.
-                unsafe { libc::free(ptr::replace(&mut block, *block.cast())) };
+                // SAFETY: a spare block has its class's size, and holds the address of the next.
+                unsafe {
+                    let spare = ptr::replace(&mut block, *block.cast());
+                    alloc::dealloc(spare.cast(), layout(class * STEP));
+                }
             }
         }
     }

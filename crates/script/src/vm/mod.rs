@@ -33,6 +33,7 @@ use ffi::*;
 pub(crate) use ffi::{lua_burn, lua_setfrozen};
 pub(crate) use library::{Loaded, Registration};
 use memory::Memory;
+pub(crate) use memory::total_memory;
 
 /// The work between two calls of [`Host::poll`]: as many jumps, or 64 calls of C functions.
 const FUEL: isize = 1024;
@@ -250,6 +251,8 @@ impl Vm {
     /// Leaves nothing of a run for the next.
     #[inline]
     fn tidy(&mut self, memory_limit: usize) {
+        // SAFETY: no Lua code is running, so the allocator does not borrow `memory`.
+        unsafe { (*self.side).memory.report() };
         const DEFAULT_PERCENT: c_int = 200;
         let (state, side) = (self.state, self.side);
         // SAFETY: the module's rules, with no limit in force.

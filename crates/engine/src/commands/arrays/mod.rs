@@ -105,6 +105,10 @@ impl Value for Array {
         Box::new(self.clone())
     }
 
+    fn memory_usage(&self, samples: usize) -> usize {
+        self.heap_size(samples)
+    }
+
     fn free_effort(&self) -> usize {
         // The second term is for a few huge elements, whose cost is their pages.
         self.count() + self.element_heap_size() / (64 * 1024)

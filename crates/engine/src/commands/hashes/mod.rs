@@ -83,6 +83,10 @@ impl Value for Map {
         Box::new(self.clone())
     }
 
+    fn memory_usage(&self, samples: usize) -> usize {
+        self.heap_size(samples)
+    }
+
     fn free_effort(&self) -> usize {
         if self.form() == MapForm::Table {
             self.len()

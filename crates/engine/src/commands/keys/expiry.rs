@@ -131,12 +131,14 @@ pub(super) fn pexpiretime(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
     show_expiry(ctx, args, reply, MILLISECONDS, 0)
 }
 
-fn show_expiry(ctx: &Context, args: Args, reply: &mut Reply, unit: u64, base: u64) -> Outcome {
-    reply.integer(match ctx.read(args[1]).map(Item::expiry) {
-        None => -2,
-        Some(None) => -1,
-        Some(Some(at)) => ((at - base + unit / 2) / unit) as i64,
-    });
+fn show_expiry(ctx: &mut Context, args: Args, reply: &mut Reply, unit: u64, base: u64) -> Outcome {
+    reply.integer(
+        match ctx.untouched(|ctx| ctx.read(args[1]).map(Item::expiry)) {
+            None => -2,
+            Some(None) => -1,
+            Some(Some(at)) => ((at - base + unit / 2) / unit) as i64,
+        },
+    );
     Ok(())
 }
 

@@ -50,7 +50,7 @@ static COMMANDS: &[Command] = &[
             "key [key ...]",
             "Counts how many of the keys exist.",
         ),
-    Command::new("touch", -2, FAST_READ, exists)
+    Command::new("touch", -2, FAST_READ, touch)
         .keys(COUNTED)
         .reach(Reach::Split(Merge::Sum))
         .tips(SUMMED)
@@ -198,7 +198,15 @@ static OBJECT: &[Command] = &[
         .doc(
             "4.0.0",
             "key",
-            "Refuses, as access is counted only under an LFU eviction policy.",
+            "Gives a key's counter of uses, under an LFU eviction policy.",
+        ),
+    Command::new("object|idletime", 3, Flags::READONLY, object_idletime)
+        .keys(INSPECTED)
+        .tips(VARIES)
+        .doc(
+            "2.2.3",
+            "key",
+            "Tells how many seconds ago a key was last used.",
         ),
     Command::new("object|help", 2, flags!(Flags: LOADING | STALE), help).doc(
         "6.2.0",
@@ -213,22 +221,30 @@ fn del(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn exists(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.count(args[1..].iter().filter_map(|key| ctx.read(key)).count());
+    reply.count(ctx.untouched(|ctx| args[1..].iter().filter_map(|key| ctx.read(key)).count()));
+    Ok(())
+}
+
+fn touch(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    reply.count(ctx.untouched(|ctx| {
+        let found = args[1..].iter().filter_map(|key| ctx.read(key));
+        found.inspect(|item| ctx.touch_regardless(item)).count()
+    }));
     Ok(())
 }
 
 fn type_name(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.status(ctx.read(args[1]).map_or("none", |item| item.type_name()));
+    reply.status(ctx.untouched(|ctx| ctx.read(args[1]).map_or("none", |item| item.type_name())));
     Ok(())
 }
 
 fn object_encoding(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.bulk_or_null(ctx.peek(args[2]).map(|item| item.encoding()));
+    reply.bulk_or_null(ctx.inspect(args[2]).map(|item| item.encoding()));
     Ok(())
 }
 
 fn object_refcount(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    match ctx.peek(args[2]) {
+    match ctx.inspect(args[2]) {
         Some(_) => reply.integer(1),
         None => reply.null(),
     }
@@ -236,12 +252,29 @@ fn object_refcount(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 fn object_freq(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    if ctx.peek(args[2]).is_some() {
-        return Err(Error::new(
-            "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note that when \
-             switching between policies at runtime LRU and LFU data will take some time to adjust.",
-        ));
+    match ctx.inspect(args[2]) {
+        None => reply.null(),
+        Some(item) if ctx.clock().counts_uses() => {
+            reply.integer(ctx.clock().frequency(item.stamp()).into())
+        }
+        Some(_) => return Err(untracked("not selected, access frequency")),
     }
-    reply.null();
     Ok(())
+}
+
+fn object_idletime(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    match ctx.inspect(args[2]) {
+        None => reply.null(),
+        Some(_) if ctx.clock().counts_uses() => return Err(untracked("selected, idle time")),
+        Some(item) => reply.integer(ctx.clock().idle_seconds(item.stamp()) as i64),
+    }
+    Ok(())
+}
+
+fn untracked(reason: &str) -> Error {
+    format!(
+        "ERR An LFU maxmemory policy is {reason} not tracked. Please note that when switching between policies at \
+         runtime LRU and LFU data will take some time to adjust."
+    )
+    .into()
 }

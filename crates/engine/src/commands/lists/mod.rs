@@ -126,6 +126,10 @@ impl Value for List {
         Box::new(self.clone())
     }
 
+    fn memory_usage(&self, _: usize) -> usize {
+        self.heap_size()
+    }
+
     fn free_effort(&self) -> usize {
         // The second term is for a few huge elements, whose cost is their pages.
         self.block_count() + self.heap_size() / (64 * 1024)

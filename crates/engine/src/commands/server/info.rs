@@ -60,8 +60,6 @@ fn report_configuration(ctx: &Context, info: &mut Info) {
     for (name, value, _) in ctx.settings().describe() {
         match name {
             "io-backend" => info.field("Server", "io_backend", value),
-            "maxmemory" => info.field("Memory", "maxmemory", value),
-            "maxmemory-policy" => info.field("Memory", "maxmemory_policy", value),
             "appendonly" => info.field("Persistence", "aof_enabled", u8::from(value == "yes")),
             _ => {}
         }

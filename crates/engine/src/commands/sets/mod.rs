@@ -168,6 +168,10 @@ impl Value for Set {
         Box::new(self.clone())
     }
 
+    fn memory_usage(&self, samples: usize) -> usize {
+        self.heap_size(samples)
+    }
+
     fn free_effort(&self) -> usize {
         if self.form() == SetForm::Table {
             self.len()

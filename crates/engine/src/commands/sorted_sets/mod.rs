@@ -52,6 +52,10 @@ impl Value for SortedSet {
         Box::new(self.clone())
     }
 
+    fn memory_usage(&self, _: usize) -> usize {
+        self.heap_size()
+    }
+
     fn free_effort(&self) -> usize {
         self.heap_size() / BYTES_PER_ALLOCATION
     }

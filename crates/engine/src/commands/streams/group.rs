@@ -23,6 +23,17 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    pub(super) fn memory_usage(&self, samples: usize) -> usize {
+        // A consumer's name is kept twice: in its record, and to find that by.
+        let consumers = self
+            .consumers
+            .keys()
+            .map(|name| size_of::<(Box<[u8]>, Owner, Consumer)>() + 2 * name.len());
+        size_of::<Self>()
+            + self.pending.heap_size()
+            + slotwise_collections::extrapolate(consumers, self.consumers.len(), samples)
+    }
+
     pub(crate) fn new(last_delivered: Id, entries_read: Option<u64>) -> Group {
         Group {
             last_delivered,

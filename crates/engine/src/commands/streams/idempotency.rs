@@ -74,6 +74,22 @@ impl Tokens {
         self.len
     }
 
+    pub(super) fn memory_usage(&self, samples: usize) -> usize {
+        // Each token has its reference counts, and a place in its producer's map and queue.
+        const OVERHEAD: usize = size_of::<([usize; 2], [Arc<[u8]>; 2], Id)>();
+        let tokens = self
+            .producers
+            .values()
+            .flat_map(|producer| &producer.oldest_first);
+        size_of::<Self>()
+            + self.producers.len() * size_of::<(Arc<[u8]>, Producer)>()
+            + slotwise_collections::extrapolate(
+                tokens.map(|token| OVERHEAD + token.len()),
+                self.len,
+                samples,
+            )
+    }
+
     pub(crate) fn producer_count(&self) -> usize {
         self.producers.len()
     }

@@ -122,6 +122,19 @@ impl Value for Stream {
         Box::new(self.clone())
     }
 
+    fn memory_usage(&self, samples: usize) -> usize {
+        let groups = self
+            .groups
+            .iter()
+            .map(|(name, group)| name.len() + group.memory_usage(samples));
+        self.entries.log.heap_size(samples)
+            + slotwise_collections::extrapolate(groups, self.groups.len(), samples)
+            + self
+                .tokens
+                .as_ref()
+                .map_or(0, |tokens| tokens.memory_usage(samples))
+    }
+
     fn free_effort(&self) -> usize {
         // The first few groups settle it, however many there are.
         let groups = self

@@ -1,0 +1,62 @@
+//! Keeping each key's stamp up to date, for eviction and for OBJECT to read.
+
+use super::Context;
+use crate::Modes;
+use crate::keyspace::{Clock, Item};
+use crate::settings::Criterion;
+
+impl Context<'_> {
+    pub(crate) fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    /// Notes a use, unless the client has asked not to. An item is written at most once a second.
+    #[inline]
+    pub(super) fn touch(&self, item: &Item) {
+        if item.stamp() != self.clock.current && !self.caller.modes.contains(Modes::NO_TOUCH) {
+            self.touch_regardless(item);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn touch_regardless(&self, item: &Item) {
+        match self.settings.maxmemory_policy.criterion() {
+            Some(Criterion::Frequency) => self.count_use(item),
+            Some(Criterion::LastChange) => {}
+            _ => item.set_stamp(self.clock.current),
+        }
+    }
+
+    #[inline(never)]
+    fn count_use(&self, item: &Item) {
+        // A handler may look its key up several times, which is still one use.
+        let this_use = Some((self.position, item.key().as_ptr().addr()));
+        if self.last_use.replace(this_use) != this_use || self.caller.in_script {
+            let stamp =
+                self.clock
+                    .used(item.stamp(), self.settings.lfu_log_factor, &mut self.rng());
+            if stamp != item.stamp() {
+                item.set_stamp(stamp);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn touch_changed(&self, key: &[u8]) {
+        if self.settings.maxmemory_policy.criterion() == Some(Criterion::LastChange)
+            && let Some(item) = self.keys(self.locate(key)).table().get(key)
+        {
+            item.set_stamp(self.clock.current);
+        }
+    }
+
+    /// Runs `work`, whose lookups then count as no use.
+    #[inline]
+    pub(crate) fn untouched<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.caller.modes;
+        self.caller.modes |= Modes::NO_TOUCH;
+        let result = work(self);
+        self.caller.modes = before;
+        result
+    }
+}

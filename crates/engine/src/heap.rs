@@ -1,0 +1,63 @@
+//! The process's memory, as the engine sees it.
+
+use crate::{Server, Settings};
+
+/// The default methods describe a process that does not count its memory.
+pub trait Heap {
+    /// The bytes of all blocks that the allocator has handed out.
+    fn used(&self) -> usize {
+        0
+    }
+
+    /// How many [disposed](crate::Host::dispose) values have yet to be freed.
+    fn pending_frees(&self) -> usize {
+        0
+    }
+
+    /// Costs a system call.
+    fn usage(&self) -> HeapUsage {
+        HeapUsage::default()
+    }
+
+    /// Gives unused memory back to the system.
+    fn purge(&self) {}
+
+    /// The allocator's own statistics, in its own format.
+    fn allocator_report(&self) -> String {
+        String::new()
+    }
+}
+
+#[derive(Default)]
+pub struct HeapUsage {
+    pub used: usize,
+    pub peak: usize,
+    /// What was in use before any data was loaded.
+    pub at_startup: usize,
+    pub resident: usize,
+    /// How many disposed values have been freed.
+    pub finished_frees: usize,
+}
+
+pub(crate) struct Uncounted;
+
+impl Heap for Uncounted {}
+
+impl Server {
+    pub(crate) fn heap(&self) -> &dyn Heap {
+        self.host.heap()
+    }
+
+    /// By how many bytes the server exceeds `maxmemory`. No limit applies while it loads, nor
+    /// during a pause, when the data must stay as it is.
+    #[inline]
+    pub fn excess_memory(&self, settings: &Settings) -> usize {
+        if settings.maxmemory == 0
+            || settings.condition.is_loading
+            || settings.condition.pause.is_some()
+        {
+            return 0;
+        }
+        self.heap().used().saturating_sub(settings.maxmemory)
+    }
+}
