@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
 use mimalloc::MiMalloc;
 use slotwise_collections::{MAX_CLASS_SIZE, block_size};
-use slotwise_engine::MAX_SHARDS;
+use slotwise_engine::{MAX_SHARDS, Settings};
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -41,6 +41,18 @@ pub(crate) fn bytes_in_use() -> usize {
         .map(|balance| balance.0.load(Relaxed))
         .sum::<isize>()
         .max(0) as usize
+}
+
+/// Huge pages speed up a large keyspace, but their unused ends cost each thread some megabytes,
+/// which a small `maxmemory` cannot spare. Once given up they stay so.
+pub(crate) fn suit_limit(settings: &Settings) {
+    const MIN_LIMIT_FOR_HUGE_PAGES: usize = 256 << 20;
+    #[cfg(target_os = "linux")]
+    if (1..MIN_LIMIT_FOR_HUGE_PAGES).contains(&settings.maxmemory) {
+        let (on, unused): (libc::c_ulong, libc::c_ulong) = (1, 0);
+        // SAFETY: the call takes no pointers. If it fails, huge pages merely stay in use.
+        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, on, unused, unused, unused) };
+    }
 }
 
 #[inline]

@@ -57,6 +57,7 @@ impl Host for Process {
     }
 
     fn reconfigure(&self, settings: &Settings) {
+        crate::allocator::suit_limit(settings);
         self.log.set(settings.loglevel);
     }
 }

@@ -66,6 +66,7 @@ async fn serve(mut settings: Settings) -> Result<()> {
             .chain([&slotwise_script::FAMILY, &slotwise_persist::FAMILY]),
     );
     let host = host::Process::start(log)?;
+    allocator::suit_limit(&settings);
     settings.condition.is_loading = true;
     let cluster = Cluster::new(
         Server::new(commands, settings.clone(), Box::new(host)),

@@ -158,7 +158,7 @@ settings! {
         aof_rewrite_incremental_fsync: () = ();
 
     /// The memory that the whole server may use before it evicts keys or refuses writes, or 0 for no limit.
-    "maxmemory", Anytime, Bytes(0, MAX), pub(crate) maxmemory: usize = 0;
+    "maxmemory", Anytime, Bytes(0, MAX), pub maxmemory: usize = 0;
     /// What to evict: `noeviction`, `volatile-ttl`, or `allkeys-` or `volatile-` with `lru`, `lrm`, `lfu` or `random`.
     "maxmemory-policy", Anytime, eviction::POLICIES, pub(crate) maxmemory_policy: Policy = Policy::NoEviction;
     /// How many keys are compared for each one that is evicted.
