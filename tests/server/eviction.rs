@@ -105,8 +105,8 @@ fn a_read_protects_a_key_under_lru_and_only_a_write_under_lrm() {
     for (policy, reads_protect) in [("allkeys-lru", true), ("allkeys-lrm", false)] {
         let server = start(&["--maxmemory-policy", policy, "--maxmemory-samples", "20"]);
         let client = &mut server.client();
-        for group in ["idle", "read", "written"] {
-            restore(client, group, "0", ["IDLETIME", "1000"]);
+        for (group, idle) in [("idle", "1000"), ("read", "2000"), ("written", "3000")] {
+            restore(client, group, "0", ["IDLETIME", idle]);
         }
         for (read, written) in keys("read", 0..GROUP).zip(keys("written", 0..GROUP)) {
             client.pipeline(&[&["STRLEN", &read], &["SETRANGE", &written, "0", "y"]]);
