@@ -3,6 +3,7 @@
 mod append_only;
 mod atomicity;
 mod clients;
+mod config_file;
 mod connections;
 mod consumer_groups;
 mod eviction;
@@ -26,7 +27,9 @@ mod script_scope;
 mod snapshots;
 mod startup;
 mod subscribers;
+mod tls;
 mod transcripts;
+mod transports;
 
 use std::path::Path;
 

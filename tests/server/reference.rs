@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::{env, fs};
 
-use slotwise_engine::Settings;
+use slotwise_engine::{REFUSED_DIRECTIVES, Setting, Settings, Support};
 use slotwise_testing::{Client, Reply};
 
 use crate::start;
@@ -177,7 +177,42 @@ fn the_settings_page_is_current() {
         let changes = if is_fixed { "no" } else { "yes" };
         page += &row(&[&format!("`{name}`"), &default, changes, summary]);
     }
+    let with = |support| Setting::all().filter(move |setting| setting.support == support);
+    page +=
+        "\n## Directives with one accepted value\n\n| Directive | Value | Why |\n|---|---|---|\n";
+    for setting in with(Support::Limited) {
+        let value = match &*setting.value(&Settings::default()) {
+            "" => "empty".to_owned(),
+            value => format!("`{value}`"),
+        };
+        page += &row(&[&format!("`{}`", setting.name()), &value, setting.summary]);
+    }
+    page += "\n## Refused directives\n\n| Directive | Why |\n|---|---|\n";
+    for (name, reason) in REFUSED_DIRECTIVES {
+        page += &row(&[&format!("`{name}`"), reason]);
+    }
+    page += "\n## Directives without effect\n\n| Why | Directives |\n|---|---|\n";
+    let ignored: Vec<_> = with(Support::Ignored).collect();
+    for group in ignored.chunk_by(|a, b| a.summary == b.summary) {
+        let names: Vec<_> = group
+            .iter()
+            .map(|setting| format!("`{}`", setting.name()))
+            .collect();
+        page += &row(&[group[0].summary, &names.join(", ")]);
+    }
     check_page("configuration.md", &page);
+}
+
+#[test]
+fn no_directive_is_classified_twice() {
+    let refused = REFUSED_DIRECTIVES.iter().map(|(name, _)| name);
+    let mut seen = BTreeSet::new();
+    for name in Setting::all()
+        .flat_map(|setting| setting.names)
+        .chain(refused)
+    {
+        assert!(seen.insert(name), "{name}");
+    }
 }
 
 #[test]

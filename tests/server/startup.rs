@@ -94,7 +94,7 @@ fn a_failed_start_gives_its_reason_in_one_line() {
     for (args, reason) in [
         (
             &[file.to_str().unwrap()][..],
-            "bad.conf: line 3: \"prot\": unknown or unsupported directive",
+            "bad.conf: line 3: \"prot\": unknown directive; did you mean \"port\"?",
         ),
         (&["missing.conf"], "cannot read missing.conf"),
         (
@@ -107,7 +107,7 @@ fn a_failed_start_gives_its_reason_in_one_line() {
         ),
         (
             &["--requirepass", "secret"],
-            "\"requirepass\": unknown or unsupported directive",
+            "\"requirepass\": unknown directive",
         ),
         (&["--dir", "no\nwhere"], "cannot use dir \"no\\nwhere\""),
         (&["--logfile", "nowhere/log"], "cannot open logfile"),

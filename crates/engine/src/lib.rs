@@ -49,6 +49,6 @@ pub use routing::{MAX_SHARDS, ShardSet};
 pub use server::{Busy, Counter, Exchange, Host, Interruption, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Modes, Session};
 pub use settings::{
-    Condition, Fsync, IoBackend, LogLevel, OutputLimit, Pause, SavePoint, SettingError, Settings,
-    Shutdown,
+    ClientCertificates, Condition, Fsync, IoBackend, LogLevel, OutputLimit, Pause,
+    REFUSED_DIRECTIVES, SavePoint, Setting, SettingError, Settings, Shutdown, Supervisor, Support,
 };

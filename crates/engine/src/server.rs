@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::subscriptions::Subscriptions;
 use crate::tracking::Trackers;
-use crate::{Clients, CommandTable, Info, Settings, ShardSet, routing};
+use crate::{Clients, CommandTable, Info, Setting, Settings, ShardSet, routing};
 
 /// The version of Redis whose behaviour clients can expect.
 pub const REDIS_VERSION: &str = "8.8.0";
@@ -25,6 +25,19 @@ pub trait Host: Send + Sync {
 
     /// Adds what only the process knows to INFO.
     fn report(&self, info: &mut Info);
+
+    /// Has the last word on a CONFIG SET of the `named` settings. A refusal gives a name and a reason.
+    fn admit(&self, _: &Settings, _named: &[&Setting]) -> Result<(), (&'static str, String)> {
+        Ok(())
+    }
+
+    /// Saves the settings in the configuration file, or gives `None` if there is no such file.
+    fn rewrite_config(&self, _: &Settings, _: &CommandTable) -> Option<Result<(), String>> {
+        None
+    }
+
+    /// Tidies up, just before the process ends.
+    fn leave(&self, _: &Settings) {}
 
     /// Acts on settings that CONFIG SET has just changed.
     fn reconfigure(&self, settings: &Settings);
@@ -118,6 +131,11 @@ impl Server {
     #[inline]
     pub fn shard_count(&self) -> usize {
         self.shard_count
+    }
+
+    /// Tidies up, just before the process ends.
+    pub fn leave(&self) {
+        self.host.leave(&self.settings());
     }
 
     #[inline]

@@ -44,7 +44,9 @@ fn asks_for_save(settings: &Settings, options: Shutdown) -> bool {
 
 fn exit(server: &Server) -> ! {
     saves::discard_background_save(server);
-    if let Err(error) = aof::stop(server) {
+    let stopped = aof::stop(server);
+    server.leave();
+    if let Err(error) = stopped {
         tracing::warn!(%error, "Stopped, but the append-only log could not be completed");
         std::process::exit(1);
     }

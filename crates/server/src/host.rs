@@ -2,27 +2,39 @@
 
 use std::time::Instant;
 
-use slotwise_engine::{Exchange, Heap, Host, Info, Interruption, Settings};
+use slotwise_engine::{
+    CommandTable, Exchange, Heap, Host, Info, Interruption, Setting, Settings, Support,
+};
 
 use crate::VERSION;
+use crate::config::{self, ConfigFile};
 use crate::logging::LevelSwitch;
 use crate::reaper::Reaper;
+use crate::tls::CurrentTerms;
 
 pub(crate) struct Process {
     started: Instant,
     run_id: String,
     log: LevelSwitch,
     reaper: Reaper,
+    file: Option<ConfigFile>,
+    tls: CurrentTerms,
 }
 
 impl Process {
-    pub(crate) fn start(log: LevelSwitch) -> std::io::Result<Self> {
+    pub(crate) fn start(
+        log: LevelSwitch,
+        file: Option<ConfigFile>,
+        tls: CurrentTerms,
+    ) -> std::io::Result<Self> {
         let run_id = (0..40).map(|_| fastrand::digit(16)).collect();
         Ok(Self {
             started: Instant::now(),
             run_id,
             log,
             reaper: Reaper::start()?,
+            file,
+            tls,
         })
     }
 }
@@ -46,6 +58,8 @@ impl Host for Process {
         );
         info.field("Server", "arch_bits", usize::BITS);
         info.field("Server", "process_id", std::process::id());
+        let file = self.file.as_ref().map(|file| file.path.to_string_lossy());
+        info.field("Server", "config_file", file.unwrap_or_default());
         info.field("Server", "run_id", &self.run_id);
         info.field("Server", "uptime_in_seconds", uptime);
         info.field("Server", "uptime_in_days", uptime / (24 * 60 * 60));
@@ -54,6 +68,40 @@ impl Host for Process {
 
     fn exchange(&self, exchange: Exchange, replies: &mut Vec<Vec<u8>>) -> Result<(), Interruption> {
         crate::exchange::run(&exchange, replies)
+    }
+
+    fn admit(&self, settings: &Settings, named: &[&Setting]) -> Result<(), (&'static str, String)> {
+        let with = |support| {
+            named
+                .iter()
+                .filter(move |setting| setting.support == support)
+                .map(|setting| setting.name())
+        };
+        if with(Support::Honoured).any(|name| name == "dir")
+            && !std::env::current_dir().is_ok_and(|dir| dir.as_os_str() == settings.dir.as_str())
+        {
+            return Err(("dir", "it cannot change while the server runs".into()));
+        }
+        // Even an unchanged name may stand for a renewed file.
+        if let Some(name) = with(Support::Honoured).find(|name| name.starts_with("tls-")) {
+            self.tls.load(settings).map_err(|error| {
+                (
+                    name,
+                    format!("Unable to update TLS configuration: {error:#}"),
+                )
+            })?;
+        }
+        config::notice_ignored(with(Support::Ignored));
+        Ok(())
+    }
+
+    fn rewrite_config(&self, settings: &Settings, _: &CommandTable) -> Option<Result<(), String>> {
+        let outcome = self.file.as_ref()?.rewrite(settings);
+        Some(outcome.map_err(|error| format!("{error:#}")))
+    }
+
+    fn leave(&self, settings: &Settings) {
+        crate::service::leave(settings);
     }
 
     fn reconfigure(&self, settings: &Settings) {

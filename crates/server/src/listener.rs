@@ -1,9 +1,11 @@
 //! Listening, and dealing connections out to the shard threads.
 
 use std::cell::{Cell, RefCell};
-use std::io::{self, ErrorKind, Write};
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,37 +13,85 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use slotwise_dispatch::Cluster;
 use slotwise_engine::{Endpoints, Settings};
-use socket2::{Domain, Socket, Type};
-use tokio::net::{TcpListener, TcpStream};
+use socket2::{Domain, SockAddr, Socket, Type};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 use crate::admission::{self, Seats};
 use crate::shard_thread::{Arrival, Door};
+use crate::tls::CurrentTerms;
 
 /// How long to wait after a failed accept, which mostly means that descriptors have run out.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
-pub(crate) fn bind(settings: &Settings) -> Result<Vec<TcpListener>> {
+pub(crate) struct Listener {
+    socket: AsyncFd<Socket>,
+    is_tls: bool,
+}
+
+impl Listener {
+    #[expect(unsafe_code)]
+    fn new(socket: Socket, is_tls: bool, settings: &Settings) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        socket.listen(settings.tcp_backlog)?;
+        // SAFETY: a `Socket` owns its descriptor, and nothing replaces or closes this one while it is registered.
+        let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
+        Ok(Self { socket, is_tls })
+    }
+}
+
+pub(crate) fn bind(settings: &Settings) -> Result<Vec<Listener>> {
     let mut listeners = Vec::new();
-    for address in settings.bind.split_whitespace() {
-        let optional = address.strip_prefix('-');
-        let host = optional.unwrap_or(address);
-        match listen(host, settings.port, settings.tcp_backlog) {
-            Err(error) if optional.is_some() && error.kind() != ErrorKind::AddrInUse => {
-                tracing::warn!(host, %error, "skipping an optional address");
+    let ports = [(settings.port, false), (settings.tls_port, true)];
+    for (port, is_tls) in ports.into_iter().filter(|(port, _)| *port != 0) {
+        for address in settings.bind.split_whitespace() {
+            let optional = address.strip_prefix('-');
+            let host = optional.unwrap_or(address);
+            match bind_tcp(host, port).and_then(|socket| Listener::new(socket, is_tls, settings)) {
+                Err(error) if optional.is_some() && error.kind() != ErrorKind::AddrInUse => {
+                    tracing::warn!(host, %error, "skipping an optional address");
+                }
+                result => listeners
+                    .push(result.with_context(|| format!("cannot listen on {host}:{port}"))?),
             }
-            result => listeners.push(
-                result.with_context(|| format!("cannot listen on {host}:{}", settings.port))?,
-            ),
         }
+    }
+    let path = &settings.unixsocket;
+    if !path.is_empty() {
+        let listener = bind_unix(path, settings.unixsocketperm)
+            .and_then(|socket| Listener::new(socket, false, settings));
+        listeners.push(listener.with_context(|| format!("cannot listen on unixsocket {path:?}"))?);
     }
     ensure!(
         !listeners.is_empty(),
-        "bind names no address that can be listened on"
+        "bind, port, tls-port and unixsocket leave nothing to listen on"
     );
     Ok(listeners)
 }
 
-fn listen(host: &str, port: u16, backlog: i32) -> io::Result<TcpListener> {
+/// Nobody can connect before the socket listens, so its permissions are set in time.
+fn bind_unix(path: &str, mode: u32) -> io::Result<Socket> {
+    let address = SockAddr::unix(path)?;
+    if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket()) {
+        // A crash leaves a file that nobody answers on. Anything else is not ours to remove.
+        let probe = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+        probe.set_nonblocking(true)?;
+        if probe
+            .connect(&address)
+            .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+        {
+            fs::remove_file(path)?;
+        }
+    }
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.bind(&address)?;
+    if mode != 0 {
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
+    }
+    Ok(socket)
+}
+
+fn bind_tcp(host: &str, port: u16) -> io::Result<Socket> {
     let address = match host {
         "*" => SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), port),
         "::*" => SocketAddr::new(IpAddr::V6(Ipv6Addr::UNSPECIFIED), port),
@@ -55,30 +105,36 @@ fn listen(host: &str, port: u16, backlog: i32) -> io::Result<TcpListener> {
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
-    socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
-    socket.listen(backlog)?;
-    TcpListener::from_std(socket.into())
+    Ok(socket)
 }
 
 /// Accepts in the background, on the calling thread's runtime.
-pub(crate) fn accept(listeners: Vec<TcpListener>, doors: Vec<Door>, cluster: Arc<Cluster>) {
+pub(crate) fn accept(
+    listeners: Vec<Listener>,
+    doors: Vec<Door>,
+    cluster: Arc<Cluster>,
+    tls: CurrentTerms,
+) {
     let dealer = Rc::new(Dealer {
         settings: RefCell::new(cluster.server().settings()),
         cluster,
         seats: Seats::new(doors.len()),
         doors,
+        tls,
         dealt: Cell::new(0),
     });
     for listener in listeners {
         let dealer = Rc::clone(&dealer);
         tokio::task::spawn_local(async move {
             loop {
-                if let Err(error) = listener
-                    .accept()
-                    .await
-                    .and_then(|(socket, peer)| dealer.deal(socket, peer))
-                {
+                let accepted = listener
+                    .socket
+                    .async_io(Interest::READABLE, Socket::accept)
+                    .await;
+                if let Err(error) = accepted.and_then(|(socket, peer)| {
+                    dealer.deal(socket, peer.as_socket(), listener.is_tls)
+                }) {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(ACCEPT_BACKOFF).await;
                 }
@@ -92,39 +148,58 @@ struct Dealer {
     settings: RefCell<Arc<Settings>>,
     doors: Vec<Door>,
     seats: Seats,
+    tls: CurrentTerms,
     dealt: Cell<u64>,
 }
 
 impl Dealer {
-    fn deal(&self, socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
+    /// The peer of a Unix socket has no address.
+    fn deal(&self, socket: Socket, peer: Option<SocketAddr>, is_tls: bool) -> io::Result<()> {
         let (server, mut settings) = (self.cluster.server(), self.settings.borrow_mut());
         if settings.epoch() != server.epoch() {
             *settings = server.settings();
         }
-        let mut socket = socket.into_std()?;
+        socket.set_nonblocking(true)?;
+        let refuse = |reply: &[u8]| {
+            // A TLS client could not read it, and is not worth a handshake.
+            if !is_tls {
+                // A new socket has room for this, and a peer that is gone needs no answer.
+                _ = socket.send(reply);
+            }
+            Ok(())
+        };
         let Some(seat) = self
             .seats
             .take(settings.maxclients, self.dealt.get() as usize)
         else {
             server.clients.count_rejection();
-            // A new socket has room for this, and a peer that is gone needs no answer.
-            _ = socket.write(b"-ERR max number of clients reached\r\n");
-            return Ok(());
+            return refuse(b"-ERR max number of clients reached\r\n");
         };
         self.dealt.update(|dealt| dealt + 1);
         let id = self.dealt.get();
-        tracing::debug!(client = id, %peer, "accepted a connection");
-        socket.set_nodelay(true)?;
-        admission::keep_alive((&socket).into(), &settings)?;
+        let name = |address: Option<SocketAddr>| {
+            address
+                .map_or_else(
+                    || format!("{}:0", settings.unixsocket),
+                    |address| address.to_string(),
+                )
+                .into()
+        };
         let endpoints = Endpoints {
-            peer: peer.to_string().into(),
-            local: socket.local_addr()?.to_string().into(),
+            peer: name(peer),
+            local: name(socket.local_addr()?.as_socket()),
             descriptor: socket.as_raw_fd(),
         };
+        tracing::debug!(client = id, peer = %endpoints.peer, "accepted a connection");
+        if peer.is_some() {
+            socket.set_tcp_nodelay(true)?;
+            admission::keep_alive((&socket).into(), &settings)?;
+        }
         self.doors[seat.thread]
             .send(Arrival {
                 id,
-                socket,
+                socket: socket.into(),
+                tls: is_tls.then(|| self.tls.get()),
                 endpoints,
                 seat,
             })

@@ -7,19 +7,24 @@ mod allocator;
 mod config;
 mod exchange;
 mod executor;
+mod files;
 mod host;
 mod listener;
 mod logging;
 mod reaper;
+mod service;
 mod shard_thread;
 mod signals;
+mod tls;
+mod transport;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use config::Invocation;
+use config::{ConfigFile, Invocation};
+use service::Starter;
 use signals::Signals;
 use slotwise_dispatch::Cluster;
 use slotwise_engine::{CommandTable, REDIS_VERSION, Server, Settings};
@@ -37,8 +42,9 @@ fn main() -> ExitCode {
             Invocation::Version => {
                 println!("slotwise {VERSION} (compatible with Redis {REDIS_VERSION})")
             }
-            Invocation::Serve(settings) => {
-                tokio::runtime::LocalRuntime::new()?.block_on(serve(*settings))?
+            Invocation::Serve(settings, file) => {
+                let starter = Starter::find(&settings)?;
+                tokio::runtime::LocalRuntime::new()?.block_on(serve(*settings, file, starter))?
             }
         }
         Ok(())
@@ -50,14 +56,18 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-async fn serve(mut settings: Settings) -> Result<()> {
+async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starter) -> Result<()> {
     let signals = Signals::listen()?;
     std::env::set_current_dir(&settings.dir)
         .with_context(|| format!("cannot use dir {:?}", settings.dir))?;
     settings.dir = std::env::current_dir()?.display().to_string();
     let log = logging::start(&settings)?;
     admission::fit_open_file_limit(&mut settings)?;
+    config::notice_ignored(settings.ignored());
+    let tls = tls::CurrentTerms::default();
+    tls.load(&settings)?;
     let listeners = listener::bind(&settings)?;
+    service::write_pidfile(&settings);
 
     let commands = CommandTable::new(
         slotwise_engine::FAMILIES
@@ -65,7 +75,7 @@ async fn serve(mut settings: Settings) -> Result<()> {
             .copied()
             .chain([&slotwise_script::FAMILY, &slotwise_persist::FAMILY]),
     );
-    let host = host::Process::start(log)?;
+    let host = host::Process::start(log, file, tls.clone())?;
     allocator::suit_limit(&settings);
     settings.condition.is_loading = true;
     let cluster = Cluster::new(
@@ -83,7 +93,7 @@ async fn serve(mut settings: Settings) -> Result<()> {
     })?;
     let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&cluster)));
     let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
-    listener::accept(listeners, doors, cluster);
+    listener::accept(listeners, doors, cluster, tls);
     match loaded_quietly {
         Ok(outcome) => outcome??,
         Err(_) => loaded.await??,
@@ -93,9 +103,12 @@ async fn serve(mut settings: Settings) -> Result<()> {
         pid = std::process::id(),
         bind = settings.bind,
         port = settings.port,
+        tls_port = settings.tls_port,
+        unixsocket = settings.unixsocket,
         shards = settings.shards,
         io_backend = ?settings.io_backend,
         "Ready to accept connections"
     );
+    starter.report_ready()?;
     Ok(stopping.await?)
 }

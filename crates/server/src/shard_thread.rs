@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
-use std::net::TcpStream;
+use std::os::fd::OwnedFd;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -20,6 +20,8 @@ use tokio::sync::mpsc;
 use crate::admission::Seat;
 use crate::allocator;
 use crate::executor::{self, Executor};
+use crate::tls::{Encrypted, Terms};
+use crate::transport::{Plain, Transport};
 
 const READ_SIZE: usize = 64 * 1024;
 /// Reads from one socket before the others get their turn.
@@ -28,7 +30,8 @@ const MAX_READS_IN_A_ROW: usize = 4;
 /// A connection on its way to the thread that will serve it.
 pub(crate) struct Arrival {
     pub(crate) id: u64,
-    pub(crate) socket: TcpStream,
+    pub(crate) socket: OwnedFd,
+    pub(crate) tls: Option<Terms>,
     pub(crate) endpoints: Endpoints,
     pub(crate) seat: Seat,
 }
@@ -104,19 +107,23 @@ async fn serve<E: Executor>(worker: Worker, mut arrivals: mpsc::UnboundedReceive
     while let Some(Arrival {
         id,
         socket,
+        tls,
         endpoints,
         seat,
     }) = arrivals.recv().await
     {
-        match E::adopt(socket) {
-            Ok(socket) => E::spawn(converse::<E>(
-                Rc::clone(&shared),
-                id,
-                endpoints,
-                seat,
-                socket,
-            )),
-            Err(error) => tracing::warn!(client = id, %error, "cannot serve a connection"),
+        let shared = Rc::clone(&shared);
+        match (E::adopt(socket), tls) {
+            (Ok(socket), None) => {
+                E::spawn(converse(shared, id, endpoints, seat, Plain::<E>(socket)))
+            }
+            (Ok(socket), Some(terms)) => E::spawn(async move {
+                match Encrypted::<E>::accept(socket, terms).await {
+                    Ok(stream) => converse(shared, id, endpoints, seat, stream).await,
+                    Err(error) => tracing::debug!(client = id, %error, "a TLS handshake failed"),
+                }
+            }),
+            (Err(error), _) => tracing::warn!(client = id, %error, "cannot serve a connection"),
         }
     }
 }
@@ -164,16 +171,16 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
     }
 }
 
-async fn converse<E: Executor>(
+async fn converse(
     shared: Rc<Shared>,
     id: u64,
     endpoints: Endpoints,
     _seat: Seat,
-    mut socket: E::Socket,
+    mut transport: impl Transport,
 ) {
     let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     let key = shared.worker.borrow_mut().connect(id, endpoints, waker);
-    let outcome = poll_fn(|cx| pump::<E>(&shared, key, &mut socket, cx)).await;
+    let outcome = poll_fn(|cx| pump(&shared, key, &mut transport, cx)).await;
     tracing::debug!(
         client = id,
         error = outcome.err().map(tracing::field::display),
@@ -184,15 +191,15 @@ async fn converse<E: Executor>(
 }
 
 /// Moves bytes both ways until the socket would block. Ready when the conversation is over.
-fn pump<E: Executor>(
+fn pump(
     shared: &Shared,
     key: ConnectionKey,
-    socket: &mut E::Socket,
+    transport: &mut impl Transport,
     cx: &mut Context,
 ) -> Poll<std::io::Result<()>> {
     let worker = &mut *shared.worker.borrow_mut();
     while !worker.output(key).is_empty() {
-        let Poll::Ready(written) = E::poll_write(socket, cx, worker.output(key))? else {
+        let Poll::Ready(written) = transport.poll_write(cx, worker.output(key))? else {
             break;
         };
         worker.sent(key, written);
@@ -205,7 +212,7 @@ fn pump<E: Executor>(
         if !worker.wants_input(key) {
             return Poll::Pending;
         }
-        match std::task::ready!(E::poll_read(socket, cx, buffer))? {
+        match std::task::ready!(transport.poll_read(cx, buffer))? {
             0 => worker.end_input(key),
             len => worker.receive(key, &buffer[..len]),
         }

@@ -64,7 +64,7 @@ def running(program: Sequence[str], data: Path | None = None) -> Iterator[Server
     Its folder starts as a copy of the folder `data`.
     """
     with ExitStack() as resources:
-        port = resources.enter_context(_claimed_port())
+        port = resources.enter_context(claimed_port())
         folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="slotwise-test-"))
         if data:
             shutil.copytree(data, folder, dirs_exist_ok=True)
@@ -84,7 +84,7 @@ def running(program: Sequence[str], data: Path | None = None) -> Iterator[Server
 
 
 @contextmanager
-def _claimed_port() -> Iterator[int]:
+def claimed_port() -> Iterator[int]:
     """A port below the ephemeral range, under the same file locks as the Rust tests take."""
     locks = Path(tempfile.gettempdir(), "slotwise-test-ports")
     locks.mkdir(exist_ok=True)

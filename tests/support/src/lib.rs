@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, encode};
 pub use reply::Reply;
-pub use server::{Server, StartError};
+pub use server::{Server, StartError, claim_port};
 
 /// How long a test waits for something that must happen. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(20);

@@ -70,7 +70,7 @@ impl Reply {
         }
     }
 
-    pub(crate) fn read(input: &mut impl BufRead) -> io::Result<Self> {
+    pub fn read(input: &mut impl BufRead) -> io::Result<Self> {
         let mut line = Vec::new();
         if input.read_until(b'\n', &mut line)? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());

@@ -179,7 +179,8 @@ fn spawn(program: &Path, args: &[impl AsRef<OsStr>], port: u16, dir: &Path) -> i
         .spawn()
 }
 
-fn claim_port() -> io::Result<(u16, File)> {
+/// A free port, which is this test's while it keeps the file.
+pub fn claim_port() -> io::Result<(u16, File)> {
     let _spawning = SPAWNING.lock().expect("spawning does not panic");
     let locks = env::temp_dir().join("slotwise-test-ports");
     fs::create_dir_all(&locks)?;

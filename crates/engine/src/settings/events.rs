@@ -88,6 +88,11 @@ impl Syntax<Events> for EventLetters {
         if left.contains(Events::USUAL) {
             left -= Events::NEW | Events::OVERWRITTEN | Events::TYPE_CHANGED;
         }
+        self.show_exactly(&left)
+    }
+
+    fn show_exactly(&self, value: &Events) -> String {
+        let mut left = *value;
         let mut take = |class| left.contains(class).then(|| left.remove(class)).is_some();
         LETTERS
             .iter()

@@ -2,23 +2,27 @@
 
 mod arrays;
 mod condition;
+mod directive;
 mod events;
 mod eviction;
+mod foreign;
 mod output_limits;
 mod saving;
 mod syntax;
 
-use std::fmt;
+use std::collections::BTreeMap;
 
 pub use condition::{Condition, Pause};
+pub use directive::{SettingError, Support};
 use events::EventLetters;
 pub(crate) use events::Events;
 pub(crate) use eviction::{Criterion, Policy};
+pub use foreign::REFUSED_DIRECTIVES;
 pub use output_limits::OutputLimit;
 use output_limits::{DEFAULT_LIMITS, LimitsByClass};
 use saving::{FileName, Points, ShutdownWords};
 pub use saving::{SavePoint, Shutdown};
-use syntax::{Bytes, Choice, Integer, Only, Syntax, Text, YesNo};
+use syntax::{Bytes, Choice, Integer, Only, Permissions, Syntax, Text, Words, YesNo};
 
 use crate::MAX_SHARDS;
 
@@ -44,6 +48,20 @@ pub enum Fsync {
     No,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ClientCertificates {
+    Required,
+    Optional,
+    Unused,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Supervisor {
+    None,
+    Systemd,
+    Any,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum When {
     /// Only when the server starts.
@@ -53,13 +71,16 @@ pub(crate) enum When {
     Anytime,
 }
 
-pub(crate) struct Setting {
+pub struct Setting {
     /// Its name, then any older ones.
-    pub(crate) names: &'static [&'static str],
+    pub names: &'static [&'static str],
     pub(crate) when: When,
-    pub(crate) summary: &'static str,
+    pub support: Support,
+    pub summary: &'static str,
     pub(crate) parse: fn(&mut Settings, &str) -> Result<(), String>,
     pub(crate) show: fn(&Settings) -> String,
+    show_exactly: fn(&Settings) -> String,
+    is_list: fn() -> bool,
 }
 
 macro_rules! settings {
@@ -69,21 +90,25 @@ macro_rules! settings {
             /// Advances with every change to these, or to other state that planning reads.
             pub(crate) epoch: u64,
             pub condition: Condition,
+            ignored: BTreeMap<&'static str, String>,
             $(#[doc = $summary] $vis $field: $type,)+
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { epoch: 0, condition: Condition::default(), $($field: $default,)+ }
+                Self { epoch: 0, condition: Condition::default(), ignored: BTreeMap::new(), $($field: $default,)+ }
             }
         }
 
-        pub(crate) static SETTINGS: &[Setting] = &[$(Setting {
+        static SETTINGS: &[Setting] = &[$(Setting {
             names: &[$($name),+],
             when: When::$when,
+            support: Support::Honoured,
             summary: $summary.trim_ascii(),
             parse: |settings, text| $syntax.parse(text, &mut settings.$field)$(.and_then(|()| $check(settings)))?,
             show: |settings| $syntax.show(&settings.$field),
+            show_exactly: |settings| $syntax.show_exactly(&settings.$field),
+            is_list: || Syntax::<$type>::is_list(&$syntax),
         }),+];
     };
 }
@@ -94,16 +119,27 @@ const MB: usize = 1 << 20;
 
 settings! {
     /// Addresses to listen on. `*` and `::*` mean all; a leading `-` makes one optional.
-    "bind", Start, Text, pub bind: String = "127.0.0.1".into();
-    /// The TCP port.
-    "port", Start, Integer(1, 65535), pub port: u16 = 6379;
+    "bind", Start, Words, pub bind: String = "127.0.0.1".into();
+    /// The TCP port, or 0 for none.
+    "port", Start, Integer(0, 65535), pub port: u16 = 6379;
+    /// The path of a Unix socket to listen on, or empty for none.
+    "unixsocket", Start, Text, pub unixsocket: String = String::new();
+    /// That socket's permissions in octal, or 0 to leave them to the umask.
+    "unixsocketperm", Start, Permissions, pub unixsocketperm: u32 = 0;
     /// The number of threads, each with one shard. By default, the CPUs that the process may use.
     "shards", Start, Integer(1, MAX_SHARDS as i64), pub shards: usize = 1;
     /// The executor: `tokio`, or `uring` for io_uring on Linux.
     "io-backend", Start, Choice(&[("tokio", IoBackend::Tokio), ("uring", IoBackend::Uring)]),
         pub io_backend: IoBackend = IoBackend::Tokio;
+    /// Whether the server goes into the background once it is ready, unless it is supervised.
+    "daemonize", Start, YesNo, pub daemonize: bool = false;
+    /// A file that holds the process's ID while it runs, or empty for none.
+    "pidfile", Start, Text, pub pidfile: String = String::new();
+    /// With `systemd` or `auto`, the server reports its start and stop to `NOTIFY_SOCKET`, if that is set.
+    "supervised", Start, Choice(&[("no", Supervisor::None), ("systemd", Supervisor::Systemd), ("auto", Supervisor::Any)]),
+        pub supervised: Supervisor = Supervisor::None;
     /// The working directory.
-    "dir", Start, Text, pub dir: String = ".".into();
+    "dir", Protected, Text, pub dir: String = ".".into();
     /// Whether CONFIG SET may change `dbfilename`.
     "enable-protected-configs", Start, YesNo, pub(crate) enable_protected_configs: bool = false;
     /// The number of databases that SELECT chooses from.
@@ -118,6 +154,31 @@ settings! {
     ]), pub loglevel: LogLevel = LogLevel::Notice;
     /// The file that the log is appended to, or empty for standard output.
     "logfile", Start, Text, pub logfile: String = String::new();
+
+    /// The port for TLS, on the addresses of `bind`, or 0 for none.
+    "tls-port", Start, Integer(0, 65535), pub tls_port: u16 = 0;
+    /// The server's certificate, followed by any intermediate ones, in PEM form.
+    "tls-cert-file", Anytime, Text, pub tls_cert_file: String = String::new();
+    /// That certificate's private key, in PEM form.
+    "tls-key-file", Anytime, Text, pub tls_key_file: String = String::new();
+    /// The authorities that may sign clients' certificates, in PEM form.
+    "tls-ca-cert-file", Anytime, Text, pub tls_ca_cert_file: String = String::new();
+    /// A folder of more such files.
+    "tls-ca-cert-dir", Anytime, Text, pub tls_ca_cert_dir: String = String::new();
+    /// Whether clients need a certificate: `yes`, `no`, or `optional` to check it if they have one.
+    "tls-auth-clients", Anytime, Choice(&[
+        ("no", ClientCertificates::Unused),
+        ("yes", ClientCertificates::Required),
+        ("optional", ClientCertificates::Optional),
+    ]), pub tls_auth_clients: ClientCertificates = ClientCertificates::Required;
+    /// `TLSv1.2` or `TLSv1.3`. Both, if both or neither are named.
+    "tls-protocols", Anytime, Text, pub tls_protocols: String = String::new();
+    /// The suites for TLS 1.3, between colons, or empty for all.
+    "tls-ciphersuites", Anytime, Text, pub tls_ciphersuites: String = String::new();
+    /// Whether the server's order of suites counts, rather than the client's.
+    "tls-prefer-server-ciphers", Anytime, YesNo, pub tls_prefer_server_ciphers: bool = false;
+    /// The milliseconds in which a client must complete its handshake.
+    "tls-handshake-timeout", Anytime, Integer(1, MAX_INT), pub tls_handshake_timeout: u64 = 10_000;
 
     /// Pairs of seconds and changes after which a snapshot is saved, or empty for never.
     "save", Anytime, Points, pub save: Vec<SavePoint> = saving::default_points();
@@ -247,48 +308,7 @@ settings! {
     "script-max-memory", Anytime, Bytes(MB as i64, MAX), pub script_max_memory: usize = 2048 * MB;
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum SettingError {
-    Unknown,
-    Invalid(String),
-}
-
-impl fmt::Display for SettingError {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::Unknown => "unknown or unsupported directive",
-            Self::Invalid(reason) => reason,
-        })
-    }
-}
-
-impl Setting {
-    pub(crate) fn named(name: &[u8]) -> Option<&'static Self> {
-        SETTINGS.iter().find(|setting| {
-            setting
-                .names
-                .iter()
-                .any(|known| known.as_bytes().eq_ignore_ascii_case(name))
-        })
-    }
-}
-
 impl Settings {
-    /// Applies a directive from the configuration file or the command line.
-    pub fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
-        (Setting::named(name.as_bytes())
-            .ok_or(SettingError::Unknown)?
-            .parse)(self, value)
-        .map_err(SettingError::Invalid)
-    }
-
-    /// Each setting's name, value and summary.
-    pub fn describe(&self) -> impl Iterator<Item = (&'static str, String, &'static str)> {
-        SETTINGS
-            .iter()
-            .map(|setting| (setting.names[0], (setting.show)(self), setting.summary))
-    }
-
     #[inline]
     pub fn epoch(&self) -> u64 {
         self.epoch

@@ -34,6 +34,10 @@ pub(super) const DEFAULT_LIMITS: [OutputLimit; 3] = [
 pub(super) struct LimitsByClass;
 
 impl Syntax<[OutputLimit; 3]> for LimitsByClass {
+    fn is_list(&self) -> bool {
+        true
+    }
+
     fn parse(&self, text: &str, limits: &mut [OutputLimit; 3]) -> Result<(), String> {
         let words: Vec<_> = text.split_whitespace().collect();
         let (groups @ [_, ..], []) = words.as_chunks() else {

@@ -21,6 +21,10 @@ pub(super) fn default_points() -> Vec<SavePoint> {
 pub(super) struct Points;
 
 impl Syntax<Vec<SavePoint>> for Points {
+    fn is_list(&self) -> bool {
+        true
+    }
+
     fn parse(&self, text: &str, value: &mut Vec<SavePoint>) -> Result<(), String> {
         let words: Vec<_> = text.split(' ').filter(|_| !text.is_empty()).collect();
         let point = |pair: &[&str]| {
@@ -92,6 +96,10 @@ impl Shutdown {
 pub(super) struct ShutdownWords;
 
 impl Syntax<Shutdown> for ShutdownWords {
+    fn is_list(&self) -> bool {
+        true
+    }
+
     fn parse(&self, text: &str, value: &mut Shutdown) -> Result<(), String> {
         let words = text
             .split(' ')

@@ -9,6 +9,16 @@ pub(super) trait Syntax<T> {
     fn parse(&self, text: &str, value: &mut T) -> Result<(), String>;
 
     fn show(&self, value: &T) -> String;
+
+    /// Differs from `show` only where CONFIG GET leaves something out.
+    fn show_exactly(&self, value: &T) -> String {
+        self.show(value)
+    }
+
+    /// Whether a directive may have several values, which `parse` gets with spaces between them.
+    fn is_list(&self) -> bool {
+        false
+    }
 }
 
 /// An integer between two bounds, both included.
@@ -123,6 +133,40 @@ impl Syntax<String> for Text {
 
     fn show(&self, value: &String) -> String {
         value.clone()
+    }
+}
+
+/// Text that a directive gives as several values.
+pub(super) struct Words;
+
+impl Syntax<String> for Words {
+    fn parse(&self, text: &str, value: &mut String) -> Result<(), String> {
+        Text.parse(text, value)
+    }
+
+    fn show(&self, value: &String) -> String {
+        value.clone()
+    }
+
+    fn is_list(&self) -> bool {
+        true
+    }
+}
+
+/// A file's mode, in octal.
+pub(super) struct Permissions;
+
+impl Syntax<u32> for Permissions {
+    fn parse(&self, text: &str, value: &mut u32) -> Result<(), String> {
+        let mode = u32::from_str_radix(text, 8)
+            .ok()
+            .filter(|&mode| mode <= 0o777);
+        *value = mode.ok_or("argument must be an octal number between 0 and 777")?;
+        Ok(())
+    }
+
+    fn show(&self, value: &u32) -> String {
+        format!("{value:o}")
     }
 }
 

@@ -5,7 +5,7 @@ mod tokio;
 mod uring;
 
 use std::io;
-use std::net::TcpStream;
+use std::os::fd::OwnedFd;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -29,8 +29,9 @@ pub(crate) trait Executor: Sized + 'static {
     /// Lets other tasks run, those whose sockets have become ready included.
     fn yield_to_sockets() -> impl Future<Output = ()>;
 
-    /// Takes over a non-blocking socket.
-    fn adopt(socket: TcpStream) -> io::Result<Self::Socket>;
+    /// Takes over a non-blocking stream socket. Only reads and writes follow, which are the same
+    /// for TCP and Unix sockets, so one type serves both.
+    fn adopt(socket: OwnedFd) -> io::Result<Self::Socket>;
 
     fn poll_read(
         socket: &mut Self::Socket,

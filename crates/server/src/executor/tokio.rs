@@ -1,4 +1,5 @@
 use std::io;
+use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -43,8 +44,8 @@ impl Executor for Tokio {
         tokio::task::yield_now()
     }
 
-    fn adopt(socket: std::net::TcpStream) -> io::Result<TcpStream> {
-        TcpStream::from_std(socket)
+    fn adopt(socket: OwnedFd) -> io::Result<TcpStream> {
+        TcpStream::from_std(socket.into())
     }
 
     fn poll_read(

@@ -1,5 +1,5 @@
 use std::io;
-use std::os::fd::{FromRawFd, IntoRawFd};
+use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
@@ -57,7 +57,7 @@ impl Executor for Uring {
     }
 
     #[expect(unsafe_code)]
-    fn adopt(socket: std::net::TcpStream) -> io::Result<Socket> {
+    fn adopt(socket: OwnedFd) -> io::Result<Socket> {
         // SAFETY: the descriptor is an open socket, and its only owner has just given it up.
         let stream = unsafe { TcpStream::from_raw_fd(socket.into_raw_fd()) };
         Ok(Socket {

@@ -2,14 +2,14 @@ use std::collections::BTreeMap;
 
 use slotwise_resp::Reply;
 
-use crate::settings::{SETTINGS, Setting, When};
+use crate::settings::{Setting, When};
 use crate::{Args, Context, Error, Outcome, glob_matches};
 
 pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let mut found = BTreeMap::new();
     for &asked in &args[2..] {
         let pattern = asked.to_ascii_lowercase();
-        for setting in SETTINGS {
+        for setting in Setting::listed() {
             for name in setting
                 .names
                 .iter()
@@ -28,6 +28,19 @@ pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         reply.bulk(name);
         reply.bulk((setting.show)(ctx.settings()));
     }
+    Ok(())
+}
+
+pub(super) fn rewrite(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    let server = ctx.server();
+    server
+        .host
+        .rewrite_config(ctx.settings(), server.commands())
+        .ok_or(Error::new(
+            "ERR The server is running without a config file",
+        ))?
+        .map_err(|reason| format!("ERR Rewriting config file: {reason}"))?;
+    reply.ok();
     Ok(())
 }
 
@@ -52,7 +65,9 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
                 b"'",
             ])
         };
-        let setting = Setting::named(name).ok_or_else(unknown)?;
+        let setting = Setting::listed()
+            .find(|setting| setting.is_named(name))
+            .ok_or_else(unknown)?;
         if setting.when == When::Start {
             return Err(failure(name, "can't set immutable config"));
         }
@@ -68,10 +83,15 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         changes.push((name, setting, String::from_utf8_lossy(value)));
     }
     let mut settings = ctx.settings().clone();
-    for (name, setting, value) in changes {
-        (setting.parse)(&mut settings, &value)
+    for (name, setting, value) in &changes {
+        (setting.parse)(&mut settings, value)
             .map_err(|reason| failure(&name.to_ascii_lowercase(), &reason))?;
     }
+    let named: Vec<_> = changes.iter().map(|(_, setting, _)| *setting).collect();
+    ctx.server()
+        .host
+        .admit(&settings, &named)
+        .map_err(|(name, reason)| failure(name.as_bytes(), &reason))?;
     ctx.server().host.reconfigure(&settings);
     ctx.change_settings(settings);
     reply.ok();

@@ -88,6 +88,18 @@ static CONFIG: &[Command] = &[
             "parameter value [parameter value ...]",
             "Changes settings: all of them, or none.",
         ),
+    Command::new(
+        "config|rewrite",
+        2,
+        ADMIN.union(Flags::GLOBAL),
+        config::rewrite,
+    )
+    .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
+    .doc(
+        "2.8.0",
+        "",
+        "Brings the configuration file into line with the settings in force.",
+    ),
     Command::new("config|help", 2, ANYTIME, help).doc("5.0.0", "", "Lists these subcommands."),
 ];
 

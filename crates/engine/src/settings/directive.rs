@@ -1,0 +1,118 @@
+//! The settings as a configuration file names them.
+
+use std::fmt;
+
+use super::foreign::{IGNORED, LIMITED, REFUSED_DIRECTIVES, UNLISTED};
+use super::{SETTINGS, Setting, Settings};
+
+/// How alike, from 0 to 1, an unknown name must be to a known one for that to be suggested.
+const MIN_LIKENESS: f64 = 0.5;
+
+/// What becomes of a directive's value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Support {
+    Honoured,
+    /// Only the value that describes Slotwise is accepted.
+    Limited,
+    /// It is remembered, and has no effect.
+    Ignored,
+}
+
+/// None of these quotes a value, since that may be a secret.
+#[derive(Debug, PartialEq, Eq)]
+pub enum SettingError {
+    Unknown { nearest: Option<&'static str> },
+    Invalid(String),
+}
+
+impl fmt::Display for SettingError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Unknown { nearest: None } => out.write_str("unknown directive"),
+            Self::Unknown {
+                nearest: Some(name),
+            } => write!(out, "unknown directive; did you mean {name:?}?"),
+            Self::Invalid(reason) => out.write_str(reason),
+        }
+    }
+}
+
+impl std::error::Error for SettingError {}
+
+impl Setting {
+    /// Those that CONFIG knows.
+    pub(crate) fn listed() -> impl Iterator<Item = &'static Self> {
+        SETTINGS.iter().chain(LIMITED).chain(IGNORED)
+    }
+
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        Self::listed().chain(UNLISTED)
+    }
+
+    pub(crate) fn is_named(&self, name: &[u8]) -> bool {
+        self.names
+            .iter()
+            .any(|known| known.as_bytes().eq_ignore_ascii_case(name))
+    }
+
+    /// Finds a setting by any of its names, in any letter case.
+    pub fn named(name: &[u8]) -> Option<&'static Self> {
+        Self::all().find(|setting| setting.is_named(name))
+    }
+
+    /// The setting for a directive, or why there is none.
+    pub fn for_directive(name: &str) -> Result<&'static Self, SettingError> {
+        Self::named(name.as_bytes()).ok_or_else(|| {
+            let name = name.to_ascii_lowercase();
+            match REFUSED_DIRECTIVES
+                .iter()
+                .find(|(refused, _)| *refused == name)
+            {
+                Some((_, reason)) => SettingError::Invalid((*reason).into()),
+                None => SettingError::Unknown {
+                    nearest: nearest(&name),
+                },
+            }
+        })
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.names[0]
+    }
+
+    /// Whether a directive may give it several values.
+    pub fn is_list(&self) -> bool {
+        (self.is_list)()
+    }
+
+    /// The text that would restore its value.
+    pub fn value(&self, settings: &Settings) -> String {
+        (self.show_exactly)(settings)
+    }
+}
+
+fn nearest(name: &str) -> Option<&'static str> {
+    let known = Setting::all()
+        .flat_map(|setting| setting.names)
+        .chain(&["include", "user"]);
+    known
+        .chain(REFUSED_DIRECTIVES.iter().map(|(name, _)| name))
+        .map(|known| (strsim::normalized_damerau_levenshtein(name, known), *known))
+        .filter(|(likeness, _)| *likeness >= MIN_LIKENESS)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, known)| known)
+}
+
+impl Settings {
+    /// Applies a directive from the configuration file or the command line.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
+        (Setting::for_directive(name)?.parse)(self, value).map_err(SettingError::Invalid)
+    }
+
+    /// Each honoured setting's name, value and summary.
+    pub fn describe(&self) -> impl Iterator<Item = (&'static str, String, &'static str)> {
+        SETTINGS
+            .iter()
+            .map(|setting| (setting.name(), (setting.show)(self), setting.summary))
+    }
+}

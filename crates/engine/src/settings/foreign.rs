@@ -1,0 +1,299 @@
+//! Redis's directives that have no counterpart here.
+//!
+//! One is *ignored* if no value could change a reply or weaken a guarantee: it tunes Redis's internals,
+//! or a feature that cannot be turned on. Its value is checked and remembered, so that CONFIG works on
+//! it. Any other is *limited* to the value that describes what Slotwise does, or *refused* outright.
+
+use super::syntax::{Bytes, Choice, Integer, Only, Syntax, Text, Words, YesNo};
+use super::{MAX, MAX_INT, Setting, Settings, Support, When};
+
+const COUNT: Integer = Integer(0, MAX_INT);
+const POSITIVE: Integer = Integer(1, MAX_INT);
+const LARGE: Integer = Integer(0, MAX);
+const PORT: Integer = Integer(0, 65_535);
+const SIZE: Bytes = Bytes(0, MAX);
+
+/// One of these words.
+struct Among(&'static [&'static str]);
+
+impl Syntax<String> for Among {
+    fn parse(&self, text: &str, value: &mut String) -> Result<(), String> {
+        *value = text.to_ascii_lowercase();
+        if self.0.contains(&value.as_str()) {
+            return Ok(());
+        }
+        Err(format!(
+            "argument(s) must be one of the following: {}",
+            self.0.join(", ")
+        ))
+    }
+
+    fn show(&self, value: &String) -> String {
+        value.clone()
+    }
+}
+
+/// `replicaof`, which may only say that there is no primary.
+struct NoPrimary;
+
+impl Syntax<()> for NoPrimary {
+    fn parse(&self, text: &str, (): &mut ()) -> Result<(), String> {
+        Only("no one", "replication").parse(text, &mut ())
+    }
+
+    fn show(&self, (): &()) -> String {
+        String::new()
+    }
+
+    fn is_list(&self) -> bool {
+        true
+    }
+}
+
+impl Settings {
+    fn remember<T: Default>(
+        &mut self,
+        name: &'static str,
+        syntax: impl Syntax<T>,
+        text: &str,
+    ) -> Result<(), String> {
+        let mut value = T::default();
+        syntax.parse(text, &mut value)?;
+        self.ignored.insert(name, syntax.show(&value));
+        Ok(())
+    }
+
+    fn recall(&self, name: &str, default: &str) -> String {
+        self.ignored
+            .get(name)
+            .map_or(default, String::as_str)
+            .to_owned()
+    }
+
+    /// The directives that were given, and have no effect.
+    pub fn ignored(&self) -> impl Iterator<Item = &'static str> {
+        self.ignored.keys().copied()
+    }
+}
+
+macro_rules! ignored {
+    ($($reason:literal { $($name:literal $(| $alias:literal)*, $when:ident, $syntax:expr => $type:ty = $default:literal;)+ })+) => {
+        &[$($(Setting {
+            names: &[$name $(, $alias)*],
+            when: When::$when,
+            support: Support::Ignored,
+            summary: $reason,
+            parse: |settings, text| settings.remember::<$type>($name, $syntax, text),
+            show: |settings| settings.recall($name, $default),
+            show_exactly: |settings| settings.recall($name, $default),
+            is_list: || Syntax::<$type>::is_list(&$syntax),
+        },)+)+]
+    };
+}
+
+macro_rules! limited {
+    ($(#[doc = $summary:literal] $($name:literal)|+, $when:ident, $syntax:expr;)+) => {
+        &[$(Setting {
+            names: &[$($name),+],
+            when: When::$when,
+            support: Support::Limited,
+            summary: $summary.trim_ascii(),
+            parse: |_, text| $syntax.parse(text, &mut ()),
+            show: |_| $syntax.show(&()),
+            show_exactly: |_| $syntax.show(&()),
+            is_list: || Syntax::<()>::is_list(&$syntax),
+        }),+]
+    };
+}
+
+pub(super) static LIMITED: &[Setting] = limited! {
+    /// There is no replication. `no one` is accepted.
+    "replicaof" | "slaveof", Start, NoPrimary;
+    /// No replica can confirm a write.
+    "min-replicas-to-write" | "min-slaves-to-write", Anytime, Only("0", "replication");
+    /// There is no cluster mode.
+    "cluster-enabled", Start, Only("no", "cluster mode");
+    /// The log goes to a file or to standard output.
+    "syslog-enabled", Start, Only("no", "logging to syslog");
+    /// Errors in scripts and in replayed commands may be logged with their data.
+    "hide-user-data-from-log", Anytime, Only("no", "redacting the log");
+    /// Set the score from outside, as with systemd's `OOMScoreAdjust`.
+    "oom-score-adj", Anytime, Only("no", "adjusting the OOM score");
+    /// Sockets are not marked.
+    "socket-mark-id", Start, Only("0", "marking sockets");
+    /// The system chooses the address from which MIGRATE connects.
+    "bind-source-addr", Anytime, Only("", "choosing a source address");
+    /// Strings are compared byte by byte.
+    "locale-collate", Anytime, Choice(&[("", ()), ("C", ()), ("POSIX", ())]);
+    /// A damaged log is never cut back, unless it merely ends early.
+    "aof-load-corrupt-tail-max-size", Anytime, Only("0", "dropping a damaged tail");
+    /// Clients are bounded one by one, by their buffer limits.
+    "maxmemory-clients", Anytime, Only("0", "evicting clients");
+    /// INFO has no histograms of keys' memory.
+    "key-memory-histograms", Anytime, Only("no", "keeping histograms of keys' memory");
+    /// TLS 1.2 always uses ECDHE with AES-GCM or ChaCha20-Poly1305.
+    "tls-ciphers", Anytime, Only("", "an OpenSSL cipher list");
+    /// The key file must not be encrypted.
+    "tls-key-file-pass", Anytime, Only("", "an encrypted key file");
+    /// A certificate admits a client, but does not choose its user.
+    "tls-auth-clients-user", Anytime, Only("off", "logging in by certificate");
+};
+
+pub(super) static IGNORED: &[Setting] = ignored! {
+    "Threads and scheduling follow `shards`." {
+        "io-threads", Start, Integer(1, 128) => i64 = "1";
+        "hz", Anytime, COUNT => i64 = "10";
+        "dynamic-hz", Anytime, YesNo => bool = "yes";
+        "lookahead", Anytime, POSITIVE => i64 = "16";
+        "active-expire-effort", Anytime, Integer(1, 10) => i64 = "1";
+        "max-new-connections-per-cycle", Anytime, Integer(1, 1000) => i64 = "10";
+        "max-new-tls-connections-per-cycle", Anytime, Integer(1, 1000) => i64 = "1";
+        "server-cpulist" | "server_cpulist", Start, Text => String = "";
+        "bio-cpulist" | "bio_cpulist", Start, Text => String = "";
+        "bgsave-cpulist" | "bgsave_cpulist", Start, Text => String = "";
+        "aof-rewrite-cpulist" | "aof_rewrite_cpulist", Start, Text => String = "";
+    }
+    "The allocator and the data structures are not Redis's." {
+        "activedefrag", Anytime, YesNo => bool = "no";
+        "active-defrag-cycle-min", Anytime, Integer(1, 99) => i64 = "1";
+        "active-defrag-cycle-max", Anytime, Integer(1, 99) => i64 = "25";
+        "active-defrag-ignore-bytes", Anytime, SIZE => usize = "104857600";
+        "active-defrag-max-scan-fields", Anytime, Integer(1, MAX) => i64 = "1000";
+        "active-defrag-threshold-lower", Anytime, Integer(0, 1000) => i64 = "10";
+        "active-defrag-threshold-upper", Anytime, Integer(0, 1000) => i64 = "100";
+        "activerehashing", Anytime, YesNo => bool = "yes";
+        "jemalloc-bg-thread", Anytime, YesNo => bool = "yes";
+        "disable-thp", Start, YesNo => bool = "yes";
+        "list-compress-depth", Anytime, COUNT => i64 = "0";
+    }
+    "Slotwise decides by itself what to free on another thread." {
+        "lazyfree-lazy-eviction", Anytime, YesNo => bool = "no";
+        "lazyfree-lazy-expire", Anytime, YesNo => bool = "no";
+        "lazyfree-lazy-server-del", Anytime, YesNo => bool = "no";
+        "lazyfree-lazy-user-del", Anytime, YesNo => bool = "no";
+        "lazyfree-lazy-user-flush", Anytime, YesNo => bool = "no";
+    }
+    "Payloads are always checked, and files are synced as Slotwise sees fit." {
+        "sanitize-dump-payload", Anytime, Among(&["no", "yes", "clients"]) => String = "no";
+        "rdb-save-incremental-fsync", Anytime, YesNo => bool = "yes";
+    }
+    "There is no logo, process title, crash report, syslog or OOM score." {
+        "always-show-logo", Start, YesNo => bool = "no";
+        "set-proc-title", Start, YesNo => bool = "yes";
+        "proc-title-template", Anytime, Text => String = "{title} {listen-addr} {server-mode}";
+        "crash-log-enabled", Anytime, YesNo => bool = "yes";
+        "crash-memcheck-enabled", Anytime, YesNo => bool = "yes";
+        "ignore-warnings", Anytime, Text => String = "";
+        "syslog-ident", Start, Text => String = "redis";
+        "syslog-facility", Start, Text => String = "local0";
+        "oom-score-adj-values", Anytime, Words => String = "0 200 800";
+    }
+    "TLS sessions are never resumed, and key exchange needs no parameters." {
+        "tls-session-caching", Anytime, YesNo => bool = "yes";
+        "tls-session-cache-size", Anytime, COUNT => i64 = "20480";
+        "tls-session-cache-timeout", Anytime, COUNT => i64 = "300";
+        "tls-dh-params-file", Anytime, Text => String = "";
+    }
+    "There are no modules." {
+        "enable-module-command", Start, Among(&["no", "yes", "local"]) => String = "no";
+        "vset-force-single-threaded-execution", Anytime, YesNo => bool = "no";
+    }
+    "There is no replication." {
+        "masterauth", Anytime, Text => String = "";
+        "masteruser", Anytime, Text => String = "";
+        "min-replicas-max-lag" | "min-slaves-max-lag", Anytime, COUNT => i64 = "10";
+        "propagation-error-behavior", Anytime, Among(&["ignore", "panic", "panic-on-replicas"]) => String = "ignore";
+        "rdb-del-sync-files", Anytime, YesNo => bool = "no";
+        "repl-backlog-size", Anytime, SIZE => usize = "1048576";
+        "repl-backlog-ttl", Anytime, LARGE => i64 = "3600";
+        "repl-disable-tcp-nodelay", Anytime, YesNo => bool = "no";
+        "repl-diskless-load", Anytime, Among(&["disabled", "on-empty-db", "swapdb", "flushdb"]) => String = "disabled";
+        "repl-diskless-sync", Anytime, YesNo => bool = "yes";
+        "repl-diskless-sync-delay", Anytime, COUNT => i64 = "5";
+        "repl-diskless-sync-max-replicas", Anytime, COUNT => i64 = "0";
+        "repl-ping-replica-period" | "repl-ping-slave-period", Anytime, POSITIVE => i64 = "10";
+        "repl-timeout", Anytime, POSITIVE => i64 = "60";
+        "replica-announce-ip" | "slave-announce-ip", Anytime, Text => String = "";
+        "replica-announce-port" | "slave-announce-port", Anytime, PORT => i64 = "0";
+        "replica-announced", Anytime, YesNo => bool = "yes";
+        "replica-full-sync-buffer-limit", Anytime, SIZE => usize = "0";
+        "replica-ignore-disk-write-errors", Anytime, YesNo => bool = "no";
+        "replica-ignore-maxmemory" | "slave-ignore-maxmemory", Anytime, YesNo => bool = "yes";
+        "replica-lazy-flush" | "slave-lazy-flush", Anytime, YesNo => bool = "no";
+        "replica-priority" | "slave-priority", Anytime, COUNT => i64 = "100";
+        "replica-read-only" | "slave-read-only", Anytime, YesNo => bool = "yes";
+        "replica-serve-stale-data" | "slave-serve-stale-data", Anytime, YesNo => bool = "yes";
+        "shutdown-timeout", Anytime, COUNT => i64 = "10";
+        "tls-replication", Anytime, YesNo => bool = "no";
+        "tls-client-cert-file", Anytime, Text => String = "";
+        "tls-client-key-file", Anytime, Text => String = "";
+        "tls-client-key-file-pass", Anytime, Text => String = "";
+    }
+    "There is no cluster mode." {
+        "cluster-allow-pubsubshard-when-down", Anytime, YesNo => bool = "yes";
+        "cluster-allow-reads-when-down", Anytime, YesNo => bool = "no";
+        "cluster-allow-replica-migration", Anytime, YesNo => bool = "yes";
+        "cluster-announce-bus-port", Anytime, PORT => i64 = "0";
+        "cluster-announce-hostname", Anytime, Text => String = "";
+        "cluster-announce-human-nodename", Anytime, Text => String = "";
+        "cluster-announce-ip", Anytime, Text => String = "";
+        "cluster-announce-port", Anytime, PORT => i64 = "0";
+        "cluster-announce-tls-port", Anytime, PORT => i64 = "0";
+        "cluster-compatibility-sample-ratio", Anytime, Integer(0, 100) => i64 = "0";
+        "cluster-config-file", Start, Text => String = "nodes.conf";
+        "cluster-link-sendbuf-limit", Anytime, SIZE => usize = "0";
+        "cluster-migration-barrier", Anytime, COUNT => i64 = "1";
+        "cluster-node-timeout", Anytime, LARGE => i64 = "15000";
+        "cluster-port", Start, PORT => i64 = "0";
+        "cluster-preferred-endpoint-type", Anytime, Among(&["ip", "hostname", "unknown-endpoint"]) => String = "ip";
+        "cluster-replica-no-failover" | "cluster-slave-no-failover", Anytime, YesNo => bool = "no";
+        "cluster-replica-validity-factor" | "cluster-slave-validity-factor", Anytime, COUNT => i64 = "10";
+        "cluster-require-full-coverage", Anytime, YesNo => bool = "yes";
+        "cluster-slot-migration-handoff-max-lag-bytes", Anytime, SIZE => usize = "1048576";
+        "cluster-slot-migration-write-pause-timeout", Anytime, LARGE => i64 = "10000";
+        "cluster-slot-stats-enabled", Anytime, Words => String = "no";
+        "tls-cluster", Anytime, YesNo => bool = "no";
+    }
+};
+
+/// Directives that only a file can hold, and that Redis itself has retired or does not list.
+pub(super) static UNLISTED: &[Setting] = ignored! {
+    "Redis has retired these, or keeps them for tuning and for its own tests." {
+        "io-threads-do-reads", Start, YesNo => bool = "no";
+        "list-max-ziplist-entries", Start, Text => String = "";
+        "list-max-ziplist-value", Start, Text => String = "";
+        "lua-replicate-commands", Start, YesNo => bool = "yes";
+        "prefetch-batch-max-size", Start, COUNT => i64 = "16";
+        "repl-rdb-channel", Start, YesNo => bool = "yes";
+        "loading-process-events-interval-bytes", Start, SIZE => usize = "524288";
+        "key-load-delay", Start, Text => String = "0";
+        "rdb-key-save-delay", Start, Text => String = "0";
+        "use-exit-on-panic", Start, YesNo => bool = "no";
+        "watchdog-period", Start, COUNT => i64 = "0";
+        "cluster-ping-interval", Start, LARGE => i64 = "0";
+        "cluster-slot-migration-sync-buffer-drain-timeout", Start, LARGE => i64 = "60000";
+        "cluster-slot-migration-max-archived-tasks", Start, COUNT => i64 = "32";
+    }
+};
+
+/// Directives that stop the start whatever their values, and why.
+pub const REFUSED_DIRECTIVES: &[(&str, &str)] = &[
+    ("loadmodule", "modules are not supported"),
+    (
+        "rename-command",
+        "renaming commands is not supported; deny them with an ACL rule, such as -flushall",
+    ),
+    ("sentinel", "Sentinel mode is not supported"),
+    (
+        "aof-disable-auto-gc",
+        "keeping a log's old files is not supported",
+    ),
+    (
+        "lazyexpire-nested-arbitrary-keys",
+        "changing when keys expire is not supported",
+    ),
+    (
+        "lua-enable-deprecated-api",
+        "changing what scripts can call is not supported",
+    ),
+];

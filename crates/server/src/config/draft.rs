@@ -1,0 +1,149 @@
+//! The settings, while directives are being applied.
+//!
+//! Errors name the file, the line and the directive, but no value, which may be a secret.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use slotwise_engine::{Setting, Settings};
+use slotwise_resp::split_words;
+
+const MAX_INCLUDE_DEPTH: usize = 16;
+/// Files that each include the next one twice would otherwise be read 2^16 times.
+const MAX_INCLUDES: usize = 4096;
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub(super) struct Draft<'a> {
+    pub(super) settings: Settings,
+    origin: &'a Path,
+    has_save_points: bool,
+    depth: usize,
+    includes: usize,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(origin: &'a Path) -> Self {
+        Self {
+            settings: super::defaults(),
+            origin,
+            has_save_points: false,
+            depth: 0,
+            includes: 0,
+        }
+    }
+
+    /// The working directory that the directives so far ask for.
+    pub(super) fn dir(&self) -> PathBuf {
+        self.origin.join(&self.settings.dir).components().collect()
+    }
+
+    pub(super) fn apply_file(&mut self, path: &Path) -> Result<()> {
+        let text = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        self.apply_text(&text)
+            .with_context(|| path.display().to_string())
+    }
+
+    pub(super) fn apply_text(&mut self, text: &[u8]) -> Result<()> {
+        ensure!(
+            !text.contains(&0),
+            "this is not UTF-8 text: it has zero bytes, as UTF-16 does"
+        );
+        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
+            self.apply_line(line)
+                .with_context(|| format!("line {number}"))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn apply_line(&mut self, line: &[u8]) -> Result<()> {
+        match words(line)?.split_first() {
+            Some((name, values)) => self.apply(name, values),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn apply(&mut self, name: &str, values: &[String]) -> Result<()> {
+        // In `requirepass=secret`, the name runs on into the value.
+        let is_name_part = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        if let Some((start, _)) = name.split_once(|c| !is_name_part(c)) {
+            bail!("{start:?}: expected a directive's name, then a space, then its values");
+        }
+        match (&*name.to_ascii_lowercase(), values) {
+            ("include", [pattern]) => return self.include(pattern),
+            ("include", _) => Err(anyhow!("takes one path or pattern")),
+            (name, _) => self.set(name, values),
+        }
+        .with_context(|| format!("{name:?}"))
+    }
+
+    fn set(&mut self, name: &str, values: &[String]) -> Result<()> {
+        let setting = Setting::for_directive(name)?;
+        ensure!(!values.is_empty(), "a value is missing");
+        ensure!(
+            values.len() == 1 || setting.is_list(),
+            "takes one value, but has {}; quote a value with spaces, and give a comment its own line",
+            values.len()
+        );
+        let value = values.join(" ");
+        // The first `save` replaces the defaults, and later ones add to it unless they are empty.
+        let adds_points = name == "save"
+            && std::mem::replace(&mut self.has_save_points, true)
+            && !value.is_empty();
+        let earlier = if adds_points {
+            std::mem::take(&mut self.settings.save)
+        } else {
+            Vec::new()
+        };
+        self.settings.set(name, &value)?;
+        self.settings.save.splice(..0, earlier);
+        Ok(())
+    }
+
+    /// As in Redis, a relative path starts from the `dir` given so far, and a pattern may match nothing.
+    fn include(&mut self, pattern: &str) -> Result<()> {
+        ensure!(
+            self.depth < MAX_INCLUDE_DEPTH,
+            "includes are nested more than {MAX_INCLUDE_DEPTH} deep; does a file include itself?"
+        );
+        let paths = if pattern.contains(['*', '?', '[']) {
+            let folder = glob::Pattern::escape(&self.dir().to_string_lossy());
+            let options = glob::MatchOptions {
+                require_literal_leading_dot: true,
+                ..glob::MatchOptions::new()
+            };
+            let pattern = Path::new(&folder).join(pattern);
+            glob::glob_with(&pattern.to_string_lossy(), options)?.collect::<Result<_, _>>()?
+        } else {
+            vec![self.dir().join(pattern)]
+        };
+        self.includes += paths.len();
+        ensure!(
+            self.includes <= MAX_INCLUDES,
+            "more than {MAX_INCLUDES} files are included"
+        );
+        self.depth += 1;
+        paths.iter().try_for_each(|path| self.apply_file(path))?;
+        self.depth -= 1;
+        Ok(())
+    }
+}
+
+/// A line's directive and values. A comment has none, and may be in any encoding.
+pub(super) fn words(line: &[u8]) -> Result<Vec<String>> {
+    let line = line.trim_ascii();
+    // The comment would swallow every line that follows it.
+    ensure!(
+        !line.contains(&b'\r'),
+        "lines must end with LF or CRLF, not with CR alone"
+    );
+    if line.starts_with(b"#") {
+        return Ok(Vec::new());
+    }
+    let words = split_words(line).context("unbalanced quotes")?;
+    words
+        .into_iter()
+        .map(|word| String::from_utf8(word).ok().context("a value is not UTF-8"))
+        .collect()
+}

@@ -1,0 +1,19 @@
+//! Writing the files that an operator also edits.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+/// Replaces the file at once, so that a crash leaves the old one or the new. It keeps its permissions.
+pub(crate) fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(Path::new("/"));
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    if let Ok(former) = fs::metadata(&path) {
+        file.as_file().set_permissions(former.permissions())?;
+    }
+    file.write_all(text)?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    File::open(folder)?.sync_all()
+}
