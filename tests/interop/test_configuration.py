@@ -81,7 +81,7 @@ def test_redis_reads_a_rewritten_file(slotwise_program, redis_program, tmp_path)
     file = tmp_path / "redis.conf"
     file.write_text("# Mine\n")
     changes = {
-        "client-output-buffer-limit": "normal 1 2 3 slave 4 5 6 pubsub 7 8 9",
+        "client-output-buffer-limit": "normal 0 0 0 slave 4 5 6 pubsub 7 8 9",
         "latency-tracking-info-percentiles": "25 75.5",
         "masterauth": "a \"b\" 'c'\\\n",
         "shutdown-on-sigint": "nosave now",
