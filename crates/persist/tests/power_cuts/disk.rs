@@ -52,8 +52,14 @@ impl State {
     pub(crate) fn record_power_cut(&mut self) {
         let mut image = Image::new();
         let paths: BTreeSet<_> = self.names.keys().chain(self.synced_names.keys()).collect();
+        // One toss for each file, because a rename reaches the disk whole or not at all.
+        let is_current: Vec<_> = self.files.iter().map(|_| self.rng.bool()).collect();
         for path in paths {
-            let names = if self.rng.bool() {
+            let file = self
+                .names
+                .get(path)
+                .unwrap_or_else(|| &self.synced_names[path]);
+            let names = if is_current[*file] {
                 &self.names
             } else {
                 &self.synced_names
