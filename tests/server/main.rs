@@ -1,5 +1,6 @@
 //! Tests of the real binary, one module per topic.
 
+mod access;
 mod append_only;
 mod atomicity;
 mod clients;

@@ -106,8 +106,8 @@ fn a_failed_start_gives_its_reason_in_one_line() {
             "\"shards\": argument must be between 1 and 128",
         ),
         (
-            &["--requirepass", "secret"],
-            "\"requirepass\": unknown directive",
+            &["--requirepas", "secret"],
+            "\"requirepas\": unknown directive",
         ),
         (&["--dir", "no\nwhere"], "cannot use dir \"no\\nwhere\""),
         (&["--logfile", "nowhere/log"], "cannot open logfile"),

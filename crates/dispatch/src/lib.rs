@@ -12,6 +12,7 @@
 mod cluster;
 mod connection;
 mod dispatch;
+mod guard;
 mod inbox;
 mod log;
 mod mailbox;

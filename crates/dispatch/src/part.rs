@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use slotwise_engine::{
-    Blocked, Caller, Command, Context, Effects, Eviction, Flags, Grant, Position, Session,
-    Settings, Shard, Unblock,
+    Blocked, Caller, Command, Context, Effects, Eviction, Flags, Grant, Occasion, Position,
+    Session, Settings, Shard, Unblock,
 };
 use slotwise_resp::Reply;
 
@@ -30,8 +30,10 @@ pub(crate) enum Op {
     BlockingCommand(&'static Command),
     /// Starts a run that has this one of the part's sessions.
     Enter(usize),
-    /// Ends the session's watch. If that was broken, the next so many calls are skipped.
+    /// Ends the session's watch. If that was broken, the unit's commands, which are so many, are skipped.
     Exec(usize),
+    /// Answers in place of the next call, which is of this command, if the caller may not run that.
+    Authorize(&'static Command),
     Unwatch,
     /// Lets go of what a closed connection has left in the shards.
     ReleaseSession,
@@ -217,9 +219,17 @@ impl Part {
                     ctx.begin_transaction();
                     replies.array(len);
                 }
-                Op::Exec(len) => {
+                Op::Exec(_) => {
                     replies.null_array();
-                    skip_until = index + 1 + len;
+                    let in_unit = |next: &&Call| next.position.unit == call.position.unit;
+                    skip_until = index + calls[index..].iter().take_while(in_unit).count();
+                }
+                Op::Authorize(command) => {
+                    let args = &args[calls[index + 1].args.clone()];
+                    if let Err(refusal) = ctx.authorize(command, args, Occasion::Exec) {
+                        replies.error(refusal);
+                        skip_until = index + 2;
+                    }
                 }
                 Op::Unwatch => _ = ctx.unwatch(),
                 Op::ReleaseSession => ctx.release_session(),

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use slotwise_engine::{
     Args, Command, Context, Counter, Effects, Error, Flags, Grant, Merge, Modes, Position, Reach,
-    Role, Server, Settings, ShardSet, Unresolved,
+    Role, Server, Settings, ShardSet, Standing, Unresolved,
 };
-use slotwise_resp::{Protocol, Reply};
+use slotwise_resp::{Parser, Protocol, ProtocolError, Reply, Request};
 
 use crate::connection::{Activity, Buffer, Connection};
 use crate::dispatch::{Dispatch, Run, Step};
@@ -71,6 +71,7 @@ struct Planner<'a> {
     is_impaired: bool,
     /// The next command must wait for a pause to end.
     is_paused: bool,
+    standing: Standing,
 }
 
 /// Plans a ready connection, leaving it running or idle.
@@ -85,6 +86,7 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
         (busy.is_some() || scene.settings.may_refuse() || scene.settings.condition.pause.is_some())
             && !connection.is_replay;
     let mut planner = Planner {
+        standing: scene.standing(connection),
         scene,
         dispatch,
         key,
@@ -104,29 +106,24 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
         && !planner.connection.is_closing
     {
         let rest = &input.pending()[planned.1..];
-        let request =
-            match planner
-                .connection
-                .parser
-                .parse(rest, scene.settings.max_string_len(), &mut args)
-            {
-                Ok(Some(request)) => request,
-                Ok(None) => {
-                    planner.connection.may_have_command = false;
-                    break;
-                }
-                Err(_) if planner.run.is_some() => break,
-                Err(error) => {
-                    tracing::debug!(
-                        client = planner.connection.caller.address.id,
-                        ?error,
-                        "closing a connection"
-                    );
-                    planner.answer(|reply| reply.error(error.text()));
-                    planner.connection.is_closing = true;
-                    break;
-                }
-            };
+        let request = match planner.parse(rest, &mut args) {
+            Ok(Some(request)) => request,
+            Ok(None) => {
+                planner.connection.may_have_command = false;
+                break;
+            }
+            Err(_) if planner.run.is_some() => break,
+            Err(error) => {
+                tracing::debug!(
+                    client = planner.connection.caller.address.id,
+                    ?error,
+                    "closing a connection"
+                );
+                planner.answer(|reply| reply.error(error.text()));
+                planner.connection.is_closing = true;
+                break;
+            }
+        };
         let (last_command, replies_start) = (
             planner.connection.traffic.last_command,
             planner.connection.output.bytes.len(),
@@ -185,6 +182,19 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
 }
 
 impl Planner<'_> {
+    #[inline(always)]
+    fn parse<'i>(
+        &mut self,
+        input: &'i [u8],
+        args: &mut Vec<&'i [u8]>,
+    ) -> Result<Option<Request>, ProtocolError> {
+        let max_len = self.scene.settings.max_string_len();
+        if self.standing == Standing::Anonymous {
+            Parser::check_unauthenticated(input, max_len)?;
+        }
+        self.connection.parser.parse(input, max_len, args)
+    }
+
     #[inline]
     fn request(&mut self, args: Args) -> Flow {
         if args.is_empty() {
@@ -195,6 +205,16 @@ impl Planner<'_> {
             Err(unresolved) => return self.unresolved(unresolved, args),
         };
         self.connection.traffic.last_command = Some(command);
+        if self.standing != Standing::Unrestricted
+            && !self.scene.permits(self.connection, command, args)
+        {
+            // A refusal is logged, so it must not be part of a run, which may be planned again.
+            if self.run.is_some() {
+                return Flow::EndBefore;
+            } else if let Some(error) = self.scene.denial(self.connection, command, args) {
+                return self.refuse(command.role, &error);
+            }
+        }
         if let Some(error) = self.objection(command) {
             return self.refuse(command.role, &error);
         }
@@ -426,11 +446,16 @@ impl Planner<'_> {
             let needs_loan = placements
                 .iter()
                 .any(|placement| matches!(placement, Placement::Loan(_)));
-            let ends_run =
-                !watched.is_empty() || queued.iter().any(|(command, _)| changes_state(command));
+            // Permissions may have changed since a command was queued, or may change before its turn.
+            let is_denied = self.standing != Standing::Unrestricted
+                && !queued
+                    .iter()
+                    .all(|(command, args)| self.scene.permits(self.connection, command, args));
+            let rechecks = is_denied || queued.iter().any(|(command, _)| changes_state(command));
+            let ends_run = rechecks || !watched.is_empty();
             if queued.is_empty() && watched.is_empty() {
                 return self.answer(|reply| reply.array(0));
-            } else if !self.begin_unit(needs_loan || !watched.is_empty()) {
+            } else if !self.begin_unit(needs_loan || ends_run) {
                 return Flow::EndBefore;
             } else if ends_run {
                 self.add_to_loan(Op::Exec(queued.len()), &[], watched);
@@ -438,6 +463,9 @@ impl Planner<'_> {
                 self.answer(|reply| reply.array(queued.len()));
             }
             for (&(command, args), placement) in queued.iter().zip(placements) {
+                if rechecks {
+                    self.add_to_loan(Op::Authorize(command), &[], ShardSet::EMPTY);
+                }
                 self.add(Op::Command(command), command, args, placement);
             }
             self.flow_after(ends_run)
@@ -496,6 +524,7 @@ impl Planner<'_> {
             .write(|reply| ctx.call(command, args, reply));
         self.connection
             .restore_session(ctx.detach().expect("it was just attached"));
+        self.standing = self.scene.standing(self.connection);
         Flow::GoOn
     }
 

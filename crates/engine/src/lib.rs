@@ -5,6 +5,7 @@
 //! it was called directly, from a transaction, from a script or for a woken client, nor how many
 //! shards there are. Nothing here does I/O or reads a clock.
 
+mod access;
 mod args;
 mod clients;
 mod command;
@@ -31,6 +32,7 @@ mod testing;
 mod time_unit;
 mod tracking;
 
+pub use access::{Occasion, Standing, UserId, Users};
 pub use args::{Args, deadline_in_millis, integer, keyword};
 pub use clients::{Client, Clients, Endpoints, Traffic};
 pub use command::{

@@ -1,6 +1,7 @@
 //! What all threads share.
 
 use std::any::Any;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -46,6 +47,20 @@ pub trait Host: Send + Sync {
     /// without their line ends. By default there is no network.
     fn exchange(&self, _: Exchange, _replies: &mut Vec<Vec<u8>>) -> Result<(), Interruption> {
         Err(Interruption::Addressing)
+    }
+
+    fn read_acl_file(&self, _path: &str) -> io::Result<Vec<u8>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Replaces the whole file, durably, or leaves it as it was.
+    fn write_acl_file(&self, _path: &str, _text: &[u8]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Fills `secret` with bytes that nobody can predict.
+    fn fill_secret(&self, _secret: &mut [u8]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }
 

@@ -9,7 +9,7 @@ use slotwise_resp::Protocol;
 
 use crate::clients::Profile;
 use crate::subscriptions::Subscribed;
-use crate::{Client, ShardSet};
+use crate::{Client, ShardSet, UserId};
 
 /// Where to send something for a client.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -24,6 +24,7 @@ pub struct Address {
 pub struct Caller {
     pub address: Address,
     pub db: u16,
+    pub user: UserId,
     pub protocol: Protocol,
     pub is_subscriber: bool,
     /// Whether a script is calling on the client's behalf.
@@ -64,6 +65,8 @@ pub struct Session {
     pub(crate) watch: Option<Watch>,
     pub(crate) subscribed: Subscribed,
     pub(crate) has_quit: bool,
+    /// False until AUTH, if the default user needed a password when the connection was opened or reset.
+    pub(crate) is_authenticated: bool,
 }
 
 #[derive(Default)]
@@ -107,6 +110,10 @@ impl Session {
 
     pub fn set_modes(&mut self, modes: Modes) {
         self.caller.modes = modes;
+    }
+
+    pub fn log_in_as(&mut self, user: UserId) {
+        (self.caller.user, self.is_authenticated) = (user, true);
     }
 
     pub fn select(&mut self, db: u16) {

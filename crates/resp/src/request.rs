@@ -6,6 +6,9 @@ use crate::{parse_integer, split_words};
 /// The longest inline command, and the longest line that may announce a length.
 const MAX_LINE_LEN: usize = 64 * 1024;
 const MAX_ARGUMENTS: i64 = i32::MAX as i64;
+/// The limits for a client that has not logged in.
+const MAX_UNAUTHENTICATED_ARGUMENTS: i64 = 10;
+const MAX_UNAUTHENTICATED_LEN: usize = 16 * 1024;
 
 /// One complete request at the front of the input. It may have no arguments, and is then ignored.
 #[derive(Debug, PartialEq, Eq)]
@@ -25,6 +28,8 @@ pub enum ProtocolError {
     InvalidCount,
     LengthTooLong,
     InvalidLength,
+    UnauthenticatedCount,
+    UnauthenticatedLength,
     ExpectedBulk(u8),
 }
 
@@ -39,6 +44,8 @@ impl ProtocolError {
             Self::InvalidCount => "invalid multibulk length",
             Self::LengthTooLong => "too big bulk count string",
             Self::InvalidLength => "invalid bulk length",
+            Self::UnauthenticatedCount => "unauthenticated multibulk length",
+            Self::UnauthenticatedLength => "unauthenticated bulk length",
             Self::ExpectedBulk(byte) => {
                 return [LEAD, b"expected '$', got '", &[byte, b'\'']].concat();
             }
@@ -100,6 +107,30 @@ impl Parser {
         }
         self.partial = Some(progress);
         Ok(None)
+    }
+
+    /// Refuses the request at the front of `input` as soon as it announces more than logging in
+    /// takes. Its other faults are left for [`parse`](Self::parse) to find.
+    #[cold]
+    pub fn check_unauthenticated(input: &[u8], max_bulk_len: usize) -> Result<(), ProtocolError> {
+        let header = read_number(input, ProtocolError::CountTooLong);
+        let ([b'*', ..], Ok(Some((Some(count @ 0..=MAX_ARGUMENTS), offset)))) = (input, header)
+        else {
+            return Ok(());
+        };
+        if count > MAX_UNAUTHENTICATED_ARGUMENTS {
+            return Err(ProtocolError::UnauthenticatedCount);
+        }
+        let remaining = count as usize;
+        let mut progress = Progress { offset, remaining };
+        let is_stopped = progress
+            .advance(input, MAX_UNAUTHENTICATED_LEN, |_| {})
+            .is_err();
+        progress.remaining = 1;
+        if is_stopped && progress.advance(input, max_bulk_len, |_| {}).is_ok() {
+            return Err(ProtocolError::UnauthenticatedLength);
+        }
+        Ok(())
     }
 }
 

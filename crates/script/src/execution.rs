@@ -4,7 +4,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use slotwise_engine::{Args, Busy, Caller, Command, Context, Error, Flags, Outcome, Unresolved};
+use slotwise_engine::{
+    Args, Busy, Caller, Command, Context, Error, Flags, Occasion, Outcome, Unresolved,
+};
 use slotwise_resp::Reply;
 
 use crate::running::{Kind, LongCall};
@@ -129,6 +131,7 @@ impl Execution<'_, '_> {
                 "ERR This Redis command is not allowed from script",
             ));
         }
+        self.ctx.authorize(command, args, Occasion::Script)?;
         let writes = command.flags.contains(Flags::WRITE);
         if self.read_only && (writes || HAVE_EFFECTS.contains(&command.name)) {
             return Err(Error::new(
@@ -195,10 +198,12 @@ impl Host for Execution<'_, '_> {
         }
     }
 
-    /// There is one user, who may do everything.
     fn permits(&mut self, args: Args) -> Result<bool, &'static str> {
         match self.ctx.server().commands().resolve(args) {
-            Ok(_) => Ok(true),
+            Ok(command) => {
+                let users = &self.ctx.settings().users;
+                Ok(users.permit(self.ctx.caller().user, command, args))
+            }
             Err(Unresolved::Arity(_)) => Err("ERR Wrong number of args for redis.acl_check_cmd()"),
             Err(_) => Err("ERR Invalid command passed to redis.acl_check_cmd()"),
         }

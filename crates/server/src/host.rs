@@ -95,13 +95,29 @@ impl Host for Process {
         Ok(())
     }
 
-    fn rewrite_config(&self, settings: &Settings, _: &CommandTable) -> Option<Result<(), String>> {
-        let outcome = self.file.as_ref()?.rewrite(settings);
+    fn rewrite_config(
+        &self,
+        settings: &Settings,
+        commands: &CommandTable,
+    ) -> Option<Result<(), String>> {
+        let outcome = self.file.as_ref()?.rewrite(settings, commands);
         Some(outcome.map_err(|error| format!("{error:#}")))
     }
 
     fn leave(&self, settings: &Settings) {
         crate::service::leave(settings);
+    }
+
+    fn read_acl_file(&self, path: &str) -> std::io::Result<Vec<u8>> {
+        std::fs::read(path)
+    }
+
+    fn write_acl_file(&self, path: &str, text: &[u8]) -> std::io::Result<()> {
+        crate::files::replace(path.as_ref(), text)
+    }
+
+    fn fill_secret(&self, secret: &mut [u8]) -> std::io::Result<()> {
+        Ok(getrandom::fill(secret)?)
     }
 
     fn reconfigure(&self, settings: &Settings) {

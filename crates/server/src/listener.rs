@@ -17,6 +17,7 @@ use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use crate::access;
 use crate::admission::{self, Seats};
 use crate::shard_thread::{Arrival, Door};
 use crate::tls::CurrentTerms;
@@ -168,6 +169,10 @@ impl Dealer {
             }
             Ok(())
         };
+        if peer.is_some_and(|peer| access::is_refused(&settings, peer.ip())) {
+            server.clients.count_rejection();
+            return refuse(access::PROTECTED_MODE_REFUSAL);
+        }
         let Some(seat) = self
             .seats
             .take(settings.maxclients, self.dealt.get() as usize)

@@ -2,6 +2,7 @@
 //!
 //! The main thread accepts connections and deals them out to the shard threads, which do the rest.
 
+mod access;
 mod admission;
 mod allocator;
 mod config;
@@ -75,6 +76,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
             .copied()
             .chain([&slotwise_script::FAMILY, &slotwise_persist::FAMILY]),
     );
+    access::establish_users(&mut settings, &commands)?;
     let host = host::Process::start(log, file, tls.clone())?;
     allocator::suit_limit(&settings);
     settings.condition.is_loading = true;

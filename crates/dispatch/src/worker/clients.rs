@@ -33,6 +33,7 @@ impl Worker {
         connection.publish(None);
         let key = self.connections.insert(connection);
         self.by_client_id.insert(id, key);
+        self.admit(key);
         ConnectionKey(key)
     }
 
@@ -217,6 +218,7 @@ impl Worker {
 
     /// Follows anything that may have added to a connection's output or changed its state.
     pub(super) fn settle(&mut self, key: usize) {
+        self.limit_anonymous_output(key);
         let now = self.now();
         let connection = &mut self.connections[key];
         if !connection.is_cut_off

@@ -1,5 +1,6 @@
 //! One thread's state machine. The runtime around it moves bytes and calls [`Worker::tick`].
 //!
+//! - `access`: closing connections when users change.
 //! - `clients`: connections, from their first byte to their last.
 //! - `errands`: sending dispatches, working through inboxes, and taking results back.
 //! - `invalidations`: messages for clients that cache.
@@ -7,6 +8,7 @@
 //! - `replay`: running a log's commands.
 //! - `room`: keeping to `maxmemory`.
 
+mod access;
 mod clients;
 mod errands;
 mod invalidations;
@@ -67,6 +69,8 @@ pub struct Worker {
 
     connections: Slab<Connection>,
     by_client_id: HashMap<u64, usize>,
+    /// The clients that a change of users may have left with more than they are allowed.
+    unreviewed: BTreeSet<u64>,
     ready: VecDeque<usize>,
     /// Ready connections that keep losing the race to advance the epoch. Each winner makes all the
     /// others stale, so they try one at a time, or the work would be quadratic.
@@ -103,6 +107,7 @@ impl Worker {
             cluster,
             connections: Slab::new(),
             by_client_id: HashMap::default(),
+            unreviewed: BTreeSet::new(),
             ready: VecDeque::new(),
             contenders: VecDeque::new(),
             contender: None,
@@ -219,6 +224,9 @@ impl Worker {
             }
             if self.cluster.server.epoch() != self.settings.epoch() {
                 self.refresh_settings();
+            }
+            if !self.unreviewed.is_empty() {
+                self.review_sessions();
             }
             if self.chores.is_empty() {
                 return;

@@ -62,6 +62,7 @@ impl Worker {
     /// Takes on the settings of a new epoch.
     pub(super) fn refresh_settings(&mut self) {
         let old = std::mem::replace(&mut self.settings, self.cluster.server.settings());
+        self.note_user_changes(&old.users);
         if old.condition.pause == self.settings.condition.pause {
             return;
         }

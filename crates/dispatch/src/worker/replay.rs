@@ -4,7 +4,7 @@
 use std::sync::{Arc, mpsc};
 use std::task::Waker;
 
-use slotwise_engine::{Address, Client, Session};
+use slotwise_engine::{Address, Client, Session, UserId};
 
 use super::Worker;
 use crate::connection::{Activity, Connection};
@@ -37,6 +37,7 @@ impl Worker {
         let client = Client::unlisted(address);
         let mut session = Box::new(Session::new(Arc::clone(&client)));
         session.select(db);
+        session.log_in_as(UserId::SERVER);
         let mut connection = Connection::new(client, Waker::noop().clone());
         connection.restore_session(session);
         connection.input.append(commands);

@@ -44,7 +44,7 @@ static COMMANDS: &[Command] = &[
         .doc(
             "1.0.0",
             "[username] password",
-            "Logs in. The only user is `default`, who needs no password.",
+            "Logs in, as `default` unless a user is named.",
         ),
     Command::new("quit", -1, HANDSHAKE.union(Flags::WHILE_SUBSCRIBED), quit)
         .reach(Reach::Nothing)
@@ -108,11 +108,11 @@ fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             ));
         }
     };
-    let (mut options, mut user, mut name) = (args.get(2..).unwrap_or_default(), None, None);
+    let (mut options, mut login, mut name) = (args.get(2..).unwrap_or_default(), None, None);
     while let [option, rest @ ..] = options {
-        (user, name, options) = match (&*keyword(option), rest) {
-            (b"AUTH", [user, _password, rest @ ..]) => (Some(*user), name, rest),
-            (b"SETNAME", [name, rest @ ..]) => (user, Some(check_name(name)?), rest),
+        (login, name, options) = match (&*keyword(option), rest) {
+            (b"AUTH", [user, password, rest @ ..]) => (Some((*user, *password)), name, rest),
+            (b"SETNAME", [name, rest @ ..]) => (login, Some(check_name(name)?), rest),
             _ => {
                 return Err(Error::join(&[
                     b"ERR Syntax error in HELLO option '",
@@ -122,7 +122,16 @@ fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             }
         };
     }
-    user.map(log_in).transpose()?;
+    if let Some((user, password)) = login {
+        ctx.log_in(args[0], user, password)?;
+    }
+    if !ctx.session().is_authenticated {
+        return Err(Error::new(
+            "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH \
+             <user> <pass> option can be used to authenticate the client and select the RESP protocol version at the \
+             same time",
+        ));
+    }
     if let Some(name) = name {
         ctx.session().profile().name = name;
     }
@@ -145,21 +154,18 @@ fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-fn auth(_: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+fn auth(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     match args[1..] {
-        [user, _password] => log_in(user).map(|()| reply.ok()),
+        [user, password] => ctx.log_in(args[0], user, password).map(|()| reply.ok()),
+        [password] if !ctx.settings().users.default_user().needs_no_password => ctx
+            .log_in(args[0], b"default", password)
+            .map(|()| reply.ok()),
         [_password] => Err(Error::new(
             "ERR AUTH <password> called without any password configured for the default user. \
              Are you sure your configuration is correct?",
         )),
         _ => Err(Error::SYNTAX),
     }
-}
-
-fn log_in(user: &[u8]) -> Outcome {
-    (user == b"default").then_some(()).ok_or(Error::new(
-        "WRONGPASS invalid username-password pair or user is disabled.",
-    ))
 }
 
 fn quit(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
@@ -170,6 +176,7 @@ fn quit(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 
 fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     ctx.release_session();
+    ctx.session().is_authenticated = ctx.settings().users.admit_anyone();
     ctx.session().profile().name.clear();
     ctx.set_caller(Caller {
         address: ctx.caller().address,

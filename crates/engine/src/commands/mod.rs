@@ -1,9 +1,10 @@
 //! The command families. Each declares its table at the top of its module.
 
 // One family a line, in both lists.
+mod acl;
 pub(crate) mod arrays;
 mod bitmaps;
-mod client;
+pub(crate) mod client;
 mod connection;
 mod dump;
 mod geo;
@@ -30,6 +31,7 @@ pub static FAMILIES: &[&Family] = &[
     &connection::FAMILY,
     &server::FAMILY,
     &memory::FAMILY,
+    &acl::FAMILY,
     &keys::FAMILY,
     &dump::FAMILY,
     &dump::SERVER_FAMILY,

@@ -54,21 +54,21 @@ fn find_keys(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
     visit(1, READ);
     if let Ok(Query {
         store: Some(index), ..
-    }) = Query::parse(args, true)
+    }) = Query::parse(args, true, true)
     {
         visit(index, OVERWRITE);
     }
 }
 
 fn extent(_: &Server, _: &Settings, args: Args) -> Extent {
-    match Query::parse(args, true) {
+    match Query::parse(args, true, true) {
         Ok(query) if query.reads_other_keys() => Extent::Everything,
         _ => Extent::Keys,
     }
 }
 
 fn sort(ctx: &mut Context, args: Args, reply: &mut Reply, may_store: bool) -> Outcome {
-    let query = Query::parse(args, may_store)?;
+    let query = Query::parse(args, may_store, ctx.may_read_every_key(args))?;
     let Some(destination) = query.store.map(|index| args[index]) else {
         let (mark, mut len) = (reply.mark(), 0);
         query.run(ctx, args[1], |value| {
@@ -195,7 +195,13 @@ struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    fn parse(args: Args<'a>, may_store: bool) -> Outcome<Self> {
+    fn parse(args: Args<'a>, may_store: bool, may_read_every_key: bool) -> Outcome<Self> {
+        let permit = |option: &str| match may_read_every_key {
+            true => Ok(()),
+            false => Err(format!(
+                "ERR {option} option of SORT denied due to insufficient ACL permissions."
+            )),
+        };
         let mut query = Self {
             by: Some(Pattern::Element),
             alpha: false,
@@ -219,11 +225,14 @@ impl<'a> Query<'a> {
                 }
                 // One BY that names no keys switches sorting off, whatever others say.
                 b"BY" => {
-                    query.by = query
-                        .by
-                        .and(Some(Pattern::parse(value()?)).filter(Pattern::names_keys))
+                    let by = Some(Pattern::parse(value()?)).filter(Pattern::names_keys);
+                    by.map_or(Ok(()), |_| permit("BY"))?;
+                    query.by = query.by.and(by);
                 }
-                b"GET" => query.gets.push(Pattern::parse(value()?)),
+                b"GET" => {
+                    query.gets.push(Pattern::parse(value()?));
+                    permit("GET")?;
+                }
                 b"STORE" if may_store => query.store = Some(value().map(|_| index + 1)?),
                 _ => return Err(Error::SYNTAX),
             }

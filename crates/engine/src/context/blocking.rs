@@ -13,7 +13,7 @@ use slotwise_resp::Reply;
 
 use super::Context;
 use crate::keyspace::{DbKey, Waiter, Waiters, Wakes};
-use crate::{Args, Command, EffectKind, Position, ShardSet};
+use crate::{Args, Command, EffectKind, Occasion, Position, ShardSet};
 
 /// What a handler that found nothing wants to wait for.
 pub(crate) struct Wait<'r> {
@@ -286,7 +286,12 @@ impl Context<'_> {
         let mut reply = Reply::new(waiter.caller.protocol);
         self.caller = waiter.caller;
         self.patience = patience;
-        self.call(waiter.command, &args, &mut reply);
+        match self.authorize(waiter.command, &args, Occasion::Direct) {
+            Ok(()) => self.call(waiter.command, &args, &mut reply),
+            // Its user has been deleted, so the connection is about to close.
+            Err(_) if self.settings.users.get(waiter.caller.user).is_none() => {}
+            Err(refusal) => reply.error(refusal),
+        }
         if let Patience::Woken | Patience::None =
             std::mem::replace(&mut self.patience, Patience::None)
         {

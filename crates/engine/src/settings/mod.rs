@@ -91,12 +91,13 @@ macro_rules! settings {
             pub(crate) epoch: u64,
             pub condition: Condition,
             ignored: BTreeMap<&'static str, String>,
+            pub users: crate::Users,
             $(#[doc = $summary] $vis $field: $type,)+
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { epoch: 0, condition: Condition::default(), ignored: BTreeMap::new(), $($field: $default,)+ }
+                Self { epoch: 0, condition: Condition::default(), users: crate::Users::default(), ignored: BTreeMap::new(), $($field: $default,)+ }
             }
         }
 
@@ -179,6 +180,20 @@ settings! {
     "tls-prefer-server-ciphers", Anytime, YesNo, pub tls_prefer_server_ciphers: bool = false;
     /// The milliseconds in which a client must complete its handshake.
     "tls-handshake-timeout", Anytime, Integer(1, MAX_INT), pub tls_handshake_timeout: u64 = 10_000;
+
+    /// Whether clients on other machines are turned away while the default user has no password.
+    "protected-mode", Anytime, YesNo, pub(crate) protected_mode: bool = true;
+    /// The default user's password, or empty for none.
+    "requirepass", Anytime, Text, pub(crate) requirepass: String = String::new(), crate::access::apply_requirepass;
+    /// A file whose one line takes the place of `requirepass` at the start.
+    "requirepass-file", Start, Text, pub requirepass_file: String = String::new();
+    /// The file that declares the users, which ACL LOAD reads again and ACL SAVE writes.
+    "aclfile", Start, Text, pub aclfile: String = String::new();
+    /// The channels that a new user or selector has: `resetchannels` for none, or `allchannels`.
+    "acl-pubsub-default", Anytime, Choice(&[("allchannels", true), ("resetchannels", false)]),
+        pub(crate) new_users_have_all_channels: bool = false;
+    /// The most entries that ACL LOG keeps.
+    "acllog-max-len", Anytime, Integer(0, MAX), pub(crate) acllog_max_len: usize = 128;
 
     /// Pairs of seconds and changes after which a snapshot is saved, or empty for never.
     "save", Anytime, Points, pub save: Vec<SavePoint> = saving::default_points();

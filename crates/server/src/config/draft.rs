@@ -73,6 +73,11 @@ impl<'a> Draft<'a> {
         match (&*name.to_ascii_lowercase(), values) {
             ("include", [pattern]) => return self.include(pattern),
             ("include", _) => Err(anyhow!("takes one path or pattern")),
+            ("user", _) => {
+                let words = values.iter().map(|word| word.as_bytes().to_vec());
+                self.settings.users.declare(words.collect());
+                Ok(())
+            }
             (name, _) => self.set(name, values),
         }
         .with_context(|| format!("{name:?}"))

@@ -6,8 +6,8 @@
 
 use std::fs;
 
-use anyhow::{Context, Result, bail};
-use slotwise_engine::{Setting, Settings};
+use anyhow::{Context, Result, anyhow, bail};
+use slotwise_engine::{CommandTable, Setting, Settings};
 
 use super::ConfigFile;
 use super::draft::{BYTE_ORDER_MARK, Draft, words};
@@ -28,12 +28,12 @@ struct Change {
 }
 
 impl ConfigFile {
-    pub(crate) fn rewrite(&self, settings: &Settings) -> Result<()> {
+    pub(crate) fn rewrite(&self, settings: &Settings, commands: &CommandTable) -> Result<()> {
         let old = match fs::read(&self.path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
             result => result?,
         };
-        let changes = self.changes(&old, settings)?;
+        let changes = self.changes(&old, settings, commands)?;
         let body = old.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&old);
         let mut lines = body
             .split_inclusive(|&byte| byte == b'\n')
@@ -51,14 +51,19 @@ impl ConfigFile {
             .iter()
             .flat_map(|line| [&line.text, line_end].concat())
             .collect();
-        if let Some(Change { directive, .. }) = self.changes(&new, settings)?.first() {
+        if let Some(Change { directive, .. }) = self.changes(&new, settings, commands)?.first() {
             bail!("{directive:?} would not read back as it is now; does an included file set it?");
         }
         Ok(crate::files::replace(&self.path, &new)?)
     }
 
     /// What `text` lacks to start a server with `settings`.
-    fn changes(&self, text: &[u8], settings: &Settings) -> Result<Vec<Change>> {
+    fn changes(
+        &self,
+        text: &[u8],
+        settings: &Settings,
+        commands: &CommandTable,
+    ) -> Result<Vec<Change>> {
         let mut draft = Draft::new(&self.origin);
         draft
             .apply_text(text)
@@ -66,10 +71,17 @@ impl ConfigFile {
         if let Ok(dir) = draft.dir().canonicalize() {
             draft.settings.dir = dir.display().to_string();
         }
+        draft.settings.users = draft
+            .settings
+            .declared_users(commands)
+            .map_err(|error| anyhow!(error))?;
+        let users = settings.user_lines();
+        let users = (users != draft.settings.user_lines()).then(|| Change::to_users(&users));
         let stale = Setting::all()
             .filter(|setting| setting.value(settings) != setting.value(&draft.settings));
         Ok(stale
             .map(|setting| Change::to(setting, &setting.value(settings)))
+            .chain(users)
             .collect())
     }
 }
@@ -91,6 +103,17 @@ impl Line {
 }
 
 impl Change {
+    fn to_users(declarations: &[Vec<u8>]) -> Self {
+        let line = |declaration: &Vec<u8>| {
+            let words = declaration.split(|&byte| byte == b' ');
+            words.map(quoted).collect::<Vec<_>>().join(" ")
+        };
+        Self {
+            directive: "user",
+            lines: declarations.iter().map(line).collect(),
+        }
+    }
+
     fn to(setting: &Setting, value: &str) -> Self {
         let directive = setting.name();
         let values = if setting.is_list() {

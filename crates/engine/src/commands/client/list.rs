@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use slotwise_resp::{Protocol, Reply, parse_integer};
 
 use crate::args::keyword;
-use crate::{Args, Client, Context, Error, Modes, Outcome};
+use crate::{Args, Client, Context, Error, Modes, Outcome, Server, Settings, UserId, Users};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
@@ -68,16 +68,23 @@ fn describe_all(ctx: &mut Context, clients: &[Arc<Client>], reply: &mut Reply) {
     ctx.publish_session();
     let mut text = Vec::new();
     for client in clients {
-        describe(ctx, client, &mut text);
+        describe(ctx.server(), ctx.settings(), client, ctx.now(), &mut text);
+        text.push(b'\n');
     }
     reply.verbatim(b"txt", &text);
 }
 
 /// Replies are kept in one buffer, which `omem` measures, and requests are parsed in place.
-fn describe(ctx: &Context, client: &Client, out: &mut Vec<u8>) {
+pub(crate) fn describe(
+    server: &Server,
+    settings: &Settings,
+    client: &Client,
+    now: u64,
+    out: &mut Vec<u8>,
+) {
     let traffic = *client.traffic.lock();
-    let redirect = ctx.server().trackers.read().redirect(client.address.id);
-    let tracker_flags = ctx.server().trackers.read().letters(client.address.id);
+    let redirect = server.trackers.read().redirect(client.address.id);
+    let tracker_flags = server.trackers.read().letters(client.address.id);
     let profile = client.profile.lock();
     let caller = profile.caller;
     let letter = |applies, letter| if applies { letter } else { "" };
@@ -98,7 +105,7 @@ fn describe(ctx: &Context, client: &Client, out: &mut Vec<u8>) {
         letter(caller.modes.contains(Modes::NO_TOUCH), "T"),
     ]
     .concat();
-    let seconds_since = |at| ctx.now().saturating_sub(at) / 1000;
+    let seconds_since = |at| now.saturating_sub(at) / 1000;
     let [channels, patterns, shard_channels] = profile.subscriptions;
     let memory =
         traffic.input_capacity + traffic.output_capacity + traffic.queue_size + traffic.overhead;
@@ -139,7 +146,7 @@ fn describe(ctx: &Context, client: &Client, out: &mut Vec<u8>) {
         "cmd",
         &traffic.last_command.map_or("NULL", |command| command.name),
     );
-    field("user", &"default");
+    field("user", &text(settings.users.name_of(caller.user)));
     field("redir", &redirect);
     field(
         "resp",
@@ -157,7 +164,6 @@ fn describe(ctx: &Context, client: &Client, out: &mut Vec<u8>) {
     field("tot-cmds", &traffic.commands);
     field("read-events", &traffic.reads);
     out.pop();
-    out.push(b'\n');
 }
 
 /// What a client must match in full to be killed.
@@ -165,6 +171,7 @@ fn describe(ctx: &Context, client: &Client, out: &mut Vec<u8>) {
 struct Filter<'a> {
     id: Option<u64>,
     class: Option<Class>,
+    user: Option<UserId>,
     peer: Option<&'a [u8]>,
     local: Option<&'a [u8]>,
     least_age: u64,
@@ -172,7 +179,7 @@ struct Filter<'a> {
 }
 
 impl<'a> Filter<'a> {
-    fn parse(options: Args<'a>) -> Outcome<Self> {
+    fn parse(options: Args<'a>, users: &Users) -> Outcome<Self> {
         let mut filter = Self::default();
         for option in options.chunks(2) {
             let &[name, value] = option else {
@@ -197,8 +204,10 @@ impl<'a> Filter<'a> {
                 b"TYPE" => filter.class = Some(Class::parse(value)?),
                 b"ADDR" => filter.peer = Some(value),
                 b"LADDR" => filter.local = Some(value),
-                b"USER" if value == b"default" => {}
-                b"USER" => return Err(Error::join(&[b"ERR No such user '", value, b"'"])),
+                b"USER" => {
+                    let unknown = || Error::join(&[b"ERR No such user '", value, b"'"]);
+                    filter.user = Some(users.id_of(value).ok_or_else(unknown)?);
+                }
                 b"SKIPME" => filter.includes_caller = !super::choice(value, "yes", "no")?,
                 _ => return Err(Error::SYNTAX),
             }
@@ -208,6 +217,7 @@ impl<'a> Filter<'a> {
 
     fn matches(&self, ctx: &Context, client: &Client) -> bool {
         (self.includes_caller || client.address != ctx.caller().address)
+            && self.user.is_none_or(|user| user == client.caller().user)
             && self.class.is_none_or(|class| class == Class::of(client))
             && self
                 .peer
@@ -228,7 +238,7 @@ pub(super) fn kill(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
             ..Filter::default()
         }
     } else {
-        Filter::parse(&args[2..])?
+        Filter::parse(&args[2..], &ctx.settings().users)?
     };
     let clients = &ctx.server().clients;
     let mut victims = match filter.id {

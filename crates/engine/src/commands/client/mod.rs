@@ -1,6 +1,6 @@
 //! CLIENT.
 
-mod list;
+pub(crate) mod list;
 mod modes;
 mod tracking;
 

@@ -1,0 +1,241 @@
+//! Whether a caller may run a command, and the words in which it is refused.
+
+use std::sync::Arc;
+
+use super::log::Refusal;
+use super::password::Digest;
+use super::{Reason, RefusalLog, User, UserId, Users};
+use crate::subscriptions::Topic;
+use crate::{Args, Caller, Command, Context, Error, Outcome, Server, Session, Settings};
+
+/// How closely a connection's commands must be looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Unrestricted,
+    Restricted,
+    /// It has yet to log in.
+    Anonymous,
+}
+
+/// When a command is judged.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    Direct,
+    Queueing,
+    Exec,
+    Script,
+}
+
+/// What stands against a command. Of several selectors' denials, the greatest got furthest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Denial {
+    pub(super) reason: Reason,
+    /// Of the key or channel, among the arguments.
+    pub(super) index: usize,
+}
+
+impl Denial {
+    /// Names the key or channel only if given the arguments.
+    pub(crate) fn explain(self, user: &[u8], command: &Command, args: Option<Args>) -> Vec<u8> {
+        let kind = self.reason.name().as_bytes();
+        let (verb, object) = match (self.reason, args) {
+            (Reason::Command, _) => ("run", command.name.as_bytes()),
+            (_, Some(args)) => ("access", args[self.index]),
+            (_, None) => return [b"No permissions to access a ", kind].concat(),
+        };
+        [
+            b"User ",
+            user,
+            b" has no permissions to ",
+            verb.as_bytes(),
+            b" the '",
+            object,
+            b"' ",
+            kind,
+        ]
+        .concat()
+    }
+
+    fn error(self, user: &[u8], command: &Command, occasion: Occasion) -> Error {
+        let explanation = self.explain(user, command, None);
+        match occasion {
+            Occasion::Direct | Occasion::Queueing => Error::join(&[b"NOPERM ", &explanation]),
+            Occasion::Script => Error::join(&[b"ERR ACL failure in script: ", &explanation]),
+            Occasion::Exec => Error::join(&[
+                b"NOPERM ACLs rules changed between the moment the transaction was accumulated and the EXEC call. \
+                  This command is no longer allowed for the following reason: no permission to ",
+                match self.reason {
+                    Reason::Command => b"execute the command or subcommand",
+                    Reason::Key => b"touch the specified keys",
+                    _ => b"access one of the channels used as arguments",
+                },
+            ]),
+        }
+    }
+}
+
+const NOTHING_ALLOWED: Denial = Denial {
+    reason: Reason::Command,
+    index: 0,
+};
+
+impl User {
+    pub(crate) fn check(&self, command: &Command, args: Args) -> Result<(), Denial> {
+        let mut furthest = NOTHING_ALLOWED;
+        for selector in &self.selectors {
+            match selector.check(command, args) {
+                Ok(()) => return Ok(()),
+                Err(denial) => furthest = furthest.max(denial),
+            }
+        }
+        Err(furthest)
+    }
+}
+
+impl Users {
+    #[inline]
+    pub fn standing(&self, session: &Session) -> Standing {
+        let user = session.caller.user;
+        if self.is_open && user == UserId::DEFAULT {
+            Standing::Unrestricted
+        } else if !session.is_authenticated && !self.admit_anyone() {
+            Standing::Anonymous
+        } else if self.restrict(user) {
+            Standing::Restricted
+        } else {
+            Standing::Unrestricted
+        }
+    }
+
+    #[inline]
+    fn restrict(&self, id: UserId) -> bool {
+        match id {
+            UserId::DEFAULT => !self.default_is_unrestricted,
+            UserId::SERVER => false,
+            _ => !self.get(id).is_some_and(|user| user.is_unrestricted()),
+        }
+    }
+
+    #[inline]
+    fn check(&self, id: UserId, command: &Command, args: Args) -> Result<(), Denial> {
+        if !self.restrict(id) {
+            return Ok(());
+        }
+        // A deleted user's connections take a moment to close.
+        self.get(id).ok_or(NOTHING_ALLOWED)?.check(command, args)
+    }
+
+    /// Asking leaves no trace in the log.
+    pub fn permit(&self, id: UserId, command: &Command, args: Args) -> bool {
+        self.check(id, command, args).is_ok()
+    }
+
+    /// Whether a user of `earlier` has been deleted since.
+    pub fn have_lost(&self, id: UserId, earlier: &Self) -> bool {
+        let is_replaced = |now: &Arc<User>| {
+            earlier
+                .get(id)
+                .is_some_and(|then| then.serial != now.serial)
+        };
+        id != UserId::SERVER && self.get(id).is_none_or(is_replaced)
+    }
+
+    pub fn have_changed(&self, id: UserId, earlier: &Self) -> bool {
+        self.get(id).map(Arc::as_ptr) != earlier.get(id).map(Arc::as_ptr)
+    }
+
+    /// Whether a connection's user exists, and may have all of the connection's subscriptions.
+    pub fn tolerate(&self, session: &Session) -> bool {
+        let Some(user) = self.get(session.caller.user) else {
+            return session.caller.user == UserId::SERVER;
+        };
+        session.subscribed.iter().all(|(topic, name)| {
+            let mut selectors = user.selectors.iter();
+            selectors.any(|selector| selector.has_channel(name, topic == Topic::Pattern))
+        })
+    }
+}
+
+impl Server {
+    /// Checks a command against the caller's permissions, and logs a refusal. `now` is in milliseconds.
+    #[inline]
+    pub fn authorize(
+        &self,
+        settings: &Settings,
+        caller: Caller,
+        (command, args): (&Command, Args),
+        occasion: Occasion,
+        now: u64,
+    ) -> Outcome {
+        let users = &settings.users;
+        users.check(caller.user, command, args).map_err(|denial| {
+            let user = users.name_of(caller.user);
+            let object = match denial.reason {
+                Reason::Command => command.name.as_bytes(),
+                _ => args[denial.index],
+            };
+            let refusal = Refusal::new(denial.reason, occasion, object, user);
+            self.state::<RefusalLog>()
+                .add(refusal, self, settings, caller, now);
+            denial.error(user, command, occasion)
+        })
+    }
+}
+
+impl Context<'_> {
+    /// For a command that planning has not seen under the permissions that hold now.
+    #[inline]
+    pub fn authorize(&self, command: &Command, args: Args, occasion: Occasion) -> Outcome {
+        self.server().authorize(
+            self.settings(),
+            self.caller(),
+            (command, args),
+            occasion,
+            self.now(),
+        )
+    }
+
+    /// Whether the running command may read keys that its arguments do not name.
+    pub(crate) fn may_read_every_key(&self, args: Args) -> bool {
+        let (users, id) = (&self.settings().users, self.caller().user);
+        if !users.restrict(id) {
+            return true;
+        }
+        let (Some(user), Ok(command)) = (users.get(id), self.server().commands().resolve(args))
+        else {
+            return false;
+        };
+        let mut selectors = user.selectors.iter();
+        selectors
+            .any(|selector| selector.reads_every_key() && selector.check(command, args).is_ok())
+    }
+
+    /// Only for commands flagged `SESSION`. `command` is the name under which a failure is logged.
+    pub(crate) fn log_in(&mut self, command: &[u8], name: &[u8], password: &[u8]) -> Outcome {
+        // Hashing comes first, so that an unknown name takes as long as a wrong password.
+        let password = Digest::of(password);
+        let (server, settings) = (self.server(), self.settings());
+        let users = &settings.users;
+        let accepts = |id: &UserId| users.get(*id).is_some_and(|user| user.accepts(password));
+        let Some(user) = users.id_of(name).filter(accepts) else {
+            let occasion = if self.in_transaction() {
+                Occasion::Exec
+            } else {
+                Occasion::Direct
+            };
+            let refusal = Refusal::new(Reason::Auth, occasion, command, name);
+            server
+                .state::<RefusalLog>()
+                .add(refusal, server, settings, self.caller(), self.now());
+            return Err(Error::new(
+                "WRONGPASS invalid username-password pair or user is disabled.",
+            ));
+        };
+        self.set_caller(Caller {
+            user,
+            ..self.caller()
+        });
+        self.session().is_authenticated = true;
+        Ok(())
+    }
+}

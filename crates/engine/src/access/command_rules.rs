@@ -1,0 +1,158 @@
+//! The commands that a selector allows: the rules as written, for showing, and their sum, for checking.
+
+use ahash::HashSet;
+use bitflags::Flags as _;
+
+use super::user::{SYNTAX, is_word};
+use crate::{Acl, Args, Command, CommandTable};
+
+const UNKNOWN: &str = "Unknown command or category name in ACL";
+
+/// Redis's commands that may be missing here. Rules written for Redis name them, to no effect.
+const FOREIGN: &str = "\
+    asking cluster cluster|addslots \
+    cluster|addslotsrange cluster|bumpepoch cluster|count-failure-reports cluster|countkeysinslot cluster|delslots \
+    cluster|delslotsrange cluster|failover cluster|flushslots cluster|forget cluster|getkeysinslot cluster|help \
+    cluster|info cluster|keyslot cluster|links cluster|meet cluster|migration cluster|myid cluster|myshardid \
+    cluster|nodes cluster|replicas cluster|replicate cluster|reset cluster|saveconfig cluster|set-config-epoch \
+    cluster|setslot cluster|shards cluster|slaves cluster|slot-stats cluster|slots cluster|syncslots \
+    config|resetstat config|rewrite debug failover hotkeys hotkeys|get hotkeys|help hotkeys|reset hotkeys|start \
+    hotkeys|stop latency latency|doctor latency|graph latency|help latency|histogram latency|history latency|latest \
+    latency|reset lolwut memory memory|doctor memory|help memory|malloc-stats memory|purge memory|stats memory|usage \
+    module module|help module|list module|load module|loadex module|unload monitor object|idletime psync readonly \
+    readwrite replconf replicaof role slaveof slowlog slowlog|get slowlog|help slowlog|len slowlog|reset sync \
+    trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim";
+
+#[derive(Clone)]
+pub(super) struct CommandRules {
+    /// Whether the rules start from `+@all` or from `-@all`.
+    base: bool,
+    /// Whether each allows, and what it names in lower case.
+    written: Vec<(bool, Vec<u8>)>,
+    /// The commands for which the opposite of `base` holds.
+    exceptions: HashSet<&'static str>,
+    /// Commands that are allowed only with a certain first argument.
+    first_arguments: Vec<(&'static str, Box<[u8]>)>,
+}
+
+impl CommandRules {
+    pub(super) fn starting_from(base: bool) -> Self {
+        Self {
+            base,
+            written: Vec::new(),
+            exceptions: HashSet::default(),
+            first_arguments: Vec::new(),
+        }
+    }
+
+    pub(super) fn allow_all(&self) -> bool {
+        self.base && self.exceptions.is_empty()
+    }
+
+    pub(super) fn allow(&self, command: &Command, args: Args) -> bool {
+        let matches = |(name, first): &(&str, Box<[u8]>)| {
+            *name == command.name
+                && args
+                    .get(1)
+                    .is_some_and(|arg| arg.eq_ignore_ascii_case(first))
+        };
+        self.base != self.exceptions.contains(command.name)
+            || self.first_arguments.iter().any(matches)
+    }
+
+    /// `name` is `@category`, `command`, `command|subcommand` or `command|first-argument`.
+    pub(super) fn apply(
+        &mut self,
+        allows: bool,
+        name: &[u8],
+        table: &CommandTable,
+    ) -> Result<(), &'static str> {
+        let name = name.to_ascii_lowercase();
+        if let Some(category) = name.strip_prefix(b"@") {
+            let category = Acl::named(category).ok_or(UNKNOWN)?;
+            table
+                .in_category(category)
+                .for_each(|command| self.set(command, allows));
+        } else if let Some(command) = find(table, &name) {
+            self.set(command, allows);
+        } else if !FOREIGN.split(' ').any(|known| known.as_bytes() == name) {
+            let bar = memchr::memrchr(b'|', &name)
+                .filter(|_| allows)
+                .ok_or(UNKNOWN)?;
+            self.allow_first_argument(&name[..bar], &name[bar + 1..], table)?;
+        }
+        // A rule makes earlier ones for the same name, and for its subcommands, pointless.
+        self.written
+            .retain(|(_, earlier)| !matches!(earlier.strip_prefix(&*name), Some([] | [b'|', ..])));
+        self.written.push((allows, name));
+        Ok(())
+    }
+
+    fn allow_first_argument(
+        &mut self,
+        name: &[u8],
+        first: &[u8],
+        table: &CommandTable,
+    ) -> Result<(), &'static str> {
+        let command = find(table, name);
+        if command.is_none() && name != b"debug" {
+            return Err(UNKNOWN);
+        } else if name.contains(&b'|') {
+            return Err("Allowing first-arg of a subcommand is not supported");
+        } else if first.is_empty() || !is_word(first) {
+            return Err(SYNTAX);
+        } else if command.is_some_and(|command| !command.subcommands.is_empty()) {
+            return Err(UNKNOWN);
+        }
+        if let Some(entry) = command.map(|command| (command.name, first.into()))
+            && !self.first_arguments.contains(&entry)
+        {
+            self.first_arguments.push(entry);
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, command: &Command, allows: bool) {
+        self.first_arguments
+            .retain(|(name, _)| *name != command.name);
+        for command in std::iter::once(command).chain(command.subcommands) {
+            if allows == self.base {
+                self.exceptions.remove(command.name);
+            } else {
+                self.exceptions.insert(command.name);
+            }
+        }
+    }
+
+    pub(super) fn describe(&self) -> Vec<u8> {
+        let mut text = Vec::from(if self.base { "+@all" } else { "-@all" });
+        for (allows, name) in &self.written {
+            text.extend(if *allows { b" +" } else { b" -" });
+            text.extend(name);
+        }
+        text
+    }
+}
+
+fn find(table: &CommandTable, name: &[u8]) -> Option<&'static Command> {
+    let mut parts = name.split(|&byte| byte == b'|');
+    let command = table.get(parts.next()?)?;
+    parts.try_fold(command, |command, part| command.subcommand(part))
+}
+
+impl Acl {
+    pub(crate) fn named(name: &[u8]) -> Option<Self> {
+        let mut categories = Self::FLAGS.iter();
+        let found =
+            categories.find(|category| category.name().as_bytes().eq_ignore_ascii_case(name));
+        found.map(|category| *category.value())
+    }
+}
+
+impl CommandTable {
+    pub(crate) fn in_category(&self, category: Acl) -> impl Iterator<Item = &'static Command> {
+        self.all()
+            .filter(move |(family, command)| command.categories(family).contains(category))
+            .map(|(_, command)| command)
+    }
+}

@@ -1,0 +1,149 @@
+//! Users as the configuration's `user` lines and the ACL file declare them.
+//!
+//! Errors end up in logs, so they quote a rule only if it cannot be a password or part of one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{DEFAULT_NAME, Grammar, RuleError, User, Users};
+use crate::{Args, CommandTable, Settings};
+
+/// A whole set of users, while it is being read.
+struct Draft<'a> {
+    grammar: Grammar<'a>,
+    users: BTreeMap<Arc<[u8]>, User>,
+}
+
+impl<'a> Draft<'a> {
+    fn new(settings: &Settings, commands: &'a CommandTable) -> Self {
+        Self {
+            grammar: settings.grammar(commands),
+            users: BTreeMap::new(),
+        }
+    }
+
+    fn declare(&mut self, name: &[u8], rules: Args) -> Result<(), String> {
+        User::check_name(name)?;
+        if self.users.contains_key(name) {
+            return Err(format!("Duplicate user '{}' found", name.escape_ascii()));
+        }
+        let user = User::new(name, self.grammar.all_channels).with_rules(rules, self.grammar);
+        let user = user.map_err(|error| match error {
+            RuleError::Unclosed(_) => "Unmatched parenthesis in selector definition".to_owned(),
+            RuleError::Invalid(rule, reason) if matches!(rule[0], b'+' | b'-') => {
+                format!(
+                    "Error in applying operation '{}': {reason}",
+                    rule.escape_ascii()
+                )
+            }
+            RuleError::Invalid(rule, reason) => {
+                let before = rules.iter().filter(|word| !word.is_empty());
+                let before = before.take_while(|word| {
+                    **word != rule && !(word[0] == b'(' && rule.starts_with(word))
+                });
+                format!("{reason}, in word {} after the name", before.count() + 1)
+            }
+        })?;
+        self.users.insert(Arc::clone(&user.name), user);
+        Ok(())
+    }
+
+    /// Users that remain keep their connections. An undeclared default user is as the settings have it.
+    fn replace(mut self, former: &Users) -> Result<Users, String> {
+        let default = User::initial_default(former.configured_password);
+        self.users.entry(DEFAULT_NAME.into()).or_insert(default);
+        let mut users = former.clone();
+        for user in former
+            .iter()
+            .filter(|user| !self.users.contains_key(&user.name))
+        {
+            users.remove(&user.name);
+        }
+        self.users
+            .into_values()
+            .try_for_each(|user| users.put(user))?;
+        Ok(users)
+    }
+}
+
+impl Users {
+    /// Notes the words after `user` in a line of the configuration, for [`Settings::declared_users`].
+    pub fn declare(&mut self, words: Vec<Vec<u8>>) {
+        self.declared.push(words);
+    }
+
+    pub(crate) fn to_file(&self) -> Vec<u8> {
+        let lines = self.iter().map(|user| [user.declaration(), b"\n".into()]);
+        lines.flatten().flatten().collect()
+    }
+}
+
+impl Settings {
+    pub(crate) fn grammar<'a>(&self, commands: &'a CommandTable) -> Grammar<'a> {
+        Grammar {
+            commands,
+            all_channels: self.new_users_have_all_channels,
+        }
+    }
+
+    /// The users of the configuration's `user` lines.
+    pub fn declared_users(&mut self, commands: &CommandTable) -> Result<Users, String> {
+        let declared = std::mem::take(&mut self.users.declared);
+        if !declared.is_empty() && !self.aclfile.is_empty() {
+            return Err(
+                "users can be declared in aclfile or in user lines, but not in both".into(),
+            );
+        }
+        let mut draft = Draft::new(self, commands);
+        for words in declared {
+            let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
+            let (name, rules) = words.split_first().ok_or("a user line has no name")?;
+            draft
+                .declare(name, rules)
+                .map_err(|reason| format!("user {}: {reason}", name.escape_ascii()))?;
+        }
+        draft.replace(&self.users)
+    }
+
+    /// The `user` lines that the configuration needs. An ACL file or the password may imply a user.
+    pub fn user_lines(&self) -> Vec<Vec<u8>> {
+        let implied = User::initial_default(self.users.configured_password).declaration();
+        let lines = self.users.iter().map(User::declaration);
+        lines
+            .filter(|line| self.aclfile.is_empty() && *line != implied)
+            .collect()
+    }
+
+    /// The users of an ACL file, or all that is wrong with it.
+    pub fn users_in_file(&self, text: &[u8], commands: &CommandTable) -> Result<Users, String> {
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        let mut draft = Draft::new(self, commands);
+        let mut errors = String::new();
+        for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
+            // A name may be empty, so runs of spaces do not count as one. Empty rules do nothing.
+            let words: Vec<_> = line
+                .trim_ascii()
+                .split(|byte| b" \t".contains(byte))
+                .collect();
+            let fault = match words[..] {
+                // A comment would swallow all that follows it.
+                _ if line.trim_ascii().contains(&b'\r') => {
+                    " must end with LF or CRLF, not with CR alone".to_owned()
+                }
+                [[] | [b'#', ..], ..] => continue,
+                [keyword, name, ref rules @ ..] if keyword.eq_ignore_ascii_case(b"user") => {
+                    match draft.declare(name, rules) {
+                        Ok(()) => continue,
+                        Err(reason) => format!(": {reason}"),
+                    }
+                }
+                _ => " should start with user keyword followed by the username".to_owned(),
+            };
+            errors += &format!("{}:{number}{fault}. ", self.aclfile);
+        }
+        if !errors.is_empty() {
+            return Err(errors.trim_end().to_owned());
+        }
+        draft.replace(&self.users)
+    }
+}

@@ -1,0 +1,215 @@
+//! Who may do what: users, their passwords and their permissions.
+//!
+//! The users travel with the settings and change with their epoch. So a command is judged once,
+//! when it is planned, and nothing planned under older permissions runs under newer ones. Only what
+//! planning cannot foresee is judged as it runs: a script's commands, a woken command, and those of
+//! a transaction that changes permissions itself.
+//!
+//! - `user`, `selector`, `command_rules`: the rule language, each with its part of the check.
+//! - `check`: what a caller is refused, and in which words.
+//! - `declarations`: `user` lines and the ACL file.
+//! - `log`: the refusals that ACL LOG shows.
+
+mod check;
+mod command_rules;
+mod declarations;
+mod log;
+mod password;
+mod selector;
+mod user;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use ahash::HashMap;
+pub use check::{Occasion, Standing};
+use log::Reason;
+pub(crate) use log::RefusalLog;
+use password::Digest;
+pub(crate) use selector::Selector;
+pub(crate) use user::{Grammar, RuleError, User};
+
+use crate::Settings;
+
+const DEFAULT_NAME: &[u8] = b"default";
+
+/// Names a user in every call, where there is room for no more than two bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct UserId(u16);
+
+impl UserId {
+    pub const DEFAULT: Self = Self(0);
+    /// The server itself, which replays its log whatever the users may do.
+    pub const SERVER: Self = Self(u16::MAX);
+}
+
+/// All users. A clone shares them until one is changed.
+#[derive(Clone)]
+pub struct Users {
+    table: Arc<Table>,
+    /// The default user may do everything, and needs no password.
+    is_open: bool,
+    default_is_unrestricted: bool,
+    /// The default user's password as the settings give it, before any rule.
+    configured_password: Option<Digest>,
+    /// The words of the configuration's `user` lines, until the commands are known.
+    declared: Vec<Vec<Vec<u8>>>,
+}
+
+#[derive(Clone, Default)]
+struct Table {
+    by_name: BTreeMap<Arc<[u8]>, UserId>,
+    by_id: HashMap<UserId, Arc<User>>,
+    /// Numbers the users ever created. The low bits are the ID, so IDs are reused as late as possible.
+    next_serial: u64,
+}
+
+impl Default for Users {
+    fn default() -> Self {
+        let mut users = Self {
+            table: Arc::default(),
+            is_open: false,
+            default_is_unrestricted: false,
+            configured_password: None,
+            declared: Vec::new(),
+        };
+        users
+            .put(User::initial_default(None))
+            .expect("the table is empty");
+        users
+    }
+}
+
+impl fmt::Debug for Users {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("Users").finish_non_exhaustive()
+    }
+}
+
+impl Users {
+    const MAX: usize = UserId::SERVER.0 as usize;
+
+    pub(crate) fn get(&self, id: UserId) -> Option<&Arc<User>> {
+        self.table.by_id.get(&id)
+    }
+
+    pub fn id_of(&self, name: &[u8]) -> Option<UserId> {
+        self.table.by_name.get(name).copied()
+    }
+
+    /// Empty if the user has been deleted.
+    pub fn name_of(&self, id: UserId) -> &[u8] {
+        self.get(id).map_or(b"", |user| &user.name)
+    }
+
+    pub(crate) fn named(&self, name: &[u8]) -> Option<&User> {
+        self.get(self.id_of(name)?).map(|user| &**user)
+    }
+
+    /// In the order of their names.
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &User> {
+        let Table { by_name, by_id, .. } = &*self.table;
+        by_name.values().map(|id| &*by_id[id])
+    }
+
+    pub(crate) fn default_user(&self) -> &User {
+        &self.table.by_id[&UserId::DEFAULT]
+    }
+
+    /// Whether a new connection is logged in without AUTH.
+    pub fn admit_anyone(&self) -> bool {
+        let default = self.default_user();
+        default.is_enabled && default.needs_no_password
+    }
+
+    /// False only if nothing has changed since `earlier`.
+    pub fn differ_from(&self, earlier: &Self) -> bool {
+        !Arc::ptr_eq(&self.table, &earlier.table)
+    }
+
+    /// Adds a user, or replaces the one of that name, whose connections stay logged in.
+    pub(crate) fn put(&mut self, mut user: User) -> Result<(), String> {
+        let table = Arc::make_mut(&mut self.table);
+        user.serial = match table.by_name.get(&user.name) {
+            Some(id) => table.by_id[id].serial,
+            None => table.take_serial()?,
+        };
+        let id = UserId(user.serial as u16);
+        if id == UserId::DEFAULT {
+            self.default_is_unrestricted = user.is_unrestricted();
+            self.is_open = user.is_unrestricted() && user.is_enabled && user.needs_no_password;
+        }
+        table.by_name.insert(Arc::clone(&user.name), id);
+        table.by_id.insert(id, Arc::new(user));
+        Ok(())
+    }
+
+    /// The default user cannot be removed.
+    pub(crate) fn remove(&mut self, name: &[u8]) -> bool {
+        let Some(id) = self.id_of(name).filter(|&id| id != UserId::DEFAULT) else {
+            return false;
+        };
+        let table = Arc::make_mut(&mut self.table);
+        table.by_name.remove(name);
+        table.by_id.remove(&id);
+        true
+    }
+
+    /// Makes this the default user's only password. With an empty one, it needs none.
+    pub fn require_password(&mut self, password: &[u8]) {
+        self.configured_password = (!password.is_empty()).then(|| Digest::of(password));
+        let mut default = self.default_user().clone();
+        default.set_only_password(self.configured_password);
+        self.put(default).expect("it takes no new ID");
+    }
+}
+
+impl Table {
+    fn take_serial(&mut self) -> Result<u64, String> {
+        if self.by_id.len() == Users::MAX {
+            return Err(format!("There cannot be more than {} users", Users::MAX));
+        }
+        let is_free = |id| id != UserId::SERVER && !self.by_id.contains_key(&id);
+        let serial = (self.next_serial..).find(|&serial| is_free(UserId(serial as u16)));
+        let serial = serial.expect("an ID is free");
+        self.next_serial = serial + 1;
+        Ok(serial)
+    }
+}
+
+impl Settings {
+    /// Whether only clients on this machine may connect.
+    pub fn refuses_remote_clients(&self) -> bool {
+        self.protected_mode && self.users.default_user().needs_no_password
+    }
+}
+
+pub(crate) fn apply_requirepass(settings: &mut Settings) -> Result<(), String> {
+    let password = settings.requirepass.as_bytes();
+    settings.users.require_password(password);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Caller;
+
+    #[test]
+    fn a_reused_id_does_not_pass_for_its_former_user() {
+        let mut users = Users::default();
+        users.put(User::new(b"old", false)).unwrap();
+        let (earlier, id) = (users.clone(), users.id_of(b"old").unwrap());
+        assert!(users.remove(b"old"));
+        Arc::make_mut(&mut users.table).next_serial = u16::MAX.into();
+        users.put(User::new(b"new", false)).unwrap();
+        assert_eq!(users.id_of(b"new"), Some(id));
+        assert!(users.have_lost(id, &earlier));
+    }
+
+    #[test]
+    fn the_user_fits_in_a_callers_padding() {
+        assert_eq!(size_of::<Caller>(), 24);
+    }
+}
