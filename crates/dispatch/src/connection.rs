@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use slotwise_engine::{Blocked, Caller, Client, Modes, OutputLimit, Session, Traffic};
+use slotwise_engine::{Blocked, Caller, Client, Modes, OutputLimit, Session, Traffic, Verdict};
 use slotwise_resp::{Parser, Reply};
 
 use crate::transaction::{Checkpoint, Transaction};
@@ -45,6 +45,8 @@ pub(crate) struct Connection {
     pub(crate) is_throttled: bool,
     pub(crate) output: Buffer,
     pub(crate) transaction: Transaction,
+    /// On the requests of its run that planning answered.
+    pub(crate) verdicts: Vec<Verdict>,
     /// Away while the connection has a run in a loan.
     pub(crate) session: Option<Box<Session>>,
     /// The session's state as of the last reply in the output.
@@ -84,6 +86,7 @@ impl Connection {
             is_throttled: false,
             output: Buffer::default(),
             transaction: Transaction::default(),
+            verdicts: Vec::new(),
             caller: session.caller(),
             session: Some(session),
             client,
@@ -128,7 +131,7 @@ impl Connection {
     /// For how long it has had nothing to say, while waiting for nothing.
     pub(crate) fn idle_seconds(&self, now: u64) -> u64 {
         match self.activity {
-            Activity::Idle | Activity::Retired if !self.caller.is_subscriber && !self.is_replay => {
+            Activity::Idle | Activity::Retired if !self.is_listener() && !self.is_replay => {
                 now.saturating_sub(self.traffic.active_at) / 1000
             }
             _ => 0,
@@ -183,6 +186,11 @@ impl Connection {
     pub(crate) fn has_backlog(&self) -> bool {
         matches!(self.activity, Activity::Ready | Activity::Running { .. })
             && self.input.pending().len() >= MAX_READ_AHEAD
+    }
+
+    /// Whether it is there to be told things, and so may stay silent.
+    fn is_listener(&self) -> bool {
+        self.caller.is_subscriber || self.session.as_deref().is_some_and(Session::is_monitor)
     }
 
     pub(crate) fn cut_off(&mut self) {

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use parking_lot::{Mutex, MutexGuard};
-use slotwise_engine::Shard;
+use slotwise_engine::{Server, Shard};
 
 use crate::part::Part;
 
@@ -54,7 +54,7 @@ impl Inbox {
     }
 
     /// `None` if there is no work, or if the shard is away: whoever parks it will look again.
-    pub(crate) fn next_errand(&self, worker: usize) -> Option<Errand> {
+    pub(crate) fn next_errand(&self, server: &Server, worker: usize) -> Option<Errand> {
         let mut queue = self.lock();
         let is_owner = queue.parked.as_ref()?.index() == worker;
         if let Item::Part(part) = queue.items.front()?
@@ -65,7 +65,10 @@ impl Inbox {
         }
         Some(match (queue.items.pop_front()?, queue.parked.take()?) {
             (Item::Part(part), shard) => Errand::Run(part, shard),
-            (Item::Lend(borrower), shard) => Errand::Lend(borrower, shard),
+            (Item::Lend(borrower), mut shard) => {
+                shard.begin_loan(server, queue.items.len());
+                Errand::Lend(borrower, shard)
+            }
         })
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use slotwise_engine::{
-    Blocked, Caller, Command, Context, Effects, Eviction, Flags, Grant, Occasion, Position,
+    Blocked, Caller, Command, Context, Effects, Eviction, Flags, Grant, Meter, Occasion, Position,
     Session, Settings, Shard, Unblock,
 };
 use slotwise_resp::Reply;
@@ -28,6 +28,10 @@ pub(crate) struct Call {
 pub(crate) enum Op {
     Command(&'static Command),
     BlockingCommand(&'static Command),
+    /// A piece of a split command, other than its first.
+    Piece(&'static Command),
+    /// Shows monitors a command that needed no shard.
+    Show(&'static Command),
     /// Starts a run that has this one of the part's sessions.
     Enter(usize),
     /// Ends the session's watch. If that was broken, the unit's commands, which are so many, are skipped.
@@ -88,7 +92,7 @@ impl Part {
     /// Adds a call and returns its index.
     #[inline]
     pub(crate) fn push(&mut self, call: Call) -> usize {
-        if let Op::Command(command) | Op::BlockingCommand(command) = call.op {
+        if let Op::Command(command) | Op::Piece(command) | Op::BlockingCommand(command) = call.op {
             self.has_script |= command.flags.contains(Flags::SCRIPT);
             self.has_slow_call |= !command.flags.intersects(Flags::FAST | Flags::WRITE);
         }
@@ -180,6 +184,7 @@ impl Part {
         let mut entered = None;
         let mut skip_until = 0;
         let mut client = None;
+        let mut meter = Meter::default();
         let mut ahead = ctx.look_ahead(calls.iter().map(|call| call.lookup(&args)));
         for (index, call) in calls.iter().enumerate() {
             ctx.prefetch(&mut ahead, index);
@@ -196,11 +201,21 @@ impl Part {
                     limit as usize
                 });
             }
+            let own_args = &args[call.args.clone()];
             match call.op {
                 _ if index < skip_until => {}
-                Op::Command(command) => ctx.call(command, &args[call.args.clone()], replies),
+                Op::Command(command) | Op::BlockingCommand(command) => {
+                    meter.call(ctx, command, own_args)
+                }
+                Op::Piece(command) => meter.piece(ctx, command, own_args),
+                _ => meter.stop(ctx),
+            }
+            match call.op {
+                _ if index < skip_until => {}
+                Op::Command(command) | Op::Piece(command) => ctx.call(command, own_args, replies),
+                Op::Show(command) => ctx.show_to_monitors(command, own_args),
                 Op::BlockingCommand(command) => {
-                    let blocked = ctx.call_or_block(command, &args[call.args.clone()], replies);
+                    let blocked = ctx.call_or_block(command, own_args, replies);
                     self.blocked.extend(blocked.map(|blocked| (index, blocked)));
                 }
                 // An earlier run of the same loan may have changed what this one was planned on.
@@ -227,6 +242,7 @@ impl Part {
                 Op::Authorize(command) => {
                     let args = &args[calls[index + 1].args.clone()];
                     if let Err(refusal) = ctx.authorize(command, args, Occasion::Exec) {
+                        ctx.count_rejection(args, &refusal);
                         replies.error(refusal);
                         skip_until = index + 2;
                     }
@@ -257,6 +273,7 @@ impl Part {
                 ctx.end_unit();
             }
         }
+        meter.stop(ctx);
         if let Some(last) = entered {
             sessions[last] = ctx.detach();
         }
@@ -267,7 +284,7 @@ impl Call {
     #[inline]
     fn lookup<'a>(&self, args: &'a [&'a [u8]]) -> Option<(u16, &'static Command, &'a [&'a [u8]])> {
         match self.op {
-            Op::Command(command) | Op::BlockingCommand(command) => {
+            Op::Command(command) | Op::Piece(command) | Op::BlockingCommand(command) => {
                 Some((self.caller.db, command, &args[self.args.clone()]))
             }
             _ => None,

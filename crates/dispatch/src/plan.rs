@@ -4,11 +4,13 @@
 //! that changes the connection's or the server's state. Everything that can refuse a command is
 //! decided here, once, so that no shard ever refuses its share of one.
 
+mod accounts;
+
 use std::sync::Arc;
 
 use slotwise_engine::{
-    Args, Command, Context, Counter, Effects, Error, Flags, Grant, Merge, Modes, Position, Reach,
-    Role, Server, Settings, ShardSet, Standing, Unresolved,
+    Args, Command, Context, Effects, Error, Flags, Grant, Merge, Meter, Modes, Position, Reach,
+    Role, Server, Settings, ShardSet, Standing, Unresolved, Verdict,
 };
 use slotwise_resp::{Parser, Protocol, ProtocolError, Reply, Request};
 
@@ -156,9 +158,6 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
     connection.traffic.commands += answered.0 as u64;
     input.consume(answered.1);
     connection.input = input;
-    scene
-        .server
-        .count(scene.home, Counter::Commands, answered.0);
     connection.activity = match run {
         Some(run) => {
             dispatch.end_run(run, &mut connection.session);
@@ -212,11 +211,11 @@ impl Planner<'_> {
             if self.run.is_some() {
                 return Flow::EndBefore;
             } else if let Some(error) = self.scene.denial(self.connection, command, args) {
-                return self.refuse(command.role, &error);
+                return self.refuse(Some(command), error);
             }
         }
         if let Some(error) = self.objection(command) {
-            return self.refuse(command.role, &error);
+            return self.refuse(Some(command), error);
         }
         if self.is_impaired && self.must_pause(command) {
             self.is_paused = self.run.is_none();
@@ -233,31 +232,55 @@ impl Planner<'_> {
                 self.connection.transaction.queue(command, args);
                 self.answer(|reply| reply.raw(b"+QUEUED\r\n"))
             }
-            (Role::Multi, false) => {
-                self.connection.transaction.open();
-                self.answer(Reply::ok)
-            }
-            (Role::Exec, true) if self.connection.transaction.is_doomed() => {
-                self.discard(|reply| {
-                    reply.error("EXECABORT Transaction discarded because of previous errors.")
-                })
-            }
-            (Role::Exec, true) => self.exec(),
-            (Role::Discard, true) => self.discard(Reply::ok),
+            (Role::Multi | Role::Exec | Role::Discard, _) => self.steer(command, args),
             (Role::Abandon, _) if self.run.is_some() => Flow::EndBefore,
             (Role::Abandon, _) => {
                 self.connection.transaction.close();
                 self.single(command, args)
             }
-            (Role::Multi, true) => {
-                self.answer(|reply| reply.error("ERR MULTI calls can not be nested"))
-            }
-            (Role::Watch, true) => {
-                self.answer(|reply| reply.error("ERR WATCH inside MULTI is not allowed"))
-            }
-            (Role::Exec, false) => self.answer(|reply| reply.error("ERR EXEC without MULTI")),
-            (Role::Discard, false) => self.answer(|reply| reply.error("ERR DISCARD without MULTI")),
+            (Role::Watch, true) => self.fail(command, "ERR WATCH inside MULTI is not allowed"),
         }
+    }
+
+    /// MULTI, EXEC or DISCARD.
+    fn steer(&mut self, command: &'static Command, args: Args) -> Flow {
+        const DOOMED: &str = "EXECABORT Transaction discarded because of previous errors.";
+        let transaction = &mut self.connection.transaction;
+        let (flow, verdict) = match (command.role, transaction.is_open()) {
+            (Role::Multi, false) => {
+                transaction.open();
+                (self.answer(Reply::ok), Verdict::Done(command))
+            }
+            (Role::Exec, true) if transaction.is_doomed() => (
+                self.discard(|reply| reply.error(DOOMED)),
+                Verdict::Failed(command, Error::new(DOOMED)),
+            ),
+            (Role::Exec, true) => (self.exec(), Verdict::Done(command)),
+            (Role::Discard, true) => (self.discard(Reply::ok), Verdict::Done(command)),
+            (role, _) => {
+                self.show_to_monitors(command, args);
+                return self.fail(
+                    command,
+                    match role {
+                        Role::Multi => "ERR MULTI calls can not be nested",
+                        Role::Exec => "ERR EXEC without MULTI",
+                        _ => "ERR DISCARD without MULTI",
+                    },
+                );
+            }
+        };
+        if flow != Flow::EndBefore {
+            self.record(verdict);
+            self.show_to_monitors(command, args);
+        }
+        flow
+    }
+
+    /// Unlike a refusal, this leaves the transaction as it is.
+    #[cold]
+    fn fail(&mut self, command: &'static Command, error: &'static str) -> Flow {
+        self.record(Verdict::Failed(command, Error::new(error)));
+        self.answer(|reply| reply.error(error))
     }
 
     #[inline]
@@ -354,7 +377,7 @@ impl Planner<'_> {
             return None;
         }
         if pressure == Pressure::OutOfMemory {
-            return Some(self.refuse(command.role, &Error::OUT_OF_MEMORY));
+            return Some(self.refuse(Some(command), Error::OUT_OF_MEMORY));
         }
         self.connection.wants_room = true;
         Some(Flow::EndBefore)
@@ -374,28 +397,31 @@ impl Planner<'_> {
             self.connection.cut_off();
             return Flow::End;
         }
-        let role = if let Unresolved::Arity(command) = unresolved {
-            command.role
-        } else {
-            Role::Ordinary
+        let command = match unresolved {
+            Unresolved::Arity(command) => Some(command),
+            _ => None,
         };
         self.connection.traffic.last_command = None;
-        self.refuse(role, &unresolved.error(args))
+        self.refuse(command, unresolved.error(args))
     }
 
     #[cold]
-    fn refuse(&mut self, role: Role, error: &Error) -> Flow {
-        if role == Role::Exec {
+    fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> Flow {
+        let flow = if command.is_some_and(|command| command.role == Role::Exec) {
             let reason = error
                 .as_ref()
                 .strip_prefix(b"ERR ")
                 .unwrap_or(error.as_ref());
-            return self.discard(|reply| {
-                reply.error([b"EXECABORT Transaction discarded because of: ", reason].concat())
-            });
+            error = Error::join(&[b"EXECABORT Transaction discarded because of: ", reason]);
+            self.discard(|reply| reply.error(&error))
+        } else {
+            self.connection.transaction.doom();
+            self.answer(|reply| reply.error(&error))
+        };
+        if flow != Flow::EndBefore {
+            self.record(Verdict::Rejected(command, error));
         }
-        self.connection.transaction.doom();
-        self.answer(|reply| reply.error(error))
+        flow
     }
 
     /// Gives a reply that needs no shard.
@@ -520,11 +546,15 @@ impl Planner<'_> {
         let mut ctx = Context::new(grant);
         ctx.attach(session);
         self.connection.publish(Some(self.input));
+        let mut meter = Meter::default();
+        meter.call(&mut ctx, command, args);
         self.connection
             .write(|reply| ctx.call(command, args, reply));
+        meter.stop(&mut ctx);
         self.connection
             .restore_session(ctx.detach().expect("it was just attached"));
         self.standing = self.scene.standing(self.connection);
+        self.show_to_monitors(command, args);
         Flow::GoOn
     }
 
@@ -539,6 +569,7 @@ impl Planner<'_> {
         if let Reach::Split(merge) = command.reach
             && server.shard_count() > 1
             && let Some(piece_len) = command.piece_len(args).filter(|len| args.len() > len + 1)
+            && !settings.observes_each_call()
         {
             return Placement::Pieces(piece_len, merge);
         }
@@ -581,12 +612,12 @@ impl Planner<'_> {
     }
 
     #[inline]
-    fn add(&mut self, op: Op, command: &Command, args: Args, placement: Placement) {
+    fn add(&mut self, op: Op, command: &'static Command, args: Args, placement: Placement) {
         let in_loan = self.run.as_ref().is_some_and(|run| run.session.is_some());
         match placement {
             Placement::Shard(shard) if !in_loan => self.add_whole(shard, op, args),
             Placement::Pieces(piece_len, merge) if !in_loan => {
-                self.add_pieces(op, args, piece_len, merge)
+                self.add_pieces(command, args, piece_len, merge)
             }
             Placement::Shard(shard) => self.add_to_loan(op, args, ShardSet::only(shard)),
             Placement::Pieces(..) => {
@@ -622,13 +653,20 @@ impl Planner<'_> {
         });
     }
 
-    fn add_pieces(&mut self, op: Op, args: Args, piece_len: usize, merge: Merge) {
+    fn add_pieces(
+        &mut self,
+        command: &'static Command,
+        args: Args,
+        piece_len: usize,
+        merge: Merge,
+    ) {
         let (name, rest) = args.split_at(1);
         match merge {
             Merge::Array => _ = self.answer(|reply| reply.array(rest.len() / piece_len)),
             Merge::Ok => _ = self.answer(Reply::ok),
             Merge::Sum => {}
         }
+        let mut op = Op::Command(command);
         for piece in rest.chunks(piece_len) {
             let lane = self.scene.server.shard_of(piece[0]);
             self.add_call(lane, op, name, piece, |call| match merge {
@@ -636,6 +674,7 @@ impl Planner<'_> {
                 Merge::Sum => Some(Step::Addend { lane, call }),
                 Merge::Ok => None,
             });
+            op = Op::Piece(command);
         }
         if let (Merge::Sum, Some(run)) = (merge, &self.run) {
             self.dispatch.add_step(run, Step::Total);

@@ -37,7 +37,7 @@ pub enum EffectKind {
         /// Time caused it, so no client is waiting to hear that it has lasted.
         is_expiry: bool,
     },
-    /// A message for subscribers, encoded as a RESP2 array.
+    /// A message for subscribers, encoded as a RESP2 array, or a status line for monitors.
     Message {
         to: Vec<Address>,
         frame: Arc<[u8]>,

@@ -3,7 +3,7 @@
 //! A [`Command`] is declared once, as data, and has one handler. The handler works on a
 //! [`Context`]: the shards that its caller holds right now, at one instant. It cannot tell whether
 //! it was called directly, from a transaction, from a script or for a woken client, nor how many
-//! shards there are. Nothing here does I/O or reads a clock.
+//! shards there are. Nothing here does I/O, and only statistics read a clock, through the [`Host`].
 
 mod access;
 mod args;
@@ -26,6 +26,7 @@ mod scan;
 mod server;
 mod session;
 mod settings;
+mod statistics;
 mod subscriptions;
 #[cfg(test)]
 mod testing;
@@ -54,3 +55,4 @@ pub use settings::{
     ClientCertificates, Condition, Fsync, IoBackend, LogLevel, OutputLimit, Pause,
     REFUSED_DIRECTIVES, SavePoint, Setting, SettingError, Settings, Shutdown, Supervisor, Support,
 };
+pub use statistics::{Meter, Verdict};

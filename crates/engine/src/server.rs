@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 
+use crate::statistics::Statistics;
 use crate::subscriptions::Subscriptions;
 use crate::tracking::Trackers;
 use crate::{Clients, CommandTable, Info, Setting, Settings, ShardSet, routing};
@@ -39,6 +40,11 @@ pub trait Host: Send + Sync {
 
     /// Tidies up, just before the process ends.
     fn leave(&self, _: &Settings) {}
+
+    /// A monotonic clock that is cheap to read, for statistics. By default it stands still.
+    fn nanos(&self) -> u64 {
+        0
+    }
 
     /// Acts on settings that CONFIG SET has just changed.
     fn reconfigure(&self, settings: &Settings);
@@ -92,6 +98,7 @@ pub struct Server {
     pub(crate) subscriptions: RwLock<Subscriptions>,
     pub clients: Clients,
     pub(crate) trackers: RwLock<Trackers>,
+    pub(crate) statistics: Statistics,
     is_busy: AtomicBool,
     busy_reasons: Mutex<Vec<&'static str>>,
     counters: Box<[Counters]>,
@@ -100,7 +107,10 @@ pub struct Server {
 /// Statistics that each thread keeps for itself.
 #[derive(Clone, Copy)]
 pub enum Counter {
+    /// Calls that needed no shard.
     Commands,
+    /// The other calls. Like `Changes`, they are counted by whoever holds the shard.
+    ShardCommands,
     /// Writes. These are counted by whoever holds the shard, not by its own thread.
     Changes,
     ConnectionsOpened,
@@ -111,9 +121,13 @@ pub enum Counter {
     QueryLimitDisconnects,
 }
 
+impl Counter {
+    pub(crate) const COUNT: usize = Self::QueryLimitDisconnects as usize + 1;
+}
+
 #[derive(Default)]
 #[repr(align(128))]
-struct Counters([AtomicU64; Counter::QueryLimitDisconnects as usize + 1]);
+struct Counters([AtomicU64; Counter::COUNT]);
 
 impl Server {
     pub fn new(commands: CommandTable, settings: Settings, host: Box<dyn Host>) -> Self {
@@ -131,6 +145,7 @@ impl Server {
             subscriptions: RwLock::default(),
             clients: Clients::default(),
             trackers: RwLock::default(),
+            statistics: Statistics::new(settings.shards),
             is_busy: AtomicBool::new(false),
             busy_reasons: Mutex::default(),
             counters: (0..settings.shards).map(|_| Counters::default()).collect(),
@@ -222,9 +237,13 @@ impl Server {
     }
 
     pub fn total(&self, counter: Counter) -> u64 {
+        self.total_at(counter as usize)
+    }
+
+    pub(crate) fn total_at(&self, index: usize) -> u64 {
         self.counters
             .iter()
-            .map(|counters| counters.0[counter as usize].load(Ordering::Relaxed))
+            .map(|counters| counters.0[index].load(Ordering::Relaxed))
             .sum()
     }
 }

@@ -67,6 +67,7 @@ pub struct Session {
     pub(crate) has_quit: bool,
     /// False until AUTH, if the default user needed a password when the connection was opened or reset.
     pub(crate) is_authenticated: bool,
+    pub(crate) is_monitor: bool,
 }
 
 #[derive(Default)]
@@ -101,6 +102,7 @@ impl Session {
     pub fn publish(&self) {
         let mut profile = self.profile();
         profile.caller = self.caller;
+        profile.is_monitor = self.is_monitor;
         profile.subscriptions = self.subscribed.counts();
         profile.watch = self
             .watch
@@ -128,6 +130,10 @@ impl Session {
         self.watch
             .as_ref()
             .map_or(ShardSet::EMPTY, |watch| watch.shards)
+    }
+
+    pub fn is_monitor(&self) -> bool {
+        self.is_monitor
     }
 
     pub fn has_quit(&self) -> bool {

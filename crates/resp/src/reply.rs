@@ -87,6 +87,14 @@ impl Reply {
         Mark(self.bytes.len())
     }
 
+    /// The text of the reply that begins at `mark`, if that is an error and the last reply.
+    #[inline]
+    pub fn error_since(&self, mark: Mark) -> Option<&[u8]> {
+        self.bytes[mark.0..]
+            .strip_prefix(b"-")?
+            .strip_suffix(b"\r\n")
+    }
+
     /// Takes back everything written since `mark`.
     pub fn rewind(&mut self, mark: Mark) {
         self.bytes.truncate(mark.0);

@@ -193,8 +193,11 @@ impl Execution<'_, '_> {
 impl Host for Execution<'_, '_> {
     fn call(&mut self, args: Args, reply: &mut Reply) {
         match self.admit(args) {
-            Ok(command) => self.ctx.call(command, args, reply),
-            Err(refusal) => reply.error(refusal),
+            Ok(command) => self.ctx.call_from_script(command, args, reply),
+            Err(refusal) => {
+                self.ctx.count_rejection(args, &refusal);
+                reply.error(refusal);
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use nix::sys::resource::{UsageWho, getrusage};
 use slotwise_engine::{
     CommandTable, Exchange, Heap, Host, Info, Interruption, Setting, Settings, Support,
 };
@@ -14,6 +15,8 @@ use crate::tls::CurrentTerms;
 
 pub(crate) struct Process {
     started: Instant,
+    /// The processor's cycle counter, where that is reliable, and its reading at the start.
+    clock: (quanta::Clock, u64),
     run_id: String,
     log: LevelSwitch,
     reaper: Reaper,
@@ -28,8 +31,11 @@ impl Process {
         tls: CurrentTerms,
     ) -> std::io::Result<Self> {
         let run_id = (0..40).map(|_| fastrand::digit(16)).collect();
+        let clock = quanta::Clock::new();
+        let origin = clock.raw();
         Ok(Self {
             started: Instant::now(),
+            clock: (clock, origin),
             run_id,
             log,
             reaper: Reaper::start()?,
@@ -63,7 +69,24 @@ impl Host for Process {
         info.field("Server", "run_id", &self.run_id);
         info.field("Server", "uptime_in_seconds", uptime);
         info.field("Server", "uptime_in_days", uptime / (24 * 60 * 60));
+        if let Ok(usage) = getrusage(UsageWho::RUSAGE_SELF) {
+            for (name, time) in [
+                ("used_cpu_sys", usage.system_time()),
+                ("used_cpu_user", usage.user_time()),
+            ] {
+                info.field(
+                    "CPU",
+                    name,
+                    format_args!("{}.{:06}", time.tv_sec(), time.tv_usec()),
+                );
+            }
+        }
         info.field("Memory", "mem_allocator", "mimalloc");
+    }
+
+    fn nanos(&self) -> u64 {
+        let (clock, origin) = &self.clock;
+        clock.delta_as_nanos(*origin, clock.raw())
     }
 
     fn exchange(&self, exchange: Exchange, replies: &mut Vec<Vec<u8>>) -> Result<(), Interruption> {

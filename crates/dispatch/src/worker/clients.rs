@@ -137,6 +137,7 @@ impl Worker {
         let was_stale = std::mem::replace(&mut connection.was_stale, end.is_stale);
         connection.has_overflowed |= end.has_overflowed;
         self.contender.take_if(|key| *key == end.connection);
+        let verdicts = std::mem::take(&mut connection.verdicts);
         if end.is_stale {
             connection.transaction.roll_back(checkpoint);
             (connection.parser, connection.may_have_command) = (Parser::default(), true);
@@ -159,7 +160,9 @@ impl Worker {
         }
         connection.traffic.commands += commands as u64;
         connection.traffic.active_at = self.micros / 1000;
-        self.count(Counter::Commands, commands);
+        if !verdicts.is_empty() {
+            self.cluster.server.record(self.home, verdicts);
+        }
         self.settle(end.connection);
     }
 
@@ -204,14 +207,10 @@ impl Worker {
             return;
         };
         let connection = &mut self.connections[key];
-        connection
-            .output
-            .bytes
-            .push(if connection.caller.protocol == Protocol::Resp3 {
-                b'>'
-            } else {
-                b'*'
-            });
+        connection.output.bytes.push(match frame[0] {
+            b'*' if connection.caller.protocol == Protocol::Resp3 => b'>',
+            kind => kind,
+        });
         connection.output.bytes.extend_from_slice(&frame[1..]);
         self.settle(key);
     }
@@ -276,6 +275,7 @@ impl Worker {
         self.by_client_id.remove(&connection.caller.address.id);
         if let Some(session) = connection.session.take() {
             let shards = if session.caller().is_subscriber
+                || session.is_monitor()
                 || session.caller().modes.contains(Modes::TRACKING)
             {
                 self.cluster.server.all_shards()

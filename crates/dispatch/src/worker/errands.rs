@@ -34,7 +34,7 @@ impl Worker {
                 break;
             };
             self.to_visit = self.to_visit.without(ShardSet::only(index));
-            match self.cluster.inboxes[index].next_errand(self.home) {
+            match self.cluster.inboxes[index].next_errand(&self.cluster.server, self.home) {
                 None => {}
                 Some(Errand::WakeOwner) => self.cluster.mailboxes[index].ring(),
                 Some(Errand::Run(mut part, shard)) => {
@@ -104,7 +104,8 @@ impl Worker {
 
     /// Gives a part's shards back, and the part itself to the worker that planned it.
     pub(super) fn executed(&mut self, mut part: Box<Part>) {
-        for shard in part.shards.drain(..) {
+        for mut shard in part.shards.drain(..) {
+            shard.end_loan(&self.cluster.server);
             let index = shard.index();
             if self.cluster.inboxes[index].park(shard) {
                 self.to_visit |= ShardSet::only(index);

@@ -10,6 +10,7 @@ mod dump;
 mod geo;
 pub(crate) mod hashes;
 mod hyperloglog;
+mod introspection;
 mod keys;
 pub(crate) mod lists;
 mod memory;
@@ -32,6 +33,7 @@ pub static FAMILIES: &[&Family] = &[
     &server::FAMILY,
     &memory::FAMILY,
     &acl::FAMILY,
+    &introspection::FAMILY,
     &keys::FAMILY,
     &dump::FAMILY,
     &dump::SERVER_FAMILY,

@@ -133,7 +133,7 @@ impl Context<'_> {
         });
     }
 
-    pub(super) fn emit(&mut self, kind: EffectKind) {
+    pub(crate) fn emit(&mut self, kind: EffectKind) {
         self.effects.list.push(Effect {
             position: self.position,
             kind,

@@ -35,13 +35,16 @@ impl Context<'_> {
         if self.settings.condition.is_loading {
             return false;
         }
+        if shard == 0 {
+            self.server.sample_rates();
+        }
         let shard = self.held.rank(shard);
         self.ring_alarms(shard);
         for database in &mut self.shards[shard].databases {
             database.keys.age_stamps(self.clock);
         }
         let has_more_readers = self.keep_readers_in_bounds(shard);
-        if self.settings.condition.pause.is_some() {
+        if self.settings.condition.pause.is_some() || self.settings.condition.skips_active_expiry {
             return has_more_readers;
         }
         let mut budget = UPKEEP_BUDGET;

@@ -91,6 +91,8 @@ pub struct Context<'a> {
     /// Keys whose waiters get their turn when the unit ends.
     fed: VecDeque<DbKey>,
     patience: blocking::Patience,
+    /// The latest error that a script got from a call.
+    pub(crate) script_error: Vec<u8>,
 }
 
 impl<'a> Context<'a> {
@@ -138,6 +140,7 @@ impl<'a> Context<'a> {
             seen: RefCell::default(),
             fed: VecDeque::new(),
             patience: blocking::Patience::None,
+            script_error: Vec::new(),
         }
     }
 
@@ -239,6 +242,9 @@ impl<'a> Context<'a> {
             reply.rewind(mark);
             reply.error(error);
         }
+        if let Some(error) = reply.error_since(mark) {
+            self.count_failure(command, error);
+        }
         self.act_on_seen();
         if self.caller.modes.contains(Modes::TRACKING) {
             self.remember_reads(command, args);
@@ -295,6 +301,11 @@ impl<'a> Context<'a> {
 
     pub(crate) fn shards(&self) -> impl Iterator<Item = &Shard> {
         self.shards.iter().map(|shard| &**shard)
+    }
+
+    #[inline]
+    pub(crate) fn shards_mut(&mut self) -> impl Iterator<Item = &mut Shard> {
+        self.shards.iter_mut().map(|shard| &mut **shard)
     }
 
     /// Which of the held shards has `key`.

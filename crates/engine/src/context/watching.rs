@@ -80,10 +80,11 @@ impl Context<'_> {
         self.caller.is_subscriber = !self.session().subscribed.is_empty();
     }
 
-    /// Ends the session's watch, tracking and subscriptions. If it has any of those, all shards must be held.
+    /// Ends the session's watch, tracking, monitoring and subscriptions. If it has any of those, all shards must be held.
     pub fn release_session(&mut self) {
         self.unwatch();
         self.stop_tracking();
+        self.set_monitoring(false);
         let address = self.caller.address;
         for topic in Topic::ALL {
             for name in std::mem::take(self.session().subscribed.of(topic)) {

@@ -17,6 +17,7 @@ pub(crate) use stamp::{Clock, Stamp};
 pub(crate) use value::{Item, OnDeadline, RawString, Value};
 pub(crate) use waiters::{DbKey, Waiter, Waiters, Wakes};
 
+use crate::statistics::{Loans, Tally};
 use crate::tracking::Readers;
 use crate::{Server, Settings};
 
@@ -51,6 +52,8 @@ pub(crate) struct Stats {
     pub(crate) misses: Cell<u64>,
     pub(crate) expired_keys: u64,
     pub(crate) evicted_keys: u64,
+    pub(crate) tally: Tally,
+    pub(crate) loans: Loans,
 }
 
 impl Shard {

@@ -21,6 +21,10 @@ pub struct Condition {
     pub save_failed: bool,
     /// Why the append-only log cannot be written.
     pub log_failure: Option<String>,
+    /// Whether any client has sent MONITOR.
+    pub is_monitored: bool,
+    /// Set by DEBUG SET-ACTIVE-EXPIRE.
+    pub(crate) skips_active_expiry: bool,
     pub pause: Option<Pause>,
     /// Whether any client has CLIENT TRACKING on.
     pub(crate) has_trackers: bool,

@@ -7,6 +7,7 @@ mod events;
 mod eviction;
 mod foreign;
 mod output_limits;
+mod percentiles;
 mod saving;
 mod syntax;
 
@@ -20,6 +21,7 @@ pub(crate) use eviction::{Criterion, Policy};
 pub use foreign::REFUSED_DIRECTIVES;
 pub use output_limits::OutputLimit;
 use output_limits::{DEFAULT_LIMITS, LimitsByClass};
+use percentiles::Percentiles;
 use saving::{FileName, Points, ShutdownWords};
 pub use saving::{SavePoint, Shutdown};
 use syntax::{Bytes, Choice, Integer, Only, Permissions, Syntax, Text, Words, YesNo};
@@ -60,6 +62,14 @@ pub enum Supervisor {
     None,
     Systemd,
     Any,
+}
+
+/// Who may use a command.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Allowed {
+    No,
+    Yes,
+    Local,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -270,6 +280,25 @@ settings! {
     /// The keyspace events to publish, as letters.
     "notify-keyspace-events", Anytime, EventLetters, pub(crate) notify_keyspace_events: Events = Events::empty();
 
+    /// The microseconds from which a call goes to the slow log, or -1 for never.
+    "slowlog-log-slower-than", Anytime, Integer(-1, MAX), pub(crate) slowlog_log_slower_than: i64 = 10_000;
+    /// The most entries in the slow log.
+    "slowlog-max-len", Anytime, Integer(0, MAX), pub(crate) slowlog_max_len: usize = 128;
+    /// The most arguments in an entry of the slow log.
+    "slowlog-entry-max-argc", Anytime, Integer(2, MAX_INT), pub(crate) slowlog_entry_max_argc: usize = 32;
+    /// The most bytes of an argument in the slow log.
+    "slowlog-entry-max-string-len", Anytime, Integer(1, MAX), pub(crate) slowlog_entry_max_string_len: usize = 128;
+    /// The milliseconds from which LATENCY records a call as a spike, or 0 for never.
+    "latency-monitor-threshold", Anytime, Integer(0, MAX), pub(crate) latency_monitor_threshold: u64 = 0;
+    /// Whether each command's times are kept in a histogram.
+    "latency-tracking", Anytime, YesNo, pub(crate) latency_tracking: bool = true;
+    /// The percentiles of those histograms that INFO shows.
+    "latency-tracking-info-percentiles", Anytime, Percentiles,
+        pub(crate) latency_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9];
+    /// Who may use DEBUG: `no` for nobody, `yes`, or `local` for clients on the same machine.
+    "enable-debug-command", Start, Choice(&[("no", Allowed::No), ("yes", Allowed::Yes), ("local", Allowed::Local)]),
+        pub(crate) enable_debug_command: Allowed = Allowed::No;
+
     /// The most members of a packed sorted set.
     "zset-max-listpack-entries" | "zset-max-ziplist-entries", Anytime, Integer(0, MAX),
         pub(crate) zset_max_listpack_entries: usize = 128;
@@ -343,7 +372,10 @@ impl Settings {
     /// Whether any command may have effects that need their place in the one order.
     #[inline]
     pub fn orders_effects(&self) -> bool {
-        self.logs_writes() || self.notifies() || self.condition.has_trackers
+        self.logs_writes()
+            || self.notifies()
+            || self.condition.is_monitored
+            || self.condition.has_trackers
     }
 
     /// The longest argument or string. A log is replayed whatever the limit was when it was written.

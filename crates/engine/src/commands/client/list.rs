@@ -89,6 +89,7 @@ pub(crate) fn describe(
     let caller = profile.caller;
     let letter = |applies, letter| if applies { letter } else { "" };
     let flags = [
+        letter(profile.is_monitor, "O"),
         letter(caller.is_subscriber, "P"),
         letter(traffic.queued.is_some(), "x"),
         letter(traffic.is_blocked || traffic.is_paused, "b"),

@@ -2,18 +2,28 @@
 
 use slotwise_resp::Reply;
 
+use super::activity;
 use crate::subscriptions::Topic;
 use crate::{Args, Context, Counter, Info, Outcome, REDIS_VERSION, Shard};
 
-const SECTIONS: [&str; 7] = [
+const SECTIONS: [&str; 14] = [
     "Server",
     "Clients",
     "Memory",
     "Persistence",
     "Stats",
     "Replication",
+    "CPU",
+    "Modules",
+    "Commandstats",
+    "Errorstats",
+    "Latencystats",
     "Cluster",
+    "Keyspace",
+    "Shards",
 ];
+/// These are long, so `default` leaves them out.
+const PER_COMMAND: [&str; 2] = ["Commandstats", "Latencystats"];
 
 pub(super) fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let info = &mut Info::default();
@@ -29,17 +39,22 @@ pub(super) fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         .filter_map(|family| family.info)
         .for_each(|report| report(ctx, info));
     report_keyspace(ctx, info);
+    activity::report_totals(ctx, info);
+    activity::report_shards(ctx, info);
 
     let is_asked = |name: &str| {
         args[1..]
             .iter()
             .any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()))
     };
-    let everything = args.len() == 1 || ["default", "all", "everything"].into_iter().any(is_asked);
-    let wanted = info
-        .sections
-        .iter()
-        .filter(|(title, _)| everything || is_asked(title));
+    let everything = is_asked("all") || is_asked("everything");
+    let default = args.len() == 1 || is_asked("default");
+    let is_wanted =
+        |title| everything || is_asked(title) || (default && !PER_COMMAND.contains(&title));
+    if PER_COMMAND.into_iter().any(is_wanted) {
+        activity::report_commands(ctx, info);
+    }
+    let wanted = info.sections.iter().filter(|(title, _)| is_wanted(title));
     let sections: Vec<_> = wanted
         .map(|(title, lines)| format!("# {title}\r\n{lines}"))
         .collect();
@@ -71,6 +86,8 @@ fn report_configuration(ctx: &Context, info: &mut Info) {
     );
     info.field("Replication", "role", "master");
     info.field("Replication", "connected_slaves", 0);
+    info.field("Replication", "master_repl_offset", 0);
+    info.field("Replication", "repl_backlog_active", 0);
     info.field("Cluster", "cluster_enabled", 0);
 }
 
@@ -104,7 +121,6 @@ fn report_traffic(ctx: &Context, info: &mut Info) {
 
     for (name, counter) in [
         ("total_connections_received", Counter::ConnectionsOpened),
-        ("total_commands_processed", Counter::Commands),
         ("total_net_input_bytes", Counter::BytesRead),
         ("total_net_output_bytes", Counter::BytesWritten),
         (
@@ -116,7 +132,7 @@ fn report_traffic(ctx: &Context, info: &mut Info) {
             Counter::OutputLimitDisconnects,
         ),
     ] {
-        info.field("Stats", name, server.total(counter));
+        info.field("Stats", name, server.since_reset(counter));
     }
     let total = |count: fn(&Shard) -> u64| ctx.shards().map(count).sum::<u64>();
     info.field(
@@ -144,7 +160,6 @@ fn report_traffic(ctx: &Context, info: &mut Info) {
 }
 
 fn report_keyspace(ctx: &Context, info: &mut Info) {
-    info.section("Keyspace");
     for db in 0..ctx.settings().databases {
         let (mut keys, mut expiring, mut expiry_sum) = (0, 0, 0);
         for share in ctx.shards().map(|shard| shard.keys(db)) {

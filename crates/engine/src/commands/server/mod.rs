@@ -1,5 +1,6 @@
 //! Commands about whole databases and the server itself.
 
+mod activity;
 mod command;
 mod config;
 mod info;
@@ -100,6 +101,14 @@ static CONFIG: &[Command] = &[
         "",
         "Brings the configuration file into line with the settings in force.",
     ),
+    Command::new(
+        "config|resetstat",
+        2,
+        ADMIN.union(Flags::GLOBAL),
+        activity::reset,
+    )
+    .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
+    .doc("2.0.0", "", "Sets INFO's counters back to zero."),
     Command::new("config|help", 2, ANYTIME, help).doc("5.0.0", "", "Lists these subcommands."),
 ];
 

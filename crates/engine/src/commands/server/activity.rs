@@ -1,0 +1,104 @@
+//! The parts of INFO that say how much work the server has done, and CONFIG RESETSTAT.
+
+use slotwise_resp::Reply;
+
+use crate::statistics::{Figures, Slow, Tally};
+use crate::{Args, Context, Counter, Info, Outcome};
+
+pub(super) fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    ctx.reset_statistics();
+    reply.ok();
+    Ok(())
+}
+
+pub(super) fn report_totals(ctx: &Context, info: &mut Info) {
+    let server = ctx.server();
+    let commands =
+        server.since_reset(Counter::Commands) + server.since_reset(Counter::ShardCommands);
+    info.field("Stats", "total_commands_processed", commands);
+    let [commands, read, written] = server.statistics.rates.lock().per_second();
+    info.field("Stats", "instantaneous_ops_per_sec", commands as u64);
+    for (name, bytes) in [
+        ("instantaneous_input_kbps", read),
+        ("instantaneous_output_kbps", written),
+    ] {
+        info.field("Stats", name, format_args!("{:.2}", bytes / 1024.0));
+    }
+
+    let (mut errors, mut slow) = (Tally::default(), Slow::default());
+    ctx.for_each_tally(|tally| {
+        errors.add_errors(tally);
+        tally.commands().for_each(|figures| slow.add(figures.slow));
+    });
+    info.field("Stats", "total_error_replies", errors.error_count);
+    info.field("Stats", "slowlog_commands_count", slow.count);
+    info.field("Stats", "slowlog_commands_time_ms_max", ms(slow.longest));
+    info.field("Stats", "slowlog_commands_time_ms_sum", ms(slow.nanos));
+    for (code, count) in &errors.errors {
+        let code = String::from_utf8_lossy(code).replace(['#', ':', '\r', '\n'], "_");
+        let name = format!("errorstat_{code}");
+        info.field("Errorstats", &name, format_args!("count={count}"));
+    }
+}
+
+pub(super) fn report_commands(ctx: &Context, info: &mut Info) {
+    let percentiles = &ctx.settings().latency_percentiles;
+    for figures in ctx.total_tally().by_name() {
+        let name = figures.name;
+        info.field("Commandstats", &format!("cmdstat_{name}"), calls(figures));
+        if let Some(histogram) = &figures.histogram
+            && ctx.settings().latency_tracking
+        {
+            let show = |percentile: &f64| {
+                let micros = histogram.value_at_percentile(*percentile) as f64 / 1e3;
+                format!("p{percentile}={micros:.3}")
+            };
+            let values: Vec<_> = percentiles.iter().map(show).collect();
+            let name = format!("latency_percentiles_usec_{name}");
+            info.field("Latencystats", &name, values.join(","));
+        }
+    }
+}
+
+fn calls(figures: &Figures) -> String {
+    let Figures {
+        calls,
+        nanos,
+        rejected,
+        failed,
+        slow,
+        ..
+    } = *figures;
+    let (micros, mean) = (nanos / 1000, nanos as f64 / 1e3 / calls.max(1) as f64);
+    let mut line = format!(
+        "calls={calls},usec={micros},usec_per_call={mean:.2},rejected_calls={rejected},failed_calls={failed}"
+    );
+    if slow.count > 0 {
+        let (count, sum, max) = (slow.count, ms(slow.nanos), ms(slow.longest));
+        line +=
+            &format!(",slowlog_count={count},slowlog_time_ms_sum={sum},slowlog_time_ms_max={max}");
+    }
+    line
+}
+
+fn ms(nanos: u64) -> String {
+    format!("{:.2}", nanos as f64 / 1e6)
+}
+
+pub(super) fn report_shards(ctx: &Context, info: &mut Info) {
+    for shard in ctx.shards() {
+        let databases = shard.databases.iter();
+        let keys: usize = databases.map(|database| database.keys.table().len()).sum();
+        let tally = &shard.stats.tally;
+        let commands: u64 = tally.commands().map(|figures| figures.calls).sum();
+        let loans = &shard.stats.loans;
+        let (depth, count, micros) = (loans.queue_depth, loans.count, loans.nanos / 1000);
+        info.field(
+            "Shards",
+            &format!("shard_{}", shard.index),
+            format_args!(
+                "keys={keys},commands={commands},queue_depth={depth},loans={count},loan_usec={micros}"
+            ),
+        );
+    }
+}

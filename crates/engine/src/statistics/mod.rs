@@ -1,0 +1,157 @@
+//! What the server records about its own work, for INFO, SLOWLOG, LATENCY and MONITOR.
+//!
+//! - `meter`: counting and timing calls, with far fewer clock reads than calls.
+//! - `tally`: the figures per command, which each shard keeps for itself.
+//! - `slow_log`, `spikes`: the calls that took long. Those are rare, so they go under a lock.
+//! - `rates`: recent throughput.
+//! - `monitors`: showing each call to the clients who asked.
+
+mod meter;
+mod monitors;
+mod rates;
+mod slow_log;
+mod spikes;
+mod tally;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use meter::Meter;
+use parking_lot::{Mutex, RwLock};
+pub(crate) use spikes::History;
+pub(crate) use tally::{Figures, Slow, Tally};
+
+use crate::keyspace::Stats;
+use crate::{Address, Command, Context, Counter, Server, Shard};
+
+pub(crate) struct Statistics {
+    /// By thread, what happened with no shard held.
+    unsharded: Box<[Padded<Mutex<Tally>>]>,
+    /// Each counter's total at the last reset. Only a counter's own thread may write to it.
+    baselines: [AtomicU64; Counter::COUNT],
+    pub(crate) slow_log: Mutex<slow_log::SlowLog>,
+    pub(crate) spikes: Mutex<spikes::Spikes>,
+    pub(crate) rates: Mutex<rates::Rates>,
+    /// This changes only while all shards are held.
+    monitors: RwLock<Vec<Address>>,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded<T>(T);
+
+/// What became of a request that the dispatcher answered itself.
+pub enum Verdict {
+    Done(&'static Command),
+    Failed(&'static Command, crate::Error),
+    /// It was turned away before it could run, perhaps for naming no command.
+    Rejected(Option<&'static Command>, crate::Error),
+}
+
+/// A shard's travels to other threads.
+#[derive(Default)]
+pub(crate) struct Loans {
+    pub(crate) count: u64,
+    pub(crate) nanos: u64,
+    since: Option<u64>,
+    /// The items that were left in its inbox when it was last lent.
+    pub(crate) queue_depth: usize,
+}
+
+impl Statistics {
+    pub(crate) fn new(threads: usize) -> Self {
+        Self {
+            unsharded: (0..threads).map(|_| Padded::default()).collect(),
+            baselines: [const { AtomicU64::new(0) }; Counter::COUNT],
+            slow_log: Mutex::default(),
+            spikes: Mutex::default(),
+            rates: Mutex::default(),
+            monitors: RwLock::default(),
+        }
+    }
+}
+
+impl Server {
+    /// Must be called on `worker`'s own thread.
+    pub fn record(&self, worker: usize, verdicts: impl IntoIterator<Item = Verdict>) {
+        let tally = &mut *self.statistics.unsharded[worker].0.lock();
+        for verdict in verdicts {
+            if let Verdict::Done(command) | Verdict::Failed(command, _) = verdict {
+                tally.of(command).calls += 1;
+                self.count(worker, Counter::Commands, 1);
+            }
+            match verdict {
+                Verdict::Done(_) => {}
+                Verdict::Failed(command, error) => {
+                    tally.of(command).failed += 1;
+                    tally.count_error(error.as_ref());
+                }
+                Verdict::Rejected(command, error) => tally.count_rejection(command, error.as_ref()),
+            }
+        }
+    }
+
+    /// A counter's total since CONFIG RESETSTAT.
+    pub(crate) fn since_reset(&self, counter: Counter) -> u64 {
+        self.total(counter) - self.statistics.baselines[counter as usize].load(Ordering::Relaxed)
+    }
+}
+
+impl Shard {
+    /// Notes that the shard leaves for a borrower, with `queue_depth` items waiting for its return.
+    pub fn begin_loan(&mut self, server: &Server, queue_depth: usize) {
+        let loans = &mut self.stats.loans;
+        loans.count += 1;
+        (loans.since, loans.queue_depth) = (Some(server.host.nanos()), queue_depth);
+    }
+
+    /// Does nothing unless the shard was on loan.
+    #[inline]
+    pub fn end_loan(&mut self, server: &Server) {
+        if let Some(since) = self.stats.loans.since.take() {
+            self.stats.loans.nanos += server.host.nanos().saturating_sub(since);
+        }
+    }
+}
+
+impl Context<'_> {
+    /// Gives `update` a tally that no other thread is writing to.
+    #[inline]
+    fn with_tally<T>(&mut self, update: impl FnOnce(&mut Tally) -> T) -> T {
+        let unsharded = &self.server().statistics.unsharded;
+        let worker = usize::from(self.caller().address.worker);
+        let first = self.shards_mut().next();
+        match first {
+            Some(shard) => update(&mut shard.stats.tally),
+            None => update(&mut unsharded[worker].0.lock()),
+        }
+    }
+
+    /// The whole server's figures. All shards must be held.
+    pub(crate) fn total_tally(&self) -> Tally {
+        let mut total = Tally::default();
+        self.for_each_tally(|tally| total.add(tally));
+        total
+    }
+
+    pub(crate) fn for_each_tally(&self, mut visit: impl FnMut(&Tally)) {
+        self.shards().for_each(|shard| visit(&shard.stats.tally));
+        let unsharded = self.server().statistics.unsharded.iter();
+        unsharded.for_each(|tally| visit(&tally.0.lock()));
+    }
+
+    /// All shards must be held.
+    pub(crate) fn reset_statistics(&mut self) {
+        let server = self.server();
+        let statistics = &server.statistics;
+        for shard in self.shards_mut() {
+            shard.stats = Stats::default();
+        }
+        for tally in &statistics.unsharded {
+            *tally.0.lock() = Tally::default();
+        }
+        for (index, baseline) in statistics.baselines.iter().enumerate() {
+            baseline.store(server.total_at(index), Ordering::Relaxed);
+        }
+        statistics.rates.lock().clear();
+    }
+}

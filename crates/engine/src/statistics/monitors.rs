@@ -1,0 +1,72 @@
+//! MONITOR's lines. They are effects, so every monitor sees calls in the order in which they took
+//! effect, whichever shards ran them.
+
+use crate::{Args, Command, Context, EffectKind, Flags, Role};
+
+impl Context<'_> {
+    /// Starts or stops showing calls to the session's client. If that is a change, all shards must
+    /// be held.
+    pub(crate) fn set_monitoring(&mut self, wanted: bool) {
+        if std::mem::replace(&mut self.session().is_monitor, wanted) == wanted {
+            return;
+        }
+        let address = self.caller().address;
+        let mut monitors = self.server().statistics.monitors.write();
+        monitors.retain(|monitor| *monitor != address);
+        monitors.extend(wanted.then_some(address));
+        self.change_condition(|condition| condition.is_monitored = !monitors.is_empty());
+    }
+
+    /// Shows a call to the monitors, if there are any.
+    #[inline]
+    pub fn show_to_monitors(&mut self, command: &Command, args: Args) {
+        // With no shard held, effects have no place in the order.
+        if self.settings().condition.is_monitored && self.shards().next().is_some() {
+            self.show(command, args);
+        }
+    }
+
+    #[cold]
+    fn show(&mut self, command: &Command, args: Args) {
+        if command.flags.contains(Flags::ADMIN) {
+            return;
+        }
+        let (caller, micros) = (self.caller(), self.now_micros());
+        let client = self.server().clients.get(caller.address.id);
+        let (scheme, source) = match client.as_ref().map(|client| &*client.endpoints.peer) {
+            _ if caller.in_script => ("", "lua"),
+            Some(peer) => match peer.strip_suffix(":0") {
+                Some(path) => ("unix:", path),
+                None => ("", peer),
+            },
+            None => ("", "?:0"),
+        };
+        let (seconds, fraction, db) = (micros / 1_000_000, micros % 1_000_000, caller.db);
+        let mut line = format!("+{seconds}.{fraction:06} [{db} {scheme}{source}]").into_bytes();
+        for arg in command.redacted(args) {
+            quote(arg, &mut line);
+        }
+        line.extend(b"\r\n");
+        let mut to = self.server().statistics.monitors.read().clone();
+        // After RESET or QUIT it expects no more lines.
+        to.retain(|monitor| command.role != Role::Abandon || *monitor != caller.address);
+        self.emit(EffectKind::Message {
+            to,
+            frame: line.into(),
+        });
+    }
+}
+
+/// In the form that redis-cli reads back.
+fn quote(arg: &[u8], line: &mut Vec<u8>) {
+    line.extend(b" \"");
+    for &byte in arg {
+        match byte {
+            b'\'' => line.push(byte),
+            0x07 => line.extend(br"\a"),
+            0x08 => line.extend(br"\b"),
+            _ => line.extend(byte.escape_ascii()),
+        }
+    }
+    line.push(b'"');
+}
