@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use parking_lot::Mutex;
+
 /// What persistence asks of a file system. Bytes survive a power cut only once their file is
 /// synced, and a new, changed or removed name only once its folder is.
 pub trait Disk: Send + Sync {
@@ -96,6 +98,9 @@ pub struct Draft {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     file: Box<dyn Output>,
+    /// Opened at once: if the file were removed meanwhile, opening it later would create an empty
+    /// one, and that would be published.
+    sync_handle: Arc<Mutex<Box<dyn Output>>>,
     unsynced: usize,
     syncing: Option<JoinHandle<io::Result<()>>>,
     published: bool,
@@ -109,6 +114,7 @@ impl Draft {
     pub fn create(disk: Arc<dyn Disk>, temporary: PathBuf) -> io::Result<Self> {
         Ok(Self {
             file: disk.create(&temporary)?,
+            sync_handle: Arc::new(Mutex::new(disk.append(&temporary)?)),
             disk,
             path: temporary,
             unsynced: 0,
@@ -135,11 +141,11 @@ impl Draft {
     /// On another thread, because a snapshot's changed keys pile up in memory while its writer waits.
     fn start_syncing(&mut self) -> io::Result<()> {
         self.finish_syncing()?;
-        let mut file = self.disk.append(&self.path)?;
+        let file = Arc::clone(&self.sync_handle);
         self.syncing = Some(
             thread::Builder::new()
                 .name("syncer".into())
-                .spawn(move || file.sync())?,
+                .spawn(move || file.lock().sync())?,
         );
         self.unsynced = 0;
         Ok(())
@@ -176,5 +182,23 @@ impl Drop for Draft {
         {
             tracing::warn!("Could not remove {}: {error}", self.path.display());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_that_was_removed_meanwhile_replaces_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let [temporary, path] = ["temp", "dump"].map(|name| folder.path().join(name));
+        fs::write(&path, "old").unwrap();
+        let mut draft = Draft::create(Arc::new(FileSystem), temporary.clone()).unwrap();
+        fs::remove_file(temporary).unwrap();
+        draft.unsynced = Draft::SYNC_EVERY;
+        draft.write_all(b"new").unwrap();
+        assert!(draft.publish(&path).is_err());
+        assert_eq!(fs::read(path).unwrap(), b"old");
     }
 }
