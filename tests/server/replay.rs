@@ -129,6 +129,22 @@ fn a_damaged_folder_refuses_the_start() {
 }
 
 #[test]
+fn an_emptied_snapshot_is_no_base() {
+    let mut server = with_log(&[]);
+    fs::write(log_file(&server, "1.base.rdb"), "").unwrap();
+    assert_refused(&mut server, &[], "1.base.rdb: at offset 0");
+}
+
+#[test]
+fn a_base_is_not_cut_back_even_if_nothing_follows_it() {
+    let mut server = with_log(&[]);
+    let manifest = "file appendonly.aof.1.base.aof seq 1 type b\n";
+    fs::write(log_file(&server, "manifest"), manifest).unwrap();
+    fs::write(log_file(&server, "1.base.aof"), "*3\r\n$3\r\nSET").unwrap();
+    assert_refused(&mut server, &[], "1.base.aof: at offset 0");
+}
+
+#[test]
 fn nothing_expires_or_blocks_during_a_replay() {
     let mut server = with_log(&commands(&[
         "SET a 1 PXAT 5",

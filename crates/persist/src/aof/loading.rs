@@ -93,18 +93,23 @@ fn load_parts(cluster: &Cluster, settings: &Settings, folder: &Folder) -> Result
     for (index, (path, size)) in files.iter().enumerate() {
         tracing::info!(file = %path.display(), bytes = size, "Loading the append-only log");
         let later = &files[index + 1..];
-        // A base file is complete before it is named. Later files may exist, but be empty, if a
-        // rewrite failed at its start.
-        let is_base = index == 0 && manifest.base.is_some();
-        let was_being_written =
-            later.is_empty() || (!is_base && later.iter().all(|(_, size)| *size == 0));
+        let was_being_written = match manifest.base.as_ref().filter(|_| index == 0) {
+            // A base file is complete before it is named, unless it is the single file of Redis 6.
+            Some(base) => later.is_empty() && base.name == settings.appendfilename,
+            // Later files may exist, but be empty, if a rewrite failed at its start.
+            None => later.iter().all(|(_, size)| *size == 0),
+        };
         let load = || -> Result<()> {
+            // It would pass for a file of no commands.
+            if *size == 0 && path.to_string_lossy().ends_with(".base.rdb") {
+                bail!("at offset 0: the file ends too early");
+            }
             let Some(offset) = load_file(cluster, disk.read(path)?)? else {
                 return Ok(());
             };
             if !was_being_written {
                 bail!(
-                    "at offset {offset}: the file ends inside a transaction, and is not the last"
+                    "at offset {offset}: the file ends inside a transaction, and is not the last incremental file"
                 );
             } else if !settings.aof_load_truncated {
                 bail!(
