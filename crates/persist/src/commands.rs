@@ -10,7 +10,9 @@ use crate::cut::Running;
 use crate::saves::{self, Saves};
 use crate::{Persistence, aof, shutdown};
 
-pub static FAMILY: Family = Family::new("server", Acl::empty(), COMMANDS)
+pub static FAMILIES: [&Family; 2] = [&SAVING, &aof::commands::WAITING];
+
+static SAVING: Family = Family::new("server", Acl::empty(), COMMANDS)
     .state::<Persistence>()
     .info(report)
     .after_flushall(saves::after_flushall);
@@ -51,8 +53,6 @@ static COMMANDS: &[Command] = &[
             "Stops the server, after writing a snapshot if there are save points.",
         ),
     aof::commands::BGREWRITEAOF,
-    aof::commands::WAIT,
-    aof::commands::WAITAOF,
 ];
 
 /// Redis gives no reason either. It is in the log.

@@ -22,7 +22,7 @@ mod shutdown;
 
 use std::sync::{Arc, OnceLock, Weak};
 
-pub use commands::FAMILY;
+pub use commands::FAMILIES;
 pub use disk::{Disk, Draft, FileSystem, Input, Output};
 pub use keeper::start;
 use parking_lot::Mutex;

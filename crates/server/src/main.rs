@@ -74,7 +74,8 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
         slotwise_engine::FAMILIES
             .iter()
             .copied()
-            .chain([&slotwise_script::FAMILY, &slotwise_persist::FAMILY]),
+            .chain([&slotwise_script::FAMILY])
+            .chain(slotwise_persist::FAMILIES),
     );
     access::establish_users(&mut settings, &commands)?;
     let host = host::Process::start(log, file, tls.clone())?;

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Flags, Mark, Outcome, Reach, deadline_in_millis, flags,
-    integer,
+    Acl, Args, Command, Context, Error, Family, Flags, Mark, Outcome, Reach, deadline_in_millis,
+    flags, integer,
 };
 use slotwise_resp::Reply;
 
@@ -26,8 +26,9 @@ pub(crate) const BGREWRITEAOF: Command = Command::new(
     "Replaces the append-only log with a copy of the data, in the background.",
 );
 
-pub(crate) const WAIT: Command = Command::new("wait", 3, Flags::BLOCKING, wait)
-    .acl(Acl::CONNECTION)
+pub(crate) static WAITING: Family = Family::new("generic", Acl::CONNECTION, &[WAIT, WAITAOF]);
+
+const WAIT: Command = Command::new("wait", 3, Flags::BLOCKING, wait)
     .tips(WAIT_TIPS)
     .doc(
         "3.0.0",
@@ -36,9 +37,8 @@ pub(crate) const WAIT: Command = Command::new("wait", 3, Flags::BLOCKING, wait)
     );
 
 // Holding all shards puts it behind every earlier write, and hands out tickets in the log's order.
-pub(crate) const WAITAOF: Command = Command::new("waitaof", 4, Flags::BLOCKING, waitaof)
+const WAITAOF: Command = Command::new("waitaof", 4, Flags::BLOCKING, waitaof)
     .reach(Reach::Everything)
-    .acl(Acl::CONNECTION)
     .tips(WAIT_TIPS)
     .doc(
         "7.2.0",

@@ -46,7 +46,7 @@ impl Machine {
             settings.set(pair[0], pair[1]).unwrap();
         }
         let commands =
-            CommandTable::new(FAMILIES.iter().copied().chain([&slotwise_persist::FAMILY]));
+            CommandTable::new(FAMILIES.iter().copied().chain(slotwise_persist::FAMILIES));
         let cluster = Cluster::new(
             Server::new(commands, settings, Box::new(Inert)),
             Some(aof::sink()),
