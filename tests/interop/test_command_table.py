@@ -64,7 +64,8 @@ def test_list_and_count_agree_with_info(server):
 
 def test_the_recorded_list_of_commands_is_that_of_redis(oracle):
     """docs/commands.md takes what is missing from this list."""
-    recorded = (Path(__file__).parents[1] / "redis_commands.txt").read_text().split()
+    listing = Path(__file__).parents[2] / "crates/engine/src/access/redis_commands.txt"
+    recorded = listing.read_text().split()
     listed = oracle.connect().expect_success("COMMAND", "LIST").value
     assert recorded == sorted(name.value.decode().lower() for name in listed)
 

@@ -123,12 +123,16 @@ fn memory_usage_agrees_with_the_allocator_for_every_type() {
         .chunks(2)
         .find(|pair| pair[0].text() == "keys.count");
     assert_eq!(count.unwrap()[1].integer(), 7);
-    assert!(
+    let warns = |client: &mut Client| {
         client
             .call(&["MEMORY", "DOCTOR"])
             .text()
-            .starts_with("Nothing")
-    );
+            .contains("Over 90% of maxmemory")
+    };
+    assert!(!warns(client));
+    let limit = number(client, "used_memory").to_string();
+    client.call(&["CONFIG", "SET", "maxmemory", &limit]);
+    assert!(warns(client));
     assert!(
         client
             .call(&["MEMORY", "MALLOC-STATS"])

@@ -15,7 +15,7 @@ use crate::start;
 const MARKER: &str =
     "<!-- The rest of this page is generated: see tests/server/reference.rs. -->\n";
 /// Every command and subcommand of Redis 8.8. An interop test checks this against Redis.
-const REDIS_COMMANDS: &str = include_str!("../redis_commands.txt");
+const REDIS_COMMANDS: &str = include_str!("../../crates/engine/src/access/redis_commands.txt");
 
 /// A command's entry in COMMAND DOCS, or one of its arguments.
 #[derive(Clone)]

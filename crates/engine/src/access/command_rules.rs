@@ -8,20 +8,8 @@ use crate::{Acl, Args, Command, CommandTable};
 
 const UNKNOWN: &str = "Unknown command or category name in ACL";
 
-/// Redis's commands that may be missing here. Rules written for Redis name them, to no effect.
-const FOREIGN: &str = "\
-    asking cluster cluster|addslots \
-    cluster|addslotsrange cluster|bumpepoch cluster|count-failure-reports cluster|countkeysinslot cluster|delslots \
-    cluster|delslotsrange cluster|failover cluster|flushslots cluster|forget cluster|getkeysinslot cluster|help \
-    cluster|info cluster|keyslot cluster|links cluster|meet cluster|migration cluster|myid cluster|myshardid \
-    cluster|nodes cluster|replicas cluster|replicate cluster|reset cluster|saveconfig cluster|set-config-epoch \
-    cluster|setslot cluster|shards cluster|slaves cluster|slot-stats cluster|slots cluster|syncslots \
-    config|resetstat config|rewrite debug failover hotkeys hotkeys|get hotkeys|help hotkeys|reset hotkeys|start \
-    hotkeys|stop latency latency|doctor latency|graph latency|help latency|histogram latency|history latency|latest \
-    latency|reset lolwut memory memory|doctor memory|help memory|malloc-stats memory|purge memory|stats memory|usage \
-    module module|help module|list module|load module|loadex module|unload monitor object|idletime psync readonly \
-    readwrite replconf replicaof role slaveof slowlog slowlog|get slowlog|help slowlog|len slowlog|reset sync \
-    trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim";
+/// All of Redis's commands. Rules written for Redis may name those that are missing here, to no effect.
+const REDIS_COMMANDS: &str = include_str!("redis_commands.txt");
 
 #[derive(Clone)]
 pub(super) struct CommandRules {
@@ -75,7 +63,10 @@ impl CommandRules {
                 .for_each(|command| self.set(command, allows));
         } else if let Some(command) = find(table, &name) {
             self.set(command, allows);
-        } else if !FOREIGN.split(' ').any(|known| known.as_bytes() == name) {
+        } else if !REDIS_COMMANDS
+            .lines()
+            .any(|known| known.as_bytes().eq_ignore_ascii_case(&name))
+        {
             let bar = memchr::memrchr(b'|', &name)
                 .filter(|_| allows)
                 .ok_or(UNKNOWN)?;
