@@ -292,3 +292,43 @@ fn a_clean_stop_during_a_rewrite_keeps_everything() {
     server.restart(LOGGING).unwrap();
     assert_eq!(server.client().call(&["DBSIZE"]).integer(), 5001);
 }
+
+#[test]
+fn writes_in_the_same_packet_as_shutdown_are_logged() {
+    let mut server = start(LOGGING);
+    let mut client = server.client();
+    client
+        .write(b"MSETNX a 1 b 1 c 1 d 1\r\nSHUTDOWN\r\n")
+        .unwrap();
+    assert!(server.wait_for_exit().success());
+    server.restart(LOGGING).unwrap();
+    assert_eq!(server.client().call(&["DBSIZE"]).integer(), 4);
+}
+
+#[test]
+fn a_stop_that_an_incomplete_log_refuses_still_saves() {
+    let mut server = start(&[]);
+    fs::write(server.dir().join("appendonlydir"), "in the way").unwrap();
+    let client = &mut server.client();
+    client.call(&["SET", "a", "1"]);
+    client.call(&["CONFIG", "SET", "appendonly", "yes"]);
+    assert_error(
+        client.call(&["SHUTDOWN", "SAVE"]),
+        "ERR Errors trying to SHUTDOWN",
+    );
+    server.restart(&["--appendonly", "no"]).unwrap();
+    assert_eq!(server.client().call(&["GET", "a"]), Reply::bulk("1"));
+}
+
+#[test]
+fn a_start_removes_the_mark_of_a_log_that_was_beginning() {
+    let mut server = start(LOGGING);
+    server.client().call(&["SET", "a", "1"]);
+    let mark = server
+        .dir()
+        .join("appendonlydir/temp-appendonly.aof.beginning");
+    fs::write(&mark, "").unwrap();
+    server.restart(LOGGING).unwrap();
+    assert_eq!(server.client().call(&["GET", "a"]), Reply::bulk("1"));
+    assert!(!mark.exists());
+}

@@ -444,7 +444,10 @@ impl Planner<'_> {
             return self.execute_here(command, args);
         }
         let placement = self.place(command, args);
-        if !self.begin_unit(matches!(placement, Placement::Loan(_))) {
+        let needs_loan = matches!(placement, Placement::Loan(_));
+        if (needs_loan && self.run.is_some() && stands_alone(command))
+            || !self.begin_unit(needs_loan)
+        {
             return Flow::EndBefore;
         }
         let may_block = command.may_block(args);
@@ -714,4 +717,10 @@ impl Planner<'_> {
 #[inline]
 fn changes_state(command: &Command) -> bool {
     command.flags.intersects(Flags::SESSION | Flags::GLOBAL)
+}
+
+/// Such a command may end the process, and a run's writes reach the log only when the run ends.
+#[inline]
+fn stands_alone(command: &Command) -> bool {
+    command.flags.contains(Flags::NO_MULTI | Flags::GLOBAL)
 }

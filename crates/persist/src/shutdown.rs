@@ -21,11 +21,6 @@ pub fn shut_down(cluster: &Cluster, options: Shutdown, on_failure: impl FnOnce()
 
 /// Returns only if the data could not be saved. Unless `options` say NOSAVE, all shards must be held.
 pub(crate) fn save_and_exit(ctx: &mut Context, options: Shutdown) {
-    if aof::is_incomplete(ctx.server()) && !options.contains(Shutdown::FORCE) {
-        return tracing::warn!(
-            "Staying up, because the append-only log lacks data until it has been rewritten"
-        );
-    }
     // Saving a part of the data would replace the file that has all of it.
     if asks_for_save(ctx.settings(), options) && !ctx.settings().condition.is_loading {
         saves::cancel_background_save(ctx.server());
@@ -33,6 +28,12 @@ pub(crate) fn save_and_exit(ctx: &mut Context, options: Shutdown) {
         if saves::save(ctx).is_err() && !options.contains(Shutdown::FORCE) {
             return tracing::warn!("Staying up, because the data could not be saved");
         }
+    }
+    // After the save, because whoever is refused may kill the process next.
+    if aof::is_incomplete(ctx.server()) && !options.contains(Shutdown::FORCE) {
+        return tracing::warn!(
+            "Staying up, because the append-only log lacks data until it has been rewritten"
+        );
     }
     exit(ctx.server());
 }

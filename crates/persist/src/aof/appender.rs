@@ -226,8 +226,14 @@ impl Appender {
     fn reconfigure(&mut self, settings: Arc<Settings>) {
         if !settings.appendonly {
             self.close_file();
+            self.is_whole = false;
             // Clients whose replies were held back now get what a server without a log promises.
-            (self.is_whole, self.failure) = (false, None);
+            if let Some(error) = self.failure.take() {
+                tracing::warn!(
+                    error,
+                    "The append-only log is switched off, and may lack its last writes"
+                );
+            }
         }
         self.settings = settings;
     }
@@ -326,7 +332,12 @@ impl Appender {
 
     /// Returns the new file, if the log is on. After a failure the old one goes on taking the writes.
     fn switch_file(&mut self) -> io::Result<Option<Part>> {
-        self.seal();
+        self.write();
+        // They belong before the cut, so the old file must stay to take them.
+        if !self.unwritten.is_empty() {
+            return Err(io::Error::other(self.failure.clone().unwrap_or_default()));
+        }
+        self.sync();
         let folder = match &mut self.folder {
             Some(folder) => folder,
             unread => unread.insert(Folder::open(Arc::clone(&self.disk), &self.settings)?),

@@ -49,16 +49,15 @@ const WAITAOF: Command = Command::new("waitaof", 4, Flags::BLOCKING, waitaof)
 fn bgrewriteaof(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let is_saving = saves::background_save(ctx.server()).is_some();
     let mut status = Status::of(ctx.server());
-    if status.rewriting_since.is_some()
-        || (status.is_rewrite_requested && !is_saving && !ctx.in_transaction())
-    {
+    let must_wait = is_saving || ctx.in_transaction() || status.is_retrying_write();
+    if status.rewriting_since.is_some() || (status.is_rewrite_requested && !must_wait) {
         return Err(Error::new(
             "ERR Background append only file rewriting already in progress",
         ));
     }
     status.is_rewrite_requested = true;
     rewrite::start_soon(&Persistence::of(ctx.server()).cluster());
-    reply.status(if is_saving || ctx.in_transaction() {
+    reply.status(if must_wait {
         "Background append only file rewriting scheduled"
     } else {
         "Background append only file rewriting started"

@@ -105,6 +105,10 @@ impl Folder {
 
     /// Readies a loaded log for more writes, and opens the file that takes them.
     pub(super) fn resume(&mut self) -> io::Result<Increment> {
+        // After a rewrite that failed at its start, the last writes are not in the last file.
+        for earlier in self.manifest.increments.iter().rev().skip(1) {
+            self.disk.append(&self.path.join(&earlier.name))?.sync()?;
+        }
         let increment = match self.manifest.increments.last() {
             Some(last) => Increment::open(&*self.disk, &self.path, last.clone())?,
             None => self.add_increment(true)?,
@@ -119,6 +123,8 @@ impl Folder {
         }
         // The last process may have died between replacing the manifest and syncing that.
         self.disk.sync_folder(&self.path)?;
+        // It is there only after a crash, and would excuse the loss of the manifest.
+        _ = self.disk.remove(&self.beginning_path());
         self.clear_history();
         Ok(increment)
     }

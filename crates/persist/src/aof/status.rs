@@ -45,7 +45,14 @@ impl Status {
         let is_resting =
             (self.last_failure).is_some_and(|at| at.elapsed() < delay.min(MAX_RETRY_DELAY));
         let is_needed = settings.logs_writes() && (!self.is_whole || self.has_outgrown(settings));
-        self.rewriting_since.is_none() && (self.is_rewrite_requested || (is_needed && !is_resting))
+        self.rewriting_since.is_none()
+            && !self.is_retrying_write()
+            && (self.is_rewrite_requested || (is_needed && !is_resting))
+    }
+
+    /// No rewrite starts meanwhile: it could not move on to a new file, and would take up room.
+    pub(super) fn is_retrying_write(&self) -> bool {
+        self.is_whole && self.is_failing
     }
 
     fn has_outgrown(&self, settings: &Settings) -> bool {

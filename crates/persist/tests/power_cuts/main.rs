@@ -8,6 +8,7 @@ mod machine;
 use disk::{Image, SimulatedDisk};
 use fastrand::Rng;
 use machine::Machine;
+use slotwise_persist::Disk;
 
 const WRITERS: usize = 3;
 /// The client after the writers.
@@ -147,6 +148,10 @@ fn a_failed_write_is_held_back_and_shown_until_it_succeeds() {
     assert!(machine.ask(1, "SET b 1").starts_with("-MISCONF"));
     // Reads go on, even one that has to log an expiry.
     machine.ask_until(1, "GET brief", "$-1");
+    assert_eq!(machine.ask(1, "GET a"), "$1 1");
+    assert!(machine.ask(1, "BGREWRITEAOF").ends_with("scheduled"));
+    let info = machine.ask(1, "INFO persistence");
+    assert!(info.contains("aof_rewrite_scheduled:1"), "{info}");
     assert_eq!(machine.replies(0), None);
 
     disk.state().write_failures = 0.0;
@@ -192,5 +197,40 @@ fn a_single_file_survives_a_power_cut_at_any_step_of_its_move() {
         images
             .into_iter()
             .for_each(|(image, promised)| check(seed, image, &promised));
+    }
+}
+
+#[test]
+fn a_rewrite_that_meets_a_failed_write_leaves_it_to_be_tried_again() {
+    let disk = SimulatedDisk::default();
+    let mut machine = Machine::boot(&disk, &["appendfsync", "always"], 2).unwrap();
+    disk.state().write_failures = 1.0;
+    machine.send(0, "MULTI\nSET a 1\nBGREWRITEAOF\nEXEC");
+    machine.ask_until(1, "INFO persistence", "aof_last_write_status:err");
+    machine.ask_until(1, "INFO persistence", "aof_rewrite_in_progress:0");
+    let info = machine.ask(1, "INFO persistence");
+    assert!(!info.contains("aof_buffer_length:0"), "{info}");
+
+    disk.state().write_failures = 0.0;
+    assert!(machine.wait(0).contains("*2 +OK"));
+    assert_eq!(after_power_cut(&disk, "a"), "$1 1");
+}
+
+#[test]
+fn a_start_syncs_what_it_loaded_from_an_earlier_increment() {
+    let path = |suffix| format!("appendonlydir/appendonly.aof.{suffix}").into();
+    let manifest = "file appendonly.aof.1.incr.aof seq 1 type i\n\
+                    file appendonly.aof.2.incr.aof seq 2 type i\n";
+    let disk = SimulatedDisk::holding(Image::from([
+        (path("manifest"), manifest.into()),
+        (path("1.incr.aof"), Vec::new()),
+        (path("2.incr.aof"), Vec::new()),
+    ]));
+    disk.state().rng = Rng::with_seed(0);
+    let mut file = disk.append(&path("1.incr.aof")).unwrap();
+    file.write_all(b"*2\r\n$4\r\nINCR\r\n$1\r\na\r\n").unwrap();
+    Machine::boot(&disk, &[], 0).unwrap();
+    for _ in 0..3 {
+        assert_eq!(after_power_cut(&disk, "a"), "$1 1");
     }
 }
