@@ -1,0 +1,135 @@
+//! Everything that can refuse or hold back a command. It is decided here, once, so that no shard ever
+//! refuses its share of one.
+
+use slotwise_engine::{Args, Command, Error, Flags, Role, Unresolved, Verdict};
+use slotwise_resp::Protocol;
+
+use super::{Flow, Planner, Pressure, Scene};
+
+impl Planner<'_> {
+    #[inline]
+    pub(super) fn objection(&self, command: &Command) -> Option<Error> {
+        let connection = &*self.connection;
+        if connection.transaction.is_open() && command.flags.contains(Flags::NO_MULTI) {
+            return Some(Error::new("ERR Command not allowed inside a transaction"));
+        }
+        if connection.caller.is_subscriber
+            && connection.caller.protocol == Protocol::Resp2
+            && !command.flags.contains(Flags::WHILE_SUBSCRIBED)
+        {
+            let allowed = "(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET";
+            return Some(
+                format!(
+                    "ERR Can't execute '{}': only {allowed} are allowed in this context",
+                    command.name
+                )
+                .into(),
+            );
+        }
+        self.is_impaired.then(|| self.impairment(command)).flatten()
+    }
+
+    /// EXEC waits if any command that it would run must.
+    #[cold]
+    pub(super) fn must_pause(&self, command: &Command) -> bool {
+        self.scene.settings.condition.pause.is_some_and(|pause| {
+            let any_is_held = |queued: &[(&Command, Args)]| {
+                queued.iter().any(|(command, _)| pause.holds(command))
+            };
+            pause.holds(command)
+                || (command.role == Role::Exec
+                    && self.connection.transaction.with_queued(any_is_held))
+        })
+    }
+
+    /// EXEC is refused for any command that it would run.
+    #[cold]
+    fn impairment(&self, command: &Command) -> Option<Error> {
+        let settings = self.scene.settings;
+        let refusal = match command.role {
+            Role::Exec => self.connection.transaction.with_queued(|queued| {
+                queued
+                    .iter()
+                    .find_map(|(command, _)| settings.refusal(command))
+            }),
+            _ => settings.refusal(command),
+        };
+        let busy = self
+            .busy
+            .filter(|_| !command.flags.contains(Flags::ALLOW_BUSY));
+        refusal.or(busy.map(Error::new))
+    }
+
+    /// Holds back or refuses a command that could add to the data. `None` if it may go ahead.
+    #[cold]
+    pub(super) fn under_pressure(&mut self, command: &'static Command, args: Args) -> Option<Flow> {
+        let Scene {
+            server, pressure, ..
+        } = self.scene;
+        // Any script may turn out to write, and must then know the verdict.
+        let is_concerned = |&(command, args): &(&Command, Args)| {
+            command.needs_memory(server, args)
+                || (pressure == Pressure::Undecided && command.flags.contains(Flags::SCRIPT))
+        };
+        let transaction = &self.connection.transaction;
+        if !match command.role {
+            Role::Exec => transaction.with_queued(|queued| queued.iter().any(is_concerned)),
+            _ => is_concerned(&(command, args)),
+        } {
+            return None;
+        }
+        if pressure == Pressure::OutOfMemory {
+            return Some(self.refuse(Some(command), Error::OUT_OF_MEMORY));
+        }
+        self.connection.wants_room = true;
+        Some(Flow::EndBefore)
+    }
+
+    #[cold]
+    pub(super) fn unresolved(&mut self, unresolved: Unresolved, args: Args) -> Flow {
+        // A web page can make a browser post commands to this port. Stop at the HTTP header.
+        if [&b"post"[..], b"host:"]
+            .iter()
+            .any(|word| args[0].eq_ignore_ascii_case(word))
+        {
+            tracing::debug!(
+                client = self.connection.caller.address.id,
+                "dropping an HTTP request"
+            );
+            self.connection.cut_off();
+            return Flow::End;
+        }
+        let command = match unresolved {
+            Unresolved::Arity(command) => Some(command),
+            _ => None,
+        };
+        self.connection.traffic.last_command = None;
+        self.refuse(command, unresolved.error(args))
+    }
+
+    #[cold]
+    pub(super) fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> Flow {
+        let flow = if command.is_some_and(|command| command.role == Role::Exec) {
+            let reason = error
+                .as_ref()
+                .strip_prefix(b"ERR ")
+                .unwrap_or(error.as_ref());
+            error = Error::join(&[b"EXECABORT Transaction discarded because of: ", reason]);
+            self.discard(|reply| reply.error(&error))
+        } else {
+            self.connection.transaction.doom();
+            self.answer(|reply| reply.error(&error))
+        };
+        if flow != Flow::EndBefore {
+            self.record(Verdict::Rejected(command, error));
+        }
+        flow
+    }
+
+    /// Unlike a refusal, this leaves the transaction as it is.
+    #[cold]
+    pub(super) fn fail(&mut self, command: &'static Command, error: &'static str) -> Flow {
+        self.record(Verdict::Failed(command, Error::new(error)));
+        self.answer(|reply| reply.error(error))
+    }
+}

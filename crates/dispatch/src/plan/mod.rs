@@ -1,0 +1,348 @@
+//! Turns a connection's input into its next run.
+//!
+//! A run is all batch or all loan, is bounded in size, and ends after any command that can block or
+//! that changes the connection's or the server's state.
+
+mod accounts;
+mod admission;
+mod placement;
+mod transactions;
+
+use std::sync::Arc;
+
+use placement::Placement;
+use slotwise_engine::{
+    Args, Command, Context, Effects, Flags, Grant, Meter, Modes, Position, Role, Server, Settings,
+    Standing,
+};
+use slotwise_resp::{Parser, ProtocolError, Reply, Request};
+
+use crate::connection::{Activity, Buffer, Connection};
+use crate::dispatch::{Dispatch, Run};
+use crate::part::Op;
+
+/// A run ends at either of these sizes, so that one pipeline cannot hold up the other clients.
+const MAX_RUN_COMMANDS: usize = 512;
+const MAX_RUN_BYTES: usize = 256 * 1024;
+
+/// What planning needs to know of its worker.
+#[derive(Clone, Copy)]
+pub(crate) struct Scene<'a> {
+    pub(crate) server: &'a Server,
+    pub(crate) settings: &'a Arc<Settings>,
+    pub(crate) home: usize,
+    pub(crate) micros: u64,
+    pub(crate) pressure: Pressure,
+}
+
+/// How the server stands to `maxmemory`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pressure {
+    None,
+    /// It is over the limit, and eviction has yet to show whether that can be helped.
+    Undecided,
+    OutOfMemory,
+}
+
+/// What becomes of the run after a command.
+#[derive(PartialEq)]
+enum Flow {
+    GoOn,
+    End,
+    /// The command cannot join this run, and will start the next.
+    EndBefore,
+}
+
+struct Planner<'a> {
+    scene: Scene<'a>,
+    dispatch: &'a mut Dispatch,
+    key: usize,
+    connection: &'a mut Connection,
+    input: &'a Buffer,
+    /// `None` until a command needs a shard. Until then replies go straight to the output.
+    run: Option<Run>,
+    position: Position,
+    busy: Option<&'static str>,
+    /// Whether the server is busy, paused, loading or unable to write.
+    is_impaired: bool,
+    /// The next command must wait for a pause to end.
+    is_paused: bool,
+    standing: Standing,
+}
+
+/// Plans a ready connection, leaving it running or idle.
+pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection: &mut Connection) {
+    if connection.client.is_gone() {
+        connection.cut_off();
+    }
+    let mut input = std::mem::take(&mut connection.input);
+    let mut checkpoint = connection.transaction.checkpoint();
+    let busy = scene.server.busy_reason();
+    let is_impaired =
+        (busy.is_some() || scene.settings.may_refuse() || scene.settings.condition.pause.is_some())
+            && !connection.is_replay;
+    let mut planner = Planner {
+        standing: scene.standing(connection),
+        scene,
+        dispatch,
+        key,
+        connection,
+        input: &input,
+        is_paused: false,
+        run: None,
+        position: Position::default(),
+        busy,
+        is_impaired,
+    };
+    // The commands and bytes planned, and those of them that were answered before the run began.
+    let (mut planned, mut answered) = ((0, 0), (0, 0));
+    let mut args = Vec::with_capacity(16);
+    while planned.0 < MAX_RUN_COMMANDS
+        && planned.1 < MAX_RUN_BYTES
+        && !planner.connection.is_closing
+    {
+        let rest = &input.pending()[planned.1..];
+        let request = match planner.parse(rest, &mut args) {
+            Ok(Some(request)) => request,
+            Ok(None) => {
+                planner.connection.may_have_command = false;
+                break;
+            }
+            Err(_) if planner.run.is_some() => break,
+            Err(error) => {
+                tracing::debug!(
+                    client = planner.connection.caller.address.id,
+                    ?error,
+                    "closing a connection"
+                );
+                planner.answer(|reply| reply.error(error.text()));
+                planner.connection.is_closing = true;
+                break;
+            }
+        };
+        let (last_command, replies_start) = (
+            planner.connection.traffic.last_command,
+            planner.connection.output.bytes.len(),
+        );
+        let mut flow = match &request.inline {
+            None => planner.request(&args),
+            Some(words) => planner.request(&words.iter().map(Vec::as_slice).collect::<Vec<_>>()),
+        };
+        if flow != Flow::EndBefore {
+            planned = (planned.0 + 1, planned.1 + request.len);
+            if planner
+                .connection
+                .caller
+                .modes
+                .intersects(Modes::MUTED | Modes::FLEETING)
+            {
+                flow = planner.apply_modes(flow, replies_start);
+            }
+        } else if !planner.is_paused {
+            planner.connection.traffic.last_command = last_command;
+        }
+        if planner.run.is_none() {
+            (answered, checkpoint) = (planned, planner.connection.transaction.checkpoint());
+        }
+        if flow != Flow::GoOn {
+            break;
+        }
+    }
+    let (run, is_paused) = (planner.run, planner.is_paused);
+    connection.traffic.commands += answered.0 as u64;
+    input.consume(answered.1);
+    connection.input = input;
+    connection.activity = match run {
+        Some(run) => {
+            dispatch.end_run(run, &mut connection.session);
+            Activity::Running {
+                len: planned.1 - answered.1,
+                commands: planned.0 - answered.0,
+                checkpoint,
+            }
+        }
+        None => {
+            connection.transaction.commit();
+            if is_paused {
+                Activity::Paused {
+                    since: scene.micros,
+                }
+            } else {
+                Activity::Idle
+            }
+        }
+    };
+}
+
+impl Planner<'_> {
+    #[inline(always)]
+    fn parse<'i>(
+        &mut self,
+        input: &'i [u8],
+        args: &mut Vec<&'i [u8]>,
+    ) -> Result<Option<Request>, ProtocolError> {
+        let max_len = self.scene.settings.max_string_len();
+        if self.standing == Standing::Anonymous {
+            Parser::check_unauthenticated(input, max_len)?;
+        }
+        self.connection.parser.parse(input, max_len, args)
+    }
+
+    #[inline]
+    fn request(&mut self, args: Args) -> Flow {
+        if args.is_empty() {
+            return Flow::GoOn;
+        }
+        let command = match self.scene.server.commands().resolve(args) {
+            Ok(command) => command,
+            Err(unresolved) => return self.unresolved(unresolved, args),
+        };
+        self.connection.traffic.last_command = Some(command);
+        if self.standing != Standing::Unrestricted
+            && !self.scene.permits(self.connection, command, args)
+        {
+            // A refusal is logged, so it must not be part of a run, which may be planned again.
+            if self.run.is_some() {
+                return Flow::EndBefore;
+            } else if let Some(error) = self.scene.denial(self.connection, command, args) {
+                return self.refuse(Some(command), error);
+            }
+        }
+        if let Some(error) = self.objection(command) {
+            return self.refuse(Some(command), error);
+        }
+        if self.is_impaired && self.must_pause(command) {
+            self.is_paused = self.run.is_none();
+            return Flow::EndBefore;
+        }
+        if self.scene.pressure != Pressure::None
+            && let Some(flow) = self.under_pressure(command, args)
+        {
+            return flow;
+        }
+        match (command.role, self.connection.transaction.is_open()) {
+            (Role::Ordinary | Role::Watch | Role::Unwatch, false) => self.single(command, args),
+            (Role::Ordinary | Role::Unwatch, true) => {
+                self.connection.transaction.queue(command, args);
+                self.answer(|reply| reply.raw(b"+QUEUED\r\n"))
+            }
+            (Role::Multi | Role::Exec | Role::Discard, _) => self.steer(command, args),
+            (Role::Abandon, _) if self.run.is_some() => Flow::EndBefore,
+            (Role::Abandon, _) => {
+                self.connection.transaction.close();
+                self.single(command, args)
+            }
+            (Role::Watch, true) => self.fail(command, "ERR WATCH inside MULTI is not allowed"),
+        }
+    }
+
+    /// Follows each command under CLIENT REPLY or CLIENT CACHING. A run is muted as a whole, so it
+    /// ends where that could change.
+    #[cold]
+    fn apply_modes(&mut self, flow: Flow, replies_start: usize) -> Flow {
+        let connection = &mut *self.connection;
+        match &self.run {
+            Some(run)
+                if run.session.is_some() || connection.caller.modes.intersects(Modes::FLEETING) =>
+            {
+                return Flow::End;
+            }
+            Some(_) => {}
+            None => {
+                if connection.is_muted() {
+                    connection.output.bytes.truncate(replies_start);
+                }
+                connection.age_modes();
+            }
+        }
+        flow
+    }
+
+    /// Gives a reply that needs no shard.
+    #[inline]
+    fn answer(&mut self, write: impl FnOnce(&mut Reply)) -> Flow {
+        match &self.run {
+            Some(run) => self
+                .dispatch
+                .add_literal(run, self.connection.caller.protocol, write),
+            None => self.connection.write(write),
+        }
+        Flow::GoOn
+    }
+
+    #[inline]
+    fn single(&mut self, command: &'static Command, args: Args) -> Flow {
+        if command.needs_no_shard(self.scene.server, args)
+            && (command.role != Role::Unwatch || self.watched_shards().is_empty())
+        {
+            return self.execute_here(command, args);
+        }
+        let placement = self.place(command, args);
+        let needs_loan = matches!(placement, Placement::Loan(_));
+        if (needs_loan && self.run.is_some() && stands_alone(command))
+            || !self.begin_unit(needs_loan)
+        {
+            return Flow::EndBefore;
+        }
+        let may_block = command.may_block(args);
+        self.add(
+            if may_block {
+                Op::BlockingCommand(command)
+            } else {
+                Op::Command(command)
+            },
+            command,
+            args,
+            placement,
+        );
+        self.flow_after(may_block || changes_state(command))
+    }
+
+    /// Runs a command that needs no shard, so it is answered even while all of them are busy.
+    fn execute_here(&mut self, command: &'static Command, args: Args) -> Flow {
+        let Some(session) = self.connection.session.take_if(|_| self.run.is_none()) else {
+            return Flow::EndBefore;
+        };
+        let Scene {
+            server,
+            settings,
+            micros,
+            ..
+        } = self.scene;
+        let effects = &mut Effects::default();
+        let grant = Grant {
+            server,
+            shards: &mut [],
+            settings,
+            micros,
+            seed: micros,
+            effects,
+            logs_writes: false,
+            pause: &|| {},
+        };
+        let mut ctx = Context::new(grant);
+        ctx.attach(session);
+        self.connection.publish(Some(self.input));
+        let mut meter = Meter::default();
+        meter.call(&mut ctx, command, args);
+        self.connection
+            .write(|reply| ctx.call(command, args, reply));
+        meter.stop(&mut ctx);
+        self.connection
+            .restore_session(ctx.detach().expect("it was just attached"));
+        self.standing = self.scene.standing(self.connection);
+        self.show_to_monitors(command, args);
+        Flow::GoOn
+    }
+}
+
+#[inline]
+fn changes_state(command: &Command) -> bool {
+    command.flags.intersects(Flags::SESSION | Flags::GLOBAL)
+}
+
+/// Such a command may end the process, and a run's writes reach the log only when the run ends.
+#[inline]
+fn stands_alone(command: &Command) -> bool {
+    command.flags.contains(Flags::NO_MULTI | Flags::GLOBAL)
+}

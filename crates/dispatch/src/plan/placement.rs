@@ -1,0 +1,170 @@
+//! Which lane a command goes to: one shard's, several shards' in pieces, or the loan's.
+
+use slotwise_engine::{Args, Command, Flags, Merge, Reach, Role, ShardSet};
+use slotwise_resp::Reply;
+
+use super::{Flow, Planner, Scene, changes_state};
+use crate::dispatch::Step;
+use crate::part::{Call, Op};
+
+/// Where one command can be executed.
+#[derive(Clone, Copy)]
+pub(super) enum Placement {
+    Shard(usize),
+    /// In pieces of so many arguments, each on its key's shard.
+    Pieces(usize, Merge),
+    Loan(ShardSet),
+}
+
+impl Planner<'_> {
+    #[inline]
+    pub(super) fn place(&mut self, command: &Command, args: Args) -> Placement {
+        let Scene {
+            server,
+            settings,
+            home,
+            ..
+        } = self.scene;
+        if let Reach::Split(merge) = command.reach
+            && server.shard_count() > 1
+            && let Some(piece_len) = command.piece_len(args).filter(|len| args.len() > len + 1)
+            && !settings.observes_each_call()
+        {
+            return Placement::Pieces(piece_len, merge);
+        }
+        let footprint = command.footprint(server, settings, args);
+        self.dispatch.is_sequenced |= footprint.publishes;
+        let mut shards = footprint.shards;
+        if command.role == Role::Unwatch {
+            shards |= self.watched_shards();
+        }
+        if shards.is_empty() {
+            shards = ShardSet::only(home);
+        }
+        match shards.single() {
+            Some(shard) if !changes_state(command) => Placement::Shard(shard),
+            _ => Placement::Loan(shards),
+        }
+    }
+
+    /// False if the unit needs a loan and the run is a batch already.
+    #[inline]
+    pub(super) fn begin_unit(&mut self, needs_loan: bool) -> bool {
+        let run = self.run.get_or_insert_with(|| {
+            self.dispatch
+                .begin_run(self.key, self.connection.caller, needs_loan)
+        });
+        let in_loan = run.session.is_some();
+        self.position = self.dispatch.begin_unit(in_loan);
+        in_loan || !needs_loan
+    }
+
+    /// A subscriber's replies must take their exact place among its messages, one unit at a time.
+    #[inline]
+    pub(super) fn flow_after(&mut self, ends_run: bool) -> Flow {
+        self.dispatch.is_sequenced |= self.connection.caller.is_subscriber;
+        if ends_run || self.connection.caller.is_subscriber {
+            Flow::End
+        } else {
+            Flow::GoOn
+        }
+    }
+
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        op: Op,
+        command: &'static Command,
+        args: Args,
+        placement: Placement,
+    ) {
+        let in_loan = self.run.as_ref().is_some_and(|run| run.session.is_some());
+        match placement {
+            Placement::Shard(shard) if !in_loan => self.add_whole(shard, op, args),
+            Placement::Pieces(piece_len, merge) if !in_loan => {
+                self.add_pieces(command, args, piece_len, merge)
+            }
+            Placement::Shard(shard) => self.add_to_loan(op, args, ShardSet::only(shard)),
+            Placement::Pieces(..) => {
+                self.add_to_loan(
+                    op,
+                    args,
+                    command
+                        .footprint(self.scene.server, self.scene.settings, args)
+                        .shards,
+                );
+            }
+            Placement::Loan(shards) => {
+                if let Some(run) = &mut self.run {
+                    run.is_global |= command.flags.contains(Flags::GLOBAL);
+                }
+                self.add_to_loan(op, args, shards);
+            }
+        }
+    }
+
+    pub(super) fn add_to_loan(&mut self, op: Op, args: Args, shards: ShardSet) {
+        self.dispatch.borrowed |= shards;
+        self.add_whole(self.dispatch.loan_lane(), op, args);
+    }
+
+    #[inline]
+    fn add_whole(&mut self, lane: usize, op: Op, args: Args) {
+        self.add_call(lane, op, args, &[], |call| {
+            Some(Step::Replies {
+                lane,
+                calls: call..call + 1,
+            })
+        });
+    }
+
+    fn add_pieces(
+        &mut self,
+        command: &'static Command,
+        args: Args,
+        piece_len: usize,
+        merge: Merge,
+    ) {
+        let (name, rest) = args.split_at(1);
+        match merge {
+            Merge::Array => _ = self.answer(|reply| reply.array(rest.len() / piece_len)),
+            Merge::Ok => _ = self.answer(Reply::ok),
+            Merge::Sum => {}
+        }
+        let mut op = Op::Command(command);
+        for piece in rest.chunks(piece_len) {
+            let lane = self.scene.server.shard_of(piece[0]);
+            self.add_call(lane, op, name, piece, |call| match merge {
+                Merge::Array => Some(Step::Element { lane, call }),
+                Merge::Sum => Some(Step::Addend { lane, call }),
+                Merge::Ok => None,
+            });
+            op = Op::Piece(command);
+        }
+        if let (Merge::Sum, Some(run)) = (merge, &self.run) {
+            self.dispatch.add_step(run, Step::Total);
+        }
+    }
+
+    #[inline]
+    fn add_call(
+        &mut self,
+        lane: usize,
+        op: Op,
+        name: Args,
+        rest: Args,
+        step: impl FnOnce(usize) -> Option<Step>,
+    ) {
+        let run = self.run.as_mut().expect("a unit has begun");
+        let call = Call {
+            op,
+            args: 0..0,
+            caller: self.connection.caller,
+            position: self.position,
+        };
+        self.position.call += 1;
+        if let Some(step) = step(self.dispatch.add_call(run, lane, call, name, rest)) {
+            self.dispatch.add_step(run, step);
+        }
+    }
+}

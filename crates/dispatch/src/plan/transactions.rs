@@ -1,0 +1,111 @@
+//! MULTI, EXEC and DISCARD. A transaction is planned as one unit, when its EXEC arrives.
+
+use slotwise_engine::{Args, Command, Error, Role, ShardSet, Standing, Verdict};
+use slotwise_resp::Reply;
+
+use super::placement::Placement;
+use super::{Flow, Planner, changes_state};
+use crate::part::Op;
+
+impl Planner<'_> {
+    /// MULTI, EXEC or DISCARD.
+    pub(super) fn steer(&mut self, command: &'static Command, args: Args) -> Flow {
+        const DOOMED: &str = "EXECABORT Transaction discarded because of previous errors.";
+        let transaction = &mut self.connection.transaction;
+        let (flow, verdict) = match (command.role, transaction.is_open()) {
+            (Role::Multi, false) => {
+                transaction.open();
+                (self.answer(Reply::ok), Verdict::Done(command))
+            }
+            (Role::Exec, true) if transaction.is_doomed() => (
+                self.discard(|reply| reply.error(DOOMED)),
+                Verdict::Failed(command, Error::new(DOOMED)),
+            ),
+            (Role::Exec, true) => (self.exec(), Verdict::Done(command)),
+            (Role::Discard, true) => (self.discard(Reply::ok), Verdict::Done(command)),
+            (role, _) => {
+                self.show_to_monitors(command, args);
+                return self.fail(
+                    command,
+                    match role {
+                        Role::Multi => "ERR MULTI calls can not be nested",
+                        Role::Exec => "ERR EXEC without MULTI",
+                        _ => "ERR DISCARD without MULTI",
+                    },
+                );
+            }
+        };
+        if flow != Flow::EndBefore {
+            self.record(verdict);
+            self.show_to_monitors(command, args);
+        }
+        flow
+    }
+
+    fn exec(&mut self) -> Flow {
+        let transaction = std::mem::take(&mut self.connection.transaction);
+        let flow = transaction.with_queued(|queued| {
+            let watched = self.watched_shards();
+            let placements: Vec<_> = queued
+                .iter()
+                .map(|(command, args)| self.place(command, args))
+                .collect();
+            let needs_loan = placements
+                .iter()
+                .any(|placement| matches!(placement, Placement::Loan(_)));
+            // Permissions may have changed since a command was queued, or may change before its turn.
+            let is_denied = self.standing != Standing::Unrestricted
+                && !queued
+                    .iter()
+                    .all(|(command, args)| self.scene.permits(self.connection, command, args));
+            let rechecks = is_denied || queued.iter().any(|(command, _)| changes_state(command));
+            let ends_run = rechecks || !watched.is_empty();
+            if queued.is_empty() && watched.is_empty() {
+                return self.answer(|reply| reply.array(0));
+            } else if !self.begin_unit(needs_loan || ends_run) {
+                return Flow::EndBefore;
+            } else if ends_run {
+                self.add_to_loan(Op::Exec(queued.len()), &[], watched);
+            } else {
+                self.answer(|reply| reply.array(queued.len()));
+            }
+            for (&(command, args), placement) in queued.iter().zip(placements) {
+                if rechecks {
+                    self.add_to_loan(Op::Authorize(command), &[], ShardSet::EMPTY);
+                }
+                self.add(Op::Command(command), command, args, placement);
+            }
+            self.flow_after(ends_run)
+        });
+        self.connection.transaction = transaction;
+        if flow != Flow::EndBefore {
+            self.connection.transaction.close();
+        }
+        flow
+    }
+
+    /// Ends the transaction and the watch, with this reply.
+    pub(super) fn discard(&mut self, write: impl FnOnce(&mut Reply)) -> Flow {
+        let watched = self.watched_shards();
+        if !watched.is_empty() {
+            if !self.begin_unit(true) {
+                return Flow::EndBefore;
+            }
+            self.add_to_loan(Op::Unwatch, &[], watched);
+        }
+        self.connection.transaction.close();
+        self.answer(write);
+        if watched.is_empty() {
+            Flow::GoOn
+        } else {
+            Flow::End
+        }
+    }
+
+    pub(super) fn watched_shards(&self) -> ShardSet {
+        self.connection
+            .session
+            .as_ref()
+            .map_or(ShardSet::EMPTY, |session| session.watched_shards())
+    }
+}
