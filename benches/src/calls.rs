@@ -19,14 +19,9 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
         report::shards(shards),
         options.rounds,
     );
-    report::table(
-        &caption,
-        &["Server", "Command", "Script", "FCALL", "Ratio (quartiles)"],
-    );
+    report::table(&caption, &["Server", "Command", "Script", "FCALL", "Ratio (quartiles)"]);
     let servers = lineup.start(shards)?;
-    servers
-        .iter()
-        .try_for_each(|server| compare_on(server, options).context(server.name))
+    servers.iter().try_for_each(|server| compare_on(server, options).context(server.name))
 }
 
 fn compare_on(server: &Server, options: &Options) -> Result<()> {
@@ -38,13 +33,7 @@ fn compare_on(server: &Server, options: &Options) -> Result<()> {
     EVAL.preload(server.address)?;
 
     let enter = |commands, script: &str| -> Result<Contestant> {
-        let template = Template::new(
-            Operation {
-                commands,
-                ..EVAL.operation
-            },
-            script,
-        );
+        let template = Template::new(Operation { commands, ..EVAL.operation }, script);
         let load = Load::connect(server.address, template, CONNECTIONS, EVAL.pipeline)?;
         Ok(Contestant { server, load })
     };

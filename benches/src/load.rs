@@ -67,8 +67,7 @@ impl Load {
             socket.set_nonblocking(true)?;
             let mut socket = TcpStream::from_std(socket);
             let interest = Interest::READABLE | Interest::WRITABLE;
-            poll.registry()
-                .register(&mut socket, Token(index), interest)?;
+            poll.registry().register(&mut socket, Token(index), interest)?;
             Ok(Connection {
                 socket,
                 batch: template.bytes.repeat(pipeline),
@@ -82,21 +81,13 @@ impl Load {
             events: Events::with_capacity(connections),
             connections: (0..connections).map(connect).collect::<Result<_>>()?,
             poll,
-            source: Source {
-                template,
-                rng: Rng::with_seed(0),
-                unsent: 0..0,
-            },
+            source: Source { template, rng: Rng::with_seed(0), unsent: 0..0 },
         })
     }
 
     /// How many operations the connections have in flight at most.
     pub(crate) fn window(&self) -> u64 {
-        let bytes: usize = self
-            .connections
-            .iter()
-            .map(|connection| connection.batch.len())
-            .sum();
+        let bytes: usize = self.connections.iter().map(|connection| connection.batch.len()).sum();
         (bytes / self.source.template.bytes.len()) as u64
     }
 
@@ -140,17 +131,9 @@ impl Connection {
     }
 
     fn send_batch(&mut self, source: &mut Source) -> Result<()> {
-        let Source {
-            template,
-            rng,
-            unsent,
-        } = source;
+        let Source { template, rng, unsent } = source;
         self.unwritten = 0..0;
-        for (copy, sequence) in self
-            .batch
-            .chunks_exact_mut(template.bytes.len())
-            .zip(unsent)
-        {
+        for (copy, sequence) in self.batch.chunks_exact_mut(template.bytes.len()).zip(unsent) {
             template.fill(copy, sequence, rng);
             self.unwritten.end += copy.len();
             self.awaited.0 += template.commands;
@@ -170,10 +153,7 @@ impl Connection {
 
     fn read(&mut self) -> Result<()> {
         while self.is_busy() {
-            ensure!(
-                self.partial < READ_BUFFER,
-                "a reply holds too long a string"
-            );
+            ensure!(self.partial < READ_BUFFER, "a reply holds too long a string");
             let received = match self.socket.read(&mut self.input[self.partial..]) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 received => received?,
@@ -200,29 +180,20 @@ mod tests {
     /// Runs `test` with three connections to a server that gives `reply` to each one-word command,
     /// and returns the words that it received, sorted.
     fn words_sent(reply: &'static str, test: impl FnOnce(Load)) -> Vec<String> {
-        const OPERATION: Operation = Operation {
-            commands: &["{0}"],
-            numbers: &[Number::cycle(3, 1000)],
-        };
+        const OPERATION: Operation =
+            Operation { commands: &["{0}"], numbers: &[Number::cycle(3, 1000)] };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let template = Template::new(OPERATION, "");
         let load = Load::connect(listener.local_addr().unwrap(), template, 3, 8).unwrap();
         let serve = |socket: std::net::TcpStream| {
             let lines = BufReader::new(&socket).lines().map_while(Result::ok);
             let words = lines.skip(2).step_by(3);
-            words
-                .take_while(|_| (&socket).write_all(reply.as_bytes()).is_ok())
-                .collect::<Vec<_>>()
+            words.take_while(|_| (&socket).write_all(reply.as_bytes()).is_ok()).collect::<Vec<_>>()
         };
         let sockets = listener.incoming().take(3).map(Result::unwrap);
-        let threads: Vec<_> = sockets
-            .map(|socket| thread::spawn(move || serve(socket)))
-            .collect();
+        let threads: Vec<_> = sockets.map(|socket| thread::spawn(move || serve(socket))).collect();
         test(load);
-        let mut words: Vec<_> = threads
-            .into_iter()
-            .flat_map(|t| t.join().unwrap())
-            .collect();
+        let mut words: Vec<_> = threads.into_iter().flat_map(|t| t.join().unwrap()).collect();
         words.sort();
         words
     }
@@ -234,19 +205,13 @@ mod tests {
             load.run(5, 0).unwrap();
             load.run(95, 0).unwrap();
         });
-        assert_eq!(
-            words,
-            (0..100).map(|n| format!("{n:03}")).collect::<Vec<_>>()
-        );
+        assert_eq!(words, (0..100).map(|n| format!("{n:03}")).collect::<Vec<_>>());
     }
 
     #[test]
     fn an_error_reply_voids_the_run() {
         words_sent("-ERR no\r\n", |mut load| {
-            assert_eq!(
-                load.run(100, 0).unwrap_err().to_string(),
-                "the server replied -ERR no"
-            );
+            assert_eq!(load.run(100, 0).unwrap_err().to_string(), "the server replied -ERR no");
         });
     }
 }

@@ -39,13 +39,9 @@ fn main() -> Result<()> {
         Mode::Memory => &[memory::compare],
         Mode::Snapshot => &[snapshot::compare],
         Mode::Load => &[restart::compare],
-        Mode::All => &[
-            speed::compare,
-            calls::compare,
-            memory::compare,
-            snapshot::compare,
-            restart::compare,
-        ],
+        Mode::All => {
+            &[speed::compare, calls::compare, memory::compare, snapshot::compare, restart::compare]
+        }
     };
     let lineup = Lineup::new(&options)?;
     println!("- Hardware: {}", os::hardware()?);

@@ -14,36 +14,25 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
          The share is Slotwise's over the leaner peer's.",
         report::shards(shards),
     );
-    report::table(
-        &caption,
-        &["Shape", "Slotwise", "Redis", "Valkey", "Share", "Goal"],
-    );
+    report::table(&caption, &["Shape", "Slotwise", "Redis", "Valkey", "Share", "Goal"]);
     let wanted = |shape: &&Shape| options.names.is_empty() || options.asks_for(shape.name);
     for shape in SHAPES.iter().filter(wanted) {
-        let [ours, redis, valkey] = lineup.start(shards)?.map(|server| {
-            bytes_per_item(shape, &server)
-                .context(server.name)
-                .context(shape.name)
-        });
+        let [ours, redis, valkey] = lineup
+            .start(shards)?
+            .map(|server| bytes_per_item(shape, &server).context(server.name).context(shape.name));
         let (ours, redis, valkey) = (ours?, redis?, valkey?);
         let share = ours / redis.min(valkey);
 
         let mut row = vec![shape.description.to_owned()];
         row.extend([ours, redis, valkey].map(|bytes| format!("{bytes:.1}")));
-        row.extend([
-            format!("{share:.2}"),
-            report::verdict(shape.goal, share <= shape.goal),
-        ]);
+        row.extend([format!("{share:.2}"), report::verdict(shape.goal, share <= shape.goal)]);
         report::row(&row);
     }
     Ok(())
 }
 
 fn bytes_per_item(shape: &Shape, server: &Server) -> Result<f64> {
-    shape
-        .setup
-        .iter()
-        .try_for_each(|fill| fill.run(server.address))?;
+    shape.setup.iter().try_for_each(|fill| fill.run(server.address))?;
     let before = server.resident_bytes()?;
     shape.items.run(server.address)?;
     Ok((server.resident_bytes()? as f64 - before as f64) / ITEMS as f64)

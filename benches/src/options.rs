@@ -114,10 +114,7 @@ impl Options {
                 }
                 Long("keys") => {
                     let keys = parser.value()?.parse()?;
-                    ensure!(
-                        (1..=100_000_000).contains(&keys),
-                        "--keys takes 1 to 100000000"
-                    );
+                    ensure!((1..=100_000_000).contains(&keys), "--keys takes 1 to 100000000");
                     options.keys = Some(keys);
                 }
                 Long("server") => options.server = Some(parser.value()?.into()),
@@ -181,14 +178,8 @@ mod tests {
 
     #[test]
     fn mistakes_are_refused() {
-        let lines = [
-            "get",
-            "memory get",
-            "--rounds 0",
-            "--shards 1,",
-            "drive get",
-            "drive --port 1",
-        ];
+        let lines =
+            ["get", "memory get", "--rounds 0", "--shards 1,", "drive get", "drive --port 1"];
         for line in lines {
             assert!(parse(line).is_err(), "{line}");
         }

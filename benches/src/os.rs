@@ -18,9 +18,7 @@ mod platform {
 
     pub(crate) fn allowed_cores() -> Result<Vec<usize>> {
         let set = sched_getaffinity(Pid::this())?;
-        Ok((0..CpuSet::count())
-            .filter(|&core| set.is_set(core) == Ok(true))
-            .collect())
+        Ok((0..CpuSet::count()).filter(|&core| set.is_set(core) == Ok(true)).collect())
     }
 
     /// Confines the main thread, and the processes that it starts from now on, to `cores`.
@@ -32,9 +30,7 @@ mod platform {
 
     /// User and system time of all the process's threads.
     pub(crate) fn cpu_time(pid: u32) -> Result<Duration> {
-        Ok(clock_getcpuclockid(Pid::from_raw(pid.try_into()?))?
-            .now()?
-            .into())
+        Ok(clock_getcpuclockid(Pid::from_raw(pid.try_into()?))?.now()?.into())
     }
 }
 
@@ -59,21 +55,13 @@ mod platform {
 
 pub(crate) fn resident_bytes(pid: u32) -> Result<u64> {
     // This file is counted from the page tables; the figure in `status` is a batched estimate.
-    kilobytes(
-        &fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?,
-        "Rss",
-    )
-    .map(|kb| kb * 1024)
+    kilobytes(&fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?, "Rss").map(|kb| kb * 1024)
 }
 
 /// The memory of a process and its children, with each shared page counted once.
 pub(crate) fn family_bytes(pid: u32) -> Result<u64> {
-    let share = |pid: &str| {
-        kilobytes(
-            &fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?,
-            "Pss",
-        )
-    };
+    let share =
+        |pid: &str| kilobytes(&fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?, "Pss");
     let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;
     let own = share(&pid.to_string())?;
     // A child may have ended since it was listed.
@@ -87,17 +75,12 @@ pub(crate) fn hardware() -> Result<String> {
     let cores = allowed_cores()?.len();
     let memory = kilobytes(&fs::read_to_string("/proc/meminfo")?, "MemTotal")? >> 20;
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
-    Ok(format!(
-        "{model}, {cores} cores, {memory} GiB, Linux {}",
-        kernel.trim()
-    ))
+    Ok(format!("{model}, {cores} cores, {memory} GiB, Linux {}", kernel.trim()))
 }
 
 fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
-    fields
-        .find(|(key, _)| key.trim() == name)
-        .map(|(_, value)| value.trim())
+    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
 }
 
 fn kilobytes(text: &str, name: &str) -> Result<u64> {

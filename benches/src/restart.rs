@@ -20,14 +20,7 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
     );
     report::table(
         &caption,
-        &[
-            "Shards",
-            "Slotwise",
-            "Redis",
-            "Valkey",
-            "Ratio (quartiles)",
-            "Goal",
-        ],
+        &["Shards", "Slotwise", "Redis", "Valkey", "Ratio (quartiles)", "Goal"],
     );
     for &shards in &options.shards {
         let mut servers = lineup.start(shards)?;
@@ -43,11 +36,7 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
         let [ours, redis, valkey] = &times;
         let ratio = Quartiles::against_faster([redis, valkey], ours);
         let mut row = vec![shards.to_string()];
-        row.extend(
-            times
-                .iter()
-                .map(|times| format!("{:.2}", Quartiles::of(times).median)),
-        );
+        row.extend(times.iter().map(|times| format!("{:.2}", Quartiles::of(times).median)));
         row.extend([ratio.to_string(), report::verdict(1.0, ratio.median >= 1.0)]);
         report::row(&row);
     }
@@ -67,10 +56,7 @@ fn save_and_stop(server: &mut Server, keys: u64) -> Result<()> {
 
 fn time_loading(lineup: &Lineup, server: &mut Server, shards: usize, keys: u64) -> Result<f64> {
     let took = lineup.start_again(server, shards)?;
-    ensure!(
-        wire::call(server.address, &["DBSIZE"])? == keys.to_string(),
-        "keys are missing"
-    );
+    ensure!(wire::call(server.address, &["DBSIZE"])? == keys.to_string(), "keys are missing");
     server.stop();
     Ok(took.as_secs_f64())
 }

@@ -76,11 +76,7 @@ mod tests {
 
     #[test]
     fn everyone_goes_first_in_turn() {
-        let order = |count| {
-            (0..3)
-                .flat_map(|round| turns(round, count))
-                .collect::<Vec<_>>()
-        };
+        let order = |count| (0..3).flat_map(|round| turns(round, count)).collect::<Vec<_>>();
         assert_eq!(order(2), [0, 1, 1, 0, 0, 1]);
         assert_eq!(order(3), [0, 1, 2, 1, 2, 0, 2, 0, 1]);
     }

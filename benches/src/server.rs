@@ -35,10 +35,7 @@ impl Lineup {
     pub(crate) fn new(options: &Options) -> Result<Self> {
         let peer = |name, variable| -> Result<Program> {
             let path = env::var_os(variable).with_context(|| format!("{variable} is not set"))?;
-            Ok(Program {
-                name,
-                path: path.into(),
-            })
+            Ok(Program { name, path: path.into() })
         };
         let path = match &options.server {
             Some(path) => path::absolute(path)?,
@@ -46,10 +43,7 @@ impl Lineup {
         };
         Ok(Lineup {
             programs: [
-                Program {
-                    name: "Slotwise",
-                    path,
-                },
+                Program { name: "Slotwise", path },
                 peer("Redis", "REDIS_SERVER")?,
                 peer("Valkey", "VALKEY_SERVER")?,
             ],
@@ -62,10 +56,7 @@ impl Lineup {
         let version = |Program { name, path }: &Program| {
             let output = Command::new(path).arg("--version").output();
             let output = output.with_context(|| format!("cannot run {}", path.display()))?;
-            Ok(format!(
-                "{name}: {}",
-                String::from_utf8_lossy(&output.stdout).trim()
-            ))
+            Ok(format!("{name}: {}", String::from_utf8_lossy(&output.stdout).trim()))
         };
         self.programs.iter().map(version).collect()
     }
@@ -84,11 +75,7 @@ impl Lineup {
         args.extend_from_slice(&self.slotwise_args);
         let [slotwise, redis, valkey] = &self.programs;
         os::pin(server_cores)?;
-        let servers = [
-            slotwise.start(&args)?,
-            redis.start(&settings)?,
-            valkey.start(&settings)?,
-        ];
+        let servers = [slotwise.start(&args)?, redis.start(&settings)?, valkey.start(&settings)?];
         os::pin(load_cores)?;
         Ok(servers)
     }
@@ -121,27 +108,14 @@ impl Program {
         let log = File::create(dir.path().join(LOG))?;
         let mut command = Command::new(&self.path);
         let process = command
-            .args([
-                "--bind",
-                "127.0.0.1",
-                "--port",
-                &address.port().to_string(),
-                "--save",
-                "",
-            ])
+            .args(["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""])
             .arg("--dir")
             .arg(dir.path())
             .args(args)
             .stdout(log.try_clone()?)
             .stderr(log)
             .spawn()?;
-        let mut server = Server {
-            name: self.name,
-            address,
-            process,
-            command,
-            dir,
-        };
+        let mut server = Server { name: self.name, address, process, command, dir };
         server.wait_until_ready()?;
         Ok(server)
     }

@@ -21,10 +21,7 @@ const fn items(commands: &'static [&'static str], numbers: &'static [Number]) ->
 }
 
 const GROUPS: u64 = ITEMS / 10;
-const ENTRIES: Fill = items(
-    &["XADD events * kind click user u{0}"],
-    &[Number::random(6, ITEMS)],
-);
+const ENTRIES: Fill = items(&["XADD events * kind click user u{0}"], &[Number::random(6, ITEMS)]);
 
 pub(crate) const SHAPES: &[Shape] = &[
     Shape {
@@ -38,10 +35,7 @@ pub(crate) const SHAPES: &[Shape] = &[
         name: "expiring",
         description: "the same with an expiry",
         setup: &[],
-        items: items(
-            &["SET key:{0} value-0-{0} EX 3600"],
-            &[Number::cycle(8, ITEMS)],
-        ),
+        items: items(&["SET key:{0} value-0-{0} EX 3600"], &[Number::cycle(8, ITEMS)]),
         goal: 0.6,
     },
     Shape {
@@ -67,11 +61,7 @@ pub(crate) const SHAPES: &[Shape] = &[
         setup: &[],
         items: items(
             &["ZADD key:{0} {1} {1}-{2}", "EXPIRE key:{0} 3600"],
-            &[
-                Number::cycle(8, GROUPS).every(10),
-                CLOCK,
-                Number::cycle(8, ITEMS),
-            ],
+            &[Number::cycle(8, GROUPS).every(10), CLOCK, Number::cycle(8, ITEMS)],
         ),
         goal: 0.85,
     },
@@ -87,18 +77,9 @@ pub(crate) const SHAPES: &[Shape] = &[
         description: "pending entries of a consumer group",
         setup: &[
             ENTRIES,
-            Fill(
-                Operation {
-                    commands: &["XGROUP CREATE events workers 0"],
-                    numbers: &[],
-                },
-                1,
-            ),
+            Fill(Operation { commands: &["XGROUP CREATE events workers 0"], numbers: &[] }, 1),
         ],
-        items: items(
-            &["XREADGROUP GROUP workers worker COUNT 1 STREAMS events >"],
-            &[],
-        ),
+        items: items(&["XREADGROUP GROUP workers worker COUNT 1 STREAMS events >"], &[]),
         goal: 0.6,
     },
 ];

@@ -25,13 +25,8 @@ const SET: &[&str] = &["SET key:{0} {1}{2}{3}{4}{5}{6}"];
 
 fn set(key: Number) -> Operation {
     let digits = |width: u32| Number::random(width as usize, 10_u64.pow(width));
-    let numbers = [key]
-        .into_iter()
-        .chain([18, 18, 18, 18, 18, 10].map(digits));
-    Operation {
-        commands: SET,
-        numbers: numbers.collect::<Vec<_>>().leak(),
-    }
+    let numbers = [key].into_iter().chain([18, 18, 18, 18, 18, 10].map(digits));
+    Operation { commands: SET, numbers: numbers.collect::<Vec<_>>().leak() }
 }
 
 struct Cost {
@@ -48,13 +43,9 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
              {TIMED_SNAPSHOTS} saves.",
             report::shards(shards),
         );
-        report::table(
-            &caption,
-            &["Measure", "Slotwise", "Redis", "Valkey", "Goal"],
-        );
-        let [ours, redis, valkey] = lineup
-            .start(shards)?
-            .map(|server| cost(&server, keys).context(server.name));
+        report::table(&caption, &["Measure", "Slotwise", "Redis", "Valkey", "Goal"]);
+        let [ours, redis, valkey] =
+            lineup.start(shards)?.map(|server| cost(&server, keys).context(server.name));
         let costs = [ours?, redis?, valkey?];
         let row = |name: &str, measure: fn(&Cost) -> f64, goal: Option<f64>| {
             let figures = costs.each_ref().map(measure);
@@ -65,16 +56,8 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
             }));
             report::row(&row);
         };
-        row(
-            "Extra memory, %",
-            |cost| cost.extra_percent,
-            Some(MEMORY_GOAL),
-        );
-        row(
-            "Slowest reply, ms",
-            |cost| cost.slowest_millis,
-            Some(costs[1].slowest_millis),
-        );
+        row("Extra memory, %", |cost| cost.extra_percent, Some(MEMORY_GOAL));
+        row("Slowest reply, ms", |cost| cost.slowest_millis, Some(costs[1].slowest_millis));
         row("Duration, s", |cost| cost.seconds, None);
     }
     Ok(())
@@ -83,12 +66,8 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
 fn cost(server: &Server, keys: u64) -> Result<Cost> {
     Fill(set(Number::cycle(8, keys)), keys).run(server.address)?;
     let key = Number::random(8, keys);
-    let mut writes = Load::connect(
-        server.address,
-        Template::new(set(key), ""),
-        CONNECTIONS,
-        PIPELINE,
-    )?;
+    let mut writes =
+        Load::connect(server.address, Template::new(set(key), ""), CONNECTIONS, PIPELINE)?;
     writes.run(10 * writes.window(), 0)?;
 
     // Reading a process's page tables can stall it, so memory and replies get saves of their own.
@@ -98,10 +77,7 @@ fn cost(server: &Server, keys: u64) -> Result<Cost> {
         Ok(server.family_bytes()? as f64)
     })?;
 
-    let get = Operation {
-        commands: &["GET key:{0}"],
-        numbers: vec![key].leak(),
-    };
+    let get = Operation { commands: &["GET key:{0}"], numbers: vec![key].leak() };
     let mut probe = Load::connect(server.address, Template::new(get, ""), 1, 1)?;
     let mut time_a_reply = || {
         sleep(Duration::from_micros(500));
@@ -143,10 +119,7 @@ fn peak_while_saving(
         let seconds = save(server);
         is_over.store(true, Relaxed);
         writer.join().expect("the writer does not panic")?;
-        Ok((
-            sampler.join().expect("the sampler does not panic")?,
-            seconds?,
-        ))
+        Ok((sampler.join().expect("the sampler does not panic")?, seconds?))
     })
 }
 
@@ -159,10 +132,7 @@ fn save(server: &Server) -> Result<f64> {
     loop {
         let info = wire::call(server.address, &["INFO", "persistence"])?;
         if info.contains("rdb_bgsave_in_progress:0") {
-            ensure!(
-                info.contains("rdb_last_bgsave_status:ok"),
-                "the save failed"
-            );
+            ensure!(info.contains("rdb_last_bgsave_status:ok"), "the save failed");
             return Ok(started.elapsed().as_secs_f64());
         }
         sleep(POLL);

@@ -20,14 +20,7 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
             report::shards(shards),
             options.rounds,
         );
-        let columns = [
-            "Workload",
-            "Slotwise",
-            "Redis",
-            "Valkey",
-            "Ratio (quartiles)",
-            "Goal",
-        ];
+        let columns = ["Workload", "Slotwise", "Redis", "Valkey", "Ratio (quartiles)", "Goal"];
         report::table(&caption, &columns);
         for workload in WORKLOADS {
             let usual = options.names.is_empty() && workload.is_usual_at(shards);
@@ -50,16 +43,10 @@ fn compare_one(
     let costs = rounds::measure([ours?, redis?, valkey?], options)?;
     let [ours, redis, valkey] = &costs;
     let ratio = Quartiles::against_faster([redis, valkey], ours);
-    let verdict = workload
-        .goal(shards)
-        .map(|goal| report::verdict(goal, ratio.median >= goal));
+    let verdict = workload.goal(shards).map(|goal| report::verdict(goal, ratio.median >= goal));
 
     let mut row = vec![workload.name.to_owned()];
-    row.extend(
-        costs
-            .iter()
-            .map(|cost| format!("{:.0}", Quartiles::of(cost).median)),
-    );
+    row.extend(costs.iter().map(|cost| format!("{:.0}", Quartiles::of(cost).median)));
     row.extend([ratio.to_string(), verdict.unwrap_or_default()]);
     report::row(&row);
     Ok(())
@@ -67,10 +54,7 @@ fn compare_one(
 
 fn enter<'a>(workload: &Workload, server: &'a Server) -> Result<Contestant<'a>> {
     workload.preload(server.address).context(server.name)?;
-    Ok(Contestant {
-        server,
-        load: workload.connect(server.address).context(server.name)?,
-    })
+    Ok(Contestant { server, load: workload.connect(server.address).context(server.name)? })
 }
 
 pub(crate) fn drive(options: &Options) -> Result<()> {
@@ -78,10 +62,7 @@ pub(crate) fn drive(options: &Options) -> Result<()> {
     const BATCHES: u64 = 200;
 
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, options.port));
-    for workload in WORKLOADS
-        .iter()
-        .filter(|workload| options.asks_for(workload.name))
-    {
+    for workload in WORKLOADS.iter().filter(|workload| options.asks_for(workload.name)) {
         let mut load = workload.connect(address).context(address)?;
         if options.preload {
             workload.preload(address)?;
@@ -92,10 +73,7 @@ pub(crate) fn drive(options: &Options) -> Result<()> {
             operations += step;
         }
         let rate = operations as f64 / started.elapsed().as_secs_f64();
-        println!(
-            "{}: {operations} operations, {rate:.0} a second",
-            workload.name
-        );
+        println!("{}: {operations} operations, {rate:.0} a second", workload.name);
     }
     Ok(())
 }

@@ -19,20 +19,12 @@ impl Quartiles {
             let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
             below + (above - below) * rank.fract()
         };
-        Quartiles {
-            lower: quantile(0.25),
-            median: quantile(0.5),
-            upper: quantile(0.75),
-        }
+        Quartiles { lower: quantile(0.25), median: quantile(0.5), upper: quantile(0.75) }
     }
 
     /// Divides round by round, which cancels whatever slowed both sides of a round alike.
     pub(crate) fn of_ratios(numerators: &[f64], denominators: &[f64]) -> Self {
-        let ratios: Vec<f64> = numerators
-            .iter()
-            .zip(denominators)
-            .map(|(n, d)| n / d)
-            .collect();
+        let ratios: Vec<f64> = numerators.iter().zip(denominators).map(|(n, d)| n / d).collect();
         Self::of(&ratios)
     }
 
@@ -40,21 +32,13 @@ impl Quartiles {
     /// round would make two equal peers look faster than either is.
     pub(crate) fn against_faster(peers: [&[f64]; 2], ours: &[f64]) -> Self {
         let [first, second] = peers.map(|peer| Self::of_ratios(peer, ours));
-        if first.median <= second.median {
-            first
-        } else {
-            second
-        }
+        if first.median <= second.median { first } else { second }
     }
 }
 
 impl fmt::Display for Quartiles {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:.2} ({:.2}–{:.2})",
-            self.median, self.lower, self.upper
-        )
+        write!(f, "{:.2} ({:.2}–{:.2})", self.median, self.lower, self.upper)
     }
 }
 
@@ -64,10 +48,7 @@ mod tests {
 
     #[test]
     fn quartiles_interpolate() {
-        assert_eq!(
-            Quartiles::of(&[4.0, 1.0, 3.0, 2.0]).to_string(),
-            "2.50 (1.75–3.25)"
-        );
+        assert_eq!(Quartiles::of(&[4.0, 1.0, 3.0, 2.0]).to_string(), "2.50 (1.75–3.25)");
         assert_eq!(Quartiles::of(&[7.0]).to_string(), "7.00 (7.00–7.00)");
     }
 
@@ -75,10 +56,7 @@ mod tests {
     fn pairing_cancels_drift_and_ignores_an_outlier() {
         let ours = [100.0, 200.0, 400.0, 100.0, 900.0];
         let peer = [200.0, 400.0, 800.0, 200.0, 200.0];
-        assert_eq!(
-            Quartiles::of_ratios(&peer, &ours).to_string(),
-            "2.00 (2.00–2.00)"
-        );
+        assert_eq!(Quartiles::of_ratios(&peer, &ours).to_string(), "2.00 (2.00–2.00)");
     }
 
     #[test]

@@ -25,12 +25,7 @@ pub(crate) struct Number {
 
 impl Number {
     pub(crate) const fn random(width: usize, count: u64) -> Self {
-        Number {
-            width,
-            first: 0,
-            count,
-            period: None,
-        }
+        Number { width, first: 0, count, period: None }
     }
 
     pub(crate) const fn cycle(width: usize, count: u64) -> Self {
@@ -38,10 +33,7 @@ impl Number {
     }
 
     pub(crate) const fn every(self, period: u64) -> Self {
-        Number {
-            period: Some(period),
-            ..self
-        }
+        Number { period: Some(period), ..self }
     }
 
     pub(crate) const fn starting_at(self, first: u64) -> Self {
@@ -73,32 +65,17 @@ impl Template {
         };
         let expand = |word: &str| {
             (0..operation.numbers.len())
-                .fold(word.to_owned(), |word, n| {
-                    word.replace(&format!("{{{n}}}"), &blank(n))
-                })
+                .fold(word.to_owned(), |word, n| word.replace(&format!("{{{n}}}"), &blank(n)))
                 .replace("{script}", script)
         };
         let encode = |line: &&str| wire::encode(&line.split(' ').map(expand).collect::<Vec<_>>());
         let text: String = operation.commands.iter().map(encode).collect();
-        let numbers = operation
-            .numbers
-            .iter()
-            .enumerate()
-            .map(|(index, &number)| {
-                assert!(number.first + number.count <= 10u64.pow(number.width as u32));
-                (
-                    number,
-                    text.match_indices(&blank(index))
-                        .map(|(at, _)| at)
-                        .collect(),
-                )
-            });
+        let numbers = operation.numbers.iter().enumerate().map(|(index, &number)| {
+            assert!(number.first + number.count <= 10u64.pow(number.width as u32));
+            (number, text.match_indices(&blank(index)).map(|(at, _)| at).collect())
+        });
         let numbers = numbers.collect();
-        Template {
-            bytes: text.into_bytes(),
-            commands: operation.commands.len(),
-            numbers,
-        }
+        Template { bytes: text.into_bytes(), commands: operation.commands.len(), numbers }
     }
 
     /// Turns `copy`, a copy of `self.bytes`, into operation number `sequence`.
@@ -130,18 +107,10 @@ mod tests {
 
     #[test]
     fn numbers_fill_every_place() {
-        const NUMBERS: &[Number] = &[
-            Number::cycle(3, 10),
-            Number::cycle(2, 5).every(10).starting_at(50),
-        ];
+        const NUMBERS: &[Number] =
+            &[Number::cycle(3, 10), Number::cycle(2, 5).every(10).starting_at(50)];
         let commands = &["EVAL {script} k:{0} {1}{0}", "GET k:{0}"];
-        let template = Template::new(
-            Operation {
-                commands,
-                numbers: NUMBERS,
-            },
-            "return 1",
-        );
+        let template = Template::new(Operation { commands, numbers: NUMBERS }, "return 1");
         let expected = wire::encode(&["EVAL", "return 1", "k:007", "52007"])
             + "*2\r\n$3\r\nGET\r\n$5\r\nk:007\r\n";
         assert_eq!(render(&template, 77, &mut Rng::with_seed(0)), expected);
@@ -150,20 +119,9 @@ mod tests {
     #[test]
     fn random_numbers_cover_exactly_their_range() {
         const NUMBERS: &[Number] = &[Number::random(2, 3).starting_at(9)];
-        let template = Template::new(
-            Operation {
-                commands: &["{0}"],
-                numbers: NUMBERS,
-            },
-            "",
-        );
+        let template = Template::new(Operation { commands: &["{0}"], numbers: NUMBERS }, "");
         let mut rng = Rng::with_seed(1);
         let seen: BTreeSet<_> = (0..100).map(|_| render(&template, 0, &mut rng)).collect();
-        assert_eq!(
-            seen,
-            ["09", "10", "11"]
-                .map(|number| wire::encode(&[number]))
-                .into()
-        );
+        assert_eq!(seen, ["09", "10", "11"].map(|number| wire::encode(&[number])).into());
     }
 }

@@ -11,10 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) fn encode(args: &[impl AsRef<str>]) -> String {
-    let bulks = args
-        .iter()
-        .map(AsRef::as_ref)
-        .map(|arg| format!("${}\r\n{arg}\r\n", arg.len()));
+    let bulks = args.iter().map(AsRef::as_ref).map(|arg| format!("${}\r\n{arg}\r\n", arg.len()));
     format!("*{}\r\n{}", args.len(), bulks.collect::<String>())
 }
 
@@ -24,10 +21,7 @@ pub(crate) fn call(address: SocketAddr, args: &[&str]) -> Result<String> {
     socket.set_read_timeout(Some(PATIENCE))?;
     socket.write_all(encode(args).as_bytes())?;
     let (mut input, mut first) = (BufReader::new(socket), String::new());
-    ensure!(
-        input.read_line(&mut first)? > 0,
-        "the server closed the connection"
-    );
+    ensure!(input.read_line(&mut first)? > 0, "the server closed the connection");
     let first = first.trim_end();
     match first.split_at_checked(1) {
         Some(("+" | ":", text)) => Ok(text.to_owned()),
@@ -63,10 +57,7 @@ impl Awaited {
                     self.0 += length(digits)?;
                     after
                 }
-                _ => bail!(
-                    "the server replied {}",
-                    line.trim_ascii_end().escape_ascii()
-                ),
+                _ => bail!("the server replied {}", line.trim_ascii_end().escape_ascii()),
             };
             self.0 -= 1;
         }
@@ -78,9 +69,7 @@ impl Awaited {
 fn length(digits: &[u8]) -> Result<usize> {
     ensure!(digits != b"-1", "the server replied with a null");
     let length = digits.iter().try_fold(0u32, |length, &digit| {
-        length
-            .checked_mul(10)?
-            .checked_add(char::from(digit).to_digit(10)?)
+        length.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?)
     });
     Ok(length.context("a reply has a malformed length")? as usize)
 }
@@ -111,10 +100,7 @@ mod tests {
             ("$99999999999\r\n", "malformed"),
             ("+OK\r\n+OK\r\n", "no request"),
         ] {
-            let error = Awaited(1)
-                .consume(input.as_bytes())
-                .unwrap_err()
-                .to_string();
+            let error = Awaited(1).consume(input.as_bytes()).unwrap_err().to_string();
             assert!(error.contains(reason), "{input:?}: {error}");
         }
     }

@@ -26,10 +26,7 @@ pub(crate) struct Workload {
 
 impl Workload {
     pub(crate) fn goal(&self, shards: usize) -> Option<f64> {
-        self.goals
-            .iter()
-            .find(|&&(count, _)| count == shards)
-            .map(|&(_, goal)| goal)
+        self.goals.iter().find(|&&(count, _)| count == shards).map(|&(_, goal)| goal)
     }
 
     /// Whether to run it unasked. Beyond two shards there are no goals, and the choice is as for two.
@@ -42,9 +39,7 @@ impl Workload {
     }
 
     pub(crate) fn connect(&self, address: SocketAddr) -> Result<Load> {
-        let digest = self
-            .script
-            .map(|script| wire::call(address, &["SCRIPT", "LOAD", script]));
+        let digest = self.script.map(|script| wire::call(address, &["SCRIPT", "LOAD", script]));
         let template = Template::new(self.operation, &digest.transpose()?.unwrap_or_default());
         Load::connect(address, template, CONNECTIONS, self.pipeline)
     }
@@ -69,29 +64,17 @@ const EACH_STREAM: Number = Number::cycle(2, STREAMS);
 /// same members on a fast server as on a slow one.
 pub(crate) const CLOCK: Number = Number::cycle(13, 1 << 40).starting_at(1_700_000_000_000);
 
-pub(crate) const STRINGS: Fill = Fill(
-    operation(&["SET key:{0} value-0-{0}"], &[Number::cycle(8, KEYS)]),
-    KEYS,
-);
-pub(crate) const LEADERBOARD: Fill = Fill(
-    operation(
-        &["ZADD board {0} player:{1}"],
-        &[SCORE, Number::cycle(8, KEYS)],
-    ),
-    KEYS,
-);
-const ZEROS: Fill = Fill(
-    operation(&["SET key:{0} 0"], &[Number::cycle(8, COUNTERS)]),
-    COUNTERS,
-);
+pub(crate) const STRINGS: Fill =
+    Fill(operation(&["SET key:{0} value-0-{0}"], &[Number::cycle(8, KEYS)]), KEYS);
+pub(crate) const LEADERBOARD: Fill =
+    Fill(operation(&["ZADD board {0} player:{1}"], &[SCORE, Number::cycle(8, KEYS)]), KEYS);
+const ZEROS: Fill = Fill(operation(&["SET key:{0} 0"], &[Number::cycle(8, COUNTERS)]), COUNTERS);
 
 const XADD: &str = "XADD stream:{0} MAXLEN ~ 100000 * kind click user u{1}";
 /// At their limit from the start, so that every round pays for trimming.
 const FULL_STREAMS: Fill = Fill(operation(&[XADD], &[EACH_STREAM, KEY]), STREAMS * 100_000);
-const GROUPS: Fill = Fill(
-    operation(&["XGROUP CREATE stream:{0} workers $"], &[EACH_STREAM]),
-    STREAMS,
-);
+const GROUPS: Fill =
+    Fill(operation(&["XGROUP CREATE stream:{0} workers $"], &[EACH_STREAM]), STREAMS);
 const NO_STREAMS: Fill = Fill(operation(&["DEL stream:{0}"], &[EACH_STREAM]), STREAMS);
 
 pub(crate) const INCREMENT: &str = "\
@@ -151,12 +134,7 @@ pub(crate) const EVAL: Workload = Workload {
 };
 
 pub(crate) const WORKLOADS: &[Workload] = &[
-    Workload {
-        name: "get1",
-        pipeline: 1,
-        goals: &[(1, 1.2), (2, 1.0)],
-        ..GET
-    },
+    Workload { name: "get1", pipeline: 1, goals: &[(1, 1.2), (2, 1.0)], ..GET },
     GET,
     SET,
     Workload {
@@ -188,29 +166,17 @@ pub(crate) const WORKLOADS: &[Workload] = &[
     Workload {
         name: "multi",
         operation: operation(
-            &[
-                "MULTI",
-                "SET key:{0} value-1-{2}",
-                "SET key:{1} value-2-{2}",
-                "EXEC",
-            ],
+            &["MULTI", "SET key:{0} value-1-{2}", "SET key:{1} value-2-{2}", "EXEC"],
             &[KEY, KEY, VALUE],
         ),
         goals: &[(1, 2.0), (2, 1.5)],
         ..GET
     },
     ZADD,
-    Workload {
-        name: "zrank",
-        operation: operation(&["ZRANK board player:{0}"], &[KEY]),
-        ..ZADD
-    },
+    Workload { name: "zrank", operation: operation(&["ZRANK board player:{0}"], &[KEY]), ..ZADD },
     Workload {
         name: "zrange",
-        operation: operation(
-            &["ZRANGE board {0} +inf BYSCORE LIMIT 0 10 WITHSCORES"],
-            &[SCORE],
-        ),
+        operation: operation(&["ZRANGE board {0} +inf BYSCORE LIMIT 0 10 WITHSCORES"], &[SCORE]),
         ..ZADD
     },
     Workload {
@@ -228,10 +194,7 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         data: &[NO_STREAMS, FULL_STREAMS, GROUPS],
         script: None,
         operation: operation(
-            &[
-                XADD,
-                "XREADGROUP GROUP workers worker COUNT 1 STREAMS stream:{0} >",
-            ],
+            &[XADD, "XREADGROUP GROUP workers worker COUNT 1 STREAMS stream:{0} >"],
             &[STREAM, KEY],
         ),
         pipeline: 32,
@@ -244,10 +207,7 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         data: &[Fill(
             operation(
                 &["ZADD user:{0} {1} {1}"],
-                &[
-                    Number::cycle(8, USERS),
-                    CLOCK.starting_at(1_700_000_000_000 - 10 * USERS),
-                ],
+                &[Number::cycle(8, USERS), CLOCK.starting_at(1_700_000_000_000 - 10 * USERS)],
             ),
             10 * USERS,
         )],
@@ -264,10 +224,7 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         settings: &[],
         data: &[
             ZEROS,
-            Fill(
-                operation(&["HSET job:{0} id 0"], &[Number::cycle(8, COUNTERS)]),
-                COUNTERS,
-            ),
+            Fill(operation(&["HSET job:{0} id 0"], &[Number::cycle(8, COUNTERS)]), COUNTERS),
         ],
         script: Some(UNDECLARED),
         operation: operation(&["EVALSHA {script} 1 key:{0} {1}"], &[COUNTER, COUNTER]),
@@ -283,13 +240,8 @@ mod tests {
 
     #[test]
     fn every_placeholder_is_filled() {
-        let shapes = SHAPES
-            .iter()
-            .flat_map(|shape| shape.setup.iter().chain([&shape.items]));
-        let fills = WORKLOADS
-            .iter()
-            .flat_map(|workload| workload.data)
-            .chain(shapes);
+        let shapes = SHAPES.iter().flat_map(|shape| shape.setup.iter().chain([&shape.items]));
+        let fills = WORKLOADS.iter().flat_map(|workload| workload.data).chain(shapes);
         let measured = WORKLOADS.iter().map(|workload| workload.operation);
         for operation in fills.map(|fill| fill.0).chain(measured) {
             let template = Template::new(operation, "digest");

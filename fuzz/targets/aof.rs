@@ -31,9 +31,6 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         Err(damage) => assert!(damage.offset <= file.len() as u64),
     }
     if let Ok(manifest) = Manifest::parse(file) {
-        assert_eq!(
-            Manifest::parse(manifest.to_string().as_bytes()),
-            Ok(manifest)
-        );
+        assert_eq!(Manifest::parse(manifest.to_string().as_bytes()), Ok(manifest));
     }
 });

@@ -27,11 +27,7 @@ static SERVER: LazyLock<Server> = LazyLock::new(|| {
 });
 
 fn call(ctx: &mut Context, args: &[&[u8]]) -> Vec<u8> {
-    let command = SERVER
-        .commands()
-        .resolve(args)
-        .ok()
-        .expect("the command exists");
+    let command = SERVER.commands().resolve(args).ok().expect("the command exists");
     let mut reply = Reply::default();
     ctx.call(command, args, &mut reply);
     reply.into_bytes()
@@ -42,23 +38,16 @@ fn dump_and_restore(ctx: &mut Context, key: &[u8]) {
     if let Some(bulk) = reply.splitn(2, |&byte| byte == b'\n').nth(1)
         && let Some(payload) = bulk.strip_suffix(b"\r\n")
     {
-        assert_eq!(
-            call(ctx, &[b"RESTORE", b"copy", b"0", payload, b"REPLACE"]),
-            b"+OK\r\n"
-        );
+        assert_eq!(call(ctx, &[b"RESTORE", b"copy", b"0", payload, b"REPLACE"]), b"+OK\r\n");
     }
 }
 
 fn exercise(ctx: &mut Context, key: &[u8]) {
     dump_and_restore(ctx, key);
     let kind = String::from_utf8(call(ctx, &[b"TYPE", key])).unwrap();
-    for probe in PROBES
-        .lines()
-        .filter_map(|line| line.strip_prefix(kind[1..].trim_end()))
-    {
-        let words = probe
-            .split_whitespace()
-            .map(|word| if word == "KEY" { key } else { word.as_bytes() });
+    for probe in PROBES.lines().filter_map(|line| line.strip_prefix(kind[1..].trim_end())) {
+        let words =
+            probe.split_whitespace().map(|word| if word == "KEY" { key } else { word.as_bytes() });
         call(ctx, &words.collect::<Vec<_>>());
     }
     dump_and_restore(ctx, key);

@@ -16,9 +16,8 @@ fn requests(input: &[u8], step: usize) -> (Vec<Words>, Option<ProtocolError>) {
         match parser.parse(&input[start..end], MAX_BULK_LEN, &mut args) {
             Ok(Some(request)) => {
                 start += request.len;
-                let words = request
-                    .inline
-                    .unwrap_or_else(|| args.iter().map(|arg| arg.to_vec()).collect());
+                let words =
+                    request.inline.unwrap_or_else(|| args.iter().map(|arg| arg.to_vec()).collect());
                 requests.push(words);
             }
             Ok(None) if end < input.len() => end = input.len().min(end + step),

@@ -29,10 +29,7 @@ fn log_in(server: &Server, user: &str, password: &str) -> Client {
 
 #[track_caller]
 fn start_error(args: &[&str]) -> String {
-    Server::start(binary(), args)
-        .err()
-        .expect("it is refused")
-        .0
+    Server::start(binary(), args).err().expect("it is refused").0
 }
 
 fn start_with_variable(password: &str, args: &[&str]) -> Result<Server, String> {
@@ -47,11 +44,7 @@ fn a_password_from_a_file_or_the_environment_is_never_shown() {
     let args = ["--requirepass-file", &path];
     for (server, password, other) in [
         (start(&args), "from file", ""),
-        (
-            start_with_variable("from variable", &args).unwrap(),
-            "from variable",
-            "from file",
-        ),
+        (start_with_variable("from variable", &args).unwrap(), "from variable", "from file"),
     ] {
         assert_error(server.client().call(&["GET", "a"]), "NOAUTH");
         assert_error(server.client().call(&["AUTH", other]), "WRONGPASS");
@@ -63,12 +56,7 @@ fn a_password_from_a_file_or_the_environment_is_never_shown() {
 
 #[test]
 fn a_password_that_failed_to_arrive_stops_the_start() {
-    assert!(
-        start_with_variable("", &[])
-            .err()
-            .unwrap()
-            .contains("is empty")
-    );
+    assert!(start_with_variable("", &[]).err().unwrap().contains("is empty"));
     for (text, reason) in [("\n", "is empty"), ("a\nb\n", "more than one line")] {
         let (_folder, path) = file_with(text);
         assert!(start_error(&["--requirepass-file", &path]).contains(reason));
@@ -86,17 +74,11 @@ fn the_configuration_declares_users() {
     let mut client = log_in(&server, "app", "two words");
     assert_eq!(client.call(&["SET", "b", "1"]), Reply::ok());
     assert_error(client.call(&["SET", "a", "1"]), "NOPERM");
-    assert_eq!(
-        client.call(&["ACL", "SETUSER", "new", "on", ">x", "+get"]),
-        Reply::ok()
-    );
+    assert_eq!(client.call(&["ACL", "SETUSER", "new", "on", ">x", "+get"]), Reply::ok());
     assert_eq!(client.call(&["CONFIG", "REWRITE"]), Reply::ok());
     let users = client.call(&["ACL", "LIST"]);
     server.restart(&[&path]).unwrap();
-    assert_eq!(
-        log_in(&server, "app", "two words").call(&["ACL", "LIST"]),
-        users
-    );
+    assert_eq!(log_in(&server, "app", "two words").call(&["ACL", "LIST"]), users);
     assert!(start_error(&[&path, "--aclfile", &path]).contains("not in both"));
 }
 
@@ -111,10 +93,7 @@ fn errors_in_declarations_quote_no_password() {
     ] {
         let (_folder, path) = file_with(line);
         for error in [start_error(&[&path]), start_error(&["--aclfile", &path])] {
-            assert!(
-                error.contains(reason) && !error.contains("hunter2"),
-                "{error}"
-            );
+            assert!(error.contains(reason) && !error.contains("hunter2"), "{error}");
         }
     }
 }
@@ -152,10 +131,7 @@ fn the_acl_file_is_loaded_whole_or_not_at_all() {
     let before = admin.call(&["ACL", "LIST"]);
 
     fs::write(&path, "user new on\nnonsense\n").unwrap();
-    assert_error(
-        admin.call(&["ACL", "LOAD"]),
-        &format!("ERR {path}:2 should start with user"),
-    );
+    assert_error(admin.call(&["ACL", "LOAD"]), &format!("ERR {path}:2 should start with user"));
     assert_eq!(admin.call(&["ACL", "LIST"]), before);
 
     fs::write(&path, "user kept on >a +ping\n").unwrap();
@@ -171,39 +147,21 @@ fn saved_users_come_back_after_a_restart() {
     let args = ["--aclfile", &path];
     let mut server = start(&args);
     let mut client = server.client();
-    let rules = [
-        "ACL",
-        "SETUSER",
-        "u",
-        "on",
-        ">hunter2",
-        "%R~a\"",
-        "&c",
-        "+select|1",
-        "(+get ~b)",
-    ];
+    let rules = ["ACL", "SETUSER", "u", "on", ">hunter2", "%R~a\"", "&c", "+select|1", "(+get ~b)"];
     client.pipeline(&[&rules, &["ACL", "SETUSER", ""]]);
     assert_eq!(client.call(&["ACL", "SAVE"]), Reply::ok());
     let saved = client.call(&["ACL", "LIST"]);
     assert_eq!(saved.items().len(), 3);
 
     // Neither of these could be read back.
-    assert_error(
-        client.call(&["ACL", "SETUSER", "u", "+get|a\nuser"]),
-        "ERR Error in ACL",
-    );
-    assert_eq!(
-        client.call(&["ACL", "SETUSER", "u", "(~a) +get)"]),
-        Reply::ok()
-    );
+    assert_error(client.call(&["ACL", "SETUSER", "u", "+get|a\nuser"]), "ERR Error in ACL");
+    assert_eq!(client.call(&["ACL", "SETUSER", "u", "(~a) +get)"]), Reply::ok());
     assert_error(client.call(&["ACL", "SAVE"]), "ERR There was an error");
 
     server.restart(&args).unwrap();
     assert_eq!(server.client().call(&["ACL", "LIST"]), saved);
     assert!(!fs::read_to_string(&path).unwrap().contains("hunter2"));
-    let files = fs::read_dir(folder.path())
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
+    let files = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
     assert_eq!(files.collect::<Vec<_>>(), [PathBuf::from(path)]);
 }
 
@@ -217,9 +175,7 @@ fn the_log_is_replayed_whatever_the_users_may_do() {
         &["EXEC"],
     ]);
     let (_folder, path) = file_with("user default off\nuser reader on >x +get ~b\n");
-    server
-        .restart(&["--appendonly", "yes", "--aclfile", &path])
-        .unwrap();
+    server.restart(&["--appendonly", "yes", "--aclfile", &path]).unwrap();
     let mut client = log_in(&server, "reader", "x");
     slotwise_testing::wait_until("the key is back", || {
         client.call(&["GET", "b"]) == Reply::bulk("1")
@@ -236,10 +192,7 @@ fn a_change_holds_on_every_thread_once_it_is_answered() {
         for (rule, password, is_open) in [("+set", "", true), ("-set", "secret", false)] {
             admin.call(&["CONFIG", "SET", "requirepass", password]);
             for _ in 0..4 {
-                assert_eq!(
-                    server.client().call(&["SET", "a", "1"]) == Reply::ok(),
-                    is_open
-                );
+                assert_eq!(server.client().call(&["SET", "a", "1"]) == Reply::ok(), is_open);
             }
             admin.call(&["ACL", "SETUSER", "u", rule]);
             for (key, client) in &mut clients {
@@ -262,9 +215,7 @@ fn a_client_without_a_password_cannot_pile_up_replies() {
 fn own_outer_address() -> Option<Ipv4Addr> {
     let output = Command::new("hostname").arg("-I").output().ok()?;
     let addresses = String::from_utf8(output.stdout).ok()?;
-    addresses
-        .split_whitespace()
-        .find_map(|word| word.parse().ok())
+    addresses.split_whitespace().find_map(|word| word.parse().ok())
 }
 
 #[test]

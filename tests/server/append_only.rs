@@ -14,9 +14,7 @@ use crate::{KEYS, start};
 pub(crate) const LOGGING: &[&str] = &["--appendonly", "yes"];
 
 pub(crate) fn log_file(server: &Server, suffix: &str) -> PathBuf {
-    server
-        .dir()
-        .join(format!("appendonlydir/appendonly.aof.{suffix}"))
+    server.dir().join(format!("appendonlydir/appendonly.aof.{suffix}"))
 }
 
 fn file_names(server: &Server) -> Vec<String> {
@@ -42,26 +40,17 @@ fn count_until_killed(mut client: Client, writer: usize, mut count: i64) -> i64 
     let keys = KEYS.map(|key| format!("{{{key}}}{writer}"));
     let mut transaction = Vec::new();
     encode(&["MULTI"], &mut transaction);
-    keys.iter()
-        .for_each(|key| encode(&["INCR", key], &mut transaction));
+    keys.iter().for_each(|key| encode(&["INCR", key], &mut transaction));
     encode(&["EXEC"], &mut transaction);
     let mut script = Vec::new();
     let body = "for _, key in ipairs(KEYS) do redis.call('INCR', key) end";
-    encode(
-        &[&cmd!["EVAL", body, keys.len()][..], &keys].concat(),
-        &mut script,
-    );
+    encode(&[&cmd!["EVAL", body, keys.len()][..], &keys].concat(), &mut script);
     loop {
-        let (request, replies) = if count % 2 == 0 {
-            (&transaction, keys.len() + 2)
-        } else {
-            (&script, 1)
-        };
+        let (request, replies) =
+            if count % 2 == 0 { (&transaction, keys.len() + 2) } else { (&script, 1) };
         let outcome = client.write(request).and_then(|()| {
             (0..replies).try_for_each(|_| {
-                client
-                    .try_read()
-                    .map(|reply| assert!(!matches!(reply, Reply::Error(_)), "{reply}"))
+                client.try_read().map(|reply| assert!(!matches!(reply, Reply::Error(_)), "{reply}"))
             })
         });
         if outcome.is_err() {
@@ -80,18 +69,9 @@ fn kills_lose_no_acknowledged_write_and_split_no_transaction() {
     let mut counts = [0; 4];
     for round in 0..12 {
         let mut operator = server.client();
-        let (policy, preamble) = (
-            ["always", "everysec", "no"][round % 3],
-            ["yes", "no"][round / 2 % 2],
-        );
-        operator.call(&[
-            "CONFIG",
-            "SET",
-            "appendfsync",
-            policy,
-            "aof-use-rdb-preamble",
-            preamble,
-        ]);
+        let (policy, preamble) =
+            (["always", "everysec", "no"][round % 3], ["yes", "no"][round / 2 % 2]);
+        operator.call(&["CONFIG", "SET", "appendfsync", policy, "aof-use-rdb-preamble", preamble]);
         let clients = counts.map(|count| (server.client(), count));
         let acknowledged: Vec<_> = thread::scope(|scope| {
             let writers: Vec<_> = (clients.into_iter().enumerate())
@@ -99,9 +79,7 @@ fn kills_lose_no_acknowledged_write_and_split_no_transaction() {
                     scope.spawn(move || count_until_killed(client, writer, count))
                 })
                 .collect();
-            wait_until("the writers have begun", || {
-                number(&mut operator, "{a}0") > counts[0] + 10
-            });
+            wait_until("the writers have begun", || number(&mut operator, "{a}0") > counts[0] + 10);
             if round % 4 > 0 {
                 operator.call(&["BGREWRITEAOF"]);
             }
@@ -110,16 +88,11 @@ fn kills_lose_no_acknowledged_write_and_split_no_transaction() {
             }
             thread::sleep(Duration::from_micros(rng.u64(..20_000)));
             server.kill();
-            writers
-                .into_iter()
-                .map(|writer| writer.join().unwrap())
-                .collect()
+            writers.into_iter().map(|writer| writer.join().unwrap()).collect()
         });
 
         let shards = rng.usize(1..=5).to_string();
-        server
-            .restart(&[LOGGING, &["--shards", &shards]].concat())
-            .unwrap();
+        server.restart(&[LOGGING, &["--shards", &shards]].concat()).unwrap();
         let client = &mut server.client();
         for (writer, acknowledged) in acknowledged.into_iter().enumerate() {
             let found = KEYS.map(|key| number(client, &format!("{{{key}}}{writer}")));
@@ -130,10 +103,7 @@ fn kills_lose_no_acknowledged_write_and_split_no_transaction() {
             );
             counts[writer] = found[0];
         }
-        assert_eq!(
-            client.call(&["DBSIZE"]).integer(),
-            5000 + 4 * KEYS.len() as i64
-        );
+        assert_eq!(client.call(&["DBSIZE"]).integer(), 5000 + 4 * KEYS.len() as i64);
     }
 }
 
@@ -164,25 +134,13 @@ fn a_transaction_that_switches_the_log_is_kept_whole() {
     };
     let client = &mut server.client();
     switch(client, "yes");
-    assert_eq!(
-        client.call(&["WAITAOF", "1", "0", "0"]).to_string(),
-        "[1, 0]"
-    );
-    client.pipeline(&[
-        &["MULTI"],
-        &["INCR", "a"],
-        &["BGREWRITEAOF"],
-        &["INCR", "b"],
-        &["EXEC"],
-    ]);
+    assert_eq!(client.call(&["WAITAOF", "1", "0", "0"]).to_string(), "[1, 0]");
+    client.pipeline(&[&["MULTI"], &["INCR", "a"], &["BGREWRITEAOF"], &["INCR", "b"], &["EXEC"]]);
     wait_for_rewrite(client);
     switch(client, "no");
     client.call(&["MSET", "a", "100", "b", "100"]);
     server.restart(LOGGING).unwrap();
-    assert_eq!(
-        server.client().call(&["MGET", "a", "b"]).to_string(),
-        r#"["3", "3"]"#
-    );
+    assert_eq!(server.client().call(&["MGET", "a", "b"]).to_string(), r#"["3", "3"]"#);
 }
 
 #[test]
@@ -191,20 +149,14 @@ fn switching_on_replaces_an_outdated_log() {
     server.client().call(&["SET", "old", "1"]);
     server.restart(&["--appendonly", "no"]).unwrap();
     let client = &mut server.client();
-    client.pipeline(&[
-        &["SET", "new", "1"],
-        &["CONFIG", "SET", "appendonly", "yes"],
-    ]);
+    client.pipeline(&[&["SET", "new", "1"], &["CONFIG", "SET", "appendonly", "yes"]]);
     wait_for_rewrite(client);
     assert_eq!(
         file_names(&server),
         ["2.base.rdb", "2.incr.aof", "manifest"].map(|name| format!("appendonly.aof.{name}"))
     );
     server.restart(LOGGING).unwrap();
-    assert_eq!(
-        server.client().call(&["KEYS", "*"]).to_string(),
-        r#"["new"]"#
-    );
+    assert_eq!(server.client().call(&["KEYS", "*"]).to_string(), r#"["new"]"#);
 }
 
 #[test]
@@ -213,10 +165,7 @@ fn a_rewrite_with_the_log_off_leaves_just_a_base() {
     let client = &mut server.client();
     client.pipeline(&[&["SET", "a", "1"], &["BGREWRITEAOF"]]);
     wait_for_rewrite(client);
-    assert_eq!(
-        file_names(&server),
-        ["appendonly.aof.1.base.aof", "appendonly.aof.manifest"]
-    );
+    assert_eq!(file_names(&server), ["appendonly.aof.1.base.aof", "appendonly.aof.manifest"]);
     for expected in 2..4 {
         server.restart(LOGGING).unwrap();
         assert_eq!(server.client().call(&["INCR", "a"]).integer(), expected);
@@ -227,13 +176,8 @@ fn a_rewrite_with_the_log_off_leaves_just_a_base() {
 fn a_log_that_has_grown_is_rewritten() {
     let mut server = start(&[LOGGING, &["--auto-aof-rewrite-min-size", "10kb"]].concat());
     let client = &mut server.client();
-    let size = |client: &mut Client| {
-        client
-            .info("aof_current_size")
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
-    };
+    let size =
+        |client: &mut Client| client.info("aof_current_size").unwrap().parse::<u64>().unwrap();
     client.pipeline(&[&["INCR", "a"][..]; 400]);
     assert_eq!(client.info("aof_rewrites").unwrap(), "0");
     let on_disk =
@@ -264,10 +208,7 @@ fn only_force_stops_a_server_whose_first_rewrite_is_missing() {
     let client = &mut server.client();
     client.call(&["CONFIG", "SET", "appendonly", "yes"]);
     wait_for_info(client, "aof_last_bgrewrite_status", "err");
-    assert_eq!(
-        client.call(&["WAITAOF", "1", "0", "10"]).to_string(),
-        "[0, 0]"
-    );
+    assert_eq!(client.call(&["WAITAOF", "1", "0", "10"]).to_string(), "[0, 0]");
     assert_error(client.call(&["SHUTDOWN"]), "ERR Errors trying to SHUTDOWN");
 
     let mut waiter = server.client();
@@ -297,9 +238,7 @@ fn a_clean_stop_during_a_rewrite_keeps_everything() {
 fn writes_in_the_same_packet_as_shutdown_are_logged() {
     let mut server = start(LOGGING);
     let mut client = server.client();
-    client
-        .write(b"MSETNX a 1 b 1 c 1 d 1\r\nSHUTDOWN\r\n")
-        .unwrap();
+    client.write(b"MSETNX a 1 b 1 c 1 d 1\r\nSHUTDOWN\r\n").unwrap();
     assert!(server.wait_for_exit().success());
     server.restart(LOGGING).unwrap();
     assert_eq!(server.client().call(&["DBSIZE"]).integer(), 4);
@@ -312,10 +251,7 @@ fn a_stop_that_an_incomplete_log_refuses_still_saves() {
     let client = &mut server.client();
     client.call(&["SET", "a", "1"]);
     client.call(&["CONFIG", "SET", "appendonly", "yes"]);
-    assert_error(
-        client.call(&["SHUTDOWN", "SAVE"]),
-        "ERR Errors trying to SHUTDOWN",
-    );
+    assert_error(client.call(&["SHUTDOWN", "SAVE"]), "ERR Errors trying to SHUTDOWN");
     server.restart(&["--appendonly", "no"]).unwrap();
     assert_eq!(server.client().call(&["GET", "a"]), Reply::bulk("1"));
 }
@@ -324,9 +260,7 @@ fn a_stop_that_an_incomplete_log_refuses_still_saves() {
 fn a_start_removes_the_mark_of_a_log_that_was_beginning() {
     let mut server = start(LOGGING);
     server.client().call(&["SET", "a", "1"]);
-    let mark = server
-        .dir()
-        .join("appendonlydir/temp-appendonly.aof.beginning");
+    let mark = server.dir().join("appendonlydir/temp-appendonly.aof.beginning");
     fs::write(&mark, "").unwrap();
     server.restart(LOGGING).unwrap();
     assert_eq!(server.client().call(&["GET", "a"]), Reply::bulk("1"));

@@ -38,10 +38,7 @@ fn mget_never_sees_half_an_mset() {
         |client| {
             let values = get_all(client);
             let first = &values.items()[0];
-            assert!(
-                values.items().iter().all(|value| value == first),
-                "{values}"
-            );
+            assert!(values.items().iter().all(|value| value == first), "{values}");
             values
         },
     );
@@ -87,10 +84,7 @@ fn transfers_by_watch_keep_the_total() {
         let after = [before[0] - amount, before[1] + amount].map(|sum| sum.to_string());
         let replies = transaction(client, &[["SET", from, &after[0]], ["SET", to, &after[1]]]);
         let committed = Reply::Array(vec![Reply::ok(); 2]);
-        assert!(
-            replies == committed || replies == Reply::NilArray,
-            "{replies}"
-        );
+        assert!(replies == committed || replies == Reply::NilArray, "{replies}");
     });
 }
 
@@ -103,12 +97,7 @@ fn transfer_in_lua(from: &str, to: &str) -> String {
 fn transfers_by_declared_keys_keep_the_total() {
     let script = transfer_in_lua("KEYS[1]", "KEYS[2]");
     assert_total_is_kept(|client, from, to, amount| {
-        assert_eq!(
-            client
-                .call(cmd!["EVAL", script, 2, from, to, amount])
-                .integer(),
-            1
-        );
+        assert_eq!(client.call(cmd!["EVAL", script, 2, from, to, amount]).integer(), 1);
     });
 }
 
@@ -136,12 +125,7 @@ fn transfers_by_a_function_that_keeps_being_replaced_keep_the_total() {
         assert!(reply == missing || reply.integer() == 1);
         if reply == missing || amount <= 2 {
             let library = &libraries[amount as usize % 2];
-            assert_eq!(
-                client
-                    .call(&["FUNCTION", "LOAD", "REPLACE", library])
-                    .text(),
-                "bank"
-            );
+            assert_eq!(client.call(&["FUNCTION", "LOAD", "REPLACE", library]).text(), "bank");
         }
     });
 }
@@ -186,10 +170,7 @@ fn an_element_moved_by_lmove_is_always_in_one_place() {
     server.client().call(&["RPUSH", KEYS[0], "token"]);
     assert_always_in_one_place(&server, "LLEN", |client, from, to| {
         let reply = client.call(&["LMOVE", from, to, "LEFT", "RIGHT"]);
-        assert!(
-            reply == Reply::bulk("token") || reply == Reply::Nil,
-            "{reply}"
-        );
+        assert!(reply == Reply::bulk("token") || reply == Reply::Nil, "{reply}");
     });
 }
 

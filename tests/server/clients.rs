@@ -54,12 +54,7 @@ pub(crate) fn race<State: PartialEq>(
     let keep_writing = |writer: usize, client: &mut Client| {
         let random = &mut fastrand::Rng::with_seed(writer as u64);
         for number in (1..).take_while(|_| !finished.load(Ordering::Relaxed)) {
-            write(Turn {
-                client,
-                random,
-                writer,
-                number,
-            });
+            write(Turn { client, random, writer, number });
         }
     };
     let keep_observing = |_, client: &mut Client| {
@@ -77,9 +72,7 @@ pub(crate) fn race<State: PartialEq>(
     };
     thread::scope(|scope| {
         scope.spawn(|| concurrently(server, WRITERS, keep_writing));
-        let readers = scope
-            .spawn(|| concurrently(server, READERS, keep_observing))
-            .join();
+        let readers = scope.spawn(|| concurrently(server, READERS, keep_observing)).join();
         finished.store(true, Ordering::Relaxed);
         readers.unwrap();
     });

@@ -39,10 +39,7 @@ impl Files {
     /// A server that takes nothing from the command line but the file, and listens on `s.sock`.
     fn start_bare(&self) -> Bare {
         let mut command = Command::new(binary());
-        command
-            .arg("main.conf")
-            .current_dir(&self.0)
-            .stdout(Stdio::null());
+        command.arg("main.conf").current_dir(&self.0).stdout(Stdio::null());
         Bare::new(command.spawn().unwrap(), &self.path("s.sock"))
     }
 }
@@ -72,9 +69,7 @@ impl Drop for Bare {
 }
 
 fn value(server: &Server, name: &str) -> String {
-    server.client().call(&["CONFIG", "GET", name]).items()[1]
-        .text()
-        .to_owned()
+    server.client().call(&["CONFIG", "GET", name]).items()[1].text().to_owned()
 }
 
 #[test]
@@ -84,10 +79,7 @@ fn includes_apply_in_place_and_in_the_order_of_their_names() {
             "main.conf",
             "databases 2\nhz 1\nINCLUDE $DIR/*.part\ninclude $DIR/none*\nloglevel warning\n",
         ),
-        (
-            "b.part",
-            "databases 4\nloglevel debug\ndir $DIR/\ninclude 'in ner'",
-        ),
+        ("b.part", "databases 4\nloglevel debug\ndir $DIR/\ninclude 'in ner'"),
         ("a.part", "databases 3\nlua-time-limit 7"),
         (".hidden.part", "nonsense"),
         (
@@ -96,39 +88,21 @@ fn includes_apply_in_place_and_in_the_order_of_their_names() {
         ),
     ]);
     let server = files.start();
-    let values = [
-        "databases",
-        "loglevel",
-        "busy-reply-threshold",
-        "hz",
-        "masteruser",
-    ]
-    .map(|name| value(&server, name));
+    let values = ["databases", "loglevel", "busy-reply-threshold", "hz", "masteruser"]
+        .map(|name| value(&server, name));
     assert_eq!(values, ["4", "warning", "7", "9", "aA \"b"]);
 }
 
 #[test]
 fn an_error_says_where_and_why_but_keeps_secrets() {
     for (line, reason) in [
-        (
-            "apendonly yes",
-            "\"apendonly\": unknown directive; did you mean \"appendonly\"?",
-        ),
+        ("apendonly yes", "\"apendonly\": unknown directive; did you mean \"appendonly\"?"),
         ("masterauht hunter2", "did you mean \"masterauth\"?"),
-        (
-            "masterauth=hunter2",
-            "\"masterauth\": expected a directive's name, then a space",
-        ),
+        ("masterauth=hunter2", "\"masterauth\": expected a directive's name, then a space"),
         ("masterauth hunter2 hunter2", "takes one value, but has 2"),
         ("masterauth \"hunter2", "unbalanced quotes"),
-        (
-            "tls-key-file-pass hunter2",
-            "an encrypted key file is not supported",
-        ),
-        (
-            "rename-command CONFIG hunter2",
-            "\"rename-command\": renaming commands is not supported",
-        ),
+        ("tls-key-file-pass hunter2", "an encrypted key file is not supported"),
+        ("rename-command CONFIG hunter2", "\"rename-command\": renaming commands is not supported"),
         ("logfile", "a value is missing"),
         ("# old\rport 1", "not with CR alone"),
         ("hz fast", "\"hz\": argument couldn't be parsed"),
@@ -138,14 +112,9 @@ fn an_error_says_where_and_why_but_keeps_secrets() {
         ("include $DIR/missing", "cannot read"),
         ("include $DIR/main.conf", "nested more than 16 deep"),
     ] {
-        let files = Files::new(&[
-            ("main.conf", "include $DIR/inner"),
-            ("inner", &format!("\n{line}\n")),
-        ]);
-        let refusal = Server::start(binary(), &[files.path("main.conf")])
-            .err()
-            .unwrap()
-            .0;
+        let files =
+            Files::new(&[("main.conf", "include $DIR/inner"), ("inner", &format!("\n{line}\n"))]);
+        let refusal = Server::start(binary(), &[files.path("main.conf")]).err().unwrap().0;
         let place = format!("main.conf: line 1: {}: line 2: ", files.path("inner"));
         assert!(
             refusal.contains(&place) && refusal.contains(reason) && !refusal.contains("hunter2"),
@@ -158,12 +127,7 @@ fn an_error_says_where_and_why_but_keeps_secrets() {
 fn ignored_directives_are_noticed_in_the_log() {
     let server = start(&["--io-threads", "4", "--masterauth", "--hunter2"]);
     assert_eq!(value(&server, "masterauth"), "--hunter2");
-    assert_eq!(
-        server
-            .client()
-            .call(&["CONFIG", "SET", "activedefrag", "YES"]),
-        Reply::ok()
-    );
+    assert_eq!(server.client().call(&["CONFIG", "SET", "activedefrag", "YES"]), Reply::ok());
     assert_eq!(value(&server, "activedefrag"), "yes");
     let log = server.output();
     assert!(
@@ -177,12 +141,8 @@ fn ignored_directives_are_noticed_in_the_log() {
 #[test]
 fn protected_settings_stay_as_they_are() {
     let (closed, open) = (start(&[]), start(&["--enable-protected-configs", "yes"]));
-    let set = |server: &Server, name| {
-        server
-            .client()
-            .call(&["CONFIG", "SET", name, "x"])
-            .to_string()
-    };
+    let set =
+        |server: &Server, name| server.client().call(&["CONFIG", "SET", name, "x"]).to_string();
     assert!(set(&closed, "dir").contains("can't set protected config"));
     assert!(set(&closed, "dbfilename").contains("can't set protected config"));
     assert!(set(&open, "dir").contains("cannot change while the server runs"));
@@ -199,14 +159,7 @@ fn rewriting_touches_only_what_has_changed() {
     assert_eq!(server.call(&["CONFIG", "REWRITE"]), Reply::ok());
     assert_eq!(files.read("real.conf"), before);
 
-    server.call(&[
-        "CONFIG",
-        "SET",
-        "busy-reply-threshold",
-        "3",
-        "notify-keyspace-events",
-        "KAnoc",
-    ]);
+    server.call(&["CONFIG", "SET", "busy-reply-threshold", "3", "notify-keyspace-events", "KAnoc"]);
     let after = before
         .replace("lua-time-limit 1\n", "")
         .replace("LUA-TIME-LIMIT 2", "busy-reply-threshold 3")
@@ -215,22 +168,10 @@ fn rewriting_touches_only_what_has_changed() {
         assert_eq!(server.call(&["CONFIG", "REWRITE"]), Reply::ok());
         assert_eq!(files.read("real.conf"), after);
     }
-    assert_eq!(
-        fs::metadata(files.path("real.conf"))
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777,
-        0o640
-    );
+    assert_eq!(fs::metadata(files.path("real.conf")).unwrap().permissions().mode() & 0o777, 0o640);
 
     fs::write(files.path("real.conf"), "half edited").unwrap();
-    assert!(
-        server
-            .call(&["CONFIG", "REWRITE"])
-            .to_string()
-            .contains("line 1")
-    );
+    assert!(server.call(&["CONFIG", "REWRITE"]).to_string().contains("line 1"));
     assert_eq!(files.read("real.conf"), "half edited");
     let refusal = start(&[]).client().call(&["CONFIG", "REWRITE"]).to_string();
     assert!(refusal.contains("ERR The server is running without a config file"));
@@ -239,10 +180,7 @@ fn rewriting_touches_only_what_has_changed() {
 #[test]
 fn every_value_survives_a_rewrite_and_a_restart() {
     let files = Files::new(&[
-        (
-            "main.conf",
-            "port 0\nunixsocket s.sock\nhz 5\nsave 1000 1\ninclude inner\n",
-        ),
+        ("main.conf", "port 0\nunixsocket s.sock\nhz 5\nsave 1000 1\ninclude inner\n"),
         ("inner", "hz 6\nsave 2000 2\nloglevel warning\n"),
     ]);
     let mut server = files.start_bare();
@@ -267,11 +205,7 @@ fn every_value_survives_a_rewrite_and_a_restart() {
         }
     }
     let changed = server.call(&["CONFIG", "GET", "*"]);
-    let differing = changed
-        .items()
-        .iter()
-        .zip(listing.items())
-        .filter(|(new, old)| new != old);
+    let differing = changed.items().iter().zip(listing.items()).filter(|(new, old)| new != old);
     assert!(differing.count() > 100);
     assert_eq!(server.call(&["CONFIG", "REWRITE"]), Reply::ok());
     drop(server);
@@ -302,12 +236,7 @@ fn a_supervised_server_reads_standard_input_stays_in_front_and_reports() {
     assert_eq!(news(), "READY=1");
     assert_eq!(files.read("pid"), format!("{}\n", server.0.id()));
     assert_eq!(server.call(&["CONFIG", "GET", "hz"]).items()[1].text(), "2");
-    server
-        .1
-        .as_mut()
-        .unwrap()
-        .write_all(b"SHUTDOWN NOSAVE\r\n")
-        .unwrap();
+    server.1.as_mut().unwrap().write_all(b"SHUTDOWN NOSAVE\r\n").unwrap();
     assert_eq!(news(), "STOPPING=1");
     assert!(server.0.wait().unwrap().success());
     assert!(!fs::exists(files.path("pid")).unwrap());
@@ -315,10 +244,8 @@ fn a_supervised_server_reads_standard_input_stays_in_front_and_reports() {
 
 #[test]
 fn a_daemon_that_cannot_start_fails_its_starter() {
-    let output = Command::new(binary())
-        .args(["--daemonize", "yes", "--port", "0"])
-        .output()
-        .unwrap();
+    let output =
+        Command::new(binary()).args(["--daemonize", "yes", "--port", "0"]).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("nothing to listen on"));
 }

@@ -12,16 +12,11 @@ const MOMENT: Duration = Duration::from_millis(50);
 type Fields = BTreeMap<String, String>;
 
 fn list(client: &mut Client, command: &[&str]) -> Vec<Fields> {
-    let field = |field: &str| {
-        field
-            .split_once('=')
-            .map(|(name, value)| (name.into(), value.into()))
-    };
+    let field =
+        |field: &str| field.split_once('=').map(|(name, value)| (name.into(), value.into()));
     let reply = client.call(command);
     let lines = reply.text().trim_start_matches("txt:").lines();
-    lines
-        .map(|line| line.split(' ').filter_map(field).collect())
-        .collect()
+    lines.map(|line| line.split(' ').filter_map(field).collect()).collect()
 }
 
 /// A new client, and how it describes itself.
@@ -42,16 +37,10 @@ fn maxclients_turns_away_those_beyond_it() {
     let server = start(&[]);
     let (mut admin, _) = known_client(&server);
     wait_for_clients(&mut admin, 1);
-    assert_eq!(
-        admin.call(&["CONFIG", "SET", "maxclients", "2"]),
-        Reply::ok()
-    );
+    assert_eq!(admin.call(&["CONFIG", "SET", "maxclients", "2"]), Reply::ok());
     let second = known_client(&server);
     let mut third = server.client();
-    assert_eq!(
-        third.read(),
-        Reply::Error(b"ERR max number of clients reached".into())
-    );
+    assert_eq!(third.read(), Reply::Error(b"ERR max number of clients reached".into()));
     assert!(third.is_closed());
     assert_eq!(admin.info("rejected_connections").unwrap(), "1");
 
@@ -66,9 +55,7 @@ fn maxclients_keeps_within_the_limit_on_open_files() {
     let mut client = server.client();
     let room: u64 = client.info("maxclients").unwrap().parse().unwrap();
     assert!(room < rlimit::Resource::NOFILE.get_hard().unwrap());
-    let refusal = client
-        .call(cmd!["CONFIG", "SET", "maxclients", room + 1])
-        .to_string();
+    let refusal = client.call(cmd!["CONFIG", "SET", "maxclients", room + 1]).to_string();
     assert!(refusal.contains(&format!("try with {room}")), "{refusal}");
 }
 
@@ -98,10 +85,7 @@ fn the_soft_output_limit_applies_when_nothing_more_is_added() {
     admin.call(&["SETRANGE", "big", "30000000", "x"]);
     stalled.send(&["GET", "big"]);
     wait_until("the client is cut off", || {
-        admin
-            .info("client_output_buffer_limit_disconnections")
-            .unwrap()
-            == "1"
+        admin.info("client_output_buffer_limit_disconnections").unwrap() == "1"
     });
     assert!(stalled.try_read().is_err());
 }
@@ -110,9 +94,7 @@ fn the_soft_output_limit_applies_when_nothing_more_is_added() {
 fn the_query_buffer_limit_counts_input_and_queued_commands() {
     let server = start(&["--client-query-buffer-limit", "1mb"]);
     let mut client = server.client();
-    client
-        .write(b"*3\r\n$3\r\nSET\r\n$1\r\na\r\n$2000000\r\n")
-        .unwrap();
+    client.write(b"*3\r\n$3\r\nSET\r\n$1\r\na\r\n$2000000\r\n").unwrap();
     // The write fails if the server closes first.
     _ = client.write(&vec![b'x'; 1_500_000]);
     assert!(client.is_closed());
@@ -124,12 +106,7 @@ fn the_query_buffer_limit_counts_input_and_queued_commands() {
     assert!(client.is_closed());
 
     let mut admin = server.client();
-    assert_eq!(
-        admin
-            .info("client_query_buffer_limit_disconnections")
-            .unwrap(),
-        "2"
-    );
+    assert_eq!(admin.info("client_query_buffer_limit_disconnections").unwrap(), "2");
     assert_eq!(admin.call(&["DBSIZE"]).integer(), 0);
 }
 
@@ -157,12 +134,8 @@ fn idle_connections_cost_under_8_kb_each() {
     let mut clients = Vec::new();
     while clients.len() < COUNT {
         let mut group = [(); 100].map(|()| server.client());
-        group
-            .iter_mut()
-            .for_each(|client| client.send(&["GET", "a"]));
-        group
-            .iter_mut()
-            .for_each(|client| assert_eq!(client.read(), Reply::Nil));
+        group.iter_mut().for_each(|client| client.send(&["GET", "a"]));
+        group.iter_mut().for_each(|client| assert_eq!(client.read(), Reply::Nil));
         clients.extend(group);
     }
     for (after, before) in memory().into_iter().zip(before) {
@@ -180,9 +153,7 @@ fn new_connections_fill_the_emptiest_threads() {
     wait_for_clients(&mut clients[0].0, kept);
     clients.extend((0..3 * kept).map(|_| known_client(&server)));
     for thread in ["0", "1", "2", "3"] {
-        let served = clients
-            .iter()
-            .filter(|(_, fields)| fields["io-thread"] == thread);
+        let served = clients.iter().filter(|(_, fields)| fields["io-thread"] == thread);
         assert_eq!(served.count(), kept);
     }
 }
@@ -192,17 +163,9 @@ fn new_connections_fill_the_emptiest_threads() {
 fn running_out_of_descriptors_is_survived() {
     let server = start(&[]);
     let (mut admin, _) = known_client(&server);
-    rlimit::prlimit(
-        server.pid() as i32,
-        rlimit::Resource::NOFILE,
-        Some((64, 64)),
-        None,
-    )
-    .unwrap();
+    rlimit::prlimit(server.pid() as i32, rlimit::Resource::NOFILE, Some((64, 64)), None).unwrap();
     let mut crowd: Vec<_> = (0..80).map(|_| server.client()).collect();
-    wait_until("accepting fails", || {
-        server.output().contains("cannot accept")
-    });
+    wait_until("accepting fails", || server.output().contains("cannot accept"));
     assert_eq!(admin.call(&["SET", "a", "1"]), Reply::ok());
     let mut last = crowd.pop().unwrap();
     drop(crowd);
@@ -216,20 +179,10 @@ fn tcp_keepalive_is_on_unless_switched_off() {
     let server = start(&[]);
     let has_keepalive = |fields: &Fields| {
         let port = |name: &str| {
-            format!(
-                ":{:04X}",
-                fields[name]
-                    .rsplit(':')
-                    .next()
-                    .unwrap()
-                    .parse::<u16>()
-                    .unwrap()
-            )
+            format!(":{:04X}", fields[name].rsplit(':').next().unwrap().parse::<u16>().unwrap())
         };
         let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
-        let mut rows = table
-            .lines()
-            .map(|row| Vec::from_iter(row.split_whitespace()));
+        let mut rows = table.lines().map(|row| Vec::from_iter(row.split_whitespace()));
         let row =
             rows.find(|row| row[1].ends_with(&port("laddr")) && row[2].ends_with(&port("addr")))?;
         // Another timer hides it while a reply is unacknowledged.
@@ -249,9 +202,7 @@ fn list_shows_the_state_of_clients_on_other_threads() {
     subscriber.call(&["PSUBSCRIBE", "news.*"]);
     waiter.call(&["CLIENT", "SETNAME", "worker"]);
     waiter.send(&["BLPOP", "queue", "0"]);
-    writer
-        .write(b"SELECT 3\nWATCH a b\nMULTI\nINCR a\n*2\r\n$3\r\nGET")
-        .unwrap();
+    writer.write(b"SELECT 3\nWATCH a b\nMULTI\nINCR a\n*2\r\n$3\r\nGET").unwrap();
     let expected = [
         "flags=N cmd=client|list",
         "flags=P psub=1 sub=0 cmd=psubscribe tot-cmds=1",
@@ -268,45 +219,27 @@ fn list_shows_the_state_of_clients_on_other_threads() {
     });
     let subscribers = list(&mut admin, &["CLIENT", "LIST", "TYPE", "pubsub"]);
     assert_eq!(subscribers.len(), 1);
-    let by_id = list(
-        &mut admin,
-        &["CLIENT", "LIST", "ID", &subscribers[0]["id"], "999"],
-    );
-    assert_eq!(
-        Vec::from_iter(by_id.iter().map(|fields| &fields["psub"])),
-        ["1"]
-    );
+    let by_id = list(&mut admin, &["CLIENT", "LIST", "ID", &subscribers[0]["id"], "999"]);
+    assert_eq!(Vec::from_iter(by_id.iter().map(|fields| &fields["psub"])), ["1"]);
 }
 
 #[test]
 fn kill_finds_its_victim_by_each_filter() {
     let server = start(&[]);
     let (mut admin, _) = known_client(&server);
-    wait_until("it is alone", || {
-        list(&mut admin, &["CLIENT", "LIST"]).len() == 1
-    });
+    wait_until("it is alone", || list(&mut admin, &["CLIENT", "LIST"]).len() == 1);
     for filter in ["id", "addr", "laddr", "user"] {
         let (mut victim, fields) = known_client(&server);
         assert_eq!(
-            admin
-                .call(&["CLIENT", "KILL", filter, &fields[filter], "MAXAGE", "1000"])
-                .integer(),
+            admin.call(&["CLIENT", "KILL", filter, &fields[filter], "MAXAGE", "1000"]).integer(),
             0
         );
-        assert_eq!(
-            admin
-                .call(&["CLIENT", "KILL", filter, &fields[filter]])
-                .integer(),
-            1
-        );
+        assert_eq!(admin.call(&["CLIENT", "KILL", filter, &fields[filter]]).integer(), 1);
         assert_eq!(list(&mut admin, &["CLIENT", "LIST"]).len(), 1);
         assert!(victim.is_closed());
     }
     let (mut victim, fields) = known_client(&server);
-    assert_eq!(
-        admin.call(&["CLIENT", "KILL", &fields["addr"]]),
-        Reply::ok()
-    );
+    assert_eq!(admin.call(&["CLIENT", "KILL", &fields["addr"]]), Reply::ok());
     assert!(victim.is_closed());
 
     let (mut victim, _) = known_client(&server);
@@ -322,9 +255,7 @@ fn a_killed_client_writes_nothing_afterwards() {
     let mut admin = server.client();
     for key in KEYS {
         let (mut victim, fields) = known_client(&server);
-        victim
-            .write(format!("INCR {key}\n").repeat(5000).as_bytes())
-            .unwrap();
+        victim.write(format!("INCR {key}\n").repeat(5000).as_bytes()).unwrap();
         let replies =
             admin.pipeline(&[&["CLIENT", "KILL", "ID", &fields["id"]][..], &["GET", key]]);
         while victim.try_read().is_ok() {}
@@ -357,9 +288,7 @@ fn nothing_expires_during_a_pause() {
         &["CLIENT", "PAUSE", "60000", "WRITE"],
         &["EXEC"],
     ]);
-    wait_until("the key looks absent", || {
-        admin.call(&["GET", "a"]) == Reply::Nil
-    });
+    wait_until("the key looks absent", || admin.call(&["GET", "a"]) == Reply::Nil);
     assert!(listener.is_silent_for(5 * MOMENT));
     assert_eq!(admin.call(&["DBSIZE"]).integer(), 1);
     admin.call(&["CLIENT", "UNPAUSE"]);
@@ -382,9 +311,7 @@ fn the_tracking_table_keeps_to_its_limit() {
     assert_eq!(admin.info("tracking_total_items").unwrap(), "1");
 
     drop(reader);
-    wait_until("the table is gone", || {
-        admin.info("tracking_total_keys").unwrap() == "0"
-    });
+    wait_until("the table is gone", || admin.info("tracking_total_keys").unwrap() == "0");
     assert_eq!(admin.info("tracking_clients").unwrap(), "0");
 }
 
@@ -396,21 +323,12 @@ fn invalidations_follow_a_redirect_until_it_breaks() {
     target.call(&["SUBSCRIBE", "__redis__:invalidate"]);
     reader.call(&["HELLO", "3"]);
     reader.call(&["CLIENT", "TRACKING", "ON", "REDIRECT", &fields["id"]]);
-    assert_eq!(
-        reader.call(&["CLIENT", "GETREDIR"]).to_string(),
-        fields["id"]
-    );
+    assert_eq!(reader.call(&["CLIENT", "GETREDIR"]).to_string(), fields["id"]);
     reader.call(&["GET", "a"]);
     writer.call(&["SET", "a", "1"]);
-    assert_eq!(
-        target.read().to_string(),
-        r#"["message", "__redis__:invalidate", ["a"]]"#
-    );
+    assert_eq!(target.read().to_string(), r#"["message", "__redis__:invalidate", ["a"]]"#);
     writer.call(&["FLUSHALL"]);
-    assert_eq!(
-        target.read().to_string(),
-        r#"["message", "__redis__:invalidate", nil]"#
-    );
+    assert_eq!(target.read().to_string(), r#"["message", "__redis__:invalidate", nil]"#);
 
     reader.call(&["GET", "a"]);
     writer.call(&["CLIENT", "KILL", "ID", &fields["id"]]);
@@ -420,12 +338,7 @@ fn invalidations_follow_a_redirect_until_it_breaks() {
         format!(r#"push["tracking-redir-broken", {}]"#, fields["id"])
     );
     assert_eq!(list(&mut reader, &["CLIENT", "INFO"])[0]["flags"], "tR");
-    assert!(
-        reader
-            .call(&["CLIENT", "TRACKINGINFO"])
-            .to_string()
-            .contains("broken_redirect")
-    );
+    assert!(reader.call(&["CLIENT", "TRACKINGINFO"]).to_string().contains("broken_redirect"));
 }
 
 #[test]

@@ -26,17 +26,8 @@ fn jobs(entries: &Reply) -> Vec<Job> {
 }
 
 fn next_batch(client: &mut Client, consumer: usize) -> Option<Vec<Job>> {
-    let read = cmd![
-        "XREADGROUP",
-        "GROUP",
-        "workers",
-        consumer,
-        "COUNT",
-        BATCH,
-        "STREAMS",
-        "jobs",
-        ">"
-    ];
+    let read =
+        cmd!["XREADGROUP", "GROUP", "workers", consumer, "COUNT", BATCH, "STREAMS", "jobs", ">"];
     match client.call(read) {
         Reply::NilArray => None,
         streams => Some(jobs(&streams.items()[0].items()[1])),
@@ -62,10 +53,7 @@ fn a_dead_consumers_batch_is_claimed_and_handled_again() {
     for number in 0..ENTRIES {
         client.call(cmd!["XADD", "jobs", "*", "number", number]);
     }
-    assert_eq!(
-        client.call(&["XGROUP", "CREATE", "jobs", "workers", "0"]),
-        Reply::ok()
-    );
+    assert_eq!(client.call(&["XGROUP", "CREATE", "jobs", "workers", "0"]), Reply::ok());
 
     let died = AtomicBool::new(false);
     let mut handled = concurrently(&server, 3, |consumer, client| {
@@ -86,9 +74,7 @@ fn a_dead_consumers_batch_is_claimed_and_handled_again() {
     });
     assert_eq!(pending(&mut client), (50, r#"[["0", "50"]]"#.into()));
 
-    let stranded = client.call(cmd![
-        "XPENDING", "jobs", "workers", "-", "+", ENTRIES, DOOMED
-    ]);
+    let stranded = client.call(cmd!["XPENDING", "jobs", "workers", "-", "+", ENTRIES, DOOMED]);
     let mut claim = vec!["XCLAIM", "jobs", "workers", "1", "0"];
     claim.extend(stranded.items().iter().map(|entry| entry.items()[0].text()));
     let claimed = jobs(&client.call(&claim));

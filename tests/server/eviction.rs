@@ -17,10 +17,7 @@ fn keys(prefix: &str, numbers: Range<usize>) -> impl Iterator<Item = String> {
 }
 
 fn on_group(client: &mut Client, command: &str, prefix: &str) -> Reply {
-    let command: Vec<_> = [command.to_owned()]
-        .into_iter()
-        .chain(keys(prefix, 0..GROUP))
-        .collect();
+    let command: Vec<_> = [command.to_owned()].into_iter().chain(keys(prefix, 0..GROUP)).collect();
     client.call(&command)
 }
 
@@ -37,14 +34,7 @@ fn restore(client: &mut Client, prefix: &str, ttl: &str, option: [&str; 2]) {
     client.call(&["DEL", "model"]);
     let [option, value] = option.map(str::as_bytes);
     for key in keys(prefix, 0..GROUP) {
-        let command = [
-            b"RESTORE",
-            key.as_bytes(),
-            ttl.as_bytes(),
-            &payload,
-            option,
-            value,
-        ];
+        let command = [b"RESTORE", key.as_bytes(), ttl.as_bytes(), &payload, option, value];
         assert_eq!(client.call(&command), Reply::ok());
     }
 }
@@ -87,16 +77,9 @@ fn each_policy_chooses_its_victims() {
         squeeze(client);
         let lost = ["weak", "strong", "lasting"].map(|group| GROUP - survivors(client, group));
         let [weak, strong, lasting] = lost;
-        assert!(
-            weak > 0 && (GROUP / 3..GROUP).contains(&lost.iter().sum()),
-            "{policy}: {lost:?}"
-        );
+        assert!(weak > 0 && (GROUP / 3..GROUP).contains(&lost.iter().sum()), "{policy}: {lost:?}");
         assert_eq!(strong > 0, policy.ends_with("random"), "{policy}: {lost:?}");
-        assert_eq!(
-            lasting > 0,
-            policy.starts_with("allkeys"),
-            "{policy}: {lost:?}"
-        );
+        assert_eq!(lasting > 0, policy.starts_with("allkeys"), "{policy}: {lost:?}");
     }
 }
 
@@ -119,22 +102,14 @@ fn a_read_protects_a_key_under_lru_and_only_a_write_under_lrm() {
 
 #[test]
 fn old_keys_go_first_even_if_one_shard_has_them_all() {
-    let server = start(&[
-        "--maxmemory-policy",
-        "allkeys-lru",
-        "--maxmemory-samples",
-        "20",
-    ]);
+    let server = start(&["--maxmemory-policy", "allkeys-lru", "--maxmemory-samples", "20"]);
     let client = &mut server.client();
     restore(client, "{a}old", "0", ["IDLETIME", "1000"]);
     restore(client, "{a}older", "0", ["IDLETIME", "2000"]);
     let limit = number(client, "used_memory");
     set_limit(client, limit);
     for key in keys("{b}new", 0..GROUP) {
-        assert_eq!(
-            client.call(&["SET", &key, &"x".repeat(VALUE_SIZE)]),
-            Reply::ok()
-        );
+        assert_eq!(client.call(&["SET", &key, &"x".repeat(VALUE_SIZE)]), Reply::ok());
     }
     assert_eq!(survivors(client, "{b}new"), GROUP);
     assert!(survivors(client, "{a}older") < survivors(client, "{a}old"));
@@ -143,14 +118,7 @@ fn old_keys_go_first_even_if_one_shard_has_them_all() {
 
 #[test]
 fn eviction_notifies_breaks_watches_and_is_logged() {
-    let args = [
-        "--shards",
-        "4",
-        "--appendonly",
-        "yes",
-        "--maxmemory-policy",
-        "volatile-lru",
-    ];
+    let args = ["--shards", "4", "--appendonly", "yes", "--maxmemory-policy", "volatile-lru"];
     let mut server = start(&args);
     let [client, watcher, subscriber] = &mut [(); 3].map(|()| server.client());
     client.call(&["CONFIG", "SET", "notify-keyspace-events", "Ee"]);
@@ -166,28 +134,19 @@ fn eviction_notifies_breaks_watches_and_is_logged() {
     assert!(!matches!(replies[2], Reply::Array(_)), "{replies:?}");
 
     // No limit applies to loading.
-    server
-        .restart(&["--appendonly", "yes", "--maxmemory", "1"])
-        .unwrap();
+    server.restart(&["--appendonly", "yes", "--maxmemory", "1"]).unwrap();
     let client = &mut server.client();
     assert_eq!(client.call(&["DBSIZE"]).integer(), 5000);
 }
 
 #[test]
 fn a_snapshot_keeps_the_keys_that_are_evicted_while_it_runs() {
-    let mut server = start(&[
-        "--maxmemory-policy",
-        "allkeys-random",
-        "--rdbcompression",
-        "no",
-    ]);
+    let mut server = start(&["--maxmemory-policy", "allkeys-random", "--rdbcompression", "no"]);
     let client = &mut server.client();
     fill(client, "key", 4000, 4 * KB);
     client.pipeline(&[&["BGSAVE"][..], &["CONFIG", "SET", "maxmemory", "10mb"]]);
     assert_eq!(client.call(&["SET", "last", "1"]), Reply::ok());
-    wait_until("the snapshot is saved", || {
-        number(client, "rdb_bgsave_in_progress") == 0
-    });
+    wait_until("the snapshot is saved", || number(client, "rdb_bgsave_in_progress") == 0);
     assert!((500..2500).contains(&client.call(&["DBSIZE"]).integer()));
     server.kill();
     server.restart(&["--shards", "4"]).unwrap();
@@ -220,10 +179,7 @@ fn a_full_server_refuses_only_what_could_add_to_it() {
     for queued in [&["SET", "b", "1"], &["EVAL", "#!lua\nreturn 1", "0"]] {
         client.call(&["MULTI"]);
         assert_error(client.call(queued), OOM);
-        assert_error(
-            client.call(&["EXEC"]),
-            "EXECABORT Transaction discarded because of previous",
-        );
+        assert_error(client.call(&["EXEC"]), "EXECABORT Transaction discarded because of previous");
     }
     let replies = client.pipeline(&[
         &["GET", "a"][..],
@@ -254,10 +210,7 @@ fn scripts_on_a_full_server_follow_their_flags_or_their_first_write() {
         (format!("#!lua flags=allow-oom\n{SET}"), true),
     ] {
         let digest = client.call(&["SCRIPT", "LOAD", &script]);
-        for command in [
-            cmd!["EVAL", script, 1, "a"],
-            cmd!["EVALSHA", digest.text(), 1, "a"],
-        ] {
+        for command in [cmd!["EVAL", script, 1, "a"], cmd!["EVALSHA", digest.text(), 1, "a"]] {
             match client.call(command) {
                 reply if runs => assert_eq!(reply.integer(), 1),
                 reply => assert_error(reply, OOM),

@@ -18,17 +18,12 @@ pub(crate) fn fill(client: &mut Client, keys: usize) {
 
 #[track_caller]
 pub(crate) fn wait_for_info(client: &mut Client, field: &str, value: &str) {
-    wait_until(&format!("{field} is {value}"), || {
-        client.info(field).as_deref() == Some(value)
-    });
+    wait_until(&format!("{field} is {value}"), || client.info(field).as_deref() == Some(value));
 }
 
 #[track_caller]
 pub(crate) fn assert_error(reply: Reply, start: &str) {
-    assert!(
-        matches!(&reply, Reply::Error(text) if text.starts_with(start.as_bytes())),
-        "{reply}"
-    );
+    assert!(matches!(&reply, Reply::Error(text) if text.starts_with(start.as_bytes())), "{reply}");
 }
 
 #[track_caller]

@@ -37,12 +37,7 @@ fn scan_returns_every_lasting_key_while_the_keyspace_grows_and_shrinks() {
     while pages == 0 || cursor != "0" {
         let page = client.call(&["SCAN", &cursor, "COUNT", "100"]);
         cursor = page.items()[0].text().to_owned();
-        seen.extend(
-            page.items()[1]
-                .items()
-                .iter()
-                .map(|key| key.text().to_owned()),
-        );
+        seen.extend(page.items()[1].items().iter().map(|key| key.text().to_owned()));
 
         let batch = pages % BATCHES * BATCH;
         let passing = names("passing", batch..batch + BATCH);
@@ -52,10 +47,7 @@ fn scan_returns_every_lasting_key_while_the_keyspace_grows_and_shrinks() {
         }
         pages += 1;
     }
-    assert!(
-        pages > 2 * BATCHES,
-        "the scan ended before the keyspace had shrunk"
-    );
+    assert!(pages > 2 * BATCHES, "the scan ended before the keyspace had shrunk");
     seen.retain(|key| !key.starts_with("passing:"));
     assert_eq!(seen, names("lasting", 0..LASTING).collect());
 }
@@ -83,13 +75,9 @@ fn keys_that_nobody_touches_expire_in_every_database() {
         client.call(cmd!["SELECT", db]);
         assert_eq!(client.call(&["DBSIZE"]).integer(), EACH as i64 + 1);
     }
-    let announced: BTreeSet<_> = (0..2 * EACH)
-        .map(|_| listener.read().items()[3].text().to_owned())
-        .collect();
-    assert_eq!(
-        announced,
-        names("0", 0..EACH).chain(names("9", 0..EACH)).collect()
-    );
+    let announced: BTreeSet<_> =
+        (0..2 * EACH).map(|_| listener.read().items()[3].text().to_owned()).collect();
+    assert_eq!(announced, names("0", 0..EACH).chain(names("9", 0..EACH)).collect());
 }
 
 #[test]
@@ -105,11 +93,9 @@ fn client_unblock_ends_a_wait_on_one_shard_or_several() {
         &["XREAD", "BLOCK", "0", "STREAMS", "c", "d", "$", "$"],
     ];
     for wait in waits {
-        for (reason, reply) in [
-            (&[][..], &Reply::NilArray),
-            (&["timeout"], &Reply::NilArray),
-            (&["ERROR"], &error),
-        ] {
+        for (reason, reply) in
+            [(&[][..], &Reply::NilArray), (&["timeout"], &Reply::NilArray), (&["ERROR"], &error)]
+        {
             let unblock = [&["CLIENT", "UNBLOCK", &id], reason].concat();
             waiter.send(wait);
             waiter.send(&["PING"]);

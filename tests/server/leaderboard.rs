@@ -47,9 +47,6 @@ fn ranks_follow_from_every_clients_points() {
 
     for (rank, (score, player)) in (0..).zip(&standings) {
         let place = client.call(cmd!["ZREVRANK", "week", player, "WITHSCORE"]);
-        assert_eq!(
-            place.items(),
-            [Reply::Integer(rank), Reply::bulk(score.to_string())]
-        );
+        assert_eq!(place.items(), [Reply::Integer(rank), Reply::bulk(score.to_string())]);
     }
 }

@@ -13,24 +13,14 @@ const ELSEWHERE: [&str; 3] = ["b", "c", "d"];
 const ANNOUNCE: &str = "redis.log(redis.LOG_WARNING, 'spinning on ' .. KEYS[1])";
 
 fn start(shards: usize, threshold: &str) -> Server {
-    Server::start(
-        binary(),
-        &[
-            "--shards",
-            &shards.to_string(),
-            "--busy-reply-threshold",
-            threshold,
-        ],
-    )
-    .unwrap()
+    Server::start(binary(), &["--shards", &shards.to_string(), "--busy-reply-threshold", threshold])
+        .unwrap()
 }
 
 /// Enough connections that one is on each thread.
 fn clients(server: &Server) -> Vec<Client> {
     let mut clients: Vec<_> = (0..8).map(|_| server.client()).collect();
-    clients
-        .iter_mut()
-        .for_each(|client| assert_eq!(client.call(&["PING"]), Reply::status("PONG")));
+    clients.iter_mut().for_each(|client| assert_eq!(client.call(&["PING"]), Reply::status("PONG")));
     clients
 }
 
@@ -46,12 +36,7 @@ fn load(client: &mut Client, first: &str, endless: &str) -> Reply {
 }
 
 fn spin_loaded(server: &Server, mut client: Client, key: &str, digest: &Reply) -> Client {
-    let announced = || {
-        server
-            .output()
-            .matches(&format!("spinning on {key}"))
-            .count()
-    };
+    let announced = || server.output().matches(&format!("spinning on {key}")).count();
     let before = announced();
     client.send(&["EVALSHA", digest.text(), "1", key]);
     wait_until("the script runs", || announced() > before);
@@ -69,18 +54,12 @@ fn assert_error(reply: Reply, start: &str) {
 
 /// FUNCTION STATS needs no shard, and during a script it is refused just when other commands are.
 fn wait_until_busy(client: &mut Client) {
-    wait_until("the server is busy", || {
-        is_error(&client.call(&["FUNCTION", "STATS"]), "BUSY")
-    });
-    wait_until("commands are refused", || {
-        is_error(&client.call(&["PING"]), "BUSY")
-    });
+    wait_until("the server is busy", || is_error(&client.call(&["FUNCTION", "STATS"]), "BUSY"));
+    wait_until("commands are refused", || is_error(&client.call(&["PING"]), "BUSY"));
 }
 
 fn kill(client: &mut Client, family: &str) {
-    wait_until("the kill is accepted", || {
-        client.call(&[family, "KILL"]) == Reply::ok()
-    });
+    wait_until("the kill is accepted", || client.call(&[family, "KILL"]) == Reply::ok());
 }
 
 #[test]
@@ -89,21 +68,11 @@ fn a_long_proven_script_holds_only_its_own_shard() {
     let mut others = clients(&server);
     let mut waiter = server.client();
     let increment = waiter.call(&["SCRIPT", "LOAD", "return redis.call('INCR', KEYS[1])"]);
-    let mut spinner = spin(
-        &server,
-        HELD,
-        "",
-        "while true do redis.call('GET', KEYS[1]) end",
-    );
+    let mut spinner = spin(&server, HELD, "", "while true do redis.call('GET', KEYS[1]) end");
 
     for (round, client) in (1..).zip(&mut others) {
         for key in ELSEWHERE {
-            assert_eq!(
-                client
-                    .call(&["EVALSHA", increment.text(), "1", key])
-                    .integer(),
-                round
-            );
+            assert_eq!(client.call(&["EVALSHA", increment.text(), "1", key]).integer(), round);
         }
     }
     waiter.send(&["EVALSHA", increment.text(), "1", HELD]);
@@ -118,21 +87,15 @@ fn a_long_proven_script_holds_only_its_own_shard() {
 fn a_long_unproven_script_holds_every_shard() {
     let server = start(4, "0");
     let mut others = clients(&server);
-    let mut spinner = spin(
-        &server,
-        HELD,
-        "",
-        "while true do redis.call('GET', KEYS[1] .. '!') end",
-    );
+    let mut spinner =
+        spin(&server, HELD, "", "while true do redis.call('GET', KEYS[1] .. '!') end");
     for (client, key) in others.iter_mut().zip(ELSEWHERE) {
         client.send(&["INCR", key]);
         assert!(client.is_silent_for(Duration::from_millis(20)));
     }
     kill(&mut others[7], "SCRIPT");
     assert_error(spinner.read(), "ERR Script killed");
-    others[..3]
-        .iter_mut()
-        .for_each(|client| assert_eq!(client.read().integer(), 1));
+    others[..3].iter_mut().for_each(|client| assert_eq!(client.read().integer(), 1));
 }
 
 #[test]
@@ -143,13 +106,9 @@ fn one_kill_ends_the_scripts_on_several_shards() {
     let mut spinners = ELSEWHERE.map(|key| spin_loaded(&server, server.client(), key, &digest));
     wait_until("all have ended", || {
         killer.call(&["SCRIPT", "KILL"]);
-        spinners
-            .iter_mut()
-            .all(|spinner| !spinner.is_silent_for(Duration::from_millis(1)))
+        spinners.iter_mut().all(|spinner| !spinner.is_silent_for(Duration::from_millis(1)))
     });
-    spinners
-        .iter_mut()
-        .for_each(|spinner| assert_error(spinner.read(), "ERR Script killed"));
+    spinners.iter_mut().for_each(|spinner| assert_error(spinner.read(), "ERR Script killed"));
 }
 
 #[test]
@@ -168,10 +127,7 @@ fn every_connection_gets_busy_and_can_kill() {
             }
             assert_error(others[killer].call(&["FUNCTION", "KILL"]), "BUSY");
             assert_eq!(others[killer].call(&["SCRIPT", "KILL"]), Reply::ok());
-            assert_error(
-                spinner.read(),
-                "ERR Script killed by user with SCRIPT KILL... script: ",
-            );
+            assert_error(spinner.read(), "ERR Script killed by user with SCRIPT KILL... script: ");
             assert_eq!(spinner.call(&["GET", HELD]), Reply::Nil);
             assert_error(spinner.call(&["SCRIPT", "KILL"]), "NOTBUSY");
         }
@@ -215,12 +171,7 @@ fn a_script_that_has_written_cannot_be_killed() {
     for shards in [1, 4] {
         let mut server = start(shards, "5");
         let mut others = clients(&server);
-        let _spinner = spin(
-            &server,
-            HELD,
-            "redis.call('SET', KEYS[1], 1)",
-            "while true do end",
-        );
+        let _spinner = spin(&server, HELD, "redis.call('SET', KEYS[1], 1)", "while true do end");
         wait_until_busy(&mut others[0]);
         for client in &mut others {
             assert_error(client.call(&["SCRIPT", "KILL"]), "UNKILLABLE");
@@ -241,9 +192,7 @@ fn a_function_is_shown_by_stats_and_ended_by_its_own_kill() {
         assert_eq!(spinner.call(&["FUNCTION", "LOAD", library]).text(), "slow");
         let command = ["FCALL", "spin", "1", HELD, "argument"];
         spinner.send(&command);
-        wait_until("the server is busy", || {
-            is_error(&other.call(&["SCRIPT", "KILL"]), "BUSY")
-        });
+        wait_until("the server is busy", || is_error(&other.call(&["SCRIPT", "KILL"]), "BUSY"));
 
         let stats = other.call(&["FUNCTION", "STATS"]);
         let running = stats.items()[1].items();

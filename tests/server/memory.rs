@@ -7,26 +7,18 @@ use crate::start;
 const MB: usize = 1 << 20;
 
 pub(crate) fn number(client: &mut Client, field: &str) -> usize {
-    client
-        .info(field)
-        .expect("INFO has the field")
-        .parse()
-        .unwrap()
+    client.info(field).expect("INFO has the field").parse().unwrap()
 }
 
 pub(crate) fn set_limit(client: &mut Client, bytes: usize) {
-    assert_eq!(
-        client.call(cmd!["CONFIG", "SET", "maxmemory", bytes]),
-        Reply::ok()
-    );
+    assert_eq!(client.call(cmd!["CONFIG", "SET", "maxmemory", bytes]), Reply::ok());
 }
 
 pub(crate) fn fill(client: &mut Client, prefix: &str, count: usize, size: usize) {
     let value = "x".repeat(size);
     for first in (0..count).step_by(50) {
-        let keys: Vec<_> = (first..count.min(first + 50))
-            .map(|number| format!("{prefix}:{number}"))
-            .collect();
+        let keys: Vec<_> =
+            (first..count.min(first + 50)).map(|number| format!("{prefix}:{number}")).collect();
         let pairs = keys.iter().flat_map(|key| [key.as_str(), &value]);
         assert_eq!(
             client.call(&["MSET"].into_iter().chain(pairs).collect::<Vec<_>>()),
@@ -44,10 +36,7 @@ fn resident_memory_keeps_to_the_limit_through_ten_times_as_many_writes() {
     for round in 0..40 {
         fill(client, &round.to_string(), LIMIT / 4 / 8000, 8000);
         let resident = number(client, "used_memory_rss");
-        assert!(
-            resident <= LIMIT * 13 / 10 + empty,
-            "{resident} in round {round}, from {empty}"
-        );
+        assert!(resident <= LIMIT * 13 / 10 + empty, "{resident} in round {round}, from {empty}");
     }
     assert!(client.call(&["DBSIZE"]).integer() as usize > LIMIT * 3 / 4 / 8192);
 }
@@ -61,12 +50,7 @@ fn resident_memory_falls_after_mass_deletion() {
     let delete_each: fn(&mut Client) = |client| {
         for first in (0..KEYS).step_by(500) {
             let keys = (first..first + 500).map(|number| format!("key:{number}"));
-            client.call(
-                &["DEL".to_owned()]
-                    .into_iter()
-                    .chain(keys)
-                    .collect::<Vec<_>>(),
-            );
+            client.call(&["DEL".to_owned()].into_iter().chain(keys).collect::<Vec<_>>());
         }
     };
     for delete in [delete_each, |client| _ = client.call(&["FLUSHALL"])] {
@@ -108,37 +92,21 @@ fn memory_usage_agrees_with_the_allocator_for_every_type() {
         }
         let grown = (number(client, "used_memory") - before) as f64;
         for samples in ["0", "5"] {
-            let usage = client
-                .call(&["MEMORY", "USAGE", key, "SAMPLES", samples])
-                .integer() as f64;
-            assert!(
-                (0.75..1.25).contains(&(usage / grown)),
-                "{pattern}: {usage} of {grown}"
-            );
+            let usage = client.call(&["MEMORY", "USAGE", key, "SAMPLES", samples]).integer() as f64;
+            assert!((0.75..1.25).contains(&(usage / grown)), "{pattern}: {usage} of {grown}");
         }
     }
     let stats = client.call(&["MEMORY", "STATS"]);
-    let count = stats
-        .items()
-        .chunks(2)
-        .find(|pair| pair[0].text() == "keys.count");
+    let count = stats.items().chunks(2).find(|pair| pair[0].text() == "keys.count");
     assert_eq!(count.unwrap()[1].integer(), 7);
     let warns = |client: &mut Client| {
-        client
-            .call(&["MEMORY", "DOCTOR"])
-            .text()
-            .contains("Over 90% of maxmemory")
+        client.call(&["MEMORY", "DOCTOR"]).text().contains("Over 90% of maxmemory")
     };
     assert!(!warns(client));
     let limit = number(client, "used_memory").to_string();
     client.call(&["CONFIG", "SET", "maxmemory", &limit]);
     assert!(warns(client));
-    assert!(
-        client
-            .call(&["MEMORY", "MALLOC-STATS"])
-            .text()
-            .contains("committed")
-    );
+    assert!(client.call(&["MEMORY", "MALLOC-STATS"]).text().contains("committed"));
 }
 
 #[test]
@@ -168,21 +136,10 @@ fn idle_time_ends_with_a_use_unless_the_client_asks_otherwise() {
         ("ON", "TOUCH", true),
     ] {
         client.call(&["CLIENT", "NO-TOUCH", no_touch]);
-        client.call(&[
-            &b"RESTORE"[..],
-            b"a",
-            b"0",
-            &payload,
-            b"REPLACE",
-            b"IDLETIME",
-            b"1000",
-        ]);
+        client.call(&[&b"RESTORE"[..], b"a", b"0", &payload, b"REPLACE", b"IDLETIME", b"1000"]);
         client.call(&[command, "a"]);
         let idle = client.call(&["OBJECT", "IDLETIME", "a"]).integer();
         let least = if is_use { 0 } else { 1000 };
-        assert!(
-            (least..least + 100).contains(&idle),
-            "{command} with NO-TOUCH {no_touch}: {idle}"
-        );
+        assert!((least..least + 100).contains(&idle), "{command} with NO-TOUCH {no_touch}: {idle}");
     }
 }

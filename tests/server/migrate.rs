@@ -39,10 +39,7 @@ fn intercept(client: &mut Client, rest: &str) -> TcpStream {
 fn keys_of_all_shards_move_with_their_expiry() {
     let ((_source, mut client), target) = (source(), start(&[]));
     client.call(&["EXPIRE", "a", "1000"]);
-    let command = migrate(
-        target.port(),
-        &format!(" 3 20000 KEYS missing {}", KEYS.join(" ")),
-    );
+    let command = migrate(target.port(), &format!(" 3 20000 KEYS missing {}", KEYS.join(" ")));
     assert_eq!(client.call(&command), Reply::ok());
     assert_eq!(client.call(&["DBSIZE"]).integer(), 0);
     assert_eq!(client.call(&command), Reply::status("NOKEY"));
@@ -59,34 +56,18 @@ fn keys_of_all_shards_move_with_their_expiry() {
 #[test]
 fn only_accepted_keys_are_deleted() {
     let ((_source, mut client), target) = (source(), start(&[]));
+    assert_eq!(client.call(&migrate(target.port(), "a 0 20000 COPY")), Reply::ok());
     assert_eq!(
-        client.call(&migrate(target.port(), "a 0 20000 COPY")),
-        Reply::ok()
-    );
-    assert_eq!(
-        client
-            .call(&migrate(target.port(), " 0 20000 KEYS a b"))
-            .to_string(),
+        client.call(&migrate(target.port(), " 0 20000 KEYS a b")).to_string(),
         error("ERR Target instance replied with error: BUSYKEY Target key name already exists.")
     );
+    assert_eq!(client.call(cmd!["MGET", "a", "b"]).to_string(), r#"["a", nil]"#);
     assert_eq!(
-        client.call(cmd!["MGET", "a", "b"]).to_string(),
-        r#"["a", nil]"#
-    );
-    assert_eq!(
-        client
-            .call(&migrate(target.port(), "c 99 20000"))
-            .to_string(),
+        client.call(&migrate(target.port(), "c 99 20000")).to_string(),
         error("ERR Target instance replied with error: ERR DB index is out of range")
     );
-    assert_eq!(
-        client.call(&migrate(target.port(), "a 0 20000 REPLACE")),
-        Reply::ok()
-    );
-    assert_eq!(
-        client.call(cmd!["MGET", "a", "c"]).to_string(),
-        r#"[nil, "c"]"#
-    );
+    assert_eq!(client.call(&migrate(target.port(), "a 0 20000 REPLACE")), Reply::ok());
+    assert_eq!(client.call(cmd!["MGET", "a", "c"]).to_string(), r#"[nil, "c"]"#);
 }
 
 #[test]
@@ -100,27 +81,19 @@ fn the_log_repeats_the_deletion_and_not_the_transfer() {
     assert_eq!(target.client().call(&["DEL", "a", "b"]).integer(), 2);
 
     source.restart(&args).unwrap();
-    assert_eq!(
-        source.client().call(&["MGET", "a", "b"]).to_string(),
-        r#"[nil, "copied"]"#
-    );
+    assert_eq!(source.client().call(&["MGET", "a", "b"]).to_string(), r#"[nil, "copied"]"#);
     assert_eq!(target.client().call(&["DBSIZE"]).integer(), 0);
 }
 
 #[test]
 fn a_broken_connection_keeps_the_keys_not_yet_accepted() {
     let (_source, mut client) = source();
-    intercept(&mut client, " 0 20000 KEYS a b")
-        .write_all(b"+OK\r\n+OK\r\n+O")
-        .unwrap();
+    intercept(&mut client, " 0 20000 KEYS a b").write_all(b"+OK\r\n+OK\r\n+O").unwrap();
     assert_eq!(
         client.read().to_string(),
         error("IOERR error or timeout reading to target instance")
     );
-    assert_eq!(
-        client.call(cmd!["MGET", "a", "b"]).to_string(),
-        r#"[nil, "b"]"#
-    );
+    assert_eq!(client.call(cmd!["MGET", "a", "b"]).to_string(), r#"[nil, "b"]"#);
 }
 
 #[test]

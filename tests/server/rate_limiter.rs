@@ -39,10 +39,7 @@ fn admits_exactly_its_quota() {
     let server = start(&[]);
     let start = 1_767_225_600_000;
     assert_eq!(admitted(&server, "user:1", start, 30), 30);
-    assert_eq!(
-        admitted(&server, "user:1", start + WINDOW / 2, 300),
-        QUOTA - 30
-    );
+    assert_eq!(admitted(&server, "user:1", start + WINDOW / 2, 300), QUOTA - 30);
     assert_eq!(admitted(&server, "user:1", start + WINDOW - 1, 300), 0);
     assert_eq!(admitted(&server, "user:2", start + WINDOW - 1, 300), QUOTA);
     // Only the first burst has left the window, and then both.

@@ -12,9 +12,7 @@ fn fixtures() -> impl Iterator<Item = (PathBuf, Transcript)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/rdb");
     let paths = transcript::find(&folder).unwrap();
     assert!(paths.len() >= 8);
-    paths
-        .into_iter()
-        .map(|path| (path.with_extension("rdb"), Transcript::load(&path).unwrap()))
+    paths.into_iter().map(|path| (path.with_extension("rdb"), Transcript::load(&path).unwrap()))
 }
 
 #[test]

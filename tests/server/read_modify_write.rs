@@ -31,10 +31,7 @@ fn count_with(server: &Server, increment: impl Fn(&mut Client) -> Reply + Sync) 
         (0..ATTEMPTS_EACH).map(attempt).collect::<Vec<_>>()
     });
     let overlapped = count_overlapping(spans.concat());
-    assert!(
-        overlapped * 2 >= ATTEMPTS,
-        "only {overlapped} attempts overlapped"
-    );
+    assert!(overlapped * 2 >= ATTEMPTS, "only {overlapped} attempts overlapped");
     counter(&mut server.client())
 }
 
@@ -43,9 +40,7 @@ fn count_overlapping(mut spans: Vec<Range<Instant>>) -> usize {
     let mut latest_end = spans[0].start;
     let mut count = 0;
     for (index, span) in spans.iter().enumerate() {
-        let meets_next = spans
-            .get(index + 1)
-            .is_some_and(|next| next.start < span.end);
+        let meets_next = spans.get(index + 1).is_some_and(|next| next.start < span.end);
         count += usize::from(span.start < latest_end || meets_next);
         latest_end = latest_end.max(span.end);
     }

@@ -25,11 +25,7 @@ impl Entry {
     fn new(reply: &Reply) -> Self {
         let (pairs, _) = reply.items().as_chunks();
         let fields = pairs.iter();
-        Self(
-            fields
-                .map(|[name, value]| (name.text().to_owned(), value.clone()))
-                .collect(),
-        )
+        Self(fields.map(|[name, value]| (name.text().to_owned(), value.clone())).collect())
     }
 
     fn text(&self, field: &str) -> &str {
@@ -119,40 +115,28 @@ fn row(cells: &[&str]) -> String {
 
 #[track_caller]
 fn check_page(name: &str, generated: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../docs")
-        .join(name);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs").join(name);
     let page = fs::read_to_string(&path).unwrap();
     let (written, rest) = page.split_once(MARKER).expect("the page has its marker");
     if env::var_os("UPDATE_DOCS").is_some() {
         fs::write(path, [written, MARKER, generated].concat()).unwrap();
     } else {
-        assert!(
-            rest == generated,
-            "docs/{name} is stale: run this test with UPDATE_DOCS=1"
-        );
+        assert!(rest == generated, "docs/{name} is stale: run this test with UPDATE_DOCS=1");
     }
 }
 
 #[test]
 fn the_command_page_is_current() {
     let commands = documented(&mut start(&[]).client());
-    let missing: Vec<_> = missing(&commands)
-        .map(|name| format!("`{}`", spelled(name)))
-        .collect();
+    let missing: Vec<_> = missing(&commands).map(|name| format!("`{}`", spelled(name))).collect();
     let lines: Vec<_> = missing.chunks(6).map(|line| line.join(", ")).collect();
     let mut page = format!("\n## Missing\n\n{}.\n", lines.join(",\n"));
 
     let groups: BTreeSet<_> = commands.values().map(|entry| entry.text("group")).collect();
     for group in groups {
         page += &format!("\n## Group `{group}`\n\n| Command | What it does |\n|---|---|\n");
-        for (name, entry) in commands
-            .iter()
-            .filter(|(_, entry)| entry.text("group") == group)
-        {
-            let arguments = entry
-                .arguments()
-                .map(|argument| format!(" {}", argument.syntax()));
+        for (name, entry) in commands.iter().filter(|(_, entry)| entry.text("group") == group) {
+            let arguments = entry.arguments().map(|argument| format!(" {}", argument.syntax()));
             let call = format!("`{}{}`", spelled(name), arguments.collect::<String>());
             let is_redis = REDIS_COMMANDS.lines().any(|known| known == name);
             let note = if is_redis { "" } else { " Only in Slotwise." };
@@ -194,10 +178,7 @@ fn the_settings_page_is_current() {
     page += "\n## Directives without effect\n\n| Why | Directives |\n|---|---|\n";
     let ignored: Vec<_> = with(Support::Ignored).collect();
     for group in ignored.chunk_by(|a, b| a.summary == b.summary) {
-        let names: Vec<_> = group
-            .iter()
-            .map(|setting| format!("`{}`", setting.name()))
-            .collect();
+        let names: Vec<_> = group.iter().map(|setting| format!("`{}`", setting.name())).collect();
         page += &row(&[group[0].summary, &names.join(", ")]);
     }
     check_page("configuration.md", &page);
@@ -207,10 +188,7 @@ fn the_settings_page_is_current() {
 fn no_directive_is_classified_twice() {
     let refused = REFUSED_DIRECTIVES.iter().map(|(name, _)| name);
     let mut seen = BTreeSet::new();
-    for name in Setting::all()
-        .flat_map(|setting| setting.names)
-        .chain(refused)
-    {
+    for name in Setting::all().flat_map(|setting| setting.names).chain(refused) {
         assert!(seen.insert(name), "{name}");
     }
 }

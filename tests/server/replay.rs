@@ -27,10 +27,7 @@ fn with_log(bytes: &[u8]) -> Server {
 
 #[track_caller]
 fn ask(server: &Server, line: &str) -> String {
-    server
-        .client()
-        .call(&line.split(' ').collect::<Vec<_>>())
-        .to_string()
+    server.client().call(&line.split(' ').collect::<Vec<_>>()).to_string()
 }
 
 #[track_caller]
@@ -53,11 +50,7 @@ fn assert_refused(server: &mut Server, args: &[&str], reason: &str) {
 fn a_torn_tail_is_cut_back_to_the_last_whole_transaction() {
     let whole = commands(&["SET a 1"]);
     let transaction = commands(&["MULTI", "SET a 2", "SET b 2", "EXEC"]);
-    for kept in [
-        3,
-        transaction.len() - commands(&["EXEC"]).len(),
-        transaction.len() - 1,
-    ] {
+    for kept in [3, transaction.len() - commands(&["EXEC"]).len(), transaction.len() - 1] {
         let mut server = with_log(&[&whole, &transaction[..kept]].concat());
         let reason = format!("1.incr.aof: at offset {}", whole.len());
         assert_refused(&mut server, &["--aof-load-truncated", "no"], &reason);
@@ -94,21 +87,9 @@ fn other_damage_refuses_the_start() {
 
 #[test]
 fn failing_commands_can_be_skipped() {
-    let mut server = with_log(&commands(&[
-        "SET a 1",
-        "MULTI",
-        "LPUSH a x",
-        "INCR a",
-        "EXEC",
-    ]));
-    server
-        .restart(&[LOGGING, &["--aof-load-errors", "skip"]].concat())
-        .unwrap();
-    assert!(
-        server
-            .output()
-            .contains("Skipping a command that fails offset=42")
-    );
+    let mut server = with_log(&commands(&["SET a 1", "MULTI", "LPUSH a x", "INCR a", "EXEC"]));
+    server.restart(&[LOGGING, &["--aof-load-errors", "skip"]].concat()).unwrap();
+    assert!(server.output().contains("Skipping a command that fails offset=42"));
     assert_eq!(ask(&server, "GET a"), r#""2""#);
 }
 
@@ -192,10 +173,7 @@ fn a_replay_is_not_bound_by_the_limits_for_clients() {
 
 #[test]
 fn redis_forms_of_stream_writes_are_for_logs_only() {
-    let (labelled, trim) = (
-        "XADD s IDMP p t 99999999999999-1 f v",
-        "XTRIM s MAXLEN = 2 LIMIT 1",
-    );
+    let (labelled, trim) = ("XADD s IDMP p t 99999999999999-1 f v", "XTRIM s MAXLEN = 2 LIMIT 1");
     let mut server = with_log(&commands(&[
         "XADD s 1 f v",
         "XADD s 2 f v",
@@ -205,10 +183,7 @@ fn redis_forms_of_stream_writes_are_for_logs_only() {
         trim,
     ]));
     server.restart(LOGGING).unwrap();
-    assert_eq!(
-        ask(&server, "XADD s IDMP p t * f v"),
-        r#""99999999999999-1""#
-    );
+    assert_eq!(ask(&server, "XADD s IDMP p t * f v"), r#""99999999999999-1""#);
     assert_eq!(ask(&server, "XLEN s"), "2");
     for command in [labelled, trim] {
         assert!(ask(&server, command).contains("ERR syntax error"));
@@ -225,9 +200,7 @@ fn the_last_of_a_repeated_expiry_counts_as_redis_logs_it() {
 #[test]
 fn a_single_file_with_a_preamble_is_moved_into_the_folder() {
     let mut server = start(&[]);
-    server
-        .client()
-        .pipeline(&[&["SET", "a", "1"][..], &["SAVE"]]);
+    server.client().pipeline(&[&["SET", "a", "1"][..], &["SAVE"]]);
     let rest = commands(&["INCR a", r"EVAL return(redis.call('INCR','a')) 0"]);
     let file = [&fs::read(dump(&server)).unwrap(), &b"#TS:1\r\n"[..], &rest].concat();
     fs::write(server.dir().join("appendonly.aof"), &file).unwrap();
@@ -236,29 +209,17 @@ fn a_single_file_with_a_preamble_is_moved_into_the_folder() {
         assert_eq!(ask(&server, "INCR a"), expected);
     }
     assert!(!server.dir().join("appendonly.aof").exists());
-    assert_eq!(
-        fs::read(server.dir().join("appendonlydir/appendonly.aof")).unwrap(),
-        file
-    );
+    assert_eq!(fs::read(server.dir().join("appendonlydir/appendonly.aof")).unwrap(), file);
 }
 
 #[test]
 fn the_snapshot_is_loaded_only_if_there_is_no_log() {
     let mut server = start(&[]);
-    server
-        .client()
-        .pipeline(&[&["SET", "a", "1"][..], &["SAVE"]]);
-    let named = [
-        LOGGING,
-        &["--appenddirname", "the log", "--appendfilename", "my data"],
-    ]
-    .concat();
+    server.client().pipeline(&[&["SET", "a", "1"][..], &["SAVE"]]);
+    let named = [LOGGING, &["--appenddirname", "the log", "--appendfilename", "my data"]].concat();
     for expected in 2..4 {
         server.restart(&named).unwrap();
-        assert_eq!(
-            server.client().call(&["INCR", "a"]),
-            Reply::Integer(expected)
-        );
+        assert_eq!(server.client().call(&["INCR", "a"]), Reply::Integer(expected));
     }
     assert!(server.dir().join("the log/my data.manifest").exists());
 }
@@ -266,9 +227,8 @@ fn the_snapshot_is_loaded_only_if_there_is_no_log() {
 #[test]
 fn the_logs_of_earlier_releases_load() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/aof");
-    let folders = fs::read_dir(fixtures)
-        .unwrap()
-        .map(|entry| entry.unwrap().path().join("appendonlydir"));
+    let folders =
+        fs::read_dir(fixtures).unwrap().map(|entry| entry.unwrap().path().join("appendonlydir"));
     let folders: Vec<_> = folders.filter(|folder| folder.is_dir()).collect();
     assert!(folders.len() >= 2);
     for folder in folders {
@@ -285,10 +245,7 @@ fn the_logs_of_earlier_releases_load() {
         for db in ["0", "1"] {
             client.call(&["SELECT", db]);
             assert_eq!(client.call(&["DBSIZE"]), keys);
-            assert_eq!(
-                client.call(&["XPENDING", "stream", "workers"]).items()[0].integer(),
-                5
-            );
+            assert_eq!(client.call(&["XPENDING", "stream", "workers"]).items()[0].integer(), 5);
         }
     }
 }

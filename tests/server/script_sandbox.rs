@@ -62,26 +62,12 @@ fn every_table_that_scripts_share_is_read_only() {
 fn nothing_reaches_outside() {
     assert_all_fail(
         "nonexistent global",
-        &[
-            "dofile()",
-            "loadfile()",
-            "require()",
-            "print()",
-            "newproxy()",
-            "getfenv()",
-            "setfenv()",
-        ],
+        &["dofile()", "loadfile()", "require()", "print()", "newproxy()", "getfenv()", "setfenv()"],
     );
-    assert_all_fail(
-        "nonexistent global",
-        &["return io", "return debug", "return package"],
-    );
+    assert_all_fail("nonexistent global", &["return io", "return debug", "return package"]);
     assert_all_fail(
         "unexpected symbol",
-        &[
-            "assert(loadstring(string.dump(function() end)))",
-            "\x1bLuaQ",
-        ],
+        &["assert(loadstring(string.dump(function() end)))", "\x1bLuaQ"],
     );
 }
 
@@ -97,14 +83,8 @@ fn recursion_is_bounded() {
             "return setmetatable({}, {__index = function(t, k) return t[k] + 1 end}).x",
         ],
     );
-    assert_all_fail(
-        "too many syntax levels",
-        &[&format!("return {}", "(".repeat(100_000))],
-    );
-    assert_all_fail(
-        "pattern too complex",
-        &["string.find(('a'):rep(3e5), ('a?'):rep(3e5))"],
-    );
+    assert_all_fail("too many syntax levels", &[&format!("return {}", "(".repeat(100_000))]);
+    assert_all_fail("pattern too complex", &["string.find(('a'):rep(3e5), ('a?'):rep(3e5))"]);
     assert_all_fail(
         "too many results",
         &["unpack({}, -2^31, 2^31 - 1)", "unpack({}, 0, 2^31 - 1)"],
@@ -177,17 +157,9 @@ fn a_table_that_holds_itself_ends_in_an_error() {
             Reply::Array(items) => items.first(),
             _ => None,
         });
-        assert_eq!(
-            innermost.last(),
-            Some(&Reply::Error("ERR reached lua stack limit".into()))
-        );
+        assert_eq!(innermost.last(), Some(&Reply::Error("ERR reached lua stack limit".into())));
     };
-    std::thread::Builder::new()
-        .stack_size(64 << 20)
-        .spawn(check)
-        .unwrap()
-        .join()
-        .unwrap();
+    std::thread::Builder::new().stack_size(64 << 20).spawn(check).unwrap().join().unwrap();
 }
 
 #[test]
@@ -209,17 +181,11 @@ fn memory_is_bounded() {
 #[test]
 fn one_scripts_garbage_does_not_starve_the_next() {
     let (_server, mut client) = connect();
-    assert_eq!(
-        client.call(&["CONFIG", "SET", "script-max-memory", "1mb"]),
-        Reply::ok()
-    );
+    assert_eq!(client.call(&["CONFIG", "SET", "script-max-memory", "1mb"]), Reply::ok());
     for _ in 0..3 {
         let reply = eval(&mut client, "local t while true do t = {t} end");
         assert!(reply.to_string().contains("script-max-memory"), "{reply}");
-        assert_eq!(
-            eval(&mut client, "return #('x'):rep(1e5)").integer(),
-            100_000
-        );
+        assert_eq!(eval(&mut client, "return #('x'):rep(1e5)").integer(), 100_000);
     }
 }
 

@@ -37,10 +37,7 @@ fn the_proof_knows_where_each_command_has_its_keys() {
         ("'BLPOP', KEYS[1], ARGV[1], unpack(KEYS)", false),
         ("'ZUNIONSTORE', KEYS[1], 2, KEYS[2], KEYS[3]", true),
         ("'ZUNIONSTORE', KEYS[1], '1', KEYS[2], 'WEIGHTS', 2", true),
-        (
-            "'ZUNIONSTORE', KEYS[1], ARGV[1], KEYS[2], 'WEIGHTS', 2",
-            false,
-        ),
+        ("'ZUNIONSTORE', KEYS[1], ARGV[1], KEYS[2], 'WEIGHTS', 2", false),
         ("'OBJECT', 'ENCODING', KEYS[1]", true),
         ("'OBJECT', 'ENCODING', ARGV[1]", false),
         ("'OBJECT', ARGV[1], ARGV[2]", false),
@@ -86,16 +83,8 @@ fn the_declared_scope_refuses_keys_on_other_shards() {
         "{refusal}"
     );
 
-    assert_eq!(
-        client.call(&["CONFIG", "SET", "script-key-scope", "any"]),
-        Reply::ok()
-    );
-    assert_eq!(
-        client
-            .call(&["EVALSHA", digest.text(), "1", "a", "b"])
-            .integer(),
-        1
-    );
+    assert_eq!(client.call(&["CONFIG", "SET", "script-key-scope", "any"]), Reply::ok());
+    assert_eq!(client.call(&["EVALSHA", digest.text(), "1", "a", "b"]).integer(), 1);
 }
 
 #[test]
@@ -103,11 +92,7 @@ fn a_proven_script_publishes_in_order() {
     let server = start(&[]);
     let (mut client, mut subscriber) = (server.client(), server.client());
     subscriber.call(&["SUBSCRIBE", "news"]);
-    let digest = client.call(&[
-        "SCRIPT",
-        "LOAD",
-        "return redis.call('PUBLISH', 'news', KEYS[1])",
-    ]);
+    let digest = client.call(&["SCRIPT", "LOAD", "return redis.call('PUBLISH', 'news', KEYS[1])"]);
     let calls = KEYS.map(|key| ["EVALSHA", digest.text(), "1", key]);
     client.pipeline(&calls.each_ref().map(|call| &call[..]));
     for key in KEYS {
@@ -122,48 +107,27 @@ fn a_library_that_keeps_state_has_one_state_for_all_shards() {
     for (top_level, count) in [
         ("local n = 0", "n = n + 1 return n"),
         ("local t = {}", "t[#t + 1] = 1 return #t"),
-        (
-            "local n = 0",
-            "return (function() n = n + 1 return n end)()",
-        ),
+        ("local n = 0", "return (function() n = n + 1 return n end)()"),
         (
             "local next = (function(n) return function() n = n + 1 return n end end)(0)",
             "return next()",
         ),
         ("local t = {{}}", "table.insert(t[1], 1) return #t[1]"),
-        (
-            "local n = 0 local t = {{function() n = n + 1 return n end}}",
-            "return t[1][1]()",
-        ),
-        (
-            "local t = {[('12345678'):gmatch('.')] = true}",
-            "return tonumber((next(t))())",
-        ),
+        ("local n = 0 local t = {{function() n = n + 1 return n end}}", "return t[1][1]()"),
+        ("local t = {[('12345678'):gmatch('.')] = true}", "return tonumber((next(t))())"),
         (
             "local function make() local t = {} return function() t[#t + 1] = 1 return #t end end local add = make()",
             "return add()",
         ),
-        (
-            "local digits = ('12345678'):gmatch('.')",
-            "return tonumber(digits())",
-        ),
+        ("local digits = ('12345678'):gmatch('.')", "return tonumber(digits())"),
     ] {
         let library = format!(
             "#!lua name=l\n{top_level} redis.register_function('count', function() {count} end)"
         );
-        assert_eq!(
-            clients[0]
-                .call(&["FUNCTION", "LOAD", "REPLACE", &library])
-                .text(),
-            "l"
-        );
+        assert_eq!(clients[0].call(&["FUNCTION", "LOAD", "REPLACE", &library]).text(), "l");
         assert!(obstacle(&clients[0].call(&["FUNCTION", "EXPLAIN", "count"])).is_some());
         for (expected, (client, key)) in (1..).zip(clients.iter_mut().zip(KEYS)) {
-            assert_eq!(
-                client.call(&["FCALL", "count", "1", key]).integer(),
-                expected,
-                "{library}"
-            );
+            assert_eq!(client.call(&["FCALL", "count", "1", key]).integer(), expected, "{library}");
         }
     }
 }
@@ -212,11 +176,7 @@ fn a_replaced_function_is_planned_by_its_new_code() {
             &["FCALL", "add", "1", "a", "b"],
         ]);
         assert_eq!(
-            (
-                obstacle(&replies[1]),
-                replies[2].integer(),
-                replies[4].integer()
-            ),
+            (obstacle(&replies[1]), replies[2].integer(), replies[4].integer()),
             (None, round, round)
         );
     }
@@ -230,35 +190,20 @@ fn only_the_least_recently_run_of_evals_scripts_are_evicted() {
     let digest = |client: &mut Client, script| {
         client.call(&["EVAL", "return redis.sha1hex(ARGV[1])", "0", script])
     };
-    let (used, unused) = (
-        digest(&mut client, "return 'used'"),
-        digest(&mut client, "return 'unused'"),
-    );
+    let (used, unused) =
+        (digest(&mut client, "return 'used'"), digest(&mut client, "return 'unused'"));
     client.call(&["EVAL", "return 'used'", "0"]);
     client.call(&["EVAL", "return 'unused'", "0"]);
     for number in 0..1200 {
-        assert_eq!(
-            client
-                .call(cmd!["EVAL", format!("return {number}"), 0])
-                .integer(),
-            number
-        );
+        assert_eq!(client.call(cmd!["EVAL", format!("return {number}"), 0]).integer(), number);
         if number % 100 == 0 {
             assert_eq!(
-                client
-                    .call(&["EVALSHA", used.text(), "1", KEYS[number as usize / 100 % 8]])
-                    .text(),
+                client.call(&["EVALSHA", used.text(), "1", KEYS[number as usize / 100 % 8]]).text(),
                 "used"
             );
         }
     }
-    let known = client.call(&[
-        "SCRIPT",
-        "EXISTS",
-        loaded.text(),
-        used.text(),
-        unused.text(),
-    ]);
+    let known = client.call(&["SCRIPT", "EXISTS", loaded.text(), used.text(), unused.text()]);
     assert_eq!(known.items(), [1, 1, 0].map(Reply::Integer));
     assert_eq!(client.info("number_of_cached_scripts").unwrap(), "501");
     assert_eq!(client.info("evicted_scripts").unwrap(), "703");

@@ -13,10 +13,7 @@ use crate::{KEYS, binary, start};
 const SAVING: &[&str] = &["--save", "3600 1"];
 
 fn bgsave(client: &mut Client) {
-    assert_eq!(
-        client.call(&["BGSAVE"]),
-        Reply::status("Background saving started")
-    );
+    assert_eq!(client.call(&["BGSAVE"]), Reply::status("Background saving started"));
     wait_for_info(client, "rdb_bgsave_in_progress", "0");
 }
 
@@ -54,12 +51,7 @@ fn the_cut_is_fixed_when_bgsave_replies() {
     assert_ne!(client.info("rdb_changes_since_last_save").unwrap(), "0");
 
     let client = &mut reloaded(&mut server);
-    assert_eq!(
-        client
-            .call(&["MGET", "key:1", "key:2", "key:3"])
-            .to_string(),
-        r#"["1", "2", "3"]"#
-    );
+    assert_eq!(client.call(&["MGET", "key:1", "key:2", "key:3"]).to_string(), r#"["1", "2", "3"]"#);
     assert_eq!(key_count(client), 20_000);
 }
 
@@ -96,11 +88,8 @@ fn no_snapshot_has_half_a_transfer() {
     for file in &files[0] {
         fs::write(dump(&checker), file).unwrap();
         let balances = reloaded(&mut checker).call(&read_all);
-        let total: i64 = balances
-            .items()
-            .iter()
-            .map(|balance| balance.text().parse::<i64>().unwrap())
-            .sum();
+        let total: i64 =
+            balances.items().iter().map(|balance| balance.text().parse::<i64>().unwrap()).sum();
         assert_eq!(total, (0..ACCOUNTS as i64).sum());
     }
 }
@@ -116,38 +105,20 @@ fn bgsave_in_a_transaction_waits_for_its_end() {
         &["SET", "b", "2"],
         &["EXEC"],
     ]);
-    assert_eq!(
-        replies[4].items()[1],
-        Reply::status("Background saving scheduled")
-    );
+    assert_eq!(replies[4].items()[1], Reply::status("Background saving scheduled"));
     wait_for_info(client, "rdb_changes_since_last_save", "0");
     assert_eq!(key_count(&mut reloaded(&mut server)), 2);
 }
 
 #[test]
 fn a_save_point_needs_its_time_and_its_changes() {
-    let mut server = start(&[
-        "--save",
-        "3600",
-        "1",
-        "--save",
-        "1 3",
-        "--dbfilename",
-        "other.rdb",
-    ]);
+    let mut server = start(&["--save", "3600", "1", "--save", "1 3", "--dbfilename", "other.rdb"]);
     let client = &mut server.client();
-    assert_eq!(
-        client.call(&["CONFIG", "GET", "save"]).items()[1].text(),
-        "3600 1 1 3"
-    );
+    assert_eq!(client.call(&["CONFIG", "GET", "save"]).items()[1].text(), "3600 1 1 3");
     let started = client.call(&["LASTSAVE"]).integer();
     fill(client, 2);
     wait_until("the point's time is well past", || {
-        client.call(&["TIME"]).items()[0]
-            .text()
-            .parse::<i64>()
-            .unwrap()
-            > started + 2
+        client.call(&["TIME"]).items()[0].text().parse::<i64>().unwrap() > started + 2
     });
     assert_eq!(client.info("rdb_changes_since_last_save").unwrap(), "2");
     client.call(&["SET", "third", "1"]);
@@ -169,18 +140,10 @@ fn save_directives_replace_the_default_and_then_add_up() {
         (&["--save", "", "--save", "30", "3"], "30 3"),
         (&["--save"], ""),
     ] {
-        server
-            .restart(&[&[file.to_str().unwrap()], options].concat())
-            .unwrap();
-        assert_eq!(
-            server.client().call(&["CONFIG", "GET", "save"]).items()[1].text(),
-            points
-        );
+        server.restart(&[&[file.to_str().unwrap()], options].concat()).unwrap();
+        assert_eq!(server.client().call(&["CONFIG", "GET", "save"]).items()[1].text(), points);
     }
-    let help = std::process::Command::new(binary())
-        .arg("--help")
-        .output()
-        .unwrap();
+    let help = std::process::Command::new(binary()).arg("--help").output().unwrap();
     assert!(String::from_utf8_lossy(&help.stdout).contains("--save \"3600 1 300 100 60 10000\""));
 }
 
@@ -238,10 +201,9 @@ fn a_failed_background_save_stops_writes_until_a_save_succeeds() {
     ] {
         assert_eq!(client.call(command), Reply::bulk("1"));
     }
-    for (setting, lenient, strict) in [
-        ("stop-writes-on-bgsave-error", "no", "yes"),
-        ("save", "", "3600 1"),
-    ] {
+    for (setting, lenient, strict) in
+        [("stop-writes-on-bgsave-error", "no", "yes"), ("save", "", "3600 1")]
+    {
         client.call(&["CONFIG", "SET", setting, lenient]);
         assert_eq!(client.call(&["SET", "b", "1"]), Reply::ok());
         client.call(&["CONFIG", "SET", setting, strict]);
@@ -259,10 +221,7 @@ fn every_acknowledged_write_survives_sigterm() {
     fill(&mut server.client(), 5000);
     let acknowledged = concurrently(&server, KEYS.len(), |number, client| {
         let (request, mut last) = (format!("INCR {}\r\n", KEYS[number]), 0);
-        while let Ok(reply) = client
-            .write(request.as_bytes())
-            .and_then(|()| client.try_read())
-        {
+        while let Ok(reply) = client.write(request.as_bytes()).and_then(|()| client.try_read()) {
             last = reply.integer();
             if (number, last) == (0, 200) {
                 server.signal("TERM");
@@ -274,10 +233,7 @@ fn every_acknowledged_write_survives_sigterm() {
     let client = &mut reloaded(&mut server);
     for (key, last) in KEYS.into_iter().zip(acknowledged) {
         let saved = client.call(cmd!["INCRBY", key, 0]).integer();
-        assert!(
-            (last..=last + 1).contains(&saved),
-            "{key}: {saved} after {last}"
-        );
+        assert!((last..=last + 1).contains(&saved), "{key}: {saved} after {last}");
     }
 }
 
@@ -295,12 +251,7 @@ fn shutdown_saves_as_its_options_and_the_save_points_say() {
             let client = &mut server.client();
             fill(client, 1);
             if let Some(signal) = signal {
-                client.call(&[
-                    "CONFIG",
-                    "SET",
-                    &format!("shutdown-on-sig{signal}"),
-                    options,
-                ]);
+                client.call(&["CONFIG", "SET", &format!("shutdown-on-sig{signal}"), options]);
                 server.signal(signal);
             } else {
                 client
@@ -308,11 +259,7 @@ fn shutdown_saves_as_its_options_and_the_save_points_say() {
                     .unwrap();
             }
             assert!(client.is_closed() && server.wait_for_exit().success());
-            assert_eq!(
-                dump(&server).exists(),
-                is_saved,
-                "{points:?} {options} {signal:?}"
-            );
+            assert_eq!(dump(&server).exists(), is_saved, "{points:?} {options} {signal:?}");
         }
     }
 }
@@ -334,13 +281,8 @@ fn a_server_that_cannot_save_stays_up_unless_forced() {
     let client = &mut server.client();
     obstruct(&server);
     server.signal("TERM");
-    wait_until("the signal has failed", || {
-        server.output().contains("Staying up")
-    });
-    assert_error(
-        client.call(&["SHUTDOWN"]),
-        "ERR Errors trying to SHUTDOWN. Check logs.",
-    );
+    wait_until("the signal has failed", || server.output().contains("Staying up"));
+    assert_error(client.call(&["SHUTDOWN"]), "ERR Errors trying to SHUTDOWN. Check logs.");
     assert_eq!(client.call(&["SET", "a", "1"]), Reply::ok());
     client.send(&["SHUTDOWN", "FORCE"]);
     assert!(server.wait_for_exit().success());
@@ -350,14 +292,8 @@ fn a_server_that_cannot_save_stays_up_unless_forced() {
 fn only_shutdown_nosave_gets_past_an_endless_script() {
     let mut server = start(&["--save", "3600 1", "--busy-reply-threshold", "5"]);
     let (spinner, client) = (&mut server.client(), &mut server.client());
-    spinner.send(&[
-        "EVAL",
-        "redis.call('SET', 'half', 'done') while true do end",
-        "0",
-    ]);
-    wait_until("the server is busy", || {
-        client.call(&["SELECT", "0"]) != Reply::ok()
-    });
+    spinner.send(&["EVAL", "redis.call('SET', 'half', 'done') while true do end", "0"]);
+    wait_until("the server is busy", || client.call(&["SELECT", "0"]) != Reply::ok());
     assert_error(client.call(&["SHUTDOWN"]), "BUSY");
     client.send(&["SHUTDOWN", "NOSAVE"]);
     assert!(server.wait_for_exit().success());

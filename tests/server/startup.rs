@@ -21,17 +21,9 @@ fn pair(name: &str, value: &str) -> Reply {
 #[track_caller]
 fn refusal(args: &[&str]) -> String {
     let dir = TempDir::new().unwrap();
-    let output = Command::new(binary())
-        .args(args)
-        .current_dir(&dir)
-        .output()
-        .unwrap();
+    let output = Command::new(binary()).args(args).current_dir(&dir).output().unwrap();
     let reason = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(
-        (output.status.code(), reason.lines().count()),
-        (Some(1), 1),
-        "{reason}"
-    );
+    assert_eq!((output.status.code(), reason.lines().count()), (Some(1), 1), "{reason}");
     reason.trim_end().to_owned()
 }
 
@@ -43,12 +35,7 @@ fn later_values_win_and_a_file_reads_the_same_however_it_was_saved() {
         let dir = TempDir::new().unwrap();
         let file = dir.path().join("slotwise.conf");
         fs::write(&file, text).unwrap();
-        let args = [
-            file.to_str().unwrap(),
-            "--shards",
-            "3",
-            "--proto-max-bulk-len 2mb",
-        ];
+        let args = [file.to_str().unwrap(), "--shards", "3", "--proto-max-bulk-len 2mb"];
         let server = Server::start(binary(), &args).unwrap();
         for (name, value) in [
             ("databases", "5"),
@@ -66,10 +53,7 @@ fn the_shipped_file_starts_a_server_with_a_shard_for_each_cpu() {
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../config/slotwise.conf");
     let server = Server::start(binary(), &[file]).unwrap();
     let cpus = std::thread::available_parallelism().unwrap().get().min(128);
-    assert_eq!(
-        setting(&server, "shards"),
-        pair("shards", &cpus.to_string())
-    );
+    assert_eq!(setting(&server, "shards"), pair("shards", &cpus.to_string()));
 }
 
 #[test]
@@ -97,18 +81,9 @@ fn a_failed_start_gives_its_reason_in_one_line() {
             "bad.conf: line 3: \"prot\": unknown directive; did you mean \"port\"?",
         ),
         (&["missing.conf"], "cannot read missing.conf"),
-        (
-            &["--port", "many"],
-            "\"port\": argument couldn't be parsed into an integer",
-        ),
-        (
-            &["--shards", "0"],
-            "\"shards\": argument must be between 1 and 128",
-        ),
-        (
-            &["--requirepas", "secret"],
-            "\"requirepas\": unknown directive",
-        ),
+        (&["--port", "many"], "\"port\": argument couldn't be parsed into an integer"),
+        (&["--shards", "0"], "\"shards\": argument must be between 1 and 128"),
+        (&["--requirepas", "secret"], "\"requirepas\": unknown directive"),
         (&["--dir", "no\nwhere"], "cannot use dir \"no\\nwhere\""),
         (&["--logfile", "nowhere/log"], "cannot open logfile"),
         (&["--port", &port], "Address already in use"),
@@ -145,13 +120,9 @@ fn a_denied_io_uring_is_a_clear_error() {
     let denied = std::thread::spawn(|| {
         let rules = [(IO_URING_SETUP, Vec::new())].into();
         let arch = std::env::consts::ARCH.try_into().unwrap();
-        let filter = SeccompFilter::new(
-            rules,
-            SeccompAction::Allow,
-            SeccompAction::Errno(EPERM),
-            arch,
-        )
-        .unwrap();
+        let filter =
+            SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(EPERM), arch)
+                .unwrap();
         seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
         assert!(Server::start(binary(), &["--io-backend", "tokio"]).is_ok());
         Server::start(binary(), &["--io-backend", "uring"]).err()
@@ -172,8 +143,6 @@ fn a_claimed_length_reserves_no_memory() {
     let claim = [&b"*2000000000\r\n$500000000\r\n"[..], &[b'x'; 100_000]].concat();
     let mut claimant = server.client();
     claimant.write(&claim).unwrap();
-    wait_until("the claim is read", || {
-        figure("total_net_input_bytes") > received + claim.len()
-    });
+    wait_until("the claim is read", || figure("total_net_input_bytes") > received + claim.len());
     assert!(figure("used_memory") < memory + 2_000_000);
 }

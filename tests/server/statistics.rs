@@ -64,10 +64,7 @@ fn each_call_counts_once_although_runs_are_split_and_planned_again() {
         }
     });
     let (client, each) = (&mut server.client(), 3.0 * ROUNDS as f64);
-    assert_eq!(
-        number(client, "total_commands_processed"),
-        6.0 * each + ROUNDS as f64 + 1.0
-    );
+    assert_eq!(number(client, "total_commands_processed"), 6.0 * each + ROUNDS as f64 + 1.0);
     for (command, calls) in [("get", 2.0), ("mget", 2.0), ("multi", 1.0), ("exec", 1.0)] {
         let counted = figure(client, &format!("cmdstat_{command}"), "calls");
         assert_eq!(counted, calls * each, "{command}");
@@ -77,9 +74,7 @@ fn each_call_counts_once_although_runs_are_split_and_planned_again() {
     assert!(figure(client, "cmdstat_get", "usec") > 0.0);
 
     let histograms = run(client, "LATENCY HISTOGRAM GET");
-    let [_, calls, _, buckets] = histograms.items()[1].items() else {
-        panic!("{histograms}")
-    };
+    let [_, calls, _, buckets] = histograms.items()[1].items() else { panic!("{histograms}") };
     assert_eq!(calls.integer() as f64, 2.0 * each);
     assert_eq!(buckets.items().last(), Some(calls));
 }
@@ -94,11 +89,7 @@ fn resetstat_clears_the_counters_but_not_the_gauges() {
     assert_eq!(number(client, "total_error_replies"), 2.0);
     assert_eq!(run(client, "CONFIG RESETSTAT"), Reply::ok());
     assert_eq!(number(client, "total_commands_processed"), 1.0);
-    for field in [
-        "total_error_replies",
-        "keyspace_hits",
-        "total_connections_received",
-    ] {
+    for field in ["total_error_replies", "keyspace_hits", "total_connections_received"] {
         assert_eq!(number(client, field), 0.0, "{field}");
     }
     for field in ["cmdstat_get", "cmdstat_select", "errorstat_ERR"] {
@@ -123,8 +114,7 @@ fn invented_error_codes_are_bounded() {
 fn shards_report_their_keys_and_loans() {
     let server = start(&[]);
     let client = &mut server.client();
-    KEYS.iter()
-        .for_each(|key| _ = client.call(&["SET", key, "1"]));
+    KEYS.iter().for_each(|key| _ = client.call(&["SET", key, "1"]));
     let mut sum = |name| {
         let shards = (0..4).map(|shard| figure(client, &format!("shard_{shard}"), name));
         shards.inspect(|&value| assert!(value > 0.0)).sum::<f64>()
@@ -150,12 +140,7 @@ fn rates_and_processor_time_follow_the_load() {
 
 #[test]
 fn a_slow_call_is_reported_everywhere_with_its_time() {
-    let server = start(&[
-        "--enable-debug-command",
-        "local",
-        "--latency-monitor-threshold",
-        "40",
-    ]);
+    let server = start(&["--enable-debug-command", "local", "--latency-monitor-threshold", "40"]);
     let client = &mut server.client();
     run(client, "CLIENT SETNAME sleeper");
     assert_eq!(run(client, "DEBUG SLEEP 0.05"), Reply::ok());
@@ -175,10 +160,7 @@ fn a_slow_call_is_reported_everywhere_with_its_time() {
 
     let history = run(client, "LATENCY HISTORY command");
     assert!(history.items()[0].items()[1].integer() >= micros / 1000);
-    assert_eq!(
-        run(client, "LATENCY LATEST").items()[0].items()[0].text(),
-        "command"
-    );
+    assert_eq!(run(client, "LATENCY LATEST").items()[0].items()[0].text(), "command");
     let graph = run(client, "LATENCY GRAPH command");
     assert!(graph.text().starts_with("command - high ") && graph.text().contains("ms ####"));
     assert!(run(client, "LATENCY DOCTOR").text().starts_with("command:"));
@@ -198,15 +180,7 @@ fn a_low_threshold_logs_each_call_whole_and_without_secrets() {
     ]);
     let log = run(client, "SLOWLOG GET -1");
     let logged: Vec<_> = log.items().iter().map(words).collect();
-    assert_eq!(
-        logged,
-        [
-            "AUTH (redacted) (redacted)",
-            "MGET a b c",
-            "GET {a}3",
-            "GET {a}2"
-        ]
-    );
+    assert_eq!(logged, ["AUTH (redacted) (redacted)", "MGET a b c", "GET {a}3", "GET {a}2"]);
 }
 
 #[test]
@@ -223,9 +197,7 @@ fn debug_can_stop_active_expiry() {
     run(client, "SET a 1 PX 1");
     // Rates are sampled by the same rounds that would have removed the key.
     run(client, "CONFIG RESETSTAT");
-    wait_until("two rounds have passed", || {
-        number(client, "instantaneous_ops_per_sec") > 0.0
-    });
+    wait_until("two rounds have passed", || number(client, "instantaneous_ops_per_sec") > 0.0);
     assert_eq!(run(client, "DBSIZE"), Reply::Integer(1));
     run(client, "DEBUG SET-ACTIVE-EXPIRE 1");
     wait_until("the key is gone", || run(client, "DBSIZE").integer() == 0);

@@ -29,10 +29,7 @@ fn all_subscribers_see_one_order() {
     // Each publisher alternates between messages and notifications from every shard.
     let channel_of = |publisher, round: usize| match round % 2 {
         0 => format!("{publisher}/{round}"),
-        _ => format!(
-            "__keyspace@0__:{{{}}}{publisher}/{round}",
-            KEYS[round / 2 % KEYS.len()]
-        ),
+        _ => format!("__keyspace@0__:{{{}}}{publisher}/{round}", KEYS[round / 2 % KEYS.len()]),
     };
     concurrently(&server, KEYS.len(), |publisher, client| {
         for round in 0..ROUNDS {
@@ -54,14 +51,9 @@ fn all_subscribers_see_one_order() {
     let first = orders.next().unwrap();
     assert!(orders.all(|order| order == first), "the orders differ");
     for publisher in 0..KEYS.len() {
-        let own = first
-            .iter()
-            .filter(|channel| channel.contains(&format!("{publisher}/")));
+        let own = first.iter().filter(|channel| channel.contains(&format!("{publisher}/")));
         let sent = (0..ROUNDS).map(|round| channel_of(publisher, round));
-        assert!(
-            own.cloned().eq(sent),
-            "{publisher}'s messages are out of order"
-        );
+        assert!(own.cloned().eq(sent), "{publisher}'s messages are out of order");
     }
 }
 

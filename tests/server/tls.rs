@@ -28,14 +28,9 @@ impl Authority {
     fn new() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params
-            .distinguished_name
-            .push(DnType::CommonName, "authority");
+        params.distinguished_name.push(DnType::CommonName, "authority");
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        let this = Self {
-            issuer,
-            dir: TempDir::new().unwrap(),
-        };
+        let this = Self { issuer, dir: TempDir::new().unwrap() };
         let (certificate, key) = this.issue();
         fs::write(this.path("ca.pem"), this.issuer.pem()).unwrap();
         fs::write(this.path("cert.pem"), certificate.pem()).unwrap();
@@ -61,15 +56,9 @@ impl Authority {
             format!("--tls-key-file {}", self.path("key.pem")),
             format!("--tls-ca-cert-file {}", self.path("ca.pem")),
         ];
-        let server = Server::start(
-            binary(),
-            &[&tls.each_ref().map(String::as_str), args].concat(),
-        )?;
-        Ok(Secured {
-            server,
-            port,
-            _lock,
-        })
+        let server =
+            Server::start(binary(), &[&tls.each_ref().map(String::as_str), args].concat())?;
+        Ok(Secured { server, port, _lock })
     }
 }
 
@@ -117,9 +106,7 @@ impl Secured {
     }
 
     fn set(&self, pairs: &[&str]) -> Reply {
-        self.server
-            .client()
-            .call(&[&["CONFIG", "SET"], pairs].concat())
+        self.server.client().call(&[&["CONFIG", "SET"], pairs].concat())
     }
 }
 
@@ -135,10 +122,7 @@ fn large_replies_arrive_whole_before_the_close() {
         let tls = ca.serve(&["--io-backend", backend]).unwrap();
         for (version, quits) in [(&TLS12, true), (&TLS13, true), (&TLS13, false)] {
             let mut stream = tls.connect(&ca, Some(&ca), version);
-            assert_eq!(
-                ask(&mut stream, &["SET", "a", &value]).unwrap(),
-                Reply::ok()
-            );
+            assert_eq!(ask(&mut stream, &["SET", "a", &value]).unwrap(), Reply::ok());
             // More than the kernel's buffers hold.
             let mut requests = Vec::new();
             (0..8).for_each(|_| encode(&["GET", "a"], &mut requests));
@@ -166,25 +150,14 @@ fn clients_are_admitted_by_their_certificates() {
         [Some(&ca), None, Some(&stranger)].map(|signer| works(tls.connect(&ca, signer, version)))
     };
     assert_eq!(admitted(&TLS13), [true, false, false]);
-    for (mode, expected) in [
-        ("optional", [true, true, false]),
-        ("no", [true; 3]),
-        ("yes", [true, false, false]),
-    ] {
+    for (mode, expected) in
+        [("optional", [true, true, false]), ("no", [true; 3]), ("yes", [true, false, false])]
+    {
         assert_eq!(tls.set(&["tls-auth-clients", mode]), Reply::ok());
-        assert_eq!(
-            [admitted(&TLS12), admitted(&TLS13)],
-            [expected; 2],
-            "{mode}"
-        );
+        assert_eq!([admitted(&TLS12), admitted(&TLS13)], [expected; 2], "{mode}");
     }
     assert_eq!(
-        tls.set(&[
-            "tls-ca-cert-file",
-            "",
-            "tls-ca-cert-dir",
-            &stranger.path("")
-        ]),
+        tls.set(&["tls-ca-cert-file", "", "tls-ca-cert-dir", &stranger.path("")]),
         Reply::ok()
     );
     assert_eq!(admitted(&TLS13), [false, false, true]);
@@ -215,18 +188,9 @@ fn certificates_are_reloaded_wholly_or_not_at_all() {
     let mut earlier = tls.connect(&old, None, &TLS13);
     ask(&mut earlier, &["PING"]).unwrap();
 
-    let refusal = tls
-        .set(&[
-            "loglevel",
-            "warning",
-            "tls-cert-file",
-            &new.path("cert.pem"),
-        ])
-        .to_string();
-    assert!(
-        refusal.contains("'tls-cert-file') - Unable to update TLS"),
-        "{refusal}"
-    );
+    let refusal =
+        tls.set(&["loglevel", "warning", "tls-cert-file", &new.path("cert.pem")]).to_string();
+    assert!(refusal.contains("'tls-cert-file') - Unable to update TLS"), "{refusal}");
     let level = tls.server.client().call(&["CONFIG", "GET", "loglevel"]);
     assert_eq!(level.items()[1].text(), "notice");
     assert!(works(tls.connect(&old, None, &TLS13)));
@@ -235,10 +199,7 @@ fn certificates_are_reloaded_wholly_or_not_at_all() {
     for name in ["cert.pem", "key.pem"] {
         fs::copy(new.path(name), old.path(name)).unwrap();
     }
-    assert_eq!(
-        tls.set(&["tls-cert-file", &old.path("cert.pem")]),
-        Reply::ok()
-    );
+    assert_eq!(tls.set(&["tls-cert-file", &old.path("cert.pem")]), Reply::ok());
     assert!(works(tls.connect(&new, None, &TLS13)));
     assert!(!works(tls.connect(&old, None, &TLS13)));
     assert!(works(earlier));
@@ -248,19 +209,12 @@ fn certificates_are_reloaded_wholly_or_not_at_all() {
 fn a_silent_or_plain_client_is_dropped() {
     let ca = Authority::new();
     for backend in backends() {
-        let tls = ca
-            .serve(&["--io-backend", backend, "--tls-handshake-timeout", "50"])
-            .unwrap();
+        let tls = ca.serve(&["--io-backend", backend, "--tls-handshake-timeout", "50"]).unwrap();
         for request in ["", "SET a 1\r\n"] {
             let mut socket = tls.socket();
             socket.write_all(request.as_bytes()).unwrap();
-            let outcome = socket
-                .read_to_end(&mut Vec::new())
-                .map_err(|error| error.kind());
-            assert!(matches!(
-                outcome,
-                Ok(_) | Err(std::io::ErrorKind::ConnectionReset)
-            ));
+            let outcome = socket.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
+            assert!(matches!(outcome, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)));
         }
         assert_eq!(tls.server.client().call(&["DBSIZE"]).integer(), 0);
     }
@@ -273,20 +227,12 @@ fn a_client_that_does_not_read_can_be_killed() {
     let mut admin = tls.server.client();
     let mut stream = tls.connect(&ca, Some(&ca), &TLS13);
     admin.call(&["SETRANGE", "a", "20000000", "x"]);
-    let id = ask(&mut stream, &["CLIENT", "ID"])
-        .unwrap()
-        .integer()
-        .to_string();
-    assert_eq!(
-        admin.call(&["CONFIG", "SET", "maxclients", "2"]),
-        Reply::ok()
-    );
+    let id = ask(&mut stream, &["CLIENT", "ID"]).unwrap().integer().to_string();
+    assert_eq!(admin.call(&["CONFIG", "SET", "maxclients", "2"]), Reply::ok());
     stream.write_all(b"GET a\r\n").unwrap();
     stream.read_exact(&mut [0]).unwrap();
     assert_eq!(admin.call(&["CLIENT", "KILL", "ID", &id]).integer(), 1);
-    wait_until("its place is free", || {
-        works(tls.connect(&ca, Some(&ca), &TLS13))
-    });
+    wait_until("its place is free", || works(tls.connect(&ca, Some(&ca), &TLS13)));
 }
 
 #[test]
@@ -294,31 +240,11 @@ fn unusable_tls_settings_stop_the_start() {
     let (ca, other) = (Authority::new(), Authority::new());
     for (name, value, reason) in [
         ("--tls-cert-file", "", "tls-port needs tls-cert-file"),
-        (
-            "--tls-cert-file",
-            &ca.path("key.pem"),
-            "holds no certificate",
-        ),
-        (
-            "--tls-key-file",
-            &ca.path("cert.pem"),
-            "no unencrypted private key",
-        ),
-        (
-            "--tls-key-file",
-            &other.path("key.pem"),
-            "cannot use tls-cert-file with tls-key-file",
-        ),
-        (
-            "--tls-ca-cert-file",
-            "",
-            "tls-auth-clients needs an authority",
-        ),
-        (
-            "--tls-protocols",
-            "TLSv1.1 TLSv1.2",
-            "only TLSv1.2 and TLSv1.3",
-        ),
+        ("--tls-cert-file", &ca.path("key.pem"), "holds no certificate"),
+        ("--tls-key-file", &ca.path("cert.pem"), "no unencrypted private key"),
+        ("--tls-key-file", &other.path("key.pem"), "cannot use tls-cert-file with tls-key-file"),
+        ("--tls-ca-cert-file", "", "tls-auth-clients needs an authority"),
+        ("--tls-protocols", "TLSv1.1 TLSv1.2", "only TLSv1.2 and TLSv1.3"),
     ] {
         let refusal = ca.serve(&[name, value]).err().unwrap().0;
         assert!(refusal.contains(reason), "{refusal}");

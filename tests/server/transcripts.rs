@@ -52,11 +52,8 @@ fn a_wrong_reply_is_reported_with_its_place() {
     let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
     let path = folder.join("wrong.txt");
     std::fs::write(&path, "== nulls\n> PING\n+PONG\n> GET missing\nnil-array\n").unwrap();
-    let failures = transcript::check(
-        &[Transcript::load(&path).unwrap()],
-        binary(),
-        &["--shards", "1"],
-    );
+    let failures =
+        transcript::check(&[Transcript::load(&path).unwrap()], binary(), &["--shards", "1"]);
     let report = "4: in \"nulls\"\n> GET missing\nexpected: nil-array\n  actual: nil\n";
     assert_eq!(failures, [format!("{}:{report}", path.display())]);
 }

@@ -30,28 +30,15 @@ pub(crate) fn ask(stream: &mut (impl Read + Write), command: &[&str]) -> std::io
 #[test]
 fn a_unix_socket_serves_with_its_permissions_and_goes_with_the_server() {
     for backend in backends() {
-        let args = [
-            "--unixsocket",
-            "s.sock",
-            "--unixsocketperm",
-            "640",
-            "--io-backend",
-            backend,
-        ];
+        let args = ["--unixsocket", "s.sock", "--unixsocketperm", "640", "--io-backend", backend];
         let mut server = start(&args);
         // A crash leaves the socket's file behind.
         server.restart(&args).unwrap();
         let path = server.dir().join("s.sock");
-        assert_eq!(
-            fs::metadata(&path).unwrap().permissions().mode() & 0o777,
-            0o640
-        );
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o640);
         let mut stream = UnixStream::connect(&path).unwrap();
         let value = "x".repeat(1 << 20);
-        assert_eq!(
-            ask(&mut stream, &["SET", "a", &value]).unwrap(),
-            Reply::ok()
-        );
+        assert_eq!(ask(&mut stream, &["SET", "a", &value]).unwrap(), Reply::ok());
         assert!(ask(&mut stream, &["GET", "a"]).unwrap().text() == value);
         let info = ask(&mut stream, &["CLIENT", "INFO"]).unwrap();
         assert!(info.text().contains(" addr=s.sock:0 "), "{info}");
@@ -84,9 +71,5 @@ fn an_optional_ipv6_address_is_served_where_the_machine_has_it() {
     }
     let mut stream = TcpStream::connect((Ipv6Addr::LOCALHOST, server.port())).unwrap();
     let info = ask(&mut stream, &["CLIENT", "INFO"]).unwrap();
-    assert!(
-        info.text()
-            .contains(&format!(" laddr=[::1]:{} ", server.port())),
-        "{info}"
-    );
+    assert!(info.text().contains(&format!(" laddr=[::1]:{} ", server.port())), "{info}");
 }

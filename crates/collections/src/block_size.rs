@@ -16,8 +16,7 @@ pub const fn block_size(size: usize) -> usize {
 
 /// Estimates the sum of `len` sizes from the first `samples` of them.
 pub fn extrapolate(sizes: impl Iterator<Item = usize>, len: usize, samples: usize) -> usize {
-    let (count, sum) = sizes
-        .take(samples)
-        .fold((0, 0), |(count, sum), size| (count + 1, sum + size as u128));
+    let (count, sum) =
+        sizes.take(samples).fold((0, 0), |(count, sum), size| (count + 1, sum + size as u128));
     (sum * len as u128).checked_div(count).unwrap_or(0) as usize
 }

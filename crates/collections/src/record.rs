@@ -86,32 +86,15 @@ impl Offsets {
     #[inline(always)]
     fn of<V>(header: Header, key_len: usize) -> Self {
         const { assert!(align_of::<V>() <= ALIGN) };
-        let key = if header.key_len() == LONG_KEY {
-            LONG_HEADER_LEN
-        } else {
-            HEADER_LEN
-        };
+        let key = if header.key_len() == LONG_KEY { LONG_HEADER_LEN } else { HEADER_LEN };
         let (value, value_len) = if header.flags & HAS_OBJECT == 0 {
             (key + key_len, usize::from(header.inline_len))
         } else {
-            (
-                (key + key_len).next_multiple_of(align_of::<V>()),
-                size_of::<V>(),
-            )
+            ((key + key_len).next_multiple_of(align_of::<V>()), size_of::<V>())
         };
         let expiry = value + value_len;
-        let end = expiry
-            + if header.flags & HAS_EXPIRY == 0 {
-                0
-            } else {
-                size_of::<u64>()
-            };
-        Self {
-            key,
-            value,
-            expiry,
-            end,
-        }
+        let end = expiry + if header.flags & HAS_EXPIRY == 0 { 0 } else { size_of::<u64>() };
+        Self { key, value, expiry, end }
     }
 
     #[inline(always)]
@@ -127,10 +110,9 @@ impl<V> Record<V> {
     pub fn new(key: &[u8], value: Payload<'_, V>, expiry: Option<u64>) -> Self {
         let key_len = u32::try_from(key.len()).expect("a key is shorter than 4 GiB");
         let (kind, inline_len) = match value {
-            Payload::Inline(bytes) => (
-                0,
-                u8::try_from(bytes.len()).expect("inline values are short"),
-            ),
+            Payload::Inline(bytes) => {
+                (0, u8::try_from(bytes.len()).expect("inline values are short"))
+            }
             Payload::Object(_) => (HAS_OBJECT, 0),
         };
         let header = Header {
@@ -150,25 +132,19 @@ impl<V> Record<V> {
             if header.key_len() == LONG_KEY {
                 start.add(HEADER_LEN).cast().write(key_len);
             }
-            start
-                .add(at.key)
-                .as_ptr()
-                .copy_from_nonoverlapping(key.as_ptr(), key.len());
+            start.add(at.key).as_ptr().copy_from_nonoverlapping(key.as_ptr(), key.len());
             let place = start.add(at.value);
             match value {
-                Payload::Inline(bytes) => place
-                    .as_ptr()
-                    .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
+                Payload::Inline(bytes) => {
+                    place.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+                }
                 Payload::Object(object) => place.cast().write(object),
             }
             if let Some(expiry) = expiry {
                 start.add(at.expiry).cast().write_unaligned(expiry);
             }
         }
-        Self {
-            start,
-            owns: PhantomData,
-        }
+        Self { start, owns: PhantomData }
     }
 
     #[inline(always)]
@@ -239,12 +215,8 @@ impl<V> Record<V> {
     #[inline]
     pub fn expiry(&self) -> Option<u64> {
         // SAFETY: the flag says that the allocation ends with an expiry.
-        self.has(HAS_EXPIRY).then(|| unsafe {
-            self.start
-                .add(self.offsets().expiry)
-                .cast()
-                .read_unaligned()
-        })
+        self.has(HAS_EXPIRY)
+            .then(|| unsafe { self.start.add(self.offsets().expiry).cast().read_unaligned() })
     }
 
     /// Inside a table, follow this with [`Table::note_deadline`](crate::Table::note_deadline).
@@ -252,10 +224,7 @@ impl<V> Record<V> {
     pub fn set_expiry(&mut self, expiry: Option<u64>) {
         if expiry.is_some() != self.has(HAS_EXPIRY) {
             let before = self.offsets().layout();
-            let header = Header {
-                flags: self.header().flags ^ HAS_EXPIRY,
-                ..self.header()
-            };
+            let header = Header { flags: self.header().flags ^ HAS_EXPIRY, ..self.header() };
             let after = Offsets::of::<V>(header, self.key_len()).layout();
             // SAFETY: `before` is the allocation's layout. The expiry comes last, so the other
             // parts keep their offsets, and the new header describes the new size.
@@ -268,12 +237,7 @@ impl<V> Record<V> {
         }
         if let Some(expiry) = expiry {
             // SAFETY: the allocation now ends with room for an expiry.
-            unsafe {
-                self.start
-                    .add(self.offsets().expiry)
-                    .cast()
-                    .write_unaligned(expiry)
-            }
+            unsafe { self.start.add(self.offsets().expiry).cast().write_unaligned(expiry) }
         }
     }
 
@@ -291,8 +255,7 @@ impl<V> Record<V> {
 
     #[inline]
     pub fn set_marked(&mut self, marked: bool) {
-        self.note()
-            .store(self.stamp() | if marked { IS_MARKED } else { 0 }, Relaxed);
+        self.note().store(self.stamp() | if marked { IS_MARKED } else { 0 }, Relaxed);
     }
 
     /// Fifteen more bits for the owner, which are zero in new, cloned and renamed records.
@@ -390,11 +353,9 @@ mod tests {
         for key_len in [0, 1, 5, 12, 62, 63, 64, 65_536] {
             let key = vec![b'k'; key_len];
             let object = Rc::new(7);
-            for value in [
-                Payload::Inline(b""),
-                Payload::Inline(&[9; 255]),
-                Payload::Object(&object),
-            ] {
+            for value in
+                [Payload::Inline(b""), Payload::Inline(&[9; 255]), Payload::Object(&object)]
+            {
                 let owned = match value {
                     Payload::Inline(bytes) => Payload::Inline(bytes),
                     Payload::Object(object) => Payload::Object(Rc::clone(object)),
@@ -416,11 +377,7 @@ mod tests {
                     (&b"other"[..], value, Some(42))
                 );
             }
-            assert_eq!(
-                Rc::strong_count(&object),
-                1,
-                "each object is dropped exactly once"
-            );
+            assert_eq!(Rc::strong_count(&object), 1, "each object is dropped exactly once");
         }
     }
 

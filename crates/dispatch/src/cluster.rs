@@ -23,10 +23,7 @@ impl Cluster {
     pub fn new(server: Server, sink: Option<Sink>) -> Arc<Self> {
         let shards = 0..server.shard_count();
         Arc::new(Self {
-            inboxes: shards
-                .clone()
-                .map(|index| Inbox::new(Shard::new(index, &server)))
-                .collect(),
+            inboxes: shards.clone().map(|index| Inbox::new(Shard::new(index, &server))).collect(),
             mailboxes: shards.map(|_| Mailbox::default()).collect(),
             log: Log::new(sink),
             server,
@@ -59,9 +56,7 @@ impl Cluster {
             self.mailboxes[worker].leave(mail);
             workers |= ShardSet::only(worker);
         }
-        workers
-            .iter()
-            .for_each(|worker| self.mailboxes[worker].ring());
+        workers.iter().for_each(|worker| self.mailboxes[worker].ring());
     }
 
     /// As [`post`](Self::post), and waits for the result. A worker's thread would wait for ever.

@@ -123,10 +123,7 @@ impl Dispatch {
     #[inline]
     pub(crate) fn begin_unit(&mut self, in_loan: bool) -> Position {
         self.unit_count += 1;
-        Position {
-            unit: self.unit_count + if in_loan { LOAN_UNITS } else { 0 },
-            call: 0,
-        }
+        Position { unit: self.unit_count + if in_loan { LOAN_UNITS } else { 0 }, call: 0 }
     }
 
     /// Starts a run. If it joins the loan, [`end_run`](Self::end_run) must bring its session.
@@ -135,12 +132,7 @@ impl Dispatch {
         let session = in_loan.then(|| {
             let loan = self.part(self.loan_lane());
             let session = loan.sessions.len();
-            loan.push(Call {
-                op: Op::Enter(session),
-                args: 0..0,
-                caller,
-                position,
-            });
+            loan.push(Call { op: Op::Enter(session), args: 0..0, caller, position });
             session
         });
         let steps = self.steps.len()..self.steps.len();
@@ -193,18 +185,9 @@ impl Dispatch {
     ) -> &mut Part {
         let lane = shards.single().unwrap_or(self.loan_lane());
         let in_loan = lane == self.loan_lane();
-        *if in_loan {
-            &mut self.borrowed
-        } else {
-            &mut self.batched
-        } |= shards;
+        *if in_loan { &mut self.borrowed } else { &mut self.batched } |= shards;
         let position = self.begin_unit(in_loan);
-        let call = |op| Call {
-            op,
-            args: 0..0,
-            caller: Caller::default(),
-            position,
-        };
+        let call = |op| Call { op, args: 0..0, caller: Caller::default(), position };
         let part = self.part(lane);
         if session.is_some() {
             part.push(call(Op::Enter(part.sessions.len())));
@@ -219,10 +202,7 @@ impl Dispatch {
         match (self.steps[run.steps.start..].last_mut(), step) {
             (
                 Some(Step::Replies { lane, calls }),
-                Step::Replies {
-                    lane: next_lane,
-                    calls: next,
-                },
+                Step::Replies { lane: next_lane, calls: next },
             ) if *lane == next_lane && calls.end == next.start => {
                 calls.end = next.end;
             }
@@ -253,14 +233,9 @@ impl Dispatch {
     ) -> ShardSet {
         let involved = self.batched | self.borrowed;
         // Locking in ascending order rules out deadlock between senders.
-        let inboxes: Vec<_> = involved
-            .iter()
-            .map(|shard| (shard, cluster.inboxes[shard].lock()))
-            .collect();
-        let micros = inboxes
-            .iter()
-            .map(|(_, inbox)| inbox.last_micros)
-            .fold(now_micros, u64::max);
+        let inboxes: Vec<_> =
+            involved.iter().map(|shard| (shard, cluster.inboxes[shard].lock())).collect();
+        let micros = inboxes.iter().map(|(_, inbox)| inbox.last_micros).fold(now_micros, u64::max);
         if self.is_sequenced {
             self.sequence_number = cluster.log.take_number();
         }
@@ -288,9 +263,7 @@ impl Dispatch {
     }
 
     fn used_lanes(&self) -> impl Iterator<Item = usize> + use<> {
-        self.batched
-            .iter()
-            .chain((!self.borrowed.is_empty()).then_some(self.loan_lane()))
+        self.batched.iter().chain((!self.borrowed.is_empty()).then_some(self.loan_lane()))
     }
 
     /// The loan's part, once all its shards have arrived.
@@ -326,24 +299,15 @@ impl Dispatch {
 
     /// Appends an answered run's replies to `out`.
     pub(crate) fn stitch(&mut self, run: &Run, out: &mut Vec<u8>) -> RunEnd {
-        let session = run
-            .session
-            .and_then(|session| self.part(self.loan_lane()).sessions[session].take());
-        let part = |lane: usize| {
-            self.lanes[lane]
-                .as_deref()
-                .expect("the run's lanes are back")
-        };
+        let session =
+            run.session.and_then(|session| self.part(self.loan_lane()).sessions[session].take());
+        let part = |lane: usize| self.lanes[lane].as_deref().expect("the run's lanes are back");
         let (lane, last_call) = run.last_call;
         let is_stale = !part(lane).has_run(last_call);
         let overflowed_in = |lane| part(lane).overflowed.contains(&run.client);
         let has_overflowed = overflowed_in(lane) || run.shards.iter().any(overflowed_in);
         let mut total = 0;
-        for step in if is_stale || has_overflowed {
-            &[]
-        } else {
-            &self.steps[run.steps.clone()]
-        } {
+        for step in if is_stale || has_overflowed { &[] } else { &self.steps[run.steps.clone()] } {
             match *step {
                 Step::Literal(ref bytes) => {
                     out.extend_from_slice(&self.literals.as_bytes()[bytes.clone()])
@@ -384,10 +348,7 @@ impl Dispatch {
             let mut replies = Vec::with_capacity(USUAL_REPLIES_SIZE);
             let end = self.stitch(&run, &mut replies);
             mail.push((
-                Position {
-                    unit: run.first_unit,
-                    call: 0,
-                },
+                Position { unit: run.first_unit, call: 0 },
                 worker,
                 Mail::Released { replies, end },
             ));
@@ -400,11 +361,7 @@ impl Dispatch {
             marks.append(&mut part.effects.marks);
             for Effect { position, kind } in part.effects.list.drain(..) {
                 match kind {
-                    EffectKind::Write {
-                        db,
-                        command,
-                        is_expiry,
-                    } => writes.push(Write {
+                    EffectKind::Write { db, command, is_expiry } => writes.push(Write {
                         position,
                         db,
                         is_expiry,
@@ -428,8 +385,7 @@ impl Dispatch {
         (self.batched, self.borrowed) = (ShardSet::EMPTY, ShardSet::EMPTY);
         (self.is_sequenced, self.unit_count) = (false, 0);
         self.steps.clear();
-        self.steps
-            .shrink_to(crate::requests::MAX_KEPT_CAPACITY / size_of::<Step>());
+        self.steps.shrink_to(crate::requests::MAX_KEPT_CAPACITY / size_of::<Step>());
         self.literals.clear();
     }
 }

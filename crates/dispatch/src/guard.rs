@@ -10,19 +10,14 @@ impl Scene<'_> {
     #[inline]
     pub(crate) fn standing(&self, connection: &Connection) -> Standing {
         let session = connection.session.as_deref();
-        self.settings
-            .users
-            .standing(session.expect("no run is in flight"))
+        self.settings.users.standing(session.expect("no run is in flight"))
     }
 
     /// Whether [`denial`](Self::denial) would find none. This logs nothing.
     pub(crate) fn permits(&self, connection: &Connection, command: &Command, args: Args) -> bool {
         match self.standing(connection) {
             Standing::Anonymous => command.flags.contains(Flags::NO_AUTH),
-            _ => self
-                .settings
-                .users
-                .permit(connection.caller.user, command, args),
+            _ => self.settings.users.permit(connection.caller.user, command, args),
         }
     }
 
@@ -42,8 +37,6 @@ impl Scene<'_> {
             false => Occasion::Direct,
         };
         let (caller, now) = (connection.caller, self.micros / 1000);
-        self.server
-            .authorize(self.settings, caller, (command, args), occasion, now)
-            .err()
+        self.server.authorize(self.settings, caller, (command, args), occasion, now).err()
     }
 }

@@ -42,11 +42,7 @@ pub(crate) enum Errand {
 
 impl Inbox {
     pub(crate) fn new(shard: Box<Shard>) -> Self {
-        Self(Mutex::new(Queue {
-            items: VecDeque::new(),
-            last_micros: 0,
-            parked: Some(shard),
-        }))
+        Self(Mutex::new(Queue { items: VecDeque::new(), last_micros: 0, parked: Some(shard) }))
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Queue> {

@@ -100,12 +100,8 @@ impl Entry {
 
     /// Wraps each unit that has several writes in MULTI and EXEC.
     fn add_writes(&mut self, writes: &[Write]) {
-        let group = |write: &Write| {
-            (
-                write.position.unit,
-                write.position.call == Position::AFTERMATH,
-            )
-        };
+        let group =
+            |write: &Write| (write.position.unit, write.position.call == Position::AFTERMATH);
         for unit in writes.chunk_by(|a, b| group(a) == group(b)) {
             if unit.len() > 1 {
                 self.writes.bulks(["MULTI"]);
@@ -132,23 +128,20 @@ fn select(out: &mut Reply, db: u16) {
 fn wrap(mail: Vec<(Position, usize, Mail)>, writes: &[Write]) -> Vec<Parcel> {
     let any_asked_for = |writes: &[Write]| writes.iter().any(|write| !write.is_expiry);
     let (wakes_acknowledge, mut earlier) = (any_asked_for(writes), writes);
-    let backwards = mail
-        .into_iter()
-        .rev()
-        .map(|(position, worker, mail)| Parcel {
-            acknowledges: match mail {
-                Mail::Released { .. } => {
-                    let own;
-                    (earlier, own) = earlier
-                        .split_at(earlier.partition_point(|write| write.position < position));
-                    any_asked_for(own)
-                }
-                Mail::Wake { .. } => wakes_acknowledge,
-                _ => false,
-            },
-            worker,
-            mail,
-        });
+    let backwards = mail.into_iter().rev().map(|(position, worker, mail)| Parcel {
+        acknowledges: match mail {
+            Mail::Released { .. } => {
+                let own;
+                (earlier, own) =
+                    earlier.split_at(earlier.partition_point(|write| write.position < position));
+                any_asked_for(own)
+            }
+            Mail::Wake { .. } => wakes_acknowledge,
+            _ => false,
+        },
+        worker,
+        mail,
+    });
     let mut parcels: Vec<_> = backwards.collect();
     parcels.reverse();
     parcels
@@ -158,37 +151,18 @@ fn wrap(mail: Vec<(Position, usize, Mail)>, writes: &[Write]) -> Vec<Parcel> {
 pub(crate) fn address(effect: EffectKind, mut post: impl FnMut(usize, Mail)) {
     match effect {
         EffectKind::Write { .. } => {}
-        EffectKind::Wake { client, reply } => post(
-            client.worker.into(),
-            Mail::Wake {
-                client: client.id,
-                reply,
-            },
-        ),
-        EffectKind::Invalidate {
-            to,
-            is_redirected,
-            news,
-        } => post(
-            to.worker.into(),
-            Mail::Invalidate {
-                client: to.id,
-                is_redirected,
-                news,
-            },
-        ),
+        EffectKind::Wake { client, reply } => {
+            post(client.worker.into(), Mail::Wake { client: client.id, reply })
+        }
+        EffectKind::Invalidate { to, is_redirected, news } => {
+            post(to.worker.into(), Mail::Invalidate { client: to.id, is_redirected, news })
+        }
         EffectKind::Disconnect(client) => post(client.worker.into(), Mail::Disconnect(client.id)),
         EffectKind::Message { mut to, frame } => {
             to.sort_unstable_by_key(|client| client.worker);
             for group in to.chunk_by(|a, b| a.worker == b.worker) {
                 let clients = group.iter().map(|client| client.id).collect();
-                post(
-                    group[0].worker.into(),
-                    Mail::Message {
-                        clients,
-                        frame: frame.clone(),
-                    },
-                );
+                post(group[0].worker.into(), Mail::Message { clients, frame: frame.clone() });
             }
         }
     }

@@ -111,10 +111,7 @@ impl Part {
 
     #[inline]
     pub(crate) fn replies(&self, calls: Range<usize>) -> &[u8] {
-        let start = calls
-            .start
-            .checked_sub(1)
-            .map_or(0, |previous| self.reply_ends[previous]);
+        let start = calls.start.checked_sub(1).map_or(0, |previous| self.reply_ends[previous]);
         &self.replies.as_bytes()[start..self.reply_ends[calls.end - 1]]
     }
 
@@ -153,13 +150,7 @@ impl Part {
         seed: u64,
         pause: &dyn Fn(),
     ) {
-        let Self {
-            calls,
-            replies,
-            reply_ends,
-            sessions,
-            ..
-        } = self;
+        let Self { calls, replies, reply_ends, sessions, .. } = self;
         // This holds to the part's end, so a transaction that switches the log is logged whole or not at all.
         let logs_writes = self.shards[0].settings().logs_writes();
         let ctx = &mut Context::new(Grant {
@@ -172,10 +163,8 @@ impl Part {
             logs_writes,
             pause,
         });
-        let is_stale = |ctx: &Context| {
-            self.epoch
-                .is_some_and(|epoch| epoch != ctx.settings().epoch())
-        };
+        let is_stale =
+            |ctx: &Context| self.epoch.is_some_and(|epoch| epoch != ctx.settings().epoch());
         if is_stale(ctx) {
             return;
         }
@@ -195,11 +184,7 @@ impl Part {
             replies.set_protocol(ctx.caller().protocol);
             if client.replace(call.caller.address.id) != Some(call.caller.address.id) {
                 let limit = ctx.settings().output_limit(call.caller.is_subscriber).hard;
-                replies.limit(if limit == 0 {
-                    usize::MAX
-                } else {
-                    limit as usize
-                });
+                replies.limit(if limit == 0 { usize::MAX } else { limit as usize });
             }
             let own_args = &args[call.args.clone()];
             match call.op {
@@ -224,11 +209,7 @@ impl Part {
                     if let Some(previous) = entered.replace(session) {
                         sessions[previous] = ctx.detach();
                     }
-                    ctx.attach(
-                        sessions[session]
-                            .take()
-                            .expect("each run brings its session"),
-                    );
+                    ctx.attach(sessions[session].take().expect("each run brings its session"));
                 }
                 Op::Exec(len) if ctx.unwatch() => {
                     ctx.begin_transaction();
@@ -266,10 +247,7 @@ impl Part {
             if replies.take_dropped() && self.overflowed.last() != client.as_ref() {
                 self.overflowed.extend(client);
             }
-            if calls
-                .get(index + 1)
-                .is_none_or(|next| next.position.unit != call.position.unit)
-            {
+            if calls.get(index + 1).is_none_or(|next| next.position.unit != call.position.unit) {
                 ctx.end_unit();
             }
         }

@@ -48,8 +48,6 @@ impl Requests {
     }
 
     fn offset(&self, index: usize) -> usize {
-        index
-            .checked_sub(1)
-            .map_or(0, |previous| self.ends[previous])
+        index.checked_sub(1).map_or(0, |previous| self.ends[previous])
     }
 }

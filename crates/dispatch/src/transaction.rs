@@ -46,8 +46,7 @@ impl Transaction {
 
     /// The number of commands in the open transaction.
     pub(crate) fn queued(&self) -> Option<usize> {
-        self.open
-            .map(|open| self.commands.len() - open.first_command)
+        self.open.map(|open| self.commands.len() - open.first_command)
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -78,12 +77,7 @@ impl Transaction {
 
     /// Hands the open transaction's commands to `plan`.
     pub(crate) fn with_queued<T>(&self, plan: impl FnOnce(&[(&'static Command, Args)]) -> T) -> T {
-        let Some(Open {
-            first_command,
-            first_argument,
-            ..
-        }) = self.open
-        else {
+        let Some(Open { first_command, first_argument, .. }) = self.open else {
             return plan(&[]);
         };
         let args = self.requests.slices_from(first_argument);
@@ -114,27 +108,15 @@ impl Transaction {
     pub(crate) fn commit(&mut self) {
         match self.open {
             None if self.size() > MAX_KEPT_SIZE => *self = Self::default(),
-            None => self.roll_back(Checkpoint {
-                commands: 0,
-                arguments: 0,
-                open: None,
-            }),
-            Some(Open {
-                first_command: 0, ..
-            }) => {}
+            None => self.roll_back(Checkpoint { commands: 0, arguments: 0, open: None }),
+            Some(Open { first_command: 0, .. }) => {}
             Some(open) => {
                 let mut rest = Self {
-                    open: Some(Open {
-                        first_command: 0,
-                        first_argument: 0,
-                        ..open
-                    }),
+                    open: Some(Open { first_command: 0, first_argument: 0, ..open }),
                     ..Self::default()
                 };
                 self.with_queued(|queued| {
-                    queued
-                        .iter()
-                        .for_each(|(command, args)| rest.queue(command, args))
+                    queued.iter().for_each(|(command, args)| rest.queue(command, args))
                 });
                 *self = rest;
             }

@@ -41,9 +41,7 @@ pub(crate) fn unsigned(arg: &[u8]) -> Option<u64> {
 
 /// An integer of zero or more.
 pub(crate) fn count(arg: &[u8]) -> Outcome<usize> {
-    parse_integer(arg)
-        .and_then(|count| count.try_into().ok())
-        .ok_or(Error::NOT_POSITIVE)
+    parse_integer(arg).and_then(|count| count.try_into().ok()).ok_or(Error::NOT_POSITIVE)
 }
 
 /// The items from `first` to `last`, both included, among `len`. A negative index counts from the end.
@@ -72,9 +70,7 @@ pub(crate) fn multi_pop<'a, End>(
         }
         _ => (1, options),
     };
-    rest.is_empty()
-        .then_some((keys, end, count))
-        .ok_or(Error::SYNTAX)
+    rest.is_empty().then_some((keys, end, count)).ok_or(Error::SYNTAX)
 }
 
 /// A float that is neither NaN nor beyond the range of a double.
@@ -94,21 +90,13 @@ pub(crate) fn float(arg: &[u8]) -> Outcome<f64> {
 /// A float in any of C's spellings but NaN. One out of range becomes zero or infinite.
 pub(crate) fn rounded_float(arg: &[u8]) -> Option<f64> {
     let text = str::from_utf8(arg).ok()?;
-    text.parse()
-        .ok()
-        .or_else(|| hex_float(text))
-        .filter(|value: &f64| !value.is_nan())
+    text.parse().ok().or_else(|| hex_float(text)).filter(|value: &f64| !value.is_nan())
 }
 
 fn is_spelled_zero(arg: &[u8]) -> bool {
-    let exponent_mark = if arg.iter().any(|byte| byte.eq_ignore_ascii_case(&b'x')) {
-        b'p'
-    } else {
-        b'e'
-    };
-    let mut significand = arg
-        .iter()
-        .take_while(|byte| !byte.eq_ignore_ascii_case(&exponent_mark));
+    let exponent_mark =
+        if arg.iter().any(|byte| byte.eq_ignore_ascii_case(&b'x')) { b'p' } else { b'e' };
+    let mut significand = arg.iter().take_while(|byte| !byte.eq_ignore_ascii_case(&exponent_mark));
     significand.all(|&byte| byte == b'0' || !byte.is_ascii_hexdigit())
 }
 
@@ -186,17 +174,7 @@ mod tests {
         ] {
             assert_eq!(float(text.as_bytes()), Ok(value), "{text}");
         }
-        for text in [
-            "",
-            " 1",
-            "1 ",
-            "nan",
-            "1e",
-            "1e400",
-            "1e-400",
-            "0x",
-            "0xep-9999",
-        ] {
+        for text in ["", " 1", "1 ", "nan", "1e", "1e400", "1e-400", "0x", "0xep-9999"] {
             assert_eq!(float(text.as_bytes()), Err(Error::NOT_FLOAT), "{text}");
         }
     }

@@ -78,10 +78,7 @@ pub struct Traffic {
 impl Client {
     /// One that no operator sees, for commands that come from the server itself.
     pub fn unlisted(address: Address) -> Arc<Self> {
-        Arc::new(Self {
-            address,
-            ..Self::default()
-        })
+        Arc::new(Self { address, ..Self::default() })
     }
 
     /// What CLIENT SETNAME gave, or nothing.
@@ -114,12 +111,8 @@ pub struct Clients {
 
 impl Clients {
     pub fn add(&self, address: Address, endpoints: Endpoints, now: u64) -> Arc<Client> {
-        let client = Arc::new(Client {
-            address,
-            endpoints,
-            connected_at: now,
-            ..Client::default()
-        });
+        let client =
+            Arc::new(Client { address, endpoints, connected_at: now, ..Client::default() });
         client.profile.lock().caller.address = address;
         client.traffic.lock().active_at = now;
         self.by_id.write().insert(address.id, Arc::clone(&client));

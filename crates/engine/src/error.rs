@@ -30,13 +30,7 @@ impl Error {
     /// For a subcommand whose arguments are wrong in a way that its arity cannot express.
     pub fn subcommand_syntax(args: crate::Args) -> Self {
         let lead = b"ERR unknown subcommand or wrong number of arguments for '";
-        Self::join(&[
-            lead,
-            args[1],
-            b"'. Try ",
-            &args[0].to_ascii_uppercase(),
-            b" HELP.",
-        ])
+        Self::join(&[lead, args[1], b"'. Try ", &args[0].to_ascii_uppercase(), b" HELP."])
     }
 
     pub fn wrong_arity(command: &str) -> Self {

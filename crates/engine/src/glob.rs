@@ -84,9 +84,6 @@ mod tests {
 
     #[test]
     fn many_stars_do_not_take_exponential_time() {
-        assert!(!glob_matches(
-            &[b"a*".repeat(500), b"b".to_vec()].concat(),
-            &[b'a'; 2000]
-        ));
+        assert!(!glob_matches(&[b"a*".repeat(500), b"b".to_vec()].concat(), &[b'a'; 2000]));
     }
 }

@@ -30,11 +30,8 @@ impl Info {
     }
 
     pub(crate) fn section(&mut self, title: &'static str) -> &mut String {
-        let index = self
-            .sections
-            .iter()
-            .position(|(known, _)| *known == title)
-            .unwrap_or_else(|| {
+        let index =
+            self.sections.iter().position(|(known, _)| *known == title).unwrap_or_else(|| {
                 self.sections.push((title, String::new()));
                 self.sections.len() - 1
             });

@@ -35,11 +35,7 @@ impl LongDouble {
         }
         let text = str::from_utf8(text).ok()?.to_ascii_lowercase();
         let magnitude = parse_magnitude(without_sign(&text))?;
-        Some(Self(if text.starts_with('-') {
-            -magnitude
-        } else {
-            magnitude
-        }))
+        Some(Self(if text.starts_with('-') { -magnitude } else { magnitude }))
     }
 
     pub(crate) fn is_finite(self) -> bool {
@@ -98,11 +94,7 @@ impl From<i64> for LongDouble {
 
 impl From<f64> for LongDouble {
     fn from(value: f64) -> Self {
-        Self(
-            Double::from_bits(value.to_bits().into())
-                .convert(&mut false)
-                .value,
-        )
+        Self(Double::from_bits(value.to_bits().into()).convert(&mut false).value)
     }
 }
 
@@ -115,11 +107,8 @@ fn parse_magnitude(text: &str) -> Option<X87DoubleExtended> {
     if matches!(text, "inf" | "infinity") {
         return Some(X87DoubleExtended::INFINITY);
     }
-    let (prefix, radix, marker) = if text.starts_with("0x") {
-        ("0x", 16, 'p')
-    } else {
-        ("", 10, 'e')
-    };
+    let (prefix, radix, marker) =
+        if text.starts_with("0x") { ("0x", 16, 'p') } else { ("", 10, 'e') };
     let number = &text[prefix.len()..];
     let (digits, exponent) = number.split_once(marker).unwrap_or((number, "0"));
     if !digits.chars().all(|c| c == '.' || c.is_digit(radix)) {
@@ -225,11 +214,7 @@ mod tests {
             ("0", "-1e30", "-1000000000000000000024696061952"),
             ("-Infinity", "1", "-inf"),
         ] {
-            assert_eq!(
-                (parse(a).unwrap() + parse(b).unwrap()).to_string(),
-                sum,
-                "{a} + {b}"
-            );
+            assert_eq!((parse(a).unwrap() + parse(b).unwrap()).to_string(), sum, "{a} + {b}");
         }
     }
 

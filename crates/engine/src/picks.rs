@@ -25,10 +25,7 @@ impl Picks {
             i64::MIN => Err(Error::new(
                 "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807",
             )),
-            count => Ok(Self {
-                count: count.unsigned_abs() as usize,
-                repeats: count < 0,
-            }),
+            count => Ok(Self { count: count.unsigned_abs() as usize, repeats: count < 0 }),
         }
     }
 

@@ -27,11 +27,7 @@ pub(crate) fn item(item: &Item, bytes: &mut Vec<u8>) {
     }
     if let Some(at) = item.expiry() {
         // Zero would mean "delete it" even to a replay.
-        out.bulks([
-            b"PEXPIREAT",
-            key,
-            itoa::Buffer::new().format(at.max(1)).as_bytes(),
-        ]);
+        out.bulks([b"PEXPIREAT", key, itoa::Buffer::new().format(at.max(1)).as_bytes()]);
     }
     *bytes = out.into_bytes();
 }
@@ -69,9 +65,7 @@ impl Recreate for List {
 
 impl Recreate for Set {
     fn recreate(&self, key: &[u8], out: &mut Reply) {
-        in_batches::<1, _>(out, &[b"SADD", key], self.iter(), |out, member| {
-            out.bulk(&*member)
-        });
+        in_batches::<1, _>(out, &[b"SADD", key], self.iter(), |out, member| out.bulk(&*member));
     }
 }
 
@@ -92,10 +86,7 @@ impl Recreate for Map {
             out.bulk(field.value);
         });
         if self.earliest_expiry().is_some() {
-            for (name, at) in self
-                .iter()
-                .filter_map(|field| Some((field.name, field.expiry?)))
-            {
+            for (name, at) in self.iter().filter_map(|field| Some((field.name, field.expiry?))) {
                 let mut digits = itoa::Buffer::new();
                 out.bulks([
                     b"HPEXPIREAT",
@@ -122,11 +113,7 @@ impl Recreate for Array {
             },
         );
         if self.cursor > 0 {
-            out.bulks([
-                b"ARSEEK",
-                key,
-                itoa::Buffer::new().format(self.cursor).as_bytes(),
-            ]);
+            out.bulks([b"ARSEEK", key, itoa::Buffer::new().format(self.cursor).as_bytes()]);
         }
     }
 }

@@ -77,11 +77,7 @@ impl BitOrAssign for ShardSet {
 
 #[inline]
 pub(crate) fn shard_of(key: &[u8], shard_count: usize) -> usize {
-    if shard_count == 1 {
-        0
-    } else {
-        slot_of(key) * shard_count / SLOTS
-    }
+    if shard_count == 1 { 0 } else { slot_of(key) * shard_count / SLOTS }
 }
 
 fn slot_of(key: &[u8]) -> usize {
@@ -100,11 +96,7 @@ static CRC_TABLES: [[u16; 256]; 4] = {
     while byte < 256 {
         let (mut crc, mut bit) = ((byte as u16) << 8, 0);
         while bit < 32 {
-            crc = if crc & 0x8000 == 0 {
-                crc << 1
-            } else {
-                (crc << 1) ^ 0x1021
-            };
+            crc = if crc & 0x8000 == 0 { crc << 1 } else { (crc << 1) ^ 0x1021 };
             tables[bit / 8][byte] = crc;
             bit += 1;
         }
@@ -122,9 +114,7 @@ fn crc16(bytes: &[u8]) -> u16 {
         let [high, low] = crc.to_be_bytes();
         table(3, a ^ high) ^ table(2, b ^ low) ^ table(1, c) ^ table(0, d)
     });
-    tail.iter().fold(crc, |crc, &byte| {
-        (crc << 8) ^ table(0, byte ^ (crc >> 8) as u8)
-    })
+    tail.iter().fold(crc, |crc, &byte| (crc << 8) ^ table(0, byte ^ (crc >> 8) as u8))
 }
 
 #[cfg(test)]
@@ -135,9 +125,8 @@ mod tests {
     fn slots_agree_with_a_cluster_client() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..5_000 {
-            let key: Vec<u8> = (0..rng.usize(..20))
-                .map(|_| b"{}abcdefg0123456"[rng.usize(..16)])
-                .collect();
+            let key: Vec<u8> =
+                (0..rng.usize(..20)).map(|_| b"{}abcdefg0123456"[rng.usize(..16)]).collect();
             assert_eq!(
                 slot_of(&key),
                 usize::from(redis_protocol::redis_keyslot(&key)),
@@ -151,9 +140,7 @@ mod tests {
     fn a_set_ranks_and_lists_its_members() {
         let set = ShardSet::only(127) | ShardSet::only(3) | ShardSet::only(64);
         assert_eq!(
-            set.iter()
-                .map(|shard| (shard, set.rank(shard)))
-                .collect::<Vec<_>>(),
+            set.iter().map(|shard| (shard, set.rank(shard))).collect::<Vec<_>>(),
             [(3, 0), (64, 1), (127, 2)]
         );
         assert!(ShardSet::all(MAX_SHARDS).covers(set) && !ShardSet::all(127).covers(set));

@@ -27,12 +27,7 @@ pub(crate) fn parse_cursor(arg: &[u8]) -> Outcome<u64> {
 impl<'a> ScanOptions<'a> {
     /// Reads the arguments that follow the cursor.
     pub(crate) fn parse(mut rest: Args<'a>, scanned: Scanned) -> Outcome<Self> {
-        let mut options = Self {
-            count: 10,
-            pattern: None,
-            type_name: None,
-            no_values: false,
-        };
+        let mut options = Self { count: 10, pattern: None, type_name: None, no_values: false };
         while let [name, tail @ ..] = rest {
             rest = match (&*keyword(name), tail) {
                 (b"COUNT", [count, tail @ ..]) => {
@@ -65,8 +60,7 @@ impl<'a> ScanOptions<'a> {
     }
 
     pub(crate) fn matches(&self, name: &[u8]) -> bool {
-        self.pattern
-            .is_none_or(|pattern| glob_matches(pattern, name))
+        self.pattern.is_none_or(|pattern| glob_matches(pattern, name))
     }
 
     /// Writes one page. `step` visits a few items from a cursor on, reporting each to the
@@ -78,11 +72,7 @@ impl<'a> ScanOptions<'a> {
         mut step: impl FnMut(u64, &mut Page) -> u64,
     ) {
         let mark = reply.mark();
-        let mut page = Page {
-            reply,
-            visited: 0,
-            written: 0,
-        };
+        let mut page = Page { reply, visited: 0, written: 0 };
         for _ in 0..self.count.saturating_mul(10) {
             cursor = step(cursor, &mut page);
             if cursor == 0 || page.visited >= self.count {

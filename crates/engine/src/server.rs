@@ -211,10 +211,7 @@ impl Server {
         let mut reasons = self.busy_reasons.lock();
         reasons.push(reason);
         self.is_busy.store(true, Ordering::Relaxed);
-        Busy {
-            server: self,
-            reason,
-        }
+        Busy { server: self, reason }
     }
 
     #[inline]
@@ -230,10 +227,7 @@ impl Server {
     #[inline]
     pub fn count(&self, worker: usize, counter: Counter, amount: usize) {
         let value = &self.counters[worker].0[counter as usize];
-        value.store(
-            value.load(Ordering::Relaxed) + amount as u64,
-            Ordering::Relaxed,
-        );
+        value.store(value.load(Ordering::Relaxed) + amount as u64, Ordering::Relaxed);
     }
 
     pub fn total(&self, counter: Counter) -> u64 {
@@ -241,10 +235,7 @@ impl Server {
     }
 
     pub(crate) fn total_at(&self, index: usize) -> u64 {
-        self.counters
-            .iter()
-            .map(|counters| counters.0[index].load(Ordering::Relaxed))
-            .sum()
+        self.counters.iter().map(|counters| counters.0[index].load(Ordering::Relaxed)).sum()
     }
 }
 
@@ -260,8 +251,6 @@ impl Drop for Busy<'_> {
         if let Some(index) = reasons.iter().position(|&reason| reason == self.reason) {
             reasons.remove(index);
         }
-        self.server
-            .is_busy
-            .store(!reasons.is_empty(), Ordering::Relaxed);
+        self.server.is_busy.store(!reasons.is_empty(), Ordering::Relaxed);
     }
 }

@@ -81,10 +81,7 @@ pub(crate) struct Watch {
 impl Session {
     pub fn new(client: Arc<Client>) -> Self {
         Self {
-            caller: Caller {
-                address: client.address,
-                ..Caller::default()
-            },
+            caller: Caller { address: client.address, ..Caller::default() },
             client,
             ..Self::default()
         }
@@ -104,10 +101,8 @@ impl Session {
         profile.caller = self.caller;
         profile.is_monitor = self.is_monitor;
         profile.subscriptions = self.subscribed.counts();
-        profile.watch = self
-            .watch
-            .as_ref()
-            .map(|watch| (watch.keys.len(), Arc::clone(&watch.broken)));
+        profile.watch =
+            self.watch.as_ref().map(|watch| (watch.keys.len(), Arc::clone(&watch.broken)));
     }
 
     pub fn set_modes(&mut self, modes: Modes) {
@@ -127,9 +122,7 @@ impl Session {
     }
 
     pub fn watched_shards(&self) -> ShardSet {
-        self.watch
-            .as_ref()
-            .map_or(ShardSet::EMPTY, |watch| watch.shards)
+        self.watch.as_ref().map_or(ShardSet::EMPTY, |watch| watch.shards)
     }
 
     pub fn is_monitor(&self) -> bool {

@@ -27,10 +27,7 @@ impl Subscriptions {
     }
 
     pub(crate) fn add(&mut self, topic: Topic, name: &[u8], client: Address) {
-        self.0[topic as usize]
-            .entry(name.into())
-            .or_default()
-            .insert(client);
+        self.0[topic as usize].entry(name.into()).or_default().insert(client);
     }
 
     pub(crate) fn remove_all(&mut self, leaving: &HashSet<Address>) {
@@ -44,9 +41,7 @@ impl Subscriptions {
 
     pub(crate) fn remove(&mut self, topic: Topic, name: &[u8], client: Address) {
         let names = &mut self.0[topic as usize];
-        if names
-            .get_mut(name)
-            .is_some_and(|clients| clients.remove(&client) && clients.is_empty())
+        if names.get_mut(name).is_some_and(|clients| clients.remove(&client) && clients.is_empty())
         {
             names.remove(name);
         }
@@ -67,22 +62,14 @@ impl Subscribed {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Topic, &[u8])> {
-        let of = |topic| {
-            self.0[topic as usize]
-                .iter()
-                .map(move |name| (topic, &**name))
-        };
+        let of = |topic| self.0[topic as usize].iter().map(move |name| (topic, &**name));
         Topic::ALL.into_iter().flat_map(of)
     }
 
     /// The count in a confirmation, where channels and patterns count together.
     pub(crate) fn count(&self, topic: Topic) -> usize {
         let [channels, patterns, shard_channels] = self.counts();
-        if topic == Topic::ShardChannel {
-            shard_channels
-        } else {
-            channels + patterns
-        }
+        if topic == Topic::ShardChannel { shard_channels } else { channels + patterns }
     }
 
     pub(crate) fn is_empty(&self) -> bool {

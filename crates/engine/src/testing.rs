@@ -48,9 +48,7 @@ impl TestEngine {
             Ok(command) => self.with_context(|ctx| ctx.call(command, &args, &mut reply)),
             Err(unresolved) => reply.error(unresolved.error(&args)),
         }
-        String::from_utf8_lossy(reply.as_bytes())
-            .trim_end()
-            .replace("\r\n", " ")
+        String::from_utf8_lossy(reply.as_bytes()).trim_end().replace("\r\n", " ")
     }
 
     /// Does all background work that is due.

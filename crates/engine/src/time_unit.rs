@@ -22,8 +22,7 @@ impl TimeUnit {
     /// The Unix time in milliseconds that `time` stands for, unless that overflows.
     pub(crate) fn to_unix_millis(self, time: i64, now: u64) -> Option<i64> {
         let (scale, origin) = self.scale_and_origin(now);
-        time.checked_mul(scale.cast_signed())?
-            .checked_add_unsigned(origin)
+        time.checked_mul(scale.cast_signed())?.checked_add_unsigned(origin)
     }
 
     /// Spells a Unix time in milliseconds that is still to come, rounding up.

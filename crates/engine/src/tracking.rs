@@ -44,14 +44,9 @@ impl Prefixes {
     /// One that `prefix` starts with, or that starts with it.
     pub(crate) fn overlapping(&self, prefix: &[u8]) -> Option<&[u8]> {
         // The empty prefix is the only one that may overlap with others of the set.
-        let before = self
-            .0
-            .range::<[u8], _>((Bound::Unbounded, Bound::Included(prefix)))
-            .next_back();
-        let after = self
-            .0
-            .range::<[u8], _>((Bound::Excluded(prefix), Bound::Unbounded))
-            .next();
+        let before =
+            self.0.range::<[u8], _>((Bound::Unbounded, Bound::Included(prefix))).next_back();
+        let after = self.0.range::<[u8], _>((Bound::Excluded(prefix), Bound::Unbounded)).next();
         [self.0.first(), before, after]
             .into_iter()
             .flatten()
@@ -93,10 +88,7 @@ impl Trackers {
     pub(crate) fn remove(&mut self, id: u64) {
         for prefix in self.by_id.remove(&id).unwrap_or_default().prefixes.0 {
             let listeners = self.by_prefix.entry(prefix.len()).or_default();
-            if listeners
-                .get_mut(&prefix)
-                .is_some_and(|ids| ids.remove(&id) && ids.is_empty())
-            {
+            if listeners.get_mut(&prefix).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
                 listeners.remove(&prefix);
             }
             if listeners.is_empty() {
@@ -107,12 +99,10 @@ impl Trackers {
 
     /// Those who have a prefix of `key`, each with that prefix's length.
     pub(crate) fn listening_to(&self, key: &[u8]) -> impl Iterator<Item = (&Tracker, usize)> {
-        self.by_prefix
-            .range(..=key.len())
-            .flat_map(move |(&len, listeners)| {
-                let ids = listeners.get(&key[..len]).into_iter().flatten();
-                ids.map(move |id| (&self.by_id[id], len))
-            })
+        self.by_prefix.range(..=key.len()).flat_map(move |(&len, listeners)| {
+            let ids = listeners.get(&key[..len]).into_iter().flatten();
+            ids.map(move |id| (&self.by_id[id], len))
+        })
     }
 
     pub(crate) fn prefix_count(&self) -> usize {
@@ -122,10 +112,7 @@ impl Trackers {
     /// Where a client's invalidations go: 0 for itself, and -1 if it does not track.
     pub(crate) fn redirect(&self, id: u64) -> i64 {
         self.get(id).map_or(-1, |tracker| {
-            tracker
-                .redirect
-                .as_ref()
-                .map_or(0, |target| target.address.id as i64)
+            tracker.redirect.as_ref().map_or(0, |target| target.address.id as i64)
         })
     }
 

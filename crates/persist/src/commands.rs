@@ -32,26 +32,15 @@ static COMMANDS: &[Command] = &[
         "[SCHEDULE]",
         "Writes a snapshot of the data as it is now, in the background.",
     ),
-    Command::new(
-        "lastsave",
-        1,
-        flags!(Flags: LOADING | STALE | FAST),
-        lastsave,
-    )
-    .acl(flags!(Acl: ADMIN | DANGEROUS))
-    .tips(&["nondeterministic_output"])
-    .doc(
+    Command::new("lastsave", 1, flags!(Flags: LOADING | STALE | FAST), lastsave)
+        .acl(flags!(Acl: ADMIN | DANGEROUS))
+        .tips(&["nondeterministic_output"])
+        .doc("1.0.0", "", "Gives the Unix time at which a snapshot was last completed."),
+    Command::new("shutdown", -1, STOPS, shutdown).reach(Reach::NothingIf(cannot_wait)).doc(
         "1.0.0",
-        "",
-        "Gives the Unix time at which a snapshot was last completed.",
+        "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
+        "Stops the server, after writing a snapshot if there are save points.",
     ),
-    Command::new("shutdown", -1, STOPS, shutdown)
-        .reach(Reach::NothingIf(cannot_wait))
-        .doc(
-            "1.0.0",
-            "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
-            "Stops the server, after writing a snapshot if there are save points.",
-        ),
     aof::commands::BGREWRITEAOF,
 ];
 
@@ -106,9 +95,7 @@ fn lastsave(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 /// SHUTDOWN NOSAVE is the way out of a script that never gives its shards back.
 fn cannot_wait(server: &Server, args: Args) -> bool {
     server.busy_reason().is_some()
-        || args
-            .iter()
-            .any(|arg| Shutdown::named(arg) == Some(Shutdown::NOSAVE))
+        || args.iter().any(|arg| Shutdown::named(arg) == Some(Shutdown::NOSAVE))
 }
 
 fn shutdown(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
@@ -117,13 +104,9 @@ fn shutdown(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
         return Err(Error::new("ERR No shutdown in progress."));
     }
     let options: Option<Shutdown> = args[1..].iter().map(|arg| Shutdown::named(arg)).collect();
-    let options = options
-        .filter(|options| !options.is_contradictory())
-        .ok_or(Error::SYNTAX)?;
+    let options = options.filter(|options| !options.is_contradictory()).ok_or(Error::SYNTAX)?;
     if !ctx.holds_everything() && !options.contains(Shutdown::NOSAVE) {
-        return Err(Error::new(
-            ctx.server().busy_reason().unwrap_or(SHUTDOWN_FAILED),
-        ));
+        return Err(Error::new(ctx.server().busy_reason().unwrap_or(SHUTDOWN_FAILED)));
     }
     tracing::info!(client = ctx.caller().address.id, "Stopping");
     shutdown::save_and_exit(ctx, options);
@@ -133,8 +116,5 @@ fn shutdown(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
 fn report(ctx: &Context, info: &mut Info) {
     saves::report(ctx, info);
     aof::status::report(ctx, info);
-    Persistence::of(ctx.server())
-        .progress
-        .lock()
-        .report(ctx, info);
+    Persistence::of(ctx.server()).progress.lock().report(ctx, info);
 }

@@ -116,14 +116,8 @@ impl Cut {
             self.running.keys_saved.fetch_add(chunk.keys, Relaxed);
         }
         self.unless_cancelled(|| {
-            let Running {
-                keys, keys_saved, ..
-            } = &*self.running;
-            assert_eq!(
-                keys_saved.load(Relaxed),
-                *keys,
-                "each key of a cut is saved once"
-            );
+            let Running { keys, keys_saved, .. } = &*self.running;
+            assert_eq!(keys_saved.load(Relaxed), *keys, "each key of a cut is saved once");
             Ok(())
         })
     }
@@ -131,11 +125,7 @@ impl Cut {
     /// For creating and publishing files, which must not overtake whoever cancels the cut.
     pub(crate) fn unless_cancelled<T>(&self, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         let is_cancelled = self.running.is_cancelled.lock();
-        if *is_cancelled {
-            Err(ErrorKind::Interrupted.into())
-        } else {
-            act()
-        }
+        if *is_cancelled { Err(ErrorKind::Interrupted.into()) } else { act() }
     }
 
     fn next_chunk(&mut self) -> Option<Chunk> {

@@ -54,10 +54,7 @@ impl Disk for FileSystem {
 
     fn read(&self, path: &Path) -> io::Result<Input> {
         let file = File::open(path)?;
-        Ok(Input {
-            size: file.metadata()?.len(),
-            reader: Box::new(file),
-        })
+        Ok(Input { size: file.metadata()?.len(), reader: Box::new(file) })
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -142,19 +139,14 @@ impl Draft {
     fn start_syncing(&mut self) -> io::Result<()> {
         self.finish_syncing()?;
         let file = Arc::clone(&self.sync_handle);
-        self.syncing = Some(
-            thread::Builder::new()
-                .name("syncer".into())
-                .spawn(move || file.lock().sync())?,
-        );
+        self.syncing =
+            Some(thread::Builder::new().name("syncer".into()).spawn(move || file.lock().sync())?);
         self.unsynced = 0;
         Ok(())
     }
 
     fn finish_syncing(&mut self) -> io::Result<()> {
-        self.syncing
-            .take()
-            .map_or(Ok(()), |thread| thread.join().expect("a panic aborts"))
+        self.syncing.take().map_or(Ok(()), |thread| thread.join().expect("a panic aborts"))
     }
 }
 

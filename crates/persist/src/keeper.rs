@@ -25,34 +25,27 @@ pub fn start(
     on_loaded: impl FnOnce(Result<()>) + Send + 'static,
 ) -> io::Result<()> {
     let weak = Arc::downgrade(cluster);
-    Persistence::of(cluster.server())
-        .surroundings
-        .get_or_init(|| (weak.clone(), disk));
+    Persistence::of(cluster.server()).surroundings.get_or_init(|| (weak.clone(), disk));
     Saves::of(cluster.server()).last_time = now() / 1000;
     aof::start(cluster)?;
     let cluster = Arc::clone(cluster);
-    thread::Builder::new()
-        .name("keeper".into())
-        .spawn(move || {
-            if let Err(error) = load(&cluster) {
-                return on_loaded(Err(error));
-            }
-            on_loaded(Ok(()));
-            drop(cluster);
-            while let Some(cluster) = weak.upgrade() {
-                saves::start_if_due(&cluster, now());
-                aof::rewrite::start_if_due(&cluster);
-                thread::sleep(INTERVAL);
-            }
-        })?;
+    thread::Builder::new().name("keeper".into()).spawn(move || {
+        if let Err(error) = load(&cluster) {
+            return on_loaded(Err(error));
+        }
+        on_loaded(Ok(()));
+        drop(cluster);
+        while let Some(cluster) = weak.upgrade() {
+            saves::start_if_due(&cluster, now());
+            aof::rewrite::start_if_due(&cluster);
+            thread::sleep(INTERVAL);
+        }
+    })?;
     Ok(())
 }
 
 fn now() -> u64 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_millis() as u64
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 fn load(cluster: &Cluster) -> Result<()> {

@@ -46,18 +46,12 @@ impl Persistence {
     }
 
     fn cluster(&self) -> Arc<Cluster> {
-        let (cluster, _) = self
-            .surroundings
-            .get()
-            .expect("persistence has been started");
+        let (cluster, _) = self.surroundings.get().expect("persistence has been started");
         cluster.upgrade().expect("the cluster owns this state")
     }
 
     fn disk(&self) -> Arc<dyn Disk> {
-        let (_, disk) = self
-            .surroundings
-            .get()
-            .expect("persistence has been started");
+        let (_, disk) = self.surroundings.get().expect("persistence has been started");
         Arc::clone(disk)
     }
 }

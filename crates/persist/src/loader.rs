@@ -34,10 +34,7 @@ pub(crate) fn load_rdb<R: Read>(
         // An unfinished frame starts over, so doubling keeps the time for a huge one linear.
         let wanted = buffer.len().max(READ_SIZE);
         buffer.reserve(wanted);
-        let read = input
-            .by_ref()
-            .take(wanted as u64)
-            .read_to_end(&mut buffer)?;
+        let read = input.by_ref().take(wanted as u64).read_to_end(&mut buffer)?;
         if read == 0 {
             bail!(damage(framer.offset(), "the file ends too early"));
         }
@@ -67,23 +64,16 @@ pub(crate) fn load_rdb<R: Read>(
 }
 
 fn damage(offset: u64, reason: impl Into<String>) -> Damage {
-    Damage {
-        offset,
-        reason: reason.into().into(),
-    }
+    Damage { offset, reason: reason.into().into() }
 }
 
 fn load_library(cluster: &Cluster, source: Vec<u8>, offset: u64) -> Result<(), Damage> {
-    let outcome = cluster.run(cluster.server().all_shards(), move |ctx| {
-        rdb::load_library(ctx, &source)
-    });
+    let outcome =
+        cluster.run(cluster.server().all_shards(), move |ctx| rdb::load_library(ctx, &source));
     outcome.map_err(|error| {
         damage(
             offset,
-            format!(
-                "a function library does not load ({})",
-                error.as_ref().escape_ascii()
-            ),
+            format!("a function library does not load ({})", error.as_ref().escape_ascii()),
         )
     })
 }
@@ -101,17 +91,8 @@ struct Dealer<'a> {
 impl<'a> Dealer<'a> {
     fn new(cluster: &'a Cluster, expired: Expired) -> Self {
         let (sender, outcomes) = mpsc::channel();
-        let batches = (0..cluster.server().shard_count())
-            .map(|_| Batch::default())
-            .collect();
-        Self {
-            cluster,
-            expired,
-            batches,
-            under_way: 0,
-            sender,
-            outcomes,
-        }
+        let batches = (0..cluster.server().shard_count()).map(|_| Batch::default()).collect();
+        Self { cluster, expired, batches, under_way: 0, sender, outcomes }
     }
 
     #[inline]
@@ -133,18 +114,14 @@ impl<'a> Dealer<'a> {
     fn send(&mut self, shard: usize) {
         let batch = std::mem::take(&mut self.batches[shard]);
         let (expired, sender) = (self.expired, self.sender.clone());
-        self.cluster.post(ShardSet::only(shard), move |ctx| {
-            _ = sender.send(batch.load(ctx, expired))
-        });
+        self.cluster
+            .post(ShardSet::only(shard), move |ctx| _ = sender.send(batch.load(ctx, expired)));
         self.under_way += 1;
     }
 
     fn wait_for_all_but(&mut self, batches: usize) -> Result<(), Damage> {
         while self.under_way > batches {
-            let loaded = self
-                .outcomes
-                .recv()
-                .expect("the dealer has a sender itself")?;
+            let loaded = self.outcomes.recv().expect("the dealer has a sender itself")?;
             self.under_way -= 1;
             let total = &mut Progress::of(self.cluster.server()).keys;
             total.keys += loaded.keys;

@@ -40,11 +40,7 @@ impl Progress {
         self.loaded_bytes += bytes as u64;
         if self.started.elapsed() >= self.next_log {
             self.next_log = self.started.elapsed() + LOG_INTERVAL;
-            tracing::info!(
-                percent = self.percent() as u32,
-                keys = self.keys.keys,
-                "Loading"
-            );
+            tracing::info!(percent = self.percent() as u32, keys = self.keys.keys, "Loading");
         }
     }
 
@@ -72,10 +68,7 @@ impl Progress {
             );
             field("loading_total_bytes", &self.total_bytes);
             field("loading_loaded_bytes", &self.loaded_bytes);
-            field(
-                "loading_loaded_perc",
-                &format_args!("{:.2}", self.percent()),
-            );
+            field("loading_loaded_perc", &format_args!("{:.2}", self.percent()));
             field("loading_eta_seconds", &(eta as u64));
         }
     }

@@ -18,10 +18,7 @@ impl Preamble {
         writer.header(ctx.now());
         writer.aux("aof-base", if is_aof_base { "1" } else { "0" });
         writer.libraries(ctx.server());
-        Self {
-            bytes,
-            settings: ctx.settings().clone(),
-        }
+        Self { bytes, settings: ctx.settings().clone() }
     }
 }
 
@@ -34,12 +31,7 @@ pub(crate) struct RdbFile<W> {
 
 impl<W: Write> RdbFile<W> {
     pub(crate) fn begin(out: W, Preamble { bytes, settings }: Preamble) -> io::Result<Self> {
-        let mut file = Self {
-            out,
-            checksum: Checksum::new(&settings),
-            settings,
-            selected: None,
-        };
+        let mut file = Self { out, checksum: Checksum::new(&settings), settings, selected: None };
         file.write(&bytes)?;
         Ok(file)
     }

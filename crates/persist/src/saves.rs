@@ -109,9 +109,7 @@ pub(crate) fn discard_background_save(server: &Server) {
     if let Some(cut) = background_save(server) {
         cut.cancel();
         // It may not have been created yet, or be gone already.
-        _ = Persistence::of(server)
-            .disk()
-            .remove(&temporary_name("bgsave"));
+        _ = Persistence::of(server).disk().remove(&temporary_name("bgsave"));
     }
 }
 
@@ -158,14 +156,10 @@ fn is_due(server: &Server, now: u64) -> bool {
     let (points, is_free) = (&server.settings().save, Running::of(server).is_none());
     let saves = Saves::of(server);
     let age = (now / 1000).saturating_sub(saves.last_time);
-    let changes = server
-        .total(Counter::Changes)
-        .saturating_sub(saves.saved_changes);
+    let changes = server.total(Counter::Changes).saturating_sub(saves.saved_changes);
     let is_reached = |point: &SavePoint| age > point.seconds && changes >= point.changes;
     is_free
-        && saves
-            .last_failure
-            .is_none_or(|at| at.elapsed() > RETRY_DELAY)
+        && saves.last_failure.is_none_or(|at| at.elapsed() > RETRY_DELAY)
         && (saves.is_scheduled || points.iter().any(is_reached))
 }
 
@@ -178,25 +172,15 @@ pub(crate) fn report(ctx: &Context, info: &mut Info) {
     let (saved, total) = cut.map_or((0, 0), |cut| (cut.keys_saved.load(Relaxed), cut.keys));
     field("current_save_keys_processed", &saved);
     field("current_save_keys_total", &total);
-    field(
-        "rdb_changes_since_last_save",
-        &(ctx.change_count() - saves.saved_changes),
-    );
+    field("rdb_changes_since_last_save", &(ctx.change_count() - saves.saved_changes));
     field("rdb_bgsave_in_progress", &u8::from(running.is_some()));
     field("rdb_last_save_time", &saves.last_time);
     field(
         "rdb_last_bgsave_status",
-        &if ctx.settings().condition.save_failed {
-            "err"
-        } else {
-            "ok"
-        },
+        &if ctx.settings().condition.save_failed { "err" } else { "ok" },
     );
     field("rdb_last_bgsave_time_sec", &seconds(saves.last_duration));
-    field(
-        "rdb_current_bgsave_time_sec",
-        &seconds(running.map(|cut| cut.started.elapsed())),
-    );
+    field("rdb_current_bgsave_time_sec", &seconds(running.map(|cut| cut.started.elapsed())));
     field("rdb_saves", &saves.attempts);
     field("rdb_saves_consecutive_failures", &saves.failures_in_a_row);
 }

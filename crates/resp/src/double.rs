@@ -15,10 +15,7 @@ pub struct DoubleText {
 
 impl DoubleText {
     pub fn new(value: f64) -> Self {
-        let mut text = Self {
-            bytes: [0; 32],
-            len: 0,
-        };
+        let mut text = Self { bytes: [0; 32], len: 0 };
         if value.is_nan() {
             text.push(b"nan");
             return text;

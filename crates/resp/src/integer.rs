@@ -11,15 +11,9 @@ pub fn parse_integer(text: &[u8]) -> Option<i64> {
         return None;
     }
     let magnitude = digits.iter().try_fold(0_u64, |sum, digit| {
-        digit
-            .is_ascii_digit()
-            .then(|| sum * 10 + u64::from(digit - b'0'))
+        digit.is_ascii_digit().then(|| sum * 10 + u64::from(digit - b'0'))
     })?;
-    if negative {
-        0_i64.checked_sub_unsigned(magnitude)
-    } else {
-        magnitude.try_into().ok()
-    }
+    if negative { 0_i64.checked_sub_unsigned(magnitude) } else { magnitude.try_into().ok() }
 }
 
 #[cfg(test)]

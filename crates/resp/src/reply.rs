@@ -36,12 +36,7 @@ impl Reply {
 
     /// Goes on writing at the end of `bytes`.
     pub fn appending_to(bytes: Vec<u8>, protocol: Protocol) -> Self {
-        Self {
-            bytes,
-            protocol,
-            ceiling: usize::MAX,
-            has_dropped: false,
-        }
+        Self { bytes, protocol, ceiling: usize::MAX, has_dropped: false }
     }
 
     /// Drops the strings that begin more than `room` bytes from here, to bound the memory spent on
@@ -90,9 +85,7 @@ impl Reply {
     /// The text of the reply that begins at `mark`, if that is an error and the last reply.
     #[inline]
     pub fn error_since(&self, mark: Mark) -> Option<&[u8]> {
-        self.bytes[mark.0..]
-            .strip_prefix(b"-")?
-            .strip_suffix(b"\r\n")
+        self.bytes[mark.0..].strip_prefix(b"-")?.strip_suffix(b"\r\n")
     }
 
     /// Takes back everything written since `mark`.
@@ -216,20 +209,12 @@ impl Reply {
     /// As [`double`](Self::double), for a number that is already text.
     #[inline]
     pub fn decimal(&mut self, text: &[u8]) {
-        if self.is_resp3() {
-            self.line(b',', text)
-        } else {
-            self.bulk(text)
-        }
+        if self.is_resp3() { self.line(b',', text) } else { self.bulk(text) }
     }
 
     /// RESP3's big number, and a bulk string in RESP2.
     pub fn big_number(&mut self, digits: &[u8]) {
-        if self.is_resp3() {
-            self.line(b'(', digits)
-        } else {
-            self.bulk(digits)
-        }
+        if self.is_resp3() { self.line(b'(', digits) } else { self.bulk(digits) }
     }
 
     /// RESP3's verbatim string in a `format` such as `txt`, and a bulk string in RESP2.
@@ -238,28 +223,18 @@ impl Reply {
             return self.bulk(text);
         }
         self.header(b'=', text.len() + 4);
-        [format, &b":"[..], text, b"\r\n"]
-            .into_iter()
-            .for_each(|part| self.raw(part));
+        [format, &b":"[..], text, b"\r\n"].into_iter().for_each(|part| self.raw(part));
     }
 
     /// A missing string: `$-1` in RESP2.
     #[inline]
     pub fn null(&mut self) {
-        self.raw(if self.is_resp3() {
-            b"_\r\n"
-        } else {
-            b"$-1\r\n"
-        });
+        self.raw(if self.is_resp3() { b"_\r\n" } else { b"$-1\r\n" });
     }
 
     /// A missing array: `*-1` in RESP2.
     pub fn null_array(&mut self) {
-        self.raw(if self.is_resp3() {
-            b"_\r\n"
-        } else {
-            b"*-1\r\n"
-        });
+        self.raw(if self.is_resp3() { b"_\r\n" } else { b"*-1\r\n" });
     }
 
     #[inline]
@@ -270,11 +245,7 @@ impl Reply {
     /// A flat array of twice the length in RESP2.
     #[inline]
     pub fn map(&mut self, pairs: usize) {
-        if self.is_resp3() {
-            self.header(b'%', pairs)
-        } else {
-            self.array(pairs * 2)
-        }
+        if self.is_resp3() { self.header(b'%', pairs) } else { self.array(pairs * 2) }
     }
 
     pub fn set(&mut self, len: usize) {
@@ -289,13 +260,9 @@ impl Reply {
     fn header(&mut self, kind: u8, len: usize) {
         match len {
             0..10 => self.raw(&[kind, b'0' + len as u8, b'\r', b'\n']),
-            10..100 => self.raw(&[
-                kind,
-                b'0' + len as u8 / 10,
-                b'0' + len as u8 % 10,
-                b'\r',
-                b'\n',
-            ]),
+            10..100 => {
+                self.raw(&[kind, b'0' + len as u8 / 10, b'0' + len as u8 % 10, b'\r', b'\n'])
+            }
             _ => self.number(kind, len),
         }
     }
@@ -309,13 +276,11 @@ impl Reply {
     /// Line breaks become spaces, so that a client's text can never pose as another reply.
     fn line(&mut self, kind: u8, text: &[u8]) {
         self.bytes.push(kind);
-        self.bytes.extend(text.iter().map(|&byte| {
-            if matches!(byte, b'\r' | b'\n') {
-                b' '
-            } else {
-                byte
-            }
-        }));
+        self.bytes.extend(text.iter().map(
+            |&byte| {
+                if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }
+            },
+        ));
         self.raw(b"\r\n");
     }
 }
@@ -327,9 +292,7 @@ mod tests {
     fn written(protocol: Protocol, write: impl Fn(&mut Reply)) -> String {
         let mut reply = Reply::new(protocol);
         write(&mut reply);
-        String::from_utf8(reply.into_bytes())
-            .unwrap()
-            .replace("\r\n", "|")
+        String::from_utf8(reply.into_bytes()).unwrap().replace("\r\n", "|")
     }
 
     #[test]
@@ -345,14 +308,8 @@ mod tests {
             reply.verbatim(b"txt", b"hi");
             reply.integer(-7);
         };
-        assert_eq!(
-            written(Protocol::Resp2, write),
-            "*100|*10|*0|$-1|*-1|$3|1.5|:1|$2|hi|:-7|"
-        );
-        assert_eq!(
-            written(Protocol::Resp3, write),
-            "%50|~10|>0|_|_|,1.5|#t|=6|txt:hi|:-7|"
-        );
+        assert_eq!(written(Protocol::Resp2, write), "*100|*10|*0|$-1|*-1|$3|1.5|:1|$2|hi|:-7|");
+        assert_eq!(written(Protocol::Resp3, write), "%50|~10|>0|_|_|,1.5|#t|=6|txt:hi|:-7|");
     }
 
     #[test]
@@ -368,9 +325,6 @@ mod tests {
 
     #[test]
     fn text_cannot_break_out_of_a_line() {
-        assert_eq!(
-            written(Protocol::Resp2, |reply| reply.error("ERR a\r\n+OK")),
-            "-ERR a  +OK|"
-        );
+        assert_eq!(written(Protocol::Resp2, |reply| reply.error("ERR a\r\n+OK")), "-ERR a  +OK|");
     }
 }

@@ -92,18 +92,11 @@ impl Parser {
         let Some((count, offset)) = read_number(input, ProtocolError::CountTooLong)? else {
             return Ok(None);
         };
-        let count = count
-            .filter(|&count| count <= MAX_ARGUMENTS)
-            .ok_or(ProtocolError::InvalidCount)?;
-        let mut progress = Progress {
-            offset,
-            remaining: count.max(0) as usize,
-        };
+        let count =
+            count.filter(|&count| count <= MAX_ARGUMENTS).ok_or(ProtocolError::InvalidCount)?;
+        let mut progress = Progress { offset, remaining: count.max(0) as usize };
         if progress.advance(input, max_bulk_len, |arg| args.push(arg))? {
-            return Ok(Some(Request {
-                len: progress.offset,
-                inline: None,
-            }));
+            return Ok(Some(Request { len: progress.offset, inline: None }));
         }
         self.partial = Some(progress);
         Ok(None)
@@ -123,9 +116,7 @@ impl Parser {
         }
         let remaining = count as usize;
         let mut progress = Progress { offset, remaining };
-        let is_stopped = progress
-            .advance(input, MAX_UNAUTHENTICATED_LEN, |_| {})
-            .is_err();
+        let is_stopped = progress.advance(input, MAX_UNAUTHENTICATED_LEN, |_| {}).is_err();
         progress.remaining = 1;
         if is_stopped && progress.advance(input, max_bulk_len, |_| {}).is_ok() {
             return Err(ProtocolError::UnauthenticatedLength);
@@ -151,9 +142,8 @@ impl Progress {
             if rest[0] != b'$' {
                 return Err(ProtocolError::ExpectedBulk(rest[0]));
             }
-            let len = len
-                .and_then(|len| usize::try_from(len).ok())
-                .filter(|&len| len <= max_bulk_len);
+            let len =
+                len.and_then(|len| usize::try_from(len).ok()).filter(|&len| len <= max_bulk_len);
             let end = start + len.ok_or(ProtocolError::InvalidLength)?;
             // Like Redis, skip the two bytes that end an argument without looking at them.
             if rest.len() < end + 2 {
@@ -176,14 +166,9 @@ fn read_number(
     let value = |digit: &u8| i64::from(digit - b'0');
     match line {
         [b'$' | b'*', ones @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((Some(value(ones)), 4))),
-        [
-            b'$' | b'*',
-            tens @ b'1'..=b'9',
-            ones @ b'0'..=b'9',
-            b'\r',
-            _,
-            ..,
-        ] => Ok(Some((Some(value(tens) * 10 + value(ones)), 5))),
+        [b'$' | b'*', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
+            Ok(Some((Some(value(tens) * 10 + value(ones)), 5)))
+        }
         _ => read_long_number(line, too_long),
     }
 }
@@ -201,10 +186,7 @@ fn parse_inline(input: &[u8]) -> Result<Option<Request>, ProtocolError> {
         return Ok(None);
     };
     let words = split_words(&input[..end]).ok_or(ProtocolError::UnbalancedQuotes)?;
-    Ok(Some(Request {
-        len: end + 1,
-        inline: Some(words),
-    }))
+    Ok(Some(Request { len: end + 1, inline: Some(words) }))
 }
 
 fn find_in_line(
@@ -250,16 +232,10 @@ mod tests {
     #[test]
     fn every_way_of_splitting_gives_the_same_requests() {
         let input = b"*2\r\n$1\r\n\n\r\n$0\r\n\r\na\n";
-        let expected = (
-            vec![vec![b"\n".to_vec(), vec![]], vec![b"a".to_vec()]],
-            None,
-        );
+        let expected = (vec![vec![b"\n".to_vec(), vec![]], vec![b"a".to_vec()]], None);
         for mask in 0..1_u32 << (input.len() - 1) {
             assert_eq!(
-                parse_in_pieces(
-                    input,
-                    (1..input.len()).filter(|cut| mask >> (cut - 1) & 1 == 1)
-                ),
+                parse_in_pieces(input, (1..input.len()).filter(|cut| mask >> (cut - 1) & 1 == 1)),
                 expected
             );
         }
@@ -321,10 +297,7 @@ mod tests {
     #[test]
     fn a_claimed_count_reserves_nothing() {
         let mut args = Vec::new();
-        assert_eq!(
-            Parser::default().parse(b"*2147483647\r\n", 1000, &mut args),
-            Ok(None)
-        );
+        assert_eq!(Parser::default().parse(b"*2147483647\r\n", 1000, &mut args), Ok(None));
         assert_eq!(args.capacity(), 0);
     }
 }

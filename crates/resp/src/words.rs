@@ -6,10 +6,7 @@ pub fn split_words(mut line: &[u8]) -> Option<Vec<Vec<u8>>> {
     let mut words = Vec::new();
     while let Some(start) = line.iter().position(|&byte| !is_space(byte)) {
         line = &line[start..];
-        let end = line
-            .iter()
-            .position(|byte| b" \t\r\n\"'".contains(byte))
-            .unwrap_or(line.len());
+        let end = line.iter().position(|byte| b" \t\r\n\"'".contains(byte)).unwrap_or(line.len());
         let mut word = line[..end].to_vec();
         line = &line[end..];
         if let [quote @ (b'"' | b'\''), quoted @ ..] = line {

@@ -24,12 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for entry in fs::read_dir(locate_sources(&out.join("stock"))?)? {
         let entry = entry?;
         let mut text = fs::read_to_string(entry.path())?;
-        for edit in EDITS
-            .iter()
-            .copied()
-            .flatten()
-            .filter(|edit| entry.file_name() == edit.file)
-        {
+        for edit in EDITS.iter().copied().flatten().filter(|edit| entry.file_name() == edit.file) {
             if text.matches(edit.find).count() != 1 {
                 return Err(format!("{} must hold {:?} once", edit.file, edit.find).into());
             }
@@ -76,9 +71,7 @@ fn locate_sources(scratch: &Path) -> Result<PathBuf, Box<dyn Error>> {
     for entry in fs::read_dir(stock.lib_dir())? {
         let path = entry?.path();
         if path.to_string_lossy().ends_with("lapi.d") {
-            let rule = fs::read_to_string(path)?
-                .replace("\\\n", "")
-                .replace("\\ ", " ");
+            let rule = fs::read_to_string(path)?.replace("\\\n", "").replace("\\ ", " ");
             let (_object, inputs) = rule.split_once(": ").ok_or("malformed lapi.d")?;
             let (folder, _) = inputs.split_once("lapi.c").ok_or("malformed lapi.d")?;
             return Ok(folder.trim_start().into());

@@ -42,9 +42,7 @@ impl Call<'_> {
         function: Handle,
         reply: &mut Reply,
     ) -> Outcome {
-        let no_writes = self
-            .flags
-            .map(|flags| flags.contains(header::Flags::NO_WRITES));
+        let no_writes = self.flags.map(|flags| flags.contains(header::Flags::NO_WRITES));
         if self.read_only && no_writes == Some(false) {
             return Err(Error::new(
                 "ERR Can not execute a script with write flag using *_ro command.",
@@ -59,9 +57,7 @@ impl Call<'_> {
             return Err(Error::OUT_OF_MEMORY);
         }
         let scripting = ctx.server().state::<Scripting>();
-        scripting
-            .statistics
-            .count_run(self.scope.obstacle().is_none());
+        scripting.statistics.count_run(self.scope.obstacle().is_none());
 
         let (keys, args) = self.command[3..].split_at(self.key_count);
         let memory_limit = ctx.settings().script_max_memory;
@@ -75,18 +71,9 @@ impl Call<'_> {
             busy: None,
         };
         let caller = execution.ctx.caller();
-        execution.ctx.set_caller(Caller {
-            in_script: true,
-            ..caller
-        });
+        execution.ctx.set_caller(Caller { in_script: true, ..caller });
         let outcome = vm.run(
-            &Invocation {
-                function,
-                name: self.name,
-                keys,
-                args,
-                memory_limit,
-            },
+            &Invocation { function, name: self.name, keys, args, memory_limit },
             &mut execution,
             reply,
         );
@@ -127,16 +114,12 @@ impl Execution<'_, '_> {
             })
             .map_err(Error::new)?;
         if command.flags.contains(Flags::NOSCRIPT) {
-            return Err(Error::new(
-                "ERR This Redis command is not allowed from script",
-            ));
+            return Err(Error::new("ERR This Redis command is not allowed from script"));
         }
         self.ctx.authorize(command, args, Occasion::Script)?;
         let writes = command.flags.contains(Flags::WRITE);
         if self.read_only && (writes || HAVE_EFFECTS.contains(&command.name)) {
-            return Err(Error::new(
-                "ERR Write commands are not allowed from read-only scripts.",
-            ));
+            return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
         }
         if !self.ctx.can_reach(command, args) {
             return Err(Error::new(match self.call.scope {
@@ -159,11 +142,7 @@ impl Execution<'_, '_> {
             if let Some(refusal) = self.ctx.settings().write_refusal() {
                 return Err(refusal);
             }
-            if self
-                .long
-                .as_ref()
-                .is_some_and(|long| !long.commit_to_writing())
-            {
+            if self.long.as_ref().is_some_and(|long| !long.commit_to_writing()) {
                 return Err(Error::new("ERR Script killed by user with SCRIPT KILL..."));
             }
             self.wrote = true;
@@ -179,10 +158,7 @@ impl Execution<'_, '_> {
             server.state::<Scripting>().running.add(long)
         });
         if self.busy.is_none() && long.is_overdue(self.ctx.settings()) {
-            tracing::warn!(
-                "Script {} has run past busy-reply-threshold",
-                call.name.escape_ascii()
-            );
+            tracing::warn!("Script {} has run past busy-reply-threshold", call.name.escape_ascii());
             self.busy = Some(server.mark_busy(call.kind.busy_error()));
         }
         self.ctx.pause();

@@ -40,19 +40,15 @@ pub(crate) struct Function {
 impl Library {
     fn load(ctx: &Context, name: Vec<u8>, source: &[u8]) -> Outcome<Self> {
         let deadline = Instant::now() + MAX_LOAD_TIME;
-        let (mut loaded, registrations) = Loaded::new(
-            header::code(source),
-            ctx.settings().script_max_memory,
-            Some(deadline),
-        )?;
+        let (mut loaded, registrations) =
+            Loaded::new(header::code(source), ctx.settings().script_max_memory, Some(deadline))?;
         if registrations.is_empty() {
             return Err(Error::new("ERR No functions registered"));
         }
         let scope_of = Scope::in_library(ctx.server().commands(), source, &mut loaded);
-        let functions = registrations.into_iter().map(|registration| Function {
-            scope: scope_of(&registration.name),
-            registration,
-        });
+        let functions = registrations
+            .into_iter()
+            .map(|registration| Function { scope: scope_of(&registration.name), registration });
         let functions: Vec<_> = functions.collect();
         let keeps_state = matches!(functions[0].scope, Scope::Exclusive(_));
         Ok(Self {
@@ -65,9 +61,7 @@ impl Library {
 
     /// Functions are called by name in any letter case.
     fn folded_names(&self) -> impl Iterator<Item = Vec<u8>> {
-        self.functions
-            .iter()
-            .map(|function| function.registration.name.to_ascii_lowercase())
+        self.functions.iter().map(|function| function.registration.name.to_ascii_lowercase())
     }
 }
 
@@ -96,11 +90,7 @@ impl Registry {
     /// Replaces a library of the same name. Changes nothing if another has one of its functions.
     fn add(&mut self, library: Arc<Library>) -> Outcome {
         for (function, folded) in library.functions.iter().zip(library.folded_names()) {
-            if self
-                .functions
-                .get(&folded)
-                .is_some_and(|(owner, _)| owner.name != library.name)
-            {
+            if self.functions.get(&folded).is_some_and(|(owner, _)| owner.name != library.name) {
                 return Err(Error::join(&[
                     b"ERR Function ",
                     &function.registration.name,
@@ -120,9 +110,7 @@ impl Registry {
 
     fn remove(&mut self, name: &[u8]) -> Option<Arc<Library>> {
         let library = self.libraries.remove(name)?;
-        library
-            .folded_names()
-            .for_each(|name| _ = self.functions.remove(&name));
+        library.folded_names().for_each(|name| _ = self.functions.remove(&name));
         Some(library)
     }
 }
@@ -165,9 +153,8 @@ impl Functions {
     pub(crate) fn restore(&self, ctx: &Context, sources: &[Text], policy: Policy) -> Outcome {
         let mut incoming = Registry::default();
         for source in sources {
-            incoming.add(Self::compile(ctx, source, |name| {
-                incoming.libraries.contains_key(name)
-            })?)?;
+            incoming
+                .add(Self::compile(ctx, source, |name| incoming.libraries.contains_key(name))?)?;
         }
         let mut merged = match policy {
             Policy::Flush => Registry::default(),
@@ -178,10 +165,7 @@ impl Functions {
                 return Err(Error::join(&[b"ERR Library ", name, b" already exists"]));
             }
         }
-        incoming
-            .libraries
-            .into_values()
-            .try_for_each(|library| merged.add(library))?;
+        incoming.libraries.into_values().try_for_each(|library| merged.add(library))?;
         *self.registry.lock() = merged;
         self.generation.advance();
         Ok(())
@@ -200,10 +184,7 @@ impl Functions {
     }
 
     pub(crate) fn delete(&self, library: &[u8]) -> Outcome {
-        self.registry
-            .lock()
-            .remove(library)
-            .ok_or(Error::new("ERR Library not found"))?;
+        self.registry.lock().remove(library).ok_or(Error::new("ERR Library not found"))?;
         self.generation.advance();
         Ok(())
     }
@@ -235,34 +216,21 @@ impl Functions {
 
     #[cold]
     fn fetch(&self, cache: &Cache, name: &[u8]) -> Option<Callable> {
-        let (library, index) = self
-            .registry
-            .lock()
-            .functions
-            .get(&name.to_ascii_lowercase())?
-            .clone();
+        let (library, index) =
+            self.registry.lock().functions.get(&name.to_ascii_lowercase())?.clone();
         let mut libraries = cache.libraries.borrow_mut();
         let cached = libraries.entry(library.name.clone()).or_insert_with(|| {
-            Rc::new(CachedLibrary {
-                library: Arc::clone(&library),
-                idle: RefCell::default(),
-            })
+            Rc::new(CachedLibrary { library: Arc::clone(&library), idle: RefCell::default() })
         });
         // A planner may get here while the library is being replaced.
         if !Arc::ptr_eq(&cached.library, &library) {
-            *cached = Rc::new(CachedLibrary {
-                library,
-                idle: RefCell::default(),
-            });
+            *cached = Rc::new(CachedLibrary { library, idle: RefCell::default() });
         }
-        let callable = Callable {
-            cached: Rc::clone(cached),
-            index,
-        };
-        cache.functions.borrow_mut().insert(
-            callable.function().registration.name.clone(),
-            callable.clone(),
-        );
+        let callable = Callable { cached: Rc::clone(cached), index };
+        cache
+            .functions
+            .borrow_mut()
+            .insert(callable.function().registration.name.clone(), callable.clone());
         Some(callable)
     }
 }

@@ -27,10 +27,7 @@ const FLAG_NAMES: [(Flags, &str); 5] = [
 
 impl Flags {
     pub(crate) fn named(name: &[u8]) -> Option<Self> {
-        FLAG_NAMES
-            .iter()
-            .find(|(_, known)| known.as_bytes() == name)
-            .map(|&(flag, _)| flag)
+        FLAG_NAMES.iter().find(|(_, known)| known.as_bytes() == name).map(|&(flag, _)| flag)
     }
 
     /// Whether a script that declares these is refused outright while the server is out of memory.
@@ -39,26 +36,19 @@ impl Flags {
     }
 
     pub(crate) fn names(self) -> impl Iterator<Item = &'static str> {
-        FLAG_NAMES
-            .into_iter()
-            .filter(move |&(flag, _)| self.contains(flag))
-            .map(|(_, name)| name)
+        FLAG_NAMES.into_iter().filter(move |&(flag, _)| self.contains(flag)).map(|(_, name)| name)
     }
 }
 
 pub(crate) fn is_valid_name(name: &[u8]) -> bool {
-    !name.is_empty()
-        && name
-            .iter()
-            .all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 /// The `#!` line, if there is a whole one, and the code. That keeps the line break, so that lines
 /// keep their numbers.
 fn split(source: &[u8]) -> Option<(&[u8], &[u8])> {
-    let end = source
-        .starts_with(b"#!")
-        .then(|| source.iter().position(|&byte| byte == b'\n'))??;
+    let end =
+        source.starts_with(b"#!").then(|| source.iter().position(|&byte| byte == b'\n'))??;
     Some(source.split_at(end))
 }
 
@@ -75,20 +65,14 @@ pub(crate) fn script_flags(source: &[u8]) -> Outcome<Option<Flags>> {
     let (line, _) = split(source).ok_or(Error::new("ERR Invalid script shebang"))?;
     let words = split_words(line).ok_or(Error::new("ERR Invalid engine in script shebang"))?;
     if words[0] != b"#!lua" {
-        return Err(Error::join(&[
-            b"ERR Unexpected engine in script shebang: ",
-            &words[0],
-        ]));
+        return Err(Error::join(&[b"ERR Unexpected engine in script shebang: ", &words[0]]));
     }
     let mut flags = Flags::empty();
     for word in &words[1..] {
         let names = word
             .strip_prefix(b"flags=")
             .ok_or_else(|| Error::join(&[b"ERR Unknown lua shebang option: ", word]))?;
-        for name in names
-            .split(|&byte| byte == b',')
-            .filter(|_| !names.is_empty())
-        {
+        for name in names.split(|&byte| byte == b',').filter(|_| !names.is_empty()) {
             flags |= Flags::named(name)
                 .ok_or_else(|| Error::join(&[b"ERR Unexpected flag in script shebang: ", name]))?;
         }

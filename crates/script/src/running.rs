@@ -100,12 +100,8 @@ impl Running {
     /// The calls of one kind that a command is about: those that make the server busy if any do,
     /// and otherwise all. It is an error if only the other kind makes it busy.
     pub(crate) fn of_kind(&self, kind: Kind, settings: &Settings) -> Outcome<Vec<Arc<LongCall>>> {
-        let (overdue, others): (Vec<_>, _) = self
-            .0
-            .lock()
-            .iter()
-            .cloned()
-            .partition(|call| call.is_overdue(settings));
+        let (overdue, others): (Vec<_>, _) =
+            self.0.lock().iter().cloned().partition(|call| call.is_overdue(settings));
         let culprit = overdue.first().map(|call| call.kind);
         let mut calls = if culprit.is_some() { overdue } else { others };
         calls.retain(|call| call.kind == kind);

@@ -37,10 +37,7 @@ impl Scope {
         let proof = proof::prove_library(source, &|call| reach(commands, call, &publishes));
         let keeps_state = loaded.line_keeping_state(proof.changes_tables);
         move |function| match keeps_state {
-            Some(line) => Self::Exclusive(Unproven {
-                line,
-                reason: KEEPS_STATE.into(),
-            }),
+            Some(line) => Self::Exclusive(Unproven { line, reason: KEEPS_STATE.into() }),
             None => Self::new(proof.verdict(function), publishes.get()),
         }
     }
@@ -73,13 +70,9 @@ fn reach(commands: &CommandTable, call: &Call, publishes: &Cell<bool>) -> Reach 
     let Some(command) = word(0).and_then(|name| commands.get(name)) else {
         return Reach::NoSuchCommand;
     };
-    let command = word(1)
-        .and_then(|name| command.subcommand(name))
-        .unwrap_or(command);
+    let command = word(1).and_then(|name| command.subcommand(name)).unwrap_or(command);
     if command.flags.contains(Flags::PUBLISHES) {
         publishes.set(true);
     }
-    command
-        .possible_keys(call.words, call.open_ended)
-        .map_or(Reach::Further, Reach::Keys)
+    command.possible_keys(call.words, call.open_ended).map_or(Reach::Further, Reach::Keys)
 }

@@ -55,10 +55,7 @@ struct Cache {
     by_digest: RefCell<HashMap<Digest, Rc<Cached>>>,
     by_source: RefCell<HashMap<Arc<[u8]>, Rc<Cached>>>,
     next_number: Cell<usize>,
-    #[expect(
-        clippy::vec_box,
-        reason = "one is taken out and put back for every run"
-    )]
+    #[expect(clippy::vec_box, reason = "one is taken out and put back for every run")]
     idle: RefCell<Vec<Box<Interpreter>>>,
 }
 
@@ -86,10 +83,7 @@ pub(crate) struct View<'a> {
 impl Scripts {
     #[inline]
     pub(crate) fn view(&self) -> View<'_> {
-        View {
-            shared: self,
-            cache: self.generation.view(&CACHE, Cache::default),
-        }
+        View { shared: self, cache: self.generation.view(&CACHE, Cache::default) }
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -102,19 +96,14 @@ impl Scripts {
 
     pub(crate) fn flush(&self) {
         let mut registry = self.registry.lock();
-        *registry = Registry {
-            evictions: registry.evictions,
-            ..Registry::default()
-        };
+        *registry = Registry { evictions: registry.evictions, ..Registry::default() };
         self.generation.advance();
     }
 
     /// Keeps a script until the next flush.
     pub(crate) fn pin(&self, script: &Arc<Script>) {
         let mut registry = self.registry.lock();
-        registry
-            .evictable
-            .retain(|other| other.digest != script.digest);
+        registry.evictable.retain(|other| other.digest != script.digest);
         registry.by_digest.entry(script.digest).or_insert_with(|| {
             // It has been evicted since the caller found it.
             script.is_evicted.store(false, Relaxed);
@@ -128,9 +117,7 @@ impl Scripts {
         if let Some(known) = registry.by_digest.get(&script.digest) {
             return Arc::clone(known);
         }
-        script
-            .last_run
-            .store(self.arrivals.fetch_add(1, Relaxed), Relaxed);
+        script.last_run.store(self.arrivals.fetch_add(1, Relaxed), Relaxed);
         let script = Arc::new(script);
         if evictable {
             if registry.evictable.len() == MAX_EVICTABLE {
@@ -138,9 +125,7 @@ impl Scripts {
             }
             registry.evictable.push(Arc::clone(&script));
         }
-        registry
-            .by_digest
-            .insert(script.digest, Arc::clone(&script));
+        registry.by_digest.insert(script.digest, Arc::clone(&script));
         script
     }
 
@@ -180,14 +165,8 @@ impl View<'_> {
     fn remember(&self, script: Arc<Script>, number: usize) -> Rc<Cached> {
         let (digest, source) = (script.digest, Arc::clone(&script.source));
         let cached = Rc::new(Cached { script, number });
-        self.cache
-            .by_digest
-            .borrow_mut()
-            .insert(digest, Rc::clone(&cached));
-        self.cache
-            .by_source
-            .borrow_mut()
-            .insert(source, Rc::clone(&cached));
+        self.cache.by_digest.borrow_mut().insert(digest, Rc::clone(&cached));
+        self.cache.by_source.borrow_mut().insert(source, Rc::clone(&cached));
         cached
     }
 
@@ -240,9 +219,7 @@ impl View<'_> {
 
 #[inline]
 fn current(cached: Option<&Rc<Cached>>) -> Option<Rc<Cached>> {
-    cached
-        .filter(|cached| !cached.script.is_evicted.load(Relaxed))
-        .cloned()
+    cached.filter(|cached| !cached.script.is_evicted.load(Relaxed)).cloned()
 }
 
 impl Cache {
@@ -254,10 +231,7 @@ impl Cache {
     fn with_interpreter<T>(&self, work: impl FnOnce(&mut Interpreter) -> T) -> T {
         let idle = self.idle.borrow_mut().pop();
         let mut interpreter = idle.unwrap_or_else(|| {
-            Box::new(Interpreter {
-                vm: Vm::for_scripts(),
-                compiled: Vec::new(),
-            })
+            Box::new(Interpreter { vm: Vm::for_scripts(), compiled: Vec::new() })
         });
         let result = work(&mut interpreter);
         self.idle.borrow_mut().push(interpreter);

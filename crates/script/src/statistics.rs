@@ -26,9 +26,9 @@ thread_local! {
 impl Statistics {
     #[inline]
     pub(crate) fn count_run(&self, proven: bool) {
-        let counts = self.generation.view(&COUNTS, || {
-            Arc::clone(self.threads.lock().push_mut(Arc::default()))
-        });
+        let counts = self
+            .generation
+            .view(&COUNTS, || Arc::clone(self.threads.lock().push_mut(Arc::default())));
         let count = &counts.0[usize::from(proven)];
         count.store(count.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
     }

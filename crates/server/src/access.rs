@@ -19,21 +19,15 @@ pub(crate) fn establish_users(settings: &mut Settings, commands: &CommandTable) 
     if let Some((source, password)) = outside_password(settings)? {
         // Most likely a secret failed to arrive, and that must not leave the server open.
         ensure!(!password.is_empty(), "the password in {source} is empty");
-        tracing::info!(
-            source,
-            "taking the default user's password from outside the configuration"
-        );
+        tracing::info!(source, "taking the default user's password from outside the configuration");
         settings.users.require_password(password.as_bytes());
     }
-    settings.users = settings
-        .declared_users(commands)
-        .map_err(|error| anyhow!(error))?;
+    settings.users = settings.declared_users(commands).map_err(|error| anyhow!(error))?;
     let path = &settings.aclfile;
     if !path.is_empty() {
         let text = fs::read(path).with_context(|| format!("cannot read aclfile {path:?}"))?;
-        settings.users = settings
-            .users_in_file(&text, commands)
-            .map_err(|errors| anyhow!(errors))?;
+        settings.users =
+            settings.users_in_file(&text, commands).map_err(|errors| anyhow!(errors))?;
     }
     Ok(())
 }
@@ -51,13 +45,8 @@ fn outside_password(settings: &Settings) -> Result<Option<(&'static str, String)
     }
     let text = fs::read_to_string(path)
         .with_context(|| format!("cannot read requirepass-file {path:?}"))?;
-    let password = text
-        .trim_start_matches('\u{feff}')
-        .trim_end_matches(['\r', '\n']);
-    ensure!(
-        !password.contains('\n'),
-        "requirepass-file {path:?} has more than one line"
-    );
+    let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    ensure!(!password.contains('\n'), "requirepass-file {path:?} has more than one line");
     Ok(Some(("requirepass-file", password.to_owned())))
 }
 

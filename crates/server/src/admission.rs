@@ -21,9 +21,7 @@ pub(crate) fn fit_open_file_limit(settings: &mut Settings) -> Result<()> {
         .or_else(|_| rlimit::Resource::NOFILE.get_soft())
         .context("cannot read the limit on open files")?;
     let reserved = RESERVED_DESCRIPTORS + RESERVED_PER_SHARD * settings.shards;
-    let room = usize::try_from(limit)
-        .unwrap_or(usize::MAX)
-        .saturating_sub(reserved);
+    let room = usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(reserved);
     anyhow::ensure!(
         room > 0,
         "a limit of {limit} open files leaves none for clients; raise `ulimit -n` above {reserved}"

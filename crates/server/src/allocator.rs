@@ -87,10 +87,7 @@ unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
-        counted(
-            unsafe { MiMalloc.alloc_zeroed(layout) },
-            taken(layout.size()),
-        )
+        counted(unsafe { MiMalloc.alloc_zeroed(layout) }, taken(layout.size()))
     }
 
     #[inline]
@@ -127,11 +124,7 @@ mod tests {
     #[test]
     fn the_size_classes_are_the_allocators() {
         for size in 1..=MAX_CLASS_SIZE {
-            assert_eq!(
-                block_size(size),
-                mimalloc::good_size(size),
-                "for {size} bytes"
-            );
+            assert_eq!(block_size(size), mimalloc::good_size(size), "for {size} bytes");
         }
     }
 }

@@ -23,9 +23,7 @@ pub(crate) fn run(exchange: &Exchange, replies: &mut Vec<Vec<u8>>) -> Result<(),
 
 fn addresses(exchange: &Exchange) -> Option<impl Iterator<Item = SocketAddr>> {
     let port: u16 = str::from_utf8(exchange.port).ok()?.parse().ok()?;
-    (str::from_utf8(exchange.host).ok()?, port)
-        .to_socket_addrs()
-        .ok()
+    (str::from_utf8(exchange.host).ok()?, port).to_socket_addrs().ok()
 }
 
 fn send(mut stream: &TcpStream, exchange: &Exchange) -> io::Result<()> {
@@ -37,9 +35,6 @@ fn send(mut stream: &TcpStream, exchange: &Exchange) -> io::Result<()> {
 
 fn read_line(input: &mut impl BufRead) -> Option<Vec<u8>> {
     let mut line = Vec::new();
-    input
-        .take(MAX_REPLY_LEN)
-        .read_until(b'\n', &mut line)
-        .ok()?;
+    input.take(MAX_REPLY_LEN).read_until(b'\n', &mut line).ok()?;
     line.strip_suffix(b"\r\n").map(Vec::from)
 }

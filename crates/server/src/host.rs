@@ -70,15 +70,10 @@ impl Host for Process {
         info.field("Server", "uptime_in_seconds", uptime);
         info.field("Server", "uptime_in_days", uptime / (24 * 60 * 60));
         if let Ok(usage) = getrusage(UsageWho::RUSAGE_SELF) {
-            for (name, time) in [
-                ("used_cpu_sys", usage.system_time()),
-                ("used_cpu_user", usage.user_time()),
-            ] {
-                info.field(
-                    "CPU",
-                    name,
-                    format_args!("{}.{:06}", time.tv_sec(), time.tv_usec()),
-                );
+            for (name, time) in
+                [("used_cpu_sys", usage.system_time()), ("used_cpu_user", usage.user_time())]
+            {
+                info.field("CPU", name, format_args!("{}.{:06}", time.tv_sec(), time.tv_usec()));
             }
         }
         info.field("Memory", "mem_allocator", "mimalloc");
@@ -108,10 +103,7 @@ impl Host for Process {
         // Even an unchanged name may stand for a renewed file.
         if let Some(name) = with(Support::Honoured).find(|name| name.starts_with("tls-")) {
             self.tls.load(settings).map_err(|error| {
-                (
-                    name,
-                    format!("Unable to update TLS configuration: {error:#}"),
-                )
+                (name, format!("Unable to update TLS configuration: {error:#}"))
             })?;
         }
         config::notice_ignored(with(Support::Ignored));

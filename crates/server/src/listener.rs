@@ -77,9 +77,7 @@ fn bind_unix(path: &str, mode: u32) -> io::Result<Socket> {
         // A crash leaves a file that nobody answers on. Anything else is not ours to remove.
         let probe = Socket::new(Domain::UNIX, Type::STREAM, None)?;
         probe.set_nonblocking(true)?;
-        if probe
-            .connect(&address)
-            .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+        if probe.connect(&address).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
         {
             fs::remove_file(path)?;
         }
@@ -96,10 +94,7 @@ fn bind_tcp(host: &str, port: u16) -> io::Result<Socket> {
     let address = match host {
         "*" => SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), port),
         "::*" => SocketAddr::new(IpAddr::V6(Ipv6Addr::UNSPECIFIED), port),
-        _ => (host, port)
-            .to_socket_addrs()?
-            .next()
-            .ok_or(ErrorKind::AddrNotAvailable)?,
+        _ => (host, port).to_socket_addrs()?.next().ok_or(ErrorKind::AddrNotAvailable)?,
     };
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
@@ -129,10 +124,7 @@ pub(crate) fn accept(
         let dealer = Rc::clone(&dealer);
         tokio::task::spawn_local(async move {
             loop {
-                let accepted = listener
-                    .socket
-                    .async_io(Interest::READABLE, Socket::accept)
-                    .await;
+                let accepted = listener.socket.async_io(Interest::READABLE, Socket::accept).await;
                 if let Err(error) = accepted.and_then(|(socket, peer)| {
                     dealer.deal(socket, peer.as_socket(), listener.is_tls)
                 }) {
@@ -173,10 +165,7 @@ impl Dealer {
             server.clients.count_rejection();
             return refuse(access::PROTECTED_MODE_REFUSAL);
         }
-        let Some(seat) = self
-            .seats
-            .take(settings.maxclients, self.dealt.get() as usize)
-        else {
+        let Some(seat) = self.seats.take(settings.maxclients, self.dealt.get() as usize) else {
             server.clients.count_rejection();
             return refuse(b"-ERR max number of clients reached\r\n");
         };
@@ -184,10 +173,7 @@ impl Dealer {
         let id = self.dealt.get();
         let name = |address: Option<SocketAddr>| {
             address
-                .map_or_else(
-                    || format!("{}:0", settings.unixsocket),
-                    |address| address.to_string(),
-                )
+                .map_or_else(|| format!("{}:0", settings.unixsocket), |address| address.to_string())
                 .into()
         };
         let endpoints = Endpoints {

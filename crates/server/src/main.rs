@@ -91,9 +91,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
 
     reaper::note_startup();
     let (report, mut loaded) = oneshot::channel();
-    slotwise_persist::start(&cluster, Arc::new(FileSystem), |outcome| {
-        _ = report.send(outcome)
-    })?;
+    slotwise_persist::start(&cluster, Arc::new(FileSystem), |outcome| _ = report.send(outcome))?;
     let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&cluster)));
     let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
     listener::accept(listeners, doors, cluster, tls);

@@ -48,17 +48,13 @@ pub(crate) struct Reaper(mpsc::Sender<Box<dyn Send>>);
 impl Reaper {
     pub(crate) fn start() -> std::io::Result<Self> {
         let (garbage, pile) = mpsc::channel();
-        std::thread::Builder::new()
-            .name("reaper".into())
-            .spawn(move || reap(&pile))?;
+        std::thread::Builder::new().name("reaper".into()).spawn(move || reap(&pile))?;
         Ok(Self(garbage))
     }
 
     pub(crate) fn dispose(&self, garbage: Box<dyn Send>) {
         PENDING_FREES.fetch_add(1, Relaxed);
-        self.0
-            .send(garbage)
-            .expect("the reaper outlives its sender");
+        self.0.send(garbage).expect("the reaper outlives its sender");
     }
 }
 

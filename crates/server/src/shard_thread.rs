@@ -54,21 +54,16 @@ pub(crate) fn start(cluster: &Arc<Cluster>, shard: usize, backend: IoBackend) ->
 fn start_on<E: Executor>(cluster: Arc<Cluster>, shard: usize) -> Result<Door> {
     let (door, arrivals) = mpsc::unbounded_channel();
     let (report, started) = std::sync::mpsc::channel();
-    std::thread::Builder::new()
-        .name(format!("shard-{shard}"))
-        .spawn(move || {
-            allocator::count_as_shard(shard);
-            match E::new() {
-                Ok(executor) => {
-                    _ = report.send(Ok(door));
-                    executor.run(serve::<E>(
-                        Worker::new(cluster, shard, fastrand::u64(..)),
-                        arrivals,
-                    ));
-                }
-                Err(error) => _ = report.send(Err(error)),
+    std::thread::Builder::new().name(format!("shard-{shard}")).spawn(move || {
+        allocator::count_as_shard(shard);
+        match E::new() {
+            Ok(executor) => {
+                _ = report.send(Ok(door));
+                executor.run(serve::<E>(Worker::new(cluster, shard, fastrand::u64(..)), arrivals));
             }
-        })?;
+            Err(error) => _ = report.send(Err(error)),
+        }
+    })?;
     started.recv()?
 }
 
@@ -99,19 +94,9 @@ async fn serve<E: Executor>(worker: Worker, mut arrivals: mpsc::UnboundedReceive
         ticker: Cell::new(None),
     });
     // The worker must know the time before its first connection.
-    shared
-        .worker
-        .borrow_mut()
-        .tick(unix_time().as_micros() as u64);
+    shared.worker.borrow_mut().tick(unix_time().as_micros() as u64);
     E::spawn(tick::<E>(Rc::clone(&shared)));
-    while let Some(Arrival {
-        id,
-        socket,
-        tls,
-        endpoints,
-        seat,
-    }) = arrivals.recv().await
-    {
+    while let Some(Arrival { id, socket, tls, endpoints, seat }) = arrivals.recv().await {
         let shared = Rc::clone(&shared);
         match (E::adopt(socket), tls) {
             (Ok(socket), None) => {

@@ -95,10 +95,9 @@ impl Reply {
             (b'~', _) => Self::Set(read_items(input, number(body)?)?),
             (b'>', _) => Self::Push(read_items(input, number(body)?)?),
             (b'%', _) => Self::Map(read_pairs(input, number(body)?)?),
-            (b'|', _) => Self::Attributed(
-                read_pairs(input, number(body)?)?,
-                Box::new(Self::read(input)?),
-            ),
+            (b'|', _) => {
+                Self::Attributed(read_pairs(input, number(body)?)?, Box::new(Self::read(input)?))
+            }
             _ => return Err(malformed(&line)),
         })
     }
@@ -129,9 +128,7 @@ fn read_items(input: &mut impl BufRead, count: usize) -> io::Result<Vec<Reply>> 
 }
 
 fn read_pairs(input: &mut impl BufRead, count: usize) -> io::Result<Vec<(Reply, Reply)>> {
-    (0..count)
-        .map(|_| Ok((Reply::read(input)?, Reply::read(input)?)))
-        .collect()
+    (0..count).map(|_| Ok((Reply::read(input)?, Reply::read(input)?))).collect()
 }
 
 struct Quoted<'a>(&'a [u8]);

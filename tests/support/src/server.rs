@@ -54,13 +54,7 @@ impl Server {
         let dir = TempDir::with_prefix("slotwise-test-")?;
         let (port, _port_lock) = claim_port()?;
         let child = spawn(program, args, port, dir.path())?;
-        let mut server = Self {
-            program: program.into(),
-            child,
-            port,
-            dir,
-            _port_lock,
-        };
+        let mut server = Self { program: program.into(), child, port, dir, _port_lock };
         server.wait_until_ready()?;
         Ok(server)
     }
@@ -84,19 +78,13 @@ impl Server {
             is_ready = self.is_ready();
             is_ready || self.exit_status().is_some()
         });
-        if is_ready {
-            Ok(())
-        } else {
-            Err(StartError(self.output()))
-        }
+        if is_ready { Ok(()) } else { Err(StartError(self.output())) }
     }
 
     fn is_ready(&self) -> bool {
         Client::connect(self.port).is_ok_and(|mut client| {
             client.write(b"*1\r\n$4\r\nPING\r\n").is_ok()
-                && client
-                    .try_read()
-                    .is_ok_and(|reply| !reply.to_string().contains("LOADING"))
+                && client.try_read().is_ok_and(|reply| !reply.to_string().contains("LOADING"))
         })
     }
 
@@ -111,9 +99,8 @@ impl Server {
     #[track_caller]
     pub fn signal(&self, name: &str) {
         let _spawning = SPAWNING.lock().expect("spawning does not panic");
-        let kill = Command::new("sh")
-            .args(["-c", &format!("kill -{name} {}", self.pid())])
-            .status();
+        let kill =
+            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status();
         assert!(kill.is_ok_and(|status| status.success()));
     }
 

@@ -12,11 +12,7 @@ use std::slice;
 
 const WORD: usize = size_of::<usize>();
 /// Where in the word's memory its lowest byte is, and where an inline string starts.
-const TAG_AT: usize = if cfg!(target_endian = "little") {
-    0
-} else {
-    WORD - 1
-};
+const TAG_AT: usize = if cfg!(target_endian = "little") { 0 } else { WORD - 1 };
 const INLINE_AT: usize = (TAG_AT + 1) % WORD;
 
 #[repr(transparent)]
@@ -60,11 +56,7 @@ impl Element {
 
     #[inline]
     pub(super) fn heap_size(&self) -> usize {
-        if self.is_inline() {
-            0
-        } else {
-            WORD + self.bytes().len()
-        }
+        if self.is_inline() { 0 } else { WORD + self.bytes().len() }
     }
 
     #[inline]

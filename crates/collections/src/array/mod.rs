@@ -79,10 +79,8 @@ impl Array {
 
     /// The bytes that it points to, judged by `samples` of its slices.
     pub fn heap_size(&self, samples: usize) -> usize {
-        let sizes = self
-            .slices
-            .values()
-            .map(|slice| size_of::<(u64, Box<Slice>)>() + slice.heap_size());
+        let sizes =
+            self.slices.values().map(|slice| size_of::<(u64, Box<Slice>)>() + slice.heap_size());
         self.element_heap_size + crate::extrapolate(sizes, self.slices.len(), samples)
     }
 
@@ -102,10 +100,7 @@ impl Array {
     #[inline]
     pub fn get(&self, index: u64) -> Option<&[u8]> {
         let base = self.base_of(index);
-        self.slices
-            .get(&base)?
-            .get((index - base) as usize)
-            .map(Element::bytes)
+        self.slices.get(&base)?.get((index - base) as usize).map(Element::bytes)
     }
 
     /// True if the index had no element. It must not exceed [`MAX_INDEX`].
@@ -114,10 +109,7 @@ impl Array {
         assert!(index <= MAX_INDEX);
         let (base, element) = (self.base_of(index), Element::new(bytes));
         self.element_heap_size += element.heap_size();
-        let slice = self
-            .slices
-            .entry(base)
-            .or_insert_with(|| Box::new(Slice::new()));
+        let slice = self.slices.entry(base).or_insert_with(|| Box::new(Slice::new()));
         let old = slice.set((index - base) as usize, element, limits);
         match &old {
             Some(old) => self.element_heap_size -= old.heap_size(),
@@ -129,15 +121,13 @@ impl Array {
     /// Returns how many elements went. The range must not run backwards.
     pub fn remove(&mut self, indexes: RangeInclusive<u64>, limits: ArrayLimits) -> usize {
         let before = self.count;
-        let emptied = self
-            .slices
-            .extract_if(self.bases(&indexes), |&base, slice| {
-                slice.remove(offsets(base, &indexes), limits, |element| {
-                    self.count -= 1;
-                    self.element_heap_size -= element.heap_size();
-                });
-                slice.is_empty()
+        let emptied = self.slices.extract_if(self.bases(&indexes), |&base, slice| {
+            slice.remove(offsets(base, &indexes), limits, |element| {
+                self.count -= 1;
+                self.element_heap_size -= element.heap_size();
             });
+            slice.is_empty()
+        });
         emptied.for_each(drop);
         before - self.count
     }
@@ -147,13 +137,11 @@ impl Array {
         &self,
         indexes: RangeInclusive<u64>,
     ) -> impl DoubleEndedIterator<Item = (u64, &[u8])> {
-        self.slices
-            .range(self.bases(&indexes))
-            .flat_map(move |(&base, slice)| {
-                slice
-                    .range(offsets(base, &indexes))
-                    .map(move |(offset, element)| (base + offset as u64, element.bytes()))
-            })
+        self.slices.range(self.bases(&indexes)).flat_map(move |(&base, slice)| {
+            slice
+                .range(offsets(base, &indexes))
+                .map(move |(offset, element)| (base + offset as u64, element.bytes()))
+        })
     }
 
     #[inline]

@@ -31,11 +31,7 @@ pub(super) struct Slice {
 
 impl Slice {
     pub(super) fn new() -> Self {
-        Self {
-            cells: VecDeque::new(),
-            form: Form::Sparse(Vec::new()),
-            count: 0,
-        }
+        Self { cells: VecDeque::new(), form: Form::Sparse(Vec::new()), count: 0 }
     }
 
     /// With its own box, but without its elements' allocations.
@@ -45,10 +41,7 @@ impl Slice {
             Form::Dense { .. } => 0,
         };
         let cells = self.cells.capacity() * size_of::<Option<Element>>();
-        [size_of::<Self>(), offsets, cells]
-            .map(crate::block_size)
-            .iter()
-            .sum()
+        [size_of::<Self>(), offsets, cells].map(crate::block_size).iter().sum()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -118,10 +111,7 @@ impl Slice {
         mut removed: impl FnMut(Element),
     ) {
         let positions = self.positions(offsets);
-        let taken = self
-            .cells
-            .range_mut(positions.clone())
-            .filter_map(Option::take);
+        let taken = self.cells.range_mut(positions.clone()).filter_map(Option::take);
         for element in taken {
             self.count -= 1;
             removed(element);
@@ -172,13 +162,11 @@ impl Slice {
     fn make_cell(&mut self, offset: usize) -> &mut Option<Element> {
         let position = match &mut self.form {
             Form::Sparse(offsets) => {
-                offsets
-                    .binary_search(&(offset as u16))
-                    .unwrap_or_else(|position| {
-                        offsets.insert(position, offset as u16);
-                        self.cells.insert(position, None);
-                        position
-                    })
+                offsets.binary_search(&(offset as u16)).unwrap_or_else(|position| {
+                    offsets.insert(position, offset as u16);
+                    self.cells.insert(position, None);
+                    position
+                })
             }
             Form::Dense { first } => {
                 while offset < *first {
@@ -196,10 +184,7 @@ impl Slice {
     }
 
     fn make_sparse(&mut self) {
-        let offsets = self
-            .range(0..usize::MAX)
-            .map(|(offset, _)| offset as u16)
-            .collect();
+        let offsets = self.range(0..usize::MAX).map(|(offset, _)| offset as u16).collect();
         self.form = Form::Sparse(offsets);
         self.cells.retain(Option::is_some);
         self.cells.shrink_to_fit();

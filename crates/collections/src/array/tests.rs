@@ -4,10 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 
-const LIMITS: ArrayLimits = ArrayLimits {
-    sparse_up_to: 10,
-    dense_down_to: 5,
-};
+const LIMITS: ArrayLimits = ArrayLimits { sparse_up_to: 10, dense_down_to: 5 };
 
 fn filled(indexes: impl Iterator<Item = u64>) -> Array {
     let mut array = Array::new(4096);
@@ -19,10 +16,7 @@ fn filled(indexes: impl Iterator<Item = u64>) -> Array {
 fn behaves_as_an_ordered_map() {
     for seed in 0..36 {
         let mut rng = Rng::with_seed(seed);
-        let limits = ArrayLimits {
-            sparse_up_to: rng.usize(..12),
-            dense_down_to: rng.usize(..6),
-        };
+        let limits = ArrayLimits { sparse_up_to: rng.usize(..12), dense_down_to: rng.usize(..6) };
         let mut array = Array::new([16, 256, 65_536][seed as usize % 3]);
         let mut model = BTreeMap::<u64, Vec<u8>>::new();
         let reach = rng.u64(20..300);
@@ -44,33 +38,17 @@ fn behaves_as_an_ordered_map() {
                     );
                 }
             } else {
-                let gone = if rng.u8(..20) == 0 {
-                    wide.clone()
-                } else {
-                    near
-                };
+                let gone = if rng.u8(..20) == 0 { wide.clone() } else { near };
                 let count = model.extract_if(gone.clone(), |_, _| true).count();
                 assert_eq!(array.remove(gone, limits), count, "seed {seed}");
             }
-            let expected = model
-                .range(wide.clone())
-                .map(|(index, bytes)| (*index, &bytes[..]));
-            assert!(
-                array.range(wide.clone()).eq(expected.clone()),
-                "seed {seed}"
-            );
+            let expected = model.range(wide.clone()).map(|(index, bytes)| (*index, &bytes[..]));
+            assert!(array.range(wide.clone()).eq(expected.clone()), "seed {seed}");
             assert!(array.range(wide).rev().eq(expected.rev()), "seed {seed}");
             assert_eq!(array.get(other), model.get(&other).map(Vec::as_slice));
             assert_eq!(array.count(), model.len());
-            assert_eq!(
-                array.len(),
-                model.keys().next_back().map_or(0, |last| last + 1)
-            );
-            assert!(
-                array
-                    .slices()
-                    .all(|slice| slice.capacity <= 20 * slice.count)
-            );
+            assert_eq!(array.len(), model.keys().next_back().map_or(0, |last| last + 1));
+            assert!(array.slices().all(|slice| slice.capacity <= 20 * slice.count));
         }
         let copy = array.clone();
         array.remove(0..=MAX_INDEX, limits);
@@ -83,11 +61,7 @@ fn behaves_as_an_ordered_map() {
 #[test]
 fn a_run_takes_a_word_per_element_whichever_way_it_grew() {
     assert_eq!(size_of::<Option<Element>>(), size_of::<usize>());
-    let full = SliceShape {
-        is_dense: true,
-        count: 4096,
-        capacity: 4096,
-    };
+    let full = SliceShape { is_dense: true, count: 4096, capacity: 4096 };
     for array in [filled(0..8192), filled((0..8192).rev())] {
         assert_eq!(array.slices().collect::<Vec<_>>(), [full; 2]);
     }
@@ -99,11 +73,7 @@ fn scattered_elements_do_not_pay_for_their_gaps() {
     for start in (0..4096).step_by(128) {
         thinned.remove(start + 1..=start + 127, LIMITS);
     }
-    for array in [
-        thinned,
-        filled((0..4096).step_by(128)),
-        filled((0..31).chain([4095])),
-    ] {
+    for array in [thinned, filled((0..4096).step_by(128)), filled((0..31).chain([4095]))] {
         let slice = array.slices().next().unwrap();
         assert_eq!((slice.is_dense, slice.count), (false, 32));
         assert!(slice.capacity <= 128);

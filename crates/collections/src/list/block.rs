@@ -43,17 +43,11 @@ impl Block {
 
     #[inline]
     pub(super) fn has_room(&self, element: &[u8], limit: BlockLimit) -> bool {
-        limit.allows(
-            self.len() + 1,
-            self.entries().len() + entry_size(element.len()),
-        )
+        limit.allows(self.len() + 1, self.entries().len() + entry_size(element.len()))
     }
 
     pub(super) fn can_absorb(&self, other: &Block, limit: BlockLimit) -> bool {
-        limit.allows(
-            self.len() + other.len(),
-            self.entries().len() + other.entries().len(),
-        )
+        limit.allows(self.len() + other.len(), self.entries().len() + other.entries().len())
     }
 
     /// Where in [`Self::entries`] the element at `index` starts, found from the nearer end.
@@ -136,11 +130,7 @@ impl Block {
     pub(super) fn split_off(&mut self, index: usize) -> Block {
         let offsets = self.offset(index)..self.entries().len();
         let bytes = self.entries()[offsets.clone()].to_vec();
-        let back = Block {
-            bytes,
-            start: 0,
-            len: self.len - index as u32,
-        };
+        let back = Block { bytes, start: 0, len: self.len - index as u32 };
         self.remove_bytes(offsets, back.len());
         back
     }

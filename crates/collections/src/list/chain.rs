@@ -54,31 +54,16 @@ impl Chain {
     #[inline]
     pub(super) fn locate(&self, index: usize) -> (usize, usize) {
         let from_front = index < self.len / 2;
-        let mut distance = if from_front {
-            index
-        } else {
-            self.len - 1 - index
-        };
+        let mut distance = if from_front { index } else { self.len - 1 - index };
         let holds = |block: &Block| {
             let beyond = distance.checked_sub(block.len());
             distance = beyond.unwrap_or(distance);
             beyond.is_none()
         };
         let mut blocks = self.blocks.iter();
-        let found = if from_front {
-            blocks.position(holds)
-        } else {
-            blocks.rposition(holds)
-        };
+        let found = if from_front { blocks.position(holds) } else { blocks.rposition(holds) };
         let at = found.expect("the index is in the list");
-        (
-            at,
-            if from_front {
-                distance
-            } else {
-                self.blocks[at].len() - 1 - distance
-            },
-        )
+        (at, if from_front { distance } else { self.blocks[at].len() - 1 - distance })
     }
 
     pub(super) fn insert(&mut self, index: usize, element: &[u8], limit: BlockLimit) {
@@ -103,11 +88,7 @@ impl Chain {
     #[inline]
     fn insert_between(&mut self, next: usize, element: &[u8], limit: BlockLimit) {
         let previous = next.wrapping_sub(1);
-        let has_room = |at| {
-            self.blocks
-                .get(at)
-                .is_some_and(|block| block.has_room(element, limit))
-        };
+        let has_room = |at| self.blocks.get(at).is_some_and(|block| block.has_room(element, limit));
         if has_room(previous) {
             self.edit(previous, |block| block.insert(block.len(), element));
         } else if has_room(next) {
@@ -153,9 +134,7 @@ impl Chain {
         let (blocks, mut visited, mut removed) = (self.blocks.len(), 0, 0);
         while visited < blocks && removed < at_most {
             let at = from.index(visited, blocks);
-            removed += self.edit(at, |block| {
-                block.remove_equal(element, from, at_most - removed)
-            });
+            removed += self.edit(at, |block| block.remove_equal(element, from, at_most - removed));
             visited += 1;
         }
         if removed > 0 {

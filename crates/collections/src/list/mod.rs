@@ -116,13 +116,7 @@ impl List {
     /// The elements at `indexes`, which must be in the list, starting with the one nearest `from`.
     #[inline]
     pub fn range(&self, indexes: Range<usize>, from: End) -> Iter<'_> {
-        let mut iter = Iter {
-            list: self,
-            at: 0,
-            entries: &[],
-            from,
-            remaining: indexes.len(),
-        };
+        let mut iter = Iter { list: self, at: 0, entries: &[], from, remaining: indexes.len() };
         if !indexes.is_empty() {
             assert!(indexes.end <= self.len());
             let first = indexes.start + from.index(0, indexes.len());

@@ -2,10 +2,7 @@ use fastrand::Rng;
 
 use super::*;
 
-const DEFAULT: BlockLimit = BlockLimit {
-    elements: usize::MAX,
-    bytes: 8192,
-};
+const DEFAULT: BlockLimit = BlockLimit { elements: usize::MAX, bytes: 8192 };
 const ENDS: [End; 2] = [End::Front, End::Back];
 
 /// Few distinct values, so that many are equal, and lengths on both sides of each varint's width.
@@ -39,18 +36,11 @@ fn change(list: &mut List, model: &mut Vec<Vec<u8>>, limit: BlockLimit, rng: &mu
             let at_most = [0, 1, 3, usize::MAX][rng.usize(..4)];
             let mut equal: Vec<usize> = (0..len).filter(|&at| model[at] == element).collect();
             let going = equal.drain(end.span(at_most, equal.len()));
-            assert_eq!(
-                list.remove_equal(&element, end, at_most, limit),
-                going.len()
-            );
+            assert_eq!(list.remove_equal(&element, end, at_most, limit), going.len());
             going.rev().for_each(|at| _ = model.remove(at));
         }
         _ => {
-            let count = if rng.u8(..20) == 0 {
-                rng.usize(..len + 3)
-            } else {
-                rng.usize(..3)
-            };
+            let count = if rng.u8(..20) == 0 { rng.usize(..len + 3) } else { rng.usize(..3) };
             list.remove_end(end, count, limit);
             model.drain(end.span(count, len));
         }
@@ -69,10 +59,7 @@ fn check(list: &List, model: &[Vec<u8>], rng: &mut Rng) {
         let blocks = chain.blocks();
         assert!(blocks.iter().all(|block| block.len() > 0));
         let headers = size_of::<Chain>() + blocks.capacity() * size_of::<Block>();
-        assert_eq!(
-            list.heap_size(),
-            headers + blocks.iter().map(Block::heap_size).sum::<usize>()
-        );
+        assert_eq!(list.heap_size(), headers + blocks.iter().map(Block::heap_size).sum::<usize>());
     }
 }
 
@@ -113,10 +100,7 @@ fn the_limit_may_change_at_any_time() {
 
 #[test]
 fn is_packed_up_to_the_limit_and_again_from_half_of_it() {
-    let limit = BlockLimit {
-        elements: 8,
-        ..DEFAULT
-    };
+    let limit = BlockLimit { elements: 8, ..DEFAULT };
     let mut list = List::default();
     for len in 1..=9 {
         list.push(End::Back, b"x", limit);
@@ -135,21 +119,9 @@ fn memory_follows_the_contents() {
     for end in ENDS {
         let mut list = List::default();
         for index in 0..50_000 {
-            list.push(
-                end,
-                if index % 100 == 0 {
-                    b"keep it!"
-                } else {
-                    b"drop it!"
-                },
-                DEFAULT,
-            );
+            list.push(end, if index % 100 == 0 { b"keep it!" } else { b"drop it!" }, DEFAULT);
         }
-        assert!(
-            list.heap_size() < 50_000 * 10 * 105 / 100,
-            "{}",
-            list.heap_size()
-        );
+        assert!(list.heap_size() < 50_000 * 10 * 105 / 100, "{}", list.heap_size());
         list.remove_equal(b"drop it!", end, usize::MAX, DEFAULT);
         assert_eq!((list.len(), list.block_count()), (500, 1));
         assert!(list.heap_size() < 500 * 10 * 2, "{}", list.heap_size());
@@ -158,35 +130,24 @@ fn memory_follows_the_contents() {
 
 #[test]
 fn insertions_in_the_middle_keep_blocks_well_filled() {
-    let limit = BlockLimit {
-        elements: 16,
-        ..DEFAULT
-    };
+    let limit = BlockLimit { elements: 16, ..DEFAULT };
     let (mut list, mut rng) = (List::default(), Rng::with_seed(1));
     for len in 0..3200 {
         list.insert(rng.usize(..=len), b"x", limit);
     }
-    assert!(
-        list.block_count() <= 2 * 3200 / 16,
-        "{}",
-        list.block_count()
-    );
+    assert!(list.block_count() <= 2 * 3200 / 16, "{}", list.block_count());
 }
 
 #[test]
 fn work_at_the_ends_seldom_moves_a_block() {
     let (mut list, mut moves) = (List::default(), 0);
     let middle = |list: &List, index: usize| {
-        list.range(index..index + 1, End::Front)
-            .next()
-            .unwrap()
-            .as_ptr()
+        list.range(index..index + 1, End::Front).next().unwrap().as_ptr()
     };
     list.push(End::Back, b"middle", DEFAULT);
     for round in 0..400 {
         let before = middle(&list, round);
-        ENDS.into_iter()
-            .for_each(|end| list.push(end, b"element", DEFAULT));
+        ENDS.into_iter().for_each(|end| list.push(end, b"element", DEFAULT));
         moves += usize::from(middle(&list, round + 1) != before);
     }
     assert!(list.is_packed() && moves < 40, "{moves}");

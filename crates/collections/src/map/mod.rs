@@ -48,11 +48,7 @@ type FieldRecord = Record<Box<[u8]>>;
 impl<'a> Field<'a> {
     /// A field that never expires.
     pub fn new(name: &'a [u8], value: &'a [u8]) -> Self {
-        Self {
-            name,
-            value,
-            expiry: None,
-        }
+        Self { name, value, expiry: None }
     }
 
     #[inline]
@@ -61,11 +57,7 @@ impl<'a> Field<'a> {
             Payload::Inline(bytes) => bytes,
             Payload::Object(bytes) => bytes,
         };
-        Self {
-            name: record.key(),
-            value,
-            expiry: record.expiry(),
-        }
+        Self { name: record.key(), value, expiry: record.expiry() }
     }
 
     fn to_record(self) -> FieldRecord {

@@ -104,8 +104,7 @@ impl Packed {
     fn place_for(&self, expiry: Option<u64>) -> usize {
         expiry
             .and_then(|expiry| {
-                self.rows()
-                    .find(|(_, field)| field.expiry.is_none_or(|other| other >= expiry))
+                self.rows().find(|(_, field)| field.expiry.is_none_or(|other| other >= expiry))
             })
             .map_or(self.bytes.len(), |(row, _)| row.start)
     }
@@ -133,11 +132,7 @@ fn read<'a>(input: &mut &'a [u8]) -> Field<'a> {
     let tag = varint::read(input);
     (value, *input) = input.split_at((tag >> 1) as usize);
     let expiry = (tag as u8 & EXPIRES != 0).then(|| varint::read(input));
-    Field {
-        name,
-        value,
-        expiry,
-    }
+    Field { name, value, expiry }
 }
 
 fn value_tag(field: Field) -> u64 {

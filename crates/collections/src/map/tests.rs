@@ -2,10 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 
-const ROOMY: MapLimits = MapLimits {
-    fields: 1000,
-    bytes: 1000,
-};
+const ROOMY: MapLimits = MapLimits { fields: 1000, bytes: 1000 };
 
 type Owned = (Vec<u8>, Vec<u8>, Option<u64>);
 
@@ -65,10 +62,7 @@ fn both_forms(len: usize) -> [Map; 2] {
 fn agrees_with_a_model_in_every_form() {
     for seed in 0..60 {
         let mut rng = Rng::with_seed(seed);
-        let limits = MapLimits {
-            fields: [0, 12, 1000][seed as usize % 3],
-            ..ROOMY
-        };
+        let limits = MapLimits { fields: [0, 12, 1000][seed as usize % 3], ..ROOMY };
         let (mut map, mut model) = (Map::default(), Model::default());
         for _ in 0..300 {
             let name = vec![rng.u8(..6); [0, 1, 127, 128][rng.usize(..4)]];
@@ -77,10 +71,7 @@ fn agrees_with_a_model_in_every_form() {
             let expiry = rng.bool().then_some(time);
             match rng.u8(..12) {
                 0..6 => {
-                    let field = Field {
-                        expiry,
-                        ..Field::new(&name, &value)
-                    };
+                    let field = Field { expiry, ..Field::new(&name, &value) };
                     let index = model.position(&name);
                     assert_eq!(map.insert(field, limits), index.is_none());
                     match index {
@@ -117,10 +108,7 @@ fn agrees_with_a_model_in_every_form() {
 
 #[test]
 fn stays_packed_exactly_up_to_its_limits() {
-    let limits = MapLimits {
-        fields: 3,
-        bytes: 4,
-    };
+    let limits = MapLimits { fields: 3, bytes: 4 };
     let form_after = |len, name: &[u8], value: &[u8]| {
         let mut map = numbered(len, limits);
         map.insert(Field::new(name, value), limits);

@@ -18,10 +18,7 @@ use crate::{Field, Map, MapForm, MapLimits};
 /// The length of `i64::MIN` in decimal.
 const MAX_DIGITS: usize = 20;
 /// Limits under which a map becomes a table at once.
-const UNPACKED: MapLimits = MapLimits {
-    fields: 0,
-    bytes: 0,
-};
+const UNPACKED: MapLimits = MapLimits { fields: 0, bytes: 0 };
 
 /// How far a [`Set`] keeps its two small forms.
 #[derive(Debug, Clone, Copy)]
@@ -179,8 +176,7 @@ impl Set {
             }
             Layout::Strings(_) => {}
         }
-        self.spell_out(packed)
-            .insert(Field::new(member, b""), packed)
+        self.spell_out(packed).insert(Field::new(member, b""), packed)
     }
 
     /// Says whether the member was there.
@@ -201,17 +197,10 @@ impl Set {
         let takes_integers = self.form() == SetForm::Integers
             && (!self.is_empty() || members.first().is_none_or(|m| as_integer(m).is_some()));
         if !takes_integers || count > limits.integers {
-            let packed = if takes_integers && !self.is_empty() {
-                UNPACKED
-            } else {
-                limits.packed
-            };
+            let packed = if takes_integers && !self.is_empty() { UNPACKED } else { limits.packed };
             self.spell_out(packed).expect(count, packed);
         }
-        members
-            .iter()
-            .filter(|member| self.insert(member, limits))
-            .count()
+        members.iter().filter(|member| self.insert(member, limits)).count()
     }
 
     /// Integers come in ascending order, and packed members in the order in which they arrived.
@@ -260,11 +249,9 @@ impl Set {
                 .into_iter()
                 .map(Member::of_integer)
                 .collect(),
-            Layout::Strings(map) => map
-                .sample(count, rng)
-                .into_iter()
-                .map(Member::of_field)
-                .collect(),
+            Layout::Strings(map) => {
+                map.sample(count, rng).into_iter().map(Member::of_field).collect()
+            }
         }
     }
 

@@ -1,12 +1,6 @@
 use super::*;
 
-const LIMITS: SetLimits = SetLimits {
-    integers: 12,
-    packed: MapLimits {
-        fields: 8,
-        bytes: 12,
-    },
-};
+const LIMITS: SetLimits = SetLimits { integers: 12, packed: MapLimits { fields: 8, bytes: 12 } };
 
 fn set_of(members: &str) -> Set {
     let mut set = Set::default();

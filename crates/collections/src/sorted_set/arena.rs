@@ -172,10 +172,7 @@ impl Arena {
     }
 
     fn take_hole(&mut self, size: usize) -> Option<Handle> {
-        let fitting = self
-            .holes
-            .iter()
-            .rposition(|hole| hole.1 as usize == size)?;
+        let fitting = self.holes.iter().rposition(|hole| hole.1 as usize == size)?;
         let (handle, _) = self.holes.swap_remove(fitting);
         self.chunks[handle.chunk()].dead -= size;
         self.dead -= size;

@@ -38,11 +38,7 @@ pub(super) struct Index {
 
 impl Default for Index {
     fn default() -> Self {
-        Self {
-            segments: vec![Segment::new(0, 0, [])],
-            len: 0,
-            slots: MIN_SLOTS,
-        }
+        Self { segments: vec![Segment::new(0, 0, [])], len: 0, slots: MIN_SLOTS }
     }
 }
 
@@ -54,10 +50,7 @@ impl Index {
     #[inline]
     pub(super) fn prefetch(&self, hash: Hash) {
         let segment = &self.segments[self.segment_of(hash.get())];
-        let home = segment
-            .slots
-            .as_ptr()
-            .wrapping_add(segment.home(hash.get()));
+        let home = segment.slots.as_ptr().wrapping_add(segment.home(hash.get()));
         prefetch(home);
         // Most probes end within this many slots.
         prefetch(home.wrapping_add(4));
@@ -200,11 +193,7 @@ impl Segment {
     /// A segment that its `len` entries fill to five eighths.
     fn new(depth: u32, len: u32, entries: impl IntoIterator<Item = Slot>) -> Self {
         let slots = (len as usize * 8 / 5).max(MIN_SLOTS);
-        let mut segment = Self {
-            slots: vec![Slot::default(); slots].into(),
-            len: 0,
-            depth,
-        };
+        let mut segment = Self { slots: vec![Slot::default(); slots].into(), len: 0, depth };
         entries.into_iter().for_each(|slot| segment.insert(slot));
         segment
     }
@@ -228,21 +217,14 @@ impl Segment {
 
     #[inline]
     fn after(&self, at: usize) -> usize {
-        if at + 1 == self.slots.len() {
-            0
-        } else {
-            at + 1
-        }
+        if at + 1 == self.slots.len() { 0 } else { at + 1 }
     }
 
     /// Where an entry that is in the segment lies.
     fn position(&self, hash: Hash, handle: Handle) -> usize {
         let mut at = self.home(hash.get());
         while self.slots[at].handle != handle {
-            assert!(
-                self.slots[at].hash != 0,
-                "a member is missing from the index"
-            );
+            assert!(self.slots[at].hash != 0, "a member is missing from the index");
             at = self.after(at);
         }
         at

@@ -58,8 +58,7 @@ impl Indexed {
     }
 
     pub(super) fn partition_by_member(&self, below: impl Fn(&[u8]) -> bool) -> usize {
-        self.order
-            .partition_point(|_, handle| below(self.arena.member(*handle)))
+        self.order.partition_point(|_, handle| below(self.arena.member(*handle)))
     }
 
     pub(super) fn range(&self, ranks: Range<usize>, direction: Direction) -> Iter<'_> {

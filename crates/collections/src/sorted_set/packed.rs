@@ -107,12 +107,7 @@ impl Packed {
             Direction::Ascending => ranks.start,
             Direction::Descending => ranks.end,
         });
-        Iter {
-            set: self,
-            ranks,
-            direction,
-            offset,
-        }
+        Iter { set: self, ranks, direction, offset }
     }
 
     pub(super) fn has_room(&self, member: &[u8], limits: PackLimits) -> bool {
@@ -189,8 +184,7 @@ impl Packed {
         let heads = ranks.start * head_len..ranks.end * head_len;
         let start = self.offset(ranks.start);
         let members = start..start + self.members_len(ranks.clone());
-        self.bytes
-            .copy_within(heads.end..members.start, heads.start);
+        self.bytes.copy_within(heads.end..members.start, heads.start);
         let tail = members.end..self.used as usize;
         self.bytes.copy_within(tail, members.start - heads.len());
         self.len -= ranks.len() as u16;
@@ -198,10 +192,7 @@ impl Packed {
     }
 
     fn widen(&mut self, widths: Widths) {
-        let mut wider = Self {
-            widths,
-            ..Self::default()
-        };
+        let mut wider = Self { widths, ..Self::default() };
         if self.len > 0 {
             wider.reallocate(self.bytes.len() + self.len() * (widths.head() - self.widths.head()));
         }

@@ -6,14 +6,8 @@ use fastrand::Rng;
 
 use super::*;
 
-const LIMITS: PackLimits = PackLimits {
-    members: 128,
-    member_len: 64,
-};
-const NO_LIMITS: PackLimits = PackLimits {
-    members: usize::MAX,
-    member_len: usize::MAX,
-};
+const LIMITS: PackLimits = PackLimits { members: 128, member_len: 64 };
+const NO_LIMITS: PackLimits = PackLimits { members: usize::MAX, member_len: usize::MAX };
 
 /// A set and its model, which every operation is applied to and compared on.
 struct Pair {
@@ -25,12 +19,7 @@ struct Pair {
 
 impl Pair {
     fn new(limits: PackLimits) -> Self {
-        Self {
-            set: SortedSet::default(),
-            limits,
-            order: Vec::new(),
-            scores: HashMap::new(),
-        }
+        Self { set: SortedSet::default(), limits, order: Vec::new(), scores: HashMap::new() }
     }
 
     fn position(&self, member: &[u8], score: f64) -> usize {
@@ -166,11 +155,7 @@ fn sets_match_the_model_as_they_grow_and_shrink() {
     for (seed, members, distinct_scores) in [(1, 300, 50), (2, 2_000, 1), (3, 14_000, 1_000)] {
         let mut rng = Rng::with_seed(seed);
         let mut pair = Pair::new(LIMITS);
-        for (growing, steps) in [
-            (true, 2 * members),
-            (false, members / 4),
-            (true, members / 2),
-        ] {
+        for (growing, steps) in [(true, 2 * members), (false, members / 4), (true, members / 2)] {
             for step in 0..steps {
                 let number = rng.usize(..members);
                 let member = member(number).repeat(1 + number % 3);

@@ -73,20 +73,9 @@ impl Block {
     pub(super) fn new(id: Id, strings: &[&[u8]], capacity: usize) -> Block {
         let mut bytes = Vec::with_capacity(capacity);
         varint::write(&mut bytes, (strings.len() / 2) as u64);
-        strings
-            .iter()
-            .step_by(2)
-            .for_each(|name| write_string(&mut bytes, name));
+        strings.iter().step_by(2).for_each(|name| write_string(&mut bytes, name));
         let (start, weight) = (bytes.len(), weight::of_names(strings));
-        let mut block = Block {
-            bytes,
-            base: id,
-            last: id,
-            start,
-            live: 0,
-            deleted: 0,
-            weight,
-        };
+        let mut block = Block { bytes, base: id, last: id, start, live: 0, deleted: 0, weight };
         block.push(id, strings);
         block
     }
@@ -121,11 +110,7 @@ impl Block {
 
     #[inline]
     pub(super) fn has_room(&self, strings: &[&[u8]], limits: BlockLimits) -> bool {
-        let max_weight = if limits.bytes == 0 {
-            MAX_WEIGHT
-        } else {
-            limits.bytes.min(MAX_WEIGHT)
-        };
+        let max_weight = if limits.bytes == 0 { MAX_WEIGHT } else { limits.bytes.min(MAX_WEIGHT) };
         let weight = self.weight + weight::of_count(self.live) + weight::of_count(self.deleted);
         let added: usize = strings.iter().map(|string| string.len()).sum();
         weight + added < max_weight
@@ -136,11 +121,7 @@ impl Block {
     pub(super) fn push(&mut self, id: Id, strings: &[&[u8]]) {
         let shares_names = self.has_names_of(strings);
         let ms = id.ms - self.base.ms;
-        let seq = if ms == 0 {
-            id.seq - self.base.seq
-        } else {
-            id.seq
-        };
+        let seq = if ms == 0 { id.seq - self.base.seq } else { id.seq };
         let fields = (strings.len() / 2) as u64;
 
         let mut size = varint::len(ms) + varint::len(seq);
@@ -148,12 +129,7 @@ impl Block {
             size += varint::len(fields);
         }
         for pair in strings.chunks_exact(2) {
-            size += string_size(pair[1])
-                + if shares_names {
-                    0
-                } else {
-                    string_size(pair[0])
-                };
+            size += string_size(pair[1]) + if shares_names { 0 } else { string_size(pair[0]) };
         }
         let head = (size as u64) << FLAG_BITS | u64::from(if shares_names { 0 } else { OWN_NAMES });
         let tail = varint::len(head) + size;
@@ -185,9 +161,7 @@ impl Block {
     fn has_names_of(&self, strings: &[&[u8]]) -> bool {
         let mut names = &self.bytes[..];
         varint::read(&mut names) as usize == strings.len() / 2
-            && strings
-                .chunks_exact(2)
-                .all(|pair| read_string(&mut names) == pair[0])
+            && strings.chunks_exact(2).all(|pair| read_string(&mut names) == pair[0])
     }
 
     #[inline]
@@ -198,17 +172,10 @@ impl Block {
         let tail = varint::len(head) + size;
         let mut strings = &rest[..size];
         let (ms, seq) = (varint::read(&mut strings), varint::read(&mut strings));
-        let id = Id::new(
-            self.base.ms + ms,
-            if ms == 0 { self.base.seq + seq } else { seq },
-        );
+        let id = Id::new(self.base.ms + ms, if ms == 0 { self.base.seq + seq } else { seq });
         let shared = (head as u8 & OWN_NAMES == 0).then_some(&self.bytes[..]);
         Cell {
-            entry: Entry {
-                id,
-                shared,
-                strings,
-            },
+            entry: Entry { id, shared, strings },
             is_live: head as u8 & DELETED == 0,
             end: at + tail + varint::len(tail as u64),
         }

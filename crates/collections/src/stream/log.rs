@@ -74,10 +74,7 @@ impl Log {
 
     #[cfg(test)]
     pub(super) fn allocated(&self) -> usize {
-        self.blocks
-            .iter_from(Id::MIN, Block::last)
-            .map(Block::allocated)
-            .sum()
+        self.blocks.iter_from(Id::MIN, Block::last).map(Block::allocated).sum()
     }
 
     /// Adds an entry whose ID is above all present. `strings` are names and values in turn.
@@ -97,19 +94,13 @@ impl Log {
             block.shrink_to_fit();
             reservation = (block.end() + block.end() / 8).min(MAX_RESERVATION);
         }
-        self.blocks
-            .insert(Block::new(id, strings, reservation), Block::last);
+        self.blocks.insert(Block::new(id, strings, reservation), Block::last);
     }
 
     /// Makes way for `id` among deleted entries, which a caller may reuse the IDs of.
     #[cold]
     fn drop_deleted_tail(&mut self, id: Id) {
-        while let Some(last) = self
-            .blocks
-            .last()
-            .map(Block::last)
-            .filter(|&last| id <= last)
-        {
+        while let Some(last) = self.blocks.last().map(Block::last).filter(|&last| id <= last) {
             let mut block = self.take_block(last);
             if block.live() > 0 {
                 block.truncate(id);
@@ -132,9 +123,7 @@ impl Log {
             loop {
                 let current = block?;
                 if at == current.end() {
-                    block = self
-                        .blocks
-                        .ceiling(current.last().successor()?, Block::last);
+                    block = self.blocks.ceiling(current.last().successor()?, Block::last);
                     at = block?.start();
                     continue;
                 }
@@ -150,9 +139,8 @@ impl Log {
     /// The entries at or below `end`, in descending order.
     pub fn iter_back_from(&self, end: Id) -> impl Iterator<Item = Entry<'_>> + Clone {
         let mut block = self.blocks.ceiling(end, Block::last).or(self.blocks.last());
-        let mut at = block.map_or(0, |block| {
-            end.successor().map_or(block.end(), |id| block.seek(id))
-        });
+        let mut at =
+            block.map_or(0, |block| end.successor().map_or(block.end(), |id| block.seek(id)));
         iter::from_fn(move || {
             loop {
                 let current = block?;
@@ -248,9 +236,7 @@ impl Log {
     }
 
     fn take_block(&mut self, last: Id) -> Block {
-        self.blocks
-            .remove(last, Block::last)
-            .expect("the block was just seen")
+        self.blocks.remove(last, Block::last).expect("the block was just seen")
     }
 
     fn find_first_id(&mut self) {

@@ -120,10 +120,7 @@ impl<T: Default> Pending<T> {
     }
 
     pub fn add_owner(&mut self, data: T) -> Owner {
-        Owner(self.owners.insert(Holder {
-            data,
-            by_id: Runs::default(),
-        }))
+        Owner(self.owners.insert(Holder { data, by_id: Runs::default() }))
     }
 
     /// Removes an owner together with its entries, and returns their number.
@@ -152,13 +149,7 @@ impl<T: Default> Pending<T> {
         let owner = delivery.owner.map_or(NONE, |owner| owner.0);
         let time_and_count =
             delivery.time.min(MAX_TIME) << 16 | delivery.count.min(u16::MAX.into());
-        let record = Record {
-            id: delivery.id,
-            time_and_count,
-            owner,
-            older: NONE,
-            newer: NONE,
-        };
+        let record = Record { id: delivery.id, time_and_count, owner, older: NONE, newer: NONE };
         let slot = if let Some(slot) = self.find(delivery.id) {
             self.detach(slot);
             self.records[slot] = record;
@@ -198,27 +189,20 @@ impl<T: Default> Pending<T> {
     /// The entries at or above `start` in ID order: all of them, or those of one owner.
     pub fn iter_from(&self, start: Id, owner: Option<Owner>) -> impl Iterator<Item = Delivery> {
         let index = owner.map_or(&self.by_id, |owner| &self.owners[owner.0].by_id);
-        index
-            .iter_from(start, id_in(&self.records))
-            .map(|&slot| self.delivery(slot))
+        index.iter_from(start, id_in(&self.records)).map(|&slot| self.delivery(slot))
     }
 
     /// The entries without an owner, then the others from the longest idle on.
     pub fn iter_by_time(&self) -> impl Iterator<Item = Delivery> {
         let present = |slot| (slot != NONE).then_some(slot);
-        iter::successors(present(self.oldest), move |&slot| {
-            present(self.records[slot].newer)
-        })
-        .map(|slot| self.delivery(slot))
+        iter::successors(present(self.oldest), move |&slot| present(self.records[slot].newer))
+            .map(|slot| self.delivery(slot))
     }
 
     #[inline]
     fn find(&self, id: Id) -> Option<u32> {
         let id_of = id_in(&self.records);
-        self.by_id
-            .ceiling(id, &id_of)
-            .copied()
-            .filter(|slot| id_of(slot) == id)
+        self.by_id.ceiling(id, &id_of).copied().filter(|slot| id_of(slot) == id)
     }
 
     fn delivery(&self, slot: u32) -> Delivery {
@@ -227,9 +211,7 @@ impl<T: Default> Pending<T> {
             id: record.id,
             owner: (record.owner != NONE).then_some(Owner(record.owner)),
             time: record.time(),
-            count: record
-                .small_count()
-                .unwrap_or_else(|| self.large_counts[&slot]),
+            count: record.small_count().unwrap_or_else(|| self.large_counts[&slot]),
         }
     }
 
@@ -239,11 +221,7 @@ impl<T: Default> Pending<T> {
         let is_after =
             |slot| slot != NONE && slot != self.last_unowned && self.records[slot].time() > time;
         let newer = |slot| {
-            if slot == NONE {
-                self.oldest
-            } else {
-                self.records[slot].newer
-            }
+            if slot == NONE { self.oldest } else { self.records[slot].newer }
         };
         if !is_after(self.newest) {
             return self.newest;
@@ -264,11 +242,7 @@ impl<T: Default> Pending<T> {
 
     #[inline]
     fn link_after(&mut self, older: u32, slot: u32) {
-        let newer = if older == NONE {
-            self.oldest
-        } else {
-            self.records[older].newer
-        };
+        let newer = if older == NONE { self.oldest } else { self.records[older].newer };
         self.join(older, slot);
         self.join(slot, newer);
     }
@@ -300,9 +274,7 @@ impl<T: Default> Pending<T> {
         if record.owner == NONE {
             self.unowned -= 1;
         } else {
-            self.owners[record.owner]
-                .by_id
-                .remove(record.id, id_in(&self.records));
+            self.owners[record.owner].by_id.remove(record.id, id_in(&self.records));
         }
     }
 }

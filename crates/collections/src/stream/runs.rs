@@ -27,11 +27,7 @@ pub(super) struct Runs<T> {
 
 impl<T> Default for Runs<T> {
     fn default() -> Self {
-        Runs {
-            earlier: BTreeMap::new(),
-            last: VecDeque::new(),
-            len: 0,
-        }
+        Runs { earlier: BTreeMap::new(), last: VecDeque::new(), len: 0 }
     }
 }
 
@@ -45,10 +41,7 @@ impl<T> Runs<T> {
     }
 
     pub(super) fn first(&self) -> Option<&T> {
-        self.earlier
-            .first_key_value()
-            .map_or(&self.last, |(_, run)| run)
-            .front()
+        self.earlier.first_key_value().map_or(&self.last, |(_, run)| run).front()
     }
 
     pub(super) fn last(&self) -> Option<&T> {
@@ -74,8 +67,7 @@ impl<T> Runs<T> {
         }
         if self.last.capacity() == 0 {
             // Many streams never outgrow one block.
-            self.last
-                .reserve_exact(if self.earlier.is_empty() { 1 } else { RUN });
+            self.last.reserve_exact(if self.earlier.is_empty() { 1 } else { RUN });
         }
         self.last.push_back(item);
     }
@@ -119,12 +111,7 @@ impl<T> Runs<T> {
             return None;
         }
         // Readers mostly follow the writers closely.
-        if self
-            .last
-            .iter()
-            .nth_back(1)
-            .is_some_and(|item| id > id_of(item))
-        {
+        if self.last.iter().nth_back(1).is_some_and(|item| id > id_of(item)) {
             return self.last.back();
         }
         self.earlier
@@ -135,41 +122,24 @@ impl<T> Runs<T> {
     }
 
     pub(super) fn ceiling_mut(&mut self, id: Id, id_of: impl Fn(&T) -> Id) -> Option<&mut T> {
-        self.earlier
-            .range_mut(id..)
-            .map(|(_, run)| run)
-            .chain([&mut self.last])
-            .find_map(|run| {
-                let at = position(run, id, &id_of);
-                run.get_mut(at)
-            })
+        self.earlier.range_mut(id..).map(|(_, run)| run).chain([&mut self.last]).find_map(|run| {
+            let at = position(run, id, &id_of);
+            run.get_mut(at)
+        })
     }
 
     /// The last item below `id`.
     pub(super) fn before(&self, id: Id, id_of: impl Fn(&T) -> Id) -> Option<&T> {
-        let run = self
-            .earlier
-            .range(id..)
-            .next()
-            .map_or(&self.last, |(_, run)| run);
+        let run = self.earlier.range(id..).next().map_or(&self.last, |(_, run)| run);
         match position(run, id, id_of) {
-            0 => self
-                .earlier
-                .range((Unbounded, Excluded(id)))
-                .next_back()?
-                .1
-                .back(),
+            0 => self.earlier.range((Unbounded, Excluded(id))).next_back()?.1.back(),
             at => run.get(at - 1),
         }
     }
 
     /// The items at or above `id`, in ascending order.
     pub(super) fn iter_from(&self, id: Id, id_of: impl Fn(&T) -> Id) -> impl Iterator<Item = &T> {
-        let runs = self
-            .earlier
-            .range(id..)
-            .map(|(_, run)| run)
-            .chain([&self.last]);
+        let runs = self.earlier.range(id..).map(|(_, run)| run).chain([&self.last]);
         runs.flat_map(move |run| run.range(position(run, id, &id_of)..))
     }
 

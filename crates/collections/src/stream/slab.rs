@@ -32,11 +32,7 @@ impl<T: Default> Slab<T> {
     /// Stores `item`. Its slot is below `u32::MAX`, which callers may use to mean "none".
     #[inline]
     pub(super) fn insert(&mut self, item: T) -> u32 {
-        let number = self
-            .with_room
-            .first()
-            .copied()
-            .unwrap_or_else(|| self.add_page());
+        let number = self.with_room.first().copied().unwrap_or_else(|| self.add_page());
         let page = &mut self.pages[number];
         let place = if let Some(place) = page.vacant.pop() {
             page.items[usize::from(place)] = item;
@@ -44,13 +40,8 @@ impl<T: Default> Slab<T> {
         } else {
             if page.items.len() == page.items.capacity() {
                 // Only the first page grows by steps, for the sake of small slabs.
-                let wanted = if number == 0 {
-                    page.items.len().max(1)
-                } else {
-                    PAGE
-                };
-                page.items
-                    .reserve_exact(wanted.min(PAGE - page.items.len()));
+                let wanted = if number == 0 { page.items.len().max(1) } else { PAGE };
+                page.items.reserve_exact(wanted.min(PAGE - page.items.len()));
             }
             page.items.push(item);
             page.items.len() - 1
@@ -63,10 +54,7 @@ impl<T: Default> Slab<T> {
 
     fn add_page(&mut self) -> usize {
         let number = self.pages.len();
-        assert!(
-            (number + 1) * PAGE < u32::MAX as usize,
-            "a slab holds at most 2^32 items"
-        );
+        assert!((number + 1) * PAGE < u32::MAX as usize, "a slab holds at most 2^32 items");
         self.pages.push(Page::default());
         self.with_room.insert(number);
         number

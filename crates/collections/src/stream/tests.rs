@@ -8,30 +8,17 @@ use super::*;
 
 type Strings = Vec<Vec<u8>>;
 
-const DEFAULT_LIMITS: BlockLimits = BlockLimits {
-    entries: 100,
-    bytes: 4096,
-};
+const DEFAULT_LIMITS: BlockLimits = BlockLimits { entries: 100, bytes: 4096 };
 
 fn unpack(entry: Entry) -> (Id, Strings) {
-    (
-        entry.id,
-        entry
-            .fields()
-            .flat_map(|(name, value)| [name.to_vec(), value.to_vec()])
-            .collect(),
-    )
+    (entry.id, entry.fields().flat_map(|(name, value)| [name.to_vec(), value.to_vec()]).collect())
 }
 
 fn random_strings(rng: &mut Rng) -> Strings {
     let fields = if rng.bool() { 2 } else { rng.usize(1..4) };
     (0..fields)
         .flat_map(|field| {
-            let name = if rng.u8(..8) == 0 {
-                b'z'
-            } else {
-                b'a' + field as u8
-            };
+            let name = if rng.u8(..8) == 0 { b'z' } else { b'a' + field as u8 };
             let len = [0, 1, 5, 28, 125, 300][rng.usize(..6)];
             [vec![name], vec![rng.u8(..); len]]
         })
@@ -56,10 +43,7 @@ fn id_near(rng: &mut Rng, used: &[Id]) -> Id {
 fn log_matches_an_ordered_map() {
     for seed in 0..30 {
         let rng = &mut Rng::with_seed(seed);
-        let limits = BlockLimits {
-            entries: rng.usize(..8),
-            bytes: [0, 300, 4096][rng.usize(..3)],
-        };
+        let limits = BlockLimits { entries: rng.usize(..8), bytes: [0, 300, 4096][rng.usize(..3)] };
         let (mut log, mut model) = (Log::default(), BTreeMap::<Id, Strings>::new());
         let mut used = vec![Id::MIN];
         for _ in 0..800 {
@@ -69,36 +53,23 @@ fn log_matches_an_ordered_map() {
                     // Starting from the last live entry reuses the IDs of deleted ones.
                     let top = model.keys().next_back().or(used.last()).unwrap();
                     let (id, strings) = (id_above(rng, *top), random_strings(rng));
-                    log.append(
-                        id,
-                        &strings.iter().map(Vec::as_slice).collect::<Vec<_>>(),
-                        limits,
-                    );
+                    log.append(id, &strings.iter().map(Vec::as_slice).collect::<Vec<_>>(), limits);
                     model.insert(id, strings);
                     used.push(id);
                 }
                 55..97 => assert_eq!(log.remove(id), model.remove(&id).is_some()),
                 97 => {
                     let max = rng.usize(model.len() / 2..=model.len());
-                    let trim = Trim {
-                        threshold: Threshold::MaxLen(max),
-                        limit: usize::MAX,
-                    };
+                    let trim = Trim { threshold: Threshold::MaxLen(max), limit: usize::MAX };
                     let removed = log.trim_blocks(trim) + log.trim_entries(trim, |_| true);
                     assert_eq!(removed, model.len() - max);
                     (0..removed).for_each(|_| drop(model.pop_first()));
                 }
                 _ => {
-                    let trim = Trim {
-                        threshold: Threshold::MinId(id),
-                        limit: usize::MAX,
-                    };
+                    let trim = Trim { threshold: Threshold::MinId(id), limit: usize::MAX };
                     let before = model.len();
                     model.retain(|kept, _| *kept >= id || kept.seq % 3 == 0);
-                    assert_eq!(
-                        log.trim_entries(trim, |id| id.seq % 3 != 0),
-                        before - model.len()
-                    );
+                    assert_eq!(log.trim_entries(trim, |id| id.seq % 3 != 0), before - model.len());
                 }
             }
             let owned = |(id, strings): (&Id, &Strings)| (*id, strings.clone());
@@ -106,35 +77,13 @@ fn log_matches_an_ordered_map() {
             assert_eq!(log.first_id(), model.keys().next().copied());
             assert_eq!(log.get(id).map(unpack), model.get_key_value(&id).map(owned));
             let ids = |entry: Entry| entry.id;
-            assert!(
-                log.iter_from(id)
-                    .map(ids)
-                    .take(9)
-                    .eq(model.range(id..).map(|e| *e.0).take(9))
-            );
+            assert!(log.iter_from(id).map(ids).take(9).eq(model.range(id..).map(|e| *e.0).take(9)));
             let backwards = model.range(..=id).rev().map(|e| *e.0);
-            assert!(
-                log.iter_back_from(id)
-                    .map(ids)
-                    .take(9)
-                    .eq(backwards.take(9)),
-                "seed {seed}"
-            );
+            assert!(log.iter_back_from(id).map(ids).take(9).eq(backwards.take(9)), "seed {seed}");
         }
-        assert!(
-            log.iter_from(Id::MIN).map(unpack).eq(model.clone()),
-            "seed {seed}"
-        );
-        assert!(
-            log.iter_back_from(Id::MAX)
-                .map(unpack)
-                .eq(model.into_iter().rev()),
-            "seed {seed}"
-        );
-        log.trim_blocks(Trim {
-            threshold: Threshold::MinId(Id::MAX),
-            limit: usize::MAX,
-        });
+        assert!(log.iter_from(Id::MIN).map(unpack).eq(model.clone()), "seed {seed}");
+        assert!(log.iter_back_from(Id::MAX).map(unpack).eq(model.into_iter().rev()), "seed {seed}");
+        log.trim_blocks(Trim { threshold: Threshold::MinId(Id::MAX), limit: usize::MAX });
         assert_eq!((log.len(), log.allocated()), (0, 0));
     }
 }
@@ -143,11 +92,7 @@ fn sensor_log(entries: u64) -> Log {
     let mut log = Log::default();
     for n in 0..entries {
         let id = Id::new(1_700_000_000_000 + n / 300, n % 300);
-        log.append(
-            id,
-            &[b"sensor", b"kitchen", b"reading", b"21.625"],
-            DEFAULT_LIMITS,
-        );
+        log.append(id, &[b"sensor", b"kitchen", b"reading", b"21.625"], DEFAULT_LIMITS);
     }
     log
 }
@@ -155,20 +100,8 @@ fn sensor_log(entries: u64) -> Log {
 #[test]
 fn block_trimming_keeps_whole_blocks_and_respects_the_limit() {
     let mut log = sensor_log(1000);
-    assert_eq!(
-        log.trim_blocks(Trim {
-            threshold: Threshold::MaxLen(0),
-            limit: 250
-        }),
-        200
-    );
-    assert_eq!(
-        log.trim_blocks(Trim {
-            threshold: Threshold::MaxLen(501),
-            limit: usize::MAX
-        }),
-        200
-    );
+    assert_eq!(log.trim_blocks(Trim { threshold: Threshold::MaxLen(0), limit: 250 }), 200);
+    assert_eq!(log.trim_blocks(Trim { threshold: Threshold::MaxLen(501), limit: usize::MAX }), 200);
     assert_eq!((log.len(), log.block_count()), (600, 6));
 }
 
@@ -183,16 +116,7 @@ fn the_greatest_id_ends_iteration() {
     log.append(Id::MAX, &[b"a", b"b"], DEFAULT_LIMITS);
     assert_eq!(log.iter_from(Id::MIN).count(), 2);
     assert_eq!(log.iter_back_from(Id::MAX).count(), 2);
-    assert_eq!(
-        log.trim_entries(
-            Trim {
-                threshold: Threshold::MaxLen(0),
-                limit: 9
-            },
-            |_| false
-        ),
-        0
-    );
+    assert_eq!(log.trim_entries(Trim { threshold: Threshold::MaxLen(0), limit: 9 }, |_| false), 0);
 }
 
 #[test]
@@ -208,18 +132,9 @@ fn pending_list_matches_a_list_in_time_order() {
             match rng.u8(..100) {
                 0..65 => {
                     let owner = (rng.u8(..5) > 0).then_some(owners[chosen]);
-                    let time = if rng.bool() {
-                        step / 4
-                    } else {
-                        rng.u64(..=step / 4)
-                    };
+                    let time = if rng.bool() { step / 4 } else { rng.u64(..=step / 4) };
                     let count = [0, 1, 65_534, 65_535, u64::MAX][rng.usize(..5)];
-                    let delivery = Delivery {
-                        id,
-                        owner,
-                        time,
-                        count,
-                    };
+                    let delivery = Delivery { id, owner, time, count };
                     pending.set(delivery);
                     model.retain(|known| known.id != id);
                     model.push(delivery);
@@ -235,22 +150,13 @@ fn pending_list_matches_a_list_in_time_order() {
                     owners[chosen] = pending.add_owner(chosen as u8);
                 }
             }
-            assert!(
-                pending.iter_by_time().eq(model.iter().copied()),
-                "seed {seed}"
-            );
-            assert_eq!(
-                pending.get(id),
-                model.iter().copied().find(|known| known.id == id)
-            );
+            assert!(pending.iter_by_time().eq(model.iter().copied()), "seed {seed}");
+            assert_eq!(pending.get(id), model.iter().copied().find(|known| known.id == id));
             assert_eq!(pending.last_id(), model.iter().map(|known| known.id).max());
             assert_eq!(pending[owners[chosen]], chosen as u8);
 
             let owner = rng.bool().then_some(owners[chosen]);
-            assert_eq!(
-                pending.len_of(owner),
-                model.iter().filter(|d| d.owner == owner).count()
-            );
+            assert_eq!(pending.len_of(owner), model.iter().filter(|d| d.owner == owner).count());
             let mut listed = model.clone();
             listed.retain(|known| known.id >= id && (owner.is_none() || known.owner == owner));
             listed.sort_by_key(|known| known.id);

@@ -135,9 +135,7 @@ impl<T: Entry> Table<T> {
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<&T> {
         let hash = self.hash(key);
-        self.segments[self.segment_at(hash.position())]
-            .find(hash, key)
-            .map(|(_, entry)| entry)
+        self.segments[self.segment_at(hash.position())].find(hash, key).map(|(_, entry)| entry)
     }
 
     /// The key's slot, or else the hash with which to [`insert_new`](Self::insert_new) it.
@@ -146,11 +144,7 @@ impl<T: Entry> Table<T> {
         let hash = self.hash(key);
         let segment = self.segment_at(hash.position());
         let (place, _) = self.segments[segment].find(hash, key).ok_or(hash)?;
-        Ok(Slot {
-            hash,
-            segment,
-            place,
-        })
+        Ok(Slot { hash, segment, place })
     }
 
     /// Adds `entry`, and returns the one that had its key.
@@ -171,11 +165,7 @@ impl<T: Entry> Table<T> {
             self.grow(segment);
             segment = self.segment_at(hash.position());
         }
-        let slot = Slot {
-            hash,
-            segment,
-            place: self.segments[segment].insert(hash, entry),
-        };
+        let slot = Slot { hash, segment, place: self.segments[segment].insert(hash, entry) };
         self.len += 1;
         self.note_deadline(slot);
         slot
@@ -195,9 +185,8 @@ impl<T: Entry> Table<T> {
 
     pub fn remove_at(&mut self, slot: Slot) -> T {
         let segment = &mut self.segments[slot.segment];
-        let entry = segment
-            .remove(slot.hash, slot.place)
-            .expect("a slot is used before the table changes");
+        let entry =
+            segment.remove(slot.hash, slot.place).expect("a slot is used before the table changes");
         self.len -= 1;
         if segment.len < MERGE_LEN {
             self.shrink(slot.segment);
@@ -236,10 +225,9 @@ impl<T: Entry> Table<T> {
         };
         loop {
             let segment = &self.segments[rng.usize(..self.segments.len())];
-            if let Some(entry) = segment.get(Place {
-                bucket: rng.usize(..buckets),
-                slot: rng.usize(..SLOTS),
-            }) {
+            if let Some(entry) =
+                segment.get(Place { bucket: rng.usize(..buckets), slot: rng.usize(..SLOTS) })
+            {
                 return Some(entry);
             }
         }
@@ -253,14 +241,9 @@ impl<T: Entry> Table<T> {
         wanted: impl Fn(&T) -> bool,
     ) -> Option<&T> {
         let first = rng.usize(..self.segments.len());
-        let (segment, place) = (first..self.segments.len())
-            .chain(0..first)
-            .find_map(|index| {
-                Some((
-                    index,
-                    self.segments[index].random_with_deadline(rng, &wanted)?,
-                ))
-            })?;
+        let (segment, place) = (first..self.segments.len()).chain(0..first).find_map(|index| {
+            Some((index, self.segments[index].random_with_deadline(rng, &wanted)?))
+        })?;
         self.segments[segment].get(place)
     }
 
@@ -293,21 +276,13 @@ impl<T: Entry> Table<T> {
         while self.earliest <= now && *budget > 0 {
             let Some(segment) = self.segments.get_mut(self.sweep) else {
                 self.sweep = 0;
-                self.earliest = self
-                    .segments
-                    .iter()
-                    .map(|segment| segment.earliest)
-                    .min()
-                    .unwrap_or(NEVER);
+                self.earliest =
+                    self.segments.iter().map(|segment| segment.earliest).min().unwrap_or(NEVER);
                 continue;
             };
             if let Some(place) = segment.next_due(now, budget) {
                 let hash = self.hash(self.segments[self.sweep].get(place)?.key());
-                return Some(Slot {
-                    hash,
-                    segment: self.sweep,
-                    place,
-                });
+                return Some(Slot { hash, segment: self.sweep, place });
             }
             if *budget > 0 {
                 self.sweep += 1;
@@ -318,25 +293,17 @@ impl<T: Entry> Table<T> {
 
     #[cold]
     fn grow(&mut self, index: usize) {
-        let Segment {
-            base, depth, len, ..
-        } = self.segments[index];
+        let Segment { base, depth, len, .. } = self.segments[index];
         let mut lower = self.drain(index);
         if len < SPLIT_LEN {
             return self.rebuild(index, base, depth, lower);
         }
         if depth == self.depth {
-            self.directory = self
-                .directory
-                .iter()
-                .flat_map(|&segment| [segment; 2])
-                .collect();
+            self.directory = self.directory.iter().flat_map(|&segment| [segment; 2]).collect();
             self.depth += 1;
         }
         let middle = base + self.segments[index].span() / 2;
-        let upper = lower
-            .extract_if(.., |(hash, _)| hash.position() >= middle)
-            .collect();
+        let upper = lower.extract_if(.., |(hash, _)| hash.position() >= middle).collect();
         self.rebuild(index, base, depth + 1, lower);
         self.rebuild(self.segments.len(), middle, depth + 1, upper);
     }
@@ -355,10 +322,7 @@ impl<T: Entry> Table<T> {
 
     /// The other half of the split that made this segment, if the two are worth joining.
     fn sparse_twin(&self, index: usize) -> Option<usize> {
-        let segment = self
-            .segments
-            .get(index)
-            .filter(|segment| segment.depth > 0)?;
+        let segment = self.segments.get(index).filter(|segment| segment.depth > 0)?;
         let twin = self.segment_at(segment.base ^ segment.span());
         let Segment { depth, len, .. } = self.segments[twin];
         (depth == segment.depth && len + segment.len < MERGE_LEN).then_some(twin)
@@ -374,11 +338,7 @@ impl<T: Entry> Table<T> {
         if dropped < self.segments.len() {
             self.point_directory_at(dropped);
         }
-        if self
-            .segments
-            .iter()
-            .all(|segment| segment.depth < self.depth)
-        {
+        if self.segments.iter().all(|segment| segment.depth < self.depth) {
             self.directory = self.directory.iter().copied().step_by(2).collect();
             self.depth -= 1;
         }
@@ -387,11 +347,7 @@ impl<T: Entry> Table<T> {
 
     fn drain(&mut self, index: usize) -> Vec<(Hash, T)> {
         let mut entries = Vec::with_capacity(self.segments[index].len);
-        entries.extend(
-            self.segments[index]
-                .drain()
-                .map(|entry| (self.hash(entry.key()), entry)),
-        );
+        entries.extend(self.segments[index].drain().map(|entry| (self.hash(entry.key()), entry)));
         entries
     }
 

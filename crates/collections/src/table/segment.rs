@@ -20,10 +20,7 @@ struct Bucket<T> {
 }
 
 impl<T> Bucket<T> {
-    const EMPTY: Self = Self {
-        control: [0; SLOTS + 1],
-        slots: [const { None }; SLOTS],
-    };
+    const EMPTY: Self = Self { control: [0; SLOTS + 1], slots: [const { None }; SLOTS] };
 
     /// The slots that carry `tag`, found by comparing all seven bytes at once.
     #[inline(always)]
@@ -123,11 +120,7 @@ impl<T: Entry> Segment<T> {
 
     #[inline(always)]
     fn after(&self, bucket: usize) -> usize {
-        if bucket + 1 == self.buckets.len() {
-            0
-        } else {
-            bucket + 1
-        }
+        if bucket + 1 == self.buckets.len() { 0 } else { bucket + 1 }
     }
 
     #[inline(always)]
@@ -139,13 +132,7 @@ impl<T: Entry> Segment<T> {
                 if let Some(Some(entry)) = bucket.slots.get(slot)
                     && same_key(entry.key(), key)
                 {
-                    return Some((
-                        Place {
-                            bucket: index,
-                            slot,
-                        },
-                        entry,
-                    ));
+                    return Some((Place { bucket: index, slot }, entry));
                 }
             }
             if !bucket.was_passed() {
@@ -187,11 +174,7 @@ impl<T: Entry> Segment<T> {
 
     #[inline]
     pub(super) fn prefetch_bucket(&self, hash: Hash) {
-        crate::prefetch(
-            self.buckets
-                .as_ptr()
-                .wrapping_add(self.home(hash.position())),
-        );
+        crate::prefetch(self.buckets.as_ptr().wrapping_add(self.home(hash.position())));
     }
 
     #[inline]
@@ -200,11 +183,7 @@ impl<T: Entry> Segment<T> {
         let Some(bucket) = self.buckets.get(index) else {
             return true;
         };
-        match bucket
-            .matching(hash.tag())
-            .next()
-            .and_then(|slot| bucket.slots.get(slot)?.as_ref())
-        {
+        match bucket.matching(hash.tag()).next().and_then(|slot| bucket.slots.get(slot)?.as_ref()) {
             Some(entry) => entry.prefetch(),
             None if bucket.was_passed() => {
                 crate::prefetch(self.buckets.as_ptr().wrapping_add(index + 1));
@@ -235,10 +214,7 @@ impl<T: Entry> Segment<T> {
                 bucket.control[slot] = hash.tag();
                 bucket.slots[slot] = Some(entry);
                 self.len += 1;
-                return Place {
-                    bucket: index,
-                    slot,
-                };
+                return Place { bucket: index, slot };
             }
             bucket.control[SLOTS] = bucket.control[SLOTS].saturating_add(1);
             index = self.after(index);
@@ -263,9 +239,7 @@ impl<T: Entry> Segment<T> {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
-        self.buckets
-            .iter()
-            .flat_map(|bucket| bucket.slots.iter().flatten())
+        self.buckets.iter().flat_map(|bucket| bucket.slots.iter().flatten())
     }
 
     /// Takes all entries out, leaving a segment that is only fit to be replaced.
@@ -308,12 +282,8 @@ impl<T: Entry> Segment<T> {
             if let Some(slot) = order.find(|&slot| slots[slot].as_ref().is_some_and(&wanted)) {
                 return Some(Place { bucket, slot });
             }
-            self.deadlines[bucket] = slots
-                .iter()
-                .flatten()
-                .filter_map(T::deadline)
-                .min()
-                .unwrap_or(NEVER);
+            self.deadlines[bucket] =
+                slots.iter().flatten().filter_map(T::deadline).min().unwrap_or(NEVER);
         }
         self.earliest = self.deadlines.iter().copied().min().unwrap_or(NEVER);
         None
@@ -328,10 +298,7 @@ impl<T: Entry> Segment<T> {
         while self.earliest <= now && *budget > 0 {
             *budget -= 1;
             let from = self.sweep as usize;
-            let Some(offset) = self.deadlines[from..]
-                .iter()
-                .position(|&bound| bound <= now)
-            else {
+            let Some(offset) = self.deadlines[from..].iter().position(|&bound| bound <= now) else {
                 self.sweep = 0;
                 self.earliest = self.deadlines.iter().copied().min().unwrap_or(NEVER);
                 continue;
@@ -340,9 +307,8 @@ impl<T: Entry> Segment<T> {
             self.sweep = bucket as u32;
             let slots = &self.buckets[bucket].slots;
             slots.iter().flatten().for_each(T::prefetch);
-            let deadlines = slots
-                .iter()
-                .map(|slot| slot.as_ref().and_then(T::deadline).unwrap_or(NEVER));
+            let deadlines =
+                slots.iter().map(|slot| slot.as_ref().and_then(T::deadline).unwrap_or(NEVER));
             match deadlines.zip(0..).min() {
                 Some((deadline, slot)) if deadline <= now => return Some(Place { bucket, slot }),
                 earliest => {

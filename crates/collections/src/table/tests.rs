@@ -16,10 +16,7 @@ fn number(record: &Record<()>) -> u32 {
 }
 
 fn seeded(seed: u64) -> Records {
-    Table {
-        hasher: ahash::RandomState::with_seeds(seed, 1, 2, 3),
-        ..Table::default()
-    }
+    Table { hasher: ahash::RandomState::with_seeds(seed, 1, 2, 3), ..Table::default() }
 }
 
 fn filled(seed: u64, len: u32) -> Records {
@@ -52,10 +49,7 @@ fn agrees_with_a_model_while_growing_and_shrinking() {
             }
             assert_eq!(table.len(), model.len());
             if step % 500 == 0 {
-                while table
-                    .earliest_deadline()
-                    .is_some_and(|deadline| deadline <= step)
-                {
+                while table.earliest_deadline().is_some_and(|deadline| deadline <= step) {
                     if let Some(slot) = table.next_due(step, &mut rng.usize(1..5)) {
                         table.remove_at(slot);
                     }
@@ -101,11 +95,7 @@ fn emptying_gives_the_memory_back() {
         table.remove(&key.to_le_bytes()).unwrap();
     }
     assert_eq!(
-        (
-            table.directory.len(),
-            table.segments.len(),
-            table.segments[0].bucket_count()
-        ),
+        (table.directory.len(), table.segments.len(), table.segments[0].bucket_count()),
         (1, 1, 1)
     );
 }
@@ -120,10 +110,7 @@ fn random_picks_are_even() {
         for _ in 0..len * 400 {
             picks[number(table.random(&mut rng).unwrap()) as usize] += 1;
         }
-        assert!(
-            picks.iter().all(|count| (300..500).contains(count)),
-            "{picks:?}"
-        );
+        assert!(picks.iter().all(|count| (300..500).contains(count)), "{picks:?}");
     }
 }
 

@@ -48,24 +48,18 @@ impl Planner<'_> {
         let settings = self.scene.settings;
         let refusal = match command.role {
             Role::Exec => self.connection.transaction.with_queued(|queued| {
-                queued
-                    .iter()
-                    .find_map(|(command, _)| settings.refusal(command))
+                queued.iter().find_map(|(command, _)| settings.refusal(command))
             }),
             _ => settings.refusal(command),
         };
-        let busy = self
-            .busy
-            .filter(|_| !command.flags.contains(Flags::ALLOW_BUSY));
+        let busy = self.busy.filter(|_| !command.flags.contains(Flags::ALLOW_BUSY));
         refusal.or(busy.map(Error::new))
     }
 
     /// Holds back or refuses a command that could add to the data. `None` if it may go ahead.
     #[cold]
     pub(super) fn under_pressure(&mut self, command: &'static Command, args: Args) -> Option<Flow> {
-        let Scene {
-            server, pressure, ..
-        } = self.scene;
+        let Scene { server, pressure, .. } = self.scene;
         // Any script may turn out to write, and must then know the verdict.
         let is_concerned = |&(command, args): &(&Command, Args)| {
             command.needs_memory(server, args)
@@ -88,14 +82,8 @@ impl Planner<'_> {
     #[cold]
     pub(super) fn unresolved(&mut self, unresolved: Unresolved, args: Args) -> Flow {
         // A web page can make a browser post commands to this port. Stop at the HTTP header.
-        if [&b"post"[..], b"host:"]
-            .iter()
-            .any(|word| args[0].eq_ignore_ascii_case(word))
-        {
-            tracing::debug!(
-                client = self.connection.caller.address.id,
-                "dropping an HTTP request"
-            );
+        if [&b"post"[..], b"host:"].iter().any(|word| args[0].eq_ignore_ascii_case(word)) {
+            tracing::debug!(client = self.connection.caller.address.id, "dropping an HTTP request");
             self.connection.cut_off();
             return Flow::End;
         }
@@ -110,10 +98,7 @@ impl Planner<'_> {
     #[cold]
     pub(super) fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> Flow {
         let flow = if command.is_some_and(|command| command.role == Role::Exec) {
-            let reason = error
-                .as_ref()
-                .strip_prefix(b"ERR ")
-                .unwrap_or(error.as_ref());
+            let reason = error.as_ref().strip_prefix(b"ERR ").unwrap_or(error.as_ref());
             error = Error::join(&[b"EXECABORT Transaction discarded because of: ", reason]);
             self.discard(|reply| reply.error(&error))
         } else {

@@ -120,22 +120,15 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
                 break;
             }
         };
-        let (last_command, replies_start) = (
-            planner.connection.traffic.last_command,
-            planner.connection.output.bytes.len(),
-        );
+        let (last_command, replies_start) =
+            (planner.connection.traffic.last_command, planner.connection.output.bytes.len());
         let mut flow = match &request.inline {
             None => planner.request(&args),
             Some(words) => planner.request(&words.iter().map(Vec::as_slice).collect::<Vec<_>>()),
         };
         if flow != Flow::EndBefore {
             planned = (planned.0 + 1, planned.1 + request.len);
-            if planner
-                .connection
-                .caller
-                .modes
-                .intersects(Modes::MUTED | Modes::FLEETING)
-            {
+            if planner.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING) {
                 flow = planner.apply_modes(flow, replies_start);
             }
         } else if !planner.is_paused {
@@ -163,13 +156,7 @@ pub(crate) fn plan(scene: Scene, dispatch: &mut Dispatch, key: usize, connection
         }
         None => {
             connection.transaction.commit();
-            if is_paused {
-                Activity::Paused {
-                    since: scene.micros,
-                }
-            } else {
-                Activity::Idle
-            }
+            if is_paused { Activity::Paused { since: scene.micros } } else { Activity::Idle }
         }
     };
 }
@@ -262,9 +249,7 @@ impl Planner<'_> {
     #[inline]
     fn answer(&mut self, write: impl FnOnce(&mut Reply)) -> Flow {
         match &self.run {
-            Some(run) => self
-                .dispatch
-                .add_literal(run, self.connection.caller.protocol, write),
+            Some(run) => self.dispatch.add_literal(run, self.connection.caller.protocol, write),
             None => self.connection.write(write),
         }
         Flow::GoOn
@@ -286,11 +271,7 @@ impl Planner<'_> {
         }
         let may_block = command.may_block(args);
         self.add(
-            if may_block {
-                Op::BlockingCommand(command)
-            } else {
-                Op::Command(command)
-            },
+            if may_block { Op::BlockingCommand(command) } else { Op::Command(command) },
             command,
             args,
             placement,
@@ -303,12 +284,7 @@ impl Planner<'_> {
         let Some(session) = self.connection.session.take_if(|_| self.run.is_none()) else {
             return Flow::EndBefore;
         };
-        let Scene {
-            server,
-            settings,
-            micros,
-            ..
-        } = self.scene;
+        let Scene { server, settings, micros, .. } = self.scene;
         let effects = &mut Effects::default();
         let grant = Grant {
             server,
@@ -325,11 +301,9 @@ impl Planner<'_> {
         self.connection.publish(Some(self.input));
         let mut meter = Meter::default();
         meter.call(&mut ctx, command, args);
-        self.connection
-            .write(|reply| ctx.call(command, args, reply));
+        self.connection.write(|reply| ctx.call(command, args, reply));
         meter.stop(&mut ctx);
-        self.connection
-            .restore_session(ctx.detach().expect("it was just attached"));
+        self.connection.restore_session(ctx.detach().expect("it was just attached"));
         self.standing = self.scene.standing(self.connection);
         self.show_to_monitors(command, args);
         Flow::GoOn

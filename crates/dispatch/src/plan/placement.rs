@@ -19,12 +19,7 @@ pub(super) enum Placement {
 impl Planner<'_> {
     #[inline]
     pub(super) fn place(&mut self, command: &Command, args: Args) -> Placement {
-        let Scene {
-            server,
-            settings,
-            home,
-            ..
-        } = self.scene;
+        let Scene { server, settings, home, .. } = self.scene;
         if let Reach::Split(merge) = command.reach
             && server.shard_count() > 1
             && let Some(piece_len) = command.piece_len(args).filter(|len| args.len() > len + 1)
@@ -51,8 +46,7 @@ impl Planner<'_> {
     #[inline]
     pub(super) fn begin_unit(&mut self, needs_loan: bool) -> bool {
         let run = self.run.get_or_insert_with(|| {
-            self.dispatch
-                .begin_run(self.key, self.connection.caller, needs_loan)
+            self.dispatch.begin_run(self.key, self.connection.caller, needs_loan)
         });
         let in_loan = run.session.is_some();
         self.position = self.dispatch.begin_unit(in_loan);
@@ -63,11 +57,7 @@ impl Planner<'_> {
     #[inline]
     pub(super) fn flow_after(&mut self, ends_run: bool) -> Flow {
         self.dispatch.is_sequenced |= self.connection.caller.is_subscriber;
-        if ends_run || self.connection.caller.is_subscriber {
-            Flow::End
-        } else {
-            Flow::GoOn
-        }
+        if ends_run || self.connection.caller.is_subscriber { Flow::End } else { Flow::GoOn }
     }
 
     #[inline]
@@ -89,9 +79,7 @@ impl Planner<'_> {
                 self.add_to_loan(
                     op,
                     args,
-                    command
-                        .footprint(self.scene.server, self.scene.settings, args)
-                        .shards,
+                    command.footprint(self.scene.server, self.scene.settings, args).shards,
                 );
             }
             Placement::Loan(shards) => {
@@ -111,10 +99,7 @@ impl Planner<'_> {
     #[inline]
     fn add_whole(&mut self, lane: usize, op: Op, args: Args) {
         self.add_call(lane, op, args, &[], |call| {
-            Some(Step::Replies {
-                lane,
-                calls: call..call + 1,
-            })
+            Some(Step::Replies { lane, calls: call..call + 1 })
         });
     }
 
@@ -156,12 +141,7 @@ impl Planner<'_> {
         step: impl FnOnce(usize) -> Option<Step>,
     ) {
         let run = self.run.as_mut().expect("a unit has begun");
-        let call = Call {
-            op,
-            args: 0..0,
-            caller: self.connection.caller,
-            position: self.position,
-        };
+        let call = Call { op, args: 0..0, caller: self.connection.caller, position: self.position };
         self.position.call += 1;
         if let Some(step) = step(self.dispatch.add_call(run, lane, call, name, rest)) {
             self.dispatch.add_step(run, step);

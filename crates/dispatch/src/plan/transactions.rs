@@ -46,13 +46,10 @@ impl Planner<'_> {
         let transaction = std::mem::take(&mut self.connection.transaction);
         let flow = transaction.with_queued(|queued| {
             let watched = self.watched_shards();
-            let placements: Vec<_> = queued
-                .iter()
-                .map(|(command, args)| self.place(command, args))
-                .collect();
-            let needs_loan = placements
-                .iter()
-                .any(|placement| matches!(placement, Placement::Loan(_)));
+            let placements: Vec<_> =
+                queued.iter().map(|(command, args)| self.place(command, args)).collect();
+            let needs_loan =
+                placements.iter().any(|placement| matches!(placement, Placement::Loan(_)));
             // Permissions may have changed since a command was queued, or may change before its turn.
             let is_denied = self.standing != Standing::Unrestricted
                 && !queued
@@ -95,17 +92,10 @@ impl Planner<'_> {
         }
         self.connection.transaction.close();
         self.answer(write);
-        if watched.is_empty() {
-            Flow::GoOn
-        } else {
-            Flow::End
-        }
+        if watched.is_empty() { Flow::GoOn } else { Flow::End }
     }
 
     pub(super) fn watched_shards(&self) -> ShardSet {
-        self.connection
-            .session
-            .as_ref()
-            .map_or(ShardSet::EMPTY, |session| session.watched_shards())
+        self.connection.session.as_ref().map_or(ShardSet::EMPTY, |session| session.watched_shards())
     }
 }

@@ -17,11 +17,7 @@ impl Worker {
         // A password that was set since the last tick counts already.
         let server = &self.cluster.server;
         let newer = (server.epoch() != self.settings.epoch()).then(|| server.settings());
-        if newer
-            .as_ref()
-            .unwrap_or(&self.settings)
-            .users
-            .admit_anyone()
+        if newer.as_ref().unwrap_or(&self.settings).users.admit_anyone()
             && let Some(session) = &mut self.connections[key].session
         {
             session.log_in_as(UserId::DEFAULT);

@@ -19,15 +19,8 @@ impl Worker {
     /// the connection [is over](Self::is_over).
     pub fn connect(&mut self, id: u64, endpoints: Endpoints, waker: Waker) -> ConnectionKey {
         self.count(Counter::ConnectionsOpened, 1);
-        let address = Address {
-            id,
-            worker: self.home as u16,
-        };
-        let client = self
-            .cluster
-            .server
-            .clients
-            .add(address, endpoints, self.now());
+        let address = Address { id, worker: self.home as u16 };
+        let client = self.cluster.server.clients.add(address, endpoints, self.now());
         let mut connection = Connection::new(client, waker);
         connection.traffic.active_at = self.now();
         connection.publish(None);
@@ -84,11 +77,8 @@ impl Worker {
     pub fn disconnect(&mut self, ConnectionKey(key): ConnectionKey) {
         self.count(Counter::ConnectionsClosed, 1);
         let connection = &mut self.connections[key];
-        (
-            connection.input_ended,
-            connection.is_cut_off,
-            connection.socket_is_closed,
-        ) = (true, true, true);
+        (connection.input_ended, connection.is_cut_off, connection.socket_is_closed) =
+            (true, true, true);
         self.settle(key);
     }
 
@@ -118,12 +108,7 @@ impl Worker {
     /// The run's replies are in the output, from `replies_start` on.
     pub(super) fn end_run(&mut self, end: RunEnd, replies_start: usize) {
         let connection = &mut self.connections[end.connection];
-        let Activity::Running {
-            len,
-            commands,
-            checkpoint,
-        } = connection.activity
-        else {
+        let Activity::Running { len, commands, checkpoint } = connection.activity else {
             unreachable!("a connection stays running until its run ends")
         };
         connection.activity = Activity::Idle;
@@ -153,8 +138,7 @@ impl Worker {
             (_, Some(reply)) => connection.end_wait(reply),
             (Some(blocked), None) => {
                 connection.activity = Activity::Blocked(blocked);
-                self.timeouts
-                    .extend(blocked.deadline.map(|deadline| (deadline, end.connection)));
+                self.timeouts.extend(blocked.deadline.map(|deadline| (deadline, end.connection)));
             }
             (None, None) => connection.age_modes(),
         }
@@ -193,12 +177,7 @@ impl Worker {
             if let Some(deadline) = blocked.deadline {
                 self.timeouts.remove(&(deadline, key));
             }
-            self.add_chore(
-                Op::TimeOut {
-                    client: connection.caller.address.id,
-                },
-                blocked.shards,
-            );
+            self.add_chore(Op::TimeOut { client: connection.caller.address.id }, blocked.shards);
         }
     }
 
@@ -221,19 +200,14 @@ impl Worker {
         let now = self.now();
         let connection = &mut self.connections[key];
         if !connection.is_cut_off
-            && connection.exceeds(
-                self.settings.output_limit(connection.caller.is_subscriber),
-                now,
-            )
+            && connection.exceeds(self.settings.output_limit(connection.caller.is_subscriber), now)
         {
             tracing::warn!(
                 client = connection.caller.address.id,
                 "closing a client over client-output-buffer-limit"
             );
             connection.cut_off();
-            self.cluster
-                .server
-                .count(self.home, Counter::OutputLimitDisconnects, 1);
+            self.cluster.server.count(self.home, Counter::OutputLimitDisconnects, 1);
         }
         if connection.is_cut_off {
             connection.output = Buffer::default();
@@ -283,11 +257,7 @@ impl Worker {
                 session.watched_shards()
             };
             if !shards.is_empty() {
-                self.chores.push(Chore {
-                    op: Op::ReleaseSession,
-                    shards,
-                    session: Some(session),
-                });
+                self.chores.push(Chore { op: Op::ReleaseSession, shards, session: Some(session) });
             }
         }
         self.advance(key);

@@ -18,10 +18,7 @@ impl Worker {
         if dispatch.is_empty() {
             return self.recycle(dispatch);
         }
-        let id = Borrower {
-            worker: self.home,
-            dispatch: self.in_flight.insert(dispatch),
-        };
+        let id = Borrower { worker: self.home, dispatch: self.in_flight.insert(dispatch) };
         self.to_visit |= self.in_flight[id.dispatch].enqueue(&self.cluster, id, epoch, self.micros);
     }
 
@@ -73,15 +70,13 @@ impl Worker {
                 Mail::Job(shards, job) => self.jobs.push((shards, job)),
                 Mail::Replay(replay) => self.start_replay(replay),
                 Mail::Wake { client, reply } => self.wake(client, reply),
-                Mail::Invalidate {
-                    client,
-                    is_redirected,
-                    news,
-                } => self.invalidate(client, is_redirected, news),
+                Mail::Invalidate { client, is_redirected, news } => {
+                    self.invalidate(client, is_redirected, news)
+                }
                 Mail::Disconnect(client) => self.kill(client),
-                Mail::Message { clients, frame } => clients
-                    .iter()
-                    .for_each(|&client| self.deliver(client, &frame)),
+                Mail::Message { clients, frame } => {
+                    clients.iter().for_each(|&client| self.deliver(client, &frame))
+                }
             }
         }
         self.mail = mail;
@@ -113,9 +108,7 @@ impl Worker {
         }
         if !part.is_sequenced {
             for effect in part.effects.list.drain(..) {
-                log::address(effect.kind, |worker, mail| {
-                    self.cluster.mailboxes[worker].post(mail)
-                });
+                log::address(effect.kind, |worker, mail| self.cluster.mailboxes[worker].post(mail));
             }
         }
         if part.origin == self.home {

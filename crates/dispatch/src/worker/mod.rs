@@ -187,29 +187,17 @@ impl Worker {
         self.end_pause_if_due();
         let now = self.now();
         // A time too far ahead means that the clock was set back.
-        if self
-            .next_upkeep
-            .take_if(|at| *at <= now || *at > now + UPKEEP_INTERVAL)
-            .is_some()
-        {
+        if self.next_upkeep.take_if(|at| *at <= now || *at > now + UPKEEP_INTERVAL).is_some() {
             self.add_chore(Op::Upkeep { shard: self.home }, ShardSet::only(self.home));
         }
-        while let Some(&(_, key)) = self
-            .timeouts
-            .first()
-            .filter(|(deadline, _)| *deadline < now)
-        {
+        while let Some(&(_, key)) = self.timeouts.first().filter(|(deadline, _)| *deadline < now) {
             self.timeouts.pop_first();
             self.end_wait(key);
         }
     }
 
     fn add_chore(&mut self, op: Op, shards: ShardSet) {
-        self.chores.push(Chore {
-            op,
-            shards,
-            session: None,
-        });
+        self.chores.push(Chore { op, shards, session: None });
     }
 
     /// Takes in what has come back, and leaves no chore undispatched. So a loan that serves
@@ -232,12 +220,7 @@ impl Worker {
                 return;
             }
             let mut dispatch = self.new_dispatch();
-            for Chore {
-                op,
-                shards,
-                session,
-            } in self.chores.drain(..)
-            {
+            for Chore { op, shards, session } in self.chores.drain(..) {
                 // These are never planned again, so they are sequenced in case they notify or write.
                 dispatch.is_sequenced |= matches!(op, Op::ServeOwed | Op::ReleaseSession);
                 dispatch.add_chore(op, shards, session);
@@ -252,10 +235,7 @@ impl Worker {
             let mut dispatch = self.new_dispatch();
             // With all shards it may mark the log.
             dispatch.is_sequenced |= shards == self.cluster.server.all_shards();
-            dispatch
-                .add_chore(Op::Job, shards, None)
-                .jobs
-                .push_back(job);
+            dispatch.add_chore(Op::Job, shards, None).jobs.push_back(job);
             self.send(dispatch, None);
         }
     }
@@ -266,9 +246,7 @@ impl Worker {
         let pressure = self.pressure();
         dispatch.is_out_of_memory = pressure == Pressure::OutOfMemory;
         for _ in 0..self.ready.len() {
-            let Some(key) = self
-                .ready
-                .pop_front_if(|_| dispatch.unit_count < MAX_DISPATCH_UNITS)
+            let Some(key) = self.ready.pop_front_if(|_| dispatch.unit_count < MAX_DISPATCH_UNITS)
             else {
                 break;
             };
@@ -294,10 +272,8 @@ impl Worker {
     }
 
     fn new_dispatch(&mut self) -> Dispatch {
-        let mut dispatch = self
-            .spare
-            .pop()
-            .unwrap_or_else(|| Dispatch::new(self.cluster.server.shard_count()));
+        let mut dispatch =
+            self.spare.pop().unwrap_or_else(|| Dispatch::new(self.cluster.server.shard_count()));
         dispatch.is_sequenced = self.settings.orders_effects();
         dispatch
     }

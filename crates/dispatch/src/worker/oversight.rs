@@ -20,10 +20,7 @@ impl Worker {
         let mut suspects = Vec::new();
         for (key, connection) in &mut self.connections {
             if timeout > 0 && connection.idle_seconds(now) > timeout {
-                tracing::debug!(
-                    client = connection.caller.address.id,
-                    "closing an idle client"
-                );
+                tracing::debug!(client = connection.caller.address.id, "closing an idle client");
                 connection.cut_off();
                 suspects.push(key);
             } else if !connection.output.pending().is_empty() {
@@ -44,11 +41,7 @@ impl Worker {
     pub(super) fn pause_deadline(&self) -> Option<u64> {
         let pause = self.settings.condition.pause.filter(|_| self.home == 0)?;
         // The job can come too early if the clock is set back, so it is repeated.
-        Some(
-            pause
-                .until
-                .max(self.pause_checked_at + super::UPKEEP_INTERVAL),
-        )
+        Some(pause.until.max(self.pause_checked_at + super::UPKEEP_INTERVAL))
     }
 
     pub(super) fn end_pause_if_due(&mut self) {
@@ -67,10 +60,7 @@ impl Worker {
             return;
         }
         // The others may have nothing to wake them but this.
-        self.cluster
-            .mailboxes
-            .iter()
-            .for_each(|mailbox| mailbox.ring());
+        self.cluster.mailboxes.iter().for_each(|mailbox| mailbox.ring());
         let mut paused = Vec::new();
         for (key, connection) in &mut self.connections {
             if let Activity::Paused { since } = connection.activity {

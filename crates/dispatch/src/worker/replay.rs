@@ -30,10 +30,7 @@ pub(super) struct Replaying {
 
 impl Worker {
     pub(super) fn start_replay(&mut self, Replay { db, commands, done }: Replay) {
-        let address = Address {
-            id: u64::MAX,
-            worker: self.home as u16,
-        };
+        let address = Address { id: u64::MAX, worker: self.home as u16 };
         let client = Client::unlisted(address);
         let mut session = Box::new(Session::new(Arc::clone(&client)));
         session.select(db);
@@ -50,18 +47,12 @@ impl Worker {
     #[inline]
     pub(super) fn finish_replay(&mut self) {
         let is_done = |replaying: &mut Replaying| {
-            matches!(
-                self.connections[replaying.connection].activity,
-                Activity::Idle
-            )
+            matches!(self.connections[replaying.connection].activity, Activity::Idle)
         };
         if let Some(Replaying { connection, done }) = self.replaying.take_if(is_done) {
             let Connection { caller, output, .. } = self.connections.remove(connection);
             // Nobody listens if the loader has given up meanwhile.
-            _ = done.send(Replayed {
-                db: caller.db,
-                replies: output.bytes,
-            });
+            _ = done.send(Replayed { db: caller.db, replies: output.bytes });
         }
     }
 }

@@ -14,12 +14,7 @@ fn a_crowd_that_changes_settings_is_answered_in_full() {
         );
     }
     world.settle();
-    assert!(
-        world
-            .outputs
-            .iter()
-            .all(|output| output.starts_with(b"+OK\r\n:"))
-    );
+    assert!(world.outputs.iter().all(|output| output.starts_with(b"+OK\r\n:")));
     assert_eq!(world.ask(0, "GET n"), "$3\r\n300\r\n");
 }
 
@@ -28,10 +23,7 @@ fn replies_past_the_hard_limit_cut_off_only_their_client_and_its_writes_stand() 
     let mut world = World::new(4, 3, false, || 0);
     world.ask(0, "CONFIG SET client-output-buffer-limit 'normal 10kb 0 0'");
     world.ask(0, "SETRANGE big 3999 x");
-    world.send(
-        1,
-        format!("MULTI\nMGET{}\nINCR n\nEXEC\n", " big".repeat(100)).as_bytes(),
-    );
+    world.send(1, format!("MULTI\nMGET{}\nINCR n\nEXEC\n", " big".repeat(100)).as_bytes());
     world.send(2, b"GET big\n");
     world.settle();
     assert!(!world.outputs[1].contains(&b'$'));

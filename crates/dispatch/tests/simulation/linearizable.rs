@@ -30,11 +30,7 @@ fn draw_steps(rng: &mut Rng, tag: &str) -> Vec<String> {
     let mut pick = |names: &[&'static str]| names[rng.usize(..names.len())];
     let [key, other] = [(); 2].map(|()| pick(&["a", "b", "c", "d"]));
     let [list, other_list] = [(); 2].map(|()| pick(&["p", "q", "r"]));
-    let (set, channel, timeout) = (
-        pick(&["y", "z"]),
-        pick(&["m", "n"]),
-        pick(&["0.002", "0.02"]),
-    );
+    let (set, channel, timeout) = (pick(&["y", "z"]), pick(&["m", "n"]), pick(&["0.002", "0.02"]));
     let one = match rng.u8(..32) {
         0 => format!("SET {key} {tag}"),
         1 => format!("APPEND {key} {tag}"),
@@ -66,16 +62,9 @@ fn draw_steps(rng: &mut Rng, tag: &str) -> Vec<String> {
         }
         25 => return vec![format!("WATCH {key}"), "MULTI\nNOSUCH\nEXEC".to_owned()],
         26 | 27 => format!("PUBLISH {channel} {tag}"),
-        28 => format!(
-            "CONFIG SET notify-keyspace-events {}",
-            ["EA", "''"][rng.usize(..2)]
-        ),
+        28 => format!("CONFIG SET notify-keyspace-events {}", ["EA", "''"][rng.usize(..2)]),
         29 => {
-            return vec![
-                "SELECT 1".to_owned(),
-                format!("SET {key} {tag}"),
-                "SELECT 0".to_owned(),
-            ];
+            return vec!["SELECT 1".to_owned(), format!("SET {key} {tag}"), "SELECT 0".to_owned()];
         }
         30 => "SWAPDB 0 1".to_owned(),
         _ => "DBSIZE".to_owned(),
@@ -95,16 +84,12 @@ fn draw_script(rng: &mut Rng, client: usize) -> VecDeque<String> {
         ];
         return steps.into_iter().map(str::to_owned).collect();
     }
-    (0..4)
-        .flat_map(|index| draw_steps(rng, &format!("v{client}{index}")))
-        .collect()
+    (0..4).flat_map(|index| draw_steps(rng, &format!("v{client}{index}"))).collect()
 }
 
 /// Plays random clients against `world`, and returns what each sent and when.
 fn play(world: &mut World, rng: &mut Rng) -> Vec<Vec<Step>> {
-    let mut scripts: Vec<_> = (0..CLIENTS)
-        .map(|client| draw_script(rng, client))
-        .collect();
+    let mut scripts: Vec<_> = (0..CLIENTS).map(|client| draw_script(rng, client)).collect();
     let mut history: Vec<Vec<Step>> = (0..=CLIENTS).map(|_| Vec::new()).collect();
     let received = |world: &World| world.outputs.iter().map(Vec::len).collect();
     let ticks_in_ten = rng.u8(2..9);
@@ -133,10 +118,7 @@ fn play(world: &mut World, rng: &mut Rng) -> Vec<Vec<Step>> {
         world.settle();
         world.millis += 1000;
     }
-    history[AUDITOR].push(Step {
-        lines: AUDIT.to_owned(),
-        after: received(world),
-    });
+    history[AUDITOR].push(Step { lines: AUDIT.to_owned(), after: received(world) });
     world.ask(AUDITOR, AUDIT);
     history
 }
@@ -161,11 +143,8 @@ impl Oracle {
 
     fn after(history: &[Vec<Step>], moves: &[Move]) -> Self {
         let world = World::new(1, Self::PROMPTER + 1, false, || 0);
-        let mut oracle = Self {
-            world,
-            taken: vec![0; history.len()],
-            waiting_at: vec![None; history.len()],
-        };
+        let mut oracle =
+            Self { world, taken: vec![0; history.len()], waiting_at: vec![None; history.len()] };
         moves.iter().for_each(|&next| oracle.make(history, next));
         oracle
     }
@@ -173,15 +152,10 @@ impl Oracle {
     fn make(&mut self, history: &[Vec<Step>], next: Move) {
         match next {
             Move::TimeOut(client) => {
-                _ = self
-                    .world
-                    .ask(Self::PROMPTER, &format!("CLIENT UNBLOCK {client}"))
+                _ = self.world.ask(Self::PROMPTER, &format!("CLIENT UNBLOCK {client}"))
             }
             Move::Step(client, index) => {
-                let is_waiting = self
-                    .world
-                    .ask(client, &history[client][index].lines)
-                    .is_empty();
+                let is_waiting = self.world.ask(client, &history[client][index].lines).is_empty();
                 self.waiting_at[client] = is_waiting.then(|| self.world.outputs[client].len());
                 self.taken[client] += 1;
             }
@@ -214,11 +188,7 @@ impl Oracle {
         // Whoever was answered first most likely went first.
         let mut clients: Vec<_> = (0..history.len()).collect();
         clients.sort_by_key(|&client| {
-            history
-                .iter()
-                .flatten()
-                .filter(|step| step.after[client] <= lens[client])
-                .count()
+            history.iter().flatten().filter(|step| step.after[client] <= lens[client]).count()
         });
         clients.into_iter().filter_map(next_move).collect()
     }
@@ -238,35 +208,26 @@ struct Search<'a> {
 impl Search<'_> {
     fn finds_order(&mut self, oracle: Oracle) -> bool {
         let outputs = &oracle.world.outputs[..self.observed.len()];
-        if !self
-            .observed
-            .iter()
-            .zip(outputs)
-            .all(|(observed, output)| observed.starts_with(output))
+        if !self.observed.iter().zip(outputs).all(|(observed, output)| observed.starts_with(output))
         {
             return false;
         }
         if outputs == self.observed
-            && oracle
-                .taken
-                .iter()
-                .zip(self.history)
-                .all(|(taken, steps)| *taken == steps.len())
+            && oracle.taken.iter().zip(self.history).all(|(taken, steps)| *taken == steps.len())
         {
             return true;
         }
-        if !self.dead_ends.insert((
-            outputs.iter().map(Vec::len).collect(),
-            self.order_by_resource(),
-        )) {
+        if !self
+            .dead_ends
+            .insert((outputs.iter().map(Vec::len).collect(), self.order_by_resource()))
+        {
             return false;
         }
         let candidates = oracle.possible_moves(self.history, self.observed);
         let mut unspent = Some(oracle);
         candidates.into_iter().any(|next| {
-            let mut oracle = unspent
-                .take()
-                .unwrap_or_else(|| Oracle::after(self.history, &self.moves));
+            let mut oracle =
+                unspent.take().unwrap_or_else(|| Oracle::after(self.history, &self.moves));
             oracle.make(self.history, next);
             self.moves.push(next);
             let found = self.finds_order(oracle);
@@ -286,9 +247,8 @@ impl Search<'_> {
             Move::TimeOut(_) => ["p", "q", "r", "y", "z"].contains(&key),
             Move::Step(client, index) => {
                 let steps = &self.history[client];
-                let watched = steps[..index]
-                    .last()
-                    .filter(|previous| previous.lines.starts_with("WATCH"));
+                let watched =
+                    steps[..index].last().filter(|previous| previous.lines.starts_with("WATCH"));
                 let mut words = watched
                     .into_iter()
                     .chain([&steps[index]])
@@ -296,31 +256,17 @@ impl Search<'_> {
                 words.any(|word| word == key || word == "SWAPDB" || word == "CONFIG")
             }
         };
-        let order = |key| {
-            self.moves
-                .iter()
-                .filter(|next| touches(next, key))
-                .map(identify)
-                .collect()
-        };
+        let order =
+            |key| self.moves.iter().filter(|next| touches(next, key)).map(identify).collect();
         let mut all: Vec<_> = self.moves.iter().map(identify).collect();
         all.sort_unstable();
-        ["a", "b", "c", "d", "p", "q", "r", "y", "z"]
-            .into_iter()
-            .map(order)
-            .chain([all])
-            .collect()
+        ["a", "b", "c", "d", "p", "q", "r", "y", "z"].into_iter().map(order).chain([all]).collect()
     }
 }
 
 fn is_linearizable(history: &[Vec<Step>], observed: &[Vec<u8>]) -> bool {
-    Search {
-        history,
-        observed,
-        moves: Vec::new(),
-        dead_ends: HashSet::new(),
-    }
-    .finds_order(Oracle::after(history, &[]))
+    Search { history, observed, moves: Vec::new(), dead_ends: HashSet::new() }
+        .finds_order(Oracle::after(history, &[]))
 }
 
 #[test]
@@ -330,11 +276,8 @@ fn many_shards_answer_as_one_would_and_their_log_rebuilds_the_data() {
         let (shards, logs_writes) = (rng.usize(2..=5), rng.u8(..3) == 0);
         let mut world = World::new(shards, CLIENTS + 1, logs_writes, || rng.usize(..shards));
         let history = play(&mut world, rng);
-        let outputs: Vec<_> = world
-            .outputs
-            .iter()
-            .map(|output| output.escape_ascii().to_string())
-            .collect();
+        let outputs: Vec<_> =
+            world.outputs.iter().map(|output| output.escape_ascii().to_string()).collect();
         assert!(
             is_linearizable(&history, &world.outputs),
             "seed {seed}: no order explains\n{history:#?}\n{outputs:#?}"
@@ -343,11 +286,7 @@ fn many_shards_answer_as_one_would_and_their_log_rebuilds_the_data() {
             let mut replica = World::new(3, 2, false, || 0);
             replica.send(0, &world.log.lock().unwrap());
             replica.settle();
-            assert_eq!(
-                replica.ask(1, AUDIT),
-                world.ask(AUDITOR, AUDIT),
-                "seed {seed}"
-            );
+            assert_eq!(replica.ask(1, AUDIT), world.ask(AUDITOR, AUDIT), "seed {seed}");
         }
     }
 }
@@ -355,16 +294,8 @@ fn many_shards_answer_as_one_would_and_their_log_rebuilds_the_data() {
 #[test]
 fn the_search_rejects_torn_and_stale_reads() {
     let explains = |read_after: usize, read: &str| {
-        let step = |lines: &str, after| {
-            vec![Step {
-                lines: lines.to_owned(),
-                after,
-            }]
-        };
-        let history = [
-            step("MSET a 1 b 1", vec![0, 0]),
-            step("MGET a b", vec![read_after, 0]),
-        ];
+        let step = |lines: &str, after| vec![Step { lines: lines.to_owned(), after }];
+        let history = [step("MSET a 1 b 1", vec![0, 0]), step("MGET a b", vec![read_after, 0])];
         is_linearizable(&history, &["+OK\r\n".into(), read.into()])
     };
     assert!(explains(0, "*2\r\n$-1\r\n$-1\r\n") && explains(5, "*2\r\n$1\r\n1\r\n$1\r\n1\r\n"));

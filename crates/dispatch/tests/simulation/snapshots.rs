@@ -42,11 +42,8 @@ impl Records {
 fn random_write(rng: &mut Rng) -> String {
     let [key, other] = [(); 2].map(|()| format!("k{}", rng.usize(..KEYS)));
     let (number, db) = (rng.u32(..1000), rng.u8(..2));
-    let many = |suffix| {
-        (0..60)
-            .map(|n| format!(" m{}:{n}{suffix}", number % 3))
-            .collect::<String>()
-    };
+    let many =
+        |suffix| (0..60).map(|n| format!(" m{}:{n}{suffix}", number % 3)).collect::<String>();
     match rng.u8(..100) {
         0 => "FLUSHDB".into(),
         1 if rng.bool() => "FLUSHALL".into(),
@@ -71,10 +68,7 @@ fn random_write(rng: &mut Rng) -> String {
 
 fn stir(world: &mut World, rng: &mut Rng) {
     for _ in 0..rng.usize(..4) {
-        world.send(
-            rng.usize(..CLIENTS),
-            format!("{}\n", random_write(rng)).as_bytes(),
-        );
+        world.send(rng.usize(..CLIENTS), format!("{}\n", random_write(rng)).as_bytes());
     }
     world.millis += rng.u64(..8);
     world.tick_any(rng);
@@ -89,11 +83,8 @@ fn take_snapshot(world: &mut World, rng: &mut Rng, is_abandoned: bool) -> (Recor
         delivered.add(&chunk)
     });
     let (report, unfinished) = mpsc::channel();
-    let (shards, cut_outlet, begun) = (
-        cluster.server().all_shards(),
-        Arc::clone(&outlet),
-        report.clone(),
-    );
+    let (shards, cut_outlet, begun) =
+        (cluster.server().all_shards(), Arc::clone(&outlet), report.clone());
     cluster.post(shards, move |ctx| {
         let keep = |chunk: &Chunk| {
             at_cut.add(chunk);
@@ -101,9 +92,7 @@ fn take_snapshot(world: &mut World, rng: &mut Rng, is_abandoned: bool) -> (Recor
         };
         ctx.save_all(Encoding::RDB, keep).unwrap();
         ctx.cut(&cut_outlet);
-        shards
-            .iter()
-            .for_each(|shard| begun.send(Some(shard)).unwrap());
+        shards.iter().for_each(|shard| begun.send(Some(shard)).unwrap());
     });
     let mut walking = shards.len();
     while walking > 0 {
@@ -111,9 +100,7 @@ fn take_snapshot(world: &mut World, rng: &mut Rng, is_abandoned: bool) -> (Recor
         let report = report.clone();
         match unfinished.try_recv() {
             Ok(Some(shard)) => cluster.post(ShardSet::only(shard), move |ctx| {
-                report
-                    .send((!ctx.walk_cut(shard)).then_some(shard))
-                    .unwrap();
+                report.send((!ctx.walk_cut(shard)).then_some(shard)).unwrap();
             }),
             Ok(None) => walking -= 1,
             Err(_) => {}
@@ -136,10 +123,7 @@ fn a_cut_holds_each_key_once_and_as_it_was() {
         for round in 0..3 {
             for _ in 0..KEYS / 2 {
                 let (db, key) = (rng.u8(..2), rng.usize(..KEYS));
-                world.send(
-                    0,
-                    format!("SELECT {db}\nSETRANGE k{key} {LARGE} x\n").as_bytes(),
-                );
+                world.send(0, format!("SELECT {db}\nSETRANGE k{key} {LARGE} x\n").as_bytes());
             }
             world.settle();
             let is_abandoned = round == 1 && rng.bool();

@@ -23,11 +23,7 @@ fn cache<'a>(output: &'a str, mut asked: VecDeque<&'a str>) -> HashMap<&'a str, 
                     .for_each(|_| _ = cache.remove(lines.nth(1).unwrap())),
             }
         } else {
-            let value = if line == "_" {
-                line
-            } else {
-                lines.next().unwrap()
-            };
+            let value = if line == "_" { line } else { lines.next().unwrap() };
             cache.insert(asked.pop_front().unwrap(), value);
         }
     }
@@ -44,25 +40,17 @@ fn caches_are_never_left_stale() {
         let mut world = World::new(shards, CLIENTS, false, || rng.usize(..shards));
         world.ask(
             READERS,
-            &format!(
-                "CONFIG SET tracking-table-max-keys {}",
-                rng.choice([0, 3]).unwrap()
-            ),
+            &format!("CONFIG SET tracking-table-max-keys {}", rng.choice([0, 3]).unwrap()),
         );
         for reader in 0..READERS {
             world.ask(reader, "HELLO 3");
-            world.ask(
-                reader,
-                ["CLIENT TRACKING ON BCAST", "CLIENT TRACKING ON"][reader.min(1)],
-            );
+            world.ask(reader, ["CLIENT TRACKING ON BCAST", "CLIENT TRACKING ON"][reader.min(1)]);
             world.outputs[reader].clear();
         }
         let mut asked = vec![VecDeque::new(); READERS];
         for step in 0..rng.usize(..80) {
-            let (client, [key, other]) = (
-                rng.usize(..CLIENTS),
-                [(); 2].map(|()| rng.choice(KEYS).unwrap()),
-            );
+            let (client, [key, other]) =
+                (rng.usize(..CLIENTS), [(); 2].map(|()| rng.choice(KEYS).unwrap()));
             let command = match rng.u8(..12) {
                 _ if client < READERS => {
                     asked[client].push_back(key);
@@ -86,17 +74,10 @@ fn caches_are_never_left_stale() {
             let output = String::from_utf8(world.outputs[reader].clone()).unwrap();
             for (key, value) in cache(&output, asked) {
                 let actual = world.ask(READERS, &format!("GET {key}"));
-                assert_eq!(
-                    value,
-                    actual.lines().nth(1).unwrap_or("_"),
-                    "seed {seed}, key {key}"
-                );
+                assert_eq!(value, actual.lines().nth(1).unwrap_or("_"), "seed {seed}, key {key}");
                 cached += 1;
             }
         }
     }
-    assert!(
-        cached > 100,
-        "the readers cache too little to show anything"
-    );
+    assert!(cached > 100, "the readers cache too little to show anything");
 }

@@ -11,9 +11,7 @@ const FEEDERS: [usize; 2] = [WAITERS, WAITERS + 1];
 
 fn world(rng: &mut Rng) -> World {
     let shards = rng.usize(2..=6);
-    World::new(shards, WAITERS + FEEDERS.len(), rng.bool(), || {
-        rng.usize(..shards)
-    })
+    World::new(shards, WAITERS + FEEDERS.len(), rng.bool(), || rng.usize(..shards))
 }
 
 fn elements(output: &[u8]) -> Vec<usize> {
@@ -38,10 +36,8 @@ fn each_element_reaches_one_waiter_whatever_times_out() {
         let mut pushed = 0;
         for _ in 0..60 {
             let [list, other] = [(); 2].map(|()| LISTS[rng.usize(..LISTS.len())]);
-            let (feeder, timeout) = (
-                FEEDERS[rng.usize(..2)],
-                ["0.001", "0.01", "1"][rng.usize(..3)],
-            );
+            let (feeder, timeout) =
+                (FEEDERS[rng.usize(..2)], ["0.001", "0.01", "1"][rng.usize(..3)]);
             let (client, command) = match rng.u8(..8) {
                 0 | 1 => (feeder, format!("RPUSH {list} e{pushed}")),
                 2 => (
@@ -51,32 +47,21 @@ fn each_element_reaches_one_waiter_whatever_times_out() {
                 3 => (feeder, format!("RENAMENX {list} {other}")),
                 // The first waiter only ever moves, so what it is told is not what it has taken.
                 4 => (0, format!("BLMOVE {list} {other} LEFT RIGHT {timeout}")),
-                _ => (
-                    rng.usize(1..WAITERS),
-                    format!("BLPOP {list} {other} {timeout}"),
-                ),
+                _ => (rng.usize(1..WAITERS), format!("BLPOP {list} {other} {timeout}")),
             };
             pushed += usize::from(command.contains("RPUSH"));
             world.send(client, format!("{command}\n").as_bytes());
             stir(world, rng);
         }
-        while !world
-            .ask(FEEDERS[0], "INFO clients")
-            .contains("blocked_clients:0\r")
-        {
+        while !world.ask(FEEDERS[0], "INFO clients").contains("blocked_clients:0\r") {
             world.millis += 2000;
             world.settle();
         }
-        let mut found: Vec<_> = world.outputs[1..WAITERS]
-            .iter()
-            .flat_map(|output| elements(output))
-            .collect();
+        let mut found: Vec<_> =
+            world.outputs[1..WAITERS].iter().flat_map(|output| elements(output)).collect();
         for list in LISTS {
-            found.extend(elements(
-                world
-                    .ask(FEEDERS[0], &format!("LRANGE {list} 0 -1"))
-                    .as_bytes(),
-            ));
+            found
+                .extend(elements(world.ask(FEEDERS[0], &format!("LRANGE {list} 0 -1")).as_bytes()));
         }
         found.sort_unstable();
         assert_eq!(found, (0..pushed).collect::<Vec<_>>(), "seed {seed}");
@@ -91,10 +76,7 @@ fn waiters_are_served_in_order_of_arrival_and_those_who_left_are_passed_over() {
         let (leaver, latecomer) = (rng.usize(..WAITERS - 1), WAITERS - 1);
         for waiter in 0..latecomer {
             assert_eq!(
-                world.ask(
-                    waiter,
-                    &format!("BLPOP {} p 0", LISTS[rng.usize(..LISTS.len())])
-                ),
+                world.ask(waiter, &format!("BLPOP {} p 0", LISTS[rng.usize(..LISTS.len())])),
                 ""
             );
         }
@@ -109,22 +91,12 @@ fn waiters_are_served_in_order_of_arrival_and_those_who_left_are_passed_over() {
             stir(world, rng);
         }
         world.settle();
-        let served: Vec<_> = world.outputs[..WAITERS]
-            .iter()
-            .map(|output| elements(output))
-            .collect();
+        let served: Vec<_> =
+            world.outputs[..WAITERS].iter().map(|output| elements(output)).collect();
         let expected = |waiter: usize| {
-            if waiter == leaver {
-                vec![]
-            } else {
-                vec![waiter - usize::from(waiter > leaver)]
-            }
+            if waiter == leaver { vec![] } else { vec![waiter - usize::from(waiter > leaver)] }
         };
-        assert_eq!(
-            served,
-            (0..WAITERS).map(expected).collect::<Vec<_>>(),
-            "seed {seed}"
-        );
+        assert_eq!(served, (0..WAITERS).map(expected).collect::<Vec<_>>(), "seed {seed}");
     }
 }
 
@@ -133,14 +105,10 @@ fn a_feeder_is_answered_only_when_a_chain_of_waiters_is_ahead_of_its_next_comman
     for seed in crate::seeds(200) {
         let rng = &mut Rng::with_seed(seed);
         let world = &mut world(rng);
-        for (waiter, command) in [
-            "BLPOP s a 0",
-            "BLMOVE r s LEFT LEFT 0",
-            "BLMOVE q r LEFT LEFT 0",
-            "BRPOPLPUSH p q 0",
-        ]
-        .iter()
-        .enumerate()
+        for (waiter, command) in
+            ["BLPOP s a 0", "BLMOVE r s LEFT LEFT 0", "BLMOVE q r LEFT LEFT 0", "BRPOPLPUSH p q 0"]
+                .iter()
+                .enumerate()
         {
             assert_eq!(world.ask(waiter, command), "");
         }

@@ -18,14 +18,12 @@ const MAX_ROUNDS: usize = 10_000;
 static SLOW: Family = Family::new(
     "test",
     Acl::empty(),
-    &[
-        Command::new("slowmove", 3, Flags::SCRIPT, slow_move).keys(&[KeySpec::range(
-            1,
-            1,
-            1,
-            KeyFlags::RW,
-        )]),
-    ],
+    &[Command::new("slowmove", 3, Flags::SCRIPT, slow_move).keys(&[KeySpec::range(
+        1,
+        1,
+        1,
+        KeyFlags::RW,
+    )])],
 );
 
 fn slow_move(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -77,15 +75,11 @@ impl World {
             cluster.deliver(entry.mail);
         });
         let cluster = Cluster::new(Server::new(commands, settings, Box::new(Inert)), Some(sink));
-        let mut workers: Vec<_> = (0..shards)
-            .map(|shard| Worker::new(Arc::clone(&cluster), shard, 0))
-            .collect();
+        let mut workers: Vec<_> =
+            (0..shards).map(|shard| Worker::new(Arc::clone(&cluster), shard, 0)).collect();
         let connect = |id| {
             let worker = place();
-            (
-                worker,
-                workers[worker].connect(id as u64, Default::default(), Waker::noop().clone()),
-            )
+            (worker, workers[worker].connect(id as u64, Default::default(), Waker::noop().clone()))
         };
         let connections = (0..clients).map(connect).collect();
         Self {
@@ -116,11 +110,8 @@ impl World {
     fn tick(&mut self, index: usize) -> bool {
         let worker = &mut self.workers[index];
         let next = worker.tick(self.millis * 1000);
-        for (&(_, key), output) in self
-            .clients
-            .iter()
-            .zip(&mut self.outputs)
-            .filter(|((home, _), _)| *home == index)
+        for (&(_, key), output) in
+            self.clients.iter().zip(&mut self.outputs).filter(|((home, _), _)| *home == index)
         {
             output.extend_from_slice(worker.output(key));
             worker.sent(key, worker.output(key).len());

@@ -74,10 +74,7 @@ impl Denial {
     }
 }
 
-const NOTHING_ALLOWED: Denial = Denial {
-    reason: Reason::Command,
-    index: 0,
-};
+const NOTHING_ALLOWED: Denial = Denial { reason: Reason::Command, index: 0 };
 
 impl User {
     pub(crate) fn check(&self, command: &Command, args: Args) -> Result<(), Denial> {
@@ -132,11 +129,8 @@ impl Users {
 
     /// Whether a user of `earlier` has been deleted since.
     pub fn have_lost(&self, id: UserId, earlier: &Self) -> bool {
-        let is_replaced = |now: &Arc<User>| {
-            earlier
-                .get(id)
-                .is_some_and(|then| then.serial != now.serial)
-        };
+        let is_replaced =
+            |now: &Arc<User>| earlier.get(id).is_some_and(|then| then.serial != now.serial);
         id != UserId::SERVER && self.get(id).is_none_or(is_replaced)
     }
 
@@ -175,8 +169,7 @@ impl Server {
                 _ => args[denial.index],
             };
             let refusal = Refusal::new(denial.reason, occasion, object, user);
-            self.state::<RefusalLog>()
-                .add(refusal, self, settings, caller, now);
+            self.state::<RefusalLog>().add(refusal, self, settings, caller, now);
             denial.error(user, command, occasion)
         })
     }
@@ -218,23 +211,14 @@ impl Context<'_> {
         let users = &settings.users;
         let accepts = |id: &UserId| users.get(*id).is_some_and(|user| user.accepts(password));
         let Some(user) = users.id_of(name).filter(accepts) else {
-            let occasion = if self.in_transaction() {
-                Occasion::Exec
-            } else {
-                Occasion::Direct
-            };
+            let occasion = if self.in_transaction() { Occasion::Exec } else { Occasion::Direct };
             let refusal = Refusal::new(Reason::Auth, occasion, command, name);
-            server
-                .state::<RefusalLog>()
-                .add(refusal, server, settings, self.caller(), self.now());
+            server.state::<RefusalLog>().add(refusal, server, settings, self.caller(), self.now());
             return Err(Error::new(
                 "WRONGPASS invalid username-password pair or user is disabled.",
             ));
         };
-        self.set_caller(Caller {
-            user,
-            ..self.caller()
-        });
+        self.set_caller(Caller { user, ..self.caller() });
         self.session().is_authenticated = true;
         Ok(())
     }

@@ -39,10 +39,7 @@ impl CommandRules {
 
     pub(super) fn allow(&self, command: &Command, args: Args) -> bool {
         let matches = |(name, first): &(&str, Box<[u8]>)| {
-            *name == command.name
-                && args
-                    .get(1)
-                    .is_some_and(|arg| arg.eq_ignore_ascii_case(first))
+            *name == command.name && args.get(1).is_some_and(|arg| arg.eq_ignore_ascii_case(first))
         };
         self.base != self.exceptions.contains(command.name)
             || self.first_arguments.iter().any(matches)
@@ -58,18 +55,12 @@ impl CommandRules {
         let name = name.to_ascii_lowercase();
         if let Some(category) = name.strip_prefix(b"@") {
             let category = Acl::named(category).ok_or(UNKNOWN)?;
-            table
-                .in_category(category)
-                .for_each(|command| self.set(command, allows));
+            table.in_category(category).for_each(|command| self.set(command, allows));
         } else if let Some(command) = find(table, &name) {
             self.set(command, allows);
-        } else if !REDIS_COMMANDS
-            .lines()
-            .any(|known| known.as_bytes().eq_ignore_ascii_case(&name))
+        } else if !REDIS_COMMANDS.lines().any(|known| known.as_bytes().eq_ignore_ascii_case(&name))
         {
-            let bar = memchr::memrchr(b'|', &name)
-                .filter(|_| allows)
-                .ok_or(UNKNOWN)?;
+            let bar = memchr::memrchr(b'|', &name).filter(|_| allows).ok_or(UNKNOWN)?;
             self.allow_first_argument(&name[..bar], &name[bar + 1..], table)?;
         }
         // A rule makes earlier ones for the same name, and for its subcommands, pointless.
@@ -104,8 +95,7 @@ impl CommandRules {
     }
 
     fn set(&mut self, command: &Command, allows: bool) {
-        self.first_arguments
-            .retain(|(name, _)| *name != command.name);
+        self.first_arguments.retain(|(name, _)| *name != command.name);
         for command in std::iter::once(command).chain(command.subcommands) {
             if allows == self.base {
                 self.exceptions.remove(command.name);

@@ -16,10 +16,7 @@ struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     fn new(settings: &Settings, commands: &'a CommandTable) -> Self {
-        Self {
-            grammar: settings.grammar(commands),
-            users: BTreeMap::new(),
-        }
+        Self { grammar: settings.grammar(commands), users: BTreeMap::new() }
     }
 
     fn declare(&mut self, name: &[u8], rules: Args) -> Result<(), String> {
@@ -31,10 +28,7 @@ impl<'a> Draft<'a> {
         let user = user.map_err(|error| match error {
             RuleError::Unclosed(_) => "Unmatched parenthesis in selector definition".to_owned(),
             RuleError::Invalid(rule, reason) if matches!(rule[0], b'+' | b'-') => {
-                format!(
-                    "Error in applying operation '{}': {reason}",
-                    rule.escape_ascii()
-                )
+                format!("Error in applying operation '{}': {reason}", rule.escape_ascii())
             }
             RuleError::Invalid(rule, reason) => {
                 let before = rules.iter().filter(|word| !word.is_empty());
@@ -53,15 +47,10 @@ impl<'a> Draft<'a> {
         let default = User::initial_default(former.configured_password);
         self.users.entry(DEFAULT_NAME.into()).or_insert(default);
         let mut users = former.clone();
-        for user in former
-            .iter()
-            .filter(|user| !self.users.contains_key(&user.name))
-        {
+        for user in former.iter().filter(|user| !self.users.contains_key(&user.name)) {
             users.remove(&user.name);
         }
-        self.users
-            .into_values()
-            .try_for_each(|user| users.put(user))?;
+        self.users.into_values().try_for_each(|user| users.put(user))?;
         Ok(users)
     }
 }
@@ -80,19 +69,14 @@ impl Users {
 
 impl Settings {
     pub(crate) fn grammar<'a>(&self, commands: &'a CommandTable) -> Grammar<'a> {
-        Grammar {
-            commands,
-            all_channels: self.new_users_have_all_channels,
-        }
+        Grammar { commands, all_channels: self.new_users_have_all_channels }
     }
 
     /// The users of the configuration's `user` lines.
     pub fn declared_users(&mut self, commands: &CommandTable) -> Result<Users, String> {
         let declared = std::mem::take(&mut self.users.declared);
         if !declared.is_empty() && !self.aclfile.is_empty() {
-            return Err(
-                "users can be declared in aclfile or in user lines, but not in both".into(),
-            );
+            return Err("users can be declared in aclfile or in user lines, but not in both".into());
         }
         let mut draft = Draft::new(self, commands);
         for words in declared {
@@ -109,9 +93,7 @@ impl Settings {
     pub fn user_lines(&self) -> Vec<Vec<u8>> {
         let implied = User::initial_default(self.users.configured_password).declaration();
         let lines = self.users.iter().map(User::declaration);
-        lines
-            .filter(|line| self.aclfile.is_empty() && *line != implied)
-            .collect()
+        lines.filter(|line| self.aclfile.is_empty() && *line != implied).collect()
     }
 
     /// The users of an ACL file, or all that is wrong with it.
@@ -121,10 +103,7 @@ impl Settings {
         let mut errors = String::new();
         for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
             // A name may be empty, so runs of spaces do not count as one. Empty rules do nothing.
-            let words: Vec<_> = line
-                .trim_ascii()
-                .split(|byte| b" \t".contains(byte))
-                .collect();
+            let words: Vec<_> = line.trim_ascii().split(|byte| b" \t".contains(byte)).collect();
             let fault = match words[..] {
                 // A comment would swallow all that follows it.
                 _ if line.trim_ascii().contains(&b'\r') => {

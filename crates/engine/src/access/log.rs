@@ -86,11 +86,7 @@ impl RefusalLog {
         if let Some(connected) = server.clients.get(caller.address.id) {
             describe(server, settings, &connected, now, &mut client);
         }
-        let State {
-            entries,
-            next_id,
-            totals,
-        } = &mut *self.0.lock();
+        let State { entries, next_id, totals } = &mut *self.0.lock();
         totals[refusal.reason as usize] += 1;
         let is_equal = |entry: &Entry| {
             entry.refusal == refusal && entry.updated.abs_diff(now) <= GROUPED_MILLIS
@@ -100,14 +96,7 @@ impl RefusalLog {
             Some(earlier) => (earlier.count + 1, earlier.id, earlier.created),
             None => (1, std::mem::replace(next_id, *next_id + 1), now),
         };
-        entries.push_front(Entry {
-            refusal,
-            count,
-            id,
-            client,
-            created,
-            updated: now,
-        });
+        entries.push_front(Entry { refusal, count, id, client, created, updated: now });
         entries.truncate(settings.acllog_max_len);
     }
 
@@ -119,12 +108,7 @@ impl RefusalLog {
         let entries = &self.0.lock().entries;
         reply.array(entries.len().min(limit));
         for entry in entries.iter().take(limit) {
-            let Refusal {
-                reason,
-                context,
-                object,
-                user,
-            } = &entry.refusal;
+            let Refusal { reason, context, object, user } = &entry.refusal;
             reply.map(10);
             reply.bulk("count");
             reply.count(entry.count);

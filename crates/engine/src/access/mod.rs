@@ -74,9 +74,7 @@ impl Default for Users {
             configured_password: None,
             declared: Vec::new(),
         };
-        users
-            .put(User::initial_default(None))
-            .expect("the table is empty");
+        users.put(User::initial_default(None)).expect("the table is empty");
         users
     }
 }

@@ -37,11 +37,7 @@ impl Selector {
     }
 
     pub(super) fn unrestricted() -> Self {
-        Self {
-            commands: CommandRules::starting_from(true),
-            keys: None,
-            channels: None,
-        }
+        Self { commands: CommandRules::starting_from(true), keys: None, channels: None }
     }
 
     pub(super) fn is_unrestricted(&self) -> bool {
@@ -175,10 +171,7 @@ impl Uses {
     fn needed_for(flags: KeyFlags) -> Self {
         let mut uses = Self::empty();
         uses.set(Self::READ, flags.contains(KeyFlags::ACCESS));
-        uses.set(
-            Self::WRITE,
-            flags.intersects(flags!(KeyFlags: INSERT | UPDATE | DELETE)),
-        );
+        uses.set(Self::WRITE, flags.intersects(flags!(KeyFlags: INSERT | UPDATE | DELETE)));
         uses
     }
 }

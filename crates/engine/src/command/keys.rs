@@ -48,61 +48,35 @@ impl KeySpec {
 
     /// Keys from `index` on; `last` counts from there or, if negative, from the end.
     pub const fn range(index: usize, last: isize, step: usize, flags: KeyFlags) -> Self {
-        Self {
-            flags,
-            begin: Begin::Index(index),
-            find: Find::Range {
-                last,
-                step,
-                limit: 0,
-            },
-        }
+        Self { flags, begin: Begin::Index(index), find: Find::Range { last, step, limit: 0 } }
     }
 
     /// A count at `index`, and then that many keys.
     pub const fn counted(index: usize, step: usize, flags: KeyFlags) -> Self {
-        Self {
-            flags,
-            begin: Begin::Index(index),
-            find: Find::Counted { step },
-        }
+        Self { flags, begin: Begin::Index(index), find: Find::Counted { step } }
     }
 
     /// One key after `keyword`, which is searched for from `from` on.
     pub(crate) const fn after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
-        Self {
-            begin: Begin::Keyword { keyword, from },
-            ..Self::at(0, flags)
-        }
+        Self { begin: Begin::Keyword { keyword, from }, ..Self::at(0, flags) }
     }
 
     /// All that follows `keyword`.
     pub(crate) const fn rest_after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
-        Self {
-            begin: Begin::Keyword { keyword, from },
-            ..Self::range(0, -1, 1, flags)
-        }
+        Self { begin: Begin::Keyword { keyword, from }, ..Self::range(0, -1, 1, flags) }
     }
 
     /// The first half of what follows `keyword`.
     pub(crate) const fn half_after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
         Self {
-            find: Find::Range {
-                last: -1,
-                step: 1,
-                limit: 2,
-            },
+            find: Find::Range { last: -1, step: 1, limit: 2 },
             ..Self::after(keyword, from, flags)
         }
     }
 
     /// Keys that only the command's own finder can locate.
     pub(crate) const fn unknown(flags: KeyFlags) -> Self {
-        Self {
-            flags,
-            begin: Begin::Unknown,
-            find: Find::Unknown,
-        }
+        Self { flags, begin: Begin::Unknown, find: Find::Unknown }
     }
 
     /// The keys' indexes, or `None` if the arguments claim keys that are not there, or count none.
@@ -121,11 +95,9 @@ impl KeySpec {
             Begin::Unknown => return none,
         };
         let (first, end, step) = match self.find {
-            Find::Range {
-                last: last @ 0..,
-                step,
-                ..
-            } => (first, first + last.unsigned_abs() + 1, step),
+            Find::Range { last: last @ 0.., step, .. } => {
+                (first, first + last.unsigned_abs() + 1, step)
+            }
             Find::Range { last, step, limit } => {
                 let end = first + args.len().checked_sub(first)? / limit.max(1);
                 (first, end.checked_add_signed(last + 1)?, step)
@@ -133,11 +105,7 @@ impl KeySpec {
             Find::Counted { step } => {
                 let count = usize::try_from(parse_integer(args.get(first)?)?).ok();
                 let count = count.filter(|&count| count > 0)?;
-                (
-                    first + 1,
-                    count.checked_mul(step)?.checked_add(first + 1)?,
-                    step,
-                )
+                (first + 1, count.checked_mul(step)?.checked_add(first + 1)?, step)
             }
             Find::Unknown => return none,
         };
@@ -174,11 +142,7 @@ impl KeyRange {
                 range.movable = true;
                 continue;
             }
-            range.last = if last < 0 {
-                last
-            } else {
-                first as isize + last
-            };
+            range.last = if last < 0 { last } else { first as isize + last };
         }
         range
     }

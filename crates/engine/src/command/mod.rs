@@ -112,11 +112,7 @@ impl Command {
             name,
             arity,
             flags,
-            reach: if flags.contains(Flags::GLOBAL) {
-                Reach::Everything
-            } else {
-                Reach::Keys
-            },
+            reach: if flags.contains(Flags::GLOBAL) { Reach::Everything } else { Reach::Keys },
             role: Role::Ordinary,
             handler,
             keys: &[],
@@ -139,44 +135,30 @@ impl Command {
     pub const fn container(name: &'static str, subcommands: &'static [Self]) -> Self {
         // Its arity keeps the handler from ever being chosen.
         let handler: Handler = |_, _, _| Err(Error::SYNTAX);
-        Self::new(name, -2, Flags::empty(), handler)
-            .acl(Acl::empty())
-            .subcommands(subcommands)
+        Self::new(name, -2, Flags::empty(), handler).acl(Acl::empty()).subcommands(subcommands)
     }
 
     pub(crate) const fn subcommands(self, subcommands: &'static [Self]) -> Self {
-        Self {
-            subcommands,
-            ..self
-        }
+        Self { subcommands, ..self }
     }
 
     /// The specs must find every key that the handler touches, whatever the arguments: only their
     /// shards are held. Where an option's value can fool them, add [`keys_by`](Self::keys_by).
     pub const fn keys(self, keys: &'static [KeySpec]) -> Self {
         let only_key = match keys {
-            [
-                KeySpec {
-                    begin: Begin::Index(index),
-                    find: Find::Range { last: 0, .. },
-                    flags,
-                },
-            ] if !flags.contains(KeyFlags::NOT_KEY) => Some(*index),
+            [KeySpec { begin: Begin::Index(index), find: Find::Range { last: 0, .. }, flags }]
+                if !flags.contains(KeyFlags::NOT_KEY) =>
+            {
+                Some(*index)
+            }
             _ => None,
         };
-        Self {
-            keys,
-            only_key,
-            ..self
-        }
+        Self { keys, only_key, ..self }
     }
 
     /// Finds the keys in place of the specs, which then only describe them.
     pub(crate) const fn keys_by(self, finder: KeyFinder) -> Self {
-        Self {
-            key_finder: Some(finder),
-            ..self
-        }
+        Self { key_finder: Some(finder), ..self }
     }
 
     pub const fn reach(self, reach: Reach) -> Self {
@@ -188,33 +170,21 @@ impl Command {
     }
 
     pub(crate) const fn prefetch(self, prefetcher: Prefetcher) -> Self {
-        Self {
-            prefetcher: Some(prefetcher),
-            ..self
-        }
+        Self { prefetcher: Some(prefetcher), ..self }
     }
 
     /// A command that may block ends its run, which this spares a pipeline of those that will not.
     pub(crate) const fn blocks_only_with(self, option: &'static str) -> Self {
-        Self {
-            blocking_option: Some(option),
-            ..self
-        }
+        Self { blocking_option: Some(option), ..self }
     }
 
     pub const fn needs_memory_if(self, applies: fn(&Server, Args) -> bool) -> Self {
-        Self {
-            needs_memory_if: Some(applies),
-            ..self
-        }
+        Self { needs_memory_if: Some(applies), ..self }
     }
 
     /// Replaces the family's categories. Those that follow from the flags are added anyway.
     pub const fn acl(self, acl: Acl) -> Self {
-        Self {
-            acl: Some(acl),
-            ..self
-        }
+        Self { acl: Some(acl), ..self }
     }
 
     pub const fn tips(self, tips: &'static [&'static str]) -> Self {
@@ -228,12 +198,7 @@ impl Command {
         syntax: &'static str,
         summary: &'static str,
     ) -> Self {
-        Self {
-            since,
-            syntax,
-            summary,
-            ..self
-        }
+        Self { since, syntax, summary, ..self }
     }
 
     #[inline]
@@ -244,19 +209,15 @@ impl Command {
 
     #[inline]
     pub fn may_block(&self, args: Args) -> bool {
-        let is_given = |option: &str| {
-            args.iter()
-                .any(|arg| arg.eq_ignore_ascii_case(option.as_bytes()))
-        };
+        let is_given =
+            |option: &str| args.iter().any(|arg| arg.eq_ignore_ascii_case(option.as_bytes()));
         self.flags.contains(Flags::BLOCKING) && self.blocking_option.is_none_or(is_given)
     }
 
     /// Whether this call is refused while the server is out of memory.
     pub fn needs_memory(&self, server: &Server, args: Args) -> bool {
         self.flags.contains(Flags::DENYOOM)
-            || self
-                .needs_memory_if
-                .is_some_and(|applies| applies(server, args))
+            || self.needs_memory_if.is_some_and(|applies| applies(server, args))
     }
 
     /// Reports the index of each key. Arguments that misstate their keys give fewer, and the
@@ -275,25 +236,21 @@ impl Command {
             finder(args, visit);
             return true;
         }
-        self.keys
-            .iter()
-            .filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY))
-            .all(|spec| {
-                spec.positions(args)
-                    .map(|positions| positions.for_each(|index| visit(index, spec.flags)))
-                    .is_some()
-            })
+        self.keys.iter().filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY)).all(|spec| {
+            spec.positions(args)
+                .map(|positions| positions.for_each(|index| visit(index, spec.flags)))
+                .is_some()
+        })
     }
 
     /// The number of arguments in each piece of a split command, if `args` divide into such pieces.
     pub fn piece_len(&self, args: Args) -> Option<usize> {
         match self.keys {
-            [
-                KeySpec {
-                    find: Find::Range { step, .. },
-                    ..
-                },
-            ] if (args.len() - 1).is_multiple_of(*step) => Some(*step),
+            [KeySpec { find: Find::Range { step, .. }, .. }]
+                if (args.len() - 1).is_multiple_of(*step) =>
+            {
+                Some(*step)
+            }
             _ => None,
         }
     }
@@ -331,9 +288,7 @@ impl Command {
             return ShardSet::only(0);
         }
         let mut shards = ShardSet::EMPTY;
-        self.for_each_key(args, |index| {
-            shards |= ShardSet::only(server.shard_of(args[index]))
-        });
+        self.for_each_key(args, |index| shards |= ShardSet::only(server.shard_of(args[index])));
         shards
     }
 
@@ -353,10 +308,6 @@ impl Command {
         if self.flags.contains(Flags::READONLY) && !acl.contains(Acl::SCRIPTING) {
             acl |= Acl::READ;
         }
-        if acl.contains(Acl::FAST) {
-            acl
-        } else {
-            acl | Acl::SLOW
-        }
+        if acl.contains(Acl::FAST) { acl } else { acl | Acl::SLOW }
     }
 }

@@ -17,20 +17,14 @@ impl Command {
         }
         // A key finder can only say how a key at a fixed index is used, not move it.
         let mut positions = Vec::new();
-        for spec in self
-            .keys
-            .iter()
-            .filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY))
-        {
+        for spec in self.keys.iter().filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY)) {
             let Begin::Index(begin) = spec.begin else {
                 return None;
             };
             let (first, end, step) = match spec.find {
-                Find::Range {
-                    last: last @ 0..,
-                    step,
-                    ..
-                } => (begin, begin + last.unsigned_abs() + 1, step),
+                Find::Range { last: last @ 0.., step, .. } => {
+                    (begin, begin + last.unsigned_abs() + 1, step)
+                }
                 Find::Range { step, .. } if open_ended => (begin, usize::MAX, step),
                 Find::Range { last, step, .. } => {
                     (begin, words.len().saturating_add_signed(last + 1), step)
@@ -71,9 +65,7 @@ mod tests {
     /// In `call`, `?` is an unknown word and `...` an open end.
     fn possible(command: Command, call: &str) -> Option<Vec<usize>> {
         let words = call.trim_end_matches("...").split_whitespace();
-        let words: Vec<_> = words
-            .map(|word| (word != "?").then_some(word.as_bytes()))
-            .collect();
+        let words: Vec<_> = words.map(|word| (word != "?").then_some(word.as_bytes())).collect();
         command.possible_keys(&words, call.ends_with("..."))
     }
 

@@ -9,20 +9,12 @@ pub(crate) type SecretFinder = fn(Args, usize) -> bool;
 
 const PLACEHOLDER: &[u8] = b"(redacted)";
 
-const SECRET_SETTINGS: [&str; 5] = [
-    "requirepass",
-    "masterauth",
-    "masteruser",
-    "tls-key-file-pass",
-    "tls-client-key-file-pass",
-];
+const SECRET_SETTINGS: [&str; 5] =
+    ["requirepass", "masterauth", "masteruser", "tls-key-file-pass", "tls-client-key-file-pass"];
 
 impl Command {
     pub(crate) const fn secrets(self, finder: SecretFinder) -> Self {
-        Self {
-            secret_finder: Some(finder),
-            ..self
-        }
+        Self { secret_finder: Some(finder), ..self }
     }
 
     /// The arguments, with a placeholder for each secret.

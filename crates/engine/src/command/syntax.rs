@@ -75,9 +75,9 @@ fn sequence(words: &mut Peekable<impl Iterator<Item = &'static str>>) -> Option<
                 }
                 Argument::group(only)
             }
-            Err(choices) => Argument::new(Kind::OneOf(
-                choices.into_iter().map(Argument::group).collect(),
-            )),
+            Err(choices) => {
+                Argument::new(Kind::OneOf(choices.into_iter().map(Argument::group).collect()))
+            }
         };
         group.optional |= optional;
         group.multiple |= repeats;
@@ -102,23 +102,14 @@ fn attach_tokens(arguments: Vec<Argument>) -> Vec<Argument> {
 
 impl Argument {
     fn new(kind: Kind) -> Self {
-        Self {
-            kind,
-            token: None,
-            optional: false,
-            multiple: false,
-            multiple_token: false,
-        }
+        Self { kind, token: None, optional: false, multiple: false, multiple_token: false }
     }
 
     fn word(word: &'static str) -> Self {
         if word.contains(char::is_lowercase) {
             return Self::new(Kind::Value(word));
         }
-        Self {
-            token: Some(word),
-            ..Self::new(Kind::Token)
-        }
+        Self { token: Some(word), ..Self::new(Kind::Token) }
     }
 
     /// A sequence as one argument.
@@ -128,10 +119,7 @@ impl Argument {
             Err(mut arguments) => {
                 let first = &mut arguments[0];
                 let leads = first.kind != Kind::Token && !first.optional && !first.multiple;
-                Self {
-                    token: first.token.take_if(|_| leads),
-                    ..Self::new(Kind::Block(arguments))
-                }
+                Self { token: first.token.take_if(|_| leads), ..Self::new(Kind::Block(arguments)) }
             }
         }
     }

@@ -33,34 +33,22 @@ impl Family {
 
     /// Gives each server one `T`, which [`Server::state`](crate::Server::state) finds.
     pub const fn state<T: Any + Default + Send + Sync>(self) -> Self {
-        Self {
-            state: Some(|| Box::new(T::default())),
-            ..self
-        }
+        Self { state: Some(|| Box::new(T::default())), ..self }
     }
 
     /// Has FLUSHALL call `act` once the databases are empty.
     pub const fn after_flushall(self, act: fn(&mut Context)) -> Self {
-        Self {
-            after_flushall: Some(act),
-            ..self
-        }
+        Self { after_flushall: Some(act), ..self }
     }
 
     /// Makes this the family whose function libraries go into snapshots.
     pub const fn libraries(self, libraries: Libraries) -> Self {
-        Self {
-            libraries: Some(libraries),
-            ..self
-        }
+        Self { libraries: Some(libraries), ..self }
     }
 
     /// Adds fields to INFO. The context holds all shards.
     pub const fn info(self, report: fn(&Context, &mut Info)) -> Self {
-        Self {
-            info: Some(report),
-            ..self
-        }
+        Self { info: Some(report), ..self }
     }
 }
 
@@ -86,9 +74,7 @@ pub enum Unresolved {
 /// A name's first eight bytes in lower case, which is all of most names.
 #[inline]
 fn prefix(name: &[u8]) -> u64 {
-    name.iter().take(8).fold(0, |prefix, byte| {
-        prefix << 8 | u64::from(byte.to_ascii_lowercase())
-    })
+    name.iter().take(8).fold(0, |prefix, byte| prefix << 8 | u64::from(byte.to_ascii_lowercase()))
 }
 
 #[inline]
@@ -102,25 +88,16 @@ impl CommandTable {
     /// # Panics
     /// If two commands share a name, or one's syntax line is malformed.
     pub fn new(families: impl IntoIterator<Item = &'static Family>) -> Self {
-        let mut table = Self {
-            families: families.into_iter().collect(),
-            slots: Box::new([None; SLOTS]),
-        };
+        let mut table =
+            Self { families: families.into_iter().collect(), slots: Box::new([None; SLOTS]) };
         for command in table.families.iter().flat_map(|family| family.commands) {
             let name = command.name.as_bytes();
-            assert!(
-                table.get(name).is_none(),
-                "{} is declared twice",
-                command.name
-            );
+            assert!(table.get(name).is_none(), "{} is declared twice", command.name);
             let free = probes(prefix(name), name.len()).find(|&slot| table.slots[slot].is_none());
             table.slots[free.expect("the table has room")] = Some((prefix(name), command));
         }
         for (_, Command { name, syntax, .. }) in table.all() {
-            assert!(
-                syntax::parse(syntax).is_some(),
-                "{name}'s syntax line is malformed"
-            );
+            assert!(syntax::parse(syntax).is_some(), "{name}'s syntax line is malformed");
         }
         table
     }
@@ -129,14 +106,14 @@ impl CommandTable {
     #[inline]
     pub fn get(&self, name: &[u8]) -> Option<&'static Command> {
         let wanted = prefix(name);
-        probes(wanted, name.len())
-            .map_while(|slot| self.slots[slot])
-            .find_map(|(prefix, command)| {
+        probes(wanted, name.len()).map_while(|slot| self.slots[slot]).find_map(
+            |(prefix, command)| {
                 let found = prefix == wanted
                     && command.name.len() == name.len()
                     && (name.len() <= 8 || command.name.as_bytes().eq_ignore_ascii_case(name));
                 found.then_some(command)
-            })
+            },
+        )
     }
 
     /// The top-level commands, each with its family.
@@ -160,15 +137,9 @@ impl CommandTable {
     pub fn resolve(&self, args: Args) -> Result<&'static Command, Unresolved> {
         let mut command = self.get(args[0]).ok_or(Unresolved::Command)?;
         if !command.subcommands.is_empty() && args.len() > 1 {
-            command = command
-                .subcommand(args[1])
-                .ok_or(Unresolved::Subcommand(command))?;
+            command = command.subcommand(args[1]).ok_or(Unresolved::Subcommand(command))?;
         }
-        if command.accepts(args.len()) {
-            Ok(command)
-        } else {
-            Err(Unresolved::Arity(command))
-        }
+        if command.accepts(args.len()) { Ok(command) } else { Err(Unresolved::Arity(command)) }
     }
 }
 
@@ -202,11 +173,8 @@ impl Unresolved {
                     };
                     quoted.extend([b"'", clip(arg, room), b"' "].concat());
                 }
-                let lead: &[u8] = if quoted.is_empty() {
-                    b""
-                } else {
-                    b", with args beginning with: "
-                };
+                let lead: &[u8] =
+                    if quoted.is_empty() { b"" } else { b", with args beginning with: " };
                 Error::join(&[
                     b"ERR unknown command '",
                     clip(args[0], MAX_QUOTED),
@@ -221,9 +189,5 @@ impl Unresolved {
 
 /// At most `limit` bytes, up to the first NUL.
 fn clip(text: &[u8], limit: usize) -> &[u8] {
-    &text[..text
-        .iter()
-        .take(limit)
-        .take_while(|&&byte| byte != 0)
-        .count()]
+    &text[..text.iter().take(limit).take_while(|&&byte| byte != 0).count()]
 }

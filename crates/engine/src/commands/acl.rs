@@ -84,21 +84,14 @@ fn setuser(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let mut users = ctx.settings().users.clone();
     let user = users.named(name).cloned();
     let user = user.unwrap_or_else(|| User::new(name, grammar.all_channels));
-    let user = user
-        .with_rules(rules, grammar)
-        .map_err(|error| match error {
-            RuleError::Unclosed(word) => Error::join(&[
-                b"ERR Unmatched parenthesis in acl selector starting at '",
-                &word,
-                b"'.",
-            ]),
-            RuleError::Invalid(rule, reason) => Error::join(&[
-                b"ERR Error in ACL SETUSER modifier '",
-                &rule,
-                b"': ",
-                reason.as_bytes(),
-            ]),
-        })?;
+    let user = user.with_rules(rules, grammar).map_err(|error| match error {
+        RuleError::Unclosed(word) => {
+            Error::join(&[b"ERR Unmatched parenthesis in acl selector starting at '", &word, b"'."])
+        }
+        RuleError::Invalid(rule, reason) => {
+            Error::join(&[b"ERR Error in ACL SETUSER modifier '", &rule, b"': ", reason.as_bytes()])
+        }
+    })?;
     users.put(user).map_err(|reason| format!("ERR {reason}"))?;
     replace_users(ctx, users);
     reply.ok();
@@ -167,17 +160,10 @@ fn cat(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let names: Vec<_> = match optional_argument(args)? {
         None => Acl::all().iter_names().map(|(name, _)| name).collect(),
         Some(name) => {
-            let unknown = || {
-                Error::join(&[
-                    b"ERR Unknown category '",
-                    &name[..name.len().min(128)],
-                    b"'",
-                ])
-            };
-            let commands = ctx
-                .server()
-                .commands()
-                .in_category(Acl::named(name).ok_or_else(unknown)?);
+            let unknown =
+                || Error::join(&[b"ERR Unknown category '", &name[..name.len().min(128)], b"'"]);
+            let commands =
+                ctx.server().commands().in_category(Acl::named(name).ok_or_else(unknown)?);
             commands.map(|command| command.name).collect()
         }
     };
@@ -189,14 +175,10 @@ fn dryrun(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (name, call) = (args[2], &args[3..]);
     let user = ctx.settings().users.named(name);
     let user = user.ok_or_else(|| Error::join(&[b"ERR User '", name, b"' not found"]))?;
-    let command = ctx
-        .server()
-        .commands()
-        .resolve(call)
-        .map_err(|unresolved| match unresolved {
-            Unresolved::Arity(_) => unresolved.error(call),
-            _ => Error::join(&[b"ERR Command '", call[0], b"' not found"]),
-        })?;
+    let command = ctx.server().commands().resolve(call).map_err(|unresolved| match unresolved {
+        Unresolved::Arity(_) => unresolved.error(call),
+        _ => Error::join(&[b"ERR Command '", call[0], b"' not found"]),
+    })?;
     match user.check(command, call) {
         Ok(()) => reply.ok(),
         Err(denial) => reply.bulk(denial.explain(name, command, Some(call))),
@@ -263,13 +245,8 @@ fn save(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
         |reason: String| format!("ERR There was an error trying to save the ACLs. {reason}");
     let text = settings.users.to_file();
     // A selector's pattern that ends in a parenthesis would keep the server from starting again.
-    settings
-        .users_in_file(&text, server.commands())
-        .map_err(failure)?;
-    server
-        .host
-        .write_acl_file(path, &text)
-        .map_err(|error| failure(error.to_string()))?;
+    settings.users_in_file(&text, server.commands()).map_err(failure)?;
+    server.host.write_acl_file(path, &text).map_err(|error| failure(error.to_string()))?;
     reply.ok();
     Ok(())
 }

@@ -23,13 +23,11 @@ static COMMANDS: &[Command] = &[
         .tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
         .doc("1.0.0", "[message]", "Answers PONG, or the message."),
     Command::new("echo", 2, ANYTIME, echo).doc("1.0.0", "message", "Answers with the message."),
-    Command::new("select", 2, ANYTIME.union(Flags::SESSION), select)
-        .reach(Reach::Nothing)
-        .doc(
-            "1.0.0",
-            "index",
-            "Chooses the database for the commands that follow.",
-        ),
+    Command::new("select", 2, ANYTIME.union(Flags::SESSION), select).reach(Reach::Nothing).doc(
+        "1.0.0",
+        "index",
+        "Chooses the database for the commands that follow.",
+    ),
     Command::new("hello", -1, HANDSHAKE, hello)
         .secrets(secrets::of_hello)
         .reach(Reach::Nothing)
@@ -41,27 +39,15 @@ static COMMANDS: &[Command] = &[
     Command::new("auth", -2, HANDSHAKE, auth)
         .secrets(secrets::all_from::<1>)
         .reach(Reach::Nothing)
-        .doc(
-            "1.0.0",
-            "[username] password",
-            "Logs in, as `default` unless a user is named.",
-        ),
+        .doc("1.0.0", "[username] password", "Logs in, as `default` unless a user is named."),
     Command::new("quit", -1, HANDSHAKE.union(Flags::WHILE_SUBSCRIBED), quit)
         .reach(Reach::Nothing)
         .role(Role::Abandon)
-        .doc(
-            "1.0.0",
-            "",
-            "Closes the connection once earlier replies are sent.",
-        ),
+        .doc("1.0.0", "", "Closes the connection once earlier replies are sent."),
     Command::new("reset", 1, HANDSHAKE.union(Flags::WHILE_SUBSCRIBED), reset)
         .reach(Reach::Everything)
         .role(Role::Abandon)
-        .doc(
-            "6.2.0",
-            "",
-            "Returns the connection to the state of a new one.",
-        ),
+        .doc("6.2.0", "", "Returns the connection to the state of a new one."),
     Command::container("client", client::SUBCOMMANDS).doc(
         "2.4.0",
         "",
@@ -88,10 +74,7 @@ fn echo(_: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn select(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    ctx.set_caller(Caller {
-        db: parse_database(ctx, args[1])?,
-        ..ctx.caller()
-    });
+    ctx.set_caller(Caller { db: parse_database(ctx, args[1])?, ..ctx.caller() });
     reply.ok();
     Ok(())
 }
@@ -103,9 +86,7 @@ fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         Some(Some(3)) => Protocol::Resp3,
         Some(Some(_)) => return Err(Error::new("NOPROTO unsupported protocol version")),
         Some(None) => {
-            return Err(Error::new(
-                "ERR Protocol version is not an integer or out of range",
-            ));
+            return Err(Error::new("ERR Protocol version is not an integer or out of range"));
         }
     };
     let (mut options, mut login, mut name) = (args.get(2..).unwrap_or_default(), None, None);
@@ -114,11 +95,7 @@ fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             (b"AUTH", [user, password, rest @ ..]) => (Some((*user, *password)), name, rest),
             (b"SETNAME", [name, rest @ ..]) => (login, Some(check_name(name)?), rest),
             _ => {
-                return Err(Error::join(&[
-                    b"ERR Syntax error in HELLO option '",
-                    option,
-                    b"'",
-                ]));
+                return Err(Error::join(&[b"ERR Syntax error in HELLO option '", option, b"'"]));
             }
         };
     }
@@ -135,10 +112,7 @@ fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     if let Some(name) = name {
         ctx.session().profile().name = name;
     }
-    ctx.set_caller(Caller {
-        protocol,
-        ..ctx.caller()
-    });
+    ctx.set_caller(Caller { protocol, ..ctx.caller() });
     reply.set_protocol(protocol);
     reply.map(7);
     ["server", "redis", "version", REDIS_VERSION, "proto"]
@@ -157,9 +131,9 @@ fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 fn auth(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     match args[1..] {
         [user, password] => ctx.log_in(args[0], user, password).map(|()| reply.ok()),
-        [password] if !ctx.settings().users.default_user().needs_no_password => ctx
-            .log_in(args[0], b"default", password)
-            .map(|()| reply.ok()),
+        [password] if !ctx.settings().users.default_user().needs_no_password => {
+            ctx.log_in(args[0], b"default", password).map(|()| reply.ok())
+        }
         [_password] => Err(Error::new(
             "ERR AUTH <password> called without any password configured for the default user. \
              Are you sure your configuration is correct?",
@@ -178,10 +152,7 @@ fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     ctx.release_session();
     ctx.session().is_authenticated = ctx.settings().users.admit_anyone();
     ctx.session().profile().name.clear();
-    ctx.set_caller(Caller {
-        address: ctx.caller().address,
-        ..Caller::default()
-    });
+    ctx.set_caller(Caller { address: ctx.caller().address, ..Caller::default() });
     reply.status("RESET");
     Ok(())
 }

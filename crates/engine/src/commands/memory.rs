@@ -16,11 +16,8 @@ const DEFAULT_SAMPLES: usize = 5;
 const TABLE_SAMPLES: usize = 64;
 /// Below this, the fixed costs of a process drown out anything that DOCTOR could find.
 const MIN_DIAGNOSED: usize = 32 << 20;
-const REPORTS: &[&str] = &[
-    "nondeterministic_output",
-    "request_policy:all_shards",
-    "response_policy:special",
-];
+const REPORTS: &[&str] =
+    &["nondeterministic_output", "request_policy:all_shards", "response_policy:special"];
 
 static COMMANDS: &[Command] =
     &[Command::container("memory", MEMORY).doc("4.0.0", "", "Shows where memory goes.")];
@@ -28,25 +25,21 @@ static COMMANDS: &[Command] =
 static MEMORY: &[Command] = &[
     Command::new("memory|usage", -3, Flags::READONLY, usage)
         .keys(&[KeySpec::at(2, flags!(KeyFlags: RO))])
-        .doc(
-            "4.0.0",
-            "key [SAMPLES count]",
-            "Estimates the bytes that a key and its value take.",
-        ),
+        .doc("4.0.0", "key [SAMPLES count]", "Estimates the bytes that a key and its value take."),
     Command::new("memory|stats", 2, Flags::empty(), stats)
         .reach(Reach::Everything)
         .tips(REPORTS)
         .doc("4.0.0", "", "Breaks the server's memory down."),
-    Command::new("memory|doctor", 2, Flags::empty(), doctor)
-        .tips(REPORTS)
-        .doc(
-            "4.0.0",
-            "",
-            "Describes anything unusual about the server's memory.",
-        ),
-    Command::new("memory|malloc-stats", 2, Flags::empty(), malloc_stats)
-        .tips(REPORTS)
-        .doc("4.0.0", "", "Gives the allocator's own statistics."),
+    Command::new("memory|doctor", 2, Flags::empty(), doctor).tips(REPORTS).doc(
+        "4.0.0",
+        "",
+        "Describes anything unusual about the server's memory.",
+    ),
+    Command::new("memory|malloc-stats", 2, Flags::empty(), malloc_stats).tips(REPORTS).doc(
+        "4.0.0",
+        "",
+        "Gives the allocator's own statistics.",
+    ),
     Command::new("memory|purge", 2, Flags::empty(), purge)
         .tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
         .doc("4.0.0", "", "Gives unused memory back to the system."),
@@ -88,20 +81,13 @@ impl Breakdown {
     fn of(ctx: &Context) -> Self {
         let heap = ctx.server().heap().usage();
         let sizes = (0..ctx.settings().databases).map(|db| {
-            let tables = ctx
-                .shards()
-                .map(|shard| shard.keys(db).table())
-                .filter(|table| !table.is_empty());
+            let tables =
+                ctx.shards().map(|shard| shard.keys(db).table()).filter(|table| !table.is_empty());
             (db, tables.map(|table| table.heap_size(TABLE_SAMPLES)).sum())
         });
         let tables: Vec<(_, usize)> = sizes.filter(|&(_, size)| size > 0).collect();
         let overhead = heap.at_startup + tables.iter().map(|(_, size)| size).sum::<usize>();
-        Self {
-            dataset: heap.used.saturating_sub(overhead),
-            heap,
-            tables,
-            overhead,
-        }
+        Self { dataset: heap.used.saturating_sub(overhead), heap, tables, overhead }
     }
 
     fn since_startup(&self) -> usize {
@@ -126,17 +112,11 @@ fn stats(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
         ("startup.allocated", heap.at_startup),
         ("overhead.total", memory.overhead),
         ("keys.count", keys),
-        (
-            "keys.bytes-per-key",
-            memory.since_startup().checked_div(keys).unwrap_or(0),
-        ),
+        ("keys.bytes-per-key", memory.since_startup().checked_div(keys).unwrap_or(0)),
         ("dataset.bytes", memory.dataset),
     ];
     let ratios = [
-        (
-            "dataset.percentage",
-            100.0 * ratio(memory.dataset, memory.since_startup()),
-        ),
+        ("dataset.percentage", 100.0 * ratio(memory.dataset, memory.since_startup())),
         ("peak.percentage", 100.0 * ratio(heap.used, heap.peak)),
         ("fragmentation", ratio(heap.resident, heap.used)),
     ];
@@ -164,12 +144,7 @@ fn stats(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn doctor(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    let HeapUsage {
-        used,
-        peak,
-        resident,
-        ..
-    } = ctx.server().heap().usage();
+    let HeapUsage { used, peak, resident, .. } = ctx.server().heap().usage();
     let (settings, mut findings) = (ctx.settings(), String::new());
     if peak > MIN_DIAGNOSED && ratio(peak, used) > 1.5 {
         findings += &format!(
@@ -210,11 +185,7 @@ fn report(ctx: &Context, info: &mut Info) {
     info.bytes("Memory", "used_memory", heap.used);
     info.bytes("Memory", "used_memory_rss", heap.resident);
     info.bytes("Memory", "used_memory_peak", heap.peak);
-    info.field(
-        "Memory",
-        "used_memory_peak_perc",
-        percent(heap.used, heap.peak),
-    );
+    info.field("Memory", "used_memory_peak_perc", percent(heap.used, heap.peak));
     info.field("Memory", "used_memory_overhead", memory.overhead);
     info.field("Memory", "used_memory_startup", heap.at_startup);
     info.field("Memory", "used_memory_dataset", memory.dataset);
@@ -224,26 +195,14 @@ fn report(ctx: &Context, info: &mut Info) {
         percent(memory.dataset, memory.since_startup()),
     );
     info.bytes("Memory", "maxmemory", settings.maxmemory);
-    info.field(
-        "Memory",
-        "maxmemory_policy",
-        settings.maxmemory_policy.name(),
-    );
+    info.field("Memory", "maxmemory_policy", settings.maxmemory_policy.name());
     info.field(
         "Memory",
         "mem_fragmentation_ratio",
         format_args!("{:.2}", ratio(heap.resident, heap.used)),
     );
-    info.field(
-        "Memory",
-        "mem_fragmentation_bytes",
-        memory.unused_resident(),
-    );
-    info.field(
-        "Memory",
-        "lazyfree_pending_objects",
-        ctx.server().heap().pending_frees(),
-    );
+    info.field("Memory", "mem_fragmentation_bytes", memory.unused_resident());
+    info.field("Memory", "lazyfree_pending_objects", ctx.server().heap().pending_frees());
     info.field("Memory", "lazyfreed_objects", heap.finished_frees);
     let evicted = ctx.shards().map(|shard| shard.stats.evicted_keys);
     info.field("Stats", "evicted_keys", evicted.sum::<u64>());

@@ -54,26 +54,12 @@ pub static FAMILIES: &[&Family] = &[
 
 /// The handler of every HELP subcommand, which lists its siblings from the table.
 pub fn help(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let subcommands = ctx
-        .server()
-        .commands()
-        .get(args[0])
-        .map_or(&[][..], |container| container.subcommands);
+    let subcommands =
+        ctx.server().commands().get(args[0]).map_or(&[][..], |container| container.subcommands);
     reply.array(1 + 2 * subcommands.len());
-    reply.status(
-        [
-            &args[0].to_ascii_uppercase()[..],
-            b" has these subcommands:",
-        ]
-        .concat(),
-    );
+    reply.status([&args[0].to_ascii_uppercase()[..], b" has these subcommands:"].concat());
     for subcommand in subcommands {
-        let name = subcommand
-            .name
-            .rsplit('|')
-            .next()
-            .unwrap_or_default()
-            .to_uppercase();
+        let name = subcommand.name.rsplit('|').next().unwrap_or_default().to_uppercase();
         reply.status(format!("{name} {}", subcommand.syntax).trim_end());
         reply.status(format!("    {}", subcommand.summary));
     }

@@ -22,11 +22,7 @@ static COMMANDS: &[Command] = &[
         subscribe(ctx, args, reply, Topic::Channel)
     })
     .reach(Reach::Everything)
-    .doc(
-        "2.0.0",
-        "channel [channel ...]",
-        "Starts receiving what is published to channels.",
-    ),
+    .doc("2.0.0", "channel [channel ...]", "Starts receiving what is published to channels."),
     Command::new("psubscribe", -2, JOIN, |ctx, args, reply| {
         subscribe(ctx, args, reply, Topic::Pattern)
     })
@@ -50,42 +46,28 @@ static COMMANDS: &[Command] = &[
         unsubscribe(ctx, args, reply, Topic::Channel)
     })
     .reach(Reach::Everything)
-    .doc(
-        "2.0.0",
-        "[channel [channel ...]]",
-        "Leaves some channels, or all.",
-    ),
+    .doc("2.0.0", "[channel [channel ...]]", "Leaves some channels, or all."),
     Command::new("punsubscribe", -1, LEAVE, |ctx, args, reply| {
         unsubscribe(ctx, args, reply, Topic::Pattern)
     })
     .reach(Reach::Everything)
-    .doc(
-        "2.0.0",
-        "[pattern [pattern ...]]",
-        "Leaves some patterns, or all.",
-    ),
+    .doc("2.0.0", "[pattern [pattern ...]]", "Leaves some patterns, or all."),
     Command::new("sunsubscribe", -1, LEAVE, |ctx, args, reply| {
         unsubscribe(ctx, args, reply, Topic::ShardChannel)
     })
     .reach(Reach::Everything)
     .keys(SHARD_CHANNELS)
-    .doc(
-        "7.0.0",
-        "[shardchannel [shardchannel ...]]",
-        "Leaves some shard channels, or all.",
-    ),
+    .doc("7.0.0", "[shardchannel [shardchannel ...]]", "Leaves some shard channels, or all."),
     Command::new("publish", 3, SEND, publish).doc(
         "2.0.0",
         "channel message",
         "Sends a message to a channel's subscribers, and counts them.",
     ),
-    Command::new("spublish", 3, SEND, spublish)
-        .keys(&[KeySpec::at(1, KeyFlags::NOT_KEY)])
-        .doc(
-            "7.0.0",
-            "shardchannel message",
-            "Sends a message to a shard channel's subscribers, and counts them.",
-        ),
+    Command::new("spublish", 3, SEND, spublish).keys(&[KeySpec::at(1, KeyFlags::NOT_KEY)]).doc(
+        "7.0.0",
+        "shardchannel message",
+        "Sends a message to a shard channel's subscribers, and counts them.",
+    ),
     Command::container("pubsub", PUBSUB).doc("2.8.0", "", "Shows who is subscribed to what."),
 ];
 
@@ -93,27 +75,15 @@ static PUBSUB: &[Command] = &[
     Command::new("pubsub|channels", -2, QUERY, |ctx, args, reply| {
         channels(ctx, args, reply, Topic::Channel)
     })
-    .doc(
-        "2.8.0",
-        "[pattern]",
-        "Lists the channels that have subscribers.",
-    ),
+    .doc("2.8.0", "[pattern]", "Lists the channels that have subscribers."),
     Command::new("pubsub|shardchannels", -2, QUERY, |ctx, args, reply| {
         channels(ctx, args, reply, Topic::ShardChannel)
     })
-    .doc(
-        "7.0.0",
-        "[pattern]",
-        "Lists the shard channels that have subscribers.",
-    ),
+    .doc("7.0.0", "[pattern]", "Lists the shard channels that have subscribers."),
     Command::new("pubsub|numsub", -2, QUERY, |ctx, args, reply| {
         numsub(ctx, args, reply, Topic::Channel)
     })
-    .doc(
-        "2.8.0",
-        "[channel [channel ...]]",
-        "Counts each channel's subscribers.",
-    ),
+    .doc("2.8.0", "[channel [channel ...]]", "Counts each channel's subscribers."),
     Command::new("pubsub|shardnumsub", -2, QUERY, |ctx, args, reply| {
         numsub(ctx, args, reply, Topic::ShardChannel)
     })
@@ -137,10 +107,7 @@ static PUBSUB: &[Command] = &[
 fn subscribe(ctx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) -> Outcome {
     for &name in &args[1..] {
         if ctx.session().subscribed.of(topic).insert(name.into()) {
-            ctx.server()
-                .subscriptions
-                .write()
-                .add(topic, name, ctx.caller().address);
+            ctx.server().subscriptions.write().add(topic, name, ctx.caller().address);
         }
         confirm(ctx, args, reply, topic, Some(name));
     }
@@ -154,10 +121,7 @@ fn unsubscribe(ctx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) -
     };
     for name in &names {
         if ctx.session().subscribed.of(topic).remove(name) {
-            ctx.server()
-                .subscriptions
-                .write()
-                .remove(topic, name, ctx.caller().address);
+            ctx.server().subscriptions.write().remove(topic, name, ctx.caller().address);
         }
         confirm(ctx, args, reply, topic, Some(name));
     }
@@ -181,11 +145,7 @@ fn publish(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn spublish(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.count(ctx.send(
-        Topic::ShardChannel,
-        args[1],
-        &[b"smessage", args[1], args[2]],
-    ));
+    reply.count(ctx.send(Topic::ShardChannel, args[1], &[b"smessage", args[1], args[2]]));
     Ok(())
 }
 
@@ -197,10 +157,7 @@ fn channels(ctx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) -> O
     let names = subscriptions.of(topic).keys();
     reply.bulks(
         names
-            .filter(|name| {
-                args.get(2)
-                    .is_none_or(|pattern| glob_matches(pattern, name))
-            })
+            .filter(|name| args.get(2).is_none_or(|pattern| glob_matches(pattern, name)))
             .collect::<Vec<_>>(),
     );
     Ok(())
@@ -211,12 +168,7 @@ fn numsub(ctx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) -> Out
     reply.array(2 * args[2..].len());
     for &name in &args[2..] {
         reply.bulk(name);
-        reply.count(
-            subscriptions
-                .of(topic)
-                .get(name)
-                .map_or(0, |clients| clients.len()),
-        );
+        reply.count(subscriptions.of(topic).get(name).map_or(0, |clients| clients.len()));
     }
     Ok(())
 }

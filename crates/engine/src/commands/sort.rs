@@ -20,11 +20,8 @@ use crate::{
     Settings, args, flags, keyword,
 };
 
-pub(super) static FAMILY: Family = Family::new(
-    "generic",
-    flags!(Acl: SET | SORTEDSET | LIST | DANGEROUS),
-    COMMANDS,
-);
+pub(super) static FAMILY: Family =
+    Family::new("generic", flags!(Acl: SET | SORTEDSET | LIST | DANGEROUS), COMMANDS);
 
 const READ: KeyFlags = flags!(KeyFlags: RO | ACCESS);
 const OVERWRITE: KeyFlags = flags!(KeyFlags: OW | UPDATE);
@@ -52,10 +49,7 @@ static COMMANDS: &[Command] = &[
 
 fn find_keys(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
     visit(1, READ);
-    if let Ok(Query {
-        store: Some(index), ..
-    }) = Query::parse(args, true, true)
-    {
+    if let Ok(Query { store: Some(index), .. }) = Query::parse(args, true, true) {
         visit(index, OVERWRITE);
     }
 }
@@ -80,9 +74,7 @@ fn sort(ctx: &mut Context, args: Args, reply: &mut Reply, may_store: bool) -> Ou
     };
 
     let (mut list, limit) = (List::default(), lists::block_limit(ctx));
-    query.run(ctx, args[1], |value| {
-        list.push(End::Back, value.unwrap_or_default(), limit)
-    })?;
+    query.run(ctx, args[1], |value| list.push(End::Back, value.unwrap_or_default(), limit))?;
     reply.count(list.len());
     // With patterns, a replay could break ties another way, or see a field that has expired here.
     let log_result = query.reads_other_keys();
@@ -96,15 +88,12 @@ fn sort(ctx: &mut Context, args: Args, reply: &mut Reply, may_store: bool) -> Ou
         // The removal of an expired destination must come first in the log.
         ctx.peek(destination);
         ctx.log_as(|log| {
-            let push = [b"RPUSH", destination]
-                .into_iter()
-                .chain(list.iter(End::Front));
+            let push = [b"RPUSH", destination].into_iter().chain(list.iter(End::Front));
             log.command(&[b"DEL", destination]);
             log.command(&push.collect::<Vec<_>>());
         });
     }
-    ctx.entry(destination)
-        .set(Item::object(destination, list, None));
+    ctx.entry(destination).set(Item::object(destination, list, None));
     ctx.changed(destination, Events::LIST, "sortstore");
     Ok(())
 }
@@ -117,34 +106,20 @@ enum Pattern<'a> {
     /// No `*`: it leads nowhere.
     Constant,
     /// `prefix*suffix` names a string, and `prefix*suffix->field` a field of a hash.
-    Key {
-        prefix: &'a [u8],
-        suffix: &'a [u8],
-        field: Option<&'a [u8]>,
-    },
+    Key { prefix: &'a [u8], suffix: &'a [u8], field: Option<&'a [u8]> },
 }
 
 impl<'a> Pattern<'a> {
     fn parse(text: &'a [u8]) -> Self {
         let Some(star) = memchr(b'*', text) else {
-            return if text == b"#" {
-                Self::Element
-            } else {
-                Self::Constant
-            };
+            return if text == b"#" { Self::Element } else { Self::Constant };
         };
         let (prefix, rest) = (&text[..star], &text[star + 1..]);
         match memmem::find(rest, b"->").filter(|arrow| arrow + 2 < rest.len()) {
-            Some(arrow) => Self::Key {
-                prefix,
-                suffix: &rest[..arrow],
-                field: Some(&rest[arrow + 2..]),
-            },
-            None => Self::Key {
-                prefix,
-                suffix: rest,
-                field: None,
-            },
+            Some(arrow) => {
+                Self::Key { prefix, suffix: &rest[..arrow], field: Some(&rest[arrow + 2..]) }
+            }
+            None => Self::Key { prefix, suffix: rest, field: None },
         }
     }
 
@@ -162,15 +137,9 @@ impl<'a> Pattern<'a> {
         match self {
             Self::Element => Some(element),
             Self::Constant => None,
-            Self::Key {
-                prefix,
-                suffix,
-                field,
-            } => {
+            Self::Key { prefix, suffix, field } => {
                 key.clear();
-                [prefix, element, suffix]
-                    .into_iter()
-                    .for_each(|part| key.extend_from_slice(part));
+                [prefix, element, suffix].into_iter().for_each(|part| key.extend_from_slice(part));
                 let item = ctx.read(key)?;
                 let Some(name) = field else {
                     return item.as_string().ok();
@@ -254,11 +223,8 @@ impl<'a> Query<'a> {
             self.select(ctx, list.len(), |indexes, from| list.range(indexes, from))?
         } else if let Ok(set) = item.get::<SortedSet>() {
             self.select(ctx, set.len(), |ranks, from| {
-                let direction = if from == End::Front {
-                    Direction::Ascending
-                } else {
-                    Direction::Descending
-                };
+                let direction =
+                    if from == End::Front { Direction::Ascending } else { Direction::Descending };
                 set.range(ranks, direction).map(|(member, _)| member)
             })?
         } else {
@@ -273,15 +239,10 @@ impl<'a> Query<'a> {
                 None => all.skip(self.offset).take(self.count).collect(),
             }
         };
-        let gets = if self.gets.is_empty() {
-            &[Pattern::Element][..]
-        } else {
-            &self.gets
-        };
+        let gets = if self.gets.is_empty() { &[Pattern::Element][..] } else { &self.gets };
         let mut key = Vec::new();
         for element in elements {
-            gets.iter()
-                .for_each(|get| emit(get.follow(ctx, element, &mut key)));
+            gets.iter().for_each(|get| emit(get.follow(ctx, element, &mut key)));
         }
         Ok(())
     }
@@ -318,18 +279,12 @@ impl<'a> Query<'a> {
         let mut key = Vec::new();
         let weighed = elements.map(|element| (by.follow(ctx, element, &mut key), element));
         let directed = |order: Ordering| {
-            if self.descending {
-                order.reverse()
-            } else {
-                order
-            }
+            if self.descending { order.reverse() } else { order }
         };
         if alpha {
             // Equal weights keep the collection's order.
-            let rows = weighed
-                .enumerate()
-                .map(|(at, (text, element))| ((text, at), element))
-                .collect();
+            let rows =
+                weighed.enumerate().map(|(at, (text, element))| ((text, at), element)).collect();
             return Ok(self.in_window(rows, |((a, a_at), _), ((b, b_at), _)| {
                 directed(a.cmp(b)).then(a_at.cmp(b_at))
             }));
@@ -337,9 +292,9 @@ impl<'a> Query<'a> {
         // Adding zero turns -0 into 0, so that the two tie.
         let rows =
             weighed.map(|(text, element)| Ok((text.map_or(Ok(0.0), args::float)? + 0.0, element)));
-        let rows = rows.collect::<Outcome<_>>().or(Err(Error::new(
-            "ERR One or more scores can't be converted into double",
-        )))?;
+        let rows = rows
+            .collect::<Outcome<_>>()
+            .or(Err(Error::new("ERR One or more scores can't be converted into double")))?;
         Ok(self.in_window(rows, |a, b| {
             directed(f64::total_cmp(&a.0, &b.0).then_with(|| a.1.cmp(b.1)))
         }))
@@ -359,10 +314,7 @@ impl<'a> Query<'a> {
             rows[..end].select_nth_unstable_by(start, &order);
         }
         rows[start..end].sort_unstable_by(order);
-        rows[start..end]
-            .iter()
-            .map(|(_, element)| *element)
-            .collect()
+        rows[start..end].iter().map(|(_, element)| *element).collect()
     }
 }
 
@@ -387,14 +339,8 @@ mod tests {
         for (command, logged) in [
             ("SORT l BY h:*->f ALPHA", &[][..]),
             ("SORT l STORE out", &["SORT l STORE out"]),
-            (
-                "SORT l GET h:*->f GET # STORE out",
-                &["DEL out", "RPUSH out one 1  2"],
-            ),
-            (
-                "SORT l BY w:* STORE old",
-                &["DEL old", "DEL old", "RPUSH old 1 2"],
-            ),
+            ("SORT l GET h:*->f GET # STORE out", &["DEL out", "RPUSH out one 1  2"]),
+            ("SORT l BY w:* STORE old", &["DEL old", "DEL old", "RPUSH old 1 2"]),
             ("SORT l BY w:* LIMIT 0 0 STORE out", &["DEL out"]),
             ("SORT l LIMIT 0 0 STORE out", &[]),
         ] {

@@ -11,28 +11,19 @@ pub(super) static FAMILY: Family = Family::new("transactions", Acl::TRANSACTION,
 const STEERING: Flags = flags!(Flags: NOSCRIPT | LOADING | STALE | FAST | ALLOW_BUSY);
 
 static COMMANDS: &[Command] = &[
-    Command::new("multi", 1, STEERING, planned)
-        .role(Role::Multi)
-        .doc("1.2.0", "", "Starts queueing commands for EXEC."),
-    Command::new(
-        "exec",
-        1,
-        flags!(Flags: NOSCRIPT | LOADING | STALE | SKIP_SLOWLOG),
-        planned,
-    )
-    .role(Role::Exec)
-    .doc(
+    Command::new("multi", 1, STEERING, planned).role(Role::Multi).doc(
         "1.2.0",
         "",
-        "Runs the queued commands as one, on whichever shards their keys are.",
+        "Starts queueing commands for EXEC.",
     ),
-    Command::new("discard", 1, STEERING, planned)
-        .role(Role::Discard)
-        .doc(
-            "2.0.0",
-            "",
-            "Drops the queued commands, and ends any watch.",
-        ),
+    Command::new("exec", 1, flags!(Flags: NOSCRIPT | LOADING | STALE | SKIP_SLOWLOG), planned)
+        .role(Role::Exec)
+        .doc("1.2.0", "", "Runs the queued commands as one, on whichever shards their keys are."),
+    Command::new("discard", 1, STEERING, planned).role(Role::Discard).doc(
+        "2.0.0",
+        "",
+        "Drops the queued commands, and ends any watch.",
+    ),
     Command::new("watch", -2, STEERING.union(Flags::SESSION), watch)
         .role(Role::Watch)
         .keys(&[KeySpec::range(1, -1, 1, flags!(KeyFlags: RO))])

@@ -60,12 +60,7 @@ impl Context<'_> {
     /// Has the client wait, unless it cannot, in which case the handler must reply instead.
     #[must_use]
     pub(crate) fn block(&mut self, wait: Wait) -> bool {
-        let Wait {
-            keys,
-            wakes,
-            deadline,
-            retry_with,
-        } = wait;
+        let Wait { keys, wakes, deadline, retry_with } = wait;
         self.patience = match self.patience {
             Patience::None => return false,
             _ if self.settings.condition.is_loading => return false,
@@ -96,21 +91,15 @@ impl Context<'_> {
     pub fn retry_keyless(&mut self) {
         let waiters = &self.shards[0].waiters;
         let keyless = waiters.keyless.iter();
-        let keyless: Vec<_> = keyless
-            .filter_map(|&id| waiters.of_client(id).cloned())
-            .collect();
-        keyless
-            .iter()
-            .for_each(|waiter| self.retry(waiter, Patience::Woken));
+        let keyless: Vec<_> = keyless.filter_map(|&id| waiters.of_client(id).cloned()).collect();
+        keyless.iter().for_each(|waiter| self.retry(waiter, Patience::Woken));
     }
 
     /// Whether what `key` holds is promised to earlier waiters. A command that can block must then
     /// do so without looking at its later keys. It gets its turn right after those waiters.
     pub(crate) fn must_queue(&self, key: &[u8]) -> bool {
         matches!(self.patience, Patience::Fresh)
-            && self.shards[self.locate(key)]
-                .waiters
-                .is_owed(self.caller.db, key)
+            && self.shards[self.locate(key)].waiters.is_owed(self.caller.db, key)
     }
 
     /// Gives the key's waiters a turn when the unit ends. Only needed after a change in place that
@@ -123,9 +112,7 @@ impl Context<'_> {
     /// Gives the key's waiters a turn soon after the Unix time `at`, in milliseconds. A key
     /// keeps only its earliest alarm, so each waiter asks again whenever it has had a turn.
     pub(crate) fn feed_at(&mut self, key: &[u8], at: u64) {
-        self.shards[self.locate(key)]
-            .waiters
-            .set_alarm((self.caller.db, key.into()), at);
+        self.shards[self.locate(key)].waiters.set_alarm((self.caller.db, key.into()), at);
     }
 
     #[inline]
@@ -157,12 +144,8 @@ impl Context<'_> {
             self.patience = Patience::Fresh;
         }
         self.call(command, args, reply);
-        let Patience::Asked {
-            keys,
-            wakes,
-            deadline,
-            retry_with,
-        } = std::mem::replace(&mut self.patience, Patience::None)
+        let Patience::Asked { keys, wakes, deadline, retry_with } =
+            std::mem::replace(&mut self.patience, Patience::None)
         else {
             return None;
         };
@@ -173,28 +156,15 @@ impl Context<'_> {
         // One with a destination may feed waiters on any shard in turn.
         let mut key_count = 0;
         command.for_each_key(args, |_| key_count += 1);
-        let reach = if key_count > keys.len() {
-            self.server.all_shards()
-        } else {
-            shards
-        };
+        let reach = if key_count > keys.len() { self.server.all_shards() } else { shards };
         let args = retry_with.unwrap_or_else(|| args.iter().map(|arg| arg.to_vec()).collect());
-        let waiter = Arc::new(Waiter {
-            caller: self.caller,
-            command,
-            args,
-            keys,
-            wakes,
-            shards,
-        });
+        let waiter = Arc::new(Waiter { caller: self.caller, command, args, keys, wakes, shards });
         if waiter.keys.is_empty() {
             self.shards[0].waiters.add_keyless(&waiter);
         }
         let db = self.caller.db;
-        let has_queued = waiter
-            .keys
-            .iter()
-            .any(|key| self.shards[self.locate(key)].waiters.is_owed(db, key));
+        let has_queued =
+            waiter.keys.iter().any(|key| self.shards[self.locate(key)].waiters.is_owed(db, key));
         for key in &waiter.keys {
             let waiters = &mut self.shards[self.locate(key)].waiters;
             waiters.add(&waiter, key, reach);
@@ -216,10 +186,8 @@ impl Context<'_> {
 
     /// Serves the waiters that were passed over for want of the shards now held.
     pub fn serve_owed(&mut self) {
-        let lists: [fn(&mut Waiters) -> &mut Vec<DbKey>; 2] = [
-            |waiters| &mut waiters.owed,
-            |waiters| &mut waiters.owed_later,
-        ];
+        let lists: [fn(&mut Waiters) -> &mut Vec<DbKey>; 2] =
+            [|waiters| &mut waiters.owed, |waiters| &mut waiters.owed_later];
         for list in lists {
             for shard in 0..self.shards.len() {
                 for (db, key) in std::mem::take(list(&mut self.shards[shard].waiters)) {
@@ -301,10 +269,7 @@ impl Context<'_> {
 
     /// Ends a client's wait, if it is still waiting. Its shards must be held.
     pub fn unblock(&mut self, client: u64, reason: Unblock) -> bool {
-        let Some(waiter) = self
-            .shards()
-            .find_map(|shard| shard.waiters.of_client(client))
-            .cloned()
+        let Some(waiter) = self.shards().find_map(|shard| shard.waiters.of_client(client)).cloned()
         else {
             return false;
         };
@@ -326,9 +291,6 @@ impl Context<'_> {
         for shard in waiter.shards.iter() {
             self.shards[self.held.rank(shard)].waiters.remove(client.id);
         }
-        self.emit(EffectKind::Wake {
-            client,
-            reply: reply.into_bytes(),
-        });
+        self.emit(EffectKind::Wake { client, reply: reply.into_bytes() });
     }
 }

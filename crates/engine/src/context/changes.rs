@@ -126,18 +126,11 @@ impl Context<'_> {
         commands.array(head.len() + tail.len());
         head.iter().chain(tail).for_each(|arg| commands.bulk(arg));
         let command = start..commands.as_bytes().len();
-        self.emit(EffectKind::Write {
-            db: self.caller.db,
-            command,
-            is_expiry: false,
-        });
+        self.emit(EffectKind::Write { db: self.caller.db, command, is_expiry: false });
     }
 
     pub(crate) fn emit(&mut self, kind: EffectKind) {
-        self.effects.list.push(Effect {
-            position: self.position,
-            kind,
-        });
+        self.effects.list.push(Effect { position: self.position, kind });
     }
 
     /// Publishes a keyspace event, if its class is switched on.
@@ -173,16 +166,11 @@ impl Context<'_> {
     pub(crate) fn publish(&mut self, channel: &[u8], message: &[u8]) -> usize {
         let mut receivers = self.send(Topic::Channel, channel, &[b"message", channel, message]);
         let subscriptions = self.server.subscriptions.read_recursive();
-        for pattern in subscriptions
-            .of(Topic::Pattern)
-            .keys()
-            .filter(|pattern| glob_matches(pattern, channel))
+        for pattern in
+            subscriptions.of(Topic::Pattern).keys().filter(|pattern| glob_matches(pattern, channel))
         {
-            receivers += self.send(
-                Topic::Pattern,
-                pattern,
-                &[b"pmessage", pattern, channel, message],
-            );
+            receivers +=
+                self.send(Topic::Pattern, pattern, &[b"pmessage", pattern, channel, message]);
         }
         receivers
     }

@@ -45,9 +45,7 @@ impl Context<'_> {
             return 0;
         }
         let clients = self.server.clients.all();
-        let paused = clients
-            .iter()
-            .filter(|client| client.traffic.lock().is_paused);
+        let paused = clients.iter().filter(|client| client.traffic.lock().is_paused);
         paused.count()
     }
 

@@ -6,8 +6,7 @@ use crate::keyspace::{Item, Keys};
 impl Context<'_> {
     /// The selected database's share on each shard, in order.
     pub(crate) fn key_tables(&self) -> impl Iterator<Item = &slotwise_collections::Table<Item>> {
-        self.shards()
-            .map(|shard| shard.keys(self.caller.db).table())
+        self.shards().map(|shard| shard.keys(self.caller.db).table())
     }
 
     pub(crate) fn flush(&mut self, db: u16) {
@@ -40,11 +39,7 @@ impl Context<'_> {
             let database = ctx.database(shard);
             let is_affected = |key: &[u8]| {
                 old.table().get(key).is_some()
-                    || database
-                        .keys
-                        .table()
-                        .get(key)
-                        .is_some_and(|new| !new.is_expired(now))
+                    || database.keys.table().get(key).is_some_and(|new| !new.is_expired(now))
             };
             database
                 .watchers

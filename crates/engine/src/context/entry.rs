@@ -35,12 +35,7 @@ impl<'a> Context<'a> {
                 self.touch(item);
             }
         }
-        Entry {
-            ctx: self,
-            key,
-            shard,
-            slot,
-        }
+        Entry { ctx: self, key, shard, slot }
     }
 
     /// The `T` at `key`, to be changed.
@@ -80,10 +75,7 @@ impl<'a> Context<'a> {
 
     #[inline]
     pub(crate) fn dispose(&self, item: Item) {
-        if item
-            .value()
-            .is_some_and(|value| value.free_effort() > MAX_INLINE_FREE_EFFORT)
-        {
+        if item.value().is_some_and(|value| value.free_effort() > MAX_INLINE_FREE_EFFORT) {
             self.server.host.dispose(Box::new(item));
         }
     }
@@ -92,16 +84,12 @@ impl<'a> Context<'a> {
 impl<'c> Entry<'c, '_> {
     #[inline]
     pub(crate) fn item(&self) -> Option<&Item> {
-        self.slot
-            .ok()
-            .map(|slot| &self.ctx.keys(self.shard).table()[slot])
+        self.slot.ok().map(|slot| &self.ctx.keys(self.shard).table()[slot])
     }
 
     #[inline]
     pub(crate) fn into_item(self) -> Option<&'c mut Item> {
-        self.slot
-            .ok()
-            .map(|slot| self.ctx.database(self.shard).keys.item_mut(slot))
+        self.slot.ok().map(|slot| self.ctx.database(self.shard).keys.item_mut(slot))
     }
 
     #[inline]
@@ -143,21 +131,13 @@ impl<'c> Entry<'c, '_> {
     #[inline]
     pub(crate) fn update_string(&mut self, bytes: &[u8]) {
         if self.overwrite_in_place(bytes).is_none() {
-            self.put(Item::string(
-                self.key,
-                bytes,
-                self.item().and_then(Item::expiry),
-            ));
+            self.put(Item::string(self.key, bytes, self.item().and_then(Item::expiry)));
         }
     }
 
     /// Stores the same value in another form, as APPEND does with an inline string. The expiry stays.
     pub(crate) fn update(&mut self, value: impl Value) {
-        self.put(Item::object(
-            self.key,
-            value,
-            self.item().and_then(Item::expiry),
-        ));
+        self.put(Item::object(self.key, value, self.item().and_then(Item::expiry)));
     }
 
     /// Does nothing if the key does not exist.
@@ -212,11 +192,9 @@ impl<'c> Entry<'c, '_> {
     #[inline]
     fn overwritten(&mut self, type_changed: bool) {
         self.ctx.feed_on(self.shard, self.key);
-        self.ctx
-            .notify(self.key, Events::OVERWRITTEN, "overwritten");
+        self.ctx.notify(self.key, Events::OVERWRITTEN, "overwritten");
         if type_changed {
-            self.ctx
-                .notify(self.key, Events::TYPE_CHANGED, "type_changed");
+            self.ctx.notify(self.key, Events::TYPE_CHANGED, "type_changed");
         }
     }
 }

@@ -84,11 +84,7 @@ impl Context<'_> {
                 }
             }
         }
-        if freed >= excess {
-            Eviction::Enough
-        } else {
-            shortfall
-        }
+        if freed >= excess { Eviction::Enough } else { shortfall }
     }
 
     /// Whether deleted data still takes memory: on its way to be freed, or kept for a snapshot.
@@ -108,11 +104,7 @@ impl Context<'_> {
             Policy::Volatile(criterion) => (criterion, true),
         };
         let eligible = |keys: &Keys| {
-            if expiring {
-                keys.expiry_totals().0
-            } else {
-                keys.table().len()
-            }
+            if expiring { keys.expiry_totals().0 } else { keys.table().len() }
         };
         // Each table with eligible keys, and how many there are up to its end.
         let (mut tables, mut total) = (Vec::new(), 0);

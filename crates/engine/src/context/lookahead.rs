@@ -67,22 +67,13 @@ impl Context<'_> {
                 }
             });
         }
-        Lookahead {
-            keys,
-            values,
-            front: 0,
-            progress: [0; DISTANCES.len()],
-        }
+        Lookahead { keys, values, front: 0, progress: [0; DISTANCES.len()] }
     }
 
     /// Moves every stage on, just before the call with this index runs.
     #[inline]
     pub fn prefetch(&self, ahead: &mut Lookahead, call: usize) {
-        while ahead
-            .keys
-            .get(ahead.front)
-            .is_some_and(|key| key.call as usize <= call)
-        {
+        while ahead.keys.get(ahead.front).is_some_and(|key| key.call as usize <= call) {
             ahead.front += 1;
         }
         let ends = DISTANCES.map(|distance| ahead.keys.len().min(ahead.front + distance));

@@ -16,14 +16,8 @@ impl Context<'_> {
             stats.hits.update(|hits| hits + 1);
         } else {
             stats.misses.update(|misses| misses + 1);
-            if self
-                .settings
-                .notify_keyspace_events
-                .contains(Events::KEY_MISS)
-            {
-                self.seen
-                    .borrow_mut()
-                    .push(Seen::Miss((self.caller.db, key.into())));
+            if self.settings.notify_keyspace_events.contains(Events::KEY_MISS) {
+                self.seen.borrow_mut().push(Seen::Miss((self.caller.db, key.into())));
             }
         }
         item
@@ -67,9 +61,7 @@ impl Context<'_> {
     pub(crate) fn is_live(&self, item: &Item) -> bool {
         let expired = item.is_expired(self.expiry_clock);
         if expired {
-            self.seen
-                .borrow_mut()
-                .push(Seen::Expired((self.caller.db, item.key().into())));
+            self.seen.borrow_mut().push(Seen::Expired((self.caller.db, item.key().into())));
         }
         !expired
     }

@@ -97,28 +97,15 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(grant: Grant<'a>) -> Self {
-        let Grant {
-            server,
-            shards,
-            settings,
-            micros,
-            seed,
-            effects,
-            logs_writes,
-            pause,
-        } = grant;
+        let Grant { server, shards, settings, micros, seed, effects, logs_writes, pause } = grant;
         let settings = Arc::clone(shards.first().map_or(settings, |shard| &shard.settings));
         let now = micros / 1000;
         Self {
             server,
-            held: shards.iter().fold(ShardSet::EMPTY, |held, shard| {
-                held | ShardSet::only(shard.index)
-            }),
-            expiry_clock: if settings.condition.is_loading {
-                0
-            } else {
-                now
-            },
+            held: shards
+                .iter()
+                .fold(ShardSet::EMPTY, |held, shard| held | ShardSet::only(shard.index)),
+            expiry_clock: if settings.condition.is_loading { 0 } else { now },
             clock: Clock::new(now, &settings),
             last_use: Cell::new(None),
             is_out_of_memory: false,
@@ -228,9 +215,7 @@ impl<'a> Context<'a> {
 
     /// Only for commands flagged `SESSION`.
     pub(crate) fn session(&mut self) -> &mut Session {
-        self.session
-            .as_mut()
-            .expect("the command is flagged SESSION")
+        self.session.as_mut().expect("the command is flagged SESSION")
     }
 
     /// Runs a command whose arity has been checked and whose shards are held. It will not block.
@@ -259,9 +244,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn can_reach(&self, command: &Command, args: Args) -> bool {
         self.holds_everything()
-            || self
-                .held
-                .covers(command.footprint(self.server, &self.settings, args).shards)
+            || self.held.covers(command.footprint(self.server, &self.settings, args).shards)
     }
 
     #[inline]
@@ -285,10 +268,7 @@ impl<'a> Context<'a> {
     }
 
     pub(crate) fn change_settings(&mut self, mut settings: Settings) {
-        assert!(
-            self.holds_everything(),
-            "global state changes under a loan of all shards"
-        );
+        assert!(self.holds_everything(), "global state changes under a loan of all shards");
         settings.epoch += 1;
         for shard in self.shards.iter_mut() {
             shard.settings = Arc::new(settings.clone());
@@ -316,10 +296,7 @@ impl<'a> Context<'a> {
             return 0;
         }
         let shard = self.server.shard_of(key);
-        assert!(
-            self.held.contains(shard),
-            "a command declares every key that it touches"
-        );
+        assert!(self.held.contains(shard), "a command declares every key that it touches");
         self.held.rank(shard)
     }
 
@@ -345,8 +322,7 @@ impl<'a> Context<'a> {
 impl Drop for Context<'_> {
     fn drop(&mut self) {
         if let Some(shard) = self.shards.first() {
-            self.server
-                .count(shard.index, Counter::Changes, self.changes);
+            self.server.count(shard.index, Counter::Changes, self.changes);
         }
     }
 }

@@ -29,10 +29,7 @@ impl Context<'_> {
         assert!(self.holds_everything(), "a snapshot covers all shards");
         for db in 0..self.settings.databases {
             let mut chunk = Chunk::new(db);
-            for item in self
-                .shards()
-                .flat_map(|shard| shard.keys(db).table().iter())
-            {
+            for item in self.shards().flat_map(|shard| shard.keys(db).table().iter()) {
                 chunk.add(item, encoding, &self.settings);
                 if let Some(full) = chunk.take_if_full() {
                     sink(&full)?;
@@ -66,9 +63,6 @@ impl Context<'_> {
             self.server.host.dispose(Box::new(keys));
         }
         shard.flushed.is_empty()
-            && shard
-                .databases
-                .iter_mut()
-                .all(|database| database.keys.walk_cut(&mut budget))
+            && shard.databases.iter_mut().all(|database| database.keys.walk_cut(&mut budget))
     }
 }

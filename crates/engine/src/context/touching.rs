@@ -33,8 +33,7 @@ impl Context<'_> {
         let this_use = Some((self.position, item.key().as_ptr().addr()));
         if self.last_use.replace(this_use) != this_use || self.caller.in_script {
             let stamp =
-                self.clock
-                    .used(item.stamp(), self.settings.lfu_log_factor, &mut self.rng());
+                self.clock.used(item.stamp(), self.settings.lfu_log_factor, &mut self.rng());
             if stamp != item.stamp() {
                 item.set_stamp(stamp);
             }

@@ -18,10 +18,7 @@ impl Context<'_> {
         let modes = &mut self.caller.modes;
         modes.insert(Modes::TRACKING);
         modes.remove(Modes::CACHING);
-        modes.set(
-            Modes::TRACKS_READS,
-            matches!(tracker.style, Style::Reads | Style::OptOut),
-        );
+        modes.set(Modes::TRACKS_READS, matches!(tracker.style, Style::Reads | Style::OptOut));
         self.server.trackers.write().add(tracker);
         self.change_condition(|condition| condition.has_trackers = true);
     }
@@ -31,9 +28,7 @@ impl Context<'_> {
         if !self.caller.modes.contains(Modes::TRACKING) {
             return;
         }
-        self.caller
-            .modes
-            .remove(Modes::TRACKING | Modes::TRACKS_READS | Modes::CACHING);
+        self.caller.modes.remove(Modes::TRACKING | Modes::TRACKS_READS | Modes::CACHING);
         self.server.trackers.write().remove(self.caller.address.id);
         if self.server.trackers.read().iter().len() == 0 {
             self.forget_readers();
@@ -52,9 +47,7 @@ impl Context<'_> {
         }
         command.for_each_key(args, |index| {
             let shard = self.locate(args[index]);
-            self.shards[shard]
-                .readers
-                .add(args[index], self.caller.address.id);
+            self.shards[shard].readers.add(args[index], self.caller.address.id);
             self.trim_readers(shard, 1);
         });
     }
@@ -66,10 +59,7 @@ impl Context<'_> {
 
     /// Invalidates up to `budget` random keys beyond the shard's share of the table's limit.
     fn trim_readers(&mut self, shard: usize, budget: usize) -> bool {
-        let (limit, shards) = (
-            self.settings.tracking_table_max_keys,
-            self.server.shard_count(),
-        );
+        let (limit, shards) = (self.settings.tracking_table_max_keys, self.server.shard_count());
         if limit == 0 {
             return false;
         }
@@ -103,23 +93,16 @@ impl Context<'_> {
     }
 
     fn forget_readers(&mut self) {
-        for shard in self
-            .shards
-            .iter_mut()
-            .filter(|shard| shard.readers.key_count() > 0)
-        {
-            self.server
-                .host
-                .dispose(Box::new(std::mem::take(&mut shard.readers)));
+        for shard in self.shards.iter_mut().filter(|shard| shard.readers.key_count() > 0) {
+            self.server.host.dispose(Box::new(std::mem::take(&mut shard.readers)));
         }
     }
 
     fn tell_readers(&mut self, shard: usize, key: &[u8], author: Option<u64>) {
         for id in self.shards[shard].readers.take(key) {
             let trackers = self.server.trackers.read_recursive();
-            if let Some(tracker) = trackers
-                .get(id)
-                .filter(|tracker| tracker.style != Style::Broadcast)
+            if let Some(tracker) =
+                trackers.get(id).filter(|tracker| tracker.style != Style::Broadcast)
             {
                 self.tell(tracker, author, Invalidation::Key(key.into()));
             }
@@ -134,18 +117,10 @@ impl Context<'_> {
             None => (tracker.address, false, news),
             Some(target) if target.is_gone() => {
                 tracker.is_broken.store(true, Ordering::Relaxed);
-                (
-                    tracker.address,
-                    false,
-                    Invalidation::BrokenRedirect(target.address.id),
-                )
+                (tracker.address, false, Invalidation::BrokenRedirect(target.address.id))
             }
             Some(target) => (target.address, true, news),
         };
-        self.emit(EffectKind::Invalidate {
-            to,
-            is_redirected,
-            news,
-        });
+        self.emit(EffectKind::Invalidate { to, is_redirected, news });
     }
 }

@@ -10,9 +10,7 @@ use crate::subscriptions::Topic;
 
 /// Handing over a shard orders this before the EXEC that reads it.
 pub(super) fn raise(watchers: Watchers) {
-    watchers
-        .values()
-        .for_each(|broken| broken.store(true, Ordering::Relaxed));
+    watchers.values().for_each(|broken| broken.store(true, Ordering::Relaxed));
 }
 
 impl Context<'_> {
@@ -25,11 +23,7 @@ impl Context<'_> {
         if watch.keys.insert((db, key.into())) {
             watch.shards |= ShardSet::only(index);
             let broken = Arc::clone(&watch.broken);
-            self.database(shard)
-                .watchers
-                .entry(key.into())
-                .or_default()
-                .insert(client, broken);
+            self.database(shard).watchers.entry(key.into()).or_default().insert(client, broken);
         }
     }
 
@@ -88,10 +82,7 @@ impl Context<'_> {
         let address = self.caller.address;
         for topic in Topic::ALL {
             for name in std::mem::take(self.session().subscribed.of(topic)) {
-                self.server
-                    .subscriptions
-                    .write()
-                    .remove(topic, &name, address);
+                self.server.subscriptions.write().remove(topic, &name, address);
             }
         }
     }

@@ -40,12 +40,7 @@ pub struct Chunk {
 
 impl Chunk {
     pub(crate) fn new(db: u16) -> Self {
-        Self {
-            db,
-            keys: 0,
-            bytes: Vec::new(),
-            _ticket: None,
-        }
+        Self { db, keys: 0, bytes: Vec::new(), _ticket: None }
     }
 
     /// Returns the size of the record.
@@ -60,13 +55,7 @@ impl Chunk {
     pub(crate) fn take_if_full(&mut self) -> Option<Self> {
         (self.bytes.len() >= CHUNK_SIZE).then(|| {
             let bytes = Vec::with_capacity(CHUNK_SIZE + CHUNK_SIZE / 8);
-            std::mem::replace(
-                self,
-                Self {
-                    bytes,
-                    ..Self::new(self.db)
-                },
-            )
+            std::mem::replace(self, Self { bytes, ..Self::new(self.db) })
         })
     }
 }
@@ -112,11 +101,7 @@ pub(super) struct Cut {
 
 impl Cut {
     pub(super) fn new(outlet: &Arc<Outlet>, db: u16) -> Box<Self> {
-        Box::new(Self {
-            outlet: Arc::clone(outlet),
-            chunk: Chunk::new(db),
-            cursor: 0,
-        })
+        Box::new(Self { outlet: Arc::clone(outlet), chunk: Chunk::new(db), cursor: 0 })
     }
 
     /// Returns the size of the record.
@@ -127,10 +112,7 @@ impl Cut {
         }
         let size = self.chunk.add(item, outlet.encoding, &outlet.settings);
         if let Some(full) = self.chunk.take_if_full() {
-            (outlet.deliver)(Chunk {
-                _ticket: Some(Arc::clone(&outlet.backlog)),
-                ..full
-            });
+            (outlet.deliver)(Chunk { _ticket: Some(Arc::clone(&outlet.backlog)), ..full });
         }
         size
     }

@@ -84,8 +84,7 @@ impl Keys {
     /// Picks a key by chance, among those with an expiry if `expiring`.
     pub(crate) fn sample(&mut self, expiring: bool, rng: &mut fastrand::Rng) -> Option<&Item> {
         if expiring {
-            self.table
-                .random_with_deadline(rng, |item| item.expiry().is_some())
+            self.table.random_with_deadline(rng, |item| item.expiry().is_some())
         } else {
             self.table.random(rng)
         }
@@ -95,9 +94,8 @@ impl Keys {
     pub(crate) fn age_stamps(&mut self, clock: Clock) {
         const CALLS_PER_HOUR: usize = 36_000;
         for _ in 0..self.table.len().div_ceil(CALLS_PER_HOUR) {
-            self.ageing = self
-                .table
-                .scan(self.ageing, |item| item.set_stamp(clock.aged(item.stamp())));
+            self.ageing =
+                self.table.scan(self.ageing, |item| item.set_stamp(clock.aged(item.stamp())));
         }
     }
 

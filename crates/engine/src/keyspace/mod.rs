@@ -61,9 +61,7 @@ impl Shard {
         let settings = server.settings();
         Box::new(Self {
             index,
-            databases: (0..settings.databases)
-                .map(|_| Database::default())
-                .collect(),
+            databases: (0..settings.databases).map(|_| Database::default()).collect(),
             settings,
             flushed: Vec::new(),
             backlog: Weak::new(),

@@ -49,11 +49,7 @@ impl Clock {
                 (periods.unwrap_or(0) % u64::from(PERIODS)) as u16
             });
         let current = period.map_or(Self::recent(second), |_| Stamp::UNMATCHED);
-        Self {
-            second,
-            period,
-            current,
-        }
+        Self { second, period, current }
     }
 
     #[inline]
@@ -94,9 +90,7 @@ impl Clock {
 
     /// The counter, less one for each period that has begun since it was stamped.
     pub(crate) fn frequency(self, Stamp(bits): Stamp) -> u8 {
-        let elapsed = self
-            .period
-            .map_or(0, |period| (period + PERIODS - (bits >> 8)) % PERIODS);
+        let elapsed = self.period.map_or(0, |period| (period + PERIODS - (bits >> 8)) % PERIODS);
         (bits as u8).saturating_sub(elapsed as u8)
     }
 
@@ -145,10 +139,7 @@ mod tests {
         for minutes in (0..1000).step_by(100) {
             let clock = clock("allkeys-lfu", minutes * 60);
             stamp = clock.aged(stamp);
-            assert_eq!(
-                u64::from(clock.frequency(stamp)),
-                255_u64.saturating_sub(minutes)
-            );
+            assert_eq!(u64::from(clock.frequency(stamp)), 255_u64.saturating_sub(minutes));
         }
     }
 

@@ -94,11 +94,7 @@ impl Item {
     }
 
     pub(crate) fn object(key: &[u8], value: impl Value, expiry: Option<u64>) -> Self {
-        Self(Record::new(
-            key,
-            Payload::Object(Boxed(Box::new(value))),
-            expiry,
-        ))
+        Self(Record::new(key, Payload::Object(Boxed(Box::new(value))), expiry))
     }
 
     pub(crate) fn renamed(self, key: &[u8]) -> Self {
@@ -148,9 +144,9 @@ impl Item {
     /// As MEMORY USAGE shows it: the key, the value, and an average share of a table's buckets.
     pub(crate) fn memory_usage(&self, samples: usize) -> usize {
         const BUCKET_SHARE: usize = 14;
-        let value = self.value().map_or(0, |value| {
-            block_size(size_of_val(value)) + value.memory_usage(samples)
-        });
+        let value = self
+            .value()
+            .map_or(0, |value| block_size(size_of_val(value)) + value.memory_usage(samples));
         BUCKET_SHARE + self.0.heap_size() + value
     }
 
@@ -173,9 +169,7 @@ impl Item {
 
     #[inline]
     pub(crate) fn get<T: Value>(&self) -> Outcome<&T> {
-        self.value()
-            .and_then(|value| (value as &dyn Any).downcast_ref())
-            .ok_or(Error::WRONG_TYPE)
+        self.value().and_then(|value| (value as &dyn Any).downcast_ref()).ok_or(Error::WRONG_TYPE)
     }
 
     #[inline]
@@ -194,9 +188,7 @@ impl Item {
         } else {
             self.get_mut::<RawString>().ok().map(|raw| &mut raw.0[..])
         };
-        old.filter(|old| old.len() == bytes.len())
-            .map(|old| old.copy_from_slice(bytes))
-            .is_some()
+        old.filter(|old| old.len() == bytes.len()).map(|old| old.copy_from_slice(bytes)).is_some()
     }
 
     pub(crate) fn type_name(&self) -> &'static str {

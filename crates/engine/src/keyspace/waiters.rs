@@ -98,12 +98,7 @@ impl Waiters {
     }
 
     pub(crate) fn keys(&self, db: u16) -> HashSet<Box<[u8]>> {
-        self.queues
-            .get(&db)
-            .into_iter()
-            .flat_map(HashMap::keys)
-            .cloned()
-            .collect()
+        self.queues.get(&db).into_iter().flat_map(HashMap::keys).cloned().collect()
     }
 
     pub(crate) fn add(&mut self, waiter: &Arc<Waiter>, key: &[u8], reach: ShardSet) {
@@ -112,12 +107,7 @@ impl Waiters {
             .by_client
             .entry(waiter.caller.address.id)
             .or_insert_with(|| (self.next_ticket, Arc::clone(waiter)));
-        let queue = self
-            .queues
-            .entry(waiter.caller.db)
-            .or_default()
-            .entry(key.into())
-            .or_default();
+        let queue = self.queues.entry(waiter.caller.db).or_default().entry(key.into()).or_default();
         if queue.waiters.insert(*ticket, Arc::clone(waiter)).is_none() {
             queue.always_woken += usize::from(matches!(waiter.wakes, Wakes::Always));
             queue.reach |= reach;

@@ -27,11 +27,7 @@ impl Save for Array {
         }
         for (index, value) in self.range(0..=MAX_INDEX) {
             out.length(index);
-            out.length(if value.len() <= MAX_SHORT_LEN {
-                SHORT_STRING
-            } else {
-                STRING
-            });
+            out.length(if value.len() <= MAX_SHORT_LEN { SHORT_STRING } else { STRING });
             out.string(value);
         }
         Kind::Array
@@ -40,13 +36,11 @@ impl Save for Array {
 
 pub(super) fn skip(input: &mut Reader) -> Decoded {
     let (count, _) = header(input)?;
-    (0..count).try_for_each(
-        |_| match input.length().and_then(|_index| input.length())? {
-            STRING | SHORT_STRING => input.skip_strings(1),
-            INTEGER | DOUBLE => input.skip(8),
-            _ => Err(UNKNOWN_TAG),
-        },
-    )
+    (0..count).try_for_each(|_| match input.length().and_then(|_index| input.length())? {
+        STRING | SHORT_STRING => input.skip_strings(1),
+        INTEGER | DOUBLE => input.skip(8),
+        _ => Err(UNKNOWN_TAG),
+    })
 }
 
 pub(super) fn load(ctx: &Context, input: &mut Reader) -> Decoded<Option<Array>> {
@@ -82,9 +76,6 @@ fn header(input: &mut Reader) -> Decoded<(u64, u64)> {
 /// The text that a double was made from, which had a decimal point.
 fn decimal(value: f64) -> Vec<u8> {
     let text = DoubleText::new(value);
-    let is_whole = text
-        .as_ref()
-        .iter()
-        .all(|byte| matches!(byte, b'-' | b'0'..=b'9'));
+    let is_whole = text.as_ref().iter().all(|byte| matches!(byte, b'-' | b'0'..=b'9'));
     [text.as_ref(), if is_whole { b".0" } else { b"" }].concat()
 }

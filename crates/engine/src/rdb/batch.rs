@@ -62,29 +62,17 @@ impl Batch {
     /// Adds the keys, none of which may exist. The context must hold their shards. Nothing is
     /// logged or announced.
     pub fn load(&self, ctx: &mut Context, expired: Expired) -> Result<Loaded, Damage> {
-        let now = if expired == Expired::Drop {
-            ctx.now()
-        } else {
-            0
-        };
+        let now = if expired == Expired::Drop { ctx.now() } else { 0 };
         let (mut loaded, mut bytes) = (Loaded::default(), &self.bytes[..]);
         for window in self.records.chunks(WINDOW) {
             let mut items = ArrayVec::<_, WINDOW>::new();
-            for Packed {
-                label,
-                key_len,
-                value_len,
-            } in window
-            {
+            for Packed { label, key_len, value_len } in window {
                 let (key, rest) = bytes.split_at(*key_len);
                 let (value, rest) = rest.split_at(*value_len);
                 bytes = rest;
                 if label.db >= ctx.settings().databases {
                     let reason = format!("database {} is beyond the `databases` setting", label.db);
-                    return Err(Damage {
-                        offset: label.offset,
-                        reason: reason.into(),
-                    });
+                    return Err(Damage { offset: label.offset, reason: reason.into() });
                 }
                 if label.expiry.is_some_and(|expiry| expiry < now) {
                     loaded.expired += 1;

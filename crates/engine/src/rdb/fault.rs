@@ -49,9 +49,5 @@ impl Fault {
 
 #[inline]
 pub(super) fn ensure(holds: bool, otherwise: &'static str) -> Decoded {
-    if holds {
-        Ok(())
-    } else {
-        Err(Fault::Invalid(otherwise))
-    }
+    if holds { Ok(()) } else { Err(Fault::Invalid(otherwise)) }
 }

@@ -85,12 +85,7 @@ impl Framer {
         let header: [u8; 9] = reader.array()?;
         let version = [&b"REDIS"[..], b"VALKEY"]
             .iter()
-            .find_map(|magic| {
-                str::from_utf8(header.strip_prefix(*magic)?)
-                    .ok()?
-                    .parse()
-                    .ok()
-            })
+            .find_map(|magic| str::from_utf8(header.strip_prefix(*magic)?).ok()?.parse().ok())
             .ok_or(Fault::Invalid("not an RDB file"))?;
         let dialect = Dialect::of_version(version)
             .ok_or_else(|| Fault::Unsupported(format!("RDB version {version}").into()))?;
@@ -154,18 +149,12 @@ impl Framer {
             opcode::TABLE_SIZES => reader.skip_lengths(2)?,
             opcode::SLOT_INFO => reader.skip_lengths(3)?,
             opcode::AUX => {
-                return Ok(Frame::Aux {
-                    name: reader.string()?,
-                    value: reader.string()?,
-                });
+                return Ok(Frame::Aux { name: reader.string()?, value: reader.string()? });
             }
             opcode::LIBRARY => return reader.string().map(Frame::Library),
             opcode::END => {
-                let stored = if version < FIRST_VERSION_WITH_CHECKSUM {
-                    [0; 8]
-                } else {
-                    reader.array()?
-                };
+                let stored =
+                    if version < FIRST_VERSION_WITH_CHECKSUM { [0; 8] } else { reader.array()? };
                 let checksum = Some(u64::from_le_bytes(stored)).filter(|&sum| sum != 0);
                 return Ok(Frame::End { checksum });
             }

@@ -21,9 +21,8 @@ use crate::commands::hashes::{MAX_EXPIRY, limits};
 impl Save for Map {
     fn save(&self, out: &mut Writer) -> Kind {
         // The map's own figure is only a lower bound.
-        let earliest = self
-            .earliest_expiry()
-            .and_then(|_| self.iter().filter_map(|field| field.expiry).min());
+        let earliest =
+            self.earliest_expiry().and_then(|_| self.iter().filter_map(|field| field.expiry).min());
         if let Some(earliest) = earliest {
             out.time(earliest);
         }
@@ -40,12 +39,7 @@ impl Save for Map {
 }
 
 pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
-    fields(
-        kind,
-        input,
-        |input| input.skip_strings(1),
-        |(), (), _| Ok(()),
-    )
+    fields(kind, input, |input| input.skip_strings(1), |(), (), _| Ok(()))
 }
 
 pub(super) fn load(ctx: &Context, kind: Kind, input: &mut Reader) -> Decoded<Option<Map>> {
@@ -63,25 +57,16 @@ fn fields<'a, S>(
     string: impl Fn(&mut Reader<'a>) -> Decoded<S>,
     mut each: impl FnMut(S, S, Option<u64>) -> Decoded,
 ) -> Decoded {
-    let earliest = if kind == Kind::HashExpiring {
-        input.time()? as u64
-    } else {
-        1
-    };
+    let earliest = if kind == Kind::HashExpiring { input.time()? as u64 } else { 1 };
     input.counted(|input| {
         let mut expiry = None;
         if matches!(kind, Kind::HashExpiring | Kind::HashExpiringPrerelease) {
-            expiry = input
-                .length()?
-                .checked_sub(1)
-                .map(|after| after.saturating_add(earliest));
+            expiry = input.length()?.checked_sub(1).map(|after| after.saturating_add(earliest));
         }
         let (name, value) = (string(input)?, string(input)?);
         if kind == Kind::HashExpiringValkey {
             // Valkey allows later times, beyond the year 4199.
-            expiry = u64::try_from(input.time()?)
-                .ok()
-                .map(|at| at.min(MAX_EXPIRY));
+            expiry = u64::try_from(input.time()?).ok().map(|at| at.min(MAX_EXPIRY));
         }
         each(name, value, expiry)
     })
@@ -103,11 +88,7 @@ pub(super) fn load_packed_expiring(
     if kind == Kind::HashListpackExpiring {
         input.time()?;
     }
-    unpack(
-        ctx,
-        Elements::new(Packing::Listpack, &input.string()?)?,
-        true,
-    )
+    unpack(ctx, Elements::new(Packing::Listpack, &input.string()?)?, true)
 }
 
 fn unpack(ctx: &Context, mut elements: Elements, has_expiries: bool) -> Decoded<Option<Map>> {
@@ -117,18 +98,8 @@ fn unpack(ctx: &Context, mut elements: Elements, has_expiries: bool) -> Decoded<
     }
     while let Some(name) = elements.next()? {
         let value = elements.require()?;
-        let expiry = if has_expiries {
-            elements.integer()? as u64
-        } else {
-            0
-        };
-        add(
-            &mut map,
-            &name.text(),
-            &value.text(),
-            (expiry != 0).then_some(expiry),
-            limits,
-        )?;
+        let expiry = if has_expiries { elements.integer()? as u64 } else { 0 };
+        add(&mut map, &name.text(), &value.text(), (expiry != 0).then_some(expiry), limits)?;
     }
     Ok((!map.is_empty()).then_some(map))
 }
@@ -140,19 +111,6 @@ fn add(
     expiry: Option<u64>,
     limits: MapLimits,
 ) -> Decoded {
-    ensure(
-        expiry.is_none_or(|at| at <= MAX_EXPIRY),
-        "a field's expiry is out of range",
-    )?;
-    ensure(
-        map.insert(
-            Field {
-                name,
-                value,
-                expiry,
-            },
-            limits,
-        ),
-        "a hash has a field twice",
-    )
+    ensure(expiry.is_none_or(|at| at <= MAX_EXPIRY), "a field's expiry is out of range")?;
+    ensure(map.insert(Field { name, value, expiry }, limits), "a hash has a field twice")
 }

@@ -16,8 +16,7 @@ const LISTPACK_NODE: u64 = 2;
 impl Save for List {
     fn save(&self, out: &mut Writer) -> Kind {
         out.count(self.len());
-        self.iter(End::Front)
-            .for_each(|element| out.string(element));
+        self.iter(End::Front).for_each(|element| out.string(element));
         Kind::List
     }
 }

@@ -56,8 +56,7 @@ impl ListpackWriter {
         let size = head.len() + body.len();
         let highest = size.ilog2() / 7;
         for digit in (0..=highest).rev() {
-            self.bytes
-                .push((size >> (7 * digit)) as u8 & 0x7f | u8::from(digit < highest) << 7);
+            self.bytes.push((size >> (7 * digit)) as u8 & 0x7f | u8::from(digit < highest) << 7);
         }
     }
 }

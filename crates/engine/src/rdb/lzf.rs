@@ -43,11 +43,7 @@ fn compress_with<const SLOTS: usize>(input: &[u8], out: &mut Vec<u8>) {
             continue;
         }
         let pairs = earlier.iter().zip(&input[at..]).take(MAX_COPY);
-        let len = MIN_COPY
-            + pairs
-                .skip(MIN_COPY)
-                .take_while(|(old, new)| old == new)
-                .count();
+        let len = MIN_COPY + pairs.skip(MIN_COPY).take_while(|(old, new)| old == new).count();
         literals(&input[written..at], out);
         let [high, low] = (distance as u16 - 1).to_be_bytes();
         match len - 2 {
@@ -73,11 +69,7 @@ pub(super) fn decompress(mut input: &[u8], len: usize) -> Decoded<Vec<u8>> {
     while let Some(&token) = input.split_off_first() {
         let (kind, low_bits) = (usize::from(token >> 5), usize::from(token & 31));
         if kind == 0 {
-            out.extend_from_slice(
-                input
-                    .split_off(..=low_bits)
-                    .ok_or(Fault::Invalid(INVALID))?,
-            );
+            out.extend_from_slice(input.split_off(..=low_bits).ok_or(Fault::Invalid(INVALID))?);
         } else {
             let mut next = || {
                 input

@@ -58,10 +58,7 @@ impl<'a> Elements<'a> {
         let mut width = 0;
         let claimed = match packing {
             Packing::Listpack | Packing::Ziplist => {
-                ensure(
-                    size(&mut input)? == bytes.len(),
-                    "a packed value has the wrong size",
-                )?;
+                ensure(size(&mut input)? == bytes.len(), "a packed value has the wrong size")?;
                 input.skip(if packing == Packing::Ziplist { 4 } else { 0 })?;
                 Some(u16::from_le_bytes(input.array()?))
                     .filter(|&count| count < u16::MAX)
@@ -80,13 +77,7 @@ impl<'a> Elements<'a> {
             let body = input.rest().strip_suffix(&[END]);
             input = Reader::new(body.ok_or(Fault::Invalid("a packed value has no end mark"))?);
         }
-        Ok(Self {
-            packing,
-            input,
-            claimed,
-            taken: 0,
-            width,
-        })
+        Ok(Self { packing, input, claimed, taken: 0, width })
     }
 
     #[inline]
@@ -116,9 +107,9 @@ impl<'a> Elements<'a> {
     pub(super) fn integer(&mut self) -> Decoded<i64> {
         match self.require()? {
             Element::Integer(number) => Ok(number),
-            Element::Bytes(_) => Err(Fault::Invalid(
-                "a packed value has text in place of a number",
-            )),
+            Element::Bytes(_) => {
+                Err(Fault::Invalid("a packed value has text in place of a number"))
+            }
         }
     }
 

@@ -71,9 +71,9 @@ impl<'a> Payload<'a> {
         let (mut input, mut sources) = (Reader::new(self.body), Vec::new());
         while let Ok(code) = input.byte() {
             sources.push(match code {
-                opcode::LIBRARY => input
-                    .string()
-                    .map_err(|_| Error::new("ERR Failed loading library payload")),
+                opcode::LIBRARY => {
+                    input.string().map_err(|_| Error::new("ERR Failed loading library payload"))
+                }
                 opcode::PRERELEASE_FUNCTION => {
                     Err(Error::new("ERR Pre-GA function format not supported"))
                 }

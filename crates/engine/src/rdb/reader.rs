@@ -56,10 +56,7 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     #[inline]
     pub(super) fn new(bytes: &'a [u8]) -> Self {
-        Self {
-            rest: bytes,
-            max_string_len: MAX_STRING_LEN,
-        }
+        Self { rest: bytes, max_string_len: MAX_STRING_LEN }
     }
 
     #[inline]
@@ -170,10 +167,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn string_len(&self, claimed: u64) -> Decoded<usize> {
-        ensure(
-            claimed <= self.max_string_len as u64,
-            "a string is too long",
-        )?;
+        ensure(claimed <= self.max_string_len as u64, "a string is too long")?;
         Ok(claimed as usize)
     }
 }

@@ -22,11 +22,7 @@ impl Save for SortedSet {
 }
 
 pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
-    input.counted(|input| {
-        input
-            .skip_strings(1)
-            .and_then(|()| score(kind, input).map(drop))
-    })
+    input.counted(|input| input.skip_strings(1).and_then(|()| score(kind, input).map(drop)))
 }
 
 pub(super) fn load(ctx: &Context, kind: Kind, input: &mut Reader) -> Decoded<Option<SortedSet>> {
@@ -66,10 +62,7 @@ fn score(kind: Kind, input: &mut Reader) -> Decoded<f64> {
 }
 
 fn parse_score(text: &[u8]) -> f64 {
-    str::from_utf8(text)
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .unwrap_or(f64::NAN)
+    str::from_utf8(text).ok().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN)
 }
 
 fn add(set: &mut SortedSet, member: &[u8], score: f64, limits: PackLimits) -> Decoded {

@@ -36,9 +36,7 @@ fn load(engine: &mut TestEngine, file: &[u8], expired: Expired) -> Result<Loaded
     let mut checksum = Checksum::new(&Settings::default());
     checksum.update(&file[..end]);
     if !checksum.accepts(stored) {
-        return Err(ReadError::Damaged(
-            Fault::Invalid("wrong checksum").at(end as u64),
-        ));
+        return Err(ReadError::Damaged(Fault::Invalid("wrong checksum").at(end as u64)));
     }
     let mut outcome = None;
     engine.with_context(|ctx| outcome = Some(batch.load(ctx, expired)));
@@ -119,28 +117,15 @@ fn listpacks_read_back() {
 fn random_values_survive_a_file() {
     let types: [(&[&str], &[&str]); _] = [
         (&["APPEND k $"], &["GET k"]),
-        (
-            &["RPUSH k $", "LPUSH k $"],
-            &["LRANGE k 0 -1", "OBJECT ENCODING k"],
-        ),
+        (&["RPUSH k $", "LPUSH k $"], &["LRANGE k 0 -1", "OBJECT ENCODING k"]),
         (&["SADD k $"], &["SORT k ALPHA", "OBJECT ENCODING k"]),
         (&["SADD k -#"], &["SORT k", "OBJECT ENCODING k"]),
-        (
-            &["ZADD k #.25e-3 $"],
-            &["ZRANGE k 0 -1 WITHSCORES", "OBJECT ENCODING k"],
-        ),
+        (&["ZADD k #.25e-3 $"], &["ZRANGE k 0 -1 WITHSCORES", "OBJECT ENCODING k"]),
         (
             &["HSET k # $", "HSETEX k PX #00 FIELDS 1 # $"],
-            &[
-                "HLEN k",
-                "HMGET k 1 2 3 4 5",
-                "HPEXPIRETIME k FIELDS 5 1 2 3 4 5",
-            ],
+            &["HLEN k", "HMGET k 1 2 3 4 5", "HPEXPIRETIME k FIELDS 5 1 2 3 4 5"],
         ),
-        (
-            &["ARSET k #00 $", "ARINSERT k $"],
-            &["ARSCAN k 0 1000000", "ARNEXT k"],
-        ),
+        (&["ARSET k #00 $", "ARINSERT k $"], &["ARSCAN k 0 1000000", "ARNEXT k"]),
         (
             &[
                 "XADD k * a $",
@@ -165,13 +150,10 @@ fn random_values_survive_a_file() {
         for _ in 0..1 << rng.u8(..10) {
             let template = rng.choice(*writes).unwrap().chars();
             let line = template.map(|letter| match letter {
-                '#' => (rng.u16(..2000) >> rng.u8(..11))
-                    .saturating_add(1)
-                    .to_string(),
+                '#' => (rng.u16(..2000) >> rng.u8(..11)).saturating_add(1).to_string(),
                 '$' => {
-                    let bytes = string(&mut rng, 100)
-                        .into_iter()
-                        .map(|byte| format!("\\x{byte:02x}"));
+                    let bytes =
+                        string(&mut rng, 100).into_iter().map(|byte| format!("\\x{byte:02x}"));
                     format!("\"{}\"", bytes.collect::<String>())
                 }
                 _ => letter.into(),
@@ -226,9 +208,7 @@ fn recorded_values() -> BTreeSet<(&'static [u8], Vec<u8>)> {
 
 #[test]
 fn a_damaged_value_is_refused_or_sound() {
-    let probes = String::from_utf8(fixture("probes"))
-        .unwrap()
-        .replace("KEY", "k");
+    let probes = String::from_utf8(fixture("probes")).unwrap().replace("KEY", "k");
     let (mut rng, mut engine) = (Rng::with_seed(3), TestEngine::new());
     let (mut refused, mut sound) = (0, 0);
     for (header, record) in recorded_values() {
@@ -242,10 +222,7 @@ fn a_damaged_value_is_refused_or_sound() {
                 sound += 1;
                 let saved = save(&mut engine);
                 let kind = engine.run("TYPE k");
-                for probe in probes
-                    .lines()
-                    .filter_map(|line| line.strip_prefix(&kind[1..]))
-                {
+                for probe in probes.lines().filter_map(|line| line.strip_prefix(&kind[1..])) {
                     engine.run(probe);
                 }
                 engine.run("DEL k");
@@ -286,44 +263,20 @@ fn faults_are_named_with_their_offset() {
             "unsupported module type 'ReJSON-RL' at offset 19",
         ),
         (b"\xf3", "unsupported key metadata of a module at offset 10"),
-        (
-            b"\xfd\0\0\0\x7f\xfe\x01",
-            "an expiry belongs to no key at offset 16",
-        ),
-        (
-            b"\xfe\x10\0\x01k\0",
-            "database 16 is beyond the `databases` setting at offset 14",
-        ),
+        (b"\xfd\0\0\0\x7f\xfe\x01", "an expiry belongs to no key at offset 16"),
+        (b"\xfe\x10\0\x01k\0", "database 16 is beyond the `databases` setting at offset 14"),
         (b"\0\x01k\0\0\x01k\0", "a key occurs twice at offset 16"),
-        (
-            b"\0\x01k\x81\0\0\0\x01\0\0\0\0",
-            "a string is too long at offset 21",
-        ),
-        (
-            b"\0\x01k\xc3\x02\x80\xff\xff\xff\xff\0a",
-            "invalid compressed string at offset 21",
-        ),
-        (
-            b"\x02\x01k\x02\x011\xc0\x01",
-            "a set has a member twice at offset 17",
-        ),
-        (
-            b"\x04\x01k\x02\x01a\0\x01a\0",
-            "a hash has a field twice at offset 19",
-        ),
-        (
-            b"\x03\x01k\x02\x01a\xfe\x01a\xff",
-            "a sorted set has a member twice at offset 19",
-        ),
+        (b"\0\x01k\x81\0\0\0\x01\0\0\0\0", "a string is too long at offset 21"),
+        (b"\0\x01k\xc3\x02\x80\xff\xff\xff\xff\0a", "invalid compressed string at offset 21"),
+        (b"\x02\x01k\x02\x011\xc0\x01", "a set has a member twice at offset 17"),
+        (b"\x04\x01k\x02\x01a\0\x01a\0", "a hash has a field twice at offset 19"),
+        (b"\x03\x01k\x02\x01a\xfe\x01a\xff", "a sorted set has a member twice at offset 19"),
         (&nan, "a score is not a number at offset 23"),
     ];
     for (frames, reason) in cases {
         assert_eq!(damage(&file(frames)), reason);
     }
-    assert_eq!(
-        damage(b"REDIS0015"),
-        "unsupported RDB version 15 at offset 9"
-    );
+    assert_eq!(damage(b"REDIS0015"), "unsupported RDB version 15 at offset 9");
     assert_eq!(damage(b"*1\r\n$4\r\nPING"), "not an RDB file at offset 9");
 }
 
@@ -332,10 +285,9 @@ fn stream(node: &str, len: u8, rest: &[&[u8]]) -> Vec<u8> {
     let (mut bytes, mut listpack) = (b"\x0f\x01k\x01".to_vec(), ListpackWriter::default());
     let mut out = Writer::new(&mut bytes, &Settings::default());
     out.string(&[0; 16]);
-    out.string(listpack.build(|out| {
-        node.split(' ')
-            .for_each(|element| out.string(element.as_bytes()))
-    }));
+    out.string(
+        listpack.build(|out| node.split(' ').for_each(|element| out.string(element.as_bytes()))),
+    );
     out.bytes(&[len, 9, 0]);
     out.bytes(&rest.concat());
     file(&bytes)
@@ -347,23 +299,14 @@ fn a_stream_must_agree_with_itself() {
         assert!(damage(&file).starts_with(reason), "{}", damage(&file))
     };
     let entry = "1 0 1 name 0 2 5 0 value 4";
-    refuses(
-        stream("2 0 1 a 0 2 5 0 x 4 2 5 0 y 4", 2, &[b"\0"]),
-        "a stream's IDs do not ascend",
-    );
+    refuses(stream("2 0 1 a 0 2 5 0 x 4 2 5 0 y 4", 2, &[b"\0"]), "a stream's IDs do not ascend");
     refuses(
         stream("1 0 1 a 0 2 10 0 x 4", 1, &[b"\0"]),
         "a stream has an entry beyond its last ID",
     );
-    refuses(
-        stream("1 0 1 a 0 3 5 0 x 4", 1, &[b"\0"]),
-        "a stream has an invalid node",
-    );
+    refuses(stream("1 0 1 a 0 3 5 0 x 4", 1, &[b"\0"]), "a stream has an invalid node");
     refuses(stream(entry, 2, &[b"\0"]), "a stream's counters contradict");
-    refuses(
-        stream(entry, 1, &[b"\x02\x01g\0\0\0\0\x01g\0\0\0\0"]),
-        "a stream has a group twice",
-    );
+    refuses(stream(entry, 1, &[b"\x02\x01g\0\0\0\0\x01g\0\0\0\0"]), "a stream has a group twice");
 
     let (id, time) = (&[5; 16][..], &[0; 8][..]);
     let pending = [b"\x01\x01g\0\0\x01", id, time, b"\x01"].concat();
@@ -371,50 +314,24 @@ fn a_stream_must_agree_with_itself() {
         [&[1, name], time, &[owned.len() as u8], &owned.concat()].concat()
     };
     let group = |consumers: &[Vec<u8>]| {
-        stream(
-            entry,
-            1,
-            &[&pending, &[consumers.len() as u8], &consumers.concat()],
-        )
+        stream(entry, 1, &[&pending, &[consumers.len() as u8], &consumers.concat()])
     };
-    load(
-        &mut TestEngine::new(),
-        &group(&[consumer(1, &[id])]),
-        Expired::Drop,
-    )
-    .unwrap();
+    load(&mut TestEngine::new(), &group(&[consumer(1, &[id])]), Expired::Drop).unwrap();
     refuses(group(&[]), "a pending entry has no consumer");
-    refuses(
-        group(&[consumer(1, &[&[6; 16]])]),
-        "a claimed entry is not pending",
-    );
-    refuses(
-        group(&[consumer(1, &[id]), consumer(2, &[id])]),
-        "a pending entry is claimed twice",
-    );
-    refuses(
-        group(&[consumer(1, &[id]), consumer(1, &[])]),
-        "a group has a consumer twice",
-    );
+    refuses(group(&[consumer(1, &[&[6; 16]])]), "a claimed entry is not pending");
+    refuses(group(&[consumer(1, &[id]), consumer(2, &[id])]), "a pending entry is claimed twice");
+    refuses(group(&[consumer(1, &[id]), consumer(1, &[])]), "a group has a consumer twice");
 
     let entries: String = (1..=1000).map(|seq| format!(" 2 0 {seq} 0 4")).collect();
     let bomb = format!("1000 0 1 {} 0{entries}", "n".repeat(10_000));
-    refuses(
-        stream(&bomb, 0, &[b"\0"]),
-        "a stream's node expands too much",
-    );
+    refuses(stream(&bomb, 0, &[b"\0"]), "a stream's node expands too much");
 }
 
 #[test]
 fn hints_and_empty_collections_are_passed_over() {
     let frames = b"\xf4\x01\x02\x03\xfb\x01\x00\xf8\x05\xf9\x07\0\x01k\x01v\x01\x01e\0";
     let mut engine = TestEngine::new();
-    assert_eq!(
-        load(&mut engine, &file(frames), Expired::Drop)
-            .unwrap()
-            .keys,
-        1
-    );
+    assert_eq!(load(&mut engine, &file(frames), Expired::Drop).unwrap().keys, 1);
     assert_eq!(engine.run("KEYS *"), "*1 $1 k");
 }
 
@@ -422,10 +339,7 @@ fn hints_and_empty_collections_are_passed_over() {
 fn expired_keys_are_dropped_unless_a_log_follows() {
     let file = file(b"\xfd\x01\0\0\0\0\x01k\x01v");
     for (policy, keys, expired) in [(Expired::Drop, 0, 1), (Expired::Keep, 1, 0)] {
-        assert_eq!(
-            load(&mut TestEngine::new(), &file, policy),
-            Ok(Loaded { keys, expired })
-        );
+        assert_eq!(load(&mut TestEngine::new(), &file, policy), Ok(Loaded { keys, expired }));
     }
 }
 

@@ -21,10 +21,7 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     #[inline]
     pub fn new(out: &'a mut Vec<u8>, settings: &Settings) -> Self {
-        Self {
-            out,
-            compresses: settings.rdbcompression,
-        }
+        Self { out, compresses: settings.rdbcompression }
     }
 
     /// Starts a file that is made at `now`, in milliseconds of Unix time.

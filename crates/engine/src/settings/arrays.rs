@@ -3,10 +3,7 @@
 use super::Settings;
 
 pub(super) fn check_slice_size(settings: &Settings) -> Result<(), String> {
-    require(
-        settings.array_slice_size.is_power_of_two(),
-        "array-slice-size must be a power of two",
-    )
+    require(settings.array_slice_size.is_power_of_two(), "array-slice-size must be a power of two")
 }
 
 pub(super) fn check_kmax(settings: &Settings) -> Result<(), String> {
@@ -17,10 +14,7 @@ pub(super) fn check_kmax(settings: &Settings) -> Result<(), String> {
 }
 
 pub(super) fn check_kmin(settings: &Settings) -> Result<(), String> {
-    require(
-        are_ordered(settings),
-        "array-sparse-kmin must be less than array-sparse-kmax",
-    )
+    require(are_ordered(settings), "array-sparse-kmin must be less than array-sparse-kmax")
 }
 
 fn are_ordered(settings: &Settings) -> bool {

@@ -83,11 +83,7 @@ impl Settings {
         if self.condition.save_failed && self.stop_writes_on_bgsave_error && !self.save.is_empty() {
             return Some(SAVE_FAILED);
         }
-        let reason = self
-            .condition
-            .log_failure
-            .as_ref()
-            .filter(|_| self.appendonly)?;
+        let reason = self.condition.log_failure.as_ref().filter(|_| self.appendonly)?;
         Some(format!("MISCONF Errors writing to the AOF file: {reason}").into())
     }
 }

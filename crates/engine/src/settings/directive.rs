@@ -29,9 +29,9 @@ impl fmt::Display for SettingError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Unknown { nearest: None } => out.write_str("unknown directive"),
-            Self::Unknown {
-                nearest: Some(name),
-            } => write!(out, "unknown directive; did you mean {name:?}?"),
+            Self::Unknown { nearest: Some(name) } => {
+                write!(out, "unknown directive; did you mean {name:?}?")
+            }
             Self::Invalid(reason) => out.write_str(reason),
         }
     }
@@ -50,9 +50,7 @@ impl Setting {
     }
 
     pub(crate) fn is_named(&self, name: &[u8]) -> bool {
-        self.names
-            .iter()
-            .any(|known| known.as_bytes().eq_ignore_ascii_case(name))
+        self.names.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(name))
     }
 
     /// Finds a setting by any of its names, in any letter case.
@@ -64,14 +62,9 @@ impl Setting {
     pub fn for_directive(name: &str) -> Result<&'static Self, SettingError> {
         Self::named(name.as_bytes()).ok_or_else(|| {
             let name = name.to_ascii_lowercase();
-            match REFUSED_DIRECTIVES
-                .iter()
-                .find(|(refused, _)| *refused == name)
-            {
+            match REFUSED_DIRECTIVES.iter().find(|(refused, _)| *refused == name) {
                 Some((_, reason)) => SettingError::Invalid((*reason).into()),
-                None => SettingError::Unknown {
-                    nearest: nearest(&name),
-                },
+                None => SettingError::Unknown { nearest: nearest(&name) },
             }
         })
     }
@@ -92,9 +85,7 @@ impl Setting {
 }
 
 fn nearest(name: &str) -> Option<&'static str> {
-    let known = Setting::all()
-        .flat_map(|setting| setting.names)
-        .chain(&["include", "user"]);
+    let known = Setting::all().flat_map(|setting| setting.names).chain(&["include", "user"]);
     known
         .chain(REFUSED_DIRECTIVES.iter().map(|(name, _)| name))
         .map(|known| (strsim::normalized_damerau_levenshtein(name, known), *known))
@@ -111,8 +102,6 @@ impl Settings {
 
     /// Each honoured setting's name, value and summary.
     pub fn describe(&self) -> impl Iterator<Item = (&'static str, String, &'static str)> {
-        SETTINGS
-            .iter()
-            .map(|setting| (setting.name(), (setting.show)(self), setting.summary))
+        SETTINGS.iter().map(|setting| (setting.name(), (setting.show)(self), setting.summary))
     }
 }

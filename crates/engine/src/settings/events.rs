@@ -68,12 +68,8 @@ pub(super) struct EventLetters;
 
 impl Syntax<Events> for EventLetters {
     fn parse(&self, text: &str, value: &mut Events) -> Result<(), String> {
-        let class = |wanted| {
-            LETTERS
-                .iter()
-                .find(|(letter, _)| *letter == wanted)
-                .map(|(_, class)| *class)
-        };
+        let class =
+            |wanted| LETTERS.iter().find(|(letter, _)| *letter == wanted).map(|(_, class)| *class);
         *value = text
             .chars()
             .map(class)
@@ -94,10 +90,6 @@ impl Syntax<Events> for EventLetters {
     fn show_exactly(&self, value: &Events) -> String {
         let mut left = *value;
         let mut take = |class| left.contains(class).then(|| left.remove(class)).is_some();
-        LETTERS
-            .iter()
-            .filter(|(_, class)| take(*class))
-            .map(|(letter, _)| letter)
-            .collect()
+        LETTERS.iter().filter(|(_, class)| take(*class)).map(|(letter, _)| letter).collect()
     }
 }

@@ -22,10 +22,7 @@ impl Syntax<String> for Among {
         if self.0.contains(&value.as_str()) {
             return Ok(());
         }
-        Err(format!(
-            "argument(s) must be one of the following: {}",
-            self.0.join(", ")
-        ))
+        Err(format!("argument(s) must be one of the following: {}", self.0.join(", ")))
     }
 
     fn show(&self, value: &String) -> String {
@@ -64,10 +61,7 @@ impl Settings {
     }
 
     fn recall(&self, name: &str, default: &str) -> String {
-        self.ignored
-            .get(name)
-            .map_or(default, String::as_str)
-            .to_owned()
+        self.ignored.get(name).map_or(default, String::as_str).to_owned()
     }
 
     /// The directives that were given, and have no effect.
@@ -284,16 +278,7 @@ pub const REFUSED_DIRECTIVES: &[(&str, &str)] = &[
         "renaming commands is not supported; deny them with an ACL rule, such as -flushall",
     ),
     ("sentinel", "Sentinel mode is not supported"),
-    (
-        "aof-disable-auto-gc",
-        "keeping a log's old files is not supported",
-    ),
-    (
-        "lazyexpire-nested-arbitrary-keys",
-        "changing when keys expire is not supported",
-    ),
-    (
-        "lua-enable-deprecated-api",
-        "changing what scripts can call is not supported",
-    ),
+    ("aof-disable-auto-gc", "keeping a log's old files is not supported"),
+    ("lazyexpire-nested-arbitrary-keys", "changing when keys expire is not supported"),
+    ("lua-enable-deprecated-api", "changing what scripts can call is not supported"),
 ];

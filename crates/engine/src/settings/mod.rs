@@ -381,11 +381,7 @@ impl Settings {
     /// The longest argument or string. A log is replayed whatever the limit was when it was written.
     #[inline]
     pub fn max_string_len(&self) -> usize {
-        if self.condition.is_loading {
-            u32::MAX as usize
-        } else {
-            self.proto_max_bulk_len
-        }
+        if self.condition.is_loading { u32::MAX as usize } else { self.proto_max_bulk_len }
     }
 
     pub fn output_limit(&self, is_subscriber: bool) -> OutputLimit {

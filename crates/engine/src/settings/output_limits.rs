@@ -14,21 +14,9 @@ pub struct OutputLimit {
 const CLASSES: [&str; 3] = ["normal", "slave", "pubsub"];
 
 pub(super) const DEFAULT_LIMITS: [OutputLimit; 3] = [
-    OutputLimit {
-        hard: 0,
-        soft: 0,
-        soft_seconds: 0,
-    },
-    OutputLimit {
-        hard: 256 << 20,
-        soft: 64 << 20,
-        soft_seconds: 60,
-    },
-    OutputLimit {
-        hard: 32 << 20,
-        soft: 8 << 20,
-        soft_seconds: 60,
-    },
+    OutputLimit { hard: 0, soft: 0, soft_seconds: 0 },
+    OutputLimit { hard: 256 << 20, soft: 64 << 20, soft_seconds: 60 },
+    OutputLimit { hard: 32 << 20, soft: 8 << 20, soft_seconds: 60 },
 ];
 
 pub(super) struct LimitsByClass;
@@ -44,14 +32,8 @@ impl Syntax<[OutputLimit; 3]> for LimitsByClass {
             return Err("Wrong number of arguments in buffer limit configuration.".into());
         };
         for [class, hard, soft, seconds] in groups {
-            let class = if class.eq_ignore_ascii_case("replica") {
-                "slave"
-            } else {
-                class
-            };
-            let class = CLASSES
-                .iter()
-                .position(|known| known.eq_ignore_ascii_case(class));
+            let class = if class.eq_ignore_ascii_case("replica") { "slave" } else { class };
+            let class = CLASSES.iter().position(|known| known.eq_ignore_ascii_case(class));
             let class =
                 class.ok_or("Invalid client class specified in buffer limit configuration.")?;
             let (Some(hard), Some(soft), Ok(soft_seconds)) =
@@ -62,11 +44,7 @@ impl Syntax<[OutputLimit; 3]> for LimitsByClass {
                         .into(),
                 );
             };
-            limits[class] = OutputLimit {
-                hard,
-                soft,
-                soft_seconds,
-            };
+            limits[class] = OutputLimit { hard, soft, soft_seconds };
         }
         Ok(())
     }
@@ -74,10 +52,7 @@ impl Syntax<[OutputLimit; 3]> for LimitsByClass {
     fn show(&self, limits: &[OutputLimit; 3]) -> String {
         let groups = CLASSES.iter().zip(limits);
         let groups = groups.map(|(class, limit)| {
-            format!(
-                "{class} {} {} {}",
-                limit.hard, limit.soft, limit.soft_seconds
-            )
+            format!("{class} {} {} {}", limit.hard, limit.soft, limit.soft_seconds)
         });
         groups.collect::<Vec<_>>().join(" ")
     }

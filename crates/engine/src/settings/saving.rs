@@ -39,9 +39,7 @@ impl Syntax<Vec<SavePoint>> for Points {
     }
 
     fn show(&self, value: &Vec<SavePoint>) -> String {
-        let pairs = value
-            .iter()
-            .map(|point| format!("{} {}", point.seconds, point.changes));
+        let pairs = value.iter().map(|point| format!("{} {}", point.seconds, point.changes));
         pairs.collect::<Vec<_>>().join(" ")
     }
 }
@@ -52,11 +50,7 @@ pub(super) struct FileName(pub(super) &'static str);
 impl Syntax<String> for FileName {
     fn parse(&self, text: &str, value: &mut String) -> Result<(), String> {
         if text.contains(['/', '\\']) {
-            let kind = if self.0.ends_with("dirname") {
-                "dirname"
-            } else {
-                "filename"
-            };
+            let kind = if self.0.ends_with("dirname") { "dirname" } else { "filename" };
             return Err(format!("{} can't be a path, just a {kind}", self.0));
         }
         text.clone_into(value);
@@ -101,9 +95,7 @@ impl Syntax<Shutdown> for ShutdownWords {
     }
 
     fn parse(&self, text: &str, value: &mut Shutdown) -> Result<(), String> {
-        let words = text
-            .split(' ')
-            .filter(|word| !word.eq_ignore_ascii_case("default"));
+        let words = text.split(' ').filter(|word| !word.eq_ignore_ascii_case("default"));
         let options: Option<Shutdown> =
             words.map(|word| Shutdown::named(word.as_bytes())).collect();
         let options = options

@@ -51,10 +51,8 @@ impl<T: TryFrom<i64> + Display> Syntax<T> for Integer {
 pub(super) struct Bytes(pub(super) i64, pub(super) i64);
 
 pub(super) fn parse_bytes(text: &str) -> Option<u64> {
-    let (digits, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit())
-            .unwrap_or(text.len()),
-    );
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let unit = match &*unit.to_ascii_lowercase() {
         "" | "b" => 1,
         "k" => 1_000,
@@ -85,27 +83,17 @@ pub(super) struct Choice<T: 'static>(pub(super) &'static [(&'static str, T)]);
 
 impl<T: Copy + PartialEq> Syntax<T> for Choice<T> {
     fn parse(&self, text: &str, value: &mut T) -> Result<(), String> {
-        let (_, chosen) = self
-            .0
-            .iter()
-            .find(|(word, _)| word.eq_ignore_ascii_case(text))
-            .ok_or_else(|| {
+        let (_, chosen) =
+            self.0.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).ok_or_else(|| {
                 let words: Vec<_> = self.0.iter().map(|(word, _)| *word).collect();
-                format!(
-                    "argument(s) must be one of the following: {}",
-                    words.join(", ")
-                )
+                format!("argument(s) must be one of the following: {}", words.join(", "))
             })?;
         *value = *chosen;
         Ok(())
     }
 
     fn show(&self, value: &T) -> String {
-        self.0
-            .iter()
-            .find(|(_, choice)| choice == value)
-            .map_or("", |(word, _)| word)
-            .to_owned()
+        self.0.iter().find(|(_, choice)| choice == value).map_or("", |(word, _)| word).to_owned()
     }
 }
 
@@ -158,9 +146,7 @@ pub(super) struct Permissions;
 
 impl Syntax<u32> for Permissions {
     fn parse(&self, text: &str, value: &mut u32) -> Result<(), String> {
-        let mode = u32::from_str_radix(text, 8)
-            .ok()
-            .filter(|&mode| mode <= 0o777);
+        let mode = u32::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o777);
         *value = mode.ok_or("argument must be an octal number between 0 and 777")?;
         Ok(())
     }
@@ -179,9 +165,7 @@ impl Syntax<()> for Only {
         if text.eq_ignore_ascii_case(supported) {
             return Ok(());
         }
-        Err(format!(
-            "{feature} is not supported, so the only value is \"{supported}\""
-        ))
+        Err(format!("{feature} is not supported, so the only value is \"{supported}\""))
     }
 
     fn show(&self, (): &()) -> String {

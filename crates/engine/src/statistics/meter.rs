@@ -211,11 +211,7 @@ impl Context<'_> {
             && !command.flags.contains(Flags::SKIP_SLOWLOG)
         {
             self.add_to_slow_log(command, args, caller, nanos / 1000, others);
-            let slow = Slow {
-                count: 1,
-                nanos,
-                longest: nanos,
-            };
+            let slow = Slow { count: 1, nanos, longest: nanos };
             self.with_tally(|tally| tally.of(command).slow.add(slow));
         }
     }

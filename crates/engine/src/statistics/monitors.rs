@@ -50,10 +50,7 @@ impl Context<'_> {
         let mut to = self.server().statistics.monitors.read().clone();
         // After RESET or QUIT it expects no more lines.
         to.retain(|monitor| command.role != Role::Abandon || *monitor != caller.address);
-        self.emit(EffectKind::Message {
-            to,
-            frame: line.into(),
-        });
+        self.emit(EffectKind::Message { to, frame: line.into() });
     }
 }
 

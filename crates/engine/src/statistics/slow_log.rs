@@ -60,11 +60,7 @@ fn abridged<'a>(
     settings: &Settings,
 ) -> Vec<Vec<u8>> {
     let (count, max_count) = (args.len(), settings.slowlog_entry_max_argc);
-    let kept = if count > max_count {
-        max_count - 1
-    } else {
-        count
-    };
+    let kept = if count > max_count { max_count - 1 } else { count };
     let abridge = |arg: &[u8]| match arg.split_at_checked(settings.slowlog_entry_max_string_len) {
         Some((head, rest @ [_, ..])) => {
             [head, format!("... ({} more bytes)", rest.len()).as_bytes()].concat()

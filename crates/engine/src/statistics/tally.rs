@@ -68,10 +68,7 @@ impl Tally {
 
     #[inline]
     fn at(&mut self, address: usize, name: &'static str) -> &mut Figures {
-        self.commands.entry(address).or_insert_with(|| Figures {
-            name,
-            ..Figures::default()
-        })
+        self.commands.entry(address).or_insert_with(|| Figures { name, ..Figures::default() })
     }
 
     /// In no order.

@@ -114,25 +114,21 @@ pub(super) fn start(cluster: &Arc<Cluster>) -> io::Result<mpsc::Sender<Event>> {
         announced_failure: None,
     };
     let ((sender, events), cluster) = (mpsc::channel(), Arc::downgrade(cluster));
-    thread::Builder::new()
-        .name("aof".into())
-        .spawn(move || appender.run(&events, &cluster))?;
+    thread::Builder::new().name("aof".into()).spawn(move || appender.run(&events, &cluster))?;
     Ok(sender)
 }
 
 /// The thread whose syncs no reply waits for.
 fn start_syncer(cluster: Weak<Cluster>) -> io::Result<mpsc::Sender<(SyncHandle, Point)>> {
     let (sender, requests) = mpsc::channel::<(SyncHandle, Point)>();
-    thread::Builder::new()
-        .name("aof-syncer".into())
-        .spawn(move || {
-            for (file, point) in requests {
-                let outcome = file.lock().sync();
-                if let Some(cluster) = cluster.upgrade() {
-                    Aof::of(cluster.server()).send(Event::Synced(point, outcome));
-                }
+    thread::Builder::new().name("aof-syncer".into()).spawn(move || {
+        for (file, point) in requests {
+            let outcome = file.lock().sync();
+            if let Some(cluster) = cluster.upgrade() {
+                Aof::of(cluster.server()).send(Event::Synced(point, outcome));
             }
-        })?;
+        }
+    })?;
     Ok(sender)
 }
 
@@ -147,10 +143,8 @@ impl Appender {
                 return;
             };
             let (mut entries, was_on) = (0, self.settings.logs_writes());
-            for event in first
-                .into_iter()
-                .chain(iter::from_fn(|| events.try_recv().ok()))
-                .take(MAX_GROUP)
+            for event in
+                first.into_iter().chain(iter::from_fn(|| events.try_recv().ok())).take(MAX_GROUP)
             {
                 match event {
                     Event::Entry(entry) => {
@@ -167,8 +161,7 @@ impl Appender {
                         self.close_file();
                         self.base = None;
                         _ = answer.send(
-                            self.failure
-                                .map_or(Ok(()), |reason| Err(io::Error::other(reason))),
+                            self.failure.map_or(Ok(()), |reason| Err(io::Error::other(reason))),
                         );
                         return;
                     }
@@ -180,13 +173,9 @@ impl Appender {
             // Held replies wait for the shards to learn of a recovery, lest the next write be refused.
             let is_failing =
                 self.failure.is_some() || self.settings.condition.log_failure.is_some();
-            cluster.deliver(
-                self.mail
-                    .extract_if(.., |parcel| !(is_failing && parcel.acknowledges)),
-            );
-            Aof::of(cluster.server())
-                .backlog
-                .fetch_sub(entries, Ordering::Release);
+            cluster
+                .deliver(self.mail.extract_if(.., |parcel| !(is_failing && parcel.acknowledges)));
+            Aof::of(cluster.server()).backlog.fetch_sub(entries, Ordering::Release);
         }
     }
 
@@ -253,9 +242,7 @@ impl Appender {
         {
             (self.is_syncing, self.last_sync) = (true, Instant::now());
             let request = (file.sync_handle(), self.written);
-            self.syncer
-                .send(request)
-                .expect("the syncer lives as long as the appender");
+            self.syncer.send(request).expect("the syncer lives as long as the appender");
         }
     }
 
@@ -270,10 +257,7 @@ impl Appender {
         match file.write(&self.unwritten) {
             Ok(()) => {
                 let len = self.unwritten.len() as u64;
-                self.written = Point {
-                    bytes: self.written.bytes + len,
-                    ticket: self.last_ticket,
-                };
+                self.written = Point { bytes: self.written.bytes + len, ticket: self.last_ticket };
                 self.size += len;
                 self.unwritten.clear();
                 self.unwritten.shrink_to(MAX_KEPT_CAPACITY);
@@ -290,11 +274,7 @@ impl Appender {
     }
 
     fn sync(&mut self) {
-        if let Some(file) = self
-            .file
-            .as_mut()
-            .filter(|_| self.written.bytes > self.synced.bytes)
-        {
+        if let Some(file) = self.file.as_mut().filter(|_| self.written.bytes > self.synced.bytes) {
             let outcome = file.sync();
             self.note_sync(self.written, outcome);
         }
@@ -398,10 +378,9 @@ impl Appender {
         drop(status);
 
         match rewrite {
-            Some(Ok(())) => tracing::info!(
-                bytes = self.size,
-                "Background AOF rewrite finished successfully"
-            ),
+            Some(Ok(())) => {
+                tracing::info!(bytes = self.size, "Background AOF rewrite finished successfully")
+            }
             Some(Err(error)) => tracing::warn!(%error, "Background AOF rewrite failed"),
             None => {}
         }

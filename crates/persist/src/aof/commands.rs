@@ -20,21 +20,15 @@ pub(crate) const BGREWRITEAOF: Command = Command::new(
     flags!(Flags: ADMIN | NOSCRIPT | NO_ASYNC_LOADING | GLOBAL),
     bgrewriteaof,
 )
-.doc(
-    "1.0.0",
-    "",
-    "Replaces the append-only log with a copy of the data, in the background.",
-);
+.doc("1.0.0", "", "Replaces the append-only log with a copy of the data, in the background.");
 
 pub(crate) static WAITING: Family = Family::new("generic", Acl::CONNECTION, &[WAIT, WAITAOF]);
 
-const WAIT: Command = Command::new("wait", 3, Flags::BLOCKING, wait)
-    .tips(WAIT_TIPS)
-    .doc(
-        "3.0.0",
-        "numreplicas timeout",
-        "Waits until so many replicas have the connection's writes.",
-    );
+const WAIT: Command = Command::new("wait", 3, Flags::BLOCKING, wait).tips(WAIT_TIPS).doc(
+    "3.0.0",
+    "numreplicas timeout",
+    "Waits until so many replicas have the connection's writes.",
+);
 
 // Holding all shards puts it behind every earlier write, and hands out tickets in the log's order.
 const WAITAOF: Command = Command::new("waitaof", 4, Flags::BLOCKING, waitaof)
@@ -51,9 +45,7 @@ fn bgrewriteaof(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let mut status = Status::of(ctx.server());
     let must_wait = is_saving || ctx.in_transaction() || status.is_retrying_write();
     if status.rewriting_since.is_some() || (status.is_rewrite_requested && !must_wait) {
-        return Err(Error::new(
-            "ERR Background append only file rewriting already in progress",
-        ));
+        return Err(Error::new("ERR Background append only file rewriting already in progress"));
     }
     status.is_rewrite_requested = true;
     rewrite::start_soon(&Persistence::of(ctx.server()).cluster());
@@ -79,9 +71,7 @@ fn waitaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let wants_local = match integer(args[1])? {
         local @ (0 | 1) => local == 1,
         _ => {
-            return Err(Error::new(
-                "ERR value is out of range, value must between 0 and 1",
-            ));
+            return Err(Error::new("ERR value is out of range, value must between 0 and 1"));
         }
     };
     let replicas = integer(args[2]).ok().filter(|&replicas| replicas >= 0);
@@ -105,10 +95,7 @@ fn waitaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     };
     let is_content = (is_synced || !wants_local) && !wants_replicas;
     if is_content
-        || !ctx.block_keyless(
-            deadline,
-            &[&args[..4], &[ticket.to_string().as_bytes()]].concat(),
-        )
+        || !ctx.block_keyless(deadline, &[&args[..4], &[ticket.to_string().as_bytes()]].concat())
     {
         reply.array(2);
         reply.flag(is_synced);

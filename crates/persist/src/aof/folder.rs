@@ -40,9 +40,7 @@ impl Folder {
             input.reader.read_to_end(&mut text)?;
             folder.manifest = Manifest::parse(&text).map_err(io::Error::other)?;
         }
-        let Manifest {
-            base, increments, ..
-        } = &folder.manifest;
+        let Manifest { base, increments, .. } = &folder.manifest;
         folder.last_base = base.as_ref().map_or(0, |base| base.sequence);
         folder.last_increment = increments.last().map_or(0, |last| last.sequence);
         Ok(folder)
@@ -59,21 +57,15 @@ impl Folder {
             names => names?,
         };
         let is_base = |name: &&String| {
-            name.strip_prefix(&folder.prefix)
-                .is_some_and(|rest| rest.contains(".base."))
+            name.strip_prefix(&folder.prefix).is_some_and(|rest| rest.contains(".base."))
         };
         if let Some(base) = names.iter().find(is_base)
             && folder.find(&folder.beginning_path())?.is_none()
         {
-            return Err(io::Error::other(format!(
-                "it is missing, although {base} is there"
-            )));
+            return Err(io::Error::other(format!("it is missing, although {base} is there")));
         }
         if folder.find(folder.prefix.as_ref())?.is_some() {
-            folder.manifest.base = Some(Part {
-                name: folder.prefix.clone(),
-                sequence: 1,
-            });
+            folder.manifest.base = Some(Part { name: folder.prefix.clone(), sequence: 1 });
             folder.last_base = 1;
         }
         Ok(folder)
@@ -91,11 +83,7 @@ impl Folder {
     pub(super) fn locate(&self, part: &Part) -> io::Result<PathBuf> {
         let inside = self.path.join(&part.name);
         let is_outside = part.name == self.prefix && self.find(&inside)?.is_none();
-        Ok(if is_outside {
-            part.name.clone().into()
-        } else {
-            inside
-        })
+        Ok(if is_outside { part.name.clone().into() } else { inside })
     }
 
     pub(super) fn size<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> io::Result<u64> {
@@ -156,13 +144,8 @@ impl Folder {
             name: format!("{}.{}.base.{}", self.prefix, self.last_base, base.extension),
             sequence: self.last_base,
         };
-        let mut history: Vec<_> = self
-            .manifest
-            .history
-            .iter()
-            .chain(self.manifest.parts())
-            .cloned()
-            .collect();
+        let mut history: Vec<_> =
+            self.manifest.history.iter().chain(self.manifest.parts()).cloned().collect();
         history.retain(|old| old.name != part.name && Some(old) != increment);
         self.manifest.history.push(part.clone());
         let is_first = self.manifest.is_empty();
@@ -211,9 +194,7 @@ impl Folder {
         if let Some(input) = self.find(&path)? {
             self.disk.remove(&path)?;
             // Freeing a big file's blocks is slow, and falls to whoever closes it last.
-            _ = std::thread::Builder::new()
-                .name("aof-cleaner".into())
-                .spawn(|| drop(input));
+            _ = std::thread::Builder::new().name("aof-cleaner".into()).spawn(|| drop(input));
         }
         Ok(())
     }

@@ -36,9 +36,7 @@ pub(crate) fn load(
     let cannot_write = || {
         format!(
             "cannot write in {}",
-            Path::new(&settings.dir)
-                .join(&settings.appenddirname)
-                .display()
+            Path::new(&settings.dir).join(&settings.appenddirname).display()
         )
     };
     let file = if folder.manifest().is_empty() {
@@ -48,18 +46,10 @@ pub(crate) fn load(
         load_parts(cluster, settings, &folder)?;
         folder.resume().with_context(cannot_write)?
     };
-    let (size, base_size) = (
-        folder.size(folder.manifest().parts())?,
-        folder.size(&folder.manifest().base)?,
-    );
+    let (size, base_size) =
+        (folder.size(folder.manifest().parts())?, folder.size(&folder.manifest().base)?);
     let (done, adopted) = mpsc::channel();
-    Aof::of(server).send(Event::Loaded(Box::new(Loaded {
-        folder,
-        file,
-        size,
-        base_size,
-        done,
-    })));
+    Aof::of(server).send(Event::Loaded(Box::new(Loaded { folder, file, size, base_size, done })));
     // Without an answer the server is stopping.
     _ = adopted.recv();
     Ok(())
@@ -83,10 +73,7 @@ fn load_parts(cluster: &Cluster, settings: &Settings, folder: &Folder) -> Result
     let mut files: Vec<(PathBuf, u64)> = Vec::new();
     for part in manifest.parts() {
         let path = folder.locate(part)?;
-        let size = disk
-            .read(&path)
-            .with_context(|| cannot_load(settings, &path))?
-            .size;
+        let size = disk.read(&path).with_context(|| cannot_load(settings, &path))?.size;
         files.push((path, size));
     }
     Progress::of(server).total_bytes = files.iter().map(|(_, size)| size).sum();
@@ -132,10 +119,7 @@ fn load_parts(cluster: &Cluster, settings: &Settings, folder: &Folder) -> Result
 /// A file is a snapshot, commands, or the first followed by the second. Returns where it is torn.
 fn load_file(cluster: &Cluster, Input { mut reader, .. }: Input) -> Result<Option<u64>> {
     let mut start = Vec::new();
-    reader
-        .by_ref()
-        .take(MAGICS[0].len() as u64)
-        .read_to_end(&mut start)?;
+    reader.by_ref().take(MAGICS[0].len() as u64).read_to_end(&mut start)?;
     let source = start.chain(reader);
     Ok(if MAGICS.contains(&&start[..]) {
         let (rest, offset) = load_rdb(cluster, source, Expired::Keep)?;
@@ -146,8 +130,5 @@ fn load_file(cluster: &Cluster, Input { mut reader, .. }: Input) -> Result<Optio
 }
 
 fn cannot_load(settings: &Settings, path: &Path) -> String {
-    format!(
-        "cannot load {}",
-        Path::new(&settings.dir).join(path).display()
-    )
+    format!("cannot load {}", Path::new(&settings.dir).join(path).display())
 }

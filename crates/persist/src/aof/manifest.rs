@@ -26,15 +26,10 @@ pub struct Manifest {
 impl Manifest {
     pub fn parse(text: &[u8]) -> Result<Self, Damage> {
         let (mut manifest, mut offset) = (Self::default(), 0);
-        let damage = |offset, reason: &str| Damage {
-            offset,
-            reason: reason.into(),
-        };
+        let damage = |offset, reason: &str| Damage { offset, reason: reason.into() };
         for line in text.split_inclusive(|&byte| byte == b'\n') {
             if line[0] != b'#' {
-                manifest
-                    .add_line(line)
-                    .map_err(|reason| damage(offset, reason))?;
+                manifest.add_line(line).map_err(|reason| damage(offset, reason))?;
             }
             offset += line.len() as u64;
         }
@@ -93,11 +88,7 @@ impl Manifest {
 
 impl fmt::Display for Manifest {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let kinds = [
-            (self.base.as_slice(), 'b'),
-            (&self.history, 'h'),
-            (&self.increments, 'i'),
-        ];
+        let kinds = [(self.base.as_slice(), 'b'), (&self.history, 'h'), (&self.increments, 'i')];
         for (parts, kind) in kinds {
             for Part { name, sequence } in parts {
                 writeln!(out, "file {} seq {sequence} type {kind}", Word(name))?;
@@ -140,10 +131,7 @@ mod tests {
         let names: Vec<_> = manifest.parts().map(|part| &part.name).collect();
         assert_eq!(names, ["a.2.base.rdb", "a \"b\".2.incr.aof"]);
         assert_eq!(manifest.history.len(), 1);
-        assert_eq!(
-            Manifest::parse(manifest.to_string().as_bytes()),
-            Ok(manifest)
-        );
+        assert_eq!(Manifest::parse(manifest.to_string().as_bytes()), Ok(manifest));
     }
 
     #[test]

@@ -88,9 +88,7 @@ pub(crate) fn is_incomplete(server: &Server) -> bool {
 pub(crate) fn stop(server: &Server) -> io::Result<()> {
     if Status::of(server).rewriting_since.is_some() {
         // It may not have been created yet, or be gone already.
-        _ = Persistence::of(server)
-            .disk()
-            .remove(&base::temporary_path(&server.settings()));
+        _ = Persistence::of(server).disk().remove(&base::temporary_path(&server.settings()));
     }
     let (answer, outcome) = mpsc::channel();
     Aof::of(server).send(Event::Stop(answer));

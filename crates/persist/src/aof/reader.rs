@@ -58,11 +58,7 @@ enum Stop {
 impl<R: Read> Reader<R> {
     /// `offset` is where in the file `source` starts.
     pub fn new(source: R, offset: u64) -> Self {
-        Self {
-            source,
-            buffer: Vec::new(),
-            offset,
-        }
+        Self { source, buffer: Vec::new(), offset }
     }
 
     /// The next batch, or `None` if no whole transaction is left. `admit` sees every command first,
@@ -140,10 +136,7 @@ impl<R: Read> Reader<R> {
     }
 
     fn damage(&self, at: usize, reason: impl ToString) -> Damage {
-        Damage {
-            offset: self.offset + at as u64,
-            reason: reason.to_string(),
-        }
+        Damage { offset: self.offset + at as u64, reason: reason.to_string() }
     }
 }
 
@@ -271,21 +264,12 @@ mod tests {
             ("*-1\r\n", "an invalid length"),
             ("*1\r\n$99999999999\r\n", "an invalid length"),
             ("*2\r\n$3\r\nDEL\r\n", "expected an argument"),
-            (
-                "*1\r\n$3\r\nPING\r\n",
-                "an argument does not end where its length says",
-            ),
-            (
-                "*1\r\n$4000000000\r\nPING\r\n",
-                "a length runs over the commands that follow",
-            ),
+            ("*1\r\n$3\r\nPING\r\n", "an argument does not end where its length says"),
+            ("*1\r\n$4000000000\r\nPING\r\n", "a length runs over the commands that follow"),
             ("*1\r\n$4\r\nEXEC\r\n", "EXEC without MULTI"),
             ("*1\r\n$4\r\nNOPE\r\n", "unknown"),
         ] {
-            let damage = Damage {
-                offset: good.len() as u64,
-                reason: reason.into(),
-            };
+            let damage = Damage { offset: good.len() as u64, reason: reason.into() };
             assert_eq!(read(&[&good, bad.as_bytes(), &good].concat()), Err(damage));
         }
     }

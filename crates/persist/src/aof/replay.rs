@@ -10,15 +10,8 @@ use super::{Damage, Reader};
 use crate::progress::Progress;
 
 /// Commands that logs hold although they are not flagged as writes. Redis 6 logs scripts as they came.
-const ALSO_LOGGED: [&str; 7] = [
-    "select",
-    "pfcount",
-    "eval",
-    "evalsha",
-    "script|load",
-    "script|flush",
-    "ping",
-];
+const ALSO_LOGGED: [&str; 7] =
+    ["select", "pfcount", "eval", "evalsha", "script|load", "script|flush", "ping"];
 /// How much of a name an error quotes.
 const MAX_QUOTED: usize = 64;
 /// How many skipped commands of one file get a warning each.
@@ -38,10 +31,7 @@ pub(super) fn replay(
         Progress::of(server).advance(batch.commands.len());
         let running = cluster.replay(db, batch.commands);
         next = read();
-        let Replayed {
-            db: selected,
-            replies,
-        } = running.recv().expect("workers finish a replay");
+        let Replayed { db: selected, replies } = running.recv().expect("workers finish a replay");
         db = selected;
         for (command, error) in errors(&replies) {
             let (offset, error) = (batch.offsets[command], String::from_utf8_lossy(error));
@@ -118,10 +108,7 @@ fn take_reply<'a>(replies: &mut &'a [u8]) -> Option<&'a [u8]> {
         let kind = replies[0];
         text = take_line(replies);
         left -= 1;
-        match (
-            kind,
-            parse_integer(text).and_then(|len| usize::try_from(len).ok()),
-        ) {
+        match (kind, parse_integer(text).and_then(|len| usize::try_from(len).ok())) {
             (b'*', Some(len)) => left += len,
             (b'$', Some(len)) => *replies = &replies[len + 2..],
             _ => {}
@@ -145,9 +132,6 @@ mod tests {
     #[test]
     fn errors_are_traced_to_their_commands_inside_transactions_too() {
         let replies = "$4\r\n\n-no\r\n-A\r\n+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n*2\r\n$-1\r\n:1\r\n-B\r\n*-1\r\n-C\r\n";
-        assert_eq!(
-            errors(replies.as_bytes()),
-            [(1, &b"A"[..]), (4, b"B"), (7, b"C")]
-        );
+        assert_eq!(errors(replies.as_bytes()), [(1, &b"A"[..]), (4, b"B"), (7, b"C")]);
     }
 }

@@ -66,19 +66,12 @@ impl Status {
     pub(super) fn end_rewrite(&mut self, has_failed: bool) {
         self.last_duration = self.rewriting_since.take().map(|since| since.elapsed());
         self.last_failure = has_failed.then(Instant::now);
-        self.failures_in_a_row = if has_failed {
-            self.failures_in_a_row + 1
-        } else {
-            0
-        };
+        self.failures_in_a_row = if has_failed { self.failures_in_a_row + 1 } else { 0 };
     }
 }
 
 pub(crate) fn report(ctx: &Context, info: &mut Info) {
-    let (settings, is_saving) = (
-        ctx.settings(),
-        saves::background_save(ctx.server()).is_some(),
-    );
+    let (settings, is_saving) = (ctx.settings(), saves::background_save(ctx.server()).is_some());
     let status = Status::of(ctx.server());
     let mut field = |name, value: &dyn Display| info.field("Persistence", name, value);
     let seconds = |time: Option<Duration>| time.map_or(-1, |time| time.as_secs() as i64);
@@ -92,15 +85,9 @@ pub(crate) fn report(ctx: &Context, info: &mut Info) {
     field("aof_rewrite_scheduled", &u8::from(is_wanted && !is_running));
     field("aof_last_rewrite_time_sec", &seconds(status.last_duration));
     field("aof_current_rewrite_time_sec", &seconds(running_for));
-    field(
-        "aof_last_bgrewrite_status",
-        &verdict(status.last_failure.is_some()),
-    );
+    field("aof_last_bgrewrite_status", &verdict(status.last_failure.is_some()));
     field("aof_rewrites", &status.rewrites);
-    field(
-        "aof_rewrites_consecutive_failures",
-        &status.failures_in_a_row,
-    );
+    field("aof_rewrites_consecutive_failures", &status.failures_in_a_row);
     field("aof_last_write_status", &verdict(status.is_failing));
     if settings.appendonly {
         field("aof_current_size", &status.size);

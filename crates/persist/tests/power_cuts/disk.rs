@@ -55,15 +55,8 @@ impl State {
         // One toss for each file, because a rename reaches the disk whole or not at all.
         let is_current: Vec<_> = self.files.iter().map(|_| self.rng.bool()).collect();
         for path in paths {
-            let file = self
-                .names
-                .get(path)
-                .unwrap_or_else(|| &self.synced_names[path]);
-            let names = if is_current[*file] {
-                &self.names
-            } else {
-                &self.synced_names
-            };
+            let file = self.names.get(path).unwrap_or_else(|| &self.synced_names[path]);
+            let names = if is_current[*file] { &self.names } else { &self.synced_names };
             let folder = folder_of(path);
             if let Some(file) = names.get(path).map(|&file| &self.files[file])
                 && (folder == Path::new(".") || self.synced_folders.contains(folder))
@@ -84,11 +77,7 @@ impl State {
         if self.rng.f64() < self.cuts {
             self.record_power_cut();
         }
-        if self.rng.f64() < failures {
-            Err(ErrorKind::StorageFull.into())
-        } else {
-            Ok(())
-        }
+        if self.rng.f64() < failures { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
     fn find(&self, path: &Path) -> io::Result<usize> {
@@ -107,11 +96,7 @@ impl SimulatedDisk {
         for (path, bytes) in image {
             state.folders.insert(folder_of(&path).into());
             state.names.insert(path, state.files.len());
-            state.files.push(File {
-                synced: bytes.clone(),
-                bytes,
-                has_failed: false,
-            });
+            state.files.push(File { synced: bytes.clone(), bytes, has_failed: false });
         }
         (state.synced_names, state.synced_folders) = (state.names.clone(), state.folders.clone());
         Self(Arc::new(Mutex::new(state)))
@@ -143,20 +128,13 @@ impl Disk for SimulatedDisk {
             state.files.len() - 1
         });
         let knows_of_failure = state.files[file].has_failed;
-        Ok(Box::new(Handle {
-            disk: self.clone(),
-            file,
-            knows_of_failure,
-        }))
+        Ok(Box::new(Handle { disk: self.clone(), file, knows_of_failure }))
     }
 
     fn read(&self, path: &Path) -> io::Result<Input> {
         let state = self.state();
         let bytes = state.files[state.find(path)?].bytes.clone();
-        Ok(Input {
-            size: bytes.len() as u64,
-            reader: Box::new(Cursor::new(bytes)),
-        })
+        Ok(Input { size: bytes.len() as u64, reader: Box::new(Cursor::new(bytes)) })
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -167,10 +145,7 @@ impl Disk for SimulatedDisk {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.change()?
-            .names
-            .remove(path)
-            .ok_or(ErrorKind::NotFound)?;
+        self.change()?.names.remove(path).ok_or(ErrorKind::NotFound)?;
         Ok(())
     }
 
@@ -184,25 +159,15 @@ impl Disk for SimulatedDisk {
         if folder == Path::new(".") {
             state.synced_folders.clone_from(&state.folders);
         }
-        state
-            .synced_names
-            .retain(|path, _| folder_of(path) != folder);
-        let inside = state
-            .names
-            .iter()
-            .filter(|(path, _)| folder_of(path) == folder);
-        state
-            .synced_names
-            .extend(inside.map(|(path, file)| (path.clone(), *file)));
+        state.synced_names.retain(|path, _| folder_of(path) != folder);
+        let inside = state.names.iter().filter(|(path, _)| folder_of(path) == folder);
+        state.synced_names.extend(inside.map(|(path, file)| (path.clone(), *file)));
         Ok(())
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         let state = self.state();
-        let names = state
-            .names
-            .keys()
-            .filter_map(|path| path.strip_prefix(folder).ok());
+        let names = state.names.keys().filter_map(|path| path.strip_prefix(folder).ok());
         Ok(names.map(|name| name.display().to_string()).collect())
     }
 }
@@ -211,11 +176,7 @@ impl Write for Handle {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let state = &mut *self.disk.state();
         state.attempt(state.write_failures)?;
-        let len = if state.rng.bool() {
-            bytes.len()
-        } else {
-            bytes.len().div_ceil(2)
-        };
+        let len = if state.rng.bool() { bytes.len() } else { bytes.len().div_ceil(2) };
         state.files[self.file].bytes.extend(&bytes[..len]);
         Ok(len)
     }

@@ -39,21 +39,15 @@ impl Machine {
     ) -> anyhow::Result<Self> {
         let mut settings = Settings::default();
         (settings.shards, settings.condition.is_loading) = (SHARDS, true);
-        for pair in [&["save", "", "appendonly", "yes"], directives]
-            .concat()
-            .chunks(2)
-        {
+        for pair in [&["save", "", "appendonly", "yes"], directives].concat().chunks(2) {
             settings.set(pair[0], pair[1]).unwrap();
         }
         let commands =
             CommandTable::new(FAMILIES.iter().copied().chain(slotwise_persist::FAMILIES));
-        let cluster = Cluster::new(
-            Server::new(commands, settings, Box::new(Inert)),
-            Some(aof::sink()),
-        );
-        let mut workers: Vec<_> = (0..SHARDS)
-            .map(|shard| Worker::new(Arc::clone(&cluster), shard, 0))
-            .collect();
+        let cluster =
+            Cluster::new(Server::new(commands, settings, Box::new(Inert)), Some(aof::sink()));
+        let mut workers: Vec<_> =
+            (0..SHARDS).map(|shard| Worker::new(Arc::clone(&cluster), shard, 0)).collect();
         let connect = |client: usize| {
             workers[client % SHARDS].connect(
                 client as u64,
@@ -62,11 +56,7 @@ impl Machine {
             )
         };
         let clients = (0..clients).map(connect).collect();
-        let mut machine = Self {
-            workers,
-            clients,
-            deadline: Instant::now() + PATIENCE,
-        };
+        let mut machine = Self { workers, clients, deadline: Instant::now() + PATIENCE };
         let (report, loaded) = mpsc::channel();
         slotwise_persist::start(&cluster, Arc::new(disk.clone()), move |outcome| {
             _ = report.send(outcome)

@@ -44,9 +44,8 @@ fn run(seed: u64, policy: &str, confirmation: &str, meddling: &[&str], failures:
             };
             if !replies.contains("MISCONF") {
                 *count += 1;
-                let (_, confirmed) = replies
-                    .split_once(&format!("*2 :{count} :{count}"))
-                    .expect(&replies);
+                let (_, confirmed) =
+                    replies.split_once(&format!("*2 :{count} :{count}")).expect(&replies);
                 if confirmation.is_empty() || confirmed == " *2 :1 :0" {
                     let mut state = disk.state();
                     state.promised[writer] = *count;
@@ -58,10 +57,7 @@ fn run(seed: u64, policy: &str, confirmation: &str, meddling: &[&str], failures:
             machine.send(writer, &transaction(writer));
         }
     }
-    assert!(
-        disk.state().promised.iter().any(|&count| count > 0),
-        "seed {seed} tests nothing"
-    );
+    assert!(disk.state().promised.iter().any(|&count| count > 0), "seed {seed} tests nothing");
     let images = std::mem::take(&mut disk.state().images);
     for (image, promised) in images {
         check(seed, image, &promised);
@@ -69,10 +65,7 @@ fn run(seed: u64, policy: &str, confirmation: &str, meddling: &[&str], failures:
 }
 
 fn check(seed: u64, image: Image, promised: &[u64]) {
-    let names: Vec<_> = image
-        .iter()
-        .map(|(path, bytes)| (path.clone(), bytes.len()))
-        .collect();
+    let names: Vec<_> = image.iter().map(|(path, bytes)| (path.clone(), bytes.len())).collect();
     let mut machine = Machine::boot(&SimulatedDisk::holding(image), &[], 1)
         .unwrap_or_else(|error| panic!("seed {seed}: {error:#}\n{names:#?}"));
     for (writer, &promised) in promised.iter().enumerate() {
@@ -158,11 +151,7 @@ fn a_failed_write_is_held_back_and_shown_until_it_succeeds() {
     assert_eq!(machine.wait(0), "+OK");
     assert_eq!(after_power_cut(&disk, "a"), "$1 1");
     assert_eq!(machine.ask(0, "SET b 1"), "+OK");
-    assert!(
-        machine
-            .ask(1, "INFO persistence")
-            .contains("aof_last_write_status:ok")
-    );
+    assert!(machine.ask(1, "INFO persistence").contains("aof_last_write_status:ok"));
 }
 
 #[test]
@@ -172,11 +161,7 @@ fn a_failed_sync_is_not_tried_again_but_mended_by_a_rewrite() {
     disk.state().other_failures = 1.0;
     machine.send(0, "SET a 1");
     machine.ask_until(1, "INFO persistence", "aof_last_bgrewrite_status:err");
-    assert!(
-        machine
-            .ask(1, "INFO persistence")
-            .contains("aof_last_write_status:err")
-    );
+    assert!(machine.ask(1, "INFO persistence").contains("aof_last_write_status:err"));
     assert_eq!(machine.replies(0), None);
 
     disk.state().other_failures = 0.0;
@@ -194,9 +179,7 @@ fn a_single_file_survives_a_power_cut_at_any_step_of_its_move() {
         drop(state);
         Machine::boot(&disk, &[], 0).unwrap();
         let images = std::mem::take(&mut disk.state().images);
-        images
-            .into_iter()
-            .for_each(|(image, promised)| check(seed, image, &promised));
+        images.into_iter().for_each(|(image, promised)| check(seed, image, &promised));
     }
 }
 

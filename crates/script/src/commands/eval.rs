@@ -15,10 +15,7 @@ use crate::scripts::{Cached, View};
 const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
 
 pub(super) fn extent_by_source(server: &Server, settings: &Settings, args: Args) -> Extent {
-    extent(
-        scripting(server).scripts.view().with_source(args[1]),
-        settings,
-    )
+    extent(scripting(server).scripts.view().with_source(args[1]), settings)
 }
 
 pub(super) fn extent_by_digest(server: &Server, settings: &Settings, args: Args) -> Extent {
@@ -29,9 +26,7 @@ pub(super) fn extent_by_digest(server: &Server, settings: &Settings, args: Args)
 /// before it runs. An unknown script may be known by then, so it gets all shards.
 #[inline]
 fn extent(cached: Option<Rc<Cached>>, settings: &Settings) -> Extent {
-    cached.map_or(Extent::Everything, |cached| {
-        cached.script.scope.extent(settings)
-    })
+    cached.map_or(Extent::Everything, |cached| cached.script.scope.extent(settings))
 }
 
 pub(super) fn source_needs_memory(_: &Server, args: Args) -> bool {
@@ -49,9 +44,7 @@ pub(super) fn eval<const READ_ONLY: bool>(
     reply: &mut Reply,
 ) -> Outcome {
     run(ctx, args, READ_ONLY, reply, |ctx, scripts| {
-        scripts
-            .with_source(args[1])
-            .map_or_else(|| scripts.add(ctx, args[1], true), Ok)
+        scripts.with_source(args[1]).map_or_else(|| scripts.add(ctx, args[1], true), Ok)
     })
 }
 
@@ -63,9 +56,7 @@ pub(super) fn evalsha<const READ_ONLY: bool>(
     if args[1].len() != size_of::<Digest>() {
         return Err(NO_SCRIPT);
     }
-    run(ctx, args, READ_ONLY, reply, |_, scripts| {
-        scripts.named(args[1]).ok_or(NO_SCRIPT)
-    })
+    run(ctx, args, READ_ONLY, reply, |_, scripts| scripts.named(args[1]).ok_or(NO_SCRIPT))
 }
 
 #[inline]
@@ -76,23 +67,12 @@ fn run(
     reply: &mut Reply,
     find: impl FnOnce(&Context, &View) -> Outcome<Rc<Cached>>,
 ) -> Outcome {
-    let key_count = key_count(
-        parse_integer(command[2]).ok_or(Error::NOT_INTEGER)?,
-        command,
-    )?;
+    let key_count = key_count(parse_integer(command[2]).ok_or(Error::NOT_INTEGER)?, command)?;
     let scripts = scripting(ctx.server()).scripts.view();
     let cached = find(ctx, &scripts)?;
     let script = &cached.script;
     let (name, flags, scope) = (script.digest.as_ref(), script.flags, &script.scope);
-    let call = Call {
-        kind: Kind::Script,
-        name,
-        flags,
-        scope,
-        command,
-        key_count,
-        read_only,
-    };
+    let call = Call { kind: Kind::Script, name, flags, scope, command, key_count, read_only };
     scripts.with_compiled(&cached, ctx.settings().script_max_memory, |vm, handle| {
         call.run(ctx, vm, handle, reply)
     })
@@ -101,9 +81,7 @@ fn run(
 pub(super) fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let scripts = &scripting(ctx.server()).scripts;
     let view = scripts.view();
-    let cached = view
-        .with_source(args[2])
-        .map_or_else(|| view.add(ctx, args[2], false), Ok)?;
+    let cached = view.with_source(args[2]).map_or_else(|| view.add(ctx, args[2], false), Ok)?;
     scripts.pin(&cached.script);
     reply.bulk(cached.script.digest);
     Ok(())
@@ -112,27 +90,19 @@ pub(super) fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 pub(super) fn exists(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let scripts = scripting(ctx.server()).scripts.view();
     reply.array(args.len() - 2);
-    args[2..]
-        .iter()
-        .for_each(|digest| reply.flag(scripts.named(digest).is_some()));
+    args[2..].iter().for_each(|digest| reply.flag(scripts.named(digest).is_some()));
     Ok(())
 }
 
 pub(super) fn explain(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let cached = scripting(ctx.server())
-        .scripts
-        .view()
-        .named(args[2])
-        .ok_or(NO_SCRIPT)?;
+    let cached = scripting(ctx.server()).scripts.view().named(args[2]).ok_or(NO_SCRIPT)?;
     super::explain(&cached.script.scope, reply);
     Ok(())
 }
 
 pub(super) fn flush(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     if args.len() > 3 || args.get(2).is_some_and(|mode| !is_flush_mode(mode)) {
-        return Err(Error::new(
-            "ERR SCRIPT FLUSH only support SYNC|ASYNC option",
-        ));
+        return Err(Error::new("ERR SCRIPT FLUSH only support SYNC|ASYNC option"));
     }
     scripting(ctx.server()).scripts.flush();
     reply.ok();

@@ -18,9 +18,7 @@ const ENGINE: &str = "LUA";
 /// time the call would run, the epoch has moved on, or the same transaction holds all shards.
 pub(super) fn extent(server: &Server, settings: &Settings, args: Args) -> Extent {
     let callable = scripting(server).functions.named(args[1]);
-    callable.map_or(Extent::Keys, |callable| {
-        callable.function().scope.extent(settings)
-    })
+    callable.map_or(Extent::Keys, |callable| callable.function().scope.extent(settings))
 }
 
 pub(super) fn needs_memory(server: &Server, args: Args) -> bool {
@@ -33,15 +31,9 @@ pub(super) fn fcall<const READ_ONLY: bool>(
     args: Args,
     reply: &mut Reply,
 ) -> Outcome {
-    let callable = scripting(ctx.server())
-        .functions
-        .named(args[1])
-        .ok_or(NO_FUNCTION)?;
+    let callable = scripting(ctx.server()).functions.named(args[1]).ok_or(NO_FUNCTION)?;
     let claimed = parse_integer(args[2]).ok_or(Error::new("ERR Bad number of keys provided"))?;
-    let Function {
-        registration,
-        scope,
-    } = callable.function();
+    let Function { registration, scope } = callable.function();
     let call = Call {
         kind: Kind::Function,
         name: &registration.name,
@@ -64,17 +56,10 @@ fn changed(ctx: &mut Context) {
 
 pub(super) fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (options, source) = (&args[2..args.len() - 1], args[args.len() - 1]);
-    if let Some(unknown) = options
-        .iter()
-        .find(|option| !option.eq_ignore_ascii_case(b"REPLACE"))
-    {
+    if let Some(unknown) = options.iter().find(|option| !option.eq_ignore_ascii_case(b"REPLACE")) {
         return Err(Error::join(&[b"ERR Unknown option given: ", unknown]));
     }
-    reply.bulk(
-        scripting(ctx.server())
-            .functions
-            .load(ctx, source, !options.is_empty())?,
-    );
+    reply.bulk(scripting(ctx.server()).functions.load(ctx, source, !options.is_empty())?);
     changed(ctx);
     Ok(())
 }
@@ -92,9 +77,7 @@ pub(super) fn flush(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         return Err(Error::join(&[lead, args[1], b"'. Try FUNCTION HELP."]));
     }
     if args.get(2).is_some_and(|mode| !is_flush_mode(mode)) {
-        return Err(Error::new(
-            "ERR FUNCTION FLUSH only supports SYNC|ASYNC option",
-        ));
+        return Err(Error::new("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"));
     }
     scripting(ctx.server()).functions.flush();
     changed(ctx);
@@ -135,9 +118,7 @@ pub(super) fn restore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         }
     };
     let sources = Payload::open(args[2])?.libraries()?;
-    scripting(ctx.server())
-        .functions
-        .restore(ctx, &sources, policy)?;
+    scripting(ctx.server()).functions.restore(ctx, &sources, policy)?;
     changed(ctx);
     reply.ok();
     Ok(())
@@ -150,9 +131,8 @@ pub(super) fn list(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         match &*keyword(option) {
             b"WITHCODE" if !with_code => with_code = true,
             b"LIBRARYNAME" if pattern.is_none() => {
-                let given = options
-                    .next()
-                    .ok_or(Error::new("ERR library name argument was not given"))?;
+                let given =
+                    options.next().ok_or(Error::new("ERR library name argument was not given"))?;
                 pattern = Some(given.to_ascii_lowercase());
             }
             _ => return Err(Error::join(&[b"ERR Unknown argument ", option])),
@@ -163,9 +143,7 @@ pub(super) fn list(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         libraries.retain(|library| glob_matches(&pattern, &library.name.to_ascii_lowercase()));
     }
     reply.array(libraries.len());
-    libraries
-        .iter()
-        .for_each(|library| describe_library(library, with_code, reply));
+    libraries.iter().for_each(|library| describe_library(library, with_code, reply));
     Ok(())
 }
 
@@ -185,10 +163,7 @@ fn describe_library(library: &Library, with_code: bool, reply: &mut Reply) {
         reply.bulk_or_null(registration.description.as_ref());
         reply.bulk("flags");
         reply.set(registration.flags.names().count());
-        registration
-            .flags
-            .names()
-            .for_each(|name| reply.status(name));
+        registration.flags.names().for_each(|name| reply.status(name));
     }
     if with_code {
         reply.bulk("library_code");
@@ -197,10 +172,7 @@ fn describe_library(library: &Library, with_code: bool, reply: &mut Reply) {
 }
 
 pub(super) fn explain(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let callable = scripting(ctx.server())
-        .functions
-        .named(args[2])
-        .ok_or(NO_FUNCTION)?;
+    let callable = scripting(ctx.server()).functions.named(args[2]).ok_or(NO_FUNCTION)?;
     super::explain(&callable.function().scope, reply);
     Ok(())
 }
@@ -209,11 +181,7 @@ pub(super) fn stats(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let scripting = scripting(ctx.server());
     reply.map(2);
     reply.bulk("running_script");
-    match scripting
-        .running
-        .of_kind(Kind::Function, ctx.settings())?
-        .first()
-    {
+    match scripting.running.of_kind(Kind::Function, ctx.settings())?.first() {
         Some(call) => describe_call(call, reply),
         None => reply.null(),
     }

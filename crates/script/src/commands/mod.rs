@@ -22,11 +22,7 @@ pub static FAMILY: Family = Family::new("scripting", Acl::SCRIPTING, COMMANDS)
 
 const RUNS: Flags = flags!(Flags: NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | SCRIPT);
 const RUNS_READ_ONLY: Flags = RUNS.union(Flags::READONLY);
-const WRITTEN_KEYS: &[KeySpec] = &[KeySpec::counted(
-    2,
-    1,
-    flags!(KeyFlags: RW | ACCESS | UPDATE),
-)];
+const WRITTEN_KEYS: &[KeySpec] = &[KeySpec::counted(2, 1, flags!(KeyFlags: RW | ACCESS | UPDATE))];
 const READ_KEYS: &[KeySpec] = &[KeySpec::counted(2, 1, flags!(KeyFlags: RO | ACCESS))];
 
 const ON_ALL_NODES: &[&str] = &["request_policy:all_nodes", "response_policy:all_succeeded"];
@@ -97,54 +93,26 @@ static COMMANDS: &[Command] = &[
 ];
 
 static SCRIPT: &[Command] = &[
-    Command::new(
-        "script|load",
-        3,
-        flags!(Flags: NOSCRIPT | STALE | SCRIPT),
-        eval::load,
-    )
-    .tips(ON_ALL_NODES)
-    .doc(
-        "2.6.0",
-        "script",
-        "Keeps a script until the next flush, and gives its digest.",
-    ),
+    Command::new("script|load", 3, flags!(Flags: NOSCRIPT | STALE | SCRIPT), eval::load)
+        .tips(ON_ALL_NODES)
+        .doc("2.6.0", "script", "Keeps a script until the next flush, and gives its digest."),
     Command::new("script|exists", -3, Flags::NOSCRIPT, eval::exists)
-        .tips(&[
-            "request_policy:all_shards",
-            "response_policy:agg_logical_and",
-        ])
-        .doc(
-            "2.6.0",
-            "sha1 [sha1 ...]",
-            "Tells which digests belong to known scripts.",
-        ),
+        .tips(&["request_policy:all_shards", "response_policy:agg_logical_and"])
+        .doc("2.6.0", "sha1 [sha1 ...]", "Tells which digests belong to known scripts."),
     Command::new("script|explain", 3, Flags::NOSCRIPT, eval::explain).doc(
         "8.8.0",
         "sha1",
         "Tells whether a script is proven to touch only its keys, and if not, why.",
     ),
-    Command::new(
-        "script|flush",
-        -2,
-        flags!(Flags: NOSCRIPT | GLOBAL),
-        eval::flush,
-    )
-    .tips(ON_ALL_NODES)
-    .doc("2.6.0", "[ASYNC | SYNC]", "Forgets all scripts."),
-    Command::new(
-        "script|kill",
-        2,
-        flags!(Flags: NOSCRIPT | ALLOW_BUSY),
-        |ctx, _, reply| kill(ctx, Kind::Script, reply),
-    )
+    Command::new("script|flush", -2, flags!(Flags: NOSCRIPT | GLOBAL), eval::flush)
+        .tips(ON_ALL_NODES)
+        .doc("2.6.0", "[ASYNC | SYNC]", "Forgets all scripts."),
+    Command::new("script|kill", 2, flags!(Flags: NOSCRIPT | ALLOW_BUSY), |ctx, _, reply| {
+        kill(ctx, Kind::Script, reply)
+    })
     .reach(Reach::Nothing)
     .tips(ON_ANY_SHARD)
-    .doc(
-        "2.6.0",
-        "",
-        "Ends long-running scripts that have not written.",
-    ),
+    .doc("2.6.0", "", "Ends long-running scripts that have not written."),
     Command::new("script|debug", 3, Flags::NOSCRIPT, eval::debug).doc(
         "3.2.0",
         "<YES | SYNC | NO>",
@@ -165,11 +133,7 @@ static FUNCTION: &[Command] = &[
         function::load,
     )
     .tips(ON_ALL_SHARDS)
-    .doc(
-        "7.0.0",
-        "[REPLACE] function-code",
-        "Adds a library, and gives its name.",
-    ),
+    .doc("7.0.0", "[REPLACE] function-code", "Adds a library, and gives its name."),
     Command::new("function|list", -2, Flags::NOSCRIPT, function::list)
         .tips(&["nondeterministic_output_order"])
         .doc(
@@ -182,14 +146,9 @@ static FUNCTION: &[Command] = &[
         "function",
         "Tells whether a function is proven to touch only its keys, and if not, why.",
     ),
-    Command::new(
-        "function|delete",
-        3,
-        flags!(Flags: WRITE | NOSCRIPT | GLOBAL),
-        function::delete,
-    )
-    .tips(ON_ALL_SHARDS)
-    .doc("7.0.0", "library-name", "Removes a library."),
+    Command::new("function|delete", 3, flags!(Flags: WRITE | NOSCRIPT | GLOBAL), function::delete)
+        .tips(ON_ALL_SHARDS)
+        .doc("7.0.0", "library-name", "Removes a library."),
     Command::new("function|dump", 2, Flags::NOSCRIPT, function::dump).doc(
         "7.0.0",
         "",
@@ -207,44 +166,23 @@ static FUNCTION: &[Command] = &[
         "serialized-value [FLUSH | APPEND | REPLACE]",
         "Loads the libraries that FUNCTION DUMP gave: all of them, or none.",
     ),
-    Command::new(
-        "function|flush",
-        -2,
-        flags!(Flags: WRITE | NOSCRIPT | GLOBAL),
-        function::flush,
-    )
-    .tips(ON_ALL_SHARDS)
-    .doc("7.0.0", "[ASYNC | SYNC]", "Removes all libraries."),
-    Command::new(
-        "function|stats",
-        2,
-        flags!(Flags: NOSCRIPT | ALLOW_BUSY),
-        function::stats,
-    )
-    .reach(Reach::Nothing)
-    .tips(&[
-        "nondeterministic_output",
-        "request_policy:all_shards",
-        "response_policy:special",
-    ])
-    .doc(
-        "7.0.0",
-        "",
-        "Shows the longest-running function, and counts libraries and functions.",
-    ),
-    Command::new(
-        "function|kill",
-        2,
-        flags!(Flags: NOSCRIPT | ALLOW_BUSY),
-        |ctx, _, reply| kill(ctx, Kind::Function, reply),
-    )
+    Command::new("function|flush", -2, flags!(Flags: WRITE | NOSCRIPT | GLOBAL), function::flush)
+        .tips(ON_ALL_SHARDS)
+        .doc("7.0.0", "[ASYNC | SYNC]", "Removes all libraries."),
+    Command::new("function|stats", 2, flags!(Flags: NOSCRIPT | ALLOW_BUSY), function::stats)
+        .reach(Reach::Nothing)
+        .tips(&["nondeterministic_output", "request_policy:all_shards", "response_policy:special"])
+        .doc(
+            "7.0.0",
+            "",
+            "Shows the longest-running function, and counts libraries and functions.",
+        ),
+    Command::new("function|kill", 2, flags!(Flags: NOSCRIPT | ALLOW_BUSY), |ctx, _, reply| {
+        kill(ctx, Kind::Function, reply)
+    })
     .reach(Reach::Nothing)
     .tips(ON_ANY_SHARD)
-    .doc(
-        "7.0.0",
-        "",
-        "Ends long-running functions that have not written.",
-    ),
+    .doc("7.0.0", "", "Ends long-running functions that have not written."),
     Command::new("function|help", 2, flags!(Flags: LOADING | STALE), help).doc(
         "7.0.0",
         "",
@@ -262,9 +200,7 @@ fn scripting(server: &Server) -> &Scripting {
 fn key_count(claimed: i64, args: Args) -> Outcome<usize> {
     match usize::try_from(claimed) {
         Ok(count) if count <= args.len() - 3 => Ok(count),
-        Ok(_) => Err(Error::new(
-            "ERR Number of keys can't be greater than number of args",
-        )),
+        Ok(_) => Err(Error::new("ERR Number of keys can't be greater than number of args")),
         Err(_) => Err(Error::new("ERR Number of keys can't be negative")),
     }
 }
@@ -298,12 +234,7 @@ fn report(ctx: &Context, info: &mut Info) {
     for name in ["used_memory_lua", "used_memory_vm_total"] {
         info.bytes("Memory", name, crate::vm::total_memory());
     }
-    let Scripting {
-        scripts,
-        functions,
-        statistics,
-        ..
-    } = scripting(ctx.server());
+    let Scripting { scripts, functions, statistics, .. } = scripting(ctx.server());
     info.field("Memory", "number_of_cached_scripts", scripts.count());
     info.field("Memory", "number_of_functions", functions.function_count());
     info.field("Memory", "number_of_libraries", functions.library_count());

@@ -18,11 +18,8 @@ impl Host for Inert {
 fn logged(commands: &[&[&str]]) -> Vec<String> {
     let table = CommandTable::new(FAMILIES.iter().copied().chain([&super::FAMILY]));
     let server = Server::new(table, Settings::default(), Box::new(Inert));
-    let (mut shards, mut effects, settings) = (
-        [Shard::new(0, &server)],
-        Effects::default(),
-        server.settings(),
-    );
+    let (mut shards, mut effects, settings) =
+        ([Shard::new(0, &server)], Effects::default(), server.settings());
     let mut ctx = Context::new(Grant {
         server: &server,
         shards: &mut shards,
@@ -55,10 +52,7 @@ fn logged(commands: &[&[&str]]) -> Vec<String> {
 #[test]
 fn a_script_is_logged_as_its_effects_even_if_it_fails() {
     let script = "redis.call('SET', 'a', 1, 'EX', 1) redis.call('GET', 'a') redis.call('INCR', 'b') error('late')";
-    assert_eq!(
-        logged(&[&["EVAL", script, "0"]]),
-        ["SET a 1 PXAT 1001000", "INCR b"]
-    );
+    assert_eq!(logged(&[&["EVAL", script, "0"]]), ["SET a 1 PXAT 1001000", "INCR b"]);
 }
 
 #[test]
@@ -67,10 +61,7 @@ fn set_repl_withholds_writes_until_the_script_ends() {
         redis.set_repl(redis.REPL_NONE) redis.call('INCR', 'a') redis.call('SET', 'a', 1, 'EX', 1)
         redis.set_repl(redis.REPL_ALL) redis.call('INCR', 'b')
         redis.set_repl(redis.REPL_NONE)";
-    assert_eq!(
-        logged(&[&["EVAL", script, "0"], &["INCR", "c"]]),
-        ["INCR b", "INCR c"]
-    );
+    assert_eq!(logged(&[&["EVAL", script, "0"], &["INCR", "c"]]), ["INCR b", "INCR c"]);
 }
 
 #[test]
@@ -88,11 +79,6 @@ fn changes_to_libraries_are_logged_and_those_to_scripts_are_not() {
     ]);
     assert_eq!(
         log,
-        [
-            &format!("FUNCTION LOAD {library}"),
-            "INCR a",
-            "FUNCTION DELETE l",
-            "FUNCTION FLUSH"
-        ]
+        [&format!("FUNCTION LOAD {library}"), "INCR a", "FUNCTION DELETE l", "FUNCTION FLUSH"]
     );
 }

@@ -11,9 +11,7 @@ pub(super) fn push_library(stack: &mut Stack) {
         (c"bor", |stack| fold(stack, |a, b| a | b)),
         (c"bxor", |stack| fold(stack, |a, b| a ^ b)),
         (c"lshift", |stack| shift(stack, |bits, by| bits << by)),
-        (c"rshift", |stack| {
-            shift(stack, |bits, by| (bits as u32 >> by) as i32)
-        }),
+        (c"rshift", |stack| shift(stack, |bits, by| (bits as u32 >> by) as i32)),
         (c"arshift", |stack| shift(stack, |bits, by| bits >> by)),
         (c"rol", |stack| shift(stack, i32::rotate_left)),
         (c"ror", |stack| shift(stack, i32::rotate_right)),
@@ -34,9 +32,7 @@ fn unary(stack: &mut Stack, apply: fn(i32) -> i32) {
 fn fold(stack: &mut Stack, combine: fn(i32, i32) -> i32) {
     // From the last, which decides the argument that an error names.
     let rest = (2..=stack.argument_count()).rev();
-    let result = rest.fold(operand(stack, 1), |bits, at| {
-        combine(bits, operand(stack, at))
-    });
+    let result = rest.fold(operand(stack, 1), |bits, at| combine(bits, operand(stack, at)));
     stack.push_number(result);
 }
 
@@ -47,16 +43,8 @@ fn shift(stack: &mut Stack, apply: fn(i32, u32) -> i32) {
 /// The second argument is the number of digits, negative for capitals.
 fn to_hex(stack: &mut Stack) {
     let bits = operand(stack, 1) as u32;
-    let width = if stack.argument_count() < 2 {
-        8
-    } else {
-        operand(stack, 2)
-    };
-    let digits = if width < 0 {
-        b"0123456789ABCDEF"
-    } else {
-        b"0123456789abcdef"
-    };
+    let width = if stack.argument_count() < 2 { 8 } else { operand(stack, 2) };
+    let digits = if width < 0 { b"0123456789ABCDEF" } else { b"0123456789abcdef" };
     stack.push_written(|_, out| {
         for place in (0..width.unsigned_abs().min(8)).rev() {
             out.push(digits[(bits >> (4 * place)) as usize % 16]);

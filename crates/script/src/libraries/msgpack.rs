@@ -33,15 +33,9 @@ pub(super) fn push_library(stack: &mut Stack) {
     stack.push_functions(&[
         (c"pack", pack),
         (c"unpack", |stack| unpack(stack, 0, 0)),
-        (c"unpack_one", |stack| {
-            unpack(stack, 1, stack.optional_integer(2).unwrap_or(0))
-        }),
+        (c"unpack_one", |stack| unpack(stack, 1, stack.optional_integer(2).unwrap_or(0))),
         (c"unpack_limit", |stack| {
-            unpack(
-                stack,
-                stack.integer(2),
-                stack.optional_integer(3).unwrap_or(0),
-            );
+            unpack(stack, stack.integer(2), stack.optional_integer(3).unwrap_or(0));
         }),
     ]);
     for (name, text) in [
@@ -91,13 +85,7 @@ fn write_number(out: &mut Buffer, number: f64) {
         match integer {
             -32..128 => out.push(integer as u8),
             128.. => write_unsigned(out, UNSIGNED_8, 1, integer as u64),
-            _ => write_narrowest(
-                out,
-                SIGNED_8,
-                1,
-                integer as u64,
-                65 - integer.leading_ones(),
-            ),
+            _ => write_narrowest(out, SIGNED_8, 1, integer as u64, 65 - integer.leading_ones()),
         }
     } else if f64::from(number as f32) == number {
         out.push(FLOAT_32);
@@ -109,13 +97,7 @@ fn write_number(out: &mut Buffer, number: f64) {
 }
 
 fn write_unsigned(out: &mut Buffer, first_tag: u8, first_width: u32, value: u64) {
-    write_narrowest(
-        out,
-        first_tag,
-        first_width,
-        value,
-        64 - value.leading_zeros(),
-    );
+    write_narrowest(out, first_tag, first_width, value, 64 - value.leading_zeros());
 }
 
 /// Writes `value` under the first tag of a family that has room for its `bits`.
@@ -166,9 +148,7 @@ fn unpack(stack: &mut Stack, limit: i64, offset: i64) {
         ));
     }
     let Some(rest) = input.get(offset as usize..) else {
-        stack.fail(format_args!(
-            "Start offset {shown_offset} greater than input length {length}."
-        ))
+        stack.fail(format_args!("Start offset {shown_offset} greater than input length {length}."))
     };
     let everything = limit == 0 && offset == 0;
     let mut reader = Reader { stack, rest };
@@ -200,9 +180,7 @@ impl<'call> Reader<'_, 'call> {
     }
 
     fn unsigned(&mut self, width: u64) -> u64 {
-        self.take(width)
-            .iter()
-            .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+        self.take(width).iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
     }
 
     fn push_value(&mut self) {
@@ -262,9 +240,7 @@ impl<'call> Reader<'_, 'call> {
     fn push_array(&mut self, length: u64) {
         self.stack.push_table();
         if !self.stack.has_room(1) {
-            self.stack.fail(format_args!(
-                "stack overflow (in function mp_decode_to_lua_array)"
-            ));
+            self.stack.fail(format_args!("stack overflow (in function mp_decode_to_lua_array)"));
         }
         for index in 1..=length {
             self.stack.push_number(index as f64);

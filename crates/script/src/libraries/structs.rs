@@ -44,21 +44,13 @@ struct Format<'a> {
 
 impl<'a> Format<'a> {
     fn new(stack: &Stack<'a>) -> Self {
-        Self {
-            rest: stack.c_string(1).to_bytes(),
-            big_endian: false,
-            max_alignment: 1,
-        }
+        Self { rest: stack.c_string(1).to_bytes(), big_endian: false, max_alignment: 1 }
     }
 
     /// The next field and its size, which is 0 if it depends on the data.
     fn next(&mut self, stack: &Stack) -> Option<(Field, usize)> {
         let letter = *self.rest.split_off_first()?;
-        let integer = if letter.is_ascii_lowercase() {
-            Field::Signed
-        } else {
-            Field::Unsigned
-        };
+        let integer = if letter.is_ascii_lowercase() { Field::Signed } else { Field::Unsigned };
         Some(match letter {
             b'b' | b'B' => (integer, 1),
             b'h' | b'H' => (integer, 2),
@@ -130,11 +122,7 @@ impl<'a> Format<'a> {
     /// The low 64 bits of a field.
     fn read(&self, bytes: &[u8]) -> u64 {
         let append = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-        if self.big_endian {
-            bytes.iter().fold(0, append)
-        } else {
-            bytes.iter().rfold(0, append)
-        }
+        if self.big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) }
     }
 }
 
@@ -150,11 +138,7 @@ fn integer_bits(number: f64) -> u64 {
 fn sign_extend(bits: u64, size: usize) -> i64 {
     // The shift wraps for fields of over 8 bytes, as it does in Redis.
     let sign_and_above = u64::MAX.wrapping_shl((size as u32 * 8).wrapping_sub(1));
-    (if bits & sign_and_above == 0 {
-        bits
-    } else {
-        bits | sign_and_above
-    }) as i64
+    (if bits & sign_and_above == 0 { bits } else { bits | sign_and_above }) as i64
 }
 
 fn pack(stack: &mut Stack) {

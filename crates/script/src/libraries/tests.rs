@@ -16,15 +16,10 @@ fn run<const N: usize>(scripts: [&str; N]) -> [String; N] {
         let libraries = super::open(state);
         let results = scripts.map(|script| {
             let script = format!("return tostring(select(2, pcall(function() {script} end)))");
-            assert_eq!(
-                lua::luaL_loadstring(state, CString::new(script).unwrap().as_ptr()),
-                0
-            );
+            assert_eq!(lua::luaL_loadstring(state, CString::new(script).unwrap().as_ptr()), 0);
             assert_eq!(lua::lua_pcall(state, 0, 1, 0), 0);
             libraries.reset();
-            CStr::from_ptr(lua::lua_tostring(state, -1))
-                .to_string_lossy()
-                .into_owned()
+            CStr::from_ptr(lua::lua_tostring(state, -1)).to_string_lossy().into_owned()
         });
         lua::lua_close(state);
         results

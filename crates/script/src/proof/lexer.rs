@@ -31,10 +31,7 @@ pub(super) enum Token<'a> {
 
 /// The tokens of `source` with their lines. The last is [`Token::End`].
 pub(super) fn tokens(source: &[u8]) -> Proof<Vec<(Token<'_>, u32)>> {
-    let mut lexer = Lexer {
-        rest: source,
-        line: 1,
-    };
+    let mut lexer = Lexer { rest: source, line: 1 };
     if source.starts_with(b"#!") {
         lexer.take_while(|byte| byte != b'\n');
     }
@@ -42,9 +39,7 @@ pub(super) fn tokens(source: &[u8]) -> Proof<Vec<(Token<'_>, u32)>> {
     loop {
         lexer.skip_blanks();
         let line = lexer.line;
-        let token = lexer
-            .token()
-            .ok_or_else(|| Unproven::new(line, "unfamiliar syntax"))?;
+        let token = lexer.token().ok_or_else(|| Unproven::new(line, "unfamiliar syntax"))?;
         tokens.push((token, line));
         if token == Token::End {
             return Ok(tokens);
@@ -120,9 +115,7 @@ impl<'a> Lexer<'a> {
                 keyword.map_or(Token::Name(word), |keyword| Token::Symbol(keyword))
             }
             rest => {
-                let symbol = SYMBOLS
-                    .iter()
-                    .find(|symbol| rest.starts_with(symbol.as_bytes()))?;
+                let symbol = SYMBOLS.iter().find(|symbol| rest.starts_with(symbol.as_bytes()))?;
                 self.take(symbol.len());
                 Token::Symbol(symbol)
             }

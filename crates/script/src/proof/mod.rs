@@ -36,10 +36,7 @@ pub(crate) struct Unproven {
 
 impl Unproven {
     fn new(line: u32, reason: impl Into<String>) -> Self {
-        Self {
-            line,
-            reason: reason.into(),
-        }
+        Self { line, reason: reason.into() }
     }
 }
 
@@ -103,11 +100,6 @@ impl LibraryProof {
             .filter(|(name, _)| name.eq_ignore_ascii_case(function))
             .map(|(_, verdict)| verdict.clone())
             .reduce(Result::and)
-            .unwrap_or_else(|| {
-                Err(Unproven::new(
-                    1,
-                    "the function's registration was not found",
-                ))
-            })
+            .unwrap_or_else(|| Err(Unproven::new(1, "the function's registration was not found")))
     }
 }

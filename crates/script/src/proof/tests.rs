@@ -26,13 +26,8 @@ fn function(source: &str, name: &str) -> Proof {
 
 #[track_caller]
 fn assert_blames(verdict: Proof, source: &str, reason: &str) {
-    let Err(unproven) = verdict else {
-        panic!("proven: {source}")
-    };
-    let marked = source
-        .lines()
-        .position(|line| line.contains("--!"))
-        .unwrap_or(0);
+    let Err(unproven) = verdict else { panic!("proven: {source}") };
+    let marked = source.lines().position(|line| line.contains("--!")).unwrap_or(0);
     assert_eq!(unproven.line as usize, marked + 1, "{unproven}: {source}");
     assert!(unproven.reason.contains(reason), "{unproven}: {source}");
 }
@@ -209,22 +204,12 @@ fn losing_sight_of_keys_or_redis_defeats_it() {
 
 #[test]
 fn unfamiliar_globals_and_commands_defeat_it() {
-    for global in [
-        "_G",
-        "load",
-        "loadstring",
-        "rawget",
-        "rawset",
-        "getmetatable",
-        "setmetatable",
-        "x",
-    ] {
+    for global in
+        ["_G", "load", "loadstring", "rawget", "rawset", "getmetatable", "setmetatable", "x"]
+    {
         assert_defeats(global, &[&format!("local a = 1\n local b = {global} --!")]);
     }
-    assert_defeats(
-        "a global is assigned",
-        &["KEYS = {'other'}", "function unpack() end"],
-    );
+    assert_defeats("a global is assigned", &["KEYS = {'other'}", "function unpack() end"]);
     assert_defeats(
         "is computed",
         &[
@@ -271,12 +256,8 @@ fn comments_strings_and_lines_end_where_lua_ends_them() {
 #[test]
 fn size_depth_and_work_are_bounded() {
     let calls = |count: usize, times: usize| {
-        let define = |n| {
-            format!(
-                "local function f{n}() {} end ",
-                format!("f{}() ", n - 1).repeat(times)
-            )
-        };
+        let define =
+            |n| format!("local function f{n}() {} end ", format!("f{}() ", n - 1).repeat(times));
         format!(
             "local function f0() end {} f{count}()",
             (1..=count).map(define).collect::<String>()
@@ -292,24 +273,15 @@ fn size_depth_and_work_are_bounded() {
                 &format!("{}{}", "return function() ".repeat(90), "end ".repeat(90)),
             ],
         );
-        let chains = (1..60).fold("ARGV".to_owned(), |inner, n| {
-            format!("({inner}){}", ".a".repeat(n))
-        });
+        let chains =
+            (1..60).fold("ARGV".to_owned(), |inner, n| format!("({inner}){}", ".a".repeat(n)));
         assert_defeats(
             "too intricate",
             &[&calls(190, 1), &calls(40, 2), &format!("return {chains}")],
         );
-        assert_eq!(
-            script(&format!("return 1{}", " + 1 or 1".repeat(5_000))),
-            Ok(())
-        );
+        assert_eq!(script(&format!("return 1{}", " + 1 or 1".repeat(5_000))), Ok(()));
     };
-    thread::Builder::new()
-        .stack_size(1 << 20)
-        .spawn(check)
-        .unwrap()
-        .join()
-        .unwrap();
+    thread::Builder::new().stack_size(1 << 20).spawn(check).unwrap().join().unwrap();
 }
 
 #[test]
@@ -339,11 +311,7 @@ fn a_library_gets_a_verdict_for_each_function() {
         end)";
     assert_eq!(function(source, "bump"), Ok(()));
     assert_eq!(function(source, "twice"), Ok(()));
-    assert_blames(
-        function(source, "by_argument"),
-        source,
-        "may not be from KEYS",
-    );
+    assert_blames(function(source, "by_argument"), source, "may not be from KEYS");
     assert!(function(source, "missing").is_err());
 }
 
@@ -418,26 +386,11 @@ fn what_defeats_a_function() {
                 redis.register_function('f', function() redis.call('get', 'other') end) --!
             end",
         ),
-        (
-            "'KEYS' is used",
-            "redis.register_function('f', function() return KEYS[1] end)",
-        ),
-        (
-            "registration is computed",
-            "redis.register_function('f' .. '', function() end)",
-        ),
-        (
-            "callback is computed",
-            "local t = {function() end} redis.register_function('f', t[1])",
-        ),
-        (
-            "unfamiliar field",
-            "redis.register_function{function_name = 'f', CALLBACK = type}",
-        ),
-        (
-            "register_function goes where",
-            "local t = {redis.register_function}",
-        ),
+        ("'KEYS' is used", "redis.register_function('f', function() return KEYS[1] end)"),
+        ("registration is computed", "redis.register_function('f' .. '', function() end)"),
+        ("callback is computed", "local t = {function() end} redis.register_function('f', t[1])"),
+        ("unfamiliar field", "redis.register_function{function_name = 'f', CALLBACK = type}"),
+        ("register_function goes where", "local t = {redis.register_function}"),
     ] {
         assert_blames(function(source, "f"), source, reason);
     }

@@ -23,13 +23,10 @@ pub(super) fn first_shared(program: &Program) -> Option<u32> {
 
 /// The variables that a function declares with a table constructor.
 fn constructed(function: &Function) -> impl Iterator<Item = VariableId> {
-    let declarations = function
-        .body
-        .iter()
-        .filter_map(|statement| match statement {
-            Statement::Declare(variables, values) => Some(variables.iter().zip(values)),
-            _ => None,
-        });
+    let declarations = function.body.iter().filter_map(|statement| match statement {
+        Statement::Declare(variables, values) => Some(variables.iter().zip(values)),
+        _ => None,
+    });
     declarations
         .flatten()
         .filter(|(_, value)| matches!(value.form, Form::Table(_)))
@@ -47,10 +44,11 @@ impl Writes<'_> {
     fn in_body(&self, body: &[Statement]) -> Option<u32> {
         body.iter().find_map(|statement| match statement {
             Statement::Declare(_, values) | Statement::Iterate(_, values) => self.in_any(values),
-            Statement::Store(Expression {
-                form: Form::Index(table, _),
-                line,
-            }) if !self.is_private(table) => Some(*line),
+            Statement::Store(Expression { form: Form::Index(table, _), line })
+                if !self.is_private(table) =>
+            {
+                Some(*line)
+            }
             Statement::Store(expression) | Statement::Evaluate(expression) => {
                 self.in_one(expression)
             }

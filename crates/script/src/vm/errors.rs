@@ -18,13 +18,8 @@ impl Position {
             let mut frames = (0..).map_while(|level| frame(state, level));
             let (source, line) = frames
                 .find(|frame| frame.currentline > 0)
-                .map_or((c"=[C]", -1), |frame| {
-                    (CStr::from_ptr(frame.source), frame.currentline)
-                });
-            Self {
-                source: source.to_bytes().to_vec(),
-                line,
-            }
+                .map_or((c"=[C]", -1), |frame| (CStr::from_ptr(frame.source), frame.currentline));
+            Self { source: source.to_bytes().to_vec(), line }
         }
     }
 }
@@ -89,10 +84,7 @@ pub(super) unsafe fn describe(
                 b"ERR Script killed by user with SCRIPT KILL...".into(),
                 Some((source, line.to_string().into_bytes())),
             ),
-            None => (
-                message(state, status),
-                field(state, "source").zip(field(state, "line")),
-            ),
+            None => (message(state, status), field(state, "source").zip(field(state, "line"))),
         }
     };
     text.extend([b" script: ", name].concat());

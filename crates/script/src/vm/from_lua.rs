@@ -13,17 +13,8 @@ use crate::libraries::truncate;
 
 /// The field names that give a table a meaning. They are the upvalues of the function that calls
 /// [`write_result`], in the order of [`Name`].
-pub(super) const NAMES: [&str; 9] = [
-    "err",
-    "ok",
-    "double",
-    "big_number",
-    "verbatim_string",
-    "format",
-    "string",
-    "map",
-    "set",
-];
+pub(super) const NAMES: [&str; 9] =
+    ["err", "ok", "double", "big_number", "verbatim_string", "format", "string", "map", "set"];
 
 #[derive(Clone, Copy)]
 enum Name {
@@ -55,17 +46,8 @@ pub(super) unsafe fn write_result(state: State) {
         let side = side(state);
         let run = (*side).run;
         let reply = &raw mut *(*run).reply;
-        let max_len = (*reply)
-            .as_bytes()
-            .len()
-            .saturating_add((*run).invocation.memory_limit);
-        Writer {
-            state,
-            reply,
-            max_len,
-            resp3: (*side).scratch.is_resp3(),
-        }
-        .value();
+        let max_len = (*reply).as_bytes().len().saturating_add((*run).invocation.memory_limit);
+        Writer { state, reply, max_len, resp3: (*side).scratch.is_resp3() }.value();
     }
 }
 
@@ -78,10 +60,7 @@ impl Writer {
         unsafe {
             let reply = &mut *self.reply;
             if reply.as_bytes().len() > self.max_len {
-                raise(
-                    state,
-                    "ERR Script's reply is larger than script-max-memory allows",
-                );
+                raise(state, "ERR Script's reply is larger than script-max-memory allows");
             }
             let index = lua_gettop(state);
             match lua_type(state, index) {
@@ -198,11 +177,7 @@ impl Writer {
             while lua_next(state, table) != 0 {
                 lua_pushvalue(state, -2);
                 self.value();
-                if with_values {
-                    self.value()
-                } else {
-                    lua_pop(state, 1)
-                }
+                if with_values { self.value() } else { lua_pop(state, 1) }
             }
         }
     }
@@ -214,19 +189,12 @@ fn is_line_break(byte: &u8) -> bool {
 
 /// Line breaks become spaces in either protocol.
 fn write_big_number(reply: &mut Reply, digits: &[u8]) {
-    let digits: Vec<u8> = digits
-        .iter()
-        .map(|byte| if is_line_break(byte) { b' ' } else { *byte })
-        .collect();
+    let digits: Vec<u8> =
+        digits.iter().map(|byte| if is_line_break(byte) { b' ' } else { *byte }).collect();
     reply.big_number(&digits);
 }
 
 pub(super) fn trim_line_breaks(text: &[u8]) -> &[u8] {
     let text = &text[text.iter().take_while(|byte| is_line_break(byte)).count()..];
-    &text[..text.len()
-        - text
-            .iter()
-            .rev()
-            .take_while(|byte| is_line_break(byte))
-            .count()]
+    &text[..text.len() - text.iter().rev().take_while(|byte| is_line_break(byte)).count()]
 }

@@ -56,30 +56,20 @@ impl Loaded {
             lua_rawgeti_(state, LUA_REGISTRYINDEX, chunk.0);
             lua_pushvalue(state, globals);
             lua_setfenv(state, -2);
-            (*side).loading = Some(Loading {
-                deadline,
-                ..Loading::default()
-            });
+            (*side).loading = Some(Loading { deadline, ..Loading::default() });
             let status = vm.limited(memory_limit, |state| {
                 lua_setfuel(state, FUEL, Some(refuel));
                 lua_pcall(state, 0, 0, HANDLER_SLOT)
             });
-            let Loading {
-                timed_out,
-                registrations,
-                handles,
-                ..
-            } = (*side).loading.take().unwrap_or_default();
+            let Loading { timed_out, registrations, handles, .. } =
+                (*side).loading.take().unwrap_or_default();
             if status != 0 {
                 let message = if timed_out {
                     b"ERR FUNCTION LOAD timeout".into()
                 } else {
                     errors::message(state, status)
                 };
-                return Err(Error::join(&[
-                    b"ERR Error registering functions: ",
-                    &message,
-                ]));
+                return Err(Error::join(&[b"ERR Error registering functions: ", &message]));
             }
             grant_all_globals(state, globals);
             lua_settop(state, ENTER_SLOT);
@@ -91,11 +81,7 @@ impl Loaded {
     /// assigns to a variable of the top level, or `changes_tables` if one sees a table made there.
     pub(crate) fn line_keeping_state(&mut self, changes_tables: Option<u32>) -> Option<u32> {
         let state = self.vm.state;
-        let mut search = Search {
-            state,
-            seen: HashSet::default(),
-            pending: Vec::new(),
-        };
+        let mut search = Search { state, seen: HashSet::default(), pending: Vec::new() };
         let mut line = None;
         // SAFETY: the module's rules, with no limit in force.
         unsafe {
@@ -209,9 +195,7 @@ unsafe extern "C-unwind" fn refuel(state: State) -> isize {
     // SAFETY: the module's rules.
     unsafe {
         if let Some(loading) = &mut (*side(state)).loading
-            && loading
-                .deadline
-                .is_some_and(|deadline| Instant::now() > deadline)
+            && loading.deadline.is_some_and(|deadline| Instant::now() > deadline)
         {
             loading.timed_out = true;
             lua_abort(state);
@@ -232,10 +216,7 @@ unsafe extern "C-unwind" fn register_function(state: State) -> c_int {
     // SAFETY: the module's rules. Reading a request leaves its callback on top.
     unsafe {
         if (*side(state)).loading.is_none() {
-            raise(
-                state,
-                "ERR redis.register_function can only be called on FUNCTION LOAD command",
-            );
+            raise(state, "ERR redis.register_function can only be called on FUNCTION LOAD command");
         }
         let request = match lua_gettop(state) {
             1 => read_named(state),
@@ -244,10 +225,7 @@ unsafe extern "C-unwind" fn register_function(state: State) -> c_int {
         };
         let outcome = request.and_then(|request| {
             let handle = Handle(luaL_ref(state, LUA_REGISTRYINDEX));
-            (*side(state))
-                .loading
-                .get_or_insert_default()
-                .add(request, handle)
+            (*side(state)).loading.get_or_insert_default().add(request, handle)
         });
         if let Err(message) = outcome {
             raise(state, message);
@@ -283,10 +261,7 @@ unsafe fn read_positional<'a>(state: State) -> Result<Request<'a>, &'static str>
         if lua_type(state, 2) != LUA_TFUNCTION {
             return Err("ERR second argument to redis.register_function must be a function");
         }
-        Ok(Request {
-            name,
-            ..Request::default()
-        })
+        Ok(Request { name, ..Request::default() })
     }
 }
 
@@ -344,11 +319,7 @@ unsafe fn read_named<'a>(state: State) -> Result<Request<'a>, &'static str> {
         if lua_type(state, CALLBACK) != LUA_TFUNCTION {
             return Err("ERR redis.register_function must get a callback argument");
         }
-        Ok(Request {
-            name,
-            description: to_bytes(state, DESCRIPTION),
-            flags,
-        })
+        Ok(Request { name, description: to_bytes(state, DESCRIPTION), flags })
     }
 }
 

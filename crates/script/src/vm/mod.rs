@@ -147,16 +147,9 @@ impl Vm {
             assert!(!state.is_null(), "out of memory");
             let libraries = sandbox::open(state, flavor);
             lua_pushcfunction(state, errors::locate);
-            from_lua::NAMES
-                .iter()
-                .for_each(|name| push_bytes(state, name.as_bytes()));
+            from_lua::NAMES.iter().for_each(|name| push_bytes(state, name.as_bytes()));
             lua_pushcclosure(state, enter, from_lua::NAMES.len() as c_int);
-            Self {
-                state,
-                side,
-                libraries,
-                live: 0,
-            }
+            Self { state, side, libraries, live: 0 }
         }
     }
 
@@ -201,13 +194,7 @@ impl Vm {
         host: &mut dyn Host,
         reply: &mut Reply,
     ) -> Outcome {
-        let mut run = Run {
-            invocation,
-            host,
-            reply,
-            random: None,
-            killed_at: None,
-        };
+        let mut run = Run { invocation, host, reply, random: None, killed_at: None };
         let (state, side) = (self.state, self.side);
         let mut outcome = Ok(());
         // SAFETY: the module's rules. `run` is left alone while `side` points to it.
@@ -358,9 +345,7 @@ unsafe extern "C-unwind" fn refuel(state: State) -> isize {
     unsafe {
         let run = current_run(state);
         if (*run).host.poll().is_break() {
-            (*run)
-                .killed_at
-                .get_or_insert_with(|| Position::current(state));
+            (*run).killed_at.get_or_insert_with(|| Position::current(state));
             lua_abort(state);
         }
     }

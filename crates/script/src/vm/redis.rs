@@ -208,10 +208,7 @@ unsafe extern "C-unwind" fn sha1hex(state: State) -> c_int {
         if lua_gettop(state) != 1 {
             raise(state, "ERR wrong number of arguments");
         }
-        push_bytes(
-            state,
-            Digest::of(to_bytes(state, 1).unwrap_or_default()).as_ref(),
-        );
+        push_bytes(state, Digest::of(to_bytes(state, 1).unwrap_or_default()).as_ref());
     }
     1
 }
@@ -245,9 +242,7 @@ unsafe extern "C-unwind" fn set_repl(state: State) -> c_int {
                 "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
             );
         }
-        (*current_run(state))
-            .host
-            .replicate(targets & REPL_AOF != 0, targets & REPL_REPLICA != 0);
+        (*current_run(state)).host.replicate(targets & REPL_AOF != 0, targets & REPL_REPLICA != 0);
     }
     0
 }
@@ -275,10 +270,7 @@ unsafe extern "C-unwind" fn log(state: State) -> c_int {
 
 fn write_log<'a>(level: c_int, words: impl Iterator<Item = &'a [u8]>) {
     const MAX_LINE: usize = 1024;
-    let bytes = words
-        .flat_map(|word| b" ".iter().chain(word))
-        .skip(1)
-        .take(MAX_LINE);
+    let bytes = words.flat_map(|word| b" ".iter().chain(word)).skip(1).take(MAX_LINE);
     let line: Vec<u8> = bytes.copied().collect();
     let line = String::from_utf8_lossy(&line);
     match level {

@@ -7,22 +7,12 @@ use super::ffi::*;
 use super::{Flavor, current_run, errors, redis, side};
 use crate::libraries::{self, Libraries};
 
-const REMOVED: &[&CStr] = &[
-    c"dofile",
-    c"getfenv",
-    c"loadfile",
-    c"newproxy",
-    c"print",
-    c"setfenv",
-];
+const REMOVED: &[&CStr] = &[c"dofile", c"getfenv", c"loadfile", c"newproxy", c"print", c"setfenv"];
 
 /// Lua makes these messages where no handler would catch a lack of memory. If they exist already,
 /// making them takes none.
-const PINNED: &[&str] = &[
-    "error in error handling",
-    "C stack overflow",
-    "cannot resume non-suspended coroutine",
-];
+const PINNED: &[&str] =
+    &["error in error handling", "C stack overflow", "cannot resume non-suspended coroutine"];
 
 /// Fills in the globals of a new state, and leaves its stack empty.
 pub(super) unsafe fn open(state: State, flavor: Flavor) -> Libraries {
@@ -162,10 +152,7 @@ unsafe extern "C-unwind" fn collect_garbage(state: State) -> c_int {
 }
 
 unsafe extern "C-unwind" fn clock(state: State) -> c_int {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the module's rules, and `time` is valid for writing.
     unsafe {
         libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time);

@@ -24,13 +24,7 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub(super) fn new(origin: &'a Path) -> Self {
-        Self {
-            settings: super::defaults(),
-            origin,
-            has_save_points: false,
-            depth: 0,
-            includes: 0,
-        }
+        Self { settings: super::defaults(), origin, has_save_points: false, depth: 0, includes: 0 }
     }
 
     /// The working directory that the directives so far ask for.
@@ -40,19 +34,14 @@ impl<'a> Draft<'a> {
 
     pub(super) fn apply_file(&mut self, path: &Path) -> Result<()> {
         let text = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        self.apply_text(&text)
-            .with_context(|| path.display().to_string())
+        self.apply_text(&text).with_context(|| path.display().to_string())
     }
 
     pub(super) fn apply_text(&mut self, text: &[u8]) -> Result<()> {
-        ensure!(
-            !text.contains(&0),
-            "this is not UTF-8 text: it has zero bytes, as UTF-16 does"
-        );
+        ensure!(!text.contains(&0), "this is not UTF-8 text: it has zero bytes, as UTF-16 does");
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
         for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
-            self.apply_line(line)
-                .with_context(|| format!("line {number}"))?;
+            self.apply_line(line).with_context(|| format!("line {number}"))?;
         }
         Ok(())
     }
@@ -96,11 +85,8 @@ impl<'a> Draft<'a> {
         let adds_points = name == "save"
             && std::mem::replace(&mut self.has_save_points, true)
             && !value.is_empty();
-        let earlier = if adds_points {
-            std::mem::take(&mut self.settings.save)
-        } else {
-            Vec::new()
-        };
+        let earlier =
+            if adds_points { std::mem::take(&mut self.settings.save) } else { Vec::new() };
         self.settings.set(name, &value)?;
         self.settings.save.splice(..0, earlier);
         Ok(())
@@ -124,10 +110,7 @@ impl<'a> Draft<'a> {
             vec![self.dir().join(pattern)]
         };
         self.includes += paths.len();
-        ensure!(
-            self.includes <= MAX_INCLUDES,
-            "more than {MAX_INCLUDES} files are included"
-        );
+        ensure!(self.includes <= MAX_INCLUDES, "more than {MAX_INCLUDES} files are included");
         self.depth += 1;
         paths.iter().try_for_each(|path| self.apply_file(path))?;
         self.depth -= 1;
@@ -139,10 +122,7 @@ impl<'a> Draft<'a> {
 pub(super) fn words(line: &[u8]) -> Result<Vec<String>> {
     let line = line.trim_ascii();
     // The comment would swallow every line that follows it.
-    ensure!(
-        !line.contains(&b'\r'),
-        "lines must end with LF or CRLF, not with CR alone"
-    );
+    ensure!(!line.contains(&b'\r'), "lines must end with LF or CRLF, not with CR alone");
     if line.starts_with(b"#") {
         return Ok(Vec::new());
     }

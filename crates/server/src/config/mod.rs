@@ -29,8 +29,7 @@ pub(crate) struct ConfigFile {
 
 pub(crate) fn read(args: impl Iterator<Item = OsString>) -> Result<Invocation> {
     let args = args.zip(1..).map(|(arg, number)| {
-        arg.into_string()
-            .map_err(|_| anyhow!("argument {number} is not UTF-8"))
+        arg.into_string().map_err(|_| anyhow!("argument {number} is not UTF-8"))
     });
     let args = args.collect::<Result<Vec<_>>>()?;
     let is_given = |flags: [&str; 2]| args.iter().any(|arg| flags.contains(&arg.as_str()));
@@ -53,10 +52,7 @@ pub(crate) fn read(args: impl Iterator<Item = OsString>) -> Result<Invocation> {
     {
         draft.apply_file(path.as_ref())?;
         let path = origin.join(path);
-        file = Some(ConfigFile {
-            path,
-            origin: origin.clone(),
-        });
+        file = Some(ConfigFile { path, origin: origin.clone() });
         options = rest;
     }
     if reads_stdin {
@@ -78,9 +74,7 @@ fn apply_options(draft: &mut Draft, mut options: &[String]) -> Result<()> {
         let is_save = name.eq_ignore_ascii_case("save");
         // A first value, such as a password, may itself start with dashes. Only `--save` needs none.
         let certain = usize::from(!is_whole_line && !is_save).min(rest.len());
-        let more = rest[certain..]
-            .iter()
-            .take_while(|arg| !arg.starts_with("--"));
+        let more = rest[certain..].iter().take_while(|arg| !arg.starts_with("--"));
         let values;
         (values, options) = rest.split_at(certain + more.count());
         match values {
@@ -95,9 +89,7 @@ fn apply_options(draft: &mut Draft, mut options: &[String]) -> Result<()> {
 fn defaults() -> Settings {
     let mut settings = Settings::default();
     // This heeds the cgroup's CPU quota and the affinity mask.
-    settings.shards = std::thread::available_parallelism()
-        .map_or(1, NonZero::get)
-        .min(MAX_SHARDS);
+    settings.shards = std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_SHARDS);
     settings
 }
 

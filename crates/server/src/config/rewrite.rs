@@ -35,22 +35,13 @@ impl ConfigFile {
         };
         let changes = self.changes(&old, settings, commands)?;
         let body = old.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&old);
-        let mut lines = body
-            .split_inclusive(|&byte| byte == b'\n')
-            .map(Line::new)
-            .collect::<Result<_>>()?;
+        let mut lines =
+            body.split_inclusive(|&byte| byte == b'\n').map(Line::new).collect::<Result<_>>()?;
         for change in changes {
             change.apply(&mut lines);
         }
-        let line_end: &[u8] = if old.ends_with(b"\r\n") {
-            b"\r\n"
-        } else {
-            b"\n"
-        };
-        let new: Vec<_> = lines
-            .iter()
-            .flat_map(|line| [&line.text, line_end].concat())
-            .collect();
+        let line_end: &[u8] = if old.ends_with(b"\r\n") { b"\r\n" } else { b"\n" };
+        let new: Vec<_> = lines.iter().flat_map(|line| [&line.text, line_end].concat()).collect();
         if let Some(Change { directive, .. }) = self.changes(&new, settings, commands)?.first() {
             bail!("{directive:?} would not read back as it is now; does an included file set it?");
         }
@@ -65,16 +56,12 @@ impl ConfigFile {
         commands: &CommandTable,
     ) -> Result<Vec<Change>> {
         let mut draft = Draft::new(&self.origin);
-        draft
-            .apply_text(text)
-            .with_context(|| self.path.display().to_string())?;
+        draft.apply_text(text).with_context(|| self.path.display().to_string())?;
         if let Ok(dir) = draft.dir().canonicalize() {
             draft.settings.dir = dir.display().to_string();
         }
-        draft.settings.users = draft
-            .settings
-            .declared_users(commands)
-            .map_err(|error| anyhow!(error))?;
+        draft.settings.users =
+            draft.settings.declared_users(commands).map_err(|error| anyhow!(error))?;
         let users = settings.user_lines();
         let users = (users != draft.settings.user_lines()).then(|| Change::to_users(&users));
         let stale = Setting::all()
@@ -88,11 +75,7 @@ impl ConfigFile {
 
 impl Line {
     fn new(text: &[u8]) -> Result<Self> {
-        let name = words(text)?
-            .into_iter()
-            .next()
-            .unwrap_or_default()
-            .to_ascii_lowercase();
+        let name = words(text)?.into_iter().next().unwrap_or_default().to_ascii_lowercase();
         let text = text.strip_suffix(b"\n").unwrap_or(text);
         Ok(Self {
             directive: Setting::named(name.as_bytes())
@@ -108,10 +91,7 @@ impl Change {
             let words = declaration.split(|&byte| byte == b' ');
             words.map(quoted).collect::<Vec<_>>().join(" ")
         };
-        Self {
-            directive: "user",
-            lines: declarations.iter().map(line).collect(),
-        }
+        Self { directive: "user", lines: declarations.iter().map(line).collect() }
     }
 
     fn to(setting: &Setting, value: &str) -> Self {
@@ -121,10 +101,7 @@ impl Change {
         } else {
             quoted(value)
         };
-        Self {
-            directive,
-            lines: vec![format!("{directive} {values}")],
-        }
+        Self { directive, lines: vec![format!("{directive} {values}")] }
     }
 
     /// Takes the place of the directive's last line, or goes to the end if an include could override that.
@@ -138,16 +115,13 @@ impl Change {
             self.lines.dedup();
         }
         if place.is_none() && !lines.iter().any(|line| line.text == HEADING) {
-            lines.push(Line {
-                directive: String::new(),
-                text: HEADING.into(),
-            });
+            lines.push(Line { directive: String::new(), text: HEADING.into() });
         }
         let place = place.unwrap_or(lines.len());
-        let new = self.lines.into_iter().map(|text| Line {
-            directive: self.directive.into(),
-            text: text.into(),
-        });
+        let new = self
+            .lines
+            .into_iter()
+            .map(|text| Line { directive: self.directive.into(), text: text.into() });
         let after = lines.split_off(place).into_iter().skip(1);
         // Relative includes go by the `dir` before them.
         if self.directive != "dir" || last_include.is_none() {

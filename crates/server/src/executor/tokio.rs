@@ -54,9 +54,7 @@ impl Executor for Tokio {
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
         let mut buffer = ReadBuf::new(buffer);
-        Pin::new(socket)
-            .poll_read(cx, &mut buffer)
-            .map_ok(|()| buffer.filled().len())
+        Pin::new(socket).poll_read(cx, &mut buffer).map_ok(|()| buffer.filled().len())
     }
 
     fn poll_write(

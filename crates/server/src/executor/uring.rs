@@ -35,9 +35,7 @@ impl Executor for Uring {
         io_uring::IoUring::new(1).context(UNAVAILABLE)?;
         // Its pool of buffers is for files, and would count against the limit on locked memory.
         let executor = LocalExecutorBuilder::default().io_memory(0).make();
-        executor
-            .map(Self)
-            .map_err(|error| anyhow!("{UNAVAILABLE}: {error}"))
+        executor.map(Self).map_err(|error| anyhow!("{UNAVAILABLE}: {error}"))
     }
 
     fn run(self, main: impl Future<Output = ()>) {
@@ -60,10 +58,7 @@ impl Executor for Uring {
     fn adopt(socket: OwnedFd) -> io::Result<Socket> {
         // SAFETY: the descriptor is an open socket, and its only owner has just given it up.
         let stream = unsafe { TcpStream::from_raw_fd(socket.into_raw_fd()) };
-        Ok(Socket {
-            stream,
-            retry: None,
-        })
+        Ok(Socket { stream, retry: None })
     }
 
     fn poll_read(

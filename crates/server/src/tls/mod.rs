@@ -92,10 +92,7 @@ fn versions(names: &str) -> Result<Vec<&'static SupportedProtocolVersion>> {
 fn provider(names: &str) -> Result<CryptoProvider> {
     use ring::cipher_suite as suites;
 
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but is simple to build"
-    )]
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is simple to build")]
     let mut provider = ring::default_provider();
     if !names.is_empty() {
         let suite = |name| match name {
@@ -106,9 +103,7 @@ fn provider(names: &str) -> Result<CryptoProvider> {
         };
         let chosen: Vec<SupportedCipherSuite> =
             names.split(':').map(suite).collect::<Result<_>>()?;
-        provider
-            .cipher_suites
-            .retain(|suite| suite.tls13().is_none());
+        provider.cipher_suites.retain(|suite| suite.tls13().is_none());
         provider.cipher_suites.extend(chosen);
     }
     Ok(provider)

@@ -24,12 +24,8 @@ impl<E: Executor> Encrypted<E> {
     /// Completes the handshake, in the time that `terms` allow.
     pub(crate) async fn accept(socket: E::Socket, terms: Terms) -> io::Result<Self> {
         let session = ServerConnection::new(terms.config).map_err(io::Error::other)?;
-        let mut stream = Self {
-            socket,
-            session: Box::new(session),
-            sealed: 0,
-            has_input_ended: false,
-        };
+        let mut stream =
+            Self { socket, session: Box::new(session), sealed: 0, has_input_ended: false };
         let mut deadline = pin!(E::sleep(terms.patience));
         poll_fn(|cx| match deadline.as_mut().poll(cx) {
             Poll::Ready(_) => Poll::Ready(Err(ErrorKind::TimedOut.into())),
@@ -52,20 +48,14 @@ impl<E: Executor> Encrypted<E> {
     }
 
     fn poll_receive_records(&mut self, cx: &mut Context) -> Poll<io::Result<usize>> {
-        let len = ready!(polled(
-            self.session.read_tls(&mut Wire::<E>(&mut self.socket, cx))
-        ))?;
-        self.session
-            .process_new_packets()
-            .map_err(io::Error::other)?;
+        let len = ready!(polled(self.session.read_tls(&mut Wire::<E>(&mut self.socket, cx))))?;
+        self.session.process_new_packets().map_err(io::Error::other)?;
         Poll::Ready(Ok(len))
     }
 
     fn poll_send_records(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
         while self.session.wants_write() {
-            ready!(polled(
-                self.session.write_tls(&mut Wire::<E>(&mut self.socket, cx))
-            ))?;
+            ready!(polled(self.session.write_tls(&mut Wire::<E>(&mut self.socket, cx))))?;
         }
         Poll::Ready(Ok(()))
     }

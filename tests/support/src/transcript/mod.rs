@@ -119,9 +119,9 @@ impl Transcript {
     /// recorded, which are left as they were.
     pub fn record(&self, redis: &Path) -> (String, Vec<String>) {
         let (mut edits, mut failures) = (Vec::new(), Vec::new());
-        for outcome in in_parallel(self.cases.iter(), |case| {
-            play::play(self, case, redis, &[], Mode::Record)
-        }) {
+        for outcome in
+            in_parallel(self.cases.iter(), |case| play::play(self, case, redis, &[], Mode::Record))
+        {
             match outcome {
                 Ok(case_edits) => edits.extend(case_edits),
                 Err(failure) => failures.push(failure),

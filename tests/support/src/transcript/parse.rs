@@ -41,10 +41,7 @@ fn entry(input: &mut Scanner, line: usize, cases: &mut Vec<Case>) -> Parsed<()> 
         "eventually" => Action::Eventually(command(input)?, expected(input)?),
         "send" => Action::Send(command(input)?),
         "raw" => Action::Send(arguments(input)?.concat()),
-        "read" => input
-            .expect("\n")
-            .and_then(|()| expected(input))
-            .map(Action::Read)?,
+        "read" => input.expect("\n").and_then(|()| expected(input)).map(Action::Read)?,
         "silent" => Action::Silent(Duration::from_millis(number(input)?.max(1))),
         "sleep" => Action::Sleep(Duration::from_millis(number(input)?)),
         "close" => input.expect("\n").map(|()| Action::Close)?,
@@ -55,26 +52,14 @@ fn entry(input: &mut Scanner, line: usize, cases: &mut Vec<Case>) -> Parsed<()> 
             let pattern = Some(Pattern::parse(&mut Scanner::new(&pattern))?);
             let mut info = Vec::new();
             encode(&["INFO", "clients"], &mut info);
-            Action::Eventually(
-                info,
-                Expected {
-                    pattern,
-                    span: 0..0,
-                },
-            )
+            Action::Eventually(info, Expected { pattern, span: 0..0 })
         }
         "resp3" => {
             input.expect("\n")?;
             let pattern = Some(Pattern::parse(&mut Scanner::new("fields{'proto': 3}"))?);
             let mut hello = Vec::new();
             encode(&["HELLO", "3"], &mut hello);
-            Action::Call(
-                hello,
-                Expected {
-                    pattern,
-                    span: 0..0,
-                },
-            )
+            Action::Call(hello, Expected { pattern, span: 0..0 })
         }
         "server" => {
             for arg in arguments(input)? {
@@ -93,11 +78,7 @@ fn entry(input: &mut Scanner, line: usize, cases: &mut Vec<Case>) -> Parsed<()> 
         pipeline.extend(bytes);
         return Ok(());
     }
-    case.steps.push(Step {
-        line,
-        client,
-        action,
-    });
+    case.steps.push(Step { line, client, action });
     Ok(())
 }
 

@@ -94,9 +94,7 @@ impl Pattern {
             (Self::Set(expected), Reply::Set(items))
             | (Self::Unordered(expected), Reply::Array(items)) => {
                 expected.len() == items.len()
-                    && pair_off(expected.len(), items.len(), |e, i| {
-                        expected[e].matches(&items[i])
-                    })
+                    && pair_off(expected.len(), items.len(), |e, i| expected[e].matches(&items[i]))
             }
             (Self::Map(expected), Reply::Map(pairs)) => has_exactly(expected, pairs),
             (Self::Attributed(expected, inner), Reply::Attributed(pairs, reply)) => {

@@ -59,13 +59,8 @@ pub(super) fn play_on(
     server: &Server,
     mode: Mode,
 ) -> Result<Vec<Edit>, String> {
-    let mut player = Player {
-        text: &transcript.text,
-        mode,
-        server,
-        clients: HashMap::new(),
-        edits: Vec::new(),
-    };
+    let mut player =
+        Player { text: &transcript.text, mode, server, clients: HashMap::new(), edits: Vec::new() };
     for step in &case.steps {
         player.step(step).map_err(|error| {
             let problem = if error.is::<std::io::Error>() {

@@ -69,8 +69,7 @@ impl<'a> Scanner<'a> {
     pub(super) fn number<T: std::str::FromStr>(&mut self) -> Parsed<T> {
         self.skip_spaces();
         let word = self.word();
-        word.parse()
-            .map_err(|_| format!("expected a number, found {word:?}"))
+        word.parse().map_err(|_| format!("expected a number, found {word:?}"))
     }
 
     /// A quoted string if one starts here. `"..."` knows escapes; `'...'` and `'''...'''` do not.

@@ -42,10 +42,7 @@ impl SkipList {
             0 => self.base[self.top].entry(0),
             _ => self.upper[self.top].entry(0),
         };
-        let link = Link {
-            below: self.top,
-            count: self.len as u32,
-        };
+        let link = Link { below: self.top, count: self.len as u32 };
         self.top = self.upper.add();
         self.upper[self.top].insert(0, first, link);
         self.height += 1;

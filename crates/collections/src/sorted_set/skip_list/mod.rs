@@ -95,13 +95,7 @@ pub(super) struct SkipList {
 impl Default for SkipList {
     fn default() -> Self {
         let mut base = Pool::default();
-        Self {
-            top: base.add(),
-            base,
-            upper: Pool::default(),
-            height: 0,
-            len: 0,
-        }
+        Self { top: base.add(), base, upper: Pool::default(), height: 0, len: 0 }
     }
 }
 
@@ -151,14 +145,7 @@ impl SkipList {
                 (path.base(), slot + 1)
             }
         };
-        Stretches {
-            base: &self.base,
-            run,
-            slot,
-            left: ranks.len(),
-            direction,
-            max_len,
-        }
+        Stretches { base: &self.base, run, slot, left: ranks.len(), direction, max_len }
     }
 
     pub(super) fn insert(&mut self, entry: Entry, arena: &Arena) {
@@ -263,9 +250,7 @@ impl SkipList {
     #[inline]
     fn skipped_by(&self, path: &Path) -> usize {
         let links = (0..self.height).map(|level| path.above(level));
-        links
-            .map(|(run, slot)| Link::count(&self.upper[run].payloads[..slot]))
-            .sum()
+        links.map(|(run, slot)| Link::count(&self.upper[run].payloads[..slot])).sum()
     }
 
     #[inline]

@@ -62,10 +62,7 @@ impl<P: Payload> Run<P> {
     }
 
     pub(super) fn entry(&self, slot: usize) -> Entry {
-        Entry {
-            score: self.scores[slot],
-            handle: self.handles[slot],
-        }
+        Entry { score: self.scores[slot], handle: self.handles[slot] }
     }
 
     pub(super) fn set_entry(&mut self, slot: usize, entry: Entry) {
@@ -192,8 +189,7 @@ impl<P: Payload> Pool<P> {
 
     pub(super) fn pair_mut(&mut self, ids: [RunId; 2]) -> [&mut Run<P>; 2] {
         let runs = self.runs.get_disjoint_mut(ids.map(|id| id as usize));
-        runs.expect("the runs differ")
-            .map(|run| run.as_deref_mut().expect("the run is in use"))
+        runs.expect("the runs differ").map(|run| run.as_deref_mut().expect("the run is in use"))
     }
 
     fn join(&mut self, previous: RunId, next: RunId) {

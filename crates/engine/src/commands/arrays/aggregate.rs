@@ -29,9 +29,7 @@ impl<'a> Operation<'a> {
             (b"MATCH", _) => return Err(Error::new("ERR MATCH requires a value argument")),
             _ => return Err(Error::new("ERR unknown operation")),
         };
-        rest.is_empty()
-            .then_some(operation)
-            .ok_or_else(|| Error::wrong_arity("arop"))
+        rest.is_empty().then_some(operation).ok_or_else(|| Error::wrong_arity("arop"))
     }
 }
 

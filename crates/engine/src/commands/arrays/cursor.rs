@@ -85,17 +85,10 @@ pub(super) fn arlastitems(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
         return Ok(());
     };
     let count = array.count().min(count as usize);
-    let behind = Behind {
-        cursor: array.cursor,
-        len: array.len(),
-    };
+    let behind = Behind { cursor: array.cursor, len: array.len() };
     reply.array(count);
     for position in 0..count {
-        let age = if newest_first {
-            position
-        } else {
-            count - 1 - position
-        };
+        let age = if newest_first { position } else { count - 1 - position };
         reply.bulk_or_null(array.get(behind.index(age as u64)));
     }
     Ok(())
@@ -125,13 +118,8 @@ impl Behind {
 /// Up to `size` of the newest elements, oldest first. Anything older than a gap is dropped.
 fn resized_ring(ring: &Array, size: u64, limits: ArrayLimits) -> Array {
     let len = ring.len();
-    let behind = Behind {
-        cursor: ring.cursor % len,
-        len,
-    };
-    let kept: Vec<_> = (0..size.min(len))
-        .map_while(|age| ring.get(behind.index(age)))
-        .collect();
+    let behind = Behind { cursor: ring.cursor % len, len };
+    let kept: Vec<_> = (0..size.min(len)).map_while(|age| ring.get(behind.index(age))).collect();
     let mut resized = Array::new(ring.slice_size());
     for value in kept.into_iter().rev() {
         insert(&mut resized, value, limits);

@@ -15,18 +15,13 @@ const MAX_REGEX_LEN: usize = 2048;
 pub(super) fn argrep(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (start, end) = (parse_bound(args[2])?, parse_bound(args[3])?);
     let query = Query::parse(&args[4..])?;
-    let predicates = query
-        .predicates
-        .iter()
-        .map(|&(kind, text)| Predicate::new(kind, text, query.ignores_case));
+    let predicates =
+        query.predicates.iter().map(|&(kind, text)| Predicate::new(kind, text, query.ignores_case));
     let predicates = predicates.collect::<Outcome<Vec<_>>>()?;
 
     let array = ctx.get(args[1])?;
     let last = array.map_or(0, |array: &Array| array.len() - 1);
-    let span = Span {
-        start: start.unwrap_or(last),
-        end: end.unwrap_or(last),
-    };
+    let span = Span { start: start.unwrap_or(last), end: end.unwrap_or(last) };
     let mut folded = Vec::new();
     let found = span.elements(array).filter(|&(_, value)| {
         if query.ignores_case {
@@ -34,20 +29,10 @@ pub(super) fn argrep(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             folded.make_ascii_lowercase();
         }
         let folded = if query.ignores_case { &folded } else { value };
-        let mut results = predicates
-            .iter()
-            .map(|predicate| predicate.holds(value, folded));
-        if query.needs_all {
-            results.all(|holds| holds)
-        } else {
-            results.any(|holds| holds)
-        }
+        let mut results = predicates.iter().map(|predicate| predicate.holds(value, folded));
+        if query.needs_all { results.all(|holds| holds) } else { results.any(|holds| holds) }
     });
-    reply_elements(
-        reply,
-        found.take(query.limit.unwrap_or(usize::MAX)),
-        query.with_values,
-    );
+    reply_elements(reply, found.take(query.limit.unwrap_or(usize::MAX)), query.with_values);
     Ok(())
 }
 
@@ -126,11 +111,7 @@ enum Predicate {
 
 impl Predicate {
     fn new(kind: Kind, text: &[u8], ignores_case: bool) -> Outcome<Self> {
-        let folded = if ignores_case {
-            text.to_ascii_lowercase()
-        } else {
-            text.to_vec()
-        };
+        let folded = if ignores_case { text.to_ascii_lowercase() } else { text.to_vec() };
         Ok(match kind {
             Kind::Exact => Self::Exact(folded),
             Kind::Substring => Self::Substring(Box::new(Finder::new(&folded).into_owned())),

@@ -23,11 +23,7 @@ pub(super) fn parse_index(arg: &[u8]) -> Outcome<u64> {
 pub(super) fn parse_cursor(arg: &[u8]) -> Outcome<u64> {
     let text = str::from_utf8(arg.trim_ascii_start()).map_err(|_| INVALID)?;
     text.parse().or_else(|_| {
-        text.parse::<i8>()
-            .ok()
-            .filter(|&minus_zero| minus_zero == 0)
-            .map(|_| 0)
-            .ok_or(INVALID)
+        text.parse::<i8>().ok().filter(|&minus_zero| minus_zero == 0).map(|_| 0).ok_or(INVALID)
     })
 }
 
@@ -76,10 +72,7 @@ pub(super) struct Span {
 
 impl Span {
     pub(super) fn parse(start: &[u8], end: &[u8]) -> Outcome<Self> {
-        Ok(Self {
-            start: parse_index(start)?,
-            end: parse_index(end)?,
-        })
+        Ok(Self { start: parse_index(start)?, end: parse_index(end)? })
     }
 
     pub(super) fn ascending(self) -> RangeInclusive<u64> {
@@ -91,11 +84,7 @@ impl Span {
         let mut elements = array.map(|array| array.range(self.ascending()));
         iter::from_fn(move || {
             let elements = elements.as_mut()?;
-            if self.start <= self.end {
-                elements.next()
-            } else {
-                elements.next_back()
-            }
+            if self.start <= self.end { elements.next() } else { elements.next_back() }
         })
     }
 }

@@ -26,10 +26,7 @@ pub(super) fn compile(pattern: &[u8], ignores_case: bool) -> Outcome<Regex> {
     if pattern.is_empty() {
         return Err(Error::new("ERR regular expression is empty"));
     }
-    let translator = Translator {
-        rest: pattern,
-        ..Translator::default()
-    };
+    let translator = Translator { rest: pattern, ..Translator::default() };
     RegexBuilder::new(&translator.translate()?)
         .unicode(false)
         .dot_matches_new_line(true)
@@ -87,9 +84,7 @@ impl Translator<'_> {
         }
         match self.highest_back_reference {
             Some(group) if group > self.captures => Err(invalid("Invalid back reference")),
-            Some(_) => Err(Error::new(
-                "ERR regular expression backreferences are not supported",
-            )),
+            Some(_) => Err(Error::new("ERR regular expression backreferences are not supported")),
             None => Ok(self.out + &")".repeat(self.open.len())),
         }
     }
@@ -99,19 +94,13 @@ impl Translator<'_> {
     }
 
     fn skip(&mut self, prefix: &[u8]) -> bool {
-        self.rest
-            .strip_prefix(prefix)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
     }
 
     /// Reads up to `most` digits, if there are any.
     fn number(&mut self, radix: u32, most: usize) -> Option<u32> {
-        let digits = self
-            .rest
-            .iter()
-            .take(most)
-            .map_while(|&byte| char::from(byte).to_digit(radix));
+        let digits =
+            self.rest.iter().take(most).map_while(|&byte| char::from(byte).to_digit(radix));
         self.rest = &self.rest[digits.clone().count()..];
         digits.reduce(|number, digit| number.saturating_mul(radix).saturating_add(digit))
     }
@@ -143,11 +132,7 @@ impl Translator<'_> {
     fn bounds(&mut self) -> Outcome<String> {
         let least = self.number(10, usize::MAX);
         let has_comma = self.skip(b",");
-        let most = if has_comma {
-            self.number(10, usize::MAX)
-        } else {
-            least
-        };
+        let most = if has_comma { self.number(10, usize::MAX) } else { least };
         if most.is_some() && least > most {
             return Err(invalid("Invalid contents of {}"));
         }
@@ -257,9 +242,8 @@ impl Translator<'_> {
                 [b'[', b'.' | b'=', ..] => return Err(invalid("Unknown collating element")),
                 [b'[', b':', rest @ ..] => {
                     self.rest = rest;
-                    let name = CLASSES
-                        .into_iter()
-                        .find(|name| self.skip(format!("{name}:]").as_bytes()));
+                    let name =
+                        CLASSES.into_iter().find(|name| self.skip(format!("{name}:]").as_bytes()));
                     items += &format!(
                         "[:{}:]",
                         name.ok_or_else(|| invalid("Unknown character class name"))?

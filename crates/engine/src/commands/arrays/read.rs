@@ -17,9 +17,7 @@ pub(super) fn arget(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 pub(super) fn armget(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let array = ctx.get(args[1])?;
     reply.array(args.len() - 2);
-    args[2..]
-        .iter()
-        .try_for_each(|index| reply_at(reply, array, index))
+    args[2..].iter().try_for_each(|index| reply_at(reply, array, index))
 }
 
 fn reply_at(reply: &mut Reply, array: Option<&Array>, index: &[u8]) -> Outcome {
@@ -97,11 +95,7 @@ pub(super) fn arinfo(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 
 fn reply_slice_statistics(reply: &mut Reply, array: &Array) {
     let total = |is_dense, measure: fn(SliceShape) -> usize| -> usize {
-        array
-            .slices()
-            .filter(|slice| slice.is_dense == is_dense)
-            .map(measure)
-            .sum()
+        array.slices().filter(|slice| slice.is_dense == is_dense).map(measure).sum()
     };
     let [dense, sparse] = [true, false].map(|is_dense| total(is_dense, |_| 1));
     let [dense_cells, sparse_cells] =
@@ -112,11 +106,7 @@ fn reply_slice_statistics(reply: &mut Reply, array: &Array) {
     }
     for (name, sum, count) in [
         ("avg-dense-size", dense_cells, dense),
-        (
-            "avg-dense-fill",
-            total(true, |slice| slice.count),
-            dense_cells,
-        ),
+        ("avg-dense-fill", total(true, |slice| slice.count), dense_cells),
         ("avg-sparse-size", sparse_cells, sparse),
     ] {
         reply.bulk(name);

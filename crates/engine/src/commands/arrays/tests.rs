@@ -29,14 +29,8 @@ fn arinfo_shows_the_layout_that_the_settings_chose() {
     engine.run("ARSET a 252 a b c d e f g h i j");
     let info = engine.run("ARINFO a FULL");
     assert!(info.contains("slices :2 $14 directory-size :2"), "{info}");
-    assert!(
-        info.contains("dense-slices :1 $13 sparse-slices :1"),
-        "{info}"
-    );
-    assert!(
-        info.contains("avg-dense-size $1 8 $14 avg-dense-fill $4 0.75"),
-        "{info}"
-    );
+    assert!(info.contains("dense-slices :1 $13 sparse-slices :1"), "{info}");
+    assert!(info.contains("avg-dense-size $1 8 $14 avg-dense-fill $4 0.75"), "{info}");
     engine.run("ARDELRANGE a 256 259");
     assert!(engine.run("ARINFO a FULL").contains("dense-slices :0"));
 }

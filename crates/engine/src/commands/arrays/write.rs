@@ -14,12 +14,7 @@ pub(super) fn arset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     if indexes.clone().nth(values.len() - 1).is_none() {
         return Err(Error::new("ERR array index overflow"));
     }
-    reply.count(store(
-        ctx,
-        args[1],
-        "arset",
-        indexes.zip(values.iter().copied()),
-    )?);
+    reply.count(store(ctx, args[1], "arset", indexes.zip(values.iter().copied()))?);
     Ok(())
 }
 
@@ -27,20 +22,15 @@ pub(super) fn armset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let (pairs, []) = args[2..].as_chunks() else {
         return Err(Error::wrong_arity("armset"));
     };
-    let elements = pairs
-        .iter()
-        .map(|&[index, value]| Ok((parse_index(index)?, value)));
+    let elements = pairs.iter().map(|&[index, value]| Ok((parse_index(index)?, value)));
     reply.count(store(ctx, args[1], "armset", all_valid(elements)?)?);
     Ok(())
 }
 
 pub(super) fn ardel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let spans = args[2..].iter().map(|index| {
-        parse_index(index).map(|index| Span {
-            start: index,
-            end: index,
-        })
-    });
+    let spans = args[2..]
+        .iter()
+        .map(|index| parse_index(index).map(|index| Span { start: index, end: index }));
     reply.count(delete(ctx, args[1], "ardel", all_valid(spans)?)?);
     Ok(())
 }
@@ -71,9 +61,7 @@ fn store<'a>(
 ) -> Outcome<usize> {
     let limits = limits(ctx);
     let array = get_or_create(ctx, key)?;
-    let added = elements
-        .map(|(index, value)| usize::from(array.set(index, value, limits)))
-        .sum();
+    let added = elements.map(|(index, value)| usize::from(array.set(index, value, limits))).sum();
     ctx.changed(key, Events::ARRAY, event);
     Ok(added)
 }
@@ -89,9 +77,7 @@ fn delete(
     let Some(array) = ctx.get_mut::<Array>(key)? else {
         return Ok(0);
     };
-    let removed = spans
-        .map(|span| array.remove(span.ascending(), limits))
-        .sum();
+    let removed = spans.map(|span| array.remove(span.ascending(), limits)).sum();
     if removed > 0 {
         let empty = array.is_empty();
         ctx.shrank(key, Events::ARRAY, event, empty);

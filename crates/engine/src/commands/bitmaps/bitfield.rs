@@ -24,23 +24,13 @@ fn parse(ctx: &Context, mut args: Args) -> Outcome<Vec<Operation>> {
     while let [name, rest @ ..] = args {
         args = match (&*keyword(name), rest) {
             (b"GET", [kind, at, rest @ ..]) => {
-                operations.push(Operation {
-                    field: field(ctx, kind, at)?,
-                    write: None,
-                });
+                operations.push(Operation { field: field(ctx, kind, at)?, write: None });
                 rest
             }
             (name @ (b"SET" | b"INCRBY"), [kind, at, number, rest @ ..]) => {
                 let (field, number) = (field(ctx, kind, at)?, args::integer(number)?);
-                let write = if name == b"SET" {
-                    Write::Set(number)
-                } else {
-                    Write::Add(number)
-                };
-                operations.push(Operation {
-                    field,
-                    write: Some((write, overflow)),
-                });
+                let write = if name == b"SET" { Write::Set(number) } else { Write::Add(number) };
+                operations.push(Operation { field, write: Some((write, overflow)) });
                 rest
             }
             (b"OVERFLOW", [policy, rest @ ..]) => {
@@ -76,11 +66,7 @@ fn field(ctx: &Context, kind: &[u8], at: &[u8]) -> Outcome<Field> {
         Some(index) => offset(ctx, index, width)?,
         None => offset(ctx, at, 1)?,
     };
-    Ok(Field {
-        signed,
-        width,
-        offset,
-    })
+    Ok(Field { signed, width, offset })
 }
 
 /// How long the string must be for the writes, if there are any.
@@ -106,9 +92,7 @@ pub(super) fn key_use(args: Args, report: &mut dyn FnMut(usize, KeyFlags)) {
 pub(super) fn bitfield_ro(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let operations = parse(ctx, &args[2..])?;
     if written_len(&operations).is_some() {
-        return Err(Error::new(
-            "ERR BITFIELD_RO only supports the GET subcommand",
-        ));
+        return Err(Error::new("ERR BITFIELD_RO only supports the GET subcommand"));
     }
     read(ctx, args[1], &operations, reply)
 }
@@ -116,9 +100,7 @@ pub(super) fn bitfield_ro(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
 fn read(ctx: &Context, key: &[u8], operations: &[Operation], reply: &mut Reply) -> Outcome {
     let bytes = ctx.get_string(key)?.unwrap_or_default();
     reply.array(operations.len());
-    operations
-        .iter()
-        .for_each(|operation| reply.integer(operation.field.read(bytes)));
+    operations.iter().for_each(|operation| reply.integer(operation.field.read(bytes)));
     Ok(())
 }
 
@@ -149,11 +131,7 @@ pub(super) fn bitfield(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
         };
         field.write(bytes, new);
         changed |= grew || new != old;
-        reply.integer(if matches!(write, Write::Set(_)) {
-            old
-        } else {
-            new
-        });
+        reply.integer(if matches!(write, Write::Set(_)) { old } else { new });
     }
     if changed {
         ctx.changed(key, Events::STRING, "setbit");

@@ -12,9 +12,7 @@ type Operator = fn(&mut [u8], &[&[u8]]);
 fn operator(name: &[u8], sources: usize) -> Outcome<Operator> {
     Ok(match name {
         b"NOT" if sources > 1 => {
-            return Err(Error::new(
-                "ERR BITOP NOT must be called with a single source key.",
-            ));
+            return Err(Error::new("ERR BITOP NOT must be called with a single source key."));
         }
         b"DIFF" | b"DIFF1" | b"ANDOR" if sources < 2 => {
             return Err(Error::join(&[
@@ -39,10 +37,7 @@ fn operator(name: &[u8], sources: usize) -> Outcome<Operator> {
 fn fold(result: &mut [u8], others: &[&[u8]], step: impl Fn(u8, u8) -> u8) {
     for other in others {
         let (covered, rest) = result.split_at_mut(other.len());
-        covered
-            .iter_mut()
-            .zip(*other)
-            .for_each(|(byte, &other)| *byte = step(*byte, other));
+        covered.iter_mut().zip(*other).for_each(|(byte, &other)| *byte = step(*byte, other));
         rest.iter_mut().for_each(|byte| *byte = step(*byte, 0));
     }
 }
@@ -81,8 +76,7 @@ pub(super) fn bitop(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     if result.is_empty() {
         ctx.delete(destination);
     } else {
-        ctx.entry(destination)
-            .set(Item::object(destination, RawString(result), None));
+        ctx.entry(destination).set(Item::object(destination, RawString(result), None));
         ctx.changed(destination, Events::STRING, "set");
     }
     Ok(())

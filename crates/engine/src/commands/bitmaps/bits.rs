@@ -16,9 +16,7 @@ fn mask_of(offset: u64) -> u8 {
 }
 
 pub(super) fn get(bytes: &[u8], offset: u64) -> bool {
-    bytes
-        .get(byte_of(offset))
-        .is_some_and(|byte| byte & mask_of(offset) != 0)
+    bytes.get(byte_of(offset)).is_some_and(|byte| byte & mask_of(offset) != 0)
 }
 
 pub(super) fn set(bytes: &mut [u8], offset: u64, bit: bool) {
@@ -37,10 +35,7 @@ fn split(bytes: &[u8], range: Range<u64>) -> (Range<u64>, &[[u8; 8]], Range<u64>
 /// The number of ones in `range`, which lies within `bytes`.
 pub(super) fn count(bytes: &[u8], range: Range<u64>) -> u64 {
     let (head, words, tail) = split(bytes, range);
-    let at_edges = head
-        .chain(tail)
-        .filter(|&offset| get(bytes, offset))
-        .count() as u64;
+    let at_edges = head.chain(tail).filter(|&offset| get(bytes, offset)).count() as u64;
     let ones = |&word| u64::from(u64::from_ne_bytes(word).count_ones());
     at_edges + words.iter().map(ones).sum::<u64>()
 }

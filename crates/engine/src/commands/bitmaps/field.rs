@@ -49,11 +49,7 @@ impl Field {
     /// The number in the top bits of `bits`.
     fn value_atop(self, bits: u128) -> i64 {
         let rest = u128::BITS - self.width;
-        if self.signed {
-            (bits.cast_signed() >> rest) as i64
-        } else {
-            (bits >> rest) as i64
-        }
+        if self.signed { (bits.cast_signed() >> rest) as i64 } else { (bits >> rest) as i64 }
     }
 
     fn to_top(self, value: i128) -> u128 {
@@ -93,11 +89,7 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(seed);
             let signed = rng.bool();
             let width = rng.u32(1..=63 + u32::from(signed));
-            let field = Field {
-                signed,
-                width,
-                offset: rng.u64(..=32),
-            };
+            let field = Field { signed, width, offset: rng.u64(..=32) };
             let mut bytes = [0; 12];
             rng.fill(&mut bytes);
             let value = rng.i128(field.limits()) as i64;
@@ -107,11 +99,7 @@ mod tests {
                 bits::set(&mut expected, field.offset + u64::from(n), bit);
             }
             field.write(&mut bytes, value);
-            assert_eq!(
-                (bytes, field.read(&bytes)),
-                (expected, value),
-                "seed {seed}"
-            );
+            assert_eq!((bytes, field.read(&bytes)), (expected, value), "seed {seed}");
         }
     }
 
@@ -125,11 +113,7 @@ mod tests {
             (true, 64, 1 << 63, i64::MIN, i64::MAX),
             (false, 63, 1 << 63, 0, i64::MAX),
         ] {
-            let field = Field {
-                signed,
-                width,
-                offset: 0,
-            };
+            let field = Field { signed, width, offset: 0 };
             assert_eq!(field.fit(value, Overflow::Wrap), Some(wrapped));
             assert_eq!(field.fit(value, Overflow::Saturate), Some(saturated));
             assert_eq!(field.fit(value, Overflow::Fail), None);

@@ -90,17 +90,12 @@ fn offset(ctx: &Context, arg: &[u8], width: u32) -> Outcome<u64> {
     parse_integer(arg)
         .and_then(|index| u64::try_from(index).ok()?.checked_mul(width.into()))
         .filter(|offset| offset / 8 < ctx.settings().max_string_len() as u64)
-        .ok_or(Error::new(
-            "ERR bit offset is not an integer or out of range",
-        ))
+        .ok_or(Error::new("ERR bit offset is not an integer or out of range"))
 }
 
 fn getbit(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let offset = offset(ctx, args[2], 1)?;
-    reply.flag(bits::get(
-        ctx.get_string(args[1])?.unwrap_or_default(),
-        offset,
-    ));
+    reply.flag(bits::get(ctx.get_string(args[1])?.unwrap_or_default(), offset));
     Ok(())
 }
 
@@ -138,19 +133,14 @@ fn bits_between(bytes: &[u8], first: i64, last: i64, unit: u64) -> Range<u64> {
 fn bitcount(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (first, last, unit) = match args[2..] {
         [] => (0, -1, 8),
-        [first, last] | [first, last, _] => (
-            args::integer(first)?,
-            args::integer(last)?,
-            unit(&args[4..])?,
-        ),
+        [first, last] | [first, last, _] => {
+            (args::integer(first)?, args::integer(last)?, unit(&args[4..])?)
+        }
         _ => return Err(Error::SYNTAX),
     };
     let bytes = ctx.get_string(args[1])?.unwrap_or_default();
-    let range = if last < first && first < 0 {
-        0..0
-    } else {
-        bits_between(bytes, first, last, unit)
-    };
+    let range =
+        if last < first && first < 0 { 0..0 } else { bits_between(bytes, first, last, unit) };
     reply.integer(bits::count(bytes, range).cast_signed());
     Ok(())
 }
@@ -164,11 +154,9 @@ fn bitpos(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (first, unit, last) = match args[3..] {
         [] => (0, 8, None),
         [first] => (args::integer(first)?, 8, None),
-        [first, last] | [first, last, _] => (
-            args::integer(first)?,
-            unit(&args[5..])?,
-            Some(args::integer(last)?),
-        ),
+        [first, last] | [first, last, _] => {
+            (args::integer(first)?, unit(&args[5..])?, Some(args::integer(last)?))
+        }
         _ => return Err(Error::SYNTAX),
     };
     let position = match ctx.get_string(args[1])? {

@@ -28,11 +28,7 @@ impl Class {
     }
 
     fn of(client: &Client) -> Self {
-        if client.caller().is_subscriber {
-            Self::Subscriber
-        } else {
-            Self::Normal
-        }
+        if client.caller().is_subscriber { Self::Subscriber } else { Self::Normal }
     }
 }
 
@@ -95,10 +91,7 @@ pub(crate) fn describe(
         letter(traffic.is_blocked || traffic.is_paused, "b"),
         tracker_flags,
         letter(
-            profile
-                .watch
-                .as_ref()
-                .is_some_and(|(_, broken)| broken.load(Ordering::Relaxed)),
+            profile.watch.as_ref().is_some_and(|(_, broken)| broken.load(Ordering::Relaxed)),
             "d",
         ),
         letter(client.endpoints.is_unix_socket(), "U"),
@@ -126,10 +119,7 @@ pub(crate) fn describe(
     field("psub", &patterns);
     field("ssub", &shard_channels);
     field("multi", &traffic.queued.map_or(-1, |queued| queued as i64));
-    field(
-        "watch",
-        &profile.watch.as_ref().map_or(0, |(keys, _)| *keys),
-    );
+    field("watch", &profile.watch.as_ref().map_or(0, |(keys, _)| *keys));
     field("qbuf", &traffic.input);
     field("qbuf-free", &(traffic.input_capacity - traffic.input));
     field("argv-mem", &0);
@@ -143,20 +133,10 @@ pub(crate) fn describe(
     field("omem-unshared", &traffic.output);
     field("tot-mem", &memory);
     field("events", &if traffic.output > 0 { "rw" } else { "r" });
-    field(
-        "cmd",
-        &traffic.last_command.map_or("NULL", |command| command.name),
-    );
+    field("cmd", &traffic.last_command.map_or("NULL", |command| command.name));
     field("user", &text(settings.users.name_of(caller.user)));
     field("redir", &redirect);
-    field(
-        "resp",
-        &if caller.protocol == Protocol::Resp3 {
-            3
-        } else {
-            2
-        },
-    );
+    field("resp", &if caller.protocol == Protocol::Resp3 { 3 } else { 2 });
     field("lib-name", &text(&profile.library_name));
     field("lib-ver", &text(&profile.library_version));
     field("io-thread", &client.address.worker);
@@ -220,12 +200,8 @@ impl<'a> Filter<'a> {
         (self.includes_caller || client.address != ctx.caller().address)
             && self.user.is_none_or(|user| user == client.caller().user)
             && self.class.is_none_or(|class| class == Class::of(client))
-            && self
-                .peer
-                .is_none_or(|peer| peer == client.endpoints.peer.as_bytes())
-            && self
-                .local
-                .is_none_or(|local| local == client.endpoints.local.as_bytes())
+            && self.peer.is_none_or(|peer| peer == client.endpoints.peer.as_bytes())
+            && self.local.is_none_or(|local| local == client.endpoints.local.as_bytes())
             && ctx.now().saturating_sub(client.connected_at) / 1000 >= self.least_age
     }
 }
@@ -233,11 +209,7 @@ impl<'a> Filter<'a> {
 pub(super) fn kill(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let is_old_form = args.len() == 3;
     let filter = if is_old_form {
-        Filter {
-            peer: Some(args[2]),
-            includes_caller: true,
-            ..Filter::default()
-        }
+        Filter { peer: Some(args[2]), includes_caller: true, ..Filter::default() }
     } else {
         Filter::parse(&args[2..], &ctx.settings().users)?
     };

@@ -147,9 +147,7 @@ fn client_unblock(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             b"TIMEOUT" => Unblock::Timeout,
             b"ERROR" => Unblock::Error,
             _ => {
-                return Err(Error::new(
-                    "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR",
-                ));
+                return Err(Error::new("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"));
             }
         },
         _ => return Err(Error::subcommand_syntax(args)),
@@ -161,9 +159,7 @@ fn client_unblock(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 /// Whether a word that must be one of two is the first.
 fn choice(word: &[u8], first: &str, second: &str) -> Outcome<bool> {
     let is = |option: &str| word.eq_ignore_ascii_case(option.as_bytes());
-    (is(first) || is(second))
-        .then(|| is(first))
-        .ok_or(Error::SYNTAX)
+    (is(first) || is(second)).then(|| is(first)).ok_or(Error::SYNTAX)
 }
 
 pub(super) fn report(ctx: &Context, info: &mut Info) {
@@ -185,10 +181,7 @@ pub(super) fn report(ctx: &Context, info: &mut Info) {
     );
     info.field("Stats", "tracking_total_prefixes", trackers.prefix_count());
     let pause = ctx.settings().condition.pause;
-    let actions = pause.map_or(
-        "none",
-        |pause| if pause.holds_all { "all" } else { "write" },
-    );
+    let actions = pause.map_or("none", |pause| if pause.holds_all { "all" } else { "write" });
     info.field("Clients", "paused_actions", actions);
     let left = pause.map_or(0, |pause| pause.until.saturating_sub(ctx.now()));
     info.field("Clients", "paused_timeout_milliseconds", left);

@@ -80,10 +80,7 @@ impl<'a> Options<'a> {
                 self.broadcast && (self.opt_in || self.opt_out),
                 "ERR OPTIN and OPTOUT are not compatible with BCAST",
             ),
-            (
-                self.opt_in && self.opt_out,
-                "ERR You can't specify both OPTIN mode and OPTOUT mode",
-            ),
+            (self.opt_in && self.opt_out, "ERR You can't specify both OPTIN mode and OPTOUT mode"),
             (
                 (self.opt_in && was(Style::OptOut)) || (self.opt_out && was(Style::OptIn)),
                 "ERR You can't switch OPTIN/OPTOUT mode before disabling tracking for this client, \
@@ -112,25 +109,13 @@ impl<'a> Options<'a> {
             (.., true) => Style::OptOut,
             _ => Style::Reads,
         };
-        Ok(Tracker {
-            style,
-            prefixes,
-            ..self.tracker
-        })
+        Ok(Tracker { style, prefixes, ..self.tracker })
     }
 }
 
 fn overlap(prefix: &[u8], kind: &[u8], other: &[u8]) -> Error {
     let rule = b"'. Prefixes for a single client must not overlap.";
-    Error::join(&[
-        b"ERR Prefix '",
-        prefix,
-        b"' overlaps with ",
-        kind,
-        b" prefix '",
-        other,
-        rule,
-    ])
+    Error::join(&[b"ERR Prefix '", prefix, b"' overlaps with ", kind, b" prefix '", other, rule])
 }
 
 pub(super) fn caching(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -154,12 +139,7 @@ pub(super) fn caching(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
 }
 
 pub(super) fn getredir(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.integer(
-        ctx.server()
-            .trackers
-            .read()
-            .redirect(ctx.caller().address.id),
-    );
+    reply.integer(ctx.server().trackers.read().redirect(ctx.caller().address.id));
     Ok(())
 }
 
@@ -190,8 +170,6 @@ pub(super) fn trackinginfo(ctx: &mut Context, _: Args, reply: &mut Reply) -> Out
     reply.bulk("redirect");
     reply.integer(trackers.redirect(id));
     reply.bulk("prefixes");
-    reply.bulks(Vec::from_iter(
-        tracker.iter().flat_map(|tracker| &tracker.prefixes.0),
-    ));
+    reply.bulks(Vec::from_iter(tracker.iter().flat_map(|tracker| &tracker.prefixes.0)));
     Ok(())
 }

@@ -24,12 +24,8 @@ struct Options<'a> {
 
 impl<'a> Options<'a> {
     fn parse(args: Args<'a>) -> Outcome<Self> {
-        let mut options = Self {
-            copy: false,
-            replace: false,
-            credentials: &[],
-            keys: KEY..KEY + 1,
-        };
+        let mut options =
+            Self { copy: false, replace: false, credentials: &[], keys: KEY..KEY + 1 };
         let mut rest = &args[FIRST_OPTION..];
         while let Some(option) = rest.split_off_first() {
             match &*keyword(option) {
@@ -59,9 +55,7 @@ pub(super) fn key_positions(args: Args) -> Range<usize> {
 
 pub(super) fn migrate(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let options = Options::parse(args)?;
-    let timeout = u64::try_from(integer(args[5])?)
-        .ok()
-        .filter(|&millis| millis > 0);
+    let timeout = u64::try_from(integer(args[5])?).ok().filter(|&millis| millis > 0);
     integer(args[4])?;
 
     let mut request = Reply::default();
@@ -92,17 +86,11 @@ pub(super) fn migrate(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     let is_ok = |answer: &Vec<u8>| answer.starts_with(b"+");
     if !options.copy && answers.iter().take(preliminaries).all(is_ok) {
         let outcomes = keys.into_iter().zip(answers.iter().skip(preliminaries));
-        delete(
-            ctx,
-            outcomes.filter_map(|(key, answer)| is_ok(answer).then_some(key)),
-        );
+        delete(ctx, outcomes.filter_map(|(key, answer)| is_ok(answer).then_some(key)));
     }
     if let Some(refusal) = answers.iter().find(|answer| !is_ok(answer)) {
         let text = refusal.strip_prefix(b"-").unwrap_or(refusal);
-        return Err(Error::join(&[
-            b"ERR Target instance replied with error: ",
-            text,
-        ]));
+        return Err(Error::join(&[b"ERR Target instance replied with error: ", text]));
     }
     ending.map_err(|interruption| {
         Error::new(match interruption {
@@ -123,10 +111,7 @@ fn add_restore(ctx: &Context, key: &[u8], replace: bool, request: &mut Reply) ->
     request.array(4 + usize::from(replace));
     request.bulk("RESTORE");
     request.bulk(key);
-    request.bulk_integer(
-        item.expiry()
-            .map_or(0, |at| at.saturating_sub(ctx.now()).max(1)),
-    );
+    request.bulk_integer(item.expiry().map_or(0, |at| at.saturating_sub(ctx.now()).max(1)));
     request.bulk(rdb::dump(item, ctx.settings()));
     if replace {
         request.bulk("REPLACE");

@@ -42,24 +42,13 @@ static COMMANDS: &[Command] = &[
         ),
 ];
 
-static SERVER_COMMANDS: &[Command] = &[Command::new(
-    "restore-asking",
-    -4,
-    RESTORES.union(Flags::ASKING),
-    restore::restore,
-)
-.keys(RESTORED)
-.acl(DANGEROUS)
-.doc(
-    "3.0.0",
-    RESTORE_SYNTAX,
-    "RESTORE, as a cluster node's MIGRATE sends it.",
-)];
+static SERVER_COMMANDS: &[Command] =
+    &[Command::new("restore-asking", -4, RESTORES.union(Flags::ASKING), restore::restore)
+        .keys(RESTORED)
+        .acl(DANGEROUS)
+        .doc("3.0.0", RESTORE_SYNTAX, "RESTORE, as a cluster node's MIGRATE sends it.")];
 
 fn dump(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.bulk_or_null(
-        ctx.read(args[1])
-            .map(|item| rdb::dump(item, ctx.settings())),
-    );
+    reply.bulk_or_null(ctx.read(args[1]).map(|item| rdb::dump(item, ctx.settings())));
     Ok(())
 }

@@ -71,18 +71,12 @@ pub(super) fn restore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         return Ok(());
     }
     let clock = ctx.clock();
-    let idle = options
-        .idle_seconds
-        .and_then(|idle| clock.with_idle_seconds(idle));
-    let stamp = idle.or(options
-        .frequency
-        .and_then(|count| clock.with_frequency(count)));
+    let idle = options.idle_seconds.and_then(|idle| clock.with_idle_seconds(idle));
+    let stamp = idle.or(options.frequency.and_then(|count| clock.with_frequency(count)));
     // The log must stay one that Redis can replay.
     let translated =
         (payload.is_foreign() && ctx.logs_writes()).then(|| rdb::dump(&item, ctx.settings()));
-    place(ctx, key, item, |ctx| {
-        ctx.changed(key, Events::GENERIC, "restore")
-    });
+    place(ctx, key, item, |ctx| ctx.changed(key, Events::GENERIC, "restore"));
     if let Some(stamp) = stamp
         && let Some(item) = ctx.inspect(key)
     {

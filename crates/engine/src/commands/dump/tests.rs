@@ -38,10 +38,7 @@ fn a_time_that_overflows_is_refused() {
 
 #[test]
 fn a_module_type_is_refused_by_name() {
-    let payload = format!(
-        r#""\x07\x81\xbd\xe7\x2d\xa2\xbb\x1e\xb4\x00\x0e{}""#,
-        r"\x00".repeat(9)
-    );
+    let payload = format!(r#""\x07\x81\xbd\xe7\x2d\xa2\xbb\x1e\xb4\x00\x0e{}""#, r"\x00".repeat(9));
     assert_eq!(
         TestEngine::new().run(&format!("RESTORE k 0 {payload}")),
         "-ERR Bad data format: unsupported module type 'vectorset'"

@@ -14,17 +14,8 @@ use super::sphere::{EARTH_RADIUS, Point};
 const HALF_MAP_WIDTH: f64 = 20_037_726.37;
 
 /// The cells to read, as steps to the east and to the north.
-const NEIGHBOURHOOD: [(i32, i32); 9] = [
-    (0, 0),
-    (0, 1),
-    (0, -1),
-    (1, 0),
-    (-1, 0),
-    (1, 1),
-    (-1, 1),
-    (1, -1),
-    (-1, -1),
-];
+const NEIGHBOURHOOD: [(i32, i32); 9] =
+    [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)];
 
 /// Lengths are in metres.
 #[derive(Clone, Copy)]
@@ -44,20 +35,10 @@ impl Area {
         match self.shape {
             Shape::Circle { radius } => {
                 let distance = self.centre.distance_to(point);
-                if distance > radius {
-                    None
-                } else {
-                    Some(distance)
-                }
+                if distance > radius { None } else { Some(distance) }
             }
-            Shape::Box {
-                half_width,
-                half_height,
-            } => {
-                let abreast = Point {
-                    longitude: self.centre.longitude,
-                    ..point
-                };
+            Shape::Box { half_width, half_height } => {
+                let abreast = Point { longitude: self.centre.longitude, ..point };
                 let outside = point.north_south_distance_to(self.centre) > half_height
                     || point.distance_to(abreast) > half_width;
                 (!outside).then(|| self.centre.distance_to(point))
@@ -96,34 +77,24 @@ impl Area {
     fn bounds(&self) -> (Range<f64>, Range<f64>) {
         let (half_width, half_height) = match self.shape {
             Shape::Circle { radius } => (radius, radius),
-            Shape::Box {
-                half_width,
-                half_height,
-            } => (half_width, half_height),
+            Shape::Box { half_width, half_height } => (half_width, half_height),
         };
         let degrees = |radians: f64| radians / (PI / 180.0);
-        let Point {
-            longitude,
-            latitude,
-        } = self.centre;
+        let Point { longitude, latitude } = self.centre;
         let rise = degrees(half_height / EARTH_RADIUS);
         // The edge nearer the pole spans the most degrees.
         let poleward = latitude + if latitude < 0.0 { -rise } else { rise };
         let reach = degrees(half_width / EARTH_RADIUS / poleward.to_radians().cos());
-        (
-            longitude - reach..longitude + reach,
-            latitude - rise..latitude + rise,
-        )
+        (longitude - reach..longitude + reach, latitude - rise..latitude + rise)
     }
 
     /// The bits per coordinate of a grid whose cells are about as wide as the area.
     fn estimate_grid(&self) -> u32 {
         let mut reach = match self.shape {
             Shape::Circle { radius } => radius,
-            Shape::Box {
-                half_width,
-                half_height,
-            } => (half_width * half_width + half_height * half_height).sqrt(),
+            Shape::Box { half_width, half_height } => {
+                (half_width * half_width + half_height * half_height).sqrt()
+            }
         };
         if reach == 0.0 {
             return FINEST;

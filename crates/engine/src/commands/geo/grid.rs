@@ -63,10 +63,8 @@ pub(super) fn point_of(score: f64) -> Point {
 /// The standard geohash of `point`. Scores have too few bits for its last digit, which is zero.
 pub(super) fn geohash(point: Point) -> [u8; 11] {
     const DIGITS: &[u8; 32] = b"0123456789bcdefghjkmnpqrstuvwxyz";
-    let cell = Cell {
-        row: FULL_LATITUDE.index(point.latitude, FINEST),
-        ..Cell::around(point, FINEST)
-    };
+    let cell =
+        Cell { row: FULL_LATITUDE.index(point.latitude, FINEST), ..Cell::around(point, FINEST) };
     std::array::from_fn(|place| {
         let shift = (2 * FINEST).checked_sub(5 * (place as u32 + 1));
         DIGITS[shift.map_or(0, |shift| (cell.number() >> shift) as usize % 32)]
@@ -96,11 +94,7 @@ impl Cell {
             0 => index,
             _ => index.wrapping_add_signed(by) % (1 << self.bits),
         };
-        Self {
-            column: step(self.column, east),
-            row: step(self.row, north),
-            ..self
-        }
+        Self { column: step(self.column, east), row: step(self.row, north), ..self }
     }
 
     pub(super) fn longitudes(self) -> Range<f64> {
@@ -133,13 +127,10 @@ const GROUP_MASKS: [u64; 6] = [
 ];
 
 fn spread_to_even_bits(value: u32) -> u64 {
-    (0..5).rev().fold(u64::from(value), |bits, n| {
-        (bits | bits << (1 << n)) & GROUP_MASKS[n]
-    })
+    (0..5).rev().fold(u64::from(value), |bits, n| (bits | bits << (1 << n)) & GROUP_MASKS[n])
 }
 
 fn gather_even_bits(value: u64) -> u32 {
-    (0..5).fold(value & GROUP_MASKS[0], |bits, n| {
-        (bits | bits >> (1 << n)) & GROUP_MASKS[n + 1]
-    }) as u32
+    (0..5).fold(value & GROUP_MASKS[0], |bits, n| (bits | bits >> (1 << n)) & GROUP_MASKS[n + 1])
+        as u32
 }

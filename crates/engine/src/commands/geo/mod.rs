@@ -38,27 +38,21 @@ static COMMANDS: &[Command] = &[
             "key [NX | XX] [CH] longitude latitude member [longitude latitude member ...]",
             "Adds places, or moves them.",
         ),
-    Command::new("geopos", -2, Flags::READONLY, geopos)
-        .keys(&[SOURCE])
-        .doc(
-            "3.2.0",
-            "key [member [member ...]]",
-            "Reads the longitude and latitude of places.",
-        ),
-    Command::new("geohash", -2, Flags::READONLY, geohash)
-        .keys(&[SOURCE])
-        .doc(
-            "3.2.0",
-            "key [member [member ...]]",
-            "Reads places as standard geohash strings.",
-        ),
-    Command::new("geodist", -4, Flags::READONLY, geodist)
-        .keys(&[SOURCE])
-        .doc(
-            "3.2.0",
-            "key member1 member2 [M | KM | FT | MI]",
-            "Measures how far apart two places are.",
-        ),
+    Command::new("geopos", -2, Flags::READONLY, geopos).keys(&[SOURCE]).doc(
+        "3.2.0",
+        "key [member [member ...]]",
+        "Reads the longitude and latitude of places.",
+    ),
+    Command::new("geohash", -2, Flags::READONLY, geohash).keys(&[SOURCE]).doc(
+        "3.2.0",
+        "key [member [member ...]]",
+        "Reads places as standard geohash strings.",
+    ),
+    Command::new("geodist", -4, Flags::READONLY, geodist).keys(&[SOURCE]).doc(
+        "3.2.0",
+        "key member1 member2 [M | KM | FT | MI]",
+        "Measures how far apart two places are.",
+    ),
     Command::new("geosearch", -7, Flags::READONLY, |ctx, args, reply| {
         search::run(ctx, args, Form::Search, reply)
     })
@@ -70,12 +64,9 @@ static COMMANDS: &[Command] = &[
              [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]",
         "Lists the places within a circle or a box.",
     ),
-    Command::new(
-        "geosearchstore",
-        -8,
-        flags!(Flags: WRITE | DENYOOM),
-        |ctx, args, reply| search::run(ctx, args, Form::SearchAndStore, reply),
-    )
+    Command::new("geosearchstore", -8, flags!(Flags: WRITE | DENYOOM), |ctx, args, reply| {
+        search::run(ctx, args, Form::SearchAndStore, reply)
+    })
     .keys(&[KeySpec::at(1, OVERWRITES), KeySpec::at(2, READS)])
     .doc(
         "6.2.0",
@@ -124,12 +115,9 @@ static COMMANDS: &[Command] = &[
              [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]",
         "Lists or stores the places near another.",
     ),
-    Command::new(
-        "georadiusbymember_ro",
-        -5,
-        Flags::READONLY,
-        |ctx, args, reply| search::run(ctx, args, Form::AroundMember { may_store: false }, reply),
-    )
+    Command::new("georadiusbymember_ro", -5, Flags::READONLY, |ctx, args, reply| {
+        search::run(ctx, args, Form::AroundMember { may_store: false }, reply)
+    })
     .keys(&[SOURCE])
     .doc(
         "3.2.10",
@@ -226,13 +214,10 @@ fn locate(set: Option<&SortedSet>, member: &[u8]) -> Option<Point> {
 
 fn parse_point(longitude: &[u8], latitude: &[u8]) -> Outcome<Point> {
     let (longitude, latitude) = (args::float(longitude)?, args::float(latitude)?);
-    let point = Point {
-        longitude,
-        latitude,
-    };
+    let point = Point { longitude, latitude };
     if !grid::covers(point) {
         return Err(
-            format!("ERR invalid longitude,latitude pair {longitude:.6},{latitude:.6}").into(),
+            format!("ERR invalid longitude,latitude pair {longitude:.6},{latitude:.6}").into()
         );
     }
     Ok(point)
@@ -245,9 +230,7 @@ fn parse_unit(arg: &[u8]) -> Outcome<f64> {
         b"KM" => Ok(1000.0),
         b"FT" => Ok(0.3048),
         b"MI" => Ok(1609.34),
-        _ => Err(Error::new(
-            "ERR unsupported unit provided. please use M, KM, FT, MI",
-        )),
+        _ => Err(Error::new("ERR unsupported unit provided. please use M, KM, FT, MI")),
     }
 }
 

@@ -85,10 +85,7 @@ impl<'a> Query<'a> {
 
     /// `None` only if there is no source to find the centre in.
     pub(super) fn area(&self) -> Option<Area> {
-        Some(Area {
-            centre: self.centre?,
-            shape: self.shape?,
-        })
+        Some(Area { centre: self.centre?, shape: self.shape? })
     }
 
     /// How many facts are listed with each place.
@@ -117,9 +114,7 @@ impl<'a> Query<'a> {
                 return Ok(1);
             }
             (b"COUNT", [count, ..]) => {
-                let count = usize::try_from(args::integer(count)?)
-                    .ok()
-                    .filter(|&count| count > 0);
+                let count = usize::try_from(args::integer(count)?).ok().filter(|&count| count > 0);
                 self.count = Some(count.ok_or(Error::new("ERR COUNT must be > 0"))?);
                 return Ok(1);
             }
@@ -167,9 +162,7 @@ impl<'a> Query<'a> {
             return Err(Error::new("ERR radius cannot be negative"));
         }
         self.unit = parse_unit(unit)?;
-        self.shape = Some(Shape::Circle {
-            radius: radius * self.unit,
-        });
+        self.shape = Some(Shape::Circle { radius: radius * self.unit });
         Ok(())
     }
 
@@ -189,19 +182,11 @@ impl<'a> Query<'a> {
 
     fn check(&self, command: &[u8], form: Form) -> Outcome {
         let lacks = |choices: &[u8]| {
-            Err(Error::join(&[
-                b"ERR exactly one of ",
-                choices,
-                b" can be specified for ",
-                command,
-            ]))
+            Err(Error::join(&[b"ERR exactly one of ", choices, b" can be specified for ", command]))
         };
         if self.destination.is_some() && self.details() > 0 {
-            let culprit = if form.is_search() {
-                "GEOSEARCHSTORE"
-            } else {
-                "STORE option in GEORADIUS"
-            };
+            let culprit =
+                if form.is_search() { "GEOSEARCHSTORE" } else { "STORE option in GEORADIUS" };
             Err(format!(
                 "ERR {culprit} is not compatible with WITHDIST, WITHHASH and WITHCOORD options"
             )

@@ -146,10 +146,7 @@ fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, mut budget: usize
     if left < before {
         ctx.apart(|ctx| {
             changed(ctx, key, "hexpired", &gone, left == 0);
-            ctx.log_as(|log| {
-                gone.iter()
-                    .for_each(|name| log.command(&[b"HDEL", key, name]))
-            });
+            ctx.log_as(|log| gone.iter().for_each(|name| log.command(&[b"HDEL", key, name])));
         });
     }
 }

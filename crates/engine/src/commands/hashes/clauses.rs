@@ -38,13 +38,11 @@ pub(super) fn only_fields<'a>(args: Args<'a>) -> Outcome<Args<'a>> {
         ));
     }
     match parse_integer(args[3]) {
-        None | Some(..=0) => Err(Error::new(
-            "ERR Number of fields must be a positive integer",
-        )),
+        None | Some(..=0) => Err(Error::new("ERR Number of fields must be a positive integer")),
         Some(count) if count as usize == names.len() => Ok(names),
-        Some(_) => Err(Error::new(
-            "ERR The `numfields` parameter must match the number of arguments",
-        )),
+        Some(_) => {
+            Err(Error::new("ERR The `numfields` parameter must match the number of arguments"))
+        }
     }
 }
 
@@ -54,14 +52,10 @@ fn take_counted<'a>(
     width: usize,
     bad_count: &'static str,
 ) -> Outcome<Args<'a>> {
-    let count = rest
-        .split_off_first()
-        .and_then(|count| parse_integer(count));
-    let count = count
-        .filter(|count| (1..=i32::MAX.into()).contains(count))
-        .ok_or(Error::new(bad_count))?;
-    rest.split_off(..count as usize * width)
-        .ok_or(Error::new("ERR wrong number of arguments"))
+    let count = rest.split_off_first().and_then(|count| parse_integer(count));
+    let count =
+        count.filter(|count| (1..=i32::MAX.into()).contains(count)).ok_or(Error::new(bad_count))?;
+    rest.split_off(..count as usize * width).ok_or(Error::new("ERR wrong number of arguments"))
 }
 
 fn unknown(arg: &[u8]) -> Error {
@@ -165,11 +159,7 @@ impl<'a> Clauses<'a> {
                 b"FIELDS" if items.is_some() => return Err(FIELDS_TWICE),
                 b"FIELDS" if rest.is_empty() => return Err(Error::wrong_arity(command)),
                 b"FIELDS" => {
-                    items = Some(take_counted(
-                        &mut rest,
-                        width,
-                        "ERR invalid number of fields",
-                    )?)
+                    items = Some(take_counted(&mut rest, width, "ERR invalid number of fields")?)
                 }
                 b"FNX" | b"FXX" if dialect == Dialect::Set => {
                     if must_exist.replace(option == b"FXX").is_some() {
@@ -184,7 +174,7 @@ impl<'a> Clauses<'a> {
                 _ if lifetime.is_some() => {
                     let options = format!("EX, PX, EXAT, PXAT or {untimed_option}");
                     return Err(
-                        format!("ERR Only one of {options} arguments can be specified").into(),
+                        format!("ERR Only one of {options} arguments can be specified").into()
                     );
                 }
                 _ => {
@@ -200,10 +190,6 @@ impl<'a> Clauses<'a> {
                 }
             }
         }
-        Ok(Self {
-            items: items.ok_or(FIELDS_MISSING)?,
-            lifetime,
-            must_exist,
-        })
+        Ok(Self { items: items.ok_or(FIELDS_MISSING)?, lifetime, must_exist })
     }
 }

@@ -24,11 +24,7 @@ enum Fate {
 
 impl Fate {
     fn at(time: u64, now: u64) -> Self {
-        if time > now {
-            Self::Expire(time)
-        } else {
-            Self::Delete
-        }
+        if time > now { Self::Expire(time) } else { Self::Delete }
     }
 }
 
@@ -136,9 +132,7 @@ pub(super) fn hpersist(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
     let names = only_fields(args)?;
     reply.array(names.len());
     apply(ctx, args[1], names, Fate::Persist, false, |field| {
-        reply.integer(field.map_or(NO_FIELD, |field| {
-            field.expiry.map_or(NO_EXPIRY, |_| CHANGED)
-        }));
+        reply.integer(field.map_or(NO_FIELD, |field| field.expiry.map_or(NO_EXPIRY, |_| CHANGED)));
         true
     })
 }
@@ -156,11 +150,7 @@ pub(super) fn hgetdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
 pub(super) fn hgetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, now) = (args[1], ctx.expiry_clock());
     peek(ctx, key)?;
-    let Clauses {
-        items: names,
-        lifetime,
-        ..
-    } = Clauses::parse(args, Dialect::Get, ctx.now())?;
+    let Clauses { items: names, lifetime, .. } = Clauses::parse(args, Dialect::Get, ctx.now())?;
     let fate = match lifetime {
         Some(Lifetime::Until(at)) => Fate::at(at, now),
         _ => Fate::Persist,

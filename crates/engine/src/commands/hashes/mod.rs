@@ -88,16 +88,11 @@ impl Value for Map {
     }
 
     fn free_effort(&self) -> usize {
-        if self.form() == MapForm::Table {
-            self.len()
-        } else {
-            1
-        }
+        if self.form() == MapForm::Table { self.len() } else { 1 }
     }
 
     fn deadline(&self) -> Option<(u64, OnDeadline)> {
-        self.earliest_expiry()
-            .map(|at| (at, access::expire_in_background as OnDeadline))
+        self.earliest_expiry().map(|at| (at, access::expire_in_background as OnDeadline))
     }
 }
 

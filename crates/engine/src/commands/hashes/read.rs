@@ -13,9 +13,7 @@ use crate::{Args, Context, Outcome};
 fn each_named(ctx: &mut Context, args: Args, mut answer: impl FnMut(Option<&[u8]>)) -> Outcome {
     let names = &args[2..];
     reading(ctx, args[1], Needs::Names(names), |map| {
-        names
-            .iter()
-            .for_each(|name| answer(map.get(name).map(|field| field.value)));
+        names.iter().for_each(|name| answer(map.get(name).map(|field| field.value)));
     })
 }
 

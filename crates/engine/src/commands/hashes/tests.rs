@@ -13,37 +13,19 @@ fn with_expiring_fields(count: usize) -> TestEngine {
 #[test]
 fn writes_are_logged_in_a_form_that_needs_no_clock() {
     for (command, log) in [
-        (
-            "HEXPIRE h 5 NX FIELDS 3 f0 stays nope",
-            &["HPEXPIREAT h 1005000 FIELDS 1 stays"][..],
-        ),
+        ("HEXPIRE h 5 NX FIELDS 3 f0 stays nope", &["HPEXPIREAT h 1005000 FIELDS 1 stays"][..]),
         ("HEXPIRE h 5 NX FIELDS 1 f0", &[]),
         ("HPEXPIREAT h 1000000 FIELDS 2 f0 nope", &["HDEL h f0"]),
         ("HPERSIST h FIELDS 2 f0 stays", &["HPERSIST h FIELDS 1 f0"]),
         ("HGETEX h FIELDS 1 f0", &[]),
-        (
-            "HGETEX h FIELDS 1 f0 PX 7",
-            &["HPEXPIREAT h 1000007 FIELDS 1 f0"],
-        ),
+        ("HGETEX h FIELDS 1 f0 PX 7", &["HPEXPIREAT h 1000007 FIELDS 1 f0"]),
         ("HGETEX h PERSIST FIELDS 1 f0", &["HPERSIST h FIELDS 1 f0"]),
         ("HGETDEL h FIELDS 2 f0 stays", &["HDEL h f0 stays"]),
-        (
-            "HSETEX h FXX EX 1 FIELDS 1 f0 2",
-            &["HSETEX h PXAT 1001000 FIELDS 1 f0 2"],
-        ),
-        (
-            "HSETEX h KEEPTTL FIELDS 1 f0 2",
-            &["HSETEX h KEEPTTL FIELDS 1 f0 2"],
-        ),
-        (
-            "HSETEX h EX 0 FIELDS 2 f0 2 new 3",
-            &["HDEL h f0", "HDEL h new"],
-        ),
+        ("HSETEX h FXX EX 1 FIELDS 1 f0 2", &["HSETEX h PXAT 1001000 FIELDS 1 f0 2"]),
+        ("HSETEX h KEEPTTL FIELDS 1 f0 2", &["HSETEX h KEEPTTL FIELDS 1 f0 2"]),
+        ("HSETEX h EX 0 FIELDS 2 f0 2 new 3", &["HDEL h f0", "HDEL h new"]),
         ("HSETEX h FNX FIELDS 1 f0 2", &[]),
-        (
-            "HINCRBYFLOAT h f0 0.5",
-            &["HSETEX h KEEPTTL FIELDS 1 f0 1.5"],
-        ),
+        ("HINCRBYFLOAT h f0 0.5", &["HSETEX h KEEPTTL FIELDS 1 f0 1.5"]),
     ] {
         let mut engine = with_expiring_fields(1);
         engine.run(command);
@@ -116,11 +98,7 @@ fn background_expiry_follows_a_deadline_that_moves() {
             engine.upkeep();
             assert_eq!(engine.take_log(), log);
         }
-        assert_eq!(
-            engine.run("GET h"),
-            "$-1",
-            "the key goes with its last field"
-        );
+        assert_eq!(engine.run("GET h"), "$-1", "the key goes with its last field");
     }
 }
 

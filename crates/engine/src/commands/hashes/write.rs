@@ -30,10 +30,7 @@ fn store_pairs(ctx: &mut Context, args: Args, command: &str) -> Outcome<usize> {
     let (key, limits) = (args[1], limits(ctx));
     let added = writing(ctx, key, Needs::Pairs(pairs), |map| {
         map.expect(pairs.len(), limits);
-        pairs
-            .iter()
-            .filter(|[name, value]| map.insert(Field::new(name, value), limits))
-            .count()
+        pairs.iter().filter(|[name, value]| map.insert(Field::new(name, value), limits)).count()
     })?;
     changed(ctx, key, "hset", names_in(pairs), false);
     Ok(added)
@@ -57,20 +54,12 @@ pub(super) fn hsetnx(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 
 pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, now, limits) = (args[1], ctx.expiry_clock(), limits(ctx));
-    let Clauses {
-        items,
-        lifetime,
-        must_exist,
-    } = Clauses::parse(args, Dialect::Set, ctx.now())?;
+    let Clauses { items, lifetime, must_exist } = Clauses::parse(args, Dialect::Set, ctx.now())?;
     let (pairs, _) = items.as_chunks();
     let needs = Needs::Pairs(pairs);
 
     if let Some(wanted) = must_exist {
-        let holds = |map: &mut Map| {
-            pairs
-                .iter()
-                .all(|[name, _]| map.get(name).is_some() == wanted)
-        };
+        let holds = |map: &mut Map| pairs.iter().all(|[name, _]| map.get(name).is_some() == wanted);
         if !editing(ctx, key, needs, holds)?.unwrap_or(!wanted) {
             reply.flag(false);
             return Ok(());
@@ -80,21 +69,10 @@ pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         map.expect(pairs.len(), limits);
         for [name, value] in pairs {
             let expiry = lifetime.and_then(|_| map.get(name)?.expiry);
-            map.insert(
-                Field {
-                    name,
-                    value,
-                    expiry,
-                },
-                limits,
-            );
+            map.insert(Field { name, value, expiry }, limits);
             if let Some(Lifetime::Until(at)) = lifetime {
                 map.expect_expiry();
-                _ = if at > now {
-                    map.set_expiry(name, Some(at))
-                } else {
-                    map.remove(name)
-                };
+                _ = if at > now { map.set_expiry(name, Some(at)) } else { map.remove(name) };
             }
         }
         map.is_empty()
@@ -109,14 +87,7 @@ pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
                 let (at, count) = (at.to_string(), pairs.len().to_string());
                 log.command(
                     &[
-                        &[
-                            b"HSETEX",
-                            key,
-                            b"PXAT",
-                            at.as_bytes(),
-                            b"FIELDS",
-                            count.as_bytes(),
-                        ],
+                        &[b"HSETEX", key, b"PXAT", at.as_bytes(), b"FIELDS", count.as_bytes()],
                         items,
                     ]
                     .concat(),
@@ -125,11 +96,7 @@ pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         }
         Some(Lifetime::Until(_)) => {
             changed(ctx, key, "hdel", names_in(pairs), empty);
-            ctx.log_as(|log| {
-                pairs
-                    .iter()
-                    .for_each(|[name, _]| log.command(&[b"HDEL", key, name]))
-            });
+            ctx.log_as(|log| pairs.iter().for_each(|[name, _]| log.command(&[b"HDEL", key, name])));
         }
         _ => {}
     }
@@ -146,11 +113,7 @@ pub(super) fn hincrby(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
             .checked_add(step)
             .ok_or(Error::new("ERR increment or decrement would overflow"))?;
         map.insert(
-            Field {
-                name,
-                value: itoa::Buffer::new().format(sum).as_bytes(),
-                expiry,
-            },
+            Field { name, value: itoa::Buffer::new().format(sum).as_bytes(), expiry },
             limits,
         );
         Ok(sum)
@@ -174,27 +137,12 @@ pub(super) fn hincrbyfloat(ctx: &mut Context, args: Args, reply: &mut Reply) -> 
             return Err(Error::new("ERR increment would produce NaN or Infinity"));
         }
         let sum = sum.to_string();
-        map.insert(
-            Field {
-                name,
-                value: sum.as_bytes(),
-                expiry,
-            },
-            limits,
-        );
+        map.insert(Field { name, value: sum.as_bytes(), expiry }, limits);
         Ok(sum)
     })??;
     changed(ctx, key, "hincrbyfloat", [name], false);
     ctx.log_as(|log| {
-        log.command(&[
-            b"HSETEX",
-            key,
-            b"KEEPTTL",
-            b"FIELDS",
-            b"1",
-            name,
-            sum.as_bytes(),
-        ])
+        log.command(&[b"HSETEX", key, b"KEEPTTL", b"FIELDS", b"1", name, sum.as_bytes()])
     });
     reply.bulk(sum);
     Ok(())

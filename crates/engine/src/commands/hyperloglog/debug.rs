@@ -13,17 +13,13 @@ const SELF_TEST_TOLERANCE: f64 = 3.0 * 1.04 / REGISTERS.isqrt() as f64;
 
 pub(super) fn pfdebug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let key = args[2];
-    let item = ctx
-        .peek(key)
-        .ok_or(Error::new("ERR The specified key does not exist"))?;
+    let item = ctx.peek(key).ok_or(Error::new("ERR The specified key does not exist"))?;
     let sketch = Sketch::new(item.as_string()?).ok_or(NOT_A_SKETCH)?;
     let was_sparse = !sketch.is_dense();
     match &*keyword(args[1]) {
         b"ENCODING" => reply.status(if was_sparse { "sparse" } else { "dense" }),
         b"DECODE" => {
-            let runs = sketch
-                .runs()
-                .ok_or(Error::new("ERR HLL encoding is not sparse"))?;
+            let runs = sketch.runs().ok_or(Error::new("ERR HLL encoding is not sparse"))?;
             let words = runs.map(|(run, size)| match (run.rank, size) {
                 (0, 1) => format!("z:{}", run.len),
                 (0, _) => format!("Z:{}", run.len),
@@ -46,11 +42,7 @@ pub(super) fn pfdebug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
             }
         }
         _ => {
-            return Err(Error::join(&[
-                b"ERR Unknown PFDEBUG subcommand '",
-                args[1],
-                b"'",
-            ]));
+            return Err(Error::join(&[b"ERR Unknown PFDEBUG subcommand '", args[1], b"'"]));
         }
     }
     Ok(())

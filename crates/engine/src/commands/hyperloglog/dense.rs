@@ -12,9 +12,7 @@ fn unpack([low, middle, high]: [u8; 3]) -> [u8; 4] {
 }
 
 fn pack(ranks: [u8; 4]) -> [u8; 3] {
-    let bits = ranks
-        .iter()
-        .rfold(0, |bits, &rank| bits << REGISTER_BITS | u32::from(rank));
+    let bits = ranks.iter().rfold(0, |bits, &rank| bits << REGISTER_BITS | u32::from(rank));
     let [low, middle, high, _] = bits.to_le_bytes();
     [low, middle, high]
 }
@@ -25,12 +23,7 @@ pub(super) fn groups(body: &[u8]) -> impl Iterator<Item = [u8; 4]> {
 }
 
 pub(super) fn encode(registers: &Registers, body: &mut [u8]) {
-    for (group, &ranks) in body
-        .as_chunks_mut()
-        .0
-        .iter_mut()
-        .zip(registers.as_chunks().0)
-    {
+    for (group, &ranks) in body.as_chunks_mut().0.iter_mut().zip(registers.as_chunks().0) {
         *group = pack(ranks);
     }
 }

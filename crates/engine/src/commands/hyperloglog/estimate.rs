@@ -33,9 +33,7 @@ fn murmur64a(bytes: &[u8]) -> u64 {
         hash = (hash ^ mixed).wrapping_mul(FACTOR);
     }
     if !tail.is_empty() {
-        let word = tail
-            .iter()
-            .rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        let word = tail.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
         hash = (hash ^ word).wrapping_mul(FACTOR);
     }
     fold(fold(hash).wrapping_mul(FACTOR))

@@ -23,11 +23,7 @@ pub(super) static FAMILY: Family = Family::new("hyperloglog", Acl::HYPERLOGLOG, 
 static COMMANDS: &[Command] = &[
     Command::new("pfadd", -2, flags!(Flags: WRITE | DENYOOM | FAST), pfadd)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | INSERT))])
-        .doc(
-            "2.8.9",
-            "key [element ...]",
-            "Has a HyperLogLog count elements.",
-        ),
+        .doc("2.8.9", "key [element ...]", "Has a HyperLogLog count elements."),
     Command::new("pfcount", -2, Flags::READONLY, pfcount)
         .keys(&[KeySpec::range(1, -1, 1, flags!(KeyFlags: RW | ACCESS))])
         .doc(
@@ -45,18 +41,13 @@ static COMMANDS: &[Command] = &[
             "destkey [sourcekey ...]",
             "Has a HyperLogLog count all that others have seen.",
         ),
-    Command::new(
-        "pfdebug",
-        3,
-        flags!(Flags: WRITE | DENYOOM | ADMIN),
-        debug::pfdebug,
-    )
-    .keys(&[KeySpec::at(2, flags!(KeyFlags: RW | ACCESS))])
-    .doc(
-        "2.8.9",
-        "<DECODE | ENCODING | GETREG | TODENSE> key",
-        "Shows or changes how a HyperLogLog is stored.",
-    ),
+    Command::new("pfdebug", 3, flags!(Flags: WRITE | DENYOOM | ADMIN), debug::pfdebug)
+        .keys(&[KeySpec::at(2, flags!(KeyFlags: RW | ACCESS))])
+        .doc(
+            "2.8.9",
+            "<DECODE | ENCODING | GETREG | TODENSE> key",
+            "Shows or changes how a HyperLogLog is stored.",
+        ),
     Command::new("pfselftest", 1, Flags::ADMIN, debug::pfselftest).doc(
         "2.8.9",
         "",
@@ -73,9 +64,7 @@ impl From<Corrupt> for Error {
 }
 
 fn read<'c>(ctx: &'c Context, key: &[u8]) -> Outcome<Option<Sketch<&'c [u8]>>> {
-    ctx.get_string(key)?
-        .map(|bytes| Sketch::new(bytes).ok_or(NOT_A_SKETCH))
-        .transpose()
+    ctx.get_string(key)?.map(|bytes| Sketch::new(bytes).ok_or(NOT_A_SKETCH)).transpose()
 }
 
 /// The sketch at `key`, to be changed, and whether it had to be created.
@@ -106,11 +95,9 @@ fn pfadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, sparse_limit) = (args[1], ctx.settings().hll_sparse_max_bytes);
     let (mut sketch, mut changed) = edit(ctx, key)?;
     // Damage may show only after some elements have been added, and those stay.
-    let added = args[2..].iter().try_for_each(|element| {
-        sketch
-            .add(element, sparse_limit)
-            .map(|raised| changed |= raised)
-    });
+    let added = args[2..]
+        .iter()
+        .try_for_each(|element| sketch.add(element, sparse_limit).map(|raised| changed |= raised));
     if changed {
         sketch.forget_count();
         ctx.changed(key, Events::STRING, "pfadd");

@@ -31,23 +31,14 @@ pub(super) fn empty() -> Vec<u8> {
     let mut bytes = MAGIC.to_vec();
     bytes.push(SPARSE);
     bytes.resize(HEADER_LEN, 0);
-    bytes.extend(
-        Run {
-            rank: 0,
-            len: REGISTERS,
-        }
-        .encode(),
-    );
+    bytes.extend(Run { rank: 0, len: REGISTERS }.encode());
     bytes
 }
 
 impl<B: AsRef<[u8]>> Sketch<B> {
     pub(super) fn new(bytes: B) -> Option<Self> {
         let (header, body) = bytes.as_ref().split_at_checked(HEADER_LEN)?;
-        let encoded = matches!(
-            (header[ENCODING], body.len()),
-            (SPARSE, _) | (DENSE, dense::LEN)
-        );
+        let encoded = matches!((header[ENCODING], body.len()), (SPARSE, _) | (DENSE, dense::LEN));
         (header.starts_with(MAGIC) && encoded).then_some(Self(bytes))
     }
 
@@ -72,9 +63,7 @@ impl<B: AsRef<[u8]>> Sketch<B> {
     pub(super) fn count(&self) -> Result<i64, Corrupt> {
         let mut histogram = Histogram::new();
         if self.is_dense() {
-            dense::groups(self.body())
-                .flatten()
-                .for_each(|rank| histogram.add(rank, 1));
+            dense::groups(self.body()).flatten().for_each(|rank| histogram.add(rank, 1));
         } else {
             sparse::for_each_run(self.body(), |_, run| histogram.add(run.rank, run.len))?;
         }
@@ -172,10 +161,7 @@ mod tests {
             let first = rng.choice([0, 5000, REGISTERS - 200]).unwrap();
             for _ in 0..400 {
                 let (index, rank) = (first + rng.usize(..200), rng.u8(1..=highest));
-                assert_eq!(
-                    sketch.raise((index, rank), sparse_limit),
-                    Ok(model[index] < rank)
-                );
+                assert_eq!(sketch.raise((index, rank), sparse_limit), Ok(model[index] < rank));
                 model[index] = rank.max(model[index]);
             }
             assert!(registers_of(&sketch) == model, "seed {seed}");
@@ -188,13 +174,9 @@ mod tests {
         let mut bytes = empty();
         let mut sketch = Sketch::new(&mut bytes).unwrap();
         let mut added = 0_u64;
-        for (elements, count) in [
-            (1, 1),
-            (32, 32),
-            (1_000, 986),
-            (20_000, 20_248),
-            (100_000, 101_467),
-        ] {
+        for (elements, count) in
+            [(1, 1), (32, 32), (1_000, 986), (20_000, 20_248), (100_000, 101_467)]
+        {
             while added < elements {
                 sketch.add(&added.to_le_bytes(), 300).unwrap();
                 added += 1;
@@ -212,11 +194,7 @@ mod tests {
             bytes.extend((0..rng.usize(..8)).map(|_| rng.u8(..)));
             let mut sketch = Sketch::new(&mut bytes).unwrap();
             let sound = sketch.count().is_ok();
-            assert_eq!(
-                sketch.merge_into(&mut [0; REGISTERS]).is_ok(),
-                sound,
-                "seed {seed}"
-            );
+            assert_eq!(sketch.merge_into(&mut [0; REGISTERS]).is_ok(), sound, "seed {seed}");
             let added = sketch.add(&seed.to_le_bytes(), rng.usize(..40));
             assert!(added.is_ok() || !sound, "seed {seed}");
             assert_eq!(sketch.make_dense().is_ok(), sound, "seed {seed}");

@@ -37,13 +37,7 @@ impl Run {
             [code, low, ..] => (0, u16::from_be_bytes([code - LONG_ZEROS, low]), 2),
             _ => return None,
         };
-        Some((
-            Self {
-                rank,
-                len: usize::from(less_one) + 1,
-            },
-            size,
-        ))
+        Some((Self { rank, len: usize::from(less_one) + 1 }, size))
     }
 
     /// No bytes for an empty run.
@@ -51,10 +45,7 @@ impl Run {
         let [high, low] = (self.len.saturating_sub(1) as u16).to_be_bytes();
         let (bytes, size) = match self {
             Self { len: 0, .. } => ([0, 0], 0),
-            Self {
-                rank: 0,
-                len: ..=MAX_SHORT_ZEROS,
-            } => ([low, 0], 1),
+            Self { rank: 0, len: ..=MAX_SHORT_ZEROS } => ([low, 0], 1),
             Self { rank: 0, .. } => ([LONG_ZEROS + high, low], 2),
             Self { rank, .. } => ([RANKED + (rank - 1) * 4 + low, 0], 1),
         };
@@ -81,11 +72,7 @@ pub(super) fn for_each_run(body: &[u8], mut visit: impl FnMut(usize, Run)) -> Re
         visit(index, run);
         (index, read) = (index + run.len, read + size);
     }
-    if (index, read) == (REGISTERS, body.len()) {
-        Ok(())
-    } else {
-        Err(Corrupt)
-    }
+    if (index, read) == (REGISTERS, body.len()) { Ok(()) } else { Err(Corrupt) }
 }
 
 pub(super) enum Raised {
@@ -119,13 +106,7 @@ pub(super) fn raise(
     let pieces = Run { len: before, ..run }
         .encode()
         .chain(Run { rank, len: 1 }.encode())
-        .chain(
-            Run {
-                len: run.len - before - 1,
-                ..run
-            }
-            .encode(),
-        );
+        .chain(Run { len: run.len - before - 1, ..run }.encode());
     let growth = pieces.clone().count().saturating_sub(size);
     if growth > 0 && bytes.len() + growth > max_len {
         return Ok(Raised::NeedsDense);
@@ -146,14 +127,7 @@ fn join_runs(bytes: &mut Vec<u8>, mut at: usize) {
                     && next.rank == run.rank
                     && run.len + next.len <= MAX_RANKED_RUN =>
             {
-                bytes.splice(
-                    at..at + 2,
-                    Run {
-                        len: run.len + next.len,
-                        ..run
-                    }
-                    .encode(),
-                );
+                bytes.splice(at..at + 2, Run { len: run.len + next.len, ..run }.encode());
             }
             _ => at += size,
         }

@@ -7,39 +7,36 @@ use crate::commands::help;
 use crate::statistics::History;
 use crate::{Args, Command, Context, Error, Outcome, Reach};
 
-const REPORT: &[&str] = &[
-    "nondeterministic_output",
-    "request_policy:all_nodes",
-    "response_policy:special",
-];
+const REPORT: &[&str] =
+    &["nondeterministic_output", "request_policy:all_nodes", "response_policy:special"];
 /// The longest bar of a graph.
 const GRAPH_WIDTH: u64 = 60;
 
 pub(super) static SUBCOMMANDS: &[Command] = &[
-    Command::new("latency|latest", 2, ADMIN, latest)
-        .reach(Reach::Everything)
-        .tips(REPORT)
-        .doc("2.8.13", "", "Gives each event's latest and worst spike."),
-    Command::new("latency|history", 3, ADMIN, history)
-        .reach(Reach::Everything)
-        .tips(REPORT)
-        .doc("2.8.13", "event", "Gives an event's recent spikes."),
-    Command::new("latency|graph", 3, ADMIN, graph)
-        .reach(Reach::Everything)
-        .tips(REPORT)
-        .doc("2.8.13", "event", "Draws an event's recent spikes."),
-    Command::new("latency|doctor", 2, ADMIN, doctor)
-        .reach(Reach::Everything)
-        .tips(REPORT)
-        .doc("2.8.13", "", "Sums up the spikes in words."),
+    Command::new("latency|latest", 2, ADMIN, latest).reach(Reach::Everything).tips(REPORT).doc(
+        "2.8.13",
+        "",
+        "Gives each event's latest and worst spike.",
+    ),
+    Command::new("latency|history", 3, ADMIN, history).reach(Reach::Everything).tips(REPORT).doc(
+        "2.8.13",
+        "event",
+        "Gives an event's recent spikes.",
+    ),
+    Command::new("latency|graph", 3, ADMIN, graph).reach(Reach::Everything).tips(REPORT).doc(
+        "2.8.13",
+        "event",
+        "Draws an event's recent spikes.",
+    ),
+    Command::new("latency|doctor", 2, ADMIN, doctor).reach(Reach::Everything).tips(REPORT).doc(
+        "2.8.13",
+        "",
+        "Sums up the spikes in words.",
+    ),
     Command::new("latency|reset", -2, ADMIN, reset)
         .reach(Reach::Everything)
         .tips(&["request_policy:all_nodes", "response_policy:agg_sum"])
-        .doc(
-            "2.8.13",
-            "[event [event ...]]",
-            "Forgets the spikes of these events, or of all.",
-        ),
+        .doc("2.8.13", "[event [event ...]]", "Forgets the spikes of these events, or of all."),
     Command::new("latency|histogram", -2, ADMIN, histogram)
         .reach(Reach::Everything)
         .tips(REPORT)
@@ -83,9 +80,9 @@ fn history(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 
 fn graph(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let draw = |History { samples, worst }: &History| {
-        let (low, high) = samples.iter().fold((u64::MAX, 1), |(low, high), sample| {
-            (sample.1.min(low), sample.1.max(high))
-        });
+        let (low, high) = samples
+            .iter()
+            .fold((u64::MAX, 1), |(low, high), sample| (sample.1.min(low), sample.1.max(high)));
         let event = args[2].escape_ascii();
         let mut text =
             format!("{event} - high {high} ms, low {low} ms (all time high {worst} ms)\n");
@@ -155,9 +152,7 @@ fn histogram(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         reply.integer(histogram.len() as i64);
         reply.bulk("histogram_usec");
         let steps = histogram.iter_log(1024, 2.0);
-        let steps: Vec<_> = steps
-            .filter(|step| step.count_since_last_iteration() > 0)
-            .collect();
+        let steps: Vec<_> = steps.filter(|step| step.count_since_last_iteration() > 0).collect();
         reply.map(steps.len());
         let mut calls = 0;
         for step in steps {

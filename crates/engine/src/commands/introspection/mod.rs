@@ -25,13 +25,7 @@ static COMMANDS: &[Command] = &[
         "",
         "Shows latency spikes and histograms.",
     ),
-    Command::new(
-        "monitor",
-        1,
-        ADMIN.union(flags!(Flags: GLOBAL | SESSION)),
-        monitor,
-    )
-    .doc(
+    Command::new("monitor", 1, ADMIN.union(flags!(Flags: GLOBAL | SESSION)), monitor).doc(
         "1.0.0",
         "",
         "Streams every call, in the order in which they take effect.",
@@ -41,14 +35,9 @@ static COMMANDS: &[Command] = &[
         "subcommand [argument [argument ...]]",
         "Serves tests, if `enable-debug-command` allows. DEBUG HELP lists what it can do.",
     ),
-    Command::new(
-        "role",
-        1,
-        flags!(Flags: NOSCRIPT | LOADING | STALE | FAST),
-        role,
-    )
-    .acl(flags!(Acl: ADMIN | DANGEROUS))
-    .doc("2.8.12", "", "Says that the server is a master."),
+    Command::new("role", 1, flags!(Flags: NOSCRIPT | LOADING | STALE | FAST), role)
+        .acl(flags!(Acl: ADMIN | DANGEROUS))
+        .doc("2.8.12", "", "Says that the server is a master."),
     Command::new("lolwut", -1, flags!(Flags: READONLY | FAST), lolwut).doc(
         "5.0.0",
         "[VERSION version]",
@@ -58,9 +47,7 @@ static COMMANDS: &[Command] = &[
 
 fn monitor(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     if ctx.in_transaction() {
-        return Err(Error::new(
-            "ERR MONITOR isn't allowed for DENY BLOCKING client",
-        ));
+        return Err(Error::new("ERR MONITOR isn't allowed for DENY BLOCKING client"));
     }
     // As in Redis, a second MONITOR has no reply.
     if !ctx.session().is_monitor {

@@ -12,18 +12,10 @@ pub(super) static SUBCOMMANDS: &[Command] = &[
     Command::new("slowlog|get", -2, ADMIN, get)
         .reach(Reach::Everything)
         .tips(&["request_policy:all_nodes", "nondeterministic_output"])
-        .doc(
-            "2.2.12",
-            "[count]",
-            "Gives the latest entries: ten, or so many, or all for -1.",
-        ),
+        .doc("2.2.12", "[count]", "Gives the latest entries: ten, or so many, or all for -1."),
     Command::new("slowlog|len", 2, ADMIN, len)
         .reach(Reach::Everything)
-        .tips(&[
-            "request_policy:all_nodes",
-            "response_policy:agg_sum",
-            "nondeterministic_output",
-        ])
+        .tips(&["request_policy:all_nodes", "response_policy:agg_sum", "nondeterministic_output"])
         .doc("2.2.12", "", "Counts the entries."),
     Command::new("slowlog|reset", 2, ADMIN, reset)
         .reach(Reach::Everything)
@@ -38,9 +30,7 @@ fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         [count] => match parse_integer(count) {
             Some(count @ -1..) => count.try_into().unwrap_or(usize::MAX),
             _ => {
-                return Err(Error::new(
-                    "ERR count should be greater than or equal to -1",
-                ));
+                return Err(Error::new("ERR count should be greater than or equal to -1"));
             }
         },
         _ => return Err(Error::subcommand_syntax(args)),

@@ -53,9 +53,7 @@ impl Conditions {
             ));
         }
         if it.if_later && it.if_earlier {
-            return Err(Error::new(
-                "ERR GT and LT options at the same time are not compatible",
-            ));
+            return Err(Error::new("ERR GT and LT options at the same time are not compatible"));
         }
         Ok(it)
     }
@@ -80,16 +78,10 @@ fn set_expiry(ctx: &mut Context, args: Args, reply: &mut Reply, unit: u64, base:
         .checked_mul(unit as i64)
         .and_then(|millis| millis.checked_add_unsigned(base));
     let at = at.ok_or_else(|| {
-        Error::join(&[
-            b"ERR invalid expire time in '",
-            &args[0].to_ascii_lowercase(),
-            b"' command",
-        ])
+        Error::join(&[b"ERR invalid expire time in '", &args[0].to_ascii_lowercase(), b"' command"])
     })?;
     let mut entry = ctx.entry(key);
-    let applies = entry
-        .item()
-        .is_some_and(|item| conditions.allow(item.expiry(), at));
+    let applies = entry.item().is_some_and(|item| conditions.allow(item.expiry(), at));
     if applies && at > now as i64 {
         entry.set_expiry(Some(at as u64));
         ctx.changed(key, Events::GENERIC, "expire");
@@ -132,13 +124,11 @@ pub(super) fn pexpiretime(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
 }
 
 fn show_expiry(ctx: &mut Context, args: Args, reply: &mut Reply, unit: u64, base: u64) -> Outcome {
-    reply.integer(
-        match ctx.untouched(|ctx| ctx.read(args[1]).map(Item::expiry)) {
-            None => -2,
-            Some(None) => -1,
-            Some(Some(at)) => ((at - base + unit / 2) / unit) as i64,
-        },
-    );
+    reply.integer(match ctx.untouched(|ctx| ctx.read(args[1]).map(Item::expiry)) {
+        None => -2,
+        Some(None) => -1,
+        Some(Some(at)) => ((at - base + unit / 2) / unit) as i64,
+    });
     Ok(())
 }
 
@@ -151,30 +141,17 @@ mod tests {
         let mut engine = TestEngine::new();
         engine.run("MSET met 1 unmet 1 past 1");
         engine.take_log();
-        for line in [
-            "EXPIRE met 2",
-            "PEXPIRE unmet 2000",
-            "EXPIRE past -1",
-            "EXPIRE missing 1",
-        ] {
+        for line in ["EXPIRE met 2", "PEXPIRE unmet 2000", "EXPIRE past -1", "EXPIRE missing 1"] {
             engine.run(line);
         }
         assert_eq!(
             engine.take_log(),
-            [
-                "PEXPIREAT met 1002000",
-                "PEXPIREAT unmet 1002000",
-                "DEL past"
-            ]
+            ["PEXPIREAT met 1002000", "PEXPIREAT unmet 1002000", "DEL past"]
         );
 
         engine.now += 2000;
         engine.upkeep();
-        assert_eq!(
-            engine.run("PTTL met"),
-            ":0",
-            "a key lives through its last millisecond"
-        );
+        assert_eq!(engine.run("PTTL met"), ":0", "a key lives through its last millisecond");
         engine.now += 1;
         assert_eq!(engine.run("GET met"), "$-1");
         assert_eq!(

@@ -7,13 +7,9 @@ use crate::scan::{ScanOptions, Scanned, parse_cursor};
 use crate::{Args, Context, Outcome, glob_matches};
 
 pub(super) fn keys(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let items = ctx
-        .key_tables()
-        .flat_map(Table::iter)
-        .filter(|item| !item.is_expired(ctx.now()));
-    let matching = items
-        .map(|item| item.key())
-        .filter(|key| args[1] == b"*" || glob_matches(args[1], key));
+    let items = ctx.key_tables().flat_map(Table::iter).filter(|item| !item.is_expired(ctx.now()));
+    let matching =
+        items.map(|item| item.key()).filter(|key| args[1] == b"*" || glob_matches(args[1], key));
     let mark = reply.mark();
     let count = matching.map(|key| reply.bulk(key)).count();
     reply.insert(mark, |reply| reply.array(count));
@@ -26,10 +22,7 @@ pub(super) fn scan(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     let options = ScanOptions::parse(&args[2..], Scanned::Keys)?;
     let tables: Vec<_> = ctx.key_tables().collect();
     options.reply(cursor, reply, |cursor, page| {
-        let (shard, position) = (
-            (cursor >> POSITION_BITS) as usize,
-            cursor % (1 << POSITION_BITS),
-        );
+        let (shard, position) = ((cursor >> POSITION_BITS) as usize, cursor % (1 << POSITION_BITS));
         let Some(table) = tables.get(shard) else {
             return 0;
         };
@@ -65,11 +58,8 @@ pub(super) fn randomkey(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcom
 
 fn draw_key(ctx: &Context, rng: &mut fastrand::Rng) -> Option<Vec<u8>> {
     let mut index = rng.choice(0..ctx.key_tables().map(Table::len).sum())?;
-    let table = ctx.key_tables().find(|table| {
-        index
-            .checked_sub(table.len())
-            .map(|rest| index = rest)
-            .is_none()
-    })?;
+    let table = ctx
+        .key_tables()
+        .find(|table| index.checked_sub(table.len()).map(|rest| index = rest).is_none())?;
     table.random(rng).map(|item| item.key().to_vec())
 }

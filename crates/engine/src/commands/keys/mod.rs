@@ -31,11 +31,7 @@ static COMMANDS: &[Command] = &[
         .keys(REMOVED)
         .reach(Reach::Split(Merge::Sum))
         .tips(SUMMED)
-        .doc(
-            "1.0.0",
-            "key [key ...]",
-            "Removes keys. Large values are freed in the background.",
-        ),
+        .doc("1.0.0", "key [key ...]", "Removes keys. Large values are freed in the background."),
     Command::new("unlink", -2, FAST_WRITE, del)
         .keys(REMOVED)
         .reach(Reach::Split(Merge::Sum))
@@ -45,38 +41,24 @@ static COMMANDS: &[Command] = &[
         .keys(COUNTED)
         .reach(Reach::Split(Merge::Sum))
         .tips(SUMMED)
-        .doc(
-            "1.0.0",
-            "key [key ...]",
-            "Counts how many of the keys exist.",
-        ),
+        .doc("1.0.0", "key [key ...]", "Counts how many of the keys exist."),
     Command::new("touch", -2, FAST_READ, touch)
         .keys(COUNTED)
         .reach(Reach::Split(Merge::Sum))
         .tips(SUMMED)
-        .doc(
-            "3.2.1",
-            "key [key ...]",
-            "Accesses keys, and counts those that exist.",
-        ),
+        .doc("3.2.1", "key [key ...]", "Accesses keys, and counts those that exist."),
     Command::new("type", 2, FAST_READ, type_name)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RO))])
         .doc("1.0.0", "key", "Names the type of a key's value."),
     Command::container("object", OBJECT).doc("2.2.3", "", "Shows how values are stored."),
-    Command::new("rename", 3, Flags::WRITE, moving::rename)
-        .keys(&[RENAMED, REPLACED])
-        .doc(
-            "1.0.0",
-            "key newkey",
-            "Gives a key another name, replacing any key that had it.",
-        ),
+    Command::new("rename", 3, Flags::WRITE, moving::rename).keys(&[RENAMED, REPLACED]).doc(
+        "1.0.0",
+        "key newkey",
+        "Gives a key another name, replacing any key that had it.",
+    ),
     Command::new("renamenx", 3, FAST_WRITE, moving::renamenx)
         .keys(&[RENAMED, KeySpec::at(2, flags!(KeyFlags: OW | INSERT))])
-        .doc(
-            "1.0.0",
-            "key newkey",
-            "Gives a key another name, if that name is free.",
-        ),
+        .doc("1.0.0", "key newkey", "Gives a key another name, if that name is free."),
     Command::new("copy", -3, flags!(Flags: WRITE | DENYOOM), moving::copy)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS)), REPLACED])
         .doc(
@@ -86,64 +68,52 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("move", 3, FAST_WRITE, moving::move_to_database)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))])
-        .doc(
-            "1.0.0",
-            "key db",
-            "Takes a key to another database, if its name is free there.",
-        ),
-    Command::new("expire", -3, FAST_WRITE, expiry::expire)
-        .keys(UPDATED)
-        .doc(
-            "1.0.0",
-            "key seconds [NX | XX | GT | LT]",
-            "Makes a key expire after some seconds.",
-        ),
-    Command::new("pexpire", -3, FAST_WRITE, expiry::pexpire)
-        .keys(UPDATED)
-        .doc(
-            "2.6.0",
-            "key milliseconds [NX | XX | GT | LT]",
-            "Makes a key expire after some milliseconds.",
-        ),
-    Command::new("expireat", -3, FAST_WRITE, expiry::expireat)
-        .keys(UPDATED)
-        .doc(
-            "1.2.0",
-            "key unix-time-seconds [NX | XX | GT | LT]",
-            "Makes a key expire at a given second.",
-        ),
-    Command::new("pexpireat", -3, FAST_WRITE, expiry::pexpireat)
-        .keys(UPDATED)
-        .doc(
-            "2.6.0",
-            "key unix-time-milliseconds [NX | XX | GT | LT]",
-            "Makes a key expire at a given millisecond.",
-        ),
-    Command::new("persist", 2, FAST_WRITE, expiry::persist)
-        .keys(UPDATED)
-        .doc("2.2.0", "key", "Keeps a key from expiring."),
-    Command::new("ttl", 2, FAST_READ, expiry::ttl)
-        .keys(READ)
-        .tips(VARIES)
-        .doc("1.0.0", "key", "Tells how many seconds a key has left."),
-    Command::new("pttl", 2, FAST_READ, expiry::pttl)
-        .keys(READ)
-        .tips(VARIES)
-        .doc(
-            "2.6.0",
-            "key",
-            "Tells how many milliseconds a key has left.",
-        ),
-    Command::new("expiretime", 2, FAST_READ, expiry::expiretime)
-        .keys(READ)
-        .doc("7.0.0", "key", "Tells the second at which a key expires."),
-    Command::new("pexpiretime", 2, FAST_READ, expiry::pexpiretime)
-        .keys(READ)
-        .doc(
-            "7.0.0",
-            "key",
-            "Tells the millisecond at which a key expires.",
-        ),
+        .doc("1.0.0", "key db", "Takes a key to another database, if its name is free there."),
+    Command::new("expire", -3, FAST_WRITE, expiry::expire).keys(UPDATED).doc(
+        "1.0.0",
+        "key seconds [NX | XX | GT | LT]",
+        "Makes a key expire after some seconds.",
+    ),
+    Command::new("pexpire", -3, FAST_WRITE, expiry::pexpire).keys(UPDATED).doc(
+        "2.6.0",
+        "key milliseconds [NX | XX | GT | LT]",
+        "Makes a key expire after some milliseconds.",
+    ),
+    Command::new("expireat", -3, FAST_WRITE, expiry::expireat).keys(UPDATED).doc(
+        "1.2.0",
+        "key unix-time-seconds [NX | XX | GT | LT]",
+        "Makes a key expire at a given second.",
+    ),
+    Command::new("pexpireat", -3, FAST_WRITE, expiry::pexpireat).keys(UPDATED).doc(
+        "2.6.0",
+        "key unix-time-milliseconds [NX | XX | GT | LT]",
+        "Makes a key expire at a given millisecond.",
+    ),
+    Command::new("persist", 2, FAST_WRITE, expiry::persist).keys(UPDATED).doc(
+        "2.2.0",
+        "key",
+        "Keeps a key from expiring.",
+    ),
+    Command::new("ttl", 2, FAST_READ, expiry::ttl).keys(READ).tips(VARIES).doc(
+        "1.0.0",
+        "key",
+        "Tells how many seconds a key has left.",
+    ),
+    Command::new("pttl", 2, FAST_READ, expiry::pttl).keys(READ).tips(VARIES).doc(
+        "2.6.0",
+        "key",
+        "Tells how many milliseconds a key has left.",
+    ),
+    Command::new("expiretime", 2, FAST_READ, expiry::expiretime).keys(READ).doc(
+        "7.0.0",
+        "key",
+        "Tells the second at which a key expires.",
+    ),
+    Command::new("pexpiretime", 2, FAST_READ, expiry::pexpiretime).keys(READ).doc(
+        "7.0.0",
+        "key",
+        "Tells the millisecond at which a key expires.",
+    ),
     Command::new("keys", 2, Flags::READONLY, listing::keys)
         .reach(Reach::Everything)
         .acl(flags!(Acl: KEYSPACE | DANGEROUS))
@@ -155,11 +125,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("scan", -2, Flags::READONLY, listing::scan)
         .reach(Reach::Everything)
-        .tips(&[
-            "nondeterministic_output",
-            "request_policy:special",
-            "response_policy:special",
-        ])
+        .tips(&["nondeterministic_output", "request_policy:special", "response_policy:special"])
         .doc(
             "2.8.0",
             "cursor [MATCH pattern] [COUNT count] [TYPE type]",
@@ -167,11 +133,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("randomkey", 1, Flags::READONLY, listing::randomkey)
         .reach(Reach::Everything)
-        .tips(&[
-            "request_policy:all_shards",
-            "response_policy:special",
-            "nondeterministic_output",
-        ])
+        .tips(&["request_policy:all_shards", "response_policy:special", "nondeterministic_output"])
         .doc("1.0.0", "", "Picks a key by chance."),
 ];
 
@@ -179,35 +141,20 @@ static OBJECT: &[Command] = &[
     Command::new("object|encoding", 3, Flags::READONLY, object_encoding)
         .keys(INSPECTED)
         .tips(VARIES)
-        .doc(
-            "2.2.3",
-            "key",
-            "Gives Redis's name for the form in which a value is stored.",
-        ),
+        .doc("2.2.3", "key", "Gives Redis's name for the form in which a value is stored."),
     Command::new("object|refcount", 3, Flags::READONLY, object_refcount)
         .keys(INSPECTED)
         .tips(VARIES)
-        .doc(
-            "2.2.3",
-            "key",
-            "Counts the keys that share a value, which is always one.",
-        ),
-    Command::new("object|freq", 3, Flags::READONLY, object_freq)
-        .keys(INSPECTED)
-        .tips(VARIES)
-        .doc(
-            "4.0.0",
-            "key",
-            "Gives a key's counter of uses, under an LFU eviction policy.",
-        ),
+        .doc("2.2.3", "key", "Counts the keys that share a value, which is always one."),
+    Command::new("object|freq", 3, Flags::READONLY, object_freq).keys(INSPECTED).tips(VARIES).doc(
+        "4.0.0",
+        "key",
+        "Gives a key's counter of uses, under an LFU eviction policy.",
+    ),
     Command::new("object|idletime", 3, Flags::READONLY, object_idletime)
         .keys(INSPECTED)
         .tips(VARIES)
-        .doc(
-            "2.2.3",
-            "key",
-            "Tells how many seconds ago a key was last used.",
-        ),
+        .doc("2.2.3", "key", "Tells how many seconds ago a key was last used."),
     Command::new("object|help", 2, flags!(Flags: LOADING | STALE), help).doc(
         "6.2.0",
         "",

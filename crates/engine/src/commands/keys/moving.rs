@@ -69,9 +69,7 @@ pub(super) fn copy(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         ctx.read(from).is_some() && (replace || ctx.in_database(db, |ctx| ctx.peek(to).is_none()));
     if let Some(item) = ctx.peek(from).filter(|_| proceeds).cloned() {
         ctx.in_database(db, |ctx| {
-            place(ctx, to, item, |ctx| {
-                ctx.changed(to, Events::GENERIC, "copy_to")
-            })
+            place(ctx, to, item, |ctx| ctx.changed(to, Events::GENERIC, "copy_to"))
         });
     }
     reply.flag(proceeds);

@@ -30,9 +30,7 @@ pub(super) fn push_if_exists(
 pub(super) fn push_all(ctx: &mut Context, key: &[u8], end: End, elements: Args) -> Outcome<usize> {
     let limit = block_limit(ctx);
     let list = ctx.get_or_insert_with(key, List::default)?;
-    elements
-        .iter()
-        .for_each(|element| list.push(end, element, limit));
+    elements.iter().for_each(|element| list.push(end, element, limit));
     let len = list.len();
     ctx.changed(key, Events::LIST, push_name(end));
     Ok(len)
@@ -45,10 +43,7 @@ pub(super) fn pop(ctx: &mut Context, args: Args, reply: &mut Reply, end: End) ->
         _ => return Err(Error::wrong_arity(pop_name(end))),
     };
     let pop = Pop { end, count };
-    match (
-        pop.take(ctx, args[1], |elements| pop.write(elements, reply))?,
-        count,
-    ) {
+    match (pop.take(ctx, args[1], |elements| pop.write(elements, reply))?, count) {
         (Some(_), _) => {}
         (None, None) => reply.null(),
         (None, Some(_)) => reply.null_array(),
@@ -58,10 +53,7 @@ pub(super) fn pop(ctx: &mut Context, args: Args, reply: &mut Reply, end: End) ->
 
 pub(super) fn lmpop(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (keys, end, count) = args::multi_pop(&args[1..], parse_end)?;
-    let pop = Pop {
-        end,
-        count: Some(count),
-    };
+    let pop = Pop { end, count: Some(count) };
     for key in keys {
         if pop.take_and_name(ctx, key, reply)? {
             return Ok(());
@@ -73,11 +65,7 @@ pub(super) fn lmpop(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 
 pub(super) fn blmpop(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (keys, end, count) = args::multi_pop(&args[2..], parse_end)?;
-    Pop {
-        end,
-        count: Some(count),
-    }
-    .take_or_wait(ctx, keys, args[1], reply)
+    Pop { end, count: Some(count) }.take_or_wait(ctx, keys, args[1], reply)
 }
 
 pub(super) fn blocking_pop(ctx: &mut Context, args: Args, reply: &mut Reply, end: End) -> Outcome {

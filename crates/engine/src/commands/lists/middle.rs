@@ -16,8 +16,7 @@ pub(super) fn lindex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let element = match ctx.get::<List>(args[1])? {
         Some(list) => {
             let index = args::integer(args[2])?;
-            list.range(args::index_range(index, index, list.len()), End::Front)
-                .next()
+            list.range(args::index_range(index, index, list.len()), End::Front).next()
         }
         None => None,
     };
@@ -38,11 +37,7 @@ pub(super) fn lrange(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 
 pub(super) fn lpos(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (mut from, mut rank, mut count, mut max_len) = (End::Front, 1, None, usize::MAX);
-    let bound = |arg, error| {
-        args::count(arg)
-            .map(unlimited_if_zero)
-            .or(Err(Error::new(error)))
-    };
+    let bound = |arg, error| args::count(arg).map(unlimited_if_zero).or(Err(Error::new(error)));
     for option in args[3..].chunks(2) {
         match (&*keyword(option[0]), option.get(1)) {
             (b"RANK", Some(value)) => {
@@ -69,10 +64,7 @@ pub(super) fn lpos(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         .skip(rank - 1);
     if let Some(count) = count {
         let mark = reply.mark();
-        let found = indexes
-            .take(count)
-            .inspect(|&index| reply.count(index))
-            .count();
+        let found = indexes.take(count).inspect(|&index| reply.count(index)).count();
         reply.insert(mark, |reply| reply.array(found));
     } else if let Some(index) = indexes.next() {
         reply.count(index);
@@ -87,11 +79,7 @@ pub(super) fn lset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     let list = ctx.get_mut::<List>(args[1])?.ok_or(Error::NO_SUCH_KEY)?;
     let index = args::integer(args[2])?;
     let index = args::index_range(index, index, list.len()).next();
-    list.replace(
-        index.ok_or(Error::new("ERR index out of range"))?,
-        args[3],
-        limit,
-    );
+    list.replace(index.ok_or(Error::new("ERR index out of range"))?, args[3], limit);
     ctx.changed(args[1], Events::LIST, "lset");
     reply.ok();
     Ok(())
@@ -122,10 +110,7 @@ pub(super) fn linsert(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
 pub(super) fn lrem(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let ((from, count), limit) = (directed_count(args[2])?, block_limit(ctx));
     let (removed, empty) = ctx.get_mut::<List>(args[1])?.map_or((0, true), |list| {
-        (
-            list.remove_equal(args[3], from, unlimited_if_zero(count), limit),
-            list.is_empty(),
-        )
+        (list.remove_equal(args[3], from, unlimited_if_zero(count), limit), list.is_empty())
     });
     if removed > 0 {
         ctx.shrank(args[1], Events::LIST, "lrem", empty);
@@ -135,11 +120,7 @@ pub(super) fn lrem(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 pub(super) fn ltrim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (first, last, limit) = (
-        args::integer(args[2])?,
-        args::integer(args[3])?,
-        block_limit(ctx),
-    );
+    let (first, last, limit) = (args::integer(args[2])?, args::integer(args[3])?, block_limit(ctx));
     if let Some(list) = ctx.get_mut::<List>(args[1])? {
         let kept = args::index_range(first, last, list.len());
         // If nothing is kept the key goes whole, and a long list is freed on another thread.

@@ -30,10 +30,7 @@ const INSERTS: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW | INSERT))];
 const DELETES: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW | DELETE))];
 const TAKES: &[KeySpec] = &[KeySpec::at(1, TAKE)];
 const TAKES_FROM_ANY: &[KeySpec] = &[KeySpec::range(1, -2, 1, TAKE)];
-const MOVES: &[KeySpec] = &[
-    KeySpec::at(1, TAKE),
-    KeySpec::at(2, flags!(KeyFlags: RW | INSERT)),
-];
+const MOVES: &[KeySpec] = &[KeySpec::at(1, TAKE), KeySpec::at(2, flags!(KeyFlags: RW | INSERT))];
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
@@ -115,11 +112,7 @@ impl Value for List {
     }
 
     fn encoding(&self) -> &'static str {
-        if self.is_packed() {
-            "listpack"
-        } else {
-            "quicklist"
-        }
+        if self.is_packed() { "listpack" } else { "quicklist" }
     }
 
     fn duplicate(&self) -> Box<dyn Value> {
@@ -140,14 +133,10 @@ impl Value for List {
 #[inline]
 pub(crate) fn block_limit(ctx: &Context) -> BlockLimit {
     match ctx.settings().list_max_listpack_size {
-        class @ ..0 => BlockLimit {
-            elements: usize::MAX,
-            bytes: 2048 << class.unsigned_abs().min(5),
-        },
-        elements => BlockLimit {
-            elements: elements.max(1) as usize,
-            bytes: 8192,
-        },
+        class @ ..0 => {
+            BlockLimit { elements: usize::MAX, bytes: 2048 << class.unsigned_abs().min(5) }
+        }
+        elements => BlockLimit { elements: elements.max(1) as usize, bytes: 8192 },
     }
 }
 
@@ -171,10 +160,5 @@ fn pop_name(end: End) -> &'static str {
 
 /// Has the client wait for a list at one of `keys`. False if it cannot wait.
 fn wait_for_list(ctx: &mut Context, keys: Args, deadline: Option<u64>) -> bool {
-    ctx.block(Wait {
-        keys,
-        wakes: Wakes::On(TYPE_NAME),
-        deadline,
-        retry_with: None,
-    })
+    ctx.block(Wait { keys, wakes: Wakes::On(TYPE_NAME), deadline, retry_with: None })
 }

@@ -39,13 +39,7 @@ struct Move<'a> {
 impl<'a> Move<'a> {
     fn parse(args: Args<'a>, ends: Args<'a>) -> Outcome<Self> {
         let (from, to) = (parse_end(ends[0])?, parse_end(ends[1])?);
-        Ok(Self {
-            source: args[1],
-            destination: args[2],
-            from,
-            to,
-            ends,
-        })
+        Ok(Self { source: args[1], destination: args[2], from, to, ends })
     }
 
     fn run(&self, ctx: &mut Context, reply: &mut Reply) -> Outcome {
@@ -66,19 +60,9 @@ impl<'a> Move<'a> {
 
     /// Moves an element and replies with it. False if there is no source.
     fn try_move(&self, ctx: &mut Context, reply: &mut Reply) -> Outcome<bool> {
-        let Self {
-            source,
-            destination,
-            from,
-            to,
-            ends,
-        } = *self;
+        let Self { source, destination, from, to, ends } = *self;
         let limit = block_limit(ctx);
-        let accepted = ctx
-            .peek(destination)
-            .map(Item::get::<List>)
-            .transpose()
-            .map(drop);
+        let accepted = ctx.peek(destination).map(Item::get::<List>).transpose().map(drop);
         let Some(list) = ctx.get_mut::<List>(source)? else {
             return Ok(false);
         };

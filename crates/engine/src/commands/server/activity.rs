@@ -18,10 +18,9 @@ pub(super) fn report_totals(ctx: &Context, info: &mut Info) {
     info.field("Stats", "total_commands_processed", commands);
     let [commands, read, written] = server.statistics.rates.lock().per_second();
     info.field("Stats", "instantaneous_ops_per_sec", commands as u64);
-    for (name, bytes) in [
-        ("instantaneous_input_kbps", read),
-        ("instantaneous_output_kbps", written),
-    ] {
+    for (name, bytes) in
+        [("instantaneous_input_kbps", read), ("instantaneous_output_kbps", written)]
+    {
         info.field("Stats", name, format_args!("{:.2}", bytes / 1024.0));
     }
 
@@ -61,14 +60,7 @@ pub(super) fn report_commands(ctx: &Context, info: &mut Info) {
 }
 
 fn calls(figures: &Figures) -> String {
-    let Figures {
-        calls,
-        nanos,
-        rejected,
-        failed,
-        slow,
-        ..
-    } = *figures;
+    let Figures { calls, nanos, rejected, failed, slow, .. } = *figures;
     let (micros, mean) = (nanos / 1000, nanos as f64 / 1e3 / calls.max(1) as f64);
     let mut line = format!(
         "calls={calls},usec={micros},usec_per_call={mean:.2},rejected_calls={rejected},failed_calls={failed}"

@@ -17,9 +17,7 @@ pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
                 .filter(|name| glob_matches(&pattern, name))
             {
                 // A name that is asked for in full comes back as it was spelled.
-                found
-                    .entry(name)
-                    .or_insert((if name == pattern { asked } else { name }, setting));
+                found.entry(name).or_insert((if name == pattern { asked } else { name }, setting));
             }
         }
     }
@@ -36,9 +34,7 @@ pub(super) fn rewrite(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome 
     server
         .host
         .rewrite_config(ctx.settings(), server.commands())
-        .ok_or(Error::new(
-            "ERR The server is running without a config file",
-        ))?
+        .ok_or(Error::new("ERR The server is running without a config file"))?
         .map_err(|reason| format!("ERR Rewriting config file: {reason}"))?;
     reply.ok();
     Ok(())
@@ -65,19 +61,15 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
                 b"'",
             ])
         };
-        let setting = Setting::listed()
-            .find(|setting| setting.is_named(name))
-            .ok_or_else(unknown)?;
+        let setting =
+            Setting::listed().find(|setting| setting.is_named(name)).ok_or_else(unknown)?;
         if setting.when == When::Start {
             return Err(failure(name, "can't set immutable config"));
         }
         if setting.when == When::Protected && !ctx.settings().enable_protected_configs {
             return Err(failure(name, "can't set protected config"));
         }
-        if changes
-            .iter()
-            .any(|(earlier, ..)| earlier.eq_ignore_ascii_case(name))
-        {
+        if changes.iter().any(|(earlier, ..)| earlier.eq_ignore_ascii_case(name)) {
             return Err(failure(name, "duplicate parameter"));
         }
         changes.push((name, setting, String::from_utf8_lossy(value)));

@@ -42,11 +42,8 @@ pub(super) fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     activity::report_totals(ctx, info);
     activity::report_shards(ctx, info);
 
-    let is_asked = |name: &str| {
-        args[1..]
-            .iter()
-            .any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()))
-    };
+    let is_asked =
+        |name: &str| args[1..].iter().any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
     let everything = is_asked("all") || is_asked("everything");
     let default = args.len() == 1 || is_asked("default");
     let is_wanted =
@@ -55,9 +52,7 @@ pub(super) fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         activity::report_commands(ctx, info);
     }
     let wanted = info.sections.iter().filter(|(title, _)| is_wanted(title));
-    let sections: Vec<_> = wanted
-        .map(|(title, lines)| format!("# {title}\r\n{lines}"))
-        .collect();
+    let sections: Vec<_> = wanted.map(|(title, lines)| format!("# {title}\r\n{lines}")).collect();
     reply.verbatim(b"txt", sections.join("\r\n").as_bytes());
     Ok(())
 }
@@ -79,11 +74,7 @@ fn report_configuration(ctx: &Context, info: &mut Info) {
             _ => {}
         }
     }
-    info.field(
-        "Persistence",
-        "loading",
-        u8::from(ctx.settings().condition.is_loading),
-    );
+    info.field("Persistence", "loading", u8::from(ctx.settings().condition.is_loading));
     info.field("Replication", "role", "master");
     info.field("Replication", "connected_slaves", 0);
     info.field("Replication", "master_repl_offset", 0);
@@ -97,14 +88,10 @@ fn report_traffic(ctx: &Context, info: &mut Info) {
     info.field(
         "Clients",
         "connected_clients",
-        server
-            .total(Counter::ConnectionsOpened)
-            .saturating_sub(closed),
+        server.total(Counter::ConnectionsOpened).saturating_sub(closed),
     );
-    let waiters = ctx
-        .shards()
-        .flat_map(|shard| shard.waiters.iter())
-        .map(|waiter| waiter.caller.address.id);
+    let waiters =
+        ctx.shards().flat_map(|shard| shard.waiters.iter()).map(|waiter| waiter.caller.address.id);
     info.field(
         "Clients",
         "blocked_clients",
@@ -114,46 +101,25 @@ fn report_traffic(ctx: &Context, info: &mut Info) {
     info.field(
         "Clients",
         "total_watched_keys",
-        databases
-            .map(|database| database.watchers.len())
-            .sum::<usize>(),
+        databases.map(|database| database.watchers.len()).sum::<usize>(),
     );
 
     for (name, counter) in [
         ("total_connections_received", Counter::ConnectionsOpened),
         ("total_net_input_bytes", Counter::BytesRead),
         ("total_net_output_bytes", Counter::BytesWritten),
-        (
-            "client_query_buffer_limit_disconnections",
-            Counter::QueryLimitDisconnects,
-        ),
-        (
-            "client_output_buffer_limit_disconnections",
-            Counter::OutputLimitDisconnects,
-        ),
+        ("client_query_buffer_limit_disconnections", Counter::QueryLimitDisconnects),
+        ("client_output_buffer_limit_disconnections", Counter::OutputLimitDisconnects),
     ] {
         info.field("Stats", name, server.since_reset(counter));
     }
     let total = |count: fn(&Shard) -> u64| ctx.shards().map(count).sum::<u64>();
-    info.field(
-        "Stats",
-        "expired_keys",
-        total(|shard| shard.stats.expired_keys),
-    );
-    info.field(
-        "Stats",
-        "keyspace_hits",
-        total(|shard| shard.stats.hits.get()),
-    );
-    info.field(
-        "Stats",
-        "keyspace_misses",
-        total(|shard| shard.stats.misses.get()),
-    );
+    info.field("Stats", "expired_keys", total(|shard| shard.stats.expired_keys));
+    info.field("Stats", "keyspace_hits", total(|shard| shard.stats.hits.get()));
+    info.field("Stats", "keyspace_misses", total(|shard| shard.stats.misses.get()));
     let subscriptions = server.subscriptions.read();
-    for (name, topic) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"]
-        .into_iter()
-        .zip(Topic::ALL)
+    for (name, topic) in
+        ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"].into_iter().zip(Topic::ALL)
     {
         info.field("Stats", name, subscriptions.of(topic).len());
     }
@@ -164,11 +130,8 @@ fn report_keyspace(ctx: &Context, info: &mut Info) {
         let (mut keys, mut expiring, mut expiry_sum) = (0, 0, 0);
         for share in ctx.shards().map(|shard| shard.keys(db)) {
             let (count, sum) = share.expiry_totals();
-            (keys, expiring, expiry_sum) = (
-                keys + share.table().len(),
-                expiring + count,
-                expiry_sum + sum,
-            );
+            (keys, expiring, expiry_sum) =
+                (keys + share.table().len(), expiring + count, expiry_sum + sum);
         }
         if keys > 0 {
             let average_ttl = expiry_sum

@@ -46,31 +46,15 @@ static COMMANDS: &[Command] = &[
     Command::new("swapdb", 3, flags!(Flags: WRITE | FAST), swapdb)
         .reach(Reach::Everything)
         .acl(DESTRUCTIVE)
-        .doc(
-            "4.0.0",
-            "index1 index2",
-            "Exchanges the contents of two databases.",
-        ),
+        .doc("4.0.0", "index1 index2", "Exchanges the contents of two databases."),
     Command::new("time", 1, ANYTIME.union(Flags::FAST), time)
         .tips(&["nondeterministic_output"])
-        .doc(
-            "2.6.0",
-            "",
-            "Gives the Unix time, as seconds and microseconds.",
-        ),
+        .doc("2.6.0", "", "Gives the Unix time, as seconds and microseconds."),
     Command::new("info", -1, ANYTIME, info::info)
         .reach(Reach::Everything)
         .acl(Acl::DANGEROUS)
-        .tips(&[
-            "nondeterministic_output",
-            "request_policy:all_shards",
-            "response_policy:special",
-        ])
-        .doc(
-            "1.0.0",
-            "[section [section ...]]",
-            "Reports the server's state and statistics.",
-        ),
+        .tips(&["nondeterministic_output", "request_policy:all_shards", "response_policy:special"])
+        .doc("1.0.0", "[section [section ...]]", "Reports the server's state and statistics."),
     command::COMMAND,
     Command::container("config", CONFIG).doc("2.0.0", "", "Reads and changes settings."),
 ];
@@ -89,36 +73,18 @@ static CONFIG: &[Command] = &[
             "parameter value [parameter value ...]",
             "Changes settings: all of them, or none.",
         ),
-    Command::new(
-        "config|rewrite",
-        2,
-        ADMIN.union(Flags::GLOBAL),
-        config::rewrite,
-    )
-    .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
-    .doc(
-        "2.8.0",
-        "",
-        "Brings the configuration file into line with the settings in force.",
-    ),
-    Command::new(
-        "config|resetstat",
-        2,
-        ADMIN.union(Flags::GLOBAL),
-        activity::reset,
-    )
-    .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
-    .doc("2.0.0", "", "Sets INFO's counters back to zero."),
+    Command::new("config|rewrite", 2, ADMIN.union(Flags::GLOBAL), config::rewrite)
+        .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
+        .doc("2.8.0", "", "Brings the configuration file into line with the settings in force."),
+    Command::new("config|resetstat", 2, ADMIN.union(Flags::GLOBAL), activity::reset)
+        .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
+        .doc("2.0.0", "", "Sets INFO's counters back to zero."),
     Command::new("config|help", 2, ANYTIME, help).doc("5.0.0", "", "Lists these subcommands."),
 ];
 
 pub(super) fn parse_database(ctx: &Context, arg: &[u8]) -> Outcome<u16> {
     let number = i32::try_from(args::integer(arg)?).map_err(|_| {
-        format!(
-            "ERR value is out of range, value must between {} and {}",
-            i32::MIN,
-            i32::MAX
-        )
+        format!("ERR value is out of range, value must between {} and {}", i32::MIN, i32::MAX)
     })?;
     check_database(ctx, number)
 }
@@ -143,9 +109,7 @@ fn flushdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 fn flushall(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     flush(ctx, args, reply, 0..ctx.settings().databases)?;
     let families = ctx.server().commands().families.iter();
-    families
-        .filter_map(|family| family.after_flushall)
-        .for_each(|act| act(ctx));
+    families.filter_map(|family| family.after_flushall).for_each(|act| act(ctx));
     Ok(())
 }
 
@@ -169,9 +133,7 @@ fn flush(
 
 fn swapdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let number = |arg, error| {
-        parse_integer(arg)
-            .and_then(|number| number.try_into().ok())
-            .ok_or(Error::new(error))
+        parse_integer(arg).and_then(|number| number.try_into().ok()).ok_or(Error::new(error))
     };
     let first = number(args[1], "ERR invalid first DB index")?;
     let second = number(args[2], "ERR invalid second DB index")?;

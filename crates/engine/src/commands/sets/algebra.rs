@@ -19,8 +19,7 @@ fn sources<'c>(ctx: &'c Context, keys: Args) -> Outcome<Sources<'c>> {
 /// A key that is named many times is still looked at only once.
 fn distinct<'a>(sets: impl Iterator<Item = &'a Set>) -> Vec<&'a Set> {
     let mut seen = ahash::AHashSet::new();
-    sets.filter(|&set| seen.insert(std::ptr::from_ref(set)))
-        .collect()
+    sets.filter(|&set| seen.insert(std::ptr::from_ref(set))).collect()
 }
 
 /// Walks the smallest set, and asks the next smallest first, as it is the likeliest to say no.
@@ -36,12 +35,7 @@ fn intersection(sources: Sources<'_>) -> impl Iterator<Item = Member<'_>> {
 }
 
 fn union(sources: Sources, limits: SetLimits) -> Set {
-    collect(
-        distinct(sources.into_iter().flatten())
-            .into_iter()
-            .flat_map(Set::iter),
-        limits,
-    )
+    collect(distinct(sources.into_iter().flatten()).into_iter().flat_map(Set::iter), limits)
 }
 
 fn difference(sources: Sources<'_>, limits: SetLimits) -> Vec<Member<'_>> {
@@ -51,10 +45,8 @@ fn difference(sources: Sources<'_>, limits: SetLimits) -> Vec<Member<'_>> {
     let mut others = distinct(sources[1..].iter().flatten().copied());
     // Each set costs a lookup per member of the first. Those smaller than that are cheaper to
     // merge into one, which keeps the work linear however many there are.
-    let small: Sources = others
-        .extract_if(.., |set| set.len() < first.len() / 2)
-        .map(Some)
-        .collect();
+    let small: Sources =
+        others.extract_if(.., |set| set.len() < first.len() / 2).map(Some).collect();
     let merged;
     others.push(match small[..] {
         [Some(only)] => only,
@@ -63,26 +55,18 @@ fn difference(sources: Sources<'_>, limits: SetLimits) -> Vec<Member<'_>> {
             &merged
         }
     });
-    first
-        .iter()
-        .filter(|member| !others.iter().any(|set| set.contains(member)))
-        .collect()
+    first.iter().filter(|member| !others.iter().any(|set| set.contains(member))).collect()
 }
 
 fn collect<'a>(members: impl IntoIterator<Item = Member<'a>>, limits: SetLimits) -> Set {
     let mut set = Set::default();
-    members
-        .into_iter()
-        .for_each(|member| _ = set.insert(&member, limits));
+    members.into_iter().for_each(|member| _ = set.insert(&member, limits));
     set
 }
 
 fn reply_with<'a>(members: impl IntoIterator<Item = Member<'a>>, reply: &mut Reply) {
     let mark = reply.mark();
-    let count = members
-        .into_iter()
-        .map(|member| reply.bulk(&*member))
-        .count();
+    let count = members.into_iter().map(|member| reply.bulk(&*member)).count();
     reply.insert(mark, |reply| reply.set(count));
 }
 
@@ -123,10 +107,7 @@ pub(super) fn sunionstore(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
 }
 
 pub(super) fn sdiffstore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let set = collect(
-        difference(sources(ctx, &args[2..])?, limits(ctx)),
-        limits(ctx),
-    );
+    let set = collect(difference(sources(ctx, &args[2..])?, limits(ctx)), limits(ctx));
     store(ctx, args[1], set, "sdiffstore", reply)
 }
 
@@ -135,9 +116,9 @@ pub(super) fn sintercard(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
     let count = natural(args[1])
         .filter(|&count| count > 0)
         .ok_or(Error::new("ERR numkeys should be greater than 0"))?;
-    let (keys, options) = args[2..].split_at_checked(count).ok_or(Error::new(
-        "ERR Number of keys can't be greater than number of args",
-    ))?;
+    let (keys, options) = args[2..]
+        .split_at_checked(count)
+        .ok_or(Error::new("ERR Number of keys can't be greater than number of args"))?;
     let mut limit = 0;
     for option in options.chunks(2) {
         limit = match option {

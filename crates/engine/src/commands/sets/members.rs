@@ -26,9 +26,7 @@ pub(super) fn srem(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 #[inline]
 fn add(ctx: &mut Context, key: &[u8], members: Args) -> Outcome<usize> {
     let limits = limits(ctx);
-    let added = ctx
-        .get_or_insert_with(key, Set::default)?
-        .insert_all(members, limits);
+    let added = ctx.get_or_insert_with(key, Set::default)?.insert_all(members, limits);
     if added > 0 {
         ctx.changed(key, Events::SET, "sadd");
     }
@@ -74,10 +72,8 @@ pub(super) fn spop(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 
 fn pop_one(ctx: &mut Context, key: &[u8], reply: &mut Reply) -> Outcome {
     let rng = &mut ctx.rng();
-    let member = ctx
-        .get_mut::<Set>(key)?
-        .and_then(|set| set.random(rng))
-        .map(|member| member.to_vec());
+    let member =
+        ctx.get_mut::<Set>(key)?.and_then(|set| set.random(rng)).map(|member| member.to_vec());
     reply.bulk_or_null(member.as_ref());
     member.map_or(Ok(()), |member| remove_popped(ctx, key, &[&member]))
 }
@@ -91,18 +87,11 @@ fn pop_many(ctx: &mut Context, key: &[u8], count: usize, reply: &mut Reply) -> O
             ctx.log_as(|log| log.command(&[b"DEL", key]));
         }
         Some(set) if count > 0 => {
-            let members: Vec<_> = set
-                .sample(count, rng)
-                .iter()
-                .map(|member| member.to_vec())
-                .collect();
+            let members: Vec<_> =
+                set.sample(count, rng).iter().map(|member| member.to_vec()).collect();
             reply.set(count);
             members.iter().for_each(|member| reply.bulk(member));
-            remove_popped(
-                ctx,
-                key,
-                &members.iter().map(Vec::as_slice).collect::<Vec<_>>(),
-            )?;
+            remove_popped(ctx, key, &members.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
         }
         _ => reply.set(0),
     }
@@ -117,9 +106,7 @@ fn remove_popped(ctx: &mut Context, key: &[u8], members: Args) -> Outcome {
     let empty = set.is_empty();
     ctx.shrank(key, Events::SET, "spop", empty);
     ctx.log_as(|log| {
-        members
-            .chunks(LOG_BATCH)
-            .for_each(|batch| log.joined(&[b"SREM", key], batch))
+        members.chunks(LOG_BATCH).for_each(|batch| log.joined(&[b"SREM", key], batch))
     });
     Ok(())
 }
@@ -131,9 +118,7 @@ pub(super) fn scard(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 
 pub(super) fn sismember(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let set = ctx.get::<Set>(args[1])?;
-    args[2..]
-        .iter()
-        .for_each(|member| reply.flag(set.is_some_and(|set| set.contains(member))));
+    args[2..].iter().for_each(|member| reply.flag(set.is_some_and(|set| set.contains(member))));
     Ok(())
 }
 
@@ -181,9 +166,7 @@ pub(super) fn sscan(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     let options = ScanOptions::parse(set.map_or(&[], |_| &args[3..]), Scanned::Members)?;
     options.reply(cursor, reply, |cursor, page| {
         set.map_or(0, |set| {
-            set.scan(cursor, |member| {
-                page.visit(options.matches(&member), &[&member])
-            })
+            set.scan(cursor, |member| page.visit(options.matches(&member), &[&member]))
         })
     });
     Ok(())

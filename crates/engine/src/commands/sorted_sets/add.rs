@@ -34,19 +34,13 @@ impl Conditions {
 
     fn check(self, pairs: usize) -> Outcome {
         if self.only_new && self.only_existing {
-            Err(Error::new(
-                "ERR XX and NX options at the same time are not compatible",
-            ))
+            Err(Error::new("ERR XX and NX options at the same time are not compatible"))
         } else if u8::from(self.only_new) + u8::from(self.only_greater) + u8::from(self.only_less)
             > 1
         {
-            Err(Error::new(
-                "ERR GT, LT, and/or NX options at the same time are not compatible",
-            ))
+            Err(Error::new("ERR GT, LT, and/or NX options at the same time are not compatible"))
         } else if self.increment && pairs > 1 {
-            Err(Error::new(
-                "ERR INCR option supports a single increment-element pair",
-            ))
+            Err(Error::new("ERR INCR option supports a single increment-element pair"))
         } else {
             Ok(())
         }
@@ -58,15 +52,7 @@ pub(super) fn zadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 pub(super) fn zincrby(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    parse_and_add(
-        ctx,
-        args,
-        Conditions {
-            increment: true,
-            ..Conditions::default()
-        },
-        reply,
-    )
+    parse_and_add(ctx, args, Conditions { increment: true, ..Conditions::default() }, reply)
 }
 
 fn parse_and_add(
@@ -141,15 +127,7 @@ pub(in crate::commands) fn add(
         added = set.len() - len_before;
     }
     if added + rescored > 0 {
-        ctx.changed(
-            key,
-            Events::SORTED_SET,
-            if conditions.increment {
-                "zincr"
-            } else {
-                "zadd"
-            },
-        );
+        ctx.changed(key, Events::SORTED_SET, if conditions.increment { "zincr" } else { "zadd" });
     }
     outcome?;
 
@@ -159,14 +137,7 @@ pub(in crate::commands) fn add(
     if conditions.increment {
         write_score(last_score, reply);
     } else {
-        reply.count(
-            added
-                + if conditions.count_changed {
-                    rescored
-                } else {
-                    0
-                },
-        );
+        reply.count(added + if conditions.count_changed { rescored } else { 0 });
     }
     Ok(())
 }

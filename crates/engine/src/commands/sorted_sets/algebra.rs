@@ -45,9 +45,7 @@ impl<'a> Members<'a> {
         let Some(item) = item else {
             return Ok(Self::Missing);
         };
-        item.get()
-            .map(Self::Sorted)
-            .or_else(|_| item.get().map(Self::Plain))
+        item.get().map(Self::Sorted).or_else(|_| item.get().map(Self::Plain))
     }
 
     fn len(self) -> usize {
@@ -102,11 +100,7 @@ impl Aggregate {
 
     /// What one input contributes: NaN for infinity times zero.
     fn term(self, input: &Input, score: f64) -> f64 {
-        if self == Self::Count {
-            input.weight
-        } else {
-            input.weight * score
-        }
+        if self == Self::Count { input.weight } else { input.weight * score }
     }
 
     fn combine(self, total: f64, term: f64) -> f64 {
@@ -142,15 +136,9 @@ impl<'a> Request<'a> {
                 b"' command",
             ]));
         };
-        let (keys, mut rest) = counted[1..]
-            .split_at_checked(key_count)
-            .ok_or(Error::SYNTAX)?;
-        let inputs = keys.iter().map(|key| {
-            Ok(Input {
-                members: Members::of(ctx.read(key))?,
-                weight: 1.0,
-            })
-        });
+        let (keys, mut rest) = counted[1..].split_at_checked(key_count).ok_or(Error::SYNTAX)?;
+        let inputs =
+            keys.iter().map(|key| Ok(Input { members: Members::of(ctx.read(key))?, weight: 1.0 }));
         let inputs = inputs.collect::<Outcome<_>>()?;
         let mut request = Self {
             operation,
@@ -201,9 +189,7 @@ impl<'a> Request<'a> {
             Operation::Difference => self.difference(),
         };
         entries.sort_unstable_by(|a, b| {
-            (a.1, &*a.0)
-                .partial_cmp(&(b.1, &*b.0))
-                .expect("no score is NaN")
+            (a.1, &*a.0).partial_cmp(&(b.1, &*b.0)).expect("no score is NaN")
         });
         entries
     }
@@ -244,11 +230,8 @@ impl<'a> Request<'a> {
         // An input smaller than the first is cheaper to read once than to ask about every member.
         let others = self.inputs[1..].iter().map(|input| input.members);
         let (small, large): (Vec<_>, Vec<_>) = others.partition(|other| other.len() < first.len());
-        let excluded: AHashSet<_> = small
-            .into_iter()
-            .flat_map(Members::iter)
-            .map(|(member, _)| member)
-            .collect();
+        let excluded: AHashSet<_> =
+            small.into_iter().flat_map(Members::iter).map(|(member, _)| member).collect();
         let is_kept = |member: &Member<'a>| {
             !excluded.contains(member) && large.iter().all(|other| other.score(member).is_none())
         };
@@ -277,10 +260,8 @@ pub(super) fn write(
     operation: Operation,
     reply: &mut Reply,
 ) -> Outcome {
-    let result = collect(
-        ctx,
-        borrowed(&Request::parse(ctx, args, operation, Output::Store)?.evaluate()),
-    )?;
+    let result =
+        collect(ctx, borrowed(&Request::parse(ctx, args, operation, Output::Store)?.evaluate()))?;
     let event = match operation {
         Operation::Union => "zunionstore",
         Operation::Intersection => "zinterstore",

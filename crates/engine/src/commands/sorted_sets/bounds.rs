@@ -42,17 +42,12 @@ impl<'a> Bounds<'a> {
         first: &'a [u8],
         last: &'a [u8],
     ) -> Outcome<Self> {
-        let (min, max) = if direction == Direction::Ascending {
-            (first, last)
-        } else {
-            (last, first)
-        };
+        let (min, max) =
+            if direction == Direction::Ascending { (first, last) } else { (last, first) };
         Ok(match by {
-            By::Rank => Self::Ranks {
-                first: args::integer(first)?,
-                last: args::integer(last)?,
-                direction,
-            },
+            By::Rank => {
+                Self::Ranks { first: args::integer(first)?, last: args::integer(last)?, direction }
+            }
             By::Score => Self::Scores([
                 score_cut(min, Cut::Before, Cut::After)?,
                 score_cut(max, Cut::After, Cut::Before)?,
@@ -68,11 +63,7 @@ impl<'a> Bounds<'a> {
     pub(super) fn ranks(&self, set: &SortedSet) -> Range<usize> {
         let len = set.len();
         let [start, end] = match *self {
-            Self::Ranks {
-                first,
-                last,
-                direction,
-            } => {
+            Self::Ranks { first, last, direction } => {
                 let Range { start, end } = args::index_range(first, last, len);
                 if direction == Direction::Ascending {
                     [start, end]
@@ -102,13 +93,10 @@ type Side<T> = fn(T) -> Cut<T>;
 
 #[inline]
 fn score_cut(arg: &[u8], included: Side<f64>, excluded: Side<f64>) -> Outcome<Cut<f64>> {
-    let (side, number) = arg
-        .strip_prefix(b"(")
-        .map_or((included, arg), |number| (excluded, number));
+    let (side, number) =
+        arg.strip_prefix(b"(").map_or((included, arg), |number| (excluded, number));
     let score = args::float(number).ok().or_else(|| lenient_float(number));
-    score
-        .map(side)
-        .ok_or(Error::new("ERR min or max is not a float"))
+    score.map(side).ok_or(Error::new("ERR min or max is not a float"))
 }
 
 /// Unlike a score, a bound may be empty, start with spaces, end at a NUL or be out of range.
@@ -117,10 +105,8 @@ fn lenient_float(text: &[u8]) -> Option<f64> {
     match text.split(|&byte| byte == 0).next() {
         None | Some([]) => Some(0.0),
         Some(text) => {
-            let spaces = text
-                .iter()
-                .take_while(|byte| matches!(byte, b' ' | b'\t'..=b'\r'))
-                .count();
+            let spaces =
+                text.iter().take_while(|byte| matches!(byte, b' ' | b'\t'..=b'\r')).count();
             args::rounded_float(&text[spaces..])
         }
     }

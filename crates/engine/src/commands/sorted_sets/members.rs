@@ -44,14 +44,7 @@ fn rank(ctx: &Context, args: Args, name: &str, direction: Direction, reply: &mut
     };
     let found = ctx.get::<SortedSet>(args[1])?.and_then(|set| {
         let (rank, score) = set.rank(args[2])?;
-        Some((
-            if direction == Direction::Ascending {
-                rank
-            } else {
-                set.len() - 1 - rank
-            },
-            score,
-        ))
+        Some((if direction == Direction::Ascending { rank } else { set.len() - 1 - rank }, score))
     });
     match (found, with_score) {
         (Some((rank, _)), false) => reply.count(rank),

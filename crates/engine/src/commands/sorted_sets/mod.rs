@@ -41,11 +41,7 @@ impl Value for SortedSet {
     }
 
     fn encoding(&self) -> &'static str {
-        if self.is_packed() {
-            "listpack"
-        } else {
-            "skiplist"
-        }
+        if self.is_packed() { "listpack" } else { "skiplist" }
     }
 
     fn duplicate(&self) -> Box<dyn Value> {
@@ -83,9 +79,7 @@ pub(super) fn collect<'m>(
     let limits = pack_limits(ctx);
     let mut set = SortedSet::default();
     if entries.len() > limits.members
-        || entries
-            .clone()
-            .any(|(member, _)| member.len() > limits.member_len)
+        || entries.clone().any(|(member, _)| member.len() > limits.member_len)
     {
         set.unpack();
     }

@@ -25,20 +25,12 @@ impl<'a> FirstOf<'a> {
             b"MAX" => Ok(Direction::Descending),
             _ => Err(Error::SYNTAX),
         })?;
-        Ok(Self {
-            keys,
-            direction,
-            count: Some(count),
-        })
+        Ok(Self { keys, direction, count: Some(count) })
     }
 
     /// Pops and replies, or returns false if no key has members to give.
     fn try_pop(&self, ctx: &mut Context, may_wait: bool, reply: &mut Reply) -> Outcome<bool> {
-        let Self {
-            keys,
-            direction,
-            count,
-        } = *self;
+        let Self { keys, direction, count } = *self;
         for &key in keys {
             if may_wait && ctx.must_queue(key) {
                 break;
@@ -73,12 +65,8 @@ impl<'a> FirstOf<'a> {
 
     fn pop_or_wait(&self, ctx: &mut Context, timeout: &[u8], reply: &mut Reply) -> Outcome {
         let deadline = args::deadline_in_seconds(timeout, ctx.now())?;
-        let wait = Wait {
-            keys: self.keys,
-            wakes: Wakes::On(TYPE_NAME),
-            deadline,
-            retry_with: None,
-        };
+        let wait =
+            Wait { keys: self.keys, wakes: Wakes::On(TYPE_NAME), deadline, retry_with: None };
         if !self.try_pop(ctx, true, reply)? && !ctx.block(wait) {
             reply.null_array();
         }
@@ -123,12 +111,7 @@ pub(super) fn blocking_pop(
     reply: &mut Reply,
 ) -> Outcome {
     let last = args.len() - 1;
-    FirstOf {
-        keys: &args[1..last],
-        direction,
-        count: None,
-    }
-    .pop_or_wait(ctx, args[last], reply)
+    FirstOf { keys: &args[1..last], direction, count: None }.pop_or_wait(ctx, args[last], reply)
 }
 
 pub(super) fn zmpop(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

@@ -44,10 +44,7 @@ impl<'a> Query<'a> {
             }
         }
 
-        let (by, direction) = (
-            by.unwrap_or(By::Rank),
-            direction.unwrap_or(Direction::Ascending),
-        );
+        let (by, direction) = (by.unwrap_or(By::Rank), direction.unwrap_or(Direction::Ascending));
         match by {
             By::Rank if count != UNLIMITED => {
                 return Err(Error::new(
@@ -80,12 +77,7 @@ impl<'a> Query<'a> {
         set: &'s SortedSet,
     ) -> impl ExactSizeIterator<Item = (&'s [u8], f64)> + use<'s> {
         set.range(
-            window(
-                self.bounds.ranks(set),
-                self.direction,
-                self.offset,
-                self.count,
-            ),
+            window(self.bounds.ranks(set), self.direction, self.offset, self.count),
             self.direction,
         )
     }

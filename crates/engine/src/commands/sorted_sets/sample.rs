@@ -46,11 +46,7 @@ fn distinct_ranks(len: usize, count: usize, rng: &mut fastrand::Rng) -> Vec<usiz
     let mut taken = AHashSet::with_capacity(count);
     let pick = |highest| {
         let drawn = rng.usize(..=highest);
-        let rank = if taken.contains(&drawn) {
-            highest
-        } else {
-            drawn
-        };
+        let rank = if taken.contains(&drawn) { highest } else { drawn };
         taken.insert(rank);
         rank
     };
@@ -62,23 +58,15 @@ fn distinct_ranks(len: usize, count: usize, rng: &mut fastrand::Rng) -> Vec<usiz
 pub(super) fn zscan(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let cursor = parse_cursor(args[2])?;
     let empty = SortedSet::default();
-    let (set, options) = ctx
-        .get(args[1])?
-        .map_or((&empty, &[][..]), |set| (set, &args[3..]));
+    let (set, options) = ctx.get(args[1])?.map_or((&empty, &[][..]), |set| (set, &args[3..]));
     let options = ScanOptions::parse(options, Scanned::Members)?;
     options.reply(cursor, reply, |cursor, page| {
         set.scan(cursor, SCAN_STEP, |member, score| {
             // Here alone, Redis prints a large set's scores differently from a small one's.
             if set.is_packed() {
-                page.visit(
-                    options.matches(member),
-                    &[member, DoubleText::new(score).as_ref()],
-                );
+                page.visit(options.matches(member), &[member, DoubleText::new(score).as_ref()]);
             } else {
-                page.visit(
-                    options.matches(member),
-                    &[member, seventeen_digits(score).as_bytes()],
-                );
+                page.visit(options.matches(member), &[member, seventeen_digits(score).as_bytes()]);
             }
         })
     });
@@ -88,9 +76,7 @@ pub(super) fn zscan(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 /// What C's `%.17g` prints.
 fn seventeen_digits(score: f64) -> ArrayString<32> {
     fn format(arguments: std::fmt::Arguments) -> ArrayString<32> {
-        arguments
-            .try_into()
-            .expect("seventeen digits and their trimmings fit")
+        arguments.try_into().expect("seventeen digits and their trimmings fit")
     }
     fn trim(digits: &str) -> &str {
         if digits.contains('.') {
@@ -124,16 +110,10 @@ mod tests {
         for _ in 0..5_000 {
             let ranks = distinct_ranks(5, 3, &mut rng);
             assert_eq!(ranks.iter().collect::<AHashSet<_>>().len(), 3);
-            counts
-                .iter_mut()
-                .zip(ranks)
-                .for_each(|(place, rank)| place[rank] += 1);
+            counts.iter_mut().zip(ranks).for_each(|(place, rank)| place[rank] += 1);
         }
         assert!(
-            counts
-                .as_flattened()
-                .iter()
-                .all(|count| (900..1100).contains(count)),
+            counts.as_flattened().iter().all(|count| (900..1100).contains(count)),
             "{counts:?}"
         );
     }

@@ -154,10 +154,6 @@ fn prefetch<'a>(item: &Item, members: impl Iterator<Item = &'a &'a [u8]>, stage:
         return;
     };
     for member in members.take(MAX_PREFETCHED) {
-        if stage == 0 {
-            set.prefetch_slot(member)
-        } else {
-            set.prefetch_member(member)
-        }
+        if stage == 0 { set.prefetch_slot(member) } else { set.prefetch_member(member) }
     }
 }

@@ -18,12 +18,7 @@ fn pops_from_several_keys_are_logged_as_plain_pops() {
     engine.run("BZMPOP 0 2 none jobs MIN COUNT 9");
     assert_eq!(
         engine.take_log(),
-        [
-            "ZPOPMIN jobs 1",
-            "ZPOPMAX jobs 1",
-            "ZPOPMAX jobs 1",
-            "ZPOPMIN jobs 2"
-        ]
+        ["ZPOPMIN jobs 1", "ZPOPMAX jobs 1", "ZPOPMAX jobs 1", "ZPOPMIN jobs 2"]
     );
 }
 

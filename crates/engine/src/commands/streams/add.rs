@@ -66,17 +66,11 @@ impl<'a> Addition<'a> {
                     ));
                 }
                 (b"IDMPAUTO", [producer, after @ ..]) => {
-                    label = Some(Label {
-                        producer,
-                        token: None,
-                    });
+                    label = Some(Label { producer, token: None });
                     after
                 }
                 (b"IDMP", [producer, token, after @ ..]) => {
-                    label = Some(Label {
-                        producer,
-                        token: Some(token),
-                    });
+                    label = Some(Label { producer, token: Some(token) });
                     after
                 }
                 _ => match trim.take(&option, after)? {
@@ -96,32 +90,18 @@ impl<'a> Addition<'a> {
             return Err(Error::wrong_arity("xadd"));
         }
         if id == Wanted::Exactly(Id::MIN) {
-            return Err(Error::new(
-                "ERR The ID specified in XADD must be greater than 0-0",
-            ));
+            return Err(Error::new("ERR The ID specified in XADD must be greater than 0-0"));
         }
         if strings.iter().map(|string| string.len()).sum::<usize>() > MAX_ENTRY_SIZE {
             return Err(Error::new("ERR Elements are too large to be stored"));
         }
-        Ok(Addition {
-            may_create,
-            trim,
-            label,
-            id,
-            strings,
-        })
+        Ok(Addition { may_create, trim, label, id, strings })
     }
 }
 
 pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, now, settings) = (args[1], ctx.now(), ctx.settings());
-    let Addition {
-        may_create,
-        trim,
-        label,
-        id,
-        strings,
-    } = Addition::parse(&args[2..], settings)?;
+    let Addition { may_create, trim, label, id, strings } = Addition::parse(&args[2..], settings)?;
     let limits = BlockLimits {
         entries: settings.stream_node_max_entries,
         bytes: settings.stream_node_max_bytes,
@@ -137,10 +117,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 
     let derived;
     let label = match label {
-        Some(Label {
-            producer,
-            token: None,
-        }) => {
+        Some(Label { producer, token: None }) => {
             derived = content_token(strings);
             Some((producer, &derived[..]))
         }
@@ -168,10 +145,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     stream.entries.added = stream.entries.added.saturating_add(1);
     let trimmed = trim.apply(stream);
     if let Some((producer, token)) = label {
-        stream
-            .tokens
-            .get_or_insert_default()
-            .insert(producer, token, id, stream.window, now);
+        stream.tokens.get_or_insert_default().insert(producer, token, id, stream.window, now);
         ctx.note_deadline(key);
     }
 
@@ -210,19 +184,11 @@ pub(super) fn xsetid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         }
     }
 
-    let entries = &mut ctx
-        .get_mut::<Stream>(key)?
-        .ok_or(Error::NO_SUCH_KEY)?
-        .entries;
+    let entries = &mut ctx.get_mut::<Stream>(key)?.ok_or(Error::NO_SUCH_KEY)?.entries;
     if last_id < entries.max_deleted {
         return too_small("current max_deleted_entry_id");
     }
-    if entries
-        .log
-        .iter_back_from(Id::MAX)
-        .next()
-        .is_some_and(|top| last_id < top.id)
-    {
+    if entries.log.iter_back_from(Id::MAX).next().is_some_and(|top| last_id < top.id) {
         return too_small("the target stream top item");
     }
     if added.is_some_and(|added| added < entries.log.len() as u64) {

@@ -37,11 +37,7 @@ impl Terms {
         if !is_idle(delivery, self.min_idle, self.now) {
             return false;
         }
-        let counted = if self.just_id {
-            delivery.count
-        } else {
-            one_more(delivery.count)
-        };
+        let counted = if self.just_id { delivery.count } else { one_more(delivery.count) };
         visit.take(entry.id, self.time, self.deliveries.unwrap_or(counted));
         if self.just_id {
             reply.bulk(id::text(entry.id))
@@ -60,9 +56,7 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let (key, group_name, consumer, now, is_logged) =
         (args[1], args[2], args[3], ctx.now(), ctx.logs_writes());
     let no_group = || no_key_or_group(key, group_name, b"");
-    let Stream {
-        entries, groups, ..
-    } = read_to_change(ctx, key)?.ok_or_else(no_group)?;
+    let Stream { entries, groups, .. } = read_to_change(ctx, key)?.ok_or_else(no_group)?;
     let group = groups.get_mut(group_name).ok_or_else(no_group)?;
 
     let mut terms = Terms {
@@ -71,10 +65,7 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         time: now,
         ..Terms::default()
     };
-    let ids: Vec<Id> = args[5..]
-        .iter()
-        .map_while(|arg| id::exact(arg).ok())
-        .collect();
+    let ids: Vec<Id> = args[5..].iter().map_while(|arg| id::exact(arg).ok()).collect();
     let (mut force, mut last_id) = (false, Id::MIN);
     let past_or_now = |time: i64| u64::try_from(time).map_or(now, |time| time.min(now));
     let mut options = args[5 + ids.len()..].iter();
@@ -93,17 +84,11 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
                 terms.time = past_or_now(number(time, "TIME option", "XCLAIM")?)
             }
             b"RETRYCOUNT" if let Some(count) = options.next() => {
-                terms.deliveries = number(count, "RETRYCOUNT option", "XCLAIM")?
-                    .try_into()
-                    .ok();
+                terms.deliveries = number(count, "RETRYCOUNT option", "XCLAIM")?.try_into().ok();
             }
             b"LASTID" if let Some(id) = options.next() => last_id = id::exact(id)?,
             _ => {
-                return Err(Error::join(&[
-                    b"ERR Unrecognized XCLAIM option '",
-                    option,
-                    b"'",
-                ]));
+                return Err(Error::join(&[b"ERR Unrecognized XCLAIM option '", option, b"'"]));
             }
         }
     }
@@ -112,12 +97,7 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     visit.group.last_delivered = visit.group.last_delivered.max(last_id);
     let (mark, mut claimed) = (reply.mark(), 0);
     for id in ids {
-        let forced = force.then_some(Delivery {
-            id,
-            owner: None,
-            time: now,
-            count: 1,
-        });
+        let forced = force.then_some(Delivery { id, owner: None, time: now, count: 1 });
         match (entries.log.get(id), visit.group.pending.get(id).or(forced)) {
             (Some(entry), Some(delivery)) => {
                 claimed += usize::from(terms.claim(&mut visit, delivery, entry, reply))
@@ -153,15 +133,9 @@ pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
         }
     }
     let no_group = || no_key_or_group(key, group_name, b"");
-    let Stream {
-        entries, groups, ..
-    } = read_to_change(ctx, key)?.ok_or_else(no_group)?;
-    let mut visit = Visit::begin(
-        groups.get_mut(group_name).ok_or_else(no_group)?,
-        consumer,
-        now,
-        is_logged,
-    );
+    let Stream { entries, groups, .. } = read_to_change(ctx, key)?.ok_or_else(no_group)?;
+    let mut visit =
+        Visit::begin(groups.get_mut(group_name).ok_or_else(no_group)?, consumer, now, is_logged);
 
     let (mark, mut claimed, mut deleted) = (reply.mark(), 0, Vec::new());
     let mut next = visit.group.pending.iter_from(start, None).next();

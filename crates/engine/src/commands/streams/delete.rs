@@ -46,9 +46,7 @@ impl References {
     pub(super) fn release(self, groups: &mut BTreeMap<Box<[u8]>, Group>, id: Id) -> bool {
         match self {
             Self::Keep => {}
-            Self::Delete => groups
-                .values_mut()
-                .for_each(|group| _ = group.pending.remove(id)),
+            Self::Delete => groups.values_mut().for_each(|group| _ = group.pending.remove(id)),
             Self::Acked => return !groups.values().any(|group| group.needs(id)),
         }
         true
@@ -57,9 +55,7 @@ impl References {
 
 pub(super) fn xdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let deleted = match ctx.get_mut::<Stream>(args[1])? {
-        Some(stream) => id::all_exact(&args[2..])?
-            .filter(|&id| stream.entries.delete(id))
-            .count(),
+        Some(stream) => id::all_exact(&args[2..])?.filter(|&id| stream.entries.delete(id)).count(),
         None => 0,
     };
     if deleted > 0 {
@@ -103,10 +99,8 @@ pub(super) fn xackdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     let (mut acknowledged, mut deleted) = (false, false);
     reply.array(ids.len());
     for id in id::all_exact(ids)? {
-        let was_pending = stream
-            .groups
-            .get_mut(group)
-            .is_some_and(|group| group.pending.remove(id));
+        let was_pending =
+            stream.groups.get_mut(group).is_some_and(|group| group.pending.remove(id));
         acknowledged |= was_pending;
         reply.integer(if !was_pending {
             NOT_FOUND
@@ -146,10 +140,7 @@ fn parse_options(mut rest: Args) -> Outcome<(References, Args)> {
             _ => return Err(Error::SYNTAX),
         };
     }
-    Ok((
-        references.unwrap_or_default(),
-        ids.ok_or(Error::new("ERR IDS option is required"))?,
-    ))
+    Ok((references.unwrap_or_default(), ids.ok_or(Error::new("ERR IDS option is required"))?))
 }
 
 fn none_found(ids: Args, reply: &mut Reply) -> Outcome {

@@ -59,27 +59,19 @@ impl Group {
             self.pending[owner].seen = now;
             return (owner, false);
         }
-        let owner = self.pending.add_owner(Consumer {
-            name: name.into(),
-            seen: now,
-            active: None,
-        });
+        let owner = self.pending.add_owner(Consumer { name: name.into(), seen: now, active: None });
         self.consumers.insert(name.into(), owner);
         (owner, true)
     }
 
     /// Removes a consumer, and returns how many pending entries went with it.
     pub(super) fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
-        self.consumers
-            .remove(name)
-            .map(|owner| self.pending.remove_owner(owner))
+        self.consumers.remove(name).map(|owner| self.pending.remove_owner(owner))
     }
 
     /// Empty for an entry that was handed back.
     pub(super) fn owner_name(&self, delivery: Delivery) -> &[u8] {
-        delivery
-            .owner
-            .map_or(b"", |owner| &self.pending[owner].name)
+        delivery.owner.map_or(b"", |owner| &self.pending[owner].name)
     }
 
     /// Whether the group has yet to read or to acknowledge this entry.

@@ -12,11 +12,9 @@ const MAX_LEN: usize = 127;
 pub(super) fn text(id: Id) -> ArrayVec<u8, 41> {
     let (mut text, mut digits) = (ArrayVec::new(), itoa::Buffer::new());
     let fits = "two numbers and a dash fit";
-    text.try_extend_from_slice(digits.format(id.ms).as_bytes())
-        .expect(fits);
+    text.try_extend_from_slice(digits.format(id.ms).as_bytes()).expect(fits);
     text.push(b'-');
-    text.try_extend_from_slice(digits.format(id.seq).as_bytes())
-        .expect(fits);
+    text.try_extend_from_slice(digits.format(id.seq).as_bytes()).expect(fits);
     text
 }
 
@@ -39,9 +37,9 @@ pub(super) fn position(arg: &[u8]) -> Outcome<Id> {
 /// The first ID of a range, where a leading `(` excludes the one named.
 pub(super) fn range_start(arg: &[u8]) -> Outcome<Id> {
     match arg {
-        [b'(', id @ ..] => exact(id)?
-            .successor()
-            .ok_or(Error::new("ERR invalid start ID for the interval")),
+        [b'(', id @ ..] => {
+            exact(id)?.successor().ok_or(Error::new("ERR invalid start ID for the interval"))
+        }
         _ => position(arg),
     }
 }
@@ -106,10 +104,7 @@ fn extreme(arg: &[u8]) -> Option<Id> {
 fn completed(arg: &[u8], missing_seq: u64) -> Outcome<Id> {
     let (ms, seq) = match arg.iter().position(|&byte| byte == b'-') {
         _ if arg.len() > MAX_LEN => (None, None),
-        Some(dash) => (
-            args::unsigned(&arg[..dash]),
-            args::unsigned(&arg[dash + 1..]),
-        ),
+        Some(dash) => (args::unsigned(&arg[..dash]), args::unsigned(&arg[dash + 1..])),
         None => (args::unsigned(arg), Some(missing_seq)),
     };
     ms.zip(seq).map(|(ms, seq)| Id::new(ms, seq)).ok_or(INVALID)

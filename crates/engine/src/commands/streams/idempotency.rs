@@ -30,10 +30,7 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    pub(crate) const MAX: Window = Window {
-        seconds: 86_400,
-        size: 10_000,
-    };
+    pub(crate) const MAX: Window = Window { seconds: 86_400, size: 10_000 };
 
     pub(crate) fn deadline(self, id: Id) -> u64 {
         id.ms.saturating_add(u64::from(self.seconds) * 1000)
@@ -77,10 +74,7 @@ impl Tokens {
     pub(super) fn memory_usage(&self, samples: usize) -> usize {
         // Each token has its reference counts, and a place in its producer's map and queue.
         const OVERHEAD: usize = size_of::<([usize; 2], [Arc<[u8]>; 2], Id)>();
-        let tokens = self
-            .producers
-            .values()
-            .flat_map(|producer| &producer.oldest_first);
+        let tokens = self.producers.values().flat_map(|producer| &producer.oldest_first);
         size_of::<Self>()
             + self.producers.len() * size_of::<(Arc<[u8]>, Producer)>()
             + slotwise_collections::extrapolate(
@@ -123,10 +117,7 @@ impl Tokens {
             Some(known) => known,
             None => {
                 let name = Arc::<[u8]>::from(producer);
-                self.schedule.push(Reverse((
-                    window.deadline(id).max(now + GRACE),
-                    name.clone(),
-                )));
+                self.schedule.push(Reverse((window.deadline(id).max(now + GRACE), name.clone())));
                 self.producers.entry(name).or_default()
             }
         };
@@ -172,10 +163,7 @@ impl Tokens {
             return 0;
         };
         let mut expired = 0;
-        while producer
-            .oldest()
-            .is_some_and(|id| window.deadline(id) <= now)
-        {
+        while producer.oldest().is_some_and(|id| window.deadline(id) <= now) {
             producer.forget_oldest();
             expired += 1;
         }
@@ -186,12 +174,7 @@ impl Tokens {
 
 pub(super) fn expire_tokens(ctx: &mut Context, key: &[u8]) {
     let now = ctx.now();
-    if let Ok(Some(Stream {
-        tokens: Some(tokens),
-        window,
-        ..
-    })) = ctx.get_mut(key)
-    {
+    if let Ok(Some(Stream { tokens: Some(tokens), window, .. })) = ctx.get_mut(key) {
         tokens.expire(now, *window);
     }
 }
@@ -204,21 +187,17 @@ pub(super) fn xcfgset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     let (mut seconds, mut size) = (None, None);
     for option in args[2..].chunks(2) {
         let (setting, name, max, unit) = match (&*keyword(option[0]), option.len()) {
-            (b"IDMP-DURATION", 2) => (
-                &mut seconds,
-                "IDMP-DURATION",
-                Window::MAX.seconds,
-                "seconds",
-            ),
+            (b"IDMP-DURATION", 2) => {
+                (&mut seconds, "IDMP-DURATION", Window::MAX.seconds, "seconds")
+            }
             (b"IDMP-MAXSIZE", 2) => (&mut size, "IDMP-MAXSIZE", Window::MAX.size, "entries"),
             _ => return Err(Error::SYNTAX),
         };
         if setting.is_some() {
             return Err(format!("ERR {name} specified multiple times").into());
         }
-        let value = u32::try_from(integer(option[1])?)
-            .ok()
-            .filter(|value| (1..=max).contains(value));
+        let value =
+            u32::try_from(integer(option[1])?).ok().filter(|value| (1..=max).contains(value));
         *setting =
             Some(value.ok_or_else(|| format!("ERR {name} must be between 1 and {max} {unit}"))?);
     }
@@ -230,11 +209,8 @@ pub(super) fn xcfgset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     if window != stream.window {
         stream.window = window;
         if let Some(tokens) = &mut stream.tokens {
-            **tokens = Tokens {
-                added: tokens.added,
-                duplicates: tokens.duplicates,
-                ..Tokens::default()
-            };
+            **tokens =
+                Tokens { added: tokens.added, duplicates: tokens.duplicates, ..Tokens::default() };
         }
         ctx.mark_written();
     }
@@ -294,10 +270,7 @@ pub(super) fn content_token(strings: &[&[u8]]) -> [u8; 16] {
             xors[half] ^= value;
         }
     }
-    let (low, high) = (
-        sums[0] ^ xors[1].rotate_left(1),
-        sums[1] ^ xors[0].rotate_left(1),
-    );
+    let (low, high) = (sums[0] ^ xors[1].rotate_left(1), sums[1] ^ xors[0].rotate_left(1));
     (u128::from(high) << 64 | u128::from(low)).to_le_bytes()
 }
 
@@ -313,10 +286,7 @@ mod tests {
 
     #[test]
     fn tokens_go_by_age_and_by_number() {
-        let window = Window {
-            seconds: 1,
-            size: 2,
-        };
+        let window = Window { seconds: 1, size: 2 };
         let mut tokens = Tokens::default();
         tokens.insert(b"p", b"1", Id::new(100, 0), window, 0);
         tokens.insert(b"q", b"1", Id::new(200, 0), window, 0);
@@ -326,11 +296,7 @@ mod tests {
 
         for (now, producers, len) in [(1199, 2, 3), (1200, 1, 2), (1300, 1, 1), (1400, 0, 0)] {
             tokens.expire(now, window);
-            assert_eq!(
-                (tokens.producer_count(), tokens.len()),
-                (producers, len),
-                "at {now}"
-            );
+            assert_eq!((tokens.producer_count(), tokens.len()), (producers, len), "at {now}");
         }
         assert_eq!((tokens.added, tokens.next_deadline()), (4, None));
     }

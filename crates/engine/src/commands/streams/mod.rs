@@ -111,18 +111,13 @@ static COMMANDS: &[Command] = &[
 ];
 
 static XGROUP: &[Command] = &[
-    Command::new(
-        "xgroup|create",
-        -5,
-        flags!(Flags: WRITE | DENYOOM),
-        xgroup::create,
-    )
-    .keys(&[KeySpec::at(2, INSERTS)])
-    .doc(
-        "5.0.0",
-        "key group <id | $> [MKSTREAM] [ENTRIESREAD entries-read]",
-        "Adds a group that reads on from an ID.",
-    ),
+    Command::new("xgroup|create", -5, flags!(Flags: WRITE | DENYOOM), xgroup::create)
+        .keys(&[KeySpec::at(2, INSERTS)])
+        .doc(
+            "5.0.0",
+            "key group <id | $> [MKSTREAM] [ENTRIESREAD entries-read]",
+            "Adds a group that reads on from an ID.",
+        ),
     Command::new("xgroup|setid", -5, flags!(Flags: WRITE), xgroup::setid)
         .keys(&[KeySpec::at(2, UPDATES)])
         .doc(
@@ -132,11 +127,7 @@ static XGROUP: &[Command] = &[
         ),
     Command::new("xgroup|destroy", 4, flags!(Flags: WRITE), xgroup::destroy)
         .keys(&[KeySpec::at(2, DELETES)])
-        .doc(
-            "5.0.0",
-            "key group",
-            "Removes a group with its consumers and pending entries.",
-        ),
+        .doc("5.0.0", "key group", "Removes a group with its consumers and pending entries."),
     Command::new(
         "xgroup|createconsumer",
         5,
@@ -144,23 +135,10 @@ static XGROUP: &[Command] = &[
         xgroup::create_consumer,
     )
     .keys(&[KeySpec::at(2, INSERTS)])
-    .doc(
-        "6.2.0",
-        "key group consumer",
-        "Adds a consumer ahead of its first read.",
-    ),
-    Command::new(
-        "xgroup|delconsumer",
-        5,
-        flags!(Flags: WRITE),
-        xgroup::delete_consumer,
-    )
-    .keys(&[KeySpec::at(2, DELETES)])
-    .doc(
-        "5.0.0",
-        "key group consumer",
-        "Removes a consumer with its pending entries.",
-    ),
+    .doc("6.2.0", "key group consumer", "Adds a consumer ahead of its first read."),
+    Command::new("xgroup|delconsumer", 5, flags!(Flags: WRITE), xgroup::delete_consumer)
+        .keys(&[KeySpec::at(2, DELETES)])
+        .doc("5.0.0", "key group consumer", "Removes a consumer with its pending entries."),
     Command::new("xgroup|help", 2, flags!(Flags: LOADING | STALE), help).doc(
         "5.0.0",
         "",
@@ -179,19 +157,14 @@ static XINFO: &[Command] = &[
     Command::new("xinfo|groups", 3, flags!(Flags: READONLY), xinfo::groups)
         .keys(&[KeySpec::at(2, READS)])
         .doc("5.0.0", "key", "Shows how far each group has read."),
-    Command::new(
-        "xinfo|consumers",
-        4,
-        flags!(Flags: READONLY),
-        xinfo::consumers,
-    )
-    .keys(&[KeySpec::at(2, READS)])
-    .tips(VARIES)
-    .doc(
-        "5.0.0",
-        "key group",
-        "Shows each consumer's pending count and how long it has been quiet.",
-    ),
+    Command::new("xinfo|consumers", 4, flags!(Flags: READONLY), xinfo::consumers)
+        .keys(&[KeySpec::at(2, READS)])
+        .tips(VARIES)
+        .doc(
+            "5.0.0",
+            "key group",
+            "Shows each consumer's pending count and how long it has been quiet.",
+        ),
     Command::new("xinfo|help", 2, flags!(Flags: LOADING | STALE), help).doc(
         "5.0.0",
         "",
@@ -213,24 +186,11 @@ fn changed_quietly(ctx: &mut Context, key: &[u8], event: &str) {
 }
 
 fn no_key_or_group(key: &[u8], group: &[u8], suffix: &[u8]) -> Error {
-    Error::join(&[
-        b"NOGROUP No such key '",
-        key,
-        b"' or consumer group '",
-        group,
-        b"'",
-        suffix,
-    ])
+    Error::join(&[b"NOGROUP No such key '", key, b"' or consumer group '", group, b"'", suffix])
 }
 
 fn no_group(key: &[u8], group: &[u8]) -> Error {
-    Error::join(&[
-        b"NOGROUP No such consumer group '",
-        group,
-        b"' for key name '",
-        key,
-        b"'",
-    ])
+    Error::join(&[b"NOGROUP No such consumer group '", group, b"' for key name '", key, b"'"])
 }
 
 fn bad_subcommand(args: Args) -> Error {

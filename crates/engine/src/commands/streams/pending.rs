@@ -11,13 +11,12 @@ use crate::args::integer;
 use crate::{Args, Context, Error, Outcome, keyword};
 
 pub(super) fn xack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let acknowledged =
-        match read_to_change(ctx, args[1])?.and_then(|stream| stream.groups.get_mut(args[2])) {
-            Some(group) => id::all_exact(&args[3..])?
-                .filter(|&id| group.pending.remove(id))
-                .count(),
-            None => 0,
-        };
+    let acknowledged = match read_to_change(ctx, args[1])?
+        .and_then(|stream| stream.groups.get_mut(args[2]))
+    {
+        Some(group) => id::all_exact(&args[3..])?.filter(|&id| group.pending.remove(id)).count(),
+        None => 0,
+    };
     if acknowledged > 0 {
         ctx.mark_written();
     }
@@ -28,9 +27,7 @@ pub(super) fn xack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 pub(super) fn xnack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let key = args[1];
     let no_group = || no_key_or_group(key, args[2], b"");
-    let Stream {
-        entries, groups, ..
-    } = ctx.get_mut(key)?.ok_or_else(no_group)?;
+    let Stream { entries, groups, .. } = ctx.get_mut(key)?.ok_or_else(no_group)?;
     let pending = &mut groups.get_mut(args[2]).ok_or_else(no_group)?.pending;
 
     let recount: fn(u64) -> u64 = match &*keyword(args[3]) {
@@ -63,11 +60,7 @@ pub(super) fn xnack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
                 after
             }
             _ => {
-                return Err(Error::join(&[
-                    b"ERR Unrecognized XNACK option '",
-                    option,
-                    b"'",
-                ]));
+                return Err(Error::join(&[b"ERR Unrecognized XNACK option '", option, b"'"]));
             }
         };
     }
@@ -128,12 +121,8 @@ impl<'a> Selection<'a> {
 }
 
 pub(super) fn xpending(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let selection = (args.len() > 3)
-        .then(|| Selection::parse(&args[3..]))
-        .transpose()?;
-    let group = ctx
-        .get::<Stream>(args[1])?
-        .and_then(|stream| stream.groups.get(args[2]));
+    let selection = (args.len() > 3).then(|| Selection::parse(&args[3..])).transpose()?;
+    let group = ctx.get::<Stream>(args[1])?.and_then(|stream| stream.groups.get(args[2]));
     let group = group.ok_or_else(|| no_key_or_group(args[1], args[2], b""))?;
     match selection {
         Some(selection) => write_selection(reply, group, selection, ctx.now()),
@@ -143,35 +132,20 @@ pub(super) fn xpending(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
 }
 
 fn write_selection(reply: &mut Reply, group: &Group, selection: Selection, now: u64) {
-    let Selection {
-        min_idle,
-        start,
-        end,
-        count,
-        consumer,
-    } = selection;
+    let Selection { min_idle, start, end, count, consumer } = selection;
     let owner = match consumer.map(|name| group.consumer(name)) {
         Some(None) => return reply.array(0),
         owner => owner.flatten(),
     };
-    let in_range = group
-        .pending
-        .iter_from(start, owner)
-        .take_while(|delivery| delivery.id <= end);
+    let in_range = group.pending.iter_from(start, owner).take_while(|delivery| delivery.id <= end);
     write_array(
         reply,
-        in_range
-            .filter(|&delivery| is_idle(delivery, min_idle, now))
-            .take(count),
+        in_range.filter(|&delivery| is_idle(delivery, min_idle, now)).take(count),
         |reply, delivery| {
             reply.array(4);
             reply.bulk(id::text(delivery.id));
             reply.bulk(group.owner_name(delivery));
-            reply.integer(
-                delivery
-                    .owner
-                    .map_or(-1, |_| now.saturating_sub(delivery.time) as i64),
-            );
+            reply.integer(delivery.owner.map_or(-1, |_| now.saturating_sub(delivery.time) as i64));
             reply.integer(delivery.count as i64);
         },
     );
@@ -181,21 +155,14 @@ fn write_summary(reply: &mut Reply, group: &Group) {
     let pending = &group.pending;
     reply.array(4);
     reply.count(pending.len());
-    reply.bulk_or_null(
-        pending
-            .iter_from(Id::MIN, None)
-            .next()
-            .map(|first| id::text(first.id)),
-    );
+    reply.bulk_or_null(pending.iter_from(Id::MIN, None).next().map(|first| id::text(first.id)));
     reply.bulk_or_null(pending.last_id().map(id::text));
     if pending.is_empty() {
         return reply.null_array();
     }
     write_array(
         reply,
-        group
-            .consumers()
-            .filter(|&owner| pending.len_of(Some(owner)) > 0),
+        group.consumers().filter(|&owner| pending.len_of(Some(owner)) > 0),
         |reply, owner| {
             reply.array(2);
             reply.bulk(&pending[owner].name);

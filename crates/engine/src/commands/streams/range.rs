@@ -9,10 +9,7 @@ use crate::args::integer;
 use crate::{Args, Context, Error, Outcome};
 
 pub(super) fn xlen(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.count(
-        ctx.get::<Stream>(args[1])?
-            .map_or(0, |stream| stream.entries.log.len()),
-    );
+    reply.count(ctx.get::<Stream>(args[1])?.map_or(0, |stream| stream.entries.log.len()));
     Ok(())
 }
 
@@ -25,11 +22,7 @@ pub(super) fn xrevrange(ctx: &mut Context, args: Args, reply: &mut Reply) -> Out
 }
 
 fn range(ctx: &mut Context, args: Args, reply: &mut Reply, backwards: bool) -> Outcome {
-    let (start, end) = if backwards {
-        (args[3], args[2])
-    } else {
-        (args[2], args[3])
-    };
+    let (start, end) = if backwards { (args[3], args[2]) } else { (args[2], args[3]) };
     let (start, end, mut count) = (id::range_start(start)?, id::range_end(end)?, usize::MAX);
     for option in args[4..].chunks(2) {
         count = match option {
@@ -37,26 +30,19 @@ fn range(ctx: &mut Context, args: Args, reply: &mut Reply, backwards: bool) -> O
             _ => return Err(Error::SYNTAX),
         };
     }
-    match ctx
-        .get::<Stream>(args[1])?
-        .map(|stream| &stream.entries.log)
-    {
+    match ctx.get::<Stream>(args[1])?.map(|stream| &stream.entries.log) {
         None => reply.array(0),
         Some(_) if count == 0 => reply.null_array(),
         Some(log) if backwards => {
             write_array(
                 reply,
-                log.iter_back_from(end)
-                    .take_while(|entry| entry.id >= start)
-                    .take(count),
+                log.iter_back_from(end).take_while(|entry| entry.id >= start).take(count),
                 write_entry,
             );
         }
         Some(log) => write_array(
             reply,
-            log.iter_from(start)
-                .take_while(|entry| entry.id <= end)
-                .take(count),
+            log.iter_from(start).take_while(|entry| entry.id <= end).take(count),
             write_entry,
         ),
     }

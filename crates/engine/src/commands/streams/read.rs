@@ -29,13 +29,8 @@ pub(super) struct Request<'a> {
 impl<'a> Request<'a> {
     #[inline]
     pub(super) fn parse(args: Args<'a>, now: u64, for_group: bool) -> Outcome<Self> {
-        let (mut request, mut has_group) = (
-            Request {
-                count: usize::MAX,
-                ..Request::default()
-            },
-            false,
-        );
+        let (mut request, mut has_group) =
+            (Request { count: usize::MAX, ..Request::default() }, false);
         let mut rest = &args[1..];
         let streams = loop {
             let [option, after @ ..] = rest else {
@@ -68,9 +63,8 @@ impl<'a> Request<'a> {
                     after
                 }
                 (b"CLAIM", [idle, after @ ..]) => {
-                    let idle = parse_integer(idle).ok_or(Error::new(
-                        "ERR min-idle-time is not an integer or out of range",
-                    ))?;
+                    let idle = parse_integer(idle)
+                        .ok_or(Error::new("ERR min-idle-time is not an integer or out of range"))?;
                     let idle = idle
                         .try_into()
                         .map_err(|_| Error::new("ERR min-idle-time must be a positive integer"))?;
@@ -85,11 +79,8 @@ impl<'a> Request<'a> {
             };
         };
         if !streams.len().is_multiple_of(2) {
-            let (name, ids) = if for_group {
-                ("xreadgroup", "ID or '>'")
-            } else {
-                ("xread", "ID, '+', or '$'")
-            };
+            let (name, ids) =
+                if for_group { ("xreadgroup", "ID or '>'") } else { ("xread", "ID, '+', or '$'") };
             let advice = format!("for each stream key an {ids} must be specified.");
             return Err(format!("ERR Unbalanced '{name}' list of streams: {advice}").into());
         }
@@ -107,9 +98,7 @@ pub(super) fn find_keys(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
     while let Some(option) = args.get(at) {
         at += 1;
         if option.eq_ignore_ascii_case(b"STREAMS") {
-            return (at..)
-                .take((args.len() - at) / 2)
-                .for_each(|index| visit(index, super::READS));
+            return (at..).take((args.len() - at) / 2).for_each(|index| visit(index, super::READS));
         }
         if option.eq_ignore_ascii_case(b"GROUP") {
             at += 2;
@@ -125,10 +114,7 @@ pub(super) struct Sections {
 
 impl Sections {
     pub(super) fn new(reply: &Reply) -> Sections {
-        Sections {
-            start: reply.mark(),
-            len: 0,
-        }
+        Sections { start: reply.mark(), len: 0 }
     }
 
     /// An array of entries must follow.
@@ -146,11 +132,7 @@ impl Sections {
     pub(super) fn finish(self, reply: &mut Reply) -> bool {
         if self.len > 0 {
             reply.insert(self.start, |reply| {
-                if reply.is_resp3() {
-                    reply.map(self.len)
-                } else {
-                    reply.array(self.len)
-                }
+                if reply.is_resp3() { reply.map(self.len) } else { reply.array(self.len) }
             });
         }
         self.len > 0
@@ -158,14 +140,8 @@ impl Sections {
 }
 
 pub(super) fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let Request {
-        count,
-        blocks,
-        deadline,
-        keys,
-        ids,
-        ..
-    } = Request::parse(args, ctx.now(), false)?;
+    let Request { count, blocks, deadline, keys, ids, .. } =
+        Request::parse(args, ctx.now(), false)?;
     for (key, id) in keys.iter().zip(ids) {
         seen_up_to(ctx.get(key)?, id)?;
     }
@@ -203,9 +179,7 @@ fn seen_up_to(stream: Option<&Stream>, arg: &[u8]) -> Outcome<Id> {
     let before_last = |log: &Log| log.iter_back_from(Id::MAX).next()?.id.predecessor();
     match arg {
         b"$" => Ok(stream.map_or(Id::MIN, |stream| stream.entries.last_id)),
-        b"+" => Ok(stream
-            .and_then(|stream| before_last(&stream.entries.log))
-            .unwrap_or(Id::MIN)),
+        b"+" => Ok(stream.and_then(|stream| before_last(&stream.entries.log)).unwrap_or(Id::MIN)),
         b">" => Err(Error::new(
             "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
         )),
@@ -222,9 +196,6 @@ fn pinned(ctx: &Context, args: Args, keys: Args, ids: Args) -> Option<Vec<Vec<u8
             .filter(|_| *arg == b"$")
             .map_or(arg.to_vec(), |id| id::text(id).to_vec())
     };
-    let before_ids = args[..args.len() - ids.len()]
-        .iter()
-        .map(|arg| arg.to_vec());
-    ids.contains(&&b"$"[..])
-        .then(|| before_ids.chain(keys.iter().zip(ids).map(pin)).collect())
+    let before_ids = args[..args.len() - ids.len()].iter().map(|arg| arg.to_vec());
+    ids.contains(&&b"$"[..]).then(|| before_ids.chain(keys.iter().zip(ids).map(pin)).collect())
 }

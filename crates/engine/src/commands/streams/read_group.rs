@@ -16,13 +16,7 @@ use crate::{Args, Context, Error, Outcome};
 pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (now, is_logged) = (ctx.now(), ctx.logs_writes());
     let mut request = Request::parse(args, now, true)?;
-    let Request {
-        group,
-        consumer,
-        keys,
-        ids,
-        ..
-    } = request;
+    let Request { group, consumer, keys, ids, .. } = request;
     let no_group = |key| super::no_key_or_group(key, group, b" in XREADGROUP with GROUP option");
     for (key, id) in keys.iter().zip(ids) {
         ctx.get::<Stream>(key)?
@@ -40,30 +34,22 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
             request.claim = None;
         }
         let must_queue = request.blocks && ctx.must_queue(key);
-        let Stream {
-            entries, groups, ..
-        } = ctx.get_mut(key)?.ok_or_else(|| no_group(key))?;
+        let Stream { entries, groups, .. } = ctx.get_mut(key)?.ok_or_else(|| no_group(key))?;
         let mut visit = Visit::begin(
             groups.get_mut(group).ok_or_else(|| no_group(key))?,
             consumer,
             now,
             is_logged,
         );
-        let mut reader = Reader {
-            request: &request,
-            entries,
-            visit: &mut visit,
-            now,
-        };
+        let mut reader = Reader { request: &request, entries, visit: &mut visit, now };
 
         let section = reply.mark();
         let count = match history {
             Some(start) => reader.history(start, reply),
             None if must_queue => 0,
             None => {
-                let claimed = request
-                    .claim
-                    .map_or(0, |min_idle| reader.idle_entries(min_idle, reply));
+                let claimed =
+                    request.claim.map_or(0, |min_idle| reader.idle_entries(min_idle, reply));
                 claimed + reader.new_entries(request.count - claimed, reply)
             }
         };
@@ -95,9 +81,7 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
             retry_with: None,
         })
     {
-        alarms
-            .into_iter()
-            .for_each(|(key, at)| ctx.feed_at(key, at));
+        alarms.into_iter().for_each(|(key, at)| ctx.feed_at(key, at));
     } else {
         reply.null_array();
     }
@@ -160,30 +144,19 @@ impl<'r> Reader<'r, '_> {
             .take_while(|delivery| idle(delivery) >= min_idle);
         let due: Vec<_> = self.with_entries(due).take(self.request.count).collect();
         for &(delivery, entry) in &due {
-            write_claimed(
-                reply,
-                entry,
-                self.now.saturating_sub(delivery.time),
-                delivery.count,
-            );
-            self.visit
-                .take(entry.id, self.now, one_more(delivery.count));
+            write_claimed(reply, entry, self.now.saturating_sub(delivery.time), delivery.count);
+            self.visit.take(entry.id, self.now, one_more(delivery.count));
         }
         due.len()
     }
 
     fn history(&mut self, start: Id, reply: &mut Reply) -> usize {
-        let owned = self
-            .visit
-            .group
-            .pending
-            .iter_from(start, Some(self.visit.owner));
+        let owned = self.visit.group.pending.iter_from(start, Some(self.visit.owner));
         let owned: Vec<_> = owned.take(self.request.count).collect();
         for delivery in &owned {
             if let Some(entry) = self.entries.log.get(delivery.id) {
                 write_entry(reply, entry);
-                self.visit
-                    .renew(entry.id, self.now, one_more(delivery.count));
+                self.visit.renew(entry.id, self.now, one_more(delivery.count));
             } else {
                 reply.array(2);
                 reply.bulk(id::text(delivery.id));

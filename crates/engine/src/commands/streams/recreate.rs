@@ -17,23 +17,16 @@ use crate::recreate::Recreate;
 impl Recreate for Stream {
     fn recreate(&self, key: &[u8], out: &mut Reply) {
         let entries = &self.entries;
-        let pending = self
-            .groups
-            .values()
-            .flat_map(|group| group.pending.iter_from(Id::MIN, None));
+        let pending = self.groups.values().flat_map(|group| group.pending.iter_from(Id::MIN, None));
         let labelled = self.labels().map(|(_, _, id)| id);
         let ghosts = pending.map(|delivery| delivery.id).chain(labelled);
-        let ghosts: BTreeSet<Id> = ghosts
-            .filter(|&id| !entries.contains(id) && id != Id::MIN)
-            .collect();
+        let ghosts: BTreeSet<Id> =
+            ghosts.filter(|&id| !entries.contains(id) && id != Id::MIN).collect();
         self.add_entries(key, &ghosts, out);
         for (name, group) in &self.groups {
             add_group(key, name, group, out);
         }
-        let (seconds, size) = (
-            self.window.seconds.to_string(),
-            self.window.size.to_string(),
-        );
+        let (seconds, size) = (self.window.seconds.to_string(), self.window.size.to_string());
         out.bulks([
             b"XCFGSET",
             key,
@@ -53,12 +46,7 @@ impl Recreate for Stream {
             }
         }
         if !ghosts.is_empty() {
-            out.bulks([
-                b"XTRIM",
-                key,
-                b"MAXLEN",
-                entries.log.len().to_string().as_bytes(),
-            ]);
+            out.bulks([b"XTRIM", key, b"MAXLEN", entries.log.len().to_string().as_bytes()]);
         }
         out.bulks([
             b"XSETID",
@@ -72,10 +60,8 @@ impl Recreate for Stream {
         // Last, because a group cannot have read more entries than the stream has had.
         for (name, group) in &self.groups {
             if let Some(read) = group.entries_read {
-                let (position, read) = (
-                    id::text(group.last_delivered),
-                    read.min(i64::MAX as u64).to_string(),
-                );
+                let (position, read) =
+                    (id::text(group.last_delivered), read.min(i64::MAX as u64).to_string());
                 out.bulks([
                     b"XGROUP",
                     &b"SETID"[..],
@@ -108,9 +94,7 @@ impl Stream {
                 add_ghost(out, ghost);
             }
             out.array(3 + 2 * entry.fields().len());
-            [b"XADD", key, &id::text(entry.id)]
-                .iter()
-                .for_each(|arg| out.bulk(arg));
+            [b"XADD", key, &id::text(entry.id)].iter().for_each(|arg| out.bulk(arg));
             for (name, value) in entry.fields() {
                 out.bulk(name);
                 out.bulk(value);
@@ -124,21 +108,12 @@ fn add_group(key: &[u8], name: &[u8], group: &Group, out: &mut Reply) {
     let position = id::text(group.last_delivered);
     out.bulks([b"XGROUP", &b"CREATE"[..], key, name, &position]);
     for owner in group.consumers() {
-        out.bulks([
-            b"XGROUP",
-            &b"CREATECONSUMER"[..],
-            key,
-            name,
-            &group.pending[owner].name,
-        ]);
+        out.bulks([b"XGROUP", &b"CREATECONSUMER"[..], key, name, &group.pending[owner].name]);
     }
     // In this order, entries of the same age keep their turn for XREADGROUP CLAIM.
     for delivery in group.pending.iter_by_time() {
-        let (id, time, count) = (
-            id::text(delivery.id),
-            delivery.time.to_string(),
-            delivery.count.to_string(),
-        );
+        let (id, time, count) =
+            (id::text(delivery.id), delivery.time.to_string(), delivery.count.to_string());
         let (time, count) = (time.as_bytes(), count.as_bytes());
         match delivery.owner {
             Some(_) => out.bulks([

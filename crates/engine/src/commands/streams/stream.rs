@@ -30,21 +30,13 @@ pub(crate) struct Entries {
 
 impl Stream {
     pub(crate) fn new(window: Window) -> Stream {
-        Stream {
-            entries: Entries::default(),
-            groups: BTreeMap::new(),
-            window,
-            tokens: None,
-        }
+        Stream { entries: Entries::default(), groups: BTreeMap::new(), window, tokens: None }
     }
 }
 
 impl Window {
     pub(crate) fn configured(settings: &Settings) -> Window {
-        Window {
-            seconds: settings.stream_idmp_duration,
-            size: settings.stream_idmp_maxsize,
-        }
+        Window { seconds: settings.stream_idmp_duration, size: settings.stream_idmp_maxsize }
     }
 }
 
@@ -85,9 +77,7 @@ impl Entries {
         if group.last_delivered.max(self.max_deleted) < self.first_id() {
             return Some(self.log.len() as i64);
         }
-        let counted = group
-            .entries_read
-            .filter(|_| !self.has_gap_from(group.last_delivered));
+        let counted = group.entries_read.filter(|_| !self.has_gap_from(group.last_delivered));
         let read = counted.or_else(|| self.added_up_to(group.last_delivered))?;
         Some(self.added.wrapping_sub(read) as i64)
     }
@@ -123,16 +113,11 @@ impl Value for Stream {
     }
 
     fn memory_usage(&self, samples: usize) -> usize {
-        let groups = self
-            .groups
-            .iter()
-            .map(|(name, group)| name.len() + group.memory_usage(samples));
+        let groups =
+            self.groups.iter().map(|(name, group)| name.len() + group.memory_usage(samples));
         self.entries.log.heap_size(samples)
             + slotwise_collections::extrapolate(groups, self.groups.len(), samples)
-            + self
-                .tokens
-                .as_ref()
-                .map_or(0, |tokens| tokens.memory_usage(samples))
+            + self.tokens.as_ref().map_or(0, |tokens| tokens.memory_usage(samples))
     }
 
     fn free_effort(&self) -> usize {
@@ -148,9 +133,6 @@ impl Value for Stream {
     }
 
     fn deadline(&self) -> Option<(u64, OnDeadline)> {
-        Some((
-            self.tokens.as_ref()?.next_deadline()?,
-            idempotency::expire_tokens,
-        ))
+        Some((self.tokens.as_ref()?.next_deadline()?, idempotency::expire_tokens))
     }
 }

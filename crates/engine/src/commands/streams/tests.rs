@@ -25,25 +25,13 @@ fn additions_are_logged_with_their_id_and_what_trimming_left() {
     assert_logs(
         engine,
         "XADD s IDMP p i MINID 3 * a b",
-        &[
-            "XADD s 1000000-1 a b",
-            "XIDMPRECORD s p i 1000000-1",
-            "XTRIM s MAXLEN 5 KEEPREF",
-        ],
+        &["XADD s 1000000-1 a b", "XIDMPRECORD s p i 1000000-1", "XTRIM s MAXLEN 5 KEEPREF"],
     );
     assert_logs(engine, "XADD s IDMP p i * a b", &[]);
     engine.run("XGROUP SETID s g 4");
     engine.take_log();
-    assert_logs(
-        engine,
-        "XTRIM s MAXLEN ~ 0 ACKED",
-        &["XTRIM s MINID 4-1 ACKED"],
-    );
-    assert_logs(
-        engine,
-        "XTRIM s MAXLEN ~ 0 LIMIT 9",
-        &["XTRIM s MAXLEN 0 KEEPREF"],
-    );
+    assert_logs(engine, "XTRIM s MAXLEN ~ 0 ACKED", &["XTRIM s MINID 4-1 ACKED"]);
+    assert_logs(engine, "XTRIM s MAXLEN ~ 0 LIMIT 9", &["XTRIM s MAXLEN 0 KEEPREF"]);
 }
 
 #[test]
@@ -130,11 +118,7 @@ fn tokens_expire_in_the_background() {
     assert_eq!(engine.run("XADD s IDMP p i * a b"), first);
     engine.now += 2;
     engine.upkeep();
-    assert!(
-        engine
-            .run("XINFO STREAM s")
-            .contains("pids-tracked :0 $12 iids-tracked :0")
-    );
+    assert!(engine.run("XINFO STREAM s").contains("pids-tracked :0 $12 iids-tracked :0"));
     assert_eq!(engine.run("XADD s IDMP p i * a b"), "$9 1100001-0");
 }
 

@@ -51,10 +51,7 @@ impl TrimOptions {
                 Ok(Some(after))
             }
             (b"LIMIT", [limit, after @ ..]) => {
-                self.limit = Some(at_least_zero(
-                    limit,
-                    "ERR The LIMIT argument must be >= 0.",
-                )?);
+                self.limit = Some(at_least_zero(limit, "ERR The LIMIT argument must be >= 0.")?);
                 Ok(Some(after))
             }
             _ if self.references.is_none() => {
@@ -115,16 +112,12 @@ impl TrimOptions {
             });
         }
         let reached = match references {
-            References::Acked => last_removed
-                .successor()
-                .map_or(Threshold::MaxLen(0), Threshold::MinId),
+            References::Acked => {
+                last_removed.successor().map_or(Threshold::MaxLen(0), Threshold::MinId)
+            }
             _ => Threshold::MaxLen(log.len()),
         };
-        (count > 0).then_some(Trimmed {
-            count,
-            reached,
-            references,
-        })
+        (count > 0).then_some(Trimmed { count, reached, references })
     }
 }
 
@@ -154,20 +147,14 @@ impl Trimmed {
 pub(super) fn xtrim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, mut rest, mut options) = (args[1], &args[2..], TrimOptions::default());
     while let [option, after @ ..] = rest {
-        rest = options
-            .take(&keyword(option), after)?
-            .ok_or(Error::SYNTAX)?;
+        rest = options.take(&keyword(option), after)?.ok_or(Error::SYNTAX)?;
     }
     if options.threshold.is_none() && options.limit.unwrap_or(0) == 0 {
-        return Err(Error::new(
-            "ERR syntax error, XTRIM must be called with a trimming strategy",
-        ));
+        return Err(Error::new("ERR syntax error, XTRIM must be called with a trimming strategy"));
     }
     options.settle(ctx.settings())?;
 
-    let trimmed = ctx
-        .get_mut::<Stream>(key)?
-        .and_then(|stream| options.apply(stream));
+    let trimmed = ctx.get_mut::<Stream>(key)?.and_then(|stream| options.apply(stream));
     reply.count(trimmed.as_ref().map_or(0, |trimmed| trimmed.count));
     if let Some(trimmed) = trimmed {
         trimmed.report(ctx, key);

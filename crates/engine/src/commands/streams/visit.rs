@@ -34,18 +34,8 @@ impl<'g> Visit<'g> {
     #[inline]
     pub(super) fn begin(group: &'g mut Group, consumer: &[u8], now: u64, is_logged: bool) -> Self {
         let (owner, is_new_consumer) = group.greet(consumer, now);
-        let changes = Changes {
-            is_logged,
-            is_new_consumer,
-            ..Changes::default()
-        };
-        Visit {
-            started_at: group.last_delivered,
-            group,
-            owner,
-            now,
-            changes,
-        }
+        let changes = Changes { is_logged, is_new_consumer, ..Changes::default() };
+        Visit { started_at: group.last_delivered, group, owner, now, changes }
     }
 
     /// Makes an entry pending for this consumer, whoever had it before.
@@ -58,12 +48,7 @@ impl<'g> Visit<'g> {
     /// As [`take`](Self::take), for an entry that is already this consumer's, which is no activity.
     #[inline]
     pub(super) fn renew(&mut self, id: Id, time: u64, count: u64) {
-        let delivery = Delivery {
-            id,
-            owner: Some(self.owner),
-            time,
-            count,
-        };
+        let delivery = Delivery { id, owner: Some(self.owner), time, count };
         self.group.pending.set(delivery);
         if self.changes.is_logged {
             self.changes.assigned.push(delivery);
@@ -79,11 +64,7 @@ impl<'g> Visit<'g> {
 
     #[inline]
     pub(super) fn end(self) -> Changes {
-        let Group {
-            last_delivered,
-            entries_read,
-            ..
-        } = *self.group;
+        let Group { last_delivered, entries_read, .. } = *self.group;
         Changes {
             moved_to: (last_delivered != self.started_at).then_some((last_delivered, entries_read)),
             ..self.changes
@@ -103,10 +84,7 @@ impl Changes {
             if self.is_new_consumer {
                 log.command(&[b"XGROUP", b"CREATECONSUMER", key, group, consumer]);
             }
-            for batch in self
-                .assigned
-                .chunk_by(|a, b| (a.time, a.count) == (b.time, b.count))
-            {
+            for batch in self.assigned.chunk_by(|a, b| (a.time, a.count) == (b.time, b.count)) {
                 let (time, count) = (
                     first.format(batch[0].time).as_bytes(),
                     second.format(batch[0].count).as_bytes(),

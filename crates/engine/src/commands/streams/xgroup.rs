@@ -30,9 +30,7 @@ impl Options {
                 b"MKSTREAM" if may_make_stream => options.make_stream = true,
                 b"ENTRIESREAD" if let Some(count) = rest.next() => match integer(count)? {
                     ..-1 => {
-                        return Err(Error::new(
-                            "ERR value for ENTRIESREAD must be positive or -1",
-                        ));
+                        return Err(Error::new("ERR value for ENTRIESREAD must be positive or -1"));
                     }
                     count => options.entries_read = count.try_into().ok(),
                 },
@@ -63,10 +61,7 @@ pub(super) fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     if stream.groups.contains_key(name) {
         return Err(Error::new("BUSYGROUP Consumer Group name already exists"));
     }
-    stream.groups.insert(
-        name.into(),
-        Group::new(start, options.entries_read_of(&stream.entries)),
-    );
+    stream.groups.insert(name.into(), Group::new(start, options.entries_read_of(&stream.entries)));
     if is_new {
         ctx.changed(key, Events::STREAM, "xgroup-create");
     } else {
@@ -92,12 +87,7 @@ pub(super) fn setid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 
 pub(super) fn destroy(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let key = args[2];
-    let existed = ctx
-        .get_mut::<Stream>(key)?
-        .ok_or(NO_KEY)?
-        .groups
-        .remove(args[3])
-        .is_some();
+    let existed = ctx.get_mut::<Stream>(key)?.ok_or(NO_KEY)?.groups.remove(args[3]).is_some();
     if existed {
         changed_quietly(ctx, key, "xgroup-destroy");
         ctx.feed(key);
@@ -128,13 +118,6 @@ pub(super) fn delete_consumer(ctx: &mut Context, args: Args, reply: &mut Reply) 
 }
 
 fn named_group<'c>(ctx: &'c mut Context, args: Args<'c>) -> Outcome<(&'c Entries, &'c mut Group)> {
-    let Stream {
-        entries, groups, ..
-    } = ctx.get_mut(args[2])?.ok_or(NO_KEY)?;
-    Ok((
-        entries,
-        groups
-            .get_mut(args[3])
-            .ok_or_else(|| no_group(args[2], args[3]))?,
-    ))
+    let Stream { entries, groups, .. } = ctx.get_mut(args[2])?.ok_or(NO_KEY)?;
+    Ok((entries, groups.get_mut(args[3]).ok_or_else(|| no_group(args[2], args[3]))?))
 }

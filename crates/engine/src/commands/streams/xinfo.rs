@@ -43,11 +43,7 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         _ => return Err(bad_subcommand(args)),
     };
 
-    let (entries, log, tokens) = (
-        &stream.entries,
-        &stream.entries.log,
-        stream.tokens.as_deref(),
-    );
+    let (entries, log, tokens) = (&stream.entries, &stream.entries.log, stream.tokens.as_deref());
     reply.map(if full.is_some() { 15 } else { 16 });
     named(reply, "length").count(log.len());
     // There is no radix tree here: these are the blocks, and the nodes of their index.
@@ -65,11 +61,7 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     named(reply, "iids-duplicates").integer(tokens.map_or(0, |tokens| tokens.duplicates as i64));
 
     if let Some(count) = full {
-        write_array(
-            named(reply, "entries"),
-            log.iter_from(Id::MIN).take(count),
-            write_entry,
-        );
+        write_array(named(reply, "entries"), log.iter_from(Id::MIN).take(count), write_entry);
         named(reply, "groups").array(stream.groups.len());
         stream
             .groups
@@ -82,10 +74,7 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         };
         named(reply, "groups").count(stream.groups.len());
         entry_or_null(named(reply, "first-entry"), log.iter_from(Id::MIN).next());
-        entry_or_null(
-            named(reply, "last-entry"),
-            log.iter_back_from(Id::MAX).next(),
-        );
+        entry_or_null(named(reply, "last-entry"), log.iter_back_from(Id::MAX).next());
     }
     Ok(())
 }
@@ -135,10 +124,7 @@ fn write_pending(reply: &mut Reply, group: &Group, owner: Option<Owner>, count: 
 /// Three fields.
 fn write_progress(reply: &mut Reply, entries: &Entries, group: &Group) {
     named(reply, "last-delivered-id").bulk(id::text(group.last_delivered));
-    integer_or_null(
-        named(reply, "entries-read"),
-        group.entries_read.map(|read| read as i64),
-    );
+    integer_or_null(named(reply, "entries-read"), group.entries_read.map(|read| read as i64));
     integer_or_null(named(reply, "lag"), entries.lag(group));
 }
 
@@ -157,10 +143,7 @@ pub(super) fn groups(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 
 pub(super) fn consumers(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let stream = ctx.get::<Stream>(args[2])?.ok_or(Error::NO_SUCH_KEY)?;
-    let group = stream
-        .groups
-        .get(args[3])
-        .ok_or_else(|| no_group(args[2], args[3]))?;
+    let group = stream.groups.get(args[3]).ok_or_else(|| no_group(args[2], args[3]))?;
     let since = |time: u64| ctx.now().saturating_sub(time) as i64;
     reply.array(group.consumers().len());
     for owner in group.consumers() {

@@ -53,9 +53,7 @@ pub(super) fn delex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         [name, operand] => match ctx.get_string(key) {
             Ok(None) => false,
             Ok(Some(value)) => Comparison::named(&keyword(name))
-                .ok_or(Error::new(
-                    "ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE",
-                ))?
+                .ok_or(Error::new("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE"))?
                 .holds(value, operand)?,
             Err(_) => {
                 return Err(Error::new(
@@ -70,11 +68,6 @@ pub(super) fn delex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 }
 
 pub(super) fn delex_key_use(args: Args, report: &mut dyn FnMut(usize, KeyFlags)) {
-    let compares = args[2..]
-        .iter()
-        .any(|arg| Comparison::named(&keyword(arg)).is_some());
-    report(
-        1,
-        KeyFlags::DELETE | if compares { KeyFlags::RW } else { KeyFlags::RM },
-    );
+    let compares = args[2..].iter().any(|arg| Comparison::named(&keyword(arg)).is_some());
+    report(1, KeyFlags::DELETE | if compares { KeyFlags::RW } else { KeyFlags::RM });
 }

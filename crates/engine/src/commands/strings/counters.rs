@@ -22,9 +22,8 @@ pub(super) fn incrby(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 }
 
 pub(super) fn decrby(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let increment = args::integer(args[2])?
-        .checked_neg()
-        .ok_or(Error::new("ERR decrement would overflow"))?;
+    let increment =
+        args::integer(args[2])?.checked_neg().ok_or(Error::new("ERR decrement would overflow"))?;
     add(ctx, args[1], increment, reply)
 }
 

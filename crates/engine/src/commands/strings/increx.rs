@@ -81,11 +81,7 @@ impl Number for LongDouble {
 
     fn stored_in(item: Option<&Item>) -> Outcome<Self> {
         let value = float_in(item)?;
-        if value.is_finite() {
-            Ok(value)
-        } else {
-            Err(Error::new("ERR value cannot be Infinity"))
-        }
+        if value.is_finite() { Ok(value) } else { Err(Error::new("ERR value cannot be Infinity")) }
     }
 
     fn limits() -> RangeInclusive<Self> {
@@ -135,10 +131,8 @@ impl<'a> Options<'a> {
             let persists = matches!(options.expiry, Some(ExpiryOption::Clear));
             match &*keyword(arg) {
                 b"BYINT" if options.increment.is_none() => {
-                    options.increment = Some(Increment::Integer(Number::argument(
-                        "Increment",
-                        operand()?,
-                    )?));
+                    options.increment =
+                        Some(Increment::Integer(Number::argument("Increment", operand()?)?));
                 }
                 b"BYFLOAT" if options.increment.is_none() => {
                     let increment = LongDouble::argument("Increment", operand()?)?;
@@ -169,12 +163,8 @@ impl<'a> Options<'a> {
 
     fn bounds<N: Number>(&self) -> Outcome<RangeInclusive<N>> {
         let (least, most) = N::limits().into_inner();
-        let lower = self
-            .lower
-            .map_or(Ok(least), |text| N::argument("LBOUND", text))?;
-        let upper = self
-            .upper
-            .map_or(Ok(most), |text| N::argument("UBOUND", text))?;
+        let lower = self.lower.map_or(Ok(least), |text| N::argument("LBOUND", text))?;
+        let upper = self.upper.map_or(Ok(most), |text| N::argument("UBOUND", text))?;
         if lower > upper {
             return Err(Error::new("ERR LBOUND can't be greater than UBOUND"));
         }
@@ -202,18 +192,12 @@ fn add<N: Number>(
         return Err(Error::new("ERR ENX flag requires an expiration"));
     }
     let (now, expiry_clock) = (ctx.now(), ctx.expiry_clock());
-    let expiry = options
-        .expiry
-        .unwrap_or(ExpiryOption::Keep)
-        .resolve(now, "increx")?;
+    let expiry = options.expiry.unwrap_or(ExpiryOption::Keep).resolve(now, "increx")?;
     let mut entry = ctx.entry(key);
     let old = N::stored_in(entry.item())?;
     let old_expiry = entry.item().and_then(Item::expiry);
-    let expiry = if options.keeps_running_expiry && old_expiry.is_some() {
-        Expiry::Keep
-    } else {
-        expiry
-    };
+    let expiry =
+        if options.keeps_running_expiry && old_expiry.is_some() { Expiry::Keep } else { expiry };
 
     reply.array(2);
     let new = match old.checked_add(increment) {

@@ -26,9 +26,8 @@ impl Options {
                 b"IDX" => options.positions = true,
                 b"WITHMATCHLEN" => options.run_lengths = true,
                 b"MINMATCHLEN" => {
-                    options.shortest_run = args::integer(args.next().ok_or(Error::SYNTAX)?)?
-                        .try_into()
-                        .unwrap_or(0);
+                    options.shortest_run =
+                        args::integer(args.next().ok_or(Error::SYNTAX)?)?.try_into().unwrap_or(0);
                 }
                 _ => return Err(Error::SYNTAX),
             }
@@ -44,9 +43,7 @@ impl Options {
 
 pub(super) fn lcs(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (Ok(a), Ok(b)) = (ctx.get_string(args[1]), ctx.get_string(args[2])) else {
-        return Err(Error::new(
-            "ERR The specified keys must contain string values",
-        ));
+        return Err(Error::new("ERR The specified keys must contain string values"));
     };
     let (a, b) = (a.unwrap_or_default(), b.unwrap_or_default());
     let options = Options::parse(&args[3..])?;
@@ -62,8 +59,7 @@ pub(super) fn lcs(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         reply.map(2);
         reply.bulk("matches");
         reply.array(runs.len());
-        runs.iter()
-            .for_each(|run| write_run(run, options.run_lengths, reply));
+        runs.iter().for_each(|run| write_run(run, options.run_lengths, reply));
         reply.bulk("len");
         reply.count(len);
     } else if options.length_only {

@@ -30,10 +30,7 @@ const FAST_WRITE: Flags = flags!(Flags: WRITE | FAST);
 const READS: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))];
 const UPDATES: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))];
 const REPLACES: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: OW | UPDATE))];
-const ALL_MUST_SUCCEED: &[&str] = &[
-    "request_policy:multi_shard",
-    "response_policy:all_succeeded",
-];
+const ALL_MUST_SUCCEED: &[&str] = &["request_policy:multi_shard", "response_policy:all_succeeded"];
 
 static COMMANDS: &[Command] = &[
     Command::new("get", 2, FAST_READ, get::get).keys(READS).doc("1.0.0", "key", "Reads a string."),

@@ -16,9 +16,7 @@ pub(crate) fn buffer_of<'c>(mut entry: Entry<'c, '_>) -> Outcome<&'c mut Vec<u8>
     if let Some(inline) = entry.item().filter(|item| item.value().is_none()) {
         entry.update(RawString(inline.as_string()?.to_vec()));
     }
-    entry
-        .or_insert_with(|| RawString(Vec::new()))
-        .map(|raw| &mut raw.0)
+    entry.or_insert_with(|| RawString(Vec::new())).map(|raw| &mut raw.0)
 }
 
 /// Pads with zero bytes up to `len`, and tells whether that took any.
@@ -74,10 +72,7 @@ pub(super) fn setrange(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
     let entry = ctx.entry(key);
     let mut len = length_of(entry.item())?;
     if !patch.is_empty() {
-        let end = offset
-            .checked_add(patch.len())
-            .filter(|&end| end <= max_len)
-            .ok_or(TOO_LONG)?;
+        let end = offset.checked_add(patch.len()).filter(|&end| end <= max_len).ok_or(TOO_LONG)?;
         let bytes = buffer_of(entry)?;
         grow_to(bytes, end);
         bytes[offset..end].copy_from_slice(patch);

@@ -48,9 +48,7 @@ impl<'a> Options<'a> {
         let comparison = Comparison::named(word).ok_or(Error::SYNTAX)?;
         // As in Redis, NX or XX may follow a comparison but not precede it.
         if self.must_exist.is_some()
-            || self
-                .comparison
-                .is_some_and(|(earlier, _)| earlier != comparison)
+            || self.comparison.is_some_and(|(earlier, _)| earlier != comparison)
         {
             return Err(Error::SYNTAX);
         }
@@ -59,16 +57,11 @@ impl<'a> Options<'a> {
     }
 
     fn expiry(&self, ctx: &Context, command: &str) -> Outcome<Expiry> {
-        self.expiry
-            .unwrap_or(ExpiryOption::Clear)
-            .resolve(ctx.now(), command)
+        self.expiry.unwrap_or(ExpiryOption::Clear).resolve(ctx.now(), command)
     }
 
     fn allow(&self, ctx: &Context, key: &[u8]) -> Outcome<bool> {
-        if self
-            .must_exist
-            .is_some_and(|wanted| ctx.peek(key).is_some() != wanted)
-        {
+        if self.must_exist.is_some_and(|wanted| ctx.peek(key).is_some() != wanted) {
             return Ok(false);
         }
         let Some((comparison, operand)) = self.comparison else {
@@ -99,41 +92,17 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         reply.ok();
         return Ok(());
     }
-    set_with(
-        ctx,
-        "set",
-        [args[1], args[2]],
-        &Options::parse(ctx, &args[3..])?,
-        reply,
-    )
+    set_with(ctx, "set", [args[1], args[2]], &Options::parse(ctx, &args[3..])?, reply)
 }
 
 pub(super) fn setex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let expiry = Some(ExpiryOption::Timed(TimeUnit::Seconds, args[2]));
-    set_with(
-        ctx,
-        "setex",
-        [args[1], args[3]],
-        &Options {
-            expiry,
-            ..Options::default()
-        },
-        reply,
-    )
+    set_with(ctx, "setex", [args[1], args[3]], &Options { expiry, ..Options::default() }, reply)
 }
 
 pub(super) fn psetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let expiry = Some(ExpiryOption::Timed(TimeUnit::Millis, args[2]));
-    set_with(
-        ctx,
-        "psetex",
-        [args[1], args[3]],
-        &Options {
-            expiry,
-            ..Options::default()
-        },
-        reply,
-    )
+    set_with(ctx, "psetex", [args[1], args[3]], &Options { expiry, ..Options::default() }, reply)
 }
 
 pub(super) fn getset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -141,10 +110,7 @@ pub(super) fn getset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         ctx,
         "getset",
         [args[1], args[2]],
-        &Options {
-            gives_old: true,
-            ..Options::default()
-        },
+        &Options { gives_old: true, ..Options::default() },
         reply,
     )
 }
@@ -209,9 +175,7 @@ pub(super) fn msetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     }
     let expiry = options.expiry(ctx, "msetex")?;
     let (pairs, _) = command[2..].as_chunks();
-    let allowed = pairs
-        .iter()
-        .all(|[key, _]| options.allow(ctx, key) == Ok(true));
+    let allowed = pairs.iter().all(|[key, _]| options.allow(ctx, key) == Ok(true));
     if allowed {
         for [key, value] in pairs {
             put(ctx, key, value, expiry);

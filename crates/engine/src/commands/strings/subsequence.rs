@@ -26,11 +26,7 @@ pub(super) fn common_runs(a: &[u8], b: &[u8]) -> Vec<Run> {
                 .pop_if(|run| (run.in_a, run.in_b) == (row, column))
                 .map_or(1, |run| run.len + 1);
             (row, column) = (row - 1, column - 1);
-            runs.push(Run {
-                in_a: row,
-                in_b: column,
-                len,
-            });
+            runs.push(Run { in_a: row, in_b: column, len });
         } else if table.grows(row, column) {
             row -= 1;
         } else {
@@ -73,11 +69,7 @@ impl Table {
 /// A set bit wherever `text` holds `byte`.
 fn places(byte: u8, text: &[u8]) -> Vec<u64> {
     text.chunks(WORD_BITS)
-        .map(|chunk| {
-            chunk
-                .iter()
-                .rfold(0, |word, &other| word << 1 | u64::from(other == byte))
-        })
+        .map(|chunk| chunk.iter().rfold(0, |word, &other| word << 1 | u64::from(other == byte)))
         .collect()
 }
 
@@ -117,11 +109,7 @@ mod tests {
                 .map(|len| (0..len).map(|_| rng.u8(..alphabet)).collect::<Vec<_>>());
             let pairs: Vec<_> = common_runs(&a, &b)
                 .into_iter()
-                .flat_map(|run| {
-                    (0..run.len)
-                        .rev()
-                        .map(move |n| (run.in_a + n, run.in_b + n))
-                })
+                .flat_map(|run| (0..run.len).rev().map(move |n| (run.in_a + n, run.in_b + n)))
                 .collect();
             assert_eq!(pairs, textbook(&a, &b), "seed {seed}");
         }

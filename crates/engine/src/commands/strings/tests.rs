@@ -16,10 +16,7 @@ fn writes_are_logged_in_forms_that_need_no_clock_or_floats() {
         ("GETEX k PX 7", &["PEXPIREAT k 1000007"]),
         ("GETEX k PERSIST", &["PERSIST k"]),
         ("GETEX k PXAT 1000000", &["DEL k"]),
-        (
-            "MSETEX 2 k a j b EX 1 NX",
-            &["MSETEX 2 k a j b PXAT 1001000"],
-        ),
+        ("MSETEX 2 k a j b EX 1 NX", &["MSETEX 2 k a j b PXAT 1001000"]),
         ("MSETNX k c i c", &[]),
         ("DELEX k IFEQ a", &["DEL k"]),
         ("GETDEL j", &["DEL j"]),

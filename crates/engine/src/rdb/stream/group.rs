@@ -30,36 +30,24 @@ pub(super) fn save(group: &Group, out: &mut Writer) {
         out.time(consumer.seen);
         out.time(consumer.active.unwrap_or(UNKNOWN));
         out.count(pending.len_of(Some(owner)));
-        pending
-            .iter_from(Id::MIN, Some(owner))
-            .for_each(|delivery| out.bytes(&raw(delivery.id)));
+        pending.iter_from(Id::MIN, Some(owner)).for_each(|delivery| out.bytes(&raw(delivery.id)));
     }
     let unowned = pending.len_of(None);
     out.count(unowned);
-    pending
-        .iter_by_time()
-        .take(unowned)
-        .for_each(|delivery| out.bytes(&raw(delivery.id)));
+    pending.iter_by_time().take(unowned).for_each(|delivery| out.bytes(&raw(delivery.id)));
 }
 
 pub(super) fn skip(version: u8, input: &mut Reader) -> Decoded {
     let skip_ids = |input: &mut Reader| input.counted(|input| input.skip(RAW_ID_LEN));
     input.skip_lengths(if version >= 2 { 3 } else { 2 })?;
-    input.counted(|input| {
-        input
-            .skip(RAW_ID_LEN + TIME_LEN)
-            .and_then(|()| input.skip_lengths(1))
-    })?;
+    input
+        .counted(|input| input.skip(RAW_ID_LEN + TIME_LEN).and_then(|()| input.skip_lengths(1)))?;
     input.counted(|input| {
         input.skip_strings(1)?;
         input.skip(if version >= 3 { 2 * TIME_LEN } else { TIME_LEN })?;
         skip_ids(input)
     })?;
-    if version >= 5 {
-        skip_ids(input)
-    } else {
-        Ok(())
-    }
+    if version >= 5 { skip_ids(input) } else { Ok(()) }
 }
 
 pub(super) fn load(entries: &Entries, version: u8, input: &mut Reader) -> Decoded<Group> {
@@ -76,29 +64,19 @@ pub(super) fn load(entries: &Entries, version: u8, input: &mut Reader) -> Decode
     input.counted(|input| {
         let owner = load_consumer(&mut group, version, input)?;
         input.counted(|input| {
-            owned.push(Delivery {
-                owner: Some(owner),
-                ..unclaimed.claim(input.raw_id()?)?
-            });
+            owned.push(Delivery { owner: Some(owner), ..unclaimed.claim(input.raw_id()?)? });
             Ok(())
         })
     })?;
     if version >= 5 {
         input.counted(|input| {
-            unclaimed
-                .claim(input.raw_id()?)
-                .map(|delivery| group.pending.set(delivery))
+            unclaimed.claim(input.raw_id()?).map(|delivery| group.pending.set(delivery))
         })?;
     }
     // In this order, each goes to the end of the list by time.
     owned.sort_unstable_by_key(|delivery| (delivery.time, delivery.id));
-    owned
-        .into_iter()
-        .for_each(|delivery| group.pending.set(delivery));
-    ensure(
-        group.pending.len() == unclaimed.0.len(),
-        "a pending entry has no consumer",
-    )?;
+    owned.into_iter().for_each(|delivery| group.pending.set(delivery));
+    ensure(group.pending.len() == unclaimed.0.len(), "a pending entry has no consumer")?;
     Ok(group)
 }
 
@@ -138,15 +116,10 @@ impl Unclaimed {
     }
 
     fn claim(&mut self, id: Id) -> Decoded<Delivery> {
-        let found = self
-            .0
-            .binary_search_by_key(&id, |(delivery, _)| delivery.id);
+        let found = self.0.binary_search_by_key(&id, |(delivery, _)| delivery.id);
         let index = found.map_err(|_| Fault::Invalid("a claimed entry is not pending"))?;
         let (delivery, is_claimed) = &mut self.0[index];
-        ensure(
-            !std::mem::replace(is_claimed, true),
-            "a pending entry is claimed twice",
-        )?;
+        ensure(!std::mem::replace(is_claimed, true), "a pending entry is claimed twice")?;
         Ok(*delivery)
     }
 }

@@ -37,11 +37,7 @@ impl Save for Stream {
             out.string(name);
             group::save(group, out);
         }
-        save_idempotence(
-            self.window,
-            self.tokens.as_deref().unwrap_or(&Tokens::default()),
-            out,
-        );
+        save_idempotence(self.window, self.tokens.as_deref().unwrap_or(&Tokens::default()), out);
         Kind::Stream5
     }
 }
@@ -65,11 +61,7 @@ fn save_idempotence(window: Window, tokens: &Tokens, out: &mut Writer) {
 pub(super) fn skip(version: u8, input: &mut Reader) -> Decoded {
     input.counted(|input| input.skip_strings(2))?;
     input.skip_lengths(if version >= 2 { 8 } else { 3 })?;
-    input.counted(|input| {
-        input
-            .skip_strings(1)
-            .and_then(|()| group::skip(version, input))
-    })?;
+    input.counted(|input| input.skip_strings(1).and_then(|()| group::skip(version, input)))?;
     if version >= 4 {
         input.skip_lengths(2)?;
         input.counted(|input| {
@@ -87,10 +79,7 @@ pub(super) fn load(ctx: &Context, version: u8, input: &mut Reader) -> Decoded<St
     input.counted(|input| {
         let name = Box::from(&*input.string()?);
         let group = group::load(&stream.entries, version, input)?;
-        ensure(
-            stream.groups.insert(name, group).is_none(),
-            "a stream has a group twice",
-        )
+        ensure(stream.groups.insert(name, group).is_none(), "a stream has a group twice")
     })?;
     if version >= 4 {
         stream.window = load_window(input)?;
@@ -109,21 +98,10 @@ fn load_entries(version: u8, input: &mut Reader) -> Decoded<Entries> {
         // The first ID follows from the entries.
         (_, max_deleted, added) = (input.id()?, input.id()?, input.length()?);
     }
-    ensure(
-        len == log.len() as u64 && len <= added,
-        "a stream's counters contradict its entries",
-    )?;
+    ensure(len == log.len() as u64 && len <= added, "a stream's counters contradict its entries")?;
     let top = log.iter_back_from(Id::MAX).next().map(|entry| entry.id);
-    ensure(
-        top <= Some(last_id),
-        "a stream has an entry beyond its last ID",
-    )?;
-    Ok(Entries {
-        log,
-        last_id,
-        added,
-        max_deleted,
-    })
+    ensure(top <= Some(last_id), "a stream has an entry beyond its last ID")?;
+    Ok(Entries { log, last_id, added, max_deleted })
 }
 
 fn load_window(input: &mut Reader) -> Decoded<Window> {
@@ -135,10 +113,7 @@ fn load_window(input: &mut Reader) -> Decoded<Window> {
         )?;
         Ok(number as u32)
     };
-    Ok(Window {
-        seconds: up_to(Window::MAX.seconds)?,
-        size: up_to(Window::MAX.size)?,
-    })
+    Ok(Window { seconds: up_to(Window::MAX.seconds)?, size: up_to(Window::MAX.size)? })
 }
 
 fn load_tokens(window: Window, now: u64, input: &mut Reader) -> Decoded<Tokens> {
@@ -180,9 +155,6 @@ impl Reader<'_> {
     }
 
     fn raw_id(&mut self) -> Decoded<Id> {
-        Ok(Id::new(
-            u64::from_be_bytes(self.array()?),
-            u64::from_be_bytes(self.array()?),
-        ))
+        Ok(Id::new(u64::from_be_bytes(self.array()?), u64::from_be_bytes(self.array()?)))
     }
 }

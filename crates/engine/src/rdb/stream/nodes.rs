@@ -21,14 +21,8 @@ const SHARED_NAMES: i64 = 2;
 
 /// A node becomes one block, and a block one node, so that approximate trimming does after a load
 /// what it would have done before.
-const NEW_BLOCK: BlockLimits = BlockLimits {
-    entries: 1,
-    bytes: 0,
-};
-const SAME_BLOCK: BlockLimits = BlockLimits {
-    entries: 0,
-    bytes: 0,
-};
+const NEW_BLOCK: BlockLimits = BlockLimits { entries: 1, bytes: 0 };
+const SAME_BLOCK: BlockLimits = BlockLimits { entries: 0, bytes: 0 };
 /// How many times its own size a node's shared names may come to, counted for each entry. To
 /// exceed it takes more entries than this in one node, with names of over 2 KB.
 const MAX_EXPANSION: usize = 256;
@@ -37,11 +31,8 @@ const INVALID: &str = "a stream has an invalid node";
 
 pub(super) fn save(log: &Log, out: &mut Writer) {
     out.count(node_sizes(log).count());
-    let (mut entries, mut node, mut listpack) = (
-        log.iter_from(Id::MIN),
-        Vec::new(),
-        ListpackWriter::default(),
-    );
+    let (mut entries, mut node, mut listpack) =
+        (log.iter_from(Id::MIN), Vec::new(), ListpackWriter::default());
     for size in node_sizes(log) {
         node.clear();
         node.extend(entries.by_ref().take(size));
@@ -53,9 +44,7 @@ pub(super) fn save(log: &Log, out: &mut Writer) {
 /// How many entries go into each node: few enough that no names can exceed [`MAX_EXPANSION`].
 fn node_sizes(log: &Log) -> impl Iterator<Item = usize> {
     log.block_lens().flat_map(|len| {
-        (0..len)
-            .step_by(MAX_EXPANSION)
-            .map(move |done| MAX_EXPANSION.min(len - done))
+        (0..len).step_by(MAX_EXPANSION).map(move |done| MAX_EXPANSION.min(len - done))
     })
 }
 
@@ -80,10 +69,7 @@ fn pack(node: &[Entry], out: &mut ListpackWriter) {
             out.integer(3 + field_count);
         } else {
             out.integer(field_count);
-            entry
-                .fields()
-                .flat_map(<[_; 2]>::from)
-                .for_each(|string| out.string(string));
+            entry.fields().flat_map(<[_; 2]>::from).for_each(|string| out.string(string));
             out.integer(4 + 2 * field_count);
         }
     }
@@ -94,18 +80,11 @@ pub(super) fn load(input: &mut Reader) -> Decoded<Log> {
     input.counted(|input| {
         let (base, mut limits) = (input.string()?, NEW_BLOCK);
         ensure(base.len() == RAW_ID_LEN, INVALID)?;
-        unpack(
-            Reader::new(&base).raw_id()?,
-            &input.string()?,
-            |id, strings| {
-                ensure(
-                    std::mem::replace(&mut last, id) < id,
-                    "a stream's IDs do not ascend",
-                )?;
-                log.append(id, strings, std::mem::replace(&mut limits, SAME_BLOCK));
-                Ok(())
-            },
-        )
+        unpack(Reader::new(&base).raw_id()?, &input.string()?, |id, strings| {
+            ensure(std::mem::replace(&mut last, id) < id, "a stream's IDs do not ascend")?;
+            log.append(id, strings, std::mem::replace(&mut limits, SAME_BLOCK));
+            Ok(())
+        })
     })?;
     Ok(log)
 }
@@ -128,23 +107,12 @@ fn unpack(base: Id, listpack: &[u8], mut each: impl FnMut(Id, &[&[u8]]) -> Decod
             base.seq.wrapping_add_signed(elements.integer()?),
         );
         let shares_names = flags & SHARED_NAMES != 0;
-        let own_count = if shares_names {
-            name_count
-        } else {
-            2 * count(&mut elements)?
-        };
+        let own_count = if shares_names { name_count } else { 2 * count(&mut elements)? };
         texts(&mut elements, own_count, &mut own)?;
         let element_count = own_count + if shares_names { 3 } else { 4 };
-        ensure(
-            own_count > 0 && count(&mut elements)? == element_count,
-            INVALID,
-        )?;
+        ensure(own_count > 0 && count(&mut elements)? == element_count, INVALID)?;
 
-        let left = if flags & DELETED == 0 {
-            &mut live
-        } else {
-            &mut deleted
-        };
+        let left = if flags & DELETED == 0 { &mut live } else { &mut deleted };
         *left = left.checked_sub(1).ok_or(Fault::Invalid(INVALID))?;
         if flags & DELETED != 0 {
             continue;
@@ -154,12 +122,7 @@ fn unpack(base: Id, listpack: &[u8], mut each: impl FnMut(Id, &[&[u8]]) -> Decod
             allowance = allowance
                 .checked_sub(names_len)
                 .ok_or(Fault::Invalid("a stream's node expands too much"))?;
-            strings.extend(
-                names
-                    .iter()
-                    .zip(&own)
-                    .flat_map(|(name, value)| [&**name, value]),
-            );
+            strings.extend(names.iter().zip(&own).flat_map(|(name, value)| [&**name, value]));
         } else {
             strings.extend(own.iter().map(|text| &**text));
         }
@@ -169,9 +132,7 @@ fn unpack(base: Id, listpack: &[u8], mut each: impl FnMut(Id, &[&[u8]]) -> Decod
 }
 
 fn count(elements: &mut Elements) -> Decoded<u64> {
-    u32::try_from(elements.integer()?)
-        .map(u64::from)
-        .map_err(|_| Fault::Invalid(INVALID))
+    u32::try_from(elements.integer()?).map(u64::from).map_err(|_| Fault::Invalid(INVALID))
 }
 
 /// Replaces `out` with the next `count` elements.

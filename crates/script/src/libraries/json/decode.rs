@@ -13,18 +13,10 @@ const EXACT_DIGITS: usize = 15;
 pub(super) fn decode(stack: &mut Stack, settings: &Settings) {
     expect_one_argument(stack);
     if let [0, _, ..] | [_, 0, ..] = stack.string(1) {
-        stack.fail(format_args!(
-            "JSON parser does not support UTF-16 or UTF-32"
-        ));
+        stack.fail(format_args!("JSON parser does not support UTF-16 or UTF-32"));
     }
     let text = stack.c_string(1);
-    let mut decoder = Decoder {
-        stack,
-        settings,
-        text,
-        start: 0,
-        at: 0,
-    };
+    let mut decoder = Decoder { stack, settings, text, start: 0, at: 0 };
     let first = decoder.token();
     decoder.value(first, 0);
     decoder.expect(Token::End, "the end");
@@ -87,9 +79,8 @@ struct Decoder<'a, 'call> {
 impl Decoder<'_, '_> {
     fn unexpected(&self, found: Token, expected: &str) -> ! {
         let (found, character) = (found.name(), self.start + 1);
-        self.stack.fail(format_args!(
-            "Expected {expected} but found {found} at character {character}"
-        ))
+        self.stack
+            .fail(format_args!("Expected {expected} but found {found} at character {character}"))
     }
 
     fn expect(&mut self, wanted: Token, description: &str) {
@@ -302,7 +293,7 @@ fn unescape(text: &[u8]) -> Result<(char, usize), Token> {
 
 fn code_unit(escape: &[u8]) -> Option<u16> {
     let digits: &[u8; 4] = escape.strip_prefix(b"\\u")?.try_into().ok()?;
-    digits.iter().try_fold(0, |unit, &digit| {
-        Some(unit << 4 | char::from(digit).to_digit(16)? as u16)
-    })
+    digits
+        .iter()
+        .try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
 }

@@ -29,12 +29,7 @@ pub(super) fn encode(stack: &mut Stack, settings: &Settings) {
     expect_one_argument(stack);
     stack.push_written(|stack, out| {
         let exact_below = 10u64.pow(settings.precision as u32);
-        Encoder {
-            stack,
-            settings,
-            exact_below,
-        }
-        .value(out, stack.argument(1), 0);
+        Encoder { stack, settings, exact_below }.value(out, stack.argument(1), 0);
     });
 }
 
@@ -47,8 +42,7 @@ struct Encoder<'a> {
 
 impl Encoder<'_> {
     fn refuse(&self, type_name: &str, reason: &str) -> ! {
-        self.stack
-            .fail(format_args!("Cannot serialise {type_name}: {reason}"))
+        self.stack.fail(format_args!("Cannot serialise {type_name}: {reason}"))
     }
 
     fn value(&self, out: &mut Buffer, value: Value, depth: i32) {
@@ -89,9 +83,7 @@ impl Encoder<'_> {
 
     fn table(&self, out: &mut Buffer, table: Table, depth: i32) {
         if depth > self.settings.encode_max_depth || !self.stack.has_room(2) {
-            self.stack.fail(format_args!(
-                "Cannot serialise, excessive nesting ({depth})"
-            ));
+            self.stack.fail(format_args!("Cannot serialise, excessive nesting ({depth})"));
         }
         if let Some(length) = self.array_length(table) {
             out.push(b'[');
@@ -146,12 +138,7 @@ impl Encoder<'_> {
         if all_indexes.is_break() || count == 0 {
             return None;
         }
-        let &Settings {
-            sparse_as_object,
-            sparse_ratio,
-            sparse_safe,
-            ..
-        } = self.settings;
+        let &Settings { sparse_as_object, sparse_ratio, sparse_safe, .. } = self.settings;
         let too_sparse =
             sparse_ratio > 0 && highest > sparse_safe.max(sparse_ratio.saturating_mul(count));
         if too_sparse && !sparse_as_object {
@@ -163,10 +150,7 @@ impl Encoder<'_> {
 
 fn write_string(out: &mut Buffer, mut rest: &[u8]) {
     out.push(b'"');
-    while let Some(plain) = rest
-        .iter()
-        .position(|&byte| ESCAPES[usize::from(byte)] != 0)
-    {
+    while let Some(plain) = rest.iter().position(|&byte| ESCAPES[usize::from(byte)] != 0) {
         let byte = usize::from(rest[plain]);
         out.extend(&rest[..plain]);
         out.extend(&[b'\\', ESCAPES[byte]]);

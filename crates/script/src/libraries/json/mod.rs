@@ -58,12 +58,8 @@ impl Settings {
 }
 
 const METHODS: &[(&CStr, Method<Settings>)] = &[
-    (c"encode", |stack, settings| {
-        encode::encode(stack, &settings.get())
-    }),
-    (c"decode", |stack, settings| {
-        decode::decode(stack, &settings.get())
-    }),
+    (c"encode", |stack, settings| encode::encode(stack, &settings.get())),
+    (c"decode", |stack, settings| decode::decode(stack, &settings.get())),
     (c"new", |stack, _| _ = push_library(stack)),
     (c"encode_sparse_array", |stack, settings| {
         configure(stack, settings, 3, |stack, s| {
@@ -88,24 +84,16 @@ const METHODS: &[(&CStr, Method<Settings>)] = &[
         });
     }),
     (c"encode_keep_buffer", |stack, settings| {
-        configure(stack, settings, 1, |stack, s| {
-            switch(stack, &mut s.keep_buffer)
-        });
+        configure(stack, settings, 1, |stack, s| switch(stack, &mut s.keep_buffer));
     }),
     (c"encode_invalid_numbers", |stack, settings| {
-        configure(stack, settings, 1, |stack, s| {
-            non_finite(stack, &mut s.encode_non_finite)
-        });
+        configure(stack, settings, 1, |stack, s| non_finite(stack, &mut s.encode_non_finite));
     }),
     (c"decode_invalid_numbers", |stack, settings| {
-        configure(stack, settings, 1, |stack, s| {
-            switch(stack, &mut s.decode_any_number)
-        });
+        configure(stack, settings, 1, |stack, s| switch(stack, &mut s.decode_any_number));
     }),
     (c"decode_array_with_array_mt", |stack, settings| {
-        configure(stack, settings, 1, |stack, s| {
-            switch(stack, &mut s.mark_arrays)
-        });
+        configure(stack, settings, 1, |stack, s| switch(stack, &mut s.mark_arrays));
     }),
 ];
 
@@ -173,11 +161,7 @@ fn non_finite(stack: &mut Stack, setting: &mut NonFinite) {
     if matches!(stack.argument(1), Value::String(b"null")) {
         *setting = NonFinite::Null;
     } else if let Some(on) = switch_argument(stack) {
-        *setting = if on {
-            NonFinite::Spell
-        } else {
-            NonFinite::Refuse
-        };
+        *setting = if on { NonFinite::Spell } else { NonFinite::Refuse };
     }
     match setting {
         NonFinite::Refuse => stack.push_boolean(false),

@@ -32,12 +32,7 @@ impl<'a> Buffer<'a> {
         slot: c_int,
         block: &'a mut [MaybeUninit<u8>],
     ) -> Self {
-        Self {
-            stack,
-            slot,
-            block,
-            length: 0,
-        }
+        Self { stack, slot, block, length: 0 }
     }
 
     #[inline]

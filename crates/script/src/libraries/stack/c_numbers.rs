@@ -23,14 +23,7 @@ pub(in crate::libraries) fn parse_number(text: &CStr) -> Option<(f64, usize)> {
 pub(in crate::libraries) fn write_number(out: &mut Buffer, number: f64, digits: c_int) {
     let mut text = [0u8; 32];
     // SAFETY: the format takes an int and a double, and the output is bounded by its size.
-    let length = unsafe {
-        snprintf(
-            text.as_mut_ptr().cast(),
-            text.len(),
-            c"%.*g".as_ptr(),
-            digits,
-            number,
-        )
-    };
+    let length =
+        unsafe { snprintf(text.as_mut_ptr().cast(), text.len(), c"%.*g".as_ptr(), digits, number) };
     out.extend(&text[..length as usize]);
 }

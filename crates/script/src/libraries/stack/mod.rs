@@ -48,11 +48,7 @@ impl Stack<'_> {
     pub(super) unsafe fn new(state: *mut lua::lua_State) -> Self {
         // SAFETY: the caller's promise.
         let arguments = unsafe { lua::lua_gettop(state) };
-        Self {
-            state,
-            arguments,
-            call: PhantomData,
-        }
+        Self { state, arguments, call: PhantomData }
     }
 
     fn top(&self) -> c_int {

@@ -6,9 +6,8 @@ use crate::proof::lexer::Token;
 use crate::proof::syntax::{Expression, Form};
 
 /// The operators that bind tighter than `and`.
-const BINARY_OPERATORS: &[&str] = &[
-    "==", "~=", "<", ">", "<=", ">=", "..", "+", "-", "*", "/", "%", "^",
-];
+const BINARY_OPERATORS: &[&str] =
+    &["==", "~=", "<", ">", "<=", ">=", "..", "+", "-", "*", "/", "%", "^"];
 
 impl<'a> Parser<'a> {
     pub(super) fn expressions(&mut self) -> Proof<Vec<Expression<'a>>> {
@@ -24,10 +23,7 @@ impl<'a> Parser<'a> {
     /// Precedence does not matter here: whichever operator takes an operand, it is used up.
     fn operation(&mut self) -> Proof<Expression<'a>> {
         let mut operands = vec![self.nested(Self::operand)?];
-        while BINARY_OPERATORS
-            .iter()
-            .any(|operator| self.accept(operator))
-        {
+        while BINARY_OPERATORS.iter().any(|operator| self.accept(operator)) {
             operands.push(self.nested(Self::operand)?);
         }
         Ok(chain(operands, Form::Operation))
@@ -72,10 +68,7 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn field_name(&mut self) -> Proof<Expression<'a>> {
-        Ok(Expression {
-            line: self.line(),
-            form: Form::Literal(self.name()?),
-        })
+        Ok(Expression { line: self.line(), form: Form::Literal(self.name()?) })
     }
 
     fn enclosed(&mut self, closer: &'static str) -> Proof<Expression<'a>> {
@@ -132,10 +125,7 @@ impl<'a> Parser<'a> {
             {
                 self.field_name()?
             } else {
-                Expression {
-                    line: self.line(),
-                    form: Form::Constant,
-                }
+                Expression { line: self.line(), form: Form::Constant }
             };
             self.accept("=");
             fields.push((key, self.expression()?));
@@ -146,10 +136,7 @@ impl<'a> Parser<'a> {
 }
 
 pub(super) fn index<'a>(table: Expression<'a>, key: Expression<'a>) -> Expression<'a> {
-    Expression {
-        line: table.line,
-        form: Form::Index(table.into(), key.into()),
-    }
+    Expression { line: table.line, form: Form::Index(table.into(), key.into()) }
 }
 
 /// One operand stands for itself.
@@ -159,9 +146,6 @@ fn chain<'a>(
 ) -> Expression<'a> {
     match operands.len() {
         1 => operands.remove(0),
-        _ => Expression {
-            line: operands[0].line,
-            form: form(operands),
-        },
+        _ => Expression { line: operands[0].line, form: form(operands) },
     }
 }

@@ -15,10 +15,7 @@ const MAX_NESTING: usize = 64;
 
 pub(super) fn parse(source: &[u8]) -> Proof<Program<'_>> {
     if source.len() > MAX_SOURCE {
-        return Err(Unproven::new(
-            1,
-            format!("the source is over {MAX_SOURCE} bytes long"),
-        ));
+        return Err(Unproven::new(1, format!("the source is over {MAX_SOURCE} bytes long")));
     }
     let mut parser = Parser {
         tokens: lexer::tokens(source)?,
@@ -73,11 +70,7 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, symbol: &'static str) -> Proof {
-        if self.accept(symbol) {
-            Ok(())
-        } else {
-            self.unfamiliar()
-        }
+        if self.accept(symbol) { Ok(()) } else { self.unfamiliar() }
     }
 
     fn name(&mut self) -> Proof<&'a [u8]> {
@@ -141,10 +134,7 @@ impl<'a> Parser<'a> {
     }
 
     fn is_at_block_end(&self) -> bool {
-        matches!(
-            self.peek(),
-            Token::End | Token::Symbol("end" | "else" | "elseif" | "until")
-        )
+        matches!(self.peek(), Token::End | Token::Symbol("end" | "else" | "elseif" | "until"))
     }
 
     fn statement(&mut self) -> Proof {
@@ -194,8 +184,7 @@ impl<'a> Parser<'a> {
 
     fn evaluate(&mut self) -> Proof {
         let values = self.expressions()?;
-        self.statements
-            .extend(values.into_iter().map(Statement::Evaluate));
+        self.statements.extend(values.into_iter().map(Statement::Evaluate));
         Ok(())
     }
 
@@ -214,11 +203,7 @@ impl<'a> Parser<'a> {
             Statement::Declare(vec![variable], vec![function])
         } else {
             let names = self.separated(",", Self::name)?;
-            let values = if self.accept("=") {
-                self.expressions()?
-            } else {
-                Vec::new()
-            };
+            let values = if self.accept("=") { self.expressions()? } else { Vec::new() };
             Statement::Declare(self.declare_all(names), values)
         };
         self.statements.push(statement);
@@ -229,10 +214,7 @@ impl<'a> Parser<'a> {
         let names = self.separated(",", Self::name)?;
         let head = if self.accept("=") {
             self.evaluate()?;
-            let counter = Expression {
-                line: self.line(),
-                form: Form::Constant,
-            };
+            let counter = Expression { line: self.line(), form: Form::Constant };
             Statement::Declare(self.declare_all(names), vec![counter])
         } else {
             self.expect("in")?;
@@ -282,11 +264,7 @@ impl<'a> Parser<'a> {
         let line = self.line();
         self.expect("(")?;
         while !self.accept(")") {
-            names.push(if self.accept("...") {
-                b"..."
-            } else {
-                self.name()?
-            });
+            names.push(if self.accept("...") { b"..." } else { self.name()? });
             self.accept(",");
         }
         let has_varargs = names.pop_if(|last| *last == b"...").is_some();
@@ -295,14 +273,9 @@ impl<'a> Parser<'a> {
             let parameters = parser.declare_all(names);
             if has_varargs {
                 // In Lua 5.1, `...` also declares a local named `arg`.
-                let varargs = Expression {
-                    line,
-                    form: Form::Varargs,
-                };
+                let varargs = Expression { line, form: Form::Varargs };
                 let arg = parser.declare(b"arg");
-                parser
-                    .statements
-                    .push(Statement::Declare(vec![arg], vec![varargs]));
+                parser.statements.push(Statement::Declare(vec![arg], vec![varargs]));
             }
             parser.statements()?;
             Ok(parameters)
@@ -310,15 +283,7 @@ impl<'a> Parser<'a> {
         self.expect("end")?;
         let body = mem::replace(&mut self.statements, outer);
         let recursive = own_name.is_some_and(|variable| self.variables[variable].mentioned);
-        self.functions.push(Function {
-            parameters,
-            has_varargs,
-            body,
-            recursive,
-        });
-        Ok(Expression {
-            line,
-            form: Form::Function(self.functions.len() - 1),
-        })
+        self.functions.push(Function { parameters, has_varargs, body, recursive });
+        Ok(Expression { line, form: Form::Function(self.functions.len() - 1) })
     }
 }

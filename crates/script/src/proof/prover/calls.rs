@@ -13,20 +13,12 @@ impl<'a> Prover<'a> {
     ) -> Proof<Value<'a>> {
         let line = callee.line;
         match (self.evaluate(callee)?, arguments) {
-            (
-                Value::RegisterFunction,
-                [
-                    Expression {
-                        form: Form::Table(fields),
-                        ..
-                    },
-                ],
-            ) => self
-                .register_by_fields(fields, line)
-                .map(|()| Value::Unknown),
-            (callee, _) => self.with_values(arguments, |prover, values| {
-                prover.apply(callee, values, line)
-            }),
+            (Value::RegisterFunction, [Expression { form: Form::Table(fields), .. }]) => {
+                self.register_by_fields(fields, line).map(|()| Value::Unknown)
+            }
+            (callee, _) => {
+                self.with_values(arguments, |prover, values| prover.apply(callee, values, line))
+            }
         }
     }
 
@@ -74,14 +66,7 @@ impl<'a> Prover<'a> {
             }
         }
         let list = &[(first, line), (Value::Unknown, line)];
-        self.enter_with(
-            function,
-            Values {
-                list,
-                open_ended: true,
-            },
-            line,
-        )
+        self.enter_with(function, Values { list, open_ended: true }, line)
     }
 
     fn enter_with(&mut self, function: FunctionId, arguments: Values<'a, '_>, line: u32) -> Proof {
@@ -111,15 +96,10 @@ impl<'a> Prover<'a> {
             Value::Literal(text) => Some(text),
             _ => None,
         };
-        let words: Vec<_> = list[..list.len() - usize::from(open_ended)]
-            .iter()
-            .map(literal)
-            .collect();
+        let words: Vec<_> =
+            list[..list.len() - usize::from(open_ended)].iter().map(literal).collect();
         let refuse = |line, fault| Err(Unproven::new(line, format!("{} {fault}", quoted(name))));
-        let positions = match (self.facts)(&Call {
-            words: &words,
-            open_ended,
-        }) {
+        let positions = match (self.facts)(&Call { words: &words, open_ended }) {
             Reach::Keys(positions) => positions,
             Reach::Further => return refuse(line, "may reach beyond the keys that it is given"),
             Reach::NoSuchCommand => return refuse(line, "is not a known command"),
@@ -151,18 +131,11 @@ impl<'a> Prover<'a> {
                 }
                 Form::Literal(b"flags" | b"description") => _ = self.consume(value)?,
                 _ => {
-                    return Err(Unproven::new(
-                        key.line,
-                        "a registration has an unfamiliar field",
-                    ));
+                    return Err(Unproven::new(key.line, "a registration has an unfamiliar field"));
                 }
             }
         }
-        self.register(
-            name.unwrap_or(Value::Inert),
-            callback.unwrap_or(Value::Inert),
-            line,
-        )
+        self.register(name.unwrap_or(Value::Inert), callback.unwrap_or(Value::Inert), line)
     }
 
     fn register(&mut self, name: Value<'a>, callback: Value<'a>, line: u32) -> Proof {
@@ -170,9 +143,9 @@ impl<'a> Prover<'a> {
             return Err(Unproven::new(line, "a registration is computed"));
         };
         let verdict = match callback {
-            Value::Function(function) => self.in_phase(Phase::Called, |prover| {
-                prover.enter(function, Value::Keys, line)
-            }),
+            Value::Function(function) => {
+                self.in_phase(Phase::Called, |prover| prover.enter(function, Value::Keys, line))
+            }
             _ => Err(Unproven::new(line, "the callback is computed")),
         };
         self.registrations.push((name.to_vec(), verdict));

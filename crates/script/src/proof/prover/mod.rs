@@ -123,22 +123,12 @@ impl<'a> Prover<'a> {
 
     fn iterate(&mut self, variables: &[VariableId], values: Values<'a, '_>) -> Proof {
         let list: &[_] = if let [(Value::KeysIterator, line)] = *values.list {
-            &[
-                (Value::Unknown, line),
-                (Value::Key, line),
-                (Value::Unknown, line),
-            ]
+            &[(Value::Unknown, line), (Value::Key, line), (Value::Unknown, line)]
         } else {
             self.release_all(values)?;
             &[(Value::Unknown, 0)]
         };
-        self.bind_all(
-            variables,
-            Values {
-                list,
-                open_ended: true,
-            },
-        )
+        self.bind_all(variables, Values { list, open_ended: true })
     }
 
     fn store(&mut self, target: &'a Expression) -> Proof {
@@ -146,9 +136,9 @@ impl<'a> Prover<'a> {
             Form::Local(_) => Ok(()),
             Form::Index(table, key) => match self.evaluate(table)? {
                 Value::Keys => Err(Unproven::new(target.line, "KEYS is changed")),
-                table => self
-                    .release(table, target.line)
-                    .and_then(|()| self.consume(key).map(drop)),
+                table => {
+                    self.release(table, target.line).and_then(|()| self.consume(key).map(drop))
+                }
             },
             _ => Err(Unproven::new(target.line, "a global is assigned")),
         }
@@ -161,26 +151,17 @@ impl<'a> Prover<'a> {
             Value::RedisCall => "redis.call",
             Value::RegisterFunction => "redis.register_function",
             Value::Function(function) => {
-                let phase = if self.phase == Phase::Script {
-                    Phase::Script
-                } else {
-                    Phase::Released
-                };
+                let phase =
+                    if self.phase == Phase::Script { Phase::Script } else { Phase::Released };
                 return self.in_phase(phase, |prover| prover.enter(function, Value::Unknown, line));
             }
             _ => return Ok(()),
         };
-        Err(Unproven::new(
-            line,
-            format!("{name} goes where it cannot be followed"),
-        ))
+        Err(Unproven::new(line, format!("{name} goes where it cannot be followed")))
     }
 
     fn release_all(&mut self, values: Values<'a, '_>) -> Proof {
-        values
-            .list
-            .iter()
-            .try_for_each(|&(value, line)| self.release(value, line))
+        values.list.iter().try_for_each(|&(value, line)| self.release(value, line))
     }
 
     /// Evaluates and releases.
@@ -196,9 +177,7 @@ impl<'a> Prover<'a> {
         operands: &'a [Expression],
         wanted: fn(Value) -> bool,
     ) -> Proof<bool> {
-        operands.iter().try_fold(true, |all, operand| {
-            Ok(wanted(self.consume(operand)?) && all)
-        })
+        operands.iter().try_fold(true, |all, operand| Ok(wanted(self.consume(operand)?) && all))
     }
 
     fn with_values<T>(
@@ -212,13 +191,7 @@ impl<'a> Prover<'a> {
         }
         let last = expressions.last().map(|last| &last.form);
         let open_ended = matches!(last, Some(Form::Call(..) | Form::Varargs));
-        then(
-            self,
-            Values {
-                list: &list,
-                open_ended,
-            },
-        )
+        then(self, Values { list: &list, open_ended })
     }
 
     /// For a call, the value stands for each of its results.
@@ -256,10 +229,7 @@ impl<'a> Prover<'a> {
             }
             Form::Operation(operands) => {
                 let is_inert = |value: Value| matches!(value, Value::Inert | Value::Literal(_));
-                Ok(known_if(
-                    prover.consume_all(operands, is_inert)?,
-                    Value::Inert,
-                ))
+                Ok(known_if(prover.consume_all(operands, is_inert)?, Value::Inert))
             }
         })
     }

@@ -59,10 +59,7 @@ impl<'a> Values<'a, '_> {
     /// The values from `position` on.
     pub(super) fn skip(self, position: usize) -> Self {
         let closed = self.list.len() - usize::from(self.open_ended);
-        Self {
-            list: &self.list[position.min(closed)..],
-            ..self
-        }
+        Self { list: &self.list[position.min(closed)..], ..self }
     }
 
     /// The first value, which is `nil` if there is none, and its line or else `line`.

@@ -27,24 +27,15 @@ fn write_command(reply: &mut Reply, family: &Family, command: &Command) {
     reply.array(10);
     reply.bulk(command.name);
     reply.integer(command.arity as i64);
-    write_words(
-        reply,
-        flags.chain(range.movable.then(|| "movablekeys".into())),
-    );
+    write_words(reply, flags.chain(range.movable.then(|| "movablekeys".into())));
     reply.count(range.first);
     reply.integer(range.last as i64);
     reply.count(range.step);
-    write_words(
-        reply,
-        categories.map(|(name, _)| format!("@{}", name.to_lowercase())),
-    );
+    write_words(reply, categories.map(|(name, _)| format!("@{}", name.to_lowercase())));
     reply.set(command.tips.len());
     command.tips.iter().for_each(|tip| reply.bulk(tip));
     reply.set(command.keys.len());
-    command
-        .keys
-        .iter()
-        .for_each(|spec| write_key_spec(reply, spec));
+    command.keys.iter().for_each(|spec| write_key_spec(reply, spec));
     // Redis's types: a set when it is empty, and an array otherwise.
     match command.subcommands.len() {
         0 => reply.set(0),
@@ -58,11 +49,7 @@ fn write_command(reply: &mut Reply, family: &Family, command: &Command) {
 pub(super) fn write_key_flags(reply: &mut Reply, flags: KeyFlags) {
     const UPPER_CASE: KeyFlags = flags!(KeyFlags: RO | RW | OW | RM);
     let names = flags.iter_names().map(|(name, flag)| {
-        if UPPER_CASE.contains(flag) {
-            name.to_owned()
-        } else {
-            name.to_lowercase()
-        }
+        if UPPER_CASE.contains(flag) { name.to_owned() } else { name.to_lowercase() }
     });
     write_words(reply, names);
 }
@@ -84,19 +71,12 @@ fn write_key_spec(reply: &mut Reply, spec: &KeySpec) {
     reply.bulk("find_keys");
     match spec.find {
         Find::Range { last, step, limit } => {
-            let numbers = [
-                ("lastkey", last),
-                ("keystep", step as isize),
-                ("limit", limit as isize),
-            ];
+            let numbers =
+                [("lastkey", last), ("keystep", step as isize), ("limit", limit as isize)];
             write_search(reply, "range", None, &numbers);
         }
         Find::Counted { step } => {
-            let numbers = [
-                ("keynumidx", 0),
-                ("firstkey", 1),
-                ("keystep", step as isize),
-            ];
+            let numbers = [("keynumidx", 0), ("firstkey", 1), ("keystep", step as isize)];
             write_search(reply, "keynum", None, &numbers);
         }
         Find::Unknown => write_search(reply, "unknown", None, &[]),

@@ -48,9 +48,7 @@ static SUBCOMMANDS: &[Command] = &[
 /// The commands that INFO or DOCS is asked about: those named, or else all.
 fn selection(table: &CommandTable, args: Args) -> Vec<Option<(&'static Family, &'static Command)>> {
     let named = |name: &&[u8]| {
-        table
-            .all()
-            .find(|(_, command)| command.name.as_bytes().eq_ignore_ascii_case(name))
+        table.all().find(|(_, command)| command.name.as_bytes().eq_ignore_ascii_case(name))
     };
     match args {
         [_, _, names @ ..] if !names.is_empty() => names.iter().map(named).collect(),
@@ -123,9 +121,7 @@ fn keys_of<'a>(ctx: &Context, call: Args<'a>) -> Outcome<Vec<(&'a [u8], KeyFlags
         return Err(Error::new("ERR The command has no key arguments"));
     }
     if !command.accepts(call.len()) {
-        return Err(Error::new(
-            "ERR Invalid number of arguments specified for command",
-        ));
+        return Err(Error::new("ERR Invalid number of arguments specified for command"));
     }
     let mut keys = Vec::new();
     if !command.describe_keys(call, &mut |index, flags| keys.push((call[index], flags))) {
