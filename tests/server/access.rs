@@ -238,3 +238,50 @@ fn protected_mode_turns_remote_clients_away_until_there_is_a_password() {
     admin.call(&["CONFIG", "SET", "requirepass", "", "protected-mode", "no"]);
     assert_eq!(greeting("PING\r\nQUIT\r\n"), "+PONG\r\n+OK\r\n");
 }
+
+#[test]
+fn an_outside_password_holds_over_a_declared_default_user() {
+    let (_folder, path) = file_with("user default on nopass ~* &* +@all\n");
+    for args in [&[&*path][..], &["--aclfile", &path]] {
+        let server = start_with_variable("secret", args).unwrap();
+        log_in(&server, "default", "secret").call(&["ACL", "LOAD"]);
+        assert_error(server.client().call(&["GET", "a"]), "NOAUTH");
+    }
+}
+
+#[test]
+fn unblocking_a_client_does_not_lend_its_identity() {
+    let server = start(&[]);
+    let mut waiter = server.client();
+    waiter.call(&["ACL", "SETUSER", "low", "on", ">pw", "~low:*", "+@all"]);
+    let id = waiter.call(&["CLIENT", "ID"]).integer().to_string();
+    waiter.send(&["WAIT", "1", "0"]);
+    server.client().wait_for_blocked(1);
+
+    let mut low = log_in(&server, "low", "pw");
+    let unblock: &[&str] = &["CLIENT", "UNBLOCK", &id];
+    let replies = low.pipeline(&[&["MULTI"], &["CLIENT", "ID"], unblock, &["EXEC"]]);
+    assert_eq!(replies[3].items()[1].integer(), 1);
+    assert_eq!(waiter.read().integer(), 0);
+    assert_error(low.call(&["GET", "secret"]), "NOPERM");
+    assert_eq!(low.call(&["CLIENT", "ID"]), replies[3].items()[0]);
+}
+
+#[test]
+fn a_password_that_is_not_utf8_is_refused_whole() {
+    let server = start(&[]);
+    let command: [&[u8]; 4] = [b"CONFIG", b"SET", b"requirepass", b"\xff\xfe"];
+    assert_error(server.client().call(&command), "ERR CONFIG SET failed");
+    assert_eq!(server.client().call(&["GET", "a"]), Reply::Nil);
+}
+
+#[test]
+fn a_password_in_a_quoted_command_stays_out_of_the_slow_log() {
+    let server = start(&["--slowlog-log-slower-than", "0"]);
+    let mut client = server.client();
+    client.call(&["ACL", "DRYRUN", "default", "AUTH", "hunter2"]);
+    client
+        .call(&["COMMAND", "GETKEYS", "MIGRATE", "host", "1", "key", "0", "1", "AUTH", "hunter2"]);
+    let log = client.call(&["SLOWLOG", "GET"]).to_string();
+    assert!(log.contains("DRYRUN") && log.contains("GETKEYS") && !log.contains("hunter2"), "{log}");
+}

@@ -210,3 +210,17 @@ fn a_function_is_shown_by_stats_and_ended_by_its_own_kill() {
         assert_eq!(other.call(&["FUNCTION", "STATS"]).items()[1], Reply::Nil);
     }
 }
+
+#[test]
+fn a_script_can_be_killed_during_a_pause() {
+    let server = crate::start(&["--busy-reply-threshold", "20"]);
+    let mut runner = server.client();
+    let endless = ["EVAL", "while true do end", "0"];
+    for command in [&["MULTI"][..], &["CLIENT", "PAUSE", "1"], &endless] {
+        runner.call(command);
+    }
+    runner.send(&["EXEC"]);
+    wait_until("the script is overdue", || server.output().contains("busy-reply-threshold"));
+    assert_eq!(server.client().call(&["SCRIPT", "KILL"]), Reply::ok());
+    assert!(runner.read().to_string().contains("Script killed"));
+}

@@ -184,8 +184,10 @@ impl Connection {
 
     /// A blocked client is always read, or its going away would not be noticed.
     pub(crate) fn has_backlog(&self) -> bool {
-        matches!(self.activity, Activity::Ready | Activity::Running { .. })
-            && self.input.pending().len() >= MAX_READ_AHEAD
+        matches!(
+            self.activity,
+            Activity::Ready | Activity::Running { .. } | Activity::Paused { .. }
+        ) && self.input.pending().len() >= MAX_READ_AHEAD
     }
 
     /// Whether it is there to be told things, and so may stay silent.

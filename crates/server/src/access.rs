@@ -20,7 +20,7 @@ pub(crate) fn establish_users(settings: &mut Settings, commands: &CommandTable) 
         // Most likely a secret failed to arrive, and that must not leave the server open.
         ensure!(!password.is_empty(), "the password in {source} is empty");
         tracing::info!(source, "taking the default user's password from outside the configuration");
-        settings.users.require_password(password.as_bytes());
+        settings.users.impose_password(password.as_bytes());
     }
     settings.users = settings.declared_users(commands).map_err(|error| anyhow!(error))?;
     let path = &settings.aclfile;

@@ -32,6 +32,10 @@ impl Planner<'_> {
     /// EXEC waits if any command that it would run must.
     #[cold]
     pub(super) fn must_pause(&self, command: &Command) -> bool {
+        // Ending a pause takes all shards, so it must not hold up the kill of a script that has them.
+        if self.busy.is_some() && command.flags.contains(Flags::ALLOW_BUSY) {
+            return false;
+        }
         self.scene.settings.condition.pause.is_some_and(|pause| {
             let any_is_held = |queued: &[(&Command, Args)]| {
                 queued.iter().any(|(command, _)| pause.holds(command))

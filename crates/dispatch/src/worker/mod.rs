@@ -261,7 +261,7 @@ impl Worker {
             if std::mem::take(&mut self.connections[key].wants_room) {
                 self.wait_for_room(key);
             }
-            if let Activity::Idle = self.connections[key].activity {
+            if !matches!(self.connections[key].activity, Activity::Running { .. }) {
                 self.contender.take_if(|contender| *contender == key);
             }
             self.settle(key);

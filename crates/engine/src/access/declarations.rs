@@ -45,7 +45,10 @@ impl<'a> Draft<'a> {
     /// Users that remain keep their connections. An undeclared default user is as the settings have it.
     fn replace(mut self, former: &Users) -> Result<Users, String> {
         let default = User::initial_default(former.configured_password);
-        self.users.entry(DEFAULT_NAME.into()).or_insert(default);
+        let default = self.users.entry(DEFAULT_NAME.into()).or_insert(default);
+        if former.is_password_imposed {
+            default.set_only_password(former.configured_password);
+        }
         let mut users = former.clone();
         for user in former.iter().filter(|user| !self.users.contains_key(&user.name)) {
             users.remove(&user.name);

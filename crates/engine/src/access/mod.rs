@@ -53,6 +53,8 @@ pub struct Users {
     default_is_unrestricted: bool,
     /// The default user's password as the settings give it, before any rule.
     configured_password: Option<Digest>,
+    /// That password holds even where a file declares the default user with others, or with none.
+    is_password_imposed: bool,
     /// The words of the configuration's `user` lines, until the commands are known.
     declared: Vec<Vec<Vec<u8>>>,
 }
@@ -72,6 +74,7 @@ impl Default for Users {
             is_open: false,
             default_is_unrestricted: false,
             configured_password: None,
+            is_password_imposed: false,
             declared: Vec::new(),
         };
         users.put(User::initial_default(None)).expect("the table is empty");
@@ -152,6 +155,12 @@ impl Users {
         table.by_name.remove(name);
         table.by_id.remove(&id);
         true
+    }
+
+    /// As [`require_password`](Self::require_password), but no declaration of the user undoes it.
+    pub fn impose_password(&mut self, password: &[u8]) {
+        self.require_password(password);
+        self.is_password_imposed = true;
     }
 
     /// Makes this the default user's only password. With an empty one, it needs none.

@@ -36,6 +36,7 @@ static SUBCOMMANDS: &[Command] = &[
         .secrets(secrets::all_from::<2>).tips(ON_ALL_NODES)
         .doc("6.0.0", "username [username ...]", "Removes users, and closes their connections."),
     Command::new("acl|dryrun", -4, ADMIN, dryrun)
+        .secrets(secrets::all_from::<4>)
         .doc("7.0.0", "username command [arg [arg ...]]", "Says whether a user would be allowed a command."),
     Command::new("acl|genpass", -2, ANYONE, genpass)
         .doc("6.0.0", "[bits]", "Makes up a random password, in hexadecimal."),

@@ -199,13 +199,10 @@ impl Context<'_> {
     }
 
     fn serve_fed(&mut self) {
-        let feeder = self.caller;
         self.position.call = Position::AFTERMATH;
         while let Some(fed) = self.fed.pop_front() {
-            self.caller.db = fed.0;
-            self.serve_queue(fed);
+            self.in_database(fed.0, |ctx| ctx.serve_queue(fed));
         }
-        self.caller = feeder;
     }
 
     fn serve_queue(&mut self, fed: DbKey) {
@@ -252,7 +249,7 @@ impl Context<'_> {
     fn retry(&mut self, waiter: &Waiter, patience: Patience) {
         let args: Vec<&[u8]> = waiter.args.iter().map(Vec::as_slice).collect();
         let mut reply = Reply::new(waiter.caller.protocol);
-        self.caller = waiter.caller;
+        let outer = std::mem::replace(&mut self.caller, waiter.caller);
         self.patience = patience;
         match self.authorize(waiter.command, &args, Occasion::Direct) {
             Ok(()) => self.call(waiter.command, &args, &mut reply),
@@ -260,6 +257,7 @@ impl Context<'_> {
             Err(_) if self.settings.users.get(waiter.caller.user).is_none() => {}
             Err(refusal) => reply.error(refusal),
         }
+        self.caller = outer;
         if let Patience::Woken | Patience::None =
             std::mem::replace(&mut self.patience, Patience::None)
         {

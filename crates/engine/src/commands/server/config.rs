@@ -72,7 +72,8 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         if changes.iter().any(|(earlier, ..)| earlier.eq_ignore_ascii_case(name)) {
             return Err(failure(name, "duplicate parameter"));
         }
-        changes.push((name, setting, String::from_utf8_lossy(value)));
+        let value = str::from_utf8(value).map_err(|_| failure(name, "the value is not UTF-8"))?;
+        changes.push((name, setting, value));
     }
     let mut settings = ctx.settings().clone();
     for (name, setting, value) in &changes {

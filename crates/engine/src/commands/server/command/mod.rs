@@ -7,6 +7,7 @@ use bitflags::Flags as _;
 use slotwise_resp::Reply;
 
 use super::ANYTIME;
+use crate::command::secrets;
 use crate::commands::help;
 use crate::{
     Acl, Args, Command, CommandTable, Context, Error, Family, Flags, KeyFlags, Outcome, Unresolved,
@@ -35,9 +36,11 @@ static SUBCOMMANDS: &[Command] = &[
         .acl(Acl::CONNECTION).tips(UNORDERED)
         .doc("7.0.0", "[command-name [command-name ...]]", "Gives commands' summaries and arguments."),
     Command::new("command|getkeys", -3, ANYTIME, getkeys)
+        .secrets(secrets::all_from::<3>)
         .acl(Acl::CONNECTION)
         .doc("2.8.13", "command [arg [arg ...]]", "Picks the keys out of a command, without running it."),
     Command::new("command|getkeysandflags", -3, ANYTIME, getkeysandflags)
+        .secrets(secrets::all_from::<3>)
         .acl(Acl::CONNECTION)
         .doc("7.0.0", "command [arg [arg ...]]", "Picks the keys out of a command, and says what it would do with each."),
     Command::new("command|help", 2, ANYTIME, help)
