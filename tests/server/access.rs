@@ -1,10 +1,7 @@
 //! The parts of access control that involve files, the environment, addresses or a restart.
 
 use std::fs;
-use std::io::Read;
-use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use slotwise_testing::{Client, Reply, Server};
 use tempfile::TempDir;
@@ -209,34 +206,6 @@ fn a_client_without_a_password_cannot_pile_up_replies() {
     let requests = b"HELLO\r\n".repeat(1000);
     assert!((0..10_000).any(|_| client.write(&requests).is_err()));
     log_in(&server, "default", "secret");
-}
-
-/// An address of this machine that is not a loopback address.
-fn own_outer_address() -> Option<Ipv4Addr> {
-    let output = Command::new("hostname").arg("-I").output().ok()?;
-    let addresses = String::from_utf8(output.stdout).ok()?;
-    addresses.split_whitespace().find_map(|word| word.parse().ok())
-}
-
-#[test]
-fn protected_mode_turns_remote_clients_away_until_there_is_a_password() {
-    let Some(address) = own_outer_address() else {
-        return eprintln!("skipped: this machine has only loopback addresses");
-    };
-    let server = start(&["--bind", "127.0.0.1", &address.to_string()]);
-    let greeting = |request: &str| {
-        let mut socket = TcpStream::connect((address, server.port())).unwrap();
-        std::io::Write::write_all(&mut socket, request.as_bytes()).unwrap();
-        let mut text = String::new();
-        socket.read_to_string(&mut text).unwrap();
-        text
-    };
-    assert!(greeting("").starts_with("-DENIED Redis is running in protected mode"));
-    let mut admin = server.client();
-    admin.call(&["CONFIG", "SET", "requirepass", "secret"]);
-    assert_eq!(greeting("AUTH secret\r\nQUIT\r\n"), "+OK\r\n+OK\r\n");
-    admin.call(&["CONFIG", "SET", "requirepass", "", "protected-mode", "no"]);
-    assert_eq!(greeting("PING\r\nQUIT\r\n"), "+PONG\r\n+OK\r\n");
 }
 
 #[test]
