@@ -217,7 +217,7 @@ impl Segment {
     }
 
     fn is_sparse(&self) -> bool {
-        self.slots.len() > (self.len as usize * 4).max(slots_for(0, self.depth))
+        self.slots.len() > (self.len as usize * 3).max(slots_for(0, self.depth))
     }
 
     fn entries(&self) -> impl Iterator<Item = Slot> {
