@@ -1,19 +1,15 @@
-//! A client that closes its sending side still gets every reply, on either executor.
+//! A client that closes its sending side still gets every reply, on every executor.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 
-use slotwise_testing::Server;
-
-use crate::binary;
+use crate::start;
+use crate::transports::backends;
 
 #[test]
 fn replies_outlive_the_end_of_input() {
-    for backend in ["tokio", "uring"] {
-        let server = match Server::start(binary(), &["--shards", "4", "--io-backend", backend]) {
-            Err(error) if error.0.contains("io-backend tokio") => continue,
-            started => started.unwrap(),
-        };
+    for backend in backends() {
+        let server = start(&["--shards", "4", "--io-backend", backend]);
         server.client().call(&["SETRANGE", "big", "99999", "x"]);
         let mut socket = TcpStream::connect(("127.0.0.1", server.port())).unwrap();
         socket.write_all("GET big\r\n".repeat(300).as_bytes()).unwrap();

@@ -124,6 +124,7 @@ fn a_denied_io_uring_is_a_clear_error() {
             SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(EPERM), arch)
                 .unwrap();
         seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
+        assert!(Server::start(binary(), &["--io-backend", "epoll"]).is_ok());
         assert!(Server::start(binary(), &["--io-backend", "tokio"]).is_ok());
         Server::start(binary(), &["--io-backend", "uring"]).err()
     });

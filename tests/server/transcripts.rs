@@ -35,6 +35,11 @@ fn four_shards() {
 }
 
 #[test]
+fn four_shards_on_tokio() {
+    replay(&["--shards", "4", "--io-backend", "tokio"]);
+}
+
+#[test]
 fn four_shards_on_uring() {
     let args = ["--shards", "4", "--io-backend", "uring"];
     match Server::start(binary(), &args).map(drop) {

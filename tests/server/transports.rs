@@ -16,7 +16,7 @@ pub(crate) fn backends() -> impl Iterator<Item = &'static str> {
         let refusal = Server::start(binary(), &["--io-backend", backend]).err();
         refusal.is_none_or(|refusal| !refusal.0.contains("use io-backend tokio"))
     };
-    ["tokio"].into_iter().chain(Some("uring").filter(works))
+    ["tokio"].into_iter().chain(["epoll", "uring"].into_iter().filter(works))
 }
 
 /// Sends a command over any kind of stream, and reads its reply.

@@ -3,7 +3,7 @@
 //! Socket tasks hand their input to the worker and wake the ticker, which the executor queues behind
 //! them. So one tick sees the input of every socket that was ready.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::pin::pin;
@@ -41,6 +41,10 @@ pub(crate) type Door = mpsc::UnboundedSender<Arrival>;
 /// Returns once the thread's executor is up, or has failed to start.
 pub(crate) fn start(cluster: &Arc<Cluster>, shard: usize, backend: IoBackend) -> Result<Door> {
     match backend {
+        #[cfg(target_os = "linux")]
+        IoBackend::Epoll => start_on::<executor::Epoll>(Arc::clone(cluster), shard),
+        #[cfg(not(target_os = "linux"))]
+        IoBackend::Epoll => anyhow::bail!("io-backend epoll needs Linux; use io-backend tokio"),
         IoBackend::Tokio => start_on::<executor::Tokio>(Arc::clone(cluster), shard),
         #[cfg(all(feature = "uring", target_os = "linux"))]
         IoBackend::Uring => start_on::<executor::Uring>(Arc::clone(cluster), shard),
@@ -73,15 +77,15 @@ struct Shared {
     /// One for all sockets, so that an idle connection needs none.
     read_buffer: RefCell<Box<[u8]>>,
     needs_tick: Cell<bool>,
-    /// Present while the ticker waits.
-    ticker: Cell<Option<Waker>>,
+    ticker: OnceCell<Waker>,
 }
 
 impl Shared {
     fn request_tick(&self) {
-        self.needs_tick.set(true);
-        if let Some(ticker) = self.ticker.take() {
-            ticker.wake();
+        if !self.needs_tick.replace(true)
+            && let Some(ticker) = self.ticker.get()
+        {
+            ticker.wake_by_ref();
         }
     }
 }
@@ -91,7 +95,7 @@ async fn serve<E: Executor>(worker: Worker, mut arrivals: mpsc::UnboundedReceive
         worker: RefCell::new(worker),
         read_buffer: RefCell::new(vec![0; READ_SIZE].into()),
         needs_tick: Cell::new(false),
-        ticker: Cell::new(None),
+        ticker: OnceCell::new(),
     });
     // The worker must know the time before its first connection.
     shared.worker.borrow_mut().tick(unix_time().as_micros() as u64);
@@ -144,11 +148,10 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
                 return Poll::Ready(());
             }
             has_waited = true;
-            shared.ticker.set(Some(cx.waker().clone()));
+            shared.ticker.get_or_init(|| cx.waker().clone());
             Poll::Pending
         })
         .await;
-        shared.ticker.take();
         if !has_waited {
             // Other threads could otherwise keep this one from ever sending its replies.
             E::yield_to_sockets().await;

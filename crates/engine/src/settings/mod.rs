@@ -38,6 +38,7 @@ use crate::{MAX_SHARDS, Readers};
 pub enum IoBackend {
     Tokio,
     Uring,
+    Epoll,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -148,9 +149,10 @@ settings! {
     "unixsocketperm", Start, Permissions, pub unixsocketperm: u32 = 0;
     /// The number of threads, each with one shard. By default, the CPUs that the process may use.
     "shards", Start, Integer(1, MAX_SHARDS as i64), pub shards: usize = 1;
-    /// The executor: `tokio`, or `uring` for io_uring on Linux.
-    "io-backend", Start, Choice(&[("tokio", IoBackend::Tokio), ("uring", IoBackend::Uring)]),
-        pub io_backend: IoBackend = IoBackend::Tokio;
+    /// The executor: `epoll`, `uring` for io_uring, or `tokio`, which alone works outside Linux and is the default there.
+    "io-backend", Start,
+        Choice(&[("epoll", IoBackend::Epoll), ("tokio", IoBackend::Tokio), ("uring", IoBackend::Uring)]),
+        pub io_backend: IoBackend = if cfg!(target_os = "linux") { IoBackend::Epoll } else { IoBackend::Tokio };
     /// Whether the server goes into the background once it is ready, unless it is supervised.
     "daemonize", Start, YesNo, pub daemonize: bool = false;
     /// A file that holds the process's ID while it runs, or empty for none.

@@ -1,5 +1,7 @@
 //! The seam between a shard's thread and the executor that runs it.
 
+#[cfg(target_os = "linux")]
+mod epoll;
 mod tokio;
 #[cfg(all(feature = "uring", target_os = "linux"))]
 mod uring;
@@ -9,6 +11,8 @@ use std::os::fd::OwnedFd;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+#[cfg(target_os = "linux")]
+pub(crate) use epoll::Epoll;
 #[cfg(all(feature = "uring", target_os = "linux"))]
 pub(crate) use uring::Uring;
 
@@ -20,7 +24,7 @@ pub(crate) trait Executor: Sized + 'static {
 
     fn new() -> anyhow::Result<Self>;
 
-    fn run(self, main: impl Future<Output = ()>);
+    fn run(self, main: impl Future<Output = ()> + 'static);
 
     fn spawn(task: impl Future<Output = ()> + 'static);
 

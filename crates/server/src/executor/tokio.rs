@@ -28,7 +28,7 @@ impl Executor for Tokio {
         ))
     }
 
-    fn run(self, main: impl Future<Output = ()>) {
+    fn run(self, main: impl Future<Output = ()> + 'static) {
         self.0.block_on(main);
     }
 

@@ -38,7 +38,7 @@ impl Executor for Uring {
         executor.map(Self).map_err(|error| anyhow!("{UNAVAILABLE}: {error}"))
     }
 
-    fn run(self, main: impl Future<Output = ()>) {
+    fn run(self, main: impl Future<Output = ()> + 'static) {
         self.0.run(main);
     }
 

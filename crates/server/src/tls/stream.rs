@@ -1,4 +1,4 @@
-//! A TLS session over either executor's socket. rustls does no I/O of its own, so this moves its records.
+//! A TLS session over any executor's socket. rustls does no I/O of its own, so this moves its records.
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, Read, Write};

@@ -1,0 +1,99 @@
+//! Sockets that remember whether a read or a write is worth trying.
+
+use std::cell::RefCell;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+use rustix::event::epoll::{self, EventFlags};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags, recv, send};
+use slab::Slab;
+
+use super::Core;
+
+/// Once one of these has been reported, reads never block again, and no further event need come.
+const END_OF_INPUT: EventFlags = EventFlags::RDHUP.union(END_OF_OUTPUT);
+const END_OF_OUTPUT: EventFlags = EventFlags::HUP.union(EventFlags::ERR);
+
+#[derive(Default)]
+pub(super) struct Sockets(RefCell<Slab<Readiness>>);
+
+struct Readiness {
+    events: EventFlags,
+    /// Of the one task that uses the socket. Every event wakes it.
+    waker: Waker,
+}
+
+impl Sockets {
+    #[inline]
+    pub(super) fn notify(&self, token: usize, events: EventFlags) {
+        if let Some(readiness) = self.0.borrow_mut().get_mut(token) {
+            readiness.events |= events;
+            readiness.waker.wake_by_ref();
+        }
+    }
+}
+
+pub(crate) struct Socket {
+    core: Rc<Core>,
+    token: usize,
+    descriptor: OwnedFd,
+}
+
+impl Socket {
+    pub(super) fn new(core: Rc<Core>, descriptor: OwnedFd) -> io::Result<Self> {
+        let readiness = Readiness { events: EventFlags::OUT, waker: Waker::noop().clone() };
+        let token = core.sockets.0.borrow_mut().insert(readiness);
+        let socket = Self { core, token, descriptor };
+        let events = EventFlags::IN | EventFlags::OUT | EventFlags::RDHUP;
+        socket.core.watch(&socket.descriptor, token as u64, events)?;
+        Ok(socket)
+    }
+
+    #[inline(always)]
+    pub(super) fn poll_read(&self, cx: &Context, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+        self.transfer(cx, (EventFlags::IN, END_OF_INPUT), buffer.len(), || {
+            recv(&self.descriptor, buffer, RecvFlags::empty()).map(|(len, _)| len)
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn poll_write(&self, cx: &Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.transfer(cx, (EventFlags::OUT, END_OF_OUTPUT), bytes.len(), || {
+            send(&self.descriptor, bytes, SendFlags::NOSIGNAL)
+        })
+    }
+
+    /// Moving less than `wanted` shows that the next call would block, which saves making it.
+    #[inline(always)]
+    fn transfer(
+        &self,
+        cx: &Context,
+        (direction, end): (EventFlags, EventFlags),
+        wanted: usize,
+        call: impl FnOnce() -> Result<usize, Errno>,
+    ) -> Poll<io::Result<usize>> {
+        let readiness = &mut self.core.sockets.0.borrow_mut()[self.token];
+        if readiness.events.intersects(direction | end) {
+            let moved = call();
+            if moved != Ok(wanted) {
+                readiness.events.remove(direction);
+            }
+            if moved != Err(Errno::AGAIN) {
+                return Poll::Ready(moved.map_err(io::Error::from));
+            }
+        }
+        readiness.waker.clone_from(cx.waker());
+        Poll::Pending
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        // Closing is not enough if a child process has the descriptor too.
+        _ = epoll::delete(&self.core.epoll, &self.descriptor);
+        self.core.sockets.0.borrow_mut().remove(self.token);
+    }
+}
