@@ -11,6 +11,7 @@
 //! Entries may have deadlines. Buckets, segments and the table each keep a lower bound of the
 //! deadlines below them, so due entries are found without an index that repeats the keys.
 
+mod hints;
 mod segment;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ mod walk;
 use std::hash::{BuildHasher, Hasher};
 use std::ops::{Index, IndexMut};
 
+pub use hints::Hint;
 use segment::{MAX_BUCKETS, MAX_CAPACITY, Place, SLOTS, Segment};
 
 /// Scan cursors are below `1 << POSITION_BITS`, which leaves callers room for their own bits
@@ -117,25 +119,6 @@ impl<T: Entry> Table<T> {
         self.directory[(position >> (POSITION_BITS - self.depth)) as usize] as usize
     }
 
-    /// The first step of a lookup made ahead of time.
-    #[inline]
-    pub fn prefetch_bucket(&self, hash: Hash) {
-        self.segments[self.segment_at(hash.position())].prefetch_bucket(hash);
-    }
-
-    /// The entry that a lookup would most likely find, for prefetching what it points to.
-    #[inline]
-    pub fn guess(&self, hash: Hash) -> Option<&T> {
-        self.segments[self.segment_at(hash.position())].guess(hash)
-    }
-
-    /// The next step, once the bucket has had time to arrive. False if the key may have been
-    /// displaced from it: then the next buckets are on their way, for a call with the next `step`.
-    #[inline(always)]
-    pub fn prefetch_entry(&self, hash: Hash, step: usize) -> bool {
-        self.segments[self.segment_at(hash.position())].prefetch_entry(hash, step)
-    }
-
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<&T> {
         let hash = self.hash(key);
@@ -145,7 +128,11 @@ impl<T: Entry> Table<T> {
     /// The key's slot, or else the hash with which to [`insert_new`](Self::insert_new) it.
     #[inline(always)]
     pub fn find(&self, key: &[u8]) -> Result<Slot, Hash> {
-        let hash = self.hash(key);
+        self.find_hashed(self.hash(key), key)
+    }
+
+    #[inline(always)]
+    fn find_hashed(&self, hash: Hash, key: &[u8]) -> Result<Slot, Hash> {
         let segment = self.segment_at(hash.position());
         let (place, _) = self.segments[segment].find(hash, key).ok_or(hash)?;
         Ok(Slot { hash, segment, place })

@@ -195,9 +195,12 @@ impl<T: Entry> Segment<T> {
         }
     }
 
-    #[inline]
-    pub(super) fn prefetch_bucket(&self, hash: Hash) {
-        self.buckets.prefetch(self.home(hash.position()));
+    /// Starts loading a key's home bucket, and says which that is.
+    #[inline(always)]
+    pub(super) fn prefetch_home(&self, hash: Hash) -> usize {
+        let home = self.home(hash.position());
+        self.buckets.prefetch(home);
+        home
     }
 
     #[inline]
@@ -212,29 +215,31 @@ impl<T: Entry> Segment<T> {
         }
     }
 
+    /// Looks for `tag` in the buckets of this `step`, and starts loading the entry that has it.
+    /// Gives where the search ended, which is past the slots if it found none, or `None` if it must go on.
     #[inline(always)]
-    pub(super) fn prefetch_entry(&self, hash: Hash, step: usize) -> bool {
-        let last = self.home(hash.position()) + step * STRIDE;
+    pub(super) fn prefetch_entry(&self, home: usize, tag: u8, step: usize) -> Option<Place> {
+        let last = home + step * STRIDE;
         let first = if step == 0 { last } else { last + 1 - STRIDE };
         for index in first..last + 1 {
+            let nowhere = Some(Place { bucket: index, slot: SLOTS });
             let Some(bucket) = self.buckets.get(index) else {
-                return true;
+                return nowhere;
             };
-            let slot = bucket.matching(hash.tag()).next();
-            match slot.and_then(|slot| bucket.slots.get(slot)?.as_ref()) {
-                Some(entry) => entry.prefetch(),
-                None if bucket.was_passed() => continue,
-                None => {}
+            if let Some(slot) = bucket.matching(tag).next() {
+                bucket.slots.get(slot).into_iter().flatten().for_each(T::prefetch);
+                return Some(Place { bucket: index, slot });
+            } else if !bucket.was_passed() {
+                return nowhere;
             }
-            return true;
         }
         (1..STRIDE + 1).for_each(|further| self.buckets.prefetch(last + further));
-        false
+        None
     }
 
     #[inline]
     pub(super) fn get(&self, place: Place) -> Option<&T> {
-        self.buckets.get(place.bucket)?.slots[place.slot].as_ref()
+        self.buckets.get(place.bucket)?.slots.get(place.slot)?.as_ref()
     }
 
     #[inline]

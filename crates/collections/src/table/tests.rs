@@ -126,3 +126,46 @@ fn keys_that_differ_in_any_one_byte_are_told_apart() {
         }
     }
 }
+
+fn hint_for(table: &Records, key: u32) -> Hint {
+    let mut hint = table.aim(table.hash(&key.to_le_bytes()));
+    _ = table.narrow(&mut hint, 0) || table.narrow(&mut hint, 1);
+    hint
+}
+
+#[test]
+fn nearly_every_fresh_hint_is_right() {
+    let table = filled(1, 10_000);
+    let is_right = |&key: &u32| table.hinted(hint_for(&table, key)).map(number) == Some(key);
+    let right = (0..10_000).filter(is_right).count();
+    assert!(right > 9_500, "{right}");
+}
+
+#[test]
+fn a_stale_or_foreign_hint_changes_no_lookup() {
+    let mut rng = Rng::with_seed(1);
+    // In tables this small, another's hint often points at the right key.
+    for keys in [3, 40, 3_000] {
+        let (mut table, other) = (filled(1, keys), filled(2, keys));
+        let mut hints: Vec<_> = (0..keys).map(|key| hint_for(&other, key)).collect();
+        let mut model: HashSet<_> = (0..keys).collect();
+        for step in 0..12_000 {
+            let key = rng.u32(..keys);
+            let (bytes, hint) = (key.to_le_bytes(), hints[key as usize]);
+            assert_eq!(table.get_hinted(&bytes, hint).map(number), model.get(&key).copied());
+            match table.find_hinted(&bytes, hint) {
+                Ok(slot) if step / 4_000 == 1 || rng.bool() => {
+                    assert_eq!(slot.hash.0, table.hash(&bytes).0);
+                    assert_eq!(Some(number(&table.remove_at(slot))), model.take(&key));
+                }
+                Ok(_) => hints[key as usize] = hint_for(&table, key),
+                Err(_) if step / 4_000 == 1 => {}
+                Err(hash) => {
+                    assert!(model.insert(key));
+                    table.insert_new(hash, record(key, None));
+                }
+            }
+        }
+        assert_eq!(table.iter().map(number).collect::<HashSet<_>>(), model);
+    }
+}

@@ -25,7 +25,7 @@ impl<'a> Context<'a> {
         self.act_on_seen();
         let shard = self.locate(key);
         let table = self.keys(shard).table();
-        let mut slot = table.find(key);
+        let mut slot = table.find_hinted(key, self.forecast.next_hint());
         if let Ok(found) = slot {
             let item = &table[found];
             if self.has_expired(item) {

@@ -2,9 +2,12 @@
 //!
 //! A lookup is a chain of dependent cache misses: the bucket, the entry, and perhaps parts of the
 //! value. Each link is requested a few commands after the one before it, so all of them overlap with
-//! the execution of earlier commands.
+//! the execution of earlier commands. The place where that search ended is a hint for the
+//! command's own lookup, which then only compares the key.
 
-use slotwise_collections::{Hash, Table, prefetch};
+use std::cell::{Cell, RefCell};
+
+use slotwise_collections::{Hash, Hint, Table, prefetch};
 
 use super::Context;
 use crate::command::Prefetcher;
@@ -18,29 +21,49 @@ const STRIDE: usize = 8;
 /// More than this of one command's keys would leave the cache again before their turn.
 const MAX_KEYS_PER_CALL: usize = 256;
 
-/// The keys of a list of calls, and how far each stage has come with them.
+/// How far each stage has come with the keys of a list of calls.
 pub struct Lookahead<'r> {
-    keys: Vec<Upcoming>,
     /// For the calls that prefetch into their first key's value: how, and the arguments.
     values: Vec<(Prefetcher, Args<'r>)>,
     has_scripts: bool,
     /// The first key of the calls that have not begun.
     front: usize,
-    /// The call before which the stages next move on.
-    next_call: usize,
+    /// The stages next move on when the front has come this far.
+    next_stride: usize,
     progress: [usize; DISTANCES.len()],
+}
+
+/// The keys themselves, which the context keeps for its lookups.
+#[derive(Default)]
+pub(super) struct Forecast {
+    keys: RefCell<Vec<Upcoming>>,
+    /// Of the running call's keys, the next to be looked up and the last.
+    due: Cell<(usize, usize)>,
 }
 
 struct Upcoming {
     hash: Hash,
+    hint: Hint,
     call: u32,
     value: Option<u32>,
     shard: u8,
     db: u16,
+    /// How many more keys its call has. Only a call's first key says.
+    others: u8,
     /// It was not in its home bucket.
     is_displaced: bool,
     /// A script may do anything with it, and it is not known to be a short string or missing.
     is_for_script: bool,
+}
+
+impl Forecast {
+    /// Most commands look their keys up in order, or their one key several times.
+    #[inline(always)]
+    pub(super) fn next_hint(&self) -> Hint {
+        let (next, last) = self.due.get();
+        self.due.set((last.min(next + 1), last));
+        self.keys.borrow().get(next).map_or(Hint::NONE, |key| key.hint)
+    }
 }
 
 impl Context<'_> {
@@ -49,20 +72,20 @@ impl Context<'_> {
         &self,
         calls: impl ExactSizeIterator<Item = Option<(u16, &'static Command, Args<'r>)>>,
     ) -> Lookahead<'r> {
-        let (mut keys, mut values) = (Vec::with_capacity(calls.len()), Vec::new());
+        let (mut keys, mut values) = (Vec::<Upcoming>::with_capacity(calls.len()), Vec::new());
         let mut has_scripts = false;
         for (call, described) in (0..).zip(calls) {
             let Some((db, command, args)) = described else {
                 continue;
             };
-            let (mut prefetcher, limit) = (command.prefetcher, keys.len() + MAX_KEYS_PER_CALL);
+            let (mut prefetcher, first) = (command.prefetcher, keys.len());
             let is_for_script = command.flags.contains(Flags::SCRIPT);
             has_scripts |= is_for_script;
             command.for_each_key(
                 args,
                 #[inline(always)]
                 |index| {
-                    if keys.len() < limit {
+                    if keys.len() < first + MAX_KEYS_PER_CALL {
                         let (key, shard) = (args[index], self.locate(args[index]));
                         let hash = self.shards[shard].keys(db).table().hash(key);
                         let value = prefetcher.take().map(|prefetcher| {
@@ -71,69 +94,70 @@ impl Context<'_> {
                         });
                         keys.push(Upcoming {
                             hash,
+                            hint: Hint::NONE,
                             call,
                             value,
                             shard: shard as u8,
                             db,
+                            others: 0,
                             is_displaced: false,
                             is_for_script,
                         });
                     }
                 },
             );
+            if let [key, others @ ..] = &mut keys[first..] {
+                key.others = others.len() as u8;
+            }
         }
-        Lookahead {
-            keys,
-            values,
-            has_scripts,
-            front: 0,
-            next_call: 0,
-            progress: [0; DISTANCES.len()],
-        }
+        self.forecast.keys.replace(keys);
+        Lookahead { values, has_scripts, front: 0, next_stride: 0, progress: [0; DISTANCES.len()] }
     }
 
-    /// Moves every stage on if it is time, just before the call with this index runs.
+    /// Must come just before each call runs, with its index. Moves every stage on if it is time.
     #[inline]
     pub fn prefetch(&self, ahead: &mut Lookahead, call: usize) {
-        if call >= ahead.next_call {
-            self.advance_stages(ahead, call);
+        let keys = &mut *self.forecast.keys.borrow_mut();
+        if let Some(key) = keys.get(ahead.front).filter(|key| key.call as usize <= call) {
+            let last = ahead.front + usize::from(key.others);
+            self.forecast.due.set((ahead.front, last));
+            ahead.front = last + 1;
+        }
+        if ahead.front >= ahead.next_stride {
+            self.advance_stages(ahead, keys);
         }
     }
 
     #[inline(never)]
-    fn advance_stages(&self, ahead: &mut Lookahead, call: usize) {
-        while ahead.keys.get(ahead.front).is_some_and(|key| key.call as usize <= call) {
-            ahead.front += 1;
-        }
-        let next = ahead.keys.get(ahead.front + STRIDE - 1);
-        ahead.next_call = next.map_or(usize::MAX, |key| key.call as usize);
-        let ends = DISTANCES.map(|distance| ahead.keys.len().min(ahead.front + distance));
+    fn advance_stages(&self, ahead: &mut Lookahead, keys: &mut [Upcoming]) {
+        ahead.next_stride = ahead.front + STRIDE;
+        let ends = DISTANCES.map(|distance| keys.len().min(ahead.front + distance));
         let starts = std::mem::replace(&mut ahead.progress, ends);
         let due = |stage: usize| starts[stage]..ends[stage];
-        for key in &ahead.keys[due(0)] {
-            self.table_of(key).prefetch_bucket(key.hash);
+        for key in &mut keys[due(0)] {
+            key.hint = self.table_of(key).aim(key.hash);
         }
-        for key in &mut ahead.keys[due(1)] {
-            key.is_displaced = !self.table_of(key).prefetch_entry(key.hash, 0);
+        for key in &mut keys[due(1)] {
+            key.is_displaced = !self.table_of(key).narrow(&mut key.hint, 0);
         }
-        for key in ahead.keys[due(2)].iter().filter(|key| key.is_displaced) {
-            self.table_of(key).prefetch_entry(key.hash, 1);
+        for key in keys[due(2)].iter_mut().filter(|key| key.is_displaced) {
+            self.table_of(key).narrow(&mut key.hint, 1);
         }
         if !ahead.values.is_empty() {
-            self.prefetch_values(ahead, &ahead.keys[due(2)], 0);
-            self.prefetch_values(ahead, &ahead.keys[due(3)], 1);
+            self.prefetch_values(ahead, &keys[due(2)], 0);
+            self.prefetch_values(ahead, &keys[due(3)], 1);
         }
         if ahead.has_scripts {
-            self.prefetch_for_scripts(&mut ahead.keys[due(2)], |value| {
+            self.prefetch_for_scripts(&mut keys[due(2)], |value| {
                 prefetch(std::ptr::from_ref(value).cast::<u8>());
             });
-            self.prefetch_for_scripts(&mut ahead.keys[due(3)], |value| value.prefetch());
+            self.prefetch_for_scripts(&mut keys[due(3)], |value| value.prefetch());
         }
     }
 
     fn prefetch_for_scripts(&self, keys: &mut [Upcoming], stage: impl Fn(&dyn Value)) {
         for key in keys.iter_mut().filter(|key| key.is_for_script) {
-            match self.table_of(key).guess(key.hash).and_then(Item::value) {
+            match self.likely_item(key).and_then(Item::value) {
                 Some(value) => stage(value),
                 None => key.is_for_script = false,
             }
@@ -143,11 +167,17 @@ impl Context<'_> {
     fn prefetch_values(&self, ahead: &Lookahead, keys: &[Upcoming], stage: usize) {
         for key in keys {
             if let Some((prefetcher, args)) = key.value.map(|index| ahead.values[index as usize])
-                && let Some(item) = self.table_of(key).guess(key.hash)
+                && let Some(item) = self.likely_item(key)
             {
                 prefetcher(item, args, stage);
             }
         }
+    }
+
+    #[inline]
+    fn likely_item(&self, key: &Upcoming) -> Option<&Item> {
+        let table = self.table_of(key);
+        table.hinted(key.hint).or_else(|| table.guess(key.hash))
     }
 
     #[inline]

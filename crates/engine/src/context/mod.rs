@@ -101,6 +101,7 @@ pub struct Context<'a> {
     /// Keys whose waiters get their turn when the unit ends.
     fed: VecDeque<DbKey>,
     patience: blocking::Patience,
+    forecast: lookahead::Forecast,
     /// The latest error that a script got from a call.
     pub(crate) script_error: Vec<u8>,
 }
@@ -138,6 +139,7 @@ impl<'a> Context<'a> {
             seen: RefCell::default(),
             fed: VecDeque::new(),
             patience: blocking::Patience::None,
+            forecast: lookahead::Forecast::default(),
             script_error: Vec::new(),
         }
     }
