@@ -3,16 +3,17 @@
 use std::ffi::c_int;
 use std::str;
 
-use slotwise_resp::parse_integer;
+use slotwise_resp::{parse_integer, take_line};
 
 use super::ffi::*;
 
 /// Pushes the reply at the start of `encoded`, and moves past it.
 pub(super) unsafe fn push_reply(state: State, encoded: &mut &[u8]) {
-    let Some((kind, line)) = take_line(encoded) else {
+    let Some(&kind) = encoded.first() else {
         // SAFETY: the module's rules.
         return unsafe { lua_pushnil(state) };
     };
+    let line = take_line(encoded);
     let number = || parse_integer(line).unwrap_or_default();
     // SAFETY: the module's rules. Each level of nesting makes its own room.
     unsafe {
@@ -77,14 +78,6 @@ unsafe fn push_aggregate(state: State, elements: c_int) {
         luaL_checkstack_(state, 5, c"reply nested too deeply".as_ptr());
         lua_createtable(state, elements, 0);
     }
-}
-
-/// A line's type byte, and the rest of it.
-#[inline]
-fn take_line<'a>(encoded: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
-    let end = encoded.iter().position(|&byte| byte == b'\r')?;
-    let (&kind, line) = take_bulk(encoded, end as i64).split_first()?;
-    Some((kind, line))
 }
 
 #[inline]
