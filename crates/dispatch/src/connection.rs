@@ -12,6 +12,7 @@ use crate::transaction::{Checkpoint, Transaction};
 
 /// An emptied buffer larger than this is freed, which keeps idle connections small.
 const MAX_IDLE_CAPACITY: usize = 2048;
+const MAX_EXPECTED_LEN: usize = 16 * 1024;
 /// With this much input waiting for its turn, the rest is left in the socket.
 const MAX_READ_AHEAD: usize = 512 * 1024;
 
@@ -130,6 +131,17 @@ impl Connection {
         self.client.publish(traffic);
     }
 
+    /// Drops `len` bytes of the output, which the socket took at `now`.
+    #[inline]
+    pub(crate) fn sent(&mut self, len: usize, now: u64) {
+        self.output.consume(len);
+        let traffic = &mut self.traffic;
+        (traffic.active_at, traffic.bytes_written) = (now, traffic.bytes_written + len as u64);
+        traffic.output = self.output.pending().len();
+        traffic.output_capacity = self.output.bytes.capacity();
+        self.client.publish_write(traffic);
+    }
+
     /// For how long it has had nothing to say, while waiting for nothing.
     pub(crate) fn idle_seconds(&self, now: u64) -> u64 {
         match self.activity {
@@ -230,6 +242,8 @@ impl Connection {
 pub(crate) struct Buffer {
     pub(crate) bytes: Vec<u8>,
     start: usize,
+    /// How full it was when it was last freed, up to [`MAX_EXPECTED_LEN`].
+    expected_len: usize,
 }
 
 impl Buffer {
@@ -246,13 +260,33 @@ impl Buffer {
         }
     }
 
+    /// The bytes, to be added to in many small pieces without growing for each.
+    #[inline]
+    pub(crate) fn roomy(&mut self) -> &mut Vec<u8> {
+        if self.bytes.capacity() == 0 {
+            self.bytes.reserve_exact(self.expected_len);
+        }
+        &mut self.bytes
+    }
+
     #[inline]
     pub(crate) fn consume(&mut self, len: usize) {
+        if len == self.bytes.len() && self.bytes.capacity() <= MAX_IDLE_CAPACITY {
+            self.bytes.clear();
+        } else {
+            self.consume_and_trim(len);
+        }
+    }
+
+    #[inline(never)]
+    fn consume_and_trim(&mut self, len: usize) {
         self.start += len;
         // Moving the rest only once it is the smaller half keeps the copying linear.
         if self.start * 2 >= self.bytes.len() {
+            let len = self.bytes.len();
             self.bytes.drain(..std::mem::take(&mut self.start));
             if self.bytes.capacity() > MAX_IDLE_CAPACITY.max(self.bytes.len() * 4) {
+                self.expected_len = len.next_power_of_two().min(MAX_EXPECTED_LEN);
                 self.bytes.shrink_to_fit();
             }
         }

@@ -37,6 +37,8 @@ pub(crate) struct Dispatch {
     /// Those whose replies have not been stitched yet.
     pub(crate) runs: Vec<Run>,
     steps: Vec<Step>,
+    /// The lane of each piece of the split commands.
+    pub(crate) piece_lanes: Vec<u8>,
     literals: Reply,
 }
 
@@ -77,14 +79,13 @@ pub(crate) enum Step {
         lane: usize,
         calls: Range<usize>,
     },
-    /// The first element of a reply that is an array.
-    FirstElement {
+    /// A reply that is an array, from which the lane's next elements are taken.
+    Array {
         lane: usize,
         call: usize,
     },
-    NextElement {
-        lane: usize,
-    },
+    /// An element from each of these of the pieces' lanes.
+    Elements(Range<usize>),
     /// An integer reply, to be added up for the next `Total`.
     Addend {
         lane: usize,
@@ -107,6 +108,7 @@ impl Dispatch {
             unit_count: 0,
             runs: Vec::new(),
             steps: Vec::new(),
+            piece_lanes: Vec::new(),
             literals: Reply::default(),
         }
     }
@@ -183,13 +185,17 @@ impl Dispatch {
         run.last_call.1
     }
 
-    /// Adds arguments to the lane's latest call, and returns its index.
-    #[inline(always)]
-    pub(crate) fn extend_call(&mut self, lane: usize, source: &[u8], args: Args) -> usize {
-        let part = self.part(lane);
-        let call = part.calls.len() - 1;
-        part.calls[call].args.end = part.requests.push(source, args).end;
-        call
+    /// Adds each piece to the latest call of its lane, which `piece_lanes` has from `first` on.
+    pub(crate) fn extend_calls<'a>(
+        &mut self,
+        first: usize,
+        pieces: impl Iterator<Item = Args<'a>>,
+    ) {
+        for (&lane, piece) in self.piece_lanes[first..].iter().zip(pieces) {
+            let part = self.lanes[usize::from(lane)].as_mut().expect("the lane has a call");
+            let end = part.requests.push_each(piece).end;
+            part.calls.last_mut().expect("the lane has a call").args.end = end;
+        }
     }
 
     /// Adds work that answers no connection. It needs the loan only if it spans shards.
@@ -353,14 +359,15 @@ impl Dispatch {
                 Step::Replies { lane, ref calls } => {
                     out.extend_from_slice(part(lane).replies(calls.clone()))
                 }
-                Step::FirstElement { lane, call } => {
+                Step::Array { lane, call } => {
                     elements.resize(self.lanes.len(), &[][..]);
                     elements[lane] = part(lane).replies(call..call + 1);
                     take_line(&mut elements[lane]);
-                    out.extend_from_slice(take_reply(&mut elements[lane]));
                 }
-                Step::NextElement { lane } => {
-                    out.extend_from_slice(take_reply(&mut elements[lane]))
+                Step::Elements(ref pieces) => {
+                    for &lane in &self.piece_lanes[pieces.clone()] {
+                        out.extend_from_slice(take_reply(&mut elements[usize::from(lane)]));
+                    }
                 }
                 Step::Addend { lane, call } => {
                     let digits = part(lane).replies(call..call + 1)[1..].trim_ascii_end();
@@ -437,6 +444,8 @@ impl Dispatch {
         (self.is_sequenced, self.unit_count) = (false, 0);
         self.steps.clear();
         self.steps.shrink_to(crate::requests::MAX_KEPT_CAPACITY / size_of::<Step>());
+        self.piece_lanes.clear();
+        self.piece_lanes.shrink_to(crate::requests::MAX_KEPT_CAPACITY);
         self.literals.clear();
     }
 }

@@ -33,6 +33,7 @@ impl Requests {
         };
         let (from, to) = (offset(head.as_ptr()), offset(last.as_ptr_range().end));
         let Some(piece) = source.get(from..to) else {
+            std::hint::cold_path();
             return self.push_each(args);
         };
         self.bytes.extend_from_slice(piece);
@@ -43,7 +44,8 @@ impl Requests {
         first..self.spans.len()
     }
 
-    fn push_each(&mut self, args: Args) -> Range<usize> {
+    #[inline(always)]
+    pub(crate) fn push_each(&mut self, args: Args) -> Range<usize> {
         let first = self.spans.len();
         for arg in args {
             self.spans.push(self.bytes.len()..self.bytes.len() + arg.len());

@@ -105,7 +105,14 @@ impl Transaction {
     }
 
     /// Forgets the transactions that have ended. Earlier checkpoints no longer hold.
+    #[inline]
     pub(crate) fn commit(&mut self) {
+        if !self.commands.is_empty() {
+            self.drop_ended();
+        }
+    }
+
+    fn drop_ended(&mut self) {
         match self.open {
             None if self.size() > MAX_KEPT_SIZE => *self = Self::default(),
             None => self.roll_back(Checkpoint { commands: 0, arguments: 0, open: None }),

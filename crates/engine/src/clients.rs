@@ -120,6 +120,14 @@ impl Client {
         *self.traffic.lock() = *traffic;
     }
 
+    /// As [`publish`](Self::publish), for just the figures that a write to the socket changes.
+    #[inline]
+    pub fn publish_write(&self, traffic: &Traffic) {
+        let shown = &mut *self.traffic.lock();
+        (shown.active_at, shown.bytes_written) = (traffic.active_at, traffic.bytes_written);
+        (shown.output, shown.output_capacity) = (traffic.output, traffic.output_capacity);
+    }
+
     /// Whether it has left or been killed. After a kill, the next epoch makes this visible.
     #[inline]
     pub fn is_gone(&self) -> bool {

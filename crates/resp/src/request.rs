@@ -6,7 +6,7 @@ use crate::{parse_integer, split_words};
 /// The longest inline command, and the longest line that may announce a length.
 const MAX_LINE_LEN: usize = 64 * 1024;
 const MAX_ARGUMENTS: i64 = i32::MAX as i64;
-const MAX_SHORT_LEN: usize = 99;
+pub(crate) const MAX_SHORT_LEN: usize = 99;
 /// The limits for a client that has not logged in.
 const MAX_UNAUTHENTICATED_ARGUMENTS: i64 = 10;
 const MAX_UNAUTHENTICATED_LEN: usize = 16 * 1024;
@@ -178,13 +178,23 @@ impl Progress {
 /// The length of a request that has arrived whole, and in which no number has over two digits.
 #[inline(always)]
 fn parse_short<'a>(input: &'a [u8], args: &mut Vec<&'a [u8]>) -> Option<usize> {
-    let (count, mut rest) = short_number(input, b'*')?;
+    let (count, rest) = short_number(input, b'*')?;
+    Some(input.len() - short_arguments(rest, count, args)?.len())
+}
+
+/// Takes `count` such arguments, and gives what follows them.
+#[inline(always)]
+pub(crate) fn short_arguments<'a>(
+    mut rest: &'a [u8],
+    count: usize,
+    args: &mut Vec<&'a [u8]>,
+) -> Option<&'a [u8]> {
     for _ in 0..count {
         let (len, body) = short_number(rest, b'$')?;
         rest = body.get(len + 2..)?;
         args.push(&body[..len]);
     }
-    Some(input.len() - rest.len())
+    Some(rest)
 }
 
 /// Reads a line such as `$12`, if it has at most two digits: its number, and what follows it.

@@ -1,14 +1,47 @@
 //! Everything that can refuse or hold back a command. It is decided here, once, so that no shard ever
 //! refuses its share of one.
 
-use slotwise_engine::{Args, Command, Error, Flags, Role, Unresolved, Verdict};
+use slotwise_engine::{Args, Command, Error, Flags, Role, Standing, Unresolved, Verdict};
 use slotwise_resp::Protocol;
 
 use super::{Flow, Planner, Pressure, Scene};
 
 impl Planner<'_> {
+    /// Whether the connection and the server are in no state that [`screen`](Self::screen) acts on.
     #[inline(always)]
-    pub(super) fn objection(&self, command: &Command) -> Option<Error> {
+    pub(super) fn admits_all(&self) -> bool {
+        self.standing == Standing::Unrestricted
+            && !self.is_impaired
+            && self.scene.pressure == Pressure::None
+            && !self.connection.caller.is_subscriber
+            && !self.connection.transaction.is_open()
+    }
+
+    /// Refuses a command or holds it back. `None` if it may go ahead.
+    #[inline(always)]
+    pub(super) fn screen(&mut self, command: &'static Command, args: Args) -> Option<Flow> {
+        if self.standing != Standing::Unrestricted
+            && !self.scene.permits(self.connection, command, args)
+        {
+            // A refusal is logged, so it must not be part of a run, which may be planned again.
+            if self.run.is_some() {
+                return Some(Flow::EndBefore);
+            } else if let Some(error) = self.scene.denial(self.connection, command, args) {
+                return Some(self.refuse(Some(command), error));
+            }
+        }
+        if let Some(error) = self.objection(command) {
+            return Some(self.refuse(Some(command), error));
+        }
+        if self.is_impaired && self.must_pause(command) {
+            self.is_paused = self.run.is_none();
+            return Some(Flow::EndBefore);
+        }
+        (self.scene.pressure != Pressure::None).then(|| self.under_pressure(command, args))?
+    }
+
+    #[inline(always)]
+    fn objection(&self, command: &Command) -> Option<Error> {
         let connection = &*self.connection;
         if connection.transaction.is_open() && command.flags.contains(Flags::NO_MULTI) {
             return Some(Error::new("ERR Command not allowed inside a transaction"));
@@ -31,7 +64,7 @@ impl Planner<'_> {
 
     /// EXEC waits if any command that it would run must.
     #[cold]
-    pub(super) fn must_pause(&self, command: &Command) -> bool {
+    fn must_pause(&self, command: &Command) -> bool {
         // Ending a pause takes all shards, so it must not hold up the kill of a script that has them.
         if self.busy.is_some() && command.flags.contains(Flags::ALLOW_BUSY) {
             return false;
@@ -69,7 +102,7 @@ impl Planner<'_> {
 
     /// Holds back or refuses a command that could add to the data. `None` if it may go ahead.
     #[cold]
-    pub(super) fn under_pressure(&mut self, command: &'static Command, args: Args) -> Option<Flow> {
+    fn under_pressure(&mut self, command: &'static Command, args: Args) -> Option<Flow> {
         let Scene { server, pressure, .. } = self.scene;
         // Any script may turn out to write, and must then know the verdict.
         let is_concerned = |&(command, args): &(&Command, Args)| {

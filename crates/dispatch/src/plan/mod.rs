@@ -12,6 +12,7 @@ mod transactions;
 use std::sync::Arc;
 
 use placement::Placement;
+use plain::Plain;
 use slotwise_engine::{
     Args, Command, Context, Effects, Flags, Grant, Meter, Modes, Position, Role, Server, Settings,
     Standing,
@@ -26,7 +27,8 @@ use crate::part::Op;
 /// A run ends at either of these sizes, so that one pipeline cannot hold up the other clients.
 const MAX_RUN_COMMANDS: usize = 512;
 const MAX_RUN_BYTES: usize = 256 * 1024;
-/// A log or a primary has the server to itself, and its runs should be worth each shard's thread.
+/// Runs from a log or a primary should be worth each shard's thread, though a replica's readers wait
+/// behind them.
 const MAX_REPLAYED_COMMANDS: usize = 4096;
 
 /// What planning needs to know of its worker.
@@ -123,7 +125,9 @@ pub(crate) fn plan(
     let mut whole = 0;
     while planned.0 < max_commands && planned.1 < MAX_RUN_BYTES && !planner.connection.is_closing {
         let rest = &planner.source[planned.1..];
-        let request = match planner.parse(rest, max_len, &mut args) {
+        let parsed =
+            if rest.is_empty() { Ok(None) } else { planner.parse(rest, max_len, &mut args) };
+        let request = match parsed {
             Ok(Some(request)) => request,
             Ok(None) => {
                 planner.connection.may_have_command = false;
@@ -155,7 +159,7 @@ pub(crate) fn plan(
         } else if !planner.is_paused {
             planner.connection.traffic.last_command = last_command;
         }
-        if flow == Flow::GoOn && planner.is_in_plain_stretch() {
+        if flow == Flow::GoOn && planner.is_in_plain_stretch() && planned.1 < planner.source.len() {
             planned = planner.plan_plain_stretch(planned, (max_commands, max_len), &mut args);
         }
         if !planner.connection.transaction.is_open() {
@@ -222,30 +226,16 @@ impl Planner<'_> {
             Err(unresolved) => return self.unresolved(unresolved, args),
         };
         self.connection.traffic.last_command = Some(command);
-        if self.standing != Standing::Unrestricted
-            && !self.scene.permits(self.connection, command, args)
-        {
-            // A refusal is logged, so it must not be part of a run, which may be planned again.
-            if self.run.is_some() {
-                return Flow::EndBefore;
-            } else if let Some(error) = self.scene.denial(self.connection, command, args) {
-                return self.refuse(Some(command), error);
-            }
-        }
-        if let Some(error) = self.objection(command) {
-            return self.refuse(Some(command), error);
-        }
-        if self.is_impaired && self.must_pause(command) {
-            self.is_paused = self.run.is_none();
-            return Flow::EndBefore;
-        }
-        if self.scene.pressure != Pressure::None
-            && let Some(flow) = self.under_pressure(command, args)
+        if !self.admits_all()
+            && let Some(flow) = self.screen(command, args)
         {
             return flow;
         }
         match (command.role, self.connection.transaction.is_open()) {
-            (Role::Ordinary, false) if self.add_if_plain(command, args) => {
+            (Role::Ordinary, false)
+                if let Some(plain) = Plain::of(command).filter(|_| !self.is_in_loan()) =>
+            {
+                self.add_plain(plain, args);
                 self.was_plain = true;
                 self.flow_after(false)
             }
@@ -284,6 +274,11 @@ impl Planner<'_> {
             }
         }
         flow
+    }
+
+    #[inline]
+    fn is_in_loan(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.session.is_some())
     }
 
     /// Gives a reply that needs no shard.

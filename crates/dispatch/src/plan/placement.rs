@@ -1,5 +1,7 @@
 //! Which lane a command goes to: one shard's, several shards' in pieces, or the loan's.
 
+use std::mem::replace;
+
 use slotwise_engine::{Args, Command, Flags, Merge, Reach, Role, ShardSet};
 use slotwise_resp::Reply;
 
@@ -72,7 +74,7 @@ impl Planner<'_> {
         args: Args,
         placement: Placement,
     ) {
-        let in_loan = self.run.as_ref().is_some_and(|run| run.session.is_some());
+        let in_loan = self.is_in_loan();
         match placement {
             Placement::Shard(shard) if !in_loan => self.add_whole(shard, op, args),
             Placement::Pieces(piece_len, merge) if !in_loan => {
@@ -120,21 +122,26 @@ impl Planner<'_> {
             Merge::Sum => {}
         }
         // A shard takes all its keys in one call, unless their effects must keep the keys' order.
-        let gathers = !self.scene.settings.orders_effects();
-        let (mut op, mut begun) = (Op::Command(command), ShardSet::EMPTY);
-        for piece in rest.chunks(piece_len) {
-            let lane = self.scene.server.shard_of(piece[0]);
-            let is_first = !(gathers && begun.contains(lane));
-            if is_first {
-                self.add_call(lane, op, name);
-                (op, begun) = (Op::Piece(command), begun | ShardSet::only(lane));
+        let group_len = if self.scene.settings.orders_effects() { piece_len } else { rest.len() };
+        let mut op = Op::Command(command);
+        for group in rest.chunks(group_len) {
+            let (first, mut lanes) = (self.dispatch.piece_lanes.len(), ShardSet::EMPTY);
+            self.dispatch.piece_lanes.extend(group.iter().step_by(piece_len).map(|key| {
+                let lane = self.scene.server.shard_of(key);
+                lanes |= ShardSet::only(lane);
+                lane as u8
+            }));
+            for lane in lanes.iter() {
+                let call = self.add_call(lane, replace(&mut op, Op::Piece(command)), name);
+                match merge {
+                    Merge::Array => self.add_step(Step::Array { lane, call }),
+                    Merge::Sum => self.add_step(Step::Addend { lane, call }),
+                    Merge::Ok => {}
+                }
             }
-            let call = self.dispatch.extend_call(lane, self.source, piece);
-            match (merge, is_first) {
-                (Merge::Array, true) => self.add_step(Step::FirstElement { lane, call }),
-                (Merge::Array, false) => self.add_step(Step::NextElement { lane }),
-                (Merge::Sum, true) => self.add_step(Step::Addend { lane, call }),
-                _ => {}
+            self.dispatch.extend_calls(first, group.chunks(piece_len));
+            if merge == Merge::Array {
+                self.add_step(Step::Elements(first..self.dispatch.piece_lanes.len()));
             }
         }
         if merge == Merge::Sum {

@@ -3,33 +3,41 @@
 //! A *plain* command has one key, and needs nothing of planning but that key's shard. It is
 //! planned to the same call as it would be otherwise.
 
-use slotwise_engine::{Args, Command, Flags, Modes, Standing};
-use slotwise_resp::Request;
+use slotwise_engine::{Args, Command, Flags, Modes};
+use slotwise_resp::{Opening, Request};
 
-use super::{Planner, Pressure};
+use super::{MAX_RUN_BYTES, Planner};
 use crate::part::Op;
 
-impl<'a> Planner<'a> {
-    /// Adds an admitted command to the batch, if it is plain and the run is no loan.
+#[derive(Clone, Copy)]
+pub(super) struct Plain {
+    command: &'static Command,
+    /// Which argument the key is.
+    key: usize,
+}
+
+impl Plain {
     #[inline(always)]
-    pub(super) fn add_if_plain(&mut self, command: &'static Command, args: Args) -> bool {
-        let key = command.confining_key(args).filter(|_| !command.flags.intersects(Flags::SPECIAL));
-        let Some(key) = key.filter(|_| self.run.as_ref().is_none_or(|run| run.session.is_none()))
-        else {
-            return false;
-        };
+    pub(super) fn of(command: &'static Command) -> Option<Self> {
+        let key =
+            command.confining_index().filter(|_| !command.flags.intersects(Flags::SPECIAL))?;
+        Some(Self { command, key })
+    }
+}
+
+impl<'a> Planner<'a> {
+    /// The command must have been admitted, and the run be no loan.
+    #[inline(always)]
+    pub(super) fn add_plain(&mut self, Plain { command, key }: Plain, args: Args) {
         self.begin_unit(false);
-        self.add_whole(self.scene.server.shard_of(key), Op::Command(command), args);
-        true
+        self.add_whole(self.scene.server.shard_of(args[key]), Op::Command(command), args);
     }
 
     /// Whether a plain command has just been planned, and nothing could refuse or mute another.
     #[inline]
     pub(super) fn is_in_plain_stretch(&mut self) -> bool {
         std::mem::take(&mut self.was_plain)
-            && self.standing == Standing::Unrestricted
-            && !self.is_impaired
-            && self.scene.pressure == Pressure::None
+            && self.admits_all()
             && !self.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING)
     }
 
@@ -42,16 +50,26 @@ impl<'a> Planner<'a> {
         args: &mut Vec<&'a [u8]>,
     ) -> (usize, usize) {
         let (source, commands) = (self.source, self.scene.server.commands());
-        while planned.0 < max_commands
-            && planned.1 < super::MAX_RUN_BYTES
+        let has_room = |(count, len)| count < max_commands && len < MAX_RUN_BYTES;
+        while has_room(planned)
+            && let rest = &source[planned.1..]
             && let Ok(Some(Request { len, inline: None })) =
-                self.connection.parser.parse(&source[planned.1..], max_len, args)
+                self.connection.parser.parse(rest, max_len, args)
             && !args.is_empty()
-            && let Ok(command) = commands.resolve(args)
-            && self.add_if_plain(command, args)
+            && let Some(plain) = commands.resolve(args).ok().and_then(Plain::of)
         {
-            self.connection.traffic.last_command = Some(command);
+            self.connection.traffic.last_command = Some(plain.command);
+            self.add_plain(plain, args);
             planned = (planned.0 + 1, planned.1 + len);
+            // A key further back may follow a subcommand, which the opening leaves out.
+            if let Some(opening) = Opening::of(rest, max_len).filter(|_| plain.key == 1) {
+                while has_room(planned)
+                    && let Some(len) = opening.parse(&source[planned.1..], args)
+                {
+                    self.add_plain(plain, args);
+                    planned = (planned.0 + 1, planned.1 + len);
+                }
+            }
         }
         planned
     }

@@ -39,6 +39,7 @@ impl Worker {
     }
 
     /// Takes bytes from the client. A tick must follow.
+    #[inline]
     pub fn receive(&mut self, ConnectionKey(key): ConnectionKey, bytes: &[u8]) {
         self.count(Counter::BytesRead, bytes.len());
         let connection = &mut self.connections[key];
@@ -56,15 +57,21 @@ impl Worker {
         if connection.input.pending().len() + connection.transaction.size()
             > self.settings.client_query_buffer_limit
         {
-            tracing::warn!(
-                client = connection.caller.address.id,
-                "closing a client over client-query-buffer-limit"
-            );
-            connection.cut_off();
-            self.count(Counter::QueryLimitDisconnects, 1);
-            return self.settle(key);
+            return self.refuse_input(key);
         }
         self.advance(key);
+    }
+
+    #[cold]
+    fn refuse_input(&mut self, key: usize) {
+        let connection = &mut self.connections[key];
+        tracing::warn!(
+            client = connection.caller.address.id,
+            "closing a client over client-query-buffer-limit"
+        );
+        connection.cut_off();
+        self.count(Counter::QueryLimitDisconnects, 1);
+        self.settle(key);
     }
 
     /// The client will send no more, but what it has sent is still answered. A tick must follow.
@@ -88,13 +95,10 @@ impl Worker {
     }
 
     /// Drops the first `len` bytes of the output.
+    #[inline]
     pub fn sent(&mut self, ConnectionKey(key): ConnectionKey, len: usize) {
         self.count(Counter::BytesWritten, len);
-        let connection = &mut self.connections[key];
-        connection.output.consume(len);
-        connection.traffic.active_at = self.micros / 1000;
-        connection.traffic.bytes_written += len as u64;
-        connection.publish(None);
+        self.connections[key].sent(len, self.micros / 1000);
     }
 
     /// Whether nothing more will be sent, so that the socket should be closed.
@@ -224,6 +228,7 @@ impl Worker {
         self.advance(key);
     }
 
+    #[inline(always)]
     fn advance(&mut self, key: usize) {
         let connection = &mut self.connections[key];
         let is_leaving = connection.is_closing || connection.input_ended;
@@ -235,11 +240,17 @@ impl Worker {
             Activity::Idle | Activity::Blocked(_) | Activity::Paused { .. } if is_leaving => {
                 self.retire(key)
             }
-            Activity::Retired if connection.socket_is_closed => _ = self.connections.remove(key),
+            Activity::Retired if connection.socket_is_closed => self.forget(key),
             _ => {}
         }
     }
 
+    #[cold]
+    fn forget(&mut self, key: usize) {
+        self.connections.remove(key);
+    }
+
+    #[cold]
     fn retire(&mut self, key: usize) {
         self.end_wait(key);
         let connection = &mut self.connections[key];

@@ -162,7 +162,7 @@ impl Worker {
         runs.retain(|run| {
             let is_answered = self.in_flight[id].is_answered(run);
             if is_answered {
-                let output = &mut self.connections[run.connection].output.bytes;
+                let output = self.connections[run.connection].output.roomy();
                 let replies_start = output.len();
                 let end = self.in_flight[id].stitch(run, output);
                 self.end_run(end, replies_start);

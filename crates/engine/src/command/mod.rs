@@ -248,8 +248,14 @@ impl Command {
     /// The call's one key, if it can need no other shard than that key's.
     #[inline]
     pub fn confining_key<'a>(&self, args: Args<'a>) -> Option<&'a [u8]> {
+        self.confining_index().map(|index| args[index])
+    }
+
+    /// Which argument that key is.
+    #[inline]
+    pub fn confining_index(&self) -> Option<usize> {
         match (self.key_layout, self.reach, self.links) {
-            (KeyLayout::Single(index), Reach::Keys, None) => Some(args[index]),
+            (KeyLayout::Single(index), Reach::Keys, None) => Some(index),
             _ => None,
         }
     }
