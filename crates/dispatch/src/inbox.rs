@@ -27,7 +27,7 @@ pub(crate) enum Item {
     Lend(Borrower),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Borrower {
     pub(crate) worker: usize,
     pub(crate) dispatch: usize,
@@ -38,6 +38,16 @@ pub(crate) enum Errand {
     Run(Box<Part>, Box<Shard>),
     Lend(Borrower, Box<Shard>),
     WakeOwner,
+}
+
+/// What a worker that has given a shard back has to do.
+#[must_use]
+pub(crate) enum Sequel {
+    Rest,
+    /// Work is waiting, which nobody else will see to.
+    Visit,
+    /// Another worker is next in line for it.
+    Lend(Borrower, Box<Shard>),
 }
 
 impl Inbox {
@@ -68,11 +78,32 @@ impl Inbox {
         })
     }
 
-    /// Puts the shard back, and says whether work is waiting, which the caller must then see to.
-    #[must_use]
-    pub(crate) fn park(&self, shard: Box<Shard>) -> bool {
+    /// Takes the shard from a worker that has finished with it.
+    pub(crate) fn take_back(
+        &self,
+        server: &Server,
+        worker: usize,
+        mut shard: Box<Shard>,
+    ) -> Sequel {
         let mut queue = self.lock();
-        queue.parked = Some(shard);
-        !queue.items.is_empty()
+        match queue.items.front() {
+            Some(&Item::Lend(borrower)) if borrower.worker != worker => {
+                queue.items.pop_front();
+                shard.begin_loan(server, queue.items.len());
+                Sequel::Lend(borrower, shard)
+            }
+            next => {
+                let sequel = if next.is_some() { Sequel::Visit } else { Sequel::Rest };
+                queue.parked = Some(shard);
+                sequel
+            }
+        }
+    }
+}
+
+impl Queue {
+    /// If not, whoever has the shard will find the new items when it comes back.
+    pub(crate) fn needs_visit(&self) -> bool {
+        self.parked.is_some()
     }
 }

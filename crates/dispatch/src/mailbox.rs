@@ -16,9 +16,10 @@ use crate::worker::Replay;
 pub(crate) enum Mail {
     /// One of the worker's parts has been executed.
     Executed(Box<Part>),
+    #[expect(clippy::vec_box, reason = "shards travel between threads as boxes")]
     Lent {
         dispatch: usize,
-        shard: Box<Shard>,
+        shards: Vec<Box<Shard>>,
     },
     /// The log has reached a run, whose replies may now leave.
     Released {

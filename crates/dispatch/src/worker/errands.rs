@@ -5,7 +5,7 @@ use slotwise_engine::{Counter, Shard, ShardSet};
 use super::{UPKEEP_INTERVAL, Worker};
 use crate::connection::Connection;
 use crate::dispatch::Dispatch;
-use crate::inbox::{Borrower, Errand};
+use crate::inbox::{Borrower, Errand, Sequel};
 use crate::log;
 use crate::mailbox::Mail;
 use crate::part::{Op, Part};
@@ -19,10 +19,9 @@ impl Worker {
         if dispatch.is_empty() {
             return self.recycle(dispatch);
         }
+        self.count(Counter::InboxLocks, dispatch.involved().len());
         let id = Borrower { worker: self.home, dispatch: self.in_flight.insert(dispatch) };
-        let involved = self.in_flight[id.dispatch].enqueue(&self.cluster, id, epoch, self.micros);
-        self.count(Counter::InboxLocks, involved.len());
-        self.to_visit |= involved;
+        self.to_visit |= self.in_flight[id.dispatch].enqueue(&self.cluster, id, epoch, self.micros);
     }
 
     pub(super) fn run_errands(&mut self) {
@@ -43,11 +42,9 @@ impl Worker {
                     self.execute(part);
                 }
                 Some(Errand::Lend(Borrower { worker, dispatch }, shard)) if worker == self.home => {
-                    self.borrow(dispatch, shard);
+                    self.borrow(dispatch, [shard]);
                 }
-                Some(Errand::Lend(Borrower { worker, dispatch }, shard)) => {
-                    self.cluster.mailboxes[worker].post(Mail::Lent { dispatch, shard });
-                }
+                Some(Errand::Lend(borrower, shard)) => self.lend(borrower, vec![shard]),
             }
             if self.to_visit.is_empty() {
                 self.read_mail();
@@ -66,7 +63,7 @@ impl Worker {
         for item in mail.drain(..) {
             match item {
                 Mail::Executed(part) => self.take_back(part),
-                Mail::Lent { dispatch, shard } => self.borrow(dispatch, shard),
+                Mail::Lent { dispatch, shards } => self.borrow(dispatch, shards),
                 Mail::Released { replies, end } => {
                     let output = &mut self.connections[end.connection].output;
                     let replies_start = output.bytes.len();
@@ -95,9 +92,14 @@ impl Worker {
         self.send_broadcasts();
     }
 
-    fn borrow(&mut self, dispatch: usize, shard: Box<Shard>) {
+    #[expect(clippy::vec_box, reason = "shards travel between threads as boxes")]
+    fn lend(&self, Borrower { worker, dispatch }: Borrower, shards: Vec<Box<Shard>>) {
+        self.cluster.mailboxes[worker].post(Mail::Lent { dispatch, shards });
+    }
+
+    fn borrow(&mut self, dispatch: usize, shards: impl IntoIterator<Item = Box<Shard>>) {
         let dispatch = &mut self.in_flight[dispatch];
-        dispatch.part(dispatch.loan_lane()).shards.push(shard);
+        dispatch.part(dispatch.loan_lane()).shards.extend(shards);
         if let Some(loan) = dispatch.take_ready_loan() {
             self.execute(loan);
         }
@@ -111,14 +113,7 @@ impl Worker {
 
     /// Gives a part's shards back, and the part itself to the worker that planned it.
     pub(super) fn executed(&mut self, mut part: Box<Part>) {
-        self.count(Counter::InboxLocks, part.shards.len());
-        for mut shard in part.shards.drain(..) {
-            shard.end_loan(&self.cluster.server);
-            let index = shard.index();
-            if self.cluster.inboxes[index].park(shard) {
-                self.to_visit |= ShardSet::only(index);
-            }
-        }
+        self.return_shards(&mut part);
         if !part.is_sequenced {
             for effect in part.effects.list.drain(..) {
                 log::address(effect.kind, |worker, mail| self.cluster.mailboxes[worker].post(mail));
@@ -129,6 +124,25 @@ impl Worker {
         } else {
             self.cluster.mailboxes[part.origin].post(Mail::Executed(part));
         }
+    }
+
+    /// Those that one borrower is waiting for go to it in one message.
+    fn return_shards(&mut self, part: &mut Part) {
+        self.count(Counter::InboxLocks, part.shards.len());
+        let (server, mut onward) = (&self.cluster.server, Vec::<(Borrower, Vec<_>)>::new());
+        for mut shard in part.shards.drain(..) {
+            shard.end_loan(server);
+            let index = shard.index();
+            match self.cluster.inboxes[index].take_back(server, self.home, shard) {
+                Sequel::Rest => {}
+                Sequel::Visit => self.to_visit |= ShardSet::only(index),
+                Sequel::Lend(next, shard) => match onward.iter_mut().find(|(to, _)| *to == next) {
+                    Some((_, shards)) => shards.push(shard),
+                    None => onward.push((next, vec![shard])),
+                },
+            }
+        }
+        onward.into_iter().for_each(|(borrower, shards)| self.lend(borrower, shards));
     }
 
     fn take_back(&mut self, mut part: Box<Part>) {

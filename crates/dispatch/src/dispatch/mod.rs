@@ -3,22 +3,21 @@
 //! Work travels in *lanes*: one for each shard, and a last one for the loan. In the serial order,
 //! all batch runs come first, in the order planned, and then the runs of the loan.
 
+mod stitch;
+
 use std::ops::{BitOr, Range};
 
-use slotwise_engine::{Args, Blocked, Caller, Effect, EffectKind, Position, Session, ShardSet};
-use slotwise_resp::{Protocol, Reply, parse_integer, take_line, take_reply};
+use slotwise_engine::{Args, Caller, Position, Session, ShardSet};
+use slotwise_resp::{Protocol, Reply};
+pub(crate) use stitch::{RunEnd, Step};
 
 use crate::Cluster;
 use crate::inbox::{Borrower, Item, Queue};
-use crate::log::{self, Entry, StreamPosition};
-use crate::mailbox::Mail;
+use crate::log::StreamPosition;
 use crate::part::{Call, Op, Part};
-use crate::writes::Write;
 
 /// Added to the numbers of the loan's units, to sort them after the batches'.
 const LOAN_UNITS: u32 = 1 << 31;
-/// Room for the replies to a pipeline of writes, which are stitched a few bytes at a time.
-const USUAL_REPLIES_SIZE: usize = 256;
 
 pub(crate) struct Dispatch {
     /// `None` while a part is away, and before a lane's first use.
@@ -59,41 +58,6 @@ pub(crate) struct Run {
     steps: Range<usize>,
 }
 
-/// How a run has ended, apart from its replies.
-pub(crate) struct RunEnd {
-    pub(crate) connection: usize,
-    pub(crate) session: Option<Box<Session>>,
-    /// Nothing of it was executed, and it must be planned again.
-    pub(crate) is_stale: bool,
-    pub(crate) is_global: bool,
-    /// Its replies outgrew the output limit, and were not kept.
-    pub(crate) has_overflowed: bool,
-    pub(crate) blocked: Option<Blocked>,
-}
-
-/// One piece of a run's replies.
-pub(crate) enum Step {
-    /// Bytes that planning knew already.
-    Literal(Range<usize>),
-    Replies {
-        lane: usize,
-        calls: Range<usize>,
-    },
-    /// A reply that is an array, from which the lane's next elements are taken.
-    Array {
-        lane: usize,
-        call: usize,
-    },
-    /// An element from each of these of the pieces' lanes.
-    Elements(Range<usize>),
-    /// An integer reply, to be added up for the next `Total`.
-    Addend {
-        lane: usize,
-        call: usize,
-    },
-    Total,
-}
-
 impl Dispatch {
     pub(crate) fn new(shard_count: usize) -> Self {
         Self {
@@ -124,7 +88,7 @@ impl Dispatch {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        (self.batched | self.borrowed).is_empty()
+        self.involved().is_empty()
     }
 
     /// The position of a new unit's first call.
@@ -245,7 +209,12 @@ impl Dispatch {
         self.add_step(run, Step::Literal(start..self.literals.as_bytes().len()));
     }
 
-    /// Gives the dispatch its place in the order of every shard that it needs, and returns those.
+    /// The shards that it needs.
+    pub(crate) fn involved(&self) -> ShardSet {
+        self.batched | self.borrowed
+    }
+
+    /// Gives the dispatch its place in their order, and returns those that the sender must visit.
     pub(crate) fn enqueue(
         &mut self,
         cluster: &Cluster,
@@ -253,7 +222,7 @@ impl Dispatch {
         epoch: Option<u64>,
         now_micros: u64,
     ) -> ShardSet {
-        let involved = self.batched | self.borrowed;
+        let (involved, mut to_visit) = (self.involved(), ShardSet::EMPTY);
         (self.away, self.loan_is_away) = (self.batched, !self.borrowed.is_empty());
         let (is_sequenced, is_out_of_memory) =
             (self.is_sequenced, std::mem::take(&mut self.is_out_of_memory));
@@ -283,18 +252,18 @@ impl Dispatch {
             // Each lock may go once its inbox is filled: whoever sees an effect there and then turns
             // to a later inbox waits for its lock.
             for (shard, mut inbox) in inboxes {
-                self.fill(shard, &mut inbox, id, micros);
+                to_visit |= self.fill(shard, &mut inbox, id, micros);
             }
         }
         for shard in involved.without(joint).iter() {
             let mut inbox = cluster.inboxes[shard].lock();
             let micros = inbox.last_micros.max(now_micros);
-            self.fill(shard, &mut inbox, id, micros);
+            to_visit |= self.fill(shard, &mut inbox, id, micros);
         }
-        involved
+        to_visit
     }
 
-    fn fill(&mut self, shard: usize, inbox: &mut Queue, id: Borrower, micros: u64) {
+    fn fill(&mut self, shard: usize, inbox: &mut Queue, id: Borrower, micros: u64) -> ShardSet {
         inbox.last_micros = micros;
         if let Some(mut part) = self.lanes[shard].take_if(|_| self.batched.contains(shard)) {
             part.micros = micros;
@@ -303,6 +272,7 @@ impl Dispatch {
         if self.borrowed.contains(shard) {
             inbox.items.push_back(Item::Lend(id));
         }
+        if inbox.needs_visit() { ShardSet::only(shard) } else { ShardSet::EMPTY }
     }
 
     fn used_lanes(&self) -> impl Iterator<Item = usize> + use<> {
@@ -338,101 +308,6 @@ impl Dispatch {
         } else {
             run.shards.without(self.away) == run.shards
         }
-    }
-
-    /// Appends an answered run's replies to `out`.
-    pub(crate) fn stitch(&mut self, run: &Run, out: &mut Vec<u8>) -> RunEnd {
-        let session =
-            run.session.and_then(|session| self.part(self.loan_lane()).sessions[session].take());
-        let part = |lane: usize| self.lanes[lane].as_deref().expect("the run's lanes are back");
-        let (lane, last_call) = run.last_call;
-        let is_stale = !part(lane).has_run(last_call);
-        let overflowed_in = |lane| part(lane).overflowed.contains(&run.client);
-        let has_overflowed = overflowed_in(lane) || run.shards.iter().any(overflowed_in);
-        // For each lane, what is left of the array that is being taken apart.
-        let (mut total, mut elements) = (0, Vec::new());
-        for step in if is_stale || has_overflowed { &[] } else { &self.steps[run.steps.clone()] } {
-            match *step {
-                Step::Literal(ref bytes) => {
-                    out.extend_from_slice(&self.literals.as_bytes()[bytes.clone()])
-                }
-                Step::Replies { lane, ref calls } => {
-                    out.extend_from_slice(part(lane).replies(calls.clone()))
-                }
-                Step::Array { lane, call } => {
-                    elements.resize(self.lanes.len(), &[][..]);
-                    elements[lane] = part(lane).replies(call..call + 1);
-                    take_line(&mut elements[lane]);
-                }
-                Step::Elements(ref pieces) => {
-                    for &lane in &self.piece_lanes[pieces.clone()] {
-                        out.extend_from_slice(take_reply(&mut elements[usize::from(lane)]));
-                    }
-                }
-                Step::Addend { lane, call } => {
-                    let digits = part(lane).replies(call..call + 1)[1..].trim_ascii_end();
-                    total += parse_integer(digits).expect("a piece never refuses");
-                }
-                Step::Total => {
-                    let mut reply = Reply::appending_to(std::mem::take(out), Protocol::Resp2);
-                    reply.integer(std::mem::take(&mut total));
-                    *out = reply.into_bytes();
-                }
-            }
-        }
-        RunEnd {
-            connection: run.connection,
-            session,
-            is_stale,
-            is_global: run.is_global,
-            has_overflowed,
-            blocked: part(lane).blocked(last_call),
-        }
-    }
-
-    /// Merges the effects and replies of a sequenced dispatch that is back, and hands them to the log.
-    pub(crate) fn submit(&mut self, cluster: &Cluster, worker: usize) {
-        // A run's replies sort before its effects, as a client sees its reply before its own message.
-        let mut mail = Vec::with_capacity(self.runs.len());
-        let (mut runs, mut applied) = (std::mem::take(&mut self.runs), None);
-        for run in runs.drain(..) {
-            let mut replies = Vec::with_capacity(USUAL_REPLIES_SIZE);
-            let end = self.stitch(&run, &mut replies);
-            if let Some(mut position) = run.applies.filter(|_| !end.is_stale) {
-                // A transaction may have selected another database.
-                position.db =
-                    end.session.as_ref().map_or(position.db, |session| session.caller().db);
-                applied = Some(position);
-            }
-            mail.push((
-                Position { unit: run.first_unit, call: 0 },
-                worker,
-                Mail::Released { replies, end },
-            ));
-        }
-        self.runs = runs;
-        let parts = self.lanes.iter().flatten();
-        let mut writes = Vec::with_capacity(parts.map(|part| part.effects.list.len()).sum());
-        let mut marks = Vec::new();
-        for part in self.lanes.iter_mut().flatten() {
-            marks.append(&mut part.effects.marks);
-            for Effect { position, kind } in part.effects.list.drain(..) {
-                match kind {
-                    EffectKind::Write { db, command, is_expiry, readers } => writes.push(Write {
-                        position,
-                        db,
-                        is_expiry,
-                        readers: readers & part.readers,
-                        command: &part.effects.commands.as_bytes()[command],
-                    }),
-                    other => {
-                        log::address(other, |worker, item| mail.push((position, worker, item)))
-                    }
-                }
-            }
-        }
-        let entry = Entry::new(writes, mail, marks, applied);
-        cluster.log.submit(self.sequence_number, entry, cluster);
     }
 
     /// Empties it for another tick.
