@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from support.cluster import lone_node
-from support.servers import running
+from support.servers import running, wait_until
 from support.wire import flatten
 
 NO_CLUSTER = "{function_name='f', callback=function() return 1 end, flags={'no-cluster'}}"
@@ -105,6 +105,24 @@ def test_keys_may_be_in_any_slots(twins):
     commands = ["MSET a 1 b 2", "MULTI", "RENAME a c", "INCR b", "EXEC", "MGET a b c"]
     replies = connection.pipeline([flatten(command.split()) for command in commands])
     assert repr(replies[-2:]) == '[[+"OK", 3], [nil, "3", "1"]]'
+
+
+def test_shards_show_the_replication_offset(slotwise_program):
+    with lone_node(slotwise_program) as node:
+        connection = node.connect()
+
+        def offset():
+            return connection.call("ROLE").value[1].value
+
+        def shown():
+            described = connection.call("CLUSTER", "SHARDS").value[0].value[3].value[0].value
+            fields = [field.value for field in described]
+            return fields[fields.index(b"replication-offset") + 1]
+
+        with running([*slotwise_program, "--replicaof", "127.0.0.1", str(node.port)]):
+            wait_until("the replica is online", lambda: connection.call("ROLE").value[2].value)
+            connection.call("SET", "a", 1)
+            wait_until("the offsets agree", lambda: 0 < offset() == shown())
 
 
 @pytest.mark.parametrize("command", ["MEET 127.0.0.1 1", "DELSLOTS 1", "RESET", "REPLICATE x"])

@@ -14,6 +14,7 @@ pub static FAMILIES: [&Family; 2] = [&LINKING, &WAITING];
 static LINKING: Family = Family::new("server", Acl::empty(), COMMANDS)
     .state::<Replication>()
     .info(report::info)
+    .replication_offset(report::offset)
     .after_resetstat(report::reset);
 
 static WAITING: Family = Family::new("generic", Acl::CONNECTION, &[WAIT]);

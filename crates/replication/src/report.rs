@@ -119,6 +119,10 @@ pub(crate) fn role(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
+pub(crate) fn offset(server: &Server) -> u64 {
+    Hub::of(server).history.offset
+}
+
 pub(crate) fn reset(ctx: &Context) {
     let mut hub = Hub::of(ctx.server());
     (hub.syncs, hub.bytes_sent, hub.bytes_received) = (Syncs::default(), 0, 0);

@@ -25,6 +25,7 @@ pub struct Family {
     pub(crate) after_flushall: Option<fn(&mut Context)>,
     pub(crate) after_resetstat: Option<fn(&Context)>,
     pub(crate) libraries: Option<Libraries>,
+    pub(crate) replication_offset: Option<fn(&Server) -> u64>,
 }
 
 impl Family {
@@ -40,6 +41,7 @@ impl Family {
             after_flushall: None,
             after_resetstat: None,
             libraries: None,
+            replication_offset: None,
         }
     }
 
@@ -63,6 +65,11 @@ impl Family {
     /// Has CONFIG RESETSTAT call `act`.
     pub const fn after_resetstat(self, act: fn(&Context)) -> Self {
         Self { after_resetstat: Some(act), ..self }
+    }
+
+    /// Makes this the family that knows how far the stream to replicas has come.
+    pub const fn replication_offset(self, offset: fn(&Server) -> u64) -> Self {
+        Self { replication_offset: Some(offset), ..self }
     }
 
     /// Makes this the family whose function libraries go into snapshots.

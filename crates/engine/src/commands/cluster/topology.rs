@@ -121,7 +121,9 @@ pub(super) fn shards(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let names = ["ip", &node.ip, "endpoint", node.endpoint().unwrap_or_default()];
     names.iter().chain(hostname.iter().flatten()).for_each(|text| reply.bulk(text));
     ["role", "master", "replication-offset"].iter().for_each(|text| reply.bulk(text));
-    reply.integer(0);
+    let offset =
+        ctx.server().commands().families.iter().find_map(|family| family.replication_offset);
+    reply.integer(offset.map_or(0, |offset| offset(ctx.server()) as i64));
     ["health", "online"].iter().for_each(|text| reply.bulk(text));
     Ok(())
 }
