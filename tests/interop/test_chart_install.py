@@ -196,6 +196,7 @@ def test_directives_keep_their_meaning_through_yaml():
         ({"fullnameOverride": "on"}, "/fullnameOverride"),
         ({"clusterDomain": "cluster local"}, "/clusterDomain"),
         ({"resources": {"limits": {"memory": "2GB"}}}, "memory"),
+        ({"resources": {"limits": {"memory": "512m"}}}, "thousandths of a byte"),
         ({"tls": {"enabled": True}}, "tls.existingSecret"),
     ],
 )

@@ -54,6 +54,9 @@ protected-mode no
 {{- $_ := set $derived "shards" (max 1 . | min 128) }}
 {{- end }}
 {{- with include "slotwise.allowance" (list . "memory") }}
+{{- if lt (int64 .) 1048576 }}
+{{- fail "the memory in resources is below 1Mi. To Kubernetes, m means thousandths of a byte: write Mi or Gi" }}
+{{- end }}
 {{- $_ := set $derived "maxmemory" (div (mul . $.Values.maxmemoryPercent) 100) }}
 {{- end }}
 {{- /* A primary that is cut off from all its replicas may have been replaced. */}}
