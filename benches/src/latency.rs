@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::load::Load;
 use crate::options::Options;
 use crate::server::{Lineup, Server};
-use crate::stats::{Quartiles, quantile};
+use crate::stats::{Quartiles, median_interval, quantile, ratios};
 use crate::workloads::{STRINGS, UNPIPELINED, Workload};
 use crate::{report, rounds};
 
@@ -56,18 +56,23 @@ fn compare_one(
         report::shards(shards),
         options.rounds,
     );
-    let columns = ["Percentile", "Slotwise", "Redis", "Valkey", "Ratio (quartiles)", "Goal"];
+    let columns =
+        ["Percentile", "Slotwise", "Redis", "Valkey", "Ratio (quartiles)", "Goal", "95% interval"];
     report::table(&caption, &columns);
     for (percentile, goal) in PERCENTILES {
         let figures = rounds::figures(&latencies, |round| quantile(round, percentile / 100.0));
-        let ratio = Quartiles::of_ratios(&figures[1], &figures[0]);
-        report::comparison(&format!("p{percentile}"), &figures, ratio, goal);
+        let ratios = ratios(&figures[1], &figures[0]);
+        let mut row =
+            report::compared(&format!("p{percentile}"), &figures, Quartiles::of(&ratios), goal);
+        let [lower, upper] = median_interval(&ratios);
+        row.push(format!("{lower:.2}–{upper:.2}"));
+        report::row(&row);
     }
     // A median of rounds hides a stall that comes in fewer than half of them.
     let pooled = latencies.map(|rounds| quantile(&rounds.concat(), 0.999));
     let mut row = vec!["p99.9 of all rounds together".to_owned()];
     row.extend(pooled.map(|figure| format!("{figure:.0}")));
-    row.extend([format!("{:.2}", pooled[1] / pooled[0]), String::new()]);
+    row.extend([format!("{:.2}", pooled[1] / pooled[0]), String::new(), String::new()]);
     report::row(&row);
     Ok(())
 }

@@ -14,11 +14,21 @@ pub(crate) fn row(cells: &[String]) {
 
 /// A row of each server's median, a ratio, and whether that reaches `goal`.
 pub(crate) fn comparison(name: &str, rounds: &[Vec<f64>; 3], ratio: Quartiles, goal: Option<f64>) {
+    row(&compared(name, rounds, ratio, goal));
+}
+
+/// The cells of such a row.
+pub(crate) fn compared(
+    name: &str,
+    rounds: &[Vec<f64>; 3],
+    ratio: Quartiles,
+    goal: Option<f64>,
+) -> Vec<String> {
     let mut cells = vec![name.to_owned()];
     cells.extend(rounds.iter().map(|figures| format!("{:.0}", Quartiles::of(figures).median)));
     cells.push(ratio.to_string());
     cells.push(goal.map(|goal| verdict(goal, ratio.median >= goal)).unwrap_or_default());
-    row(&cells);
+    cells
 }
 
 pub(crate) fn verdict(goal: f64, met: bool) -> String {

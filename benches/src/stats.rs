@@ -11,6 +11,18 @@ pub(crate) fn quantile(samples: &[f64], share: f64) -> f64 {
     below + (above - below) * rank.fract()
 }
 
+/// The bounds within which the median of the samples' source lies, with 95% confidence. The number
+/// of samples below it is binomial, so this assumes only that they are independent.
+pub(crate) fn median_interval(samples: &[f64]) -> [f64; 2] {
+    let reach = (1.96 / 2.0 / (samples.len() as f64).sqrt()).min(0.5);
+    [0.5 - reach, 0.5 + reach].map(|share| quantile(samples, share))
+}
+
+/// Divides round by round, which cancels whatever slowed both sides of a round alike.
+pub(crate) fn ratios(numerators: &[f64], denominators: &[f64]) -> Vec<f64> {
+    numerators.iter().zip(denominators).map(|(n, d)| n / d).collect()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Quartiles {
     pub(crate) lower: f64,
@@ -25,10 +37,8 @@ impl Quartiles {
         Quartiles { lower, median, upper }
     }
 
-    /// Divides round by round, which cancels whatever slowed both sides of a round alike.
     pub(crate) fn of_ratios(numerators: &[f64], denominators: &[f64]) -> Self {
-        let ratios: Vec<f64> = numerators.iter().zip(denominators).map(|(n, d)| n / d).collect();
-        Self::of(&ratios)
+        Self::of(&ratios(numerators, denominators))
     }
 
     /// The ratios to the peer that does better over the whole run. Taking the better one of each
@@ -53,6 +63,18 @@ mod tests {
     fn quartiles_interpolate() {
         assert_eq!(Quartiles::of(&[4.0, 1.0, 3.0, 2.0]).to_string(), "2.50 (1.75–3.25)");
         assert_eq!(Quartiles::of(&[7.0]).to_string(), "7.00 (7.00–7.00)");
+    }
+
+    #[test]
+    fn the_interval_holds_the_true_median_nineteen_times_in_twenty() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let hits = (0..2000).filter(|_| {
+            let skewed: Vec<_> = (0..201).map(|_| rng.f64().recip()).collect();
+            let [lower, upper] = median_interval(&skewed);
+            (lower..=upper).contains(&2.0)
+        });
+        let hits = hits.count();
+        assert!((1860..1940).contains(&hits), "{hits}");
     }
 
     #[test]
