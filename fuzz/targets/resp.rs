@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use slotwise_resp::{Parser, ProtocolError, Reply};
+use slotwise_resp::{Opening, Parser, ProtocolError, Reply};
 
 const MAX_BULK_LEN: usize = 1 << 20;
 
@@ -11,10 +11,15 @@ type Words = Vec<Vec<u8>>;
 /// Parses `input` as it arrives `step` bytes at a time.
 fn requests(input: &[u8], step: usize) -> (Vec<Words>, Option<ProtocolError>) {
     let (mut parser, mut args, mut requests) = (Parser::default(), Vec::new(), Vec::new());
-    let (mut start, mut end) = (0, 0);
+    let (mut start, mut end, mut opening) = (0, 0, None::<Opening>);
     loop {
         match parser.parse(&input[start..end], MAX_BULK_LEN, &mut args) {
             Ok(Some(request)) => {
+                let (rest, mut alike) = (&input[start..end], Vec::new());
+                if let Some(len) = opening.and_then(|opening| opening.parse(rest, &mut alike)) {
+                    assert_eq!((len, &alike), (request.len, &args));
+                }
+                opening = Opening::of(rest, MAX_BULK_LEN);
                 start += request.len;
                 let words =
                     request.inline.unwrap_or_else(|| args.iter().map(|arg| arg.to_vec()).collect());
