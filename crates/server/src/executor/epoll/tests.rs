@@ -141,7 +141,8 @@ fn waking_a_task_that_has_ended_harms_no_other() {
         let (leave, mut left) = unbounded_channel();
         Epoll::spawn(poll_fn(move |cx| {
             cx.waker().wake_by_ref();
-            Poll::Ready(leave.send(cx.waker().clone()).unwrap())
+            leave.send(cx.waker().clone()).unwrap();
+            Poll::Ready(())
         }));
         let stale = left.recv().await.unwrap();
         stale.wake_by_ref();
