@@ -215,12 +215,13 @@ impl Dispatch {
     }
 
     /// Gives the dispatch its place in their order, and returns those that the sender must visit.
+    /// `micros` is the earliest time that it may be stamped with, and becomes the latest that it was.
     pub(crate) fn enqueue(
         &mut self,
         cluster: &Cluster,
         id: Borrower,
         epoch: Option<u64>,
-        now_micros: u64,
+        micros: &mut u64,
     ) -> ShardSet {
         let (involved, mut to_visit) = (self.involved(), ShardSet::EMPTY);
         (self.away, self.loan_is_away) = (self.batched, !self.borrowed.is_empty());
@@ -241,24 +242,23 @@ impl Dispatch {
             // Locking in ascending order rules out deadlock between senders.
             let inboxes: Vec<_> =
                 joint.iter().map(|shard| (shard, cluster.inboxes[shard].lock())).collect();
-            let micros =
-                inboxes.iter().map(|(_, inbox)| inbox.last_micros).fold(now_micros, u64::max);
+            *micros = inboxes.iter().map(|(_, inbox)| inbox.last_micros).fold(*micros, u64::max);
             if is_sequenced {
                 self.sequence_number = cluster.log.take_number();
             }
             if self.loan_is_away {
-                self.part(self.loan_lane()).micros = micros;
+                self.part(self.loan_lane()).micros = *micros;
             }
             // Each lock may go once its inbox is filled: whoever sees an effect there and then turns
             // to a later inbox waits for its lock.
             for (shard, mut inbox) in inboxes {
-                to_visit |= self.fill(shard, &mut inbox, id, micros);
+                to_visit |= self.fill(shard, &mut inbox, id, *micros);
             }
         }
         for shard in involved.without(joint).iter() {
             let mut inbox = cluster.inboxes[shard].lock();
-            let micros = inbox.last_micros.max(now_micros);
-            to_visit |= self.fill(shard, &mut inbox, id, micros);
+            *micros = inbox.last_micros.max(*micros);
+            to_visit |= self.fill(shard, &mut inbox, id, *micros);
         }
         to_visit
     }

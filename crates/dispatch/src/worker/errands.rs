@@ -21,7 +21,8 @@ impl Worker {
         }
         self.count(Counter::InboxLocks, dispatch.involved().len());
         let id = Borrower { worker: self.home, dispatch: self.in_flight.insert(dispatch) };
-        self.to_visit |= self.in_flight[id.dispatch].enqueue(&self.cluster, id, epoch, self.micros);
+        self.to_visit |=
+            self.in_flight[id.dispatch].enqueue(&self.cluster, id, epoch, &mut self.stamp);
     }
 
     pub(super) fn run_errands(&mut self) {

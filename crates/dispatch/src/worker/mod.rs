@@ -66,6 +66,9 @@ pub struct Worker {
     home: usize,
     settings: Arc<Settings>,
     micros: u64,
+    /// The time for commands. It is ahead of `micros` once this tick has met another thread's later
+    /// stamp in an inbox, so that a connection's next run cannot go back in time on another shard.
+    stamp: u64,
     runner: Runner,
 
     connections: Slab<Connection>,
@@ -104,6 +107,7 @@ impl Worker {
             home: shard,
             settings: cluster.server.settings(),
             micros: 0,
+            stamp: 0,
             runner: Runner::new(Arc::clone(&cluster), seed),
             cluster,
             connections: Slab::new(),
@@ -130,7 +134,7 @@ impl Worker {
 
     /// Does a bounded amount of work. `micros` is the Unix time, read after all input so far arrived.
     pub fn tick(&mut self, micros: u64) -> NextTick {
-        self.micros = micros;
+        (self.micros, self.stamp) = (micros, micros);
         for part in self.runner.resume() {
             self.executed(part);
         }
@@ -258,7 +262,7 @@ impl Worker {
                 server: &self.cluster.server,
                 settings: &self.settings,
                 home: self.home,
-                micros: self.micros,
+                micros: self.stamp,
                 pressure,
             };
             plan(scene, &mut dispatch, key, &mut self.connections[key]);

@@ -1,6 +1,7 @@
 //! Seeded simulations of dispatch: real workers on one thread, with random clients, random cuts in
 //! their input, a random schedule and a clock of its own. `SEEDS=10000` runs more than the usual few.
 
+mod clocks;
 mod limits;
 mod linearizable;
 mod snapshots;

@@ -1,0 +1,18 @@
+//! Each worker reads the clock once a tick, so one may be behind another.
+
+use crate::world::World;
+
+#[test]
+fn time_never_goes_back_between_the_runs_of_a_pipeline() {
+    let mut workers = 0..2;
+    let mut world = World::new(2, 2, false, || workers.next().unwrap());
+    let start = world.millis;
+    for key in ["a", "b"] {
+        world.ask(0, &format!("SET {key} 1 PXAT {}", start + 7));
+    }
+    // The second worker visits the shard of `a` during a tick that the first began earlier.
+    world.millis = start + 10;
+    world.ask(1, "EXISTS {a}other");
+    world.millis = start + 5;
+    assert_eq!(world.ask(0, "EXISTS a\nSELECT 0\nEXISTS b"), ":0\r\n+OK\r\n:0\r\n");
+}
