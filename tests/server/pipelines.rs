@@ -1,8 +1,13 @@
 //! A pipeline takes effect in the order sent, and may be of any length.
 
-use slotwise_testing::{Reply, cmd, encode};
+use std::io::{self, Write};
+use std::net::{Shutdown, TcpStream};
+use std::thread;
+
+use slotwise_testing::{Reply, cmd, encode, wait_until};
 
 use crate::clients::race;
+use crate::transports::backends;
 use crate::{KEYS, start};
 
 fn counter(reply: &Reply) -> u64 {
@@ -55,4 +60,28 @@ fn a_million_commands_written_before_any_read_complete() {
         }
     }
     assert_eq!(client.call(&["PING"]), Reply::status("PONG"));
+}
+
+/// The wait is measured in the pipeline's commands, of which a tick runs about two thousand.
+#[test]
+fn an_endless_pipeline_leaves_other_clients_their_turn() {
+    let (key, mut increment) = ("n".repeat(200), Vec::new());
+    encode(&["INCR", &key], &mut increment);
+    for backend in backends() {
+        let server = start(&["--shards", "1", "--io-backend", backend]);
+        let mut client = server.client();
+        let mut count = || counter(&client.call(&["GET", &key]));
+        let flood = TcpStream::connect(("127.0.0.1", server.port())).unwrap();
+        let (mut requests, mut replies) = (flood.try_clone().unwrap(), flood.try_clone().unwrap());
+        let increments = increment.repeat(50_000);
+        thread::spawn(move || while requests.write_all(&increments).is_ok() {});
+        thread::spawn(move || io::copy(&mut replies, &mut io::sink()));
+
+        wait_until("the pipeline is in full flow", || count() > 50_000);
+        let counts = [(); 6].map(|()| count());
+        flood.shutdown(Shutdown::Both).unwrap();
+        // This thread may itself be held up now and then.
+        let long_waits = counts.windows(2).filter(|pair| pair[1] - pair[0] > 50_000).count();
+        assert!(long_waits < 3, "{backend}: {counts:?}");
+    }
 }

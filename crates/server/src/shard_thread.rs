@@ -88,6 +88,12 @@ impl Shared {
             ticker.wake_by_ref();
         }
     }
+
+    /// A tick follows anyway, so no request may wake the ticker before new events have been seen.
+    fn yield_until_tick<E: Executor>(&self) -> impl Future<Output = ()> {
+        self.needs_tick.set(true);
+        E::yield_to_sockets()
+    }
 }
 
 async fn serve<E: Executor>(worker: Worker, mut arrivals: mpsc::UnboundedReceiver<Arrival>) {
@@ -130,7 +136,7 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
         shared.needs_tick.set(false);
         let next = shared.worker.borrow_mut().tick(now.as_micros() as u64);
         let NextTick::At(at) = next else {
-            E::yield_to_sockets().await;
+            shared.yield_until_tick::<E>().await;
             continue;
         };
         // An alarm that rings too early only causes a spare tick, which is cheaper than moving it.
@@ -154,7 +160,7 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
         .await;
         if !has_waited {
             // Other threads could otherwise keep this one from ever sending its replies.
-            E::yield_to_sockets().await;
+            shared.yield_until_tick::<E>().await;
         }
     }
 }
