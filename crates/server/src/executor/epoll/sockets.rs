@@ -13,9 +13,10 @@ use slab::Slab;
 
 use super::Core;
 
-/// Once one of these has been reported, reads never block again, and no further event need come.
-const END_OF_INPUT: EventFlags = EventFlags::RDHUP.union(END_OF_OUTPUT);
-const END_OF_OUTPUT: EventFlags = EventFlags::HUP.union(EventFlags::ERR);
+/// Once one of these has been reported, every call is tried. No further event need follow the end of
+/// a connection, and a read stops short at urgent data even if more is there.
+const ALWAYS_READ: EventFlags = EventFlags::RDHUP.union(EventFlags::PRI).union(ALWAYS_WRITE);
+const ALWAYS_WRITE: EventFlags = EventFlags::HUP.union(EventFlags::ERR);
 
 #[derive(Default)]
 pub(super) struct Sockets(RefCell<Slab<Readiness>>);
@@ -47,21 +48,21 @@ impl Socket {
         let readiness = Readiness { events: EventFlags::OUT, waker: Waker::noop().clone() };
         let token = core.sockets.0.borrow_mut().insert(readiness);
         let socket = Self { core, token, descriptor };
-        let events = EventFlags::IN | EventFlags::OUT | EventFlags::RDHUP;
+        let events = EventFlags::IN | EventFlags::OUT | ALWAYS_READ;
         socket.core.watch(&socket.descriptor, token as u64, events)?;
         Ok(socket)
     }
 
     #[inline(always)]
     pub(super) fn poll_read(&self, cx: &Context, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
-        self.transfer(cx, (EventFlags::IN, END_OF_INPUT), buffer.len(), || {
+        self.transfer(cx, (EventFlags::IN, ALWAYS_READ), buffer.len(), || {
             recv(&self.descriptor, buffer, RecvFlags::empty()).map(|(len, _)| len)
         })
     }
 
     #[inline(always)]
     pub(super) fn poll_write(&self, cx: &Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.transfer(cx, (EventFlags::OUT, END_OF_OUTPUT), bytes.len(), || {
+        self.transfer(cx, (EventFlags::OUT, ALWAYS_WRITE), bytes.len(), || {
             send(&self.descriptor, bytes, SendFlags::NOSIGNAL)
         })
     }
@@ -71,12 +72,12 @@ impl Socket {
     fn transfer(
         &self,
         cx: &Context,
-        (direction, end): (EventFlags, EventFlags),
+        (direction, always): (EventFlags, EventFlags),
         wanted: usize,
         call: impl FnOnce() -> Result<usize, Errno>,
     ) -> Poll<io::Result<usize>> {
         let readiness = &mut self.core.sockets.0.borrow_mut()[self.token];
-        if readiness.events.intersects(direction | end) {
+        if readiness.events.intersects(direction | always) {
             let moved = call();
             if moved != Ok(wanted) {
                 readiness.events.remove(direction);

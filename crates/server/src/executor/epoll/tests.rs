@@ -1,12 +1,13 @@
 use std::cell::RefCell;
 use std::io::{Read, Write};
-use std::net::Shutdown;
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::pin::pin;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Instant;
 
+use rustix::net::{SendFlags, send};
 use tokio::sync::mpsc::unbounded_channel;
 
 use super::*;
@@ -85,6 +86,22 @@ fn an_end_of_input_that_came_with_the_last_bytes_is_seen() {
         [read(&socket).await, read(&socket).await]
     });
     assert_eq!(reads, [&b"last"[..], b""]);
+}
+
+#[test]
+fn what_follows_urgent_data_is_read() {
+    let reads = run(async || {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut peer = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        peer.set_nodelay(true).unwrap();
+        send(&peer, b"before!", SendFlags::OOB).unwrap();
+        peer.write_all(b"after").unwrap();
+        let (ours, _) = listener.accept().unwrap();
+        ours.set_nonblocking(true).unwrap();
+        let socket = Epoll::adopt(ours.into()).unwrap();
+        [read(&socket).await, read(&socket).await]
+    });
+    assert_eq!(reads, [&b"before"[..], b"after"]);
 }
 
 #[test]
