@@ -62,26 +62,38 @@ fn a_million_commands_written_before_any_read_complete() {
     assert_eq!(client.call(&["PING"]), Reply::status("PONG"));
 }
 
-/// The wait is measured in the pipeline's commands, of which a tick runs about two thousand.
-#[test]
-fn an_endless_pipeline_leaves_other_clients_their_turn() {
-    let (key, mut increment) = ("n".repeat(200), Vec::new());
+/// The wait is measured in bytes of the pipeline, of which a tick takes well under a megabyte.
+fn assert_others_get_their_turn(key_len: usize) {
+    const LONG_WAIT: usize = 10_000_000;
+    let (key, mut increment) = ("n".repeat(key_len), Vec::new());
     encode(&["INCR", &key], &mut increment);
-    for backend in backends() {
+    // glommio looks for events every 100 ms, however many bytes that is.
+    for backend in backends().filter(|&backend| backend != "uring") {
         let server = start(&["--shards", "1", "--io-backend", backend]);
         let mut client = server.client();
-        let mut count = || counter(&client.call(&["GET", &key]));
+        let mut progress = || counter(&client.call(&["GET", &key])) as usize * increment.len();
         let flood = TcpStream::connect(("127.0.0.1", server.port())).unwrap();
         let (mut requests, mut replies) = (flood.try_clone().unwrap(), flood.try_clone().unwrap());
-        let increments = increment.repeat(50_000);
+        let increments = increment.repeat(LONG_WAIT / increment.len());
         thread::spawn(move || while requests.write_all(&increments).is_ok() {});
         thread::spawn(move || io::copy(&mut replies, &mut io::sink()));
 
-        wait_until("the pipeline is in full flow", || count() > 50_000);
-        let counts = [(); 6].map(|()| count());
+        wait_until("the pipeline is in full flow", || progress() > 2 * LONG_WAIT);
+        let marks = [(); 6].map(|()| progress());
         flood.shutdown(Shutdown::Both).unwrap();
         // This thread may itself be held up now and then.
-        let long_waits = counts.windows(2).filter(|pair| pair[1] - pair[0] > 50_000).count();
-        assert!(long_waits < 3, "{backend}: {counts:?}");
+        let long_waits = marks.windows(2).filter(|pair| pair[1] - pair[0] > LONG_WAIT).count();
+        assert!(long_waits < 3, "{backend}: {marks:?}");
     }
+}
+
+#[test]
+fn an_endless_pipeline_leaves_other_clients_their_turn() {
+    assert_others_get_their_turn(200);
+}
+
+/// Each tick then uses up all that was read.
+#[test]
+fn an_endless_pipeline_of_long_commands_leaves_other_clients_their_turn() {
+    assert_others_get_their_turn(3000);
 }

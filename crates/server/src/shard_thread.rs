@@ -77,6 +77,8 @@ struct Shared {
     /// One for all sockets, so that an idle connection needs none.
     read_buffer: RefCell<Box<[u8]>>,
     needs_tick: Cell<bool>,
+    /// A socket had more input than it may read in a row.
+    is_flooded: Cell<bool>,
     ticker: OnceCell<Waker>,
 }
 
@@ -101,6 +103,7 @@ async fn serve<E: Executor>(worker: Worker, mut arrivals: mpsc::UnboundedReceive
         worker: RefCell::new(worker),
         read_buffer: RefCell::new(vec![0; READ_SIZE].into()),
         needs_tick: Cell::new(false),
+        is_flooded: Cell::new(false),
         ticker: OnceCell::new(),
     });
     // The worker must know the time before its first connection.
@@ -158,8 +161,8 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
             Poll::Pending
         })
         .await;
-        if !has_waited {
-            // Other threads could otherwise keep this one from ever sending its replies.
+        if shared.is_flooded.take() || !has_waited {
+            // One socket, or other threads, could otherwise keep this one from all other sockets.
             shared.yield_until_tick::<E>().await;
         }
     }
@@ -212,6 +215,7 @@ fn pump(
         }
         shared.request_tick();
     }
+    shared.is_flooded.set(true);
     cx.waker().wake_by_ref();
     Poll::Pending
 }
