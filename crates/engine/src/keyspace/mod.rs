@@ -36,6 +36,8 @@ pub struct Shard {
     pub(crate) stats: Stats,
     /// The database at which active expiry goes on.
     pub(crate) sweep: usize,
+    /// The number of keys after its last round, if that left work undone.
+    pub(crate) keys_when_behind: Option<usize>,
 }
 
 /// By client, the flags that a key's next change must set.
@@ -72,6 +74,7 @@ impl Shard {
             readers: Readers::default(),
             stats: Stats::default(),
             sweep: 0,
+            keys_when_behind: None,
         })
     }
 
@@ -81,6 +84,10 @@ impl Shard {
 
     pub fn index(&self) -> usize {
         self.index
+    }
+
+    pub(crate) fn key_count(&self) -> usize {
+        self.databases.iter().map(|database| database.keys.table().len()).sum()
     }
 
     #[inline]
