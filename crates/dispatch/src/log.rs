@@ -123,12 +123,12 @@ fn wrap(mail: Vec<(Position, usize, Mail)>, writes: &[Write]) -> Vec<Parcel> {
     parcels
 }
 
-/// Turns an effect for clients into mail, one for each worker concerned.
-pub(crate) fn address(effect: EffectKind, mut post: impl FnMut(usize, Mail)) {
+/// Turns an effect for clients, made at `micros`, into mail: one for each worker concerned.
+pub(crate) fn address(effect: EffectKind, micros: u64, mut post: impl FnMut(usize, Mail)) {
     match effect {
         EffectKind::Write { .. } => {}
         EffectKind::Wake { client, reply } => {
-            post(client.worker.into(), Mail::Wake { client: client.id, reply })
+            post(client.worker.into(), Mail::Wake { client: client.id, reply, micros })
         }
         EffectKind::Invalidate { to, is_redirected, news } => {
             post(to.worker.into(), Mail::Invalidate { client: to.id, is_redirected, news })

@@ -31,6 +31,8 @@ pub(crate) enum Mail {
     Wake {
         client: u64,
         reply: Vec<u8>,
+        /// When it was served. The commands pipelined behind it must not see an earlier time.
+        micros: u64,
     },
     Invalidate {
         client: u64,

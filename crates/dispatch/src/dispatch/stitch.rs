@@ -135,9 +135,9 @@ impl Dispatch {
                         readers: readers & part.readers,
                         command: &part.effects.commands.as_bytes()[command],
                     }),
-                    other => {
-                        log::address(other, |worker, item| mail.push((position, worker, item)))
-                    }
+                    other => log::address(other, part.micros, |worker, item| {
+                        mail.push((position, worker, item))
+                    }),
                 }
             }
         }

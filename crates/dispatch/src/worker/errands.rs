@@ -73,7 +73,10 @@ impl Worker {
                 }
                 Mail::Job(shards, job) => self.jobs.push((shards, job)),
                 Mail::Replay(replay) => self.start_replay(replay),
-                Mail::Wake { client, reply } => self.wake(client, reply),
+                Mail::Wake { client, reply, micros } => {
+                    self.stamp = self.stamp.max(micros);
+                    self.wake(client, reply)
+                }
                 Mail::Invalidate { client, is_redirected, news } => {
                     self.invalidate(client, is_redirected, news)
                 }
@@ -117,7 +120,9 @@ impl Worker {
         self.return_shards(&mut part);
         if !part.is_sequenced {
             for effect in part.effects.list.drain(..) {
-                log::address(effect.kind, |worker, mail| self.cluster.mailboxes[worker].post(mail));
+                log::address(effect.kind, part.micros, |worker, mail| {
+                    self.cluster.mailboxes[worker].post(mail)
+                });
             }
         }
         if part.origin == self.home {

@@ -67,7 +67,7 @@ pub struct Worker {
     settings: Arc<Settings>,
     micros: u64,
     /// The time for commands. It is ahead of `micros` once this tick has met another thread's later
-    /// stamp in an inbox, so that a connection's next run cannot go back in time on another shard.
+    /// stamp, so that a connection's next run cannot go back in time on another shard.
     stamp: u64,
     runner: Runner,
 

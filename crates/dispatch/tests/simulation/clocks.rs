@@ -16,3 +16,22 @@ fn time_never_goes_back_between_the_runs_of_a_pipeline() {
     world.millis = start + 5;
     assert_eq!(world.ask(0, "EXISTS a\nSELECT 0\nEXISTS b"), ":0\r\n+OK\r\n:0\r\n");
 }
+
+#[test]
+fn time_never_goes_back_after_a_wait() {
+    for logs_writes in [false, true] {
+        let mut workers = 0..2;
+        let mut world = World::new(2, 2, logs_writes, || workers.next().unwrap());
+        let start = world.millis;
+        world.ask(0, &format!("SET b 1 PXAT {}", start + 7));
+        assert_eq!(world.ask(0, "BLPOP a 0\nEXISTS b"), "");
+        // The second worker serves the waiter during a tick that the first began earlier.
+        world.millis = start + 10;
+        world.send(1, b"RPUSH a x\n");
+        world.tick(1);
+        world.millis = start + 5;
+        world.settle();
+        let output = String::from_utf8_lossy(&world.outputs[0]);
+        assert_eq!(output, "+OK\r\n*2\r\n$1\r\na\r\n$1\r\nx\r\n:0\r\n");
+    }
+}

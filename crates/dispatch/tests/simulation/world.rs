@@ -100,7 +100,7 @@ impl World {
     }
 
     /// Ticks one worker and sends its replies. True if it wants another tick at once.
-    fn tick(&mut self, index: usize) -> bool {
+    pub(crate) fn tick(&mut self, index: usize) -> bool {
         let worker = &mut self.workers[index];
         let next = worker.tick(self.millis * 1000);
         for (&(_, key), output) in
