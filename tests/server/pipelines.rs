@@ -67,8 +67,7 @@ fn assert_others_get_their_turn(key_len: usize) {
     const LONG_WAIT: usize = 10_000_000;
     let (key, mut increment) = ("n".repeat(key_len), Vec::new());
     encode(&["INCR", &key], &mut increment);
-    // glommio looks for events every 100 ms, however many bytes that is.
-    for backend in backends().filter(|&backend| backend != "uring") {
+    for backend in backends() {
         let server = start(&["--shards", "1", "--io-backend", backend]);
         let mut client = server.client();
         let mut progress = || counter(&client.call(&["GET", &key])) as usize * increment.len();

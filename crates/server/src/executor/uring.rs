@@ -18,6 +18,10 @@ const UNAVAILABLE: &str =
 /// How often a write is tried again once the client has closed its sending side.
 const WRITE_RETRY: Duration = Duration::from_millis(5);
 
+/// glommio polls sockets when it runs out of tasks, and else only every 100 ms. So a yield is a sleep,
+/// about as long as that poll takes.
+const YIELD: Duration = Duration::from_micros(5);
+
 pub(crate) struct Uring(LocalExecutor);
 
 pub(crate) struct Socket {
@@ -51,7 +55,7 @@ impl Executor for Uring {
     }
 
     async fn yield_to_sockets() {
-        glommio::executor().yield_task_queue_now().await;
+        Timer::new(YIELD).await;
     }
 
     #[expect(unsafe_code)]
