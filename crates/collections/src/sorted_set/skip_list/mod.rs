@@ -41,7 +41,7 @@ pub(super) struct Entry {
 }
 
 /// The way from the top down to a base run.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Path {
     /// The run visited on each level, the base first.
     runs: [RunId; MAX_HEIGHT + 1],
@@ -149,11 +149,12 @@ impl SkipList {
 
     /// Moves an entry that is in the list to where `score` puts it.
     pub(super) fn rescore(&mut self, old: Entry, score: f64, arena: &Arena) {
-        // Both base runs are found before either is read, so that their cache misses overlap.
         let new = Entry { score, ..old };
-        let from = self.descend_to(old, arena);
+        let [from, mut to] = self.descend_in_step(
+            #[inline(always)]
+            |nth, run| run.slot_after([old, new][nth], arena).saturating_sub(1),
+        );
         self.prefetch_base(&from);
-        let mut to = self.descend_to(new, arena);
         self.prefetch_base(&to);
 
         let slot = self.base[from.base()].slot_of(old.handle);
@@ -219,22 +220,38 @@ impl SkipList {
 
     #[inline(always)]
     fn descend_by(&self, mut choose_slot: impl FnMut(&Run<Link>) -> usize) -> Path {
-        let mut path = Path::default();
-        let mut id = self.top;
+        let [path] = self.descend_in_step(
+            #[inline(always)]
+            |_, run| choose_slot(run),
+        );
+        path
+    }
+
+    /// Takes several paths down a level at a time, so that their cache misses overlap.
+    #[inline(always)]
+    fn descend_in_step<const N: usize>(
+        &self,
+        mut choose_slot: impl FnMut(usize, &Run<Link>) -> usize,
+    ) -> [Path; N] {
+        let mut paths = [Path::default(); N];
+        let mut ids = [self.top; N];
         for level in (0..self.height).rev() {
-            let run = &self.upper[id];
+            let runs = ids.map(|id| &self.upper[id]);
             if level == 0 && self.height > 2 {
                 // In a list this tall, the level above the base is too large for the nearest caches.
-                // A search by score asks for all the lines of scores at once by itself.
-                prefetch_all(&run.payloads);
+                // The first search asks for all its lines of scores at once by itself.
+                runs[1..].iter().for_each(|run| prefetch_all(&run.scores));
+                runs.iter().for_each(|run| prefetch_all(&run.payloads));
             }
-            let slot = choose_slot(run);
-            path.runs[level + 1] = id;
-            path.slots[level] = slot as u8;
-            id = run.payloads[slot].below;
+            for (nth, run) in runs.into_iter().enumerate() {
+                let slot = choose_slot(nth, run);
+                paths[nth].runs[level + 1] = ids[nth];
+                paths[nth].slots[level] = slot as u8;
+                ids[nth] = run.payloads[slot].below;
+            }
         }
-        path.runs[0] = id;
-        path
+        paths.iter_mut().zip(ids).for_each(|(path, id)| path.runs[0] = id);
+        paths
     }
 
     /// Loads a whole base run at once, where a search would wait for one line after another.
