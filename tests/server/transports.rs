@@ -14,7 +14,7 @@ use crate::{binary, start};
 pub(crate) fn backends() -> impl Iterator<Item = &'static str> {
     let works = |backend: &&str| {
         let refusal = Server::start(binary(), &["--io-backend", backend]).err();
-        refusal.is_none_or(|refusal| !refusal.0.contains("use io-backend tokio"))
+        refusal.is_none_or(|refusal| !refusal.0.contains("; use "))
     };
     ["tokio"].into_iter().chain(["epoll", "uring"].into_iter().filter(works))
 }

@@ -50,7 +50,7 @@ pub(crate) fn start(cluster: &Arc<Cluster>, shard: usize, backend: IoBackend) ->
         IoBackend::Uring => start_on::<executor::Uring>(Arc::clone(cluster), shard),
         #[cfg(not(all(feature = "uring", target_os = "linux")))]
         IoBackend::Uring => {
-            anyhow::bail!("io-backend uring is not part of this build; use io-backend tokio")
+            anyhow::bail!("io-backend uring is not part of this build; use the default")
         }
     }
 }

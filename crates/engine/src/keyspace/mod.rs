@@ -36,8 +36,6 @@ pub struct Shard {
     pub(crate) stats: Stats,
     /// The database at which active expiry goes on.
     pub(crate) sweep: usize,
-    /// The number of keys after its last round, if that left work undone.
-    pub(crate) keys_when_behind: Option<usize>,
 }
 
 /// By client, the flags that a key's next change must set.
@@ -74,7 +72,6 @@ impl Shard {
             readers: Readers::default(),
             stats: Stats::default(),
             sweep: 0,
-            keys_when_behind: None,
         })
     }
 
@@ -84,10 +81,6 @@ impl Shard {
 
     pub fn index(&self) -> usize {
         self.index
-    }
-
-    pub(crate) fn key_count(&self) -> usize {
-        self.databases.iter().map(|database| database.keys.table().len()).sum()
     }
 
     #[inline]

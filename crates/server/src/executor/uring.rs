@@ -13,7 +13,7 @@ use glommio::{LocalExecutor, LocalExecutorBuilder};
 use super::Executor;
 
 const UNAVAILABLE: &str =
-    "io_uring is not available here (container profiles often deny it); use io-backend tokio";
+    "io_uring is not available here (container profiles often deny it); use io-backend epoll";
 
 /// How often a write is tried again once the client has closed its sending side.
 const WRITE_RETRY: Duration = Duration::from_millis(5);
