@@ -68,10 +68,11 @@ impl<'a> Context<'a> {
     }
 
     /// Must follow any change in place that makes a value's [`deadline`](Value::deadline) earlier.
-    pub(crate) fn note_deadline(&mut self, key: &[u8]) {
+    /// `parts` is how many parts of the value were given one.
+    pub(crate) fn note_deadline(&mut self, key: &[u8], parts: usize) {
         let mut entry = self.entry(key);
         if let Ok(slot) = entry.slot {
-            entry.keys().note_deadline(slot);
+            entry.keys().note_deadline(slot, parts);
         }
     }
 

@@ -6,10 +6,13 @@ use super::{Change, Context};
 use crate::keyspace::{Item, Value};
 use crate::settings::Events;
 
-/// The buckets that one round of upkeep examines, which keeps it to about half a millisecond.
+/// The steps of one round of upkeep, which take about half a millisecond. A step examines a bucket, or
+/// a part of a value.
 const UPKEEP_BUDGET: usize = 2000;
-/// What attending to a value's own deadline counts for, as it may remove many parts.
-const DEADLINE_COST: usize = 20;
+/// What attending to a value's own deadline counts for, besides its steps.
+const VISIT_COST: usize = 2;
+/// A little more than it takes to find and remove one thing that has expired.
+const STEPS_PER_DEADLINE: usize = 3;
 
 impl Context<'_> {
     #[inline]
@@ -37,13 +40,14 @@ impl Context<'_> {
 
     /// Does a bounded amount of what time has made due on a held shard, and says whether more is left.
     pub fn upkeep(&mut self, shard: usize) -> bool {
+        let (is_first, shard) = (shard == 0, self.held.rank(shard));
+        let mut budget = self.expiry_budget(shard);
         if self.settings.condition.is_loading {
             return false;
         }
-        if shard == 0 {
+        if is_first {
             self.server.sample_rates();
         }
-        let shard = self.held.rank(shard);
         self.ring_alarms(shard);
         for database in &mut self.shards[shard].databases {
             database.keys.age_stamps(self.clock);
@@ -52,7 +56,6 @@ impl Context<'_> {
         if !self.removes_expired() || self.settings.condition.skips_active_expiry {
             return has_more_readers;
         }
-        let mut budget = UPKEEP_BUDGET;
         let databases = self.shards[shard].databases.len();
         for _ in 0..databases {
             // Each round starts one database further on, so that a busy one cannot starve the rest.
@@ -60,10 +63,20 @@ impl Context<'_> {
             self.shards[shard].sweep = db;
             self.in_database(db as u16, |ctx| ctx.expire_due(shard, &mut budget));
             if budget == 0 {
+                self.shards[shard].is_expiry_behind = true;
                 return true;
             }
         }
         has_more_readers
+    }
+
+    /// While expiry is behind, each new deadline pays for a removal, or writers could outrun it for good.
+    /// So a round grows only in proportion to the writes since the one just before it.
+    fn expiry_budget(&mut self, shard: usize) -> usize {
+        let shard = &mut self.shards[shard];
+        let new: usize = shard.databases.iter_mut().map(|db| db.keys.take_new_deadlines()).sum();
+        let is_behind = std::mem::take(&mut shard.is_expiry_behind);
+        UPKEEP_BUDGET + if is_behind { new * STEPS_PER_DEADLINE } else { 0 }
     }
 
     fn expire_due(&mut self, shard: usize, budget: &mut usize) {
@@ -74,12 +87,68 @@ impl Context<'_> {
             match item.value().and_then(Value::deadline) {
                 Some((_, attend)) if !self.has_expired(item) => {
                     let key = item.key().to_vec();
-                    self.untouched(|ctx| attend(ctx, &key));
+                    self.untouched(|ctx| attend(ctx, &key, budget));
                     self.change = Change::None;
-                    *budget = budget.saturating_sub(DEADLINE_COST);
+                    *budget = budget.saturating_sub(VISIT_COST);
                 }
                 _ => self.expire(shard, slot),
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{STEPS_PER_DEADLINE, UPKEEP_BUDGET};
+    use crate::testing::TestEngine;
+
+    /// More deadlines than one round could see to by itself.
+    const BURST: usize = 2 * UPKEEP_BUDGET;
+
+    fn write_keys(engine: &mut TestEngine, prefix: usize, keys: usize, write: &str) {
+        for index in 0..keys {
+            engine.run(&write.replace("KEY", &format!("{prefix}:{index}")));
+        }
+    }
+
+    fn hsetex(fields: usize) -> String {
+        let pairs: String = (0..fields).map(|field| format!(" f{field} v")).collect();
+        format!("HSETEX KEY PX 1 FIELDS {fields}{pairs}")
+    }
+
+    fn one_round(engine: &mut TestEngine) {
+        engine.now += 2;
+        engine.with_context(|ctx| _ = ctx.upkeep(0));
+    }
+
+    #[test]
+    fn expiry_keeps_up_with_more_writes_than_a_round_removes() {
+        let hashes = [1, 20, 1000].map(|fields| (hsetex(fields), BURST / fields));
+        for (write, keys) in hashes.into_iter().chain([("SET KEY v PX 1".into(), BURST)]) {
+            let mut engine = TestEngine::new();
+            for burst in 0..6 {
+                write_keys(&mut engine, burst, keys, &write);
+                one_round(&mut engine);
+                let left: usize = engine.run("DBSIZE")[1..].parse().unwrap();
+                assert!(left <= keys, "{left} left after burst {burst} of {keys} keys");
+            }
+        }
+    }
+
+    #[test]
+    fn a_round_grows_only_with_the_deadlines_set_just_before_it() {
+        const WRITES: usize = 100;
+        let mut engine = TestEngine::new();
+        engine.run(&hsetex(5 * UPKEEP_BUDGET));
+        for (round, (write, deadlines)) in
+            [("SET KEY v", 0), ("SET KEY v EX 100", WRITES), ("SET KEY v", 0)].iter().enumerate()
+        {
+            write_keys(&mut engine, round, WRITES, write);
+            engine.take_log();
+            one_round(&mut engine);
+            let removed = engine.take_log().len();
+            let most = UPKEEP_BUDGET + deadlines * STEPS_PER_DEADLINE;
+            assert!((1..=most).contains(&removed), "{removed} in round {round}");
         }
     }
 }

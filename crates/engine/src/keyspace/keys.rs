@@ -16,6 +16,8 @@ pub(crate) struct Keys {
     catalog: Catalog,
     expiring: usize,
     expiry_sum: u128,
+    /// Of keys and of parts of values, since upkeep last asked.
+    new_deadlines: usize,
     cut: Option<Box<Cut>>,
     /// Where the ageing of stamps goes on.
     ageing: u64,
@@ -106,8 +108,14 @@ impl Keys {
         result
     }
 
-    pub(crate) fn note_deadline(&mut self, slot: Slot) {
+    pub(crate) fn note_deadline(&mut self, slot: Slot, parts: usize) {
         self.table.note_deadline(slot);
+        // The key itself may go with its last part.
+        self.new_deadlines += parts + 1;
+    }
+
+    pub(crate) fn take_new_deadlines(&mut self) -> usize {
+        std::mem::take(&mut self.new_deadlines)
     }
 
     pub(crate) fn next_due(&mut self, now: u64, budget: &mut usize) -> Option<Slot> {
@@ -171,6 +179,7 @@ impl Keys {
             self.expiry_sum -= u128::from(expiry);
         }
         if let Some(expiry) = after {
+            self.new_deadlines += usize::from(before.is_none());
             self.expiring += 1;
             self.expiry_sum += u128::from(expiry);
         }

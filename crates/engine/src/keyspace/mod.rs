@@ -36,6 +36,8 @@ pub struct Shard {
     pub(crate) stats: Stats,
     /// The database at which active expiry goes on.
     pub(crate) sweep: usize,
+    /// Whether its last round left work undone.
+    pub(crate) is_expiry_behind: bool,
 }
 
 /// By client, the flags that a key's next change must set.
@@ -72,6 +74,7 @@ impl Shard {
             readers: Readers::default(),
             stats: Stats::default(),
             sweep: 0,
+            is_expiry_behind: false,
         })
     }
 

@@ -34,7 +34,7 @@ pub(crate) trait Value: Any + Send + Save + Recreate {
     fn prefetch(&self) {}
 
     /// When a part of the value next needs attention, such as a field that expires, and the
-    /// function that gives it. That function gets the key, should do a bounded amount of work,
+    /// function that gives it. That function gets the key and a budget of steps to spend,
     /// and is called again while the deadline has passed. After making the deadline earlier,
     /// call [`Context::note_deadline`].
     fn deadline(&self) -> Option<(u64, OnDeadline)> {
@@ -52,7 +52,7 @@ pub(crate) trait Value: Any + Send + Save + Recreate {
     fn relink(&mut self, _old: &[u8], _new: &[u8]) {}
 }
 
-pub(crate) type OnDeadline = fn(&mut Context, &[u8]);
+pub(crate) type OnDeadline = fn(&mut Context, &[u8], &mut usize);
 
 /// A string that is too long to sit beside its key, or that is edited in place.
 #[derive(Clone)]

@@ -13,9 +13,7 @@ use crate::keyspace::Item;
 use crate::settings::Events;
 use crate::{Args, Context, Outcome};
 
-/// Steps of the search for expired fields in one turn of background expiry.
-const BACKGROUND_BUDGET: usize = 64;
-/// The same ahead of a command: enough to clear any hash of a few hundred fields.
+/// Steps of the search for expired fields ahead of a command: enough to clear any hash of a few hundred fields.
 const COMMAND_BUDGET: usize = 1024;
 
 /// The fields that a command is about to use.
@@ -62,7 +60,7 @@ pub(super) fn reading<T>(
         if !ctx.removes_expired() {
             return Ok(read(&without_expired(ctx, stale, needs)));
         }
-        remove_expired(ctx, key, needs, COMMAND_BUDGET);
+        remove_expired(ctx, key, needs, &mut { COMMAND_BUDGET });
         map = peek(ctx, key)?;
     }
     Ok(read(map.unwrap_or(&Map::default())))
@@ -79,7 +77,7 @@ pub(super) fn editing<T>(
     let now = ctx.expiry_clock();
     let mut map = ctx.get_mut::<Map>(key)?;
     if map.as_ref().is_some_and(|map| may_hold_expired(map, now)) {
-        remove_expired(ctx, key, needs, COMMAND_BUDGET);
+        remove_expired(ctx, key, needs, &mut { COMMAND_BUDGET });
         map = ctx.get_mut(key)?;
     }
     Ok(map.map(edit))
@@ -96,7 +94,7 @@ pub(super) fn writing<T>(
     let now = ctx.expiry_clock();
     let mut map = ctx.get_or_insert_with(key, Map::default)?;
     if may_hold_expired(map, now) {
-        remove_expired(ctx, key, needs, COMMAND_BUDGET);
+        remove_expired(ctx, key, needs, &mut { COMMAND_BUDGET });
         map = ctx.get_or_insert_with(key, Map::default)?;
     }
     Ok(write(map))
@@ -123,8 +121,8 @@ pub(super) fn needs_names(ctx: &Context) -> bool {
     ctx.logs_writes() || ctx.notifies_subkeys(Events::HASH)
 }
 
-pub(super) fn expire_in_background(ctx: &mut Context, key: &[u8]) {
-    remove_expired(ctx, key, Needs::NOTHING, BACKGROUND_BUDGET);
+pub(super) fn expire_in_background(ctx: &mut Context, key: &[u8], budget: &mut usize) {
+    remove_expired(ctx, key, Needs::NOTHING, budget);
 }
 
 /// What a read would see if the expired fields that it needs could be removed.
@@ -156,7 +154,7 @@ fn without_expired<'m>(ctx: &Context, map: &'m Map, needs: Needs) -> Cow<'m, Map
 }
 
 #[cold]
-fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, mut budget: usize) {
+fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, budget: &mut usize) {
     let (now, gathers) = (ctx.expiry_clock(), needs_names(ctx));
     let Ok(Some(map)) = ctx.get_mut::<Map>(key) else {
         return;
@@ -174,9 +172,9 @@ fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, mut budget: usize
     match needs {
         Needs::Names(names) => names.iter().for_each(|name| remove_if_expired(name)),
         Needs::Pairs(pairs) => pairs.iter().for_each(|[name, _]| remove_if_expired(name)),
-        Needs::Any(_) | Needs::All => budget = usize::MAX,
+        Needs::Any(_) | Needs::All => *budget = usize::MAX,
     }
-    map.remove_due(now - 1, &mut budget, note);
+    map.remove_due(now - 1, budget, note);
 
     let left = map.len();
     if left < before {

@@ -60,7 +60,12 @@ fn apply(
     })?;
     match emptied {
         None => names.iter().for_each(|_| _ = choose(None)),
-        Some(empty) if any_done => report(ctx, key, fate, &gathered, empty),
+        Some(empty) if any_done => {
+            if let Fate::Expire(_) = fate {
+                ctx.note_deadline(key, names.len());
+            }
+            report(ctx, key, fate, &gathered, empty)
+        }
         Some(_) => {}
     }
     Ok(())
@@ -68,10 +73,7 @@ fn apply(
 
 fn report(ctx: &mut Context, key: &[u8], fate: Fate, names: Args, empty: bool) {
     let event = match fate {
-        Fate::Expire(_) => {
-            ctx.note_deadline(key);
-            "hexpire"
-        }
+        Fate::Expire(_) => "hexpire",
         Fate::Persist => "hpersist",
         Fate::Delete => "hdel",
     };

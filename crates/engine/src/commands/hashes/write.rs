@@ -81,7 +81,7 @@ pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     changed(ctx, key, "hset", names_in(pairs), false);
     match lifetime {
         Some(Lifetime::Until(at)) if at > now => {
-            ctx.note_deadline(key);
+            ctx.note_deadline(key, pairs.len());
             changed(ctx, key, "hexpire", names_in(pairs), false);
             ctx.log_as(|log| {
                 let (at, count) = (at.to_string(), pairs.len().to_string());

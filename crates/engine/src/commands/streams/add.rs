@@ -146,7 +146,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     let trimmed = trim.apply(stream);
     if let Some((producer, token)) = label {
         stream.tokens.get_or_insert_default().insert(producer, token, id, stream.window, now);
-        ctx.note_deadline(key);
+        ctx.note_deadline(key, 1);
     }
 
     let id = id::text(id);

@@ -19,8 +19,6 @@ use crate::{Args, Context, Error, Outcome, keyword};
 
 /// The milliseconds for which a new producer's tokens are kept, however old their entries are.
 const GRACE: u64 = 1000;
-/// How many tokens one step of background expiry forgets, give or take one producer's.
-const EXPIRY_STEP: usize = 256;
 
 /// For how many seconds tokens are kept, and how many for each producer.
 #[derive(Clone, Copy, PartialEq)]
@@ -142,14 +140,13 @@ impl Tokens {
         self.schedule.peek().map(|Reverse((deadline, _))| *deadline)
     }
 
-    /// Does one step of the expiry that is due.
-    fn expire(&mut self, now: u64, window: Window) {
-        let mut work = 0;
-        while work < EXPIRY_STEP
+    /// Forgets the tokens that are due, a whole producer's at a time, for one unit of `budget` each.
+    fn expire(&mut self, now: u64, window: Window, budget: &mut usize) {
+        while *budget > 0
             && self.next_deadline().is_some_and(|deadline| deadline <= now)
             && let Some(Reverse((_, name))) = self.schedule.pop()
         {
-            work += 1 + self.expire_of(&name, now, window);
+            *budget = budget.saturating_sub(1 + self.expire_of(&name, now, window));
             match self.producers.get(&name).and_then(Producer::oldest) {
                 Some(id) => self.schedule.push(Reverse((window.deadline(id), name))),
                 None => drop(self.producers.remove(&name)),
@@ -172,10 +169,10 @@ impl Tokens {
     }
 }
 
-pub(super) fn expire_tokens(ctx: &mut Context, key: &[u8]) {
+pub(super) fn expire_tokens(ctx: &mut Context, key: &[u8], budget: &mut usize) {
     let now = ctx.now();
     if let Ok(Some(Stream { tokens: Some(tokens), window, .. })) = ctx.get_mut(key) {
-        tokens.expire(now, *window);
+        tokens.expire(now, *window, budget);
     }
 }
 
@@ -247,7 +244,7 @@ pub(super) fn xidmprecord(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
         }
         _ => {
             tokens.insert(producer, token, id, stream.window, now);
-            ctx.note_deadline(key);
+            ctx.note_deadline(key, 1);
             ctx.mark_written();
         }
     }
@@ -295,7 +292,7 @@ mod tests {
         assert_eq!(tokens.get(b"p", b"1"), None);
 
         for (now, producers, len) in [(1199, 2, 3), (1200, 1, 2), (1300, 1, 1), (1400, 0, 0)] {
-            tokens.expire(now, window);
+            tokens.expire(now, window, &mut { usize::MAX });
             assert_eq!((tokens.producer_count(), tokens.len()), (producers, len), "at {now}");
         }
         assert_eq!((tokens.added, tokens.next_deadline()), (4, None));
