@@ -6,6 +6,7 @@
 //! threads to [release their pages](release_pages_if_asked), and then purges what they released.
 
 use std::cell::Cell;
+use std::ffi::c_long;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -19,6 +20,8 @@ use crate::allocator::{bytes_in_use, most_bytes_in_use};
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 /// Less idle memory than this is not worth a purge.
 const MIN_IDLE: usize = 4 << 20;
+/// Free pages are left for some seconds, since they are often needed again.
+const LOOKS_PER_PURGE: usize = 16;
 
 static RELEASE_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -98,7 +101,8 @@ fn usage() -> HeapUsage {
 }
 
 fn reap(pile: &mpsc::Receiver<Box<dyn Send>>) {
-    let (mut watch, mut last_look) = (Watch::default(), Instant::now());
+    let (mut purger, mut watch) = (Purger::take_over(), Watch::default());
+    let mut last_look = Instant::now();
     #[cfg(target_os = "linux")]
     let mut collapser = crate::huge_pages::Collapser::new();
     loop {
@@ -113,6 +117,7 @@ fn reap(pile: &mpsc::Receiver<Box<dyn Send>>) {
             Err(RecvTimeoutError::Disconnected) => return,
         }
         if last_look.elapsed() >= LOOK_INTERVAL {
+            purger.look();
             watch.look();
             #[cfg(target_os = "linux")]
             if let Some(collapser) = &mut collapser {
@@ -123,20 +128,43 @@ fn reap(pile: &mpsc::Receiver<Box<dyn Send>>) {
     }
 }
 
+/// Returns free pages to the system: soon after a request, and otherwise now and then.
+#[derive(Default)]
+struct Purger {
+    purged_requests: usize,
+    looks_since_purge: usize,
+}
+
+impl Purger {
+    /// mimalloc leaves an overdue purge to whichever thread allocates next, and a large one would
+    /// hold up a shard for milliseconds. So none may ever fall due.
+    fn take_over() -> Self {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, c_long::MAX);
+        // One may be scheduled already.
+        mimalloc::collect(true);
+        Self::default()
+    }
+
+    fn look(&mut self) {
+        let requests = RELEASE_REQUESTS.load(Relaxed);
+        self.looks_since_purge += 1;
+        if requests != self.purged_requests || self.looks_since_purge == LOOKS_PER_PURGE {
+            *self = Self { purged_requests: requests, looks_since_purge: 0 };
+            mimalloc::collect(true);
+        }
+    }
+}
+
 /// What the reaper has seen since it last asked for pages.
 #[derive(Default)]
 struct Watch {
     most_used: usize,
     /// Of resident memory that is not in use. This much is fragmentation, which no purge helps.
     least_idle: usize,
-    purged_requests: usize,
 }
 
 impl Watch {
     fn look(&mut self) {
-        let requests = RELEASE_REQUESTS.load(Relaxed);
-        // Unforced, it purges only the pages that have been free for some seconds.
-        mimalloc::collect(std::mem::replace(&mut self.purged_requests, requests) != requests);
         let HeapUsage { used, resident, .. } = usage();
         let idle = resident.saturating_sub(used);
         self.most_used = self.most_used.max(used);
@@ -146,5 +174,29 @@ impl Watch {
             (self.most_used, self.least_idle) = (used, idle);
             RELEASE_REQUESTS.fetch_add(1, Relaxed);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn free_pages_are_purged_by_the_purger_alone() {
+        const BLOCK: usize = 1 << 20;
+        const FREED: usize = 128 * BLOCK;
+        // As if mimalloc's own delay had already passed.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+        let mut purger = Purger::take_over();
+        let blocks = std::hint::black_box(vec![vec![1_u8; BLOCK]; FREED / BLOCK]);
+        let halfway = usage().resident - FREED / 2;
+
+        drop(blocks);
+        // What a shard does when asked, and mimalloc does by itself every so many allocations.
+        mimalloc::collect(false);
+        assert!(usage().resident > halfway);
+
+        (0..LOOKS_PER_PURGE).for_each(|_| purger.look());
+        assert!(usage().resident < halfway);
     }
 }
