@@ -83,6 +83,7 @@ impl Context<'_> {
         // A key still exists during the millisecond of its expiry.
         let past = self.now.saturating_sub(1);
         while let Some(slot) = self.database(shard).keys.next_due(past, budget) {
+            let saved_before = self.keys(shard).steps_saved_early();
             let item = &self.keys(shard).table()[slot];
             match item.value().and_then(Value::deadline) {
                 Some((_, attend)) if !self.has_expired(item) => {
@@ -93,6 +94,8 @@ impl Context<'_> {
                 }
                 _ => self.expire(shard, slot),
             }
+            // A running snapshot may have had to save the whole value first.
+            *budget = budget.saturating_sub(self.keys(shard).steps_saved_early() - saved_before);
         }
     }
 }
@@ -101,6 +104,7 @@ impl Context<'_> {
 mod tests {
     use super::{STEPS_PER_DEADLINE, UPKEEP_BUDGET};
     use crate::testing::TestEngine;
+    use crate::{Encoding, Outlet};
 
     /// More deadlines than one round could see to by itself.
     const BURST: usize = 2 * UPKEEP_BUDGET;
@@ -137,18 +141,41 @@ mod tests {
 
     #[test]
     fn a_round_grows_only_with_the_deadlines_set_just_before_it() {
-        const WRITES: usize = 100;
+        const WRITES: usize = 1000;
         let mut engine = TestEngine::new();
-        engine.run(&hsetex(5 * UPKEEP_BUDGET));
-        for (round, (write, deadlines)) in
-            [("SET KEY v", 0), ("SET KEY v EX 100", WRITES), ("SET KEY v", 0)].iter().enumerate()
-        {
-            write_keys(&mut engine, round, WRITES, write);
+        engine.run("HSET other field v");
+        engine.run(&hsetex(10 * UPKEEP_BUDGET));
+        let hexpire = format!("HEXPIRE other 100 FIELDS 1001 field{}", " missing".repeat(1000));
+        let rounds = [
+            ("SET KEY v", WRITES, 0),
+            ("SET KEY v EX 100", WRITES, WRITES),
+            ("SET KEY v", WRITES, 0),
+            (&hexpire, 1, 2),
+        ];
+        for (round, (write, times, deadlines)) in rounds.into_iter().enumerate() {
+            write_keys(&mut engine, round, times, write);
             engine.take_log();
             one_round(&mut engine);
             let removed = engine.take_log().len();
             let most = UPKEEP_BUDGET + deadlines * STEPS_PER_DEADLINE;
-            assert!((1..=most).contains(&removed), "{removed} in round {round}");
+            assert!((most / 2..=most).contains(&removed), "{removed} in round {round}");
+        }
+    }
+
+    #[test]
+    fn a_round_pays_for_what_it_makes_a_snapshot_save() {
+        const KEYS: usize = 10;
+        // More than a round's worth of bytes, even when compressed.
+        let mut rng = fastrand::Rng::with_seed(1);
+        let value: String = (0..1 << 20).map(|_| rng.digit(36)).collect();
+        for write in ["SET KEY VALUE PX 1", "HSETEX KEY PX 1 FIELDS 1 f VALUE"] {
+            let mut engine = TestEngine::new();
+            write_keys(&mut engine, 0, KEYS, &write.replace("VALUE", &value));
+            engine.with_context(|ctx| ctx.cut(&Outlet::new(Encoding::RDB, ctx.settings(), drop)));
+            for left in (0..KEYS).rev() {
+                one_round(&mut engine);
+                assert_eq!(engine.run("DBSIZE"), format!(":{left}"), "{write}");
+            }
         }
     }
 }

@@ -97,11 +97,17 @@ pub(super) struct Cut {
     /// Keeps the number that the database had at the cut, wherever SWAPDB takes the table.
     chunk: Chunk,
     cursor: u64,
+    bytes_saved_early: usize,
 }
 
 impl Cut {
     pub(super) fn new(outlet: &Arc<Outlet>, db: u16) -> Box<Self> {
-        Box::new(Self { outlet: Arc::clone(outlet), chunk: Chunk::new(db), cursor: 0 })
+        let (outlet, chunk) = (Arc::clone(outlet), Chunk::new(db));
+        Box::new(Self { outlet, chunk, cursor: 0, bytes_saved_early: 0 })
+    }
+
+    pub(super) fn steps_saved_early(&self) -> usize {
+        self.bytes_saved_early / BUCKET_COST
     }
 
     /// Returns the size of the record.
@@ -127,7 +133,7 @@ impl Cut {
     #[inline(never)]
     pub(super) fn preserve(&mut self, slot: Slot, item: &mut Item) {
         if slot.is_ahead_of(self.cursor) && !item.is_marked() {
-            self.save(item);
+            self.bytes_saved_early += self.save(item);
             item.set_marked(true);
         }
     }

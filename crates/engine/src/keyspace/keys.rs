@@ -150,6 +150,11 @@ impl Keys {
         self.cut.is_some()
     }
 
+    /// The work of saving items ahead of the cut's walk so far, where a bucket is one step.
+    pub(crate) fn steps_saved_early(&self) -> usize {
+        self.cut.as_deref().map_or(0, Cut::steps_saved_early)
+    }
+
     /// Saves more of the cut, within `budget`. True if nothing is left to save.
     pub(crate) fn walk_cut(&mut self, budget: &mut usize) -> bool {
         if let Some(cut) = self.cut.take_if(|cut| cut.walk(&mut self.table, budget)) {

@@ -39,7 +39,7 @@ fn apply(
     mut choose: impl FnMut(Option<Field>) -> bool,
 ) -> Outcome {
     let gathers = needs_names(ctx);
-    let (mut any_done, mut gathered) = (false, Vec::new());
+    let (mut affected, mut gathered) = (0, Vec::new());
     let emptied = editing(ctx, key, Needs::Names(names), |map| {
         if expiring {
             map.expect_expiry();
@@ -53,16 +53,16 @@ fn apply(
                     Fate::Persist => has_expiry && map.set_expiry(name, None),
                     Fate::Delete => map.remove(name),
                 };
-            any_done |= done;
+            affected += usize::from(done);
             gathered.extend((done && gathers).then_some(name));
         }
         map.is_empty()
     })?;
     match emptied {
         None => names.iter().for_each(|_| _ = choose(None)),
-        Some(empty) if any_done => {
+        Some(empty) if affected > 0 => {
             if let Fate::Expire(_) = fate {
-                ctx.note_deadline(key, names.len());
+                ctx.note_deadline(key, affected);
             }
             report(ctx, key, fate, &gathered, empty)
         }
