@@ -20,6 +20,10 @@ ODD_PASSWORD = " a\"b'c\\x41 $(POD_IP) `d` #%s & é\n\n"
 UNAVAILABLE = (redis.ConnectionError, redis.TimeoutError, redis.ResponseError)
 
 
+def fields(words):
+    return dict(zip(words[::2], words[1::2], strict=True))
+
+
 class Release:
     """The chart's pods, and what a client sees of them."""
 
@@ -81,6 +85,16 @@ class Release:
         host, _ = self.call(sentinel, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "slotwise")
         return next(pod for pod in self.servers if pod.host == host)
 
+    def primary_flags(self, sentinel):
+        return fields(self.call(sentinel, "SENTINEL", "MASTER", "slotwise"))["flags"]
+
+    def await_futile_failover(self):
+        def count():
+            return sum(pod.log().count("-failover-abort-no-good-slave") for pod in self.sentinels)
+
+        before = count()
+        wait_until("Sentinel finds no replica to promote", lambda: count() > before, PATIENCE)
+
     def first_role(self, pod):
         return self.eventually(f"{pod.name} answers", lambda: self.call(pod, "INFO")["role"])
 
@@ -93,10 +107,12 @@ class Release:
             healthy["master-host"] = named.host
             for sentinel in self.sentinels:
                 replicas = self.call(sentinel, "SENTINEL", "REPLICAS", "slotwise")
-                views = [dict(zip(words[::2], words[1::2], strict=True)) for words in replicas]
+                views = [fields(words) for words in replicas]
                 if self.named_by(sentinel) is not named or len(views) != len(self.servers) - 1:
                     return None
                 if not all(healthy.items() <= view.items() for view in views):
+                    return None
+                if self.primary_flags(sentinel) != "master":
                     return None
             return self.call(named, "INFO")["connected_slaves"] == len(self.servers) - 1 and named
 
@@ -174,6 +190,24 @@ def test_a_primary_that_restarts_at_once_comes_back_as_a_replica(release):
     release.cluster.helm_test().check_returncode()
 
 
+def test_a_new_replica_does_not_depose_a_primary_that_sentinel_has_yet_to_reach(release):
+    release.install(mode="replicated", replication={"servers": 2, "primaryWaitSeconds": 600})
+    primary = release.settled()
+    (replica,) = (pod for pod in release.servers if pod is not primary)
+    replica.delete()
+    # As after a late start of the primary: replicas reach it, and Sentinel does not.
+    release.call(primary, "ACL", "SETUSER", "default", "-ping")
+    release.await_futile_failover()
+    replica.create()
+    release.write(primary)
+
+    # The first may come before the replica has looked at its link.
+    for _ in range(2):
+        release.await_futile_failover()
+    release.call(primary, "ACL", "SETUSER", "default", "+ping")
+    assert release.settled() is primary
+
+
 def test_a_rolling_upgrade_loses_no_write_and_a_full_restart_keeps_the_primary(release):
     release.install(mode="replicated")
     first = release.settled()
@@ -233,11 +267,7 @@ def test_a_release_grows_from_standalone_and_no_empty_pod_becomes_its_primary(re
         pod.create()
     assert release.first_role(empty) == "slave"
 
-    def futile_failovers():
-        return sum(pod.log().count("-failover-abort-no-good-slave") for pod in release.sentinels)
-
-    before = futile_failovers()
-    wait_until("Sentinel passes over the empty pod", lambda: futile_failovers() > before, PATIENCE)
+    release.await_futile_failover()
     assert not primary.passes("startup")
 
     holder.create()

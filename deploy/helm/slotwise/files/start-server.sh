@@ -42,6 +42,9 @@ stand_for_promotion() {
                 missing_since=$(now)
             fi
             [ $(($(now) - missing_since)) -ge "$PRIMARY_WAIT" ] || continue
+        elif has "$(sentinel_views)" '.*(disconnected|s_down|failover_in_progress)'; then
+            # Sentinel has yet to reach the primary, and would depose it while it takes writes.
+            [ $(($(now) - missing_since)) -ge "$PRIMARY_WAIT" ] || continue
         fi
         [ "$(ask "$POD_IP" "$PORT" CONFIG SET replica-priority 100)" != OK ] || return 0
     done
