@@ -16,6 +16,7 @@ mod health;
 #[cfg(feature = "json")]
 mod json;
 mod keyspace;
+mod kills;
 mod leaderboard;
 mod loading;
 mod long_scripts;

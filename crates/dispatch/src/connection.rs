@@ -185,6 +185,7 @@ impl Connection {
         if !self.is_muted() {
             self.output.append(reply);
         }
+        self.traffic.commands += 1;
         self.age_modes();
     }
 

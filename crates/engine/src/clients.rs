@@ -33,8 +33,17 @@ pub struct Client {
     pub(crate) connected_at: u64,
     pub(crate) profile: Mutex<Profile>,
     pub(crate) traffic: Mutex<Traffic>,
-    is_gone: AtomicBool,
+    closing: OnceLock<Closing>,
+    /// Counts the connection towards `maxclients` until dropped.
+    seat: Mutex<Option<Box<dyn Send>>>,
     peer: OnceLock<Peer>,
+}
+
+/// When the socket of a client that runs no more commands is closed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Closing {
+    Now,
+    AfterReplies,
 }
 
 /// What the other end of a connection is, if it is a server that takes part in replication.
@@ -131,7 +140,22 @@ impl Client {
     /// Whether it has left or been killed. After a kill, the next epoch makes this visible.
     #[inline]
     pub fn is_gone(&self) -> bool {
-        self.is_gone.load(Ordering::Relaxed)
+        self.closing().is_some()
+    }
+
+    /// `None` until the client [is gone](Self::is_gone).
+    #[inline]
+    pub fn closing(&self) -> Option<Closing> {
+        self.closing.get().copied()
+    }
+
+    /// Keeps `seat` until the socket closes or the client is killed, whichever comes first.
+    pub fn take_seat(&self, seat: impl Send + 'static) {
+        *self.seat.lock() = Some(Box::new(seat));
+    }
+
+    pub fn vacate_seat(&self) {
+        *self.seat.lock() = None;
     }
 }
 
@@ -157,7 +181,11 @@ impl Clients {
     }
 
     pub fn remove(&self, client: &Client) {
-        client.is_gone.store(true, Ordering::Relaxed);
+        self.close(client, Closing::Now);
+    }
+
+    pub(crate) fn close(&self, client: &Client, closing: Closing) {
+        client.closing.get_or_init(|| closing);
         self.by_id.write().remove(&client.address.id);
     }
 
@@ -174,8 +202,13 @@ impl Clients {
         self.rejected.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn replicas(&self) -> usize {
-        self.by_id.read().values().filter(|client| client.peer() == Some(Peer::Replica)).count()
+    pub(crate) fn reset_rejected(&self) {
+        self.rejected.store(0, Ordering::Relaxed);
+    }
+
+    /// INFO's `connected_clients`, which leaves out replicas.
+    pub(crate) fn connected(&self) -> usize {
+        self.by_id.read().values().filter(|client| client.peer() != Some(Peer::Replica)).count()
     }
 
     /// The oldest first.

@@ -37,7 +37,7 @@ mod tracking;
 
 pub use access::{Occasion, Standing, UserId, Users};
 pub use args::{Args, deadline_in_millis, float, index_range, integer, keyword};
-pub use clients::{Client, Clients, Endpoints, Peer, Traffic};
+pub use clients::{Client, Clients, Closing, Endpoints, Peer, Traffic};
 pub use command::{
     Acl, Command, CommandTable, Extent, Family, Flags, Footprint, KeyFlags, KeySpec, Merge, Reach,
     Role, Unresolved,

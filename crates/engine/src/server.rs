@@ -127,7 +127,6 @@ pub enum Counter {
     /// Writes. These are counted by whoever holds the shard, not by its own thread.
     Changes,
     ConnectionsOpened,
-    ConnectionsClosed,
     BytesRead,
     BytesWritten,
     OutputLimitDisconnects,

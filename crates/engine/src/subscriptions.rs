@@ -61,11 +61,6 @@ impl Subscribed {
         self.0.each_ref().map(BTreeSet::len)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Topic, &[u8])> {
-        let of = |topic| self.0[topic as usize].iter().map(move |name| (topic, &**name));
-        Topic::ALL.into_iter().flat_map(of)
-    }
-
     /// The count in a confirmation, where channels and patterns count together.
     pub(crate) fn count(&self, topic: Topic) -> usize {
         let [channels, patterns, shard_channels] = self.counts();

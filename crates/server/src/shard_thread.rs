@@ -172,11 +172,12 @@ async fn converse(
     shared: Rc<Shared>,
     id: u64,
     endpoints: Endpoints,
-    _seat: Seat,
+    seat: Seat,
     mut transport: impl Transport,
 ) {
     let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     let key = shared.worker.borrow_mut().connect(id, endpoints, waker);
+    shared.worker.borrow().seat(key, seat);
     let outcome = poll_fn(|cx| pump(&shared, key, &mut transport, cx)).await;
     tracing::debug!(
         client = id,

@@ -26,9 +26,14 @@ impl Planner<'_> {
             // A refusal is logged, so it must not be part of a run, which may be planned again.
             if self.run.is_some() {
                 return Some(Flow::EndBefore);
-            } else if let Some(error) = self.scene.denial(self.connection, command, args) {
+            }
+            self.connection.publish(Some(self.input));
+            if let Some(error) = self.scene.denial(self.connection, command, args) {
                 return Some(self.refuse(Some(command), error));
             }
+        }
+        if self.may_be_denied_later(command) && !self.publish_for_run(command) {
+            return Some(Flow::EndBefore);
         }
         if let Some(error) = self.objection(command) {
             return Some(self.refuse(Some(command), error));
@@ -38,6 +43,29 @@ impl Planner<'_> {
             return Some(Flow::EndBefore);
         }
         (self.scene.pressure != Pressure::None).then(|| self.under_pressure(command, args))?
+    }
+
+    /// Whether the command runs others, whose permissions are checked only then.
+    #[inline(always)]
+    fn may_be_denied_later(&self, command: &Command) -> bool {
+        if self.connection.transaction.is_open() {
+            command.role == Role::Exec
+        } else {
+            self.standing == Standing::Restricted
+                && command.flags.intersects(Flags::SCRIPT | Flags::GUEST)
+        }
+    }
+
+    /// Shows the connection as running `command`, for the `client-info` of ACL LOG. False if the run
+    /// is shown with another command already.
+    #[inline]
+    fn publish_for_run(&mut self, command: &'static Command) -> bool {
+        if let Some(published) = self.published.filter(|_| self.run.is_some()) {
+            return std::ptr::eq(published, command);
+        }
+        self.connection.publish(Some(self.input));
+        self.published = Some(command);
+        true
     }
 
     #[inline(always)]

@@ -14,8 +14,8 @@ use std::sync::Arc;
 use placement::Placement;
 use plain::Plain;
 use slotwise_engine::{
-    Args, Command, Context, Effects, Flags, Grant, Meter, Modes, Position, Role, Server, Settings,
-    Standing,
+    Args, Closing, Command, Context, Effects, Flags, Grant, Meter, Modes, Position, Role, Server,
+    Settings, Standing,
 };
 use slotwise_resp::{Parser, ProtocolError, Reply, Request};
 
@@ -77,6 +77,8 @@ struct Planner<'a> {
     is_paused: bool,
     /// The latest command was a [plain] one.
     was_plain: bool,
+    /// The command that other threads see as the connection's latest while the run is in flight.
+    published: Option<&'static Command>,
     standing: Standing,
 }
 
@@ -87,8 +89,10 @@ pub(crate) fn plan(
     key: usize,
     connection: &mut Connection,
 ) {
-    if connection.client.is_gone() {
-        connection.cut_off();
+    match connection.client.closing() {
+        None => {}
+        Some(Closing::Now) => connection.cut_off(),
+        Some(Closing::AfterReplies) => connection.is_closing = true,
     }
     let mut input = std::mem::take(&mut connection.input);
     let mut checkpoint = connection.transaction.checkpoint();
@@ -113,6 +117,7 @@ pub(crate) fn plan(
         source: input.pending(),
         is_paused: false,
         was_plain: false,
+        published: None,
         run: None,
         position: Position::default(),
         busy,

@@ -30,6 +30,11 @@ impl Worker {
         ConnectionKey(key)
     }
 
+    /// Keeps `seat` for as long as the connection counts towards `maxclients`.
+    pub fn seat(&self, ConnectionKey(key): ConnectionKey, seat: impl Send + 'static) {
+        self.connections[key].client.take_seat(seat);
+    }
+
     /// Whether to read from the socket now. If not, the waker is woken when that changes. Only
     /// input that waits for its turn holds reading up; unsent replies never do.
     pub fn wants_input(&mut self, ConnectionKey(key): ConnectionKey) -> bool {
@@ -82,8 +87,8 @@ impl Worker {
 
     /// The socket is closed. Commands that arrived whole still run. A tick must follow.
     pub fn disconnect(&mut self, ConnectionKey(key): ConnectionKey) {
-        self.count(Counter::ConnectionsClosed, 1);
         let connection = &mut self.connections[key];
+        connection.client.vacate_seat();
         (connection.input_ended, connection.is_cut_off, connection.socket_is_closed) =
             (true, true, true);
         self.settle(key);
@@ -146,7 +151,8 @@ impl Worker {
             }
             (None, None) => connection.age_modes(),
         }
-        connection.traffic.commands += commands as u64;
+        // A command that blocks counts when its wait ends.
+        connection.traffic.commands += commands as u64 - u64::from(end.blocked.is_some());
         connection.traffic.active_at = self.micros / 1000;
         if !verdicts.is_empty() {
             self.cluster.server.record(self.home, verdicts);

@@ -1,6 +1,6 @@
 //! One thread's state machine. The runtime around it moves bytes and calls [`Worker::tick`].
 //!
-//! - `access`: closing connections when users change.
+//! - `access`: logging new connections in.
 //! - `clients`: connections, from their first byte to their last.
 //! - `errands`: sending dispatches, working through inboxes, and taking results back.
 //! - `invalidations`: messages for clients that cache.
@@ -73,8 +73,6 @@ pub struct Worker {
 
     connections: Slab<Connection>,
     by_client_id: HashMap<u64, usize>,
-    /// The clients that a change of users may have left with more than they are allowed.
-    unreviewed: BTreeSet<u64>,
     ready: VecDeque<usize>,
     /// Ready connections that keep losing the race to advance the epoch. Each winner makes all the
     /// others stale, so they try one at a time, or the work would be quadratic.
@@ -112,7 +110,6 @@ impl Worker {
             cluster,
             connections: Slab::new(),
             by_client_id: HashMap::default(),
-            unreviewed: BTreeSet::new(),
             ready: VecDeque::new(),
             contenders: VecDeque::new(),
             contender: None,
@@ -219,9 +216,6 @@ impl Worker {
             }
             if self.cluster.server.epoch() != self.settings.epoch() {
                 self.refresh_settings();
-            }
-            if !self.unreviewed.is_empty() {
-                self.review_sessions();
             }
             if self.chores.is_empty() {
                 return;

@@ -56,7 +56,7 @@ impl Worker {
     /// Takes on the settings of a new epoch.
     pub(super) fn refresh_settings(&mut self) {
         let old = std::mem::replace(&mut self.settings, self.cluster.server.settings());
-        self.note_user_changes(&old.users);
+        self.close_orphans(&old.users);
         let (old, new) = (&old.condition, &self.settings.condition);
         if (old.pause, old.is_handing_over) == (new.pause, new.is_handing_over) {
             return;

@@ -1,12 +1,9 @@
 //! Whether a caller may run a command, and the words in which it is refused.
 
-use std::sync::Arc;
-
 use super::log::Refusal;
 use super::password::Digest;
 use super::selector::Selector;
 use super::{Reason, RefusalLog, User, UserId, Users};
-use crate::subscriptions::Topic;
 use crate::{Args, Caller, Command, Context, Error, Outcome, Server, Session, Settings};
 
 /// How closely a connection's commands must be looked at.
@@ -119,35 +116,13 @@ impl Users {
         if !self.restrict(id) {
             return Ok(());
         }
-        // A deleted user's connections take a moment to close.
+        // A transaction may go on after it has deleted its own user.
         self.get(id).ok_or(NOTHING_ALLOWED)?.check(command, args)
     }
 
     /// Asking leaves no trace in the log.
     pub fn permit(&self, id: UserId, command: &Command, args: Args) -> bool {
         self.check(id, command, args).is_ok()
-    }
-
-    /// Whether a user of `earlier` has been deleted since.
-    pub fn have_lost(&self, id: UserId, earlier: &Self) -> bool {
-        let is_replaced =
-            |now: &Arc<User>| earlier.get(id).is_some_and(|then| then.serial != now.serial);
-        id != UserId::SERVER && self.get(id).is_none_or(is_replaced)
-    }
-
-    pub fn have_changed(&self, id: UserId, earlier: &Self) -> bool {
-        self.get(id).map(Arc::as_ptr) != earlier.get(id).map(Arc::as_ptr)
-    }
-
-    /// Whether a connection's user exists, and may have all of the connection's subscriptions.
-    pub fn tolerate(&self, session: &Session) -> bool {
-        let Some(user) = self.get(session.caller.user) else {
-            return session.caller.user == UserId::SERVER;
-        };
-        session.subscribed.iter().all(|(topic, name)| {
-            let mut selectors = user.selectors.iter();
-            selectors.any(|selector| selector.has_channel(name, topic == Topic::Pattern))
-        })
     }
 }
 
@@ -230,6 +205,7 @@ impl Context<'_> {
         };
         self.set_caller(Caller { user, ..self.caller() });
         self.session().is_authenticated = true;
+        self.publish_session();
         Ok(())
     }
 }

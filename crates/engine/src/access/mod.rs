@@ -8,6 +8,7 @@
 //! - `user`, `selector`, `command_rules`: the rule language, each with its part of the check.
 //! - `check`: what a caller is refused, and in which words.
 //! - `declarations`: `user` lines and the ACL file.
+//! - `revocation`: closing the connections that a change no longer allows.
 //! - `log`: the refusals that ACL LOG shows.
 
 mod check;
@@ -15,6 +16,7 @@ mod command_rules;
 mod declarations;
 mod log;
 mod password;
+mod revocation;
 mod selector;
 mod user;
 

@@ -3,7 +3,7 @@
 use slotwise_resp::Reply;
 
 use super::help;
-use crate::access::{RefusalLog, RuleError, Selector, User, Users};
+use crate::access::{RefusalLog, RuleError, Selector, User};
 use crate::command::secrets;
 use crate::{
     Acl, Args, Command, Context, Error, Family, Flags, Outcome, Reach, Unresolved, args, flags,
@@ -69,15 +69,6 @@ fn optional_argument<'a>(args: Args<'a>) -> Outcome<Option<&'a [u8]>> {
         [] => Ok(None),
         [argument] => Ok(Some(argument)),
         _ => Err(Error::subcommand_syntax(args)),
-    }
-}
-
-impl Context<'_> {
-    /// All shards must be held.
-    pub fn replace_users(&mut self, users: Users) {
-        let mut settings = self.settings().clone();
-        settings.users = users;
-        self.change_settings(settings);
     }
 }
 

@@ -160,6 +160,7 @@ fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     ctx.session().profile().name.clear();
     ctx.session().profile().allows_replicas = false;
     ctx.set_caller(Caller { address: ctx.caller().address, ..Caller::default() });
+    ctx.publish_session();
     reply.status("RESET");
     Ok(())
 }

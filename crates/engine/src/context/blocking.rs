@@ -13,7 +13,7 @@ use slotwise_resp::Reply;
 
 use super::Context;
 use crate::keyspace::{DbKey, Waiter, Waiters, Wakes};
-use crate::{Args, Command, EffectKind, Occasion, Position, ShardSet};
+use crate::{Args, Command, Effect, EffectKind, Occasion, Position, ShardSet};
 
 /// What a handler that found nothing wants to wait for.
 pub(crate) struct Wait<'r> {
@@ -39,6 +39,8 @@ pub enum Unblock {
     Error,
     /// The server has become a replica.
     Demotion,
+    /// The client has gone, and gets no reply.
+    Disconnection,
 }
 
 /// Whether the running command may wait.
@@ -136,6 +138,10 @@ impl Context<'_> {
     }
 
     pub(super) fn ring_alarms(&mut self, shard: usize) {
+        // A waiter whose alarm rings goes on to write.
+        if self.settings.condition.is_paused() {
+            return;
+        }
         while let Some((db, key)) = self.shards[shard].waiters.take_alarm(self.now) {
             self.in_database(db, |ctx| ctx.feed_on(shard, &key));
         }
@@ -261,6 +267,7 @@ impl Context<'_> {
         let mut reply = Reply::new(waiter.caller.protocol);
         let outer = std::mem::replace(&mut self.caller, waiter.caller);
         let outer_patience = std::mem::replace(&mut self.patience, patience);
+        let first_effect = self.effects.list.len();
         let verdict = match waiter.wakes {
             // The guest has been at work since the command was allowed, and must learn how it ends.
             Wakes::WhenResumed => Ok(()),
@@ -268,15 +275,13 @@ impl Context<'_> {
         };
         match verdict {
             Ok(()) => self.call(waiter.command, &args, &mut reply),
-            // Its user has been deleted, so the connection is about to close.
-            Err(_) if self.settings.users.get(waiter.caller.user).is_none() => {}
             Err(refusal) => reply.error(refusal),
         }
         self.caller = outer;
         if let Patience::Woken | Patience::LastTurn =
             std::mem::replace(&mut self.patience, outer_patience)
         {
-            self.release(waiter, reply);
+            self.release(waiter, reply, first_effect);
         }
     }
 
@@ -292,24 +297,36 @@ impl Context<'_> {
                 self.retry(&waiter, Patience::LastTurn);
                 return true;
             }
+            // A guest hears that its client has gone.
+            Unblock::Disconnection if matches!(waiter.wakes, Wakes::WhenResumed) => {
+                self.retry(&waiter, Patience::LastTurn);
+                return true;
+            }
+            Unblock::Disconnection => {
+                self.remove_waiter(&waiter);
+                return true;
+            }
             Unblock::Timeout => reply.null_array(),
             Unblock::Error => reply.error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
             Unblock::Demotion => reply.error(
                 "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
             ),
         }
-        self.release(&waiter, reply);
-        if let Unblock::Demotion = reason {
-            self.emit(EffectKind::Dismiss(waiter.caller.address));
-        }
+        self.release(&waiter, reply, self.effects.list.len());
         true
     }
 
-    fn release(&mut self, waiter: &Waiter, reply: Reply) {
-        let client = waiter.caller.address;
+    /// Answers a waiter. The reply goes ahead of the command's own effects, which begin at
+    /// `first_effect`: a client hears of its write before the invalidations and messages that the write causes.
+    fn release(&mut self, waiter: &Waiter, reply: Reply, first_effect: usize) {
+        self.remove_waiter(waiter);
+        let kind = EffectKind::Wake { client: waiter.caller.address, reply: reply.into_bytes() };
+        self.effects.list.insert(first_effect, Effect { position: self.position, kind });
+    }
+
+    fn remove_waiter(&mut self, waiter: &Waiter) {
         for shard in waiter.shards.iter() {
-            self.shards[self.held.rank(shard)].waiters.remove(client.id);
+            self.shards[self.held.rank(shard)].waiters.remove(waiter.caller.address.id);
         }
-        self.emit(EffectKind::Wake { client, reply: reply.into_bytes() });
     }
 }

@@ -5,37 +5,46 @@ use std::sync::Arc;
 use ahash::HashSet;
 
 use super::{Context, Unblock};
-use crate::{Client, EffectKind};
+use crate::{Address, Client, Closing, EffectKind};
 
 impl Context<'_> {
-    /// Closes connections on any thread. From here on they run no command, take no element and
-    /// count as no subscriber. The caller's own still gets its reply. Only for commands flagged `GLOBAL`.
+    /// [Closes](Self::close) connections, and drops their unsent replies.
     pub fn disconnect(&mut self, clients: &[Arc<Client>]) {
-        let mut subscribers = HashSet::default();
-        for client in clients {
-            self.server.clients.remove(client);
-            match &mut self.session {
-                Some(session) if client.address == self.caller.address => session.has_quit = true,
-                _ => {
-                    self.emit(EffectKind::Disconnect(client.address));
-                    // A guest hears that its client has gone.
-                    self.resume(client.address.id);
-                    self.unblock(client.address.id, Unblock::Error);
-                }
-            }
-            if client.caller().is_subscriber {
-                subscribers.insert(client.address);
-            }
+        self.close(clients, Closing::Now);
+    }
+
+    /// Closes connections on any thread. From here on they run no command, take no element and are
+    /// in no count or listing. The connection that is running still gets its reply. All shards must be held.
+    pub(crate) fn close(&mut self, clients: &[Arc<Client>], closing: Closing) {
+        if clients.is_empty() {
+            return;
         }
+        for client in clients {
+            let address = client.address;
+            self.server.clients.close(client, closing);
+            client.vacate_seat();
+            match (&mut self.session, closing) {
+                (Some(session), _) if session.client().address == address => {
+                    session.has_quit = true
+                }
+                (_, Closing::Now) => self.emit(EffectKind::Disconnect(address)),
+                (_, Closing::AfterReplies) => self.emit(EffectKind::Dismiss(address)),
+            }
+            self.unblock(address.id, Unblock::Disconnection);
+            self.remove_tracker(address.id);
+        }
+        // Each session is with its own thread, which releases it later. So the registries are searched.
+        let subscribers = clients.iter().filter(|client| client.caller().is_subscriber);
+        let subscribers: HashSet<Address> = subscribers.map(|client| client.address).collect();
         if !subscribers.is_empty() {
             self.server.subscriptions.write().remove_all(&subscribers);
         }
-        if !clients.is_empty() {
-            self.advance_epoch();
-        }
+        self.remove_watchers(&clients.iter().map(|client| client.address.id).collect());
+        self.advance_epoch();
     }
 
-    /// Shows other threads the session as it is now, in the middle of a run.
+    /// Shows other threads the session as it is now, in the middle of a run. A change of user or of
+    /// subscriptions needs this, since the very next command may choose by those whom to close.
     pub(crate) fn publish_session(&mut self) {
         self.session().caller = self.caller;
         self.session().publish();

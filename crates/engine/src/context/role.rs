@@ -1,7 +1,7 @@
 //! Being a primary or a replica, as handlers see it.
 
 use super::{Context, Unblock};
-use crate::{Error, Primary, Settings};
+use crate::{Closing, Error, Primary, Settings};
 
 impl Context<'_> {
     /// Whether the command comes from a log or a primary, and so has been judged already.
@@ -37,7 +37,9 @@ impl Context<'_> {
             let waiters = self.shards().flat_map(|shard| shard.waiters.iter());
             let mut clients: Vec<_> = waiters.map(|waiter| waiter.caller.address.id).collect();
             clients.sort_unstable();
-            clients.into_iter().for_each(|client| _ = self.unblock(client, Unblock::Demotion));
+            clients.retain(|&client| self.unblock(client, Unblock::Demotion));
+            let connected = clients.into_iter().filter_map(|id| self.server.clients.get(id));
+            self.close(&connected.collect::<Vec<_>>(), Closing::AfterReplies);
         }
         if primary.is_none() {
             self.promoted_at = self.promoted_at.or(Some(self.tally()));

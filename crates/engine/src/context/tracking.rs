@@ -29,7 +29,15 @@ impl Context<'_> {
             return;
         }
         self.caller.modes.remove(Modes::TRACKING | Modes::TRACKS_READS | Modes::CACHING);
-        self.server.trackers.write().remove(self.caller.address.id);
+        self.remove_tracker(self.caller.address.id);
+    }
+
+    /// All shards must be held.
+    pub(super) fn remove_tracker(&mut self, client: u64) {
+        if !self.settings.condition.has_trackers {
+            return;
+        }
+        self.server.trackers.write().remove(client);
         if self.server.trackers.read().iter().len() == 0 {
             self.forget_readers();
             self.change_condition(|condition| condition.has_trackers = false);

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use ahash::HashSet;
+
 use super::Context;
 use crate::ShardSet;
 use crate::keyspace::Watchers;
@@ -49,6 +51,16 @@ impl Context<'_> {
         !watch.broken.load(Ordering::Relaxed)
     }
 
+    /// Ends the watches of clients whose sessions are not at hand.
+    pub(super) fn remove_watchers(&mut self, clients: &HashSet<u64>) {
+        for database in self.shards_mut().flat_map(|shard| &mut shard.databases) {
+            database.watchers.retain(|_, watchers| {
+                watchers.retain(|client, _| !clients.contains(client));
+                !watchers.is_empty()
+            });
+        }
+    }
+
     /// Part of [`changed`](Self::changed), for a write that has no event of its own.
     #[inline]
     pub(crate) fn break_watches(&mut self, key: &[u8]) {
@@ -72,6 +84,7 @@ impl Context<'_> {
     /// Must follow any change to the session's subscriptions.
     pub(crate) fn note_subscriptions(&mut self) {
         self.caller.is_subscriber = !self.session().subscribed.is_empty();
+        self.publish_session();
     }
 
     /// Ends the session's watch, tracking, monitoring and subscriptions. If it has any of those, all shards must be held.

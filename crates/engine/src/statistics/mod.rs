@@ -161,5 +161,6 @@ impl Context<'_> {
             baseline.store(server.total_at(index), Ordering::Relaxed);
         }
         statistics.rates.lock().clear();
+        server.clients.reset_rejected();
     }
 }

@@ -79,13 +79,7 @@ fn report_configuration(ctx: &Context, info: &mut Info) {
 
 fn report_traffic(ctx: &Context, info: &mut Info) {
     let server = ctx.server();
-    let closed = server.total(Counter::ConnectionsClosed);
-    let replicas = if ctx.settings().condition.has_backlog { server.clients.replicas() } else { 0 };
-    info.field(
-        "Clients",
-        "connected_clients",
-        server.total(Counter::ConnectionsOpened).saturating_sub(closed + replicas as u64),
-    );
+    info.field("Clients", "connected_clients", server.clients.connected());
     let waiters =
         ctx.shards().flat_map(|shard| shard.waiters.iter()).map(|waiter| waiter.caller.address.id);
     info.field(
