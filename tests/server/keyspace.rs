@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use slotwise_testing::{Client, Reply, cmd, wait_until};
+use slotwise_testing::{Client, Reply, Server, cmd, wait_until};
 
-use crate::start;
+use crate::{binary, start};
 
 fn names(prefix: &str, numbers: Range<usize>) -> impl Iterator<Item = String> {
     numbers.map(move |number| format!("{prefix}:{number}"))
@@ -50,6 +50,37 @@ fn scan_returns_every_lasting_key_while_the_keyspace_grows_and_shrinks() {
     assert!(pages > 2 * BATCHES, "the scan ended before the keyspace had shrunk");
     seen.retain(|key| !key.starts_with("passing:"));
     assert_eq!(seen, names("lasting", 0..LASTING).collect());
+}
+
+#[test]
+fn cursors_stay_about_as_small_as_what_is_scanned() {
+    for (shards, len) in [(1, 20), (3, 20), (16, 20), (1, 6000), (16, 6000)] {
+        let server = Server::start(binary(), &["--shards", &shards.to_string()]).unwrap();
+        let mut client = server.client();
+        // Names this long are never packed.
+        let members = || names(&"m".repeat(64), 0..len).collect::<Vec<_>>();
+        let pairs =
+            |pair: fn(String) -> [String; 2]| members().into_iter().flat_map(pair).collect();
+        let kinds: [(&[&str], Vec<String>, &[&str]); _] = [
+            (&["MSET"], pairs(|key| [key, "0".into()]), &["SCAN"]),
+            (&["HSET", "h"], pairs(|field| [field, "0".into()]), &["HSCAN", "h"]),
+            (&["SADD", "s"], members(), &["SSCAN", "s"]),
+            (&["ZADD", "z"], pairs(|member| ["0".into(), member]), &["ZSCAN", "z"]),
+        ];
+        for (write, args, scan) in kinds {
+            client.call(&[write, &args.iter().map(String::as_str).collect::<Vec<_>>()].concat());
+            let (mut cursor, mut seen, mut pages) = ("0".to_owned(), BTreeSet::new(), 0);
+            while pages == 0 || cursor != "0" {
+                let page = client.call(&[scan, &[&cursor, "COUNT", "1"]].concat());
+                cursor = page.items()[0].text().to_owned();
+                assert!(cursor.parse::<usize>().unwrap() <= len + 2 * shards, "{scan:?} {cursor}");
+                seen.extend(page.items()[1].items().iter().map(|name| name.text().to_owned()));
+                pages += 1;
+            }
+            seen.remove("0");
+            assert!(pages > 1 && seen == members().into_iter().collect(), "{scan:?}");
+        }
+    }
 }
 
 #[test]

@@ -6,7 +6,8 @@
 //! a slot holds its hash, rehashing never visits the arena.
 //!
 //! A hash's top bits choose the segment and the next ones the slot, so slots lie roughly in hash
-//! order. A scan cursor is simply a hash, which means the same whatever has been resized.
+//! order. A scan cursor is a hash, which means the same whatever has been resized. Its bits are
+//! reversed, so that the round hashes at which a scan stops make small numbers.
 
 use std::num::NonZeroU32;
 
@@ -24,7 +25,6 @@ const MIN_SLOTS: usize = 8;
 const BLOCK_LEN: usize = SPLIT_LOAD / 4;
 /// What a segment needs just before its turn to split, when it has twice the average load.
 const BLOCKS: usize = 11;
-const HASH_SPACE: u64 = 1 << u32::BITS;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -113,26 +113,16 @@ impl Index {
         segment.slots[at].handle = new;
     }
 
-    /// Visits the hashes from `cursor` on, in stretches, until about `count` were seen. Returns the
-    /// first hash not covered, or 0 at the end.
-    pub(super) fn scan(&self, mut cursor: u64, count: usize, mut visit: impl FnMut(Handle)) -> u64 {
-        let mut wanted = count.clamp(1, self.len + 1) as u64;
-        while cursor < HASH_SPACE {
-            if wanted == 0 {
-                return cursor;
-            }
-            let first = cursor as u32;
-            let segment = &self.segments[self.segment_of(first)];
-            let stretch = wanted * (HASH_SPACE / (self.len as u64 + 1));
-            let segment_end = first | (u32::MAX >> segment.depth);
-            let last = (cursor + stretch).min(u64::from(segment_end)) as u32;
-            segment.visit_between(first, last, |handle| {
-                wanted = wanted.saturating_sub(1);
-                visit(handle);
-            });
-            cursor = u64::from(last) + 1;
-        }
-        0
+    /// Visits about `count` hashes from `cursor` on. Returns the cursor for the rest, or 0 at the end.
+    pub(super) fn scan(&self, cursor: u64, count: usize, visit: impl FnMut(Handle)) -> u64 {
+        let Ok(first) = u32::try_from(cursor).map(u32::reverse_bits) else {
+            return 0;
+        };
+        let segment = &self.segments[self.segment_of(first)];
+        let steps = (self.len / count.max(1)).max(1);
+        let last = first | (u32::MAX >> steps.ilog2().max(segment.depth));
+        segment.visit_between(first, last, visit);
+        last.wrapping_add(1).reverse_bits().into()
     }
 
     #[inline]

@@ -12,6 +12,7 @@
 //! deadlines below them, so due entries are found without an index that repeats the keys.
 
 mod hints;
+mod scan;
 mod segment;
 #[cfg(test)]
 mod tests;
@@ -23,9 +24,7 @@ use std::ops::{Index, IndexMut};
 pub use hints::Hint;
 use segment::{MAX_BUCKETS, MAX_CAPACITY, Place, SLOTS, Segment};
 
-/// Scan cursors are below `1 << POSITION_BITS`, which leaves callers room for their own bits
-/// within the 53 that a JavaScript client keeps.
-pub const POSITION_BITS: u32 = 40;
+const POSITION_BITS: u32 = 40;
 /// Two halves of a split that hold fewer entries than this together are joined again.
 const MERGE_LEN: usize = MAX_CAPACITY / 4;
 const NEVER: u64 = u64::MAX;
@@ -182,22 +181,6 @@ impl<T: Entry> Table<T> {
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.segments.iter().flat_map(Segment::iter)
-    }
-
-    /// Visits a bucket's worth of entries from `cursor` on, and returns the cursor for the rest.
-    /// A scan starts at zero, and is over when zero comes back.
-    pub fn scan<'a>(&'a self, cursor: u64, visit: impl FnMut(&'a T)) -> u64 {
-        if cursor >> POSITION_BITS != 0 {
-            return 0;
-        }
-        let segment = &self.segments[self.segment_at(cursor)];
-        let home = segment.home(cursor);
-        let positions = cursor..segment.end_of(home);
-        segment
-            .chain(home)
-            .filter(|entry| positions.contains(&self.hash(entry.key()).position()))
-            .for_each(visit);
-        positions.end % (1 << POSITION_BITS)
     }
 
     /// Picks an entry, each with the same chance.

@@ -89,6 +89,21 @@ fn a_scan_meets_each_lasting_entry_once_while_the_table_resizes() {
 }
 
 #[test]
+fn cursors_are_no_greater_than_the_table() {
+    for len in [0, 1, 20, 300, 5_000] {
+        let (table, mut cursor, mut seen) = (filled(1, len), 0, 0);
+        loop {
+            cursor = table.scan(cursor, |_| seen += 1);
+            assert!(cursor <= len.into(), "cursor {cursor} among {len} entries");
+            if cursor == 0 {
+                break;
+            }
+        }
+        assert_eq!(seen, len);
+    }
+}
+
+#[test]
 fn emptying_gives_the_memory_back() {
     let mut table = filled(1, 5_000);
     for key in 0..5_000_u32 {

@@ -1,10 +1,10 @@
 //! A scan that is meant to get through the whole table, and may change the entries that it meets.
 
-use super::segment::LOOKAHEAD;
+use super::segment::{LOOKAHEAD, MAX_BUCKETS};
 use super::{Entry, Hash, POSITION_BITS, Slot, Table};
 
 impl Slot {
-    /// Whether a scan or walk that goes on at `cursor` has yet to meet this entry.
+    /// Whether a walk that goes on at `cursor` has yet to meet this entry.
     #[inline]
     pub fn is_ahead_of(self, cursor: u64) -> bool {
         self.hash.position() >= cursor
@@ -12,7 +12,16 @@ impl Slot {
 }
 
 impl<T: Entry> Table<T> {
-    /// As [`scan`](Self::scan). The entries' keys and deadlines must stay as they are.
+    /// A whole walk takes at most this many steps, unless the table grows meanwhile.
+    pub fn max_walk_steps(&self) -> usize {
+        match &self.segments[..] {
+            [only] => only.bucket_count(),
+            segments => segments.len() * MAX_BUCKETS,
+        }
+    }
+
+    /// As [`scan`](Self::scan), but a step is one bucket and the cursor is a plain position. The
+    /// entries' keys and deadlines must stay as they are.
     pub fn walk(&mut self, cursor: u64, mut visit: impl FnMut(&mut T)) -> u64 {
         let index = self.segment_at(cursor);
         let segment = &mut self.segments[index];

@@ -1,6 +1,6 @@
 //! Finding keys without knowing their names.
 
-use slotwise_collections::{POSITION_BITS, Table};
+use slotwise_collections::Table;
 use slotwise_resp::Reply;
 
 use crate::scan::{ScanOptions, Scanned, parse_cursor};
@@ -18,29 +18,25 @@ pub(super) fn keys(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     Ok(())
 }
 
-/// A cursor is a shard's number, followed by a cursor into that shard's table.
+/// A cursor is a cursor into one shard's table, times the number of shards, plus that shard's number.
 pub(super) fn scan(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let cursor = parse_cursor(args[1])?;
     let options = ScanOptions::parse(&args[2..], Scanned::Keys)?;
     let tables: Vec<_> = ctx.key_tables().collect();
+    let shards = tables.len() as u64;
     options.reply(cursor, reply, |cursor, page| {
-        let (shard, position) = ((cursor >> POSITION_BITS) as usize, cursor % (1 << POSITION_BITS));
-        let Some(table) = tables.get(shard) else {
-            return 0;
-        };
-        let position = table.scan(position, |item| {
+        let shard = cursor % shards;
+        let rest = tables[shard as usize].scan(cursor / shards, |item| {
             let has_type = |name: &[u8]| name.eq_ignore_ascii_case(item.type_name().as_bytes());
             let wanted = options.matches(item.key())
                 && ctx.is_live(item)
                 && options.type_name.is_none_or(has_type);
             page.visit(wanted, &[item.key()]);
         });
-        let next = if position == 0 {
-            (shard + 1..tables.len()).find(|&next| !tables[next].is_empty())
-        } else {
-            Some(shard)
-        };
-        next.map_or(0, |shard| (shard as u64) << POSITION_BITS | position)
+        match rest {
+            0 => (shard + 1..shards).find(|&next| !tables[next as usize].is_empty()).unwrap_or(0),
+            _ => rest * shards + shard,
+        }
     });
     Ok(())
 }
