@@ -30,7 +30,7 @@ impl Context<'_> {
         for db in 0..self.settings.databases {
             let mut chunk = Chunk::new(db);
             for item in self.shards().flat_map(|shard| shard.keys(db).table().iter()) {
-                chunk.add(item, encoding, &self.settings);
+                chunk.add(item, encoding, &self.settings, self.clock);
                 if let Some(full) = chunk.take_if_full() {
                     sink(&full)?;
                 }
@@ -49,7 +49,7 @@ impl Context<'_> {
         for shard in self.shards.iter_mut() {
             shard.backlog = Arc::downgrade(&outlet.backlog);
             for (database, db) in shard.databases.iter_mut().zip(0..=u16::MAX) {
-                database.keys.begin_cut(outlet, db);
+                database.keys.begin_cut(outlet, db, self.clock);
             }
         }
     }

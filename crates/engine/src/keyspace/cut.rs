@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use slotwise_collections::{Slot, Table};
 
-use super::Item;
+use super::{Clock, Item};
 use crate::Settings;
 use crate::rdb::Writer;
 
@@ -21,12 +21,13 @@ const BUCKET_COST: usize = 256;
 
 /// The form in which a snapshot holds each key.
 #[derive(Clone, Copy)]
-pub struct Encoding(pub(crate) fn(&Item, &Settings, &mut Vec<u8>));
+pub struct Encoding(pub(crate) fn(&Item, &Settings, Clock, &mut Vec<u8>));
 
 impl Encoding {
-    pub const RDB: Self = Self(|item, settings, out| Writer::new(out, settings).record(item));
+    pub const RDB: Self =
+        Self(|item, settings, clock, out| Writer::new(out, settings).record(item, clock));
     /// As RESP commands that build the key.
-    pub const COMMANDS: Self = Self(|item, _, out| crate::recreate::item(item, out));
+    pub const COMMANDS: Self = Self(|item, _, _, out| crate::recreate::item(item, out));
 }
 
 /// Whole records of one database.
@@ -44,9 +45,15 @@ impl Chunk {
     }
 
     /// Returns the size of the record.
-    pub(crate) fn add(&mut self, item: &Item, encoding: Encoding, settings: &Settings) -> usize {
+    pub(crate) fn add(
+        &mut self,
+        item: &Item,
+        encoding: Encoding,
+        settings: &Settings,
+        clock: Clock,
+    ) -> usize {
         let before = self.bytes.len();
-        (encoding.0)(item, settings, &mut self.bytes);
+        (encoding.0)(item, settings, clock, &mut self.bytes);
         self.keys += 1;
         self.bytes.len() - before
     }
@@ -97,13 +104,15 @@ pub(super) struct Cut {
     /// Keeps the number that the database had at the cut, wherever SWAPDB takes the table.
     chunk: Chunk,
     cursor: u64,
+    /// Reads the stamps of the items that are saved. Upkeep moves it on.
+    pub(super) clock: Clock,
     bytes_saved_early: usize,
 }
 
 impl Cut {
-    pub(super) fn new(outlet: &Arc<Outlet>, db: u16) -> Box<Self> {
+    pub(super) fn new(outlet: &Arc<Outlet>, db: u16, clock: Clock) -> Box<Self> {
         let (outlet, chunk) = (Arc::clone(outlet), Chunk::new(db));
-        Box::new(Self { outlet, chunk, cursor: 0, bytes_saved_early: 0 })
+        Box::new(Self { outlet, chunk, cursor: 0, clock, bytes_saved_early: 0 })
     }
 
     pub(super) fn steps_saved_early(&self) -> usize {
@@ -116,7 +125,7 @@ impl Cut {
         if outlet.is_abandoned.load(Relaxed) {
             return 0;
         }
-        let size = self.chunk.add(item, outlet.encoding, &outlet.settings);
+        let size = self.chunk.add(item, outlet.encoding, &outlet.settings, self.clock);
         if let Some(full) = self.chunk.take_if_full() {
             (outlet.deliver)(Chunk { _ticket: Some(Arc::clone(&outlet.backlog)), ..full });
         }

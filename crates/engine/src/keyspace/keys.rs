@@ -5,6 +5,7 @@ use slotwise_collections::{Hash, Slot, Table};
 
 use super::catalog::Catalog;
 use super::cut::{Cut, Outlet};
+use super::stamp::AGEING_SECONDS;
 use super::{Clock, Item};
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
@@ -131,18 +132,20 @@ impl Keys {
         }
     }
 
-    /// Ages the next few stamps. At ten calls a second, a pass takes well under two hours.
+    /// Ages the next few stamps. At ten calls a second, a pass takes at most [`AGEING_SECONDS`].
     pub(crate) fn age_stamps(&mut self, clock: Clock) {
-        const CALLS_PER_HOUR: usize = 36_000;
-        for _ in 0..self.table.len().div_ceil(CALLS_PER_HOUR) {
+        if let Some(cut) = &mut self.cut {
+            cut.clock = clock;
+        }
+        for _ in 0..self.table.max_walk_steps().div_ceil(10 * AGEING_SECONDS) {
             self.ageing =
-                self.table.scan(self.ageing, |item| item.set_stamp(clock.aged(item.stamp())));
+                self.table.walk(self.ageing, |item| item.set_stamp(clock.aged(item.stamp())));
         }
     }
 
-    pub(crate) fn begin_cut(&mut self, outlet: &Arc<Outlet>, db: u16) {
+    pub(crate) fn begin_cut(&mut self, outlet: &Arc<Outlet>, db: u16, clock: Clock) {
         assert!(!self.is_being_saved(), "there is one cut at a time");
-        self.cut = (!self.table.is_empty()).then(|| Cut::new(outlet, db));
+        self.cut = (!self.table.is_empty()).then(|| Cut::new(outlet, db, clock));
     }
 
     #[inline]

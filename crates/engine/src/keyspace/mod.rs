@@ -14,7 +14,7 @@ use std::sync::{Arc, Weak};
 use ahash::HashMap;
 pub use cut::{Chunk, Encoding, Outlet};
 pub(crate) use keys::Keys;
-pub(crate) use stamp::{Clock, Stamp};
+pub(crate) use stamp::{Clock, Stamp, Usage};
 pub(crate) use value::{Item, OnDeadline, RawString, Value};
 pub(crate) use waiters::{DbKey, Waiter, Waiters, Wakes};
 

@@ -1,23 +1,31 @@
 //! How recently or how often a key is used, in the 15 bits that its record has to spare.
 //!
 //! ```text
-//! recent     | 1 | second (14)               |   wraps after 4.5 hours
-//! old        | 0 | second / 1024 (14)        |   wraps after 194 days
-//! frequency  | period (7)   | counter (8)    |   wraps after 128 periods of decay
+//! old        | 0 | second / 1024 (14)              |   wraps after 194 days
+//! recent     | 1 | 0 | second (13)                 |   wraps after 2.3 hours
+//! frequency  | 1 | 1 | minute (5) | counter (8)    |   wraps after 32 minutes
 //! ```
 //!
-//! Upkeep passes every key about once an hour and [ages](Clock::aged) its stamp, so that the
-//! short clocks never wrap.
+//! A stamp says which form it has, so it keeps its meaning when the settings change. Upkeep passes
+//! every key once in [`AGEING_SECONDS`] and [ages](Clock::aged) its stamp, so that the short clocks
+//! never wrap.
 
 use crate::Settings;
 use crate::settings::Criterion;
 
-const IS_RECENT: u16 = 1 << 14;
-const TIME_MASK: u16 = IS_RECENT - 1;
+pub(super) const AGEING_SECONDS: usize = 15 * 60;
+
+const RECENT: u16 = 0b10 << 13;
+const FREQUENCY: u16 = 0b11 << 13;
+/// How many values each form's time can take.
+const OLD_TIMES: u64 = 1 << 14;
+const RECENT_TIMES: u64 = 1 << 13;
+const MINUTES: u64 = 1 << 5;
 const RECENT_SECONDS: u64 = 3600;
-const OLD_SHIFT: u32 = 10;
-const MAX_IDLE_SECONDS: u64 = (TIME_MASK as u64 - 1) << OLD_SHIFT;
-const PERIODS: u16 = 128;
+const OLD_UNIT: u64 = 1024;
+const MAX_IDLE_SECONDS: u64 = (OLD_TIMES - 2) * OLD_UNIT;
+/// How far a stamp may be ahead of the clock that reads it, such as a snapshot's.
+const MAX_LEAD_SECONDS: u64 = 120;
 /// A new key starts above zero, which gives it time to be used before it is evicted.
 const FIRST_COUNT: u8 = 5;
 
@@ -29,12 +37,20 @@ impl Stamp {
     const UNMATCHED: Self = Self(u16::MAX);
 }
 
+/// A stamp as snapshots and RESTORE state it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Usage {
+    IdleSeconds(u64),
+    Frequency(u8),
+}
+
 /// Makes and reads stamps at one instant.
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {
     second: u64,
-    /// `None` unless stamps are frequencies.
-    period: Option<u16>,
+    criterion: Option<Criterion>,
+    /// `lfu-decay-time`.
+    decay_minutes: u64,
     /// A stamp that another use leaves as it is.
     pub(crate) current: Stamp,
 }
@@ -42,71 +58,103 @@ pub(crate) struct Clock {
 impl Clock {
     #[inline]
     pub(crate) fn new(now: u64, settings: &Settings) -> Self {
-        let second = now / 1000;
-        let period =
-            (settings.maxmemory_policy.criterion() == Some(Criterion::Frequency)).then(|| {
-                let periods = (second / 60).checked_div(settings.lfu_decay_time);
-                (periods.unwrap_or(0) % u64::from(PERIODS)) as u16
-            });
-        let current = period.map_or(Self::recent(second), |_| Stamp::UNMATCHED);
-        Self { second, period, current }
+        let (second, criterion) = (now / 1000, settings.maxmemory_policy.criterion());
+        let current = match criterion {
+            Some(Criterion::Frequency) => Stamp::UNMATCHED,
+            _ => Self::recent(second),
+        };
+        Self { second, criterion, decay_minutes: settings.lfu_decay_time, current }
     }
 
     #[inline]
     fn recent(second: u64) -> Stamp {
-        Stamp(IS_RECENT | second as u16 & TIME_MASK)
+        Stamp(RECENT | (second % RECENT_TIMES) as u16)
     }
 
     #[inline]
     pub(crate) fn counts_uses(self) -> bool {
-        self.period.is_some()
+        self.criterion == Some(Criterion::Frequency)
     }
 
     #[inline]
     pub(crate) fn for_new_key(self) -> Stamp {
-        self.with_frequency(FIRST_COUNT).unwrap_or(self.current)
+        if self.counts_uses() { self.with_frequency(FIRST_COUNT) } else { self.current }
     }
 
-    /// `None` if stamps are frequencies.
-    pub(crate) fn with_idle_seconds(self, idle: u64) -> Option<Stamp> {
+    fn with_idle_seconds(self, idle: u64) -> Stamp {
         let then = self.second.wrapping_sub(idle.min(MAX_IDLE_SECONDS));
-        (!self.counts_uses()).then(|| match idle {
+        match idle {
             ..RECENT_SECONDS => Self::recent(then),
-            _ => Stamp((then >> OLD_SHIFT) as u16 & TIME_MASK),
-        })
+            _ => Stamp((then / OLD_UNIT % OLD_TIMES) as u16),
+        }
     }
 
-    /// `None` if stamps are times.
     #[inline]
-    pub(crate) fn with_frequency(self, count: u8) -> Option<Stamp> {
-        Some(Stamp(self.period? << 8 | u16::from(count)))
+    fn with_frequency(self, count: u8) -> Stamp {
+        Stamp(FREQUENCY | ((self.second / 60 % MINUTES) as u16) << 8 | u16::from(count))
     }
 
+    /// `None` if the policy keeps the other kind of stamp.
+    pub(crate) fn stamp_for(self, usage: Usage) -> Option<Stamp> {
+        match (usage, self.counts_uses()) {
+            (Usage::IdleSeconds(idle), false) => Some(self.with_idle_seconds(idle)),
+            (Usage::Frequency(count), true) => Some(self.with_frequency(count)),
+            _ => None,
+        }
+    }
+
+    /// `None` if the policy does not choose victims by their stamps.
+    #[inline]
+    pub(crate) fn usage(self, stamp: Stamp) -> Option<Usage> {
+        match self.criterion? {
+            Criterion::LastUse | Criterion::LastChange => {
+                Some(Usage::IdleSeconds(self.idle_seconds(stamp)))
+            }
+            Criterion::Frequency => Some(Usage::Frequency(self.frequency(stamp))),
+            Criterion::Expiry | Criterion::Chance => None,
+        }
+    }
+
+    /// For a counter, the time since the start of the minute in which it was last used or aged.
     pub(crate) fn idle_seconds(self, Stamp(bits): Stamp) -> u64 {
-        let shift = if bits & IS_RECENT == 0 { OLD_SHIFT } else { 0 };
-        let then = u64::from(bits & TIME_MASK) << shift;
-        self.second.wrapping_sub(then) % (u64::from(IS_RECENT) << shift)
+        let since = |then: u64, cycle: u64| {
+            ((self.second + MAX_LEAD_SECONDS + cycle - then) % cycle)
+                .saturating_sub(MAX_LEAD_SECONDS)
+        };
+        let time = u64::from(bits);
+        match bits {
+            ..RECENT => since(time * OLD_UNIT, OLD_TIMES * OLD_UNIT),
+            RECENT..FREQUENCY => since(time % RECENT_TIMES, RECENT_TIMES),
+            FREQUENCY.. => since((time >> 8) % MINUTES * 60, MINUTES * 60),
+        }
     }
 
-    /// The counter, less one for each period that has begun since it was stamped.
-    pub(crate) fn frequency(self, Stamp(bits): Stamp) -> u8 {
-        let elapsed = self.period.map_or(0, |period| (period + PERIODS - (bits >> 8)) % PERIODS);
-        (bits as u8).saturating_sub(elapsed as u8)
+    /// The counter, less one for each period of decay that has begun since it was stamped. A stamp
+    /// with no counter stands for a key that was new at its time.
+    pub(crate) fn frequency(self, stamp: Stamp) -> u8 {
+        let count = if stamp.0 >= FREQUENCY { stamp.0 as u8 } else { FIRST_COUNT };
+        let (now, then) =
+            (self.second / 60, self.second.saturating_sub(self.idle_seconds(stamp)) / 60);
+        if now == then || self.decay_minutes == 0 {
+            return count;
+        }
+        let periods = now / self.decay_minutes - then / self.decay_minutes;
+        count.saturating_sub(periods.try_into().unwrap_or(u8::MAX))
     }
 
-    /// The stamp after one more use. The higher a counter is, the less likely it is to rise.
+    /// A counter after one more use. The higher it is, the less likely it is to rise.
     pub(crate) fn used(self, stamp: Stamp, log_factor: u64, rng: &mut fastrand::Rng) -> Stamp {
         let count = self.frequency(stamp);
         let odds = u64::from(count.saturating_sub(FIRST_COUNT)) * log_factor;
         self.with_frequency(count.saturating_add((rng.u64(..=odds) == 0).into()))
-            .unwrap_or(self.current)
     }
 
-    /// A stamp that means the same, and will for at least two more hours.
+    /// A stamp that means the same to the policy, and will for nearly twice [`AGEING_SECONDS`].
     pub(crate) fn aged(self, stamp: Stamp) -> Stamp {
-        self.with_frequency(self.frequency(stamp))
-            .or(self.with_idle_seconds(self.idle_seconds(stamp)))
-            .unwrap_or(stamp)
+        match self.counts_uses() {
+            true => self.with_frequency(self.frequency(stamp)),
+            false => self.with_idle_seconds(self.idle_seconds(stamp)),
+        }
     }
 }
 
@@ -135,11 +183,45 @@ mod tests {
 
     #[test]
     fn a_counter_loses_one_a_minute_and_stays_at_zero() {
-        let mut stamp = clock("allkeys-lfu", 0).with_frequency(255).unwrap();
-        for minutes in (0..1000).step_by(100) {
+        let mut stamp = clock("allkeys-lfu", 0).with_frequency(255);
+        for minutes in (0..1000).step_by(2 * AGEING_SECONDS / 60 - 1) {
             let clock = clock("allkeys-lfu", minutes * 60);
             stamp = clock.aged(stamp);
             assert_eq!(u64::from(clock.frequency(stamp)), 255_u64.saturating_sub(minutes));
+        }
+    }
+
+    #[test]
+    fn a_time_counts_as_a_key_that_was_new_then() {
+        for created in (0..20_000).step_by(60) {
+            let stamp = clock("allkeys-lru", created).for_new_key();
+            for (idle, count) in [(0, 5), (120, 3), (3000, 0)] {
+                assert_eq!(clock("allkeys-lfu", created + idle).frequency(stamp), count);
+            }
+        }
+    }
+
+    #[test]
+    fn a_counter_tells_the_idle_time_to_the_minute() {
+        for (used, count) in (0..20_000).step_by(77).zip(0..=u8::MAX) {
+            let stamp = clock("allkeys-lfu", used).with_frequency(count);
+            assert!((600..660).contains(&clock("allkeys-lru", used + 600).idle_seconds(stamp)));
+        }
+    }
+
+    #[test]
+    fn a_counter_outlasts_a_change_of_the_decay_time() {
+        for decay_minutes in [0, 2, 7, 1000] {
+            let before = clock("allkeys-lfu", 12_345);
+            assert_eq!(Clock { decay_minutes, ..before }.frequency(before.with_frequency(99)), 99);
+        }
+    }
+
+    #[test]
+    fn a_stamp_just_ahead_of_the_clock_is_fresh() {
+        for policy in ["allkeys-lru", "allkeys-lfu"] {
+            let (behind, stamp) = (clock(policy, 0), clock(policy, 61).for_new_key());
+            assert_eq!((behind.idle_seconds(stamp), behind.frequency(stamp)), (0, FIRST_COUNT));
         }
     }
 

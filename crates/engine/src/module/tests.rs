@@ -114,7 +114,7 @@ fn a_snapshot_loads_only_where_its_types_are_known() {
     engine().with_context(|ctx| {
         let mut out = Writer::new(&mut file, ctx.settings());
         out.header(0);
-        out.record(ctx.peek(b"k").unwrap());
+        out.record(ctx.peek(b"k").unwrap(), ctx.clock());
     });
     let mut engine = TestEngine::with_module(&MODULE);
     assert_eq!(load_file(&mut engine, &file), Ok(()));

@@ -62,7 +62,7 @@ fn save(engine: &mut TestEngine) -> Vec<u8> {
     engine.with_context(|ctx| {
         let mut out = Writer::new(&mut bytes, ctx.settings());
         out.header(ctx.now());
-        ctx.peek(b"k").into_iter().for_each(|item| out.record(item));
+        ctx.peek(b"k").into_iter().for_each(|item| out.record(item, ctx.clock()));
         let mut checksum = Checksum::new(ctx.settings());
         checksum.update(&bytes);
         bytes.extend(checksum.footer());

@@ -4,7 +4,7 @@ use slotwise_resp::parse_integer;
 
 use super::format::{Kind, VERSION, lead, opcode};
 use super::{for_each_library, lzf};
-use crate::keyspace::Item;
+use crate::keyspace::{Clock, Item, Usage};
 use crate::{REDIS_VERSION, Server, Settings};
 
 /// Strings up to this length are not worth compressing.
@@ -61,12 +61,20 @@ impl<'a> Writer<'a> {
         self.length(db.into());
     }
 
-    /// Adds a key with its expiry and value.
+    /// Adds a key with its expiry, its value, and what the eviction policy knows of its use.
     #[inline]
-    pub(crate) fn record(&mut self, item: &Item) {
+    pub(crate) fn record(&mut self, item: &Item, clock: Clock) {
         if let Some(expiry) = item.expiry() {
             self.out.push(opcode::EXPIRY_MILLIS);
             self.time(expiry);
+        }
+        match clock.usage(item.stamp()) {
+            Some(Usage::IdleSeconds(idle)) => {
+                self.out.push(opcode::IDLE);
+                self.length(idle);
+            }
+            Some(Usage::Frequency(count)) => self.led(opcode::FREQUENCY, [count]),
+            None => {}
         }
         self.typed(Some(item.key()), item);
     }

@@ -4,6 +4,7 @@ use slotwise_resp::Reply;
 
 use crate::args::{integer, keyword};
 use crate::commands::keys::place;
+use crate::keyspace::Usage;
 use crate::rdb::{self, Kind, Payload};
 use crate::settings::Events;
 use crate::{Args, Context, Error, Extent, Outcome, Server, Settings};
@@ -75,9 +76,9 @@ pub(super) fn restore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         }
         return Ok(());
     }
-    let clock = ctx.clock();
-    let idle = options.idle_seconds.and_then(|idle| clock.with_idle_seconds(idle));
-    let stamp = idle.or(options.frequency.and_then(|count| clock.with_frequency(count)));
+    let usage =
+        options.idle_seconds.map(Usage::IdleSeconds).or(options.frequency.map(Usage::Frequency));
+    let stamp = usage.and_then(|usage| ctx.clock().stamp_for(usage));
     // The log must stay one that Redis can replay.
     let translated =
         (payload.is_foreign() && ctx.logs_writes()).then(|| rdb::dump(&item, ctx.settings()));
