@@ -8,6 +8,7 @@ use slotwise_resp::Reply;
 
 use crate::Args;
 use crate::keyspace::{Item, RawString};
+use crate::rdb::{self, Save};
 
 /// The most elements in one command, which bounds what a reader must hold at once.
 const BATCH: usize = 64;
@@ -30,6 +31,11 @@ pub(crate) fn item(item: &Item, bytes: &mut Vec<u8>) {
         out.bulks([b"PEXPIREAT", key, itoa::Buffer::new().format(at.max(1)).as_bytes()]);
     }
     *bytes = out.into_bytes();
+}
+
+/// For a value that no other commands can build.
+pub(crate) fn restore(key: &[u8], value: &impl Save, out: &mut Reply) {
+    out.bulks([b"RESTORE", key, b"0", &rdb::dump_value(value)]);
 }
 
 /// Writes as many commands as it takes, each `start` and then some elements of `WIDTH` arguments.

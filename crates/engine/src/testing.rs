@@ -65,6 +65,19 @@ impl TestEngine {
         reply.into_bytes()
     }
 
+    /// Runs a line of [`take_log`](Self::take_log) as a replica or a loading server would.
+    #[cfg(test)]
+    #[track_caller]
+    pub(crate) fn replay(&mut self, line: &str) {
+        let args: Vec<_> = line.split(' ').map(str::as_bytes).collect();
+        let mut reply = Reply::default();
+        self.with_context(|ctx| {
+            ctx.set_caller(crate::Caller { user: crate::UserId::SERVER, ..ctx.caller() });
+            ctx.call(ctx.server().commands().resolve(&args).ok().unwrap(), &args, &mut reply);
+        });
+        assert!(!reply.as_bytes().starts_with(b"-"), "{line}: {}", reply.as_bytes().escape_ascii());
+    }
+
     /// Does all background work that is due.
     #[cfg(test)]
     pub(crate) fn upkeep(&mut self) {

@@ -93,8 +93,9 @@ fn sort(ctx: &mut Context, args: Args, reply: &mut Reply, may_store: bool) -> Ou
             log.command(&push.collect::<Vec<_>>());
         });
     }
+    let len = list.len();
     ctx.entry(destination).set(Item::object(destination, list, None));
-    ctx.changed(destination, Events::LIST, "sortstore");
+    ctx.changed_elements(destination, Events::LIST, "sortstore", len);
     Ok(())
 }
 

@@ -42,27 +42,53 @@ impl Context<'_> {
     /// command logged. A command that changed nothing must not call this.
     #[inline]
     pub(crate) fn changed(&mut self, key: &[u8], class: Events, event: &str) {
+        self.changed_elements(key, class, event, 1);
+    }
+
+    /// As [`changed`](Self::changed), for a write that [counts](Self::count_changes) as `count`.
+    #[inline]
+    pub(crate) fn changed_elements(
+        &mut self,
+        key: &[u8],
+        class: Events,
+        event: &str,
+        count: usize,
+    ) {
         self.act_on_seen();
-        self.mark_written();
+        self.count_changes(count);
         self.touch_changed(key);
         self.break_watches(key);
         self.notify(key, class, event);
     }
 
-    /// As [`changed`](Self::changed), and then deletes the key if that left it `empty`.
+    /// Reports that `count` elements were removed, and then deletes the key if that left it `empty`.
     #[inline]
-    pub(crate) fn shrank(&mut self, key: &[u8], class: Events, event: &str, empty: bool) {
-        self.changed(key, class, event);
+    pub(crate) fn shrank(
+        &mut self,
+        key: &[u8],
+        class: Events,
+        event: &str,
+        count: usize,
+        empty: bool,
+    ) {
+        self.changed_elements(key, class, event, count);
         if empty {
-            self.delete(key);
+            self.delete_emptied(key);
         }
     }
 
     /// Has the command logged, for a write that neither watchers nor subscribers learn of.
     #[inline]
     pub fn mark_written(&mut self) {
-        self.changes += 1;
-        if self.change == Change::None {
+        self.count_changes(1);
+    }
+
+    /// Adds to the changes that save points wait for, which Redis mostly counts by the element. A
+    /// command with any is logged.
+    #[inline]
+    pub(crate) fn count_changes(&mut self, count: usize) {
+        self.changes += count;
+        if count > 0 && self.change == Change::None {
             self.change = Change::Unlogged;
         }
     }

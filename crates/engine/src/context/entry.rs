@@ -59,11 +59,18 @@ impl<'a> Context<'a> {
 
     /// Removes a key and reports that as a `del`. False if it did not exist.
     pub(crate) fn delete(&mut self, key: &[u8]) -> bool {
+        let existed = self.delete_emptied(key);
+        self.count_changes(existed.into());
+        existed
+    }
+
+    /// As [`delete`](Self::delete), for a key whose elements have been counted as changes.
+    pub(crate) fn delete_emptied(&mut self, key: &[u8]) -> bool {
         let Some(item) = self.entry(key).take() else {
             return false;
         };
         self.dispose(item);
-        self.changed(key, Events::GENERIC, "del");
+        self.changed_elements(key, Events::GENERIC, "del", 0);
         true
     }
 

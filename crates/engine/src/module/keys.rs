@@ -4,7 +4,7 @@ use slotwise_resp::Reply;
 
 use super::Value;
 use crate::rdb::{self, Kind, Save, Writer};
-use crate::recreate::Recreate;
+use crate::recreate::{Recreate, restore};
 use crate::settings::Events;
 use crate::{Context, Outcome, keyspace};
 
@@ -54,7 +54,7 @@ impl<T: Value> Save for Stored<T> {
 
 impl<T: Value> Recreate for Stored<T> {
     fn recreate(&self, key: &[u8], out: &mut Reply) {
-        out.bulks([b"RESTORE", key, b"0", &rdb::dump_value(self)]);
+        restore(key, self, out);
     }
 }
 

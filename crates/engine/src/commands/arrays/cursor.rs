@@ -43,7 +43,7 @@ pub(super) fn arinsert(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
     }
     values.iter().for_each(|value| insert(array, value, limits));
     reply_index(reply, array.cursor - 1);
-    ctx.changed(args[1], Events::ARRAY, "arinsert");
+    ctx.changed_elements(args[1], Events::ARRAY, "arinsert", values.len());
     Ok(())
 }
 
@@ -64,7 +64,7 @@ pub(super) fn arring(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         insert(array, value, limits);
     }
     reply_index(reply, array.cursor - 1);
-    ctx.changed(args[1], Events::ARRAY, "arring");
+    ctx.changed_elements(args[1], Events::ARRAY, "arring", args[3..].len());
     Ok(())
 }
 

@@ -61,8 +61,12 @@ fn store<'a>(
 ) -> Outcome<usize> {
     let limits = limits(ctx);
     let array = get_or_create(ctx, key)?;
-    let added = elements.map(|(index, value)| usize::from(array.set(index, value, limits))).sum();
-    ctx.changed(key, Events::ARRAY, event);
+    let (mut added, mut stored) = (0, 0);
+    for (index, value) in elements {
+        added += usize::from(array.set(index, value, limits));
+        stored += 1;
+    }
+    ctx.changed_elements(key, Events::ARRAY, event, stored);
     Ok(added)
 }
 
@@ -80,7 +84,7 @@ fn delete(
     let removed = spans.map(|span| array.remove(span.ascending(), limits)).sum();
     if removed > 0 {
         let empty = array.is_empty();
-        ctx.shrank(key, Events::ARRAY, event, empty);
+        ctx.shrank(key, Events::ARRAY, event, removed, empty);
     }
     Ok(removed)
 }

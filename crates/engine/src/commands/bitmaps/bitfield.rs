@@ -111,7 +111,7 @@ pub(super) fn bitfield(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
     };
     let bytes = buffer_of(ctx.entry(key))?;
     let grew = grow_to(bytes, len);
-    let mut changed = false;
+    let mut changes = 0;
     reply.array(operations.len());
     for Operation { field, write } in operations {
         let old = field.read(bytes);
@@ -130,11 +130,11 @@ pub(super) fn bitfield(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
             continue;
         };
         field.write(bytes, new);
-        changed |= grew || new != old;
+        changes += usize::from(grew || new != old);
         reply.integer(if matches!(write, Write::Set(_)) { old } else { new });
     }
-    if changed {
-        ctx.changed(key, Events::STRING, "setbit");
+    if changes > 0 {
+        ctx.changed_elements(key, Events::STRING, "setbit", changes);
     } else if grew {
         // Redis tells nobody of the padding for writes that all failed. The log must have it.
         ctx.mark_written();

@@ -93,16 +93,17 @@ fn union(ctx: &Context, keys: Args) -> Outcome<(Registers, bool)> {
 
 fn pfadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, sparse_limit) = (args[1], ctx.settings().hll_sparse_max_bytes);
-    let (mut sketch, mut changed) = edit(ctx, key)?;
+    let (mut sketch, is_new) = edit(ctx, key)?;
+    let mut changes = usize::from(is_new);
     // Damage may show only after some elements have been added, and those stay.
-    let added = args[2..]
-        .iter()
-        .try_for_each(|element| sketch.add(element, sparse_limit).map(|raised| changed |= raised));
-    if changed {
+    let added = args[2..].iter().try_for_each(|element| {
+        sketch.add(element, sparse_limit).map(|raised| changes += usize::from(raised))
+    });
+    if changes > 0 {
         sketch.forget_count();
-        ctx.changed(key, Events::STRING, "pfadd");
+        ctx.changed_elements(key, Events::STRING, "pfadd", changes);
     }
-    reply.flag(changed);
+    reply.flag(changes > 0);
     Ok(added?)
 }
 

@@ -30,7 +30,7 @@ fn rename_key(ctx: &mut Context, from: &[u8], to: &[u8], replace: bool) -> Outco
     let item = ctx.entry(from).take().ok_or(Error::NO_SUCH_KEY)?;
     ctx.relink(&item, to);
     place(ctx, to, item, |ctx| {
-        ctx.changed(from, Events::GENERIC, "rename_from");
+        ctx.changed_elements(from, Events::GENERIC, "rename_from", 0);
         ctx.changed(to, Events::GENERIC, "rename_to");
     });
     Ok(true)
@@ -92,7 +92,7 @@ pub(super) fn move_to_database(ctx: &mut Context, args: Args, reply: &mut Reply)
     let proceeds = ctx.peek(key).is_some() && ctx.in_database(db, |ctx| ctx.peek(key).is_none());
     if proceeds && let Some(item) = ctx.entry(key).take() {
         ctx.in_database(db, |ctx| ctx.entry(key).set(item));
-        ctx.changed(key, Events::GENERIC, "move_from");
+        ctx.changed_elements(key, Events::GENERIC, "move_from", 0);
         ctx.in_database(db, |ctx| ctx.changed(key, Events::GENERIC, "move_to"));
     }
     reply.flag(proceeds);

@@ -32,7 +32,7 @@ pub(super) fn push_all(ctx: &mut Context, key: &[u8], end: End, elements: Args) 
     let list = ctx.get_or_insert_with(key, List::default)?;
     elements.iter().for_each(|element| list.push(end, element, limit));
     let len = list.len();
-    ctx.changed(key, Events::LIST, push_name(end));
+    ctx.changed_elements(key, Events::LIST, push_name(end), elements.len());
     Ok(len)
 }
 
@@ -99,7 +99,7 @@ impl Pop {
         if taken > 0 {
             list.remove_end(self.end, taken, limit);
             let empty = list.is_empty();
-            ctx.shrank(key, Events::LIST, pop_name(self.end), empty);
+            ctx.shrank(key, Events::LIST, pop_name(self.end), taken, empty);
         }
         Ok(Some(taken))
     }

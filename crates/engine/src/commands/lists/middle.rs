@@ -113,7 +113,7 @@ pub(super) fn lrem(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         (list.remove_equal(args[3], from, unlimited_if_zero(count), limit), list.is_empty())
     });
     if removed > 0 {
-        ctx.shrank(args[1], Events::LIST, "lrem", empty);
+        ctx.shrank(args[1], Events::LIST, "lrem", removed, empty);
     }
     reply.count(removed);
     Ok(())
@@ -123,13 +123,14 @@ pub(super) fn ltrim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     let (first, last, limit) = (args::integer(args[2])?, args::integer(args[3])?, block_limit(ctx));
     if let Some(list) = ctx.get_mut::<List>(args[1])? {
         let kept = args::index_range(first, last, list.len());
+        let removed = list.len() - kept.len();
         // If nothing is kept the key goes whole, and a long list is freed on another thread.
         if !kept.is_empty() {
             list.remove_end(End::Back, list.len() - kept.end, limit);
             list.remove_end(End::Front, kept.start, limit);
         }
-        // Redis counts even a trim that removes nothing as a change.
-        ctx.shrank(args[1], Events::LIST, "ltrim", kept.is_empty());
+        // Redis announces even a trim that removes nothing.
+        ctx.shrank(args[1], Events::LIST, "ltrim", removed, kept.is_empty());
     }
     reply.ok();
     Ok(())

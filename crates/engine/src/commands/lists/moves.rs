@@ -72,7 +72,8 @@ impl<'a> Move<'a> {
         list.remove_end(from, 1, limit);
         let empty = list.is_empty() && source != destination;
         push_all(ctx, destination, to, &[element])?;
-        ctx.shrank(source, Events::LIST, pop_name(from), empty);
+        // The push has counted the element.
+        ctx.shrank(source, Events::LIST, pop_name(from), 0, empty);
         ctx.log_as(|log| log.command(&[b"lmove", source, destination, ends[0], ends[1]]));
         Ok(true)
     }

@@ -28,7 +28,7 @@ fn add(ctx: &mut Context, key: &[u8], members: Args) -> Outcome<usize> {
     let limits = limits(ctx);
     let added = ctx.get_or_insert_with(key, Set::default)?.insert_all(members, limits);
     if added > 0 {
-        ctx.changed(key, Events::SET, "sadd");
+        ctx.changed_elements(key, Events::SET, "sadd", added);
     }
     Ok(added)
 }
@@ -41,7 +41,7 @@ fn remove(ctx: &mut Context, key: &[u8], members: Args) -> Outcome<usize> {
     let removed = members.iter().filter(|member| set.remove(member)).count();
     if removed > 0 {
         let empty = set.is_empty();
-        ctx.shrank(key, Events::SET, "srem", empty);
+        ctx.shrank(key, Events::SET, "srem", removed, empty);
     }
     Ok(removed)
 }
@@ -83,7 +83,8 @@ fn pop_many(ctx: &mut Context, key: &[u8], count: usize, reply: &mut Reply) -> O
     match ctx.get_mut::<Set>(key)? {
         Some(set) if count >= set.len() => {
             reply_with_members(set, reply);
-            ctx.shrank(key, Events::SET, "spop", true);
+            let removed = set.len();
+            ctx.shrank(key, Events::SET, "spop", removed, true);
             ctx.log_as(|log| log.command(&[b"DEL", key]));
         }
         Some(set) if count > 0 => {
@@ -104,7 +105,7 @@ fn remove_popped(ctx: &mut Context, key: &[u8], members: Args) -> Outcome {
     };
     members.iter().for_each(|member| _ = set.remove(member));
     let empty = set.is_empty();
-    ctx.shrank(key, Events::SET, "spop", empty);
+    ctx.shrank(key, Events::SET, "spop", members.len(), empty);
     ctx.log_as(|log| {
         members.chunks(LOG_BATCH).for_each(|batch| log.joined(&[b"SREM", key], batch))
     });

@@ -127,7 +127,8 @@ pub(in crate::commands) fn add(
         added = set.len() - len_before;
     }
     if added + rescored > 0 {
-        ctx.changed(key, Events::SORTED_SET, if conditions.increment { "zincr" } else { "zadd" });
+        let event = if conditions.increment { "zincr" } else { "zadd" };
+        ctx.changed_elements(key, Events::SORTED_SET, event, added + rescored);
     }
     outcome?;
 

@@ -65,7 +65,7 @@ pub(super) fn zrem(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         removed = args[2..].iter().filter(|member| set.remove(member)).count();
         if removed > 0 {
             let emptied = set.is_empty();
-            ctx.shrank(args[1], Events::SORTED_SET, "zrem", emptied);
+            ctx.shrank(args[1], Events::SORTED_SET, "zrem", removed, emptied);
         }
     }
     reply.count(removed);

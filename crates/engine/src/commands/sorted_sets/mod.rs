@@ -122,7 +122,7 @@ fn remove_ranks(
         if !emptied {
             set.remove_range(ranks);
         }
-        ctx.shrank(key, Events::SORTED_SET, event, emptied);
+        ctx.shrank(key, Events::SORTED_SET, event, removed, emptied);
     }
     Ok(Some(removed))
 }

@@ -107,6 +107,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         bytes: settings.stream_node_max_bytes,
     };
     let (window, is_replayed) = (Window::configured(settings), ctx.is_replaying());
+    let expiry_clock = ctx.expiry_clock();
 
     let entry = ctx.entry(key);
     if !may_create && entry.item().is_none() {
@@ -132,10 +133,13 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     if let Some((producer, token)) = label
         && !is_replayed
         && let Some(tokens) = &mut stream.tokens
-        && let Some(original) = tokens.get(producer, token)
+        && let Some(original) = tokens.recall(producer, token, stream.window, now)
     {
         tokens.duplicates = tokens.duplicates.wrapping_add(1);
         reply.bulk(id::text(original));
+        // Only the count of duplicates has changed, which snapshots keep and the log does not.
+        ctx.mark_written();
+        ctx.log_as(|_| {});
         return Ok(());
     }
 
@@ -145,7 +149,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     stream.entries.added = stream.entries.added.saturating_add(1);
     let trimmed = trim.apply(stream);
     if let Some((producer, token)) = label {
-        stream.tokens.get_or_insert_default().insert(producer, token, id, stream.window, now);
+        stream.remember(producer, token, id, now, expiry_clock);
         ctx.note_deadline(key, 1);
     }
 

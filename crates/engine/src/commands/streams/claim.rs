@@ -55,6 +55,8 @@ fn number(arg: &[u8], what: &str, command: &str) -> Outcome<i64> {
 pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, group_name, consumer, now, is_logged) =
         (args[1], args[2], args[3], ctx.now(), ctx.logs_writes());
+    // The clock that timed a replayed delivery may have been ahead of this one.
+    let latest = if ctx.is_replaying() { u64::MAX } else { now };
     let no_group = || no_key_or_group(key, group_name, b"");
     let Stream { entries, groups, .. } = read_to_change(ctx, key)?.ok_or_else(no_group)?;
     let group = groups.get_mut(group_name).ok_or_else(no_group)?;
@@ -67,7 +69,7 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     };
     let ids: Vec<Id> = args[5..].iter().map_while(|arg| id::exact(arg).ok()).collect();
     let (mut force, mut last_id) = (false, Id::MIN);
-    let past_or_now = |time: i64| u64::try_from(time).map_or(now, |time| time.min(now));
+    let past_or_now = |time: i64| u64::try_from(time).map_or(now, |time| time.min(latest));
     let mut options = args[5 + ids.len()..].iter();
     while let Some(option) = options.next() {
         match &*keyword(option) {
@@ -107,7 +109,7 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         }
     }
     reply.insert(mark, |reply| reply.array(claimed));
-    visit.end().report(ctx, key, group_name, consumer);
+    visit.end(entries).report(ctx, key, group_name, consumer);
     Ok(())
 }
 
@@ -157,6 +159,6 @@ pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
         reply.array(claimed);
     });
     reply.bulks(deleted.into_iter().map(id::text));
-    visit.end().report(ctx, key, group_name, consumer);
+    visit.end(entries).report(ctx, key, group_name, consumer);
     Ok(())
 }

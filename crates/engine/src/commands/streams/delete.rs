@@ -59,7 +59,7 @@ pub(super) fn xdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         None => 0,
     };
     if deleted > 0 {
-        ctx.changed(args[1], Events::STREAM, "xdel");
+        ctx.changed_elements(args[1], Events::STREAM, "xdel", deleted);
     }
     reply.count(deleted);
     Ok(())
@@ -71,7 +71,11 @@ pub(super) fn xdelex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let Some(stream) = stream else {
         return none_found(ids, reply);
     };
-    let len = stream.entries.log.len();
+    let pending_count = |stream: &Stream| match references {
+        References::Delete => stream.groups.values().map(|group| group.pending.len()).sum(),
+        _ => 0_usize,
+    };
+    let (len, pending) = (stream.entries.log.len(), pending_count(stream));
     reply.array(ids.len());
     for id in id::all_exact(ids)? {
         reply.integer(match references.release(&mut stream.groups, id) {
@@ -80,10 +84,11 @@ pub(super) fn xdelex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             false => STILL_NEEDED,
         });
     }
-    if stream.entries.log.len() < len {
-        ctx.changed(args[1], Events::STREAM, "xdel");
-    } else if references == References::Delete {
-        // References to entries that were already gone may have been removed.
+    let deleted = len - stream.entries.log.len();
+    if deleted > 0 {
+        ctx.changed_elements(args[1], Events::STREAM, "xdel", deleted);
+    } else if pending_count(stream) < pending {
+        // Only references to entries that were already gone have been removed.
         ctx.mark_written();
     }
     Ok(())
@@ -96,12 +101,12 @@ pub(super) fn xackdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     let Some(stream) = stream.filter(|stream| stream.groups.contains_key(group)) else {
         return none_found(ids, reply);
     };
-    let (mut acknowledged, mut deleted) = (false, false);
+    let (mut acknowledged, mut deleted) = (0, false);
     reply.array(ids.len());
     for id in id::all_exact(ids)? {
         let was_pending =
             stream.groups.get_mut(group).is_some_and(|group| group.pending.remove(id));
-        acknowledged |= was_pending;
+        acknowledged += usize::from(was_pending);
         reply.integer(if !was_pending {
             NOT_FOUND
         } else if references.release(&mut stream.groups, id) {
@@ -112,9 +117,9 @@ pub(super) fn xackdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         });
     }
     if deleted {
-        ctx.changed(key, Events::STREAM, "xdel");
-    } else if acknowledged {
-        ctx.mark_written();
+        ctx.changed_elements(key, Events::STREAM, "xdel", acknowledged);
+    } else {
+        ctx.count_changes(acknowledged);
     }
     Ok(())
 }

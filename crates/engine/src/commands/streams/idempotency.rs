@@ -2,6 +2,9 @@
 //!
 //! A producer labels each entry with a token (Redis's "idempotent ID"). A token is forgotten when
 //! its entry's ID is older than the window's duration, or when its producer has too many newer ones.
+//!
+//! Forgetting is never logged. A primary does it in the background, and every server does it when it
+//! uses a stream's tokens, so that none outlasts its window on a replica or after a restart.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -15,10 +18,13 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::id;
 use super::stream::Stream;
 use crate::args::integer;
+use crate::keyspace::Value;
 use crate::{Args, Context, Error, Outcome, keyword};
 
 /// The milliseconds for which a new producer's tokens are kept, however old their entries are.
 const GRACE: u64 = 1000;
+/// The budget of the expiry that each new token pays for.
+const EXPIRY_PER_TOKEN: usize = 4;
 
 /// For how many seconds tokens are kept, and how many for each producer.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +56,8 @@ pub(crate) struct Tokens {
 struct Producer {
     ids: HashMap<Arc<[u8]>, Id>,
     oldest_first: VecDeque<Arc<[u8]>>,
+    /// The end of its [`GRACE`].
+    kept_until: u64,
 }
 
 impl Producer {
@@ -90,6 +98,18 @@ impl Tokens {
         self.producers.get(producer)?.ids.get(token).copied()
     }
 
+    /// The entry that a token still stands for.
+    pub(super) fn recall(
+        &mut self,
+        producer: &[u8],
+        token: &[u8],
+        window: Window,
+        now: u64,
+    ) -> Option<Id> {
+        self.expire_of(producer, now, window);
+        self.get(producer, token)
+    }
+
     /// The producers in order of name, each with its tokens from the oldest on.
     pub(crate) fn by_producer(
         &self,
@@ -115,8 +135,9 @@ impl Tokens {
             Some(known) => known,
             None => {
                 let name = Arc::<[u8]>::from(producer);
-                self.schedule.push(Reverse((window.deadline(id).max(now + GRACE), name.clone())));
-                self.producers.entry(name).or_default()
+                let kept_until = now + GRACE;
+                self.schedule.push(Reverse((window.deadline(id).max(kept_until), name.clone())));
+                self.producers.entry(name).or_insert(Producer { kept_until, ..Producer::default() })
             }
         };
         // Tokens go oldest first, so all up to this one had gone when it was used again.
@@ -159,6 +180,9 @@ impl Tokens {
         let Some(producer) = self.producers.get_mut(producer) else {
             return 0;
         };
+        if now < producer.kept_until {
+            return 0;
+        }
         let mut expired = 0;
         while producer.oldest().is_some_and(|id| window.deadline(id) <= now) {
             producer.forget_oldest();
@@ -166,6 +190,31 @@ impl Tokens {
         }
         self.len -= expired;
         expired
+    }
+}
+
+impl Stream {
+    /// Remembers a command's token, and forgets a few that are due. `expiry_clock` is zero in a
+    /// replay, where a token gets no [`GRACE`].
+    pub(super) fn remember(
+        &mut self,
+        producer: &[u8],
+        token: &[u8],
+        id: Id,
+        now: u64,
+        expiry_clock: u64,
+    ) {
+        let tokens = self.tokens.get_or_insert_default();
+        tokens.expire(now, self.window, &mut { EXPIRY_PER_TOKEN });
+        tokens.insert(producer, token, id, self.window, expiry_clock);
+    }
+}
+
+/// Forgets all of a stream's tokens that are due, for a command that is about to count them.
+pub(super) fn expire_all_tokens(ctx: &mut Context, key: &[u8]) {
+    let deadline = ctx.inspect(key).and_then(|item| item.get::<Stream>().ok()?.deadline());
+    if deadline.is_some_and(|(at, _)| at <= ctx.now()) {
+        ctx.untouched(|ctx| expire_tokens(ctx, key, &mut { usize::MAX }));
     }
 }
 
@@ -224,18 +273,13 @@ pub(super) fn xidmprecord(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
     if token.is_empty() {
         return Err(Error::new("ERR idempotent ID must be non-empty"));
     }
-    let is_replayed = ctx.is_replaying();
+    let (is_replayed, expiry_clock) = (ctx.is_replaying(), ctx.expiry_clock());
     let stream = ctx.get_mut::<Stream>(key)?.ok_or(Error::NO_SUCH_KEY)?;
     // A token outlives its entry.
     if !stream.entries.contains(id) && !is_replayed {
         return Err(Error::new("ERR No such message in stream"));
     }
-    let tokens = stream.tokens.get_or_insert_default();
-    // Replaying a log outruns background expiry, and meets tokens that were used again after it.
-    if tokens.get(producer, token).is_some_and(|known| known != id) {
-        tokens.expire_of(producer, now, stream.window);
-    }
-    match tokens.get(producer, token) {
+    match stream.tokens.get_or_insert_default().recall(producer, token, stream.window, now) {
         Some(known) if known == id => {}
         Some(_) if !is_replayed => {
             return Err(Error::new(
@@ -243,7 +287,7 @@ pub(super) fn xidmprecord(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
             ));
         }
         _ => {
-            tokens.insert(producer, token, id, stream.window, now);
+            stream.remember(producer, token, id, now, expiry_clock);
             ctx.note_deadline(key, 1);
             ctx.mark_written();
         }

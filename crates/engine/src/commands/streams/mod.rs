@@ -11,6 +11,7 @@ mod group;
 mod id;
 mod idempotency;
 mod pending;
+mod progress;
 mod range;
 mod read;
 mod read_group;

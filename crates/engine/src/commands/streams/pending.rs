@@ -17,9 +17,7 @@ pub(super) fn xack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         Some(group) => id::all_exact(&args[3..])?.filter(|&id| group.pending.remove(id)).count(),
         None => 0,
     };
-    if acknowledged > 0 {
-        ctx.mark_written();
-    }
+    ctx.count_changes(acknowledged);
     reply.count(acknowledged);
     Ok(())
 }
@@ -81,7 +79,7 @@ pub(super) fn xnack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         released += 1;
     }
     if released > 0 {
-        ctx.mark_written();
+        ctx.count_changes(released);
         ctx.feed(key);
     }
     reply.count(released);

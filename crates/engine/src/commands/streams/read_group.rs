@@ -53,7 +53,8 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
                 claimed + reader.new_entries(request.count - claimed, reply)
             }
         };
-        if count > 0 || history.is_some() {
+        let answered = count > 0 || history.is_some();
+        if answered {
             reply.insert(section, |reply| {
                 sections.begin(reply, key);
                 reply.array(count);
@@ -66,7 +67,7 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
                 .map(|(delivery, _)| delivery.time);
             alarms.push((key, oldest.unwrap_or(now) + min_idle));
         }
-        visit.end().report(ctx, key, group, consumer);
+        visit.end(entries).of_read(answered).report(ctx, key, group, consumer);
     }
 
     if sections.finish(reply) {

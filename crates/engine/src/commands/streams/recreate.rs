@@ -2,7 +2,8 @@
 //! duplicate entries, have no command that could set them.
 //!
 //! An entry can be pending although it has been deleted, but no command makes it so. Such a *ghost*
-//! is added as a placeholder, claimed, and deleted again.
+//! is added as a placeholder, claimed, and deleted again. A stream that even this cannot rebuild is
+//! written as one RESTORE.
 
 use std::collections::BTreeSet;
 
@@ -11,8 +12,9 @@ use slotwise_resp::Reply;
 
 use super::group::Group;
 use super::id;
+use super::progress::Progress;
 use super::stream::Stream;
-use crate::recreate::Recreate;
+use crate::recreate::{Recreate, restore};
 
 impl Recreate for Stream {
     fn recreate(&self, key: &[u8], out: &mut Reply) {
@@ -20,8 +22,10 @@ impl Recreate for Stream {
         let pending = self.groups.values().flat_map(|group| group.pending.iter_from(Id::MIN, None));
         let labelled = self.labels().map(|(_, _, id)| id);
         let ghosts = pending.map(|delivery| delivery.id).chain(labelled);
-        let ghosts: BTreeSet<Id> =
-            ghosts.filter(|&id| !entries.contains(id) && id != Id::MIN).collect();
+        let ghosts: BTreeSet<Id> = ghosts.filter(|&id| !entries.contains(id)).collect();
+        if !self.fits_commands(&ghosts) {
+            return restore(key, self, out);
+        }
         self.add_entries(key, &ghosts, out);
         for (name, group) in &self.groups {
             add_group(key, name, group, out);
@@ -53,30 +57,29 @@ impl Recreate for Stream {
             key,
             &id::text(entries.last_id),
             b"ENTRIESADDED",
-            entries.added.min(i64::MAX as u64).to_string().as_bytes(),
+            entries.added.to_string().as_bytes(),
             b"MAXDELETEDID",
             &id::text(entries.max_deleted),
         ]);
-        // Last, because a group cannot have read more entries than the stream has had.
-        for (name, group) in &self.groups {
-            if let Some(read) = group.entries_read {
-                let (position, read) =
-                    (id::text(group.last_delivered), read.min(i64::MAX as u64).to_string());
-                out.bulks([
-                    b"XGROUP",
-                    &b"SETID"[..],
-                    key,
-                    name,
-                    &position,
-                    b"ENTRIESREAD",
-                    read.as_bytes(),
-                ]);
-            }
+        // Last, because what a group can have read depends on the stream's counters.
+        for (name, group) in self.groups.iter().filter(|(_, group)| group.entries_read.is_some()) {
+            Progress::of(group, entries).spell(key, name, |command| out.bulks(command));
         }
     }
 }
 
 impl Stream {
+    fn fits_commands(&self, ghosts: &BTreeSet<Id>) -> bool {
+        let entries = &self.entries;
+        let read = self.groups.values().filter_map(|group| group.entries_read);
+        // The XDEL of a ghost raises the greatest deleted ID, which XSETID cannot always lower again.
+        let last_deleted =
+            entries.log.first_id().and_then(|first| ghosts.range(first..).next_back());
+        last_deleted.is_none_or(|&id| id <= entries.max_deleted)
+            && !ghosts.contains(&Id::MIN)
+            && read.chain([entries.added]).all(|count| i64::try_from(count).is_ok())
+    }
+
     fn labels(&self) -> impl Iterator<Item = (&[u8], &[u8], Id)> {
         let producers = self.tokens.iter().flat_map(|tokens| tokens.by_producer());
         producers

@@ -61,52 +61,104 @@ fn deliveries_are_logged_as_forced_claims() {
     assert_logs(engine, "XAUTOCLAIM s g ann 8 -", &["XACK s g 1-0"]);
 }
 
+/// All of XINFO STREAM FULL but what no log has: where blocks end, when consumers last called, and
+/// how many additions were refused as duplicates.
+fn logged_state(engine: &mut TestEngine) -> String {
+    const UNLOGGED: [&str; 5] =
+        ["radix-tree-keys", "radix-tree-nodes", "seen-time", "active-time", "iids-duplicates"];
+    let info = engine.run("XINFO STREAM s FULL COUNT 0");
+    let words: Vec<_> = info.split(' ').collect();
+    let logged = words.windows(2).filter(|pair| !UNLOGGED.contains(&pair[0]));
+    logged.map(|pair| pair[1]).collect::<Vec<_>>().join(" ")
+}
+
 #[test]
-fn replaying_the_log_later_gives_the_same_stream() {
+fn replaying_the_log_at_another_time_gives_the_same_stream() {
+    // `#` is a digit, `%` a group, and `@` an ID of about now.
     let templates = [
         "XADD s * n #",
         "XADD s * n #",
-        "XADD s IDMP p # MAXLEN ~ 2# * n #",
+        "XADD s IDMP p# # MAXLEN ~ 2# * n #",
+        "XADD s IDMPAUTO p MINID @ ACKED * n #",
+        "XCFGSET s IDMP-DURATION 1 IDMP-MAXSIZE #",
+        "XSETID s @ ENTRIESADDED ##",
+        "XSETID s @ MAXDELETEDID @",
         "XTRIM s MAXLEN # ACKED",
         "XTRIM s MAXLEN 1# DELREF",
+        "XTRIM s MINID @",
         "XDELEX s DELREF IDS 2 @ @",
+        "XDELEX s ACKED IDS 2 @ @",
         "XDEL s @",
-        "XREADGROUP GROUP g c# COUNT 2 CLAIM 2# STREAMS s >",
-        "XREADGROUP GROUP g c# STREAMS s 0",
-        "XCLAIM s g c# # @ @ IDLE # FORCE LASTID @",
-        "XAUTOCLAIM s g c# 1# @ COUNT 2",
-        "XNACK s g SILENT IDS 2 @ @",
-        "XACKDEL s g ACKED IDS 2 @ @",
-        "XACK s g @ @ @",
+        "XGROUP CREATE s % @ ENTRIESREAD ###",
+        "XGROUP SETID s % @ ENTRIESREAD ##",
+        "XGROUP SETID s % $",
+        "XGROUP DESTROY s h",
+        "XGROUP CREATECONSUMER s % c#",
+        "XGROUP DELCONSUMER s % c#",
+        "XREADGROUP GROUP % c# COUNT 2 CLAIM 2# STREAMS s >",
+        "XREADGROUP GROUP % c# COUNT # STREAMS s >",
+        "XREADGROUP GROUP % c# NOACK STREAMS s >",
+        "XREADGROUP GROUP % c# STREAMS s 0",
+        "XCLAIM s % c# # @ @ IDLE # FORCE LASTID @",
+        "XCLAIM s % c# 0 @ @ TIME 9999999 RETRYCOUNT # JUSTID",
+        "XAUTOCLAIM s % c# 1# @ COUNT 2",
+        "XNACK s % SILENT IDS 2 @ @",
+        "XNACK s % FATAL IDS 2 @ @ FORCE",
+        "XACKDEL s % ACKED IDS 2 @ @",
+        "XACKDEL s % DELREF IDS 2 @ @",
+        "XACK s % @ @ @",
     ];
-    for seed in 0..20 {
+    for seed in 0..60 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (mut original, mut replica) = (engine_with_group(), engine_with_group());
-        for _ in 0..300 {
-            original.now += 1;
-            let template = templates[rng.usize(..templates.len())];
-            let fill = |letter| match letter {
-                '#' => rng.u8(..10).to_string(),
-                '@' => (original.now - rng.u64(..30)).to_string(),
-                _ => String::from(letter),
-            };
-            let command: String = template.chars().map(fill).collect();
-            assert!(!original.run(&command).starts_with('-'), "{command}");
+        let (mut primary, mut replica) = (engine_with_group(), engine_with_group());
+        // The replica's clock is behind, or the log is read a while later.
+        let lag = [-70, 0, 50][seed as usize % 3];
+        for _ in 0..30 {
+            for _ in 0..10 {
+                primary.now += if rng.u8(..100) == 0 { 1000 } else { 1 };
+                let template = templates[rng.usize(..templates.len())];
+                let fill = |letter| match letter {
+                    '#' => rng.u8(1..10).to_string(),
+                    '%' => String::from(rng.char('g'..='h')),
+                    '@' => (primary.now - rng.u64(..20)).to_string(),
+                    _ => String::from(letter),
+                };
+                let command: String = template.chars().map(fill).collect();
+                let reply = primary.run(&command);
+                assert!(!reply.starts_with("-ERR syntax"), "{command}");
+            }
+            replica.now = primary.now.saturating_add_signed(lag);
+            primary.take_log().iter().for_each(|command| replica.replay(command));
+            primary.now = primary.now.max(replica.now);
+            replica.now = primary.now;
+            assert_eq!(logged_state(&mut replica), logged_state(&mut primary), "seed {seed}");
         }
-        original.now += 50;
-        replica.now = original.now;
-        for command in original.take_log() {
-            assert!(!replica.run(&command).starts_with('-'), "{command}");
-        }
-        for view in [
-            "XRANGE s - +",
-            "XINFO GROUPS s",
-            "XPENDING s g - + 999",
-            "XREADGROUP GROUP g z CLAIM 0 STREAMS s >",
-        ] {
-            assert_eq!(replica.run(view), original.run(view), "seed {seed}");
-        }
+        let claim_all = "XREADGROUP GROUP g z CLAIM 0 STREAMS s >";
+        assert_eq!(replica.run(claim_all), primary.run(claim_all), "seed {seed}");
     }
+}
+
+#[test]
+fn a_replayed_token_lasts_no_longer_than_its_window() {
+    for (delay, expected) in [(99_999, "$9 1000000-0"), (100_000, "$9 1100000-0")] {
+        let (mut primary, mut successor) = (TestEngine::new(), TestEngine::new());
+        primary.run("XADD s IDMP p i * a b");
+        successor.now += delay;
+        primary.take_log().iter().for_each(|command| successor.replay(command));
+        assert_eq!(successor.run("XADD s IDMP p i * a b"), expected);
+    }
+}
+
+#[test]
+fn a_replica_forgets_producers_that_have_fallen_silent() {
+    let (mut primary, mut replica) = (TestEngine::new(), TestEngine::new());
+    for producer in 0..200 {
+        primary.now += 100_000;
+        replica.now = primary.now;
+        primary.run(&format!("XADD s IDMP p{producer} i MAXLEN 0 * a b"));
+        primary.take_log().iter().for_each(|command| replica.replay(command));
+    }
+    assert!(replica.run("MEMORY USAGE s")[1..].parse::<usize>().unwrap() < 2000);
 }
 
 #[test]
@@ -116,8 +168,10 @@ fn tokens_expire_in_the_background() {
     engine.now += 99_999;
     engine.upkeep();
     assert_eq!(engine.run("XADD s IDMP p i * a b"), first);
+    let held = engine.run("MEMORY USAGE s");
     engine.now += 2;
     engine.upkeep();
+    assert_ne!(engine.run("MEMORY USAGE s"), held);
     assert!(engine.run("XINFO STREAM s").contains("pids-tracked :0 $12 iids-tracked :0"));
     assert_eq!(engine.run("XADD s IDMP p i * a b"), "$9 1100001-0");
 }

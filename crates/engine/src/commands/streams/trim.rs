@@ -123,8 +123,9 @@ impl TrimOptions {
 }
 
 impl Trimmed {
+    /// Leaves the count of changes to the caller, because XADD is one change whatever it trims.
     pub(super) fn report(&self, ctx: &mut Context, key: &[u8]) {
-        ctx.changed(key, Events::STREAM, "xtrim");
+        ctx.changed_elements(key, Events::STREAM, "xtrim", 0);
         ctx.log_as(|log| {
             let references = self.references.name();
             match self.reached {
@@ -158,6 +159,7 @@ pub(super) fn xtrim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     let trimmed = ctx.get_mut::<Stream>(key)?.and_then(|stream| options.apply(stream));
     reply.count(trimmed.as_ref().map_or(0, |trimmed| trimmed.count));
     if let Some(trimmed) = trimmed {
+        ctx.count_changes(trimmed.count);
         trimmed.report(ctx, key);
     }
     Ok(())

@@ -7,6 +7,8 @@ use slotwise_collections::stream::{Delivery, Id, Owner};
 
 use super::group::Group;
 use super::id;
+use super::progress::Progress;
+use super::stream::Entries;
 use crate::Context;
 use crate::settings::Events;
 
@@ -24,9 +26,11 @@ pub(super) struct Visit<'g> {
 pub(super) struct Changes {
     is_logged: bool,
     is_new_consumer: bool,
+    /// How many pending entries were assigned or discarded.
+    count: usize,
     assigned: Vec<Delivery>,
     discarded: Vec<Id>,
-    moved_to: Option<(Id, Option<u64>)>,
+    moved_to: Option<Progress>,
 }
 
 impl<'g> Visit<'g> {
@@ -50,6 +54,7 @@ impl<'g> Visit<'g> {
     pub(super) fn renew(&mut self, id: Id, time: u64, count: u64) {
         let delivery = Delivery { id, owner: Some(self.owner), time, count };
         self.group.pending.set(delivery);
+        self.changes.count += 1;
         if self.changes.is_logged {
             self.changes.assigned.push(delivery);
         }
@@ -57,24 +62,31 @@ impl<'g> Visit<'g> {
 
     /// Drops whatever is pending for an entry that no longer exists.
     pub(super) fn discard(&mut self, id: Id) {
-        if self.group.pending.remove(id) && self.changes.is_logged {
-            self.changes.discarded.push(id);
+        if self.group.pending.remove(id) {
+            self.changes.count += 1;
+            self.changes.discarded.extend(self.changes.is_logged.then_some(id));
         }
     }
 
     #[inline]
-    pub(super) fn end(self) -> Changes {
-        let Group { last_delivered, entries_read, .. } = *self.group;
-        Changes {
-            moved_to: (last_delivered != self.started_at).then_some((last_delivered, entries_read)),
-            ..self.changes
-        }
+    pub(super) fn end(self, entries: &Entries) -> Changes {
+        let has_moved = self.group.last_delivered != self.started_at;
+        Changes { moved_to: has_moved.then(|| Progress::of(self.group, entries)), ..self.changes }
     }
 }
 
 impl Changes {
+    /// Counts a read as one change if it was `answered`, however many entries it delivered.
+    #[inline]
+    pub(super) fn of_read(self, answered: bool) -> Self {
+        Self { count: answered.into(), ..self }
+    }
+
     #[inline]
     pub(super) fn report(self, ctx: &mut Context, key: &[u8], group: &[u8], consumer: &[u8]) {
+        ctx.count_changes(
+            self.count.max(self.moved_to.is_some().into()) + usize::from(self.is_new_consumer),
+        );
         if self.is_new_consumer {
             ctx.notify(key, Events::STREAM, "xgroup-createconsumer");
         }
@@ -98,18 +110,8 @@ impl Changes {
             for &id in &self.discarded {
                 log.command(&[b"XACK", key, group, &id::text(id)]);
             }
-            if let Some((id, entries_read)) = self.moved_to {
-                let read =
-                    entries_read.map_or("-1", |read| first.format(read.min(i64::MAX as u64)));
-                log.command(&[
-                    b"XGROUP",
-                    b"SETID",
-                    key,
-                    group,
-                    &id::text(id),
-                    b"ENTRIESREAD",
-                    read.as_bytes(),
-                ]);
+            if let Some(progress) = &self.moved_to {
+                progress.spell(key, group, |command| log.command(command));
             }
         });
     }

@@ -4,7 +4,7 @@ use slotwise_collections::stream::{Entry, Id, Owner};
 use slotwise_resp::Reply;
 
 use super::group::Group;
-use super::idempotency::Tokens;
+use super::idempotency::{Tokens, expire_all_tokens};
 use super::range::{write_array, write_entry};
 use super::stream::{Entries, Stream};
 use super::{bad_subcommand, id, no_group};
@@ -28,6 +28,7 @@ fn integer_or_null(reply: &mut Reply, value: Option<i64>) {
 }
 
 pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    expire_all_tokens(ctx, args[2]);
     let stream = ctx.get::<Stream>(args[2])?.ok_or(Error::NO_SUCH_KEY)?;
     let full = match args[3..] {
         [] => None,

@@ -101,6 +101,8 @@ fn load_entries(version: u8, input: &mut Reader) -> Decoded<Entries> {
     ensure(len == log.len() as u64 && len <= added, "a stream's counters contradict its entries")?;
     let top = log.iter_back_from(Id::MAX).next().map(|entry| entry.id);
     ensure(top <= Some(last_id), "a stream has an entry beyond its last ID")?;
+    // XSETID, by which a stream's counters are logged, takes no deleted ID beyond the last ID.
+    let max_deleted = max_deleted.min(last_id);
     Ok(Entries { log, last_id, added, max_deleted })
 }
 
