@@ -1,10 +1,12 @@
 """A module's blocked clients, threads and timers, compared with Redis."""
 
+import time
+
 import pytest
 
-from support.c_modules import plain, twins
+from support.c_modules import await_reply, follow, plain, twins
 from support.jobs import await_info
-from support.servers import running
+from support.servers import running, wait_until
 
 
 @pytest.fixture
@@ -118,3 +120,52 @@ def test_timers_fire_in_order_unless_stopped(both):
         assert connection.call("waits.stop", timer).value is None
     both.eventually([b"rang", b"1", b"rang", b"2"], "LRANGE", "notes", 0, -1)
     assert both.call("MODULE", "UNLOAD", "waits").value == b"OK"
+
+
+def test_a_thread_waits_for_the_data_to_be_loaded(programs, libraries):
+    for program in programs:
+        with running([*program, "--loadmodule", libraries["waits"], "count"]) as server:
+            client = server.connect()
+            await_reply(client, [b"keys", b"0"], "LRANGE", "notes", 0, -1)
+            client.expect_success("MSET", [[key, "value"] for key in range(20_000)])
+            client.expect_success("SAVE")
+            server.process.kill()
+            server.start_again()
+            await_reply(server.connect(), [b"keys", b"20001"], "LRANGE", "notes", 2, -1)
+
+
+@pytest.fixture
+def writing(slotwise_program, libraries):
+    """A server with a thread that writes whatever the server does. Redis aborts on that."""
+    with running([*slotwise_program, "--loadmodule", libraries["waits"]]) as server:
+        server.connect().send((b"waits.thread", b"1000000000"))
+        client = server.connect()
+        wait_until("the thread writes", lambda: client.call("GET", "a").value)
+        yield server
+
+
+def test_a_module_that_writes_during_a_pause_waits_for_the_rest_of_it(writing):
+    client = writing.connect()
+    pause = [(b"CLIENT", b"PAUSE", b"100000", b"WRITE"), (b"GET", b"a")]
+    rounds = int(client.pipeline([(b"MULTI",), *pause, (b"EXEC",)])[-1].value[1].value)
+    await_reply(client, b"%d" % (rounds + 1), "GET", "a")
+    client.expect_success("waits.timer", 0, 1)
+    time.sleep(0.1)
+    assert int(client.call("GET", "a").value) == rounds + 1
+    assert client.call("EXISTS", "notes").value == 0
+    client.expect_success("CLIENT", "UNPAUSE")
+    await_reply(client, [b"rang", b"1"], "LRANGE", "notes", 0, -1)
+    wait_until("the thread goes on", lambda: int(client.call("GET", "a").value) > rounds + 1)
+
+
+def test_a_failover_finishes_although_a_thread_keeps_writing(writing, slotwise_program):
+    with running(slotwise_program) as successor:
+        old, new = writing.connect(), successor.connect()
+        old.expect_success("CONFIG", "SET", "repl-diskless-sync-delay", 0)
+        follow(new, writing)
+        wait_until("the replica is online", lambda: b"state=online" in old.call("INFO").value)
+        rounds = int(old.call("GET", "a").value)
+        old.expect_success("FAILOVER")
+        await_info(new, "role:master")
+        [value] = set(plain(new.call("MGET", *"abcd")))
+        assert int(value) >= rounds

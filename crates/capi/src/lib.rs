@@ -6,11 +6,13 @@
 //!
 //! - `ffi`: all the unsafe code, behind types that only a module's call can bring into being.
 //! - `api`: the functions that modules call, a file for each topic.
+//! - `background`: when timers and threads must wait.
 //! - `module`, `context`, `value`: a library, one call into it, and what it keeps under a key.
 //!
 //! The API has no argument for "which server", so this crate's state belongs to the process.
 
 mod api;
+mod background;
 mod context;
 mod ffi;
 mod module;

@@ -100,8 +100,24 @@ COMMAND(stop) {
   return reply_pair(ctx, (long long)left / 3600000, (double)(intptr_t)data);
 }
 
-int RedisModule_OnLoad(Ctx *ctx) {
-  return introduce(ctx, "waits", 1) || RedisModule_CreateCommand(ctx, "waits.block", block, "", 0, 0, 0) ||
+static void *count_keys(void *ctx) {
+  RedisModule_ThreadSafeContextLock(ctx);
+  CallReply *size = RedisModule_Call(ctx, "DBSIZE", "");
+  note(ctx, "keys", RedisModule_CallReplyInteger(size));
+  RedisModule_FreeCallReply(size);
+  RedisModule_ThreadSafeContextUnlock(ctx);
+  RedisModule_FreeThreadSafeContext(ctx);
+  return NULL;
+}
+
+/* With any argument, a thread notes how many keys there are as soon as it can. */
+int RedisModule_OnLoad(Ctx *ctx, String **args, int count) {
+  (void)args;
+  pthread_t thread;
+  return introduce(ctx, "waits", 1) ||
+         (count && (pthread_create(&thread, NULL, count_keys, RedisModule_GetThreadSafeContext(NULL)) ||
+                    pthread_detach(thread))) ||
+         RedisModule_CreateCommand(ctx, "waits.block", block, "", 0, 0, 0) ||
          RedisModule_CreateCommand(ctx, "waits.release", release, "", 0, 0, 0) ||
          RedisModule_CreateCommand(ctx, "waits.at-once", at_once, "", 0, 0, 0) ||
          RedisModule_CreateCommand(ctx, "waits.abort", reconsider, "", 0, 0, 0) ||

@@ -16,6 +16,7 @@ use slotwise_resp::Reply;
 
 use super::replies::{self, Answer};
 use super::strings::Str;
+use crate::background;
 use crate::context::{Callback, Ctx, Occasion};
 use crate::ffi::{Handle, Opaque, Status, gate};
 use crate::module::Module;
@@ -233,7 +234,9 @@ extern "C" fn free_context(ctx: Handle<Ctx>) {
 }
 
 extern "C" fn lock(_: Option<Handle<Ctx>>) {
-    assert!(gate::lock(None), "workers run every job");
+    while !gate::lock(None) {
+        std::thread::sleep(background::RETRY_INTERVAL);
+    }
 }
 
 extern "C" fn try_lock(_: Option<Handle<Ctx>>) -> Status {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use slotwise_engine::{Caller, Context};
 
+use crate::background;
 use crate::context::{Ctx, Occasion};
 use crate::ffi::{Handle, Opaque, Out, Status, gate};
 use crate::module::Module;
@@ -17,8 +18,6 @@ exports! {
     GetTimerInfo = describe,
 }
 
-/// How often timers that are due look whether loading has ended.
-const LOADING_POLL: Duration = Duration::from_millis(10);
 /// A century, which no clock overflows with.
 const MAX_PERIOD: i64 = 100 * 365 * 24 * 60 * 60 * 1000;
 
@@ -78,19 +77,17 @@ fn keep_time() {
             None => CHANGED.wait(&mut timers),
             Some(&(due, _)) if due > Instant::now() => _ = CHANGED.wait_until(&mut timers, due),
             Some(_) => MutexGuard::unlocked(&mut timers, || {
-                if !crate::cluster().run(crate::server().all_shards(), fire_due) {
-                    std::thread::sleep(LOADING_POLL);
+                let fire = |engine: &mut Context| background::attempt(engine, fire_due);
+                if !crate::cluster().run(crate::server().all_shards(), fire) {
+                    std::thread::sleep(background::RETRY_INTERVAL);
                 }
             }),
         }
     }
 }
 
-/// False if the data is still loading. Timers that the callbacks create wait for the next loan.
-fn fire_due(engine: &mut Context) -> bool {
-    if engine.settings().condition.is_loading {
-        return false;
-    }
+/// Timers that the callbacks create wait for the next loan.
+fn fire_due(engine: &mut Context) {
     crate::judge_memory(engine);
     let now = Instant::now();
     let next = || TIMERS.lock().take_due(now);
@@ -98,7 +95,6 @@ fn fire_due(engine: &mut Context) -> bool {
         let ctx = Ctx::new(module, Occasion::Other, Caller { db, ..Caller::default() }, None);
         gate::enter(Some(engine), || callback(Arc::as_ptr(&ctx), data));
     }
-    true
 }
 
 extern "C" fn create(

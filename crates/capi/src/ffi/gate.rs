@@ -11,6 +11,8 @@ use std::time::Duration;
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 use slotwise_engine::Context;
 
+use crate::background;
+
 static GATE: ReentrantMutex<()> = ReentrantMutex::new(());
 
 /// A context that holds all shards, and whose owner is waiting for this thread to be done with it.
@@ -58,7 +60,8 @@ pub(crate) fn with_engine<T>(work: impl FnOnce(&mut Context) -> T) -> Option<T> 
     Some(result)
 }
 
-/// Borrows all shards for a thread of the module's own. False if that took too long.
+/// Borrows all shards for a thread of the module's own. False if that took too long, or if
+/// threads [must wait](background).
 pub(crate) fn lock(patience: Option<Duration>) -> bool {
     if GATE.is_owned_by_current_thread() {
         LOANS.with_borrow_mut(|loans| loans.push(None));
@@ -68,9 +71,11 @@ pub(crate) fn lock(patience: Option<Duration>) -> bool {
     let (lender, lent) = mpsc::sync_channel(0);
     let (end, ended) = mpsc::channel();
     crate::post(move |context| {
-        if lender.send(Engine::of(context)).is_ok() {
-            _ = ended.recv();
-        }
+        background::attempt(context, |context| {
+            if lender.send(Engine::of(context)).is_ok() {
+                _ = ended.recv();
+            }
+        });
     });
     let Ok(engine) = lent.recv_timeout(patience.unwrap_or(Duration::MAX)) else {
         return false;
