@@ -101,6 +101,32 @@ def test_every_type_moves_to_redis(preamble, slotwise_program, redis_program):
         assert "All AOF files and manifest are valid" in report.stdout
 
 
+ODD_STREAMS = """
+XADD rewound 5-0 a b
+XADD rewound 6-0 a b
+XGROUP CREATE rewound g 0
+XREADGROUP GROUP g c STREAMS rewound >
+XTRIM rewound MAXLEN 0
+XSETID rewound 1-0
+XADD rewound 2-0 a b
+XADD overread 1-0 a b
+XADD overread 2-0 a b
+XGROUP CREATE overread g 1-0 ENTRIESREAD 99
+XREADGROUP GROUP g c STREAMS overread >
+"""
+
+
+@pytest.mark.parametrize("preamble", [None, "yes", "no"])
+def test_streams_with_odd_counters_move_to_redis(preamble, slotwise_program, redis_program):
+    with running([*slotwise_program, *LOGGING]) as source:
+        connection = source.connect()
+        for line in ODD_STREAMS.strip().splitlines():
+            connection.expect_success(line.split())
+        if preamble:
+            rewrite(connection, preamble)
+        assert_rebuilds(source, slotwise_program, redis_program)
+
+
 @pytest.mark.parametrize("preamble", [None, "yes", "no"])
 def test_every_type_moves_from_redis(preamble, slotwise_program, redis_program):
     with running([*redis_program, *LOGGING, "--aof-timestamp-enabled", "yes"]) as source:

@@ -25,7 +25,7 @@ fn file_names(server: &Server) -> Vec<String> {
     names
 }
 
-fn wait_for_rewrite(client: &mut Client) {
+pub(crate) fn wait_for_rewrite(client: &mut Client) {
     wait_for_info(client, "aof_rewrite_in_progress", "0");
     assert_eq!(client.info("aof_last_bgrewrite_status").unwrap(), "ok");
 }

@@ -32,6 +32,7 @@ mod read_modify_write;
 mod reference;
 mod replay;
 mod replication;
+mod rewrites;
 mod script_sandbox;
 mod script_scope;
 mod snapshots;
