@@ -53,8 +53,7 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
                 claimed + reader.new_entries(request.count - claimed, reply)
             }
         };
-        let answered = count > 0 || history.is_some();
-        if answered {
+        if count > 0 || history.is_some() {
             reply.insert(section, |reply| {
                 sections.begin(reply, key);
                 reply.array(count);
@@ -67,7 +66,7 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
                 .map(|(delivery, _)| delivery.time);
             alarms.push((key, oldest.unwrap_or(now) + min_idle));
         }
-        visit.end(entries).of_read(answered).report(ctx, key, group, consumer);
+        visit.end(entries).of_read().report(ctx, key, group, consumer);
     }
 
     if sections.finish(reply) {

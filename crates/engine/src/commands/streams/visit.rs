@@ -76,10 +76,10 @@ impl<'g> Visit<'g> {
 }
 
 impl Changes {
-    /// Counts a read as one change if it was `answered`, however many entries it delivered.
+    /// Counts a read as one change, however many entries it delivered.
     #[inline]
-    pub(super) fn of_read(self, answered: bool) -> Self {
-        Self { count: answered.into(), ..self }
+    pub(super) fn of_read(self) -> Self {
+        Self { count: self.count.min(1), ..self }
     }
 
     #[inline]
