@@ -1,7 +1,9 @@
-//! SIGTERM and SIGINT, which stand for SHUTDOWN.
+//! SIGTERM and SIGINT stand for SHUTDOWN. The other signals that Redis survives are ignored.
 
 use std::sync::Arc;
 
+use nix::sys::signal::Signal::{SIGALRM, SIGHUP, SIGUSR2};
+use nix::sys::signal::{SigHandler, signal as set_handler};
 use slotwise_dispatch::Cluster;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
@@ -13,6 +15,7 @@ pub(crate) struct Signals {
 
 impl Signals {
     pub(crate) fn listen() -> std::io::Result<Self> {
+        ignore_harmless_signals()?;
         Ok(Self {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,
@@ -39,4 +42,15 @@ impl Signals {
             }
         }
     }
+}
+
+/// A closing terminal and logrotate send SIGHUP, and Redis's own diagnostics use the other two.
+/// Rust's runtime ignores SIGPIPE already.
+#[expect(unsafe_code)]
+fn ignore_harmless_signals() -> nix::Result<()> {
+    for harmless in [SIGHUP, SIGALRM, SIGUSR2] {
+        // SAFETY: ignoring a signal installs no code, and the former handler is never called.
+        unsafe { set_handler(harmless, SigHandler::SigIgn) }?;
+    }
+    Ok(())
 }
