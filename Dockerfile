@@ -17,6 +17,8 @@ COPY --from=build /slotwise /usr/local/bin/slotwise
 COPY config/slotwise.conf /etc/slotwise/slotwise.conf
 # Protected mode still turns remote clients away until there is a password.
 RUN sed -i 's/^bind .*/bind * -::*/' /etc/slotwise/slotwise.conf
+# CONFIG REWRITE, with which Sentinel saves each change of role, replaces the file.
+RUN chown -R 10001:10001 /etc/slotwise
 
 USER 10001:10001
 WORKDIR /data

@@ -10,7 +10,8 @@ services:
       SLOTWISE_REQUIREPASS: ${SLOTWISE_PASSWORD:?choose a password}
       REDISCLI_AUTH: ${SLOTWISE_PASSWORD:?choose a password}
     ports: ["127.0.0.1:6379:6379"]
-    volumes: [data:/data]
+    # The second volume starts as the image's folder, and keeps what CONFIG REWRITE saves.
+    volumes: [data:/data, config:/etc/slotwise]
     healthcheck:
       test: valkey-cli PING | grep -q PONG
       interval: 10s
@@ -31,4 +32,5 @@ services:
 
 volumes:
   data:
+  config:
   prometheus:

@@ -6,13 +6,17 @@ import shutil
 import socket
 import subprocess
 import tarfile
-from contextlib import closing
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
 from deployment.helm import REPOSITORY
 from support.servers import claimed_port, running
-from support.wire import PATIENCE
+from support.wire import PATIENCE, Connection
+
+IS_ROOT = os.geteuid() == 0
 
 pytestmark = pytest.mark.xdist_group("packages")
 
@@ -45,39 +49,158 @@ def packages(slotwise_program, tmp_path_factory):
     return run(REPOSITORY / "deploy/package", *options).splitlines()
 
 
-def test_the_deb_installs_a_unit_whose_command_reports_readiness(packages, tmp_path, monkeypatch):
+class Machine:
+    """An empty root that dpkg installs into, with a stand-in for systemd."""
+
+    def __init__(self, root):
+        self.root = root
+        self.unit = root / "lib/systemd/system/slotwise.service"
+        self.configuration = root / "etc/slotwise/slotwise.conf"
+        self.data = root / "var/lib/slotwise"
+        for folder in (root / "var/lib/dpkg", self.configuration.parent):
+            folder.mkdir(parents=True)
+        for name in ("passwd", "group"):
+            (root / "etc" / name).touch()
+
+    def dpkg(self, *arguments):
+        options = [f"--root={self.root}", f"--log={self.root}/dpkg.log"]
+        options.append("--force-depends,script-chrootless,bad-path,confold")
+        path = {"PATH": os.environ["PATH"] + ":/usr/sbin"}
+        return run(*([] if IS_ROOT else ["fakeroot"]), "dpkg", *options, *arguments, env=path)
+
+    def setting(self, name):
+        (line,) = (line for line in self.unit.read_text().splitlines() if line.startswith(name))
+        return line.removeprefix(f"{name}=")
+
+    def account(self):
+        (entry,) = (self.root / "etc/passwd").read_text().splitlines()
+        name, _, user, group, *_ = entry.split(":")
+        assert name == self.setting("User") == self.setting("Group")
+        return int(user), int(group)
+
+    @contextmanager
+    def service(self, **environment):
+        """Runs the unit's command in its working directory and, where possible, as its user."""
+        program, *args = self.setting("ExecStart").replace(" /", f" {self.root}/").split()
+        folder = self.root / self.setting("WorkingDirectory").lstrip("/")
+        self.data.mkdir(exist_ok=True)
+        identity = {}
+        if IS_ROOT:
+            user, group = self.account()
+            identity = {"user": user, "group": group, "extra_groups": []}
+            run("chown", "-R", f"{user}:{group}", f"{self.data}/")
+        with (
+            claimed_port() as port,
+            closing(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)) as systemd,
+        ):
+            notify = self.root / "notify"
+            notify.unlink(missing_ok=True)
+            systemd.bind(str(notify))
+            notify.chmod(0o666)
+            systemd.settimeout(PATIENCE)
+            environment["NOTIFY_SOCKET"] = str(notify)
+            args += ["--port", str(port), "--metrics-port", "0"]
+            command = [self.root / "usr/bin" / program, *args]
+            with subprocess.Popen(command, cwd=folder, env=environment, **identity) as process:
+                try:
+                    while b"READY=1" not in systemd.recv(4096):
+                        pass
+                    with closing(Connection(port)) as connection:
+                        yield connection
+                finally:
+                    process.terminate()
+            assert process.returncode == 0
+
+
+@pytest.fixture
+def machine():
+    # Only their owner may enter pytest's folders.
+    with tempfile.TemporaryDirectory() as root:
+        os.chmod(root, 0o755)
+        yield Machine(Path(root))
+
+
+def test_the_deb_installs_a_unit_whose_data_survives_a_restart(packages, machine):
     deb, _ = packages
     assert "libc6" in run("dpkg-deb", "--field", deb, "Depends")
-    root = tmp_path / "root"
-    (root / "var/lib/dpkg").mkdir(parents=True)
-    dpkg = [shutil.which("dpkg"), f"--root={root}", f"--log={tmp_path}/dpkg.log"]
-    dpkg.append("--force-depends,not-root,script-chrootless,bad-path")
-    run(*dpkg, "--install", deb)
+    machine.dpkg("--install", deb)
+    machine.unit.with_name("sysinit.target").write_text("[Unit]\n")
+    verify = ["systemd-analyze", "verify", f"--root={machine.root}", "--recursive-errors=no"]
+    run(*verify, machine.unit)
 
-    unit = root / "lib/systemd/system/slotwise.service"
-    (root / "lib/systemd/system/sysinit.target").write_text("[Unit]\n")
-    run("systemd-analyze", "verify", f"--root={root}", "--recursive-errors=no", unit)
+    with machine.service() as connection:
+        connection.expect_success("EVAL", "return redis.call('ZADD', 'board', 7, 'ada')", 0)
+    assert (machine.data / "dump.rdb").exists()
+    with machine.service() as connection:
+        assert connection.call("ZSCORE", "board", "ada").value == b"7"
 
-    (line,) = (line for line in unit.read_text().splitlines() if line.startswith("ExecStart="))
-    program, *args = line.removeprefix("ExecStart=").replace(" /", f" {root}/").split()
-    (root / "var/lib/slotwise").mkdir()
-    with closing(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)) as systemd:
-        systemd.bind("notify")
-        systemd.settimeout(PATIENCE)
-        monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "notify"))
-        check_server(root / "usr/bin" / program, *args)
-        while b"READY=1" not in systemd.recv(4096):
-            pass
+    machine.dpkg("--remove", "slotwise")
+    assert not (machine.root / "usr/bin/slotwise").exists()
+    assert machine.configuration.exists()
+    assert (machine.data / "dump.rdb").exists()
 
-    run(*dpkg, "--remove", "slotwise")
-    assert not (root / "usr/bin/slotwise").exists()
-    assert (root / "etc/slotwise/slotwise.conf").exists()
+
+def test_the_unit_keeps_the_role_that_sentinel_gives_it(packages, machine, server):
+    machine.dpkg("--install", packages[0])
+    assert machine.setting("ReadWritePaths") == "/etc/slotwise"
+    role = b"master"
+    for password, primary, next_role in [
+        ("first-secret", ["127.0.0.1", server.port], b"slave"),
+        ("second-secret", ["NO", "ONE"], b"master"),
+        ("third-secret", ["NO", "ONE"], b"master"),
+    ]:
+        with machine.service(SLOTWISE_REQUIREPASS=password) as connection:
+            connection.expect_success("AUTH", password)
+            assert connection.call("ROLE").value[0].value == role
+            connection.expect_success("REPLICAOF", primary)
+            connection.expect_success("CONFIG", "REWRITE")
+        assert password not in machine.configuration.read_text()
+        role = next_role
+        machine.dpkg("--install", packages[0])
+
+
+def keep_a_redis_conf(machine):
+    """The file's `dir` holds a snapshot from Redis."""
+    folder = machine.root / "var/lib/redis"
+    folder.mkdir()
+    folder.chmod(0o777)
+    shutil.copy(REPOSITORY / "tests/fixtures/rdb/redis-8.8.rdb", folder / "dump.rdb")
+    machine.configuration.write_text(f"bind 127.0.0.1\ndir {folder}")
+
+
+def test_the_unit_finds_the_data_of_a_kept_redis_conf(packages, machine):
+    keep_a_redis_conf(machine)
+    for _ in range(2):
+        machine.dpkg("--install", packages[0])
+        with machine.service() as connection:
+            assert connection.call("DBSIZE").value > 0
+        assert not any(machine.data.iterdir())
+
+
+@pytest.mark.parametrize("has_redis_conf", [False, True])
+def test_an_upgrade_finds_the_data_of_a_unit_that_overrode_dir(
+    packages, machine, server, has_redis_conf
+):
+    if has_redis_conf:
+        keep_a_redis_conf(machine)
+    server.connect().pipeline([(b"SET", b"stored", b"before"), (b"SAVE",)])
+    # DynamicUser= keeps a service's state there.
+    shutil.copytree(server.folder, machine.root / "var/lib/private/slotwise")
+    machine.data.symlink_to("private/slotwise")
+
+    machine.dpkg("--install", packages[0])
+    text = machine.configuration.read_text()
+    assert has_redis_conf or text == (REPOSITORY / "config/slotwise.conf").read_text()
+    machine.configuration.write_text(text.replace("dir /var/lib/slotwise", f"dir {machine.data}"))
+    with machine.service() as connection:
+        assert connection.call("GET", "stored").value == b"before"
 
 
 def test_the_tarball_holds_a_server_and_its_configuration(packages, tmp_path):
     with tarfile.open(packages[1]) as tarball:
         tarball.extractall(filter="data")
     (folder,) = tmp_path.iterdir()
+    assert os.access(folder / "set-up", os.X_OK)
     check_server(folder / "slotwise", folder / "slotwise.conf")
 
 
@@ -99,6 +222,8 @@ def test_the_compose_file_is_valid_and_so_is_what_it_gives_prometheus(tmp_path):
     assert subprocess.run(compose, env=environment, capture_output=True).returncode != 0
     services = json.loads(run(*compose, env=environment | {"SLOTWISE_PASSWORD": "x"}))["services"]
     assert services["slotwise"]["build"]["context"] == str(REPOSITORY)
+    writable = {volume["target"] for volume in services["slotwise"]["volumes"]}
+    assert writable == {"/data", "/etc/slotwise"}
 
     for volume in services["prometheus"]["volumes"]:
         if volume["type"] == "bind":
