@@ -75,7 +75,7 @@ impl Call<'_> {
         self.scripting.statistics.count_run(self.scope.obstacle().is_none());
 
         let (keys, args) = self.command[3..].split_at(self.key_count);
-        let memory_limit = ctx.settings().script_max_memory;
+        let memory_limit = memory_limit(ctx);
         let mut execution = Execution {
             ctx,
             call: self,
@@ -100,6 +100,12 @@ impl Call<'_> {
         }
         outcome
     }
+}
+
+/// The memory that a Lua state may take. What is replayed was within the limit where it first ran.
+#[inline]
+pub(crate) fn memory_limit(ctx: &Context) -> usize {
+    if ctx.is_replaying() { usize::MAX } else { ctx.settings().script_max_memory }
 }
 
 struct Execution<'a, 'grant> {

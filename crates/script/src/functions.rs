@@ -16,18 +16,20 @@ use parking_lot::Mutex;
 use slotwise_engine::rdb::Text;
 use slotwise_engine::{Context, Error, Outcome};
 
+use crate::execution::memory_limit;
 use crate::header;
 use crate::per_thread::{Generation, Slot};
 use crate::scope::Scope;
-use crate::vm::{Handle, Loaded, Registration, Vm};
+use crate::vm::{Dialect, Handle, Loaded, Registration, Vm};
 
-/// How long a library's top level may run.
+/// How long the top level of a library that a client sends may run.
 const MAX_LOAD_TIME: Duration = Duration::from_millis(500);
 
 pub(crate) struct Library {
     pub(crate) name: Vec<u8>,
     pub(crate) source: Box<[u8]>,
     pub(crate) functions: Vec<Function>,
+    dialect: Dialect,
     /// The one state of a library that keeps something between calls.
     exclusive: Option<Mutex<Loaded>>,
 }
@@ -38,10 +40,11 @@ pub(crate) struct Function {
 }
 
 impl Library {
-    fn load(ctx: &Context, name: Vec<u8>, source: &[u8]) -> Outcome<Self> {
-        let deadline = Instant::now() + MAX_LOAD_TIME;
+    fn load(ctx: &Context, name: Vec<u8>, source: &[u8], dialect: Dialect) -> Outcome<Self> {
+        // A stored library was in time where it was first loaded, and this machine may be slower.
+        let deadline = (!ctx.is_replaying()).then(|| Instant::now() + MAX_LOAD_TIME);
         let (mut loaded, registrations) =
-            Loaded::new(header::code(source), ctx.settings().script_max_memory, Some(deadline))?;
+            Loaded::new(header::code(source), dialect, memory_limit(ctx), deadline)?;
         if registrations.is_empty() {
             return Err(Error::new("ERR No functions registered"));
         }
@@ -55,6 +58,7 @@ impl Library {
             name,
             source: source.into(),
             functions,
+            dialect,
             exclusive: keeps_state.then(|| Mutex::new(loaded)),
         })
     }
@@ -142,7 +146,8 @@ impl Functions {
     /// Returns the library's name. The context must hold all shards.
     pub(crate) fn load(&self, ctx: &Context, source: &[u8], replace: bool) -> Outcome<Vec<u8>> {
         let is_taken = |name: &[u8]| !replace && self.registry.lock().libraries.contains_key(name);
-        let library = Self::compile(ctx, source, is_taken)?;
+        let dialect = if ctx.is_replaying() { Dialect::RedisOrValkey } else { Dialect::Redis };
+        let library = Self::compile(ctx, source, dialect, is_taken)?;
         let name = library.name.clone();
         self.registry.lock().add(library)?;
         self.generation.advance();
@@ -153,8 +158,9 @@ impl Functions {
     pub(crate) fn restore(&self, ctx: &Context, sources: &[Text], policy: Policy) -> Outcome {
         let mut incoming = Registry::default();
         for source in sources {
-            incoming
-                .add(Self::compile(ctx, source, |name| incoming.libraries.contains_key(name))?)?;
+            let is_taken = |name: &[u8]| incoming.libraries.contains_key(name);
+            // A dump may hold any library that was stored.
+            incoming.add(Self::compile(ctx, source, Dialect::RedisOrValkey, is_taken)?)?;
         }
         let mut merged = match policy {
             Policy::Flush => Registry::default(),
@@ -174,13 +180,14 @@ impl Functions {
     fn compile(
         ctx: &Context,
         source: &[u8],
+        dialect: Dialect,
         is_taken: impl Fn(&[u8]) -> bool,
     ) -> Outcome<Arc<Library>> {
         let name = header::library_name(source)?;
         if is_taken(&name) {
             return Err(Error::join(&[b"ERR Library '", &name, b"' already exists"]));
         }
-        Library::load(ctx, name, source).map(Arc::new)
+        Library::load(ctx, name, source, dialect).map(Arc::new)
     }
 
     pub(crate) fn delete(&self, library: &[u8]) -> Outcome {
@@ -257,7 +264,9 @@ impl Callable {
         let mut loaded = match spare {
             Some(loaded) => loaded,
             // It has finished in time once, and does the same every time.
-            None => Loaded::new(header::code(&library.source), memory_limit, None)?.0,
+            None => {
+                Loaded::new(header::code(&library.source), library.dialect, memory_limit, None)?.0
+            }
         };
         let outcome = run(&mut loaded);
         idle.borrow_mut().push(loaded);

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use slotwise_engine::{Context, Error, Outcome};
 
 use crate::digest::Digest;
+use crate::execution;
 use crate::header::{self, Flags};
 use crate::per_thread::{Generation, Slot};
 use crate::scope::Scope;
@@ -183,7 +184,7 @@ impl View<'_> {
     #[cold]
     pub(crate) fn add(&self, ctx: &Context, source: &[u8], evictable: bool) -> Outcome<Rc<Cached>> {
         let flags = header::script_flags(source)?;
-        let memory_limit = ctx.settings().script_max_memory;
+        let memory_limit = execution::memory_limit(ctx);
         let number = self.cache.with_interpreter(|interpreter| {
             let handle = interpreter.compile(source, memory_limit)?;
             let number = self.cache.new_number();

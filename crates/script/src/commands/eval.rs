@@ -7,7 +7,7 @@ use slotwise_resp::{Reply, parse_integer};
 
 use super::{is_flush_mode, key_count, scripting};
 use crate::digest::Digest;
-use crate::execution::Call;
+use crate::execution::{Call, memory_limit};
 use crate::header;
 use crate::running::Kind;
 use crate::scripts::{Cached, View};
@@ -75,9 +75,7 @@ fn run(
     let (name, flags, scope) = (script.digest.as_ref(), script.flags, &script.scope);
     let call =
         Call { scripting, kind: Kind::Script, name, flags, scope, command, key_count, read_only };
-    scripts.with_compiled(&cached, ctx.settings().script_max_memory, |vm, handle| {
-        call.run(ctx, vm, handle, reply)
-    })
+    scripts.with_compiled(&cached, memory_limit(ctx), |vm, handle| call.run(ctx, vm, handle, reply))
 }
 
 pub(super) fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

@@ -20,6 +20,14 @@ pub(crate) struct Registration {
     pub(crate) flags: Flags,
 }
 
+/// Which names a library may use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Redis,
+    /// Also `server`, and the constants that give Valkey's name and version.
+    RedisOrValkey,
+}
+
 /// A library in one state.
 pub(crate) struct Loaded {
     pub(crate) vm: Vm,
@@ -41,17 +49,21 @@ impl Loaded {
     /// Runs a library's top level.
     pub(crate) fn new(
         code: &[u8],
+        dialect: Dialect,
         memory_limit: usize,
         deadline: Option<Instant>,
     ) -> Outcome<(Self, Vec<Registration>)> {
-        let mut vm = Vm::new(Flavor::Library);
+        let mut vm = Vm::new(match dialect {
+            Dialect::Redis => Flavor::Library,
+            Dialect::RedisOrValkey => Flavor::PortableLibrary,
+        });
         let (state, side) = (vm.state, vm.side);
         let chunk = vm
             .compile_as(c"@user_function", code, memory_limit)
             .map_err(|message| Error::join(&[b"ERR Error compiling function: ", &message]))?;
         // SAFETY: the module's rules. Only the limited part can raise an error.
         unsafe {
-            push_loading_globals(state);
+            push_loading_globals(state, dialect);
             let globals = lua_gettop(state);
             lua_rawgeti_(state, LUA_REGISTRYINDEX, chunk.0);
             lua_pushvalue(state, globals);
@@ -164,13 +176,20 @@ impl Search {
     }
 }
 
-unsafe fn push_loading_globals(state: State) {
+unsafe fn push_loading_globals(state: State, dialect: Dialect) {
     // SAFETY: the module's rules.
     unsafe {
         redis::push_common_table(state);
         set_functions(state, &[(c"register_function", register_function)]);
+        if dialect == Dialect::RedisOrValkey {
+            redis::set_valkey_constants(state);
+        }
         sandbox::forbid_missing_fields(state);
         wrap(state, c"redis");
+        if dialect == Dialect::RedisOrValkey {
+            lua_getfield_(state, -1, c"redis".as_ptr());
+            lua_setfield(state, -2, c"server".as_ptr());
+        }
         sandbox::forbid_missing_fields(state);
         sandbox::freeze(state);
     }

@@ -31,7 +31,7 @@ use crate::libraries::Libraries;
 use errors::Position;
 use ffi::*;
 pub(crate) use ffi::{lua_burn, lua_setfrozen};
-pub(crate) use library::{Loaded, Registration};
+pub(crate) use library::{Dialect, Loaded, Registration};
 use memory::Memory;
 pub(crate) use memory::total_memory;
 
@@ -87,6 +87,8 @@ enum Flavor {
     Scripts,
     /// They arrive as parameters.
     Library,
+    /// A library that may have been written for Valkey, and so also has the global `server`.
+    PortableLibrary,
 }
 
 /// One call in progress.

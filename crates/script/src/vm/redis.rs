@@ -83,6 +83,18 @@ pub(super) unsafe fn push_common_table(state: State) {
     }
 }
 
+/// Adds to the table on top what Valkey 9.1 says about itself, which a library's top level may read.
+pub(super) unsafe fn set_valkey_constants(state: State) {
+    // SAFETY: the module's rules.
+    unsafe {
+        for (name, text) in [(c"SERVER_NAME", "valkey"), (c"VALKEY_VERSION", "9.1.0")] {
+            push_bytes(state, text.as_bytes());
+            lua_setfield(state, -2, name.as_ptr());
+        }
+        set_numbers(state, &[(c"VALKEY_VERSION_NUM", 0x09_01_00)]);
+    }
+}
+
 unsafe fn set_numbers(state: State, numbers: &[(&CStr, c_int)]) {
     for &(name, number) in numbers {
         // SAFETY: the module's rules.

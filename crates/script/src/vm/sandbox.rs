@@ -44,6 +44,12 @@ pub(super) unsafe fn open(state: State, flavor: Flavor) -> Libraries {
         lua_setfield(state, 1, c"os".as_ptr());
         redis::push_table(state, flavor);
         lua_setfield(state, 1, c"redis".as_ptr());
+        if flavor == Flavor::PortableLibrary {
+            // A table of its own, so that `redis` is the same before a restart and after it.
+            redis::push_table(state, flavor);
+            redis::set_valkey_constants(state);
+            lua_setfield(state, 1, c"server".as_ptr());
+        }
         lua_settop(state, 1);
         if flavor == Flavor::Scripts {
             set_functions(state, &[(c"__redis__err__handler", errors::locate)]);

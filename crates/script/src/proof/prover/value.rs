@@ -34,7 +34,7 @@ impl Value<'_> {
         Some(match name {
             b"KEYS" => Self::Keys,
             b"ARGV" => Self::Unknown,
-            b"redis" => Self::Redis,
+            b"redis" | b"server" => Self::Redis,
             b"ipairs" | b"pairs" => Self::Pairs,
             b"unpack" => Self::Unpack,
             b"pcall" => Self::ProtectedCall,
