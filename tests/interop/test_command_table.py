@@ -10,8 +10,8 @@ FIELDS = ("name", "arity", "flags", "first", "last", "step", "categories", "tips
 NOTES = Reply("$", b"notes")
 MODULE = Reply("+", b"module")
 
-EXTENSIONS = {"script|explain", "function|explain"}
-"""Commands that only Slotwise has."""
+EXTENSIONS = {"script|explain", "function|explain", "cluster|flushslot"}
+"""Commands that Redis lacks."""
 
 
 def without_notes(spec):

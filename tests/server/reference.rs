@@ -148,7 +148,7 @@ fn the_command_page_is_current() {
             let call = format!("`{}{}`", spelled(name), arguments.collect::<String>());
             let is_redis =
                 entry.0.contains_key("module") || REDIS_COMMANDS.lines().any(|known| known == name);
-            let note = if is_redis { "" } else { " Only in Slotwise." };
+            let note = if is_redis { "" } else { " Not in Redis." };
             page += &row(&[&call, &[entry.text("summary"), note].concat()]);
         }
     }

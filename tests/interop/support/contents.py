@@ -3,6 +3,8 @@
 from support.wire import Connection, Reply
 
 DATABASES = 16
+MAX_REPORTED = 5
+"""How many differences are reported from within one value."""
 
 UNLOGGED = (b"radix-tree", b"seen-time", b"active-time", b"iids-added", b"iids-duplicates")
 """Fields of XINFO STREAM that no log keeps: the layout in memory, and statistics."""
@@ -16,6 +18,21 @@ def contents(connection: Connection) -> dict[object, object]:
             expiry = connection.call("PEXPIRETIME", key.value).value
             found[database, key.value] = expiry, _value(connection, key.value)
     return found
+
+
+def differences(ours: object, theirs: object, path: tuple[object, ...] = ()) -> list[str]:
+    """The innermost parts in which two results of `contents` differ, each with the way there."""
+    if ours == theirs:
+        return []
+    if isinstance(ours, Reply) and isinstance(theirs, Reply) and ours.is_aggregate:
+        ours, theirs = ours.value, theirs.value
+    if type(ours) is type(theirs) and not isinstance(ours, Reply):
+        if isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
+            ours, theirs = dict(enumerate(ours)), dict(enumerate(theirs))
+        if isinstance(ours, dict) and isinstance(theirs, dict):
+            parts = (differences(ours.get(k), theirs.get(k), (*path, k)) for k in ours | theirs)
+            return [line for lines in parts for line in lines[:MAX_REPORTED]]
+    return [f"{path}: {ours!r:.300} != {theirs!r:.300}"]
 
 
 def _functions(connection: Connection) -> list[bytes]:
@@ -42,8 +59,16 @@ def _value(connection: Connection, key: bytes) -> object:
             return _stream_info(call("XINFO", "STREAM", key, "FULL", "COUNT", 0))
         case b"array":
             return call("ARSCAN", key, 0, 2**64 - 2), call("ARNEXT", key)
+        case b"TSDB-TYPE":
+            return _series_info(call("TS.INFO", key)), call("TS.RANGE", key, "-", "+", "LATEST")
+        case b"ReJSON-RL" | b"MBbloom--" | b"MBbloomCF" | b"CMSk-TYPE" | b"TopK-TYPE":
+            return call("DUMP", key)
         case other:
             raise ValueError(f"cannot read a {other!r}")
+
+
+def _series_info(info: Reply) -> dict[bytes, Reply]:
+    return {name.value: value for name, value in info.pairs() if name.value != b"memoryUsage"}
 
 
 def _stream_info(info: Reply) -> dict[bytes, object]:

@@ -168,7 +168,14 @@ impl Framer {
             opcode::PRERELEASE_FUNCTION => {
                 return unsupported("function from a release candidate of Redis 7.0");
             }
-            _ if dialect == Dialect::Valkey => return unsupported("slot import in progress"),
+            // An import's name and slot ranges. The keys that have arrived are ordinary records,
+            // which the primary deletes if the import fails.
+            _ if dialect == Dialect::Valkey => {
+                reader.string()?;
+                for _ in 0..reader.length()? {
+                    reader.skip_lengths(2)?;
+                }
+            }
             _ => return unsupported("key metadata of a module"),
         }
         Ok(Frame::Other)

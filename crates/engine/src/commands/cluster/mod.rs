@@ -3,9 +3,11 @@
 //! There is no bus and no other node. So no key is ever redirected, and a command's keys may be
 //! in any slots, as they may outside cluster mode.
 
+mod migration;
 mod slots;
 mod topology;
 
+pub(super) use migration::trimslots;
 use slotwise_resp::Reply;
 
 use crate::{Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Reach, flags, help};
@@ -14,6 +16,7 @@ pub(super) static FAMILY: Family = Family::new("cluster", Acl::empty(), COMMANDS
 
 const ANYTIME: Flags = flags!(Flags: LOADING | STALE);
 const ADMIN: Flags = ANYTIME.union(Flags::ADMIN);
+const CHANGES_CLUSTER: Flags = flags!(Flags: ADMIN | STALE | NO_ASYNC_LOADING);
 const VARIES: &[&str] = &["nondeterministic_output"];
 
 /// A handler that works only in cluster mode.
@@ -93,9 +96,15 @@ static SUBCOMMANDS: &[Command] = &[
     refused("cluster|saveconfig", 2, "3.0.0", ""),
     refused("cluster|set-config-epoch", 3, "3.0.0", "config-epoch"),
     refused("cluster|setslot", -4, "3.0.0", "slot <IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE>"),
-    refused("cluster|syncslots", -3, "8.4.0",
-        "<SYNC task-id start-slot end-slot [start-slot end-slot ...] | RDBCHANNEL task-id | SNAPSHOT-EOF | STREAM-EOF \
-         | ACK state offset | FAIL error | CONF option value [option value ...]>").tips(VARIES),
+
+    Command::new("cluster|syncslots", -3, CHANGES_CLUSTER, migration::syncslots).tips(VARIES)
+        .doc("8.4.0",
+            "<SYNC task-id start-slot end-slot [start-slot end-slot ...] | RDBCHANNEL task-id | SNAPSHOT-EOF | STREAM-EOF \
+             | ACK state offset | FAIL error | CONF option value [option value ...]>",
+            "Reports a slot migration. Accepted only from a primary or a log."),
+    Command::new("cluster|flushslot", -2, flags!(Flags: WRITE | ADMIN | NO_ASYNC_LOADING), migration::flushslot)
+        .reach(Reach::Everything)
+        .doc("8.8.0", "slot [ASYNC | SYNC]", "Removes a slot's keys. Accepted only from a Valkey primary or its log."),
 ];
 
 const REFUSED: &str = "Refused: the cluster cannot change.";
@@ -107,8 +116,7 @@ const fn refused(
     since: &'static str,
     syntax: &'static str,
 ) -> Command {
-    let flags = flags!(Flags: ADMIN | STALE | NO_ASYNC_LOADING);
-    Command::new(name, arity, flags, clustered!(refuse)).doc(since, syntax, REFUSED)
+    Command::new(name, arity, CHANGES_CLUSTER, clustered!(refuse)).doc(since, syntax, REFUSED)
 }
 
 fn refuse(_: &mut Context, args: Args, _: &mut Reply) -> Outcome {

@@ -12,6 +12,10 @@ fn as_slot(number: i64) -> Option<usize> {
     number.try_into().ok().filter(|&slot| slot < SLOTS)
 }
 
+pub(super) fn parse_slot(arg: &[u8]) -> Outcome<usize> {
+    parse_integer(arg).and_then(as_slot).ok_or(Error::new("ERR Invalid or out of range slot"))
+}
+
 fn keys_in<'a>(ctx: &'a Context, slot: usize) -> impl Iterator<Item = &'a [u8]> {
     let table = ctx.key_tables().nth(shard_of_slot(slot, ctx.server().shard_count()));
     let keys = table.expect("all shards are held").iter().map(Item::key);
@@ -40,9 +44,7 @@ pub(super) fn getkeysinslot(ctx: &mut Context, args: Args, reply: &mut Reply) ->
 pub(super) fn slot_stats(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let chosen = match (&*keyword(args[2]), &args[3..]) {
         (b"SLOTSRANGE", [start, end]) => {
-            let invalid = Error::new("ERR Invalid or out of range slot");
-            let [start, end] = [start, end].map(|arg| parse_integer(arg).and_then(as_slot));
-            let (start, end) = start.zip(end).ok_or(invalid)?;
+            let (start, end) = (parse_slot(start)?, parse_slot(end)?);
             if start > end {
                 let text =
                     format!("Start slot number {start} is greater than end slot number {end}");

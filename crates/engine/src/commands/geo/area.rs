@@ -4,11 +4,11 @@
 //! for those to cover the area. Unsorted results come in the order of these cells, and `ANY` keeps
 //! the first ones, so both the choice of grid and the order of neighbours show in replies.
 
-use std::f64::consts::PI;
 use std::ops::Range;
 
 use super::grid::{Cell, FINEST};
-use super::sphere::{EARTH_RADIUS, Point};
+use super::polygon::Polygon;
+use super::sphere::{EARTH_RADIUS, Point, degrees};
 
 /// Half the width of a Mercator map, in metres.
 const HALF_MAP_WIDTH: f64 = 20_037_726.37;
@@ -18,21 +18,21 @@ const NEIGHBOURHOOD: [(i32, i32); 9] =
     [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)];
 
 /// Lengths are in metres.
-#[derive(Clone, Copy)]
 pub(super) enum Shape {
     Circle { radius: f64 },
     Box { half_width: f64, half_height: f64 },
+    Polygon(Polygon),
 }
 
-pub(super) struct Area {
+pub(super) struct Area<'a> {
     pub(super) centre: Point,
-    pub(super) shape: Shape,
+    pub(super) shape: &'a Shape,
 }
 
-impl Area {
+impl Area<'_> {
     /// How far `point` is from the centre, if it lies within the area.
     pub(super) fn distance_within(&self, point: Point) -> Option<f64> {
-        match self.shape {
+        match *self.shape {
             Shape::Circle { radius } => {
                 let distance = self.centre.distance_to(point);
                 if distance > radius { None } else { Some(distance) }
@@ -42,6 +42,9 @@ impl Area {
                 let outside = point.north_south_distance_to(self.centre) > half_height
                     || point.distance_to(abreast) > half_width;
                 (!outside).then(|| self.centre.distance_to(point))
+            }
+            Shape::Polygon(ref polygon) => {
+                polygon.contains(point).then(|| self.centre.distance_to(point))
             }
         }
     }
@@ -75,11 +78,11 @@ impl Area {
 
     /// The longitudes and latitudes that the area spans.
     fn bounds(&self) -> (Range<f64>, Range<f64>) {
-        let (half_width, half_height) = match self.shape {
+        let (half_width, half_height) = match *self.shape {
             Shape::Circle { radius } => (radius, radius),
             Shape::Box { half_width, half_height } => (half_width, half_height),
+            Shape::Polygon(ref polygon) => return polygon.bounds(),
         };
-        let degrees = |radians: f64| radians / (PI / 180.0);
         let Point { longitude, latitude } = self.centre;
         let rise = degrees(half_height / EARTH_RADIUS);
         // The edge nearer the pole spans the most degrees.
@@ -90,11 +93,12 @@ impl Area {
 
     /// The bits per coordinate of a grid whose cells are about as wide as the area.
     fn estimate_grid(&self) -> u32 {
-        let mut reach = match self.shape {
+        let mut reach = match *self.shape {
             Shape::Circle { radius } => radius,
             Shape::Box { half_width, half_height } => {
                 (half_width * half_width + half_height * half_height).sqrt()
             }
+            Shape::Polygon(ref polygon) => polygon.reach(self.centre),
         };
         if reach == 0.0 {
             return FINEST;

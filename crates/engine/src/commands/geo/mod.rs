@@ -1,11 +1,12 @@
 //! Geospatial indexes: sorted sets whose scores are geohashes.
 //!
 //! - `sphere`, `grid`: distances, and the cells that scores stand for.
-//! - `area`: which cells a search must read.
+//! - `area`, `polygon`: which cells a search must read.
 //! - `query`, `search`: the search commands' arguments, and their work.
 
 mod area;
 mod grid;
+mod polygon;
 mod query;
 mod search;
 mod sphere;

@@ -3,6 +3,7 @@
 use slotwise_collections::sorted_set::{Direction, SortedSet};
 
 use super::area::{Area, Shape};
+use super::polygon::Polygon;
 use super::sphere::Point;
 use super::{locate, parse_point, parse_unit};
 use crate::{Args, Error, Outcome, args, keyword};
@@ -39,6 +40,8 @@ pub(super) struct Query<'a> {
     from_member: bool,
     from_point: bool,
     shape: Option<Shape>,
+    /// Whether BYPOLYGON is known. Redis lacks it, but a Valkey primary or its log may send it.
+    allows_polygon: bool,
     /// The length in metres of the unit in which distances are given and reported.
     pub(super) unit: f64,
     /// By distance.
@@ -55,8 +58,13 @@ pub(super) struct Query<'a> {
 
 impl<'a> Query<'a> {
     /// `set` is the source, in which a member at the centre is looked up.
-    pub(super) fn parse(args: Args<'a>, form: Form, set: Option<&SortedSet>) -> Outcome<Self> {
-        let mut query = Self::default();
+    pub(super) fn parse(
+        args: Args<'a>,
+        form: Form,
+        set: Option<&SortedSet>,
+        is_replayed: bool,
+    ) -> Outcome<Self> {
+        let mut query = Self { allows_polygon: is_replayed, ..Self::default() };
         let mut rest = match form {
             Form::Search => &args[2..],
             Form::SearchAndStore => {
@@ -84,8 +92,8 @@ impl<'a> Query<'a> {
     }
 
     /// `None` only if there is no source to find the centre in.
-    pub(super) fn area(&self) -> Option<Area> {
-        Some(Area { centre: self.centre?, shape: self.shape? })
+    pub(super) fn area(&self) -> Option<Area<'_>> {
+        Some(Area { centre: self.centre?, shape: self.shape.as_ref()? })
     }
 
     /// How many facts are listed with each place.
@@ -130,7 +138,7 @@ impl<'a> Query<'a> {
         values: Args,
         set: Option<&SortedSet>,
     ) -> Outcome<usize> {
-        match (name, values, self.shape) {
+        match (name, values, &self.shape) {
             (b"FROMMEMBER", [member, ..], _) if !self.from_point => {
                 self.centre_on(set, member).and(Ok(1))
             }
@@ -143,6 +151,11 @@ impl<'a> Query<'a> {
             }
             (b"BYBOX", [width, height, unit, ..], None | Some(Shape::Box { .. })) => {
                 self.parse_box(width, height, unit).and(Ok(3))
+            }
+            (b"BYPOLYGON", [count, coordinates @ ..], None | Some(Shape::Polygon(_)))
+                if self.allows_polygon =>
+            {
+                Ok(1 + self.parse_polygon(count, coordinates)?)
             }
             _ => Err(Error::SYNTAX),
         }
@@ -180,6 +193,17 @@ impl<'a> Query<'a> {
         Ok(())
     }
 
+    /// Returns how many of `coordinates` belong to the polygon.
+    fn parse_polygon(&mut self, count: &[u8], coordinates: Args) -> Outcome<usize> {
+        let count = usize::try_from(args::integer(count)?).or(Err(Error::SYNTAX))?;
+        let pairs = coordinates.as_chunks().0.get(..count).ok_or(Error::SYNTAX)?;
+        let vertices = pairs.iter().map(|[longitude, latitude]| parse_point(longitude, latitude));
+        let polygon = Polygon::new(vertices.collect::<Outcome<_>>()?).ok_or(Error::SYNTAX)?;
+        (self.centre, self.unit) = (Some(polygon.centre()), 1.0);
+        self.shape = Some(Shape::Polygon(polygon));
+        Ok(2 * count)
+    }
+
     fn check(&self, command: &[u8], form: Form) -> Outcome {
         let lacks = |choices: &[u8]| {
             Err(Error::join(&[b"ERR exactly one of ", choices, b" can be specified for ", command]))
@@ -191,7 +215,7 @@ impl<'a> Query<'a> {
                 "ERR {culprit} is not compatible with WITHDIST, WITHHASH and WITHCOORD options"
             )
             .into())
-        } else if form.is_search() && !self.from_member && !self.from_point {
+        } else if form.is_search() && self.centre.is_none() && !self.from_member {
             lacks(b"FROMMEMBER or FROMLONLAT")
         } else if form.is_search() && self.shape.is_none() {
             lacks(b"BYRADIUS and BYBOX")

@@ -20,7 +20,7 @@ struct Place<'a> {
 
 pub(super) fn run(ctx: &mut Context, args: Args, form: Form, reply: &mut Reply) -> Outcome {
     let set = ctx.get(form.source(args))?;
-    let query = Query::parse(args, form, set)?;
+    let query = Query::parse(args, form, set, ctx.is_replaying())?;
     let places =
         set.zip(query.area()).map_or_else(Vec::new, |(set, area)| select(set, &area, &query));
 

@@ -3,8 +3,15 @@
 //! Stored distances show every bit of a result, so the order of operations here is part of the
 //! behaviour.
 
+use std::f64::consts::PI;
+
 /// The radius that Redis's distances assume.
 pub(super) const EARTH_RADIUS: f64 = 6_372_797.560_856;
+
+/// Unlike `f64::to_degrees`, which multiplies, this rounds as Redis does.
+pub(super) fn degrees(radians: f64) -> f64 {
+    radians / (PI / 180.0)
+}
 
 /// A place, in degrees.
 #[derive(Clone, Copy)]

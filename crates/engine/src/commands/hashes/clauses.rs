@@ -6,7 +6,7 @@ use slotwise_resp::parse_integer;
 
 use crate::args::{self, Args, keyword};
 use crate::time_unit::TimeUnit;
-use crate::{Error, Outcome};
+use crate::{Context, Error, Outcome};
 
 /// The latest Unix time in milliseconds at which a field can expire.
 pub(crate) const MAX_EXPIRY: u64 = (1 << 46) - 1;
@@ -14,13 +14,15 @@ const FIELDS_TWICE: Error = Error::new("ERR FIELDS keyword specified multiple ti
 const FIELDS_MISSING: Error = Error::new("ERR missing FIELDS argument");
 
 /// The Unix time in milliseconds that `arg` stands for.
-pub(super) fn read_time(unit: TimeUnit, arg: &[u8], now: u64, command: &[u8]) -> Outcome<u64> {
+pub(super) fn read_time(ctx: &Context, unit: TimeUnit, arg: &[u8], command: &[u8]) -> Outcome<u64> {
     let time = args::integer(arg)?;
     if time < 0 {
         return Err(Error::new("ERR invalid expire time, must be >= 0"));
     }
-    match unit.to_unix_millis(time, now).map(i64::cast_unsigned) {
+    match unit.to_unix_millis(time, ctx.now()).map(i64::cast_unsigned) {
         Some(at @ ..=MAX_EXPIRY) => Ok(at),
+        // Valkey allows later times, beyond the year 4199.
+        Some(_) if ctx.is_replaying() => Ok(MAX_EXPIRY),
         _ => Err(Error::join(&[
             b"ERR invalid expire time in '",
             &command.to_ascii_lowercase(),
@@ -71,6 +73,8 @@ pub(super) enum Condition {
     HasOne,
     Later,
     Sooner,
+    /// XX together with LT, which only Valkey accepts.
+    HasOneAndSooner,
 }
 
 impl Condition {
@@ -81,13 +85,31 @@ impl Condition {
             Self::HasOne => old.is_some(),
             Self::Later => old.is_some_and(|old| new > old),
             Self::Sooner => old.is_none_or(|old| new < old),
+            Self::HasOneAndSooner => old.is_some_and(|old| new < old),
+        }
+    }
+
+    /// Both conditions as one, if they can be given together.
+    fn and(self, other: Self, is_replayed: bool) -> Option<Self> {
+        match (self, other) {
+            _ if self == Self::Always || self == other => Some(other),
+            // Redis takes one condition, but Valkey sends its replicas XX with GT or LT.
+            _ if !is_replayed => None,
+            (Self::HasOne, Self::Later) | (Self::Later, Self::HasOne) => Some(Self::Later),
+            (Self::HasOne | Self::Sooner | Self::HasOneAndSooner, Self::HasOne | Self::Sooner) => {
+                Some(Self::HasOneAndSooner)
+            }
+            _ => None,
         }
     }
 }
 
 /// Reads what follows the time in the HEXPIRE family: a condition and the fields, in any order.
-pub(super) fn condition_and_fields<'a>(mut rest: Args<'a>) -> Outcome<(Condition, Args<'a>)> {
-    let (mut chosen, mut names, mut conflict) = (Condition::Always, None, false);
+pub(super) fn condition_and_fields<'a>(
+    ctx: &Context,
+    mut rest: Args<'a>,
+) -> Outcome<(Condition, Args<'a>)> {
+    let (mut chosen, mut names) = (Some(Condition::Always), None);
     while let Some(word) = rest.split_off_first() {
         let condition = match &*keyword(word) {
             b"FIELDS" if names.is_some() => return Err(FIELDS_TWICE),
@@ -110,14 +132,10 @@ pub(super) fn condition_and_fields<'a>(mut rest: Args<'a>) -> Outcome<(Condition
             b"LT" => Condition::Sooner,
             _ => return Err(unknown(word)),
         };
-        conflict |= chosen != Condition::Always && chosen != condition;
-        chosen = condition;
+        chosen = chosen.and_then(|chosen| chosen.and(condition, ctx.is_replaying()));
     }
     let names = names.ok_or(FIELDS_MISSING)?;
-    if conflict {
-        return Err(Error::new("ERR Multiple condition flags specified"));
-    }
-    Ok((chosen, names))
+    Ok((chosen.ok_or(Error::new("ERR Multiple condition flags specified"))?, names))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -145,7 +163,7 @@ pub(super) struct Clauses<'a> {
 }
 
 impl<'a> Clauses<'a> {
-    pub(super) fn parse(args: Args<'a>, dialect: Dialect, now: u64) -> Outcome<Self> {
+    pub(super) fn parse(ctx: &Context, args: Args<'a>, dialect: Dialect) -> Outcome<Self> {
         let (command, width, untimed_option, untimed) = match dialect {
             Dialect::Get => ("hgetex", 1, "PERSIST", Lifetime::Forever),
             Dialect::Set => ("hsetex", 2, "KEEPTTL", Lifetime::Unchanged),
@@ -171,7 +189,8 @@ impl<'a> Clauses<'a> {
                 _ if unit.is_none() && option != untimed_option.as_bytes() => {
                     return Err(unknown(word));
                 }
-                _ if lifetime.is_some() => {
+                // Valkey passes a repeated option on to its replicas, and only the last one counts.
+                _ if lifetime.is_some() && !ctx.is_replaying() => {
                     let options = format!("EX, PX, EXAT, PXAT or {untimed_option}");
                     return Err(
                         format!("ERR Only one of {options} arguments can be specified").into()
@@ -183,13 +202,17 @@ impl<'a> Clauses<'a> {
                             let time = rest
                                 .split_off_first()
                                 .ok_or(Error::new("ERR missing expire time"))?;
-                            Lifetime::Until(read_time(unit, time, now, args[0])?)
+                            read_time(ctx, unit, time, args[0]).map(Lifetime::Until)
                         }
-                        None => untimed,
+                        None => Ok(untimed),
                     });
+                    if !ctx.is_replaying() && lifetime.as_ref().is_some_and(Result::is_err) {
+                        break;
+                    }
                 }
             }
         }
+        let lifetime = lifetime.transpose()?;
         Ok(Self { items: items.ok_or(FIELDS_MISSING)?, lifetime, must_exist })
     }
 }

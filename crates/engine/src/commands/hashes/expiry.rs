@@ -114,8 +114,8 @@ pub(super) fn hpexpireat(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
 fn expire(ctx: &mut Context, args: Args, reply: &mut Reply, unit: TimeUnit) -> Outcome {
     let (key, now) = (args[1], ctx.expiry_clock());
     peek(ctx, key)?;
-    let at = read_time(unit, args[2], ctx.now(), args[0])?;
-    let (condition, names) = condition_and_fields(&args[3..])?;
+    let at = read_time(ctx, unit, args[2], args[0])?;
+    let (condition, names) = condition_and_fields(ctx, &args[3..])?;
     reply.array(names.len());
     apply(ctx, key, names, Fate::at(at, now), true, |field| {
         let code = match field {
@@ -152,7 +152,7 @@ pub(super) fn hgetdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
 pub(super) fn hgetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, now) = (args[1], ctx.expiry_clock());
     peek(ctx, key)?;
-    let Clauses { items: names, lifetime, .. } = Clauses::parse(args, Dialect::Get, ctx.now())?;
+    let Clauses { items: names, lifetime, .. } = Clauses::parse(ctx, args, Dialect::Get)?;
     let fate = match lifetime {
         Some(Lifetime::Until(at)) => Fate::at(at, now),
         _ => Fate::Persist,

@@ -54,7 +54,7 @@ pub(super) fn hsetnx(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 
 pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, now, limits) = (args[1], ctx.expiry_clock(), limits(ctx));
-    let Clauses { items, lifetime, must_exist } = Clauses::parse(args, Dialect::Set, ctx.now())?;
+    let Clauses { items, lifetime, must_exist } = Clauses::parse(ctx, args, Dialect::Set)?;
     let (pairs, _) = items.as_chunks();
     let needs = Needs::Pairs(pairs);
 
