@@ -17,9 +17,6 @@ use crate::{Scripting, header};
 /// How long a script keeps its thread from serving connections.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
-/// Not flagged as writes, yet a read-only script may not call them.
-const HAVE_EFFECTS: [&str; 3] = ["publish", "spublish", "pfcount"];
-
 /// Past this many, finding a key among a call's keys takes longer than working out its shard.
 const MAX_COMPARED_KEYS: usize = 4;
 
@@ -145,8 +142,7 @@ impl Execution<'_, '_> {
         }
         self.ctx.authorize(command, args, Occasion::Script)?;
         let writes = command.flags.contains(Flags::WRITE);
-        let may_replicate = command.flags.contains(Flags::GUEST | Flags::PUBLISHES);
-        if self.read_only && (writes || may_replicate || HAVE_EFFECTS.contains(&command.name)) {
+        if self.read_only && command.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
         }
         if !self.can_reach(command, args) {

@@ -1,6 +1,6 @@
 //! The `#!` line that a library must have and a script may, and the flags that both can declare.
 
-use slotwise_engine::{Error, Outcome};
+use slotwise_engine::{Error, Flags as CommandFlags, Outcome};
 use slotwise_resp::split_words;
 
 pub(crate) const INVALID_NAME: &str = "ERR Library names can only contain letters, numbers, or underscores(_) and must be at least one character long";
@@ -33,6 +33,14 @@ impl Flags {
     /// Whether a script that declares these is refused outright while the server is out of memory.
     pub(crate) fn needs_memory(self) -> bool {
         !self.intersects(Self::NO_WRITES | Self::ALLOW_OOM)
+    }
+
+    /// The flags of a command that does what a script with these flags may do.
+    pub(crate) fn as_command_flags(self) -> CommandFlags {
+        let mut flags = CommandFlags::empty();
+        flags.set(CommandFlags::WRITE, !self.contains(Self::NO_WRITES));
+        flags.set(CommandFlags::DENYOOM, self.needs_memory());
+        flags
     }
 
     pub(crate) fn names(self) -> impl Iterator<Item = &'static str> {

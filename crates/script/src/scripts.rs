@@ -49,6 +49,8 @@ struct Registry {
     /// Oldest first.
     evictable: Vec<Arc<Script>>,
     evictions: usize,
+    /// How many of the evictions came before CONFIG RESETSTAT.
+    evictions_at_reset: usize,
 }
 
 #[derive(Default)]
@@ -92,12 +94,18 @@ impl Scripts {
     }
 
     pub(crate) fn evictions(&self) -> usize {
-        self.registry.lock().evictions
+        let registry = self.registry.lock();
+        registry.evictions - registry.evictions_at_reset
+    }
+
+    pub(crate) fn reset_evictions(&self) {
+        let mut registry = self.registry.lock();
+        registry.evictions_at_reset = registry.evictions;
     }
 
     pub(crate) fn flush(&self) {
         let mut registry = self.registry.lock();
-        *registry = Registry { evictions: registry.evictions, ..Registry::default() };
+        (registry.by_digest, registry.evictable) = Default::default();
         self.generation.advance();
     }
 

@@ -49,7 +49,7 @@ const FLAGS: &[(&str, Flags)] = &[
     ("no-mandatory-keys", Flags::NO_MANDATORY_KEYS),
     ("allow-busy", Flags::ALLOW_BUSY),
     ("random", Flags::empty()),
-    ("may-replicate", Flags::PUBLISHES),
+    ("may-replicate", Flags::MAY_REPLICATE),
     ("no-cluster", Flags::empty()),
     ("touches-arbitrary-keys", Flags::empty()),
     (FINDS_KEYS, Flags::empty()),

@@ -38,7 +38,7 @@ impl Planner<'_> {
         if let Some(error) = self.objection(command) {
             return Some(self.refuse(Some(command), error));
         }
-        if self.is_impaired && self.must_pause(command) {
+        if self.is_impaired && self.must_pause(command, args) {
             self.is_paused = self.run.is_none();
             return Some(Flow::EndBefore);
         }
@@ -92,7 +92,7 @@ impl Planner<'_> {
 
     /// EXEC waits if any command that it would run must.
     #[cold]
-    fn must_pause(&self, command: &Command) -> bool {
+    fn must_pause(&self, command: &Command, args: Args) -> bool {
         // Ending a pause takes all shards, so it must not hold up the kill of a script that has them.
         if self.busy.is_some() && command.flags.contains(Flags::ALLOW_BUSY) {
             return false;
@@ -102,13 +102,14 @@ impl Planner<'_> {
             return false;
         }
         let condition = &self.scene.settings.condition;
-        let any_is_held = |queued: &[(&Command, Args)]| {
-            queued.iter().any(|(command, _)| condition.holds(command))
+        let is_held = |&(command, args): &(&Command, Args)| {
+            condition.holds(command.flags_of_call(self.scene.server, args))
         };
+        let transaction = &self.connection.transaction;
         condition.is_paused()
-            && (condition.holds(command)
+            && (is_held(&(command, args))
                 || (command.role == Role::Exec
-                    && self.connection.transaction.with_queued(any_is_held)))
+                    && transaction.with_queued(|queued| queued.iter().any(is_held))))
     }
 
     /// EXEC is refused for any command that it would run.
@@ -134,7 +135,7 @@ impl Planner<'_> {
         let Scene { server, pressure, .. } = self.scene;
         // Any script may turn out to write, and must then know the verdict.
         let is_concerned = |&(command, args): &(&Command, Args)| {
-            command.needs_memory(server, args)
+            command.flags_of_call(server, args).contains(Flags::DENYOOM)
                 || (pressure == Pressure::Undecided && command.flags.contains(Flags::SCRIPT))
         };
         let transaction = &self.connection.transaction;

@@ -35,6 +35,9 @@ bitflags! {
         const SCRIPT = 1 << 27;
         /// Allowed while a RESP2 connection is subscribed.
         const WHILE_SUBSCRIBED = 1 << 28;
+        /// Is no `WRITE`, but may add to the replication stream. So a pause holds it back, and a
+        /// read-only script may not call it.
+        const MAY_REPLICATE = 1 << 29;
         /// Starts a run of its own, so that the connection's earlier writes are in the log. It may wait.
         const AFTER_LOG = 1 << 31;
     }

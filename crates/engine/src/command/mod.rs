@@ -19,6 +19,9 @@ use crate::{Args, Context, Error, Links, Outcome, Server, Settings, ShardSet};
 type Handler = fn(&mut Context, Args, &mut Reply) -> Outcome;
 /// Reports the index and use of each key.
 type KeyFinder = fn(Args, &mut dyn FnMut(usize, KeyFlags));
+/// The `WRITE` and `DENYOOM` that follow from the flags of a call's script. `None` if the script
+/// declares no flags, or is unknown.
+type ScriptFlags = fn(&Server, Args) -> Option<Flags>;
 /// Starts loading what the command will need of its first key's value, in stages 0 and 1.
 pub(crate) type Prefetcher = fn(&Item, Args, usize);
 
@@ -38,8 +41,7 @@ pub struct Command {
     pub(crate) prefetcher: Option<Prefetcher>,
     /// An option without which a `BLOCKING` command cannot block.
     blocking_option: Option<&'static str>,
-    /// Whether a call is refused for want of memory, where no `DENYOOM` flag can say so.
-    needs_memory_if: Option<fn(&Server, Args) -> bool>,
+    script_flags: Option<ScriptFlags>,
     /// What a call does about its keys' links, if anything.
     links: Option<fn(Args) -> Option<Links>>,
     /// Categories in place of the family's own.
@@ -122,7 +124,7 @@ impl Command {
             secret_finder: None,
             prefetcher: None,
             blocking_option: None,
-            needs_memory_if: None,
+            script_flags: None,
             // A script may do anything with its keys.
             links: if flags.contains(Flags::SCRIPT) { Some(|_| Some(Links::Moved)) } else { None },
             acl: None,
@@ -178,8 +180,8 @@ impl Command {
         Self { blocking_option: Some(option), ..self }
     }
 
-    pub const fn needs_memory_if(self, applies: fn(&Server, Args) -> bool) -> Self {
-        Self { needs_memory_if: Some(applies), ..self }
+    pub const fn script_flags(self, find: ScriptFlags) -> Self {
+        Self { script_flags: Some(find), ..self }
     }
 
     /// For a command that may go on from its keys to those that their values
@@ -221,10 +223,10 @@ impl Command {
             && self.blocking_option.is_none_or(is_given)
     }
 
-    /// Whether this call is refused while the server is out of memory.
-    pub fn needs_memory(&self, server: &Server, args: Args) -> bool {
-        self.flags.contains(Flags::DENYOOM)
-            || self.needs_memory_if.is_some_and(|applies| applies(server, args))
+    /// The command's flags, as amended by those that this call's script declares.
+    pub fn flags_of_call(&self, server: &Server, args: Args) -> Flags {
+        let declared = self.script_flags.and_then(|find| find(server, args));
+        declared.map_or(self.flags, |declared| (self.flags - Flags::MAY_REPLICATE) | declared)
     }
 
     /// Reports the index of each key. Arguments that misstate their keys give fewer, and the

@@ -12,7 +12,7 @@ use crate::{
 pub(super) static FAMILY: Family = Family::new("pubsub", Acl::empty(), COMMANDS);
 
 const QUERY: Flags = flags!(Flags: PUBSUB | LOADING | STALE);
-const SEND: Flags = QUERY.union(flags!(Flags: FAST | PUBLISHES));
+const SEND: Flags = QUERY.union(flags!(Flags: FAST | PUBLISHES | MAY_REPLICATE));
 const LEAVE: Flags = QUERY.union(flags!(Flags: NOSCRIPT | SESSION | WHILE_SUBSCRIBED));
 const JOIN: Flags = LEAVE.union(Flags::DENYOOM);
 const SHARD_CHANNELS: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyFlags::NOT_KEY)];

@@ -62,13 +62,10 @@ impl Condition {
         self.pause.is_some() || self.is_handing_over
     }
 
-    /// Whether the command must wait during a pause. Those do that could add to the log or publish.
-    pub fn holds(&self, command: &Command) -> bool {
+    /// Whether a call with these flags must wait during a pause.
+    pub fn holds(&self, flags: Flags) -> bool {
         self.pause.is_some_and(|pause| pause.holds_all)
-            || command.flags.contains(Flags::WRITE)
-            || command.flags.contains(Flags::GUEST | Flags::PUBLISHES)
-            || command.flags & (Flags::SCRIPT | Flags::READONLY) == Flags::SCRIPT
-            || ["publish", "spublish", "pfcount"].contains(&command.name)
+            || flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
     }
 }
 

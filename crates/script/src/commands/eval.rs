@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use slotwise_engine::{Args, Context, Error, Extent, Outcome, Server, Settings, keyword};
+use slotwise_engine::{Args, Context, Error, Extent, Flags, Outcome, Server, Settings, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::{is_flush_mode, key_count, scripting};
@@ -29,13 +29,13 @@ fn extent(cached: Option<Rc<Cached>>, settings: &Settings) -> Extent {
     cached.map_or(Extent::Everything, |cached| cached.script.scope.extent(settings))
 }
 
-pub(super) fn source_needs_memory(_: &Server, args: Args) -> bool {
-    header::script_flags(args[1]).is_ok_and(|flags| flags.is_some_and(header::Flags::needs_memory))
+pub(super) fn flags_by_source(_: &Server, args: Args) -> Option<Flags> {
+    header::script_flags(args[1]).ok()?.map(header::Flags::as_command_flags)
 }
 
-pub(super) fn digest_needs_memory(server: &Server, args: Args) -> bool {
-    let cached = scripting(server).scripts.view().named(args[1]);
-    cached.is_some_and(|cached| cached.script.flags.is_some_and(header::Flags::needs_memory))
+pub(super) fn flags_by_digest(server: &Server, args: Args) -> Option<Flags> {
+    let cached = scripting(server).scripts.view().named(args[1])?;
+    cached.script.flags.map(header::Flags::as_command_flags)
 }
 
 pub(super) fn eval<const READ_ONLY: bool>(

@@ -2,7 +2,7 @@
 
 use slotwise_engine::rdb::{self, Libraries, Payload};
 use slotwise_engine::{
-    Args, Context, Error, Extent, Outcome, Server, Settings, glob_matches, keyword,
+    Args, Context, Error, Extent, Flags, Outcome, Server, Settings, glob_matches, keyword,
 };
 use slotwise_resp::{Reply, parse_integer};
 
@@ -21,9 +21,9 @@ pub(super) fn extent(server: &Server, settings: &Settings, args: Args) -> Extent
     callable.map_or(Extent::Keys, |callable| callable.function().scope.extent(settings))
 }
 
-pub(super) fn needs_memory(server: &Server, args: Args) -> bool {
-    let callable = scripting(server).functions.named(args[1]);
-    callable.is_some_and(|callable| callable.function().registration.flags.needs_memory())
+pub(super) fn flags(server: &Server, args: Args) -> Option<Flags> {
+    let callable = scripting(server).functions.named(args[1])?;
+    Some(callable.function().registration.flags.as_command_flags())
 }
 
 pub(super) fn fcall<const READ_ONLY: bool>(

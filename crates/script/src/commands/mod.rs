@@ -20,9 +20,11 @@ pub static FAMILY: Family = Family::new("scripting", Acl::SCRIPTING, COMMANDS)
     .state::<Scripting>()
     .libraries(function::LIBRARIES)
     .info(report)
+    .after_resetstat(|ctx| scripting(ctx.server()).scripts.reset_evictions())
     .metrics(report_metrics);
 
 const RUNS: Flags = flags!(Flags: NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | SCRIPT);
+const RUNS_ANY: Flags = RUNS.union(Flags::MAY_REPLICATE);
 const RUNS_READ_ONLY: Flags = RUNS.union(Flags::READONLY);
 const WRITTEN_KEYS: &[KeySpec] = &[KeySpec::counted(2, 1, flags!(KeyFlags: RW | ACCESS | UPDATE))];
 const READ_KEYS: &[KeySpec] = &[KeySpec::counted(2, 1, flags!(KeyFlags: RO | ACCESS))];
@@ -32,10 +34,10 @@ const ON_ALL_SHARDS: &[&str] = &["request_policy:all_shards", "response_policy:a
 const ON_ANY_SHARD: &[&str] = &["request_policy:all_shards", "response_policy:one_succeeded"];
 
 static COMMANDS: &[Command] = &[
-    Command::new("eval", -3, RUNS, eval::eval::<false>)
+    Command::new("eval", -3, RUNS_ANY, eval::eval::<false>)
         .keys(WRITTEN_KEYS)
         .reach(Reach::Decided(eval::extent_by_source))
-        .needs_memory_if(eval::source_needs_memory)
+        .script_flags(eval::flags_by_source)
         .doc(
             "2.6.0",
             "script numkeys [key [key ...]] [arg [arg ...]]",
@@ -44,16 +46,16 @@ static COMMANDS: &[Command] = &[
     Command::new("eval_ro", -3, RUNS_READ_ONLY, eval::eval::<true>)
         .keys(READ_KEYS)
         .reach(Reach::Decided(eval::extent_by_source))
-        .needs_memory_if(eval::source_needs_memory)
+        .script_flags(eval::flags_by_source)
         .doc(
             "7.0.0",
             "script numkeys [key [key ...]] [arg [arg ...]]",
             "Runs a Lua script that may only read.",
         ),
-    Command::new("evalsha", -3, RUNS, eval::evalsha::<false>)
+    Command::new("evalsha", -3, RUNS_ANY, eval::evalsha::<false>)
         .keys(WRITTEN_KEYS)
         .reach(Reach::Decided(eval::extent_by_digest))
-        .needs_memory_if(eval::digest_needs_memory)
+        .script_flags(eval::flags_by_digest)
         .doc(
             "2.6.0",
             "sha1 numkeys [key [key ...]] [arg [arg ...]]",
@@ -62,16 +64,16 @@ static COMMANDS: &[Command] = &[
     Command::new("evalsha_ro", -3, RUNS_READ_ONLY, eval::evalsha::<true>)
         .keys(READ_KEYS)
         .reach(Reach::Decided(eval::extent_by_digest))
-        .needs_memory_if(eval::digest_needs_memory)
+        .script_flags(eval::flags_by_digest)
         .doc(
             "7.0.0",
             "sha1 numkeys [key [key ...]] [arg [arg ...]]",
             "Runs a known script, which may only read.",
         ),
-    Command::new("fcall", -3, RUNS, function::fcall::<false>)
+    Command::new("fcall", -3, RUNS_ANY, function::fcall::<false>)
         .keys(WRITTEN_KEYS)
         .reach(Reach::Decided(function::extent))
-        .needs_memory_if(function::needs_memory)
+        .script_flags(function::flags)
         .doc(
             "7.0.0",
             "function numkeys [key [key ...]] [arg [arg ...]]",
@@ -80,7 +82,7 @@ static COMMANDS: &[Command] = &[
     Command::new("fcall_ro", -3, RUNS_READ_ONLY, function::fcall::<true>)
         .keys(READ_KEYS)
         .reach(Reach::Decided(function::extent))
-        .needs_memory_if(function::needs_memory)
+        .script_flags(function::flags)
         .doc(
             "7.0.0",
             "function numkeys [key [key ...]] [arg [arg ...]]",

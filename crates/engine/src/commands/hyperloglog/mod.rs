@@ -24,7 +24,7 @@ static COMMANDS: &[Command] = &[
     Command::new("pfadd", -2, flags!(Flags: WRITE | DENYOOM | FAST), pfadd)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | INSERT))])
         .doc("2.8.9", "key [element ...]", "Has a HyperLogLog count elements."),
-    Command::new("pfcount", -2, Flags::READONLY, pfcount)
+    Command::new("pfcount", -2, flags!(Flags: READONLY | MAY_REPLICATE), pfcount)
         .keys(&[KeySpec::range(1, -1, 1, flags!(KeyFlags: RW | ACCESS))])
         .doc(
             "2.8.9",
