@@ -60,3 +60,21 @@ def test_random_data(oracle, there_and_back, seed):
         for command in step:
             side.call(command)
     there_and_back()
+
+
+@pytest.mark.parametrize(
+    ("policy", "field", "expected"),
+    [("allkeys-lru", "IDLETIME", range(200, 300)), ("allkeys-lfu", "FREQ", range(197, 201))],
+)
+def test_idle_times_and_counters(oracle, slotwise_program, redis_program, policy, field, expected):
+    connection = oracle.connect()
+    connection.expect_success("CONFIG", "SET", "maxmemory-policy", policy)
+    connection.expect_success("SET", "model", 1)
+    payload = connection.call("DUMP", "model").value
+    connection.expect_success("RESTORE", "k", 1_000_000, payload, field, 200)
+    save_in_background(connection)
+    with running([*slotwise_program, "--maxmemory-policy", policy], data=oracle.folder) as ours:
+        save_in_background(ours.connect())
+        with running([*redis_program, "--maxmemory-policy", policy], data=ours.folder) as returned:
+            for server in (ours, returned):
+                assert server.connect().call("OBJECT", field, "k").value in expected

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use slotwise_testing::{Client, Reply, cmd, wait_until};
+use slotwise_testing::{Client, Reply, Server, cmd, wait_until};
 
+use crate::append_only::{LOGGING, wait_for_rewrite};
+use crate::files::wait_for_info;
 use crate::memory::{fill, number, set_limit};
 use crate::start;
 
@@ -80,6 +82,63 @@ fn each_policy_chooses_its_victims() {
         assert!(weak > 0 && (GROUP / 3..GROUP).contains(&lost.iter().sum()), "{policy}: {lost:?}");
         assert_eq!(strong > 0, policy.ends_with("random"), "{policy}: {lost:?}");
         assert_eq!(lasting > 0, policy.starts_with("allkeys"), "{policy}: {lost:?}");
+    }
+}
+
+#[test]
+fn hot_keys_stay_after_a_switch_of_policy() {
+    for (first, second, cold) in [
+        ("allkeys-lru", "allkeys-lfu", ["IDLETIME", "0"]),
+        ("allkeys-lfu", "allkeys-lru", ["FREQ", "5"]),
+    ] {
+        let server = start(&["--maxmemory-policy", first, "--maxmemory-samples", "20"]);
+        let client = &mut server.client();
+        let heat = |client: &mut Client| (0..50).for_each(|_| _ = on_group(client, "TOUCH", "hot"));
+        for group in ["cold", "colder", "hot"] {
+            restore(client, group, "0", cold);
+        }
+        heat(client);
+        client.call(&["CONFIG", "SET", "maxmemory-policy", second]);
+        if second == "allkeys-lfu" {
+            assert!(client.call(&["OBJECT", "FREQ", "cold:0"]).integer() <= 5);
+            heat(client);
+        } else {
+            assert!(client.call(&["OBJECT", "IDLETIME", "hot:0"]).integer() < 120);
+        }
+        squeeze(client);
+        assert_eq!(survivors(client, "hot"), GROUP, "{first} to {second}");
+    }
+}
+
+#[test]
+fn idle_times_and_counters_outlast_restarts_and_reach_replicas() {
+    for (policy, field, value, expected) in [
+        ("allkeys-lru", "IDLETIME", "2000", 2000..2100),
+        ("volatile-lrm", "IDLETIME", "900000", 900_000..902_200),
+        ("allkeys-lfu", "FREQ", "100", 98..101),
+    ] {
+        let assert_kept = |server: &Server, route: &str| {
+            let found = server.client().call(&["OBJECT", field, "key:0"]).integer();
+            assert!(expected.contains(&found), "{found} under {policy}, by {route}");
+        };
+        let policy = ["--maxmemory-policy", policy, "--repl-diskless-sync-delay", "0"];
+        let mut server = start(&[&policy, LOGGING].concat());
+        let client = &mut server.client();
+        restore(client, "key", "1000000", [field, value]);
+
+        let port = server.port().to_string();
+        let replica = start(&[&policy[..], &["--replicaof", "127.0.0.1", &port]].concat());
+        wait_for_info(&mut replica.client(), "master_link_status", "up");
+        assert_kept(&replica, "a full sync");
+
+        client.call(&["SAVE"]);
+        client.call(&["BGREWRITEAOF"]);
+        wait_for_rewrite(client);
+        for (route, options) in [("the log", LOGGING), ("the snapshot", &[])] {
+            server.kill();
+            server.restart(&[&policy, options].concat()).unwrap();
+            assert_kept(&server, route);
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use slotwise_collections::Hash;
 
 use super::Context;
-use crate::keyspace::Item;
+use crate::keyspace::{Item, Usage};
 
 /// Where a key is going to go.
 pub(crate) struct Place {
@@ -25,8 +25,14 @@ impl Context<'_> {
 
     /// False if the key exists.
     #[inline]
-    pub(crate) fn insert_loaded(&mut self, Place { shard, db, hash }: Place, item: Item) -> bool {
-        item.set_stamp(self.clock.for_new_key());
+    pub(crate) fn insert_loaded(
+        &mut self,
+        Place { shard, db, hash }: Place,
+        item: Item,
+        usage: Option<Usage>,
+    ) -> bool {
+        let stamp = usage.and_then(|usage| self.clock.stamp_for(usage));
+        item.set_stamp(stamp.unwrap_or(self.clock.for_new_key()));
         // A load that goes shard by shard refuses commands, and ends with a new epoch.
         if self.learn_links(&item) && self.holds_everything() {
             self.advance_epoch();

@@ -88,7 +88,7 @@ impl Batch {
                 }
             }
             for (label, place, item) in items {
-                if !ctx.insert_loaded(place, item) {
+                if !ctx.insert_loaded(place, item, label.usage) {
                     return Err(Fault::Invalid("a key occurs twice").at(label.offset));
                 }
                 loaded.keys += 1;

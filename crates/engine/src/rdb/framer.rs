@@ -4,6 +4,7 @@ use super::fault::{Decoded, Fault, ReadError, ensure};
 use super::format::{Dialect, Kind, opcode};
 use super::reader::{Reader, Text};
 use super::{module, value};
+use crate::keyspace::Usage;
 
 /// Files of earlier versions end without a checksum.
 const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
@@ -42,6 +43,7 @@ pub(super) struct Label {
     /// Where its value starts in the file.
     pub(super) offset: u64,
     pub(super) expiry: Option<u64>,
+    pub(super) usage: Option<Usage>,
     pub(super) db: u16,
     pub(super) kind: Kind,
 }
@@ -103,13 +105,13 @@ impl Framer {
         version: u16,
     ) -> Decoded<Frame<'a>> {
         let start = reader.rest().len();
-        let mut expiry = None;
+        let (mut expiry, mut usage) = (None, None);
         let kind = loop {
             match reader.byte()? {
                 opcode::EXPIRY_MILLIS => expiry = Some(reader.time()?),
                 opcode::EXPIRY_SECONDS => expiry = Some(reader.signed(4)? * 1000),
-                opcode::IDLE => reader.skip_lengths(1)?,
-                opcode::FREQUENCY => reader.skip(1)?,
+                opcode::IDLE => usage = Some(Usage::IdleSeconds(reader.length()?)),
+                opcode::FREQUENCY => usage = Some(Usage::Frequency(reader.byte()?)),
                 code @ opcode::EXTENSION.. => {
                     let frame = self.between_records(code, reader, dialect, version)?;
                     ensure(expiry.is_none(), "an expiry belongs to no key")?;
@@ -127,6 +129,7 @@ impl Framer {
             label: Label {
                 offset: self.offset + (start - rest.len()) as u64,
                 expiry: expiry.map(|at| at.max(0) as u64),
+                usage,
                 db: self.db,
                 kind,
             },
