@@ -9,11 +9,13 @@ impl Context<'_> {
         self.shards().map(|shard| shard.keys(self.caller.db).table())
     }
 
-    pub(crate) fn flush(&mut self, db: u16) {
+    /// Returns the number of keys removed.
+    pub(crate) fn flush(&mut self, db: u16) -> usize {
+        let mut removed = 0;
         for shard in 0..self.shards.len() {
             if !self.shards[shard].keys(db).table().is_empty() {
                 let mut old = self.replace_keys(shard, db, Keys::default());
-                self.changes += old.table().len();
+                removed += old.table().len();
                 self.free_guest_values(&mut old);
                 if old.is_being_saved() {
                     self.shards[shard].flushed.push(old);
@@ -22,6 +24,7 @@ impl Context<'_> {
                 }
             }
         }
+        removed
     }
 
     /// Watchers and waiters stay with their database's number.

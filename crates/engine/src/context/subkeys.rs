@@ -4,7 +4,7 @@ use super::Context;
 use crate::settings::Events;
 
 impl Context<'_> {
-    /// As [`changed`](Self::changed), for a write to some `subkeys` of the value.
+    /// As [`changed_elements`](Self::changed_elements), for a write to some `subkeys` of the value.
     #[inline]
     pub(crate) fn changed_subkeys(
         &mut self,
@@ -12,8 +12,9 @@ impl Context<'_> {
         class: Events,
         event: &str,
         subkeys: impl IntoIterator<Item: AsRef<[u8]>>,
+        count: usize,
     ) {
-        self.changed(key, class, event);
+        self.changed_elements(key, class, event, count);
         if self.notifies_subkeys(class) {
             let subkeys: Vec<_> = subkeys.into_iter().collect();
             self.publish_subkeys(key, event, &subkeys);

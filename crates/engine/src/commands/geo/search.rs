@@ -35,6 +35,8 @@ pub(super) fn run(ctx: &mut Context, args: Args, form: Form, reply: &mut Reply) 
     let result =
         sorted_sets::collect(ctx, places.iter().map(|place| (place.member, score(place))))?;
     let event = if form.is_search() { "geosearchstore" } else { "georadiusstore" };
+    // Unlike other stores, this counts each member as a change.
+    ctx.count_changes(result.len().saturating_sub(1));
     sorted_sets::store(ctx, destination, result, event, reply);
     Ok(())
 }

@@ -100,18 +100,20 @@ pub(super) fn writing<T>(
     Ok(write(map))
 }
 
-/// Reports a write to the fields with these `names`, and deletes the hash if that left it `empty`.
+/// Reports a write to the fields with these `names`, as `count` changes, and deletes the hash if
+/// that left it `empty`.
 #[inline]
 pub(super) fn changed(
     ctx: &mut Context,
     key: &[u8],
     event: &str,
     names: impl IntoIterator<Item: AsRef<[u8]>>,
+    count: usize,
     empty: bool,
 ) {
-    ctx.changed_subkeys(key, Events::HASH, event, names);
+    ctx.changed_subkeys(key, Events::HASH, event, names, count);
     if empty {
-        ctx.delete(key);
+        ctx.delete_emptied(key);
     }
 }
 
@@ -179,7 +181,7 @@ fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, budget: &mut usiz
     let left = map.len();
     if left < before {
         ctx.apart(|ctx| {
-            changed(ctx, key, "hexpired", &gone, left == 0);
+            changed(ctx, key, "hexpired", &gone, 1, left == 0);
             ctx.log_as(|log| gone.iter().for_each(|name| log.command(&[b"HDEL", key, name])));
         });
     }

@@ -64,20 +64,20 @@ fn apply(
             if let Fate::Expire(_) = fate {
                 ctx.note_deadline(key, affected);
             }
-            report(ctx, key, fate, &gathered, empty)
+            report(ctx, key, fate, &gathered, affected, empty)
         }
         Some(_) => {}
     }
     Ok(())
 }
 
-fn report(ctx: &mut Context, key: &[u8], fate: Fate, names: Args, empty: bool) {
+fn report(ctx: &mut Context, key: &[u8], fate: Fate, names: Args, count: usize, empty: bool) {
     let event = match fate {
         Fate::Expire(_) => "hexpire",
         Fate::Persist => "hpersist",
         Fate::Delete => "hdel",
     };
-    changed(ctx, key, event, names, empty);
+    changed(ctx, key, event, names, count, empty);
     ctx.log_as(|log| {
         let mut command = |start: Args| log.joined(start, names);
         let count = names.len().to_string();

@@ -32,7 +32,7 @@ fn store_pairs(ctx: &mut Context, args: Args, command: &str) -> Outcome<usize> {
         map.expect(pairs.len(), limits);
         pairs.iter().filter(|[name, value]| map.insert(Field::new(name, value), limits)).count()
     })?;
-    changed(ctx, key, "hset", names_in(pairs), false);
+    changed(ctx, key, "hset", names_in(pairs), pairs.len(), false);
     Ok(added)
 }
 
@@ -46,7 +46,7 @@ pub(super) fn hsetnx(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         map.get(field.name).is_none() && map.insert(field, limits)
     })?;
     if added {
-        changed(ctx, key, "hset", [field.name], false);
+        changed(ctx, key, "hset", [field.name], 1, false);
     }
     reply.flag(added);
     Ok(())
@@ -78,11 +78,11 @@ pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         map.is_empty()
     })?;
 
-    changed(ctx, key, "hset", names_in(pairs), false);
+    changed(ctx, key, "hset", names_in(pairs), pairs.len(), false);
     match lifetime {
         Some(Lifetime::Until(at)) if at > now => {
             ctx.note_deadline(key, pairs.len());
-            changed(ctx, key, "hexpire", names_in(pairs), false);
+            changed(ctx, key, "hexpire", names_in(pairs), 0, false);
             ctx.log_as(|log| {
                 let (at, count) = (at.to_string(), pairs.len().to_string());
                 log.command(
@@ -95,7 +95,7 @@ pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             });
         }
         Some(Lifetime::Until(_)) => {
-            changed(ctx, key, "hdel", names_in(pairs), empty);
+            changed(ctx, key, "hdel", names_in(pairs), 0, empty);
             ctx.log_as(|log| pairs.iter().for_each(|[name, _]| log.command(&[b"HDEL", key, name])));
         }
         _ => {}
@@ -118,7 +118,7 @@ pub(super) fn hincrby(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         );
         Ok(sum)
     })??;
-    changed(ctx, key, "hincrby", [name], false);
+    changed(ctx, key, "hincrby", [name], 1, false);
     reply.integer(sum);
     Ok(())
 }
@@ -140,7 +140,7 @@ pub(super) fn hincrbyfloat(ctx: &mut Context, args: Args, reply: &mut Reply) -> 
         map.insert(Field { name, value: sum.as_bytes(), expiry }, limits);
         Ok(sum)
     })??;
-    changed(ctx, key, "hincrbyfloat", [name], false);
+    changed(ctx, key, "hincrbyfloat", [name], 1, false);
     ctx.log_as(|log| {
         log.command(&[b"HSETEX", key, b"KEEPTTL", b"FIELDS", b"1", name, sum.as_bytes()])
     });
@@ -158,7 +158,7 @@ pub(super) fn hdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     };
     let (removed, empty) = editing(ctx, key, Needs::Names(names), remove)?.unwrap_or_default();
     if removed > 0 {
-        changed(ctx, key, "hdel", gone, empty);
+        changed(ctx, key, "hdel", gone, removed, empty);
     }
     reply.count(removed);
     Ok(())

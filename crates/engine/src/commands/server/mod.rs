@@ -137,9 +137,10 @@ fn flush(
         [_, mode] if matches!(&*keyword(mode), b"SYNC" | b"ASYNC") => {}
         _ => return Err(Error::SYNTAX),
     }
-    databases.into_iter().for_each(|db| ctx.flush(db));
+    let removed: usize = databases.into_iter().map(|db| ctx.flush(db)).sum();
     ctx.invalidate_everything();
-    ctx.mark_written();
+    // A flush of nothing is logged too, since a writable replica may have keys of its own.
+    ctx.count_changes(removed.max(1));
     reply.ok();
     Ok(())
 }
