@@ -14,6 +14,7 @@ FAMILIES = [
     *("sets", "sort", "sorted_sets", "streams", "strings"),
 ]
 STEPS = 600
+SETUP = Setup((), (), protocol=2, events=None)
 
 
 class CountingSide(Side):
@@ -48,8 +49,7 @@ def uncounted(command: Command, counted: int) -> int:
 @pytest.mark.parametrize("name", FAMILIES)
 def test_random_commands(name, slotwise_program, redis_program):
     with running(slotwise_program) as slotwise, running(redis_program) as redis:
-        setup = Setup((), (), protocol=2, events=None)
-        ours, theirs = CountingSide(slotwise, setup), CountingSide(redis, setup)
+        ours, theirs = CountingSide(slotwise, SETUP), CountingSide(redis, SETUP)
         trial = Trial(ours, theirs, compares_effects=False)
         differences = []
         for step in generate([name], 0, STEPS):
@@ -58,3 +58,12 @@ def test_random_commands(name, slotwise_program, redis_program):
                 if not 0 <= ours.changes - theirs.changes <= uncounted(command, theirs.changes):
                     differences.append(f"{ours.changes} for {theirs.changes}: {show(command)}")
         assert not differences, "\n".join(differences)
+
+
+def test_persisting_several_fields(server, oracle):
+    sides = [CountingSide(each, SETUP) for each in (server, oracle)]
+    for command in (b"HPERSIST h", b"HGETEX h PERSIST"):
+        for side in sides:
+            side.call(tuple(b"HSETEX h EX 100 FIELDS 2 a 1 b 2".split()))
+            side.call((*command.split(), b"FIELDS", b"2", b"a", b"b"))
+        assert sides[0].changes == sides[1].changes > 0

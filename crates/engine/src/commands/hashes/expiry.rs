@@ -64,7 +64,9 @@ fn apply(
             if let Fate::Expire(_) = fate {
                 ctx.note_deadline(key, affected);
             }
-            report(ctx, key, fate, &gathered, affected, empty)
+            // Redis counts HPERSIST as one change, but each field of HGETEX PERSIST.
+            let count = if matches!(fate, Fate::Persist) && !expiring { 1 } else { affected };
+            report(ctx, key, fate, &gathered, count, empty)
         }
         Some(_) => {}
     }
