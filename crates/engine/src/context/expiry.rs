@@ -1,6 +1,6 @@
 //! Removing expired keys: when a command meets them, and in the background.
 
-use slotwise_collections::Slot;
+use slotwise_collections::{Entry, Slot};
 
 use super::{Change, Context};
 use crate::keyspace::{Item, Value};
@@ -53,7 +53,7 @@ impl Context<'_> {
             database.keys.age_stamps(self.clock);
         }
         let has_more_readers = self.keep_readers_in_bounds(shard);
-        if !self.removes_expired() || self.settings.condition.skips_active_expiry {
+        if self.began_paused || self.settings.condition.skips_active_expiry {
             return has_more_readers;
         }
         let databases = self.shards[shard].databases.len();
@@ -80,22 +80,74 @@ impl Context<'_> {
     }
 
     fn expire_due(&mut self, shard: usize, budget: &mut usize) {
+        if !self.removes_expired() {
+            return self.expire_local_keys(shard, budget);
+        }
+        // After a promotion they expire with all the others.
+        if let Some(local) = self.database(shard).keys.local.take() {
+            self.server.host.dispose(local);
+        }
         // A key still exists during the millisecond of its expiry.
         let past = self.now.saturating_sub(1);
         while let Some(slot) = self.database(shard).keys.next_due(past, budget) {
-            let saved_before = self.keys(shard).steps_saved_early();
-            let item = &self.keys(shard).table()[slot];
-            match item.value().and_then(Value::deadline) {
-                Some((_, attend)) if !self.has_expired(item) => {
-                    let key = item.key().to_vec();
-                    self.untouched(|ctx| attend(ctx, &key, budget));
-                    self.change = Change::None;
-                    *budget = budget.saturating_sub(VISIT_COST);
-                }
-                _ => self.expire(shard, slot),
+            self.meet_deadline(shard, slot, budget);
+        }
+    }
+
+    /// Removes a key that has expired, or else the parts of its value that have.
+    fn meet_deadline(&mut self, shard: usize, slot: Slot, budget: &mut usize) {
+        let saved_before = self.keys(shard).steps_saved_early();
+        let item = &self.keys(shard).table()[slot];
+        match item.value().and_then(Value::deadline) {
+            Some((_, attend)) if !self.has_expired(item) => {
+                let key = item.key().to_vec();
+                self.untouched(|ctx| attend(ctx, &key, budget));
+                self.change = Change::None;
+                *budget = budget.saturating_sub(VISIT_COST);
             }
-            // A running snapshot may have had to save the whole value first.
-            *budget = budget.saturating_sub(self.keys(shard).steps_saved_early() - saved_before);
+            _ => self.expire(shard, slot),
+        }
+        // A running snapshot may have had to save the whole value first.
+        *budget = budget.saturating_sub(self.keys(shard).steps_saved_early() - saved_before);
+    }
+
+    /// Follows a write to `key`, which on a replica may have come from one of its own clients.
+    #[inline]
+    pub(super) fn note_if_local(&mut self, key: &[u8]) {
+        if self.settings.replicaof.is_some() && !self.is_replaying() {
+            self.note_local(key);
+        }
+    }
+
+    #[cold]
+    fn note_local(&mut self, key: &[u8]) {
+        let shard = self.locate(key);
+        self.database(shard).keys.note_local_write(key);
+    }
+
+    fn expire_local_keys(&mut self, shard: usize, budget: &mut usize) {
+        let now = self.now;
+        while *budget > 0
+            && let Some(local) = &mut self.database(shard).keys.local
+            && let Some((noted, key)) = local.pop_due(now)
+        {
+            *budget -= 1;
+            let keys = &mut self.database(shard).keys;
+            let Ok(slot) = keys.table().find(&key) else {
+                continue;
+            };
+            match keys.table()[slot].deadline() {
+                Some(deadline) if noted.is_none() => {
+                    keys.local.get_or_insert_default().insert(key, Some(deadline))
+                }
+                Some(deadline) if noted == Some(deadline) => {
+                    self.meet_deadline(shard, slot, budget);
+                    // Other parts of the value may expire later.
+                    self.note_local(&key);
+                }
+                // It has no deadline, or one that the primary has set since.
+                _ => {}
+            }
         }
     }
 }

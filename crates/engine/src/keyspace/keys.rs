@@ -5,6 +5,7 @@ use slotwise_collections::{Hash, Slot, Table};
 
 use super::catalog::Catalog;
 use super::cut::{Cut, Outlet};
+use super::local_keys::LocalKeys;
 use super::stamp::AGEING_SECONDS;
 use super::{Clock, Item};
 
@@ -22,6 +23,8 @@ pub(crate) struct Keys {
     cut: Option<Box<Cut>>,
     /// Where the ageing of stamps goes on.
     ageing: u64,
+    /// Only a writable replica has any.
+    pub(crate) local: Option<Box<LocalKeys>>,
 }
 
 impl Keys {
@@ -113,6 +116,12 @@ impl Keys {
         self.table.note_deadline(slot);
         // The key itself may go with its last part.
         self.new_deadlines += parts + 1;
+    }
+
+    pub(crate) fn note_local_write(&mut self, key: &[u8]) {
+        self.local.get_or_insert_default().insert(key.into(), None);
+        // Expiry must keep up with the writers, and has to look at each of these keys.
+        self.new_deadlines += 1;
     }
 
     pub(crate) fn take_new_deadlines(&mut self) -> usize {

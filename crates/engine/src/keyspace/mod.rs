@@ -3,6 +3,7 @@
 mod catalog;
 mod cut;
 mod keys;
+mod local_keys;
 mod stamp;
 mod value;
 mod waiters;
