@@ -274,3 +274,32 @@ def test_a_release_grows_from_standalone_and_no_empty_pod_becomes_its_primary(re
     assert release.first_role(primary) == "slave"
     assert release.settled() is holder
     release.has_all_data()
+
+
+def test_after_a_crash_of_all_pods_the_replica_with_the_confirmed_writes_is_promoted(release):
+    release.install(mode="replicated", replication={"primaryWaitSeconds": 2})
+    primary = release.settled()
+    release.write(primary)
+    stale, current = (pod for pod in release.servers if pod is not primary)
+    stale.delete()
+    for number in range(100):
+        release.call(primary, "SET", f"confirmed:{number}", primary.name)
+        release.written[f"confirmed:{number}"] = primary.name
+    assert release.call(primary, "WAITAOF", 1, 1, 0) == [1, 1]
+    for pod in (current, primary, *release.sentinels):
+        pod.crash()
+        pod.delete()
+
+    for pod in (stale, *release.sentinels):
+        pod.create()
+    assert release.first_role(stale) == "slave"
+    # The first may come before its wait for the primary has ended.
+    for _ in range(2):
+        release.await_futile_failover()
+    current.create()
+    release.eventually(
+        "Sentinel promotes a replica", lambda: release.named_by(release.sentinels[0]) is not primary
+    )
+    primary.create()
+    assert release.settled() is current
+    release.has_all_data()

@@ -30,18 +30,31 @@ objection() {
     done
 }
 
-# Lets Sentinel promote this replica once it has synced, or once it is among the last holders of
-# the data because the primary has stayed away.
+# is_most_advanced INFO: whether every other replica has answered, and has no more than this one.
+# A write that WAITAOF confirmed may be on the missing primary and on any one of them.
+is_most_advanced() {
+    for server in $SERVERS; do
+        case $server in "$SELF" | "$(field "$1" master_host)") continue ;; esac
+        other=$(ask "$server" "$PORT" INFO)
+        has "$other" loading:0 || return 1
+        [ "$(field "$other" master_repl_offset)" -le "$(field "$1" master_repl_offset)" ] || return 1
+    done
+}
+
+# Lets Sentinel promote this replica once it has synced, or once it has the best copy of the data
+# and the primary has stayed away.
 stand_for_promotion() {
     missing_since=$(now)
     while sleep 1; do
         info=$(ask "$POD_IP" "$PORT" INFO)
         if ! has "$info" 'master_link_status:up|role:master'; then
             # Even a refusal shows that the primary is there.
-            if ! has "$info" 'db[0-9]+:' || [ -n "$(ask "$(field "$info" master_host)" "$PORT" PING)" ]; then
+            if ! has "$info" loading:0 || ! has "$info" 'db[0-9]+:|master_repl_offset:[1-9]' ||
+                [ -n "$(ask "$(field "$info" master_host)" "$PORT" PING)" ]; then
                 missing_since=$(now)
             fi
             [ $(($(now) - missing_since)) -ge "$PRIMARY_WAIT" ] || continue
+            is_most_advanced "$info" || continue
         elif has "$(sentinel_views)" '.*(disconnected|s_down|failover_in_progress)'; then
             # Sentinel has yet to reach the primary, and would depose it while it takes writes.
             [ $(($(now) - missing_since)) -ge "$PRIMARY_WAIT" ] || continue
