@@ -3,7 +3,7 @@
 
 #![no_main]
 
-use slotwise_persist::aof::{Damage, Manifest, Reader};
+use slotwise_persist::aof::{Damage, Manifest, Reader, Tail};
 use slotwise_resp::Parser;
 
 /// A file's commands, and where it is torn.
@@ -19,7 +19,8 @@ fn read(file: &[u8]) -> Result<(Vec<u8>, Option<u64>), Damage> {
         assert!(rest.is_empty());
         commands.extend(batch.commands);
     }
-    Ok((commands, reader.torn_at()))
+    let len = reader.offset();
+    Ok((commands, (reader.tail()? != Tail::Whole).then_some(len)))
 }
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {

@@ -56,15 +56,19 @@ fn a_replica_is_ready_from_its_first_sync_on() {
 #[test]
 fn a_replica_that_cannot_apply_a_write_is_not_ready_until_it_has_a_new_copy() {
     let primary = start(&["--repl-diskless-sync-delay", "0"]);
-    let follow = ["REPLICAOF", "127.0.0.1", &primary.port().to_string()];
-    let replica = Watched::start(&["--databases", "1", "--replicaof", follow[1], follow[2]]);
+    let port = primary.port().to_string();
+    let replica = Watched::start(&["--databases", "1", "--replicaof", "127.0.0.1", &port]);
     replica.wait_for_readiness(200, "ready");
+    replica.expect(&[("replication_divergences_total", 0)]);
+    // The replica then waits for its full sync for as long as this test wants.
+    primary.client().call(&["CONFIG", "SET", "repl-diskless-sync-delay", "1000"]);
     primary.client().call(&["EVAL", "redis.call('SELECT', 1) redis.call('SET', 'a', 1)", "0"]);
     replica.wait_for_readiness(503, "diverged");
 
     primary.client().call(&["FLUSHALL"]);
-    assert_eq!(replica.server.client().call(&follow), Reply::ok());
+    primary.client().call(&["CONFIG", "SET", "repl-diskless-sync-delay", "0"]);
     replica.wait_for_readiness(200, "ready");
+    replica.expect(&[("replication_divergences_total", 1)]);
 }
 
 #[test]

@@ -74,7 +74,6 @@ fn other_damage_refuses_the_start() {
         (commands(&["SET a"]), "wrong number of arguments"),
         (commands(&["SHUTDOWN"]), "'shutdown' has no place in a log"),
         (commands(&["SELECT 16"]), "a database is beyond"),
-        (commands(&["LPUSH a x"]), "a command fails with \"WRONGTYPE"),
     ] {
         let mut server = with_log(&[&good[..], &bad, &good].concat());
         assert_refused(
@@ -86,11 +85,57 @@ fn other_damage_refuses_the_start() {
 }
 
 #[test]
-fn failing_commands_can_be_skipped() {
+fn a_tail_of_zeros_is_cut_back() {
+    let whole = commands(&["SET a 1"]);
+    for torn in ["", "*3\r\n$3\r\nSET\r\n$1\r\na\r\n$4\r\n2"] {
+        let mut server = with_log(&[&whole, torn.as_bytes(), &[0; 4096]].concat());
+        let reason = format!("1.incr.aof: at offset {}", whole.len());
+        assert_refused(&mut server, &["--aof-load-truncated", "no"], &reason);
+        assert_refused(&mut server, &["--aof-load-corrupt-tail-max-size", "4095"], &reason);
+
+        server.restart(LOGGING).unwrap();
+        assert!(server.output().contains("WARN The log's tail is zeros"));
+        assert_eq!(fs::read(log_file(&server, "1.incr.aof")).unwrap(), whole);
+        assert_eq!(ask(&server, "GET a"), r#""1""#);
+    }
+}
+
+#[test]
+fn a_corrupt_tail_is_cut_back_only_within_its_limit() {
+    let whole = commands(&["SET a 1"]);
+    let tail = [&commands(&["MULTI", "SET a 2"])[..], b"junk", &commands(&["EXEC"])].concat();
+    let mut server = with_log(&[&whole[..], &tail].concat());
+    let [too_few, enough] = [tail.len() - 1, tail.len()].map(|bytes| bytes.to_string());
+    let advice = format!("aof-load-corrupt-tail-max-size {enough} would cut");
+    assert_refused(&mut server, &[], &advice);
+    assert_refused(&mut server, &["--aof-load-corrupt-tail-max-size", &too_few], &advice);
+
+    server.restart(&[LOGGING, &["--aof-load-corrupt-tail-max-size", &enough]].concat()).unwrap();
+    assert!(server.output().contains("WARN The log's tail is corrupt"));
+    assert_eq!(fs::read(log_file(&server, "1.incr.aof")).unwrap(), whole);
+    assert_eq!(ask(&server, "GET a"), r#""1""#);
+}
+
+#[test]
+fn a_failing_command_is_skipped_unless_that_is_refused() {
     let mut server = with_log(&commands(&["SET a 1", "MULTI", "LPUSH a x", "INCR a", "EXEC"]));
-    server.restart(&[LOGGING, &["--aof-load-errors", "skip"]].concat()).unwrap();
+    let reason = "1.incr.aof: at offset 42: a command fails with \"WRONGTYPE";
+    assert_refused(&mut server, &["--aof-load-errors", "refuse"], reason);
+    server.restart(LOGGING).unwrap();
     assert!(server.output().contains("Skipping a command that fails offset=42"));
     assert_eq!(ask(&server, "GET a"), r#""2""#);
+}
+
+#[test]
+fn a_log_from_which_a_script_has_kept_a_write_loads() {
+    let script = "redis.set_repl(redis.REPL_NONE) redis.call('SET', KEYS[1], 1) \
+                  redis.set_repl(redis.REPL_ALL) return redis.call('RENAME', KEYS[1], KEYS[2])";
+    let mut server = start(LOGGING);
+    assert_eq!(server.client().call(&["EVAL", script, "2", "a", "b"]), Reply::ok());
+    assert_eq!(ask(&server, "SET c 1"), "+OK");
+    server.kill();
+    server.restart(LOGGING).unwrap();
+    assert_eq!(ask(&server, "MGET a b c"), r#"[nil, nil, "1"]"#);
 }
 
 #[test]

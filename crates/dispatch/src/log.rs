@@ -43,6 +43,8 @@ pub struct Entry {
     for_replicas: Option<Writes>,
     /// On a replica, how much of its primary's stream has taken effect with this entry.
     pub applied: Option<StreamPosition>,
+    /// Whether a command of that stream has failed, so that the data no longer follows the stream.
+    pub has_diverged: bool,
     pub marks: Vec<Mark>,
     pub mail: Vec<Parcel>,
 }
@@ -82,7 +84,8 @@ impl Entry {
             for_replicas
         });
         let for_file = Writes::new(writes.iter());
-        Self { for_file, for_replicas, applied, marks, mail: wrap(mail, &writes) }
+        let mail = wrap(mail, &writes);
+        Self { for_file, for_replicas, applied, has_diverged: false, marks, mail }
     }
 
     pub fn for_replicas(&self) -> &Writes {

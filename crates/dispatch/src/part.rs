@@ -117,6 +117,14 @@ impl Part {
         &self.replies.as_bytes()[start..self.reply_ends[calls.end - 1]]
     }
 
+    /// Whether a command from a primary or a log was answered with an error.
+    pub(crate) fn has_failed_replay(&self) -> bool {
+        let mut calls = self.calls.iter().enumerate().take(self.reply_ends.len());
+        calls.any(|(index, call)| {
+            call.caller.is_replay() && self.replies(index..index + 1).starts_with(b"-")
+        })
+    }
+
     pub(crate) fn blocked(&self, call: usize) -> Option<Blocked> {
         self.blocked
             .binary_search_by_key(&call, |(call, _)| *call)

@@ -90,6 +90,8 @@ pub enum Mark {
     Settings(Arc<Settings>),
     /// A snapshot has been cut that holds exactly the writes up to here.
     Cut,
+    /// A snapshot holds exactly the writes up to here, and waits for their replication offset.
+    Snapshot,
     /// A client waits for the writes up to here to be synced. Tickets rise along the log.
     Sync { ticket: u64 },
     /// The client with this ID has asked to be a replica.

@@ -2,7 +2,7 @@
 
 use slotwise_engine::{
     Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Reach, Server, Shutdown,
-    flags, keyword,
+    flags, integer, keyword,
 };
 use slotwise_resp::Reply;
 
@@ -26,7 +26,7 @@ const STOPS: Flags =
     flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE | NO_MULTI | ALLOW_BUSY | GLOBAL | AFTER_LOG);
 
 static COMMANDS: &[Command] = &[
-    Command::new("save", 1, SAVES.union(Flags::NO_MULTI), save).doc(
+    Command::new("save", 1, SAVES.union(flags!(Flags: NO_MULTI | AFTER_LOG)), save).doc(
         "1.0.0",
         "",
         "Writes a snapshot while all other commands wait.",
@@ -59,11 +59,22 @@ fn ensure_no_background_save(ctx: &Context) -> Outcome {
     }
 }
 
-fn save(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    ensure_no_background_save(ctx)?;
-    Saves::of(ctx.server()).attempts += 1;
-    saves::save(ctx, None).map_err(|_| SAVE_FAILED)?;
-    reply.ok();
+/// While it waits for its file to be completed, it has the save's number as a further argument.
+fn save(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let number = match args.get(1) {
+        Some(number) => integer(number)? as u64,
+        None => {
+            ensure_no_background_save(ctx)?;
+            Saves::of(ctx.server()).attempts += 1;
+            saves::save(ctx, None)
+        }
+    };
+    let outcome = Saves::of(ctx.server()).outcome(number);
+    match outcome {
+        Some(true) => reply.ok(),
+        None if ctx.block_keyless(None, &[args[0], number.to_string().as_bytes()]) => {}
+        _ => return Err(SAVE_FAILED),
+    }
     Ok(())
 }
 

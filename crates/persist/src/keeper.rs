@@ -13,7 +13,7 @@ use slotwise_engine::rdb::Expired;
 use crate::loader::load_rdb;
 use crate::progress::Progress;
 use crate::saves::{self, Saves};
-use crate::{Bookmark, Disk, Persistence, aof, replicas};
+use crate::{Disk, Persistence, ReplicationPosition, aof, replicas};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
@@ -35,6 +35,7 @@ pub fn start(
         while let Some(cluster) = weak.upgrade() {
             saves::start_if_due(&cluster, now());
             aof::rewrite::start_if_due(&cluster);
+            drop(cluster);
             thread::sleep(INTERVAL);
         }
     })?;
@@ -62,30 +63,32 @@ fn load(cluster: &Cluster) -> Result<()> {
         load_snapshot(cluster, settings.dbfilename.as_ref())
             .with_context(|| format!("cannot load {}", path.display()))
     };
-    let bookmark = if settings.appendonly {
+    let position = if settings.appendonly {
         aof::loading::load(cluster, &settings, snapshot)?
     } else {
         snapshot()?
     };
     cluster.run(cluster.server().all_shards(), |ctx| {
-        saves::mark_saved(ctx, ctx.change_count());
-        if let (Some(replicas), Some(bookmark)) = (replicas::of(ctx.server()), bookmark) {
-            replicas.resume(ctx, bookmark);
+        Saves::of(ctx.server()).note_loaded(ctx);
+        if let Some(replicas) = replicas::of(ctx.server()) {
+            replicas.resume(ctx, position);
         }
         ctx.change_condition(|condition| condition.is_loading = false);
     });
     Ok(())
 }
 
-fn load_snapshot(cluster: &Cluster, path: &Path) -> Result<Option<Bookmark>> {
+fn load_snapshot(cluster: &Cluster, path: &Path) -> Result<ReplicationPosition> {
     let server = cluster.server();
     let input = match Persistence::of(server).disk().read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return Ok(ReplicationPosition::default());
+        }
         input => input?,
     };
     tracing::info!(file = %path.display(), bytes = input.size, "Loading a snapshot");
     Progress::of(server).total_bytes = input.size;
     let ending = load_rdb(cluster, input.reader, Expired::Drop)?;
     Progress::of(server).log_end();
-    Ok(ending.bookmark)
+    Ok(ending.position)
 }

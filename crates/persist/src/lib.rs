@@ -8,7 +8,7 @@
 //! - `cut`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
 //! - `saves`, `shutdown`, `commands`: when that happens.
 //! - `aof`: the append-only log.
-//! - `transfer`, `replicas`: where this meets replication.
+//! - `transfer`, `position`, `replicas`: where this meets replication.
 
 pub mod aof;
 mod commands;
@@ -16,13 +16,16 @@ mod cut;
 mod disk;
 mod keeper;
 mod loader;
+mod position;
 mod progress;
 mod rdb_file;
 mod replicas;
 mod saves;
 mod shutdown;
+pub mod testing;
 pub mod transfer;
 
+use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -30,7 +33,8 @@ pub use commands::FAMILIES;
 pub use disk::{Disk, Draft, FileSystem, Input, Output};
 pub use keeper::{prepare, start};
 use parking_lot::Mutex;
-pub use replicas::{Bookmark, Finale, Replicas, attach};
+pub use position::{Bookmark, ReplicationPosition};
+pub use replicas::{Finale, Replicas, attach};
 pub use shutdown::{is_stopping, shut_down};
 use slotwise_dispatch::Cluster;
 use slotwise_engine::Server;
@@ -41,6 +45,10 @@ struct Persistence {
     surroundings: OnceLock<(Weak<Cluster>, Arc<dyn Disk>)>,
     cut: Mutex<Option<Arc<cut::Running>>>,
     saves: Mutex<saves::Saves>,
+    /// The number of the snapshot that is in the file. Held while the file is replaced.
+    published: Mutex<u64>,
+    /// In the order of their marks.
+    pending: Mutex<VecDeque<position::Pending>>,
     progress: Mutex<progress::Progress>,
     aof: aof::Aof,
     is_stopping: AtomicBool,

@@ -13,8 +13,9 @@ use slotwise_engine::rdb::{
     self, Batch, Checksum, Damage, Expired, Frame, Framer, Loaded, ReadError, Record,
 };
 
+use crate::ReplicationPosition;
+use crate::position::Fields;
 use crate::progress::Progress;
-use crate::replicas::{Bookmark, Facts};
 
 const READ_SIZE: usize = 256 * 1024;
 const BATCH_SIZE: usize = 256 * 1024;
@@ -26,7 +27,7 @@ pub(crate) struct Ending<R> {
     /// Whatever follows it, and the offset of that.
     pub(crate) rest: Chain<Cursor<Vec<u8>>, R>,
     pub(crate) offset: u64,
-    pub(crate) bookmark: Option<Bookmark>,
+    pub(crate) position: ReplicationPosition,
 }
 
 /// Loads a file's keys and libraries.
@@ -38,7 +39,7 @@ pub(crate) fn load_rdb<R: Read>(
     let server = cluster.server();
     let mut dealer = Dealer::new(cluster, expired);
     let (mut framer, mut checksum) = (Framer::default(), Checksum::new(&server.settings()));
-    let (mut buffer, mut facts) = (Vec::new(), Facts::default());
+    let (mut buffer, mut fields) = (Vec::new(), Fields::default());
     loop {
         // An unfinished frame starts over, so doubling keeps the time for a huge one linear.
         let wanted = buffer.len().max(READ_SIZE);
@@ -55,9 +56,9 @@ pub(crate) fn load_rdb<R: Read>(
                 Ok(Frame::Library(source)) => load_library(cluster, source.to_vec(), offset)?,
                 Ok(Frame::ModuleState(state)) => dealer.load_state(state.to_vec(), offset)?,
                 Ok(Frame::Aux { name, value }) => {
-                    facts.note(&name, &value);
-                    // Replicas that go on from the bookmark have those keys, and must hear of their end.
-                    if facts.bookmark().is_some() {
+                    fields.note(&name, &value);
+                    // Replicas that go on from this file have the expired keys, and must get their DELs.
+                    if fields.has_stream() {
                         dealer.expired = Expired::Keep;
                     }
                 }
@@ -75,7 +76,7 @@ pub(crate) fn load_rdb<R: Read>(
                 bail!(damage(offset, "the data does not match its checksum"));
             }
             let rest = Cursor::new(rest.to_vec()).chain(input);
-            return Ok(Ending { rest, offset: framer.offset(), bookmark: facts.bookmark() });
+            return Ok(Ending { rest, offset: framer.offset(), position: fields.position() });
         }
         buffer.drain(..framed);
     }

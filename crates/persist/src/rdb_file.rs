@@ -6,7 +6,7 @@ use slotwise_engine::module::guest::Moment;
 use slotwise_engine::rdb::{Checksum, Writer, save_module_states};
 use slotwise_engine::{Chunk, Context, Settings};
 
-use crate::Bookmark;
+use crate::ReplicationPosition;
 
 /// What a file says before its keys, as it was at the cut.
 pub(crate) struct Preamble {
@@ -29,10 +29,14 @@ impl Preamble {
         Self { bytes, closing, settings: ctx.settings().clone() }
     }
 
-    pub(crate) fn with(mut self, bookmark: Option<&Bookmark>) -> Self {
-        if let Some(bookmark) = bookmark {
-            bookmark.write_facts(&mut Writer::new(&mut self.bytes, &self.settings));
-        }
+    pub(crate) fn at(mut self, position: &ReplicationPosition) -> Self {
+        position.write_fields(&mut Writer::new(&mut self.bytes, &self.settings));
+        self
+    }
+
+    /// For a file whose position is known only when it is [finished](RdbFile::finish_at).
+    pub(crate) fn awaiting_position(mut self) -> Self {
+        ReplicationPosition::announce_fields(&mut Writer::new(&mut self.bytes, &self.settings));
         self
     }
 }
@@ -62,6 +66,11 @@ impl<W: Write> RdbFile<W> {
             self.write(&select)?;
         }
         self.write(&chunk.bytes)
+    }
+
+    pub(crate) fn finish_at(mut self, position: &ReplicationPosition) -> io::Result<W> {
+        position.write_fields(&mut Writer::new(&mut self.closing, &self.settings));
+        self.finish()
     }
 
     pub(crate) fn finish(mut self) -> io::Result<W> {

@@ -13,7 +13,7 @@ use slotwise_engine::{Context, Counter, Encoding, Info, SavePoint, Server, Setti
 
 use crate::cut::{Cut, Purpose, Running};
 use crate::rdb_file::{Preamble, RdbFile};
-use crate::{Bookmark, Draft, Persistence};
+use crate::{Draft, Persistence, ReplicationPosition, position};
 
 /// How long a save point waits after a failure before it tries again.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -24,6 +24,11 @@ pub(crate) struct Saves {
     pub(crate) last_time: u64,
     /// The change count that the file reflects.
     saved_changes: u64,
+    /// Snapshots are numbered as they are taken. These are the latest to have been taken, to have
+    /// reached the file, and, of those in the foreground, to have ended in any way.
+    taken: u64,
+    saved: u64,
+    ended: u64,
     pub(crate) is_scheduled: bool,
     pub(crate) attempts: u64,
     failures_in_a_row: u64,
@@ -35,46 +40,119 @@ impl Saves {
     pub(crate) fn of(server: &Server) -> MutexGuard<'_, Self> {
         Persistence::of(server).saves.lock()
     }
-}
 
-/// Writes the file before anything else happens. All shards must be held.
-pub(crate) fn save(ctx: &mut Context, bookmark: Option<&Bookmark>) -> io::Result<()> {
-    let outcome = write_now(ctx, bookmark);
-    match &outcome {
-        Ok(()) => {
-            tracing::info!("DB saved on disk");
-            mark_saved(ctx, ctx.change_count());
-        }
-        Err(error) => tracing::warn!(file = ctx.settings().dbfilename, %error, "Saving failed"),
+    /// What has been loaded needs no saving.
+    pub(crate) fn note_loaded(&mut self, ctx: &Context) {
+        (self.last_time, self.saved_changes) = (ctx.now() / 1000, ctx.change_count());
     }
-    outcome
+
+    /// Whether the file has all that the foreground save with this number took, once that has ended.
+    pub(crate) fn outcome(&self, number: u64) -> Option<bool> {
+        (self.ended >= number).then_some(self.saved >= number)
+    }
 }
 
-fn write_now(ctx: &Context, bookmark: Option<&Bookmark>) -> io::Result<()> {
-    let draft = Draft::create(Persistence::of(ctx.server()).disk(), temporary_name("save"))?;
-    let mut file = RdbFile::begin(draft, Preamble::new(ctx, false).with(bookmark))?;
-    ctx.save_all(Encoding::RDB, |chunk| file.add(chunk))?;
-    file.finish()?.publish(ctx.settings().dbfilename.as_ref())
+/// The data at one instant, on its way to the file.
+pub(crate) struct Snapshot {
+    number: u64,
+    changes: u64,
+    path: PathBuf,
+    /// Unix time in milliseconds, and a timer that started then.
+    taken_at: (u64, Instant),
+}
+
+impl Snapshot {
+    /// All shards must be held.
+    pub(crate) fn take(ctx: &Context) -> Self {
+        let mut saves = Saves::of(ctx.server());
+        saves.taken += 1;
+        Self {
+            number: saves.taken,
+            changes: ctx.change_count(),
+            path: ctx.settings().dbfilename.clone().into(),
+            taken_at: (ctx.now(), Instant::now()),
+        }
+    }
+
+    /// Makes `draft` the file, unless a later snapshot has got there first.
+    pub(crate) fn publish(&self, server: &Server, draft: Draft) -> io::Result<()> {
+        let mut published = Persistence::of(server).published.lock();
+        if *published < self.number {
+            draft.publish(&self.path)?;
+            *published = self.number;
+            let ((started, timer), mut saves) = (self.taken_at, Saves::of(server));
+            saves.last_time = (started + timer.elapsed().as_millis() as u64) / 1000;
+            (saves.saved, saves.saved_changes) = (self.number, self.changes);
+            (saves.failures_in_a_row, saves.last_failure) = (0, None);
+        }
+        Ok(())
+    }
+
+    fn write_keys(&self, ctx: &Context, preamble: Preamble) -> io::Result<RdbFile<Draft>> {
+        let name = temporary_name(&format!("save-{}", self.number));
+        let draft = Draft::create(Persistence::of(ctx.server()).disk(), name)?;
+        let mut file = RdbFile::begin(draft, preamble)?;
+        ctx.save_all(Encoding::RDB, |chunk| file.add(chunk))?;
+        Ok(file)
+    }
+
+    fn end_in_foreground(&self, ctx: &mut Context, outcome: io::Result<()>) {
+        let mut saves = Saves::of(ctx.server());
+        saves.ended = saves.ended.max(self.number);
+        drop(saves);
+        match outcome {
+            Ok(()) => {
+                tracing::info!("DB saved on disk");
+                accept_writes(ctx);
+            }
+            Err(error) => tracing::warn!(file = %self.path.display(), %error, "Saving failed"),
+        }
+    }
+}
+
+/// Writes the keys before anything else happens, and returns the save's number. If the position
+/// is not known yet, the file is completed when the log gets here. All shards must be held.
+pub(crate) fn save(ctx: &mut Context, position: Option<ReplicationPosition>) -> u64 {
+    let (snapshot, preamble) = (Snapshot::take(ctx), Preamble::new(ctx, false));
+    let number = snapshot.number;
+    if let Some(position) = position.or_else(|| ReplicationPosition::outside_stream(ctx)) {
+        let file = snapshot.write_keys(ctx, preamble.at(&position));
+        let outcome = file.and_then(|file| snapshot.publish(ctx.server(), file.finish()?));
+        snapshot.end_in_foreground(ctx, outcome);
+        return number;
+    }
+    let file = snapshot.write_keys(ctx, preamble.awaiting_position());
+    position::when_logged(ctx, move |cluster, position| {
+        let server = cluster.server();
+        let outcome = file.and_then(|file| snapshot.publish(server, file.finish_at(&position)?));
+        cluster.post(server.all_shards(), move |ctx| {
+            snapshot.end_in_foreground(ctx, outcome);
+            ctx.retry_keyless();
+        });
+    });
+    number
 }
 
 /// All shards must be held, and no cut be running.
 pub(crate) fn start_background_save(ctx: &mut Context) -> io::Result<()> {
-    let disk = Persistence::of(ctx.server()).disk();
-    let (preamble, name) = (Preamble::new(ctx, false), ctx.settings().dbfilename.clone());
+    let cluster = Persistence::of(ctx.server()).cluster();
+    let (snapshot, preamble) = (Snapshot::take(ctx), Preamble::new(ctx, false));
+    let position = position::promise(ctx);
     let write = move |cut: &mut Cut| {
+        let disk = Persistence::of(cluster.server()).disk();
         let draft = cut.unless_cancelled(|| Draft::create(disk, temporary_name("bgsave")))?;
-        let mut file = RdbFile::begin(draft, preamble)?;
+        let mut file = RdbFile::begin(draft, preamble.at(&position()))?;
         cut.copy_to(|chunk| file.add(chunk))?;
         let draft = file.finish()?;
-        cut.unless_cancelled(|| draft.publish(name.as_ref()))
+        cut.unless_cancelled(|| snapshot.publish(cluster.server(), draft))
     };
-    let (started, changes) = (Instant::now(), ctx.change_count());
+    let started = Instant::now();
     let conclude = move |ctx: &mut Context, outcome: io::Result<()>| {
         Saves::of(ctx.server()).last_duration = Some(started.elapsed());
         match outcome {
             Ok(()) => {
                 tracing::info!(took = ?started.elapsed(), "Background saving terminated with success");
-                mark_saved(ctx, changes);
+                accept_writes(ctx);
             }
             Err(error) if error.kind() == ErrorKind::Interrupted => {
                 tracing::info!("Background saving was cancelled");
@@ -114,12 +192,8 @@ pub(crate) fn discard_background_save(server: &Server) {
     }
 }
 
-/// Notes that the file has the first so many `changes`.
-pub(crate) fn mark_saved(ctx: &mut Context, changes: u64) {
-    let mut saves = Saves::of(ctx.server());
-    saves.last_time = ctx.now() / 1000;
-    saves.saved_changes = saves.saved_changes.max(changes);
-    (saves.failures_in_a_row, saves.last_failure) = (0, None);
+/// Follows a save that has succeeded.
+fn accept_writes(ctx: &mut Context) {
     ctx.change_condition(|condition| condition.save_failed = false);
 }
 
@@ -135,8 +209,9 @@ fn mark_failed(ctx: &mut Context, error: &io::Error) {
 pub(crate) fn after_flushall(ctx: &mut Context) {
     cancel_background_save(ctx.server());
     if !ctx.settings().save.is_empty() && !ctx.settings().condition.is_loading {
-        // The flush has happened either way, and a failure is in the log.
-        _ = save(ctx, None);
+        // Not yet, or the file would have half of a transaction. A failure is only logged, since
+        // the flush has happened either way.
+        ctx.finally(|ctx| _ = save(ctx, None));
     }
 }
 

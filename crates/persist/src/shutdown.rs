@@ -7,7 +7,8 @@ use std::time::Duration;
 use slotwise_dispatch::Cluster;
 use slotwise_engine::{Context, Server, Settings, Shutdown};
 
-use crate::{Bookmark, Persistence, aof, replicas, saves};
+use crate::saves::Saves;
+use crate::{Persistence, ReplicationPosition, aof, replicas, saves};
 
 /// Whether the server has been told to stop, and has not had to give that up.
 pub fn is_stopping(server: &Server) -> bool {
@@ -27,7 +28,7 @@ pub fn shut_down(cluster: &Cluster, options: Shutdown, on_failure: impl FnOnce()
     let settings = server.settings();
     let minds_replicas = settings.condition.has_backlog && server.busy_reason().is_none();
     if !asks_for_save(&settings, options) && !aof::is_incomplete(server) && !minds_replicas {
-        exit(server, None);
+        exit(server, ReplicationPosition::default());
     }
     cluster.post(server.all_shards(), move |ctx| stop(ctx, options, on_failure));
 }
@@ -39,9 +40,9 @@ pub(crate) fn stop(
     options: Shutdown,
     on_failure: impl FnOnce() + Send + 'static,
 ) {
-    let finale = move |ctx: &mut Context, bookmark: Option<Bookmark>| {
+    let finale = move |ctx: &mut Context, position: ReplicationPosition| {
         set_stopping(ctx.server(), true);
-        save_and_exit(ctx, options, bookmark.as_ref());
+        save_and_exit(ctx, options, position);
         set_stopping(ctx.server(), false);
         on_failure();
     };
@@ -54,17 +55,19 @@ pub(crate) fn stop(
             // That can be called off, so from here on the replicas know best.
             set_stopping(ctx.server(), false);
         }
-        None => finale(ctx, None),
+        None => finale(ctx, ReplicationPosition::latest(ctx.server()).departed()),
     }
 }
 
 /// Returns only if the data could not be saved.
-fn save_and_exit(ctx: &mut Context, options: Shutdown, bookmark: Option<&Bookmark>) {
+fn save_and_exit(ctx: &mut Context, options: Shutdown, position: ReplicationPosition) {
     // Saving a part of the data would replace the file that has all of it.
     if asks_for_save(ctx.settings(), options) && !ctx.settings().condition.is_loading {
         saves::cancel_background_save(ctx.server());
         tracing::info!("Saving the final snapshot");
-        if saves::save(ctx, bookmark).is_err() && !options.contains(Shutdown::FORCE) {
+        let number = saves::save(ctx, Some(position.clone()));
+        let is_saved = Saves::of(ctx.server()).outcome(number) == Some(true);
+        if !is_saved && !options.contains(Shutdown::FORCE) {
             return tracing::warn!("Staying up, because the data could not be saved");
         }
     }
@@ -74,7 +77,7 @@ fn save_and_exit(ctx: &mut Context, options: Shutdown, bookmark: Option<&Bookmar
             "Staying up, because the append-only log lacks data until it has been rewritten"
         );
     }
-    exit(ctx.server(), bookmark);
+    exit(ctx.server(), position);
 }
 
 fn asks_for_save(settings: &Settings, options: Shutdown) -> bool {
@@ -82,9 +85,9 @@ fn asks_for_save(settings: &Settings, options: Shutdown) -> bool {
         || !(options.contains(Shutdown::NOSAVE) || settings.save.is_empty())
 }
 
-fn exit(server: &Server, bookmark: Option<&Bookmark>) -> ! {
+fn exit(server: &Server, position: ReplicationPosition) -> ! {
     saves::discard_background_save(server);
-    let stopped = aof::stop(server, bookmark);
+    let stopped = aof::stop(server, position);
     server.leave();
     if let Err(error) = stopped {
         tracing::warn!(%error, "Stopped, but the append-only log could not be completed");

@@ -1,17 +1,18 @@
 //! Full copies of the data, on their way to a replica or from a primary.
 
 use std::io::{self, Read, Write};
+use std::path::Path;
 
 use anyhow::Result;
 use slotwise_dispatch::Cluster;
 use slotwise_engine::rdb::{Checksum, Expired, Writer};
 use slotwise_engine::{Context, Encoding, Server};
 
-use crate::Bookmark;
 use crate::cut::{Cut, Purpose, Running};
 use crate::loader::load_rdb;
 use crate::progress::Progress;
 use crate::rdb_file::{Preamble, RdbFile};
+use crate::{Bookmark, Draft, Input, Persistence, ReplicationPosition, saves};
 
 /// The data as it was at [`start`].
 pub struct Snapshot<'a> {
@@ -32,7 +33,8 @@ impl Snapshot<'_> {
         bookmark: &Bookmark,
         has_room: impl Fn() -> bool,
     ) -> io::Result<W> {
-        let mut file = RdbFile::begin(out, self.preamble.with(Some(bookmark)))?;
+        let position = ReplicationPosition::At(bookmark.clone());
+        let mut file = RdbFile::begin(out, self.preamble.at(&position))?;
         self.cut.copy_at_pace(has_room, |chunk| file.add(chunk))?;
         file.finish()
     }
@@ -77,9 +79,23 @@ pub fn begin_loading(ctx: &mut Context, size: u64) {
     ctx.change_condition(|condition| condition.is_loading = true);
 }
 
-/// Adds an RDB file's keys and libraries, and gives the bookmark that it has.
-pub fn load(cluster: &Cluster, input: impl Read) -> Result<Option<Bookmark>> {
-    let bookmark = load_rdb(cluster, input, Expired::Keep)?.bookmark;
+/// Writes a primary's copy to a temporary file, and opens that for loading.
+pub fn store(server: &Server, path: &Path, mut copy: impl Read) -> io::Result<(Draft, Input)> {
+    let disk = Persistence::of(server).disk();
+    let mut draft = Draft::create(disk.clone(), path.into())?;
+    io::copy(&mut copy, &mut draft)?;
+    Ok((draft, disk.read(path)?))
+}
+
+/// Adds an RDB file's keys and libraries, and gives the position that the file records.
+pub fn load(cluster: &Cluster, input: impl Read) -> Result<ReplicationPosition> {
+    let position = load_rdb(cluster, input, Expired::Keep)?.position;
     Progress::of(cluster.server()).log_end();
-    Ok(bookmark)
+    Ok(position)
+}
+
+/// Makes a copy that has just been loaded this server's snapshot.
+pub fn keep(cluster: &Cluster, copy: Draft) -> io::Result<()> {
+    let snapshot = cluster.run(cluster.server().all_shards(), |ctx| saves::Snapshot::take(ctx));
+    snapshot.publish(cluster.server(), copy)
 }

@@ -99,8 +99,9 @@ fn replicaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             port: port.ok_or(Error::new("ERR Invalid master port"))?,
             host: host_name(args[1]).ok_or(Error::new("ERR Invalid master host"))?,
         };
-        let has_stopped = Hub::of(ctx.server()).link.fault.is_some();
-        if current.is_some_and(|current| handover::is_same(current, &primary)) && !has_stopped {
+        // A replica that is backing off before its next full sync then tries at once.
+        let is_backing_off = Hub::of(ctx.server()).link.is_backing_off;
+        if current.is_some_and(|current| handover::is_same(current, &primary)) && !is_backing_off {
             reply.status("OK Already connected to specified master");
             return Ok(());
         }

@@ -1,4 +1,6 @@
 //! FAILOVER, and stopping: both hold writes back until replicas have all that were made.
+//!
+//! They can overlap, and either can be called off while the other goes on.
 
 use std::time::{Duration, Instant};
 
@@ -12,9 +14,30 @@ use crate::commands::{change_primary, disconnect_primary, host_name};
 use crate::feed::Follower;
 use crate::hub::Hub;
 
+#[derive(Default)]
 pub(crate) struct Handover {
-    goal: Goal,
+    failover: Option<Failover>,
+    stop: Option<Stop>,
+    /// There is one as long as there is either of those.
+    pause: Option<Pause>,
+}
+
+enum Failover {
+    WaitingForSync {
+        target: Option<Primary>,
+        is_forced: bool,
+        deadline: Option<Instant>,
+    },
+    /// This is now a replica of the target, which has yet to agree.
+    InProgress,
+}
+
+struct Stop {
+    finale: Finale,
     deadline: Option<Instant>,
+}
+
+struct Pause {
     /// The epoch from which writes are held back.
     epoch: u64,
     /// How many writes there had been by then.
@@ -23,45 +46,47 @@ pub(crate) struct Handover {
     is_still: bool,
 }
 
-enum Goal {
-    Failover {
-        target: Option<Primary>,
-        is_forced: bool,
-    },
-    /// This is now a replica of the target, which has yet to agree.
-    Switch,
-    Stop(Finale),
+fn deadline_in(patience: Duration) -> Option<Instant> {
+    Instant::now().checked_add(patience)
+}
+
+fn has_passed(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| deadline <= Instant::now())
 }
 
 impl Hub {
-    fn goal(&self) -> Option<&Goal> {
-        self.handover.as_ref().map(|handover| &handover.goal)
+    pub(crate) fn holds_writes(&self) -> bool {
+        self.handover.pause.is_some()
     }
 
     pub(crate) fn is_stopping(&self) -> bool {
-        matches!(self.goal(), Some(Goal::Stop(_)))
+        self.handover.stop.is_some()
+    }
+
+    pub(crate) fn is_failing_over(&self) -> bool {
+        self.handover.failover.is_some()
     }
 
     pub(crate) fn is_switching(&self) -> bool {
-        matches!(self.goal(), Some(Goal::Switch))
+        matches!(self.handover.failover, Some(Failover::InProgress))
     }
 
     /// As INFO shows it.
     pub(crate) fn failover_state(&self) -> &'static str {
-        match self.goal() {
-            Some(Goal::Failover { .. }) => "waiting-for-sync",
-            Some(Goal::Switch) => "failover-in-progress",
-            _ => "no-failover",
+        match self.handover.failover {
+            Some(Failover::WaitingForSync { .. }) => "waiting-for-sync",
+            Some(Failover::InProgress) => "failover-in-progress",
+            None => "no-failover",
         }
     }
 
     /// The log has reached new settings.
     pub(crate) fn note_standstill(&mut self, cluster: &Cluster) {
-        if let Some(handover) = &mut self.handover
-            && !handover.is_still
-            && handover.epoch <= self.settings.epoch()
+        if let Some(pause) = &mut self.handover.pause
+            && !pause.is_still
+            && pause.epoch <= self.settings.epoch()
         {
-            handover.is_still = true;
+            pause.is_still = true;
             if !self.followers.iter().all(|follower| self.is_level(follower)) {
                 self.request_acknowledgements(cluster);
             }
@@ -70,7 +95,7 @@ impl Hub {
 
     /// Whether the history must stand still, so that replicas can reach its very end.
     pub(crate) fn is_still(&self) -> bool {
-        self.handover.as_ref().is_some_and(|handover| handover.is_still)
+        self.handover.pause.as_ref().is_some_and(|pause| pause.is_still)
     }
 
     fn is_level(&self, follower: &Follower) -> bool {
@@ -92,20 +117,22 @@ impl Hub {
     }
 
     pub(crate) fn is_handover_due(&self) -> bool {
-        let Some(handover @ Handover { is_still: true, .. }) = &self.handover else {
+        self.is_still() && (self.is_stop_due() || self.is_failover_due())
+    }
+
+    fn is_stop_due(&self) -> bool {
+        let mut online = self.followers.iter().filter(|follower| follower.is_online());
+        self.handover.stop.as_ref().is_some_and(|stop| {
+            has_passed(stop.deadline) || online.all(|follower| self.is_level(follower))
+        })
+    }
+
+    fn is_failover_due(&self) -> bool {
+        let Some(Failover::WaitingForSync { target, deadline, .. }) = &self.handover.failover
+        else {
             return false;
         };
-        let is_overdue = handover.deadline.is_some_and(|deadline| deadline <= Instant::now());
-        match &handover.goal {
-            Goal::Failover { target, .. } => {
-                is_overdue || self.successor(target.as_ref()).is_some()
-            }
-            Goal::Switch => false,
-            Goal::Stop(_) => {
-                let mut online = self.followers.iter().filter(|follower| follower.is_online());
-                is_overdue || online.all(|follower| self.is_level(follower))
-            }
-        }
+        has_passed(*deadline) || self.successor(target.as_ref()).is_some()
     }
 }
 
@@ -113,60 +140,61 @@ pub(crate) fn is_same(one: &Primary, other: &Primary) -> bool {
     one.port == other.port && one.host.eq_ignore_ascii_case(&other.host)
 }
 
-fn begin(ctx: &mut Context, goal: Goal, patience: Option<Duration>) {
-    hold_writes(ctx, goal, patience.and_then(|patience| Instant::now().checked_add(patience)));
-}
-
-fn hold_writes(ctx: &mut Context, goal: Goal, deadline: Option<Instant>) {
+fn hold_writes(ctx: &mut Context) {
     ctx.change_condition(|condition| condition.is_handing_over = true);
-    // If one was under way, that changed nothing, and so left no mark in the log.
+    // If writes were held already, that changed nothing, and so left no mark in the log.
     ctx.advance_epoch();
     let (epoch, changes) = (ctx.settings().epoch(), ctx.change_count());
-    Hub::of(ctx.server()).handover =
-        Some(Handover { goal, deadline, epoch, changes, is_still: false });
+    Hub::of(ctx.server()).handover.pause = Some(Pause { epoch, changes, is_still: false });
     Surroundings::of(ctx.server()).overseer.unpark();
 }
 
-/// Lets writes go on.
-pub(crate) fn end(ctx: &mut Context) {
-    Hub::of(ctx.server()).handover = None;
-    ctx.change_condition(|condition| condition.is_handing_over = false);
-    // A client that sent SHUTDOWN learns that the server stays up.
+/// Follows the end of a failover or a stop. Writes go on unless the other is still under way.
+fn release_writes(ctx: &mut Context) {
+    let mut hub = Hub::of(ctx.server());
+    let is_held = hub.is_failing_over() || hub.is_stopping();
+    hub.handover.pause.take_if(|_| !is_held);
+    drop(hub);
+    ctx.change_condition(|condition| condition.is_handing_over = is_held);
+    // A client that sent SHUTDOWN learns whether the server stays up.
     ctx.retry_keyless();
 }
 
 /// Takes the next step of a handover that is due. All shards must be held.
 pub(crate) fn conclude(ctx: &mut Context) {
     let mut hub = Hub::of(ctx.server());
-    let Some(handover) = hub.is_handover_due().then(|| hub.handover.take()).flatten() else {
+    if !hub.is_handover_due() {
         return;
-    };
+    }
     // A client that was blocked already can still be served, and the log may not have that yet.
-    if ctx.change_count() != handover.changes {
+    if hub.handover.pause.as_ref().is_some_and(|pause| pause.changes != ctx.change_count()) {
         drop(hub);
-        return hold_writes(ctx, handover.goal, handover.deadline);
+        return hold_writes(ctx);
     }
-    match handover.goal {
-        Goal::Stop(finale) => {
-            for follower in hub.followers.iter().filter(|follower| !hub.is_level(follower)) {
-                tracing::warn!(replica = ?follower.name(), "Stopping with a replica that is behind");
-            }
-            let bookmark = hub.history.bookmark();
-            drop(hub);
-            finale(ctx, bookmark);
-            end(ctx);
+    let is_stop_due = hub.is_stop_due();
+    if let Some(stop) = hub.handover.stop.take_if(|_| is_stop_due) {
+        for follower in hub.followers.iter().filter(|follower| !hub.is_level(follower)) {
+            tracing::warn!(replica = ?follower.name(), "Stopping with a replica that is behind");
         }
-        Goal::Failover { target, is_forced } => {
-            let successor = hub.successor(target.as_ref()).or(target.filter(|_| is_forced));
-            hub.handover = Some(Handover { goal: Goal::Switch, ..handover });
-            drop(hub);
-            match successor {
-                Some(successor) => change_primary(ctx, Some(successor)),
-                None => abort_failover(ctx, "no replica caught up in time"),
-            }
+        let position = hub.history.stored_position();
+        drop(hub);
+        (stop.finale)(ctx, position);
+        release_writes(ctx);
+    } else if let Some(Failover::WaitingForSync { target, is_forced, .. }) =
+        hub.handover.failover.replace(Failover::InProgress)
+    {
+        let successor = hub.successor(target.as_ref()).or(target.filter(|_| is_forced));
+        drop(hub);
+        match successor {
+            Some(successor) => change_primary(ctx, Some(successor)),
+            None => abort_failover(ctx, "no replica caught up in time"),
         }
-        Goal::Switch => unreachable!("the link concludes a switch"),
     }
+}
+
+pub(crate) fn end_failover(ctx: &mut Context) {
+    Hub::of(ctx.server()).handover.failover = None;
+    release_writes(ctx);
 }
 
 pub(crate) fn abort_failover(ctx: &mut Context, reason: &str) {
@@ -174,21 +202,22 @@ pub(crate) fn abort_failover(ctx: &mut Context, reason: &str) {
     if ctx.settings().replicaof.is_some() {
         change_primary(ctx, None);
     }
-    end(ctx);
+    end_failover(ctx);
 }
 
 pub(crate) fn begin_stop(ctx: &mut Context, patience: Duration, finale: Finale) {
     disconnect_primary(ctx);
-    begin(ctx, Goal::Stop(finale), Some(patience));
+    Hub::of(ctx.server()).handover.stop = Some(Stop { finale, deadline: deadline_in(patience) });
+    hold_writes(ctx);
 }
 
 pub(crate) fn abort_stop(ctx: &mut Context) -> bool {
-    let is_stopping = Hub::of(ctx.server()).is_stopping();
-    if is_stopping {
+    let was_stopping = Hub::of(ctx.server()).handover.stop.take().is_some();
+    if was_stopping {
         tracing::info!("SHUTDOWN is called off");
-        end(ctx);
+        release_writes(ctx);
     }
-    is_stopping
+    was_stopping
 }
 
 #[derive(Default)]
@@ -231,7 +260,7 @@ impl Request {
         let is_target = |follower: &Follower| {
             self.target.as_ref().is_none_or(|target| is_same(target, &follower.address()))
         };
-        Err(if hub.handover.is_some() {
+        Err(if hub.holds_writes() {
             Error::new("ERR FAILOVER already in progress.")
         } else if ctx.settings().replicaof.is_some() {
             Error::new("ERR FAILOVER is not valid when server is a replica.")
@@ -258,7 +287,7 @@ pub(crate) fn failover(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
         return Err(Error::new("ERR FAILOVER not allowed in cluster mode."));
     }
     if matches!(args, [_, option] if &*keyword(option) == b"ABORT") {
-        if !matches!(Hub::of(ctx.server()).goal(), Some(Goal::Failover { .. } | Goal::Switch)) {
+        if !Hub::of(ctx.server()).is_failing_over() {
             return Err(Error::new("ERR No failover in progress."));
         }
         abort_failover(ctx, "a client has said so");
@@ -266,7 +295,10 @@ pub(crate) fn failover(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
         let request = Request::parse(&args[1..])?;
         request.check(ctx)?;
         let Request { target, is_forced, patience } = request;
-        begin(ctx, Goal::Failover { target, is_forced }, patience);
+        let deadline = patience.and_then(deadline_in);
+        Hub::of(ctx.server()).handover.failover =
+            Some(Failover::WaitingForSync { target, is_forced, deadline });
+        hold_writes(ctx);
     }
     reply.ok();
     Ok(())

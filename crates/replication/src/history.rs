@@ -5,16 +5,17 @@
 //! for those who followed that no further than it did.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use slotwise_dispatch::StreamPosition;
-use slotwise_persist::Bookmark;
+use slotwise_persist::{Bookmark, ReplicationPosition};
 
 const MIN_BACKLOG_SIZE: usize = 16 * 1024;
 
 pub(crate) struct History {
-    pub(crate) id: String,
+    pub(crate) id: Arc<str>,
     /// The ID that the stream had before, and the offset up to which it had it.
-    pub(crate) previous: Option<(String, u64)>,
+    pub(crate) previous: Option<(Arc<str>, u64)>,
     pub(crate) offset: u64,
     /// The database that a reader has selected at the end, if all have the same.
     pub(crate) selected: Option<u16>,
@@ -28,8 +29,8 @@ impl Default for History {
     }
 }
 
-pub(crate) fn new_id() -> String {
-    (0..40).map(|_| fastrand::digit(16)).collect()
+pub(crate) fn new_id() -> Arc<str> {
+    (0..40).map(|_| fastrand::digit(16)).collect::<String>().into()
 }
 
 impl History {
@@ -45,6 +46,11 @@ impl History {
         self.backlog.as_ref().map(|_| Bookmark { id: self.id.clone(), position: self.position() })
     }
 
+    /// What a snapshot or the log records.
+    pub(crate) fn stored_position(&self) -> ReplicationPosition {
+        self.bookmark().map_or(ReplicationPosition::After(self.offset), ReplicationPosition::At)
+    }
+
     /// For data that has been loaded.
     pub(crate) fn begin_at(&mut self, Bookmark { id, position }: Bookmark) {
         let (offset, selected) = (position.offset, Some(position.db));
@@ -52,7 +58,7 @@ impl History {
     }
 
     /// Goes on under another ID.
-    pub(crate) fn rename(&mut self, id: String) {
+    pub(crate) fn rename(&mut self, id: Arc<str>) {
         self.previous = Some((std::mem::replace(&mut self.id, id), self.offset));
     }
 
@@ -89,8 +95,8 @@ impl History {
 
     /// What follows `offset` in the stream with this ID, if that is this one and the backlog has it.
     pub(crate) fn since(&self, id: &[u8], offset: u64) -> Option<Vec<u8>> {
-        let is_named = |name: &String| name.as_bytes().eq_ignore_ascii_case(id);
-        let is_shared = |(previous, end): &(String, u64)| is_named(previous) && offset <= *end;
+        let is_named = |name: &str| name.as_bytes().eq_ignore_ascii_case(id);
+        let is_shared = |(previous, end): &(Arc<str>, u64)| is_named(previous) && offset <= *end;
         if !is_named(&self.id) && !self.previous.as_ref().is_some_and(is_shared) {
             return None;
         }

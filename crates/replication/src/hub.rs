@@ -41,7 +41,10 @@ pub(crate) struct Hub {
     /// Whether any link has been up, and when one last came up or went down.
     pub(crate) has_synced: bool,
     pub(crate) link_changed_at: Option<Instant>,
-    pub(crate) handover: Option<Handover>,
+    /// Why the data is not the primary's, from a write that could not be applied until a full sync.
+    pub(crate) divergence: Option<String>,
+    pub(crate) divergences: u64,
+    pub(crate) handover: Handover,
     pub(crate) syncs: Syncs,
     pub(crate) bytes_sent: u64,
     pub(crate) bytes_received: u64,
@@ -70,7 +73,10 @@ impl Hub {
             self.extend(cluster, &bytes);
             self.last_write = self.history.offset;
         }
-        if let Some(position) = entry.applied {
+        // Before the append-only log or a further replica takes these bytes for applied.
+        if entry.has_diverged {
+            self.forget(cluster);
+        } else if let Some(position) = entry.applied {
             self.pass_on(cluster, position);
         }
         for mark in &entry.marks {
@@ -79,7 +85,7 @@ impl Hub {
                 Mark::Join(client) => self.admit(cluster, *client),
                 Mark::Transfer => self.reach_cut(cluster),
                 Mark::Gap => self.history.previous = None,
-                Mark::Cut | Mark::Sync { .. } => {}
+                Mark::Cut | Mark::Snapshot | Mark::Sync { .. } => {}
             }
         }
     }
@@ -122,6 +128,7 @@ impl Hub {
         let old = std::mem::replace(&mut self.settings, Arc::clone(&settings));
         if is_source(&settings) && !is_source(&old) {
             self.history.branch();
+            self.divergence = None;
             (self.last_write, self.last_request) = (self.history.offset, None);
             self.drop_followers(cluster, "it must learn the new replication ID", |_| true);
         } else if old.condition.has_backlog && !settings.condition.has_backlog {

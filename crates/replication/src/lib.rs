@@ -22,7 +22,6 @@ mod overseer;
 mod report;
 mod waiting;
 
-use std::net::TcpStream;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::Thread;
 use std::time::Duration;
@@ -30,15 +29,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 pub use commands::FAMILIES;
 use hub::Hub;
-pub use link::Socket;
+pub use link::{Network, Socket, Tcp};
 use parking_lot::Mutex;
 pub use report::{Link, Replica, Status, Syncs, status};
 use slotwise_dispatch::{Cluster, Sink};
-use slotwise_engine::{Context, Server, Settings};
-use slotwise_persist::{Bookmark, Finale, Replicas};
-
-/// Makes a TLS connection of a socket to a primary, handshake included.
-pub type Encrypt = fn(TcpStream, &Settings) -> Result<Box<dyn Socket>>;
+use slotwise_engine::{Context, Server};
+use slotwise_persist::{Finale, Replicas, ReplicationPosition};
 
 /// The family's state.
 #[derive(Default)]
@@ -49,7 +45,7 @@ struct Replication {
 
 struct Surroundings {
     cluster: Weak<Cluster>,
-    encrypt: Encrypt,
+    network: Box<dyn Network>,
     overseer: Thread,
 }
 
@@ -74,7 +70,7 @@ pub fn sink(mut next: Sink) -> Sink {
 }
 
 /// Call this before the data is loaded. A link to a primary is opened once it has been.
-pub fn start(cluster: &Arc<Cluster>, encrypt: Encrypt) -> Result<()> {
+pub fn start(cluster: &Arc<Cluster>, network: Box<dyn Network>) -> Result<()> {
     let (server, settings) = (cluster.server(), cluster.server().settings());
     ensure!(
         settings.replicaof.is_none() || !settings.cluster_enabled,
@@ -82,7 +78,7 @@ pub fn start(cluster: &Arc<Cluster>, encrypt: Encrypt) -> Result<()> {
     );
     Hub::of(server).settings = settings;
     let overseer = overseer::start(Arc::downgrade(cluster))?;
-    let surroundings = Surroundings { cluster: Arc::downgrade(cluster), encrypt, overseer };
+    let surroundings = Surroundings { cluster: Arc::downgrade(cluster), network, overseer };
     server.state::<Replication>().surroundings.get_or_init(|| surroundings);
     slotwise_persist::attach(server, &ForPersistence);
     Ok(())
@@ -91,11 +87,21 @@ pub fn start(cluster: &Arc<Cluster>, encrypt: Encrypt) -> Result<()> {
 struct ForPersistence;
 
 impl Replicas for ForPersistence {
-    fn resume(&self, ctx: &mut Context, bookmark: Bookmark) {
-        if bookmark.position.db < ctx.settings().databases {
-            Hub::of(ctx.server()).history.begin_at(bookmark);
-            ctx.change_condition(|condition| condition.has_backlog = true);
+    fn resume(&self, ctx: &mut Context, position: ReplicationPosition) {
+        let history = &mut Hub::of(ctx.server()).history;
+        match position {
+            ReplicationPosition::At(bookmark)
+                if bookmark.position.db < ctx.settings().databases =>
+            {
+                history.begin_at(bookmark);
+                ctx.change_condition(|condition| condition.has_backlog = true);
+            }
+            _ => history.offset = position.offset(),
         }
+    }
+
+    fn position(&self, server: &Server) -> ReplicationPosition {
+        Hub::of(server).history.stored_position()
     }
 
     fn begin_stop(&self, ctx: &mut Context, patience: Duration, finale: Finale) {

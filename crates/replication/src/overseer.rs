@@ -68,9 +68,9 @@ impl Overseer {
         } else {
             None
         };
-        let rest = match hub.handover {
-            Some(_) => Some(HASTE),
-            None => (hub.settings.condition.has_backlog || !hub.applicants.is_empty())
+        let rest = match hub.holds_writes() {
+            true => Some(HASTE),
+            false => (hub.settings.condition.has_backlog || !hub.applicants.is_empty())
                 .then_some(INTERVAL),
         };
         drop(hub);
@@ -83,7 +83,7 @@ impl Overseer {
     fn show_life(&mut self, hub: &mut Hub, cluster: &Cluster) {
         let period = Duration::from_secs(hub.settings.repl_ping_replica_period);
         // A handover needs an offset that stands still.
-        let may_ping = is_source(&hub.settings) && hub.handover.is_none();
+        let may_ping = is_source(&hub.settings) && !hub.holds_writes();
         if has_run(&mut self.pinged_at, period) && may_ping && !hub.followers.is_empty() {
             hub.extend(cluster, &encode(&["PING"]));
         }
@@ -117,7 +117,7 @@ fn tend_followers(hub: &mut Hub, cluster: &Cluster) {
 /// Writes are faster without one.
 fn drop_backlog(ctx: &mut Context) {
     let hub = Hub::of(ctx.server());
-    let is_unused = hub.followers.is_empty() && hub.applicants.is_empty() && hub.handover.is_none();
+    let is_unused = hub.followers.is_empty() && hub.applicants.is_empty() && !hub.holds_writes();
     if is_unused && is_source(ctx.settings()) {
         tracing::info!("Dropping the replication backlog, since no replica has come");
         ctx.change_condition(|condition| condition.has_backlog = false);

@@ -19,6 +19,8 @@ pub struct Status {
     pub offset: u64,
     pub replicas: Vec<Replica>,
     pub syncs: Syncs,
+    /// How often this server has diverged from a primary.
+    pub divergences: u64,
 }
 
 /// A replica's link to its primary.
@@ -26,8 +28,8 @@ pub struct Link {
     pub is_up: bool,
     /// Whether it has been up, to this primary or an earlier one, and the data still follows from that.
     pub has_synced: bool,
-    /// Whether it has stopped at something that it cannot apply.
-    pub has_stopped: bool,
+    /// Whether it has met something that it cannot apply, and has had no full sync since.
+    pub has_diverged: bool,
     /// The time since the primary was last heard from, or since it became the primary.
     pub silence: Duration,
 }
@@ -57,11 +59,17 @@ pub fn status(server: &Server) -> Status {
     let link = hub.settings.replicaof.as_ref().map(|_| Link {
         is_up: hub.link.phase == Phase::Following,
         has_synced: hub.has_synced && hub.history.backlog().is_some(),
-        has_stopped: hub.link.fault.is_some(),
+        has_diverged: hub.divergence.is_some(),
         silence: hub.link.heard_at.elapsed(),
     });
     let replicas = connected(&hub).map(Replica::from).collect();
-    Status { link, offset: hub.history.offset, replicas, syncs: hub.syncs }
+    Status {
+        link,
+        offset: hub.history.offset,
+        replicas,
+        syncs: hub.syncs,
+        divergences: hub.divergences,
+    }
 }
 
 fn connected(hub: &Hub) -> impl Iterator<Item = &Follower> {
@@ -125,7 +133,8 @@ pub(crate) fn offset(server: &Server) -> u64 {
 
 pub(crate) fn reset(ctx: &Context) {
     let mut hub = Hub::of(ctx.server());
-    (hub.syncs, hub.bytes_sent, hub.bytes_received) = (Syncs::default(), 0, 0);
+    (hub.syncs, hub.divergences) = (Syncs::default(), 0);
+    (hub.bytes_sent, hub.bytes_received) = (0, 0);
 }
 
 pub(crate) fn info(ctx: &Context, info: &mut Info) {
@@ -167,6 +176,7 @@ pub(crate) fn info(ctx: &Context, info: &mut Info) {
     info.field("Stats", "sync_full", hub.syncs.full);
     info.field("Stats", "sync_partial_ok", hub.syncs.partial_ok);
     info.field("Stats", "sync_partial_err", hub.syncs.partial_err);
+    info.field("Stats", "sync_divergences", hub.divergences);
     let backlog = backlog.map_or(0, |backlog| backlog.capacity());
     let unsent: usize = connected(&hub).map(|follower| follower.usage().memory).sum();
     info.field("Memory", "mem_not_counted_for_evict", unsent);
@@ -188,8 +198,8 @@ fn report_link(
     field("master_host", &primary.host);
     field("master_port", &primary.port);
     field("master_link_status", &if is_up { "up" } else { "down" });
-    if let Some(fault) = &link.fault {
-        field("master_link_error", fault);
+    if let Some(reason) = &hub.divergence {
+        field("master_link_error", reason);
     }
     field("master_last_io_seconds_ago", &seconds(is_up.then_some(link.heard_at)));
     field("master_sync_in_progress", &u8::from(matches!(phase, Phase::Copying { .. })));
@@ -204,7 +214,7 @@ fn report_link(
         if is_up { "master_link_up_since_seconds" } else { "master_link_down_since_seconds" };
     field(name, &seconds(hub.link_changed_at));
     // Sentinel must not promote data that is known to be wrong.
-    field("slave_priority", &if link.fault.is_some() { 0 } else { settings.replica_priority });
+    field("slave_priority", &if hub.divergence.is_some() { 0 } else { settings.replica_priority });
     field("slave_read_only", &u8::from(settings.replica_read_only));
     field("replica_announced", &u8::from(settings.replica_announced));
 }

@@ -36,6 +36,7 @@ use signals::Signals;
 use slotwise_dispatch::Cluster;
 use slotwise_engine::{CommandTable, REDIS_VERSION, Server, Settings};
 use slotwise_persist::FileSystem;
+use slotwise_replication::Tcp;
 use tokio::sync::oneshot;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -94,7 +95,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
         Server::new(commands, settings.clone(), Box::new(host)),
         Some(slotwise_replication::sink(slotwise_persist::aof::sink())),
     );
-    slotwise_replication::start(&cluster, tls::connect)?;
+    slotwise_replication::start(&cluster, Box::new(Tcp { encrypt: tls::connect }))?;
     let threads =
         (0..settings.shards).map(|shard| shard_thread::start(&cluster, shard, settings.io_backend));
     let doors = threads.collect::<Result<_>>()?;

@@ -1,5 +1,7 @@
 """How a replica applies a stream of writes that the test dictates."""
 
+import re
+
 import pytest
 
 from support.relay import MockPrimary
@@ -40,6 +42,27 @@ def test_expiry_is_the_decision_of_the_primary(primary, replica):
     wait_until("it expires keys by itself", lambda: replica.run("DBSIZE") == 2)
 
 
+def test_a_writable_replica_expires_its_own_keys_and_no_others(primary, replica):
+    replica.configure(replica_read_only="no")
+    replica.wait_for(slave_repl_offset=write(primary, "SET theirs 1 PXAT 1"))
+    for line in [
+        "SET brief 1 PX 30",
+        "SET renewed 1 PX 30",
+        "SET renewed 1 EX 1000",
+        "SET moved 1 PX 30",
+        "MOVE moved 1",
+        "SET old 1 PX 30",
+        "RENAME old new",
+        "HSETEX hash PX 30 FIELDS 1 early 1",
+        "HSETEX hash PX 300 FIELDS 1 late 1",
+    ]:
+        replica.call(*line.split())
+    wait_until("they are removed", lambda: replica.run("DBSIZE") == 2)
+    wait_until("the moved one is removed", lambda: "db1" not in replica.info())
+    replica.wait_for(slave_repl_offset=write(primary, "PERSIST theirs"))
+    assert sorted(replica.run("KEYS", "*")) == ["renewed", "theirs"]
+
+
 def test_a_transaction_waits_for_its_end(primary, replica):
     before = write(primary, "SET a 0")
     write(primary, "MULTI; SET a 1; SET b 1")
@@ -52,13 +75,14 @@ def test_a_transaction_waits_for_its_end(primary, replica):
     assert replica.run("MGET", "a", "b", "c") == ["1"] * 3
 
 
-def assert_stops(primary, replica, offset, reason):
+def assert_diverges(primary, replica, offset, reason):
     wait_until("the link fails", lambda: replica.info().get("master_link_error"))
     # Sentinel never promotes a replica whose priority is 0.
     replica.wait_for(master_link_status="down", slave_repl_offset=offset, slave_priority=0)
     assert reason in replica.info()["master_link_error"].lower()
     wait_until("it is logged", lambda: reason in replica.server.output().lower())
     assert primary.acknowledged <= offset
+    wait_until("it asks for a full sync", lambda: primary.full_syncs == 2)
 
 
 @pytest.mark.usefixtures("slotwise_only")
@@ -71,10 +95,10 @@ def assert_stops(primary, replica, offset, reason):
         ("MULTI; SET b 1; NOSUCH.ADD b 1; EXEC", "nosuch.add"),
     ],
 )
-def test_a_command_that_cannot_run_stops_the_link_before_it(primary, replica, lines, reason):
+def test_nothing_is_applied_from_a_command_that_cannot_run_on(primary, replica, lines, reason):
     before = write(primary, "SET a 1")
     write(primary, f"{lines}; SET a 2")
-    assert_stops(primary, replica, before, reason)
+    assert_diverges(primary, replica, before, reason)
     assert replica.run("MGET", "a", "b") == ["1", None]
 
 
@@ -87,15 +111,35 @@ def test_a_command_that_cannot_run_stops_the_link_before_it(primary, replica, li
         ("MULTI; SET b 1; LPUSH a 1; EXEC", "wrongtype"),
     ],
 )
-def test_a_command_that_fails_stops_the_link_until_a_full_sync(
-    fleet, primary, replica, lines, reason
-):
+def test_a_command_that_fails_leads_to_a_full_sync(primary, replica, lines, reason):
     """Commands that arrived with it have run beside it, so the data is no longer trusted."""
     before = write(primary, "SET a 1")
     write(primary, f"{lines}; SET c 1")
-    assert_stops(primary, replica, before, reason)
+    assert_diverges(primary, replica, before, reason)
 
     primary.stream = b""
-    replica.follow(primary.port)
+    primary.allowed_full_syncs = 2
+    replica.wait_for(master_link_status="up", slave_priority=100, sync_divergences=1)
     assert replica.run("DBSIZE") == 0
     assert "master_link_error" not in replica.info()
+
+
+@pytest.mark.usefixtures("slotwise_only")
+def test_the_pause_before_a_full_sync_grows_while_the_cause_stays(primary, replica):
+    primary.allowed_full_syncs = 3
+    write(primary, "NOSUCH.ADD b 1")
+    wait_until("it has diverged three times", lambda: primary.full_syncs == 4)
+    assert re.findall(r"pause=(\S+)", replica.server.output()) == ["250ms", "500ms", "1s"]
+
+
+@pytest.mark.usefixtures("slotwise_only")
+def test_a_crash_does_not_make_a_replica_forget_that_it_has_diverged(fleet, primary):
+    replica = fleet.start("slotwise", appendonly="yes", replicaof=f"127.0.0.1 {primary.port}")
+    replica.wait_for(master_link_status="up", aof_rewrites=1, aof_rewrite_in_progress=0)
+    before = write(primary, "SET a 1")
+    replica.wait_for(slave_repl_offset=before)
+    write(primary, "MULTI; LPUSH a 1; SET c 1; EXEC")
+    assert_diverges(primary, replica, before, "wrongtype")
+    replica.crash()
+    replica.start_again()
+    wait_until("it asks for a full sync again", lambda: primary.full_syncs == 3)

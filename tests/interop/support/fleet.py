@@ -94,6 +94,10 @@ class Node:
         with pytest.raises(ConnectionError):
             self.call("SHUTDOWN", "SAVE")
 
+    def crash(self) -> None:
+        self.server.process.kill()
+        self.server.process.wait()
+
     def start_again(self) -> None:
         self.server.start_again()
         self.connection = self.server.connect()

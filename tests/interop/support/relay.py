@@ -79,6 +79,10 @@ class MockPrimary(Listener):
     def __init__(self) -> None:
         self.stream = b""
         self.acknowledged = 0
+        self.full_syncs = 0
+        """How many have been asked for."""
+        self.allowed_full_syncs = 1
+        """A replica that asks for a further one waits until this is raised."""
         super().__init__()
 
     def write(self, *commands: Command) -> int:
@@ -104,6 +108,9 @@ class MockPrimary(Listener):
             sent = int(request[2]) - 1
             replica.sendall(b"+CONTINUE\r\n")
         else:
+            self.full_syncs += 1
+            while self.full_syncs > self.allowed_full_syncs and not self._is_over.wait(POLL):
+                pass
             sent, snapshot = 0, self.EMPTY_SNAPSHOT
             replica.sendall(b"+FULLRESYNC %b 0\r\n$%d\r\n%b" % (self.ID, len(snapshot), snapshot))
         while not self._is_over.is_set():

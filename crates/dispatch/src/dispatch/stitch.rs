@@ -123,6 +123,8 @@ impl Dispatch {
         self.runs = runs;
         let parts = self.lanes.iter().flatten();
         let mut writes = Vec::with_capacity(parts.map(|part| part.effects.list.len()).sum());
+        let has_diverged =
+            applied.is_some() && self.lanes.iter().flatten().any(|part| part.has_failed_replay());
         let mut marks = Vec::new();
         for part in self.lanes.iter_mut().flatten() {
             marks.append(&mut part.effects.marks);
@@ -141,7 +143,8 @@ impl Dispatch {
                 }
             }
         }
-        let entry = Entry::new(writes, mail, marks, applied);
+        let mut entry = Entry::new(writes, mail, marks, applied);
+        entry.has_diverged = has_diverged;
         cluster.log.submit(self.sequence_number, entry, cluster);
     }
 }

@@ -94,6 +94,8 @@ pub struct Context<'a> {
     changes: usize,
     /// The [`tally`](Self::tally) when this context made the server a primary, if it has.
     promoted_at: Option<(usize, usize)>,
+    /// See [`finally`](Self::finally).
+    last_work: Option<fn(&mut Context)>,
     /// Whom a script has asked that its writes be logged for.
     readers: Readers,
     /// What lookups through a shared reference noticed, to be acted on at the next chance.
@@ -135,6 +137,7 @@ impl<'a> Context<'a> {
             change: Change::None,
             changes: 0,
             promoted_at: None,
+            last_work: None,
             readers: Readers::all(),
             seen: RefCell::default(),
             fed: VecDeque::new(),
@@ -253,6 +256,12 @@ impl<'a> Context<'a> {
         self.change = outer;
     }
 
+    /// Has `work` run once, after this context's last command and before any of the replies leave.
+    /// No transaction or script is half done then.
+    pub fn finally(&mut self, work: fn(&mut Context)) {
+        self.last_work = Some(work);
+    }
+
     /// Whether the held shards suffice for a command. Scripts must ask before they [`call`](Self::call).
     #[inline]
     pub fn can_reach(&self, command: &Command, args: Args) -> bool {
@@ -334,6 +343,9 @@ impl<'a> Context<'a> {
 
 impl Drop for Context<'_> {
     fn drop(&mut self) {
+        if let Some(work) = self.last_work.take() {
+            work(self);
+        }
         if self.promoted_at.is_some_and(|tally| tally != self.tally()) {
             self.mark_log(Mark::Gap);
         }

@@ -146,6 +146,8 @@ catalog! {
     LinkUp: Gauge "slotwise_replication_link_up";
     /// The time since a replica heard from its primary. Absent on a primary.
     LinkSilence: Gauge "slotwise_replication_link_silence_seconds";
+    /// The times that a replica could not apply its primary's data, and so needed a full sync.
+    Divergences: Counter "slotwise_replication_divergences_total";
     /// This server's replicas, which are `online` or still `syncing`.
     Replicas: Gauge "slotwise_replication_replicas" [state];
     /// The bytes of the stream that an online replica has not acknowledged, which it does once a second.

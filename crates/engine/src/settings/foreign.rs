@@ -95,8 +95,6 @@ pub(super) static LIMITED: &[Setting] = limited! {
     "bind-source-addr", Anytime, Only("", "choosing a source address");
     /// Strings are compared byte by byte.
     "locale-collate", Anytime, Choice(&[("", ()), ("C", ()), ("POSIX", ())]);
-    /// A damaged log is never cut back, unless it merely ends early.
-    "aof-load-corrupt-tail-max-size", Anytime, Only("0", "dropping a damaged tail");
     /// Clients are bounded one by one, by their buffer limits.
     "maxmemory-clients", Anytime, Only("0", "evicting clients");
     /// INFO has no histograms of keys' memory.
@@ -168,7 +166,7 @@ pub(super) static IGNORED: &[Setting] = ignored! {
     "There are no vector sets." {
         "vset-force-single-threaded-execution", Anytime, YesNo => bool = "no";
     }
-    "A replica stops at a command that fails, and waits while its append-only log cannot be written." {
+    "A replica takes a full sync after a command that fails, and waits while its append-only log cannot be written." {
         "propagation-error-behavior", Anytime, Among(&["ignore", "panic", "panic-on-replicas"]) => String = "ignore";
         "replica-ignore-disk-write-errors", Anytime, YesNo => bool = "no";
     }

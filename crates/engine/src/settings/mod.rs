@@ -296,8 +296,10 @@ settings! {
     "aof-use-rdb-preamble", Anytime, YesNo, pub aof_use_rdb_preamble: bool = true;
     /// Whether a log that ends in the middle of a transaction is cut back and loaded.
     "aof-load-truncated", Anytime, YesNo, pub aof_load_truncated: bool = true;
-    /// Whether a logged command that fails when replayed is `refuse`d, which stops the start, or `skip`ped.
-    "aof-load-errors", Start, Choice(&[("refuse", false), ("skip", true)]), pub aof_skips_errors: bool = false;
+    /// The most bytes of a damaged tail that are cut off the log at the start. With 0, only a tail of zeros is.
+    "aof-load-corrupt-tail-max-size", Anytime, Integer(0, MAX), pub aof_load_corrupt_tail_max_size: u64 = 0;
+    /// Whether a logged command that fails when replayed is `skip`ped with a warning, or `refuse`d, which stops the start.
+    "aof-load-errors", Start, Choice(&[("refuse", false), ("skip", true)]), pub aof_skips_errors: bool = true;
     /// By how many percent the log must have grown since its last rewrite to get another, or 0 for never.
     "auto-aof-rewrite-percentage", Anytime, Integer(0, MAX_INT), pub auto_aof_rewrite_percentage: u64 = 100;
     /// The size that the log must exceed to be rewritten automatically.

@@ -23,7 +23,7 @@ use super::folder::Folder;
 use super::increment::{Increment, SyncHandle, WriteError};
 use super::manifest::Part;
 use super::status::Status;
-use crate::{Bookmark, Disk, Persistence};
+use crate::{Disk, Persistence, ReplicationPosition, position};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
@@ -33,11 +33,12 @@ const MAX_KEPT_CAPACITY: usize = 4 << 20;
 
 pub(super) enum Event {
     Loaded(Box<Loaded>),
-    Entry(Entry),
+    /// With the position that it leads to, if it has writes or marks.
+    Entry(Entry, Option<ReplicationPosition>),
     /// A rewrite has written its base file. This can overtake the mark of its cut.
     Base(io::Result<Base>),
     Synced(Point, io::Result<()>),
-    Stop(Option<Bookmark>, mpsc::Sender<io::Result<()>>),
+    Stop(ReplicationPosition, mpsc::Sender<io::Result<()>>),
 }
 
 /// A log that has been loaded, and the file in which it goes on.
@@ -74,6 +75,8 @@ struct Appender {
     base_size: u64,
 
     unwritten: Vec<u8>,
+    /// Where those writes lead.
+    position: ReplicationPosition,
     /// The mail of the group so far, and what a failure is holding back.
     mail: Vec<Parcel>,
     last_ticket: u64,
@@ -104,6 +107,7 @@ pub(super) fn start(cluster: &Arc<Cluster>) -> io::Result<mpsc::Sender<Event>> {
         size: 0,
         base_size: 0,
         unwritten: Vec::new(),
+        position: ReplicationPosition::default(),
         mail: Vec::new(),
         last_ticket: 0,
         applied: 0,
@@ -151,8 +155,8 @@ impl Appender {
                 first.into_iter().chain(iter::from_fn(|| events.try_recv().ok())).take(MAX_GROUP)
             {
                 match event {
-                    Event::Entry(entry) => {
-                        self.take(entry);
+                    Event::Entry(entry, position) => {
+                        self.take(entry, position, &cluster);
                         entries += 1;
                     }
                     Event::Loaded(loaded) => self.adopt(*loaded, &cluster),
@@ -161,9 +165,12 @@ impl Appender {
                         self.is_syncing = false;
                         self.note_sync(point, outcome);
                     }
-                    Event::Stop(bookmark, answer) => {
-                        if let Some(bookmark) = bookmark.filter(|_| self.is_whole) {
-                            self.unwritten.extend(bookmark.annotation().bytes());
+                    Event::Stop(position, answer) => {
+                        self.write();
+                        // Pings have moved the offset on, and replicas will ask for what follows them.
+                        if self.is_whole && matches!(position, ReplicationPosition::At(_)) {
+                            self.position = position;
+                            self.write_group();
                         }
                         self.close_file();
                         self.base = None;
@@ -204,9 +211,12 @@ impl Appender {
         _ = loaded.done.send(());
     }
 
-    fn take(&mut self, entry: Entry) {
+    fn take(&mut self, entry: Entry, position: Option<ReplicationPosition>, cluster: &Cluster) {
         if let Some(file) = &mut self.file {
             entry.append_writes(&mut self.unwritten, &mut file.selected);
+        }
+        if let Some(position) = position {
+            self.position = position;
         }
         self.applied = entry.applied.map_or(self.applied, |position| position.offset);
         self.mail.extend(entry.mail);
@@ -215,6 +225,7 @@ impl Appender {
             match mark {
                 Mark::Settings(settings) => self.reconfigure(settings),
                 Mark::Cut => self.switch = Some(self.switch_file()),
+                Mark::Snapshot => position::reach_mark(cluster, self.position.clone()),
                 Mark::Sync { ticket } => self.last_ticket = ticket,
                 Mark::Join(_) | Mark::Transfer | Mark::Gap => {}
             }
@@ -266,29 +277,34 @@ impl Appender {
     }
 
     fn write(&mut self) {
+        if !self.unwritten.is_empty() {
+            self.write_group();
+        } else if self.file.is_some() {
+            self.note_write(0);
+        }
+    }
+
+    fn write_group(&mut self) {
         let Some(file) = &mut self.file else {
             return;
         };
-        match file.write(&self.unwritten) {
-            Ok(()) => {
-                let len = self.unwritten.len() as u64;
-                self.written = Point {
-                    bytes: self.written.bytes + len,
-                    ticket: self.last_ticket,
-                    applied: self.applied,
-                };
-                self.size += len;
-                self.unwritten.clear();
-                self.unwritten.shrink_to(MAX_KEPT_CAPACITY);
-                self.failure.take_if(|_| self.is_whole);
-                if self.written.bytes == self.synced.bytes {
-                    self.synced = self.written;
-                }
-            }
+        match file.write_group(&mut self.unwritten, &self.position) {
+            Ok(len) => self.note_write(len),
             Err(WriteError::Undone(error)) if self.is_whole => {
                 self.failure = Some(error.to_string())
             }
             Err(WriteError::Undone(error) | WriteError::Torn(error)) => self.give_up(&error),
+        }
+    }
+
+    fn note_write(&mut self, len: u64) {
+        let bytes = self.written.bytes + len;
+        self.written = Point { bytes, ticket: self.last_ticket, applied: self.applied };
+        self.size += len;
+        self.unwritten.shrink_to(MAX_KEPT_CAPACITY);
+        self.failure.take_if(|_| self.is_whole);
+        if self.written.bytes == self.synced.bytes {
+            self.synced = self.written;
         }
     }
 

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use slotwise_engine::{Chunk, Context, Encoding, Settings, rdb};
 use slotwise_resp::{Parser, Reply};
 
-use super::folder;
 use super::reader::MAX_LENGTH;
+use super::{annotation, folder};
 use crate::rdb_file::{Preamble, RdbFile};
-use crate::{Disk, Draft, Persistence};
+use crate::{Disk, Draft, Persistence, ReplicationPosition};
 
 /// What a base file needs from the moment of its cut, apart from the keys.
 pub(super) struct Plan {
@@ -66,12 +66,16 @@ impl Plan {
     }
 
     /// `keys` must hand over every key, in the plan's [`encoding`](Self::encoding).
-    pub(super) fn write(self, keys: impl FnOnce(ChunkSink) -> io::Result<()>) -> io::Result<Base> {
+    pub(super) fn write(
+        self,
+        position: &ReplicationPosition,
+        keys: impl FnOnce(ChunkSink) -> io::Result<()>,
+    ) -> io::Result<Base> {
         folder::create(&*self.disk, &self.folder)?;
         let mut draft = Draft::create(self.disk, self.temporary)?;
         let extension = match self.opening {
             Opening::Snapshot(preamble) => {
-                let mut file = RdbFile::begin(&mut draft, *preamble)?;
+                let mut file = RdbFile::begin(&mut draft, preamble.at(position))?;
                 keys(&mut |chunk| file.add(chunk))?;
                 file.finish()?;
                 "rdb"
@@ -88,6 +92,7 @@ impl Plan {
                     check_lengths(&chunk.bytes, MAX_LENGTH as usize)?;
                     draft.write_all(&chunk.bytes)
                 })?;
+                draft.write_all(annotation::for_base(position).as_bytes())?;
                 "aof"
             }
         };

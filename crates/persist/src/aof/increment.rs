@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::annotation;
 use super::manifest::Part;
-use crate::{Disk, Output};
+use crate::{Disk, Output, ReplicationPosition};
 
 /// A second handle of the file, through which another thread can sync it while writes go on.
 pub(super) type SyncHandle = Arc<Mutex<Box<dyn Output>>>;
@@ -19,6 +20,8 @@ pub(super) struct Increment {
     size: u64,
     /// The database that is selected after the last write that was meant for this file.
     pub(super) selected: Option<u16>,
+    /// The latest replication ID that this process has written to the file.
+    id: Option<Arc<str>>,
 }
 
 pub(super) enum WriteError {
@@ -40,10 +43,30 @@ impl Increment {
             sync_handle: Arc::new(Mutex::new(disk.append(&path)?)),
             size: disk.read(&path)?.size,
             selected: None,
+            id: None,
         })
     }
 
-    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<(), WriteError> {
+    /// Writes `commands`, which lead to `position`, in one call. Returns how much the file has grown.
+    pub(super) fn write_group(
+        &mut self,
+        commands: &mut Vec<u8>,
+        position: &ReplicationPosition,
+    ) -> Result<u64, WriteError> {
+        let start = self.size;
+        if let ReplicationPosition::At(bookmark) = position {
+            let line = annotation::for_group(bookmark, self.id.as_deref(), start, commands.len());
+            commands.splice(..0, line.bytes());
+            self.write(commands).inspect_err(|_| _ = commands.drain(..line.len()))?;
+            self.id = Some(Arc::clone(&bookmark.id));
+        } else {
+            self.write(commands)?;
+        }
+        commands.clear();
+        Ok(self.size - start)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<(), WriteError> {
         if let Err(error) = self.file.write_all(bytes) {
             return Err(match self.file.truncate(self.size) {
                 Ok(()) => WriteError::Undone(error),

@@ -14,10 +14,11 @@ use super::appender::{Event, Loaded};
 use super::base::Plan;
 use super::folder::Folder;
 use super::increment::Increment;
-use super::replay::{Tail, replay};
+use super::reader::Tail;
+use super::replay::{Replayed, replay};
 use crate::loader::{Ending, load_rdb};
 use crate::progress::Progress;
-use crate::{Bookmark, Input, Persistence};
+use crate::{Input, Persistence, ReplicationPosition};
 
 /// How a snapshot starts, if Redis or Valkey wrote it.
 const MAGICS: [&[u8]; 2] = [b"REDIS", b"VALKE"];
@@ -27,8 +28,8 @@ const MAGICS: [&[u8]; 2] = [b"REDIS", b"VALKE"];
 pub(crate) fn load(
     cluster: &Cluster,
     settings: &Settings,
-    load_otherwise: impl FnOnce() -> Result<Option<Bookmark>>,
-) -> Result<Option<Bookmark>> {
+    load_otherwise: impl FnOnce() -> Result<ReplicationPosition>,
+) -> Result<ReplicationPosition> {
     let server = cluster.server();
     let manifest = Folder::manifest_path_in(settings);
     let mut folder = Folder::find_log(Persistence::of(server).disk(), settings)
@@ -39,8 +40,9 @@ pub(crate) fn load(
             Path::new(&settings.dir).join(&settings.appenddirname).display()
         )
     };
-    let (bookmark, file) = if folder.manifest().is_empty() {
-        (load_otherwise()?, begin(cluster, &mut folder).with_context(cannot_write)?)
+    let (position, file) = if folder.manifest().is_empty() {
+        let position = load_otherwise()?;
+        (position.clone(), begin(cluster, &mut folder, position).with_context(cannot_write)?)
     } else {
         (load_parts(cluster, settings, &folder)?, folder.resume().with_context(cannot_write)?)
     };
@@ -50,14 +52,18 @@ pub(crate) fn load(
     Aof::of(server).send(Event::Loaded(Box::new(Loaded { folder, file, size, base_size, done })));
     // Without an answer the server is stopping.
     _ = adopted.recv();
-    Ok(bookmark)
+    Ok(position)
 }
 
-fn begin(cluster: &Cluster, folder: &mut Folder) -> Result<Increment> {
-    let base = cluster.run(cluster.server().all_shards(), |ctx| {
+fn begin(
+    cluster: &Cluster,
+    folder: &mut Folder,
+    position: ReplicationPosition,
+) -> Result<Increment> {
+    let base = cluster.run(cluster.server().all_shards(), move |ctx| {
         let plan = Plan::new(ctx);
         let encoding = plan.encoding();
-        plan.write(|sink| ctx.save_all(encoding, sink))
+        plan.write(&position, |sink| ctx.save_all(encoding, sink))
     })?;
     let file = folder.add_increment(false)?;
     folder.replace(base, Some(&file.part))?;
@@ -65,7 +71,11 @@ fn begin(cluster: &Cluster, folder: &mut Folder) -> Result<Increment> {
     Ok(file)
 }
 
-fn load_parts(cluster: &Cluster, settings: &Settings, folder: &Folder) -> Result<Option<Bookmark>> {
+fn load_parts(
+    cluster: &Cluster,
+    settings: &Settings,
+    folder: &Folder,
+) -> Result<ReplicationPosition> {
     let (server, manifest) = (cluster.server(), folder.manifest());
     let disk = Persistence::of(server).disk();
     let mut files: Vec<(PathBuf, u64)> = Vec::new();
@@ -75,7 +85,7 @@ fn load_parts(cluster: &Cluster, settings: &Settings, folder: &Folder) -> Result
         files.push((path, size));
     }
     Progress::of(server).total_bytes = files.iter().map(|(_, size)| size).sum();
-    let mut bookmark = None;
+    let (mut position, mut has_skipped) = (ReplicationPosition::default(), false);
     for (index, (path, size)) in files.iter().enumerate() {
         tracing::info!(file = %path.display(), bytes = size, "Loading the append-only log");
         let later = &files[index + 1..];
@@ -85,49 +95,68 @@ fn load_parts(cluster: &Cluster, settings: &Settings, folder: &Folder) -> Result
             // Later files may exist, but be empty, if a rewrite failed at its start.
             None => later.iter().all(|(_, size)| *size == 0),
         };
-        let load = || -> Result<Option<Bookmark>> {
+        let load = || -> Result<Replayed> {
             // It would pass for a file of no commands.
             if *size == 0 && path.to_string_lossy().ends_with(".base.rdb") {
                 bail!("at offset 0: the file ends too early");
             }
-            let offset = match load_file(cluster, disk.read(path)?)? {
-                Tail::Whole(bookmark) => return Ok(bookmark),
-                Tail::TornAt(offset) => offset,
-            };
-            if !was_being_written {
-                bail!(
-                    "at offset {offset}: the file ends inside a transaction, and is not the last incremental file"
-                );
-            } else if !settings.aof_load_truncated {
-                bail!(
-                    "at offset {offset}: the file ends inside a transaction (aof-load-truncated yes would cut it back)"
-                );
+            let replayed = load_file(cluster, disk.read(path)?, position)?;
+            if replayed.tail != Tail::Whole {
+                let (offset, bytes) = (replayed.len, size - replayed.len);
+                let state = check_tail(settings, &replayed, bytes, was_being_written)?;
+                tracing::warn!(file = %path.display(), offset, bytes, "The log's tail is {state}, and is truncated to the last whole transaction");
+                let mut file = disk.append(path)?;
+                file.truncate(offset)?;
+                file.sync()?;
             }
-            tracing::warn!(file = %path.display(), offset, bytes = size - offset, "The log's tail is torn, and is truncated to the last whole transaction");
-            let mut file = disk.append(path)?;
-            file.truncate(offset)?;
-            file.sync()?;
-            Ok(None)
+            Ok(replayed)
         };
-        bookmark = load().with_context(|| cannot_load(settings, path))?;
+        let replayed = load().with_context(|| cannot_load(settings, path))?;
+        (position, has_skipped) = (replayed.position, has_skipped || replayed.skipped > 0);
     }
     let keys = cluster.run(server.all_shards(), |ctx| ctx.key_count());
     Progress::of(server).keys.keys = keys as u64;
     Progress::of(server).log_end();
-    // It would vouch for commands that were passed over.
-    Ok(bookmark.filter(|_| !settings.aof_skips_errors))
+    // The commands that were skipped had an effect on the data that the position stands for.
+    Ok(if has_skipped { position.departed() } else { position })
 }
 
-/// A file is a snapshot, commands, or the first followed by the second.
-fn load_file(cluster: &Cluster, Input { mut reader, .. }: Input) -> Result<Tail> {
-    let mut start = Vec::new();
-    reader.by_ref().take(MAGICS[0].len() as u64).read_to_end(&mut start)?;
-    let source = start.chain(reader);
-    Ok(if MAGICS.contains(&&start[..]) {
-        let Ending { rest, offset, .. } = load_rdb(cluster, source, Expired::Keep)?;
-        replay(cluster, rest, offset)?
+/// Fails unless the last `bytes` of a file, which cannot be loaded, may be cut off. Returns a word for them.
+fn check_tail(
+    settings: &Settings,
+    Replayed { tail, len, .. }: &Replayed,
+    bytes: u64,
+    was_being_written: bool,
+) -> Result<&'static str> {
+    let limit = settings.aof_load_corrupt_tail_max_size;
+    match tail {
+        Tail::Zeros(damage) | Tail::Corrupt(damage) if !was_being_written => bail!("{damage}"),
+        Tail::Zeros(_) | Tail::Corrupt(_) if bytes <= limit => Ok("corrupt"),
+        // Some file systems store a file's new size before its new bytes, which then read as zeros.
+        Tail::Zeros(_) if limit == 0 && settings.aof_load_truncated => Ok("zeros"),
+        Tail::Zeros(damage) | Tail::Corrupt(damage) => {
+            bail!("{damage} (aof-load-corrupt-tail-max-size {bytes} would cut the file back)")
+        }
+        _ if !was_being_written => bail!(
+            "at offset {len}: the file ends inside a transaction, and is not the last incremental file"
+        ),
+        _ if !settings.aof_load_truncated => bail!(
+            "at offset {len}: the file ends inside a transaction (aof-load-truncated yes would cut it back)"
+        ),
+        _ => Ok("torn"),
+    }
+}
+
+/// A file is a snapshot, commands, or the first followed by the second. The files before it have led to `start`.
+fn load_file(cluster: &Cluster, input: Input, start: ReplicationPosition) -> Result<Replayed> {
+    let (mut reader, mut magic) = (input.reader, Vec::new());
+    reader.by_ref().take(MAGICS[0].len() as u64).read_to_end(&mut magic)?;
+    let source = magic.chain(reader);
+    Ok(if MAGICS.contains(&&magic[..]) {
+        let Ending { rest, offset, position } = load_rdb(cluster, source, Expired::Keep)?;
+        replay(cluster, rest, offset, position)?
     } else {
-        replay(cluster, source, 0)?
+        replay(cluster, source, 0, start)?
     })
 }
 

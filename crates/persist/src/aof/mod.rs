@@ -6,11 +6,13 @@
 //! that thread as marks in the same order, so it never has to agree on a moment with the shards.
 //!
 //! - `appender`, `increment`: that thread, and the file that it writes.
+//! - `annotation`: the replication position in those files.
 //! - `folder`, `manifest`: the set of files, which is loadable after every step.
 //! - `rewrite`, `base`: replacing the log with a copy of the data.
 //! - `loading`, `reader`, `replay`: starting from a log.
 //! - `commands`, `status`: what clients can ask and see.
 
+mod annotation;
 mod appender;
 mod base;
 pub(crate) mod commands;
@@ -30,13 +32,13 @@ use std::sync::{Arc, OnceLock, mpsc};
 use appender::Event;
 pub use manifest::Manifest;
 use parking_lot::Mutex;
-pub use reader::{Batch, Damage, Reader};
+pub use reader::{Batch, Damage, Reader, Tail};
 pub use replay::admit;
 use slotwise_dispatch::{Cluster, Entry, Sink};
 use slotwise_engine::Server;
 use status::Status;
 
-use crate::{Bookmark, Persistence};
+use crate::{Persistence, ReplicationPosition};
 
 #[derive(Default)]
 pub(crate) struct Aof {
@@ -64,12 +66,13 @@ impl Aof {
 pub fn sink() -> Sink {
     Box::new(|cluster: &Cluster, entry: Entry| {
         let aof = Aof::of(cluster.server());
-        if !entry.has_writes() && entry.marks.is_empty() && aof.backlog.load(Ordering::Acquire) == 0
-        {
-            cluster.deliver(entry.mail);
-        } else {
+        let has_news = entry.has_writes() || !entry.marks.is_empty();
+        if has_news || aof.backlog.load(Ordering::Acquire) > 0 {
+            let position = has_news.then(|| ReplicationPosition::latest(cluster.server()));
             aof.backlog.fetch_add(1, Ordering::Relaxed);
-            aof.send(Event::Entry(entry));
+            aof.send(Event::Entry(entry, position));
+        } else {
+            cluster.deliver(entry.mail);
         }
     })
 }
@@ -92,13 +95,13 @@ pub fn synced_offset(server: &Server, applied: u64) -> Option<u64> {
 }
 
 /// Writes and syncs what the log has been given. No write is acknowledged afterwards.
-pub(crate) fn stop(server: &Server, bookmark: Option<&Bookmark>) -> io::Result<()> {
+pub(crate) fn stop(server: &Server, position: ReplicationPosition) -> io::Result<()> {
     if Status::of(server).rewriting_since.is_some() {
         // It may not have been created yet, or be gone already.
         _ = Persistence::of(server).disk().remove(&base::temporary_path(&server.settings()));
     }
     let (answer, outcome) = mpsc::channel();
-    Aof::of(server).send(Event::Stop(bookmark.cloned(), answer));
+    Aof::of(server).send(Event::Stop(position, answer));
     // Without an answer another thread is stopping the server, and has seen to it.
     outcome.recv().unwrap_or(Ok(()))
 }

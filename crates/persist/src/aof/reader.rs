@@ -8,6 +8,9 @@ use std::io::Read;
 
 use slotwise_resp::parse_integer;
 
+use super::annotation::Positions;
+use crate::ReplicationPosition;
+
 /// How much is read at once, which is also about the size of a batch.
 const CHUNK: usize = 256 * 1024;
 /// The longest argument, and the most arguments.
@@ -38,13 +41,25 @@ pub struct Batch {
     pub offsets: Vec<u64>,
 }
 
+/// What follows a file's last whole transaction.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Tail {
+    Whole,
+    /// The start of a write.
+    Torn,
+    /// Perhaps the start of a write, and then nothing but zeros.
+    Zeros(Damage),
+    Corrupt(Damage),
+}
+
 pub struct Reader<R> {
     source: R,
     /// What has been read and not handed out. It starts at `offset` in the file.
     buffer: Vec<u8>,
     offset: u64,
-    /// The annotation that no command has followed so far, if any.
-    annotation: Vec<u8>,
+    positions: Positions,
+    /// Where the bytes have stopped being commands.
+    malformed: Option<Damage>,
 }
 
 enum Item {
@@ -60,7 +75,13 @@ enum Stop {
 impl<R: Read> Reader<R> {
     /// `offset` is where in the file `source` starts.
     pub fn new(source: R, offset: u64) -> Self {
-        Self { source, buffer: Vec::new(), offset, annotation: Vec::new() }
+        Self {
+            source,
+            buffer: Vec::new(),
+            offset,
+            positions: Positions::default(),
+            malformed: None,
+        }
     }
 
     /// The next batch, or `None` if no whole transaction is left. `admit` sees every command first,
@@ -69,34 +90,55 @@ impl<R: Read> Reader<R> {
         &mut self,
         mut admit: impl FnMut(&[&[u8]]) -> Result<(), String>,
     ) -> Result<Option<Batch>, Damage> {
-        loop {
+        while self.malformed.is_none() {
             // Doubling keeps the work linear when one transaction takes many reads.
-            let wanted = CHUNK.max(self.buffer.len()) as u64;
-            let read = (self.source.by_ref().take(wanted))
-                .read_to_end(&mut self.buffer)
-                .map_err(|error| self.damage(self.buffer.len(), error))?;
+            let read = self.read(CHUNK.max(self.buffer.len()))?;
             let (batch, len) = self.scan(&mut admit, read == 0)?;
             self.buffer.drain(..len);
             self.offset += len as u64;
             if !batch.offsets.is_empty() {
                 return Ok(Some(batch));
             } else if read == 0 {
-                return Ok(None);
+                break;
             }
         }
+        Ok(None)
     }
 
-    /// After the last batch: where the torn tail starts, if there is one.
-    pub fn torn_at(&self) -> Option<u64> {
-        (!self.buffer.is_empty()).then_some(self.offset)
+    /// Where in the file the batches so far end.
+    pub fn offset(&self) -> u64 {
+        self.offset
     }
 
-    /// After the last batch: the annotation that ends the file, or nothing.
-    pub(super) fn last_annotation(&self) -> &[u8] {
-        &self.annotation
+    /// The replication position there, if the file records any.
+    pub(super) fn position(&self) -> Option<ReplicationPosition> {
+        self.positions.after(self.offset)
     }
 
-    /// The whole transactions at the front of the buffer, and how much of it they take up.
+    /// After the last batch: what is left.
+    pub fn tail(mut self) -> Result<Tail, Damage> {
+        let Some(damage) = self.malformed.take() else {
+            return Ok(if self.buffer.is_empty() { Tail::Whole } else { Tail::Torn });
+        };
+        let item = &self.buffer[(damage.offset - self.offset) as usize..];
+        let zeros = item.iter().rev().take_while(|&&byte| byte == 0).count();
+        let before_zeros = parse(&item[..item.len() - zeros], &mut Vec::new());
+        let mut is_blank = zeros > 0 && matches!(before_zeros, Err(Stop::Incomplete));
+        while is_blank && !self.buffer.is_empty() {
+            self.offset += self.buffer.len() as u64;
+            self.buffer.clear();
+            self.read(CHUNK)?;
+            is_blank = self.buffer.iter().all(|&byte| byte == 0);
+        }
+        Ok(if is_blank { Tail::Zeros(damage) } else { Tail::Corrupt(damage) })
+    }
+
+    fn read(&mut self, len: usize) -> Result<usize, Damage> {
+        let read = self.source.by_ref().take(len as u64).read_to_end(&mut self.buffer);
+        read.map_err(|error| self.damage(self.buffer.len(), error))
+    }
+
+    /// The whole transactions and groups at the front of the buffer, and how much of it they take up.
     fn scan(
         &mut self,
         admit: &mut impl FnMut(&[&[u8]]) -> Result<(), String>,
@@ -105,42 +147,43 @@ impl<R: Read> Reader<R> {
         let mut batch = Batch::default();
         batch.commands.reserve(self.buffer.len());
         let mut args = Vec::new();
-        let (mut at, mut in_transaction) = (0, false);
+        let (mut at, mut in_transaction, mut group_end) = (0, false, 0);
         // How far the buffer, the batch's commands and its offsets are whole.
         let mut whole = (0, 0, 0);
-        loop {
-            let rest = &self.buffer[at..];
+        let flaw = loop {
+            let (rest, offset) = (&self.buffer[at..], self.offset + at as u64);
             at += match parse(rest, &mut args) {
                 Ok(Item::Annotation(len)) => {
-                    rest[..len].clone_into(&mut self.annotation);
+                    group_end = self.positions.note(&rest[..len], offset).unwrap_or(group_end);
                     len
                 }
                 Ok(Item::Command(len)) => {
-                    self.annotation.clear();
                     admit(&args).map_err(|reason| self.damage(at, reason))?;
                     if args[0].eq_ignore_ascii_case(b"MULTI") {
                         if std::mem::replace(&mut in_transaction, true) {
-                            return Err(self.damage(at, "MULTI inside a transaction"));
+                            break Some("MULTI inside a transaction");
                         }
                     } else if args[0].eq_ignore_ascii_case(b"EXEC")
                         && !std::mem::take(&mut in_transaction)
                     {
-                        return Err(self.damage(at, "EXEC without MULTI"));
+                        break Some("EXEC without MULTI");
                     }
                     batch.commands.extend_from_slice(&rest[..len]);
-                    batch.offsets.push(self.offset + at as u64);
+                    batch.offsets.push(offset);
                     len
                 }
-                Err(Stop::Malformed(reason)) => return Err(self.damage(at, reason)),
-                Err(Stop::Incomplete) if at_end && ends_in_whole_command(rest) => {
-                    return Err(self.damage(at, "a length runs over the commands that follow"));
+                Err(Stop::Malformed(reason)) => break Some(reason),
+                Err(Stop::Incomplete) => {
+                    let is_torn_group = group_end > offset + rest.len() as u64;
+                    let is_damaged = at_end && !is_torn_group && ends_in_whole_command(rest);
+                    break is_damaged.then_some("a length runs over the commands that follow");
                 }
-                Err(Stop::Incomplete) => break,
             };
-            if !in_transaction {
+            if !in_transaction && self.offset + at as u64 >= group_end {
                 whole = (at, batch.commands.len(), batch.offsets.len());
             }
-        }
+        };
+        self.malformed = flaw.map(|reason| self.damage(at, reason));
         batch.commands.truncate(whole.1);
         batch.offsets.truncate(whole.2);
         Ok((batch, whole.0))
@@ -206,82 +249,4 @@ fn line_end<'a>(input: &'a [u8], otherwise: &'static str) -> Result<&'a [u8], St
 }
 
 #[cfg(test)]
-mod tests {
-    use slotwise_resp::Reply;
-
-    use super::*;
-
-    fn encode(lines: &[&str]) -> Vec<u8> {
-        let mut out = Reply::default();
-        for line in lines {
-            out.bulks(line.split(' ').collect::<Vec<_>>());
-        }
-        out.into_bytes()
-    }
-
-    /// The commands of a file, and where it is torn.
-    fn read(file: &[u8]) -> Result<(Vec<u8>, Option<u64>), Damage> {
-        let (mut reader, mut commands) = (Reader::new(file, 0), Vec::new());
-        let admit = |args: &[&[u8]]| match args[0] {
-            b"NOPE" => Err("unknown".to_owned()),
-            _ => Ok(()),
-        };
-        while let Some(batch) = reader.next_batch(admit)? {
-            commands.extend(batch.commands);
-        }
-        Ok((commands, reader.torn_at()))
-    }
-
-    #[test]
-    fn a_file_cut_anywhere_gives_its_whole_transactions() {
-        let units = [
-            encode(&["SELECT 0"]),
-            encode(&["MULTI", "SET a 1", "SET b ", "exec"]),
-            encode(&["DEL a"]),
-        ];
-        let file = units.concat();
-        for cut in 0..=file.len() {
-            let whole = (0..=units.len())
-                .map(|count| units[..count].concat())
-                .rfind(|whole| whole.len() <= cut)
-                .unwrap();
-            let torn = (whole.len() < cut).then_some(whole.len() as u64);
-            assert_eq!(read(&file[..cut]), Ok((whole, torn)), "cut at {cut}");
-        }
-    }
-
-    #[test]
-    fn annotations_are_left_out() {
-        let (multi, rest) = (encode(&["MULTI"]), encode(&["SET a 1", "EXEC"]));
-        let file = [b"#TS:1\r\n", &multi[..], b"#TS:2\r\n", &rest, b"#TS"].concat();
-        let torn = Some(file.len() as u64 - 3);
-        assert_eq!(read(&file), Ok(([multi, rest].concat(), torn)));
-    }
-
-    #[test]
-    fn a_transaction_may_be_larger_than_many_reads() {
-        let set = format!("SET a {}", "x".repeat(CHUNK));
-        let file = encode(&["DEL a", "MULTI", &set, &set, &set, "EXEC", "DEL b"]);
-        assert_eq!(read(&file), Ok((file.clone(), None)));
-    }
-
-    #[test]
-    fn damage_is_reported_at_the_start_of_its_command() {
-        let good = encode(&["SET a 1"]);
-        for (bad, reason) in [
-            ("PING\r\n", "expected a command"),
-            ("\0\0\0\0", "expected a command"),
-            ("*0\r\n", "an empty command"),
-            ("*-1\r\n", "an invalid length"),
-            ("*1\r\n$99999999999\r\n", "an invalid length"),
-            ("*2\r\n$3\r\nDEL\r\n", "expected an argument"),
-            ("*1\r\n$3\r\nPING\r\n", "an argument does not end where its length says"),
-            ("*1\r\n$4000000000\r\nPING\r\n", "a length runs over the commands that follow"),
-            ("*1\r\n$4\r\nEXEC\r\n", "EXEC without MULTI"),
-            ("*1\r\n$4\r\nNOPE\r\n", "unknown"),
-        ] {
-            let damage = Damage { offset: good.len() as u64, reason: reason.into() };
-            assert_eq!(read(&[&good, bad.as_bytes(), &good].concat()), Err(damage));
-        }
-    }
-}
+mod tests;

@@ -6,8 +6,8 @@ use slotwise_dispatch::Cluster;
 use slotwise_engine::{Args, Flags, Role, Server, Settings, Unresolved};
 use slotwise_resp::parse_integer;
 
-use super::{Damage, Reader};
-use crate::Bookmark;
+use super::{Damage, Reader, Tail};
+use crate::ReplicationPosition;
 use crate::progress::Progress;
 
 /// Commands that logs hold although they are not flagged as writes. Redis 6 logs scripts as they came.
@@ -18,15 +18,23 @@ const MAX_QUOTED: usize = 64;
 /// How many skipped commands of one file get a warning each.
 const MAX_WARNINGS: usize = 10;
 
-/// How a file ends.
-pub(super) enum Tail {
-    /// With a bookmark, if the server stopped cleanly while it had a backlog.
-    Whole(Option<Bookmark>),
-    TornAt(u64),
+/// What a file has come to.
+pub(super) struct Replayed {
+    /// How much of the file was whole, and what follows that.
+    pub(super) len: u64,
+    pub(super) tail: Tail,
+    pub(super) position: ReplicationPosition,
+    /// How many commands failed.
+    pub(super) skipped: usize,
 }
 
-/// Replays `source`, which starts at `offset` in its file.
-pub(super) fn replay(cluster: &Cluster, source: impl Read, offset: u64) -> Result<Tail, Damage> {
+/// Replays `source`, which starts at `offset` in its file and at `start` in the replication stream.
+pub(super) fn replay(
+    cluster: &Cluster,
+    source: impl Read,
+    offset: u64,
+    start: ReplicationPosition,
+) -> Result<Replayed, Damage> {
     let (server, settings) = (cluster.server(), cluster.server().settings());
     let mut reader = Reader::new(source, offset);
     let mut read = || reader.next_batch(|args| admit(server, &settings, args));
@@ -54,8 +62,10 @@ pub(super) fn replay(cluster: &Cluster, source: impl Read, offset: u64) -> Resul
     if skipped > MAX_WARNINGS {
         tracing::warn!(skipped, "Skipped more commands that fail");
     }
-    let bookmark = Bookmark::from_annotation(reader.last_annotation());
-    Ok(reader.torn_at().map_or(Tail::Whole(bookmark), Tail::TornAt))
+    let len = reader.offset();
+    let unrecorded = if len == offset { start } else { start.departed() };
+    let position = reader.position().unwrap_or(unrecorded);
+    Ok(Replayed { len, tail: reader.tail()?, position, skipped })
 }
 
 /// Says why a command cannot be replayed, if it cannot.

@@ -11,6 +11,7 @@ use super::appender::Event;
 use super::base::Plan;
 use super::status::Status;
 use crate::cut::{Cut, Purpose, Running};
+use crate::position;
 
 /// Starts a rewrite if one was asked for, the log has grown enough, or it lacks writes.
 pub(crate) fn start_if_due(cluster: &Cluster) {
@@ -39,12 +40,12 @@ fn start(ctx: &mut Context) {
     status.rewrites += 1;
     drop(status);
     tracing::info!("Background append only file rewriting started");
-    let plan = Plan::new(ctx);
+    let (plan, position) = (Plan::new(ctx), position::promise(ctx));
     let started = Cut::start(
         ctx,
         Purpose::Rewrite,
         plan.encoding(),
-        |cut| plan.write(|sink| cut.copy_to(sink)),
+        |cut| plan.write(&position(), |sink| cut.copy_to(sink)),
         |ctx, base| Aof::of(ctx.server()).send(Event::Base(base)),
     );
     ctx.mark_log(Mark::Cut);

@@ -8,8 +8,7 @@ use slotwise_dispatch::{Cluster, ConnectionKey, Worker};
 use slotwise_engine::testing::Inert;
 use slotwise_engine::{CommandTable, FAMILIES, Server, Settings};
 use slotwise_persist::aof;
-
-use crate::disk::SimulatedDisk;
+use slotwise_persist::testing::SimulatedDisk;
 
 const SHARDS: usize = 3;
 /// Only a failing test waits this long.

@@ -2,13 +2,12 @@
 //!
 //! The seed fixes the clients' choices and the disk's dice. The log's threads run freely.
 
-mod disk;
 mod machine;
 
-use disk::{Image, SimulatedDisk};
 use fastrand::Rng;
 use machine::Machine;
 use slotwise_persist::Disk;
+use slotwise_persist::testing::{Image, SimulatedDisk};
 
 const WRITERS: usize = 3;
 /// The client after the writers.
@@ -114,9 +113,7 @@ fn what_waitaof_confirms_survives_a_failing_disk_and_switching() {
 
 /// What a start would find in `key` after a power cut now.
 fn after_power_cut(disk: &SimulatedDisk, key: &str) -> String {
-    disk.state().record_power_cut();
-    let (image, _) = disk.state().images.pop().unwrap();
-    let mut machine = Machine::boot(&SimulatedDisk::holding(image), &[], 1).unwrap();
+    let mut machine = Machine::boot(&disk.after_power_cut(), &[], 1).unwrap();
     machine.ask(0, &format!("GET {key}"))
 }
 

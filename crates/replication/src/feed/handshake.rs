@@ -134,16 +134,18 @@ pub(crate) fn psync(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
             return Err(Error::new("ERR PSYNC FAILOVER can't be sent to a master."));
         } else if !Hub::of(ctx.server()).history.id.as_bytes().eq_ignore_ascii_case(args[1]) {
             return Err(Error::new("ERR PSYNC FAILOVER replid must match my replid."));
-        } else if !ctx.settings().condition.is_handing_over {
-            commands::change_primary(ctx, None);
+        } else if ctx.settings().condition.is_handing_over {
+            // Staying a replica and still serving the sender would make each the other's replica.
+            return Err(NO_LINK);
         }
+        commands::change_primary(ctx, None);
     }
     apply(ctx, Some(claim))
 }
 
 fn apply(ctx: &mut Context, claim: Option<(Vec<u8>, i64)>) -> Outcome {
     let settings = ctx.settings();
-    if settings.condition.is_handing_over && !Hub::of(ctx.server()).is_stopping() {
+    if Hub::of(ctx.server()).is_failing_over() {
         return Err(Error::new("NOMASTERLINK Can't SYNC while failing over"));
     } else if settings.replicaof.is_some() && !settings.condition.is_link_up {
         return Err(NO_LINK);

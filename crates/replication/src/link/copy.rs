@@ -2,15 +2,14 @@
 
 use std::io::{self, BufReader, Read};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use memchr::memmem;
-use slotwise_engine::{DisklessLoad, Settings};
-use slotwise_persist::{Bookmark, Disk, Draft, FileSystem, transfer};
+use slotwise_engine::DisklessLoad;
+use slotwise_persist::{Bookmark, Draft, ReplicationPosition, transfer};
 
-use super::{Fault, Link, Phase, Wire};
+use super::{Divergence, Link, Phase, Wire};
 use crate::hub::encode;
 
 /// How often the primary is shown that the link is alive while the copy loads.
@@ -34,28 +33,30 @@ impl Link {
         let mut payload = Payload { wire, end, used: 0 };
         if is_diskless {
             let input = Lively::new(payload, |payload| payload.wire.write(b"\n"));
-            return self.replace_data(bookmark, size.unwrap_or(0), input, || {});
+            return self.replace_data(bookmark, size.unwrap_or(0), input, None);
         }
         let path = PathBuf::from(format!("temp-sync-{}-{}.rdb", std::process::id(), self.number));
-        let mut draft =
-            Draft::create(Arc::new(FileSystem), path.clone()).context("cannot store the copy")?;
-        io::copy(&mut BufReader::with_capacity(WRITE_SIZE, &mut payload), &mut draft)?;
-        let file = FileSystem.read(&path)?;
+        let copy = BufReader::with_capacity(WRITE_SIZE, &mut payload);
+        let (draft, file) =
+            transfer::store(self.cluster.server(), &path, copy).context("cannot store the copy")?;
         let input = Lively::new(file.reader, |_| {
             // The copy is whole, so it is worth loading even if the link has gone.
             _ = payload.wire.write(b"\n");
             Ok(())
         });
-        self.replace_data(bookmark, file.size, input, || keep(draft, &settings))
+        let is_unwanted =
+            settings.rdb_del_sync_files && settings.save.is_empty() && !settings.appendonly;
+        self.replace_data(bookmark, file.size, input, (!is_unwanted).then_some(draft))
     }
 
-    /// Leaves the server with the copy's data or, if that does not load, with none.
+    /// Leaves the server with the copy's data or, if that does not load, with none. The copy's
+    /// `file` becomes the server's snapshot, which lets a restart go on from it.
     fn replace_data(
         &self,
         mut bookmark: Bookmark,
         size: u64,
         mut input: impl Read,
-        on_success: impl FnOnce(),
+        file: Option<Draft>,
     ) -> Result<()> {
         // REPLICAOF is refused from here on, so this stays the current link.
         let has_begun = self.with_shards(move |ctx| {
@@ -65,40 +66,39 @@ impl Link {
         has_begun.context("the server is stopping")?;
         self.hub()?.forget(&self.cluster);
         self.flush();
+        // Should the copy not load, Sentinel must not take the empty server for a good one.
+        self.hub()?.history.offset = 0;
         let loaded = transfer::load(&self.cluster, &mut input).and_then(|stored| {
             // The mark that ends the copy must not be taken for a write.
             io::copy(&mut input, &mut io::sink())?;
-            bookmark.position.db = stored.map_or(0, |stored| stored.position.db);
+            if let ReplicationPosition::At(stored) = stored {
+                bookmark.position.db = stored.position.db;
+            }
             if bookmark.position.db >= self.cluster.server().settings().databases {
                 bail!("a database is beyond the `databases` setting");
             }
             Ok(())
         });
         if loaded.is_ok() {
-            on_success();
-            self.hub()?.history.begin_at(bookmark);
+            if let Some(Err(error)) = file.map(|file| transfer::keep(&self.cluster, file)) {
+                tracing::warn!(%error, "Cannot keep the primary's copy");
+            }
+            let mut hub = self.hub()?;
+            hub.history.begin_at(bookmark);
+            hub.divergence = None;
         } else {
             self.flush();
         }
         self.with_shards(|ctx| ctx.change_condition(|condition| condition.is_loading = false))?;
         loaded.map_err(|error| match error.is::<io::Error>() {
             true => error,
-            false => Fault(format!("the primary's copy does not load: {error:#}")).into(),
+            false => Divergence(format!("the primary's copy does not load: {error:#}")).into(),
         })
     }
 
     fn flush(&self) {
         let commands = [encode(&["FLUSHALL"]), encode(&["FUNCTION", "FLUSH"])].concat();
         self.cluster.replay(0, commands).recv().expect("workers finish a replay");
-    }
-}
-
-/// Makes the copy this server's snapshot, which lets a restart go on from it.
-fn keep(draft: Draft, settings: &Settings) {
-    let is_unwanted =
-        settings.rdb_del_sync_files && settings.save.is_empty() && !settings.appendonly;
-    if !is_unwanted && let Err(error) = draft.publish(settings.dbfilename.as_ref()) {
-        tracing::warn!(file = settings.dbfilename, %error, "Cannot keep the primary's copy");
     }
 }
 

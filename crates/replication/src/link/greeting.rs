@@ -1,5 +1,7 @@
 //! Logging in to a primary, and asking for its stream.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail, ensure};
 use slotwise_engine::Settings;
 use slotwise_persist::Bookmark;
@@ -12,7 +14,7 @@ const VALKEY_VERSION: &str = "9.0.0";
 /// What a primary answers to PSYNC.
 pub(super) enum Offer {
     /// The stream from where the history ends, perhaps under a new ID.
-    Rest { id: Option<String> },
+    Rest { id: Option<Arc<str>> },
     /// A full copy, and the stream from there.
     Copy(Bookmark),
 }
@@ -31,7 +33,11 @@ impl Link {
             None => ("?", "-1".into()),
         };
         let command = ["PSYNC", id, &next, "FAILOVER"];
-        let answer = wire.ask(if is_switching { &command } else { &command[..3] })?;
+        let mut answer = wire.ask(if is_switching { &command } else { &command[..3] })?;
+        // The target has taken over already, as when its answer to an earlier attempt was lost.
+        if is_switching && answer.contains("can't be sent to a master") {
+            answer = wire.ask(&command[..3])?;
+        }
         let offer = match answer.split(' ').collect::<Vec<_>>()[..] {
             ["+FULLRESYNC", id, offset] => Bookmark::parse(id, offset, "0").map(Offer::Copy),
             ["+CONTINUE"] => bookmark.map(|_| Offer::Rest { id: None }),

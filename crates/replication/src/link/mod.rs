@@ -1,6 +1,9 @@
 //! Copying a primary. Each REPLICAOF starts a thread, which connects again and again until the next.
 //!
-//! - `wire`: the socket, with its timeouts.
+//! A replica that cannot apply what it is sent has *diverged*. It gives up its history, which makes
+//! the next attempt a full sync.
+//!
+//! - `network`, `wire`: the socket, with its timeouts.
 //! - `greeting`: logging in, and asking for the stream.
 //! - `copy`: taking a full copy.
 //! - `stream`, `batch`: applying the writes that follow.
@@ -8,6 +11,7 @@
 mod batch;
 mod copy;
 mod greeting;
+mod network;
 mod stream;
 mod wire;
 
@@ -17,17 +21,37 @@ use std::{fmt, thread};
 
 use anyhow::{Result, bail};
 use greeting::Offer;
+pub use network::{Network, Socket, Tcp};
 use parking_lot::MutexGuard;
 use slotwise_dispatch::Cluster;
 use slotwise_engine::{Address, Client, Context, Endpoints, Peer, Primary};
-pub use wire::Socket;
 use wire::Wire;
 
 use crate::hub::Hub;
 use crate::{Surroundings, handover};
 
-/// The pause between attempts doubles from the first of these to the second.
-const BACKOFF: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(2));
+/// The pause between attempts to connect.
+const RECONNECT: Backoff = Backoff::between(Duration::from_millis(50), Duration::from_secs(2));
+/// The pause before a full sync after a divergence. Each costs the primary a snapshot, and the
+/// cause may still be there.
+const RESYNC: Backoff = Backoff::between(Duration::from_millis(250), Duration::from_secs(60));
+
+/// A pause that doubles each time, up to a limit.
+struct Backoff {
+    next: Duration,
+    longest: Duration,
+}
+
+impl Backoff {
+    const fn between(shortest: Duration, longest: Duration) -> Self {
+        Self { next: shortest, longest }
+    }
+
+    fn next_pause(&mut self) -> Duration {
+        let longer = (2 * self.next).min(self.longest);
+        std::mem::replace(&mut self.next, longer)
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -48,8 +72,8 @@ pub(crate) struct State {
     pub(crate) client: Option<Arc<Client>>,
     /// The bytes that are being applied, and the offset at which they start.
     pub(crate) batch: (u64, Arc<[u8]>),
-    /// Why it has stopped for good.
-    pub(crate) fault: Option<String>,
+    /// Whether it is waiting to take a full sync after a divergence.
+    pub(crate) is_backing_off: bool,
 }
 
 impl Default for State {
@@ -60,7 +84,7 @@ impl Default for State {
             heard_at: Instant::now(),
             client: None,
             batch: Default::default(),
-            fault: None,
+            is_backing_off: false,
         }
     }
 }
@@ -77,15 +101,15 @@ impl State {
 
 /// The primary has sent something that cannot be applied, and would send it again.
 #[derive(Debug)]
-struct Fault(String);
+struct Divergence(String);
 
-impl fmt::Display for Fault {
+impl fmt::Display for Divergence {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for Divergence {}
 
 pub(crate) fn start(cluster: &Cluster, number: u64, primary: Primary) {
     let link = Link { cluster: Surroundings::of(cluster.server()).cluster(), number, primary };
@@ -104,27 +128,37 @@ const SUPERSEDED: &str = "the server has another role or primary now";
 
 impl Link {
     fn run(&self) {
-        let (mut pause, mut last_error) = (BACKOFF.0, String::new());
+        let (mut reconnect, mut resync, mut last_error) = (RECONNECT, RESYNC, String::new());
         loop {
             let Err(error) = self.attempt();
-            let Ok(was_up) = self.go_down(error.downcast_ref()) else {
+            let Ok(uptime) = self.go_down(error.downcast_ref()) else {
                 return;
             };
-            if error.is::<Fault>() {
-                return tracing::warn!(primary = %self.primary, "Replication has stopped until the next REPLICAOF: {error:#}");
+            if let Some(uptime) = uptime {
+                (reconnect, last_error) = (RECONNECT, String::new());
+                if uptime >= RESYNC.longest {
+                    resync = RESYNC;
+                }
             }
-            let error = format!("{error:#}");
-            if was_up || error != last_error {
-                tracing::warn!(primary = %self.primary, error, "The link to the primary is down");
+            let (primary, text) = (&self.primary, format!("{error:#}"));
+            if error.is::<Divergence>() {
+                let pause = resync.next_pause();
+                tracing::warn!(%primary, ?pause, "The replica has diverged, and will take a full sync: {text}");
+                thread::sleep(pause);
+                continue;
             }
-            (pause, last_error) =
-                (if was_up { BACKOFF.0 } else { (2 * pause).min(BACKOFF.1) }, error);
-            thread::sleep(pause);
+            if text != last_error {
+                tracing::warn!(%primary, error = text, "The link to the primary is down");
+                last_error = text;
+            }
+            thread::sleep(reconnect.next_pause());
         }
     }
 
     fn attempt(&self) -> Result<std::convert::Infallible> {
-        self.hub()?.link.phase = Phase::Connecting;
+        let mut hub = self.hub()?;
+        (hub.link.phase, hub.link.is_backing_off) = (Phase::Connecting, false);
+        drop(hub);
         let (mut wire, endpoints) = Wire::connect(self)?;
         self.hub()?.link.phase = Phase::Greeting;
         match self.greet(&mut wire)? {
@@ -165,14 +199,17 @@ impl Link {
         client.ok_or_else(|| anyhow::anyhow!("the server is stopping"))
     }
 
-    /// Says whether it was up.
-    fn go_down(&self, fault: Option<&Fault>) -> Result<bool> {
+    /// Returns how long the link has been up, if it has.
+    fn go_down(&self, divergence: Option<&Divergence>) -> Result<Option<Duration>> {
         let mut hub = self.hub()?;
         let was_up = std::mem::replace(&mut hub.link.phase, Phase::Resting) == Phase::Following;
+        let uptime = hub.link_changed_at.filter(|_| was_up).map(|since| since.elapsed());
         hub.link.batch = Default::default();
-        if let Some(Fault(reason)) = fault {
+        if let Some(Divergence(reason)) = divergence {
             // It must stay one line of INFO.
-            hub.link.fault = Some(reason.replace(char::is_control, " "));
+            hub.divergence = Some(reason.replace(char::is_control, " "));
+            hub.divergences += 1;
+            hub.link.is_backing_off = true;
             hub.forget(&self.cluster);
         }
         if was_up {
@@ -183,7 +220,7 @@ impl Link {
                 ctx.change_condition(|condition| condition.is_link_up = false);
             })?;
         }
-        Ok(was_up)
+        Ok(uptime)
     }
 
     /// Follows the answer to a PSYNC that asked the primary to take over.
@@ -192,7 +229,7 @@ impl Link {
             if Hub::of(ctx.server()).is_switching() {
                 match refusal {
                     Some(reason) => handover::abort_failover(ctx, &reason),
-                    None => handover::end(ctx),
+                    None => handover::end_failover(ctx),
                 }
             }
         })

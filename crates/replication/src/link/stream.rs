@@ -9,7 +9,7 @@ use slotwise_dispatch::StreamPosition;
 use slotwise_engine::Client;
 
 use super::batch::{Scanner, admit, name_of};
-use super::{Fault, Link, Wire};
+use super::{Divergence, Link, Wire};
 
 const ACKNOWLEDGEMENT_INTERVAL: Duration = Duration::from_secs(1);
 const DISCONNECTED: &str = "the link has been closed from this end";
@@ -26,7 +26,7 @@ impl Link {
                 position = self.apply(client, position, batch.commands, &batch.starts)?;
             }
             if let Some(reason) = batch.refusal {
-                bail!(fault(position.offset, &reason));
+                bail!(divergence(position.offset, &reason));
             }
             let synced = slotwise_persist::aof::synced_offset(server, position.offset);
             let is_current = |(at, known): (Instant, _)| {
@@ -60,7 +60,7 @@ impl Link {
             let mut hub = self.hub()?;
             hub.forget(&self.cluster);
             hub.history.offset = offset;
-            bail!(fault(
+            bail!(divergence(
                 offset,
                 &format!("'{}' fails with \"{}\"", name_of(&copy, command), error.escape_ascii())
             ));
@@ -75,8 +75,8 @@ impl Link {
     }
 }
 
-fn fault(offset: u64, reason: &str) -> Fault {
-    Fault(format!("cannot apply the primary's stream at offset {offset}: {reason}"))
+fn divergence(offset: u64, reason: &str) -> Divergence {
+    Divergence(format!("cannot apply the primary's stream at offset {offset}: {reason}"))
 }
 
 fn acknowledge(wire: &mut Wire, applied: u64, synced: Option<u64>) -> Result<()> {

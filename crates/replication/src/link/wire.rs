@@ -1,27 +1,18 @@
 //! The socket to the primary. No wait on it outlasts `repl-timeout`, or the link itself by much.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
-use std::os::fd::AsRawFd;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use slotwise_engine::Endpoints;
 
-use super::{Link, Phase};
+use super::{Link, Phase, Socket};
 use crate::Surroundings;
 use crate::hub::encode;
 
-/// How long a read waits before the thread looks at its other duties.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const READ_SIZE: usize = 256 * 1024;
 /// The longest reply of a handshake.
 const MAX_LINE_LEN: usize = 64 * 1024;
-
-/// A connection, with or without TLS.
-pub trait Socket: Read + Write {}
-
-impl<T: Read + Write> Socket for T {}
 
 pub(super) struct Wire<'l> {
     link: &'l Link,
@@ -35,29 +26,9 @@ pub(super) struct Wire<'l> {
 
 impl<'l> Wire<'l> {
     pub(super) fn connect(link: &'l Link) -> Result<(Self, Endpoints)> {
-        let (server, primary) = (link.cluster.server(), &link.primary);
-        let settings = server.settings();
-        let timeout = Duration::from_secs(settings.repl_timeout);
-        let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
-        for address in (&*primary.host, primary.port).to_socket_addrs().context("cannot resolve")? {
-            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
-        }
-        let stream = outcome.context("cannot connect")?;
-        stream.set_nodelay(true)?;
-        stream.set_write_timeout(Some(timeout))?;
-        stream.set_read_timeout(Some(timeout))?;
-        let endpoints = Endpoints {
-            peer: stream.peer_addr()?.to_string().into(),
-            local: stream.local_addr()?.to_string().into(),
-            descriptor: stream.as_raw_fd(),
-        };
-        let handle = stream.try_clone()?;
-        let socket: Box<dyn Socket> = if settings.tls_replication {
-            (Surroundings::of(server).encrypt)(stream, &settings).context("cannot set up TLS")?
-        } else {
-            Box::new(stream)
-        };
-        handle.set_read_timeout(Some(POLL_INTERVAL))?;
+        let server = link.cluster.server();
+        let network = &Surroundings::of(server).network;
+        let (socket, endpoints) = network.connect(&link.primary, &server.settings())?;
         let scratch = vec![0; READ_SIZE].into();
         Ok((Self { link, socket, scratch, input: Vec::new(), waiting_since: None }, endpoints))
     }

@@ -90,7 +90,7 @@ impl Admin {
             Some("loading")
         } else {
             match slotwise_replication::status(server).link? {
-                Link { has_stopped: true, .. } => Some("diverged"),
+                Link { has_diverged: true, .. } => Some("diverged"),
                 Link { has_synced: false, .. } => Some("syncing"),
                 _ => None,
             }

@@ -12,6 +12,7 @@ pub(super) fn report(status: &Status, metrics: &mut Metrics) {
         metrics.set(Metric::LinkUp, link.is_up);
         metrics.set(Metric::LinkSilence, link.silence);
     }
+    metrics.set(Metric::Divergences, status.divergences);
     metrics.set_for(Metric::Syncs, &["full"], status.syncs.full);
     metrics.set_for(Metric::Syncs, &["partial"], status.syncs.partial_ok);
 

@@ -1,4 +1,4 @@
-//! A disk in memory that promises no more than a real one, and fails at seeded points.
+//! For tests: a disk in memory that promises no more than a real one, and fails at seeded points.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Cursor, ErrorKind, Write};
@@ -7,30 +7,31 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
-use slotwise_persist::{Disk, Input, Output};
+
+use crate::{Disk, Input, Output};
 
 /// What is found after a power cut.
-pub(crate) type Image = BTreeMap<PathBuf, Vec<u8>>;
+pub type Image = BTreeMap<PathBuf, Vec<u8>>;
 
 #[derive(Clone, Default)]
-pub(crate) struct SimulatedDisk(Arc<Mutex<State>>);
+pub struct SimulatedDisk(Arc<Mutex<State>>);
 
 #[derive(Default)]
-pub(crate) struct State {
+pub struct State {
     files: Vec<File>,
     names: BTreeMap<PathBuf, usize>,
     synced_names: BTreeMap<PathBuf, usize>,
     folders: BTreeSet<PathBuf>,
     synced_folders: BTreeSet<PathBuf>,
-    pub(crate) rng: Rng,
+    pub rng: Rng,
     /// The chances that a write fails, and that any other change does.
-    pub(crate) write_failures: f64,
-    pub(crate) other_failures: f64,
+    pub write_failures: f64,
+    pub other_failures: f64,
     /// The chance that a power cut is recorded before a change.
-    pub(crate) cuts: f64,
+    pub cuts: f64,
     /// What clients have been told will last.
-    pub(crate) promised: Vec<u64>,
-    pub(crate) images: Vec<(Image, Vec<u64>)>,
+    pub promised: Vec<u64>,
+    pub images: Vec<(Image, Vec<u64>)>,
 }
 
 #[derive(Default)]
@@ -49,7 +50,7 @@ struct Handle {
 
 impl State {
     /// Each unsynced name may or may not have reached the disk, and so may any start of unsynced bytes.
-    pub(crate) fn record_power_cut(&mut self) {
+    pub fn record_power_cut(&mut self) {
         let mut image = Image::new();
         let paths: BTreeSet<_> = self.names.keys().chain(self.synced_names.keys()).collect();
         // One toss for each file, because a rename reaches the disk whole or not at all.
@@ -91,7 +92,7 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 impl SimulatedDisk {
-    pub(crate) fn holding(image: Image) -> Self {
+    pub fn holding(image: Image) -> Self {
         let mut state = State::default();
         for (path, bytes) in image {
             state.folders.insert(folder_of(&path).into());
@@ -102,7 +103,17 @@ impl SimulatedDisk {
         Self(Arc::new(Mutex::new(state)))
     }
 
-    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+    /// The disk that a start would find after a power cut now.
+    pub fn after_power_cut(&self) -> Self {
+        let mut state = self.state();
+        state.record_power_cut();
+        let (image, _) = state.images.pop().expect("it has just been recorded");
+        let disk = Self::holding(image);
+        disk.state().rng = state.rng.fork();
+        disk
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock()
     }
 
