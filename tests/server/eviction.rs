@@ -103,7 +103,7 @@ fn hot_keys_stay_after_a_switch_of_policy() {
             assert!(client.call(&["OBJECT", "FREQ", "cold:0"]).integer() <= 5);
             heat(client);
         } else {
-            assert!(client.call(&["OBJECT", "IDLETIME", "hot:0"]).integer() < 120);
+            assert!(client.call(&["OBJECT", "IDLETIME", "hot:0"]).integer() < 150);
         }
         squeeze(client);
         assert_eq!(survivors(client, "hot"), GROUP, "{first} to {second}");

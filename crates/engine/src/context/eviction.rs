@@ -157,13 +157,9 @@ impl Context<'_> {
 }
 
 fn score(item: &Item, criterion: Criterion, clock: Clock) -> u64 {
-    let rarity = || u64::from(u8::MAX - clock.frequency(item.stamp()));
     match criterion {
-        // Just after a switch from LFU, times are known only to the minute, and counters break ties.
-        Criterion::LastUse | Criterion::LastChange => {
-            clock.idle_seconds(item.stamp()) << 8 | rarity()
-        }
-        Criterion::Frequency => rarity(),
+        Criterion::LastUse | Criterion::LastChange => clock.idle_seconds(item.stamp()),
+        Criterion::Frequency => (u8::MAX - clock.frequency(item.stamp())).into(),
         Criterion::Expiry => item.expiry().map_or(0, |at| u64::MAX - at),
         Criterion::Chance => 0,
     }

@@ -35,6 +35,10 @@ pub(crate) struct Stamp(pub(super) u16);
 impl Stamp {
     /// Equal to no item's.
     const UNMATCHED: Self = Self(u16::MAX);
+
+    fn count(self) -> Option<u8> {
+        (self.0 >= FREQUENCY).then_some(self.0 as u8)
+    }
 }
 
 /// A stamp as snapshots and RESTORE state it.
@@ -115,8 +119,15 @@ impl Clock {
         }
     }
 
-    /// For a counter, the time since the start of the minute in which it was last used or aged.
-    pub(crate) fn idle_seconds(self, Stamp(bits): Stamp) -> u64 {
+    /// A counter has only the minute in which it was last used or aged. A low one adds up to a
+    /// minute more, so that of one minute's keys the least used seem the oldest.
+    pub(crate) fn idle_seconds(self, stamp: Stamp) -> u64 {
+        let first = u64::from(FIRST_COUNT);
+        self.age(stamp) + stamp.count().map_or(0, |count| 60 * first / (first + u64::from(count)))
+    }
+
+    /// The seconds since the stamp's time.
+    fn age(self, Stamp(bits): Stamp) -> u64 {
         let since = |then: u64, cycle: u64| {
             ((self.second + MAX_LEAD_SECONDS + cycle - then) % cycle)
                 .saturating_sub(MAX_LEAD_SECONDS)
@@ -132,9 +143,8 @@ impl Clock {
     /// The counter, less one for each period of decay that has begun since it was stamped. A stamp
     /// with no counter stands for a key that was new at its time.
     pub(crate) fn frequency(self, stamp: Stamp) -> u8 {
-        let count = if stamp.0 >= FREQUENCY { stamp.0 as u8 } else { FIRST_COUNT };
-        let (now, then) =
-            (self.second / 60, self.second.saturating_sub(self.idle_seconds(stamp)) / 60);
+        let count = stamp.count().unwrap_or(FIRST_COUNT);
+        let (now, then) = (self.second / 60, self.second.saturating_sub(self.age(stamp)) / 60);
         if now == then || self.decay_minutes == 0 {
             return count;
         }
@@ -202,11 +212,19 @@ mod tests {
     }
 
     #[test]
-    fn a_counter_tells_the_idle_time_to_the_minute() {
+    fn a_counter_tells_the_idle_time_to_two_minutes() {
         for (used, count) in (0..20_000).step_by(77).zip(0..=u8::MAX) {
             let stamp = clock("allkeys-lfu", used).with_frequency(count);
-            assert!((600..660).contains(&clock("allkeys-lru", used + 600).idle_seconds(stamp)));
+            assert!((600..720).contains(&clock("allkeys-lru", used + 600).idle_seconds(stamp)));
         }
+    }
+
+    #[test]
+    fn counters_keep_their_order_when_they_are_aged_into_times() {
+        let (before, after) = (clock("allkeys-lfu", 10), clock("allkeys-lru", 20));
+        let idle = [0, 5, 6, 10, 50, 255]
+            .map(|count| after.idle_seconds(after.aged(before.with_frequency(count))));
+        assert!(idle.is_sorted_by(|rarer, other| rarer > other), "{idle:?}");
     }
 
     #[test]
@@ -221,7 +239,7 @@ mod tests {
     fn a_stamp_just_ahead_of_the_clock_is_fresh() {
         for policy in ["allkeys-lru", "allkeys-lfu"] {
             let (behind, stamp) = (clock(policy, 0), clock(policy, 61).for_new_key());
-            assert_eq!((behind.idle_seconds(stamp), behind.frequency(stamp)), (0, FIRST_COUNT));
+            assert_eq!((behind.age(stamp), behind.frequency(stamp)), (0, FIRST_COUNT));
         }
     }
 
