@@ -9,8 +9,8 @@ import pytest
 
 from support.c_modules import REPOSITORY, follow, plain, twins
 from support.contents import contents
-from support.servers import running
-from support.wire import Reply
+from support.servers import running, wait_until
+from support.wire import Reply, flatten
 
 READ, WRITE = 1, 2
 FAR_FUTURE = 4_000_000_000_000
@@ -140,6 +140,16 @@ def test_what_a_call_may_not_do(both):
     assert b"scheduled" in call("probe.call", "forward", "v", "BGREWRITEAOF").value
     deep = both.connections[0].call(["probe.call", "forward", "vE"] * 5000, "PING")
     assert deep == Reply("-", b"ERR calls are nested more than 64 deep")
+
+
+def test_a_script_that_a_command_calls_can_be_killed(slotwise_program, libraries):
+    options = "--shards", "1", "--busy-reply-threshold", "10", "--loadmodule", libraries["probe"]
+    with running([slotwise_program[0], *options]) as server:
+        caller, admin = server.connect(), server.connect()
+        caller.send(flatten("probe.call", "forward", "v", "EVAL", "while true do end", 0))
+        wait_until("the script is killed", lambda: admin.call("SCRIPT", "KILL").value == b"OK")
+        assert b"killed by user" in caller.read().value
+        assert admin.call("probe.call", "forward", "v", "PING").value == b"PONG"
 
 
 def test_a_read_only_script_cannot_call_what_may_replicate(both):

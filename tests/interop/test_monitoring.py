@@ -10,6 +10,7 @@ from http.client import HTTPConnection
 import pytest
 import redis
 
+from support.jobs import await_info
 from support.servers import claimed_port, running, wait_until
 from support.wire import encode, flatten
 
@@ -32,6 +33,7 @@ WORKLOAD = [
     ("AUTH", "hunter2"),
     ("CONFIG", "GET", "port"),
     ("BLPOP", "list", "0.001"),
+    ("WAIT", 1, 1),
     ("EVAL", "redis.pcall('get') redis.call('set', 'a', 'x') return redis.call('incr', 'a')", 0),
     ("EVAL", "return {err='MINE x'}", 0),
     ("DEL", "x" * 200, *range(40)),
@@ -67,6 +69,57 @@ def test_calls_and_errors_are_counted_as_in_redis(both):
 
     ours, theirs = map(counts, both)
     assert "cmdstat_mget:calls=1,rejected_calls=0,failed_calls=0" in ours
+    assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("wait", "ending"),
+    [
+        ("BLPOP list 0", ["RPUSH list x"]),
+        ("BZPOPMIN one two three 0", ["ZADD two 1 x"]),
+        ("BLMOVE list stream LEFT LEFT 0", ["RPUSH list x"]),
+        ("XREAD BLOCK 0 STREAMS stream $", ["XADD stream 1-1 a b"]),
+        ("XREADGROUP GROUP group me BLOCK 0 STREAMS stream >", ["DEL stream"]),
+        ("BLPOP list 0", ["ACL SETUSER ann -blpop", "RPUSH list x"]),
+        ("BLPOP list 0", ["CLIENT UNBLOCK {id}"]),
+        ("BLPOP list 0", ["CLIENT UNBLOCK {id} ERROR"]),
+        ("BLPOP list 0", ["CLIENT KILL ID {id}"]),
+        ("BLPOP list 0", []),
+    ],
+)
+def test_a_blocked_command_counts_when_it_ends(both, wait, ending):
+    def records(admin):
+        info = admin.call("INFO", "all").value.decode()
+        lines = re.findall(
+            r"^(?:cmdstat_(?!info|config|slowlog|client)|errorstat_|total_error_)\S+",
+            info,
+            re.MULTILINE,
+        )
+        counts = sorted(re.sub(r",(usec|slowlog)\w*=[\d.]+", "", line) for line in lines)
+        log = [entry.value[3].value for entry in admin.call("SLOWLOG", "GET", -1).value]
+        skipped = b"INFO", b"CONFIG", b"SLOWLOG", b"CLIENT"
+        return counts, [call for call in log if call[0].value not in skipped]
+
+    def before_and_after(target):
+        admin, waiter = target.connect(), target.connect()
+        admin.expect_success("XGROUP", "CREATE", "stream", "group", "$", "MKSTREAM")
+        admin.expect_success("ACL", "SETUSER", "ann", "on", "nopass", "+@all", "~*")
+        waiter.expect_success("AUTH", "ann", "x")
+        own_id = waiter.call("CLIENT", "ID").value
+        admin.expect_success("CONFIG", "SET", "slowlog-log-slower-than", 0, "slowlog-max-len", 9999)
+        admin.expect_success("CONFIG", "RESETSTAT")
+        waiter.send(flatten(wait.split()))
+        await_info(admin, "blocked_clients:1")
+        before = records(admin)
+        for line in ending:
+            admin.expect_success(line.format(id=own_id).split())
+        if not ending:
+            waiter.close()
+        await_info(admin, "blocked_clients:0")
+        return before, records(admin)
+
+    ours, theirs = map(before_and_after, both)
+    assert ours[0] == (["total_error_replies:0"], [])
     assert ours == theirs
 
 

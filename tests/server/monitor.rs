@@ -63,3 +63,31 @@ fn a_monitor_may_reset_or_leave_without_disturbing_the_others() {
     assert_eq!(resets.call(&["ECHO", "2"]), Reply::bulk("2"));
     assert_eq!(receive(&mut stays), ["ECHO", "1"]);
 }
+
+#[test]
+fn no_line_is_lost_while_the_configuration_changes() {
+    const ROUNDS: usize = 500;
+    let server = start(&[]);
+    let mut monitor = monitor(&server);
+    concurrently(&server, 4, |index, client| {
+        for round in 0..ROUNDS {
+            match index {
+                0 => _ = client.pipeline(&[&["SELECT", "1"][..], &["ECHO", &round.to_string()]]),
+                _ => _ = client.call(&["CONFIG", "SET", "slowlog-max-len", "100"]),
+            }
+        }
+    });
+    for round in 0..ROUNDS {
+        assert_eq!(receive(&mut monitor), ["SELECT", "1"]);
+        assert_eq!(receive(&mut monitor), ["ECHO", &round.to_string()]);
+    }
+}
+
+#[test]
+fn a_client_s_last_line_has_its_address() {
+    let server = start(&[]);
+    let mut monitor = monitor(&server);
+    server.client().call(&["QUIT"]);
+    let line = monitor.read();
+    assert!(line.text().contains("[0 127.0.0.1:") && line.text().ends_with("\"QUIT\""), "{line}");
+}

@@ -41,8 +41,9 @@ pub(crate) enum Op {
     Unwatch,
     /// Lets go of what a closed connection has left in the shards.
     ReleaseSession,
-    TimeOut {
+    Unblock {
         client: u64,
+        reason: Unblock,
     },
     ServeOwed,
     Evict,
@@ -95,7 +96,8 @@ impl Part {
     #[inline(always)]
     pub(crate) fn push(&mut self, call: Call) -> usize {
         if let Op::Command(command) | Op::Piece(command) | Op::BlockingCommand(command) = call.op {
-            self.has_script |= command.flags.contains(Flags::SCRIPT);
+            // A loaded module's command may call a script.
+            self.has_script |= command.flags.intersects(Flags::SCRIPT | Flags::GUEST);
             self.has_slow_call |= !command.flags.intersects(Flags::FAST | Flags::WRITE);
         }
         self.calls.push(call);
@@ -176,6 +178,12 @@ impl Part {
         let is_stale =
             |ctx: &Context| self.epoch.is_some_and(|epoch| epoch != ctx.settings().epoch());
         if is_stale(ctx) {
+            // Only runs are planned again.
+            let job_calls = calls.iter().filter(|call| matches!(call.op, Op::Job));
+            for (call, job) in job_calls.zip(self.jobs.drain(..)) {
+                ctx.set_position(call.position);
+                job(ctx);
+            }
             return;
         }
         ctx.set_out_of_memory(self.is_out_of_memory);
@@ -200,9 +208,7 @@ impl Part {
             let own_args = &args[call.args.clone()];
             match call.op {
                 _ if index < skip_until => {}
-                Op::Command(command) | Op::BlockingCommand(command) => {
-                    meter.call(ctx, command, own_args)
-                }
+                Op::Command(command) => meter.call(ctx, command, own_args),
                 Op::Piece(command) => meter.piece(ctx, command, own_args),
                 _ => meter.stop(ctx),
             }
@@ -241,7 +247,7 @@ impl Part {
                 }
                 Op::Unwatch => _ = ctx.unwatch(),
                 Op::ReleaseSession => ctx.release_session(),
-                Op::TimeOut { client } => _ = ctx.unblock(client, Unblock::Timeout),
+                Op::Unblock { client, reason } => _ = ctx.unblock(client, reason),
                 Op::ServeOwed => ctx.serve_owed(),
                 Op::Job => self.jobs.pop_front().expect("each call brings its job")(ctx),
                 // Notifications or the log were switched on since planning; the next round will be sequenced.
@@ -258,8 +264,12 @@ impl Part {
             if replies.take_dropped() && self.overflowed.last() != client.as_ref() {
                 self.overflowed.extend(client);
             }
-            if calls.get(index + 1).is_none_or(|next| next.position.unit != call.position.unit) {
-                ctx.end_unit();
+            if ctx.has_fed()
+                && calls.get(index + 1).is_none_or(|next| next.position.unit != call.position.unit)
+            {
+                // Woken commands are timed by themselves.
+                meter.stop(ctx);
+                ctx.serve_fed();
             }
         }
         meter.stop(ctx);

@@ -1,6 +1,8 @@
 //! Statistics and MONITOR lines for the requests that never reach a shard.
 
-use slotwise_engine::{Args, Command, Flags, ShardSet, Verdict};
+use std::sync::Arc;
+
+use slotwise_engine::{Args, Command, Context, Flags, ShardSet, Verdict};
 
 use super::{Placement, Planner};
 use crate::part::Op;
@@ -22,13 +24,19 @@ impl Planner<'_> {
         if !self.scene.settings.condition.is_monitored || command.flags.contains(Flags::ADMIN) {
             return;
         }
-        let (op, home) = (Op::Show(command), self.scene.home);
+        let home = self.scene.home;
         if self.run.is_some() {
             self.begin_unit(false);
-            return self.add(op, command, args, Placement::Shard(home));
+            return self.add(Op::Show(command), command, args, Placement::Shard(home));
         }
-        let part = self.dispatch.add_chore(op, ShardSet::only(home), None);
-        let call = part.calls.last_mut().expect("it was just added");
-        (call.args, call.caller) = (part.requests.push(self.source, args), self.connection.caller);
+        // The command will not be planned again, so its line is a job, which cannot go stale.
+        let (client, caller) = (Arc::clone(&self.connection.client), self.connection.caller);
+        let args: Vec<_> = args.iter().map(|arg| arg.to_vec()).collect();
+        let show = move |ctx: &mut Context| {
+            ctx.set_caller(caller);
+            let args: Vec<_> = args.iter().map(Vec::as_slice).collect();
+            ctx.show_call_of(Some(&client), command, &args);
+        };
+        self.dispatch.add_chore(Op::Job, ShardSet::only(home), None).jobs.push_back(Box::new(show));
     }
 }

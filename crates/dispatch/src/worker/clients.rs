@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use slotwise_engine::{Address, Counter, Endpoints, Modes};
+use slotwise_engine::{Address, Counter, Endpoints, Modes, Unblock};
 use slotwise_resp::{Parser, Protocol};
 
 use super::{Chore, Worker};
@@ -181,13 +181,14 @@ impl Worker {
 
     /// Asks the shards to end a wait. They decide, so an element that is already on its way to
     /// the client is never lost to a timeout.
-    pub(super) fn end_wait(&mut self, key: usize) {
+    pub(super) fn end_wait(&mut self, key: usize, reason: Unblock) {
         let connection = &self.connections[key];
         if let Activity::Blocked(blocked) = connection.activity {
             if let Some(deadline) = blocked.deadline {
                 self.timeouts.remove(&(deadline, key));
             }
-            self.add_chore(Op::TimeOut { client: connection.caller.address.id }, blocked.shards);
+            let client = connection.caller.address.id;
+            self.add_chore(Op::Unblock { client, reason }, blocked.shards);
         }
     }
 
@@ -258,7 +259,7 @@ impl Worker {
 
     #[cold]
     fn retire(&mut self, key: usize) {
-        self.end_wait(key);
+        self.end_wait(key, Unblock::Disconnection);
         let connection = &mut self.connections[key];
         connection.activity = Activity::Retired;
         connection.waker.wake_by_ref();

@@ -24,7 +24,7 @@ use ahash::HashMap;
 pub use clients::ConnectionKey;
 pub(crate) use replay::Replay;
 use slab::Slab;
-use slotwise_engine::{Session, Settings, ShardSet};
+use slotwise_engine::{Session, Settings, ShardSet, Unblock};
 
 use crate::Cluster;
 use crate::cluster::Job;
@@ -196,7 +196,7 @@ impl Worker {
         }
         while let Some(&(_, key)) = self.timeouts.first().filter(|(deadline, _)| *deadline < now) {
             self.timeouts.pop_first();
-            self.end_wait(key);
+            self.end_wait(key, Unblock::Timeout);
         }
     }
 

@@ -15,6 +15,10 @@ use super::Context;
 use crate::keyspace::{DbKey, Waiter, Waiters, Wakes};
 use crate::{Args, Command, Effect, EffectKind, Occasion, Position, ShardSet};
 
+const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
+const DEMOTED: &str =
+    "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)";
+
 /// What a handler that found nothing wants to wait for.
 pub(crate) struct Wait<'r> {
     pub(crate) keys: Args<'r>,
@@ -147,7 +151,8 @@ impl Context<'_> {
         }
     }
 
-    /// As [`call`](Self::call), for a command that may leave its client waiting.
+    /// As [`call`](Self::call), for a command that may leave its client waiting. Monitors see the
+    /// command now, but the statistics and the slow log only when it ends.
     pub fn call_or_block(
         &mut self,
         command: &'static Command,
@@ -158,10 +163,12 @@ impl Context<'_> {
         if !command.flags.contains(crate::Flags::SCRIPT) {
             self.patience = Patience::Fresh;
         }
-        self.call(command, args, reply);
+        self.show_to_monitors(command, args);
+        let nanos = self.timed_call(command, args, reply);
         let Patience::Asked { keys, wakes, deadline, retry_with } =
             std::mem::replace(&mut self.patience, Patience::None)
         else {
+            self.book_call(command, args, self.caller, nanos);
             return None;
         };
         let shards = match keys[..] {
@@ -173,8 +180,9 @@ impl Context<'_> {
         let mut key_count = 0;
         command.for_each_key(args, |_| key_count += 1);
         let reach = if key_count > keys.len() { self.server.all_shards() } else { shards };
-        let args = retry_with.unwrap_or_else(|| args.iter().map(|arg| arg.to_vec()).collect());
-        let waiter = Arc::new(Waiter { caller: self.caller, command, args, keys, wakes, shards });
+        let (caller, args) = (self.caller, args.iter().map(|arg| arg.to_vec()).collect());
+        let waiter = Waiter { caller, command, args, retry_with, nanos, keys, wakes, shards };
+        let waiter = Arc::new(waiter);
         if waiter.keys.is_empty() {
             self.shards[0].waiters.add_keyless(&waiter);
         }
@@ -192,12 +200,10 @@ impl Context<'_> {
         Some(Blocked { shards, deadline })
     }
 
-    /// Ends a command, transaction or script by serving the waiters whose keys it fed.
+    /// Whether the unit so far has fed keys that have waiters, whom [`serve_fed`](Self::serve_fed) must serve.
     #[inline]
-    pub fn end_unit(&mut self) {
-        if !self.fed.is_empty() {
-            self.serve_fed();
-        }
+    pub fn has_fed(&self) -> bool {
+        !self.fed.is_empty()
     }
 
     /// Serves the waiters that were passed over for want of the shards now held.
@@ -211,10 +217,11 @@ impl Context<'_> {
                 }
             }
         }
-        self.end_unit();
+        self.serve_fed();
     }
 
-    fn serve_fed(&mut self) {
+    /// Ends a command, transaction or script by serving the waiters whose keys it fed.
+    pub fn serve_fed(&mut self) {
         self.position.call = Position::AFTERMATH;
         while let Some(fed) = self.fed.pop_front() {
             self.in_database(fed.0, |ctx| ctx.serve_queue(fed));
@@ -263,7 +270,14 @@ impl Context<'_> {
     }
 
     fn retry(&mut self, waiter: &Waiter, patience: Patience) {
-        let args: Vec<&[u8]> = waiter.args.iter().map(Vec::as_slice).collect();
+        if let Some(nanos) = self.attempt(waiter, patience) {
+            self.book_wait(waiter, nanos);
+        }
+    }
+
+    /// Runs a waiter's command again. If the command ran to its end, returns the nanoseconds that this took.
+    fn attempt(&mut self, waiter: &Waiter, patience: Patience) -> Option<u64> {
+        let args = slices(waiter.retry_with.as_ref().unwrap_or(&waiter.args));
         let mut reply = Reply::new(waiter.caller.protocol);
         let outer = std::mem::replace(&mut self.caller, waiter.caller);
         let outer_patience = std::mem::replace(&mut self.patience, patience);
@@ -273,16 +287,20 @@ impl Context<'_> {
             Wakes::WhenResumed => Ok(()),
             _ => self.authorize(waiter.command, &args, Occasion::Direct),
         };
-        match verdict {
-            Ok(()) => self.call(waiter.command, &args, &mut reply),
-            Err(refusal) => reply.error(refusal),
-        }
+        let nanos = match verdict {
+            Ok(()) => Some(self.timed_call(waiter.command, &args, &mut reply)),
+            Err(refusal) => {
+                self.count_rejection(&slices(&waiter.args), &refusal);
+                reply.error(refusal);
+                None
+            }
+        };
         self.caller = outer;
-        if let Patience::Woken | Patience::LastTurn =
-            std::mem::replace(&mut self.patience, outer_patience)
-        {
-            self.release(waiter, reply, first_effect);
+        if let Patience::StillWaiting = std::mem::replace(&mut self.patience, outer_patience) {
+            return None;
         }
+        self.release(waiter, reply, first_effect);
+        nanos
     }
 
     /// Ends a client's wait, if it is still waiting. Its shards must be held.
@@ -291,29 +309,37 @@ impl Context<'_> {
         else {
             return false;
         };
-        let mut reply = Reply::new(waiter.caller.protocol);
         match reason {
-            Unblock::Timeout if waiter.keys.is_empty() => {
-                self.retry(&waiter, Patience::LastTurn);
-                return true;
-            }
+            Unblock::Timeout if waiter.keys.is_empty() => self.retry(&waiter, Patience::LastTurn),
+            Unblock::Timeout => self.give_up(&waiter, None),
+            Unblock::Error => self.give_up(&waiter, Some(UNBLOCKED)),
+            Unblock::Demotion => self.give_up(&waiter, Some(DEMOTED)),
             // A guest hears that its client has gone.
             Unblock::Disconnection if matches!(waiter.wakes, Wakes::WhenResumed) => {
-                self.retry(&waiter, Patience::LastTurn);
-                return true;
+                self.attempt(&waiter, Patience::LastTurn);
             }
-            Unblock::Disconnection => {
-                self.remove_waiter(&waiter);
-                return true;
-            }
-            Unblock::Timeout => reply.null_array(),
-            Unblock::Error => reply.error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
-            Unblock::Demotion => reply.error(
-                "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
-            ),
+            Unblock::Disconnection => self.remove_waiter(&waiter),
         }
-        self.release(&waiter, reply, self.effects.list.len());
         true
+    }
+
+    /// Ends a wait with `error`, or else with a null array.
+    fn give_up(&mut self, waiter: &Waiter, error: Option<&str>) {
+        let mut reply = Reply::new(waiter.caller.protocol);
+        match error {
+            Some(error) => {
+                self.count_failure(waiter.command, error.as_bytes());
+                reply.error(error);
+            }
+            None => reply.null_array(),
+        }
+        self.book_wait(waiter, 0);
+        self.release(waiter, reply, self.effects.list.len());
+    }
+
+    /// Counts a command whose wait has ended, and whose last attempt took `nanos`.
+    fn book_wait(&mut self, waiter: &Waiter, nanos: u64) {
+        self.book_call(waiter.command, &slices(&waiter.args), waiter.caller, waiter.nanos + nanos);
     }
 
     /// Answers a waiter. The reply goes ahead of the command's own effects, which begin at
@@ -329,4 +355,8 @@ impl Context<'_> {
             self.shards[self.held.rank(shard)].waiters.remove(waiter.caller.address.id);
         }
     }
+}
+
+fn slices(args: &[Vec<u8>]) -> Vec<&[u8]> {
+    args.iter().map(Vec::as_slice).collect()
 }

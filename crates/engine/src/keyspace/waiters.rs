@@ -23,7 +23,12 @@ pub(crate) enum Wakes {
 pub(crate) struct Waiter {
     pub(crate) caller: Caller,
     pub(crate) command: &'static Command,
+    /// As the client sent them.
     pub(crate) args: Vec<Vec<u8>>,
+    /// The arguments for later attempts, if those differ.
+    pub(crate) retry_with: Option<Vec<Vec<u8>>>,
+    /// What the first attempt took.
+    pub(crate) nanos: u64,
     pub(crate) keys: Vec<Box<[u8]>>,
     pub(crate) wakes: Wakes,
     /// The shards of all its keys, a destination included.

@@ -81,11 +81,7 @@ impl<'r> Meter<'r> {
         if let Some(command) = self.command.take() {
             let nanos = now.saturating_sub(self.began);
             ctx.book(command, self.calls, nanos);
-            if let Some(shard) = ctx.shards_mut().next()
-                && shard.stats.loans.since.is_none()
-            {
-                shard.stats.busy_nanos += nanos;
-            }
+            ctx.add_busy_time(nanos);
             let others = self.calls + self.pieces - 1;
             ctx.note_if_slow(command, self.args, self.caller, nanos, others);
         }
@@ -132,11 +128,36 @@ impl Context<'_> {
         self.call(command, args, reply);
         let nanos = host.nanos().saturating_sub(began);
         self.with_tally(|tally| tally.of(command).renew_estimate(nanos));
-        self.book(command, 1, nanos);
-        self.note_if_slow(command, args, self.caller(), nanos, 0);
+        self.book_call(command, args, self.caller(), nanos);
     }
 
-    /// Counts a call that was turned away within a script or transaction.
+    /// As [`call`](Self::call), for one attempt of a command that may block. Returns the
+    /// nanoseconds, to be [booked](Self::book_call) when the command ends.
+    pub(crate) fn timed_call(&mut self, command: &Command, args: Args, reply: &mut Reply) -> u64 {
+        let host = &self.server().host;
+        let began = host.nanos();
+        self.call(command, args, reply);
+        let nanos = host.nanos().saturating_sub(began);
+        self.add_busy_time(nanos);
+        nanos
+    }
+
+    /// Counts one call that has ended, and puts it in the slow log if it belongs there.
+    pub(crate) fn book_call(&mut self, command: &Command, args: Args, caller: Caller, nanos: u64) {
+        self.book(command, 1, nanos);
+        self.note_if_slow(command, args, caller, nanos, 0);
+    }
+
+    #[inline]
+    fn add_busy_time(&mut self, nanos: u64) {
+        if let Some(shard) = self.shards_mut().next()
+            && shard.stats.loans.since.is_none()
+        {
+            shard.stats.busy_nanos += nanos;
+        }
+    }
+
+    /// Counts a call that was turned away within a script or transaction, or when it was woken.
     #[cold]
     pub fn count_rejection(&mut self, args: Args, error: &Error) {
         let command = match self.server().commands().resolve(args) {

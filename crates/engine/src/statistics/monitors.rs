@@ -1,7 +1,7 @@
 //! MONITOR's lines. They are effects, so every monitor sees calls in the order in which they took
 //! effect, whichever shards ran them.
 
-use crate::{Args, Command, Context, EffectKind, Flags, Role};
+use crate::{Args, Client, Command, Context, EffectKind, Flags, Role};
 
 impl Context<'_> {
     /// Starts or stops showing calls to the session's client. If that is a change, all shards must
@@ -28,12 +28,21 @@ impl Context<'_> {
 
     #[cold]
     fn show(&mut self, command: &Command, args: Args) {
-        if command.flags.contains(Flags::ADMIN) {
+        let client = self.server().clients.get(self.caller().address.id);
+        self.show_call_of(client.as_deref(), command, args);
+    }
+
+    /// As [`show_to_monitors`](Self::show_to_monitors), for a `client` that may have left since.
+    #[cold]
+    pub fn show_call_of(&mut self, client: Option<&Client>, command: &Command, args: Args) {
+        // Redis flags scripts `SKIP_MONITOR` only in order to show them ahead of their calls.
+        if command.flags.contains(Flags::ADMIN)
+            || command.flags & (Flags::SKIP_MONITOR | Flags::SCRIPT) == Flags::SKIP_MONITOR
+        {
             return;
         }
         let (caller, micros) = (self.caller(), self.now_micros());
-        let client = self.server().clients.get(caller.address.id);
-        let (scheme, source) = match client.as_ref().map(|client| &*client.endpoints.peer) {
+        let (scheme, source) = match client.map(|client| &*client.endpoints.peer) {
             _ if caller.in_script => ("", "lua"),
             Some(peer) => match peer.strip_suffix(":0") {
                 Some(path) => ("unix:", path),
