@@ -68,7 +68,8 @@ def _value(connection: Connection, key: bytes) -> object:
 
 
 def _series_info(info: Reply) -> dict[bytes, Reply]:
-    return {name.value: value for name, value in info.pairs() if name.value != b"memoryUsage"}
+    layout = (b"memoryUsage", b"chunkCount")
+    return {name.value: value for name, value in info.pairs() if name.value not in layout}
 
 
 def _stream_info(info: Reply) -> dict[bytes, object]:
