@@ -30,6 +30,7 @@ mod rate_limiter;
 mod rdb_fixtures;
 mod read_modify_write;
 mod reference;
+mod released_files;
 mod replay;
 mod replication;
 mod rewrites;

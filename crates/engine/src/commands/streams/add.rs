@@ -188,9 +188,15 @@ pub(super) fn xsetid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         }
     }
 
+    let is_loading = ctx.settings().condition.is_loading;
     let entries = &mut ctx.get_mut::<Stream>(key)?.ok_or(Error::NO_SUCH_KEY)?.entries;
     if last_id < entries.max_deleted {
-        return too_small("current max_deleted_entry_id");
+        if !is_loading {
+            return too_small("current max_deleted_entry_id");
+        }
+        // A base file of version 0.1.0 adds and deletes placeholders for pending entries, and
+        // their IDs can be above the stream's last.
+        entries.max_deleted = max_deleted;
     }
     if entries.log.iter_back_from(Id::MAX).next().is_some_and(|top| last_id < top.id) {
         return too_small("the target stream top item");
