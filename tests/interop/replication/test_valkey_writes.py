@@ -118,18 +118,29 @@ def own_write(d):
     )
 
 
+def is_left_out(words):
+    return (
+        words[0] in (b"ACL", b"AUTH")
+        # Redis caps this at the entries ever added, and Valkey does not.
+        or b"ENTRIESREAD" in words
+        # Valkey takes such a key for an option, and drops it from what replicas are sent.
+        or (words[0] == b"HSETEX" and not {b"NX", b"XX", b"FNX", b"FXX"}.isdisjoint(words[1:2]))
+    )
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_random_commands_reach_a_replica_of_valkey(fleet, primary, seed, pytestconfig):
     """Valkey leaves a few details out of its stream, so its own replica is a measure too."""
-    replica, witness = (fleet.replica_of(primary, kind) for kind in ("slotwise", "valkey"))
+    replica = fleet.replica_of(primary, "slotwise", appendonly="yes")
+    replica.wait_for(aof_enabled=1, aof_rewrite_in_progress=0, aof_rewrite_scheduled=0)
+    witness = fleet.replica_of(primary, "valkey")
     # Valkey has no arrays.
     families = sorted(set(family_names()) - {"access", "arrays", "lua_libraries"})
     side, d = Side(primary.server, Setup([], [], protocol=2, events=None)), Draw(seed)
     for step in generate(families, seed, 2 * pytestconfig.option.steps):
         own = flatten(own_write(d))
         for command in chain(step, [mutated(d, own) if d.chance(0.1) else own]):
-            # Redis caps ENTRIESREAD at the entries ever added, and Valkey does not.
-            if {b"ACL", b"AUTH", b"ENTRIESREAD"}.isdisjoint(word.upper() for word in command):
+            if not is_left_out([word.upper() for word in command]):
                 side.call(command)
     replica.catch_up_with(primary)
     witness.catch_up_with(primary)
@@ -139,3 +150,6 @@ def test_random_commands_reach_a_replica_of_valkey(fleet, primary, seed, pytestc
         if ours.get(key) != original.get(key):
             assert not differences(ours.get(key), theirs.get(key), (key,))
     assert primary.syncs() == (2, 0)
+    replica.shut_down()
+    replica.start_again()
+    assert differences(replica.contents(), ours) == []

@@ -10,9 +10,18 @@ use super::{Damage, Reader, Tail};
 use crate::ReplicationPosition;
 use crate::progress::Progress;
 
-/// Commands that logs hold although they are not flagged as writes. Redis 6 logs scripts as they came.
-const ALSO_LOGGED: [&str; 7] =
-    ["select", "pfcount", "eval", "evalsha", "script|load", "script|flush", "ping"];
+/// Commands that logs hold although they are not flagged as writes. Redis 6 logs scripts as they came,
+/// and a cluster's primary reports the progress of slot migrations.
+const ALSO_LOGGED: [&str; 8] = [
+    "select",
+    "pfcount",
+    "eval",
+    "evalsha",
+    "script|load",
+    "script|flush",
+    "ping",
+    "cluster|syncslots",
+];
 /// How much of a name an error quotes.
 const MAX_QUOTED: usize = 64;
 /// How many skipped commands of one file get a warning each.
