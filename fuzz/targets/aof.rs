@@ -20,7 +20,7 @@ fn read(file: &[u8]) -> Result<(Vec<u8>, Option<u64>), Damage> {
         commands.extend(batch.commands);
     }
     let len = reader.offset();
-    Ok((commands, (reader.tail()? != Tail::Whole).then_some(len)))
+    Ok((commands, (!matches!(reader.tail()?, Tail::Whole | Tail::Shortened)).then_some(len)))
 }
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {

@@ -95,6 +95,11 @@ impl Cluster {
         self.mailboxes[usize::from(client.worker)].post(Mail::Disconnect(client.id));
     }
 
+    /// Runs `work`, which must not wait, while every sink has seen the same entries.
+    pub fn between_entries(&self, work: impl FnOnce()) {
+        self.log.between_entries(work);
+    }
+
     /// Sends on what the log has released. Each worker is woken once.
     pub fn deliver(&self, parcels: impl IntoIterator<Item = Parcel>) {
         let mut workers = ShardSet::EMPTY;

@@ -12,7 +12,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use slotwise_engine::{EffectKind, Mark, Position, Readers};
+use slotwise_engine::{EffectKind, Error, Mark, Position, Readers};
+use slotwise_resp::Reply;
 
 use crate::Cluster;
 use crate::mailbox::Mail;
@@ -103,6 +104,19 @@ impl Entry {
     }
 }
 
+impl Parcel {
+    /// If this has the replies to a run of `client`, which must be one command, makes them `error`.
+    pub fn fail(&mut self, client: u64, error: &Error) {
+        if let Mail::Released { replies, end } = &mut self.mail
+            && end.client == client
+        {
+            let mut reply = Reply::default();
+            reply.error(error);
+            *replies = reply.into_bytes();
+        }
+    }
+}
+
 /// Both lists are sorted. A run's writes are those from its position up to the next run's.
 fn wrap(mail: Vec<(Position, usize, Mail)>, writes: &[Write]) -> Vec<Parcel> {
     let any_asked_for = |writes: &[Write]| writes.iter().any(|write| !write.is_expiry);
@@ -164,6 +178,12 @@ impl Log {
     /// Call this under the dispatch's inbox locks. Every number must be submitted.
     pub(crate) fn take_number(&self) -> u64 {
         self.next_number.0.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Runs `work` while the sink is not at an entry.
+    pub(crate) fn between_entries(&self, work: impl FnOnce()) {
+        let _state = self.state.lock();
+        work();
     }
 
     pub(crate) fn submit(&self, number: u64, entry: Entry, cluster: &Cluster) {

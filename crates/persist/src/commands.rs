@@ -2,12 +2,12 @@
 
 use slotwise_engine::{
     Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Reach, Server, Shutdown,
-    flags, integer, keyword,
+    flags, keyword,
 };
 use slotwise_resp::Reply;
 
 use crate::cut::Running;
-use crate::saves::{self, Saves};
+use crate::saves::{self, SAVE_FAILED, Saves};
 use crate::{Persistence, aof, replicas, shutdown};
 
 pub static FAMILIES: [&Family; 2] = [&SAVING, &aof::commands::WAITING];
@@ -19,14 +19,18 @@ static SAVING: Family = Family::new("server", Acl::empty(), COMMANDS)
         saves::report_metrics(server, settings, metrics);
         aof::status::report_metrics(server, settings, metrics);
     })
-    .after_flushall(saves::after_flushall);
+    .after_flushall(saves::after_flushall)
+    .after_resetstat(|ctx| {
+        Saves::of(ctx.server()).attempts = 0;
+        aof::status::reset(ctx.server());
+    });
 
 const SAVES: Flags = flags!(Flags: ADMIN | NOSCRIPT | NO_ASYNC_LOADING | GLOBAL);
 const STOPS: Flags =
     flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE | NO_MULTI | ALLOW_BUSY | GLOBAL | AFTER_LOG);
 
 static COMMANDS: &[Command] = &[
-    Command::new("save", 1, SAVES.union(flags!(Flags: NO_MULTI | AFTER_LOG)), save).doc(
+    Command::new("save", 1, SAVES.union(Flags::NO_MULTI), save).doc(
         "1.0.0",
         "",
         "Writes a snapshot while all other commands wait.",
@@ -48,8 +52,6 @@ static COMMANDS: &[Command] = &[
     aof::commands::BGREWRITEAOF,
 ];
 
-/// Redis gives no reason either. It is in the log.
-const SAVE_FAILED: Error = Error::new("ERR");
 const SHUTDOWN_FAILED: &str = "ERR Errors trying to SHUTDOWN. Check logs.";
 
 fn ensure_no_background_save(ctx: &Context) -> Outcome {
@@ -59,22 +61,11 @@ fn ensure_no_background_save(ctx: &Context) -> Outcome {
     }
 }
 
-/// While it waits for its file to be completed, it has the save's number as a further argument.
-fn save(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let number = match args.get(1) {
-        Some(number) => integer(number)? as u64,
-        None => {
-            ensure_no_background_save(ctx)?;
-            Saves::of(ctx.server()).attempts += 1;
-            saves::save(ctx, None)
-        }
-    };
-    let outcome = Saves::of(ctx.server()).outcome(number);
-    match outcome {
-        Some(true) => reply.ok(),
-        None if ctx.block_keyless(None, &[args[0], number.to_string().as_bytes()]) => {}
-        _ => return Err(SAVE_FAILED),
-    }
+fn save(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
+    ensure_no_background_save(ctx)?;
+    Saves::of(ctx.server()).attempts += 1;
+    saves::save(ctx, Some(ctx.caller().address.id)).map_err(|_| SAVE_FAILED)?;
+    reply.ok();
     Ok(())
 }
 

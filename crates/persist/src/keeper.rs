@@ -35,6 +35,7 @@ pub fn start(
         while let Some(cluster) = weak.upgrade() {
             saves::start_if_due(&cluster, now());
             aof::rewrite::start_if_due(&cluster);
+            aof::record_position(&cluster);
             drop(cluster);
             thread::sleep(INTERVAL);
         }

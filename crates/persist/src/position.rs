@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use slotwise_dispatch::{Cluster, StreamPosition};
+use slotwise_dispatch::{Cluster, Parcel, StreamPosition};
 use slotwise_engine::rdb::Writer;
 use slotwise_engine::{Context, Mark, Server};
 
@@ -15,7 +15,14 @@ const ID_LEN: usize = 40;
 /// Leaves a stream room to grow within the signed integers of the protocol.
 const MAX_OFFSET: u64 = 1 << 62;
 /// The auxiliary fields of an RDB file in which Redis, too, keeps a position.
-const FIELDS: [&str; 3] = ["repl-id", "repl-offset", "repl-stream-db"];
+const ID_FIELD: &str = "repl-id";
+const OFFSET_FIELD: &str = "repl-offset";
+const DB_FIELD: &str = "repl-stream-db";
+/// Has the [labelled](ReplicationPosition::label) ID of a position from which Redis must not resume.
+const INEXACT_FIELD: &str = "repl-inexact-id";
+/// What a label puts ahead of the ID.
+const AFTER: char = '~';
+const DIVERGED: char = '!';
 
 /// The place in a stream of writes up to which some data reflects it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,37 +32,33 @@ pub struct Bookmark {
     pub position: StreamPosition,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum ReplicationPosition {
+    /// The server has never replicated.
+    #[default]
+    None,
     /// The data is exactly what the stream leads to here.
     At(Bookmark),
-    /// The data has left the stream at this offset. No partial resync can start from it, but the
-    /// offset still ranks it among other copies, and keeps later offsets from starting over.
-    After(u64),
+    /// The data has had writes since that the stream lacks. No partial resync can start from it,
+    /// but it still ranks among other copies, and keeps later offsets from starting over.
+    After(Bookmark),
+    /// As `After`, because a write of the stream has failed. Such a copy must not be promoted.
+    Diverged(Bookmark),
 }
 
-/// Work that waits for the log to reach a [`Mark::Snapshot`].
-pub(crate) type Pending = Box<dyn FnOnce(&Cluster, ReplicationPosition) + Send>;
+/// Work that waits for the log to reach a [`Mark::Snapshot`]. It gets the mail of the mark's entry.
+pub(crate) type Pending = Box<dyn FnOnce(&Cluster, ReplicationPosition, &mut [Parcel]) + Send>;
 
 impl Bookmark {
     /// `None` unless these are a replication ID, an offset and a database.
     pub fn parse(id: &str, offset: &str, db: &str) -> Option<Self> {
-        let position = StreamPosition { offset: parse_offset(offset)?, db: db.parse().ok()? };
+        let offset = offset.parse().ok().filter(|&offset| offset <= MAX_OFFSET)?;
+        let position = StreamPosition { offset, db: db.parse().ok()? };
         Self::is_id(id).then(|| Self { id: id.into(), position })
     }
 
     pub fn is_id(text: &str) -> bool {
         text.len() == ID_LEN && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
-    }
-}
-
-fn parse_offset(text: &str) -> Option<u64> {
-    text.parse().ok().filter(|&offset| offset <= MAX_OFFSET)
-}
-
-impl Default for ReplicationPosition {
-    fn default() -> Self {
-        Self::After(0)
     }
 }
 
@@ -71,38 +74,52 @@ impl ReplicationPosition {
         (!ctx.settings().condition.has_backlog).then(|| Self::latest(ctx.server()).departed())
     }
 
-    /// `None` without an offset.
-    pub(crate) fn parse(id: &str, offset: &str, db: &str) -> Option<Self> {
-        Bookmark::parse(id, offset, db).map(Self::At).or(parse_offset(offset).map(Self::After))
+    pub fn bookmark(&self) -> Option<&Bookmark> {
+        match self {
+            Self::None => None,
+            Self::At(bookmark) | Self::After(bookmark) | Self::Diverged(bookmark) => Some(bookmark),
+        }
     }
 
-    pub fn offset(&self) -> u64 {
+    /// The replication ID, behind a sign if the position is not exact.
+    pub(crate) fn label(&self) -> String {
         match self {
-            Self::At(bookmark) => bookmark.position.offset,
-            Self::After(offset) => *offset,
+            Self::None => String::new(),
+            Self::At(bookmark) => bookmark.id.to_string(),
+            Self::After(bookmark) => format!("{AFTER}{}", bookmark.id),
+            Self::Diverged(bookmark) => format!("{DIVERGED}{}", bookmark.id),
+        }
+    }
+
+    pub(crate) fn parse(label: &str, offset: &str, db: &str) -> Option<Self> {
+        let bookmark = |id| Bookmark::parse(id, offset, db);
+        match (label.strip_prefix(AFTER), label.strip_prefix(DIVERGED)) {
+            (Some(id), _) => bookmark(id).map(Self::After),
+            (_, Some(id)) => bookmark(id).map(Self::Diverged),
+            _ => bookmark(label).map(Self::At),
         }
     }
 
     /// For data that has changed since, in ways that the stream does not have.
-    pub(crate) fn departed(&self) -> Self {
-        Self::After(self.offset())
+    pub(crate) fn departed(self) -> Self {
+        match self {
+            Self::At(bookmark) => Self::After(bookmark),
+            inexact => inexact,
+        }
     }
 
     pub(crate) fn write_fields(&self, writer: &mut Writer) {
-        let [id, offset, db] = FIELDS;
-        if let Self::At(bookmark) = self {
-            writer.aux(db, &bookmark.position.db.to_string());
-            writer.aux(id, &bookmark.id);
-        }
-        if *self != Self::default() {
-            writer.aux(offset, &self.offset().to_string());
+        if let Some(Bookmark { position, .. }) = self.bookmark() {
+            writer.aux(DB_FIELD, &position.db.to_string());
+            let is_exact = matches!(self, Self::At(_));
+            writer.aux(if is_exact { ID_FIELD } else { INEXACT_FIELD }, &self.label());
+            writer.aux(OFFSET_FIELD, &position.offset.to_string());
         }
     }
 
     /// Tells a loader, ahead of the keys, that the fields follow them. To Redis, -1 means unknown.
     pub(crate) fn announce_fields(writer: &mut Writer) {
-        let [_, _, db] = FIELDS;
-        writer.aux(db, "-1");
+        writer.aux(DB_FIELD, "-1");
     }
 }
 
@@ -110,7 +127,7 @@ impl ReplicationPosition {
 /// caller's reply leaves. All shards must be held, and the caller's run must make no further write.
 pub(crate) fn when_logged(
     ctx: &mut Context,
-    work: impl FnOnce(&Cluster, ReplicationPosition) + Send + 'static,
+    work: impl FnOnce(&Cluster, ReplicationPosition, &mut [Parcel]) + Send + 'static,
 ) {
     Persistence::of(ctx.server()).pending.lock().push_back(Box::new(work));
     ctx.mark_log(Mark::Snapshot);
@@ -119,9 +136,9 @@ pub(crate) fn when_logged(
 }
 
 /// The log has reached a [`Mark::Snapshot`].
-pub(crate) fn reach_mark(cluster: &Cluster, position: ReplicationPosition) {
+pub(crate) fn reach_mark(cluster: &Cluster, position: ReplicationPosition, mail: &mut [Parcel]) {
     let work = Persistence::of(cluster.server()).pending.lock().pop_front();
-    work.expect("each mark has its work")(cluster, position);
+    work.expect("each mark has its work")(cluster, position, mail);
 }
 
 /// The position of the data as it is now, for a thread that can wait for the log.
@@ -129,7 +146,7 @@ pub(crate) fn promise(ctx: &mut Context) -> impl FnOnce() -> ReplicationPosition
     let (sender, receiver) = std::sync::mpsc::channel();
     match ReplicationPosition::outside_stream(ctx) {
         Some(position) => _ = sender.send(position),
-        None => when_logged(ctx, move |_, position| _ = sender.send(position)),
+        None => when_logged(ctx, move |_, position, _| _ = sender.send(position)),
     }
     // Without an answer the server is stopping.
     move || receiver.recv().unwrap_or_default()
@@ -137,23 +154,29 @@ pub(crate) fn promise(ctx: &mut Context) -> impl FnOnce() -> ReplicationPosition
 
 /// Gathers a position from the auxiliary fields of an RDB file.
 #[derive(Default)]
-pub(crate) struct Fields([String; 3]);
+pub(crate) struct Fields {
+    label: String,
+    offset: String,
+    db: String,
+}
 
 impl Fields {
     pub(crate) fn note(&mut self, name: &[u8], value: &[u8]) {
-        if let Some(field) = FIELDS.iter().position(|field| field.as_bytes() == name) {
-            self.0[field] = String::from_utf8_lossy(value).into_owned();
-        }
+        let field = match str::from_utf8(name) {
+            Ok(ID_FIELD | INEXACT_FIELD) => &mut self.label,
+            Ok(OFFSET_FIELD) => &mut self.offset,
+            Ok(DB_FIELD) => &mut self.db,
+            _ => return,
+        };
+        *field = String::from_utf8_lossy(value).into_owned();
     }
 
-    /// Whether the file was written by a server that had a stream.
+    /// Whether the file was written by a server that has replicated.
     pub(crate) fn has_stream(&self) -> bool {
-        let [_, _, db] = &self.0;
-        !db.is_empty()
+        !self.db.is_empty()
     }
 
     pub(crate) fn position(&self) -> ReplicationPosition {
-        let [id, offset, db] = &self.0;
-        ReplicationPosition::parse(id, offset, db).unwrap_or_default()
+        ReplicationPosition::parse(&self.label, &self.offset, &self.db).unwrap_or_default()
     }
 }

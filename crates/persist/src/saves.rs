@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 use slotwise_dispatch::Cluster;
 use slotwise_engine::metrics::{Metric, Metrics};
-use slotwise_engine::{Context, Counter, Encoding, Info, SavePoint, Server, Settings};
+use slotwise_engine::{Context, Counter, Encoding, Error, Info, SavePoint, Server, Settings};
 
 use crate::cut::{Cut, Purpose, Running};
 use crate::rdb_file::{Preamble, RdbFile};
@@ -18,17 +18,17 @@ use crate::{Draft, Persistence, ReplicationPosition, position};
 /// How long a save point waits after a failure before it tries again.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 
+/// Redis gives no reason either. It is in the log.
+pub(crate) const SAVE_FAILED: Error = Error::new("ERR");
+
 #[derive(Default)]
 pub(crate) struct Saves {
     /// Unix time in seconds of the last save or, before any, of the start.
     pub(crate) last_time: u64,
     /// The change count that the file reflects.
     saved_changes: u64,
-    /// Snapshots are numbered as they are taken. These are the latest to have been taken, to have
-    /// reached the file, and, of those in the foreground, to have ended in any way.
+    /// Snapshots are numbered as they are taken.
     taken: u64,
-    saved: u64,
-    ended: u64,
     pub(crate) is_scheduled: bool,
     pub(crate) attempts: u64,
     failures_in_a_row: u64,
@@ -44,11 +44,6 @@ impl Saves {
     /// What has been loaded needs no saving.
     pub(crate) fn note_loaded(&mut self, ctx: &Context) {
         (self.last_time, self.saved_changes) = (ctx.now() / 1000, ctx.change_count());
-    }
-
-    /// Whether the file has all that the foreground save with this number took, once that has ended.
-    pub(crate) fn outcome(&self, number: u64) -> Option<bool> {
-        (self.ended >= number).then_some(self.saved >= number)
     }
 }
 
@@ -82,7 +77,7 @@ impl Snapshot {
             *published = self.number;
             let ((started, timer), mut saves) = (self.taken_at, Saves::of(server));
             saves.last_time = (started + timer.elapsed().as_millis() as u64) / 1000;
-            (saves.saved, saves.saved_changes) = (self.number, self.changes);
+            saves.saved_changes = self.changes;
             (saves.failures_in_a_row, saves.last_failure) = (0, None);
         }
         Ok(())
@@ -96,41 +91,52 @@ impl Snapshot {
         Ok(file)
     }
 
-    fn end_in_foreground(&self, ctx: &mut Context, outcome: io::Result<()>) {
-        let mut saves = Saves::of(ctx.server());
-        saves.ended = saves.ended.max(self.number);
-        drop(saves);
-        match outcome {
-            Ok(()) => {
-                tracing::info!("DB saved on disk");
-                accept_writes(ctx);
-            }
-            Err(error) => tracing::warn!(file = %self.path.display(), %error, "Saving failed"),
-        }
+    fn log_failure(&self, error: &io::Error) {
+        tracing::warn!(file = %self.path.display(), %error, "Saving failed");
     }
 }
 
-/// Writes the keys before anything else happens, and returns the save's number. If the position
-/// is not known yet, the file is completed when the log gets here. All shards must be held.
-pub(crate) fn save(ctx: &mut Context, position: Option<ReplicationPosition>) -> u64 {
-    let (snapshot, preamble) = (Snapshot::take(ctx), Preamble::new(ctx, false));
-    let number = snapshot.number;
-    if let Some(position) = position.or_else(|| ReplicationPosition::outside_stream(ctx)) {
-        let file = snapshot.write_keys(ctx, preamble.at(&position));
-        let outcome = file.and_then(|file| snapshot.publish(ctx.server(), file.finish()?));
-        snapshot.end_in_foreground(ctx, outcome);
-        return number;
+/// Writes the file before anything else happens. All shards must be held.
+pub(crate) fn save_at(ctx: &mut Context, position: &ReplicationPosition) -> io::Result<()> {
+    let snapshot = Snapshot::take(ctx);
+    (snapshot.write_keys(ctx, Preamble::new(ctx, false).at(position)))
+        .and_then(|file| snapshot.publish(ctx.server(), file.finish()?))
+        .inspect_err(|error| snapshot.log_failure(error))?;
+    tracing::info!("DB saved on disk");
+    accept_writes(ctx);
+    Ok(())
+}
+
+/// As [`save_at`], but if only the log knows the position, the log's thread completes the file.
+/// Should that fail, it turns the reply that it holds for `client` into an error.
+pub(crate) fn save(ctx: &mut Context, client: Option<u64>) -> io::Result<()> {
+    if let Some(position) = ReplicationPosition::outside_stream(ctx) {
+        return save_at(ctx, &position);
     }
-    let file = snapshot.write_keys(ctx, preamble.awaiting_position());
-    position::when_logged(ctx, move |cluster, position| {
+    let snapshot = Snapshot::take(ctx);
+    let file = (snapshot.write_keys(ctx, Preamble::new(ctx, false).awaiting_position()))
+        .inspect_err(|error| snapshot.log_failure(error))?;
+    // The client's next write must not be refused, and the log's thread cannot wait for the shards.
+    let had_failed = ctx.settings().condition.save_failed;
+    accept_writes(ctx);
+    position::when_logged(ctx, move |cluster, position, mail| {
         let server = cluster.server();
-        let outcome = file.and_then(|file| snapshot.publish(server, file.finish_at(&position)?));
-        cluster.post(server.all_shards(), move |ctx| {
-            snapshot.end_in_foreground(ctx, outcome);
-            ctx.retry_keyless();
-        });
+        let Err(error) =
+            file.finish_at(&position).and_then(|draft| snapshot.publish(server, draft))
+        else {
+            return tracing::info!("DB saved on disk");
+        };
+        snapshot.log_failure(&error);
+        if let Some(client) = client {
+            mail.iter_mut().for_each(|parcel| parcel.fail(client, &SAVE_FAILED));
+        }
+        if had_failed {
+            cluster.post(server.all_shards(), |ctx| {
+                ctx.change_condition(|condition| condition.save_failed = true)
+            });
+        }
     });
-    number
+    Ok(())
 }
 
 /// All shards must be held, and no cut be running.

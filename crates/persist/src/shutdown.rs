@@ -7,7 +7,6 @@ use std::time::Duration;
 use slotwise_dispatch::Cluster;
 use slotwise_engine::{Context, Server, Settings, Shutdown};
 
-use crate::saves::Saves;
 use crate::{Persistence, ReplicationPosition, aof, replicas, saves};
 
 /// Whether the server has been told to stop, and has not had to give that up.
@@ -65,9 +64,7 @@ fn save_and_exit(ctx: &mut Context, options: Shutdown, position: ReplicationPosi
     if asks_for_save(ctx.settings(), options) && !ctx.settings().condition.is_loading {
         saves::cancel_background_save(ctx.server());
         tracing::info!("Saving the final snapshot");
-        let number = saves::save(ctx, Some(position.clone()));
-        let is_saved = Saves::of(ctx.server()).outcome(number) == Some(true);
-        if !is_saved && !options.contains(Shutdown::FORCE) {
+        if saves::save_at(ctx, &position).is_err() && !options.contains(Shutdown::FORCE) {
             return tracing::warn!("Staying up, because the data could not be saved");
         }
     }

@@ -3,14 +3,22 @@
 //! An ID and an offset name a data set: two servers that agree on both have the same keys. So a
 //! server takes a new ID whenever it starts to write a stream of its own, and remembers the old one
 //! for those who followed that no further than it did.
+//!
+//! Offsets rank only the copies of one stream. So an ID also holds a *generation*, which is higher
+//! than that of every stream before it, and tells a current copy from one whose stream was given up.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use slotwise_dispatch::StreamPosition;
 use slotwise_persist::{Bookmark, ReplicationPosition};
 
 const MIN_BACKLOG_SIZE: usize = 16 * 1024;
+/// An ID of ours is these digits, the generation, and random digits. All are hexadecimal.
+const ID_PREFIX: &str = "510741";
+const GENERATION_DIGITS: usize = 12;
+const RANDOM_DIGITS: usize = 22;
 
 pub(crate) struct History {
     pub(crate) id: Arc<str>,
@@ -21,19 +29,36 @@ pub(crate) struct History {
     pub(crate) selected: Option<u16>,
     /// The latest bytes. `None` while the stream does not account for the data.
     backlog: Option<VecDeque<u8>>,
+    /// Whether a write of the stream has failed here.
+    pub(crate) has_diverged: bool,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { id: new_id(), previous: None, offset: 0, selected: None, backlog: None }
+        Self {
+            id: new_id(0),
+            previous: None,
+            offset: 0,
+            selected: None,
+            backlog: None,
+            has_diverged: false,
+        }
     }
 }
 
-pub(crate) fn new_id() -> Arc<str> {
-    (0..40).map(|_| fastrand::digit(16)).collect::<String>().into()
+pub(crate) fn new_id(generation: u64) -> Arc<str> {
+    let generation = generation.min((1 << (4 * GENERATION_DIGITS)) - 1);
+    let random: String = (0..RANDOM_DIGITS).map(|_| fastrand::digit(16)).collect();
+    format!("{ID_PREFIX}{generation:0GENERATION_DIGITS$x}{random}").into()
 }
 
 impl History {
+    /// 0 for a stream of Redis's.
+    pub(crate) fn generation(&self) -> u64 {
+        let digits = self.id.strip_prefix(ID_PREFIX).map(|rest| &rest[..GENERATION_DIGITS]);
+        digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(0)
+    }
+
     pub(crate) fn backlog(&self) -> Option<&VecDeque<u8>> {
         self.backlog.as_ref()
     }
@@ -48,13 +73,19 @@ impl History {
 
     /// What a snapshot or the log records.
     pub(crate) fn stored_position(&self) -> ReplicationPosition {
-        self.bookmark().map_or(ReplicationPosition::After(self.offset), ReplicationPosition::At)
+        let bookmark = Bookmark { id: self.id.clone(), position: self.position() };
+        match self.backlog {
+            _ if self.has_diverged => ReplicationPosition::Diverged(bookmark),
+            Some(_) => ReplicationPosition::At(bookmark),
+            None if self.offset > 0 => ReplicationPosition::After(bookmark),
+            None => ReplicationPosition::None,
+        }
     }
 
     /// For data that has been loaded.
     pub(crate) fn begin_at(&mut self, Bookmark { id, position }: Bookmark) {
         let (offset, selected) = (position.offset, Some(position.db));
-        *self = Self { id, previous: None, offset, selected, backlog: Some(VecDeque::new()) };
+        *self = Self { id, offset, selected, backlog: Some(VecDeque::new()), ..Self::default() };
     }
 
     /// Goes on under another ID.
@@ -64,8 +95,10 @@ impl History {
 
     /// Starts a stream of this server's own.
     pub(crate) fn branch(&mut self) {
-        self.rename(new_id());
-        self.selected = None;
+        // The clock orders streams that know nothing of each other, as after the loss of a disk.
+        let millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        self.rename(new_id(millis.max(self.generation() + 1)));
+        (self.selected, self.has_diverged) = (None, false);
         if self.backlog.is_none() {
             (self.previous, self.backlog) = (None, Some(VecDeque::new()));
         }
@@ -73,7 +106,8 @@ impl History {
 
     /// For data that is about to depart from the stream. Nobody can go on from here.
     pub(crate) fn forget(&mut self) {
-        *self = Self { offset: self.offset, ..Self::default() };
+        (self.id, self.previous) = (new_id(self.generation()), None);
+        (self.selected, self.backlog) = (None, None);
     }
 
     /// Keeps the last `size` bytes.

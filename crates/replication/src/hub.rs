@@ -75,6 +75,7 @@ impl Hub {
         }
         // Before the append-only log or a further replica takes these bytes for applied.
         if entry.has_diverged {
+            self.history.has_diverged = true;
             self.forget(cluster);
         } else if let Some(position) = entry.applied {
             self.pass_on(cluster, position);

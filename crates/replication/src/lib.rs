@@ -88,16 +88,22 @@ struct ForPersistence;
 
 impl Replicas for ForPersistence {
     fn resume(&self, ctx: &mut Context, position: ReplicationPosition) {
-        let history = &mut Hub::of(ctx.server()).history;
+        let Some(bookmark) = position.bookmark() else {
+            return;
+        };
+        let mut hub = Hub::of(ctx.server());
+        hub.history.begin_at(bookmark.clone());
         match position {
-            ReplicationPosition::At(bookmark)
-                if bookmark.position.db < ctx.settings().databases =>
-            {
-                history.begin_at(bookmark);
-                ctx.change_condition(|condition| condition.has_backlog = true);
+            ReplicationPosition::At(at) if at.position.db < ctx.settings().databases => {
+                return ctx.change_condition(|condition| condition.has_backlog = true);
             }
-            _ => history.offset = position.offset(),
+            ReplicationPosition::Diverged(_) if ctx.settings().replicaof.is_some() => {
+                hub.history.has_diverged = true;
+                hub.divergence = Some("the data had diverged when the server last stopped".into());
+            }
+            _ => {}
         }
+        hub.history.forget();
     }
 
     fn position(&self, server: &Server) -> ReplicationPosition {

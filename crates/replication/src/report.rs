@@ -164,6 +164,7 @@ pub(crate) fn info(ctx: &Context, info: &mut Info) {
     field("master_replid", &history.id);
     field("master_replid2", &previous.map_or(NO_ID, |(id, _)| id));
     field("master_repl_offset", &history.offset);
+    field("master_repl_generation", &history.generation());
     field("second_repl_offset", &previous.map_or(-1, |(_, end)| *end as i64 + 1));
     field("repl_backlog_active", &u8::from(backlog.is_some()));
     field("repl_backlog_size", &settings.repl_backlog_size);

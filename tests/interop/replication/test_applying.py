@@ -1,6 +1,8 @@
 """How a replica applies a stream of writes that the test dictates."""
 
 import re
+import shutil
+import time
 
 import pytest
 
@@ -44,7 +46,11 @@ def test_expiry_is_the_decision_of_the_primary(primary, replica):
 
 def test_a_writable_replica_expires_its_own_keys_and_no_others(primary, replica):
     replica.configure(replica_read_only="no")
-    replica.wait_for(slave_repl_offset=write(primary, "SET theirs 1 PXAT 1"))
+    soon = int(time.time() * 1000) + 200
+    lines = f"SET theirs 1 PXAT 1; HSET shared a 1; PEXPIREAT shared {soon}"
+    replica.wait_for(slave_repl_offset=write(primary, lines))
+    # On a slow machine the key looks absent already, and the write replaces it.
+    replica.run("HSET", "shared", "local", 1)
     for line in [
         "SET brief 1 PX 30",
         "SET renewed 1 PX 30",
@@ -57,10 +63,10 @@ def test_a_writable_replica_expires_its_own_keys_and_no_others(primary, replica)
         "HSETEX hash PX 300 FIELDS 1 late 1",
     ]:
         replica.call(*line.split())
-    wait_until("they are removed", lambda: replica.run("DBSIZE") == 2)
+    wait_until("they are removed", lambda: replica.run("DBSIZE") == 3)
     wait_until("the moved one is removed", lambda: "db1" not in replica.info())
-    replica.wait_for(slave_repl_offset=write(primary, "PERSIST theirs"))
-    assert sorted(replica.run("KEYS", "*")) == ["renewed", "theirs"]
+    replica.wait_for(slave_repl_offset=write(primary, "PERSIST theirs; PERSIST shared"))
+    assert sorted(replica.run("KEYS", "*")) == ["renewed", "shared", "theirs"]
 
 
 def test_a_transaction_waits_for_its_end(primary, replica):
@@ -143,3 +149,9 @@ def test_a_crash_does_not_make_a_replica_forget_that_it_has_diverged(fleet, prim
     replica.crash()
     replica.start_again()
     wait_until("it asks for a full sync again", lambda: primary.full_syncs == 3)
+    assert replica.info()["slave_priority"] == "0"
+
+    replica.shut_down()
+    shutil.rmtree(replica.server.folder / "appendonlydir")
+    replica.start_again()
+    assert (replica.run("GET", "c"), replica.info()["slave_priority"]) == ("1", "0")

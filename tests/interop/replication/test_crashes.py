@@ -1,9 +1,12 @@
 """Snapshots and the log keep the replication ID and offset through a crash."""
 
+import socket
+
 import pytest
 
 from support.servers import wait_until
 from support.traffic import traffic
+from support.wire import flatten
 
 pytestmark = pytest.mark.usefixtures("slotwise_only")
 
@@ -163,3 +166,32 @@ def test_a_script_that_keeps_a_write_from_replicas_costs_them_one_full_sync(flee
     restart_after_crash(primary)
     replica.assert_copies(primary)
     assert primary.syncs() == (1, 0)
+
+
+def test_a_crashed_primary_comes_back_level_with_replicas_that_it_has_pinged(fleet):
+    primary, replica = fleet.pair(BOTH, repl_ping_replica_period=1000, **LOGGING)
+    primary.run("SET", "key", 1)
+    primary.run("PUBLISH", "channel", "this is in the stream, but not in the log")
+    assert primary.run("WAIT", 1, 0) == 1
+    line = f":{primary.info()['master_repl_offset']}:".encode()
+    (log,) = primary.server.folder.glob("appendonlydir/*.incr.aof")
+    wait_until("the log has the offset", lambda: line in log.read_bytes())
+    restart_after_crash(primary)
+    replica.assert_copies(primary)
+    assert primary.syncs() == (0, 1)
+
+
+def test_save_answers_a_client_that_has_stopped_sending(fleet):
+    primary, _ = fleet.pair(BOTH)
+    with socket.create_connection(("127.0.0.1", primary.port)) as client:
+        client.sendall(b"SAVE\r\nSET after 1\r\n")
+        client.shutdown(socket.SHUT_WR)
+        assert client.makefile("rb").read() == b"+OK\r\n+OK\r\n"
+
+
+def test_save_reports_a_file_that_cannot_be_replaced(fleet):
+    primary, _ = fleet.pair(BOTH)
+    (primary.server.folder / "dump.rdb").mkdir()
+    replies = primary.connection.pipeline([flatten("SET", "a", 1), flatten("SAVE"), flatten("PING")])
+    assert [reply.is_error for reply in replies] == [False, True, False]
+    assert not list(primary.server.folder.glob("temp-*"))

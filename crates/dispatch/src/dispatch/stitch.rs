@@ -17,6 +17,7 @@ const USUAL_REPLIES_SIZE: usize = 256;
 /// How a run has ended, apart from its replies.
 pub(crate) struct RunEnd {
     pub(crate) connection: usize,
+    pub(crate) client: u64,
     pub(crate) session: Option<Box<Session>>,
     /// Nothing of it was executed, and it must be planned again.
     pub(crate) is_stale: bool,
@@ -92,6 +93,7 @@ impl Dispatch {
         }
         RunEnd {
             connection: run.connection,
+            client: run.client,
             session,
             is_stale,
             is_global: run.is_global,

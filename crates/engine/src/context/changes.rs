@@ -58,7 +58,6 @@ impl Context<'_> {
         self.count_changes(count);
         self.touch_changed(key);
         self.break_watches(key);
-        self.note_if_local(key);
         self.notify(key, class, event);
     }
 

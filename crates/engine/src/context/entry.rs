@@ -4,7 +4,7 @@ use slotwise_collections::{Hash, Slot};
 
 use super::Context;
 use crate::Outcome;
-use crate::keyspace::{Item, Keys, Value};
+use crate::keyspace::{Expiring, Item, Keys, Value};
 use crate::settings::Events;
 
 /// A value that takes more effort than this to free is freed on another thread.
@@ -80,6 +80,7 @@ impl<'a> Context<'a> {
         let mut entry = self.entry(key);
         if let Ok(slot) = entry.slot {
             entry.keys().note_deadline(slot, parts);
+            entry.note_if_local(&[Expiring::Parts]);
         }
     }
 
@@ -119,6 +120,7 @@ impl<'c> Entry<'c, '_> {
         let before = self.item().map(Item::type_name);
         let after = item.type_name();
         self.put(item);
+        self.note_if_local(&[Expiring::Key, Expiring::Parts]);
         if let Some(before) = before {
             self.overwritten(before != after);
         }
@@ -155,6 +157,7 @@ impl<'c> Entry<'c, '_> {
     pub(crate) fn set_expiry(&mut self, expiry: Option<u64>) {
         if let Ok(slot) = self.slot {
             self.keys().set_expiry(slot, expiry);
+            self.note_if_local(&[Expiring::Key]);
         }
     }
 
@@ -174,6 +177,17 @@ impl<'c> Entry<'c, '_> {
     #[inline]
     fn keys(&mut self) -> &mut Keys {
         &mut self.ctx.database(self.shard).keys
+    }
+
+    /// Follows a change of these deadlines, which on a replica one of its own clients may have made.
+    #[inline]
+    fn note_if_local(&mut self, changed: &[Expiring]) {
+        if self.ctx.settings.replicaof.is_some()
+            && !self.ctx.is_replaying()
+            && let Ok(slot) = self.slot
+        {
+            changed.iter().for_each(|&what| self.keys().note_local_deadline(slot, what));
+        }
     }
 
     /// If the bytes fitted, the key's expiry.

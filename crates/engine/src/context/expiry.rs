@@ -1,9 +1,9 @@
 //! Removing expired keys: when a command meets them, and in the background.
 
-use slotwise_collections::{Entry, Slot};
+use slotwise_collections::Slot;
 
 use super::{Change, Context};
-use crate::keyspace::{Item, Value};
+use crate::keyspace::{Expiring, Item, Value};
 use crate::settings::Events;
 
 /// The steps of one round of upkeep, which take about half a millisecond. A step examines a bucket, or
@@ -111,42 +111,26 @@ impl Context<'_> {
         *budget = budget.saturating_sub(self.keys(shard).steps_saved_early() - saved_before);
     }
 
-    /// Follows a write to `key`, which on a replica may have come from one of its own clients.
-    #[inline]
-    pub(super) fn note_if_local(&mut self, key: &[u8]) {
-        if self.settings.replicaof.is_some() && !self.is_replaying() {
-            self.note_local(key);
-        }
-    }
-
-    #[cold]
-    fn note_local(&mut self, key: &[u8]) {
-        let shard = self.locate(key);
-        self.database(shard).keys.note_local_write(key);
-    }
-
     fn expire_local_keys(&mut self, shard: usize, budget: &mut usize) {
         let now = self.now;
         while *budget > 0
             && let Some(local) = &mut self.database(shard).keys.local
-            && let Some((noted, key)) = local.pop_due(now)
+            && let Some((deadline, (key, what))) = local.pop_due(now)
         {
             *budget -= 1;
-            let keys = &mut self.database(shard).keys;
-            let Ok(slot) = keys.table().find(&key) else {
+            let table = self.keys(shard).table();
+            let Ok(slot) = table.find(&key) else {
                 continue;
             };
-            match keys.table()[slot].deadline() {
-                Some(deadline) if noted.is_none() => {
-                    keys.local.get_or_insert_default().insert(key, Some(deadline))
+            // A deadline that the primary has set, for the key or in place of this one, is the primary's to meet.
+            let is_local = what.deadline_in(&table[slot]) == Some(deadline)
+                && (what == Expiring::Key || !self.has_expired(&table[slot]));
+            if is_local {
+                self.meet_deadline(shard, slot, budget);
+                // Other parts of the value may expire later.
+                if let Ok(slot) = self.keys(shard).table().find(&key) {
+                    self.database(shard).keys.note_local_deadline(slot, what);
                 }
-                Some(deadline) if noted == Some(deadline) => {
-                    self.meet_deadline(shard, slot, budget);
-                    // Other parts of the value may expire later.
-                    self.note_local(&key);
-                }
-                // It has no deadline, or one that the primary has set since.
-                _ => {}
             }
         }
     }

@@ -87,7 +87,6 @@ impl Context<'_> {
     pub fn signal_change(&mut self, key: &[u8]) {
         self.touch_changed(key);
         self.break_watches(key);
-        self.note_if_local(key);
     }
 
     /// Publishes an event of the classes that `notify-keyspace-events` has these letters for.

@@ -5,7 +5,7 @@ use slotwise_collections::{Hash, Slot, Table};
 
 use super::catalog::Catalog;
 use super::cut::{Cut, Outlet};
-use super::local_keys::LocalKeys;
+use super::local_deadlines::{Expiring, LocalDeadlines};
 use super::stamp::AGEING_SECONDS;
 use super::{Clock, Item};
 
@@ -24,7 +24,7 @@ pub(crate) struct Keys {
     /// Where the ageing of stamps goes on.
     ageing: u64,
     /// Only a writable replica has any.
-    pub(crate) local: Option<Box<LocalKeys>>,
+    pub(crate) local: Option<Box<LocalDeadlines>>,
 }
 
 impl Keys {
@@ -69,6 +69,11 @@ impl Keys {
     pub(crate) fn remove(&mut self, slot: Slot) -> Item {
         self.recount(self.table[slot].expiry(), None);
         self.catalog.remove(&self.table[slot]);
+        if let Some(local) = &mut self.local {
+            for what in [Expiring::Key, Expiring::Parts] {
+                local.set(self.table[slot].key(), what, None);
+            }
+        }
         if self.is_being_saved() {
             // The item may go on to live in another table.
             self.item_mut(slot).set_marked(false);
@@ -118,10 +123,10 @@ impl Keys {
         self.new_deadlines += parts + 1;
     }
 
-    pub(crate) fn note_local_write(&mut self, key: &[u8]) {
-        self.local.get_or_insert_default().insert(key.into(), None);
-        // Expiry must keep up with the writers, and has to look at each of these keys.
-        self.new_deadlines += 1;
+    #[cold]
+    pub(crate) fn note_local_deadline(&mut self, slot: Slot, what: Expiring) {
+        let item = &self.table[slot];
+        self.local.get_or_insert_default().set(item.key(), what, what.deadline_in(item));
     }
 
     pub(crate) fn take_new_deadlines(&mut self) -> usize {

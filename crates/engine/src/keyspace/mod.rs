@@ -3,7 +3,7 @@
 mod catalog;
 mod cut;
 mod keys;
-mod local_keys;
+mod local_deadlines;
 mod stamp;
 mod value;
 mod waiters;
@@ -15,6 +15,7 @@ use std::sync::{Arc, Weak};
 use ahash::HashMap;
 pub use cut::{Chunk, Encoding, Outlet};
 pub(crate) use keys::Keys;
+pub(crate) use local_deadlines::Expiring;
 pub(crate) use stamp::{Clock, Stamp, Usage};
 pub(crate) use value::{Item, OnDeadline, RawString, Value};
 pub(crate) use waiters::{DbKey, Waiter, Waiters, Wakes};

@@ -35,6 +35,8 @@ pub(super) enum Event {
     Loaded(Box<Loaded>),
     /// With the position that it leads to, if it has writes or marks.
     Entry(Entry, Option<ReplicationPosition>),
+    /// The position has moved on with no write, as by a ping.
+    Position(ReplicationPosition),
     /// A rewrite has written its base file. This can overtake the mark of its cut.
     Base(io::Result<Base>),
     Synced(Point, io::Result<()>),
@@ -83,6 +85,7 @@ struct Appender {
     applied: u64,
     written: Point,
     synced: Point,
+    has_unsynced_position: bool,
     /// Whether the group has writes that were made under `always`.
     must_sync: bool,
     syncer: mpsc::Sender<(SyncHandle, Point)>,
@@ -113,6 +116,7 @@ pub(super) fn start(cluster: &Arc<Cluster>) -> io::Result<mpsc::Sender<Event>> {
         applied: 0,
         written: Point::default(),
         synced: Point::default(),
+        has_unsynced_position: false,
         must_sync: false,
         syncer: start_syncer(Arc::downgrade(cluster))?,
         is_syncing: false,
@@ -159,6 +163,7 @@ impl Appender {
                         self.take(entry, position, &cluster);
                         entries += 1;
                     }
+                    Event::Position(position) => self.record(position),
                     Event::Loaded(loaded) => self.adopt(*loaded, &cluster),
                     Event::Base(base) => self.base = Some(base),
                     Event::Synced(point, outcome) => {
@@ -167,11 +172,7 @@ impl Appender {
                     }
                     Event::Stop(position, answer) => {
                         self.write();
-                        // Pings have moved the offset on, and replicas will ask for what follows them.
-                        if self.is_whole && matches!(position, ReplicationPosition::At(_)) {
-                            self.position = position;
-                            self.write_group();
-                        }
+                        self.record(position);
                         self.close_file();
                         self.base = None;
                         _ = answer.send(
@@ -219,13 +220,18 @@ impl Appender {
             self.position = position;
         }
         self.applied = entry.applied.map_or(self.applied, |position| position.offset);
+        let first_parcel = self.mail.len();
         self.mail.extend(entry.mail);
         self.must_sync |= self.settings.appendfsync == Fsync::Always;
         for mark in entry.marks {
             match mark {
                 Mark::Settings(settings) => self.reconfigure(settings),
                 Mark::Cut => self.switch = Some(self.switch_file()),
-                Mark::Snapshot => position::reach_mark(cluster, self.position.clone()),
+                Mark::Snapshot => position::reach_mark(
+                    cluster,
+                    self.position.clone(),
+                    &mut self.mail[first_parcel..],
+                ),
                 Mark::Sync { ticket } => self.last_ticket = ticket,
                 Mark::Join(_) | Mark::Transfer | Mark::Gap => {}
             }
@@ -276,18 +282,31 @@ impl Appender {
         self.file.is_some() && !self.is_syncing && self.written.bytes > self.synced.bytes
     }
 
-    fn write(&mut self) {
-        if !self.unwritten.is_empty() {
-            self.write_group();
-        } else if self.file.is_some() {
-            self.note_write(0);
+    /// Writes a position by itself. No client waits for that, so `everysec` starts no sync for it.
+    fn record(&mut self, position: ReplicationPosition) {
+        if position == ReplicationPosition::None {
+            return;
+        }
+        self.position = position;
+        if let Some(file) = &mut self.file
+            && self.unwritten.is_empty()
+            && file.recorded != self.position
+        {
+            match file.write_group(&mut Vec::new(), &self.position) {
+                Ok(len) => (self.size, self.has_unsynced_position) = (self.size + len, true),
+                Err(WriteError::Undone(_)) => {}
+                Err(WriteError::Torn(error)) => self.give_up(&error),
+            }
         }
     }
 
-    fn write_group(&mut self) {
+    fn write(&mut self) {
         let Some(file) = &mut self.file else {
             return;
         };
+        if self.unwritten.is_empty() {
+            return self.note_write(0);
+        }
         match file.write_group(&mut self.unwritten, &self.position) {
             Ok(len) => self.note_write(len),
             Err(WriteError::Undone(error)) if self.is_whole => {
@@ -309,7 +328,9 @@ impl Appender {
     }
 
     fn sync(&mut self) {
-        if let Some(file) = self.file.as_mut().filter(|_| self.written.bytes > self.synced.bytes) {
+        let has_position = std::mem::take(&mut self.has_unsynced_position);
+        let is_needed = has_position || self.written.bytes > self.synced.bytes;
+        if let Some(file) = self.file.as_mut().filter(|_| is_needed) {
             let outcome = file.sync();
             self.note_sync(self.written, outcome);
         }

@@ -20,8 +20,8 @@ pub(super) struct Increment {
     size: u64,
     /// The database that is selected after the last write that was meant for this file.
     pub(super) selected: Option<u16>,
-    /// The latest replication ID that this process has written to the file.
-    id: Option<Arc<str>>,
+    /// The latest position that this process has written to the file.
+    pub(super) recorded: ReplicationPosition,
 }
 
 pub(super) enum WriteError {
@@ -43,7 +43,7 @@ impl Increment {
             sync_handle: Arc::new(Mutex::new(disk.append(&path)?)),
             size: disk.read(&path)?.size,
             selected: None,
-            id: None,
+            recorded: ReplicationPosition::None,
         })
     }
 
@@ -54,14 +54,10 @@ impl Increment {
         position: &ReplicationPosition,
     ) -> Result<u64, WriteError> {
         let start = self.size;
-        if let ReplicationPosition::At(bookmark) = position {
-            let line = annotation::for_group(bookmark, self.id.as_deref(), start, commands.len());
-            commands.splice(..0, line.bytes());
-            self.write(commands).inspect_err(|_| _ = commands.drain(..line.len()))?;
-            self.id = Some(Arc::clone(&bookmark.id));
-        } else {
-            self.write(commands)?;
-        }
+        let line = annotation::for_group(position, &self.recorded, start, commands.len());
+        commands.splice(..0, line.bytes());
+        self.write(commands).inspect_err(|_| _ = commands.drain(..line.len()))?;
+        self.recorded.clone_from(position);
         commands.clear();
         Ok(self.size - start)
     }

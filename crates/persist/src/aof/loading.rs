@@ -1,6 +1,6 @@
 //! Starting with the log on. No file is changed until all of them have loaded.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
@@ -9,13 +9,13 @@ use slotwise_dispatch::Cluster;
 use slotwise_engine::Settings;
 use slotwise_engine::rdb::Expired;
 
-use super::Aof;
 use super::appender::{Event, Loaded};
 use super::base::Plan;
 use super::folder::Folder;
 use super::increment::Increment;
 use super::reader::Tail;
 use super::replay::{Replayed, replay};
+use super::{Aof, annotation};
 use crate::loader::{Ending, load_rdb};
 use crate::progress::Progress;
 use crate::{Input, Persistence, ReplicationPosition};
@@ -101,7 +101,12 @@ fn load_parts(
                 bail!("at offset 0: the file ends too early");
             }
             let replayed = load_file(cluster, disk.read(path)?, position)?;
-            if replayed.tail != Tail::Whole {
+            if replayed.tail == Tail::Shortened {
+                // Later writes must not pass for the rest of that group.
+                let mut file = disk.append(path)?;
+                file.write_all(annotation::GROUP_END.as_bytes())?;
+                file.sync()?;
+            } else if replayed.tail != Tail::Whole {
                 let (offset, bytes) = (replayed.len, size - replayed.len);
                 let state = check_tail(settings, &replayed, bytes, was_being_written)?;
                 tracing::warn!(file = %path.display(), offset, bytes, "The log's tail is {state}, and is truncated to the last whole transaction");

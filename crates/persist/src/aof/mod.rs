@@ -83,6 +83,20 @@ pub(crate) fn start(cluster: &Arc<Cluster>) -> io::Result<()> {
     Ok(())
 }
 
+/// Has the log record how far pings and messages have moved the offset. A primary that crashed
+/// would otherwise come back behind replicas that have the same data.
+pub(crate) fn record_position(cluster: &Cluster) {
+    let server = cluster.server();
+    if Status::of(server).is_whole {
+        cluster.between_entries(|| {
+            let position = ReplicationPosition::latest(server);
+            if position != ReplicationPosition::None {
+                Aof::of(server).send(Event::Position(position));
+            }
+        });
+    }
+}
+
 /// Whether the log is on, but a start from its files would lack acknowledged writes.
 pub(crate) fn is_incomplete(server: &Server) -> bool {
     server.settings().appends_writes() && !Status::of(server).is_whole

@@ -45,6 +45,8 @@ pub struct Batch {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Tail {
     Whole,
+    /// Nothing, but the last group of writes is shorter than it says, as after an edit by hand.
+    Shortened,
     /// The start of a write.
     Torn,
     /// Perhaps the start of a write, and then nothing but zeros.
@@ -60,6 +62,8 @@ pub struct Reader<R> {
     positions: Positions,
     /// Where the bytes have stopped being commands.
     malformed: Option<Damage>,
+    drops_short_group: bool,
+    is_shortened: bool,
 }
 
 enum Item {
@@ -81,7 +85,14 @@ impl<R: Read> Reader<R> {
             offset,
             positions: Positions::default(),
             malformed: None,
+            drops_short_group: false,
+            is_shortened: false,
         }
+    }
+
+    /// Takes a last group that ends early for torn, even if it ends between two transactions.
+    pub(super) fn drop_short_group(&mut self) {
+        self.drops_short_group = true;
     }
 
     /// The next batch, or `None` if no whole transaction is left. `admit` sees every command first,
@@ -118,7 +129,11 @@ impl<R: Read> Reader<R> {
     /// After the last batch: what is left.
     pub fn tail(mut self) -> Result<Tail, Damage> {
         let Some(damage) = self.malformed.take() else {
-            return Ok(if self.buffer.is_empty() { Tail::Whole } else { Tail::Torn });
+            return Ok(match (self.buffer.is_empty(), self.is_shortened) {
+                (true, false) => Tail::Whole,
+                (true, true) => Tail::Shortened,
+                (false, _) => Tail::Torn,
+            });
         };
         let item = &self.buffer[(damage.offset - self.offset) as usize..];
         let zeros = item.iter().rev().take_while(|&&byte| byte == 0).count();
@@ -173,9 +188,18 @@ impl<R: Read> Reader<R> {
                     len
                 }
                 Err(Stop::Malformed(reason)) => break Some(reason),
+                Err(Stop::Incomplete) if !at_end => break None,
+                Err(Stop::Incomplete) if group_end > offset + rest.len() as u64 => {
+                    let is_between_transactions = rest.is_empty() && !in_transaction;
+                    let has_commands = batch.offsets.len() > whole.2;
+                    if is_between_transactions && has_commands && !self.drops_short_group {
+                        (whole, self.is_shortened) =
+                            ((at, batch.commands.len(), batch.offsets.len()), true);
+                    }
+                    break None;
+                }
                 Err(Stop::Incomplete) => {
-                    let is_torn_group = group_end > offset + rest.len() as u64;
-                    let is_damaged = at_end && !is_torn_group && ends_in_whole_command(rest);
+                    let is_damaged = offset < group_end || ends_in_whole_command(rest);
                     break is_damaged.then_some("a length runs over the commands that follow");
                 }
             };

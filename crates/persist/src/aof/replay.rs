@@ -46,6 +46,10 @@ pub(super) fn replay(
 ) -> Result<Replayed, Damage> {
     let (server, settings) = (cluster.server(), cluster.server().settings());
     let mut reader = Reader::new(source, offset);
+    // The primary still has those writes, and sends them again from the position before the group.
+    if settings.replicaof.is_some() {
+        reader.drop_short_group();
+    }
     let mut read = || reader.next_batch(|args| admit(server, &settings, args));
     let (mut next, mut db, mut skipped) = (read(), 0, 0);
     while let Some(batch) = next? {

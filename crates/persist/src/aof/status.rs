@@ -74,6 +74,10 @@ impl Status {
     }
 }
 
+pub(crate) fn reset(server: &Server) {
+    Status::of(server).rewrites = 0;
+}
+
 pub(crate) fn report(ctx: &Context, info: &mut Info) {
     let (settings, is_saving) = (ctx.settings(), Running::is_saving(ctx.server()));
     let status = Status::of(ctx.server());

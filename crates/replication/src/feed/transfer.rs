@@ -109,7 +109,7 @@ fn send_marked(
     snapshot: Snapshot,
     bookmark: &Bookmark,
 ) -> io::Result<()> {
-    let (mark, audience) = (new_id(), *out.get_ref());
+    let (mark, audience) = (new_id(0), *out.get_ref());
     let has_room = || audience.has_room(&mut Hub::of(audience.cluster.server()));
     write!(out, "$EOF:{mark}\r\n")?;
     snapshot.write_at_pace(&mut *out, bookmark, has_room)?.write_all(mark.as_bytes())

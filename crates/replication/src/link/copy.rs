@@ -10,6 +10,7 @@ use slotwise_engine::DisklessLoad;
 use slotwise_persist::{Bookmark, Draft, ReplicationPosition, transfer};
 
 use super::{Divergence, Link, Phase, Wire};
+use crate::history::History;
 use crate::hub::encode;
 
 /// How often the primary is shown that the link is alive while the copy loads.
@@ -67,7 +68,7 @@ impl Link {
         self.hub()?.forget(&self.cluster);
         self.flush();
         // Should the copy not load, Sentinel must not take the empty server for a good one.
-        self.hub()?.history.offset = 0;
+        self.hub()?.history = History::default();
         let loaded = transfer::load(&self.cluster, &mut input).and_then(|stored| {
             // The mark that ends the copy must not be taken for a write.
             io::copy(&mut input, &mut io::sink())?;

@@ -208,7 +208,7 @@ impl Link {
         if let Some(Divergence(reason)) = divergence {
             // It must stay one line of INFO.
             hub.divergence = Some(reason.replace(char::is_control, " "));
-            hub.divergences += 1;
+            (hub.history.has_diverged, hub.divergences) = (true, hub.divergences + 1);
             hub.link.is_backing_off = true;
             hub.forget(&self.cluster);
         }

@@ -2,7 +2,7 @@
 //! links that break at any byte.
 //!
 //! No server may ever hold anything but a prefix of some primary's history, and after a crash the
-//! offsets must tell which copy is the most advanced. The seed fixes the events, the workers'
+//! generations and offsets in INFO must tell which copy is the most advanced. The seed fixes the events, the workers'
 //! turns and the disks' dice. The servers' own threads run freely. `SEEDS` asks for more runs.
 
 mod model;
@@ -80,6 +80,7 @@ impl Scenario {
             }
             31 => {
                 world.crash_in_place(primary);
+                // It has lost what it had not synced, and its replicas will follow it in that.
                 self.confirmed.clear();
             }
             // A chain of replicas. The one in the middle follows the primary, so there is no ring.
@@ -133,17 +134,12 @@ impl Scenario {
 
     /// Every machine loses power, and the primary returns too late to be chosen.
     fn crash_all(&mut self) {
-        let id = self.world.info(self.primary)("master_replid");
         let copies = self.world.crash(&(0..MACHINES).collect::<Vec<_>>());
-        // Offsets say nothing of a copy that has followed a branch which was given up.
-        let model = &self.world.model;
-        let candidates =
-            self.replicas().into_iter().filter(|&index| model.leads_through(&id, &copies[index]));
-        let best = candidates.max_by_key(|&index| copies[index].offset);
-        let kept = best.map_or(&[][..], |best| &copies[best].data);
+        let others = (0..MACHINES).filter(|&index| index != self.primary);
+        let best =
+            others.max_by_key(|&index| (copies[index].generation, copies[index].offset)).unwrap();
+        let kept = &copies[best].data;
         assert!(kept.starts_with(&self.confirmed), "{:?} is lost: {copies:#?}", self.confirmed);
-
-        let best = best.unwrap_or(self.primary);
         self.world.promote(best);
         self.deposed = None;
         self.confirmed.clear();

@@ -15,6 +15,7 @@ pub(crate) type Data = Vec<u64>;
 #[derive(Debug, Clone)]
 pub(crate) struct Copy {
     pub(crate) id: String,
+    pub(crate) generation: u64,
     pub(crate) offset: u64,
     pub(crate) data: Data,
 }
@@ -80,7 +81,7 @@ impl Model {
     }
 
     /// Whether the stream with this ID leads through the copy's position.
-    pub(crate) fn leads_through(&self, id: &str, copy: &Copy) -> bool {
+    fn leads_through(&self, id: &str, copy: &Copy) -> bool {
         id == copy.id
             || self.branches.get(id).is_some_and(|(previous, end)| {
                 copy.offset <= *end && self.leads_through(previous, copy)

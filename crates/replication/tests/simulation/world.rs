@@ -73,6 +73,7 @@ impl World {
             ("port", &*own_port),
             ("replica-announce-ip", HOST),
             ("repl-diskless-sync-delay", "0"),
+            ("repl-ping-replica-period", "1"),
         ];
         let role = replicaof.as_deref().map(|address| ("replicaof", address));
         for (name, value) in usual.into_iter().chain(role).chain(directives.iter().copied()) {
@@ -192,8 +193,9 @@ impl World {
     fn inspect(&mut self, index: usize) -> Copy {
         self.wait_for_load(index);
         let (info, data) = (self.info(index), self.data(index).expect("it has loaded"));
-        let offset = info("slave_repl_offset").parse().unwrap();
-        let copy = Copy { id: info("master_replid"), offset, data };
+        let [generation, offset] =
+            ["master_repl_generation", "slave_repl_offset"].map(|name| info(name).parse().unwrap());
+        let copy = Copy { id: info("master_replid"), generation, offset, data };
         self.model.note_copy(copy.clone());
         copy
     }

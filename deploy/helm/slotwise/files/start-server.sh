@@ -37,7 +37,11 @@ is_most_advanced() {
         case $server in "$SELF" | "$(field "$1" master_host)") continue ;; esac
         other=$(ask "$server" "$PORT" INFO)
         has "$other" loading:0 || return 1
-        [ "$(field "$other" master_repl_offset)" -le "$(field "$1" master_repl_offset)" ] || return 1
+        # Offsets compare only within one generation of the history.
+        generation=$(field "$other" master_repl_generation)
+        lead=$(($(field "$1" master_repl_generation) - ${generation:-0}))
+        [ "$lead" -ne 0 ] || lead=$(($(field "$1" master_repl_offset) - $(field "$other" master_repl_offset)))
+        [ "$lead" -ge 0 ] || return 1
     done
 }
 

@@ -15,6 +15,7 @@ fn encode(lines: &[&str]) -> Vec<u8> {
 /// The commands of a file, and where it is torn.
 fn read(file: &[u8]) -> Result<(Vec<u8>, Option<u64>), Damage> {
     let (mut reader, mut commands) = (Reader::new(file, 0), Vec::new());
+    reader.drop_short_group();
     let admit = |args: &[&[u8]]| match args[0] {
         b"NOPE" => Err("unknown".to_owned()),
         _ => Ok(()),
@@ -24,7 +25,7 @@ fn read(file: &[u8]) -> Result<(Vec<u8>, Option<u64>), Damage> {
     }
     let len = reader.offset();
     match reader.tail()? {
-        Tail::Whole => Ok((commands, None)),
+        Tail::Whole | Tail::Shortened => Ok((commands, None)),
         Tail::Torn | Tail::Zeros(_) => Ok((commands, Some(len))),
         Tail::Corrupt(damage) => Err(damage),
     }
@@ -102,9 +103,11 @@ fn bookmark(offset: usize) -> Bookmark {
 fn annotated(groups: &[Vec<u8>]) -> (Vec<u8>, Vec<usize>) {
     let (mut file, mut ends) = (Vec::new(), Vec::new());
     for (index, group) in groups.iter().enumerate() {
-        let bookmark = bookmark(index + 1);
-        let known_id = (index > 0).then_some(&*bookmark.id);
-        let line = annotation::for_group(&bookmark, known_id, file.len() as u64, group.len());
+        let [last, position] = [index, index + 1].map(|offset| match offset {
+            0 => ReplicationPosition::None,
+            _ => ReplicationPosition::At(bookmark(offset)),
+        });
+        let line = annotation::for_group(&position, &last, file.len() as u64, group.len());
         file.extend(line.bytes().chain(group.iter().copied()));
         ends.push(file.len());
     }
@@ -113,6 +116,7 @@ fn annotated(groups: &[Vec<u8>]) -> (Vec<u8>, Vec<usize>) {
 
 fn position(file: &[u8]) -> Option<ReplicationPosition> {
     let mut reader = Reader::new(file, 0);
+    reader.drop_short_group();
     while reader.next_batch(|_| Ok(())).unwrap().is_some() {}
     reader.position()
 }
@@ -148,14 +152,41 @@ fn no_position_survives_an_edit_and_no_other_write_is_lost_by_it() {
     let (file, ends) = annotated(&[set.clone(), [&set[..], &flush].concat(), set.clone()]);
     let shortened = [&file[..ends[1] - flush.len()], &file[ends[1]..]].concat();
     assert_eq!(read(&shortened), Ok((set.repeat(3), None)));
-    assert!(matches!(position(&shortened), Some(ReplicationPosition::After(1..=2))));
-    assert_eq!(position(&[file, set].concat()), Some(ReplicationPosition::After(3)));
+    assert_eq!(position(&shortened), Some(ReplicationPosition::After(bookmark(1))));
+    assert_eq!(position(&[file, set].concat()), Some(ReplicationPosition::After(bookmark(3))));
 }
 
 #[test]
 fn a_base_file_ends_with_its_position() {
-    for stored in [ReplicationPosition::At(bookmark(7)), ReplicationPosition::After(7)] {
+    use ReplicationPosition::{After, At, Diverged};
+    for stored in [At, After, Diverged].map(|kind| kind(bookmark(7))) {
         let file = [encode(&["SET a 1"]), annotation::for_base(&stored).into_bytes()].concat();
         assert_eq!(position(&file), Some(stored));
     }
+}
+
+#[test]
+fn a_primary_keeps_what_is_left_of_a_shortened_last_group() {
+    let [set, flush] = [encode(&["SET a 1"]), encode(&["FLUSHALL"])];
+    let (file, _) = annotated(&[set.clone(), [&set[..], &flush].concat()]);
+    let shortened = &file[..file.len() - flush.len()];
+    let (mut reader, mut commands) = (Reader::new(shortened, 0), Vec::new());
+    while let Some(batch) = reader.next_batch(|_| Ok(())).unwrap() {
+        commands.extend(batch.commands);
+    }
+    assert_eq!((commands, reader.tail()), (set.repeat(2), Ok(Tail::Shortened)));
+
+    let padding = encode(&["DEL a"]);
+    for later in (0..3).map(|count| padding.repeat(count)) {
+        let continued = [shortened, annotation::GROUP_END.as_bytes(), &later].concat();
+        assert_eq!(position(&continued), Some(ReplicationPosition::After(bookmark(1))));
+    }
+}
+
+#[test]
+fn a_damaged_length_in_a_whole_group_is_no_torn_tail() {
+    let (file, _) = annotated(&[encode(&["SET a 0123456789"]), Vec::new()]);
+    let damaged = String::from_utf8(file).unwrap().replace("$10", "$90");
+    let reason = read(damaged.as_bytes()).unwrap_err().reason;
+    assert_eq!(reason, "a length runs over the commands that follow");
 }
