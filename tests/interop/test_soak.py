@@ -5,6 +5,7 @@ A seed fixes what each client sends, though not how the clients interleave.
 
 import os
 import time
+from itertools import chain
 
 import pytest
 
@@ -14,6 +15,7 @@ from soak.clients import Clients
 from support.contents import differences
 from support.fleet import Fleet
 from support.servers import wait_until
+from support.wire import Reply
 
 FIRST_SEED, _, LAST_SEED = os.environ.get("SOAK_SEEDS", "0").partition("-")
 ROUNDS = int(os.environ.get("SOAK_ROUNDS", "2"))
@@ -70,6 +72,20 @@ def outlast_short_lives():
     wait_until("the last short life is over", lambda: time.time() > deadline)
 
 
+def comparable_contents(node):
+    """As in Redis, a score of -0 becomes 0 when a load packs a sorted set that has shrunk."""
+    found, minus_zero, zero = node.contents(), Reply("$", b"-0"), Reply("$", b"0")
+    for database, key in found.keys() - {"functions"}:
+        expiry, value = found[database, key]
+        if not (isinstance(value, Reply) and value.is_aggregate and minus_zero in value.value):
+            continue
+        node.run("SELECT", database)
+        if node.run("TYPE", key) == "zset":
+            pairs = ((member, zero if s == minus_zero else s) for member, s in value.pairs())
+            found[database, key] = expiry, value.holding(chain.from_iterable(pairs))
+    return found
+
+
 def play_round(fleet, primary, replica, seed, preamble):
     d = Draw(seed)
     newcomer = fleet.start(d.one_of("1", "16"))
@@ -97,11 +113,11 @@ def play_round(fleet, primary, replica, seed, preamble):
         "the log": fleet.start("16", primary.server.folder, **LOGGING),
         "the replica's log": fleet.start("1", replica.server.folder, **LOGGING),
     }
-    expected = primary.contents()
+    expected = comparable_contents(primary)
     report = [
         f"{name} at {difference}"
         for name, copy in copies.items()
-        for difference in differences(copy.contents(), expected)
+        for difference in differences(comparable_contents(copy), expected)
     ]
     # A command that fails on a copy is a difference too, even if a full sync then hides it.
     report += [
