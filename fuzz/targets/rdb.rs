@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use slotwise_engine::rdb::{Batch, Expired, Frame, Framer};
 use slotwise_engine::testing::Inert;
-use slotwise_engine::{CommandTable, Context, Effects, FAMILIES, Grant, Server, Settings, Shard};
+use slotwise_engine::{CommandTable, Context, Effects, FAMILIES, ContextInit, Server, Settings, Shard};
 use slotwise_resp::Reply;
 
 const PROBES: &str = include_str!("../../tests/fixtures/rdb/probes");
@@ -42,13 +42,13 @@ fn exercise(ctx: &mut Context, key: &[u8]) {
         call(ctx, &words.collect::<Vec<_>>());
     }
     dump_and_restore(ctx, key);
-    while ctx.upkeep(0) {}
+    while ctx.cron(0) {}
 }
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let (mut shards, mut effects) = ([Shard::new(0, &SERVER)], Effects::default());
     let settings = SERVER.settings();
-    let ctx = &mut Context::new(Grant {
+    let ctx = &mut Context::new(ContextInit {
         server: &SERVER,
         shards: &mut shards,
         settings: &settings,

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use slotwise_resp::{Opening, Parser, ProtocolError, Reply};
+use slotwise_resp::{RequestPrefix, Parser, ProtocolError, Reply};
 
 const MAX_BULK_LEN: usize = 1 << 20;
 
@@ -11,15 +11,15 @@ type Words = Vec<Vec<u8>>;
 /// Parses `input` as it arrives `step` bytes at a time.
 fn requests(input: &[u8], step: usize) -> (Vec<Words>, Option<ProtocolError>) {
     let (mut parser, mut args, mut requests) = (Parser::default(), Vec::new(), Vec::new());
-    let (mut start, mut end, mut opening) = (0, 0, None::<Opening>);
+    let (mut start, mut end, mut prefix) = (0, 0, None::<RequestPrefix>);
     loop {
         match parser.parse(&input[start..end], MAX_BULK_LEN, &mut args) {
             Ok(Some(request)) => {
                 let (rest, mut alike) = (&input[start..end], Vec::new());
-                if let Some(len) = opening.and_then(|opening| opening.parse(rest, &mut alike)) {
+                if let Some(len) = prefix.and_then(|prefix| prefix.parse(rest, &mut alike)) {
                     assert_eq!((len, &alike), (request.len, &args));
                 }
-                opening = Opening::of(rest, MAX_BULK_LEN);
+                prefix = RequestPrefix::of(rest, MAX_BULK_LEN);
                 start += request.len;
                 let words =
                     request.inline.unwrap_or_else(|| args.iter().map(|arg| arg.to_vec()).collect());

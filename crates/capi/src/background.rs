@@ -17,9 +17,9 @@ static WROTE_IN_PAUSE: AtomicBool = AtomicBool::new(false);
 
 /// Runs a timer's or a thread's `work`, unless that must wait. All shards must be held.
 pub(crate) fn attempt(engine: &mut Context, work: impl FnOnce(&mut Context)) -> bool {
-    let condition = &engine.settings().condition;
-    let is_paused = condition.is_paused();
-    if condition.is_loading || (is_paused && WROTE_IN_PAUSE.load(Relaxed)) {
+    let status = &engine.settings().status;
+    let is_paused = status.is_paused();
+    if status.is_loading || (is_paused && WROTE_IN_PAUSE.load(Relaxed)) {
         return false;
     }
     let changes = is_paused.then(|| engine.change_count());

@@ -14,7 +14,7 @@ use crate::api::blocking::Blocked;
 use crate::api::replies::Answer;
 use crate::api::strings::Str;
 use crate::api::{self, GetApi};
-use crate::ffi::{Handle, Status, gate};
+use crate::ffi::{Handle, Status, module_lock};
 use crate::module::Module;
 
 /// A command, and every other callback that takes arguments.
@@ -26,7 +26,7 @@ pub(crate) struct Ctx {
     get_api: GetApi,
     pub(crate) this: Weak<Self>,
     pub(crate) module: Option<Arc<Module>>,
-    pub(crate) occasion: Occasion,
+    pub(crate) call_kind: CallKind,
     pub(crate) caller: Mutex<Caller>,
     /// `None` if nobody hears its replies.
     pub(crate) answer: Option<Arc<Mutex<Answer>>>,
@@ -39,7 +39,7 @@ pub(crate) struct Ctx {
 }
 
 /// Why the module's code is running.
-pub(crate) enum Occasion {
+pub(crate) enum CallKind {
     Loading,
     Command {
         args: Vec<Arc<Str>>,
@@ -55,7 +55,7 @@ pub(crate) enum Occasion {
 impl Ctx {
     pub(crate) fn new(
         module: Option<Arc<Module>>,
-        occasion: Occasion,
+        call_kind: CallKind,
         caller: Caller,
         answer: Option<Arc<Mutex<Answer>>>,
     ) -> Arc<Self> {
@@ -63,7 +63,7 @@ impl Ctx {
             get_api: api::get_api,
             this: this.clone(),
             module,
-            occasion,
+            call_kind,
             caller: Mutex::new(caller),
             answer,
             has_replicated: AtomicBool::new(false),
@@ -73,8 +73,8 @@ impl Ctx {
     }
 
     /// One that acts for no client.
-    pub(crate) fn detached(module: &Arc<Module>, occasion: Occasion) -> Arc<Self> {
-        Self::new(Some(Arc::clone(module)), occasion, Caller::default(), None)
+    pub(crate) fn detached(module: &Arc<Module>, call_kind: CallKind) -> Arc<Self> {
+        Self::new(Some(Arc::clone(module)), call_kind, Caller::default(), None)
     }
 
     pub(crate) fn caller(&self) -> Caller {
@@ -88,7 +88,9 @@ impl Ctx {
         args: &[Arc<Str>],
     ) -> Status {
         let argv: Vec<_> = args.iter().map(Arc::as_ptr).collect();
-        gate::enter(engine, || callback(Arc::as_ptr(self), argv.as_ptr(), argv.len() as c_int))
+        module_lock::enter(engine, || {
+            callback(Arc::as_ptr(self), argv.as_ptr(), argv.len() as c_int)
+        })
     }
 
     pub(crate) fn free_automatically(&self) {
@@ -127,7 +129,7 @@ pub(crate) fn free<T>(ctx: Option<&Ctx>, object: Handle<T>) {
 
 /// Works on the engine as a module does: in the caller's database, without the client's modes.
 pub(crate) fn act_for<T>(caller: Caller, work: impl FnOnce(&mut Context) -> T) -> Option<T> {
-    gate::with_engine(|engine| {
+    module_lock::with_engine(|engine| {
         let outer = engine.caller();
         engine.set_caller(Caller {
             protocol: Protocol::Resp2,

@@ -2,7 +2,7 @@
 //!
 //! Such code assumes one thread and the whole keyspace. Its commands, timers and locked threads get
 //! both from a loan of all shards. Its types' callbacks run wherever a shard needs them, so every
-//! entry into a module also takes one lock, the [gate](ffi::gate).
+//! entry into a module also takes one lock, the [gate](ffi::module_lock).
 //!
 //! - `ffi`: all the unsafe code, behind types that only a module's call can bring into being.
 //! - `api`: the functions that modules call, a file for each topic.
@@ -21,27 +21,27 @@ mod value;
 use std::sync::{Arc, OnceLock};
 
 pub use module::{load, unload};
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::{Context, Server};
 
-static CLUSTER: OnceLock<Arc<Cluster>> = OnceLock::new();
+static CLUSTER: OnceLock<Arc<Shards>> = OnceLock::new();
 
 /// Names the server that modules will be [loaded](load) into.
-pub fn serve(cluster: &Arc<Cluster>) {
-    CLUSTER.get_or_init(|| Arc::clone(cluster));
+pub fn serve(shards: &Arc<Shards>) {
+    CLUSTER.get_or_init(|| Arc::clone(shards));
 }
 
-fn cluster() -> &'static Cluster {
+fn shards() -> &'static Shards {
     CLUSTER.get().expect("a server is named before any module is loaded")
 }
 
 fn server() -> &'static Server {
-    cluster().server()
+    shards().server()
 }
 
 /// Has `job` run with all shards held.
 fn post(job: impl FnOnce(&mut Context) + Send + 'static) {
-    cluster().post(server().all_shards(), |engine| {
+    shards().post(server().all_shards(), |engine| {
         judge_memory(engine);
         job(engine);
     });

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use slotwise_engine::module::guest::{Guest, GuestCommand};
+use slotwise_engine::module::c_module::{CModule, CModuleCommand};
 use slotwise_engine::{Args, Context};
 
 use crate::api::{commands, timers};
-use crate::context::{self, Callback, Ctx, Occasion};
-use crate::ffi::{Library, Status, gate};
+use crate::context::{self, CallKind, Callback, Ctx};
+use crate::ffi::{Library, Status, module_lock};
 use crate::value::DataType;
 
 static LOADED: Mutex<Vec<Arc<Module>>> = Mutex::new(Vec::new());
@@ -27,7 +27,7 @@ pub(crate) struct Module {
 /// What a module declares while it loads.
 #[derive(Default)]
 pub(crate) struct Declared {
-    pub(crate) commands: Vec<(GuestCommand, Callback)>,
+    pub(crate) commands: Vec<(CModuleCommand, Callback)>,
     pub(crate) types: Vec<&'static DataType>,
     pub(crate) options: c_int,
 }
@@ -86,7 +86,7 @@ pub fn load(engine: &mut Context, words: Args) -> Result<(), String> {
         blocked: AtomicUsize::new(0),
         library: Library::open(path).map_err(|error| error.to_string())?,
     });
-    let ctx = Ctx::detached(&module, Occasion::Loading);
+    let ctx = Ctx::detached(&module, CallKind::Loading);
     let status = ctx.run(Some(engine), module.library.on_load, &context::strings(args));
     let Some((name, version)) = module.identity.get().filter(|_| status != Status::ERR) else {
         timers::stop_all_of(&module);
@@ -96,7 +96,7 @@ pub fn load(engine: &mut Context, words: Args) -> Result<(), String> {
     let options = options.map(|(_, name)| *name).collect();
     let declared = module.declared.lock();
     commands::register(&module, &declared.commands);
-    engine.add_guest(Guest {
+    engine.add_c_module(CModule {
         name: name.clone(),
         version: version.cast_unsigned(),
         words: words.iter().map(|word| word.to_vec()).collect(),
@@ -120,8 +120,8 @@ pub fn unload(engine: &mut Context, name: &[u8]) -> Result<(), &'static str> {
     })?;
     module.obstacle().map_or(Ok(()), Err)?;
     // In one turn at the gate, so that no key finder runs after OnUnload.
-    gate::enter(Some(engine), || {
-        let (on_unload, ctx) = (module.library.on_unload, Ctx::detached(&module, Occasion::Other));
+    module_lock::enter(Some(engine), || {
+        let (on_unload, ctx) = (module.library.on_unload, Ctx::detached(&module, CallKind::Other));
         if on_unload.is_some_and(|on_unload| on_unload(Arc::as_ptr(&ctx)) == Status::ERR) {
             return Err("operation not possible.");
         }
@@ -129,10 +129,10 @@ pub fn unload(engine: &mut Context, name: &[u8]) -> Result<(), &'static str> {
         Ok(())
     })?;
     timers::stop_all_of(&module);
-    engine.remove_guest(module.name());
+    engine.remove_c_module(module.name());
     LOADED.lock().retain(|other| !Arc::ptr_eq(other, &module));
     tracing::info!(module = module.name(), "Unloaded a module");
     // Closing the library runs its finalisers.
-    gate::enter(None, || drop(module));
+    module_lock::enter(None, || drop(module));
     Ok(())
 }

@@ -8,13 +8,13 @@ use std::ffi::c_int;
 use std::sync::{Arc, OnceLock};
 
 use slotwise_engine::Context;
-use slotwise_engine::module::guest::{GuestType, GuestValue, Moment};
+use slotwise_engine::module::c_module::{CModuleType, CModuleValue, Moment};
 use slotwise_engine::module::{Input, Malformed, Output, Type};
 use slotwise_resp::Reply;
 
 use crate::api::io::{Io, Stream};
 use crate::api::strings::Str;
-use crate::ffi::{Opaque, Status, gate};
+use crate::ffi::{Opaque, Status, module_lock};
 use crate::module::Module;
 
 const REFUSED: Malformed = Malformed("a module has refused its data");
@@ -66,7 +66,7 @@ impl DataType {
     ) -> Option<&'static Self> {
         let new = Self { module: Arc::clone(module), methods, in_engine: OnceLock::new() };
         let new: &'static Self = Box::leak(Box::new(new));
-        new.in_engine.set(Type::of_guest(name, version, new)?).ok()?;
+        new.in_engine.set(Type::of_c_module(name, version, new)?).ok()?;
         Some(new)
     }
 
@@ -75,15 +75,15 @@ impl DataType {
     }
 }
 
-impl GuestType for DataType {
+impl CModuleType for DataType {
     fn load(
         &'static self,
         key: &[u8],
         input: &mut Input,
-    ) -> Result<Box<dyn GuestValue>, Malformed> {
+    ) -> Result<Box<dyn CModuleValue>, Malformed> {
         let (load, version) = (self.methods.rdb_load.ok_or(REFUSED)?, input.version());
         let mut io = Io::new(&self.module, Some(key), Stream::Loading(input));
-        let pointer = gate::enter(None, || load(&raw mut io, version.into()));
+        let pointer = module_lock::enter(None, || load(&raw mut io, version.into()));
         let value = pointer.non_null().map(|pointer| Value::new(self, pointer, key));
         io.failure.map_or(Ok(()), Err)?;
         Ok(value.ok_or(REFUSED)?)
@@ -94,7 +94,7 @@ impl GuestType for DataType {
         let moment = moment as c_int;
         aux_save2.or(aux_save).filter(|_| aux_save_triggers & moment != 0).is_some_and(|save| {
             let mut io = Io::new(&self.module, None, Stream::Saving(out));
-            gate::enter(None, || save(&raw mut io, moment));
+            module_lock::enter(None, || save(&raw mut io, moment));
             io.has_saved || aux_save2.is_none()
         })
     }
@@ -108,7 +108,7 @@ impl GuestType for DataType {
         let (load, version) = (self.methods.aux_load.ok_or(REFUSED)?, input.version());
         let mut io = Io::new(&self.module, None, Stream::Loading(input));
         let status =
-            gate::enter(Some(engine), || load(&raw mut io, version.into(), moment as c_int));
+            module_lock::enter(Some(engine), || load(&raw mut io, version.into(), moment as c_int));
         io.failure.or((status != Status::OK).then_some(REFUSED)).map_or(Ok(()), Err)
     }
 }
@@ -125,7 +125,7 @@ impl View {
     fn save(&self, out: &mut Output) {
         if let Some(save) = self.data_type.methods.rdb_save {
             let mut io = Io::new(&self.data_type.module, Some(&self.key), Stream::Saving(out));
-            gate::enter(None, || save(&raw mut io, self.pointer));
+            module_lock::enter(None, || save(&raw mut io, self.pointer));
         }
     }
 
@@ -157,7 +157,7 @@ impl Value {
     }
 }
 
-impl GuestValue for Value {
+impl CModuleValue for Value {
     fn value_type(&self) -> &'static Type {
         self.0.data_type.in_engine()
     }
@@ -174,26 +174,29 @@ impl GuestValue for Value {
         let mut io = Io::new(&data_type.module, Some(key), Stream::Rewriting(out));
         let key = Str::new(key);
         BEING_REWRITTEN.set(Some(self.0.clone()));
-        gate::enter(None, || rewrite(&raw mut io, Arc::as_ptr(&key), pointer));
+        module_lock::enter(None, || rewrite(&raw mut io, Arc::as_ptr(&key), pointer));
         BEING_REWRITTEN.set(None);
     }
 
     fn memory_usage(&self, samples: usize) -> usize {
         let View { data_type: DataType { methods, .. }, pointer, .. } = self.0;
-        gate::enter(None, || match (methods.mem_usage2, methods.mem_usage) {
+        module_lock::enter(None, || match (methods.mem_usage2, methods.mem_usage) {
             (Some(measure), _) => measure(&self.0.names(None), pointer, samples),
             (None, measure) => measure.map_or(0, |measure| measure(pointer)),
         })
     }
 
-    fn copy(&self, key: &[u8]) -> Result<Box<dyn GuestValue>, &'static str> {
+    fn copy(&self, key: &[u8]) -> Result<Box<dyn CModuleValue>, &'static str> {
         let View { data_type, pointer, .. } = self.0;
         let names = self.0.names(Some(key));
-        let copy = gate::enter(None, || match (data_type.methods.copy2, data_type.methods.copy) {
-            (Some(copy), _) => Ok(copy(&names, pointer)),
-            (None, Some(copy)) => Ok(copy(Arc::as_ptr(&names.from), names.destination(), pointer)),
-            (None, None) => Err("ERR not supported for this module key"),
-        })?;
+        let copy =
+            module_lock::enter(None, || match (data_type.methods.copy2, data_type.methods.copy) {
+                (Some(copy), _) => Ok(copy(&names, pointer)),
+                (None, Some(copy)) => {
+                    Ok(copy(Arc::as_ptr(&names.from), names.destination(), pointer))
+                }
+                (None, None) => Err("ERR not supported for this module key"),
+            })?;
         Ok(Value::new(data_type, copy.non_null().ok_or("ERR module key failed to copy")?, key))
     }
 
@@ -211,7 +214,7 @@ impl KeyNames {
 impl Drop for Value {
     fn drop(&mut self) {
         let View { data_type: DataType { methods, .. }, pointer, ref key } = self.0;
-        gate::enter(None, || {
+        module_lock::enter(None, || {
             match (methods.unlink2, methods.unlink) {
                 (Some(unlink), _) => unlink(&self.0.names(None), pointer),
                 (None, Some(unlink)) => unlink(Arc::as_ptr(&Str::new(key)), pointer),

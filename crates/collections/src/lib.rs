@@ -18,4 +18,4 @@ pub use map::{Field, Map, MapForm, MapLimits};
 pub use prefetch::prefetch;
 pub use record::{MAX_INLINE_LEN, Object, Payload, Record};
 pub use set::{Member, Set, SetForm, SetLimits};
-pub use table::{Entry, Hash, Hint, Slot, Table};
+pub use table::{Entry, EntryRef, Hash, Hint, Table};

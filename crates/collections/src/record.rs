@@ -255,20 +255,20 @@ impl<V> Record<V> {
 
     #[inline]
     pub fn set_marked(&mut self, marked: bool) {
-        self.note().store(self.stamp() | if marked { IS_MARKED } else { 0 }, Relaxed);
+        self.note().store(self.lru() | if marked { IS_MARKED } else { 0 }, Relaxed);
     }
 
     /// Fifteen more bits for the owner, which are zero in new, cloned and renamed records.
     #[inline]
-    pub fn stamp(&self) -> u16 {
+    pub fn lru(&self) -> u16 {
         self.note().load(Relaxed) & !IS_MARKED
     }
 
     /// Takes a shared reference, so that a read can leave its stamp.
     #[inline]
-    pub fn set_stamp(&self, stamp: u16) {
+    pub fn set_lru(&self, lru: u16) {
         let note = self.note();
-        note.store(note.load(Relaxed) & IS_MARKED | stamp & !IS_MARKED, Relaxed);
+        note.store(note.load(Relaxed) & IS_MARKED | lru & !IS_MARKED, Relaxed);
     }
 
     /// The size of its own allocation, without what an object points to.
@@ -362,10 +362,10 @@ mod tests {
                 };
                 let mut record = Record::new(&key, owned, Some(1));
                 record.set_marked(true);
-                record.set_stamp(0x7ffe);
+                record.set_lru(0x7ffe);
                 for expiry in [Some(u64::MAX), None, None, Some(42)] {
                     record.set_expiry(expiry);
-                    assert_eq!((record.is_marked(), record.stamp()), (true, 0x7ffe));
+                    assert_eq!((record.is_marked(), record.lru()), (true, 0x7ffe));
                     assert_eq!(
                         (record.key(), record.value(), record.expiry()),
                         (&key[..], value, expiry)

@@ -69,7 +69,7 @@ pub(crate) struct Connection {
     /// If its input is part of a primary's stream, the offset at which that part ends.
     pub(crate) stream_end: Option<u64>,
     /// Planning has just stopped at a command that must wait for eviction.
-    pub(crate) wants_room: bool,
+    pub(crate) waits_for_eviction: bool,
     /// Replies were dropped because they outgrew the hard limit.
     pub(crate) has_overflowed: bool,
     over_soft_limit_since: Option<u64>,
@@ -103,7 +103,7 @@ impl Connection {
             is_cut_off: false,
             socket_is_closed: false,
             stream_end: None,
-            wants_room: false,
+            waits_for_eviction: false,
             has_overflowed: false,
             over_soft_limit_since: None,
             was_stale: false,

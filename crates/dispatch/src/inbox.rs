@@ -34,7 +34,7 @@ pub(crate) struct Borrower {
 }
 
 /// What a worker that looks into an inbox has to do.
-pub(crate) enum Errand {
+pub(crate) enum InboxAction {
     Run(Box<Part>, Box<Shard>),
     Lend(Borrower, Box<Shard>),
     WakeOwner,
@@ -42,7 +42,7 @@ pub(crate) enum Errand {
 
 /// What a worker that has given a shard back has to do.
 #[must_use]
-pub(crate) enum Sequel {
+pub(crate) enum ReturnAction {
     Rest,
     /// Work is waiting, which nobody else will see to.
     Visit,
@@ -60,20 +60,20 @@ impl Inbox {
     }
 
     /// `None` if there is no work, or if the shard is away: whoever parks it will look again.
-    pub(crate) fn next_errand(&self, server: &Server, worker: usize) -> Option<Errand> {
+    pub(crate) fn next_action(&self, server: &Server, worker: usize) -> Option<InboxAction> {
         let mut queue = self.lock();
         let is_owner = queue.parked.as_ref()?.index() == worker;
         if let Item::Part(part) = queue.items.front()?
             && !is_owner
             && !(part.origin == worker && part.is_quick())
         {
-            return Some(Errand::WakeOwner);
+            return Some(InboxAction::WakeOwner);
         }
         Some(match (queue.items.pop_front()?, queue.parked.take()?) {
-            (Item::Part(part), shard) => Errand::Run(part, shard),
+            (Item::Part(part), shard) => InboxAction::Run(part, shard),
             (Item::Lend(borrower), mut shard) => {
                 shard.begin_loan(server, queue.items.len());
-                Errand::Lend(borrower, shard)
+                InboxAction::Lend(borrower, shard)
             }
         })
     }
@@ -84,18 +84,18 @@ impl Inbox {
         server: &Server,
         worker: usize,
         mut shard: Box<Shard>,
-    ) -> Sequel {
+    ) -> ReturnAction {
         let mut queue = self.lock();
         match queue.items.front() {
             Some(&Item::Lend(borrower)) if borrower.worker != worker => {
                 queue.items.pop_front();
                 shard.begin_loan(server, queue.items.len());
-                Sequel::Lend(borrower, shard)
+                ReturnAction::Lend(borrower, shard)
             }
             next => {
-                let sequel = if next.is_some() { Sequel::Visit } else { Sequel::Rest };
+                let action = if next.is_some() { ReturnAction::Visit } else { ReturnAction::Rest };
                 queue.parked = Some(shard);
-                sequel
+                action
             }
         }
     }

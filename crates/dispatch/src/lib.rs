@@ -9,24 +9,24 @@
 //! A run is either a *batch*, whose commands each shard executes by itself, or joins the dispatch's
 //! *loan*, for which the shards themselves travel to the worker.
 
-mod cluster;
 mod connection;
 mod dispatch;
+mod effect_log;
 mod guard;
 mod inbox;
-mod log;
 mod mailbox;
 mod part;
 mod plan;
 mod replayed;
 mod requests;
 mod runner;
+mod shards;
 mod transaction;
 mod worker;
 mod writes;
 
-pub use cluster::Cluster;
-pub use log::{Entry, Parcel, Sink, StreamPosition};
+pub use effect_log::{Delivery, Entry, Sink, StreamPosition};
 pub use replayed::Replayed;
+pub use shards::Shards;
 pub use worker::{ConnectionKey, NextTick, Worker};
 pub use writes::Writes;

@@ -8,9 +8,9 @@ use atomic_waker::AtomicWaker;
 use parking_lot::Mutex;
 use slotwise_engine::{Invalidation, Shard, ShardSet};
 
-use crate::cluster::Job;
 use crate::dispatch::RunEnd;
 use crate::part::Part;
+use crate::shards::Job;
 use crate::worker::Replay;
 
 pub(crate) enum Mail {

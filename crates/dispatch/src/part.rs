@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use slotwise_engine::{
-    Blocked, Caller, Command, Context, Effects, Eviction, Flags, Grant, Meter, Occasion, Position,
-    Readers, Session, Settings, Shard, Unblock,
+    AclContext, Blocked, CallTimer, Caller, Command, Context, ContextInit, Effects, Eviction,
+    Flags, Position, PropagationTargets, Session, Settings, Shard, Unblock,
 };
 use slotwise_resp::Reply;
 
-use crate::Cluster;
-use crate::cluster::Job;
+use crate::Shards;
 use crate::requests::{MAX_KEPT_CAPACITY, Requests};
+use crate::shards::Job;
 
 /// A part with more calls than this is worth waking its shard's own thread for.
 const MAX_QUICK_CALLS: usize = 256;
@@ -45,11 +45,11 @@ pub(crate) enum Op {
         client: u64,
         reason: Unblock,
     },
-    ServeOwed,
+    ServeDeferredKeys,
     Evict,
     /// Runs the next of the part's jobs.
     Job,
-    Upkeep {
+    Cron {
         shard: usize,
     },
 }
@@ -85,9 +85,9 @@ pub(crate) struct Part {
     pub(crate) overflowed: Vec<u64>,
     pub(crate) effects: Effects,
     /// Who read the log when it began to run.
-    pub(crate) readers: Readers,
+    pub(crate) targets: PropagationTargets,
     /// What upkeep found, if the part had any: whether more is due.
-    pub(crate) upkeep_left: Option<bool>,
+    pub(crate) cron_has_more: Option<bool>,
     pub(crate) eviction: Option<Eviction>,
 }
 
@@ -97,7 +97,7 @@ impl Part {
     pub(crate) fn push(&mut self, call: Call) -> usize {
         if let Op::Command(command) | Op::Piece(command) | Op::BlockingCommand(command) = call.op {
             // A loaded module's command may call a script.
-            self.has_script |= command.flags.intersects(Flags::SCRIPT | Flags::GUEST);
+            self.has_script |= command.flags.intersects(Flags::SCRIPT | Flags::C_MODULE);
             self.has_slow_call |= !command.flags.intersects(Flags::FAST | Flags::WRITE);
         }
         self.calls.push(call);
@@ -150,29 +150,29 @@ impl Part {
         self.blocked.clear();
         self.overflowed.clear();
         self.effects.commands.clear();
-        self.effects.marks.clear();
+        self.effects.markers.clear();
         (self.has_script, self.has_slow_call) = (false, false);
     }
 
     /// Runs the calls on the shards that it has been given.
     pub(crate) fn execute(
         &mut self,
-        cluster: &Cluster,
+        shards: &Shards,
         settings: &Arc<Settings>,
         seed: u64,
         pause: &dyn Fn(),
     ) {
         let Self { calls, replies, reply_ends, sessions, .. } = self;
         // This holds to the part's end, so a transaction that switches the log is logged whole or not at all.
-        self.readers = self.shards[0].settings().readers();
-        let ctx = &mut Context::new(Grant {
-            server: &cluster.server,
+        self.targets = self.shards[0].settings().propagation_targets();
+        let ctx = &mut Context::new(ContextInit {
+            server: &shards.server,
             shards: &mut self.shards,
             settings,
             micros: self.micros,
             seed,
             effects: &mut self.effects,
-            logs_writes: !self.readers.is_empty(),
+            logs_writes: !self.targets.is_empty(),
             pause,
         });
         let is_stale =
@@ -191,7 +191,7 @@ impl Part {
         let mut entered = None;
         let mut skip_until = 0;
         let mut client = None;
-        let mut meter = Meter::default();
+        let mut timer = CallTimer::default();
         let mut ahead = ctx.look_ahead(calls.iter().map(|call| call.lookup(&args)));
         for (index, call) in calls.iter().enumerate() {
             ctx.prefetch(&mut ahead, index);
@@ -208,9 +208,9 @@ impl Part {
             let own_args = &args[call.args.clone()];
             match call.op {
                 _ if index < skip_until => {}
-                Op::Command(command) => meter.call(ctx, command, own_args),
-                Op::Piece(command) => meter.piece(ctx, command, own_args),
-                _ => meter.stop(ctx),
+                Op::Command(command) => timer.call(ctx, command, own_args),
+                Op::Piece(command) => timer.piece(ctx, command, own_args),
+                _ => timer.stop(ctx),
             }
             match call.op {
                 _ if index < skip_until => {}
@@ -239,7 +239,7 @@ impl Part {
                 }
                 Op::Authorize(command) => {
                     let args = &args[calls[index + 1].args.clone()];
-                    if let Err(refusal) = ctx.authorize(command, args, Occasion::Exec) {
+                    if let Err(refusal) = ctx.authorize(command, args, AclContext::Exec) {
                         ctx.count_rejection(args, &refusal);
                         replies.error(refusal);
                         skip_until = index + 2;
@@ -248,13 +248,13 @@ impl Part {
                 Op::Unwatch => _ = ctx.unwatch(),
                 Op::ReleaseSession => ctx.release_session(),
                 Op::Unblock { client, reason } => _ = ctx.unblock(client, reason),
-                Op::ServeOwed => ctx.serve_owed(),
+                Op::ServeDeferredKeys => ctx.serve_deferred_keys(),
                 Op::Job => self.jobs.pop_front().expect("each call brings its job")(ctx),
                 // Notifications or the log were switched on since planning; the next round will be sequenced.
-                Op::Upkeep { .. } if ctx.settings().orders_effects() && !self.is_sequenced => {
-                    self.upkeep_left = Some(true)
+                Op::Cron { .. } if ctx.settings().orders_effects() && !self.is_sequenced => {
+                    self.cron_has_more = Some(true)
                 }
-                Op::Upkeep { shard } => self.upkeep_left = Some(ctx.upkeep(shard)),
+                Op::Cron { shard } => self.cron_has_more = Some(ctx.cron(shard)),
                 Op::Evict if ctx.settings().orders_effects() && !self.is_sequenced => {
                     self.eviction = Some(Eviction::Unfinished)
                 }
@@ -264,15 +264,15 @@ impl Part {
             if replies.take_dropped() && self.overflowed.last() != client.as_ref() {
                 self.overflowed.extend(client);
             }
-            if ctx.has_fed()
+            if ctx.has_ready_keys()
                 && calls.get(index + 1).is_none_or(|next| next.position.unit != call.position.unit)
             {
                 // Woken commands are timed by themselves.
-                meter.stop(ctx);
-                ctx.serve_fed();
+                timer.stop(ctx);
+                ctx.serve_ready_keys();
             }
         }
-        meter.stop(ctx);
+        timer.stop(ctx);
         if let Some(last) = entered {
             sessions[last] = ctx.detach();
         }

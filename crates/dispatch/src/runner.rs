@@ -8,7 +8,7 @@ use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 use slotwise_engine::Settings;
 
-use crate::Cluster;
+use crate::Shards;
 use crate::part::Part;
 
 /// Reserved, not committed. Lua begins no call past the middle, and its libraries need less than half.
@@ -19,7 +19,7 @@ type Script = Coroutine<(), (), Box<Part>, DefaultStack>;
 pub(crate) struct Runner {
     /// Scripts clone the `Rc`, so that threads do not contend for the `Arc`'s count.
     #[expect(clippy::redundant_allocation)]
-    cluster: Rc<Arc<Cluster>>,
+    shards: Rc<Arc<Shards>>,
     rng: fastrand::Rng,
     spare_stacks: Vec<DefaultStack>,
     /// Each holds a shard, so there are never more of these than shards.
@@ -27,9 +27,9 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    pub(crate) fn new(cluster: Arc<Cluster>, seed: u64) -> Self {
+    pub(crate) fn new(shards: Arc<Shards>, seed: u64) -> Self {
         Self {
-            cluster: Rc::new(cluster),
+            shards: Rc::new(shards),
             rng: fastrand::Rng::with_seed(seed),
             spare_stacks: Vec::new(),
             paused: Vec::new(),
@@ -48,16 +48,16 @@ impl Runner {
     ) -> Option<Box<Part>> {
         let seed = self.rng.u64(..);
         if !part.has_script {
-            part.execute(&self.cluster, settings, seed, &|| {});
+            part.execute(&self.shards, settings, seed, &|| {});
             return Some(part);
         }
         let stack = self
             .spare_stacks
             .pop()
             .unwrap_or_else(|| DefaultStack::new(SCRIPT_STACK_SIZE).expect("out of memory"));
-        let (cluster, settings) = (Rc::clone(&self.cluster), Arc::clone(settings));
+        let (shards, settings) = (Rc::clone(&self.shards), Arc::clone(settings));
         self.step(Coroutine::with_stack(stack, move |yielder, ()| {
-            part.execute(&cluster, &settings, seed, &|| yielder.suspend(()));
+            part.execute(&shards, &settings, seed, &|| yielder.suspend(()));
             part
         }))
     }

@@ -1,13 +1,13 @@
 //! A dispatch's writes, as the Redis commands that repeat them.
 
-use slotwise_engine::{Position, Readers};
+use slotwise_engine::{Position, PropagationTargets};
 use slotwise_resp::Reply;
 
 pub(crate) struct Write<'a> {
     pub(crate) position: Position,
     pub(crate) db: u16,
     pub(crate) is_expiry: bool,
-    pub(crate) readers: Readers,
+    pub(crate) targets: PropagationTargets,
     pub(crate) command: &'a [u8],
 }
 

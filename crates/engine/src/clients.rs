@@ -150,11 +150,11 @@ impl Client {
     }
 
     /// Keeps `seat` until the socket closes or the client is killed, whichever comes first.
-    pub fn take_seat(&self, seat: impl Send + 'static) {
+    pub fn take_permit(&self, seat: impl Send + 'static) {
         *self.seat.lock() = Some(Box::new(seat));
     }
 
-    pub fn vacate_seat(&self) {
+    pub fn release_permit(&self) {
         *self.seat.lock() = None;
     }
 }

@@ -37,7 +37,7 @@ pub enum EffectKind {
         /// Time caused it, so no client is waiting to hear that it has lasted.
         is_expiry: bool,
         /// Those that it is meant for, of those that there are.
-        readers: Readers,
+        targets: PropagationTargets,
     },
     /// A message for subscribers, encoded as a RESP2 array, or a status line for monitors.
     Message {
@@ -63,9 +63,9 @@ pub enum EffectKind {
 bitflags::bitflags! {
     /// Who gets logged writes.
     #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-    pub struct Readers: u8 {
+    pub struct PropagationTargets: u8 {
         /// The append-only log.
-        const FILE = 1;
+        const AOF = 1;
         const REPLICAS = 1 << 1;
     }
 }
@@ -85,19 +85,19 @@ pub enum Invalidation {
 
 /// News for the log's consumer, which gets it after the writes of the same dispatch. So nothing
 /// that it causes can fall inside a transaction.
-pub enum Mark {
+pub enum Marker {
     /// These apply from here on.
     Settings(Arc<Settings>),
     /// A snapshot has been cut that holds exactly the writes up to here.
-    Cut,
+    Rewrite,
     /// A snapshot holds exactly the writes up to here, and waits for their replication offset.
     Snapshot,
     /// A client waits for the writes up to here to be synced. Tickets rise along the log.
     Sync { ticket: u64 },
     /// The client with this ID has asked to be a replica.
-    Join(u64),
-    /// As `Cut`, of a snapshot for replicas.
-    Transfer,
+    Psync(u64),
+    /// As `Rewrite`, of a snapshot for replicas.
+    FullSync,
     /// The transaction that made this server a primary went on to write, which replicas will not hear of.
     Gap,
 }
@@ -106,8 +106,8 @@ pub enum Mark {
 pub struct Effects {
     pub list: Vec<Effect>,
     pub commands: Reply,
-    pub marks: Vec<Mark>,
+    pub markers: Vec<Marker>,
     /// Shards to borrow in order to serve waiters whose keys were fed, but who need more shards
     /// than were held.
-    pub owed: ShardSet,
+    pub deferred: ShardSet,
 }

@@ -16,7 +16,7 @@ pub trait Heap {
         self.used()
     }
 
-    /// How many [disposed](crate::Host::dispose) values have yet to be freed.
+    /// How many [disposed](crate::Platform::dispose) values have yet to be freed.
     fn pending_frees(&self) -> usize {
         0
     }
@@ -52,7 +52,7 @@ impl Heap for Uncounted {}
 
 impl Server {
     pub(crate) fn heap(&self) -> &dyn Heap {
-        self.host.heap()
+        self.platform.heap()
     }
 
     /// By how many bytes the server exceeds `maxmemory`. No limit applies while it loads, nor
@@ -61,8 +61,8 @@ impl Server {
     pub fn excess_memory(&self, settings: &Settings) -> usize {
         if settings.maxmemory == 0
             || self.heap().used_at_most() <= settings.maxmemory
-            || settings.condition.is_loading
-            || settings.condition.is_paused()
+            || settings.status.is_loading
+            || settings.status.is_paused()
             || (settings.replicaof.is_some() && settings.replica_ignore_maxmemory)
         {
             return 0;

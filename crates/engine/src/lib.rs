@@ -3,7 +3,7 @@
 //! A [`Command`] is declared once, as data, and has one handler. The handler works on a
 //! [`Context`]: the shards that its caller holds right now, at one instant. It cannot tell whether
 //! it was called directly, from a transaction, from a script or for a woken client, nor how many
-//! shards there are. Nothing here does I/O, and only statistics read a clock, through the [`Host`].
+//! shards there are. Nothing here does I/O, and only statistics read a clock, through the [`Platform`].
 
 mod access;
 mod args;
@@ -35,28 +35,30 @@ pub mod testing;
 mod time_unit;
 mod tracking;
 
-pub use access::{Occasion, Standing, UserId, Users};
+pub use access::{AclContext, AuthState, UserId, Users};
 pub use args::{Args, deadline_in_millis, float, index_range, integer, keyword};
 pub use clients::{Client, Clients, Closing, Endpoints, Peer, Traffic};
 pub use command::{
     Acl, Command, CommandTable, Extent, Family, Flags, Footprint, KeyFlags, KeySpec, Merge, Reach,
-    Role, Unresolved,
+    TransactionRole, Unresolved,
 };
 pub use commands::{FAMILIES, help};
-pub use context::{Blocked, Context, Eviction, Grant, Log, Lookahead, Unblock};
-pub use effects::{Effect, EffectKind, Effects, Invalidation, Mark, Position, Readers};
+pub use context::{Blocked, Context, ContextInit, Eviction, Log, Lookahead, Unblock};
+pub use effects::{
+    Effect, EffectKind, Effects, Invalidation, Marker, Position, PropagationTargets,
+};
 pub use error::{Error, Outcome};
 pub use glob::glob_matches;
 pub use heap::{Heap, HeapUsage};
 pub use info::Info;
-pub use keyspace::{Chunk, Encoding, Outlet, Shard};
+pub use keyspace::{Chunk, Encoding, Shard, SnapshotSink};
 pub use links::Links;
 pub use routing::{MAX_SHARDS, ShardSet};
-pub use server::{Busy, Counter, Exchange, Host, Interruption, REDIS_VERSION, Server};
+pub use server::{Busy, Counter, Exchange, Interruption, Platform, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Modes, Session};
 pub use settings::{
-    ClientCertificates, Condition, DisklessLoad, Fsync, IoBackend, LogLevel, NodeIds, OutputLimit,
-    Pause, Primary, REFUSED_DIRECTIVES, SavePoint, Setting, SettingError, Settings, Shutdown,
-    Supervisor, Support,
+    ClientCertificates, DisklessLoad, Fsync, IoBackend, LogLevel, NodeIds, OutputLimit, Pause,
+    Primary, REFUSED_DIRECTIVES, SavePoint, ServerStatus, Setting, SettingError, Settings,
+    Shutdown, Supervisor, Support,
 };
-pub use statistics::{Meter, Verdict};
+pub use statistics::{CallTimer, Verdict};

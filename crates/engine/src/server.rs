@@ -18,7 +18,7 @@ use crate::{Args, Clients, CommandTable, Context, Info, Setting, Settings, Shard
 pub const REDIS_VERSION: &str = "8.8.0";
 
 /// What the engine needs from the process around it.
-pub trait Host: Send + Sync {
+pub trait Platform: Send + Sync {
     /// Drops a large value somewhere that holds up no shard.
     fn dispose(&self, garbage: Box<dyn Send>);
 
@@ -102,7 +102,7 @@ pub enum Interruption {
 pub struct Server {
     commands: CommandTable,
     shard_count: usize,
-    pub(crate) host: Box<dyn Host>,
+    pub(crate) platform: Box<dyn Platform>,
     states: Vec<(TypeId, Box<dyn Any + Send + Sync>)>,
     settings: Mutex<Settings>,
     epoch: AtomicU64,
@@ -146,7 +146,7 @@ impl Counter {
 struct Counters([AtomicU64; Counter::COUNT]);
 
 impl Server {
-    pub fn new(commands: CommandTable, settings: Settings, host: Box<dyn Host>) -> Self {
+    pub fn new(commands: CommandTable, settings: Settings, platform: Box<dyn Platform>) -> Self {
         Self {
             states: commands
                 .families
@@ -157,7 +157,7 @@ impl Server {
                 .collect(),
             commands,
             shard_count: settings.shards,
-            host,
+            platform,
             epoch: AtomicU64::new(settings.epoch),
             subscriptions: RwLock::default(),
             clients: Clients::default(),
@@ -184,7 +184,7 @@ impl Server {
 
     /// Tidies up, just before the process ends.
     pub fn leave(&self) {
-        self.host.leave(&self.settings());
+        self.platform.leave(&self.settings());
     }
 
     #[inline]

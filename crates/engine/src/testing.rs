@@ -5,14 +5,14 @@ use slotwise_resp::{Parser, Protocol, Reply, split_words};
 
 use crate::module::Module;
 use crate::{
-    Args, CommandTable, Context, EffectKind, Effects, FAMILIES, Grant, Host, Info, Server,
-    Settings, Shard,
+    Args, CommandTable, Context, ContextInit, EffectKind, Effects, FAMILIES, Info, Platform,
+    Server, Settings, Shard,
 };
 
 /// A host that does nothing.
 pub struct Inert;
 
-impl Host for Inert {
+impl Platform for Inert {
     fn dispose(&self, _: Box<dyn Send>) {}
     fn report(&self, _: &mut Info) {}
     fn reconfigure(&self, _: &Settings) {}
@@ -80,8 +80,8 @@ impl TestEngine {
 
     /// Does all background work that is due.
     #[cfg(test)]
-    pub(crate) fn upkeep(&mut self) {
-        self.with_context(|ctx| while ctx.upkeep(0) {});
+    pub(crate) fn cron(&mut self) {
+        self.with_context(|ctx| while ctx.cron(0) {});
     }
 
     /// The writes logged since the last call, each as words with spaces between.
@@ -101,7 +101,7 @@ impl TestEngine {
     }
 
     pub(crate) fn with_context(&mut self, work: impl FnOnce(&mut Context)) {
-        work(&mut Context::new(Grant {
+        work(&mut Context::new(ContextInit {
             server: &self.server,
             shards: &mut self.shards,
             settings: &self.server.settings(),
@@ -119,6 +119,6 @@ fn only_writes_are_logged() {
     let mut engine = TestEngine::new();
     assert_eq!(engine.run("SET k v"), "+OK");
     assert_eq!(engine.run("GET k"), "$1 v");
-    engine.upkeep();
+    engine.cron();
     assert_eq!(engine.take_log(), ["SET k v"]);
 }

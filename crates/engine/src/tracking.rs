@@ -1,7 +1,7 @@
 //! Who may have cached which keys.
 //!
 //! [`Trackers`] changes only while all shards are held, like the subscriptions. Each shard's
-//! [`Readers`] names clients by id, and is not cleaned when one stops tracking: a name that no
+//! [`TrackingTable`] names clients by id, and is not cleaned when one stops tracking: a name that no
 //! longer leads to a tracker is dropped with its key. Keys are tracked whatever their database.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -131,12 +131,12 @@ impl Trackers {
 
 /// For each of a shard's keys, who has read it since it last changed.
 #[derive(Default)]
-pub(crate) struct Readers {
+pub(crate) struct TrackingTable {
     keys: IndexMap<Box<[u8]>, BTreeSet<u64>, ahash::RandomState>,
     items: usize,
 }
 
-impl Readers {
+impl TrackingTable {
     pub(crate) fn key_count(&self) -> usize {
         self.keys.len()
     }

@@ -6,7 +6,7 @@ use slotwise_engine::{
 };
 use slotwise_resp::Reply;
 
-use crate::cut::Running;
+use crate::background::RunningSnapshot;
 use crate::saves::{self, SAVE_FAILED, Saves};
 use crate::{Persistence, aof, replicas, shutdown};
 
@@ -76,7 +76,7 @@ fn bgsave(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         _ => return Err(Error::SYNTAX),
     };
     ensure_no_background_save(ctx)?;
-    let must_wait = Running::of(ctx.server()).is_some();
+    let must_wait = RunningSnapshot::of(ctx.server()).is_some();
     // A cut inside a transaction would have half of it.
     if ctx.in_transaction() || (must_wait && may_wait) {
         Saves::of(ctx.server()).is_scheduled = true;
@@ -102,7 +102,7 @@ fn lastsave(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 fn cannot_wait(server: &Server, args: Args) -> bool {
     server.busy_reason().is_some()
         || (args.iter().any(|arg| Shutdown::named(arg) == Some(Shutdown::NOSAVE))
-            && !server.settings().condition.has_backlog)
+            && !server.settings().status.has_backlog)
 }
 
 fn shutdown(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

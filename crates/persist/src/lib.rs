@@ -4,17 +4,18 @@
 //! FLUSHALL and SHUTDOWN keep shards waiting for a file. All of it goes through a [`Disk`], so that
 //! tests can supply one that fails and forgets.
 //!
-//! - `keeper`, `loader`, `progress`: starting up.
-//! - `cut`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
+//! - `cron`, `loader`, `progress`: starting up.
+//! - `background`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
 //! - `saves`, `shutdown`, `commands`: when that happens.
 //! - `aof`: the append-only log.
-//! - `transfer`, `position`, `replicas`: where this meets replication.
+//! - `full_sync`, `position`, `replicas`: where this meets replication.
 
 pub mod aof;
+mod background;
 mod commands;
-mod cut;
+mod cron;
 mod disk;
-mod keeper;
+pub mod full_sync;
 mod loader;
 mod position;
 mod progress;
@@ -23,27 +24,26 @@ mod replicas;
 mod saves;
 mod shutdown;
 pub mod testing;
-pub mod transfer;
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
 pub use commands::FAMILIES;
+pub use cron::{prepare, start};
 pub use disk::{Disk, Draft, FileSystem, Input, Output};
-pub use keeper::{prepare, start};
 use parking_lot::Mutex;
-pub use position::{Bookmark, ReplicationPosition};
-pub use replicas::{Finale, Replicas, attach};
+pub use position::{ReplicationPosition, StoredPosition};
+pub use replicas::{FinishShutdown, Replicas, attach};
 pub use shutdown::{is_stopping, shut_down};
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::Server;
 
 /// The family's state.
 #[derive(Default)]
 struct Persistence {
-    surroundings: OnceLock<(Weak<Cluster>, Arc<dyn Disk>)>,
-    cut: Mutex<Option<Arc<cut::Running>>>,
+    surroundings: OnceLock<(Weak<Shards>, Arc<dyn Disk>)>,
+    background: Mutex<Option<Arc<background::RunningSnapshot>>>,
     saves: Mutex<saves::Saves>,
     /// The number of the snapshot that is in the file. Held while the file is replaced.
     published: Mutex<u64>,
@@ -60,9 +60,9 @@ impl Persistence {
         server.state()
     }
 
-    fn cluster(&self) -> Arc<Cluster> {
-        let (cluster, _) = self.surroundings.get().expect("persistence has been started");
-        cluster.upgrade().expect("the cluster owns this state")
+    fn shards(&self) -> Arc<Shards> {
+        let (shards, _) = self.surroundings.get().expect("persistence has been started");
+        shards.upgrade().expect("the cluster owns this state")
     }
 
     fn disk(&self) -> Arc<dyn Disk> {

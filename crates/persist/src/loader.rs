@@ -7,13 +7,13 @@ use std::io::{Chain, Cursor, Read};
 use std::sync::mpsc;
 
 use anyhow::{Result, bail};
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::ShardSet;
 use slotwise_engine::rdb::{
     self, Batch, Checksum, Damage, Expired, Frame, Framer, Loaded, ReadError, Record,
 };
 
-use crate::ReplicationPosition;
+use crate::StoredPosition;
 use crate::position::Fields;
 use crate::progress::Progress;
 
@@ -27,17 +27,17 @@ pub(crate) struct Ending<R> {
     /// Whatever follows it, and the offset of that.
     pub(crate) rest: Chain<Cursor<Vec<u8>>, R>,
     pub(crate) offset: u64,
-    pub(crate) position: ReplicationPosition,
+    pub(crate) position: StoredPosition,
 }
 
 /// Loads a file's keys and libraries.
 pub(crate) fn load_rdb<R: Read>(
-    cluster: &Cluster,
+    shards: &Shards,
     mut input: R,
     expired: Expired,
 ) -> Result<Ending<R>> {
-    let server = cluster.server();
-    let mut dealer = Dealer::new(cluster, expired);
+    let server = shards.server();
+    let mut loader = BatchLoader::new(shards, expired);
     let (mut framer, mut checksum) = (Framer::default(), Checksum::new(&server.settings()));
     let (mut buffer, mut fields) = (Vec::new(), Fields::default());
     loop {
@@ -52,14 +52,14 @@ pub(crate) fn load_rdb<R: Read>(
         let (framed, end) = loop {
             let (framed, offset) = (buffer.len() - rest.len(), framer.offset());
             match framer.next(&mut rest) {
-                Ok(Frame::Record(record)) => dealer.deal(&record)?,
-                Ok(Frame::Library(source)) => load_library(cluster, source.to_vec(), offset)?,
-                Ok(Frame::ModuleState(state)) => dealer.load_state(state.to_vec(), offset)?,
+                Ok(Frame::Record(record)) => loader.add(&record)?,
+                Ok(Frame::Library(source)) => load_library(shards, source.to_vec(), offset)?,
+                Ok(Frame::ModuleState(state)) => loader.load_state(state.to_vec(), offset)?,
                 Ok(Frame::Aux { name, value }) => {
                     fields.note(&name, &value);
                     // Replicas that go on from this file have the expired keys, and must get their DELs.
                     if fields.has_stream() {
-                        dealer.expired = Expired::Keep;
+                        loader.expired = Expired::Keep;
                     }
                 }
                 Ok(Frame::Other) => {}
@@ -71,7 +71,7 @@ pub(crate) fn load_rdb<R: Read>(
         checksum.update(&buffer[..framed]);
         Progress::of(server).advance(buffer.len() - rest.len());
         if let Some((stored, offset)) = end {
-            dealer.finish()?;
+            loader.finish()?;
             if !checksum.accepts(stored) {
                 bail!(damage(offset, "the data does not match its checksum"));
             }
@@ -86,9 +86,9 @@ fn damage(offset: u64, reason: impl Into<String>) -> Damage {
     Damage { offset, reason: reason.into().into() }
 }
 
-fn load_library(cluster: &Cluster, source: Vec<u8>, offset: u64) -> Result<(), Damage> {
+fn load_library(shards: &Shards, source: Vec<u8>, offset: u64) -> Result<(), Damage> {
     let outcome =
-        cluster.run(cluster.server().all_shards(), move |ctx| rdb::load_library(ctx, &source));
+        shards.run(shards.server().all_shards(), move |ctx| rdb::load_library(ctx, &source));
     outcome.map_err(|error| {
         damage(
             offset,
@@ -98,8 +98,8 @@ fn load_library(cluster: &Cluster, source: Vec<u8>, offset: u64) -> Result<(), D
 }
 
 /// Gathers records by shard, and has the shards load them.
-struct Dealer<'a> {
-    cluster: &'a Cluster,
+struct BatchLoader<'a> {
+    shards: &'a Shards,
     expired: Expired,
     batches: Vec<Batch>,
     under_way: usize,
@@ -107,16 +107,16 @@ struct Dealer<'a> {
     outcomes: mpsc::Receiver<Result<Loaded, Damage>>,
 }
 
-impl<'a> Dealer<'a> {
-    fn new(cluster: &'a Cluster, expired: Expired) -> Self {
+impl<'a> BatchLoader<'a> {
+    fn new(shards: &'a Shards, expired: Expired) -> Self {
         let (sender, outcomes) = mpsc::channel();
-        let batches = (0..cluster.server().shard_count()).map(|_| Batch::default()).collect();
-        Self { cluster, expired, batches, under_way: 0, sender, outcomes }
+        let batches = (0..shards.server().shard_count()).map(|_| Batch::default()).collect();
+        Self { shards, expired, batches, under_way: 0, sender, outcomes }
     }
 
     #[inline]
-    fn deal(&mut self, record: &Record) -> Result<(), Damage> {
-        let shard = self.cluster.server().shard_of(&record.key);
+    fn add(&mut self, record: &Record) -> Result<(), Damage> {
+        let shard = self.shards.server().shard_of(&record.key);
         self.batches[shard].push(record);
         if self.batches[shard].size() >= BATCH_SIZE {
             self.send(shard);
@@ -128,8 +128,8 @@ impl<'a> Dealer<'a> {
     /// A module may count on the keys that came before its state.
     fn load_state(&mut self, state: Vec<u8>, offset: u64) -> Result<(), Damage> {
         self.finish()?;
-        let shards = self.cluster.server().all_shards();
-        self.cluster.run(shards, move |ctx| rdb::load_module_state(ctx, &state, offset))
+        let shards = self.shards.server().all_shards();
+        self.shards.run(shards, move |ctx| rdb::load_module_state(ctx, &state, offset))
     }
 
     fn finish(&mut self) -> Result<(), Damage> {
@@ -140,7 +140,7 @@ impl<'a> Dealer<'a> {
     fn send(&mut self, shard: usize) {
         let batch = std::mem::take(&mut self.batches[shard]);
         let (expired, sender) = (self.expired, self.sender.clone());
-        self.cluster
+        self.shards
             .post(ShardSet::only(shard), move |ctx| _ = sender.send(batch.load(ctx, expired)));
         self.under_way += 1;
     }
@@ -149,7 +149,7 @@ impl<'a> Dealer<'a> {
         while self.under_way > batches {
             self.under_way -= 1;
             let loaded = self.outcomes.recv().expect("the dealer has a sender itself")?;
-            let total = &mut Progress::of(self.cluster.server()).keys;
+            let total = &mut Progress::of(self.shards.server()).keys;
             total.keys += loaded.keys;
             total.expired += loaded.expired;
         }
@@ -157,7 +157,7 @@ impl<'a> Dealer<'a> {
     }
 }
 
-impl Drop for Dealer<'_> {
+impl Drop for BatchLoader<'_> {
     /// After a failure, no key may arrive once the caller has cleared up.
     fn drop(&mut self) {
         self.outcomes.iter().take(self.under_way).for_each(drop);

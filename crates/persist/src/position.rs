@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use slotwise_dispatch::{Cluster, Parcel, StreamPosition};
+use slotwise_dispatch::{Delivery, Shards, StreamPosition};
 use slotwise_engine::rdb::Writer;
-use slotwise_engine::{Context, Mark, Server};
+use slotwise_engine::{Context, Marker, Server};
 
 use crate::{Persistence, replicas};
 
@@ -18,7 +18,7 @@ const MAX_OFFSET: u64 = 1 << 62;
 const ID_FIELD: &str = "repl-id";
 const OFFSET_FIELD: &str = "repl-offset";
 const DB_FIELD: &str = "repl-stream-db";
-/// Has the [labelled](ReplicationPosition::label) ID of a position from which Redis must not resume.
+/// Has the [labelled](StoredPosition::label) ID of a position from which Redis must not resume.
 const INEXACT_FIELD: &str = "repl-inexact-id";
 /// What a label puts ahead of the ID.
 const AFTER: char = '~';
@@ -26,35 +26,35 @@ const DIVERGED: char = '!';
 
 /// The place in a stream of writes up to which some data reflects it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Bookmark {
+pub struct ReplicationPosition {
     /// The stream's replication ID.
     pub id: Arc<str>,
-    pub position: StreamPosition,
+    pub stream: StreamPosition,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum ReplicationPosition {
+pub enum StoredPosition {
     /// The server has never replicated.
     #[default]
     None,
     /// The data is exactly what the stream leads to here.
-    At(Bookmark),
+    At(ReplicationPosition),
     /// The data has had writes since that the stream lacks. No partial resync can start from it,
     /// but it still ranks among other copies, and keeps later offsets from starting over.
-    After(Bookmark),
+    After(ReplicationPosition),
     /// As `After`, because a write of the stream has failed. Such a copy must not be promoted.
-    Diverged(Bookmark),
+    Diverged(ReplicationPosition),
 }
 
-/// Work that waits for the log to reach a [`Mark::Snapshot`]. It gets the mail of the mark's entry.
-pub(crate) type Pending = Box<dyn FnOnce(&Cluster, ReplicationPosition, &mut [Parcel]) + Send>;
+/// Work that waits for the log to reach a [`Marker::Snapshot`]. It gets the mail of the mark's entry.
+pub(crate) type Pending = Box<dyn FnOnce(&Shards, StoredPosition, &mut [Delivery]) + Send>;
 
-impl Bookmark {
+impl ReplicationPosition {
     /// `None` unless these are a replication ID, an offset and a database.
     pub fn parse(id: &str, offset: &str, db: &str) -> Option<Self> {
         let offset = offset.parse().ok().filter(|&offset| offset <= MAX_OFFSET)?;
         let position = StreamPosition { offset, db: db.parse().ok()? };
-        Self::is_id(id).then(|| Self { id: id.into(), position })
+        Self::is_id(id).then(|| Self { id: id.into(), stream: position })
     }
 
     pub fn is_id(text: &str) -> bool {
@@ -62,7 +62,7 @@ impl Bookmark {
     }
 }
 
-impl ReplicationPosition {
+impl StoredPosition {
     /// As of the latest entry of the log, which may be a moment behind the shards.
     pub(crate) fn latest(server: &Server) -> Self {
         replicas::of(server).map_or_else(Self::default, |replicas| replicas.position(server))
@@ -71,13 +71,15 @@ impl ReplicationPosition {
     /// The position of the data as it is now, if no stream accounts for the data. Otherwise only
     /// the log knows it: see [`when_logged`].
     pub(crate) fn outside_stream(ctx: &Context) -> Option<Self> {
-        (!ctx.settings().condition.has_backlog).then(|| Self::latest(ctx.server()).departed())
+        (!ctx.settings().status.has_backlog).then(|| Self::latest(ctx.server()).departed())
     }
 
-    pub fn bookmark(&self) -> Option<&Bookmark> {
+    pub fn repl_position(&self) -> Option<&ReplicationPosition> {
         match self {
             Self::None => None,
-            Self::At(bookmark) | Self::After(bookmark) | Self::Diverged(bookmark) => Some(bookmark),
+            Self::At(repl_position)
+            | Self::After(repl_position)
+            | Self::Diverged(repl_position) => Some(repl_position),
         }
     }
 
@@ -85,31 +87,31 @@ impl ReplicationPosition {
     pub(crate) fn label(&self) -> String {
         match self {
             Self::None => String::new(),
-            Self::At(bookmark) => bookmark.id.to_string(),
-            Self::After(bookmark) => format!("{AFTER}{}", bookmark.id),
-            Self::Diverged(bookmark) => format!("{DIVERGED}{}", bookmark.id),
+            Self::At(repl_position) => repl_position.id.to_string(),
+            Self::After(repl_position) => format!("{AFTER}{}", repl_position.id),
+            Self::Diverged(repl_position) => format!("{DIVERGED}{}", repl_position.id),
         }
     }
 
     pub(crate) fn parse(label: &str, offset: &str, db: &str) -> Option<Self> {
-        let bookmark = |id| Bookmark::parse(id, offset, db);
+        let repl_position = |id| ReplicationPosition::parse(id, offset, db);
         match (label.strip_prefix(AFTER), label.strip_prefix(DIVERGED)) {
-            (Some(id), _) => bookmark(id).map(Self::After),
-            (_, Some(id)) => bookmark(id).map(Self::Diverged),
-            _ => bookmark(label).map(Self::At),
+            (Some(id), _) => repl_position(id).map(Self::After),
+            (_, Some(id)) => repl_position(id).map(Self::Diverged),
+            _ => repl_position(label).map(Self::At),
         }
     }
 
     /// For data that has changed since, in ways that the stream does not have.
     pub(crate) fn departed(self) -> Self {
         match self {
-            Self::At(bookmark) => Self::After(bookmark),
+            Self::At(repl_position) => Self::After(repl_position),
             inexact => inexact,
         }
     }
 
     pub(crate) fn write_fields(&self, writer: &mut Writer) {
-        if let Some(Bookmark { position, .. }) = self.bookmark() {
+        if let Some(ReplicationPosition { stream: position, .. }) = self.repl_position() {
             writer.aux(DB_FIELD, &position.db.to_string());
             let is_exact = matches!(self, Self::At(_));
             writer.aux(if is_exact { ID_FIELD } else { INEXACT_FIELD }, &self.label());
@@ -127,24 +129,24 @@ impl ReplicationPosition {
 /// caller's reply leaves. All shards must be held, and the caller's run must make no further write.
 pub(crate) fn when_logged(
     ctx: &mut Context,
-    work: impl FnOnce(&Cluster, ReplicationPosition, &mut [Parcel]) + Send + 'static,
+    work: impl FnOnce(&Shards, StoredPosition, &mut [Delivery]) + Send + 'static,
 ) {
     Persistence::of(ctx.server()).pending.lock().push_back(Box::new(work));
-    ctx.mark_log(Mark::Snapshot);
+    ctx.add_marker(Marker::Snapshot);
     // Other clients' runs of this loan go back, since their writes would come before the mark.
     ctx.advance_epoch();
 }
 
-/// The log has reached a [`Mark::Snapshot`].
-pub(crate) fn reach_mark(cluster: &Cluster, position: ReplicationPosition, mail: &mut [Parcel]) {
-    let work = Persistence::of(cluster.server()).pending.lock().pop_front();
-    work.expect("each mark has its work")(cluster, position, mail);
+/// The log has reached a [`Marker::Snapshot`].
+pub(crate) fn reach_marker(shards: &Shards, position: StoredPosition, mail: &mut [Delivery]) {
+    let work = Persistence::of(shards.server()).pending.lock().pop_front();
+    work.expect("each mark has its work")(shards, position, mail);
 }
 
 /// The position of the data as it is now, for a thread that can wait for the log.
-pub(crate) fn promise(ctx: &mut Context) -> impl FnOnce() -> ReplicationPosition + use<> {
+pub(crate) fn promise(ctx: &mut Context) -> impl FnOnce() -> StoredPosition + use<> {
     let (sender, receiver) = std::sync::mpsc::channel();
-    match ReplicationPosition::outside_stream(ctx) {
+    match StoredPosition::outside_stream(ctx) {
         Some(position) => _ = sender.send(position),
         None => when_logged(ctx, move |_, position, _| _ = sender.send(position)),
     }
@@ -176,7 +178,7 @@ impl Fields {
         !self.db.is_empty()
     }
 
-    pub(crate) fn position(&self) -> ReplicationPosition {
-        ReplicationPosition::parse(&self.label, &self.offset, &self.db).unwrap_or_default()
+    pub(crate) fn position(&self) -> StoredPosition {
+        StoredPosition::parse(&self.label, &self.offset, &self.db).unwrap_or_default()
     }
 }

@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use slotwise_engine::module::guest::Moment;
+use slotwise_engine::module::c_module::Moment;
 use slotwise_engine::rdb::{Checksum, Writer, save_module_states};
 use slotwise_engine::{Chunk, Context, Settings};
 
-use crate::ReplicationPosition;
+use crate::StoredPosition;
 
 /// What a file says before its keys, as it was at the cut.
 pub(crate) struct Preamble {
@@ -29,14 +29,14 @@ impl Preamble {
         Self { bytes, closing, settings: ctx.settings().clone() }
     }
 
-    pub(crate) fn at(mut self, position: &ReplicationPosition) -> Self {
+    pub(crate) fn at(mut self, position: &StoredPosition) -> Self {
         position.write_fields(&mut Writer::new(&mut self.bytes, &self.settings));
         self
     }
 
     /// For a file whose position is known only when it is [finished](RdbFile::finish_at).
     pub(crate) fn awaiting_position(mut self) -> Self {
-        ReplicationPosition::announce_fields(&mut Writer::new(&mut self.bytes, &self.settings));
+        StoredPosition::announce_fields(&mut Writer::new(&mut self.bytes, &self.settings));
         self
     }
 }
@@ -68,7 +68,7 @@ impl<W: Write> RdbFile<W> {
         self.write(&chunk.bytes)
     }
 
-    pub(crate) fn finish_at(mut self, position: &ReplicationPosition) -> io::Result<W> {
+    pub(crate) fn finish_at(mut self, position: &StoredPosition) -> io::Result<W> {
         position.write_fields(&mut Writer::new(&mut self.closing, &self.settings));
         self.finish()
     }

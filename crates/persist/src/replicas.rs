@@ -4,21 +4,21 @@ use std::time::Duration;
 
 use slotwise_engine::{Context, Server};
 
-use crate::{Persistence, ReplicationPosition};
+use crate::{Persistence, StoredPosition};
 
 /// What a stopping server does once its replicas are level. If it returns, the server stays up.
-pub type Finale = Box<dyn FnOnce(&mut Context, ReplicationPosition) + Send>;
+pub type FinishShutdown = Box<dyn FnOnce(&mut Context, StoredPosition) + Send>;
 
 /// Where these get a context, it holds all shards.
 pub trait Replicas: Sync {
     /// Says where the data stands that has been loaded at the start.
-    fn resume(&self, ctx: &mut Context, position: ReplicationPosition);
+    fn resume(&self, ctx: &mut Context, position: StoredPosition);
 
     /// Where the data stands after the latest entry of the log.
-    fn position(&self, server: &Server) -> ReplicationPosition;
+    fn position(&self, server: &Server) -> StoredPosition;
 
-    /// Holds writes back, and waits with so much `patience` for the replicas to get those made.
-    fn begin_stop(&self, ctx: &mut Context, patience: Duration, finale: Finale);
+    /// Holds writes back, and waits with so much `timeout` for the replicas to get those made.
+    fn begin_stop(&self, ctx: &mut Context, timeout: Duration, finish: FinishShutdown);
 
     /// False if no stop has begun.
     fn abort_stop(&self, ctx: &mut Context) -> bool;

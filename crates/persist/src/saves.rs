@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::metrics::{Metric, Metrics};
 use slotwise_engine::{Context, Counter, Encoding, Error, Info, SavePoint, Server, Settings};
 
-use crate::cut::{Cut, Purpose, Running};
+use crate::background::{BackgroundSnapshot, Purpose, RunningSnapshot};
 use crate::rdb_file::{Preamble, RdbFile};
-use crate::{Draft, Persistence, ReplicationPosition, position};
+use crate::{Draft, Persistence, StoredPosition, position};
 
 /// How long a save point waits after a failure before it tries again.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -97,7 +97,7 @@ impl Snapshot {
 }
 
 /// Writes the file before anything else happens. All shards must be held.
-pub(crate) fn save_at(ctx: &mut Context, position: &ReplicationPosition) -> io::Result<()> {
+pub(crate) fn save_at(ctx: &mut Context, position: &StoredPosition) -> io::Result<()> {
     let snapshot = Snapshot::take(ctx);
     (snapshot.write_keys(ctx, Preamble::new(ctx, false).at(position)))
         .and_then(|file| snapshot.publish(ctx.server(), file.finish()?))
@@ -110,17 +110,17 @@ pub(crate) fn save_at(ctx: &mut Context, position: &ReplicationPosition) -> io::
 /// As [`save_at`], but if only the log knows the position, the log's thread completes the file.
 /// Should that fail, it turns the reply that it holds for `client` into an error.
 pub(crate) fn save(ctx: &mut Context, client: Option<u64>) -> io::Result<()> {
-    if let Some(position) = ReplicationPosition::outside_stream(ctx) {
+    if let Some(position) = StoredPosition::outside_stream(ctx) {
         return save_at(ctx, &position);
     }
     let snapshot = Snapshot::take(ctx);
     let file = (snapshot.write_keys(ctx, Preamble::new(ctx, false).awaiting_position()))
         .inspect_err(|error| snapshot.log_failure(error))?;
     // The client's next write must not be refused, and the log's thread cannot wait for the shards.
-    let had_failed = ctx.settings().condition.save_failed;
+    let had_failed = ctx.settings().status.save_failed;
     accept_writes(ctx);
-    position::when_logged(ctx, move |cluster, position, mail| {
-        let server = cluster.server();
+    position::when_logged(ctx, move |shards, position, mail| {
+        let server = shards.server();
         let Err(error) =
             file.finish_at(&position).and_then(|draft| snapshot.publish(server, draft))
         else {
@@ -128,11 +128,11 @@ pub(crate) fn save(ctx: &mut Context, client: Option<u64>) -> io::Result<()> {
         };
         snapshot.log_failure(&error);
         if let Some(client) = client {
-            mail.iter_mut().for_each(|parcel| parcel.fail(client, &SAVE_FAILED));
+            mail.iter_mut().for_each(|delivery| delivery.fail(client, &SAVE_FAILED));
         }
         if had_failed {
-            cluster.post(server.all_shards(), |ctx| {
-                ctx.change_condition(|condition| condition.save_failed = true)
+            shards.post(server.all_shards(), |ctx| {
+                ctx.change_status(|status| status.save_failed = true)
             });
         }
     });
@@ -141,16 +141,17 @@ pub(crate) fn save(ctx: &mut Context, client: Option<u64>) -> io::Result<()> {
 
 /// All shards must be held, and no cut be running.
 pub(crate) fn start_background_save(ctx: &mut Context) -> io::Result<()> {
-    let cluster = Persistence::of(ctx.server()).cluster();
+    let shards = Persistence::of(ctx.server()).shards();
     let (snapshot, preamble) = (Snapshot::take(ctx), Preamble::new(ctx, false));
     let position = position::promise(ctx);
-    let write = move |cut: &mut Cut| {
-        let disk = Persistence::of(cluster.server()).disk();
-        let draft = cut.unless_cancelled(|| Draft::create(disk, temporary_name("bgsave")))?;
+    let write = move |background: &mut BackgroundSnapshot| {
+        let disk = Persistence::of(shards.server()).disk();
+        let draft =
+            background.unless_cancelled(|| Draft::create(disk, temporary_name("bgsave")))?;
         let mut file = RdbFile::begin(draft, preamble.at(&position()))?;
-        cut.copy_to(|chunk| file.add(chunk))?;
+        background.copy_to(|chunk| file.add(chunk))?;
         let draft = file.finish()?;
-        cut.unless_cancelled(|| snapshot.publish(cluster.server(), draft))
+        background.unless_cancelled(|| snapshot.publish(shards.server(), draft))
     };
     let started = Instant::now();
     let conclude = move |ctx: &mut Context, outcome: io::Result<()>| {
@@ -170,7 +171,7 @@ pub(crate) fn start_background_save(ctx: &mut Context) -> io::Result<()> {
     (saves.is_scheduled, saves.attempts) = (false, saves.attempts + 1);
     drop(saves);
     tracing::info!("Background saving started");
-    Cut::start(ctx, Purpose::Snapshot, Encoding::RDB, write, conclude)
+    BackgroundSnapshot::start(ctx, Purpose::Snapshot, Encoding::RDB, write, conclude)
         .inspect_err(|error| mark_failed(ctx, error))
 }
 
@@ -178,21 +179,21 @@ fn temporary_name(kind: &str) -> PathBuf {
     format!("temp-{kind}-{}.rdb", std::process::id()).into()
 }
 
-pub(crate) fn background_save(server: &Server) -> Option<Arc<Running>> {
-    Running::of(server).filter(|cut| cut.purpose == Purpose::Snapshot)
+pub(crate) fn background_save(server: &Server) -> Option<Arc<RunningSnapshot>> {
+    RunningSnapshot::of(server).filter(|background| background.purpose == Purpose::Snapshot)
 }
 
 /// Keeps a background save from replacing the file with data that is out of date.
 pub(crate) fn cancel_background_save(server: &Server) {
-    if let Some(cut) = background_save(server) {
-        cut.cancel();
+    if let Some(background) = background_save(server) {
+        background.cancel();
     }
 }
 
 /// For a process that is about to exit, whose saving thread will not get to tidy up.
 pub(crate) fn discard_background_save(server: &Server) {
-    if let Some(cut) = background_save(server) {
-        cut.cancel();
+    if let Some(background) = background_save(server) {
+        background.cancel();
         // It may not have been created yet, or be gone already.
         _ = Persistence::of(server).disk().remove(&temporary_name("bgsave"));
     }
@@ -200,7 +201,7 @@ pub(crate) fn discard_background_save(server: &Server) {
 
 /// Follows a save that has succeeded.
 fn accept_writes(ctx: &mut Context) {
-    ctx.change_condition(|condition| condition.save_failed = false);
+    ctx.change_status(|status| status.save_failed = false);
 }
 
 fn mark_failed(ctx: &mut Context, error: &io::Error) {
@@ -208,13 +209,13 @@ fn mark_failed(ctx: &mut Context, error: &io::Error) {
     let mut saves = Saves::of(ctx.server());
     saves.failures_in_a_row += 1;
     saves.last_failure = Some(Instant::now());
-    ctx.change_condition(|condition| condition.save_failed = true);
+    ctx.change_status(|status| status.save_failed = true);
 }
 
 /// With save points, the file is emptied too, so that a crash cannot bring the data back.
 pub(crate) fn after_flushall(ctx: &mut Context) {
     cancel_background_save(ctx.server());
-    if !ctx.settings().save.is_empty() && !ctx.settings().condition.is_loading {
+    if !ctx.settings().save.is_empty() && !ctx.settings().status.is_loading {
         // Not yet, or the file would have half of a transaction. A failure is only logged, since
         // the flush has happened either way.
         ctx.finally(|ctx| _ = save(ctx, None));
@@ -222,10 +223,10 @@ pub(crate) fn after_flushall(ctx: &mut Context) {
 }
 
 /// Starts a background save if one is scheduled or a save point is reached.
-pub(crate) fn start_if_due(cluster: &Cluster, now: u64) {
-    let server = cluster.server();
+pub(crate) fn start_if_due(shards: &Shards, now: u64) {
+    let server = shards.server();
     if is_due(server, now) {
-        cluster.run(server.all_shards(), |ctx| {
+        shards.run(server.all_shards(), |ctx| {
             if is_due(ctx.server(), ctx.now()) {
                 // A failure is in the log, and is tried again.
                 _ = start_background_save(ctx);
@@ -235,7 +236,7 @@ pub(crate) fn start_if_due(cluster: &Cluster, now: u64) {
 }
 
 fn is_due(server: &Server, now: u64) -> bool {
-    let (points, is_free) = (&server.settings().save, Running::can_start(server));
+    let (points, is_free) = (&server.settings().save, RunningSnapshot::can_start(server));
     let saves = Saves::of(server);
     let age = (now / 1000).saturating_sub(saves.last_time);
     let changes = server.total(Counter::Changes).saturating_sub(saves.saved_changes);
@@ -246,30 +247,31 @@ fn is_due(server: &Server, now: u64) -> bool {
 }
 
 pub(crate) fn report(ctx: &Context, info: &mut Info) {
-    let (cut, running) = (Running::of(ctx.server()), background_save(ctx.server()));
+    let (background, running) = (RunningSnapshot::of(ctx.server()), background_save(ctx.server()));
     let saves = Saves::of(ctx.server());
     let seconds =
         |duration: Option<Duration>| duration.map_or(-1, |duration| duration.as_secs() as i64);
     let mut field = |name, value: &dyn std::fmt::Display| info.field("Persistence", name, value);
-    let (saved, total) = cut.map_or((0, 0), |cut| (cut.keys_saved.load(Relaxed), cut.keys));
+    let (saved, total) = background
+        .map_or((0, 0), |background| (background.keys_saved.load(Relaxed), background.keys));
     field("current_save_keys_processed", &saved);
     field("current_save_keys_total", &total);
     field("rdb_changes_since_last_save", &(ctx.change_count() - saves.saved_changes));
     field("rdb_bgsave_in_progress", &u8::from(running.is_some()));
     field("rdb_last_save_time", &saves.last_time);
-    field(
-        "rdb_last_bgsave_status",
-        &if ctx.settings().condition.save_failed { "err" } else { "ok" },
-    );
+    field("rdb_last_bgsave_status", &if ctx.settings().status.save_failed { "err" } else { "ok" });
     field("rdb_last_bgsave_time_sec", &seconds(saves.last_duration));
-    field("rdb_current_bgsave_time_sec", &seconds(running.map(|cut| cut.started.elapsed())));
+    field(
+        "rdb_current_bgsave_time_sec",
+        &seconds(running.map(|background| background.started.elapsed())),
+    );
     field("rdb_saves", &saves.attempts);
     field("rdb_saves_consecutive_failures", &saves.failures_in_a_row);
 }
 
 pub(crate) fn report_metrics(server: &Server, settings: &Settings, metrics: &mut Metrics) {
     metrics.set(Metric::SnapshotInProgress, background_save(server).is_some());
-    metrics.set(Metric::SnapshotFailing, settings.condition.save_failed);
+    metrics.set(Metric::SnapshotFailing, settings.status.save_failed);
     let saves = Saves::of(server);
     let changes = server.total(Counter::Changes).saturating_sub(saves.saved_changes);
     metrics.set(Metric::UnsavedChanges, changes);

@@ -4,10 +4,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::{Context, Server, Settings, Shutdown};
 
-use crate::{Persistence, ReplicationPosition, aof, replicas, saves};
+use crate::{Persistence, StoredPosition, aof, replicas, saves};
 
 /// Whether the server has been told to stop, and has not had to give that up.
 pub fn is_stopping(server: &Server) -> bool {
@@ -20,16 +20,16 @@ fn set_stopping(server: &Server, is_stopping: bool) {
 }
 
 /// Does what SHUTDOWN with these options does, and calls `on_failure` if the server stays up.
-pub fn shut_down(cluster: &Cluster, options: Shutdown, on_failure: impl FnOnce() + Send + 'static) {
-    let server = cluster.server();
+pub fn shut_down(shards: &Shards, options: Shutdown, on_failure: impl FnOnce() + Send + 'static) {
+    let server = shards.server();
     set_stopping(server, true);
     // With nothing to save, a script that holds the shards need not be waited for.
     let settings = server.settings();
-    let minds_replicas = settings.condition.has_backlog && server.busy_reason().is_none();
+    let minds_replicas = settings.status.has_backlog && server.busy_reason().is_none();
     if !asks_for_save(&settings, options) && !aof::is_incomplete(server) && !minds_replicas {
-        exit(server, ReplicationPosition::default());
+        exit(server, StoredPosition::default());
     }
-    cluster.post(server.all_shards(), move |ctx| stop(ctx, options, on_failure));
+    shards.post(server.all_shards(), move |ctx| stop(ctx, options, on_failure));
 }
 
 /// Exits, or has that happen once the replicas are level. Unless `options` say NOSAVE, all shards
@@ -39,29 +39,29 @@ pub(crate) fn stop(
     options: Shutdown,
     on_failure: impl FnOnce() + Send + 'static,
 ) {
-    let finale = move |ctx: &mut Context, position: ReplicationPosition| {
+    let finish = move |ctx: &mut Context, position: StoredPosition| {
         set_stopping(ctx.server(), true);
         save_and_exit(ctx, options, position);
         set_stopping(ctx.server(), false);
         on_failure();
     };
-    let Settings { condition, shutdown_timeout, .. } = ctx.settings();
-    let patience = if options.contains(Shutdown::NOW) { 0 } else { *shutdown_timeout };
-    let minds_replicas = condition.has_backlog && !condition.is_loading && ctx.holds_everything();
+    let Settings { status, shutdown_timeout, .. } = ctx.settings();
+    let timeout = if options.contains(Shutdown::NOW) { 0 } else { *shutdown_timeout };
+    let minds_replicas = status.has_backlog && !status.is_loading && ctx.holds_everything();
     match replicas::of(ctx.server()).filter(|_| minds_replicas) {
         Some(replicas) => {
-            replicas.begin_stop(ctx, Duration::from_secs(patience), Box::new(finale));
+            replicas.begin_stop(ctx, Duration::from_secs(timeout), Box::new(finish));
             // That can be called off, so from here on the replicas know best.
             set_stopping(ctx.server(), false);
         }
-        None => finale(ctx, ReplicationPosition::latest(ctx.server()).departed()),
+        None => finish(ctx, StoredPosition::latest(ctx.server()).departed()),
     }
 }
 
 /// Returns only if the data could not be saved.
-fn save_and_exit(ctx: &mut Context, options: Shutdown, position: ReplicationPosition) {
+fn save_and_exit(ctx: &mut Context, options: Shutdown, position: StoredPosition) {
     // Saving a part of the data would replace the file that has all of it.
-    if asks_for_save(ctx.settings(), options) && !ctx.settings().condition.is_loading {
+    if asks_for_save(ctx.settings(), options) && !ctx.settings().status.is_loading {
         saves::cancel_background_save(ctx.server());
         tracing::info!("Saving the final snapshot");
         if saves::save_at(ctx, &position).is_err() && !options.contains(Shutdown::FORCE) {
@@ -82,7 +82,7 @@ fn asks_for_save(settings: &Settings, options: Shutdown) -> bool {
         || !(options.contains(Shutdown::NOSAVE) || settings.save.is_empty())
 }
 
-fn exit(server: &Server, position: ReplicationPosition) -> ! {
+fn exit(server: &Server, position: StoredPosition) -> ! {
     saves::discard_background_save(server);
     let stopped = aof::stop(server, position);
     server.leave();

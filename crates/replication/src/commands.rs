@@ -5,9 +5,9 @@ use slotwise_engine::{
 };
 use slotwise_resp::{Reply, parse_integer};
 
-use crate::feed::handshake;
-use crate::hub::Hub;
-use crate::{Replication, handover, report, waiting};
+use crate::primary::handshake;
+use crate::state::ReplicationState;
+use crate::{Replication, failover, report, waiting};
 
 pub static FAMILIES: [&Family; 2] = [&LINKING, &WAITING];
 
@@ -22,7 +22,7 @@ static WAITING: Family = Family::new("generic", Acl::CONNECTION, &[WAIT]);
 const REDIRECTS: Flags = flags!(Flags: ADMIN | NOSCRIPT | STALE | NO_ASYNC_LOADING | GLOBAL);
 const JOINS: Flags =
     flags!(Flags: ADMIN | NOSCRIPT | NO_ASYNC_LOADING | NO_MULTI | GLOBAL | SESSION);
-const GREETS: Flags = flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE | ALLOW_BUSY);
+const HANDSHAKE: Flags = flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE | ALLOW_BUSY);
 
 static COMMANDS: &[Command] = &[
     Command::new("replicaof", 3, REDIRECTS, replicaof).doc(
@@ -39,7 +39,7 @@ static COMMANDS: &[Command] = &[
         "failover",
         -1,
         flags!(Flags: ADMIN | NOSCRIPT | STALE | GLOBAL),
-        handover::failover,
+        failover::failover,
     )
     .doc(
         "6.2.0",
@@ -59,7 +59,7 @@ static COMMANDS: &[Command] = &[
         "",
         "For replicas: sends a full copy, and then every write.",
     ),
-    Command::new("replconf", -1, GREETS, handshake::replconf).reach(Reach::Nothing).doc(
+    Command::new("replconf", -1, HANDSHAKE, handshake::replconf).reach(Reach::Nothing).doc(
         "3.0.0",
         "[option value [option value ...]]",
         "For replicas: describes one, or says how far it is.",
@@ -85,7 +85,7 @@ pub(crate) fn host_name(text: &[u8]) -> Option<String> {
 fn replicaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     if ctx.settings().cluster_enabled {
         return Err(Error::new("ERR REPLICAOF not allowed in cluster mode."));
-    } else if ctx.settings().condition.is_handing_over {
+    } else if ctx.settings().status.is_paused_for_replicas {
         return Err(Error::new("ERR REPLICAOF not allowed while failing over."));
     }
     let current = ctx.settings().replicaof.as_ref();
@@ -100,8 +100,8 @@ fn replicaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             host: host_name(args[1]).ok_or(Error::new("ERR Invalid master host"))?,
         };
         // A replica that is backing off before its next full sync then tries at once.
-        let is_backing_off = Hub::of(ctx.server()).link.is_backing_off;
-        if current.is_some_and(|current| handover::is_same(current, &primary)) && !is_backing_off {
+        let is_backing_off = ReplicationState::of(ctx.server()).link.is_backing_off;
+        if current.is_some_and(|current| failover::is_same(current, &primary)) && !is_backing_off {
             reply.status("OK Already connected to specified master");
             return Ok(());
         }
@@ -123,6 +123,6 @@ pub(crate) fn change_primary(ctx: &mut Context, primary: Option<Primary>) {
 
 /// Nothing more that has been received is applied. All shards must be held.
 pub(crate) fn disconnect_primary(ctx: &mut Context) {
-    let client = Hub::of(ctx.server()).link.client.take();
+    let client = ReplicationState::of(ctx.server()).link.client.take();
     ctx.disconnect(client.as_slice());
 }

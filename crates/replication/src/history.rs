@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use slotwise_dispatch::StreamPosition;
-use slotwise_persist::{Bookmark, ReplicationPosition};
+use slotwise_persist::{ReplicationPosition, StoredPosition};
 
 const MIN_BACKLOG_SIZE: usize = 16 * 1024;
 /// An ID of ours is these digits, the generation, and random digits. All are hexadecimal.
@@ -63,27 +63,33 @@ impl History {
         self.backlog.as_ref()
     }
 
-    pub(crate) fn position(&self) -> StreamPosition {
+    pub(crate) fn stream_position(&self) -> StreamPosition {
         StreamPosition { offset: self.offset, db: self.selected.unwrap_or(0) }
     }
 
-    pub(crate) fn bookmark(&self) -> Option<Bookmark> {
-        self.backlog.as_ref().map(|_| Bookmark { id: self.id.clone(), position: self.position() })
+    pub(crate) fn repl_position(&self) -> Option<ReplicationPosition> {
+        self.backlog
+            .as_ref()
+            .map(|_| ReplicationPosition { id: self.id.clone(), stream: self.stream_position() })
     }
 
     /// What a snapshot or the log records.
-    pub(crate) fn stored_position(&self) -> ReplicationPosition {
-        let bookmark = Bookmark { id: self.id.clone(), position: self.position() };
+    pub(crate) fn stored_position(&self) -> StoredPosition {
+        let repl_position =
+            ReplicationPosition { id: self.id.clone(), stream: self.stream_position() };
         match self.backlog {
-            _ if self.has_diverged => ReplicationPosition::Diverged(bookmark),
-            Some(_) => ReplicationPosition::At(bookmark),
-            None if self.offset > 0 => ReplicationPosition::After(bookmark),
-            None => ReplicationPosition::None,
+            _ if self.has_diverged => StoredPosition::Diverged(repl_position),
+            Some(_) => StoredPosition::At(repl_position),
+            None if self.offset > 0 => StoredPosition::After(repl_position),
+            None => StoredPosition::None,
         }
     }
 
     /// For data that has been loaded.
-    pub(crate) fn begin_at(&mut self, Bookmark { id, position }: Bookmark) {
+    pub(crate) fn begin_at(
+        &mut self,
+        ReplicationPosition { id, stream: position }: ReplicationPosition,
+    ) {
         let (offset, selected) = (position.offset, Some(position.db));
         *self = Self { id, offset, selected, backlog: Some(VecDeque::new()), ..Self::default() };
     }

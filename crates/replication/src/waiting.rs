@@ -6,8 +6,8 @@ use slotwise_engine::{Args, Context, Error, Outcome, Server, deadline_in_millis,
 use slotwise_resp::Reply;
 
 use crate::Surroundings;
-use crate::feed::Follower;
-use crate::hub::Hub;
+use crate::primary::Replica;
+use crate::state::ReplicationState;
 
 /// While it waits, it has its offset as a further argument.
 pub(crate) fn wait(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -22,9 +22,9 @@ pub(crate) fn wait(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     let deadline = deadline_in_millis(args[2], ctx.now())?;
     let offset = match args.get(3) {
         Some(offset) => integer(offset)? as u64,
-        None => Hub::of(ctx.server()).last_write,
+        None => ReplicationState::of(ctx.server()).last_write,
     };
-    let count = count(ctx.server(), offset, wanted, |follower| follower.applied);
+    let count = count(ctx.server(), offset, wanted, |replica| replica.applied);
     let offset = offset.to_string();
     if count >= wanted || !ctx.block_keyless(deadline, &[&args[..3], &[offset.as_bytes()]].concat())
     {
@@ -38,17 +38,17 @@ pub(crate) fn count(
     server: &Server,
     offset: u64,
     wanted: usize,
-    progress: impl Fn(&Follower) -> Option<u64>,
+    progress: impl Fn(&Replica) -> Option<u64>,
 ) -> usize {
-    let mut hub = Hub::of(server);
-    let has_reached = |follower: &&Follower| {
-        follower.is_online() && !follower.client.is_gone() && progress(follower) >= Some(offset)
+    let mut state = ReplicationState::of(server);
+    let has_reached = |replica: &&Replica| {
+        replica.is_online() && !replica.client.is_gone() && progress(replica) >= Some(offset)
     };
-    let count = hub.followers.iter().filter(has_reached).count();
+    let count = state.replicas.iter().filter(has_reached).count();
     if count < wanted {
-        hub.is_awaited = true;
-        if !hub.is_still() {
-            hub.request_acknowledgements(&Surroundings::of(server).cluster());
+        state.is_awaited = true;
+        if !state.is_still() {
+            state.request_acknowledgements(&Surroundings::of(server).shards());
         }
     }
     count

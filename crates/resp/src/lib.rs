@@ -2,7 +2,7 @@
 
 mod double;
 mod integer;
-mod opening;
+mod prefix;
 mod replies;
 mod reply;
 mod request;
@@ -10,7 +10,7 @@ mod words;
 
 pub use double::DoubleText;
 pub use integer::parse_integer;
-pub use opening::Opening;
+pub use prefix::RequestPrefix;
 pub use replies::{take_line, take_reply};
 pub use reply::{Mark, Protocol, Reply};
 pub use request::{Parser, ProtocolError, Request};

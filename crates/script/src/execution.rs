@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slotwise_engine::{
-    Args, Busy, Caller, Command, Context, Error, Flags, Occasion, Outcome, Readers, Unresolved,
+    AclContext, Args, Busy, Caller, Command, Context, Error, Flags, Outcome, PropagationTargets,
+    Unresolved,
 };
 use slotwise_resp::Reply;
 
@@ -91,7 +92,7 @@ impl Call<'_> {
             reply,
         );
         execution.ctx.set_caller(caller);
-        execution.ctx.log_for(Readers::all());
+        execution.ctx.propagate_to(PropagationTargets::all());
         if let Some(long) = &execution.long {
             self.scripting.running.remove(long);
         }
@@ -140,7 +141,7 @@ impl Execution<'_, '_> {
         if self.is_stale && !command.flags.contains(Flags::STALE) {
             return Err(Error::new("ERR Can not execute the command on a stale replica"));
         }
-        self.ctx.authorize(command, args, Occasion::Script)?;
+        self.ctx.authorize(command, args, AclContext::Script)?;
         let writes = command.flags.contains(Flags::WRITE);
         if self.read_only && command.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
@@ -222,10 +223,10 @@ impl Host for Execution<'_, '_> {
     }
 
     fn replicate(&mut self, to_aof: bool, to_replicas: bool) {
-        let mut readers = Readers::empty();
-        readers.set(Readers::FILE, to_aof);
-        readers.set(Readers::REPLICAS, to_replicas);
-        self.ctx.log_for(readers);
+        let mut targets = PropagationTargets::empty();
+        targets.set(PropagationTargets::AOF, to_aof);
+        targets.set(PropagationTargets::REPLICAS, to_replicas);
+        self.ctx.propagate_to(targets);
     }
 
     fn random_seed(&mut self) -> u64 {

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::Settings;
 
 const PASSWORD_VARIABLE: &str = "SLOTWISE_REQUIREPASS";
@@ -16,8 +16,8 @@ pub(crate) const PROTECTED_MODE_REFUSAL: &[u8] =
       requirepass, or, if the whole network is trusted, set protected-mode to no.\r\n";
 
 /// Creates the users that the settings, the environment and the ACL file describe.
-pub(crate) fn establish_users(cluster: &Cluster) -> Result<()> {
-    let (server, commands) = (cluster.server(), cluster.server().commands());
+pub(crate) fn establish_users(shards: &Shards) -> Result<()> {
+    let (server, commands) = (shards.server(), shards.server().commands());
     let mut settings = Settings::clone(&server.settings());
     if let Some((source, password)) = outside_password(&settings)? {
         // Most likely a secret failed to arrive, and that must not leave the server open.
@@ -32,7 +32,7 @@ pub(crate) fn establish_users(cluster: &Cluster) -> Result<()> {
         settings.users =
             settings.users_in_file(&text, commands).map_err(|errors| anyhow!(errors))?;
     }
-    cluster.run(server.all_shards(), |ctx| ctx.replace_users(settings.users));
+    shards.run(server.all_shards(), |ctx| ctx.replace_users(settings.users));
     Ok(())
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn fit_open_file_limit(settings: &mut Settings) -> Result<()> {
         );
         settings.maxclients = room;
     }
-    settings.condition.room_for_clients = Some(room);
+    settings.status.room_for_clients = Some(room);
     Ok(())
 }
 
@@ -55,32 +55,32 @@ pub(crate) fn keep_alive(socket: SockRef, settings: &Settings) -> std::io::Resul
 }
 
 /// The number of connections on each thread.
-pub(crate) struct Seats(Box<[Arc<AtomicUsize>]>);
+pub(crate) struct Permits(Box<[Arc<AtomicUsize>]>);
 
 /// A connection's place on a thread, until this is dropped.
-pub(crate) struct Seat {
+pub(crate) struct Permit {
     pub(crate) thread: usize,
     taken: Arc<AtomicUsize>,
 }
 
-impl Seats {
+impl Permits {
     pub(crate) fn new(threads: usize) -> Self {
         Self((0..threads).map(|_| Arc::default()).collect())
     }
 
     /// A seat on the emptiest thread, unless `maxclients` are taken. `turn` breaks ties.
-    pub(crate) fn take(&self, maxclients: usize, turn: usize) -> Option<Seat> {
+    pub(crate) fn take(&self, maxclients: usize, turn: usize) -> Option<Permit> {
         let load = |thread: &usize| self.0[*thread].load(Ordering::Relaxed);
         let threads = (0..self.0.len()).map(|offset| (turn + offset) % self.0.len());
         let total: usize = threads.clone().map(|thread| load(&thread)).sum();
         let thread = threads.min_by_key(load).filter(|_| total < maxclients)?;
         let taken = Arc::clone(&self.0[thread]);
         taken.fetch_add(1, Ordering::Relaxed);
-        Some(Seat { thread, taken })
+        Some(Permit { thread, taken })
     }
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.taken.fetch_sub(1, Ordering::Relaxed);
     }

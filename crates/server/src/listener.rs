@@ -11,16 +11,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::{Endpoints, Settings};
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use crate::access;
-use crate::admission::{self, Seats};
-use crate::shard_thread::{Arrival, Door};
-use crate::tls::CurrentTerms;
+use crate::admission::{self, Permits};
+use crate::shard_thread::{AcceptQueue, Arrival};
+use crate::tls::CurrentTlsConfig;
 
 /// How long to wait after a failed accept, which mostly means that descriptors have run out.
 pub(crate) const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -121,25 +121,25 @@ fn bind_tcp(host: &str, port: u16) -> io::Result<Socket> {
 /// Accepts in the background, on the calling thread's runtime.
 pub(crate) fn accept(
     listeners: Vec<Listener>,
-    doors: Vec<Door>,
-    cluster: Arc<Cluster>,
-    tls: CurrentTerms,
+    accept_queues: Vec<AcceptQueue>,
+    shards: Arc<Shards>,
+    tls: CurrentTlsConfig,
 ) {
-    let dealer = Rc::new(Dealer {
-        settings: RefCell::new(cluster.server().settings()),
-        cluster,
-        seats: Seats::new(doors.len()),
-        doors,
+    let acceptor = Rc::new(Acceptor {
+        settings: RefCell::new(shards.server().settings()),
+        shards,
+        permits: Permits::new(accept_queues.len()),
+        accept_queues,
         tls,
         dealt: Cell::new(0),
     });
     for listener in listeners {
-        let dealer = Rc::clone(&dealer);
+        let acceptor = Rc::clone(&acceptor);
         tokio::task::spawn_local(async move {
             loop {
                 let accepted = listener.socket.async_io(Interest::READABLE, Socket::accept).await;
                 if let Err(error) = accepted.and_then(|(socket, peer)| {
-                    dealer.deal(socket, peer.as_socket(), listener.is_tls)
+                    acceptor.deal(socket, peer.as_socket(), listener.is_tls)
                 }) {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(ACCEPT_BACKOFF).await;
@@ -149,19 +149,19 @@ pub(crate) fn accept(
     }
 }
 
-struct Dealer {
-    cluster: Arc<Cluster>,
+struct Acceptor {
+    shards: Arc<Shards>,
     settings: RefCell<Arc<Settings>>,
-    doors: Vec<Door>,
-    seats: Seats,
-    tls: CurrentTerms,
+    accept_queues: Vec<AcceptQueue>,
+    permits: Permits,
+    tls: CurrentTlsConfig,
     dealt: Cell<u64>,
 }
 
-impl Dealer {
+impl Acceptor {
     /// The peer of a Unix socket has no address.
     fn deal(&self, socket: Socket, peer: Option<SocketAddr>, is_tls: bool) -> io::Result<()> {
-        let (server, mut settings) = (self.cluster.server(), self.settings.borrow_mut());
+        let (server, mut settings) = (self.shards.server(), self.settings.borrow_mut());
         if settings.epoch() != server.epoch() {
             *settings = server.settings();
         }
@@ -178,7 +178,7 @@ impl Dealer {
             server.clients.count_rejection();
             return refuse(access::PROTECTED_MODE_REFUSAL);
         }
-        let Some(seat) = self.seats.take(settings.maxclients, self.dealt.get() as usize) else {
+        let Some(permit) = self.permits.take(settings.maxclients, self.dealt.get() as usize) else {
             server.clients.count_rejection();
             return refuse(b"-ERR max number of clients reached\r\n");
         };
@@ -199,13 +199,13 @@ impl Dealer {
             socket.set_tcp_nodelay(true)?;
             admission::keep_alive((&socket).into(), &settings)?;
         }
-        self.doors[seat.thread]
+        self.accept_queues[permit.thread]
             .send(Arrival {
                 id,
                 socket: socket.into(),
                 tls: is_tls.then(|| self.tls.get()),
                 endpoints,
-                seat,
+                permit,
             })
             .map_err(|_| ErrorKind::BrokenPipe.into())
     }

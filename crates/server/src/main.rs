@@ -11,14 +11,14 @@ mod config;
 mod exchange;
 mod executor;
 mod files;
-mod host;
 #[cfg(target_os = "linux")]
 mod huge_pages;
-mod libraries;
+mod lazy_free;
 mod listener;
+mod loadmodule;
 mod logging;
 mod modules;
-mod reaper;
+mod platform;
 mod service;
 mod shard_thread;
 mod signals;
@@ -33,7 +33,7 @@ use anyhow::{Context, Result};
 use config::{ConfigFile, Invocation};
 use service::Starter;
 use signals::Signals;
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::{CommandTable, REDIS_VERSION, Server, Settings};
 use slotwise_persist::FileSystem;
 use slotwise_replication::Tcp;
@@ -72,7 +72,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     let log = logging::start(&settings)?;
     admission::fit_open_file_limit(&mut settings)?;
     config::notice_ignored(settings.ignored());
-    let tls = tls::CurrentTerms::default();
+    let tls = tls::CurrentTlsConfig::default();
     tls.load(&settings)?;
     let listeners = listener::bind(&settings)?;
     cluster_mode::establish(&mut settings)?;
@@ -88,29 +88,29 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
             .chain(slotwise_replication::FAMILIES),
     )
     .with_modules(modules::BUILT_IN);
-    let host = host::Process::start(log, file, tls.clone())?;
+    let platform = platform::Process::start(log, file, tls.clone())?;
     allocator::suit_limit(&settings);
-    settings.condition.is_loading = true;
-    let cluster = Cluster::new(
-        Server::new(commands, settings.clone(), Box::new(host)),
+    settings.status.is_loading = true;
+    let shards = Shards::new(
+        Server::new(commands, settings.clone(), Box::new(platform)),
         Some(slotwise_replication::sink(slotwise_persist::aof::sink())),
     );
-    slotwise_replication::start(&cluster, Box::new(Tcp { encrypt: tls::connect }))?;
+    slotwise_replication::start(&shards, Box::new(Tcp { encrypt: tls::connect }))?;
     let threads =
-        (0..settings.shards).map(|shard| shard_thread::start(&cluster, shard, settings.io_backend));
-    let doors = threads.collect::<Result<_>>()?;
+        (0..settings.shards).map(|shard| shard_thread::start(&shards, shard, settings.io_backend));
+    let accept_queues = threads.collect::<Result<_>>()?;
 
-    slotwise_persist::prepare(&cluster, Arc::new(FileSystem))?;
-    libraries::load(&cluster)?;
+    slotwise_persist::prepare(&shards, Arc::new(FileSystem))?;
+    loadmodule::load(&shards)?;
     // Their rules may name the modules' commands.
-    access::establish_users(&cluster)?;
-    admin::start(admin_sockets, Arc::clone(&cluster))?;
-    reaper::note_startup();
+    access::establish_users(&shards)?;
+    admin::start(admin_sockets, Arc::clone(&shards))?;
+    lazy_free::note_startup();
     let (report, mut loaded) = oneshot::channel();
-    slotwise_persist::start(&cluster, Arc::new(FileSystem), |outcome| _ = report.send(outcome))?;
-    let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&cluster)));
+    slotwise_persist::start(&shards, Arc::new(FileSystem), |outcome| _ = report.send(outcome))?;
+    let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&shards)));
     let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
-    listener::accept(listeners, doors, cluster, tls);
+    listener::accept(listeners, accept_queues, shards, tls);
     match loaded_quietly {
         Ok(outcome) => outcome??,
         Err(_) => loaded.await??,

@@ -13,14 +13,14 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use slotwise_dispatch::{Cluster, ConnectionKey, NextTick, Worker};
+use slotwise_dispatch::{ConnectionKey, NextTick, Shards, Worker};
 use slotwise_engine::{Endpoints, IoBackend};
 use tokio::sync::mpsc;
 
-use crate::admission::Seat;
+use crate::admission::Permit;
 use crate::allocator;
 use crate::executor::{self, Executor};
-use crate::tls::{Encrypted, Terms};
+use crate::tls::{Encrypted, TlsConfig};
 use crate::transport::{Plain, Transport};
 
 const READ_SIZE: usize = 64 * 1024;
@@ -31,23 +31,23 @@ const MAX_READS_IN_A_ROW: usize = 4;
 pub(crate) struct Arrival {
     pub(crate) id: u64,
     pub(crate) socket: OwnedFd,
-    pub(crate) tls: Option<Terms>,
+    pub(crate) tls: Option<TlsConfig>,
     pub(crate) endpoints: Endpoints,
-    pub(crate) seat: Seat,
+    pub(crate) permit: Permit,
 }
 
-pub(crate) type Door = mpsc::UnboundedSender<Arrival>;
+pub(crate) type AcceptQueue = mpsc::UnboundedSender<Arrival>;
 
 /// Returns once the thread's executor is up, or has failed to start.
-pub(crate) fn start(cluster: &Arc<Cluster>, shard: usize, backend: IoBackend) -> Result<Door> {
+pub(crate) fn start(shards: &Arc<Shards>, shard: usize, backend: IoBackend) -> Result<AcceptQueue> {
     match backend {
         #[cfg(target_os = "linux")]
-        IoBackend::Epoll => start_on::<executor::Epoll>(Arc::clone(cluster), shard),
+        IoBackend::Epoll => start_on::<executor::Epoll>(Arc::clone(shards), shard),
         #[cfg(not(target_os = "linux"))]
         IoBackend::Epoll => anyhow::bail!("io-backend epoll needs Linux; use io-backend tokio"),
-        IoBackend::Tokio => start_on::<executor::Tokio>(Arc::clone(cluster), shard),
+        IoBackend::Tokio => start_on::<executor::Tokio>(Arc::clone(shards), shard),
         #[cfg(all(feature = "uring", target_os = "linux"))]
-        IoBackend::Uring => start_on::<executor::Uring>(Arc::clone(cluster), shard),
+        IoBackend::Uring => start_on::<executor::Uring>(Arc::clone(shards), shard),
         #[cfg(not(all(feature = "uring", target_os = "linux")))]
         IoBackend::Uring => {
             anyhow::bail!("io-backend uring is not part of this build; use the default")
@@ -55,15 +55,15 @@ pub(crate) fn start(cluster: &Arc<Cluster>, shard: usize, backend: IoBackend) ->
     }
 }
 
-fn start_on<E: Executor>(cluster: Arc<Cluster>, shard: usize) -> Result<Door> {
-    let (door, arrivals) = mpsc::unbounded_channel();
+fn start_on<E: Executor>(shards: Arc<Shards>, shard: usize) -> Result<AcceptQueue> {
+    let (accept_queue, arrivals) = mpsc::unbounded_channel();
     let (report, started) = std::sync::mpsc::channel();
     std::thread::Builder::new().name(format!("shard-{shard}")).spawn(move || {
         allocator::count_as_shard(shard);
         match E::new() {
             Ok(executor) => {
-                _ = report.send(Ok(door));
-                executor.run(serve::<E>(Worker::new(cluster, shard, fastrand::u64(..)), arrivals));
+                _ = report.send(Ok(accept_queue));
+                executor.run(serve::<E>(Worker::new(shards, shard, fastrand::u64(..)), arrivals));
             }
             Err(error) => _ = report.send(Err(error)),
         }
@@ -109,15 +109,15 @@ async fn serve<E: Executor>(worker: Worker, mut arrivals: mpsc::UnboundedReceive
     // The worker must know the time before its first connection.
     shared.worker.borrow_mut().tick(unix_time().as_micros() as u64);
     E::spawn(tick::<E>(Rc::clone(&shared)));
-    while let Some(Arrival { id, socket, tls, endpoints, seat }) = arrivals.recv().await {
+    while let Some(Arrival { id, socket, tls, endpoints, permit }) = arrivals.recv().await {
         let shared = Rc::clone(&shared);
         match (E::adopt(socket), tls) {
             (Ok(socket), None) => {
-                E::spawn(converse(shared, id, endpoints, seat, Plain::<E>(socket)))
+                E::spawn(serve_connection(shared, id, endpoints, permit, Plain::<E>(socket)))
             }
-            (Ok(socket), Some(terms)) => E::spawn(async move {
-                match Encrypted::<E>::accept(socket, terms).await {
-                    Ok(stream) => converse(shared, id, endpoints, seat, stream).await,
+            (Ok(socket), Some(tls_config)) => E::spawn(async move {
+                match Encrypted::<E>::accept(socket, tls_config).await {
+                    Ok(stream) => serve_connection(shared, id, endpoints, permit, stream).await,
                     Err(error) => tracing::debug!(client = id, %error, "a TLS handshake failed"),
                 }
             }),
@@ -135,7 +135,7 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
     let mut alarm_at = None;
     loop {
         let now = unix_time();
-        crate::reaper::release_pages_if_asked();
+        crate::lazy_free::release_pages_if_asked();
         shared.needs_tick.set(false);
         let next = shared.worker.borrow_mut().tick(now.as_micros() as u64);
         let NextTick::At(at) = next else {
@@ -168,16 +168,16 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
     }
 }
 
-async fn converse(
+async fn serve_connection(
     shared: Rc<Shared>,
     id: u64,
     endpoints: Endpoints,
-    seat: Seat,
+    permit: Permit,
     mut transport: impl Transport,
 ) {
     let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     let key = shared.worker.borrow_mut().connect(id, endpoints, waker);
-    shared.worker.borrow().seat(key, seat);
+    shared.worker.borrow().take_permit(key, permit);
     let outcome = poll_fn(|cx| pump(&shared, key, &mut transport, cx)).await;
     tracing::debug!(
         client = id,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nix::sys::signal::Signal::{SIGALRM, SIGHUP, SIGUSR2};
 use nix::sys::signal::{SigHandler, signal as set_handler};
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
@@ -23,8 +23,8 @@ impl Signals {
     }
 
     /// Ends with the process.
-    pub(crate) async fn obey(mut self, cluster: Arc<Cluster>) {
-        let settings = || cluster.server().settings();
+    pub(crate) async fn obey(mut self, shards: Arc<Shards>) {
+        let settings = || shards.server().settings();
         loop {
             let (signal, options) = tokio::select! {
                 _ = self.terminate.recv() => ("SIGTERM", settings().shutdown_on_sigterm),
@@ -32,7 +32,7 @@ impl Signals {
             };
             tracing::info!(signal, "Stopping");
             let (report, failure) = oneshot::channel();
-            slotwise_persist::shut_down(&cluster, options, || _ = report.send(()));
+            slotwise_persist::shut_down(&shards, options, || _ = report.send(()));
             tokio::select! {
                 _ = failure => {}
                 _ = self.interrupt.recv() => {

@@ -17,8 +17,8 @@ use slotwise_resp::Reply;
 use super::replies::{self, Answer};
 use super::strings::Str;
 use crate::background;
-use crate::context::{Callback, Ctx, Occasion};
-use crate::ffi::{Handle, Opaque, Status, gate};
+use crate::context::{CallKind, Callback, Ctx};
+use crate::ffi::{Handle, Opaque, Status, module_lock};
 use crate::module::Module;
 
 exports! {
@@ -76,18 +76,18 @@ impl Blocked {
         }
     }
 
-    fn context(&self, occasion: Occasion, answer: Option<Arc<Mutex<Answer>>>) -> Arc<Ctx> {
-        Ctx::new(Some(Arc::clone(&self.module)), occasion, self.caller, answer)
+    fn context(&self, call_kind: CallKind, answer: Option<Arc<Mutex<Answer>>>) -> Arc<Ctx> {
+        Ctx::new(Some(Arc::clone(&self.module)), call_kind, self.caller, answer)
     }
 
     fn answer_with(
         &self,
         engine: &mut Context,
         callback: Callback,
-        occasion: Occasion,
+        call_kind: CallKind,
         reply: &mut Reply,
     ) {
-        let ctx = self.context(occasion, Some(Answer::new(self.caller.protocol)));
+        let ctx = self.context(call_kind, Some(Answer::new(self.caller.protocol)));
         ctx.run(Some(engine), callback, &self.args);
         ctx.write_answer(reply);
     }
@@ -102,8 +102,8 @@ impl Blocked {
             self.has_disconnected.store(true, Relaxed);
         }
         if let (Some(free), Some(data)) = (self.free_data, data.non_null()) {
-            let ctx = self.context(Occasion::Unblocked(Arc::clone(&self)), None);
-            gate::enter(Some(engine), || free(Arc::as_ptr(&ctx), data));
+            let ctx = self.context(CallKind::Unblocked(Arc::clone(&self)), None);
+            module_lock::enter(Some(engine), || free(Arc::as_ptr(&ctx), data));
         }
         self.module.blocked.fetch_sub(1, Relaxed);
     }
@@ -121,16 +121,16 @@ pub(super) fn resume(engine: &mut Context, reply: &mut Reply) {
         (blocked.data.lock().is_some(), *blocked.on_disconnect.lock());
     if is_unblocked {
         if let Some(callback) = blocked.on_reply.filter(|_| !blocked.is_aborted.load(Relaxed)) {
-            blocked.answer_with(engine, callback, Occasion::Unblocked(this), reply);
+            blocked.answer_with(engine, callback, CallKind::Unblocked(this), reply);
         }
         blocked.answer.lock().move_to(reply);
     } else if engine.server().clients.get(client).is_none() {
         if let Some(callback) = on_disconnect {
-            let ctx = blocked.context(Occasion::Other, None);
-            gate::enter(Some(engine), || callback(Arc::as_ptr(&ctx), Arc::as_ptr(&blocked)));
+            let ctx = blocked.context(CallKind::Other, None);
+            module_lock::enter(Some(engine), || callback(Arc::as_ptr(&ctx), Arc::as_ptr(&blocked)));
         }
     } else if let Some(callback) = blocked.on_timeout {
-        blocked.answer_with(engine, callback, Occasion::TimedOut(this), reply);
+        blocked.answer_with(engine, callback, CallKind::TimedOut(this), reply);
     } else {
         reply.null_array();
     }
@@ -144,7 +144,7 @@ extern "C" fn block(
     free_data: Option<FreeData>,
     timeout: i64,
 ) -> *const Blocked {
-    let (Some(module), Occasion::Command { args, blocked: slot }) = (&ctx.module, &ctx.occasion)
+    let (Some(module), CallKind::Command { args, blocked: slot }) = (&ctx.module, &ctx.call_kind)
     else {
         return ptr::null();
     };
@@ -164,7 +164,7 @@ extern "C" fn block(
         has_disconnected: AtomicBool::new(false),
     });
     module.blocked.fetch_add(1, Relaxed);
-    if gate::with_engine(|engine| engine.can_suspend()) == Some(true) {
+    if module_lock::with_engine(|engine| engine.can_suspend()) == Some(true) {
         *slot.lock() = Some(Arc::clone(&blocked));
     } else {
         let place = if caller.in_script { "Lua script" } else { "transaction" };
@@ -192,18 +192,18 @@ extern "C" fn set_disconnect_callback(blocked: Handle<Blocked>, callback: Option
 }
 
 fn ending(ctx: &Ctx) -> Option<&Arc<Blocked>> {
-    match &ctx.occasion {
-        Occasion::Unblocked(blocked) | Occasion::TimedOut(blocked) => Some(blocked),
+    match &ctx.call_kind {
+        CallKind::Unblocked(blocked) | CallKind::TimedOut(blocked) => Some(blocked),
         _ => None,
     }
 }
 
 extern "C" fn is_reply_request(ctx: Handle<Ctx>) -> c_int {
-    matches!(ctx.occasion, Occasion::Unblocked(_)).into()
+    matches!(ctx.call_kind, CallKind::Unblocked(_)).into()
 }
 
 extern "C" fn is_timeout_request(ctx: Handle<Ctx>) -> c_int {
-    matches!(ctx.occasion, Occasion::TimedOut(_)).into()
+    matches!(ctx.call_kind, CallKind::TimedOut(_)).into()
 }
 
 extern "C" fn private_data(ctx: Handle<Ctx>) -> Opaque {
@@ -220,13 +220,13 @@ extern "C" fn has_disconnected(ctx: Handle<Ctx>) -> c_int {
 
 extern "C" fn context_for(blocked: Option<Handle<Blocked>>) -> *const Ctx {
     Arc::into_raw(match blocked {
-        Some(blocked) => blocked.context(Occasion::Other, Some(Arc::clone(&blocked.answer))),
-        None => Ctx::new(None, Occasion::Other, Caller::default(), None),
+        Some(blocked) => blocked.context(CallKind::Other, Some(Arc::clone(&blocked.answer))),
+        None => Ctx::new(None, CallKind::Other, Caller::default(), None),
     })
 }
 
 extern "C" fn detached_context(ctx: Handle<Ctx>) -> *const Ctx {
-    Arc::into_raw(Ctx::new(ctx.module.clone(), Occasion::Other, Caller::default(), None))
+    Arc::into_raw(Ctx::new(ctx.module.clone(), CallKind::Other, Caller::default(), None))
 }
 
 extern "C" fn free_context(ctx: Handle<Ctx>) {
@@ -234,13 +234,13 @@ extern "C" fn free_context(ctx: Handle<Ctx>) {
 }
 
 extern "C" fn lock(_: Option<Handle<Ctx>>) {
-    while !gate::lock(None) {
+    while !module_lock::lock(None) {
         std::thread::sleep(background::RETRY_INTERVAL);
     }
 }
 
 extern "C" fn try_lock(_: Option<Handle<Ctx>>) -> Status {
-    if gate::lock(Some(TRY_LOCK_PATIENCE)) {
+    if module_lock::lock(Some(TRY_LOCK_PATIENCE)) {
         return Status::OK;
     }
     crate::ffi::variadic::set_errno(libc::EBUSY);
@@ -248,5 +248,5 @@ extern "C" fn try_lock(_: Option<Handle<Ctx>>) -> Status {
 }
 
 extern "C" fn unlock(_: Option<Handle<Ctx>>) {
-    gate::unlock();
+    module_lock::unlock();
 }

@@ -7,12 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use corosensei::stack::DefaultStack;
 use slotwise_engine::{
-    Args, Caller, Command, Context, Error, Flags, Occasion as Judged, Readers, Role, Unresolved,
+    AclContext, Args, Caller, Command, Context, Error, Flags, PropagationTargets, TransactionRole,
+    Unresolved,
 };
 use slotwise_resp::{Protocol, Reply};
 
 use super::call_replies::CallReply;
-use crate::context::{self, Ctx, Occasion};
+use crate::context::{self, CallKind, Ctx};
 use crate::ffi::variadic::{self, Rest, set_errno};
 use crate::ffi::{Handle, Status, Text};
 use crate::value;
@@ -69,11 +70,11 @@ impl<'a> Request<'a> {
     }
 
     /// Who is to hear of it, if it is replicated.
-    fn readers(&self) -> Readers {
-        let mut readers = Readers::empty();
-        readers.set(Readers::FILE, !self.has(b'A'));
-        readers.set(Readers::REPLICAS, !self.has(b'R'));
-        readers
+    fn targets(&self) -> PropagationTargets {
+        let mut targets = PropagationTargets::empty();
+        targets.set(PropagationTargets::AOF, !self.has(b'A'));
+        targets.set(PropagationTargets::REPLICAS, !self.has(b'R'));
+        targets
     }
 }
 
@@ -95,8 +96,9 @@ pub(crate) fn call(ctx: Handle<Ctx>, name: Text, format: Text, rest: Rest) -> *c
         let command = admit(engine, &request, &args)?;
         if !request.has(b'D') {
             engine.set_caller(Caller { protocol: reply.protocol(), ..engine.caller() });
-            let readers = if request.has(b'!') { request.readers() } else { Readers::empty() };
-            run(engine, command, &args, readers, &mut reply);
+            let targets =
+                if request.has(b'!') { request.targets() } else { PropagationTargets::empty() };
+            run(engine, command, &args, targets, &mut reply);
         }
         Ok(())
     });
@@ -122,7 +124,7 @@ fn admit(engine: &Context, request: &Request, args: Args) -> Result<&'static Com
     })?;
     let (client, flags, name) = (engine.caller(), command.flags, command.name);
     let refuse = |code, text: String| Err(Refusal(code, text.into()));
-    let needs_client = command.role != Role::Ordinary || flags.contains(Flags::SESSION);
+    let needs_client = command.role != TransactionRole::Ordinary || flags.contains(Flags::SESSION);
     // A script's VM is taken, and its run is not planned for a change of shared state.
     let suits_script =
         !flags.contains(Flags::SCRIPT) && !flags.contains(Flags::GLOBAL | Flags::NOSCRIPT);
@@ -149,24 +151,24 @@ fn admit(engine: &Context, request: &Request, args: Args) -> Result<&'static Com
     if request.has(b'C') {
         let (server, settings) = (engine.server(), engine.settings());
         let verdict =
-            server.authorize(settings, client, (command, args), Judged::Direct, engine.now());
+            server.authorize(settings, client, (command, args), AclContext::Direct, engine.now());
         verdict.map_err(|error| Refusal(libc::EACCES, error))?;
     }
     Ok(command)
 }
 
 fn is_loading(engine: &Context) -> bool {
-    engine.settings().condition.is_loading
+    engine.settings().status.is_loading
 }
 
 fn run(
     engine: &mut Context,
     command: &'static Command,
     args: Args,
-    readers: Readers,
+    targets: PropagationTargets,
     reply: &mut Reply,
 ) {
-    let mut call = || engine.call_for_guest(command, args, readers, reply);
+    let mut call = || engine.call_for_c_module(command, args, targets, reply);
     DEPTH.set(DEPTH.get() + 1);
     if command.flags.contains(Flags::SCRIPT) {
         corosensei::on_stack(DefaultStack::new(SCRIPT_STACK_SIZE).expect("out of memory"), call);
@@ -189,23 +191,23 @@ pub(crate) fn replicate(ctx: Handle<Ctx>, name: Text, format: Text, rest: Rest) 
     Status::of(|| {
         let request = Request::read(name, format, rest)?;
         crate::server().commands().get(name.bytes())?;
-        log(&ctx, &request.args(), request.readers())
+        log(&ctx, &request.args(), request.targets())
     })
 }
 
 extern "C" fn replicate_verbatim(ctx: Handle<Ctx>) -> Status {
     Status::of(|| {
-        let args = match &ctx.occasion {
-            Occasion::Command { args, .. } => args,
-            Occasion::Unblocked(blocked) | Occasion::TimedOut(blocked) => &blocked.args,
+        let args = match &ctx.call_kind {
+            CallKind::Command { args, .. } => args,
+            CallKind::Unblocked(blocked) | CallKind::TimedOut(blocked) => &blocked.args,
             _ => return None,
         };
         let words: Vec<_> = args.iter().map(|arg| arg.bytes()).collect();
-        log(&ctx, &words.iter().map(|word| &**word).collect::<Vec<_>>(), Readers::all())
+        log(&ctx, &words.iter().map(|word| &**word).collect::<Vec<_>>(), PropagationTargets::all())
     })
 }
 
-fn log(ctx: &Ctx, args: Args, readers: Readers) -> Option<()> {
+fn log(ctx: &Ctx, args: Args, targets: PropagationTargets) -> Option<()> {
     ctx.has_replicated.store(true, Relaxed);
-    context::act_for(ctx.caller(), |engine| engine.log_for_guest(args, readers))
+    context::act_for(ctx.caller(), |engine| engine.propagate_for_c_module(args, targets))
 }

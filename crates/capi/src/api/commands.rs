@@ -6,15 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
-use slotwise_engine::module::guest::GuestCommand;
+use slotwise_engine::module::c_module::CModuleCommand;
 use slotwise_engine::{Args, Caller, Context, Flags, KeyFlags, Outcome, Unresolved};
 use slotwise_resp::Reply;
 
 use super::call_replies::CallReply;
 use super::replies::Answer;
 use super::{blocking, calls};
-use crate::context::{self, Callback, Ctx, Occasion};
-use crate::ffi::{Handle, Status, Text, gate};
+use crate::context::{self, CallKind, Callback, Ctx};
+use crate::ffi::{Handle, Status, Text, module_lock};
 use crate::module::Module;
 
 exports! {
@@ -55,7 +55,7 @@ const FLAGS: &[(&str, Flags)] = &[
     (FINDS_KEYS, Flags::empty()),
 ];
 
-pub(crate) fn register(module: &Arc<Module>, commands: &[(GuestCommand, Callback)]) {
+pub(crate) fn register(module: &Arc<Module>, commands: &[(CModuleCommand, Callback)]) {
     COMMANDS.write().extend(commands.iter().map(|(command, callback)| {
         (command.name.to_ascii_lowercase().into_bytes(), (Arc::clone(module), *callback))
     }));
@@ -78,9 +78,9 @@ pub(crate) fn run(engine: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     }
     let (module, callback) = find(args).ok_or_else(|| Unresolved::Command.error(args))?;
     let (caller, args) = (engine.caller(), context::strings(args));
-    let occasion = Occasion::Command { args, blocked: Mutex::default() };
-    let ctx = Ctx::new(Some(module), occasion, caller, Some(Answer::new(caller.protocol)));
-    let Occasion::Command { args, blocked } = &ctx.occasion else { unreachable!() };
+    let call_kind = CallKind::Command { args, blocked: Mutex::default() };
+    let ctx = Ctx::new(Some(module), call_kind, caller, Some(Answer::new(caller.protocol)));
+    let CallKind::Command { args, blocked } = &ctx.call_kind else { unreachable!() };
     ctx.run(Some(engine), callback, args);
     engine.set_caller(Caller { db: ctx.caller().db, ..caller });
     if let Some(blocked) = blocked.lock().take() {
@@ -121,21 +121,21 @@ fn judge_replay(ctx: &Ctx, name: &[u8], reply: &mut Reply) {
 /// The key finder of the commands that have one. It may run while no shard is held.
 pub(crate) fn find_keys(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
     // The gate keeps the module from being unloaded between the lookup and the call.
-    let found = gate::enter(None, || {
+    let found = module_lock::enter(None, || {
         let (module, callback) = find(args)?;
-        let ctx = Ctx::detached(&module, Occasion::FindingKeys(Mutex::default()));
+        let ctx = Ctx::detached(&module, CallKind::FindingKeys(Mutex::default()));
         ctx.run(None, callback, &context::strings(args));
-        let Occasion::FindingKeys(found) = &ctx.occasion else { unreachable!() };
+        let CallKind::FindingKeys(found) = &ctx.call_kind else { unreachable!() };
         Some(std::mem::take(&mut *found.lock()))
     });
     for at in found.into_iter().flatten().filter(|&at| at < args.len()) {
-        visit(at, GuestCommand::KEY_USE);
+        visit(at, CModuleCommand::KEY_USE);
     }
 }
 
 /// The module, if it is still loading and so may declare things.
 pub(super) fn declaring(ctx: &Ctx) -> Option<&Arc<Module>> {
-    ctx.module.as_ref().filter(|_| matches!(ctx.occasion, Occasion::Loading))
+    ctx.module.as_ref().filter(|_| matches!(ctx.call_kind, CallKind::Loading))
 }
 
 extern "C" fn set_attributes(ctx: Handle<Ctx>, name: Text, version: c_int, _api_version: c_int) {
@@ -176,7 +176,7 @@ extern "C" fn create(
         if is_taken || name.is_empty() || name.contains([' ', '\r', '\n', '|', '@', '=', ',']) {
             return None;
         }
-        let command = GuestCommand {
+        let command = CModuleCommand {
             name: name.into(),
             flags,
             first_key: first_key.try_into().unwrap_or(0),
@@ -190,11 +190,12 @@ extern "C" fn create(
 }
 
 extern "C" fn is_finding_keys(ctx: Handle<Ctx>) -> c_int {
-    matches!(ctx.occasion, Occasion::FindingKeys(_)).into()
+    matches!(ctx.call_kind, CallKind::FindingKeys(_)).into()
 }
 
 extern "C" fn key_at(ctx: Handle<Ctx>, position: c_int) {
-    if let (Occasion::FindingKeys(found), Ok(position @ 1..)) = (&ctx.occasion, position.try_into())
+    if let (CallKind::FindingKeys(found), Ok(position @ 1..)) =
+        (&ctx.call_kind, position.try_into())
     {
         found.lock().push(position);
     }

@@ -11,7 +11,7 @@ use slotwise_resp::Reply;
 use super::calls::Request;
 use super::strings::{self, Str};
 use super::{memory, server};
-use crate::context::{Ctx, Occasion};
+use crate::context::{CallKind, Ctx};
 use crate::ffi::variadic::{self, Rest};
 use crate::ffi::{self, Handle, Len, Out, Start, Text};
 use crate::module::{Choice, Module};
@@ -139,7 +139,7 @@ extern "C" fn has_failed(io: &mut Io) -> c_int {
 }
 
 pub(crate) fn log_error(io: &mut Io, level: Text, start: Start<u8>, len: Len) {
-    server::log_for(Some(io.module), level, start.with(len));
+    server::propagate_to(Some(io.module), level, start.with(len));
 }
 
 pub(crate) fn emit_aof(io: &mut Io, name: Text, format: Text, rest: Rest) {
@@ -150,7 +150,7 @@ pub(crate) fn emit_aof(io: &mut Io, name: Text, format: Text, rest: Rest) {
 }
 
 extern "C" fn context(io: &mut Io) -> *const Ctx {
-    Arc::as_ptr(io.ctx.get_or_insert_with(|| Ctx::detached(io.module, Occasion::Other)))
+    Arc::as_ptr(io.ctx.get_or_insert_with(|| Ctx::detached(io.module, CallKind::Other)))
 }
 
 extern "C" fn key_name(io: &mut Io) -> *const Str {

@@ -9,7 +9,7 @@ use slotwise_resp::{Mark, Protocol, Reply};
 
 use super::call_replies::CallReply;
 use super::strings::Str;
-use crate::context::{Ctx, Occasion};
+use crate::context::{CallKind, Ctx};
 use crate::ffi::{Handle, Len, Start, Status, Text, variadic};
 
 exports! {
@@ -86,8 +86,8 @@ fn end(ctx: &Ctx, len: c_long, header: fn(&mut Reply, usize)) {
 }
 
 extern "C" fn wrong_arity(ctx: Handle<Ctx>) -> Status {
-    let command = match &ctx.occasion {
-        Occasion::Command { args, .. } => crate::server().commands().get(&args[0].bytes()),
+    let command = match &ctx.call_kind {
+        CallKind::Command { args, .. } => crate::server().commands().get(&args[0].bytes()),
         _ => None,
     };
     write(&ctx, |reply| reply.error(Error::wrong_arity(command.map_or("", |command| command.name))))

@@ -9,8 +9,8 @@ use slotwise_resp::Protocol;
 
 use super::calls;
 use super::strings::Str;
-use crate::context::{self, Ctx, Occasion};
-use crate::ffi::{Handle, Len, Start, Status, Text, gate, variadic};
+use crate::context::{self, CallKind, Ctx};
+use crate::ffi::{Handle, Len, Start, Status, Text, module_lock, variadic};
 use crate::module::Module;
 
 exports! {
@@ -57,10 +57,10 @@ mod flag {
 const EVENT_CLASSES: &str = "  g$lshzxetm dn";
 
 pub(crate) fn log(ctx: Option<Handle<Ctx>>, level: Text, start: Start<u8>, len: Len) {
-    log_for(ctx.as_ref().and_then(|ctx| ctx.module.as_ref()), level, start.with(len));
+    propagate_to(ctx.as_ref().and_then(|ctx| ctx.module.as_ref()), level, start.with(len));
 }
 
-pub(super) fn log_for(module: Option<&Arc<Module>>, level: Text, text: &[u8]) {
+pub(super) fn propagate_to(module: Option<&Arc<Module>>, level: Text, text: &[u8]) {
     let (module, text) = (module.map(|module| module.name()), String::from_utf8_lossy(text));
     match &*level.bytes().to_ascii_lowercase() {
         b"debug" => tracing::trace!(module, "{text}"),
@@ -70,9 +70,9 @@ pub(super) fn log_for(module: Option<&Arc<Module>>, level: Text, text: &[u8]) {
     }
 }
 
-extern "C" fn fail_assertion(condition: Text, file: Text, line: c_int) {
-    let (condition, file) = (condition.bytes().escape_ascii(), file.bytes().escape_ascii());
-    tracing::error!(%condition, %file, line, "A module's assertion has failed");
+extern "C" fn fail_assertion(status: Text, file: Text, line: c_int) {
+    let (status, file) = (status.bytes().escape_ascii(), file.bytes().escape_ascii());
+    tracing::error!(%status, %file, line, "A module's assertion has failed");
     std::process::abort();
 }
 
@@ -112,20 +112,20 @@ fn server_flags(settings: &Settings) -> c_int {
         (flag::MASTER, !is_replica),
         (flag::REPLICA, is_replica),
         (flag::READ_ONLY, is_replica && is("replica-read-only", "yes")),
-        (flag::LINK_IS_DOWN, is_replica && !settings.condition.is_link_up),
-        (flag::LINK_IS_UP, is_replica && settings.condition.is_link_up),
+        (flag::LINK_IS_DOWN, is_replica && !settings.status.is_link_up),
+        (flag::LINK_IS_UP, is_replica && settings.status.is_link_up),
         (flag::CLUSTER, settings.cluster_enabled),
         (flag::AOF, settings.appendonly),
         (flag::RDB, !settings.save.is_empty()),
         (flag::MAXMEMORY, settings.maxmemory > 0),
         (flag::EVICT, settings.maxmemory > 0 && !is("maxmemory-policy", "noeviction")),
         (flag::DEBUG, is("enable-debug-command", "yes")),
-        (flag::LOADING, settings.condition.is_loading),
+        (flag::LOADING, settings.status.is_loading),
     ])
 }
 
 fn engine_flags(engine: &mut Context, is_command: bool) -> c_int {
-    let is_from_primary = engine.caller().is_replay() && !engine.settings().condition.is_loading;
+    let is_from_primary = engine.caller().is_replay() && !engine.settings().status.is_loading;
     server_flags(engine.settings())
         | sum([
             (flag::LUA, engine.caller().in_script),
@@ -138,15 +138,15 @@ fn engine_flags(engine: &mut Context, is_command: bool) -> c_int {
 
 extern "C" fn flags(ctx: Option<Handle<Ctx>>) -> c_int {
     let is_command =
-        ctx.as_ref().is_some_and(|ctx| matches!(ctx.occasion, Occasion::Command { .. }));
+        ctx.as_ref().is_some_and(|ctx| matches!(ctx.call_kind, CallKind::Command { .. }));
     let is_resp3 = ctx.is_some_and(|ctx| ctx.caller().protocol == Protocol::Resp3);
-    let flags = gate::with_engine(|engine| engine_flags(engine, is_command));
+    let flags = module_lock::with_engine(|engine| engine_flags(engine, is_command));
     flags.unwrap_or_else(|| server_flags(&crate::server().settings()))
         | sum([(flag::RESP3, is_resp3)])
 }
 
 extern "C" fn is_paused() -> c_int {
-    crate::server().settings().condition.is_paused().into()
+    crate::server().settings().status.is_paused().into()
 }
 
 extern "C" fn client_id(ctx: Handle<Ctx>) -> u64 {
@@ -169,7 +169,7 @@ extern "C" fn notify(ctx: Handle<Ctx>, class: c_int, event: Text, key: Handle<St
         (letters.map(|(_, letter)| letter), String::from_utf8_lossy(event.bytes()));
     Status::of(|| {
         context::act_for(ctx.caller(), |engine| {
-            engine.notify_for_guest(letters, &event, &key.bytes())
+            engine.notify_for_c_module(letters, &event, &key.bytes())
         })
     })
 }

@@ -8,8 +8,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use slotwise_engine::{Caller, Context};
 
 use crate::background;
-use crate::context::{Ctx, Occasion};
-use crate::ffi::{Handle, Opaque, Out, Status, gate};
+use crate::context::{CallKind, Ctx};
+use crate::ffi::{Handle, Opaque, Out, Status, module_lock};
 use crate::module::Module;
 
 exports! {
@@ -78,7 +78,7 @@ fn keep_time() {
             Some(&(due, _)) if due > Instant::now() => _ = CHANGED.wait_until(&mut timers, due),
             Some(_) => MutexGuard::unlocked(&mut timers, || {
                 let fire = |engine: &mut Context| background::attempt(engine, fire_due);
-                if !crate::cluster().run(crate::server().all_shards(), fire) {
+                if !crate::shards().run(crate::server().all_shards(), fire) {
                     std::thread::sleep(background::RETRY_INTERVAL);
                 }
             }),
@@ -92,8 +92,8 @@ fn fire_due(engine: &mut Context) {
     let now = Instant::now();
     let next = || TIMERS.lock().take_due(now);
     while let Some(Timer { module, db, callback, data, .. }) = next() {
-        let ctx = Ctx::new(module, Occasion::Other, Caller { db, ..Caller::default() }, None);
-        gate::enter(Some(engine), || callback(Arc::as_ptr(&ctx), data));
+        let ctx = Ctx::new(module, CallKind::Other, Caller { db, ..Caller::default() }, None);
+        module_lock::enter(Some(engine), || callback(Arc::as_ptr(&ctx), data));
     }
 }
 

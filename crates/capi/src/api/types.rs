@@ -42,7 +42,7 @@ extern "C" fn create(
 
 fn with_view<T>(key: &Key, work: impl FnOnce(&mut View) -> Option<T>) -> Option<T> {
     key.with(|engine, name| {
-        let value: &mut dyn Any = engine.guest_value(name)?;
+        let value: &mut dyn Any = engine.c_module_value(name)?;
         work(&mut value.downcast_mut::<Value>()?.0)
     })
 }
@@ -50,7 +50,7 @@ fn with_view<T>(key: &Key, work: impl FnOnce(&mut View) -> Option<T>) -> Option<
 extern "C" fn set(key: Handle<Key>, data_type: &'static DataType, pointer: Opaque) -> Status {
     Status::of(|| {
         key.writable()?.with(|engine, name| {
-            engine.set_guest_value(name, Value::new(data_type, pointer, name));
+            engine.set_c_module_value(name, Value::new(data_type, pointer, name));
             Some(())
         })
     })

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
 
-use super::{Status, gate};
+use super::{Status, module_lock};
 use crate::context::{Callback, Ctx};
 
 /// It is closed when this is dropped, so none of its functions may be kept for longer.
@@ -19,7 +19,7 @@ impl Library {
     pub(crate) fn open(path: &[u8]) -> Result<Self, libloading::Error> {
         // SAFETY: the operator vouches for the library, which runs its initialisers here. The API
         // fixes the types of the two functions.
-        gate::enter(None, || unsafe {
+        module_lock::enter(None, || unsafe {
             let open = unix::Library::open(Some(OsStr::from_bytes(path)), RTLD_NOW | RTLD_LOCAL)?;
             Ok(Self {
                 on_load: *open.get(b"RedisModule_OnLoad")?,

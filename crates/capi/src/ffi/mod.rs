@@ -6,9 +6,9 @@
 //! goes the other way is a raw pointer, which safe code cannot misuse either.
 #![allow(unsafe_code)]
 
-pub(crate) mod gate;
 mod library;
 pub(crate) mod memory;
+pub(crate) mod module_lock;
 pub(crate) mod variadic;
 
 use std::ffi::{CStr, c_char, c_int, c_void};

@@ -1,7 +1,7 @@
 //! Lookups that are made ahead of time, a cache miss at a time, and what they leave for the real one.
 
 use super::segment::{SLOTS, same_key};
-use super::{Entry, Hash, Place, Slot, Table};
+use super::{Entry, EntryRef, Hash, Place, Table};
 
 /// Where a key's entry probably is. It is checked before it is believed, so it may be out of date,
 /// or even from another table.
@@ -65,10 +65,10 @@ impl<T: Entry> Table<T> {
 
     /// As [`find`](Self::find), and quicker if the hint is right.
     #[inline(always)]
-    pub fn find_hinted(&self, key: &[u8], hint: Hint) -> Result<Slot, Hash> {
+    pub fn find_hinted(&self, key: &[u8], hint: Hint) -> Result<EntryRef, Hash> {
         let hash = self.hash(key);
         if self.hinted(hint).is_some_and(|entry| same_key(entry.key(), key)) {
-            return Ok(Slot { hash, segment: hint.segment as usize, place: hint.place() });
+            return Ok(EntryRef { hash, segment: hint.segment as usize, place: hint.place() });
         }
         self.find_hashed(hash, key)
     }

@@ -65,7 +65,7 @@ impl Hash {
 
 /// Where an entry is. Index the table with it; it holds until the next insertion or removal.
 #[derive(Clone, Copy)]
-pub struct Slot {
+pub struct EntryRef {
     hash: Hash,
     segment: usize,
     place: Place,
@@ -126,15 +126,15 @@ impl<T: Entry> Table<T> {
 
     /// The key's slot, or else the hash with which to [`insert_new`](Self::insert_new) it.
     #[inline(always)]
-    pub fn find(&self, key: &[u8]) -> Result<Slot, Hash> {
+    pub fn find(&self, key: &[u8]) -> Result<EntryRef, Hash> {
         self.find_hashed(self.hash(key), key)
     }
 
     #[inline(always)]
-    fn find_hashed(&self, hash: Hash, key: &[u8]) -> Result<Slot, Hash> {
+    fn find_hashed(&self, hash: Hash, key: &[u8]) -> Result<EntryRef, Hash> {
         let segment = self.segment_at(hash.position());
         let (place, _) = self.segments[segment].find(hash, key).ok_or(hash)?;
-        Ok(Slot { hash, segment, place })
+        Ok(EntryRef { hash, segment, place })
     }
 
     /// Adds `entry`, and returns the one that had its key.
@@ -149,7 +149,7 @@ impl<T: Entry> Table<T> {
     }
 
     /// Adds an entry whose key [`find`](Self::find) has just missed.
-    pub fn insert_new(&mut self, hash: Hash, entry: T) -> Slot {
+    pub fn insert_new(&mut self, hash: Hash, entry: T) -> EntryRef {
         let slot = self.place(hash, entry);
         self.len += 1;
         self.note_deadline(slot);
@@ -158,7 +158,7 @@ impl<T: Entry> Table<T> {
 
     /// Swaps the entry in `slot` for one with the same key.
     #[inline]
-    pub fn replace(&mut self, slot: Slot, entry: T) -> T {
+    pub fn replace(&mut self, slot: EntryRef, entry: T) -> T {
         let old = std::mem::replace(&mut self[slot], entry);
         self.note_deadline(slot);
         old
@@ -168,7 +168,7 @@ impl<T: Entry> Table<T> {
         self.find(key).ok().map(|slot| self.remove_at(slot))
     }
 
-    pub fn remove_at(&mut self, slot: Slot) -> T {
+    pub fn remove_at(&mut self, slot: EntryRef) -> T {
         let segment = &mut self.segments[slot.segment];
         let entry =
             segment.remove(slot.hash, slot.place).expect("a slot is used before the table changes");
@@ -226,7 +226,7 @@ impl<T: Entry> Table<T> {
 
     /// Must follow any change that gives the entry in `slot` an earlier deadline.
     #[inline]
-    pub fn note_deadline(&mut self, slot: Slot) {
+    pub fn note_deadline(&mut self, slot: EntryRef) {
         let segment = &mut self.segments[slot.segment];
         segment.note_deadline(slot.place);
         self.earliest = self.earliest.min(segment.earliest);
@@ -240,7 +240,7 @@ impl<T: Entry> Table<T> {
 
     /// Finds an entry whose deadline is at or before `now`, which the caller then removes or puts
     /// off. Each bucket examined costs one unit of `budget`, and the search stops at zero.
-    pub fn next_due(&mut self, now: u64, budget: &mut usize) -> Option<Slot> {
+    pub fn next_due(&mut self, now: u64, budget: &mut usize) -> Option<EntryRef> {
         let now = now.min(NEVER - 1);
         while self.earliest <= now && *budget > 0 {
             let Some(segment) = self.segments.get_mut(self.sweep) else {
@@ -251,7 +251,7 @@ impl<T: Entry> Table<T> {
             };
             if let Some(place) = segment.next_due(now, budget) {
                 let hash = self.hash(self.segments[self.sweep].get(place)?.key());
-                return Some(Slot { hash, segment: self.sweep, place });
+                return Some(EntryRef { hash, segment: self.sweep, place });
             }
             if *budget > 0 {
                 self.sweep += 1;
@@ -261,13 +261,13 @@ impl<T: Entry> Table<T> {
     }
 
     #[inline(always)]
-    fn place(&mut self, hash: Hash, entry: T) -> Slot {
+    fn place(&mut self, hash: Hash, entry: T) -> EntryRef {
         let mut segment = self.segment_at(hash.position());
         if self.segments[segment].len >= self.segments[segment].capacity() {
             self.grow(segment);
             segment = self.segment_at(hash.position());
         }
-        Slot { hash, segment, place: self.segments[segment].insert(hash, entry) }
+        EntryRef { hash, segment, place: self.segments[segment].insert(hash, entry) }
     }
 
     #[cold]
@@ -344,11 +344,11 @@ impl<T: Entry> Table<T> {
     }
 }
 
-impl<T: Entry> Index<Slot> for Table<T> {
+impl<T: Entry> Index<EntryRef> for Table<T> {
     type Output = T;
 
     #[inline]
-    fn index(&self, slot: Slot) -> &T {
+    fn index(&self, slot: EntryRef) -> &T {
         self.segments[slot.segment]
             .get(slot.place)
             .expect("a slot is used before the table changes")
@@ -356,9 +356,9 @@ impl<T: Entry> Index<Slot> for Table<T> {
 }
 
 /// The entry's key must stay as it is.
-impl<T: Entry> IndexMut<Slot> for Table<T> {
+impl<T: Entry> IndexMut<EntryRef> for Table<T> {
     #[inline]
-    fn index_mut(&mut self, slot: Slot) -> &mut T {
+    fn index_mut(&mut self, slot: EntryRef) -> &mut T {
         self.segments[slot.segment]
             .get_mut(slot.place)
             .expect("a slot is used before the table changes")

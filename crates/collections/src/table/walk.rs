@@ -1,9 +1,9 @@
 //! A scan that is meant to get through the whole table, and may change the entries that it meets.
 
 use super::segment::{LOOKAHEAD, MAX_BUCKETS};
-use super::{Entry, Hash, POSITION_BITS, Slot, Table};
+use super::{Entry, EntryRef, Hash, POSITION_BITS, Table};
 
-impl Slot {
+impl EntryRef {
     /// Whether a walk that goes on at `cursor` has yet to meet this entry.
     #[inline]
     pub fn is_ahead_of(self, cursor: u64) -> bool {

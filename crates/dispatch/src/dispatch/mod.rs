@@ -11,9 +11,9 @@ use slotwise_engine::{Args, Caller, Position, Session, ShardSet};
 use slotwise_resp::{Protocol, Reply};
 pub(crate) use stitch::{RunEnd, Step};
 
-use crate::Cluster;
+use crate::Shards;
+use crate::effect_log::StreamPosition;
 use crate::inbox::{Borrower, Item, Queue};
-use crate::log::StreamPosition;
 use crate::part::{Call, Op, Part};
 
 /// Added to the numbers of the loan's units, to sort them after the batches'.
@@ -163,7 +163,7 @@ impl Dispatch {
     }
 
     /// Adds work that answers no connection. It needs the loan only if it spans shards.
-    pub(crate) fn add_chore(
+    pub(crate) fn add_task(
         &mut self,
         op: Op,
         shards: ShardSet,
@@ -218,7 +218,7 @@ impl Dispatch {
     /// `micros` is the earliest time that it may be stamped with, and becomes the latest that it was.
     pub(crate) fn enqueue(
         &mut self,
-        cluster: &Cluster,
+        shards: &Shards,
         id: Borrower,
         epoch: Option<u64>,
         micros: &mut u64,
@@ -241,10 +241,10 @@ impl Dispatch {
         if !joint.is_empty() {
             // Locking in ascending order rules out deadlock between senders.
             let inboxes: Vec<_> =
-                joint.iter().map(|shard| (shard, cluster.inboxes[shard].lock())).collect();
+                joint.iter().map(|shard| (shard, shards.inboxes[shard].lock())).collect();
             *micros = inboxes.iter().map(|(_, inbox)| inbox.last_micros).fold(*micros, u64::max);
             if is_sequenced {
-                self.sequence_number = cluster.log.take_number();
+                self.sequence_number = shards.effect_log.take_number();
             }
             if self.loan_is_away {
                 self.part(self.loan_lane()).micros = *micros;
@@ -256,7 +256,7 @@ impl Dispatch {
             }
         }
         for shard in involved.without(joint).iter() {
-            let mut inbox = cluster.inboxes[shard].lock();
+            let mut inbox = shards.inboxes[shard].lock();
             *micros = inbox.last_micros.max(*micros);
             to_visit |= self.fill(shard, &mut inbox, id, *micros);
         }

@@ -6,8 +6,8 @@ use slotwise_engine::{Blocked, Effect, EffectKind, Position, Session};
 use slotwise_resp::{Protocol, Reply, parse_integer, take_line, take_reply};
 
 use super::{Dispatch, Run};
-use crate::Cluster;
-use crate::log::{self, Entry};
+use crate::Shards;
+use crate::effect_log::{self, Entry};
 use crate::mailbox::Mail;
 use crate::writes::Write;
 
@@ -103,7 +103,7 @@ impl Dispatch {
     }
 
     /// Merges the effects and replies of a sequenced dispatch that is back, and hands them to the log.
-    pub(crate) fn submit(&mut self, cluster: &Cluster, worker: usize) {
+    pub(crate) fn submit(&mut self, shards: &Shards, worker: usize) {
         // A run's replies sort before its effects, as a client sees its reply before its own message.
         let mut mail = Vec::with_capacity(self.runs.len());
         let (mut runs, mut applied) = (std::mem::take(&mut self.runs), None);
@@ -127,26 +127,26 @@ impl Dispatch {
         let mut writes = Vec::with_capacity(parts.map(|part| part.effects.list.len()).sum());
         let has_diverged =
             applied.is_some() && self.lanes.iter().flatten().any(|part| part.has_failed_replay());
-        let mut marks = Vec::new();
+        let mut markers = Vec::new();
         for part in self.lanes.iter_mut().flatten() {
-            marks.append(&mut part.effects.marks);
+            markers.append(&mut part.effects.markers);
             for Effect { position, kind } in part.effects.list.drain(..) {
                 match kind {
-                    EffectKind::Write { db, command, is_expiry, readers } => writes.push(Write {
+                    EffectKind::Write { db, command, is_expiry, targets } => writes.push(Write {
                         position,
                         db,
                         is_expiry,
-                        readers: readers & part.readers,
+                        targets: targets & part.targets,
                         command: &part.effects.commands.as_bytes()[command],
                     }),
-                    other => log::address(other, part.micros, |worker, item| {
+                    other => effect_log::address(other, part.micros, |worker, item| {
                         mail.push((position, worker, item))
                     }),
                 }
             }
         }
-        let mut entry = Entry::new(writes, mail, marks, applied);
+        let mut entry = Entry::new(writes, mail, markers, applied);
         entry.has_diverged = has_diverged;
-        cluster.log.submit(self.sequence_number, entry, cluster);
+        shards.effect_log.submit(self.sequence_number, entry, shards);
     }
 }

@@ -1,18 +1,20 @@
 //! Everything that can refuse or hold back a command. It is decided here, once, so that no shard ever
 //! refuses its share of one.
 
-use slotwise_engine::{Args, Command, Error, Flags, Role, Standing, Unresolved, Verdict};
+use slotwise_engine::{
+    Args, AuthState, Command, Error, Flags, TransactionRole, Unresolved, Verdict,
+};
 use slotwise_resp::Protocol;
 
-use super::{Flow, Planner, Pressure, Scene};
+use super::{Flow, PlanContext, Planner, Pressure};
 
 impl Planner<'_> {
     /// Whether the connection and the server are in no state that [`screen`](Self::screen) acts on.
     #[inline(always)]
     pub(super) fn admits_all(&self) -> bool {
-        self.standing == Standing::Unrestricted
-            && !self.is_impaired
-            && self.scene.pressure == Pressure::None
+        self.auth_state == AuthState::Unrestricted
+            && !self.is_restricted
+            && self.context.pressure == Pressure::None
             && !self.connection.caller.is_subscriber
             && !self.connection.transaction.is_open()
     }
@@ -20,15 +22,15 @@ impl Planner<'_> {
     /// Refuses a command or holds it back. `None` if it may go ahead.
     #[inline(always)]
     pub(super) fn screen(&mut self, command: &'static Command, args: Args) -> Option<Flow> {
-        if self.standing != Standing::Unrestricted
-            && !self.scene.permits(self.connection, command, args)
+        if self.auth_state != AuthState::Unrestricted
+            && !self.context.permits(self.connection, command, args)
         {
             // A refusal is logged, so it must not be part of a run, which may be planned again.
             if self.run.is_some() {
                 return Some(Flow::EndBefore);
             }
             self.connection.publish(Some(self.input));
-            if let Some(error) = self.scene.denial(self.connection, command, args) {
+            if let Some(error) = self.context.denial(self.connection, command, args) {
                 return Some(self.refuse(Some(command), error));
             }
         }
@@ -38,21 +40,21 @@ impl Planner<'_> {
         if let Some(error) = self.objection(command) {
             return Some(self.refuse(Some(command), error));
         }
-        if self.is_impaired && self.must_pause(command, args) {
+        if self.is_restricted && self.must_pause(command, args) {
             self.is_paused = self.run.is_none();
             return Some(Flow::EndBefore);
         }
-        (self.scene.pressure != Pressure::None).then(|| self.under_pressure(command, args))?
+        (self.context.pressure != Pressure::None).then(|| self.under_pressure(command, args))?
     }
 
     /// Whether the command runs others, whose permissions are checked only then.
     #[inline(always)]
     fn may_be_denied_later(&self, command: &Command) -> bool {
         if self.connection.transaction.is_open() {
-            command.role == Role::Exec
+            command.role == TransactionRole::Exec
         } else {
-            self.standing == Standing::Restricted
-                && command.flags.intersects(Flags::SCRIPT | Flags::GUEST)
+            self.auth_state == AuthState::Restricted
+                && command.flags.intersects(Flags::SCRIPT | Flags::C_MODULE)
         }
     }
 
@@ -87,7 +89,7 @@ impl Planner<'_> {
                 .into(),
             );
         }
-        self.is_impaired.then(|| self.impairment(command)).flatten()
+        self.is_restricted.then(|| self.restriction(command)).flatten()
     }
 
     /// EXEC waits if any command that it would run must.
@@ -101,26 +103,26 @@ impl Planner<'_> {
         if self.connection.is_replica() {
             return false;
         }
-        let condition = &self.scene.settings.condition;
+        let status = &self.context.settings.status;
         let is_held = |&(command, args): &(&Command, Args)| {
-            condition.holds(command.flags_of_call(self.scene.server, args))
+            status.holds(command.flags_of_call(self.context.server, args))
         };
         let transaction = &self.connection.transaction;
-        condition.is_paused()
+        status.is_paused()
             && (is_held(&(command, args))
-                || (command.role == Role::Exec
+                || (command.role == TransactionRole::Exec
                     && transaction.with_queued(|queued| queued.iter().any(is_held))))
     }
 
     /// EXEC is refused for any command that it would run.
     #[cold]
-    fn impairment(&self, command: &Command) -> Option<Error> {
+    fn restriction(&self, command: &Command) -> Option<Error> {
         if self.connection.is_replica() && !["replconf", "ping"].contains(&command.name) {
             return Some(Error::new("ERR Replica can't interact with the keyspace"));
         }
-        let settings = self.scene.settings;
+        let settings = self.context.settings;
         let refusal = match command.role {
-            Role::Exec => self.connection.transaction.with_queued(|queued| {
+            TransactionRole::Exec => self.connection.transaction.with_queued(|queued| {
                 queued.iter().find_map(|(command, _)| settings.refusal(command))
             }),
             _ => settings.refusal(command),
@@ -132,7 +134,7 @@ impl Planner<'_> {
     /// Holds back or refuses a command that could add to the data. `None` if it may go ahead.
     #[cold]
     fn under_pressure(&mut self, command: &'static Command, args: Args) -> Option<Flow> {
-        let Scene { server, pressure, .. } = self.scene;
+        let PlanContext { server, pressure, .. } = self.context;
         // Any script may turn out to write, and must then know the verdict.
         let is_concerned = |&(command, args): &(&Command, Args)| {
             command.flags_of_call(server, args).contains(Flags::DENYOOM)
@@ -140,7 +142,9 @@ impl Planner<'_> {
         };
         let transaction = &self.connection.transaction;
         if !match command.role {
-            Role::Exec => transaction.with_queued(|queued| queued.iter().any(is_concerned)),
+            TransactionRole::Exec => {
+                transaction.with_queued(|queued| queued.iter().any(is_concerned))
+            }
             _ => is_concerned(&(command, args)),
         } {
             return None;
@@ -148,7 +152,7 @@ impl Planner<'_> {
         if pressure == Pressure::OutOfMemory {
             return Some(self.refuse(Some(command), Error::OUT_OF_MEMORY));
         }
-        self.connection.wants_room = true;
+        self.connection.waits_for_eviction = true;
         Some(Flow::EndBefore)
     }
 
@@ -170,7 +174,7 @@ impl Planner<'_> {
 
     #[cold]
     pub(super) fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> Flow {
-        let flow = if command.is_some_and(|command| command.role == Role::Exec) {
+        let flow = if command.is_some_and(|command| command.role == TransactionRole::Exec) {
             let reason = error.as_ref().strip_prefix(b"ERR ").unwrap_or(error.as_ref());
             error = Error::join(&[b"EXECABORT Transaction discarded because of: ", reason]);
             self.discard(|reply| reply.error(&error))

@@ -3,25 +3,25 @@
 //! A run is all batch or all loan, is bounded in size, and ends after any command that can block or
 //! that changes the connection's or the server's state.
 
-mod accounts;
 mod admission;
+mod fast_path;
 mod placement;
-mod plain;
+mod stats;
 mod transactions;
 
 use std::sync::Arc;
 
+use fast_path::FastCommand;
 use placement::Placement;
-use plain::Plain;
 use slotwise_engine::{
-    Args, Closing, Command, Context, Effects, Flags, Grant, Meter, Modes, Position, Role, Server,
-    Settings, Standing,
+    Args, AuthState, CallTimer, Closing, Command, Context, ContextInit, Effects, Flags, Modes,
+    Position, Server, Settings, TransactionRole,
 };
 use slotwise_resp::{Parser, ProtocolError, Reply, Request};
 
 use crate::connection::{Activity, Buffer, Connection};
 use crate::dispatch::{Dispatch, Run};
-use crate::log::StreamPosition;
+use crate::effect_log::StreamPosition;
 use crate::part::Op;
 
 /// A run ends at either of these sizes, so that one pipeline cannot hold up the other clients.
@@ -33,7 +33,7 @@ const MAX_REPLAYED_COMMANDS: usize = 4096;
 
 /// What planning needs to know of its worker.
 #[derive(Clone, Copy)]
-pub(crate) struct Scene<'a> {
+pub(crate) struct PlanContext<'a> {
     pub(crate) server: &'a Server,
     pub(crate) settings: &'a Arc<Settings>,
     pub(crate) home: usize,
@@ -60,7 +60,7 @@ enum Flow {
 }
 
 struct Planner<'a> {
-    scene: Scene<'a>,
+    context: PlanContext<'a>,
     dispatch: &'a mut Dispatch,
     key: usize,
     connection: &'a mut Connection,
@@ -72,19 +72,19 @@ struct Planner<'a> {
     position: Position,
     busy: Option<&'static str>,
     /// Whether the server is busy, paused, loading or unable to write, or the client a replica.
-    is_impaired: bool,
+    is_restricted: bool,
     /// The next command must wait for a pause to end.
     is_paused: bool,
     /// The latest command was a [plain] one.
-    was_plain: bool,
+    was_fast: bool,
     /// The command that other threads see as the connection's latest while the run is in flight.
     published: Option<&'static Command>,
-    standing: Standing,
+    auth_state: AuthState,
 }
 
 /// Plans a ready connection, leaving it running or idle.
 pub(crate) fn plan(
-    mut scene: Scene,
+    mut context: PlanContext,
     dispatch: &mut Dispatch,
     key: usize,
     connection: &mut Connection,
@@ -96,32 +96,32 @@ pub(crate) fn plan(
     }
     let mut input = std::mem::take(&mut connection.input);
     let mut checkpoint = connection.transaction.checkpoint();
-    let busy = scene.server.busy_reason();
-    let is_impaired = (busy.is_some()
-        || scene.settings.may_refuse()
-        || scene.settings.condition.is_paused()
+    let busy = context.server.busy_reason();
+    let is_restricted = (busy.is_some()
+        || context.settings.may_refuse()
+        || context.settings.status.is_paused()
         || connection.is_replica())
         && !connection.caller.is_replay();
-    let (mut max_commands, mut max_len) = (MAX_RUN_COMMANDS, scene.settings.max_string_len());
+    let (mut max_commands, mut max_len) = (MAX_RUN_COMMANDS, context.settings.max_string_len());
     if connection.caller.is_replay() {
         (max_commands, max_len) = (MAX_REPLAYED_COMMANDS, u32::MAX as usize);
-        scene.pressure = Pressure::None;
+        context.pressure = Pressure::None;
     }
     let mut planner = Planner {
-        standing: scene.standing(connection),
-        scene,
+        auth_state: context.auth_state(connection),
+        context,
         dispatch,
         key,
         connection,
         input: &input,
         source: input.pending(),
         is_paused: false,
-        was_plain: false,
+        was_fast: false,
         published: None,
         run: None,
         position: Position::default(),
         busy,
-        is_impaired,
+        is_restricted,
     };
     // The commands and bytes planned, and those of them that were answered before the run began.
     let (mut planned, mut answered) = ((0, 0), (0, 0));
@@ -164,8 +164,8 @@ pub(crate) fn plan(
         } else if !planner.is_paused {
             planner.connection.traffic.last_command = last_command;
         }
-        if flow == Flow::GoOn && planner.is_in_plain_stretch() && planned.1 < planner.source.len() {
-            planned = planner.plan_plain_stretch(planned, (max_commands, max_len), &mut args);
+        if flow == Flow::GoOn && planner.is_in_fast_stretch() && planned.1 < planner.source.len() {
+            planned = planner.plan_fast_stretch(planned, (max_commands, max_len), &mut args);
         }
         if !planner.connection.transaction.is_open() {
             whole = planned.1;
@@ -197,7 +197,7 @@ pub(crate) fn plan(
         }
         None => {
             connection.transaction.commit();
-            if is_paused { Activity::Paused { since: scene.micros } } else { Activity::Idle }
+            if is_paused { Activity::Paused { since: context.micros } } else { Activity::Idle }
         }
     };
 }
@@ -210,7 +210,7 @@ impl Planner<'_> {
         max_len: usize,
         args: &mut Vec<&'i [u8]>,
     ) -> Result<Option<Request>, ProtocolError> {
-        if self.standing == Standing::Anonymous {
+        if self.auth_state == AuthState::Anonymous {
             Parser::check_unauthenticated(input, max_len)?;
         }
         self.connection.parser.parse(input, max_len, args)
@@ -226,7 +226,7 @@ impl Planner<'_> {
         if args.is_empty() {
             return Flow::GoOn;
         }
-        let command = match self.scene.server.commands().resolve(args) {
+        let command = match self.context.server.commands().resolve(args) {
             Ok(command) => command,
             Err(unresolved) => return self.unresolved(unresolved, args),
         };
@@ -237,25 +237,32 @@ impl Planner<'_> {
             return flow;
         }
         match (command.role, self.connection.transaction.is_open()) {
-            (Role::Ordinary, false)
-                if let Some(plain) = Plain::of(command).filter(|_| !self.is_in_loan()) =>
+            (TransactionRole::Ordinary, false)
+                if let Some(fast) = FastCommand::of(command).filter(|_| !self.is_in_loan()) =>
             {
-                self.add_plain(plain, args);
-                self.was_plain = true;
+                self.add_fast(fast, args);
+                self.was_fast = true;
                 self.flow_after(false)
             }
-            (Role::Ordinary | Role::Watch | Role::Unwatch, false) => self.single(command, args),
-            (Role::Ordinary | Role::Unwatch, true) => {
+            (
+                TransactionRole::Ordinary | TransactionRole::Watch | TransactionRole::Unwatch,
+                false,
+            ) => self.single(command, args),
+            (TransactionRole::Ordinary | TransactionRole::Unwatch, true) => {
                 self.connection.transaction.queue(command, self.source, args);
                 self.answer(|reply| reply.raw(b"+QUEUED\r\n"))
             }
-            (Role::Multi | Role::Exec | Role::Discard, _) => self.steer(command, args),
-            (Role::Abandon, _) if self.run.is_some() => Flow::EndBefore,
-            (Role::Abandon, _) => {
+            (TransactionRole::Multi | TransactionRole::Exec | TransactionRole::Discard, _) => {
+                self.control_transaction(command, args)
+            }
+            (TransactionRole::Abandon, _) if self.run.is_some() => Flow::EndBefore,
+            (TransactionRole::Abandon, _) => {
                 self.connection.transaction.close();
                 self.single(command, args)
             }
-            (Role::Watch, true) => self.fail(command, "ERR WATCH inside MULTI is not allowed"),
+            (TransactionRole::Watch, true) => {
+                self.fail(command, "ERR WATCH inside MULTI is not allowed")
+            }
         }
     }
 
@@ -298,8 +305,8 @@ impl Planner<'_> {
 
     #[inline(never)]
     fn single(&mut self, command: &'static Command, args: Args) -> Flow {
-        if command.needs_no_shard(self.scene.server, args)
-            && (command.role != Role::Unwatch || self.watched_shards().is_empty())
+        if command.needs_no_shard(self.context.server, args)
+            && (command.role != TransactionRole::Unwatch || self.watched_shards().is_empty())
         {
             return self.execute_here(command, args);
         }
@@ -323,9 +330,9 @@ impl Planner<'_> {
         let Some(session) = self.connection.session.take_if(|_| self.run.is_none()) else {
             return Flow::EndBefore;
         };
-        let Scene { server, settings, micros, .. } = self.scene;
+        let PlanContext { server, settings, micros, .. } = self.context;
         let effects = &mut Effects::default();
-        let grant = Grant {
+        let init = ContextInit {
             server,
             shards: &mut [],
             settings,
@@ -335,15 +342,15 @@ impl Planner<'_> {
             logs_writes: false,
             pause: &|| {},
         };
-        let mut ctx = Context::new(grant);
+        let mut ctx = Context::new(init);
         ctx.attach(session);
         self.connection.publish(Some(self.input));
-        let mut meter = Meter::default();
-        meter.call(&mut ctx, command, args);
+        let mut timer = CallTimer::default();
+        timer.call(&mut ctx, command, args);
         self.connection.write(|reply| ctx.call(command, args, reply));
-        meter.stop(&mut ctx);
+        timer.stop(&mut ctx);
         self.connection.restore_session(ctx.detach().expect("it was just attached"));
-        self.standing = self.scene.standing(self.connection);
+        self.auth_state = self.context.auth_state(self.connection);
         self.show_to_monitors(command, args);
         Flow::GoOn
     }

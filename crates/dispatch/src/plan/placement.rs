@@ -2,10 +2,10 @@
 
 use std::mem::replace;
 
-use slotwise_engine::{Args, Command, Flags, Merge, Reach, Role, ShardSet};
+use slotwise_engine::{Args, Command, Flags, Merge, Reach, ShardSet, TransactionRole};
 use slotwise_resp::Reply;
 
-use super::{Flow, Planner, Scene, changes_state};
+use super::{Flow, PlanContext, Planner, changes_state};
 use crate::dispatch::Step;
 use crate::part::{Call, Op};
 
@@ -21,7 +21,7 @@ pub(super) enum Placement {
 impl Planner<'_> {
     #[inline]
     pub(super) fn place(&mut self, command: &Command, args: Args) -> Placement {
-        let Scene { server, settings, home, .. } = self.scene;
+        let PlanContext { server, settings, home, .. } = self.context;
         if let Reach::Split(merge) = command.reach
             && server.shard_count() > 1
             && let Some(piece_len) = command.piece_len(args).filter(|len| args.len() > len + 1)
@@ -33,7 +33,7 @@ impl Planner<'_> {
         let footprint = command.footprint(server, settings, args);
         self.dispatch.is_sequenced |= footprint.publishes;
         let mut shards = footprint.shards;
-        if command.role == Role::Unwatch {
+        if command.role == TransactionRole::Unwatch {
             shards |= self.watched_shards();
         }
         if shards.is_empty() {
@@ -85,7 +85,7 @@ impl Planner<'_> {
                 self.add_to_loan(
                     op,
                     args,
-                    command.footprint(self.scene.server, self.scene.settings, args).shards,
+                    command.footprint(self.context.server, self.context.settings, args).shards,
                 );
             }
             Placement::Loan(shards) => {
@@ -122,12 +122,12 @@ impl Planner<'_> {
             Merge::Sum => {}
         }
         // A shard takes all its keys in one call, unless their effects must keep the keys' order.
-        let group_len = if self.scene.settings.orders_effects() { piece_len } else { rest.len() };
+        let group_len = if self.context.settings.orders_effects() { piece_len } else { rest.len() };
         let mut op = Op::Command(command);
         for group in rest.chunks(group_len) {
             let (first, mut lanes) = (self.dispatch.piece_lanes.len(), ShardSet::EMPTY);
             self.dispatch.piece_lanes.extend(group.iter().step_by(piece_len).map(|key| {
-                let lane = self.scene.server.shard_of(key);
+                let lane = self.context.server.shard_of(key);
                 lanes |= ShardSet::only(lane);
                 lane as u8
             }));

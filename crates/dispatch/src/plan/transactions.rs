@@ -1,6 +1,6 @@
 //! MULTI, EXEC and DISCARD. A transaction is planned as one unit, when its EXEC arrives.
 
-use slotwise_engine::{Args, Command, Error, Role, ShardSet, Standing, Verdict};
+use slotwise_engine::{Args, AuthState, Command, Error, ShardSet, TransactionRole, Verdict};
 use slotwise_resp::Reply;
 
 use super::placement::Placement;
@@ -9,27 +9,27 @@ use crate::part::Op;
 
 impl Planner<'_> {
     /// MULTI, EXEC or DISCARD.
-    pub(super) fn steer(&mut self, command: &'static Command, args: Args) -> Flow {
+    pub(super) fn control_transaction(&mut self, command: &'static Command, args: Args) -> Flow {
         const DOOMED: &str = "EXECABORT Transaction discarded because of previous errors.";
         let transaction = &mut self.connection.transaction;
         let (flow, verdict) = match (command.role, transaction.is_open()) {
-            (Role::Multi, false) => {
+            (TransactionRole::Multi, false) => {
                 transaction.open();
                 (self.answer(Reply::ok), Verdict::Done(command))
             }
-            (Role::Exec, true) if transaction.is_doomed() => (
+            (TransactionRole::Exec, true) if transaction.is_doomed() => (
                 self.discard(|reply| reply.error(DOOMED)),
                 Verdict::Failed(command, Error::new(DOOMED)),
             ),
-            (Role::Exec, true) => (self.exec(), Verdict::Done(command)),
-            (Role::Discard, true) => (self.discard(Reply::ok), Verdict::Done(command)),
+            (TransactionRole::Exec, true) => (self.exec(), Verdict::Done(command)),
+            (TransactionRole::Discard, true) => (self.discard(Reply::ok), Verdict::Done(command)),
             (role, _) => {
                 self.show_to_monitors(command, args);
                 return self.fail(
                     command,
                     match role {
-                        Role::Multi => "ERR MULTI calls can not be nested",
-                        Role::Exec => "ERR EXEC without MULTI",
+                        TransactionRole::Multi => "ERR MULTI calls can not be nested",
+                        TransactionRole::Exec => "ERR EXEC without MULTI",
                         _ => "ERR DISCARD without MULTI",
                     },
                 );
@@ -51,10 +51,10 @@ impl Planner<'_> {
             let needs_loan =
                 placements.iter().any(|placement| matches!(placement, Placement::Loan(_)));
             // Permissions may have changed since a command was queued, or may change before its turn.
-            let is_denied = self.standing != Standing::Unrestricted
+            let is_denied = self.auth_state != AuthState::Unrestricted
                 && !queued
                     .iter()
-                    .all(|(command, args)| self.scene.permits(self.connection, command, args));
+                    .all(|(command, args)| self.context.permits(self.connection, command, args));
             let rechecks = is_denied || queued.iter().any(|(command, _)| changes_state(command));
             let ends_run = rechecks || !watched.is_empty();
             if queued.is_empty() && watched.is_empty() {

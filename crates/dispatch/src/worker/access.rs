@@ -1,6 +1,6 @@
 //! Letting connections in, and closing those whose login has crossed with the deletion of their user.
 
-use slotwise_engine::{Standing, UserId, Users};
+use slotwise_engine::{AuthState, UserId, Users};
 
 use super::Worker;
 
@@ -11,7 +11,7 @@ impl Worker {
     /// Logs a new connection in, unless the default user needs a password.
     pub(super) fn admit(&mut self, key: usize) {
         // A password that was set since the last tick counts already.
-        let server = &self.cluster.server;
+        let server = &self.shards.server;
         let newer = (server.epoch() != self.settings.epoch()).then(|| server.settings());
         if newer.as_ref().unwrap_or(&self.settings).users.admit_anyone()
             && let Some(session) = &mut self.connections[key].session
@@ -26,7 +26,7 @@ impl Worker {
         let connection = &mut self.connections[key];
         if connection.output.pending().len() > MAX_ANONYMOUS_OUTPUT
             && let Some(session) = &connection.session
-            && self.settings.users.standing(session) == Standing::Anonymous
+            && self.settings.users.auth_state(session) == AuthState::Anonymous
         {
             connection.has_overflowed = true;
         }

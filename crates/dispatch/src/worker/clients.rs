@@ -5,7 +5,7 @@ use std::task::Waker;
 use slotwise_engine::{Address, Counter, Endpoints, Modes, Unblock};
 use slotwise_resp::{Parser, Protocol};
 
-use super::{Chore, Worker};
+use super::{InternalTask, Worker};
 use crate::connection::{Activity, Buffer, Connection};
 use crate::dispatch::RunEnd;
 use crate::part::Op;
@@ -20,7 +20,7 @@ impl Worker {
     pub fn connect(&mut self, id: u64, endpoints: Endpoints, waker: Waker) -> ConnectionKey {
         self.count(Counter::ConnectionsOpened, 1);
         let address = Address { id, worker: self.home as u16 };
-        let client = self.cluster.server.clients.add(address, endpoints, self.now());
+        let client = self.shards.server.clients.add(address, endpoints, self.now());
         let mut connection = Connection::new(client, waker);
         connection.traffic.active_at = self.now();
         connection.publish(None);
@@ -30,9 +30,9 @@ impl Worker {
         ConnectionKey(key)
     }
 
-    /// Keeps `seat` for as long as the connection counts towards `maxclients`.
-    pub fn seat(&self, ConnectionKey(key): ConnectionKey, seat: impl Send + 'static) {
-        self.connections[key].client.take_seat(seat);
+    /// Keeps `permit` for as long as the connection counts towards `maxclients`.
+    pub fn take_permit(&self, ConnectionKey(key): ConnectionKey, permit: impl Send + 'static) {
+        self.connections[key].client.take_permit(permit);
     }
 
     /// Whether to read from the socket now. If not, the waker is woken when that changes. Only
@@ -88,7 +88,7 @@ impl Worker {
     /// The socket is closed. Commands that arrived whole still run. A tick must follow.
     pub fn disconnect(&mut self, ConnectionKey(key): ConnectionKey) {
         let connection = &mut self.connections[key];
-        connection.client.vacate_seat();
+        connection.client.release_permit();
         (connection.input_ended, connection.is_cut_off, connection.socket_is_closed) =
             (true, true, true);
         self.settle(key);
@@ -155,7 +155,7 @@ impl Worker {
         connection.traffic.commands += commands as u64 - u64::from(end.blocked.is_some());
         connection.traffic.active_at = self.micros / 1000;
         if !verdicts.is_empty() {
-            self.cluster.server.record(self.home, verdicts);
+            self.shards.server.record(self.home, verdicts);
         }
         self.settle(end.connection);
     }
@@ -188,7 +188,7 @@ impl Worker {
                 self.timeouts.remove(&(deadline, key));
             }
             let client = connection.caller.address.id;
-            self.add_chore(Op::Unblock { client, reason }, blocked.shards);
+            self.add_task(Op::Unblock { client, reason }, blocked.shards);
         }
     }
 
@@ -218,7 +218,7 @@ impl Worker {
                 "closing a client over client-output-buffer-limit"
             );
             connection.cut_off();
-            self.cluster.server.count(self.home, Counter::OutputLimitDisconnects, 1);
+            self.shards.server.count(self.home, Counter::OutputLimitDisconnects, 1);
         }
         if connection.is_cut_off {
             connection.output = Buffer::default();
@@ -263,25 +263,29 @@ impl Worker {
         let connection = &mut self.connections[key];
         connection.activity = Activity::Retired;
         connection.waker.wake_by_ref();
-        self.cluster.server.clients.remove(&connection.client);
+        self.shards.server.clients.remove(&connection.client);
         self.by_client_id.remove(&connection.caller.address.id);
         if let Some(session) = connection.session.take() {
             let shards = if session.caller().is_subscriber
                 || session.is_monitor()
                 || session.caller().modes.contains(Modes::TRACKING)
             {
-                self.cluster.server.all_shards()
+                self.shards.server.all_shards()
             } else {
                 session.watched_shards()
             };
             if !shards.is_empty() {
-                self.chores.push(Chore { op: Op::ReleaseSession, shards, session: Some(session) });
+                self.tasks.push(InternalTask {
+                    op: Op::ReleaseSession,
+                    shards,
+                    session: Some(session),
+                });
             }
         }
         self.advance(key);
     }
 
     pub(super) fn count(&self, counter: Counter, amount: usize) {
-        self.cluster.server.count(self.home, counter, amount);
+        self.shards.server.count(self.home, counter, amount);
     }
 }

@@ -2,19 +2,19 @@
 //!
 //! - `access`: logging new connections in.
 //! - `clients`: connections, from their first byte to their last.
-//! - `errands`: sending dispatches, working through inboxes, and taking results back.
+//! - `inboxes`: sending dispatches, working through inboxes, and taking results back.
 //! - `invalidations`: messages for clients that cache.
-//! - `oversight`: timeouts, kills and pauses.
+//! - `timeouts`: timeouts, kills and pauses.
 //! - `replay`: running the commands of a log or a primary.
-//! - `room`: keeping to `maxmemory`.
+//! - `eviction`: keeping to `maxmemory`.
 
 mod access;
 mod clients;
-mod errands;
+mod eviction;
+mod inboxes;
 mod invalidations;
-mod oversight;
 mod replay;
-mod room;
+mod timeouts;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -26,14 +26,14 @@ pub(crate) use replay::Replay;
 use slab::Slab;
 use slotwise_engine::{Session, Settings, ShardSet, Unblock};
 
-use crate::Cluster;
-use crate::cluster::Job;
+use crate::Shards;
 use crate::connection::{Activity, Connection};
 use crate::dispatch::Dispatch;
 use crate::mailbox::Mail;
 use crate::part::Op;
-use crate::plan::{Pressure, Scene, plan};
+use crate::plan::{PlanContext, Pressure, plan};
 use crate::runner::Runner;
+use crate::shards::Job;
 
 /// A tick plans no further runs once it has this many commands.
 const MAX_TICK_UNITS: u32 = 2048;
@@ -42,7 +42,7 @@ const MAX_UNITS_PER_SHARD: usize = 512;
 /// Dispatches per tick. More than one lets a pipeline of several runs be answered in one write.
 const MAX_ROUNDS: usize = 8;
 /// Milliseconds between looks for expired keys.
-const UPKEEP_INTERVAL: u64 = 100;
+const CRON_INTERVAL: u64 = 100;
 
 /// When the worker wants its next tick, unless input or mail comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,21 +54,21 @@ pub enum NextTick {
 }
 
 /// Work that answers no connection.
-struct Chore {
+struct InternalTask {
     op: Op,
     shards: ShardSet,
     session: Option<Box<Session>>,
 }
 
 pub struct Worker {
-    cluster: Arc<Cluster>,
+    shards: Arc<Shards>,
     /// Its own number, and its shard's.
     home: usize,
     settings: Arc<Settings>,
     micros: u64,
     /// The time for commands. It is ahead of `micros` once this tick has met another thread's later
     /// stamp, so that a connection's next run cannot go back in time on another shard.
-    stamp: u64,
+    command_micros: u64,
     runner: Runner,
 
     connections: Slab<Connection>,
@@ -81,18 +81,18 @@ pub struct Worker {
     contender: Option<usize>,
     /// The deadlines of blocked connections.
     timeouts: BTreeSet<(u64, usize)>,
-    patrolled_at: u64,
+    clients_checked_at: u64,
     pause_checked_at: u64,
     broadcasts: invalidations::Broadcasts,
 
     in_flight: Slab<Dispatch>,
     spare: Vec<Dispatch>,
-    chores: Vec<Chore>,
+    tasks: Vec<InternalTask>,
     jobs: Vec<(ShardSet, Job)>,
     replaying: Vec<replay::Replaying>,
     /// `None` while a round of upkeep is in flight.
-    next_upkeep: Option<u64>,
-    room: room::Room,
+    next_cron: Option<u64>,
+    eviction: eviction::EvictionState,
     /// Inboxes that may have work which nobody else will see to.
     to_visit: ShardSet,
     mail: Vec<Mail>,
@@ -100,30 +100,30 @@ pub struct Worker {
 
 impl Worker {
     /// There must be exactly one worker for each shard.
-    pub fn new(cluster: Arc<Cluster>, shard: usize, seed: u64) -> Self {
+    pub fn new(shards: Arc<Shards>, shard: usize, seed: u64) -> Self {
         Self {
             home: shard,
-            settings: cluster.server.settings(),
+            settings: shards.server.settings(),
             micros: 0,
-            stamp: 0,
-            runner: Runner::new(Arc::clone(&cluster), seed),
-            cluster,
+            command_micros: 0,
+            runner: Runner::new(Arc::clone(&shards), seed),
+            shards,
             connections: Slab::new(),
             by_client_id: HashMap::default(),
             ready: VecDeque::new(),
             contenders: VecDeque::new(),
             contender: None,
             timeouts: BTreeSet::new(),
-            patrolled_at: 0,
+            clients_checked_at: 0,
             pause_checked_at: 0,
             broadcasts: invalidations::Broadcasts::new(),
             in_flight: Slab::new(),
             spare: Vec::new(),
-            chores: Vec::new(),
+            tasks: Vec::new(),
             jobs: Vec::new(),
             replaying: Vec::new(),
-            next_upkeep: Some(0),
-            room: room::Room::default(),
+            next_cron: Some(0),
+            eviction: eviction::EvictionState::default(),
             to_visit: ShardSet::EMPTY,
             mail: Vec::new(),
         }
@@ -131,12 +131,12 @@ impl Worker {
 
     /// Does a bounded amount of work. `micros` is the Unix time, read after all input so far arrived.
     pub fn tick(&mut self, micros: u64) -> NextTick {
-        (self.micros, self.stamp) = (micros, micros);
+        (self.micros, self.command_micros) = (micros, micros);
         for part in self.runner.resume() {
             self.executed(part);
         }
         self.fire_timers();
-        self.seek_room();
+        self.evict_if_needed();
         self.catch_up();
         let mut budget = MAX_TICK_UNITS;
         for _ in 0..MAX_ROUNDS {
@@ -144,7 +144,7 @@ impl Worker {
                 break;
             }
             budget = budget.saturating_sub(self.dispatch_runs());
-            self.seek_room();
+            self.evict_if_needed();
             self.catch_up();
         }
         if !self.jobs.is_empty() {
@@ -165,21 +165,21 @@ impl Worker {
         let timeout = self.timeouts.first().map(|(deadline, _)| deadline + 1);
         let next = timeout
             .into_iter()
-            .chain(self.next_upkeep)
+            .chain(self.next_cron)
             .chain(self.pause_deadline())
-            .chain(self.room.next_round)
+            .chain(self.eviction.next_round)
             .min()
             .unwrap_or(u64::MAX);
         if next <= self.now() {
             NextTick::Soon
         } else {
-            NextTick::At(next.min(self.now() + UPKEEP_INTERVAL))
+            NextTick::At(next.min(self.now() + CRON_INTERVAL))
         }
     }
 
     /// Whether another thread has left work for the next tick. If not, `waker` is woken when one does.
     pub fn has_mail(&self, waker: &Waker) -> bool {
-        self.cluster.mailboxes[self.home].has_rung(waker)
+        self.shards.mailboxes[self.home].has_rung(waker)
     }
 
     fn now(&self) -> u64 {
@@ -187,12 +187,12 @@ impl Worker {
     }
 
     fn fire_timers(&mut self) {
-        self.patrol();
+        self.close_idle_clients();
         self.end_pause_if_due();
         let now = self.now();
         // A time too far ahead means that the clock was set back.
-        if self.next_upkeep.take_if(|at| *at <= now || *at > now + UPKEEP_INTERVAL).is_some() {
-            self.add_chore(Op::Upkeep { shard: self.home }, ShardSet::only(self.home));
+        if self.next_cron.take_if(|at| *at <= now || *at > now + CRON_INTERVAL).is_some() {
+            self.add_task(Op::Cron { shard: self.home }, ShardSet::only(self.home));
         }
         while let Some(&(_, key)) = self.timeouts.first().filter(|(deadline, _)| *deadline < now) {
             self.timeouts.pop_first();
@@ -200,8 +200,8 @@ impl Worker {
         }
     }
 
-    fn add_chore(&mut self, op: Op, shards: ShardSet) {
-        self.chores.push(Chore { op, shards, session: None });
+    fn add_task(&mut self, op: Op, shards: ShardSet) {
+        self.tasks.push(InternalTask { op, shards, session: None });
     }
 
     /// Takes in what has come back, and leaves no chore undispatched. So a loan that serves
@@ -209,22 +209,22 @@ impl Worker {
     /// next command.
     fn catch_up(&mut self) {
         loop {
-            self.run_errands();
+            self.work_through_inboxes();
             if self.contender.is_none() {
                 self.contender = self.contenders.pop_front();
                 self.ready.extend(self.contender);
             }
-            if self.cluster.server.epoch() != self.settings.epoch() {
+            if self.shards.server.epoch() != self.settings.epoch() {
                 self.refresh_settings();
             }
-            if self.chores.is_empty() {
+            if self.tasks.is_empty() {
                 return;
             }
             let mut dispatch = self.new_dispatch();
-            for Chore { op, shards, session } in self.chores.drain(..) {
+            for InternalTask { op, shards, session } in self.tasks.drain(..) {
                 // These are never planned again, so they are sequenced in case they notify or write.
-                dispatch.is_sequenced |= matches!(op, Op::ServeOwed | Op::ReleaseSession);
-                dispatch.add_chore(op, shards, session);
+                dispatch.is_sequenced |= matches!(op, Op::ServeDeferredKeys | Op::ReleaseSession);
+                dispatch.add_task(op, shards, session);
             }
             self.send(dispatch, None);
         }
@@ -235,8 +235,8 @@ impl Worker {
         for (shards, job) in std::mem::take(&mut self.jobs) {
             let mut dispatch = self.new_dispatch();
             // With all shards it may mark the log.
-            dispatch.is_sequenced |= shards == self.cluster.server.all_shards();
-            dispatch.add_chore(Op::Job, shards, None).jobs.push_back(job);
+            dispatch.is_sequenced |= shards == self.shards.server.all_shards();
+            dispatch.add_task(Op::Job, shards, None).jobs.push_back(job);
             self.send(dispatch, None);
         }
     }
@@ -247,21 +247,21 @@ impl Worker {
         let pressure = self.pressure();
         dispatch.is_out_of_memory = pressure == Pressure::OutOfMemory;
         let room =
-            MAX_TICK_UNITS.min((MAX_UNITS_PER_SHARD * self.cluster.server.shard_count()) as u32);
+            MAX_TICK_UNITS.min((MAX_UNITS_PER_SHARD * self.shards.server.shard_count()) as u32);
         for _ in 0..self.ready.len() {
             let Some(key) = self.ready.pop_front_if(|_| dispatch.unit_count < room) else {
                 break;
             };
-            let scene = Scene {
-                server: &self.cluster.server,
+            let context = PlanContext {
+                server: &self.shards.server,
                 settings: &self.settings,
                 home: self.home,
-                micros: self.stamp,
+                micros: self.command_micros,
                 pressure,
             };
-            plan(scene, &mut dispatch, key, &mut self.connections[key]);
-            if std::mem::take(&mut self.connections[key].wants_room) {
-                self.wait_for_room(key);
+            plan(context, &mut dispatch, key, &mut self.connections[key]);
+            if std::mem::take(&mut self.connections[key].waits_for_eviction) {
+                self.wait_for_eviction(key);
             }
             if !matches!(self.connections[key].activity, Activity::Running { .. }) {
                 self.contender.take_if(|contender| *contender == key);
@@ -275,7 +275,7 @@ impl Worker {
 
     fn new_dispatch(&mut self) -> Dispatch {
         let mut dispatch =
-            self.spare.pop().unwrap_or_else(|| Dispatch::new(self.cluster.server.shard_count()));
+            self.spare.pop().unwrap_or_else(|| Dispatch::new(self.shards.server.shard_count()));
         dispatch.is_sequenced = self.settings.orders_effects();
         dispatch
     }

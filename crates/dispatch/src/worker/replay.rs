@@ -10,7 +10,7 @@ use super::Worker;
 use crate::Replayed;
 use crate::connection::{Activity, Connection};
 
-/// See [`Cluster::replay`](crate::Cluster::replay) and [`apply`](crate::Cluster::apply).
+/// See [`Shards::replay`](crate::Shards::replay) and [`apply`](crate::Shards::apply).
 pub(crate) struct Replay {
     pub(crate) client: Arc<Client>,
     pub(crate) db: u16,

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use fastrand::Rng;
 use slotwise_engine::rdb::{Frame, Framer};
-use slotwise_engine::{Chunk, Encoding, Outlet, ShardSet};
+use slotwise_engine::{Chunk, Encoding, ShardSet, SnapshotSink};
 
 use crate::world::World;
 
@@ -76,37 +76,37 @@ fn stir(world: &mut World, rng: &mut Rng) {
 
 /// Returns what there was at the cut, and what was saved of it.
 fn take_snapshot(world: &mut World, rng: &mut Rng, is_abandoned: bool) -> (Records, Records) {
-    let cluster = Arc::clone(&world.cluster);
+    let shards = Arc::clone(&world.shards);
     let (expected, saved) = (Records::default(), Records::default());
-    let (at_cut, delivered) = (expected.clone(), saved.clone());
-    let outlet = Outlet::new(Encoding::RDB, &cluster.server().settings(), move |chunk| {
+    let (at_start, delivered) = (expected.clone(), saved.clone());
+    let sink = SnapshotSink::new(Encoding::RDB, &shards.server().settings(), move |chunk| {
         delivered.add(&chunk)
     });
     let (report, unfinished) = mpsc::channel();
-    let (shards, cut_outlet, begun) =
-        (cluster.server().all_shards(), Arc::clone(&outlet), report.clone());
-    cluster.post(shards, move |ctx| {
+    let (all, shared_sink, begun) =
+        (shards.server().all_shards(), Arc::clone(&sink), report.clone());
+    shards.post(all, move |ctx| {
         let keep = |chunk: &Chunk| {
-            at_cut.add(chunk);
+            at_start.add(chunk);
             Ok::<_, ()>(())
         };
         ctx.save_all(Encoding::RDB, keep).unwrap();
-        ctx.cut(&cut_outlet);
-        shards.iter().for_each(|shard| begun.send(Some(shard)).unwrap());
+        ctx.begin_snapshot(&shared_sink);
+        all.iter().for_each(|shard| begun.send(Some(shard)).unwrap());
     });
-    let mut walking = shards.len();
+    let mut walking = all.len();
     while walking > 0 {
         (0..rng.usize(1..8)).for_each(|_| stir(world, rng));
         let report = report.clone();
         match unfinished.try_recv() {
-            Ok(Some(shard)) => cluster.post(ShardSet::only(shard), move |ctx| {
-                report.send((!ctx.walk_cut(shard)).then_some(shard)).unwrap();
+            Ok(Some(shard)) => shards.post(ShardSet::only(shard), move |ctx| {
+                report.send((!ctx.snapshot_step(shard)).then_some(shard)).unwrap();
             }),
             Ok(None) => walking -= 1,
             Err(_) => {}
         }
         if is_abandoned && rng.u8(..4) == 0 {
-            outlet.abandon();
+            sink.abandon();
         }
     }
     (expected, saved)

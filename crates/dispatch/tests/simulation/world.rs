@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use fastrand::Rng;
-use slotwise_dispatch::{Cluster, ConnectionKey, NextTick, Sink, Worker};
+use slotwise_dispatch::{ConnectionKey, NextTick, Shards, Sink, Worker};
 use slotwise_engine::testing::Inert;
 use slotwise_engine::{
     Acl, Args, Command, CommandTable, Context, FAMILIES, Family, Flags, KeyFlags, KeySpec, Outcome,
@@ -39,7 +39,7 @@ fn slow_move(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 pub(crate) struct World {
-    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) shards: Arc<Shards>,
     workers: Vec<Worker>,
     clients: Vec<(usize, ConnectionKey)>,
     /// Everything that each client has received.
@@ -63,20 +63,21 @@ impl World {
         let log = Arc::new(Mutex::new(Vec::new()));
         let written = Arc::clone(&log);
         let mut selected = None;
-        let sink: Sink = Box::new(move |cluster, entry| {
+        let sink: Sink = Box::new(move |shards, entry| {
             entry.append_writes(&mut written.lock().unwrap(), &mut selected);
-            cluster.deliver(entry.mail);
+            shards.deliver(entry.mail);
         });
-        let cluster = Cluster::new(Server::new(commands, settings, Box::new(Inert)), Some(sink));
-        let mut workers: Vec<_> =
-            (0..shards).map(|shard| Worker::new(Arc::clone(&cluster), shard, 0)).collect();
+        let shards = Shards::new(Server::new(commands, settings, Box::new(Inert)), Some(sink));
+        let mut workers: Vec<_> = (0..shards.server().shard_count())
+            .map(|shard| Worker::new(Arc::clone(&shards), shard, 0))
+            .collect();
         let connect = |id| {
             let worker = place();
             (worker, workers[worker].connect(id as u64, Default::default(), Waker::noop().clone()))
         };
         let connections = (0..clients).map(connect).collect();
         Self {
-            cluster,
+            shards,
             workers,
             clients: connections,
             outputs: vec![Vec::new(); clients],

@@ -8,7 +8,7 @@ use crate::{Args, Caller, Command, Context, Error, Outcome, Server, Session, Set
 
 /// How closely a connection's commands must be looked at.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum AuthState {
     Unrestricted,
     Restricted,
     /// It has yet to log in.
@@ -17,7 +17,7 @@ pub enum Standing {
 
 /// When a command is judged.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
+pub enum AclContext {
     Direct,
     Queueing,
     Exec,
@@ -54,12 +54,12 @@ impl Denial {
         .concat()
     }
 
-    fn error(self, user: &[u8], command: &Command, occasion: Occasion) -> Error {
+    fn error(self, user: &[u8], command: &Command, acl_context: AclContext) -> Error {
         let explanation = self.explain(user, command, None);
-        match occasion {
-            Occasion::Direct | Occasion::Queueing => Error::join(&[b"NOPERM ", &explanation]),
-            Occasion::Script => Error::join(&[b"ERR ACL failure in script: ", &explanation]),
-            Occasion::Exec => Error::join(&[
+        match acl_context {
+            AclContext::Direct | AclContext::Queueing => Error::join(&[b"NOPERM ", &explanation]),
+            AclContext::Script => Error::join(&[b"ERR ACL failure in script: ", &explanation]),
+            AclContext::Exec => Error::join(&[
                 b"NOPERM ACLs rules changed between the moment the transaction was accumulated and the EXEC call. \
                   This command is no longer allowed for the following reason: no permission to ",
                 match self.reason {
@@ -89,16 +89,16 @@ impl User {
 
 impl Users {
     #[inline]
-    pub fn standing(&self, session: &Session) -> Standing {
+    pub fn auth_state(&self, session: &Session) -> AuthState {
         let user = session.caller.user;
         if self.is_open && user == UserId::DEFAULT {
-            Standing::Unrestricted
+            AuthState::Unrestricted
         } else if !session.is_authenticated && !self.admit_anyone() {
-            Standing::Anonymous
+            AuthState::Anonymous
         } else if self.restrict(user) {
-            Standing::Restricted
+            AuthState::Restricted
         } else {
-            Standing::Unrestricted
+            AuthState::Unrestricted
         }
     }
 
@@ -134,7 +134,7 @@ impl Server {
         settings: &Settings,
         caller: Caller,
         (command, args): (&Command, Args),
-        occasion: Occasion,
+        acl_context: AclContext,
         now: u64,
     ) -> Outcome {
         let users = &settings.users;
@@ -144,9 +144,9 @@ impl Server {
                 Reason::Command => command.name.as_bytes(),
                 _ => args[denial.index],
             };
-            let refusal = Refusal::new(denial.reason, occasion, object, user);
+            let refusal = Refusal::new(denial.reason, acl_context, object, user);
             self.state::<RefusalLog>().add(refusal, self, settings, caller, now);
-            denial.error(user, command, occasion)
+            denial.error(user, command, acl_context)
         })
     }
 }
@@ -154,12 +154,12 @@ impl Server {
 impl Context<'_> {
     /// For a command that planning has not seen under the permissions that hold now.
     #[inline]
-    pub fn authorize(&self, command: &Command, args: Args, occasion: Occasion) -> Outcome {
+    pub fn authorize(&self, command: &Command, args: Args, acl_context: AclContext) -> Outcome {
         self.server().authorize(
             self.settings(),
             self.caller(),
             (command, args),
-            occasion,
+            acl_context,
             self.now(),
         )
     }
@@ -196,8 +196,9 @@ impl Context<'_> {
         let users = &settings.users;
         let accepts = |id: &UserId| users.get(*id).is_some_and(|user| user.accepts(password));
         let Some(user) = users.id_of(name).filter(accepts) else {
-            let occasion = if self.in_transaction() { Occasion::Exec } else { Occasion::Direct };
-            let refusal = Refusal::new(Reason::Auth, occasion, command, name);
+            let acl_context =
+                if self.in_transaction() { AclContext::Exec } else { AclContext::Direct };
+            let refusal = Refusal::new(Reason::Auth, acl_context, command, name);
             server.state::<RefusalLog>().add(refusal, server, settings, self.caller(), self.now());
             return Err(Error::new(
                 "WRONGPASS invalid username-password pair or user is disabled.",

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use parking_lot::Mutex;
 use slotwise_resp::Reply;
 
-use super::Occasion;
+use super::AclContext;
 use crate::commands::client::list::describe;
 use crate::{Caller, Info, Server, Settings};
 
@@ -37,13 +37,13 @@ pub(super) struct Refusal {
 }
 
 impl Refusal {
-    pub(super) fn new(reason: Reason, occasion: Occasion, object: &[u8], user: &[u8]) -> Self {
+    pub(super) fn new(reason: Reason, acl_context: AclContext, object: &[u8], user: &[u8]) -> Self {
         Self {
             reason,
-            context: match occasion {
-                Occasion::Direct => "toplevel",
-                Occasion::Queueing | Occasion::Exec => "multi",
-                Occasion::Script => "lua",
+            context: match acl_context {
+                AclContext::Direct => "toplevel",
+                AclContext::Queueing | AclContext::Exec => "multi",
+                AclContext::Script => "lua",
             },
             object: object.into(),
             user: user.into(),

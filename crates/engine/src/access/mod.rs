@@ -25,7 +25,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use ahash::HashMap;
-pub use check::{Occasion, Standing};
+pub use check::{AclContext, AuthState};
 use log::Reason;
 pub(crate) use log::RefusalLog;
 use password::Digest;

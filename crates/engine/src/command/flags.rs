@@ -24,7 +24,7 @@ bitflags! {
         const ASKING = 1 << 17;
 
         /// Belongs to a loaded module, so any call of it may block.
-        const GUEST = 1 << 23;
+        const C_MODULE = 1 << 23;
         /// Uses the connection's state, so it runs on the connection's thread and ends its run.
         const SESSION = 1 << 24;
         /// Changes state that all shards share, so it borrows them all and ends its run.
@@ -87,7 +87,7 @@ bitflags! {
 }
 
 impl Flags {
-    pub(crate) const PUBLIC: Self = Self::from_bits_truncate(Self::GUEST.bits() - 1);
+    pub(crate) const PUBLIC: Self = Self::from_bits_truncate(Self::C_MODULE.bits() - 1);
     /// With any of these, planning must do more than find the shard of a command's key.
     pub const SPECIAL: Self = Self::PUBLIC.complement().union(Self::BLOCKING);
 }

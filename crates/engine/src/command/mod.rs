@@ -32,7 +32,7 @@ pub struct Command {
     pub(crate) arity: isize,
     pub flags: Flags,
     pub reach: Reach,
-    pub role: Role,
+    pub role: TransactionRole,
     pub(crate) handler: Handler,
     pub(crate) keys: &'static [KeySpec],
     key_layout: KeyLayout,
@@ -90,7 +90,7 @@ pub enum Merge {
 
 /// Marks the commands that steer a transaction instead of being queued by it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum TransactionRole {
     Ordinary,
     Multi,
     Exec,
@@ -116,7 +116,7 @@ impl Command {
             arity,
             flags,
             reach: if flags.contains(Flags::GLOBAL) { Reach::Everything } else { Reach::Keys },
-            role: Role::Ordinary,
+            role: TransactionRole::Ordinary,
             handler,
             keys: &[],
             key_layout: KeyLayout::Other,
@@ -167,7 +167,7 @@ impl Command {
         Self { reach, ..self }
     }
 
-    pub(crate) const fn role(self, role: Role) -> Self {
+    pub(crate) const fn role(self, role: TransactionRole) -> Self {
         Self { role, ..self }
     }
 
@@ -219,7 +219,7 @@ impl Command {
     pub fn may_block(&self, args: Args) -> bool {
         let is_given =
             |option: &str| args.iter().any(|arg| arg.eq_ignore_ascii_case(option.as_bytes()));
-        self.flags.intersects(Flags::BLOCKING | Flags::AFTER_LOG | Flags::GUEST)
+        self.flags.intersects(Flags::BLOCKING | Flags::AFTER_LOG | Flags::C_MODULE)
             && self.blocking_option.is_none_or(is_given)
     }
 
@@ -373,7 +373,7 @@ impl Command {
     pub(crate) fn categories(&self, family: &Family) -> Acl {
         let mut acl = self.acl.unwrap_or(family.acl);
         // As in Redis, only `+@all` and its own name allow it.
-        if self.flags.contains(Flags::GUEST) {
+        if self.flags.contains(Flags::C_MODULE) {
             return acl;
         }
         for (flag, implied) in [

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use super::syntax;
 use crate::metrics::Metrics;
 use crate::module::Module;
-use crate::module::guest::Guests;
+use crate::module::c_module::CModules;
 use crate::rdb::Libraries;
 use crate::{Acl, Args, Command, Context, Error, Info, Server, Settings};
 
@@ -92,7 +92,7 @@ pub struct CommandTable {
     /// The modules' families are among these.
     pub(crate) families: Vec<&'static Family>,
     pub(crate) modules: Vec<&'static Module>,
-    pub(crate) guests: RwLock<Guests>,
+    pub(crate) c_modules: RwLock<CModules>,
     /// Open addressing, by [`prefix`].
     slots: Box<[Option<(u64, &'static Command)>; SLOTS]>,
 }
@@ -145,7 +145,7 @@ impl CommandTable {
         let mut table = Self {
             families: families.into_iter().collect(),
             modules: Vec::new(),
-            guests: RwLock::default(),
+            c_modules: RwLock::default(),
             slots: Box::new([None; SLOTS]),
         };
         for command in table.families.iter().flat_map(|family| family.commands) {
@@ -194,13 +194,13 @@ impl CommandTable {
                     && (name.len() <= 8 || command.name.as_bytes().eq_ignore_ascii_case(name));
                 found.then_some(command)
             })
-            .or_else(|| self.guest_command(name))
+            .or_else(|| self.c_module_command(name))
     }
 
     /// The top-level commands, each with its family.
     pub(crate) fn top_level(&self) -> impl Iterator<Item = (&'static Family, &'static Command)> {
-        let guests = self.guests.read().families();
-        (self.families.iter().copied().chain(guests))
+        let c_modules = self.c_modules.read().families();
+        (self.families.iter().copied().chain(c_modules))
             .flat_map(|family| family.commands.iter().map(move |command| (family, command)))
     }
 

@@ -190,7 +190,7 @@ fn genpass(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         .into());
     }
     let mut secret = vec![0; (bits as usize).div_ceil(8)];
-    let filled = ctx.server().host.fill_secret(&mut secret);
+    let filled = ctx.server().platform.fill_secret(&mut secret);
     filled.map_err(|error| format!("ERR No random bytes are to be had: {error}"))?;
     reply.bulk(&hex::encode(secret)[..(bits as usize).div_ceil(4)]);
     Ok(())
@@ -222,7 +222,7 @@ fn file_path<'a>(ctx: &'a Context) -> Outcome<&'a str> {
 
 fn load(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let (server, path) = (ctx.server(), file_path(ctx)?);
-    let text = server.host.read_acl_file(path);
+    let text = server.platform.read_acl_file(path);
     let text =
         text.map_err(|error| format!("ERR Error loading ACLs, opening file '{path}': {error}"))?;
     let users = ctx.settings().users_in_file(&text, server.commands()).map_err(|errors| {
@@ -240,7 +240,7 @@ fn save(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let text = settings.users.to_file();
     // A selector's pattern that ends in a parenthesis would keep the server from starting again.
     settings.users_in_file(&text, server.commands()).map_err(failure)?;
-    server.host.write_acl_file(path, &text).map_err(|error| failure(error.to_string()))?;
+    server.platform.write_acl_file(path, &text).map_err(|error| failure(error.to_string()))?;
     reply.ok();
     Ok(())
 }

@@ -8,8 +8,8 @@ use super::server::{check_database, database_number};
 use crate::args::keyword;
 use crate::command::secrets;
 use crate::{
-    Acl, Args, Caller, Command, Context, Error, Family, Flags, Outcome, REDIS_VERSION, Reach, Role,
-    flags,
+    Acl, Args, Caller, Command, Context, Error, Family, Flags, Outcome, REDIS_VERSION, Reach,
+    TransactionRole, flags,
 };
 
 pub(super) static FAMILY: Family =
@@ -43,11 +43,11 @@ static COMMANDS: &[Command] = &[
         .doc("1.0.0", "[username] password", "Logs in, as `default` unless a user is named."),
     Command::new("quit", -1, HANDSHAKE.union(Flags::WHILE_SUBSCRIBED), quit)
         .reach(Reach::Nothing)
-        .role(Role::Abandon)
+        .role(TransactionRole::Abandon)
         .doc("1.0.0", "", "Closes the connection once earlier replies are sent."),
     Command::new("reset", 1, HANDSHAKE.union(Flags::WHILE_SUBSCRIBED), reset)
         .reach(Reach::Everything)
-        .role(Role::Abandon)
+        .role(TransactionRole::Abandon)
         .doc("6.2.0", "", "Returns the connection to the state of a new one."),
     Command::container("client", client::SUBCOMMANDS).doc(
         "2.4.0",

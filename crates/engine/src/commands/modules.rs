@@ -49,7 +49,7 @@ fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         (_, [option, rest @ ..]) if *keyword(option) == *b"ARGS" => [&args[2..3], rest].concat(),
         _ => return Err(Error::new("ERR MODULE LOADEX supports ARGS, but not CONFIG")),
     };
-    if ctx.server().host.load_module(ctx, &words).is_err() {
+    if ctx.server().platform.load_module(ctx, &words).is_err() {
         return Err(Error::new("ERR Error loading the extension. Please check the server logs."));
     }
     reply.ok();
@@ -58,7 +58,7 @@ fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 
 fn unload(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     ctx.settings().enable_module_command.check(ctx, "MODULE")?;
-    let outcome = ctx.server().host.unload_module(ctx, args[2]);
+    let outcome = ctx.server().platform.unload_module(ctx, args[2]);
     outcome.map_err(|reason| format!("ERR Error unloading module: {reason}"))?;
     reply.ok();
     Ok(())
@@ -72,7 +72,7 @@ pub(super) fn write_list(server: &Server, reply: &mut Reply) {
         reply.map(4);
         ["name", module.name, "ver"].into_iter().for_each(|text| reply.bulk(text));
         reply.integer(module.version.into());
-        let mut words = module.guest.map_or(&[][..], |guest| &guest.words).iter();
+        let mut words = module.c_module.map_or(&[][..], |c_module| &c_module.words).iter();
         reply.bulk("path");
         reply.bulk(words.next().map_or(&[][..], |path| path));
         reply.bulk("args");
@@ -81,8 +81,8 @@ pub(super) fn write_list(server: &Server, reply: &mut Reply) {
 }
 
 fn report(ctx: &Context, info: &mut Info) {
-    for Module { name, version, guest, .. } in ctx.server().modules() {
-        let options = guest.map(|guest| guest.options.join("|")).unwrap_or_default();
+    for Module { name, version, c_module, .. } in ctx.server().modules() {
+        let options = c_module.map(|c_module| c_module.options.join("|")).unwrap_or_default();
         let rest = format!("api=1,filters=0,usedby=[],using=[],options=[{options}]");
         info.field("Modules", "module", format_args!("name={name},ver={version},{rest}"));
     }

@@ -141,13 +141,13 @@ fn confirm(ctx: &mut Context, args: Args, reply: &mut Reply, topic: Topic, name:
 
 fn publish(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(ctx.publish(args[1], args[2]));
-    ctx.relay(args);
+    ctx.propagate_to_replicas(args);
     Ok(())
 }
 
 fn spublish(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(ctx.send(Topic::ShardChannel, args[1], &[b"smessage", args[1], args[2]]));
-    ctx.relay(args);
+    ctx.propagate_to_replicas(args);
     Ok(())
 }
 

@@ -3,7 +3,8 @@
 use slotwise_resp::Reply;
 
 use crate::{
-    Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, Reach, Role, flags,
+    Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, Reach, TransactionRole,
+    flags,
 };
 
 pub(super) static FAMILY: Family = Family::new("transactions", Acl::TRANSACTION, COMMANDS);
@@ -11,21 +12,21 @@ pub(super) static FAMILY: Family = Family::new("transactions", Acl::TRANSACTION,
 const STEERING: Flags = flags!(Flags: NOSCRIPT | LOADING | STALE | FAST | ALLOW_BUSY);
 
 static COMMANDS: &[Command] = &[
-    Command::new("multi", 1, STEERING, planned).role(Role::Multi).doc(
+    Command::new("multi", 1, STEERING, planned).role(TransactionRole::Multi).doc(
         "1.2.0",
         "",
         "Starts queueing commands for EXEC.",
     ),
     Command::new("exec", 1, flags!(Flags: NOSCRIPT | LOADING | STALE | SKIP_SLOWLOG), planned)
-        .role(Role::Exec)
+        .role(TransactionRole::Exec)
         .doc("1.2.0", "", "Runs the queued commands as one, on whichever shards their keys are."),
-    Command::new("discard", 1, STEERING, planned).role(Role::Discard).doc(
+    Command::new("discard", 1, STEERING, planned).role(TransactionRole::Discard).doc(
         "2.0.0",
         "",
         "Drops the queued commands, and ends any watch.",
     ),
     Command::new("watch", -2, STEERING.union(Flags::SESSION), watch)
-        .role(Role::Watch)
+        .role(TransactionRole::Watch)
         .keys(&[KeySpec::range(1, -1, 1, flags!(KeyFlags: RO))])
         .doc(
             "2.2.0",
@@ -33,7 +34,7 @@ static COMMANDS: &[Command] = &[
             "Makes the next EXEC fail if any of the keys changes first.",
         ),
     Command::new("unwatch", 1, STEERING.union(Flags::SESSION), unwatch)
-        .role(Role::Unwatch)
+        .role(TransactionRole::Unwatch)
         .reach(Reach::Nothing)
         .doc("2.2.0", "", "Ends the watch on all keys."),
 ];

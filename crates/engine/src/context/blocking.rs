@@ -13,7 +13,7 @@ use slotwise_resp::Reply;
 
 use super::Context;
 use crate::keyspace::{DbKey, Waiter, Waiters, Wakes};
-use crate::{Args, Command, Effect, EffectKind, Occasion, Position, ShardSet};
+use crate::{AclContext, Args, Command, Effect, EffectKind, Position, ShardSet};
 
 const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
 const DEMOTED: &str =
@@ -48,7 +48,7 @@ pub enum Unblock {
 }
 
 /// Whether the running command may wait.
-pub(super) enum Patience {
+pub(super) enum BlockingMode {
     /// No: it is part of a transaction or a script.
     None,
     Fresh,
@@ -71,11 +71,11 @@ impl Context<'_> {
     #[must_use]
     pub(crate) fn block(&mut self, wait: Wait) -> bool {
         let Wait { keys, wakes, deadline, retry_with } = wait;
-        self.patience = match self.patience {
-            Patience::None | Patience::LastTurn => return false,
+        self.blocking_mode = match self.blocking_mode {
+            BlockingMode::None | BlockingMode::LastTurn => return false,
             _ if self.is_replaying() => return false,
-            Patience::Woken => Patience::StillWaiting,
-            _ => Patience::Asked {
+            BlockingMode::Woken => BlockingMode::StillWaiting,
+            _ => BlockingMode::Asked {
                 keys: keys.iter().map(|&key| key.into()).collect(),
                 wakes,
                 deadline,
@@ -100,54 +100,54 @@ impl Context<'_> {
 
     /// Whether the running command has been waiting.
     pub fn is_woken(&self) -> bool {
-        matches!(self.patience, Patience::Woken | Patience::LastTurn)
+        matches!(self.blocking_mode, BlockingMode::Woken | BlockingMode::LastTurn)
     }
 
     pub fn retry_keyless(&mut self) {
         let waiters = &self.shards[0].waiters;
         let keyless = waiters.keyless.iter();
         let keyless: Vec<_> = keyless.filter_map(|&id| waiters.of_client(id).cloned()).collect();
-        keyless.iter().for_each(|waiter| self.retry(waiter, Patience::Woken));
+        keyless.iter().for_each(|waiter| self.retry(waiter, BlockingMode::Woken));
     }
 
     /// Whether what `key` holds is promised to earlier waiters. A command that can block must then
     /// do so without looking at its later keys. It gets its turn right after those waiters.
     pub(crate) fn must_queue(&self, key: &[u8]) -> bool {
-        matches!(self.patience, Patience::Fresh)
-            && self.shards[self.locate(key)].waiters.is_owed(self.caller.db, key)
+        matches!(self.blocking_mode, BlockingMode::Fresh)
+            && self.shards[self.locate(key)].waiters.is_deferred(self.caller.db, key)
     }
 
     /// Gives the key's waiters a turn when the unit ends. Only needed after a change in place that
     /// could satisfy one, such as XADD: creating, replacing and removing a key do it themselves.
     #[inline]
-    pub(crate) fn feed(&mut self, key: &[u8]) {
-        self.feed_on(self.locate(key), key);
+    pub(crate) fn signal_ready(&mut self, key: &[u8]) {
+        self.signal_ready_on(self.locate(key), key);
     }
 
     /// Gives the key's waiters a turn soon after the Unix time `at`, in milliseconds. A key
     /// keeps only its earliest alarm, so each waiter asks again whenever it has had a turn.
-    pub(crate) fn feed_at(&mut self, key: &[u8], at: u64) {
+    pub(crate) fn signal_ready_at(&mut self, key: &[u8], at: u64) {
         self.shards[self.locate(key)].waiters.set_alarm((self.caller.db, key.into()), at);
     }
 
     #[inline]
-    pub(super) fn feed_on(&mut self, shard: usize, key: &[u8]) {
+    pub(super) fn signal_ready_on(&mut self, shard: usize, key: &[u8]) {
         let waiters = &mut self.shards[shard].waiters;
         if !waiters.is_empty()
             && let Some(queue) = waiters.queue(self.caller.db, key)
-            && !std::mem::replace(&mut queue.is_fed, true)
+            && !std::mem::replace(&mut queue.is_ready, true)
         {
-            self.fed.push_back((self.caller.db, key.into()));
+            self.ready_keys.push_back((self.caller.db, key.into()));
         }
     }
 
-    pub(super) fn ring_alarms(&mut self, shard: usize) {
+    pub(super) fn fire_waiter_timers(&mut self, shard: usize) {
         // A waiter whose alarm rings goes on to write.
-        if self.settings.condition.is_paused() {
+        if self.settings.status.is_paused() {
             return;
         }
         while let Some((db, key)) = self.shards[shard].waiters.take_alarm(self.now) {
-            self.in_database(db, |ctx| ctx.feed_on(shard, &key));
+            self.in_database(db, |ctx| ctx.signal_ready_on(shard, &key));
         }
     }
 
@@ -161,12 +161,12 @@ impl Context<'_> {
     ) -> Option<Blocked> {
         // The commands that a script calls never wait.
         if !command.flags.contains(crate::Flags::SCRIPT) {
-            self.patience = Patience::Fresh;
+            self.blocking_mode = BlockingMode::Fresh;
         }
         self.show_to_monitors(command, args);
         let nanos = self.timed_call(command, args, reply);
-        let Patience::Asked { keys, wakes, deadline, retry_with } =
-            std::mem::replace(&mut self.patience, Patience::None)
+        let BlockingMode::Asked { keys, wakes, deadline, retry_with } =
+            std::mem::replace(&mut self.blocking_mode, BlockingMode::None)
         else {
             self.book_call(command, args, self.caller, nanos);
             return None;
@@ -187,55 +187,57 @@ impl Context<'_> {
             self.shards[0].waiters.add_keyless(&waiter);
         }
         let db = self.caller.db;
-        let has_queued =
-            waiter.keys.iter().any(|key| self.shards[self.locate(key)].waiters.is_owed(db, key));
+        let has_queued = waiter
+            .keys
+            .iter()
+            .any(|key| self.shards[self.locate(key)].waiters.is_deferred(db, key));
         for key in &waiter.keys {
             let waiters = &mut self.shards[self.locate(key)].waiters;
             waiters.add(&waiter, key, reach);
             if has_queued {
-                waiters.owed_later.push((db, key.clone()));
-                self.effects.owed |= reach;
+                waiters.deferred_later.push((db, key.clone()));
+                self.effects.deferred |= reach;
             }
         }
         Some(Blocked { shards, deadline })
     }
 
-    /// Whether the unit so far has fed keys that have waiters, whom [`serve_fed`](Self::serve_fed) must serve.
+    /// Whether the unit so far has fed keys that have waiters, whom [`serve_ready_keys`](Self::serve_ready_keys) must serve.
     #[inline]
-    pub fn has_fed(&self) -> bool {
-        !self.fed.is_empty()
+    pub fn has_ready_keys(&self) -> bool {
+        !self.ready_keys.is_empty()
     }
 
     /// Serves the waiters that were passed over for want of the shards now held.
-    pub fn serve_owed(&mut self) {
+    pub fn serve_deferred_keys(&mut self) {
         let lists: [fn(&mut Waiters) -> &mut Vec<DbKey>; 2] =
-            [|waiters| &mut waiters.owed, |waiters| &mut waiters.owed_later];
+            [|waiters| &mut waiters.deferred, |waiters| &mut waiters.deferred_later];
         for list in lists {
             for shard in 0..self.shards.len() {
                 for (db, key) in std::mem::take(list(&mut self.shards[shard].waiters)) {
-                    self.in_database(db, |ctx| ctx.feed_on(shard, &key));
+                    self.in_database(db, |ctx| ctx.signal_ready_on(shard, &key));
                 }
             }
         }
-        self.serve_fed();
+        self.serve_ready_keys();
     }
 
     /// Ends a command, transaction or script by serving the waiters whose keys it fed.
-    pub fn serve_fed(&mut self) {
+    pub fn serve_ready_keys(&mut self) {
         self.position.call = Position::AFTERMATH;
-        while let Some(fed) = self.fed.pop_front() {
-            self.in_database(fed.0, |ctx| ctx.serve_queue(fed));
+        while let Some(ready_keys) = self.ready_keys.pop_front() {
+            self.in_database(ready_keys.0, |ctx| ctx.serve_queue(ready_keys));
         }
     }
 
-    fn serve_queue(&mut self, fed: DbKey) {
-        let (db, key) = (fed.0, &*fed.1);
+    fn serve_queue(&mut self, ready_keys: DbKey) {
+        let (db, key) = (ready_keys.0, &*ready_keys.1);
         let shard = self.locate(key);
         let Some(queue) = self.shards[shard].waiters.queue(db, key) else {
             return;
         };
-        queue.is_fed = false;
-        queue.is_owed = false;
+        queue.is_ready = false;
+        queue.is_deferred = false;
         let mut next_ticket = 0;
         loop {
             let exists = self.entry(key).item().is_some();
@@ -257,35 +259,35 @@ impl Context<'_> {
                 continue;
             }
             if !self.held.covers(waiter.shards) {
-                self.effects.owed |= reach;
+                self.effects.deferred |= reach;
                 let waiters = &mut self.shards[shard].waiters;
                 if let Some(queue) = waiters.queue(db, key) {
-                    queue.is_owed = true;
+                    queue.is_deferred = true;
                 }
-                waiters.owed.push(fed);
+                waiters.deferred.push(ready_keys);
                 return;
             }
-            self.retry(&waiter, Patience::Woken);
+            self.retry(&waiter, BlockingMode::Woken);
         }
     }
 
-    fn retry(&mut self, waiter: &Waiter, patience: Patience) {
-        if let Some(nanos) = self.attempt(waiter, patience) {
+    fn retry(&mut self, waiter: &Waiter, blocking_mode: BlockingMode) {
+        if let Some(nanos) = self.attempt(waiter, blocking_mode) {
             self.book_wait(waiter, nanos);
         }
     }
 
     /// Runs a waiter's command again. If the command ran to its end, returns the nanoseconds that this took.
-    fn attempt(&mut self, waiter: &Waiter, patience: Patience) -> Option<u64> {
+    fn attempt(&mut self, waiter: &Waiter, blocking_mode: BlockingMode) -> Option<u64> {
         let args = slices(waiter.retry_with.as_ref().unwrap_or(&waiter.args));
         let mut reply = Reply::new(waiter.caller.protocol);
         let outer = std::mem::replace(&mut self.caller, waiter.caller);
-        let outer_patience = std::mem::replace(&mut self.patience, patience);
+        let outer_mode = std::mem::replace(&mut self.blocking_mode, blocking_mode);
         let first_effect = self.effects.list.len();
         let verdict = match waiter.wakes {
             // The guest has been at work since the command was allowed, and must learn how it ends.
             Wakes::WhenResumed => Ok(()),
-            _ => self.authorize(waiter.command, &args, Occasion::Direct),
+            _ => self.authorize(waiter.command, &args, AclContext::Direct),
         };
         let nanos = match verdict {
             Ok(()) => Some(self.timed_call(waiter.command, &args, &mut reply)),
@@ -296,7 +298,7 @@ impl Context<'_> {
             }
         };
         self.caller = outer;
-        if let Patience::StillWaiting = std::mem::replace(&mut self.patience, outer_patience) {
+        if let BlockingMode::StillWaiting = std::mem::replace(&mut self.blocking_mode, outer_mode) {
             return None;
         }
         self.release(waiter, reply, first_effect);
@@ -310,13 +312,15 @@ impl Context<'_> {
             return false;
         };
         match reason {
-            Unblock::Timeout if waiter.keys.is_empty() => self.retry(&waiter, Patience::LastTurn),
+            Unblock::Timeout if waiter.keys.is_empty() => {
+                self.retry(&waiter, BlockingMode::LastTurn)
+            }
             Unblock::Timeout => self.give_up(&waiter, None),
             Unblock::Error => self.give_up(&waiter, Some(UNBLOCKED)),
             Unblock::Demotion => self.give_up(&waiter, Some(DEMOTED)),
             // A guest hears that its client has gone.
             Unblock::Disconnection if matches!(waiter.wakes, Wakes::WhenResumed) => {
-                self.attempt(&waiter, Patience::LastTurn);
+                self.attempt(&waiter, BlockingMode::LastTurn);
             }
             Unblock::Disconnection => self.remove_waiter(&waiter),
         }

@@ -6,7 +6,7 @@ use super::Context;
 use crate::keyspace::DbKey;
 use crate::settings::Events;
 use crate::subscriptions::Topic;
-use crate::{Args, Effect, EffectKind, Mark, Readers, glob_matches};
+use crate::{Args, Effect, EffectKind, Marker, PropagationTargets, glob_matches};
 
 /// What the running command has done so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,22 +97,25 @@ impl Context<'_> {
     /// it needs while they work.
     #[inline]
     pub(crate) fn logs_writes(&self) -> bool {
-        self.logs_writes && !self.readers.is_empty()
+        self.logs_writes && !self.targets.is_empty()
     }
 
     /// Logs the writes of later commands for these readers only. Expiry is logged for all.
     #[inline]
-    pub fn log_for(&mut self, readers: Readers) {
-        self.readers = readers;
+    pub fn propagate_to(&mut self, targets: PropagationTargets) {
+        self.targets = targets;
     }
 
     /// Has replicas repeat a command that changes no data.
-    pub(crate) fn relay(&mut self, args: Args) {
-        let readers = self.readers;
-        if self.logs_writes && (readers & self.settings.readers()).contains(Readers::REPLICAS) {
-            self.readers = Readers::REPLICAS;
+    pub(crate) fn propagate_to_replicas(&mut self, args: Args) {
+        let targets = self.targets;
+        if self.logs_writes
+            && (targets & self.settings.propagation_targets())
+                .contains(PropagationTargets::REPLICAS)
+        {
+            self.targets = PropagationTargets::REPLICAS;
             self.log(args);
-            self.readers = readers;
+            self.targets = targets;
         }
     }
 
@@ -131,9 +134,9 @@ impl Context<'_> {
     /// [`log_as`](Self::log_as), and leaves the command's own logging as it was.
     pub(crate) fn apart(&mut self, write: impl FnOnce(&mut Self)) {
         let (change, first) = (self.change, self.effects.list.len());
-        let readers = std::mem::replace(&mut self.readers, Readers::all());
+        let targets = std::mem::replace(&mut self.targets, PropagationTargets::all());
         write(self);
-        (self.change, self.readers) = (change, readers);
+        (self.change, self.targets) = (change, targets);
         for effect in &mut self.effects.list[first..] {
             if let EffectKind::Write { is_expiry, .. } = &mut effect.kind {
                 *is_expiry = true;
@@ -147,9 +150,9 @@ impl Context<'_> {
     }
 
     /// Puts a mark in the log. All shards must be held, which gives it a place there.
-    pub fn mark_log(&mut self, mark: Mark) {
+    pub fn add_marker(&mut self, mark: Marker) {
         assert!(self.holds_everything(), "a mark concerns all shards");
-        self.effects.marks.push(mark);
+        self.effects.markers.push(mark);
     }
 
     pub(super) fn log(&mut self, args: Args) {
@@ -162,8 +165,8 @@ impl Context<'_> {
         commands.array(head.len() + tail.len());
         head.iter().chain(tail).for_each(|arg| commands.bulk(arg));
         let command = start..commands.as_bytes().len();
-        let (db, readers) = (self.caller.db, self.readers);
-        self.emit(EffectKind::Write { db, command, is_expiry: false, readers });
+        let (db, targets) = (self.caller.db, self.targets);
+        self.emit(EffectKind::Write { db, command, is_expiry: false, targets });
     }
 
     pub(crate) fn emit(&mut self, kind: EffectKind) {

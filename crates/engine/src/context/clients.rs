@@ -22,7 +22,7 @@ impl Context<'_> {
         for client in clients {
             let address = client.address;
             self.server.clients.close(client, closing);
-            client.vacate_seat();
+            client.release_permit();
             match (&mut self.session, closing) {
                 (Some(session), _) if session.client().address == address => {
                     session.has_quit = true
@@ -52,7 +52,7 @@ impl Context<'_> {
 
     /// How many clients have a command held back by a pause.
     pub(crate) fn paused_clients(&self) -> usize {
-        if !self.settings.condition.is_paused() {
+        if !self.settings.status.is_paused() {
             return 0;
         }
         let clients = self.server.clients.all();
@@ -63,6 +63,6 @@ impl Context<'_> {
     /// Ends a pause whose time is up. All shards must be held.
     pub fn end_pause_if_due(&mut self) {
         let now = self.now;
-        self.change_condition(|condition| _ = condition.pause.take_if(|pause| pause.until <= now));
+        self.change_status(|status| _ = status.pause.take_if(|pause| pause.until <= now));
     }
 }

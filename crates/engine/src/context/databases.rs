@@ -16,11 +16,11 @@ impl Context<'_> {
             if !self.shards[shard].keys(db).table().is_empty() {
                 let mut old = self.replace_keys(shard, db, Keys::default());
                 removed += old.table().len();
-                self.free_guest_values(&mut old);
+                self.free_c_module_values(&mut old);
                 if old.is_being_saved() {
                     self.shards[shard].flushed.push(old);
                 } else {
-                    self.server.host.dispose(Box::new(old));
+                    self.server.platform.dispose(Box::new(old));
                 }
             }
         }
@@ -50,7 +50,7 @@ impl Context<'_> {
                 .extract_if(|key, _| is_affected(key))
                 .for_each(|(_, flags)| super::watching::raise(flags));
             for key in ctx.shards[shard].waiters.keys(db) {
-                ctx.feed_on(shard, &key);
+                ctx.signal_ready_on(shard, &key);
             }
             old
         })

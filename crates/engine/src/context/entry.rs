@@ -1,6 +1,6 @@
 //! Writing keys. After any of these the handler reports the write with [`Context::changed`].
 
-use slotwise_collections::{Hash, Slot};
+use slotwise_collections::{EntryRef, Hash};
 
 use super::Context;
 use crate::Outcome;
@@ -16,7 +16,7 @@ pub(crate) struct Entry<'c, 'a> {
     ctx: &'c mut Context<'a>,
     key: &'c [u8],
     shard: usize,
-    slot: Result<Slot, Hash>,
+    entry_ref: Result<EntryRef, Hash>,
 }
 
 impl<'a> Context<'a> {
@@ -25,19 +25,19 @@ impl<'a> Context<'a> {
         self.act_on_seen();
         let shard = self.locate(key);
         let table = self.keys(shard).table();
-        let mut slot = table.find_hinted(key, self.forecast.next_hint());
-        if let Ok(found) = slot {
+        let mut entry_ref = table.find_hinted(key, self.prefetch_batch.next_hint());
+        if let Ok(found) = entry_ref {
             let item = &table[found];
             if self.has_expired(item) {
                 if self.removes_expired() {
                     self.expire(shard, found);
                 }
-                slot = Err(self.keys(shard).table().hash(key));
+                entry_ref = Err(self.keys(shard).table().hash(key));
             } else {
                 self.touch(item);
             }
         }
-        Entry { ctx: self, key, shard, slot }
+        Entry { ctx: self, key, shard, entry_ref }
     }
 
     /// The `T` at `key`, to be changed.
@@ -78,8 +78,8 @@ impl<'a> Context<'a> {
     /// `parts` is how many parts of the value were given one.
     pub(crate) fn note_deadline(&mut self, key: &[u8], parts: usize) {
         let mut entry = self.entry(key);
-        if let Ok(slot) = entry.slot {
-            entry.keys().note_deadline(slot, parts);
+        if let Ok(entry_ref) = entry.entry_ref {
+            entry.keys().note_deadline(entry_ref, parts);
             entry.note_if_local(&[Expiring::Parts]);
         }
     }
@@ -87,7 +87,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub(crate) fn dispose(&self, item: Item) {
         if item.value().is_some_and(|value| value.free_effort() > MAX_INLINE_FREE_EFFORT) {
-            self.server.host.dispose(Box::new(item));
+            self.server.platform.dispose(Box::new(item));
         }
     }
 }
@@ -95,12 +95,12 @@ impl<'a> Context<'a> {
 impl<'c> Entry<'c, '_> {
     #[inline]
     pub(crate) fn item(&self) -> Option<&Item> {
-        self.slot.ok().map(|slot| &self.ctx.keys(self.shard).table()[slot])
+        self.entry_ref.ok().map(|entry_ref| &self.ctx.keys(self.shard).table()[entry_ref])
     }
 
     #[inline]
     pub(crate) fn into_item(self) -> Option<&'c mut Item> {
-        self.slot.ok().map(|slot| self.ctx.database(self.shard).keys.item_mut(slot))
+        self.entry_ref.ok().map(|entry_ref| self.ctx.database(self.shard).keys.item_mut(entry_ref))
     }
 
     #[inline]
@@ -108,11 +108,11 @@ impl<'c> Entry<'c, '_> {
         mut self,
         create: impl FnOnce() -> T,
     ) -> Outcome<&'c mut T> {
-        let slot = match self.slot {
-            Ok(slot) => slot,
+        let entry_ref = match self.entry_ref {
+            Ok(entry_ref) => entry_ref,
             Err(hash) => self.create(hash, Item::object(self.key, create(), None)),
         };
-        self.ctx.database(self.shard).keys.item_mut(slot).get_mut()
+        self.ctx.database(self.shard).keys.item_mut(entry_ref).get_mut()
     }
 
     /// Puts a new value, of any type, in place of whatever was there. The item must have this key.
@@ -155,23 +155,23 @@ impl<'c> Entry<'c, '_> {
     /// Does nothing if the key does not exist.
     #[inline]
     pub(crate) fn set_expiry(&mut self, expiry: Option<u64>) {
-        if let Ok(slot) = self.slot {
-            self.keys().set_expiry(slot, expiry);
+        if let Ok(entry_ref) = self.entry_ref {
+            self.keys().set_expiry(entry_ref, expiry);
             self.note_if_local(&[Expiring::Key]);
         }
     }
 
     /// Makes a change that may alter the value's [terms](Value::terms).
     pub(super) fn refile<R>(mut self, change: impl FnOnce(&mut Item) -> R) -> Option<R> {
-        let slot = self.slot.ok()?;
-        Some(self.keys().refile(slot, change))
+        let entry_ref = self.entry_ref.ok()?;
+        Some(self.keys().refile(entry_ref, change))
     }
 
     /// Takes the item out, to be moved elsewhere or [disposed](Context::dispose) of.
     pub(crate) fn take(mut self) -> Option<Item> {
-        let slot = self.slot.ok()?;
-        self.ctx.feed_on(self.shard, self.key);
-        Some(self.keys().remove(slot))
+        let entry_ref = self.entry_ref.ok()?;
+        self.ctx.signal_ready_on(self.shard, self.key);
+        Some(self.keys().remove(entry_ref))
     }
 
     #[inline]
@@ -184,33 +184,33 @@ impl<'c> Entry<'c, '_> {
     fn note_if_local(&mut self, changed: &[Expiring]) {
         if self.ctx.settings.replicaof.is_some()
             && !self.ctx.is_replaying()
-            && let Ok(slot) = self.slot
+            && let Ok(entry_ref) = self.entry_ref
         {
-            changed.iter().for_each(|&what| self.keys().note_local_deadline(slot, what));
+            changed.iter().for_each(|&what| self.keys().note_local_deadline(entry_ref, what));
         }
     }
 
     /// If the bytes fitted, the key's expiry.
     #[inline(always)]
     fn overwrite_in_place(&mut self, bytes: &[u8]) -> Option<Option<u64>> {
-        let slot = self.slot.ok()?;
-        let item = self.keys().item_mut(slot);
+        let entry_ref = self.entry_ref.ok()?;
+        let item = self.keys().item_mut(entry_ref);
         item.overwrite_in_place(bytes).then(|| item.expiry())
     }
 
     #[inline]
     fn put(&mut self, item: Item) {
         debug_assert_eq!(item.key(), self.key);
-        match self.slot {
-            Ok(slot) => {
-                let old = self.keys().replace(slot, item);
+        match self.entry_ref {
+            Ok(entry_ref) => {
+                let old = self.keys().replace(entry_ref, item);
                 self.ctx.dispose(old);
             }
             Err(hash) => _ = self.create(hash, item),
         }
     }
 
-    fn create(&mut self, hash: Hash, item: Item) -> Slot {
+    fn create(&mut self, hash: Hash, item: Item) -> EntryRef {
         // The key may only look absent.
         if !self.ctx.removes_expired()
             && !self.ctx.is_replaying()
@@ -218,17 +218,17 @@ impl<'c> Entry<'c, '_> {
         {
             self.ctx.expire(self.shard, expired);
         }
-        item.set_stamp(self.ctx.clock.for_new_key());
-        let slot = self.keys().insert(hash, item);
-        self.slot = Ok(slot);
-        self.ctx.feed_on(self.shard, self.key);
+        item.set_lru(self.ctx.clock.for_new_key());
+        let entry_ref = self.keys().insert(hash, item);
+        self.entry_ref = Ok(entry_ref);
+        self.ctx.signal_ready_on(self.shard, self.key);
         self.ctx.notify(self.key, Events::NEW, "new");
-        slot
+        entry_ref
     }
 
     #[inline]
     fn overwritten(&mut self, type_changed: bool) {
-        self.ctx.feed_on(self.shard, self.key);
+        self.ctx.signal_ready_on(self.shard, self.key);
         self.ctx.notify(self.key, Events::OVERWRITTEN, "overwritten");
         if type_changed {
             self.ctx.notify(self.key, Events::TYPE_CHANGED, "type_changed");

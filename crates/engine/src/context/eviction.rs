@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::Context;
-use crate::keyspace::{Clock, Item, Keys};
+use crate::keyspace::{Item, Keys, LruClock};
 use crate::settings::{Criterion, Events, Policy};
 
 /// How many victims are chosen together, from as many times `maxmemory-samples` keys.
@@ -144,22 +144,22 @@ impl Context<'_> {
     /// Returns the bytes freed, which are none if the key was drawn twice.
     fn evict_key(&mut self, shard: usize, key: &[u8]) -> usize {
         let table = self.keys(shard).table();
-        let Ok(slot) = table.find(key) else { return 0 };
-        let size = table[slot].memory_usage(SIZE_SAMPLES);
-        if self.has_expired(&table[slot]) {
-            self.expire(shard, slot);
+        let Ok(entry_ref) = table.find(key) else { return 0 };
+        let size = table[entry_ref].memory_usage(SIZE_SAMPLES);
+        if self.has_expired(&table[entry_ref]) {
+            self.expire(shard, entry_ref);
         } else {
             self.shards[shard].stats.evicted_keys += 1;
-            self.remove_unasked(shard, slot, Events::EVICTED, "evicted");
+            self.remove_unasked(shard, entry_ref, Events::EVICTED, "evicted");
         }
         size
     }
 }
 
-fn score(item: &Item, criterion: Criterion, clock: Clock) -> u64 {
+fn score(item: &Item, criterion: Criterion, clock: LruClock) -> u64 {
     match criterion {
-        Criterion::LastUse | Criterion::LastChange => clock.idle_seconds(item.stamp()),
-        Criterion::Frequency => (u8::MAX - clock.frequency(item.stamp())).into(),
+        Criterion::LastUse | Criterion::LastChange => clock.idle_seconds(item.lru()),
+        Criterion::Frequency => (u8::MAX - clock.frequency(item.lru())).into(),
         Criterion::Expiry => item.expiry().map_or(0, |at| u64::MAX - at),
         Criterion::Chance => 0,
     }

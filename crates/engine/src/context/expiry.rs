@@ -1,6 +1,6 @@
 //! Removing expired keys: when a command meets them, and in the background.
 
-use slotwise_collections::Slot;
+use slotwise_collections::EntryRef;
 
 use super::{Change, Context};
 use crate::keyspace::{Expiring, Item, Value};
@@ -8,7 +8,7 @@ use crate::settings::Events;
 
 /// The steps of one round of upkeep, which take about half a millisecond. A step examines a bucket, or
 /// a part of a value.
-const UPKEEP_BUDGET: usize = 2000;
+const EXPIRY_BUDGET: usize = 2000;
 /// What attending to a value's own deadline counts for, besides its steps.
 const VISIT_COST: usize = 2;
 /// A little more than it takes to find and remove one thing that has expired.
@@ -21,16 +21,22 @@ impl Context<'_> {
     }
 
     #[cold]
-    pub(super) fn expire(&mut self, shard: usize, slot: Slot) {
+    pub(super) fn expire(&mut self, shard: usize, entry_ref: EntryRef) {
         self.shards[shard].stats.expired_keys += 1;
-        self.remove_unasked(shard, slot, Events::EXPIRED, "expired");
+        self.remove_unasked(shard, entry_ref, Events::EXPIRED, "expired");
     }
 
     /// Removes a key that no command named for removal, and logs that as a DEL.
-    pub(super) fn remove_unasked(&mut self, shard: usize, slot: Slot, class: Events, event: &str) {
-        let item = self.database(shard).keys.remove(slot);
+    pub(super) fn remove_unasked(
+        &mut self,
+        shard: usize,
+        entry_ref: EntryRef,
+        class: Events,
+        event: &str,
+    ) {
+        let item = self.database(shard).keys.remove(entry_ref);
         self.announce_change(item.key(), None);
-        self.feed_on(shard, item.key());
+        self.signal_ready_on(shard, item.key());
         self.notify(item.key(), class, event);
         if self.logs_writes {
             self.apart(|ctx| ctx.log(&[b"DEL", item.key()]));
@@ -39,22 +45,22 @@ impl Context<'_> {
     }
 
     /// Does a bounded amount of what time has made due on a held shard, and says whether more is left.
-    pub fn upkeep(&mut self, shard: usize) -> bool {
+    pub fn cron(&mut self, shard: usize) -> bool {
         let (is_first, shard) = (shard == 0, self.held.rank(shard));
         let mut budget = self.expiry_budget(shard);
-        if self.settings.condition.is_loading {
+        if self.settings.status.is_loading {
             return false;
         }
         if is_first {
             self.server.sample_rates();
         }
-        self.ring_alarms(shard);
+        self.fire_waiter_timers(shard);
         for database in &mut self.shards[shard].databases {
-            database.keys.age_stamps(self.clock);
+            database.keys.age_lru_clocks(self.clock);
         }
-        let has_more_readers = self.keep_readers_in_bounds(shard);
-        if self.began_paused || self.settings.condition.skips_active_expiry {
-            return has_more_readers;
+        let has_more_to_untrack = self.limit_tracking_table(shard);
+        if self.began_paused || self.settings.status.skips_active_expiry {
+            return has_more_to_untrack;
         }
         let databases = self.shards[shard].databases.len();
         for _ in 0..databases {
@@ -67,7 +73,7 @@ impl Context<'_> {
                 return true;
             }
         }
-        has_more_readers
+        has_more_to_untrack
     }
 
     /// While expiry is behind, each new deadline pays for a removal, or writers could outrun it for good.
@@ -76,7 +82,7 @@ impl Context<'_> {
         let shard = &mut self.shards[shard];
         let new: usize = shard.databases.iter_mut().map(|db| db.keys.take_new_deadlines()).sum();
         let is_behind = std::mem::take(&mut shard.is_expiry_behind);
-        UPKEEP_BUDGET + if is_behind { new * STEPS_PER_DEADLINE } else { 0 }
+        EXPIRY_BUDGET + if is_behind { new * STEPS_PER_DEADLINE } else { 0 }
     }
 
     fn expire_due(&mut self, shard: usize, budget: &mut usize) {
@@ -85,19 +91,19 @@ impl Context<'_> {
         }
         // After a promotion they expire with all the others.
         if let Some(local) = self.database(shard).keys.local.take() {
-            self.server.host.dispose(local);
+            self.server.platform.dispose(local);
         }
         // A key still exists during the millisecond of its expiry.
         let past = self.now.saturating_sub(1);
-        while let Some(slot) = self.database(shard).keys.next_due(past, budget) {
-            self.meet_deadline(shard, slot, budget);
+        while let Some(entry_ref) = self.database(shard).keys.next_due(past, budget) {
+            self.meet_deadline(shard, entry_ref, budget);
         }
     }
 
     /// Removes a key that has expired, or else the parts of its value that have.
-    fn meet_deadline(&mut self, shard: usize, slot: Slot, budget: &mut usize) {
+    fn meet_deadline(&mut self, shard: usize, entry_ref: EntryRef, budget: &mut usize) {
         let saved_before = self.keys(shard).steps_saved_early();
-        let item = &self.keys(shard).table()[slot];
+        let item = &self.keys(shard).table()[entry_ref];
         match item.value().and_then(Value::deadline) {
             Some((_, attend)) if !self.has_expired(item) => {
                 let key = item.key().to_vec();
@@ -105,7 +111,7 @@ impl Context<'_> {
                 self.change = Change::None;
                 *budget = budget.saturating_sub(VISIT_COST);
             }
-            _ => self.expire(shard, slot),
+            _ => self.expire(shard, entry_ref),
         }
         // A running snapshot may have had to save the whole value first.
         *budget = budget.saturating_sub(self.keys(shard).steps_saved_early() - saved_before);
@@ -119,17 +125,17 @@ impl Context<'_> {
         {
             *budget -= 1;
             let table = self.keys(shard).table();
-            let Ok(slot) = table.find(&key) else {
+            let Ok(entry_ref) = table.find(&key) else {
                 continue;
             };
             // A deadline that the primary has set, for the key or in place of this one, is the primary's to meet.
-            let is_local = what.deadline_in(&table[slot]) == Some(deadline)
-                && (what == Expiring::Key || !self.has_expired(&table[slot]));
+            let is_local = what.deadline_in(&table[entry_ref]) == Some(deadline)
+                && (what == Expiring::Key || !self.has_expired(&table[entry_ref]));
             if is_local {
-                self.meet_deadline(shard, slot, budget);
+                self.meet_deadline(shard, entry_ref, budget);
                 // Other parts of the value may expire later.
-                if let Ok(slot) = self.keys(shard).table().find(&key) {
-                    self.database(shard).keys.note_local_deadline(slot, what);
+                if let Ok(entry_ref) = self.keys(shard).table().find(&key) {
+                    self.database(shard).keys.note_local_deadline(entry_ref, what);
                 }
             }
         }
@@ -138,12 +144,12 @@ impl Context<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::{STEPS_PER_DEADLINE, UPKEEP_BUDGET};
+    use super::{EXPIRY_BUDGET, STEPS_PER_DEADLINE};
     use crate::testing::TestEngine;
-    use crate::{Encoding, Outlet};
+    use crate::{Encoding, SnapshotSink};
 
     /// More deadlines than one round could see to by itself.
-    const BURST: usize = 2 * UPKEEP_BUDGET;
+    const BURST: usize = 2 * EXPIRY_BUDGET;
 
     fn write_keys(engine: &mut TestEngine, prefix: usize, keys: usize, write: &str) {
         for index in 0..keys {
@@ -158,7 +164,7 @@ mod tests {
 
     fn one_round(engine: &mut TestEngine) {
         engine.now += 2;
-        engine.with_context(|ctx| _ = ctx.upkeep(0));
+        engine.with_context(|ctx| _ = ctx.cron(0));
     }
 
     #[test]
@@ -180,7 +186,7 @@ mod tests {
         const WRITES: usize = 1000;
         let mut engine = TestEngine::new();
         engine.run("HSET other field v");
-        engine.run(&hsetex(10 * UPKEEP_BUDGET));
+        engine.run(&hsetex(10 * EXPIRY_BUDGET));
         let hexpire = format!("HEXPIRE other 100 FIELDS 1001 field{}", " missing".repeat(1000));
         let rounds = [
             ("SET KEY v", WRITES, 0),
@@ -193,7 +199,7 @@ mod tests {
             engine.take_log();
             one_round(&mut engine);
             let removed = engine.take_log().len();
-            let most = UPKEEP_BUDGET + deadlines * STEPS_PER_DEADLINE;
+            let most = EXPIRY_BUDGET + deadlines * STEPS_PER_DEADLINE;
             assert!((most / 2..=most).contains(&removed), "{removed} in round {round}");
         }
     }
@@ -207,7 +213,9 @@ mod tests {
         for write in ["SET KEY VALUE PX 1", "HSETEX KEY PX 1 FIELDS 1 f VALUE"] {
             let mut engine = TestEngine::new();
             write_keys(&mut engine, 0, KEYS, &write.replace("VALUE", &value));
-            engine.with_context(|ctx| ctx.cut(&Outlet::new(Encoding::RDB, ctx.settings(), drop)));
+            engine.with_context(|ctx| {
+                ctx.begin_snapshot(&SnapshotSink::new(Encoding::RDB, ctx.settings(), drop))
+            });
             for left in (0..KEYS).rev() {
                 one_round(&mut engine);
                 assert_eq!(engine.run("DBSIZE"), format!(":{left}"), "{write}");

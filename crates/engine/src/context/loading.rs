@@ -31,8 +31,8 @@ impl Context<'_> {
         item: Item,
         usage: Option<Usage>,
     ) -> bool {
-        let stamp = usage.and_then(|usage| self.clock.stamp_for(usage));
-        item.set_stamp(stamp.unwrap_or(self.clock.for_new_key()));
+        let lru = usage.and_then(|usage| self.clock.stamp_for(usage));
+        item.set_lru(lru.unwrap_or(self.clock.for_new_key()));
         // A load that goes shard by shard refuses commands, and ends with a new epoch.
         if self.learn_links(&item) && self.holds_everything() {
             self.advance_epoch();

@@ -35,7 +35,7 @@ pub struct Lookahead<'r> {
 
 /// The keys themselves, which the context keeps for its lookups.
 #[derive(Default)]
-pub(super) struct Forecast {
+pub(super) struct PrefetchBatch {
     keys: RefCell<Vec<Upcoming>>,
     /// Of the running call's keys, the next to be looked up and the last.
     due: Cell<(usize, usize)>,
@@ -56,7 +56,7 @@ struct Upcoming {
     is_for_script: bool,
 }
 
-impl Forecast {
+impl PrefetchBatch {
     /// Most commands look their keys up in order, or their one key several times.
     #[inline(always)]
     pub(super) fn next_hint(&self) -> Hint {
@@ -110,17 +110,17 @@ impl Context<'_> {
                 key.others = others.len() as u8;
             }
         }
-        self.forecast.keys.replace(keys);
+        self.prefetch_batch.keys.replace(keys);
         Lookahead { values, has_scripts, front: 0, next_stride: 0, progress: [0; DISTANCES.len()] }
     }
 
     /// Must come just before each call runs, with its index. Moves every stage on if it is time.
     #[inline]
     pub fn prefetch(&self, ahead: &mut Lookahead, call: usize) {
-        let keys = &mut *self.forecast.keys.borrow_mut();
+        let keys = &mut *self.prefetch_batch.keys.borrow_mut();
         if let Some(key) = keys.get(ahead.front).filter(|key| key.call as usize <= call) {
             let last = ahead.front + usize::from(key.others);
-            self.forecast.due.set((ahead.front, last));
+            self.prefetch_batch.due.set((ahead.front, last));
             ahead.front = last + 1;
         }
         if ahead.front >= ahead.next_stride {

@@ -51,7 +51,7 @@ impl Context<'_> {
     fn live_item(&self, shard: usize, key: &[u8]) -> Option<&Item> {
         self.keys(shard)
             .table()
-            .get_hinted(key, self.forecast.next_hint())
+            .get_hinted(key, self.prefetch_batch.next_hint())
             .filter(|item| self.is_live(item))
             .inspect(|item| self.touch(item))
     }

@@ -1,7 +1,7 @@
 //! A handler's view of the world: the shards held now, at one instant, for one caller.
 //!
 //! - `lookup`, `entry`: reading and writing keys. Expired keys look absent.
-//! - `catalog`, `links`: finding keys by their values, and values that name other keys.
+//! - `index`, `links`: finding keys by their values, and values that name other keys.
 //! - `lookahead`: prefetching the keys of the commands to come.
 //! - `changes`: what a handler reports after a write, and the effects that follow from it.
 //! - `blocking`, `watching`: clients who wait for keys or watch them.
@@ -11,14 +11,14 @@
 //! - `databases`, `expiry`, `snapshots`: work on whole databases.
 
 mod blocking;
-mod catalog;
+mod c_modules;
 mod changes;
 mod clients;
 mod databases;
 mod entry;
 mod eviction;
 mod expiry;
-mod guests;
+mod index;
 mod links;
 mod loading;
 mod lookahead;
@@ -43,14 +43,14 @@ pub use eviction::Eviction;
 pub use lookahead::Lookahead;
 use slotwise_resp::Reply;
 
-use crate::keyspace::{Clock, Database, DbKey, Keys};
+use crate::keyspace::{Database, DbKey, Keys, LruClock};
 use crate::{
-    Args, Caller, Command, Condition, Counter, Effects, Mark, Modes, Position, Readers, Server,
-    Session, Settings, Shard, ShardSet,
+    Args, Caller, Command, Counter, Effects, Marker, Modes, Position, PropagationTargets, Server,
+    ServerStatus, Session, Settings, Shard, ShardSet,
 };
 
 /// What the dispatcher hands over for one stretch of work.
-pub struct Grant<'a> {
+pub struct ContextInit<'a> {
     pub server: &'a Server,
     /// In ascending order.
     pub shards: &'a mut [Box<Shard>],
@@ -73,7 +73,7 @@ pub struct Context<'a> {
     settings: Arc<Settings>,
     micros: u64,
     now: u64,
-    clock: Clock,
+    clock: LruClock,
     /// The latest use that was counted: its command, and its item's address.
     last_use: Cell<Option<(Position, usize)>>,
     is_out_of_memory: bool,
@@ -92,25 +92,26 @@ pub struct Context<'a> {
     change: Change,
     /// The writes so far, which are added to the server's count at the end.
     changes: usize,
-    /// The [`tally`](Self::tally) when this context made the server a primary, if it has.
+    /// The [`write_count`](Self::write_count) when this context made the server a primary, if it has.
     promoted_at: Option<(usize, usize)>,
     /// See [`finally`](Self::finally).
     last_work: Option<fn(&mut Context)>,
     /// Whom a script has asked that its writes be logged for.
-    readers: Readers,
+    targets: PropagationTargets,
     /// What lookups through a shared reference noticed, to be acted on at the next chance.
     seen: RefCell<Vec<Seen>>,
     /// Keys whose waiters get their turn when the unit ends.
-    fed: VecDeque<DbKey>,
-    patience: blocking::Patience,
-    forecast: lookahead::Forecast,
+    ready_keys: VecDeque<DbKey>,
+    blocking_mode: blocking::BlockingMode,
+    prefetch_batch: lookahead::PrefetchBatch,
     /// The latest error that a script got from a call.
     pub(crate) script_error: Vec<u8>,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(grant: Grant<'a>) -> Self {
-        let Grant { server, shards, settings, micros, seed, effects, logs_writes, pause } = grant;
+    pub fn new(init: ContextInit<'a>) -> Self {
+        let ContextInit { server, shards, settings, micros, seed, effects, logs_writes, pause } =
+            init;
         let settings = Arc::clone(shards.first().map_or(settings, |shard| &shard.settings));
         let now = micros / 1000;
         Self {
@@ -118,10 +119,10 @@ impl<'a> Context<'a> {
             held: shards
                 .iter()
                 .fold(ShardSet::EMPTY, |held, shard| held | ShardSet::only(shard.index)),
-            clock: Clock::new(now, &settings),
+            clock: LruClock::new(now, &settings),
             last_use: Cell::new(None),
             is_out_of_memory: false,
-            began_paused: settings.condition.is_paused(),
+            began_paused: settings.status.is_paused(),
             settings,
             shards,
             micros,
@@ -138,11 +139,11 @@ impl<'a> Context<'a> {
             changes: 0,
             promoted_at: None,
             last_work: None,
-            readers: Readers::all(),
+            targets: PropagationTargets::all(),
             seen: RefCell::default(),
-            fed: VecDeque::new(),
-            patience: blocking::Patience::None,
-            forecast: lookahead::Forecast::default(),
+            ready_keys: VecDeque::new(),
+            blocking_mode: blocking::BlockingMode::None,
+            prefetch_batch: lookahead::PrefetchBatch::default(),
             script_error: Vec::new(),
         }
     }
@@ -281,10 +282,10 @@ impl<'a> Context<'a> {
     }
 
     /// Starts or stops refusing commands. All shards must be held, unless nothing changes.
-    pub fn change_condition(&mut self, change: impl FnOnce(&mut Condition)) {
+    pub fn change_status(&mut self, change: impl FnOnce(&mut ServerStatus)) {
         let mut settings = Settings::clone(&self.settings);
-        change(&mut settings.condition);
-        if settings.condition != self.settings.condition {
+        change(&mut settings.status);
+        if settings.status != self.settings.status {
             self.change_settings(settings);
         }
     }
@@ -296,9 +297,9 @@ impl<'a> Context<'a> {
             shard.settings = Arc::new(settings.clone());
         }
         self.server.publish_settings(&settings);
-        self.clock = Clock::new(self.now, &settings);
+        self.clock = LruClock::new(self.now, &settings);
         self.settings = Arc::new(settings);
-        self.mark_log(Mark::Settings(Arc::clone(&self.settings)));
+        self.add_marker(Marker::Settings(Arc::clone(&self.settings)));
     }
 
     pub(crate) fn shards(&self) -> impl Iterator<Item = &Shard> {
@@ -346,8 +347,8 @@ impl Drop for Context<'_> {
         if let Some(work) = self.last_work.take() {
             work(self);
         }
-        if self.promoted_at.is_some_and(|tally| tally != self.tally()) {
-            self.mark_log(Mark::Gap);
+        if self.promoted_at.is_some_and(|write_count| write_count != self.write_count()) {
+            self.add_marker(Marker::Gap);
         }
         if let Some(shard) = self.shards.first() {
             self.server.count(shard.index, Counter::Changes, self.changes);

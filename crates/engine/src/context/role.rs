@@ -7,7 +7,7 @@ impl Context<'_> {
     /// Whether the command comes from a log or a primary, and so has been judged already.
     #[inline]
     pub fn is_replaying(&self) -> bool {
-        self.caller.is_replay() || self.settings.condition.is_loading
+        self.caller.is_replay() || self.settings.status.is_loading
     }
 
     /// Whether what has expired is removed. If not, it only looks absent: a replica waits for its
@@ -42,19 +42,19 @@ impl Context<'_> {
             self.close(&connected.collect::<Vec<_>>(), Closing::AfterReplies);
         }
         if primary.is_none() {
-            self.promoted_at = self.promoted_at.or(Some(self.tally()));
+            self.promoted_at = self.promoted_at.or(Some(self.write_count()));
         }
         let mut settings = Settings::clone(&self.settings);
         // Replicas of the old primary will want to go on from here.
-        settings.condition.has_backlog |= primary.is_none();
+        settings.status.has_backlog |= primary.is_none();
         settings.replicaof = primary;
-        settings.condition.link += 1;
-        settings.condition.is_link_up = false;
+        settings.status.link += 1;
+        settings.status.is_link_up = false;
         self.change_settings(settings);
     }
 
     /// Differs after any write, and after a key has been removed for having expired.
-    pub(super) fn tally(&self) -> (usize, usize) {
+    pub(super) fn write_count(&self) -> (usize, usize) {
         (self.changes, self.key_count())
     }
 }

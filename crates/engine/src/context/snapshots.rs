@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Context;
-use crate::{Chunk, Counter, Encoding, Outlet};
+use crate::{Chunk, Counter, Encoding, SnapshotSink};
 
 /// The bytes that one step of a walk saves, which keeps it to a fraction of a millisecond.
 const STEP_BUDGET: usize = 96 * 1024;
@@ -42,27 +42,27 @@ impl Context<'_> {
         Ok(())
     }
 
-    /// Fixes the keys as they are now, to be sent as each shard [walks](Self::walk_cut). All shards
+    /// Fixes the keys as they are now, to be sent as each shard [walks](Self::snapshot_step). All shards
     /// must be held, and must have finished walking any earlier cut.
-    pub fn cut(&mut self, outlet: &Arc<Outlet>) {
+    pub fn begin_snapshot(&mut self, sink: &Arc<SnapshotSink>) {
         assert!(self.holds_everything(), "a snapshot covers all shards");
         for shard in self.shards.iter_mut() {
-            shard.backlog = Arc::downgrade(&outlet.backlog);
+            shard.backlog = Arc::downgrade(&sink.backlog);
             for (database, db) in shard.databases.iter_mut().zip(0..=u16::MAX) {
-                database.keys.begin_cut(outlet, db, self.clock);
+                database.keys.begin_snapshot(sink, db, self.clock);
             }
         }
     }
 
     /// Saves a bounded part of a held shard's cut. True if the shard has then sent all of it.
-    pub fn walk_cut(&mut self, shard: usize) -> bool {
+    pub fn snapshot_step(&mut self, shard: usize) -> bool {
         let shard = &mut *self.shards[self.held.rank(shard)];
         let mut budget = STEP_BUDGET;
         // Flushed tables go first, because only the snapshot keeps them in memory.
-        while let Some(keys) = shard.flushed.pop_if(|keys| keys.walk_cut(&mut budget)) {
-            self.server.host.dispose(Box::new(keys));
+        while let Some(keys) = shard.flushed.pop_if(|keys| keys.snapshot_step(&mut budget)) {
+            self.server.platform.dispose(Box::new(keys));
         }
         shard.flushed.is_empty()
-            && shard.databases.iter_mut().all(|database| database.keys.walk_cut(&mut budget))
+            && shard.databases.iter_mut().all(|database| database.keys.snapshot_step(&mut budget))
     }
 }

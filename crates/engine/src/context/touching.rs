@@ -2,18 +2,18 @@
 
 use super::Context;
 use crate::Modes;
-use crate::keyspace::{Clock, Item};
+use crate::keyspace::{Item, LruClock};
 use crate::settings::Criterion;
 
 impl Context<'_> {
-    pub(crate) fn clock(&self) -> Clock {
+    pub(crate) fn clock(&self) -> LruClock {
         self.clock
     }
 
     /// Notes a use, unless the client has asked not to. An item is written at most once a second.
     #[inline]
     pub(super) fn touch(&self, item: &Item) {
-        if item.stamp() != self.clock.current && !self.caller.modes.contains(Modes::NO_TOUCH) {
+        if item.lru() != self.clock.current && !self.caller.modes.contains(Modes::NO_TOUCH) {
             self.touch_regardless(item);
         }
     }
@@ -23,7 +23,7 @@ impl Context<'_> {
         match self.settings.maxmemory_policy.criterion() {
             Some(Criterion::Frequency) => self.count_use(item),
             Some(Criterion::LastChange) => {}
-            _ => item.set_stamp(self.clock.current),
+            _ => item.set_lru(self.clock.current),
         }
     }
 
@@ -32,10 +32,9 @@ impl Context<'_> {
         // A handler may look its key up several times, which is still one use.
         let this_use = Some((self.position, item.key().as_ptr().addr()));
         if self.last_use.replace(this_use) != this_use || self.caller.in_script {
-            let stamp =
-                self.clock.used(item.stamp(), self.settings.lfu_log_factor, &mut self.rng());
-            if stamp != item.stamp() {
-                item.set_stamp(stamp);
+            let lru = self.clock.used(item.lru(), self.settings.lfu_log_factor, &mut self.rng());
+            if lru != item.lru() {
+                item.set_lru(lru);
             }
         }
     }
@@ -45,7 +44,7 @@ impl Context<'_> {
         if self.settings.maxmemory_policy.criterion() == Some(Criterion::LastChange)
             && let Some(item) = self.keys(self.locate(key)).table().get(key)
         {
-            item.set_stamp(self.clock.current);
+            item.set_lru(self.clock.current);
         }
     }
 

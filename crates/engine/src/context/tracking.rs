@@ -20,7 +20,7 @@ impl Context<'_> {
         modes.remove(Modes::CACHING);
         modes.set(Modes::TRACKS_READS, matches!(tracker.style, Style::Reads | Style::OptOut));
         self.server.trackers.write().add(tracker);
-        self.change_condition(|condition| condition.has_trackers = true);
+        self.change_status(|status| status.has_trackers = true);
     }
 
     /// If the caller tracks, all shards must be held.
@@ -34,13 +34,13 @@ impl Context<'_> {
 
     /// All shards must be held.
     pub(super) fn remove_tracker(&mut self, client: u64) {
-        if !self.settings.condition.has_trackers {
+        if !self.settings.status.has_trackers {
             return;
         }
         self.server.trackers.write().remove(client);
         if self.server.trackers.read().iter().len() == 0 {
-            self.forget_readers();
-            self.change_condition(|condition| condition.has_trackers = false);
+            self.clear_tracking_table();
+            self.change_status(|status| status.has_trackers = false);
         }
     }
 
@@ -55,27 +55,27 @@ impl Context<'_> {
         }
         command.for_each_key(args, |index| {
             let shard = self.locate(args[index]);
-            self.shards[shard].readers.add(args[index], self.caller.address.id);
-            self.trim_readers(shard, 1);
+            self.shards[shard].tracking_table.add(args[index], self.caller.address.id);
+            self.trim_tracking_table(shard, 1);
         });
     }
 
     /// Does so for a shard's own upkeep, and says whether more is left.
-    pub(super) fn keep_readers_in_bounds(&mut self, shard: usize) -> bool {
-        self.trim_readers(shard, TRIM_BUDGET)
+    pub(super) fn limit_tracking_table(&mut self, shard: usize) -> bool {
+        self.trim_tracking_table(shard, TRIM_BUDGET)
     }
 
     /// Invalidates up to `budget` random keys beyond the shard's share of the table's limit.
-    fn trim_readers(&mut self, shard: usize, budget: usize) -> bool {
+    fn trim_tracking_table(&mut self, shard: usize, budget: usize) -> bool {
         let (limit, shards) = (self.settings.tracking_table_max_keys, self.server.shard_count());
         if limit == 0 {
             return false;
         }
         let share = limit / shards + usize::from(self.shards[shard].index < limit % shards);
-        let excess = self.shards[shard].readers.key_count().saturating_sub(share);
+        let excess = self.shards[shard].tracking_table.key_count().saturating_sub(share);
         for _ in 0..excess.min(budget) {
-            if let Some(key) = self.shards[shard].readers.random_key(&mut self.rng()) {
-                self.tell_readers(shard, &key, None);
+            if let Some(key) = self.shards[shard].tracking_table.random_key(&mut self.rng()) {
+                self.invalidate_for(shard, &key, None);
             }
         }
         excess > budget
@@ -84,7 +84,7 @@ impl Context<'_> {
     /// `author` is the client whose command changed the key, if one did.
     #[cold]
     pub(super) fn invalidate(&mut self, key: &[u8], author: Option<u64>) {
-        self.tell_readers(self.locate(key), key, author);
+        self.invalidate_for(self.locate(key), key, author);
         let trackers = self.server.trackers.read_recursive();
         for (tracker, prefix_len) in trackers.listening_to(key) {
             let key = key.into();
@@ -94,20 +94,20 @@ impl Context<'_> {
 
     /// For a change to whole databases. All shards must be held.
     pub(crate) fn invalidate_everything(&mut self) {
-        self.forget_readers();
+        self.clear_tracking_table();
         for tracker in self.server.trackers.read_recursive().iter() {
             self.tell(tracker, None, Invalidation::Everything);
         }
     }
 
-    fn forget_readers(&mut self) {
-        for shard in self.shards.iter_mut().filter(|shard| shard.readers.key_count() > 0) {
-            self.server.host.dispose(Box::new(std::mem::take(&mut shard.readers)));
+    fn clear_tracking_table(&mut self) {
+        for shard in self.shards.iter_mut().filter(|shard| shard.tracking_table.key_count() > 0) {
+            self.server.platform.dispose(Box::new(std::mem::take(&mut shard.tracking_table)));
         }
     }
 
-    fn tell_readers(&mut self, shard: usize, key: &[u8], author: Option<u64>) {
-        for id in self.shards[shard].readers.take(key) {
+    fn invalidate_for(&mut self, shard: usize, key: &[u8], author: Option<u64>) {
+        for id in self.shards[shard].tracking_table.take(key) {
             let trackers = self.server.trackers.read_recursive();
             if let Some(tracker) =
                 trackers.get(id).filter(|tracker| tracker.style != Style::Broadcast)

@@ -1,13 +1,13 @@
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
-use slotwise_collections::{Hash, Slot, Table};
+use slotwise_collections::{EntryRef, Hash, Table};
 
-use super::catalog::Catalog;
-use super::cut::{Cut, Outlet};
+use super::index::TermIndex;
 use super::local_deadlines::{Expiring, LocalDeadlines};
-use super::stamp::AGEING_SECONDS;
-use super::{Clock, Item};
+use super::lru::AGEING_SECONDS;
+use super::snapshot::{SnapshotCursor, SnapshotSink};
+use super::{Item, LruClock};
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
 ///
@@ -15,12 +15,12 @@ use super::{Clock, Item};
 #[derive(Default)]
 pub(crate) struct Keys {
     table: Table<Item>,
-    catalog: Catalog,
+    index: TermIndex,
     expiring: usize,
     expiry_sum: u128,
     /// Of keys and of parts of values, since upkeep last asked.
     new_deadlines: usize,
-    cut: Option<Box<Cut>>,
+    snapshot: Option<Box<SnapshotCursor>>,
     /// Where the ageing of stamps goes on.
     ageing: u64,
     /// Only a writable replica has any.
@@ -40,54 +40,54 @@ impl Keys {
     }
 
     #[inline]
-    pub(crate) fn item_mut(&mut self, slot: Slot) -> &mut Item {
-        self.preserve(slot);
-        &mut self.table[slot]
+    pub(crate) fn item_mut(&mut self, entry_ref: EntryRef) -> &mut Item {
+        self.preserve(entry_ref);
+        &mut self.table[entry_ref]
     }
 
     #[inline]
-    pub(crate) fn insert(&mut self, hash: Hash, item: Item) -> Slot {
+    pub(crate) fn insert(&mut self, hash: Hash, item: Item) -> EntryRef {
         self.recount(None, item.expiry());
-        self.catalog.add(&item);
-        let slot = self.table.insert_new(hash, item);
-        self.exclude(slot);
-        slot
+        self.index.add(&item);
+        let entry_ref = self.table.insert_new(hash, item);
+        self.exclude(entry_ref);
+        entry_ref
     }
 
     #[inline]
-    pub(crate) fn replace(&mut self, slot: Slot, item: Item) -> Item {
-        item.set_stamp(self.table[slot].stamp());
-        self.recount(self.table[slot].expiry(), item.expiry());
-        self.catalog.remove(&self.table[slot]);
-        self.catalog.add(&item);
-        self.preserve(slot);
-        let old = self.table.replace(slot, item);
-        self.exclude(slot);
+    pub(crate) fn replace(&mut self, entry_ref: EntryRef, item: Item) -> Item {
+        item.set_lru(self.table[entry_ref].lru());
+        self.recount(self.table[entry_ref].expiry(), item.expiry());
+        self.index.remove(&self.table[entry_ref]);
+        self.index.add(&item);
+        self.preserve(entry_ref);
+        let old = self.table.replace(entry_ref, item);
+        self.exclude(entry_ref);
         old
     }
 
-    pub(crate) fn remove(&mut self, slot: Slot) -> Item {
-        self.recount(self.table[slot].expiry(), None);
-        self.catalog.remove(&self.table[slot]);
+    pub(crate) fn remove(&mut self, entry_ref: EntryRef) -> Item {
+        self.recount(self.table[entry_ref].expiry(), None);
+        self.index.remove(&self.table[entry_ref]);
         if let Some(local) = &mut self.local {
             for what in [Expiring::Key, Expiring::Parts] {
-                local.set(self.table[slot].key(), what, None);
+                local.set(self.table[entry_ref].key(), what, None);
             }
         }
         if self.is_being_saved() {
             // The item may go on to live in another table.
-            self.item_mut(slot).set_marked(false);
+            self.item_mut(entry_ref).set_marked(false);
         }
-        self.table.remove_at(slot)
+        self.table.remove_at(entry_ref)
     }
 
     #[inline]
-    pub(crate) fn set_expiry(&mut self, slot: Slot, expiry: Option<u64>) {
-        let before = self.table[slot].expiry();
+    pub(crate) fn set_expiry(&mut self, entry_ref: EntryRef, expiry: Option<u64>) {
+        let before = self.table[entry_ref].expiry();
         if before != expiry {
             self.recount(before, expiry);
-            self.item_mut(slot).set_expiry(expiry);
-            self.table.note_deadline(slot);
+            self.item_mut(entry_ref).set_expiry(expiry);
+            self.table.note_deadline(entry_ref);
         }
     }
 
@@ -98,7 +98,7 @@ impl Keys {
         first: &[u8],
     ) -> impl Iterator<Item = &Item> + use<'_> {
         let keys =
-            self.catalog.get(term).map(|keys| keys.range::<[u8], _>((Included(first), Unbounded)));
+            self.index.get(term).map(|keys| keys.range::<[u8], _>((Included(first), Unbounded)));
         keys.into_iter().flatten().filter_map(|key| {
             let item = self.table.get(key);
             debug_assert!(item.is_some(), "terms change only through `refile`");
@@ -107,25 +107,29 @@ impl Keys {
     }
 
     pub(crate) fn count_filed_under(&self, term: &[u8]) -> usize {
-        self.catalog.get(term).map_or(0, |keys| keys.len())
+        self.index.get(term).map_or(0, |keys| keys.len())
     }
 
-    pub(crate) fn refile<R>(&mut self, slot: Slot, change: impl FnOnce(&mut Item) -> R) -> R {
-        self.catalog.remove(&self.table[slot]);
-        let result = change(self.item_mut(slot));
-        self.catalog.add(&self.table[slot]);
+    pub(crate) fn refile<R>(
+        &mut self,
+        entry_ref: EntryRef,
+        change: impl FnOnce(&mut Item) -> R,
+    ) -> R {
+        self.index.remove(&self.table[entry_ref]);
+        let result = change(self.item_mut(entry_ref));
+        self.index.add(&self.table[entry_ref]);
         result
     }
 
-    pub(crate) fn note_deadline(&mut self, slot: Slot, parts: usize) {
-        self.table.note_deadline(slot);
+    pub(crate) fn note_deadline(&mut self, entry_ref: EntryRef, parts: usize) {
+        self.table.note_deadline(entry_ref);
         // The key itself may go with its last part.
         self.new_deadlines += parts + 1;
     }
 
     #[cold]
-    pub(crate) fn note_local_deadline(&mut self, slot: Slot, what: Expiring) {
-        let item = &self.table[slot];
+    pub(crate) fn note_local_deadline(&mut self, entry_ref: EntryRef, what: Expiring) {
+        let item = &self.table[entry_ref];
         self.local.get_or_insert_default().set(item.key(), what, what.deadline_in(item));
     }
 
@@ -133,7 +137,7 @@ impl Keys {
         std::mem::take(&mut self.new_deadlines)
     }
 
-    pub(crate) fn next_due(&mut self, now: u64, budget: &mut usize) -> Option<Slot> {
+    pub(crate) fn next_due(&mut self, now: u64, budget: &mut usize) -> Option<EntryRef> {
         self.table.next_due(now, budget)
     }
 
@@ -147,50 +151,51 @@ impl Keys {
     }
 
     /// Ages the next few stamps. At ten calls a second, a pass takes at most [`AGEING_SECONDS`].
-    pub(crate) fn age_stamps(&mut self, clock: Clock) {
-        if let Some(cut) = &mut self.cut {
-            cut.clock = clock;
+    pub(crate) fn age_lru_clocks(&mut self, clock: LruClock) {
+        if let Some(snapshot) = &mut self.snapshot {
+            snapshot.clock = clock;
         }
         for _ in 0..self.table.max_walk_steps().div_ceil(10 * AGEING_SECONDS) {
-            self.ageing =
-                self.table.walk(self.ageing, |item| item.set_stamp(clock.aged(item.stamp())));
+            self.ageing = self.table.walk(self.ageing, |item| item.set_lru(clock.aged(item.lru())));
         }
     }
 
-    pub(crate) fn begin_cut(&mut self, outlet: &Arc<Outlet>, db: u16, clock: Clock) {
+    pub(crate) fn begin_snapshot(&mut self, sink: &Arc<SnapshotSink>, db: u16, clock: LruClock) {
         assert!(!self.is_being_saved(), "there is one cut at a time");
-        self.cut = (!self.table.is_empty()).then(|| Cut::new(outlet, db, clock));
+        self.snapshot = (!self.table.is_empty()).then(|| SnapshotCursor::new(sink, db, clock));
     }
 
     #[inline]
     pub(crate) fn is_being_saved(&self) -> bool {
-        self.cut.is_some()
+        self.snapshot.is_some()
     }
 
     /// The work of saving items ahead of the cut's walk so far, where a bucket is one step.
     pub(crate) fn steps_saved_early(&self) -> usize {
-        self.cut.as_deref().map_or(0, Cut::steps_saved_early)
+        self.snapshot.as_deref().map_or(0, SnapshotCursor::steps_saved_early)
     }
 
     /// Saves more of the cut, within `budget`. True if nothing is left to save.
-    pub(crate) fn walk_cut(&mut self, budget: &mut usize) -> bool {
-        if let Some(cut) = self.cut.take_if(|cut| cut.walk(&mut self.table, budget)) {
-            cut.finish();
+    pub(crate) fn snapshot_step(&mut self, budget: &mut usize) -> bool {
+        if let Some(snapshot) =
+            self.snapshot.take_if(|snapshot| snapshot.walk(&mut self.table, budget))
+        {
+            snapshot.finish();
         }
         !self.is_being_saved()
     }
 
     #[inline]
-    fn preserve(&mut self, slot: Slot) {
-        if let Some(cut) = &mut self.cut {
-            cut.preserve(slot, &mut self.table[slot]);
+    fn preserve(&mut self, entry_ref: EntryRef) {
+        if let Some(snapshot) = &mut self.snapshot {
+            snapshot.preserve(entry_ref, &mut self.table[entry_ref]);
         }
     }
 
     #[inline]
-    fn exclude(&mut self, slot: Slot) {
-        if let Some(cut) = &self.cut {
-            cut.exclude(slot, &mut self.table[slot]);
+    fn exclude(&mut self, entry_ref: EntryRef) {
+        if let Some(snapshot) = &self.snapshot {
+            snapshot.exclude(entry_ref, &mut self.table[entry_ref]);
         }
     }
 

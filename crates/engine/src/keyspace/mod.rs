@@ -1,10 +1,10 @@
 //! A shard: its share of every database, and the clients who watch or wait for those keys.
 
-mod catalog;
-mod cut;
+mod index;
 mod keys;
 mod local_deadlines;
-mod stamp;
+mod lru;
+mod snapshot;
 mod value;
 mod waiters;
 
@@ -13,15 +13,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use ahash::HashMap;
-pub use cut::{Chunk, Encoding, Outlet};
 pub(crate) use keys::Keys;
 pub(crate) use local_deadlines::Expiring;
-pub(crate) use stamp::{Clock, Stamp, Usage};
+pub(crate) use lru::{Lru, LruClock, Usage};
+pub use snapshot::{Chunk, Encoding, SnapshotSink};
 pub(crate) use value::{Item, OnDeadline, RawString, Value};
 pub(crate) use waiters::{DbKey, Waiter, Waiters, Wakes};
 
-use crate::statistics::{Loans, Tally};
-use crate::tracking::Readers;
+use crate::statistics::{CommandStats, Loans};
+use crate::tracking::TrackingTable;
 use crate::{Server, Settings};
 
 /// Whoever has the box may work on it, so nothing inside needs a lock.
@@ -31,10 +31,10 @@ pub struct Shard {
     pub(crate) databases: Box<[Database]>,
     /// Tables that were flushed before the snapshot in progress had saved them.
     pub(crate) flushed: Vec<Keys>,
-    /// The latest snapshot's [`Outlet::backlog`].
+    /// The latest snapshot's [`SnapshotSink::backlog`].
     pub(crate) backlog: Weak<()>,
     pub(crate) waiters: Waiters,
-    pub(crate) readers: Readers,
+    pub(crate) tracking_table: TrackingTable,
     pub(crate) stats: Stats,
     /// The database at which active expiry goes on.
     pub(crate) sweep: usize,
@@ -57,7 +57,7 @@ pub(crate) struct Stats {
     pub(crate) misses: Cell<u64>,
     pub(crate) expired_keys: u64,
     pub(crate) evicted_keys: u64,
-    pub(crate) tally: Tally,
+    pub(crate) command_stats: CommandStats,
     /// The time of the calls that ran while it was not on loan.
     pub(crate) busy_nanos: u64,
     pub(crate) loans: Loans,
@@ -73,7 +73,7 @@ impl Shard {
             flushed: Vec::new(),
             backlog: Weak::new(),
             waiters: Waiters::default(),
-            readers: Readers::default(),
+            tracking_table: TrackingTable::default(),
             stats: Stats::default(),
             sweep: 0,
             is_expiry_behind: false,

@@ -4,8 +4,8 @@ use std::any::Any;
 
 use slotwise_collections::{Entry, MAX_INLINE_LEN, Object, Payload, Record, block_size};
 
-use super::Stamp;
-use crate::module::guest::Hosted;
+use super::Lru;
+use crate::module::c_module::CModuleObject;
 use crate::rdb::Save;
 use crate::recreate::Recreate;
 use crate::{Context, Error, Outcome};
@@ -112,7 +112,7 @@ impl Item {
     }
 
     pub(crate) fn renamed(mut self, key: &[u8]) -> Self {
-        if let Ok(Hosted(value)) = self.get_mut() {
+        if let Ok(CModuleObject(value)) = self.get_mut() {
             value.move_to(key);
         }
         Self(self.0.renamed(key))
@@ -148,14 +148,14 @@ impl Item {
     }
 
     #[inline]
-    pub(crate) fn stamp(&self) -> Stamp {
-        Stamp(self.0.stamp())
+    pub(crate) fn lru(&self) -> Lru {
+        Lru(self.0.lru())
     }
 
     /// This is no change to the item: a snapshot need not save it first.
     #[inline]
-    pub(crate) fn set_stamp(&self, Stamp(bits): Stamp) {
-        self.0.set_stamp(bits);
+    pub(crate) fn set_lru(&self, Lru(bits): Lru) {
+        self.0.set_lru(bits);
     }
 
     /// As MEMORY USAGE shows it: the key, the value, and an average share of a table's buckets.

@@ -57,9 +57,9 @@ pub(crate) struct Queue {
     /// Shards enough to serve them all, and anyone whom they feed in turn.
     pub(crate) reach: ShardSet,
     /// Whether the key is already listed as fed.
-    pub(crate) is_fed: bool,
+    pub(crate) is_ready: bool,
     /// Whether it is listed as owed.
-    pub(crate) is_owed: bool,
+    pub(crate) is_deferred: bool,
 }
 
 #[derive(Default)]
@@ -70,9 +70,9 @@ pub(crate) struct Waiters {
     pub(crate) keyless: BTreeSet<u64>,
     next_ticket: u64,
     /// Keys that were fed, but whose next waiter needs a loan that is still to come.
-    pub(crate) owed: Vec<DbKey>,
+    pub(crate) deferred: Vec<DbKey>,
     /// The keys of commands that queued behind an owed key, to be looked at after it.
-    pub(crate) owed_later: Vec<DbKey>,
+    pub(crate) deferred_later: Vec<DbKey>,
     /// Keys whose waiters want another look at some time.
     alarms: BTreeSet<(u64, DbKey)>,
     alarm_of: HashMap<DbKey, u64>,
@@ -96,13 +96,13 @@ impl Waiters {
         self.queues.get_mut(&db)?.get_mut(key)
     }
 
-    pub(crate) fn is_owed(&self, db: u16, key: &[u8]) -> bool {
-        !self.owed.is_empty()
+    pub(crate) fn is_deferred(&self, db: u16, key: &[u8]) -> bool {
+        !self.deferred.is_empty()
             && self
                 .queues
                 .get(&db)
                 .and_then(|queues| queues.get(key))
-                .is_some_and(|queue| queue.is_owed)
+                .is_some_and(|queue| queue.is_deferred)
     }
 
     pub(crate) fn keys(&self, db: u16) -> HashSet<Box<[u8]>> {

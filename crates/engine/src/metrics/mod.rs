@@ -60,7 +60,7 @@ impl Metrics {
         let (mut metrics, settings) = (Self::default(), server.settings());
         let versions = [env!("CARGO_PKG_VERSION"), REDIS_VERSION];
         metrics.set_for(Metric::BuildInfo, &versions, true);
-        metrics.set(Metric::Loading, settings.condition.is_loading);
+        metrics.set(Metric::Loading, settings.status.is_loading);
         report_clients(server, &settings, &mut metrics);
         report_memory(server, &settings, &mut metrics);
         sample::report(server, &settings, samples, &mut metrics);

@@ -7,7 +7,7 @@ use hdrhistogram::Histogram;
 
 use super::{Metric, Metrics, label};
 use crate::keyspace::Stats;
-use crate::statistics::{Figures, Tally};
+use crate::statistics::{CommandStats, Figures};
 use crate::{Context, Server, Settings};
 
 /// The upper bounds of a histogram's buckets, in seconds.
@@ -49,20 +49,20 @@ pub(super) fn report(
     samples: &[&ShardSample],
     metrics: &mut Metrics,
 ) {
-    let mut tally = server.unsharded_tally();
+    let mut command_stats = server.unsharded_command_stats();
     for (shard, sample) in samples.iter().enumerate() {
-        tally.add(&sample.stats.tally);
+        command_stats.add(&sample.stats.command_stats);
         report_shard(shard, sample, metrics);
     }
-    tally.commands().for_each(|figures| report_command(figures, settings, metrics));
-    report_errors(&tally, metrics);
+    command_stats.commands().for_each(|figures| report_command(figures, settings, metrics));
+    report_errors(&command_stats, metrics);
     report_keys(samples, metrics);
 }
 
 fn report_shard(index: usize, sample: &ShardSample, metrics: &mut Metrics) {
     let (shard, stats) = (&[&*index.to_string()], &sample.stats);
     let keys: usize = sample.databases.iter().map(|share| share.keys).sum();
-    let commands: u64 = stats.tally.commands().map(|figures| figures.calls).sum();
+    let commands: u64 = stats.command_stats.commands().map(|figures| figures.calls).sum();
     metrics.set_for(Metric::ShardKeys, shard, keys);
     metrics.set_for(Metric::ShardCommands, shard, commands);
     metrics.set_for(Metric::ShardBusyTime, shard, Duration::from_nanos(stats.busy_nanos));
@@ -96,9 +96,9 @@ fn coarsen(histogram: &Histogram<u64>) -> (f64, Vec<(f64, u64)>) {
     (sum, buckets.into())
 }
 
-fn report_errors(tally: &Tally, metrics: &mut Metrics) {
-    let mut rest = tally.error_count;
-    for (code, &count) in tally.errors.iter().filter(|(code, _)| ***code != *b"other") {
+fn report_errors(command_stats: &CommandStats, metrics: &mut Metrics) {
+    let mut rest = command_stats.error_count;
+    for (code, &count) in command_stats.errors.iter().filter(|(code, _)| ***code != *b"other") {
         metrics.set_for(Metric::Errors, &[&label(code)], count);
         rest -= count;
     }

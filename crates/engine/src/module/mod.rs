@@ -8,7 +8,7 @@
 //! A value is stored as Redis stores those of its modules: its type's ID, and then the numbers and
 //! strings that [`Value::save`] writes. `docs/modules.md` has an example.
 
-pub mod guest;
+pub mod c_module;
 mod keys;
 #[cfg(test)]
 mod tests;
@@ -34,7 +34,7 @@ pub struct Module {
     pub(crate) families: &'static [&'static Family],
     pub(crate) types: &'static [&'static Type],
     /// `None` if it is built in.
-    pub(crate) guest: Option<&'static guest::Guest>,
+    pub(crate) c_module: Option<&'static c_module::CModule>,
 }
 
 impl Module {
@@ -45,7 +45,7 @@ impl Module {
         families: &'static [&'static Family],
         types: &'static [&'static Type],
     ) -> Self {
-        Self { name, version, families, types, guest: None }
+        Self { name, version, families, types, c_module: None }
     }
 }
 
@@ -110,7 +110,7 @@ pub trait Value: Any + Clone + Send {
 pub(crate) trait Loader: Sync {
     fn load(&self, input: &mut Input, key: &[u8], expiry: Option<u64>) -> Result<Item, Malformed>;
 
-    fn guest(&self) -> Option<&'static dyn guest::GuestType> {
+    fn c_module(&self) -> Option<&'static dyn c_module::CModuleType> {
         None
     }
 }
@@ -124,7 +124,7 @@ impl<T: Value, F: Fn(&mut Input) -> Result<T, Malformed> + Sync> Loader for F {
 impl Server {
     pub(crate) fn modules(&self) -> impl ExactSizeIterator<Item = &'static Module> {
         let table = self.commands();
-        [&table.modules[..], &table.guests.read().modules].concat().into_iter()
+        [&table.modules[..], &table.c_modules.read().modules].concat().into_iter()
     }
 
     /// The type with this name, whatever the version.
@@ -134,7 +134,7 @@ impl Server {
             types.find(|known| known.id.is_named(id))
         };
         let table = self.commands();
-        among(&table.modules).or_else(|| among(&table.guests.read().modules))
+        among(&table.modules).or_else(|| among(&table.c_modules.read().modules))
     }
 
     pub(crate) fn module_of(&self, family: &Family) -> Option<&'static Module> {

@@ -7,16 +7,17 @@ use super::reader::Reader;
 use super::{Writer, module};
 use crate::Context;
 use crate::module::Malformed;
-use crate::module::guest::Moment;
+use crate::module::c_module::Moment;
 
 /// Appends the state of each type that has any at this moment.
 pub fn save_module_states(ctx: &Context, moment: Moment, out: &mut Vec<u8>) {
-    for known in ctx.server().commands().guest_types() {
+    for known in ctx.server().commands().c_module_types() {
         let (start, mut has_state) = (out.len(), false);
         out.push(opcode::MODULE_STATE);
         module::save_as(known.id, &mut Writer::new(out, ctx.settings()), |out| {
             out.unsigned(moment as u64);
-            has_state = known.loader.guest().is_some_and(|guest| guest.save_state(moment, out));
+            has_state =
+                known.loader.c_module().is_some_and(|c_module| c_module.save_state(moment, out));
         });
         if !has_state {
             out.truncate(start);
@@ -37,7 +38,8 @@ fn load(ctx: &mut Context, reader: &mut Reader) -> Decoded {
             2 => Moment::AfterKeys,
             _ => return Err(Malformed("a module's state is for no known moment")),
         };
-        let guest = known.loader.guest().ok_or(Malformed("a built-in module has no such state"))?;
-        guest.load_state(ctx, moment, input)
+        let c_module =
+            known.loader.c_module().ok_or(Malformed("a built-in module has no such state"))?;
+        c_module.load_state(ctx, moment, input)
     })
 }

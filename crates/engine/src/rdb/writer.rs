@@ -4,7 +4,7 @@ use slotwise_resp::parse_integer;
 
 use super::format::{Kind, VERSION, lead, opcode};
 use super::{for_each_library, lzf};
-use crate::keyspace::{Clock, Item, Usage};
+use crate::keyspace::{Item, LruClock, Usage};
 use crate::{REDIS_VERSION, Server, Settings};
 
 /// Strings up to this length are not worth compressing.
@@ -63,12 +63,12 @@ impl<'a> Writer<'a> {
 
     /// Adds a key with its expiry, its value, and what the eviction policy knows of its use.
     #[inline]
-    pub(crate) fn record(&mut self, item: &Item, clock: Clock) {
+    pub(crate) fn record(&mut self, item: &Item, clock: LruClock) {
         if let Some(expiry) = item.expiry() {
             self.out.push(opcode::EXPIRY_MILLIS);
             self.time(expiry);
         }
-        match clock.usage(item.stamp()) {
+        match clock.usage(item.lru()) {
             Some(Usage::IdleSeconds(idle)) => {
                 self.out.push(opcode::IDLE);
                 self.length(idle);

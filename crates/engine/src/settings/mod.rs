@@ -2,7 +2,6 @@
 
 mod arrays;
 mod cluster;
-mod condition;
 mod directive;
 mod events;
 mod eviction;
@@ -11,13 +10,13 @@ mod output_limits;
 mod percentiles;
 mod replication;
 mod saving;
+mod status;
 mod syntax;
 
 use std::collections::BTreeMap;
 
 pub(crate) use cluster::EndpointType;
 pub use cluster::NodeIds;
-pub use condition::{Condition, Pause};
 pub use directive::{SettingError, Support};
 use events::EventLetters;
 pub(crate) use events::Events;
@@ -30,9 +29,10 @@ use replication::HostAndPort;
 pub use replication::{DisklessLoad, Primary};
 use saving::{FileName, Points, ShutdownWords};
 pub use saving::{SavePoint, Shutdown};
+pub use status::{Pause, ServerStatus};
 use syntax::{Bytes, Choice, Integer, Only, Permissions, Syntax, Text, Words, YesNo};
 
-use crate::{MAX_SHARDS, Readers};
+use crate::{MAX_SHARDS, PropagationTargets};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum IoBackend {
@@ -106,18 +106,18 @@ macro_rules! settings {
         pub struct Settings {
             /// Advances with every change to these, or to other state that planning reads.
             pub(crate) epoch: u64,
-            pub condition: Condition,
+            pub status: ServerStatus,
             ignored: BTreeMap<&'static str, String>,
             pub users: crate::Users,
             /// The path and arguments of each module's library: those to load, and then those loaded.
-            pub libraries: Vec<Vec<Vec<u8>>>,
+            pub loadmodule: Vec<Vec<Vec<u8>>>,
             pub node_ids: NodeIds,
             $(#[doc = $summary] $vis $field: $type,)+
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { epoch: 0, condition: Condition::default(), users: crate::Users::default(), libraries: Vec::new(), node_ids: NodeIds::default(), ignored: BTreeMap::new(), $($field: $default,)+ }
+                Self { epoch: 0, status: ServerStatus::default(), users: crate::Users::default(), loadmodule: Vec::new(), node_ids: NodeIds::default(), ignored: BTreeMap::new(), $($field: $default,)+ }
             }
         }
 
@@ -331,7 +331,7 @@ settings! {
     "rdbchecksum", Start, Choice(&[("yes", true), ("no", false)]), pub(crate) rdbchecksum: bool = true;
 
     /// The most connections at once. It is lowered at the start if too few files may be open.
-    "maxclients", Anytime, Integer(1, u32::MAX as i64), pub maxclients: usize = 10_000, condition::check_maxclients;
+    "maxclients", Anytime, Integer(1, u32::MAX as i64), pub maxclients: usize = 10_000, status::check_maxclients;
     /// The idle seconds after which a client that is neither blocked nor subscribed is closed, or 0 for never.
     "timeout", Anytime, Integer(0, MAX_INT), pub timeout: u64 = 0;
     /// The silent seconds after which TCP probes a new connection's peer, or 0 for never.
@@ -463,24 +463,27 @@ impl Settings {
 
     /// Who is to get this server's writes.
     #[inline]
-    pub fn readers(&self) -> Readers {
-        let mut readers = Readers::empty();
-        if !self.condition.is_loading {
-            readers.set(Readers::FILE, self.appendonly);
+    pub fn propagation_targets(&self) -> PropagationTargets {
+        let mut targets = PropagationTargets::empty();
+        if !self.status.is_loading {
+            targets.set(PropagationTargets::AOF, self.appendonly);
             // A replica passes on what its primary sent, not what it made of that.
-            readers.set(Readers::REPLICAS, self.condition.has_backlog && self.replicaof.is_none());
+            targets.set(
+                PropagationTargets::REPLICAS,
+                self.status.has_backlog && self.replicaof.is_none(),
+            );
         }
-        readers
+        targets
     }
 
     #[inline]
     pub fn logs_writes(&self) -> bool {
-        !self.readers().is_empty()
+        !self.propagation_targets().is_empty()
     }
 
     /// Whether writes go to the append-only log.
     pub fn appends_writes(&self) -> bool {
-        self.readers().contains(Readers::FILE)
+        self.propagation_targets().contains(PropagationTargets::AOF)
     }
 
     /// Whether any command may have effects that need their place in the one order.
@@ -488,8 +491,8 @@ impl Settings {
     pub fn orders_effects(&self) -> bool {
         self.logs_writes()
             || self.notifies()
-            || self.condition.is_monitored
-            || self.condition.has_trackers
+            || self.status.is_monitored
+            || self.status.has_trackers
     }
 
     /// The longest argument or string that a client may bring.

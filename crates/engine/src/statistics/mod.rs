@@ -1,31 +1,31 @@
 //! What the server records about its own work, for INFO, SLOWLOG, LATENCY and MONITOR.
 //!
-//! - `meter`: counting and timing calls, with far fewer clock reads than calls.
-//! - `tally`: the figures per command, which each shard keeps for itself.
+//! - `call_timer`: counting and timing calls, with far fewer clock reads than calls.
+//! - `command_stats`: the figures per command, which each shard keeps for itself.
 //! - `slow_log`, `spikes`: the calls that took long. Those are rare, so they go under a lock.
 //! - `rates`: recent throughput.
 //! - `monitors`: showing each call to the clients who asked.
 
-mod meter;
+mod call_timer;
+mod command_stats;
 mod monitors;
 mod rates;
 mod slow_log;
 mod spikes;
-mod tally;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub use meter::Meter;
+pub use call_timer::CallTimer;
+pub(crate) use command_stats::{CommandStats, Figures, Slow};
 use parking_lot::{Mutex, RwLock};
 pub(crate) use spikes::History;
-pub(crate) use tally::{Figures, Slow, Tally};
 
 use crate::keyspace::Stats;
 use crate::{Address, Command, Context, Counter, Server, Shard};
 
 pub(crate) struct Statistics {
     /// By thread, what happened with no shard held.
-    unsharded: Box<[Padded<Mutex<Tally>>]>,
+    unsharded: Box<[Padded<Mutex<CommandStats>>]>,
     /// Each counter's total at the last reset. Only a counter's own thread may write to it.
     baselines: [AtomicU64; Counter::COUNT],
     pub(crate) slow_log: Mutex<slow_log::SlowLog>,
@@ -73,27 +73,30 @@ impl Statistics {
 impl Server {
     /// Must be called on `worker`'s own thread.
     pub fn record(&self, worker: usize, verdicts: impl IntoIterator<Item = Verdict>) {
-        let tally = &mut *self.statistics.unsharded[worker].0.lock();
+        let command_stats = &mut *self.statistics.unsharded[worker].0.lock();
         for verdict in verdicts {
             if let Verdict::Done(command) | Verdict::Failed(command, _) = verdict {
-                tally.of(command).calls += 1;
+                command_stats.of(command).calls += 1;
                 self.count(worker, Counter::Commands, 1);
             }
             match verdict {
                 Verdict::Done(_) => {}
                 Verdict::Failed(command, error) => {
-                    tally.of(command).failed += 1;
-                    tally.count_error(error.as_ref());
+                    command_stats.of(command).failed += 1;
+                    command_stats.count_error(error.as_ref());
                 }
-                Verdict::Rejected(command, error) => tally.count_rejection(command, error.as_ref()),
+                Verdict::Rejected(command, error) => {
+                    command_stats.count_rejection(command, error.as_ref())
+                }
             }
         }
     }
 
     /// The figures of the calls that held no shard. Each thread waits only while its own are copied.
-    pub(crate) fn unsharded_tally(&self) -> Tally {
-        let mut total = Tally::default();
-        let copies = self.statistics.unsharded.iter().map(|tally| tally.0.lock().clone());
+    pub(crate) fn unsharded_command_stats(&self) -> CommandStats {
+        let mut total = CommandStats::default();
+        let copies =
+            self.statistics.unsharded.iter().map(|command_stats| command_stats.0.lock().clone());
         copies.for_each(|copy| total.add(&copy));
         total
     }
@@ -109,14 +112,14 @@ impl Shard {
     pub fn begin_loan(&mut self, server: &Server, queue_depth: usize) {
         let loans = &mut self.stats.loans;
         loans.count += 1;
-        (loans.since, loans.queue_depth) = (Some(server.host.nanos()), queue_depth);
+        (loans.since, loans.queue_depth) = (Some(server.platform.nanos()), queue_depth);
     }
 
     /// Does nothing unless the shard was on loan.
     #[inline]
     pub fn end_loan(&mut self, server: &Server) {
         if let Some(since) = self.stats.loans.since.take() {
-            self.stats.loans.nanos += server.host.nanos().saturating_sub(since);
+            self.stats.loans.nanos += server.platform.nanos().saturating_sub(since);
         }
     }
 }
@@ -124,27 +127,27 @@ impl Shard {
 impl Context<'_> {
     /// Gives `update` a tally that no other thread is writing to.
     #[inline]
-    fn with_tally<T>(&mut self, update: impl FnOnce(&mut Tally) -> T) -> T {
+    fn with_command_stats<T>(&mut self, update: impl FnOnce(&mut CommandStats) -> T) -> T {
         let unsharded = &self.server().statistics.unsharded;
         let worker = usize::from(self.caller().address.worker);
         let first = self.shards_mut().next();
         match first {
-            Some(shard) => update(&mut shard.stats.tally),
+            Some(shard) => update(&mut shard.stats.command_stats),
             None => update(&mut unsharded[worker].0.lock()),
         }
     }
 
     /// The whole server's figures. All shards must be held.
-    pub(crate) fn total_tally(&self) -> Tally {
-        let mut total = Tally::default();
-        self.for_each_tally(|tally| total.add(tally));
+    pub(crate) fn total_command_stats(&self) -> CommandStats {
+        let mut total = CommandStats::default();
+        self.for_each_command_stats(|command_stats| total.add(command_stats));
         total
     }
 
-    pub(crate) fn for_each_tally(&self, mut visit: impl FnMut(&Tally)) {
-        self.shards().for_each(|shard| visit(&shard.stats.tally));
+    pub(crate) fn for_each_command_stats(&self, mut visit: impl FnMut(&CommandStats)) {
+        self.shards().for_each(|shard| visit(&shard.stats.command_stats));
         let unsharded = self.server().statistics.unsharded.iter();
-        unsharded.for_each(|tally| visit(&tally.0.lock()));
+        unsharded.for_each(|command_stats| visit(&command_stats.0.lock()));
     }
 
     /// All shards must be held.
@@ -154,8 +157,8 @@ impl Context<'_> {
         for shard in self.shards_mut() {
             shard.stats = Stats::default();
         }
-        for tally in &statistics.unsharded {
-            *tally.0.lock() = Tally::default();
+        for command_stats in &statistics.unsharded {
+            *command_stats.0.lock() = CommandStats::default();
         }
         for (index, baseline) in statistics.baselines.iter().enumerate() {
             baseline.store(server.total_at(index), Ordering::Relaxed);

@@ -1,7 +1,7 @@
 //! MONITOR's lines. They are effects, so every monitor sees calls in the order in which they took
 //! effect, whichever shards ran them.
 
-use crate::{Args, Client, Command, Context, EffectKind, Flags, Role};
+use crate::{Args, Client, Command, Context, EffectKind, Flags, TransactionRole};
 
 impl Context<'_> {
     /// Starts or stops showing calls to the session's client. If that is a change, all shards must
@@ -14,14 +14,14 @@ impl Context<'_> {
         let mut monitors = self.server().statistics.monitors.write();
         monitors.retain(|monitor| *monitor != address);
         monitors.extend(wanted.then_some(address));
-        self.change_condition(|condition| condition.is_monitored = !monitors.is_empty());
+        self.change_status(|status| status.is_monitored = !monitors.is_empty());
     }
 
     /// Shows a call to the monitors, if there are any.
     #[inline]
     pub fn show_to_monitors(&mut self, command: &Command, args: Args) {
         // With no shard held, effects have no place in the order.
-        if self.settings().condition.is_monitored && self.shards().next().is_some() {
+        if self.settings().status.is_monitored && self.shards().next().is_some() {
             self.show(command, args);
         }
     }
@@ -58,7 +58,7 @@ impl Context<'_> {
         line.extend(b"\r\n");
         let mut to = self.server().statistics.monitors.read().clone();
         // After RESET or QUIT it expects no more lines.
-        to.retain(|monitor| command.role != Role::Abandon || *monitor != caller.address);
+        to.retain(|monitor| command.role != TransactionRole::Abandon || *monitor != caller.address);
         self.emit(EffectKind::Message { to, frame: line.into() });
     }
 }

@@ -44,7 +44,7 @@ impl Server {
             self.total(Counter::BytesRead),
             self.total(Counter::BytesWritten),
         ];
-        self.statistics.rates.lock().add(self.host.nanos(), totals);
+        self.statistics.rates.lock().add(self.platform.nanos(), totals);
     }
 }
 

@@ -8,10 +8,10 @@
 //! The position is that after the `length` bytes that follow the line. A group that a crash has
 //! torn is dropped whole, so the file ends at a known position; nothing in such a group was both
 //! acknowledged and synced. `start` is where in the file the line was written, so that no position
-//! survives the removal of an earlier command. `id` is a [label](ReplicationPosition::label), and
+//! survives the removal of an earlier command. `id` is a [label](StoredPosition::label), and
 //! an empty one repeats the one before.
 
-use crate::ReplicationPosition;
+use crate::StoredPosition;
 
 const PREFIX: &str = "#REPL:";
 /// Ends a group that has been shortened, and records no position.
@@ -19,29 +19,27 @@ pub(super) const GROUP_END: &str = "#REPL:\r\n";
 
 /// The line ahead of `len` bytes of writes, in a file whose `last` line recorded that position.
 pub(super) fn for_group(
-    position: &ReplicationPosition,
-    last: &ReplicationPosition,
+    position: &StoredPosition,
+    last: &StoredPosition,
     start: u64,
     len: usize,
 ) -> String {
     let label = match (position, last) {
-        (ReplicationPosition::At(now), ReplicationPosition::At(last)) if now.id == last.id => {
-            String::new()
-        }
+        (StoredPosition::At(now), StoredPosition::At(last)) if now.id == last.id => String::new(),
         // Writes after an inexact position leave it as it is.
         _ if position == last => return String::new(),
         _ => position.label(),
     };
-    position.bookmark().map_or_else(String::new, |bookmark| {
-        let stream = bookmark.position;
+    position.repl_position().map_or_else(String::new, |repl_position| {
+        let stream = repl_position.stream;
         format!("{PREFIX}{label}:{}:{}:{start}:{len}\r\n", stream.offset, stream.db)
     })
 }
 
 /// The line that ends a base file of commands.
-pub(super) fn for_base(position: &ReplicationPosition) -> String {
-    position.bookmark().map_or_else(String::new, |bookmark| {
-        let stream = bookmark.position;
+pub(super) fn for_base(position: &StoredPosition) -> String {
+    position.repl_position().map_or_else(String::new, |repl_position| {
+        let stream = repl_position.stream;
         format!("{PREFIX}{}:{}:{}\r\n", position.label(), stream.offset, stream.db)
     })
 }
@@ -51,7 +49,7 @@ pub(super) fn for_base(position: &ReplicationPosition) -> String {
 pub(super) struct Positions {
     label: String,
     /// The last two groups, each by where it ends in the file. Only the last can be torn.
-    groups: [Option<(u64, ReplicationPosition)>; 2],
+    groups: [Option<(u64, StoredPosition)>; 2],
 }
 
 impl Positions {
@@ -74,7 +72,7 @@ impl Positions {
         Some(end)
     }
 
-    fn parse(&mut self, fields: &str, at: u64) -> Option<(u64, ReplicationPosition)> {
+    fn parse(&mut self, fields: &str, at: u64) -> Option<(u64, StoredPosition)> {
         let fields: Vec<_> = fields.split(':').collect();
         let (&[label, offset, db], extent) = fields.split_first_chunk()?;
         let len = match extent {
@@ -85,11 +83,11 @@ impl Positions {
         if !label.is_empty() {
             label.clone_into(&mut self.label);
         }
-        Some((len, ReplicationPosition::parse(&self.label, offset, db)?))
+        Some((len, StoredPosition::parse(&self.label, offset, db)?))
     }
 
     /// The position after the first `len` bytes of the file, if they record any.
-    pub(super) fn after(&self, len: u64) -> Option<ReplicationPosition> {
+    pub(super) fn after(&self, len: u64) -> Option<StoredPosition> {
         let (end, position) = self.groups.iter().flatten().rfind(|(end, _)| *end <= len)?;
         Some(if *end == len { position.clone() } else { position.clone().departed() })
     }

@@ -14,8 +14,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{io, iter, thread};
 
-use slotwise_dispatch::{Cluster, Entry, Parcel};
-use slotwise_engine::{Fsync, Mark, Settings, ShardSet};
+use slotwise_dispatch::{Delivery, Entry, Shards};
+use slotwise_engine::{Fsync, Marker, Settings, ShardSet};
 
 use super::Aof;
 use super::base::Base;
@@ -23,7 +23,7 @@ use super::folder::Folder;
 use super::increment::{Increment, SyncHandle, WriteError};
 use super::manifest::Part;
 use super::status::Status;
-use crate::{Disk, Persistence, ReplicationPosition, position};
+use crate::{Disk, Persistence, StoredPosition, position};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
@@ -34,13 +34,13 @@ const MAX_KEPT_CAPACITY: usize = 4 << 20;
 pub(super) enum Event {
     Loaded(Box<Loaded>),
     /// With the position that it leads to, if it has writes or marks.
-    Entry(Entry, Option<ReplicationPosition>),
+    Entry(Entry, Option<StoredPosition>),
     /// The position has moved on with no write, as by a ping.
-    Position(ReplicationPosition),
+    Position(StoredPosition),
     /// A rewrite has written its base file. This can overtake the mark of its cut.
     Base(io::Result<Base>),
     Synced(Point, io::Result<()>),
-    Stop(ReplicationPosition, mpsc::Sender<io::Result<()>>),
+    Stop(StoredPosition, mpsc::Sender<io::Result<()>>),
 }
 
 /// A log that has been loaded, and the file in which it goes on.
@@ -78,9 +78,9 @@ struct Appender {
 
     unwritten: Vec<u8>,
     /// Where those writes lead.
-    position: ReplicationPosition,
+    position: StoredPosition,
     /// The mail of the group so far, and what a failure is holding back.
-    mail: Vec<Parcel>,
+    mail: Vec<Delivery>,
     last_ticket: u64,
     applied: u64,
     written: Point,
@@ -99,10 +99,10 @@ struct Appender {
     announced_failure: Option<String>,
 }
 
-pub(super) fn start(cluster: &Arc<Cluster>) -> io::Result<mpsc::Sender<Event>> {
+pub(super) fn start(shards: &Arc<Shards>) -> io::Result<mpsc::Sender<Event>> {
     let appender = Appender {
-        disk: Persistence::of(cluster.server()).disk(),
-        settings: cluster.server().settings(),
+        disk: Persistence::of(shards.server()).disk(),
+        settings: shards.server().settings(),
         folder: None,
         file: None,
         is_whole: false,
@@ -110,7 +110,7 @@ pub(super) fn start(cluster: &Arc<Cluster>) -> io::Result<mpsc::Sender<Event>> {
         size: 0,
         base_size: 0,
         unwritten: Vec::new(),
-        position: ReplicationPosition::default(),
+        position: StoredPosition::default(),
         mail: Vec::new(),
         last_ticket: 0,
         applied: 0,
@@ -118,26 +118,26 @@ pub(super) fn start(cluster: &Arc<Cluster>) -> io::Result<mpsc::Sender<Event>> {
         synced: Point::default(),
         has_unsynced_position: false,
         must_sync: false,
-        syncer: start_syncer(Arc::downgrade(cluster))?,
+        syncer: start_syncer(Arc::downgrade(shards))?,
         is_syncing: false,
         last_sync: Instant::now(),
         switch: None,
         base: None,
         announced_failure: None,
     };
-    let ((sender, events), cluster) = (mpsc::channel(), Arc::downgrade(cluster));
-    thread::Builder::new().name("aof".into()).spawn(move || appender.run(&events, &cluster))?;
+    let ((sender, events), shards) = (mpsc::channel(), Arc::downgrade(shards));
+    thread::Builder::new().name("aof".into()).spawn(move || appender.run(&events, &shards))?;
     Ok(sender)
 }
 
 /// The thread whose syncs no reply waits for.
-fn start_syncer(cluster: Weak<Cluster>) -> io::Result<mpsc::Sender<(SyncHandle, Point)>> {
+fn start_syncer(shards: Weak<Shards>) -> io::Result<mpsc::Sender<(SyncHandle, Point)>> {
     let (sender, requests) = mpsc::channel::<(SyncHandle, Point)>();
     thread::Builder::new().name("aof-syncer".into()).spawn(move || {
         for (file, point) in requests {
             let outcome = file.lock().sync();
-            if let Some(cluster) = cluster.upgrade() {
-                Aof::of(cluster.server()).send(Event::Synced(point, outcome));
+            if let Some(shards) = shards.upgrade() {
+                Aof::of(shards.server()).send(Event::Synced(point, outcome));
             }
         }
     })?;
@@ -145,13 +145,13 @@ fn start_syncer(cluster: Weak<Cluster>) -> io::Result<mpsc::Sender<(SyncHandle, 
 }
 
 impl Appender {
-    fn run(mut self, events: &mpsc::Receiver<Event>, cluster: &Weak<Cluster>) {
+    fn run(mut self, events: &mpsc::Receiver<Event>, shards: &Weak<Shards>) {
         loop {
-            let first = match events.recv_timeout(self.patience()) {
+            let first = match events.recv_timeout(self.timeout()) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 first => first.ok(),
             };
-            let Some(cluster) = cluster.upgrade() else {
+            let Some(shards) = shards.upgrade() else {
                 return;
             };
             let (mut entries, was_on) = (0, self.settings.appends_writes());
@@ -160,11 +160,11 @@ impl Appender {
             {
                 match event {
                     Event::Entry(entry, position) => {
-                        self.take(entry, position, &cluster);
+                        self.take(entry, position, &shards);
                         entries += 1;
                     }
                     Event::Position(position) => self.record(position),
-                    Event::Loaded(loaded) => self.adopt(*loaded, &cluster),
+                    Event::Loaded(loaded) => self.adopt(*loaded, &shards),
                     Event::Base(base) => self.base = Some(base),
                     Event::Synced(point, outcome) => {
                         self.is_syncing = false;
@@ -184,18 +184,18 @@ impl Appender {
             }
             self.commit();
             let rewrite = self.finish_rewrite();
-            self.announce(&cluster, rewrite, was_on);
+            self.announce(&shards, rewrite, was_on);
             // Held replies wait for the shards to learn of a recovery, lest the next write be refused.
-            let is_failing =
-                self.failure.is_some() || self.settings.condition.log_failure.is_some();
-            cluster
-                .deliver(self.mail.extract_if(.., |parcel| !(is_failing && parcel.acknowledges)));
-            Aof::of(cluster.server()).backlog.fetch_sub(entries, Ordering::Release);
+            let is_failing = self.failure.is_some() || self.settings.status.log_failure.is_some();
+            shards.deliver(
+                self.mail.extract_if(.., |delivery| !(is_failing && delivery.acknowledges)),
+            );
+            Aof::of(shards.server()).backlog.fetch_sub(entries, Ordering::Release);
         }
     }
 
     /// How long there is nothing to do unless an event comes.
-    fn patience(&self) -> Duration {
+    fn timeout(&self) -> Duration {
         if !self.unwritten.is_empty() {
             RETRY_INTERVAL
         } else if self.can_start_sync() && self.settings.appendfsync != Fsync::No {
@@ -205,14 +205,14 @@ impl Appender {
         }
     }
 
-    fn adopt(&mut self, loaded: Loaded, cluster: &Cluster) {
+    fn adopt(&mut self, loaded: Loaded, shards: &Shards) {
         (self.folder, self.file, self.is_whole) = (Some(loaded.folder), Some(loaded.file), true);
         (self.size, self.base_size) = (loaded.size, loaded.base_size);
-        self.announce(cluster, None, false);
+        self.announce(shards, None, false);
         _ = loaded.done.send(());
     }
 
-    fn take(&mut self, entry: Entry, position: Option<ReplicationPosition>, cluster: &Cluster) {
+    fn take(&mut self, entry: Entry, position: Option<StoredPosition>, shards: &Shards) {
         if let Some(file) = &mut self.file {
             entry.append_writes(&mut self.unwritten, &mut file.selected);
         }
@@ -223,24 +223,24 @@ impl Appender {
         let first_parcel = self.mail.len();
         self.mail.extend(entry.mail);
         self.must_sync |= self.settings.appendfsync == Fsync::Always;
-        for mark in entry.marks {
+        for mark in entry.markers {
             match mark {
-                Mark::Settings(settings) => self.reconfigure(settings),
-                Mark::Cut => self.switch = Some(self.switch_file()),
-                Mark::Snapshot => position::reach_mark(
-                    cluster,
+                Marker::Settings(settings) => self.reconfigure(settings),
+                Marker::Rewrite => self.switch = Some(self.switch_file()),
+                Marker::Snapshot => position::reach_marker(
+                    shards,
                     self.position.clone(),
                     &mut self.mail[first_parcel..],
                 ),
-                Mark::Sync { ticket } => self.last_ticket = ticket,
-                Mark::Join(_) | Mark::Transfer | Mark::Gap => {}
+                Marker::Sync { ticket } => self.last_ticket = ticket,
+                Marker::Psync(_) | Marker::FullSync | Marker::Gap => {}
             }
         }
     }
 
     fn reconfigure(&mut self, settings: Arc<Settings>) {
         // A replica that takes a full copy needs a new log, whose offsets are in another stream.
-        if settings.condition.is_loading && !self.settings.condition.is_loading {
+        if settings.status.is_loading && !self.settings.status.is_loading {
             self.close_file();
             self.is_whole = false;
             (self.applied, self.written.applied, self.synced.applied) = (0, 0, 0);
@@ -283,8 +283,8 @@ impl Appender {
     }
 
     /// Writes a position by itself. No client waits for that, so `everysec` starts no sync for it.
-    fn record(&mut self, position: ReplicationPosition) {
-        if position == ReplicationPosition::None {
+    fn record(&mut self, position: StoredPosition) {
+        if position == StoredPosition::None {
             return;
         }
         self.position = position;
@@ -416,8 +416,8 @@ impl Appender {
     }
 
     /// Tells the other threads how things stand.
-    fn announce(&mut self, cluster: &Cluster, rewrite: Option<io::Result<()>>, was_on: bool) {
-        let mut status = Status::of(cluster.server());
+    fn announce(&mut self, shards: &Shards, rewrite: Option<io::Result<()>>, was_on: bool) {
+        let mut status = Status::of(shards.server());
         let has_news_for_waiters = (self.is_whole && self.synced.ticket > status.synced_ticket)
             || (was_on && !self.settings.appends_writes());
         if self.is_whole {
@@ -442,7 +442,7 @@ impl Appender {
             None => {}
         }
         if has_news_for_waiters {
-            cluster.post(ShardSet::only(0), |ctx| ctx.retry_keyless());
+            shards.post(ShardSet::only(0), |ctx| ctx.retry_keyless());
         }
         if self.failure != self.announced_failure {
             self.announced_failure.clone_from(&self.failure);
@@ -454,8 +454,8 @@ impl Appender {
                 None => tracing::warn!("Writes are accepted again"),
             }
             let failure = self.failure.clone();
-            cluster.post(cluster.server().all_shards(), |ctx| {
-                ctx.change_condition(|condition| condition.log_failure = failure);
+            shards.post(shards.server().all_shards(), |ctx| {
+                ctx.change_status(|status| status.log_failure = failure);
             });
         }
     }

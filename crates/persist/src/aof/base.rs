@@ -10,17 +10,17 @@ use slotwise_resp::{Parser, Reply};
 use super::reader::MAX_LENGTH;
 use super::{annotation, folder};
 use crate::rdb_file::{Preamble, RdbFile};
-use crate::{Disk, Draft, Persistence, ReplicationPosition};
+use crate::{Disk, Draft, Persistence, StoredPosition};
 
 /// What a base file needs from the moment of its cut, apart from the keys.
 pub(super) struct Plan {
     disk: Arc<dyn Disk>,
     folder: PathBuf,
     temporary: PathBuf,
-    opening: Opening,
+    format: Format,
 }
 
-enum Opening {
+enum Format {
     Snapshot(Box<Preamble>),
     Commands(Reply),
 }
@@ -41,46 +41,46 @@ pub(super) fn temporary_path(settings: &Settings) -> PathBuf {
 impl Plan {
     pub(super) fn new(ctx: &Context) -> Self {
         let settings = ctx.settings();
-        let opening = if settings.aof_use_rdb_preamble {
-            Opening::Snapshot(Box::new(Preamble::new(ctx, true)))
+        let format = if settings.aof_use_rdb_preamble {
+            Format::Snapshot(Box::new(Preamble::new(ctx, true)))
         } else {
             let mut commands = Reply::default();
             rdb::for_each_library(ctx.server(), |source| {
                 commands.bulks([b"FUNCTION", &b"LOAD"[..], source])
             });
-            Opening::Commands(commands)
+            Format::Commands(commands)
         };
         Self {
             disk: Persistence::of(ctx.server()).disk(),
             folder: settings.appenddirname.clone().into(),
             temporary: temporary_path(settings),
-            opening,
+            format,
         }
     }
 
     pub(super) fn encoding(&self) -> Encoding {
-        match self.opening {
-            Opening::Snapshot(_) => Encoding::RDB,
-            Opening::Commands(_) => Encoding::COMMANDS,
+        match self.format {
+            Format::Snapshot(_) => Encoding::RDB,
+            Format::Commands(_) => Encoding::COMMANDS,
         }
     }
 
     /// `keys` must hand over every key, in the plan's [`encoding`](Self::encoding).
     pub(super) fn write(
         self,
-        position: &ReplicationPosition,
+        position: &StoredPosition,
         keys: impl FnOnce(ChunkSink) -> io::Result<()>,
     ) -> io::Result<Base> {
         folder::create(&*self.disk, &self.folder)?;
         let mut draft = Draft::create(self.disk, self.temporary)?;
-        let extension = match self.opening {
-            Opening::Snapshot(preamble) => {
+        let extension = match self.format {
+            Format::Snapshot(preamble) => {
                 let mut file = RdbFile::begin(&mut draft, preamble.at(position))?;
                 keys(&mut |chunk| file.add(chunk))?;
                 file.finish()?;
                 "rdb"
             }
-            Opening::Commands(commands) => {
+            Format::Commands(commands) => {
                 draft.write_all(commands.as_bytes())?;
                 let mut selected = None;
                 keys(&mut |chunk| {

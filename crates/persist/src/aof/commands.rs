@@ -3,14 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Mark, Outcome, Reach, deadline_in_millis, flags,
+    Acl, Args, Command, Context, Error, Family, Marker, Outcome, Reach, deadline_in_millis, flags,
     integer,
 };
 use slotwise_resp::Reply;
 
 use super::status::Status;
 use super::{Aof, rewrite};
-use crate::cut::Running;
+use crate::background::RunningSnapshot;
 use crate::{Persistence, replicas};
 
 pub(crate) const BGREWRITEAOF: Command = Command::new(
@@ -34,14 +34,14 @@ const WAITAOF: Command = Command::new("waitaof", 4, flags!(Flags: BLOCKING | AFT
     );
 
 fn bgrewriteaof(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    let is_saving = Running::is_saving(ctx.server());
+    let is_saving = RunningSnapshot::is_saving(ctx.server());
     let mut status = Status::of(ctx.server());
     let must_wait = is_saving || ctx.in_transaction() || status.is_retrying_write();
     if status.rewriting_since.is_some() || (status.is_rewrite_requested && !must_wait) {
         return Err(Error::new("ERR Background append only file rewriting already in progress"));
     }
     status.is_rewrite_requested = true;
-    rewrite::start_soon(&Persistence::of(ctx.server()).cluster());
+    rewrite::start_soon(&Persistence::of(ctx.server()).shards());
     reply.status(if must_wait {
         "Background append only file rewriting scheduled"
     } else {
@@ -101,7 +101,7 @@ fn waitaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         reply.flag(is_synced);
         reply.count(count);
     } else if args.len() == 4 {
-        ctx.mark_log(Mark::Sync { ticket });
+        ctx.add_marker(Marker::Sync { ticket });
     }
     Ok(())
 }

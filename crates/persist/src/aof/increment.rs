@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::annotation;
 use super::manifest::Part;
-use crate::{Disk, Output, ReplicationPosition};
+use crate::{Disk, Output, StoredPosition};
 
 /// A second handle of the file, through which another thread can sync it while writes go on.
 pub(super) type SyncHandle = Arc<Mutex<Box<dyn Output>>>;
@@ -21,7 +21,7 @@ pub(super) struct Increment {
     /// The database that is selected after the last write that was meant for this file.
     pub(super) selected: Option<u16>,
     /// The latest position that this process has written to the file.
-    pub(super) recorded: ReplicationPosition,
+    pub(super) recorded: StoredPosition,
 }
 
 pub(super) enum WriteError {
@@ -43,7 +43,7 @@ impl Increment {
             sync_handle: Arc::new(Mutex::new(disk.append(&path)?)),
             size: disk.read(&path)?.size,
             selected: None,
-            recorded: ReplicationPosition::None,
+            recorded: StoredPosition::None,
         })
     }
 
@@ -51,7 +51,7 @@ impl Increment {
     pub(super) fn write_group(
         &mut self,
         commands: &mut Vec<u8>,
-        position: &ReplicationPosition,
+        position: &StoredPosition,
     ) -> Result<u64, WriteError> {
         let start = self.size;
         let line = annotation::for_group(position, &self.recorded, start, commands.len());

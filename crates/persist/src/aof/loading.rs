@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use anyhow::{Context, Result, bail};
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::Settings;
 use slotwise_engine::rdb::Expired;
 
@@ -18,7 +18,7 @@ use super::replay::{Replayed, replay};
 use super::{Aof, annotation};
 use crate::loader::{Ending, load_rdb};
 use crate::progress::Progress;
-use crate::{Input, Persistence, ReplicationPosition};
+use crate::{Input, Persistence, StoredPosition};
 
 /// How a snapshot starts, if Redis or Valkey wrote it.
 const MAGICS: [&[u8]; 2] = [b"REDIS", b"VALKE"];
@@ -26,11 +26,11 @@ const MAGICS: [&[u8]; 2] = [b"REDIS", b"VALKE"];
 /// Loads the log and opens it for writing. If there is none, it is begun with whatever
 /// `load_otherwise` loads.
 pub(crate) fn load(
-    cluster: &Cluster,
+    shards: &Shards,
     settings: &Settings,
-    load_otherwise: impl FnOnce() -> Result<ReplicationPosition>,
-) -> Result<ReplicationPosition> {
-    let server = cluster.server();
+    load_otherwise: impl FnOnce() -> Result<StoredPosition>,
+) -> Result<StoredPosition> {
+    let server = shards.server();
     let manifest = Folder::manifest_path_in(settings);
     let mut folder = Folder::find_log(Persistence::of(server).disk(), settings)
         .with_context(|| cannot_load(settings, &manifest))?;
@@ -42,9 +42,9 @@ pub(crate) fn load(
     };
     let (position, file) = if folder.manifest().is_empty() {
         let position = load_otherwise()?;
-        (position.clone(), begin(cluster, &mut folder, position).with_context(cannot_write)?)
+        (position.clone(), begin(shards, &mut folder, position).with_context(cannot_write)?)
     } else {
-        (load_parts(cluster, settings, &folder)?, folder.resume().with_context(cannot_write)?)
+        (load_parts(shards, settings, &folder)?, folder.resume().with_context(cannot_write)?)
     };
     let (size, base_size) =
         (folder.size(folder.manifest().parts())?, folder.size(&folder.manifest().base)?);
@@ -55,12 +55,8 @@ pub(crate) fn load(
     Ok(position)
 }
 
-fn begin(
-    cluster: &Cluster,
-    folder: &mut Folder,
-    position: ReplicationPosition,
-) -> Result<Increment> {
-    let base = cluster.run(cluster.server().all_shards(), move |ctx| {
+fn begin(shards: &Shards, folder: &mut Folder, position: StoredPosition) -> Result<Increment> {
+    let base = shards.run(shards.server().all_shards(), move |ctx| {
         let plan = Plan::new(ctx);
         let encoding = plan.encoding();
         plan.write(&position, |sink| ctx.save_all(encoding, sink))
@@ -71,12 +67,8 @@ fn begin(
     Ok(file)
 }
 
-fn load_parts(
-    cluster: &Cluster,
-    settings: &Settings,
-    folder: &Folder,
-) -> Result<ReplicationPosition> {
-    let (server, manifest) = (cluster.server(), folder.manifest());
+fn load_parts(shards: &Shards, settings: &Settings, folder: &Folder) -> Result<StoredPosition> {
+    let (server, manifest) = (shards.server(), folder.manifest());
     let disk = Persistence::of(server).disk();
     let mut files: Vec<(PathBuf, u64)> = Vec::new();
     for part in manifest.parts() {
@@ -85,7 +77,7 @@ fn load_parts(
         files.push((path, size));
     }
     Progress::of(server).total_bytes = files.iter().map(|(_, size)| size).sum();
-    let (mut position, mut has_skipped) = (ReplicationPosition::default(), false);
+    let (mut position, mut has_skipped) = (StoredPosition::default(), false);
     for (index, (path, size)) in files.iter().enumerate() {
         tracing::info!(file = %path.display(), bytes = size, "Loading the append-only log");
         let later = &files[index + 1..];
@@ -100,7 +92,7 @@ fn load_parts(
             if *size == 0 && path.to_string_lossy().ends_with(".base.rdb") {
                 bail!("at offset 0: the file ends too early");
             }
-            let replayed = load_file(cluster, disk.read(path)?, position)?;
+            let replayed = load_file(shards, disk.read(path)?, position)?;
             if replayed.tail == Tail::Shortened {
                 // Later writes must not pass for the rest of that group.
                 let mut file = disk.append(path)?;
@@ -119,7 +111,7 @@ fn load_parts(
         let replayed = load().with_context(|| cannot_load(settings, path))?;
         (position, has_skipped) = (replayed.position, has_skipped || replayed.skipped > 0);
     }
-    let keys = cluster.run(server.all_shards(), |ctx| ctx.key_count());
+    let keys = shards.run(server.all_shards(), |ctx| ctx.key_count());
     Progress::of(server).keys.keys = keys as u64;
     Progress::of(server).log_end();
     // The commands that were skipped had an effect on the data that the position stands for.
@@ -153,15 +145,15 @@ fn check_tail(
 }
 
 /// A file is a snapshot, commands, or the first followed by the second. The files before it have led to `start`.
-fn load_file(cluster: &Cluster, input: Input, start: ReplicationPosition) -> Result<Replayed> {
+fn load_file(shards: &Shards, input: Input, start: StoredPosition) -> Result<Replayed> {
     let (mut reader, mut magic) = (input.reader, Vec::new());
     reader.by_ref().take(MAGICS[0].len() as u64).read_to_end(&mut magic)?;
     let source = magic.chain(reader);
     Ok(if MAGICS.contains(&&magic[..]) {
-        let Ending { rest, offset, position } = load_rdb(cluster, source, Expired::Keep)?;
-        replay(cluster, rest, offset, position)?
+        let Ending { rest, offset, position } = load_rdb(shards, source, Expired::Keep)?;
+        replay(shards, rest, offset, position)?
     } else {
-        replay(cluster, source, 0, start)?
+        replay(shards, source, 0, start)?
     })
 }
 

@@ -34,11 +34,11 @@ pub use manifest::Manifest;
 use parking_lot::Mutex;
 pub use reader::{Batch, Damage, Reader, Tail};
 pub use replay::admit;
-use slotwise_dispatch::{Cluster, Entry, Sink};
+use slotwise_dispatch::{Entry, Shards, Sink};
 use slotwise_engine::Server;
 use status::Status;
 
-use crate::{Persistence, ReplicationPosition};
+use crate::{Persistence, StoredPosition};
 
 #[derive(Default)]
 pub(crate) struct Aof {
@@ -64,33 +64,33 @@ impl Aof {
 
 /// What the cluster of a server with persistence must be given.
 pub fn sink() -> Sink {
-    Box::new(|cluster: &Cluster, entry: Entry| {
-        let aof = Aof::of(cluster.server());
-        let has_news = entry.has_writes() || !entry.marks.is_empty();
+    Box::new(|shards: &Shards, entry: Entry| {
+        let aof = Aof::of(shards.server());
+        let has_news = entry.has_writes() || !entry.markers.is_empty();
         if has_news || aof.backlog.load(Ordering::Acquire) > 0 {
-            let position = has_news.then(|| ReplicationPosition::latest(cluster.server()));
+            let position = has_news.then(|| StoredPosition::latest(shards.server()));
             aof.backlog.fetch_add(1, Ordering::Relaxed);
             aof.send(Event::Entry(entry, position));
         } else {
-            cluster.deliver(entry.mail);
+            shards.deliver(entry.mail);
         }
     })
 }
 
-pub(crate) fn start(cluster: &Arc<Cluster>) -> io::Result<()> {
-    let events = appender::start(cluster)?;
-    Aof::of(cluster.server()).events.get_or_init(|| events);
+pub(crate) fn start(shards: &Arc<Shards>) -> io::Result<()> {
+    let events = appender::start(shards)?;
+    Aof::of(shards.server()).events.get_or_init(|| events);
     Ok(())
 }
 
 /// Has the log record how far pings and messages have moved the offset. A primary that crashed
 /// would otherwise come back behind replicas that have the same data.
-pub(crate) fn record_position(cluster: &Cluster) {
-    let server = cluster.server();
+pub(crate) fn record_position(shards: &Shards) {
+    let server = shards.server();
     if Status::of(server).is_whole {
-        cluster.between_entries(|| {
-            let position = ReplicationPosition::latest(server);
-            if position != ReplicationPosition::None {
+        shards.between_entries(|| {
+            let position = StoredPosition::latest(server);
+            if position != StoredPosition::None {
                 Aof::of(server).send(Event::Position(position));
             }
         });
@@ -109,7 +109,7 @@ pub fn synced_offset(server: &Server, applied: u64) -> Option<u64> {
 }
 
 /// Writes and syncs what the log has been given. No write is acknowledged afterwards.
-pub(crate) fn stop(server: &Server, position: ReplicationPosition) -> io::Result<()> {
+pub(crate) fn stop(server: &Server, position: StoredPosition) -> io::Result<()> {
     if Status::of(server).rewriting_since.is_some() {
         // It may not have been created yet, or be gone already.
         _ = Persistence::of(server).disk().remove(&base::temporary_path(&server.settings()));

@@ -9,7 +9,7 @@ use std::io::Read;
 use slotwise_resp::parse_integer;
 
 use super::annotation::Positions;
-use crate::ReplicationPosition;
+use crate::StoredPosition;
 
 /// How much is read at once, which is also about the size of a batch.
 const CHUNK: usize = 256 * 1024;
@@ -122,7 +122,7 @@ impl<R: Read> Reader<R> {
     }
 
     /// The replication position there, if the file records any.
-    pub(super) fn position(&self) -> Option<ReplicationPosition> {
+    pub(super) fn position(&self) -> Option<StoredPosition> {
         self.positions.after(self.offset)
     }
 

@@ -2,12 +2,12 @@
 
 use std::io::Read;
 
-use slotwise_dispatch::Cluster;
-use slotwise_engine::{Args, Flags, Role, Server, Settings, Unresolved};
+use slotwise_dispatch::Shards;
+use slotwise_engine::{Args, Flags, Server, Settings, TransactionRole, Unresolved};
 use slotwise_resp::parse_integer;
 
 use super::{Damage, Reader, Tail};
-use crate::ReplicationPosition;
+use crate::StoredPosition;
 use crate::progress::Progress;
 
 /// Commands that logs hold although they are not flagged as writes. Redis 6 logs scripts as they came,
@@ -32,19 +32,19 @@ pub(super) struct Replayed {
     /// How much of the file was whole, and what follows that.
     pub(super) len: u64,
     pub(super) tail: Tail,
-    pub(super) position: ReplicationPosition,
+    pub(super) position: StoredPosition,
     /// How many commands failed.
     pub(super) skipped: usize,
 }
 
 /// Replays `source`, which starts at `offset` in its file and at `start` in the replication stream.
 pub(super) fn replay(
-    cluster: &Cluster,
+    shards: &Shards,
     source: impl Read,
     offset: u64,
-    start: ReplicationPosition,
+    start: StoredPosition,
 ) -> Result<Replayed, Damage> {
-    let (server, settings) = (cluster.server(), cluster.server().settings());
+    let (server, settings) = (shards.server(), shards.server().settings());
     let mut reader = Reader::new(source, offset);
     // The primary still has those writes, and sends them again from the position before the group.
     if settings.replicaof.is_some() {
@@ -54,7 +54,7 @@ pub(super) fn replay(
     let (mut next, mut db, mut skipped) = (read(), 0, 0);
     while let Some(batch) = next? {
         Progress::of(server).advance(batch.commands.len());
-        let running = cluster.replay(db, batch.commands);
+        let running = shards.replay(db, batch.commands);
         next = read();
         let replayed = running.recv().expect("workers finish a replay");
         db = replayed.db;
@@ -91,9 +91,9 @@ pub fn admit(server: &Server, settings: &Settings, args: Args) -> Result<(), Str
             Unresolved::Arity(_) => format!("wrong number of arguments for '{name}'"),
         }
     })?;
-    let is_logged = command.flags.intersects(Flags::WRITE | Flags::GUEST)
+    let is_logged = command.flags.intersects(Flags::WRITE | Flags::C_MODULE)
         && command.name != "migrate"
-        || matches!(command.role, Role::Multi | Role::Exec)
+        || matches!(command.role, TransactionRole::Multi | TransactionRole::Exec)
         || ALSO_LOGGED.contains(&command.name);
     if !is_logged {
         return Err(format!("'{}' has no place in a log", command.name));

@@ -3,30 +3,30 @@
 
 use std::time::Instant;
 
-use slotwise_dispatch::Cluster;
-use slotwise_engine::{Context, Mark, Server};
+use slotwise_dispatch::Shards;
+use slotwise_engine::{Context, Marker, Server};
 
 use super::Aof;
 use super::appender::Event;
 use super::base::Plan;
 use super::status::Status;
-use crate::cut::{Cut, Purpose, Running};
+use crate::background::{BackgroundSnapshot, Purpose, RunningSnapshot};
 use crate::position;
 
 /// Starts a rewrite if one was asked for, the log has grown enough, or it lacks writes.
-pub(crate) fn start_if_due(cluster: &Cluster) {
-    if is_due(cluster.server()) {
-        cluster.run(cluster.server().all_shards(), start);
+pub(crate) fn start_if_due(shards: &Shards) {
+    if is_due(shards.server()) {
+        shards.run(shards.server().all_shards(), start);
     }
 }
 
 /// As [`start_if_due`], for threads that must not wait.
-pub(super) fn start_soon(cluster: &Cluster) {
-    cluster.post(cluster.server().all_shards(), start);
+pub(super) fn start_soon(shards: &Shards) {
+    shards.post(shards.server().all_shards(), start);
 }
 
 fn is_due(server: &Server) -> bool {
-    let (settings, is_free) = (server.settings(), Running::can_start(server));
+    let (settings, is_free) = (server.settings(), RunningSnapshot::can_start(server));
     is_free && Status::of(server).is_rewrite_due(&settings)
 }
 
@@ -41,14 +41,14 @@ fn start(ctx: &mut Context) {
     drop(status);
     tracing::info!("Background append only file rewriting started");
     let (plan, position) = (Plan::new(ctx), position::promise(ctx));
-    let started = Cut::start(
+    let started = BackgroundSnapshot::start(
         ctx,
         Purpose::Rewrite,
         plan.encoding(),
-        |cut| plan.write(&position(), |sink| cut.copy_to(sink)),
+        |background| plan.write(&position(), |sink| background.copy_to(sink)),
         |ctx, base| Aof::of(ctx.server()).send(Event::Base(base)),
     );
-    ctx.mark_log(Mark::Cut);
+    ctx.add_marker(Marker::Rewrite);
     if let Err(error) = started {
         Aof::of(server).send(Event::Base(Err(error)));
     }

@@ -8,7 +8,7 @@ use slotwise_engine::metrics::{Metric, Metrics};
 use slotwise_engine::{Context, Info, Server, Settings};
 
 use super::Aof;
-use crate::cut::Running;
+use crate::background::RunningSnapshot;
 
 /// The pause after a failed rewrite doubles from a second up to this.
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(64);
@@ -79,7 +79,7 @@ pub(crate) fn reset(server: &Server) {
 }
 
 pub(crate) fn report(ctx: &Context, info: &mut Info) {
-    let (settings, is_saving) = (ctx.settings(), Running::is_saving(ctx.server()));
+    let (settings, is_saving) = (ctx.settings(), RunningSnapshot::is_saving(ctx.server()));
     let status = Status::of(ctx.server());
     let mut field = |name, value: &dyn Display| info.field("Persistence", name, value);
     let seconds = |time: Option<Duration>| time.map_or(-1, |time| time.as_secs() as i64);

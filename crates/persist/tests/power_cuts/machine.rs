@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 
-use slotwise_dispatch::{Cluster, ConnectionKey, Worker};
+use slotwise_dispatch::{ConnectionKey, Shards, Worker};
 use slotwise_engine::testing::Inert;
 use slotwise_engine::{CommandTable, FAMILIES, Server, Settings};
 use slotwise_persist::aof;
@@ -30,16 +30,16 @@ impl Machine {
         clients: usize,
     ) -> anyhow::Result<Self> {
         let mut settings = Settings::default();
-        (settings.shards, settings.condition.is_loading) = (SHARDS, true);
+        (settings.shards, settings.status.is_loading) = (SHARDS, true);
         for pair in [&["save", "", "appendonly", "yes"], directives].concat().chunks(2) {
             settings.set(pair[0], pair[1]).unwrap();
         }
         let commands =
             CommandTable::new(FAMILIES.iter().copied().chain(slotwise_persist::FAMILIES));
-        let cluster =
-            Cluster::new(Server::new(commands, settings, Box::new(Inert)), Some(aof::sink()));
+        let shards =
+            Shards::new(Server::new(commands, settings, Box::new(Inert)), Some(aof::sink()));
         let mut workers: Vec<_> =
-            (0..SHARDS).map(|shard| Worker::new(Arc::clone(&cluster), shard, 0)).collect();
+            (0..SHARDS).map(|shard| Worker::new(Arc::clone(&shards), shard, 0)).collect();
         let connect = |client: usize| {
             workers[client % SHARDS].connect(
                 client as u64,
@@ -50,7 +50,7 @@ impl Machine {
         let clients = (0..clients).map(connect).collect();
         let mut machine = Self { workers, clients, deadline: Instant::now() + PATIENCE };
         let (report, loaded) = mpsc::channel();
-        slotwise_persist::start(&cluster, Arc::new(disk.clone()), move |outcome| {
+        slotwise_persist::start(&shards, Arc::new(disk.clone()), move |outcome| {
             _ = report.send(outcome)
         })?;
         loop {

@@ -98,7 +98,7 @@ pub(super) fn admit(server: &Server, settings: &Settings, args: Args) -> Result<
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hub::encode;
+    use crate::state::encode;
 
     fn refuse_unknown(args: Args) -> Result<(), String> {
         if args[0] == b"UNKNOWN" { Err("unknown".into()) } else { Ok(()) }

@@ -4,13 +4,13 @@
 //! the next attempt a full sync.
 //!
 //! - `network`, `wire`: the socket, with its timeouts.
-//! - `greeting`: logging in, and asking for the stream.
-//! - `copy`: taking a full copy.
+//! - `handshake`: logging in, and asking for the stream.
+//! - `full_sync`: taking a full copy.
 //! - `stream`, `batch`: applying the writes that follow.
 
 mod batch;
-mod copy;
-mod greeting;
+mod full_sync;
+mod handshake;
 mod network;
 mod stream;
 mod wire;
@@ -20,15 +20,15 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use anyhow::{Result, bail};
-use greeting::Offer;
+use handshake::PsyncAnswer;
 pub use network::{Network, Socket, Tcp};
 use parking_lot::MutexGuard;
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::{Address, Client, Context, Endpoints, Peer, Primary};
 use wire::Wire;
 
-use crate::hub::Hub;
-use crate::{Surroundings, handover};
+use crate::state::ReplicationState;
+use crate::{Surroundings, failover};
 
 /// The pause between attempts to connect.
 const RECONNECT: Backoff = Backoff::between(Duration::from_millis(50), Duration::from_secs(2));
@@ -57,14 +57,14 @@ impl Backoff {
 pub(crate) enum Phase {
     Resting,
     Connecting,
-    Greeting,
-    Copying { size: Option<u64>, read: u64 },
+    Handshake,
+    Syncing { size: Option<u64>, read: u64 },
     Following,
 }
 
 /// What the other threads know of the link.
 pub(crate) struct State {
-    /// The [number](slotwise_engine::Condition::link) of the link that this describes.
+    /// The [number](slotwise_engine::ServerStatus::link) of the link that this describes.
     pub(crate) number: Option<u64>,
     pub(crate) phase: Phase,
     pub(crate) heard_at: Instant,
@@ -111,15 +111,15 @@ impl fmt::Display for Divergence {
 
 impl std::error::Error for Divergence {}
 
-pub(crate) fn start(cluster: &Cluster, number: u64, primary: Primary) {
-    let link = Link { cluster: Surroundings::of(cluster.server()).cluster(), number, primary };
+pub(crate) fn start(shards: &Shards, number: u64, primary: Primary) {
+    let link = Link { shards: Surroundings::of(shards.server()).shards(), number, primary };
     if let Err(error) = thread::Builder::new().name("link".into()).spawn(move || link.run()) {
         tracing::warn!(%error, "Cannot start the link to the primary");
     }
 }
 
 struct Link {
-    cluster: Arc<Cluster>,
+    shards: Arc<Shards>,
     number: u64,
     primary: Primary,
 }
@@ -156,25 +156,27 @@ impl Link {
     }
 
     fn attempt(&self) -> Result<std::convert::Infallible> {
-        let mut hub = self.hub()?;
-        (hub.link.phase, hub.link.is_backing_off) = (Phase::Connecting, false);
-        drop(hub);
+        let mut state = self.state()?;
+        (state.link.phase, state.link.is_backing_off) = (Phase::Connecting, false);
+        drop(state);
         let (mut wire, endpoints) = Wire::connect(self)?;
-        self.hub()?.link.phase = Phase::Greeting;
-        match self.greet(&mut wire)? {
-            Offer::Rest { id } => {
+        self.state()?.link.phase = Phase::Handshake;
+        match self.shake_hands(&mut wire)? {
+            PsyncAnswer::Continue { id } => {
                 tracing::info!(primary = %self.primary, "Partial resynchronization accepted");
-                let mut hub = self.hub()?;
-                if let Some(id) = id.filter(|id| *id != hub.history.id) {
-                    hub.history.rename(id);
-                    hub.drop_followers(
-                        &self.cluster,
+                let mut state = self.state()?;
+                if let Some(id) = id.filter(|id| *id != state.history.id) {
+                    state.history.rename(id);
+                    state.drop_replicas(
+                        &self.shards,
                         "it must learn the new replication ID",
                         |_| true,
                     );
                 }
             }
-            Offer::Copy(bookmark) => self.take_copy(&mut wire, bookmark)?,
+            PsyncAnswer::FullResync(repl_position) => {
+                self.take_full_sync(&mut wire, repl_position)?
+            }
         }
         let client = self.go_up(endpoints)?;
         self.follow(wire, &client)
@@ -182,18 +184,16 @@ impl Link {
 
     fn go_up(&self, endpoints: Endpoints) -> Result<Arc<Client>> {
         let client = self.with_shards(|ctx| {
-            let (clients, mut hub) = (&ctx.server().clients, Hub::of(ctx.server()));
-            if hub.is_stopping() {
+            let (clients, mut state) = (&ctx.server().clients, ReplicationState::of(ctx.server()));
+            if state.is_stopping() {
                 return None;
             }
             let client =
                 clients.add(Address { id: clients.new_id(), worker: 0 }, endpoints, ctx.now());
             client.link_to(Peer::Primary);
-            (hub.link.client, hub.link.phase) = (Some(Arc::clone(&client)), Phase::Following);
-            (hub.has_synced, hub.link_changed_at) = (true, Some(Instant::now()));
-            ctx.change_condition(|condition| {
-                (condition.is_link_up, condition.has_backlog) = (true, true)
-            });
+            (state.link.client, state.link.phase) = (Some(Arc::clone(&client)), Phase::Following);
+            (state.has_synced, state.link_changed_at) = (true, Some(Instant::now()));
+            ctx.change_status(|status| (status.is_link_up, status.has_backlog) = (true, true));
             Some(client)
         })?;
         client.ok_or_else(|| anyhow::anyhow!("the server is stopping"))
@@ -201,47 +201,47 @@ impl Link {
 
     /// Returns how long the link has been up, if it has.
     fn go_down(&self, divergence: Option<&Divergence>) -> Result<Option<Duration>> {
-        let mut hub = self.hub()?;
-        let was_up = std::mem::replace(&mut hub.link.phase, Phase::Resting) == Phase::Following;
-        let uptime = hub.link_changed_at.filter(|_| was_up).map(|since| since.elapsed());
-        hub.link.batch = Default::default();
+        let mut state = self.state()?;
+        let was_up = std::mem::replace(&mut state.link.phase, Phase::Resting) == Phase::Following;
+        let uptime = state.link_changed_at.filter(|_| was_up).map(|since| since.elapsed());
+        state.link.batch = Default::default();
         if let Some(Divergence(reason)) = divergence {
             // It must stay one line of INFO.
-            hub.divergence = Some(reason.replace(char::is_control, " "));
-            (hub.history.has_diverged, hub.divergences) = (true, hub.divergences + 1);
-            hub.link.is_backing_off = true;
-            hub.forget(&self.cluster);
+            state.divergence = Some(reason.replace(char::is_control, " "));
+            (state.history.has_diverged, state.divergences) = (true, state.divergences + 1);
+            state.link.is_backing_off = true;
+            state.forget(&self.shards);
         }
         if was_up {
-            hub.link_changed_at = Some(Instant::now());
-            drop(hub);
+            state.link_changed_at = Some(Instant::now());
+            drop(state);
             self.with_shards(|ctx| {
                 crate::commands::disconnect_primary(ctx);
-                ctx.change_condition(|condition| condition.is_link_up = false);
+                ctx.change_status(|status| status.is_link_up = false);
             })?;
         }
         Ok(uptime)
     }
 
     /// Follows the answer to a PSYNC that asked the primary to take over.
-    fn end_switch(&self, refusal: Option<String>) -> Result<()> {
+    fn end_failover(&self, refusal: Option<String>) -> Result<()> {
         self.with_shards(move |ctx| {
-            if Hub::of(ctx.server()).is_switching() {
+            if ReplicationState::of(ctx.server()).is_failover_in_progress() {
                 match refusal {
-                    Some(reason) => handover::abort_failover(ctx, &reason),
-                    None => handover::end_failover(ctx),
+                    Some(reason) => failover::abort_failover(ctx, &reason),
+                    None => failover::end_failover(ctx),
                 }
             }
         })
     }
 
     /// Fails once the log has reached a later link.
-    fn hub(&self) -> Result<MutexGuard<'_, Hub>> {
-        let hub = Hub::of(self.cluster.server());
-        if hub.link.number != Some(self.number) {
+    fn state(&self) -> Result<MutexGuard<'_, ReplicationState>> {
+        let state = ReplicationState::of(self.shards.server());
+        if state.link.number != Some(self.number) {
             bail!(SUPERSEDED);
         }
-        Ok(hub)
+        Ok(state)
     }
 
     /// Runs `job` with all shards held, unless they know of a later link.
@@ -249,10 +249,10 @@ impl Link {
         &self,
         job: impl FnOnce(&mut Context) -> T + Send + 'static,
     ) -> Result<T> {
-        let (number, shards) = (self.number, self.cluster.server().all_shards());
+        let (number, shards) = (self.number, self.shards.server().all_shards());
         let outcome = self
-            .cluster
-            .run(shards, move |ctx| (ctx.settings().condition.link == number).then(|| job(ctx)));
+            .shards
+            .run(shards, move |ctx| (ctx.settings().status.link == number).then(|| job(ctx)));
         outcome.ok_or_else(|| anyhow::anyhow!(SUPERSEDED))
     }
 }

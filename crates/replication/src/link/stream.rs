@@ -16,8 +16,9 @@ const DISCONNECTED: &str = "the link has been closed from this end";
 
 impl Link {
     pub(super) fn follow(&self, mut wire: Wire, client: &Arc<Client>) -> Result<Infallible> {
-        let (server, settings) = (self.cluster.server(), self.cluster.server().settings());
-        let (mut scanner, mut position) = (Scanner::default(), self.hub()?.history.position());
+        let (server, settings) = (self.shards.server(), self.shards.server().settings());
+        let (mut scanner, mut position) =
+            (Scanner::default(), self.state()?.history.stream_position());
         // When it last acknowledged, and what it said was synced.
         let mut told: Option<(Instant, Option<u64>)> = None;
         loop {
@@ -51,15 +52,15 @@ impl Link {
     ) -> Result<StreamPosition> {
         let end = start.offset + commands.len() as u64;
         let copy: Arc<[u8]> = commands[..].into();
-        self.hub()?.link.batch = (start.offset, Arc::clone(&copy));
-        let running = self.cluster.apply(Arc::clone(client), start, commands);
+        self.state()?.link.batch = (start.offset, Arc::clone(&copy));
+        let running = self.shards.apply(Arc::clone(client), start, commands);
         let replayed = running.recv().expect("workers finish a replay");
         if let Some(&(command, error)) = replayed.errors().first() {
             let offset = start.offset + transaction_starts[command] as u64;
             // Later commands have run too, but nothing from here on can be vouched for.
-            let mut hub = self.hub()?;
-            hub.forget(&self.cluster);
-            hub.history.offset = offset;
+            let mut state = self.state()?;
+            state.forget(&self.shards);
+            state.history.offset = offset;
             bail!(divergence(
                 offset,
                 &format!("'{}' fails with \"{}\"", name_of(&copy, command), error.escape_ascii())
@@ -68,9 +69,9 @@ impl Link {
         ensure!(replayed.is_complete, DISCONNECTED);
         // The last commands may have needed no shard, and so not have been in the log.
         let end = StreamPosition { offset: end, db: replayed.db };
-        let mut hub = self.hub()?;
-        hub.pass_on(&self.cluster, end);
-        hub.link.batch = Default::default();
+        let mut state = self.state()?;
+        state.pass_on(&self.shards, end);
+        state.link.batch = Default::default();
         Ok(end)
     }
 }

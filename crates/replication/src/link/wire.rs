@@ -8,7 +8,7 @@ use slotwise_engine::Endpoints;
 
 use super::{Link, Phase, Socket};
 use crate::Surroundings;
-use crate::hub::encode;
+use crate::state::encode;
 
 const READ_SIZE: usize = 256 * 1024;
 /// The longest reply of a handshake.
@@ -26,7 +26,7 @@ pub(super) struct Wire<'l> {
 
 impl<'l> Wire<'l> {
     pub(super) fn connect(link: &'l Link) -> Result<(Self, Endpoints)> {
-        let server = link.cluster.server();
+        let server = link.shards.server();
         let network = &Surroundings::of(server).network;
         let (socket, endpoints) = network.connect(&link.primary, &server.settings())?;
         let scratch = vec![0; READ_SIZE].into();
@@ -37,16 +37,16 @@ impl<'l> Wire<'l> {
     pub(super) fn poll(&mut self) -> Result<()> {
         let started = Instant::now();
         let read = self.socket.read(&mut self.scratch);
-        let mut hub = self.link.hub()?;
+        let mut state = self.link.state()?;
         match read {
             Ok(0) => bail!("the primary has closed the connection"),
             Ok(len) => {
-                (hub.link.heard_at, self.waiting_since) = (Instant::now(), None);
-                hub.bytes_received += len as u64;
-                if let Phase::Copying { read, .. } = &mut hub.link.phase {
+                (state.link.heard_at, self.waiting_since) = (Instant::now(), None);
+                state.bytes_received += len as u64;
+                if let Phase::Syncing { read, .. } = &mut state.link.phase {
                     *read += len as u64;
                 }
-                drop(hub);
+                drop(state);
                 self.input.extend_from_slice(&self.scratch[..len]);
             }
             Err(error)
@@ -57,7 +57,7 @@ impl<'l> Wire<'l> {
             {
                 let silence = self.waiting_since.get_or_insert(started).elapsed();
                 ensure!(
-                    silence.as_secs() < hub.settings.repl_timeout,
+                    silence.as_secs() < state.settings.repl_timeout,
                     "the primary has been silent for repl-timeout"
                 );
             }

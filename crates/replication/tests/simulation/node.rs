@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::time::SystemTime;
 
 use fastrand::Rng;
-use slotwise_dispatch::{Cluster, ConnectionKey, Worker};
+use slotwise_dispatch::{ConnectionKey, Shards, Worker};
 use slotwise_engine::testing::Inert;
 use slotwise_engine::{CommandTable, Endpoints, FAMILIES, Server, Settings};
 use slotwise_persist::aof;
@@ -31,7 +31,7 @@ pub(crate) struct Link {
 
 pub(crate) struct Node {
     workers: Vec<Worker>,
-    cluster: Arc<Cluster>,
+    shards: Arc<Shards>,
     pub(crate) disk: SimulatedDisk,
     pub(crate) loaded: mpsc::Receiver<anyhow::Result<()>>,
     pub(crate) dials: mpsc::Receiver<Dial>,
@@ -40,23 +40,23 @@ pub(crate) struct Node {
 
 impl Node {
     pub(crate) fn boot(disk: SimulatedDisk, mut settings: Settings) -> Self {
-        let shards = settings.shards;
-        settings.condition.is_loading = true;
+        let count = settings.shards;
+        settings.status.is_loading = true;
         let families = FAMILIES.iter().copied().chain(slotwise_persist::FAMILIES);
         let commands = CommandTable::new(families.chain(slotwise_replication::FAMILIES));
         let server = Server::new(commands, settings, Box::new(Inert));
-        let cluster = Cluster::new(server, Some(slotwise_replication::sink(aof::sink())));
+        let shards = Shards::new(server, Some(slotwise_replication::sink(aof::sink())));
         let ((dialer, dials), (report, loaded)) = (mpsc::channel(), mpsc::channel());
-        slotwise_replication::start(&cluster, Box::new(Dialer(dialer))).unwrap();
+        slotwise_replication::start(&shards, Box::new(Dialer(dialer))).unwrap();
         let on_loaded = move |outcome| _ = report.send(outcome);
-        slotwise_persist::start(&cluster, Arc::new(disk.clone()), on_loaded).unwrap();
-        let workers = (0..shards).map(|shard| Worker::new(Arc::clone(&cluster), shard, 0));
+        slotwise_persist::start(&shards, Arc::new(disk.clone()), on_loaded).unwrap();
+        let workers = (0..count).map(|shard| Worker::new(Arc::clone(&shards), shard, 0));
         let workers = workers.collect();
-        Self { workers, cluster, disk, loaded, dials, links: Vec::new() }
+        Self { workers, shards, disk, loaded, dials, links: Vec::new() }
     }
 
     pub(crate) fn connect(&mut self) -> Client {
-        let id = self.cluster.server().clients.new_id();
+        let id = self.shards.server().clients.new_id();
         let worker = id as usize % self.workers.len();
         let key = self.workers[worker].connect(id, Endpoints::default(), Waker::noop().clone());
         Client { worker, key }
@@ -113,16 +113,16 @@ impl Node {
     pub(crate) fn wind_down(&mut self) -> bool {
         self.links.iter().for_each(Link::cut);
         self.dials.try_iter().for_each(|(_, pipe)| pipe.bytes.lock().is_closed = true);
-        if self.cluster.server().settings().replicaof.is_some() {
-            self.cluster.post(self.cluster.server().all_shards(), |ctx| {
-                if !ctx.settings().condition.is_loading {
+        if self.shards.server().settings().replicaof.is_some() {
+            self.shards.post(self.shards.server().all_shards(), |ctx| {
+                if !ctx.settings().status.is_loading {
                     ctx.change_primary(None);
                 }
             });
         }
         self.tick(&mut Rng::new());
         // Each worker has two references.
-        Arc::strong_count(&self.cluster) == 1 + 2 * self.workers.len()
+        Arc::strong_count(&self.shards) == 1 + 2 * self.workers.len()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use slotwise_engine::testing::Inert;
 use slotwise_engine::{
-    CommandTable, Context, EffectKind, Effects, FAMILIES, Grant, Server, Settings, Shard,
+    CommandTable, Context, ContextInit, EffectKind, Effects, FAMILIES, Server, Settings, Shard,
 };
 use slotwise_resp::{Parser, Reply};
 
@@ -12,7 +12,7 @@ fn logged(commands: &[&[&str]]) -> Vec<String> {
     let server = Server::new(table, Settings::default(), Box::new(Inert));
     let (mut shards, mut effects, settings) =
         ([Shard::new(0, &server)], Effects::default(), server.settings());
-    let mut ctx = Context::new(Grant {
+    let mut ctx = Context::new(ContextInit {
         server: &server,
         shards: &mut shards,
         settings: &settings,

@@ -44,7 +44,7 @@ async fn accept(
             Ok((socket, peer)) => {
                 let open = &mut *open.borrow_mut();
                 open.retain(|connection| !connection.is_finished());
-                open.push_back(spawn_local(converse(socket, peer.ip(), Rc::clone(&admin))));
+                open.push_back(spawn_local(serve_connection(socket, peer.ip(), Rc::clone(&admin))));
                 if open.len() > MAX_CONNECTIONS {
                     open.pop_front().inspect(|oldest| oldest.abort());
                 }
@@ -59,7 +59,7 @@ async fn accept(
     }
 }
 
-async fn converse(socket: TcpStream, peer: IpAddr, admin: Rc<Admin>) {
+async fn serve_connection(socket: TcpStream, peer: IpAddr, admin: Rc<Admin>) {
     let conversation = http1::Builder::new()
         .keep_alive(false)
         .half_close(true)

@@ -16,10 +16,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use hyper::StatusCode;
 use scrape::Scraper;
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::Settings;
 use slotwise_engine::metrics::Metric;
-use slotwise_replication::Link;
+use slotwise_replication::LinkStatus;
 use socket2::Socket;
 use tokio::net::TcpListener;
 use tokio::runtime::LocalRuntime;
@@ -36,7 +36,7 @@ pub(crate) fn bind(settings: &Settings) -> Result<Vec<Socket>> {
 }
 
 /// Returns once the thread serves. Without sockets there is no thread.
-pub(crate) fn start(sockets: Vec<Socket>, cluster: Arc<Cluster>) -> Result<()> {
+pub(crate) fn start(sockets: Vec<Socket>, shards: Arc<Shards>) -> Result<()> {
     if sockets.is_empty() {
         return Ok(());
     }
@@ -46,8 +46,8 @@ pub(crate) fn start(sockets: Vec<Socket>, cluster: Arc<Cluster>) -> Result<()> {
             let listeners = sockets.into_iter().map(|socket| TcpListener::from_std(socket.into()));
             let listeners = listeners.collect::<io::Result<_>>()?;
             _ = report.send(Ok(()));
-            let scraper = Scraper::start(Arc::clone(&cluster));
-            http::serve(listeners, Admin { cluster, scraper }).await;
+            let scraper = Scraper::start(Arc::clone(&shards));
+            http::serve(listeners, Admin { shards, scraper }).await;
             Ok(())
         };
         _ = report.send(LocalRuntime::new().and_then(|runtime| runtime.block_on(serve)));
@@ -56,7 +56,7 @@ pub(crate) fn start(sockets: Vec<Socket>, cluster: Arc<Cluster>) -> Result<()> {
 }
 
 struct Admin {
-    cluster: Arc<Cluster>,
+    shards: Arc<Shards>,
     scraper: Scraper,
 }
 
@@ -69,7 +69,7 @@ impl Admin {
                 Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
             },
             // It has the names of streams.
-            "/metrics" if access::is_refused(&self.cluster.server().settings(), peer) => (
+            "/metrics" if access::is_refused(&self.shards.server().settings(), peer) => (
                 StatusCode::FORBIDDEN,
                 "protected mode: set a password, or protected-mode no\n".into(),
             ),
@@ -83,15 +83,15 @@ impl Admin {
     }
 
     fn why_not_ready(&self) -> Option<&'static str> {
-        let server = self.cluster.server();
+        let server = self.shards.server();
         if slotwise_persist::is_stopping(server) {
             Some("stopping")
-        } else if server.settings().condition.is_loading {
+        } else if server.settings().status.is_loading {
             Some("loading")
         } else {
             match slotwise_replication::status(server).link? {
-                Link { has_diverged: true, .. } => Some("diverged"),
-                Link { has_synced: false, .. } => Some("syncing"),
+                LinkStatus { has_diverged: true, .. } => Some("diverged"),
+                LinkStatus { has_synced: false, .. } => Some("syncing"),
                 _ => None,
             }
         }

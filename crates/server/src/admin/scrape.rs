@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-use slotwise_dispatch::Cluster;
+use slotwise_dispatch::Shards;
 use slotwise_engine::metrics::{GroupSurvey, Metric, Metrics, ShardSample};
 use slotwise_engine::{Context, ShardSet};
 use tokio::sync::{oneshot, watch};
@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout_at};
 const PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Scraper {
-    cluster: Arc<Cluster>,
+    shards: Arc<Shards>,
     started: SystemTime,
     /// The number of the latest scrape.
     requests: watch::Sender<u64>,
@@ -28,27 +28,27 @@ pub(super) struct Scraper {
 }
 
 impl Scraper {
-    pub(super) fn start(cluster: Arc<Cluster>) -> Self {
-        let (requests, shards) = (watch::Sender::new(0), 0..cluster.server().shard_count());
+    pub(super) fn start(shards: Arc<Shards>) -> Self {
+        let (requests, indexes) = (watch::Sender::new(0), 0..shards.server().shard_count());
         let sample = |sample: &mut ShardSample, ctx: &Context| {
             *sample = ShardSample::take(ctx);
             true
         };
-        let samples = shards.clone().map(|shard| Feed::start(&cluster, shard, &requests, sample));
+        let samples = indexes.clone().map(|shard| Feed::start(&shards, shard, &requests, sample));
         let surveys =
-            shards.map(|shard| Feed::start(&cluster, shard, &requests, GroupSurvey::step));
+            indexes.map(|shard| Feed::start(&shards, shard, &requests, GroupSurvey::step));
         Self {
             samples: samples.collect(),
             surveys: surveys.collect(),
             started: SystemTime::now(),
             requests,
-            cluster,
+            shards,
         }
     }
 
     pub(super) async fn scrape(&self) -> Metrics {
         // Before this scrape's own jobs join the queues.
-        let depths = self.cluster.queue_depths();
+        let depths = self.shards.queue_depths();
         self.requests.send_modify(|latest| *latest += 1);
         let request = *self.requests.borrow();
         _ = timeout_at(Instant::now() + PATIENCE, async {
@@ -59,14 +59,14 @@ impl Scraper {
 
         let samples: Vec<_> = self.samples.iter().map(|feed| feed.0.borrow()).collect();
         let surveys: Vec<_> = self.surveys.iter().map(|feed| feed.0.borrow()).collect();
-        let mut metrics = Metrics::of(self.cluster.server(), &values(&samples), &values(&surveys));
+        let mut metrics = Metrics::of(self.shards.server(), &values(&samples), &values(&surveys));
         for (shard, (sample, depth)) in samples.iter().zip(depths).enumerate() {
             let shard = &[&*shard.to_string()];
             metrics.set_for(Metric::ShardQueueDepth, shard, depth);
             metrics.set_for(Metric::ShardSampleAge, shard, sample.at.elapsed());
         }
         super::replication::report(
-            &slotwise_replication::status(self.cluster.server()),
+            &slotwise_replication::status(self.shards.server()),
             &mut metrics,
         );
         self.report_process(&mut metrics);
@@ -98,12 +98,12 @@ struct Answer<T> {
 impl<T: Default + Send + 'static> Feed<T> {
     /// Each job calls `step`, until that says that the value is complete.
     fn start(
-        cluster: &Arc<Cluster>,
+        shards: &Arc<Shards>,
         shard: usize,
         requests: &watch::Sender<u64>,
         step: fn(&mut T, &Context) -> bool,
     ) -> Self {
-        let (cluster, mut requests) = (Arc::clone(cluster), requests.subscribe());
+        let (shards, mut requests) = (Arc::clone(shards), requests.subscribe());
         let (answers, latest) =
             watch::channel(Answer { request: 0, at: Instant::now(), value: T::default() });
         tokio::task::spawn_local(async move {
@@ -112,7 +112,7 @@ impl<T: Default + Send + 'static> Feed<T> {
                 let (mut value, mut is_complete) = (T::default(), false);
                 while !is_complete {
                     let (send_back, stepped) = oneshot::channel();
-                    cluster.post(ShardSet::only(shard), move |ctx| {
+                    shards.post(ShardSet::only(shard), move |ctx| {
                         let is_complete = step(&mut value, ctx);
                         _ = send_back.send((value, is_complete));
                     });

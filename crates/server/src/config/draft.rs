@@ -65,7 +65,7 @@ impl<'a> Draft<'a> {
             ("loadmodule", []) => Err(anyhow!("takes a path, and then the module's arguments")),
             ("loadmodule", _) => {
                 let words = values.iter().map(|word| word.as_bytes().to_vec());
-                self.settings.libraries.push(words.collect());
+                self.settings.loadmodule.push(words.collect());
                 Ok(())
             }
             ("user", _) => {

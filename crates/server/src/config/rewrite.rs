@@ -64,8 +64,8 @@ impl ConfigFile {
             draft.settings.declared_users(commands).map_err(|error| anyhow!(error))?;
         let users = settings.user_lines();
         let users = (users != draft.settings.user_lines()).then(|| Change::to_users(&users));
-        let libraries = (settings.libraries != draft.settings.libraries)
-            .then(|| Change::to_libraries(&settings.libraries));
+        let libraries = (settings.loadmodule != draft.settings.loadmodule)
+            .then(|| Change::to_libraries(&settings.loadmodule));
         let stale = Setting::all()
             .filter(|setting| setting.value(settings) != setting.value(&draft.settings));
         Ok(stale

@@ -22,31 +22,31 @@ pub(crate) use stream::Encrypted;
 
 /// What a new connection's handshake goes by.
 #[derive(Clone)]
-pub(crate) struct Terms {
+pub(crate) struct TlsConfig {
     config: Arc<ServerConfig>,
     patience: Duration,
 }
 
 /// The terms in force, if there is a TLS port. Connections keep those that they began with.
 #[derive(Clone, Default)]
-pub(crate) struct CurrentTerms(Arc<Mutex<Option<Terms>>>);
+pub(crate) struct CurrentTlsConfig(Arc<Mutex<Option<TlsConfig>>>);
 
-impl CurrentTerms {
+impl CurrentTlsConfig {
     /// Reads the files again. An error leaves the terms as they were.
     pub(crate) fn load(&self, settings: &Settings) -> Result<()> {
         if settings.tls_port != 0 {
-            let terms = Terms {
+            let tls_config = TlsConfig {
                 config: Arc::new(server_config(settings)?),
                 patience: Duration::from_millis(settings.tls_handshake_timeout),
             };
-            *self.0.lock().expect("a panic aborts") = Some(terms);
+            *self.0.lock().expect("a panic aborts") = Some(tls_config);
         }
         Ok(())
     }
 
-    pub(crate) fn get(&self) -> Terms {
-        let terms = self.0.lock().expect("a panic aborts").clone();
-        terms.expect("terms are loaded before the TLS port opens")
+    pub(crate) fn get(&self) -> TlsConfig {
+        let tls_config = self.0.lock().expect("a panic aborts").clone();
+        tls_config.expect("terms are loaded before the TLS port opens")
     }
 }
 

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use rustls::ServerConnection;
 
-use super::Terms;
+use super::TlsConfig;
 use crate::executor::Executor;
 use crate::transport::Transport;
 
@@ -21,12 +21,12 @@ pub(crate) struct Encrypted<E: Executor> {
 }
 
 impl<E: Executor> Encrypted<E> {
-    /// Completes the handshake, in the time that `terms` allow.
-    pub(crate) async fn accept(socket: E::Socket, terms: Terms) -> io::Result<Self> {
-        let session = ServerConnection::new(terms.config).map_err(io::Error::other)?;
+    /// Completes the handshake, in the time that `tls_config` allow.
+    pub(crate) async fn accept(socket: E::Socket, tls_config: TlsConfig) -> io::Result<Self> {
+        let session = ServerConnection::new(tls_config.config).map_err(io::Error::other)?;
         let mut stream =
             Self { socket, session: Box::new(session), sealed: 0, has_input_ended: false };
-        let mut deadline = pin!(E::sleep(terms.patience));
+        let mut deadline = pin!(E::sleep(tls_config.patience));
         poll_fn(|cx| match deadline.as_mut().poll(cx) {
             Poll::Ready(_) => Poll::Ready(Err(ErrorKind::TimedOut.into())),
             Poll::Pending => stream.poll_handshake(cx),

@@ -80,7 +80,7 @@ pub(super) fn migrate(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         request: request.as_bytes(),
         replies: preliminaries + keys.len(),
     };
-    let ending = ctx.server().host.exchange(exchange, &mut answers);
+    let ending = ctx.server().platform.exchange(exchange, &mut answers);
 
     // If SELECT failed, the keys may have arrived, but not where they were meant to.
     let is_ok = |answer: &Vec<u8>| answer.starts_with(b"+");

@@ -78,15 +78,15 @@ pub(super) fn restore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     }
     let usage =
         options.idle_seconds.map(Usage::IdleSeconds).or(options.frequency.map(Usage::Frequency));
-    let stamp = usage.and_then(|usage| ctx.clock().stamp_for(usage));
+    let lru = usage.and_then(|usage| ctx.clock().stamp_for(usage));
     // The log must stay one that Redis can replay.
     let translated =
         (payload.is_foreign() && ctx.logs_writes()).then(|| rdb::dump(&item, ctx.settings()));
     place(ctx, key, item, |ctx| ctx.changed(key, Events::GENERIC, "restore"));
-    if let Some(stamp) = stamp
+    if let Some(lru) = lru
         && let Some(item) = ctx.inspect(key)
     {
-        item.set_stamp(stamp);
+        item.set_lru(lru);
     }
     ctx.log_as(|log| {
         let (mut command, mut digits) = (args.to_vec(), itoa::Buffer::new());

@@ -37,7 +37,7 @@ fn writes_are_logged_in_a_form_that_needs_no_clock() {
 fn a_field_lasts_through_the_millisecond_of_its_expiry() {
     let mut engine = with_expiring_fields(1);
     engine.now += 10;
-    engine.upkeep();
+    engine.cron();
     assert_eq!(engine.run("HGET h f0"), "$1 1");
     engine.now += 1;
     assert_eq!(engine.run("HGET h f0"), "$-1");
@@ -80,7 +80,7 @@ fn one_command_leaves_most_of_a_mass_expiry_to_the_background() {
     assert_eq!(engine.run("HGET h stays"), "$1 1");
     let early = engine.take_log().len();
     assert!(early < 5000, "{early} fields were removed at once");
-    engine.upkeep();
+    engine.cron();
     assert_eq!(early + engine.take_log().len(), 10_000);
     assert_eq!(engine.run("HLEN h"), ":1");
 }
@@ -95,7 +95,7 @@ fn background_expiry_follows_a_deadline_that_moves() {
         engine.take_log();
         for (wait, log) in [(11, &["HDEL h a"][..]), (100, &[]), (100, &["HDEL h b"])] {
             engine.now += wait;
-            engine.upkeep();
+            engine.cron();
             assert_eq!(engine.take_log(), log);
         }
         assert_eq!(engine.run("GET h"), "$-1", "the key goes with its last field");

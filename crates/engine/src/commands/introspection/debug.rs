@@ -34,7 +34,7 @@ pub(super) fn debug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         (b"PROTOCOL", [kind]) => protocol(kind, reply)?,
         (b"SET-ACTIVE-EXPIRE", [switch]) => {
             let is_off = parse_integer(switch).unwrap_or(0) == 0;
-            ctx.change_condition(|condition| condition.skips_active_expiry = is_off);
+            ctx.change_status(|status| status.skips_active_expiry = is_off);
             reply.ok();
         }
         (b"SLEEP", [seconds]) => {

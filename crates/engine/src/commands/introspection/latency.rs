@@ -139,8 +139,8 @@ fn histogram(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         };
         args.len() == 2 || args[2..].iter().any(names)
     };
-    let tally = ctx.total_tally();
-    let histograms: Vec<_> = (tally.by_name().into_iter())
+    let command_stats = ctx.total_command_stats();
+    let histograms: Vec<_> = (command_stats.by_name().into_iter())
         .filter(|figures| is_asked(figures.name))
         .filter_map(|figures| Some((figures.name, figures.histogram.as_ref()?)))
         .collect();

@@ -145,7 +145,7 @@ mod tests {
         );
 
         engine.now += 2000;
-        engine.upkeep();
+        engine.cron();
         assert_eq!(engine.run("PTTL met"), ":0", "a key lives through its last millisecond");
         engine.now += 1;
         assert_eq!(engine.run("GET met"), "$-1");
@@ -153,7 +153,7 @@ mod tests {
             (engine.take_log(), engine.run("DBSIZE")),
             (vec!["DEL met".into()], ":1".into())
         );
-        engine.upkeep();
+        engine.cron();
         assert_eq!(
             (engine.take_log(), engine.run("DBSIZE")),
             (vec!["DEL unmet".into()], ":0".into())

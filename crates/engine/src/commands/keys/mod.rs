@@ -204,7 +204,7 @@ fn object_freq(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     match ctx.inspect(args[2]) {
         None => reply.null(),
         Some(item) if ctx.clock().counts_uses() => {
-            reply.integer(ctx.clock().frequency(item.stamp()).into())
+            reply.integer(ctx.clock().frequency(item.lru()).into())
         }
         Some(_) => return Err(untracked("not selected, access frequency")),
     }
@@ -215,7 +215,7 @@ fn object_idletime(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     match ctx.inspect(args[2]) {
         None => reply.null(),
         Some(_) if ctx.clock().counts_uses() => return Err(untracked("selected, idle time")),
-        Some(item) => reply.integer(ctx.clock().idle_seconds(item.stamp()) as i64),
+        Some(item) => reply.integer(ctx.clock().idle_seconds(item.lru()) as i64),
     }
     Ok(())
 }

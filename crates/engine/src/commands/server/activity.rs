@@ -2,7 +2,7 @@
 
 use slotwise_resp::Reply;
 
-use crate::statistics::{Figures, Slow, Tally};
+use crate::statistics::{CommandStats, Figures, Slow};
 use crate::{Args, Context, Counter, Info, Outcome};
 
 pub(super) fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
@@ -26,10 +26,10 @@ pub(super) fn report_totals(ctx: &Context, info: &mut Info) {
         info.field("Stats", name, format_args!("{:.2}", bytes / 1024.0));
     }
 
-    let (mut errors, mut slow) = (Tally::default(), Slow::default());
-    ctx.for_each_tally(|tally| {
-        errors.add_errors(tally);
-        tally.commands().for_each(|figures| slow.add(figures.slow));
+    let (mut errors, mut slow) = (CommandStats::default(), Slow::default());
+    ctx.for_each_command_stats(|command_stats| {
+        errors.add_errors(command_stats);
+        command_stats.commands().for_each(|figures| slow.add(figures.slow));
     });
     info.field("Stats", "total_error_replies", errors.error_count);
     info.field("Stats", "slowlog_commands_count", slow.count);
@@ -44,7 +44,7 @@ pub(super) fn report_totals(ctx: &Context, info: &mut Info) {
 
 pub(super) fn report_commands(ctx: &Context, info: &mut Info) {
     let percentiles = &ctx.settings().latency_percentiles;
-    for figures in ctx.total_tally().by_name() {
+    for figures in ctx.total_command_stats().by_name() {
         let name = figures.name;
         info.field("Commandstats", &format!("cmdstat_{name}"), calls(figures));
         if let Some(histogram) = &figures.histogram
@@ -83,8 +83,8 @@ pub(super) fn report_shards(ctx: &Context, info: &mut Info) {
     for shard in ctx.shards() {
         let databases = shard.databases.iter();
         let keys: usize = databases.map(|database| database.keys.table().len()).sum();
-        let tally = &shard.stats.tally;
-        let commands: u64 = tally.commands().map(|figures| figures.calls).sum();
+        let command_stats = &shard.stats.command_stats;
+        let commands: u64 = command_stats.commands().map(|figures| figures.calls).sum();
         let loans = &shard.stats.loans;
         let (depth, count, micros) = (loans.queue_depth, loans.count, loans.nanos / 1000);
         info.field(

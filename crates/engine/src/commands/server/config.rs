@@ -32,7 +32,7 @@ pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 pub(super) fn rewrite(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let server = ctx.server();
     server
-        .host
+        .platform
         .rewrite_config(ctx.settings(), server.commands())
         .ok_or(Error::new("ERR The server is running without a config file"))?
         .map_err(|reason| format!("ERR Rewriting config file: {reason}"))?;
@@ -82,10 +82,10 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     }
     let named: Vec<_> = changes.iter().map(|(_, setting, _)| *setting).collect();
     ctx.server()
-        .host
+        .platform
         .admit(&settings, &named)
         .map_err(|(name, reason)| failure(name.as_bytes(), &reason))?;
-    ctx.server().host.reconfigure(&settings);
+    ctx.server().platform.reconfigure(&settings);
     ctx.change_settings(settings);
     reply.ok();
     Ok(())

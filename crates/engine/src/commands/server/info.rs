@@ -29,7 +29,7 @@ pub(super) fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     let info = &mut Info::default();
     SECTIONS.iter().for_each(|title| _ = info.section(title));
     report_server(ctx, info);
-    ctx.server().host.report(info);
+    ctx.server().platform.report(info);
     report_configuration(ctx, info);
     report_traffic(ctx, info);
     ctx.server()
@@ -74,7 +74,7 @@ fn report_configuration(ctx: &Context, info: &mut Info) {
             _ => {}
         }
     }
-    info.field("Persistence", "loading", u8::from(ctx.settings().condition.is_loading));
+    info.field("Persistence", "loading", u8::from(ctx.settings().status.is_loading));
 }
 
 fn report_traffic(ctx: &Context, info: &mut Info) {

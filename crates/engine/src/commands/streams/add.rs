@@ -165,7 +165,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     if let Some(trimmed) = trimmed {
         trimmed.report(ctx, key);
     }
-    ctx.feed(key);
+    ctx.signal_ready(key);
     Ok(())
 }
 
@@ -188,7 +188,7 @@ pub(super) fn xsetid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         }
     }
 
-    let is_loading = ctx.settings().condition.is_loading;
+    let is_loading = ctx.settings().status.is_loading;
     let entries = &mut ctx.get_mut::<Stream>(key)?.ok_or(Error::NO_SUCH_KEY)?.entries;
     if last_id < entries.max_deleted {
         if !is_loading {

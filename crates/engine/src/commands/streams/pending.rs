@@ -80,7 +80,7 @@ pub(super) fn xnack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     }
     if released > 0 {
         ctx.count_changes(released);
-        ctx.feed(key);
+        ctx.signal_ready(key);
     }
     reply.count(released);
     Ok(())

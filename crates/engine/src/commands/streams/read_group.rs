@@ -81,7 +81,7 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
             retry_with: None,
         })
     {
-        alarms.into_iter().for_each(|(key, at)| ctx.feed_at(key, at));
+        alarms.into_iter().for_each(|(key, at)| ctx.signal_ready_at(key, at));
     } else {
         reply.null_array();
     }

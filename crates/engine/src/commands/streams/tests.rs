@@ -166,11 +166,11 @@ fn tokens_expire_in_the_background() {
     let mut engine = TestEngine::new();
     let first = engine.run("XADD s IDMP p i * a b");
     engine.now += 99_999;
-    engine.upkeep();
+    engine.cron();
     assert_eq!(engine.run("XADD s IDMP p i * a b"), first);
     let held = engine.run("MEMORY USAGE s");
     engine.now += 2;
-    engine.upkeep();
+    engine.cron();
     assert_ne!(engine.run("MEMORY USAGE s"), held);
     assert!(engine.run("XINFO STREAM s").contains("pids-tracked :0 $12 iids-tracked :0"));
     assert_eq!(engine.run("XADD s IDMP p i * a b"), "$9 1100001-0");

@@ -92,7 +92,7 @@ pub(super) fn destroy(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     let existed = removed.ok_or(NO_KEY)?.is_some();
     if existed {
         changed_quietly(ctx, key, "xgroup-destroy");
-        ctx.feed(key);
+        ctx.signal_ready(key);
     }
     reply.flag(existed);
     Ok(())

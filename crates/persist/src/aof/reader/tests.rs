@@ -1,7 +1,7 @@
 use slotwise_resp::Reply;
 
 use super::*;
-use crate::Bookmark;
+use crate::ReplicationPosition;
 use crate::aof::annotation;
 
 fn encode(lines: &[&str]) -> Vec<u8> {
@@ -39,13 +39,13 @@ fn a_file_cut_anywhere_gives_its_whole_transactions() {
         encode(&["DEL a"]),
     ];
     let file = units.concat();
-    for cut in 0..=file.len() {
+    for background in 0..=file.len() {
         let whole = (0..=units.len())
             .map(|count| units[..count].concat())
-            .rfind(|whole| whole.len() <= cut)
+            .rfind(|whole| whole.len() <= background)
             .unwrap();
-        let torn = (whole.len() < cut).then_some(whole.len() as u64);
-        assert_eq!(read(&file[..cut]), Ok((whole, torn)), "cut at {cut}");
+        let torn = (whole.len() < background).then_some(whole.len() as u64);
+        assert_eq!(read(&file[..background]), Ok((whole, torn)), "cut at {background}");
     }
 }
 
@@ -95,8 +95,8 @@ fn zeros_may_follow_any_part_of_a_write() {
     }
 }
 
-fn bookmark(offset: usize) -> Bookmark {
-    Bookmark::parse(&"a".repeat(40), &offset.to_string(), "3").unwrap()
+fn repl_position(offset: usize) -> ReplicationPosition {
+    ReplicationPosition::parse(&"a".repeat(40), &offset.to_string(), "3").unwrap()
 }
 
 /// A file whose groups lead to the offsets 1, 2 and so on, and where each group ends.
@@ -104,8 +104,8 @@ fn annotated(groups: &[Vec<u8>]) -> (Vec<u8>, Vec<usize>) {
     let (mut file, mut ends) = (Vec::new(), Vec::new());
     for (index, group) in groups.iter().enumerate() {
         let [last, position] = [index, index + 1].map(|offset| match offset {
-            0 => ReplicationPosition::None,
-            _ => ReplicationPosition::At(bookmark(offset)),
+            0 => StoredPosition::None,
+            _ => StoredPosition::At(repl_position(offset)),
         });
         let line = annotation::for_group(&position, &last, file.len() as u64, group.len());
         file.extend(line.bytes().chain(group.iter().copied()));
@@ -114,7 +114,7 @@ fn annotated(groups: &[Vec<u8>]) -> (Vec<u8>, Vec<usize>) {
     (file, ends)
 }
 
-fn position(file: &[u8]) -> Option<ReplicationPosition> {
+fn position(file: &[u8]) -> Option<StoredPosition> {
     let mut reader = Reader::new(file, 0);
     reader.drop_short_group();
     while reader.next_batch(|_| Ok(())).unwrap().is_some() {}
@@ -130,11 +130,15 @@ fn an_annotated_file_cut_anywhere_ends_at_a_known_position() {
         encode(&["DEL c"]),
     ];
     let (file, ends) = annotated(&groups);
-    for cut in 0..=file.len() {
-        let count = ends.partition_point(|&end| end <= cut);
-        assert_eq!(read(&file[..cut]).unwrap().0, groups[..count].concat(), "cut at {cut}");
-        let expected = (count > 0).then(|| ReplicationPosition::At(bookmark(count)));
-        assert_eq!(position(&file[..cut]), expected, "cut at {cut}");
+    for background in 0..=file.len() {
+        let count = ends.partition_point(|&end| end <= background);
+        assert_eq!(
+            read(&file[..background]).unwrap().0,
+            groups[..count].concat(),
+            "cut at {background}"
+        );
+        let expected = (count > 0).then(|| StoredPosition::At(repl_position(count)));
+        assert_eq!(position(&file[..background]), expected, "cut at {background}");
     }
 }
 
@@ -142,8 +146,8 @@ fn an_annotated_file_cut_anywhere_ends_at_a_known_position() {
 fn a_group_may_be_larger_than_many_reads() {
     let set = format!("SET a {}", "x".repeat(CHUNK));
     let (file, _) = annotated(&[encode(&["DEL a"]), encode(&[&set, &set, &set])]);
-    assert_eq!(position(&file), Some(ReplicationPosition::At(bookmark(2))));
-    assert_eq!(position(&file[..file.len() - 1]), Some(ReplicationPosition::At(bookmark(1))));
+    assert_eq!(position(&file), Some(StoredPosition::At(repl_position(2))));
+    assert_eq!(position(&file[..file.len() - 1]), Some(StoredPosition::At(repl_position(1))));
 }
 
 #[test]
@@ -152,14 +156,14 @@ fn no_position_survives_an_edit_and_no_other_write_is_lost_by_it() {
     let (file, ends) = annotated(&[set.clone(), [&set[..], &flush].concat(), set.clone()]);
     let shortened = [&file[..ends[1] - flush.len()], &file[ends[1]..]].concat();
     assert_eq!(read(&shortened), Ok((set.repeat(3), None)));
-    assert_eq!(position(&shortened), Some(ReplicationPosition::After(bookmark(1))));
-    assert_eq!(position(&[file, set].concat()), Some(ReplicationPosition::After(bookmark(3))));
+    assert_eq!(position(&shortened), Some(StoredPosition::After(repl_position(1))));
+    assert_eq!(position(&[file, set].concat()), Some(StoredPosition::After(repl_position(3))));
 }
 
 #[test]
 fn a_base_file_ends_with_its_position() {
-    use ReplicationPosition::{After, At, Diverged};
-    for stored in [At, After, Diverged].map(|kind| kind(bookmark(7))) {
+    use StoredPosition::{After, At, Diverged};
+    for stored in [At, After, Diverged].map(|kind| kind(repl_position(7))) {
         let file = [encode(&["SET a 1"]), annotation::for_base(&stored).into_bytes()].concat();
         assert_eq!(position(&file), Some(stored));
     }
@@ -179,7 +183,7 @@ fn a_primary_keeps_what_is_left_of_a_shortened_last_group() {
     let padding = encode(&["DEL a"]);
     for later in (0..3).map(|count| padding.repeat(count)) {
         let continued = [shortened, annotation::GROUP_END.as_bytes(), &later].concat();
-        assert_eq!(position(&continued), Some(ReplicationPosition::After(bookmark(1))));
+        assert_eq!(position(&continued), Some(StoredPosition::After(repl_position(1))));
     }
 }
 

@@ -21,7 +21,7 @@ pub(super) fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 fn write_command(reply: &mut Reply, server: &Server, family: &Family, command: &Command) {
     let range = KeyRange::covering(command.keys);
     let is_movable =
-        range.movable || (command.flags.contains(Flags::GUEST) && command.key_finder.is_some());
+        range.movable || (command.flags.contains(Flags::C_MODULE) && command.key_finder.is_some());
     let flags = (command.flags & Flags::PUBLIC).iter_names();
     let mut flags: Vec<_> = flags.map(|(name, _)| name.to_lowercase()).collect();
     if server.module_of(family).is_some() {

@@ -1,0 +1,42 @@
+//! Statistics and MONITOR lines for the requests that never reach a shard.
+
+use std::sync::Arc;
+
+use slotwise_engine::{Args, Command, Context, Flags, ShardSet, Verdict};
+
+use super::{Placement, Planner};
+use crate::part::Op;
+
+impl Planner<'_> {
+    /// A run may be planned again, so what happens within one counts only when it ends.
+    #[inline]
+    pub(super) fn record(&mut self, verdict: Verdict) {
+        match self.run {
+            _ if self.connection.caller.is_replay() => {}
+            Some(_) => self.connection.verdicts.push(verdict),
+            None => self.context.server.record(self.context.home, [verdict]),
+        }
+    }
+
+    /// Has a shard show a command that was just answered here, which gives it a place in the order.
+    #[inline]
+    pub(super) fn show_to_monitors(&mut self, command: &'static Command, args: Args) {
+        if !self.context.settings.status.is_monitored || command.flags.contains(Flags::ADMIN) {
+            return;
+        }
+        let home = self.context.home;
+        if self.run.is_some() {
+            self.begin_unit(false);
+            return self.add(Op::Show(command), command, args, Placement::Shard(home));
+        }
+        // The command will not be planned again, so its line is a job, which cannot go stale.
+        let (client, caller) = (Arc::clone(&self.connection.client), self.connection.caller);
+        let args: Vec<_> = args.iter().map(|arg| arg.to_vec()).collect();
+        let show = move |ctx: &mut Context| {
+            ctx.set_caller(caller);
+            let args: Vec<_> = args.iter().map(Vec::as_slice).collect();
+            ctx.show_call_of(Some(&client), command, &args);
+        };
+        self.dispatch.add_task(Op::Job, ShardSet::only(home), None).jobs.push_back(Box::new(show));
+    }
+}

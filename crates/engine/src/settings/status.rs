@@ -1,0 +1,142 @@
+//! Why the server refuses commands that it would normally run.
+//!
+//! The condition travels with the settings and changes with their epoch, so a command is judged
+//! once, when it is planned, and nothing planned under a better condition runs under a worse one.
+
+use crate::{Command, Error, Flags, Settings};
+
+const LOADING: Error = Error::new("LOADING Redis is loading the dataset in memory");
+const SAVE_FAILED: Error = Error::new(
+    "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to disk. Commands \
+     that may modify the data set are disabled, because this instance is configured to report errors during writes \
+     if RDB snapshotting fails (stop-writes-on-bgsave-error option). Please check the Redis logs for details about \
+     the RDB error.",
+);
+
+const NO_REPLICAS: Error = Error::new("NOREPLICAS Not enough good replicas to write.");
+const READ_ONLY: Error = Error::new("READONLY You can't write against a read only replica.");
+const STALE: Error =
+    Error::new("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
+
+/// Changed with [`Context::change_status`](crate::Context::change_status).
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ServerStatus {
+    pub is_loading: bool,
+    /// A background save has failed, and no save has succeeded since.
+    pub save_failed: bool,
+    /// Why the append-only log cannot be written.
+    pub log_failure: Option<String>,
+    /// Whether any client has sent MONITOR.
+    pub is_monitored: bool,
+    /// Set by DEBUG SET-ACTIVE-EXPIRE.
+    pub(crate) skips_active_expiry: bool,
+    pub pause: Option<Pause>,
+    /// Whether any client has CLIENT TRACKING on.
+    pub(crate) has_trackers: bool,
+    /// The most clients that the limit on open files leaves room for.
+    pub room_for_clients: Option<usize>,
+
+    /// Whether the latest writes are kept for replicas.
+    pub has_backlog: bool,
+    /// How many replicas count for `min-replicas-to-write`.
+    pub good_replicas: usize,
+    /// Numbers the links to primaries, so that an earlier one can tell that it is out of date.
+    pub link: u64,
+    pub is_link_up: bool,
+    /// Writes wait while the replicas catch up for a failover or a shutdown.
+    pub is_paused_for_replicas: bool,
+}
+
+/// CLIENT PAUSE.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pause {
+    /// Unix time in milliseconds.
+    pub until: u64,
+    pub(crate) holds_all: bool,
+}
+
+impl ServerStatus {
+    /// Whether writes wait, so that the data stays as it is.
+    #[inline]
+    pub fn is_paused(&self) -> bool {
+        self.pause.is_some() || self.is_paused_for_replicas
+    }
+
+    /// Whether a call with these flags must wait during a pause.
+    pub fn holds(&self, flags: Flags) -> bool {
+        self.pause.is_some_and(|pause| pause.holds_all)
+            || flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
+    }
+}
+
+pub(super) fn check_maxclients(settings: &Settings) -> Result<(), String> {
+    match settings.status.room_for_clients {
+        Some(room) if settings.maxclients > room => Err(format!(
+            "The operating system is not able to handle the specified number of clients, try with {room}"
+        )),
+        _ => Ok(()),
+    }
+}
+
+impl Settings {
+    /// False if [`refusal`](Self::refusal) has nothing against any command.
+    #[inline]
+    pub fn may_refuse(&self) -> bool {
+        let status = &self.status;
+        status.is_loading
+            || status.save_failed
+            || status.log_failure.is_some()
+            || self.replicaof.is_some()
+            || self.lacks_replicas()
+    }
+
+    /// The error with which a client's command is turned away.
+    pub fn refusal(&self, command: &Command) -> Option<Error> {
+        let lacks = |flag| !command.flags.contains(flag);
+        let for_writing = match command.name {
+            // So that health checks notice.
+            "ping" => self.disk_refusal(),
+            _ if lacks(Flags::WRITE) => None,
+            _ => self.write_refusal(),
+        };
+        for_writing
+            .or_else(|| self.stale_refusal().filter(|_| lacks(Flags::STALE)))
+            .or_else(|| (self.status.is_loading && lacks(Flags::LOADING)).then_some(LOADING))
+    }
+
+    /// The error that reads get while a replica may be behind.
+    #[inline]
+    pub fn stale_refusal(&self) -> Option<Error> {
+        let is_cut_off = self.replicaof.is_some() && !self.status.is_link_up;
+        (is_cut_off && !self.replica_serve_stale_data).then_some(STALE)
+    }
+
+    /// The error that writes get while they could not be made to last.
+    #[inline]
+    pub fn write_refusal(&self) -> Option<Error> {
+        self.disk_refusal().or_else(|| match self.replicaof {
+            Some(_) => self.replica_read_only.then_some(READ_ONLY),
+            None => self.lacks_replicas().then_some(NO_REPLICAS),
+        })
+    }
+
+    /// Whether `min-replicas-to-write` is in force.
+    #[inline]
+    pub fn needs_replicas(&self) -> bool {
+        self.min_replicas_to_write > 0 && self.min_replicas_max_lag > 0
+    }
+
+    #[inline]
+    fn lacks_replicas(&self) -> bool {
+        self.needs_replicas() && self.status.good_replicas < self.min_replicas_to_write
+    }
+
+    #[inline]
+    fn disk_refusal(&self) -> Option<Error> {
+        if self.status.save_failed && self.stop_writes_on_bgsave_error && !self.save.is_empty() {
+            return Some(SAVE_FAILED);
+        }
+        let reason = self.status.log_failure.as_ref().filter(|_| self.appendonly)?;
+        Some(format!("MISCONF Errors writing to the AOF file: {reason}").into())
+    }
+}

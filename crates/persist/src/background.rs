@@ -1,0 +1,178 @@
+//! Saving the data as it was at one instant, in the background and without a fork.
+//!
+//! A thread of its own asks each shard for one small step of its walk at a time, and asks again
+//! only when it has got to that step's records. So the walks go no faster than the file does, and
+//! little waits in between: the steps, and the keys that were saved early because they changed.
+
+use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use slotwise_dispatch::Shards;
+use slotwise_engine::{Chunk, Context, Encoding, Server, ShardSet, SnapshotSink};
+
+use crate::Persistence;
+
+/// How often walks that have been held up look whether they may go on.
+const PAUSE: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Snapshot,
+    /// The base file of the append-only log.
+    Rewrite,
+    /// A full copy for replicas.
+    FullSync,
+}
+
+/// The cut that is being saved. There is at most one.
+pub(crate) struct RunningSnapshot {
+    pub(crate) purpose: Purpose,
+    pub(crate) started: Instant,
+    pub(crate) keys: usize,
+    pub(crate) keys_saved: AtomicUsize,
+    sink: Arc<SnapshotSink>,
+    is_cancelled: Mutex<bool>,
+}
+
+impl RunningSnapshot {
+    pub(crate) fn of(server: &Server) -> Option<Arc<Self>> {
+        Persistence::of(server).background.lock().clone()
+    }
+
+    /// Whether there is one that a rewrite must wait for.
+    pub(crate) fn is_saving(server: &Server) -> bool {
+        Self::of(server).is_some_and(|background| background.purpose != Purpose::Rewrite)
+    }
+
+    /// False while there is one, or only a part of the data has been loaded.
+    pub(crate) fn can_start(server: &Server) -> bool {
+        Self::of(server).is_none() && !server.settings().status.is_loading
+    }
+
+    /// Once this returns, nothing more is done [`unless_cancelled`](BackgroundSnapshot::unless_cancelled).
+    pub(crate) fn cancel(&self) {
+        *self.is_cancelled.lock() = true;
+        self.sink.abandon();
+    }
+}
+
+enum Message {
+    Records(Chunk),
+    Stepped { shard: usize, is_done: bool },
+}
+
+/// The writing thread's end of a cut.
+pub(crate) struct BackgroundSnapshot {
+    shards: Arc<Shards>,
+    running: Arc<RunningSnapshot>,
+    sender: mpsc::Sender<Message>,
+    messages: mpsc::Receiver<Message>,
+    walking: usize,
+    /// The shards that are to be asked for their next step.
+    resting: Vec<usize>,
+}
+
+impl BackgroundSnapshot {
+    /// Fixes the data as it is now. All shards must be held, and no other cut be [`RunningSnapshot`].
+    ///
+    /// `write` runs on a new thread. Then `conclude` gets its outcome, with all shards held and
+    /// the way free for the next cut.
+    pub(crate) fn start<T: Send + 'static>(
+        ctx: &mut Context,
+        purpose: Purpose,
+        encoding: Encoding,
+        write: impl FnOnce(&mut Self) -> T + Send + 'static,
+        conclude: impl FnOnce(&mut Context, T) + Send + 'static,
+    ) -> io::Result<()> {
+        let persistence = Persistence::of(ctx.server());
+        let (sender, messages) = mpsc::channel();
+        let records = sender.clone();
+        let deliver = move |chunk| _ = records.send(Message::Records(chunk));
+        let running = Arc::new(RunningSnapshot {
+            purpose,
+            started: Instant::now(),
+            keys: ctx.key_count(),
+            keys_saved: AtomicUsize::new(0),
+            sink: SnapshotSink::new(encoding, ctx.settings(), deliver),
+            is_cancelled: Mutex::new(false),
+        });
+        let mut background = Self {
+            shards: persistence.shards(),
+            running: Arc::clone(&running),
+            sender,
+            messages,
+            walking: ctx.server().shard_count(),
+            resting: Vec::new(),
+        };
+        // The thread's jobs wait for the shards, so they cannot come before the cut.
+        thread::Builder::new().name("saver".into()).spawn(move || {
+            (0..background.walking).for_each(|shard| background.ask_for_step(shard));
+            let outcome = write(&mut background);
+            background.running.sink.abandon();
+            while background.next_chunk(|| true).is_some() {}
+            background.shards.post(background.shards.server().all_shards(), |ctx| {
+                Persistence::of(ctx.server()).background.lock().take();
+                conclude(ctx, outcome);
+            });
+        })?;
+        ctx.begin_snapshot(&running.sink);
+        *persistence.background.lock() = Some(running);
+        Ok(())
+    }
+
+    /// Hands every key to `sink`. It succeeds only if none was left out.
+    pub(crate) fn copy_to(&mut self, sink: impl FnMut(&Chunk) -> io::Result<()>) -> io::Result<()> {
+        self.copy_at_pace(|| true, sink)
+    }
+
+    /// Walks on only while there is room. The keys that are saved early go to `sink` regardless.
+    pub(crate) fn copy_at_pace(
+        &mut self,
+        has_room: impl Fn() -> bool,
+        mut sink: impl FnMut(&Chunk) -> io::Result<()>,
+    ) -> io::Result<()> {
+        while let Some(chunk) = self.next_chunk(&has_room) {
+            sink(&chunk)?;
+            self.running.keys_saved.fetch_add(chunk.keys, Relaxed);
+        }
+        self.unless_cancelled(|| {
+            let RunningSnapshot { keys, keys_saved, .. } = &*self.running;
+            assert_eq!(keys_saved.load(Relaxed), *keys, "each key of a cut is saved once");
+            Ok(())
+        })
+    }
+
+    /// For creating and publishing files, which must not overtake whoever cancels the cut.
+    pub(crate) fn unless_cancelled<T>(&self, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let is_cancelled = self.running.is_cancelled.lock();
+        if *is_cancelled { Err(ErrorKind::Interrupted.into()) } else { act() }
+    }
+
+    fn next_chunk(&mut self, has_room: impl Fn() -> bool) -> Option<Chunk> {
+        while self.walking > 0 {
+            while let Some(shard) = self.resting.pop_if(|_| has_room()) {
+                self.ask_for_step(shard);
+            }
+            let timeout = if self.resting.is_empty() { Duration::MAX } else { PAUSE };
+            match self.messages.recv_timeout(timeout) {
+                Ok(Message::Records(chunk)) => return Some(chunk),
+                Ok(Message::Stepped { is_done: true, .. }) => self.walking -= 1,
+                Ok(Message::Stepped { shard, .. }) => self.resting.push(shard),
+                Err(_) => {}
+            }
+        }
+        None
+    }
+
+    fn ask_for_step(&self, shard: usize) {
+        let sender = self.sender.clone();
+        self.shards.post(ShardSet::only(shard), move |ctx| {
+            let is_done = ctx.snapshot_step(shard);
+            _ = sender.send(Message::Stepped { shard, is_done });
+        });
+    }
+}

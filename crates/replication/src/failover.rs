@@ -1,0 +1,307 @@
+//! FAILOVER, and stopping: both hold writes back until replicas have all that were made.
+//!
+//! They can overlap, and either can be called off while the other goes on.
+
+use std::time::{Duration, Instant};
+
+use slotwise_dispatch::Shards;
+use slotwise_engine::{Args, Context, Error, Outcome, Primary, integer, keyword};
+use slotwise_persist::FinishShutdown;
+use slotwise_resp::Reply;
+
+use crate::Surroundings;
+use crate::commands::{change_primary, disconnect_primary, host_name};
+use crate::primary::Replica;
+use crate::state::ReplicationState;
+
+#[derive(Default)]
+pub(crate) struct WritePause {
+    failover: Option<Failover>,
+    stop: Option<Stop>,
+    /// There is one as long as there is either of those.
+    pause: Option<Pause>,
+}
+
+enum Failover {
+    WaitingForSync {
+        target: Option<Primary>,
+        is_forced: bool,
+        deadline: Option<Instant>,
+    },
+    /// This is now a replica of the target, which has yet to agree.
+    InProgress,
+}
+
+struct Stop {
+    finish: FinishShutdown,
+    deadline: Option<Instant>,
+}
+
+struct Pause {
+    /// The epoch from which writes are held back.
+    epoch: u64,
+    /// How many writes there had been by then.
+    changes: u64,
+    /// Whether the log has reached that, so that the history has every write.
+    is_still: bool,
+}
+
+fn deadline_in(timeout: Duration) -> Option<Instant> {
+    Instant::now().checked_add(timeout)
+}
+
+fn has_passed(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| deadline <= Instant::now())
+}
+
+impl ReplicationState {
+    pub(crate) fn holds_writes(&self) -> bool {
+        self.write_pause.pause.is_some()
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.write_pause.stop.is_some()
+    }
+
+    pub(crate) fn is_failing_over(&self) -> bool {
+        self.write_pause.failover.is_some()
+    }
+
+    pub(crate) fn is_failover_in_progress(&self) -> bool {
+        matches!(self.write_pause.failover, Some(Failover::InProgress))
+    }
+
+    /// As INFO shows it.
+    pub(crate) fn failover_state(&self) -> &'static str {
+        match self.write_pause.failover {
+            Some(Failover::WaitingForSync { .. }) => "waiting-for-sync",
+            Some(Failover::InProgress) => "failover-in-progress",
+            None => "no-failover",
+        }
+    }
+
+    /// The log has reached new settings.
+    pub(crate) fn note_standstill(&mut self, shards: &Shards) {
+        if let Some(pause) = &mut self.write_pause.pause
+            && !pause.is_still
+            && pause.epoch <= self.settings.epoch()
+        {
+            pause.is_still = true;
+            if !self.replicas.iter().all(|replica| self.has_caught_up(replica)) {
+                self.request_acknowledgements(shards);
+            }
+        }
+    }
+
+    /// Whether the history must stand still, so that replicas can reach its very end.
+    pub(crate) fn is_still(&self) -> bool {
+        self.write_pause.pause.as_ref().is_some_and(|pause| pause.is_still)
+    }
+
+    fn has_caught_up(&self, replica: &Replica) -> bool {
+        match replica.uses_psync {
+            true => replica.applied >= Some(self.history.offset),
+            false => replica.usage().unsent_stream == 0,
+        }
+    }
+
+    fn successor(&self, target: Option<&Primary>) -> Option<Primary> {
+        let candidates = self.candidates().filter(|replica| self.has_caught_up(replica));
+        candidates
+            .map(Replica::address)
+            .find(|address| target.is_none_or(|target| is_same(target, address)))
+    }
+
+    fn candidates(&self) -> impl Iterator<Item = &Replica> {
+        self.replicas.iter().filter(|replica| replica.is_online() && replica.uses_psync)
+    }
+
+    pub(crate) fn is_pause_step_due(&self) -> bool {
+        self.is_still() && (self.is_stop_due() || self.is_failover_due())
+    }
+
+    fn is_stop_due(&self) -> bool {
+        let mut online = self.replicas.iter().filter(|replica| replica.is_online());
+        self.write_pause.stop.as_ref().is_some_and(|stop| {
+            has_passed(stop.deadline) || online.all(|replica| self.has_caught_up(replica))
+        })
+    }
+
+    fn is_failover_due(&self) -> bool {
+        let Some(Failover::WaitingForSync { target, deadline, .. }) = &self.write_pause.failover
+        else {
+            return false;
+        };
+        has_passed(*deadline) || self.successor(target.as_ref()).is_some()
+    }
+}
+
+pub(crate) fn is_same(one: &Primary, other: &Primary) -> bool {
+    one.port == other.port && one.host.eq_ignore_ascii_case(&other.host)
+}
+
+fn hold_writes(ctx: &mut Context) {
+    ctx.change_status(|status| status.is_paused_for_replicas = true);
+    // If writes were held already, that changed nothing, and so left no mark in the log.
+    ctx.advance_epoch();
+    let (epoch, changes) = (ctx.settings().epoch(), ctx.change_count());
+    ReplicationState::of(ctx.server()).write_pause.pause =
+        Some(Pause { epoch, changes, is_still: false });
+    Surroundings::of(ctx.server()).cron.unpark();
+}
+
+/// Follows the end of a failover or a stop. Writes go on unless the other is still under way.
+fn release_writes(ctx: &mut Context) {
+    let mut state = ReplicationState::of(ctx.server());
+    let is_held = state.is_failing_over() || state.is_stopping();
+    state.write_pause.pause.take_if(|_| !is_held);
+    drop(state);
+    ctx.change_status(|status| status.is_paused_for_replicas = is_held);
+    // A client that sent SHUTDOWN learns whether the server stays up.
+    ctx.retry_keyless();
+}
+
+/// Takes the next step of a handover that is due. All shards must be held.
+pub(crate) fn conclude(ctx: &mut Context) {
+    let mut state = ReplicationState::of(ctx.server());
+    if !state.is_pause_step_due() {
+        return;
+    }
+    // A client that was blocked already can still be served, and the log may not have that yet.
+    if state.write_pause.pause.as_ref().is_some_and(|pause| pause.changes != ctx.change_count()) {
+        drop(state);
+        return hold_writes(ctx);
+    }
+    let is_stop_due = state.is_stop_due();
+    if let Some(stop) = state.write_pause.stop.take_if(|_| is_stop_due) {
+        for replica in state.replicas.iter().filter(|replica| !state.has_caught_up(replica)) {
+            tracing::warn!(replica = ?replica.name(), "Stopping with a replica that is behind");
+        }
+        let position = state.history.stored_position();
+        drop(state);
+        (stop.finish)(ctx, position);
+        release_writes(ctx);
+    } else if let Some(Failover::WaitingForSync { target, is_forced, .. }) =
+        state.write_pause.failover.replace(Failover::InProgress)
+    {
+        let successor = state.successor(target.as_ref()).or(target.filter(|_| is_forced));
+        drop(state);
+        match successor {
+            Some(successor) => change_primary(ctx, Some(successor)),
+            None => abort_failover(ctx, "no replica caught up in time"),
+        }
+    }
+}
+
+pub(crate) fn end_failover(ctx: &mut Context) {
+    ReplicationState::of(ctx.server()).write_pause.failover = None;
+    release_writes(ctx);
+}
+
+pub(crate) fn abort_failover(ctx: &mut Context, reason: &str) {
+    tracing::warn!("FAILOVER is called off, because {reason}");
+    if ctx.settings().replicaof.is_some() {
+        change_primary(ctx, None);
+    }
+    end_failover(ctx);
+}
+
+pub(crate) fn begin_stop(ctx: &mut Context, timeout: Duration, finish: FinishShutdown) {
+    disconnect_primary(ctx);
+    ReplicationState::of(ctx.server()).write_pause.stop =
+        Some(Stop { finish, deadline: deadline_in(timeout) });
+    hold_writes(ctx);
+}
+
+pub(crate) fn abort_stop(ctx: &mut Context) -> bool {
+    let was_stopping = ReplicationState::of(ctx.server()).write_pause.stop.take().is_some();
+    if was_stopping {
+        tracing::info!("SHUTDOWN is called off");
+        release_writes(ctx);
+    }
+    was_stopping
+}
+
+#[derive(Default)]
+struct Request {
+    target: Option<Primary>,
+    is_forced: bool,
+    timeout: Option<Duration>,
+}
+
+impl Request {
+    fn parse(mut args: Args) -> Outcome<Self> {
+        let mut request = Self::default();
+        while let [option, rest @ ..] = args {
+            args = match (&*keyword(option), rest) {
+                (b"TIMEOUT", [millis, rest @ ..]) if request.timeout.is_none() => {
+                    let millis = u64::try_from(integer(millis)?).ok().filter(|&millis| millis > 0);
+                    let millis =
+                        millis.ok_or(Error::new("ERR FAILOVER timeout must be greater than 0"))?;
+                    request.timeout = Some(Duration::from_millis(millis));
+                    rest
+                }
+                (b"TO", [host, port, rest @ ..]) if request.target.is_none() => {
+                    let address = host_name(host).zip(integer(port)?.try_into().ok());
+                    let (host, port) = address.ok_or(NOT_A_REPLICA)?;
+                    request.target = Some(Primary { host, port });
+                    rest
+                }
+                (b"FORCE", rest) if !request.is_forced => {
+                    request.is_forced = true;
+                    rest
+                }
+                _ => return Err(Error::SYNTAX),
+            };
+        }
+        Ok(request)
+    }
+
+    fn check(&self, ctx: &Context) -> Outcome {
+        let state = ReplicationState::of(ctx.server());
+        let is_target = |replica: &Replica| {
+            self.target.as_ref().is_none_or(|target| is_same(target, &replica.address()))
+        };
+        Err(if state.holds_writes() {
+            Error::new("ERR FAILOVER already in progress.")
+        } else if ctx.settings().replicaof.is_some() {
+            Error::new("ERR FAILOVER is not valid when server is a replica.")
+        } else if state.replicas.is_empty() {
+            Error::new("ERR FAILOVER requires connected replicas.")
+        } else if self.is_forced && (self.timeout.is_none() || self.target.is_none()) {
+            Error::new(
+                "ERR FAILOVER with force option requires both a timeout and target HOST and IP.",
+            )
+        } else if !state.replicas.iter().any(is_target) {
+            NOT_A_REPLICA
+        } else if self.target.is_some() && !state.candidates().any(is_target) {
+            Error::new("ERR FAILOVER target replica is not online.")
+        } else {
+            return Ok(());
+        })
+    }
+}
+
+const NOT_A_REPLICA: Error = Error::new("ERR FAILOVER target HOST and PORT is not a replica.");
+
+pub(crate) fn failover(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    if ctx.settings().cluster_enabled {
+        return Err(Error::new("ERR FAILOVER not allowed in cluster mode."));
+    }
+    if matches!(args, [_, option] if &*keyword(option) == b"ABORT") {
+        if !ReplicationState::of(ctx.server()).is_failing_over() {
+            return Err(Error::new("ERR No failover in progress."));
+        }
+        abort_failover(ctx, "a client has said so");
+    } else {
+        let request = Request::parse(&args[1..])?;
+        request.check(ctx)?;
+        let Request { target, is_forced, timeout } = request;
+        let deadline = timeout.and_then(deadline_in);
+        ReplicationState::of(ctx.server()).write_pause.failover =
+            Some(Failover::WaitingForSync { target, is_forced, deadline });
+        hold_writes(ctx);
+    }
+    reply.ok();
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! One replica, as its primary sees it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use slotwise_dispatch::Shards;
+use slotwise_engine::{Client, OutputLimit, Primary};
+
+use super::handshake::Options;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It has needed a full copy since then.
+    Waiting(Instant),
+    /// A snapshot has been cut for it, at an offset that the log has yet to show.
+    Chosen,
+    /// That is being written to a file. From here on the stream is held for it.
+    Saving,
+    Receiving,
+    /// It finds the copy's end by a mark, so nothing may follow that until it acknowledges.
+    Loading,
+    Following,
+}
+
+pub(crate) struct Replica {
+    pub(crate) client: Arc<Client>,
+    pub(crate) options: Options,
+    /// Whether it speaks PSYNC, and so is expected to acknowledge.
+    pub(crate) uses_psync: bool,
+    pub(crate) stage: Stage,
+    /// The offsets that it last said it has applied, and synced to its log.
+    pub(crate) applied: Option<u64>,
+    pub(crate) synced: Option<u64>,
+    held: Vec<u8>,
+    /// What its connection will have sent in all when it has no more, and how much of that is stream.
+    posted: u64,
+    streamed: u64,
+    over_soft_limit_since: Option<Instant>,
+    /// The connection's totals of bytes read and written, and when each last grew.
+    heard: (u64, Instant),
+    drained: (u64, Instant),
+}
+
+pub(crate) struct Usage {
+    pub(crate) unsent: u64,
+    /// Without what is left of a full copy.
+    pub(crate) unsent_stream: u64,
+    pub(crate) memory: usize,
+}
+
+impl Replica {
+    pub(super) fn new(client: Arc<Client>, options: Options, uses_psync: bool) -> Self {
+        let (traffic, now) = (client.traffic(), Instant::now());
+        Self {
+            client,
+            options,
+            uses_psync,
+            stage: Stage::Waiting(now),
+            applied: None,
+            synced: None,
+            held: Vec::new(),
+            posted: traffic.bytes_written + traffic.output as u64,
+            streamed: 0,
+            over_soft_limit_since: None,
+            heard: (traffic.bytes_read, now),
+            drained: (traffic.bytes_written, now),
+        }
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.client.address.id
+    }
+
+    /// Where it can be reached.
+    pub(crate) fn address(&self) -> Primary {
+        let peer = self.client.endpoints.peer.rsplit_once(':').map_or("", |(host, _)| host);
+        let host = self.options.host.as_deref().unwrap_or(peer.trim_matches(['[', ']']));
+        Primary { host: host.into(), port: self.options.port }
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.address().to_string()
+    }
+
+    pub(crate) fn is_online(&self) -> bool {
+        matches!(self.stage, Stage::Loading | Stage::Following)
+    }
+
+    /// The seconds since it was last heard from.
+    pub(crate) fn lag(&self) -> u64 {
+        self.heard.1.elapsed().as_secs()
+    }
+
+    pub(crate) fn send(&mut self, shards: &Shards, bytes: impl Into<Arc<[u8]>>) {
+        let bytes = bytes.into();
+        self.posted += bytes.len() as u64;
+        shards.send(self.client.address, bytes);
+    }
+
+    /// Takes the next bytes of the stream, and says how many of them are for it.
+    pub(super) fn feed(&mut self, shards: &Shards, bytes: &Arc<[u8]>) -> usize {
+        match self.stage {
+            Stage::Waiting(_) | Stage::Chosen => return 0,
+            _ if self.options.is_rdb_only => return 0,
+            Stage::Saving | Stage::Receiving | Stage::Loading => self.held.extend_from_slice(bytes),
+            Stage::Following => {
+                self.streamed += bytes.len() as u64;
+                self.send(shards, Arc::clone(bytes));
+            }
+        }
+        bytes.len()
+    }
+
+    /// Follows the last byte of its copy.
+    pub(super) fn end_full_sync(&mut self, shards: &Shards, is_marked: bool) {
+        tracing::info!(replica = ?self.name(), "Synchronization with a replica succeeded");
+        self.heard.1 = Instant::now();
+        if self.options.is_rdb_only {
+            shards.dismiss(self.client.address);
+        } else if is_marked {
+            self.stage = Stage::Loading;
+        } else {
+            self.follow(shards);
+        }
+    }
+
+    pub(super) fn follow(&mut self, shards: &Shards) {
+        self.stage = Stage::Following;
+        let held = std::mem::take(&mut self.held);
+        self.feed(shards, &held.into());
+    }
+
+    pub(super) fn acknowledge(&mut self, shards: &Shards, applied: u64, synced: Option<u64>) {
+        (self.applied, self.synced) = (self.applied.max(Some(applied)), self.synced.max(synced));
+        self.heard.1 = Instant::now();
+        if self.stage == Stage::Loading {
+            self.follow(shards);
+        }
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        let traffic = self.client.traffic();
+        let unsent = self.posted.saturating_sub(traffic.bytes_written);
+        Usage {
+            unsent,
+            unsent_stream: unsent.min(self.streamed) + self.held.len() as u64,
+            memory: traffic.output_capacity.max(unsent as usize) + self.held.capacity(),
+        }
+    }
+
+    pub(super) fn exceeds(&mut self, limit: OutputLimit, unsent: u64) -> bool {
+        let reaches = |limit| limit > 0 && unsent >= limit;
+        self.over_soft_limit_since =
+            reaches(limit.soft).then(|| self.over_soft_limit_since.unwrap_or_else(Instant::now));
+        let has_lasted = |since: Instant| since.elapsed().as_secs() > limit.soft_seconds;
+        reaches(limit.hard) || self.over_soft_limit_since.is_some_and(has_lasted)
+    }
+
+    /// Whether it has stopped taking its copy or, once it has that, stopped talking.
+    pub(crate) fn has_timed_out(&mut self, timeout: Duration) -> bool {
+        let (traffic, now) = (self.client.traffic(), Instant::now());
+        // While it loads, it only sends empty lines.
+        if traffic.bytes_read != self.heard.0 {
+            self.heard = (traffic.bytes_read, now);
+        }
+        if traffic.bytes_written != self.drained.0 || traffic.output == 0 {
+            self.drained = (traffic.bytes_written, now);
+        }
+        match self.stage {
+            Stage::Receiving => now - self.drained.1 > timeout,
+            Stage::Loading => now - self.heard.1 > timeout,
+            Stage::Following => self.uses_psync && now - self.heard.1 > timeout,
+            _ => false,
+        }
+    }
+}

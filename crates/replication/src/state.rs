@@ -1,0 +1,153 @@
+//! All of replication's state, under one lock, and how the log drives it.
+//!
+//! The lock is taken with shards or the log held, so whoever has it must not wait for either.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use parking_lot::MutexGuard;
+use slotwise_dispatch::{Entry, Shards, StreamPosition};
+use slotwise_engine::{Marker, Server, Settings};
+use slotwise_resp::Reply;
+
+use crate::failover::WritePause;
+use crate::history::History;
+use crate::primary::{FullSyncStart, Handshake, Replica};
+use crate::report::Syncs;
+use crate::{Replication, Surroundings, link};
+
+#[derive(Default)]
+pub(crate) struct ReplicationState {
+    /// As of the latest entry of the log, which may be a moment behind the shards.
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) history: History,
+    /// The offset that follows the latest write, as opposed to a ping or a request.
+    pub(crate) last_write: u64,
+    /// The one that follows the latest request for acknowledgements.
+    last_request: Option<u64>,
+    /// Whether a client waits for those.
+    pub(crate) is_awaited: bool,
+
+    /// By client ID, the connections that have begun a handshake.
+    pub(crate) handshakes: BTreeMap<u64, Handshake>,
+    pub(crate) replicas: Vec<Replica>,
+    /// The thread that has cut a snapshot, and waits for the log to reach that.
+    pub(crate) full_sync_writer: Option<mpsc::Sender<FullSyncStart>>,
+    /// How many good replicas the shards were last told of.
+    pub(crate) announced_good: usize,
+
+    pub(crate) link: link::State,
+    /// Whether any link has been up, and when one last came up or went down.
+    pub(crate) has_synced: bool,
+    pub(crate) link_changed_at: Option<Instant>,
+    /// Why the data is not the primary's, from a write that could not be applied until a full sync.
+    pub(crate) divergence: Option<String>,
+    pub(crate) divergences: u64,
+    pub(crate) write_pause: WritePause,
+    pub(crate) syncs: Syncs,
+    pub(crate) bytes_sent: u64,
+    pub(crate) bytes_received: u64,
+}
+
+/// Whether the server writes a stream of its own.
+pub(crate) fn is_source(settings: &Settings) -> bool {
+    settings.status.has_backlog && settings.replicaof.is_none()
+}
+
+pub(crate) fn encode(command: &[&str]) -> Vec<u8> {
+    let mut encoded = Reply::default();
+    encoded.bulks(command);
+    encoded.into_bytes()
+}
+
+impl ReplicationState {
+    pub(crate) fn of(server: &Server) -> MutexGuard<'_, Self> {
+        server.state::<Replication>().state.lock()
+    }
+
+    pub(crate) fn take(&mut self, shards: &Shards, entry: &Entry) {
+        if !entry.for_replicas().is_empty() {
+            let mut bytes = Vec::new();
+            entry.for_replicas().append_to(&mut bytes, &mut self.history.selected);
+            self.extend(shards, &bytes);
+            self.last_write = self.history.offset;
+        }
+        // Before the append-only log or a further replica takes these bytes for applied.
+        if entry.has_diverged {
+            self.history.has_diverged = true;
+            self.forget(shards);
+        } else if let Some(position) = entry.applied {
+            self.pass_on(shards, position);
+        }
+        for mark in &entry.markers {
+            match mark {
+                Marker::Settings(settings) => self.reconfigure(shards, Arc::clone(settings)),
+                Marker::Psync(client) => self.admit(shards, *client),
+                Marker::FullSync => self.reach_full_sync_marker(shards),
+                Marker::Gap => self.history.previous = None,
+                Marker::Rewrite | Marker::Snapshot | Marker::Sync { .. } => {}
+            }
+        }
+    }
+
+    /// Adds whole transactions to the history, and sends them to the followers.
+    pub(crate) fn extend(&mut self, shards: &Shards, bytes: &[u8]) {
+        self.history.append(bytes, self.settings.repl_backlog_size);
+        if !self.replicas.is_empty() {
+            self.broadcast(shards, bytes.into());
+        }
+    }
+
+    /// Adds the primary's bytes up to `position`, which have been applied.
+    pub(crate) fn pass_on(&mut self, shards: &Shards, position: StreamPosition) {
+        let (start, batch) = self.link.batch.clone();
+        let index = |offset: u64| Some(offset.checked_sub(start)? as usize);
+        let range = index(self.history.offset).zip(index(position.offset));
+        if let Some(bytes @ [_, ..]) = range.and_then(|(from, to)| batch.get(from..to)) {
+            self.extend(shards, bytes);
+            self.history.selected = Some(position.db);
+        }
+    }
+
+    /// Has the followers say how far they are, unless that is the last thing that they were sent.
+    pub(crate) fn request_acknowledgements(&mut self, shards: &Shards) {
+        let is_asked = self.last_request == Some(self.history.offset);
+        if is_source(&self.settings) && !self.replicas.is_empty() && !is_asked {
+            self.extend(shards, &encode(&["REPLCONF", "GETACK", "*"]));
+            self.last_request = Some(self.history.offset);
+        }
+    }
+
+    /// For data that is about to depart from the history.
+    pub(crate) fn forget(&mut self, shards: &Shards) {
+        self.history.forget();
+        self.drop_replicas(shards, "the data no longer follows its stream", |_| true);
+    }
+
+    fn reconfigure(&mut self, shards: &Shards, settings: Arc<Settings>) {
+        let old = std::mem::replace(&mut self.settings, Arc::clone(&settings));
+        if is_source(&settings) && !is_source(&old) {
+            self.history.branch();
+            self.divergence = None;
+            (self.last_write, self.last_request) = (self.history.offset, None);
+            self.drop_replicas(shards, "it must learn the new replication ID", |_| true);
+        } else if old.status.has_backlog && !settings.status.has_backlog {
+            self.forget(shards);
+        }
+        if self.link.number != Some(settings.status.link) && !settings.status.is_loading {
+            if old.replicaof.is_none() || old.status.is_link_up {
+                self.link_changed_at = old.status.is_link_up.then(Instant::now);
+            }
+            self.link = link::State::numbered(settings.status.link);
+            if let Some(primary) = settings.replicaof.clone() {
+                link::start(shards, settings.status.link, primary);
+            }
+        }
+        self.note_standstill(shards);
+        self.count_good_replicas(shards);
+        if settings.status.has_backlog {
+            Surroundings::of(shards.server()).cron.unpark();
+        }
+    }
+}

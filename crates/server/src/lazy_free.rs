@@ -1,0 +1,202 @@
+//! The thread that frees large values, gives unused memory back to the system, and has memory in
+//! full use turned into huge pages.
+//!
+//! mimalloc returns pages only in the course of later calls, and only the thread that owns a page
+//! can let go of it. So the reaper watches for memory that has fallen out of use, asks the shard
+//! threads to [release their pages](release_pages_if_asked), and then purges what they released.
+
+use std::cell::Cell;
+use std::ffi::c_long;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use slotwise_engine::{Heap, HeapUsage};
+
+use crate::allocator::{bytes_in_use, most_bytes_in_use};
+
+/// Longer than any shard thread sleeps, so that each has heard a request by the next look.
+const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+/// Less idle memory than this is not worth a purge.
+const MIN_IDLE: usize = 4 << 20;
+/// Free pages are left for some seconds, since they are often needed again.
+const LOOKS_PER_PURGE: usize = 16;
+
+static RELEASE_REQUESTS: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+static AT_STARTUP: AtomicUsize = AtomicUsize::new(0);
+static PENDING_FREES: AtomicUsize = AtomicUsize::new(0);
+static FINISHED_FREES: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static REQUESTS_HEARD: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Each shard thread calls this at every tick.
+#[inline]
+pub(crate) fn release_pages_if_asked() {
+    let requests = RELEASE_REQUESTS.load(Relaxed);
+    if REQUESTS_HEARD.replace(requests) != requests {
+        mimalloc::collect(false);
+    }
+}
+
+/// Takes what is in use now as the cost of an empty server.
+pub(crate) fn note_startup() {
+    AT_STARTUP.store(bytes_in_use(), Relaxed);
+}
+
+pub(crate) struct LazyFree(mpsc::Sender<Box<dyn Send>>);
+
+impl LazyFree {
+    pub(crate) fn start() -> std::io::Result<Self> {
+        let (garbage, pile) = mpsc::channel();
+        std::thread::Builder::new().name("reaper".into()).spawn(move || reap(&pile))?;
+        Ok(Self(garbage))
+    }
+
+    pub(crate) fn dispose(&self, garbage: Box<dyn Send>) {
+        PENDING_FREES.fetch_add(1, Relaxed);
+        self.0.send(garbage).expect("the reaper outlives its sender");
+    }
+}
+
+impl Heap for LazyFree {
+    fn used(&self) -> usize {
+        bytes_in_use()
+    }
+
+    fn used_at_most(&self) -> usize {
+        most_bytes_in_use()
+    }
+
+    fn pending_frees(&self) -> usize {
+        PENDING_FREES.load(Acquire)
+    }
+
+    fn usage(&self) -> HeapUsage {
+        usage()
+    }
+
+    fn purge(&self) {
+        RELEASE_REQUESTS.fetch_add(1, Relaxed);
+        mimalloc::collect(true);
+    }
+
+    fn allocator_report(&self) -> String {
+        mimalloc::stats_json().map_or_else(String::new, |json| json.as_str().to_owned())
+    }
+}
+
+fn usage() -> HeapUsage {
+    let used = bytes_in_use();
+    HeapUsage {
+        used,
+        peak: PEAK.fetch_max(used, Relaxed).max(used),
+        at_startup: AT_STARTUP.load(Relaxed),
+        resident: memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem),
+        finished_frees: FINISHED_FREES.load(Relaxed),
+    }
+}
+
+fn reap(pile: &mpsc::Receiver<Box<dyn Send>>) {
+    let (mut purger, mut watch) = (Purger::take_over(), Watch::default());
+    let mut last_look = Instant::now();
+    #[cfg(target_os = "linux")]
+    let mut collapser = crate::huge_pages::Collapser::new();
+    loop {
+        match pile.recv_timeout(LOOK_INTERVAL.saturating_sub(last_look.elapsed())) {
+            Ok(garbage) => {
+                PEAK.fetch_max(bytes_in_use(), Relaxed);
+                drop(garbage);
+                FINISHED_FREES.fetch_add(1, Relaxed);
+                PENDING_FREES.fetch_sub(1, Release);
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        if last_look.elapsed() >= LOOK_INTERVAL {
+            purger.look();
+            watch.look();
+            #[cfg(target_os = "linux")]
+            if let Some(collapser) = &mut collapser {
+                collapser.look(usage().resident);
+            }
+            last_look = Instant::now();
+        }
+    }
+}
+
+/// Returns free pages to the system: soon after a request, and otherwise now and then.
+#[derive(Default)]
+struct Purger {
+    purged_requests: usize,
+    looks_since_purge: usize,
+}
+
+impl Purger {
+    /// mimalloc leaves an overdue purge to whichever thread allocates next, and a large one would
+    /// hold up a shard for milliseconds. So none may ever fall due.
+    fn take_over() -> Self {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, c_long::MAX);
+        // One may be scheduled already.
+        mimalloc::collect(true);
+        Self::default()
+    }
+
+    fn look(&mut self) {
+        let requests = RELEASE_REQUESTS.load(Relaxed);
+        self.looks_since_purge += 1;
+        if requests != self.purged_requests || self.looks_since_purge == LOOKS_PER_PURGE {
+            *self = Self { purged_requests: requests, looks_since_purge: 0 };
+            mimalloc::collect(true);
+        }
+    }
+}
+
+/// What the reaper has seen since it last asked for pages.
+#[derive(Default)]
+struct Watch {
+    most_used: usize,
+    /// Of resident memory that is not in use. This much is fragmentation, which no purge helps.
+    least_idle: usize,
+}
+
+impl Watch {
+    fn look(&mut self) {
+        let HeapUsage { used, resident, .. } = usage();
+        let idle = resident.saturating_sub(used);
+        self.most_used = self.most_used.max(used);
+        self.least_idle = self.least_idle.min(idle);
+        let has_shrunk = self.most_used - used > self.most_used / 8;
+        if idle > MIN_IDLE && (has_shrunk || idle - self.least_idle > MIN_IDLE.max(used / 16)) {
+            (self.most_used, self.least_idle) = (used, idle);
+            RELEASE_REQUESTS.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn free_pages_are_purged_by_the_purger_alone() {
+        const BLOCK: usize = 1 << 20;
+        const FREED: usize = 128 * BLOCK;
+        // As if mimalloc's own delay had already passed.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+        let mut purger = Purger::take_over();
+        let blocks = std::hint::black_box(vec![vec![1_u8; BLOCK]; FREED / BLOCK]);
+        let halfway = usage().resident - FREED / 2;
+
+        drop(blocks);
+        // What a shard does when asked, and mimalloc does by itself every so many allocations.
+        mimalloc::collect(false);
+        assert!(usage().resident > halfway);
+
+        (0..LOOKS_PER_PURGE).for_each(|_| purger.look());
+        assert!(usage().resident < halfway);
+    }
+}

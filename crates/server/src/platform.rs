@@ -1,0 +1,153 @@
+//! The process, as the engine sees it.
+
+use std::time::Instant;
+
+use nix::sys::resource::{UsageWho, getrusage};
+use slotwise_engine::{
+    Args, CommandTable, Context, Exchange, Heap, Info, Interruption, Platform, Setting, Settings,
+    Support,
+};
+
+use crate::config::{self, ConfigFile};
+use crate::lazy_free::LazyFree;
+use crate::logging::LevelSwitch;
+use crate::tls::CurrentTlsConfig;
+use crate::{VERSION, loadmodule};
+
+pub(crate) struct Process {
+    started: Instant,
+    /// The processor's cycle counter, where that is reliable, and its reading at the start.
+    clock: (quanta::Clock, u64),
+    run_id: String,
+    log: LevelSwitch,
+    lazy_free: LazyFree,
+    file: Option<ConfigFile>,
+    tls: CurrentTlsConfig,
+}
+
+impl Process {
+    pub(crate) fn start(
+        log: LevelSwitch,
+        file: Option<ConfigFile>,
+        tls: CurrentTlsConfig,
+    ) -> std::io::Result<Self> {
+        let run_id = (0..40).map(|_| fastrand::digit(16)).collect();
+        let clock = quanta::Clock::new();
+        let origin = clock.raw();
+        Ok(Self {
+            started: Instant::now(),
+            clock: (clock, origin),
+            run_id,
+            log,
+            lazy_free: LazyFree::start()?,
+            file,
+            tls,
+        })
+    }
+}
+
+impl Platform for Process {
+    fn dispose(&self, garbage: Box<dyn Send>) {
+        self.lazy_free.dispose(garbage);
+    }
+
+    fn heap(&self) -> &dyn Heap {
+        &self.lazy_free
+    }
+
+    fn report(&self, info: &mut Info) {
+        let uptime = self.started.elapsed().as_secs();
+        info.field("Server", "slotwise_version", VERSION);
+        info.field(
+            "Server",
+            "os",
+            format_args!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
+        );
+        info.field("Server", "arch_bits", usize::BITS);
+        info.field("Server", "process_id", std::process::id());
+        let file = self.file.as_ref().map(|file| file.path.to_string_lossy());
+        info.field("Server", "config_file", file.unwrap_or_default());
+        info.field("Server", "run_id", &self.run_id);
+        info.field("Server", "uptime_in_seconds", uptime);
+        info.field("Server", "uptime_in_days", uptime / (24 * 60 * 60));
+        if let Ok(usage) = getrusage(UsageWho::RUSAGE_SELF) {
+            for (name, time) in
+                [("used_cpu_sys", usage.system_time()), ("used_cpu_user", usage.user_time())]
+            {
+                info.field("CPU", name, format_args!("{}.{:06}", time.tv_sec(), time.tv_usec()));
+            }
+        }
+        info.field("Memory", "mem_allocator", "mimalloc");
+    }
+
+    fn nanos(&self) -> u64 {
+        let (clock, origin) = &self.clock;
+        clock.delta_as_nanos(*origin, clock.raw())
+    }
+
+    fn exchange(&self, exchange: Exchange, replies: &mut Vec<Vec<u8>>) -> Result<(), Interruption> {
+        crate::exchange::run(&exchange, replies)
+    }
+
+    fn admit(&self, settings: &Settings, named: &[&Setting]) -> Result<(), (&'static str, String)> {
+        let with = |support| {
+            named
+                .iter()
+                .filter(move |setting| setting.support == support)
+                .map(|setting| setting.name())
+        };
+        if with(Support::Honoured).any(|name| name == "dir")
+            && !std::env::current_dir().is_ok_and(|dir| dir.as_os_str() == settings.dir.as_str())
+        {
+            return Err(("dir", "it cannot change while the server runs".into()));
+        }
+        // Even an unchanged name may stand for a renewed file.
+        if let Some(name) = with(Support::Honoured).find(|name| name.starts_with("tls-")) {
+            self.tls.load(settings).map_err(|error| {
+                (name, format!("Unable to update TLS configuration: {error:#}"))
+            })?;
+        }
+        config::notice_ignored(with(Support::Ignored));
+        Ok(())
+    }
+
+    fn rewrite_config(
+        &self,
+        settings: &Settings,
+        commands: &CommandTable,
+    ) -> Option<Result<(), String>> {
+        let outcome = self.file.as_ref()?.rewrite(settings, commands);
+        Some(outcome.map_err(|error| format!("{error:#}")))
+    }
+
+    fn leave(&self, settings: &Settings) {
+        crate::service::leave(settings);
+    }
+
+    fn load_module(&self, ctx: &mut Context, words: Args) -> Result<(), String> {
+        loadmodule::open(ctx, words)
+            .inspect_err(|reason| tracing::warn!(reason, "Cannot load a module"))
+    }
+
+    #[cfg(feature = "capi")]
+    fn unload_module(&self, ctx: &mut Context, name: &[u8]) -> Result<(), &'static str> {
+        slotwise_capi::unload(ctx, name)
+    }
+
+    fn read_acl_file(&self, path: &str) -> std::io::Result<Vec<u8>> {
+        std::fs::read(path)
+    }
+
+    fn write_acl_file(&self, path: &str, text: &[u8]) -> std::io::Result<()> {
+        crate::files::replace(path.as_ref(), text)
+    }
+
+    fn fill_secret(&self, secret: &mut [u8]) -> std::io::Result<()> {
+        Ok(getrandom::fill(secret)?)
+    }
+
+    fn reconfigure(&self, settings: &Settings) {
+        crate::allocator::suit_limit(settings);
+        self.log.set(settings.loglevel);
+    }
+}
