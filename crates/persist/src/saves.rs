@@ -236,7 +236,8 @@ pub(crate) fn start_if_due(shards: &Shards, now: u64) {
 }
 
 fn is_due(server: &Server, now: u64) -> bool {
-    let (points, is_free) = (&server.settings().save, RunningSnapshot::can_start(server));
+    let (settings, is_free) = (server.settings(), RunningSnapshot::can_start(server));
+    let points = if settings.status.is_data_partial() { &[][..] } else { &settings.save };
     let saves = Saves::of(server);
     let age = (now / 1000).saturating_sub(saves.last_time);
     let changes = server.total(Counter::Changes).saturating_sub(saves.saved_changes);

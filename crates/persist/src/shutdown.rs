@@ -61,7 +61,7 @@ pub(crate) fn stop(
 /// Returns only if the data could not be saved.
 fn save_and_exit(ctx: &mut Context, options: Shutdown, position: StoredPosition) {
     // Saving a part of the data would replace the file that has all of it.
-    if asks_for_save(ctx.settings(), options) && !ctx.settings().status.is_loading {
+    if asks_for_save(ctx.settings(), options) && !ctx.settings().status.is_data_partial() {
         saves::cancel_background_save(ctx.server());
         tracing::info!("Saving the final snapshot");
         if saves::save_at(ctx, &position).is_err() && !options.contains(Shutdown::FORCE) {

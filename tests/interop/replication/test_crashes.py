@@ -195,3 +195,21 @@ def test_save_reports_a_file_that_cannot_be_replaced(fleet):
     replies = primary.connection.pipeline([flatten("SET", "a", 1), flatten("SAVE"), flatten("PING")])
     assert [reply.is_error for reply in replies] == [False, True, False]
     assert not list(primary.server.folder.glob("temp-*"))
+
+
+@pytest.mark.parametrize("appendonly", ["yes", "no"])
+def test_a_full_sync_that_does_not_load_leaves_the_files_as_they_were(fleet, appendonly):
+    primary = fleet.start("slotwise")
+    primary.run("SET", "kept", 1)
+    replica = fleet.replica_of(primary, "slotwise-3", databases=1, appendonly=appendonly)
+    replica.run("CONFIG", "REWRITE")
+    replica.configure(save="1 0")
+    settle(replica)
+    primary.run("SELECT", 1)
+    primary.run("SET", "beyond", 1)
+    wait_until("it has tried a few times", lambda: int(replica.info()["sync_divergences"]) >= 4)
+    primary.crash()
+    replica.wait_for(loading=0)
+    replica.shut_down()
+    replica.start_again()
+    assert replica.run("GET", "kept") == "1"

@@ -47,6 +47,7 @@ impl Context<'_> {
         let mut settings = Settings::clone(&self.settings);
         // Replicas of the old primary will want to go on from here.
         settings.status.has_backlog |= primary.is_none();
+        settings.status.has_failed_sync &= primary.is_some();
         settings.replicaof = primary;
         settings.status.link += 1;
         settings.status.is_link_up = false;

@@ -465,7 +465,7 @@ impl Settings {
     #[inline]
     pub fn propagation_targets(&self) -> PropagationTargets {
         let mut targets = PropagationTargets::empty();
-        if !self.status.is_loading {
+        if !self.status.is_data_partial() {
             targets.set(PropagationTargets::AOF, self.appendonly);
             // A replica passes on what its primary sent, not what it made of that.
             targets.set(

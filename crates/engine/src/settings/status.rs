@@ -43,6 +43,8 @@ pub struct ServerStatus {
     /// Numbers the links to primaries, so that an earlier one can tell that it is out of date.
     pub link: u64,
     pub is_link_up: bool,
+    /// A full sync has emptied this replica and then failed. The files still have the earlier data.
+    pub has_failed_sync: bool,
     /// Writes wait while the replicas catch up for a failover or a shutdown.
     pub is_paused_for_replicas: bool,
 }
@@ -56,6 +58,12 @@ pub struct Pause {
 }
 
 impl ServerStatus {
+    /// Whether the files have more than memory does, so that nothing may replace them unasked.
+    #[inline]
+    pub fn is_data_partial(&self) -> bool {
+        self.is_loading || self.has_failed_sync
+    }
+
     /// Whether writes wait, so that the data stays as it is.
     #[inline]
     pub fn is_paused(&self) -> bool {

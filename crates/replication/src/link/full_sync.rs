@@ -94,7 +94,12 @@ impl Link {
         } else {
             self.flush();
         }
-        self.with_shards(|ctx| ctx.change_status(|status| status.is_loading = false))?;
+        let has_failed = loaded.is_err();
+        self.with_shards(move |ctx| {
+            ctx.change_status(|status| {
+                (status.is_loading, status.has_failed_sync) = (false, has_failed)
+            })
+        })?;
         loaded.map_err(|error| match error.is::<io::Error>() {
             true => error,
             false => Divergence(format!("the primary's copy does not load: {error:#}")).into(),
