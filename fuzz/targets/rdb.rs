@@ -7,14 +7,15 @@ use std::sync::LazyLock;
 
 use slotwise_engine::rdb::{Batch, Expired, Frame, Framer};
 use slotwise_engine::testing::Inert;
-use slotwise_engine::{CommandTable, Context, Effects, FAMILIES, ContextInit, Server, Settings, Shard};
+use slotwise_config::{Settings};
+use slotwise_engine::{SharedState, CommandTable, Context, Effects, FAMILIES, ContextInit, Server, Shard};
 use slotwise_resp::Reply;
 
 const PROBES: &str = include_str!("../../tests/fixtures/rdb/probes");
 
 static SERVER: LazyLock<Server> = LazyLock::new(|| {
     let commands = CommandTable::new(FAMILIES.iter().copied());
-    Server::new(commands, Settings::default(), Box::new(Inert))
+    Server::new(commands, SharedState::new(Settings::default()), Box::new(Inert))
 });
 
 fn call(ctx: &mut Context, args: &[&[u8]]) -> Vec<u8> {

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::{env, fs};
 
+use slotwise_config::{REFUSED_DIRECTIVES, Setting, Settings, Support};
 use slotwise_engine::metrics::{CATALOG, Kind};
-use slotwise_engine::{REFUSED_DIRECTIVES, Setting, Settings, Support};
 use slotwise_testing::{Client, Reply};
 
 use crate::start;

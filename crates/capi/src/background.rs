@@ -17,7 +17,7 @@ static WROTE_IN_PAUSE: AtomicBool = AtomicBool::new(false);
 
 /// Runs a timer's or a thread's `work`, unless that must wait. All shards must be held.
 pub(crate) fn attempt(engine: &mut Context, work: impl FnOnce(&mut Context)) -> bool {
-    let status = &engine.settings().status;
+    let status = engine.status();
     let is_paused = status.is_paused();
     if status.is_loading || (is_paused && WROTE_IN_PAUSE.load(Relaxed)) {
         return false;

@@ -49,5 +49,5 @@ fn post(job: impl FnOnce(&mut Context) + Send + 'static) {
 
 /// Planning does this for commands, but nothing does for jobs.
 fn judge_memory(engine: &mut Context) {
-    engine.set_out_of_memory(server().excess_memory(engine.settings()) > 0);
+    engine.set_out_of_memory(server().excess_memory(engine.shared()) > 0);
 }

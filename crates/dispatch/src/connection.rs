@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use slotwise_engine::{
-    Blocked, Caller, Client, Modes, OutputLimit, Peer, Session, Traffic, Verdict,
-};
+use slotwise_config::OutputLimit;
+use slotwise_engine::{Blocked, Caller, Client, Modes, Peer, Session, Traffic, Verdict};
 use slotwise_resp::{Parser, Reply};
 
 use crate::transaction::{Checkpoint, Transaction};

@@ -10,14 +10,14 @@ impl PlanContext<'_> {
     #[inline]
     pub(crate) fn auth_state(&self, connection: &Connection) -> AuthState {
         let session = connection.session.as_deref();
-        self.settings.users.auth_state(session.expect("no run is in flight"))
+        self.shared.users.auth_state(session.expect("no run is in flight"))
     }
 
     /// Whether [`denial`](Self::denial) would find none. This logs nothing.
     pub(crate) fn permits(&self, connection: &Connection, command: &Command, args: Args) -> bool {
         match self.auth_state(connection) {
             AuthState::Anonymous => command.flags.contains(Flags::NO_AUTH),
-            _ => self.settings.users.permit(connection.caller.user, command, args),
+            _ => self.shared.users.permit(connection.caller.user, command, args),
         }
     }
 
@@ -37,6 +37,6 @@ impl PlanContext<'_> {
             false => AclContext::Direct,
         };
         let (caller, now) = (connection.caller, self.micros / 1000);
-        self.server.authorize(self.settings, caller, (command, args), acl_context, now).err()
+        self.server.authorize(self.shared, caller, (command, args), acl_context, now).err()
     }
 }

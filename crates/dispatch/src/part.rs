@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use slotwise_engine::{
     AclContext, Blocked, CallTimer, Caller, Command, Context, ContextInit, Effects, Eviction,
-    Flags, Position, PropagationTargets, Session, Settings, Shard, Unblock,
+    Flags, Position, PropagationTargets, Session, Shard, SharedState, Unblock,
 };
 use slotwise_resp::Reply;
 
@@ -158,17 +158,17 @@ impl Part {
     pub(crate) fn execute(
         &mut self,
         shards: &Shards,
-        settings: &Arc<Settings>,
+        shared: &Arc<SharedState>,
         seed: u64,
         pause: &dyn Fn(),
     ) {
         let Self { calls, replies, reply_ends, sessions, .. } = self;
         // This holds to the part's end, so a transaction that switches the log is logged whole or not at all.
-        self.targets = self.shards[0].settings().propagation_targets();
+        self.targets = self.shards[0].shared().propagation_targets();
         let ctx = &mut Context::new(ContextInit {
             server: &shards.server,
             shards: &mut self.shards,
-            settings,
+            shared,
             micros: self.micros,
             seed,
             effects: &mut self.effects,
@@ -176,7 +176,7 @@ impl Part {
             pause,
         });
         let is_stale =
-            |ctx: &Context| self.epoch.is_some_and(|epoch| epoch != ctx.settings().epoch());
+            |ctx: &Context| self.epoch.is_some_and(|epoch| epoch != ctx.shared().epoch());
         if is_stale(ctx) {
             // Only runs are planned again.
             let job_calls = calls.iter().filter(|call| matches!(call.op, Op::Job));
@@ -201,7 +201,7 @@ impl Part {
             ctx.set_position(call.position);
             replies.set_protocol(ctx.caller().protocol);
             if client.replace(call.caller.address.id) != Some(call.caller.address.id) {
-                let limit = ctx.settings().output_limit(call.caller.is_subscriber).hard;
+                let limit = ctx.shared().settings.output_limit(call.caller.is_subscriber).hard;
                 let is_unlimited = limit == 0 || call.caller.is_replay();
                 replies.limit(if is_unlimited { usize::MAX } else { limit as usize });
             }
@@ -251,11 +251,11 @@ impl Part {
                 Op::ServeDeferredKeys => ctx.serve_deferred_keys(),
                 Op::Job => self.jobs.pop_front().expect("each call brings its job")(ctx),
                 // Notifications or the log were switched on since planning; the next round will be sequenced.
-                Op::Cron { .. } if ctx.settings().orders_effects() && !self.is_sequenced => {
+                Op::Cron { .. } if ctx.shared().orders_effects() && !self.is_sequenced => {
                     self.cron_has_more = Some(true)
                 }
                 Op::Cron { shard } => self.cron_has_more = Some(ctx.cron(shard)),
-                Op::Evict if ctx.settings().orders_effects() && !self.is_sequenced => {
+                Op::Evict if ctx.shared().orders_effects() && !self.is_sequenced => {
                     self.eviction = Some(Eviction::Unfinished)
                 }
                 Op::Evict => self.eviction = Some(ctx.evict()),

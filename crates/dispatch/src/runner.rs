@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
-use slotwise_engine::Settings;
+use slotwise_engine::SharedState;
 
 use crate::Shards;
 use crate::part::Part;
@@ -44,20 +44,20 @@ impl Runner {
     pub(crate) fn run(
         &mut self,
         mut part: Box<Part>,
-        settings: &Arc<Settings>,
+        shared: &Arc<SharedState>,
     ) -> Option<Box<Part>> {
         let seed = self.rng.u64(..);
         if !part.has_script {
-            part.execute(&self.shards, settings, seed, &|| {});
+            part.execute(&self.shards, shared, seed, &|| {});
             return Some(part);
         }
         let stack = self
             .spare_stacks
             .pop()
             .unwrap_or_else(|| DefaultStack::new(SCRIPT_STACK_SIZE).expect("out of memory"));
-        let (shards, settings) = (Rc::clone(&self.shards), Arc::clone(settings));
+        let (shards, shared) = (Rc::clone(&self.shards), Arc::clone(shared));
         self.step(Coroutine::with_stack(stack, move |yielder, ()| {
-            part.execute(&shards, &settings, seed, &|| yielder.suspend(()));
+            part.execute(&shards, &shared, seed, &|| yielder.suspend(()));
             part
         }))
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use slotwise_resp::Reply;
 
-use crate::{Address, Settings, ShardSet};
+use crate::{Address, ShardSet, SharedState};
 
 /// A place in a dispatch's serial order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,8 +86,8 @@ pub enum Invalidation {
 /// News for the log's consumer, which gets it after the writes of the same dispatch. So nothing
 /// that it causes can fall inside a transaction.
 pub enum Marker {
-    /// These apply from here on.
-    Settings(Arc<Settings>),
+    /// This applies from here on.
+    SharedState(Arc<SharedState>),
     /// A snapshot has been cut that holds exactly the writes up to here.
     Rewrite,
     /// A snapshot holds exactly the writes up to here, and waits for their replication offset.

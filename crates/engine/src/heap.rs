@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use crate::{Server, Settings};
+use crate::Server;
+use crate::SharedState;
 
 /// The default methods describe a process that does not count its memory.
 pub trait Heap {
@@ -58,17 +59,17 @@ impl Server {
     /// By how many bytes the server exceeds `maxmemory`. No limit applies while it loads, nor
     /// during a pause, when the data must stay as it is, nor where the primary evicts.
     #[inline]
-    pub fn excess_memory(&self, settings: &Settings) -> usize {
-        if settings.maxmemory == 0
-            || self.heap().used_at_most() <= settings.maxmemory
-            || settings.status.is_loading
-            || settings.status.is_paused()
-            || (settings.replicaof.is_some() && settings.replica_ignore_maxmemory)
+    pub fn excess_memory(&self, shared: &SharedState) -> usize {
+        if shared.settings.maxmemory == 0
+            || self.heap().used_at_most() <= shared.settings.maxmemory
+            || shared.status.is_loading
+            || shared.status.is_paused()
+            || (shared.settings.replicaof.is_some() && shared.settings.replica_ignore_maxmemory)
         {
             return 0;
         }
         let unsent = self.unsent_to_replicas.load(Ordering::Relaxed);
-        self.heap().used().saturating_sub(unsent).saturating_sub(settings.maxmemory)
+        self.heap().used().saturating_sub(unsent).saturating_sub(shared.settings.maxmemory)
     }
 
     /// These bytes do not count for `maxmemory`, since evicting keys would only add to them.

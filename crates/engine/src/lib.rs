@@ -28,7 +28,7 @@ mod routing;
 mod scan;
 mod server;
 mod session;
-mod settings;
+mod shared;
 mod statistics;
 mod subscriptions;
 pub mod testing;
@@ -53,12 +53,8 @@ pub use heap::{Heap, HeapUsage};
 pub use info::Info;
 pub use keyspace::{Chunk, Encoding, Shard, SnapshotSink};
 pub use links::Links;
-pub use routing::{MAX_SHARDS, ShardSet};
+pub use routing::ShardSet;
 pub use server::{Busy, Counter, Exchange, Interruption, Platform, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Modes, Session};
-pub use settings::{
-    ClientCertificates, DisklessLoad, Fsync, IoBackend, LogLevel, NodeIds, OutputLimit, Pause,
-    Primary, REFUSED_DIRECTIVES, SavePoint, ServerStatus, Setting, SettingError, Settings,
-    Shutdown, Supervisor, Support,
-};
+pub use shared::{NodeIds, Pause, ServerStatus, SharedState};
 pub use statistics::{CallTimer, Verdict};

@@ -2,7 +2,8 @@
 
 use std::ops::{BitOr, BitOrAssign};
 
-pub const MAX_SHARDS: usize = u128::BITS as usize;
+use slotwise_config::MAX_SHARDS;
+
 pub(crate) const SLOTS: usize = 16384;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

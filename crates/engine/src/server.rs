@@ -12,7 +12,10 @@ use crate::links::LinkedNames;
 use crate::statistics::Statistics;
 use crate::subscriptions::Subscriptions;
 use crate::tracking::Trackers;
-use crate::{Args, Clients, CommandTable, Context, Info, Setting, Settings, ShardSet, routing};
+use crate::{
+    Args, Clients, CommandTable, Context, Info, ServerStatus, ShardSet, SharedState, routing,
+};
+use slotwise_config::{Setting, Settings};
 
 /// The version of Redis whose behaviour clients can expect.
 pub const REDIS_VERSION: &str = "8.8.0";
@@ -35,7 +38,7 @@ pub trait Platform: Send + Sync {
     }
 
     /// Saves the settings in the configuration file, or gives `None` if there is no such file.
-    fn rewrite_config(&self, _: &Settings, _: &CommandTable) -> Option<Result<(), String>> {
+    fn rewrite_config(&self, _: &SharedState, _: &CommandTable) -> Option<Result<(), String>> {
         None
     }
 
@@ -104,7 +107,7 @@ pub struct Server {
     shard_count: usize,
     pub(crate) platform: Box<dyn Platform>,
     states: Vec<(TypeId, Box<dyn Any + Send + Sync>)>,
-    settings: Mutex<Settings>,
+    shared: Mutex<SharedState>,
     epoch: AtomicU64,
     pub(crate) subscriptions: RwLock<Subscriptions>,
     pub clients: Clients,
@@ -146,7 +149,8 @@ impl Counter {
 struct Counters([AtomicU64; Counter::COUNT]);
 
 impl Server {
-    pub fn new(commands: CommandTable, settings: Settings, platform: Box<dyn Platform>) -> Self {
+    pub fn new(commands: CommandTable, shared: SharedState, platform: Box<dyn Platform>) -> Self {
+        let shard_count = shared.settings.shards;
         Self {
             states: commands
                 .families
@@ -156,19 +160,19 @@ impl Server {
                 .map(|state| ((*state).type_id(), state))
                 .collect(),
             commands,
-            shard_count: settings.shards,
+            shard_count,
             platform,
-            epoch: AtomicU64::new(settings.epoch),
+            epoch: AtomicU64::new(shared.epoch),
             subscriptions: RwLock::default(),
             clients: Clients::default(),
             linked_names: LinkedNames::default(),
             trackers: RwLock::default(),
-            statistics: Statistics::new(settings.shards),
+            statistics: Statistics::new(shard_count),
             unsent_to_replicas: AtomicUsize::new(0),
             is_busy: AtomicBool::new(false),
             busy_reasons: Mutex::default(),
-            counters: (0..settings.shards).map(|_| Counters::default()).collect(),
-            settings: Mutex::new(settings),
+            counters: (0..shard_count).map(|_| Counters::default()).collect(),
+            shared: Mutex::new(shared),
         }
     }
 
@@ -210,9 +214,17 @@ impl Server {
             .expect("a family declares its state")
     }
 
-    /// A copy of the settings that shares no reference count with another thread's.
+    /// A copy that shares no reference count with another thread's.
+    pub fn shared(&self) -> Arc<SharedState> {
+        Arc::new(self.shared.lock().clone())
+    }
+
     pub fn settings(&self) -> Arc<Settings> {
-        Arc::new(self.settings.lock().clone())
+        Arc::clone(&self.shared.lock().settings)
+    }
+
+    pub fn status(&self) -> Arc<ServerStatus> {
+        Arc::clone(&self.shared.lock().status)
     }
 
     /// Counts the changes to state that planning depends on.
@@ -221,9 +233,9 @@ impl Server {
         self.epoch.load(Ordering::Acquire)
     }
 
-    pub(crate) fn publish_settings(&self, settings: &Settings) {
-        *self.settings.lock() = settings.clone();
-        self.epoch.store(settings.epoch, Ordering::Release);
+    pub(crate) fn publish(&self, shared: &SharedState) {
+        *self.shared.lock() = shared.clone();
+        self.epoch.store(shared.epoch, Ordering::Release);
     }
 
     /// Has new commands refused with the error `reason` for as long as the result lives.

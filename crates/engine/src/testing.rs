@@ -6,8 +6,9 @@ use slotwise_resp::{Parser, Protocol, Reply, split_words};
 use crate::module::Module;
 use crate::{
     Args, CommandTable, Context, ContextInit, EffectKind, Effects, FAMILIES, Info, Platform,
-    Server, Settings, Shard,
+    Server, Shard, SharedState,
 };
+use slotwise_config::Settings;
 
 /// A host that does nothing.
 pub struct Inert;
@@ -39,7 +40,7 @@ impl TestEngine {
 
     fn with_modules(modules: &[&'static Module]) -> Self {
         let commands = CommandTable::new(FAMILIES.iter().copied()).with_modules(modules);
-        let server = Server::new(commands, Settings::default(), Box::new(Inert));
+        let server = Server::new(commands, SharedState::new(Settings::default()), Box::new(Inert));
         Self {
             shards: [Shard::new(0, &server)],
             server,
@@ -104,7 +105,7 @@ impl TestEngine {
         work(&mut Context::new(ContextInit {
             server: &self.server,
             shards: &mut self.shards,
-            settings: &self.server.settings(),
+            shared: &self.server.shared(),
             micros: self.now * 1000,
             seed: self.now,
             effects: &mut self.effects,

@@ -50,7 +50,7 @@ impl RunningSnapshot {
 
     /// False while there is one, or only a part of the data has been loaded.
     pub(crate) fn can_start(server: &Server) -> bool {
-        Self::of(server).is_none() && !server.settings().status.is_loading
+        Self::of(server).is_none() && !server.status().is_loading
     }
 
     /// Once this returns, nothing more is done [`unless_cancelled`](BackgroundSnapshot::unless_cancelled).

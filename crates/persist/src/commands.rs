@@ -1,8 +1,8 @@
 //! The commands that save, and the one that stops the server.
 
+use slotwise_config::Shutdown;
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Reach, Server, Shutdown,
-    flags, keyword,
+    Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Reach, Server, flags, keyword,
 };
 use slotwise_resp::Reply;
 
@@ -16,7 +16,7 @@ static SAVING: Family = Family::new("server", Acl::empty(), COMMANDS)
     .state::<Persistence>()
     .info(report)
     .metrics(|server, settings, metrics| {
-        saves::report_metrics(server, settings, metrics);
+        saves::report_metrics(server, metrics);
         aof::status::report_metrics(server, settings, metrics);
     })
     .after_flushall(saves::after_flushall)
@@ -102,7 +102,7 @@ fn lastsave(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 fn cannot_wait(server: &Server, args: Args) -> bool {
     server.busy_reason().is_some()
         || (args.iter().any(|arg| Shutdown::named(arg) == Some(Shutdown::NOSAVE))
-            && !server.settings().status.has_backlog)
+            && !server.status().has_backlog)
 }
 
 fn shutdown(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

@@ -71,7 +71,7 @@ impl StoredPosition {
     /// The position of the data as it is now, if no stream accounts for the data. Otherwise only
     /// the log knows it: see [`when_logged`].
     pub(crate) fn outside_stream(ctx: &Context) -> Option<Self> {
-        (!ctx.settings().status.has_backlog).then(|| Self::latest(ctx.server()).departed())
+        (!ctx.status().has_backlog).then(|| Self::latest(ctx.server()).departed())
     }
 
     pub fn repl_position(&self) -> Option<&ReplicationPosition> {

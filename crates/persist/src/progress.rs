@@ -58,7 +58,7 @@ impl Progress {
             |name, value: &dyn std::fmt::Display| info.field("Persistence", name, value);
         field("rdb_last_load_keys_expired", &self.keys.expired);
         field("rdb_last_load_keys_loaded", &self.keys.keys);
-        if ctx.settings().status.is_loading {
+        if ctx.status().is_loading {
             let elapsed = self.started.elapsed();
             let left = self.total_bytes.saturating_sub(self.loaded_bytes);
             let eta = elapsed.as_secs_f64() * left as f64 / self.loaded_bytes.max(1) as f64;

@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
+use slotwise_config::Settings;
 use slotwise_engine::module::c_module::Moment;
 use slotwise_engine::rdb::{Checksum, Writer, save_module_states};
-use slotwise_engine::{Chunk, Context, Settings};
+use slotwise_engine::{Chunk, Context};
 
 use crate::StoredPosition;
 

@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
+use slotwise_config::SavePoint;
 use slotwise_dispatch::Shards;
 use slotwise_engine::metrics::{Metric, Metrics};
-use slotwise_engine::{Context, Counter, Encoding, Error, Info, SavePoint, Server, Settings};
+use slotwise_engine::{Context, Counter, Encoding, Error, Info, Server};
 
 use crate::background::{BackgroundSnapshot, Purpose, RunningSnapshot};
 use crate::rdb_file::{Preamble, RdbFile};
@@ -117,7 +118,7 @@ pub(crate) fn save(ctx: &mut Context, client: Option<u64>) -> io::Result<()> {
     let file = (snapshot.write_keys(ctx, Preamble::new(ctx, false).awaiting_position()))
         .inspect_err(|error| snapshot.log_failure(error))?;
     // The client's next write must not be refused, and the log's thread cannot wait for the shards.
-    let had_failed = ctx.settings().status.save_failed;
+    let had_failed = ctx.status().save_failed;
     accept_writes(ctx);
     position::when_logged(ctx, move |shards, position, mail| {
         let server = shards.server();
@@ -215,7 +216,7 @@ fn mark_failed(ctx: &mut Context, error: &io::Error) {
 /// With save points, the file is emptied too, so that a crash cannot bring the data back.
 pub(crate) fn after_flushall(ctx: &mut Context) {
     cancel_background_save(ctx.server());
-    if !ctx.settings().save.is_empty() && !ctx.settings().status.is_loading {
+    if !ctx.settings().save.is_empty() && !ctx.status().is_loading {
         // Not yet, or the file would have half of a transaction. A failure is only logged, since
         // the flush has happened either way.
         ctx.finally(|ctx| _ = save(ctx, None));
@@ -237,7 +238,7 @@ pub(crate) fn start_if_due(shards: &Shards, now: u64) {
 
 fn is_due(server: &Server, now: u64) -> bool {
     let (settings, is_free) = (server.settings(), RunningSnapshot::can_start(server));
-    let points = if settings.status.is_data_partial() { &[][..] } else { &settings.save };
+    let points = if server.status().is_data_partial() { &[][..] } else { &settings.save };
     let saves = Saves::of(server);
     let age = (now / 1000).saturating_sub(saves.last_time);
     let changes = server.total(Counter::Changes).saturating_sub(saves.saved_changes);
@@ -260,7 +261,7 @@ pub(crate) fn report(ctx: &Context, info: &mut Info) {
     field("rdb_changes_since_last_save", &(ctx.change_count() - saves.saved_changes));
     field("rdb_bgsave_in_progress", &u8::from(running.is_some()));
     field("rdb_last_save_time", &saves.last_time);
-    field("rdb_last_bgsave_status", &if ctx.settings().status.save_failed { "err" } else { "ok" });
+    field("rdb_last_bgsave_status", &if ctx.status().save_failed { "err" } else { "ok" });
     field("rdb_last_bgsave_time_sec", &seconds(saves.last_duration));
     field(
         "rdb_current_bgsave_time_sec",
@@ -270,9 +271,9 @@ pub(crate) fn report(ctx: &Context, info: &mut Info) {
     field("rdb_saves_consecutive_failures", &saves.failures_in_a_row);
 }
 
-pub(crate) fn report_metrics(server: &Server, settings: &Settings, metrics: &mut Metrics) {
+pub(crate) fn report_metrics(server: &Server, metrics: &mut Metrics) {
     metrics.set(Metric::SnapshotInProgress, background_save(server).is_some());
-    metrics.set(Metric::SnapshotFailing, settings.status.save_failed);
+    metrics.set(Metric::SnapshotFailing, server.status().save_failed);
     let saves = Saves::of(server);
     let changes = server.total(Counter::Changes).saturating_sub(saves.saved_changes);
     metrics.set(Metric::UnsavedChanges, changes);

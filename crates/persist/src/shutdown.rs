@@ -4,8 +4,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use slotwise_config::{Settings, Shutdown};
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Context, Server, Settings, Shutdown};
+use slotwise_engine::{Context, Server};
 
 use crate::{Persistence, StoredPosition, aof, replicas, saves};
 
@@ -25,7 +26,7 @@ pub fn shut_down(shards: &Shards, options: Shutdown, on_failure: impl FnOnce() +
     set_stopping(server, true);
     // With nothing to save, a script that holds the shards need not be waited for.
     let settings = server.settings();
-    let minds_replicas = settings.status.has_backlog && server.busy_reason().is_none();
+    let minds_replicas = server.status().has_backlog && server.busy_reason().is_none();
     if !asks_for_save(&settings, options) && !aof::is_incomplete(server) && !minds_replicas {
         exit(server, StoredPosition::default());
     }
@@ -45,8 +46,8 @@ pub(crate) fn stop(
         set_stopping(ctx.server(), false);
         on_failure();
     };
-    let Settings { status, shutdown_timeout, .. } = ctx.settings();
-    let timeout = if options.contains(Shutdown::NOW) { 0 } else { *shutdown_timeout };
+    let (status, shutdown_timeout) = (ctx.status(), ctx.settings().shutdown_timeout);
+    let timeout = if options.contains(Shutdown::NOW) { 0 } else { shutdown_timeout };
     let minds_replicas = status.has_backlog && !status.is_loading && ctx.holds_everything();
     match replicas::of(ctx.server()).filter(|_| minds_replicas) {
         Some(replicas) => {
@@ -61,7 +62,7 @@ pub(crate) fn stop(
 /// Returns only if the data could not be saved.
 fn save_and_exit(ctx: &mut Context, options: Shutdown, position: StoredPosition) {
     // Saving a part of the data would replace the file that has all of it.
-    if asks_for_save(ctx.settings(), options) && !ctx.settings().status.is_data_partial() {
+    if asks_for_save(ctx.settings(), options) && !ctx.status().is_data_partial() {
         saves::cancel_background_save(ctx.server());
         tracing::info!("Saving the final snapshot");
         if saves::save_at(ctx, &position).is_err() && !options.contains(Shutdown::FORCE) {

@@ -1,7 +1,8 @@
 //! The table of commands, and changing the primary.
 
+use slotwise_config::Primary;
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Flags, Outcome, Primary, Reach, flags, keyword,
+    Acl, Args, Command, Context, Error, Family, Flags, Outcome, Reach, flags, keyword,
 };
 use slotwise_resp::{Reply, parse_integer};
 
@@ -85,7 +86,7 @@ pub(crate) fn host_name(text: &[u8]) -> Option<String> {
 fn replicaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     if ctx.settings().cluster_enabled {
         return Err(Error::new("ERR REPLICAOF not allowed in cluster mode."));
-    } else if ctx.settings().status.is_paused_for_replicas {
+    } else if ctx.status().is_paused_for_replicas {
         return Err(Error::new("ERR REPLICAOF not allowed while failing over."));
     }
     let current = ctx.settings().replicaof.as_ref();

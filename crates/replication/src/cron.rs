@@ -70,7 +70,7 @@ impl Cron {
         };
         let rest = match state.holds_writes() {
             true => Some(HASTE),
-            false => (state.settings.status.has_backlog || !state.handshakes.is_empty())
+            false => (state.shared.status.has_backlog || !state.handshakes.is_empty())
                 .then_some(INTERVAL),
         };
         drop(state);
@@ -81,9 +81,9 @@ impl Cron {
     }
 
     fn show_life(&mut self, state: &mut ReplicationState, shards: &Shards) {
-        let period = Duration::from_secs(state.settings.repl_ping_replica_period);
+        let period = Duration::from_secs(state.shared.settings.repl_ping_replica_period);
         // A handover needs an offset that stands still.
-        let may_ping = is_source(&state.settings) && !state.holds_writes();
+        let may_ping = is_source(&state.shared) && !state.holds_writes();
         if has_run(&mut self.pinged_at, period) && may_ping && !state.replicas.is_empty() {
             state.extend(shards, &encode(&["PING"]));
         }
@@ -97,8 +97,8 @@ impl Cron {
     }
 
     fn has_backlog_expired(&mut self, state: &ReplicationState) -> bool {
-        let ttl = state.settings.repl_backlog_ttl;
-        if !state.replicas.is_empty() || !is_source(&state.settings) {
+        let ttl = state.shared.settings.repl_backlog_ttl;
+        if !state.replicas.is_empty() || !is_source(&state.shared) {
             self.needed_at = Instant::now();
         }
         ttl > 0 && has_run(&mut self.needed_at, Duration::from_secs(ttl))
@@ -106,7 +106,7 @@ impl Cron {
 }
 
 fn check_replicas(state: &mut ReplicationState, shards: &Shards) {
-    let timeout = Duration::from_secs(state.settings.repl_timeout);
+    let timeout = Duration::from_secs(state.shared.settings.repl_timeout);
     state.handshakes.retain(|_, handshake| !handshake.client.is_gone());
     state.drop_replicas(shards, "its connection has closed", |replica| replica.client.is_gone());
     state.drop_replicas(shards, "it has timed out", |replica| replica.has_timed_out(timeout));
@@ -119,7 +119,7 @@ fn drop_backlog(ctx: &mut Context) {
     let state = ReplicationState::of(ctx.server());
     let is_unused =
         state.replicas.is_empty() && state.handshakes.is_empty() && !state.holds_writes();
-    if is_unused && is_source(ctx.settings()) {
+    if is_unused && is_source(ctx.shared()) {
         tracing::info!("Dropping the replication backlog, since no replica has come");
         ctx.change_status(|status| status.has_backlog = false);
     }

@@ -4,8 +4,9 @@
 
 use std::time::{Duration, Instant};
 
+use slotwise_config::Primary;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Args, Context, Error, Outcome, Primary, integer, keyword};
+use slotwise_engine::{Args, Context, Error, Outcome, integer, keyword};
 use slotwise_persist::FinishShutdown;
 use slotwise_resp::Reply;
 
@@ -84,7 +85,7 @@ impl ReplicationState {
     pub(crate) fn note_standstill(&mut self, shards: &Shards) {
         if let Some(pause) = &mut self.write_pause.pause
             && !pause.is_still
-            && pause.epoch <= self.settings.epoch()
+            && pause.epoch <= self.shared.epoch()
         {
             pause.is_still = true;
             if !self.replicas.iter().all(|replica| self.has_caught_up(replica)) {
@@ -144,7 +145,7 @@ fn hold_writes(ctx: &mut Context) {
     ctx.change_status(|status| status.is_paused_for_replicas = true);
     // If writes were held already, that changed nothing, and so left no mark in the log.
     ctx.advance_epoch();
-    let (epoch, changes) = (ctx.settings().epoch(), ctx.change_count());
+    let (epoch, changes) = (ctx.shared().epoch(), ctx.change_count());
     ReplicationState::of(ctx.server()).write_pause.pause =
         Some(Pause { epoch, changes, is_still: false });
     Surroundings::of(ctx.server()).cron.unpark();

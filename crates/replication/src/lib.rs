@@ -77,7 +77,7 @@ pub fn start(shards: &Arc<Shards>, network: Box<dyn Network>) -> Result<()> {
         settings.replicaof.is_none() || !settings.cluster_enabled,
         "replicaof cannot be used with cluster-enabled"
     );
-    ReplicationState::of(server).settings = settings;
+    ReplicationState::of(server).shared = server.shared();
     let cron = cron::start(Arc::downgrade(shards))?;
     let surroundings = Surroundings { shards: Arc::downgrade(shards), network, cron };
     server.state::<Replication>().surroundings.get_or_init(|| surroundings);

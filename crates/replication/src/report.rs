@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
-use slotwise_engine::{Args, Context, Info, Outcome, Primary, Server};
+use slotwise_config::Primary;
+use slotwise_engine::{Args, Context, Info, Outcome, Server};
 use slotwise_resp::Reply;
 
 use crate::link::Phase;
@@ -56,7 +57,7 @@ pub struct Syncs {
 /// Needs no shard.
 pub fn status(server: &Server) -> Status {
     let state = ReplicationState::of(server);
-    let link = state.settings.replicaof.as_ref().map(|_| LinkStatus {
+    let link = state.shared.settings.replicaof.as_ref().map(|_| LinkStatus {
         is_up: state.link.phase == Phase::Following,
         has_synced: state.has_synced && state.history.backlog().is_some(),
         has_diverged: state.divergence.is_some(),
@@ -89,7 +90,7 @@ impl From<&Replica> for ReplicaStatus {
 
 /// The shards know of a new link before the log has opened it.
 fn phase(ctx: &Context, state: &ReplicationState) -> Phase {
-    let status = &ctx.settings().status;
+    let status = ctx.status();
     match state.link.phase {
         _ if state.link.number != Some(status.link) => Phase::Resting,
         Phase::Following if !status.is_link_up => Phase::Resting,
@@ -146,7 +147,7 @@ pub(crate) fn info(ctx: &Context, info: &mut Info) {
     }
     field("connected_slaves", &connected(&state).count());
     if settings.needs_replicas() {
-        field("min_slaves_good_slaves", &settings.status.good_replicas);
+        field("min_slaves_good_slaves", &ctx.status().good_replicas);
     }
     for (index, replica) in connected(&state).enumerate() {
         let ReplicaStatus { address: Primary { host, port }, offset, lag, .. } = replica.into();

@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use parking_lot::MutexGuard;
 use slotwise_dispatch::{Entry, Shards, StreamPosition};
-use slotwise_engine::{Marker, Server, Settings};
+use slotwise_engine::SharedState;
+use slotwise_engine::{Marker, Server};
 use slotwise_resp::Reply;
 
 use crate::failover::WritePause;
@@ -20,7 +21,7 @@ use crate::{Replication, Surroundings, link};
 #[derive(Default)]
 pub(crate) struct ReplicationState {
     /// As of the latest entry of the log, which may be a moment behind the shards.
-    pub(crate) settings: Arc<Settings>,
+    pub(crate) shared: Arc<SharedState>,
     pub(crate) history: History,
     /// The offset that follows the latest write, as opposed to a ping or a request.
     pub(crate) last_write: u64,
@@ -51,8 +52,8 @@ pub(crate) struct ReplicationState {
 }
 
 /// Whether the server writes a stream of its own.
-pub(crate) fn is_source(settings: &Settings) -> bool {
-    settings.status.has_backlog && settings.replicaof.is_none()
+pub(crate) fn is_source(shared: &SharedState) -> bool {
+    shared.status.has_backlog && shared.settings.replicaof.is_none()
 }
 
 pub(crate) fn encode(command: &[&str]) -> Vec<u8> {
@@ -82,7 +83,7 @@ impl ReplicationState {
         }
         for mark in &entry.markers {
             match mark {
-                Marker::Settings(settings) => self.reconfigure(shards, Arc::clone(settings)),
+                Marker::SharedState(shared) => self.reconfigure(shards, Arc::clone(shared)),
                 Marker::Psync(client) => self.admit(shards, *client),
                 Marker::FullSync => self.reach_full_sync_marker(shards),
                 Marker::Gap => self.history.previous = None,
@@ -93,7 +94,7 @@ impl ReplicationState {
 
     /// Adds whole transactions to the history, and sends them to the followers.
     pub(crate) fn extend(&mut self, shards: &Shards, bytes: &[u8]) {
-        self.history.append(bytes, self.settings.repl_backlog_size);
+        self.history.append(bytes, self.shared.settings.repl_backlog_size);
         if !self.replicas.is_empty() {
             self.broadcast(shards, bytes.into());
         }
@@ -113,7 +114,7 @@ impl ReplicationState {
     /// Has the followers say how far they are, unless that is the last thing that they were sent.
     pub(crate) fn request_acknowledgements(&mut self, shards: &Shards) {
         let is_asked = self.last_request == Some(self.history.offset);
-        if is_source(&self.settings) && !self.replicas.is_empty() && !is_asked {
+        if is_source(&self.shared) && !self.replicas.is_empty() && !is_asked {
             self.extend(shards, &encode(&["REPLCONF", "GETACK", "*"]));
             self.last_request = Some(self.history.offset);
         }
@@ -125,28 +126,28 @@ impl ReplicationState {
         self.drop_replicas(shards, "the data no longer follows its stream", |_| true);
     }
 
-    fn reconfigure(&mut self, shards: &Shards, settings: Arc<Settings>) {
-        let old = std::mem::replace(&mut self.settings, Arc::clone(&settings));
-        if is_source(&settings) && !is_source(&old) {
+    fn reconfigure(&mut self, shards: &Shards, shared: Arc<SharedState>) {
+        let old = std::mem::replace(&mut self.shared, Arc::clone(&shared));
+        if is_source(&shared) && !is_source(&old) {
             self.history.branch();
             self.divergence = None;
             (self.last_write, self.last_request) = (self.history.offset, None);
             self.drop_replicas(shards, "it must learn the new replication ID", |_| true);
-        } else if old.status.has_backlog && !settings.status.has_backlog {
+        } else if old.status.has_backlog && !shared.status.has_backlog {
             self.forget(shards);
         }
-        if self.link.number != Some(settings.status.link) && !settings.status.is_loading {
-            if old.replicaof.is_none() || old.status.is_link_up {
+        if self.link.number != Some(shared.status.link) && !shared.status.is_loading {
+            if old.settings.replicaof.is_none() || old.status.is_link_up {
                 self.link_changed_at = old.status.is_link_up.then(Instant::now);
             }
-            self.link = link::State::numbered(settings.status.link);
-            if let Some(primary) = settings.replicaof.clone() {
-                link::start(shards, settings.status.link, primary);
+            self.link = link::State::numbered(shared.status.link);
+            if let Some(primary) = shared.settings.replicaof.clone() {
+                link::start(shards, shared.status.link, primary);
             }
         }
         self.note_standstill(shards);
         self.count_good_replicas(shards);
-        if settings.status.has_backlog {
+        if shared.status.has_backlog {
             Surroundings::of(shards.server()).cron.unpark();
         }
     }

@@ -60,7 +60,7 @@ impl Call<'_> {
         {
             return Err(refusal);
         }
-        let staleness = ctx.settings().stale_refusal().filter(|_| !ctx.is_replaying());
+        let staleness = ctx.shared().stale_refusal().filter(|_| !ctx.is_replaying());
         let is_stale = staleness.is_some();
         let allows_stale =
             self.flags.is_some_and(|flags| flags.contains(header::Flags::ALLOW_STALE));
@@ -214,7 +214,7 @@ impl Host for Execution<'_, '_> {
     fn permits(&mut self, args: Args) -> Result<bool, &'static str> {
         match self.ctx.server().commands().resolve(args) {
             Ok(command) => {
-                let users = &self.ctx.settings().users;
+                let users = self.ctx.users();
                 Ok(users.permit(self.ctx.caller().user, command, args))
             }
             Err(Unresolved::Arity(_)) => Err("ERR Wrong number of args for redis.acl_check_cmd()"),

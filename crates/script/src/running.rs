@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use slotwise_engine::{Args, Error, Outcome, Settings};
+use slotwise_config::Settings;
+use slotwise_engine::{Args, Error, Outcome};
 
 const UNKILLABLE: Error = Error::new(
     "UNKILLABLE Sorry the script already executed write commands against the dataset. You can either wait the \

@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use slotwise_engine::{CommandTable, Extent, Flags, Settings};
+use slotwise_config::Settings;
+use slotwise_engine::{CommandTable, Extent, Flags};
 
 use crate::proof::{self, Call, Reach, Unproven};
 use crate::vm::Loaded;

@@ -4,8 +4,9 @@ use std::fs;
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
-use slotwise_engine::Settings;
+use slotwise_engine::{SharedState, Users};
 
 const PASSWORD_VARIABLE: &str = "SLOTWISE_REQUIREPASS";
 
@@ -18,21 +19,21 @@ pub(crate) const PROTECTED_MODE_REFUSAL: &[u8] =
 /// Creates the users that the settings, the environment and the ACL file describe.
 pub(crate) fn establish_users(shards: &Shards) -> Result<()> {
     let (server, commands) = (shards.server(), shards.server().commands());
-    let mut settings = Settings::clone(&server.settings());
+    let settings = server.settings();
+    let mut users = Users::initial(&settings);
     if let Some((source, password)) = outside_password(&settings)? {
         // Most likely a secret failed to arrive, and that must not leave the server open.
         ensure!(!password.is_empty(), "the password in {source} is empty");
         tracing::info!(source, "taking the default user's password from outside the configuration");
-        settings.users.impose_password(password.as_bytes());
+        users.impose_password(password.as_bytes());
     }
-    settings.users = settings.declared_users(commands).map_err(|error| anyhow!(error))?;
+    users = users.declared_in(&settings, commands).map_err(|error| anyhow!(error))?;
     let path = &settings.aclfile;
     if !path.is_empty() {
         let text = fs::read(path).with_context(|| format!("cannot read aclfile {path:?}"))?;
-        settings.users =
-            settings.users_in_file(&text, commands).map_err(|errors| anyhow!(errors))?;
+        users = users.in_file(&text, &settings, commands).map_err(|errors| anyhow!(errors))?;
     }
-    shards.run(server.all_shards(), |ctx| ctx.replace_users(settings.users));
+    shards.run(server.all_shards(), |ctx| ctx.replace_users(users));
     Ok(())
 }
 
@@ -54,6 +55,6 @@ fn outside_password(settings: &Settings) -> Result<Option<(&'static str, String)
     Ok(Some(("requirepass-file", password.to_owned())))
 }
 
-pub(crate) fn is_refused(settings: &Settings, peer: IpAddr) -> bool {
-    !peer.to_canonical().is_loopback() && settings.refuses_remote_clients()
+pub(crate) fn is_refused(shared: &SharedState, peer: IpAddr) -> bool {
+    !peer.to_canonical().is_loopback() && shared.refuses_remote_clients()
 }

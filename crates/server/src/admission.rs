@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use slotwise_engine::Settings;
+use slotwise_config::Settings;
 use socket2::{SockRef, TcpKeepalive};
 
 /// Descriptors that are kept from clients: for listeners and files, and for each thread's executor.
@@ -36,7 +36,7 @@ pub(crate) fn fit_open_file_limit(settings: &mut Settings) -> Result<()> {
         );
         settings.maxclients = room;
     }
-    settings.status.room_for_clients = Some(room);
+    settings.room_for_clients = Some(room);
     Ok(())
 }
 

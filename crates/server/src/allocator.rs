@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
 use mimalloc::{MiMalloc, sys};
 use slotwise_collections::{MAX_CLASS_SIZE, block_size};
-use slotwise_engine::{MAX_SHARDS, Settings};
+use slotwise_config::{MAX_SHARDS, Settings};
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;

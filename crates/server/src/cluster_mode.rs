@@ -4,18 +4,18 @@
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
-use slotwise_engine::{NodeIds, Settings};
+use slotwise_config::Settings;
+use slotwise_engine::NodeIds;
 
 const ID_DIGITS: usize = 40;
 
-pub(crate) fn establish(settings: &mut Settings) -> Result<()> {
-    if settings.cluster_enabled {
-        let path = &settings.cluster_config_file;
-        settings.node_ids =
-            read_or_create(path).with_context(|| format!("cluster-config-file {path:?}"))?;
-        settings.databases = 1;
+pub(crate) fn establish(settings: &mut Settings) -> Result<NodeIds> {
+    if !settings.cluster_enabled {
+        return Ok(NodeIds::default());
     }
-    Ok(())
+    settings.databases = 1;
+    let path = &settings.cluster_config_file;
+    read_or_create(path).with_context(|| format!("cluster-config-file {path:?}"))
 }
 
 fn read_or_create(path: &str) -> Result<NodeIds> {

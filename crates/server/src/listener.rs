@@ -11,8 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Endpoints, Settings};
+use slotwise_engine::{Endpoints, SharedState};
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -126,12 +127,12 @@ pub(crate) fn accept(
     tls: CurrentTlsConfig,
 ) {
     let acceptor = Rc::new(Acceptor {
-        settings: RefCell::new(shards.server().settings()),
+        shared: RefCell::new(shards.server().shared()),
         shards,
         permits: Permits::new(accept_queues.len()),
         accept_queues,
         tls,
-        dealt: Cell::new(0),
+        accepted: Cell::new(0),
     });
     for listener in listeners {
         let acceptor = Rc::clone(&acceptor);
@@ -139,7 +140,7 @@ pub(crate) fn accept(
             loop {
                 let accepted = listener.socket.async_io(Interest::READABLE, Socket::accept).await;
                 if let Err(error) = accepted.and_then(|(socket, peer)| {
-                    acceptor.deal(socket, peer.as_socket(), listener.is_tls)
+                    acceptor.assign(socket, peer.as_socket(), listener.is_tls)
                 }) {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(ACCEPT_BACKOFF).await;
@@ -151,20 +152,21 @@ pub(crate) fn accept(
 
 struct Acceptor {
     shards: Arc<Shards>,
-    settings: RefCell<Arc<Settings>>,
+    shared: RefCell<Arc<SharedState>>,
     accept_queues: Vec<AcceptQueue>,
     permits: Permits,
     tls: CurrentTlsConfig,
-    dealt: Cell<u64>,
+    accepted: Cell<u64>,
 }
 
 impl Acceptor {
     /// The peer of a Unix socket has no address.
-    fn deal(&self, socket: Socket, peer: Option<SocketAddr>, is_tls: bool) -> io::Result<()> {
-        let (server, mut settings) = (self.shards.server(), self.settings.borrow_mut());
-        if settings.epoch() != server.epoch() {
-            *settings = server.settings();
+    fn assign(&self, socket: Socket, peer: Option<SocketAddr>, is_tls: bool) -> io::Result<()> {
+        let (server, mut shared) = (self.shards.server(), self.shared.borrow_mut());
+        if shared.epoch() != server.epoch() {
+            *shared = server.shared();
         }
+        let settings = &shared.settings;
         socket.set_nonblocking(true)?;
         let refuse = |reply: &[u8]| {
             // A TLS client could not read it, and is not worth a handshake.
@@ -174,15 +176,16 @@ impl Acceptor {
             }
             Ok(())
         };
-        if peer.is_some_and(|peer| access::is_refused(&settings, peer.ip())) {
+        if peer.is_some_and(|peer| access::is_refused(&shared, peer.ip())) {
             server.clients.count_rejection();
             return refuse(access::PROTECTED_MODE_REFUSAL);
         }
-        let Some(permit) = self.permits.take(settings.maxclients, self.dealt.get() as usize) else {
+        let Some(permit) = self.permits.take(settings.maxclients, self.accepted.get() as usize)
+        else {
             server.clients.count_rejection();
             return refuse(b"-ERR max number of clients reached\r\n");
         };
-        self.dealt.update(|dealt| dealt + 1);
+        self.accepted.update(|accepted| accepted + 1);
         let id = server.clients.new_id();
         let name = |address: Option<SocketAddr>| {
             address
@@ -197,7 +200,7 @@ impl Acceptor {
         tracing::debug!(client = id, peer = %endpoints.peer, "accepted a connection");
         if peer.is_some() {
             socket.set_tcp_nodelay(true)?;
-            admission::keep_alive((&socket).into(), &settings)?;
+            admission::keep_alive((&socket).into(), settings)?;
         }
         self.accept_queues[permit.thread]
             .send(Arrival {

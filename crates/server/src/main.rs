@@ -33,8 +33,9 @@ use anyhow::{Context, Result};
 use config::{ConfigFile, Invocation};
 use service::Starter;
 use signals::Signals;
+use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{CommandTable, REDIS_VERSION, Server, Settings};
+use slotwise_engine::{CommandTable, REDIS_VERSION, Server, SharedState};
 use slotwise_persist::FileSystem;
 use slotwise_replication::Tcp;
 use tokio::sync::oneshot;
@@ -75,7 +76,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     let tls = tls::CurrentTlsConfig::default();
     tls.load(&settings)?;
     let listeners = listener::bind(&settings)?;
-    cluster_mode::establish(&mut settings)?;
+    let node_ids = cluster_mode::establish(&mut settings)?.into();
     let admin_sockets = admin::bind(&settings)?;
     service::write_pidfile(&settings);
 
@@ -90,9 +91,10 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     .with_modules(modules::BUILT_IN);
     let platform = platform::Process::start(log, file, tls.clone())?;
     allocator::suit_limit(&settings);
-    settings.status.is_loading = true;
+    let mut shared = SharedState::loading(settings.clone());
+    shared.node_ids = node_ids;
     let shards = Shards::new(
-        Server::new(commands, settings.clone(), Box::new(platform)),
+        Server::new(commands, shared, Box::new(platform)),
         Some(slotwise_replication::sink(slotwise_persist::aof::sink())),
     );
     slotwise_replication::start(&shards, Box::new(Tcp { encrypt: tls::connect }))?;

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use nix::sys::resource::{UsageWho, getrusage};
+use slotwise_config::{Setting, Settings, Support};
 use slotwise_engine::{
-    Args, CommandTable, Context, Exchange, Heap, Info, Interruption, Platform, Setting, Settings,
-    Support,
+    Args, CommandTable, Context, Exchange, Heap, Info, Interruption, Platform, SharedState,
 };
 
 use crate::config::{self, ConfigFile};
@@ -113,10 +113,10 @@ impl Platform for Process {
 
     fn rewrite_config(
         &self,
-        settings: &Settings,
+        shared: &SharedState,
         commands: &CommandTable,
     ) -> Option<Result<(), String>> {
-        let outcome = self.file.as_ref()?.rewrite(settings, commands);
+        let outcome = self.file.as_ref()?.rewrite(shared, commands);
         Some(outcome.map_err(|error| format!("{error:#}")))
     }
 

@@ -6,7 +6,7 @@ use std::io::{self, PipeWriter, Read, Write};
 use anyhow::{Context, Result};
 use nix::unistd::{self, ForkResult};
 use sd_notify::NotifyState;
-use slotwise_engine::Settings;
+use slotwise_config::Settings;
 
 /// Whoever started the server, and may be waiting to hear that it is ready.
 pub(crate) enum Starter {
@@ -59,7 +59,7 @@ fn fork() -> io::Result<PipeWriter> {
 }
 
 fn is_supervised(settings: &Settings) -> bool {
-    settings.supervised != slotwise_engine::Supervisor::None
+    settings.supervised != slotwise_config::Supervisor::None
         && std::env::var_os("NOTIFY_SOCKET").is_some()
 }
 

@@ -13,8 +13,9 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use slotwise_config::IoBackend;
 use slotwise_dispatch::{ConnectionKey, NextTick, Shards, Worker};
-use slotwise_engine::{Endpoints, IoBackend};
+use slotwise_engine::Endpoints;
 use tokio::sync::mpsc;
 
 use crate::admission::Permit;

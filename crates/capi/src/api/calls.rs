@@ -149,16 +149,21 @@ fn admit(engine: &Context, request: &Request, args: Args) -> Result<&'static Com
         }
     }
     if request.has(b'C') {
-        let (server, settings) = (engine.server(), engine.settings());
-        let verdict =
-            server.authorize(settings, client, (command, args), AclContext::Direct, engine.now());
+        let server = engine.server();
+        let verdict = server.authorize(
+            engine.shared(),
+            client,
+            (command, args),
+            AclContext::Direct,
+            engine.now(),
+        );
         verdict.map_err(|error| Refusal(libc::EACCES, error))?;
     }
     Ok(command)
 }
 
 fn is_loading(engine: &Context) -> bool {
-    engine.settings().status.is_loading
+    engine.status().is_loading
 }
 
 fn run(

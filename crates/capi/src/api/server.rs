@@ -4,7 +4,9 @@ use std::ffi::c_int;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use slotwise_engine::{Context, REDIS_VERSION, Setting, Settings};
+use slotwise_config::Setting;
+use slotwise_engine::SharedState;
+use slotwise_engine::{Context, REDIS_VERSION};
 use slotwise_resp::Protocol;
 
 use super::calls;
@@ -103,7 +105,7 @@ fn sum<const N: usize>(flags: [(c_int, bool); N]) -> c_int {
     flags.into_iter().filter(|&(_, holds)| holds).map(|(flag, _)| flag).sum()
 }
 
-fn server_flags(settings: &Settings) -> c_int {
+fn server_flags(SharedState { settings, status, .. }: &SharedState) -> c_int {
     let is = |name: &str, value| {
         Setting::named(name.as_bytes()).is_some_and(|setting| setting.value(settings) == value)
     };
@@ -112,21 +114,21 @@ fn server_flags(settings: &Settings) -> c_int {
         (flag::MASTER, !is_replica),
         (flag::REPLICA, is_replica),
         (flag::READ_ONLY, is_replica && is("replica-read-only", "yes")),
-        (flag::LINK_IS_DOWN, is_replica && !settings.status.is_link_up),
-        (flag::LINK_IS_UP, is_replica && settings.status.is_link_up),
+        (flag::LINK_IS_DOWN, is_replica && !status.is_link_up),
+        (flag::LINK_IS_UP, is_replica && status.is_link_up),
         (flag::CLUSTER, settings.cluster_enabled),
         (flag::AOF, settings.appendonly),
         (flag::RDB, !settings.save.is_empty()),
         (flag::MAXMEMORY, settings.maxmemory > 0),
         (flag::EVICT, settings.maxmemory > 0 && !is("maxmemory-policy", "noeviction")),
         (flag::DEBUG, is("enable-debug-command", "yes")),
-        (flag::LOADING, settings.status.is_loading),
+        (flag::LOADING, status.is_loading),
     ])
 }
 
 fn engine_flags(engine: &mut Context, is_command: bool) -> c_int {
-    let is_from_primary = engine.caller().is_replay() && !engine.settings().status.is_loading;
-    server_flags(engine.settings())
+    let is_from_primary = engine.caller().is_replay() && !engine.status().is_loading;
+    server_flags(engine.shared())
         | sum([
             (flag::LUA, engine.caller().in_script),
             (flag::MULTI, engine.in_transaction()),
@@ -141,12 +143,12 @@ extern "C" fn flags(ctx: Option<Handle<Ctx>>) -> c_int {
         ctx.as_ref().is_some_and(|ctx| matches!(ctx.call_kind, CallKind::Command { .. }));
     let is_resp3 = ctx.is_some_and(|ctx| ctx.caller().protocol == Protocol::Resp3);
     let flags = module_lock::with_engine(|engine| engine_flags(engine, is_command));
-    flags.unwrap_or_else(|| server_flags(&crate::server().settings()))
+    flags.unwrap_or_else(|| server_flags(&crate::server().shared()))
         | sum([(flag::RESP3, is_resp3)])
 }
 
 extern "C" fn is_paused() -> c_int {
-    crate::server().settings().status.is_paused().into()
+    crate::server().status().is_paused().into()
 }
 
 extern "C" fn client_id(ctx: Handle<Ctx>) -> u64 {

@@ -103,7 +103,7 @@ impl Planner<'_> {
         if self.connection.is_replica() {
             return false;
         }
-        let status = &self.context.settings.status;
+        let status = &self.context.shared.status;
         let is_held = |&(command, args): &(&Command, Args)| {
             status.holds(command.flags_of_call(self.context.server, args))
         };
@@ -120,12 +120,12 @@ impl Planner<'_> {
         if self.connection.is_replica() && !["replconf", "ping"].contains(&command.name) {
             return Some(Error::new("ERR Replica can't interact with the keyspace"));
         }
-        let settings = self.context.settings;
+        let shared = self.context.shared;
         let refusal = match command.role {
             TransactionRole::Exec => self.connection.transaction.with_queued(|queued| {
-                queued.iter().find_map(|(command, _)| settings.refusal(command))
+                queued.iter().find_map(|(command, _)| shared.refusal(command))
             }),
-            _ => settings.refusal(command),
+            _ => shared.refusal(command),
         };
         let busy = self.busy.filter(|_| !command.flags.contains(Flags::ALLOW_BUSY));
         refusal.or(busy.map(Error::new))

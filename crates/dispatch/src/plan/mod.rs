@@ -15,7 +15,7 @@ use fast_path::FastCommand;
 use placement::Placement;
 use slotwise_engine::{
     Args, AuthState, CallTimer, Closing, Command, Context, ContextInit, Effects, Flags, Modes,
-    Position, Server, Settings, TransactionRole,
+    Position, Server, SharedState, TransactionRole,
 };
 use slotwise_resp::{Parser, ProtocolError, Reply, Request};
 
@@ -35,7 +35,7 @@ const MAX_REPLAYED_COMMANDS: usize = 4096;
 #[derive(Clone, Copy)]
 pub(crate) struct PlanContext<'a> {
     pub(crate) server: &'a Server,
-    pub(crate) settings: &'a Arc<Settings>,
+    pub(crate) shared: &'a Arc<SharedState>,
     pub(crate) home: usize,
     pub(crate) micros: u64,
     pub(crate) pressure: Pressure,
@@ -98,11 +98,12 @@ pub(crate) fn plan(
     let mut checkpoint = connection.transaction.checkpoint();
     let busy = context.server.busy_reason();
     let is_restricted = (busy.is_some()
-        || context.settings.may_refuse()
-        || context.settings.status.is_paused()
+        || context.shared.may_refuse()
+        || context.shared.status.is_paused()
         || connection.is_replica())
         && !connection.caller.is_replay();
-    let (mut max_commands, mut max_len) = (MAX_RUN_COMMANDS, context.settings.max_string_len());
+    let (mut max_commands, mut max_len) =
+        (MAX_RUN_COMMANDS, context.shared.settings.max_string_len());
     if connection.caller.is_replay() {
         (max_commands, max_len) = (MAX_REPLAYED_COMMANDS, u32::MAX as usize);
         context.pressure = Pressure::None;
@@ -330,12 +331,12 @@ impl Planner<'_> {
         let Some(session) = self.connection.session.take_if(|_| self.run.is_none()) else {
             return Flow::EndBefore;
         };
-        let PlanContext { server, settings, micros, .. } = self.context;
+        let PlanContext { server, shared, micros, .. } = self.context;
         let effects = &mut Effects::default();
         let init = ContextInit {
             server,
             shards: &mut [],
-            settings,
+            shared,
             micros,
             seed: micros,
             effects,

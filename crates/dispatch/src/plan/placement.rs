@@ -21,16 +21,16 @@ pub(super) enum Placement {
 impl Planner<'_> {
     #[inline]
     pub(super) fn place(&mut self, command: &Command, args: Args) -> Placement {
-        let PlanContext { server, settings, home, .. } = self.context;
+        let PlanContext { server, shared, home, .. } = self.context;
         if let Reach::Split(merge) = command.reach
             && server.shard_count() > 1
             && let Some(piece_len) = command.piece_len(args).filter(|len| args.len() > len + 1)
-            && !settings.observes_each_call()
+            && !shared.observes_each_call()
             && !command.meets_links(server, args)
         {
             return Placement::Pieces(piece_len, merge);
         }
-        let footprint = command.footprint(server, settings, args);
+        let footprint = command.footprint(server, &shared.settings, args);
         self.dispatch.is_sequenced |= footprint.publishes;
         let mut shards = footprint.shards;
         if command.role == TransactionRole::Unwatch {
@@ -85,7 +85,9 @@ impl Planner<'_> {
                 self.add_to_loan(
                     op,
                     args,
-                    command.footprint(self.context.server, self.context.settings, args).shards,
+                    command
+                        .footprint(self.context.server, &self.context.shared.settings, args)
+                        .shards,
                 );
             }
             Placement::Loan(shards) => {
@@ -122,7 +124,7 @@ impl Planner<'_> {
             Merge::Sum => {}
         }
         // A shard takes all its keys in one call, unless their effects must keep the keys' order.
-        let group_len = if self.context.settings.orders_effects() { piece_len } else { rest.len() };
+        let group_len = if self.context.shared.orders_effects() { piece_len } else { rest.len() };
         let mut op = Op::Command(command);
         for group in rest.chunks(group_len) {
             let (first, mut lanes) = (self.dispatch.piece_lanes.len(), ShardSet::EMPTY);

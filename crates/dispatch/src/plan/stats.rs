@@ -21,7 +21,7 @@ impl Planner<'_> {
     /// Has a shard show a command that was just answered here, which gives it a place in the order.
     #[inline]
     pub(super) fn show_to_monitors(&mut self, command: &'static Command, args: Args) {
-        if !self.context.settings.status.is_monitored || command.flags.contains(Flags::ADMIN) {
+        if !self.context.shared.status.is_monitored || command.flags.contains(Flags::ADMIN) {
             return;
         }
         let home = self.context.home;

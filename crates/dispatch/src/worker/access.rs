@@ -12,8 +12,8 @@ impl Worker {
     pub(super) fn admit(&mut self, key: usize) {
         // A password that was set since the last tick counts already.
         let server = &self.shards.server;
-        let newer = (server.epoch() != self.settings.epoch()).then(|| server.settings());
-        if newer.as_ref().unwrap_or(&self.settings).users.admit_anyone()
+        let newer = (server.epoch() != self.shared.epoch()).then(|| server.shared());
+        if newer.as_ref().unwrap_or(&self.shared).users.admit_anyone()
             && let Some(session) = &mut self.connections[key].session
         {
             session.log_in_as(UserId::DEFAULT);
@@ -26,7 +26,7 @@ impl Worker {
         let connection = &mut self.connections[key];
         if connection.output.pending().len() > MAX_ANONYMOUS_OUTPUT
             && let Some(session) = &connection.session
-            && self.settings.users.auth_state(session) == AuthState::Anonymous
+            && self.shared.users.auth_state(session) == AuthState::Anonymous
         {
             connection.has_overflowed = true;
         }
@@ -35,7 +35,7 @@ impl Worker {
     /// The command that deletes a user closes the user's connections. But AUTH needs no shard, so
     /// this thread may have accepted one more login under the `earlier` users.
     pub(super) fn close_orphans(&mut self, earlier: &Users) {
-        let users = &self.settings.users;
+        let users = &self.shared.users;
         if !users.differ_from(earlier) {
             return;
         }

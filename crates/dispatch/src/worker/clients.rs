@@ -60,7 +60,7 @@ impl Worker {
             connection.publish(None);
         }
         if connection.input.pending().len() + connection.transaction.size()
-            > self.settings.client_query_buffer_limit
+            > self.shared.settings.client_query_buffer_limit
         {
             return self.refuse_input(key);
         }
@@ -211,7 +211,8 @@ impl Worker {
         let now = self.now();
         let connection = &mut self.connections[key];
         if !connection.is_cut_off
-            && connection.exceeds(self.settings.output_limit(connection.caller.is_subscriber), now)
+            && connection
+                .exceeds(self.shared.settings.output_limit(connection.caller.is_subscriber), now)
         {
             tracing::warn!(
                 client = connection.caller.address.id,

@@ -29,7 +29,7 @@ impl Worker {
     #[inline]
     pub(super) fn pressure(&mut self) -> Pressure {
         match self.eviction.verdict.take() {
-            _ if self.shards.server.excess_memory(&self.settings) == 0 => Pressure::None,
+            _ if self.shards.server.excess_memory(&self.shared) == 0 => Pressure::None,
             verdict => verdict.unwrap_or(Pressure::Undecided),
         }
     }
@@ -53,9 +53,9 @@ impl Worker {
             None if eviction.is_evicting || eviction.verdict.is_some() => false,
             None => {
                 !eviction.waiting.is_empty()
-                    || (self.settings.may_evict()
+                    || (self.shared.settings.may_evict()
                         && now.abs_diff(eviction.exhausted_at) >= CRON_INTERVAL
-                        && self.shards.server.excess_memory(&self.settings) > 0)
+                        && self.shards.server.excess_memory(&self.shared) > 0)
             }
         };
         if is_due {

@@ -112,7 +112,7 @@ impl Worker {
     }
 
     fn execute(&mut self, part: Box<Part>) {
-        if let Some(part) = self.runner.run(part, &self.settings) {
+        if let Some(part) = self.runner.run(part, &self.shared) {
             self.executed(part);
         }
     }

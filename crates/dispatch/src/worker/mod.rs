@@ -24,7 +24,7 @@ use ahash::HashMap;
 pub use clients::ConnectionKey;
 pub(crate) use replay::Replay;
 use slab::Slab;
-use slotwise_engine::{Session, Settings, ShardSet, Unblock};
+use slotwise_engine::{Session, ShardSet, SharedState, Unblock};
 
 use crate::Shards;
 use crate::connection::{Activity, Connection};
@@ -64,7 +64,7 @@ pub struct Worker {
     shards: Arc<Shards>,
     /// Its own number, and its shard's.
     home: usize,
-    settings: Arc<Settings>,
+    shared: Arc<SharedState>,
     micros: u64,
     /// The time for commands. It is ahead of `micros` once this tick has met another thread's later
     /// stamp, so that a connection's next run cannot go back in time on another shard.
@@ -103,7 +103,7 @@ impl Worker {
     pub fn new(shards: Arc<Shards>, shard: usize, seed: u64) -> Self {
         Self {
             home: shard,
-            settings: shards.server.settings(),
+            shared: shards.server.shared(),
             micros: 0,
             command_micros: 0,
             runner: Runner::new(Arc::clone(&shards), seed),
@@ -214,8 +214,8 @@ impl Worker {
                 self.contender = self.contenders.pop_front();
                 self.ready.extend(self.contender);
             }
-            if self.shards.server.epoch() != self.settings.epoch() {
-                self.refresh_settings();
+            if self.shards.server.epoch() != self.shared.epoch() {
+                self.refresh_shared_state();
             }
             if self.tasks.is_empty() {
                 return;
@@ -254,7 +254,7 @@ impl Worker {
             };
             let context = PlanContext {
                 server: &self.shards.server,
-                settings: &self.settings,
+                shared: &self.shared,
                 home: self.home,
                 micros: self.command_micros,
                 pressure,
@@ -269,14 +269,14 @@ impl Worker {
             self.settle(key);
         }
         let size = dispatch.unit_count;
-        self.send(dispatch, Some(self.settings.epoch()));
+        self.send(dispatch, Some(self.shared.epoch()));
         size
     }
 
     fn new_dispatch(&mut self) -> Dispatch {
         let mut dispatch =
             self.spare.pop().unwrap_or_else(|| Dispatch::new(self.shards.server.shard_count()));
-        dispatch.is_sequenced = self.settings.orders_effects();
+        dispatch.is_sequenced = self.shared.orders_effects();
         dispatch
     }
 }

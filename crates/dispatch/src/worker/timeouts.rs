@@ -16,7 +16,7 @@ impl Worker {
             return;
         }
         self.clients_checked_at = now;
-        let timeout = self.settings.timeout;
+        let timeout = self.shared.settings.timeout;
         let mut suspects = Vec::new();
         for (key, connection) in &mut self.connections {
             if timeout > 0 && connection.idle_seconds(now) > timeout {
@@ -40,7 +40,7 @@ impl Worker {
 
     /// When the pause must be ended, if that is this worker's task and it has yet to do so.
     pub(super) fn pause_deadline(&self) -> Option<u64> {
-        let pause = self.settings.status.pause.filter(|_| self.home == 0)?;
+        let pause = self.shared.status.pause.filter(|_| self.home == 0)?;
         // The job can come too early if the clock is set back, so it is repeated.
         Some(pause.until.max(self.pause_checked_at + super::CRON_INTERVAL))
     }
@@ -54,10 +54,10 @@ impl Worker {
     }
 
     /// Takes on the settings of a new epoch.
-    pub(super) fn refresh_settings(&mut self) {
-        let old = std::mem::replace(&mut self.settings, self.shards.server.settings());
+    pub(super) fn refresh_shared_state(&mut self) {
+        let old = std::mem::replace(&mut self.shared, self.shards.server.shared());
         self.close_orphans(&old.users);
-        let (old, new) = (&old.status, &self.settings.status);
+        let (old, new) = (&old.status, &self.shared.status);
         if (old.pause, old.is_paused_for_replicas) == (new.pause, new.is_paused_for_replicas) {
             return;
         }

@@ -4,11 +4,12 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use fastrand::Rng;
+use slotwise_config::Settings;
 use slotwise_dispatch::{ConnectionKey, NextTick, Shards, Sink, Worker};
 use slotwise_engine::testing::Inert;
 use slotwise_engine::{
     Acl, Args, Command, CommandTable, Context, FAMILIES, Family, Flags, KeyFlags, KeySpec, Outcome,
-    Server, Settings,
+    Server, SharedState,
 };
 use slotwise_resp::Reply;
 
@@ -67,7 +68,10 @@ impl World {
             entry.append_writes(&mut written.lock().unwrap(), &mut selected);
             shards.deliver(entry.mail);
         });
-        let shards = Shards::new(Server::new(commands, settings, Box::new(Inert)), Some(sink));
+        let shards = Shards::new(
+            Server::new(commands, SharedState::new(settings), Box::new(Inert)),
+            Some(sink),
+        );
         let mut workers: Vec<_> = (0..shards.server().shard_count())
             .map(|shard| Worker::new(Arc::clone(&shards), shard, 0))
             .collect();

@@ -4,7 +4,8 @@ use super::log::Refusal;
 use super::password::Digest;
 use super::selector::Selector;
 use super::{Reason, RefusalLog, User, UserId, Users};
-use crate::{Args, Caller, Command, Context, Error, Outcome, Server, Session, Settings};
+use crate::SharedState;
+use crate::{Args, Caller, Command, Context, Error, Outcome, Server, Session};
 
 /// How closely a connection's commands must be looked at.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -131,13 +132,13 @@ impl Server {
     #[inline]
     pub fn authorize(
         &self,
-        settings: &Settings,
+        shared: &SharedState,
         caller: Caller,
         (command, args): (&Command, Args),
         acl_context: AclContext,
         now: u64,
     ) -> Outcome {
-        let users = &settings.users;
+        let users = &shared.users;
         users.check(caller.user, command, args).map_err(|denial| {
             let user = users.name_of(caller.user);
             let object = match denial.reason {
@@ -145,7 +146,7 @@ impl Server {
                 _ => args[denial.index],
             };
             let refusal = Refusal::new(denial.reason, acl_context, object, user);
-            self.state::<RefusalLog>().add(refusal, self, settings, caller, now);
+            self.state::<RefusalLog>().add(refusal, self, shared, caller, now);
             denial.error(user, command, acl_context)
         })
     }
@@ -156,7 +157,7 @@ impl Context<'_> {
     #[inline]
     pub fn authorize(&self, command: &Command, args: Args, acl_context: AclContext) -> Outcome {
         self.server().authorize(
-            self.settings(),
+            self.shared(),
             self.caller(),
             (command, args),
             acl_context,
@@ -179,7 +180,7 @@ impl Context<'_> {
 
     /// The caller's selectors that permit the running command. `None` if nothing restricts the caller.
     fn selectors_for(&self, args: Args) -> Option<impl Iterator<Item = &Selector>> {
-        let (users, id) = (&self.settings().users, self.caller().user);
+        let (users, id) = (self.users(), self.caller().user);
         users.restrict(id).then(|| {
             let command = self.server().commands().resolve(args).ok();
             let selectors = users.get(id).into_iter().flat_map(|user| &user.selectors);
@@ -192,14 +193,14 @@ impl Context<'_> {
     pub(crate) fn log_in(&mut self, command: &[u8], name: &[u8], password: &[u8]) -> Outcome {
         // Hashing comes first, so that an unknown name takes as long as a wrong password.
         let password = Digest::of(password);
-        let (server, settings) = (self.server(), self.settings());
-        let users = &settings.users;
+        let (server, shared) = (self.server(), self.shared());
+        let users = &shared.users;
         let accepts = |id: &UserId| users.get(*id).is_some_and(|user| user.accepts(password));
         let Some(user) = users.id_of(name).filter(accepts) else {
             let acl_context =
                 if self.in_transaction() { AclContext::Exec } else { AclContext::Direct };
             let refusal = Refusal::new(Reason::Auth, acl_context, command, name);
-            server.state::<RefusalLog>().add(refusal, server, settings, self.caller(), self.now());
+            server.state::<RefusalLog>().add(refusal, server, shared, self.caller(), self.now());
             return Err(Error::new(
                 "WRONGPASS invalid username-password pair or user is disabled.",
             ));

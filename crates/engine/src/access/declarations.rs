@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{DEFAULT_NAME, Grammar, RuleError, User, Users};
-use crate::{Args, CommandTable, Settings};
+use crate::{Args, CommandTable};
+use slotwise_config::Settings;
 
 /// A whole set of users, while it is being read.
 struct Draft<'a> {
@@ -16,7 +17,7 @@ struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     fn new(settings: &Settings, commands: &'a CommandTable) -> Self {
-        Self { grammar: settings.grammar(commands), users: BTreeMap::new() }
+        Self { grammar: Grammar::new(settings, commands), users: BTreeMap::new() }
     }
 
     fn declare(&mut self, name: &[u8], rules: Args) -> Result<(), String> {
@@ -59,50 +60,56 @@ impl<'a> Draft<'a> {
 }
 
 impl Users {
-    /// Notes the words after `user` in a line of the configuration, for [`Settings::declared_users`].
-    pub fn declare(&mut self, words: Vec<Vec<u8>>) {
-        self.declared.push(words);
+    /// The default user alone, with the password of `requirepass`.
+    pub fn initial(settings: &Settings) -> Self {
+        let mut users = Self::default();
+        if !settings.requirepass.is_empty() {
+            users.require_password(settings.requirepass.as_bytes());
+        }
+        users
     }
 
     pub(crate) fn to_file(&self) -> Vec<u8> {
         let lines = self.iter().map(|user| [user.declaration(), b"\n".into()]);
         lines.flatten().flatten().collect()
     }
-}
 
-impl Settings {
-    pub(crate) fn grammar<'a>(&self, commands: &'a CommandTable) -> Grammar<'a> {
-        Grammar { commands, all_channels: self.new_users_have_all_channels }
-    }
-
-    /// The users of the configuration's `user` lines.
-    pub fn declared_users(&mut self, commands: &CommandTable) -> Result<Users, String> {
-        let declared = std::mem::take(&mut self.users.declared);
-        if !declared.is_empty() && !self.aclfile.is_empty() {
+    /// The users of the configuration's `user` lines, in place of these.
+    pub fn declared_in(
+        &self,
+        settings: &Settings,
+        commands: &CommandTable,
+    ) -> Result<Self, String> {
+        if !settings.user_lines.is_empty() && !settings.aclfile.is_empty() {
             return Err("users can be declared in aclfile or in user lines, but not in both".into());
         }
-        let mut draft = Draft::new(self, commands);
-        for words in declared {
+        let mut draft = Draft::new(settings, commands);
+        for words in &settings.user_lines {
             let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
             let (name, rules) = words.split_first().ok_or("a user line has no name")?;
             draft
                 .declare(name, rules)
                 .map_err(|reason| format!("user {}: {reason}", name.escape_ascii()))?;
         }
-        draft.replace(&self.users)
+        draft.replace(self)
     }
 
     /// The `user` lines that the configuration needs. An ACL file or the password may imply a user.
-    pub fn user_lines(&self) -> Vec<Vec<u8>> {
-        let implied = User::initial_default(self.users.configured_password).declaration();
-        let lines = self.users.iter().map(User::declaration);
-        lines.filter(|line| self.aclfile.is_empty() && *line != implied).collect()
+    pub fn to_user_lines(&self, settings: &Settings) -> Vec<Vec<u8>> {
+        let implied = User::initial_default(self.configured_password).declaration();
+        let lines = self.iter().map(User::declaration);
+        lines.filter(|line| settings.aclfile.is_empty() && *line != implied).collect()
     }
 
-    /// The users of an ACL file, or all that is wrong with it.
-    pub fn users_in_file(&self, text: &[u8], commands: &CommandTable) -> Result<Users, String> {
+    /// The users of an ACL file, in place of these, or all that is wrong with the file.
+    pub fn in_file(
+        &self,
+        text: &[u8],
+        settings: &Settings,
+        commands: &CommandTable,
+    ) -> Result<Self, String> {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        let mut draft = Draft::new(self, commands);
+        let mut draft = Draft::new(settings, commands);
         let mut errors = String::new();
         for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
             // A name may be empty, so runs of spaces do not count as one. Empty rules do nothing.
@@ -121,11 +128,17 @@ impl Settings {
                 }
                 _ => " should start with user keyword followed by the username".to_owned(),
             };
-            errors += &format!("{}:{number}{fault}. ", self.aclfile);
+            errors += &format!("{}:{number}{fault}. ", settings.aclfile);
         }
         if !errors.is_empty() {
             return Err(errors.trim_end().to_owned());
         }
-        draft.replace(&self.users)
+        draft.replace(self)
+    }
+}
+
+impl<'a> Grammar<'a> {
+    pub(crate) fn new(settings: &Settings, commands: &'a CommandTable) -> Self {
+        Self { commands, all_channels: settings.new_users_have_all_channels }
     }
 }

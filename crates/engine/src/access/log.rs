@@ -6,8 +6,9 @@ use parking_lot::Mutex;
 use slotwise_resp::Reply;
 
 use super::AclContext;
+use crate::SharedState;
 use crate::commands::client::list::describe;
-use crate::{Caller, Info, Server, Settings};
+use crate::{Caller, Info, Server};
 
 /// A refusal is counted with an equal one if that is among so many entries, and this recent.
 const GROUPED_ENTRIES: usize = 10;
@@ -78,13 +79,13 @@ impl RefusalLog {
         &self,
         refusal: Refusal,
         server: &Server,
-        settings: &Settings,
+        shared: &SharedState,
         caller: Caller,
         now: u64,
     ) {
         let mut client = Vec::new();
         if let Some(connected) = server.clients.get(caller.address.id) {
-            describe(server, settings, &connected, now, &mut client);
+            describe(server, shared, &connected, now, &mut client);
         }
         let State { entries, next_id, totals } = &mut *self.0.lock();
         totals[refusal.reason as usize] += 1;
@@ -97,7 +98,7 @@ impl RefusalLog {
             None => (1, std::mem::replace(next_id, *next_id + 1), now),
         };
         entries.push_front(Entry { refusal, count, id, client, created, updated: now });
-        entries.truncate(settings.acllog_max_len);
+        entries.truncate(shared.settings.acllog_max_len);
     }
 
     pub(crate) fn clear(&self) {

@@ -32,8 +32,6 @@ use password::Digest;
 pub(crate) use selector::Selector;
 pub(crate) use user::{Grammar, RuleError, User};
 
-use crate::Settings;
-
 const DEFAULT_NAME: &[u8] = b"default";
 
 /// Names a user in every call, where there is room for no more than two bytes.
@@ -57,8 +55,6 @@ pub struct Users {
     configured_password: Option<Digest>,
     /// That password holds even where a file declares the default user with others, or with none.
     is_password_imposed: bool,
-    /// The words of the configuration's `user` lines, until the commands are known.
-    declared: Vec<Vec<Vec<u8>>>,
 }
 
 #[derive(Clone, Default)]
@@ -77,7 +73,6 @@ impl Default for Users {
             default_is_unrestricted: false,
             configured_password: None,
             is_password_imposed: false,
-            declared: Vec::new(),
         };
         users.put(User::initial_default(None)).expect("the table is empty");
         users
@@ -167,7 +162,7 @@ impl Users {
     }
 
     /// Makes this the default user's only password. With an empty one, it needs none.
-    pub fn require_password(&mut self, password: &[u8]) {
+    pub(crate) fn require_password(&mut self, password: &[u8]) {
         self.configured_password = (!password.is_empty()).then(|| Digest::of(password));
         let mut default = self.default_user().clone();
         default.set_only_password(self.configured_password);
@@ -186,19 +181,6 @@ impl Table {
         self.next_serial = serial + 1;
         Ok(serial)
     }
-}
-
-impl Settings {
-    /// Whether only clients on this machine may connect.
-    pub fn refuses_remote_clients(&self) -> bool {
-        self.protected_mode && self.users.default_user().needs_no_password
-    }
-}
-
-pub(crate) fn apply_requirepass(settings: &mut Settings) -> Result<(), String> {
-    let password = settings.requirepass.as_bytes();
-    settings.users.require_password(password);
-    Ok(())
 }
 
 #[cfg(test)]

@@ -11,13 +11,12 @@ use crate::{Address, Client, Closing, Context};
 impl Context<'_> {
     /// Closes the connections that lose their user or a subscribed channel. All shards must be held.
     pub fn replace_users(&mut self, users: Users) {
-        let mut settings = self.settings().clone();
-        let earlier = std::mem::replace(&mut settings.users, users);
+        let earlier = Arc::clone(&self.shared().users);
         // AUTH needs no shard. With the new epoch out first, a login that the search below misses
         // is one that its own thread notices before it replies.
-        self.change_settings(settings);
+        self.change_shared(|shared| shared.users = Arc::new(users));
 
-        let users = &self.settings().users;
+        let users = self.users();
         let (mut orphans, mut subscribers) = (Vec::new(), HashMap::default());
         for client in self.server().clients.all() {
             let caller = client.caller();
@@ -39,7 +38,7 @@ impl Context<'_> {
         mut subscribers: HashMap<Address, Arc<Client>>,
         earlier: &Users,
     ) -> Vec<Arc<Client>> {
-        let (users, mut found) = (&self.settings().users, Vec::new());
+        let (users, mut found) = (self.users(), Vec::new());
         if subscribers.is_empty() {
             return found;
         }

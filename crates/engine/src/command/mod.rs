@@ -14,7 +14,8 @@ use slotwise_resp::Reply;
 pub use table::{CommandTable, Family, Unresolved};
 
 use crate::keyspace::Item;
-use crate::{Args, Context, Error, Links, Outcome, Server, Settings, ShardSet};
+use crate::{Args, Context, Error, Links, Outcome, Server, ShardSet};
+use slotwise_config::Settings;
 
 type Handler = fn(&mut Context, Args, &mut Reply) -> Outcome;
 /// Reports the index and use of each key.

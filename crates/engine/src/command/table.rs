@@ -9,7 +9,8 @@ use crate::metrics::Metrics;
 use crate::module::Module;
 use crate::module::c_module::CModules;
 use crate::rdb::Libraries;
-use crate::{Acl, Args, Command, Context, Error, Info, Server, Settings};
+use crate::{Acl, Args, Command, Context, Error, Info, Server};
+use slotwise_config::Settings;
 
 /// The commands of one type or topic.
 pub struct Family {

@@ -3,7 +3,7 @@
 use slotwise_resp::Reply;
 
 use super::help;
-use crate::access::{RefusalLog, RuleError, Selector, User};
+use crate::access::{Grammar, RefusalLog, RuleError, Selector, User};
 use crate::command::secrets;
 use crate::{
     Acl, Args, Command, Context, Error, Family, Flags, Outcome, Reach, Unresolved, args, flags,
@@ -75,8 +75,8 @@ fn optional_argument<'a>(args: Args<'a>) -> Outcome<Option<&'a [u8]>> {
 fn setuser(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (name, rules) = (args[2], &args[3..]);
     User::check_name(name).map_err(|reason| format!("ERR {reason}"))?;
-    let grammar = ctx.settings().grammar(ctx.server().commands());
-    let mut users = ctx.settings().users.clone();
+    let grammar = Grammar::new(ctx.settings(), ctx.server().commands());
+    let mut users = ctx.users().clone();
     let user = users.named(name).cloned();
     let user = user.unwrap_or_else(|| User::new(name, grammar.all_channels));
     let user = user.with_rules(rules, grammar).map_err(|error| match error {
@@ -94,7 +94,7 @@ fn setuser(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn deluser(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let mut users = ctx.settings().users.clone();
+    let mut users = ctx.users().clone();
     if args[2..].contains(&&*users.default_user().name) {
         return Err(Error::new("ERR The 'default' user cannot be removed"));
     }
@@ -104,7 +104,7 @@ fn deluser(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn getuser(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let Some(user) = ctx.settings().users.named(args[2]) else {
+    let Some(user) = ctx.users().named(args[2]) else {
         reply.null();
         return Ok(());
     };
@@ -137,17 +137,17 @@ fn show_selector(selector: &Selector, reply: &mut Reply) {
 }
 
 fn list(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.bulks(ctx.settings().users.iter().map(User::declaration));
+    reply.bulks(ctx.users().iter().map(User::declaration));
     Ok(())
 }
 
 fn users(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.bulks(ctx.settings().users.iter().map(|user| &user.name));
+    reply.bulks(ctx.users().iter().map(|user| &user.name));
     Ok(())
 }
 
 fn whoami(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.bulk(ctx.settings().users.name_of(ctx.caller().user));
+    reply.bulk(ctx.users().name_of(ctx.caller().user));
     Ok(())
 }
 
@@ -167,7 +167,7 @@ fn cat(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 
 fn dryrun(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (name, call) = (args[2], &args[3..]);
-    let user = ctx.settings().users.named(name);
+    let user = ctx.users().named(name);
     let user = user.ok_or_else(|| Error::join(&[b"ERR User '", name, b"' not found"]))?;
     let command = ctx.server().commands().resolve(call).map_err(|unresolved| match unresolved {
         Unresolved::Arity(_) => unresolved.error(call),
@@ -225,7 +225,7 @@ fn load(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let text = server.platform.read_acl_file(path);
     let text =
         text.map_err(|error| format!("ERR Error loading ACLs, opening file '{path}': {error}"))?;
-    let users = ctx.settings().users_in_file(&text, server.commands()).map_err(|errors| {
+    let users = ctx.users().in_file(&text, ctx.settings(), server.commands()).map_err(|errors| {
         format!("ERR {errors} WARNING: ACL errors detected, no change to the previously active ACL rules was performed")
     })?;
     ctx.replace_users(users);
@@ -237,9 +237,9 @@ fn save(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let (server, settings, path) = (ctx.server(), ctx.settings(), file_path(ctx)?);
     let failure =
         |reason: String| format!("ERR There was an error trying to save the ACLs. {reason}");
-    let text = settings.users.to_file();
+    let text = ctx.users().to_file();
     // A selector's pattern that ends in a parenthesis would keep the server from starting again.
-    settings.users_in_file(&text, server.commands()).map_err(failure)?;
+    ctx.users().in_file(&text, settings, server.commands()).map_err(failure)?;
     server.platform.write_acl_file(path, &text).map_err(|error| failure(error.to_string()))?;
     reply.ok();
     Ok(())

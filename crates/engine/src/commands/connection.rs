@@ -137,7 +137,7 @@ fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 fn auth(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     match args[1..] {
         [user, password] => ctx.log_in(args[0], user, password).map(|()| reply.ok()),
-        [password] if !ctx.settings().users.default_user().needs_no_password => {
+        [password] if !ctx.users().default_user().needs_no_password => {
             ctx.log_in(args[0], b"default", password).map(|()| reply.ok())
         }
         [_password] => Err(Error::new(
@@ -156,7 +156,7 @@ fn quit(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 
 fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     ctx.release_session();
-    ctx.session().is_authenticated = ctx.settings().users.admit_anyone();
+    ctx.session().is_authenticated = ctx.users().admit_anyone();
     ctx.session().profile().name.clear();
     ctx.session().profile().allows_replicas = false;
     ctx.set_caller(Caller { address: ctx.caller().address, ..Caller::default() });

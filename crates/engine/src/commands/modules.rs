@@ -3,6 +3,7 @@
 use slotwise_resp::Reply;
 
 use super::help;
+use super::introspection::check_allowed;
 use crate::module::Module;
 use crate::{
     Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Server, flags, keyword,
@@ -43,7 +44,7 @@ fn list(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    ctx.settings().enable_module_command.check(ctx, "MODULE")?;
+    check_allowed(ctx.settings().enable_module_command, ctx, "MODULE")?;
     let words = match (&*keyword(args[1]), &args[3..]) {
         (b"LOAD", _) | (_, []) => args[2..].to_vec(),
         (_, [option, rest @ ..]) if *keyword(option) == *b"ARGS" => [&args[2..3], rest].concat(),
@@ -57,7 +58,7 @@ fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn unload(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    ctx.settings().enable_module_command.check(ctx, "MODULE")?;
+    check_allowed(ctx.settings().enable_module_command, ctx, "MODULE")?;
     let outcome = ctx.server().platform.unload_module(ctx, args[2]);
     outcome.map_err(|reason| format!("ERR Error unloading module: {reason}"))?;
     reply.ok();

@@ -14,11 +14,12 @@ use slotwise_resp::Reply;
 
 use super::{hashes, lists};
 use crate::keyspace::Item;
-use crate::settings::Events;
 use crate::{
-    Args, Command, Context, Error, Extent, Family, KeyFlags, KeySpec, Outcome, Reach, Server,
-    Settings, args, flags, keyword,
+    Args, Command, Context, Error, Extent, Family, KeyFlags, KeySpec, Outcome, Reach, Server, args,
+    flags, keyword,
 };
+use slotwise_config::Events;
+use slotwise_config::Settings;
 
 pub(super) static FAMILY: Family =
     Family::new("generic", flags!(Acl: SET | SORTEDSET | LIST | DANGEROUS), COMMANDS);

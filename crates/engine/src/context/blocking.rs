@@ -143,7 +143,7 @@ impl Context<'_> {
 
     pub(super) fn fire_waiter_timers(&mut self, shard: usize) {
         // A waiter whose alarm rings goes on to write.
-        if self.settings.status.is_paused() {
+        if self.shared.status.is_paused() {
             return;
         }
         while let Some((db, key)) = self.shards[shard].waiters.take_alarm(self.now) {

@@ -7,8 +7,8 @@ use super::Context;
 use super::blocking::BlockingMode;
 use crate::keyspace::{Item, Keys, RawString, Wakes};
 use crate::module::c_module::{CModuleObject, CModuleValue};
-use crate::settings::Events;
 use crate::{Args, Command, EffectKind, Flags, PropagationTargets, Unblock};
+use slotwise_config::Events;
 
 impl Context<'_> {
     /// Runs a command, counted and timed, that cannot block.

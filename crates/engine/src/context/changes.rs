@@ -4,9 +4,9 @@ use slotwise_resp::Reply;
 
 use super::Context;
 use crate::keyspace::DbKey;
-use crate::settings::Events;
 use crate::subscriptions::Topic;
 use crate::{Args, Effect, EffectKind, Marker, PropagationTargets, glob_matches};
+use slotwise_config::Events;
 
 /// What the running command has done so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,8 +110,7 @@ impl Context<'_> {
     pub(crate) fn propagate_to_replicas(&mut self, args: Args) {
         let targets = self.targets;
         if self.logs_writes
-            && (targets & self.settings.propagation_targets())
-                .contains(PropagationTargets::REPLICAS)
+            && (targets & self.shared.propagation_targets()).contains(PropagationTargets::REPLICAS)
         {
             self.targets = PropagationTargets::REPLICAS;
             self.log(args);
@@ -176,7 +175,7 @@ impl Context<'_> {
     /// Publishes a keyspace event, if its class is switched on.
     #[inline]
     pub(crate) fn notify(&mut self, key: &[u8], class: Events, event: &str) {
-        if self.settings.notify_keyspace_events.intersects(class) {
+        if self.shared.settings.notify_keyspace_events.intersects(class) {
             self.publish_event(key, event);
         }
     }
@@ -190,7 +189,7 @@ impl Context<'_> {
     }
 
     fn publish_event(&mut self, key: &[u8], event: &str) {
-        let (events, db) = (self.settings.notify_keyspace_events, self.caller.db);
+        let (events, db) = (self.shared.settings.notify_keyspace_events, self.caller.db);
         if events.contains(Events::KEYSPACE) {
             self.publish(
                 &[format!("__keyspace@{db}__:").as_bytes(), key].concat(),

@@ -52,7 +52,7 @@ impl Context<'_> {
 
     /// How many clients have a command held back by a pause.
     pub(crate) fn paused_clients(&self) -> usize {
-        if !self.settings.status.is_paused() {
+        if !self.shared.status.is_paused() {
             return 0;
         }
         let clients = self.server.clients.all();

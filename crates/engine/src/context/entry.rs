@@ -5,7 +5,7 @@ use slotwise_collections::{EntryRef, Hash};
 use super::Context;
 use crate::Outcome;
 use crate::keyspace::{Expiring, Item, Keys, Value};
-use crate::settings::Events;
+use slotwise_config::Events;
 
 /// A value that takes more effort than this to free is freed on another thread.
 const MAX_INLINE_FREE_EFFORT: usize = 64;
@@ -182,7 +182,7 @@ impl<'c> Entry<'c, '_> {
     /// Follows a change of these deadlines, which on a replica one of its own clients may have made.
     #[inline]
     fn note_if_local(&mut self, changed: &[Expiring]) {
-        if self.ctx.settings.replicaof.is_some()
+        if self.ctx.shared.settings.replicaof.is_some()
             && !self.ctx.is_replaying()
             && let Ok(entry_ref) = self.entry_ref
         {

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::Context;
 use crate::keyspace::{Item, Keys, LruClock};
-use crate::settings::{Criterion, Events, Policy};
+use slotwise_config::{Criterion, Events, Policy};
 
 /// How many victims are chosen together, from as many times `maxmemory-samples` keys.
 const BATCH: usize = 16;
@@ -59,14 +59,14 @@ impl Context<'_> {
         assert!(self.holds_everything(), "victims come from all shards");
         // Asked first, or garbage could be counted and then be gone.
         let was_freeing = self.is_freeing();
-        let excess = self.server.excess_memory(&self.settings);
+        let excess = self.server.excess_memory(&self.shared);
         if excess == 0 {
             return Eviction::Enough;
         } else if was_freeing {
             return Eviction::Postponed;
         }
-        let goal = excess + (self.settings.maxmemory / MARGIN_DIVISOR).min(MAX_MARGIN);
-        let batches = match self.settings.maxmemory_eviction_tenacity {
+        let goal = excess + (self.shared.settings.maxmemory / MARGIN_DIVISOR).min(MAX_MARGIN);
+        let batches = match self.shared.settings.maxmemory_eviction_tenacity {
             100 => usize::MAX,
             tenacity => 4 + 6 * tenacity,
         };
@@ -98,7 +98,7 @@ impl Context<'_> {
 
     /// The best victims of one sampling, best first. Their keys are left in `keys`.
     fn choose_victims(&mut self, keys: &mut Vec<u8>) -> Vec<Candidate> {
-        let (criterion, expiring) = match self.settings.maxmemory_policy {
+        let (criterion, expiring) = match self.shared.settings.maxmemory_policy {
             Policy::NoEviction => return Vec::new(),
             Policy::AllKeys(criterion) => (criterion, false),
             Policy::Volatile(criterion) => (criterion, true),
@@ -109,7 +109,8 @@ impl Context<'_> {
         // Each table with eligible keys, and how many there are up to its end.
         let (mut tables, mut total) = (Vec::new(), 0);
         for (shard, held) in self.shards().enumerate() {
-            for db in (0..self.settings.databases).filter(|&db| eligible(held.keys(db)) > 0) {
+            for db in (0..self.shared.settings.databases).filter(|&db| eligible(held.keys(db)) > 0)
+            {
                 total += eligible(held.keys(db));
                 tables.push((shard, db, total));
             }
@@ -117,7 +118,7 @@ impl Context<'_> {
         let draws = match criterion {
             _ if total == 0 => 0,
             Criterion::Chance => BATCH,
-            _ => BATCH * self.settings.maxmemory_samples,
+            _ => BATCH * self.shared.settings.maxmemory_samples,
         };
         let (mut rng, mut candidates) = (self.rng(), Vec::with_capacity(draws));
         keys.clear();

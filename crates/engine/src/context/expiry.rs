@@ -4,7 +4,7 @@ use slotwise_collections::EntryRef;
 
 use super::{Change, Context};
 use crate::keyspace::{Expiring, Item, Value};
-use crate::settings::Events;
+use slotwise_config::Events;
 
 /// The steps of one round of upkeep, which take about half a millisecond. A step examines a bucket, or
 /// a part of a value.
@@ -48,7 +48,7 @@ impl Context<'_> {
     pub fn cron(&mut self, shard: usize) -> bool {
         let (is_first, shard) = (shard == 0, self.held.rank(shard));
         let mut budget = self.expiry_budget(shard);
-        if self.settings.status.is_loading {
+        if self.shared.status.is_loading {
             return false;
         }
         if is_first {
@@ -59,7 +59,7 @@ impl Context<'_> {
             database.keys.age_lru_clocks(self.clock);
         }
         let has_more_to_untrack = self.limit_tracking_table(shard);
-        if self.began_paused || self.settings.status.skips_active_expiry {
+        if self.began_paused || self.shared.status.skips_active_expiry {
             return has_more_to_untrack;
         }
         let databases = self.shards[shard].databases.len();

@@ -3,7 +3,7 @@
 use super::{Context, Seen};
 use crate::Outcome;
 use crate::keyspace::{DbKey, Item, Value};
-use crate::settings::Events;
+use slotwise_config::Events;
 
 impl Context<'_> {
     /// Looks a key up for a read, which counts as a hit or a miss.
@@ -16,7 +16,7 @@ impl Context<'_> {
             stats.hits.update(|hits| hits + 1);
         } else {
             stats.misses.update(|misses| misses + 1);
-            if self.settings.notify_keyspace_events.contains(Events::KEY_MISS) {
+            if self.shared.settings.notify_keyspace_events.contains(Events::KEY_MISS) {
                 self.note(Seen::Miss, key);
             }
         }

@@ -46,8 +46,9 @@ use slotwise_resp::Reply;
 use crate::keyspace::{Database, DbKey, Keys, LruClock};
 use crate::{
     Args, Caller, Command, Counter, Effects, Marker, Modes, Position, PropagationTargets, Server,
-    ServerStatus, Session, Settings, Shard, ShardSet,
+    ServerStatus, Session, Shard, ShardSet, SharedState, Users,
 };
+use slotwise_config::Settings;
 
 /// What the dispatcher hands over for one stretch of work.
 pub struct ContextInit<'a> {
@@ -55,7 +56,7 @@ pub struct ContextInit<'a> {
     /// In ascending order.
     pub shards: &'a mut [Box<Shard>],
     /// Used only if no shard is held; otherwise the shards know better.
-    pub settings: &'a Arc<Settings>,
+    pub shared: &'a Arc<SharedState>,
     /// Unix time in microseconds. It stands still while the context lives.
     pub micros: u64,
     pub seed: u64,
@@ -70,7 +71,7 @@ pub struct Context<'a> {
     server: &'a Server,
     shards: &'a mut [Box<Shard>],
     held: ShardSet,
-    settings: Arc<Settings>,
+    shared: Arc<SharedState>,
     micros: u64,
     now: u64,
     clock: LruClock,
@@ -110,20 +111,20 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(init: ContextInit<'a>) -> Self {
-        let ContextInit { server, shards, settings, micros, seed, effects, logs_writes, pause } =
+        let ContextInit { server, shards, shared, micros, seed, effects, logs_writes, pause } =
             init;
-        let settings = Arc::clone(shards.first().map_or(settings, |shard| &shard.settings));
+        let shared = Arc::clone(shards.first().map_or(shared, |shard| &shard.shared));
         let now = micros / 1000;
         Self {
             server,
             held: shards
                 .iter()
                 .fold(ShardSet::EMPTY, |held, shard| held | ShardSet::only(shard.index)),
-            clock: LruClock::new(now, &settings),
+            clock: LruClock::new(now, &shared.settings),
             last_use: Cell::new(None),
             is_out_of_memory: false,
-            began_paused: settings.status.is_paused(),
-            settings,
+            began_paused: shared.status.is_paused(),
+            shared,
             shards,
             micros,
             now,
@@ -154,8 +155,23 @@ impl<'a> Context<'a> {
     }
 
     #[inline]
+    pub fn shared(&self) -> &SharedState {
+        &self.shared
+    }
+
+    #[inline]
+    pub fn status(&self) -> &ServerStatus {
+        &self.shared.status
+    }
+
+    #[inline]
+    pub fn users(&self) -> &Users {
+        &self.shared.users
+    }
+
+    #[inline]
     pub fn settings(&self) -> &Settings {
-        &self.settings
+        &self.shared.settings
     }
 
     /// Unix time in milliseconds.
@@ -266,7 +282,8 @@ impl<'a> Context<'a> {
     /// Whether the held shards suffice for a command. Scripts must ask before they [`call`](Self::call).
     #[inline]
     pub fn can_reach(&self, command: &Command, args: Args) -> bool {
-        let needed = || command.footprint_without_links(self.server, &self.settings, args).shards;
+        let needed =
+            || command.footprint_without_links(self.server, &self.shared.settings, args).shards;
         self.holds_everything() || (self.held.covers(needed()) && self.holds_links(command, args))
     }
 
@@ -278,28 +295,30 @@ impl<'a> Context<'a> {
     /// Has every command that was planned before now planned again. A `GLOBAL` command calls this
     /// when it changes anything that planning reads.
     pub fn advance_epoch(&mut self) {
-        self.change_settings(Settings::clone(&self.settings));
+        self.change_shared(|_| {});
     }
 
     /// Starts or stops refusing commands. All shards must be held, unless nothing changes.
     pub fn change_status(&mut self, change: impl FnOnce(&mut ServerStatus)) {
-        let mut settings = Settings::clone(&self.settings);
-        change(&mut settings.status);
-        if settings.status != self.settings.status {
-            self.change_settings(settings);
+        let mut status = self.status().clone();
+        change(&mut status);
+        if status != *self.status() {
+            self.change_shared(|shared| shared.status = Arc::new(status));
         }
     }
 
-    pub(crate) fn change_settings(&mut self, mut settings: Settings) {
-        assert!(self.holds_everything(), "global state changes under a loan of all shards");
-        settings.epoch += 1;
+    pub(crate) fn change_shared(&mut self, change: impl FnOnce(&mut SharedState)) {
+        assert!(self.holds_everything(), "shared state changes under a loan of all shards");
+        let mut shared = SharedState::clone(&self.shared);
+        change(&mut shared);
+        shared.epoch += 1;
         for shard in self.shards.iter_mut() {
-            shard.settings = Arc::new(settings.clone());
+            shard.shared = Arc::new(shared.clone());
         }
-        self.server.publish_settings(&settings);
-        self.clock = LruClock::new(self.now, &settings);
-        self.settings = Arc::new(settings);
-        self.add_marker(Marker::Settings(Arc::clone(&self.settings)));
+        self.server.publish(&shared);
+        self.clock = LruClock::new(self.now, &shared.settings);
+        self.shared = Arc::new(shared);
+        self.add_marker(Marker::SharedState(Arc::clone(&self.shared)));
     }
 
     pub(crate) fn shards(&self) -> impl Iterator<Item = &Shard> {

@@ -1,39 +1,42 @@
 //! Being a primary or a replica, as handlers see it.
 
+use std::sync::Arc;
+
 use super::{Context, Unblock};
-use crate::{Closing, Error, Primary, Settings};
+use crate::{Closing, Error};
+use slotwise_config::Primary;
 
 impl Context<'_> {
     /// Whether the command comes from a log or a primary, and so has been judged already.
     #[inline]
     pub fn is_replaying(&self) -> bool {
-        self.caller.is_replay() || self.settings.status.is_loading
+        self.caller.is_replay() || self.shared.status.is_loading
     }
 
     /// Whether what has expired is removed. If not, it only looks absent: a replica waits for its
     /// primary's word, and during a pause the data must stay as it is.
     #[inline]
     pub(crate) fn removes_expired(&self) -> bool {
-        self.settings.replicaof.is_none() && !self.began_paused
+        self.shared.settings.replicaof.is_none() && !self.began_paused
     }
 
     /// The longest string. What is replayed was within the limit where it was first run.
     #[inline]
     pub(crate) fn max_string_len(&self) -> usize {
-        if self.is_replaying() { u32::MAX as usize } else { self.settings.max_string_len() }
+        if self.is_replaying() { u32::MAX as usize } else { self.shared.settings.max_string_len() }
     }
 
     /// The error that a write would get if a client sent it now.
     #[inline]
     pub fn write_refusal(&self) -> Option<Error> {
-        self.settings.write_refusal().filter(|_| !self.is_replaying())
+        self.shared.write_refusal().filter(|_| !self.is_replaying())
     }
 
     /// Makes this a replica of `primary`, or a primary. Any link to the last one is out of date
     /// from here on, even if that is the same server. All shards must be held.
     pub fn change_primary(&mut self, primary: Option<Primary>) {
         // A waiter would take elements that are now the primary's to give.
-        if primary.is_some() && self.settings.replicaof.is_none() {
+        if primary.is_some() && self.shared.settings.replicaof.is_none() {
             let waiters = self.shards().flat_map(|shard| shard.waiters.iter());
             let mut clients: Vec<_> = waiters.map(|waiter| waiter.caller.address.id).collect();
             clients.sort_unstable();
@@ -44,14 +47,14 @@ impl Context<'_> {
         if primary.is_none() {
             self.promoted_at = self.promoted_at.or(Some(self.write_count()));
         }
-        let mut settings = Settings::clone(&self.settings);
-        // Replicas of the old primary will want to go on from here.
-        settings.status.has_backlog |= primary.is_none();
-        settings.status.has_failed_sync &= primary.is_some();
-        settings.replicaof = primary;
-        settings.status.link += 1;
-        settings.status.is_link_up = false;
-        self.change_settings(settings);
+        self.change_shared(|shared| {
+            let status = Arc::make_mut(&mut shared.status);
+            // Replicas of the old primary will want to go on from here.
+            status.has_backlog |= primary.is_none();
+            status.has_failed_sync &= primary.is_some();
+            (status.link, status.is_link_up) = (status.link + 1, false);
+            Arc::make_mut(&mut shared.settings).replicaof = primary;
+        });
     }
 
     /// Differs after any write, and after a key has been removed for having expired.

@@ -27,10 +27,10 @@ impl Context<'_> {
         mut sink: impl FnMut(&Chunk) -> Result<(), E>,
     ) -> Result<(), E> {
         assert!(self.holds_everything(), "a snapshot covers all shards");
-        for db in 0..self.settings.databases {
+        for db in 0..self.shared.settings.databases {
             let mut chunk = Chunk::new(db);
             for item in self.shards().flat_map(|shard| shard.keys(db).table().iter()) {
-                chunk.add(item, encoding, &self.settings, self.clock);
+                chunk.add(item, encoding, &self.shared.settings, self.clock);
                 if let Some(full) = chunk.take_if_full() {
                     sink(&full)?;
                 }

@@ -1,7 +1,7 @@
 //! Notifications that name the parts of a value that changed, such as a hash's fields.
 
 use super::Context;
-use crate::settings::Events;
+use slotwise_config::Events;
 
 impl Context<'_> {
     /// As [`changed_elements`](Self::changed_elements), for a write to some `subkeys` of the value.
@@ -25,13 +25,13 @@ impl Context<'_> {
     /// that must gather them while they work.
     #[inline]
     pub(crate) fn notifies_subkeys(&self, class: Events) -> bool {
-        let events = self.settings.notify_keyspace_events;
+        let events = self.shared.settings.notify_keyspace_events;
         events.intersects(Events::SUBKEY_CHANNELS) && events.intersects(class)
     }
 
     #[cold]
     fn publish_subkeys(&mut self, key: &[u8], event: &str, subkeys: &[impl AsRef<[u8]>]) {
-        let (events, db) = (self.settings.notify_keyspace_events, self.caller.db);
+        let (events, db) = (self.shared.settings.notify_keyspace_events, self.caller.db);
         let channel = |kind: &str, name: &[&[u8]]| {
             [format!("__{kind}@{db}__:").into_bytes(), name.concat()].concat()
         };

@@ -3,7 +3,7 @@
 use super::Context;
 use crate::Modes;
 use crate::keyspace::{Item, LruClock};
-use crate::settings::Criterion;
+use slotwise_config::Criterion;
 
 impl Context<'_> {
     pub(crate) fn clock(&self) -> LruClock {
@@ -20,7 +20,7 @@ impl Context<'_> {
 
     #[inline]
     pub(crate) fn touch_regardless(&self, item: &Item) {
-        match self.settings.maxmemory_policy.criterion() {
+        match self.shared.settings.maxmemory_policy.criterion() {
             Some(Criterion::Frequency) => self.count_use(item),
             Some(Criterion::LastChange) => {}
             _ => item.set_lru(self.clock.current),
@@ -32,7 +32,8 @@ impl Context<'_> {
         // A handler may look its key up several times, which is still one use.
         let this_use = Some((self.position, item.key().as_ptr().addr()));
         if self.last_use.replace(this_use) != this_use || self.caller.in_script {
-            let lru = self.clock.used(item.lru(), self.settings.lfu_log_factor, &mut self.rng());
+            let lru =
+                self.clock.used(item.lru(), self.shared.settings.lfu_log_factor, &mut self.rng());
             if lru != item.lru() {
                 item.set_lru(lru);
             }
@@ -41,7 +42,7 @@ impl Context<'_> {
 
     #[inline]
     pub(super) fn touch_changed(&self, key: &[u8]) {
-        if self.settings.maxmemory_policy.criterion() == Some(Criterion::LastChange)
+        if self.shared.settings.maxmemory_policy.criterion() == Some(Criterion::LastChange)
             && let Some(item) = self.keys(self.locate(key)).table().get(key)
         {
             item.set_lru(self.clock.current);

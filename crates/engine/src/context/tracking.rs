@@ -34,7 +34,7 @@ impl Context<'_> {
 
     /// All shards must be held.
     pub(super) fn remove_tracker(&mut self, client: u64) {
-        if !self.settings.status.has_trackers {
+        if !self.shared.status.has_trackers {
             return;
         }
         self.server.trackers.write().remove(client);
@@ -67,7 +67,8 @@ impl Context<'_> {
 
     /// Invalidates up to `budget` random keys beyond the shard's share of the table's limit.
     fn trim_tracking_table(&mut self, shard: usize, budget: usize) -> bool {
-        let (limit, shards) = (self.settings.tracking_table_max_keys, self.server.shard_count());
+        let (limit, shards) =
+            (self.shared.settings.tracking_table_max_keys, self.server.shard_count());
         if limit == 0 {
             return false;
         }

@@ -70,7 +70,7 @@ impl Context<'_> {
     /// Tells those who watch or cache `key`. `author` is the client that changed it, if one did.
     #[inline]
     pub(crate) fn announce_change(&mut self, key: &[u8], author: Option<u64>) {
-        if self.settings.status.has_trackers {
+        if self.shared.status.has_trackers {
             self.invalidate(key, author);
         }
         let watchers = &mut self.database(self.locate(key)).watchers;

@@ -10,8 +10,8 @@
 //! every key once in [`AGEING_SECONDS`] and [ages](LruClock::aged) its stamp, so that the short clocks
 //! never wrap.
 
-use crate::Settings;
-use crate::settings::Criterion;
+use slotwise_config::Criterion;
+use slotwise_config::Settings;
 
 pub(super) const AGEING_SECONDS: usize = 15 * 60;
 

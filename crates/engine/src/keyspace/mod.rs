@@ -22,12 +22,12 @@ pub(crate) use waiters::{DbKey, Waiter, Waiters, Wakes};
 
 use crate::statistics::{CommandStats, Loans};
 use crate::tracking::TrackingTable;
-use crate::{Server, Settings};
+use crate::{Server, SharedState};
 
 /// Whoever has the box may work on it, so nothing inside needs a lock.
 pub struct Shard {
     pub(crate) index: usize,
-    pub(crate) settings: Arc<Settings>,
+    pub(crate) shared: Arc<SharedState>,
     pub(crate) databases: Box<[Database]>,
     /// Tables that were flushed before the snapshot in progress had saved them.
     pub(crate) flushed: Vec<Keys>,
@@ -65,11 +65,11 @@ pub(crate) struct Stats {
 
 impl Shard {
     pub fn new(index: usize, server: &Server) -> Box<Self> {
-        let settings = server.settings();
+        let shared = server.shared();
         Box::new(Self {
             index,
-            databases: (0..settings.databases).map(|_| Database::default()).collect(),
-            settings,
+            databases: (0..shared.settings.databases).map(|_| Database::default()).collect(),
+            shared,
             flushed: Vec::new(),
             backlog: Weak::new(),
             waiters: Waiters::default(),
@@ -80,8 +80,8 @@ impl Shard {
         })
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.settings
+    pub fn shared(&self) -> &SharedState {
+        &self.shared
     }
 
     pub fn index(&self) -> usize {

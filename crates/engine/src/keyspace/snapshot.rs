@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use slotwise_collections::{EntryRef, Table};
 
 use super::{Item, LruClock};
-use crate::Settings;
 use crate::rdb::Writer;
+use slotwise_config::Settings;
 
 /// Records are handed on once they fill this many bytes.
 const CHUNK_SIZE: usize = 64 * 1024;

@@ -10,8 +10,9 @@ use std::time::Duration;
 use slotwise_collections::stream::Id;
 
 use super::{Metric, Metrics, label};
+use crate::Context;
 use crate::commands::streams::{Group, Stream};
-use crate::{Context, Settings};
+use slotwise_config::Settings;
 
 /// The groups that one step looks at.
 const STEP: usize = 128;

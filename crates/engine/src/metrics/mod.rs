@@ -16,7 +16,8 @@ pub use catalog::{CATALOG, Description, Kind, Metric};
 pub use groups::GroupSurvey;
 pub use sample::ShardSample;
 
-use crate::{Counter, REDIS_VERSION, Server, Settings};
+use crate::{Counter, REDIS_VERSION, Server};
+use slotwise_config::Settings;
 
 #[derive(Default)]
 pub struct Metrics(Vec<Series>);
@@ -60,7 +61,7 @@ impl Metrics {
         let (mut metrics, settings) = (Self::default(), server.settings());
         let versions = [env!("CARGO_PKG_VERSION"), REDIS_VERSION];
         metrics.set_for(Metric::BuildInfo, &versions, true);
-        metrics.set(Metric::Loading, settings.status.is_loading);
+        metrics.set(Metric::Loading, server.status().is_loading);
         report_clients(server, &settings, &mut metrics);
         report_memory(server, &settings, &mut metrics);
         sample::report(server, &settings, samples, &mut metrics);

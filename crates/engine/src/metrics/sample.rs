@@ -8,7 +8,8 @@ use hdrhistogram::Histogram;
 use super::{Metric, Metrics, label};
 use crate::keyspace::Stats;
 use crate::statistics::{CommandStats, Figures};
-use crate::{Context, Server, Settings};
+use crate::{Context, Server};
+use slotwise_config::Settings;
 
 /// The upper bounds of a histogram's buckets, in seconds.
 const BOUNDS: [f64; 15] =

@@ -278,6 +278,6 @@ impl Context<'_> {
         let loaded = c_modules.modules.iter().filter_map(|module| module.c_module);
         settings.loadmodule = loaded.map(|c_module| c_module.words.clone()).collect();
         drop(c_modules);
-        self.change_settings(settings);
+        self.change_shared(|shared| shared.settings = settings.into());
     }
 }

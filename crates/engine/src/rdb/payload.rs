@@ -8,7 +8,8 @@ use super::format::{Dialect, Kind, VERSION, opcode};
 use super::reader::{Reader, Text};
 use super::value::{self, Save};
 use crate::keyspace::Item;
-use crate::{Context, Error, Outcome, Settings};
+use crate::{Context, Error, Outcome};
+use slotwise_config::Settings;
 
 const BAD_FOOTER: Error = Error::new("ERR DUMP payload version or checksum are wrong");
 const BAD_DATA: Error = Error::new("ERR Bad data format");

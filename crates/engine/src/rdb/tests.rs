@@ -8,8 +8,8 @@ use super::listpack::ListpackWriter;
 use super::packed::{Elements, Packing};
 use super::reader::Reader;
 use super::*;
-use crate::Settings;
 use crate::testing::TestEngine;
+use slotwise_config::Settings;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/rdb");
 const HEADER_LEN: usize = 9;

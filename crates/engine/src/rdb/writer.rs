@@ -5,7 +5,8 @@ use slotwise_resp::parse_integer;
 use super::format::{Kind, VERSION, lead, opcode};
 use super::{for_each_library, lzf};
 use crate::keyspace::{Item, LruClock, Usage};
-use crate::{REDIS_VERSION, Server, Settings};
+use crate::{REDIS_VERSION, Server};
+use slotwise_config::Settings;
 
 /// Strings up to this length are not worth compressing.
 const MAX_UNCOMPRESSED_LEN: usize = 20;

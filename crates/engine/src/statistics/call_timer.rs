@@ -7,7 +7,8 @@
 use slotwise_resp::Reply;
 
 use super::command_stats::Slow;
-use crate::{Args, Caller, Command, Context, Counter, Error, Flags, Reach, Settings};
+use crate::SharedState;
+use crate::{Args, Caller, Command, Context, Counter, Error, Flags, Reach};
 
 /// The most calls in a stretch, which keeps an ordinary one far below [`COARSE_THRESHOLD`].
 const MAX_STRETCH: u64 = 64;
@@ -65,7 +66,7 @@ impl<'r> CallTimer<'r> {
         let now = ctx.server().platform.nanos();
         self.book(ctx, now);
         ctx.show_to_monitors(command, args);
-        let may_share = is_brief(command, args) && !ctx.settings().observes_each_call();
+        let may_share = is_brief(command, args) && !ctx.shared().observes_each_call();
         *self = Self {
             command: Some(command),
             calls: 0,
@@ -98,11 +99,12 @@ fn is_brief(command: &Command, args: Args) -> bool {
             || command.name == "set")
 }
 
-impl Settings {
+impl SharedState {
     /// Whether each call must run whole and be timed alone, because someone will look at it.
     #[inline]
     pub fn observes_each_call(&self) -> bool {
-        self.status.is_monitored || (0..COARSE_THRESHOLD).contains(&self.slowlog_log_slower_than)
+        self.status.is_monitored
+            || (0..COARSE_THRESHOLD).contains(&self.settings.slowlog_log_slower_than)
     }
 }
 
@@ -115,8 +117,8 @@ impl Context<'_> {
         let settings = self.settings();
         let tracks_latency = settings.latency_tracking;
         if is_brief(command, args)
-            && !settings.observes_each_call()
-            && !settings.status.is_loading
+            && !self.shared().observes_each_call()
+            && !self.status().is_loading
             && self.with_command_stats(|command_stats| {
                 command_stats.of(command).estimate_call(tracks_latency)
             })
@@ -194,7 +196,7 @@ impl Context<'_> {
     #[inline]
     fn book(&mut self, command: &Command, calls: u64, nanos: u64) {
         // The commands of a log that is replayed were counted when they first ran.
-        if self.settings().status.is_loading {
+        if self.status().is_loading {
             return;
         }
         let tracks_latency = self.settings().latency_tracking;
@@ -229,7 +231,7 @@ impl Context<'_> {
         others: u64,
     ) {
         let settings = self.settings();
-        if settings.status.is_loading {
+        if self.status().is_loading {
             return;
         }
         let millis = nanos / 1_000_000;

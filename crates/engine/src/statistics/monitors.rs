@@ -21,7 +21,7 @@ impl Context<'_> {
     #[inline]
     pub fn show_to_monitors(&mut self, command: &Command, args: Args) {
         // With no shard held, effects have no place in the order.
-        if self.settings().status.is_monitored && self.shards().next().is_some() {
+        if self.status().is_monitored && self.shards().next().is_some() {
             self.show(command, args);
         }
     }

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::{Args, Caller, Command, Context, Settings};
+use crate::{Args, Caller, Command, Context};
+use slotwise_config::Settings;
 
 #[derive(Default)]
 pub(crate) struct SlowLog {

@@ -14,8 +14,10 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{io, iter, thread};
 
+use slotwise_config::Fsync;
 use slotwise_dispatch::{Delivery, Entry, Shards};
-use slotwise_engine::{Fsync, Marker, Settings, ShardSet};
+use slotwise_engine::SharedState;
+use slotwise_engine::{Marker, ShardSet};
 
 use super::Aof;
 use super::base::Base;
@@ -66,7 +68,7 @@ pub(super) struct Point {
 
 struct Appender {
     disk: Arc<dyn Disk>,
-    settings: Arc<Settings>,
+    shared: Arc<SharedState>,
     /// Read when it is first needed.
     folder: Option<Folder>,
     /// `None` while the log is off, or waits for the cut of the rewrite that will make it whole.
@@ -102,7 +104,7 @@ struct Appender {
 pub(super) fn start(shards: &Arc<Shards>) -> io::Result<mpsc::Sender<Event>> {
     let appender = Appender {
         disk: Persistence::of(shards.server()).disk(),
-        settings: shards.server().settings(),
+        shared: shards.server().shared(),
         folder: None,
         file: None,
         is_whole: false,
@@ -154,7 +156,7 @@ impl Appender {
             let Some(shards) = shards.upgrade() else {
                 return;
             };
-            let (mut entries, was_on) = (0, self.settings.appends_writes());
+            let (mut entries, was_on) = (0, self.shared.appends_writes());
             for event in
                 first.into_iter().chain(iter::from_fn(|| events.try_recv().ok())).take(MAX_GROUP)
             {
@@ -186,7 +188,7 @@ impl Appender {
             let rewrite = self.finish_rewrite();
             self.announce(&shards, rewrite, was_on);
             // Held replies wait for the shards to learn of a recovery, lest the next write be refused.
-            let is_failing = self.failure.is_some() || self.settings.status.log_failure.is_some();
+            let is_failing = self.failure.is_some() || self.shared.status.log_failure.is_some();
             shards.deliver(
                 self.mail.extract_if(.., |delivery| !(is_failing && delivery.acknowledges)),
             );
@@ -198,7 +200,7 @@ impl Appender {
     fn timeout(&self) -> Duration {
         if !self.unwritten.is_empty() {
             RETRY_INTERVAL
-        } else if self.can_start_sync() && self.settings.appendfsync != Fsync::No {
+        } else if self.can_start_sync() && self.shared.settings.appendfsync != Fsync::No {
             SYNC_INTERVAL.saturating_sub(self.last_sync.elapsed())
         } else {
             Duration::MAX
@@ -222,10 +224,10 @@ impl Appender {
         self.applied = entry.applied.map_or(self.applied, |position| position.offset);
         let first_parcel = self.mail.len();
         self.mail.extend(entry.mail);
-        self.must_sync |= self.settings.appendfsync == Fsync::Always;
+        self.must_sync |= self.shared.settings.appendfsync == Fsync::Always;
         for mark in entry.markers {
             match mark {
-                Marker::Settings(settings) => self.reconfigure(settings),
+                Marker::SharedState(shared) => self.reconfigure(shared),
                 Marker::Rewrite => self.switch = Some(self.switch_file()),
                 Marker::Snapshot => position::reach_marker(
                     shards,
@@ -238,14 +240,14 @@ impl Appender {
         }
     }
 
-    fn reconfigure(&mut self, settings: Arc<Settings>) {
+    fn reconfigure(&mut self, shared: Arc<SharedState>) {
         // A replica that takes a full copy needs a new log, whose offsets are in another stream.
-        if settings.status.is_loading && !self.settings.status.is_loading {
+        if shared.status.is_loading && !self.shared.status.is_loading {
             self.close_file();
             self.is_whole = false;
             (self.applied, self.written.applied, self.synced.applied) = (0, 0, 0);
         }
-        if !settings.appendonly {
+        if !shared.settings.appendonly {
             self.close_file();
             self.is_whole = false;
             // Clients whose replies were held back now get what a server without a log promises.
@@ -256,13 +258,13 @@ impl Appender {
                 );
             }
         }
-        self.settings = settings;
+        self.shared = shared;
     }
 
     /// Ends a group: one write, and what the policy asks for.
     fn commit(&mut self) {
         self.write();
-        let policy = self.settings.appendfsync;
+        let policy = self.shared.settings.appendfsync;
         if std::mem::take(&mut self.must_sync) || policy == Fsync::Always {
             self.sync();
         }
@@ -341,7 +343,7 @@ impl Appender {
             // Any tickets that came since are covered too, if no writes did.
             Ok(()) if point.bytes == self.written.bytes => self.synced = self.written,
             Ok(()) if point.bytes > self.synced.bytes => self.synced = point,
-            Err(error) if self.settings.appendonly => self.give_up(&error),
+            Err(error) if self.shared.settings.appendonly => self.give_up(&error),
             _ => {}
         }
     }
@@ -376,9 +378,9 @@ impl Appender {
         self.sync();
         let folder = match &mut self.folder {
             Some(folder) => folder,
-            unread => unread.insert(Folder::open(Arc::clone(&self.disk), &self.settings)?),
+            unread => unread.insert(Folder::open(Arc::clone(&self.disk), &self.shared.settings)?),
         };
-        if self.settings.appends_writes() {
+        if self.shared.appends_writes() {
             self.file = Some(folder.add_increment(self.is_whole)?);
         }
         Ok(self.file.as_ref().map(|file| file.part.clone()))
@@ -419,7 +421,7 @@ impl Appender {
     fn announce(&mut self, shards: &Shards, rewrite: Option<io::Result<()>>, was_on: bool) {
         let mut status = Status::of(shards.server());
         let has_news_for_waiters = (self.is_whole && self.synced.ticket > status.synced_ticket)
-            || (was_on && !self.settings.appends_writes());
+            || (was_on && !self.shared.appends_writes());
         if self.is_whole {
             (status.synced_ticket, status.synced_offset) =
                 (self.synced.ticket, self.synced.applied);

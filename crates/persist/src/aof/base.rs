@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use slotwise_engine::{Chunk, Context, Encoding, Settings, rdb};
+use slotwise_config::Settings;
+use slotwise_engine::{Chunk, Context, Encoding, rdb};
 use slotwise_resp::{Parser, Reply};
 
 use super::reader::MAX_LENGTH;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use slotwise_engine::Settings;
+use slotwise_config::Settings;
 
 use super::base::Base;
 use super::increment::Increment;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use anyhow::{Context, Result, bail};
+use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
-use slotwise_engine::Settings;
 use slotwise_engine::rdb::Expired;
 
 use super::appender::{Event, Loaded};

@@ -99,7 +99,7 @@ pub(crate) fn record_position(shards: &Shards) {
 
 /// Whether the log is on, but a start from its files would lack acknowledged writes.
 pub(crate) fn is_incomplete(server: &Server) -> bool {
-    server.settings().appends_writes() && !Status::of(server).is_whole
+    server.shared().appends_writes() && !Status::of(server).is_whole
 }
 
 /// On a replica that has applied its primary's stream up to `applied`, how much of that is synced.

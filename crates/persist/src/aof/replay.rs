@@ -2,8 +2,9 @@
 
 use std::io::Read;
 
+use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Args, Flags, Server, Settings, TransactionRole, Unresolved};
+use slotwise_engine::{Args, Flags, Server, TransactionRole, Unresolved};
 use slotwise_resp::parse_integer;
 
 use super::{Damage, Reader, Tail};

@@ -26,8 +26,8 @@ pub(super) fn start_soon(shards: &Shards) {
 }
 
 fn is_due(server: &Server) -> bool {
-    let (settings, is_free) = (server.settings(), RunningSnapshot::can_start(server));
-    is_free && Status::of(server).is_rewrite_due(&settings)
+    let (shared, is_free) = (server.shared(), RunningSnapshot::can_start(server));
+    is_free && Status::of(server).is_rewrite_due(&shared)
 }
 
 fn start(ctx: &mut Context) {

@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
+use slotwise_config::Settings;
 use slotwise_engine::metrics::{Metric, Metrics};
-use slotwise_engine::{Context, Info, Server, Settings};
+use slotwise_engine::{Context, Info, Server, SharedState};
 
 use super::Aof;
 use crate::background::RunningSnapshot;
@@ -43,12 +44,12 @@ impl Status {
         Aof::of(server).status.lock()
     }
 
-    pub(super) fn is_rewrite_due(&self, settings: &Settings) -> bool {
+    pub(super) fn is_rewrite_due(&self, shared: &SharedState) -> bool {
         let delay = Duration::from_secs(1 << self.failures_in_a_row.saturating_sub(1).min(32));
         let is_resting =
             (self.last_failure).is_some_and(|at| at.elapsed() < delay.min(MAX_RETRY_DELAY));
         let is_needed =
-            settings.appends_writes() && (!self.is_whole || self.has_outgrown(settings));
+            shared.appends_writes() && (!self.is_whole || self.has_outgrown(&shared.settings));
         self.rewriting_since.is_none()
             && !self.is_retrying_write()
             && (self.is_rewrite_requested || (is_needed && !is_resting))
@@ -86,8 +87,9 @@ pub(crate) fn report(ctx: &Context, info: &mut Info) {
     let verdict = |has_failed| if has_failed { "err" } else { "ok" };
     // One that is about to start counts, because clients wait for both fields to be zero.
     let is_running =
-        status.rewriting_since.is_some() || (status.is_rewrite_due(settings) && !is_saving);
-    let is_wanted = status.is_rewrite_requested || (settings.appends_writes() && !status.is_whole);
+        status.rewriting_since.is_some() || (status.is_rewrite_due(ctx.shared()) && !is_saving);
+    let is_wanted =
+        status.is_rewrite_requested || (ctx.shared().appends_writes() && !status.is_whole);
     let running_for = status.rewriting_since.map(|since| since.elapsed());
     field("aof_rewrite_in_progress", &u8::from(is_running));
     field("aof_rewrite_scheduled", &u8::from(is_wanted && !is_running));

@@ -4,9 +4,10 @@ use std::sync::{Arc, mpsc};
 use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 
+use slotwise_config::Settings;
 use slotwise_dispatch::{ConnectionKey, Shards, Worker};
 use slotwise_engine::testing::Inert;
-use slotwise_engine::{CommandTable, FAMILIES, Server, Settings};
+use slotwise_engine::{CommandTable, FAMILIES, Server, SharedState};
 use slotwise_persist::aof;
 use slotwise_persist::testing::SimulatedDisk;
 
@@ -30,14 +31,16 @@ impl Machine {
         clients: usize,
     ) -> anyhow::Result<Self> {
         let mut settings = Settings::default();
-        (settings.shards, settings.status.is_loading) = (SHARDS, true);
+        settings.shards = SHARDS;
         for pair in [&["save", "", "appendonly", "yes"], directives].concat().chunks(2) {
             settings.set(pair[0], pair[1]).unwrap();
         }
         let commands =
             CommandTable::new(FAMILIES.iter().copied().chain(slotwise_persist::FAMILIES));
-        let shards =
-            Shards::new(Server::new(commands, settings, Box::new(Inert)), Some(aof::sink()));
+        let shards = Shards::new(
+            Server::new(commands, SharedState::loading(settings), Box::new(Inert)),
+            Some(aof::sink()),
+        );
         let mut workers: Vec<_> =
             (0..SHARDS).map(|shard| Worker::new(Arc::clone(&shards), shard, 0)).collect();
         let connect = |client: usize| {

@@ -1,6 +1,7 @@
 //! Cutting a primary's stream into batches of whole transactions.
 
-use slotwise_engine::{Args, Server, Settings};
+use slotwise_config::Settings;
+use slotwise_engine::{Args, Server};
 use slotwise_resp::Parser;
 
 /// What a stream holds that a log on disk does not.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use memchr::memmem;
-use slotwise_engine::DisklessLoad;
+use slotwise_config::DisklessLoad;
 use slotwise_persist::{Draft, ReplicationPosition, StoredPosition, full_sync};
 
 use super::{Divergence, Link, Phase, Wire};
@@ -65,7 +65,7 @@ impl Link {
     ) -> Result<()> {
         // REPLICAOF is refused from here on, so this stays the current link.
         let has_begun = self.with_shards(move |ctx| {
-            let may_begin = !ctx.settings().status.is_paused_for_replicas;
+            let may_begin = !ctx.status().is_paused_for_replicas;
             may_begin.then(|| full_sync::begin_loading(ctx, size))
         })?;
         has_begun.context("the server is stopping")?;

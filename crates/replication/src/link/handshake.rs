@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use slotwise_engine::Settings;
+use slotwise_config::Settings;
 use slotwise_persist::ReplicationPosition;
 
 use super::{Link, Wire};

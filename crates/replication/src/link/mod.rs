@@ -23,8 +23,9 @@ use anyhow::{Result, bail};
 use handshake::PsyncAnswer;
 pub use network::{Network, Socket, Tcp};
 use parking_lot::MutexGuard;
+use slotwise_config::Primary;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Address, Client, Context, Endpoints, Peer, Primary};
+use slotwise_engine::{Address, Client, Context, Endpoints, Peer};
 use wire::Wire;
 
 use crate::state::ReplicationState;
@@ -250,9 +251,8 @@ impl Link {
         job: impl FnOnce(&mut Context) -> T + Send + 'static,
     ) -> Result<T> {
         let (number, shards) = (self.number, self.shards.server().all_shards());
-        let outcome = self
-            .shards
-            .run(shards, move |ctx| (ctx.settings().status.link == number).then(|| job(ctx)));
+        let outcome =
+            self.shards.run(shards, move |ctx| (ctx.status().link == number).then(|| job(ctx)));
         outcome.ok_or_else(|| anyhow::anyhow!(SUPERSEDED))
     }
 }

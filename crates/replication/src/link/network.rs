@@ -6,7 +6,8 @@ use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use slotwise_engine::{Endpoints, Primary, Settings};
+use slotwise_config::{Primary, Settings};
+use slotwise_engine::Endpoints;
 
 /// How long a read waits before the link's thread looks at its other duties.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);

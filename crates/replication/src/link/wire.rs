@@ -57,7 +57,7 @@ impl<'l> Wire<'l> {
             {
                 let silence = self.waiting_since.get_or_insert(started).elapsed();
                 ensure!(
-                    silence.as_secs() < state.settings.repl_timeout,
+                    silence.as_secs() < state.shared.settings.repl_timeout,
                     "the primary has been silent for repl-timeout"
                 );
             }

@@ -36,13 +36,14 @@ impl ReplicationState {
     }
 
     fn is_diskless(&self) -> bool {
-        self.settings.repl_diskless_sync
+        self.shared.settings.repl_diskless_sync
             && self.waiting().all(|(replica, _)| replica.options.accepts_eof)
     }
 
     pub(crate) fn is_full_sync_due(&self) -> bool {
-        let delay = if self.is_diskless() { self.settings.repl_diskless_sync_delay } else { 0 };
-        let enough = self.settings.repl_diskless_sync_max_replicas;
+        let delay =
+            if self.is_diskless() { self.shared.settings.repl_diskless_sync_delay } else { 0 };
+        let enough = self.shared.settings.repl_diskless_sync_max_replicas;
         self.waiting().any(|(_, time)| time.as_secs() >= delay)
             || (1..=self.waiting().count()).contains(&enough)
     }
@@ -54,7 +55,7 @@ impl ReplicationState {
             replica.send(shards, line.into_bytes());
         }
         replica.stage = Stage::Saving;
-        if is_source(&self.settings) {
+        if is_source(&self.shared) {
             self.history.selected = None;
         }
     }
@@ -170,7 +171,7 @@ impl FullSyncTargets {
 
     /// Over `maxmemory`, writes wait until the keys that the snapshot has saved early are taken.
     fn holds_up_clients(&self, state: &ReplicationState) -> bool {
-        self.is_diskless && self.shards.server().excess_memory(&state.settings) > 0
+        self.is_diskless && self.shards.server().excess_memory(&state.shared) > 0
     }
 
     fn members<'h>(

@@ -139,7 +139,7 @@ pub(crate) fn psync(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
             .eq_ignore_ascii_case(args[1])
         {
             return Err(Error::new("ERR PSYNC FAILOVER replid must match my replid."));
-        } else if ctx.settings().status.is_paused_for_replicas {
+        } else if ctx.status().is_paused_for_replicas {
             // Staying a replica and still serving the sender would make each the other's replica.
             return Err(NO_LINK);
         }
@@ -152,7 +152,7 @@ fn apply(ctx: &mut Context, claim: Option<(Vec<u8>, i64)>) -> Outcome {
     let settings = ctx.settings();
     if ReplicationState::of(ctx.server()).is_failing_over() {
         return Err(Error::new("NOMASTERLINK Can't SYNC while failing over"));
-    } else if settings.replicaof.is_some() && !settings.status.is_link_up {
+    } else if settings.replicaof.is_some() && !ctx.status().is_link_up {
         return Err(NO_LINK);
     }
     with_handshake(ctx, |handshake| {

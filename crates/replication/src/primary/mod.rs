@@ -32,10 +32,10 @@ impl ReplicationState {
 
     /// Cuts off the followers that are too far behind.
     pub(crate) fn enforce_limits(&mut self, shards: &Shards) {
-        let (mut limit, mut memory) = (self.settings.replica_output_limit(), 0);
+        let (mut limit, mut memory) = (self.shared.settings.replica_output_limit(), 0);
         // Or a partial resynchronization could never be sent.
         if limit.hard > 0 {
-            limit.hard = limit.hard.max(self.settings.repl_backlog_size as u64);
+            limit.hard = limit.hard.max(self.shared.settings.repl_backlog_size as u64);
         }
         let dropped =
             self.drop_replicas(shards, "it is over client-output-buffer-limit", |replica| {
@@ -72,7 +72,7 @@ impl ReplicationState {
     }
 
     pub(crate) fn good_replicas(&self) -> usize {
-        let max_lag = self.settings.min_replicas_max_lag;
+        let max_lag = self.shared.settings.min_replicas_max_lag;
         let is_good = |replica: &&Replica| replica.is_online() && replica.lag() <= max_lag;
         self.replicas.iter().filter(is_good).count()
     }

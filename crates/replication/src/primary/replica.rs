@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use slotwise_config::{OutputLimit, Primary};
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Client, OutputLimit, Primary};
+use slotwise_engine::Client;
 
 use super::handshake::Options;
 

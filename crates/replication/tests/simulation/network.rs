@@ -7,7 +7,8 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use slotwise_engine::{Endpoints, Primary, Settings};
+use slotwise_config::{Primary, Settings};
+use slotwise_engine::Endpoints;
 use slotwise_replication::{Network, Socket};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);

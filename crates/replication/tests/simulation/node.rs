@@ -5,9 +5,10 @@ use std::task::Waker;
 use std::time::SystemTime;
 
 use fastrand::Rng;
+use slotwise_config::Settings;
 use slotwise_dispatch::{ConnectionKey, Shards, Worker};
 use slotwise_engine::testing::Inert;
-use slotwise_engine::{CommandTable, Endpoints, FAMILIES, Server, Settings};
+use slotwise_engine::{CommandTable, Endpoints, FAMILIES, Server, SharedState};
 use slotwise_persist::aof;
 use slotwise_persist::testing::SimulatedDisk;
 
@@ -39,12 +40,11 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub(crate) fn boot(disk: SimulatedDisk, mut settings: Settings) -> Self {
+    pub(crate) fn boot(disk: SimulatedDisk, settings: Settings) -> Self {
         let count = settings.shards;
-        settings.status.is_loading = true;
         let families = FAMILIES.iter().copied().chain(slotwise_persist::FAMILIES);
         let commands = CommandTable::new(families.chain(slotwise_replication::FAMILIES));
-        let server = Server::new(commands, settings, Box::new(Inert));
+        let server = Server::new(commands, SharedState::loading(settings), Box::new(Inert));
         let shards = Shards::new(server, Some(slotwise_replication::sink(aof::sink())));
         let ((dialer, dials), (report, loaded)) = (mpsc::channel(), mpsc::channel());
         slotwise_replication::start(&shards, Box::new(Dialer(dialer))).unwrap();
@@ -115,7 +115,7 @@ impl Node {
         self.dials.try_iter().for_each(|(_, pipe)| pipe.bytes.lock().is_closed = true);
         if self.shards.server().settings().replicaof.is_some() {
             self.shards.post(self.shards.server().all_shards(), |ctx| {
-                if !ctx.settings().status.is_loading {
+                if !ctx.status().is_loading {
                     ctx.change_primary(None);
                 }
             });

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use slotwise_engine::Settings;
+use slotwise_config::Settings;
 use slotwise_persist::testing::SimulatedDisk;
 
 use crate::model::{Copy, Data, Model, read_commands};

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use slotwise_engine::{Args, Context, Error, Extent, Flags, Outcome, Server, Settings, keyword};
+use slotwise_config::Settings;
+use slotwise_engine::{Args, Context, Error, Extent, Flags, Outcome, Server, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::{is_flush_mode, key_count, scripting};

@@ -1,8 +1,9 @@
 //! FCALL and FUNCTION.
 
+use slotwise_config::Settings;
 use slotwise_engine::rdb::{self, Libraries, Payload};
 use slotwise_engine::{
-    Args, Context, Error, Extent, Flags, Outcome, Server, Settings, glob_matches, keyword,
+    Args, Context, Error, Extent, Flags, Outcome, Server, glob_matches, keyword,
 };
 use slotwise_resp::{Reply, parse_integer};
 

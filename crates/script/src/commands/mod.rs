@@ -5,10 +5,11 @@ mod function;
 #[cfg(test)]
 mod tests;
 
+use slotwise_config::Settings;
 use slotwise_engine::metrics::{Metric, Metrics};
 use slotwise_engine::{
     Acl, Args, Command, Context, Error, Family, Flags, Info, KeySpec, Outcome, Reach, Server,
-    Settings, flags, help, keyword,
+    flags, help, keyword,
 };
 use slotwise_resp::Reply;
 

@@ -1,21 +1,22 @@
 //! What scripts put in the write log, which no reply shows.
 
+use slotwise_config::Settings;
 use slotwise_engine::testing::Inert;
 use slotwise_engine::{
-    CommandTable, Context, ContextInit, EffectKind, Effects, FAMILIES, Server, Settings, Shard,
+    CommandTable, Context, ContextInit, EffectKind, Effects, FAMILIES, Server, Shard, SharedState,
 };
 use slotwise_resp::{Parser, Reply};
 
 /// Runs commands at one million milliseconds, and gives each logged write.
 fn logged(commands: &[&[&str]]) -> Vec<String> {
     let table = CommandTable::new(FAMILIES.iter().copied().chain([&super::FAMILY]));
-    let server = Server::new(table, Settings::default(), Box::new(Inert));
-    let (mut shards, mut effects, settings) =
-        ([Shard::new(0, &server)], Effects::default(), server.settings());
+    let server = Server::new(table, SharedState::new(Settings::default()), Box::new(Inert));
+    let (mut shards, mut effects, shared) =
+        ([Shard::new(0, &server)], Effects::default(), server.shared());
     let mut ctx = Context::new(ContextInit {
         server: &server,
         shards: &mut shards,
-        settings: &settings,
+        shared: &shared,
         micros: 1_000_000_000,
         seed: 1,
         effects: &mut effects,

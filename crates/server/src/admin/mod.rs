@@ -16,8 +16,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use hyper::StatusCode;
 use scrape::Scraper;
+use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
-use slotwise_engine::Settings;
 use slotwise_engine::metrics::Metric;
 use slotwise_replication::LinkStatus;
 use socket2::Socket;
@@ -69,7 +69,7 @@ impl Admin {
                 Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
             },
             // It has the names of streams.
-            "/metrics" if access::is_refused(&self.shards.server().settings(), peer) => (
+            "/metrics" if access::is_refused(&self.shards.server().shared(), peer) => (
                 StatusCode::FORBIDDEN,
                 "protected mode: set a password, or protected-mode no\n".into(),
             ),
@@ -86,7 +86,7 @@ impl Admin {
         let server = self.shards.server();
         if slotwise_persist::is_stopping(server) {
             Some("stopping")
-        } else if server.settings().status.is_loading {
+        } else if server.status().is_loading {
             Some("loading")
         } else {
             match slotwise_replication::status(server).link? {

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use slotwise_engine::{Setting, Settings};
+use slotwise_config::{Setting, Settings};
 use slotwise_resp::split_words;
 
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -70,7 +70,7 @@ impl<'a> Draft<'a> {
             }
             ("user", _) => {
                 let words = values.iter().map(|word| word.as_bytes().to_vec());
-                self.settings.users.declare(words.collect());
+                self.settings.user_lines.push(words.collect());
                 Ok(())
             }
             (name, _) => self.set(name, values),

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use draft::Draft;
-use slotwise_engine::{MAX_SHARDS, Settings};
+use slotwise_config::{MAX_SHARDS, Settings};
 
 pub(crate) enum Invocation {
     Help,

@@ -7,7 +7,8 @@
 use std::fs;
 
 use anyhow::{Context, Result, anyhow, bail};
-use slotwise_engine::{CommandTable, Setting, Settings};
+use slotwise_config::Setting;
+use slotwise_engine::{CommandTable, SharedState, Users};
 
 use super::ConfigFile;
 use super::draft::{BYTE_ORDER_MARK, Draft, words};
@@ -28,12 +29,12 @@ struct Change {
 }
 
 impl ConfigFile {
-    pub(crate) fn rewrite(&self, settings: &Settings, commands: &CommandTable) -> Result<()> {
+    pub(crate) fn rewrite(&self, shared: &SharedState, commands: &CommandTable) -> Result<()> {
         let old = match fs::read(&self.path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
             result => result?,
         };
-        let changes = self.changes(&old, settings, commands)?;
+        let changes = self.changes(&old, shared, commands)?;
         let body = old.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&old);
         let mut lines =
             body.split_inclusive(|&byte| byte == b'\n').map(Line::new).collect::<Result<_>>()?;
@@ -42,17 +43,17 @@ impl ConfigFile {
         }
         let line_end: &[u8] = if old.ends_with(b"\r\n") { b"\r\n" } else { b"\n" };
         let new: Vec<_> = lines.iter().flat_map(|line| [&line.text, line_end].concat()).collect();
-        if let Some(Change { directive, .. }) = self.changes(&new, settings, commands)?.first() {
+        if let Some(Change { directive, .. }) = self.changes(&new, shared, commands)?.first() {
             bail!("{directive:?} would not read back as it is now; does an included file set it?");
         }
         Ok(crate::files::replace(&self.path, &new)?)
     }
 
-    /// What `text` lacks to start a server with `settings`.
+    /// What `text` lacks to start a server with this state.
     fn changes(
         &self,
         text: &[u8],
-        settings: &Settings,
+        shared: &SharedState,
         commands: &CommandTable,
     ) -> Result<Vec<Change>> {
         let mut draft = Draft::new(&self.origin);
@@ -60,10 +61,11 @@ impl ConfigFile {
         if let Ok(dir) = draft.dir().canonicalize() {
             draft.settings.dir = dir.display().to_string();
         }
-        draft.settings.users =
-            draft.settings.declared_users(commands).map_err(|error| anyhow!(error))?;
-        let users = settings.user_lines();
-        let users = (users != draft.settings.user_lines()).then(|| Change::to_users(&users));
+        let settings = &*shared.settings;
+        let declared = Users::initial(&draft.settings).declared_in(&draft.settings, commands);
+        let declared = declared.map_err(|error| anyhow!(error))?.to_user_lines(&draft.settings);
+        let users = shared.users.to_user_lines(settings);
+        let users = (users != declared).then(|| Change::to_users(&users));
         let libraries = (settings.loadmodule != draft.settings.loadmodule)
             .then(|| Change::to_libraries(&settings.loadmodule));
         let stale = Setting::all()

@@ -16,7 +16,7 @@ use rustls::{
     ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     StreamOwned,
 };
-use slotwise_engine::Settings;
+use slotwise_config::Settings;
 use slotwise_replication::Socket;
 
 use super::{authorities, certificates, private_key, provider, versions};

@@ -15,7 +15,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::version::{TLS12, TLS13};
 use rustls::{RootCertStore, ServerConfig, SupportedCipherSuite, SupportedProtocolVersion};
-use slotwise_engine::{ClientCertificates, Settings};
+use slotwise_config::{ClientCertificates, Settings};
 
 pub(crate) use client::connect;
 pub(crate) use stream::Encrypted;

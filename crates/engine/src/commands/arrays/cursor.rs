@@ -8,8 +8,8 @@ use slotwise_resp::{Reply, parse_integer};
 
 use super::index::{parse_cursor, reply_index};
 use super::{get_or_create, limits};
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome};
+use slotwise_config::Events;
 
 /// `None` once the cursor has passed the highest index.
 pub(super) fn next_index(array: &Array) -> Option<u64> {

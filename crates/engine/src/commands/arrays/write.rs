@@ -5,8 +5,8 @@ use slotwise_resp::Reply;
 
 use super::index::{Span, parse_index};
 use super::{get_or_create, limits};
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome};
+use slotwise_config::Events;
 
 pub(super) fn arset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let indexes = parse_index(args[2])?..=MAX_INDEX;

@@ -5,8 +5,8 @@ use slotwise_resp::{Reply, parse_integer};
 use super::field::{Field, Overflow};
 use super::offset;
 use crate::commands::strings::{buffer_of, grow_to};
-use crate::settings::Events;
 use crate::{Args, Context, Error, KeyFlags, Outcome, args, keyword};
+use slotwise_config::Events;
 
 #[derive(Clone, Copy)]
 enum Write {

@@ -3,8 +3,8 @@
 use slotwise_resp::Reply;
 
 use crate::keyspace::{Item, RawString};
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, keyword};
+use slotwise_config::Events;
 
 /// Takes the first source, padded to the longest, and the others.
 type Operator = fn(&mut [u8], &[&[u8]]);

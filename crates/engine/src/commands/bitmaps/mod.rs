@@ -10,10 +10,10 @@ use std::ops::Range;
 use slotwise_resp::{Reply, parse_integer};
 
 use super::strings::{buffer_of, grow_to, range_between};
-use crate::settings::Events;
 use crate::{
     Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, args, flags, keyword,
 };
+use slotwise_config::Events;
 
 pub(super) static FAMILY: Family = Family::new("bitmap", Acl::BITMAP, COMMANDS);
 

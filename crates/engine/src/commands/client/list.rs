@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering;
 
 use slotwise_resp::{Protocol, Reply, parse_integer};
 
+use crate::SharedState;
 use crate::args::keyword;
-use crate::{Args, Client, Context, Error, Modes, Outcome, Peer, Server, Settings, UserId, Users};
+use crate::{Args, Client, Context, Error, Modes, Outcome, Peer, Server, UserId, Users};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
@@ -68,7 +69,7 @@ fn describe_all(ctx: &mut Context, clients: &[Arc<Client>], reply: &mut Reply) {
     ctx.publish_session();
     let mut text = Vec::new();
     for client in clients {
-        describe(ctx.server(), ctx.settings(), client, ctx.now(), &mut text);
+        describe(ctx.server(), ctx.shared(), client, ctx.now(), &mut text);
         text.push(b'\n');
     }
     reply.verbatim(b"txt", &text);
@@ -77,7 +78,7 @@ fn describe_all(ctx: &mut Context, clients: &[Arc<Client>], reply: &mut Reply) {
 /// Replies are kept in one buffer, which `omem` measures, and requests are parsed in place.
 pub(crate) fn describe(
     server: &Server,
-    settings: &Settings,
+    shared: &SharedState,
     client: &Client,
     now: u64,
     out: &mut Vec<u8>,
@@ -141,7 +142,7 @@ pub(crate) fn describe(
     field("tot-mem", &memory);
     field("events", &if traffic.output > 0 { "rw" } else { "r" });
     field("cmd", &traffic.last_command.map_or("NULL", |command| command.name));
-    field("user", &text(settings.users.name_of(caller.user)));
+    field("user", &text(shared.users.name_of(caller.user)));
     field("redir", &redirect);
     field("resp", &if caller.protocol == Protocol::Resp3 { 3 } else { 2 });
     field("lib-name", &text(&profile.library_name));
@@ -218,7 +219,7 @@ pub(super) fn kill(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     let filter = if is_old_form {
         Filter { peer: Some(args[2]), includes_caller: true, ..Filter::default() }
     } else {
-        Filter::parse(&args[2..], &ctx.settings().users)?
+        Filter::parse(&args[2..], &ctx.users())?
     };
     let clients = &ctx.server().clients;
     let mut victims = match filter.id {

@@ -180,7 +180,7 @@ pub(super) fn report(ctx: &Context, info: &mut Info) {
         tables().map(|table| table.item_count()).sum::<usize>(),
     );
     info.field("Stats", "tracking_total_prefixes", trackers.prefix_count());
-    let pause = ctx.settings().status.pause;
+    let pause = ctx.status().pause;
     let actions = pause.map_or("none", |pause| if pause.holds_all { "all" } else { "write" });
     info.field("Clients", "paused_actions", actions);
     let left = pause.map_or(0, |pause| pause.until.saturating_sub(ctx.now()));

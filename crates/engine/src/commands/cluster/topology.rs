@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use slotwise_resp::Reply;
 
 use crate::routing::SLOTS;
-use crate::settings::EndpointType;
 use crate::{Args, Context, Error, Outcome};
+use slotwise_config::EndpointType;
 
 const LAST_SLOT: usize = SLOTS - 1;
 /// Unless it is set, a node's bus port is this far above its port for clients.
@@ -38,7 +38,7 @@ impl<'a> Node<'a> {
         let tls_port = choose(settings.cluster_announce_tls_port, settings.tls_port);
         let uses_tls = reached.is_some_and(|address| address.port() == settings.tls_port);
         Self {
-            id: &settings.node_ids.node,
+            id: &ctx.shared().node_ids.node,
             ip,
             hostname: &settings.cluster_announce_hostname,
             preferred: settings.cluster_preferred_endpoint_type,
@@ -142,12 +142,12 @@ pub(super) fn nodes(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 }
 
 pub(super) fn myid(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.bulk(&ctx.settings().node_ids.node);
+    reply.bulk(&ctx.shared().node_ids.node);
     Ok(())
 }
 
 pub(super) fn myshardid(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.bulk(&ctx.settings().node_ids.shard);
+    reply.bulk(&ctx.shared().node_ids.shard);
     Ok(())
 }
 
@@ -165,6 +165,6 @@ pub(super) fn failure_reports(ctx: &mut Context, args: Args, reply: &mut Reply) 
 }
 
 fn check_node(ctx: &Context, id: &[u8]) -> Outcome {
-    let is_known = id == ctx.settings().node_ids.node.as_bytes();
+    let is_known = id == ctx.shared().node_ids.node.as_bytes();
     is_known.then_some(()).ok_or_else(|| Error::join(&[b"ERR Unknown node ", id]))
 }

@@ -6,8 +6,9 @@ use crate::args::{integer, keyword};
 use crate::commands::keys::place;
 use crate::keyspace::Usage;
 use crate::rdb::{self, Kind, Payload};
-use crate::settings::Events;
-use crate::{Args, Context, Error, Extent, Outcome, Server, Settings};
+use crate::{Args, Context, Error, Extent, Outcome, Server};
+use slotwise_config::Events;
+use slotwise_config::Settings;
 
 #[derive(Default)]
 struct Options {

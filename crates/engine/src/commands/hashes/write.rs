@@ -7,8 +7,8 @@ use super::access::{Needs, changed, editing, writing};
 use super::clauses::{Clauses, Dialect, Lifetime};
 use super::limits;
 use crate::long_double::LongDouble;
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, args};
+use slotwise_config::Events;
 
 pub(super) fn hset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(store_pairs(ctx, args, "hset")?);

@@ -15,8 +15,8 @@ use slotwise_resp::Reply;
 
 use super::strings::buffer_of;
 use crate::keyspace::RawString;
-use crate::settings::Events;
 use crate::{Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, flags};
+use slotwise_config::Events;
 
 pub(super) static FAMILY: Family = Family::new("hyperloglog", Acl::HYPERLOGLOG, COMMANDS);
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use slotwise_resp::{Reply, parse_integer};
 
 use crate::args::{self, keyword};
-use crate::settings::Allowed;
 use crate::{Args, Context, Error, Outcome, rdb};
+use slotwise_config::Allowed;
 
 const HELP: [&str; 9] = [
     "DEBUG has these subcommands:",
@@ -24,7 +24,7 @@ const HELP: [&str; 9] = [
 const DUMP_OVERHEAD: usize = 11;
 
 pub(super) fn debug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    ctx.settings().enable_debug_command.check(ctx, "DEBUG")?;
+    check_allowed(ctx.settings().enable_debug_command, ctx, "DEBUG")?;
     match (&*keyword(args[1]), &args[2..]) {
         (b"HELP", []) => {
             reply.array(HELP.len());
@@ -47,19 +47,17 @@ pub(super) fn debug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     Ok(())
 }
 
-impl Allowed {
-    /// Refuses a caller whom the setting that guards `command` does not admit.
-    pub(crate) fn check(self, ctx: &Context, command: &str) -> Outcome {
-        if self == Self::Yes || (self == Self::Local && is_local(ctx)) {
-            return Ok(());
-        }
-        let setting = format!("enable-{}-command", command.to_lowercase());
-        Err(Error::from(format!(
-            "ERR {command} command not allowed. If the {setting} option is set to \"local\", you can run it from a \
+/// Refuses a caller whom the setting that guards `command` does not admit.
+pub(crate) fn check_allowed(allowed: Allowed, ctx: &Context, command: &str) -> Outcome {
+    if allowed == Allowed::Yes || (allowed == Allowed::Local && is_local(ctx)) {
+        return Ok(());
+    }
+    let setting = format!("enable-{}-command", command.to_lowercase());
+    Err(Error::from(format!(
+        "ERR {command} command not allowed. If the {setting} option is set to \"local\", you can run it from a \
              local connection, otherwise you need to set this option in the configuration file, and then restart \
              the server."
-        )))
-    }
+    )))
 }
 
 fn is_local(ctx: &Context) -> bool {

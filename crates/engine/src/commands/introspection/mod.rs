@@ -4,6 +4,8 @@ mod debug;
 mod latency;
 mod slow_log;
 
+pub(super) use debug::check_allowed;
+
 use slotwise_resp::Reply;
 
 use crate::args::{self, keyword};

@@ -4,9 +4,9 @@ use slotwise_resp::Reply;
 
 use crate::args::{self, keyword};
 use crate::keyspace::Item;
-use crate::settings::Events;
 use crate::time_unit::TimeUnit;
 use crate::{Args, Context, Error, Outcome};
+use slotwise_config::Events;
 
 pub(super) fn expire(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     set_expiry(ctx, args, reply, TimeUnit::Seconds)

@@ -6,8 +6,8 @@ use crate::args::keyword;
 use crate::commands::cluster::forbid_in_cluster_mode;
 use crate::commands::server::parse_database;
 use crate::keyspace::Item;
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome};
+use slotwise_config::Events;
 
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");
 

@@ -4,8 +4,8 @@ use slotwise_collections::list::{End, Iter, List};
 use slotwise_resp::Reply;
 
 use super::{block_limit, parse_end, pop_name, push_name, wait_for_list};
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, args};
+use slotwise_config::Events;
 
 pub(super) fn push(ctx: &mut Context, args: Args, reply: &mut Reply, end: End) -> Outcome {
     reply.count(push_all(ctx, args[1], end, &args[2..])?);

@@ -4,8 +4,8 @@ use slotwise_collections::list::{End, List};
 use slotwise_resp::Reply;
 
 use super::block_limit;
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, args, keyword};
+use slotwise_config::Events;
 
 pub(super) fn llen(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(ctx.get(args[1])?.map_or(0, List::len));

@@ -6,8 +6,8 @@ use slotwise_resp::Reply;
 use super::ends::push_all;
 use super::{block_limit, parse_end, pop_name, wait_for_list};
 use crate::keyspace::Item;
-use crate::settings::Events;
 use crate::{Args, Context, Outcome, args};
+use slotwise_config::Events;
 
 const BACK_TO_FRONT: Args = &[b"RIGHT", b"LEFT"];
 

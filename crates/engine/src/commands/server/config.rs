@@ -1,9 +1,11 @@
+use std::sync::Arc;
+
 use std::collections::BTreeMap;
 
 use slotwise_resp::Reply;
 
-use crate::settings::{Setting, When};
 use crate::{Args, Context, Error, Outcome, glob_matches};
+use slotwise_config::{Setting, When};
 
 pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let mut found = BTreeMap::new();
@@ -33,7 +35,7 @@ pub(super) fn rewrite(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome 
     let server = ctx.server();
     server
         .platform
-        .rewrite_config(ctx.settings(), server.commands())
+        .rewrite_config(ctx.shared(), server.commands())
         .ok_or(Error::new("ERR The server is running without a config file"))?
         .map_err(|reason| format!("ERR Rewriting config file: {reason}"))?;
     reply.ok();
@@ -86,7 +88,12 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         .admit(&settings, &named)
         .map_err(|(name, reason)| failure(name.as_bytes(), &reason))?;
     ctx.server().platform.reconfigure(&settings);
-    ctx.change_settings(settings);
+    ctx.change_shared(|shared| {
+        if named.iter().any(|setting| setting.name() == "requirepass") {
+            Arc::make_mut(&mut shared.users).require_password(settings.requirepass.as_bytes());
+        }
+        shared.settings = Arc::new(settings);
+    });
     reply.ok();
     Ok(())
 }

@@ -74,7 +74,7 @@ fn report_configuration(ctx: &Context, info: &mut Info) {
             _ => {}
         }
     }
-    info.field("Persistence", "loading", u8::from(ctx.settings().status.is_loading));
+    info.field("Persistence", "loading", u8::from(ctx.status().is_loading));
 }
 
 fn report_traffic(ctx: &Context, info: &mut Info) {

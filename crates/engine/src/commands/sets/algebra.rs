@@ -6,8 +6,8 @@ use slotwise_resp::{Reply, parse_integer};
 use super::limits;
 use super::members::reply_with_members;
 use crate::keyspace::Item;
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome};
+use slotwise_config::Events;
 
 /// The sets at some keys, `None` for each that is missing.
 type Sources<'a> = Vec<Option<&'a Set>>;

@@ -7,8 +7,8 @@ use super::limits;
 use crate::keyspace::Item;
 use crate::picks::Picks;
 use crate::scan::{ScanOptions, Scanned, parse_cursor};
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, args};
+use slotwise_config::Events;
 
 /// The most members in one SREM that SPOP logs.
 const LOG_BATCH: usize = 1024;

@@ -4,8 +4,8 @@ use slotwise_collections::sorted_set::SortedSet;
 use slotwise_resp::Reply;
 
 use super::{pack_limits, write_score};
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, args, keyword};
+use slotwise_config::Events;
 
 /// Which members an addition may touch, and how.
 #[derive(Clone, Copy, Default)]

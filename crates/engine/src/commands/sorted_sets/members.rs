@@ -4,8 +4,8 @@ use slotwise_collections::sorted_set::{Direction, SortedSet};
 use slotwise_resp::Reply;
 
 use super::write_score;
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome};
+use slotwise_config::Events;
 
 pub(super) fn zcard(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(ctx.get(args[1])?.map_or(0, SortedSet::len));

@@ -25,8 +25,8 @@ use slotwise_collections::sorted_set::{Full, PackLimits, SortedSet};
 use slotwise_resp::Reply;
 
 use crate::keyspace::{Item, Value};
-use crate::settings::Events;
 use crate::{Acl, Context, Error, Family, Outcome};
+use slotwise_config::Events;
 
 pub(super) static FAMILY: Family = Family::new("sorted-set", Acl::SORTEDSET, table::COMMANDS);
 

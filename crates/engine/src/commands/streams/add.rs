@@ -8,8 +8,8 @@ use super::idempotency::{Window, content_token};
 use super::stream::Stream;
 use super::trim::TrimOptions;
 use crate::args::integer;
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, keyword};
+use slotwise_config::Events;
 
 /// The most bytes in the names and values of one entry.
 const MAX_ENTRY_SIZE: usize = 1 << 30;
@@ -188,7 +188,7 @@ pub(super) fn xsetid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         }
     }
 
-    let is_loading = ctx.settings().status.is_loading;
+    let is_loading = ctx.status().is_loading;
     let entries = &mut ctx.get_mut::<Stream>(key)?.ok_or(Error::NO_SUCH_KEY)?.entries;
     if last_id < entries.max_deleted {
         if !is_loading {

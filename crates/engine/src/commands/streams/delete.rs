@@ -8,8 +8,8 @@ use slotwise_resp::{Reply, parse_integer};
 use super::group::Group;
 use super::id;
 use super::stream::Stream;
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, keyword};
+use slotwise_config::Events;
 
 // What XDELEX and XACKDEL answer for each ID.
 const NOT_FOUND: i64 = -1;

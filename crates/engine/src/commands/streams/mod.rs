@@ -29,8 +29,8 @@ pub(crate) use idempotency::{Tokens, Window};
 pub(crate) use stream::{Entries, Stream};
 
 use super::help;
-use crate::settings::Events;
 use crate::{Acl, Args, Command, Context, Error, Family, KeyFlags, KeySpec, Outcome, flags};
+use slotwise_config::Events;
 
 pub(super) static FAMILY: Family = Family::new("stream", Acl::STREAM, COMMANDS);
 

@@ -6,8 +6,8 @@ use slotwise_collections::stream::{Id, Log};
 
 use super::group::Group;
 use super::idempotency::{self, Tokens, Window};
-use crate::Settings;
 use crate::keyspace::{OnDeadline, Value};
+use slotwise_config::Settings;
 
 #[derive(Clone)]
 pub(crate) struct Stream {

@@ -7,8 +7,8 @@ use super::delete::References;
 use super::id;
 use super::stream::Stream;
 use crate::args::integer;
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, keyword};
+use slotwise_config::Events;
 
 #[derive(Default)]
 pub(super) struct TrimOptions {

@@ -10,7 +10,7 @@ use super::id;
 use super::progress::Progress;
 use super::stream::Entries;
 use crate::Context;
-use crate::settings::Events;
+use slotwise_config::Events;
 
 pub(super) struct Visit<'g> {
     pub(super) group: &'g mut Group,

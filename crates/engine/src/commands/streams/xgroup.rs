@@ -8,8 +8,8 @@ use super::idempotency::Window;
 use super::stream::{Entries, Stream};
 use super::{bad_subcommand, changed_quietly, id, no_group};
 use crate::args::integer;
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, keyword};
+use slotwise_config::Events;
 
 const NO_KEY: Error = Error::new(
     "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to use the MKSTREAM \

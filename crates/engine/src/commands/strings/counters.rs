@@ -6,8 +6,8 @@ use super::expiry::Expiry;
 use super::set::log_as_set;
 use crate::keyspace::Item;
 use crate::long_double::LongDouble;
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, args};
+use slotwise_config::Events;
 
 pub(super) fn incr(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     add(ctx, args[1], 1, reply)

@@ -3,9 +3,9 @@
 use slotwise_resp::Reply;
 
 use super::expiry::{Expiry, ExpiryOption};
-use crate::settings::Events;
 use crate::time_unit::TimeUnit;
 use crate::{Args, Context, Error, Outcome, keyword};
+use slotwise_config::Events;
 
 pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.bulk_or_null(ctx.get_string(args[1])?);

@@ -10,9 +10,9 @@ use super::get::delete_and_log;
 use super::set::log_as_set;
 use crate::keyspace::Item;
 use crate::long_double::LongDouble;
-use crate::settings::Events;
 use crate::time_unit::TimeUnit;
 use crate::{Args, Context, Error, Outcome, keyword};
+use slotwise_config::Events;
 
 const OVERFLOW: Error = Error::new("ERR applied increment would overflow");
 

@@ -6,8 +6,8 @@ use slotwise_resp::Reply;
 
 use crate::context::Entry;
 use crate::keyspace::{Item, RawString};
-use crate::settings::Events;
 use crate::{Args, Context, Error, Outcome, args};
+use slotwise_config::Events;
 
 const TOO_LONG: Error = Error::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 

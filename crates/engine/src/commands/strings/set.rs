@@ -6,9 +6,9 @@ use super::conditions::Comparison;
 use super::expiry::{Expiry, ExpiryOption};
 use super::get::delete_and_log;
 use crate::keyspace::Item;
-use crate::settings::Events;
 use crate::time_unit::TimeUnit;
 use crate::{Args, Context, Error, KeyFlags, Outcome, keyword};
+use slotwise_config::Events;
 
 /// The options of SET, of which MSETEX has some.
 #[derive(Default)]

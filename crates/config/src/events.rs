@@ -4,7 +4,7 @@ use super::syntax::Syntax;
 
 bitflags::bitflags! {
     #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub(crate) struct Events: u32 {
+    pub struct Events: u32 {
         const KEYSPACE = 1;
         const KEYEVENT = 1 << 1;
         const GENERIC = 1 << 2;
@@ -32,7 +32,7 @@ bitflags::bitflags! {
 impl Events {
     /// What `A` stands for.
     const USUAL: Self = Self::from_bits_truncate(Self::KEY_MISS.bits() - Self::GENERIC.bits());
-    pub(crate) const SUBKEY_CHANNELS: Self = Self::SUBKEYSPACE
+    pub const SUBKEY_CHANNELS: Self = Self::SUBKEYSPACE
         .union(Self::SUBKEYEVENT)
         .union(Self::SUBKEYSPACE_ITEM)
         .union(Self::SUBKEYSPACE_EVENT);
@@ -65,7 +65,7 @@ const LETTERS: [(char, Events); 22] = [
 ];
 
 impl Events {
-    pub(crate) fn of_letter(wanted: char) -> Option<Self> {
+    pub fn of_letter(wanted: char) -> Option<Self> {
         LETTERS.iter().find(|(letter, _)| *letter == wanted).map(|(_, class)| *class)
     }
 }

@@ -6,7 +6,7 @@ use Policy::{AllKeys, NoEviction, Volatile};
 use super::syntax::Choice;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Policy {
+pub enum Policy {
     NoEviction,
     AllKeys(Criterion),
     /// Only keys with an expiry.
@@ -15,7 +15,7 @@ pub(crate) enum Policy {
 
 /// What victims are chosen by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Criterion {
+pub enum Criterion {
     LastUse,
     LastChange,
     Frequency,
@@ -38,14 +38,14 @@ pub(super) const POLICIES: Choice<Policy> = Choice(&[
 
 impl Policy {
     #[inline]
-    pub(crate) fn criterion(self) -> Option<Criterion> {
+    pub fn criterion(self) -> Option<Criterion> {
         match self {
             NoEviction => None,
             AllKeys(criterion) | Volatile(criterion) => Some(criterion),
         }
     }
 
-    pub(crate) fn name(self) -> String {
+    pub fn name(self) -> String {
         super::Syntax::show(&POLICIES, &self)
     }
 }

@@ -1,9 +1,10 @@
-//! Why the server refuses commands that it would normally run.
+//! What the server is going through, and the commands that it refuses for that.
 //!
-//! The condition travels with the settings and changes with their epoch, so a command is judged
-//! once, when it is planned, and nothing planned under a better condition runs under a worse one.
+//! The status changes with the epoch. So a command is judged once, when it is planned, and nothing
+//! that was planned under a better status runs under a worse one.
 
-use crate::{Command, Error, Flags, Settings};
+use super::SharedState;
+use crate::{Command, Error, Flags};
 
 const LOADING: Error = Error::new("LOADING Redis is loading the dataset in memory");
 const SAVE_FAILED: Error = Error::new(
@@ -33,8 +34,6 @@ pub struct ServerStatus {
     pub pause: Option<Pause>,
     /// Whether any client has CLIENT TRACKING on.
     pub(crate) has_trackers: bool,
-    /// The most clients that the limit on open files leaves room for.
-    pub room_for_clients: Option<usize>,
 
     /// Whether the latest writes are kept for replicas.
     pub has_backlog: bool,
@@ -77,16 +76,7 @@ impl ServerStatus {
     }
 }
 
-pub(super) fn check_maxclients(settings: &Settings) -> Result<(), String> {
-    match settings.status.room_for_clients {
-        Some(room) if settings.maxclients > room => Err(format!(
-            "The operating system is not able to handle the specified number of clients, try with {room}"
-        )),
-        _ => Ok(()),
-    }
-}
-
-impl Settings {
+impl SharedState {
     /// False if [`refusal`](Self::refusal) has nothing against any command.
     #[inline]
     pub fn may_refuse(&self) -> bool {
@@ -94,7 +84,7 @@ impl Settings {
         status.is_loading
             || status.save_failed
             || status.log_failure.is_some()
-            || self.replicaof.is_some()
+            || self.settings.replicaof.is_some()
             || self.lacks_replicas()
     }
 
@@ -115,36 +105,34 @@ impl Settings {
     /// The error that reads get while a replica may be behind.
     #[inline]
     pub fn stale_refusal(&self) -> Option<Error> {
-        let is_cut_off = self.replicaof.is_some() && !self.status.is_link_up;
-        (is_cut_off && !self.replica_serve_stale_data).then_some(STALE)
+        let is_cut_off = self.settings.replicaof.is_some() && !self.status.is_link_up;
+        (is_cut_off && !self.settings.replica_serve_stale_data).then_some(STALE)
     }
 
     /// The error that writes get while they could not be made to last.
     #[inline]
     pub fn write_refusal(&self) -> Option<Error> {
-        self.disk_refusal().or_else(|| match self.replicaof {
-            Some(_) => self.replica_read_only.then_some(READ_ONLY),
+        self.disk_refusal().or_else(|| match self.settings.replicaof {
+            Some(_) => self.settings.replica_read_only.then_some(READ_ONLY),
             None => self.lacks_replicas().then_some(NO_REPLICAS),
         })
     }
 
-    /// Whether `min-replicas-to-write` is in force.
-    #[inline]
-    pub fn needs_replicas(&self) -> bool {
-        self.min_replicas_to_write > 0 && self.min_replicas_max_lag > 0
-    }
-
     #[inline]
     fn lacks_replicas(&self) -> bool {
-        self.needs_replicas() && self.status.good_replicas < self.min_replicas_to_write
+        self.settings.needs_replicas()
+            && self.status.good_replicas < self.settings.min_replicas_to_write
     }
 
     #[inline]
     fn disk_refusal(&self) -> Option<Error> {
-        if self.status.save_failed && self.stop_writes_on_bgsave_error && !self.save.is_empty() {
+        if self.status.save_failed
+            && self.settings.stop_writes_on_bgsave_error
+            && !self.settings.save.is_empty()
+        {
             return Some(SAVE_FAILED);
         }
-        let reason = self.status.log_failure.as_ref().filter(|_| self.appendonly)?;
+        let reason = self.status.log_failure.as_ref().filter(|_| self.settings.appendonly)?;
         Some(format!("MISCONF Errors writing to the AOF file: {reason}").into())
     }
 }

@@ -10,17 +10,15 @@ mod output_limits;
 mod percentiles;
 mod replication;
 mod saving;
-mod status;
 mod syntax;
 
 use std::collections::BTreeMap;
 
-pub(crate) use cluster::EndpointType;
-pub use cluster::NodeIds;
+pub use cluster::EndpointType;
 pub use directive::{SettingError, Support};
 use events::EventLetters;
-pub(crate) use events::Events;
-pub(crate) use eviction::{Criterion, Policy};
+pub use events::Events;
+pub use eviction::{Criterion, Policy};
 pub use foreign::REFUSED_DIRECTIVES;
 pub use output_limits::OutputLimit;
 use output_limits::{DEFAULT_LIMITS, LimitsByClass};
@@ -29,10 +27,10 @@ use replication::HostAndPort;
 pub use replication::{DisklessLoad, Primary};
 use saving::{FileName, Points, ShutdownWords};
 pub use saving::{SavePoint, Shutdown};
-pub use status::{Pause, ServerStatus};
 use syntax::{Bytes, Choice, Integer, Only, Permissions, Syntax, Text, Words, YesNo};
 
-use crate::{MAX_SHARDS, PropagationTargets};
+/// A set of shards must fit in a `u128`.
+pub const MAX_SHARDS: usize = u128::BITS as usize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum IoBackend {
@@ -73,14 +71,14 @@ pub enum Supervisor {
 
 /// Who may use a command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Allowed {
+pub enum Allowed {
     No,
     Yes,
     Local,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum When {
+pub enum When {
     /// Only when the server starts.
     Start,
     /// Later too, if `enable-protected-configs` allows: it would let a client overwrite other files.
@@ -91,11 +89,11 @@ pub(crate) enum When {
 pub struct Setting {
     /// Its name, then any older ones.
     pub names: &'static [&'static str],
-    pub(crate) when: When,
+    pub when: When,
     pub support: Support,
     pub summary: &'static str,
-    pub(crate) parse: fn(&mut Settings, &str) -> Result<(), String>,
-    pub(crate) show: fn(&Settings) -> String,
+    pub parse: fn(&mut Settings, &str) -> Result<(), String>,
+    pub show: fn(&Settings) -> String,
     show_exactly: fn(&Settings) -> String,
     is_list: fn() -> bool,
 }
@@ -104,20 +102,19 @@ macro_rules! settings {
     ($(#[doc = $summary:literal] $($name:literal)|+, $when:ident, $syntax:expr, $vis:vis $field:ident: $type:ty = $default:expr $(, $check:path)?;)+) => {
         #[derive(Debug, Clone)]
         pub struct Settings {
-            /// Advances with every change to these, or to other state that planning reads.
-            pub(crate) epoch: u64,
-            pub status: ServerStatus,
             ignored: BTreeMap<&'static str, String>,
-            pub users: crate::Users,
-            /// The path and arguments of each module's library: those to load, and then those loaded.
+            /// The path and arguments of each module in C: those to load, and then those loaded.
             pub loadmodule: Vec<Vec<Vec<u8>>>,
-            pub node_ids: NodeIds,
+            /// The words of each `user` line. They are read once the modules' commands are known.
+            pub user_lines: Vec<Vec<Vec<u8>>>,
+            /// The most clients that the limit on open files leaves room for.
+            pub room_for_clients: Option<usize>,
             $(#[doc = $summary] $vis $field: $type,)+
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { epoch: 0, status: ServerStatus::default(), users: crate::Users::default(), loadmodule: Vec::new(), node_ids: NodeIds::default(), ignored: BTreeMap::new(), $($field: $default,)+ }
+                Self { ignored: BTreeMap::new(), loadmodule: Vec::new(), user_lines: Vec::new(), room_for_clients: None, $($field: $default,)+ }
             }
         }
 
@@ -163,7 +160,7 @@ settings! {
     /// The working directory.
     "dir", Protected, Text, pub dir: String = ".".into();
     /// Whether CONFIG SET may change `dbfilename`.
-    "enable-protected-configs", Start, YesNo, pub(crate) enable_protected_configs: bool = false;
+    "enable-protected-configs", Start, YesNo, pub enable_protected_configs: bool = false;
     /// The number of databases that SELECT chooses from.
     "databases", Start, Integer(1, 65535), pub databases: u16 = 16;
     /// The least severe level that is logged: `debug`, `verbose`, `notice`, `warning` or `nothing`.
@@ -209,25 +206,25 @@ settings! {
     "tls-client-key-file", Anytime, Text, pub tls_client_key_file: String = String::new();
 
     /// Whether clients on other machines are turned away while the default user has no password.
-    "protected-mode", Anytime, YesNo, pub(crate) protected_mode: bool = true;
+    "protected-mode", Anytime, YesNo, pub protected_mode: bool = true;
     /// The default user's password, or empty for none.
-    "requirepass", Anytime, Text, pub(crate) requirepass: String = String::new(), crate::access::apply_requirepass;
+    "requirepass", Anytime, Text, pub requirepass: String = String::new();
     /// A file whose one line takes the place of `requirepass` at the start.
     "requirepass-file", Start, Text, pub requirepass_file: String = String::new();
     /// The file that declares the users, which ACL LOAD reads again and ACL SAVE writes.
     "aclfile", Start, Text, pub aclfile: String = String::new();
     /// The channels that a new user or selector has: `resetchannels` for none, or `allchannels`.
     "acl-pubsub-default", Anytime, Choice(&[("allchannels", true), ("resetchannels", false)]),
-        pub(crate) new_users_have_all_channels: bool = false;
+        pub new_users_have_all_channels: bool = false;
     /// The most entries that ACL LOG keeps.
-    "acllog-max-len", Anytime, Integer(0, MAX), pub(crate) acllog_max_len: usize = 128;
+    "acllog-max-len", Anytime, Integer(0, MAX), pub acllog_max_len: usize = 128;
 
     /// Pairs of seconds and changes after which a snapshot is saved, or empty for never.
     "save", Anytime, Points, pub save: Vec<SavePoint> = saving::default_points();
     /// The snapshot's file, in the working directory.
     "dbfilename", Protected, FileName("dbfilename"), pub dbfilename: String = "dump.rdb".into();
     /// Whether writes are refused after a background save has failed, while there are save points.
-    "stop-writes-on-bgsave-error", Anytime, YesNo, stop_writes_on_bgsave_error: bool = true;
+    "stop-writes-on-bgsave-error", Anytime, YesNo, pub stop_writes_on_bgsave_error: bool = true;
     /// The options of SHUTDOWN that SIGTERM stands for: `default`, or some of `save`, `nosave`, `now` and `force`.
     "shutdown-on-sigterm", Anytime, ShutdownWords, pub shutdown_on_sigterm: Shutdown = Shutdown::empty();
     /// The same for SIGINT.
@@ -244,9 +241,9 @@ settings! {
     /// Whether a replica refuses its clients' writes.
     "replica-read-only" | "slave-read-only", Anytime, YesNo, pub replica_read_only: bool = true;
     /// Whether a replica answers from its data while the link is down.
-    "replica-serve-stale-data" | "slave-serve-stale-data", Anytime, YesNo, replica_serve_stale_data: bool = true;
+    "replica-serve-stale-data" | "slave-serve-stale-data", Anytime, YesNo, pub replica_serve_stale_data: bool = true;
     /// Whether a replica leaves eviction to its primary.
-    "replica-ignore-maxmemory" | "slave-ignore-maxmemory", Anytime, YesNo, pub(crate) replica_ignore_maxmemory: bool = true;
+    "replica-ignore-maxmemory" | "slave-ignore-maxmemory", Anytime, YesNo, pub replica_ignore_maxmemory: bool = true;
     /// Sentinel promotes the replica with the lowest of these, and never one with 0.
     "replica-priority" | "slave-priority", Anytime, Integer(0, MAX_INT), pub replica_priority: u64 = 100;
     /// Whether Sentinel tells its clients of this replica.
@@ -279,7 +276,7 @@ settings! {
     /// The silent seconds after which either end gives a link up.
     "repl-timeout", Anytime, Integer(1, MAX_INT), pub repl_timeout: u64 = 60;
     /// How many good replicas a primary needs to accept writes.
-    "min-replicas-to-write" | "min-slaves-to-write", Anytime, Integer(0, MAX_INT), min_replicas_to_write: usize = 0;
+    "min-replicas-to-write" | "min-slaves-to-write", Anytime, Integer(0, MAX_INT), pub min_replicas_to_write: usize = 0;
     /// The seconds within which a good replica has last acknowledged, or 0 to need none.
     "min-replicas-max-lag" | "min-slaves-max-lag", Anytime, Integer(0, MAX_INT), pub min_replicas_max_lag: u64 = 10;
 
@@ -315,23 +312,23 @@ settings! {
     /// The memory that the whole server may use before it evicts keys or refuses writes, or 0 for no limit.
     "maxmemory", Anytime, Bytes(0, MAX), pub maxmemory: usize = 0;
     /// What to evict: `noeviction`, `volatile-ttl`, or `allkeys-` or `volatile-` with `lru`, `lrm`, `lfu` or `random`.
-    "maxmemory-policy", Anytime, eviction::POLICIES, pub(crate) maxmemory_policy: Policy = Policy::NoEviction;
+    "maxmemory-policy", Anytime, eviction::POLICIES, pub maxmemory_policy: Policy = Policy::NoEviction;
     /// How many keys are compared for each one that is evicted.
-    "maxmemory-samples", Anytime, Integer(1, 64), pub(crate) maxmemory_samples: usize = 5;
+    "maxmemory-samples", Anytime, Integer(1, 64), pub maxmemory_samples: usize = 5;
     /// How long a round of eviction may hold up other commands, from 0 for briefly to 100 for as long as it takes.
-    "maxmemory-eviction-tenacity", Anytime, Integer(0, 100), pub(crate) maxmemory_eviction_tenacity: usize = 10;
+    "maxmemory-eviction-tenacity", Anytime, Integer(0, 100), pub maxmemory_eviction_tenacity: usize = 10;
     /// The higher this is, the more uses it takes to raise a key's LFU counter.
-    "lfu-log-factor", Anytime, Integer(0, MAX_INT), pub(crate) lfu_log_factor: u64 = 10;
+    "lfu-log-factor", Anytime, Integer(0, MAX_INT), pub lfu_log_factor: u64 = 10;
     /// The minutes in which a key's LFU counter falls by one, or 0 for never.
-    "lfu-decay-time", Anytime, Integer(0, MAX_INT), pub(crate) lfu_decay_time: u64 = 1;
+    "lfu-decay-time", Anytime, Integer(0, MAX_INT), pub lfu_decay_time: u64 = 1;
 
     /// Whether long strings are compressed in snapshots and by DUMP.
-    "rdbcompression", Anytime, Choice(&[("yes", true), ("no", false)]), pub(crate) rdbcompression: bool = true;
+    "rdbcompression", Anytime, Choice(&[("yes", true), ("no", false)]), pub rdbcompression: bool = true;
     /// Whether a snapshot's checksum is written and verified.
-    "rdbchecksum", Start, Choice(&[("yes", true), ("no", false)]), pub(crate) rdbchecksum: bool = true;
+    "rdbchecksum", Start, Choice(&[("yes", true), ("no", false)]), pub rdbchecksum: bool = true;
 
     /// The most connections at once. It is lowered at the start if too few files may be open.
-    "maxclients", Anytime, Integer(1, u32::MAX as i64), pub maxclients: usize = 10_000, status::check_maxclients;
+    "maxclients", Anytime, Integer(1, u32::MAX as i64), pub maxclients: usize = 10_000, check_maxclients;
     /// The idle seconds after which a client that is neither blocked nor subscribed is closed, or 0 for never.
     "timeout", Anytime, Integer(0, MAX_INT), pub timeout: u64 = 0;
     /// The silent seconds after which TCP probes a new connection's peer, or 0 for never.
@@ -339,106 +336,106 @@ settings! {
     /// How many connections may wait to be accepted. The kernel lowers it to `net.core.somaxconn`.
     "tcp-backlog", Start, Integer(0, MAX_INT), pub tcp_backlog: i32 = 511;
     /// The most keys remembered for client-side caching, or 0 for no limit.
-    "tracking-table-max-keys", Anytime, Integer(0, MAX), pub(crate) tracking_table_max_keys: usize = 1_000_000;
+    "tracking-table-max-keys", Anytime, Integer(0, MAX), pub tracking_table_max_keys: usize = 1_000_000;
     /// The longest argument in a request, and the longest string.
-    "proto-max-bulk-len", Anytime, Bytes(MB as i64, u32::MAX as i64), pub(crate) proto_max_bulk_len: usize = 512 * MB;
+    "proto-max-bulk-len", Anytime, Bytes(MB as i64, u32::MAX as i64), pub proto_max_bulk_len: usize = 512 * MB;
     /// How much unprocessed input, a queued transaction included, closes a connection.
     "client-query-buffer-limit", Anytime, Bytes(MB as i64, MAX), pub client_query_buffer_limit: usize = 1024 * MB;
     /// Per class of client, the unsent bytes that close it at once, and those that do after some seconds.
     "client-output-buffer-limit", Anytime, LimitsByClass, output_limits: [OutputLimit; 3] = DEFAULT_LIMITS;
     /// The keyspace events to publish, as letters.
-    "notify-keyspace-events", Anytime, EventLetters, pub(crate) notify_keyspace_events: Events = Events::empty();
+    "notify-keyspace-events", Anytime, EventLetters, pub notify_keyspace_events: Events = Events::empty();
 
     /// Whether the server answers as a cluster of one node, with one database.
     "cluster-enabled", Start, YesNo, pub cluster_enabled: bool = false;
     /// The file that keeps the node's ID.
     "cluster-config-file", Start, Text, pub cluster_config_file: String = "nodes.conf".into();
     /// The address that cluster clients are given, or empty for the one that each has connected to.
-    "cluster-announce-ip", Anytime, Text, pub(crate) cluster_announce_ip: String = String::new(), cluster::check_ip;
+    "cluster-announce-ip", Anytime, Text, pub cluster_announce_ip: String = String::new(), cluster::check_ip;
     /// The host name that they are given, or empty for none.
-    "cluster-announce-hostname", Anytime, Text, pub(crate) cluster_announce_hostname: String = String::new(), cluster::check_hostname;
+    "cluster-announce-hostname", Anytime, Text, pub cluster_announce_hostname: String = String::new(), cluster::check_hostname;
     /// Which they are to use: `ip`, `hostname`, or `unknown-endpoint` for the host that they already know.
     "cluster-preferred-endpoint-type", Anytime, cluster::ENDPOINT_TYPES,
-        pub(crate) cluster_preferred_endpoint_type: EndpointType = EndpointType::Ip;
+        pub cluster_preferred_endpoint_type: EndpointType = EndpointType::Ip;
     /// The port that they are given, or 0 for `port`.
-    "cluster-announce-port", Anytime, Integer(0, 65535), pub(crate) cluster_announce_port: u16 = 0;
+    "cluster-announce-port", Anytime, Integer(0, 65535), pub cluster_announce_port: u16 = 0;
     /// The port that they are given over TLS, or 0 for `tls-port`.
-    "cluster-announce-tls-port", Anytime, Integer(0, 65535), pub(crate) cluster_announce_tls_port: u16 = 0;
+    "cluster-announce-tls-port", Anytime, Integer(0, 65535), pub cluster_announce_tls_port: u16 = 0;
     /// The bus port that CLUSTER NODES shows, or 0 for `cluster-port`.
-    "cluster-announce-bus-port", Anytime, Integer(0, 65535), pub(crate) cluster_announce_bus_port: u16 = 0;
+    "cluster-announce-bus-port", Anytime, Integer(0, 65535), pub cluster_announce_bus_port: u16 = 0;
     /// The same, or 0 for `port` plus 10,000. Nothing listens there.
-    "cluster-port", Start, Integer(0, 65535), pub(crate) cluster_port: u16 = 0;
+    "cluster-port", Start, Integer(0, 65535), pub cluster_port: u16 = 0;
 
 
     /// The port for /metrics, /healthz and /readyz over HTTP, on the addresses of `bind`, or 0 for none.
     "metrics-port", Start, Integer(0, 65535), pub metrics_port: u16 = 0;
     /// The most consumer groups that have series of their own in /metrics, or 0 to leave groups out.
-    "metrics-max-stream-groups", Anytime, Integer(0, 10_000), pub(crate) metrics_max_stream_groups: usize = 1000;
+    "metrics-max-stream-groups", Anytime, Integer(0, 10_000), pub metrics_max_stream_groups: usize = 1000;
     /// The microseconds from which a call goes to the slow log, or -1 for never.
-    "slowlog-log-slower-than", Anytime, Integer(-1, MAX), pub(crate) slowlog_log_slower_than: i64 = 10_000;
+    "slowlog-log-slower-than", Anytime, Integer(-1, MAX), pub slowlog_log_slower_than: i64 = 10_000;
     /// The most entries in the slow log.
-    "slowlog-max-len", Anytime, Integer(0, MAX), pub(crate) slowlog_max_len: usize = 128;
+    "slowlog-max-len", Anytime, Integer(0, MAX), pub slowlog_max_len: usize = 128;
     /// The most arguments in an entry of the slow log.
-    "slowlog-entry-max-argc", Anytime, Integer(2, MAX_INT), pub(crate) slowlog_entry_max_argc: usize = 32;
+    "slowlog-entry-max-argc", Anytime, Integer(2, MAX_INT), pub slowlog_entry_max_argc: usize = 32;
     /// The most bytes of an argument in the slow log.
-    "slowlog-entry-max-string-len", Anytime, Integer(1, MAX), pub(crate) slowlog_entry_max_string_len: usize = 128;
+    "slowlog-entry-max-string-len", Anytime, Integer(1, MAX), pub slowlog_entry_max_string_len: usize = 128;
     /// The milliseconds from which LATENCY records a call as a spike, or 0 for never.
-    "latency-monitor-threshold", Anytime, Integer(0, MAX), pub(crate) latency_monitor_threshold: u64 = 0;
+    "latency-monitor-threshold", Anytime, Integer(0, MAX), pub latency_monitor_threshold: u64 = 0;
     /// Whether each command's times are kept in a histogram.
-    "latency-tracking", Anytime, YesNo, pub(crate) latency_tracking: bool = true;
+    "latency-tracking", Anytime, YesNo, pub latency_tracking: bool = true;
     /// The percentiles of those histograms that INFO shows.
     "latency-tracking-info-percentiles", Anytime, Percentiles,
-        pub(crate) latency_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9];
+        pub latency_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9];
     /// Who may use DEBUG: `no` for nobody, `yes`, or `local` for clients on the same machine.
     "enable-debug-command", Start, Choice(&[("no", Allowed::No), ("yes", Allowed::Yes), ("local", Allowed::Local)]),
-        pub(crate) enable_debug_command: Allowed = Allowed::No;
+        pub enable_debug_command: Allowed = Allowed::No;
     /// The same for MODULE LOAD and UNLOAD.
     "enable-module-command", Start, Choice(&[("no", Allowed::No), ("yes", Allowed::Yes), ("local", Allowed::Local)]),
-        pub(crate) enable_module_command: Allowed = Allowed::No;
+        pub enable_module_command: Allowed = Allowed::No;
 
     /// The most members of a packed sorted set.
     "zset-max-listpack-entries" | "zset-max-ziplist-entries", Anytime, Integer(0, MAX),
-        pub(crate) zset_max_listpack_entries: usize = 128;
+        pub zset_max_listpack_entries: usize = 128;
     /// The longest member of a packed sorted set.
     "zset-max-listpack-value" | "zset-max-ziplist-value", Anytime, Bytes(0, MAX),
-        pub(crate) zset_max_listpack_value: usize = 64;
+        pub zset_max_listpack_value: usize = 64;
 
     /// The most fields of a packed hash.
     "hash-max-listpack-entries" | "hash-max-ziplist-entries", Anytime, Integer(0, MAX),
-        pub(crate) hash_max_listpack_entries: usize = 512;
+        pub hash_max_listpack_entries: usize = 512;
     /// The longest field or value of a packed hash.
     "hash-max-listpack-value" | "hash-max-ziplist-value", Anytime, Bytes(0, MAX),
-        pub(crate) hash_max_listpack_value: usize = 64;
+        pub hash_max_listpack_value: usize = 64;
 
     /// The most members of a set that is stored as sorted integers.
-    "set-max-intset-entries", Anytime, Integer(0, MAX), pub(crate) set_max_intset_entries: usize = 512;
+    "set-max-intset-entries", Anytime, Integer(0, MAX), pub set_max_intset_entries: usize = 512;
     /// The most members of a packed set.
-    "set-max-listpack-entries", Anytime, Integer(0, MAX), pub(crate) set_max_listpack_entries: usize = 128;
+    "set-max-listpack-entries", Anytime, Integer(0, MAX), pub set_max_listpack_entries: usize = 128;
     /// The longest member of a packed set.
-    "set-max-listpack-value", Anytime, Integer(0, MAX), pub(crate) set_max_listpack_value: usize = 64;
+    "set-max-listpack-value", Anytime, Integer(0, MAX), pub set_max_listpack_value: usize = 64;
 
     /// The most elements in a block of a list or, from -1 to -5, its size from 4 to 64 KB.
     "list-max-listpack-size" | "list-max-ziplist-size", Anytime, Integer(-MAX_INT - 1, MAX_INT),
-        pub(crate) list_max_listpack_size: i32 = -2;
+        pub list_max_listpack_size: i32 = -2;
 
     /// The most entries in a block of a stream, or 0 for no limit.
-    "stream-node-max-entries", Anytime, Integer(0, MAX), pub(crate) stream_node_max_entries: usize = 100;
+    "stream-node-max-entries", Anytime, Integer(0, MAX), pub stream_node_max_entries: usize = 100;
     /// The most bytes in a block of a stream, or 0 for no limit.
-    "stream-node-max-bytes", Anytime, Bytes(0, MAX), pub(crate) stream_node_max_bytes: usize = 4096;
+    "stream-node-max-bytes", Anytime, Bytes(0, MAX), pub stream_node_max_bytes: usize = 4096;
     /// The seconds for which a new stream remembers an idempotent ID.
-    "stream-idmp-duration", Anytime, Integer(1, 86_400), pub(crate) stream_idmp_duration: u32 = 100;
+    "stream-idmp-duration", Anytime, Integer(1, 86_400), pub stream_idmp_duration: u32 = 100;
     /// The most idempotent IDs that a new stream remembers for each producer.
-    "stream-idmp-maxsize", Anytime, Integer(1, 10_000), pub(crate) stream_idmp_maxsize: u32 = 100;
+    "stream-idmp-maxsize", Anytime, Integer(1, 10_000), pub stream_idmp_maxsize: u32 = 100;
 
     /// The indexes in each slice of a new array: a power of two.
-    "array-slice-size", Anytime, Integer(256, 65_536), pub(crate) array_slice_size: usize = 4096, arrays::check_slice_size;
+    "array-slice-size", Anytime, Integer(256, 65_536), pub array_slice_size: usize = 4096, arrays::check_slice_size;
     /// The elements up to which a slice of an array stays sparse, however close they are.
-    "array-sparse-kmax", Anytime, Integer(0, 256), pub(crate) array_sparse_kmax: usize = 10, arrays::check_kmax;
+    "array-sparse-kmax", Anytime, Integer(0, 256), pub array_sparse_kmax: usize = 10, arrays::check_kmax;
     /// The elements below which a dense slice of an array becomes sparse again.
-    "array-sparse-kmin", Anytime, Integer(0, 256), pub(crate) array_sparse_kmin: usize = 5, arrays::check_kmin;
+    "array-sparse-kmin", Anytime, Integer(0, 256), pub array_sparse_kmin: usize = 5, arrays::check_kmin;
 
     /// The most bytes of a sparse HyperLogLog.
-    "hll-sparse-max-bytes", Anytime, Bytes(0, MAX), pub(crate) hll_sparse_max_bytes: usize = 3000;
+    "hll-sparse-max-bytes", Anytime, Bytes(0, MAX), pub hll_sparse_max_bytes: usize = 3000;
 
     /// Milliseconds after which a running script makes other clients get BUSY, or 0 for never.
     "busy-reply-threshold" | "lua-time-limit", Anytime, Integer(0, MAX), pub busy_reply_threshold: u64 = 5000;
@@ -449,50 +446,20 @@ settings! {
     "script-max-memory", Anytime, Bytes(MB as i64, MAX), pub script_max_memory: usize = 2048 * MB;
 }
 
+fn check_maxclients(settings: &Settings) -> Result<(), String> {
+    match settings.room_for_clients {
+        Some(room) if settings.maxclients > room => Err(format!(
+            "The operating system is not able to handle the specified number of clients, try with {room}"
+        )),
+        _ => Ok(()),
+    }
+}
+
 impl Settings {
+    /// Whether `min-replicas-to-write` is in force.
     #[inline]
-    pub fn epoch(&self) -> u64 {
-        self.epoch
-    }
-
-    /// Whether any command may publish a keyspace event.
-    #[inline]
-    fn notifies(&self) -> bool {
-        !self.notify_keyspace_events.is_empty()
-    }
-
-    /// Who is to get this server's writes.
-    #[inline]
-    pub fn propagation_targets(&self) -> PropagationTargets {
-        let mut targets = PropagationTargets::empty();
-        if !self.status.is_data_partial() {
-            targets.set(PropagationTargets::AOF, self.appendonly);
-            // A replica passes on what its primary sent, not what it made of that.
-            targets.set(
-                PropagationTargets::REPLICAS,
-                self.status.has_backlog && self.replicaof.is_none(),
-            );
-        }
-        targets
-    }
-
-    #[inline]
-    pub fn logs_writes(&self) -> bool {
-        !self.propagation_targets().is_empty()
-    }
-
-    /// Whether writes go to the append-only log.
-    pub fn appends_writes(&self) -> bool {
-        self.propagation_targets().contains(PropagationTargets::AOF)
-    }
-
-    /// Whether any command may have effects that need their place in the one order.
-    #[inline]
-    pub fn orders_effects(&self) -> bool {
-        self.logs_writes()
-            || self.notifies()
-            || self.status.is_monitored
-            || self.status.has_trackers
+    pub fn needs_replicas(&self) -> bool {
+        self.min_replicas_to_write > 0 && self.min_replicas_max_lag > 0
     }
 
     /// The longest argument or string that a client may bring.

@@ -5,15 +5,8 @@ use std::net::IpAddr;
 use super::Settings;
 use super::syntax::Choice;
 
-/// The names of this node and of its shard of the cluster, each 40 hexadecimal digits.
-#[derive(Debug, Clone, Default)]
-pub struct NodeIds {
-    pub node: String,
-    pub shard: String,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum EndpointType {
+pub enum EndpointType {
     Ip,
     Hostname,
     Unknown,
@@ -27,7 +20,7 @@ pub(super) const ENDPOINT_TYPES: Choice<EndpointType> = Choice(&[
 
 impl Settings {
     /// As INFO and HELLO name it.
-    pub(crate) fn mode(&self) -> &'static str {
+    pub fn mode(&self) -> &'static str {
         if self.cluster_enabled { "cluster" } else { "standalone" }
     }
 }

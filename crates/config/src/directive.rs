@@ -41,7 +41,7 @@ impl std::error::Error for SettingError {}
 
 impl Setting {
     /// Those that CONFIG knows.
-    pub(crate) fn listed() -> impl Iterator<Item = &'static Self> {
+    pub fn listed() -> impl Iterator<Item = &'static Self> {
         SETTINGS.iter().chain(LIMITED).chain(IGNORED)
     }
 
@@ -49,7 +49,7 @@ impl Setting {
         Self::listed().chain(UNLISTED)
     }
 
-    pub(crate) fn is_named(&self, name: &[u8]) -> bool {
+    pub fn is_named(&self, name: &[u8]) -> bool {
         self.names.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(name))
     }
 

@@ -1,0 +1,91 @@
+//! The state that every shard and every planner reads, and that changes only with the epoch.
+
+mod status;
+
+use std::sync::Arc;
+
+use slotwise_config::Settings;
+pub use status::{Pause, ServerStatus};
+
+use crate::{PropagationTargets, Users};
+
+/// Each shard and worker has a copy of its own, so that no reference count is shared between
+/// threads while commands run. A change replaces one part, and the copies share the others.
+#[derive(Debug, Clone)]
+pub struct SharedState {
+    /// Advances with every change to these parts, or to other state that planning reads.
+    pub(crate) epoch: u64,
+    pub settings: Arc<Settings>,
+    pub status: Arc<ServerStatus>,
+    pub users: Arc<Users>,
+    pub node_ids: Arc<NodeIds>,
+}
+
+/// The names of this node and of its shard of the cluster, each 40 hexadecimal digits.
+#[derive(Debug, Clone, Default)]
+pub struct NodeIds {
+    pub node: String,
+    pub shard: String,
+}
+
+impl Default for SharedState {
+    fn default() -> Self {
+        Self::new(Settings::default())
+    }
+}
+
+impl SharedState {
+    /// With the default user alone.
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            epoch: 0,
+            users: Arc::new(Users::initial(&settings)),
+            settings: Arc::new(settings),
+            status: Arc::default(),
+            node_ids: Arc::default(),
+        }
+    }
+
+    /// For a server that has yet to load its data.
+    pub fn loading(settings: Settings) -> Self {
+        let status = ServerStatus { is_loading: true, ..ServerStatus::default() };
+        Self { status: Arc::new(status), ..Self::new(settings) }
+    }
+
+    #[inline]
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// The targets of this server's writes that are switched on.
+    #[inline]
+    pub fn propagation_targets(&self) -> PropagationTargets {
+        let mut targets = PropagationTargets::empty();
+        if !self.status.is_data_partial() {
+            targets.set(PropagationTargets::AOF, self.settings.appendonly);
+            // A replica passes on what its primary sent, not the effects that it had here.
+            let feeds_replicas = self.status.has_backlog && self.settings.replicaof.is_none();
+            targets.set(PropagationTargets::REPLICAS, feeds_replicas);
+        }
+        targets
+    }
+
+    /// Whether writes go to the append-only log.
+    pub fn appends_writes(&self) -> bool {
+        self.propagation_targets().contains(PropagationTargets::AOF)
+    }
+
+    /// Whether any command may have effects that need their place in the effect log.
+    #[inline]
+    pub fn orders_effects(&self) -> bool {
+        !self.propagation_targets().is_empty()
+            || !self.settings.notify_keyspace_events.is_empty()
+            || self.status.is_monitored
+            || self.status.has_trackers
+    }
+
+    /// Whether only clients on this machine may connect.
+    pub fn refuses_remote_clients(&self) -> bool {
+        self.settings.protected_mode && self.users.default_user().needs_no_password
+    }
+}
