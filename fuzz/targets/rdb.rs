@@ -14,7 +14,7 @@ use slotwise_resp::Reply;
 const PROBES: &str = include_str!("../../tests/fixtures/rdb/probes");
 
 static SERVER: LazyLock<Server> = LazyLock::new(|| {
-    let commands = CommandTable::new(FAMILIES.iter().copied());
+    let commands = CommandTable::new(FAMILIES.iter().chain(slotwise_commands::FAMILIES).copied());
     Server::new(commands, SharedState::new(Settings::default()), Box::new(Inert))
 });
 

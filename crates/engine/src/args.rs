@@ -28,7 +28,7 @@ pub fn integer(arg: &[u8]) -> Outcome<i64> {
 /// A cursor, or half of a stream ID. Beyond plain integers, Redis takes what C's `strtoull` does:
 /// leading space, zeros and a sign.
 #[inline]
-pub(crate) fn unsigned(arg: &[u8]) -> Option<u64> {
+pub fn unsigned(arg: &[u8]) -> Option<u64> {
     if let Some(plain) = parse_integer(arg) {
         return plain.try_into().ok();
     }
@@ -40,7 +40,7 @@ pub(crate) fn unsigned(arg: &[u8]) -> Option<u64> {
 }
 
 /// An integer of zero or more.
-pub(crate) fn count(arg: &[u8]) -> Outcome<usize> {
+pub fn count(arg: &[u8]) -> Outcome<usize> {
     parse_integer(arg).and_then(|count| count.try_into().ok()).ok_or(Error::NOT_POSITIVE)
 }
 
@@ -54,7 +54,7 @@ pub fn index_range(first: i64, last: i64, len: usize) -> Range<usize> {
 }
 
 /// Reads `numkeys key [key ...] end [COUNT count]` into the keys, the end and the count.
-pub(crate) fn multi_pop<'a, End>(
+pub fn multi_pop<'a, End>(
     args: Args<'a>,
     parse_end: fn(&[u8]) -> Outcome<End>,
 ) -> Outcome<(Args<'a>, End, usize)> {
@@ -88,7 +88,7 @@ pub fn float(arg: &[u8]) -> Outcome<f64> {
 }
 
 /// A float in any of C's spellings but NaN. One out of range becomes zero or infinite.
-pub(crate) fn rounded_float(arg: &[u8]) -> Option<f64> {
+pub fn rounded_float(arg: &[u8]) -> Option<f64> {
     let text = str::from_utf8(arg).ok()?;
     text.parse().ok().or_else(|| hex_float(text)).filter(|value: &f64| !value.is_nan())
 }
@@ -131,7 +131,7 @@ fn hex_float(text: &str) -> Option<f64> {
 }
 
 /// When a wait of `arg` seconds from `now` ends; `None` if it never does.
-pub(crate) fn deadline_in_seconds(arg: &[u8], now: u64) -> Outcome<Option<u64>> {
+pub fn deadline_in_seconds(arg: &[u8], now: u64) -> Outcome<Option<u64>> {
     let seconds =
         rounded_float(arg).ok_or(Error::new("ERR timeout is not a float or out of range"))?;
     deadline((seconds * 1000.0).ceil() as i64, now)

@@ -12,9 +12,9 @@ impl Error {
         Self::new("OOM command not allowed when used memory > 'maxmemory'.");
     pub const SYNTAX: Self = Self::new("ERR syntax error");
     pub const NOT_INTEGER: Self = Self::new("ERR value is not an integer or out of range");
-    pub(crate) const NOT_FLOAT: Self = Self::new("ERR value is not a valid float");
+    pub const NOT_FLOAT: Self = Self::new("ERR value is not a valid float");
     pub const NOT_POSITIVE: Self = Self::new("ERR value is out of range, must be positive");
-    pub(crate) const NO_SUCH_KEY: Self = Self::new("ERR no such key");
+    pub const NO_SUCH_KEY: Self = Self::new("ERR no such key");
     pub const WRONG_TYPE: Self =
         Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");
 

@@ -1,4 +1,4 @@
-//! The keyspace and the commands.
+//! The keyspace, and what every command is made of.
 //!
 //! A [`Command`] is declared once, as data, and has one handler. The handler works on a
 //! [`Context`]: the shards that its caller holds right now, at one instant. It cannot tell whether
@@ -6,7 +6,7 @@
 //! shards there are. Nothing here does I/O, and only statistics read a clock, through the [`Platform`].
 
 mod access;
-mod args;
+pub mod args;
 mod clients;
 mod command;
 mod commands;
@@ -16,24 +16,23 @@ mod error;
 mod glob;
 mod heap;
 mod info;
-mod keyspace;
+pub mod keyspace;
 mod links;
-mod long_double;
 pub mod metrics;
 pub mod module;
-mod picks;
 pub mod rdb;
 mod recreate;
 mod routing;
-mod scan;
+pub mod scan;
 mod server;
 mod session;
 mod shared;
 mod statistics;
 mod subscriptions;
 pub mod testing;
-mod time_unit;
+pub mod time_unit;
 mod tracking;
+pub mod types;
 
 pub use access::{AclContext, AuthState, UserId, Users};
 pub use args::{Args, deadline_in_millis, float, index_range, integer, keyword};
@@ -43,7 +42,7 @@ pub use command::{
     TransactionRole, Unresolved,
 };
 pub use commands::{FAMILIES, help};
-pub use context::{Blocked, Context, ContextInit, Eviction, Log, Lookahead, Unblock};
+pub use context::{Blocked, Context, ContextInit, Entry, Eviction, Log, Lookahead, Unblock, Wait};
 pub use effects::{
     Effect, EffectKind, Effects, Invalidation, Marker, Position, PropagationTargets,
 };

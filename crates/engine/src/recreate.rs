@@ -14,7 +14,7 @@ use crate::rdb::{self, Save};
 const BATCH: usize = 64;
 
 /// What every [`Value`](crate::keyspace::Value) can do, so that no rewrite leaves one out.
-pub(crate) trait Recreate {
+pub trait Recreate {
     /// Writes commands that Redis would run to the same value, given that `key` does not exist.
     fn recreate(&self, key: &[u8], out: &mut Reply);
 }

@@ -7,26 +7,26 @@ use crate::{Error, Outcome, glob_matches};
 
 /// What is being scanned, which decides the options allowed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Scanned {
+pub enum Scanned {
     Keys,
     Hash,
     Members,
 }
 
-pub(crate) struct ScanOptions<'a> {
+pub struct ScanOptions<'a> {
     count: usize,
     pattern: Option<&'a [u8]>,
     pub(crate) type_name: Option<&'a [u8]>,
-    pub(crate) no_values: bool,
+    pub no_values: bool,
 }
 
-pub(crate) fn parse_cursor(arg: &[u8]) -> Outcome<u64> {
+pub fn parse_cursor(arg: &[u8]) -> Outcome<u64> {
     args::unsigned(arg).ok_or(Error::new("ERR invalid cursor"))
 }
 
 impl<'a> ScanOptions<'a> {
     /// Reads the arguments that follow the cursor.
-    pub(crate) fn parse(mut rest: Args<'a>, scanned: Scanned) -> Outcome<Self> {
+    pub fn parse(mut rest: Args<'a>, scanned: Scanned) -> Outcome<Self> {
         let mut options = Self { count: 10, pattern: None, type_name: None, no_values: false };
         while let [name, tail @ ..] = rest {
             rest = match (&*keyword(name), tail) {
@@ -59,13 +59,13 @@ impl<'a> ScanOptions<'a> {
         Ok(options)
     }
 
-    pub(crate) fn matches(&self, name: &[u8]) -> bool {
+    pub fn matches(&self, name: &[u8]) -> bool {
         self.pattern.is_none_or(|pattern| glob_matches(pattern, name))
     }
 
     /// Writes one page. `step` visits a few items from a cursor on, reporting each to the
     /// [`Page`], and returns the next cursor, or zero at the end.
-    pub(crate) fn reply(
+    pub fn reply(
         &self,
         mut cursor: u64,
         reply: &mut Reply,
@@ -88,7 +88,7 @@ impl<'a> ScanOptions<'a> {
     }
 }
 
-pub(crate) struct Page<'a> {
+pub struct Page<'a> {
     reply: &'a mut Reply,
     visited: usize,
     written: usize,
@@ -96,7 +96,7 @@ pub(crate) struct Page<'a> {
 
 impl Page<'_> {
     /// Counts one item toward COUNT, and writes its strings if it is `wanted`.
-    pub(crate) fn visit(&mut self, wanted: bool, strings: &[&[u8]]) {
+    pub fn visit(&mut self, wanted: bool, strings: &[&[u8]]) {
         self.visited += 1;
         if wanted {
             strings.iter().for_each(|string| self.reply.bulk(string));

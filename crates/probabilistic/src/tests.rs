@@ -8,7 +8,7 @@ use crate::MODULE;
 use crate::hash::Hash;
 
 pub(crate) fn engine() -> TestEngine {
-    TestEngine::with_module(&MODULE)
+    TestEngine::new(slotwise_commands::FAMILIES, &[&MODULE])
 }
 
 /// Plays lines of `command => reply`. A reply has spaces for line breaks, and `3` before a command

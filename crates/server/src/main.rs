@@ -83,6 +83,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     let commands = CommandTable::new(
         slotwise_engine::FAMILIES
             .iter()
+            .chain(slotwise_commands::FAMILIES)
             .copied()
             .chain([&slotwise_script::FAMILY])
             .chain(slotwise_persist::FAMILIES)

@@ -60,7 +60,9 @@ impl World {
         let mut settings = Settings::default();
         (settings.shards, settings.appendonly) = (shards, logs_writes);
         settings.set("databases", "2").unwrap();
-        let commands = CommandTable::new(FAMILIES.iter().copied().chain([&SLOW]));
+        let commands = CommandTable::new(
+            FAMILIES.iter().chain(slotwise_commands::FAMILIES).copied().chain([&SLOW]),
+        );
         let log = Arc::new(Mutex::new(Vec::new()));
         let written = Arc::clone(&log);
         let mut selected = None;

@@ -166,7 +166,7 @@ impl Context<'_> {
     }
 
     /// Whether the running command may read keys that its arguments do not name.
-    pub(crate) fn may_read_every_key(&self, args: Args) -> bool {
+    pub fn may_read_every_key(&self, args: Args) -> bool {
         self.selectors_for(args).is_none_or(|mut all| all.any(Selector::reads_every_key))
     }
 

@@ -59,7 +59,7 @@ impl KeySpec {
     }
 
     /// One key after `keyword`, which is searched for from `from` on.
-    pub(crate) const fn after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
+    pub const fn after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
         Self { begin: Begin::Keyword { keyword, from }, ..Self::at(0, flags) }
     }
 
@@ -69,7 +69,7 @@ impl KeySpec {
     }
 
     /// The first half of what follows `keyword`.
-    pub(crate) const fn half_after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
+    pub const fn half_after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
         Self {
             find: Find::Range { last: -1, step: 1, limit: 2 },
             ..Self::after(keyword, from, flags)
@@ -77,7 +77,7 @@ impl KeySpec {
     }
 
     /// Keys that only the command's own finder can locate.
-    pub(crate) const fn unknown(flags: KeyFlags) -> Self {
+    pub const fn unknown(flags: KeyFlags) -> Self {
         Self { flags, begin: Begin::Unknown, find: Find::Unknown }
     }
 

@@ -160,7 +160,7 @@ impl Command {
     }
 
     /// Finds the keys in place of the specs, which then only describe them.
-    pub(crate) const fn keys_by(self, finder: KeyFinder) -> Self {
+    pub const fn keys_by(self, finder: KeyFinder) -> Self {
         Self { key_finder: Some(finder), ..self }
     }
 
@@ -172,12 +172,12 @@ impl Command {
         Self { role, ..self }
     }
 
-    pub(crate) const fn prefetch(self, prefetcher: Prefetcher) -> Self {
+    pub const fn prefetch(self, prefetcher: Prefetcher) -> Self {
         Self { prefetcher: Some(prefetcher), ..self }
     }
 
     /// A command that may block ends its run, which this spares a pipeline of those that will not.
-    pub(crate) const fn blocks_only_with(self, option: &'static str) -> Self {
+    pub const fn blocks_only_with(self, option: &'static str) -> Self {
         Self { blocking_option: Some(option), ..self }
     }
 

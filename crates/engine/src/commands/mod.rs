@@ -1,28 +1,17 @@
-//! The command families. Each declares its table at the top of its module.
+//! The commands that concern the server, its clients or any key. Each declares its table at the top of its module.
 
 // One family a line, in both lists.
 mod acl;
-pub(crate) mod arrays;
-mod bitmaps;
 pub(crate) mod client;
 mod cluster;
 mod connection;
 mod dump;
-mod geo;
-pub(crate) mod hashes;
-mod hyperloglog;
 mod introspection;
 mod keys;
-pub(crate) mod lists;
 mod memory;
 mod modules;
 mod pubsub;
 mod server;
-pub(crate) mod sets;
-mod sort;
-pub(crate) mod sorted_sets;
-pub(crate) mod streams;
-mod strings;
 mod transactions;
 
 use slotwise_resp::Reply;
@@ -43,17 +32,6 @@ pub static FAMILIES: &[&Family] = &[
     &dump::SERVER_FAMILY,
     &transactions::FAMILY,
     &pubsub::FAMILY,
-    &arrays::FAMILY,
-    &bitmaps::FAMILY,
-    &geo::FAMILY,
-    &hashes::FAMILY,
-    &hyperloglog::FAMILY,
-    &lists::FAMILY,
-    &sets::FAMILY,
-    &sort::FAMILY,
-    &sorted_sets::FAMILY,
-    &streams::FAMILY,
-    &strings::FAMILY,
 ];
 
 /// The handler of every HELP subcommand, which lists its siblings from the table.

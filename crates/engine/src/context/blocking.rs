@@ -20,13 +20,13 @@ const DEMOTED: &str =
     "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)";
 
 /// What a handler that found nothing wants to wait for.
-pub(crate) struct Wait<'r> {
-    pub(crate) keys: Args<'r>,
-    pub(crate) wakes: Wakes,
+pub struct Wait<'r> {
+    pub keys: Args<'r>,
+    pub wakes: Wakes,
     /// Unix time in milliseconds. When it passes, the client gets a null array.
-    pub(crate) deadline: Option<u64>,
+    pub deadline: Option<u64>,
     /// The command to run when woken, if it differs: XREAD pins down what `$` meant.
-    pub(crate) retry_with: Option<Vec<Vec<u8>>>,
+    pub retry_with: Option<Vec<Vec<u8>>>,
 }
 
 /// Tells the dispatcher that a command is waiting, and will be answered by an effect.
@@ -69,7 +69,7 @@ pub(super) enum BlockingMode {
 impl Context<'_> {
     /// Has the client wait, unless it cannot, in which case the handler must reply instead.
     #[must_use]
-    pub(crate) fn block(&mut self, wait: Wait) -> bool {
+    pub fn block(&mut self, wait: Wait) -> bool {
         let Wait { keys, wakes, deadline, retry_with } = wait;
         self.blocking_mode = match self.blocking_mode {
             BlockingMode::None | BlockingMode::LastTurn => return false,
@@ -112,7 +112,7 @@ impl Context<'_> {
 
     /// Whether what `key` holds is promised to earlier waiters. A command that can block must then
     /// do so without looking at its later keys. It gets its turn right after those waiters.
-    pub(crate) fn must_queue(&self, key: &[u8]) -> bool {
+    pub fn must_queue(&self, key: &[u8]) -> bool {
         matches!(self.blocking_mode, BlockingMode::Fresh)
             && self.shards[self.locate(key)].waiters.is_deferred(self.caller.db, key)
     }
@@ -120,13 +120,13 @@ impl Context<'_> {
     /// Gives the key's waiters a turn when the unit ends. Only needed after a change in place that
     /// could satisfy one, such as XADD: creating, replacing and removing a key do it themselves.
     #[inline]
-    pub(crate) fn signal_ready(&mut self, key: &[u8]) {
+    pub fn signal_ready(&mut self, key: &[u8]) {
         self.signal_ready_on(self.locate(key), key);
     }
 
     /// Gives the key's waiters a turn soon after the Unix time `at`, in milliseconds. A key
     /// keeps only its earliest alarm, so each waiter asks again whenever it has had a turn.
-    pub(crate) fn signal_ready_at(&mut self, key: &[u8], at: u64) {
+    pub fn signal_ready_at(&mut self, key: &[u8], at: u64) {
         self.shards[self.locate(key)].waiters.set_alarm((self.caller.db, key.into()), at);
     }
 

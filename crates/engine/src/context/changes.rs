@@ -41,19 +41,13 @@ impl Context<'_> {
     /// Reports a write to `key`: it breaks WATCHes, notifies subscribers of `event`, and has the
     /// command logged. A command that changed nothing must not call this.
     #[inline]
-    pub(crate) fn changed(&mut self, key: &[u8], class: Events, event: &str) {
+    pub fn changed(&mut self, key: &[u8], class: Events, event: &str) {
         self.changed_elements(key, class, event, 1);
     }
 
     /// As [`changed`](Self::changed), for a write that [counts](Self::count_changes) as `count`.
     #[inline]
-    pub(crate) fn changed_elements(
-        &mut self,
-        key: &[u8],
-        class: Events,
-        event: &str,
-        count: usize,
-    ) {
+    pub fn changed_elements(&mut self, key: &[u8], class: Events, event: &str, count: usize) {
         self.act_on_seen();
         self.count_changes(count);
         self.touch_changed(key);
@@ -63,14 +57,7 @@ impl Context<'_> {
 
     /// Reports that `count` elements were removed, and then deletes the key if that left it `empty`.
     #[inline]
-    pub(crate) fn shrank(
-        &mut self,
-        key: &[u8],
-        class: Events,
-        event: &str,
-        count: usize,
-        empty: bool,
-    ) {
+    pub fn shrank(&mut self, key: &[u8], class: Events, event: &str, count: usize, empty: bool) {
         self.changed_elements(key, class, event, count);
         if empty {
             self.delete_emptied(key);
@@ -86,7 +73,7 @@ impl Context<'_> {
     /// Adds to the changes that save points wait for, which Redis mostly counts by the element. A
     /// command with any is logged.
     #[inline]
-    pub(crate) fn count_changes(&mut self, count: usize) {
+    pub fn count_changes(&mut self, count: usize) {
         self.changes += count;
         if count > 0 && self.change == Change::None {
             self.change = Change::Unlogged;
@@ -96,7 +83,7 @@ impl Context<'_> {
     /// Whether [`log_as`](Self::log_as) will run its closure, for handlers that must gather what
     /// it needs while they work.
     #[inline]
-    pub(crate) fn logs_writes(&self) -> bool {
+    pub fn logs_writes(&self) -> bool {
         self.logs_writes && !self.targets.is_empty()
     }
 
@@ -174,7 +161,7 @@ impl Context<'_> {
 
     /// Publishes a keyspace event, if its class is switched on.
     #[inline]
-    pub(crate) fn notify(&mut self, key: &[u8], class: Events, event: &str) {
+    pub fn notify(&mut self, key: &[u8], class: Events, event: &str) {
         if self.shared.settings.notify_keyspace_events.intersects(class) {
             self.publish_event(key, event);
         }

@@ -12,7 +12,7 @@ const MAX_INLINE_FREE_EFFORT: usize = 64;
 
 /// A key that was looked up once, to be inspected and then written. Creating, overwriting or
 /// removing it gives its waiters a turn.
-pub(crate) struct Entry<'c, 'a> {
+pub struct Entry<'c, 'a> {
     ctx: &'c mut Context<'a>,
     key: &'c [u8],
     shard: usize,
@@ -21,7 +21,7 @@ pub(crate) struct Entry<'c, 'a> {
 
 impl<'a> Context<'a> {
     #[inline]
-    pub(crate) fn entry<'c>(&'c mut self, key: &'c [u8]) -> Entry<'c, 'a> {
+    pub fn entry<'c>(&'c mut self, key: &'c [u8]) -> Entry<'c, 'a> {
         self.act_on_seen();
         let shard = self.locate(key);
         let table = self.keys(shard).table();
@@ -42,14 +42,14 @@ impl<'a> Context<'a> {
 
     /// The `T` at `key`, to be changed.
     #[inline]
-    pub(crate) fn get_mut<'c, T: Value>(&'c mut self, key: &'c [u8]) -> Outcome<Option<&'c mut T>> {
+    pub fn get_mut<'c, T: Value>(&'c mut self, key: &'c [u8]) -> Outcome<Option<&'c mut T>> {
         self.entry(key).into_item().map(Item::get_mut).transpose()
     }
 
     /// As [`get_mut`](Self::get_mut), creating the key if need be. Check all arguments first, so
     /// that an error leaves no empty value behind.
     #[inline]
-    pub(crate) fn get_or_insert_with<'c, T: Value>(
+    pub fn get_or_insert_with<'c, T: Value>(
         &'c mut self,
         key: &'c [u8],
         create: impl FnOnce() -> T,
@@ -58,7 +58,7 @@ impl<'a> Context<'a> {
     }
 
     /// Removes a key and reports that as a `del`. False if it did not exist.
-    pub(crate) fn delete(&mut self, key: &[u8]) -> bool {
+    pub fn delete(&mut self, key: &[u8]) -> bool {
         let existed = self.delete_emptied(key);
         self.count_changes(existed.into());
         existed
@@ -76,7 +76,7 @@ impl<'a> Context<'a> {
 
     /// Must follow any change in place that makes a value's [`deadline`](Value::deadline) earlier.
     /// `parts` is how many parts of the value were given one.
-    pub(crate) fn note_deadline(&mut self, key: &[u8], parts: usize) {
+    pub fn note_deadline(&mut self, key: &[u8], parts: usize) {
         let mut entry = self.entry(key);
         if let Ok(entry_ref) = entry.entry_ref {
             entry.keys().note_deadline(entry_ref, parts);
@@ -94,7 +94,7 @@ impl<'a> Context<'a> {
 
 impl<'c> Entry<'c, '_> {
     #[inline]
-    pub(crate) fn item(&self) -> Option<&Item> {
+    pub fn item(&self) -> Option<&Item> {
         self.entry_ref.ok().map(|entry_ref| &self.ctx.keys(self.shard).table()[entry_ref])
     }
 
@@ -104,10 +104,7 @@ impl<'c> Entry<'c, '_> {
     }
 
     #[inline]
-    pub(crate) fn or_insert_with<T: Value>(
-        mut self,
-        create: impl FnOnce() -> T,
-    ) -> Outcome<&'c mut T> {
+    pub fn or_insert_with<T: Value>(mut self, create: impl FnOnce() -> T) -> Outcome<&'c mut T> {
         let entry_ref = match self.entry_ref {
             Ok(entry_ref) => entry_ref,
             Err(hash) => self.create(hash, Item::object(self.key, create(), None)),
@@ -116,7 +113,7 @@ impl<'c> Entry<'c, '_> {
     }
 
     /// Puts a new value, of any type, in place of whatever was there. The item must have this key.
-    pub(crate) fn set(&mut self, item: Item) {
+    pub fn set(&mut self, item: Item) {
         let before = self.item().map(Item::type_name);
         let after = item.type_name();
         self.put(item);
@@ -128,7 +125,7 @@ impl<'c> Entry<'c, '_> {
 
     /// As [`set`](Self::set), but without allocating if the old value's room fits.
     #[inline]
-    pub(crate) fn set_string(&mut self, bytes: &[u8], expiry: Option<u64>) {
+    pub fn set_string(&mut self, bytes: &[u8], expiry: Option<u64>) {
         if let Some(before) = self.overwrite_in_place(bytes) {
             if before != expiry {
                 self.set_expiry(expiry);
@@ -141,20 +138,20 @@ impl<'c> Entry<'c, '_> {
 
     /// Stores the next state of the same string, as INCR does. The expiry stays.
     #[inline]
-    pub(crate) fn update_string(&mut self, bytes: &[u8]) {
+    pub fn update_string(&mut self, bytes: &[u8]) {
         if self.overwrite_in_place(bytes).is_none() {
             self.put(Item::string(self.key, bytes, self.item().and_then(Item::expiry)));
         }
     }
 
     /// Stores the same value in another form, as APPEND does with an inline string. The expiry stays.
-    pub(crate) fn update(&mut self, value: impl Value) {
+    pub fn update(&mut self, value: impl Value) {
         self.put(Item::object(self.key, value, self.item().and_then(Item::expiry)));
     }
 
     /// Does nothing if the key does not exist.
     #[inline]
-    pub(crate) fn set_expiry(&mut self, expiry: Option<u64>) {
+    pub fn set_expiry(&mut self, expiry: Option<u64>) {
         if let Ok(entry_ref) = self.entry_ref {
             self.keys().set_expiry(entry_ref, expiry);
             self.note_if_local(&[Expiring::Key]);

@@ -8,11 +8,11 @@ use slotwise_config::Events;
 
 /// The steps of one round of upkeep, which take about half a millisecond. A step examines a bucket, or
 /// a part of a value.
-const EXPIRY_BUDGET: usize = 2000;
+pub const EXPIRY_BUDGET: usize = 2000;
 /// What attending to a value's own deadline counts for, besides its steps.
 const VISIT_COST: usize = 2;
 /// A little more than it takes to find and remove one thing that has expired.
-const STEPS_PER_DEADLINE: usize = 3;
+pub const STEPS_PER_DEADLINE: usize = 3;
 
 impl Context<'_> {
     #[inline]
@@ -137,88 +137,6 @@ impl Context<'_> {
                 if let Ok(entry_ref) = self.keys(shard).table().find(&key) {
                     self.database(shard).keys.note_local_deadline(entry_ref, what);
                 }
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{EXPIRY_BUDGET, STEPS_PER_DEADLINE};
-    use crate::testing::TestEngine;
-    use crate::{Encoding, SnapshotSink};
-
-    /// More deadlines than one round could see to by itself.
-    const BURST: usize = 2 * EXPIRY_BUDGET;
-
-    fn write_keys(engine: &mut TestEngine, prefix: usize, keys: usize, write: &str) {
-        for index in 0..keys {
-            engine.run(&write.replace("KEY", &format!("{prefix}:{index}")));
-        }
-    }
-
-    fn hsetex(fields: usize) -> String {
-        let pairs: String = (0..fields).map(|field| format!(" f{field} v")).collect();
-        format!("HSETEX KEY PX 1 FIELDS {fields}{pairs}")
-    }
-
-    fn one_round(engine: &mut TestEngine) {
-        engine.now += 2;
-        engine.with_context(|ctx| _ = ctx.cron(0));
-    }
-
-    #[test]
-    fn expiry_keeps_up_with_more_writes_than_a_round_removes() {
-        let hashes = [1, 20, 1000].map(|fields| (hsetex(fields), BURST / fields));
-        for (write, keys) in hashes.into_iter().chain([("SET KEY v PX 1".into(), BURST)]) {
-            let mut engine = TestEngine::new();
-            for burst in 0..6 {
-                write_keys(&mut engine, burst, keys, &write);
-                one_round(&mut engine);
-                let left: usize = engine.run("DBSIZE")[1..].parse().unwrap();
-                assert!(left <= keys, "{left} left after burst {burst} of {keys} keys");
-            }
-        }
-    }
-
-    #[test]
-    fn a_round_grows_only_with_the_deadlines_set_just_before_it() {
-        const WRITES: usize = 1000;
-        let mut engine = TestEngine::new();
-        engine.run("HSET other field v");
-        engine.run(&hsetex(10 * EXPIRY_BUDGET));
-        let hexpire = format!("HEXPIRE other 100 FIELDS 1001 field{}", " missing".repeat(1000));
-        let rounds = [
-            ("SET KEY v", WRITES, 0),
-            ("SET KEY v EX 100", WRITES, WRITES),
-            ("SET KEY v", WRITES, 0),
-            (&hexpire, 1, 2),
-        ];
-        for (round, (write, times, deadlines)) in rounds.into_iter().enumerate() {
-            write_keys(&mut engine, round, times, write);
-            engine.take_log();
-            one_round(&mut engine);
-            let removed = engine.take_log().len();
-            let most = EXPIRY_BUDGET + deadlines * STEPS_PER_DEADLINE;
-            assert!((most / 2..=most).contains(&removed), "{removed} in round {round}");
-        }
-    }
-
-    #[test]
-    fn a_round_pays_for_what_it_makes_a_snapshot_save() {
-        const KEYS: usize = 10;
-        // More than a round's worth of bytes, even when compressed.
-        let mut rng = fastrand::Rng::with_seed(1);
-        let value: String = (0..1 << 20).map(|_| rng.digit(36)).collect();
-        for write in ["SET KEY VALUE PX 1", "HSETEX KEY PX 1 FIELDS 1 f VALUE"] {
-            let mut engine = TestEngine::new();
-            write_keys(&mut engine, 0, KEYS, &write.replace("VALUE", &value));
-            engine.with_context(|ctx| {
-                ctx.begin_snapshot(&SnapshotSink::new(Encoding::RDB, ctx.settings(), drop))
-            });
-            for left in (0..KEYS).rev() {
-                one_round(&mut engine);
-                assert_eq!(engine.run("DBSIZE"), format!(":{left}"), "{write}");
             }
         }
     }

@@ -17,7 +17,7 @@ impl Context<'_> {
     }
 
     /// Makes a change that may alter a value's terms. `None` if the key does not exist.
-    pub(crate) fn refile<T: Value, R>(
+    pub fn refile<T: Value, R>(
         &mut self,
         key: &[u8],
         change: impl FnOnce(&mut T) -> R,

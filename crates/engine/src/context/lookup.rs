@@ -8,7 +8,7 @@ use slotwise_config::Events;
 impl Context<'_> {
     /// Looks a key up for a read, which counts as a hit or a miss.
     #[inline(always)]
-    pub(crate) fn read(&self, key: &[u8]) -> Option<&Item> {
+    pub fn read(&self, key: &[u8]) -> Option<&Item> {
         let shard = self.locate(key);
         let item = self.live_item(shard, key);
         let stats = &self.shards[shard].stats;
@@ -25,7 +25,7 @@ impl Context<'_> {
 
     /// Looks a key up without counting it, as write commands do.
     #[inline]
-    pub(crate) fn peek(&self, key: &[u8]) -> Option<&Item> {
+    pub fn peek(&self, key: &[u8]) -> Option<&Item> {
         self.live_item(self.locate(key), key)
     }
 
@@ -37,13 +37,13 @@ impl Context<'_> {
 
     /// Reads a key that must hold a `T` if it exists.
     #[inline]
-    pub(crate) fn get<T: Value>(&self, key: &[u8]) -> Outcome<Option<&T>> {
+    pub fn get<T: Value>(&self, key: &[u8]) -> Outcome<Option<&T>> {
         self.read(key).map(Item::get).transpose()
     }
 
     /// Reads a key that must hold a string if it exists.
     #[inline(always)]
-    pub(crate) fn get_string(&self, key: &[u8]) -> Outcome<Option<&[u8]>> {
+    pub fn get_string(&self, key: &[u8]) -> Outcome<Option<&[u8]>> {
         self.read(key).map(Item::as_string).transpose()
     }
 

@@ -34,12 +34,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub(crate) use blocking::Wait;
+pub use blocking::Wait;
 pub use blocking::{Blocked, Unblock};
 pub use changes::Log;
 use changes::{Change, Seen};
-pub(crate) use entry::Entry;
+pub use entry::Entry;
 pub use eviction::Eviction;
+pub use expiry::{EXPIRY_BUDGET, STEPS_PER_DEADLINE};
 pub use lookahead::Lookahead;
 use slotwise_resp::Reply;
 
@@ -183,7 +184,7 @@ impl<'a> Context<'a> {
     /// The time that expiries are compared with. It is [`now`](Self::now), except that nothing
     /// expires for a command that is replayed: it found those keys alive when it was first run.
     #[inline]
-    pub(crate) fn expiry_clock(&self) -> u64 {
+    pub fn expiry_clock(&self) -> u64 {
         if self.is_replaying() { 0 } else { self.now }
     }
 

@@ -22,7 +22,7 @@ impl Context<'_> {
 
     /// The longest string. What is replayed was within the limit where it was first run.
     #[inline]
-    pub(crate) fn max_string_len(&self) -> usize {
+    pub fn max_string_len(&self) -> usize {
         if self.is_replaying() { u32::MAX as usize } else { self.shared.settings.max_string_len() }
     }
 

@@ -24,7 +24,7 @@ impl Context<'_> {
     /// Whether [`changed_subkeys`](Self::changed_subkeys) will look at its subkeys, for handlers
     /// that must gather them while they work.
     #[inline]
-    pub(crate) fn notifies_subkeys(&self, class: Events) -> bool {
+    pub fn notifies_subkeys(&self, class: Events) -> bool {
         let events = self.shared.settings.notify_keyspace_events;
         events.intersects(Events::SUBKEY_CHANNELS) && events.intersects(class)
     }

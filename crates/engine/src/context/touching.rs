@@ -6,7 +6,7 @@ use crate::keyspace::{Item, LruClock};
 use slotwise_config::Criterion;
 
 impl Context<'_> {
-    pub(crate) fn clock(&self) -> LruClock {
+    pub fn clock(&self) -> LruClock {
         self.clock
     }
 

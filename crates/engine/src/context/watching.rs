@@ -63,7 +63,7 @@ impl Context<'_> {
 
     /// Part of [`changed`](Self::changed), for a write that has no event of its own.
     #[inline]
-    pub(crate) fn break_watches(&mut self, key: &[u8]) {
+    pub fn break_watches(&mut self, key: &[u8]) {
         self.announce_change(key, Some(self.caller.address.id));
     }
 

@@ -50,7 +50,7 @@ pub(crate) enum Usage {
 
 /// Makes and reads stamps at one instant.
 #[derive(Clone, Copy)]
-pub(crate) struct LruClock {
+pub struct LruClock {
     second: u64,
     criterion: Option<Criterion>,
     /// `lfu-decay-time`.

@@ -17,8 +17,8 @@ pub(crate) use keys::Keys;
 pub(crate) use local_deadlines::Expiring;
 pub(crate) use lru::{Lru, LruClock, Usage};
 pub use snapshot::{Chunk, Encoding, SnapshotSink};
-pub(crate) use value::{Item, OnDeadline, RawString, Value};
-pub(crate) use waiters::{DbKey, Waiter, Waiters, Wakes};
+pub use value::{Item, OnDeadline, RawString, Value};
+pub use waiters::{DbKey, Waiter, Waiters, Wakes};
 
 use crate::statistics::{CommandStats, Loans};
 use crate::tracking::TrackingTable;

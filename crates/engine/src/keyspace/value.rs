@@ -14,7 +14,7 @@ use crate::{Context, Error, Outcome};
 const MAX_EMBSTR_PAIR: usize = 41;
 
 /// A type of value. The keyspace knows its values only through this.
-pub(crate) trait Value: Any + Send + Save + Recreate {
+pub trait Value: Any + Send + Save + Recreate {
     /// As TYPE shows it.
     fn type_name(&self) -> &'static str;
 
@@ -52,11 +52,11 @@ pub(crate) trait Value: Any + Send + Save + Recreate {
     fn relink(&mut self, _old: &[u8], _new: &[u8]) {}
 }
 
-pub(crate) type OnDeadline = fn(&mut Context, &[u8], &mut usize);
+pub type OnDeadline = fn(&mut Context, &[u8], &mut usize);
 
 /// A string that is too long to sit beside its key, or that is edited in place.
 #[derive(Clone)]
-pub(crate) struct RawString(pub(crate) Vec<u8>);
+pub struct RawString(pub Vec<u8>);
 
 impl Value for RawString {
     fn type_name(&self) -> &'static str {
@@ -96,7 +96,7 @@ impl Clone for Boxed {
 
 /// A key with its value and expiry. Short strings are inline; anything else is a [`Value`].
 #[derive(Clone)]
-pub(crate) struct Item(Record<Boxed>);
+pub struct Item(Record<Boxed>);
 
 impl Item {
     #[inline]
@@ -107,7 +107,7 @@ impl Item {
         Self(Record::new(key, Payload::Inline(bytes), expiry))
     }
 
-    pub(crate) fn object(key: &[u8], value: impl Value, expiry: Option<u64>) -> Self {
+    pub fn object(key: &[u8], value: impl Value, expiry: Option<u64>) -> Self {
         Self(Record::new(key, Payload::Object(Boxed(Box::new(value))), expiry))
     }
 
@@ -125,7 +125,7 @@ impl Item {
 
     /// The last millisecond of Unix time in which the key exists.
     #[inline]
-    pub(crate) fn expiry(&self) -> Option<u64> {
+    pub fn expiry(&self) -> Option<u64> {
         self.0.expiry()
     }
 
@@ -169,7 +169,7 @@ impl Item {
 
     /// `None` for an inline string.
     #[inline]
-    pub(crate) fn value(&self) -> Option<&dyn Value> {
+    pub fn value(&self) -> Option<&dyn Value> {
         match self.0.value() {
             Payload::Inline(_) => None,
             Payload::Object(boxed) => Some(&*boxed.0),
@@ -181,7 +181,7 @@ impl Item {
     }
 
     #[inline]
-    pub(crate) fn as_string(&self) -> Outcome<&[u8]> {
+    pub fn as_string(&self) -> Outcome<&[u8]> {
         match self.0.value() {
             Payload::Inline(bytes) => Ok(bytes),
             Payload::Object(_) => self.get::<RawString>().map(|raw| &raw.0[..]),
@@ -189,7 +189,7 @@ impl Item {
     }
 
     #[inline]
-    pub(crate) fn get<T: Value>(&self) -> Outcome<&T> {
+    pub fn get<T: Value>(&self) -> Outcome<&T> {
         self.value().and_then(|value| (value as &dyn Any).downcast_ref()).ok_or(Error::WRONG_TYPE)
     }
 

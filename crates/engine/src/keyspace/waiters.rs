@@ -10,7 +10,7 @@ use crate::{Caller, Command, ShardSet};
 
 /// Which states of a key make it worth running a waiter's command again.
 #[derive(Clone, Copy)]
-pub(crate) enum Wakes {
+pub enum Wakes {
     /// The key holds a value with this type name.
     On(&'static str),
     /// Any, its absence too.
@@ -20,7 +20,7 @@ pub(crate) enum Wakes {
 }
 
 /// A blocked command. Every shard that has one of its keys lists it.
-pub(crate) struct Waiter {
+pub struct Waiter {
     pub(crate) caller: Caller,
     pub(crate) command: &'static Command,
     /// As the client sent them.
@@ -46,7 +46,7 @@ impl Waiter {
 }
 
 /// A database's number and a key in it.
-pub(crate) type DbKey = (u16, Box<[u8]>);
+pub type DbKey = (u16, Box<[u8]>);
 
 #[derive(Default)]
 pub(crate) struct Queue {
@@ -63,7 +63,7 @@ pub(crate) struct Queue {
 }
 
 #[derive(Default)]
-pub(crate) struct Waiters {
+pub struct Waiters {
     queues: HashMap<u16, HashMap<Box<[u8]>, Queue>>,
     by_client: HashMap<u64, (u64, Arc<Waiter>)>,
     /// The clients among them that wait for the server, not for a key.

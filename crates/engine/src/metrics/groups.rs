@@ -11,7 +11,7 @@ use slotwise_collections::stream::Id;
 
 use super::{Metric, Metrics, label};
 use crate::Context;
-use crate::commands::streams::{Group, Stream};
+use crate::types::stream::{Group, Stream};
 use slotwise_config::Settings;
 
 /// The groups that one step looks at.

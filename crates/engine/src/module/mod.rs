@@ -10,8 +10,6 @@
 
 pub mod c_module;
 mod keys;
-#[cfg(test)]
-mod tests;
 
 use std::any::Any;
 

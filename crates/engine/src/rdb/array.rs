@@ -8,7 +8,7 @@ use super::fault::{Decoded, Fault, ensure};
 use super::reader::Reader;
 use super::{Kind, Save, Writer};
 use crate::Context;
-use crate::commands::arrays::limits;
+use crate::types::array::limits;
 
 const STRING: u64 = 0;
 const INTEGER: u64 = 1;

@@ -57,7 +57,7 @@ macro_rules! kinds {
     ($($(#[$doc:meta])* $name:ident = $byte:literal,)+) => {
         /// A type together with its layout. The discriminant is the type byte in Redis's numbering.
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        pub(crate) enum Kind {
+        pub enum Kind {
             $($(#[$doc])* $name = $byte,)+
             /// Valkey's type 22.
             HashExpiringValkey = 0x80 + 22,

@@ -33,19 +33,19 @@ pub enum Frame<'a> {
 #[derive(Debug)]
 pub struct Record<'a> {
     pub key: Text<'a>,
-    pub(super) value: &'a [u8],
-    pub(super) label: Label,
+    pub value: &'a [u8],
+    pub label: Label,
 }
 
 /// All of a record but its bytes.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Label {
+pub struct Label {
     /// Where its value starts in the file.
     pub(super) offset: u64,
     pub(super) expiry: Option<u64>,
     pub(super) usage: Option<Usage>,
     pub(super) db: u16,
-    pub(super) kind: Kind,
+    pub kind: Kind,
 }
 
 /// Cuts a file into frames.

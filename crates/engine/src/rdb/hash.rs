@@ -16,7 +16,7 @@ use super::packed::{Elements, Packing};
 use super::reader::Reader;
 use super::{Kind, Save, Writer};
 use crate::Context;
-use crate::commands::hashes::{MAX_EXPIRY, limits};
+use crate::types::hash::{MAX_EXPIRY, limits};
 
 impl Save for Map {
     fn save(&self, out: &mut Writer) -> Kind {

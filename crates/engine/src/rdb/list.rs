@@ -7,7 +7,7 @@ use super::packed::{Elements, Packing};
 use super::reader::Reader;
 use super::{Kind, Save, Writer};
 use crate::Context;
-use crate::commands::lists::block_limit;
+use crate::types::list::block_limit;
 
 /// A node that is a single large element.
 const PLAIN_NODE: u64 = 1;

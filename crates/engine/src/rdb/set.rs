@@ -7,7 +7,7 @@ use super::packed::{Elements, Packing};
 use super::reader::Reader;
 use super::{Kind, Save, Writer};
 use crate::Context;
-use crate::commands::sets::limits;
+use crate::types::set::limits;
 
 impl Save for Set {
     fn save(&self, out: &mut Writer) -> Kind {

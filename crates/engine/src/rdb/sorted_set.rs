@@ -7,7 +7,7 @@ use super::packed::{Element, Elements, Packing};
 use super::reader::Reader;
 use super::{Kind, Save, Writer};
 use crate::Context;
-use crate::commands::sorted_sets::pack_limits;
+use crate::types::sorted_set::pack_limits;
 
 impl Save for SortedSet {
     fn save(&self, out: &mut Writer) -> Kind {

@@ -1,90 +1,18 @@
-use std::collections::BTreeSet;
-use std::fs;
-
 use fastrand::Rng;
 
-use super::fault::Fault;
 use super::listpack::ListpackWriter;
 use super::packed::{Elements, Packing};
 use super::reader::Reader;
 use super::*;
 use crate::testing::TestEngine;
+use crate::testing::rdb::{file, fixture, load, recorded_values, string};
 use slotwise_config::Settings;
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/rdb");
-const HEADER_LEN: usize = 9;
-
-fn fixture(name: &str) -> Vec<u8> {
-    fs::read(format!("{FIXTURES}/{name}")).unwrap()
-}
-
-/// A file of these frames, without a checksum.
-fn file(frames: &[u8]) -> Vec<u8> {
-    [b"REDIS0014", frames, b"\xff", &[0; 8]].concat()
-}
-
-fn load(engine: &mut TestEngine, file: &[u8], expired: Expired) -> Result<Loaded, ReadError> {
-    let (mut framer, mut batch, mut rest) = (Framer::default(), Batch::default(), file);
-    let (stored, end) = loop {
-        let at = framer.offset() as usize;
-        match framer.next(&mut rest)? {
-            Frame::Record(record) => batch.push(&record),
-            Frame::ModuleState(state) => {
-                let mut outcome = Ok(());
-                engine
-                    .with_context(|ctx| outcome = super::load_module_state(ctx, state, at as u64));
-                outcome.map_err(ReadError::Damaged)?;
-            }
-            Frame::End { checksum } => break (checksum, at),
-            _ => {}
-        }
-    };
-    let mut checksum = Checksum::new(&Settings::default());
-    checksum.update(&file[..end]);
-    if !checksum.accepts(stored) {
-        return Err(ReadError::Damaged(Fault::Invalid("wrong checksum").at(end as u64)));
-    }
-    let mut outcome = None;
-    engine.with_context(|ctx| outcome = Some(batch.load(ctx, expired)));
-    outcome.unwrap().map_err(ReadError::Damaged)
-}
-
 fn damage(file: &[u8]) -> String {
-    match load(&mut TestEngine::new(), file, Expired::Drop) {
+    match load(&mut TestEngine::new(&[], &[]), file, Expired::Drop) {
         Err(ReadError::Damaged(damage)) => damage.to_string(),
         other => panic!("{other:?}"),
     }
-}
-
-/// A file with the key `k`.
-fn save(engine: &mut TestEngine) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    engine.with_context(|ctx| {
-        let mut out = Writer::new(&mut bytes, ctx.settings());
-        out.header(ctx.now());
-        ctx.peek(b"k").into_iter().for_each(|item| out.record(item, ctx.clock()));
-        let mut checksum = Checksum::new(ctx.settings());
-        checksum.update(&bytes);
-        bytes.extend(checksum.footer());
-    });
-    bytes
-}
-
-/// Numbers of any width, noise, and repeats at any distance.
-fn string(rng: &mut Rng, max_len: usize) -> Vec<u8> {
-    if rng.u8(..3) == 0 {
-        return (rng.i64(..) >> rng.u8(..64)).to_string().into_bytes();
-    }
-    let (len, mut bytes) = (rng.usize(..max_len) >> rng.u8(..8), Vec::new());
-    while bytes.len() < len {
-        let from = rng.usize(..=bytes.len());
-        if rng.bool() {
-            bytes.extend_from_within(from..bytes.len().min(from + rng.usize(..600)));
-        } else {
-            bytes.extend((0..rng.u8(..40)).map(|_| rng.u8(..)));
-        }
-    }
-    bytes
 }
 
 #[test]
@@ -120,62 +48,6 @@ fn listpacks_read_back() {
 }
 
 #[test]
-fn random_values_survive_a_file() {
-    let types: [(&[&str], &[&str]); _] = [
-        (&["APPEND k $"], &["GET k"]),
-        (&["RPUSH k $", "LPUSH k $"], &["LRANGE k 0 -1", "OBJECT ENCODING k"]),
-        (&["SADD k $"], &["SORT k ALPHA", "OBJECT ENCODING k"]),
-        (&["SADD k -#"], &["SORT k", "OBJECT ENCODING k"]),
-        (&["ZADD k #.25e-3 $"], &["ZRANGE k 0 -1 WITHSCORES", "OBJECT ENCODING k"]),
-        (
-            &["HSET k # $", "HSETEX k PX #00 FIELDS 1 # $"],
-            &["HLEN k", "HMGET k 1 2 3 4 5", "HPEXPIRETIME k FIELDS 5 1 2 3 4 5"],
-        ),
-        (&["ARSET k #00 $", "ARINSERT k $"], &["ARSCAN k 0 1000000", "ARNEXT k"]),
-        (
-            &[
-                "XADD k * a $",
-                "XADD k IDMP # $ * $ $ b #",
-                "XGROUP CREATE k g 0 MKSTREAM",
-                "XREADGROUP GROUP g c# COUNT 2 STREAMS k >",
-                "XNACK k g FATAL IDS 1 1000000-#",
-                "XCLAIM k g c 0 1000000-# IDLE #",
-                "XDEL k 1000000-#",
-            ],
-            &[
-                "XRANGE k - +",
-                "XINFO GROUPS k",
-                "XINFO CONSUMERS k g",
-                "XPENDING k g - + 999",
-                "XREADGROUP GROUP g c CLAIM 1000 STREAMS k >",
-            ],
-        ),
-    ];
-    for (seed, (writes, reads)) in types.iter().cycle().take(64).enumerate() {
-        let (mut rng, mut original) = (Rng::with_seed(seed as u64), TestEngine::new());
-        for _ in 0..1 << rng.u8(..10) {
-            let template = rng.choice(*writes).unwrap().chars();
-            let line = template.map(|letter| match letter {
-                '#' => (rng.u16(..2000) >> rng.u8(..11)).saturating_add(1).to_string(),
-                '$' => {
-                    let bytes =
-                        string(&mut rng, 100).into_iter().map(|byte| format!("\\x{byte:02x}"));
-                    format!("\"{}\"", bytes.collect::<String>())
-                }
-                _ => letter.into(),
-            });
-            original.run(&line.collect::<String>());
-        }
-        original.run("PEXPIRE k 5000");
-        let mut copy = TestEngine::new();
-        load(&mut copy, &save(&mut original), Expired::Drop).unwrap();
-        for read in ["TYPE k", "PEXPIRETIME k"].iter().chain(*reads) {
-            assert_eq!(copy.run(read), original.run(read), "seed {seed}: {read}");
-        }
-    }
-}
-
-#[test]
 fn a_file_cut_anywhere_is_incomplete() {
     for name in ["redis-6.2.rdb", "redis-8.8.rdb", "valkey-9.1.rdb"] {
         let (file, mut framer) = (fixture(name), Framer::default());
@@ -192,57 +64,9 @@ fn a_file_cut_anywhere_is_incomplete() {
     }
 }
 
-/// Each different value in the fixtures: its file's header, and a record of it with the key `k`.
-fn recorded_values() -> BTreeSet<(&'static [u8], Vec<u8>)> {
-    let mut values = BTreeSet::new();
-    for name in ["redis-6.2", "redis-8.6", "redis-8.8", "valkey-9.1"] {
-        let (file, mut framer) = (fixture(&format!("{name}.rdb")), Framer::default());
-        let mut rest = &file[..];
-        while !rest.is_empty() {
-            if let Frame::Record(Record { value, label, .. }) = framer.next(&mut rest).unwrap() {
-                let (header, byte) = match label.kind {
-                    Kind::HashExpiringValkey => (b"VALKEY080", 22),
-                    kind => (b"REDIS0014", kind as u8),
-                };
-                values.insert((&header[..], [&[byte, 1, b'k'], value].concat()));
-            }
-        }
-    }
-    values.retain(|(_, record)| record.len() < 1000);
-    values
-}
-
-#[test]
-fn a_damaged_value_is_refused_or_sound() {
-    let probes = String::from_utf8(fixture("probes")).unwrap().replace("KEY", "k");
-    let (mut rng, mut engine) = (Rng::with_seed(3), TestEngine::new());
-    let (mut refused, mut sound) = (0, 0);
-    for (header, record) in recorded_values() {
-        for at in 0..record.len() {
-            let mut file = file(&record);
-            file[..HEADER_LEN].copy_from_slice(header);
-            file[HEADER_LEN + at] ^= rng.choice([1, 2, 0x40, 0x80, 0xff]).unwrap();
-            if load(&mut engine, &file, Expired::Drop).is_err() {
-                refused += 1;
-            } else {
-                sound += 1;
-                let saved = save(&mut engine);
-                let kind = engine.run("TYPE k");
-                for probe in probes.lines().filter_map(|line| line.strip_prefix(&kind[1..])) {
-                    engine.run(probe);
-                }
-                engine.run("DEL k");
-                load(&mut engine, &saved, Expired::Drop).unwrap();
-            }
-            engine.run("FLUSHALL");
-        }
-    }
-    assert!(refused > 1000 && sound > 1000, "{refused}, {sound}");
-}
-
 #[test]
 fn a_payload_cut_anywhere_is_refused() {
-    TestEngine::new().with_context(|ctx| {
+    TestEngine::new(&[], &[]).with_context(|ctx| {
         for (header, record) in recorded_values() {
             let body = [&record[..1], &record[3..]].concat();
             let version = if header.starts_with(b"REDIS") { 14 } else { 80 };
@@ -322,7 +146,7 @@ fn a_stream_must_agree_with_itself() {
     let group = |consumers: &[Vec<u8>]| {
         stream(entry, 1, &[&pending, &[consumers.len() as u8], &consumers.concat()])
     };
-    load(&mut TestEngine::new(), &group(&[consumer(1, &[id])]), Expired::Drop).unwrap();
+    load(&mut TestEngine::new(&[], &[]), &group(&[consumer(1, &[id])]), Expired::Drop).unwrap();
     refuses(group(&[]), "a pending entry has no consumer");
     refuses(group(&[consumer(1, &[&[6; 16]])]), "a claimed entry is not pending");
     refuses(group(&[consumer(1, &[id]), consumer(2, &[id])]), "a pending entry is claimed twice");
@@ -336,7 +160,7 @@ fn a_stream_must_agree_with_itself() {
 #[test]
 fn hints_and_empty_collections_are_passed_over() {
     let frames = b"\xf4\x01\x02\x03\xfb\x01\x00\xf8\x05\xf9\x07\0\x01k\x01v\x01\x01e\0";
-    let mut engine = TestEngine::new();
+    let mut engine = TestEngine::new(&[], &[]);
     assert_eq!(load(&mut engine, &file(frames), Expired::Drop).unwrap().keys, 1);
     assert_eq!(engine.run("KEYS *"), "*1 $1 k");
 }
@@ -345,21 +169,9 @@ fn hints_and_empty_collections_are_passed_over() {
 fn expired_keys_are_dropped_unless_a_log_follows() {
     let file = file(b"\xfd\x01\0\0\0\0\x01k\x01v");
     for (policy, keys, expired) in [(Expired::Drop, 0, 1), (Expired::Keep, 1, 0)] {
-        assert_eq!(load(&mut TestEngine::new(), &file, policy), Ok(Loaded { keys, expired }));
+        assert_eq!(
+            load(&mut TestEngine::new(&[], &[]), &file, policy),
+            Ok(Loaded { keys, expired })
+        );
     }
-}
-
-#[test]
-fn compression_and_the_checksum_can_be_turned_off() {
-    let mut engine = TestEngine::new();
-    engine.run("SETRANGE k 1000 x");
-    assert!(save(&mut engine).len() < 200);
-    engine.run("CONFIG SET rdbcompression no");
-    assert!(save(&mut engine).len() > 1000);
-
-    let mut settings = Settings::default();
-    assert!(!Checksum::new(&settings).accepts(Some(1)));
-    settings.set("rdbchecksum", "no").unwrap();
-    assert!(Checksum::new(&settings).accepts(Some(1)));
-    assert_eq!(Checksum::new(&settings).footer(), *b"\xff\0\0\0\0\0\0\0\0");
 }

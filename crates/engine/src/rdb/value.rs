@@ -11,7 +11,7 @@ use crate::Context;
 use crate::keyspace::{Item, RawString, Value};
 
 /// What every [`Value`] can do, so that no snapshot leaves one out.
-pub(crate) trait Save {
+pub trait Save {
     /// Writes the value, and says in which layout.
     fn save(&self, out: &mut Writer) -> Kind;
 }

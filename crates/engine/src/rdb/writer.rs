@@ -64,7 +64,7 @@ impl<'a> Writer<'a> {
 
     /// Adds a key with its expiry, its value, and what the eviction policy knows of its use.
     #[inline]
-    pub(crate) fn record(&mut self, item: &Item, clock: LruClock) {
+    pub fn record(&mut self, item: &Item, clock: LruClock) {
         if let Some(expiry) = item.expiry() {
             self.out.push(opcode::EXPIRY_MILLIS);
             self.time(expiry);

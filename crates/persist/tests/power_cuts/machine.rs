@@ -35,8 +35,13 @@ impl Machine {
         for pair in [&["save", "", "appendonly", "yes"], directives].concat().chunks(2) {
             settings.set(pair[0], pair[1]).unwrap();
         }
-        let commands =
-            CommandTable::new(FAMILIES.iter().copied().chain(slotwise_persist::FAMILIES));
+        let commands = CommandTable::new(
+            FAMILIES
+                .iter()
+                .chain(slotwise_commands::FAMILIES)
+                .copied()
+                .chain(slotwise_persist::FAMILIES),
+        );
         let shards = Shards::new(
             Server::new(commands, SharedState::loading(settings), Box::new(Inert)),
             Some(aof::sink()),

@@ -42,7 +42,11 @@ pub(crate) struct Node {
 impl Node {
     pub(crate) fn boot(disk: SimulatedDisk, settings: Settings) -> Self {
         let count = settings.shards;
-        let families = FAMILIES.iter().copied().chain(slotwise_persist::FAMILIES);
+        let families = FAMILIES
+            .iter()
+            .chain(slotwise_commands::FAMILIES)
+            .copied()
+            .chain(slotwise_persist::FAMILIES);
         let commands = CommandTable::new(families.chain(slotwise_replication::FAMILIES));
         let server = Server::new(commands, SharedState::loading(settings), Box::new(Inert));
         let shards = Shards::new(server, Some(slotwise_replication::sink(aof::sink())));

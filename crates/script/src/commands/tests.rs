@@ -9,7 +9,9 @@ use slotwise_resp::{Parser, Reply};
 
 /// Runs commands at one million milliseconds, and gives each logged write.
 fn logged(commands: &[&[&str]]) -> Vec<String> {
-    let table = CommandTable::new(FAMILIES.iter().copied().chain([&super::FAMILY]));
+    let table = CommandTable::new(
+        FAMILIES.iter().chain(slotwise_commands::FAMILIES).copied().chain([&super::FAMILY]),
+    );
     let server = Server::new(table, SharedState::new(Settings::default()), Box::new(Inert));
     let (mut shards, mut effects, shared) =
         ([Shard::new(0, &server)], Effects::default(), server.shared());

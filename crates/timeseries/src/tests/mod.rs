@@ -6,7 +6,7 @@ mod stored;
 use slotwise_engine::testing::TestEngine;
 
 fn engine_after(lines: &[&str]) -> TestEngine {
-    let mut engine = TestEngine::with_module(&crate::MODULE);
+    let mut engine = TestEngine::new(slotwise_commands::FAMILIES, &[&crate::MODULE]);
     for line in lines {
         let reply = engine.run(line);
         assert!(!reply.contains("-ERR"), "{line}: {reply}");

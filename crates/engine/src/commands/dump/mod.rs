@@ -2,8 +2,6 @@
 
 mod migrate;
 mod restore;
-#[cfg(test)]
-mod tests;
 
 use slotwise_resp::Reply;
 

@@ -126,37 +126,3 @@ fn show_expiry(ctx: &mut Context, args: Args, reply: &mut Reply, unit: TimeUnit)
     });
     Ok(())
 }
-
-#[cfg(test)]
-mod tests {
-    use crate::testing::TestEngine;
-
-    #[test]
-    fn expiries_are_logged_as_absolute_times_and_removals_as_deletions() {
-        let mut engine = TestEngine::new();
-        engine.run("MSET met 1 unmet 1 past 1");
-        engine.take_log();
-        for line in ["EXPIRE met 2", "PEXPIRE unmet 2000", "EXPIRE past -1", "EXPIRE missing 1"] {
-            engine.run(line);
-        }
-        assert_eq!(
-            engine.take_log(),
-            ["PEXPIREAT met 1002000", "PEXPIREAT unmet 1002000", "DEL past"]
-        );
-
-        engine.now += 2000;
-        engine.cron();
-        assert_eq!(engine.run("PTTL met"), ":0", "a key lives through its last millisecond");
-        engine.now += 1;
-        assert_eq!(engine.run("GET met"), "$-1");
-        assert_eq!(
-            (engine.take_log(), engine.run("DBSIZE")),
-            (vec!["DEL met".into()], ":1".into())
-        );
-        engine.cron();
-        assert_eq!(
-            (engine.take_log(), engine.run("DBSIZE")),
-            (vec!["DEL unmet".into()], ":0".into())
-        );
-    }
-}

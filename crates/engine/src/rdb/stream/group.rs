@@ -4,10 +4,10 @@
 use slotwise_collections::stream::{Delivery, Id, Owner};
 
 use super::{RAW_ID_LEN, raw};
-use crate::commands::streams::{Entries, Group, MAX_DELIVERIES};
 use crate::rdb::Writer;
 use crate::rdb::fault::{Decoded, Fault, ensure};
 use crate::rdb::reader::Reader;
+use crate::types::stream::{Entries, Group, MAX_DELIVERIES};
 
 /// Stands for a count or a time that is not known.
 const UNKNOWN: u64 = u64::MAX;

@@ -21,7 +21,7 @@ use super::fault::{Decoded, ensure};
 use super::reader::Reader;
 use super::{Kind, Save, Writer};
 use crate::Context;
-use crate::commands::streams::{Entries, Stream, Tokens, Window};
+use crate::types::stream::{Entries, Stream, Tokens, Window};
 
 impl Save for Stream {
     fn save(&self, out: &mut Writer) -> Kind {

@@ -1,0 +1,127 @@
+//! The three ways to bound a range, and the ranks that each selects.
+
+use std::ops::Range;
+
+use slotwise_collections::sorted_set::{Direction, SortedSet};
+
+use slotwise_engine::{Error, Outcome, args};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum By {
+    Rank,
+    Score,
+    Member,
+}
+
+/// A place between entries.
+#[derive(Clone, Copy)]
+pub(super) enum Cut<T> {
+    Start,
+    Before(T),
+    After(T),
+    End,
+}
+
+pub(super) enum Bounds<'a> {
+    /// Both included, counted in `direction`, and from the far end if negative.
+    Ranks {
+        first: i64,
+        last: i64,
+        direction: Direction,
+    },
+    Scores([Cut<f64>; 2]),
+    Members([Cut<&'a [u8]>; 2]),
+}
+
+impl<'a> Bounds<'a> {
+    /// Reads bounds that are given in the order in which `direction` meets them.
+    #[inline]
+    pub(super) fn parse(
+        by: By,
+        direction: Direction,
+        first: &'a [u8],
+        last: &'a [u8],
+    ) -> Outcome<Self> {
+        let (min, max) =
+            if direction == Direction::Ascending { (first, last) } else { (last, first) };
+        Ok(match by {
+            By::Rank => {
+                Self::Ranks { first: args::integer(first)?, last: args::integer(last)?, direction }
+            }
+            By::Score => Self::Scores([
+                score_cut(min, Cut::Before, Cut::After)?,
+                score_cut(max, Cut::After, Cut::Before)?,
+            ]),
+            By::Member => Self::Members([
+                member_cut(min, Cut::Before, Cut::After)?,
+                member_cut(max, Cut::After, Cut::Before)?,
+            ]),
+        })
+    }
+
+    #[inline]
+    pub(super) fn ranks(&self, set: &SortedSet) -> Range<usize> {
+        let len = set.len();
+        let [start, end] = match *self {
+            Self::Ranks { first, last, direction } => {
+                let Range { start, end } = args::index_range(first, last, len);
+                if direction == Direction::Ascending {
+                    [start, end]
+                } else {
+                    [len - end, len - start]
+                }
+            }
+            Self::Scores(cuts) => cuts.map(|cut| match cut {
+                Cut::Start | Cut::Before(f64::NEG_INFINITY) => 0,
+                Cut::End | Cut::After(f64::INFINITY) => len,
+                Cut::Before(bound) => set.partition_by_score(|score| score < bound),
+                Cut::After(bound) => set.partition_by_score(|score| score <= bound),
+            }),
+            Self::Members(cuts) => cuts.map(|cut| match cut {
+                Cut::Start => 0,
+                Cut::End => len,
+                Cut::Before(bound) => set.partition_by_member(|member| member < bound),
+                Cut::After(bound) => set.partition_by_member(|member| member <= bound),
+            }),
+        };
+        start..end.max(start)
+    }
+}
+
+/// The cut that a bound makes, on this side of a range, if it is included or if it is excluded.
+type Side<T> = fn(T) -> Cut<T>;
+
+#[inline]
+fn score_cut(arg: &[u8], included: Side<f64>, excluded: Side<f64>) -> Outcome<Cut<f64>> {
+    let (side, number) =
+        arg.strip_prefix(b"(").map_or((included, arg), |number| (excluded, number));
+    let score = args::float(number).ok().or_else(|| lenient_float(number));
+    score.map(side).ok_or(Error::new("ERR min or max is not a float"))
+}
+
+/// Unlike a score, a bound may be empty, start with spaces, end at a NUL or be out of range.
+#[cold]
+fn lenient_float(text: &[u8]) -> Option<f64> {
+    match text.split(|&byte| byte == 0).next() {
+        None | Some([]) => Some(0.0),
+        Some(text) => {
+            let spaces =
+                text.iter().take_while(|byte| matches!(byte, b' ' | b'\t'..=b'\r')).count();
+            args::rounded_float(&text[spaces..])
+        }
+    }
+}
+
+fn member_cut<'a>(
+    arg: &'a [u8],
+    included: Side<&'a [u8]>,
+    excluded: Side<&'a [u8]>,
+) -> Outcome<Cut<&'a [u8]>> {
+    match arg {
+        [b'-'] | [b'-', 0, ..] => Ok(Cut::Start),
+        [b'+'] | [b'+', 0, ..] => Ok(Cut::End),
+        [b'[', member @ ..] => Ok(included(member)),
+        [b'(', member @ ..] => Ok(excluded(member)),
+        _ => Err(Error::new("ERR min or max not valid string range item")),
+    }
+}

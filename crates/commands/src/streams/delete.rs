@@ -1,0 +1,155 @@
+//! Deleting entries by ID: XDEL, XDELEX and XACKDEL.
+
+use std::collections::BTreeMap;
+
+use slotwise_collections::stream::Id;
+use slotwise_resp::{Reply, parse_integer};
+
+use super::id;
+use slotwise_config::Events;
+use slotwise_engine::types::stream::Group;
+use slotwise_engine::types::stream::Stream;
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
+
+// What XDELEX and XACKDEL answer for each ID.
+const NOT_FOUND: i64 = -1;
+const DELETED: i64 = 1;
+const STILL_NEEDED: i64 = 2;
+
+/// What deleting an entry does about the groups' references to it.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum References {
+    /// They stay, and dangle.
+    #[default]
+    Keep,
+    Delete,
+    /// The entry stays until every group has read and acknowledged it.
+    Acked,
+}
+
+impl References {
+    pub(super) fn parse(option: &[u8]) -> Option<References> {
+        [Self::Keep, Self::Delete, Self::Acked]
+            .into_iter()
+            .find(|references| references.name() == option)
+    }
+
+    pub(super) fn name(self) -> &'static [u8] {
+        match self {
+            Self::Keep => b"KEEPREF",
+            Self::Delete => b"DELREF",
+            Self::Acked => b"ACKED",
+        }
+    }
+
+    /// Prepares the groups for the deletion of an entry, and tells whether it may go.
+    pub(super) fn release(self, groups: &mut BTreeMap<Box<[u8]>, Group>, id: Id) -> bool {
+        match self {
+            Self::Keep => {}
+            Self::Delete => groups.values_mut().for_each(|group| _ = group.pending.remove(id)),
+            Self::Acked => return !groups.values().any(|group| group.needs(id)),
+        }
+        true
+    }
+}
+
+pub(super) fn xdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let deleted = match ctx.get_mut::<Stream>(args[1])? {
+        Some(stream) => id::all_exact(&args[2..])?.filter(|&id| stream.entries.delete(id)).count(),
+        None => 0,
+    };
+    if deleted > 0 {
+        ctx.changed_elements(args[1], Events::STREAM, "xdel", deleted);
+    }
+    reply.count(deleted);
+    Ok(())
+}
+
+pub(super) fn xdelex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let stream = ctx.get_mut::<Stream>(args[1])?;
+    let (references, ids) = parse_options(&args[2..])?;
+    let Some(stream) = stream else {
+        return none_found(ids, reply);
+    };
+    let pending_count = |stream: &Stream| match references {
+        References::Delete => stream.groups.values().map(|group| group.pending.len()).sum(),
+        _ => 0_usize,
+    };
+    let (len, pending) = (stream.entries.log.len(), pending_count(stream));
+    reply.array(ids.len());
+    for id in id::all_exact(ids)? {
+        reply.integer(match references.release(&mut stream.groups, id) {
+            true if stream.entries.delete(id) => DELETED,
+            true => NOT_FOUND,
+            false => STILL_NEEDED,
+        });
+    }
+    let deleted = len - stream.entries.log.len();
+    if deleted > 0 {
+        ctx.changed_elements(args[1], Events::STREAM, "xdel", deleted);
+    } else if pending_count(stream) < pending {
+        // Only references to entries that were already gone have been removed.
+        ctx.mark_written();
+    }
+    Ok(())
+}
+
+pub(super) fn xackdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (key, group) = (args[1], args[2]);
+    let stream = super::read_to_change(ctx, key)?;
+    let (references, ids) = parse_options(&args[3..])?;
+    let Some(stream) = stream.filter(|stream| stream.groups.contains_key(group)) else {
+        return none_found(ids, reply);
+    };
+    let (mut acknowledged, mut deleted) = (0, false);
+    reply.array(ids.len());
+    for id in id::all_exact(ids)? {
+        let was_pending =
+            stream.groups.get_mut(group).is_some_and(|group| group.pending.remove(id));
+        acknowledged += usize::from(was_pending);
+        reply.integer(if !was_pending {
+            NOT_FOUND
+        } else if references.release(&mut stream.groups, id) {
+            deleted |= stream.entries.delete(id);
+            DELETED
+        } else {
+            STILL_NEEDED
+        });
+    }
+    if deleted {
+        ctx.changed_elements(key, Events::STREAM, "xdel", acknowledged);
+    } else {
+        ctx.count_changes(acknowledged);
+    }
+    Ok(())
+}
+
+fn parse_options(mut rest: Args) -> Outcome<(References, Args)> {
+    let (mut references, mut ids) = (None, None);
+    while let [option, after @ ..] = rest {
+        rest = match (&*keyword(option), after) {
+            (b"IDS", [count, after @ ..]) => {
+                let count = parse_integer(count).filter(|&count| count > 0);
+                let count =
+                    count.ok_or(Error::new("ERR Number of IDs must be a positive integer"))?;
+                let mismatch =
+                    Error::new("ERR The `numids` parameter must match the number of arguments");
+                let (listed, after) = after.split_at_checked(count as usize).ok_or(mismatch)?;
+                ids = Some(listed);
+                after
+            }
+            (option, _) if references.is_none() => {
+                references = Some(References::parse(option).ok_or(Error::SYNTAX)?);
+                after
+            }
+            _ => return Err(Error::SYNTAX),
+        };
+    }
+    Ok((references.unwrap_or_default(), ids.ok_or(Error::new("ERR IDS option is required"))?))
+}
+
+fn none_found(ids: Args, reply: &mut Reply) -> Outcome {
+    reply.array(ids.len());
+    ids.iter().for_each(|_| reply.integer(NOT_FOUND));
+    Ok(())
+}

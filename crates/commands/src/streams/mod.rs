@@ -1,0 +1,200 @@
+//! Streams.
+//!
+//! Unlike other collections, a stream stays when it is empty. Only a change to its entries breaks a WATCH:
+//! what groups and consumers do is logged, but does not.
+
+mod add;
+mod claim;
+mod delete;
+mod id;
+mod idempotency;
+mod pending;
+mod range;
+mod read;
+mod read_group;
+#[cfg(test)]
+mod tests;
+mod trim;
+mod visit;
+mod xgroup;
+mod xinfo;
+
+use slotwise_config::Events;
+use slotwise_engine::help;
+use slotwise_engine::types::stream::Stream;
+use slotwise_engine::{
+    Acl, Args, Command, Context, Error, Family, KeyFlags, KeySpec, Outcome, flags,
+};
+
+pub(crate) static FAMILY: Family = Family::new("stream", Acl::STREAM, COMMANDS);
+
+const READS: KeyFlags = flags!(KeyFlags: RO | ACCESS);
+const INSERTS: KeyFlags = flags!(KeyFlags: RW | INSERT);
+const UPDATES: KeyFlags = flags!(KeyFlags: RW | UPDATE);
+const DELETES: KeyFlags = flags!(KeyFlags: RW | DELETE);
+const VARIES: &[&str] = &["nondeterministic_output"];
+
+static COMMANDS: &[Command] = &[
+    Command::new("xadd", -5, flags!(Flags: WRITE | DENYOOM | FAST), add::xadd)
+        .keys(&[KeySpec::at(1, UPDATES)])
+        .tips(VARIES)
+        .doc("5.0.0", "key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [IDMPAUTO pid | IDMP pid iid] \
+             [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> field value [field value ...]", "Appends an entry, unless its producer has sent it before, and may trim the stream."),
+    Command::new("xlen", 2, flags!(Flags: READONLY | FAST), range::xlen)
+        .keys(&[KeySpec::at(1, KeyFlags::RO)])
+        .doc("5.0.0", "key", "Counts a stream's entries."),
+    Command::new("xrange", -4, flags!(Flags: READONLY), range::xrange)
+        .keys(&[KeySpec::at(1, READS)])
+        .doc("5.0.0", "key start end [COUNT count]", "Reads the entries between two IDs, oldest first."),
+    Command::new("xrevrange", -4, flags!(Flags: READONLY), range::xrevrange)
+        .keys(&[KeySpec::at(1, READS)])
+        .doc("5.0.0", "key end start [COUNT count]", "Reads the entries between two IDs, newest first."),
+    Command::new("xread", -4, flags!(Flags: READONLY | BLOCKING), read::xread)
+        .keys(&[KeySpec::half_after("STREAMS", 1, READS)])
+        .keys_by(read::find_keys)
+        .blocks_only_with("BLOCK")
+        .doc("5.0.0", "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]", "Reads what follows an ID in each of several streams, and may wait for it."),
+    Command::new("xtrim", -4, flags!(Flags: WRITE), trim::xtrim)
+        .keys(&[KeySpec::at(1, DELETES)])
+        .tips(VARIES)
+        .doc("5.0.0", "key <MAXLEN | MINID> [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]", "Drops the oldest entries, down to a length or up to an ID."),
+    Command::new("xdel", -3, flags!(Flags: WRITE | FAST), delete::xdel)
+        .keys(&[KeySpec::at(1, DELETES)])
+        .doc("5.0.0", "key id [id ...]", "Deletes entries by ID."),
+    Command::new("xdelex", -5, flags!(Flags: WRITE | FAST), delete::xdelex)
+        .keys(&[KeySpec::at(1, DELETES)])
+        .doc("8.2.0", "key [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", "Deletes entries by ID, with a choice of what to do where groups refer to them."),
+    Command::new("xsetid", -3, flags!(Flags: WRITE | DENYOOM | FAST), add::xsetid)
+        .keys(&[KeySpec::at(1, UPDATES)])
+        .doc("5.0.0", "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]", "Sets a stream's last ID, and the counters from which lag is worked out."),
+    Command::new("xcfgset", -2, flags!(Flags: WRITE | FAST), idempotency::xcfgset)
+        .keys(&[KeySpec::at(1, UPDATES)])
+        .doc("8.6.0", "key [IDMP-DURATION idmp-duration] [IDMP-MAXSIZE idmp-maxsize]", "Sets how long and how many idempotent IDs a stream remembers."),
+    Command::new("xidmprecord", 5, flags!(Flags: WRITE | DENYOOM | FAST), idempotency::xidmprecord)
+        .keys(&[KeySpec::at(1, UPDATES)])
+        .doc("8.6.2", "key pid iid stream-id", "Gives an existing entry an idempotent ID, as replaying a log does."),
+    Command::new("xreadgroup", -7, flags!(Flags: WRITE | BLOCKING), read_group::xreadgroup)
+        .keys(&[KeySpec::half_after("STREAMS", 4, READS)])
+        .keys_by(read::find_keys)
+        .blocks_only_with("BLOCK")
+        .doc("5.0.0", "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] \
+             STREAMS key [key ...] id [id ...]", "Gives a group's consumer new entries, idle ones or its own again, and may wait for them."),
+    Command::new("xack", -4, flags!(Flags: WRITE | FAST), pending::xack)
+        .keys(&[KeySpec::at(1, UPDATES)])
+        .doc("5.0.0", "key group id [id ...]", "Marks a group's pending entries as handled."),
+    Command::new("xackdel", -6, flags!(Flags: WRITE | FAST), delete::xackdel)
+        .keys(&[KeySpec::at(1, UPDATES.union(DELETES))])
+        .doc("8.2.0", "key group [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", "Marks pending entries as handled, and deletes them."),
+    Command::new("xnack", -7, flags!(Flags: WRITE | FAST), pending::xnack)
+        .keys(&[KeySpec::at(1, UPDATES)])
+        .doc("8.8.0", "key group <SILENT | FAIL | FATAL> IDS numids id [id ...] [RETRYCOUNT count] [FORCE]", "Hands pending entries back, for any consumer to claim at once."),
+    Command::new("xpending", -3, flags!(Flags: READONLY), pending::xpending)
+        .keys(&[KeySpec::at(1, READS)])
+        .tips(VARIES)
+        .doc("5.0.0", "key group [[IDLE min-idle-time] start end count [consumer]]", "Sums up or lists what a group has not acknowledged."),
+    Command::new("xclaim", -6, flags!(Flags: WRITE | FAST), claim::xclaim)
+        .keys(&[KeySpec::at(1, UPDATES)])
+        .tips(VARIES)
+        .doc("5.0.0", "key group consumer min-idle-time id [id ...] [IDLE ms] [TIME unix-time-milliseconds] \
+             [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID lastid]", "Moves the named pending entries to a consumer if they are idle enough."),
+    Command::new("xautoclaim", -6, flags!(Flags: WRITE | FAST), claim::xautoclaim)
+        .keys(&[KeySpec::at(1, DELETES)])
+        .tips(VARIES)
+        .doc("6.2.0", "key group consumer min-idle-time start [COUNT count] [JUSTID]", "Scans for pending entries that are idle enough, and moves them to a consumer."),
+    Command::container("xgroup", XGROUP).doc("5.0.0", "", "Manages groups and their consumers."),
+    Command::container("xinfo", XINFO).doc("5.0.0", "", "Describes streams, groups and consumers."),
+];
+
+static XGROUP: &[Command] = &[
+    Command::new("xgroup|create", -5, flags!(Flags: WRITE | DENYOOM), xgroup::create)
+        .keys(&[KeySpec::at(2, INSERTS)])
+        .doc(
+            "5.0.0",
+            "key group <id | $> [MKSTREAM] [ENTRIESREAD entries-read]",
+            "Adds a group that reads on from an ID.",
+        ),
+    Command::new("xgroup|setid", -5, flags!(Flags: WRITE), xgroup::setid)
+        .keys(&[KeySpec::at(2, UPDATES)])
+        .doc(
+            "5.0.0",
+            "key group <id | $> [ENTRIESREAD entries-read]",
+            "Moves the point from which a group reads on.",
+        ),
+    Command::new("xgroup|destroy", 4, flags!(Flags: WRITE), xgroup::destroy)
+        .keys(&[KeySpec::at(2, DELETES)])
+        .doc("5.0.0", "key group", "Removes a group with its consumers and pending entries."),
+    Command::new(
+        "xgroup|createconsumer",
+        5,
+        flags!(Flags: WRITE | DENYOOM),
+        xgroup::create_consumer,
+    )
+    .keys(&[KeySpec::at(2, INSERTS)])
+    .doc("6.2.0", "key group consumer", "Adds a consumer ahead of its first read."),
+    Command::new("xgroup|delconsumer", 5, flags!(Flags: WRITE), xgroup::delete_consumer)
+        .keys(&[KeySpec::at(2, DELETES)])
+        .doc("5.0.0", "key group consumer", "Removes a consumer with its pending entries."),
+    Command::new("xgroup|help", 2, flags!(Flags: LOADING | STALE), help).doc(
+        "5.0.0",
+        "",
+        "Lists these subcommands.",
+    ),
+];
+
+static XINFO: &[Command] = &[
+    Command::new("xinfo|stream", -3, flags!(Flags: READONLY), xinfo::stream)
+        .keys(&[KeySpec::at(2, READS)])
+        .doc(
+            "5.0.0",
+            "key [FULL [COUNT count]]",
+            "Shows a stream's counters and ends or, in full, its entries and groups.",
+        ),
+    Command::new("xinfo|groups", 3, flags!(Flags: READONLY), xinfo::groups)
+        .keys(&[KeySpec::at(2, READS)])
+        .doc("5.0.0", "key", "Shows how far each group has read."),
+    Command::new("xinfo|consumers", 4, flags!(Flags: READONLY), xinfo::consumers)
+        .keys(&[KeySpec::at(2, READS)])
+        .tips(VARIES)
+        .doc(
+            "5.0.0",
+            "key group",
+            "Shows each consumer's pending count and how long it has been quiet.",
+        ),
+    Command::new("xinfo|help", 2, flags!(Flags: LOADING | STALE), help).doc(
+        "5.0.0",
+        "",
+        "Lists these subcommands.",
+    ),
+];
+
+/// Looks up a stream for a consumer, which counts as a read although its group changes.
+#[inline]
+fn read_to_change<'c>(ctx: &'c mut Context, key: &'c [u8]) -> Outcome<Option<&'c mut Stream>> {
+    ctx.read(key);
+    ctx.get_mut(key)
+}
+
+/// Reports a write that leaves the entries alone, and so breaks no WATCH.
+fn changed_quietly(ctx: &mut Context, key: &[u8], event: &str) {
+    ctx.mark_written();
+    ctx.notify(key, Events::STREAM, event);
+}
+
+fn no_key_or_group(key: &[u8], group: &[u8], suffix: &[u8]) -> Error {
+    Error::join(&[b"NOGROUP No such key '", key, b"' or consumer group '", group, b"'", suffix])
+}
+
+fn no_group(key: &[u8], group: &[u8]) -> Error {
+    Error::join(&[b"NOGROUP No such consumer group '", group, b"' for key name '", key, b"'"])
+}
+
+fn bad_subcommand(args: Args) -> Error {
+    let container = args[0].to_ascii_uppercase();
+    Error::join(&[
+        b"ERR unknown subcommand or wrong number of arguments for '",
+        args[1],
+        b"'. Try ",
+        &container,
+        b" HELP.",
+    ])
+}

@@ -1,0 +1,166 @@
+//! XTRIM, and the options that XADD shares with it.
+
+use slotwise_collections::stream::{Id, Threshold, Trim};
+use slotwise_resp::Reply;
+
+use super::delete::References;
+use super::id;
+use slotwise_config::Events;
+use slotwise_engine::args::integer;
+use slotwise_engine::types::stream::Stream;
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
+
+#[derive(Default)]
+pub(super) struct TrimOptions {
+    threshold: Option<Threshold>,
+    is_approximate: bool,
+    /// Zero for none.
+    limit: Option<usize>,
+    references: Option<References>,
+}
+
+/// What trimming did, in terms that do not depend on where blocks end.
+pub(super) struct Trimmed {
+    count: usize,
+    reached: Threshold,
+    references: References,
+}
+
+impl TrimOptions {
+    /// If `option` is one of these, takes its values off `rest` and returns what follows them.
+    #[inline]
+    pub(super) fn take<'a>(&mut self, option: &[u8], rest: Args<'a>) -> Outcome<Option<Args<'a>>> {
+        let at_least_zero =
+            |arg, error| usize::try_from(integer(arg)?).map_err(|_| Error::new(error));
+        match (option, rest) {
+            (b"MAXLEN" | b"MINID", [_, ..]) if self.threshold.is_some() => Err(Error::new(
+                "ERR syntax error, MAXLEN and MINID options at the same time are not compatible",
+            )),
+            (
+                b"MAXLEN" | b"MINID",
+                [b"~" | b"=", threshold, after @ ..] | [threshold, after @ ..],
+            ) => {
+                self.is_approximate = rest[0] == b"~";
+                self.threshold = Some(match option {
+                    b"MAXLEN" => Threshold::MaxLen(at_least_zero(
+                        threshold,
+                        "ERR The MAXLEN argument must be >= 0.",
+                    )?),
+                    _ => Threshold::MinId(id::exact(threshold)?),
+                });
+                Ok(Some(after))
+            }
+            (b"LIMIT", [limit, after @ ..]) => {
+                self.limit = Some(at_least_zero(limit, "ERR The LIMIT argument must be >= 0.")?);
+                Ok(Some(after))
+            }
+            _ if self.references.is_none() => {
+                self.references = References::parse(option);
+                Ok(self.references.map(|_| rest))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Checks the options against each other, and fills in the default limit.
+    #[inline]
+    pub(super) fn settle(&mut self, ctx: &Context) -> Outcome {
+        let settings = ctx.settings();
+        match self.limit {
+            Some(1..) if self.threshold.is_none() => {
+                return Err(Error::new(
+                    "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy",
+                ));
+            }
+            // Redis logs the exact threshold that it reached, but leaves the limit in the command.
+            Some(_) if !self.is_approximate && ctx.is_replaying() => self.limit = None,
+            Some(_) if !self.is_approximate => {
+                return Err(Error::new(
+                    "ERR syntax error, LIMIT cannot be used without the special ~ option",
+                ));
+            }
+            // A hundred blocks, within reason.
+            None if self.is_approximate => {
+                let block = if settings.stream_node_max_entries == 0 {
+                    100
+                } else {
+                    settings.stream_node_max_entries
+                };
+                self.limit = Some(100 * block.min(10_000));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn apply(&self, stream: &mut Stream) -> Option<Trimmed> {
+        let trim = Trim {
+            threshold: self.threshold?,
+            limit: self.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX),
+        };
+        let (log, references) = (&mut stream.entries.log, self.references.unwrap_or_default());
+        let (mut count, mut last_removed) = (0, Id::MIN);
+        if references == References::Keep {
+            count += log.trim_blocks(trim);
+        }
+        // Entries that groups must be asked about are visited anyway, so they are trimmed exactly.
+        if references != References::Keep || !self.is_approximate {
+            count += log.trim_entries(trim, |id| {
+                let goes = references.release(&mut stream.groups, id);
+                last_removed = if goes { id } else { last_removed };
+                goes
+            });
+        }
+        let reached = match references {
+            References::Acked => {
+                last_removed.successor().map_or(Threshold::MaxLen(0), Threshold::MinId)
+            }
+            _ => Threshold::MaxLen(log.len()),
+        };
+        (count > 0).then_some(Trimmed { count, reached, references })
+    }
+}
+
+impl Trimmed {
+    /// Leaves the count of changes to the caller, because XADD is one change whatever it trims.
+    pub(super) fn report(&self, ctx: &mut Context, key: &[u8]) {
+        ctx.changed_elements(key, Events::STREAM, "xtrim", 0);
+        ctx.log_as(|log| {
+            let references = self.references.name();
+            match self.reached {
+                Threshold::MaxLen(len) => {
+                    log.command(&[
+                        b"XTRIM",
+                        key,
+                        b"MAXLEN",
+                        itoa::Buffer::new().format(len).as_bytes(),
+                        references,
+                    ]);
+                }
+                Threshold::MinId(id) => {
+                    log.command(&[b"XTRIM", key, b"MINID", &id::text(id), references])
+                }
+            }
+        });
+    }
+}
+
+pub(super) fn xtrim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (key, mut rest, mut options) = (args[1], &args[2..], TrimOptions::default());
+    while let [option, after @ ..] = rest {
+        rest = options.take(&keyword(option), after)?.ok_or(Error::SYNTAX)?;
+    }
+    if options.threshold.is_none() && options.limit.unwrap_or(0) == 0 {
+        return Err(Error::new("ERR syntax error, XTRIM must be called with a trimming strategy"));
+    }
+    options.settle(ctx)?;
+
+    let trimmed = ctx.get_mut::<Stream>(key)?.and_then(|stream| options.apply(stream));
+    reply.count(trimmed.as_ref().map_or(0, |trimmed| trimmed.count));
+    if let Some(trimmed) = trimmed {
+        ctx.count_changes(trimmed.count);
+        trimmed.report(ctx, key);
+    }
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! The set, as a value.
+
+use slotwise_collections::{MapLimits, Set, SetForm, SetLimits};
+
+use crate::Context;
+use crate::keyspace::Value;
+
+impl Value for Set {
+    fn type_name(&self) -> &'static str {
+        "set"
+    }
+
+    fn encoding(&self) -> &'static str {
+        match self.form() {
+            SetForm::Integers => "intset",
+            SetForm::Packed => "listpack",
+            SetForm::Table => "hashtable",
+        }
+    }
+
+    fn duplicate(&self) -> Box<dyn Value> {
+        Box::new(self.clone())
+    }
+
+    fn memory_usage(&self, samples: usize) -> usize {
+        self.heap_size(samples)
+    }
+
+    fn free_effort(&self) -> usize {
+        if self.form() == SetForm::Table { self.len() } else { 1 }
+    }
+}
+
+pub fn limits(ctx: &Context) -> SetLimits {
+    let settings = ctx.settings();
+    SetLimits {
+        integers: settings.set_max_intset_entries,
+        packed: MapLimits {
+            fields: settings.set_max_listpack_entries,
+            bytes: settings.set_max_listpack_value,
+        },
+    }
+}

@@ -1,0 +1,165 @@
+//! The stream value: its entries, its history in a few counters, and its groups.
+
+mod group;
+mod idempotency;
+mod progress;
+mod recreate;
+
+use std::collections::BTreeMap;
+
+use arrayvec::ArrayVec;
+
+use slotwise_collections::stream::{Id, Log};
+
+use crate::keyspace::{OnDeadline, Value};
+pub use group::{Group, MAX_DELIVERIES, is_idle, one_more};
+pub use idempotency::{Tokens, Window, expire_all_tokens};
+pub use progress::Progress;
+use slotwise_config::Settings;
+
+#[derive(Clone)]
+pub struct Stream {
+    pub entries: Entries,
+    pub groups: BTreeMap<Box<[u8]>, Group>,
+    pub window: Window,
+    /// Absent until a producer labels an entry.
+    pub tokens: Option<Box<Tokens>>,
+}
+
+/// The log, and what must be known of the entries that have left it.
+#[derive(Clone, Default)]
+pub struct Entries {
+    pub log: Log,
+    pub last_id: Id,
+    pub added: u64,
+    /// The greatest ID deleted by name. Trimming leaves no gaps, so it does not count.
+    pub max_deleted: Id,
+}
+
+impl Stream {
+    /// The term by which metrics find the streams that have groups.
+    pub(crate) const HAS_GROUPS: &[u8] = b"groups";
+
+    pub fn new(window: Window) -> Stream {
+        Stream { entries: Entries::default(), groups: BTreeMap::new(), window, tokens: None }
+    }
+}
+
+impl Window {
+    pub fn configured(settings: &Settings) -> Window {
+        Window { seconds: settings.stream_idmp_duration, size: settings.stream_idmp_maxsize }
+    }
+}
+
+impl Entries {
+    pub fn contains(&self, id: Id) -> bool {
+        self.log.get(id).is_some()
+    }
+
+    pub fn first_id(&self) -> Id {
+        self.log.first_id().unwrap_or(Id::MIN)
+    }
+
+    pub fn delete(&mut self, id: Id) -> bool {
+        let existed = self.log.remove(id);
+        if existed {
+            self.max_deleted = self.max_deleted.max(id);
+        }
+        existed
+    }
+
+    /// Moves a group on to the entry `id`, the next that it has not read.
+    #[inline]
+    pub fn advance(&self, group: &mut Group, id: Id) {
+        let skips_nothing =
+            group.last_delivered >= self.first_id() && !self.has_gap_from(group.last_delivered);
+        group.entries_read = match group.entries_read {
+            Some(read) if skips_nothing => Some(read.saturating_add(1)),
+            _ => self.added_up_to(id),
+        };
+        group.last_delivered = id;
+    }
+
+    /// How many entries a group has yet to read, if that follows from the counters.
+    pub fn lag(&self, group: &Group) -> Option<i64> {
+        if self.log.is_empty() {
+            return Some(0);
+        }
+        if group.last_delivered.max(self.max_deleted) < self.first_id() {
+            return Some(self.log.len() as i64);
+        }
+        let counted = group.entries_read.filter(|_| !self.has_gap_from(group.last_delivered));
+        let read = counted.or_else(|| self.added_up_to(group.last_delivered))?;
+        Some(self.added.wrapping_sub(read) as i64)
+    }
+
+    fn has_gap_from(&self, id: Id) -> bool {
+        self.max_deleted != Id::MIN && self.max_deleted >= id
+    }
+
+    /// How many entries were ever added up to `id`. That is known only at the log's two ends.
+    pub(crate) fn added_up_to(&self, id: Id) -> Option<u64> {
+        if id != Id::MIN && id < self.max_deleted {
+            return None;
+        }
+        if id == self.last_id {
+            return Some(self.added);
+        }
+        let (first, gone) = (self.first_id(), self.added - self.log.len() as u64);
+        (id <= first && self.max_deleted < first).then(|| gone + u64::from(id == first))
+    }
+}
+
+impl Value for Stream {
+    fn type_name(&self) -> &'static str {
+        "stream"
+    }
+
+    fn encoding(&self) -> &'static str {
+        "stream"
+    }
+
+    fn duplicate(&self) -> Box<dyn Value> {
+        Box::new(self.clone())
+    }
+
+    fn terms(&self, visit: &mut dyn FnMut(&[u8])) {
+        if !self.groups.is_empty() {
+            visit(Self::HAS_GROUPS);
+        }
+    }
+
+    fn memory_usage(&self, samples: usize) -> usize {
+        let groups =
+            self.groups.iter().map(|(name, group)| name.len() + group.memory_usage(samples));
+        self.entries.log.heap_size(samples)
+            + slotwise_collections::extrapolate(groups, self.groups.len(), samples)
+            + self.tokens.as_ref().map_or(0, |tokens| tokens.memory_usage(samples))
+    }
+
+    fn free_effort(&self) -> usize {
+        // The first few groups settle it, however many there are.
+        let groups = self
+            .groups
+            .values()
+            .take(100)
+            .map(|group| 1 + group.consumers().len() + group.pending.len() / 100);
+        self.entries.log.block_count()
+            + groups.sum::<usize>()
+            + self.tokens.as_deref().map_or(0, Tokens::len)
+    }
+
+    fn deadline(&self) -> Option<(u64, OnDeadline)> {
+        Some((self.tokens.as_ref()?.next_deadline()?, idempotency::expire_tokens))
+    }
+}
+
+#[inline]
+pub fn id_text(id: Id) -> ArrayVec<u8, 41> {
+    let (mut text, mut digits) = (ArrayVec::new(), itoa::Buffer::new());
+    let fits = "two numbers and a dash fit";
+    text.try_extend_from_slice(digits.format(id.ms).as_bytes()).expect(fits);
+    text.push(b'-');
+    text.try_extend_from_slice(digits.format(id.seq).as_bytes()).expect(fits);
+    text
+}
