@@ -6,7 +6,6 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-
 pub(crate) use platform::{allowed_cores, cpu_time, pin};
 
 #[cfg(target_os = "linux")]

@@ -5,10 +5,13 @@
 
 use std::sync::LazyLock;
 
+use slotwise_config::Settings;
 use slotwise_engine::rdb::{Batch, Expired, Frame, Framer};
 use slotwise_engine::testing::Inert;
-use slotwise_config::{Settings};
-use slotwise_engine::{SharedState, CommandTable, Context, Effects, FAMILIES, ContextInit, Server, Shard};
+use slotwise_engine::{
+    CommandTable, Context, ContextInit, DispatchContext, Effects, FAMILIES, Server, Shard,
+    SharedState,
+};
 use slotwise_resp::Reply;
 
 const PROBES: &str = include_str!("../../tests/fixtures/rdb/probes");
@@ -49,7 +52,7 @@ fn exercise(ctx: &mut Context, key: &[u8]) {
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let (mut shards, mut effects) = ([Shard::new(0, &SERVER)], Effects::default());
     let settings = SERVER.settings();
-    let ctx = &mut Context::new(ContextInit {
+    let ctx = &mut DispatchContext::new(ContextInit {
         server: &SERVER,
         shards: &mut shards,
         settings: &settings,

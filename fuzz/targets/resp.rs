@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use slotwise_resp::{RequestPrefix, Parser, ProtocolError, Reply};
+use slotwise_resp::{Parser, ProtocolError, Reply, RequestPrefix};
 
 const MAX_BULK_LEN: usize = 1 << 20;
 

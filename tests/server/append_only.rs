@@ -1,10 +1,8 @@
 //! The append-only log of a running server: switching, rewriting, crashing and stopping.
 
-use std::fs;
-use std::io;
 use std::path::PathBuf;
-use std::thread;
 use std::time::Duration;
+use std::{fs, io, thread};
 
 use slotwise_testing::{Client, Reply, Server, cmd, encode, wait_until};
 

@@ -1,7 +1,8 @@
 //! Saving: what a snapshot holds, when one is written, and what happens if that fails.
 
 use std::fs;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use slotwise_testing::{Client, Reply, Server, cmd, wait_until};
 

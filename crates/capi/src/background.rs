@@ -4,7 +4,8 @@
 //! a module ask `AvoidReplicaTraffic` before it writes. But after a write during a pause they wait
 //! for the pause's end: otherwise replicas would never catch up, and a failover would never finish.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use slotwise_engine::Context;

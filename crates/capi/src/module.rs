@@ -1,7 +1,8 @@
 //! Loading and unloading a library.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -96,7 +97,7 @@ pub fn load(engine: &mut Context, words: Args) -> Result<(), String> {
     let options = options.map(|(_, name)| *name).collect();
     let declared = module.declared.lock();
     commands::register(&module, &declared.commands);
-    engine.add_c_module(CModule {
+    engine.global().add_c_module(CModule {
         name: name.clone(),
         version: version.cast_unsigned(),
         words: words.iter().map(|word| word.to_vec()).collect(),
@@ -129,7 +130,7 @@ pub fn unload(engine: &mut Context, name: &[u8]) -> Result<(), &'static str> {
         Ok(())
     })?;
     timers::stop_all_of(&module);
-    engine.remove_c_module(module.name());
+    engine.global().remove_c_module(module.name());
     LOADED.lock().retain(|other| !Arc::ptr_eq(other, &module));
     tracing::info!(module = module.name(), "Unloaded a module");
     // Closing the library runs its finalisers.

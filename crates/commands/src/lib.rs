@@ -5,9 +5,11 @@
 // One family a line, in both lists.
 mod arrays;
 mod bitmaps;
+mod dump;
 mod geo;
 mod hashes;
 mod hyperloglog;
+mod keys;
 mod lists;
 mod sets;
 mod sort;
@@ -17,13 +19,18 @@ mod strings;
 
 mod long_double;
 mod picks;
+mod scan;
 #[cfg(test)]
 mod tests;
+mod time_unit;
 
 use slotwise_engine::Family;
 
 #[rustfmt::skip]
 pub static FAMILIES: &[&Family] = &[
+    &keys::FAMILY,
+    &dump::FAMILY,
+    &dump::SERVER_FAMILY,
     &arrays::FAMILY,
     &bitmaps::FAMILY,
     &geo::FAMILY,

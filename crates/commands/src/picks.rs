@@ -2,10 +2,9 @@
 //!
 //! With repeats the reply's size depends on nothing but the count, so it has limits of its own.
 
-use slotwise_resp::Reply;
-
 use slotwise_engine::args::{self, Args, keyword};
 use slotwise_engine::{Error, Outcome};
+use slotwise_resp::Reply;
 
 const MAX_REPEATED_PICKS: usize = 1 << 24;
 const MAX_REPEATED_BYTES: usize = if cfg!(test) { 4 << 20 } else { 512 << 20 };

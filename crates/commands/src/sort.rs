@@ -10,16 +10,14 @@ use memchr::{memchr, memmem};
 use slotwise_collections::list::{End, List};
 use slotwise_collections::sorted_set::{Direction, SortedSet};
 use slotwise_collections::{Map, Set};
-use slotwise_resp::Reply;
-
-use slotwise_config::Events;
-use slotwise_config::Settings;
+use slotwise_config::{Events, Settings};
 use slotwise_engine::keyspace::Item;
 use slotwise_engine::types::{hash, list};
 use slotwise_engine::{
     Args, Command, Context, Error, Extent, Family, KeyFlags, KeySpec, Outcome, Reach, Server, args,
     flags, keyword,
 };
+use slotwise_resp::Reply;
 
 pub(crate) static FAMILY: Family =
     Family::new("generic", flags!(Acl: SET | SORTEDSET | LIST | DANGEROUS), COMMANDS);

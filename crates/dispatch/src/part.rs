@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use slotwise_engine::{
-    AclContext, Blocked, CallTimer, Caller, Command, Context, ContextInit, Effects, Eviction,
-    Flags, Position, PropagationTargets, Session, Shard, SharedState, Unblock,
+    AclContext, Blocked, CallTimer, Caller, Command, Context, ContextInit, DispatchContext,
+    Effects, Eviction, Flags, Position, PropagationTargets, Session, Shard, SharedState, Unblock,
 };
 use slotwise_resp::Reply;
 
@@ -165,7 +165,7 @@ impl Part {
         let Self { calls, replies, reply_ends, sessions, .. } = self;
         // This holds to the part's end, so a transaction that switches the log is logged whole or not at all.
         self.targets = self.shards[0].shared().propagation_targets();
-        let ctx = &mut Context::new(ContextInit {
+        let ctx = &mut DispatchContext::new(ContextInit {
             server: &shards.server,
             shards: &mut self.shards,
             shared,

@@ -1,6 +1,6 @@
 use std::sync::{Arc, mpsc};
 
-use slotwise_engine::{Address, Client, Context, Server, Shard, ShardSet};
+use slotwise_engine::{Address, Client, Context, GlobalContext, Server, Shard, ShardSet};
 
 use crate::effect_log::{Delivery, EffectLog, Sink, StreamPosition};
 use crate::inbox::Inbox;
@@ -45,6 +45,19 @@ impl Shards {
     pub fn post(&self, shards: ShardSet, job: impl FnOnce(&mut Context) + Send + 'static) {
         let worker = shards.iter().next().expect("a job needs a shard");
         self.mailboxes[worker].post(Mail::Job(shards, Box::new(job)));
+    }
+
+    /// As [`post`](Self::post), with every shard held.
+    pub fn post_global(&self, job: impl FnOnce(&mut GlobalContext) + Send + 'static) {
+        self.post(self.server.all_shards(), |ctx| job(&mut ctx.global()));
+    }
+
+    /// As [`run`](Self::run), with every shard held.
+    pub fn run_global<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut GlobalContext) -> T + Send + 'static,
+    ) -> T {
+        self.run(self.server.all_shards(), |ctx| job(&mut ctx.global()))
     }
 
     /// Starts running whole transactions from a log, as a client would with `db` selected, but

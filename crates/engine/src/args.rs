@@ -156,6 +156,12 @@ fn deadline(millis: i64, now: u64) -> Outcome<Option<u64>> {
     }
 }
 
+/// Whether `option` is among the `count` arguments before `index`.
+pub fn follows(args: Args, index: usize, option: &[u8], count: usize) -> bool {
+    let before = &args[index.saturating_sub(count)..index];
+    before.iter().any(|arg| *keyword(arg) == *option)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,8 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use crate::Server;
-use crate::SharedState;
+use crate::{Server, SharedState};
 
 /// The default methods describe a process that does not count its memory.
 pub trait Heap {

@@ -23,14 +23,12 @@ pub mod module;
 pub mod rdb;
 mod recreate;
 mod routing;
-pub mod scan;
 mod server;
 mod session;
 mod shared;
 mod statistics;
 mod subscriptions;
 pub mod testing;
-pub mod time_unit;
 mod tracking;
 pub mod types;
 
@@ -41,8 +39,11 @@ pub use command::{
     Acl, Command, CommandTable, Extent, Family, Flags, Footprint, KeyFlags, KeySpec, Merge, Reach,
     TransactionRole, Unresolved,
 };
-pub use commands::{FAMILIES, help};
-pub use context::{Blocked, Context, ContextInit, Entry, Eviction, Log, Lookahead, Unblock, Wait};
+pub use commands::{FAMILIES, help, place};
+pub use context::{
+    Blocked, Context, ContextInit, DispatchContext, Entry, Eviction, GlobalContext, Log, Lookahead,
+    Unblock, Wait,
+};
 pub use effects::{
     Effect, EffectKind, Effects, Invalidation, Marker, Position, PropagationTargets,
 };

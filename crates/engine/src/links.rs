@@ -10,7 +10,8 @@
 //! databases and forgets only at FLUSHALL: a wrong guess costs a loan, never a wrong result.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// One megabyte, which guesses wrong for under one name in 1,000 with 100,000 keys linked.
 const WORDS: usize = 1 << 17;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
+use slotwise_config::{Setting, Settings};
 
 use crate::links::LinkedNames;
 use crate::statistics::Statistics;
@@ -15,7 +16,6 @@ use crate::tracking::Trackers;
 use crate::{
     Args, Clients, CommandTable, Context, Info, ServerStatus, ShardSet, SharedState, routing,
 };
-use slotwise_config::{Setting, Settings};
 
 /// The version of Redis whose behaviour clients can expect.
 pub const REDIS_VERSION: &str = "8.8.0";
@@ -105,7 +105,7 @@ pub enum Interruption {
 pub struct Server {
     commands: CommandTable,
     shard_count: usize,
-    pub(crate) platform: Box<dyn Platform>,
+    pub platform: Box<dyn Platform>,
     states: Vec<(TypeId, Box<dyn Any + Send + Sync>)>,
     shared: Mutex<SharedState>,
     epoch: AtomicU64,

@@ -5,14 +5,15 @@
 //! little waits in between: the steps, and the keys that were saved early because they changed.
 
 use std::io::{self, ErrorKind};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Chunk, Context, Encoding, Server, ShardSet, SnapshotSink};
+use slotwise_engine::{Chunk, Encoding, GlobalContext, Server, ShardSet, SnapshotSink};
 
 use crate::Persistence;
 
@@ -82,11 +83,11 @@ impl BackgroundSnapshot {
     /// `write` runs on a new thread. Then `conclude` gets its outcome, with all shards held and
     /// the way free for the next cut.
     pub(crate) fn start<T: Send + 'static>(
-        ctx: &mut Context,
+        ctx: &mut GlobalContext,
         purpose: Purpose,
         encoding: Encoding,
         write: impl FnOnce(&mut Self) -> T + Send + 'static,
-        conclude: impl FnOnce(&mut Context, T) + Send + 'static,
+        conclude: impl FnOnce(&mut GlobalContext, T) + Send + 'static,
     ) -> io::Result<()> {
         let persistence = Persistence::of(ctx.server());
         let (sender, messages) = mpsc::channel();
@@ -114,7 +115,7 @@ impl BackgroundSnapshot {
             let outcome = write(&mut background);
             background.running.sink.abandon();
             while background.next_chunk(|| true).is_some() {}
-            background.shards.post(background.shards.server().all_shards(), |ctx| {
+            background.shards.post_global(|ctx| {
                 Persistence::of(ctx.server()).background.lock().take();
                 conclude(ctx, outcome);
             });

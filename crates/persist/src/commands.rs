@@ -64,7 +64,8 @@ fn ensure_no_background_save(ctx: &Context) -> Outcome {
 fn save(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     ensure_no_background_save(ctx)?;
     Saves::of(ctx.server()).attempts += 1;
-    saves::save(ctx, Some(ctx.caller().address.id)).map_err(|_| SAVE_FAILED)?;
+    let client = ctx.caller().address.id;
+    saves::save(&mut ctx.global(), Some(client)).map_err(|_| SAVE_FAILED)?;
     reply.ok();
     Ok(())
 }
@@ -87,7 +88,7 @@ fn bgsave(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
              schedule a BGSAVE whenever possible.",
         ));
     } else {
-        saves::start_background_save(ctx).map_err(|_| SAVE_FAILED)?;
+        saves::start_background_save(&mut ctx.global()).map_err(|_| SAVE_FAILED)?;
         reply.status("Background saving started");
     }
     Ok(())
@@ -108,7 +109,9 @@ fn cannot_wait(server: &Server, args: Args) -> bool {
 fn shutdown(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let replicas = replicas::of(ctx.server());
     if args.len() > 1 && args[1..].iter().all(|arg| &*keyword(arg) == b"ABORT") {
-        if !(ctx.holds_everything() && replicas.is_some_and(|replicas| replicas.abort_stop(ctx))) {
+        if !(ctx.holds_everything()
+            && replicas.is_some_and(|replicas| replicas.abort_stop(&mut ctx.global())))
+        {
             return Err(Error::new("ERR No shutdown in progress."));
         }
         reply.ok();
@@ -133,7 +136,7 @@ fn begin_shutdown(ctx: &mut Context, args: Args) -> Outcome {
         return Err(Error::new(ctx.server().busy_reason().unwrap_or(SHUTDOWN_FAILED)));
     }
     tracing::info!(client = ctx.caller().address.id, "Stopping");
-    shutdown::stop(ctx, options, || {});
+    shutdown::stop(&mut ctx.global(), options, || {});
     Ok(())
 }
 

@@ -69,7 +69,7 @@ fn load(shards: &Shards) -> Result<()> {
     } else {
         snapshot()?
     };
-    shards.run(shards.server().all_shards(), |ctx| {
+    shards.run_global(|ctx| {
         Saves::of(ctx.server()).note_loaded(ctx);
         if let Some(replicas) = replicas::of(ctx.server()) {
             replicas.resume(ctx, position);

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use slotwise_dispatch::Shards;
 use slotwise_engine::rdb::{Checksum, Expired, Writer};
-use slotwise_engine::{Context, Encoding, Server};
+use slotwise_engine::{Context, Encoding, GlobalContext, Server};
 
 use crate::background::{BackgroundSnapshot, Purpose, RunningSnapshot};
 use crate::loader::load_rdb;
@@ -45,8 +45,11 @@ pub fn can_start(server: &Server) -> bool {
     RunningSnapshot::can_start(server)
 }
 
-/// Fixes the data as it is now, and has a new thread `write` it. All shards must be held.
-pub fn start(ctx: &mut Context, write: impl FnOnce(Snapshot) + Send + 'static) -> io::Result<()> {
+/// Fixes the data as it is now, and has a new thread `write` it.
+pub fn start(
+    ctx: &mut GlobalContext,
+    write: impl FnOnce(Snapshot) + Send + 'static,
+) -> io::Result<()> {
     let preamble = Preamble::new(ctx, false);
     let write = |background: &mut BackgroundSnapshot| write(Snapshot { background, preamble });
     BackgroundSnapshot::start(ctx, Purpose::FullSync, Encoding::RDB, write, |_, ()| {})
@@ -66,8 +69,8 @@ pub fn without_keys(ctx: &Context, has_libraries: bool) -> Vec<u8> {
     file
 }
 
-/// Has clients told LOADING, until the caller lifts that condition. All shards must be held.
-pub fn begin_loading(ctx: &mut Context, size: u64) {
+/// Has clients told LOADING, until the caller lifts that condition.
+pub fn begin_loading(ctx: &mut GlobalContext, size: u64) {
     // It would save data that is out of date, and keep it in memory.
     if let Some(background) = RunningSnapshot::of(ctx.server()) {
         background.cancel();
@@ -96,6 +99,6 @@ pub fn load(shards: &Shards, input: impl Read) -> Result<StoredPosition> {
 
 /// Makes a copy that has just been loaded this server's snapshot.
 pub fn keep(shards: &Shards, copy: Draft) -> io::Result<()> {
-    let snapshot = shards.run(shards.server().all_shards(), |ctx| saves::Snapshot::take(ctx));
+    let snapshot = shards.run_global(|ctx| saves::Snapshot::take(ctx));
     snapshot.publish(shards.server(), copy)
 }

@@ -87,8 +87,7 @@ fn damage(offset: u64, reason: impl Into<String>) -> Damage {
 }
 
 fn load_library(shards: &Shards, source: Vec<u8>, offset: u64) -> Result<(), Damage> {
-    let outcome =
-        shards.run(shards.server().all_shards(), move |ctx| rdb::load_library(ctx, &source));
+    let outcome = shards.run_global(move |ctx| rdb::load_library(ctx, &source));
     outcome.map_err(|error| {
         damage(
             offset,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use slotwise_dispatch::{Delivery, Shards, StreamPosition};
 use slotwise_engine::rdb::Writer;
-use slotwise_engine::{Context, Marker, Server};
+use slotwise_engine::{Context, GlobalContext, Marker, Server};
 
 use crate::{Persistence, replicas};
 
@@ -128,7 +128,7 @@ impl StoredPosition {
 /// Has `work` run with the position of the data as it is now, on the log's thread and before the
 /// caller's reply leaves. All shards must be held, and the caller's run must make no further write.
 pub(crate) fn when_logged(
-    ctx: &mut Context,
+    ctx: &mut GlobalContext,
     work: impl FnOnce(&Shards, StoredPosition, &mut [Delivery]) + Send + 'static,
 ) {
     Persistence::of(ctx.server()).pending.lock().push_back(Box::new(work));
@@ -144,7 +144,7 @@ pub(crate) fn reach_marker(shards: &Shards, position: StoredPosition, mail: &mut
 }
 
 /// The position of the data as it is now, for a thread that can wait for the log.
-pub(crate) fn promise(ctx: &mut Context) -> impl FnOnce() -> StoredPosition + use<> {
+pub(crate) fn promise(ctx: &mut GlobalContext) -> impl FnOnce() -> StoredPosition + use<> {
     let (sender, receiver) = std::sync::mpsc::channel();
     match StoredPosition::outside_stream(ctx) {
         Some(position) => _ = sender.send(position),

@@ -2,26 +2,26 @@
 
 use std::time::Duration;
 
-use slotwise_engine::{Context, Server};
+use slotwise_engine::{GlobalContext, Server};
 
 use crate::{Persistence, StoredPosition};
 
 /// What a stopping server does once its replicas are level. If it returns, the server stays up.
-pub type FinishShutdown = Box<dyn FnOnce(&mut Context, StoredPosition) + Send>;
+pub type FinishShutdown = Box<dyn FnOnce(&mut GlobalContext, StoredPosition) + Send>;
 
 /// Where these get a context, it holds all shards.
 pub trait Replicas: Sync {
     /// Says where the data stands that has been loaded at the start.
-    fn resume(&self, ctx: &mut Context, position: StoredPosition);
+    fn resume(&self, ctx: &mut GlobalContext, position: StoredPosition);
 
     /// Where the data stands after the latest entry of the log.
     fn position(&self, server: &Server) -> StoredPosition;
 
     /// Holds writes back, and waits with so much `timeout` for the replicas to get those made.
-    fn begin_stop(&self, ctx: &mut Context, timeout: Duration, finish: FinishShutdown);
+    fn begin_stop(&self, ctx: &mut GlobalContext, timeout: Duration, finish: FinishShutdown);
 
     /// False if no stop has begun.
-    fn abort_stop(&self, ctx: &mut Context) -> bool;
+    fn abort_stop(&self, ctx: &mut GlobalContext) -> bool;
 
     fn is_stopping(&self, server: &Server) -> bool;
 

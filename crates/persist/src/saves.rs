@@ -10,7 +10,7 @@ use parking_lot::MutexGuard;
 use slotwise_config::SavePoint;
 use slotwise_dispatch::Shards;
 use slotwise_engine::metrics::{Metric, Metrics};
-use slotwise_engine::{Context, Counter, Encoding, Error, Info, Server};
+use slotwise_engine::{Context, Counter, Encoding, Error, GlobalContext, Info, Server};
 
 use crate::background::{BackgroundSnapshot, Purpose, RunningSnapshot};
 use crate::rdb_file::{Preamble, RdbFile};
@@ -58,7 +58,6 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    /// All shards must be held.
     pub(crate) fn take(ctx: &Context) -> Self {
         let mut saves = Saves::of(ctx.server());
         saves.taken += 1;
@@ -84,7 +83,7 @@ impl Snapshot {
         Ok(())
     }
 
-    fn write_keys(&self, ctx: &Context, preamble: Preamble) -> io::Result<RdbFile<Draft>> {
+    fn write_keys(&self, ctx: &GlobalContext, preamble: Preamble) -> io::Result<RdbFile<Draft>> {
         let name = temporary_name(&format!("save-{}", self.number));
         let draft = Draft::create(Persistence::of(ctx.server()).disk(), name)?;
         let mut file = RdbFile::begin(draft, preamble)?;
@@ -97,8 +96,8 @@ impl Snapshot {
     }
 }
 
-/// Writes the file before anything else happens. All shards must be held.
-pub(crate) fn save_at(ctx: &mut Context, position: &StoredPosition) -> io::Result<()> {
+/// Writes the file before anything else happens.
+pub(crate) fn save_at(ctx: &mut GlobalContext, position: &StoredPosition) -> io::Result<()> {
     let snapshot = Snapshot::take(ctx);
     (snapshot.write_keys(ctx, Preamble::new(ctx, false).at(position)))
         .and_then(|file| snapshot.publish(ctx.server(), file.finish()?))
@@ -110,7 +109,7 @@ pub(crate) fn save_at(ctx: &mut Context, position: &StoredPosition) -> io::Resul
 
 /// As [`save_at`], but if only the log knows the position, the log's thread completes the file.
 /// Should that fail, it turns the reply that it holds for `client` into an error.
-pub(crate) fn save(ctx: &mut Context, client: Option<u64>) -> io::Result<()> {
+pub(crate) fn save(ctx: &mut GlobalContext, client: Option<u64>) -> io::Result<()> {
     if let Some(position) = StoredPosition::outside_stream(ctx) {
         return save_at(ctx, &position);
     }
@@ -132,16 +131,14 @@ pub(crate) fn save(ctx: &mut Context, client: Option<u64>) -> io::Result<()> {
             mail.iter_mut().for_each(|delivery| delivery.fail(client, &SAVE_FAILED));
         }
         if had_failed {
-            shards.post(server.all_shards(), |ctx| {
-                ctx.change_status(|status| status.save_failed = true)
-            });
+            shards.post_global(|ctx| ctx.change_status(|status| status.save_failed = true));
         }
     });
     Ok(())
 }
 
 /// All shards must be held, and no cut be running.
-pub(crate) fn start_background_save(ctx: &mut Context) -> io::Result<()> {
+pub(crate) fn start_background_save(ctx: &mut GlobalContext) -> io::Result<()> {
     let shards = Persistence::of(ctx.server()).shards();
     let (snapshot, preamble) = (Snapshot::take(ctx), Preamble::new(ctx, false));
     let position = position::promise(ctx);
@@ -155,7 +152,7 @@ pub(crate) fn start_background_save(ctx: &mut Context) -> io::Result<()> {
         background.unless_cancelled(|| snapshot.publish(shards.server(), draft))
     };
     let started = Instant::now();
-    let conclude = move |ctx: &mut Context, outcome: io::Result<()>| {
+    let conclude = move |ctx: &mut GlobalContext, outcome: io::Result<()>| {
         Saves::of(ctx.server()).last_duration = Some(started.elapsed());
         match outcome {
             Ok(()) => {
@@ -201,11 +198,11 @@ pub(crate) fn discard_background_save(server: &Server) {
 }
 
 /// Follows a save that has succeeded.
-fn accept_writes(ctx: &mut Context) {
+fn accept_writes(ctx: &mut GlobalContext) {
     ctx.change_status(|status| status.save_failed = false);
 }
 
-fn mark_failed(ctx: &mut Context, error: &io::Error) {
+fn mark_failed(ctx: &mut GlobalContext, error: &io::Error) {
     tracing::warn!(file = ctx.settings().dbfilename, %error, "Background saving failed");
     let mut saves = Saves::of(ctx.server());
     saves.failures_in_a_row += 1;
@@ -214,7 +211,7 @@ fn mark_failed(ctx: &mut Context, error: &io::Error) {
 }
 
 /// With save points, the file is emptied too, so that a crash cannot bring the data back.
-pub(crate) fn after_flushall(ctx: &mut Context) {
+pub(crate) fn after_flushall(ctx: &mut GlobalContext) {
     cancel_background_save(ctx.server());
     if !ctx.settings().save.is_empty() && !ctx.status().is_loading {
         // Not yet, or the file would have half of a transaction. A failure is only logged, since
@@ -227,7 +224,7 @@ pub(crate) fn after_flushall(ctx: &mut Context) {
 pub(crate) fn start_if_due(shards: &Shards, now: u64) {
     let server = shards.server();
     if is_due(server, now) {
-        shards.run(server.all_shards(), |ctx| {
+        shards.run_global(|ctx| {
             if is_due(ctx.server(), ctx.now()) {
                 // A failure is in the log, and is tried again.
                 _ = start_background_save(ctx);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use slotwise_config::{Settings, Shutdown};
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Context, Server};
+use slotwise_engine::{GlobalContext, Server};
 
 use crate::{Persistence, StoredPosition, aof, replicas, saves};
 
@@ -30,17 +30,17 @@ pub fn shut_down(shards: &Shards, options: Shutdown, on_failure: impl FnOnce() +
     if !asks_for_save(&settings, options) && !aof::is_incomplete(server) && !minds_replicas {
         exit(server, StoredPosition::default());
     }
-    shards.post(server.all_shards(), move |ctx| stop(ctx, options, on_failure));
+    shards.post_global(move |ctx| stop(ctx, options, on_failure));
 }
 
 /// Exits, or has that happen once the replicas are level. Unless `options` say NOSAVE, all shards
 /// must be held.
 pub(crate) fn stop(
-    ctx: &mut Context,
+    ctx: &mut GlobalContext,
     options: Shutdown,
     on_failure: impl FnOnce() + Send + 'static,
 ) {
-    let finish = move |ctx: &mut Context, position: StoredPosition| {
+    let finish = move |ctx: &mut GlobalContext, position: StoredPosition| {
         set_stopping(ctx.server(), true);
         save_and_exit(ctx, options, position);
         set_stopping(ctx.server(), false);
@@ -60,7 +60,7 @@ pub(crate) fn stop(
 }
 
 /// Returns only if the data could not be saved.
-fn save_and_exit(ctx: &mut Context, options: Shutdown, position: StoredPosition) {
+fn save_and_exit(ctx: &mut GlobalContext, options: Shutdown, position: StoredPosition) {
     // Saving a part of the data would replace the file that has all of it.
     if asks_for_save(ctx.settings(), options) && !ctx.status().is_data_partial() {
         saves::cancel_background_save(ctx.server());

@@ -2,7 +2,8 @@
 
 use slotwise_config::Primary;
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Flags, Outcome, Reach, flags, keyword,
+    Acl, Args, Command, Context, Error, Family, Flags, GlobalContext, Outcome, Reach, flags,
+    keyword,
 };
 use slotwise_resp::{Reply, parse_integer};
 
@@ -92,7 +93,7 @@ fn replicaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let current = ctx.settings().replicaof.as_ref();
     if (&*keyword(args[1]), &*keyword(args[2])) == (b"NO", b"ONE") {
         if current.is_some() {
-            change_primary(ctx, None);
+            change_primary(&mut ctx.global(), None);
         }
     } else {
         let port = parse_integer(args[2]).and_then(|port| port.try_into().ok());
@@ -106,14 +107,14 @@ fn replicaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             reply.status("OK Already connected to specified master");
             return Ok(());
         }
-        change_primary(ctx, Some(primary));
+        change_primary(&mut ctx.global(), Some(primary));
     }
     reply.ok();
     Ok(())
 }
 
-/// The link is opened, and the history branched, when the log reaches this. All shards must be held.
-pub(crate) fn change_primary(ctx: &mut Context, primary: Option<Primary>) {
+/// The link is opened, and the history branched, when the log reaches this.
+pub(crate) fn change_primary(ctx: &mut GlobalContext, primary: Option<Primary>) {
     match &primary {
         Some(primary) => tracing::info!(%primary, "Becoming a replica"),
         None => tracing::info!("Becoming a primary"),
@@ -122,8 +123,8 @@ pub(crate) fn change_primary(ctx: &mut Context, primary: Option<Primary>) {
     ctx.change_primary(primary);
 }
 
-/// Nothing more that has been received is applied. All shards must be held.
-pub(crate) fn disconnect_primary(ctx: &mut Context) {
+/// Nothing more that has been received is applied.
+pub(crate) fn disconnect_primary(ctx: &mut GlobalContext) {
     let client = ReplicationState::of(ctx.server()).link.client.take();
     ctx.disconnect(client.as_slice());
 }

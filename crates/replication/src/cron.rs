@@ -6,7 +6,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use slotwise_dispatch::Shards;
-use slotwise_engine::Context;
+use slotwise_engine::GlobalContext;
 
 use crate::failover;
 use crate::primary::{Stage, full_sync};
@@ -59,7 +59,7 @@ impl Cron {
         check_replicas(&mut state, shards);
         self.show_life(&mut state, shards);
 
-        let job: Option<fn(&mut Context)> = if state.is_pause_step_due() {
+        let job: Option<fn(&mut GlobalContext)> = if state.is_pause_step_due() {
             Some(failover::conclude)
         } else if state.is_full_sync_due() && slotwise_persist::full_sync::can_start(server) {
             Some(full_sync::start)
@@ -75,7 +75,7 @@ impl Cron {
         };
         drop(state);
         if let Some(job) = job {
-            shards.run(server.all_shards(), job);
+            shards.run_global(job);
         }
         rest
     }
@@ -115,7 +115,7 @@ fn check_replicas(state: &mut ReplicationState, shards: &Shards) {
 }
 
 /// Writes are faster without one.
-fn drop_backlog(ctx: &mut Context) {
+fn drop_backlog(ctx: &mut GlobalContext) {
     let state = ReplicationState::of(ctx.server());
     let is_unused =
         state.replicas.is_empty() && state.handshakes.is_empty() && !state.holds_writes();

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use slotwise_config::Primary;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Args, Context, Error, Outcome, integer, keyword};
+use slotwise_engine::{Args, Context, Error, GlobalContext, Outcome, integer, keyword};
 use slotwise_persist::FinishShutdown;
 use slotwise_resp::Reply;
 
@@ -141,7 +141,7 @@ pub(crate) fn is_same(one: &Primary, other: &Primary) -> bool {
     one.port == other.port && one.host.eq_ignore_ascii_case(&other.host)
 }
 
-fn hold_writes(ctx: &mut Context) {
+fn hold_writes(ctx: &mut GlobalContext) {
     ctx.change_status(|status| status.is_paused_for_replicas = true);
     // If writes were held already, that changed nothing, and so left no mark in the log.
     ctx.advance_epoch();
@@ -152,7 +152,7 @@ fn hold_writes(ctx: &mut Context) {
 }
 
 /// Follows the end of a failover or a stop. Writes go on unless the other is still under way.
-fn release_writes(ctx: &mut Context) {
+fn release_writes(ctx: &mut GlobalContext) {
     let mut state = ReplicationState::of(ctx.server());
     let is_held = state.is_failing_over() || state.is_stopping();
     state.write_pause.pause.take_if(|_| !is_held);
@@ -162,8 +162,8 @@ fn release_writes(ctx: &mut Context) {
     ctx.retry_keyless();
 }
 
-/// Takes the next step of a handover that is due. All shards must be held.
-pub(crate) fn conclude(ctx: &mut Context) {
+/// Takes the next step of a handover that is due.
+pub(crate) fn conclude(ctx: &mut GlobalContext) {
     let mut state = ReplicationState::of(ctx.server());
     if !state.is_pause_step_due() {
         return;
@@ -194,12 +194,12 @@ pub(crate) fn conclude(ctx: &mut Context) {
     }
 }
 
-pub(crate) fn end_failover(ctx: &mut Context) {
+pub(crate) fn end_failover(ctx: &mut GlobalContext) {
     ReplicationState::of(ctx.server()).write_pause.failover = None;
     release_writes(ctx);
 }
 
-pub(crate) fn abort_failover(ctx: &mut Context, reason: &str) {
+pub(crate) fn abort_failover(ctx: &mut GlobalContext, reason: &str) {
     tracing::warn!("FAILOVER is called off, because {reason}");
     if ctx.settings().replicaof.is_some() {
         change_primary(ctx, None);
@@ -207,14 +207,14 @@ pub(crate) fn abort_failover(ctx: &mut Context, reason: &str) {
     end_failover(ctx);
 }
 
-pub(crate) fn begin_stop(ctx: &mut Context, timeout: Duration, finish: FinishShutdown) {
+pub(crate) fn begin_stop(ctx: &mut GlobalContext, timeout: Duration, finish: FinishShutdown) {
     disconnect_primary(ctx);
     ReplicationState::of(ctx.server()).write_pause.stop =
         Some(Stop { finish, deadline: deadline_in(timeout) });
     hold_writes(ctx);
 }
 
-pub(crate) fn abort_stop(ctx: &mut Context) -> bool {
+pub(crate) fn abort_stop(ctx: &mut GlobalContext) -> bool {
     let was_stopping = ReplicationState::of(ctx.server()).write_pause.stop.take().is_some();
     if was_stopping {
         tracing::info!("SHUTDOWN is called off");
@@ -293,7 +293,7 @@ pub(crate) fn failover(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
         if !ReplicationState::of(ctx.server()).is_failing_over() {
             return Err(Error::new("ERR No failover in progress."));
         }
-        abort_failover(ctx, "a client has said so");
+        abort_failover(&mut ctx.global(), "a client has said so");
     } else {
         let request = Request::parse(&args[1..])?;
         request.check(ctx)?;
@@ -301,7 +301,7 @@ pub(crate) fn failover(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
         let deadline = timeout.and_then(deadline_in);
         ReplicationState::of(ctx.server()).write_pause.failover =
             Some(Failover::WaitingForSync { target, is_forced, deadline });
-        hold_writes(ctx);
+        hold_writes(&mut ctx.global());
     }
     reply.ok();
     Ok(())

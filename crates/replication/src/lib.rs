@@ -32,7 +32,7 @@ pub use link::{Network, Socket, Tcp};
 use parking_lot::Mutex;
 pub use report::{LinkStatus, ReplicaStatus, Status, Syncs, status};
 use slotwise_dispatch::{Shards, Sink};
-use slotwise_engine::{Context, Server};
+use slotwise_engine::{GlobalContext, Server};
 use slotwise_persist::{FinishShutdown, Replicas, StoredPosition};
 use state::ReplicationState;
 
@@ -88,7 +88,7 @@ pub fn start(shards: &Arc<Shards>, network: Box<dyn Network>) -> Result<()> {
 struct ForPersistence;
 
 impl Replicas for ForPersistence {
-    fn resume(&self, ctx: &mut Context, position: StoredPosition) {
+    fn resume(&self, ctx: &mut GlobalContext, position: StoredPosition) {
         let Some(repl_position) = position.repl_position() else {
             return;
         };
@@ -112,11 +112,11 @@ impl Replicas for ForPersistence {
         ReplicationState::of(server).history.stored_position()
     }
 
-    fn begin_stop(&self, ctx: &mut Context, timeout: Duration, finish: FinishShutdown) {
+    fn begin_stop(&self, ctx: &mut GlobalContext, timeout: Duration, finish: FinishShutdown) {
         failover::begin_stop(ctx, timeout, finish);
     }
 
-    fn abort_stop(&self, ctx: &mut Context) -> bool {
+    fn abort_stop(&self, ctx: &mut GlobalContext) -> bool {
         failover::abort_stop(ctx)
     }
 

@@ -8,8 +8,7 @@ use std::time::Instant;
 
 use parking_lot::MutexGuard;
 use slotwise_dispatch::{Entry, Shards, StreamPosition};
-use slotwise_engine::SharedState;
-use slotwise_engine::{Marker, Server};
+use slotwise_engine::{Marker, Server, SharedState};
 use slotwise_resp::Reply;
 
 use crate::failover::WritePause;

@@ -1,7 +1,8 @@
 //! The calls that have run long enough to pause, as SCRIPT KILL and FUNCTION STATS see them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;

@@ -33,7 +33,7 @@ pub(crate) fn establish_users(shards: &Shards) -> Result<()> {
         let text = fs::read(path).with_context(|| format!("cannot read aclfile {path:?}"))?;
         users = users.in_file(&text, &settings, commands).map_err(|errors| anyhow!(errors))?;
     }
-    shards.run(server.all_shards(), |ctx| ctx.replace_users(users));
+    shards.run_global(|ctx| ctx.replace_users(users));
     Ok(())
 }
 

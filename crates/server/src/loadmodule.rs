@@ -17,7 +17,7 @@ pub(crate) fn load(shards: &Arc<Shards>) -> Result<()> {
     #[cfg(feature = "capi")]
     slotwise_capi::serve(shards);
     for words in shards.server().settings().loadmodule.clone() {
-        shards.run(shards.server().all_shards(), move |ctx| {
+        shards.run_global(move |ctx| {
             let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
             let path = words[0].escape_ascii();
             open(ctx, &words).map_err(|reason| anyhow!("cannot load module {path}: {reason}"))

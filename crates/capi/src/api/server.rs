@@ -5,8 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use slotwise_config::Setting;
-use slotwise_engine::SharedState;
-use slotwise_engine::{Context, REDIS_VERSION};
+use slotwise_engine::{Context, REDIS_VERSION, SharedState};
 use slotwise_resp::Protocol;
 
 use super::calls;

@@ -79,12 +79,6 @@ impl<T: Entry> Table<T> {
         self.aim(hash);
     }
 
-    /// Likewise [`narrow`](Self::narrow).
-    #[inline]
-    pub fn prefetch_entry(&self, hash: Hash, step: usize) -> bool {
-        self.narrow(&mut self.aim(hash), step)
-    }
-
     /// The entry that a lookup would most likely find, however far it was displaced.
     #[inline]
     pub fn guess(&self, hash: Hash) -> Option<&T> {

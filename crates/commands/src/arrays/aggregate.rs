@@ -2,11 +2,11 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor};
 
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::{DoubleText, Reply, parse_integer};
 
 use super::index::Span;
 use crate::long_double::LongDouble;
-use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 
 enum Operation<'a> {
     Arithmetic(fn(LongDouble, LongDouble) -> LongDouble),

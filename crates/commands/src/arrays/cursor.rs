@@ -4,12 +4,12 @@
 //! from the array's length and cursor, and then lays the newest elements out again from index 0.
 
 use slotwise_collections::array::{Array, ArrayLimits, MAX_INDEX};
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::index::{parse_cursor, reply_index};
 use super::{get_or_create, limits};
-use slotwise_config::Events;
-use slotwise_engine::{Args, Context, Error, Outcome};
 
 /// `None` once the cursor has passed the highest index.
 pub(super) fn next_index(array: &Array) -> Option<u64> {

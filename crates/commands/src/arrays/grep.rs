@@ -3,11 +3,11 @@
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
 use slotwise_collections::array::Array;
+use slotwise_engine::{Args, Context, Error, Outcome, glob_matches, keyword};
 use slotwise_resp::Reply;
 
 use super::index::{Span, parse_index, parse_limit, reply_elements};
 use super::posix_regex;
-use slotwise_engine::{Args, Context, Error, Outcome, glob_matches, keyword};
 
 const MAX_PREDICATES: usize = 250;
 const MAX_REGEX_LEN: usize = 2048;

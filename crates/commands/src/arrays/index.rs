@@ -4,9 +4,8 @@ use std::iter;
 use std::ops::RangeInclusive;
 
 use slotwise_collections::array::{Array, MAX_INDEX};
-use slotwise_resp::Reply;
-
 use slotwise_engine::{Error, Outcome, args};
+use slotwise_resp::Reply;
 
 const INVALID: Error = Error::new("ERR invalid array index");
 

@@ -13,7 +13,6 @@ mod tests;
 mod write;
 
 use slotwise_collections::array::Array;
-
 use slotwise_engine::types::array::limits;
 use slotwise_engine::{Acl, Command, Context, Family, Flags, KeySpec, Outcome, flags};
 

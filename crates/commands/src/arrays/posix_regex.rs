@@ -9,7 +9,6 @@
 //! the text, and approximate matching (`{~1}`) is refused.
 
 use regex::bytes::{Regex, RegexBuilder};
-
 use slotwise_engine::{Error, Outcome};
 
 /// The most memory for a compiled expression, and again for the cache that speeds it up.

@@ -1,11 +1,11 @@
 //! Reading by index, and describing an array.
 
 use slotwise_collections::array::{Array, SliceShape};
+use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::Reply;
 
 use super::cursor::next_index;
 use super::index::{Span, parse_index, parse_limit, reply_elements, reply_index};
-use slotwise_engine::{Args, Context, Error, Outcome};
 
 /// ARGETRANGE replies for empty indexes too, so the data does not bound its reply.
 const MAX_RANGE: u64 = 1_000_000;

@@ -1,12 +1,12 @@
 //! Storing and deleting by index. Every index is checked before the first is written.
 
 use slotwise_collections::array::{Array, MAX_INDEX};
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::Reply;
 
 use super::index::{Span, parse_index};
 use super::{get_or_create, limits};
-use slotwise_config::Events;
-use slotwise_engine::{Args, Context, Error, Outcome};
 
 pub(super) fn arset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let indexes = parse_index(args[2])?..=MAX_INDEX;

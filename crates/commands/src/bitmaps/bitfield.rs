@@ -1,12 +1,12 @@
 //! BITFIELD and BITFIELD_RO. All operations are read before the first is carried out.
 
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, args, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::field::{Field, Overflow};
 use super::offset;
 use crate::strings::{buffer_of, grow_to};
-use slotwise_config::Events;
-use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, args, keyword};
 
 #[derive(Clone, Copy)]
 enum Write {

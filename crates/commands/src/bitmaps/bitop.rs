@@ -1,10 +1,9 @@
 //! BITOP. Each operator is a few passes of one simple step over whole strings, which vectorise.
 
-use slotwise_resp::Reply;
-
 use slotwise_config::Events;
 use slotwise_engine::keyspace::{Item, RawString};
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
+use slotwise_resp::Reply;
 
 /// Takes the first source, padded to the longest, and the others.
 type Operator = fn(&mut [u8], &[&[u8]]);

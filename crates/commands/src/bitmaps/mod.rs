@@ -7,13 +7,13 @@ mod field;
 
 use std::ops::Range;
 
-use slotwise_resp::{Reply, parse_integer};
-
-use super::strings::{buffer_of, grow_to, range_between};
 use slotwise_config::Events;
 use slotwise_engine::{
     Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, args, flags, keyword,
 };
+use slotwise_resp::{Reply, parse_integer};
+
+use super::strings::{buffer_of, grow_to, range_between};
 
 pub(crate) static FAMILY: Family = Family::new("bitmap", Acl::BITMAP, COMMANDS);
 

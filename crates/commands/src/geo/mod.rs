@@ -15,14 +15,14 @@ use std::fmt::Write;
 
 use query::Form;
 use slotwise_collections::sorted_set::SortedSet;
-use slotwise_resp::Reply;
-use sphere::Point;
-
-use super::sorted_sets::{self, Conditions};
 use slotwise_engine::{
     Acl, Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, args, flags,
     keyword,
 };
+use slotwise_resp::Reply;
+use sphere::Point;
+
+use super::sorted_sets::{self, Conditions};
 
 pub(crate) static FAMILY: Family = Family::new("geo", Acl::GEO, COMMANDS);
 

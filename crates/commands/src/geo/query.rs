@@ -1,12 +1,12 @@
 //! The arguments of the six search commands.
 
 use slotwise_collections::sorted_set::{Direction, SortedSet};
+use slotwise_engine::{Args, Error, Outcome, args, keyword};
 
 use super::area::{Area, Shape};
 use super::polygon::Polygon;
 use super::sphere::Point;
 use super::{locate, parse_point, parse_unit};
-use slotwise_engine::{Args, Error, Outcome, args, keyword};
 
 /// How a command spells its search.
 #[derive(Clone, Copy, PartialEq, Eq)]

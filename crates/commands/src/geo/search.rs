@@ -1,13 +1,13 @@
 //! Finding the places within an area, and listing or storing them.
 
 use slotwise_collections::sorted_set::{Direction, SortedSet};
+use slotwise_engine::{Args, Context, Outcome};
 use slotwise_resp::Reply;
 
 use super::area::Area;
 use super::query::{Form, Query};
 use super::{grid, write_distance, write_point};
 use crate::sorted_sets;
-use slotwise_engine::{Args, Context, Outcome};
 
 struct Place<'a> {
     member: &'a [u8],

@@ -2,12 +2,12 @@
 //!
 //! Three groups of commands read them in three ways, each with error texts of its own.
 
-use slotwise_resp::parse_integer;
-
 use slotwise_engine::args::{self, Args, keyword};
-use slotwise_engine::time_unit::TimeUnit;
 use slotwise_engine::types::hash::MAX_EXPIRY;
 use slotwise_engine::{Context, Error, Outcome};
+use slotwise_resp::parse_integer;
+
+use crate::time_unit::TimeUnit;
 
 const FIELDS_TWICE: Error = Error::new("ERR FIELDS keyword specified multiple times");
 const FIELDS_MISSING: Error = Error::new("ERR missing FIELDS argument");

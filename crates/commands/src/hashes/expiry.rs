@@ -1,12 +1,12 @@
 //! Setting and reading when fields go.
 
 use slotwise_collections::Field;
+use slotwise_engine::{Args, Context, Outcome};
 use slotwise_resp::Reply;
 
 use super::access::{Needs, changed, editing, needs_names, peek, reading};
 use super::clauses::{Clauses, Dialect, Lifetime, condition_and_fields, only_fields, read_time};
-use slotwise_engine::time_unit::TimeUnit;
-use slotwise_engine::{Args, Context, Outcome};
+use crate::time_unit::TimeUnit;
 
 const NO_FIELD: i64 = -2;
 const NO_EXPIRY: i64 = -1;

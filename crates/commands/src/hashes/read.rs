@@ -1,12 +1,12 @@
 //! Reading fields and values.
 
 use slotwise_collections::{Field, Map};
+use slotwise_engine::{Args, Context, Outcome};
 use slotwise_resp::Reply;
 
 use super::access::{Needs, is_expired, reading};
 use crate::picks::Picks;
-use slotwise_engine::scan::{ScanOptions, Scanned, parse_cursor};
-use slotwise_engine::{Args, Context, Outcome};
+use crate::scan::{ScanOptions, Scanned, parse_cursor};
 
 /// Answers about each field that the command names.
 #[inline]

@@ -1,14 +1,14 @@
 //! Storing and removing fields.
 
 use slotwise_collections::{Field, Map};
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Error, Outcome, args};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::access::{Needs, changed, editing, writing};
 use super::clauses::{Clauses, Dialect, Lifetime};
 use super::limits;
 use crate::long_double::LongDouble;
-use slotwise_config::Events;
-use slotwise_engine::{Args, Context, Error, Outcome, args};
 
 pub(super) fn hset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(store_pairs(ctx, args, "hset")?);

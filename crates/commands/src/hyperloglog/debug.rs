@@ -1,11 +1,11 @@
 //! The commands that look inside the implementation.
 
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::Reply;
 
 use super::estimate::{self, REGISTERS};
 use super::sketch::{self, Sketch};
 use super::{NOT_A_SKETCH, edit};
-use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 
 const SELF_TEST_ELEMENTS: u32 = 1 << 16;
 /// Three standard errors, each 1.04 over the root of the number of registers.

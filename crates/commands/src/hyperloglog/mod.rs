@@ -11,12 +11,12 @@ mod sparse;
 
 use estimate::{REGISTERS, Registers};
 use sketch::{Corrupt, Sketch};
-use slotwise_resp::Reply;
-
-use super::strings::buffer_of;
 use slotwise_config::Events;
 use slotwise_engine::keyspace::RawString;
 use slotwise_engine::{Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, flags};
+use slotwise_resp::Reply;
+
+use super::strings::buffer_of;
 
 pub(crate) static FAMILY: Family = Family::new("hyperloglog", Acl::HYPERLOGLOG, COMMANDS);
 

@@ -1,11 +1,11 @@
 //! Pushing and popping. A pop that chooses among keys is logged as a plain pop of the one it chose.
 
 use slotwise_collections::list::{End, Iter, List};
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Error, Outcome, args};
 use slotwise_resp::Reply;
 
 use super::{block_limit, parse_end, pop_name, push_name, wait_for_list};
-use slotwise_config::Events;
-use slotwise_engine::{Args, Context, Error, Outcome, args};
 
 pub(super) fn push(ctx: &mut Context, args: Args, reply: &mut Reply, end: End) -> Outcome {
     reply.count(push_all(ctx, args[1], end, &args[2..])?);

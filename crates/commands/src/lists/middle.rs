@@ -1,11 +1,11 @@
 //! Reading and changing a list by index or by value.
 
 use slotwise_collections::list::{End, List};
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 use slotwise_resp::Reply;
 
 use super::block_limit;
-use slotwise_config::Events;
-use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 
 pub(super) fn llen(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(ctx.get(args[1])?.map_or(0, List::len));

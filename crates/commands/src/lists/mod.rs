@@ -9,12 +9,11 @@ mod tests;
 
 use slotwise_collections::list::End;
 use slotwise_collections::list::End::{Back, Front};
-
-use slotwise_engine::Wait;
 use slotwise_engine::keyspace::Wakes;
 use slotwise_engine::types::list::{TYPE_NAME, block_limit};
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, flags, keyword,
+    Acl, Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, Wait, flags,
+    keyword,
 };
 
 pub(crate) static FAMILY: Family = Family::new("list", Acl::LIST, COMMANDS);

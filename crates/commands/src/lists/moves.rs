@@ -1,13 +1,13 @@
 //! Moving an element between lists. Every form is logged as an LMOVE.
 
 use slotwise_collections::list::{End, List};
+use slotwise_config::Events;
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{Args, Context, Outcome, args};
 use slotwise_resp::Reply;
 
 use super::ends::push_all;
 use super::{block_limit, parse_end, pop_name, wait_for_list};
-use slotwise_config::Events;
-use slotwise_engine::keyspace::Item;
-use slotwise_engine::{Args, Context, Outcome, args};
 
 const BACK_TO_FRONT: Args = &[b"RIGHT", b"LEFT"];
 

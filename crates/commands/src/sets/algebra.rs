@@ -1,13 +1,13 @@
 //! Intersection, union and difference.
 
 use slotwise_collections::{Member, Set, SetLimits};
+use slotwise_config::Events;
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::limits;
 use super::members::reply_with_members;
-use slotwise_config::Events;
-use slotwise_engine::keyspace::Item;
-use slotwise_engine::{Args, Context, Error, Outcome};
 
 /// The sets at some keys, `None` for each that is missing.
 type Sources<'a> = Vec<Option<&'a Set>>;

@@ -1,14 +1,14 @@
 //! Adding, removing and reading members.
 
 use slotwise_collections::Set;
+use slotwise_config::Events;
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{Args, Context, Error, Outcome, args};
 use slotwise_resp::Reply;
 
 use super::limits;
 use crate::picks::Picks;
-use slotwise_config::Events;
-use slotwise_engine::keyspace::Item;
-use slotwise_engine::scan::{ScanOptions, Scanned, parse_cursor};
-use slotwise_engine::{Args, Context, Error, Outcome, args};
+use crate::scan::{ScanOptions, Scanned, parse_cursor};
 
 /// The most members in one SREM that SPOP logs.
 const LOG_BATCH: usize = 1024;

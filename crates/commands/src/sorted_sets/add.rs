@@ -1,11 +1,11 @@
 //! Adding members and changing their scores.
 
 use slotwise_collections::sorted_set::SortedSet;
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 use slotwise_resp::Reply;
 
 use super::{pack_limits, write_score};
-use slotwise_config::Events;
-use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 
 /// Which members an addition may touch, and how.
 #[derive(Clone, Copy, Default)]

@@ -6,11 +6,11 @@
 use ahash::{AHashMap, AHashSet};
 use slotwise_collections::sorted_set::SortedSet;
 use slotwise_collections::{Member, Set};
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 use slotwise_resp::Reply;
 
 use super::{Listing, collect, store};
-use slotwise_engine::keyspace::Item;
-use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 
 type Entry<'a> = (Member<'a>, f64);
 

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use slotwise_collections::sorted_set::{Direction, SortedSet};
-
 use slotwise_engine::{Error, Outcome, args};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

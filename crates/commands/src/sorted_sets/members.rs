@@ -1,11 +1,11 @@
 //! Reading and removing members by name.
 
 use slotwise_collections::sorted_set::{Direction, SortedSet};
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::Reply;
 
 use super::write_score;
-use slotwise_config::Events;
-use slotwise_engine::{Args, Context, Error, Outcome};
 
 pub(super) fn zcard(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(ctx.get(args[1])?.map_or(0, SortedSet::len));

@@ -22,12 +22,11 @@ use std::ops::Range;
 
 pub(crate) use add::{Conditions, add};
 use slotwise_collections::sorted_set::SortedSet;
-use slotwise_resp::Reply;
-
 use slotwise_config::Events;
 use slotwise_engine::keyspace::Item;
 use slotwise_engine::types::sorted_set::{TYPE_NAME, pack_limits};
 use slotwise_engine::{Acl, Context, Family, Outcome};
+use slotwise_resp::Reply;
 
 pub(crate) static FAMILY: Family = Family::new("sorted-set", Acl::SORTEDSET, table::COMMANDS);
 

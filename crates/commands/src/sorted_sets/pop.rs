@@ -1,13 +1,12 @@
 //! Taking members from either end. A direction names the end at which it starts.
 
 use slotwise_collections::sorted_set::Direction;
+use slotwise_engine::keyspace::Wakes;
+use slotwise_engine::{Args, Context, Error, Outcome, Wait, args, keyword};
 use slotwise_resp::Reply;
 
 use super::ranges::window;
 use super::{Listing, TYPE_NAME, remove_ranks};
-use slotwise_engine::Wait;
-use slotwise_engine::keyspace::Wakes;
-use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 
 /// A pop from the first of several keys that has members.
 struct FirstOf<'a> {

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use slotwise_collections::sorted_set::{Direction, SortedSet};
+use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 use slotwise_resp::Reply;
 
 use super::bounds::{Bounds, By};
 use super::{Listing, pack_limits, remove_ranks, store};
-use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 
 /// The count of a LIMIT that is none.
 const UNLIMITED: i64 = -1;

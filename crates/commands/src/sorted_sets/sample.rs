@@ -3,12 +3,12 @@
 use ahash::AHashSet;
 use arrayvec::ArrayString;
 use slotwise_collections::sorted_set::{Direction, SortedSet};
+use slotwise_engine::{Args, Context, Outcome};
 use slotwise_resp::{DoubleText, Reply};
 
 use super::Listing;
 use crate::picks::Picks;
-use slotwise_engine::scan::{ScanOptions, Scanned, parse_cursor};
-use slotwise_engine::{Args, Context, Outcome};
+use crate::scan::{ScanOptions, Scanned, parse_cursor};
 
 /// About how many members one step of a scan visits.
 const SCAN_STEP: usize = 4;

@@ -2,12 +2,12 @@
 
 use slotwise_collections::sorted_set::Direction::{Ascending, Descending};
 use slotwise_collections::sorted_set::SortedSet;
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{Args, Command, Flags, KeyFlags, KeySpec, flags};
 
 use super::algebra::Operation::{Difference, Intersection, Union};
 use super::bounds::By;
 use super::{add, algebra, members, pop, ranges, sample};
-use slotwise_engine::keyspace::Item;
-use slotwise_engine::{Args, Command, Flags, KeyFlags, KeySpec, flags};
 
 const READS: KeyFlags = flags!(KeyFlags: RO | ACCESS);
 const POPS: KeyFlags = flags!(KeyFlags: RW | ACCESS | DELETE);

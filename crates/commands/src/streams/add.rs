@@ -1,16 +1,15 @@
 //! XADD, and XSETID, which moves the point at which it goes on.
 
 use slotwise_collections::stream::{BlockLimits, Id};
+use slotwise_config::Events;
+use slotwise_engine::args::integer;
+use slotwise_engine::types::stream::{Stream, Window};
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::Reply;
 
 use super::id::{self, Wanted};
 use super::idempotency::content_token;
 use super::trim::TrimOptions;
-use slotwise_config::Events;
-use slotwise_engine::args::integer;
-use slotwise_engine::types::stream::Stream;
-use slotwise_engine::types::stream::Window;
-use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 
 /// The most bytes in the names and values of one entry.
 const MAX_ENTRY_SIZE: usize = 1 << 30;

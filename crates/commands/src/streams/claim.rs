@@ -1,14 +1,13 @@
 //! Taking over pending entries: XCLAIM and XAUTOCLAIM.
 
 use slotwise_collections::stream::{Delivery, Entry, Id};
+use slotwise_engine::types::stream::{Stream, is_idle, one_more};
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::range::write_entry;
 use super::visit::Visit;
 use super::{id, no_key_or_group, read_to_change};
-use slotwise_engine::types::stream::Stream;
-use slotwise_engine::types::stream::{is_idle, one_more};
-use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 
 /// How many pending entries XAUTOCLAIM looks at for each that it may return.
 const ATTEMPTS_PER_ENTRY: usize = 10;

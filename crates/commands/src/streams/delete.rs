@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use slotwise_collections::stream::Id;
+use slotwise_config::Events;
+use slotwise_engine::types::stream::{Group, Stream};
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::id;
-use slotwise_config::Events;
-use slotwise_engine::types::stream::Group;
-use slotwise_engine::types::stream::Stream;
-use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 
 // What XDELEX and XACKDEL answer for each ID.
 const NOT_FOUND: i64 = -1;

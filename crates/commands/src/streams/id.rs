@@ -2,7 +2,6 @@
 
 use slotwise_collections::stream::Id;
 pub(super) use slotwise_engine::types::stream::id_text as text;
-
 use slotwise_engine::{Args, Error, Outcome, args};
 
 const INVALID: Error = Error::new("ERR Invalid stream ID specified as stream command argument");

@@ -1,12 +1,12 @@
 //! XCFGSET and XIDMPRECORD, and the token by which XADD recognises an entry from its content.
 
+use slotwise_engine::args::integer;
+use slotwise_engine::types::stream::{Stream, Window};
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::Reply;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::id;
-use slotwise_engine::args::integer;
-use slotwise_engine::types::stream::{Stream, Window};
-use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 
 pub(super) fn xcfgset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let stream = ctx.get_mut::<Stream>(args[1])?.ok_or(Error::NO_SUCH_KEY)?;

@@ -20,10 +20,9 @@ mod xgroup;
 mod xinfo;
 
 use slotwise_config::Events;
-use slotwise_engine::help;
 use slotwise_engine::types::stream::Stream;
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, KeyFlags, KeySpec, Outcome, flags,
+    Acl, Args, Command, Context, Error, Family, KeyFlags, KeySpec, Outcome, flags, help,
 };
 
 pub(crate) static FAMILY: Family = Family::new("stream", Acl::STREAM, COMMANDS);

@@ -1,14 +1,13 @@
 //! Settling and listing pending entries: XACK, XNACK and XPENDING.
 
 use slotwise_collections::stream::{Delivery, Id};
+use slotwise_engine::args::integer;
+use slotwise_engine::types::stream::{Group, MAX_DELIVERIES, Stream, is_idle};
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::range::write_array;
 use super::{id, no_key_or_group, read_to_change};
-use slotwise_engine::args::integer;
-use slotwise_engine::types::stream::Stream;
-use slotwise_engine::types::stream::{Group, MAX_DELIVERIES, is_idle};
-use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 
 pub(super) fn xack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let acknowledged = match read_to_change(ctx, args[1])?

@@ -1,12 +1,12 @@
 //! XLEN, XRANGE and XREVRANGE, and how entries look in a reply.
 
 use slotwise_collections::stream::Entry;
-use slotwise_resp::Reply;
-
-use super::id;
 use slotwise_engine::args::integer;
 use slotwise_engine::types::stream::Stream;
 use slotwise_engine::{Args, Context, Error, Outcome};
+use slotwise_resp::Reply;
+
+use super::id;
 
 pub(super) fn xlen(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(ctx.get::<Stream>(args[1])?.map_or(0, |stream| stream.entries.log.len()));

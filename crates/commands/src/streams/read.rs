@@ -1,15 +1,14 @@
 //! XREAD, and the syntax and reply that XREADGROUP shares with it.
 
 use slotwise_collections::stream::{Id, Log};
+use slotwise_engine::args::{deadline_in_millis, integer};
+use slotwise_engine::keyspace::Wakes;
+use slotwise_engine::types::stream::Stream;
+use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, Wait, keyword};
 use slotwise_resp::{Mark, Reply, parse_integer};
 
 use super::id;
 use super::range::{write_array, write_entry};
-use slotwise_engine::Wait;
-use slotwise_engine::args::{deadline_in_millis, integer};
-use slotwise_engine::keyspace::Wakes;
-use slotwise_engine::types::stream::Stream;
-use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, keyword};
 
 #[derive(Default)]
 pub(super) struct Request<'a> {

@@ -1,17 +1,15 @@
 //! XREADGROUP.
 
 use slotwise_collections::stream::{Delivery, Entry, Id};
+use slotwise_engine::keyspace::Wakes;
+use slotwise_engine::types::stream::{Entries, Stream, one_more};
+use slotwise_engine::{Args, Context, Error, Outcome, Wait};
 use slotwise_resp::Reply;
 
 use super::id;
 use super::range::{write_entry, write_id_and_fields};
 use super::read::{Request, Sections};
 use super::visit::Visit;
-use slotwise_engine::Wait;
-use slotwise_engine::keyspace::Wakes;
-use slotwise_engine::types::stream::one_more;
-use slotwise_engine::types::stream::{Entries, Stream};
-use slotwise_engine::{Args, Context, Error, Outcome};
 
 pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (now, is_logged) = (ctx.now(), ctx.logs_writes());

@@ -1,14 +1,14 @@
 //! XTRIM, and the options that XADD shares with it.
 
 use slotwise_collections::stream::{Id, Threshold, Trim};
-use slotwise_resp::Reply;
-
-use super::delete::References;
-use super::id;
 use slotwise_config::Events;
 use slotwise_engine::args::integer;
 use slotwise_engine::types::stream::Stream;
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
+use slotwise_resp::Reply;
+
+use super::delete::References;
+use super::id;
 
 #[derive(Default)]
 pub(super) struct TrimOptions {

@@ -4,13 +4,11 @@
 //! holds the command itself. A visit notes the outcome, and logs commands that force it.
 
 use slotwise_collections::stream::{Delivery, Id, Owner};
-
-use super::id;
 use slotwise_config::Events;
 use slotwise_engine::Context;
-use slotwise_engine::types::stream::Entries;
-use slotwise_engine::types::stream::Group;
-use slotwise_engine::types::stream::Progress;
+use slotwise_engine::types::stream::{Entries, Group, Progress};
+
+use super::id;
 
 pub(super) struct Visit<'g> {
     pub(super) group: &'g mut Group,

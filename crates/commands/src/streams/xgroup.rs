@@ -1,15 +1,13 @@
 //! XGROUP: creating, moving and removing groups and consumers.
 
 use slotwise_collections::stream::Id;
+use slotwise_config::Events;
+use slotwise_engine::args::integer;
+use slotwise_engine::types::stream::{Entries, Group, Stream, Window};
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::Reply;
 
 use super::{bad_subcommand, changed_quietly, id, no_group};
-use slotwise_config::Events;
-use slotwise_engine::args::integer;
-use slotwise_engine::types::stream::Group;
-use slotwise_engine::types::stream::Window;
-use slotwise_engine::types::stream::{Entries, Stream};
-use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 
 const NO_KEY: Error = Error::new(
     "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to use the MKSTREAM \

@@ -1,15 +1,13 @@
 //! XINFO: the state of a stream, its groups and their consumers.
 
 use slotwise_collections::stream::{Entry, Id, Owner};
+use slotwise_engine::args::integer;
+use slotwise_engine::types::stream::{Entries, Group, Stream, Tokens, expire_all_tokens};
+use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::Reply;
 
 use super::range::{write_array, write_entry};
 use super::{bad_subcommand, id, no_group};
-use slotwise_engine::args::integer;
-use slotwise_engine::types::stream::Group;
-use slotwise_engine::types::stream::{Entries, Stream};
-use slotwise_engine::types::stream::{Tokens, expire_all_tokens};
-use slotwise_engine::{Args, Context, Error, Outcome};
 
 /// How many items of each list FULL shows unless told.
 const DEFAULT_COUNT: usize = 10;
@@ -57,7 +55,7 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     named(reply, "idmp-duration").integer(stream.window.seconds.into());
     named(reply, "idmp-maxsize").integer(stream.window.size.into());
     named(reply, "pids-tracked").count(tokens.map_or(0, Tokens::producer_count));
-    named(reply, "iids-tracked").count(tokens.map_or(0, Tokens::len));
+    named(reply, "iids-tracked").count(tokens.map_or(0, Tokens::count));
     named(reply, "iids-added").integer(tokens.map_or(0, |tokens| tokens.added as i64));
     named(reply, "iids-duplicates").integer(tokens.map_or(0, |tokens| tokens.duplicates as i64));
 

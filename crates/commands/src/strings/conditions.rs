@@ -1,10 +1,10 @@
 //! Conditions on a string's value, for compare-and-set and compare-and-delete.
 
+use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, keyword};
 use slotwise_resp::Reply;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::get::delete_and_log;
-use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, keyword};
 
 const DIGEST_LEN: usize = 16;
 

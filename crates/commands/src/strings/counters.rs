@@ -1,13 +1,13 @@
 //! Strings as numbers. A key that does not exist counts as zero.
 
+use slotwise_config::Events;
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{Args, Context, Error, Outcome, args};
 use slotwise_resp::Reply;
 
 use super::expiry::Expiry;
 use super::set::log_as_set;
 use crate::long_double::LongDouble;
-use slotwise_config::Events;
-use slotwise_engine::keyspace::Item;
-use slotwise_engine::{Args, Context, Error, Outcome, args};
 
 pub(super) fn incr(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     add(ctx, args[1], 1, reply)

@@ -2,8 +2,9 @@
 
 use std::mem::discriminant;
 
-use slotwise_engine::time_unit::TimeUnit;
 use slotwise_engine::{Error, Outcome, args};
+
+use crate::time_unit::TimeUnit;
 
 /// An option as it was given. Its time is read only once the rest of the command is known good.
 #[derive(Clone, Copy)]

@@ -1,11 +1,11 @@
 //! Reading whole strings.
 
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::Reply;
 
 use super::expiry::{Expiry, ExpiryOption};
-use slotwise_config::Events;
-use slotwise_engine::time_unit::TimeUnit;
-use slotwise_engine::{Args, Context, Error, Outcome, keyword};
+use crate::time_unit::TimeUnit;
 
 pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.bulk_or_null(ctx.get_string(args[1])?);

@@ -2,6 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use slotwise_config::Events;
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::counters::{float_in, integer_in};
@@ -9,10 +12,7 @@ use super::expiry::{Expiry, ExpiryOption};
 use super::get::delete_and_log;
 use super::set::log_as_set;
 use crate::long_double::LongDouble;
-use slotwise_config::Events;
-use slotwise_engine::keyspace::Item;
-use slotwise_engine::time_unit::TimeUnit;
-use slotwise_engine::{Args, Context, Error, Outcome, keyword};
+use crate::time_unit::TimeUnit;
 
 const OVERFLOW: Error = Error::new("ERR applied increment would overflow");
 

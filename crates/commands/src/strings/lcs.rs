@@ -1,9 +1,9 @@
 //! The LCS command.
 
+use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 use slotwise_resp::Reply;
 
 use super::subsequence::{Run, common_runs};
-use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 
 /// Redis refuses strings whose table of lengths, at this many bytes a cell, would exceed
 /// `proto-max-bulk-len`. The same limit bounds the work here.

@@ -16,7 +16,6 @@ mod subsequence;
 mod tests;
 
 pub(crate) use ranges::{buffer_of, grow_to, range_between};
-
 use slotwise_engine::{Acl, Command, Family, Flags, KeySpec, Merge, Reach, flags};
 
 pub(crate) static FAMILY: Family = Family::new("string", Acl::STRING, COMMANDS);

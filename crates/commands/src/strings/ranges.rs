@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use slotwise_resp::Reply;
-
 use slotwise_config::Events;
-use slotwise_engine::Entry;
 use slotwise_engine::keyspace::{Item, RawString};
-use slotwise_engine::{Args, Context, Error, Outcome, args};
+use slotwise_engine::{Args, Context, Entry, Error, Outcome, args};
+use slotwise_resp::Reply;
 
 const TOO_LONG: Error = Error::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 

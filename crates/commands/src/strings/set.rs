@@ -1,14 +1,14 @@
 //! Storing whole strings.
 
+use slotwise_config::Events;
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::conditions::Comparison;
 use super::expiry::{Expiry, ExpiryOption};
 use super::get::delete_and_log;
-use slotwise_config::Events;
-use slotwise_engine::keyspace::Item;
-use slotwise_engine::time_unit::TimeUnit;
-use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, keyword};
+use crate::time_unit::TimeUnit;
 
 /// The options of SET, of which MSETEX has some.
 #[derive(Default)]

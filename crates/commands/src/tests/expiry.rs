@@ -1,7 +1,6 @@
 //! Expiry of keys: its commands, and its pace in the background.
 
-use slotwise_engine::testing::TestEngine;
-use slotwise_engine::testing::{EXPIRY_BUDGET, STEPS_PER_DEADLINE};
+use slotwise_engine::testing::{EXPIRY_BUDGET, STEPS_PER_DEADLINE, TestEngine};
 use slotwise_engine::{Encoding, SnapshotSink};
 
 /// More deadlines than one round could see to by itself.
@@ -70,7 +69,8 @@ fn a_round_pays_for_what_it_makes_a_snapshot_save() {
         let mut engine = crate::tests::engine();
         write_keys(&mut engine, 0, KEYS, &write.replace("VALUE", &value));
         engine.with_context(|ctx| {
-            ctx.begin_snapshot(&SnapshotSink::new(Encoding::RDB, ctx.settings(), drop))
+            let sink = SnapshotSink::new(Encoding::RDB, ctx.settings(), drop);
+            ctx.global().begin_snapshot(&sink)
         });
         for left in (0..KEYS).rev() {
             one_round(&mut engine);

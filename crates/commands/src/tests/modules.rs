@@ -1,11 +1,11 @@
 use std::io::Write;
 
-use slotwise_engine::Encoding;
-use slotwise_engine::Family;
 use slotwise_engine::module::{Input, Malformed, Module, Output, Type, Value};
 use slotwise_engine::rdb::{Batch, Expired, Frame, Framer, Writer};
 use slotwise_engine::testing::TestEngine;
-use slotwise_engine::{Args, Command, Context, Flags, KeyFlags, KeySpec, Outcome, args};
+use slotwise_engine::{
+    Args, Command, Context, Encoding, Family, Flags, KeyFlags, KeySpec, Outcome, args,
+};
 use slotwise_resp::{Parser, Protocol, Reply};
 
 static MODULE: Module = Module::new("notes", 7, &[&FAMILY], &[&NOTE]);
@@ -132,7 +132,7 @@ fn a_snapshot_loads_only_where_its_types_are_known() {
 fn a_rewritten_log_restores_the_value() {
     let (mut log, mut args) = (Vec::new(), Vec::new());
     engine().with_context(|ctx| {
-        _ = ctx.save_all(Encoding::COMMANDS, |chunk| log.write_all(&chunk.bytes))
+        _ = ctx.global().save_all(Encoding::COMMANDS, |chunk| log.write_all(&chunk.bytes))
     });
     Parser::default().parse(&log, usize::MAX, &mut args).unwrap();
     let mut engine = TestEngine::new(crate::FAMILIES, &[&MODULE]);

@@ -105,3 +105,11 @@ fn compression_and_the_checksum_can_be_turned_off() {
     assert!(Checksum::new(&settings).accepts(Some(1)));
     assert_eq!(Checksum::new(&settings).footer(), *b"\xff\0\0\0\0\0\0\0\0");
 }
+
+#[test]
+fn hints_and_empty_collections_are_passed_over() {
+    let frames = b"\xf4\x01\x02\x03\xfb\x01\x00\xf8\x05\xf9\x07\0\x01k\x01v\x01\x01e\0";
+    let mut engine = super::engine();
+    assert_eq!(load(&mut engine, &file(frames), Expired::Drop).unwrap().keys, 1);
+    assert_eq!(engine.run("KEYS *"), "*1 $1 k");
+}

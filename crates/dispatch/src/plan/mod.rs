@@ -14,8 +14,8 @@ use std::sync::Arc;
 use fast_path::FastCommand;
 use placement::Placement;
 use slotwise_engine::{
-    Args, AuthState, CallTimer, Closing, Command, Context, ContextInit, Effects, Flags, Modes,
-    Position, Server, SharedState, TransactionRole,
+    Args, AuthState, CallTimer, Closing, Command, ContextInit, DispatchContext, Effects, Flags,
+    Modes, Position, Server, SharedState, TransactionRole,
 };
 use slotwise_resp::{Parser, ProtocolError, Reply, Request};
 
@@ -343,7 +343,7 @@ impl Planner<'_> {
             logs_writes: false,
             pause: &|| {},
         };
-        let mut ctx = Context::new(init);
+        let mut ctx = DispatchContext::new(init);
         ctx.attach(session);
         self.connection.publish(Some(self.input));
         let mut timer = CallTimer::default();

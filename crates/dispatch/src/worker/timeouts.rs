@@ -48,7 +48,7 @@ impl Worker {
     pub(super) fn end_pause_if_due(&mut self) {
         if self.pause_deadline().is_some_and(|at| at <= self.now()) {
             self.pause_checked_at = self.now();
-            let job = Box::new(|ctx: &mut Context| ctx.end_pause_if_due());
+            let job = Box::new(|ctx: &mut Context| ctx.global().end_pause_if_due());
             self.jobs.push((self.shards.server.all_shards(), job));
         }
     }

@@ -90,8 +90,8 @@ fn take_snapshot(world: &mut World, rng: &mut Rng, is_abandoned: bool) -> (Recor
             at_start.add(chunk);
             Ok::<_, ()>(())
         };
-        ctx.save_all(Encoding::RDB, keep).unwrap();
-        ctx.begin_snapshot(&shared_sink);
+        ctx.global().save_all(Encoding::RDB, keep).unwrap();
+        ctx.global().begin_snapshot(&shared_sink);
         all.iter().for_each(|shard| begun.send(Some(shard)).unwrap());
     });
     let mut walking = all.len();

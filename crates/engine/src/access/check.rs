@@ -4,8 +4,7 @@ use super::log::Refusal;
 use super::password::Digest;
 use super::selector::Selector;
 use super::{Reason, RefusalLog, User, UserId, Users};
-use crate::SharedState;
-use crate::{Args, Caller, Command, Context, Error, Outcome, Server, Session};
+use crate::{Args, Caller, Command, Context, Error, Outcome, Server, Session, SharedState};
 
 /// How closely a connection's commands must be looked at.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,9 +5,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use slotwise_config::Settings;
+
 use super::{DEFAULT_NAME, Grammar, RuleError, User, Users};
 use crate::{Args, CommandTable};
-use slotwise_config::Settings;
 
 /// A whole set of users, while it is being read.
 struct Draft<'a> {

@@ -6,9 +6,8 @@ use parking_lot::Mutex;
 use slotwise_resp::Reply;
 
 use super::AclContext;
-use crate::SharedState;
 use crate::commands::client::list::describe;
-use crate::{Caller, Info, Server};
+use crate::{Caller, Info, Server, SharedState};
 
 /// A refusal is counted with an equal one if that is among so many entries, and this recent.
 const GROUPED_ENTRIES: usize = 10;

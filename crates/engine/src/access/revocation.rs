@@ -6,10 +6,10 @@ use ahash::HashMap;
 
 use super::{UserId, Users};
 use crate::subscriptions::Topic;
-use crate::{Address, Client, Closing, Context};
+use crate::{Address, Client, Closing, GlobalContext};
 
-impl Context<'_> {
-    /// Closes the connections that lose their user or a subscribed channel. All shards must be held.
+impl GlobalContext<'_, '_> {
+    /// Closes the connections that lose their user or a subscribed channel.
     pub fn replace_users(&mut self, users: Users) {
         let earlier = Arc::clone(&self.shared().users);
         // AUTH needs no shard. With the new epoch out first, a login that the search below misses

@@ -64,7 +64,7 @@ impl KeySpec {
     }
 
     /// All that follows `keyword`.
-    pub(crate) const fn rest_after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
+    pub const fn rest_after(keyword: &'static str, from: isize, flags: KeyFlags) -> Self {
         Self { begin: Begin::Keyword { keyword, from }, ..Self::range(0, -1, 1, flags) }
     }
 

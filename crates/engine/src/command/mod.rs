@@ -10,12 +10,12 @@ mod table;
 pub use flags::{Acl, Flags, KeyFlags};
 pub use keys::KeySpec;
 use keys::{Find, KeyLayout};
+use slotwise_config::Settings;
 use slotwise_resp::Reply;
 pub use table::{CommandTable, Family, Unresolved};
 
 use crate::keyspace::Item;
 use crate::{Args, Context, Error, Links, Outcome, Server, ShardSet};
-use slotwise_config::Settings;
 
 type Handler = fn(&mut Context, Args, &mut Reply) -> Outcome;
 /// Reports the index and use of each key.

@@ -2,7 +2,8 @@
 //!
 //! The finders also see malformed commands, since a mistyped one holds the same password.
 
-use crate::{Args, Command, keyword};
+use crate::args::follows;
+use crate::{Args, Command};
 
 /// Whether the argument at an index is a secret.
 pub(crate) type SecretFinder = fn(Args, usize) -> bool;
@@ -13,7 +14,7 @@ const SECRET_SETTINGS: [&str; 5] =
     ["requirepass", "masterauth", "masteruser", "tls-key-file-pass", "tls-client-key-file-pass"];
 
 impl Command {
-    pub(crate) const fn secrets(self, finder: SecretFinder) -> Self {
+    pub const fn secrets(self, finder: SecretFinder) -> Self {
         Self { secret_finder: Some(finder), ..self }
     }
 
@@ -38,19 +39,9 @@ pub(crate) fn of_hello(args: Args, index: usize) -> bool {
     follows(args, index, b"AUTH", 2)
 }
 
-pub(crate) fn of_migrate(args: Args, index: usize) -> bool {
-    index > 6 && (follows(args, index, b"AUTH", 1) || follows(args, index, b"AUTH2", 2))
-}
-
 pub(crate) fn of_config_set(args: Args, index: usize) -> bool {
     let names = |name: &str| args[index - 1].eq_ignore_ascii_case(name.as_bytes());
     index > 2 && SECRET_SETTINGS.into_iter().any(names)
-}
-
-/// Whether `option` is among the `count` arguments before `index`.
-fn follows(args: Args, index: usize, option: &[u8], count: usize) -> bool {
-    let before = &args[index.saturating_sub(count)..index];
-    before.iter().any(|arg| *keyword(arg) == *option)
 }
 
 #[cfg(test)]

@@ -3,14 +3,14 @@
 use std::any::Any;
 
 use parking_lot::RwLock;
+use slotwise_config::Settings;
 
 use super::syntax;
 use crate::metrics::Metrics;
 use crate::module::Module;
 use crate::module::c_module::CModules;
 use crate::rdb::Libraries;
-use crate::{Acl, Args, Command, Context, Error, Info, Server};
-use slotwise_config::Settings;
+use crate::{Acl, Args, Command, Context, Error, GlobalContext, Info, Server};
 
 /// The commands of one type or topic.
 pub struct Family {
@@ -23,7 +23,7 @@ pub struct Family {
     pub(crate) state: Option<fn() -> Box<dyn Any + Send + Sync>>,
     pub(crate) info: Option<fn(&Context, &mut Info)>,
     pub(crate) metrics: Option<fn(&Server, &Settings, &mut Metrics)>,
-    pub(crate) after_flushall: Option<fn(&mut Context)>,
+    pub(crate) after_flushall: Option<fn(&mut GlobalContext)>,
     pub(crate) after_resetstat: Option<fn(&Context)>,
     pub(crate) libraries: Option<Libraries>,
     pub(crate) replication_offset: Option<fn(&Server) -> u64>,
@@ -59,7 +59,7 @@ impl Family {
     }
 
     /// Has FLUSHALL call `act` once the databases are empty.
-    pub const fn after_flushall(self, act: fn(&mut Context)) -> Self {
+    pub const fn after_flushall(self, act: fn(&mut GlobalContext)) -> Self {
         Self { after_flushall: Some(act), ..self }
     }
 

@@ -88,7 +88,7 @@ fn setuser(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         }
     })?;
     users.put(user).map_err(|reason| format!("ERR {reason}"))?;
-    ctx.replace_users(users);
+    ctx.global().replace_users(users);
     reply.ok();
     Ok(())
 }
@@ -99,7 +99,7 @@ fn deluser(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         return Err(Error::new("ERR The 'default' user cannot be removed"));
     }
     reply.count(args[2..].iter().filter(|name| users.remove(name)).count());
-    ctx.replace_users(users);
+    ctx.global().replace_users(users);
     Ok(())
 }
 
@@ -228,7 +228,7 @@ fn load(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let users = ctx.users().in_file(&text, ctx.settings(), server.commands()).map_err(|errors| {
         format!("ERR {errors} WARNING: ACL errors detected, no change to the previously active ACL rules was performed")
     })?;
-    ctx.replace_users(users);
+    ctx.global().replace_users(users);
     reply.ok();
     Ok(())
 }

@@ -5,7 +5,6 @@ mod acl;
 pub(crate) mod client;
 mod cluster;
 mod connection;
-mod dump;
 mod introspection;
 mod keys;
 mod memory;
@@ -14,6 +13,7 @@ mod pubsub;
 mod server;
 mod transactions;
 
+pub use keys::place;
 use slotwise_resp::Reply;
 
 use crate::{Args, Context, Family, Outcome};
@@ -28,8 +28,6 @@ pub static FAMILIES: &[&Family] = &[
     &acl::FAMILY,
     &introspection::FAMILY,
     &keys::FAMILY,
-    &dump::FAMILY,
-    &dump::SERVER_FAMILY,
     &transactions::FAMILY,
     &pubsub::FAMILY,
 ];

@@ -13,7 +13,7 @@ use slotwise_resp::Reply;
 
 use super::Context;
 use crate::keyspace::{DbKey, Waiter, Waiters, Wakes};
-use crate::{AclContext, Args, Command, Effect, EffectKind, Position, ShardSet};
+use crate::{AclContext, Args, Command, DispatchContext, Effect, EffectKind, Position, ShardSet};
 
 const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
 const DEMOTED: &str =
@@ -149,77 +149,6 @@ impl Context<'_> {
         while let Some((db, key)) = self.shards[shard].waiters.take_alarm(self.now) {
             self.in_database(db, |ctx| ctx.signal_ready_on(shard, &key));
         }
-    }
-
-    /// As [`call`](Self::call), for a command that may leave its client waiting. Monitors see the
-    /// command now, but the statistics and the slow log only when it ends.
-    pub fn call_or_block(
-        &mut self,
-        command: &'static Command,
-        args: Args,
-        reply: &mut Reply,
-    ) -> Option<Blocked> {
-        // The commands that a script calls never wait.
-        if !command.flags.contains(crate::Flags::SCRIPT) {
-            self.blocking_mode = BlockingMode::Fresh;
-        }
-        self.show_to_monitors(command, args);
-        let nanos = self.timed_call(command, args, reply);
-        let BlockingMode::Asked { keys, wakes, deadline, retry_with } =
-            std::mem::replace(&mut self.blocking_mode, BlockingMode::None)
-        else {
-            self.book_call(command, args, self.caller, nanos);
-            return None;
-        };
-        let shards = match keys[..] {
-            [] if matches!(wakes, Wakes::WhenResumed) => self.held,
-            [] => ShardSet::only(self.shards[0].index),
-            _ => command.key_shards(self.server, args),
-        };
-        // One with a destination may feed waiters on any shard in turn.
-        let mut key_count = 0;
-        command.for_each_key(args, |_| key_count += 1);
-        let reach = if key_count > keys.len() { self.server.all_shards() } else { shards };
-        let (caller, args) = (self.caller, args.iter().map(|arg| arg.to_vec()).collect());
-        let waiter = Waiter { caller, command, args, retry_with, nanos, keys, wakes, shards };
-        let waiter = Arc::new(waiter);
-        if waiter.keys.is_empty() {
-            self.shards[0].waiters.add_keyless(&waiter);
-        }
-        let db = self.caller.db;
-        let has_queued = waiter
-            .keys
-            .iter()
-            .any(|key| self.shards[self.locate(key)].waiters.is_deferred(db, key));
-        for key in &waiter.keys {
-            let waiters = &mut self.shards[self.locate(key)].waiters;
-            waiters.add(&waiter, key, reach);
-            if has_queued {
-                waiters.deferred_later.push((db, key.clone()));
-                self.effects.deferred |= reach;
-            }
-        }
-        Some(Blocked { shards, deadline })
-    }
-
-    /// Whether the unit so far has fed keys that have waiters, whom [`serve_ready_keys`](Self::serve_ready_keys) must serve.
-    #[inline]
-    pub fn has_ready_keys(&self) -> bool {
-        !self.ready_keys.is_empty()
-    }
-
-    /// Serves the waiters that were passed over for want of the shards now held.
-    pub fn serve_deferred_keys(&mut self) {
-        let lists: [fn(&mut Waiters) -> &mut Vec<DbKey>; 2] =
-            [|waiters| &mut waiters.deferred, |waiters| &mut waiters.deferred_later];
-        for list in lists {
-            for shard in 0..self.shards.len() {
-                for (db, key) in std::mem::take(list(&mut self.shards[shard].waiters)) {
-                    self.in_database(db, |ctx| ctx.signal_ready_on(shard, &key));
-                }
-            }
-        }
-        self.serve_ready_keys();
     }
 
     /// Ends a command, transaction or script by serving the waiters whose keys it fed.
@@ -358,6 +287,81 @@ impl Context<'_> {
         for shard in waiter.shards.iter() {
             self.shards[self.held.rank(shard)].waiters.remove(waiter.caller.address.id);
         }
+    }
+}
+
+impl DispatchContext<'_> {
+    /// As [`call`](Self::call), for a command that may leave its client waiting. Monitors see the
+    /// command now, but the statistics and the slow log only when it ends.
+    pub fn call_or_block(
+        &mut self,
+        command: &'static Command,
+        args: Args,
+        reply: &mut Reply,
+    ) -> Option<Blocked> {
+        // The commands that a script calls never wait.
+        if !command.flags.contains(crate::Flags::SCRIPT) {
+            self.blocking_mode = BlockingMode::Fresh;
+        }
+        self.show_to_monitors(command, args);
+        let nanos = self.timed_call(command, args, reply);
+        let BlockingMode::Asked { keys, wakes, deadline, retry_with } =
+            std::mem::replace(&mut self.blocking_mode, BlockingMode::None)
+        else {
+            let caller = self.caller;
+            self.book_call(command, args, caller, nanos);
+            return None;
+        };
+        let shards = match keys[..] {
+            [] if matches!(wakes, Wakes::WhenResumed) => self.held,
+            [] => ShardSet::only(self.shards[0].index),
+            _ => command.key_shards(self.server, args),
+        };
+        // One with a destination may feed waiters on any shard in turn.
+        let mut key_count = 0;
+        command.for_each_key(args, |_| key_count += 1);
+        let reach = if key_count > keys.len() { self.server.all_shards() } else { shards };
+        let (caller, args) = (self.caller, args.iter().map(|arg| arg.to_vec()).collect());
+        let waiter = Waiter { caller, command, args, retry_with, nanos, keys, wakes, shards };
+        let waiter = Arc::new(waiter);
+        if waiter.keys.is_empty() {
+            self.shards[0].waiters.add_keyless(&waiter);
+        }
+        let db = self.caller.db;
+        let has_queued = waiter
+            .keys
+            .iter()
+            .any(|key| self.shards[self.locate(key)].waiters.is_deferred(db, key));
+        for key in &waiter.keys {
+            let shard = self.locate(key);
+            let waiters = &mut self.shards[shard].waiters;
+            waiters.add(&waiter, key, reach);
+            if has_queued {
+                waiters.deferred_later.push((db, key.clone()));
+                self.effects.deferred |= reach;
+            }
+        }
+        Some(Blocked { shards, deadline })
+    }
+
+    /// Whether the unit so far has fed keys that have waiters, whom [`serve_ready_keys`](Self::serve_ready_keys) must serve.
+    #[inline]
+    pub fn has_ready_keys(&self) -> bool {
+        !self.ready_keys.is_empty()
+    }
+
+    /// Serves the waiters that were passed over for want of the shards now held.
+    pub fn serve_deferred_keys(&mut self) {
+        let lists: [fn(&mut Waiters) -> &mut Vec<DbKey>; 2] =
+            [|waiters| &mut waiters.deferred, |waiters| &mut waiters.deferred_later];
+        for list in lists {
+            for shard in 0..self.shards.len() {
+                for (db, key) in std::mem::take(list(&mut self.shards[shard].waiters)) {
+                    self.in_database(db, |ctx| ctx.signal_ready_on(shard, &key));
+                }
+            }
+        }
+        self.serve_ready_keys();
     }
 }
 

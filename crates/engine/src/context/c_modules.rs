@@ -1,6 +1,7 @@
 //! What a [guest](crate::module::c_module) can do with all shards. Its writes are neither logged nor
 //! announced unless it says so.
 
+use slotwise_config::Events;
 use slotwise_resp::Reply;
 
 use super::Context;
@@ -8,7 +9,6 @@ use super::blocking::BlockingMode;
 use crate::keyspace::{Item, Keys, RawString, Wakes};
 use crate::module::c_module::{CModuleObject, CModuleValue};
 use crate::{Args, Command, EffectKind, Flags, PropagationTargets, Unblock};
-use slotwise_config::Events;
 
 impl Context<'_> {
     /// Runs a command, counted and timed, that cannot block.

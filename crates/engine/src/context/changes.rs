@@ -1,12 +1,12 @@
 //! The one place where effects are emitted: the write log, notifications and messages.
 
+use slotwise_config::Events;
 use slotwise_resp::Reply;
 
 use super::Context;
 use crate::keyspace::DbKey;
 use crate::subscriptions::Topic;
-use crate::{Args, Effect, EffectKind, Marker, PropagationTargets, glob_matches};
-use slotwise_config::Events;
+use crate::{Args, Effect, EffectKind, GlobalContext, Marker, PropagationTargets, glob_matches};
 
 /// What the running command has done so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -135,12 +135,6 @@ impl Context<'_> {
         !self.logs_writes || !self.effects.commands.as_bytes().is_empty()
     }
 
-    /// Puts a mark in the log. All shards must be held, which gives it a place there.
-    pub fn add_marker(&mut self, mark: Marker) {
-        assert!(self.holds_everything(), "a mark concerns all shards");
-        self.effects.markers.push(mark);
-    }
-
     pub(super) fn log(&mut self, args: Args) {
         self.log_joined(args, &[]);
     }
@@ -234,5 +228,12 @@ impl Context<'_> {
                 }
             }
         }
+    }
+}
+
+impl GlobalContext<'_, '_> {
+    /// Puts a mark in the log.
+    pub fn add_marker(&mut self, mark: Marker) {
+        self.effects.markers.push(mark);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ahash::HashSet;
 
 use super::{Context, Unblock};
-use crate::{Address, Client, Closing, EffectKind};
+use crate::{Address, Client, Closing, EffectKind, GlobalContext};
 
 impl Context<'_> {
     /// [Closes](Self::close) connections, and drops their unsent replies.
@@ -40,7 +40,7 @@ impl Context<'_> {
             self.server.subscriptions.write().remove_all(&subscribers);
         }
         self.remove_watchers(&clients.iter().map(|client| client.address.id).collect());
-        self.advance_epoch();
+        self.global().advance_epoch();
     }
 
     /// Shows other threads the session as it is now, in the middle of a run. A change of user or of
@@ -59,8 +59,10 @@ impl Context<'_> {
         let paused = clients.iter().filter(|client| client.traffic.lock().is_paused);
         paused.count()
     }
+}
 
-    /// Ends a pause whose time is up. All shards must be held.
+impl GlobalContext<'_, '_> {
+    /// Ends a pause whose time is up.
     pub fn end_pause_if_due(&mut self) {
         let now = self.now;
         self.change_status(|status| _ = status.pause.take_if(|pause| pause.until <= now));

@@ -1,12 +1,24 @@
 //! Work on whole databases, for commands that hold all shards.
 
 use super::Context;
+use crate::GlobalContext;
 use crate::keyspace::{Item, Keys};
 
 impl Context<'_> {
     /// The selected database's share on each shard, in order.
-    pub(crate) fn key_tables(&self) -> impl Iterator<Item = &slotwise_collections::Table<Item>> {
+    pub fn key_tables(&self) -> impl Iterator<Item = &slotwise_collections::Table<Item>> {
         self.shards().map(|shard| shard.keys(self.caller.db).table())
+    }
+}
+
+impl GlobalContext<'_, '_> {
+    /// Watchers and waiters stay with their database's number.
+    pub(crate) fn swap(&mut self, first: u16, second: u16) {
+        for shard in (0..self.shards.len()).filter(|_| first != second) {
+            let moved = self.replace_keys(shard, first, Keys::default());
+            let moved = self.replace_keys(shard, second, moved);
+            self.replace_keys(shard, first, moved);
+        }
     }
 
     /// Returns the number of keys removed.
@@ -25,15 +37,6 @@ impl Context<'_> {
             }
         }
         removed
-    }
-
-    /// Watchers and waiters stay with their database's number.
-    pub(crate) fn swap(&mut self, first: u16, second: u16) {
-        for shard in (0..self.shards.len()).filter(|_| first != second) {
-            let moved = self.replace_keys(shard, first, Keys::default());
-            let moved = self.replace_keys(shard, second, moved);
-            self.replace_keys(shard, first, moved);
-        }
     }
 
     fn replace_keys(&mut self, shard: usize, db: u16, keys: Keys) -> Keys {

@@ -1,11 +1,11 @@
 //! Writing keys. After any of these the handler reports the write with [`Context::changed`].
 
 use slotwise_collections::{EntryRef, Hash};
+use slotwise_config::Events;
 
 use super::Context;
 use crate::Outcome;
 use crate::keyspace::{Expiring, Item, Keys, Value};
-use slotwise_config::Events;
 
 /// A value that takes more effort than this to free is freed on another thread.
 const MAX_INLINE_FREE_EFFORT: usize = 64;
@@ -85,7 +85,7 @@ impl<'a> Context<'a> {
     }
 
     #[inline]
-    pub(crate) fn dispose(&self, item: Item) {
+    pub fn dispose(&self, item: Item) {
         if item.value().is_some_and(|value| value.free_effort() > MAX_INLINE_FREE_EFFORT) {
             self.server.platform.dispose(Box::new(item));
         }

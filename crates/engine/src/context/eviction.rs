@@ -7,9 +7,11 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::Context;
-use crate::keyspace::{Item, Keys, LruClock};
 use slotwise_config::{Criterion, Events, Policy};
+
+use super::Context;
+use crate::DispatchContext;
+use crate::keyspace::{Item, Keys, LruClock};
 
 /// How many victims are chosen together, from as many times `maxmemory-samples` keys.
 const BATCH: usize = 16;
@@ -52,39 +54,6 @@ impl Context<'_> {
     #[inline]
     pub fn set_out_of_memory(&mut self, is_out_of_memory: bool) {
         self.is_out_of_memory = is_out_of_memory;
-    }
-
-    /// Evicts a bounded number of keys. All shards must be held.
-    pub fn evict(&mut self) -> Eviction {
-        assert!(self.holds_everything(), "victims come from all shards");
-        // Asked first, or garbage could be counted and then be gone.
-        let was_freeing = self.is_freeing();
-        let excess = self.server.excess_memory(&self.shared);
-        if excess == 0 {
-            return Eviction::Enough;
-        } else if was_freeing {
-            return Eviction::Postponed;
-        }
-        let goal = excess + (self.shared.settings.maxmemory / MARGIN_DIVISOR).min(MAX_MARGIN);
-        let batches = match self.shared.settings.maxmemory_eviction_tenacity {
-            100 => usize::MAX,
-            tenacity => 4 + 6 * tenacity,
-        };
-        let (mut freed, mut keys, mut shortfall) = (0, Vec::new(), Eviction::Unfinished);
-        for _ in 0..batches {
-            let victims = self.choose_victims(&mut keys);
-            if victims.is_empty() {
-                shortfall = Eviction::Exhausted;
-                break;
-            }
-            for Candidate { shard, db, key, .. } in victims {
-                freed += self.in_database(db, |ctx| ctx.evict_key(shard, &keys[key]));
-                if freed >= goal {
-                    return Eviction::Enough;
-                }
-            }
-        }
-        if freed >= excess { Eviction::Enough } else { shortfall }
     }
 
     /// Whether deleted data still takes memory: on its way to be freed, or kept for a snapshot.
@@ -154,6 +123,41 @@ impl Context<'_> {
             self.remove_unasked(shard, entry_ref, Events::EVICTED, "evicted");
         }
         size
+    }
+}
+
+impl DispatchContext<'_> {
+    /// Evicts a bounded number of keys. All shards must be held.
+    pub fn evict(&mut self) -> Eviction {
+        assert!(self.holds_everything(), "victims come from all shards");
+        // Asked first, or garbage could be counted and then be gone.
+        let was_freeing = self.is_freeing();
+        let excess = self.server.excess_memory(&self.shared);
+        if excess == 0 {
+            return Eviction::Enough;
+        } else if was_freeing {
+            return Eviction::Postponed;
+        }
+        let goal = excess + (self.shared.settings.maxmemory / MARGIN_DIVISOR).min(MAX_MARGIN);
+        let batches = match self.shared.settings.maxmemory_eviction_tenacity {
+            100 => usize::MAX,
+            tenacity => 4 + 6 * tenacity,
+        };
+        let (mut freed, mut keys, mut shortfall) = (0, Vec::new(), Eviction::Unfinished);
+        for _ in 0..batches {
+            let victims = self.choose_victims(&mut keys);
+            if victims.is_empty() {
+                shortfall = Eviction::Exhausted;
+                break;
+            }
+            for Candidate { shard, db, key, .. } in victims {
+                freed += self.in_database(db, |ctx| ctx.evict_key(shard, &keys[key]));
+                if freed >= goal {
+                    return Eviction::Enough;
+                }
+            }
+        }
+        if freed >= excess { Eviction::Enough } else { shortfall }
     }
 }
 

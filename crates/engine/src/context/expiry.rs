@@ -1,10 +1,11 @@
 //! Removing expired keys: when a command meets them, and in the background.
 
 use slotwise_collections::EntryRef;
+use slotwise_config::Events;
 
 use super::{Change, Context};
+use crate::DispatchContext;
 use crate::keyspace::{Expiring, Item, Value};
-use slotwise_config::Events;
 
 /// The steps of one round of upkeep, which take about half a millisecond. A step examines a bucket, or
 /// a part of a value.
@@ -42,38 +43,6 @@ impl Context<'_> {
             self.apart(|ctx| ctx.log(&[b"DEL", item.key()]));
         }
         self.dispose(item);
-    }
-
-    /// Does a bounded amount of what time has made due on a held shard, and says whether more is left.
-    pub fn cron(&mut self, shard: usize) -> bool {
-        let (is_first, shard) = (shard == 0, self.held.rank(shard));
-        let mut budget = self.expiry_budget(shard);
-        if self.shared.status.is_loading {
-            return false;
-        }
-        if is_first {
-            self.server.sample_rates();
-        }
-        self.fire_waiter_timers(shard);
-        for database in &mut self.shards[shard].databases {
-            database.keys.age_lru_clocks(self.clock);
-        }
-        let has_more_to_untrack = self.limit_tracking_table(shard);
-        if self.began_paused || self.shared.status.skips_active_expiry {
-            return has_more_to_untrack;
-        }
-        let databases = self.shards[shard].databases.len();
-        for _ in 0..databases {
-            // Each round starts one database further on, so that a busy one cannot starve the rest.
-            let db = (self.shards[shard].sweep + 1) % databases;
-            self.shards[shard].sweep = db;
-            self.in_database(db as u16, |ctx| ctx.expire_due(shard, &mut budget));
-            if budget == 0 {
-                self.shards[shard].is_expiry_behind = true;
-                return true;
-            }
-        }
-        has_more_to_untrack
     }
 
     /// While expiry is behind, each new deadline pays for a removal, or writers could outrun it for good.
@@ -139,5 +108,40 @@ impl Context<'_> {
                 }
             }
         }
+    }
+}
+
+impl DispatchContext<'_> {
+    /// Does a bounded amount of what time has made due on a held shard, and says whether more is left.
+    pub fn cron(&mut self, shard: usize) -> bool {
+        let (is_first, shard) = (shard == 0, self.held.rank(shard));
+        let mut budget = self.expiry_budget(shard);
+        if self.shared.status.is_loading {
+            return false;
+        }
+        if is_first {
+            self.server.sample_rates();
+        }
+        self.fire_waiter_timers(shard);
+        let clock = self.clock;
+        for database in &mut self.shards[shard].databases {
+            database.keys.age_lru_clocks(clock);
+        }
+        let has_more_to_untrack = self.limit_tracking_table(shard);
+        if self.began_paused || self.shared.status.skips_active_expiry {
+            return has_more_to_untrack;
+        }
+        let databases = self.shards[shard].databases.len();
+        for _ in 0..databases {
+            // Each round starts one database further on, so that a busy one cannot starve the rest.
+            let db = (self.shards[shard].sweep + 1) % databases;
+            self.shards[shard].sweep = db;
+            self.in_database(db as u16, |ctx| ctx.expire_due(shard, &mut budget));
+            if budget == 0 {
+                self.shards[shard].is_expiry_behind = true;
+                return true;
+            }
+        }
+        has_more_to_untrack
     }
 }

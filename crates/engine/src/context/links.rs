@@ -8,7 +8,7 @@ impl Context<'_> {
     /// Must follow giving the value at `key` a new link. All shards must be held.
     pub fn note_links(&mut self, key: &[u8]) {
         if self.inspect(key).is_some_and(|item| self.learn_links(item)) {
-            self.advance_epoch();
+            self.global().advance_epoch();
         }
     }
 

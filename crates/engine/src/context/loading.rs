@@ -35,7 +35,7 @@ impl Context<'_> {
         item.set_lru(lru.unwrap_or(self.clock.for_new_key()));
         // A load that goes shard by shard refuses commands, and ends with a new epoch.
         if self.learn_links(&item) && self.holds_everything() {
-            self.advance_epoch();
+            self.global().advance_epoch();
         }
         let keys = &mut self.shards[shard].databases[usize::from(db)].keys;
         let is_new = keys.table().find(item.key()).is_err();

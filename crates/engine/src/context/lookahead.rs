@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 
 use slotwise_collections::{Hash, Hint, Table, prefetch};
 
-use super::Context;
+use super::DispatchContext;
 use crate::command::Prefetcher;
 use crate::keyspace::{Item, Value};
 use crate::{Args, Command, Flags};
@@ -66,7 +66,7 @@ impl PrefetchBatch {
     }
 }
 
-impl Context<'_> {
+impl DispatchContext<'_> {
     /// Takes each call's database, command and arguments, or `None` if it is no command.
     pub fn look_ahead<'r>(
         &self,

@@ -1,9 +1,10 @@
 //! Reading keys. It takes only a shared reference, so a handler can hold several values at once.
 
+use slotwise_config::Events;
+
 use super::{Context, Seen};
 use crate::Outcome;
 use crate::keyspace::{DbKey, Item, Value};
-use slotwise_config::Events;
 
 impl Context<'_> {
     /// Looks a key up for a read, which counts as a hit or a miss.
@@ -30,7 +31,7 @@ impl Context<'_> {
     }
 
     /// As [`peek`](Self::peek), but this is no use of the key.
-    pub(crate) fn inspect(&self, key: &[u8]) -> Option<&Item> {
+    pub fn inspect(&self, key: &[u8]) -> Option<&Item> {
         let item = self.keys(self.locate(key)).table().get(key);
         item.filter(|item| self.is_live(item))
     }
@@ -58,7 +59,7 @@ impl Context<'_> {
 
     /// False for an expired item of the selected database, which is then removed at the next chance.
     #[inline(always)]
-    pub(crate) fn is_live(&self, item: &Item) -> bool {
+    pub fn is_live(&self, item: &Item) -> bool {
         let expired = self.has_expired(item);
         if expired {
             self.note(Seen::Expired, item.key());

@@ -1,5 +1,6 @@
 //! A handler's view of the world: the shards held now, at one instant, for one caller.
 //!
+//! - `views`: the further powers of the dispatcher, and of code that holds all shards.
 //! - `lookup`, `entry`: reading and writing keys. Expired keys look absent.
 //! - `index`, `links`: finding keys by their values, and values that name other keys.
 //! - `lookahead`: prefetching the keys of the commands to come.
@@ -28,28 +29,29 @@ mod snapshots;
 mod subkeys;
 mod touching;
 mod tracking;
+mod views;
 mod watching;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub use blocking::Wait;
-pub use blocking::{Blocked, Unblock};
+pub use blocking::{Blocked, Unblock, Wait};
 pub use changes::Log;
 use changes::{Change, Seen};
 pub use entry::Entry;
 pub use eviction::Eviction;
 pub use expiry::{EXPIRY_BUDGET, STEPS_PER_DEADLINE};
 pub use lookahead::Lookahead;
+use slotwise_config::Settings;
 use slotwise_resp::Reply;
+pub use views::{DispatchContext, GlobalContext};
 
 use crate::keyspace::{Database, DbKey, Keys, LruClock};
 use crate::{
     Args, Caller, Command, Counter, Effects, Marker, Modes, Position, PropagationTargets, Server,
     ServerStatus, Session, Shard, ShardSet, SharedState, Users,
 };
-use slotwise_config::Settings;
 
 /// What the dispatcher hands over for one stretch of work.
 pub struct ContextInit<'a> {
@@ -96,8 +98,8 @@ pub struct Context<'a> {
     changes: usize,
     /// The [`write_count`](Self::write_count) when this context made the server a primary, if it has.
     promoted_at: Option<(usize, usize)>,
-    /// See [`finally`](Self::finally).
-    last_work: Option<fn(&mut Context)>,
+    /// See [`finally`](GlobalContext::finally).
+    last_work: Option<fn(&mut GlobalContext)>,
     /// Whom a script has asked that its writes be logged for.
     targets: PropagationTargets,
     /// What lookups through a shared reference noticed, to be acted on at the next chance.
@@ -111,7 +113,7 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(init: ContextInit<'a>) -> Self {
+    fn new(init: ContextInit<'a>) -> Self {
         let ContextInit { server, shards, shared, micros, seed, effects, logs_writes, pause } =
             init;
         let shared = Arc::clone(shards.first().map_or(shared, |shard| &shard.shared));
@@ -220,31 +222,9 @@ impl<'a> Context<'a> {
         &mut self.caller.modes
     }
 
-    #[inline]
-    pub fn set_position(&mut self, position: Position) {
-        self.position = position;
-    }
-
-    /// Says that the current unit is a transaction.
-    pub fn begin_transaction(&mut self) {
-        self.transaction = Some(self.position.unit);
-    }
-
     /// Whether EXEC is running the command. Only for commands flagged `GLOBAL`.
     pub fn in_transaction(&self) -> bool {
         self.transaction == Some(self.position.unit)
-    }
-
-    /// Lends a connection's state to the commands that follow.
-    pub fn attach(&mut self, session: Box<Session>) {
-        self.caller = session.caller;
-        self.session = Some(session);
-    }
-
-    pub fn detach(&mut self) -> Option<Box<Session>> {
-        let mut session = self.session.take()?;
-        session.caller = self.caller;
-        Some(session)
     }
 
     /// Only for commands flagged `SESSION`.
@@ -274,12 +254,6 @@ impl<'a> Context<'a> {
         self.change = outer;
     }
 
-    /// Has `work` run once, after this context's last command and before any of the replies leave.
-    /// No transaction or script is half done then.
-    pub fn finally(&mut self, work: fn(&mut Context)) {
-        self.last_work = Some(work);
-    }
-
     /// Whether the held shards suffice for a command. Scripts must ask before they [`call`](Self::call).
     #[inline]
     pub fn can_reach(&self, command: &Command, args: Args) -> bool {
@@ -291,35 +265,6 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn holds_everything(&self) -> bool {
         self.shards.len() == self.server.shard_count()
-    }
-
-    /// Has every command that was planned before now planned again. A `GLOBAL` command calls this
-    /// when it changes anything that planning reads.
-    pub fn advance_epoch(&mut self) {
-        self.change_shared(|_| {});
-    }
-
-    /// Starts or stops refusing commands. All shards must be held, unless nothing changes.
-    pub fn change_status(&mut self, change: impl FnOnce(&mut ServerStatus)) {
-        let mut status = self.status().clone();
-        change(&mut status);
-        if status != *self.status() {
-            self.change_shared(|shared| shared.status = Arc::new(status));
-        }
-    }
-
-    pub(crate) fn change_shared(&mut self, change: impl FnOnce(&mut SharedState)) {
-        assert!(self.holds_everything(), "shared state changes under a loan of all shards");
-        let mut shared = SharedState::clone(&self.shared);
-        change(&mut shared);
-        shared.epoch += 1;
-        for shard in self.shards.iter_mut() {
-            shard.shared = Arc::new(shared.clone());
-        }
-        self.server.publish(&shared);
-        self.clock = LruClock::new(self.now, &shared.settings);
-        self.shared = Arc::new(shared);
-        self.add_marker(Marker::SharedState(Arc::clone(&self.shared)));
     }
 
     pub(crate) fn shards(&self) -> impl Iterator<Item = &Shard> {
@@ -360,15 +305,75 @@ impl<'a> Context<'a> {
         self.caller.db = selected;
         result
     }
+
+    /// Says that the current unit is a transaction.
+    pub fn begin_transaction(&mut self) {
+        self.transaction = Some(self.position.unit);
+    }
+}
+
+impl GlobalContext<'_, '_> {
+    /// Has every command that was planned before now planned again. A `GLOBAL` command calls this
+    /// when it changes anything that planning reads.
+    pub fn advance_epoch(&mut self) {
+        self.change_shared(|_| {});
+    }
+
+    /// Starts or stops refusing commands.
+    pub fn change_status(&mut self, change: impl FnOnce(&mut ServerStatus)) {
+        let mut status = self.status().clone();
+        change(&mut status);
+        if status != *self.status() {
+            self.change_shared(|shared| shared.status = Arc::new(status));
+        }
+    }
+
+    pub(crate) fn change_shared(&mut self, change: impl FnOnce(&mut SharedState)) {
+        let mut shared = SharedState::clone(&self.shared);
+        change(&mut shared);
+        shared.epoch += 1;
+        for shard in self.shards.iter_mut() {
+            shard.shared = Arc::new(shared.clone());
+        }
+        self.server.publish(&shared);
+        self.clock = LruClock::new(self.now, &shared.settings);
+        self.shared = Arc::new(shared);
+        self.add_marker(Marker::SharedState(Arc::clone(&self.shared)));
+    }
+
+    /// Has `work` run once, after this context's last command and before any of the replies leave.
+    /// No transaction or script is half done then.
+    pub fn finally(&mut self, work: fn(&mut GlobalContext)) {
+        self.last_work = Some(work);
+    }
+}
+
+impl DispatchContext<'_> {
+    #[inline]
+    pub fn set_position(&mut self, position: Position) {
+        self.position = position;
+    }
+
+    /// Lends a connection's state to the commands that follow.
+    pub fn attach(&mut self, session: Box<Session>) {
+        self.caller = session.caller;
+        self.session = Some(session);
+    }
+
+    pub fn detach(&mut self) -> Option<Box<Session>> {
+        let mut session = self.session.take()?;
+        session.caller = self.caller;
+        Some(session)
+    }
 }
 
 impl Drop for Context<'_> {
     fn drop(&mut self) {
         if let Some(work) = self.last_work.take() {
-            work(self);
+            work(&mut self.global());
         }
         if self.promoted_at.is_some_and(|write_count| write_count != self.write_count()) {
-            self.add_marker(Marker::Gap);
+            self.global().add_marker(Marker::Gap);
         }
         if let Some(shard) = self.shards.first() {
             self.server.count(shard.index, Counter::Changes, self.changes);

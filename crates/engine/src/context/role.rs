@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Context, Unblock};
-use crate::{Closing, Error};
 use slotwise_config::Primary;
+
+use super::{Context, Unblock};
+use crate::{Closing, Error, GlobalContext};
 
 impl Context<'_> {
     /// Whether the command comes from a log or a primary, and so has been judged already.
@@ -16,7 +17,7 @@ impl Context<'_> {
     /// Whether what has expired is removed. If not, it only looks absent: a replica waits for its
     /// primary's word, and during a pause the data must stay as it is.
     #[inline]
-    pub(crate) fn removes_expired(&self) -> bool {
+    pub fn removes_expired(&self) -> bool {
         self.shared.settings.replicaof.is_none() && !self.began_paused
     }
 
@@ -32,8 +33,15 @@ impl Context<'_> {
         self.shared.write_refusal().filter(|_| !self.is_replaying())
     }
 
+    /// Differs after any write, and after a key has been removed for having expired.
+    pub(super) fn write_count(&self) -> (usize, usize) {
+        (self.changes, self.key_count())
+    }
+}
+
+impl GlobalContext<'_, '_> {
     /// Makes this a replica of `primary`, or a primary. Any link to the last one is out of date
-    /// from here on, even if that is the same server. All shards must be held.
+    /// from here on, even if that is the same server.
     pub fn change_primary(&mut self, primary: Option<Primary>) {
         // A waiter would take elements that are now the primary's to give.
         if primary.is_some() && self.shared.settings.replicaof.is_none() {
@@ -42,7 +50,8 @@ impl Context<'_> {
             clients.sort_unstable();
             clients.retain(|&client| self.unblock(client, Unblock::Demotion));
             let connected = clients.into_iter().filter_map(|id| self.server.clients.get(id));
-            self.close(&connected.collect::<Vec<_>>(), Closing::AfterReplies);
+            let connected: Vec<_> = connected.collect();
+            self.close(&connected, Closing::AfterReplies);
         }
         if primary.is_none() {
             self.promoted_at = self.promoted_at.or(Some(self.write_count()));
@@ -55,10 +64,5 @@ impl Context<'_> {
             (status.link, status.is_link_up) = (status.link + 1, false);
             Arc::make_mut(&mut shared.settings).replicaof = primary;
         });
-    }
-
-    /// Differs after any write, and after a key has been removed for having expired.
-    pub(super) fn write_count(&self) -> (usize, usize) {
-        (self.changes, self.key_count())
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Context;
-use crate::{Chunk, Counter, Encoding, SnapshotSink};
+use crate::{Chunk, Counter, Encoding, GlobalContext, SnapshotSink};
 
 /// The bytes that one step of a walk saves, which keeps it to a fraction of a millisecond.
 const STEP_BUDGET: usize = 96 * 1024;
@@ -20,13 +20,26 @@ impl Context<'_> {
         self.server.total(Counter::Changes) + self.changes as u64
     }
 
-    /// Hands every key to `sink` now, whether or not a cut is being saved. All shards must be held.
+    /// Saves a bounded part of a held shard's cut. True if the shard has then sent all of it.
+    pub fn snapshot_step(&mut self, shard: usize) -> bool {
+        let shard = &mut *self.shards[self.held.rank(shard)];
+        let mut budget = STEP_BUDGET;
+        // Flushed tables go first, because only the snapshot keeps them in memory.
+        while let Some(keys) = shard.flushed.pop_if(|keys| keys.snapshot_step(&mut budget)) {
+            self.server.platform.dispose(Box::new(keys));
+        }
+        shard.flushed.is_empty()
+            && shard.databases.iter_mut().all(|database| database.keys.snapshot_step(&mut budget))
+    }
+}
+
+impl GlobalContext<'_, '_> {
+    /// Hands every key to `sink` now, whether or not a cut is being saved.
     pub fn save_all<E>(
         &self,
         encoding: Encoding,
         mut sink: impl FnMut(&Chunk) -> Result<(), E>,
     ) -> Result<(), E> {
-        assert!(self.holds_everything(), "a snapshot covers all shards");
         for db in 0..self.shared.settings.databases {
             let mut chunk = Chunk::new(db);
             for item in self.shards().flat_map(|shard| shard.keys(db).table().iter()) {
@@ -45,24 +58,12 @@ impl Context<'_> {
     /// Fixes the keys as they are now, to be sent as each shard [walks](Self::snapshot_step). All shards
     /// must be held, and must have finished walking any earlier cut.
     pub fn begin_snapshot(&mut self, sink: &Arc<SnapshotSink>) {
-        assert!(self.holds_everything(), "a snapshot covers all shards");
+        let clock = self.clock;
         for shard in self.shards.iter_mut() {
             shard.backlog = Arc::downgrade(&sink.backlog);
             for (database, db) in shard.databases.iter_mut().zip(0..=u16::MAX) {
-                database.keys.begin_snapshot(sink, db, self.clock);
+                database.keys.begin_snapshot(sink, db, clock);
             }
         }
-    }
-
-    /// Saves a bounded part of a held shard's cut. True if the shard has then sent all of it.
-    pub fn snapshot_step(&mut self, shard: usize) -> bool {
-        let shard = &mut *self.shards[self.held.rank(shard)];
-        let mut budget = STEP_BUDGET;
-        // Flushed tables go first, because only the snapshot keeps them in memory.
-        while let Some(keys) = shard.flushed.pop_if(|keys| keys.snapshot_step(&mut budget)) {
-            self.server.platform.dispose(Box::new(keys));
-        }
-        shard.flushed.is_empty()
-            && shard.databases.iter_mut().all(|database| database.keys.snapshot_step(&mut budget))
     }
 }

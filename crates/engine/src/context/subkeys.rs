@@ -1,7 +1,8 @@
 //! Notifications that name the parts of a value that changed, such as a hash's fields.
 
-use super::Context;
 use slotwise_config::Events;
+
+use super::Context;
 
 impl Context<'_> {
     /// As [`changed_elements`](Self::changed_elements), for a write to some `subkeys` of the value.

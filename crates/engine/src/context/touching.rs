@@ -1,9 +1,10 @@
 //! Keeping each key's stamp up to date, for eviction and for OBJECT to read.
 
+use slotwise_config::Criterion;
+
 use super::Context;
 use crate::Modes;
 use crate::keyspace::{Item, LruClock};
-use slotwise_config::Criterion;
 
 impl Context<'_> {
     pub fn clock(&self) -> LruClock {
@@ -51,7 +52,7 @@ impl Context<'_> {
 
     /// Runs `work`, whose lookups then count as no use.
     #[inline]
-    pub(crate) fn untouched<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn untouched<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.caller.modes;
         self.caller.modes |= Modes::NO_TOUCH;
         let result = work(self);

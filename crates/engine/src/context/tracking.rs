@@ -7,22 +7,12 @@ use std::sync::atomic::Ordering;
 
 use super::Context;
 use crate::tracking::{Style, Tracker};
-use crate::{Args, Command, EffectKind, Flags, Invalidation, Modes};
+use crate::{Args, Command, EffectKind, Flags, GlobalContext, Invalidation, Modes};
 
 /// The keys that one round of upkeep drops after `tracking-table-max-keys` was lowered.
 const TRIM_BUDGET: usize = 1000;
 
 impl Context<'_> {
-    /// All shards must be held.
-    pub(crate) fn start_tracking(&mut self, tracker: Tracker) {
-        let modes = &mut self.caller.modes;
-        modes.insert(Modes::TRACKING);
-        modes.remove(Modes::CACHING);
-        modes.set(Modes::TRACKS_READS, matches!(tracker.style, Style::Reads | Style::OptOut));
-        self.server.trackers.write().add(tracker);
-        self.change_status(|status| status.has_trackers = true);
-    }
-
     /// If the caller tracks, all shards must be held.
     pub(crate) fn stop_tracking(&mut self) {
         if !self.caller.modes.contains(Modes::TRACKING) {
@@ -40,7 +30,7 @@ impl Context<'_> {
         self.server.trackers.write().remove(client);
         if self.server.trackers.read().iter().len() == 0 {
             self.clear_tracking_table();
-            self.change_status(|status| status.has_trackers = false);
+            self.global().change_status(|status| status.has_trackers = false);
         }
     }
 
@@ -93,14 +83,6 @@ impl Context<'_> {
         }
     }
 
-    /// For a change to whole databases. All shards must be held.
-    pub(crate) fn invalidate_everything(&mut self) {
-        self.clear_tracking_table();
-        for tracker in self.server.trackers.read_recursive().iter() {
-            self.tell(tracker, None, Invalidation::Everything);
-        }
-    }
-
     fn clear_tracking_table(&mut self) {
         for shard in self.shards.iter_mut().filter(|shard| shard.tracking_table.key_count() > 0) {
             self.server.platform.dispose(Box::new(std::mem::take(&mut shard.tracking_table)));
@@ -131,5 +113,24 @@ impl Context<'_> {
             Some(target) => (target.address, true, news),
         };
         self.emit(EffectKind::Invalidate { to, is_redirected, news });
+    }
+}
+
+impl GlobalContext<'_, '_> {
+    pub(crate) fn start_tracking(&mut self, tracker: Tracker) {
+        let modes = &mut self.caller.modes;
+        modes.insert(Modes::TRACKING);
+        modes.remove(Modes::CACHING);
+        modes.set(Modes::TRACKS_READS, matches!(tracker.style, Style::Reads | Style::OptOut));
+        self.server.trackers.write().add(tracker);
+        self.change_status(|status| status.has_trackers = true);
+    }
+
+    /// For a change to whole databases.
+    pub(crate) fn invalidate_everything(&mut self) {
+        self.clear_tracking_table();
+        for tracker in self.server.trackers.read_recursive().iter() {
+            self.tell(tracker, None, Invalidation::Everything);
+        }
     }
 }

@@ -10,8 +10,7 @@
 //! every key once in [`AGEING_SECONDS`] and [ages](LruClock::aged) its stamp, so that the short clocks
 //! never wrap.
 
-use slotwise_config::Criterion;
-use slotwise_config::Settings;
+use slotwise_config::{Criterion, Settings};
 
 pub(super) const AGEING_SECONDS: usize = 15 * 60;
 
@@ -30,7 +29,7 @@ const MAX_LEAD_SECONDS: u64 = 120;
 const FIRST_COUNT: u8 = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Lru(pub(super) u16);
+pub struct Lru(pub(super) u16);
 
 impl Lru {
     /// Equal to no item's.
@@ -43,7 +42,7 @@ impl Lru {
 
 /// A stamp as snapshots and RESTORE state it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Usage {
+pub enum Usage {
     IdleSeconds(u64),
     Frequency(u8),
 }
@@ -99,7 +98,7 @@ impl LruClock {
     }
 
     /// `None` if the policy keeps the other kind of stamp.
-    pub(crate) fn stamp_for(self, usage: Usage) -> Option<Lru> {
+    pub fn stamp_for(self, usage: Usage) -> Option<Lru> {
         match (usage, self.counts_uses()) {
             (Usage::IdleSeconds(idle), false) => Some(self.with_idle_seconds(idle)),
             (Usage::Frequency(count), true) => Some(self.with_frequency(count)),

@@ -15,7 +15,7 @@ use std::sync::{Arc, Weak};
 use ahash::HashMap;
 pub(crate) use keys::Keys;
 pub(crate) use local_deadlines::Expiring;
-pub(crate) use lru::{Lru, LruClock, Usage};
+pub use lru::{Lru, LruClock, Usage};
 pub use snapshot::{Chunk, Encoding, SnapshotSink};
 pub use value::{Item, OnDeadline, RawString, Value};
 pub use waiters::{DbKey, Waiter, Waiters, Wakes};

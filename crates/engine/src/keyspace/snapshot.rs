@@ -6,13 +6,14 @@
 //! saved exactly once, and between snapshots no item has a mark and nothing needs keeping up.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use slotwise_collections::{EntryRef, Table};
+use slotwise_config::Settings;
 
 use super::{Item, LruClock};
 use crate::rdb::Writer;
-use slotwise_config::Settings;
 
 /// Records are handed on once they fill this many bytes.
 const CHUNK_SIZE: usize = 64 * 1024;

@@ -119,7 +119,7 @@ impl Item {
     }
 
     #[inline]
-    pub(crate) fn key(&self) -> &[u8] {
+    pub fn key(&self) -> &[u8] {
         self.0.key()
     }
 
@@ -130,7 +130,7 @@ impl Item {
     }
 
     #[inline]
-    pub(crate) fn is_expired(&self, now: u64) -> bool {
+    pub fn is_expired(&self, now: u64) -> bool {
         self.expiry().is_some_and(|expiry| expiry < now)
     }
 
@@ -154,7 +154,7 @@ impl Item {
 
     /// This is no change to the item: a snapshot need not save it first.
     #[inline]
-    pub(crate) fn set_lru(&self, Lru(bits): Lru) {
+    pub fn set_lru(&self, Lru(bits): Lru) {
         self.0.set_lru(bits);
     }
 
@@ -212,7 +212,7 @@ impl Item {
         old.filter(|old| old.len() == bytes.len()).map(|old| old.copy_from_slice(bytes)).is_some()
     }
 
-    pub(crate) fn type_name(&self) -> &'static str {
+    pub fn type_name(&self) -> &'static str {
         self.value().map_or("string", Value::type_name)
     }
 

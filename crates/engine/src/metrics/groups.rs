@@ -8,11 +8,11 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
 use slotwise_collections::stream::Id;
+use slotwise_config::Settings;
 
 use super::{Metric, Metrics, label};
 use crate::Context;
 use crate::types::stream::{Group, Stream};
-use slotwise_config::Settings;
 
 /// The groups that one step looks at.
 const STEP: usize = 128;

@@ -15,9 +15,9 @@ use std::time::Duration;
 pub use catalog::{CATALOG, Description, Kind, Metric};
 pub use groups::GroupSurvey;
 pub use sample::ShardSample;
+use slotwise_config::Settings;
 
 use crate::{Counter, REDIS_VERSION, Server};
-use slotwise_config::Settings;
 
 #[derive(Default)]
 pub struct Metrics(Vec<Series>);

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
+use slotwise_config::Settings;
 
 use super::{Metric, Metrics, label};
 use crate::keyspace::Stats;
 use crate::statistics::{CommandStats, Figures};
 use crate::{Context, Server};
-use slotwise_config::Settings;
 
 /// The upper bounds of a histogram's buckets, in seconds.
 const BOUNDS: [f64; 15] =

@@ -15,8 +15,8 @@ use crate::rdb::module::TypeId;
 use crate::rdb::{self, Kind, Save, Writer};
 use crate::recreate::Recreate;
 use crate::{
-    Args, Command, CommandTable, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, Server,
-    flags,
+    Args, Command, CommandTable, Context, Error, Family, Flags, GlobalContext, KeyFlags, KeySpec,
+    Outcome, Server, flags,
 };
 
 /// All that a guest brings.
@@ -252,7 +252,7 @@ impl Server {
     }
 }
 
-impl Context<'_> {
+impl GlobalContext<'_, '_> {
     /// Its names must all be free, and all shards must be held.
     pub fn add_c_module(&mut self, c_module: CModule) {
         let c_module: &'static CModule = Box::leak(Box::new(c_module));

@@ -1,12 +1,12 @@
 //! Modules' values in the keyspace.
 
+use slotwise_config::Events;
 use slotwise_resp::Reply;
 
 use super::Value;
 use crate::rdb::{self, Kind, Save, Writer};
 use crate::recreate::{Recreate, restore};
 use crate::{Context, Outcome, keyspace};
-use slotwise_config::Events;
 
 /// A module's value, as one of the keyspace's.
 #[derive(Clone)]

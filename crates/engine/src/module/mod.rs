@@ -13,13 +13,14 @@ mod keys;
 
 use std::any::Any;
 
+use keys::Stored;
+
 #[cfg(doc)]
 use crate::Context;
 use crate::keyspace::Item;
 use crate::rdb::module::TypeId;
 pub use crate::rdb::module::{Input, Malformed, Output};
 use crate::{Family, Server};
-use keys::Stored;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../../docs/modules.md")]

@@ -1,7 +1,7 @@
 use crc_fast::{CrcAlgorithm, Digest};
+use slotwise_config::Settings;
 
 use super::format::opcode;
-use slotwise_config::Settings;
 
 /// The CRC-64 that ends a file. With `rdbchecksum no` it is zero, which means "not computed".
 pub struct Checksum(Option<Digest>);

@@ -1,6 +1,7 @@
 //! What DUMP and FUNCTION DUMP give: a piece of the format, then its version and a CRC-64.
 
 use crc_fast::{CrcAlgorithm, checksum};
+use slotwise_config::Settings;
 
 use super::Writer;
 use super::fault::Fault;
@@ -9,17 +10,16 @@ use super::reader::{Reader, Text};
 use super::value::{self, Save};
 use crate::keyspace::Item;
 use crate::{Context, Error, Outcome};
-use slotwise_config::Settings;
 
 const BAD_FOOTER: Error = Error::new("ERR DUMP payload version or checksum are wrong");
 const BAD_DATA: Error = Error::new("ERR Bad data format");
 
-pub(crate) fn dump(item: &Item, settings: &Settings) -> Vec<u8> {
+pub fn dump(item: &Item, settings: &Settings) -> Vec<u8> {
     seal(settings, |out| out.typed(None, item))
 }
 
 /// As [`dump`], where there are no settings to ask.
-pub(crate) fn dump_value(value: &impl Save) -> Vec<u8> {
+pub fn dump_value(value: &impl Save) -> Vec<u8> {
     let mut bytes = vec![0];
     bytes[0] = value.save(&mut Writer::compressing(&mut bytes)) as u8;
     with_footer(bytes)
@@ -62,11 +62,11 @@ impl<'a> Payload<'a> {
     }
 
     /// Whether Redis would refuse it for its version.
-    pub(crate) fn is_foreign(&self) -> bool {
+    pub fn is_foreign(&self) -> bool {
         self.dialect != Dialect::Redis
     }
 
-    pub(crate) fn item(&self, ctx: &Context, key: &[u8], expiry: Option<u64>) -> Outcome<Item> {
+    pub fn item(&self, ctx: &Context, key: &[u8], expiry: Option<u64>) -> Outcome<Item> {
         let mut input = Reader::new(self.body);
         let kind = input.byte().and_then(|byte| Kind::of(byte, self.dialect));
         match value::load(ctx, kind.map_err(|_| BAD_DATA)?, &mut input, key, expiry) {

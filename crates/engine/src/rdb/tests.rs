@@ -1,4 +1,5 @@
 use fastrand::Rng;
+use slotwise_config::Settings;
 
 use super::listpack::ListpackWriter;
 use super::packed::{Elements, Packing};
@@ -6,7 +7,6 @@ use super::reader::Reader;
 use super::*;
 use crate::testing::TestEngine;
 use crate::testing::rdb::{file, fixture, load, recorded_values, string};
-use slotwise_config::Settings;
 
 fn damage(file: &[u8]) -> String {
     match load(&mut TestEngine::new(&[], &[]), file, Expired::Drop) {
@@ -155,14 +155,6 @@ fn a_stream_must_agree_with_itself() {
     let entries: String = (1..=1000).map(|seq| format!(" 2 0 {seq} 0 4")).collect();
     let bomb = format!("1000 0 1 {} 0{entries}", "n".repeat(10_000));
     refuses(stream(&bomb, 0, &[b"\0"]), "a stream's node expands too much");
-}
-
-#[test]
-fn hints_and_empty_collections_are_passed_over() {
-    let frames = b"\xf4\x01\x02\x03\xfb\x01\x00\xf8\x05\xf9\x07\0\x01k\x01v\x01\x01e\0";
-    let mut engine = TestEngine::new(&[], &[]);
-    assert_eq!(load(&mut engine, &file(frames), Expired::Drop).unwrap().keys, 1);
-    assert_eq!(engine.run("KEYS *"), "*1 $1 k");
 }
 
 #[test]

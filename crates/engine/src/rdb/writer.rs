@@ -1,12 +1,12 @@
 //! Writing the format into a buffer.
 
+use slotwise_config::Settings;
 use slotwise_resp::parse_integer;
 
 use super::format::{Kind, VERSION, lead, opcode};
 use super::{for_each_library, lzf};
 use crate::keyspace::{Item, LruClock, Usage};
 use crate::{REDIS_VERSION, Server};
-use slotwise_config::Settings;
 
 /// Strings up to this length are not worth compressing.
 const MAX_UNCOMPRESSED_LEN: usize = 20;

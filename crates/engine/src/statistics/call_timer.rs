@@ -7,8 +7,7 @@
 use slotwise_resp::Reply;
 
 use super::command_stats::Slow;
-use crate::SharedState;
-use crate::{Args, Caller, Command, Context, Counter, Error, Flags, Reach};
+use crate::{Args, Caller, Command, Context, Counter, Error, Flags, Reach, SharedState};
 
 /// The most calls in a stretch, which keeps an ordinary one far below [`COARSE_THRESHOLD`].
 const MAX_STRETCH: u64 = 64;

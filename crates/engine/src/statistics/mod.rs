@@ -21,7 +21,7 @@ use parking_lot::{Mutex, RwLock};
 pub(crate) use spikes::History;
 
 use crate::keyspace::Stats;
-use crate::{Address, Command, Context, Counter, Server, Shard};
+use crate::{Address, Command, Context, Counter, GlobalContext, Server, Shard};
 
 pub(crate) struct Statistics {
     /// By thread, what happened with no shard held.
@@ -149,8 +149,9 @@ impl Context<'_> {
         let unsharded = self.server().statistics.unsharded.iter();
         unsharded.for_each(|command_stats| visit(&command_stats.0.lock()));
     }
+}
 
-    /// All shards must be held.
+impl GlobalContext<'_, '_> {
     pub(crate) fn reset_statistics(&mut self) {
         let server = self.server();
         let statistics = &server.statistics;

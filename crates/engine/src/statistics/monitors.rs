@@ -14,7 +14,11 @@ impl Context<'_> {
         let mut monitors = self.server().statistics.monitors.write();
         monitors.retain(|monitor| *monitor != address);
         monitors.extend(wanted.then_some(address));
-        self.change_status(|status| status.is_monitored = !monitors.is_empty());
+        let is_monitored = !monitors.is_empty();
+        // The shards are all held if the caller was a monitor, or is to be one.
+        if is_monitored != self.status().is_monitored {
+            self.global().change_status(|status| status.is_monitored = is_monitored);
+        }
     }
 
     /// Shows a call to the monitors, if there are any.

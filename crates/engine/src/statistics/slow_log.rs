@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::{Args, Caller, Command, Context};
 use slotwise_config::Settings;
+
+use crate::{Args, Caller, Command, Context};
 
 #[derive(Default)]
 pub(crate) struct SlowLog {

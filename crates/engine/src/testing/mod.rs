@@ -3,15 +3,15 @@
 
 pub mod rdb;
 
+use slotwise_config::Settings;
 use slotwise_resp::{Parser, Protocol, Reply, split_words};
 
 pub use crate::context::{EXPIRY_BUDGET, STEPS_PER_DEADLINE};
 use crate::module::Module;
 use crate::{
-    Args, CommandTable, Context, ContextInit, EffectKind, Effects, FAMILIES, Family, Info,
+    Args, CommandTable, ContextInit, DispatchContext, EffectKind, Effects, FAMILIES, Family, Info,
     Platform, Server, Shard, SharedState,
 };
-use slotwise_config::Settings;
 
 /// A host that does nothing.
 pub struct Inert;
@@ -31,7 +31,7 @@ pub struct TestEngine {
 }
 
 impl TestEngine {
-    /// Has the engine's own commands too, such as TYPE, DEL, EXPIRE and DUMP.
+    /// Has the engine's own commands too, such as TYPE, DEL and RENAME.
     pub fn with_module(module: &'static Module) -> Self {
         Self::new(&[], &[module])
     }
@@ -72,6 +72,7 @@ impl TestEngine {
         let args: Vec<_> = line.split(' ').map(str::as_bytes).collect();
         let mut reply = Reply::default();
         self.with_context(|ctx| {
+            let ctx = &mut **ctx;
             ctx.set_caller(crate::Caller { user: crate::UserId::SERVER, ..ctx.caller() });
             ctx.call(ctx.server().commands().resolve(&args).ok().unwrap(), &args, &mut reply);
         });
@@ -99,8 +100,8 @@ impl TestEngine {
         writes.collect()
     }
 
-    pub fn with_context(&mut self, work: impl FnOnce(&mut Context)) {
-        work(&mut Context::new(ContextInit {
+    pub fn with_context(&mut self, work: impl FnOnce(&mut DispatchContext)) {
+        work(&mut DispatchContext::new(ContextInit {
             server: &self.server,
             shards: &mut self.shards,
             shared: &self.server.shared(),

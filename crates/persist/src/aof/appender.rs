@@ -16,8 +16,7 @@ use std::{io, iter, thread};
 
 use slotwise_config::Fsync;
 use slotwise_dispatch::{Delivery, Entry, Shards};
-use slotwise_engine::SharedState;
-use slotwise_engine::{Marker, ShardSet};
+use slotwise_engine::{Marker, ShardSet, SharedState};
 
 use super::Aof;
 use super::base::Base;
@@ -456,7 +455,7 @@ impl Appender {
                 None => tracing::warn!("Writes are accepted again"),
             }
             let failure = self.failure.clone();
-            shards.post(shards.server().all_shards(), |ctx| {
+            shards.post_global(|ctx| {
                 ctx.change_status(|status| status.log_failure = failure);
             });
         }

@@ -101,7 +101,7 @@ fn waitaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         reply.flag(is_synced);
         reply.count(count);
     } else if args.len() == 4 {
-        ctx.add_marker(Marker::Sync { ticket });
+        ctx.global().add_marker(Marker::Sync { ticket });
     }
     Ok(())
 }

@@ -56,7 +56,7 @@ pub(crate) fn load(
 }
 
 fn begin(shards: &Shards, folder: &mut Folder, position: StoredPosition) -> Result<Increment> {
-    let base = shards.run(shards.server().all_shards(), move |ctx| {
+    let base = shards.run_global(move |ctx| {
         let plan = Plan::new(ctx);
         let encoding = plan.encoding();
         plan.write(&position, |sink| ctx.save_all(encoding, sink))
@@ -111,7 +111,7 @@ fn load_parts(shards: &Shards, settings: &Settings, folder: &Folder) -> Result<S
         let replayed = load().with_context(|| cannot_load(settings, path))?;
         (position, has_skipped) = (replayed.position, has_skipped || replayed.skipped > 0);
     }
-    let keys = shards.run(server.all_shards(), |ctx| ctx.key_count());
+    let keys = shards.run_global(|ctx| ctx.key_count());
     Progress::of(server).keys.keys = keys as u64;
     Progress::of(server).log_end();
     // The commands that were skipped had an effect on the data that the position stands for.

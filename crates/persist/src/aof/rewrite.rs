@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Context, Marker, Server};
+use slotwise_engine::{GlobalContext, Marker, Server};
 
 use super::Aof;
 use super::appender::Event;
@@ -16,13 +16,13 @@ use crate::position;
 /// Starts a rewrite if one was asked for, the log has grown enough, or it lacks writes.
 pub(crate) fn start_if_due(shards: &Shards) {
     if is_due(shards.server()) {
-        shards.run(shards.server().all_shards(), start);
+        shards.run_global(start);
     }
 }
 
 /// As [`start_if_due`], for threads that must not wait.
 pub(super) fn start_soon(shards: &Shards) {
-    shards.post(shards.server().all_shards(), start);
+    shards.post_global(start);
 }
 
 fn is_due(server: &Server) -> bool {
@@ -30,7 +30,7 @@ fn is_due(server: &Server) -> bool {
     is_free && Status::of(server).is_rewrite_due(&shared)
 }
 
-fn start(ctx: &mut Context) {
+fn start(ctx: &mut GlobalContext) {
     let server = ctx.server();
     if !is_due(server) {
         return;

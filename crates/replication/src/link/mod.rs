@@ -25,7 +25,7 @@ pub use network::{Network, Socket, Tcp};
 use parking_lot::MutexGuard;
 use slotwise_config::Primary;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Address, Client, Context, Endpoints, Peer};
+use slotwise_engine::{Address, Client, Endpoints, GlobalContext, Peer};
 use wire::Wire;
 
 use crate::state::ReplicationState;
@@ -248,11 +248,12 @@ impl Link {
     /// Runs `job` with all shards held, unless they know of a later link.
     fn with_shards<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Context) -> T + Send + 'static,
+        job: impl FnOnce(&mut GlobalContext) -> T + Send + 'static,
     ) -> Result<T> {
         let (number, shards) = (self.number, self.shards.server().all_shards());
-        let outcome =
-            self.shards.run(shards, move |ctx| (ctx.status().link == number).then(|| job(ctx)));
+        let outcome = self
+            .shards
+            .run(shards, move |ctx| (ctx.status().link == number).then(|| job(&mut ctx.global())));
         outcome.ok_or_else(|| anyhow::anyhow!(SUPERSEDED))
     }
 }

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Context, Marker};
+use slotwise_engine::{GlobalContext, Marker};
 use slotwise_persist::ReplicationPosition;
 use slotwise_persist::full_sync::{self, Snapshot};
 
@@ -76,8 +76,8 @@ impl ReplicationState {
     }
 }
 
-/// Cuts a snapshot for those who wait. All shards must be held.
-pub(crate) fn start(ctx: &mut Context) {
+/// Cuts a snapshot for those who wait.
+pub(crate) fn start(ctx: &mut GlobalContext) {
     let mut state = ReplicationState::of(ctx.server());
     if !state.is_full_sync_due() || !full_sync::can_start(ctx.server()) {
         return;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use slotwise_dispatch::Shards;
 use slotwise_engine::{
-    Args, Client, Context, Error, Marker, Modes, Outcome, Peer, ShardSet, integer, keyword,
+    Args, Client, Context, Error, GlobalContext, Marker, Modes, Outcome, Peer, ShardSet, integer,
+    keyword,
 };
 use slotwise_resp::{Reply, parse_integer};
 
@@ -124,7 +125,7 @@ fn acknowledge(ctx: &Context, pairs: &[[&[u8]; 2]]) {
 }
 
 pub(crate) fn sync(ctx: &mut Context, _: Args, _: &mut Reply) -> Outcome {
-    apply(ctx, None)
+    apply(&mut ctx.global(), None)
 }
 
 pub(crate) fn psync(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
@@ -143,12 +144,12 @@ pub(crate) fn psync(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
             // Staying a replica and still serving the sender would make each the other's replica.
             return Err(NO_LINK);
         }
-        commands::change_primary(ctx, None);
+        commands::change_primary(&mut ctx.global(), None);
     }
-    apply(ctx, Some(claim))
+    apply(&mut ctx.global(), Some(claim))
 }
 
-fn apply(ctx: &mut Context, claim: Option<(Vec<u8>, i64)>) -> Outcome {
+fn apply(ctx: &mut GlobalContext, claim: Option<(Vec<u8>, i64)>) -> Outcome {
     let settings = ctx.settings();
     if ReplicationState::of(ctx.server()).is_failing_over() {
         return Err(Error::new("NOMASTERLINK Can't SYNC while failing over"));

@@ -47,7 +47,7 @@ impl ReplicationState {
         server.set_unsent_to_replicas(memory);
         if dropped > 0 {
             // A job with all shards runs on the first thread, whose counter this is.
-            shards.post(server.all_shards(), move |ctx| {
+            shards.post_global(move |ctx| {
                 ctx.server().count(0, Counter::OutputLimitDisconnects, dropped)
             });
         }
@@ -81,9 +81,7 @@ impl ReplicationState {
     pub(crate) fn count_good_replicas(&mut self, shards: &Shards) {
         let good = self.good_replicas();
         if std::mem::replace(&mut self.announced_good, good) != good {
-            shards.post(shards.server().all_shards(), move |ctx| {
-                ctx.change_status(|status| status.good_replicas = good)
-            });
+            shards.post_global(move |ctx| ctx.change_status(|status| status.good_replicas = good));
         }
     }
 }

@@ -118,7 +118,7 @@ impl Node {
         self.links.iter().for_each(Link::cut);
         self.dials.try_iter().for_each(|(_, pipe)| pipe.bytes.lock().is_closed = true);
         if self.shards.server().settings().replicaof.is_some() {
-            self.shards.post(self.shards.server().all_shards(), |ctx| {
+            self.shards.post_global(|ctx| {
                 if !ctx.status().is_loading {
                     ctx.change_primary(None);
                 }

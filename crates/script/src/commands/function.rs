@@ -54,7 +54,7 @@ pub(super) fn fcall<const READ_ONLY: bool>(
 /// Logs a change to the libraries, and has calls that were planned before it planned again.
 fn changed(ctx: &mut Context) {
     ctx.mark_written();
-    ctx.advance_epoch();
+    ctx.global().advance_epoch();
 }
 
 pub(super) fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -96,7 +96,7 @@ pub(super) const LIBRARIES: Libraries = Libraries {
     },
     load: |ctx, source| {
         scripting(ctx.server()).functions.load(ctx, source, false)?;
-        ctx.advance_epoch();
+        ctx.global().advance_epoch();
         Ok(())
     },
 };

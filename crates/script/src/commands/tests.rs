@@ -3,7 +3,8 @@
 use slotwise_config::Settings;
 use slotwise_engine::testing::Inert;
 use slotwise_engine::{
-    CommandTable, Context, ContextInit, EffectKind, Effects, FAMILIES, Server, Shard, SharedState,
+    CommandTable, ContextInit, DispatchContext, EffectKind, Effects, FAMILIES, Server, Shard,
+    SharedState,
 };
 use slotwise_resp::{Parser, Reply};
 
@@ -15,7 +16,7 @@ fn logged(commands: &[&[&str]]) -> Vec<String> {
     let server = Server::new(table, SharedState::new(Settings::default()), Box::new(Inert));
     let (mut shards, mut effects, shared) =
         ([Shard::new(0, &server)], Effects::default(), server.shared());
-    let mut ctx = Context::new(ContextInit {
+    let mut ctx = DispatchContext::new(ContextInit {
         server: &server,
         shards: &mut shards,
         shared: &shared,

@@ -18,7 +18,6 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 
 use mlua_sys::lua_State;
-
 use stack::Stack;
 
 /// What a script can change in the libraries of one Lua state: the settings of `cjson`.

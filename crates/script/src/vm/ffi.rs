@@ -5,7 +5,9 @@
 use std::ffi::{CStr, c_int};
 use std::{mem, slice};
 
-pub(super) use mlua_sys::{lauxlib::*, lua::*, lualib::*};
+pub(super) use mlua_sys::lauxlib::*;
+pub(super) use mlua_sys::lua::*;
+pub(super) use mlua_sys::lualib::*;
 
 pub(crate) type State = *mut lua_State;
 

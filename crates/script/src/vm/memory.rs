@@ -6,7 +6,8 @@
 use std::alloc::{self, Layout};
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Small blocks are rounded up to a multiple of this.
 const STEP: usize = 16;

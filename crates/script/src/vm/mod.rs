@@ -24,16 +24,16 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ops::ControlFlow;
 use std::ptr;
 
-use slotwise_engine::{Error, Outcome};
-use slotwise_resp::{Protocol, Reply};
-
-use crate::libraries::Libraries;
 use errors::Position;
 use ffi::*;
 pub(crate) use ffi::{lua_burn, lua_setfrozen};
 pub(crate) use library::{Dialect, Loaded, Registration};
 use memory::Memory;
 pub(crate) use memory::total_memory;
+use slotwise_engine::{Error, Outcome};
+use slotwise_resp::{Protocol, Reply};
+
+use crate::libraries::Libraries;
 
 /// The work between two calls of [`Host::poll`]: as many jumps, or 64 calls of C functions.
 const FUEL: isize = 1024;

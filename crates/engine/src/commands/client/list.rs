@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering;
 
 use slotwise_resp::{Protocol, Reply, parse_integer};
 
-use crate::SharedState;
 use crate::args::keyword;
-use crate::{Args, Client, Context, Error, Modes, Outcome, Peer, Server, UserId, Users};
+use crate::{
+    Args, Client, Context, Error, Modes, Outcome, Peer, Server, SharedState, UserId, Users,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
@@ -219,7 +220,7 @@ pub(super) fn kill(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     let filter = if is_old_form {
         Filter { peer: Some(args[2]), includes_caller: true, ..Filter::default() }
     } else {
-        Filter::parse(&args[2..], &ctx.users())?
+        Filter::parse(&args[2..], ctx.users())?
     };
     let clients = &ctx.server().clients;
     let mut victims = match filter.id {

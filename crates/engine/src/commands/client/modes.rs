@@ -14,9 +14,9 @@ pub(super) fn pause(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         _ => return Err(Error::subcommand_syntax(args)),
     };
     if let Some(until) = deadline_in_millis(args[2], ctx.now())? {
-        ctx.end_pause_if_due();
+        ctx.global().end_pause_if_due();
         // A second pause can only make the first longer or stricter.
-        ctx.change_status(|status| {
+        ctx.global().change_status(|status| {
             let pause = status.pause.get_or_insert(Pause { until, holds_all });
             pause.until = pause.until.max(until);
             pause.holds_all |= holds_all;
@@ -27,7 +27,7 @@ pub(super) fn pause(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 }
 
 pub(super) fn unpause(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    ctx.change_status(|status| status.pause = None);
+    ctx.global().change_status(|status| status.pause = None);
     reply.ok();
     Ok(())
 }

@@ -22,7 +22,7 @@ pub(super) fn tracking(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
     let options = Options::parse(ctx, &args[3..])?;
     if choice(args[2], "on", "off")? {
         let tracker = options.check(ctx.server().trackers.read().get(ctx.caller().address.id))?;
-        ctx.start_tracking(tracker);
+        ctx.global().start_tracking(tracker);
     } else {
         ctx.stop_tracking();
     }

@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use slotwise_config::Allowed;
 use slotwise_resp::{Reply, parse_integer};
 
 use crate::args::{self, keyword};
 use crate::{Args, Context, Error, Outcome, rdb};
-use slotwise_config::Allowed;
 
 const HELP: [&str; 9] = [
     "DEBUG has these subcommands:",
@@ -34,7 +34,7 @@ pub(super) fn debug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         (b"PROTOCOL", [kind]) => protocol(kind, reply)?,
         (b"SET-ACTIVE-EXPIRE", [switch]) => {
             let is_off = parse_integer(switch).unwrap_or(0) == 0;
-            ctx.change_status(|status| status.skips_active_expiry = is_off);
+            ctx.global().change_status(|status| status.skips_active_expiry = is_off);
             reply.ok();
         }
         (b"SLEEP", [seconds]) => {

@@ -5,7 +5,6 @@ mod latency;
 mod slow_log;
 
 pub(super) use debug::check_allowed;
-
 use slotwise_resp::Reply;
 
 use crate::args::{self, keyword};

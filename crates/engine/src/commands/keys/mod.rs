@@ -1,10 +1,8 @@
-//! Commands for keys of any type.
+//! Removing, inspecting and moving keys of any type.
 
-mod expiry;
-mod listing;
 mod moving;
 
-pub(super) use moving::place;
+pub use moving::place;
 use slotwise_resp::Reply;
 
 use super::help;
@@ -20,8 +18,6 @@ const SUMMED: &[&str] = &["request_policy:multi_shard", "response_policy:agg_sum
 const VARIES: &[&str] = &["nondeterministic_output"];
 const REMOVED: &[KeySpec] = &[KeySpec::range(1, -1, 1, flags!(KeyFlags: RM | DELETE))];
 const COUNTED: &[KeySpec] = &[KeySpec::range(1, -1, 1, flags!(KeyFlags: RO))];
-const UPDATED: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW | UPDATE))];
-const READ: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))];
 const INSPECTED: &[KeySpec] = &[KeySpec::at(2, flags!(KeyFlags: RO))];
 const MOVES_LINKS: fn(Args) -> Option<Links> = |_| Some(Links::Moved);
 const RENAMED: KeySpec = KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | DELETE));
@@ -71,72 +67,6 @@ static COMMANDS: &[Command] = &[
     Command::new("move", 3, FAST_WRITE, moving::move_to_database)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))])
         .doc("1.0.0", "key db", "Takes a key to another database, if its name is free there."),
-    Command::new("expire", -3, FAST_WRITE, expiry::expire).keys(UPDATED).doc(
-        "1.0.0",
-        "key seconds [NX | XX | GT | LT]",
-        "Makes a key expire after some seconds.",
-    ),
-    Command::new("pexpire", -3, FAST_WRITE, expiry::pexpire).keys(UPDATED).doc(
-        "2.6.0",
-        "key milliseconds [NX | XX | GT | LT]",
-        "Makes a key expire after some milliseconds.",
-    ),
-    Command::new("expireat", -3, FAST_WRITE, expiry::expireat).keys(UPDATED).doc(
-        "1.2.0",
-        "key unix-time-seconds [NX | XX | GT | LT]",
-        "Makes a key expire at a given second.",
-    ),
-    Command::new("pexpireat", -3, FAST_WRITE, expiry::pexpireat).keys(UPDATED).doc(
-        "2.6.0",
-        "key unix-time-milliseconds [NX | XX | GT | LT]",
-        "Makes a key expire at a given millisecond.",
-    ),
-    Command::new("persist", 2, FAST_WRITE, expiry::persist).keys(UPDATED).doc(
-        "2.2.0",
-        "key",
-        "Keeps a key from expiring.",
-    ),
-    Command::new("ttl", 2, FAST_READ, expiry::ttl).keys(READ).tips(VARIES).doc(
-        "1.0.0",
-        "key",
-        "Tells how many seconds a key has left.",
-    ),
-    Command::new("pttl", 2, FAST_READ, expiry::pttl).keys(READ).tips(VARIES).doc(
-        "2.6.0",
-        "key",
-        "Tells how many milliseconds a key has left.",
-    ),
-    Command::new("expiretime", 2, FAST_READ, expiry::expiretime).keys(READ).doc(
-        "7.0.0",
-        "key",
-        "Tells the second at which a key expires.",
-    ),
-    Command::new("pexpiretime", 2, FAST_READ, expiry::pexpiretime).keys(READ).doc(
-        "7.0.0",
-        "key",
-        "Tells the millisecond at which a key expires.",
-    ),
-    Command::new("keys", 2, Flags::READONLY, listing::keys)
-        .reach(Reach::Everything)
-        .acl(flags!(Acl: KEYSPACE | DANGEROUS))
-        .tips(&["request_policy:all_shards", "nondeterministic_output_order"])
-        .doc(
-            "1.0.0",
-            "pattern",
-            "Lists every key that matches a pattern, holding all shards meanwhile.",
-        ),
-    Command::new("scan", -2, Flags::READONLY, listing::scan)
-        .reach(Reach::Everything)
-        .tips(&["nondeterministic_output", "request_policy:special", "response_policy:special"])
-        .doc(
-            "2.8.0",
-            "cursor [MATCH pattern] [COUNT count] [TYPE type]",
-            "Lists keys a few at a time.",
-        ),
-    Command::new("randomkey", 1, Flags::READONLY, listing::randomkey)
-        .reach(Reach::Everything)
-        .tips(&["request_policy:all_shards", "response_policy:special", "nondeterministic_output"])
-        .doc("1.0.0", "", "Picks a key by chance."),
 ];
 
 static OBJECT: &[Command] = &[

@@ -1,5 +1,6 @@
 //! Taking a value to another name or database. It is never copied unless COPY asks for that.
 
+use slotwise_config::Events;
 use slotwise_resp::Reply;
 
 use crate::args::keyword;
@@ -7,7 +8,6 @@ use crate::commands::cluster::forbid_in_cluster_mode;
 use crate::commands::server::parse_database;
 use crate::keyspace::Item;
 use crate::{Args, Context, Error, Outcome};
-use slotwise_config::Events;
 
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");
 
@@ -38,17 +38,12 @@ fn rename_key(ctx: &mut Context, from: &[u8], to: &[u8], replace: bool) -> Outco
 
 /// Stores `item` as `key`. Unlike SET, this announces a new key even where it replaces one, and
 /// the replacement only after the command's own events.
-pub(crate) fn place(
-    ctx: &mut Context,
-    key: &[u8],
-    item: Item,
-    announce: impl FnOnce(&mut Context),
-) {
+pub fn place(ctx: &mut Context, key: &[u8], item: Item, announce: impl FnOnce(&mut Context)) {
     let old = ctx.entry(key).take();
     let type_name = item.type_name();
     let item = item.renamed(key);
     if ctx.learn_links(&item) {
-        ctx.advance_epoch();
+        ctx.global().advance_epoch();
     }
     ctx.entry(key).set(item);
     announce(ctx);

@@ -6,7 +6,7 @@ use crate::statistics::{CommandStats, Figures, Slow};
 use crate::{Args, Context, Counter, Info, Outcome};
 
 pub(super) fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    ctx.reset_statistics();
+    ctx.global().reset_statistics();
     let families = ctx.server().commands().families.iter();
     families.filter_map(|family| family.after_resetstat).for_each(|act| act(ctx));
     reply.ok();

@@ -1,11 +1,10 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use std::collections::BTreeMap;
-
+use slotwise_config::{Setting, When};
 use slotwise_resp::Reply;
 
 use crate::{Args, Context, Error, Outcome, glob_matches};
-use slotwise_config::{Setting, When};
 
 pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let mut found = BTreeMap::new();
@@ -88,7 +87,7 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         .admit(&settings, &named)
         .map_err(|(name, reason)| failure(name.as_bytes(), &reason))?;
     ctx.server().platform.reconfigure(&settings);
-    ctx.change_shared(|shared| {
+    ctx.global().change_shared(|shared| {
         if named.iter().any(|setting| setting.name() == "requirepass") {
             Arc::make_mut(&mut shared.users).require_password(settings.requirepass.as_bytes());
         }

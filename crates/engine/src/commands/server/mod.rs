@@ -122,7 +122,7 @@ fn flushall(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     flush(ctx, args, reply, 0..ctx.settings().databases)?;
     ctx.server().linked_names.clear();
     let families = ctx.server().commands().families.iter();
-    families.filter_map(|family| family.after_flushall).for_each(|act| act(ctx));
+    families.filter_map(|family| family.after_flushall).for_each(|act| act(&mut ctx.global()));
     Ok(())
 }
 
@@ -137,8 +137,8 @@ fn flush(
         [_, mode] if matches!(&*keyword(mode), b"SYNC" | b"ASYNC") => {}
         _ => return Err(Error::SYNTAX),
     }
-    let removed: usize = databases.into_iter().map(|db| ctx.flush(db)).sum();
-    ctx.invalidate_everything();
+    let removed: usize = databases.into_iter().map(|db| ctx.global().flush(db)).sum();
+    ctx.global().invalidate_everything();
     // A flush of nothing is logged too, since a writable replica may have keys of its own.
     ctx.count_changes(removed.max(1));
     reply.ok();
@@ -152,8 +152,9 @@ fn swapdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     };
     let first = number(args[1], "ERR invalid first DB index")?;
     let second = number(args[2], "ERR invalid second DB index")?;
-    ctx.swap(check_database(ctx, first)?, check_database(ctx, second)?);
-    ctx.invalidate_everything();
+    let (first, second) = (check_database(ctx, first)?, check_database(ctx, second)?);
+    ctx.global().swap(first, second);
+    ctx.global().invalidate_everything();
     ctx.mark_written();
     reply.ok();
     Ok(())

@@ -84,7 +84,7 @@ pub(super) fn load(ctx: &Context, version: u8, input: &mut Reader) -> Decoded<St
     if version >= 4 {
         stream.window = load_window(input)?;
         let tokens = load_tokens(stream.window, ctx.expiry_clock(), input)?;
-        let is_used = tokens.len() > 0 || (tokens.added, tokens.duplicates) != (0, 0);
+        let is_used = tokens.count() > 0 || (tokens.added, tokens.duplicates) != (0, 0);
         stream.tokens = is_used.then(|| Box::new(tokens));
     }
     Ok(stream)

@@ -8,10 +8,10 @@
 use std::borrow::Cow;
 
 use slotwise_collections::{Field, Map, MapLimits};
+use slotwise_config::Events;
 
 use crate::keyspace::Item;
 use crate::{Args, Context, Outcome};
-use slotwise_config::Events;
 
 /// Steps of the search for expired fields ahead of a command: enough to clear any hash of a few hundred fields.
 const COMMAND_BUDGET: usize = 1024;

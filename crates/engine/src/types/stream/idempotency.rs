@@ -74,7 +74,7 @@ impl Tokens {
         *self = Self { added: self.added, duplicates: self.duplicates, ..Self::default() };
     }
 
-    pub fn len(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.len
     }
 
@@ -235,7 +235,7 @@ mod tests {
 
         for (now, producers, len) in [(1199, 2, 3), (1200, 1, 2), (1300, 1, 1), (1400, 0, 0)] {
             tokens.expire(now, window, &mut { usize::MAX });
-            assert_eq!((tokens.producer_count(), tokens.len()), (producers, len), "at {now}");
+            assert_eq!((tokens.producer_count(), tokens.count()), (producers, len), "at {now}");
         }
         assert_eq!((tokens.added, tokens.next_deadline()), (4, None));
     }

@@ -8,14 +8,13 @@ mod recreate;
 use std::collections::BTreeMap;
 
 use arrayvec::ArrayVec;
-
-use slotwise_collections::stream::{Id, Log};
-
-use crate::keyspace::{OnDeadline, Value};
 pub use group::{Group, MAX_DELIVERIES, is_idle, one_more};
 pub use idempotency::{Tokens, Window, expire_all_tokens};
 pub use progress::Progress;
+use slotwise_collections::stream::{Id, Log};
 use slotwise_config::Settings;
+
+use crate::keyspace::{OnDeadline, Value};
 
 #[derive(Clone)]
 pub struct Stream {
@@ -146,7 +145,7 @@ impl Value for Stream {
             .map(|group| 1 + group.consumers().len() + group.pending.len() / 100);
         self.entries.log.block_count()
             + groups.sum::<usize>()
-            + self.tokens.as_deref().map_or(0, Tokens::len)
+            + self.tokens.as_deref().map_or(0, Tokens::count)
     }
 
     fn deadline(&self) -> Option<(u64, OnDeadline)> {

@@ -2,9 +2,8 @@
 
 use slotwise_collections::stream::Id;
 
-use super::Entries;
 use super::group::Group;
-use super::id_text;
+use super::{Entries, id_text};
 use crate::Args;
 
 /// How far a group has read, with the stream's counters that limit what XGROUP SETID can set.

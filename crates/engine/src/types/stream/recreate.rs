@@ -10,10 +10,9 @@ use std::collections::BTreeSet;
 use slotwise_collections::stream::Id;
 use slotwise_resp::Reply;
 
-use super::Stream;
 use super::group::Group;
-use super::id_text;
 use super::progress::Progress;
+use super::{Stream, id_text};
 use crate::recreate::{Recreate, restore};
 
 impl Recreate for Stream {

@@ -18,18 +18,17 @@ mod functions;
 mod value;
 
 use std::ffi::{CStr, c_int};
-use std::fmt;
 use std::io::Write;
 use std::marker::PhantomData;
-use std::{ptr, slice};
+use std::{fmt, ptr, slice};
 
-use mlua_sys as lua;
-
-use crate::vm::{lua_burn, lua_setfrozen};
 pub(super) use buffer::Buffer;
 pub(super) use c_numbers::{parse_number, write_number};
 pub(super) use functions::Method;
+use mlua_sys as lua;
 pub(super) use value::{Table, Value};
+
+use crate::vm::{lua_burn, lua_setfrozen};
 
 const MAX_MESSAGE: usize = 128;
 

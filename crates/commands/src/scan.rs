@@ -1,32 +1,31 @@
 //! What SCAN, HSCAN, SSCAN and ZSCAN share.
 
+use slotwise_engine::args::{self, Args, keyword};
+use slotwise_engine::{Error, Outcome, glob_matches};
 use slotwise_resp::Reply;
-
-use crate::args::{self, Args, keyword};
-use crate::{Error, Outcome, glob_matches};
 
 /// What is being scanned, which decides the options allowed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scanned {
+pub(crate) enum Scanned {
     Keys,
     Hash,
     Members,
 }
 
-pub struct ScanOptions<'a> {
+pub(crate) struct ScanOptions<'a> {
     count: usize,
     pattern: Option<&'a [u8]>,
     pub(crate) type_name: Option<&'a [u8]>,
-    pub no_values: bool,
+    pub(crate) no_values: bool,
 }
 
-pub fn parse_cursor(arg: &[u8]) -> Outcome<u64> {
+pub(crate) fn parse_cursor(arg: &[u8]) -> Outcome<u64> {
     args::unsigned(arg).ok_or(Error::new("ERR invalid cursor"))
 }
 
 impl<'a> ScanOptions<'a> {
     /// Reads the arguments that follow the cursor.
-    pub fn parse(mut rest: Args<'a>, scanned: Scanned) -> Outcome<Self> {
+    pub(crate) fn parse(mut rest: Args<'a>, scanned: Scanned) -> Outcome<Self> {
         let mut options = Self { count: 10, pattern: None, type_name: None, no_values: false };
         while let [name, tail @ ..] = rest {
             rest = match (&*keyword(name), tail) {
@@ -59,13 +58,13 @@ impl<'a> ScanOptions<'a> {
         Ok(options)
     }
 
-    pub fn matches(&self, name: &[u8]) -> bool {
+    pub(crate) fn matches(&self, name: &[u8]) -> bool {
         self.pattern.is_none_or(|pattern| glob_matches(pattern, name))
     }
 
     /// Writes one page. `step` visits a few items from a cursor on, reporting each to the
     /// [`Page`], and returns the next cursor, or zero at the end.
-    pub fn reply(
+    pub(crate) fn reply(
         &self,
         mut cursor: u64,
         reply: &mut Reply,
@@ -88,7 +87,7 @@ impl<'a> ScanOptions<'a> {
     }
 }
 
-pub struct Page<'a> {
+pub(crate) struct Page<'a> {
     reply: &'a mut Reply,
     visited: usize,
     written: usize,
@@ -96,7 +95,7 @@ pub struct Page<'a> {
 
 impl Page<'_> {
     /// Counts one item toward COUNT, and writes its strings if it is `wanted`.
-    pub fn visit(&mut self, wanted: bool, strings: &[&[u8]]) {
+    pub(crate) fn visit(&mut self, wanted: bool, strings: &[&[u8]]) {
         self.visited += 1;
         if wanted {
             strings.iter().for_each(|string| self.reply.bulk(string));

@@ -1,14 +1,11 @@
 //! RESTORE.
 
+use slotwise_config::{Events, Settings};
+use slotwise_engine::args::{integer, keyword};
+use slotwise_engine::keyspace::Usage;
+use slotwise_engine::rdb::{self, Kind, Payload};
+use slotwise_engine::{Args, Context, Error, Extent, Outcome, Server, place};
 use slotwise_resp::Reply;
-
-use crate::args::{integer, keyword};
-use crate::commands::keys::place;
-use crate::keyspace::Usage;
-use crate::rdb::{self, Kind, Payload};
-use crate::{Args, Context, Error, Extent, Outcome, Server};
-use slotwise_config::Events;
-use slotwise_config::Settings;
 
 #[derive(Default)]
 struct Options {

@@ -3,14 +3,13 @@
 mod migrate;
 mod restore;
 
-use slotwise_resp::Reply;
-
-use crate::{
+use slotwise_engine::{
     Acl, Args, Command, Context, Family, Flags, KeyFlags, KeySpec, Outcome, Reach, flags, rdb,
 };
+use slotwise_resp::Reply;
 
-pub(super) static FAMILY: Family = Family::new("generic", Acl::KEYSPACE, COMMANDS);
-pub(super) static SERVER_FAMILY: Family = Family::new("server", Acl::KEYSPACE, SERVER_COMMANDS);
+pub(crate) static FAMILY: Family = Family::new("generic", Acl::KEYSPACE, COMMANDS);
+pub(crate) static SERVER_FAMILY: Family = Family::new("server", Acl::KEYSPACE, SERVER_COMMANDS);
 
 const DANGEROUS: Acl = flags!(Acl: KEYSPACE | DANGEROUS);
 const RESTORES: Flags = flags!(Flags: WRITE | DENYOOM);
@@ -31,7 +30,7 @@ static COMMANDS: &[Command] = &[
         .acl(DANGEROUS)
         .doc("2.6.0", RESTORE_SYNTAX, "Builds a key from what DUMP gave."),
     Command::new("migrate", -6, Flags::WRITE, migrate::migrate)
-        .secrets(crate::command::secrets::of_migrate)
+        .secrets(migrate::is_secret)
         .keys(&[KeySpec::at(3, MIGRATED), KeySpec::rest_after("KEYS", -2, MIGRATED.union(KeyFlags::INCOMPLETE))])
         .keys_by(|args, visit| migrate::key_positions(args).for_each(|index| visit(index, MIGRATED)))
         .acl(DANGEROUS)

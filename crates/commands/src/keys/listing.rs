@@ -1,10 +1,10 @@
 //! Finding keys without knowing their names.
 
 use slotwise_collections::Table;
+use slotwise_engine::{Args, Context, Outcome, glob_matches};
 use slotwise_resp::Reply;
 
 use crate::scan::{ScanOptions, Scanned, parse_cursor};
-use crate::{Args, Context, Outcome, glob_matches};
 
 const MAX_DRAWS: usize = 100;
 

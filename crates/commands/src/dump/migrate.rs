@@ -4,10 +4,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use slotwise_engine::args::{follows, integer, keyword};
+use slotwise_engine::{Args, Context, Error, Exchange, Interruption, Outcome, rdb};
 use slotwise_resp::Reply;
-
-use crate::args::{integer, keyword};
-use crate::{Args, Context, Error, Exchange, Interruption, Outcome, rdb};
 
 const KEY: usize = 3;
 const FIRST_OPTION: usize = 6;
@@ -125,4 +124,8 @@ fn delete<'k>(ctx: &mut Context, keys: impl Iterator<Item = &'k [u8]>) {
     if command.len() > 1 {
         ctx.log_as(|log| log.command(&command));
     }
+}
+
+pub(super) fn is_secret(args: Args, index: usize) -> bool {
+    index > 6 && (follows(args, index, b"AUTH", 1) || follows(args, index, b"AUTH2", 2))
 }

@@ -1,12 +1,12 @@
 //! The EXPIRE and TTL families.
 
+use slotwise_config::Events;
+use slotwise_engine::args::{self, keyword};
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::Reply;
 
-use crate::args::{self, keyword};
-use crate::keyspace::Item;
 use crate::time_unit::TimeUnit;
-use crate::{Args, Context, Error, Outcome};
-use slotwise_config::Events;
 
 pub(super) fn expire(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     set_expiry(ctx, args, reply, TimeUnit::Seconds)

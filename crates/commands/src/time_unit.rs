@@ -1,7 +1,7 @@
 //! The four ways in which commands spell a point in time.
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum TimeUnit {
+pub(crate) enum TimeUnit {
     Seconds,
     Millis,
     UnixSeconds,
@@ -9,7 +9,7 @@ pub enum TimeUnit {
 }
 
 impl TimeUnit {
-    pub fn of_option(keyword: &[u8]) -> Option<Self> {
+    pub(crate) fn of_option(keyword: &[u8]) -> Option<Self> {
         match keyword {
             b"EX" => Some(Self::Seconds),
             b"PX" => Some(Self::Millis),
@@ -20,13 +20,13 @@ impl TimeUnit {
     }
 
     /// The Unix time in milliseconds that `time` stands for, unless that overflows.
-    pub fn to_unix_millis(self, time: i64, now: u64) -> Option<i64> {
+    pub(crate) fn to_unix_millis(self, time: i64, now: u64) -> Option<i64> {
         let (scale, origin) = self.scale_and_origin(now);
         time.checked_mul(scale.cast_signed())?.checked_add_unsigned(origin)
     }
 
     /// Spells a Unix time in milliseconds that is still to come, rounding up.
-    pub fn spell(self, at: u64, now: u64) -> i64 {
+    pub(crate) fn spell(self, at: u64, now: u64) -> i64 {
         let (scale, origin) = self.scale_and_origin(now);
         (at - origin).div_ceil(scale).cast_signed()
     }
