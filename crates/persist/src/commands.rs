@@ -8,7 +8,7 @@ use slotwise_resp::Reply;
 
 use crate::background::RunningSnapshot;
 use crate::saves::{self, SAVE_FAILED, Saves};
-use crate::{Persistence, aof, replicas, shutdown};
+use crate::{Persistence, StoredPosition, aof, replicas, shutdown};
 
 pub static FAMILIES: [&Family; 2] = [&SAVING, &aof::commands::WAITING];
 
@@ -136,7 +136,10 @@ fn begin_shutdown(ctx: &mut Context, args: Args) -> Outcome {
         return Err(Error::new(ctx.server().busy_reason().unwrap_or(SHUTDOWN_FAILED)));
     }
     tracing::info!(client = ctx.caller().address.id, "Stopping");
-    shutdown::stop(&mut ctx.global(), options, || {});
+    match ctx.holds_everything() {
+        true => shutdown::stop(&mut ctx.global(), options, || {}),
+        false => shutdown::exit_if_log_is_complete(ctx.server(), options, StoredPosition::None),
+    }
     Ok(())
 }
 

@@ -33,8 +33,7 @@ pub fn shut_down(shards: &Shards, options: Shutdown, on_failure: impl FnOnce() +
     shards.post_global(move |ctx| stop(ctx, options, on_failure));
 }
 
-/// Exits, or has that happen once the replicas are level. Unless `options` say NOSAVE, all shards
-/// must be held.
+/// Exits, or has that happen once the replicas have caught up.
 pub(crate) fn stop(
     ctx: &mut GlobalContext,
     options: Shutdown,
@@ -48,7 +47,7 @@ pub(crate) fn stop(
     };
     let (status, shutdown_timeout) = (ctx.status(), ctx.settings().shutdown_timeout);
     let timeout = if options.contains(Shutdown::NOW) { 0 } else { shutdown_timeout };
-    let minds_replicas = status.has_backlog && !status.is_loading && ctx.holds_everything();
+    let minds_replicas = status.has_backlog && !status.is_loading;
     match replicas::of(ctx.server()).filter(|_| minds_replicas) {
         Some(replicas) => {
             replicas.begin_stop(ctx, Duration::from_secs(timeout), Box::new(finish));
@@ -70,12 +69,21 @@ fn save_and_exit(ctx: &mut GlobalContext, options: Shutdown, position: StoredPos
         }
     }
     // After the save, because whoever is refused may kill the process next.
-    if aof::is_incomplete(ctx.server()) && !options.contains(Shutdown::FORCE) {
+    exit_if_log_is_complete(ctx.server(), options, position);
+}
+
+/// All that SHUTDOWN NOSAVE does, so it needs no shard.
+pub(crate) fn exit_if_log_is_complete(
+    server: &Server,
+    options: Shutdown,
+    position: StoredPosition,
+) {
+    if aof::is_incomplete(server) && !options.contains(Shutdown::FORCE) {
         return tracing::warn!(
             "Staying up, because the append-only log lacks data until it has been rewritten"
         );
     }
-    exit(ctx.server(), position);
+    exit(server, position);
 }
 
 fn asks_for_save(settings: &Settings, options: Shutdown) -> bool {

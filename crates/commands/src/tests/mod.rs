@@ -4,6 +4,7 @@ mod dump;
 mod expiry;
 mod modules;
 mod rdb;
+mod secrets;
 
 use slotwise_engine::testing::TestEngine;
 

@@ -124,7 +124,7 @@ fn a_snapshot_loads_only_where_its_types_are_known() {
     let mut engine = TestEngine::new(crate::FAMILIES, &[&MODULE]);
     assert_eq!(load_file(&mut engine, &file), Ok(()));
     assert_eq!(engine.run("NOTE.GET k"), SHOWN);
-    let refusal = load_file(&mut self::engine(), &file).unwrap_err();
+    let refusal = load_file(&mut super::engine(), &file).unwrap_err();
     assert_eq!(refusal, "unsupported module type 'test-Note'");
 }
 

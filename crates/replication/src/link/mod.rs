@@ -250,10 +250,9 @@ impl Link {
         &self,
         job: impl FnOnce(&mut GlobalContext) -> T + Send + 'static,
     ) -> Result<T> {
-        let (number, shards) = (self.number, self.shards.server().all_shards());
-        let outcome = self
-            .shards
-            .run(shards, move |ctx| (ctx.status().link == number).then(|| job(&mut ctx.global())));
+        let number = self.number;
+        let outcome =
+            self.shards.run_global(move |ctx| (ctx.status().link == number).then(|| job(ctx)));
         outcome.ok_or_else(|| anyhow::anyhow!(SUPERSEDED))
     }
 }
