@@ -1,48 +1,17 @@
-//! Tests of the real binary, one module per topic.
+//! Tests of the real binary, one module per subject.
 
-mod access;
-mod admin;
-mod append_only;
-mod atomicity;
 mod clients;
-mod config_file;
-mod connections;
-mod consumer_groups;
-mod eviction;
-mod files;
-mod garbage;
-mod half_close;
-mod health;
-#[cfg(feature = "json")]
-mod json;
-mod keyspace;
-mod kills;
-mod leaderboard;
-mod loading;
-mod long_scripts;
+mod commands;
+mod configuration;
+mod helpers;
 mod memory;
-mod metrics;
-mod metrics_of_groups;
-mod migrate;
-mod monitor;
-mod pipelines;
-mod rate_limiter;
-mod rdb_fixtures;
-mod read_modify_write;
+mod monitoring;
+mod persistence;
 mod reference;
-mod released_files;
-mod replay;
 mod replication;
-mod rewrites;
-mod script_sandbox;
-mod script_scope;
-mod snapshots;
-mod startup;
-mod statistics;
-mod subscribers;
-mod tls;
+mod scripting;
 mod transcripts;
-mod transports;
+mod workloads;
 
 use std::path::Path;
 

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use slotwise_testing::{Client, Reply};
 
-use crate::append_only::{LOGGING, wait_for_rewrite};
+use super::append_only::{LOGGING, wait_for_rewrite};
 use crate::start;
 
 /// In these commands `K` is the key, `?` a digit, `~` a string, `&` a number, `^` a time to come and

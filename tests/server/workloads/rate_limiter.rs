@@ -2,7 +2,7 @@
 
 use slotwise_testing::{Server, cmd};
 
-use crate::clients::concurrently;
+use crate::helpers::concurrency::concurrently;
 use crate::start;
 
 const QUOTA: i64 = 100;

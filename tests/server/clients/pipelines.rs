@@ -6,8 +6,8 @@ use std::thread;
 
 use slotwise_testing::{Reply, cmd, encode, wait_until};
 
-use crate::clients::race;
-use crate::transports::backends;
+use super::transports::backends;
+use crate::helpers::concurrency::race;
 use crate::{KEYS, start};
 
 fn counter(reply: &Reply) -> u64 {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use slotwise_testing::{Reply, cmd};
 
-use crate::clients::concurrently;
+use crate::helpers::concurrency::concurrently;
 use crate::start;
 
 const PLAYERS: u32 = 500;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use slotwise_testing::{Client, Reply, Server};
 use tempfile::TempDir;
 
-use crate::files::assert_error;
+use crate::helpers::files::assert_error;
 use crate::{KEYS, binary, start};
 
 /// A file that lasts as long as the folder.

@@ -2,7 +2,7 @@
 
 use slotwise_testing::{Client, Reply, wait_until};
 
-use crate::clients::concurrently;
+use crate::helpers::concurrency::concurrently;
 use crate::{KEYS, start};
 
 fn run(client: &mut Client, line: &str) -> Reply {

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use slotwise_testing::{Client, Reply, Server, cmd, wait_until};
 
-use crate::clients::concurrently;
-use crate::files::{assert_error, assert_no_temporary_file, dump, fill, wait_for_info};
+use crate::helpers::concurrency::concurrently;
+use crate::helpers::files::{assert_error, assert_no_temporary_file, dump, fill, wait_for_info};
 use crate::{KEYS, binary, start};
 
 /// A save point that no test reaches.

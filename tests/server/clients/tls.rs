@@ -13,8 +13,8 @@ use rustls::{
 use slotwise_testing::{PATIENCE, Reply, Server, StartError, claim_port, encode, wait_until};
 use tempfile::TempDir;
 
+use super::transports::{ask, backends};
 use crate::binary;
-use crate::transports::{ask, backends};
 
 type Stream = StreamOwned<ClientConnection, TcpStream>;
 

@@ -2,7 +2,7 @@
 
 use slotwise_testing::{Client, Reply, Server, cmd, wait_until};
 
-use crate::clients::concurrently;
+use crate::helpers::concurrency::concurrently;
 use crate::{KEYS, start};
 
 fn subscriber(server: &Server, pattern: &str) -> Client {

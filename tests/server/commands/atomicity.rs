@@ -2,7 +2,7 @@
 
 use slotwise_testing::{Client, Reply, Server, cmd};
 
-use crate::clients::{Turn, race};
+use crate::helpers::concurrency::{Turn, race};
 use crate::{KEYS, start};
 
 const OPENING_BALANCE: i64 = 100;

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use slotwise_testing::{Client, Reply, Server, cmd, wait_until};
 
-use crate::append_only::{LOGGING, wait_for_rewrite};
-use crate::files::wait_for_info;
-use crate::memory::{fill, number, set_limit};
+use super::usage::{fill, number, set_limit};
+use crate::helpers::files::wait_for_info;
+use crate::persistence::append_only::{LOGGING, wait_for_rewrite};
 use crate::start;
 
 const OOM: &str = "OOM command not allowed when used memory > 'maxmemory'.";

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use slotwise_testing::{PATIENCE, Reply, Server, wait_until};
 use tempfile::TempDir;
 
-use crate::transports::ask;
+use crate::clients::transports::ask;
 use crate::{binary, start};
 
 /// A folder of files, in whose texts `$DIR` stands for the folder.

@@ -6,7 +6,7 @@ use std::{fs, io, thread};
 
 use slotwise_testing::{Client, Reply, Server, cmd, encode, wait_until};
 
-use crate::files::{assert_error, fill, wait_for_info};
+use crate::helpers::files::{assert_error, fill, wait_for_info};
 use crate::{KEYS, start};
 
 pub(crate) const LOGGING: &[&str] = &["--appendonly", "yes"];

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use slotwise_testing::{Reply, Server, encode};
 
-use crate::append_only::{LOGGING, log_file};
-use crate::files::dump;
+use super::append_only::{LOGGING, log_file};
+use crate::helpers::files::dump;
 use crate::start;
 
 fn commands(lines: &[&str]) -> Vec<u8> {

@@ -5,9 +5,9 @@ use std::io::Write;
 
 use slotwise_testing::{Reply, cmd};
 
+use super::admin::{Scrape, Watched};
 use crate::KEYS;
-use crate::admin::{Scrape, Watched};
-use crate::files::{assert_error, dump, fill};
+use crate::helpers::files::{assert_error, dump, fill};
 
 #[test]
 fn commands_errors_and_keys_are_counted() {

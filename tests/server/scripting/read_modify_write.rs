@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use slotwise_testing::{Client, Reply, Server, cmd};
 
-use crate::clients::concurrently;
+use crate::helpers::concurrency::concurrently;
 use crate::start;
 
 const CLIENTS: usize = 20;

@@ -3,8 +3,8 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 
+use super::transports::backends;
 use crate::start;
-use crate::transports::backends;
 
 #[test]
 fn replies_outlive_the_end_of_input() {

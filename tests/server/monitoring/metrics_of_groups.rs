@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use slotwise_testing::{Client, Reply, cmd};
 
-use crate::admin::Watched;
+use super::admin::Watched;
 
 fn labels(db: u16, stream: &str, group: &str) -> String {
     format!(r#"db="{db}",stream="{stream}",group="{group}""#)

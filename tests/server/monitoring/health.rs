@@ -6,8 +6,8 @@ use std::net::TcpStream;
 
 use slotwise_testing::{Reply, Server};
 
-use crate::admin::Watched;
-use crate::files::dump;
+use super::admin::Watched;
+use crate::helpers::files::dump;
 use crate::{binary, start};
 
 /// What the server sends before it closes the connection, which it may do with a reset.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use slotwise_testing::{Client, Reply, cmd, wait_until};
 
-use crate::clients::concurrently;
+use crate::helpers::concurrency::concurrently;
 use crate::start;
 
 const ENTRIES: usize = 1000;

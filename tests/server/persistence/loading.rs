@@ -6,7 +6,7 @@ use std::process::Command;
 
 use slotwise_testing::{Client, Reply, Server, cmd, wait_until};
 
-use crate::files::{assert_error, dump, fill, wait_for_info};
+use crate::helpers::files::{assert_error, dump, fill, wait_for_info};
 use crate::start;
 
 /// A file of these records that has no checksum.

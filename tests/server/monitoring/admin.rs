@@ -8,7 +8,7 @@ use std::process::Command;
 
 use slotwise_testing::{Client, PATIENCE, Server, claim_port, wait_until};
 
-use crate::files::dump;
+use crate::helpers::files::dump;
 
 /// A server with four shards and a `metrics-port`.
 pub(crate) struct Watched {

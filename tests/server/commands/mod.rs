@@ -1,0 +1,8 @@
+//! What transcripts cannot show of commands.
+
+mod atomicity;
+mod garbage;
+#[cfg(feature = "json")]
+mod json;
+mod keyspace;
+mod migrate;

@@ -1,0 +1,4 @@
+//! The command line and the configuration file.
+
+mod config_file;
+mod startup;

@@ -1,0 +1,4 @@
+//! Counting memory, and keeping within `maxmemory`.
+
+mod eviction;
+mod usage;

@@ -1,0 +1,8 @@
+//! What the server reports of itself.
+
+mod admin;
+mod health;
+mod metrics;
+mod metrics_of_groups;
+mod monitor;
+mod statistics;

@@ -1,0 +1,9 @@
+//! Snapshots and the append-only log.
+
+pub(crate) mod append_only;
+mod loading;
+mod rdb_fixtures;
+mod released_files;
+mod replay;
+mod rewrites;
+mod snapshots;
