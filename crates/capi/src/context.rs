@@ -22,17 +22,19 @@ pub(crate) type Callback = extern "C" fn(*const Ctx, *const *const Str, c_int) -
 
 #[repr(C)]
 pub(crate) struct Ctx {
-    /// A module finds all other functions through this one, which it expects here.
+    /// A module finds all other functions through this function, which it expects as the first
+    /// field.
     get_api: GetApi,
     pub(crate) this: Weak<Self>,
     pub(crate) module: Option<Arc<Module>>,
     pub(crate) call_kind: CallKind,
     pub(crate) caller: Mutex<Caller>,
-    /// `None` if nobody hears its replies.
+    /// `None` if no client gets this context's replies.
     pub(crate) answer: Option<Arc<Mutex<Answer>>>,
-    /// Whether the module has used it to put a command in the log.
+    /// Whether the module has propagated a command through this context.
     pub(crate) has_replicated: AtomicBool,
-    /// Set once the module has asked that its objects be freed for it. They are kept by address.
+    /// Set once the module has asked that its objects be freed for it. The objects are kept by
+    /// address.
     automatic: Mutex<Option<HashMap<usize, Arc<dyn Any + Send + Sync>>>>,
     /// What PoolAlloc has given out.
     pub(crate) pool: Mutex<Vec<Vec<u128>>>,
@@ -72,7 +74,7 @@ impl Ctx {
         })
     }
 
-    /// One that acts for no client.
+    /// A context that acts for no client.
     pub(crate) fn detached(module: &Arc<Module>, call_kind: CallKind) -> Arc<Self> {
         Self::new(Some(Arc::clone(module)), call_kind, Caller::default(), None)
     }
@@ -97,7 +99,7 @@ impl Ctx {
         self.automatic.lock().get_or_insert_default();
     }
 
-    /// Stops freeing an object automatically. `None` if that was not going to happen.
+    /// Stops freeing an object automatically. `None` if the object was not going to be freed.
     pub(crate) fn disown<T>(&self, object: &Handle<T>) -> Option<Arc<dyn Any + Send + Sync>> {
         self.automatic.lock().as_mut()?.remove(&object.address())
     }

@@ -1,4 +1,4 @@
-//! Loading and unloading a library.
+//! Loading and unloading a module.
 
 use std::ffi::c_int;
 use std::sync::atomic::AtomicUsize;
@@ -11,18 +11,18 @@ use slotwise_engine::{Args, Context};
 
 use crate::api::{commands, timers};
 use crate::context::{self, CallKind, Callback, Ctx};
-use crate::ffi::{Library, Status, module_lock};
+use crate::ffi::{SharedObject, Status, module_lock};
 use crate::value::DataType;
 
 static LOADED: Mutex<Vec<Arc<Module>>> = Mutex::new(Vec::new());
 
 pub(crate) struct Module {
-    /// Its name and version, once it has said them.
+    /// The module's name and version, once the module has declared them.
     pub(crate) identity: OnceLock<(String, c_int)>,
     pub(crate) declared: Mutex<Declared>,
-    /// The clients that it has blocked, and has yet to unblock.
+    /// How many clients the module has blocked, and has yet to unblock.
     pub(crate) blocked: AtomicUsize,
-    library: Library,
+    shared_object: SharedObject,
 }
 
 /// What a module declares while it loads.
@@ -35,14 +35,14 @@ pub(crate) struct Declared {
 
 /// What SetModuleOptions can switch on.
 #[derive(Clone, Copy)]
-pub(crate) enum Choice {
+pub(crate) enum ModuleOption {
     HandlesIoErrors = 1,
     SignalsChangesItself = 1 << 1,
     HandlesAsyncLoading = 1 << 2,
 }
 
-impl Choice {
-    /// As INFO shows them.
+impl ModuleOption {
+    /// The options' names, as INFO shows them.
     const NAMES: [(Self, &str); 3] = [
         (Self::HandlesIoErrors, "handle-io-errors"),
         (Self::HandlesAsyncLoading, "handle-repl-async-load"),
@@ -55,11 +55,11 @@ impl Module {
         self.identity.get().map_or("module", |(name, _)| name)
     }
 
-    pub(crate) fn has_chosen(&self, choice: Choice) -> bool {
-        self.declared.lock().options & choice as c_int != 0
+    pub(crate) fn has_option(&self, option: ModuleOption) -> bool {
+        self.declared.lock().options & option as c_int != 0
     }
 
-    /// Why it cannot be unloaded, in Redis's words.
+    /// Why the module cannot be unloaded, in Redis's words.
     fn obstacle(self: &Arc<Self>) -> Option<&'static str> {
         if !self.declared.lock().types.is_empty() {
             Some("the module exports one or more module-side data types, can't unload")
@@ -77,23 +77,23 @@ impl Module {
     }
 }
 
-/// Loads the library whose path is the first of `words`, and gives it the rest. All shards must be
-/// held, and the server must have been [named](crate::serve).
+/// Loads the shared object whose path is the first of `words`, and gives it the other words. All
+/// shards must be held, and the server must have been [named](crate::serve).
 pub fn load(engine: &mut Context, words: Args) -> Result<(), String> {
     let (path, args) = words.split_first().ok_or("the path is missing")?;
     let module = Arc::new(Module {
         identity: OnceLock::new(),
         declared: Mutex::default(),
         blocked: AtomicUsize::new(0),
-        library: Library::open(path).map_err(|error| error.to_string())?,
+        shared_object: SharedObject::open(path).map_err(|error| error.to_string())?,
     });
     let ctx = Ctx::detached(&module, CallKind::Loading);
-    let status = ctx.run(Some(engine), module.library.on_load, &context::strings(args));
+    let status = ctx.run(Some(engine), module.shared_object.on_load, &context::strings(args));
     let Some((name, version)) = module.identity.get().filter(|_| status != Status::ERR) else {
         timers::stop_all_of(&module);
         return Err("its RedisModule_OnLoad has failed".into());
     };
-    let options = Choice::NAMES.iter().filter(|(choice, _)| module.has_chosen(*choice));
+    let options = ModuleOption::NAMES.iter().filter(|(option, _)| module.has_option(*option));
     let options = options.map(|(_, name)| *name).collect();
     let declared = module.declared.lock();
     commands::register(&module, &declared.commands);
@@ -120,9 +120,10 @@ pub fn unload(engine: &mut Context, name: &[u8]) -> Result<(), &'static str> {
         false => "no such module with that name",
     })?;
     module.obstacle().map_or(Ok(()), Err)?;
-    // In one turn at the gate, so that no key finder runs after OnUnload.
+    // The module lock is held throughout, so that no key finder runs after OnUnload.
     module_lock::enter(Some(engine), || {
-        let (on_unload, ctx) = (module.library.on_unload, Ctx::detached(&module, CallKind::Other));
+        let (on_unload, ctx) =
+            (module.shared_object.on_unload, Ctx::detached(&module, CallKind::Other));
         if on_unload.is_some_and(|on_unload| on_unload(Arc::as_ptr(&ctx)) == Status::ERR) {
             return Err("operation not possible.");
         }
@@ -133,7 +134,7 @@ pub fn unload(engine: &mut Context, name: &[u8]) -> Result<(), &'static str> {
     engine.global().remove_c_module(module.name());
     LOADED.lock().retain(|other| !Arc::ptr_eq(other, &module));
     tracing::info!(module = module.name(), "Unloaded a module");
-    // Closing the library runs its finalisers.
+    // Closing the shared object runs its finalisers.
     module_lock::enter(None, || drop(module));
     Ok(())
 }

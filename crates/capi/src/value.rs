@@ -1,7 +1,7 @@
 //! A module's types and values, as the engine sees them.
 //!
-//! The engine calls these with as little as one shard held, and in the middle of its own work. So
-//! the callbacks run behind the gate, and only `aux_load` is given the engine.
+//! The engine calls these methods with as little as one shard held, and in the middle of its own
+//! work. So the callbacks run under the module lock, and only `aux_load` is given the engine.
 
 use std::cell::RefCell;
 use std::ffi::c_int;
@@ -49,7 +49,8 @@ pub(crate) struct KeyNames {
     pub(crate) to: Option<Arc<Str>>,
 }
 
-/// It lasts for ever, and keeps its library open for that long.
+/// A module's data type, which lasts for ever and keeps the module's shared object open for that
+/// long.
 pub(crate) struct DataType {
     module: Arc<Module>,
     methods: Methods,

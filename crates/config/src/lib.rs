@@ -252,7 +252,7 @@ settings! {
     "replica-announce-ip" | "slave-announce-ip", Anytime, Text, pub replica_announce_ip: String = String::new();
     /// The port that it gives, or 0 for the one that it listens on.
     "replica-announce-port" | "slave-announce-port", Anytime, Integer(0, 65535), pub replica_announce_port: u16 = 0;
-    /// When a replica loads a full copy from its socket, not a file: `flushdb` for always, `on-empty-db`, or never.
+    /// When a replica loads a full sync from its socket, not a file: `flushdb` for always, `on-empty-db`, or never.
     "repl-diskless-load", Anytime, Choice(&[
         ("disabled", DisklessLoad::Disabled),
         ("on-empty-db", DisklessLoad::OnEmptyDb),
@@ -261,7 +261,7 @@ settings! {
     ]), pub repl_diskless_load: DisklessLoad = DisklessLoad::Disabled;
     /// Whether that file is removed, while nothing else is saved, instead of becoming the snapshot.
     "rdb-del-sync-files", Anytime, YesNo, pub rdb_del_sync_files: bool = false;
-    /// Whether a primary writes a full copy straight to its replicas' sockets, and not to a file first.
+    /// Whether a primary writes a full sync straight to its replicas' sockets, and not to a file first.
     "repl-diskless-sync", Anytime, YesNo, pub repl_diskless_sync: bool = true;
     /// The seconds for which it first waits for more replicas to share that copy.
     "repl-diskless-sync-delay", Anytime, Integer(0, MAX_INT), pub repl_diskless_sync_delay: u64 = 5;

@@ -17,7 +17,7 @@ impl fmt::Display for Primary {
     }
 }
 
-/// Whether a replica loads a full copy straight from its socket.
+/// Whether a replica loads a full sync straight from its socket.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DisklessLoad {
     Disabled,

@@ -5,31 +5,32 @@
 //! little waits in between: the steps, and the keys that were saved early because they changed.
 
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::{Receiver, Sender, unbounded};
 use parking_lot::Mutex;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{Chunk, Encoding, GlobalContext, Server, ShardSet, SnapshotSink};
 
 use crate::Persistence;
 
-/// How often walks that have been held up look whether they may go on.
+/// How often the writing thread checks whether paused walks may go on.
 const PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Snapshot,
-    /// The base file of the append-only log.
+    /// The base file of the AOF.
     Rewrite,
-    /// A full copy for replicas.
+    /// A full sync of replicas.
     FullSync,
 }
 
-/// The cut that is being saved. There is at most one.
+/// The background snapshot that is being saved. There is at most one.
 pub(crate) struct RunningSnapshot {
     pub(crate) purpose: Purpose,
     pub(crate) started: Instant,
@@ -41,15 +42,15 @@ pub(crate) struct RunningSnapshot {
 
 impl RunningSnapshot {
     pub(crate) fn of(server: &Server) -> Option<Arc<Self>> {
-        Persistence::of(server).background.lock().clone()
+        Persistence::of(server).running_snapshot.lock().clone()
     }
 
-    /// Whether there is one that a rewrite must wait for.
+    /// Whether a BGSAVE or a full sync is running, which a rewrite must wait for.
     pub(crate) fn is_saving(server: &Server) -> bool {
-        Self::of(server).is_some_and(|background| background.purpose != Purpose::Rewrite)
+        Self::of(server).is_some_and(|running| running.purpose != Purpose::Rewrite)
     }
 
-    /// False while there is one, or only a part of the data has been loaded.
+    /// False while a background snapshot is running, or only a part of the data has been loaded.
     pub(crate) fn can_start(server: &Server) -> bool {
         Self::of(server).is_none() && !server.status().is_loading
     }
@@ -66,22 +67,22 @@ enum Message {
     Stepped { shard: usize, is_done: bool },
 }
 
-/// The writing thread's end of a cut.
+/// The writing thread's end of a background snapshot.
 pub(crate) struct BackgroundSnapshot {
     shards: Arc<Shards>,
     running: Arc<RunningSnapshot>,
-    sender: mpsc::Sender<Message>,
-    messages: mpsc::Receiver<Message>,
+    sender: Sender<Message>,
+    messages: Receiver<Message>,
     walking: usize,
     /// The shards that are to be asked for their next step.
     resting: Vec<usize>,
 }
 
 impl BackgroundSnapshot {
-    /// Fixes the data as it is now. All shards must be held, and no other cut be [`RunningSnapshot`].
+    /// Fixes the data as it is now. There must be no other [`RunningSnapshot`].
     ///
-    /// `write` runs on a new thread. Then `conclude` gets its outcome, with all shards held and
-    /// the way free for the next cut.
+    /// `write` runs on a new thread. Then `conclude` gets its outcome, with all shards held and the
+    /// way free for the next snapshot.
     pub(crate) fn start<T: Send + 'static>(
         ctx: &mut GlobalContext,
         purpose: Purpose,
@@ -90,7 +91,8 @@ impl BackgroundSnapshot {
         conclude: impl FnOnce(&mut GlobalContext, T) + Send + 'static,
     ) -> io::Result<()> {
         let persistence = Persistence::of(ctx.server());
-        let (sender, messages) = mpsc::channel();
+        // Unbounded, because a shard must never wait, and a key that is about to change is sent at once.
+        let (sender, messages) = unbounded();
         let records = sender.clone();
         let deliver = move |chunk| _ = records.send(Message::Records(chunk));
         let running = Arc::new(RunningSnapshot {
@@ -109,28 +111,29 @@ impl BackgroundSnapshot {
             walking: ctx.server().shard_count(),
             resting: Vec::new(),
         };
-        // The thread's jobs wait for the shards, so they cannot come before the cut.
+        // The thread's jobs wait for the shards, so they cannot come before the snapshot begins.
         thread::Builder::new().name("saver".into()).spawn(move || {
             (0..background.walking).for_each(|shard| background.ask_for_step(shard));
             let outcome = write(&mut background);
             background.running.sink.abandon();
             while background.next_chunk(|| true).is_some() {}
             background.shards.post_global(|ctx| {
-                Persistence::of(ctx.server()).background.lock().take();
+                Persistence::of(ctx.server()).running_snapshot.lock().take();
                 conclude(ctx, outcome);
             });
         })?;
         ctx.begin_snapshot(&running.sink);
-        *persistence.background.lock() = Some(running);
+        *persistence.running_snapshot.lock() = Some(running);
         Ok(())
     }
 
-    /// Hands every key to `sink`. It succeeds only if none was left out.
+    /// Hands every key to `sink`. Succeeds only if no key was left out.
     pub(crate) fn copy_to(&mut self, sink: impl FnMut(&Chunk) -> io::Result<()>) -> io::Result<()> {
         self.copy_at_pace(|| true, sink)
     }
 
-    /// Walks on only while there is room. The keys that are saved early go to `sink` regardless.
+    /// As [`copy_to`](Self::copy_to), but walks on only while `has_room`. The keys that are saved
+    /// early go to `sink` regardless.
     pub(crate) fn copy_at_pace(
         &mut self,
         has_room: impl Fn() -> bool,
@@ -142,12 +145,12 @@ impl BackgroundSnapshot {
         }
         self.unless_cancelled(|| {
             let RunningSnapshot { keys, keys_saved, .. } = &*self.running;
-            assert_eq!(keys_saved.load(Relaxed), *keys, "each key of a cut is saved once");
+            assert_eq!(keys_saved.load(Relaxed), *keys, "each key of a snapshot is saved once");
             Ok(())
         })
     }
 
-    /// For creating and publishing files, which must not overtake whoever cancels the cut.
+    /// For creating and publishing files, which must not overtake whoever cancels the snapshot.
     pub(crate) fn unless_cancelled<T>(&self, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         let is_cancelled = self.running.is_cancelled.lock();
         if *is_cancelled { Err(ErrorKind::Interrupted.into()) } else { act() }

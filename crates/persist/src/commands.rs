@@ -78,7 +78,7 @@ fn bgsave(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     };
     ensure_no_background_save(ctx)?;
     let must_wait = RunningSnapshot::of(ctx.server()).is_some();
-    // A cut inside a transaction would have half of it.
+    // A snapshot inside a transaction would have half of the transaction.
     if ctx.in_transaction() || (must_wait && may_wait) {
         Saves::of(ctx.server()).is_scheduled = true;
         reply.status("Background saving scheduled");
@@ -138,7 +138,7 @@ fn begin_shutdown(ctx: &mut Context, args: Args) -> Outcome {
     tracing::info!(client = ctx.caller().address.id, "Stopping");
     match ctx.holds_everything() {
         true => shutdown::stop(&mut ctx.global(), options, || {}),
-        false => shutdown::exit_if_log_is_complete(ctx.server(), options, StoredPosition::None),
+        false => shutdown::exit_if_aof_is_complete(ctx.server(), options, StoredPosition::None),
     }
     Ok(())
 }

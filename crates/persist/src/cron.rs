@@ -17,8 +17,9 @@ use crate::{Disk, Persistence, StoredPosition, aof, replicas};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
-/// Starts persistence for a server that has [`FAMILY`](crate::FAMILY) and [`aof::sink`], and was made in the condition
-/// of loading. `on_loaded` learns when that has ended, or why the server must not go on.
+/// Starts persistence for a server that has [`FAMILIES`](crate::FAMILIES) and [`aof::sink`], and
+/// was made with the status of loading. `on_loaded` learns when loading has ended, or why the
+/// server must not go on.
 pub fn start(
     shards: &Arc<Shards>,
     disk: Arc<dyn Disk>,
@@ -45,8 +46,8 @@ pub fn start(
 
 /// The first half of [`start`], for a server whose settings change before its data is loaded.
 pub fn prepare(shards: &Arc<Shards>, disk: Arc<dyn Disk>) -> io::Result<()> {
-    let surroundings = &Persistence::of(shards.server()).surroundings;
-    if surroundings.set((Arc::downgrade(shards), disk)).is_ok() {
+    let handles = &Persistence::of(shards.server()).handles;
+    if handles.set((Arc::downgrade(shards), disk)).is_ok() {
         Saves::of(shards.server()).last_time = now() / 1000;
         aof::start(shards)?;
     }

@@ -96,7 +96,7 @@ pub struct Draft {
     path: PathBuf,
     file: Box<dyn Output>,
     /// Opened at once: if the file were removed meanwhile, opening it later would create an empty
-    /// one, and that would be published.
+    /// one, which would be published.
     sync_handle: Arc<Mutex<Box<dyn Output>>>,
     unsynced: usize,
     syncing: Option<JoinHandle<io::Result<()>>>,
@@ -105,7 +105,7 @@ pub struct Draft {
 
 impl Draft {
     /// Syncing along the way keeps a big file from flooding the disk at the end, which would stall
-    /// the log's own syncs.
+    /// the AOF's own syncs.
     const SYNC_EVERY: usize = 16 << 20;
 
     pub fn create(disk: Arc<dyn Disk>, temporary: PathBuf) -> io::Result<Self> {
@@ -135,7 +135,8 @@ impl Draft {
         self.disk.sync_folder(folder.unwrap_or(Path::new(".")))
     }
 
-    /// On another thread, because a snapshot's changed keys pile up in memory while its writer waits.
+    /// Syncs on another thread, because a snapshot's changed keys pile up in memory while its
+    /// writer waits.
     fn start_syncing(&mut self) -> io::Result<()> {
         self.finish_syncing()?;
         let file = Arc::clone(&self.sync_handle);

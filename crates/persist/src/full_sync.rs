@@ -1,4 +1,4 @@
-//! Full copies of the data, on their way to a replica or from a primary.
+//! The RDB file of a full sync, on its way to a replica or from a primary.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -21,7 +21,7 @@ pub struct Snapshot<'a> {
 }
 
 impl Snapshot<'_> {
-    /// Writes it as an RDB file.
+    /// Writes the snapshot as an RDB file.
     pub fn write_to<W: Write>(self, out: W, repl_position: &ReplicationPosition) -> io::Result<W> {
         self.write_at_pace(out, repl_position, || true)
     }
@@ -56,11 +56,11 @@ pub fn start(
 }
 
 /// An RDB file with no keys.
-pub fn without_keys(ctx: &Context, has_libraries: bool) -> Vec<u8> {
+pub fn without_keys(ctx: &Context, has_functions: bool) -> Vec<u8> {
     let mut file = Vec::new();
     let mut writer = Writer::new(&mut file, ctx.settings());
     writer.header(ctx.now());
-    if has_libraries {
+    if has_functions {
         writer.libraries(ctx.server());
     }
     let mut checksum = Checksum::new(ctx.settings());
@@ -69,11 +69,11 @@ pub fn without_keys(ctx: &Context, has_libraries: bool) -> Vec<u8> {
     file
 }
 
-/// Has clients told LOADING, until the caller lifts that condition.
+/// Has clients answered with LOADING, until the caller clears that status.
 pub fn begin_loading(ctx: &mut GlobalContext, size: u64) {
-    // It would save data that is out of date, and keep it in memory.
-    if let Some(background) = RunningSnapshot::of(ctx.server()) {
-        background.cancel();
+    // A running snapshot would save data that is out of date, and keep that data in memory.
+    if let Some(running) = RunningSnapshot::of(ctx.server()) {
+        running.cancel();
     }
     let mut progress = Progress::of(ctx.server());
     *progress = Progress::default();
@@ -82,23 +82,23 @@ pub fn begin_loading(ctx: &mut GlobalContext, size: u64) {
     ctx.change_status(|status| status.is_loading = true);
 }
 
-/// Writes a primary's copy to a temporary file, and opens that for loading.
-pub fn store(server: &Server, path: &Path, mut copy: impl Read) -> io::Result<(Draft, Input)> {
+/// Writes a primary's RDB file to a temporary file, and opens that file for loading.
+pub fn store(server: &Server, path: &Path, mut rdb: impl Read) -> io::Result<(Draft, Input)> {
     let disk = Persistence::of(server).disk();
     let mut draft = Draft::create(disk.clone(), path.into())?;
-    io::copy(&mut copy, &mut draft)?;
+    io::copy(&mut rdb, &mut draft)?;
     Ok((draft, disk.read(path)?))
 }
 
-/// Adds an RDB file's keys and libraries, and gives the position that the file records.
+/// Adds an RDB file's keys and function libraries, and gives the position that the file records.
 pub fn load(shards: &Shards, input: impl Read) -> Result<StoredPosition> {
     let position = load_rdb(shards, input, Expired::Keep)?.position;
     Progress::of(shards.server()).log_end();
     Ok(position)
 }
 
-/// Makes a copy that has just been loaded this server's snapshot.
-pub fn keep(shards: &Shards, copy: Draft) -> io::Result<()> {
+/// Makes a primary's RDB file, which has just been loaded, this server's snapshot file.
+pub fn keep(shards: &Shards, rdb: Draft) -> io::Result<()> {
     let snapshot = shards.run_global(|ctx| saves::Snapshot::take(ctx));
-    snapshot.publish(shards.server(), copy)
+    snapshot.publish(shards.server(), rdb)
 }

@@ -1,14 +1,14 @@
-//! Data that outlives the process: snapshots and the append-only log, in Redis's own formats.
+//! Data that outlives the process: snapshots and the AOF, in Redis's own formats.
 //!
 //! Files are read and written by threads of their own, which post jobs to the shards. Only SAVE,
-//! FLUSHALL and SHUTDOWN keep shards waiting for a file. All of it goes through a [`Disk`], so that
-//! tests can supply one that fails and forgets.
+//! FLUSHALL and SHUTDOWN keep shards waiting for a file. All file work goes through a [`Disk`], so
+//! that tests can supply one that fails and forgets.
 //!
 //! - `cron`, `loader`, `progress`: starting up.
 //! - `background`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
-//! - `saves`, `shutdown`, `commands`: when that happens.
-//! - `aof`: the append-only log.
-//! - `full_sync`, `position`, `replicas`: where this meets replication.
+//! - `saves`, `shutdown`, `commands`: when a snapshot is saved.
+//! - `aof`: the append-only file.
+//! - `full_sync`, `position`, `replicas`: where persistence meets replication.
 
 pub mod aof;
 mod background;
@@ -39,15 +39,15 @@ pub use shutdown::{is_stopping, shut_down};
 use slotwise_dispatch::Shards;
 use slotwise_engine::Server;
 
-/// The family's state.
+/// The state of persistence, which the command family keeps in the [`Server`].
 #[derive(Default)]
 struct Persistence {
-    surroundings: OnceLock<(Weak<Shards>, Arc<dyn Disk>)>,
-    background: Mutex<Option<Arc<background::RunningSnapshot>>>,
+    handles: OnceLock<(Weak<Shards>, Arc<dyn Disk>)>,
+    running_snapshot: Mutex<Option<Arc<background::RunningSnapshot>>>,
     saves: Mutex<saves::Saves>,
     /// The number of the snapshot that is in the file. Held while the file is replaced.
     published: Mutex<u64>,
-    /// In the order of their marks.
+    /// Work that waits for a snapshot's replication position, in the order of the markers.
     pending: Mutex<VecDeque<position::Pending>>,
     progress: Mutex<progress::Progress>,
     aof: aof::Aof,
@@ -61,12 +61,12 @@ impl Persistence {
     }
 
     fn shards(&self) -> Arc<Shards> {
-        let (shards, _) = self.surroundings.get().expect("persistence has been started");
-        shards.upgrade().expect("the cluster owns this state")
+        let (shards, _) = self.handles.get().expect("persistence has been started");
+        shards.upgrade().expect("the shards own this state")
     }
 
     fn disk(&self) -> Arc<dyn Disk> {
-        let (_, disk) = self.surroundings.get().expect("persistence has been started");
+        let (_, disk) = self.handles.get().expect("persistence has been started");
         Arc::clone(disk)
     }
 }

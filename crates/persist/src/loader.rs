@@ -4,9 +4,9 @@
 //! a bounded batch at a time, and answer their clients in between.
 
 use std::io::{Chain, Cursor, Read};
-use std::sync::mpsc;
 
 use anyhow::{Result, bail};
+use crossbeam_channel::{Receiver, Sender, unbounded};
 use slotwise_dispatch::Shards;
 use slotwise_engine::ShardSet;
 use slotwise_engine::rdb::{
@@ -19,18 +19,18 @@ use crate::progress::Progress;
 
 const READ_SIZE: usize = 256 * 1024;
 const BATCH_SIZE: usize = 256 * 1024;
-/// Batches under way for each shard: enough that none waits for its next.
+/// Batches under way for each shard: enough that no shard waits for its next batch.
 const BATCHES_PER_SHARD: usize = 4;
 
 /// The end of an RDB file.
 pub(crate) struct Ending<R> {
-    /// Whatever follows it, and the offset of that.
+    /// Whatever follows the RDB data, and its offset in the file.
     pub(crate) rest: Chain<Cursor<Vec<u8>>, R>,
     pub(crate) offset: u64,
     pub(crate) position: StoredPosition,
 }
 
-/// Loads a file's keys and libraries.
+/// Loads a file's keys and function libraries.
 pub(crate) fn load_rdb<R: Read>(
     shards: &Shards,
     mut input: R,
@@ -102,13 +102,14 @@ struct BatchLoader<'a> {
     expired: Expired,
     batches: Vec<Batch>,
     under_way: usize,
-    sender: mpsc::Sender<Result<Loaded, Damage>>,
-    outcomes: mpsc::Receiver<Result<Loaded, Damage>>,
+    sender: Sender<Result<Loaded, Damage>>,
+    outcomes: Receiver<Result<Loaded, Damage>>,
 }
 
 impl<'a> BatchLoader<'a> {
     fn new(shards: &'a Shards, expired: Expired) -> Self {
-        let (sender, outcomes) = mpsc::channel();
+        // Unbounded, because a shard must never wait. `under_way` limits the outcomes.
+        let (sender, outcomes) = unbounded();
         let batches = (0..shards.server().shard_count()).map(|_| Batch::default()).collect();
         Self { shards, expired, batches, under_way: 0, sender, outcomes }
     }
@@ -147,7 +148,7 @@ impl<'a> BatchLoader<'a> {
     fn wait_for_all_but(&mut self, batches: usize) -> Result<(), Damage> {
         while self.under_way > batches {
             self.under_way -= 1;
-            let loaded = self.outcomes.recv().expect("the dealer has a sender itself")?;
+            let loaded = self.outcomes.recv().expect("the loader has a sender itself")?;
             let total = &mut Progress::of(self.shards.server()).keys;
             total.keys += loaded.keys;
             total.expired += loaded.expired;

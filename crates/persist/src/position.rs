@@ -1,10 +1,11 @@
 //! Where stored data stands in the replication stream.
 //!
-//! Every snapshot and every write to the log records this. After a crash it lets a replica go on
-//! with a partial resync, and lets Sentinel tell which copy is the most advanced.
+//! Every snapshot and every write to the AOF records its position. After a crash the position lets
+//! a replica go on with a partial resync, and lets Sentinel tell which copy is the most advanced.
 
 use std::sync::Arc;
 
+use crossbeam_channel::bounded;
 use slotwise_dispatch::{Delivery, Shards, StreamPosition};
 use slotwise_engine::rdb::Writer;
 use slotwise_engine::{Context, GlobalContext, Marker, Server};
@@ -18,7 +19,7 @@ const MAX_OFFSET: u64 = 1 << 62;
 const ID_FIELD: &str = "repl-id";
 const OFFSET_FIELD: &str = "repl-offset";
 const DB_FIELD: &str = "repl-stream-db";
-/// Has the [labelled](StoredPosition::label) ID of a position from which Redis must not resume.
+/// Holds the [labelled](StoredPosition::label) ID of a position from which Redis must not resume.
 const INEXACT_FIELD: &str = "repl-inexact-id";
 /// What a label puts ahead of the ID.
 const AFTER: char = '~';
@@ -46,15 +47,16 @@ pub enum StoredPosition {
     Diverged(ReplicationPosition),
 }
 
-/// Work that waits for the log to reach a [`Marker::Snapshot`]. It gets the mail of the mark's entry.
+/// Work that waits for the effect log to reach a [`Marker::Snapshot`]. The work gets the replies of
+/// the marker's entry.
 pub(crate) type Pending = Box<dyn FnOnce(&Shards, StoredPosition, &mut [Delivery]) + Send>;
 
 impl ReplicationPosition {
     /// `None` unless these are a replication ID, an offset and a database.
     pub fn parse(id: &str, offset: &str, db: &str) -> Option<Self> {
         let offset = offset.parse().ok().filter(|&offset| offset <= MAX_OFFSET)?;
-        let position = StreamPosition { offset, db: db.parse().ok()? };
-        Self::is_id(id).then(|| Self { id: id.into(), stream: position })
+        let stream = StreamPosition { offset, db: db.parse().ok()? };
+        Self::is_id(id).then(|| Self { id: id.into(), stream })
     }
 
     pub fn is_id(text: &str) -> bool {
@@ -63,13 +65,13 @@ impl ReplicationPosition {
 }
 
 impl StoredPosition {
-    /// As of the latest entry of the log, which may be a moment behind the shards.
+    /// The position as of the effect log's latest entry, which may be a moment behind the shards.
     pub(crate) fn latest(server: &Server) -> Self {
         replicas::of(server).map_or_else(Self::default, |replicas| replicas.position(server))
     }
 
     /// The position of the data as it is now, if no stream accounts for the data. Otherwise only
-    /// the log knows it: see [`when_logged`].
+    /// the effect log knows the position: see [`with_position`].
     pub(crate) fn outside_stream(ctx: &Context) -> Option<Self> {
         (!ctx.status().has_backlog).then(|| Self::latest(ctx.server()).departed())
     }
@@ -77,9 +79,7 @@ impl StoredPosition {
     pub fn repl_position(&self) -> Option<&ReplicationPosition> {
         match self {
             Self::None => None,
-            Self::At(repl_position)
-            | Self::After(repl_position)
-            | Self::Diverged(repl_position) => Some(repl_position),
+            Self::At(position) | Self::After(position) | Self::Diverged(position) => Some(position),
         }
     }
 
@@ -87,35 +87,35 @@ impl StoredPosition {
     pub(crate) fn label(&self) -> String {
         match self {
             Self::None => String::new(),
-            Self::At(repl_position) => repl_position.id.to_string(),
-            Self::After(repl_position) => format!("{AFTER}{}", repl_position.id),
-            Self::Diverged(repl_position) => format!("{DIVERGED}{}", repl_position.id),
+            Self::At(position) => position.id.to_string(),
+            Self::After(position) => format!("{AFTER}{}", position.id),
+            Self::Diverged(position) => format!("{DIVERGED}{}", position.id),
         }
     }
 
     pub(crate) fn parse(label: &str, offset: &str, db: &str) -> Option<Self> {
-        let repl_position = |id| ReplicationPosition::parse(id, offset, db);
+        let parse = |id| ReplicationPosition::parse(id, offset, db);
         match (label.strip_prefix(AFTER), label.strip_prefix(DIVERGED)) {
-            (Some(id), _) => repl_position(id).map(Self::After),
-            (_, Some(id)) => repl_position(id).map(Self::Diverged),
-            _ => repl_position(label).map(Self::At),
+            (Some(id), _) => parse(id).map(Self::After),
+            (_, Some(id)) => parse(id).map(Self::Diverged),
+            _ => parse(label).map(Self::At),
         }
     }
 
-    /// For data that has changed since, in ways that the stream does not have.
+    /// The position of data that has changed since, in ways that the stream does not have.
     pub(crate) fn departed(self) -> Self {
         match self {
-            Self::At(repl_position) => Self::After(repl_position),
+            Self::At(position) => Self::After(position),
             inexact => inexact,
         }
     }
 
     pub(crate) fn write_fields(&self, writer: &mut Writer) {
-        if let Some(ReplicationPosition { stream: position, .. }) = self.repl_position() {
-            writer.aux(DB_FIELD, &position.db.to_string());
+        if let Some(ReplicationPosition { stream, .. }) = self.repl_position() {
+            writer.aux(DB_FIELD, &stream.db.to_string());
             let is_exact = matches!(self, Self::At(_));
             writer.aux(if is_exact { ID_FIELD } else { INEXACT_FIELD }, &self.label());
-            writer.aux(OFFSET_FIELD, &position.offset.to_string());
+            writer.aux(OFFSET_FIELD, &stream.offset.to_string());
         }
     }
 
@@ -125,30 +125,30 @@ impl StoredPosition {
     }
 }
 
-/// Has `work` run with the position of the data as it is now, on the log's thread and before the
-/// caller's reply leaves. All shards must be held, and the caller's run must make no further write.
-pub(crate) fn when_logged(
+/// Has `work` run with the position of the data as it is now, on the AOF's thread and before the
+/// caller's reply leaves. The caller's run must make no further write.
+pub(crate) fn with_position(
     ctx: &mut GlobalContext,
     work: impl FnOnce(&Shards, StoredPosition, &mut [Delivery]) + Send + 'static,
 ) {
     Persistence::of(ctx.server()).pending.lock().push_back(Box::new(work));
     ctx.add_marker(Marker::Snapshot);
-    // Other clients' runs of this loan go back, since their writes would come before the mark.
+    // Other clients' runs of this loan go back, since their writes would come before the marker.
     ctx.advance_epoch();
 }
 
-/// The log has reached a [`Marker::Snapshot`].
+/// Runs the work that waited for the effect log to reach this [`Marker::Snapshot`].
 pub(crate) fn reach_marker(shards: &Shards, position: StoredPosition, mail: &mut [Delivery]) {
     let work = Persistence::of(shards.server()).pending.lock().pop_front();
-    work.expect("each mark has its work")(shards, position, mail);
+    work.expect("each marker has its work")(shards, position, mail);
 }
 
-/// The position of the data as it is now, for a thread that can wait for the log.
+/// The position of the data as it is now, for a thread that can wait for the effect log.
 pub(crate) fn promise(ctx: &mut GlobalContext) -> impl FnOnce() -> StoredPosition + use<> {
-    let (sender, receiver) = std::sync::mpsc::channel();
+    let (sender, receiver) = bounded(1);
     match StoredPosition::outside_stream(ctx) {
         Some(position) => _ = sender.send(position),
-        None => when_logged(ctx, move |_, position, _| _ = sender.send(position)),
+        None => with_position(ctx, move |_, position, _| _ = sender.send(position)),
     }
     // Without an answer the server is stopping.
     move || receiver.recv().unwrap_or_default()

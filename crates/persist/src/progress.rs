@@ -1,4 +1,4 @@
-//! How far loading has come, for the log and for INFO.
+//! How far loading has come, for the server log and for INFO.
 
 use std::time::{Duration, Instant};
 
@@ -8,11 +8,11 @@ use slotwise_engine::{Context, Info, Server};
 
 use crate::Persistence;
 
-const LOG_INTERVAL: Duration = Duration::from_secs(2);
+const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Progress {
     started: Instant,
-    next_log: Duration,
+    next_report: Duration,
     /// The size of all files that will be read.
     pub(crate) total_bytes: u64,
     loaded_bytes: u64,
@@ -23,7 +23,7 @@ impl Default for Progress {
     fn default() -> Self {
         Self {
             started: Instant::now(),
-            next_log: LOG_INTERVAL,
+            next_report: REPORT_INTERVAL,
             total_bytes: 0,
             loaded_bytes: 0,
             keys: Loaded::default(),
@@ -38,8 +38,8 @@ impl Progress {
 
     pub(crate) fn advance(&mut self, bytes: usize) {
         self.loaded_bytes += bytes as u64;
-        if self.started.elapsed() >= self.next_log {
-            self.next_log = self.started.elapsed() + LOG_INTERVAL;
+        if self.started.elapsed() >= self.next_report {
+            self.next_report = self.started.elapsed() + REPORT_INTERVAL;
             tracing::info!(percent = self.percent() as u32, keys = self.keys.keys, "Loading");
         }
     }

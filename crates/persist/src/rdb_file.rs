@@ -9,7 +9,7 @@ use slotwise_engine::{Chunk, Context};
 
 use crate::StoredPosition;
 
-/// What a file says before its keys, as it was at the cut.
+/// What a file says before its keys, as it was when the snapshot began.
 pub(crate) struct Preamble {
     bytes: Vec<u8>,
     /// What follows the keys.

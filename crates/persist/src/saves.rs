@@ -19,7 +19,7 @@ use crate::{Draft, Persistence, StoredPosition, position};
 /// How long a save point waits after a failure before it tries again.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 
-/// Redis gives no reason either. It is in the log.
+/// Redis gives no reason either. The reason is in the server log.
 pub(crate) const SAVE_FAILED: Error = Error::new("ERR");
 
 #[derive(Default)]
@@ -107,8 +107,8 @@ pub(crate) fn save_at(ctx: &mut GlobalContext, position: &StoredPosition) -> io:
     Ok(())
 }
 
-/// As [`save_at`], but if only the log knows the position, the log's thread completes the file.
-/// Should that fail, it turns the reply that it holds for `client` into an error.
+/// As [`save_at`], but if only the effect log knows the position, the AOF's thread completes the
+/// file. Should that fail, the thread turns the reply that it holds for `client` into an error.
 pub(crate) fn save(ctx: &mut GlobalContext, client: Option<u64>) -> io::Result<()> {
     if let Some(position) = StoredPosition::outside_stream(ctx) {
         return save_at(ctx, &position);
@@ -116,10 +116,10 @@ pub(crate) fn save(ctx: &mut GlobalContext, client: Option<u64>) -> io::Result<(
     let snapshot = Snapshot::take(ctx);
     let file = (snapshot.write_keys(ctx, Preamble::new(ctx, false).awaiting_position()))
         .inspect_err(|error| snapshot.log_failure(error))?;
-    // The client's next write must not be refused, and the log's thread cannot wait for the shards.
+    // The client's next write must not be refused, and the AOF's thread cannot wait for the shards.
     let had_failed = ctx.status().save_failed;
     accept_writes(ctx);
-    position::when_logged(ctx, move |shards, position, mail| {
+    position::with_position(ctx, move |shards, position, mail| {
         let server = shards.server();
         let Err(error) =
             file.finish_at(&position).and_then(|draft| snapshot.publish(server, draft))
@@ -137,7 +137,7 @@ pub(crate) fn save(ctx: &mut GlobalContext, client: Option<u64>) -> io::Result<(
     Ok(())
 }
 
-/// All shards must be held, and no cut be running.
+/// No other background snapshot may be running.
 pub(crate) fn start_background_save(ctx: &mut GlobalContext) -> io::Result<()> {
     let shards = Persistence::of(ctx.server()).shards();
     let (snapshot, preamble) = (Snapshot::take(ctx), Preamble::new(ctx, false));
@@ -178,21 +178,21 @@ fn temporary_name(kind: &str) -> PathBuf {
 }
 
 pub(crate) fn background_save(server: &Server) -> Option<Arc<RunningSnapshot>> {
-    RunningSnapshot::of(server).filter(|background| background.purpose == Purpose::Snapshot)
+    RunningSnapshot::of(server).filter(|running| running.purpose == Purpose::Snapshot)
 }
 
 /// Keeps a background save from replacing the file with data that is out of date.
 pub(crate) fn cancel_background_save(server: &Server) {
-    if let Some(background) = background_save(server) {
-        background.cancel();
+    if let Some(running) = background_save(server) {
+        running.cancel();
     }
 }
 
 /// For a process that is about to exit, whose saving thread will not get to tidy up.
 pub(crate) fn discard_background_save(server: &Server) {
-    if let Some(background) = background_save(server) {
-        background.cancel();
-        // It may not have been created yet, or be gone already.
+    if let Some(running) = background_save(server) {
+        running.cancel();
+        // The temporary file may not have been created yet, or be gone already.
         _ = Persistence::of(server).disk().remove(&temporary_name("bgsave"));
     }
 }
@@ -214,8 +214,8 @@ fn mark_failed(ctx: &mut GlobalContext, error: &io::Error) {
 pub(crate) fn after_flushall(ctx: &mut GlobalContext) {
     cancel_background_save(ctx.server());
     if !ctx.settings().save.is_empty() && !ctx.status().is_loading {
-        // Not yet, or the file would have half of a transaction. A failure is only logged, since
-        // the flush has happened either way.
+        // The save waits for the end of the call, or the file would have half of a transaction. A
+        // failure is only logged, since the flush has happened either way.
         ctx.finally(|ctx| _ = save(ctx, None));
     }
 }
@@ -226,7 +226,7 @@ pub(crate) fn start_if_due(shards: &Shards, now: u64) {
     if is_due(server, now) {
         shards.run_global(|ctx| {
             if is_due(ctx.server(), ctx.now()) {
-                // A failure is in the log, and is tried again.
+                // A failure is logged, and the save is tried again.
                 _ = start_background_save(ctx);
             }
         });
@@ -246,24 +246,21 @@ fn is_due(server: &Server, now: u64) -> bool {
 }
 
 pub(crate) fn report(ctx: &Context, info: &mut Info) {
-    let (background, running) = (RunningSnapshot::of(ctx.server()), background_save(ctx.server()));
+    let (snapshot, bgsave) = (RunningSnapshot::of(ctx.server()), background_save(ctx.server()));
     let saves = Saves::of(ctx.server());
     let seconds =
         |duration: Option<Duration>| duration.map_or(-1, |duration| duration.as_secs() as i64);
     let mut field = |name, value: &dyn std::fmt::Display| info.field("Persistence", name, value);
-    let (saved, total) = background
-        .map_or((0, 0), |background| (background.keys_saved.load(Relaxed), background.keys));
+    let (saved, total) =
+        snapshot.map_or((0, 0), |running| (running.keys_saved.load(Relaxed), running.keys));
     field("current_save_keys_processed", &saved);
     field("current_save_keys_total", &total);
     field("rdb_changes_since_last_save", &(ctx.change_count() - saves.saved_changes));
-    field("rdb_bgsave_in_progress", &u8::from(running.is_some()));
+    field("rdb_bgsave_in_progress", &u8::from(bgsave.is_some()));
     field("rdb_last_save_time", &saves.last_time);
     field("rdb_last_bgsave_status", &if ctx.status().save_failed { "err" } else { "ok" });
     field("rdb_last_bgsave_time_sec", &seconds(saves.last_duration));
-    field(
-        "rdb_current_bgsave_time_sec",
-        &seconds(running.map(|background| background.started.elapsed())),
-    );
+    field("rdb_current_bgsave_time_sec", &seconds(bgsave.map(|running| running.started.elapsed())));
     field("rdb_saves", &saves.attempts);
     field("rdb_saves_consecutive_failures", &saves.failures_in_a_row);
 }

@@ -1,5 +1,5 @@
-//! Ending the process. The last snapshot is written with all shards held, and they are never given
-//! back, so no write can be acknowledged that the file lacks.
+//! Ending the process. The last snapshot is written with all shards held, and the shards are never
+//! given back, so no write can be acknowledged that the file lacks.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use slotwise_engine::{GlobalContext, Server};
 
 use crate::{Persistence, StoredPosition, aof, replicas, saves};
 
-/// Whether the server has been told to stop, and has not had to give that up.
+/// Whether the server has been told to stop, and has not had to give up stopping.
 pub fn is_stopping(server: &Server) -> bool {
     Persistence::of(server).is_stopping.load(Relaxed)
         || replicas::of(server).is_some_and(|replicas| replicas.is_stopping(server))
@@ -26,14 +26,14 @@ pub fn shut_down(shards: &Shards, options: Shutdown, on_failure: impl FnOnce() +
     set_stopping(server, true);
     // With nothing to save, a script that holds the shards need not be waited for.
     let settings = server.settings();
-    let minds_replicas = server.status().has_backlog && server.busy_reason().is_none();
-    if !asks_for_save(&settings, options) && !aof::is_incomplete(server) && !minds_replicas {
+    let waits_for_replicas = server.status().has_backlog && server.busy_reason().is_none();
+    if !asks_for_save(&settings, options) && !aof::is_incomplete(server) && !waits_for_replicas {
         exit(server, StoredPosition::default());
     }
     shards.post_global(move |ctx| stop(ctx, options, on_failure));
 }
 
-/// Exits, or has that happen once the replicas have caught up.
+/// Exits, at once or when the replicas have caught up.
 pub(crate) fn stop(
     ctx: &mut GlobalContext,
     options: Shutdown,
@@ -47,11 +47,12 @@ pub(crate) fn stop(
     };
     let (status, shutdown_timeout) = (ctx.status(), ctx.settings().shutdown_timeout);
     let timeout = if options.contains(Shutdown::NOW) { 0 } else { shutdown_timeout };
-    let minds_replicas = status.has_backlog && !status.is_loading;
-    match replicas::of(ctx.server()).filter(|_| minds_replicas) {
+    let waits_for_replicas = status.has_backlog && !status.is_loading;
+    match replicas::of(ctx.server()).filter(|_| waits_for_replicas) {
         Some(replicas) => {
             replicas.begin_stop(ctx, Duration::from_secs(timeout), Box::new(finish));
-            // That can be called off, so from here on the replicas know best.
+            // The wait for replicas can be aborted, so from here on replication says whether the
+            // server is stopping.
             set_stopping(ctx.server(), false);
         }
         None => finish(ctx, StoredPosition::latest(ctx.server()).departed()),
@@ -68,12 +69,14 @@ fn save_and_exit(ctx: &mut GlobalContext, options: Shutdown, position: StoredPos
             return tracing::warn!("Staying up, because the data could not be saved");
         }
     }
-    // After the save, because whoever is refused may kill the process next.
-    exit_if_log_is_complete(ctx.server(), options, position);
+    // The AOF is checked after the save, because a user whose SHUTDOWN is refused may kill the
+    // process next.
+    exit_if_aof_is_complete(ctx.server(), options, position);
 }
 
-/// All that SHUTDOWN NOSAVE does, so it needs no shard.
-pub(crate) fn exit_if_log_is_complete(
+/// Exits unless the AOF lacks writes. SHUTDOWN NOSAVE does no more than this, and so needs no
+/// shard.
+pub(crate) fn exit_if_aof_is_complete(
     server: &Server,
     options: Shutdown,
     position: StoredPosition,

@@ -28,7 +28,7 @@ pub struct State {
     pub write_failures: f64,
     pub other_failures: f64,
     /// The chance that a power cut is recorded before a change.
-    pub cuts: f64,
+    pub power_cuts: f64,
     /// What clients have been told will last.
     pub promised: Vec<u64>,
     pub images: Vec<(Image, Vec<u64>)>,
@@ -75,7 +75,7 @@ impl State {
     }
 
     fn attempt(&mut self, failures: f64) -> io::Result<()> {
-        if self.rng.f64() < self.cuts {
+        if self.rng.f64() < self.power_cuts {
             self.record_power_cut();
         }
         if self.rng.f64() < failures { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
@@ -214,7 +214,7 @@ impl Output for Handle {
     fn truncate(&mut self, size: u64) -> io::Result<()> {
         let file = &mut self.disk.change()?.files[self.file];
         file.bytes.truncate(size as usize);
-        // With the last of its bytes goes what was wrong with them.
+        // Emptying the file also clears its failed sync.
         file.has_failed &= size > 0;
         self.knows_of_failure &= size > 0;
         Ok(())

@@ -11,9 +11,9 @@ use crate::primary::handshake;
 use crate::state::ReplicationState;
 use crate::{Replication, failover, report, waiting};
 
-pub static FAMILIES: [&Family; 2] = [&LINKING, &WAITING];
+pub static FAMILIES: [&Family; 2] = [&REPLICATION, &WAITING];
 
-static LINKING: Family = Family::new("server", Acl::empty(), COMMANDS)
+static REPLICATION: Family = Family::new("server", Acl::empty(), COMMANDS)
     .state::<Replication>()
     .info(report::info)
     .replication_offset(report::offset)
@@ -21,18 +21,18 @@ static LINKING: Family = Family::new("server", Acl::empty(), COMMANDS)
 
 static WAITING: Family = Family::new("generic", Acl::CONNECTION, &[WAIT]);
 
-const REDIRECTS: Flags = flags!(Flags: ADMIN | NOSCRIPT | STALE | NO_ASYNC_LOADING | GLOBAL);
-const JOINS: Flags =
+const CHANGES_ROLE: Flags = flags!(Flags: ADMIN | NOSCRIPT | STALE | NO_ASYNC_LOADING | GLOBAL);
+const STARTS_SYNC: Flags =
     flags!(Flags: ADMIN | NOSCRIPT | NO_ASYNC_LOADING | NO_MULTI | GLOBAL | SESSION);
 const HANDSHAKE: Flags = flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE | ALLOW_BUSY);
 
 static COMMANDS: &[Command] = &[
-    Command::new("replicaof", 3, REDIRECTS, replicaof).doc(
+    Command::new("replicaof", 3, CHANGES_ROLE, replicaof).doc(
         "5.0.0",
         "<host port | NO ONE>",
         "Makes the server a replica of another, or a primary.",
     ),
-    Command::new("slaveof", 3, REDIRECTS, replicaof).doc(
+    Command::new("slaveof", 3, CHANGES_ROLE, replicaof).doc(
         "1.0.0",
         "<host port | NO ONE>",
         "An older name for REPLICAOF.",
@@ -51,15 +51,15 @@ static COMMANDS: &[Command] = &[
     Command::new("role", 1, flags!(Flags: NOSCRIPT | LOADING | STALE | FAST), report::role)
         .acl(flags!(Acl: ADMIN | DANGEROUS))
         .doc("2.8.12", "", "Says whether the server is a primary or a replica, and how far it is."),
-    Command::new("psync", -3, JOINS, handshake::psync).doc(
+    Command::new("psync", -3, STARTS_SYNC, handshake::psync).doc(
         "2.8.0",
         "replicationid offset",
-        "For replicas: sends the writes from an offset on, after a full copy if need be.",
+        "For replicas: sends the writes from an offset on, after a full sync if need be.",
     ),
-    Command::new("sync", 1, JOINS, handshake::sync).doc(
+    Command::new("sync", 1, STARTS_SYNC, handshake::sync).doc(
         "1.0.0",
         "",
-        "For replicas: sends a full copy, and then every write.",
+        "For replicas: sends a snapshot, and then every write.",
     ),
     Command::new("replconf", -1, HANDSHAKE, handshake::replconf).reach(Reach::Nothing).doc(
         "3.0.0",
@@ -68,7 +68,8 @@ static COMMANDS: &[Command] = &[
     ),
 ];
 
-// With all shards it waits on the first, which is where acknowledgements are reported.
+// WAIT holds all shards, and so blocks on the first shard, which is where acknowledgements are
+// reported.
 const WAIT: Command = Command::new("wait", 3, flags!(Flags: BLOCKING | AFTER_LOG), waiting::wait)
     .reach(Reach::Everything)
     .tips(&["request_policy:all_shards", "response_policy:agg_min"])
@@ -113,7 +114,8 @@ fn replicaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-/// The link is opened, and the history branched, when the log reaches this.
+/// Makes the server a replica of `primary`, or a primary. The link is opened, or the history
+/// branched, when the effect log reaches the change.
 pub(crate) fn change_primary(ctx: &mut GlobalContext, primary: Option<Primary>) {
     match &primary {
         Some(primary) => tracing::info!(%primary, "Becoming a replica"),
@@ -123,7 +125,7 @@ pub(crate) fn change_primary(ctx: &mut GlobalContext, primary: Option<Primary>) 
     ctx.change_primary(primary);
 }
 
-/// Nothing more that has been received is applied.
+/// Closes the link to the primary. Nothing more that has been received is applied.
 pub(crate) fn disconnect_primary(ctx: &mut GlobalContext) {
     let client = ReplicationState::of(ctx.server()).link.client.take();
     ctx.disconnect(client.as_slice());

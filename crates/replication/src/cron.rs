@@ -1,4 +1,5 @@
-//! The thread that does whatever time makes due. It sleeps while the server has no backlog.
+//! The replication cron: the thread for pings, timeouts, full syncs and failover steps. The thread
+//! sleeps while the server has no backlog.
 
 use std::io;
 use std::sync::Weak;
@@ -13,9 +14,9 @@ use crate::primary::{Stage, full_sync};
 use crate::state::{ReplicationState, encode, is_source};
 
 const INTERVAL: Duration = Duration::from_millis(100);
-/// The interval while clients wait for a handover.
-const HASTE: Duration = Duration::from_millis(2);
-/// How often a follower that waits for its copy is shown that the link is alive.
+/// The interval while writes are paused for FAILOVER or SHUTDOWN.
+const PAUSED_INTERVAL: Duration = Duration::from_millis(2);
+/// How often a replica that waits for its full sync is shown that the link is alive.
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
 struct Cron {
@@ -29,9 +30,9 @@ pub(crate) fn start(shards: Weak<Shards>) -> io::Result<Thread> {
     let now = Instant::now();
     let mut cron = Cron { pinged_at: now, kept_alive_at: now, needed_at: now };
     let thread = thread::Builder::new().name("replication".into()).spawn(move || {
-        while let Some(rest) = shards.upgrade().map(|shards| cron.round(&shards)) {
-            match rest {
-                Some(rest) => thread::park_timeout(rest),
+        while let Some(sleep) = shards.upgrade().map(|shards| cron.round(&shards)) {
+            match sleep {
+                Some(sleep) => thread::park_timeout(sleep),
                 None => {
                     thread::park();
                     cron.needed_at = Instant::now();
@@ -42,7 +43,7 @@ pub(crate) fn start(shards: Weak<Shards>) -> io::Result<Thread> {
     Ok(thread.thread().clone())
 }
 
-/// Restarts `timer` and says so, if it has run for `period`.
+/// Whether `timer` has run for `period`. If so, the timer is restarted.
 fn has_run(timer: &mut Instant, period: Duration) -> bool {
     let is_due = timer.elapsed() >= period;
     if is_due {
@@ -52,12 +53,12 @@ fn has_run(timer: &mut Instant, period: Duration) -> bool {
 }
 
 impl Cron {
-    /// Returns how long to rest, or `None` for until it is woken.
+    /// Returns how long to sleep, or `None` to sleep until the thread is woken.
     fn round(&mut self, shards: &Shards) -> Option<Duration> {
         let server = shards.server();
         let mut state = ReplicationState::of(server);
         check_replicas(&mut state, shards);
-        self.show_life(&mut state, shards);
+        self.ping_replicas(&mut state, shards);
 
         let job: Option<fn(&mut GlobalContext)> = if state.is_pause_step_due() {
             Some(failover::conclude)
@@ -68,8 +69,8 @@ impl Cron {
         } else {
             None
         };
-        let rest = match state.holds_writes() {
-            true => Some(HASTE),
+        let sleep = match state.is_paused() {
+            true => Some(PAUSED_INTERVAL),
             false => (state.shared.status.has_backlog || !state.handshakes.is_empty())
                 .then_some(INTERVAL),
         };
@@ -77,13 +78,13 @@ impl Cron {
         if let Some(job) = job {
             shards.run_global(job);
         }
-        rest
+        sleep
     }
 
-    fn show_life(&mut self, state: &mut ReplicationState, shards: &Shards) {
+    fn ping_replicas(&mut self, state: &mut ReplicationState, shards: &Shards) {
         let period = Duration::from_secs(state.shared.settings.repl_ping_replica_period);
-        // A handover needs an offset that stands still.
-        let may_ping = is_source(&state.shared) && !state.holds_writes();
+        // FAILOVER and SHUTDOWN need an offset that stands still.
+        let may_ping = is_source(&state.shared) && !state.is_paused();
         if has_run(&mut self.pinged_at, period) && may_ping && !state.replicas.is_empty() {
             state.extend(shards, &encode(&["PING"]));
         }
@@ -114,11 +115,10 @@ fn check_replicas(state: &mut ReplicationState, shards: &Shards) {
     state.count_good_replicas(shards);
 }
 
-/// Writes are faster without one.
+/// Drops a backlog that no replica uses, because writes are faster without a backlog.
 fn drop_backlog(ctx: &mut GlobalContext) {
     let state = ReplicationState::of(ctx.server());
-    let is_unused =
-        state.replicas.is_empty() && state.handshakes.is_empty() && !state.holds_writes();
+    let is_unused = state.replicas.is_empty() && state.handshakes.is_empty() && !state.is_paused();
     if is_unused && is_source(ctx.shared()) {
         tracing::info!("Dropping the replication backlog, since no replica has come");
         ctx.change_status(|status| status.has_backlog = false);

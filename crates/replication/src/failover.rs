@@ -1,6 +1,6 @@
-//! FAILOVER, and stopping: both hold writes back until replicas have all that were made.
+//! FAILOVER and SHUTDOWN: both pause writes until the replicas have caught up.
 //!
-//! They can overlap, and either can be called off while the other goes on.
+//! The two can overlap, and either can be called off while the other goes on.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use slotwise_engine::{Args, Context, Error, GlobalContext, Outcome, integer, key
 use slotwise_persist::FinishShutdown;
 use slotwise_resp::Reply;
 
-use crate::Surroundings;
+use crate::Handles;
 use crate::commands::{change_primary, disconnect_primary, host_name};
 use crate::primary::Replica;
 use crate::state::ReplicationState;
@@ -19,7 +19,7 @@ use crate::state::ReplicationState;
 pub(crate) struct WritePause {
     failover: Option<Failover>,
     stop: Option<Stop>,
-    /// There is one as long as there is either of those.
+    /// Present as long as there is a `failover` or a `stop`.
     pause: Option<Pause>,
 }
 
@@ -29,7 +29,7 @@ enum Failover {
         is_forced: bool,
         deadline: Option<Instant>,
     },
-    /// This is now a replica of the target, which has yet to agree.
+    /// This server is now a replica of the target, which has yet to agree.
     InProgress,
 }
 
@@ -39,11 +39,11 @@ struct Stop {
 }
 
 struct Pause {
-    /// The epoch from which writes are held back.
+    /// The epoch from which writes are paused.
     epoch: u64,
-    /// How many writes there had been by then.
+    /// How many writes there had been when the pause began.
     changes: u64,
-    /// Whether the log has reached that, so that the history has every write.
+    /// Whether the effect log has reached the pause's epoch, so that the history has every write.
     is_still: bool,
 }
 
@@ -56,7 +56,7 @@ fn has_passed(deadline: Option<Instant>) -> bool {
 }
 
 impl ReplicationState {
-    pub(crate) fn holds_writes(&self) -> bool {
+    pub(crate) fn is_paused(&self) -> bool {
         self.write_pause.pause.is_some()
     }
 
@@ -72,7 +72,7 @@ impl ReplicationState {
         matches!(self.write_pause.failover, Some(Failover::InProgress))
     }
 
-    /// As INFO shows it.
+    /// The state of the failover, as INFO shows it.
     pub(crate) fn failover_state(&self) -> &'static str {
         match self.write_pause.failover {
             Some(Failover::WaitingForSync { .. }) => "waiting-for-sync",
@@ -81,8 +81,8 @@ impl ReplicationState {
         }
     }
 
-    /// The log has reached new settings.
-    pub(crate) fn note_standstill(&mut self, shards: &Shards) {
+    /// Notes whether the shared state that the effect log has just reached is that of the pause.
+    pub(crate) fn note_pause_reached(&mut self, shards: &Shards) {
         if let Some(pause) = &mut self.write_pause.pause
             && !pause.is_still
             && pause.epoch <= self.shared.epoch()
@@ -141,37 +141,40 @@ pub(crate) fn is_same(one: &Primary, other: &Primary) -> bool {
     one.port == other.port && one.host.eq_ignore_ascii_case(&other.host)
 }
 
-fn hold_writes(ctx: &mut GlobalContext) {
+fn pause_writes(ctx: &mut GlobalContext) {
     ctx.change_status(|status| status.is_paused_for_replicas = true);
-    // If writes were held already, that changed nothing, and so left no mark in the log.
+    // If writes were paused already, the status has not changed, and so has left no marker in the
+    // effect log.
     ctx.advance_epoch();
     let (epoch, changes) = (ctx.shared().epoch(), ctx.change_count());
     ReplicationState::of(ctx.server()).write_pause.pause =
         Some(Pause { epoch, changes, is_still: false });
-    Surroundings::of(ctx.server()).cron.unpark();
+    Handles::of(ctx.server()).cron.unpark();
 }
 
-/// Follows the end of a failover or a stop. Writes go on unless the other is still under way.
-fn release_writes(ctx: &mut GlobalContext) {
+/// Follows the end of a failover or a stop. Writes go on unless the other of the two is still under
+/// way.
+fn unpause_writes(ctx: &mut GlobalContext) {
     let mut state = ReplicationState::of(ctx.server());
-    let is_held = state.is_failing_over() || state.is_stopping();
-    state.write_pause.pause.take_if(|_| !is_held);
+    let is_paused = state.is_failing_over() || state.is_stopping();
+    state.write_pause.pause.take_if(|_| !is_paused);
     drop(state);
-    ctx.change_status(|status| status.is_paused_for_replicas = is_held);
+    ctx.change_status(|status| status.is_paused_for_replicas = is_paused);
     // A client that sent SHUTDOWN learns whether the server stays up.
     ctx.retry_keyless();
 }
 
-/// Takes the next step of a handover that is due.
+/// Takes the next step of a FAILOVER or SHUTDOWN, if that step is due.
 pub(crate) fn conclude(ctx: &mut GlobalContext) {
     let mut state = ReplicationState::of(ctx.server());
     if !state.is_pause_step_due() {
         return;
     }
-    // A client that was blocked already can still be served, and the log may not have that yet.
+    // A client that was blocked already can still be served, and the effect log may not have its
+    // write yet.
     if state.write_pause.pause.as_ref().is_some_and(|pause| pause.changes != ctx.change_count()) {
         drop(state);
-        return hold_writes(ctx);
+        return pause_writes(ctx);
     }
     let is_stop_due = state.is_stop_due();
     if let Some(stop) = state.write_pause.stop.take_if(|_| is_stop_due) {
@@ -181,7 +184,7 @@ pub(crate) fn conclude(ctx: &mut GlobalContext) {
         let position = state.history.stored_position();
         drop(state);
         (stop.finish)(ctx, position);
-        release_writes(ctx);
+        unpause_writes(ctx);
     } else if let Some(Failover::WaitingForSync { target, is_forced, .. }) =
         state.write_pause.failover.replace(Failover::InProgress)
     {
@@ -196,7 +199,7 @@ pub(crate) fn conclude(ctx: &mut GlobalContext) {
 
 pub(crate) fn end_failover(ctx: &mut GlobalContext) {
     ReplicationState::of(ctx.server()).write_pause.failover = None;
-    release_writes(ctx);
+    unpause_writes(ctx);
 }
 
 pub(crate) fn abort_failover(ctx: &mut GlobalContext, reason: &str) {
@@ -211,14 +214,14 @@ pub(crate) fn begin_stop(ctx: &mut GlobalContext, timeout: Duration, finish: Fin
     disconnect_primary(ctx);
     ReplicationState::of(ctx.server()).write_pause.stop =
         Some(Stop { finish, deadline: deadline_in(timeout) });
-    hold_writes(ctx);
+    pause_writes(ctx);
 }
 
 pub(crate) fn abort_stop(ctx: &mut GlobalContext) -> bool {
     let was_stopping = ReplicationState::of(ctx.server()).write_pause.stop.take().is_some();
     if was_stopping {
         tracing::info!("SHUTDOWN is called off");
-        release_writes(ctx);
+        unpause_writes(ctx);
     }
     was_stopping
 }
@@ -263,7 +266,7 @@ impl Request {
         let is_target = |replica: &Replica| {
             self.target.as_ref().is_none_or(|target| is_same(target, &replica.address()))
         };
-        Err(if state.holds_writes() {
+        Err(if state.is_paused() {
             Error::new("ERR FAILOVER already in progress.")
         } else if ctx.settings().replicaof.is_some() {
             Error::new("ERR FAILOVER is not valid when server is a replica.")
@@ -301,7 +304,7 @@ pub(crate) fn failover(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
         let deadline = timeout.and_then(deadline_in);
         ReplicationState::of(ctx.server()).write_pause.failover =
             Some(Failover::WaitingForSync { target, is_forced, deadline });
-        hold_writes(&mut ctx.global());
+        pause_writes(&mut ctx.global());
     }
     reply.ok();
     Ok(())

@@ -1,8 +1,8 @@
 //! The stream of writes that has led to the data.
 //!
 //! An ID and an offset name a data set: two servers that agree on both have the same keys. So a
-//! server takes a new ID whenever it starts to write a stream of its own, and remembers the old one
-//! for those who followed that no further than it did.
+//! server takes a new ID whenever it starts to write a stream of its own, and remembers the old ID
+//! for replicas that followed the old stream no further than the server did.
 //!
 //! Offsets rank only the copies of one stream. So an ID also holds a *generation*, which is higher
 //! than that of every stream before it, and tells a current copy from one whose stream was given up.
@@ -15,17 +15,18 @@ use slotwise_dispatch::StreamPosition;
 use slotwise_persist::{ReplicationPosition, StoredPosition};
 
 const MIN_BACKLOG_SIZE: usize = 16 * 1024;
-/// An ID of ours is these digits, the generation, and random digits. All are hexadecimal.
+/// A replication ID that Slotwise makes is these digits, the generation, and random digits. All are
+/// hexadecimal.
 const ID_PREFIX: &str = "510741";
 const GENERATION_DIGITS: usize = 12;
 const RANDOM_DIGITS: usize = 22;
 
 pub(crate) struct History {
     pub(crate) id: Arc<str>,
-    /// The ID that the stream had before, and the offset up to which it had it.
+    /// The stream's previous ID, and the offset up to which that ID applies.
     pub(crate) previous: Option<(Arc<str>, u64)>,
     pub(crate) offset: u64,
-    /// The database that a reader has selected at the end, if all have the same.
+    /// The database that is selected at the end of the stream, if it is the same for all replicas.
     pub(crate) selected: Option<u16>,
     /// The latest bytes. `None` while the stream does not account for the data.
     backlog: Option<VecDeque<u8>>,
@@ -53,7 +54,7 @@ pub(crate) fn new_id(generation: u64) -> Arc<str> {
 }
 
 impl History {
-    /// 0 for a stream of Redis's.
+    /// The generation in the ID, or 0 for a stream that Redis wrote.
     pub(crate) fn generation(&self) -> u64 {
         let digits = self.id.strip_prefix(ID_PREFIX).map(|rest| &rest[..GENERATION_DIGITS]);
         digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(0)
@@ -73,7 +74,7 @@ impl History {
             .map(|_| ReplicationPosition { id: self.id.clone(), stream: self.stream_position() })
     }
 
-    /// What a snapshot or the log records.
+    /// The position that a snapshot or the AOF records.
     pub(crate) fn stored_position(&self) -> StoredPosition {
         let repl_position =
             ReplicationPosition { id: self.id.clone(), stream: self.stream_position() };
@@ -85,12 +86,9 @@ impl History {
         }
     }
 
-    /// For data that has been loaded.
-    pub(crate) fn begin_at(
-        &mut self,
-        ReplicationPosition { id, stream: position }: ReplicationPosition,
-    ) {
-        let (offset, selected) = (position.offset, Some(position.db));
+    /// Starts the history at the position of data that has been loaded.
+    pub(crate) fn begin_at(&mut self, ReplicationPosition { id, stream }: ReplicationPosition) {
+        let (offset, selected) = (stream.offset, Some(stream.db));
         *self = Self { id, offset, selected, backlog: Some(VecDeque::new()), ..Self::default() };
     }
 
@@ -110,13 +108,14 @@ impl History {
         }
     }
 
-    /// For data that is about to depart from the stream. Nobody can go on from here.
+    /// Gives up the stream, because the data is about to depart from it. No partial resync can
+    /// start from here.
     pub(crate) fn forget(&mut self) {
         (self.id, self.previous) = (new_id(self.generation()), None);
         (self.selected, self.backlog) = (None, None);
     }
 
-    /// Keeps the last `size` bytes.
+    /// Adds to the stream. The backlog keeps the last `size` bytes.
     pub(crate) fn append(&mut self, bytes: &[u8], size: usize) {
         self.offset += bytes.len() as u64;
         let Some(backlog) = &mut self.backlog else {
@@ -133,7 +132,8 @@ impl History {
         backlog.extend(kept);
     }
 
-    /// What follows `offset` in the stream with this ID, if that is this one and the backlog has it.
+    /// The bytes for a partial resync from `offset` in the stream `id`, if this history continues
+    /// that stream and the backlog has the bytes.
     pub(crate) fn since(&self, id: &[u8], offset: u64) -> Option<Vec<u8>> {
         let is_named = |name: &str| name.as_bytes().eq_ignore_ascii_case(id);
         let is_shared = |(previous, end): &(Arc<str>, u64)| is_named(previous) && offset <= *end;
@@ -175,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn an_earlier_id_serves_only_those_who_are_not_ahead_of_the_branch() {
+    fn an_earlier_id_serves_only_replicas_that_are_not_ahead_of_the_branch() {
         let mut history = History::default();
         let unused = history.id.clone();
         history.branch();

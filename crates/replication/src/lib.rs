@@ -1,15 +1,16 @@
 //! Being a primary and being a replica, in Redis's own protocol.
 //!
-//! A server has one *history*: a stream of writes, with an ID, an offset and a backlog of its latest
-//! bytes. A primary adds its own writes to it, and a replica the bytes that it has applied. Either
-//! way they come from the dispatcher's log, and so do changes of role and the cuts of snapshots. So
-//! each of those falls on an exact offset, whatever the shards are doing, and nothing waits for that.
+//! A server has one *history*: a stream of writes, with an ID, an offset and a backlog of its
+//! latest bytes. A primary adds its own writes to the history, and a replica the bytes that it has
+//! applied. Either way the bytes come from the effect log, and so do changes of role and the starts
+//! of snapshots. So each such event falls on an exact offset, whatever the shards are doing, and
+//! nothing waits for that.
 //!
-//! - `history`, `state`: that stream, and the state that the log drives.
-//! - `primary`: serving replicas, which are called *followers* here.
-//! - `link`: copying a primary.
-//! - `failover`: FAILOVER, and stopping with the replicas level.
-//! - `cron`: whatever time makes due.
+//! - `history`, `state`: the stream, and the state that the effect log drives.
+//! - `primary`: serving replicas.
+//! - `link`: being a replica.
+//! - `failover`: FAILOVER, and SHUTDOWN's wait for the replicas.
+//! - `cron`: pings, timeouts, and whatever else is due by time.
 //! - `commands`, `waiting`, `report`: what clients can ask and see.
 
 mod commands;
@@ -36,30 +37,31 @@ use slotwise_engine::{GlobalContext, Server};
 use slotwise_persist::{FinishShutdown, Replicas, StoredPosition};
 use state::ReplicationState;
 
-/// The family's state.
+/// The state of replication, which the command family keeps in the [`Server`].
 #[derive(Default)]
 struct Replication {
-    surroundings: OnceLock<Surroundings>,
+    handles: OnceLock<Handles>,
     state: Mutex<ReplicationState>,
 }
 
-struct Surroundings {
+struct Handles {
     shards: Weak<Shards>,
     network: Box<dyn Network>,
     cron: Thread,
 }
 
-impl Surroundings {
+impl Handles {
     fn of(server: &Server) -> &Self {
-        server.state::<Replication>().surroundings.get().expect("replication has been started")
+        server.state::<Replication>().handles.get().expect("replication has been started")
     }
 
     fn shards(&self) -> Arc<Shards> {
-        self.shards.upgrade().expect("the cluster owns this state")
+        self.shards.upgrade().expect("the shards own this state")
     }
 }
 
-/// What the cluster of a server with [`FAMILIES`] must be given. It hands each entry on to `next`.
+/// The effect log's sink, which the [`Shards`] of a server with [`FAMILIES`] must be given. The
+/// sink hands each entry on to `next`.
 pub fn sink(mut next: Sink) -> Sink {
     Box::new(move |shards, entry| {
         if !entry.for_replicas().is_empty() || entry.applied.is_some() || !entry.markers.is_empty()
@@ -70,7 +72,8 @@ pub fn sink(mut next: Sink) -> Sink {
     })
 }
 
-/// Call this before the data is loaded. A link to a primary is opened once it has been.
+/// Starts replication. Call this before the data is loaded. A link to a primary is opened once
+/// loading has ended.
 pub fn start(shards: &Arc<Shards>, network: Box<dyn Network>) -> Result<()> {
     let (server, settings) = (shards.server(), shards.server().settings());
     ensure!(
@@ -79,8 +82,8 @@ pub fn start(shards: &Arc<Shards>, network: Box<dyn Network>) -> Result<()> {
     );
     ReplicationState::of(server).shared = server.shared();
     let cron = cron::start(Arc::downgrade(shards))?;
-    let surroundings = Surroundings { shards: Arc::downgrade(shards), network, cron };
-    server.state::<Replication>().surroundings.get_or_init(|| surroundings);
+    let handles = Handles { shards: Arc::downgrade(shards), network, cron };
+    server.state::<Replication>().handles.get_or_init(|| handles);
     slotwise_persist::attach(server, &ForPersistence);
     Ok(())
 }

@@ -27,26 +27,27 @@ pub struct Status {
 /// A replica's link to its primary.
 pub struct LinkStatus {
     pub is_up: bool,
-    /// Whether it has been up, to this primary or an earlier one, and the data still follows from that.
+    /// Whether a link has been up, to this primary or an earlier one, and the data still follows
+    /// from that link's stream.
     pub has_synced: bool,
-    /// Whether it has met something that it cannot apply, and has had no full sync since.
+    /// Whether the replica has met something that it cannot apply, and has had no full sync since.
     pub has_diverged: bool,
     /// The time since the primary was last heard from, or since it became the primary.
     pub silence: Duration,
 }
 
 pub struct ReplicaStatus {
-    /// Where it says that it listens.
+    /// Where the replica says that it listens.
     pub address: Primary,
-    /// False until it has been sent its copy.
+    /// False until the replica has been sent its RDB.
     pub is_online: bool,
-    /// The latest offset that it has acknowledged.
+    /// The latest offset that the replica has acknowledged.
     pub offset: u64,
-    /// The seconds since it was last heard from.
+    /// The seconds since the replica was last heard from.
     pub lag: u64,
 }
 
-/// How the requests of replicas have been met.
+/// How many full syncs and partial resyncs replicas have been given or refused.
 #[derive(Clone, Copy, Default)]
 pub struct Syncs {
     pub full: u64,
@@ -54,11 +55,11 @@ pub struct Syncs {
     pub partial_err: u64,
 }
 
-/// Needs no shard.
+/// The status of replication. This needs no shard.
 pub fn status(server: &Server) -> Status {
     let state = ReplicationState::of(server);
     let link = state.shared.settings.replicaof.as_ref().map(|_| LinkStatus {
-        is_up: state.link.phase == Phase::Following,
+        is_up: state.link.phase == Phase::Online,
         has_synced: state.has_synced && state.history.backlog().is_some(),
         has_diverged: state.divergence.is_some(),
         silence: state.link.heard_at.elapsed(),
@@ -88,12 +89,12 @@ impl From<&Replica> for ReplicaStatus {
     }
 }
 
-/// The shards know of a new link before the log has opened it.
+/// The shards know of a new link before the effect log reaches the change that opens the link.
 fn phase(ctx: &Context, state: &ReplicationState) -> Phase {
     let status = ctx.status();
     match state.link.phase {
-        _ if state.link.number != Some(status.link) => Phase::Resting,
-        Phase::Following if !status.is_link_up => Phase::Resting,
+        _ if state.link.number != Some(status.link) => Phase::Disconnected,
+        Phase::Online if !status.is_link_up => Phase::Disconnected,
         phase => phase,
     }
 }
@@ -107,13 +108,13 @@ pub(crate) fn role(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
         reply.bulk(host);
         reply.integer((*port).into());
         reply.bulk(match phase {
-            Phase::Resting => "connect",
+            Phase::Disconnected => "connect",
             Phase::Connecting => "connecting",
             Phase::Handshake => "handshake",
             Phase::Syncing { .. } => "sync",
-            Phase::Following => "connected",
+            Phase::Online => "connected",
         });
-        reply.integer(if phase == Phase::Following { state.history.offset as i64 } else { -1 });
+        reply.integer(if phase == Phase::Online { state.history.offset as i64 } else { -1 });
     } else {
         let online = connected(&state).filter(|replica| replica.is_online());
         let online: Vec<_> = online.map(ReplicaStatus::from).collect();
@@ -154,7 +155,7 @@ pub(crate) fn info(ctx: &Context, info: &mut Info) {
         let state = match replica.stage {
             Stage::Waiting(_) | Stage::Chosen | Stage::Saving => "wait_bgsave",
             Stage::Receiving => "send_bulk",
-            Stage::Loading | Stage::Following => "online",
+            Stage::Loading | Stage::Online => "online",
         };
         let line = format!("ip={host},port={port},state={state},offset={offset},lag={lag}");
         field(&format!("slave{index}"), &line);
@@ -194,7 +195,7 @@ fn report_link(
     field: &mut impl FnMut(&str, &dyn Display),
 ) {
     let (settings, link, phase) = (ctx.settings(), &state.link, phase(ctx, state));
-    let is_up = phase == Phase::Following;
+    let is_up = phase == Phase::Online;
     let seconds = |since: Option<Instant>| since.map_or(-1, |at| at.elapsed().as_secs() as i64);
     field("role", &"slave");
     field("master_host", &primary.host);

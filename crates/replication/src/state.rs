@@ -1,11 +1,13 @@
-//! All of replication's state, under one lock, and how the log drives it.
+//! All of replication's state, under one lock, and how the effect log drives that state.
 //!
-//! The lock is taken with shards or the log held, so whoever has it must not wait for either.
+//! The lock is taken with shards or the effect log held, so the lock's holder must not wait for
+//! either.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Instant;
 
+use crossbeam_channel::Sender;
 use parking_lot::MutexGuard;
 use slotwise_dispatch::{Entry, Shards, StreamPosition};
 use slotwise_engine::{Marker, Server, SharedState};
@@ -15,25 +17,27 @@ use crate::failover::WritePause;
 use crate::history::History;
 use crate::primary::{FullSyncStart, Handshake, Replica};
 use crate::report::Syncs;
-use crate::{Replication, Surroundings, link};
+use crate::{Handles, Replication, link};
 
 #[derive(Default)]
 pub(crate) struct ReplicationState {
-    /// As of the latest entry of the log, which may be a moment behind the shards.
+    /// The shared state as of the effect log's latest entry, which may be a moment behind the
+    /// shards.
     pub(crate) shared: Arc<SharedState>,
     pub(crate) history: History,
     /// The offset that follows the latest write, as opposed to a ping or a request.
     pub(crate) last_write: u64,
-    /// The one that follows the latest request for acknowledgements.
+    /// The offset that follows the latest request for acknowledgements.
     last_request: Option<u64>,
-    /// Whether a client waits for those.
+    /// Whether a client waits for acknowledgements.
     pub(crate) is_awaited: bool,
 
     /// By client ID, the connections that have begun a handshake.
     pub(crate) handshakes: BTreeMap<u64, Handshake>,
     pub(crate) replicas: Vec<Replica>,
-    /// The thread that has cut a snapshot, and waits for the log to reach that.
-    pub(crate) full_sync_writer: Option<mpsc::Sender<FullSyncStart>>,
+    /// The channel to the thread that has begun a full sync's snapshot, and waits for the effect
+    /// log to reach the marker.
+    pub(crate) full_sync_writer: Option<Sender<FullSyncStart>>,
     /// How many good replicas the shards were last told of.
     pub(crate) announced_good: usize,
 
@@ -73,15 +77,15 @@ impl ReplicationState {
             self.extend(shards, &bytes);
             self.last_write = self.history.offset;
         }
-        // Before the append-only log or a further replica takes these bytes for applied.
+        // A divergence is noted before the AOF or a sub-replica takes these bytes for applied.
         if entry.has_diverged {
             self.history.has_diverged = true;
             self.forget(shards);
         } else if let Some(position) = entry.applied {
             self.pass_on(shards, position);
         }
-        for mark in &entry.markers {
-            match mark {
+        for marker in &entry.markers {
+            match marker {
                 Marker::SharedState(shared) => self.reconfigure(shards, Arc::clone(shared)),
                 Marker::Psync(client) => self.admit(shards, *client),
                 Marker::FullSync => self.reach_full_sync_marker(shards),
@@ -91,7 +95,7 @@ impl ReplicationState {
         }
     }
 
-    /// Adds whole transactions to the history, and sends them to the followers.
+    /// Adds whole transactions to the history, and sends them to the replicas.
     pub(crate) fn extend(&mut self, shards: &Shards, bytes: &[u8]) {
         self.history.append(bytes, self.shared.settings.repl_backlog_size);
         if !self.replicas.is_empty() {
@@ -110,7 +114,8 @@ impl ReplicationState {
         }
     }
 
-    /// Has the followers say how far they are, unless that is the last thing that they were sent.
+    /// Asks the replicas for their offsets, unless that request is the last thing that they were
+    /// sent.
     pub(crate) fn request_acknowledgements(&mut self, shards: &Shards) {
         let is_asked = self.last_request == Some(self.history.offset);
         if is_source(&self.shared) && !self.replicas.is_empty() && !is_asked {
@@ -119,7 +124,7 @@ impl ReplicationState {
         }
     }
 
-    /// For data that is about to depart from the history.
+    /// Gives up the history and the replicas, because the data is about to depart from the history.
     pub(crate) fn forget(&mut self, shards: &Shards) {
         self.history.forget();
         self.drop_replicas(shards, "the data no longer follows its stream", |_| true);
@@ -144,10 +149,10 @@ impl ReplicationState {
                 link::start(shards, shared.status.link, primary);
             }
         }
-        self.note_standstill(shards);
+        self.note_pause_reached(shards);
         self.count_good_replicas(shards);
         if shared.status.has_backlog {
-            Surroundings::of(shards.server()).cron.unpark();
+            Handles::of(shards.server()).cron.unpark();
         }
     }
 }

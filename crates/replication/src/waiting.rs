@@ -1,15 +1,16 @@
 //! Clients that wait for replicas to have their writes.
 //!
-//! They wait for every write so far, not only their own, which spares each write some bookkeeping.
+//! The clients wait for every write so far, not only their own, which spares each write some
+//! bookkeeping.
 
 use slotwise_engine::{Args, Context, Error, Outcome, Server, deadline_in_millis, integer};
 use slotwise_resp::Reply;
 
-use crate::Surroundings;
+use crate::Handles;
 use crate::primary::Replica;
 use crate::state::ReplicationState;
 
-/// While it waits, it has its offset as a further argument.
+/// A blocked WAIT has its offset as a further argument.
 pub(crate) fn wait(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     if ctx.settings().replicaof.is_some() {
         return Err(Error::new(
@@ -33,7 +34,8 @@ pub(crate) fn wait(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     Ok(())
 }
 
-/// How many followers' `progress` has reached `offset`. If fewer than `wanted`, they are asked.
+/// How many replicas' `progress` has reached `offset`. If fewer than `wanted`, the replicas are
+/// asked to acknowledge.
 pub(crate) fn count(
     server: &Server,
     offset: u64,
@@ -48,7 +50,7 @@ pub(crate) fn count(
     if count < wanted {
         state.is_awaited = true;
         if !state.is_still() {
-            state.request_acknowledgements(&Surroundings::of(server).shards());
+            state.request_acknowledgements(&Handles::of(server).shards());
         }
     }
     count

@@ -57,7 +57,7 @@ pub(crate) fn keep_alive(socket: SockRef, settings: &Settings) -> std::io::Resul
 /// The number of connections on each thread.
 pub(crate) struct Permits(Box<[Arc<AtomicUsize>]>);
 
-/// A connection's place on a thread, until this is dropped.
+/// A connection's place on a thread, until the permit is dropped.
 pub(crate) struct Permit {
     pub(crate) thread: usize,
     taken: Arc<AtomicUsize>,
@@ -68,7 +68,7 @@ impl Permits {
         Self((0..threads).map(|_| Arc::default()).collect())
     }
 
-    /// A seat on the emptiest thread, unless `maxclients` are taken. `turn` breaks ties.
+    /// A permit for the emptiest thread, unless `maxclients` are taken. `turn` breaks ties.
     pub(crate) fn take(&self, maxclients: usize, turn: usize) -> Option<Permit> {
         let load = |thread: &usize| self.0[*thread].load(Ordering::Relaxed);
         let threads = (0..self.0.len()).map(|offset| (turn + offset) % self.0.len());

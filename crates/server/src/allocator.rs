@@ -28,7 +28,8 @@ struct Balance(AtomicIsize);
 
 static SHARD_BALANCES: [Balance; MAX_SHARDS] = [const { Balance(AtomicIsize::new(0)) }; MAX_SHARDS];
 static OTHERS_BALANCE: Balance = Balance(AtomicIsize::new(0));
-/// The sum of the shards' balances, each in whole grains. It seldom changes, so every core keeps a copy.
+/// The sum of the shards' balances, each in whole grains. The sum seldom changes, so every core
+/// keeps a copy.
 static GRAINS: Balance = Balance(AtomicIsize::new(0));
 const GRAIN_BITS: u32 = 20;
 /// How many of the shards' balances are in use.
@@ -53,14 +54,15 @@ pub(crate) fn bytes_in_use() -> usize {
         .max(0) as usize
 }
 
-/// Too high by up to a grain a shard, but it reads no other thread's cache line.
+/// An upper bound on the bytes in use. The bound is too high by up to a grain a shard, but reads no
+/// other thread's cache line.
 pub(crate) fn most_bytes_in_use() -> usize {
     let grains = GRAINS.0.load(Relaxed) + SHARDS.load(Relaxed) as isize;
     ((grains << GRAIN_BITS) + OTHERS_BALANCE.0.load(Relaxed)).max(0) as usize
 }
 
 /// Huge pages speed up a large keyspace, but their unused ends cost each thread some megabytes,
-/// which a small `maxmemory` cannot spare. Once given up they stay so.
+/// which a small `maxmemory` cannot spare. Once switched off, huge pages stay off.
 pub(crate) fn suit_limit(settings: &Settings) {
     const MIN_LIMIT_FOR_HUGE_PAGES: usize = 256 << 20;
     #[cfg(target_os = "linux")]
@@ -137,7 +139,7 @@ unsafe impl GlobalAlloc for Counting {
             };
             return counted(block, growth);
         }
-        // mimalloc would leave it in the larger class, where it takes more than is counted.
+        // mimalloc would leave the block in the larger class, where it takes more than is counted.
         // SAFETY: the caller promises that the new layout is valid, and both blocks hold `size` bytes.
         unsafe {
             let smaller = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));

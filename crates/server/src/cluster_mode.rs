@@ -1,4 +1,4 @@
-//! Starting in cluster mode. The node's IDs are kept in `shards-config-file`, in Redis's format,
+//! Starting in cluster mode. The node's IDs are kept in `cluster-config-file`, in Redis's format,
 //! so that either server can take the other's place.
 
 use std::{fs, io};

@@ -1,4 +1,4 @@
-//! MIGRATE's conversation with another server. It blocks the thread, as it does in Redis.
+//! MIGRATE's conversation with another server. The conversation blocks the thread, as in Redis.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};

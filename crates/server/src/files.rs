@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-/// Replaces the file at once, so that a crash leaves the old one or the new. It keeps its permissions.
+/// Replaces the file at once, so that a crash leaves the old one or the new. The file keeps its
+/// permissions.
 pub(crate) fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(Path::new("/"));

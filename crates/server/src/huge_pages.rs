@@ -2,7 +2,8 @@
 //!
 //! Huge pages make lookups in a large keyspace about a seventh faster. Asked for in advance, they
 //! stop a shard while the kernel finds and clears each, and every partly used one is megabytes
-//! lost. So mimalloc is built not to ask, and the reaper has full stretches collapsed afterwards.
+//! lost. So mimalloc is built not to ask, and the lazy free thread has full stretches collapsed
+//! afterwards.
 //!
 //! This applies where the system leaves huge pages to the program: its mode is `madvise`.
 #![allow(unsafe_code)]
@@ -16,7 +17,7 @@ const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
 /// A stretch is full when this many of its pages are resident.
 const MIN_RESIDENT_PAGES: usize = HUGE_PAGE / PAGE * 3 / 4;
-/// Linux has had it since 6.1.
+/// Linux has had this advice since 6.1.
 const MADV_COLLAPSE: libc::c_int = 25;
 
 pub(crate) struct Collapser {
@@ -24,7 +25,7 @@ pub(crate) struct Collapser {
 }
 
 impl Collapser {
-    /// `None` if the system has settled the matter.
+    /// `None` if the system does not leave huge pages to the program.
     pub(crate) fn new() -> Option<Self> {
         let mode = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled").ok()?;
         // SAFETY: the call takes no pointers.
@@ -32,8 +33,9 @@ impl Collapser {
         (mode.contains("[madvise]") && page == PAGE).then_some(Self { faults_at_last_pass: 0 })
     }
 
-    /// A pass takes time in proportion to `resident`, so it waits until a share of that is new.
-    pub(crate) fn look(&mut self, resident: usize) {
+    /// A pass takes time in proportion to `resident`, so a pass waits until a share of that memory
+    /// is new.
+    pub(crate) fn check(&mut self, resident: usize) {
         let faults = getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.minor_page_faults());
         let new_bytes = (faults as usize).saturating_sub(self.faults_at_last_pass) * PAGE;
         if new_bytes < HUGE_PAGE.max(resident / 64) {

@@ -1,27 +1,27 @@
-//! The thread that frees large values, gives unused memory back to the system, and has memory in
-//! full use turned into huge pages.
+//! The lazy free thread, which frees large values, gives unused memory back to the system, and has
+//! memory in full use turned into huge pages.
 //!
 //! mimalloc returns pages only in the course of later calls, and only the thread that owns a page
-//! can let go of it. So the reaper watches for memory that has fallen out of use, asks the shard
+//! can let go of it. So this thread watches for memory that has fallen out of use, asks the shard
 //! threads to [release their pages](release_pages_if_asked), and then purges what they released.
 
 use std::cell::Cell;
 use std::ffi::c_long;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
 use slotwise_engine::{Heap, HeapUsage};
 
 use crate::allocator::{bytes_in_use, most_bytes_in_use};
 
-/// Longer than any shard thread sleeps, so that each has heard a request by the next look.
-const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+/// Longer than any shard thread sleeps, so that each has heard a request by the next check.
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// Less idle memory than this is not worth a purge.
 const MIN_IDLE: usize = 4 << 20;
 /// Free pages are left for some seconds, since they are often needed again.
-const LOOKS_PER_PURGE: usize = 16;
+const CHECKS_PER_PURGE: usize = 16;
 
 static RELEASE_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -47,18 +47,19 @@ pub(crate) fn note_startup() {
     AT_STARTUP.store(bytes_in_use(), Relaxed);
 }
 
-pub(crate) struct LazyFree(mpsc::Sender<Box<dyn Send>>);
+pub(crate) struct LazyFree(Sender<Box<dyn Send>>);
 
 impl LazyFree {
     pub(crate) fn start() -> std::io::Result<Self> {
-        let (garbage, pile) = mpsc::channel();
-        std::thread::Builder::new().name("reaper".into()).spawn(move || reap(&pile))?;
+        // Unbounded, because a shard's thread must never wait.
+        let (garbage, garbage_queue) = unbounded();
+        std::thread::Builder::new().name("lazy-free".into()).spawn(move || run(&garbage_queue))?;
         Ok(Self(garbage))
     }
 
     pub(crate) fn dispose(&self, garbage: Box<dyn Send>) {
         PENDING_FREES.fetch_add(1, Relaxed);
-        self.0.send(garbage).expect("the reaper outlives its sender");
+        self.0.send(garbage).expect("the lazy free thread outlives its sender");
     }
 }
 
@@ -100,13 +101,13 @@ fn usage() -> HeapUsage {
     }
 }
 
-fn reap(pile: &mpsc::Receiver<Box<dyn Send>>) {
+fn run(garbage_queue: &Receiver<Box<dyn Send>>) {
     let (mut purger, mut watch) = (Purger::take_over(), Watch::default());
-    let mut last_look = Instant::now();
+    let mut last_check = Instant::now();
     #[cfg(target_os = "linux")]
     let mut collapser = crate::huge_pages::Collapser::new();
     loop {
-        match pile.recv_timeout(LOOK_INTERVAL.saturating_sub(last_look.elapsed())) {
+        match garbage_queue.recv_timeout(CHECK_INTERVAL.saturating_sub(last_check.elapsed())) {
             Ok(garbage) => {
                 PEAK.fetch_max(bytes_in_use(), Relaxed);
                 drop(garbage);
@@ -116,14 +117,14 @@ fn reap(pile: &mpsc::Receiver<Box<dyn Send>>) {
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
-        if last_look.elapsed() >= LOOK_INTERVAL {
-            purger.look();
-            watch.look();
+        if last_check.elapsed() >= CHECK_INTERVAL {
+            purger.check();
+            watch.check();
             #[cfg(target_os = "linux")]
             if let Some(collapser) = &mut collapser {
-                collapser.look(usage().resident);
+                collapser.check(usage().resident);
             }
-            last_look = Instant::now();
+            last_check = Instant::now();
         }
     }
 }
@@ -132,39 +133,40 @@ fn reap(pile: &mpsc::Receiver<Box<dyn Send>>) {
 #[derive(Default)]
 struct Purger {
     purged_requests: usize,
-    looks_since_purge: usize,
+    checks_since_purge: usize,
 }
 
 impl Purger {
     /// mimalloc leaves an overdue purge to whichever thread allocates next, and a large one would
-    /// hold up a shard for milliseconds. So none may ever fall due.
+    /// hold up a shard for milliseconds. So no purge may ever fall due.
     fn take_over() -> Self {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, c_long::MAX);
-        // One may be scheduled already.
+        // A purge may be scheduled already.
         mimalloc::collect(true);
         Self::default()
     }
 
-    fn look(&mut self) {
+    fn check(&mut self) {
         let requests = RELEASE_REQUESTS.load(Relaxed);
-        self.looks_since_purge += 1;
-        if requests != self.purged_requests || self.looks_since_purge == LOOKS_PER_PURGE {
-            *self = Self { purged_requests: requests, looks_since_purge: 0 };
+        self.checks_since_purge += 1;
+        if requests != self.purged_requests || self.checks_since_purge == CHECKS_PER_PURGE {
+            *self = Self { purged_requests: requests, checks_since_purge: 0 };
             mimalloc::collect(true);
         }
     }
 }
 
-/// What the reaper has seen since it last asked for pages.
+/// What the lazy free thread has seen since it last asked for pages.
 #[derive(Default)]
 struct Watch {
     most_used: usize,
-    /// Of resident memory that is not in use. This much is fragmentation, which no purge helps.
+    /// The least resident memory that was not in use. This much is fragmentation, which no purge
+    /// helps.
     least_idle: usize,
 }
 
 impl Watch {
-    fn look(&mut self) {
+    fn check(&mut self) {
         let HeapUsage { used, resident, .. } = usage();
         let idle = resident.saturating_sub(used);
         self.most_used = self.most_used.max(used);
@@ -196,7 +198,7 @@ mod tests {
         mimalloc::collect(false);
         assert!(usage().resident > halfway);
 
-        (0..LOOKS_PER_PURGE).for_each(|_| purger.look());
+        (0..CHECKS_PER_PURGE).for_each(|_| purger.check());
         assert!(usage().resident < halfway);
     }
 }

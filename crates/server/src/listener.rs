@@ -1,4 +1,4 @@
-//! Listening, and dealing connections out to the shard threads.
+//! Listening, and assigning connections to the shard threads.
 
 use std::cell::{Cell, RefCell};
 use std::fs::{self, Permissions};
@@ -20,7 +20,7 @@ use tokio::io::unix::AsyncFd;
 
 use crate::access;
 use crate::admission::{self, Permits};
-use crate::shard_thread::{AcceptQueue, Arrival};
+use crate::shard_thread::{AcceptQueue, Accepted};
 use crate::tls::CurrentTlsConfig;
 
 /// How long to wait after a failed accept, which mostly means that descriptors have run out.
@@ -60,7 +60,7 @@ pub(crate) fn bind(settings: &Settings) -> Result<Vec<Listener>> {
     Ok(listeners)
 }
 
-/// Listens on `port` at each address of `bind`, or nowhere if it is 0.
+/// Listens on `port` at each address of `bind`, or nowhere if `port` is 0.
 pub(crate) fn bind_port(settings: &Settings, port: u16) -> Result<Vec<Socket>> {
     let mut sockets = Vec::new();
     for address in settings.bind.split_whitespace().filter(|_| port != 0) {
@@ -169,9 +169,9 @@ impl Acceptor {
         let settings = &shared.settings;
         socket.set_nonblocking(true)?;
         let refuse = |reply: &[u8]| {
-            // A TLS client could not read it, and is not worth a handshake.
+            // A TLS client could not read the refusal, and is not worth a handshake.
             if !is_tls {
-                // A new socket has room for this, and a peer that is gone needs no answer.
+                // A new socket has room for the refusal, and a peer that is gone needs no answer.
                 _ = socket.send(reply);
             }
             Ok(())
@@ -203,7 +203,7 @@ impl Acceptor {
             admission::keep_alive((&socket).into(), settings)?;
         }
         self.accept_queues[permit.thread]
-            .send(Arrival {
+            .send(Accepted {
                 id,
                 socket: socket.into(),
                 tls: is_tls.then(|| self.tls.get()),

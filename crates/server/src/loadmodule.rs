@@ -12,7 +12,7 @@ pub(crate) fn open(_: &mut slotwise_engine::Context, _: &[&[u8]]) -> Result<(), 
     Err("this build lacks the Cargo feature `capi`".into())
 }
 
-/// Must come before the data is loaded, which may have the modules' types.
+/// Loads the modules. This must come before the data is loaded, which may have the modules' types.
 pub(crate) fn load(shards: &Arc<Shards>) -> Result<()> {
     #[cfg(feature = "capi")]
     slotwise_capi::serve(shards);

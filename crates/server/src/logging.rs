@@ -10,16 +10,16 @@ use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, fmt, reload};
 
-pub(crate) struct LevelSwitch(reload::Handle<LevelFilter, Registry>);
+pub(crate) struct LogLevelSwitch(reload::Handle<LevelFilter, Registry>);
 
-impl LevelSwitch {
+impl LogLevelSwitch {
     pub(crate) fn set(&self, level: LogLevel) {
-        // This fails only once the subscriber is gone, and it never goes.
+        // Reloading fails only once the subscriber is gone, and the subscriber never goes.
         _ = self.0.reload(filter(level));
     }
 }
 
-pub(crate) fn start(settings: &Settings) -> Result<LevelSwitch> {
+pub(crate) fn start(settings: &Settings) -> Result<LogLevelSwitch> {
     let writer = match settings.logfile.as_str() {
         "" => BoxMakeWriter::new(std::io::stdout),
         path => {
@@ -34,7 +34,7 @@ pub(crate) fn start(settings: &Settings) -> Result<LevelSwitch> {
         .with(level)
         .with(fmt::layer().with_target(false).with_writer(writer))
         .try_init()?;
-    Ok(LevelSwitch(switch))
+    Ok(LogLevelSwitch(switch))
 }
 
 fn filter(level: LogLevel) -> LevelFilter {

@@ -1,6 +1,6 @@
 //! The process: configuration, threads, sockets and signals.
 //!
-//! The main thread accepts connections and deals them out to the shard threads, which do the rest.
+//! The main thread accepts connections and assigns them to the shard threads, which do the rest.
 
 mod access;
 mod admin;
@@ -41,7 +41,8 @@ use slotwise_replication::Tcp;
 use tokio::sync::oneshot;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// How long clients are left to wait before they are told LOADING, which spares them that for a small file.
+/// How long clients are left to wait before they are told LOADING, which spares them that error for
+/// a small file.
 const QUIET_LOAD_TIME: Duration = Duration::from_millis(250);
 
 fn main() -> ExitCode {
@@ -70,7 +71,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     std::env::set_current_dir(&settings.dir)
         .with_context(|| format!("cannot use dir {:?}", settings.dir))?;
     settings.dir = std::env::current_dir()?.display().to_string();
-    let log = logging::start(&settings)?;
+    let log_level = logging::start(&settings)?;
     admission::fit_open_file_limit(&mut settings)?;
     config::notice_ignored(settings.ignored());
     let tls = tls::CurrentTlsConfig::default();
@@ -90,7 +91,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
             .chain(slotwise_replication::FAMILIES),
     )
     .with_modules(modules::BUILT_IN);
-    let platform = platform::Process::start(log, file, tls.clone())?;
+    let platform = platform::Process::start(log_level, file, tls.clone())?;
     allocator::suit_limit(&settings);
     let mut shared = SharedState::loading(settings.clone());
     shared.node_ids = node_ids;
@@ -105,7 +106,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
 
     slotwise_persist::prepare(&shards, Arc::new(FileSystem))?;
     loadmodule::load(&shards)?;
-    // Their rules may name the modules' commands.
+    // The users' rules may name the modules' commands.
     access::establish_users(&shards)?;
     admin::start(admin_sockets, Arc::clone(&shards))?;
     lazy_free::note_startup();

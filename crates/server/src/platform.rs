@@ -10,7 +10,7 @@ use slotwise_engine::{
 
 use crate::config::{self, ConfigFile};
 use crate::lazy_free::LazyFree;
-use crate::logging::LevelSwitch;
+use crate::logging::LogLevelSwitch;
 use crate::tls::CurrentTlsConfig;
 use crate::{VERSION, loadmodule};
 
@@ -19,7 +19,7 @@ pub(crate) struct Process {
     /// The processor's cycle counter, where that is reliable, and its reading at the start.
     clock: (quanta::Clock, u64),
     run_id: String,
-    log: LevelSwitch,
+    log_level: LogLevelSwitch,
     lazy_free: LazyFree,
     file: Option<ConfigFile>,
     tls: CurrentTlsConfig,
@@ -27,7 +27,7 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn start(
-        log: LevelSwitch,
+        log_level: LogLevelSwitch,
         file: Option<ConfigFile>,
         tls: CurrentTlsConfig,
     ) -> std::io::Result<Self> {
@@ -38,7 +38,7 @@ impl Process {
             started: Instant::now(),
             clock: (clock, origin),
             run_id,
-            log,
+            log_level,
             lazy_free: LazyFree::start()?,
             file,
             tls,
@@ -148,6 +148,6 @@ impl Platform for Process {
 
     fn reconfigure(&self, settings: &Settings) {
         crate::allocator::suit_limit(settings);
-        self.log.set(settings.loglevel);
+        self.log_level.set(settings.loglevel);
     }
 }

@@ -12,8 +12,9 @@ use slotwise_config::Settings;
 pub(crate) enum Starter {
     Unconcerned,
     Systemd,
-    /// The process that the daemon was forked from. It ends with success once this is written to,
-    /// and with failure if the daemon ends first, so scripts learn whether the start worked.
+    /// The process that the daemon was forked from. The parent ends with success once this pipe is
+    /// written to, and with failure if the daemon ends first, so scripts learn whether the start
+    /// worked.
     Parent(PipeWriter),
 }
 
@@ -85,7 +86,7 @@ pub(crate) fn leave(settings: &Settings) {
         notify(NotifyState::Stopping);
     }
     for path in [&settings.pidfile, &settings.unixsocket] {
-        // It may be unset, or never have been written.
+        // The path may be unset, or never have been written.
         _ = fs::remove_file(path);
     }
 }

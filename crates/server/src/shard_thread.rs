@@ -13,6 +13,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use crossbeam_channel::bounded;
 use slotwise_config::IoBackend;
 use slotwise_dispatch::{ConnectionKey, NextTick, Shards, Worker};
 use slotwise_engine::Endpoints;
@@ -29,7 +30,7 @@ const READ_SIZE: usize = 64 * 1024;
 const MAX_READS_IN_A_ROW: usize = 4;
 
 /// A connection on its way to the thread that will serve it.
-pub(crate) struct Arrival {
+pub(crate) struct Accepted {
     pub(crate) id: u64,
     pub(crate) socket: OwnedFd,
     pub(crate) tls: Option<TlsConfig>,
@@ -37,7 +38,7 @@ pub(crate) struct Arrival {
     pub(crate) permit: Permit,
 }
 
-pub(crate) type AcceptQueue = mpsc::UnboundedSender<Arrival>;
+pub(crate) type AcceptQueue = mpsc::UnboundedSender<Accepted>;
 
 /// Returns once the thread's executor is up, or has failed to start.
 pub(crate) fn start(shards: &Arc<Shards>, shard: usize, backend: IoBackend) -> Result<AcceptQueue> {
@@ -57,14 +58,15 @@ pub(crate) fn start(shards: &Arc<Shards>, shard: usize, backend: IoBackend) -> R
 }
 
 fn start_on<E: Executor>(shards: Arc<Shards>, shard: usize) -> Result<AcceptQueue> {
-    let (accept_queue, arrivals) = mpsc::unbounded_channel();
-    let (report, started) = std::sync::mpsc::channel();
+    // `maxclients` bounds this queue, since each connection in it has a permit.
+    let (accept_queue, accepted) = mpsc::unbounded_channel();
+    let (report, started) = bounded(1);
     std::thread::Builder::new().name(format!("shard-{shard}")).spawn(move || {
         allocator::count_as_shard(shard);
         match E::new() {
             Ok(executor) => {
                 _ = report.send(Ok(accept_queue));
-                executor.run(serve::<E>(Worker::new(shards, shard, fastrand::u64(..)), arrivals));
+                executor.run(serve::<E>(Worker::new(shards, shard, fastrand::u64(..)), accepted));
             }
             Err(error) => _ = report.send(Err(error)),
         }
@@ -75,7 +77,7 @@ fn start_on<E: Executor>(shards: Arc<Shards>, shard: usize) -> Result<AcceptQueu
 /// What a thread's tasks share.
 struct Shared {
     worker: RefCell<Worker>,
-    /// One for all sockets, so that an idle connection needs none.
+    /// One buffer for all sockets, so that an idle connection needs none.
     read_buffer: RefCell<Box<[u8]>>,
     needs_tick: Cell<bool>,
     /// A socket had more input than it may read in a row.
@@ -99,7 +101,7 @@ impl Shared {
     }
 }
 
-async fn serve<E: Executor>(worker: Worker, mut arrivals: mpsc::UnboundedReceiver<Arrival>) {
+async fn serve<E: Executor>(worker: Worker, mut accepted: mpsc::UnboundedReceiver<Accepted>) {
     let shared = Rc::new(Shared {
         worker: RefCell::new(worker),
         read_buffer: RefCell::new(vec![0; READ_SIZE].into()),
@@ -110,7 +112,7 @@ async fn serve<E: Executor>(worker: Worker, mut arrivals: mpsc::UnboundedReceive
     // The worker must know the time before its first connection.
     shared.worker.borrow_mut().tick(unix_time().as_micros() as u64);
     E::spawn(tick::<E>(Rc::clone(&shared)));
-    while let Some(Arrival { id, socket, tls, endpoints, permit }) = arrivals.recv().await {
+    while let Some(Accepted { id, socket, tls, endpoints, permit }) = accepted.recv().await {
         let shared = Rc::clone(&shared);
         match (E::adopt(socket), tls) {
             (Ok(socket), None) => {
@@ -163,7 +165,8 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
         })
         .await;
         if shared.is_flooded.take() || !has_waited {
-            // One socket, or other threads, could otherwise keep this one from all other sockets.
+            // One socket, or other threads, could otherwise keep this thread from all other
+            // sockets.
             shared.yield_until_tick::<E>().await;
         }
     }
@@ -189,7 +192,7 @@ async fn serve_connection(
     shared.request_tick();
 }
 
-/// Moves bytes both ways until the socket would block. Ready when the conversation is over.
+/// Moves bytes both ways until the socket would block. Ready when the connection is over.
 fn pump(
     shared: &Shared,
     key: ConnectionKey,

@@ -22,7 +22,7 @@ impl Signals {
         })
     }
 
-    /// Ends with the process.
+    /// Acts on signals until the process ends.
     pub(crate) async fn obey(mut self, shards: Arc<Shards>) {
         let settings = || shards.server().settings();
         loop {

@@ -1,4 +1,4 @@
-//! What a conversation's bytes travel through. The pump is compiled once for each kind, so a plain
+//! What a connection's bytes travel through. The pump is compiled once for each kind, so a plain
 //! connection pays nothing for TLS.
 
 use std::io;
@@ -11,7 +11,7 @@ pub(crate) trait Transport {
     fn poll_read(&mut self, cx: &mut Context, buffer: &mut [u8]) -> Poll<io::Result<usize>>;
 
     /// Gives how many of `bytes` the kernel now has. After `Pending`, the next call's bytes must
-    /// start with these.
+    /// start with these bytes.
     fn poll_write(&mut self, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>>;
 }
 

@@ -41,9 +41,9 @@ exports! {
 }
 
 /// Even idle shards take a moment to arrive.
-const TRY_LOCK_PATIENCE: Duration = Duration::from_millis(10);
+const TRY_LOCK_TIMEOUT: Duration = Duration::from_millis(10);
 
-/// By client.
+/// The blocked clients, by client ID.
 static WAITING: Mutex<BTreeMap<u64, Arc<Blocked>>> = Mutex::new(BTreeMap::new());
 
 type OnDisconnect = extern "C" fn(*const Ctx, *const Blocked);
@@ -62,9 +62,9 @@ pub(crate) struct Blocked {
     /// What thread-safe contexts have replied.
     answer: Arc<Mutex<Answer>>,
     is_aborted: AtomicBool,
-    /// The module's data, once the engine has come to its UnblockClient.
+    /// The module's data, once the engine has handled the module's UnblockClient.
     data: Mutex<Option<Opaque>>,
-    /// Its wait had ended by then.
+    /// Whether the client's wait had ended before UnblockClient was handled.
     has_disconnected: AtomicBool,
 }
 
@@ -241,7 +241,7 @@ extern "C" fn lock(_: Option<Handle<Ctx>>) {
 }
 
 extern "C" fn try_lock(_: Option<Handle<Ctx>>) -> Status {
-    if module_lock::lock(Some(TRY_LOCK_PATIENCE)) {
+    if module_lock::lock(Some(TRY_LOCK_TIMEOUT)) {
         return Status::OK;
     }
     crate::ffi::variadic::set_errno(libc::EBUSY);

@@ -27,7 +27,8 @@ exports! {
     CreateStringFromCallReply = to_string,
 }
 
-/// Deeper than any script's reply that fits on a thread's stack when it is read.
+/// The deepest nesting that is parsed. This is deeper than any script's reply that fits on a
+/// thread's stack when it is read.
 const MAX_DEPTH: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +54,7 @@ pub(crate) struct CallReply {
     /// The whole reply and then a zero, at which some modules stop.
     bytes: Arc<Vec<u8>>,
     span: Range<usize>,
-    /// Without its type, length and line ends.
+    /// The payload, without its type, length and line ends.
     content: Range<usize>,
     kind: Kind,
     /// A map's keys and values alternate.

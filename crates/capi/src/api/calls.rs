@@ -1,4 +1,4 @@
-//! Calling the server's commands, and saying what goes into the log.
+//! Calling the server's commands, and propagating commands to the AOF and replicas.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -26,7 +26,7 @@ exports! {
 
 /// How many calls may be open at once, so that no client's arguments can overflow the stack.
 const MAX_DEPTH: usize = 64;
-/// What Lua expects to have.
+/// The stack that Lua expects to have.
 const SCRIPT_STACK_SIZE: usize = 16 << 20;
 
 thread_local! {
@@ -69,7 +69,7 @@ impl<'a> Request<'a> {
         self.format.contains(&option)
     }
 
-    /// Who is to hear of it, if it is replicated.
+    /// The targets (AOF, replicas) that the command goes to, if it is propagated.
     fn targets(&self) -> PropagationTargets {
         let mut targets = PropagationTargets::empty();
         targets.set(PropagationTargets::AOF, !self.has(b'A'));
@@ -78,7 +78,7 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Why a call did not run: as `errno`, and as the reply for those who ask for one.
+/// Why a call did not run: as `errno`, and as the reply for a module that asks for an error reply.
 struct Refusal(c_int, Error);
 
 pub(crate) fn call(ctx: Handle<Ctx>, name: Text, format: Text, rest: Rest) -> *const CallReply {
@@ -196,7 +196,7 @@ pub(crate) fn replicate(ctx: Handle<Ctx>, name: Text, format: Text, rest: Rest) 
     Status::of(|| {
         let request = Request::read(name, format, rest)?;
         crate::server().commands().get(name.bytes())?;
-        log(&ctx, &request.args(), request.targets())
+        propagate(&ctx, &request.args(), request.targets())
     })
 }
 
@@ -208,11 +208,15 @@ extern "C" fn replicate_verbatim(ctx: Handle<Ctx>) -> Status {
             _ => return None,
         };
         let words: Vec<_> = args.iter().map(|arg| arg.bytes()).collect();
-        log(&ctx, &words.iter().map(|word| &**word).collect::<Vec<_>>(), PropagationTargets::all())
+        propagate(
+            &ctx,
+            &words.iter().map(|word| &**word).collect::<Vec<_>>(),
+            PropagationTargets::all(),
+        )
     })
 }
 
-fn log(ctx: &Ctx, args: Args, targets: PropagationTargets) -> Option<()> {
+fn propagate(ctx: &Ctx, args: Args, targets: PropagationTargets) -> Option<()> {
     ctx.has_replicated.store(true, Relaxed);
     context::act_for(ctx.caller(), |engine| engine.propagate_for_c_module(args, targets))
 }

@@ -28,7 +28,7 @@ exports! {
 
 type Handler = (Arc<Module>, Callback);
 
-/// By name, in lower case.
+/// The modules' command handlers, by name in lower case.
 static COMMANDS: RwLock<BTreeMap<Vec<u8>, Handler>> = RwLock::new(BTreeMap::new());
 
 const FINDS_KEYS: &str = "getkeys-api";
@@ -65,7 +65,7 @@ pub(crate) fn unregister(module: &Arc<Module>) {
     COMMANDS.write().retain(|_, (owner, _)| !Arc::ptr_eq(owner, module));
 }
 
-/// `None` if its module has been unloaded since a transaction queued it.
+/// `None` if the command's module has been unloaded since a transaction queued the command.
 fn find(args: Args) -> Option<Handler> {
     COMMANDS.read().get(&args[0].to_ascii_lowercase()).cloned()
 }
@@ -102,8 +102,9 @@ pub(crate) fn run(engine: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     Ok(())
 }
 
-/// Passes an error on, unless the module logs this command whether or not it fails. Some log before
-/// they check, so their logs have commands that failed the first time as well.
+/// Passes an error on, unless the module propagates this command whether or not it fails. Some
+/// modules propagate before they check, so their AOFs have commands that failed the first time as
+/// well.
 fn judge_replay(ctx: &Ctx, name: &[u8], reply: &mut Reply) {
     let mut answer = Reply::default();
     let start = answer.mark();
@@ -118,9 +119,9 @@ fn judge_replay(ctx: &Ctx, name: &[u8], reply: &mut Reply) {
     reply.ok();
 }
 
-/// The key finder of the commands that have one. It may run while no shard is held.
+/// The key finder of the commands that have one. A key finder may run while no shard is held.
 pub(crate) fn find_keys(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
-    // The gate keeps the module from being unloaded between the lookup and the call.
+    // The module lock keeps the module from being unloaded between the lookup and the call.
     let found = module_lock::enter(None, || {
         let (module, callback) = find(args)?;
         let ctx = Ctx::detached(&module, CallKind::FindingKeys(Mutex::default()));
@@ -172,7 +173,7 @@ extern "C" fn create(
         let mut declared = declaring(&ctx)?.declared.lock();
         let is_taken = crate::server().commands().get(name.as_bytes()).is_some()
             || declared.commands.iter().any(|(other, _)| other.name.eq_ignore_ascii_case(name));
-        // These would be ambiguous in an ACL rule or in INFO.
+        // These characters would be ambiguous in an ACL rule or in INFO.
         if is_taken || name.is_empty() || name.contains([' ', '\r', '\n', '|', '@', '=', ',']) {
             return None;
         }

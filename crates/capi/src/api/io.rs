@@ -14,7 +14,7 @@ use super::{memory, server};
 use crate::context::{CallKind, Ctx};
 use crate::ffi::variadic::{self, Rest};
 use crate::ffi::{self, Handle, Len, Out, Start, Text};
-use crate::module::{Choice, Module};
+use crate::module::{Module, ModuleOption};
 
 exports! {
     SaveUnsigned = save_unsigned,
@@ -47,9 +47,9 @@ pub(crate) struct Io<'a, 'b> {
     key: Option<&'a [u8]>,
     stream: Stream<'a, 'b>,
     pub(crate) has_saved: bool,
-    /// After this, whatever is loaded is zero or empty.
+    /// After a failure, whatever is loaded is zero or empty.
     pub(crate) failure: Option<Malformed>,
-    /// These two are made if the module asks for them.
+    /// `ctx` and `key_name` are made if the module asks for them.
     ctx: Option<Arc<Ctx>>,
     key_name: Option<Arc<Str>>,
 }
@@ -80,7 +80,8 @@ impl<'a, 'b> Io<'a, 'b> {
     /// Only a module that handles errors expects a null pointer.
     fn load_bytes(&mut self) -> Option<Cow<'b, [u8]>> {
         let bytes = self.load(Input::bytes);
-        bytes.or_else(|| (!self.module.has_chosen(Choice::HandlesIoErrors)).then(Cow::default))
+        bytes
+            .or_else(|| (!self.module.has_option(ModuleOption::HandlesIoErrors)).then(Cow::default))
     }
 }
 
@@ -139,7 +140,7 @@ extern "C" fn has_failed(io: &mut Io) -> c_int {
 }
 
 pub(crate) fn log_error(io: &mut Io, level: Text, start: Start<u8>, len: Len) {
-    server::propagate_to(Some(io.module), level, start.with(len));
+    server::write_log(Some(io.module), level, start.with(len));
 }
 
 pub(crate) fn emit_aof(io: &mut Io, name: Text, format: Text, rest: Rest) {

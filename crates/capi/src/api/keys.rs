@@ -1,7 +1,8 @@
 //! Keys of any type.
 //!
-//! A handle holds a name and no pointer, so nothing that happens to the key can leave it dangling.
-//! Most functions are the engine's own commands, run without their events and without the log.
+//! A handle holds a name and no pointer, so nothing that happens to the key can leave the handle
+//! dangling. Most functions are the engine's own commands, run without their events and without
+//! propagation.
 
 use std::ffi::c_int;
 use std::ptr;
@@ -15,7 +16,7 @@ use super::sorted_sets::Cursor;
 use super::strings::{self, Str};
 use crate::context::{self, Ctx};
 use crate::ffi::{Handle, Status};
-use crate::module::Choice;
+use crate::module::ModuleOption;
 
 exports! {
     OpenKey = open,
@@ -111,8 +112,8 @@ impl Key {
         bytes.map_or(ptr::null(), |bytes| strings::give(self.ctx.upgrade().as_deref(), bytes))
     }
 
-    /// The module may still be using the value, so that lasts until `soonest` whatever `time` says.
-    /// It then expires like any other, which the log hears of.
+    /// The module may still be using the value, so the key lasts until `soonest` whatever `time`
+    /// says. The key then expires like any other, and that expiry is propagated.
     fn expire(&self, command: &str, time: i64, soonest: i64) -> Option<()> {
         self.writable().filter(|key| key.kind() != Kind::Empty && time >= NO_EXPIRY)?;
         match time {
@@ -123,8 +124,8 @@ impl Key {
     }
 }
 
-/// Watchers hear of a write when the key is opened for it. Nobody can tell that from hearing at
-/// the close, which modules also do without the lock.
+/// Watchers hear of a write when the key is opened for writing. No client can tell that from a
+/// signal at the close, and modules also close keys without the lock.
 extern "C" fn open(ctx: Handle<Ctx>, name: Handle<Str>, mode: c_int) -> *const Key {
     let mut caller = ctx.caller();
     if mode & (NO_TOUCH | NO_EFFECTS) != 0 {
@@ -133,7 +134,9 @@ extern "C" fn open(ctx: Handle<Ctx>, name: Handle<Str>, mode: c_int) -> *const K
     let (name, is_writable) = (Str::new(&name.bytes()), mode & WRITE != 0);
     let key = Key { ctx: ctx.this.clone(), caller, name, is_writable, cursor: Mutex::default() };
     let signals_itself = || {
-        ctx.module.as_ref().is_some_and(|module| module.has_chosen(Choice::SignalsChangesItself))
+        ctx.module
+            .as_ref()
+            .is_some_and(|module| module.has_option(ModuleOption::SignalsChangesItself))
     };
     let opened = key.with(|engine, name| {
         let exists = engine.open_key(name, mode & (NO_STATS | NO_EFFECTS) == 0);

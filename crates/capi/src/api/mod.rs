@@ -46,7 +46,8 @@ const TOPICS: &[&[(&str, *const ())]] = &[
 
 pub(crate) type GetApi = extern "C" fn(Text, Out<*const ()>) -> Status;
 
-/// A function that is missing leaves the module's pointer as it was, which is null.
+/// `RedisModule_GetApi`. A function that is missing leaves the module's pointer as it was, which is
+/// null.
 pub(crate) extern "C" fn get_api(name: Text, function: Out<*const ()>) -> Status {
     Status::of(|| {
         let name = name.bytes().strip_prefix(b"RedisModule_")?;

@@ -39,7 +39,7 @@ mod flag {
     pub(super) const MASTER: c_int = 1 << 2;
     pub(super) const REPLICA: c_int = 1 << 3;
     pub(super) const READ_ONLY: c_int = 1 << 4;
-    pub(super) const CLUSTER: c_int = 1 << 5;
+    pub(super) const SHARDS: c_int = 1 << 5;
     pub(super) const AOF: c_int = 1 << 6;
     pub(super) const RDB: c_int = 1 << 7;
     pub(super) const MAXMEMORY: c_int = 1 << 8;
@@ -58,10 +58,10 @@ mod flag {
 const EVENT_CLASSES: &str = "  g$lshzxetm dn";
 
 pub(crate) fn log(ctx: Option<Handle<Ctx>>, level: Text, start: Start<u8>, len: Len) {
-    propagate_to(ctx.as_ref().and_then(|ctx| ctx.module.as_ref()), level, start.with(len));
+    write_log(ctx.as_ref().and_then(|ctx| ctx.module.as_ref()), level, start.with(len));
 }
 
-pub(super) fn propagate_to(module: Option<&Arc<Module>>, level: Text, text: &[u8]) {
+pub(super) fn write_log(module: Option<&Arc<Module>>, level: Text, text: &[u8]) {
     let (module, text) = (module.map(|module| module.name()), String::from_utf8_lossy(text));
     match &*level.bytes().to_ascii_lowercase() {
         b"debug" => tracing::trace!(module, "{text}"),
@@ -71,9 +71,9 @@ pub(super) fn propagate_to(module: Option<&Arc<Module>>, level: Text, text: &[u8
     }
 }
 
-extern "C" fn fail_assertion(status: Text, file: Text, line: c_int) {
-    let (status, file) = (status.bytes().escape_ascii(), file.bytes().escape_ascii());
-    tracing::error!(%status, %file, line, "A module's assertion has failed");
+extern "C" fn fail_assertion(condition: Text, file: Text, line: c_int) {
+    let (condition, file) = (condition.bytes().escape_ascii(), file.bytes().escape_ascii());
+    tracing::error!(%condition, %file, line, "A module's assertion has failed");
     std::process::abort();
 }
 
@@ -94,7 +94,7 @@ extern "C" fn monotonic_microseconds() -> u64 {
     ORIGIN.elapsed().as_micros() as u64
 }
 
-/// A byte for each of its three numbers.
+/// The Redis version, with a byte for each of its three numbers.
 extern "C" fn version() -> c_int {
     let numbers = REDIS_VERSION.split('.').filter_map(|number| number.parse::<c_int>().ok());
     numbers.fold(0, |version, number| version << 8 | number)
@@ -115,7 +115,7 @@ fn server_flags(SharedState { settings, status, .. }: &SharedState) -> c_int {
         (flag::READ_ONLY, is_replica && is("replica-read-only", "yes")),
         (flag::LINK_IS_DOWN, is_replica && !status.is_link_up),
         (flag::LINK_IS_UP, is_replica && status.is_link_up),
-        (flag::CLUSTER, settings.cluster_enabled),
+        (flag::SHARDS, settings.cluster_enabled),
         (flag::AOF, settings.appendonly),
         (flag::RDB, !settings.save.is_empty()),
         (flag::MAXMEMORY, settings.maxmemory > 0),

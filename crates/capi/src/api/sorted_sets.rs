@@ -46,7 +46,8 @@ fn score_of(key: &Key, member: &[u8]) -> Option<f64> {
     float(key.call("ZSCORE", &[member])?.string()?).ok()
 }
 
-/// `flags` bring the conditions, and take back what happened. Gives the score unless it is skipped.
+/// Sets a member's score. `flags` bring the conditions, and take back what happened. Gives the
+/// score unless the update is skipped.
 fn update(
     key: &Key,
     member: &Str,
@@ -173,7 +174,7 @@ extern "C" fn current(key: Handle<Key>, score: Out<f64>) -> *const Str {
     find().unwrap_or(ptr::null())
 }
 
-/// At the end of the range it stays on the last member.
+/// At the end of the range the cursor stays on the last member.
 fn step(key: &Key, by: i64) -> c_int {
     let has_moved = key.cursor.lock().as_mut().is_some_and(|cursor| {
         let can_move = cursor.ranks.contains(&(cursor.at + by));

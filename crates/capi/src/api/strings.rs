@@ -27,7 +27,7 @@ exports! {
     StringAppendBuffer = append,
 }
 
-/// Its bytes and then a zero, for C's sake.
+/// A `RedisModuleString`: its bytes and then a zero, for C's sake.
 pub(crate) struct Str(RwLock<Vec<u8>>);
 
 impl Str {
@@ -112,7 +112,7 @@ extern "C" fn append(
     start: Start<u8>,
     len: Len,
 ) -> Status {
-    // The count includes the reference that is taken to read it.
+    // The count includes the reference that is taken to read the count.
     if Arc::strong_count(&string.share()) > 2 {
         return Status::ERR;
     }

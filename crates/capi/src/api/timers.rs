@@ -1,4 +1,5 @@
-//! Timers. A thread sleeps until the first is due, and has it fired under a loan of all shards.
+//! Timers. A thread sleeps until the first timer is due, and has that timer fired under a loan of
+//! all shards.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Once};

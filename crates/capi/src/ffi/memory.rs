@@ -5,7 +5,7 @@
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
-/// The size's room, which keeps what follows it aligned for any type.
+/// The room for a block's size, which keeps the bytes after it aligned for any type.
 const HEADER: usize = 16;
 
 /// Memory that the module got from here, and has not yet freed.
@@ -50,7 +50,7 @@ pub(crate) fn copy(bytes: &[u8]) -> Option<NonNull<u8>> {
 
 impl Block {
     pub(crate) fn size(&self) -> usize {
-        // SAFETY: `label` has put it there.
+        // SAFETY: `label` has put the size there.
         unsafe { self.0.sub(HEADER).cast().read() }
     }
 

@@ -1,14 +1,15 @@
 //! The boundary with C.
 //!
-//! Loading a library is the one act of trust: from then on, the module is taken to keep the API's
-//! rules. The types here stand for its arguments, and Rust cannot make any of them. So whoever has
-//! one has the module's word that it is valid, and the functions of the API are safe code. What
-//! goes the other way is a raw pointer, which safe code cannot misuse either.
+//! Loading a shared object is the one act of trust: from then on, the module is taken to keep the
+//! API's rules. The types here stand for the module's arguments, and Rust cannot make any of them.
+//! So code that has such a value has the module's word that the value is valid, and the functions
+//! of the API are safe code. What goes the other way is a raw pointer, which safe code cannot
+//! misuse either.
 #![allow(unsafe_code)]
 
-mod library;
 pub(crate) mod memory;
 pub(crate) mod module_lock;
+mod shared_object;
 pub(crate) mod variadic;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -17,7 +18,7 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-pub(crate) use library::Library;
+pub(crate) use shared_object::SharedObject;
 
 /// What most functions return.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +35,8 @@ impl Status {
     }
 }
 
-/// One of our objects, which the module got as the pointer of an `Arc`, and has not yet freed.
+/// An object of the server's, which the module got as the pointer of an `Arc`, and has not yet
+/// freed.
 #[repr(transparent)]
 pub(crate) struct Handle<T>(NonNull<T>);
 
@@ -48,7 +50,7 @@ impl<T> Handle<T> {
         }
     }
 
-    /// The module's own reference, for the functions with which it gives that up.
+    /// The module's own reference, for the functions with which it gives that reference up.
     pub(crate) fn take_back(self) -> Arc<T> {
         // SAFETY: a module frees only what it got from `Arc::into_raw`, and only once.
         unsafe { Arc::from_raw(self.0.as_ptr()) }
@@ -121,7 +123,8 @@ impl<T> Out<'_, T> {
 #[repr(transparent)]
 pub(crate) struct Opaque(*mut c_void);
 
-// SAFETY: it is never followed here, and the module gets it back only behind the gate.
+// SAFETY: the pointer is never followed here, and the module gets it back only under the module
+// lock.
 unsafe impl Send for Opaque {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Opaque {}
@@ -134,7 +137,7 @@ impl Opaque {
     }
 }
 
-/// A table of callbacks that starts with its version, and grew at its end with each.
+/// A table of callbacks that starts with its version, and grew at its end with each version.
 #[repr(transparent)]
 pub(crate) struct Versioned<T>(NonNull<T>);
 
@@ -158,7 +161,7 @@ impl<T: Growing> Versioned<T> {
     }
 }
 
-// SAFETY: it has C's layout, and its fields are numbers and optional function pointers.
+// SAFETY: `Methods` has C's layout, and its fields are numbers and optional function pointers.
 unsafe impl Growing for crate::value::Methods {
     fn size(version: u64) -> usize {
         use std::mem::offset_of;

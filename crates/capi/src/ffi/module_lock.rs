@@ -1,13 +1,15 @@
-//! Only one thread at a time runs a module's code, and it may have the engine to work on.
+//! The module lock: only one thread at a time runs a module's code, and that thread may have the
+//! engine to work on.
 //!
-//! The gate is taken after any shards, and whoever has it never waits for a shard. So it cannot
-//! deadlock with a loan. It is re-entrant, as a module's call may well free another's value.
+//! The lock is taken after any shards, and its holder never waits for a shard. So the lock cannot
+//! deadlock with a loan. The lock is re-entrant, as one module's call may well free another
+//! module's value.
 
 use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
-use std::sync::mpsc;
 use std::time::Duration;
 
+use crossbeam_channel::{Sender, bounded};
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 use slotwise_engine::Context;
 
@@ -29,21 +31,22 @@ impl Engine {
     }
 }
 
-/// Dropping it opens the gate, and then gives the shards back.
+/// Dropping a loan releases the module lock, and then gives the shards back.
 struct Loan {
-    _turn: ReentrantMutexGuard<'static, ()>,
-    _end: mpsc::Sender<()>,
+    _guard: ReentrantMutexGuard<'static, ()>,
+    _end: Sender<()>,
 }
 
 thread_local! {
     static ENGINE: Cell<Option<Engine>> = const { Cell::new(None) };
-    /// One for each lock that is not yet unlocked: `None` if the thread had its turn already.
+    /// One entry for each `lock` that is not yet unlocked: `None` if the thread held the module
+    /// lock already.
     static LOANS: RefCell<Vec<Option<Loan>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Runs a module's code. Without an `engine`, the functions that need one fail.
 pub(crate) fn enter<T>(engine: Option<&mut Context>, code: impl FnOnce() -> T) -> T {
-    let _turn = MODULE_LOCK.lock();
+    let _guard = MODULE_LOCK.lock();
     let outer = ENGINE.replace(engine.map(Engine::of));
     let result = code();
     ENGINE.set(outer);
@@ -53,8 +56,8 @@ pub(crate) fn enter<T>(engine: Option<&mut Context>, code: impl FnOnce() -> T) -
 /// `None` if the module's code that is running on this thread was given no engine.
 pub(crate) fn with_engine<T>(work: impl FnOnce(&mut Context) -> T) -> Option<T> {
     let mut engine = ENGINE.take()?;
-    // SAFETY: it is set only while its owner waits, in `enter` or in the job of `lock`, and it has
-    // been taken out, so that nothing which `work` calls can make a second reference.
+    // SAFETY: the pointer is set only while its owner waits, in `enter` or in the job of `lock`,
+    // and it has been taken out, so that nothing which `work` calls can make a second reference.
     let result = work(unsafe { engine.0.as_mut() });
     ENGINE.set(Some(engine));
     Some(result)
@@ -62,14 +65,15 @@ pub(crate) fn with_engine<T>(work: impl FnOnce(&mut Context) -> T) -> Option<T> 
 
 /// Borrows all shards for a thread of the module's own. False if that took too long, or if
 /// threads [must wait](background).
-pub(crate) fn lock(patience: Option<Duration>) -> bool {
+pub(crate) fn lock(timeout: Option<Duration>) -> bool {
     if MODULE_LOCK.is_owned_by_current_thread() {
         LOANS.with_borrow_mut(|loans| loans.push(None));
         return true;
     }
-    // With no room in the channel, the context is either received or never sent.
-    let (lender, lent) = mpsc::sync_channel(0);
-    let (end, ended) = mpsc::channel();
+    // With no room in the channel, the context is either received or never sent. The job waits on
+    // purpose: that wait is the loan.
+    let (lender, lent) = bounded(0);
+    let (end, ended) = bounded(1);
     crate::post(move |context| {
         background::attempt(context, |context| {
             if lender.send(Engine::of(context)).is_ok() {
@@ -77,10 +81,10 @@ pub(crate) fn lock(patience: Option<Duration>) -> bool {
             }
         });
     });
-    let Ok(engine) = lent.recv_timeout(patience.unwrap_or(Duration::MAX)) else {
+    let Ok(engine) = lent.recv_timeout(timeout.unwrap_or(Duration::MAX)) else {
         return false;
     };
-    LOANS.with_borrow_mut(|loans| loans.push(Some(Loan { _turn: MODULE_LOCK.lock(), _end: end })));
+    LOANS.with_borrow_mut(|loans| loans.push(Some(Loan { _guard: MODULE_LOCK.lock(), _end: end })));
     ENGINE.set(Some(engine));
     true
 }

@@ -1,4 +1,4 @@
-//! The `#REPL:` annotations, with which the log records its replication position. Redis skips them.
+//! The `#REPL:` annotations, with which the AOF records its replication position. Redis skips them.
 //!
 //! ```text
 //! #REPL:<id>:<offset>:<db>:<start>:<length>    ahead of a group of writes
@@ -14,10 +14,11 @@
 use crate::StoredPosition;
 
 const PREFIX: &str = "#REPL:";
-/// Ends a group that has been shortened, and records no position.
+/// Ends a group that has been shortened. This annotation records no position.
 pub(super) const GROUP_END: &str = "#REPL:\r\n";
 
-/// The line ahead of `len` bytes of writes, in a file whose `last` line recorded that position.
+/// The annotation ahead of `len` bytes of writes that lead to `position`. `last` is the position
+/// that the file recorded before.
 pub(super) fn for_group(
     position: &StoredPosition,
     last: &StoredPosition,
@@ -26,7 +27,7 @@ pub(super) fn for_group(
 ) -> String {
     let label = match (position, last) {
         (StoredPosition::At(now), StoredPosition::At(last)) if now.id == last.id => String::new(),
-        // Writes after an inexact position leave it as it is.
+        // Writes after an inexact position leave that position as it is.
         _ if position == last => return String::new(),
         _ => position.label(),
     };
@@ -53,8 +54,8 @@ pub(super) struct Positions {
 }
 
 impl Positions {
-    /// Takes the annotation that starts at `at` in the file, perhaps not for the first time. If it
-    /// is one of ours, returns where its group ends.
+    /// Takes the annotation that starts at `at` in the file, perhaps not for the first time. For a
+    /// `#REPL:` annotation, returns where its group ends.
     pub(super) fn note(&mut self, line: &[u8], at: u64) -> Option<u64> {
         let fields = str::from_utf8(line).ok()?.strip_prefix(PREFIX)?.trim_end();
         let line_end = at + line.len() as u64;

@@ -1,19 +1,19 @@
-//! The thread that writes the log, and decides when a reply may leave.
+//! The thread that writes the AOF, and decides when a reply may leave.
 //!
-//! The log is *whole* while the files in the manifest are getting every write. It is not when it has
-//! just been switched on, or after a failed sync, since the system may then have dropped the pages
-//! and will report success the next time. Only a rewrite makes it whole. A failed write is milder:
-//! it is undone, and tried again.
+//! The AOF is *whole* while the files in the manifest are getting every write. The AOF is not whole
+//! when it has just been switched on, or after a failed sync, since the system may then have
+//! dropped the pages and will report success the next time. Only a rewrite makes the AOF whole. A
+//! failed write is milder: it is undone, and tried again.
 //!
-//! During either failure new writes are refused, the replies to those already made are held back
-//! until the log has them, and all other replies pass.
+//! During either failure new writes are refused, the replies to earlier writes are held back until
+//! the AOF has those writes, and all other replies pass.
 
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
-use std::{io, iter, thread};
+use std::{io, thread};
 
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use slotwise_config::Fsync;
 use slotwise_dispatch::{Delivery, Entry, Shards};
 use slotwise_engine::{Marker, ShardSet, SharedState};
@@ -28,40 +28,41 @@ use crate::{Disk, Persistence, StoredPosition, position};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
-/// A group takes no more events than this, so that a steady stream cannot keep it from ending.
+/// A group takes no more events than this, so that a steady stream cannot keep the group from
+/// ending.
 const MAX_GROUP: usize = 1024;
 const MAX_KEPT_CAPACITY: usize = 4 << 20;
 
 pub(super) enum Event {
     Loaded(Box<Loaded>),
-    /// With the position that it leads to, if it has writes or marks.
+    /// An entry of the effect log and, if it has writes or markers, the position that it leads to.
     Entry(Entry, Option<StoredPosition>),
     /// The position has moved on with no write, as by a ping.
     Position(StoredPosition),
-    /// A rewrite has written its base file. This can overtake the mark of its cut.
+    /// A rewrite has written its base file. This event can overtake the [`Marker::Rewrite`].
     Base(io::Result<Base>),
     Synced(Point, io::Result<()>),
-    Stop(StoredPosition, mpsc::Sender<io::Result<()>>),
+    Stop(StoredPosition, Sender<io::Result<()>>),
 }
 
-/// A log that has been loaded, and the file in which it goes on.
+/// An AOF that has been loaded, and the incremental file that takes further writes.
 pub(super) struct Loaded {
     pub(super) folder: Folder,
     pub(super) file: Increment,
     pub(super) size: u64,
     pub(super) base_size: u64,
-    /// Answered once the status says that the log is whole.
-    pub(super) done: mpsc::Sender<()>,
+    /// Answered once the status says that the AOF is whole.
+    pub(super) done: Sender<()>,
 }
 
-/// A place in the log.
+/// A place in the AOF.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Point {
-    /// Written since the server started, to whichever file.
+    /// Bytes written since the server started, to whichever file.
     bytes: u64,
-    /// The last ticket before it.
+    /// The last WAITAOF ticket before this point.
     ticket: u64,
-    /// On a replica, how much of the primary's stream is before it.
+    /// On a replica, how much of the primary's stream is before this point.
     applied: u64,
 }
 
@@ -70,7 +71,7 @@ struct Appender {
     shared: Arc<SharedState>,
     /// Read when it is first needed.
     folder: Option<Folder>,
-    /// `None` while the log is off, or waits for the cut of the rewrite that will make it whole.
+    /// `None` while the AOF is off, or waits for the start of the rewrite that will make it whole.
     file: Option<Increment>,
     is_whole: bool,
     failure: Option<String>,
@@ -78,9 +79,9 @@ struct Appender {
     base_size: u64,
 
     unwritten: Vec<u8>,
-    /// Where those writes lead.
+    /// The position that the `unwritten` writes lead to.
     position: StoredPosition,
-    /// The mail of the group so far, and what a failure is holding back.
+    /// The replies of the group so far, and the replies that a failure is holding back.
     mail: Vec<Delivery>,
     last_ticket: u64,
     applied: u64,
@@ -89,18 +90,19 @@ struct Appender {
     has_unsynced_position: bool,
     /// Whether the group has writes that were made under `always`.
     must_sync: bool,
-    syncer: mpsc::Sender<(SyncHandle, Point)>,
+    syncer: Sender<(SyncHandle, Point)>,
     is_syncing: bool,
     last_sync: Instant,
 
-    /// The two halves of a rewrite: moving on to a new file at its cut, and its base file.
+    /// The two halves of a rewrite: moving on to a new file at the rewrite's marker, and its base
+    /// file.
     switch: Option<io::Result<Option<Part>>>,
     base: Option<io::Result<Base>>,
-    /// What the shards were last told.
+    /// The failure that the shards were last told of.
     announced_failure: Option<String>,
 }
 
-pub(super) fn start(shards: &Arc<Shards>) -> io::Result<mpsc::Sender<Event>> {
+pub(super) fn start(shards: &Arc<Shards>) -> io::Result<Sender<Event>> {
     let appender = Appender {
         disk: Persistence::of(shards.server()).disk(),
         shared: shards.server().shared(),
@@ -126,14 +128,17 @@ pub(super) fn start(shards: &Arc<Shards>) -> io::Result<mpsc::Sender<Event>> {
         base: None,
         announced_failure: None,
     };
-    let ((sender, events), shards) = (mpsc::channel(), Arc::downgrade(shards));
+    // Unbounded, because the effect log's sink must never wait.
+    let (sender, events) = unbounded();
+    let shards = Arc::downgrade(shards);
     thread::Builder::new().name("aof".into()).spawn(move || appender.run(&events, &shards))?;
     Ok(sender)
 }
 
-/// The thread whose syncs no reply waits for.
-fn start_syncer(shards: Weak<Shards>) -> io::Result<mpsc::Sender<(SyncHandle, Point)>> {
-    let (sender, requests) = mpsc::channel::<(SyncHandle, Point)>();
+/// Starts the thread for background syncs: those of `everysec` and WAITAOF.
+fn start_syncer(shards: Weak<Shards>) -> io::Result<Sender<(SyncHandle, Point)>> {
+    // The appender asks for one sync at a time.
+    let (sender, requests) = bounded::<(SyncHandle, Point)>(1);
     thread::Builder::new().name("aof-syncer".into()).spawn(move || {
         for (file, point) in requests {
             let outcome = file.lock().sync();
@@ -146,7 +151,7 @@ fn start_syncer(shards: Weak<Shards>) -> io::Result<mpsc::Sender<(SyncHandle, Po
 }
 
 impl Appender {
-    fn run(mut self, events: &mpsc::Receiver<Event>, shards: &Weak<Shards>) {
+    fn run(mut self, events: &Receiver<Event>, shards: &Weak<Shards>) {
         loop {
             let first = match events.recv_timeout(self.timeout()) {
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -156,9 +161,7 @@ impl Appender {
                 return;
             };
             let (mut entries, was_on) = (0, self.shared.appends_writes());
-            for event in
-                first.into_iter().chain(iter::from_fn(|| events.try_recv().ok())).take(MAX_GROUP)
-            {
+            for event in first.into_iter().chain(events.try_iter()).take(MAX_GROUP) {
                 match event {
                     Event::Entry(entry, position) => {
                         self.take(entry, position, &shards);
@@ -221,17 +224,17 @@ impl Appender {
             self.position = position;
         }
         self.applied = entry.applied.map_or(self.applied, |position| position.offset);
-        let first_parcel = self.mail.len();
+        let first_delivery = self.mail.len();
         self.mail.extend(entry.mail);
         self.must_sync |= self.shared.settings.appendfsync == Fsync::Always;
-        for mark in entry.markers {
-            match mark {
+        for marker in entry.markers {
+            match marker {
                 Marker::SharedState(shared) => self.reconfigure(shared),
                 Marker::Rewrite => self.switch = Some(self.switch_file()),
                 Marker::Snapshot => position::reach_marker(
                     shards,
                     self.position.clone(),
-                    &mut self.mail[first_parcel..],
+                    &mut self.mail[first_delivery..],
                 ),
                 Marker::Sync { ticket } => self.last_ticket = ticket,
                 Marker::Psync(_) | Marker::FullSync | Marker::Gap => {}
@@ -240,7 +243,7 @@ impl Appender {
     }
 
     fn reconfigure(&mut self, shared: Arc<SharedState>) {
-        // A replica that takes a full copy needs a new log, whose offsets are in another stream.
+        // A replica that does a full sync needs a new AOF, whose offsets are in another stream.
         if shared.status.is_loading && !self.shared.status.is_loading {
             self.close_file();
             self.is_whole = false;
@@ -249,7 +252,7 @@ impl Appender {
         if !shared.settings.appendonly {
             self.close_file();
             self.is_whole = false;
-            // Clients whose replies were held back now get what a server without a log promises.
+            // Clients whose replies were held back now get what a server without an AOF promises.
             if let Some(error) = self.failure.take() {
                 tracing::warn!(
                     error,
@@ -283,7 +286,8 @@ impl Appender {
         self.file.is_some() && !self.is_syncing && self.written.bytes > self.synced.bytes
     }
 
-    /// Writes a position by itself. No client waits for that, so `everysec` starts no sync for it.
+    /// Writes a position by itself. No client waits for a position, so `everysec` starts no sync
+    /// for one.
     fn record(&mut self, position: StoredPosition) {
         if position == StoredPosition::None {
             return;
@@ -353,7 +357,7 @@ impl Appender {
         self.unwritten.clear();
     }
 
-    /// Has the file end, durably, with the last write that was meant for it.
+    /// Makes the incremental file end, durably, with the last write that was meant for it.
     fn seal(&mut self) {
         self.write();
         self.sync();
@@ -367,10 +371,11 @@ impl Appender {
         self.file = None;
     }
 
-    /// Returns the new file, if the log is on. After a failure the old one goes on taking the writes.
+    /// Moves on to a new incremental file and returns it, if the AOF is on. After a failure the old
+    /// file goes on taking the writes.
     fn switch_file(&mut self) -> io::Result<Option<Part>> {
         self.write();
-        // They belong before the cut, so the old file must stay to take them.
+        // These writes came before the rewrite's snapshot, so the old file must stay to take them.
         if !self.unwritten.is_empty() {
             return Err(io::Error::other(self.failure.clone().unwrap_or_default()));
         }
@@ -385,7 +390,7 @@ impl Appender {
         Ok(self.file.as_ref().map(|file| file.part.clone()))
     }
 
-    /// Once both halves of a rewrite are there, makes them the log.
+    /// Once both halves of a rewrite are there, makes them the AOF.
     fn finish_rewrite(&mut self) -> Option<io::Result<()>> {
         let switch = self.switch.take_if(|_| self.base.is_some())?;
         let base = self.base.take()?;
@@ -400,7 +405,7 @@ impl Appender {
     }
 
     fn replace_with(&mut self, base: io::Result<Base>, increment: Option<Part>) -> io::Result<()> {
-        let folder = self.folder.as_mut().expect("the switch has read it");
+        let folder = self.folder.as_mut().expect("the switch has read the folder");
         if let (Err(_), Some(file), false) = (&base, &self.file, self.is_whole) {
             folder.discard(&file.part);
         }
@@ -410,13 +415,14 @@ impl Appender {
         folder.replace(base?, increment.as_ref())?;
         self.size = folder.size(folder.manifest().parts()).unwrap_or(self.size);
         self.base_size = self.size;
-        // Had the log been switched off since the cut, even for a moment, the file would be closed.
+        // Had the AOF been switched off since the rewrite began, even for a moment, the file would
+        // be closed.
         self.is_whole = self.file.is_some();
         self.failure.take_if(|_| self.unwritten.is_empty());
         Ok(())
     }
 
-    /// Tells the other threads how things stand.
+    /// Publishes the AOF's status, wakes WAITAOF clients, and tells the shards of a failure.
     fn announce(&mut self, shards: &Shards, rewrite: Option<io::Result<()>>, was_on: bool) {
         let mut status = Status::of(shards.server());
         let has_news_for_waiters = (self.is_whole && self.synced.ticket > status.synced_ticket)

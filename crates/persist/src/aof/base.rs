@@ -13,7 +13,7 @@ use super::{annotation, folder};
 use crate::rdb_file::{Preamble, RdbFile};
 use crate::{Disk, Draft, Persistence, StoredPosition};
 
-/// What a base file needs from the moment of its cut, apart from the keys.
+/// What a base file needs from the instant of its snapshot, apart from the keys.
 pub(super) struct Plan {
     disk: Arc<dyn Disk>,
     folder: PathBuf,
@@ -34,7 +34,7 @@ pub(super) struct Base {
 
 pub(super) type ChunkSink<'a> = &'a mut dyn FnMut(&Chunk) -> io::Result<()>;
 
-/// Always the same, so that what a crash leaves behind is overwritten.
+/// The path is always the same, so that what a crash leaves behind is overwritten.
 pub(super) fn temporary_path(settings: &Settings) -> PathBuf {
     Path::new(&settings.appenddirname).join(format!("temp-{}.base", settings.appendfilename))
 }
@@ -102,8 +102,8 @@ impl Plan {
     }
 }
 
-/// A module's value is one argument, whatever its size. If that is longer than loading accepts, the
-/// rewrite must fail, which keeps the files that do load.
+/// A module's value is one argument, whatever its size. If the value is longer than loading
+/// accepts, the rewrite must fail, which keeps the files that do load.
 fn check_lengths(mut commands: &[u8], max_len: usize) -> io::Result<()> {
     const TOO_LONG: &str = "a value is too large for a command; set aof-use-rdb-preamble yes";
     let mut args = Vec::new();

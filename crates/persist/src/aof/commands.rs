@@ -1,4 +1,4 @@
-//! The commands that rewrite the log and wait for it.
+//! BGREWRITEAOF and WAITAOF.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,7 +23,8 @@ pub(crate) const BGREWRITEAOF: Command = Command::new(
 
 pub(crate) static WAITING: Family = Family::new("generic", Acl::CONNECTION, &[WAITAOF]);
 
-// Holding all shards puts it behind every earlier write, and hands out tickets in the log's order.
+// Holding all shards puts WAITAOF behind every earlier write, and hands out tickets in the effect
+// log's order.
 const WAITAOF: Command = Command::new("waitaof", 4, flags!(Flags: BLOCKING | AFTER_LOG), waitaof)
     .reach(Reach::Everything)
     .tips(&["request_policy:all_shards", "response_policy:agg_min"])
@@ -50,7 +51,7 @@ fn bgrewriteaof(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-/// While it waits, it has its ticket and its offset in the stream as further arguments.
+/// A blocked WAITAOF has its ticket and its replication offset as further arguments.
 fn waitaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let wants_local = match integer(args[1])? {
         local @ (0 | 1) => local == 1,

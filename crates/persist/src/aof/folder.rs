@@ -1,4 +1,4 @@
-//! The log's folder. A file is durable before the manifest names it, and removed only once a
+//! The AOF's folder. A file is durable before the manifest names it, and removed only once a
 //! durable manifest has stopped naming it, so a crash at any step leaves something to load.
 
 use std::io::{self, ErrorKind, Read, Write};
@@ -16,7 +16,7 @@ pub(super) struct Folder {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     prefix: String,
-    /// Its history also lists the files of failed attempts.
+    /// The manifest's history also lists the files of failed attempts.
     manifest: Manifest,
     /// The last sequence numbers taken. After a failed attempt either manifest may be on the disk,
     /// so no name is used twice.
@@ -46,8 +46,9 @@ impl Folder {
         Ok(folder)
     }
 
-    /// As [`open`](Self::open), in order to load it. The single file of Redis 6 counts as a base.
-    pub(super) fn find_log(disk: Arc<dyn Disk>, settings: &Settings) -> io::Result<Self> {
+    /// As [`open`](Self::open), in order to load the AOF. The single file of Redis 6 counts as a
+    /// base.
+    pub(super) fn find_aof(disk: Arc<dyn Disk>, settings: &Settings) -> io::Result<Self> {
         let mut folder = Self::open(disk, settings)?;
         if !folder.manifest.is_empty() {
             return Ok(folder);
@@ -91,7 +92,7 @@ impl Folder {
         parts.into_iter().map(size).sum()
     }
 
-    /// Readies a loaded log for more writes, and opens the file that takes them.
+    /// Readies a loaded AOF for more writes, and opens the file that takes them.
     pub(super) fn resume(&mut self) -> io::Result<Increment> {
         // After a rewrite that failed at its start, the last writes are not in the last file.
         for earlier in self.manifest.increments.iter().rev().skip(1) {
@@ -111,13 +112,14 @@ impl Folder {
         }
         // The last process may have died between replacing the manifest and syncing that.
         self.disk.sync_folder(&self.path)?;
-        // It is there only after a crash, and would excuse the loss of the manifest.
+        // This file is there only after a crash, and would excuse the loss of the manifest.
         _ = self.disk.remove(&self.beginning_path());
         self.clear_history();
         Ok(increment)
     }
 
-    /// Creates the next incremental file. It is named in the manifest only if it `continues` the others.
+    /// Creates the next incremental file. The manifest names the file only if it `continues` the
+    /// earlier files.
     pub(super) fn add_increment(&mut self, continues: bool) -> io::Result<Increment> {
         create(&*self.disk, &self.path)?;
         self.last_increment += 1;
@@ -137,7 +139,7 @@ impl Folder {
         Ok(increment)
     }
 
-    /// Makes `base`, and the `increment` that began at its cut, the whole log.
+    /// Makes `base`, and the `increment` that began at the base's snapshot, the whole AOF.
     pub(super) fn replace(&mut self, base: Base, increment: Option<&Part>) -> io::Result<()> {
         self.last_base += 1;
         let part = Part {
@@ -160,21 +162,21 @@ impl Folder {
             history,
         })?;
         if is_first {
-            // Next to a manifest it means nothing.
+            // Next to a manifest this file means nothing.
             _ = self.disk.remove(&self.beginning_path());
         }
         self.clear_history();
         Ok(())
     }
 
-    /// Removes a file that no manifest has named as part of the log.
+    /// Removes a file that no manifest has named as part of the AOF.
     pub(super) fn discard(&mut self, part: &Part) {
         if self.remove(part).is_ok() {
             self.manifest.history.retain(|known| known != part);
         }
     }
 
-    /// What cannot be removed stays listed, for the next time.
+    /// Removes replaced files. A file that cannot be removed stays listed, for the next time.
     fn clear_history(&mut self) {
         let mut next = self.manifest.clone();
         next.history.retain(|part| {
@@ -212,7 +214,8 @@ impl Folder {
         manifest_path(&self.path, &self.prefix)
     }
 
-    /// An empty file that tells a log whose first manifest is yet to come from one that has lost it.
+    /// An empty file that tells an AOF whose first manifest is yet to come from an AOF that has
+    /// lost its manifest.
     fn beginning_path(&self) -> PathBuf {
         self.path.join(format!("temp-{}.beginning", self.prefix))
     }

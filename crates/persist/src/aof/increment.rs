@@ -27,7 +27,7 @@ pub(super) struct Increment {
 pub(super) enum WriteError {
     /// The file is as it was before, so the same bytes can be tried again.
     Undone(io::Error),
-    /// The file may end in a part of them.
+    /// The file may end in a part of the bytes.
     Torn(io::Error),
 }
 

@@ -1,10 +1,10 @@
-//! Starting with the log on. No file is changed until all of them have loaded.
+//! Starting with the AOF on. No file is changed until all files have loaded.
 
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
 
 use anyhow::{Context, Result, bail};
+use crossbeam_channel::bounded;
 use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
 use slotwise_engine::rdb::Expired;
@@ -23,7 +23,7 @@ use crate::{Input, Persistence, StoredPosition};
 /// How a snapshot starts, if Redis or Valkey wrote it.
 const MAGICS: [&[u8]; 2] = [b"REDIS", b"VALKE"];
 
-/// Loads the log and opens it for writing. If there is none, it is begun with whatever
+/// Loads the AOF and opens it for writing. If there is no AOF, one is begun with whatever
 /// `load_otherwise` loads.
 pub(crate) fn load(
     shards: &Shards,
@@ -32,7 +32,7 @@ pub(crate) fn load(
 ) -> Result<StoredPosition> {
     let server = shards.server();
     let manifest = Folder::manifest_path_in(settings);
-    let mut folder = Folder::find_log(Persistence::of(server).disk(), settings)
+    let mut folder = Folder::find_aof(Persistence::of(server).disk(), settings)
         .with_context(|| cannot_load(settings, &manifest))?;
     let cannot_write = || {
         format!(
@@ -48,7 +48,7 @@ pub(crate) fn load(
     };
     let (size, base_size) =
         (folder.size(folder.manifest().parts())?, folder.size(&folder.manifest().base)?);
-    let (done, adopted) = mpsc::channel();
+    let (done, adopted) = bounded(1);
     Aof::of(server).send(Event::Loaded(Box::new(Loaded { folder, file, size, base_size, done })));
     // Without an answer the server is stopping.
     _ = adopted.recv();
@@ -88,7 +88,7 @@ fn load_parts(shards: &Shards, settings: &Settings, folder: &Folder) -> Result<S
             None => later.iter().all(|(_, size)| *size == 0),
         };
         let load = || -> Result<Replayed> {
-            // It would pass for a file of no commands.
+            // An empty snapshot would pass for a file of no commands.
             if *size == 0 && path.to_string_lossy().ends_with(".base.rdb") {
                 bail!("at offset 0: the file ends too early");
             }
@@ -144,7 +144,8 @@ fn check_tail(
     }
 }
 
-/// A file is a snapshot, commands, or the first followed by the second. The files before it have led to `start`.
+/// A file is a snapshot, commands, or a snapshot followed by commands. The earlier files have led
+/// to `start`.
 fn load_file(shards: &Shards, input: Input, start: StoredPosition) -> Result<Replayed> {
     let (mut reader, mut magic) = (input.reader, Vec::new());
     reader.by_ref().take(MAGICS[0].len() as u64).read_to_end(&mut magic)?;

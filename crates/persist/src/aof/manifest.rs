@@ -1,5 +1,5 @@
-//! The manifest, which names the files that make up the log. Replacing it is the one step by which
-//! the log moves from one set of files to the next.
+//! The manifest, which names the files that make up the AOF. Replacing the manifest is the one step
+//! by which the AOF moves from one set of files to the next.
 
 use std::fmt::{self, Write};
 

@@ -1,15 +1,16 @@
-//! The append-only log, in Redis's multi-part format: a base file with the data at some moment,
-//! incremental files with the writes since, and a manifest that names them.
+//! The append-only file (AOF), in Redis's multi-part format: a base file with the data at some
+//! moment, incremental files with the writes since, and a manifest that names them.
 //!
-//! The dispatcher's log hands its entries to one thread, which writes all that have arrived as one
-//! group and only then lets their replies go. Changes of settings and the cuts of rewrites reach
-//! that thread as marks in the same order, so it never has to agree on a moment with the shards.
+//! The effect log hands its entries to one thread, the appender, which writes all that have arrived
+//! as one group and only then lets their replies go. Changes of settings and the starts of rewrites
+//! reach the appender as markers in the same order, so the appender never has to agree on a moment
+//! with the shards.
 //!
-//! - `appender`, `increment`: that thread, and the file that it writes.
+//! - `appender`, `increment`: the appender, and the file that it writes.
 //! - `annotation`: the replication position in those files.
 //! - `folder`, `manifest`: the set of files, which is loadable after every step.
-//! - `rewrite`, `base`: replacing the log with a copy of the data.
-//! - `loading`, `reader`, `replay`: starting from a log.
+//! - `rewrite`, `base`: replacing the AOF with a copy of the data.
+//! - `loading`, `reader`, `replay`: starting from an AOF.
 //! - `commands`, `status`: what clients can ask and see.
 
 mod annotation;
@@ -27,9 +28,10 @@ pub(crate) mod status;
 
 use std::io;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock};
 
 use appender::Event;
+use crossbeam_channel::{Sender, bounded};
 pub use manifest::Manifest;
 use parking_lot::Mutex;
 pub use reader::{Batch, Damage, Reader, Tail};
@@ -42,7 +44,7 @@ use crate::{Persistence, StoredPosition};
 
 #[derive(Default)]
 pub(crate) struct Aof {
-    events: OnceLock<mpsc::Sender<Event>>,
+    events: OnceLock<Sender<Event>>,
     /// The entries that the appender has been sent and has not dealt with.
     backlog: AtomicUsize,
     /// The last ticket that a client got to wait for a sync.
@@ -62,7 +64,7 @@ impl Aof {
     }
 }
 
-/// What the cluster of a server with persistence must be given.
+/// The effect log's sink, which the [`Shards`] of a server with persistence must be given.
 pub fn sink() -> Sink {
     Box::new(|shards: &Shards, entry: Entry| {
         let aof = Aof::of(shards.server());
@@ -83,7 +85,7 @@ pub(crate) fn start(shards: &Arc<Shards>) -> io::Result<()> {
     Ok(())
 }
 
-/// Has the log record how far pings and messages have moved the offset. A primary that crashed
+/// Has the AOF record how far pings and messages have moved the offset. A primary that crashed
 /// would otherwise come back behind replicas that have the same data.
 pub(crate) fn record_position(shards: &Shards) {
     let server = shards.server();
@@ -97,7 +99,7 @@ pub(crate) fn record_position(shards: &Shards) {
     }
 }
 
-/// Whether the log is on, but a start from its files would lack acknowledged writes.
+/// Whether the AOF is on, but a start from its files would lack acknowledged writes.
 pub(crate) fn is_incomplete(server: &Server) -> bool {
     server.shared().appends_writes() && !Status::of(server).is_whole
 }
@@ -108,14 +110,14 @@ pub fn synced_offset(server: &Server, applied: u64) -> Option<u64> {
     status.is_whole.then_some(if status.is_synced { applied } else { status.synced_offset })
 }
 
-/// Writes and syncs what the log has been given. No write is acknowledged afterwards.
+/// Writes and syncs what the AOF has been given. No write is acknowledged afterwards.
 pub(crate) fn stop(server: &Server, position: StoredPosition) -> io::Result<()> {
     if Status::of(server).rewriting_since.is_some() {
-        // It may not have been created yet, or be gone already.
+        // The rewrite's base file may not have been created yet, or be gone already.
         _ = Persistence::of(server).disk().remove(&base::temporary_path(&server.settings()));
     }
-    let (answer, outcome) = mpsc::channel();
+    let (answer, outcome) = bounded(1);
     Aof::of(server).send(Event::Stop(position, answer));
-    // Without an answer another thread is stopping the server, and has seen to it.
+    // Without an answer another thread is stopping the server, and has closed the AOF.
     outcome.recv().unwrap_or(Ok(()))
 }

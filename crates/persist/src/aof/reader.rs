@@ -18,7 +18,7 @@ pub(super) const MAX_LENGTH: i64 = u32::MAX as i64;
 /// How far back a torn command is searched for a whole one, in lines that start like a command.
 const MAX_SUSPECTS: usize = 8;
 
-/// Why a file cannot be read on, and where.
+/// Why the rest of a file cannot be read, and where.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Damage {
     pub offset: u64,
@@ -60,7 +60,7 @@ pub struct Reader<R> {
     buffer: Vec<u8>,
     offset: u64,
     positions: Positions,
-    /// Where the bytes have stopped being commands.
+    /// Where and why the bytes have stopped being commands.
     malformed: Option<Damage>,
     drops_short_group: bool,
     is_shortened: bool,
@@ -90,7 +90,7 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    /// Takes a last group that ends early for torn, even if it ends between two transactions.
+    /// Treats a last group that ends early as torn, even if it ends between two transactions.
     pub(super) fn drop_short_group(&mut self) {
         self.drops_short_group = true;
     }
@@ -121,12 +121,12 @@ impl<R: Read> Reader<R> {
         self.offset
     }
 
-    /// The replication position there, if the file records any.
+    /// The replication position at [`offset`](Self::offset), if the file records any.
     pub(super) fn position(&self) -> Option<StoredPosition> {
         self.positions.after(self.offset)
     }
 
-    /// After the last batch: what is left.
+    /// What is left of the file after the last batch.
     pub fn tail(mut self) -> Result<Tail, Damage> {
         let Some(damage) = self.malformed.take() else {
             return Ok(match (self.buffer.is_empty(), self.is_shortened) {
@@ -219,7 +219,7 @@ impl<R: Read> Reader<R> {
 }
 
 /// Tells a damaged length in mid-file from a torn tail, since both claim more than the file has.
-/// Cutting the file at the former would throw away everything after it.
+/// Cutting the file at a damaged length would throw away everything after it.
 fn ends_in_whole_command(unfinished: &[u8]) -> bool {
     memchr::memmem::rfind_iter(unfinished, b"\r\n*")
         .take(MAX_SUSPECTS)

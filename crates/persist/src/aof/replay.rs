@@ -11,9 +11,9 @@ use super::{Damage, Reader, Tail};
 use crate::StoredPosition;
 use crate::progress::Progress;
 
-/// Commands that logs hold although they are not flagged as writes. Redis 6 logs scripts as they came,
-/// and a cluster's primary reports the progress of slot migrations.
-const ALSO_LOGGED: [&str; 8] = [
+/// Commands that AOFs hold although they are not flagged as writes. Redis 6 propagates scripts as
+/// they came, and a cluster's primary reports the progress of slot migrations.
+const ALSO_PROPAGATED: [&str; 8] = [
     "select",
     "pfcount",
     "eval",
@@ -28,7 +28,7 @@ const MAX_QUOTED: usize = 64;
 /// How many skipped commands of one file get a warning each.
 const MAX_WARNINGS: usize = 10;
 
-/// What a file has come to.
+/// The outcome of replaying one file.
 pub(super) struct Replayed {
     /// How much of the file was whole, and what follows that.
     pub(super) len: u64,
@@ -47,7 +47,8 @@ pub(super) fn replay(
 ) -> Result<Replayed, Damage> {
     let (server, settings) = (shards.server(), shards.server().settings());
     let mut reader = Reader::new(source, offset);
-    // The primary still has those writes, and sends them again from the position before the group.
+    // The primary still has a short group's writes, and sends them again from the position before
+    // the group.
     if settings.replicaof.is_some() {
         reader.drop_short_group();
     }
@@ -92,11 +93,11 @@ pub fn admit(server: &Server, settings: &Settings, args: Args) -> Result<(), Str
             Unresolved::Arity(_) => format!("wrong number of arguments for '{name}'"),
         }
     })?;
-    let is_logged = command.flags.intersects(Flags::WRITE | Flags::C_MODULE)
+    let is_propagated = command.flags.intersects(Flags::WRITE | Flags::C_MODULE)
         && command.name != "migrate"
         || matches!(command.role, TransactionRole::Multi | TransactionRole::Exec)
-        || ALSO_LOGGED.contains(&command.name);
-    if !is_logged {
+        || ALSO_PROPAGATED.contains(&command.name);
+    if !is_propagated {
         return Err(format!("'{}' has no place in a log", command.name));
     }
     let databases = 0..i64::from(settings.databases);

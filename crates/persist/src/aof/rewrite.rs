@@ -1,5 +1,6 @@
-//! Starting a rewrite. Its cut is a job of its own, so it falls between transactions, and the mark
-//! that the job leaves in the log is where the appender moves on to a new incremental file.
+//! Starting a rewrite. The rewrite's snapshot begins in a job of its own, so it falls between
+//! transactions. The marker that the job leaves in the effect log is where the appender moves on to
+//! a new incremental file.
 
 use std::time::Instant;
 
@@ -13,7 +14,7 @@ use super::status::Status;
 use crate::background::{BackgroundSnapshot, Purpose, RunningSnapshot};
 use crate::position;
 
-/// Starts a rewrite if one was asked for, the log has grown enough, or it lacks writes.
+/// Starts a rewrite if one was asked for, or if the AOF has grown enough or lacks writes.
 pub(crate) fn start_if_due(shards: &Shards) {
     if is_due(shards.server()) {
         shards.run_global(start);

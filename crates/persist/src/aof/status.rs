@@ -1,4 +1,4 @@
-//! What the other threads know of the log, and what INFO shows of it.
+//! What the other threads know of the AOF, and what INFO shows of it.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use crate::background::RunningSnapshot;
 /// The pause after a failed rewrite doubles from a second up to this.
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(64);
 
-/// The appender updates this before it releases the replies concerned.
+/// The appender updates the status before it releases the replies concerned.
 #[derive(Default)]
 pub(super) struct Status {
     /// Whether the files that the manifest names are getting every write.
@@ -22,7 +22,7 @@ pub(super) struct Status {
     /// Whether every acknowledged write would survive a power cut.
     pub(super) is_synced: bool,
     pub(super) synced_ticket: u64,
-    /// In a primary's stream.
+    /// On a replica, the offset in the primary's stream up to which the AOF is synced.
     pub(super) synced_offset: u64,
     pub(super) is_failing: bool,
     pub(super) is_syncing: bool,
@@ -55,7 +55,8 @@ impl Status {
             && (self.is_rewrite_requested || (is_needed && !is_resting))
     }
 
-    /// No rewrite starts meanwhile: it could not move on to a new file, and would take up room.
+    /// Whether a failed write is being tried again. No rewrite starts meanwhile: the rewrite could
+    /// not move on to a new file, and would take up disk space.
     pub(super) fn is_retrying_write(&self) -> bool {
         self.is_whole && self.is_failing
     }
@@ -85,7 +86,7 @@ pub(crate) fn report(ctx: &Context, info: &mut Info) {
     let mut field = |name, value: &dyn Display| info.field("Persistence", name, value);
     let seconds = |time: Option<Duration>| time.map_or(-1, |time| time.as_secs() as i64);
     let verdict = |has_failed| if has_failed { "err" } else { "ok" };
-    // One that is about to start counts, because clients wait for both fields to be zero.
+    // A rewrite that is about to start counts, because clients wait for both fields to be zero.
     let is_running =
         status.rewriting_since.is_some() || (status.is_rewrite_due(ctx.shared()) && !is_saving);
     let is_wanted =

@@ -1,9 +1,10 @@
 //! A whole server on a simulated disk, whose workers the test's thread ticks.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 
+use crossbeam_channel::bounded;
 use slotwise_config::Settings;
 use slotwise_dispatch::{ConnectionKey, Shards, Worker};
 use slotwise_engine::testing::Inert;
@@ -13,7 +14,7 @@ use slotwise_persist::testing::SimulatedDisk;
 
 const SHARDS: usize = 3;
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// Follows each request, and is answered last.
 const END: &str = "$3\r\nend\r\n";
 
@@ -56,8 +57,8 @@ impl Machine {
             )
         };
         let clients = (0..clients).map(connect).collect();
-        let mut machine = Self { workers, clients, deadline: Instant::now() + PATIENCE };
-        let (report, loaded) = mpsc::channel();
+        let mut machine = Self { workers, clients, deadline: Instant::now() + TIMEOUT };
+        let (report, loaded) = bounded(1);
         slotwise_persist::start(&shards, Arc::new(disk.clone()), move |outcome| {
             _ = report.send(outcome)
         })?;

@@ -1,6 +1,6 @@
-//! The append-only log on a disk that forgets what was not synced, which killing a process cannot show.
+//! The AOF on a disk that forgets what was not synced, which killing a process cannot show.
 //!
-//! The seed fixes the clients' choices and the disk's dice. The log's threads run freely.
+//! The seed fixes the clients' choices and the disk's dice. The AOF's threads run freely.
 
 mod machine;
 
@@ -19,7 +19,7 @@ const TRANSACTIONS: u64 = 25;
 fn run(seed: u64, policy: &str, confirmation: &str, meddling: &[&str], failures: f64) {
     let (rng, disk) = (&mut Rng::with_seed(seed), SimulatedDisk::default());
     let mut state = disk.state();
-    (state.rng, state.cuts, state.promised) = (rng.fork(), 0.05, vec![0; WRITERS]);
+    (state.rng, state.power_cuts, state.promised) = (rng.fork(), 0.05, vec![0; WRITERS]);
     drop(state);
     let preamble = if rng.bool() { "yes" } else { "no" };
     let directives = ["appendfsync", policy, "aof-use-rdb-preamble", preamble];
@@ -136,7 +136,7 @@ fn a_failed_write_is_held_back_and_shown_until_it_succeeds() {
     machine.ask_until(1, "INFO persistence", "aof_last_write_status:err");
     machine.ask_until(1, "PING", "-MISCONF Errors writing to the AOF file");
     assert!(machine.ask(1, "SET b 1").starts_with("-MISCONF"));
-    // Reads go on, even one that has to log an expiry.
+    // Reads go on, even one that has to propagate an expiry.
     machine.ask_until(1, "GET brief", "$-1");
     assert_eq!(machine.ask(1, "GET a"), "$1 1");
     assert!(machine.ask(1, "BGREWRITEAOF").ends_with("scheduled"));
@@ -172,7 +172,7 @@ fn a_single_file_survives_a_power_cut_at_any_step_of_its_move() {
         let file = b"*3\r\n$3\r\nSET\r\n$2\r\na0\r\n$1\r\n1\r\n*2\r\n$4\r\nINCR\r\n$2\r\nb0\r\n";
         let disk = SimulatedDisk::holding([("appendonly.aof".into(), file.to_vec())].into());
         let mut state = disk.state();
-        (state.rng, state.cuts, state.promised) = (Rng::with_seed(seed), 1.0, vec![1]);
+        (state.rng, state.power_cuts, state.promised) = (Rng::with_seed(seed), 1.0, vec![1]);
         drop(state);
         Machine::boot(&disk, &[], 0).unwrap();
         let images = std::mem::take(&mut disk.state().images);

@@ -1,10 +1,10 @@
-//! Cutting a primary's stream into batches of whole transactions.
+//! Splitting a primary's stream into batches of whole transactions.
 
 use slotwise_config::Settings;
 use slotwise_engine::{Args, Server};
 use slotwise_resp::Parser;
 
-/// What a stream holds that a log on disk does not.
+/// The commands that a replication stream holds and an AOF does not.
 const ALSO_STREAMED: [&[u8]; 3] = [b"publish", b"spublish", b"replconf"];
 
 #[derive(Default)]
@@ -13,16 +13,17 @@ pub(super) struct Batch {
     /// For each command, where its transaction starts.
     pub(super) starts: Vec<usize>,
     pub(super) asks_for_acknowledgement: bool,
-    /// Why the transaction after these cannot be applied.
+    /// Why the transaction after these commands cannot be applied.
     pub(super) refusal: Option<String>,
 }
 
-/// Remembers how much of an unfinished transaction it has seen, so that each byte is read once.
+/// Finds whole transactions. The scanner remembers how much of an unfinished transaction it has
+/// seen, so that each byte is read once.
 #[derive(Default)]
 pub(super) struct Scanner {
     parser: Parser,
     scanned: usize,
-    /// The commands among those bytes.
+    /// How many commands the `scanned` bytes hold.
     unfinished: usize,
     in_transaction: bool,
 }

@@ -6,43 +6,41 @@ use anyhow::{Result, bail, ensure};
 use slotwise_config::Settings;
 use slotwise_persist::ReplicationPosition;
 
-use super::{Link, Wire};
+use super::{Connection, Link};
 
 /// Valkey sends hash fields' expiry only to a replica that says it is this new.
 const VALKEY_VERSION: &str = "9.0.0";
 
 /// What a primary answers to PSYNC.
 pub(super) enum PsyncAnswer {
-    /// The stream from where the history ends, perhaps under a new ID.
+    /// A partial resync: the stream from where the history ends, perhaps under a new ID.
     Continue { id: Option<Arc<str>> },
-    /// A full copy, and the stream from there.
+    /// A full sync: an RDB, and the stream from this position.
     FullResync(ReplicationPosition),
 }
 
 impl Link {
-    pub(super) fn shake_hands(&self, wire: &mut Wire) -> Result<PsyncAnswer> {
+    pub(super) fn shake_hands(&self, connection: &mut Connection) -> Result<PsyncAnswer> {
         let settings = self.shards.server().settings();
-        log_in(wire, &settings)?;
-        introduce(wire, &settings)?;
+        log_in(connection, &settings)?;
+        introduce(connection, &settings)?;
 
         let state = self.state()?;
         let (repl_position, is_failover_in_progress) =
             (state.history.repl_position(), state.is_failover_in_progress());
         drop(state);
         let (id, next) = match &repl_position {
-            Some(ReplicationPosition { id, stream: position }) => {
-                (&id[..], (position.offset + 1).to_string())
-            }
+            Some(ReplicationPosition { id, stream }) => (&id[..], (stream.offset + 1).to_string()),
             None => ("?", "-1".into()),
         };
         let command = ["PSYNC", id, &next, "FAILOVER"];
         let mut answer =
-            wire.ask(if is_failover_in_progress { &command } else { &command[..3] })?;
+            connection.ask(if is_failover_in_progress { &command } else { &command[..3] })?;
         // The target has taken over already, as when its answer to an earlier attempt was lost.
         if is_failover_in_progress && answer.contains("can't be sent to a master") {
-            answer = wire.ask(&command[..3])?;
+            answer = connection.ask(&command[..3])?;
         }
-        let offer = match answer.split(' ').collect::<Vec<_>>()[..] {
+        let parsed = match answer.split(' ').collect::<Vec<_>>()[..] {
             ["+FULLRESYNC", id, offset] => {
                 ReplicationPosition::parse(id, offset, "0").map(PsyncAnswer::FullResync)
             }
@@ -54,24 +52,24 @@ impl Link {
         };
         let refusal = format!("PSYNC is answered with {answer:?}");
         if is_failover_in_progress {
-            self.end_failover(offer.is_none().then(|| refusal.clone()))?;
+            self.end_failover(parsed.is_none().then(|| refusal.clone()))?;
         }
-        offer.ok_or_else(|| anyhow::anyhow!(refusal))
+        parsed.ok_or_else(|| anyhow::anyhow!(refusal))
     }
 }
 
-fn log_in(wire: &mut Wire, settings: &Settings) -> Result<()> {
+fn log_in(connection: &mut Connection, settings: &Settings) -> Result<()> {
     let Settings { masteruser: user, masterauth: password, .. } = settings;
     if !password.is_empty() {
         let answer = match user.is_empty() {
-            true => wire.ask(&["AUTH", password])?,
-            false => wire.ask(&["AUTH", user, password])?,
+            true => connection.ask(&["AUTH", password])?,
+            false => connection.ask(&["AUTH", user, password])?,
         };
         // A server that does not know the command quotes its arguments.
         let (gist, _) = answer.split_once(", with args").unwrap_or((&answer, ""));
         ensure!(answer.starts_with('+'), "masterauth is answered with {gist:?}");
     }
-    match wire.ask(&["PING"])? {
+    match connection.ask(&["PING"])? {
         answer if answer.starts_with("-NOAUTH") => bail!("the primary needs masterauth"),
         // A user who may only replicate is fine.
         answer if answer.starts_with('+') || answer.starts_with("-NOPERM") => Ok(()),
@@ -79,18 +77,19 @@ fn log_in(wire: &mut Wire, settings: &Settings) -> Result<()> {
     }
 }
 
-/// A primary may refuse any of this, and still serve the stream.
-fn introduce(wire: &mut Wire, settings: &Settings) -> Result<()> {
+/// Describes this replica with REPLCONF. A primary may refuse any option, and still serve the
+/// stream.
+fn introduce(connection: &mut Connection, settings: &Settings) -> Result<()> {
     let port = match settings.replica_announce_port {
         0 if settings.tls_replication && settings.tls_port != 0 => settings.tls_port,
         0 => settings.port,
         announced => announced,
     };
-    wire.ask(&["REPLCONF", "listening-port", &port.to_string()])?;
+    connection.ask(&["REPLCONF", "listening-port", &port.to_string()])?;
     if !settings.replica_announce_ip.is_empty() {
-        wire.ask(&["REPLCONF", "ip-address", &settings.replica_announce_ip])?;
+        connection.ask(&["REPLCONF", "ip-address", &settings.replica_announce_ip])?;
     }
-    wire.ask(&["REPLCONF", "capa", "eof", "capa", "psync2"])?;
-    wire.ask(&["REPLCONF", "version", VALKEY_VERSION])?;
+    connection.ask(&["REPLCONF", "capa", "eof", "capa", "psync2"])?;
+    connection.ask(&["REPLCONF", "version", VALKEY_VERSION])?;
     Ok(())
 }

@@ -1,40 +1,41 @@
-//! Copying a primary. Each REPLICAOF starts a thread, which connects again and again until the next.
+//! A replica's link to its primary. Each REPLICAOF starts a thread, which connects again and again
+//! until the next REPLICAOF.
 //!
 //! A replica that cannot apply what it is sent has *diverged*. It gives up its history, which makes
 //! the next attempt a full sync.
 //!
-//! - `network`, `wire`: the socket, with its timeouts.
+//! - `network`, `connection`: the socket, with its timeouts.
 //! - `handshake`: logging in, and asking for the stream.
-//! - `full_sync`: taking a full copy.
+//! - `full_sync`: loading the RDB of a full sync.
 //! - `stream`, `batch`: applying the writes that follow.
 
 mod batch;
+mod connection;
 mod full_sync;
 mod handshake;
 mod network;
 mod stream;
-mod wire;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use anyhow::{Result, bail};
+use connection::Connection;
 use handshake::PsyncAnswer;
 pub use network::{Network, Socket, Tcp};
 use parking_lot::MutexGuard;
 use slotwise_config::Primary;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{Address, Client, Endpoints, GlobalContext, Peer};
-use wire::Wire;
 
 use crate::state::ReplicationState;
-use crate::{Surroundings, failover};
+use crate::{Handles, failover};
 
 /// The pause between attempts to connect.
 const RECONNECT: Backoff = Backoff::between(Duration::from_millis(50), Duration::from_secs(2));
-/// The pause before a full sync after a divergence. Each costs the primary a snapshot, and the
-/// cause may still be there.
+/// The pause before a full sync after a divergence. Each full sync costs the primary a snapshot,
+/// and the cause may still be there.
 const RESYNC: Backoff = Backoff::between(Duration::from_millis(250), Duration::from_secs(60));
 
 /// A pause that doubles each time, up to a limit.
@@ -56,24 +57,24 @@ impl Backoff {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
-    Resting,
+    Disconnected,
     Connecting,
     Handshake,
     Syncing { size: Option<u64>, read: u64 },
-    Following,
+    Online,
 }
 
 /// What the other threads know of the link.
 pub(crate) struct State {
-    /// The [number](slotwise_engine::ServerStatus::link) of the link that this describes.
+    /// The [number](slotwise_engine::ServerStatus::link) of the link that this state describes.
     pub(crate) number: Option<u64>,
     pub(crate) phase: Phase,
     pub(crate) heard_at: Instant,
-    /// In whose name the stream is applied.
+    /// The client in whose name the stream is applied.
     pub(crate) client: Option<Arc<Client>>,
     /// The bytes that are being applied, and the offset at which they start.
     pub(crate) batch: (u64, Arc<[u8]>),
-    /// Whether it is waiting to take a full sync after a divergence.
+    /// Whether the link is waiting to take a full sync after a divergence.
     pub(crate) is_backing_off: bool,
 }
 
@@ -81,7 +82,7 @@ impl Default for State {
     fn default() -> Self {
         Self {
             number: None,
-            phase: Phase::Resting,
+            phase: Phase::Disconnected,
             heard_at: Instant::now(),
             client: None,
             batch: Default::default(),
@@ -113,8 +114,9 @@ impl fmt::Display for Divergence {
 impl std::error::Error for Divergence {}
 
 pub(crate) fn start(shards: &Shards, number: u64, primary: Primary) {
-    let link = Link { shards: Surroundings::of(shards.server()).shards(), number, primary };
-    if let Err(error) = thread::Builder::new().name("link".into()).spawn(move || link.run()) {
+    let link = Link { shards: Handles::of(shards.server()).shards(), number, primary };
+    if let Err(error) = thread::Builder::new().name("primary-link".into()).spawn(move || link.run())
+    {
         tracing::warn!(%error, "Cannot start the link to the primary");
     }
 }
@@ -160,9 +162,9 @@ impl Link {
         let mut state = self.state()?;
         (state.link.phase, state.link.is_backing_off) = (Phase::Connecting, false);
         drop(state);
-        let (mut wire, endpoints) = Wire::connect(self)?;
+        let (mut connection, endpoints) = Connection::connect(self)?;
         self.state()?.link.phase = Phase::Handshake;
-        match self.shake_hands(&mut wire)? {
+        match self.shake_hands(&mut connection)? {
             PsyncAnswer::Continue { id } => {
                 tracing::info!(primary = %self.primary, "Partial resynchronization accepted");
                 let mut state = self.state()?;
@@ -176,11 +178,11 @@ impl Link {
                 }
             }
             PsyncAnswer::FullResync(repl_position) => {
-                self.take_full_sync(&mut wire, repl_position)?
+                self.take_full_sync(&mut connection, repl_position)?
             }
         }
         let client = self.go_up(endpoints)?;
-        self.follow(wire, &client)
+        self.follow(connection, &client)
     }
 
     fn go_up(&self, endpoints: Endpoints) -> Result<Arc<Client>> {
@@ -192,7 +194,7 @@ impl Link {
             let client =
                 clients.add(Address { id: clients.new_id(), worker: 0 }, endpoints, ctx.now());
             client.link_to(Peer::Primary);
-            (state.link.client, state.link.phase) = (Some(Arc::clone(&client)), Phase::Following);
+            (state.link.client, state.link.phase) = (Some(Arc::clone(&client)), Phase::Online);
             (state.has_synced, state.link_changed_at) = (true, Some(Instant::now()));
             ctx.change_status(|status| (status.is_link_up, status.has_backlog) = (true, true));
             Some(client)
@@ -200,14 +202,14 @@ impl Link {
         client.ok_or_else(|| anyhow::anyhow!("the server is stopping"))
     }
 
-    /// Returns how long the link has been up, if it has.
+    /// Marks the link as down. Returns how long the link has been up, if it was up.
     fn go_down(&self, divergence: Option<&Divergence>) -> Result<Option<Duration>> {
         let mut state = self.state()?;
-        let was_up = std::mem::replace(&mut state.link.phase, Phase::Resting) == Phase::Following;
+        let was_up = std::mem::replace(&mut state.link.phase, Phase::Disconnected) == Phase::Online;
         let uptime = state.link_changed_at.filter(|_| was_up).map(|since| since.elapsed());
         state.link.batch = Default::default();
         if let Some(Divergence(reason)) = divergence {
-            // It must stay one line of INFO.
+            // The reason must stay one line of INFO.
             state.divergence = Some(reason.replace(char::is_control, " "));
             (state.history.has_diverged, state.divergences) = (true, state.divergences + 1);
             state.link.is_backing_off = true;
@@ -236,7 +238,7 @@ impl Link {
         })
     }
 
-    /// Fails once the log has reached a later link.
+    /// Locks the state. Fails once the effect log has reached a later link.
     fn state(&self) -> Result<MutexGuard<'_, ReplicationState>> {
         let state = ReplicationState::of(self.shards.server());
         if state.link.number != Some(self.number) {
@@ -245,7 +247,7 @@ impl Link {
         Ok(state)
     }
 
-    /// Runs `job` with all shards held, unless they know of a later link.
+    /// Runs `job` with all shards held, unless the shards know of a later link.
     fn with_shards<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut GlobalContext) -> T + Send + 'static,

@@ -1,4 +1,4 @@
-//! Applying a primary's stream, and telling it how far that has come.
+//! Applying a primary's stream, and acknowledging the offset reached.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,20 +9,24 @@ use slotwise_dispatch::StreamPosition;
 use slotwise_engine::Client;
 
 use super::batch::{Scanner, admit, name_of};
-use super::{Divergence, Link, Wire};
+use super::{Connection, Divergence, Link};
 
 const ACKNOWLEDGEMENT_INTERVAL: Duration = Duration::from_secs(1);
 const DISCONNECTED: &str = "the link has been closed from this end";
 
 impl Link {
-    pub(super) fn follow(&self, mut wire: Wire, client: &Arc<Client>) -> Result<Infallible> {
+    pub(super) fn follow(
+        &self,
+        mut connection: Connection,
+        client: &Arc<Client>,
+    ) -> Result<Infallible> {
         let (server, settings) = (self.shards.server(), self.shards.server().settings());
         let (mut scanner, mut position) =
             (Scanner::default(), self.state()?.history.stream_position());
-        // When it last acknowledged, and what it said was synced.
-        let mut told: Option<(Instant, Option<u64>)> = None;
+        // When the replica last acknowledged, and the offset that it reported as synced.
+        let mut last_ack: Option<(Instant, Option<u64>)> = None;
         loop {
-            let batch = scanner.take(&mut wire.input, |args| admit(server, &settings, args));
+            let batch = scanner.take(&mut connection.input, |args| admit(server, &settings, args));
             if !batch.commands.is_empty() {
                 position = self.apply(client, position, batch.commands, &batch.starts)?;
             }
@@ -33,16 +37,16 @@ impl Link {
             let is_current = |(at, known): (Instant, _)| {
                 at.elapsed() < ACKNOWLEDGEMENT_INTERVAL && known == synced
             };
-            if batch.asks_for_acknowledgement || !told.is_some_and(is_current) {
-                acknowledge(&mut wire, position.offset, synced)?;
-                told = Some((Instant::now(), synced));
+            if batch.asks_for_acknowledgement || !last_ack.is_some_and(is_current) {
+                acknowledge(&mut connection, position.offset, synced)?;
+                last_ack = Some((Instant::now(), synced));
             }
             ensure!(!client.is_gone(), DISCONNECTED);
-            wire.poll()?;
+            connection.poll()?;
         }
     }
 
-    /// Returns where the commands end.
+    /// Applies `commands`, and returns where the commands end.
     fn apply(
         &self,
         client: &Arc<Client>,
@@ -67,7 +71,7 @@ impl Link {
             ));
         }
         ensure!(replayed.is_complete, DISCONNECTED);
-        // The last commands may have needed no shard, and so not have been in the log.
+        // The last commands may have needed no shard, and so not have been in the effect log.
         let end = StreamPosition { offset: end, db: replayed.db };
         let mut state = self.state()?;
         state.pass_on(&self.shards, end);
@@ -80,10 +84,12 @@ fn divergence(offset: u64, reason: &str) -> Divergence {
     Divergence(format!("cannot apply the primary's stream at offset {offset}: {reason}"))
 }
 
-fn acknowledge(wire: &mut Wire, applied: u64, synced: Option<u64>) -> Result<()> {
+fn acknowledge(connection: &mut Connection, applied: u64, synced: Option<u64>) -> Result<()> {
     let applied = applied.to_string();
     Ok(match synced {
-        Some(synced) => wire.send(&["REPLCONF", "ACK", &applied, "FACK", &synced.to_string()]),
-        None => wire.send(&["REPLCONF", "ACK", &applied]),
+        Some(synced) => {
+            connection.send(&["REPLCONF", "ACK", &applied, "FACK", &synced.to_string()])
+        }
+        None => connection.send(&["REPLCONF", "ACK", &applied]),
     }?)
 }

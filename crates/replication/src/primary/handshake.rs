@@ -1,4 +1,5 @@
-//! REPLCONF, PSYNC and SYNC. A connection becomes a follower when the log reaches its request.
+//! REPLCONF, PSYNC and SYNC. A connection becomes a replica when the effect log reaches its
+//! request.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use slotwise_resp::{Reply, parse_integer};
 
 use super::Replica;
 use crate::state::ReplicationState;
-use crate::{Surroundings, commands};
+use crate::{Handles, commands};
 
 const MAX_HOST_LEN: usize = 255;
 const NO_LINK: Error = Error::new("NOMASTERLINK Can't SYNC while not connected with my master");
@@ -21,31 +22,33 @@ const NO_LINK: Error = Error::new("NOMASTERLINK Can't SYNC while not connected w
 pub(crate) struct Options {
     pub(super) host: Option<String>,
     pub(super) port: u16,
-    /// Whether it takes a copy whose size is not known in advance.
+    /// Whether the replica takes an RDB whose size is not known in advance.
     pub(super) accepts_eof: bool,
-    /// Whether it takes a new ID when it goes on with a stream.
+    /// Whether the replica takes a new ID in a partial resync.
     accepts_psync2: bool,
     pub(crate) is_rdb_only: bool,
-    /// If it wants no keys, whether it wants the functions.
+    /// If the replica wants no keys, whether it wants the function libraries.
     filter: Option<bool>,
 }
 
 pub(crate) struct Handshake {
     pub(crate) client: Arc<Client>,
     options: Options,
-    /// The ID and the offset that it gave to PSYNC, which is that of the next byte counted from one.
-    claim: Option<(Vec<u8>, i64)>,
-    /// All that it needs, if that is no keys.
-    copy: Option<Vec<u8>>,
+    /// The ID and the offset that the replica gave to PSYNC. The offset is that of the next byte,
+    /// counted from one.
+    psync: Option<(Vec<u8>, i64)>,
+    /// The whole RDB, if the replica wants no keys.
+    keyless_rdb: Option<Vec<u8>>,
 }
 
-/// Lets `edit` change what is known of the caller, unless that has been disconnected.
+/// Lets `edit` change what is known of the caller, unless the caller has been disconnected.
 fn with_handshake(ctx: &Context, edit: impl FnOnce(&mut Handshake) -> Outcome) -> Outcome {
     let (server, id) = (ctx.server(), ctx.caller().address.id);
     let client = server.clients.get(id).ok_or(Error::new("ERR The connection is closing"))?;
-    // It clears away those that go no further.
-    Surroundings::of(server).cron.unpark();
-    let handshake = || Handshake { client, options: Options::default(), claim: None, copy: None };
+    // The cron clears away handshakes that go no further.
+    Handles::of(server).cron.unpark();
+    let handshake =
+        || Handshake { client, options: Options::default(), psync: None, keyless_rdb: None };
     edit(ReplicationState::of(server).handshakes.entry(id).or_insert_with(handshake))
 }
 
@@ -55,7 +58,7 @@ pub(crate) fn replconf(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
     };
     for (index, &[name, value]) in pairs.iter().enumerate() {
         match &*keyword(name) {
-            // These have no reply, but a transaction needs one for each command.
+            // These options have no reply, but a transaction needs one for each command.
             b"ACK" | b"GETACK" if ctx.in_transaction() || ctx.is_replaying() => {}
             b"ACK" => {
                 acknowledge(ctx, &pairs[index..]);
@@ -83,7 +86,7 @@ impl Options {
                 self.accepts_psync2 |= value.eq_ignore_ascii_case(b"psync2");
             }
             b"rdb-only" => self.is_rdb_only = switch()?,
-            // They only allow a primary to save itself some work.
+            // These options only allow a primary to save itself some work.
             b"rdb-no-compress" | b"rdb-no-checksum" => _ = switch()?,
             b"rdb-filter-only" => {
                 let mut parts = value.split(|&byte| byte == b' ').filter(|part| !part.is_empty());
@@ -103,15 +106,15 @@ fn parse_host(host: &[u8]) -> Outcome<String> {
     if host.len() > MAX_HOST_LEN {
         return Err(format!("{lead} too long: {} bytes", host.len()).into());
     }
-    // Sentinel reads it from a line of INFO.
+    // Sentinel reads the host from a line of INFO.
     commands::host_name(host).ok_or_else(|| format!("{lead} not a host name").into())
 }
 
 fn acknowledge(ctx: &Context, pairs: &[[&[u8]; 2]]) {
     let offset = |pair: &[&[u8]; 2]| u64::try_from(parse_integer(pair[1])?).ok();
     let synced = pairs.get(1).filter(|[name, _]| &*keyword(name) == b"FACK").and_then(offset);
-    let surroundings = Surroundings::of(ctx.server());
-    let (shards, mut state) = (surroundings.shards(), ReplicationState::of(ctx.server()));
+    let handles = Handles::of(ctx.server());
+    let (shards, mut state) = (handles.shards(), ReplicationState::of(ctx.server()));
     let (Some(applied), Some(replica)) =
         (offset(&pairs[0]), state.replica(ctx.caller().address.id))
     else {
@@ -125,11 +128,11 @@ fn acknowledge(ctx: &Context, pairs: &[[&[u8]; 2]]) {
 }
 
 pub(crate) fn sync(ctx: &mut Context, _: Args, _: &mut Reply) -> Outcome {
-    apply(&mut ctx.global(), None)
+    request_sync(&mut ctx.global(), None)
 }
 
 pub(crate) fn psync(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
-    let claim = (args[1].to_vec(), integer(args[2])?);
+    let psync = (args[1].to_vec(), integer(args[2])?);
     if args.get(3).is_some_and(|option| &*keyword(option) == b"FAILOVER") {
         if ctx.settings().replicaof.is_none() {
             return Err(Error::new("ERR PSYNC FAILOVER can't be sent to a master."));
@@ -146,10 +149,10 @@ pub(crate) fn psync(ctx: &mut Context, args: Args, _: &mut Reply) -> Outcome {
         }
         commands::change_primary(&mut ctx.global(), None);
     }
-    apply(&mut ctx.global(), Some(claim))
+    request_sync(&mut ctx.global(), Some(psync))
 }
 
-fn apply(ctx: &mut GlobalContext, claim: Option<(Vec<u8>, i64)>) -> Outcome {
+fn request_sync(ctx: &mut GlobalContext, psync: Option<(Vec<u8>, i64)>) -> Outcome {
     let settings = ctx.settings();
     if ReplicationState::of(ctx.server()).is_failing_over() {
         return Err(Error::new("NOMASTERLINK Can't SYNC while failing over"));
@@ -157,12 +160,14 @@ fn apply(ctx: &mut GlobalContext, claim: Option<(Vec<u8>, i64)>) -> Outcome {
         return Err(NO_LINK);
     }
     with_handshake(ctx, |handshake| {
-        let copy = |has_libraries| slotwise_persist::full_sync::without_keys(ctx, has_libraries);
-        (handshake.claim, handshake.copy) = (claim, handshake.options.filter.map(copy));
+        let keyless_rdb =
+            |has_functions| slotwise_persist::full_sync::without_keys(ctx, has_functions);
+        (handshake.psync, handshake.keyless_rdb) =
+            (psync, handshake.options.filter.map(keyless_rdb));
         handshake.client.link_to(Peer::Replica);
         Ok(())
     })?;
-    // Its output is the stream from here on.
+    // The connection's output is the stream from here on.
     ctx.release_session();
     *ctx.modes() = Modes::REPLY_OFF;
     ctx.change_status(|status| status.has_backlog = true);
@@ -171,9 +176,10 @@ fn apply(ctx: &mut GlobalContext, claim: Option<(Vec<u8>, i64)>) -> Outcome {
 }
 
 impl ReplicationState {
-    /// The log has reached a client's PSYNC or SYNC.
+    /// The effect log has reached a client's PSYNC or SYNC.
     pub(crate) fn admit(&mut self, shards: &Shards, client: u64) {
-        let Some(Handshake { client, options, claim, copy }) = self.handshakes.remove(&client)
+        let Some(Handshake { client, options, psync, keyless_rdb }) =
+            self.handshakes.remove(&client)
         else {
             return;
         };
@@ -181,9 +187,9 @@ impl ReplicationState {
         if self.history.backlog().is_none() {
             return shards.disconnect(client.address);
         }
-        let mut replica = Replica::new(client, options, claim.is_some());
-        let claim = claim.filter(|(id, _)| id != b"?" && !replica.options.is_rdb_only);
-        let missed = claim.as_ref().and_then(|(id, next)| {
+        let mut replica = Replica::new(client, options, psync.is_some());
+        let psync = psync.filter(|(id, _)| id != b"?" && !replica.options.is_rdb_only);
+        let missed = psync.as_ref().and_then(|(id, next)| {
             self.history.since(id, u64::try_from(*next).ok()?.checked_sub(1)?)
         });
         if let Some(missed) = missed {
@@ -197,15 +203,18 @@ impl ReplicationState {
         } else {
             tracing::info!(replica = ?replica.name(), "Full resynchronization requested");
             self.syncs.full += 1;
-            self.syncs.partial_err += u64::from(claim.is_some());
-            if let Some(copy) = copy {
+            self.syncs.partial_err += u64::from(psync.is_some());
+            if let Some(keyless_rdb) = keyless_rdb {
                 self.begin_full_sync(shards, &mut replica);
-                replica.send(shards, [format!("${}\r\n", copy.len()).into_bytes(), copy].concat());
+                replica.send(
+                    shards,
+                    [format!("${}\r\n", keyless_rdb.len()).into_bytes(), keyless_rdb].concat(),
+                );
                 replica.end_full_sync(shards, false);
             }
         }
         self.replicas.push(replica);
         self.count_good_replicas(shards);
-        Surroundings::of(shards.server()).cron.unpark();
+        Handles::of(shards.server()).cron.unpark();
     }
 }

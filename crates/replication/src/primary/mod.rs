@@ -2,7 +2,7 @@
 //!
 //! - `handshake`: REPLCONF, PSYNC and SYNC.
 //! - `replica`: one replica.
-//! - `full_sync`: full copies.
+//! - `full_sync`: sending the RDB of a full sync.
 
 pub(crate) mod full_sync;
 pub(crate) mod handshake;
@@ -30,10 +30,10 @@ impl ReplicationState {
         self.enforce_limits(shards);
     }
 
-    /// Cuts off the followers that are too far behind.
+    /// Disconnects the replicas that are over `client-output-buffer-limit`.
     pub(crate) fn enforce_limits(&mut self, shards: &Shards) {
         let (mut limit, mut memory) = (self.shared.settings.replica_output_limit(), 0);
-        // Or a partial resynchronization could never be sent.
+        // Under a limit below the backlog's size, a partial resync could never be sent.
         if limit.hard > 0 {
             limit.hard = limit.hard.max(self.shared.settings.repl_backlog_size as u64);
         }

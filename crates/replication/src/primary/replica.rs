@@ -11,29 +11,32 @@ use super::handshake::Options;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {
-    /// It has needed a full copy since then.
+    /// The replica has needed a full sync since this time.
     Waiting(Instant),
-    /// A snapshot has been cut for it, at an offset that the log has yet to show.
+    /// A snapshot has begun for the replica, at an offset that the effect log has yet to reach.
     Chosen,
-    /// That is being written to a file. From here on the stream is held for it.
+    /// The snapshot is being written to a file. From here on the stream is buffered for the
+    /// replica.
     Saving,
     Receiving,
-    /// It finds the copy's end by a mark, so nothing may follow that until it acknowledges.
+    /// The replica finds the RDB's end by an EOF marker, so nothing may follow the marker until the
+    /// replica acknowledges.
     Loading,
-    Following,
+    Online,
 }
 
 pub(crate) struct Replica {
     pub(crate) client: Arc<Client>,
     pub(crate) options: Options,
-    /// Whether it speaks PSYNC, and so is expected to acknowledge.
+    /// Whether the replica speaks PSYNC, and so is expected to acknowledge.
     pub(crate) uses_psync: bool,
     pub(crate) stage: Stage,
-    /// The offsets that it last said it has applied, and synced to its log.
+    /// The offsets that the replica last reported as applied, and as synced to its AOF.
     pub(crate) applied: Option<u64>,
     pub(crate) synced: Option<u64>,
-    held: Vec<u8>,
-    /// What its connection will have sent in all when it has no more, and how much of that is stream.
+    buffered: Vec<u8>,
+    /// How many bytes the connection will have sent in all once its output is empty, and how many
+    /// of those are replication stream.
     posted: u64,
     streamed: u64,
     over_soft_limit_since: Option<Instant>,
@@ -44,7 +47,7 @@ pub(crate) struct Replica {
 
 pub(crate) struct Usage {
     pub(crate) unsent: u64,
-    /// Without what is left of a full copy.
+    /// The unsent bytes, without what is left of a full sync's RDB.
     pub(crate) unsent_stream: u64,
     pub(crate) memory: usize,
 }
@@ -59,7 +62,7 @@ impl Replica {
             stage: Stage::Waiting(now),
             applied: None,
             synced: None,
-            held: Vec::new(),
+            buffered: Vec::new(),
             posted: traffic.bytes_written + traffic.output as u64,
             streamed: 0,
             over_soft_limit_since: None,
@@ -72,7 +75,7 @@ impl Replica {
         self.client.address.id
     }
 
-    /// Where it can be reached.
+    /// Where the replica can be reached.
     pub(crate) fn address(&self) -> Primary {
         let peer = self.client.endpoints.peer.rsplit_once(':').map_or("", |(host, _)| host);
         let host = self.options.host.as_deref().unwrap_or(peer.trim_matches(['[', ']']));
@@ -84,10 +87,10 @@ impl Replica {
     }
 
     pub(crate) fn is_online(&self) -> bool {
-        matches!(self.stage, Stage::Loading | Stage::Following)
+        matches!(self.stage, Stage::Loading | Stage::Online)
     }
 
-    /// The seconds since it was last heard from.
+    /// The seconds since the replica was last heard from.
     pub(crate) fn lag(&self) -> u64 {
         self.heard.1.elapsed().as_secs()
     }
@@ -98,13 +101,15 @@ impl Replica {
         shards.send(self.client.address, bytes);
     }
 
-    /// Takes the next bytes of the stream, and says how many of them are for it.
+    /// Takes the next bytes of the stream, and says how many of them are for this replica.
     pub(super) fn feed(&mut self, shards: &Shards, bytes: &Arc<[u8]>) -> usize {
         match self.stage {
             Stage::Waiting(_) | Stage::Chosen => return 0,
             _ if self.options.is_rdb_only => return 0,
-            Stage::Saving | Stage::Receiving | Stage::Loading => self.held.extend_from_slice(bytes),
-            Stage::Following => {
+            Stage::Saving | Stage::Receiving | Stage::Loading => {
+                self.buffered.extend_from_slice(bytes)
+            }
+            Stage::Online => {
                 self.streamed += bytes.len() as u64;
                 self.send(shards, Arc::clone(bytes));
             }
@@ -112,13 +117,13 @@ impl Replica {
         bytes.len()
     }
 
-    /// Follows the last byte of its copy.
-    pub(super) fn end_full_sync(&mut self, shards: &Shards, is_marked: bool) {
+    /// Follows the last byte of the replica's RDB.
+    pub(super) fn end_full_sync(&mut self, shards: &Shards, has_eof_marker: bool) {
         tracing::info!(replica = ?self.name(), "Synchronization with a replica succeeded");
         self.heard.1 = Instant::now();
         if self.options.is_rdb_only {
             shards.dismiss(self.client.address);
-        } else if is_marked {
+        } else if has_eof_marker {
             self.stage = Stage::Loading;
         } else {
             self.follow(shards);
@@ -126,9 +131,9 @@ impl Replica {
     }
 
     pub(super) fn follow(&mut self, shards: &Shards) {
-        self.stage = Stage::Following;
-        let held = std::mem::take(&mut self.held);
-        self.feed(shards, &held.into());
+        self.stage = Stage::Online;
+        let buffered = std::mem::take(&mut self.buffered);
+        self.feed(shards, &buffered.into());
     }
 
     pub(super) fn acknowledge(&mut self, shards: &Shards, applied: u64, synced: Option<u64>) {
@@ -144,8 +149,8 @@ impl Replica {
         let unsent = self.posted.saturating_sub(traffic.bytes_written);
         Usage {
             unsent,
-            unsent_stream: unsent.min(self.streamed) + self.held.len() as u64,
-            memory: traffic.output_capacity.max(unsent as usize) + self.held.capacity(),
+            unsent_stream: unsent.min(self.streamed) + self.buffered.len() as u64,
+            memory: traffic.output_capacity.max(unsent as usize) + self.buffered.capacity(),
         }
     }
 
@@ -157,10 +162,10 @@ impl Replica {
         reaches(limit.hard) || self.over_soft_limit_since.is_some_and(has_lasted)
     }
 
-    /// Whether it has stopped taking its copy or, once it has that, stopped talking.
+    /// Whether the replica has stopped reading its RDB or, once it has the RDB, stopped talking.
     pub(crate) fn has_timed_out(&mut self, timeout: Duration) -> bool {
         let (traffic, now) = (self.client.traffic(), Instant::now());
-        // While it loads, it only sends empty lines.
+        // While a replica loads, it sends only empty lines.
         if traffic.bytes_read != self.heard.0 {
             self.heard = (traffic.bytes_read, now);
         }
@@ -170,7 +175,7 @@ impl Replica {
         match self.stage {
             Stage::Receiving => now - self.drained.1 > timeout,
             Stage::Loading => now - self.heard.1 > timeout,
-            Stage::Following => self.uses_psync && now - self.heard.1 > timeout,
+            Stage::Online => self.uses_psync && now - self.heard.1 > timeout,
             _ => false,
         }
     }

@@ -16,7 +16,7 @@ use world::World;
 const MACHINES: usize = 4;
 const EVENTS: usize = 120;
 
-const LOGS: [&[(&str, &str)]; 3] = [
+const AOF_SETTINGS: [&[(&str, &str)]; 3] = [
     &[("appendonly", "yes")],
     &[("appendonly", "yes"), ("appendfsync", "always")],
     &[("appendonly", "yes"), ("aof-use-rdb-preamble", "no")],
@@ -33,9 +33,9 @@ fn seeds() -> impl Iterator<Item = u64> {
 struct Scenario {
     world: World,
     primary: usize,
-    /// A former primary that has yet to learn of it, and goes on taking writes.
+    /// A former primary that has yet to learn of the failover, and goes on taking writes.
     deposed: Option<usize>,
-    /// What `WAITAOF` has found on a replica's disk since the primary became that.
+    /// What `WAITAOF` has found on a replica's disk since the primary was promoted.
     confirmed: Data,
 }
 
@@ -43,7 +43,7 @@ impl Scenario {
     fn new(seed: u64) -> Self {
         let mut world = World::new(seed);
         for _ in 1..MACHINES {
-            let directives = world.rng.choice(LOGS).unwrap();
+            let directives = world.rng.choice(AOF_SETTINGS).unwrap();
             world.add(directives.into());
         }
         world.add(SNAPSHOTS_ONLY.into());
@@ -80,7 +80,8 @@ impl Scenario {
             }
             31 => {
                 world.crash_in_place(primary);
-                // It has lost what it had not synced, and its replicas will follow it in that.
+                // The primary has lost what it had not synced, and its replicas will lose those
+                // writes too.
                 self.confirmed.clear();
             }
             // A chain of replicas. The one in the middle follows the primary, so there is no ring.
@@ -89,7 +90,7 @@ impl Scenario {
                 world.follow(replica, any);
             }
             33 => self.fail_over(replica),
-            34 => self.hand_over(replica),
+            34 => self.coordinate_failover(replica),
             35..37 => self.crash_all(),
             _ => {
                 self.deposed = None;
@@ -122,10 +123,12 @@ impl Scenario {
     }
 
     /// FAILOVER loses nothing.
-    fn hand_over(&mut self, replica: usize) {
+    fn coordinate_failover(&mut self, replica: usize) {
         self.world.finish_writes(self.primary);
         let data = self.world.data(self.primary);
-        if !self.world.machines[replica].is_cut_off && self.world.hand_over(self.primary, replica) {
+        if !self.world.machines[replica].is_cut_off
+            && self.world.coordinate_failover(self.primary, replica)
+        {
             assert_eq!(self.world.data(replica), data);
             self.confirmed.clear();
             self.make_primary(replica);
@@ -168,7 +171,8 @@ fn replicas_hold_only_prefixes_and_offsets_tell_the_best_copy() {
 
 #[test]
 fn a_replica_that_loses_power_at_any_moment_needs_no_full_sync() {
-    for (seed, directives) in seeds().zip(LOGS.into_iter().chain([SNAPSHOTS_ONLY]).cycle()) {
+    for (seed, directives) in seeds().zip(AOF_SETTINGS.into_iter().chain([SNAPSHOTS_ONLY]).cycle())
+    {
         let mut world = World::new(seed);
         world.add(SNAPSHOTS_ONLY.into());
         world.add(directives.into());

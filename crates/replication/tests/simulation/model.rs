@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 /// Writes go to so many databases, so that a resumed stream must know which one is selected.
 const DATABASES: u64 = 2;
-/// Their keys are on different shards.
+/// The lists' keys are on different shards.
 const LISTS: [&str; 2] = ["left", "right"];
 
 /// The writes that a server has, in order.

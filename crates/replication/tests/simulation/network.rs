@@ -3,9 +3,10 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
+use crossbeam_channel::Sender;
 use parking_lot::{Condvar, Mutex};
 use slotwise_config::{Primary, Settings};
 use slotwise_engine::Endpoints;
@@ -29,7 +30,7 @@ pub(crate) struct Bytes {
 /// A replica's attempt to connect to this port.
 pub(crate) type Dial = (u16, Arc<Pipe>);
 
-pub(crate) struct Dialer(pub(crate) mpsc::Sender<Dial>);
+pub(crate) struct Dialer(pub(crate) Sender<Dial>);
 
 impl Network for Dialer {
     fn connect(

@@ -1,9 +1,10 @@
 //! One run of a server, from its start to its crash. The test's thread ticks its workers.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::SystemTime;
 
+use crossbeam_channel::{Receiver, bounded, unbounded};
 use fastrand::Rng;
 use slotwise_config::Settings;
 use slotwise_dispatch::{ConnectionKey, Shards, Worker};
@@ -34,8 +35,8 @@ pub(crate) struct Node {
     workers: Vec<Worker>,
     shards: Arc<Shards>,
     pub(crate) disk: SimulatedDisk,
-    pub(crate) loaded: mpsc::Receiver<anyhow::Result<()>>,
-    pub(crate) dials: mpsc::Receiver<Dial>,
+    pub(crate) loaded: Receiver<anyhow::Result<()>>,
+    pub(crate) dials: Receiver<Dial>,
     pub(crate) links: Vec<Link>,
 }
 
@@ -50,7 +51,8 @@ impl Node {
         let commands = CommandTable::new(families.chain(slotwise_replication::FAMILIES));
         let server = Server::new(commands, SharedState::loading(settings), Box::new(Inert));
         let shards = Shards::new(server, Some(slotwise_replication::sink(aof::sink())));
-        let ((dialer, dials), (report, loaded)) = (mpsc::channel(), mpsc::channel());
+        // Dials are unbounded, because a link's thread must not wait for a test that has ended.
+        let ((dialer, dials), (report, loaded)) = (unbounded(), bounded(1));
         slotwise_replication::start(&shards, Box::new(Dialer(dialer))).unwrap();
         let on_loaded = move |outcome| _ = report.send(outcome);
         slotwise_persist::start(&shards, Arc::new(disk.clone()), on_loaded).unwrap();
@@ -112,8 +114,8 @@ impl Node {
         Some(replies)
     }
 
-    /// Threads cannot be killed, so a crashed server runs on, alone, until they have let go of it.
-    /// Says whether they have.
+    /// Threads cannot be killed, so a crashed server runs on, alone, until its threads have let go
+    /// of it. Returns whether the threads have let go.
     pub(crate) fn wind_down(&mut self) -> bool {
         self.links.iter().for_each(Link::cut);
         self.dials.try_iter().for_each(|(_, pipe)| pipe.bytes.lock().is_closed = true);

@@ -10,14 +10,14 @@ use crate::model::{Copy, Data, Model, read_commands};
 use crate::node::{Client, Node};
 
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// Nothing listens here.
 const NOWHERE: usize = 999;
 const HOST: &str = "simulated";
 
 pub(crate) struct Machine {
     pub(crate) node: Node,
-    /// Names and values of its settings.
+    /// Names and values of the server's settings.
     directives: Vec<(&'static str, &'static str)>,
     operator: Client,
     writer: Client,
@@ -111,7 +111,7 @@ impl World {
     }
 
     pub(crate) fn until<T>(&mut self, mut outcome: impl FnMut(&mut Self) -> Option<T>) -> T {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             if let Some(outcome) = outcome(self) {
                 return outcome;
@@ -217,7 +217,7 @@ impl World {
     }
 
     /// Sends FAILOVER, and says whether the target has taken over.
-    pub(crate) fn hand_over(&mut self, primary: usize, target: usize) -> bool {
+    pub(crate) fn coordinate_failover(&mut self, primary: usize, target: usize) -> bool {
         self.finish_writes(target);
         self.ask(primary, &format!("FAILOVER TO {HOST} {} TIMEOUT 500", port(target)));
         self.wait_for(primary, "master_failover_state", "no-failover");

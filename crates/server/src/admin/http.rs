@@ -19,7 +19,8 @@ use tokio::task::{JoinHandle, JoinSet, spawn_local};
 use super::Admin;
 use crate::listener::ACCEPT_BACKOFF;
 
-/// One more closes the oldest, so that idle connections cannot lock a liveness probe out.
+/// One more connection closes the oldest, so that idle connections cannot lock a liveness probe
+/// out.
 pub(super) const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_SIZE: usize = 16 * 1024;
 /// From the accept to the last byte of the response.
@@ -60,7 +61,7 @@ async fn accept(
 }
 
 async fn serve_connection(socket: TcpStream, peer: IpAddr, admin: Rc<Admin>) {
-    let conversation = http1::Builder::new()
+    let connection = http1::Builder::new()
         .keep_alive(false)
         .half_close(true)
         .max_buf_size(MAX_REQUEST_SIZE)
@@ -68,7 +69,7 @@ async fn serve_connection(socket: TcpStream, peer: IpAddr, admin: Rc<Admin>) {
             TokioIo::new(socket),
             service_fn(|request| respond(request, peer, &admin)),
         );
-    match tokio::time::timeout(MAX_CONNECTION_TIME, conversation).await {
+    match tokio::time::timeout(MAX_CONNECTION_TIME, connection).await {
         Ok(Ok(())) => {}
         Ok(Err(error)) => tracing::debug!(%peer, %error, "an HTTP request failed"),
         Err(_) => tracing::debug!(%peer, "an HTTP request took too long"),
@@ -87,7 +88,7 @@ async fn respond(
     let mut response = Response::new(text);
     *response.status_mut() = status;
     let headers = response.headers_mut();
-    // The version is that of Prometheus's text format. To others it is plain text.
+    // The version is that of Prometheus's text format. To other clients the body is plain text.
     let plain_text = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
     headers.insert(CONTENT_TYPE, plain_text);
     headers.insert(ALLOW, HeaderValue::from_static("GET, HEAD"));

@@ -1,5 +1,5 @@
-//! The admin thread, which serves `metrics-port`. It holds no shard and takes no part in serving
-//! clients, so it answers whatever they are doing.
+//! The admin thread, which serves `metrics-port`. The thread holds no shard and takes no part in
+//! serving clients, so it answers whatever the shards are doing.
 //!
 //! - `http`: connections and their limits.
 //! - `scrape`, `replication`, `exposition`: the figures of /metrics, and their text.
@@ -14,6 +14,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::Result;
+use crossbeam_channel::bounded;
 use hyper::StatusCode;
 use scrape::Scraper;
 use slotwise_config::Settings;
@@ -40,7 +41,7 @@ pub(crate) fn start(sockets: Vec<Socket>, shards: Arc<Shards>) -> Result<()> {
     if sockets.is_empty() {
         return Ok(());
     }
-    let (report, started) = std::sync::mpsc::channel();
+    let (report, started) = bounded(1);
     std::thread::Builder::new().name("admin".into()).spawn(move || {
         let serve = async {
             let listeners = sockets.into_iter().map(|socket| TcpListener::from_std(socket.into()));
@@ -68,7 +69,7 @@ impl Admin {
                 None => (StatusCode::OK, "ready\n".into()),
                 Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
             },
-            // It has the names of streams.
+            // The metrics have the names of streams, so protected mode covers them.
             "/metrics" if access::is_refused(&self.shards.server().shared(), peer) => (
                 StatusCode::FORBIDDEN,
                 "protected mode: set a password, or protected-mode no\n".into(),

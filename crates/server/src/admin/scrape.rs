@@ -1,8 +1,8 @@
 //! Gathering a scrape's figures.
 //!
-//! Shards give theirs in jobs, which queue like commands and hold one shard each. A script may keep
-//! a job waiting for any time, so a scrape waits only briefly, and then makes do with the shard's
-//! previous answer. However many scrapes arrive, a [`Feed`] has one job under way.
+//! Shards give their figures in jobs, which queue like commands and hold one shard each. A script
+//! may keep a job waiting for any time, so a scrape waits only briefly, and then makes do with the
+//! shard's previous answer. However many scrapes arrive, a [`Feed`] has one job under way.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -16,7 +16,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout_at};
 
 /// How long a scrape waits for the shards.
-const PATIENCE: Duration = Duration::from_millis(500);
+const SHARD_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct Scraper {
     shards: Arc<Shards>,
@@ -47,11 +47,11 @@ impl Scraper {
     }
 
     pub(super) async fn scrape(&self) -> Metrics {
-        // Before this scrape's own jobs join the queues.
+        // The depths are read before this scrape's own jobs join the queues.
         let depths = self.shards.queue_depths();
         self.requests.send_modify(|latest| *latest += 1);
         let request = *self.requests.borrow();
-        _ = timeout_at(Instant::now() + PATIENCE, async {
+        _ = timeout_at(Instant::now() + SHARD_TIMEOUT, async {
             all_answer(&self.samples, request).await;
             all_answer(&self.surveys, request).await;
         })
@@ -85,18 +85,18 @@ impl Scraper {
     }
 }
 
-/// The latest answer of a task that has a shard make a new `T` whenever a scrape has come.
+/// The latest answer of a task that has one shard make a new `T` whenever a scrape has come.
 struct Feed<T>(watch::Receiver<Answer<T>>);
 
 struct Answer<T> {
-    /// The latest scrape that had come when the work on this began.
+    /// The latest scrape that had come when the work on this answer began.
     request: u64,
     at: Instant,
     value: T,
 }
 
 impl<T: Default + Send + 'static> Feed<T> {
-    /// Each job calls `step`, until that says that the value is complete.
+    /// Each job calls `step`, until `step` says that the value is complete.
     fn start(
         shards: &Arc<Shards>,
         shard: usize,

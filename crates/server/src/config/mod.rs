@@ -21,7 +21,7 @@ pub(crate) enum Invocation {
 
 /// The file that the server was started with.
 pub(crate) struct ConfigFile {
-    /// Absolute.
+    /// An absolute path.
     pub(crate) path: PathBuf,
     /// The working directory at the start, which relative paths in the file go by.
     origin: PathBuf,
@@ -88,7 +88,7 @@ fn apply_options(draft: &mut Draft, mut options: &[String]) -> Result<()> {
 
 fn defaults() -> Settings {
     let mut settings = Settings::default();
-    // This heeds the cgroup's CPU quota and the affinity mask.
+    // The count heeds the cgroup's CPU quota and the affinity mask.
     settings.shards = std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_SHARDS);
     settings
 }

@@ -37,7 +37,8 @@ impl Executor for Uring {
     fn new() -> anyhow::Result<Self> {
         // glommio panics where io_uring is denied, so ask the kernel first.
         io_uring::IoUring::new(1).context(UNAVAILABLE)?;
-        // Its pool of buffers is for files, and would count against the limit on locked memory.
+        // glommio's pool of buffers is for files, and would count against the limit on locked
+        // memory.
         let executor = LocalExecutorBuilder::default().io_memory(0).make();
         executor.map(Self).map_err(|error| anyhow!("{UNAVAILABLE}: {error}"))
     }

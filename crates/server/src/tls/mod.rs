@@ -19,24 +19,25 @@ use rustls::{RootCertStore, ServerConfig, SupportedCipherSuite, SupportedProtoco
 use slotwise_config::{ClientCertificates, Settings};
 pub(crate) use stream::Encrypted;
 
-/// What a new connection's handshake goes by.
+/// The configuration of a new connection's handshake.
 #[derive(Clone)]
 pub(crate) struct TlsConfig {
     config: Arc<ServerConfig>,
-    patience: Duration,
+    handshake_timeout: Duration,
 }
 
-/// The terms in force, if there is a TLS port. Connections keep those that they began with.
+/// The TLS configuration in force, if there is a TLS port. Connections keep the configuration that
+/// they began with.
 #[derive(Clone, Default)]
 pub(crate) struct CurrentTlsConfig(Arc<Mutex<Option<TlsConfig>>>);
 
 impl CurrentTlsConfig {
-    /// Reads the files again. An error leaves the terms as they were.
+    /// Reads the files again. An error leaves the configuration as it was.
     pub(crate) fn load(&self, settings: &Settings) -> Result<()> {
         if settings.tls_port != 0 {
             let tls_config = TlsConfig {
                 config: Arc::new(server_config(settings)?),
-                patience: Duration::from_millis(settings.tls_handshake_timeout),
+                handshake_timeout: Duration::from_millis(settings.tls_handshake_timeout),
             };
             *self.0.lock().expect("a panic aborts") = Some(tls_config);
         }
@@ -45,7 +46,7 @@ impl CurrentTlsConfig {
 
     pub(crate) fn get(&self) -> TlsConfig {
         let tls_config = self.0.lock().expect("a panic aborts").clone();
-        tls_config.expect("terms are loaded before the TLS port opens")
+        tls_config.expect("the configuration is loaded before the TLS port opens")
     }
 }
 
@@ -108,7 +109,7 @@ fn provider(names: &str) -> Result<CryptoProvider> {
     Ok(provider)
 }
 
-/// Those whose signature on a peer's certificate is trusted.
+/// The authorities whose signature on a peer's certificate is trusted.
 fn authorities(needed_by: &str, settings: &Settings) -> Result<RootCertStore> {
     let (file, folder) = (&settings.tls_ca_cert_file, &settings.tls_ca_cert_dir);
     let mut roots = RootCertStore::empty();

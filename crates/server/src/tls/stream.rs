@@ -14,19 +14,20 @@ use crate::transport::Transport;
 pub(crate) struct Encrypted<E: Executor> {
     socket: E::Socket,
     session: Box<ServerConnection>,
-    /// Bytes of output that are encrypted, but not yet reported as written. Reporting them only once
-    /// the kernel has them all keeps a connection from being closed with a reply's end still here.
+    /// Bytes of output that are encrypted, but not yet reported as written. These bytes are
+    /// reported only once the kernel has them all, so that no connection is closed with a reply's
+    /// end unsent.
     sealed: usize,
     has_input_ended: bool,
 }
 
 impl<E: Executor> Encrypted<E> {
-    /// Completes the handshake, in the time that `tls_config` allow.
+    /// Completes the handshake, in the time that `tls_config` allows.
     pub(crate) async fn accept(socket: E::Socket, tls_config: TlsConfig) -> io::Result<Self> {
         let session = ServerConnection::new(tls_config.config).map_err(io::Error::other)?;
         let mut stream =
             Self { socket, session: Box::new(session), sealed: 0, has_input_ended: false };
-        let mut deadline = pin!(E::sleep(tls_config.patience));
+        let mut deadline = pin!(E::sleep(tls_config.handshake_timeout));
         poll_fn(|cx| match deadline.as_mut().poll(cx) {
             Poll::Ready(_) => Poll::Ready(Err(ErrorKind::TimedOut.into())),
             Poll::Pending => stream.poll_handshake(cx),
@@ -48,14 +49,15 @@ impl<E: Executor> Encrypted<E> {
     }
 
     fn poll_receive_records(&mut self, cx: &mut Context) -> Poll<io::Result<usize>> {
-        let len = ready!(polled(self.session.read_tls(&mut Wire::<E>(&mut self.socket, cx))))?;
+        let len =
+            ready!(polled(self.session.read_tls(&mut NonBlocking::<E>(&mut self.socket, cx))))?;
         self.session.process_new_packets().map_err(io::Error::other)?;
         Poll::Ready(Ok(len))
     }
 
     fn poll_send_records(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
         while self.session.wants_write() {
-            ready!(polled(self.session.write_tls(&mut Wire::<E>(&mut self.socket, cx))))?;
+            ready!(polled(self.session.write_tls(&mut NonBlocking::<E>(&mut self.socket, cx))))?;
         }
         Poll::Ready(Ok(()))
     }
@@ -87,7 +89,8 @@ impl<E: Executor> Transport for Encrypted<E> {
 
     fn poll_write(&mut self, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         if self.has_input_ended {
-            // TLS announces the end ahead of the socket, and the executor must see the socket's too.
+            // TLS announces the end ahead of the socket, and the executor must see the socket's end
+            // too.
             _ = E::poll_read(&mut self.socket, cx, &mut [0]);
         }
         if self.sealed == 0 {
@@ -100,7 +103,7 @@ impl<E: Executor> Transport for Encrypted<E> {
 }
 
 impl<E: Executor> Drop for Encrypted<E> {
-    /// Sends the farewell, or the alert that says what went wrong, if the socket has room.
+    /// Sends `close_notify`, or the alert that says what went wrong, if the socket has room.
     fn drop(&mut self) {
         self.session.send_close_notify();
         _ = self.poll_send_records(&mut Context::from_waker(Waker::noop()));
@@ -108,15 +111,15 @@ impl<E: Executor> Drop for Encrypted<E> {
 }
 
 /// A socket as rustls wants it: one that fails with `WouldBlock`, having arranged to wake the task.
-struct Wire<'a, 'b, E: Executor>(&'a mut E::Socket, &'a mut Context<'b>);
+struct NonBlocking<'a, 'b, E: Executor>(&'a mut E::Socket, &'a mut Context<'b>);
 
-impl<E: Executor> Read for Wire<'_, '_, E> {
+impl<E: Executor> Read for NonBlocking<'_, '_, E> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         unpolled(E::poll_read(self.0, self.1, buffer))
     }
 }
 
-impl<E: Executor> Write for Wire<'_, '_, E> {
+impl<E: Executor> Write for NonBlocking<'_, '_, E> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         unpolled(E::poll_write(self.0, self.1, bytes))
     }

@@ -39,13 +39,13 @@ fn a_file_cut_anywhere_gives_its_whole_transactions() {
         encode(&["DEL a"]),
     ];
     let file = units.concat();
-    for background in 0..=file.len() {
+    for len in 0..=file.len() {
         let whole = (0..=units.len())
             .map(|count| units[..count].concat())
-            .rfind(|whole| whole.len() <= background)
+            .rfind(|whole| whole.len() <= len)
             .unwrap();
-        let torn = (whole.len() < background).then_some(whole.len() as u64);
-        assert_eq!(read(&file[..background]), Ok((whole, torn)), "cut at {background}");
+        let torn = (whole.len() < len).then_some(whole.len() as u64);
+        assert_eq!(read(&file[..len]), Ok((whole, torn)), "cut at {len}");
     }
 }
 
@@ -130,15 +130,11 @@ fn an_annotated_file_cut_anywhere_ends_at_a_known_position() {
         encode(&["DEL c"]),
     ];
     let (file, ends) = annotated(&groups);
-    for background in 0..=file.len() {
-        let count = ends.partition_point(|&end| end <= background);
-        assert_eq!(
-            read(&file[..background]).unwrap().0,
-            groups[..count].concat(),
-            "cut at {background}"
-        );
+    for len in 0..=file.len() {
+        let count = ends.partition_point(|&end| end <= len);
+        assert_eq!(read(&file[..len]).unwrap().0, groups[..count].concat(), "cut at {len}");
         let expected = (count > 0).then(|| StoredPosition::At(repl_position(count)));
-        assert_eq!(position(&file[..background]), expected, "cut at {background}");
+        assert_eq!(position(&file[..len]), expected, "cut at {len}");
     }
 }
 

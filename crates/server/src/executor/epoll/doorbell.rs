@@ -1,4 +1,5 @@
-//! How other threads wake a task. They make a system call only if its thread is asleep.
+//! How other threads wake a task. A wake-up makes a system call only if the task's thread is
+//! asleep.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -7,7 +8,7 @@ use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
 
 pub(super) struct Doorbell {
-    /// It is never read: its count would take centuries to overflow.
+    /// The eventfd is never read: its count would take centuries to overflow.
     bell: OwnedFd,
     callers: Mutex<Callers>,
 }
@@ -15,7 +16,7 @@ pub(super) struct Doorbell {
 #[derive(Default)]
 struct Callers {
     tasks: Vec<usize>,
-    /// Whether the next caller must sound the bell.
+    /// Whether the next caller must write to the eventfd.
     is_connected: bool,
 }
 
@@ -34,7 +35,8 @@ impl Doorbell {
         }
     }
 
-    /// Comes before a sleep. False if someone has rung already, and there must be none.
+    /// Announces a sleep. Returns false if another thread has rung already, so that this thread
+    /// must not sleep.
     pub(super) fn connect(&self) -> bool {
         let mut callers = self.callers.lock();
         callers.is_connected = callers.tasks.is_empty();

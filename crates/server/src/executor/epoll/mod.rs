@@ -63,12 +63,14 @@ impl Core {
         RUNNING.with(|core| Rc::clone(core.get().expect("only tasks use the executor")))
     }
 
-    /// Only changes are reported, so nothing has to be armed again or read to clear it.
+    /// Registers a descriptor, edge-triggered: only changes are reported, so nothing has to be
+    /// armed again, or read to clear an event.
     fn watch(&self, source: impl AsFd, token: u64, events: EventFlags) -> io::Result<()> {
         Ok(epoll::add(&self.epoll, source, EventData::new_u64(token), events | EventFlags::ET)?)
     }
 
-    /// Wakes the tasks that have something to do. If there are none, it sleeps until there are.
+    /// Wakes the tasks that have something to do. If there are none, the thread sleeps until there
+    /// are.
     fn take_events(&self, events: &mut Vec<Event>) {
         let may_sleep = self.tasks.is_idle() && self.doorbell.connect();
         let timeout = (!may_sleep).then(Timespec::default);

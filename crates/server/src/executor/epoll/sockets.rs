@@ -13,8 +13,8 @@ use slab::Slab;
 
 use super::Core;
 
-/// Once one of these has been reported, every call is tried. No further event need follow the end of
-/// a connection, and a read stops short at urgent data even if more is there.
+/// Once one of these events has been reported, every call is tried. No further event need follow
+/// the end of a connection, and a read stops short at urgent data even if more is there.
 const ALWAYS_READ: EventFlags = EventFlags::RDHUP.union(EventFlags::PRI).union(ALWAYS_WRITE);
 const ALWAYS_WRITE: EventFlags = EventFlags::HUP.union(EventFlags::ERR);
 
@@ -23,7 +23,7 @@ pub(super) struct Sockets(RefCell<Slab<Readiness>>);
 
 struct Readiness {
     events: EventFlags,
-    /// Of the one task that uses the socket. Every event wakes it.
+    /// The waker of the one task that uses the socket. Every event wakes that task.
     waker: Waker,
 }
 
@@ -67,7 +67,8 @@ impl Socket {
         })
     }
 
-    /// Moving less than `wanted` shows that the next call would block, which saves making it.
+    /// Moving less than `wanted` shows that the next call would block, which saves making that
+    /// call.
     #[inline(always)]
     fn transfer(
         &self,

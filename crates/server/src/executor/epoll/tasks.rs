@@ -21,7 +21,7 @@ struct State {
 }
 
 struct Slot {
-    /// Away while it is polled, so that it can wake and spawn others.
+    /// `None` while the task is polled, so that the task can wake and spawn others.
     task: Option<Task>,
     is_woken: bool,
 }
@@ -31,7 +31,7 @@ struct Task {
     waker: Waker,
 }
 
-/// It may outlive its task, and then wakes the slot's next one for nothing.
+/// A waker may outlive its task, and then wakes the slot's next task for nothing.
 struct TaskWaker {
     task: usize,
     home: Arc<Doorbell>,

@@ -3,10 +3,10 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::pin::pin;
-use std::sync::mpsc;
 use std::thread;
 use std::time::Instant;
 
+use crossbeam_channel::bounded;
 use rustix::net::{SendFlags, send};
 use tokio::sync::mpsc::unbounded_channel;
 
@@ -14,7 +14,7 @@ use super::*;
 
 /// Runs `main` on an executor of its own. A lost wake-up fails the test instead of hanging it.
 fn run<T: Send + 'static>(main: impl AsyncFnOnce() -> T + Send + 'static) -> T {
-    let (report, outcome) = mpsc::channel();
+    let (report, outcome) = bounded(1);
     thread::spawn(move || Epoll::new().unwrap().run(async move { _ = report.send(main().await) }));
     outcome.recv_timeout(Duration::from_secs(60)).unwrap()
 }

@@ -19,7 +19,7 @@ use rustix::time::{
 
 use super::Core;
 
-/// A time, and a number that tells timers with the same apart.
+/// A time, and a number that tells timers with the same time apart.
 type Deadline = (Instant, u64);
 
 /// A century, which is as good as for ever and cannot overflow the clock.
@@ -58,7 +58,7 @@ impl Timers {
     }
 
     fn set_alarm(&self, delay: Duration) {
-        // Zero would switch it off.
+        // Zero would switch the alarm off.
         let it_value = delay.max(Duration::from_nanos(1)).try_into().expect("the delay is bounded");
         let setting = Itimerspec { it_interval: Timespec::default(), it_value };
         timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &setting)

@@ -1,4 +1,4 @@
-//! Opening a shared library.
+//! Opening a module's shared object.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -8,17 +8,18 @@ use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
 use super::{Status, module_lock};
 use crate::context::{Callback, Ctx};
 
-/// It is closed when this is dropped, so none of its functions may be kept for longer.
-pub(crate) struct Library {
+/// An open shared object. Dropping this closes the shared object, so none of its functions may be
+/// kept for longer.
+pub(crate) struct SharedObject {
     pub(crate) on_load: Callback,
     pub(crate) on_unload: Option<extern "C" fn(*const Ctx) -> Status>,
     _open: unix::Library,
 }
 
-impl Library {
+impl SharedObject {
     pub(crate) fn open(path: &[u8]) -> Result<Self, libloading::Error> {
-        // SAFETY: the operator vouches for the library, which runs its initialisers here. The API
-        // fixes the types of the two functions.
+        // SAFETY: the operator vouches for the shared object, which runs its initialisers here. The
+        // API fixes the types of the two functions.
         module_lock::enter(None, || unsafe {
             let open = unix::Library::open(Some(OsStr::from_bytes(path)), RTLD_NOW | RTLD_LOCAL)?;
             Ok(Self {

@@ -1,4 +1,5 @@
-//! The socket to the primary. No wait on it outlasts `repl-timeout`, or the link itself by much.
+//! The connection to the primary. No wait on the connection outlasts `repl-timeout`, or outlasts
+//! the link by much.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::time::Instant;
@@ -7,27 +8,27 @@ use anyhow::{Result, bail, ensure};
 use slotwise_engine::Endpoints;
 
 use super::{Link, Phase, Socket};
-use crate::Surroundings;
+use crate::Handles;
 use crate::state::encode;
 
 const READ_SIZE: usize = 256 * 1024;
 /// The longest reply of a handshake.
 const MAX_LINE_LEN: usize = 64 * 1024;
 
-pub(super) struct Wire<'l> {
+pub(super) struct Connection<'l> {
     link: &'l Link,
     socket: Box<dyn Socket>,
     scratch: Box<[u8]>,
     /// What has arrived and not been used.
     pub(super) input: Vec<u8>,
-    /// Since when it has waited for the primary in vain.
+    /// Since when the replica has waited for the primary in vain.
     waiting_since: Option<Instant>,
 }
 
-impl<'l> Wire<'l> {
+impl<'l> Connection<'l> {
     pub(super) fn connect(link: &'l Link) -> Result<(Self, Endpoints)> {
         let server = link.shards.server();
-        let network = &Surroundings::of(server).network;
+        let network = &Handles::of(server).network;
         let (socket, endpoints) = network.connect(&link.primary, &server.settings())?;
         let scratch = vec![0; READ_SIZE].into();
         Ok((Self { link, socket, scratch, input: Vec::new(), waiting_since: None }, endpoints))
@@ -75,7 +76,7 @@ impl<'l> Wire<'l> {
         self.write(&encode(command))
     }
 
-    /// The next line that is not empty. A primary sends empty ones to show that it is alive.
+    /// The next line that is not empty. A primary sends empty lines to show that it is alive.
     pub(super) fn line(&mut self) -> Result<String> {
         loop {
             let Some(end) = memchr::memchr(b'\n', &self.input) else {
