@@ -192,7 +192,9 @@ def test_save_answers_a_client_that_has_stopped_sending(fleet):
 def test_save_reports_a_file_that_cannot_be_replaced(fleet):
     primary, _ = fleet.pair(BOTH)
     (primary.server.folder / "dump.rdb").mkdir()
-    replies = primary.connection.pipeline([flatten("SET", "a", 1), flatten("SAVE"), flatten("PING")])
+    replies = primary.connection.pipeline(
+        [flatten("SET", "a", 1), flatten("SAVE"), flatten("PING")]
+    )
     assert [reply.is_error for reply in replies] == [False, True, False]
     assert not list(primary.server.folder.glob("temp-*"))
 

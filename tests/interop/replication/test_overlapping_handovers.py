@@ -21,7 +21,7 @@ def begin_shutdown(fleet, node):
 
 @pytest.fixture
 def trio(fleet):
-    """A primary, the target of its failover, and a replica that SHUTDOWN can be made to wait for."""
+    """A primary, the target of its failover, and a replica that can hold up a SHUTDOWN."""
     primary, target = fleet.pair(("slotwise", "slotwise-3"), shutdown_timeout=1000)
     laggard = fleet.replica_of(primary, "slotwise-1")
     wait_until("both are online", lambda: "state=online" in primary.info()["slave1"])
