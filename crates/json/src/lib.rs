@@ -3,8 +3,8 @@
 //! A document is a tree (`value`, `object`), so an edit touches only the containers on its way.
 //! Text is read and written at the edges (`parse`, `print`). A `path` finds values without changing
 //! anything; a write checks all of its matches first and then edits them, so an error leaves the
-//! document as it was. Every command depends on its arguments and documents alone, and is logged as
-//! it was called.
+//! document as it was. Every command depends on its arguments and documents alone, and is
+//! propagated as it was called.
 
 mod commands;
 mod number;

@@ -112,7 +112,7 @@ impl Object {
         self.slots.shrink_to_fit();
     }
 
-    /// The bytes that it points to, without those that its values point to.
+    /// The heap bytes of the object itself, without those of its values.
     pub(crate) fn own_heap_size(&self) -> usize {
         let names: usize = self.slots.iter().flatten().map(|(name, _)| text_heap_size(name)).sum();
         let index = self.index.as_deref().map_or(0, |index| {

@@ -1,4 +1,5 @@
-//! From text to values. `serde_json` does the reading; this builds the tree and bounds its depth.
+//! From text to values. `serde_json` does the reading; this module builds the tree and bounds its
+//! depth.
 
 use std::fmt;
 
@@ -12,7 +13,7 @@ use crate::value::{Array, Json, MAX_DEPTH};
 
 pub(crate) fn parse(text: &[u8]) -> Outcome<Json> {
     let mut input = Deserializer::from_slice(text);
-    // Its own limit is one level short of ours.
+    // `serde_json`'s own limit is one level short of `MAX_DEPTH`.
     input.disable_recursion_limit();
     let value = Builder { levels_left: MAX_DEPTH }.deserialize(&mut input);
     value.and_then(|value| input.end().map(|()| value)).map_err(|why| Error::from(why.to_string()))

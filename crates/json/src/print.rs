@@ -1,11 +1,11 @@
-//! From values to text. `serde_json` spells strings and numbers; this lays them out.
+//! From values to text. `serde_json` spells strings and numbers; this module lays them out.
 
 use serde_core::Serialize;
 use slotwise_engine::{Error, Outcome};
 
 use crate::value::Json;
 
-/// The longest text in a reply. Indentation and nested matches can make one far longer than its
+/// The longest text in a reply. Indentation and nested matches can make a reply far longer than its
 /// document.
 pub(crate) const MAX_REPLY_LEN: usize = 512 << 20;
 

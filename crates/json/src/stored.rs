@@ -1,7 +1,7 @@
 //! A document under a key and in files.
 //!
-//! It is stored as version 3 of Redis's type is: as its compact text, in one string. Only a text
-//! too long for that goes on in further strings.
+//! A document is stored as in version 3 of Redis's type: as its compact text, in one string. Only a
+//! text too long for one string goes on in further strings.
 
 use slotwise_engine::module::{Input, Malformed, Output, Type, Value};
 

@@ -61,7 +61,7 @@ impl Json {
         if let Self::Object(object) = self { Some(object) } else { None }
     }
 
-    /// For a value whose kind is known, as are the next two.
+    /// The value must be a string. `array_mut` and `object_mut` likewise need their kinds.
     pub(crate) fn string_mut(&mut self) -> &mut CompactString {
         if let Self::String(text) = self { text } else { unreachable!("it is a string") }
     }
@@ -145,8 +145,8 @@ impl Json {
         below + usize::from(self.child_count().is_some())
     }
 
-    /// The work of reading or copying it. Unlike its memory, this follows from its text alone, so
-    /// a limit on it gives the same verdict on a replica and in a replay.
+    /// The work of reading or copying the value. Unlike memory, the weight follows from the value's
+    /// text alone, so a limit on weight gives the same verdict on a replica and in a replay.
     pub(crate) fn weight(&self) -> usize {
         let member = |(name, value): (&str, &Self)| name.len() / BYTES_PER_WEIGHT + value.weight();
         1 + match self {
@@ -157,7 +157,7 @@ impl Json {
         }
     }
 
-    /// The number of values here, or `limit` if there are more.
+    /// The number of values in this tree, or `limit` if there are more.
     pub(crate) fn count_up_to(&self, limit: usize) -> usize {
         let mut count = 1;
         for (_, child) in self.children() {
@@ -169,7 +169,7 @@ impl Json {
         count
     }
 
-    /// The bytes that it points to.
+    /// The heap bytes that the value owns.
     pub(crate) fn heap_size(&self) -> usize {
         let own = match self {
             Self::String(text) => text_heap_size(text),
@@ -187,14 +187,14 @@ pub(crate) fn text_heap_size(text: &CompactString) -> usize {
     if text.is_heap_allocated() { block_size(text.capacity()) } else { 0 }
 }
 
-/// Must follow the removal of elements.
+/// Shrinks an array that has much spare capacity. Must follow the removal of elements.
 pub(crate) fn release_spare_room(array: &mut Array) {
     if array.len() < array.capacity() / 4 {
         array.shrink_to(array.len() * 2);
     }
 }
 
-/// The position that `index` means among `len` items, which it may lie outside of. A negative one
+/// The position that `index` means among `len` items, which may be out of range. A negative index
 /// counts from the end.
 pub(crate) fn from_start(index: i64, len: usize) -> i64 {
     if index < 0 { index + len as i64 } else { index }

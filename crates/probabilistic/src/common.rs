@@ -28,7 +28,7 @@ pub(crate) fn fraction(arg: &[u8]) -> Option<f64> {
     float(arg).ok().filter(|&number| 0.0 < number && number < 1.0)
 }
 
-/// How often one must be halved to be at most `fraction`.
+/// How often 1 must be halved to be at most `fraction`.
 pub(crate) fn halvings(fraction: f64) -> u64 {
     let powers = std::iter::successors(Some(1.0), |power| Some(power / 2.0));
     powers.take_while(|&power| power > fraction).count() as u64
@@ -43,7 +43,7 @@ pub(crate) fn increments<'a>(
     let (pairs, []) = args[2..].as_chunks() else {
         return Err(Error::wrong_arity(command));
     };
-    // All are checked first, so that a bad one changes nothing.
+    // All increments are checked first, so that a bad increment changes nothing.
     pairs.iter().try_for_each(|[_, increment]| parse(increment).map(drop))?;
     Ok(pairs.iter().map(move |&[item, increment]| (item, parse(increment).unwrap_or_default())))
 }
@@ -66,7 +66,7 @@ pub(crate) fn reserve<T: Value>(
     Ok(())
 }
 
-/// Pairs of a map, whose header the caller writes.
+/// Writes the pairs of a map, whose header the caller writes.
 pub(crate) fn write_fields(reply: &mut Reply, fields: &[(&str, u64)]) {
     for &(name, value) in fields {
         reply.status(name);

@@ -1,4 +1,4 @@
-//! Rows of cells, in each of which an item has one.
+//! A grid of cells, in which an item has one cell in each row.
 
 use slotwise_collections::block_size;
 use slotwise_engine::module::{Input, Malformed, Output};
@@ -7,7 +7,7 @@ use slotwise_engine::{Error, Outcome};
 use crate::common::{MAX_BYTES, TOO_LARGE};
 use crate::hash::Hash;
 
-/// Each operation visits every row, so this bounds its time.
+/// Each operation visits every row, so the depth bounds an operation's time.
 const MAX_DEPTH: u64 = 1024;
 
 /// A size within the limits, for cells of `CELL` bytes.

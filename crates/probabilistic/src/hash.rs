@@ -1,9 +1,10 @@
-//! Where an item goes. Stored values depend on every bit of this, so it must never change.
+//! Where an item goes. Stored values depend on every bit of this hash, so the hash must never
+//! change.
 
 use xxhash_rust::xxh3::xxh3_128;
 
-/// An endless row of independent numbers that follow from an item: the SplitMix64 sequence whose
-/// start and step are the halves of the item's XXH3.
+/// An endless sequence of independent numbers that follow from an item: the SplitMix64 sequence
+/// whose start and step are the halves of the item's XXH3.
 #[derive(Clone, Copy)]
 pub(crate) struct Hash {
     start: u64,
@@ -11,7 +12,7 @@ pub(crate) struct Hash {
 }
 
 impl Hash {
-    /// A row that belongs to no item, for choices that are left to chance.
+    /// A sequence that belongs to no item, for choices that are left to chance.
     pub(crate) const CHANCE: Self = Self { start: 0, step: 0x9e37_79b9_7f4a_7c15 };
 
     pub(crate) fn of(item: &[u8]) -> Self {

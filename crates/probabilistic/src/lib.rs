@@ -7,9 +7,9 @@
 //! | `CMS.*` | `count_min`: how often was it added? | `grid` |
 //! | `TOPK.*` | `top_k`: which were added most often? | `grid` |
 //!
-//! Every write is logged as it was called, so it must give the same bytes on any machine and in any
-//! later release. Chance therefore comes only from `hash`, and no result rests on a function such
-//! as `ln` or `powi`, whose last digit varies between platforms.
+//! Every write is propagated as it was called, so it must give the same bytes on any machine and in
+//! any later release. Chance therefore comes only from `hash`, and no result rests on a function
+//! such as `ln` or `powi`, whose last digit varies between platforms.
 
 mod bloom;
 mod common;

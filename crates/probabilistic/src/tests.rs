@@ -14,7 +14,7 @@ pub(crate) fn engine() -> TestEngine {
 /// Plays lines of `command => reply`. A reply has spaces for line breaks, and `3` before a command
 /// asks for RESP3.
 #[track_caller]
-pub(crate) fn converse(script: &str) -> TestEngine {
+pub(crate) fn play(script: &str) -> TestEngine {
     let mut engine = engine();
     for line in script.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let (command, expected) = line.split_once(" => ").unwrap();
@@ -122,7 +122,7 @@ fn a_damaged_first_chunk_is_refused_or_gives_a_working_filter() {
 
 #[test]
 fn a_chunk_must_lie_within_a_layer() {
-    converse(
+    play(
         "CF.LOADCHUNK k 5 abcd => -ERR not found
         CF.LOADCHUNK k 1 abcd => -ERR received bad data
         CF.RESERVE k 4 => +OK
@@ -142,7 +142,7 @@ fn a_chunk_must_lie_within_a_layer() {
 
 #[test]
 fn only_membership_tests_accept_a_key_of_another_type() {
-    let mut engine = converse(
+    let mut engine = play(
         "SET k v => +OK
         BF.EXISTS k a => :0
         CF.MEXISTS k a b => *2 :0 :0",

@@ -17,7 +17,7 @@ use crate::value::{Json, from_start, release_spare_room};
 
 const NOT_ARRAY: &str = " or not an array";
 
-/// A command's key and path, and the event that its change is.
+/// A command's key and path, and the keyspace event for its change.
 struct Edit<'a> {
     key: &'a [u8],
     path: Path<'a>,
@@ -29,8 +29,9 @@ impl<'a> Edit<'a> {
         Ok(Self { key: args[1], path: Path::parse(args[2])?, event })
     }
 
-    /// Gives `plan` each match and the number of containers around it. It may pass over the match,
-    /// or refuse the whole command. Only then does `apply` make the changes that were planned.
+    /// Gives `plan` each match and the number of containers around it. `plan` may pass over the
+    /// match, or refuse the whole command. Only then does `apply` make the changes that were
+    /// planned.
     fn run<P, T>(
         &self,
         ctx: &mut Context,
@@ -53,7 +54,7 @@ impl<'a> Edit<'a> {
         Ok(results)
     }
 
-    /// The result for a legacy path. `unfit` ends the error if there is none.
+    /// The result for a legacy path. `unfit` ends the error if there is no result.
     fn last<T>(&self, results: Vec<Option<T>>, unfit: &str) -> Outcome<T> {
         results.into_iter().flatten().next_back().ok_or_else(|| self.path.missing(unfit))
     }
@@ -154,7 +155,7 @@ pub(super) fn arrinsert(ctx: &mut Context, args: Args, reply: &mut Reply) -> Out
     insert(ctx, &Edit::new(args, "json.arrinsert")?, Some(integer(args[3])?), &args[4..], reply)
 }
 
-/// With no index, at the end.
+/// Inserts values into each matching array. With no index, the values go at the end.
 fn insert(
     ctx: &mut Context,
     edit: &Edit,

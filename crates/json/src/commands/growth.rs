@@ -13,7 +13,7 @@ const MAX_COPIED_WEIGHT: usize = (512 << 20) / BYTES_PER_WEIGHT;
 pub(super) struct Growth {
     depth: usize,
     weight: usize,
-    /// By the copies so far.
+    /// The weight that the copies so far have added.
     added: usize,
 }
 
@@ -26,7 +26,8 @@ impl Growth {
         }
     }
 
-    /// Goes on to other values of the same write. The copies so far still count, but for the first.
+    /// Goes on to other values of the same write. The copies so far still count, except the first
+    /// copy.
     pub(super) fn turn_to(&mut self, values: &[Json]) {
         *self = Self { added: self.added.saturating_sub(self.weight), ..Self::of(values) };
     }

@@ -157,7 +157,7 @@ static DEBUG: &[Command] = &[
 const NO_KEY: Error =
     Error::new("ERR could not perform this operation on a key that doesn't exist");
 
-/// Redis's module says this in place of WRONGTYPE.
+/// Redis's module gives this error in place of WRONGTYPE.
 const NOT_A_DOCUMENT: Error = Error::new("Existing key has wrong Redis type");
 
 fn document<'c>(ctx: &'c Context, key: &[u8]) -> Outcome<Option<&'c Json>> {

@@ -1,5 +1,5 @@
 //! Commands that change nothing. A JSONPath gets a result for each match, which is null if the
-//! match is of the wrong kind. A legacy path gets that of its first match.
+//! match is of the wrong kind. A legacy path gets the result for its first match.
 
 use ahash::AHashSet;
 use slotwise_engine::{Args, Context, Error, Outcome, integer, keyword};
@@ -47,7 +47,7 @@ fn layout_and_paths(args: Args<'_>) -> Outcome<(Layout<'_>, Vec<Path<'_>>)> {
             b"INDENT" => layout.indent = value()?,
             b"NEWLINE" => layout.newline = value()?,
             b"SPACE" => layout.space = value()?,
-            // Clients still send this, though it is how strings are always written.
+            // Clients still send NOESCAPE, though it describes how strings are always written.
             b"NOESCAPE" => {}
             _ => paths.push(Path::parse(arg)?),
         }
@@ -166,7 +166,8 @@ pub(super) fn objkeys(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     })
 }
 
-/// Unlike other commands, these take a legacy path that matches nothing for no error.
+/// Runs a command that reads objects. Unlike in other commands, a legacy path that matches nothing
+/// is no error.
 fn on_objects(
     ctx: &Context,
     args: Args,
@@ -180,7 +181,7 @@ fn on_objects(
     }
 }
 
-/// `None` if the key does not exist.
+/// The path's matches, or `None` if the key does not exist.
 fn select<'j>(ctx: &'j Context, key: &[u8], path: &'j Path) -> Outcome<Option<Vec<&'j Json>>> {
     document(ctx, key)?.map(|root| path.select(root)).transpose()
 }

@@ -24,7 +24,7 @@ enum Condition {
 
 /// Where a value is to be stored.
 enum Target<'p> {
-    /// In place of these.
+    /// In place of these matches.
     Matches(Places),
     /// As a new member of the object at this place.
     Member(Place, &'p str),
@@ -98,8 +98,8 @@ fn store(
     Ok(())
 }
 
-/// Each value is stored in the document that the earlier ones left, so only trying tells whether
-/// all can be. If one cannot, the others are taken back.
+/// Each value is stored in the document that the earlier values left, so only trying tells whether
+/// all can be stored. If one value cannot be stored, the earlier changes are undone.
 pub(super) fn mset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (triplets, []) = args[1..].as_chunks() else {
         return Err(Error::wrong_arity("json.mset"));
@@ -135,7 +135,8 @@ pub(super) fn mset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 impl<'p> Target<'p> {
-    /// `None` if `condition` is not met, or there is no object to add a member to.
+    /// Finds where to store a value. `None` if `condition` is not met, or there is no object to add
+    /// a member to.
     fn find(
         root: &Json,
         path: &'p Path,
@@ -184,7 +185,8 @@ impl Undo {
     }
 }
 
-/// Returns what was there. Matches inside others go with those, and take none of `values`.
+/// Replaces the matches, and returns their old values. A match inside another goes with the outer
+/// match, and takes none of `values`.
 fn replace(root: &mut Json, places: &Places, mut values: impl Iterator<Item = Json>) -> Vec<Json> {
     let mut old = Vec::new();
     places.edit_outermost(root, |value| {

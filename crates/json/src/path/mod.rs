@@ -21,7 +21,8 @@ use crate::value::Json;
 
 pub(crate) struct Path<'a> {
     pub(crate) text: &'a str,
-    /// It does not start with `$`, and commands answer it with one result instead of a list.
+    /// Whether the path is in the legacy form, which does not start with `$` and gets one result
+    /// instead of a list.
     pub(crate) is_legacy: bool,
     query: Query<'a>,
 }
@@ -31,7 +32,7 @@ pub(crate) type Place = Vec<usize>;
 
 struct Query<'a> {
     steps: Vec<Step<'a>>,
-    /// It can reach a value in more than one way.
+    /// Whether the query can reach a value in more than one way.
     may_repeat: bool,
 }
 
@@ -47,7 +48,7 @@ enum Step<'a> {
     },
     Filter(Box<Condition<'a>>),
     Union(Vec<Self>),
-    /// To the value itself, and to all that lie in it.
+    /// To the value itself, and to all values inside it.
     Descent,
 }
 
@@ -83,7 +84,7 @@ impl<'a> Query<'a> {
         Self { steps, may_repeat }
     }
 
-    /// It can pass through a value more than once, even if it ends there only once.
+    /// Whether the query can pass through a value more than once, even if it ends there only once.
     fn may_reenter(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, Step::Union(_) | Step::Descent))
     }
@@ -103,13 +104,13 @@ impl<'a> Path<'a> {
         self.query.steps.is_empty()
     }
 
-    /// The values that it matches, in order.
+    /// The values that the path matches, in order.
     pub(crate) fn select<'j>(&'j self, root: &'j Json) -> Outcome<Vec<&'j Json>> {
         Search::new(root, self.text.len()).with_repeats(&self.query)
     }
 
     /// Shows `plan` each match once, in order, with the number of containers around it. Returns the
-    /// places of those that it has a plan for.
+    /// places of the matches that `plan` has a plan for.
     pub(crate) fn locate<P>(
         &self,
         root: &Json,

@@ -1,9 +1,9 @@
 //! Regular expressions that pay a search's budget for their work as they do it.
 //!
 //! A short pattern can take long to compile, or to match, and `regex::Regex` neither says so nor
-//! can be stopped. This drives that crate's parts instead. Text runs through its lazy DFA, where
-//! only a transition that is not yet cached costs more than reading the byte. Where the DFA cannot
-//! tell, chiefly at `\b` in text that is not ASCII, the NFA is followed state by state.
+//! can be stopped. This module drives that crate's parts instead. Text runs through its lazy DFA,
+//! where only a transition that is not yet cached costs more than reading the byte. Where the DFA
+//! cannot tell, chiefly at `\b` in text that is not ASCII, the NFA is followed state by state.
 //!
 //! Work is counted, never timed, so that a replica and a replay reach the same verdict.
 
@@ -34,7 +34,7 @@ const COMPILED_BYTES_PER_STEP: usize = 8;
 const STATES_PER_STEP: usize = 4;
 
 const ALL_CHARS: usize = char::MAX as usize + 1;
-/// About as many as `\w` has, which is far more than `\d` or `\s`.
+/// About as many characters as `\w` has, which is far more than `\d` or `\s` have.
 const WORD_CHARS: usize = 150_000;
 
 const NEVER_GIVES_UP: &str = "the DFA may clear its cache any number of times";
@@ -65,7 +65,7 @@ impl Pattern {
         work.spend(class_work)?;
         let Ok(hir) = Translator::new().translate(text, &ast) else { return Ok(None) };
 
-        // The size limit bounds this stage, so it can be paid for afterwards.
+        // The size limit bounds this stage, so the stage can be paid for afterwards.
         let config = NFA::config()
             .which_captures(WhichCaptures::None)
             .nfa_size_limit(Some(MAX_COMPILED_SIZE));
@@ -80,12 +80,12 @@ impl Pattern {
         Ok(Some(Self { cache: dfa.create_cache(), dfa, transition_work, reached, round: 0 }))
     }
 
-    /// Whether it matches anywhere in `text`. The caller pays for reading that once.
+    /// Whether the pattern matches anywhere in `text`. The caller pays for reading `text` once.
     pub(super) fn is_match(&mut self, text: &str, work: &mut Budget) -> Outcome<bool> {
         self.run_dfa(text, work)?.map_or_else(|| self.run_nfa(text, work), Ok)
     }
 
-    /// `None` if the DFA cannot tell.
+    /// Whether the pattern matches, or `None` if the DFA cannot tell.
     fn run_dfa(&mut self, text: &str, work: &mut Budget) -> Outcome<Option<bool>> {
         let Self { dfa, cache, .. } = self;
         let mut state = dfa.start_state_forward(cache, &Input::new(text)).expect(NEVER_GIVES_UP);
@@ -106,7 +106,8 @@ impl Pattern {
                 return Ok((is_match || state.is_dead()).then_some(is_match));
             }
         }
-        // This too is cached, so it costs at most as much again as reaching the state did.
+        // The transition at the end of the text is cached too, so it costs at most as much again as
+        // reaching the state did.
         Ok(Some(dfa.next_eoi_state(cache, state).expect(NEVER_GIVES_UP).is_match()))
     }
 
@@ -147,7 +148,8 @@ impl Pattern {
     }
 }
 
-/// How many states of the NFA can be live at once. A class may have hundreds, but only one is.
+/// How many states of the NFA can be live at once. A class may have hundreds of states, but only
+/// one of those is live.
 fn width(hir: &Hir) -> usize {
     match hir.kind() {
         HirKind::Empty | HirKind::Class(_) | HirKind::Look(_) => 1,
@@ -164,14 +166,15 @@ fn width(hir: &Hir) -> usize {
     }
 }
 
-/// Prices a pattern's classes before they are built. To ignore case, each is gone through character
-/// by character, which for `(?i)\p{Any}` takes milliseconds and leaves no trace in the NFA's size.
+/// Prices a pattern's classes before they are built. To ignore case, each class is gone through
+/// character by character, which for `(?i)\p{Any}` takes milliseconds and leaves no trace in the
+/// NFA's size.
 #[derive(Default)]
 struct ClassWork {
     total: usize,
-    /// Whether any flag so far has turned that on.
+    /// Whether any flag so far has made the pattern ignore case.
     ignores_case: bool,
-    /// At most how many the ranges and named classes of the class at hand have.
+    /// At most how many characters the ranges and named classes of the current class have.
     chars: usize,
 }
 

@@ -31,7 +31,8 @@ struct Node<P> {
 /// One level of a search's way from the root to the value at hand.
 pub(super) struct Hop {
     slot: usize,
-    /// Set by the first match that is added through here, for the later ones to start from.
+    /// The hop's node in the tree. The first match that is added through the hop sets it, for later
+    /// matches to start from.
     node: Link,
 }
 
@@ -56,7 +57,7 @@ impl<P> Builder<P> {
         }
     }
 
-    /// Adds a match that it does not have yet.
+    /// Adds a match that the tree does not have yet.
     pub(super) fn add(&mut self, way: &mut [Hop], plan: P) {
         let shared = way.iter().rposition(|hop| hop.node.is_some()).map_or(0, |last| last + 1);
         let (shared, new) = way.split_at_mut(shared);
@@ -97,7 +98,7 @@ impl<P> Places<P> {
         self.len == 0
     }
 
-    /// Edits every match, after those inside it, which the edit might move.
+    /// Edits every match, after the matches inside it, which the edit might move.
     pub(crate) fn edit_all(mut self, root: &mut Json, mut edit: impl FnMut(&mut Json, P)) {
         self.all_from(ROOT, root, &mut edit);
     }

@@ -16,11 +16,11 @@ use super::{Comparison, Condition, Operand, Query, Step};
 use crate::number;
 use crate::value::{BYTES_PER_WEIGHT, Json, from_start};
 
-/// What any search may spend. Only one that needs more has the document weighed.
+/// What any search may spend. Only a search that needs more has the document weighed.
 const BASE_ALLOWANCE: usize = 1 << 20;
 /// How many times over a search may read its document, and once more for each byte of its path.
 const PASSES: usize = 32;
-/// How many times over the results that it repeats may hold the document.
+/// How many times over the results that a search repeats may hold the document.
 const COPIES: usize = 8;
 
 const MAX_KEPT_PATTERNS: usize = 64;
@@ -56,10 +56,11 @@ impl<'j> Budget<'j> {
 
 pub(super) struct Search<'j> {
     root: &'j Json,
-    /// To the value at hand. It means nothing inside a filter.
+    /// The way from the root to the current value. The way means nothing inside a filter.
     way: Vec<Hop>,
     work: Budget<'j>,
-    /// `None` for a pattern that is not valid, which matches nothing.
+    /// The compiled regular expressions, with `None` for a pattern that is not valid and so matches
+    /// nothing.
     patterns: AHashMap<&'j str, Option<Pattern>>,
 }
 
@@ -233,7 +234,7 @@ impl<'j> Search<'j> {
 /// Nearly every operand has one value, and a filter finds its operands anew for each child.
 type Values<'j> = smallvec::SmallVec<[&'j Json; 2]>;
 
-/// Tells whether a match of `query` is one that it has not been shown before.
+/// Gives a filter that accepts each match of `query` only the first time.
 fn first_sightings(query: &Query) -> impl FnMut(&Json) -> bool + use<> {
     let mut seen = query.may_repeat.then(AHashSet::new);
     move |value| seen.as_mut().is_none_or(|seen| seen.insert(std::ptr::from_ref(value)))

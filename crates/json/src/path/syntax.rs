@@ -18,12 +18,12 @@ use super::{Comparison, Condition, Operand, Path, Query, Step};
 use crate::value::Json;
 
 const MAX_PATH_LEN: usize = 64 << 10;
-/// Filters inside one another. Each may go down a whole document, on the stack.
+/// How deep filters may nest. Each filter may go down a whole document, on the stack.
 const MAX_FILTER_DEPTH: usize = 4;
-/// Parentheses and negations inside one another.
+/// How deep parentheses and negations may nest.
 const MAX_GROUP_DEPTH: usize = 32;
 
-/// With white space, these end a name that is not quoted.
+/// These characters and white space end a name that is not quoted.
 const PUNCTUATION: &str = ".[]()*?,'\"=!<>&|";
 
 const COMPARISONS: [(&str, Comparison); 7] = [

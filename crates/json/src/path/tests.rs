@@ -187,7 +187,7 @@ fn nesting_is_limited_and_fits_the_stack() {
         assert_eq!(select(&deepest_document(), &"[0]".repeat(20_000)), "[]");
         assert_eq!(select("1", &".a".repeat(40_000)), "ERR the path is longer than 64 KiB");
     };
-    // Half of what a thread has.
+    // Half of a thread's usual stack.
     std::thread::Builder::new().stack_size(1 << 20).spawn(check).unwrap().join().unwrap();
 }
 
@@ -311,7 +311,7 @@ fn compiling_patterns_counts_as_work() {
 fn matching_patterns_counts_as_work() {
     let text = random_text(&mut Rng::with_seed(5), &["a", "b"], 4096);
     assert_eq!(count_matching(&[&text], "[ab]*a[ab]{3000}c"), Err(error(TOO_COSTLY)));
-    // The DFA leaves this one to the NFA.
+    // The DFA leaves these texts to the NFA.
     let texts = [format!("é{text}"), format!("é{text}")];
     assert_eq!(count_matching(&texts, r"[ab]*a[ab]{3000}\bc"), Err(error(TOO_COSTLY)));
 }

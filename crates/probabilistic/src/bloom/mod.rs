@@ -1,8 +1,9 @@
 //! A scalable Bloom filter.
 //!
 //! An item sets `k` bits of the newest layer, which is sized so that at most half of its bits are
-//! set once it is full. A stranger then passes it with a chance of at most 2^-k. Each layer has one
-//! more `k` than the last, so all of them together let through less than twice what the first does.
+//! set once it is full. An item that was never added then passes the layer with a chance of at most
+//! 2^-k. Each layer has one more `k` than the last, so all of them together let through less than
+//! twice what the first does.
 
 mod commands;
 #[cfg(test)]
@@ -18,21 +19,22 @@ use crate::hash::Hash;
 
 pub(crate) static TYPE: Type = Type::new("SW-bloom-", 1, &Bloom::load).shown_as("MBbloom--");
 
-/// With fewer, so many items would pass as duplicates that a full layer had over half its bits set.
+/// With fewer hashes, so many items would pass as duplicates that a full layer had over half its
+/// bits set.
 const MIN_HASHES: u64 = 3;
-/// This also bounds the number of layers.
+/// The limit on hashes also bounds the number of layers.
 const MAX_HASHES: u64 = 1200;
 
 type Bloom = Filter<BloomShape>;
 
 #[derive(Clone, Copy)]
 struct BloomShape {
-    /// Of the first layer, as is `hashes`.
+    /// The first layer's capacity. `hashes` is the first layer's too.
     capacity: u64,
     hashes: u64,
-    /// Each layer's capacity as a multiple of the last one's, or zero if there is only one.
+    /// Each layer's capacity as a multiple of the last one's, or zero if there is only one layer.
     expansion: u64,
-    /// Those that set at least one bit.
+    /// How many added items set at least one bit.
     items: u64,
 }
 
@@ -84,12 +86,12 @@ impl Shape for BloomShape {
 }
 
 impl Bloom {
-    /// Of all layers so far.
+    /// The capacity of all layers so far.
     fn capacity(&self) -> u64 {
         (0..self.layers.len()).map(|index| self.shape.layer_capacity(index)).sum()
     }
 
-    /// False if the item seems to be there already.
+    /// Adds an item. False if the item seems to be there already.
     fn add(&mut self, hash: Hash) -> Outcome<bool> {
         if self.contains(hash) {
             return Ok(false);

@@ -1,5 +1,5 @@
 use super::*;
-use crate::tests::{converse, items};
+use crate::tests::{items, play};
 
 #[test]
 fn a_full_filter_keeps_its_error_rate_and_forgets_nothing() {
@@ -38,7 +38,7 @@ fn a_filter_takes_little_more_than_the_least_possible_memory() {
 #[test]
 fn growth_ends_at_the_limits() {
     let limit = Err(Error::new("ERR Maximum expansions reached"));
-    // The first would need too many hashes, and the second too much memory.
+    // The first filter would need too many hashes, and the second too much memory.
     for (rate, expansion, capacity) in [(5e-324, 1, 126), (0.01, MAX_EXPANSION, 32769)] {
         let mut filter = Bloom::new(BloomShape::new(rate, 1, expansion));
         let refusal = items("member", 40_000).map(|hash| filter.add(hash)).find(Result::is_err);
@@ -48,7 +48,7 @@ fn growth_ends_at_the_limits() {
 
 #[test]
 fn items_are_added_and_found() {
-    let mut engine = converse(
+    let mut engine = play(
         "BF.EXISTS k a => :0
         BF.CARD k => :0
         BF.ADD k a => :1
@@ -71,7 +71,7 @@ fn items_are_added_and_found() {
 
 #[test]
 fn options_shape_a_new_filter() {
-    converse(
+    play(
         "BF.RESERVE fixed 0.001 2 nonscaling => +OK
         BF.RESERVE fixed 0.001 2 => -ERR item exists
         BF.MADD fixed a b c a => *4 :1 :1 -ERR non scaling filter is full :0
@@ -88,7 +88,7 @@ fn options_shape_a_new_filter() {
 
 #[test]
 fn bad_arguments_create_nothing() {
-    converse(
+    play(
         "BF.RESERVE k x 1 => -ERR bad error rate
         BF.RESERVE k 1 1 => -ERR error rate must be in the range (0.000000, 1.000000)
         BF.RESERVE k 0 1 => -ERR error rate must be in the range (0.000000, 1.000000)

@@ -35,7 +35,8 @@ impl CountMin {
         self.grid.cells_of(hash).map(u32::from_le_bytes).fold(u32::MAX, u32::min)
     }
 
-    /// Gives the new estimate. If that would overflow, nothing changes.
+    /// Adds to an item's counters, and gives the new estimate. If the estimate would overflow,
+    /// nothing changes.
     fn add(&mut self, hash: Hash, increment: u32) -> Option<u32> {
         let estimate = self.estimate(hash).checked_add(increment)?;
         for place in self.grid.dimensions.places(hash) {

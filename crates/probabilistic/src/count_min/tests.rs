@@ -1,6 +1,6 @@
 use super::*;
 use crate::common::halvings;
-use crate::tests::{converse, items, skewed_stream};
+use crate::tests::{items, play, skewed_stream};
 
 #[test]
 fn estimates_are_never_low_and_seldom_beyond_the_error() {
@@ -21,7 +21,7 @@ fn estimates_are_never_low_and_seldom_beyond_the_error() {
 
 #[test]
 fn items_are_counted() {
-    converse(
+    play(
         "CMS.INITBYPROB k 0.001 0.01 => +OK
         CMS.INITBYDIM k 5 5 => -CMS: key already exists
         CMS.INCRBY k a 10 b 42 a 1 => *3 :10 :42 :11
@@ -38,7 +38,7 @@ fn items_are_counted() {
 
 #[test]
 fn a_merge_replaces_the_destination_or_changes_nothing() {
-    converse(
+    play(
         "CMS.INITBYDIM a 100 3 => +OK
         COPY a b => :1
         CMS.INITBYDIM wide 101 3 => +OK
@@ -65,7 +65,7 @@ fn a_merge_replaces_the_destination_or_changes_nothing() {
 
 #[test]
 fn bad_arguments_create_nothing() {
-    converse(
+    play(
         "CMS.INITBYDIM k 0 1 => -CMS: invalid width
         CMS.INITBYDIM k 1 x => -CMS: invalid depth
         CMS.INITBYDIM k 1 1025 => -ERR the depth would be more than 1024

@@ -25,7 +25,7 @@ pub(crate) static TYPE: Type = Type::new("SW-cuckoo", 1, &Cuckoo::load).shown_as
 
 const MAX_BUCKET_SIZE: u64 = 255;
 const MAX_ITERATIONS: u64 = 65535;
-/// Each layer adds to the error rate, so there may be only this many after the first.
+/// Each layer adds to the error rate, so there may be only this many layers after the first.
 const MAX_GROWTHS: usize = 32;
 const EMPTY: u8 = 0;
 
@@ -33,7 +33,7 @@ type Cuckoo = Filter<CuckooShape>;
 
 #[derive(Clone, Copy)]
 struct CuckooShape {
-    /// Of the first layer: a power of two, and at least two.
+    /// The first layer's number of buckets: a power of two, and at least two.
     buckets: u64,
     bucket_size: u64,
     /// How many fingerprints an insertion may push before it gives up on the layer.
@@ -44,14 +44,14 @@ struct CuckooShape {
     removals: u64,
 }
 
-/// A fingerprint, and one of its buckets before that is cut down to a layer's size.
+/// A fingerprint, and one of its buckets before the bucket's number is reduced to a layer's size.
 #[derive(Clone, Copy)]
-struct Tenant {
+struct Candidate {
     fingerprint: u8,
     bucket: u64,
 }
 
-impl Tenant {
+impl Candidate {
     fn of(hash: Hash) -> Self {
         Self { fingerprint: 1 + hash.below(0, 255) as u8, bucket: hash.number(1) }
     }
@@ -75,39 +75,44 @@ impl CuckooShape {
         }
     }
 
-    fn bucket(&self, layer: &[u8], tenant: Tenant) -> Range<usize> {
+    fn bucket(&self, layer: &[u8], candidate: Candidate) -> Range<usize> {
         let size = self.bucket_size as usize;
-        let start = (tenant.bucket as usize & (layer.len() / size - 1)) * size;
+        let start = (candidate.bucket as usize & (layer.len() / size - 1)) * size;
         start..start + size
     }
 
-    /// The slots of the tenant's two buckets that hold `wanted`.
-    fn slots_with(&self, wanted: u8, layer: &[u8], tenant: Tenant) -> impl Iterator<Item = usize> {
-        let slots = self.bucket(layer, tenant).chain(self.bucket(layer, tenant.moved()));
+    /// The slots of the candidate's two buckets that hold `wanted`.
+    fn slots_with(
+        &self,
+        wanted: u8,
+        layer: &[u8],
+        candidate: Candidate,
+    ) -> impl Iterator<Item = usize> {
+        let slots = self.bucket(layer, candidate).chain(self.bucket(layer, candidate.moved()));
         slots.filter(move |&slot| layer[slot] == wanted)
     }
 
-    /// Changes one of the tenant's slots from `old` to `new`, if any holds `old`.
-    fn replace(&self, old: u8, new: u8, layer: &mut [u8], tenant: Tenant) -> bool {
-        let slot = self.slots_with(old, layer, tenant).next();
+    /// Changes one of the candidate's slots from `old` to `new`, if any holds `old`.
+    fn replace(&self, old: u8, new: u8, layer: &mut [u8], candidate: Candidate) -> bool {
+        let slot = self.slots_with(old, layer, candidate).next();
         slot.map(|slot| layer[slot] = new).is_some()
     }
 
-    fn settle(&self, layer: &mut [u8], tenant: Tenant) -> bool {
-        self.replace(EMPTY, tenant.fingerprint, layer, tenant)
+    fn settle(&self, layer: &mut [u8], candidate: Candidate) -> bool {
+        self.replace(EMPTY, candidate.fingerprint, layer, candidate)
     }
 
     /// Pushes fingerprints along until one finds a free slot. If none does, the layer is as before.
     fn push_in(&self, layer: &mut [u8], hash: Hash) -> bool {
-        let swap = |layer: &mut [u8], tenant: Tenant, round: u64| {
+        let swap = |layer: &mut [u8], candidate: Candidate, round: u64| {
             let chosen = hash.below(2 + round, self.bucket_size as usize);
-            let slot = self.bucket(layer, tenant).start + chosen;
-            Tenant {
-                fingerprint: std::mem::replace(&mut layer[slot], tenant.fingerprint),
-                ..tenant
+            let slot = self.bucket(layer, candidate).start + chosen;
+            Candidate {
+                fingerprint: std::mem::replace(&mut layer[slot], candidate.fingerprint),
+                ..candidate
             }
         };
-        let mut homeless = Tenant::of(hash);
+        let mut homeless = Candidate::of(hash);
         for round in 0..self.max_iterations {
             homeless = swap(layer, homeless, round).moved();
             if self.settle(layer, homeless) {
@@ -150,17 +155,17 @@ impl Shape for CuckooShape {
     }
 
     fn layer_contains(&self, _: usize, layer: &[u8], hash: Hash) -> bool {
-        let tenant = Tenant::of(hash);
-        self.slots_with(tenant.fingerprint, layer, tenant).next().is_some()
+        let candidate = Candidate::of(hash);
+        self.slots_with(candidate.fingerprint, layer, candidate).next().is_some()
     }
 }
 
 impl Cuckoo {
     fn add(&mut self, hash: Hash) -> Outcome {
-        let (shape, tenant, newest) = (self.shape, Tenant::of(hash), self.layers.len() - 1);
-        let found_room = self.layers.iter_mut().any(|layer| shape.settle(layer, tenant))
+        let (shape, candidate, newest) = (self.shape, Candidate::of(hash), self.layers.len() - 1);
+        let found_room = self.layers.iter_mut().any(|layer| shape.settle(layer, candidate))
             || shape.push_in(&mut self.layers[newest], hash)
-            || (self.grow() && shape.settle(&mut self.layers[newest + 1], tenant));
+            || (self.grow() && shape.settle(&mut self.layers[newest + 1], candidate));
         if !found_room {
             return Err(Error::new(match shape.expansion {
                 0 => "Filter is full",
@@ -172,17 +177,18 @@ impl Cuckoo {
     }
 
     fn remove(&mut self, hash: Hash) -> bool {
-        let (shape, tenant) = (self.shape, Tenant::of(hash));
+        let (shape, candidate) = (self.shape, Candidate::of(hash));
         let mut layers = self.layers.iter_mut().rev();
-        let found = layers.any(|layer| shape.replace(tenant.fingerprint, EMPTY, layer, tenant));
+        let found =
+            layers.any(|layer| shape.replace(candidate.fingerprint, EMPTY, layer, candidate));
         self.shape.items = shape.items.saturating_sub(found.into());
         self.shape.removals = shape.removals.saturating_add(found.into());
         found
     }
 
     fn count(&self, hash: Hash) -> usize {
-        let tenant = Tenant::of(hash);
-        let copies = |layer| self.shape.slots_with(tenant.fingerprint, layer, tenant).count();
+        let candidate = Candidate::of(hash);
+        let copies = |layer| self.shape.slots_with(candidate.fingerprint, layer, candidate).count();
         self.layers.iter().map(|layer| copies(layer)).sum()
     }
 }

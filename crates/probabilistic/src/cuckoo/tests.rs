@@ -1,5 +1,5 @@
 use super::*;
-use crate::tests::{converse, items};
+use crate::tests::{items, play};
 
 #[test]
 fn a_full_filter_is_well_filled_and_keeps_its_error_rate() {
@@ -42,7 +42,7 @@ fn removing_items_never_loses_others_in_any_layer() {
 
 #[test]
 fn items_are_added_counted_and_removed() {
-    let mut engine = converse(
+    let mut engine = play(
         "CF.COUNT k a => :0
         CF.DEL k a => -Not found
         CF.ADD k a => :1
@@ -63,7 +63,7 @@ fn items_are_added_counted_and_removed() {
 
 #[test]
 fn a_filter_that_cannot_grow_says_so() {
-    let mut engine = converse(
+    let mut engine = play(
         "CF.RESERVE fixed 2 BUCKETSIZE 1 EXPANSION 0 => +OK
         CF.RESERVE fixed 4 => -ERR item exists
         3 CF.INSERT fixed ITEMS a a a => *3 #t #t :-1
@@ -76,7 +76,7 @@ fn a_filter_that_cannot_grow_says_so() {
 
 #[test]
 fn bad_arguments_create_nothing() {
-    converse(
+    play(
         "CF.RESERVE k x => -Bad capacity
         CF.RESERVE k 7 BUCKETSIZE 4 => -Capacity must be in the range [2 * BUCKETSIZE, 1073741824]
         CF.RESERVE k 1073741824 => -ERR the value would be larger than 512 MB

@@ -22,7 +22,7 @@ pub(crate) const MAX_EXPANSION: u64 = 1 << 15;
 /// All of a filter but its layers.
 pub(crate) trait Shape: Copy + Send + 'static {
     const TYPE: &'static Type;
-    /// Starts the first chunk, and names its layout.
+    /// The bytes that start the first chunk, and name its layout.
     const SIGNATURE: &'static [u8];
     /// The data that comes with the end of the chunks.
     const LAST_CHUNK: Option<&'static [u8]>;
@@ -33,7 +33,8 @@ pub(crate) trait Shape: Copy + Send + 'static {
     /// `None` if the numbers run out, or one is out of range.
     fn from_numbers(next: impl FnMut() -> Option<u64>) -> Option<Self>;
 
-    /// In bytes, and never zero. `None` if the filter may not have so many layers.
+    /// A layer's size in bytes, which is never zero. `None` if the filter may not have so many
+    /// layers.
     fn layer_size(&self, index: usize) -> Option<u64>;
 
     fn layer_contains(&self, index: usize, layer: &[u8], hash: Hash) -> bool;
@@ -49,7 +50,7 @@ pub(crate) trait Shape: Copy + Send + 'static {
         (0..count).map(size).collect::<Option<_>>().filter(|_| count > 0)
     }
 
-    /// For a shape that a client has asked for.
+    /// Checks a shape that a client has asked for against the limits.
     fn checked(self) -> Outcome<Self> {
         let fits = self.layer_size(0).is_some_and(|size| size <= MAX_BYTES as u64);
         if fits { Ok(self) } else { Err(TOO_LARGE) }
@@ -59,7 +60,7 @@ pub(crate) trait Shape: Copy + Send + 'static {
 #[derive(Clone)]
 pub(crate) struct Filter<S> {
     pub(crate) shape: S,
-    /// The oldest first. There is at least one.
+    /// The layers, oldest first. There is at least one layer.
     pub(crate) layers: Vec<Box<[u8]>>,
 }
 
@@ -79,12 +80,12 @@ impl<S: Shape> Filter<S> {
     }
 
     pub(crate) fn contains(&self, hash: Hash) -> bool {
-        // The newest layer is the largest, so the likeliest.
+        // The newest layer is the largest, so the likeliest to have the item.
         let mut layers = self.layers.iter().enumerate().rev();
         layers.any(|(index, layer)| self.shape.layer_contains(index, layer, hash))
     }
 
-    /// As the INFO commands show it.
+    /// The filter's size, as BF.INFO and CF.INFO show it.
     pub(crate) fn size(&self) -> u64 {
         (size_of::<Self>() + self.memory_usage()) as u64
     }
@@ -130,8 +131,8 @@ impl<S: Shape> Value for Filter<S> {
     }
 }
 
-/// Has `add` work on the filter at `key` and say whether it changed it. A missing filter gets
-/// `shape`, and is an error without one.
+/// Has `add` work on the filter at `key` and say whether the filter changed. A missing filter gets
+/// `shape`, and is an error if there is no `shape`.
 pub(crate) fn add_to<S: Shape>(
     ctx: &mut Context,
     key: &[u8],

@@ -49,7 +49,7 @@ impl Cell {
 }
 
 fn fingerprint(hash: Hash) -> u32 {
-    // The rows use the first numbers.
+    // The rows use the first numbers of the hash's sequence, so the fingerprint takes the last.
     hash.number(u64::MAX) as u32
 }
 
@@ -74,7 +74,8 @@ impl Decay {
         (power * u64::MAX as f64) as u64
     }
 
-    /// What becomes of another item's cell after `attempts` occurrences of this one.
+    /// What becomes of another item's cell after `attempts` occurrences of the item with
+    /// `fingerprint`.
     fn contest(&mut self, mut cell: Cell, fingerprint: u32, attempts: u32) -> Cell {
         let mut chance = self.chance(cell.count);
         for left in (1..=attempts).rev() {
@@ -106,7 +107,7 @@ impl TopK {
         Self { grid: Grid::new(dimensions), decay, leaders: Leaders::new(k) }
     }
 
-    /// Gives the item that this one has pushed out of the list.
+    /// Counts an item, and gives the item that it has pushed out of the list, if any.
     fn add(&mut self, item: &[u8], increment: u32) -> Option<Arc<[u8]>> {
         let hash = Hash::of(item);
         let (fingerprint, mut estimate) = (fingerprint(hash), 0);

@@ -1,5 +1,5 @@
 use super::*;
-use crate::tests::{converse, skewed_stream};
+use crate::tests::{play, skewed_stream};
 
 #[test]
 fn the_most_frequent_items_are_found_with_close_counts() {
@@ -36,7 +36,7 @@ fn an_increment_does_what_as_many_additions_do_to_a_cell() {
 
 #[test]
 fn frequent_items_push_others_out() {
-    converse(
+    play(
         "TOPK.RESERVE k 2 1000 4 0.925 => +OK
         TOPK.RESERVE k 2 => -TopK: key already exists
         TOPK.LIST k => *0
@@ -57,7 +57,7 @@ fn frequent_items_push_others_out() {
 
 #[test]
 fn bad_arguments_create_nothing() {
-    converse(
+    play(
         "TOPK.RESERVE k 0 => -TopK: invalid k
         TOPK.RESERVE k 1 8 => -ERR wrong number of arguments for 'topk.reserve' command
         TOPK.RESERVE k 1 0 1 0.9 => -TopK: invalid width
