@@ -5,7 +5,7 @@
 //! ```
 //!
 //! A 12-byte key with a 16-byte value takes 32 bytes, and reading it costs one cache miss.
-//! The header fixes the layout. The note is the owner's: a mark, and a stamp of 15 bits.
+//! The header fixes the layout. The note is the owner's: a mark, and an LRU field of 15 bits.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
@@ -56,6 +56,7 @@ unsafe impl<V: Sync> Sync for Record<V> {}
 struct Header {
     /// The flags, and below them the key's length, or [`LONG_KEY`] when that follows the note.
     flags: u8,
+    /// An object has no use for this, so there it holds the owner's [tag](Record::is_tagged).
     inline_len: u8,
 }
 
@@ -69,7 +70,7 @@ impl Header {
 const HAS_OBJECT: u8 = 1 << 7;
 const HAS_EXPIRY: u8 = 1 << 6;
 const LONG_KEY: u8 = HAS_EXPIRY - 1;
-/// The note's top bit. The rest is the stamp.
+/// The note's top bit. The rest is the LRU field.
 const IS_MARKED: u16 = 1 << 15;
 const HEADER_LEN: usize = size_of::<Header>() + size_of::<AtomicU16>();
 const LONG_HEADER_LEN: usize = HEADER_LEN + size_of::<u32>();
@@ -248,6 +249,23 @@ impl<V> Record<V> {
         unsafe { self.start.add(size_of::<Header>()).cast().as_ref() }
     }
 
+    /// A second bit for the owner's use, which only a record with an object has room for. New,
+    /// cloned and renamed records are not tagged.
+    #[inline]
+    pub fn is_tagged(&self) -> bool {
+        self.has(HAS_OBJECT) & (self.header().inline_len != 0)
+    }
+
+    /// Does nothing to a record with inline bytes.
+    #[inline]
+    pub fn set_tagged(&mut self, tagged: bool) {
+        if self.has(HAS_OBJECT) {
+            let header = Header { inline_len: tagged.into(), ..self.header() };
+            // SAFETY: `self` is borrowed exclusively, and an object's layout ignores `inline_len`.
+            unsafe { self.start.cast().write(header) }
+        }
+    }
+
     /// One bit for the owner's own use. New, cloned and renamed records are not marked.
     #[inline]
     pub fn is_marked(&self) -> bool {
@@ -265,7 +283,7 @@ impl<V> Record<V> {
         self.note().load(Relaxed) & !IS_MARKED
     }
 
-    /// Takes a shared reference, so that a read can leave its stamp.
+    /// Takes a shared reference, so that a read can update the LRU field.
     #[inline]
     pub fn set_lru(&self, lru: u16) {
         let note = self.note();

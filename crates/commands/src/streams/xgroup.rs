@@ -60,7 +60,7 @@ pub(super) fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         return Err(Error::new("BUSYGROUP Consumer Group name already exists"));
     }
     let group = Group::new(start, options.entries_read_of(&stream.entries));
-    ctx.refile(key, |stream: &mut Stream| stream.groups.insert(name.into(), group))?;
+    ctx.reindex(key, |stream: &mut Stream| stream.groups.insert(name.into(), group))?;
     if is_new {
         ctx.changed(key, Events::STREAM, "xgroup-create");
     } else {
@@ -86,7 +86,7 @@ pub(super) fn setid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 
 pub(super) fn destroy(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let key = args[2];
-    let removed = ctx.refile(key, |stream: &mut Stream| stream.groups.remove(args[3]))?;
+    let removed = ctx.reindex(key, |stream: &mut Stream| stream.groups.remove(args[3]))?;
     let existed = removed.ok_or(NO_KEY)?.is_some();
     if existed {
         changed_quietly(ctx, key, "xgroup-destroy");

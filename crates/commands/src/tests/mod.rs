@@ -3,6 +3,7 @@
 mod dump;
 mod expiry;
 mod modules;
+mod observer;
 mod rdb;
 mod secrets;
 

@@ -18,9 +18,19 @@ pub(super) enum Change {
     Logged,
 }
 
+/// Work that a lookup could not do, because it had only a shared reference or was lending an item.
 pub(super) enum Seen {
     Expired(DbKey),
     Miss(DbKey),
+    /// An item that observers cover was lent to be edited.
+    Edit(DbKey),
+}
+
+impl Seen {
+    #[cold]
+    pub(super) fn note_edit(seen: &mut Vec<Self>, db: u16, key: &[u8]) {
+        seen.push(Self::Edit((db, key.into())));
+    }
 }
 
 /// Takes the commands that repeat a write.
@@ -210,7 +220,8 @@ impl Context<'_> {
         clients.len()
     }
 
-    /// Removes the expired keys that lookups came across, and announces their misses.
+    /// Removes the expired keys that lookups came across, announces their misses, and reports
+    /// edits to observers. Every call ends with this.
     #[inline]
     pub(super) fn act_on_seen(&mut self) {
         if !self.seen.get_mut().is_empty() {
@@ -223,6 +234,8 @@ impl Context<'_> {
         for seen in self.seen.take() {
             match seen {
                 Seen::Expired((db, key)) => self.in_database(db, |ctx| _ = ctx.entry(&key)),
+                Seen::Edit((db, key)) => self
+                    .in_database(db, |ctx| ctx.database(ctx.locate(&key)).keys.report_edit(&key)),
                 Seen::Miss((db, key)) => {
                     self.in_database(db, |ctx| ctx.notify(&key, Events::KEY_MISS, "keymiss"))
                 }

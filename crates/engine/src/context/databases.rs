@@ -12,7 +12,7 @@ impl Context<'_> {
 }
 
 impl GlobalContext<'_, '_> {
-    /// Watchers and waiters stay with their database's number.
+    /// Watchers and waiters stay with their database's number. Observers move with their keys.
     pub(crate) fn swap(&mut self, first: u16, second: u16) {
         for shard in (0..self.shards.len()).filter(|_| first != second) {
             let moved = self.replace_keys(shard, first, Keys::default());
@@ -26,7 +26,8 @@ impl GlobalContext<'_, '_> {
         let mut removed = 0;
         for shard in 0..self.shards.len() {
             if !self.shards[shard].keys(db).table().is_empty() {
-                let mut old = self.replace_keys(shard, db, Keys::default());
+                let emptied = self.shards[shard].keys(db).emptied();
+                let mut old = self.replace_keys(shard, db, emptied);
                 removed += old.table().len();
                 self.free_c_module_values(&mut old);
                 if old.is_being_saved() {

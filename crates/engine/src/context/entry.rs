@@ -3,7 +3,7 @@
 use slotwise_collections::{EntryRef, Hash};
 use slotwise_config::Events;
 
-use super::Context;
+use super::{Context, Seen};
 use crate::Outcome;
 use crate::keyspace::{Expiring, Item, Keys, Value};
 
@@ -84,6 +84,15 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// The borrow of the item ends before the next `act_on_seen`, which tells the item's observers.
+    #[inline]
+    fn edit(&mut self, shard: usize, entry_ref: EntryRef) -> &mut Item {
+        let (db, seen) = (self.caller.db, self.seen.get_mut());
+        let keys = &mut self.shards[shard].databases[usize::from(db)].keys;
+        keys.edit(entry_ref, |key| Seen::note_edit(seen, db, key))
+    }
+
+    /// Drops an item, on another thread if its value is large.
     #[inline]
     pub fn dispose(&self, item: Item) {
         if item.value().is_some_and(|value| value.free_effort() > MAX_INLINE_FREE_EFFORT) {
@@ -100,7 +109,7 @@ impl<'c> Entry<'c, '_> {
 
     #[inline]
     pub(crate) fn into_item(self) -> Option<&'c mut Item> {
-        self.entry_ref.ok().map(|entry_ref| self.ctx.database(self.shard).keys.item_mut(entry_ref))
+        self.entry_ref.ok().map(|entry_ref| self.ctx.edit(self.shard, entry_ref))
     }
 
     #[inline]
@@ -109,7 +118,7 @@ impl<'c> Entry<'c, '_> {
             Ok(entry_ref) => entry_ref,
             Err(hash) => self.create(hash, Item::object(self.key, create(), None)),
         };
-        self.ctx.database(self.shard).keys.item_mut(entry_ref).get_mut()
+        self.ctx.edit(self.shard, entry_ref).get_mut()
     }
 
     /// Puts a new value, of any type, in place of whatever was there. The item must have this key.
@@ -159,9 +168,9 @@ impl<'c> Entry<'c, '_> {
     }
 
     /// Makes a change that may alter the value's [terms](Value::terms).
-    pub(super) fn refile<R>(mut self, change: impl FnOnce(&mut Item) -> R) -> Option<R> {
+    pub(super) fn reindex<R>(mut self, change: impl FnOnce(&mut Item) -> R) -> Option<R> {
         let entry_ref = self.entry_ref.ok()?;
-        Some(self.keys().refile(entry_ref, change))
+        Some(self.keys().reindex(entry_ref, change))
     }
 
     /// Takes the item out, to be moved elsewhere or [disposed](Context::dispose) of.
@@ -191,8 +200,7 @@ impl<'c> Entry<'c, '_> {
     #[inline(always)]
     fn overwrite_in_place(&mut self, bytes: &[u8]) -> Option<Option<u64>> {
         let entry_ref = self.entry_ref.ok()?;
-        let item = self.keys().item_mut(entry_ref);
-        item.overwrite_in_place(bytes).then(|| item.expiry())
+        self.keys().overwrite_string(entry_ref, bytes).map(Item::expiry)
     }
 
     #[inline]

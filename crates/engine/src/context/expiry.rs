@@ -77,6 +77,7 @@ impl Context<'_> {
             Some((_, attend)) if !self.has_expired(item) => {
                 let key = item.key().to_vec();
                 self.untouched(|ctx| attend(ctx, &key, budget));
+                self.act_on_seen();
                 self.change = Change::None;
                 *budget = budget.saturating_sub(VISIT_COST);
             }
@@ -127,9 +128,9 @@ impl DispatchContext<'_> {
         for database in &mut self.shards[shard].databases {
             database.keys.age_lru_clocks(clock);
         }
-        let has_more_to_untrack = self.limit_tracking_table(shard);
+        let has_more = self.limit_tracking_table(shard) | self.backfill_observers(shard);
         if self.began_paused || self.shared.status.skips_active_expiry {
-            return has_more_to_untrack;
+            return has_more;
         }
         let databases = self.shards[shard].databases.len();
         for _ in 0..databases {
@@ -142,6 +143,6 @@ impl DispatchContext<'_> {
                 return true;
             }
         }
-        has_more_to_untrack
+        has_more
     }
 }

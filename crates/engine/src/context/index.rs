@@ -1,27 +1,61 @@
-//! Finding keys by the [terms](crate::keyspace::Value::terms) of their values.
+//! Indexes: [write observers](Observer), and finding keys by the [terms](Value::terms) of their values.
 
-use super::Context;
+use super::{Context, GlobalContext};
 use crate::Outcome;
-use crate::keyspace::{Item, Value};
+use crate::keyspace::{Item, Observer, Value};
+
+/// The work of one cron round's backfill: this many buckets, or fewer that hold covered keys.
+const BACKFILL_BUDGET: usize = 1024;
 
 impl Context<'_> {
-    /// The live items under `term`, in the selected database on the held shards. This is no use of them.
-    pub(crate) fn filed_under<'c>(&'c self, term: &[u8]) -> impl Iterator<Item = &'c Item> {
-        let tables = self.shards().map(|shard| shard.keys(self.caller.db));
-        tables.flat_map(|keys| keys.filed_under(term, b"")).filter(|item| self.is_live(item))
+    /// The selected database's observers of type `T`, on the held shards. An observer still has
+    /// the keys that have expired and are not yet removed, so check each result.
+    pub fn observers<T: Observer>(&self) -> impl Iterator<Item = &T> {
+        self.shards().flat_map(|shard| shard.keys(self.caller.db).observers.of_type())
     }
 
-    /// At least as many as [`filed_under`](Self::filed_under) would find, told without looking at them.
+    /// Reports some existing keys to a held shard's new observers. True if more keys are left.
+    pub(super) fn backfill_observers(&mut self, shard: usize) -> bool {
+        let mut budget = BACKFILL_BUDGET;
+        self.shards[shard].databases.iter_mut().any(|database| database.keys.backfill(&mut budget))
+    }
+
+    /// The live items that have `term`, in the selected database on the held shards. Their LRU
+    /// clocks are not touched.
+    pub(crate) fn items_with_term<'c>(&'c self, term: &[u8]) -> impl Iterator<Item = &'c Item> {
+        let tables = self.shards().map(|shard| shard.keys(self.caller.db));
+        tables.flat_map(|keys| keys.with_term(term, b"")).filter(|item| self.is_live(item))
+    }
+
+    /// How many keys have `term`, expired ones included. No key is looked at.
     pub fn count_filed_under(&self, term: &[u8]) -> usize {
-        self.shards().map(|shard| shard.keys(self.caller.db).count_filed_under(term)).sum()
+        self.shards().map(|shard| shard.keys(self.caller.db).count_with_term(term)).sum()
     }
 
     /// Makes a change that may alter a value's terms. `None` if the key does not exist.
-    pub fn refile<T: Value, R>(
+    pub fn reindex<T: Value, R>(
         &mut self,
         key: &[u8],
         change: impl FnOnce(&mut T) -> R,
     ) -> Outcome<Option<R>> {
-        self.entry(key).refile(|item| item.get_mut().map(change)).transpose()
+        self.entry(key).reindex(|item| item.get_mut().map(change)).transpose()
+    }
+}
+
+impl GlobalContext<'_, '_> {
+    /// Gives the selected database an observer from `create` on each shard. Keys that exist already
+    /// are reported in short steps in the background, until [`Observer::backfilled`].
+    pub fn attach_observers<T: Observer>(&mut self, mut create: impl FnMut() -> T) {
+        for shard in 0..self.shards.len() {
+            self.database(shard).keys.observers.attach(Box::new(create()));
+        }
+    }
+
+    /// Drops, on another thread, the selected database's observers for which `which` is true.
+    pub fn detach_observers<T: Observer>(&mut self, mut which: impl FnMut(&T) -> bool) {
+        for shard in 0..self.shards.len() {
+            let detached = self.database(shard).keys.observers.detach(&mut which);
+            self.server.platform.dispose(detached);
+        }
     }
 }

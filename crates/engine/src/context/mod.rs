@@ -2,7 +2,7 @@
 //!
 //! - `views`: the further powers of the dispatcher, and of code that holds all shards.
 //! - `lookup`, `entry`: reading and writing keys. Expired keys look absent.
-//! - `index`, `links`: finding keys by their values, and values that name other keys.
+//! - `index`, `links`: observers, finding keys by their values, and values that name other keys.
 //! - `lookahead`: prefetching the keys of the commands to come.
 //! - `changes`: what a handler reports after a write, and the effects that follow from it.
 //! - `blocking`, `watching`: clients who wait for keys or watch them.

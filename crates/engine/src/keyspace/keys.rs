@@ -3,19 +3,20 @@ use std::sync::Arc;
 
 use slotwise_collections::{EntryRef, Hash, Table};
 
-use super::index::TermIndex;
 use super::local_deadlines::{Expiring, LocalDeadlines};
 use super::lru::AGEING_SECONDS;
+use super::observer::Observers;
 use super::snapshot::{SnapshotCursor, SnapshotSink};
 use super::{Item, LruClock};
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
 ///
-/// Every change to an item goes through here, so a snapshot in progress can save the item first.
+/// Every change to an item goes through here, so a snapshot in progress can save the item first,
+/// and the observers that cover the item hear of the change.
 #[derive(Default)]
 pub(crate) struct Keys {
     table: Table<Item>,
-    index: TermIndex,
+    pub(crate) observers: Observers,
     expiring: usize,
     expiry_sum: u128,
     /// Of keys and of parts of values, since upkeep last asked.
@@ -28,6 +29,11 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
+    /// What takes this table's place at a flush.
+    pub(crate) fn emptied(&self) -> Self {
+        Self { observers: self.observers.emptied(), ..Self::default() }
+    }
+
     /// Holds expired keys too, until something removes them.
     #[inline]
     pub(crate) fn table(&self) -> &Table<Item> {
@@ -39,27 +45,50 @@ impl Keys {
         (self.expiring, self.expiry_sum)
     }
 
+    /// Lends an item to be edited in place. If observers cover the item, `on_covered` gets its key,
+    /// which must be passed to [`report_edit`](Self::report_edit) once the edit is done.
     #[inline]
-    pub(crate) fn item_mut(&mut self, entry_ref: EntryRef) -> &mut Item {
+    pub(crate) fn edit(
+        &mut self,
+        entry_ref: EntryRef,
+        on_covered: impl FnOnce(&[u8]),
+    ) -> &mut Item {
         self.preserve(entry_ref);
-        &mut self.table[entry_ref]
+        let item = &mut self.table[entry_ref];
+        if self.observers.follows_edits_of(item) {
+            on_covered(item.key());
+        }
+        item
+    }
+
+    pub(crate) fn report_edit(&mut self, key: &[u8]) {
+        if let Some(item) = self.table.get(key) {
+            self.observers.edited(item);
+        }
+    }
+
+    /// If the item is a string as long as `bytes`, overwrites the string and returns the item.
+    #[inline]
+    pub(crate) fn overwrite_string(&mut self, entry_ref: EntryRef, bytes: &[u8]) -> Option<&Item> {
+        let item = self.item_mut(entry_ref);
+        item.overwrite_in_place(bytes).then_some(item)
     }
 
     #[inline]
-    pub(crate) fn insert(&mut self, hash: Hash, item: Item) -> EntryRef {
+    pub(crate) fn insert(&mut self, hash: Hash, mut item: Item) -> EntryRef {
         self.recount(None, item.expiry());
-        self.index.add(&item);
+        self.observers.added(&mut item);
         let entry_ref = self.table.insert_new(hash, item);
         self.exclude(entry_ref);
         entry_ref
     }
 
     #[inline]
-    pub(crate) fn replace(&mut self, entry_ref: EntryRef, item: Item) -> Item {
+    pub(crate) fn replace(&mut self, entry_ref: EntryRef, mut item: Item) -> Item {
         item.set_lru(self.table[entry_ref].lru());
         self.recount(self.table[entry_ref].expiry(), item.expiry());
-        self.index.remove(&self.table[entry_ref]);
-        self.index.add(&item);
+        self.observers.removed(&self.table[entry_ref]);
+        self.observers.added(&mut item);
         self.preserve(entry_ref);
         let old = self.table.replace(entry_ref, item);
         self.exclude(entry_ref);
@@ -68,7 +97,7 @@ impl Keys {
 
     pub(crate) fn remove(&mut self, entry_ref: EntryRef) -> Item {
         self.recount(self.table[entry_ref].expiry(), None);
-        self.index.remove(&self.table[entry_ref]);
+        self.observers.removed(&self.table[entry_ref]);
         if let Some(local) = &mut self.local {
             for what in [Expiring::Key, Expiring::Parts] {
                 local.set(self.table[entry_ref].key(), what, None);
@@ -88,37 +117,46 @@ impl Keys {
             self.recount(before, expiry);
             self.item_mut(entry_ref).set_expiry(expiry);
             self.table.note_deadline(entry_ref);
+            self.observers.edited(&self.table[entry_ref]);
         }
     }
 
-    /// In order of their keys, from `first` on. Expired items are included.
-    pub(crate) fn filed_under(
+    /// The items that have `term`, in order of their keys, from `first` on. Expired items are included.
+    pub(crate) fn with_term(
         &self,
         term: &[u8],
         first: &[u8],
     ) -> impl Iterator<Item = &Item> + use<'_> {
-        let keys =
-            self.index.get(term).map(|keys| keys.range::<[u8], _>((Included(first), Unbounded)));
+        let keys = self
+            .observers
+            .terms
+            .get(term)
+            .map(|keys| keys.range::<[u8], _>((Included(first), Unbounded)));
         keys.into_iter().flatten().filter_map(|key| {
             let item = self.table.get(key);
-            debug_assert!(item.is_some(), "terms change only through `refile`");
+            debug_assert!(item.is_some(), "terms change only through `reindex`");
             item
         })
     }
 
-    pub(crate) fn count_filed_under(&self, term: &[u8]) -> usize {
-        self.index.get(term).map_or(0, |keys| keys.len())
+    pub(crate) fn count_with_term(&self, term: &[u8]) -> usize {
+        self.observers.terms.get(term).map_or(0, |keys| keys.len())
     }
 
-    pub(crate) fn refile<R>(
+    pub(crate) fn reindex<R>(
         &mut self,
         entry_ref: EntryRef,
         change: impl FnOnce(&mut Item) -> R,
     ) -> R {
-        self.index.remove(&self.table[entry_ref]);
+        self.observers.removed(&self.table[entry_ref]);
         let result = change(self.item_mut(entry_ref));
-        self.index.add(&self.table[entry_ref]);
+        self.observers.added(&mut self.table[entry_ref]);
         result
+    }
+
+    /// Reports existing keys to new observers, within `budget`. True if more keys are left.
+    pub(crate) fn backfill(&mut self, budget: &mut usize) -> bool {
+        self.observers.backfill(&mut self.table, budget)
     }
 
     pub(crate) fn note_deadline(&mut self, entry_ref: EntryRef, parts: usize) {
@@ -183,6 +221,13 @@ impl Keys {
             snapshot.finish();
         }
         !self.is_being_saved()
+    }
+
+    /// The caller must tell the observers itself.
+    #[inline]
+    fn item_mut(&mut self, entry_ref: EntryRef) -> &mut Item {
+        self.preserve(entry_ref);
+        &mut self.table[entry_ref]
     }
 
     #[inline]

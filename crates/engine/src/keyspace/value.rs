@@ -41,8 +41,8 @@ pub trait Value: Any + Send + Save + Recreate {
         None
     }
 
-    /// Reports the terms under which [`Context::filed_under`] finds it. They may change only
-    /// within [`Context::refile`].
+    /// Reports the terms by which the term index finds the value. They may change only within
+    /// [`Context::reindex`].
     fn terms(&self, _visit: &mut dyn FnMut(&[u8])) {}
 
     /// Reports the other keys that it [links](crate::links) to.
@@ -147,6 +147,16 @@ impl Item {
         self.0.set_marked(marked);
     }
 
+    /// Whether an [`Observer`](super::Observer) covers the item, or one did that is now detached.
+    #[inline]
+    pub(super) fn is_covered(&self) -> bool {
+        self.0.is_tagged()
+    }
+
+    pub(super) fn set_covered(&mut self, covered: bool) {
+        self.0.set_tagged(covered);
+    }
+
     #[inline]
     pub(crate) fn lru(&self) -> Lru {
         Lru(self.0.lru())
@@ -203,7 +213,7 @@ impl Item {
 
     /// Overwrites a string with one of the same length, if that is what this is.
     #[inline]
-    pub(crate) fn overwrite_in_place(&mut self, bytes: &[u8]) -> bool {
+    pub(super) fn overwrite_in_place(&mut self, bytes: &[u8]) -> bool {
         let old = if bytes.len() <= MAX_INLINE_LEN {
             self.0.inline_mut()
         } else {

@@ -115,7 +115,7 @@ fn groups_after<'a>(ctx: &'a Context, cursor: Option<&'a Name>) -> impl Iterator
     (cursor.map_or(0, |cursor| cursor.db)..ctx.settings().databases).flat_map(move |db| {
         let cursor = cursor.filter(|cursor| cursor.db == db);
         let first = cursor.map_or(&[][..], |cursor| &cursor.stream);
-        let items = shard.keys(db).filed_under(Stream::HAS_GROUPS, first);
+        let items = shard.keys(db).with_term(Stream::HAS_GROUPS, first);
         let streams = items.filter_map(|item| Some((item, item.get::<Stream>().ok()?)));
         streams.flat_map(move |(item, stream)| {
             let (key, is_expired) = (item.key(), item.is_expired(expiry_clock));

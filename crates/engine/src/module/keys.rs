@@ -58,6 +58,13 @@ impl<T: Value> Recreate for Stored<T> {
     }
 }
 
+impl keyspace::Item {
+    /// The module's value, if the item holds a `T`. An [`Observer`](keyspace::Observer) reads values so.
+    pub fn module_value<T: Value>(&self) -> Option<&T> {
+        self.get::<Stored<T>>().ok().map(|stored| &stored.0)
+    }
+}
+
 /// A key that holds anything but a `T` gives the WRONGTYPE error. The running command must have
 /// declared the key.
 impl Context<'_> {
@@ -78,8 +85,7 @@ impl Context<'_> {
         &'c self,
         term: &[u8],
     ) -> impl Iterator<Item = (&'c [u8], &'c T)> {
-        self.filed_under(term)
-            .filter_map(|item| Some((item.key(), &item.get::<Stored<T>>().ok()?.0)))
+        self.items_with_term(term).filter_map(|item| Some((item.key(), item.module_value()?)))
     }
 
     /// Makes a change that may alter a value's terms. `None` if the key does not exist.
@@ -88,7 +94,7 @@ impl Context<'_> {
         key: &[u8],
         change: impl FnOnce(&mut T) -> R,
     ) -> Outcome<Option<R>> {
-        self.refile(key, |stored: &mut Stored<T>| change(&mut stored.0))
+        self.reindex(key, |stored: &mut Stored<T>| change(&mut stored.0))
     }
 
     /// A module's value, to be changed.
