@@ -54,7 +54,7 @@ pub trait Platform: Send + Sync {
     fn reconfigure(&self, settings: &Settings);
 
     /// Sends a request to another server and waits for its replies, which it adds to `replies`
-    /// without their line ends. By default there is no network.
+    /// with their line ends. By default there is no network.
     fn exchange(&self, _: Exchange, _replies: &mut Vec<Vec<u8>>) -> Result<(), Interruption> {
         Err(Interruption::Addressing)
     }

@@ -33,8 +33,9 @@ fn send(mut stream: &TcpStream, exchange: &Exchange) -> io::Result<()> {
     stream.write_all(exchange.request)
 }
 
+/// A whole line, with its CRLF.
 fn read_line(input: &mut impl BufRead) -> Option<Vec<u8>> {
     let mut line = Vec::new();
     input.take(MAX_REPLY_LEN).read_until(b'\n', &mut line).ok()?;
-    line.strip_suffix(b"\r\n").map(Vec::from)
+    line.ends_with(b"\r\n").then_some(line)
 }

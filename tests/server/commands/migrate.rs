@@ -97,6 +97,21 @@ fn a_broken_connection_keeps_the_keys_not_yet_accepted() {
 }
 
 #[test]
+fn a_reply_that_is_no_status_keeps_the_key() {
+    let (_source, mut client) = source();
+    let huge = i64::MAX;
+    for line in [":1", "$-1", "*1", &format!("*{huge}"), &format!("${huge}"), "HTTP/1.1 400"] {
+        let mut stream = intercept(&mut client, "a 0 20000");
+        stream.write_all(format!("+OK\r\n{line}\r\n").as_bytes()).unwrap();
+        assert_eq!(
+            client.read().to_string(),
+            error(&format!("ERR Target instance replied with error: {line}"))
+        );
+        assert_eq!(client.call(&["GET", "a"]).text(), "a");
+    }
+}
+
+#[test]
 fn a_silent_target_times_out() {
     let (_source, mut client) = source();
     let _stream = intercept(&mut client, "a 0 50");

@@ -4,6 +4,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use redis_protocol::resp2::decode::decode_range;
+use redis_protocol::resp2::types::RangeFrame;
 use slotwise_engine::args::{follows, integer, keyword};
 use slotwise_engine::{Args, Context, Error, Exchange, Interruption, Outcome, rdb};
 use slotwise_resp::Reply;
@@ -80,15 +82,14 @@ pub(super) fn migrate(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         replies: preliminaries + keys.len(),
     };
     let ending = ctx.server().platform.exchange(exchange, &mut answers);
+    let answers: Vec<_> = answers.iter().map(|line| decode_answer(line)).collect();
 
     // If SELECT failed, the keys may have arrived, but not where they were meant to.
-    let is_ok = |answer: &Vec<u8>| answer.starts_with(b"+");
-    if !options.copy && answers.iter().take(preliminaries).all(is_ok) {
+    if !options.copy && answers.iter().take(preliminaries).all(Result::is_ok) {
         let outcomes = keys.into_iter().zip(answers.iter().skip(preliminaries));
-        delete(ctx, outcomes.filter_map(|(key, answer)| is_ok(answer).then_some(key)));
+        delete(ctx, outcomes.filter_map(|(key, answer)| answer.is_ok().then_some(key)));
     }
-    if let Some(refusal) = answers.iter().find(|answer| !is_ok(answer)) {
-        let text = refusal.strip_prefix(b"-").unwrap_or(refusal);
+    if let Some(text) = answers.iter().find_map(|answer| answer.err()) {
         return Err(Error::join(&[b"ERR Target instance replied with error: ", text]));
     }
     ending.map_err(|interruption| {
@@ -100,6 +101,16 @@ pub(super) fn migrate(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     })?;
     reply.ok();
     Ok(())
+}
+
+/// A status is success, and any other reply is a refusal with the given text. The decoder recurses
+/// without a limit, so it must never get more than one line.
+fn decode_answer(line: &[u8]) -> Result<(), &[u8]> {
+    match decode_range(line) {
+        Ok(Some((RangeFrame::SimpleString(_), _))) => Ok(()),
+        Ok(Some((RangeFrame::Error((start, end)), _))) => Err(&line[start..end]),
+        _ => Err(line.strip_suffix(b"\r\n").unwrap_or(line)),
+    }
 }
 
 /// False if the key does not exist.
