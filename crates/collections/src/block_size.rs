@@ -1,4 +1,5 @@
-/// The most that the allocator serves from a size class. Beyond it, it counts in pages.
+/// The most that the allocator serves from a size class. Beyond this size, the allocator counts in
+/// pages.
 pub const MAX_CLASS_SIZE: usize = 64 * 1024;
 
 /// `.cargo/config.toml` asks for the finer classes, but `cargo install --git` does not read it.

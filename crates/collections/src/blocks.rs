@@ -20,7 +20,7 @@ pub(crate) struct Blocks<T, const LEN: usize, const COUNT: usize> {
     starts: [NonNull<T>; COUNT],
 }
 
-// SAFETY: it owns its items, as boxes would.
+// SAFETY: `Blocks` owns its items, as boxes would.
 unsafe impl<T: Send, const LEN: usize, const COUNT: usize> Send for Blocks<T, LEN, COUNT> {}
 // SAFETY: as above.
 unsafe impl<T: Sync, const LEN: usize, const COUNT: usize> Sync for Blocks<T, LEN, COUNT> {}
@@ -51,7 +51,7 @@ impl<T, const LEN: usize, const COUNT: usize> Blocks<T, LEN, COUNT> {
         self.len
     }
 
-    /// Within a block if `index` is below the length.
+    /// An item's address, which is within a block if `index` is below the length.
     #[inline(always)]
     fn address(&self, index: usize) -> *mut T {
         let block = (index / LEN).min(COUNT - 1);

@@ -1,4 +1,4 @@
-//! LEB128 integers, for the packed forms. They only ever read what they wrote themselves.
+//! LEB128 integers, for the packed forms. The readers only ever see what the writers here wrote.
 
 /// Appends `value` in one to ten bytes.
 #[inline]

@@ -61,7 +61,7 @@ impl LongDouble {
             Category::Zero => return format!("{sign}0"),
             Category::Normal => {}
         }
-        // The library does not round ties to even, so it is asked for every digit. No width
+        // The float crate does not round ties to even, so it is asked for every digit. No width
         // makes it write an exponent.
         let exact = format!("{:1$.EXACT$}", self.0.abs(), 0);
         let (digits, exponent) = exact.split_once('E').expect("an exponent");
@@ -102,7 +102,7 @@ fn without_sign(text: &str) -> &str {
     text.strip_prefix(['+', '-']).unwrap_or(text)
 }
 
-/// The library's grammar is not quite C's, so the text is checked here and then spelled out.
+/// The float crate's grammar is not quite C's, so the text is checked here and then spelled out.
 fn parse_magnitude(text: &str) -> Option<X87DoubleExtended> {
     if matches!(text, "inf" | "infinity") {
         return Some(X87DoubleExtended::INFINITY);
@@ -167,7 +167,7 @@ impl fmt::Display for LongDouble {
         }
         let fraction_bits = X87DoubleExtended::PRECISION as i32 - 1 - self.0.ilogb();
         if fraction_bits <= 0 {
-            // A whole number: given room, the library writes out all of its digits.
+            // A whole number: given room, the float crate writes out all of its digits.
             return write!(out, "{:MAX_TEXT_LEN$.MAX_TEXT_LEN$}", self.0);
         }
         let significand = u128::from(self.0.to_bits() as u64);

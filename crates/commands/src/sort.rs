@@ -76,15 +76,15 @@ fn sort(ctx: &mut Context, args: Args, reply: &mut Reply, may_store: bool) -> Ou
     query.run(ctx, args[1], |value| list.push(End::Back, value.unwrap_or_default(), limit))?;
     reply.count(list.len());
     // With patterns, a replay could break ties another way, or see a field that has expired here.
-    let log_result = query.reads_other_keys();
+    let propagates_result = query.reads_other_keys();
     if list.is_empty() {
-        if ctx.delete(destination) && log_result {
+        if ctx.delete(destination) && propagates_result {
             ctx.log_as(|log| log.command(&[b"DEL", destination]));
         }
         return Ok(());
     }
-    if log_result {
-        // The removal of an expired destination must come first in the log.
+    if propagates_result {
+        // The removal of an expired destination must be propagated first.
         ctx.peek(destination);
         ctx.log_as(|log| {
             let push = [b"RPUSH", destination].into_iter().chain(list.iter(End::Front));
@@ -322,7 +322,7 @@ impl<'a> Query<'a> {
 mod tests {
 
     #[test]
-    fn a_store_that_followed_patterns_is_logged_as_its_result() {
+    fn a_store_that_followed_patterns_is_propagated_as_its_result() {
         let mut engine = crate::tests::engine();
         for command in [
             "RPUSH l 2 1",
@@ -335,7 +335,7 @@ mod tests {
         }
         engine.take_log();
         engine.now += 11;
-        for (command, logged) in [
+        for (command, propagated) in [
             ("SORT l BY h:*->f ALPHA", &[][..]),
             ("SORT l STORE out", &["SORT l STORE out"]),
             ("SORT l GET h:*->f GET # STORE out", &["DEL out", "RPUSH out one 1  2"]),
@@ -344,7 +344,7 @@ mod tests {
             ("SORT l LIMIT 0 0 STORE out", &[]),
         ] {
             engine.run(command);
-            assert_eq!(engine.take_log(), logged, "{command}");
+            assert_eq!(engine.take_log(), propagated, "{command}");
         }
     }
 }

@@ -19,7 +19,7 @@ pub(super) const ENDPOINT_TYPES: Choice<EndpointType> = Choice(&[
 ]);
 
 impl Settings {
-    /// As INFO and HELLO name it.
+    /// The server's mode, as INFO and HELLO name it.
     pub fn mode(&self) -> &'static str {
         if self.cluster_enabled { "cluster" } else { "standalone" }
     }

@@ -14,11 +14,11 @@ pub enum Support {
     Honoured,
     /// Only the value that describes Slotwise is accepted.
     Limited,
-    /// It is remembered, and has no effect.
+    /// The value is remembered, and has no effect.
     Ignored,
 }
 
-/// None of these quotes a value, since that may be a secret.
+/// Why a directive is refused. No error quotes a value, since a value may be a secret.
 #[derive(Debug, PartialEq, Eq)]
 pub enum SettingError {
     Unknown { nearest: Option<&'static str> },
@@ -40,7 +40,7 @@ impl fmt::Display for SettingError {
 impl std::error::Error for SettingError {}
 
 impl Setting {
-    /// Those that CONFIG knows.
+    /// The settings that CONFIG knows.
     pub fn listed() -> impl Iterator<Item = &'static Self> {
         SETTINGS.iter().chain(LIMITED).chain(IGNORED)
     }
@@ -73,12 +73,12 @@ impl Setting {
         self.names[0]
     }
 
-    /// Whether a directive may give it several values.
+    /// Whether a directive may give this setting several values.
     pub fn is_list(&self) -> bool {
         (self.is_list)()
     }
 
-    /// The text that would restore its value.
+    /// The text that would restore this setting's value.
     pub fn value(&self, settings: &Settings) -> String {
         (self.show_exactly)(settings)
     }

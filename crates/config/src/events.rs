@@ -84,7 +84,7 @@ impl Syntax<Events> for EventLetters {
 
     fn show(&self, value: &Events) -> String {
         let mut left = *value;
-        // Beside `A`, Redis leaves these out, although they stay in force.
+        // Beside `A`, Redis leaves these classes out, although they stay in force.
         if left.contains(Events::USUAL) {
             left -= Events::NEW | Events::OVERWRITTEN | Events::TYPE_CHANGED;
         }

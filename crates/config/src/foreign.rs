@@ -1,8 +1,9 @@
 //! Redis's directives that have no counterpart here.
 //!
-//! One is *ignored* if no value could change a reply or weaken a guarantee: it tunes Redis's internals,
-//! or a feature that cannot be turned on. Its value is checked and remembered, so that CONFIG works on
-//! it. Any other is *limited* to the value that describes what Slotwise does, or *refused* outright.
+//! A directive is *ignored* if no value could change a reply or weaken a guarantee: it tunes
+//! Redis's internals, or a feature that cannot be turned on. Its value is checked and remembered,
+//! so that CONFIG works on it. Any other is *limited* to the value that describes what Slotwise
+//! does, or *refused* outright.
 
 use super::syntax::{Bytes, Choice, Integer, Only, Syntax, Text, Words, YesNo};
 use super::{MAX, MAX_INT, Setting, Settings, Support, When};

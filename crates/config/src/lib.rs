@@ -81,13 +81,14 @@ pub enum Allowed {
 pub enum When {
     /// Only when the server starts.
     Start,
-    /// Later too, if `enable-protected-configs` allows: it would let a client overwrite other files.
+    /// Later too, if `enable-protected-configs` allows: the setting would let a client overwrite
+    /// other files.
     Protected,
     Anytime,
 }
 
 pub struct Setting {
-    /// Its name, then any older ones.
+    /// The setting's name, then any older ones.
     pub names: &'static [&'static str],
     pub when: When,
     pub support: Support,
@@ -103,7 +104,8 @@ macro_rules! settings {
         #[derive(Debug, Clone)]
         pub struct Settings {
             ignored: BTreeMap<&'static str, String>,
-            /// The path and arguments of each module in C: those to load, and then those loaded.
+            /// The path and arguments of each C module: at the start the modules to load, and from
+            /// then on the modules that are loaded.
             pub loadmodule: Vec<Vec<Vec<u8>>>,
             /// The words of each `user` line. They are read once the modules' commands are known.
             pub user_lines: Vec<Vec<Vec<u8>>>,
@@ -142,7 +144,7 @@ settings! {
     "port", Start, Integer(0, 65535), pub port: u16 = 6379;
     /// The path of a Unix socket to listen on, or empty for none.
     "unixsocket", Start, Text, pub unixsocket: String = String::new();
-    /// That socket's permissions in octal, or 0 to leave them to the umask.
+    /// The Unix socket's permissions in octal, or 0 to leave them to the umask.
     "unixsocketperm", Start, Permissions, pub unixsocketperm: u32 = 0;
     /// The number of threads, each with one shard. By default, the CPUs that the process may use.
     "shards", Start, Integer(1, MAX_SHARDS as i64), pub shards: usize = 1;
@@ -178,11 +180,11 @@ settings! {
     "tls-port", Start, Integer(0, 65535), pub tls_port: u16 = 0;
     /// The server's certificate, followed by any intermediate ones, in PEM form.
     "tls-cert-file", Anytime, Text, pub tls_cert_file: String = String::new();
-    /// That certificate's private key, in PEM form.
+    /// The private key of `tls-cert-file`, in PEM form.
     "tls-key-file", Anytime, Text, pub tls_key_file: String = String::new();
     /// The authorities that may sign clients' certificates, in PEM form.
     "tls-ca-cert-file", Anytime, Text, pub tls_ca_cert_file: String = String::new();
-    /// A folder of more such files.
+    /// A folder of files like `tls-ca-cert-file`.
     "tls-ca-cert-dir", Anytime, Text, pub tls_ca_cert_dir: String = String::new();
     /// Whether clients need a certificate: `yes`, `no`, or `optional` to check it if they have one.
     "tls-auth-clients", Anytime, Choice(&[
@@ -200,9 +202,9 @@ settings! {
     "tls-handshake-timeout", Anytime, Integer(1, MAX_INT), pub tls_handshake_timeout: u64 = 10_000;
     /// Whether a replica reaches its primary over TLS.
     "tls-replication", Anytime, YesNo, pub tls_replication: bool = false;
-    /// The certificate that it shows there, or empty for `tls-cert-file`.
+    /// The certificate that a replica shows its primary, or empty for `tls-cert-file`.
     "tls-client-cert-file", Anytime, Text, pub tls_client_cert_file: String = String::new();
-    /// That certificate's private key.
+    /// The private key of `tls-client-cert-file`.
     "tls-client-key-file", Anytime, Text, pub tls_client_key_file: String = String::new();
 
     /// Whether clients on other machines are turned away while the default user has no password.
@@ -227,16 +229,16 @@ settings! {
     "stop-writes-on-bgsave-error", Anytime, YesNo, pub stop_writes_on_bgsave_error: bool = true;
     /// The options of SHUTDOWN that SIGTERM stands for: `default`, or some of `save`, `nosave`, `now` and `force`.
     "shutdown-on-sigterm", Anytime, ShutdownWords, pub shutdown_on_sigterm: Shutdown = Shutdown::empty();
-    /// The same for SIGINT.
+    /// As `shutdown-on-sigterm`, for SIGINT.
     "shutdown-on-sigint", Anytime, ShutdownWords, pub shutdown_on_sigint: Shutdown = Shutdown::empty();
     /// The seconds for which a server that stops waits for its replicas to catch up.
     "shutdown-timeout", Anytime, Integer(0, MAX_INT), pub shutdown_timeout: u64 = 10;
 
-    /// The host and port of the server to copy, or `no one`. REPLICAOF changes it later.
+    /// The host and port of the primary to replicate, or `no one`. REPLICAOF changes it later.
     "replicaof" | "slaveof", Start, HostAndPort, pub replicaof: Option<Primary> = None;
     /// The password with which a replica logs in to its primary, or empty for none.
     "masterauth", Anytime, Text, pub masterauth: String = String::new();
-    /// The user for that password, or empty for the default one.
+    /// The user for `masterauth`, or empty for the default one.
     "masteruser", Anytime, Text, pub masteruser: String = String::new();
     /// Whether a replica refuses its clients' writes.
     "replica-read-only" | "slave-read-only", Anytime, YesNo, pub replica_read_only: bool = true;
@@ -244,13 +246,13 @@ settings! {
     "replica-serve-stale-data" | "slave-serve-stale-data", Anytime, YesNo, pub replica_serve_stale_data: bool = true;
     /// Whether a replica leaves eviction to its primary.
     "replica-ignore-maxmemory" | "slave-ignore-maxmemory", Anytime, YesNo, pub replica_ignore_maxmemory: bool = true;
-    /// Sentinel promotes the replica with the lowest of these, and never one with 0.
+    /// Sentinel promotes the replica with the lowest priority, and never one with 0.
     "replica-priority" | "slave-priority", Anytime, Integer(0, MAX_INT), pub replica_priority: u64 = 100;
     /// Whether Sentinel tells its clients of this replica.
     "replica-announced", Anytime, YesNo, pub replica_announced: bool = true;
     /// The address that a replica gives its primary, or empty for the one that it connects from.
     "replica-announce-ip" | "slave-announce-ip", Anytime, Text, pub replica_announce_ip: String = String::new();
-    /// The port that it gives, or 0 for the one that it listens on.
+    /// The port that a replica gives its primary, or 0 for the one that it listens on.
     "replica-announce-port" | "slave-announce-port", Anytime, Integer(0, 65535), pub replica_announce_port: u16 = 0;
     /// When a replica loads a full sync from its socket, not a file: `flushdb` for always, `on-empty-db`, or never.
     "repl-diskless-load", Anytime, Choice(&[
@@ -259,17 +261,17 @@ settings! {
         ("swapdb", DisklessLoad::SwapDb),
         ("flushdb", DisklessLoad::FlushDb),
     ]), pub repl_diskless_load: DisklessLoad = DisklessLoad::Disabled;
-    /// Whether that file is removed, while nothing else is saved, instead of becoming the snapshot.
+    /// Whether a replica's file of a full sync is removed, while nothing else is saved, instead of becoming the snapshot.
     "rdb-del-sync-files", Anytime, YesNo, pub rdb_del_sync_files: bool = false;
     /// Whether a primary writes a full sync straight to its replicas' sockets, and not to a file first.
     "repl-diskless-sync", Anytime, YesNo, pub repl_diskless_sync: bool = true;
-    /// The seconds for which it first waits for more replicas to share that copy.
+    /// The seconds for which a primary waits for more replicas to share a diskless sync.
     "repl-diskless-sync-delay", Anytime, Integer(0, MAX_INT), pub repl_diskless_sync_delay: u64 = 5;
-    /// The number of replicas that ends that wait, or 0 for none.
+    /// The number of replicas that ends the wait of `repl-diskless-sync-delay`, or 0 for none.
     "repl-diskless-sync-max-replicas", Anytime, Integer(0, MAX_INT), pub repl_diskless_sync_max_replicas: usize = 0;
     /// How much of the latest writes is kept for replicas that lose their link. At least 16 KB are.
     "repl-backlog-size", Anytime, Bytes(1, MAX), pub repl_backlog_size: usize = MB;
-    /// The seconds without replicas after which a primary drops that, or 0 for never.
+    /// The seconds without replicas after which a primary drops its backlog, or 0 for never.
     "repl-backlog-ttl", Anytime, Integer(0, MAX), pub repl_backlog_ttl: u64 = 3600;
     /// The seconds between a primary's pings.
     "repl-ping-replica-period" | "repl-ping-slave-period", Anytime, Integer(1, MAX_INT), pub repl_ping_replica_period: u64 = 10;
@@ -280,30 +282,30 @@ settings! {
     /// The seconds within which a good replica has last acknowledged, or 0 to need none.
     "min-replicas-max-lag" | "min-slaves-max-lag", Anytime, Integer(0, MAX_INT), pub min_replicas_max_lag: u64 = 10;
 
-    /// Whether every write is appended to a log, which is replayed at the next start.
+    /// Whether every write is appended to a log (the AOF), which is replayed at the next start.
     "appendonly", Anytime, YesNo, pub appendonly: bool = false;
-    /// When the log is synced: `always` before a reply, `everysec`, or `no` to leave it to the system.
+    /// When the AOF is synced: `always` before a reply, `everysec`, or `no` to leave it to the system.
     "appendfsync", Anytime, Choice(&[("everysec", Fsync::EverySecond), ("always", Fsync::Always), ("no", Fsync::No)]),
         pub appendfsync: Fsync = Fsync::EverySecond;
-    /// The log's folder, in the working directory.
+    /// The AOF's folder, in the working directory.
     "appenddirname", Start, FileName("appenddirname"), pub appenddirname: String = "appendonlydir".into();
-    /// What the names of the log's files start with.
+    /// What the names of the AOF's files start with.
     "appendfilename", Start, FileName("appendfilename"), pub appendfilename: String = "appendonly.aof".into();
     /// Whether a rewrite stores the data as a snapshot, rather than as commands.
     "aof-use-rdb-preamble", Anytime, YesNo, pub aof_use_rdb_preamble: bool = true;
-    /// Whether a log that ends in the middle of a transaction is cut back and loaded.
+    /// Whether an AOF that ends in the middle of a transaction is cut back and loaded.
     "aof-load-truncated", Anytime, YesNo, pub aof_load_truncated: bool = true;
-    /// The most bytes of a damaged tail that are cut off the log at the start. With 0, only a tail of zeros is.
+    /// The most bytes of a damaged tail that are cut off the AOF at the start. With 0, only a tail of zeros is.
     "aof-load-corrupt-tail-max-size", Anytime, Integer(0, MAX), pub aof_load_corrupt_tail_max_size: u64 = 0;
-    /// Whether a logged command that fails when replayed is `skip`ped with a warning, or `refuse`d, which stops the start.
+    /// Whether a command in the AOF that fails when replayed is `skip`ped with a warning, or `refuse`d, which stops the start.
     "aof-load-errors", Start, Choice(&[("refuse", false), ("skip", true)]), pub aof_skips_errors: bool = true;
-    /// By how many percent the log must have grown since its last rewrite to get another, or 0 for never.
+    /// By how many percent the AOF must have grown since its last rewrite to get another, or 0 for never.
     "auto-aof-rewrite-percentage", Anytime, Integer(0, MAX_INT), pub auto_aof_rewrite_percentage: u64 = 100;
-    /// The size that the log must exceed to be rewritten automatically.
+    /// The size that the AOF must exceed to be rewritten automatically.
     "auto-aof-rewrite-min-size", Anytime, Bytes(0, MAX), pub auto_aof_rewrite_min_size: usize = 64 * MB;
-    /// Whether the log goes unsynced during a rewrite. Only `no` is accepted.
+    /// Whether the AOF goes unsynced during a rewrite. Only `no` is accepted.
     "no-appendfsync-on-rewrite", Anytime, Only("no", "pausing syncs"), no_appendfsync_on_rewrite: () = ();
-    /// Whether the log notes the time. Only `no` is accepted.
+    /// Whether the AOF notes the time. Only `no` is accepted.
     "aof-timestamp-enabled", Anytime, Only("no", "writing timestamps"), aof_timestamp_enabled: () = ();
     /// Whether a rewrite syncs along the way. Only `yes` is accepted.
     "aof-rewrite-incremental-fsync", Anytime, Only("yes", "syncing only at the end"),
@@ -352,18 +354,18 @@ settings! {
     "cluster-config-file", Start, Text, pub cluster_config_file: String = "nodes.conf".into();
     /// The address that cluster clients are given, or empty for the one that each has connected to.
     "cluster-announce-ip", Anytime, Text, pub cluster_announce_ip: String = String::new(), cluster::check_ip;
-    /// The host name that they are given, or empty for none.
+    /// The host name that cluster clients are given, or empty for none.
     "cluster-announce-hostname", Anytime, Text, pub cluster_announce_hostname: String = String::new(), cluster::check_hostname;
-    /// Which they are to use: `ip`, `hostname`, or `unknown-endpoint` for the host that they already know.
+    /// Which endpoint cluster clients are to use: `ip`, `hostname`, or `unknown-endpoint` for the host that they already know.
     "cluster-preferred-endpoint-type", Anytime, cluster::ENDPOINT_TYPES,
         pub cluster_preferred_endpoint_type: EndpointType = EndpointType::Ip;
-    /// The port that they are given, or 0 for `port`.
+    /// The port that cluster clients are given, or 0 for `port`.
     "cluster-announce-port", Anytime, Integer(0, 65535), pub cluster_announce_port: u16 = 0;
-    /// The port that they are given over TLS, or 0 for `tls-port`.
+    /// The port that cluster clients are given over TLS, or 0 for `tls-port`.
     "cluster-announce-tls-port", Anytime, Integer(0, 65535), pub cluster_announce_tls_port: u16 = 0;
     /// The bus port that CLUSTER NODES shows, or 0 for `cluster-port`.
     "cluster-announce-bus-port", Anytime, Integer(0, 65535), pub cluster_announce_bus_port: u16 = 0;
-    /// The same, or 0 for `port` plus 10,000. Nothing listens there.
+    /// The default for `cluster-announce-bus-port`, or 0 for `port` plus 10,000. Nothing listens there.
     "cluster-port", Start, Integer(0, 65535), pub cluster_port: u16 = 0;
 
 
@@ -383,13 +385,13 @@ settings! {
     "latency-monitor-threshold", Anytime, Integer(0, MAX), pub latency_monitor_threshold: u64 = 0;
     /// Whether each command's times are kept in a histogram.
     "latency-tracking", Anytime, YesNo, pub latency_tracking: bool = true;
-    /// The percentiles of those histograms that INFO shows.
+    /// The percentiles of the commands' histograms that INFO shows.
     "latency-tracking-info-percentiles", Anytime, Percentiles,
         pub latency_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9];
     /// Who may use DEBUG: `no` for nobody, `yes`, or `local` for clients on the same machine.
     "enable-debug-command", Start, Choice(&[("no", Allowed::No), ("yes", Allowed::Yes), ("local", Allowed::Local)]),
         pub enable_debug_command: Allowed = Allowed::No;
-    /// The same for MODULE LOAD and UNLOAD.
+    /// As `enable-debug-command`, for MODULE LOAD and UNLOAD.
     "enable-module-command", Start, Choice(&[("no", Allowed::No), ("yes", Allowed::Yes), ("local", Allowed::Local)]),
         pub enable_module_command: Allowed = Allowed::No;
 

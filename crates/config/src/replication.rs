@@ -1,10 +1,10 @@
-//! The settings that say whom a server copies, and how.
+//! The settings that say which primary a server replicates, and how.
 
 use std::fmt;
 
 use super::syntax::Syntax;
 
-/// The server that a replica copies.
+/// The server that a replica replicates.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Primary {
     pub host: String,

@@ -134,7 +134,8 @@ fn grisu2(value: f64) -> (u64, i32) {
 }
 
 /// Takes digits from the fixed-point number `upper` until the rest is within `width`, then steps
-/// down toward the true value, `distance` below `upper`. Returns them and their decimal exponent.
+/// down toward the true value, `distance` below `upper`. Returns the digits and their decimal
+/// exponent.
 fn shortest_within(upper: u64, mut width: u64, mut distance: u64, point: u32) -> (u64, i32) {
     let one = 1 << point;
     let (whole, mut rest) = (upper >> point, upper % one);

@@ -10,15 +10,15 @@ const NAME_START: usize = 8;
 #[derive(Clone, Copy)]
 pub struct RequestPrefix {
     bytes: u128,
-    /// Covers those up to the end of the name.
+    /// Covers the bytes up to the end of the name.
     mask: u128,
     name_len: usize,
     count: usize,
 }
 
 impl RequestPrefix {
-    /// That of the request at the front of `input`, if it has at most nine arguments and a name of
-    /// at most eight bytes.
+    /// The prefix of the request at the front of `input`, if it has at most nine arguments and a
+    /// name of at most eight bytes.
     #[inline]
     pub fn of(input: &[u8], max_bulk_len: usize) -> Option<Self> {
         let bytes = input.first_chunk().filter(|_| max_bulk_len >= MAX_SHORT_LEN)?;

@@ -1,4 +1,4 @@
-//! The reply writer. Callers say what a value is, and the writer picks its wire type for the
+//! The reply writer. Callers say what a value is, and the writer picks its RESP type for the
 //! connection's protocol.
 
 use crate::double::{DoubleText, plain_integer};
@@ -300,7 +300,7 @@ mod tests {
     }
 
     #[test]
-    fn each_protocol_gets_its_own_wire_types() {
+    fn each_protocol_gets_its_own_types() {
         let write = |reply: &mut Reply| {
             reply.map(50);
             reply.set(10);

@@ -14,7 +14,7 @@ const MAX_UNAUTHENTICATED_LEN: usize = 16 * 1024;
 /// One complete request at the front of the input. It may have no arguments, and is then ignored.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Request {
-    /// How many bytes it takes up.
+    /// How many bytes the request takes up.
     pub len: usize,
     /// An inline command's words, which unquoting keeps from being borrowed.
     pub inline: Option<Vec<Vec<u8>>>,
@@ -182,7 +182,7 @@ fn parse_short<'a>(input: &'a [u8], args: &mut Vec<&'a [u8]>) -> Option<usize> {
     Some(input.len() - short_arguments(rest, count, args)?.len())
 }
 
-/// Takes `count` such arguments, and gives what follows them.
+/// Takes `count` arguments of under 100 bytes, and gives what follows them.
 #[inline(always)]
 pub(crate) fn short_arguments<'a>(
     mut rest: &'a [u8],

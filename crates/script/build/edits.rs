@@ -96,9 +96,10 @@ const PATTERNS: &[Edit] = &[
     edit("lstrlib.c", "= lmemfind(", "= memmem("),
 ];
 
-/// A string has two hashes. A quick one interns it. Redis's, which takes a byte at a time, places
-/// it in tables, so that they are traversed in the same order as there. That one is computed when
-/// the string first becomes a key: until then a lookup fails wherever it searches.
+/// A string has two hashes. A quick hash interns the string. Redis's hash, which takes a byte at a
+/// time, places the string in tables, so that tables are traversed in the same order as in Redis.
+/// The second hash is computed when the string first becomes a key: until then a lookup fails
+/// wherever it searches.
 #[rustfmt::skip]
 const STRINGS: &[Edit] = &[
     edit("lobject.h", "unsigned int hash;", "$0 unsigned int keyhash;"),

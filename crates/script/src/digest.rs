@@ -15,7 +15,7 @@ impl Digest {
         }))
     }
 
-    /// Takes any 40 bytes, in either case. Those that are no digest simply name no script.
+    /// Takes any 40 bytes, in either case. Bytes that are no digest simply name no script.
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
         let mut digits: [u8; 40] = text.try_into().ok()?;
         digits.make_ascii_lowercase();

@@ -18,7 +18,7 @@ use crate::{Scripting, header};
 /// How long a script keeps its thread from serving connections.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
-/// Past this many, finding a key among a call's keys takes longer than working out its shard.
+/// Past this many keys, finding a key among a call's keys takes longer than working out its shard.
 const MAX_COMPARED_KEYS: usize = 4;
 
 pub(crate) struct Call<'a> {
@@ -100,24 +100,24 @@ impl Call<'_> {
     }
 }
 
-/// The memory that a Lua state may take. What is replayed was within the limit where it first ran.
+/// The memory that a Lua state may take. A replayed call was within the limit where it first ran.
 #[inline]
 pub(crate) fn memory_limit(ctx: &Context) -> usize {
     if ctx.is_replaying() { usize::MAX } else { ctx.settings().script_max_memory }
 }
 
-struct Execution<'a, 'grant> {
-    ctx: &'a mut Context<'grant>,
+struct Execution<'a, 'shards> {
+    ctx: &'a mut Context<'shards>,
     call: &'a Call<'a>,
     read_only: bool,
-    /// Whether the server is a replica that may be behind, and does not serve its data so.
+    /// Whether the server is a replica that may be behind, and does not serve stale data.
     is_stale: bool,
     wrote: bool,
     /// Unset until the first poll, which most scripts never reach.
     slice_began: Option<Instant>,
     /// Set from the first pause on.
     long: Option<Arc<LongCall>>,
-    busy: Option<Busy<'grant>>,
+    busy: Option<Busy<'shards>>,
 }
 
 impl Execution<'_, '_> {
@@ -157,7 +157,7 @@ impl Execution<'_, '_> {
             }));
         }
         if writes && !self.wrote {
-            // Once it has written it goes on, as stopping would leave its work half done.
+            // A script that has written goes on, as stopping would leave its work half done.
             if self.ctx.is_out_of_memory()
                 && self.call.flags.is_none()
                 && command.flags.contains(Flags::DENYOOM)

@@ -1,4 +1,5 @@
-//! The libraries that FUNCTION LOAD has made known. They change only under a loan of all shards.
+//! The function libraries that FUNCTION LOAD has made known. They change only under a loan of all
+//! shards.
 //!
 //! A thread loads a library into a Lua state of its own when it first calls one of its functions.
 //! That is invisible unless the library can carry something from one call to the next, in a
@@ -91,7 +92,8 @@ struct Registry {
 }
 
 impl Registry {
-    /// Replaces a library of the same name. Changes nothing if another has one of its functions.
+    /// Replaces a library of the same name. Changes nothing if another library has one of the new
+    /// functions.
     fn add(&mut self, library: Arc<Library>) -> Outcome {
         for (function, folded) in library.functions.iter().zip(library.folded_names()) {
             if self.functions.get(&folded).is_some_and(|(owner, _)| owner.name != library.name) {
@@ -122,7 +124,7 @@ impl Registry {
 #[derive(Default)]
 struct Cache {
     libraries: RefCell<HashMap<Vec<u8>, Rc<CachedLibrary>>>,
-    /// By name as registered.
+    /// The functions, by name as registered.
     functions: RefCell<HashMap<Vec<u8>, Callable>>,
 }
 
@@ -201,7 +203,7 @@ impl Functions {
         self.generation.advance();
     }
 
-    /// In order of name.
+    /// The function libraries, in order of name.
     pub(crate) fn libraries(&self) -> Vec<Arc<Library>> {
         self.registry.lock().libraries.values().cloned().collect()
     }
@@ -263,7 +265,7 @@ impl Callable {
         let spare = idle.borrow_mut().pop();
         let mut loaded = match spare {
             Some(loaded) => loaded,
-            // It has finished in time once, and does the same every time.
+            // The library has loaded in time once, and its top level does the same every time.
             None => {
                 Loaded::new(header::code(&library.source), library.dialect, memory_limit, None)?.0
             }

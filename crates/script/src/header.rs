@@ -12,7 +12,7 @@ bitflags::bitflags! {
         const ALLOW_OOM = 1 << 1;
         const ALLOW_STALE = 1 << 2;
         const NO_CLUSTER = 1 << 3;
-        /// Every script may do that here.
+        /// Accepted, but without effect: every script may use keys of several slots.
         const ALLOW_CROSS_SLOT_KEYS = 1 << 4;
     }
 }
@@ -30,7 +30,8 @@ impl Flags {
         FLAG_NAMES.iter().find(|(_, known)| known.as_bytes() == name).map(|&(flag, _)| flag)
     }
 
-    /// Whether a script that declares these is refused outright while the server is out of memory.
+    /// Whether a script that declares these flags is refused outright while the server is out of
+    /// memory.
     pub(crate) fn needs_memory(self) -> bool {
         !self.intersects(Self::NO_WRITES | Self::ALLOW_OOM)
     }
@@ -52,8 +53,8 @@ pub(crate) fn is_valid_name(name: &[u8]) -> bool {
     !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-/// The `#!` line, if there is a whole one, and the code. That keeps the line break, so that lines
-/// keep their numbers.
+/// The `#!` line, if there is a whole one, and the code. The code keeps the line break, so that
+/// lines keep their numbers.
 fn split(source: &[u8]) -> Option<(&[u8], &[u8])> {
     let end =
         source.starts_with(b"#!").then(|| source.iter().position(|&byte| byte == b'\n'))??;

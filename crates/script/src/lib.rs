@@ -8,14 +8,14 @@
 //!   with Lua states of its own (`per_thread`), so a call takes no lock.
 //! - `execution`: one call, and the checks on its commands. `running`: long calls, and killing them.
 //! - `scope`, `proof`: which shards a script needs.
-//! - `vm`, `libraries`: the sandbox.
+//! - `vm`, `builtins`: the sandbox.
 
+mod builtins;
 mod commands;
 mod digest;
 mod execution;
 mod functions;
 mod header;
-mod libraries;
 mod per_thread;
 mod proof;
 mod running;

@@ -27,7 +27,8 @@ impl Generation {
         self.0.store(unique(), Ordering::Release);
     }
 
-    /// This thread's view. A paused script keeps its own alive even once it has been replaced.
+    /// This thread's view. A paused script keeps its own view alive even once that view has been
+    /// replaced.
     #[inline]
     pub(crate) fn view<T>(
         &self,

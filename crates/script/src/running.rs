@@ -71,7 +71,7 @@ impl LongCall {
             .map_or_else(|decided| decided == fate, |_| true)
     }
 
-    /// False if it has been killed, and so must not write.
+    /// Records the call's first write. False if the call has been killed, and so must not write.
     pub(crate) fn commit_to_writing(&self) -> bool {
         self.decide(WROTE)
     }
@@ -113,7 +113,7 @@ impl Running {
         }
     }
 
-    /// Kills those of [`of_kind`](Self::of_kind) that have not written.
+    /// Kills the calls of [`of_kind`](Self::of_kind) that have not written.
     pub(crate) fn kill(&self, kind: Kind, settings: &Settings) -> Outcome {
         let calls = self.of_kind(kind, settings)?;
         if calls.is_empty() {

@@ -31,7 +31,7 @@ pub(crate) struct Script {
     /// `None` without a `#!` line.
     pub(crate) flags: Option<Flags>,
     pub(crate) scope: Scope,
-    /// The value of [`Scripts::arrivals`] at its last run.
+    /// The value of [`Scripts::arrivals`] at the script's last run.
     last_run: AtomicU64,
     is_evicted: AtomicBool,
 }
@@ -40,7 +40,8 @@ pub(crate) struct Script {
 pub(crate) struct Scripts {
     registry: Mutex<Registry>,
     generation: Generation,
-    /// Counts new scripts. As the clock for eviction, it lets most runs write nothing shared.
+    /// Counts new scripts. As the clock for eviction, this count lets most runs write nothing
+    /// shared.
     arrivals: AtomicU64,
 }
 
@@ -65,7 +66,7 @@ struct Cache {
 
 pub(crate) struct Cached {
     pub(crate) script: Arc<Script>,
-    /// Its index in [`Interpreter::compiled`].
+    /// The script's index in [`Interpreter::compiled`].
     number: usize,
 }
 
@@ -115,7 +116,7 @@ impl Scripts {
         let mut registry = self.registry.lock();
         registry.evictable.retain(|other| other.digest != script.digest);
         registry.by_digest.entry(script.digest).or_insert_with(|| {
-            // It has been evicted since the caller found it.
+            // The script has been evicted since the caller found it.
             script.is_evicted.store(false, Relaxed);
             Arc::clone(script)
         });

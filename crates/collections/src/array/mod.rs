@@ -77,7 +77,7 @@ impl Array {
             .map_or(0, |(base, slice)| base + slice.last_offset() as u64 + 1)
     }
 
-    /// The bytes that it points to, judged by `samples` of its slices.
+    /// The bytes that the array points to, judged by `samples` of its slices.
     pub fn heap_size(&self, samples: usize) -> usize {
         let sizes =
             self.slices.values().map(|slice| size_of::<(u64, Box<Slice>)>() + slice.heap_size());
@@ -132,7 +132,7 @@ impl Array {
         before - self.count
     }
 
-    /// The elements in a range, with their indexes. It must not run backwards.
+    /// The elements in a range, with their indexes. The range must not run backwards.
     pub fn range(
         &self,
         indexes: RangeInclusive<u64>,

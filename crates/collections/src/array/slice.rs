@@ -9,9 +9,9 @@ use std::ops::Range;
 use super::element::Element;
 use super::{ArrayLimits, SliceShape};
 
-/// A slice becomes dense when it would need at most this many cells per element,
+/// A slice becomes dense when it would need at most this many cells per element.
 const DENSE_SPREAD: usize = 2;
-/// and sparse when it needs more than this many.
+/// A slice becomes sparse when it needs more than this many cells per element.
 const SPARSE_SPREAD: usize = 4;
 
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Slice {
         Self { cells: VecDeque::new(), form: Form::Sparse(Vec::new()), count: 0 }
     }
 
-    /// With its own box, but without its elements' allocations.
+    /// The slice's bytes, with its own box but without its elements' allocations.
     pub(super) fn heap_size(&self) -> usize {
         let offsets = match &self.form {
             Form::Sparse(offsets) => offsets.capacity() * size_of::<u16>(),

@@ -103,7 +103,7 @@ impl Map {
         }
     }
 
-    /// The bytes that it points to, judged by `samples` of its fields.
+    /// The bytes that the map points to, judged by `samples` of its fields.
     pub fn heap_size(&self, samples: usize) -> usize {
         match &self.0 {
             Layout::Packed(packed) => crate::block_size(packed.byte_len()),
@@ -135,8 +135,8 @@ impl Map {
         }
     }
 
-    /// Sets a field's value and expiry, and says whether it is new. In a packed map it keeps its
-    /// place unless its expiry changes.
+    /// Sets a field's value and expiry, and says whether the field is new. In a packed map a field
+    /// keeps its place unless its expiry changes.
     pub fn insert(&mut self, field: Field, limits: MapLimits) -> bool {
         if let Layout::Packed(packed) = &mut self.0 {
             let old = packed.find(field.name).map(|(row, old)| (row, old.expiry));

@@ -125,7 +125,7 @@ impl Set {
         }
     }
 
-    /// The bytes that it points to, judged by `samples` of its members.
+    /// The bytes that the set points to, judged by `samples` of its members.
     pub fn heap_size(&self, samples: usize) -> usize {
         match &self.0 {
             Layout::Integers(integers) => integers.heap_size(),
@@ -190,8 +190,8 @@ impl Set {
         }
     }
 
-    /// Adds a batch, and counts the new members. One too long for the present form makes the set a
-    /// table at once; an empty set chooses its form by the first member.
+    /// Adds a batch, and counts the new members. A batch too long for the present form makes the
+    /// set a table at once; an empty set chooses its form by the first member.
     pub fn insert_all(&mut self, members: &[&[u8]], limits: SetLimits) -> usize {
         let count = members.len();
         let takes_integers = self.form() == SetForm::Integers

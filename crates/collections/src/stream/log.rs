@@ -51,7 +51,7 @@ impl Log {
         self.first_id
     }
 
-    /// The bytes that it points to, judged by `samples` of its blocks.
+    /// The bytes that the list points to, judged by `samples` of its blocks.
     pub fn heap_size(&self, samples: usize) -> usize {
         let blocks = self.blocks.iter_from(Id::MIN, Block::last);
         let sizes = blocks.map(|block| size_of::<Block>() + crate::block_size(block.allocated()));
@@ -254,7 +254,7 @@ impl Threshold {
         matches!(self, Threshold::MinId(min) if id >= min)
     }
 
-    /// Whether all of `block` may go from a log of `len` entries.
+    /// Whether all of `block` may go from a list of `len` entries.
     fn excludes(self, block: &Block, len: usize) -> bool {
         match self {
             Threshold::MaxLen(max) => len - block.live() >= max,

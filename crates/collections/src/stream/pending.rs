@@ -32,9 +32,9 @@ pub struct Owner(u32);
 pub struct Delivery {
     pub id: Id,
     pub owner: Option<Owner>,
-    /// When it was last delivered, in milliseconds.
+    /// When the entry was last delivered, in milliseconds.
     pub time: u64,
-    /// How often it was delivered.
+    /// How often the entry was delivered.
     pub count: u64,
 }
 
@@ -215,7 +215,7 @@ impl<T: Default> Pending<T> {
         }
     }
 
-    /// The record that an owned one of this time follows.
+    /// The record that an owned record of this time follows.
     #[inline]
     fn last_not_after(&self, time: u64) -> u32 {
         let is_after =

@@ -23,7 +23,7 @@ impl Hint {
 }
 
 impl<T: Entry> Table<T> {
-    /// The first step, which starts loading the key's bucket.
+    /// A lookup's first step, which starts loading the key's bucket.
     #[inline(always)]
     pub fn aim(&self, hash: Hash) -> Hint {
         let segment = self.segment_at(hash.position());
@@ -31,8 +31,9 @@ impl<T: Entry> Table<T> {
         Hint { segment: segment as u32, bucket: bucket as u16, tag: hash.tag(), ..Hint::NONE }
     }
 
-    /// The next, once the bucket has had time to arrive, which starts loading the entry. False if the
-    /// key may have been displaced: then the next buckets are on their way, for the next `step`.
+    /// A lookup's next step, once the bucket has had time to arrive, which starts loading the
+    /// entry. False if the key may have been displaced: then the next buckets are on their way, for
+    /// the next `step`.
     #[inline(always)]
     pub fn narrow(&self, hint: &mut Hint, step: usize) -> bool {
         let Some(segment) = self.segments.get(hint.segment as usize) else {

@@ -124,7 +124,7 @@ impl<T: Entry> Table<T> {
         self.segments[self.segment_at(hash.position())].find(hash, key).map(|(_, entry)| entry)
     }
 
-    /// The key's slot, or else the hash with which to [`insert_new`](Self::insert_new) it.
+    /// The key's entry, or else the hash with which to [`insert_new`](Self::insert_new) it.
     #[inline(always)]
     pub fn find(&self, key: &[u8]) -> Result<EntryRef, Hash> {
         self.find_hashed(self.hash(key), key)
@@ -140,7 +140,7 @@ impl<T: Entry> Table<T> {
     /// Adds `entry`, and returns the one that had its key.
     pub fn insert(&mut self, entry: T) -> Option<T> {
         match self.find(entry.key()) {
-            Ok(slot) => Some(self.replace(slot, entry)),
+            Ok(entry_ref) => Some(self.replace(entry_ref, entry)),
             Err(hash) => {
                 self.insert_new(hash, entry);
                 None
@@ -150,31 +150,32 @@ impl<T: Entry> Table<T> {
 
     /// Adds an entry whose key [`find`](Self::find) has just missed.
     pub fn insert_new(&mut self, hash: Hash, entry: T) -> EntryRef {
-        let slot = self.place(hash, entry);
+        let entry_ref = self.place(hash, entry);
         self.len += 1;
-        self.note_deadline(slot);
-        slot
+        self.note_deadline(entry_ref);
+        entry_ref
     }
 
-    /// Swaps the entry in `slot` for one with the same key.
+    /// Swaps the entry at `entry_ref` for one with the same key.
     #[inline]
-    pub fn replace(&mut self, slot: EntryRef, entry: T) -> T {
-        let old = std::mem::replace(&mut self[slot], entry);
-        self.note_deadline(slot);
+    pub fn replace(&mut self, entry_ref: EntryRef, entry: T) -> T {
+        let old = std::mem::replace(&mut self[entry_ref], entry);
+        self.note_deadline(entry_ref);
         old
     }
 
     pub fn remove(&mut self, key: &[u8]) -> Option<T> {
-        self.find(key).ok().map(|slot| self.remove_at(slot))
+        self.find(key).ok().map(|entry_ref| self.remove_at(entry_ref))
     }
 
-    pub fn remove_at(&mut self, slot: EntryRef) -> T {
-        let segment = &mut self.segments[slot.segment];
-        let entry =
-            segment.remove(slot.hash, slot.place).expect("a slot is used before the table changes");
+    pub fn remove_at(&mut self, entry_ref: EntryRef) -> T {
+        let segment = &mut self.segments[entry_ref.segment];
+        let entry = segment
+            .remove(entry_ref.hash, entry_ref.place)
+            .expect("an entry reference is used before the table changes");
         self.len -= 1;
         if segment.len < MERGE_LEN {
-            self.shrink(slot.segment);
+            self.shrink(entry_ref.segment);
         }
         entry
     }
@@ -224,11 +225,11 @@ impl<T: Entry> Table<T> {
             + crate::extrapolate(segments, self.segments.len(), samples)
     }
 
-    /// Must follow any change that gives the entry in `slot` an earlier deadline.
+    /// Must follow any change that gives the entry at `entry_ref` an earlier deadline.
     #[inline]
-    pub fn note_deadline(&mut self, slot: EntryRef) {
-        let segment = &mut self.segments[slot.segment];
-        segment.note_deadline(slot.place);
+    pub fn note_deadline(&mut self, entry_ref: EntryRef) {
+        let segment = &mut self.segments[entry_ref.segment];
+        segment.note_deadline(entry_ref.place);
         self.earliest = self.earliest.min(segment.earliest);
     }
 
@@ -330,9 +331,9 @@ impl<T: Entry> Table<T> {
     fn take_in(&mut self, old: Segment<T>) {
         let has_deadlines = old.earliest != NEVER;
         old.dissolve(|entry| {
-            let slot = self.place(self.hash(entry.key()), entry);
+            let entry_ref = self.place(self.hash(entry.key()), entry);
             if has_deadlines {
-                self.segments[slot.segment].note_deadline(slot.place);
+                self.segments[entry_ref.segment].note_deadline(entry_ref.place);
             }
         });
     }
@@ -348,19 +349,19 @@ impl<T: Entry> Index<EntryRef> for Table<T> {
     type Output = T;
 
     #[inline]
-    fn index(&self, slot: EntryRef) -> &T {
-        self.segments[slot.segment]
-            .get(slot.place)
-            .expect("a slot is used before the table changes")
+    fn index(&self, entry_ref: EntryRef) -> &T {
+        self.segments[entry_ref.segment]
+            .get(entry_ref.place)
+            .expect("an entry reference is used before the table changes")
     }
 }
 
 /// The entry's key must stay as it is.
 impl<T: Entry> IndexMut<EntryRef> for Table<T> {
     #[inline]
-    fn index_mut(&mut self, slot: EntryRef) -> &mut T {
-        self.segments[slot.segment]
-            .get_mut(slot.place)
-            .expect("a slot is used before the table changes")
+    fn index_mut(&mut self, entry_ref: EntryRef) -> &mut T {
+        self.segments[entry_ref.segment]
+            .get_mut(entry_ref.place)
+            .expect("an entry reference is used before the table changes")
     }
 }

@@ -85,7 +85,7 @@ pub(super) struct Segment<T> {
     pub(super) base: u64,
     /// Per bucket, a time before which none of its entries is due. Empty until one has a deadline.
     deadlines: Box<[u64]>,
-    /// The same for the whole segment.
+    /// A time before which no entry of the segment is due.
     pub(super) earliest: u64,
     pub(super) len: usize,
 }

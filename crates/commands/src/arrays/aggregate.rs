@@ -11,7 +11,7 @@ use crate::long_double::LongDouble;
 enum Operation<'a> {
     Arithmetic(fn(LongDouble, LongDouble) -> LongDouble),
     Bitwise(fn(i64, i64) -> i64),
-    /// Of the elements with this value, or of all.
+    /// The number of elements with this value, or of all.
     Count(Option<&'a [u8]>),
 }
 

@@ -1,6 +1,6 @@
 //! Arrays: strings at sparse 64-bit indexes. `read` and `write` work by index, `cursor` appends and
 //! keeps rings, and `aggregate` and `grep` go through a range. Every write is deterministic, and is
-//! logged as it was called.
+//! propagated as it was called.
 
 mod aggregate;
 mod cursor;

@@ -163,7 +163,7 @@ impl Translator<'_> {
             match self.next() {
                 Some(b'i') => case = if turns_on { "(?i)" } else { "(?-i)" },
                 Some(b'n') => newline = if turns_on { "(?-s)" } else { "(?s)" },
-                // These choose among matches.
+                // These flags choose among matches.
                 Some(b'r' | b'U') => {}
                 Some(b'-') => turns_on = false,
                 Some(b':') => break Group::Written,

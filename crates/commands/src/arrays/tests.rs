@@ -1,7 +1,8 @@
-//! What a comparison with Redis cannot show: the write log, this array's layout, and its own limits.
+//! What a comparison with Redis cannot show: what is propagated, this array's layout, and its own
+//! limits.
 
 #[test]
-fn writes_are_logged_as_called_unless_they_change_nothing() {
+fn writes_are_propagated_as_called_unless_they_change_nothing() {
     let mut engine = crate::tests::engine();
     let writes = [
         "ARSET a 0 x y",

@@ -136,7 +136,8 @@ pub(super) fn bitfield(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
     if changes > 0 {
         ctx.changed_elements(key, Events::STRING, "setbit", changes);
     } else if grew {
-        // Redis tells nobody of the padding for writes that all failed. The log must have it.
+        // Redis tells nobody of the padding for writes that all failed. The padding must still be
+        // propagated.
         ctx.mark_written();
     }
     Ok(())

@@ -40,7 +40,7 @@ pub(super) struct Query<'a> {
     from_member: bool,
     from_point: bool,
     shape: Option<Shape>,
-    /// Whether BYPOLYGON is known. Redis lacks it, but a Valkey primary or its log may send it.
+    /// Whether BYPOLYGON is known. Redis lacks it, but a Valkey primary or its AOF may send it.
     allows_polygon: bool,
     /// The length in metres of the unit in which distances are given and reported.
     pub(super) unit: f64,

@@ -11,7 +11,7 @@ fn with_expiring_fields(count: usize) -> TestEngine {
 }
 
 #[test]
-fn writes_are_logged_in_a_form_that_needs_no_clock() {
+fn writes_are_propagated_in_a_form_that_needs_no_clock() {
     for (command, log) in [
         ("HEXPIRE h 5 NX FIELDS 3 f0 stays nope", &["HPEXPIREAT h 1005000 FIELDS 1 stays"][..]),
         ("HEXPIRE h 5 NX FIELDS 1 f0", &[]),
@@ -45,7 +45,7 @@ fn a_field_lasts_through_the_millisecond_of_its_expiry() {
 }
 
 #[test]
-fn an_expiry_is_logged_ahead_of_the_write_that_met_it() {
+fn an_expiry_is_propagated_ahead_of_the_write_that_met_it() {
     let mut engine = with_expiring_fields(1);
     engine.now += 11;
     assert_eq!(engine.run("HINCRBY h f0 5"), ":5");

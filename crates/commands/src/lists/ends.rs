@@ -1,4 +1,5 @@
-//! Pushing and popping. A pop that chooses among keys is logged as a plain pop of the one it chose.
+//! Pushing and popping. A pop that chooses among keys is propagated as a plain pop of the one it
+//! chose.
 
 use slotwise_collections::list::{End, Iter, List};
 use slotwise_config::Events;

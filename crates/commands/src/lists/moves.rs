@@ -1,4 +1,4 @@
-//! Moving an element between lists. Every form is logged as an LMOVE.
+//! Moving an element between lists. Every form is propagated as an LMOVE.
 
 use slotwise_collections::list::{End, List};
 use slotwise_config::Events;

@@ -1,9 +1,9 @@
 #[test]
-fn pops_and_moves_are_logged_in_forms_that_cannot_wait() {
+fn pops_and_moves_are_propagated_in_forms_that_cannot_wait() {
     let mut engine = crate::tests::engine();
     engine.run("RPUSH l 1 2 3 4 5 6 7 8 9");
     engine.take_log();
-    for (command, logged) in [
+    for (command, propagated) in [
         ("BLPOP missing l 0", "lpop l"),
         ("BRPOP l 0", "rpop l"),
         ("LMPOP 2 missing l RIGHT COUNT 2", "rpop l 2"),
@@ -12,12 +12,12 @@ fn pops_and_moves_are_logged_in_forms_that_cannot_wait() {
         ("BLMPOP 0 1 l LEFT COUNT 100", "lpop l 3"),
     ] {
         engine.run(command);
-        assert_eq!(engine.take_log(), [logged], "{command}");
+        assert_eq!(engine.take_log(), [propagated], "{command}");
     }
 }
 
 #[test]
-fn commands_that_find_nothing_to_do_are_not_logged() {
+fn commands_that_find_nothing_to_do_are_not_propagated() {
     let mut engine = crate::tests::engine();
     engine.run("RPUSH l a");
     engine.take_log();
@@ -35,7 +35,7 @@ fn commands_that_find_nothing_to_do_are_not_logged() {
 }
 
 #[test]
-fn an_expired_destination_is_removed_before_the_move_is_logged() {
+fn an_expired_destination_is_removed_before_the_move_is_propagated() {
     let mut engine = crate::tests::engine();
     engine.run("RPUSH l a");
     engine.run("SET m text PX 10");

@@ -10,8 +10,8 @@ use super::limits;
 use crate::picks::Picks;
 use crate::scan::{ScanOptions, Scanned, parse_cursor};
 
-/// The most members in one SREM that SPOP logs.
-const LOG_BATCH: usize = 1024;
+/// The most members in one SREM that SPOP propagates.
+const PROPAGATED_BATCH: usize = 1024;
 
 pub(super) fn sadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(add(ctx, args[1], &args[2..])?);
@@ -107,7 +107,7 @@ fn remove_popped(ctx: &mut Context, key: &[u8], members: Args) -> Outcome {
     let empty = set.is_empty();
     ctx.shrank(key, Events::SET, "spop", members.len(), empty);
     ctx.log_as(|log| {
-        members.chunks(LOG_BATCH).for_each(|batch| log.joined(&[b"SREM", key], batch))
+        members.chunks(PROPAGATED_BATCH).for_each(|batch| log.joined(&[b"SREM", key], batch))
     });
     Ok(())
 }

@@ -1,5 +1,5 @@
 #[test]
-fn a_pop_is_logged_as_the_removal_of_what_it_took() {
+fn a_pop_is_propagated_as_the_removal_of_what_it_took() {
     let mut engine = crate::tests::engine();
     engine.run("SADD s a b c d e f");
     engine.take_log();
@@ -17,7 +17,7 @@ fn a_pop_is_logged_as_the_removal_of_what_it_took() {
 }
 
 #[test]
-fn writes_that_change_nothing_are_not_logged() {
+fn writes_that_change_nothing_are_not_propagated() {
     let mut engine = crate::tests::engine();
     for command in
         ["SADD s a", "SADD s a", "SREM s b", "SMOVE s s a", "SMOVE s t b", "SINTERSTORE t s nope"]

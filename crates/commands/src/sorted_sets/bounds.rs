@@ -14,7 +14,7 @@ pub(super) enum By {
 
 /// A place between entries.
 #[derive(Clone, Copy)]
-pub(super) enum Cut<T> {
+pub(super) enum Boundary<T> {
     Start,
     Before(T),
     After(T),
@@ -28,8 +28,8 @@ pub(super) enum Bounds<'a> {
         last: i64,
         direction: Direction,
     },
-    Scores([Cut<f64>; 2]),
-    Members([Cut<&'a [u8]>; 2]),
+    Scores([Boundary<f64>; 2]),
+    Members([Boundary<&'a [u8]>; 2]),
 }
 
 impl<'a> Bounds<'a> {
@@ -48,12 +48,12 @@ impl<'a> Bounds<'a> {
                 Self::Ranks { first: args::integer(first)?, last: args::integer(last)?, direction }
             }
             By::Score => Self::Scores([
-                score_cut(min, Cut::Before, Cut::After)?,
-                score_cut(max, Cut::After, Cut::Before)?,
+                score_boundary(min, Boundary::Before, Boundary::After)?,
+                score_boundary(max, Boundary::After, Boundary::Before)?,
             ]),
             By::Member => Self::Members([
-                member_cut(min, Cut::Before, Cut::After)?,
-                member_cut(max, Cut::After, Cut::Before)?,
+                member_boundary(min, Boundary::Before, Boundary::After)?,
+                member_boundary(max, Boundary::After, Boundary::Before)?,
             ]),
         })
     }
@@ -70,28 +70,29 @@ impl<'a> Bounds<'a> {
                     [len - end, len - start]
                 }
             }
-            Self::Scores(cuts) => cuts.map(|cut| match cut {
-                Cut::Start | Cut::Before(f64::NEG_INFINITY) => 0,
-                Cut::End | Cut::After(f64::INFINITY) => len,
-                Cut::Before(bound) => set.partition_by_score(|score| score < bound),
-                Cut::After(bound) => set.partition_by_score(|score| score <= bound),
+            Self::Scores(boundaries) => boundaries.map(|boundary| match boundary {
+                Boundary::Start | Boundary::Before(f64::NEG_INFINITY) => 0,
+                Boundary::End | Boundary::After(f64::INFINITY) => len,
+                Boundary::Before(bound) => set.partition_by_score(|score| score < bound),
+                Boundary::After(bound) => set.partition_by_score(|score| score <= bound),
             }),
-            Self::Members(cuts) => cuts.map(|cut| match cut {
-                Cut::Start => 0,
-                Cut::End => len,
-                Cut::Before(bound) => set.partition_by_member(|member| member < bound),
-                Cut::After(bound) => set.partition_by_member(|member| member <= bound),
+            Self::Members(boundaries) => boundaries.map(|boundary| match boundary {
+                Boundary::Start => 0,
+                Boundary::End => len,
+                Boundary::Before(bound) => set.partition_by_member(|member| member < bound),
+                Boundary::After(bound) => set.partition_by_member(|member| member <= bound),
             }),
         };
         start..end.max(start)
     }
 }
 
-/// The cut that a bound makes, on this side of a range, if it is included or if it is excluded.
-type Side<T> = fn(T) -> Cut<T>;
+/// The boundary that a bound makes, on this side of a range, if it is included or if it is
+/// excluded.
+type Side<T> = fn(T) -> Boundary<T>;
 
 #[inline]
-fn score_cut(arg: &[u8], included: Side<f64>, excluded: Side<f64>) -> Outcome<Cut<f64>> {
+fn score_boundary(arg: &[u8], included: Side<f64>, excluded: Side<f64>) -> Outcome<Boundary<f64>> {
     let (side, number) =
         arg.strip_prefix(b"(").map_or((included, arg), |number| (excluded, number));
     let score = args::float(number).ok().or_else(|| lenient_float(number));
@@ -111,14 +112,14 @@ fn lenient_float(text: &[u8]) -> Option<f64> {
     }
 }
 
-fn member_cut<'a>(
+fn member_boundary<'a>(
     arg: &'a [u8],
     included: Side<&'a [u8]>,
     excluded: Side<&'a [u8]>,
-) -> Outcome<Cut<&'a [u8]>> {
+) -> Outcome<Boundary<&'a [u8]>> {
     match arg {
-        [b'-'] | [b'-', 0, ..] => Ok(Cut::Start),
-        [b'+'] | [b'+', 0, ..] => Ok(Cut::End),
+        [b'-'] | [b'-', 0, ..] => Ok(Boundary::Start),
+        [b'+'] | [b'+', 0, ..] => Ok(Boundary::End),
         [b'[', member @ ..] => Ok(included(member)),
         [b'(', member @ ..] => Ok(excluded(member)),
         _ => Err(Error::new("ERR min or max not valid string range item")),

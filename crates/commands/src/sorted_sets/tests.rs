@@ -1,4 +1,4 @@
-//! What transcripts cannot show: the write log, and limits that Redis does not have.
+//! What transcripts cannot show: what is propagated, and limits that Redis does not have.
 
 use slotwise_engine::testing::TestEngine;
 
@@ -10,7 +10,7 @@ fn engine_with_jobs() -> TestEngine {
 }
 
 #[test]
-fn pops_from_several_keys_are_logged_as_plain_pops() {
+fn pops_from_several_keys_are_propagated_as_plain_pops() {
     let mut engine = engine_with_jobs();
     engine.run("BZPOPMIN none jobs 0");
     engine.run("BZPOPMAX jobs 0");
@@ -23,7 +23,7 @@ fn pops_from_several_keys_are_logged_as_plain_pops() {
 }
 
 #[test]
-fn other_writes_are_logged_as_called() {
+fn other_writes_are_propagated_as_called() {
     let mut engine = engine_with_jobs();
     let writes = [
         "ZINCRBY jobs 0.1 a",
@@ -41,7 +41,7 @@ fn other_writes_are_logged_as_called() {
 }
 
 #[test]
-fn writes_that_change_nothing_are_not_logged() {
+fn writes_that_change_nothing_are_not_propagated() {
     let mut engine = engine_with_jobs();
     for (write, reply) in [
         ("ZADD jobs 1 a", ":0"),

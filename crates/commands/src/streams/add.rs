@@ -79,7 +79,7 @@ impl<'a> Addition<'a> {
                 },
             };
         };
-        // Redis logs a labelled entry with the ID that it got.
+        // Redis propagates a labelled entry with the ID that it got.
         if label.is_some() && id != Wanted::Any && !ctx.is_replaying() {
             return Err(Error::new(
                 "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs",
@@ -124,7 +124,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         }
         given => given.and_then(|label| Some((label.producer, label.token?))),
     };
-    // In Redis's log a new entry has its ID, and only a duplicate still asks for one.
+    // In Redis's AOF a new entry has its ID, and only a duplicate still asks for one.
     if is_replayed && label.is_some() && id == Wanted::Any {
         stream.tokens.get_or_insert_default().duplicates += 1;
         reply.null();
@@ -137,7 +137,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     {
         tokens.duplicates = tokens.duplicates.wrapping_add(1);
         reply.bulk(id::text(original));
-        // Only the count of duplicates has changed, which snapshots keep and the log does not.
+        // Only the count of duplicates has changed, which snapshots keep and the AOF does not.
         ctx.mark_written();
         ctx.log_as(|_| {});
         return Ok(());

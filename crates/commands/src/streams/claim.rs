@@ -12,9 +12,9 @@ use super::{id, no_key_or_group, read_to_change};
 /// How many pending entries XAUTOCLAIM looks at for each that it may return.
 const ATTEMPTS_PER_ENTRY: usize = 10;
 
-/// The terms on which entries change hands.
+/// The options with which pending entries change hands.
 #[derive(Default)]
-struct Terms {
+struct ClaimOptions {
     min_idle: i64,
     now: u64,
     /// The delivery time to record.
@@ -24,7 +24,7 @@ struct Terms {
     just_id: bool,
 }
 
-impl Terms {
+impl ClaimOptions {
     /// Claims and writes an entry if it is idle enough, and tells whether it was.
     fn claim(
         &self,
@@ -52,7 +52,7 @@ fn number(arg: &[u8], what: &str, command: &str) -> Outcome<i64> {
 }
 
 pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, group_name, consumer, now, is_logged) =
+    let (key, group_name, consumer, now, is_propagated) =
         (args[1], args[2], args[3], ctx.now(), ctx.logs_writes());
     // The clock that timed a replayed delivery may have been ahead of this one.
     let latest = if ctx.is_replaying() { u64::MAX } else { now };
@@ -60,11 +60,11 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let Stream { entries, groups, .. } = read_to_change(ctx, key)?.ok_or_else(no_group)?;
     let group = groups.get_mut(group_name).ok_or_else(no_group)?;
 
-    let mut terms = Terms {
+    let mut claim_options = ClaimOptions {
         min_idle: number(args[4], "min-idle-time", "XCLAIM")?,
         now,
         time: now,
-        ..Terms::default()
+        ..ClaimOptions::default()
     };
     let ids: Vec<Id> = args[5..].iter().map_while(|arg| id::exact(arg).ok()).collect();
     let (mut force, mut last_id) = (false, Id::MIN);
@@ -73,19 +73,20 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     while let Some(option) = options.next() {
         match &*keyword(option) {
             b"FORCE" => force = true,
-            b"JUSTID" => terms.just_id = true,
+            b"JUSTID" => claim_options.just_id = true,
             b"IDLE" if let Some(idle) = options.next() => {
-                terms.time = past_or_now((now as i64).saturating_sub(number(
+                claim_options.time = past_or_now((now as i64).saturating_sub(number(
                     idle,
                     "IDLE option",
                     "XCLAIM",
                 )?));
             }
             b"TIME" if let Some(time) = options.next() => {
-                terms.time = past_or_now(number(time, "TIME option", "XCLAIM")?)
+                claim_options.time = past_or_now(number(time, "TIME option", "XCLAIM")?)
             }
             b"RETRYCOUNT" if let Some(count) = options.next() => {
-                terms.deliveries = number(count, "RETRYCOUNT option", "XCLAIM")?.try_into().ok();
+                claim_options.deliveries =
+                    number(count, "RETRYCOUNT option", "XCLAIM")?.try_into().ok();
             }
             b"LASTID" if let Some(id) = options.next() => last_id = id::exact(id)?,
             _ => {
@@ -94,14 +95,14 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         }
     }
 
-    let mut visit = Visit::begin(group, consumer, now, is_logged);
+    let mut visit = Visit::begin(group, consumer, now, is_propagated);
     visit.group.last_delivered = visit.group.last_delivered.max(last_id);
     let (mark, mut claimed) = (reply.mark(), 0);
     for id in ids {
         let forced = force.then_some(Delivery { id, owner: None, time: now, count: 1 });
         match (entries.log.get(id), visit.group.pending.get(id).or(forced)) {
             (Some(entry), Some(delivery)) => {
-                claimed += usize::from(terms.claim(&mut visit, delivery, entry, reply))
+                claimed += usize::from(claim_options.claim(&mut visit, delivery, entry, reply))
             }
             (Some(_), None) => {}
             (None, _) => visit.discard(id),
@@ -113,19 +114,19 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 }
 
 pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, group_name, consumer, now, is_logged) =
+    let (key, group_name, consumer, now, is_propagated) =
         (args[1], args[2], args[3], ctx.now(), ctx.logs_writes());
-    let mut terms = Terms {
+    let mut claim_options = ClaimOptions {
         min_idle: number(args[4], "min-idle-time", "XAUTOCLAIM")?,
         now,
         time: now,
-        ..Terms::default()
+        ..ClaimOptions::default()
     };
     let (start, mut count) = (id::range_start(args[5])?, 100);
     let mut options = args[6..].iter();
     while let Some(option) = options.next() {
         match &*keyword(option) {
-            b"JUSTID" => terms.just_id = true,
+            b"JUSTID" => claim_options.just_id = true,
             b"COUNT" if let Some(arg) = options.next() => {
                 let valid = parse_integer(arg).filter(|count| (1..=i64::MAX / 16).contains(count));
                 count = valid.ok_or(Error::new("ERR COUNT must be > 0"))? as usize;
@@ -135,8 +136,12 @@ pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
     }
     let no_group = || no_key_or_group(key, group_name, b"");
     let Stream { entries, groups, .. } = read_to_change(ctx, key)?.ok_or_else(no_group)?;
-    let mut visit =
-        Visit::begin(groups.get_mut(group_name).ok_or_else(no_group)?, consumer, now, is_logged);
+    let mut visit = Visit::begin(
+        groups.get_mut(group_name).ok_or_else(no_group)?,
+        consumer,
+        now,
+        is_propagated,
+    );
 
     let (mark, mut claimed, mut deleted) = (reply.mark(), 0, Vec::new());
     let mut next = visit.group.pending.iter_from(start, None).next();
@@ -146,7 +151,7 @@ pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
         };
         next = visit.group.pending.iter_from(delivery.id, None).nth(1);
         if let Some(entry) = entries.log.get(delivery.id) {
-            claimed += usize::from(terms.claim(&mut visit, delivery, entry, reply));
+            claimed += usize::from(claim_options.claim(&mut visit, delivery, entry, reply));
         } else {
             visit.discard(delivery.id);
             deleted.push(delivery.id);

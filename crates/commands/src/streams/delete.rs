@@ -18,7 +18,7 @@ const STILL_NEEDED: i64 = 2;
 /// What deleting an entry does about the groups' references to it.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum References {
-    /// They stay, and dangle.
+    /// The references stay, and dangle.
     #[default]
     Keep,
     Delete,

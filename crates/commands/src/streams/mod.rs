@@ -1,7 +1,7 @@
 //! Streams.
 //!
-//! Unlike other collections, a stream stays when it is empty. Only a change to its entries breaks a WATCH:
-//! what groups and consumers do is logged, but does not.
+//! Unlike other collections, a stream stays when it is empty. Only a change to its entries breaks a
+//! WATCH: what groups and consumers do is propagated, but breaks none.
 
 mod add;
 mod claim;

@@ -12,7 +12,7 @@ use super::read::{Request, Sections};
 use super::visit::Visit;
 
 pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (now, is_logged) = (ctx.now(), ctx.logs_writes());
+    let (now, is_propagated) = (ctx.now(), ctx.logs_writes());
     let mut request = Request::parse(args, now, true)?;
     let Request { group, consumer, keys, ids, .. } = request;
     let no_group = |key| super::no_key_or_group(key, group, b" in XREADGROUP with GROUP option");
@@ -37,7 +37,7 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
             groups.get_mut(group).ok_or_else(|| no_group(key))?,
             consumer,
             now,
-            is_logged,
+            is_propagated,
         );
         let mut reader = Reader { request: &request, entries, visit: &mut visit, now };
 

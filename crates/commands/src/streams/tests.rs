@@ -1,4 +1,4 @@
-//! What replies cannot show: the write log, and the passing of time.
+//! What replies cannot show: what is propagated, and the passing of time.
 
 use slotwise_engine::testing::TestEngine;
 
@@ -12,32 +12,32 @@ fn engine_with_group() -> TestEngine {
 }
 
 #[track_caller]
-fn assert_logs(engine: &mut TestEngine, command: &str, expected: &[&str]) {
+fn assert_propagates(engine: &mut TestEngine, command: &str, expected: &[&str]) {
     let reply = engine.run(command);
     assert!(!reply.starts_with('-'), "{reply}");
     assert_eq!(engine.take_log(), expected);
 }
 
 #[test]
-fn additions_are_logged_with_their_id_and_what_trimming_left() {
+fn additions_are_propagated_with_their_id_and_what_trimming_left() {
     let engine = &mut engine_with_group();
-    assert_logs(engine, "XADD s MAXLEN ~ 1 * a b", &["XADD s 1000000-0 a b"]);
-    assert_logs(
+    assert_propagates(engine, "XADD s MAXLEN ~ 1 * a b", &["XADD s 1000000-0 a b"]);
+    assert_propagates(
         engine,
         "XADD s IDMP p i MINID 3 * a b",
         &["XADD s 1000000-1 a b", "XIDMPRECORD s p i 1000000-1", "XTRIM s MAXLEN 5 KEEPREF"],
     );
-    assert_logs(engine, "XADD s IDMP p i * a b", &[]);
+    assert_propagates(engine, "XADD s IDMP p i * a b", &[]);
     engine.run("XGROUP SETID s g 4");
     engine.take_log();
-    assert_logs(engine, "XTRIM s MAXLEN ~ 0 ACKED", &["XTRIM s MINID 4-1 ACKED"]);
-    assert_logs(engine, "XTRIM s MAXLEN ~ 0 LIMIT 9", &["XTRIM s MAXLEN 0 KEEPREF"]);
+    assert_propagates(engine, "XTRIM s MAXLEN ~ 0 ACKED", &["XTRIM s MINID 4-1 ACKED"]);
+    assert_propagates(engine, "XTRIM s MAXLEN ~ 0 LIMIT 9", &["XTRIM s MAXLEN 0 KEEPREF"]);
 }
 
 #[test]
-fn deliveries_are_logged_as_forced_claims() {
+fn deliveries_are_propagated_as_forced_claims() {
     let engine = &mut engine_with_group();
-    assert_logs(
+    assert_propagates(
         engine,
         "XREADGROUP GROUP g ann COUNT 2 STREAMS s >",
         &[
@@ -46,34 +46,34 @@ fn deliveries_are_logged_as_forced_claims() {
             "XGROUP SETID s g 2-0 ENTRIESREAD 2",
         ],
     );
-    assert_logs(
+    assert_propagates(
         engine,
         "XREADGROUP GROUP g ann NOACK STREAMS s >",
         &["XGROUP SETID s g 5-0 ENTRIESREAD 5"],
     );
-    assert_logs(engine, "XREADGROUP GROUP g ann STREAMS s >", &[]);
-    assert_logs(
+    assert_propagates(engine, "XREADGROUP GROUP g ann STREAMS s >", &[]);
+    assert_propagates(
         engine,
         "XCLAIM s g ann 0 2 IDLE 7",
         &["XCLAIM s g ann 0 2-0 TIME 999993 RETRYCOUNT 2 FORCE JUSTID"],
     );
-    assert_logs(engine, "XDEL s 1", &["XDEL s 1"]);
-    assert_logs(engine, "XAUTOCLAIM s g ann 8 -", &["XACK s g 1-0"]);
+    assert_propagates(engine, "XDEL s 1", &["XDEL s 1"]);
+    assert_propagates(engine, "XAUTOCLAIM s g ann 8 -", &["XACK s g 1-0"]);
 }
 
-/// All of XINFO STREAM FULL but what no log has: where blocks end, when consumers last called, and
+/// All of XINFO STREAM FULL but what no AOF has: where blocks end, when consumers last called, and
 /// how many additions were refused as duplicates.
-fn logged_state(engine: &mut TestEngine) -> String {
+fn propagated_state(engine: &mut TestEngine) -> String {
     const UNLOGGED: [&str; 5] =
         ["radix-tree-keys", "radix-tree-nodes", "seen-time", "active-time", "iids-duplicates"];
     let info = engine.run("XINFO STREAM s FULL COUNT 0");
     let words: Vec<_> = info.split(' ').collect();
-    let logged = words.windows(2).filter(|pair| !UNLOGGED.contains(&pair[0]));
-    logged.map(|pair| pair[1]).collect::<Vec<_>>().join(" ")
+    let propagated = words.windows(2).filter(|pair| !UNLOGGED.contains(&pair[0]));
+    propagated.map(|pair| pair[1]).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
-fn replaying_the_log_at_another_time_gives_the_same_stream() {
+fn replaying_the_aof_at_another_time_gives_the_same_stream() {
     // `#` is a digit, `%` a group, and `@` an ID of about now.
     let templates = [
         "XADD s * n #",
@@ -111,7 +111,7 @@ fn replaying_the_log_at_another_time_gives_the_same_stream() {
     for seed in 0..60 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (mut primary, mut replica) = (engine_with_group(), engine_with_group());
-        // The replica's clock is behind, or the log is read a while later.
+        // The replica's clock is behind, or the AOF is read a while later.
         let lag = [-70, 0, 50][seed as usize % 3];
         for _ in 0..30 {
             for _ in 0..10 {
@@ -131,7 +131,11 @@ fn replaying_the_log_at_another_time_gives_the_same_stream() {
             primary.take_log().iter().for_each(|command| replica.replay(command));
             primary.now = primary.now.max(replica.now);
             replica.now = primary.now;
-            assert_eq!(logged_state(&mut replica), logged_state(&mut primary), "seed {seed}");
+            assert_eq!(
+                propagated_state(&mut replica),
+                propagated_state(&mut primary),
+                "seed {seed}"
+            );
         }
         let claim_all = "XREADGROUP GROUP g z CLAIM 0 STREAMS s >";
         assert_eq!(replica.run(claim_all), primary.run(claim_all), "seed {seed}");

@@ -27,7 +27,7 @@ pub(super) struct Trimmed {
 }
 
 impl TrimOptions {
-    /// If `option` is one of these, takes its values off `rest` and returns what follows them.
+    /// If `option` is a trimming option, takes its values off `rest` and returns what follows them.
     #[inline]
     pub(super) fn take<'a>(&mut self, option: &[u8], rest: Args<'a>) -> Outcome<Option<Args<'a>>> {
         let at_least_zero =
@@ -72,7 +72,8 @@ impl TrimOptions {
                     "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy",
                 ));
             }
-            // Redis logs the exact threshold that it reached, but leaves the limit in the command.
+            // Redis propagates the exact threshold that it reached, but leaves the limit in the
+            // command.
             Some(_) if !self.is_approximate && ctx.is_replaying() => self.limit = None,
             Some(_) if !self.is_approximate => {
                 return Err(Error::new(

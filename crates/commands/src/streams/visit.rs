@@ -1,7 +1,7 @@
 //! One consumer's dealings with its group during one command.
 //!
-//! Which entries a consumer gets depends on the clock and on who waited first, so the log never
-//! holds the command itself. A visit notes the outcome, and logs commands that force it.
+//! Which entries a consumer gets depends on the clock and on who waited first, so the command
+//! itself is never propagated. A visit notes the outcome, and propagates commands that force it.
 
 use slotwise_collections::stream::{Delivery, Id, Owner};
 use slotwise_config::Events;
@@ -18,11 +18,11 @@ pub(super) struct Visit<'g> {
     changes: Changes,
 }
 
-/// What a visit changed. The lists are filled only while writes are logged.
+/// What a visit changed. The lists are filled only while writes are propagated.
 #[must_use]
 #[derive(Default)]
 pub(super) struct Changes {
-    is_logged: bool,
+    is_propagated: bool,
     is_new_consumer: bool,
     /// How many pending entries were assigned or discarded.
     count: usize,
@@ -34,9 +34,14 @@ pub(super) struct Changes {
 impl<'g> Visit<'g> {
     /// Creates the consumer if need be.
     #[inline]
-    pub(super) fn begin(group: &'g mut Group, consumer: &[u8], now: u64, is_logged: bool) -> Self {
+    pub(super) fn begin(
+        group: &'g mut Group,
+        consumer: &[u8],
+        now: u64,
+        is_propagated: bool,
+    ) -> Self {
         let (owner, is_new_consumer) = group.greet(consumer, now);
-        let changes = Changes { is_logged, is_new_consumer, ..Changes::default() };
+        let changes = Changes { is_propagated, is_new_consumer, ..Changes::default() };
         Visit { started_at: group.last_delivered, group, owner, now, changes }
     }
 
@@ -53,7 +58,7 @@ impl<'g> Visit<'g> {
         let delivery = Delivery { id, owner: Some(self.owner), time, count };
         self.group.pending.set(delivery);
         self.changes.count += 1;
-        if self.changes.is_logged {
+        if self.changes.is_propagated {
             self.changes.assigned.push(delivery);
         }
     }
@@ -62,7 +67,7 @@ impl<'g> Visit<'g> {
     pub(super) fn discard(&mut self, id: Id) {
         if self.group.pending.remove(id) {
             self.changes.count += 1;
-            self.changes.discarded.extend(self.changes.is_logged.then_some(id));
+            self.changes.discarded.extend(self.changes.is_propagated.then_some(id));
         }
     }
 

@@ -4,14 +4,14 @@ use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, keyword};
 use slotwise_resp::Reply;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::get::delete_and_log;
+use super::get::delete_and_propagate;
 
 const DIGEST_LEN: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Comparison {
     by_digest: bool,
-    /// Whether it holds for a value that differs, and so for a key that does not exist.
+    /// Whether the condition holds for a value that differs, and so for a key that does not exist.
     pub(super) negated: bool,
 }
 
@@ -63,7 +63,7 @@ pub(super) fn delex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         },
         _ => return Err(Error::wrong_arity("delex")),
     };
-    reply.flag(deletes && delete_and_log(ctx, key));
+    reply.flag(deletes && delete_and_propagate(ctx, key));
     Ok(())
 }
 

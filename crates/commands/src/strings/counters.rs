@@ -6,7 +6,7 @@ use slotwise_engine::{Args, Context, Error, Outcome, args};
 use slotwise_resp::Reply;
 
 use super::expiry::Expiry;
-use super::set::log_as_set;
+use super::set::propagate_as_set;
 use crate::long_double::LongDouble;
 
 pub(super) fn incr(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -47,7 +47,7 @@ pub(super) fn incrbyfloat(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
     let text = sum.to_string();
     entry.update_string(text.as_bytes());
     ctx.changed(key, Events::STRING, "incrbyfloat");
-    log_as_set(ctx, key, text.as_bytes(), Expiry::Keep);
+    propagate_as_set(ctx, key, text.as_bytes(), Expiry::Keep);
     reply.bulk(text);
     Ok(())
 }

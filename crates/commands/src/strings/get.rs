@@ -27,7 +27,7 @@ pub(super) fn strlen(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 
 pub(super) fn getdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     get(ctx, args, reply)?;
-    delete_and_log(ctx, args[1]);
+    delete_and_propagate(ctx, args[1]);
     Ok(())
 }
 
@@ -50,7 +50,7 @@ pub(super) fn getex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     };
     reply.bulk(item.as_string()?);
     match chosen.unwrap_or(ExpiryOption::Keep).resolve(ctx.now(), "getex")? {
-        expiry if expiry.is_past(ctx.expiry_clock()) => _ = delete_and_log(ctx, key),
+        expiry if expiry.is_past(ctx.expiry_clock()) => _ = delete_and_propagate(ctx, key),
         Expiry::At(at) => {
             ctx.entry(key).set_expiry(Some(at));
             ctx.changed(key, Events::GENERIC, "expire");
@@ -68,8 +68,8 @@ pub(super) fn getex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     Ok(())
 }
 
-/// Deletes a key, for a command that is then logged as a DEL. False if it did not exist.
-pub(super) fn delete_and_log(ctx: &mut Context, key: &[u8]) -> bool {
+/// Deletes a key, for a command that is then propagated as a DEL. False if it did not exist.
+pub(super) fn delete_and_propagate(ctx: &mut Context, key: &[u8]) -> bool {
     let deleted = ctx.delete(key);
     if deleted {
         ctx.log_as(|log| log.command(&[b"DEL", key]));

@@ -9,8 +9,8 @@ use slotwise_resp::{Reply, parse_integer};
 
 use super::counters::{float_in, integer_in};
 use super::expiry::{Expiry, ExpiryOption};
-use super::get::delete_and_log;
-use super::set::log_as_set;
+use super::get::delete_and_propagate;
+use super::set::propagate_as_set;
 use crate::long_double::LongDouble;
 use crate::time_unit::TimeUnit;
 
@@ -123,7 +123,7 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    /// Unlike SET's, none of these may be repeated.
+    /// Unlike SET's, none of these options may be repeated.
     fn parse(args: Args<'a>) -> Outcome<Self> {
         let (mut options, mut args) = (Self::default(), args.iter().copied());
         while let Some(arg) = args.next() {
@@ -214,7 +214,7 @@ fn add<N: Number>(
     new.checked_sub(old).ok_or(OVERFLOW)?.write(reply);
 
     if expiry.is_past(expiry_clock) {
-        delete_and_log(ctx, key);
+        delete_and_propagate(ctx, key);
         return Ok(());
     }
     new.with_text(|text| entry.update_string(text));
@@ -226,7 +226,7 @@ fn add<N: Number>(
         Expiry::Clear | Expiry::Keep => {}
     }
     if ctx.logs_writes() {
-        new.with_text(|text| log_as_set(ctx, key, text, expiry));
+        new.with_text(|text| propagate_as_set(ctx, key, text, expiry));
     }
     Ok(())
 }

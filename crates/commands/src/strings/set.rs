@@ -7,7 +7,7 @@ use slotwise_resp::{Reply, parse_integer};
 
 use super::conditions::Comparison;
 use super::expiry::{Expiry, ExpiryOption};
-use super::get::delete_and_log;
+use super::get::delete_and_propagate;
 use crate::time_unit::TimeUnit;
 
 /// The options of SET, of which MSETEX has some.
@@ -30,7 +30,8 @@ impl<'a> Options<'a> {
                 b"XX" if options.must_exist != Some(false) => options.must_exist = Some(true),
                 b"GET" => options.gives_old = true,
                 b"KEEPTTL" => ExpiryOption::Keep.choose(&mut options.expiry)?,
-                // Of a repeated option, Redis turns only the last into this one for its log.
+                // Of a repeated option, Redis turns only the last into this one when it propagates
+                // the command.
                 b"PXAT" if ctx.is_replaying() => {
                     let time = args.next().ok_or(Error::SYNTAX)?;
                     options.expiry = Some(ExpiryOption::Timed(TimeUnit::UnixMillis, time));
@@ -131,12 +132,12 @@ fn set_with(
         if allowed { reply.ok() } else { reply.null() }
     }
     if allowed && expiry.is_past(ctx.expiry_clock()) {
-        delete_and_log(ctx, key);
+        delete_and_propagate(ctx, key);
     } else if allowed {
         put(ctx, key, value, expiry);
         ctx.changed(key, Events::STRING, "set");
         announce(ctx, key, expiry);
-        log_as_set(ctx, key, value, expiry);
+        propagate_as_set(ctx, key, value, expiry);
     }
     Ok(())
 }
@@ -205,6 +206,6 @@ fn announce(ctx: &mut Context, key: &[u8], expiry: Expiry) {
     }
 }
 
-pub(super) fn log_as_set(ctx: &mut Context, key: &[u8], value: &[u8], expiry: Expiry) {
+pub(super) fn propagate_as_set(ctx: &mut Context, key: &[u8], value: &[u8], expiry: Expiry) {
     ctx.log_as(|log| expiry.spell(|options| log.joined(&[b"SET", key, value], options)));
 }

@@ -1,7 +1,7 @@
 #[test]
-fn writes_are_logged_in_forms_that_need_no_clock_or_floats() {
+fn writes_are_propagated_in_forms_that_need_no_clock_or_floats() {
     let mut engine = crate::tests::engine();
-    for (command, logged) in [
+    for (command, propagated) in [
         ("SET k a EX 10 NX GET", &["SET k a PXAT 1010000"][..]),
         ("SET k b IFEQ a KEEPTTL", &["SET k b KEEPTTL"]),
         ("SET k c IFEQ a", &[]),
@@ -27,13 +27,13 @@ fn writes_are_logged_in_forms_that_need_no_clock_or_floats() {
         ("INCREX n BYFLOAT 1 EXAT 1", &["DEL n"]),
     ] {
         engine.run(command);
-        assert_eq!(engine.take_log(), logged, "{command}");
+        assert_eq!(engine.take_log(), propagated, "{command}");
     }
 }
 
 #[test]
 fn an_expired_string_leaves_nothing_to_the_next_write() {
-    for (command, reply, logged) in [
+    for (command, reply, propagated) in [
         ("INCR k", ":1", "INCR k"),
         ("APPEND k a", ":1", "APPEND k a"),
         ("SETNX k a", ":1", "SETNX k a"),
@@ -44,7 +44,7 @@ fn an_expired_string_leaves_nothing_to_the_next_write() {
         engine.take_log();
         engine.now += 11;
         assert_eq!(engine.run(command), reply);
-        assert_eq!(engine.take_log(), ["DEL k", logged]);
+        assert_eq!(engine.take_log(), ["DEL k", propagated]);
         assert_eq!(engine.run("STRLEN k"), ":1", "{command}");
     }
 }

@@ -4,7 +4,7 @@ fn payload(version: u8) -> String {
 }
 
 #[test]
-fn a_time_to_live_is_logged_as_a_time() {
+fn a_time_to_live_is_propagated_as_a_time() {
     let (mut engine, payload) = (crate::tests::engine(), payload(14));
     engine.run(&format!("RESTORE k 500 {payload}"));
     engine.run(&format!("RESTORE k 2000000 {payload} ABSTTL REPLACE"));
@@ -22,7 +22,7 @@ fn a_time_to_live_is_logged_as_a_time() {
 }
 
 #[test]
-fn a_payload_of_valkey_is_logged_as_one_of_redis() {
+fn a_payload_of_valkey_is_propagated_as_one_of_redis() {
     let mut engine = crate::tests::engine();
     assert_eq!(engine.run(&format!("RESTORE k 0 {}", payload(80))), "+OK");
     assert!(engine.take_log()[0].starts_with("RESTORE k 0 \0\x01v\x0e\0"));

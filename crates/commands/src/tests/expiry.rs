@@ -80,7 +80,7 @@ fn a_round_pays_for_what_it_makes_a_snapshot_save() {
 }
 
 #[test]
-fn expiries_are_logged_as_absolute_times_and_removals_as_deletions() {
+fn expiries_are_propagated_as_absolute_times_and_removals_as_deletions() {
     let mut engine = crate::tests::engine();
     engine.run("MSET met 1 unmet 1 past 1");
     engine.take_log();

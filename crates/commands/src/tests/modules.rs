@@ -129,7 +129,7 @@ fn a_snapshot_loads_only_where_its_types_are_known() {
 }
 
 #[test]
-fn a_rewritten_log_restores_the_value() {
+fn a_rewritten_aof_restores_the_value() {
     let (mut log, mut args) = (Vec::new(), Vec::new());
     engine().with_context(|ctx| {
         _ = ctx.global().save_all(Encoding::COMMANDS, |chunk| log.write_all(&chunk.bytes))

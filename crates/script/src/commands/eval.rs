@@ -24,7 +24,7 @@ pub(super) fn extent_by_digest(server: &Server, settings: &Settings, args: Args)
 }
 
 /// A digest fixes the source and so the scope, and a plan holds whatever is loaded or flushed
-/// before it runs. An unknown script may be known by then, so it gets all shards.
+/// before the plan runs. An unknown script may be known by then, so its call gets all shards.
 #[inline]
 fn extent(cached: Option<Rc<Cached>>, settings: &Settings) -> Extent {
     cached.map_or(Extent::Everything, |cached| cached.script.scope.extent(settings))

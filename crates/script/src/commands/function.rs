@@ -15,8 +15,9 @@ use crate::running::{Kind, LongCall};
 const NO_FUNCTION: Error = Error::new("ERR Function not found");
 const ENGINE: &str = "LUA";
 
-/// A missing function is an error that needs no shard in particular. If it has been loaded by the
-/// time the call would run, the epoch has moved on, or the same transaction holds all shards.
+/// A missing function is an error that needs no shard in particular. If the function has been
+/// loaded by the time the call would run, the epoch has moved on, or the same transaction holds all
+/// shards.
 pub(super) fn extent(server: &Server, settings: &Settings, args: Args) -> Extent {
     let callable = scripting(server).functions.named(args[1]);
     callable.map_or(Extent::Keys, |callable| callable.function().scope.extent(settings))
@@ -51,7 +52,8 @@ pub(super) fn fcall<const READ_ONLY: bool>(
     })
 }
 
-/// Logs a change to the libraries, and has calls that were planned before it planned again.
+/// Propagates a change to the function libraries, and has calls that were planned before the change
+/// planned again.
 fn changed(ctx: &mut Context) {
     ctx.mark_written();
     ctx.global().advance_epoch();

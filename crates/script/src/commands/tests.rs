@@ -1,4 +1,4 @@
-//! What scripts put in the write log, which no reply shows.
+//! What scripts propagate, which no reply shows.
 
 use slotwise_config::Settings;
 use slotwise_engine::testing::Inert;
@@ -8,8 +8,8 @@ use slotwise_engine::{
 };
 use slotwise_resp::{Parser, Reply};
 
-/// Runs commands at one million milliseconds, and gives each logged write.
-fn logged(commands: &[&[&str]]) -> Vec<String> {
+/// Runs commands at one million milliseconds, and gives each propagated write.
+fn propagated(commands: &[&[&str]]) -> Vec<String> {
     let table = CommandTable::new(
         FAMILIES.iter().chain(slotwise_commands::FAMILIES).copied().chain([&super::FAMILY]),
     );
@@ -46,9 +46,9 @@ fn logged(commands: &[&[&str]]) -> Vec<String> {
 }
 
 #[test]
-fn a_script_is_logged_as_its_effects_even_if_it_fails() {
+fn a_script_is_propagated_as_its_effects_even_if_it_fails() {
     let script = "redis.call('SET', 'a', 1, 'EX', 1) redis.call('GET', 'a') redis.call('INCR', 'b') error('late')";
-    assert_eq!(logged(&[&["EVAL", script, "0"]]), ["SET a 1 PXAT 1001000", "INCR b"]);
+    assert_eq!(propagated(&[&["EVAL", script, "0"]]), ["SET a 1 PXAT 1001000", "INCR b"]);
 }
 
 #[test]
@@ -57,14 +57,14 @@ fn set_repl_withholds_writes_until_the_script_ends() {
         redis.set_repl(redis.REPL_NONE) redis.call('INCR', 'a') redis.call('SET', 'a', 1, 'EX', 1)
         redis.set_repl(redis.REPL_ALL) redis.call('INCR', 'b')
         redis.set_repl(redis.REPL_NONE)";
-    assert_eq!(logged(&[&["EVAL", script, "0"], &["INCR", "c"]]), ["INCR b", "INCR c"]);
+    assert_eq!(propagated(&[&["EVAL", script, "0"], &["INCR", "c"]]), ["INCR b", "INCR c"]);
 }
 
 #[test]
-fn changes_to_libraries_are_logged_and_those_to_scripts_are_not() {
+fn changes_to_libraries_are_propagated_and_those_to_scripts_are_not() {
     let library =
         "#!lua name=l\nredis.register_function('f', function() redis.call('INCR', 'a') end)";
-    let log = logged(&[
+    let log = propagated(&[
         &["SCRIPT", "LOAD", "return 1"],
         &["SCRIPT", "FLUSH"],
         &["FUNCTION", "LOAD", library],

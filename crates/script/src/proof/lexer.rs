@@ -9,7 +9,7 @@ const KEYWORDS: &[&str] = &[
     "nil", "not", "or", "repeat", "return", "then", "true", "until", "while",
 ];
 
-/// Longer ones come before their prefixes.
+/// Longer symbols come before their prefixes.
 const SYMBOLS: &[&str] = &[
     "(", ")", ",", "[", "]", "...", "..", ".", "==", "~=", "<=", ">=", "=", "<", ">", "+", "-",
     "*", "/", "%", "^", "#", "{", "}", ";", ":",

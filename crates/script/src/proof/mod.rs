@@ -3,15 +3,15 @@
 //! A proven script needs just those keys' shards. The proof is sound before it is clever, so
 //! whatever it does not understand is unproven, with the line and the reason.
 //!
-//! [`lexer`] and [`parser`] reduce the source to its flow of values. They are the proof's own
-//! because a token read differently from how Lua reads it could hide a command, and because
-//! sources are bytes of any shape that must not exhaust the stack. [`prover`] then follows `KEYS`
-//! and `redis` to every place that they reach.
+//! [`lexer`] and [`parser`] reduce the source to its flow of values. The proof has a lexer and
+//! parser of its own because a token read differently from how Lua reads it could hide a command,
+//! and because sources are bytes of any shape that must not exhaust the stack. [`prover`] then
+//! follows `KEYS` and `redis` to every place that they reach.
 //!
-//! The proof takes for granted that the source compiles, that globals and libraries are
+//! The proof takes for granted that the source compiles, that globals and built-in packages are
 //! read-only, that each call gets a fresh table of keys, and that `redis.call` refuses `nil` and
-//! `false` as arguments. Its verdicts on a library hold only if no call can leave anything for the
-//! next, which [`writes`] helps to decide.
+//! `false` as arguments. Its verdicts on a function library hold only if no call can leave anything
+//! for the next, which [`writes`] helps to decide.
 
 mod lexer;
 mod parser;
@@ -88,7 +88,7 @@ pub(crate) fn prove_library(source: &[u8], facts: Facts) -> LibraryProof {
 pub(crate) struct LibraryProof {
     /// A line at which a function may change a table that it has not made.
     pub(crate) changes_tables: Option<u32>,
-    /// One for each registration, or one against the whole library.
+    /// A verdict for each registration, or one against the whole library.
     verdicts: Proof<Vec<(Vec<u8>, Proof)>>,
 }
 

@@ -16,7 +16,7 @@ pub(super) struct Program<'a> {
 #[derive(Default)]
 pub(super) struct Variable {
     pub(super) mentioned: bool,
-    /// It is given a value somewhere other than at its declaration.
+    /// The variable is given a value somewhere other than at its declaration.
     pub(super) reassigned: bool,
 }
 
@@ -24,7 +24,7 @@ pub(super) struct Function<'a> {
     pub(super) parameters: Vec<VariableId>,
     pub(super) has_varargs: bool,
     pub(super) body: Vec<Statement<'a>>,
-    /// It is a `local function` that mentions its own name.
+    /// The function is a `local function` that mentions its own name.
     pub(super) recursive: bool,
 }
 

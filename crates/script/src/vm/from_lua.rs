@@ -9,7 +9,7 @@ use slotwise_resp::Reply;
 
 use super::ffi::*;
 use super::side;
-use crate::libraries::truncate;
+use crate::builtins::truncate;
 
 /// The field names that give a table a meaning. They are the upvalues of the function that calls
 /// [`write_result`], in the order of [`Name`].

@@ -41,7 +41,7 @@ pub(super) struct Loading {
     timed_out: bool,
     registrations: Vec<Registration>,
     handles: Vec<Handle>,
-    /// In lower case.
+    /// The registered names, in lower case.
     names: HashSet<Vec<u8>>,
 }
 

@@ -33,7 +33,7 @@ pub(crate) use memory::total_memory;
 use slotwise_engine::{Error, Outcome};
 use slotwise_resp::{Protocol, Reply};
 
-use crate::libraries::Libraries;
+use crate::builtins::Builtins;
 
 /// The work between two calls of [`Host::poll`]: as many jumps, or 64 calls of C functions.
 const FUEL: isize = 1024;
@@ -72,11 +72,11 @@ pub(crate) struct Handle(c_int);
 
 pub(crate) struct Invocation<'a> {
     pub(crate) function: Handle,
-    /// What error messages call it.
+    /// What error messages call the script or function.
     pub(crate) name: &'a [u8],
     pub(crate) keys: &'a [&'a [u8]],
     pub(crate) args: &'a [&'a [u8]],
-    /// For the state and the reply together.
+    /// The limit for the state and the reply together.
     pub(crate) memory_limit: usize,
 }
 
@@ -85,7 +85,7 @@ enum Flavor {
     /// Keys and arguments arrive in the globals `KEYS` and `ARGV`. Nothing of a script outlives
     /// it, so the same two tables serve every run.
     Scripts,
-    /// They arrive as parameters.
+    /// Keys and arguments arrive as parameters.
     Library,
     /// A library that may have been written for Valkey, and so also has the global `server`.
     PortableLibrary,
@@ -112,7 +112,7 @@ struct Side {
     /// The arguments of the command in hand, and the text of those that are numbers.
     args: Vec<&'static [u8]>,
     numbers: Vec<redis::NumberText>,
-    /// The reply to that command. Its protocol is the one that `redis.setresp` chose.
+    /// The reply to the command in hand. Its protocol is the one that `redis.setresp` chose.
     scratch: Reply,
     /// Whether this run has called `collectgarbage`, which can stop or tune the collector.
     collector_touched: bool,
@@ -121,7 +121,7 @@ struct Side {
 pub(crate) struct Vm {
     state: State,
     side: *mut Side,
-    libraries: Libraries,
+    builtins: Builtins,
     /// The memory in use after the last full collection.
     live: usize,
 }
@@ -151,14 +151,14 @@ impl Vm {
         unsafe {
             let state = lua_newstate(allocate, side.cast());
             assert!(!state.is_null(), "out of memory");
-            let libraries = sandbox::open(state, flavor);
+            let builtins = sandbox::open(state, flavor);
             lua_pushcfunction(state, errors::locate);
             from_lua::NAMES.iter().for_each(|name| push_bytes(state, name.as_bytes()));
             if flavor == Flavor::Scripts {
                 sandbox::push_inputs(state);
             }
             lua_pushcclosure(state, enter, lua_gettop(state) - HANDLER_SLOT);
-            Self { state, side, libraries, live: 0 }
+            Self { state, side, builtins, live: 0 }
         }
     }
 
@@ -253,7 +253,7 @@ impl Vm {
         let (state, side) = (self.state, self.side);
         // SAFETY: the module's rules, with no limit in force.
         unsafe {
-            self.libraries.reset();
+            self.builtins.reset();
             if (*side).collector_touched {
                 (*side).collector_touched = false;
                 lua_gc(state, LUA_GCSETPAUSE, DEFAULT_PERCENT);

@@ -50,7 +50,7 @@ pub(super) unsafe fn push_table(state: State, flavor: Flavor) {
             ],
         );
         if flavor == Flavor::Scripts {
-            // Effects are always what is replicated, and no debugger is ever attached.
+            // Effects are always what is propagated, and no debugger is ever attached.
             set_functions(
                 state,
                 &[

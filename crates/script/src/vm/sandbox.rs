@@ -1,11 +1,11 @@
 //! The globals that scripts see: Lua's own less files, modules and environments, a few of them
-//! replaced, then the libraries and `redis`. Everything that they lead to is frozen.
+//! replaced, then the built-in packages and `redis`. Everything that they lead to is frozen.
 
 use std::ffi::{CStr, c_int};
 
 use super::ffi::*;
 use super::{Flavor, current_run, errors, redis, side};
-use crate::libraries::{self, Libraries};
+use crate::builtins::{self, Builtins};
 
 const REMOVED: &[&CStr] = &[c"dofile", c"getfenv", c"loadfile", c"newproxy", c"print", c"setfenv"];
 
@@ -15,14 +15,14 @@ const PINNED: &[&str] =
     &["error in error handling", "C stack overflow", "cannot resume non-suspended coroutine"];
 
 /// Fills in the globals of a new state, and leaves its stack empty.
-pub(super) unsafe fn open(state: State, flavor: Flavor) -> Libraries {
+pub(super) unsafe fn open(state: State, flavor: Flavor) -> Builtins {
     // SAFETY: the module's rules, with no limit in force.
     unsafe {
         for library in [luaopen_base, luaopen_table, luaopen_string, luaopen_math] {
             lua_pushcfunction(state, library);
             lua_call(state, 0, 0);
         }
-        let libraries = libraries::open(state);
+        let builtins = builtins::open(state);
         for message in PINNED {
             push_bytes(state, message.as_bytes());
             luaL_ref(state, LUA_REGISTRYINDEX);
@@ -63,7 +63,7 @@ pub(super) unsafe fn open(state: State, flavor: Flavor) -> Libraries {
         if flavor == Flavor::Scripts {
             add_inputs(state);
         }
-        libraries
+        builtins
     }
 }
 

@@ -43,7 +43,7 @@ struct Parser<'a> {
     nesting: usize,
     /// The variables in sight, innermost last.
     scope: Vec<(&'a [u8], VariableId)>,
-    /// Of the function being read.
+    /// The statements of the function being read.
     statements: Vec<Statement<'a>>,
     variables: Vec<Variable>,
     functions: Vec<Function<'a>>,

@@ -52,7 +52,7 @@ enum Phase {
 struct Prover<'a> {
     program: &'a Program<'a>,
     facts: Facts<'a>,
-    /// One for each variable is enough, because no function is run inside itself.
+    /// One binding for each variable is enough, because no function is run inside itself.
     bindings: Vec<Value<'a>>,
     running: Vec<(FunctionId, Phase)>,
     phase: Phase,
@@ -245,8 +245,8 @@ impl<'a> Prover<'a> {
             (Value::Keys, _) => Value::Key,
             (Value::Redis, Value::Literal(b"call" | b"pcall")) => Value::RedisCall,
             (Value::Redis, Value::Literal(b"register_function")) => Value::RegisterFunction,
-            (Value::TableLibrary, Value::Literal(b"getn")) => Value::TableLength,
-            (Value::Redis, Value::Literal(_)) | (Value::TableLibrary | Value::Inert, _) => {
+            (Value::TablePackage, Value::Literal(b"getn")) => Value::TableLength,
+            (Value::Redis, Value::Literal(_)) | (Value::TablePackage | Value::Inert, _) => {
                 Value::Inert
             }
             (other, _) => self.release(other, table.line).map(|()| Value::Unknown)?,

@@ -6,7 +6,7 @@ use crate::proof::syntax::FunctionId;
 pub(super) enum Value<'a> {
     /// Anything that has been released. It is never `KEYS`, `redis` or `redis.call`.
     Unknown,
-    /// Nothing that a script can change or has written: a number, a string, a built-in library.
+    /// Nothing that a script can change or has written: a number, a string, a built-in package.
     Inert,
     Literal(&'a [u8]),
     /// An element of `KEYS`, or else `nil` or `false`, which no command receives.
@@ -23,7 +23,7 @@ pub(super) enum Value<'a> {
     Pairs,
     Unpack,
     ProtectedCall,
-    TableLibrary,
+    TablePackage,
     TableLength,
 }
 
@@ -38,7 +38,7 @@ impl Value<'_> {
             b"ipairs" | b"pairs" => Self::Pairs,
             b"unpack" => Self::Unpack,
             b"pcall" => Self::ProtectedCall,
-            b"table" => Self::TableLibrary,
+            b"table" => Self::TablePackage,
             b"assert" | b"error" | b"next" | b"select" | b"tonumber" | b"tostring" | b"type"
             | b"xpcall" | b"collectgarbage" | b"gcinfo" | b"_VERSION" | b"bit" | b"cjson"
             | b"cmsgpack" | b"coroutine" | b"math" | b"os" | b"string" | b"struct" => Self::Inert,

@@ -2,7 +2,7 @@
 
 use super::stack::Stack;
 
-pub(super) fn push_library(stack: &mut Stack) {
+pub(super) fn push_package(stack: &mut Stack) {
     stack.push_functions(&[
         (c"tobit", |stack| unary(stack, |bits| bits)),
         (c"bnot", |stack| unary(stack, |bits| !bits)),
@@ -30,7 +30,7 @@ fn unary(stack: &mut Stack, apply: fn(i32) -> i32) {
 }
 
 fn fold(stack: &mut Stack, combine: fn(i32, i32) -> i32) {
-    // From the last, which decides the argument that an error names.
+    // Arguments are read from the last, which decides the argument that an error names.
     let rest = (2..=stack.argument_count()).rev();
     let result = rest.fold(operand(stack, 1), |bits, at| combine(bits, operand(stack, at)));
     stack.push_number(result);

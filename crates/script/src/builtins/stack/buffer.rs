@@ -14,7 +14,7 @@ const MAX_LENGTH: usize = 512 << 20;
 
 /// Starts on the machine's stack and moves into Lua's heap, where it counts as the script's
 /// memory and is collected even if an error abandons it.
-pub(in crate::libraries) struct Buffer<'a> {
+pub(in crate::builtins) struct Buffer<'a> {
     stack: &'a Stack<'a>,
     /// The place on Lua's stack that keeps `block` from being collected.
     slot: c_int,
@@ -36,12 +36,12 @@ impl<'a> Buffer<'a> {
     }
 
     #[inline]
-    pub(in crate::libraries) fn push(&mut self, byte: u8) {
+    pub(in crate::builtins) fn push(&mut self, byte: u8) {
         self.extend(&[byte]);
     }
 
     #[inline]
-    pub(in crate::libraries) fn extend(&mut self, bytes: &[u8]) {
+    pub(in crate::builtins) fn extend(&mut self, bytes: &[u8]) {
         let end = self.length + bytes.len();
         if end > self.block.len() {
             self.grow(end);

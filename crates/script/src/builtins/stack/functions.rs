@@ -9,14 +9,14 @@ use mlua_sys as lua;
 
 use super::Stack;
 
-pub(in crate::libraries) type Function = fn(&mut Stack);
+pub(in crate::builtins) type Function = fn(&mut Stack);
 
 /// A function that shares a `T` with the others of its table.
-pub(in crate::libraries) type Method<T> = fn(&mut Stack, &Cell<T>);
+pub(in crate::builtins) type Method<T> = fn(&mut Stack, &Cell<T>);
 
 impl Stack<'_> {
     /// Pushes a table of functions.
-    pub(in crate::libraries) fn push_functions(&mut self, functions: &[(&CStr, Function)]) {
+    pub(in crate::builtins) fn push_functions(&mut self, functions: &[(&CStr, Function)]) {
         self.push_table();
         for &(name, function) in functions {
             self.make_room(1);
@@ -30,7 +30,7 @@ impl Stack<'_> {
     }
 
     /// Pushes a table of methods. Returns their shared value, which lives as long as any of them.
-    pub(in crate::libraries) fn push_methods<T: Copy + 'static>(
+    pub(in crate::builtins) fn push_methods<T: Copy + 'static>(
         &mut self,
         methods: &[(&CStr, Method<T>)],
         initial: T,

@@ -8,7 +8,7 @@ use mlua_sys as lua;
 use super::Stack;
 
 #[derive(Clone, Copy)]
-pub(in crate::libraries) enum Value<'a> {
+pub(in crate::builtins) enum Value<'a> {
     Nil,
     /// `cjson.null`.
     Null,
@@ -44,7 +44,7 @@ impl<'a> Value<'a> {
     }
 
     /// What Lua's `type` answers.
-    pub(in crate::libraries) fn type_name(self) -> &'static str {
+    pub(in crate::builtins) fn type_name(self) -> &'static str {
         match self {
             Self::Nil => "nil",
             Self::Boolean(_) => "boolean",
@@ -59,20 +59,20 @@ impl<'a> Value<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::libraries) struct Table<'a> {
+pub(in crate::builtins) struct Table<'a> {
     stack: &'a Stack<'a>,
     index: c_int,
 }
 
 impl Table<'_> {
     /// What `#` answers.
-    pub(in crate::libraries) fn length(self) -> usize {
+    pub(in crate::builtins) fn length(self) -> usize {
         // SAFETY: the table is on the stack.
         unsafe { lua::lua_objlen(self.stack.state, self.index) }
     }
 
     /// Whether the table has a metatable in which `name` is neither `nil` nor `false`.
-    pub(in crate::libraries) fn is_marked(self, name: &CStr) -> bool {
+    pub(in crate::builtins) fn is_marked(self, name: &CStr) -> bool {
         let state = self.stack.state;
         self.stack.make_room(2);
         // SAFETY: there is room, and a field that is found is pushed.
@@ -87,7 +87,7 @@ impl Table<'_> {
     }
 
     /// Lends the values at 1 to `length`, each with its index.
-    pub(in crate::libraries) fn elements(self, length: usize, mut visit: impl FnMut(usize, Value)) {
+    pub(in crate::builtins) fn elements(self, length: usize, mut visit: impl FnMut(usize, Value)) {
         let state = self.stack.state;
         self.stack.make_room(1);
         let slot = self.stack.top() + 1;
@@ -103,7 +103,7 @@ impl Table<'_> {
     }
 
     /// Lends each key and its value, in the order of `pairs`.
-    pub(in crate::libraries) fn entries(self, mut visit: impl FnMut(Value, Value)) {
+    pub(in crate::builtins) fn entries(self, mut visit: impl FnMut(Value, Value)) {
         let _ = self.walk(|key, slot| {
             // SAFETY: `walk` keeps the value in its slot until this returns.
             visit(key, unsafe { Value::at(self.stack, slot) });
@@ -112,7 +112,7 @@ impl Table<'_> {
     }
 
     /// Lends each key until `visit` breaks.
-    pub(in crate::libraries) fn keys(
+    pub(in crate::builtins) fn keys(
         self,
         mut visit: impl FnMut(Value) -> ControlFlow<()>,
     ) -> ControlFlow<()> {

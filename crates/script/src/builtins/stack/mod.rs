@@ -1,4 +1,4 @@
-//! Lua's stack behind a safe face. All of the libraries' `unsafe` is in this module.
+//! Lua's stack behind a safe face. All of the built-in packages' `unsafe` is in this module.
 //!
 //! A call's frame is its arguments, then its results. Three rules make the face safe:
 //!

@@ -1,7 +1,8 @@
-//! The libraries that scripts get beside Lua's own: `cjson`, `cmsgpack`, `struct` and `bit`.
+//! The built-in Lua packages that scripts get beside Lua's own: `cjson`, `cmsgpack`, `struct` and
+//! `bit`.
 //!
-//! They answer as their namesakes in Redis do, error texts included. They are safe Rust over
-//! [`stack`], whose one rule they all keep: they own nothing that has a destructor.
+//! The packages answer as their namesakes in Redis do, error texts included. They are safe Rust
+//! over [`stack`], whose one rule they all keep: they own nothing that has a destructor.
 //!
 //! Each level of nesting takes at least one of the 8000 slots of a Lua frame, which bounds the
 //! codecs' recursion whatever a script configures.
@@ -20,9 +21,9 @@ use std::ptr::NonNull;
 use mlua_sys::lua_State;
 use stack::Stack;
 
-/// What a script can change in the libraries of one Lua state: the settings of `cjson`.
+/// What a script can change in the packages of one Lua state: the settings of `cjson`.
 #[derive(Clone, Copy)]
-pub(crate) struct Libraries {
+pub(crate) struct Builtins {
     json: NonNull<Cell<json::Settings>>,
 }
 
@@ -31,22 +32,23 @@ pub(crate) struct Libraries {
 /// # Safety
 /// `state` must be live. Lack of memory raises a Lua error.
 #[expect(unsafe_code)]
-pub(crate) unsafe fn open(state: *mut lua_State) -> Libraries {
+pub(crate) unsafe fn open(state: *mut lua_State) -> Builtins {
     // SAFETY: the caller's promise.
     let stack = &mut unsafe { Stack::new(state) };
-    let json = json::push_library(stack);
+    let json = json::push_package(stack);
     stack.set_global(c"cjson");
-    msgpack::push_library(stack);
+    msgpack::push_package(stack);
     stack.set_global(c"cmsgpack");
-    structs::push_library(stack);
+    structs::push_package(stack);
     stack.set_global(c"struct");
-    bit::push_library(stack);
+    bit::push_package(stack);
     stack.set_global(c"bit");
-    Libraries { json }
+    Builtins { json }
 }
 
-impl Libraries {
-    /// Undoes what a script has configured. Which thread's Lua runs the next must not matter.
+impl Builtins {
+    /// Undoes what a script has configured. Which thread's Lua runs the next script must not
+    /// matter.
     ///
     /// # Safety
     /// The state must be live, and still hold `cjson`.

@@ -60,7 +60,7 @@ impl Settings {
 const METHODS: &[(&CStr, Method<Settings>)] = &[
     (c"encode", |stack, settings| encode::encode(stack, &settings.get())),
     (c"decode", |stack, settings| decode::decode(stack, &settings.get())),
-    (c"new", |stack, _| _ = push_library(stack)),
+    (c"new", |stack, _| _ = push_package(stack)),
     (c"encode_sparse_array", |stack, settings| {
         configure(stack, settings, 3, |stack, s| {
             switch(stack, &mut s.sparse_as_object);
@@ -98,7 +98,7 @@ const METHODS: &[(&CStr, Method<Settings>)] = &[
 ];
 
 /// Pushes a `cjson` with settings of its own.
-pub(super) fn push_library(stack: &mut Stack) -> NonNull<Cell<Settings>> {
+pub(super) fn push_package(stack: &mut Stack) -> NonNull<Cell<Settings>> {
     let settings = stack.push_methods(METHODS, Settings::DEFAULT);
     stack.push_null();
     stack.set_field(c"null");

@@ -11,7 +11,7 @@ unsafe extern "C" {
 }
 
 /// The number at the start of `text`, and how many bytes spell it.
-pub(in crate::libraries) fn parse_number(text: &CStr) -> Option<(f64, usize)> {
+pub(in crate::builtins) fn parse_number(text: &CStr) -> Option<(f64, usize)> {
     let mut end = ptr::null_mut();
     // SAFETY: `strtod` reads no further than the zero byte.
     let number = unsafe { strtod(text.as_ptr(), &mut end) };
@@ -20,7 +20,7 @@ pub(in crate::libraries) fn parse_number(text: &CStr) -> Option<(f64, usize)> {
 }
 
 /// Writes `number` as `%g` does, with at most `digits` significant digits.
-pub(in crate::libraries) fn write_number(out: &mut Buffer, number: f64, digits: c_int) {
+pub(in crate::builtins) fn write_number(out: &mut Buffer, number: f64, digits: c_int) {
     let mut text = [0u8; 32];
     // SAFETY: the format takes an int and a double, and the output is bounded by its size.
     let length =

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use memchr::memchr2;
 
 use super::{ARRAY_MARK, Settings, expect_one_argument};
-use crate::libraries::stack::{Stack, parse_number};
+use crate::builtins::stack::{Stack, parse_number};
 
 /// Integers of up to this many digits are exact in a double.
 const EXACT_DIGITS: usize = 15;

@@ -13,12 +13,12 @@ fn run<const N: usize>(scripts: [&str; N]) -> [String; N] {
         let state = lua::luaL_newstate();
         lua::lua_cpcall(state, lua::luaopen_base, std::ptr::null_mut());
         lua::lua_cpcall(state, lua::luaopen_string, std::ptr::null_mut());
-        let libraries = super::open(state);
+        let builtins = super::open(state);
         let results = scripts.map(|script| {
             let script = format!("return tostring(select(2, pcall(function() {script} end)))");
             assert_eq!(lua::luaL_loadstring(state, CString::new(script).unwrap().as_ptr()), 0);
             assert_eq!(lua::lua_pcall(state, 0, 1, 0), 0);
-            libraries.reset();
+            builtins.reset();
             CStr::from_ptr(lua::lua_tostring(state, -1)).to_string_lossy().into_owned()
         });
         lua::lua_close(state);

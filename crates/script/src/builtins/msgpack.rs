@@ -29,7 +29,7 @@ const MAP_16: u8 = 0xde;
 const MAP_32: u8 = 0xdf;
 const FIXED_NEGATIVE: u8 = 0xe0;
 
-pub(super) fn push_library(stack: &mut Stack) {
+pub(super) fn push_package(stack: &mut Stack) {
     stack.push_functions(&[
         (c"pack", pack),
         (c"unpack", |stack| unpack(stack, 0, 0)),
@@ -221,7 +221,7 @@ impl<'call> Reader<'_, 'call> {
             ..FIXED_MAP | FIXED_NEGATIVE.. => (tag as i8).into(),
             FLOAT_32 => f32::from_bits(self.unsigned(4) as u32).into(),
             FLOAT_64 => f64::from_bits(self.unsigned(8)),
-            // From 2^63 on these turn negative, as in Redis.
+            // From 2^63 on these numbers turn negative, as in Redis.
             UNSIGNED_8..=UNSIGNED_64 => self.unsigned(1 << (tag - UNSIGNED_8)) as i64 as f64,
             SIGNED_8..=SIGNED_64 => {
                 let width = 1 << (tag - SIGNED_8);

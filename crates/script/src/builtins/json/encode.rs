@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::{ARRAY_MARK, NonFinite, Settings, expect_one_argument};
-use crate::libraries::stack::{Buffer, Stack, Table, Value, write_number};
+use crate::builtins::stack::{Buffer, Stack, Table, Value, write_number};
 
 /// For each byte, the letter that follows the backslash, or 0 if it stands for itself.
 const ESCAPES: [u8; 256] = {

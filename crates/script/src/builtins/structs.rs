@@ -18,7 +18,7 @@ use super::{TWO_TO_THE_63, truncate};
 
 const MAX_INTEGER_SIZE: usize = 32;
 
-pub(super) fn push_library(stack: &mut Stack) {
+pub(super) fn push_package(stack: &mut Stack) {
     stack.push_functions(&[(c"pack", pack), (c"unpack", unpack), (c"size", size)]);
 }
 
