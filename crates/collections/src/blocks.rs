@@ -1,8 +1,8 @@
 //! A fixed-length array, kept in allocations of one size.
 //!
 //! The segments of a hash table fill evenly, so they all outgrow a size at about the same time.
-//! Were each one allocation, every such wave would leave a table's worth of memory behind in a
-//! size class that nothing asks for again. What one segment frees here, the next one takes.
+//! Were each segment one allocation, every such wave would leave a table's worth of memory behind
+//! in a size class that nothing asks for again. What one segment frees here, the next one takes.
 //!
 //! The pointers to the blocks are thin, so that they share a cache line with the length.
 #![allow(unsafe_code)]
@@ -12,11 +12,12 @@ use std::ptr::NonNull;
 
 use crate::{block_size, prefetch};
 
-/// Up to `COUNT` blocks of `LEN` items. The last one in use has the rest, however few or many.
+/// Up to `COUNT` blocks of `LEN` items. The last block in use has the remaining items, however few
+/// or many.
 #[repr(C)]
 pub(crate) struct Blocks<T, const LEN: usize, const COUNT: usize> {
     len: usize,
-    /// Each is a boxed slice of [`Self::block_len`] items.
+    /// The blocks. Each block is a boxed slice of [`Self::block_len`] items.
     starts: [NonNull<T>; COUNT],
 }
 

@@ -31,7 +31,7 @@ pub(crate) fn prefetch_all<T>(items: &[T]) {
 /// Starts loading bytes that will be read from the front.
 #[inline(always)]
 pub(crate) fn prefetch_front(bytes: &[u8]) {
-    /// Past this, the processor's own prefetcher has caught on.
+    /// Past this many bytes, the processor's own prefetcher has caught on.
     const MAX_BYTES: usize = 512;
     prefetch_all(&bytes[..bytes.len().min(MAX_BYTES)]);
 }

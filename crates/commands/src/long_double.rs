@@ -13,7 +13,7 @@ use rustc_apfloat::{Category, Float, FloatConvert, Round, Status};
 /// The longest text that is read as a number. The largest finite value prints shorter.
 const MAX_TEXT_LEN: usize = 5 * 1024 - 1;
 const DECIMALS: usize = 17;
-/// Beyond this, no digits that fit [`MAX_TEXT_LEN`] bring a number back into range.
+/// Beyond this exponent, no digits that fit [`MAX_TEXT_LEN`] bring a number back into range.
 const MAX_EXPONENT: i32 = 100_000;
 
 /// An 80-bit float. It prints without exponent or trailing zeros, and zero has no sign.

@@ -103,7 +103,7 @@ fn sort(ctx: &mut Context, args: Args, reply: &mut Reply, may_store: bool) -> Ou
 enum Pattern<'a> {
     /// `#`: the element itself.
     Element,
-    /// No `*`: it leads nowhere.
+    /// No `*`: the pattern leads nowhere.
     Constant,
     /// `prefix*suffix` names a string, and `prefix*suffix->field` a field of a hash.
     Key { prefix: &'a [u8], suffix: &'a [u8], field: Option<&'a [u8]> },
@@ -252,7 +252,8 @@ impl<'a> Query<'a> {
         self.offset.min(len)..self.offset.saturating_add(self.count).min(len)
     }
 
-    /// Chooses from a collection with an order of its own. To keep that order, it reads only the window.
+    /// Chooses from a collection with an order of its own. To keep that order, only the window is
+    /// read.
     fn select<'v, I: Iterator<Item = &'v [u8]>>(
         &self,
         ctx: &'v Context,
@@ -300,7 +301,7 @@ impl<'a> Query<'a> {
         }))
     }
 
-    /// The elements that sorting would put within LIMIT. Only those are sorted.
+    /// The elements that sorting would put within LIMIT. Only those elements are sorted.
     fn in_window<W, E: Copy>(
         &self,
         mut rows: Vec<(W, E)>,

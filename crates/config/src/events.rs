@@ -38,7 +38,7 @@ impl Events {
         .union(Self::SUBKEYSPACE_EVENT);
 }
 
-/// In the order that CONFIG GET shows them.
+/// The classes' letters, in the order that CONFIG GET shows them.
 const LETTERS: [(char, Events); 22] = [
     ('A', Events::USUAL),
     ('g', Events::GENERIC),

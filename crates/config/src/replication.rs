@@ -22,7 +22,7 @@ impl fmt::Display for Primary {
 pub enum DisklessLoad {
     Disabled,
     OnEmptyDb,
-    /// Asks that a broken transfer keep the old data, which going through a file does.
+    /// Keeps the old data if the transfer breaks. Slotwise does so by loading through a file.
     SwapDb,
     FlushDb,
 }

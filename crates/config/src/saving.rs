@@ -4,7 +4,8 @@ use bitflags::bitflags;
 
 use super::syntax::Syntax;
 
-/// A snapshot is due once the last is this old, if there have been this many changes since.
+/// A snapshot is due once the last snapshot is `seconds` old, if there have been `changes` changes
+/// since.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SavePoint {
     pub seconds: u64,

@@ -150,7 +150,8 @@ impl BackgroundSnapshot {
         })
     }
 
-    /// For creating and publishing files, which must not overtake whoever cancels the snapshot.
+    /// Runs `act` unless the snapshot is cancelled. This is for creating and publishing files,
+    /// which must not overtake a cancellation.
     pub(crate) fn unless_cancelled<T>(&self, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         let is_cancelled = self.running.is_cancelled.lock();
         if *is_cancelled { Err(ErrorKind::Interrupted.into()) } else { act() }

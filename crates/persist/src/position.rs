@@ -43,7 +43,8 @@ pub enum StoredPosition {
     /// The data has had writes since that the stream lacks. No partial resync can start from it,
     /// but it still ranks among other copies, and keeps later offsets from starting over.
     After(ReplicationPosition),
-    /// As `After`, because a write of the stream has failed. Such a copy must not be promoted.
+    /// As `After`, but the data has left the stream because one of the stream's writes failed. Such
+    /// a copy must not be promoted.
     Diverged(ReplicationPosition),
 }
 
@@ -52,7 +53,7 @@ pub enum StoredPosition {
 pub(crate) type Pending = Box<dyn FnOnce(&Shards, StoredPosition, &mut [Delivery]) + Send>;
 
 impl ReplicationPosition {
-    /// `None` unless these are a replication ID, an offset and a database.
+    /// `None` unless the arguments are a replication ID, an offset and a database.
     pub fn parse(id: &str, offset: &str, db: &str) -> Option<Self> {
         let offset = offset.parse().ok().filter(|&offset| offset <= MAX_OFFSET)?;
         let stream = StreamPosition { offset, db: db.parse().ok()? };
@@ -119,7 +120,8 @@ impl StoredPosition {
         }
     }
 
-    /// Tells a loader, ahead of the keys, that the fields follow them. To Redis, -1 means unknown.
+    /// Tells a loader, ahead of the keys, that the fields follow the keys. To Redis, -1 means
+    /// unknown.
     pub(crate) fn announce_fields(writer: &mut Writer) {
         writer.aux(DB_FIELD, "-1");
     }

@@ -12,7 +12,7 @@ use crate::StoredPosition;
 /// What a file says before its keys, as it was when the snapshot began.
 pub(crate) struct Preamble {
     bytes: Vec<u8>,
-    /// What follows the keys.
+    /// The bytes that follow the keys.
     closing: Vec<u8>,
     settings: Settings,
 }
@@ -35,7 +35,7 @@ impl Preamble {
         self
     }
 
-    /// For a file whose position is known only when it is [finished](RdbFile::finish_at).
+    /// Marks a file as one whose position is known only when it is [finished](RdbFile::finish_at).
     pub(crate) fn awaiting_position(mut self) -> Self {
         StoredPosition::announce_fields(&mut Writer::new(&mut self.bytes, &self.settings));
         self

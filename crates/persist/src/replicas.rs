@@ -34,7 +34,7 @@ pub trait Replicas: Sync {
     fn count_synced(&self, server: &Server, offset: u64, wanted: usize) -> usize;
 }
 
-/// Call this before [`start`](crate::start).
+/// Gives persistence its view of the replicas. Call this before [`start`](crate::start).
 pub fn attach(server: &Server, replicas: &'static dyn Replicas) {
     Persistence::of(server).replicas.get_or_init(|| replicas);
 }

@@ -188,7 +188,8 @@ pub(crate) fn cancel_background_save(server: &Server) {
     }
 }
 
-/// For a process that is about to exit, whose saving thread will not get to tidy up.
+/// Removes a background save's temporary file, for a process that is about to exit, whose saving
+/// thread will not get to tidy up.
 pub(crate) fn discard_background_save(server: &Server) {
     if let Some(running) = background_save(server) {
         running.cancel();
@@ -197,7 +198,7 @@ pub(crate) fn discard_background_save(server: &Server) {
     }
 }
 
-/// Follows a save that has succeeded.
+/// Accepts writes again, after a save that has succeeded.
 fn accept_writes(ctx: &mut GlobalContext) {
     ctx.change_status(|status| status.save_failed = false);
 }

@@ -152,8 +152,8 @@ fn pause_writes(ctx: &mut GlobalContext) {
     Handles::of(ctx.server()).cron.unpark();
 }
 
-/// Follows the end of a failover or a stop. Writes go on unless the other of the two is still under
-/// way.
+/// Unpauses writes at the end of a failover or a shutdown, unless the other of the two is still
+/// under way.
 fn unpause_writes(ctx: &mut GlobalContext) {
     let mut state = ReplicationState::of(ctx.server());
     let is_paused = state.is_failing_over() || state.is_stopping();

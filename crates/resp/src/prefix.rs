@@ -2,11 +2,11 @@
 
 use crate::request::{MAX_SHORT_LEN, short_arguments, short_number};
 
-/// Where the first argument starts, after two lines such as `*2` and `$3`.
+/// Where the command's name starts, after two lines such as `*2` and `$3`.
 const NAME_START: usize = 8;
 
-/// How a request begins: its number of arguments, and the first of them. One comparison recognizes
-/// another that begins alike.
+/// How a request begins: its number of arguments, and the command's name. One comparison recognizes
+/// another request that begins alike.
 #[derive(Clone, Copy)]
 pub struct RequestPrefix {
     bytes: u128,

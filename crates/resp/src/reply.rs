@@ -45,7 +45,8 @@ impl Reply {
         self.ceiling = self.bytes.len().saturating_add(room);
     }
 
-    /// Whether strings were dropped since the last call. What was written meanwhile is unfit to send.
+    /// Whether strings were dropped since the last call. The output written meanwhile is unfit to
+    /// send.
     #[inline]
     pub fn take_dropped(&mut self) -> bool {
         std::mem::take(&mut self.has_dropped)

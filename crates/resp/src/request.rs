@@ -55,8 +55,8 @@ impl ProtocolError {
     }
 }
 
-/// Remembers how much of an incomplete request it has checked, so that a request which arrives in
-/// many pieces is read twice in all, not once per piece.
+/// The parser remembers how much of an incomplete request it has checked, so that a request which
+/// arrives in many pieces is read twice in all, not once per piece.
 #[derive(Default)]
 pub struct Parser {
     partial: Option<Progress>,
@@ -121,7 +121,7 @@ impl Parser {
     }
 
     /// Refuses the request at the front of `input` as soon as it announces more than logging in
-    /// takes. Its other faults are left for [`parse`](Self::parse) to find.
+    /// takes. The request's other faults are left for [`parse`](Self::parse) to find.
     #[cold]
     pub fn check_unauthenticated(input: &[u8], max_bulk_len: usize) -> Result<(), ProtocolError> {
         let header = read_number(input, ProtocolError::CountTooLong);

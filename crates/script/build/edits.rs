@@ -45,7 +45,7 @@ const FUEL: &[Edit] = &[
     edit("ltablib.c", "static void addfield (lua_State *L, luaL_Buffer *b, int i) {", "$0 ext_burn(L, 1);"),
     // Compiling a long chain of conditions takes quadratic time.
     edit("lcode.c", "static int getjump (FuncState *fs, int pc) {", "$0 ext_burn(fs->L, 1);"),
-    // Whatever catches errors is a C function, so this makes an abort impossible to catch.
+    // Whatever catches errors is a C function, so this edit makes an abort impossible to catch.
     edit("ldo.c", "if (n < 0)  /* yielding? */", "if (G(L)->aborting) lua_abort(L); $0"),
 ];
 
@@ -110,7 +110,8 @@ const STRINGS: &[Edit] = &[
     edit("lstring.c", "ts->tsv.len == l &&", "ts->tsv.hash == h && $0"),
     edit("ltable.c", "(str)->tsv.hash", "(str)->tsv.keyhash"),
     edit("ltable.c", "Node *mp = mainposition(t, key);", "ext_hashkey(key); $0"),
-    // Most strings die young. Their table would shrink after each collection, only to grow again.
+    // Most strings die young. The string table would shrink after each collection, only to grow
+    // again.
     edit("lgc.c", "g->strt.size/4", "g->strt.size/16"),
     // Counters and timestamps pass between text and number without the C library.
     edit("lvm.c", "lua_number2str(s, n);", "if (!ext_formatinteger(s, n)) $0"),

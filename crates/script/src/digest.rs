@@ -29,7 +29,7 @@ impl Digest {
     }
 }
 
-/// The digits are random already, so the first 16 stand for all.
+/// The digits are random already, so the first 16 stand for the whole digest.
 impl Hash for Digest {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {

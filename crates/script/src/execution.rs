@@ -113,9 +113,10 @@ struct Execution<'a, 'shards> {
     /// Whether the server is a replica that may be behind, and does not serve stale data.
     is_stale: bool,
     wrote: bool,
-    /// Unset until the first poll, which most scripts never reach.
+    /// When the current time slice began. Unset until the first poll, which most scripts never
+    /// reach.
     slice_began: Option<Instant>,
-    /// Set from the first pause on.
+    /// The call's entry among the long-running calls. Set from the first pause on.
     long: Option<Arc<LongCall>>,
     busy: Option<Busy<'shards>>,
 }
@@ -175,7 +176,8 @@ impl Execution<'_, '_> {
         Ok(command)
     }
 
-    /// The shards of the call's own keys are held, and comparing is quicker than locating.
+    /// Whether the command's shards are held. The shards of the call's own keys always are, and
+    /// comparing keys is quicker than finding their shards.
     #[inline]
     fn can_reach(&self, command: &Command, args: Args) -> bool {
         let own_keys = &self.call.command[3..][..self.call.key_count.min(MAX_COMPARED_KEYS)];

@@ -1,10 +1,10 @@
 //! The function libraries that FUNCTION LOAD has made known. They change only under a loan of all
 //! shards.
 //!
-//! A thread loads a library into a Lua state of its own when it first calls one of its functions.
-//! That is invisible unless the library can carry something from one call to the next, in a
-//! variable or a table of its top level. Such a library keeps one state for all threads, as it
-//! would in Redis, and its calls hold all shards.
+//! A thread loads a library into a Lua state of its own when the thread first calls one of the
+//! library's functions. The separate states are invisible unless the library can carry something
+//! from one call to the next, in a variable or a table of its top level. Such a library keeps one
+//! state for all threads, as it would in Redis, and its calls hold all shards.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -42,7 +42,8 @@ pub(crate) struct Function {
 
 impl Library {
     fn load(ctx: &Context, name: Vec<u8>, source: &[u8], dialect: Dialect) -> Outcome<Self> {
-        // A stored library was in time where it was first loaded, and this machine may be slower.
+        // A stored library met the deadline where it was first loaded, and this machine may be
+        // slower.
         let deadline = (!ctx.is_replaying()).then(|| Instant::now() + MAX_LOAD_TIME);
         let (mut loaded, registrations) =
             Loaded::new(header::code(source), dialect, memory_limit(ctx), deadline)?;

@@ -61,7 +61,7 @@ fn split(source: &[u8]) -> Option<(&[u8], &[u8])> {
     Some(source.split_at(end))
 }
 
-/// What Lua is given of a source.
+/// The part of a source that Lua compiles.
 pub(crate) fn code(source: &[u8]) -> &[u8] {
     split(source).map_or(source, |(_, code)| code)
 }

@@ -33,7 +33,7 @@ impl Kind {
     }
 }
 
-/// A call's first write and a kill race for its fate, and only one of them can win.
+/// A call's first write and a kill race to decide the call's fate, and only one of the two can win.
 const UNDECIDED: u8 = 0;
 const WROTE: u8 = 1;
 const KILLED: u8 = 2;
@@ -41,7 +41,7 @@ const KILLED: u8 = 2;
 pub(crate) struct LongCall {
     pub(crate) kind: Kind,
     pub(crate) name: Vec<u8>,
-    /// Kept only for functions.
+    /// The whole FCALL command, for FUNCTION STATS. Empty for scripts.
     pub(crate) command: Vec<Vec<u8>>,
     pub(crate) started: Instant,
     fate: AtomicU8,
@@ -86,7 +86,7 @@ impl LongCall {
     }
 }
 
-/// Oldest first.
+/// The long-running calls, oldest first.
 #[derive(Default)]
 pub(crate) struct Running(Mutex<Vec<Arc<LongCall>>>);
 
@@ -99,8 +99,9 @@ impl Running {
         self.0.lock().retain(|other| !Arc::ptr_eq(other, call));
     }
 
-    /// The calls of one kind that a command is about: those that make the server busy if any do,
-    /// and otherwise all. It is an error if only the other kind makes it busy.
+    /// The calls of one kind that SCRIPT KILL, FUNCTION KILL or FUNCTION STATS is about: the calls
+    /// that make the server busy if any do, and otherwise all. It is an error if only calls of the
+    /// other kind make the server busy.
     pub(crate) fn of_kind(&self, kind: Kind, settings: &Settings) -> Outcome<Vec<Arc<LongCall>>> {
         let (overdue, others): (Vec<_>, _) =
             self.0.lock().iter().cloned().partition(|call| call.is_overdue(settings));

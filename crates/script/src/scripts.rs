@@ -1,9 +1,9 @@
 //! The scripts that EVAL and SCRIPT LOAD have made known.
 //!
 //! One registry serves all threads. Each thread caches the scripts that it has met, and compiles
-//! them in its own Lua states when it first runs them. It has more than one state only if a script
-//! has begun while another was paused. A cache is never pruned: it is dropped whole after a flush,
-//! and after every [`MAX_EVICTABLE`] evictions.
+//! them in its own Lua states when it first runs them. A thread has more than one state only if a
+//! script has begun while another was paused. A cache is never pruned: it is dropped whole after a
+//! flush, and after every [`MAX_EVICTABLE`] evictions.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -48,7 +48,7 @@ pub(crate) struct Scripts {
 #[derive(Default)]
 struct Registry {
     by_digest: HashMap<Digest, Arc<Script>>,
-    /// Oldest first.
+    /// The scripts that only EVAL has brought, oldest first.
     evictable: Vec<Arc<Script>>,
     evictions: usize,
     /// How many of the evictions came before CONFIG RESETSTAT.
@@ -122,7 +122,8 @@ impl Scripts {
         });
     }
 
-    /// Returns the script that is registered, which is another thread's if that came first.
+    /// Returns the script that is registered, which is another thread's copy if that thread came
+    /// first.
     fn register(&self, script: Script, evictable: bool) -> Arc<Script> {
         let registry = &mut *self.registry.lock();
         if let Some(known) = registry.by_digest.get(&script.digest) {

@@ -88,7 +88,7 @@ fn listen(socket: Socket, settings: &Settings) -> io::Result<Socket> {
 fn bind_unix(path: &str, mode: u32) -> io::Result<Socket> {
     let address = SockAddr::unix(path)?;
     if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket()) {
-        // A crash leaves a file that nobody answers on. Anything else is not ours to remove.
+        // A crash leaves a file that nobody answers on. Anything else at that path must stay.
         let probe = Socket::new(Domain::UNIX, Type::STREAM, None)?;
         probe.set_nonblocking(true)?;
         if probe.connect(&address).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)

@@ -8,7 +8,7 @@ use nix::unistd::{self, ForkResult};
 use sd_notify::NotifyState;
 use slotwise_config::Settings;
 
-/// Whoever started the server, and may be waiting to hear that it is ready.
+/// The process that started the server, which may be waiting to hear that it is ready.
 pub(crate) enum Starter {
     Unconcerned,
     Systemd,

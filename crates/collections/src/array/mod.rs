@@ -39,7 +39,8 @@ pub struct SliceShape {
 
 #[derive(Clone)]
 pub struct Array {
-    /// By their first index. None is empty. Boxed, as even the smallest tree has room for eleven.
+    /// The slices, by their first index. No slice is empty. They are boxed, as even the smallest
+    /// tree has room for eleven.
     slices: BTreeMap<u64, Box<Slice>>,
     slice_size: u64,
     count: usize,
@@ -103,7 +104,7 @@ impl Array {
         self.slices.get(&base)?.get((index - base) as usize).map(Element::bytes)
     }
 
-    /// True if the index had no element. It must not exceed [`MAX_INDEX`].
+    /// Sets an element. True if the index had no element. The index must not exceed [`MAX_INDEX`].
     #[inline]
     pub fn set(&mut self, index: u64, bytes: &[u8], limits: ArrayLimits) -> bool {
         assert!(index <= MAX_INDEX);

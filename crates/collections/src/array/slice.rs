@@ -78,7 +78,7 @@ impl Slice {
             .filter_map(|position| Some((self.offset_of(position), self.cells[position].as_ref()?)))
     }
 
-    /// Returns the element that was there.
+    /// Sets an element, and returns the element that was there.
     #[inline]
     pub(super) fn set(
         &mut self,

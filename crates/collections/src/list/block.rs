@@ -21,7 +21,8 @@ const IGNORED_SLACK: usize = 64;
 #[derive(Clone, Default)]
 pub(super) struct Block {
     bytes: Vec<u8>,
-    /// Small, because an element that is large has a block to itself.
+    /// Where the first entry starts. A `u32` is enough, because an element that is large has a
+    /// block to itself.
     start: u32,
     len: u32,
 }
@@ -94,7 +95,8 @@ impl Block {
     /// Removes up to `at_most` elements equal to `element`, nearest to `from` first, in one pass.
     pub(super) fn remove_equal(&mut self, element: &[u8], from: End, at_most: usize) -> usize {
         let start = self.start as usize;
-        // The entries that stay move outwards over those that go, leaving one hole further in.
+        // The entries that stay move outwards over the entries that go, leaving one hole further
+        // in.
         let (mut unread, mut hole, mut removed) = (start..self.bytes.len(), 0, 0);
         while !unread.is_empty() && removed < at_most {
             let mut rest = &self.bytes[unread.clone()];

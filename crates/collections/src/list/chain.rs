@@ -19,7 +19,7 @@ pub(super) struct Chain {
 }
 
 impl Clone for Chain {
-    /// A block's clone has a smaller capacity, so the sums are taken afresh.
+    /// A block's clone has a smaller capacity, so the sums are computed afresh.
     fn clone(&self) -> Self {
         self.blocks.iter().cloned().collect()
     }

@@ -180,7 +180,7 @@ impl List {
     }
 
     /// Removes up to `at_most` elements equal to `element`, those nearest `from` first, and returns
-    /// their number. It reads no further than it must.
+    /// their number. The search reads no further than it must.
     pub fn remove_equal(
         &mut self,
         element: &[u8],

@@ -1,7 +1,7 @@
 //! A map from byte strings to byte strings, whose fields may expire.
 //!
-//! It starts packed in one allocation, where lookups walk the fields and their order is
-//! defined. Past the caller's [`MapLimits`] it becomes a [`Table`] of one [`Record`] per field, for good.
+//! A map starts packed in one allocation, where lookups walk the fields and their order is defined.
+//! Past the caller's [`MapLimits`] it becomes a [`Table`] of one [`Record`] per field, for good.
 //!
 //! The map keeps expiry times but has no clock: a field stays until the caller removes it.
 
@@ -16,7 +16,7 @@ use packed::Packed;
 
 use crate::{MAX_INLINE_LEN, Payload, Record, Table};
 
-/// No limits make a packed map larger than this, as every change may have to move all of it.
+/// No limits make a packed map larger than this, as every change may have to move the whole map.
 const MAX_PACKED_BYTES: usize = 1 << 30;
 
 /// How far a [`Map`] stays packed.
@@ -31,7 +31,7 @@ pub struct MapLimits {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum MapForm {
     Packed,
-    /// Packed, and expiry has been used on it.
+    /// Packed, and expiry has been used on the map.
     PackedExpiring,
     Table,
 }
@@ -176,7 +176,7 @@ impl Map {
         }
     }
 
-    /// Says whether the field was there.
+    /// Removes a field, and says whether the field was there.
     pub fn remove(&mut self, name: &[u8]) -> bool {
         match &mut self.0 {
             Layout::Packed(packed) => {
@@ -201,7 +201,7 @@ impl Map {
         }
     }
 
-    /// Says whether the field is there.
+    /// Sets a field's expiry, and says whether the field is there.
     pub fn set_expiry(&mut self, name: &[u8], expiry: Option<u64>) -> bool {
         match &mut self.0 {
             Layout::Packed(packed) => packed.set_expiry(name, expiry).is_some(),
@@ -213,8 +213,8 @@ impl Map {
         }
     }
 
-    /// A time before which no field expires. It may be earlier than the first true expiry, until
-    /// [`remove_due`](Self::remove_due) has looked.
+    /// A time before which no field expires. The time may be earlier than the first true expiry,
+    /// until [`remove_due`](Self::remove_due) has looked.
     #[inline]
     pub fn earliest_expiry(&self) -> Option<u64> {
         match &self.0 {
@@ -224,8 +224,8 @@ impl Map {
         }
     }
 
-    /// Removes fields whose expiry is at or before `now`, and passes their names to `removed`.
-    /// Each step of the search costs one unit of `budget`, and it stops at zero.
+    /// Removes fields whose expiry is at or before `now`, and passes their names to `removed`. Each
+    /// step of the search costs one unit of `budget`, and the search stops at zero.
     pub fn remove_due(&mut self, now: u64, budget: &mut usize, mut removed: impl FnMut(&[u8])) {
         match &mut self.0 {
             Layout::Packed(packed) => {

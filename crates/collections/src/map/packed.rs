@@ -19,7 +19,7 @@ const EXPIRES: u8 = 1;
 pub(super) struct Packed {
     bytes: Box<[u8]>,
     len: u32,
-    /// Stays set when the last expiry is gone.
+    /// Whether expiry has been used on the map. This stays set when the last expiry is gone.
     pub(super) expiring: bool,
 }
 
@@ -80,7 +80,8 @@ impl Packed {
         self.len -= count as u32;
     }
 
-    /// Moves the field ahead of all that expire no sooner, or to the end if it never does.
+    /// Moves the field ahead of all fields that expire no sooner, or to the end if the field never
+    /// expires.
     pub(super) fn set_expiry(&mut self, name: &[u8], expiry: Option<u64>) -> Option<()> {
         let (row, field) = self.find(name)?;
         let flag = row.start + varint::len(name.len() as u64) + name.len();

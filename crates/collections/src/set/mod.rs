@@ -1,7 +1,8 @@
 //! A set of byte strings.
 //!
-//! While all members spell integers it is a sorted array of those. Otherwise, or past the caller's
-//! [`SetLimits`], it is a [`Map`] with empty values: packed in order of arrival, then a table.
+//! While all members spell integers the set is a sorted array of those integers. Otherwise, or past
+//! the caller's [`SetLimits`], the set is a [`Map`] with empty values: packed in order of arrival,
+//! then a table.
 
 mod integers;
 #[cfg(test)]
@@ -154,7 +155,7 @@ impl Set {
         }
     }
 
-    /// Says whether the member is new.
+    /// Adds a member, and says whether the member is new.
     pub fn insert(&mut self, member: &[u8], limits: SetLimits) -> bool {
         let mut packed = limits.packed;
         match &mut self.0 {
@@ -179,7 +180,7 @@ impl Set {
         self.spell_out(packed).insert(Field::new(member, b""), packed)
     }
 
-    /// Says whether the member was there.
+    /// Removes a member, and says whether the member was there.
     pub fn remove(&mut self, member: &[u8]) -> bool {
         match &mut self.0 {
             Layout::Integers(integers) => {

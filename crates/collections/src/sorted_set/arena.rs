@@ -14,7 +14,8 @@ use crate::{prefetch, varint};
 const ALIGN: usize = 8;
 const SCORE_LEN: usize = size_of::<f64>();
 const OFFSET_BITS: u32 = 11;
-/// Small enough that emptying one is no pause. A longer record has a chunk to itself.
+/// A chunk's size, which is small enough that emptying a chunk is no pause. A longer record has a
+/// chunk to itself.
 const CHUNK_LEN: usize = ALIGN << OFFSET_BITS;
 const MAX_CHUNKS: usize = 1 << (u32::BITS - OFFSET_BITS);
 /// The least by which a chunk grows.
@@ -157,8 +158,8 @@ impl Arena {
         self.release(chunk);
     }
 
-    /// Whether the chunk numbers are used up. One more is all that a record, or the survivors of a
-    /// chunk, can need.
+    /// Whether the chunk numbers are used up. One more chunk is all that a record, or the survivors
+    /// of a chunk, can need.
     fn is_full(&self) -> bool {
         self.chunks.len() == MAX_CHUNKS && self.vacant.is_empty()
     }

@@ -23,7 +23,8 @@ const MERGE_LOAD: usize = SPLIT_LOAD / 4;
 const MIN_SLOTS: usize = 8;
 /// The slots in one allocation.
 const BLOCK_LEN: usize = SPLIT_LOAD / 4;
-/// What a segment needs just before its turn to split, when it has twice the average load.
+/// The blocks that a segment needs just before its turn to split, when it has twice the average
+/// load.
 const BLOCKS: usize = 11;
 
 #[derive(Clone, Copy, Default)]
@@ -186,7 +187,7 @@ struct Segment {
 }
 
 /// The slots for `len` entries and some more. An index's only segment is filled to four sevenths,
-/// and any other grows by a block.
+/// and any other segment grows by a block.
 fn slots_for(len: u32, depth: u32) -> usize {
     match depth {
         0 => (len as usize * 7 / 4).max(MIN_SLOTS),

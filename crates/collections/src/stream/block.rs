@@ -21,7 +21,7 @@ const DELETED: u8 = 1;
 const OWN_NAMES: u8 = 2;
 const FLAG_BITS: u32 = 2;
 
-/// The weight at which a block ends whatever the limits say.
+/// The listpack weight at which a block ends whatever the limits say.
 const MAX_WEIGHT: usize = 1 << 30;
 
 #[derive(Clone)]
@@ -34,7 +34,7 @@ pub(super) struct Block {
     start: usize,
     live: usize,
     deleted: usize,
-    /// Excludes the two counters, whose weight varies.
+    /// The block's size as a listpack, without the two counters, whose size varies.
     weight: usize,
 }
 
@@ -233,7 +233,8 @@ impl Block {
         (cell.is_live && cell.entry.id == id).then_some(at)
     }
 
-    /// Forgets the cells at or above `id`, all of which are deleted. Some earlier one is not.
+    /// Forgets the cells at or above `id`, all of which are deleted. Some earlier cell is not
+    /// deleted.
     pub(super) fn truncate(&mut self, id: Id) {
         self.bytes.truncate(self.seek(id));
         self.last = self.cell(self.previous(self.end())).entry.id;

@@ -6,7 +6,7 @@ use super::Id;
 use super::block::{Block, Entry};
 use super::runs::Runs;
 
-/// The most that is set aside for a new block on the evidence of the one before it.
+/// The most bytes that are reserved for a new block because the previous block was that large.
 const MAX_RESERVATION: usize = 16 * 1024;
 
 /// When a block is full. Zero means no limit.
@@ -27,7 +27,7 @@ pub enum Threshold {
 #[derive(Clone, Copy, Debug)]
 pub struct Trim {
     pub threshold: Threshold,
-    /// No block is begun whose entries could take the number removed past this.
+    /// No block is begun whose entries could take the number removed past this limit.
     pub limit: usize,
 }
 
@@ -62,7 +62,7 @@ impl Log {
         self.blocks.len()
     }
 
-    /// How many entries each block has, in order. None has zero.
+    /// How many entries each block has, in order. No block has zero.
     pub fn block_lens(&self) -> impl Iterator<Item = usize> {
         self.blocks.iter_from(Id::MIN, Block::last).map(Block::live)
     }

@@ -1,6 +1,6 @@
 //! The entries that a group has delivered and that are not yet acknowledged.
 //!
-//! Each is one 36-byte record in a slab, and is reachable in three orders:
+//! Each pending entry is one 36-byte record in a slab, and is reachable in three orders:
 //!
 //! - by ID, through an index of 4-byte slots;
 //! - by ID among those of its owner, through another;
@@ -42,7 +42,7 @@ pub struct Delivery {
 #[repr(C, packed(4))]
 struct Record {
     id: Id,
-    /// The time above 16 bits of count. With all those set, the count is in `large_counts`.
+    /// The time above 16 bits of count. With all 16 bits set, the count is in `large_counts`.
     time_and_count: u64,
     owner: u32,
     older: u32,
@@ -78,8 +78,8 @@ pub struct Pending<T> {
     oldest: u32,
     newest: u32,
     last_unowned: u32,
-    /// Near the last record that was back-dated. The search for the next one's place starts here,
-    /// because they come in batches of one time.
+    /// Near the last record that was back-dated. The search for the next back-dated record's place
+    /// starts here, because such records come in batches of one time.
     finger: u32,
     unowned: usize,
 }

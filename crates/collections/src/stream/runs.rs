@@ -17,10 +17,10 @@ const RUN: usize = if cfg!(test) { 8 } else { 256 };
 
 #[derive(Clone)]
 pub(super) struct Runs<T> {
-    /// Every run but the last, under an ID that none of its items exceeds and all later ones do.
-    /// None is empty.
+    /// Every run but the last, under an ID that none of its items exceeds and all later items do.
+    /// No run is empty.
     earlier: BTreeMap<Id, VecDeque<T>>,
-    /// Empty only if there are no items at all.
+    /// The last run, which is empty only if there are no items at all.
     last: VecDeque<T>,
     len: usize,
 }
@@ -48,7 +48,7 @@ impl<T> Runs<T> {
         self.last.back()
     }
 
-    /// The caller may raise this item's ID.
+    /// The last item. The caller may raise this item's ID.
     pub(super) fn last_mut(&mut self) -> Option<&mut T> {
         self.last.back_mut()
     }

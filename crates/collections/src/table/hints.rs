@@ -3,8 +3,8 @@
 use super::segment::{SLOTS, same_key};
 use super::{Entry, EntryRef, Hash, Place, Table};
 
-/// Where a key's entry probably is. It is checked before it is believed, so it may be out of date,
-/// or even from another table.
+/// Where a key's entry probably is. A hint is checked before it is believed, so a hint may be out
+/// of date, or even from another table.
 #[derive(Clone, Copy)]
 pub struct Hint {
     segment: u32,
@@ -80,7 +80,7 @@ impl<T: Entry> Table<T> {
         self.aim(hash);
     }
 
-    /// The entry that a lookup would most likely find, however far it was displaced.
+    /// The entry that a lookup would most likely find, however far the entry was displaced.
     #[inline]
     pub fn guess(&self, hash: Hash) -> Option<&T> {
         self.segments[self.segment_at(hash.position())].guess(hash)

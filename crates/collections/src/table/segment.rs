@@ -1,8 +1,8 @@
 //! One piece of a table: cache-line buckets with open addressing.
 //!
 //! An entry lives in its home bucket or, when that is full, in the next with room. Each bucket
-//! counts the entries that passed through it, so a search stops at the first that none passed,
-//! and removal needs no tombstones.
+//! counts the entries that passed through it, so a search stops at the first bucket that no entry
+//! passed, and removal needs no tombstones.
 
 use super::{Entry, Hash, NEVER, POSITION_BITS};
 use crate::block_size;
@@ -83,15 +83,16 @@ pub(super) struct Segment<T> {
     buckets: Blocks<Bucket<T>, BLOCK_LEN, MAX_BLOCKS>,
     /// The first hash position that belongs here.
     pub(super) base: u64,
-    /// Per bucket, a time before which none of its entries is due. Empty until one has a deadline.
+    /// Per bucket, a time before which none of its entries is due. Empty until an entry has a
+    /// deadline.
     deadlines: Box<[u64]>,
     /// A time before which no entry of the segment is due.
     pub(super) earliest: u64,
     pub(super) len: usize,
 }
 
-/// The buckets for `len` entries and some more. A table's only segment grows by half, and any
-/// other by a block.
+/// The buckets for `len` entries and some more. A table's only segment grows by half, and any other
+/// segment by a block.
 fn buckets_for(len: usize, depth: u32) -> usize {
     let (tenths, step) = if depth == 0 { (15, 1) } else { (11, BLOCK_LEN) };
     (len * tenths).div_ceil(MAX_LOAD).next_multiple_of(step).clamp(step, MAX_BUCKETS)

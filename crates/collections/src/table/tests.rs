@@ -159,7 +159,7 @@ fn nearly_every_fresh_hint_is_right() {
 #[test]
 fn a_stale_or_foreign_hint_changes_no_lookup() {
     let mut rng = Rng::with_seed(1);
-    // In tables this small, another's hint often points at the right key.
+    // In tables this small, another key's hint often points at the right key.
     for keys in [3, 40, 3_000] {
         let (mut table, other) = (filled(1, keys), filled(2, keys));
         let mut hints: Vec<_> = (0..keys).map(|key| hint_for(&other, key)).collect();

@@ -99,7 +99,7 @@ fn insert(array: &mut Array, value: &[u8], limits: ArrayLimits) {
     array.cursor += 1;
 }
 
-/// The way back from a cursor: down to index 0, and on from the array's end.
+/// The path backwards from a cursor: down to index 0, and on from the array's end.
 struct Behind {
     cursor: u64,
     len: u64,

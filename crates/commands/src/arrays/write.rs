@@ -44,7 +44,8 @@ pub(super) fn ardelrange(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
     Ok(())
 }
 
-/// Parses everything twice, which costs less than keeping the results.
+/// Checks all arguments first. So everything is parsed twice, which costs less than keeping the
+/// results.
 fn all_valid<T>(
     parsed: impl Iterator<Item = Outcome<T>> + Clone,
 ) -> Outcome<impl Iterator<Item = T>> {
@@ -52,7 +53,7 @@ fn all_valid<T>(
     Ok(parsed.flatten())
 }
 
-/// Returns how many of the indexes were empty.
+/// Stores elements, and returns how many of the indexes were empty.
 fn store<'a>(
     ctx: &mut Context,
     key: &[u8],
@@ -70,7 +71,7 @@ fn store<'a>(
     Ok(added)
 }
 
-/// Returns how many elements went.
+/// Deletes elements, and returns how many were deleted.
 fn delete(
     ctx: &mut Context,
     key: &[u8],

@@ -113,7 +113,7 @@ fn decode_answer(line: &[u8]) -> Result<(), &[u8]> {
     }
 }
 
-/// False if the key does not exist.
+/// Adds a key's RESTORE to the request. False if the key does not exist.
 fn add_restore(ctx: &Context, key: &[u8], replace: bool, request: &mut Reply) -> bool {
     let Some(item) = ctx.read(key) else {
         return false;

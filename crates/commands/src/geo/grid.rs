@@ -18,7 +18,7 @@ struct Axis(f64);
 const LONGITUDE: Axis = Axis(180.0);
 /// Scores cover the latitudes of a square Mercator map.
 const LATITUDE: Axis = Axis(85.051_128_78);
-/// Standard geohash strings cover them all.
+/// Standard geohash strings cover all latitudes.
 const FULL_LATITUDE: Axis = Axis(90.0);
 
 impl Axis {

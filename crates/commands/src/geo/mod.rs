@@ -128,7 +128,7 @@ static COMMANDS: &[Command] = &[
     ),
 ];
 
-/// The specs find only the first STORE and STOREDIST, but it is the last that counts.
+/// The specs find only the first STORE and STOREDIST, but the last of those options counts.
 fn find_radius_keys(args: Args, first_option: usize, visit: &mut dyn FnMut(usize, KeyFlags)) {
     visit(1, READS);
     let mut options = first_option..args.len();

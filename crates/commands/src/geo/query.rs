@@ -44,7 +44,7 @@ pub(super) struct Query<'a> {
     allows_polygon: bool,
     /// The length in metres of the unit in which distances are given and reported.
     pub(super) unit: f64,
-    /// By distance.
+    /// The order of the results, by distance.
     pub(super) order: Option<Direction>,
     pub(super) count: Option<usize>,
     /// Whether the first `count` places found will do, rather than the nearest.

@@ -12,7 +12,7 @@ use crate::sorted_sets;
 struct Place<'a> {
     member: &'a [u8],
     score: f64,
-    /// From the centre, in metres.
+    /// The distance from the centre, in metres.
     distance: f64,
     /// How many places were found before this one, which orders equal distances.
     arrival: usize,
@@ -35,7 +35,7 @@ pub(super) fn run(ctx: &mut Context, args: Args, form: Form, reply: &mut Reply) 
     let result =
         sorted_sets::collect(ctx, places.iter().map(|place| (place.member, score(place))))?;
     let event = if form.is_search() { "geosearchstore" } else { "georadiusstore" };
-    // Unlike other stores, this counts each member as a change.
+    // Unlike other stores, a search's store counts each member as a change.
     ctx.count_changes(result.len().saturating_sub(1));
     sorted_sets::store(ctx, destination, result, event, reply);
     Ok(())

@@ -1,4 +1,4 @@
-//! Setting and reading when fields go.
+//! Setting and reading when fields expire.
 
 use slotwise_collections::Field;
 use slotwise_engine::{Args, Context, Outcome};

@@ -21,7 +21,7 @@ pub(super) fn hmset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     Ok(())
 }
 
-/// Counts the new fields.
+/// Sets fields, and counts the new ones.
 #[inline]
 fn store_pairs(ctx: &mut Context, args: Args, command: &str) -> Outcome<usize> {
     let (pairs, []) = args[2..].as_chunks() else {

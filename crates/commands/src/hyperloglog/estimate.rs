@@ -15,7 +15,7 @@ const HASH_SEED: u64 = 0xadc8_3b19;
 /// All registers, a byte each. Each is below 64.
 pub(super) type Registers = [u8; REGISTERS];
 
-/// The register that `element` falls in, and the rank that it raises it to.
+/// The register that `element` falls in, and the rank to which `element` raises that register.
 pub(super) fn place(element: &[u8]) -> (usize, u8) {
     let hash = murmur64a(element);
     let rank = (hash >> INDEX_BITS | 1 << RANK_BITS).trailing_zeros() + 1;

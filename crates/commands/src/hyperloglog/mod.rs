@@ -115,7 +115,7 @@ fn pfcount(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-/// The count is kept in the string, so taking it anew is a write.
+/// The count is kept in the string, so computing the count anew is a write.
 fn count_and_remember(ctx: &mut Context, key: &[u8]) -> Outcome<i64> {
     let Some(sketch) = read(ctx, key)? else {
         return Ok(0);

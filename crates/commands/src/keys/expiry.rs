@@ -55,7 +55,8 @@ impl Conditions {
         Ok(it)
     }
 
-    /// No expiry counts as later than any.
+    /// Whether the conditions allow the new expiry. A key without an expiry counts as expiring
+    /// later than any time.
     fn allow(&self, current: Option<u64>, new: i64) -> bool {
         match current.map(u64::cast_signed) {
             None => !self.if_some && !self.if_later,

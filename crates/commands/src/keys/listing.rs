@@ -45,7 +45,8 @@ pub(super) fn randomkey(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcom
     let (mut rng, mut draws) = (ctx.rng(), 0);
     while let Some(key) = draw_key(ctx, &mut rng) {
         draws += 1;
-        // Where expired keys are not removed, there may be no others. Then one will do, as in Redis.
+        // Where expired keys are not removed, there may be no live keys. Then an expired key will
+        // do, as in Redis.
         if ctx.entry(&key).item().is_some() || (draws == MAX_DRAWS && !ctx.removes_expired()) {
             reply.bulk(key);
             return Ok(());

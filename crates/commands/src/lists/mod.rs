@@ -122,7 +122,7 @@ fn pop_name(end: End) -> &'static str {
     if end == Front { "lpop" } else { "rpop" }
 }
 
-/// Has the client wait for a list at one of `keys`. False if it cannot wait.
+/// Has the client wait for a list at one of `keys`. False if the client cannot wait.
 fn wait_for_list(ctx: &mut Context, keys: Args, deadline: Option<u64>) -> bool {
     ctx.block(Wait { keys, wakes: Wakes::On(TYPE_NAME), deadline, retry_with: None })
 }

@@ -67,7 +67,7 @@ impl<'a> Move<'a> {
             return Ok(false);
         };
         accepted?;
-        // The reply's copy is the one that travels, so the move allocates nothing.
+        // The reply's copy of the element is the one that is pushed, so the move allocates nothing.
         let element = reply.kept_bulk(list.iter(from).next().expect("no list is empty"));
         list.remove_end(from, 1, limit);
         let empty = list.is_empty() && source != destination;

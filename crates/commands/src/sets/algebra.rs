@@ -43,7 +43,7 @@ fn difference(sources: Sources<'_>, limits: SetLimits) -> Vec<Member<'_>> {
         return Vec::new();
     };
     let mut others = distinct(sources[1..].iter().flatten().copied());
-    // Each set costs a lookup per member of the first. Those smaller than that are cheaper to
+    // Each set costs a lookup per member of the first. Sets smaller than the first are cheaper to
     // merge into one, which keeps the work linear however many there are.
     let small: Sources =
         others.extract_if(.., |set| set.len() < first.len() / 2).map(Some).collect();

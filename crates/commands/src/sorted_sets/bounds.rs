@@ -22,7 +22,7 @@ pub(super) enum Boundary<T> {
 }
 
 pub(super) enum Bounds<'a> {
-    /// Both included, counted in `direction`, and from the far end if negative.
+    /// Two ranks, both included, counted in `direction`, and from the far end if negative.
     Ranks {
         first: i64,
         last: i64,

@@ -9,7 +9,7 @@ use slotwise_resp::Reply;
 use super::bounds::{Bounds, By};
 use super::{Listing, pack_limits, remove_ranks, store};
 
-/// The count of a LIMIT that is none.
+/// The count that stands for no LIMIT.
 const UNLIMITED: i64 = -1;
 
 /// The kind and direction of a range, where the command's name fixes them.

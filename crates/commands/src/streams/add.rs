@@ -1,4 +1,4 @@
-//! XADD, and XSETID, which moves the point at which it goes on.
+//! XADD, and XSETID, which moves the point from which XADD's IDs go on.
 
 use slotwise_collections::stream::{BlockLimits, Id};
 use slotwise_config::Events;
@@ -24,7 +24,7 @@ struct Addition<'a> {
 
 struct Label<'a> {
     producer: &'a [u8],
-    /// Derived from the entry if absent.
+    /// The idempotent ID, which is derived from the entry if absent.
     token: Option<&'a [u8]>,
 }
 

@@ -22,7 +22,7 @@ pub(super) enum References {
     #[default]
     Keep,
     Delete,
-    /// The entry stays until every group has read and acknowledged it.
+    /// The entry stays until every group has read and acknowledged the entry.
     Acked,
 }
 

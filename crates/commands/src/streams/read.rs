@@ -116,7 +116,7 @@ impl Sections {
         Sections { start: reply.mark(), len: 0 }
     }
 
-    /// An array of entries must follow.
+    /// Begins a stream's section. An array of entries must follow.
     #[inline]
     pub(super) fn begin(&mut self, reply: &mut Reply, key: &[u8]) {
         self.len += 1;
@@ -126,7 +126,7 @@ impl Sections {
         reply.bulk(key);
     }
 
-    /// False if there was nothing to show, and nothing is written.
+    /// Completes the reply. False if there was nothing to show, and nothing is written.
     #[inline]
     pub(super) fn finish(self, reply: &mut Reply) -> bool {
         if self.len > 0 {

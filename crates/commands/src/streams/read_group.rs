@@ -28,7 +28,7 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
     for (key, id) in keys.iter().zip(ids) {
         let history = history_start(id)?;
         if history.is_some() {
-            // In Redis this ends claiming for the streams that follow, too.
+            // In Redis this case ends claiming for the streams that follow, too.
             request.claim = None;
         }
         let must_queue = request.blocks && ctx.must_queue(key);
@@ -57,7 +57,7 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
                 reply.array(count);
             });
         } else if let Some(min_idle) = request.claim.filter(|_| request.blocks) {
-            // Whatever is delivered from now on becomes idle later than this.
+            // Whatever is delivered from now on becomes idle later than this time.
             let oldest = reader
                 .with_entries(reader.visit.group.pending.iter_by_time())
                 .next()

@@ -14,7 +14,7 @@ use super::id;
 pub(super) struct TrimOptions {
     threshold: Option<Threshold>,
     is_approximate: bool,
-    /// Zero for none.
+    /// The LIMIT option, with zero for no limit.
     limit: Option<usize>,
     references: Option<References>,
 }

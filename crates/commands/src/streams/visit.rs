@@ -1,4 +1,4 @@
-//! One consumer's dealings with its group during one command.
+//! What one consumer does in its group during one command.
 //!
 //! Which entries a consumer gets depends on the clock and on who waited first, so the command
 //! itself is never propagated. A visit notes the outcome, and propagates commands that force it.
@@ -45,7 +45,7 @@ impl<'g> Visit<'g> {
         Visit { started_at: group.last_delivered, group, owner, now, changes }
     }
 
-    /// Makes an entry pending for this consumer, whoever had it before.
+    /// Makes an entry pending for this consumer, whichever consumer had the entry before.
     #[inline]
     pub(super) fn take(&mut self, id: Id, time: u64, count: u64) {
         self.group.pending[self.owner].active = Some(self.now);

@@ -120,7 +120,7 @@ fn write_pending(reply: &mut Reply, group: &Group, owner: Option<Owner>, count: 
     );
 }
 
-/// Three fields.
+/// Writes the three fields that show a group's progress.
 fn write_progress(reply: &mut Reply, entries: &Entries, group: &Group) {
     named(reply, "last-delivered-id").bulk(id::text(group.last_delivered));
     integer_or_null(named(reply, "entries-read"), group.entries_read.map(|read| read as i64));

@@ -6,7 +6,8 @@ use slotwise_engine::{Error, Outcome, args};
 
 use crate::time_unit::TimeUnit;
 
-/// An option as it was given. Its time is read only once the rest of the command is known good.
+/// An option as it was given. The option's time is read only once the rest of the command is known
+/// good.
 #[derive(Clone, Copy)]
 pub(super) enum ExpiryOption<'a> {
     Keep,

@@ -151,7 +151,7 @@ pub(super) fn mset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     Ok(())
 }
 
-/// SETNX too.
+/// MSETNX, and also SETNX.
 pub(super) fn msetnx(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (pairs, []) = args[1..].as_chunks() else {
         return Err(Error::wrong_arity("msetnx"));

@@ -15,7 +15,7 @@ use slotwise_persist::testing::SimulatedDisk;
 const SHARDS: usize = 3;
 /// Only a failing test waits this long.
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// Follows each request, and is answered last.
+/// The reply to the command that follows each request, and so is answered last.
 const END: &str = "$3\r\nend\r\n";
 
 pub(crate) struct Machine {

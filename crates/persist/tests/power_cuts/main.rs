@@ -78,7 +78,7 @@ fn check(seed: u64, image: Image, promised: &[u64]) {
     }
 }
 
-/// `SEEDS` asks for more.
+/// The seeds to run. The environment variable `SEEDS` asks for more.
 fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("SEEDS").map_or(4, |count| count.parse().unwrap())
 }

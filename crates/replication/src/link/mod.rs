@@ -226,7 +226,7 @@ impl Link {
         Ok(uptime)
     }
 
-    /// Follows the answer to a PSYNC that asked the primary to take over.
+    /// Ends a failover, given the answer to a PSYNC that asked the primary to take over.
     fn end_failover(&self, refusal: Option<String>) -> Result<()> {
         self.with_shards(move |ctx| {
             if ReplicationState::of(ctx.server()).is_failover_in_progress() {

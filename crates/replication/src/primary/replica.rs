@@ -117,7 +117,7 @@ impl Replica {
         bytes.len()
     }
 
-    /// Follows the last byte of the replica's RDB.
+    /// Moves the replica on, once the last byte of its RDB is sent.
     pub(super) fn end_full_sync(&mut self, shards: &Shards, has_eof_marker: bool) {
         tracing::info!(replica = ?self.name(), "Synchronization with a replica succeeded");
         self.heard.1 = Instant::now();

@@ -22,7 +22,7 @@ pub(crate) struct Copy {
 
 #[derive(Default)]
 pub(crate) struct Model {
-    /// By write, the one before it.
+    /// For each write, the write before it.
     parents: Vec<Option<u64>>,
     /// By replication ID, the ID before it and the offset at which that ended.
     branches: HashMap<String, (String, u64)>,
@@ -88,7 +88,8 @@ impl Model {
             })
     }
 
-    /// Of two copies of one stream, that with the higher offset must have all that the other has.
+    /// Of two copies of one stream, the copy with the higher offset must have all the writes of the
+    /// other.
     pub(crate) fn note_copy(&mut self, copy: Copy) {
         for other in &self.copies {
             for (behind, ahead) in [(other, &copy), (&copy, other)] {

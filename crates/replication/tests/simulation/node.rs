@@ -15,7 +15,7 @@ use slotwise_persist::testing::SimulatedDisk;
 
 use crate::network::{Dial, Dialer, Pipe};
 
-/// Follows each request, and is answered last.
+/// The reply to the command that follows each request, and so is answered last.
 const END: &str = "$3\r\nend\r\n";
 
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use crate::node::{Client, Node};
 
 /// Only a failing test waits this long.
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// Nothing listens here.
+/// A machine number at which nothing listens.
 const NOWHERE: usize = 999;
 const HOST: &str = "simulated";
 

@@ -61,7 +61,7 @@ impl Builtins {
 
 const TWO_TO_THE_63: f64 = (1u64 << 63) as f64;
 
-/// Drops the fraction. What does not fit becomes `i64::MIN`, as in Redis on x86-64.
+/// Drops the fraction. A number that does not fit becomes `i64::MIN`, as in Redis on x86-64.
 pub(crate) fn truncate(number: f64) -> i64 {
     if number < TWO_TO_THE_63 { number as i64 } else { i64::MIN }
 }

@@ -24,7 +24,7 @@ pub(super) fn push_package(stack: &mut Stack) {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Field {
-    /// Any other letter. It takes no bytes and no value.
+    /// Any other letter. Such a letter takes no bytes and no value.
     Directive(u8),
     Padding,
     Signed,
@@ -104,12 +104,13 @@ impl<'a> Format<'a> {
         if size == 0 || field == Field::Bytes {
             return 0;
         }
-        // Masks, not remainders: they differ for sizes such as 3, and stored data depends on it.
+        // Masks, not remainders: the two differ for sizes such as 3, and stored data depends on the
+        // difference.
         let alignment = size.min(self.max_alignment);
         (alignment - (offset & (alignment - 1))) & (alignment - 1)
     }
 
-    /// Writes `size` bytes. Those beyond the 8 of `bits` are zero.
+    /// Writes `size` bytes. Bytes beyond the 8 of `bits` are zero.
     fn write(&self, out: &mut Buffer, bits: u64, size: usize) {
         let mut bytes = [0; MAX_INTEGER_SIZE];
         bytes[..8].copy_from_slice(&bits.to_le_bytes());

@@ -29,7 +29,7 @@ const MAX_SOURCE: usize = 512 << 10;
 /// The first thing in a script that the proof could not vouch for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Unproven {
-    /// Counted as in Lua's own error messages.
+    /// The line, counted as in Lua's own error messages.
     pub(crate) line: u32,
     pub(crate) reason: String,
 }

@@ -43,7 +43,7 @@ pub(super) unsafe extern "C-unwind" fn locate(state: State) -> c_int {
         }
         wrap(state, c"err");
 
-        // An error from a C function is laid to its caller.
+        // An error from a C function is blamed on the function's caller.
         let raiser = frame(state, 1).filter(|frame| CStr::from_ptr(frame.what) != c"C");
         if let Some(frame) = raiser.or_else(|| frame(state, 2)) {
             lua_pushstring_(state, frame.source);

@@ -32,7 +32,8 @@ enum Name {
 struct Writer {
     state: State,
     reply: *mut Reply,
-    /// A few small tables can describe a reply of any size, so it may not grow past this.
+    /// A few small tables can describe a reply of any size, so the reply may not grow past this
+    /// length.
     max_len: usize,
     /// Whether the script chose RESP3, in which booleans are booleans.
     resp3: bool,

@@ -31,7 +31,7 @@ pub(crate) enum Dialect {
 /// A library in one state.
 pub(crate) struct Loaded {
     pub(crate) vm: Vm,
-    /// In the order of registration.
+    /// The library's functions, in the order of registration.
     pub(crate) handles: Vec<Handle>,
 }
 
@@ -89,8 +89,9 @@ impl Loaded {
         }
     }
 
-    /// A line through which one call could leave something for the next: that of a function that
-    /// assigns to a variable of the top level, or `changes_tables` if one sees a table made there.
+    /// A line through which one call could leave something for the next: the line of a function
+    /// that assigns to a variable of the top level, or `changes_tables` if a function sees a table
+    /// made there.
     pub(crate) fn line_keeping_state(&mut self, changes_tables: Option<u32>) -> Option<u32> {
         let state = self.vm.state;
         let mut search = Search { state, seen: HashSet::default(), pending: Vec::new() };
@@ -115,11 +116,11 @@ impl Loaded {
     }
 }
 
-/// A walk over all that a library's functions lead to. Its top level can set no metatable.
+/// A walk over all that a library's functions lead to. A library's top level can set no metatable.
 struct Search {
     state: State,
     seen: HashSet<*const c_void>,
-    /// References in the registry.
+    /// The values still to visit, as references in Lua's registry.
     pending: Vec<c_int>,
 }
 
@@ -155,8 +156,8 @@ impl Search {
         None
     }
 
-    /// Notes the upvalues of the function on top, and returns its line if it can change one. A C
-    /// function has them only to change them, as an iterator of `gmatch` does.
+    /// Notes the upvalues of the function on top, and returns its line if the function can change
+    /// an upvalue. A C function has upvalues only to change them, as an iterator of `gmatch` does.
     unsafe fn function(&mut self) -> Option<u32> {
         let state = self.state;
         // SAFETY: as in `pop_and_note`.
@@ -195,7 +196,8 @@ unsafe fn push_loading_globals(state: State, dialect: Dialect) {
     }
 }
 
-/// The library's functions keep the table of globals that they were made with, so it is filled.
+/// The library's functions keep the table of globals that they were made with, so that table is
+/// filled in place.
 unsafe fn grant_all_globals(state: State, globals: c_int) {
     // SAFETY: the module's rules.
     unsafe {

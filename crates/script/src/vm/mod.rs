@@ -105,7 +105,7 @@ struct Run<'a> {
 struct Side {
     memory: Memory,
     flavor: Flavor,
-    /// Null between runs.
+    /// The call in progress. Null between runs.
     run: *mut Run<'static>,
     /// Present while a library's top level runs.
     loading: Option<library::Loading>,
@@ -196,7 +196,8 @@ impl Vm {
         compiled
     }
 
-    /// Calls a function and writes its result. After an error, part of one may have been written.
+    /// Calls a function and writes its result. After an error, part of a reply may have been
+    /// written.
     pub(crate) fn run(
         &mut self,
         invocation: &Invocation,
@@ -230,8 +231,8 @@ impl Vm {
         outcome
     }
 
-    /// Runs `work`, which must catch Lua's errors, under a memory limit. Outside of it there is no
-    /// limit and no aborting, so nothing raises an error.
+    /// Runs `work`, which must catch Lua's errors, under a memory limit. Outside of `work` there is
+    /// no limit and no aborting, so nothing raises an error.
     #[inline]
     fn limited<T>(&mut self, limit: usize, work: impl FnOnce(State) -> T) -> T {
         // SAFETY: `side` and the state live as long as `self`.
@@ -313,14 +314,15 @@ unsafe extern "C" fn allocate(
     unsafe { (*side.cast::<Side>()).memory.resize(block, old, new) }
 }
 
-/// The state must be a [`Vm`]'s.
+/// The Rust side of a state. The state must be a [`Vm`]'s.
 #[inline]
 unsafe fn side(state: State) -> *mut Side {
     // SAFETY: the caller's promise. This Lua keeps the allocator's argument before each thread.
     unsafe { *state.cast::<*mut Side>().sub(1) }
 }
 
-/// There must be a run, as there is wherever a script's globals can be reached.
+/// The call in progress. There must be a run, as there is wherever a script's globals can be
+/// reached.
 #[inline]
 unsafe fn current_run(state: State) -> *mut Run<'static> {
     // SAFETY: the caller's promise.

@@ -113,7 +113,7 @@ pub(super) struct NumberText {
 }
 
 impl NumberText {
-    /// Lua's own conversion keeps only 14 digits.
+    /// Formats a number in full. Lua's own conversion keeps only 14 digits.
     #[inline]
     fn format(&mut self, number: f64) -> &[u8] {
         let integer = number as i64;
@@ -125,7 +125,8 @@ impl NumberText {
     }
 }
 
-/// The arguments as a command. They last until they leave the stack, or until the next command.
+/// The arguments as a command. The arguments last until they leave the stack, or until the next
+/// command.
 #[inline]
 unsafe fn command<'a>(state: State) -> Result<&'a [&'a [u8]], &'static str> {
     // SAFETY: the module's rules. Reading a string or a number as what it is allocates nothing in
@@ -223,7 +224,7 @@ unsafe extern "C-unwind" fn status_reply(state: State) -> c_int {
     1
 }
 
-/// The first word is the error's code, unless it is the only one.
+/// The first word is the error's code, unless there is no second word.
 unsafe extern "C-unwind" fn error_reply(state: State) -> c_int {
     // SAFETY: the module's rules.
     unsafe {

@@ -9,8 +9,8 @@ use crate::builtins::{self, Builtins};
 
 const REMOVED: &[&CStr] = &[c"dofile", c"getfenv", c"loadfile", c"newproxy", c"print", c"setfenv"];
 
-/// Lua makes these messages where no handler would catch a lack of memory. If they exist already,
-/// making them takes none.
+/// Lua makes these messages where no handler would catch a lack of memory. A message that exists
+/// already takes no memory to make.
 const PINNED: &[&str] =
     &["error in error handling", "C stack overflow", "cannot resume non-suspended coroutine"];
 
@@ -125,7 +125,7 @@ pub(super) unsafe fn push_inputs(state: State) {
     }
 }
 
-/// Like Lua's, but an error reply is caught as its text.
+/// Like Lua's `pcall`, but an error reply is caught as its text.
 unsafe extern "C-unwind" fn pcall(state: State) -> c_int {
     // SAFETY: the module's rules.
     unsafe {

@@ -112,7 +112,7 @@ impl SkipList {
     }
 
     /// The handles at `ranks`, up to `max_len` at a time. The stretches follow each other in
-    /// `direction`; each in itself ascends.
+    /// `direction`; each stretch in itself ascends.
     pub(super) fn stretches(
         &self,
         ranks: Range<usize>,
@@ -264,7 +264,7 @@ impl SkipList {
     fn prefetch_handles(&self, path: &Path) {
         let run = &self.base[path.base()];
         prefetch_all(&run.handles);
-        // The run's header shifts the last few into a line of their own.
+        // The run's header shifts the last few handles into a line of their own.
         prefetch(&run.handles[RUN_LEN - 1]);
     }
 

@@ -39,8 +39,8 @@ impl Payload for Link {
     }
 }
 
-/// Entries are kept in columns, so that a search loads only the one that it compares. Past the
-/// last entry, scores are infinite and handles are none, so that it need not mind the length.
+/// Entries are kept in columns, so that a search loads only the column that it compares. Past the
+/// last entry, scores are infinite and handles are none, so that a search need not mind the length.
 #[derive(Clone)]
 #[repr(C)]
 pub(super) struct Run<P> {
@@ -71,8 +71,8 @@ impl<P: Payload> Run<P> {
         self.handles[slot] = entry.handle;
     }
 
-    /// The first slot whose score is not `below`. It takes three rounds of comparisons that run
-    /// side by side, where bisection takes seven that wait for each other.
+    /// The first slot whose score is not `below`. The search takes three rounds of comparisons that
+    /// run side by side, where bisection takes seven that wait for each other.
     #[inline(always)]
     pub(super) fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
         let mut slot = 0;
@@ -100,7 +100,7 @@ impl<P: Payload> Run<P> {
         }
     }
 
-    /// Out of line, which keeps the usual search small.
+    /// This function is out of line, which keeps the usual search small.
     #[inline(never)]
     fn break_tie(&self, lower: usize, entry: Entry, arena: &Arena) -> usize {
         let tied = &self.handles[lower..self.partition_by_score(|score| score <= entry.score)];

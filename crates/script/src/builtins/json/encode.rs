@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::{ARRAY_MARK, NonFinite, Settings, expect_one_argument};
 use crate::builtins::stack::{Buffer, Stack, Table, Value, write_number};
 
-/// For each byte, the letter that follows the backslash, or 0 if it stands for itself.
+/// For each byte, the letter that follows the backslash, or 0 if the byte stands for itself.
 const ESCAPES: [u8; 256] = {
     let mut escapes = [0; 256];
     let mut byte = 0;
@@ -36,7 +36,7 @@ pub(super) fn encode(stack: &mut Stack, settings: &Settings) {
 struct Encoder<'a> {
     stack: &'a Stack<'a>,
     settings: &'a Settings,
-    /// Integers below this have no more digits than the precision allows.
+    /// Integers below this bound have no more digits than the precision allows.
     exact_below: u64,
 }
 

@@ -27,7 +27,7 @@ pub(super) struct Settings {
     encode_max_depth: i32,
     decode_max_depth: i32,
     precision: i32,
-    /// Only reported: no buffer outlives its call.
+    /// This setting is only reported: no buffer outlives its call.
     keep_buffer: bool,
     encode_non_finite: NonFinite,
     /// Accept what C does and JSON does not: `inf`, `nan`, `+1`, `01` and `0x1`.

@@ -9,11 +9,12 @@ use mlua_sys as lua;
 
 use super::Stack;
 
-/// A table that holds another twice, and so on, is small but encodes to exponential size.
+/// The limit on a buffer. A table that holds another table twice, and so on, is small but encodes
+/// to exponential size.
 const MAX_LENGTH: usize = 512 << 20;
 
-/// Starts on the machine's stack and moves into Lua's heap, where it counts as the script's
-/// memory and is collected even if an error abandons it.
+/// The bytes start on the machine's stack and move into Lua's heap, where the buffer counts as the
+/// script's memory and is collected even if an error abandons it.
 pub(in crate::builtins) struct Buffer<'a> {
     stack: &'a Stack<'a>,
     /// The place on Lua's stack that keeps `block` from being collected.

@@ -41,7 +41,7 @@ struct Parser<'a> {
     tokens: Vec<(Token<'a>, u32)>,
     at: usize,
     nesting: usize,
-    /// The variables in sight, innermost last.
+    /// The variables in scope, innermost last.
     scope: Vec<(&'a [u8], VariableId)>,
     /// The statements of the function being read.
     statements: Vec<Statement<'a>>,
@@ -97,7 +97,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// Reads something one level down. What it declares goes out of sight afterwards.
+    /// Reads something one level down. The variables declared there go out of scope afterwards.
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Proof<T>) -> Proof<T> {
         let (nesting, in_sight) = (self.nesting, self.scope.len());
         self.deepen()?;

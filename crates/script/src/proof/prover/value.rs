@@ -51,7 +51,7 @@ impl Value<'_> {
 #[derive(Clone, Copy)]
 pub(super) struct Values<'a, 'list> {
     pub(super) list: &'list [(Value<'a>, u32)],
-    /// The last is a call or `...`, and stands for any number of values like it.
+    /// Whether the last expression is a call or `...`, and stands for any number of values like it.
     pub(super) open_ended: bool,
 }
 
