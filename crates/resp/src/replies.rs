@@ -5,7 +5,8 @@ use crate::request::short_number;
 
 /// Takes a line off the front, and gives it without its type and its end.
 ///
-/// # Panics If there is no line.
+/// # Panics
+/// If there is no line.
 #[inline]
 pub fn take_line<'a>(replies: &mut &'a [u8]) -> &'a [u8] {
     let end = replies.iter().position(|&byte| byte == b'\r').expect("a reply ends its lines");
@@ -16,7 +17,8 @@ pub fn take_line<'a>(replies: &mut &'a [u8]) -> &'a [u8] {
 
 /// Takes a whole reply off the front.
 ///
-/// # Panics If there is no reply.
+/// # Panics
+/// If there is no reply.
 #[inline(always)]
 pub fn take_reply<'a>(replies: &mut &'a [u8]) -> &'a [u8] {
     if let Some((len, body)) = short_number(replies, b'$') {
