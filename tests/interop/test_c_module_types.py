@@ -128,7 +128,7 @@ def test_replication(programs, loading, writer):
         assert census(replica)["alive"] == len(KEYS)
 
 
-def test_a_command_that_cannot_be_replayed_is_not_skipped(slotwise_program, loading):
+def test_a_command_that_cannot_be_replayed_does_not_pass_unnoticed(slotwise_program, loading):
     program = [*slotwise_program, *loading, "--appendonly", "yes"]
     with twins([program] * 2, "--repl-diskless-sync-delay", "0") as both:
         primary, replica = both.connections
@@ -143,9 +143,12 @@ def test_a_command_that_cannot_be_replayed_is_not_skipped(slotwise_program, load
             file.write(b"*3\r\n$11\r\nsummary.add\r\n$3\r\nkey\r\n$1\r\nx\r\n")
         with (
             pytest.raises(RuntimeError, match="a command fails with"),
-            running(program, data=both.servers[0].folder),
+            running([*program, "--aof-load-errors", "refuse"], data=both.servers[0].folder),
         ):
             pass
+        with running(program, data=both.servers[0].folder) as loaded:
+            assert "Skipping a command that fails" in loaded.output()
+            assert loaded.connect().call("summary.get", "key") == primary.call("summary.get", "key")
 
 
 def test_a_snapshot_needs_its_modules(slotwise_program, loading):

@@ -1,5 +1,6 @@
 """Snapshots and the log keep the replication ID and offset through a crash."""
 
+import shutil
 import socket
 
 import pytest
@@ -68,18 +69,14 @@ def test_a_base_file_has_the_position_by_itself(fleet, preamble):
 
 @pytest.mark.parametrize("kind", ["redis", "slotwise-3"])
 @pytest.mark.parametrize("command", ["SAVE", "BGSAVE"])
-def test_a_primarys_snapshot_seeds_a_replica(fleet, kind, command):
+def test_a_primarys_snapshot_seeds_a_replica(fleet, kind, command, tmp_path):
     primary, _ = fleet.pair(BOTH)
     with traffic(primary.port):
         settle(primary)
         primary.run(command)
         settle(primary)
-        seeded = fleet.start(kind, replicaof=f"127.0.0.1 {primary.port}", masterauth="wrong")
-        seeded.crash()
-        snapshot = (primary.server.folder / "dump.rdb").read_bytes()
-        (seeded.server.folder / "dump.rdb").write_bytes(snapshot)
-        seeded.start_again()
-        seeded.configure(masterauth="")
+        shutil.copy(primary.server.folder / "dump.rdb", tmp_path)
+        seeded = fleet.start(kind, tmp_path, replicaof=f"127.0.0.1 {primary.port}")
     seeded.assert_copies(primary)
     assert primary.syncs() == (1, 1)
 
@@ -137,6 +134,8 @@ def test_a_primary_without_a_backlog_keeps_its_offset_but_not_its_id(fleet, sett
     replica.run("CONFIG", "REWRITE")
     primary.run("SET", "shared", 1)
     replica.catch_up_with(primary)
+    # SHUTDOWN is refused until the rewrite that follows a full sync has ended.
+    settle(replica)
     replica.shut_down()
     primary.wait_for(repl_backlog_active=0)
     primary.run("SET", "unstreamed", 1)

@@ -92,7 +92,7 @@ class Node:
 
     def shut_down(self) -> None:
         with pytest.raises(ConnectionError):
-            self.call("SHUTDOWN", "SAVE")
+            self.run("SHUTDOWN", "SAVE")
 
     def crash(self) -> None:
         self.server.process.kill()
