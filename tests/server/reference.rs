@@ -8,7 +8,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use slotwise_config::{REFUSED_DIRECTIVES, Setting, Settings, Support};
-use slotwise_engine::metrics::{CATALOG, Kind};
+use slotwise_engine::metrics::{DESCRIPTIONS, Kind};
 use slotwise_testing::{Client, Reply};
 
 use crate::start;
@@ -196,7 +196,7 @@ fn the_settings_page_is_current() {
 #[test]
 fn the_metrics_page_is_current() {
     let mut page = "\n| Metric | Type | Meaning |\n|---|---|---|\n".to_owned();
-    for metric in CATALOG {
+    for metric in DESCRIPTIONS {
         let name = format!("`{}{{{}}}`", metric.name, metric.labels.join(", ")).replace("{}", "");
         let kind = match metric.kind {
             Kind::Counter | Kind::Timer => "counter",

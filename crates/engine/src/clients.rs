@@ -35,7 +35,7 @@ pub struct Client {
     pub(crate) traffic: Mutex<Traffic>,
     closing: OnceLock<Closing>,
     /// Counts the connection towards `maxclients` until dropped.
-    seat: Mutex<Option<Box<dyn Send>>>,
+    permit: Mutex<Option<Box<dyn Send>>>,
     peer: OnceLock<Peer>,
 }
 
@@ -61,9 +61,9 @@ pub(crate) struct Profile {
     pub(crate) library_version: Vec<u8>,
     pub(crate) caller: Caller,
     pub(crate) is_monitor: bool,
-    /// Whether it has sent READONLY.
+    /// Whether the client has sent READONLY.
     pub(crate) allows_replicas: bool,
-    /// By [`Topic`](crate::subscriptions::Topic).
+    /// The number of subscriptions, by [`Topic`](crate::subscriptions::Topic).
     pub(crate) subscriptions: [usize; 3],
     /// The number of watched keys, and whether one has changed.
     pub(crate) watch: Option<(usize, Arc<AtomicBool>)>,
@@ -72,7 +72,7 @@ pub(crate) struct Profile {
 /// What only the dispatcher knows of a connection. Sizes are in bytes.
 #[derive(Clone, Copy, Default)]
 pub struct Traffic {
-    /// When it last sent or took bytes or had a command end, as Unix time in milliseconds.
+    /// When the client last sent or took bytes or had a command end, as Unix time in milliseconds.
     pub active_at: u64,
     pub last_command: Option<&'static Command>,
     pub commands: u64,
@@ -90,12 +90,12 @@ pub struct Traffic {
     pub queued: Option<usize>,
     pub queue_size: usize,
     pub is_blocked: bool,
-    /// Whether CLIENT PAUSE holds its next command back.
+    /// Whether CLIENT PAUSE holds the client's next command back.
     pub is_paused: bool,
 }
 
 impl Client {
-    /// One that no operator sees, for commands that come from the server itself.
+    /// A client that CLIENT LIST does not show, for commands that come from the server itself.
     pub fn unlisted(address: Address) -> Arc<Self> {
         Arc::new(Self { address, ..Self::default() })
     }
@@ -105,7 +105,7 @@ impl Client {
         self.profile.lock().name.clone()
     }
 
-    /// Its state as of its last finished command.
+    /// The client's state as of its last finished command.
     pub fn caller(&self) -> Caller {
         self.profile.lock().caller
     }
@@ -119,7 +119,8 @@ impl Client {
         self.peer.get().copied()
     }
 
-    /// A connection is a link for the rest of its life, so only the first call counts.
+    /// Marks the connection as a replica's or a primary's. That lasts for life, so only the first
+    /// call counts.
     pub fn link_to(&self, peer: Peer) {
         self.peer.get_or_init(|| peer);
     }
@@ -137,7 +138,7 @@ impl Client {
         (shown.output, shown.output_capacity) = (traffic.output, traffic.output_capacity);
     }
 
-    /// Whether it has left or been killed. After a kill, the next epoch makes this visible.
+    /// Whether the client has left or been killed. After a kill, the next epoch makes this visible.
     #[inline]
     pub fn is_gone(&self) -> bool {
         self.closing().is_some()
@@ -149,13 +150,13 @@ impl Client {
         self.closing.get().copied()
     }
 
-    /// Keeps `seat` until the socket closes or the client is killed, whichever comes first.
-    pub fn take_permit(&self, seat: impl Send + 'static) {
-        *self.seat.lock() = Some(Box::new(seat));
+    /// Keeps `permit` until the socket closes or the client is killed, whichever comes first.
+    pub fn take_permit(&self, permit: impl Send + 'static) {
+        *self.permit.lock() = Some(Box::new(permit));
     }
 
     pub fn release_permit(&self) {
-        *self.seat.lock() = None;
+        *self.permit.lock() = None;
     }
 }
 
@@ -211,7 +212,7 @@ impl Clients {
         self.by_id.read().values().filter(|client| client.peer() != Some(Peer::Replica)).count()
     }
 
-    /// The oldest first.
+    /// All clients, oldest first.
     pub fn all(&self) -> Vec<Arc<Client>> {
         self.by_id.read().values().cloned().collect()
     }

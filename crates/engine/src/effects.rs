@@ -34,9 +34,9 @@ pub enum EffectKind {
     Write {
         db: u16,
         command: Range<usize>,
-        /// Time caused it, so no client is waiting to hear that it has lasted.
+        /// Whether expiry caused the write, so that no client waits for it to be durable.
         is_expiry: bool,
-        /// Those that it is meant for, of those that there are.
+        /// The targets (AOF, replicas) that this write goes to and that are switched on.
         targets: PropagationTargets,
     },
     /// A message for subscribers, encoded as a RESP2 array, or a status line for monitors.
@@ -51,7 +51,7 @@ pub enum EffectKind {
     },
     Invalidate {
         to: Address,
-        /// Whether the receiver gets it on behalf of a tracking client.
+        /// Whether the receiver gets the invalidation on behalf of a tracking client.
         is_redirected: bool,
         news: Invalidation,
     },
@@ -61,7 +61,7 @@ pub enum EffectKind {
 }
 
 bitflags::bitflags! {
-    /// Who gets logged writes.
+    /// Where writes are propagated to.
     #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
     pub struct PropagationTargets: u8 {
         /// The append-only log.
@@ -73,7 +73,7 @@ bitflags::bitflags! {
 /// What a client's cache can no longer trust.
 pub enum Invalidation {
     Key(Box<[u8]>),
-    /// May share its message with other keys of the same prefix.
+    /// A key under a BCAST prefix, which may share its message with other keys of that prefix.
     Prefixed {
         key: Box<[u8]>,
         prefix_len: usize,
@@ -83,12 +83,12 @@ pub enum Invalidation {
     BrokenRedirect(u64),
 }
 
-/// News for the log's consumer, which gets it after the writes of the same dispatch. So nothing
-/// that it causes can fall inside a transaction.
+/// A notice for the effect log's consumer, which gets it after the writes of the same dispatch. So
+/// nothing that a marker causes can fall inside a transaction.
 pub enum Marker {
-    /// This applies from here on.
+    /// This shared state applies from here on.
     SharedState(Arc<SharedState>),
-    /// A snapshot has been cut that holds exactly the writes up to here.
+    /// An AOF rewrite has begun a snapshot that holds exactly the writes up to here.
     Rewrite,
     /// A snapshot holds exactly the writes up to here, and waits for their replication offset.
     Snapshot,
@@ -96,7 +96,7 @@ pub enum Marker {
     Sync { ticket: u64 },
     /// The client with this ID has asked to be a replica.
     Psync(u64),
-    /// As `Rewrite`, of a snapshot for replicas.
+    /// As `Rewrite`, for the snapshot of a full sync.
     FullSync,
     /// The transaction that made this server a primary went on to write, which replicas will not hear of.
     Gap,
@@ -107,7 +107,7 @@ pub struct Effects {
     pub list: Vec<Effect>,
     pub commands: Reply,
     pub markers: Vec<Marker>,
-    /// Shards to borrow in order to serve waiters whose keys were fed, but who need more shards
+    /// Shards to borrow in order to serve waiters whose keys are ready, but who need more shards
     /// than were held.
     pub deferred: ShardSet,
 }

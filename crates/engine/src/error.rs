@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-/// How a handler ends. On an error, whatever it had written of its reply is taken back.
+/// How a handler ends. On an error, whatever the handler had written of its reply is taken back.
 pub type Outcome<T = ()> = Result<T, Error>;
 
 /// The text of an error reply, code first.

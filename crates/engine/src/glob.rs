@@ -1,7 +1,7 @@
 //! The patterns of KEYS, SCAN and PSUBSCRIBE: `*`, `?`, `[a-z]`, `[^a]` and `\` escapes.
 
-/// Takes time in proportion to the two lengths' product at worst, and never recurses.
-/// As in Redis, only the empty pattern matches the empty text.
+/// Whether `text` matches `pattern`. Takes time in proportion to the two lengths' product at worst,
+/// and never recurses. As in Redis, only the empty pattern matches the empty text.
 pub fn glob_matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     if text.is_empty() {
         return pattern.is_empty();

@@ -19,9 +19,9 @@ const WORDS: usize = 1 << 17;
 /// What a command does about its keys' links.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Links {
-    /// It touches the linked keys, so only links to other shards matter.
+    /// The command touches the linked keys, so only links to other shards matter.
     Followed,
-    /// It may put a linked value under another name, on any shard.
+    /// The command may put a linked value under another name, on any shard.
     Moved,
 }
 
@@ -37,26 +37,27 @@ impl LinkedNames {
         self.words.get().is_none()
     }
 
-    /// The epoch orders these loads after the changes that matter to them.
+    /// Whether `key` may have such links. The epoch orders these loads after the insertions that
+    /// matter.
     pub(crate) fn may_contain(&self, key: &[u8], links: Links) -> bool {
         let (word, bits) = self.place(key, links);
         self.words.get().is_some_and(|words| words[word].load(Relaxed) & bits == bits)
     }
 
-    /// False if that changes nothing.
+    /// Adds a name. False if the filter seemed to have the name already.
     pub(crate) fn insert(&self, key: &[u8], links: Links) -> bool {
         let (word, bits) = self.place(key, links);
         let words = self.words.get_or_init(|| (0..WORDS).map(|_| AtomicU64::new(0)).collect());
         words[word].fetch_or(bits, Relaxed) & bits != bits
     }
 
-    /// All shards must be held, and empty.
+    /// Forgets every name. All shards must be held, and empty.
     pub(crate) fn clear(&self) {
         self.words.get().into_iter().flatten().for_each(|word| word.store(0, Relaxed));
     }
 
-    /// A word and some of its bits. Those for `Followed` include those for `Moved`, since a link to
-    /// another shard matters to both kinds of command.
+    /// A word and some of its bits. The bits for `Followed` include those for `Moved`, since a link
+    /// to another shard matters to both kinds of command.
     fn place(&self, key: &[u8], links: Links) -> (usize, u64) {
         let hash = self.hasher.hash_one(key);
         let count = if links == Links::Followed { 6 } else { 4 };

@@ -27,13 +27,13 @@ pub(crate) fn item(item: &Item, bytes: &mut Vec<u8>) {
         None => out.bulks([b"SET", key, item.as_string().unwrap_or_default()]),
     }
     if let Some(at) = item.expiry() {
-        // Zero would mean "delete it" even to a replay.
+        // An expiry of zero would delete the key, even in a replay.
         out.bulks([b"PEXPIREAT", key, itoa::Buffer::new().format(at.max(1)).as_bytes()]);
     }
     *bytes = out.into_bytes();
 }
 
-/// For a value that no other commands can build.
+/// Writes a value as one RESTORE, if no other commands can build it.
 pub(crate) fn restore(key: &[u8], value: &impl Save, out: &mut Reply) {
     out.bulks([b"RESTORE", key, b"0", &rdb::dump_value(value)]);
 }

@@ -33,7 +33,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// Whether its commands come from a log or a primary.
+    /// Whether the caller's commands come from a log or a primary.
     #[inline]
     pub fn is_replay(&self) -> bool {
         self.user == UserId::SERVER
@@ -44,7 +44,7 @@ bitflags::bitflags! {
     /// What a client has switched on with CLIENT.
     #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
     pub struct Modes: u8 {
-        /// Its commands do not count as uses of their keys.
+        /// The client's commands do not touch their keys' LRU fields.
         const NO_TOUCH = 1;
         const NO_EVICT = 1 << 1;
         const TRACKING = 1 << 2;
@@ -61,7 +61,7 @@ bitflags::bitflags! {
 impl Modes {
     /// With any of these, replies are dropped.
     pub const MUTED: Self = Self::REPLY_OFF.union(Self::SKIP_NEXT).union(Self::SKIPPING);
-    /// These wear off with the next command.
+    /// The modes that end with the next command.
     pub const FLEETING: Self = Self::CACHING.union(Self::SKIP_NEXT).union(Self::SKIPPING);
 }
 

@@ -1,5 +1,5 @@
-//! Who listens to what. The registry changes only while all shards are held, so a command that
-//! holds any one shard sees it as of its own place in the order.
+//! The registry of pub/sub subscriptions. The registry changes only while all shards are held, so a
+//! command that holds any one shard sees it as of its own place in the order.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! Who may have cached which keys.
+//! Client-side caching: which clients may have cached which keys.
 //!
 //! [`Trackers`] changes only while all shards are held, like the subscriptions. Each shard's
 //! [`TrackingTable`] names clients by id, and is not cleaned when one stops tracking: a name that no
@@ -16,12 +16,12 @@ use crate::{Address, Client};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Style {
-    /// Every key that it reads.
+    /// Every key that the client reads.
     #[default]
     Reads,
     OptIn,
     OptOut,
-    /// Every key with one of its prefixes, read or not.
+    /// Every key with one of the client's prefixes, read or not.
     Broadcast,
 }
 
@@ -29,7 +29,7 @@ pub(crate) enum Style {
 pub(crate) struct Tracker {
     pub(crate) address: Address,
     pub(crate) style: Style,
-    /// NOLOOP: it is not told of its own writes.
+    /// NOLOOP: the client is not told of its own writes.
     pub(crate) skips_own: bool,
     pub(crate) redirect: Option<Arc<Client>>,
     /// An invalidation has found the redirect's connection gone.
@@ -41,7 +41,7 @@ pub(crate) struct Tracker {
 pub(crate) struct Prefixes(pub(crate) BTreeSet<Box<[u8]>>);
 
 impl Prefixes {
-    /// One that `prefix` starts with, or that starts with it.
+    /// A prefix of this client's that `prefix` starts with, or that starts with `prefix`.
     pub(crate) fn overlapping(&self, prefix: &[u8]) -> Option<&[u8]> {
         // The empty prefix is the only one that may overlap with others of the set.
         let before =
@@ -60,7 +60,8 @@ type Listeners = HashMap<Box<[u8]>, HashSet<u64>>;
 #[derive(Default)]
 pub(crate) struct Trackers {
     by_id: HashMap<u64, Tracker>,
-    /// By the prefix's length, so that a write costs one lookup for each length in use.
+    /// The BCAST clients by their prefix's length, so that a write costs one lookup for each length
+    /// in use.
     by_prefix: BTreeMap<usize, Listeners>,
 }
 
@@ -73,7 +74,7 @@ impl Trackers {
         self.by_id.values()
     }
 
-    /// Adds a tracker, or changes its options. It keeps the prefixes that it had.
+    /// Adds a tracker, or changes its options. A tracker keeps the prefixes that it had.
     pub(crate) fn add(&mut self, mut tracker: Tracker) {
         let id = tracker.address.id;
         let earlier = self.by_id.remove(&id).unwrap_or_default();
@@ -97,7 +98,7 @@ impl Trackers {
         }
     }
 
-    /// Those who have a prefix of `key`, each with that prefix's length.
+    /// The BCAST clients that have a prefix of `key`, each with that prefix's length.
     pub(crate) fn listening_to(&self, key: &[u8]) -> impl Iterator<Item = (&Tracker, usize)> {
         self.by_prefix.range(..=key.len()).flat_map(move |(&len, listeners)| {
             let ids = listeners.get(&key[..len]).into_iter().flatten();
@@ -129,7 +130,7 @@ impl Trackers {
     }
 }
 
-/// For each of a shard's keys, who has read it since it last changed.
+/// For each of a shard's keys, the clients that have read it since it last changed.
 #[derive(Default)]
 pub(crate) struct TrackingTable {
     keys: IndexMap<Box<[u8]>, BTreeSet<u64>, ahash::RandomState>,
@@ -141,7 +142,7 @@ impl TrackingTable {
         self.keys.len()
     }
 
-    /// The pairs of a key and a reader.
+    /// The number of pairs of a key and a client that has read it.
     pub(crate) fn item_count(&self) -> usize {
         self.items
     }

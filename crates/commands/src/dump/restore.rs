@@ -76,7 +76,7 @@ pub(super) fn restore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     }
     let usage =
         options.idle_seconds.map(Usage::IdleSeconds).or(options.frequency.map(Usage::Frequency));
-    let lru = usage.and_then(|usage| ctx.clock().stamp_for(usage));
+    let lru = usage.and_then(|usage| ctx.clock().lru_for(usage));
     // What is propagated must stay something that Redis can replay.
     let translated =
         (payload.is_foreign() && ctx.logs_writes()).then(|| rdb::dump(&item, ctx.settings()));

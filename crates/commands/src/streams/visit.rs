@@ -40,7 +40,7 @@ impl<'g> Visit<'g> {
         now: u64,
         is_propagated: bool,
     ) -> Self {
-        let (owner, is_new_consumer) = group.greet(consumer, now);
+        let (owner, is_new_consumer) = group.touch_consumer(consumer, now);
         let changes = Changes { is_propagated, is_new_consumer, ..Changes::default() };
         Visit { started_at: group.last_delivered, group, owner, now, changes }
     }
@@ -114,7 +114,7 @@ impl Changes {
                 log.command(&[b"XACK", key, group, &id::text(id)]);
             }
             if let Some(progress) = &self.moved_to {
-                progress.spell(key, group, |command| log.command(command));
+                progress.as_commands(key, group, |command| log.command(command));
             }
         });
     }

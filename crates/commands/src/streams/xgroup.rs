@@ -101,7 +101,7 @@ pub(super) fn create_consumer(ctx: &mut Context, args: Args, reply: &mut Reply) 
     let (_, group) = named_group(ctx, args)?;
     let is_new = group.consumer(args[4]).is_none();
     if is_new {
-        group.greet(args[4], now);
+        group.touch_consumer(args[4], now);
         changed_quietly(ctx, args[2], "xgroup-createconsumer");
     }
     reply.flag(is_new);

@@ -6,16 +6,16 @@ use super::selector::Selector;
 use super::{Reason, RefusalLog, User, UserId, Users};
 use crate::{Args, Caller, Command, Context, Error, Outcome, Server, Session, SharedState};
 
-/// How closely a connection's commands must be looked at.
+/// How much of the ACL check a connection's commands need.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AuthState {
     Unrestricted,
     Restricted,
-    /// It has yet to log in.
+    /// The connection has yet to log in.
     Anonymous,
 }
 
-/// When a command is judged.
+/// Where a command is checked, which decides the wording of a refusal and its entry in ACL LOG.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AclContext {
     Direct,
@@ -24,16 +24,16 @@ pub enum AclContext {
     Script,
 }
 
-/// What stands against a command. Of several selectors' denials, the greatest got furthest.
+/// Why a command is refused. Of several selectors' denials, the greatest passed the most checks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Denial {
     pub(super) reason: Reason,
-    /// Of the key or channel, among the arguments.
+    /// The index of the key or channel among the arguments.
     pub(super) index: usize,
 }
 
 impl Denial {
-    /// Names the key or channel only if given the arguments.
+    /// The refusal in words, which name the key or channel only if `args` is given.
     pub(crate) fn explain(self, user: &[u8], command: &Command, args: Option<Args>) -> Vec<u8> {
         let kind = self.reason.name().as_bytes();
         let (verb, object) = match (self.reason, args) {
@@ -120,7 +120,7 @@ impl Users {
         self.get(id).ok_or(NOTHING_ALLOWED)?.check(command, args)
     }
 
-    /// Asking leaves no trace in the log.
+    /// Whether a user may run a command. A refusal is not added to ACL LOG.
     pub fn permit(&self, id: UserId, command: &Command, args: Args) -> bool {
         self.check(id, command, args).is_ok()
     }
@@ -152,7 +152,7 @@ impl Server {
 }
 
 impl Context<'_> {
-    /// For a command that planning has not seen under the permissions that hold now.
+    /// Checks a command that planning has not checked under the permissions that hold now.
     #[inline]
     pub fn authorize(&self, command: &Command, args: Args, acl_context: AclContext) -> Outcome {
         self.server().authorize(

@@ -15,7 +15,7 @@ const REDIS_COMMANDS: &str = include_str!("redis_commands.txt");
 pub(super) struct CommandRules {
     /// Whether the rules start from `+@all` or from `-@all`.
     base: bool,
-    /// Whether each allows, and what it names in lower case.
+    /// For each rule, whether it allows or denies, and what it names in lower case.
     written: Vec<(bool, Vec<u8>)>,
     /// The commands for which the opposite of `base` holds.
     exceptions: HashSet<&'static str>,
@@ -141,7 +141,7 @@ impl CommandTable {
         own.chain(added.filter(move |&name| seen.insert(name)))
     }
 
-    /// `None` if there is no such category.
+    /// The commands in a category. `None` if there is no such category.
     pub(crate) fn in_category(
         &self,
         name: &[u8],

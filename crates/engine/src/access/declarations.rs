@@ -44,7 +44,8 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Users that remain keep their connections. An undeclared default user is as the settings have it.
+    /// The users that replace `former`. Users that remain keep their connections. An undeclared
+    /// default user is as the settings have it.
     fn replace(mut self, former: &Users) -> Result<Users, String> {
         let default = User::initial_default(former.configured_password);
         let default = self.users.entry(DEFAULT_NAME.into()).or_insert(default);
@@ -75,7 +76,7 @@ impl Users {
         lines.flatten().flatten().collect()
     }
 
-    /// The users of the configuration's `user` lines, in place of these.
+    /// The users of the configuration's `user` lines, to replace these users.
     pub fn declared_in(
         &self,
         settings: &Settings,
@@ -102,7 +103,7 @@ impl Users {
         lines.filter(|line| settings.aclfile.is_empty() && *line != implied).collect()
     }
 
-    /// The users of an ACL file, in place of these, or all that is wrong with the file.
+    /// The users of an ACL file, to replace these users, or all that is wrong with the file.
     pub fn in_file(
         &self,
         text: &[u8],

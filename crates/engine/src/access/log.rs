@@ -9,11 +9,11 @@ use super::AclContext;
 use crate::commands::client::list::describe;
 use crate::{Caller, Info, Server, SharedState};
 
-/// A refusal is counted with an equal one if that is among so many entries, and this recent.
+/// A refusal is grouped with an equal one among this many latest entries, if that entry is recent.
 const GROUPED_ENTRIES: usize = 10;
 const GROUPED_MILLIS: u64 = 60_000;
 
-/// In the order in which they are checked.
+/// The reasons for a refusal, in the order in which they are checked.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reason {
     Auth,
@@ -65,10 +65,10 @@ pub(crate) struct RefusalLog(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// The latest first.
+    /// The entries, latest first.
     entries: VecDeque<Entry>,
     next_id: usize,
-    /// By [`Reason`].
+    /// The count of all refusals, by [`Reason`].
     totals: [u64; 4],
 }
 

@@ -1,9 +1,9 @@
 //! Who may do what: users, their passwords and their permissions.
 //!
-//! The users travel with the settings and change with their epoch. So a command is judged once,
+//! The users are part of the shared state, and change with the epoch. So a command is checked once,
 //! when it is planned, and nothing planned under older permissions runs under newer ones. Only what
-//! planning cannot foresee is judged as it runs: a script's commands, a woken command, and those of
-//! a transaction that changes permissions itself.
+//! planning cannot foresee is checked as it runs: a script's commands, a woken command, and those
+//! of a transaction that changes permissions itself.
 //!
 //! - `user`, `selector`, `command_rules`: the rule language, each with its part of the check.
 //! - `check`: what a caller is refused, and in which words.
@@ -53,7 +53,8 @@ pub struct Users {
     default_is_unrestricted: bool,
     /// The default user's password as the settings give it, before any rule.
     configured_password: Option<Digest>,
-    /// That password holds even where a file declares the default user with others, or with none.
+    /// Whether the configured password holds even where a file declares the default user with other
+    /// passwords, or none.
     is_password_imposed: bool,
 }
 
@@ -96,7 +97,7 @@ impl Users {
         self.table.by_name.get(name).copied()
     }
 
-    /// Empty if the user has been deleted.
+    /// A user's name, which is empty if the user has been deleted.
     pub fn name_of(&self, id: UserId) -> &[u8] {
         let nameless: &[u8] = if id == UserId::SERVER { b"(superuser)" } else { b"" };
         self.get(id).map_or(nameless, |user| &user.name)
@@ -106,7 +107,7 @@ impl Users {
         self.get(self.id_of(name)?).map(|user| &**user)
     }
 
-    /// In the order of their names.
+    /// The users, in the order of their names.
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &User> {
         let Table { by_name, by_id, .. } = &*self.table;
         by_name.values().map(|id| &*by_id[id])
@@ -144,7 +145,7 @@ impl Users {
         Ok(())
     }
 
-    /// The default user cannot be removed.
+    /// Removes a user other than the default one, and says whether it existed.
     pub(crate) fn remove(&mut self, name: &[u8]) -> bool {
         let Some(id) = self.id_of(name).filter(|&id| id != UserId::DEFAULT) else {
             return false;
@@ -161,7 +162,7 @@ impl Users {
         self.is_password_imposed = true;
     }
 
-    /// Makes this the default user's only password. With an empty one, it needs none.
+    /// Makes this the default user's only password. With an empty password, the user needs none.
     pub(crate) fn require_password(&mut self, password: &[u8]) {
         self.configured_password = (!password.is_empty()).then(|| Digest::of(password));
         let mut default = self.default_user().clone();

@@ -12,14 +12,15 @@ impl Digest {
         Self(Sha256::digest(password).into())
     }
 
-    /// Only lower case is accepted.
+    /// Reads 64 hexadecimal digits, in lower case only.
     pub(super) fn from_hex(text: &[u8]) -> Option<Self> {
         let mut bytes = [0; 32];
         hex::decode_to_slice(text, &mut bytes).ok()?;
         (!text.iter().any(u8::is_ascii_uppercase)).then_some(Self(bytes))
     }
 
-    /// Takes the same time wherever they differ, and whichever matches.
+    /// Whether any of `digests` equals this one. The time taken depends neither on where they
+    /// differ nor on which matches.
     pub(super) fn is_among(self, digests: &[Self]) -> bool {
         let matches = digests.iter().map(|digest| digest.0.ct_eq(&self.0));
         matches.fold(Choice::from(0), |a, b| a | b).into()

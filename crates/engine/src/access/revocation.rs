@@ -9,7 +9,7 @@ use crate::subscriptions::Topic;
 use crate::{Address, Client, Closing, GlobalContext};
 
 impl GlobalContext<'_, '_> {
-    /// Closes the connections that lose their user or a subscribed channel.
+    /// Replaces the users, and closes the connections that lose their user or a subscribed channel.
     pub fn replace_users(&mut self, users: Users) {
         let earlier = Arc::clone(&self.shared().users);
         // AUTH needs no shard. With the new epoch out first, a login that the search below misses

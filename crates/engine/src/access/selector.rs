@@ -22,7 +22,7 @@ bitflags::bitflags! {
 #[derive(Clone)]
 pub(crate) struct Selector {
     commands: CommandRules,
-    /// `None` for all, here and below.
+    /// The key patterns, or `None` for all keys. The channels below work alike.
     keys: Option<Vec<(Box<[u8]>, Uses)>>,
     channels: Option<Vec<Box<[u8]>>>,
 }
@@ -108,7 +108,8 @@ impl Selector {
         denied.map_or(Ok(()), |index| deny(Reason::Channel, index))
     }
 
-    /// A subscription's pattern must be one of those granted, letter for letter.
+    /// Whether a channel is permitted. A subscription's pattern must be one of those granted,
+    /// letter for letter.
     pub(super) fn has_channel(&self, name: &[u8], is_pattern: bool) -> bool {
         let grants = |granted: &[u8]| match is_pattern {
             true => granted == name,
@@ -174,7 +175,8 @@ impl Selector {
 }
 
 impl Uses {
-    /// A command that only learns about a key, as STRLEN does, needs neither: either will do.
+    /// The permissions that a key needs. For a command that only learns about a key, as STRLEN
+    /// does, either reading or writing will do.
     fn needed_for(flags: KeyFlags) -> Self {
         let mut uses = Self::empty();
         uses.set(Self::READ, flags.contains(KeyFlags::ACCESS));
@@ -183,7 +185,7 @@ impl Uses {
     }
 }
 
-/// `~pattern`, or `%` with `R`, `W` or both before that.
+/// Reads `~pattern`, or the same after `%` and `R`, `W` or both.
 fn parse_key_rule(rule: &[u8]) -> Option<(&[u8], Uses)> {
     let mut parts = rule.splitn(2, |&byte| byte == b'~');
     let uses = match &*parts.next()?.to_ascii_uppercase() {

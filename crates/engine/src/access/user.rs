@@ -21,9 +21,9 @@ pub(crate) struct Grammar<'a> {
 }
 
 pub(crate) enum RuleError {
-    /// With the word that opens the selector.
+    /// A selector has no closing parenthesis. Holds the word that opens the selector.
     Unclosed(Vec<u8>),
-    /// With the rule, which may hold a password.
+    /// Holds the rule, which may contain a password, and the reason.
     Invalid(Vec<u8>, &'static str),
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct User {
     pub(super) serial: u64,
     pub(super) is_enabled: bool,
     pub(crate) needs_no_password: bool,
-    /// Only remembered: RESTORE checks every payload in full.
+    /// `skip-sanitize-payload`, which is only remembered: RESTORE checks every payload in full.
     skips_sanitizing: bool,
     pub(crate) passwords: Vec<Digest>,
     /// The user's own permissions, and then those given in parentheses.
@@ -51,7 +51,7 @@ impl User {
         is_word(name).then_some(()).ok_or(reason)
     }
 
-    /// One who can neither log in nor run anything.
+    /// A user who can neither log in nor run anything.
     pub(crate) fn new(name: &[u8], all_channels: bool) -> Self {
         Self {
             name: name.into(),

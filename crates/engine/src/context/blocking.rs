@@ -1,11 +1,12 @@
 //! Blocked clients.
 //!
-//! A waiter is its own command, kept. When one of its keys is fed, the same handler runs again,
-//! after the whole unit that did the feeding; if it finds nothing, the waiter keeps its place. So an
-//! element is taken and answered for in one step, by the code that would have taken it at once.
+//! A *waiter* is a blocked client's command, kept. When a write makes one of its keys *ready*, the
+//! same handler runs again, after the whole command, transaction or script that wrote. If the
+//! handler finds nothing, the waiter keeps its place. So an element is taken and answered for in
+//! one step, by the code that would have taken it at once.
 //!
-//! A waiter that needs shards which the feeder does not hold is *owed*: the key's queue stops
-//! there until the dispatcher comes back with a loan.
+//! If a waiter needs shards that the writer does not hold, its key is *deferred*: the key's queue
+//! stops there until the dispatcher comes back with a loan.
 
 use std::sync::Arc;
 
@@ -25,7 +26,8 @@ pub struct Wait<'r> {
     pub wakes: Wakes,
     /// Unix time in milliseconds. When it passes, the client gets a null array.
     pub deadline: Option<u64>,
-    /// The command to run when woken, if it differs: XREAD pins down what `$` meant.
+    /// The command to run when woken, if that differs from the original: XREAD pins down what `$`
+    /// meant.
     pub retry_with: Option<Vec<Vec<u8>>>,
 }
 
@@ -49,25 +51,26 @@ pub enum Unblock {
 
 /// Whether the running command may wait.
 pub(super) enum BlockingMode {
-    /// No: it is part of a transaction or a script.
+    /// The command may not block: it is part of a transaction or a script.
     None,
     Fresh,
-    /// It has just asked to.
+    /// The command has just asked to block.
     Asked {
         keys: Vec<Box<[u8]>>,
         wakes: Wakes,
         deadline: Option<u64>,
         retry_with: Option<Vec<Vec<u8>>>,
     },
-    /// It is a waiter having its turn.
+    /// The command is a waiter that is being retried.
     Woken,
-    /// It is a waiter whose time is up.
+    /// The command is a waiter whose timeout has passed.
     LastTurn,
     StillWaiting,
 }
 
 impl Context<'_> {
-    /// Has the client wait, unless it cannot, in which case the handler must reply instead.
+    /// Blocks the client. False if the client cannot block, in which case the handler must reply
+    /// instead.
     #[must_use]
     pub fn block(&mut self, wait: Wait) -> bool {
         let Wait { keys, wakes, deadline, retry_with } = wait;
@@ -111,23 +114,24 @@ impl Context<'_> {
     }
 
     /// Whether what `key` holds is promised to earlier waiters. A command that can block must then
-    /// do so without looking at its later keys. It gets its turn right after those waiters.
+    /// block without looking at its later keys. It gets its turn right after those waiters.
     pub fn must_queue(&self, key: &[u8]) -> bool {
         matches!(self.blocking_mode, BlockingMode::Fresh)
             && self.shards[self.locate(key)].waiters.is_deferred(self.caller.db, key)
     }
 
-    /// Gives the key's waiters a turn when the unit ends. Only needed after a change in place that
-    /// could satisfy one, such as XADD: creating, replacing and removing a key do it themselves.
+    /// Signals the key as ready, so that its waiters are retried when the command, transaction or
+    /// script ends. Only needed after a change in place that could satisfy a waiter, such as XADD:
+    /// creating, replacing and removing a key signal it themselves.
     #[inline]
     pub fn signal_ready(&mut self, key: &[u8]) {
         self.signal_ready_on(self.locate(key), key);
     }
 
-    /// Gives the key's waiters a turn soon after the Unix time `at`, in milliseconds. A key
-    /// keeps only its earliest alarm, so each waiter asks again whenever it has had a turn.
+    /// Signals the key as ready soon after the Unix time `at`, in milliseconds. A key keeps only
+    /// its earliest timer, so each waiter asks again whenever it has been retried.
     pub fn signal_ready_at(&mut self, key: &[u8], at: u64) {
-        self.shards[self.locate(key)].waiters.set_alarm((self.caller.db, key.into()), at);
+        self.shards[self.locate(key)].waiters.set_timer((self.caller.db, key.into()), at);
     }
 
     #[inline]
@@ -142,25 +146,25 @@ impl Context<'_> {
     }
 
     pub(super) fn fire_waiter_timers(&mut self, shard: usize) {
-        // A waiter whose alarm rings goes on to write.
+        // A waiter whose timer fires goes on to write.
         if self.shared.status.is_paused() {
             return;
         }
-        while let Some((db, key)) = self.shards[shard].waiters.take_alarm(self.now) {
+        while let Some((db, key)) = self.shards[shard].waiters.take_due_timer(self.now) {
             self.in_database(db, |ctx| ctx.signal_ready_on(shard, &key));
         }
     }
 
-    /// Ends a command, transaction or script by serving the waiters whose keys it fed.
+    /// Ends a command, transaction or script by serving the waiters whose keys it made ready.
     pub fn serve_ready_keys(&mut self) {
         self.position.call = Position::AFTERMATH;
-        while let Some(ready_keys) = self.ready_keys.pop_front() {
-            self.in_database(ready_keys.0, |ctx| ctx.serve_queue(ready_keys));
+        while let Some(db_key) = self.ready_keys.pop_front() {
+            self.in_database(db_key.0, |ctx| ctx.serve_queue(db_key));
         }
     }
 
-    fn serve_queue(&mut self, ready_keys: DbKey) {
-        let (db, key) = (ready_keys.0, &*ready_keys.1);
+    fn serve_queue(&mut self, db_key: DbKey) {
+        let (db, key) = (db_key.0, &*db_key.1);
         let shard = self.locate(key);
         let Some(queue) = self.shards[shard].waiters.queue(db, key) else {
             return;
@@ -193,7 +197,7 @@ impl Context<'_> {
                 if let Some(queue) = waiters.queue(db, key) {
                     queue.is_deferred = true;
                 }
-                waiters.deferred.push(ready_keys);
+                waiters.deferred.push(db_key);
                 return;
             }
             self.retry(&waiter, BlockingMode::Woken);
@@ -214,7 +218,8 @@ impl Context<'_> {
         let outer_mode = std::mem::replace(&mut self.blocking_mode, blocking_mode);
         let first_effect = self.effects.list.len();
         let verdict = match waiter.wakes {
-            // The guest has been at work since the command was allowed, and must learn how it ends.
+            // The C module has been at work since the command was allowed, and must learn how the
+            // wait ends.
             Wakes::WhenResumed => Ok(()),
             _ => self.authorize(waiter.command, &args, AclContext::Direct),
         };
@@ -234,7 +239,7 @@ impl Context<'_> {
         nanos
     }
 
-    /// Ends a client's wait, if it is still waiting. Its shards must be held.
+    /// Ends a client's wait, if it is still waiting. The waiter's shards must be held.
     pub fn unblock(&mut self, client: u64, reason: Unblock) -> bool {
         let Some(waiter) = self.shards().find_map(|shard| shard.waiters.of_client(client)).cloned()
         else {
@@ -247,7 +252,7 @@ impl Context<'_> {
             Unblock::Timeout => self.give_up(&waiter, None),
             Unblock::Error => self.give_up(&waiter, Some(UNBLOCKED)),
             Unblock::Demotion => self.give_up(&waiter, Some(DEMOTED)),
-            // A guest hears that its client has gone.
+            // A C module hears that its client has gone.
             Unblock::Disconnection if matches!(waiter.wakes, Wakes::WhenResumed) => {
                 self.attempt(&waiter, BlockingMode::LastTurn);
             }
@@ -317,7 +322,7 @@ impl DispatchContext<'_> {
             [] => ShardSet::only(self.shards[0].index),
             _ => command.key_shards(self.server, args),
         };
-        // One with a destination may feed waiters on any shard in turn.
+        // A waiter with a destination may in turn make keys ready on any shard.
         let mut key_count = 0;
         command.for_each_key(args, |_| key_count += 1);
         let reach = if key_count > keys.len() { self.server.all_shards() } else { shards };
@@ -344,13 +349,14 @@ impl DispatchContext<'_> {
         Some(Blocked { shards, deadline })
     }
 
-    /// Whether the unit so far has fed keys that have waiters, whom [`serve_ready_keys`](Self::serve_ready_keys) must serve.
+    /// Whether there are ready keys, whose waiters [`serve_ready_keys`](Self::serve_ready_keys)
+    /// must serve.
     #[inline]
     pub fn has_ready_keys(&self) -> bool {
         !self.ready_keys.is_empty()
     }
 
-    /// Serves the waiters that were passed over for want of the shards now held.
+    /// Serves the deferred keys, whose waiters needed the shards that are now held.
     pub fn serve_deferred_keys(&mut self) {
         let lists: [fn(&mut Waiters) -> &mut Vec<DbKey>; 2] =
             [|waiters| &mut waiters.deferred, |waiters| &mut waiters.deferred_later];

@@ -1,5 +1,5 @@
-//! What a [guest](crate::module::c_module) can do with all shards. Its writes are neither logged nor
-//! announced unless it says so.
+//! What a [C module](crate::module::c_module) can do while it holds all shards. Its writes are
+//! neither propagated nor announced unless the module asks for that.
 
 use slotwise_config::Events;
 use slotwise_resp::Reply;
@@ -19,7 +19,7 @@ impl Context<'_> {
         targets: PropagationTargets,
         reply: &mut Reply,
     ) {
-        // The guest may write more afterwards, so a snapshot must not be cut here.
+        // The module may write more afterwards, so a snapshot must not begin here.
         let transaction = self.transaction;
         if !command.flags.contains(Flags::C_MODULE) {
             self.begin_transaction();
@@ -65,25 +65,25 @@ impl Context<'_> {
         (self.blocking_mode, self.targets) = (blocking_mode, outer);
     }
 
-    /// Adds a command to the log, which counts as a write.
+    /// Propagates a command, and counts that as a write.
     pub fn propagate_for_c_module(&mut self, args: Args, targets: PropagationTargets) {
         self.changes += 1;
         self.nested(targets, |ctx| ctx.log_as(|log| log.command(args)));
     }
 
-    /// Whether the key exists. If it `counts`, this is a hit or a miss.
+    /// Whether the key exists. With `counts`, the lookup is a hit or a miss.
     pub fn open_key(&mut self, key: &[u8], counts: bool) -> bool {
         let exists = if counts { self.read(key) } else { self.peek(key) }.is_some();
         self.act_on_seen();
         exists
     }
 
-    /// As TYPE shows it.
+    /// The key's type as TYPE shows it, if the key exists.
     pub fn type_of(&self, key: &[u8]) -> Option<&'static str> {
         self.inspect(key).map(Item::type_name)
     }
 
-    /// Tells those who watch or cache the key that it has changed.
+    /// Tells the clients that watch or cache the key that it has changed.
     pub fn signal_change(&mut self, key: &[u8]) {
         self.touch_changed(key);
         self.break_watches(key);
@@ -99,7 +99,7 @@ impl Context<'_> {
         self.notify(key, letters.filter_map(Events::of_letter).collect(), event);
     }
 
-    /// `None` if the key holds no string.
+    /// The key's string, to be edited in place. `None` if the key holds no string.
     pub fn string_mut<'c>(&'c mut self, key: &'c [u8]) -> Option<&'c mut Vec<u8>> {
         let mut entry = self.entry(key);
         let item = entry.item()?;
@@ -109,34 +109,34 @@ impl Context<'_> {
         entry.into_item()?.get_mut().ok().map(|RawString(bytes)| bytes)
     }
 
-    /// Guests change values that they have opened only for reading, so a snapshot in progress saves
-    /// the value before a guest sees it at all.
+    /// A C module's value. Modules change values that they have opened only for reading, so a
+    /// snapshot in progress saves the value before the module sees it at all.
     pub fn c_module_value<'c>(&'c mut self, key: &'c [u8]) -> Option<&'c mut dyn CModuleValue> {
         let entry = self.entry(key);
         entry.item()?.get::<CModuleObject>().ok()?;
         entry.into_item()?.get_mut().ok().map(|CModuleObject(value)| &mut **value)
     }
 
-    /// Takes the place of whatever the key held, and of its expiry.
+    /// Stores `value` in place of whatever the key held, with no expiry.
     pub fn set_c_module_value(&mut self, key: &[u8], value: Box<dyn CModuleValue>) {
         self.remove_value(key);
         self.entry(key).set(Item::object(key, CModuleObject(value), None));
     }
 
-    /// Frees guests' values now, out of a flushed table that would be freed later and elsewhere.
+    /// Frees C modules' values now, out of a flushed table that would be freed later and elsewhere.
     pub(super) fn free_c_module_values(&self, keys: &mut Keys) {
         if self.server.commands().c_module_types().is_empty() {
             return;
         }
-        let c_module_value = keys.table().iter().filter(|item| item.get::<CModuleObject>().is_ok());
-        for key in c_module_value.map(|item| item.key().to_vec()).collect::<Vec<_>>() {
-            if let Ok(slot) = keys.table().find(&key) {
-                keys.remove(slot);
+        let items = keys.table().iter().filter(|item| item.get::<CModuleObject>().is_ok());
+        for key in items.map(|item| item.key().to_vec()).collect::<Vec<_>>() {
+            if let Ok(entry_ref) = keys.table().find(&key) {
+                keys.remove(entry_ref);
             }
         }
     }
 
-    /// False in a transaction, a script, a guest's call or a replay.
+    /// Whether the client may block: not in a transaction, a script, a C module's call or a replay.
     pub fn can_suspend(&self) -> bool {
         matches!(self.blocking_mode, BlockingMode::Fresh) && !self.is_replaying()
     }
@@ -151,7 +151,8 @@ impl Context<'_> {
         }
     }
 
-    /// Does nothing unless the client is suspended. All shards must be held.
+    /// Ends the wait of a [suspended](Self::suspend) client, and of no other. All shards must be
+    /// held.
     pub fn resume(&mut self, client: u64) {
         let waiter = self.shards[0].waiters.of_client(client);
         if waiter.is_some_and(|waiter| matches!(waiter.wakes, Wakes::WhenResumed)) {

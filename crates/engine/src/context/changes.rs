@@ -12,9 +12,9 @@ use crate::{Args, Effect, EffectKind, GlobalContext, Marker, PropagationTargets,
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Change {
     None,
-    /// It wrote, and will be logged as it was called.
+    /// The command wrote, and will be propagated as it was called.
     Unlogged,
-    /// It has stated its own form for the log.
+    /// The command has given its own form for propagation.
     Logged,
 }
 
@@ -91,13 +91,14 @@ impl Context<'_> {
     }
 
     /// Whether [`log_as`](Self::log_as) will run its closure, for handlers that must gather what
-    /// it needs while they work.
+    /// the closure needs while they work.
     #[inline]
     pub fn logs_writes(&self) -> bool {
         self.logs_writes && !self.targets.is_empty()
     }
 
-    /// Logs the writes of later commands for these readers only. Expiry is logged for all.
+    /// Propagates the writes of later commands to `targets` only. Expiry is propagated to all
+    /// targets.
     #[inline]
     pub fn propagate_to(&mut self, targets: PropagationTargets) {
         self.targets = targets;
@@ -126,9 +127,10 @@ impl Context<'_> {
         }
     }
 
-    /// Removes what has expired, which the running command only happened upon. `write` must use
-    /// [`log_as`](Self::log_as), and leaves the command's own logging as it was.
-    pub(crate) fn apart(&mut self, write: impl FnOnce(&mut Self)) {
+    /// Runs `write`, which removes expired data that the running command only happened upon.
+    /// `write` must use [`log_as`](Self::log_as), and leaves the command's own propagation as it
+    /// was.
+    pub(crate) fn as_expiry(&mut self, write: impl FnOnce(&mut Self)) {
         let (change, first) = (self.change, self.effects.list.len());
         let targets = std::mem::replace(&mut self.targets, PropagationTargets::all());
         write(self);
@@ -140,7 +142,8 @@ impl Context<'_> {
         }
     }
 
-    /// Whether the log has yet to hear of writes that this context has made, or never will.
+    /// Whether this context may have made writes that the effect log has not yet received, or never
+    /// will.
     pub fn is_ahead_of_log(&self) -> bool {
         !self.logs_writes || !self.effects.commands.as_bytes().is_empty()
     }
@@ -205,7 +208,7 @@ impl Context<'_> {
         receivers
     }
 
-    /// Sends `parts` to those who subscribed to exactly `name`, and counts them.
+    /// Sends `parts` to the subscribers of exactly `name`, and returns their number.
     pub(crate) fn send(&mut self, topic: Topic, name: &[u8], parts: Args) -> usize {
         let subscriptions = self.server.subscriptions.read_recursive();
         let Some(clients) = subscriptions.of(topic).get(name) else {
@@ -245,8 +248,8 @@ impl Context<'_> {
 }
 
 impl GlobalContext<'_, '_> {
-    /// Puts a mark in the log.
-    pub fn add_marker(&mut self, mark: Marker) {
-        self.effects.markers.push(mark);
+    /// Adds a marker to the effect log, after this dispatch's writes.
+    pub fn add_marker(&mut self, marker: Marker) {
+        self.effects.markers.push(marker);
     }
 }

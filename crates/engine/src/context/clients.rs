@@ -33,7 +33,8 @@ impl Context<'_> {
             self.unblock(address.id, Unblock::Disconnection);
             self.remove_tracker(address.id);
         }
-        // Each session is with its own thread, which releases it later. So the registries are searched.
+        // Each session is with its own thread, which releases it later. So the clients'
+        // subscriptions are found by searching the registries.
         let subscribers = clients.iter().filter(|client| client.caller().is_subscriber);
         let subscribers: HashSet<Address> = subscribers.map(|client| client.address).collect();
         if !subscribers.is_empty() {
@@ -44,7 +45,8 @@ impl Context<'_> {
     }
 
     /// Shows other threads the session as it is now, in the middle of a run. A change of user or of
-    /// subscriptions needs this, since the very next command may choose by those whom to close.
+    /// subscriptions needs this, since the very next command may choose by user or subscription
+    /// which connections to close.
     pub(crate) fn publish_session(&mut self) {
         self.session().caller = self.caller;
         self.session().publish();

@@ -11,7 +11,7 @@ use crate::keyspace::{Expiring, Item, Keys, Value};
 const MAX_INLINE_FREE_EFFORT: usize = 64;
 
 /// A key that was looked up once, to be inspected and then written. Creating, overwriting or
-/// removing it gives its waiters a turn.
+/// removing the key signals it as ready for blocked clients.
 pub struct Entry<'c, 'a> {
     ctx: &'c mut Context<'a>,
     key: &'c [u8],
@@ -132,7 +132,8 @@ impl<'c> Entry<'c, '_> {
         }
     }
 
-    /// As [`set`](Self::set), but without allocating if the old value's room fits.
+    /// As [`set`](Self::set), but without allocating if the old value is a string of the same
+    /// length.
     #[inline]
     pub fn set_string(&mut self, bytes: &[u8], expiry: Option<u64>) {
         if let Some(before) = self.overwrite_in_place(bytes) {
@@ -158,7 +159,7 @@ impl<'c> Entry<'c, '_> {
         self.put(Item::object(self.key, value, self.item().and_then(Item::expiry)));
     }
 
-    /// Does nothing if the key does not exist.
+    /// Sets or clears the key's expiry. Does nothing if the key does not exist.
     #[inline]
     pub fn set_expiry(&mut self, expiry: Option<u64>) {
         if let Ok(entry_ref) = self.entry_ref {
@@ -185,7 +186,7 @@ impl<'c> Entry<'c, '_> {
         &mut self.ctx.database(self.shard).keys
     }
 
-    /// Follows a change of these deadlines, which on a replica one of its own clients may have made.
+    /// On a replica, records the `changed` deadlines if one of the replica's own clients set them.
     #[inline]
     fn note_if_local(&mut self, changed: &[Expiring]) {
         if self.ctx.shared.settings.replicaof.is_some()
@@ -196,7 +197,7 @@ impl<'c> Entry<'c, '_> {
         }
     }
 
-    /// If the bytes fitted, the key's expiry.
+    /// Overwrites a string of the same length, and then returns the key's expiry.
     #[inline(always)]
     fn overwrite_in_place(&mut self, bytes: &[u8]) -> Option<Option<u64>> {
         let entry_ref = self.entry_ref.ok()?;
@@ -216,7 +217,7 @@ impl<'c> Entry<'c, '_> {
     }
 
     fn create(&mut self, hash: Hash, item: Item) -> EntryRef {
-        // The key may only look absent.
+        // A replica or a paused server keeps expired keys, so the key may only look absent.
         if !self.ctx.removes_expired()
             && !self.ctx.is_replaying()
             && let Ok(expired) = self.ctx.keys(self.shard).table().find(self.key)

@@ -1,4 +1,4 @@
-//! Making room under `maxmemory`.
+//! Evicting keys to stay within `maxmemory`.
 //!
 //! A round of eviction holds all shards and draws its samples evenly from all their keys, so it
 //! picks the victims that one big table would give, however the keys are spread. It adds up what
@@ -36,11 +36,11 @@ pub enum Eviction {
 }
 
 struct Candidate {
-    /// The higher, the sooner it goes.
+    /// The higher the score, the sooner the key is evicted.
     score: u64,
     shard: usize,
     db: u16,
-    /// Its place among the sampled keys' bytes.
+    /// Where the key lies in the buffer of sampled keys.
     key: Range<usize>,
 }
 
@@ -56,8 +56,9 @@ impl Context<'_> {
         self.is_out_of_memory = is_out_of_memory;
     }
 
-    /// Whether deleted data still takes memory: on its way to be freed, or kept for a snapshot.
-    /// A snapshot saves each victim first, so outrunning its file would free nothing.
+    /// Whether deleted data still takes memory: on its way to be freed, or kept for a snapshot. A
+    /// snapshot saves each victim first, so evicting faster than the file is written would free
+    /// nothing.
     fn is_freeing(&self) -> bool {
         self.server.heap().pending_frees() > 0
             || self.shards[0].backlog.strong_count()
@@ -120,7 +121,7 @@ impl Context<'_> {
             self.expire(shard, entry_ref);
         } else {
             self.shards[shard].stats.evicted_keys += 1;
-            self.remove_unasked(shard, entry_ref, Events::EVICTED, "evicted");
+            self.remove_and_propagate(shard, entry_ref, Events::EVICTED, "evicted");
         }
         size
     }
@@ -130,7 +131,7 @@ impl DispatchContext<'_> {
     /// Evicts a bounded number of keys. All shards must be held.
     pub fn evict(&mut self) -> Eviction {
         assert!(self.holds_everything(), "victims come from all shards");
-        // Asked first, or garbage could be counted and then be gone.
+        // Asked before measuring, or memory that is being freed could be counted and then be gone.
         let was_freeing = self.is_freeing();
         let excess = self.server.excess_memory(&self.shared);
         if excess == 0 {

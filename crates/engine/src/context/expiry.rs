@@ -7,10 +7,10 @@ use super::{Change, Context};
 use crate::DispatchContext;
 use crate::keyspace::{Expiring, Item, Value};
 
-/// The steps of one round of upkeep, which take about half a millisecond. A step examines a bucket, or
-/// a part of a value.
+/// The steps of one round of active expiry, which take about half a millisecond. A step examines a
+/// bucket, or a part of a value.
 pub const EXPIRY_BUDGET: usize = 2000;
-/// What attending to a value's own deadline counts for, besides its steps.
+/// What attending to a value's own deadline counts for, besides the steps that the value spends.
 const VISIT_COST: usize = 2;
 /// A little more than it takes to find and remove one thing that has expired.
 pub const STEPS_PER_DEADLINE: usize = 3;
@@ -24,11 +24,11 @@ impl Context<'_> {
     #[cold]
     pub(super) fn expire(&mut self, shard: usize, entry_ref: EntryRef) {
         self.shards[shard].stats.expired_keys += 1;
-        self.remove_unasked(shard, entry_ref, Events::EXPIRED, "expired");
+        self.remove_and_propagate(shard, entry_ref, Events::EXPIRED, "expired");
     }
 
     /// Removes a key that no command named for removal, and logs that as a DEL.
-    pub(super) fn remove_unasked(
+    pub(super) fn remove_and_propagate(
         &mut self,
         shard: usize,
         entry_ref: EntryRef,
@@ -40,13 +40,13 @@ impl Context<'_> {
         self.signal_ready_on(shard, item.key());
         self.notify(item.key(), class, event);
         if self.logs_writes {
-            self.apart(|ctx| ctx.log(&[b"DEL", item.key()]));
+            self.as_expiry(|ctx| ctx.log(&[b"DEL", item.key()]));
         }
         self.dispose(item);
     }
 
-    /// While expiry is behind, each new deadline pays for a removal, or writers could outrun it for good.
-    /// So a round grows only in proportion to the writes since the one just before it.
+    /// While expiry is behind, each new deadline pays for a removal, or writers could outrun expiry
+    /// for good. So a round grows only in proportion to the writes since the previous round.
     fn expiry_budget(&mut self, shard: usize) -> usize {
         let shard = &mut self.shards[shard];
         let new: usize = shard.databases.iter_mut().map(|db| db.keys.take_new_deadlines()).sum();
@@ -58,7 +58,7 @@ impl Context<'_> {
         if !self.removes_expired() {
             return self.expire_local_keys(shard, budget);
         }
-        // After a promotion they expire with all the others.
+        // After a promotion, the keys with local deadlines expire with all the others.
         if let Some(local) = self.database(shard).keys.local.take() {
             self.server.platform.dispose(local);
         }
@@ -113,7 +113,8 @@ impl Context<'_> {
 }
 
 impl DispatchContext<'_> {
-    /// Does a bounded amount of what time has made due on a held shard, and says whether more is left.
+    /// Does one bounded round of a held shard's background work, such as active expiry. True if
+    /// more is left.
     pub fn cron(&mut self, shard: usize) -> bool {
         let (is_first, shard) = (shard == 0, self.held.rank(shard));
         let mut budget = self.expiry_budget(shard);

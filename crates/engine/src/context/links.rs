@@ -1,4 +1,4 @@
-//! Keeping up with the [links](crate::links) between keys as those come and move.
+//! Maintaining the [links](crate::links) between keys as keys are created and moved.
 
 use super::Context;
 use crate::keyspace::Item;
@@ -12,7 +12,7 @@ impl Context<'_> {
         }
     }
 
-    /// Tells planning of an item's links, and says whether any was news. If so, the epoch must
+    /// Tells planning of an item's links, and says whether any link was new. If so, the epoch must
     /// advance before the next command runs.
     #[inline]
     pub(crate) fn learn_links(&self, item: &Item) -> bool {
@@ -27,8 +27,9 @@ impl Context<'_> {
         is_news
     }
 
-    /// Whether some shards, among them those of a command's keys, suffice for those keys' links.
-    /// Unlike planning it asks the values, since a wrong guess here would refuse the command.
+    /// Whether the held shards, which include those of a command's keys, suffice for those keys'
+    /// links. Unlike planning this asks the values, since a wrong guess here would refuse the
+    /// command.
     #[inline]
     pub(super) fn holds_links(&self, command: &Command, args: Args) -> bool {
         let mut holds = true;
@@ -42,7 +43,7 @@ impl Context<'_> {
         holds
     }
 
-    /// Has the keys that an item links to know it by its `new` name.
+    /// Tells the values that `item` links to that its key is being renamed to `new`.
     pub(crate) fn relink(&mut self, item: &Item, new: &[u8]) {
         let Some(value) = item.value() else { return };
         value.links(&mut |other| {

@@ -1,11 +1,11 @@
-//! Adding keys from a snapshot. Nobody is told of them.
+//! Adding keys from a snapshot. Observers hear of them, but clients and replicas do not.
 
 use slotwise_collections::Hash;
 
 use super::Context;
 use crate::keyspace::{Item, Usage};
 
-/// Where a key is going to go.
+/// Where a key that is being loaded will be inserted.
 pub(crate) struct Place {
     shard: usize,
     db: u16,
@@ -23,7 +23,7 @@ impl Context<'_> {
         Place { shard, db, hash }
     }
 
-    /// False if the key exists.
+    /// Inserts a loaded key. False if the key exists already.
     #[inline]
     pub(crate) fn insert_loaded(
         &mut self,
@@ -31,7 +31,7 @@ impl Context<'_> {
         item: Item,
         usage: Option<Usage>,
     ) -> bool {
-        let lru = usage.and_then(|usage| self.clock.stamp_for(usage));
+        let lru = usage.and_then(|usage| self.clock.lru_for(usage));
         item.set_lru(lru.unwrap_or(self.clock.for_new_key()));
         // A load that goes shard by shard refuses commands, and ends with a new epoch.
         if self.learn_links(&item) && self.holds_everything() {

@@ -16,14 +16,15 @@ use crate::{Args, Command, Flags};
 
 /// How many keys ahead of execution each stage works.
 const DISTANCES: [usize; 4] = [40, 28, 18, 9];
-/// How many keys they move on at a time, so that the page-table walks of their requests overlap.
+/// How many keys the stages move on at a time, so that the page-table walks of their requests
+/// overlap.
 const STRIDE: usize = 8;
-/// More than this of one command's keys would leave the cache again before their turn.
+/// The most keys that are prefetched for one command. More would leave the cache before their turn.
 const MAX_KEYS_PER_CALL: usize = 256;
 
 /// How far each stage has come with the keys of a list of calls.
 pub struct Lookahead<'r> {
-    /// For the calls that prefetch into their first key's value: how, and the arguments.
+    /// The prefetcher and arguments of each call that prefetches into its first key's value.
     values: Vec<(Prefetcher, Args<'r>)>,
     has_scripts: bool,
     /// The first key of the calls that have not begun.
@@ -33,7 +34,7 @@ pub struct Lookahead<'r> {
     progress: [usize; DISTANCES.len()],
 }
 
-/// The keys themselves, which the context keeps for its lookups.
+/// The prefetched keys, which the context keeps so that its lookups can use their hints.
 #[derive(Default)]
 pub(super) struct PrefetchBatch {
     keys: RefCell<Vec<Upcoming>>,
@@ -48,16 +49,18 @@ struct Upcoming {
     value: Option<u32>,
     shard: u8,
     db: u16,
-    /// How many more keys its call has. Only a call's first key says.
+    /// How many more keys this key's call has. Set only on a call's first key.
     others: u8,
-    /// It was not in its home bucket.
+    /// The key was not in its home bucket.
     is_displaced: bool,
-    /// A script may do anything with it, and it is not known to be a short string or missing.
+    /// The key is a script's, which may do anything with it, and is not known to be a short string
+    /// or missing.
     is_for_script: bool,
 }
 
 impl PrefetchBatch {
-    /// Most commands look their keys up in order, or their one key several times.
+    /// The hint for the next lookup. Most commands look their keys up in order, or their one key
+    /// several times.
     #[inline(always)]
     pub(super) fn next_hint(&self) -> Hint {
         let (next, last) = self.due.get();

@@ -1,4 +1,5 @@
-//! Reading keys. It takes only a shared reference, so a handler can hold several values at once.
+//! Reading keys. A lookup takes only a shared reference, so a handler can hold several values at
+//! once.
 
 use slotwise_config::Events;
 
@@ -30,7 +31,7 @@ impl Context<'_> {
         self.live_item(self.locate(key), key)
     }
 
-    /// As [`peek`](Self::peek), but this is no use of the key.
+    /// As [`peek`](Self::peek), but without touching the key's LRU field.
     pub fn inspect(&self, key: &[u8]) -> Option<&Item> {
         let item = self.keys(self.locate(key)).table().get(key);
         item.filter(|item| self.is_live(item))

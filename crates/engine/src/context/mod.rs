@@ -6,7 +6,7 @@
 //! - `lookahead`: prefetching the keys of the commands to come.
 //! - `changes`: what a handler reports after a write, and the effects that follow from it.
 //! - `blocking`, `watching`: clients who wait for keys or watch them.
-//! - `clients`, `tracking`: closing other connections, and keeping their caches true.
+//! - `clients`, `tracking`: closing other connections, and invalidating their caches.
 //! - `touching`, `eviction`: which keys are in use, and removing the others for `maxmemory`.
 //! - `role`: being a primary or a replica.
 //! - `databases`, `expiry`, `snapshots`: work on whole databases.
@@ -58,13 +58,13 @@ pub struct ContextInit<'a> {
     pub server: &'a Server,
     /// In ascending order.
     pub shards: &'a mut [Box<Shard>],
-    /// Used only if no shard is held; otherwise the shards know better.
+    /// Used only if no shard is held; otherwise the shards' copy is the current one.
     pub shared: &'a Arc<SharedState>,
     /// Unix time in microseconds. It stands still while the context lives.
     pub micros: u64,
     pub seed: u64,
     pub effects: &'a mut Effects,
-    /// Whether anything reads the writes among the effects.
+    /// Whether writes are propagated, to the append-only log or to replicas.
     pub logs_writes: bool,
     /// Lets the thread do other work for a moment, with the shards still held.
     pub pause: &'a dyn Fn(),
@@ -91,7 +91,7 @@ pub struct Context<'a> {
     caller: Caller,
     session: Option<Box<Session>>,
     position: Position,
-    /// The unit that is known to be a transaction.
+    /// The [`Position::unit`] of the transaction that is running, if any.
     transaction: Option<u32>,
     change: Change,
     /// The writes so far, which are added to the server's count at the end.
@@ -100,11 +100,11 @@ pub struct Context<'a> {
     promoted_at: Option<(usize, usize)>,
     /// See [`finally`](GlobalContext::finally).
     last_work: Option<fn(&mut GlobalContext)>,
-    /// Whom a script has asked that its writes be logged for.
+    /// Where writes are propagated to, which a script can narrow with `redis.set_repl`.
     targets: PropagationTargets,
     /// What lookups through a shared reference noticed, to be acted on at the next chance.
     seen: RefCell<Vec<Seen>>,
-    /// Keys whose waiters get their turn when the unit ends.
+    /// Keys whose blocked clients are served when the command, transaction or script ends.
     ready_keys: VecDeque<DbKey>,
     blocking_mode: blocking::BlockingMode,
     prefetch_batch: lookahead::PrefetchBatch,
@@ -194,7 +194,8 @@ impl<'a> Context<'a> {
         self.micros
     }
 
-    /// A generator of its own, so that it can be used while a value is borrowed.
+    /// A random generator that does not borrow the context, so it can be used while a value is
+    /// borrowed.
     pub fn rng(&self) -> fastrand::Rng {
         let mut source = fastrand::Rng::with_seed(self.seed.get());
         let rng = source.fork();
@@ -212,7 +213,7 @@ impl<'a> Context<'a> {
         self.caller
     }
 
-    /// Whom the next commands run for. A script uses this to undo its own SELECT.
+    /// Sets the client that the next commands run for. A script uses this to undo its own SELECT.
     #[inline]
     pub fn set_caller(&mut self, caller: Caller) {
         self.caller = caller;
@@ -227,12 +228,13 @@ impl<'a> Context<'a> {
         self.transaction == Some(self.position.unit)
     }
 
-    /// Only for commands flagged `SESSION`.
+    /// The connection's whole state. Only for commands flagged `SESSION`.
     pub(crate) fn session(&mut self) -> &mut Session {
         self.session.as_mut().expect("the command is flagged SESSION")
     }
 
-    /// Runs a command whose arity has been checked and whose shards are held. It will not block.
+    /// Runs a command whose arity has been checked and whose shards are held. The command will not
+    /// block.
     #[inline(always)]
     pub fn call(&mut self, command: &Command, args: Args, reply: &mut Reply) {
         let outer = std::mem::replace(&mut self.change, Change::None);
@@ -276,7 +278,7 @@ impl<'a> Context<'a> {
         self.shards.iter_mut().map(|shard| &mut **shard)
     }
 
-    /// Which of the held shards has `key`.
+    /// The position, among the held shards, of the shard that has `key`.
     #[inline]
     fn locate(&self, key: &[u8]) -> usize {
         // Planning found the shard already, so with only one held there is no need to hash again.
@@ -306,7 +308,7 @@ impl<'a> Context<'a> {
         result
     }
 
-    /// Says that the current unit is a transaction.
+    /// Notes that the commands which follow, up to the next [`Position::unit`], are a transaction.
     pub fn begin_transaction(&mut self) {
         self.transaction = Some(self.position.unit);
     }
@@ -319,7 +321,7 @@ impl GlobalContext<'_, '_> {
         self.change_shared(|_| {});
     }
 
-    /// Starts or stops refusing commands.
+    /// Changes the server's status, and advances the epoch if the status then differs.
     pub fn change_status(&mut self, change: impl FnOnce(&mut ServerStatus)) {
         let mut status = self.status().clone();
         change(&mut status);

@@ -8,20 +8,20 @@ use super::{Context, Unblock};
 use crate::{Closing, Error, GlobalContext};
 
 impl Context<'_> {
-    /// Whether the command comes from a log or a primary, and so has been judged already.
+    /// Whether the command comes from a log or a primary, and so has passed all checks already.
     #[inline]
     pub fn is_replaying(&self) -> bool {
         self.caller.is_replay() || self.shared.status.is_loading
     }
 
-    /// Whether what has expired is removed. If not, it only looks absent: a replica waits for its
-    /// primary's word, and during a pause the data must stay as it is.
+    /// Whether expired keys are removed. If not, they only look absent: a replica waits for its
+    /// primary's DEL, and during a pause the data must stay as it is.
     #[inline]
     pub fn removes_expired(&self) -> bool {
         self.shared.settings.replicaof.is_none() && !self.began_paused
     }
 
-    /// The longest string. What is replayed was within the limit where it was first run.
+    /// The longest string allowed. A replayed command was within the limit where it was first run.
     #[inline]
     pub fn max_string_len(&self) -> usize {
         if self.is_replaying() { u32::MAX as usize } else { self.shared.settings.max_string_len() }
@@ -33,15 +33,15 @@ impl Context<'_> {
         self.shared.write_refusal().filter(|_| !self.is_replaying())
     }
 
-    /// Differs after any write, and after a key has been removed for having expired.
+    /// A value that changes with every write, and with every removal of an expired key.
     pub(super) fn write_count(&self) -> (usize, usize) {
         (self.changes, self.key_count())
     }
 }
 
 impl GlobalContext<'_, '_> {
-    /// Makes this a replica of `primary`, or a primary. Any link to the last one is out of date
-    /// from here on, even if that is the same server.
+    /// Makes this a replica of `primary`, or a primary. Any link to the previous primary is out of
+    /// date from here on, even if that is the same server.
     pub fn change_primary(&mut self, primary: Option<Primary>) {
         // A waiter would take elements that are now the primary's to give.
         if primary.is_some() && self.shared.settings.replicaof.is_none() {

@@ -1,4 +1,4 @@
-//! Taking snapshots of the keys: all at once, or as a cut that is saved step by step.
+//! Taking snapshots of the keys: all at once, or step by step in the background.
 
 use std::sync::Arc;
 
@@ -15,12 +15,13 @@ impl Context<'_> {
         databases.map(|database| database.keys.table().len()).sum()
     }
 
-    /// How many writes there have been. It is exact while all shards are held.
+    /// How many writes there have been. The count is exact while all shards are held.
     pub fn change_count(&self) -> u64 {
         self.server.total(Counter::Changes) + self.changes as u64
     }
 
-    /// Saves a bounded part of a held shard's cut. True if the shard has then sent all of it.
+    /// Saves a bounded part of a held shard's snapshot. True if the shard has then sent all of its
+    /// keys.
     pub fn snapshot_step(&mut self, shard: usize) -> bool {
         let shard = &mut *self.shards[self.held.rank(shard)];
         let mut budget = STEP_BUDGET;
@@ -34,7 +35,7 @@ impl Context<'_> {
 }
 
 impl GlobalContext<'_, '_> {
-    /// Hands every key to `sink` now, whether or not a cut is being saved.
+    /// Hands every key to `sink` now, whether or not a background snapshot is in progress.
     pub fn save_all<E>(
         &self,
         encoding: Encoding,
@@ -55,8 +56,8 @@ impl GlobalContext<'_, '_> {
         Ok(())
     }
 
-    /// Fixes the keys as they are now, to be sent as each shard [walks](Self::snapshot_step). All shards
-    /// must be held, and must have finished walking any earlier cut.
+    /// Fixes the keys as they are now, to be sent as each shard [walks](Self::snapshot_step). All
+    /// shards must be held, and must have finished walking any earlier snapshot.
     pub fn begin_snapshot(&mut self, sink: &Arc<SnapshotSink>) {
         let clock = self.clock;
         for shard in self.shards.iter_mut() {

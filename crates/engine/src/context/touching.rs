@@ -1,4 +1,4 @@
-//! Keeping each key's stamp up to date, for eviction and for OBJECT to read.
+//! Keeping each key's LRU field up to date, for eviction and for OBJECT to read.
 
 use slotwise_config::Criterion;
 
@@ -11,7 +11,8 @@ impl Context<'_> {
         self.clock
     }
 
-    /// Notes a use, unless the client has asked not to. An item is written at most once a second.
+    /// Notes a use of a key, unless CLIENT NO-TOUCH is on. The LRU field is written at most once a
+    /// second.
     #[inline]
     pub(super) fn touch(&self, item: &Item) {
         if item.lru() != self.clock.current && !self.caller.modes.contains(Modes::NO_TOUCH) {
@@ -50,7 +51,7 @@ impl Context<'_> {
         }
     }
 
-    /// Runs `work`, whose lookups then count as no use.
+    /// Runs `work`, whose lookups then leave the keys' LRU fields alone.
     #[inline]
     pub fn untouched<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.caller.modes;

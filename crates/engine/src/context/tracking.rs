@@ -1,7 +1,7 @@
-//! Client-side caching: remembering reads, and telling the readers when a key changes.
+//! Client-side caching: remembering reads, and invalidating a key when it changes.
 //!
 //! Invalidations are effects, and while anyone tracks, every dispatch takes a place in the log. So
-//! one never overtakes the reply whose value it withdraws.
+//! an invalidation never overtakes the reply whose value it withdraws.
 
 use std::sync::atomic::Ordering;
 
@@ -9,11 +9,11 @@ use super::Context;
 use crate::tracking::{Style, Tracker};
 use crate::{Args, Command, EffectKind, Flags, GlobalContext, Invalidation, Modes};
 
-/// The keys that one round of upkeep drops after `tracking-table-max-keys` was lowered.
+/// The keys that one round of the cron drops after `tracking-table-max-keys` was lowered.
 const TRIM_BUDGET: usize = 1000;
 
 impl Context<'_> {
-    /// If the caller tracks, all shards must be held.
+    /// Turns the caller's CLIENT TRACKING off. If it is on, all shards must be held.
     pub(crate) fn stop_tracking(&mut self) {
         if !self.caller.modes.contains(Modes::TRACKING) {
             return;
@@ -22,7 +22,7 @@ impl Context<'_> {
         self.remove_tracker(self.caller.address.id);
     }
 
-    /// All shards must be held.
+    /// Forgets a tracking client. All shards must be held.
     pub(super) fn remove_tracker(&mut self, client: u64) {
         if !self.shared.status.has_trackers {
             return;
@@ -34,7 +34,8 @@ impl Context<'_> {
         }
     }
 
-    /// A script's keys are remembered as it reads them, not as it declares them.
+    /// Tracks the keys that a command read. A script's keys are tracked as it reads them, not as it
+    /// declares them.
     #[cold]
     pub(super) fn remember_reads(&mut self, command: &Command, args: Args) {
         let modes = self.caller.modes;
@@ -50,7 +51,7 @@ impl Context<'_> {
         });
     }
 
-    /// Does so for a shard's own upkeep, and says whether more is left.
+    /// Trims a shard's tracking table for the cron, and says whether more is left to trim.
     pub(super) fn limit_tracking_table(&mut self, shard: usize) -> bool {
         self.trim_tracking_table(shard, TRIM_BUDGET)
     }
@@ -72,7 +73,8 @@ impl Context<'_> {
         excess > budget
     }
 
-    /// `author` is the client whose command changed the key, if one did.
+    /// Invalidates `key` in clients' caches. `author` is the client whose command changed the key,
+    /// if any.
     #[cold]
     pub(super) fn invalidate(&mut self, key: &[u8], author: Option<u64>) {
         self.invalidate_for(self.locate(key), key, author);
@@ -126,7 +128,7 @@ impl GlobalContext<'_, '_> {
         self.change_status(|status| status.has_trackers = true);
     }
 
-    /// For a change to whole databases.
+    /// Invalidates every cached key, after a change to whole databases.
     pub(crate) fn invalidate_everything(&mut self) {
         self.clear_tracking_table();
         for tracker in self.server.trackers.read_recursive().iter() {

@@ -11,7 +11,7 @@ pub struct DispatchContext<'a>(Context<'a>);
 /// The view of code that holds every shard, and so stops the whole server while it runs.
 ///
 /// The users of this type are the global stops that change anything: the settings, the status, the
-/// users, the role, whole databases, modules in C, and the starts of snapshots.
+/// users, the role, whole databases, C modules, and the starts of snapshots.
 pub struct GlobalContext<'c, 'a>(&'c mut Context<'a>);
 
 impl<'a> DispatchContext<'a> {

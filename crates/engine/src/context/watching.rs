@@ -10,7 +10,8 @@ use crate::ShardSet;
 use crate::keyspace::Watchers;
 use crate::subscriptions::Topic;
 
-/// Handing over a shard orders this before the EXEC that reads it.
+/// Breaks these watches. Handing over a shard orders the stores before the EXEC that reads the
+/// flags.
 pub(super) fn raise(watchers: Watchers) {
     watchers.values().for_each(|broken| broken.store(true, Ordering::Relaxed));
 }
@@ -67,7 +68,8 @@ impl Context<'_> {
         self.announce_change(key, Some(self.caller.address.id));
     }
 
-    /// Tells those who watch or cache `key`. `author` is the client that changed it, if one did.
+    /// Tells the clients that watch or cache `key`. `author` is the client that changed the key, if
+    /// any.
     #[inline]
     pub(crate) fn announce_change(&mut self, key: &[u8], author: Option<u64>) {
         if self.shared.status.has_trackers {

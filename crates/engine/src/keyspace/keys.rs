@@ -19,12 +19,12 @@ pub(crate) struct Keys {
     pub(crate) observers: Observers,
     expiring: usize,
     expiry_sum: u128,
-    /// Of keys and of parts of values, since upkeep last asked.
+    /// How many keys and parts of values have gained an expiry since active expiry last asked.
     new_deadlines: usize,
     snapshot: Option<Box<SnapshotCursor>>,
-    /// Where the ageing of stamps goes on.
+    /// The cursor of the walk that ages the items' LRU fields.
     ageing: u64,
-    /// Only a writable replica has any.
+    /// The expiries that a writable replica's own clients have set.
     pub(crate) local: Option<Box<LocalDeadlines>>,
 }
 
@@ -34,7 +34,7 @@ impl Keys {
         Self { observers: self.observers.emptied(), ..Self::default() }
     }
 
-    /// Holds expired keys too, until something removes them.
+    /// The table, which holds expired keys too until something removes them.
     #[inline]
     pub(crate) fn table(&self) -> &Table<Item> {
         &self.table
@@ -179,7 +179,7 @@ impl Keys {
         self.table.next_due(now, budget)
     }
 
-    /// Picks a key by chance, among those with an expiry if `expiring`.
+    /// Picks a random key, among those with an expiry if `expiring`.
     pub(crate) fn sample(&mut self, expiring: bool, rng: &mut fastrand::Rng) -> Option<&Item> {
         if expiring {
             self.table.random_with_deadline(rng, |item| item.expiry().is_some())
@@ -188,7 +188,8 @@ impl Keys {
         }
     }
 
-    /// Ages the next few stamps. At ten calls a second, a pass takes at most [`AGEING_SECONDS`].
+    /// Ages the next few items' LRU fields. At ten calls a second, a pass takes at most
+    /// [`AGEING_SECONDS`].
     pub(crate) fn age_lru_clocks(&mut self, clock: LruClock) {
         if let Some(snapshot) = &mut self.snapshot {
             snapshot.clock = clock;
@@ -199,7 +200,7 @@ impl Keys {
     }
 
     pub(crate) fn begin_snapshot(&mut self, sink: &Arc<SnapshotSink>, db: u16, clock: LruClock) {
-        assert!(!self.is_being_saved(), "there is one cut at a time");
+        assert!(!self.is_being_saved(), "there is one snapshot at a time");
         self.snapshot = (!self.table.is_empty()).then(|| SnapshotCursor::new(sink, db, clock));
     }
 
@@ -208,12 +209,12 @@ impl Keys {
         self.snapshot.is_some()
     }
 
-    /// The work of saving items ahead of the cut's walk so far, where a bucket is one step.
+    /// The work of saving items ahead of the snapshot's walk so far, where a bucket is one step.
     pub(crate) fn steps_saved_early(&self) -> usize {
         self.snapshot.as_deref().map_or(0, SnapshotCursor::steps_saved_early)
     }
 
-    /// Saves more of the cut, within `budget`. True if nothing is left to save.
+    /// Saves more of the snapshot, within `budget`. True if nothing is left to save.
     pub(crate) fn snapshot_step(&mut self, budget: &mut usize) -> bool {
         if let Some(snapshot) =
             self.snapshot.take_if(|snapshot| snapshot.walk(&mut self.table, budget))
@@ -223,7 +224,7 @@ impl Keys {
         !self.is_being_saved()
     }
 
-    /// The caller must tell the observers itself.
+    /// Lends an item without telling the observers, which is left to the caller.
     #[inline]
     fn item_mut(&mut self, entry_ref: EntryRef) -> &mut Item {
         self.preserve(entry_ref);

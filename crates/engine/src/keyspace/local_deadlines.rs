@@ -12,7 +12,7 @@ use super::{Item, Value};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Expiring {
     Key,
-    /// Such as the fields of a hash. The deadline is the earliest of theirs.
+    /// Parts of a value, such as a hash's fields. The deadline is that of the earliest part.
     Parts,
 }
 

@@ -6,9 +6,9 @@
 //! frequency  | 1 | 1 | minute (5) | counter (8)    |   wraps after 32 minutes
 //! ```
 //!
-//! A stamp says which form it has, so it keeps its meaning when the settings change. Upkeep passes
-//! every key once in [`AGEING_SECONDS`] and [ages](LruClock::aged) its stamp, so that the short clocks
-//! never wrap.
+//! This *LRU field* says which form it has, so it keeps its meaning when the settings change. The
+//! cron passes every key once in [`AGEING_SECONDS`] and [ages](LruClock::aged) the field, so that
+//! the short clocks never wrap.
 
 use slotwise_config::{Criterion, Settings};
 
@@ -23,7 +23,7 @@ const MINUTES: u64 = 1 << 5;
 const RECENT_SECONDS: u64 = 3600;
 const OLD_UNIT: u64 = 1024;
 const MAX_IDLE_SECONDS: u64 = (OLD_TIMES - 2) * OLD_UNIT;
-/// How far a stamp may be ahead of the clock that reads it, such as a snapshot's.
+/// How far an LRU field may be ahead of the clock that reads it, such as a snapshot's clock.
 const MAX_LEAD_SECONDS: u64 = 120;
 /// A new key starts above zero, which gives it time to be used before it is evicted.
 const FIRST_COUNT: u8 = 5;
@@ -32,7 +32,7 @@ const FIRST_COUNT: u8 = 5;
 pub struct Lru(pub(super) u16);
 
 impl Lru {
-    /// Equal to no item's.
+    /// Differs from every item's LRU field.
     const UNMATCHED: Self = Self(u16::MAX);
 
     fn count(self) -> Option<u8> {
@@ -40,21 +40,21 @@ impl Lru {
     }
 }
 
-/// A stamp as snapshots and RESTORE state it.
+/// A key's idle time or frequency, as snapshots and RESTORE state it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Usage {
     IdleSeconds(u64),
     Frequency(u8),
 }
 
-/// Makes and reads stamps at one instant.
+/// Makes and reads LRU fields at one instant.
 #[derive(Clone, Copy)]
 pub struct LruClock {
     second: u64,
     criterion: Option<Criterion>,
     /// `lfu-decay-time`.
     decay_minutes: u64,
-    /// A stamp that another use leaves as it is.
+    /// The LRU field of a key that was just used, which a further use need not rewrite.
     pub(crate) current: Lru,
 }
 
@@ -97,8 +97,9 @@ impl LruClock {
         Lru(FREQUENCY | ((self.second / 60 % MINUTES) as u16) << 8 | u16::from(count))
     }
 
-    /// `None` if the policy keeps the other kind of stamp.
-    pub fn stamp_for(self, usage: Usage) -> Option<Lru> {
+    /// The LRU field for `usage`. `None` if the policy tracks frequency and `usage` is an idle
+    /// time, or the reverse.
+    pub fn lru_for(self, usage: Usage) -> Option<Lru> {
         match (usage, self.counts_uses()) {
             (Usage::IdleSeconds(idle), false) => Some(self.with_idle_seconds(idle)),
             (Usage::Frequency(count), true) => Some(self.with_frequency(count)),
@@ -106,7 +107,7 @@ impl LruClock {
         }
     }
 
-    /// `None` if the policy does not choose victims by their stamps.
+    /// What a snapshot stores of `lru`. `None` if the policy is neither LRU nor LFU.
     #[inline]
     pub(crate) fn usage(self, lru: Lru) -> Option<Usage> {
         match self.criterion? {
@@ -118,14 +119,15 @@ impl LruClock {
         }
     }
 
-    /// A counter has only the minute in which it was last used or aged. A low one adds up to a
-    /// minute more, so that of one minute's keys the least used seem the oldest.
+    /// A key's idle time. An LFU counter has only the minute in which it was last used or aged. A
+    /// low counter adds up to a minute more, so that of one minute's keys the least used seem the
+    /// oldest.
     pub(crate) fn idle_seconds(self, lru: Lru) -> u64 {
         let first = u64::from(FIRST_COUNT);
         self.age(lru) + lru.count().map_or(0, |count| 60 * first / (first + u64::from(count)))
     }
 
-    /// The seconds since the stamp's time.
+    /// The seconds since the time in the LRU field.
     fn age(self, Lru(bits): Lru) -> u64 {
         let since = |then: u64, cycle: u64| {
             ((self.second + MAX_LEAD_SECONDS + cycle - then) % cycle)
@@ -139,8 +141,8 @@ impl LruClock {
         }
     }
 
-    /// The counter, less one for each period of decay that has begun since it was stamped. A stamp
-    /// with no counter stands for a key that was new at its time.
+    /// The counter, less one for each period of decay that has begun since the counter was written.
+    /// A field with no counter stands for a key that was new at its time.
     pub(crate) fn frequency(self, lru: Lru) -> u8 {
         let count = lru.count().unwrap_or(FIRST_COUNT);
         let (now, then) = (self.second / 60, self.second.saturating_sub(self.age(lru)) / 60);
@@ -151,14 +153,15 @@ impl LruClock {
         count.saturating_sub(periods.try_into().unwrap_or(u8::MAX))
     }
 
-    /// A counter after one more use. The higher it is, the less likely it is to rise.
+    /// A counter after one more use. The higher a counter is, the less likely it is to rise.
     pub(crate) fn used(self, lru: Lru, log_factor: u64, rng: &mut fastrand::Rng) -> Lru {
         let count = self.frequency(lru);
         let odds = u64::from(count.saturating_sub(FIRST_COUNT)) * log_factor;
         self.with_frequency(count.saturating_add((rng.u64(..=odds) == 0).into()))
     }
 
-    /// A stamp that means the same to the policy, and will for nearly twice [`AGEING_SECONDS`].
+    /// An LRU field that means the same to the policy as `lru`, and will not wrap for nearly twice
+    /// [`AGEING_SECONDS`].
     pub(crate) fn aged(self, lru: Lru) -> Lru {
         match self.counts_uses() {
             true => self.with_frequency(self.frequency(lru)),
@@ -238,7 +241,7 @@ mod tests {
     }
 
     #[test]
-    fn a_stamp_just_ahead_of_the_clock_is_fresh() {
+    fn an_lru_field_just_ahead_of_the_clock_is_fresh() {
         for policy in ["allkeys-lru", "allkeys-lfu"] {
             let (behind, lru) = (clock(policy, 0), clock(policy, 61).for_new_key());
             assert_eq!((behind.age(lru), behind.frequency(lru)), (0, FIRST_COUNT));

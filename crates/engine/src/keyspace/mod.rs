@@ -20,13 +20,14 @@ pub use lru::{Lru, LruClock, Usage};
 pub use observer::Observer;
 pub use snapshot::{Chunk, Encoding, SnapshotSink};
 pub use value::{Item, OnDeadline, RawString, Value};
-pub use waiters::{DbKey, Waiter, Waiters, Wakes};
+pub use waiters::Wakes;
+pub(crate) use waiters::{DbKey, Waiter, Waiters};
 
 use crate::statistics::{CommandStats, Loans};
 use crate::tracking::TrackingTable;
 use crate::{Server, SharedState};
 
-/// Whoever has the box may work on it, so nothing inside needs a lock.
+/// One shard's data. Only the thread that has the box works on it, so nothing inside needs a lock.
 pub struct Shard {
     pub(crate) index: usize,
     pub(crate) shared: Arc<SharedState>,
@@ -40,11 +41,11 @@ pub struct Shard {
     pub(crate) stats: Stats,
     /// The database at which active expiry goes on.
     pub(crate) sweep: usize,
-    /// Whether its last round left work undone.
+    /// Whether the last round of active expiry left work undone.
     pub(crate) is_expiry_behind: bool,
 }
 
-/// By client, the flags that a key's next change must set.
+/// The clients that WATCH a key: for each client ID, the flag that the key's next change must set.
 pub(crate) type Watchers = HashMap<u64, Arc<AtomicBool>>;
 
 #[derive(Default)]
@@ -60,7 +61,7 @@ pub(crate) struct Stats {
     pub(crate) expired_keys: u64,
     pub(crate) evicted_keys: u64,
     pub(crate) command_stats: CommandStats,
-    /// The time of the calls that ran while it was not on loan.
+    /// The time of the calls that ran while the shard was not on loan.
     pub(crate) busy_nanos: u64,
     pub(crate) loans: Loans,
 }

@@ -2,8 +2,9 @@
 //!
 //! A walk moves a cursor through the table and saves the items that it meets. An item ahead of the
 //! cursor is saved early if it is about to change, and is then *marked*, as is one created there
-//! since the cut. The walk skips a marked item and clears the mark. So every item of the cut is
-//! saved exactly once, and between snapshots no item has a mark and nothing needs keeping up.
+//! since the snapshot began. The walk skips a marked item and clears the mark. So every item of the
+//! snapshot is saved exactly once, and between snapshots no item has a mark and writes have nothing
+//! to maintain.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -36,7 +37,7 @@ pub struct Chunk {
     pub db: u16,
     pub keys: usize,
     pub bytes: Vec<u8>,
-    /// Counts it in its outlet's backlog until it has been written.
+    /// Counts the chunk in its sink's backlog until the chunk has been written.
     _ticket: Option<Arc<()>>,
 }
 
@@ -94,7 +95,7 @@ impl SnapshotSink {
         })
     }
 
-    /// Stops the saving. The walks must still be finished, as they clear the marks.
+    /// Stops the saving. The walks must still be finished, as they clear the items' marks.
     pub fn abandon(&self) {
         self.is_abandoned.store(true, Relaxed);
     }
@@ -102,10 +103,11 @@ impl SnapshotSink {
 
 pub(super) struct SnapshotCursor {
     sink: Arc<SnapshotSink>,
-    /// Keeps the number that the database had at the cut, wherever SWAPDB takes the table.
+    /// Keeps the number that the database had when the snapshot began, wherever SWAPDB takes the
+    /// table.
     chunk: Chunk,
     cursor: u64,
-    /// Reads the stamps of the items that are saved. Upkeep moves it on.
+    /// Reads the LRU fields of the items that are saved. The cron keeps this clock current.
     pub(super) clock: LruClock,
     bytes_saved_early: usize,
 }

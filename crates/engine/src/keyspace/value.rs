@@ -15,22 +15,23 @@ const MAX_EMBSTR_PAIR: usize = 41;
 
 /// A type of value. The keyspace knows its values only through this.
 pub trait Value: Any + Send + Save + Recreate {
-    /// As TYPE shows it.
+    /// The name that TYPE shows.
     fn type_name(&self) -> &'static str;
 
-    /// As OBJECT ENCODING shows it.
+    /// The name that OBJECT ENCODING shows.
     fn encoding(&self) -> &'static str;
 
     fn duplicate(&self) -> Box<dyn Value>;
 
-    /// The bytes that it points to. Where it keeps no total, it judges by `samples` of its parts.
+    /// The heap bytes that the value owns. A value that keeps no total estimates from `samples`
+    /// parts.
     fn memory_usage(&self, samples: usize) -> usize;
 
-    /// Roughly how many allocations or pages dropping it frees. Above a few dozen, that is done
-    /// on another thread.
+    /// Roughly how many allocations or pages dropping the value frees. Above a few dozen, the value
+    /// is dropped on another thread.
     fn free_effort(&self) -> usize;
 
-    /// Starts loading what any command would read of it.
+    /// Starts loading what any command would read of the value.
     fn prefetch(&self) {}
 
     /// When a part of the value next needs attention, such as a field that expires, and the
@@ -45,10 +46,10 @@ pub trait Value: Any + Send + Save + Recreate {
     /// [`Context::reindex`].
     fn terms(&self, _visit: &mut dyn FnMut(&[u8])) {}
 
-    /// Reports the other keys that it [links](crate::links) to.
+    /// Reports the other keys that the value [links](crate::links) to.
     fn links(&self, _visit: &mut dyn FnMut(&[u8])) {}
 
-    /// A key that links to it has been renamed.
+    /// Notes that `old`, a key that links to this value, has been renamed to `new`.
     fn relink(&mut self, _old: &[u8], _new: &[u8]) {}
 }
 
@@ -138,7 +139,7 @@ impl Item {
         self.0.set_expiry(expiry);
     }
 
-    /// Whether the snapshot in progress is done with it.
+    /// Whether the snapshot in progress is done with the item.
     pub(super) fn is_marked(&self) -> bool {
         self.0.is_marked()
     }
@@ -162,13 +163,14 @@ impl Item {
         Lru(self.0.lru())
     }
 
-    /// This is no change to the item: a snapshot need not save it first.
+    /// Sets the LRU field. That counts as no change, so a snapshot need not save the item first.
     #[inline]
     pub fn set_lru(&self, Lru(bits): Lru) {
         self.0.set_lru(bits);
     }
 
-    /// As MEMORY USAGE shows it: the key, the value, and an average share of a table's buckets.
+    /// The bytes that MEMORY USAGE shows: the key, the value, and an average share of a table's
+    /// buckets.
     pub(crate) fn memory_usage(&self, samples: usize) -> usize {
         const BUCKET_SHARE: usize = 14;
         let value = self
@@ -211,7 +213,7 @@ impl Item {
             .ok_or(Error::WRONG_TYPE)
     }
 
-    /// Overwrites a string with one of the same length, if that is what this is.
+    /// Overwrites the value if it is a string as long as `bytes`, and says whether it was.
     #[inline]
     pub(super) fn overwrite_in_place(&mut self, bytes: &[u8]) -> bool {
         let old = if bytes.len() <= MAX_INLINE_LEN {

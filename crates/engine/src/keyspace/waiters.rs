@@ -13,21 +13,21 @@ use crate::{Caller, Command, ShardSet};
 pub enum Wakes {
     /// The key holds a value with this type name.
     On(&'static str),
-    /// Any, its absence too.
+    /// Any state of the key, its absence included.
     Always,
-    /// None: it has no keys, and waits for a guest.
+    /// No state: the waiter has no keys, and waits until a C module resumes it.
     WhenResumed,
 }
 
 /// A blocked command. Every shard that has one of its keys lists it.
-pub struct Waiter {
+pub(crate) struct Waiter {
     pub(crate) caller: Caller,
     pub(crate) command: &'static Command,
-    /// As the client sent them.
+    /// The arguments as the client sent them.
     pub(crate) args: Vec<Vec<u8>>,
     /// The arguments for later attempts, if those differ.
     pub(crate) retry_with: Option<Vec<Vec<u8>>>,
-    /// What the first attempt took.
+    /// How long the first attempt took.
     pub(crate) nanos: u64,
     pub(crate) keys: Vec<Box<[u8]>>,
     pub(crate) wakes: Wakes,
@@ -46,36 +46,36 @@ impl Waiter {
 }
 
 /// A database's number and a key in it.
-pub type DbKey = (u16, Box<[u8]>);
+pub(crate) type DbKey = (u16, Box<[u8]>);
 
 #[derive(Default)]
 pub(crate) struct Queue {
-    /// By ticket, which is to say by arrival.
+    /// The waiters by ticket, which is in order of arrival.
     pub(crate) waiters: BTreeMap<u64, Arc<Waiter>>,
-    /// How many of them care that the key is absent.
+    /// How many of the waiters must also run when the key is absent.
     pub(crate) always_woken: usize,
-    /// Shards enough to serve them all, and anyone whom they feed in turn.
+    /// The shards needed to serve all of the waiters, and any others whose keys those make ready.
     pub(crate) reach: ShardSet,
-    /// Whether the key is already listed as fed.
+    /// Whether the key is already among the context's ready keys.
     pub(crate) is_ready: bool,
-    /// Whether it is listed as owed.
+    /// Whether the key is among the deferred keys, whose next waiter needs a loan.
     pub(crate) is_deferred: bool,
 }
 
 #[derive(Default)]
-pub struct Waiters {
+pub(crate) struct Waiters {
     queues: HashMap<u16, HashMap<Box<[u8]>, Queue>>,
     by_client: HashMap<u64, (u64, Arc<Waiter>)>,
-    /// The clients among them that wait for the server, not for a key.
+    /// The blocked clients that wait for the server, as in WAIT, and not for a key.
     pub(crate) keyless: BTreeSet<u64>,
     next_ticket: u64,
-    /// Keys that were fed, but whose next waiter needs a loan that is still to come.
+    /// Ready keys whose next waiter needs a loan that is still to come.
     pub(crate) deferred: Vec<DbKey>,
-    /// The keys of commands that queued behind an owed key, to be looked at after it.
+    /// The keys of commands that queued behind a deferred key, to be served after that key.
     pub(crate) deferred_later: Vec<DbKey>,
-    /// Keys whose waiters want another look at some time.
-    alarms: BTreeSet<(u64, DbKey)>,
-    alarm_of: HashMap<DbKey, u64>,
+    /// Keys that become ready at a set time, in order of that time.
+    timers: BTreeSet<(u64, DbKey)>,
+    timer_of: HashMap<DbKey, u64>,
 }
 
 impl Waiters {
@@ -130,18 +130,18 @@ impl Waiters {
         self.by_client.insert(id, (0, Arc::clone(waiter)));
     }
 
-    pub(crate) fn set_alarm(&mut self, key: DbKey, at: u64) {
-        let earliest = self.alarm_of.entry(key.clone()).or_insert(at);
-        self.alarms.remove(&(*earliest, key.clone()));
+    pub(crate) fn set_timer(&mut self, key: DbKey, at: u64) {
+        let earliest = self.timer_of.entry(key.clone()).or_insert(at);
+        self.timers.remove(&(*earliest, key.clone()));
         *earliest = at.min(*earliest);
-        self.alarms.insert((*earliest, key));
+        self.timers.insert((*earliest, key));
     }
 
-    /// Takes out a key whose alarm is due.
-    pub(crate) fn take_alarm(&mut self, now: u64) -> Option<DbKey> {
-        self.alarms.first().filter(|(at, _)| *at <= now)?;
-        let (_, key) = self.alarms.pop_first()?;
-        self.alarm_of.remove(&key);
+    /// Takes out a key whose timer is due.
+    pub(crate) fn take_due_timer(&mut self, now: u64) -> Option<DbKey> {
+        self.timers.first().filter(|(at, _)| *at <= now)?;
+        let (_, key) = self.timers.pop_first()?;
+        self.timer_of.remove(&key);
         Some(key)
     }
 
@@ -160,9 +160,9 @@ impl Waiters {
                 queue.always_woken -= usize::from(matches!(waiter.wakes, Wakes::Always));
                 if queue.waiters.is_empty()
                     && let Some((key, _)) = queues.remove_entry(key)
-                    && let Some((key, at)) = self.alarm_of.remove_entry(&(waiter.caller.db, key))
+                    && let Some((key, at)) = self.timer_of.remove_entry(&(waiter.caller.db, key))
                 {
-                    self.alarms.remove(&(at, key));
+                    self.timers.remove(&(at, key));
                 }
             }
         }

@@ -1,6 +1,7 @@
-//! Consumer groups. Each key table lists its streams that have groups, and a survey walks those
-//! lists in short steps, between which the shard serves its clients. It keeps the groups with the
-//! most pending entries, so that no number of healthy ones can hide one whose work piles up.
+//! Consumer groups. Each key table's term index lists the streams that have groups, and a survey
+//! walks those lists in short steps, between which the shard serves its clients. The survey keeps
+//! the groups with the most pending entries, so that no number of healthy groups can hide one whose
+//! work piles up.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -25,11 +26,11 @@ pub struct GroupSurvey {
     /// The last group of the previous step.
     cursor: Option<Name>,
     found: usize,
-    /// On top is the first to be displaced.
+    /// The groups that will get series. On top is the first to be displaced.
     kept: BinaryHeap<Reverse<Finding>>,
 }
 
-/// Ordered as the walk goes.
+/// A group's full name, ordered as the walk goes.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Name {
     db: u16,
@@ -43,7 +44,8 @@ struct Backlog {
     lag: Option<i64>,
 }
 
-/// The greater has the better claim to series. Ties go by name, so that the choice is steady.
+/// A group's figures. The greatest findings get series. Ties go by name, so that the choice is
+/// steady.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Finding {
     backlog: Backlog,

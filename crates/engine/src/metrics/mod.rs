@@ -1,18 +1,18 @@
 //! The figures of one scrape, as plain data. They come from the statistics that INFO shows too, so
 //! nothing is counted twice, but unlike INFO a scrape never holds more than one shard.
 //!
-//! - `catalog`: the names.
+//! - `descriptions`: each metric's name and meaning.
 //! - `sample`: a copy of one shard's figures, and what the copies add up to.
 //! - `groups`: consumer groups, which are visited a few at a time.
 
-mod catalog;
+mod descriptions;
 mod groups;
 mod sample;
 
 use std::fmt::Write;
 use std::time::Duration;
 
-pub use catalog::{CATALOG, Description, Kind, Metric};
+pub use descriptions::{DESCRIPTIONS, Description, Kind, Metric};
 pub use groups::GroupSurvey;
 pub use sample::ShardSample;
 use slotwise_config::Settings;
@@ -26,7 +26,7 @@ pub struct Series {
     pub metric: Metric,
     /// The values of the metric's labels, in order.
     pub labels: Vec<String>,
-    /// For a histogram, the sum of what it has seen.
+    /// For a histogram, the sum of the observed values.
     pub value: f64,
     /// For a histogram, each upper bound with the count up to it. The last bound is infinite.
     pub buckets: Vec<(f64, u64)>,

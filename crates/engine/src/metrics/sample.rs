@@ -18,7 +18,7 @@ const BOUNDS: [f64; 15] =
 #[derive(Default)]
 pub struct ShardSample {
     stats: Stats,
-    /// Those that have keys.
+    /// The shard's share of each database that has keys.
     databases: Vec<Share>,
 }
 
@@ -29,7 +29,7 @@ struct Share {
 }
 
 impl ShardSample {
-    /// Exactly one shard must be held.
+    /// Copies the figures of the held shard. Exactly one shard must be held.
     pub fn take(ctx: &Context) -> Self {
         let shard = ctx.shards().next().expect("a shard is held");
         let shares = shard.databases.iter().enumerate().map(|(db, database)| Share {

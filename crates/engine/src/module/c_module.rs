@@ -1,8 +1,8 @@
-//! *Guests*: modules that arrive while the server runs, written for one thread.
+//! C modules: libraries that are loaded while the server runs, and are written for one thread.
 //!
 //! Their commands hold all shards, and are looked for only after a name has missed the command
-//! table. Their values are freed where and when they leave the keyspace, since a guest may keep
-//! track of them. What a guest declares is leaked, as planned commands and statistics refer to it.
+//! table. Their values are freed where and when they leave the keyspace, since a module may keep
+//! track of them. What a module declares is leaked, as planned commands and statistics refer to it.
 
 use std::any::Any;
 
@@ -19,37 +19,38 @@ use crate::{
     Outcome, Server, flags,
 };
 
-/// All that a guest brings.
+/// All that a C module declares.
 pub struct CModule {
     pub name: String,
     pub version: u32,
     /// The path of its library, and then its arguments.
     pub words: Vec<Vec<u8>>,
-    /// As INFO shows them.
+    /// The module's options, as INFO shows them.
     pub options: Vec<&'static str>,
     pub commands: Vec<CModuleCommand>,
     pub types: Vec<&'static Type>,
-    /// Serves all of its commands.
+    /// The handler of all the module's commands.
     pub handler: fn(&mut Context, Args, &mut Reply) -> Outcome,
-    /// Serves those that find their own keys.
+    /// Finds the keys of the commands that report their own keys.
     pub key_finder: fn(Args, &mut dyn FnMut(usize, KeyFlags)),
 }
 
-/// Its keys matter to access control and to clients that cache. It may touch any others too.
+/// A C module's command. Its declared keys matter to access control and to client-side caching. The
+/// command may touch any other keys too.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct CModuleCommand {
     pub name: String,
     pub flags: Flags,
-    /// Zero if it has no keys.
+    /// The index of the first key, or zero if the command has no keys.
     pub first_key: usize,
-    /// From the end if negative.
+    /// The index of the last key, from the end if negative.
     pub last_key: isize,
     pub key_step: usize,
     pub finds_keys: bool,
 }
 
 impl CModuleCommand {
-    /// What a guest is taken to do with each key.
+    /// What a C module's command is taken to do with each key.
     pub const KEY_USE: KeyFlags = flags!(KeyFlags: RW | ACCESS | UPDATE);
 
     fn declare(&'static self, c_module: &CModule) -> Command {
@@ -90,13 +91,14 @@ pub trait CModuleType: Sync {
     ) -> Result<(), Malformed>;
 }
 
-/// Unlike a [`Value`](super::Value), it knows its key, and may refuse to be copied.
+/// A C module's value. Unlike a [`Value`](super::Value), it knows its key, and may refuse to be
+/// copied.
 pub trait CModuleValue: Any + Send {
     fn value_type(&self) -> &'static Type;
 
     fn save(&self, out: &mut Output);
 
-    /// Writes the commands that would build it.
+    /// Writes the commands that would build the value.
     fn rewrite(&self, out: &mut Reply);
 
     fn memory_usage(&self, samples: usize) -> usize;
@@ -121,7 +123,7 @@ impl Type {
         })
     }
 
-    /// Whether that is its name in files.
+    /// Whether `name` is the type's name in files.
     pub fn is_named(&self, name: &str) -> bool {
         TypeId::new(name, 0).is_some_and(|id| self.id.is_named(id))
     }
@@ -150,7 +152,7 @@ impl Loader for CModuleLoader {
     }
 }
 
-/// A guest's value, as one of the keyspace's.
+/// A C module's value, as one of the keyspace's.
 pub(crate) struct CModuleObject(pub(crate) Box<dyn CModuleValue>);
 
 impl keyspace::Value for CModuleObject {
@@ -163,7 +165,7 @@ impl keyspace::Value for CModuleObject {
     }
 
     fn duplicate(&self) -> Box<dyn keyspace::Value> {
-        unreachable!("`Item::copy_for` asks the guest")
+        unreachable!("`Item::copy_for` asks the module")
     }
 
     fn memory_usage(&self, samples: usize) -> usize {
@@ -197,13 +199,14 @@ impl Item {
     }
 }
 
-/// The command table's guests.
+/// The command table's C modules.
 #[derive(Default)]
 pub(crate) struct CModules {
     pub(crate) modules: Vec<&'static Module>,
-    /// By name, in lower case.
+    /// The modules' commands by name, in lower case.
     commands: HashMap<Vec<u8>, &'static Command>,
-    /// A guest that is loaded again gets its earlier commands back, and with them their statistics.
+    /// A module that is loaded again gets its earlier commands back, and with them their
+    /// statistics.
     families: HashMap<&'static [CModuleCommand], &'static Family>,
 }
 
@@ -253,7 +256,7 @@ impl Server {
 }
 
 impl GlobalContext<'_, '_> {
-    /// Its names must all be free, and all shards must be held.
+    /// Adds a C module. Its commands' and types' names must be free, and all shards must be held.
     pub fn add_c_module(&mut self, c_module: CModule) {
         let c_module: &'static CModule = Box::leak(Box::new(c_module));
         self.change_c_modules(|c_modules| {
@@ -265,7 +268,7 @@ impl GlobalContext<'_, '_> {
         });
     }
 
-    /// It must have no types, and all shards must be held.
+    /// Removes a C module, which must have no types. All shards must be held.
     pub fn remove_c_module(&mut self, name: &str) {
         self.change_c_modules(|c_modules| c_modules.modules.retain(|module| module.name != name));
     }

@@ -74,7 +74,8 @@ impl Context<'_> {
         Ok(self.get::<Stored<T>>(key)?.map(|stored| &stored.0))
     }
 
-    /// As [`value`](Self::value), but it counts as neither, as suits a command that writes.
+    /// As [`value`](Self::value), but counted as neither a hit nor a miss, as suits a command that
+    /// writes.
     #[inline]
     pub fn peek_value<T: Value>(&self, key: &[u8]) -> Outcome<Option<&T>> {
         self.peek(key).map(|item| Ok(&item.get::<Stored<T>>()?.0)).transpose()

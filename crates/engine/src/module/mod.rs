@@ -32,7 +32,7 @@ pub struct Module {
     pub(crate) version: u32,
     pub(crate) families: &'static [&'static Family],
     pub(crate) types: &'static [&'static Type],
-    /// `None` if it is built in.
+    /// `None` if the module is built in.
     pub(crate) c_module: Option<&'static c_module::CModule>,
 }
 
@@ -79,29 +79,29 @@ impl Type {
 
 /// What a module keeps under a key. COPY clones it.
 pub trait Value: Any + Clone + Send {
-    /// Its type, which its module must list.
+    /// The value's type, which its module must list.
     fn value_type(&self) -> &'static Type;
 
     /// Writes all that the type's `load` needs to build the same value.
     fn save(&self, out: &mut Output);
 
-    /// The bytes that it points to, for MEMORY USAGE.
+    /// The heap bytes that the value owns, for MEMORY USAGE.
     fn memory_usage(&self) -> usize;
 
-    /// Roughly how many allocations dropping it frees, counting one more for each 64 KiB. Above a
-    /// few dozen, it is dropped on another thread.
+    /// Roughly how many allocations dropping the value frees, counting one more for each 64 KiB.
+    /// Above a few dozen, the value is dropped on another thread.
     fn free_effort(&self) -> usize;
 
-    /// Reports the terms under which [`Context::values_filed_under`] finds it, whichever way its
-    /// key came. They may change only within [`Context::refile_value`].
+    /// Reports the terms under which [`Context::values_filed_under`] finds the value, however its
+    /// key came to exist. The terms may change only within [`Context::refile_value`].
     fn terms(&self, _visit: &mut dyn FnMut(&[u8])) {}
 
-    /// Reports the other keys that it names, which may or may not exist. A command that declares
-    /// [`links`](crate::Command::links) may touch them. After adding one, call
+    /// Reports the other keys that the value names, which may or may not exist. A command that
+    /// declares [`links`](crate::Command::links) may touch them. After adding one, call
     /// [`Context::note_links`].
     fn links(&self, _visit: &mut dyn FnMut(&[u8])) {}
 
-    /// A key that links to it has been renamed.
+    /// Notes that `old`, a key that links to this value, has been renamed to `new`.
     fn relink(&mut self, _old: &[u8], _new: &[u8]) {}
 }
 

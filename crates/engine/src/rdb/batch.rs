@@ -30,7 +30,8 @@ struct Packed {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Expired {
     Drop,
-    /// For a snapshot that a log of writes follows, which may still refer to them.
+    /// Keeps expired keys, for a snapshot that is followed by a log of writes that may refer to
+    /// them.
     Keep,
 }
 
@@ -53,7 +54,7 @@ impl Batch {
         });
     }
 
-    /// The memory that it takes, in bytes. Zero if it has no records.
+    /// The memory that the batch takes, in bytes. Zero if the batch has no records.
     #[inline]
     pub fn size(&self) -> usize {
         self.bytes.len() + size_of_val(&self.records[..])

@@ -11,7 +11,7 @@ impl Checksum {
         Self((settings.rdbchecksum).then(|| Digest::new(CrcAlgorithm::Crc64Redis)))
     }
 
-    /// Takes the next bytes of the file. It is fastest on large pieces.
+    /// Takes the next bytes of the file. Large pieces are the fastest.
     pub fn update(&mut self, bytes: &[u8]) {
         if let Some(digest) = &mut self.0 {
             digest.update(bytes);

@@ -4,7 +4,7 @@ use std::fmt;
 /// Why some input can never be loaded.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Damage {
-    /// In bytes from the start of the file.
+    /// Where the damage is, in bytes from the start of the file.
     pub offset: u64,
     pub reason: Cow<'static, str>,
 }
@@ -24,12 +24,12 @@ pub enum ReadError {
     Damaged(Damage),
 }
 
-/// What stopped a decoder. Its caller knows where.
+/// What stopped a decoder. The decoder's caller knows the offset.
 #[derive(Debug)]
 pub(super) enum Fault {
     Short,
     Invalid(&'static str),
-    /// Names something that is in order, but that this server has no place for.
+    /// Names something that is well-formed, but that this server has no place for.
     Unsupported(Box<str>),
 }
 

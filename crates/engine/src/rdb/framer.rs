@@ -19,7 +19,7 @@ pub enum Frame<'a> {
     },
     /// A function library's source, for [`load_library`](super::load_library).
     Library(Text<'a>),
-    /// For [`load_module_state`](super::load_module_state).
+    /// A C module's auxiliary data, for [`load_module_state`](super::load_module_state).
     ModuleState(&'a [u8]),
     /// The header, a change of database or a hint, which only the framer needs.
     Other,
@@ -40,7 +40,7 @@ pub struct Record<'a> {
 /// All of a record but its bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct Label {
-    /// Where its value starts in the file.
+    /// Where the record's value starts in the file.
     pub(super) offset: u64,
     pub(super) expiry: Option<u64>,
     pub(super) usage: Option<Usage>,
@@ -48,7 +48,7 @@ pub struct Label {
     pub kind: Kind,
 }
 
-/// Cuts a file into frames.
+/// Splits a file into frames.
 #[derive(Default)]
 pub struct Framer {
     offset: u64,

@@ -7,7 +7,7 @@ const HEADER_LEN: usize = 6;
 #[derive(Default)]
 pub(super) struct ListpackWriter {
     bytes: Vec<u8>,
-    /// Stops at its maximum, which means "count them yourself".
+    /// The number of elements. It stops at `u16::MAX`, which tells a reader to count them.
     count: u16,
 }
 

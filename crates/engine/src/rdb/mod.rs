@@ -41,7 +41,8 @@ pub use fault::{Damage, ReadError};
 pub use format::Kind;
 pub use framer::{Frame, Framer, Record};
 pub use module_state::{load_module_state, save_module_states};
-pub use payload::{Payload, dump, dump_libraries, dump_value};
+pub(crate) use payload::dump_value;
+pub use payload::{Payload, dump, dump_libraries};
 pub use reader::Text;
 pub(crate) use value::Save;
 pub use writer::Writer;
@@ -53,9 +54,9 @@ type Sources<'a> = dyn FnMut(&[u8]) + 'a;
 /// How the family that owns the function libraries saves and loads them.
 #[derive(Clone, Copy)]
 pub struct Libraries {
-    /// Hands over the source of each.
+    /// Hands over the source of each library.
     pub save: fn(&Server, &mut Sources),
-    /// Adds one from its source.
+    /// Adds a library from its source.
     pub load: fn(&mut Context, &[u8]) -> Outcome,
 }
 

@@ -21,7 +21,7 @@ mod tag {
     pub(super) const STRING: u64 = 5;
 }
 
-/// Nine letters of six bits each, then ten bits of version. It is shown as its name.
+/// Nine letters of six bits each, then ten bits of version. An ID is displayed as its name.
 #[derive(Clone, Copy)]
 pub(crate) struct TypeId(u64);
 
@@ -88,7 +88,7 @@ impl Output<'_> {
         self.0.bytes(&number.to_le_bytes());
     }
 
-    /// Less than 4 GiB.
+    /// Saves a string, which must be shorter than 4 GiB.
     pub fn bytes(&mut self, bytes: &[u8]) {
         self.0.length(tag::STRING);
         self.0.string(bytes);

@@ -1,5 +1,5 @@
-//! What a guest's type keeps outside of any key. It is stored like a value, whose first number says
-//! whether it comes before the keys or after them.
+//! What a C module's type keeps outside of any key. It is stored like a value, whose first number
+//! says whether it comes before the keys or after them.
 
 use super::fault::{Damage, Decoded};
 use super::format::opcode;

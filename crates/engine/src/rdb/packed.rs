@@ -43,12 +43,12 @@ impl<'a> Element<'a> {
 /// The elements of a packed string, in order.
 pub(super) struct Elements<'a> {
     packing: Packing,
-    /// Without the header and the end mark.
+    /// The elements' bytes, without the header and the end byte.
     input: Reader<'a>,
     /// The header's count, unless that is too large for its field.
     claimed: Option<usize>,
     taken: usize,
-    /// Of an intset's integers.
+    /// The width of an intset's integers, in bytes.
     width: usize,
 }
 

@@ -19,7 +19,7 @@ pub fn dump(item: &Item, settings: &Settings) -> Vec<u8> {
 }
 
 /// As [`dump`], where there are no settings to ask.
-pub fn dump_value(value: &impl Save) -> Vec<u8> {
+pub(crate) fn dump_value(value: &impl Save) -> Vec<u8> {
     let mut bytes = vec![0];
     bytes[0] = value.save(&mut Writer::compressing(&mut bytes)) as u8;
     with_footer(bytes)
@@ -41,7 +41,7 @@ fn with_footer(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-/// A payload whose version and checksum are in order.
+/// A payload whose version and checksum are valid.
 pub struct Payload<'a> {
     body: &'a [u8],
     dialect: Dialect,
@@ -61,7 +61,7 @@ impl<'a> Payload<'a> {
         }
     }
 
-    /// Whether Redis would refuse it for its version.
+    /// Whether Redis would refuse the payload for its version.
     pub fn is_foreign(&self) -> bool {
         self.dialect != Dialect::Redis
     }

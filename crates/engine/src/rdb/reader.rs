@@ -116,7 +116,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Reads a count, and runs `each` that often. It must consume input, which bounds the loop.
+    /// Reads a count, and runs `each` that often. `each` must consume input, which bounds the loop.
     #[inline]
     pub(super) fn counted(&mut self, mut each: impl FnMut(&mut Self) -> Decoded) -> Decoded {
         (0..self.length()?).try_for_each(|_| each(self))

@@ -48,7 +48,7 @@ fn listpacks_read_back() {
 }
 
 #[test]
-fn a_file_cut_anywhere_is_incomplete() {
+fn a_file_truncated_anywhere_is_incomplete() {
     for name in ["redis-6.2.rdb", "redis-8.8.rdb", "valkey-9.1.rdb"] {
         let (file, mut framer) = (fixture(name), Framer::default());
         let mut is_done = false;
@@ -65,7 +65,7 @@ fn a_file_cut_anywhere_is_incomplete() {
 }
 
 #[test]
-fn a_payload_cut_anywhere_is_refused() {
+fn a_payload_truncated_anywhere_is_refused() {
     TestEngine::new(&[], &[]).with_context(|ctx| {
         for (header, record) in recorded_values() {
             let body = [&record[..1], &record[3..]].concat();

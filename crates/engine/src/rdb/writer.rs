@@ -140,7 +140,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Writes nothing, and says so, unless that is shorter.
+    /// Writes `bytes` compressed if that is shorter, and says whether it did.
     fn compressed(&mut self, bytes: &[u8]) -> bool {
         let start = self.out.len();
         lzf::compress(bytes, self.out);

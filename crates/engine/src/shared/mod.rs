@@ -35,7 +35,7 @@ impl Default for SharedState {
 }
 
 impl SharedState {
-    /// With the default user alone.
+    /// The state of a new server, which has only the default user.
     pub fn new(settings: Settings) -> Self {
         Self {
             epoch: 0,
@@ -46,7 +46,7 @@ impl SharedState {
         }
     }
 
-    /// For a server that has yet to load its data.
+    /// The state of a server that has yet to load its data.
     pub fn loading(settings: Settings) -> Self {
         let status = ServerStatus { is_loading: true, ..ServerStatus::default() };
         Self { status: Arc::new(status), ..Self::new(settings) }
@@ -57,7 +57,7 @@ impl SharedState {
         self.epoch
     }
 
-    /// The targets of this server's writes that are switched on.
+    /// The targets of this server's writes (AOF, replicas) that are switched on.
     #[inline]
     pub fn propagation_targets(&self) -> PropagationTargets {
         let mut targets = PropagationTargets::empty();

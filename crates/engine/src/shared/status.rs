@@ -1,7 +1,7 @@
-//! What the server is going through, and the commands that it refuses for that.
+//! The server's status, such as loading or paused, and the commands that each status refuses.
 //!
-//! The status changes with the epoch. So a command is judged once, when it is planned, and nothing
-//! that was planned under a better status runs under a worse one.
+//! The status changes with the epoch. So a command is checked once, when it is planned, and nothing
+//! that was planned under an earlier status runs under a later one.
 
 use super::SharedState;
 use crate::{Command, Error, Flags};
@@ -39,7 +39,7 @@ pub struct ServerStatus {
     pub has_backlog: bool,
     /// How many replicas count for `min-replicas-to-write`.
     pub good_replicas: usize,
-    /// Numbers the links to primaries, so that an earlier one can tell that it is out of date.
+    /// Numbers the links to primaries, so that an earlier link can tell that it is out of date.
     pub link: u64,
     pub is_link_up: bool,
     /// A full sync has emptied this replica and then failed. The files still have the earlier data.
@@ -57,7 +57,7 @@ pub struct Pause {
 }
 
 impl ServerStatus {
-    /// Whether the files have more than memory does, so that nothing may replace them unasked.
+    /// Whether the files have more than memory does, so that no automatic save may replace them.
     #[inline]
     pub fn is_data_partial(&self) -> bool {
         self.is_loading || self.has_failed_sync
@@ -77,7 +77,7 @@ impl ServerStatus {
 }
 
 impl SharedState {
-    /// False if [`refusal`](Self::refusal) has nothing against any command.
+    /// False if [`refusal`](Self::refusal) would let every command through.
     #[inline]
     pub fn may_refuse(&self) -> bool {
         let status = &self.status;
@@ -92,7 +92,7 @@ impl SharedState {
     pub fn refusal(&self, command: &Command) -> Option<Error> {
         let lacks = |flag| !command.flags.contains(flag);
         let for_writing = match command.name {
-            // So that health checks notice.
+            // PING fails too, so that health checks notice.
             "ping" => self.disk_refusal(),
             _ if lacks(Flags::WRITE) => None,
             _ => self.write_refusal(),
@@ -105,11 +105,11 @@ impl SharedState {
     /// The error that reads get while a replica may be behind.
     #[inline]
     pub fn stale_refusal(&self) -> Option<Error> {
-        let is_cut_off = self.settings.replicaof.is_some() && !self.status.is_link_up;
-        (is_cut_off && !self.settings.replica_serve_stale_data).then_some(STALE)
+        let is_link_down = self.settings.replicaof.is_some() && !self.status.is_link_up;
+        (is_link_down && !self.settings.replica_serve_stale_data).then_some(STALE)
     }
 
-    /// The error that writes get while they could not be made to last.
+    /// The error that writes get while they could not be made durable.
     #[inline]
     pub fn write_refusal(&self) -> Option<Error> {
         self.disk_refusal().or_else(|| match self.settings.replicaof {

@@ -13,7 +13,7 @@ use crate::{
     Platform, Server, Shard, SharedState,
 };
 
-/// A host that does nothing.
+/// A platform that does nothing.
 pub struct Inert;
 
 impl Platform for Inert {
@@ -31,12 +31,12 @@ pub struct TestEngine {
 }
 
 impl TestEngine {
-    /// Has the engine's own commands too, such as TYPE, DEL and RENAME.
+    /// An engine with `module` and the engine's own commands, such as TYPE, DEL and RENAME.
     pub fn with_module(module: &'static Module) -> Self {
         Self::new(&[], &[module])
     }
 
-    /// Has these beside the engine's own commands.
+    /// An engine with these families and modules beside the engine's own commands.
     pub fn new(families: &[&'static Family], modules: &[&'static Module]) -> Self {
         let commands =
             CommandTable::new(FAMILIES.iter().chain(families).copied()).with_modules(modules);

@@ -73,7 +73,7 @@ pub(super) fn load(entries: &Entries, version: u8, input: &mut Reader) -> Decode
             unclaimed.claim(input.raw_id()?).map(|delivery| group.pending.set(delivery))
         })?;
     }
-    // In this order, each goes to the end of the list by time.
+    // In this order, each pending entry goes to the end of the list by time.
     owned.sort_unstable_by_key(|delivery| (delivery.time, delivery.id));
     owned.into_iter().for_each(|delivery| group.pending.set(delivery));
     ensure(group.pending.len() == unclaimed.0.len(), "a pending entry has no consumer")?;
@@ -83,7 +83,7 @@ pub(super) fn load(entries: &Entries, version: u8, input: &mut Reader) -> Decode
 fn load_consumer(group: &mut Group, version: u8, input: &mut Reader) -> Decoded<Owner> {
     let (name, seen) = (input.string()?, input.time()?);
     let active = if version >= 3 { input.time()? } else { seen };
-    let (owner, is_new) = group.greet(&name, seen.max(0) as u64);
+    let (owner, is_new) = group.touch_consumer(&name, seen.max(0) as u64);
     ensure(is_new, "a group has a consumer twice")?;
     group.pending[owner].active = active.try_into().ok();
     Ok(owner)

@@ -1,9 +1,9 @@
 //! Reaching a hash, with its expired fields out of the way.
 //!
-//! A command that finds fields due first removes those it needs, and a bounded number of others.
-//! That is a write of its own, as if background expiry had just run, so handlers never meet an
-//! expired field that they asked for. A hash with nothing due costs one lookup. Where nothing may be
-//! removed, as on a replica, a read is given a copy of what it needs.
+//! A command that finds fields due first removes the due fields that it needs, and a bounded number
+//! of others. That is a write of its own, as if background expiry had just run, so handlers never
+//! meet an expired field that they asked for. A hash with nothing due costs one lookup. Where
+//! nothing may be removed, as on a replica, a read is given a copy of what it needs.
 
 use std::borrow::Cow;
 
@@ -21,7 +21,7 @@ const COMMAND_BUDGET: usize = 1024;
 pub enum Needs<'a> {
     Names(Args<'a>),
     Pairs(&'a [[&'a [u8]; 2]]),
-    /// So many different ones, picked at random.
+    /// This many different fields, picked at random.
     Any(usize),
     All,
 }
@@ -180,7 +180,7 @@ fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, budget: &mut usiz
 
     let left = map.len();
     if left < before {
-        ctx.apart(|ctx| {
+        ctx.as_expiry(|ctx| {
             changed(ctx, key, "hexpired", &gone, 1, left == 0);
             ctx.log_as(|log| gone.iter().for_each(|name| log.command(&[b"HDEL", key, name])));
         });

@@ -7,9 +7,9 @@ use slotwise_collections::stream::{Delivery, Id, Owner, Pending};
 #[derive(Clone, Default)]
 pub struct Consumer {
     pub name: Box<[u8]>,
-    /// When it last asked for entries.
+    /// When the consumer last asked for entries.
     pub seen: u64,
-    /// When it last became the owner of one.
+    /// When the consumer last became the owner of an entry.
     pub active: Option<u64>,
 }
 
@@ -24,7 +24,7 @@ pub struct Group {
 
 impl Group {
     pub(crate) fn memory_usage(&self, samples: usize) -> usize {
-        // A consumer's name is kept twice: in its record, and to find that by.
+        // A consumer's name is kept twice: in its record, and as the key that finds the record.
         let consumers = self
             .consumers
             .keys()
@@ -47,14 +47,14 @@ impl Group {
         self.consumers.get(name).copied()
     }
 
-    /// In the order of their names.
+    /// The consumers, in the order of their names.
     pub fn consumers(&self) -> impl ExactSizeIterator<Item = Owner> + Clone {
         self.consumers.values().copied()
     }
 
-    /// Notes a request by this consumer, and tells whether it is a new one.
+    /// Notes a request by this consumer, and tells whether the consumer is new.
     #[inline]
-    pub fn greet(&mut self, name: &[u8], now: u64) -> (Owner, bool) {
+    pub fn touch_consumer(&mut self, name: &[u8], now: u64) -> (Owner, bool) {
         if let Some(owner) = self.consumer(name) {
             self.pending[owner].seen = now;
             return (owner, false);
@@ -69,7 +69,7 @@ impl Group {
         self.consumers.remove(name).map(|owner| self.pending.remove_owner(owner))
     }
 
-    /// Empty for an entry that was handed back.
+    /// The name of a pending entry's consumer. Empty for an entry that was handed back.
     pub fn owner_name(&self, delivery: Delivery) -> &[u8] {
         delivery.owner.map_or(b"", |owner| &self.pending[owner].name)
     }
@@ -87,7 +87,8 @@ pub fn one_more(deliveries: u64) -> u64 {
     (deliveries + 1).min(MAX_DELIVERIES)
 }
 
-/// Whether an entry has waited `min_idle` milliseconds for its owner. Without one it always has.
+/// Whether an entry has waited `min_idle` milliseconds for its owner. An entry with no owner always
+/// has.
 pub fn is_idle(delivery: Delivery, min_idle: i64, now: u64) -> bool {
     delivery.owner.is_none() || now.saturating_sub(delivery.time) as i64 >= min_idle
 }

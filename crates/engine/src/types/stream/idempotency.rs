@@ -43,7 +43,7 @@ pub struct Tokens {
     /// Each producer once, under a time before which none of its tokens expires.
     schedule: BinaryHeap<Reverse<(u64, Arc<[u8]>)>>,
     len: usize,
-    /// Counts over the stream's whole life.
+    /// How many tokens were added over the stream's whole life.
     pub added: u64,
     pub duplicates: u64,
 }
@@ -52,7 +52,7 @@ pub struct Tokens {
 struct Producer {
     ids: HashMap<Arc<[u8]>, Id>,
     oldest_first: VecDeque<Arc<[u8]>>,
-    /// The end of its [`GRACE`].
+    /// The end of the producer's [`GRACE`].
     kept_until: u64,
 }
 
@@ -69,7 +69,7 @@ impl Producer {
 }
 
 impl Tokens {
-    /// The counts of entries stay.
+    /// Forgets every token, but keeps the counts of added and duplicate entries.
     pub fn forget_all(&mut self) {
         *self = Self { added: self.added, duplicates: self.duplicates, ..Self::default() };
     }
@@ -141,7 +141,8 @@ impl Tokens {
                 self.producers.entry(name).or_insert(Producer { kept_until, ..Producer::default() })
             }
         };
-        // Tokens go oldest first, so all up to this one had gone when it was used again.
+        // Tokens go oldest first, so all up to this token had expired when the token was used
+        // again.
         while producer.ids.contains_key(token) {
             producer.forget_oldest();
             self.len -= 1;

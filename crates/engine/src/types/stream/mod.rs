@@ -21,17 +21,17 @@ pub struct Stream {
     pub entries: Entries,
     pub groups: BTreeMap<Box<[u8]>, Group>,
     pub window: Window,
-    /// Absent until a producer labels an entry.
+    /// The idempotent IDs. Absent until a producer labels an entry.
     pub tokens: Option<Box<Tokens>>,
 }
 
-/// The log, and what must be known of the entries that have left it.
+/// The stream's entries, and what must be known of those that were deleted or trimmed.
 #[derive(Clone, Default)]
 pub struct Entries {
     pub log: Log,
     pub last_id: Id,
     pub added: u64,
-    /// The greatest ID deleted by name. Trimming leaves no gaps, so it does not count.
+    /// The greatest ID deleted by name. Trimming leaves no gaps, so trimming does not count.
     pub max_deleted: Id,
 }
 
@@ -137,7 +137,7 @@ impl Value for Stream {
     }
 
     fn free_effort(&self) -> usize {
-        // The first few groups settle it, however many there are.
+        // The first few groups decide whether to free lazily, however many there are.
         let groups = self
             .groups
             .values()

@@ -21,11 +21,11 @@ impl Progress {
         Self { last_delivered, entries_read, last_id: entries.last_id, added: entries.added }
     }
 
-    /// Hands over the commands that move a group here.
+    /// Hands over the commands that move a group to this position.
     ///
     /// A group can count more entries read than were ever added, after an ENTRIESREAD that was too
-    /// large. XGROUP SETID would cut that count down, so the stream's count is raised for a moment.
-    pub fn spell(&self, key: &[u8], group: &[u8], mut command: impl FnMut(Args)) {
+    /// large. XGROUP SETID would lower that count, so the stream's count is raised for a moment.
+    pub fn as_commands(&self, key: &[u8], group: &[u8], mut command: impl FnMut(Args)) {
         let read = self.entries_read.map_or(-1, |read| read.min(i64::MAX as u64) as i64);
         let exceeds_added = u64::try_from(read).is_ok_and(|read| read > self.added);
         let (mut digits, position) = (itoa::Buffer::new(), id_text(self.last_delivered));

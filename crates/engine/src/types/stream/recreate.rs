@@ -62,7 +62,7 @@ impl Recreate for Stream {
         ]);
         // Last, because what a group can have read depends on the stream's counters.
         for (name, group) in self.groups.iter().filter(|(_, group)| group.entries_read.is_some()) {
-            Progress::of(group, entries).spell(key, name, |command| out.bulks(command));
+            Progress::of(group, entries).as_commands(key, name, |command| out.bulks(command));
         }
     }
 }

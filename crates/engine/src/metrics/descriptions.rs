@@ -19,7 +19,7 @@ pub struct Description {
     pub help: &'static str,
 }
 
-macro_rules! catalog {
+macro_rules! descriptions {
     ($(#[doc = $help:literal] $metric:ident: $kind:ident $name:literal $([$($label:ident),+])?;)+) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         #[non_exhaustive]
@@ -28,7 +28,7 @@ macro_rules! catalog {
         }
 
         /// In the order of [`Metric`].
-        pub static CATALOG: &[Description] = &[$(Description {
+        pub static DESCRIPTIONS: &[Description] = &[$(Description {
             name: $name,
             kind: Kind::$kind,
             labels: &[$($(stringify!($label)),+)?],
@@ -39,11 +39,11 @@ macro_rules! catalog {
 
 impl Metric {
     pub fn description(self) -> Description {
-        CATALOG[self as usize]
+        DESCRIPTIONS[self as usize]
     }
 }
 
-catalog! {
+descriptions! {
     /// Always 1, with the version of Slotwise and that of the Redis whose behaviour it has.
     BuildInfo: Gauge "slotwise_build_info" [version, redis_version];
     /// The Unix time at which the process started.
