@@ -37,7 +37,7 @@ fn dump_and_restore(ctx: &mut Context, key: &[u8]) {
     }
 }
 
-fn exercise(ctx: &mut Context, key: &[u8]) {
+fn exercise(ctx: &mut DispatchContext, key: &[u8]) {
     dump_and_restore(ctx, key);
     let kind = String::from_utf8(call(ctx, &[b"TYPE", key])).unwrap();
     for probe in PROBES.lines().filter_map(|line| line.strip_prefix(kind[1..].trim_end())) {
@@ -51,11 +51,11 @@ fn exercise(ctx: &mut Context, key: &[u8]) {
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let (mut shards, mut effects) = ([Shard::new(0, &SERVER)], Effects::default());
-    let settings = SERVER.settings();
+    let shared = SERVER.shared();
     let ctx = &mut DispatchContext::new(ContextInit {
         server: &SERVER,
         shards: &mut shards,
-        settings: &settings,
+        shared: &shared,
         micros: 1_800_000_000_000_000,
         seed: 1,
         effects: &mut effects,
