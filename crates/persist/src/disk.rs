@@ -108,7 +108,7 @@ impl Draft {
     /// the AOF's own syncs.
     const SYNC_EVERY: usize = 16 << 20;
 
-    pub fn create(disk: Arc<dyn Disk>, temporary: PathBuf) -> io::Result<Self> {
+    pub(crate) fn create(disk: Arc<dyn Disk>, temporary: PathBuf) -> io::Result<Self> {
         Ok(Self {
             file: disk.create(&temporary)?,
             sync_handle: Arc::new(Mutex::new(disk.append(&temporary)?)),
@@ -121,12 +121,12 @@ impl Draft {
     }
 
     /// Does the slow part of publishing in advance.
-    pub fn sync(&mut self) -> io::Result<()> {
+    pub(crate) fn sync(&mut self) -> io::Result<()> {
         self.file.sync()
     }
 
     /// Replaces `path` durably.
-    pub fn publish(mut self, path: &Path) -> io::Result<()> {
+    pub(crate) fn publish(mut self, path: &Path) -> io::Result<()> {
         self.finish_syncing()?;
         self.file.sync()?;
         self.disk.rename(&self.path, path)?;

@@ -52,7 +52,7 @@ pub struct ReplicaStatus {
 pub struct Syncs {
     pub full: u64,
     pub partial_ok: u64,
-    pub partial_err: u64,
+    pub(crate) partial_err: u64,
 }
 
 /// The status of replication. This needs no shard.

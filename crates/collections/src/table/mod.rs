@@ -235,7 +235,7 @@ impl<T: Entry> Table<T> {
 
     /// A time before which no entry is due. It may be earlier than the first true deadline,
     /// until [`next_due`](Self::next_due) has looked.
-    pub fn earliest_deadline(&self) -> Option<u64> {
+    pub(crate) fn earliest_deadline(&self) -> Option<u64> {
         (self.earliest != NEVER).then_some(self.earliest)
     }
 

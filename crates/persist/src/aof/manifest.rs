@@ -8,19 +8,19 @@ use slotwise_resp::split_words;
 use super::Damage;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Part {
-    pub name: String,
-    pub sequence: u64,
+pub(super) struct Part {
+    pub(super) name: String,
+    pub(super) sequence: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Manifest {
     /// The data at some moment, as a snapshot or as commands.
-    pub base: Option<Part>,
+    pub(super) base: Option<Part>,
     /// The writes since, oldest first.
-    pub increments: Vec<Part>,
+    pub(super) increments: Vec<Part>,
     /// Files that a rewrite has replaced, and that may not have been removed yet.
-    pub history: Vec<Part>,
+    pub(super) history: Vec<Part>,
 }
 
 impl Manifest {
@@ -39,12 +39,12 @@ impl Manifest {
         Ok(manifest)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.parts().next().is_none()
     }
 
     /// The files to load, in order.
-    pub fn parts(&self) -> impl Iterator<Item = &Part> {
+    pub(super) fn parts(&self) -> impl Iterator<Item = &Part> {
         self.base.iter().chain(&self.increments)
     }
 
