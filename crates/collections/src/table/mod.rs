@@ -63,7 +63,8 @@ impl Hash {
     }
 }
 
-/// Where an entry is. Index the table with it; it holds until the next insertion or removal.
+/// Where an entry is. The reference indexes the table, and is valid until the next insertion or
+/// removal.
 #[derive(Clone, Copy)]
 pub struct EntryRef {
     hash: Hash,
@@ -233,7 +234,7 @@ impl<T: Entry> Table<T> {
         self.earliest = self.earliest.min(segment.earliest);
     }
 
-    /// A time before which no entry is due. It may be earlier than the first true deadline,
+    /// A time before which no entry is due. The time may be earlier than the first true deadline,
     /// until [`next_due`](Self::next_due) has looked.
     pub(crate) fn earliest_deadline(&self) -> Option<u64> {
         (self.earliest != NEVER).then_some(self.earliest)
@@ -321,7 +322,8 @@ impl<T: Entry> Table<T> {
         kept
     }
 
-    /// Puts an empty segment at `index`, and moves the old one's entries to where they now belong.
+    /// Puts an empty segment at `index`, and moves the old segment's entries to where they now
+    /// belong.
     fn rebuild(&mut self, index: usize, empty: Segment<T>) {
         let old = std::mem::replace(&mut self.segments[index], empty);
         self.point_directory_at(index);
