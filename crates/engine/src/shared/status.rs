@@ -19,7 +19,7 @@ const READ_ONLY: Error = Error::new("READONLY You can't write against a read onl
 const STALE: Error =
     Error::new("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
 
-/// Changed with [`Context::change_status`](crate::Context::change_status).
+/// Changed with [`GlobalContext::change_status`](crate::GlobalContext::change_status).
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ServerStatus {
     pub is_loading: bool,
