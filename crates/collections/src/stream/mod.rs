@@ -1,12 +1,12 @@
-//! The two halves of a stream: the [`Log`] of its entries, and the [`Pending`] list of each group
+//! The two halves of a stream: the [`EntryList`] of its entries, and the [`Pending`] list of each group
 //! that reads it.
 //!
 //! Both are ordered by [`Id`], grow at the end and mostly shrink at the front, so both stand on one
 //! ordered container built for that pattern, `Runs`.
 
 mod block;
+mod entries;
 mod id;
-mod log;
 mod pending;
 mod runs;
 mod slab;
@@ -15,6 +15,6 @@ mod tests;
 mod weight;
 
 pub use block::Entry;
+pub use entries::{BlockLimits, EntryList, Threshold, Trim};
 pub use id::Id;
-pub use log::{BlockLimits, Log, Threshold, Trim};
 pub use pending::{Delivery, Owner, Pending};

@@ -40,11 +40,11 @@ fn id_near(rng: &mut Rng, used: &[Id]) -> Id {
 }
 
 #[test]
-fn log_matches_an_ordered_map() {
+fn entry_list_matches_an_ordered_map() {
     for seed in 0..30 {
         let rng = &mut Rng::with_seed(seed);
         let limits = BlockLimits { entries: rng.usize(..8), bytes: [0, 300, 4096][rng.usize(..3)] };
-        let (mut log, mut model) = (Log::default(), BTreeMap::<Id, Strings>::new());
+        let (mut list, mut model) = (EntryList::default(), BTreeMap::<Id, Strings>::new());
         let mut used = vec![Id::MIN];
         for _ in 0..800 {
             let id = id_near(rng, &used);
@@ -53,15 +53,15 @@ fn log_matches_an_ordered_map() {
                     // Starting from the last live entry reuses the IDs of deleted ones.
                     let top = model.keys().next_back().or(used.last()).unwrap();
                     let (id, strings) = (id_above(rng, *top), random_strings(rng));
-                    log.append(id, &strings.iter().map(Vec::as_slice).collect::<Vec<_>>(), limits);
+                    list.append(id, &strings.iter().map(Vec::as_slice).collect::<Vec<_>>(), limits);
                     model.insert(id, strings);
                     used.push(id);
                 }
-                55..97 => assert_eq!(log.remove(id), model.remove(&id).is_some()),
+                55..97 => assert_eq!(list.remove(id), model.remove(&id).is_some()),
                 97 => {
                     let max = rng.usize(model.len() / 2..=model.len());
                     let trim = Trim { threshold: Threshold::MaxLen(max), limit: usize::MAX };
-                    let removed = log.trim_blocks(trim) + log.trim_entries(trim, |_| true);
+                    let removed = list.trim_blocks(trim) + list.trim_entries(trim, |_| true);
                     assert_eq!(removed, model.len() - max);
                     (0..removed).for_each(|_| drop(model.pop_first()));
                 }
@@ -69,54 +69,62 @@ fn log_matches_an_ordered_map() {
                     let trim = Trim { threshold: Threshold::MinId(id), limit: usize::MAX };
                     let before = model.len();
                     model.retain(|kept, _| *kept >= id || kept.seq % 3 == 0);
-                    assert_eq!(log.trim_entries(trim, |id| id.seq % 3 != 0), before - model.len());
+                    assert_eq!(list.trim_entries(trim, |id| id.seq % 3 != 0), before - model.len());
                 }
             }
             let owned = |(id, strings): (&Id, &Strings)| (*id, strings.clone());
-            assert_eq!(log.len(), model.len());
-            assert_eq!(log.first_id(), model.keys().next().copied());
-            assert_eq!(log.get(id).map(unpack), model.get_key_value(&id).map(owned));
+            assert_eq!(list.len(), model.len());
+            assert_eq!(list.first_id(), model.keys().next().copied());
+            assert_eq!(list.get(id).map(unpack), model.get_key_value(&id).map(owned));
             let ids = |entry: Entry| entry.id;
-            assert!(log.iter_from(id).map(ids).take(9).eq(model.range(id..).map(|e| *e.0).take(9)));
+            assert!(
+                list.iter_from(id).map(ids).take(9).eq(model.range(id..).map(|e| *e.0).take(9))
+            );
             let backwards = model.range(..=id).rev().map(|e| *e.0);
-            assert!(log.iter_back_from(id).map(ids).take(9).eq(backwards.take(9)), "seed {seed}");
+            assert!(list.iter_back_from(id).map(ids).take(9).eq(backwards.take(9)), "seed {seed}");
         }
-        assert!(log.iter_from(Id::MIN).map(unpack).eq(model.clone()), "seed {seed}");
-        assert!(log.iter_back_from(Id::MAX).map(unpack).eq(model.into_iter().rev()), "seed {seed}");
-        log.trim_blocks(Trim { threshold: Threshold::MinId(Id::MAX), limit: usize::MAX });
-        assert_eq!((log.len(), log.allocated()), (0, 0));
+        assert!(list.iter_from(Id::MIN).map(unpack).eq(model.clone()), "seed {seed}");
+        assert!(
+            list.iter_back_from(Id::MAX).map(unpack).eq(model.into_iter().rev()),
+            "seed {seed}"
+        );
+        list.trim_blocks(Trim { threshold: Threshold::MinId(Id::MAX), limit: usize::MAX });
+        assert_eq!((list.len(), list.allocated()), (0, 0));
     }
 }
 
-fn sensor_log(entries: u64) -> Log {
-    let mut log = Log::default();
+fn sensor_readings(entries: u64) -> EntryList {
+    let mut list = EntryList::default();
     for n in 0..entries {
         let id = Id::new(1_700_000_000_000 + n / 300, n % 300);
-        log.append(id, &[b"sensor", b"kitchen", b"reading", b"21.625"], DEFAULT_LIMITS);
+        list.append(id, &[b"sensor", b"kitchen", b"reading", b"21.625"], DEFAULT_LIMITS);
     }
-    log
+    list
 }
 
 #[test]
 fn block_trimming_keeps_whole_blocks_and_respects_the_limit() {
-    let mut log = sensor_log(1000);
-    assert_eq!(log.trim_blocks(Trim { threshold: Threshold::MaxLen(0), limit: 250 }), 200);
-    assert_eq!(log.trim_blocks(Trim { threshold: Threshold::MaxLen(501), limit: usize::MAX }), 200);
-    assert_eq!((log.len(), log.block_count()), (600, 6));
+    let mut list = sensor_readings(1000);
+    assert_eq!(list.trim_blocks(Trim { threshold: Threshold::MaxLen(0), limit: 250 }), 200);
+    assert_eq!(
+        list.trim_blocks(Trim { threshold: Threshold::MaxLen(501), limit: usize::MAX }),
+        200
+    );
+    assert_eq!((list.len(), list.block_count()), (600, 6));
 }
 
 #[test]
 fn short_entries_are_small() {
-    assert!(sensor_log(10_000).allocated() <= 21 * 10_000);
+    assert!(sensor_readings(10_000).allocated() <= 21 * 10_000);
 }
 
 #[test]
 fn the_greatest_id_ends_iteration() {
-    let mut log = sensor_log(1);
-    log.append(Id::MAX, &[b"a", b"b"], DEFAULT_LIMITS);
-    assert_eq!(log.iter_from(Id::MIN).count(), 2);
-    assert_eq!(log.iter_back_from(Id::MAX).count(), 2);
-    assert_eq!(log.trim_entries(Trim { threshold: Threshold::MaxLen(0), limit: 9 }, |_| false), 0);
+    let mut list = sensor_readings(1);
+    list.append(Id::MAX, &[b"a", b"b"], DEFAULT_LIMITS);
+    assert_eq!(list.iter_from(Id::MIN).count(), 2);
+    assert_eq!(list.iter_back_from(Id::MAX).count(), 2);
+    assert_eq!(list.trim_entries(Trim { threshold: Threshold::MaxLen(0), limit: 9 }, |_| false), 0);
 }
 
 #[test]

@@ -144,7 +144,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     }
 
     let id = id.after(stream.entries.last_id, now)?;
-    stream.entries.log.append(id, strings, limits);
+    stream.entries.list.append(id, strings, limits);
     stream.entries.last_id = id;
     stream.entries.added = stream.entries.added.saturating_add(1);
     let trimmed = trim.apply(stream);
@@ -198,10 +198,10 @@ pub(super) fn xsetid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         // their IDs can be above the stream's last.
         entries.max_deleted = max_deleted;
     }
-    if entries.log.iter_back_from(Id::MAX).next().is_some_and(|top| last_id < top.id) {
+    if entries.list.iter_back_from(Id::MAX).next().is_some_and(|top| last_id < top.id) {
         return too_small("the target stream top item");
     }
-    if added.is_some_and(|added| added < entries.log.len() as u64) {
+    if added.is_some_and(|added| added < entries.list.len() as u64) {
         return Err(Error::new(
             "ERR The entries_added specified in XSETID is smaller than the target stream length",
         ));

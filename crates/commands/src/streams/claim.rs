@@ -100,7 +100,7 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let (mark, mut claimed) = (reply.mark(), 0);
     for id in ids {
         let forced = force.then_some(Delivery { id, owner: None, time: now, count: 1 });
-        match (entries.log.get(id), visit.group.pending.get(id).or(forced)) {
+        match (entries.list.get(id), visit.group.pending.get(id).or(forced)) {
             (Some(entry), Some(delivery)) => {
                 claimed += usize::from(claim_options.claim(&mut visit, delivery, entry, reply))
             }
@@ -150,7 +150,7 @@ pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
             break;
         };
         next = visit.group.pending.iter_from(delivery.id, None).nth(1);
-        if let Some(entry) = entries.log.get(delivery.id) {
+        if let Some(entry) = entries.list.get(delivery.id) {
             claimed += usize::from(claim_options.claim(&mut visit, delivery, entry, reply));
         } else {
             visit.discard(delivery.id);

@@ -74,7 +74,7 @@ pub(super) fn xdelex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         References::Delete => stream.groups.values().map(|group| group.pending.len()).sum(),
         _ => 0_usize,
     };
-    let (len, pending) = (stream.entries.log.len(), pending_count(stream));
+    let (len, pending) = (stream.entries.list.len(), pending_count(stream));
     reply.array(ids.len());
     for id in id::all_exact(ids)? {
         reply.integer(match references.release(&mut stream.groups, id) {
@@ -83,7 +83,7 @@ pub(super) fn xdelex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             false => STILL_NEEDED,
         });
     }
-    let deleted = len - stream.entries.log.len();
+    let deleted = len - stream.entries.list.len();
     if deleted > 0 {
         ctx.changed_elements(args[1], Events::STREAM, "xdel", deleted);
     } else if pending_count(stream) < pending {

@@ -9,7 +9,7 @@ use slotwise_resp::Reply;
 use super::id;
 
 pub(super) fn xlen(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.count(ctx.get::<Stream>(args[1])?.map_or(0, |stream| stream.entries.log.len()));
+    reply.count(ctx.get::<Stream>(args[1])?.map_or(0, |stream| stream.entries.list.len()));
     Ok(())
 }
 
@@ -30,19 +30,19 @@ fn range(ctx: &mut Context, args: Args, reply: &mut Reply, backwards: bool) -> O
             _ => return Err(Error::SYNTAX),
         };
     }
-    match ctx.get::<Stream>(args[1])?.map(|stream| &stream.entries.log) {
+    match ctx.get::<Stream>(args[1])?.map(|stream| &stream.entries.list) {
         None => reply.array(0),
         Some(_) if count == 0 => reply.null_array(),
-        Some(log) if backwards => {
+        Some(list) if backwards => {
             write_array(
                 reply,
-                log.iter_back_from(end).take_while(|entry| entry.id >= start).take(count),
+                list.iter_back_from(end).take_while(|entry| entry.id >= start).take(count),
                 write_entry,
             );
         }
-        Some(log) => write_array(
+        Some(list) => write_array(
             reply,
-            log.iter_from(start).take_while(|entry| entry.id <= end).take(count),
+            list.iter_from(start).take_while(|entry| entry.id <= end).take(count),
             write_entry,
         ),
     }

@@ -1,6 +1,6 @@
 //! XREAD, and the syntax and reply that XREADGROUP shares with it.
 
-use slotwise_collections::stream::{Id, Log};
+use slotwise_collections::stream::{EntryList, Id};
 use slotwise_engine::args::{deadline_in_millis, integer};
 use slotwise_engine::keyspace::Wakes;
 use slotwise_engine::types::stream::Stream;
@@ -150,7 +150,7 @@ pub(super) fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         if let Some(stream) = ctx.get::<Stream>(key)?
             && let Some(start) = seen_up_to(Some(stream), id)?.successor()
         {
-            let mut entries = stream.entries.log.iter_from(start).take(count).peekable();
+            let mut entries = stream.entries.list.iter_from(start).take(count).peekable();
             if entries.peek().is_some() {
                 sections.begin(reply, key);
                 write_array(reply, entries, write_entry);
@@ -175,10 +175,10 @@ pub(super) fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 
 /// The ID after which a reader wants to go on.
 fn seen_up_to(stream: Option<&Stream>, arg: &[u8]) -> Outcome<Id> {
-    let before_last = |log: &Log| log.iter_back_from(Id::MAX).next()?.id.predecessor();
+    let before_last = |list: &EntryList| list.iter_back_from(Id::MAX).next()?.id.predecessor();
     match arg {
         b"$" => Ok(stream.map_or(Id::MIN, |stream| stream.entries.last_id)),
-        b"+" => Ok(stream.and_then(|stream| before_last(&stream.entries.log)).unwrap_or(Id::MIN)),
+        b"+" => Ok(stream.and_then(|stream| before_last(&stream.entries.list)).unwrap_or(Id::MIN)),
         b">" => Err(Error::new(
             "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
         )),

@@ -118,7 +118,7 @@ impl<'r> Reader<'r, '_> {
             return 0;
         };
         let mut count = 0;
-        for entry in self.entries.log.iter_from(start).take(limit) {
+        for entry in self.entries.list.iter_from(start).take(limit) {
             self.entries.advance(self.visit.group, entry.id);
             if !self.request.no_ack {
                 self.visit.take(entry.id, self.now, 1);
@@ -152,7 +152,7 @@ impl<'r> Reader<'r, '_> {
         let owned = self.visit.group.pending.iter_from(start, Some(self.visit.owner));
         let owned: Vec<_> = owned.take(self.request.count).collect();
         for delivery in &owned {
-            if let Some(entry) = self.entries.log.get(delivery.id) {
+            if let Some(entry) = self.entries.list.get(delivery.id) {
                 write_entry(reply, entry);
                 self.visit.renew(entry.id, self.now, one_more(delivery.count));
             } else {
@@ -169,8 +169,8 @@ impl<'r> Reader<'r, '_> {
         &self,
         deliveries: impl Iterator<Item = Delivery>,
     ) -> impl Iterator<Item = (Delivery, Entry<'r>)> {
-        let log = &self.entries.log;
-        deliveries.filter_map(|delivery| Some((delivery, log.get(delivery.id)?)))
+        let list = &self.entries.list;
+        deliveries.filter_map(|delivery| Some((delivery, list.get(delivery.id)?)))
     }
 }
 

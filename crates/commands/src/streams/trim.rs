@@ -100,14 +100,14 @@ impl TrimOptions {
             threshold: self.threshold?,
             limit: self.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX),
         };
-        let (log, references) = (&mut stream.entries.log, self.references.unwrap_or_default());
+        let (list, references) = (&mut stream.entries.list, self.references.unwrap_or_default());
         let (mut count, mut last_removed) = (0, Id::MIN);
         if references == References::Keep {
-            count += log.trim_blocks(trim);
+            count += list.trim_blocks(trim);
         }
         // Entries that groups must be asked about are visited anyway, so they are trimmed exactly.
         if references != References::Keep || !self.is_approximate {
-            count += log.trim_entries(trim, |id| {
+            count += list.trim_entries(trim, |id| {
                 let goes = references.release(&mut stream.groups, id);
                 last_removed = if goes { id } else { last_removed };
                 goes
@@ -117,7 +117,7 @@ impl TrimOptions {
             References::Acked => {
                 last_removed.successor().map_or(Threshold::MaxLen(0), Threshold::MinId)
             }
-            _ => Threshold::MaxLen(log.len()),
+            _ => Threshold::MaxLen(list.len()),
         };
         (count > 0).then_some(Trimmed { count, reached, references })
     }

@@ -42,12 +42,12 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         _ => return Err(bad_subcommand(args)),
     };
 
-    let (entries, log, tokens) = (&stream.entries, &stream.entries.log, stream.tokens.as_deref());
+    let (entries, list, tokens) = (&stream.entries, &stream.entries.list, stream.tokens.as_deref());
     reply.map(if full.is_some() { 15 } else { 16 });
-    named(reply, "length").count(log.len());
+    named(reply, "length").count(list.len());
     // There is no radix tree here: these are the blocks, and the nodes of their index.
-    named(reply, "radix-tree-keys").count(log.block_count());
-    named(reply, "radix-tree-nodes").count(log.index_node_count());
+    named(reply, "radix-tree-keys").count(list.block_count());
+    named(reply, "radix-tree-nodes").count(list.index_node_count());
     named(reply, "last-generated-id").bulk(id::text(entries.last_id));
     named(reply, "max-deleted-entry-id").bulk(id::text(entries.max_deleted));
     named(reply, "entries-added").integer(entries.added as i64);
@@ -60,7 +60,7 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     named(reply, "iids-duplicates").integer(tokens.map_or(0, |tokens| tokens.duplicates as i64));
 
     if let Some(count) = full {
-        write_array(named(reply, "entries"), log.iter_from(Id::MIN).take(count), write_entry);
+        write_array(named(reply, "entries"), list.iter_from(Id::MIN).take(count), write_entry);
         named(reply, "groups").array(stream.groups.len());
         stream
             .groups
@@ -72,8 +72,8 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             None => reply.null(),
         };
         named(reply, "groups").count(stream.groups.len());
-        entry_or_null(named(reply, "first-entry"), log.iter_from(Id::MIN).next());
-        entry_or_null(named(reply, "last-entry"), log.iter_back_from(Id::MAX).next());
+        entry_or_null(named(reply, "first-entry"), list.iter_from(Id::MIN).next());
+        entry_or_null(named(reply, "last-entry"), list.iter_back_from(Id::MAX).next());
     }
     Ok(())
 }

@@ -26,8 +26,8 @@ use crate::types::stream::{Entries, Stream, Tokens, Window};
 impl Save for Stream {
     fn save(&self, out: &mut Writer) -> Kind {
         let entries = &self.entries;
-        nodes::save(&entries.log, out);
-        out.count(entries.log.len());
+        nodes::save(&entries.list, out);
+        out.count(entries.list.len());
         for id in [entries.last_id, entries.first_id(), entries.max_deleted] {
             out.id(id);
         }
@@ -91,19 +91,19 @@ pub(super) fn load(ctx: &Context, version: u8, input: &mut Reader) -> Decoded<St
 }
 
 fn load_entries(version: u8, input: &mut Reader) -> Decoded<Entries> {
-    let log = nodes::load(input)?;
+    let list = nodes::load(input)?;
     let (len, last_id) = (input.length()?, input.id()?);
     let (mut max_deleted, mut added) = (Id::MIN, len);
     if version >= 2 {
         // The first ID follows from the entries.
         (_, max_deleted, added) = (input.id()?, input.id()?, input.length()?);
     }
-    ensure(len == log.len() as u64 && len <= added, "a stream's counters contradict its entries")?;
-    let top = log.iter_back_from(Id::MAX).next().map(|entry| entry.id);
+    ensure(len == list.len() as u64 && len <= added, "a stream's counters contradict its entries")?;
+    let top = list.iter_back_from(Id::MAX).next().map(|entry| entry.id);
     ensure(top <= Some(last_id), "a stream has an entry beyond its last ID")?;
     // XSETID, by which a stream's counters are logged, takes no deleted ID beyond the last ID.
     let max_deleted = max_deleted.min(last_id);
-    Ok(Entries { log, last_id, added, max_deleted })
+    Ok(Entries { list, last_id, added, max_deleted })
 }
 
 fn load_window(input: &mut Reader) -> Decoded<Window> {

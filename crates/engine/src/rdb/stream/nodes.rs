@@ -7,7 +7,7 @@
 //!           field count, (name, value)...   without
 //! ```
 
-use slotwise_collections::stream::{BlockLimits, Entry, Id, Log};
+use slotwise_collections::stream::{BlockLimits, Entry, EntryList, Id};
 
 use super::{RAW_ID_LEN, raw};
 use crate::rdb::Writer;
@@ -29,11 +29,11 @@ const MAX_EXPANSION: usize = 256;
 
 const INVALID: &str = "a stream has an invalid node";
 
-pub(super) fn save(log: &Log, out: &mut Writer) {
-    out.count(node_sizes(log).count());
+pub(super) fn save(list: &EntryList, out: &mut Writer) {
+    out.count(node_sizes(list).count());
     let (mut entries, mut node, mut listpack) =
-        (log.iter_from(Id::MIN), Vec::new(), ListpackWriter::default());
-    for size in node_sizes(log) {
+        (list.iter_from(Id::MIN), Vec::new(), ListpackWriter::default());
+    for size in node_sizes(list) {
         node.clear();
         node.extend(entries.by_ref().take(size));
         out.string(&raw(node[0].id));
@@ -42,8 +42,8 @@ pub(super) fn save(log: &Log, out: &mut Writer) {
 }
 
 /// How many entries go into each node: few enough that no names can exceed [`MAX_EXPANSION`].
-fn node_sizes(log: &Log) -> impl Iterator<Item = usize> {
-    log.block_lens().flat_map(|len| {
+fn node_sizes(list: &EntryList) -> impl Iterator<Item = usize> {
+    list.block_lens().flat_map(|len| {
         (0..len).step_by(MAX_EXPANSION).map(move |done| MAX_EXPANSION.min(len - done))
     })
 }
@@ -75,18 +75,18 @@ fn pack(node: &[Entry], out: &mut ListpackWriter) {
     }
 }
 
-pub(super) fn load(input: &mut Reader) -> Decoded<Log> {
-    let (mut log, mut last) = (Log::default(), Id::MIN);
+pub(super) fn load(input: &mut Reader) -> Decoded<EntryList> {
+    let (mut list, mut last) = (EntryList::default(), Id::MIN);
     input.counted(|input| {
         let (base, mut limits) = (input.string()?, NEW_BLOCK);
         ensure(base.len() == RAW_ID_LEN, INVALID)?;
         unpack(Reader::new(&base).raw_id()?, &input.string()?, |id, strings| {
             ensure(std::mem::replace(&mut last, id) < id, "a stream's IDs do not ascend")?;
-            log.append(id, strings, std::mem::replace(&mut limits, SAME_BLOCK));
+            list.append(id, strings, std::mem::replace(&mut limits, SAME_BLOCK));
             Ok(())
         })
     })?;
-    Ok(log)
+    Ok(list)
 }
 
 /// Passes each live entry's ID, and its names and values in turn, to `each`.

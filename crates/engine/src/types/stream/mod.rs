@@ -11,7 +11,7 @@ use arrayvec::ArrayVec;
 pub use group::{Group, MAX_DELIVERIES, is_idle, one_more};
 pub use idempotency::{Tokens, Window, expire_all_tokens};
 pub use progress::Progress;
-use slotwise_collections::stream::{Id, Log};
+use slotwise_collections::stream::{EntryList, Id};
 use slotwise_config::Settings;
 
 use crate::keyspace::{OnDeadline, Value};
@@ -28,7 +28,7 @@ pub struct Stream {
 /// The stream's entries, and what must be known of those that were deleted or trimmed.
 #[derive(Clone, Default)]
 pub struct Entries {
-    pub log: Log,
+    pub list: EntryList,
     pub last_id: Id,
     pub added: u64,
     /// The greatest ID deleted by name. Trimming leaves no gaps, so trimming does not count.
@@ -52,15 +52,15 @@ impl Window {
 
 impl Entries {
     pub fn contains(&self, id: Id) -> bool {
-        self.log.get(id).is_some()
+        self.list.get(id).is_some()
     }
 
     pub fn first_id(&self) -> Id {
-        self.log.first_id().unwrap_or(Id::MIN)
+        self.list.first_id().unwrap_or(Id::MIN)
     }
 
     pub fn delete(&mut self, id: Id) -> bool {
-        let existed = self.log.remove(id);
+        let existed = self.list.remove(id);
         if existed {
             self.max_deleted = self.max_deleted.max(id);
         }
@@ -81,11 +81,11 @@ impl Entries {
 
     /// How many entries a group has yet to read, if that follows from the counters.
     pub fn lag(&self, group: &Group) -> Option<i64> {
-        if self.log.is_empty() {
+        if self.list.is_empty() {
             return Some(0);
         }
         if group.last_delivered.max(self.max_deleted) < self.first_id() {
-            return Some(self.log.len() as i64);
+            return Some(self.list.len() as i64);
         }
         let counted = group.entries_read.filter(|_| !self.has_gap_from(group.last_delivered));
         let read = counted.or_else(|| self.added_up_to(group.last_delivered))?;
@@ -104,7 +104,7 @@ impl Entries {
         if id == self.last_id {
             return Some(self.added);
         }
-        let (first, gone) = (self.first_id(), self.added - self.log.len() as u64);
+        let (first, gone) = (self.first_id(), self.added - self.list.len() as u64);
         (id <= first && self.max_deleted < first).then(|| gone + u64::from(id == first))
     }
 }
@@ -131,7 +131,7 @@ impl Value for Stream {
     fn memory_usage(&self, samples: usize) -> usize {
         let groups =
             self.groups.iter().map(|(name, group)| name.len() + group.memory_usage(samples));
-        self.entries.log.heap_size(samples)
+        self.entries.list.heap_size(samples)
             + slotwise_collections::extrapolate(groups, self.groups.len(), samples)
             + self.tokens.as_ref().map_or(0, |tokens| tokens.memory_usage(samples))
     }
@@ -143,7 +143,7 @@ impl Value for Stream {
             .values()
             .take(100)
             .map(|group| 1 + group.consumers().len() + group.pending.len() / 100);
-        self.entries.log.block_count()
+        self.entries.list.block_count()
             + groups.sum::<usize>()
             + self.tokens.as_deref().map_or(0, Tokens::count)
     }

@@ -43,13 +43,13 @@ impl Recreate for Stream {
         }
 
         // Trimming, unlike XDEL, leaves no trace, which is right for the ghosts that went that way.
-        if let Some(first) = entries.log.first_id() {
+        if let Some(first) = entries.list.first_id() {
             for &id in ghosts.range(first..) {
                 out.bulks([b"XDEL", key, &id_text(id)]);
             }
         }
         if !ghosts.is_empty() {
-            out.bulks([b"XTRIM", key, b"MAXLEN", entries.log.len().to_string().as_bytes()]);
+            out.bulks([b"XTRIM", key, b"MAXLEN", entries.list.len().to_string().as_bytes()]);
         }
         out.bulks([
             b"XSETID",
@@ -73,7 +73,7 @@ impl Stream {
         let read = self.groups.values().filter_map(|group| group.entries_read);
         // The XDEL of a ghost raises the greatest deleted ID, which XSETID cannot always lower again.
         let last_deleted =
-            entries.log.first_id().and_then(|first| ghosts.range(first..).next_back());
+            entries.list.first_id().and_then(|first| ghosts.range(first..).next_back());
         last_deleted.is_none_or(|&id| id <= entries.max_deleted)
             && !ghosts.contains(&Id::MIN)
             && read.chain([entries.added]).all(|count| i64::try_from(count).is_ok())
@@ -86,12 +86,12 @@ impl Stream {
     }
 
     fn add_entries(&self, key: &[u8], ghosts: &BTreeSet<Id>, out: &mut Reply) {
-        if self.entries.log.is_empty() && ghosts.is_empty() {
+        if self.entries.list.is_empty() && ghosts.is_empty() {
             return out.bulks([b"XADD", key, b"MAXLEN", b"0", b"0-1", b"", b""]);
         }
         let add_ghost = |out: &mut Reply, id| out.bulks([b"XADD", key, &id_text(id), b"", b""]);
         let mut ghosts = ghosts.iter().copied().peekable();
-        for entry in self.entries.log.iter_from(Id::MIN) {
+        for entry in self.entries.list.iter_from(Id::MIN) {
             while let Some(ghost) = ghosts.next_if(|&ghost| ghost < entry.id) {
                 add_ghost(out, ghost);
             }

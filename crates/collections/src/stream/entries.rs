@@ -32,13 +32,13 @@ pub struct Trim {
 }
 
 #[derive(Clone, Default)]
-pub struct Log {
+pub struct EntryList {
     blocks: Runs<Block>,
     len: usize,
     first_id: Option<Id>,
 }
 
-impl Log {
+impl EntryList {
     pub fn len(&self) -> usize {
         self.len
     }
