@@ -13,15 +13,21 @@ mod scripting;
 mod transcripts;
 mod workloads;
 
-use std::path::Path;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use slotwise_testing::Server;
 
 /// Keys that fall on all four shards.
 const KEYS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
 
+/// The program that `SLOTWISE_SERVER` names, or else the one that was built with these tests.
 fn binary() -> &'static Path {
-    Path::new(env!("CARGO_BIN_EXE_slotwise"))
+    static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
+        env::var_os("SLOTWISE_SERVER").map_or(env!("CARGO_BIN_EXE_slotwise").into(), PathBuf::from)
+    });
+    &BINARY
 }
 
 /// Starts Slotwise with four shards and `args`.

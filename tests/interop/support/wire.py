@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import socket
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-PATIENCE = 20.0
+PATIENCE = 200.0 if "SLOTWISE_MEMCHECK" in os.environ else 20.0
 """Seconds to wait for something that must happen. Only a failing test waits this long."""
 
 Command = tuple[bytes, ...]

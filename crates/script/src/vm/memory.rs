@@ -46,11 +46,13 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn new() -> Self {
+        // Recycling would hide a use after free from valgrind, so tests/memcheck starts with no room for it.
+        let is_checked = cfg!(debug_assertions) && std::env::var_os("SLOTWISE_MEMCHECK").is_some();
         Self {
             used: 0,
             limit: usize::MAX,
             spare: [ptr::null_mut(); _],
-            spare_bytes: 0,
+            spare_bytes: if is_checked { MAX_SPARE } else { 0 },
             reported: 0,
         }
     }
