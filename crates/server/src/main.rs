@@ -5,15 +5,11 @@
 mod access;
 mod admin;
 mod admission;
-mod allocator;
 mod cluster_mode;
 mod config;
 mod exchange;
 mod executor;
 mod files;
-#[cfg(target_os = "linux")]
-mod huge_pages;
-mod lazy_free;
 mod listener;
 mod loadmodule;
 mod logging;
@@ -92,7 +88,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     )
     .with_modules(modules::BUILT_IN);
     let platform = platform::Process::start(log_level, file, tls.clone())?;
-    allocator::suit_limit(&settings);
+    slotwise_heap::suit_limit(&settings);
     let mut shared = SharedState::loading(settings.clone());
     shared.node_ids = node_ids;
     let shards = Shards::new(
@@ -109,7 +105,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     // The users' rules may name the modules' commands.
     access::establish_users(&shards)?;
     admin::start(admin_sockets, Arc::clone(&shards))?;
-    lazy_free::note_startup();
+    slotwise_heap::note_startup();
     let (report, mut loaded) = oneshot::channel();
     slotwise_persist::start(&shards, Arc::new(FileSystem), |outcome| _ = report.send(outcome))?;
     let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&shards)));

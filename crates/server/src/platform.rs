@@ -7,9 +7,9 @@ use slotwise_config::{Setting, Settings, Support};
 use slotwise_engine::{
     Args, CommandTable, Context, Exchange, Heap, Info, Interruption, Platform, SharedState,
 };
+use slotwise_heap::LazyFree;
 
 use crate::config::{self, ConfigFile};
-use crate::lazy_free::LazyFree;
 use crate::logging::LogLevelSwitch;
 use crate::tls::CurrentTlsConfig;
 use crate::{VERSION, loadmodule};
@@ -147,7 +147,7 @@ impl Platform for Process {
     }
 
     fn reconfigure(&self, settings: &Settings) {
-        crate::allocator::suit_limit(settings);
+        slotwise_heap::suit_limit(settings);
         self.log_level.set(settings.loglevel);
     }
 }

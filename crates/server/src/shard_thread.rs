@@ -20,7 +20,6 @@ use slotwise_engine::Endpoints;
 use tokio::sync::mpsc;
 
 use crate::admission::Permit;
-use crate::allocator;
 use crate::executor::{self, Executor};
 use crate::tls::{Encrypted, TlsConfig};
 use crate::transport::{Plain, Transport};
@@ -62,7 +61,7 @@ fn start_on<E: Executor>(shards: Arc<Shards>, shard: usize) -> Result<AcceptQueu
     let (accept_queue, accepted) = mpsc::unbounded_channel();
     let (report, started) = bounded(1);
     std::thread::Builder::new().name(format!("shard-{shard}")).spawn(move || {
-        allocator::count_as_shard(shard);
+        slotwise_heap::count_as_shard(shard);
         match E::new() {
             Ok(executor) => {
                 _ = report.send(Ok(accept_queue));
@@ -138,7 +137,7 @@ async fn tick<E: Executor>(shared: Rc<Shared>) {
     let mut alarm_at = None;
     loop {
         let now = unix_time();
-        crate::lazy_free::release_pages_if_asked();
+        slotwise_heap::release_pages_if_asked();
         shared.needs_tick.set(false);
         let next = shared.worker.borrow_mut().tick(now.as_micros() as u64);
         let NextTick::At(at) = next else {

@@ -35,7 +35,7 @@ thread_local! {
 
 /// Each shard thread calls this at every tick.
 #[inline]
-pub(crate) fn release_pages_if_asked() {
+pub fn release_pages_if_asked() {
     let requests = RELEASE_REQUESTS.load(Relaxed);
     if REQUESTS_HEARD.replace(requests) != requests {
         mimalloc::collect(false);
@@ -43,21 +43,22 @@ pub(crate) fn release_pages_if_asked() {
 }
 
 /// Takes what is in use now as the cost of an empty server.
-pub(crate) fn note_startup() {
+pub fn note_startup() {
     AT_STARTUP.store(bytes_in_use(), Relaxed);
 }
 
-pub(crate) struct LazyFree(Sender<Box<dyn Send>>);
+/// The way to the lazy free thread.
+pub struct LazyFree(Sender<Box<dyn Send>>);
 
 impl LazyFree {
-    pub(crate) fn start() -> std::io::Result<Self> {
+    pub fn start() -> std::io::Result<Self> {
         // Unbounded, because a shard's thread must never wait.
         let (garbage, garbage_queue) = unbounded();
         std::thread::Builder::new().name("lazy-free".into()).spawn(move || run(&garbage_queue))?;
         Ok(Self(garbage))
     }
 
-    pub(crate) fn dispose(&self, garbage: Box<dyn Send>) {
+    pub fn dispose(&self, garbage: Box<dyn Send>) {
         PENDING_FREES.fetch_add(1, Relaxed);
         self.0.send(garbage).expect("the lazy free thread outlives its sender");
     }

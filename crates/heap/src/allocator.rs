@@ -40,7 +40,7 @@ thread_local! {
 }
 
 /// Gives the calling thread the balance of `shard`, which no other thread may take.
-pub(crate) fn count_as_shard(shard: usize) {
+pub fn count_as_shard(shard: usize) {
     SHARDS.fetch_max(shard + 1, Relaxed);
     OWN_BALANCE.set(Some(&SHARD_BALANCES[shard]));
 }
@@ -63,7 +63,7 @@ pub(crate) fn most_bytes_in_use() -> usize {
 
 /// Huge pages speed up a large keyspace, but their unused ends cost each thread some megabytes,
 /// which a small `maxmemory` cannot spare. Once switched off, huge pages stay off.
-pub(crate) fn suit_limit(settings: &Settings) {
+pub fn suit_limit(settings: &Settings) {
     const MIN_LIMIT_FOR_HUGE_PAGES: usize = 256 << 20;
     #[cfg(target_os = "linux")]
     if (1..MIN_LIMIT_FOR_HUGE_PAGES).contains(&settings.maxmemory) {

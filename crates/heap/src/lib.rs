@@ -1,0 +1,14 @@
+//! The process's memory. A program that uses this crate gets its global allocator, and can give
+//! the engine a [`LazyFree`] as its [`Heap`](slotwise_engine::Heap).
+//!
+//! - `allocator`: mimalloc, with the count that `maxmemory` is compared with.
+//! - `lazy_free`: the thread that frees large values and gives memory back to the system.
+//! - `huge_pages`: turning memory in full use into huge pages.
+
+mod allocator;
+#[cfg(target_os = "linux")]
+mod huge_pages;
+mod lazy_free;
+
+pub use allocator::{count_as_shard, suit_limit};
+pub use lazy_free::{LazyFree, note_startup, release_pages_if_asked};
