@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
-use crate::{PATIENCE, Reply, wait_until};
+use crate::{Reply, patience, wait_until};
 
 /// Appends a command's wire form to `out`.
 pub fn encode(command: &[impl AsRef<[u8]>], out: &mut Vec<u8>) {
@@ -24,8 +24,8 @@ impl Client {
     pub fn connect(port: u16) -> io::Result<Self> {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(patience()))?;
+        stream.set_write_timeout(Some(patience()))?;
         let stream = BufReader::new(stream);
         Ok(Self { stream })
     }
@@ -77,7 +77,7 @@ impl Client {
     pub fn is_silent_for(&mut self, duration: Duration) -> bool {
         self.set_timeout(duration);
         let outcome = self.stream.fill_buf().map(drop);
-        self.set_timeout(PATIENCE);
+        self.set_timeout(patience());
         outcome.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
 

@@ -18,6 +18,11 @@ pub use server::{Server, StartError, claim_port};
 /// How long a test waits for something that must happen. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(20);
 
+/// [`PATIENCE`], or more for a server that runs under valgrind.
+fn patience() -> Duration {
+    if std::env::var_os("SLOTWISE_MEMCHECK").is_some() { 10 * PATIENCE } else { PATIENCE }
+}
+
 /// Polls `condition` until it holds, and panics with `what` if it never does.
 #[track_caller]
 pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
@@ -27,7 +32,7 @@ pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
 fn holds_soon(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() > PATIENCE {
+        if start.elapsed() > patience() {
             return false;
         }
         std::thread::sleep((start.elapsed() / 8).max(Duration::from_millis(1)));
