@@ -268,7 +268,10 @@ impl Callable {
             Some(loaded) => loaded,
             // The library has loaded in time once, and its top level does the same every time.
             None => {
-                Loaded::new(header::code(&library.source), library.dialect, memory_limit, None)?.0
+                let code = header::code(&library.source);
+                let (mut loaded, _) = Loaded::new(code, library.dialect, memory_limit, None)?;
+                loaded.freeze();
+                loaded
             }
         };
         let outcome = run(&mut loaded);

@@ -8,10 +8,11 @@
 //! and because sources are bytes of any shape that must not exhaust the stack. [`prover`] then
 //! follows `KEYS` and `redis` to every place that they reach.
 //!
-//! The proof takes for granted that the source compiles, that globals and built-in packages are
-//! read-only, that each call gets a fresh table of keys, and that `redis.call` refuses `nil` and
-//! `false` as arguments. Its verdicts on a function library hold only if no call can leave anything
-//! for the next, which [`writes`] helps to decide.
+//! Any bytes get a verdict in bounded time, but the verdict means something only if they compile.
+//! The proof takes for granted that globals and built-in packages are read-only, that each call gets
+//! a fresh table of keys, and that `redis.call` refuses `nil` and `false` as arguments. Its verdicts
+//! on a function library hold only if no call can leave anything for the next, which [`writes`]
+//! helps to decide.
 
 mod lexer;
 mod parser;
@@ -86,7 +87,7 @@ pub(crate) fn prove_library(source: &[u8], facts: Facts) -> LibraryProof {
 }
 
 pub(crate) struct LibraryProof {
-    /// A line at which a function may change a table that it has not made.
+    /// A line at which a call may change a table that the top level has made.
     pub(crate) changes_tables: Option<u32>,
     /// A verdict for each registration, or one against the whole library.
     verdicts: Proof<Vec<(Vec<u8>, Proof)>>,

@@ -100,10 +100,26 @@ fn keys_are_followed() {
         "local function never_called() redis.call('flushall') end",
         "local t = {a = 1, [2] = 3; 4} function t.f() end function t:g() return self end",
         "repeat local key = KEYS[1] until redis.call('get', key)",
+        "local key if ARGV[1] then key = KEYS[1] else key = KEYS[2] end redis.call('get', key)",
+        "local last for _, key in ipairs(KEYS) do redis.pcall('get', last) last = key end",
+        "redis.call(ARGV[1] == 'lifo' and 'rpush' or 'lpush', KEYS[1], ARGV[2])",
+        "local count = 'scard' if ARGV[1] then count = 'hlen' end redis.call(count, KEYS[1])",
+        "local function get(key) key = key or KEYS[1] redis.call('get', key) end get() get(KEYS[2])",
         "return 'redis.call(\\'keys\\')' --[==[ ]] redis.call('keys') ]==]",
     ] {
         assert_eq!(script(source), Ok(()), "{source}");
     }
+}
+
+#[test]
+fn a_conversion_at_the_end_of_a_command_is_one_argument() {
+    let facts = |call: &Call| if call.open_ended { Reach::Further } else { Reach::Keys(vec![]) };
+    let is_closed = |last: &str| {
+        let source = format!("local f = type redis.call('echo', {last})");
+        prove_script(source.as_bytes(), &facts).is_ok()
+    };
+    assert!(["tostring(1)", "cjson.encode{}", "math.floor(1)", "(f())"].into_iter().all(is_closed));
+    assert!(!["f()", "string.byte('ab', 1, 2)", "ARGV[1]:byte(1, 2)"].into_iter().any(is_closed));
 }
 
 #[test]
@@ -130,6 +146,16 @@ fn other_keys_defeat_it() {
             "local key = KEYS[1]\n local key = key .. 'x'\n redis.call('get', key) --!",
             "local key = 'other' do local key = KEYS[1] end redis.call('get', key)",
             "local key = KEYS[1] repeat local key = 'other' until redis.call('get', key)",
+            "local a, b = KEYS[1] for _ = 1, 3 do redis.call('get', b) b = a a = 'other' end",
+            "local a, b, c, d, e, f while 1 do redis.pcall('get', a) a=b b=c c=d d=e e=f f=ARGV[1] end",
+            "local a, b = KEYS[1], KEYS[2] a, b = unpack(ARGV) redis.call('get', b)",
+            "local key local function get() redis.call('get', key) end get() key = 'other' get()",
+            "local key pcall(function() redis.call('get', key) end) key = ARGV[1]",
+            "local function f(key) key = key or KEYS[1] redis.call('get', key) end f() f('other')",
+            "local function f(key) redis.call('get', key) end f(ARGV[1]:sub(1))",
+            "local function f(_, key) redis.call('get', key) end f(ARGV[1]:match('(.)(.)'))",
+            "for i = 1, 2 do redis.call('get', i) i = KEYS[1] end",
+            "redis.call(ARGV[1] and 'get' or 'rename', KEYS[1], 'other')",
             "local KEYS = ARGV redis.call('get', KEYS[1])",
             "for index in ipairs(KEYS) do redis.call('get', index) end",
             "for _, key in ipairs(ARGV) do redis.call('get', key) end",
@@ -217,10 +243,19 @@ fn unfamiliar_globals_and_commands_defeat_it() {
             "redis.call('g' .. 'et', KEYS[1])",
             "redis.call(unpack(ARGV))",
             r"redis.call('\107eys', KEYS[1])",
-            "local name = 'get' name = 'keys' redis.call(name, KEYS[1])",
+            "local name = 'get' name = ARGV[1] redis.call(name, KEYS[1])",
+            "redis.call(ARGV[1] or 'get', KEYS[1])",
+            "local name = 'get' pcall(function() name = 'keys' end) redis.call(name, KEYS[1])",
         ],
     );
-    assert_defeats("'KEYS' may reach beyond", &["redis.call('KEYS', KEYS[1])"]);
+    assert_defeats(
+        "'KEYS' may reach beyond",
+        &[
+            "redis.call('KEYS', KEYS[1])",
+            "local name = 'get' name = 'KEYS' redis.call(name, KEYS[1])",
+            "local name = 'get' for _ = 1, 2 do redis.call(name, KEYS[1]) name = 'KEYS' end",
+        ],
+    );
     assert_defeats("not a known command", &["redis.call('nonsense')"]);
     assert_defeats("recursion", &["local f = function(g) g(g) end f(f)"]);
 }
@@ -273,6 +308,7 @@ fn size_depth_and_work_are_bounded() {
                 &format!("{}{}", "return function() ".repeat(90), "end ".repeat(90)),
             ],
         );
+        assert_defeats("too many variables", &[&format!("local a{} return b", ",a".repeat(600))]);
         let chains =
             (1..60).fold("ARGV".to_owned(), |inner, n| format!("({inner}){}", ".a".repeat(n)));
         assert_defeats(
@@ -297,6 +333,19 @@ fn no_fragment_of_a_source_causes_a_panic() {
 }
 
 #[test]
+fn no_misplaced_token_causes_a_panic() {
+    let source = "local t , u = { a = KEYS [ 1 ] , ... } function t : f ( x , ... ) return x : g '' end \
+        for i , k in ipairs ( KEYS ) do u , t . a = k or nil , redis . call ( 'get' , unpack ( KEYS ) ) end";
+    let tokens: Vec<_> = source.split(' ').collect();
+    for at in 0..tokens.len() {
+        for other in tokens.iter().chain(&[""]) {
+            let source = [&tokens[..at], &[other], &tokens[at + 1..]].concat().join(" ");
+            assert!(script(&source).err().is_none_or(|unproven| unproven.line == 1), "{source}");
+        }
+    }
+}
+
+#[test]
 fn a_library_gets_a_verdict_for_each_function() {
     let source = "#!lua name=counters
         local DAY, floor = 24 * 3600, math.floor
@@ -313,51 +362,6 @@ fn a_library_gets_a_verdict_for_each_function() {
     assert_eq!(function(source, "twice"), Ok(()));
     assert_blames(function(source, "by_argument"), source, "may not be from KEYS");
     assert!(function(source, "missing").is_err());
-}
-
-fn changes_tables(body: &str) -> Option<u32> {
-    let source = format!("local T = {{{{}}}} T.a = 1\nlocal function f(p, ...) {body} end");
-    prove_library(source.as_bytes(), &facts).changes_tables
-}
-
-#[test]
-fn reading_and_private_writes_change_no_shared_table() {
-    for body in [
-        "return T[p] or #T, unpack(T), table.concat(T), cjson.encode(T)",
-        "local n, t = 1, {} for k, v in pairs(T) do t[k] = v end return t",
-        "local t = {T} table.insert(t, T) table.sort(t) return table.remove(t)",
-    ] {
-        assert_eq!(changes_tables(body), None, "{body}");
-    }
-}
-
-#[test]
-fn every_other_write_may_change_one() {
-    for body in [
-        "T.a = 2",
-        "p.a = 2",
-        "function T.g() end",
-        "local t = T t.a = 2",
-        "local t = {} t = T t.a = 2",
-        "local t, u = {}, T u.a = 2",
-        "local t = {T} t[1].a = 2",
-        "local t = p or {} t.a = 2",
-        "local t = {} return function() t.a = 2 end",
-        "for _, t in ipairs(T) do t.a = 2 end",
-        "table.insert(T, 1)",
-        "table.remove(...)",
-        "local t = {} t[table.remove(T)] = 1",
-        "local t = {} table.insert(t, table.remove(T))",
-        "pcall(table.sort, T)",
-        "table[p](T)",
-        "local library = table",
-        "return {rawset}",
-        "setmetatable(T, p)",
-        "_G.table.insert(T, 1)",
-        "loadstring(p)(T)",
-    ] {
-        assert_eq!(changes_tables(body), Some(2), "{body}");
-    }
 }
 
 #[test]

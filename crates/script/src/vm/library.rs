@@ -93,6 +93,21 @@ impl Loaded {
     /// that assigns to a variable of the top level, or `changes_tables` if a function sees a table
     /// made there.
     pub(crate) fn line_keeping_state(&mut self, changes_tables: Option<u32>) -> Option<u32> {
+        self.search(|_| changes_tables)
+    }
+
+    /// Makes the tables of the top level read-only, for a library that keeps no state. A fault in
+    /// the proof of that is then an error, and never a change that only one thread sees.
+    pub(crate) fn freeze(&mut self) {
+        self.search(|state| {
+            // SAFETY: a table is on top.
+            unsafe { lua_setfrozen(state, -1, 1) };
+            None
+        });
+    }
+
+    /// Walks on until it has a line to blame. `on_table` is called with each table on top.
+    fn search(&mut self, on_table: impl Fn(State) -> Option<u32>) -> Option<u32> {
         let state = self.vm.state;
         let mut search = Search { state, seen: HashSet::default(), pending: Vec::new() };
         let mut line = None;
@@ -106,7 +121,7 @@ impl Loaded {
                 lua_rawgeti_(state, LUA_REGISTRYINDEX, reference);
                 luaL_unref(state, LUA_REGISTRYINDEX, reference);
                 line = match lua_type(state, -1) {
-                    LUA_TTABLE => changes_tables.or_else(|| search.table()),
+                    LUA_TTABLE => on_table(state).or_else(|| search.table()),
                     _ => search.function(),
                 };
                 lua_settop(state, ENTER_SLOT);

@@ -37,7 +37,8 @@ impl<'a> Parser<'a> {
         self.at += 1;
         let form = match token {
             Token::String(text) | Token::Number(text) => text.map_or(Form::Constant, Form::Literal),
-            Token::Symbol("nil" | "true" | "false") => Form::Constant,
+            Token::Symbol("true") => Form::Constant,
+            Token::Symbol("nil" | "false") => Form::Nil,
             Token::Symbol("...") => Form::Varargs,
             Token::Symbol("{") => self.table()?,
             Token::Symbol("function") => return self.function(Vec::new(), None),
@@ -92,8 +93,7 @@ impl<'a> Parser<'a> {
             } else if self.accept("[") {
                 index(expression, self.enclosed("]")?)
             } else if self.accept(":") {
-                self.name()?;
-                at_line(Form::Operation(vec![expression]))
+                at_line(Form::Method(expression.into(), self.name()?, self.arguments()?))
             } else if let Token::String(_) | Token::Symbol("(" | "{") = self.peek() {
                 at_line(Form::Call(expression.into(), self.arguments()?))
             } else {

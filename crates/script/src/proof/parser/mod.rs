@@ -12,6 +12,8 @@ use super::syntax::{Expression, Form, Function, Program, Statement, Variable, Va
 use super::{MAX_SOURCE, Proof, Unproven};
 
 const MAX_NESTING: usize = 64;
+/// Each name is searched for among all the variables in scope. Lua allows a function 200.
+const MAX_IN_SCOPE: usize = 512;
 
 pub(super) fn parse(source: &[u8]) -> Proof<Program<'_>> {
     if source.len() > MAX_SOURCE {
@@ -21,6 +23,7 @@ pub(super) fn parse(source: &[u8]) -> Proof<Program<'_>> {
         tokens: lexer::tokens(source)?,
         at: 0,
         nesting: 0,
+        level: 0,
         scope: Vec::new(),
         statements: Vec::new(),
         variables: Vec::new(),
@@ -41,6 +44,8 @@ struct Parser<'a> {
     tokens: Vec<(Token<'a>, u32)>,
     at: usize,
     nesting: usize,
+    /// How many functions enclose the token at hand.
+    level: usize,
     /// The variables in scope, innermost last.
     scope: Vec<(&'a [u8], VariableId)>,
     /// The statements of the function being read.
@@ -94,6 +99,9 @@ impl<'a> Parser<'a> {
         if self.nesting > MAX_NESTING {
             return Err(Unproven::new(self.line(), "the code is nested too deeply"));
         }
+        if self.scope.len() > MAX_IN_SCOPE {
+            return Err(Unproven::new(self.line(), "too many variables are in scope"));
+        }
         Ok(())
     }
 
@@ -109,7 +117,7 @@ impl<'a> Parser<'a> {
 
     fn declare(&mut self, name: &'a [u8]) -> VariableId {
         let variable = self.variables.len();
-        self.variables.push(Variable::default());
+        self.variables.push(Variable { level: self.level, ..Variable::default() });
         self.scope.push((name, variable));
         variable
     }
@@ -166,7 +174,9 @@ impl<'a> Parser<'a> {
             self.nested(Self::function_statement)
         } else if self.accept("return") {
             let bare = self.is_at_block_end() || self.peek() == Token::Symbol(";");
-            if bare { Ok(()) } else { self.evaluate() }
+            let values = if bare { Vec::new() } else { self.expressions()? };
+            self.statements.push(Statement::Return(values));
+            Ok(())
         } else if self.accept("break") {
             Ok(())
         } else if self.peek() == Token::Symbol("do") {
@@ -188,11 +198,15 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn store(&mut self, target: Expression<'a>) {
-        if let Form::Local(variable) = target.form {
-            self.variables[variable].reassigned = true;
+    fn assign(&mut self, targets: Vec<Expression<'a>>, values: Vec<Expression<'a>>) {
+        for target in &targets {
+            if let Form::Local(variable) = target.form {
+                let variable = &mut self.variables[variable];
+                variable.reassigned = true;
+                variable.reassigned_as_upvalue |= variable.level != self.level;
+            }
         }
-        self.statements.push(Statement::Store(target));
+        self.statements.push(Statement::Assign(targets, values));
     }
 
     fn local(&mut self) -> Proof {
@@ -236,23 +250,23 @@ impl<'a> Parser<'a> {
             target = index(target, self.field_name()?);
             parameters.push(&b"self"[..]);
         }
-        self.store(target);
         let function = self.function(parameters, None)?;
-        self.statements.push(Statement::Evaluate(function));
+        self.assign(vec![target], vec![function]);
         Ok(())
     }
 
     fn call_or_assignment(&mut self) -> Proof {
         let mut targets = self.separated(",", |parser| parser.nested(Self::suffixed))?;
-        if let Some(call) = targets.pop_if(|last| matches!(last.form, Form::Call(..))) {
+        let is_call =
+            |last: &mut Expression| matches!(last.form, Form::Call(..) | Form::Method(..));
+        if let Some(call) = targets.pop_if(is_call) {
             self.statements.push(Statement::Evaluate(call));
             return Ok(());
         }
-        for target in targets {
-            self.store(target);
-        }
         self.expect("=")?;
-        self.evaluate()
+        let values = self.expressions()?;
+        self.assign(targets, values);
+        Ok(())
     }
 
     /// Reads from the parameter list on. `names` are parameters that come before that list.
@@ -269,21 +283,25 @@ impl<'a> Parser<'a> {
         }
         let has_varargs = names.pop_if(|last| *last == b"...").is_some();
         let outer = mem::take(&mut self.statements);
+        let level = self.level + 1;
+        self.level = level;
         let parameters = self.nested(|parser| {
             let parameters = parser.declare_all(names);
             if has_varargs {
-                // In Lua 5.1, `...` also declares a local named `arg`.
-                let varargs = Expression { line, form: Form::Varargs };
+                // In Lua 5.1, `...` also declares a local named `arg`, a table of the values.
+                let at_line = |form| Expression { line, form };
+                let table = Form::Table(vec![(at_line(Form::Constant), at_line(Form::Varargs))]);
                 let arg = parser.declare(b"arg");
-                parser.statements.push(Statement::Declare(vec![arg], vec![varargs]));
+                parser.statements.push(Statement::Declare(vec![arg], vec![at_line(table)]));
             }
             parser.statements()?;
             Ok(parameters)
         })?;
         self.expect("end")?;
+        self.level = level - 1;
         let body = mem::replace(&mut self.statements, outer);
         let recursive = own_name.is_some_and(|variable| self.variables[variable].mentioned);
-        self.functions.push(Function { parameters, has_varargs, body, recursive });
+        self.functions.push(Function { level, parameters, has_varargs, body, recursive });
         Ok(Expression { line, form: Form::Function(self.functions.len() - 1) })
     }
 }

@@ -1,9 +1,9 @@
-//! Calls: of local functions, of commands, and of `redis.register_function`.
+//! Calls of local functions, of built-ins, and of `redis.register_function`.
 
 use super::value::{Value, Values};
-use super::{Phase, Prover, quoted};
+use super::{Phase, Prover};
 use crate::proof::syntax::{Expression, Form, FunctionId};
-use crate::proof::{Call, Proof, Reach, Unproven};
+use crate::proof::{Proof, Unproven};
 
 impl<'a> Prover<'a> {
     pub(super) fn call(
@@ -84,38 +84,6 @@ impl<'a> Prover<'a> {
         });
         self.running.pop();
         result
-    }
-
-    fn command(&mut self, arguments: Values<'a, '_>, line: u32) -> Proof {
-        self.release_all(arguments)?;
-        let (Value::Literal(name), _) = arguments.first(line) else {
-            return Err(Unproven::new(line, "the name of a command is computed"));
-        };
-        let Values { list, open_ended } = arguments;
-        let literal = |&(value, _): &(Value<'a>, u32)| match value {
-            Value::Literal(text) => Some(text),
-            _ => None,
-        };
-        let words: Vec<_> =
-            list[..list.len() - usize::from(open_ended)].iter().map(literal).collect();
-        let refuse = |line, fault| Err(Unproven::new(line, format!("{} {fault}", quoted(name))));
-        let positions = match (self.facts)(&Call { words: &words, open_ended }) {
-            Reach::Keys(positions) => positions,
-            Reach::Further => return refuse(line, "may reach beyond the keys that it is given"),
-            Reach::NoSuchCommand => return refuse(line, "is not a known command"),
-        };
-        for position in positions {
-            match arguments.skip(position).list.first() {
-                Some(&(Value::Key, line)) if self.phase == Phase::Released => {
-                    return refuse(line, "is in a function that may outlive its keys");
-                }
-                Some((Value::Key, _)) | None => {}
-                Some(&(_, line)) => {
-                    return refuse(line, "is given a key that may not be from KEYS");
-                }
-            }
-        }
-        Ok(())
     }
 
     /// `redis.register_function{function_name = ..., callback = ...}`

@@ -6,35 +6,37 @@
 //! function runs it with unknown arguments, since anyone may now call it. So an unknown value is
 //! always harmless, and every command that can run has been seen.
 //!
+//! A variable that is reassigned releases its values too, but is known to hold a key, or one of a
+//! few literals, if it is never given anything else. That shows only once every assignment has been
+//! seen, so the program is run again whenever a variable gains a value after it was read.
+//!
 //! In a library, a released function may run during a later call, so no key is valid in it.
 
 mod calls;
+mod commands;
 mod value;
 
 use std::mem;
 
-use value::{Value, Values};
+use value::{Choices, Value, Values};
 
-use super::syntax::{Expression, Form, FunctionId, Program, Statement, VariableId};
+use super::syntax::{Expression, Form, FunctionId, Program, Statement, Variable, VariableId};
 use super::{Facts, Proof, Unproven};
 
 /// Running a function for each call can take exponential time, and any depth.
 const MAX_STEPS: usize = 500_000;
 const MAX_DEPTH: usize = 150;
+/// The last run takes every reassigned variable for unknown, and so needs no successor.
+const MAX_RUNS: usize = 4;
 
 pub(super) fn prove_script(program: &Program, facts: Facts) -> Proof {
-    Prover::new(program, facts, Phase::Script).run(&program.main)
+    Prover::new(program, facts, Phase::Script).run_program()
 }
 
 pub(super) fn prove_library(program: &Program, facts: Facts) -> Proof<Vec<(Vec<u8>, Proof)>> {
     let mut prover = Prover::new(program, facts, Phase::Loading);
-    prover.run(&program.main)?;
+    prover.run_program()?;
     Ok(prover.registrations)
-}
-
-/// Whether a global offers no way to find `redis` or to change a table without naming it.
-pub(super) fn is_harmless_global(name: &[u8]) -> bool {
-    Value::of_global(name).is_some()
 }
 
 /// When the code at hand runs.
@@ -54,6 +56,11 @@ struct Prover<'a> {
     facts: Facts<'a>,
     /// One binding for each variable is enough, because no function is run inside itself.
     bindings: Vec<Value<'a>>,
+    /// Which variables this run has read.
+    is_read: Vec<bool>,
+    /// A variable has gained a value after this run read it.
+    is_outdated: bool,
+    choices: Choices<'a>,
     running: Vec<(FunctionId, Phase)>,
     phase: Phase,
     /// Each name, with its verdict.
@@ -64,16 +71,38 @@ struct Prover<'a> {
 
 impl<'a> Prover<'a> {
     fn new(program: &'a Program, facts: Facts<'a>, phase: Phase) -> Self {
+        let initial = |variable: &Variable| {
+            if variable.reassigned_as_upvalue { Value::Unknown } else { Value::Nil }
+        };
         Self {
             program,
             facts,
-            bindings: vec![Value::Unknown; program.variables.len()],
+            bindings: program.variables.iter().map(initial).collect(),
+            is_read: vec![false; program.variables.len()],
+            is_outdated: false,
+            choices: Choices::default(),
             running: Vec::new(),
             phase,
             registrations: Vec::new(),
             steps: 0,
             depth: 0,
         }
+    }
+
+    fn run_program(&mut self) -> Proof {
+        for run in 1..=MAX_RUNS {
+            if run == MAX_RUNS {
+                self.bindings.fill(Value::Unknown);
+            }
+            self.is_read.fill(false);
+            self.registrations.clear();
+            self.steps = 0;
+            self.run(&self.program.main)?;
+            if !mem::take(&mut self.is_outdated) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Counts a step, and a level of depth while it lasts.
@@ -103,7 +132,11 @@ impl<'a> Prover<'a> {
             Statement::Iterate(variables, values) => {
                 self.with_values(values, |prover, values| prover.iterate(variables, values))
             }
-            Statement::Store(target) => self.store(target),
+            Statement::Assign(targets, values) => {
+                targets.iter().try_for_each(|target| self.check_target(target))?;
+                self.with_values(values, |prover, values| prover.assign_all(targets, values))
+            }
+            Statement::Return(values) => self.consume_all(values),
             Statement::Evaluate(expression) => self.consume(expression).map(drop),
         })
     }
@@ -114,11 +147,29 @@ impl<'a> Prover<'a> {
             let (value, line) = values.skip(position).first(0);
             if self.program.variables[variable].reassigned {
                 self.release(value, line)?;
+                self.widen(variable, value);
             } else {
                 self.bindings[variable] = value;
             }
         }
         Ok(())
+    }
+
+    fn assign_all(&mut self, targets: &[Expression], values: Values<'a, '_>) -> Proof {
+        self.steps += targets.len();
+        for (position, target) in targets.iter().enumerate() {
+            if let Form::Local(variable) = target.form {
+                self.widen(variable, values.skip(position).first(0).0);
+            }
+        }
+        self.release_all(values)
+    }
+
+    /// Adds to the values that a reassigned variable may hold.
+    fn widen(&mut self, variable: VariableId, value: Value<'a>) {
+        let before = self.bindings[variable];
+        self.bindings[variable] = self.choices.either(before, value);
+        self.is_outdated |= self.is_read[variable] && self.bindings[variable] != before;
     }
 
     fn iterate(&mut self, variables: &[VariableId], values: Values<'a, '_>) -> Proof {
@@ -131,7 +182,7 @@ impl<'a> Prover<'a> {
         self.bind_all(variables, Values { list, open_ended: true })
     }
 
-    fn store(&mut self, target: &'a Expression) -> Proof {
+    fn check_target(&mut self, target: &'a Expression) -> Proof {
         match &target.form {
             Form::Local(_) => Ok(()),
             Form::Index(table, key) => match self.evaluate(table)? {
@@ -171,13 +222,8 @@ impl<'a> Prover<'a> {
         Ok(value)
     }
 
-    /// Consumes all of `operands`, and tells whether each was `wanted`.
-    fn consume_all(
-        &mut self,
-        operands: &'a [Expression],
-        wanted: fn(Value) -> bool,
-    ) -> Proof<bool> {
-        operands.iter().try_fold(true, |all, operand| Ok(wanted(self.consume(operand)?) && all))
+    fn consume_all(&mut self, expressions: &'a [Expression]) -> Proof {
+        expressions.iter().try_for_each(|expression| self.consume(expression).map(drop))
     }
 
     fn with_values<T>(
@@ -189,24 +235,30 @@ impl<'a> Prover<'a> {
         for expression in expressions {
             list.push((self.evaluate(expression)?, expression.line));
         }
-        let last = expressions.last().map(|last| &last.form);
-        let open_ended = matches!(last, Some(Form::Call(..) | Form::Varargs));
+        let open_ended = expressions.last().is_some_and(may_be_several);
         then(self, Values { list: &list, open_ended })
     }
 
     /// For a call, the value stands for each of its results.
     fn evaluate(&mut self, expression: &'a Expression) -> Proof<Value<'a>> {
         let line = expression.line;
-        let known_if = |known, value| if known { value } else { Value::Unknown };
         self.step(line, |prover| match &expression.form {
             Form::Literal(text) => Ok(Value::Literal(text)),
             Form::Constant => Ok(Value::Inert),
+            Form::Nil => Ok(Value::Nil),
             Form::Varargs => Ok(Value::Unknown),
             Form::Function(function) => Ok(Value::Function(*function)),
-            Form::Local(variable) => Ok(prover.bindings[*variable]),
+            Form::Local(variable) => {
+                prover.is_read[*variable] = true;
+                Ok(prover.bindings[*variable])
+            }
             Form::Global(name) => prover.global(name, line),
             Form::Index(table, key) => prover.index(table, key),
             Form::Call(callee, arguments) => prover.call(callee, arguments),
+            Form::Method(object, _, arguments) => {
+                prover.consume(object)?;
+                prover.consume_all(arguments).map(|()| Value::Unknown)
+            }
             Form::First(inner) => prover.evaluate(inner),
             Form::Table(fields) => {
                 for (key, value) in fields {
@@ -220,17 +272,15 @@ impl<'a> Prover<'a> {
                 other => prover.release(other, line).map(|()| Value::Inert),
             },
             // The result is the last operand, or else `nil` or `false`.
-            Form::And(operands) => operands.iter().try_fold(Value::Unknown, |_, operand| {
-                Ok(known_if(prover.consume(operand)? == Value::Key, Value::Key))
+            Form::And(operands) => operands.iter().try_fold(Value::Nil, |_, operand| {
+                let value = prover.consume(operand)?;
+                Ok(prover.choices.either(Value::Nil, value))
             }),
-            Form::Or(operands) => {
-                let all_keys = prover.consume_all(operands, |value| value == Value::Key)?;
-                Ok(known_if(all_keys, Value::Key))
-            }
-            Form::Operation(operands) => {
-                let is_inert = |value: Value| matches!(value, Value::Inert | Value::Literal(_));
-                Ok(known_if(prover.consume_all(operands, is_inert)?, Value::Inert))
-            }
+            Form::Or(operands) => operands.iter().try_fold(Value::Nil, |earlier, operand| {
+                let value = prover.consume(operand)?;
+                Ok(prover.choices.either(earlier, value))
+            }),
+            Form::Operation(operands) => prover.consume_all(operands).map(|()| Value::Inert),
         })
     }
 
@@ -252,6 +302,26 @@ impl<'a> Prover<'a> {
             (other, _) => self.release(other, table.line).map(|()| Value::Unknown)?,
         })
     }
+}
+
+/// Whether an expression that ends a list may give another number of values than one.
+fn may_be_several(expression: &Expression) -> bool {
+    let Form::Call(callee, _) = &expression.form else {
+        return matches!(expression.form, Form::Method(..) | Form::Varargs);
+    };
+    let gives_one = match &callee.form {
+        Form::Global(name) => matches!(*name, b"tonumber" | b"tostring"),
+        Form::Index(package, name) => matches!(
+            (&package.form, &name.form),
+            (Form::Global(b"cjson"), Form::Literal(b"encode"))
+                | (Form::Global(b"cmsgpack"), Form::Literal(b"pack"))
+                | (Form::Global(b"math"), Form::Literal(b"ceil" | b"floor" | b"max" | b"min"))
+                | (Form::Global(b"string"), Form::Literal(b"format" | b"sub"))
+                | (Form::Global(b"table"), Form::Literal(b"concat"))
+        ),
+        _ => false,
+    };
+    !gives_one
 }
 
 /// A name from the source, fit for a one-line reason.
