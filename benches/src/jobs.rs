@@ -13,15 +13,15 @@ use crate::{report, rounds};
 
 const SCRIPT: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/interop/applications/bullmq/bench.js");
-const JOBS_PER_ROUND: u32 = 2000;
+pub(crate) const JOBS_PER_ROUND: u32 = 2000;
 /// Enough for Node.js to compile the hot code, and for the list of completed jobs to fill up.
-const WARM_UP_ROUNDS: usize = 2;
+pub(crate) const WARM_UP_ROUNDS: usize = 2;
 /// The least share of Redis's jobs per second, at [`GOAL_SHARDS`].
 const GOAL: f64 = 0.95;
 const GOAL_SHARDS: usize = 2;
 
 /// What one job took.
-struct Cost {
+pub(crate) struct Cost {
     wall: Duration,
     server_cpu: Duration,
 }
@@ -53,13 +53,13 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
     Ok(())
 }
 
-struct BullMq {
+pub(crate) struct BullMq {
     process: Child,
     output: BufReader<ChildStdout>,
 }
 
 impl BullMq {
-    fn start() -> Result<Self> {
+    pub(crate) fn start() -> Result<Self> {
         let mut node = Command::new("node");
         node.arg(SCRIPT).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = node.spawn().context("cannot run node")?;
@@ -67,7 +67,8 @@ impl BullMq {
         Ok(BullMq { process, output })
     }
 
-    fn run(&mut self, server: &Server) -> Result<Cost> {
+    /// Runs one round of jobs.
+    pub(crate) fn run(&mut self, server: &Server) -> Result<Cost> {
         let input = self.process.stdin.as_mut().expect("it is piped");
         let mut answer = String::new();
         let before = server.cpu_time()?;

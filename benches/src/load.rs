@@ -22,17 +22,17 @@ const READ_BUFFER: usize = 64 * 1024;
 
 /// Data to store before measuring: an operation, and how many times to run it.
 #[derive(Clone, Copy)]
-pub(crate) struct Fill(pub(crate) Operation, pub(crate) u64);
+pub struct Fill(pub Operation, pub u64);
 
 impl Fill {
     /// Uses one connection, so that the order is fixed and client buffers add little memory.
-    pub(crate) fn run(self, address: SocketAddr) -> Result<()> {
+    pub fn run(self, address: SocketAddr) -> Result<()> {
         const PIPELINE: usize = 500;
         Load::connect(address, Template::new(self.0, ""), 1, PIPELINE)?.run(self.1, 0)
     }
 }
 
-pub(crate) struct Load {
+pub struct Load {
     poll: Poll,
     events: Events,
     connections: Vec<Connection>,
@@ -58,7 +58,7 @@ struct Connection {
 }
 
 impl Load {
-    pub(crate) fn connect(
+    pub fn connect(
         address: SocketAddr,
         template: Template,
         connections: usize,
@@ -89,19 +89,26 @@ impl Load {
         })
     }
 
+    /// Whether a null string is a fair reply. At first it is not.
+    pub fn allow_misses(&mut self, allowed: bool) {
+        for connection in &mut self.connections {
+            connection.awaited.allows_misses = allowed;
+        }
+    }
+
     /// How many operations the connections have in flight at most.
-    pub(crate) fn window(&self) -> u64 {
+    pub fn window(&self) -> u64 {
         let bytes: usize = self.connections.iter().map(|connection| connection.batch.len()).sum();
         (bytes / self.source.template.bytes.len()) as u64
     }
 
     /// Sends exactly `operations`, with random numbers from `seed`, and awaits every reply.
-    pub(crate) fn run(&mut self, operations: u64, seed: u64) -> Result<()> {
+    pub fn run(&mut self, operations: u64, seed: u64) -> Result<()> {
         self.run_while(operations, seed, || true)
     }
 
     /// As [`run`](Self::run), but sends for `length`. Returns the number of operations.
-    pub(crate) fn run_for(&mut self, length: Duration, seed: u64) -> Result<u64> {
+    pub fn run_for(&mut self, length: Duration, seed: u64) -> Result<u64> {
         let (first, started) = (self.source.unsent.end, Instant::now());
         self.run_while(u64::MAX - first, seed, || started.elapsed() < length)?;
         Ok(self.source.unsent.end - first)
@@ -145,7 +152,7 @@ impl Load {
     /// Sends an operation every `interval`, each on the connection that has been free the longest,
     /// and returns their latencies. These count from when the operation was due, so a stall shows
     /// in all that it held up, even those that had to wait for a connection.
-    pub(crate) fn run_paced(
+    pub fn run_paced(
         &mut self,
         operations: u32,
         interval: Duration,
@@ -196,7 +203,7 @@ impl Load {
 
 impl Connection {
     fn is_busy(&self) -> bool {
-        self.awaited.0 > 0
+        self.awaited.values > 0
     }
 
     fn send_batch(&mut self, source: &mut Source) -> Result<()> {
@@ -205,7 +212,7 @@ impl Connection {
         for (copy, sequence) in self.batch.chunks_exact_mut(template.bytes.len()).zip(unsent) {
             template.fill(copy, sequence, rng);
             self.unwritten.end += copy.len();
-            self.awaited.0 += template.commands;
+            self.awaited.values += template.commands;
         }
         self.write()
     }

@@ -1,35 +1,32 @@
 //! Compares Slotwise with Redis and Valkey by CPU time per operation and by memory per item.
 //!
-//! `workloads` and `shapes` say what is sent, as [`template::Template`]s. `load` sends it, `rounds`
-//! has the servers take turns, and each mode has a module that prints its Markdown table.
+//! The library has the workloads and the load generator. Here `rounds` has the servers take turns,
+//! and each mode has a module that prints its Markdown table.
 //! `benches/README.md` gives the method and the reasons.
 
 mod calls;
 mod coordination;
 mod growth;
+mod hits;
 mod jobs;
 mod latency;
-mod load;
 mod memory;
 mod options;
-mod os;
 mod pauses;
 mod plot;
 mod replica;
 mod report;
 mod restart;
 mod rounds;
+mod scaling;
 mod server;
-mod shapes;
 mod snapshot;
 mod speed;
 mod stats;
-mod template;
 mod throughput;
-mod wire;
-mod workloads;
 
 use anyhow::Result;
+use slotwise_bench::{load, os, shapes, template, wire, workloads};
 
 use crate::options::{Mode, Options};
 use crate::server::Lineup;
@@ -42,6 +39,10 @@ fn main() -> Result<()> {
             return Ok(());
         }
         Mode::Drive => return speed::drive(&options),
+        Mode::Scaling => {
+            println!("- Hardware: {}", os::hardware()?);
+            return scaling::compare(&options);
+        }
         Mode::Speed => &[speed::compare],
         Mode::Throughput => &[throughput::compare],
         Mode::Latency => &[latency::compare],
@@ -54,6 +55,7 @@ fn main() -> Result<()> {
         Mode::Load => &[restart::compare],
         Mode::Replica => &[replica::compare],
         Mode::Coordination => &[coordination::count],
+        Mode::Hits => &[hits::compare],
         Mode::All => &[
             speed::compare,
             calls::compare,

@@ -8,7 +8,9 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use lexopt::prelude::*;
 
+use crate::coordination::BULLMQ;
 use crate::growth::STRUCTURES;
+use crate::hits::POLICIES;
 use crate::pauses::EVENTS;
 use crate::shapes::SHAPES;
 use crate::workloads::WORKLOADS;
@@ -28,6 +30,8 @@ pub(crate) enum Mode {
     Load,
     Replica,
     Coordination,
+    Scaling,
+    Hits,
     Drive,
     Help,
 }
@@ -35,7 +39,7 @@ pub(crate) enum Mode {
 #[derive(Debug)]
 pub(crate) struct Options {
     pub(crate) mode: Mode,
-    /// The workloads, shapes, events or structures asked for; none means the usual ones.
+    /// The workloads, shapes, events, structures or policies asked for; none means the usual ones.
     pub(crate) names: Vec<String>,
     pub(crate) shards: Vec<usize>,
     shards_are_chosen: bool,
@@ -44,6 +48,8 @@ pub(crate) struct Options {
     pub(crate) keys: Option<u64>,
     pub(crate) plot: Option<PathBuf>,
     pub(crate) server: Option<PathBuf>,
+    pub(crate) baseline: Option<PathBuf>,
+    pub(crate) with_peers: bool,
     pub(crate) server_args: Vec<OsString>,
     pub(crate) port: u16,
     pub(crate) duration: Duration,
@@ -55,7 +61,7 @@ pub(crate) fn usage() -> String {
         "\
 Usage: slotwise-bench [MODE [NAME...]] [OPTIONS] [-- ARGUMENTS FOR SLOTWISE]
 
-Modes (without one: all but throughput, latency, jobs, coordination and drive):
+Modes (without one: all but throughput, latency, jobs, coordination, scaling, hits and drive):
   speed [WORKLOAD...]  CPU time per operation, against the peers
   throughput [WORKLOAD...]
                        operations per second on all cores, against the peers' io-threads
@@ -69,17 +75,23 @@ Modes (without one: all but throughput, latency, jobs, coordination and drive):
   load                 the time to start from a snapshot
   replica              lag and CPU time as a replica of Redis, under writes
   coordination [WORKLOAD...]
-                       locks, messages and wake-ups per operation
+                       locks, messages and wake-ups per operation, or per job of `{BULLMQ}`
+  scaling [WORKLOAD...]
+                       operations per second of several threads over one's, without sockets
+  hits [POLICY...]     the hit rate of a cache under maxmemory, against Redis
   drive WORKLOAD       only send load, to a server already running on 127.0.0.1
 
 Options:
   --shards N,...       shard counts [1,2]; calls, memory, pauses and growth use the first
-                       [jobs: 2; throughput: half the cores; coordination: 2,8,64]
+                       [jobs, scaling: 2; throughput: half the cores; coordination: 2,8,64; hits: 8]
   --rounds N           rounds for each server [15]
   --round-ms N         length of the slowest server's round [150]
   --keys N             keys for snapshot, load, pauses and growth [4, 10, 20 and 10 million]
+                       hits: the keys that the cache holds [50000]
   --plot PATH          speed: also draw the ratios, as SVG
   --server PATH        the Slotwise binary [`slotwise` beside this program]
+  --baseline PATH      speed: also compare with this other Slotwise binary
+  --no-peers           speed: leave out Redis and Valkey
   --port N             drive: the server's port (required, since its data is overwritten)
   --seconds N          drive and replica: for how long [10]
   --no-preload         drive: the data is there from an earlier run
@@ -90,20 +102,24 @@ Workloads: {}
 Shapes:    {}
 Events:    {}
 Types:     {}
+Policies:  {}
 ",
         Mode::Speed.names().join(" "),
         Mode::Memory.names().join(" "),
         Mode::Pauses.names().join(" "),
         Mode::Growth.names().join(" "),
+        Mode::Hits.names().join(" "),
     )
 }
 
 impl Mode {
     fn names(self) -> Vec<&'static str> {
         match self {
-            Mode::Speed | Mode::Coordination | Mode::Drive => {
+            Mode::Speed | Mode::Scaling | Mode::Drive => {
                 WORKLOADS.iter().map(|workload| workload.name).collect()
             }
+            Mode::Coordination => [Mode::Speed.names(), vec![BULLMQ]].concat(),
+            Mode::Hits => POLICIES.into(),
             Mode::Throughput => {
                 let spread = WORKLOADS.iter().filter(|workload| workload.is_usual_at(2));
                 spread.map(|workload| workload.name).collect()
@@ -134,6 +150,8 @@ impl Options {
             keys: None,
             plot: None,
             server: None,
+            baseline: None,
+            with_peers: true,
             server_args,
             port: 0,
             duration: Duration::from_secs(10),
@@ -159,6 +177,8 @@ impl Options {
                 }
                 Long("plot") => options.plot = Some(parser.value()?.into()),
                 Long("server") => options.server = Some(parser.value()?.into()),
+                Long("baseline") => options.baseline = Some(parser.value()?.into()),
+                Long("no-peers") => options.with_peers = false,
                 Long("port") => options.port = parser.value()?.parse()?,
                 Long("seconds") => options.duration = Duration::from_secs(parser.value()?.parse()?),
                 Long("no-preload") => options.preload = false,
@@ -172,6 +192,14 @@ impl Options {
         }
         let draws = matches!(options.mode, Mode::All | Mode::Speed | Mode::Help);
         ensure!(draws || options.plot.is_none(), "only speed takes --plot");
+        ensure!(draws || options.baseline.is_none(), "only speed takes --baseline");
+        if !options.with_peers {
+            ensure!(
+                matches!(options.mode, Mode::Speed | Mode::Help),
+                "only speed takes --no-peers"
+            );
+            ensure!(options.plot.is_none(), "--plot needs the peers");
+        }
         if options.mode == Mode::Drive {
             ensure!(options.names.len() == 1, "drive takes one workload");
             ensure!(options.port != 0, "drive needs --port");
@@ -193,6 +221,8 @@ impl Options {
             (Mode::All, "load") => self.mode = Mode::Load,
             (Mode::All, "replica") => self.mode = Mode::Replica,
             (Mode::All, "coordination") => self.mode = Mode::Coordination,
+            (Mode::All, "scaling") => self.mode = Mode::Scaling,
+            (Mode::All, "hits") => self.mode = Mode::Hits,
             (Mode::All, "drive") => self.mode = Mode::Drive,
             (mode, name) if mode.names().contains(&name) => self.names.push(word),
             _ => bail!("unexpected '{word}': --help lists the modes and their names"),
@@ -238,8 +268,18 @@ mod tests {
 
     #[test]
     fn mistakes_are_refused() {
-        let lines =
-            ["get", "memory get", "--rounds 0", "--shards 1,", "drive get", "drive --port 1"];
+        let lines = [
+            "get",
+            "memory get",
+            "--rounds 0",
+            "--shards 1,",
+            "drive get",
+            "drive --port 1",
+            "memory --baseline old",
+            "--no-peers",
+            "speed --no-peers --plot a.svg",
+            "speed bullmq",
+        ];
         for line in lines {
             assert!(parse(line).is_err(), "{line}");
         }

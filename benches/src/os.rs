@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-pub(crate) use platform::{allowed_cores, cpu_time, pin};
+pub use platform::{allowed_cores, cpu_time, pin};
 
 #[cfg(target_os = "linux")]
 mod platform {
@@ -17,20 +17,20 @@ mod platform {
     use nix::time::clock_getcpuclockid;
     use nix::unistd::Pid;
 
-    pub(crate) fn allowed_cores() -> Result<Vec<usize>> {
+    pub fn allowed_cores() -> Result<Vec<usize>> {
         let set = sched_getaffinity(Pid::this())?;
         Ok((0..CpuSet::count()).filter(|&core| set.is_set(core) == Ok(true)).collect())
     }
 
     /// Confines the main thread, and the processes that it starts from now on, to `cores`.
-    pub(crate) fn pin(cores: &[usize]) -> Result<()> {
+    pub fn pin(cores: &[usize]) -> Result<()> {
         let mut set = CpuSet::new();
         cores.iter().try_for_each(|&core| set.set(core))?;
         Ok(sched_setaffinity(Pid::this(), &set)?)
     }
 
     /// User and system time of all the process's threads.
-    pub(crate) fn cpu_time(pid: u32) -> Result<Duration> {
+    pub fn cpu_time(pid: u32) -> Result<Duration> {
         Ok(clock_getcpuclockid(Pid::from_raw(pid.try_into()?))?.now()?.into())
     }
 }
@@ -41,25 +41,25 @@ mod platform {
 
     const UNSUPPORTED: &str = "measuring needs Linux";
 
-    pub(crate) fn allowed_cores() -> Result<Vec<usize>> {
+    pub fn allowed_cores() -> Result<Vec<usize>> {
         bail!(UNSUPPORTED)
     }
 
-    pub(crate) fn pin(_cores: &[usize]) -> Result<()> {
+    pub fn pin(_cores: &[usize]) -> Result<()> {
         bail!(UNSUPPORTED)
     }
 
-    pub(crate) fn cpu_time(_pid: u32) -> Result<std::time::Duration> {
+    pub fn cpu_time(_pid: u32) -> Result<std::time::Duration> {
         bail!(UNSUPPORTED)
     }
 }
 
 /// The CPU time of one thread of another process. It lags while the thread is on a core.
-pub(crate) struct ThreadClock(File);
+pub struct ThreadClock(File);
 
 impl ThreadClock {
     /// The clocks of the threads for whose ID and name `wanted` holds.
-    pub(crate) fn all_of(pid: u32, wanted: impl Fn(u32, &str) -> bool) -> Result<Vec<Self>> {
+    pub fn all_of(pid: u32, wanted: impl Fn(u32, &str) -> bool) -> Result<Vec<Self>> {
         let mut clocks = Vec::new();
         for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
             let thread = thread?;
@@ -71,7 +71,7 @@ impl ThreadClock {
         Ok(clocks)
     }
 
-    pub(crate) fn read(&self) -> Result<Duration> {
+    pub fn read(&self) -> Result<Duration> {
         let mut line = [0; 80];
         let len = self.0.read_at(&mut line, 0)?;
         let (nanos, _) = str::from_utf8(&line[..len])?.split_once(' ').context("bad schedstat")?;
@@ -79,19 +79,26 @@ impl ThreadClock {
     }
 }
 
+/// The allowed cores, with one hardware thread of every physical core before any second thread.
+pub fn cores_apart() -> Result<Vec<usize>> {
+    let mut cores = allowed_cores()?;
+    cores.sort_by_cached_key(|&core| first_sibling(core).is_some_and(|first| first != core));
+    Ok(cores)
+}
+
 /// The lowest number among the hardware threads of `core`'s physical core, if the system tells.
-pub(crate) fn first_sibling(core: usize) -> Option<usize> {
+pub fn first_sibling(core: usize) -> Option<usize> {
     let path = format!("/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list");
     fs::read_to_string(path).ok()?.split([',', '-', '\n']).next()?.parse().ok()
 }
 
-pub(crate) fn resident_bytes(pid: u32) -> Result<u64> {
+pub fn resident_bytes(pid: u32) -> Result<u64> {
     // This file is counted from the page tables; the figure in `status` is a batched estimate.
     kilobytes(&fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?, "Rss").map(|kb| kb * 1024)
 }
 
 /// The memory of a process and its children, with each shared page counted once.
-pub(crate) fn family_bytes(pid: u32) -> Result<u64> {
+pub fn family_bytes(pid: u32) -> Result<u64> {
     let share =
         |pid: &str| kilobytes(&fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?, "Pss");
     let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;
@@ -101,7 +108,7 @@ pub(crate) fn family_bytes(pid: u32) -> Result<u64> {
     Ok((own + others) * 1024)
 }
 
-pub(crate) fn hardware() -> Result<String> {
+pub fn hardware() -> Result<String> {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
     let model = field(&cpuinfo, "model name").unwrap_or(std::env::consts::ARCH);
     let cores = allowed_cores()?.len();
@@ -110,7 +117,7 @@ pub(crate) fn hardware() -> Result<String> {
     Ok(format!("{model}, {cores} cores, {memory} GiB, Linux {}", kernel.trim()))
 }
 
-pub(crate) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
     fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
 }

@@ -25,10 +25,14 @@ pub(crate) fn compared(
     goal: Option<f64>,
 ) -> Vec<String> {
     let mut cells = vec![name.to_owned()];
-    cells.extend(rounds.iter().map(|figures| format!("{:.0}", Quartiles::of(figures).median)));
+    cells.extend(rounds.iter().map(|figures| median(figures)));
     cells.push(ratio.to_string());
     cells.push(goal.map(|goal| verdict(goal, ratio.median >= goal)).unwrap_or_default());
     cells
+}
+
+pub(crate) fn median(rounds: &[f64]) -> String {
+    format!("{:.0}", Quartiles::of(rounds).median)
 }
 
 pub(crate) fn verdict(goal: f64, met: bool) -> String {

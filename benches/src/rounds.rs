@@ -31,15 +31,23 @@ pub(crate) fn measure<const N: usize>(
     mut contestants: [Contestant; N],
     options: &Options,
 ) -> Result<[Vec<f64>; N]> {
+    measure_all(&mut contestants, options).map(into_array)
+}
+
+/// As [`measure`], for any number of contestants.
+pub(crate) fn measure_all(
+    contestants: &mut [Contestant],
+    options: &Options,
+) -> Result<Vec<Vec<f64>>> {
     let window = contestants[0].load.window();
     let seed = fastrand::u64(..);
     let mut slowest = Duration::ZERO;
-    for contestant in &mut contestants {
+    for contestant in &mut *contestants {
         slowest = slowest.max(contestant.run(WARM_UP_BATCHES * window, seed)?);
     }
     let operations = window * batches_per_round(slowest, options.round_length);
 
-    alternate(options.rounds, |index, seed| {
+    alternate_among(contestants.len(), options.rounds, |index, seed| {
         let contestant = &mut contestants[index];
         let before = contestant.server.cpu_time()?;
         contestant.run(operations, seed)?;
@@ -51,17 +59,29 @@ pub(crate) fn measure<const N: usize>(
 /// Calls `turn` with each contestant's index and the round's seed, and returns each one's results.
 pub(crate) fn alternate<T, const N: usize>(
     rounds: usize,
-    mut turn: impl FnMut(usize, u64) -> Result<T>,
+    turn: impl FnMut(usize, u64) -> Result<T>,
 ) -> Result<[Vec<T>; N]> {
-    let mut results = [const { Vec::new() }; N];
+    alternate_among(N, rounds, turn).map(into_array)
+}
+
+fn alternate_among<T>(
+    contestants: usize,
+    rounds: usize,
+    mut turn: impl FnMut(usize, u64) -> Result<T>,
+) -> Result<Vec<Vec<T>>> {
+    let mut results: Vec<_> = (0..contestants).map(|_| Vec::new()).collect();
     for round in 0..rounds {
         // Fresh for every round: a repeated sequence would turn ZADD into a no-op.
         let seed = fastrand::u64(..);
-        for index in turns(round, N) {
+        for index in turns(round, contestants) {
             results[index].push(turn(index, seed)?);
         }
     }
     Ok(results)
+}
+
+fn into_array<T, const N: usize>(results: Vec<T>) -> [T; N] {
+    results.try_into().ok().expect("each contestant has its results")
 }
 
 /// One figure from each of the results of [`alternate`].

@@ -20,9 +20,11 @@ const LOG: &str = "log";
 /// Lets periodic work, such as the rest of a rehash, release what it will.
 const TIME_TO_SETTLE: Duration = Duration::from_millis(500);
 
-/// The three programs, and the cores to share out between them and the load.
+/// The programs, and the cores to share out between them and the load.
 pub(crate) struct Lineup {
     programs: [Program; 3],
+    /// Another build of Slotwise, such as an earlier release.
+    baseline: Option<Program>,
     slotwise_args: Vec<OsString>,
     cores: Vec<usize>,
     /// How many cores can be busy at once, which a CPU quota may make fewer than there are.
@@ -44,6 +46,7 @@ impl Lineup {
             Some(path) => path::absolute(path)?,
             None => env::current_exe()?.with_file_name("slotwise"),
         };
+        let baseline = options.baseline.as_ref().map(path::absolute).transpose()?;
         let mut cores = os::allowed_cores()?;
         cores.sort_by_cached_key(|&core| os::first_sibling(core).unwrap_or(core));
         Ok(Lineup {
@@ -52,6 +55,7 @@ impl Lineup {
                 peer("Redis", "REDIS_SERVER")?,
                 peer("Valkey", "VALKEY_SERVER")?,
             ],
+            baseline: baseline.map(|path| Program { name: "Baseline", path }),
             slotwise_args: options.server_args.clone(),
             cores,
             parallelism: available_parallelism()?.get(),
@@ -64,7 +68,7 @@ impl Lineup {
             let output = output.with_context(|| format!("cannot run {}", path.display()))?;
             Ok(format!("{name}: {}", String::from_utf8_lossy(&output.stdout).trim()))
         };
-        self.programs.iter().map(version).collect()
+        self.programs.iter().chain(&self.baseline).map(version).collect()
     }
 
     /// Starts Slotwise, Redis and Valkey, in that order, and moves this thread to the load's cores.
@@ -107,8 +111,7 @@ impl Lineup {
             redis.start(&[])?
         };
         os::pin(&load_cores)?;
-        let settings: Vec<OsString> = settings.iter().map(OsString::from).collect();
-        Ok((redis.start(&settings)?, replica))
+        Ok((redis.start(&owned(settings))?, replica))
     }
 
     /// As [`start`](Self::start), but the servers and this thread all share one core.
@@ -119,10 +122,28 @@ impl Lineup {
 
     /// As [`start`](Self::start), without the peers.
     pub(crate) fn start_slotwise(&self, shards: usize, settings: &[&str]) -> Result<Server> {
-        let settings: Vec<_> = settings.iter().map(OsString::from).collect();
+        self.start_one(&self.programs[0], shards, &self.slotwise_args(shards, &owned(settings)))
+    }
+
+    /// As [`start_slotwise`](Self::start_slotwise), with the baseline's binary, if there is one.
+    pub(crate) fn start_baseline(
+        &self,
+        shards: usize,
+        settings: &[&str],
+    ) -> Result<Option<Server>> {
+        let args = self.slotwise_args(shards, &owned(settings));
+        self.baseline.as_ref().map(|baseline| self.start_one(baseline, shards, &args)).transpose()
+    }
+
+    /// Starts Redis alone, on the cores that Slotwise would get for `shards`.
+    pub(crate) fn start_redis(&self, shards: usize, settings: &[&str]) -> Result<Server> {
+        self.start_one(&self.programs[1], shards, &owned(settings))
+    }
+
+    fn start_one(&self, program: &Program, shards: usize, args: &[OsString]) -> Result<Server> {
         let (server_cores, load_cores) = share_out(&self.cores, shards);
         os::pin(&server_cores)?;
-        let server = self.programs[0].start(&self.slotwise_args(shards, &settings))?;
+        let server = program.start(args)?;
         os::pin(&load_cores)?;
         Ok(server)
     }
@@ -148,6 +169,10 @@ impl Lineup {
         server.wait_until_ready()?;
         Ok(started.elapsed())
     }
+}
+
+fn owned(args: &[&str]) -> Vec<OsString> {
+    args.iter().map(OsString::from).collect()
 }
 
 /// The servers' cores and the load's, from a list in which a physical core's threads are adjacent.
@@ -209,6 +234,11 @@ impl Server {
     pub(crate) fn info(&self, field: &str) -> Result<String> {
         let text = wire::call(self.address, &["INFO", "replication", "stats"])?;
         Ok(os::field(&text, field).with_context(|| format!("INFO has no {field}"))?.to_owned())
+    }
+
+    pub(crate) fn used_memory(&self) -> Result<u64> {
+        let text = wire::call(self.address, &["INFO", "memory"])?;
+        Ok(os::field(&text, "used_memory").context("INFO has no used_memory")?.parse()?)
     }
 
     pub(crate) fn cpu_time(&self) -> Result<Duration> {

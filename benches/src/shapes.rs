@@ -4,16 +4,16 @@ use crate::load::Fill;
 use crate::template::{Number, Operation};
 use crate::workloads::{CLOCK, LEADERBOARD, STRINGS};
 
-pub(crate) const ITEMS: u64 = 1_000_000;
+pub const ITEMS: u64 = 1_000_000;
 
-pub(crate) struct Shape {
-    pub(crate) name: &'static str,
-    pub(crate) description: &'static str,
+pub struct Shape {
+    pub name: &'static str,
+    pub description: &'static str,
     /// Stored first, and not counted.
-    pub(crate) setup: &'static [Fill],
-    pub(crate) items: Fill,
+    pub setup: &'static [Fill],
+    pub items: Fill,
     /// The largest share of the leaner peer's memory that Slotwise should need.
-    pub(crate) goal: f64,
+    pub goal: f64,
 }
 
 const fn items(commands: &'static [&'static str], numbers: &'static [Number]) -> Fill {
@@ -23,7 +23,7 @@ const fn items(commands: &'static [&'static str], numbers: &'static [Number]) ->
 const GROUPS: u64 = ITEMS / 10;
 const ENTRIES: Fill = items(&["XADD events * kind click user u{0}"], &[Number::random(6, ITEMS)]);
 
-pub(crate) const SHAPES: &[Shape] = &[
+pub const SHAPES: &[Shape] = &[
     Shape {
         name: "strings",
         description: "12-byte key, 16-byte value",

@@ -17,18 +17,11 @@ use crate::workloads::{WORKLOADS, Workload};
 pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
     let mut bars = Vec::new();
     for &shards in &options.shards {
-        let caption = format!(
-            "Server CPU per operation in ns, {}, medians of {} rounds. \
-             The ratio is the faster peer's over Slotwise's.",
-            report::shards(shards),
-            options.rounds,
-        );
-        let columns = ["Workload", "Slotwise", "Redis", "Valkey", "Ratio (quartiles)", "Goal"];
-        report::table(&caption, &columns);
+        begin_table(shards, options);
         for workload in WORKLOADS {
             let usual = options.names.is_empty() && workload.is_usual_at(shards);
             if usual || options.asks_for(workload.name) {
-                bars.push(compare_one(workload, shards, lineup, options).context(workload.name)?);
+                bars.extend(compare_one(workload, shards, lineup, options).context(workload.name)?);
             }
         }
     }
@@ -39,20 +32,53 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
     Ok(())
 }
 
+fn begin_table(shards: usize, options: &Options) {
+    let mut caption = format!(
+        "Server CPU per operation in ns, {}, medians of {} rounds.",
+        report::shards(shards),
+        options.rounds,
+    );
+    let mut columns = vec!["Workload", "Slotwise"];
+    if options.with_peers {
+        caption += " The ratio is the faster peer's over Slotwise's.";
+        columns.extend(["Redis", "Valkey", "Ratio (quartiles)", "Goal"]);
+    }
+    if options.baseline.is_some() {
+        caption += " The gain is the baseline's over Slotwise's.";
+        columns.extend(["Baseline", "Gain (quartiles)"]);
+    }
+    report::table(&caption, &columns);
+}
+
+/// Prints the workload's row, and returns its bar if the peers took part.
 fn compare_one(
     workload: &Workload,
     shards: usize,
     lineup: &Lineup,
     options: &Options,
-) -> Result<Bar> {
-    let servers = lineup.start_with(shards, workload.settings)?;
-    let [ours, redis, valkey] = servers.each_ref().map(|server| enter(workload, server));
-    let costs = rounds::measure([ours?, redis?, valkey?], options)?;
-    let [ours, redis, valkey] = &costs;
-    let ratio = Quartiles::against_faster([redis, valkey], ours);
-    let goal = workload.goal(shards);
-    report::comparison(workload.name, &costs, ratio, goal);
-    Ok(Bar { workload: workload.name, shards, ratio, goal })
+) -> Result<Option<Bar>> {
+    let mut servers = if options.with_peers {
+        lineup.start_with(shards, workload.settings)?.into()
+    } else {
+        vec![lineup.start_slotwise(shards, workload.settings)?]
+    };
+    servers.extend(lineup.start_baseline(shards, workload.settings)?);
+    let contestants = servers.iter().map(|server| enter(workload, server));
+    let costs = rounds::measure_all(&mut contestants.collect::<Result<Vec<_>>>()?, options)?;
+
+    let ours = &costs[0];
+    let (mut row, mut bar) = (vec![workload.name.to_owned(), report::median(ours)], None);
+    if let Some(with_peers @ [_, redis, valkey]) = costs.first_chunk() {
+        let (ratio, goal) =
+            (Quartiles::against_faster([redis, valkey], ours), workload.goal(shards));
+        row = report::compared(workload.name, with_peers, ratio, goal);
+        bar = Some(Bar { workload: workload.name, shards, ratio, goal });
+    }
+    if let Some(baseline) = costs.last().filter(|_| options.baseline.is_some()) {
+        row.extend([report::median(baseline), Quartiles::of_ratios(baseline, ours).to_string()]);
+    }
+    report::row(&row);
+    Ok(bar)
 }
 
 fn enter<'a>(workload: &Workload, server: &'a Server) -> Result<Contestant<'a>> {

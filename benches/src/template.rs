@@ -7,15 +7,15 @@ use crate::wire;
 
 /// One or more commands that count as one operation.
 #[derive(Clone, Copy)]
-pub(crate) struct Operation {
+pub struct Operation {
     /// Words between spaces. `{0}` stands for `numbers[0]`, and so on.
-    pub(crate) commands: &'static [&'static str],
-    pub(crate) numbers: &'static [Number],
+    pub commands: &'static [&'static str],
+    pub numbers: &'static [Number],
 }
 
 /// A number in `first..first + count`, padded with zeros to `width` digits.
 #[derive(Clone, Copy)]
-pub(crate) struct Number {
+pub struct Number {
     width: usize,
     first: u64,
     count: u64,
@@ -24,19 +24,19 @@ pub(crate) struct Number {
 }
 
 impl Number {
-    pub(crate) const fn random(width: usize, count: u64) -> Self {
+    pub const fn random(width: usize, count: u64) -> Self {
         Number { width, first: 0, count, period: None }
     }
 
-    pub(crate) const fn cycle(width: usize, count: u64) -> Self {
+    pub const fn cycle(width: usize, count: u64) -> Self {
         Self::random(width, count).every(1)
     }
 
-    pub(crate) const fn every(self, period: u64) -> Self {
+    pub const fn every(self, period: u64) -> Self {
         Number { period: Some(period), ..self }
     }
 
-    pub(crate) const fn starting_at(self, first: u64) -> Self {
+    pub const fn starting_at(self, first: u64) -> Self {
         Number { first, ..self }
     }
 
@@ -48,16 +48,16 @@ impl Number {
     }
 }
 
-pub(crate) struct Template {
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) commands: usize,
+pub struct Template {
+    pub bytes: Vec<u8>,
+    pub commands: usize,
     /// Each number, and the offsets in `bytes` at which it appears.
     numbers: Vec<(Number, Vec<usize>)>,
 }
 
 impl Template {
     /// The word `{script}` becomes `script`, which may hold spaces.
-    pub(crate) fn new(operation: Operation, script: &str) -> Self {
+    pub fn new(operation: Operation, script: &str) -> Self {
         // While the commands are encoded, a run of one control character holds each number's place.
         let blank = |index: usize| {
             let marker = char::from(0x10 + index as u8);
@@ -79,7 +79,7 @@ impl Template {
     }
 
     /// Turns `copy`, a copy of `self.bytes`, into operation number `sequence`.
-    pub(crate) fn fill(&self, copy: &mut [u8], sequence: u64, rng: &mut Rng) {
+    pub fn fill(&self, copy: &mut [u8], sequence: u64, rng: &mut Rng) {
         for (number, offsets) in &self.numbers {
             let value = number.draw(sequence, rng);
             for &offset in offsets {

@@ -8,15 +8,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 /// A server that says nothing for this long voids the run.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(crate) fn encode(args: &[impl AsRef<str>]) -> String {
+pub fn encode(args: &[impl AsRef<str>]) -> String {
     let bulks = args.iter().map(AsRef::as_ref).map(|arg| format!("${}\r\n{arg}\r\n", arg.len()));
     format!("*{}\r\n{}", args.len(), bulks.collect::<String>())
 }
 
 /// Sends one command whose reply is a status, an integer or a string, and returns that.
-pub(crate) fn call(address: SocketAddr, args: &[&str]) -> Result<String> {
+pub fn call(address: SocketAddr, args: &[&str]) -> Result<String> {
     let mut socket = TcpStream::connect(address)?;
     socket.set_read_timeout(Some(PATIENCE))?;
     socket.write_all(encode(args).as_bytes())?;
@@ -35,31 +35,36 @@ pub(crate) fn call(address: SocketAddr, args: &[&str]) -> Result<String> {
 /// Counts down the values that a connection still awaits. An array stands for its elements, so
 /// nesting needs no stack.
 #[derive(Default)]
-pub(crate) struct Awaited(pub(crate) usize);
+pub struct Awaited {
+    pub values: usize,
+    /// Whether a null string is a fair reply, as it is to a GET while keys are evicted.
+    pub allows_misses: bool,
+}
 
 impl Awaited {
     /// Passes over the complete values at the start of `input`, and returns their length in bytes.
     ///
-    /// An error at any depth fails. So does a null: no workload expects one, and a miss is cheaper
+    /// An error at any depth fails. So does a null, unless misses are allowed: a miss is cheaper
     /// than the hit that was meant to be measured.
-    pub(crate) fn consume(&mut self, input: &[u8]) -> Result<usize> {
+    pub fn consume(&mut self, input: &[u8]) -> Result<usize> {
         let mut rest = input;
         while let Some(newline) = rest.iter().position(|&byte| byte == b'\n') {
             let (line, after) = rest.split_at(newline + 1);
-            ensure!(self.0 > 0, "a reply to no request: {}", line.escape_ascii());
+            ensure!(self.values > 0, "a reply to no request: {}", line.escape_ascii());
             rest = match line {
                 [b'+' | b':', ..] => after,
+                b"$-1\r\n" if self.allows_misses => after,
                 [b'$', digits @ .., b'\r', b'\n'] => match after.get(length(digits)? + 2..) {
                     Some(after_bulk) => after_bulk,
                     None => break,
                 },
                 [b'*', digits @ .., b'\r', b'\n'] => {
-                    self.0 += length(digits)?;
+                    self.values += length(digits)?;
                     after
                 }
                 _ => bail!("the server replied {}", line.trim_ascii_end().escape_ascii()),
             };
-            self.0 -= 1;
+            self.values -= 1;
         }
         Ok(input.len() - rest.len())
     }
@@ -82,11 +87,11 @@ mod tests {
     fn replies_are_counted_however_they_are_split() {
         let input = b"+OK\r\n*2\r\n*0\r\n*2\r\n:1\r\n$6\r\n\r\n-x\r\n\r\n$0\r\n\r\n";
         for split in 0..input.len() {
-            let mut awaited = Awaited(3);
+            let mut awaited = Awaited { values: 3, allows_misses: false };
             let used = awaited.consume(&input[..split]).unwrap();
-            assert!(awaited.0 > 0, "done after only {split} bytes");
+            assert!(awaited.values > 0, "done after only {split} bytes");
             assert_eq!(awaited.consume(&input[used..]).unwrap(), input.len() - used);
-            assert_eq!(awaited.0, 0);
+            assert_eq!(awaited.values, 0);
         }
     }
 
@@ -100,8 +105,18 @@ mod tests {
             ("$99999999999\r\n", "malformed"),
             ("+OK\r\n+OK\r\n", "no request"),
         ] {
-            let error = Awaited(1).consume(input.as_bytes()).unwrap_err().to_string();
+            let mut awaited = Awaited { values: 1, allows_misses: false };
+            let error = awaited.consume(input.as_bytes()).unwrap_err().to_string();
             assert!(error.contains(reason), "{input:?}: {error}");
         }
+    }
+
+    #[test]
+    fn allowing_misses_lets_only_null_strings_pass() {
+        let mut awaited = Awaited { values: 3, allows_misses: true };
+        assert_eq!(awaited.consume(b"+OK\r\n$-1\r\n").unwrap(), 10);
+        assert_eq!(awaited.values, 1);
+        assert!(awaited.consume(b"-OOM full\r\n").is_err());
+        assert!(awaited.consume(b"*-1\r\n").is_err());
     }
 }

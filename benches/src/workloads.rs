@@ -8,40 +8,47 @@ use crate::load::{Fill, Load};
 use crate::template::{Number, Operation, Template};
 use crate::wire;
 
-pub(crate) const CONNECTIONS: usize = 50;
+pub const CONNECTIONS: usize = 50;
 
-pub(crate) struct Workload {
-    pub(crate) name: &'static str,
+pub struct Workload {
+    pub name: &'static str,
     /// Arguments for all servers.
-    pub(crate) settings: &'static [&'static str],
-    data: &'static [Fill],
+    pub settings: &'static [&'static str],
+    pub data: &'static [Fill],
     /// Loaded beforehand; its digest takes the place of `{script}`.
-    script: Option<&'static str>,
-    pub(crate) operation: Operation,
+    pub script: Option<&'static str>,
+    pub operation: Operation,
     /// Operations, not commands, that a connection sends at once.
-    pub(crate) pipeline: usize,
+    pub pipeline: usize,
     /// Shard counts, each with the least ratio to the faster peer that Slotwise should reach.
     goals: &'static [(usize, f64)],
 }
 
 impl Workload {
-    pub(crate) fn goal(&self, shards: usize) -> Option<f64> {
+    pub fn goal(&self, shards: usize) -> Option<f64> {
         self.goals.iter().find(|&&(count, _)| count == shards).map(|&(_, goal)| goal)
     }
 
     /// Whether to run it unasked. Beyond two shards there are no goals, and the choice is as for two.
-    pub(crate) fn is_usual_at(&self, shards: usize) -> bool {
+    pub fn is_usual_at(&self, shards: usize) -> bool {
         self.goal(shards.min(2)).is_some()
     }
 
-    pub(crate) fn preload(&self, address: SocketAddr) -> Result<()> {
+    /// Whether keys are evicted, so that a GET may find none.
+    pub fn evicts(&self) -> bool {
+        self.settings.contains(&"--maxmemory-policy")
+    }
+
+    pub fn preload(&self, address: SocketAddr) -> Result<()> {
         self.data.iter().try_for_each(|fill| fill.run(address))
     }
 
-    pub(crate) fn connect(&self, address: SocketAddr) -> Result<Load> {
+    pub fn connect(&self, address: SocketAddr) -> Result<Load> {
         let digest = self.script.map(|script| wire::call(address, &["SCRIPT", "LOAD", script]));
         let template = Template::new(self.operation, &digest.transpose()?.unwrap_or_default());
-        Load::connect(address, template, CONNECTIONS, self.pipeline)
+        let mut load = Load::connect(address, template, CONNECTIONS, self.pipeline)?;
+        load.allow_misses(self.evicts());
+        Ok(load)
     }
 }
 
@@ -56,17 +63,17 @@ const STREAMS: u64 = 16;
 
 const KEY: Number = Number::random(8, KEYS);
 const VALUE: Number = Number::random(8, 100_000_000);
-pub(crate) const SCORE: Number = Number::random(9, 900_000_000).starting_at(100_000_000);
+pub const SCORE: Number = Number::random(9, 900_000_000).starting_at(100_000_000);
 const COUNTER: Number = Number::random(8, COUNTERS);
 const STREAM: Number = Number::random(2, STREAMS);
 const EACH_STREAM: Number = Number::cycle(2, STREAMS);
 /// Looks like a time in milliseconds, but ticks once per operation, so that a window holds the
 /// same members on a fast server as on a slow one.
-pub(crate) const CLOCK: Number = Number::cycle(13, 1 << 40).starting_at(1_700_000_000_000);
+pub const CLOCK: Number = Number::cycle(13, 1 << 40).starting_at(1_700_000_000_000);
 
-pub(crate) const STRINGS: Fill =
+pub const STRINGS: Fill =
     Fill(operation(&["SET key:{0} value-0-{0}"], &[Number::cycle(8, KEYS)]), KEYS);
-pub(crate) const LEADERBOARD: Fill =
+pub const LEADERBOARD: Fill =
     Fill(operation(&["ZADD board {0} player:{1}"], &[SCORE, Number::cycle(8, KEYS)]), KEYS);
 const ZEROS: Fill = Fill(operation(&["SET key:{0} 0"], &[Number::cycle(8, COUNTERS)]), COUNTERS);
 
@@ -77,7 +84,16 @@ const GROUPS: Fill =
     Fill(operation(&["XGROUP CREATE stream:{0} workers $"], &[EACH_STREAM]), STREAMS);
 const NO_STREAMS: Fill = Fill(operation(&["DEL stream:{0}"], &[EACH_STREAM]), STREAMS);
 
-pub(crate) const INCREMENT: &str = "\
+/// The value has 200 bytes.
+const CACHE_SET: &str = "SET key:{0} \
+    vvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvv\
+    vvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvv\
+    vvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvv\
+    vvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvv EX 3600";
+/// More than fits, so that every round pays for eviction.
+const FULL_CACHE: Fill = Fill(operation(&[CACHE_SET], &[KEY]), KEYS / 4);
+
+pub const INCREMENT: &str = "\
 local value = tonumber(redis.call('GET', KEYS[1])) + 1
 redis.call('SET', KEYS[1], value)
 return value";
@@ -106,15 +122,40 @@ const GET: Workload = Workload {
     goals: &[(1, 2.2), (2, 1.6)],
 };
 
-pub(crate) const SET: Workload = Workload {
+pub const SET: Workload = Workload {
     name: "set",
     operation: operation(&["SET key:{0} value-1-{1}"], &[KEY, VALUE]),
     goals: &[(1, 2.5), (2, 1.8)],
     ..GET
 };
 
-pub(crate) const UNPIPELINED: [Workload; 2] =
+pub const UNPIPELINED: [Workload; 2] =
     [Workload { pipeline: 1, ..GET }, Workload { pipeline: 1, ..SET }];
+
+const SET_EVERYSEC: Workload = Workload {
+    name: "set-everysec",
+    // Rewrites are off because the peers' run in a child, whose CPU time is not counted.
+    settings: &[
+        "--appendonly",
+        "yes",
+        "--appendfsync",
+        "everysec",
+        "--auto-aof-rewrite-percentage",
+        "0",
+    ],
+    goals: &[(1, 1.3), (2, 1.3)],
+    ..SET
+};
+
+const EVICT: Workload = Workload {
+    name: "evict",
+    settings: &["--maxmemory", "40mb", "--maxmemory-policy", "allkeys-lru"],
+    data: &[FULL_CACHE],
+    script: None,
+    operation: operation(&[CACHE_SET, "GET key:{1}"], &[KEY, KEY]),
+    pipeline: 32,
+    goals: &[(1, 2.5), (2, 2.2)],
+};
 
 const ZADD: Workload = Workload {
     name: "zadd",
@@ -126,7 +167,7 @@ const ZADD: Workload = Workload {
     goals: &[(1, 3.5)],
 };
 
-pub(crate) const EVAL: Workload = Workload {
+pub const EVAL: Workload = Workload {
     name: "eval",
     settings: &[],
     data: &[ZEROS],
@@ -136,24 +177,27 @@ pub(crate) const EVAL: Workload = Workload {
     goals: &[(1, 2.5), (2, 2.0)],
 };
 
-pub(crate) const WORKLOADS: &[Workload] = &[
+const EVAL_UNDECLARED: Workload = Workload {
+    name: "undeclared",
+    settings: &[],
+    data: &[
+        ZEROS,
+        Fill(operation(&["HSET job:{0} id 0"], &[Number::cycle(8, COUNTERS)]), COUNTERS),
+    ],
+    script: Some(UNDECLARED),
+    operation: operation(&["EVALSHA {script} 1 key:{0} {1}"], &[COUNTER, COUNTER]),
+    pipeline: 32,
+    goals: &[],
+};
+
+pub const WORKLOADS: &[Workload] = &[
     Workload { name: "get1", pipeline: 1, goals: &[(1, 1.2), (2, 1.0)], ..GET },
     GET,
     SET,
-    Workload {
-        name: "set-everysec",
-        // Rewrites are off because the peers' run in a child, whose CPU time is not counted.
-        settings: &[
-            "--appendonly",
-            "yes",
-            "--appendfsync",
-            "everysec",
-            "--auto-aof-rewrite-percentage",
-            "0",
-        ],
-        goals: &[(1, 1.3), (2, 1.3)],
-        ..SET
-    },
+    SET_EVERYSEC,
+    Workload { name: "everysec1", pipeline: 1, goals: &[(1, 1.35), (2, 1.05)], ..SET_EVERYSEC },
+    EVICT,
+    Workload { name: "evict1", pipeline: 1, goals: &[(1, 1.4), (2, 1.15)], ..EVICT },
     Workload {
         name: "mget",
         operation: operation(
@@ -222,24 +266,20 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         pipeline: 32,
         goals: &[(1, 2.2)],
     },
-    Workload {
-        name: "undeclared1",
-        settings: &[],
-        data: &[
-            ZEROS,
-            Fill(operation(&["HSET job:{0} id 0"], &[Number::cycle(8, COUNTERS)]), COUNTERS),
-        ],
-        script: Some(UNDECLARED),
-        operation: operation(&["EVALSHA {script} 1 key:{0} {1}"], &[COUNTER, COUNTER]),
-        pipeline: 1,
-        goals: &[(2, 0.9)],
-    },
+    EVAL_UNDECLARED,
+    Workload { name: "undeclared1", pipeline: 1, goals: &[(2, 0.9)], ..EVAL_UNDECLARED },
 ];
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::shapes::SHAPES;
+
+    #[test]
+    fn only_the_eviction_workloads_may_miss() {
+        let evicting = WORKLOADS.iter().filter(|workload| workload.evicts());
+        assert!(evicting.map(|workload| workload.name).eq(["evict", "evict1"]));
+    }
 
     #[test]
     fn every_placeholder_is_filled() {
