@@ -82,7 +82,12 @@ fn compare_one(
 }
 
 fn enter<'a>(workload: &Workload, server: &'a Server) -> Result<Contestant<'a>> {
-    workload.preload(server.address).context(server.name)?;
+    let mut preloaded = workload.preload(server.address);
+    // Redis may, rarely, refuse a write with OOM as it first fills up, even under allkeys-lru.
+    if preloaded.is_err() && workload.evicts() && server.name == "Redis" {
+        preloaded = workload.preload(server.address);
+    }
+    preloaded.context(server.name)?;
     Ok(Contestant { server, load: workload.connect(server.address).context(server.name)? })
 }
 
