@@ -10,12 +10,12 @@ use memchr::{memchr, memmem};
 use slotwise_collections::list::{End, List};
 use slotwise_collections::sorted_set::{Direction, SortedSet};
 use slotwise_collections::{Map, Set};
-use slotwise_config::{Events, Settings};
+use slotwise_config::Events;
 use slotwise_engine::keyspace::Item;
 use slotwise_engine::types::{hash, list};
 use slotwise_engine::{
-    Args, Command, Context, Error, Extent, Family, KeyFlags, KeySpec, Outcome, Reach, Server, args,
-    flags, keyword,
+    Args, Command, Context, Error, Family, KeyFlags, KeySpec, Outcome, Reach, Server, SharedState,
+    args, flags, keyword,
 };
 use slotwise_resp::Reply;
 
@@ -30,7 +30,7 @@ static COMMANDS: &[Command] = &[
     Command::new("sort", -2, flags!(Flags: WRITE | DENYOOM), |ctx, args, reply| sort(ctx, args, reply, true))
         .keys(&[KeySpec::at(1, READ), KeySpec::unknown(READ), KeySpec::unknown(OVERWRITE)])
         .keys_by(find_keys)
-        .reach(Reach::Decided(extent))
+        .reach(Reach::Decided(reach))
         .doc(
             "1.0.0",
             "key [BY by-pattern] [LIMIT offset count] [GET get-pattern [GET get-pattern ...]] [ASC | DESC] [ALPHA] [STORE destination]",
@@ -38,7 +38,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("sort_ro", -2, flags!(Flags: READONLY), |ctx, args, reply| sort(ctx, args, reply, false))
         .keys(&[KeySpec::at(1, READ), KeySpec::unknown(READ)])
-        .reach(Reach::Decided(extent))
+        .reach(Reach::Decided(reach))
         .doc(
             "7.0.0",
             "key [BY by-pattern] [LIMIT offset count] [GET get-pattern [GET get-pattern ...]] [ASC | DESC] [ALPHA]",
@@ -53,10 +53,10 @@ fn find_keys(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
     }
 }
 
-fn extent(_: &Server, _: &Settings, args: Args) -> Extent {
+fn reach(_: &Server, _: &SharedState, args: Args) -> Reach {
     match Query::parse(args, true, true) {
-        Ok(query) if query.reads_other_keys() => Extent::Everything,
-        _ => Extent::Keys,
+        Ok(query) if query.reads_other_keys() => Reach::Everything,
+        _ => Reach::Keys,
     }
 }
 

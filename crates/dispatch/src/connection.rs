@@ -1,13 +1,14 @@
-//! One client's buffers, and where it stands.
+//! One client's buffers, and the state of its connection.
 
 use std::sync::Arc;
 use std::task::Waker;
 
 use slotwise_config::OutputLimit;
-use slotwise_engine::{Blocked, Caller, Client, Modes, Peer, Session, Traffic, Verdict};
+use slotwise_engine::{Blocked, Caller, Client, Flags, Modes, Peer, Session, Traffic, Verdict};
 use slotwise_resp::{Parser, Reply};
 
 use crate::transaction::{Checkpoint, Transaction};
+use crate::waited_keys::Lease;
 
 /// An emptied buffer larger than this is freed, which keeps idle connections small.
 const MAX_IDLE_CAPACITY: usize = 2048;
@@ -20,18 +21,18 @@ pub(crate) enum Activity {
     Idle,
     /// In line to be planned.
     Ready,
-    /// It has a run in flight, which is the next `len` bytes of the input.
+    /// The connection has a run in flight, which is the next `len` bytes of the input.
     Running {
         len: usize,
         commands: usize,
         checkpoint: Checkpoint,
     },
     Blocked(Blocked),
-    /// A pause has held its next command back since this Unix time in microseconds.
+    /// A pause has held the next command back since this Unix time in microseconds.
     Paused {
         since: u64,
     },
-    /// It will never run another command.
+    /// The connection will never run another command.
     Retired,
 }
 
@@ -47,16 +48,16 @@ pub(crate) struct Connection {
     pub(crate) is_throttled: bool,
     pub(crate) output: Buffer,
     pub(crate) transaction: Transaction,
-    /// On the requests of its run that planning answered.
+    /// The outcomes of the requests that planning answered within the run in flight, for the statistics.
     pub(crate) verdicts: Vec<Verdict>,
-    /// Away while the connection has a run in a loan.
+    /// Away while the run in flight is a loan or a gather.
     pub(crate) session: Option<Box<Session>>,
     /// The session's state as of the last reply in the output.
     pub(crate) caller: Caller,
-    /// What other threads see of it, and the figures that are copied there.
+    /// What other threads see of the connection, and the figures that are copied there.
     pub(crate) client: Arc<Client>,
     pub(crate) traffic: Traffic,
-    /// The end of a wait can overtake the run that began it.
+    /// The reply that ends a wait, if it has overtaken the run that began the wait.
     pub(crate) early_wake: Option<Vec<u8>>,
     /// The client has sent its last byte.
     pub(crate) input_ended: bool,
@@ -65,15 +66,17 @@ pub(crate) struct Connection {
     /// Nothing more is sent.
     pub(crate) is_cut_off: bool,
     pub(crate) socket_is_closed: bool,
-    /// If its input is part of a primary's stream, the offset at which that part ends.
+    /// If the input is part of a primary's stream, the offset at which that part ends.
     pub(crate) stream_end: Option<u64>,
     /// Planning has just stopped at a command that must wait for eviction.
     pub(crate) waits_for_eviction: bool,
     /// Replies were dropped because they outgrew the hard limit.
     pub(crate) has_overflowed: bool,
     over_soft_limit_since: Option<u64>,
-    /// Its last run came back stale.
+    /// The last run came back stale.
     pub(crate) was_stale: bool,
+    /// Keeps the records of the keys that the latest blocking command may be waiting for.
+    pub(crate) leases: Vec<Lease>,
 }
 
 impl Connection {
@@ -106,6 +109,7 @@ impl Connection {
             has_overflowed: false,
             over_soft_limit_since: None,
             was_stale: false,
+            leases: Vec::new(),
         }
     }
 
@@ -116,7 +120,7 @@ impl Connection {
         self.session = Some(session);
     }
 
-    /// Shows other threads its figures. `input` is given while planning has taken that away.
+    /// Shows other threads the connection's figures. Planning passes the `input` that it has taken away.
     #[inline]
     pub(crate) fn publish(&mut self, input: Option<&Buffer>) {
         let (traffic, input) = (&mut self.traffic, input.unwrap_or(&self.input));
@@ -141,7 +145,7 @@ impl Connection {
         self.client.publish_write(traffic);
     }
 
-    /// For how long it has had nothing to say, while waiting for nothing.
+    /// For how long the client has had nothing to say, while waiting for nothing.
     pub(crate) fn idle_seconds(&self, now: u64) -> u64 {
         match self.activity {
             Activity::Idle | Activity::Retired if !self.is_listener() && !self.is_exempt() => {
@@ -154,14 +158,14 @@ impl Connection {
     /// Whether CLIENT REPLY drops the latest command's reply. Subscriptions are confirmed regardless.
     #[inline]
     pub(crate) fn is_muted(&self) -> bool {
-        self.caller.modes.intersects(Modes::MUTED) && !self.last_command().ends_with("subscribe")
+        self.caller.modes.intersects(Modes::MUTED) && !self.last_command_is(Flags::NEVER_MUTED)
     }
 
-    fn last_command(&self) -> &'static str {
-        self.traffic.last_command.map_or("", |command| command.name)
+    fn last_command_is(&self, flag: Flags) -> bool {
+        self.traffic.last_command.is_some_and(|command| command.flags.contains(flag))
     }
 
-    /// Follows a command's end, and wears off the modes that were meant for it.
+    /// Follows a command's end, and clears the modes that were meant for that command alone.
     #[inline]
     pub(crate) fn age_modes(&mut self) {
         let mut modes = self.caller.modes;
@@ -170,7 +174,7 @@ impl Connection {
         }
         modes.set(Modes::SKIPPING, modes.contains(Modes::SKIP_NEXT));
         modes.remove(Modes::SKIP_NEXT);
-        if !self.transaction.is_open() && !self.last_command().starts_with("client|") {
+        if !self.transaction.is_open() && !self.last_command_is(Flags::KEEPS_CACHING) {
             modes.remove(Modes::CACHING);
         }
         self.caller.modes = modes;
@@ -184,6 +188,7 @@ impl Connection {
         if !self.is_muted() {
             self.output.append(reply);
         }
+        self.leases.clear();
         self.traffic.commands += 1;
         self.age_modes();
     }
@@ -204,7 +209,7 @@ impl Connection {
         ) && self.input.pending().len() >= MAX_READ_AHEAD
     }
 
-    /// Whether it is there to be told things, and so may stay silent.
+    /// Whether the client is a subscriber or a monitor, which may stay silent.
     fn is_listener(&self) -> bool {
         self.caller.is_subscriber || self.session.as_deref().is_some_and(Session::is_monitor)
     }
@@ -214,7 +219,7 @@ impl Connection {
         self.client.peer() == Some(Peer::Replica)
     }
 
-    /// Whether it is a log or a link, which the limits for clients do not apply to.
+    /// Whether this is a log, a primary or a replica, to which the limits for clients do not apply.
     fn is_exempt(&self) -> bool {
         self.caller.is_replay() || self.is_replica()
     }
@@ -242,7 +247,7 @@ impl Connection {
 pub(crate) struct Buffer {
     pub(crate) bytes: Vec<u8>,
     start: usize,
-    /// How full it was when it was last freed, up to [`MAX_EXPECTED_LEN`].
+    /// How full the buffer was when it was last freed, up to [`MAX_EXPECTED_LEN`].
     expected_len: usize,
 }
 

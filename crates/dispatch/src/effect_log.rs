@@ -1,204 +1,99 @@
-//! The one order of effects.
+//! The order of effects, which agrees with the order on every shard.
 //!
-//! A dispatch whose effects have a consumer takes a sequence number under its inbox locks, so the
-//! numbers agree with the order on every shard. When its parts are back it submits an [`Entry`],
-//! and entries go to the [`Sink`] strictly by number. Its replies are part of the entry, so they
-//! leave when the sink is done with its writes, and in order with the messages that subscribers get.
-//!
-//! Whether writes are logged is a setting, and so changes with the epoch: commands planned before
-//! are planned again, and the chores that could write are always sequenced, or else wait a round.
+//! A group whose effects have a consumer is *sequenced*: each inbox gives it that inbox's next
+//! number. When its parts are back it submits an [`Entry`], which is released once it is next on all
+//! its shards. So an entry waits only for entries that share a shard with it. The group's replies
+//! are part of the entry: they leave after its writes are propagated, and in order with the messages
+//! that subscribers get.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use parking_lot::Mutex;
-use slotwise_engine::{EffectKind, Error, Marker, Position, PropagationTargets};
-use slotwise_resp::Reply;
+use ahash::HashMap;
+use crossbeam_utils::CachePadded;
+use parking_lot::{Mutex, MutexGuard};
 
-use crate::Shards;
-use crate::mailbox::Mail;
-use crate::writes::{Write, Writes};
+use crate::entry::Entry;
+use crate::part::Number;
 
-/// Takes every entry, in order, and sees to it that its mail is [delivered](Shards::deliver). It
-/// is called on the workers' threads, so it must not wait.
-pub type Sink = Box<dyn FnMut(&Shards, Entry) + Send>;
-
-pub(crate) struct EffectLog {
-    next_number: Padded<AtomicU64>,
-    state: Mutex<State>,
+/// `S` is the sink, which is kept under the lock that orders releases.
+pub(crate) struct EffectLog<S> {
+    /// By shard, how many numbers have been released. They change only under the lock.
+    released: Box<[CachePadded<AtomicU64>]>,
+    /// The unreleased entries of groups that [publish](crate::part::Group::publishes).
+    publishing: CachePadded<AtomicUsize>,
+    state: CachePadded<Mutex<State<S>>>,
 }
 
-#[repr(align(128))]
-struct Padded<T>(T);
-
-struct State {
-    next_release: u64,
-    early: BTreeMap<u64, Entry>,
-    sink: Sink,
+pub(crate) struct State<S> {
+    /// The entries that have come before their turn, each by a number that it waits for.
+    early: HashMap<Number, Early>,
+    sink: S,
 }
 
-/// One dispatch's effects, in their serial order.
-pub struct Entry {
-    for_aof: Writes,
-    /// `None` if they get the same.
-    for_replicas: Option<Writes>,
-    /// On a replica, how much of its primary's stream has taken effect with this entry.
-    pub applied: Option<StreamPosition>,
-    /// Whether a command of that stream has failed, so that the data no longer follows the stream.
-    pub has_diverged: bool,
-    pub markers: Vec<Marker>,
-    pub mail: Vec<Delivery>,
+struct Early {
+    numbers: Vec<Number>,
+    publishes: bool,
+    entry: Entry,
 }
 
-/// A place between two transactions of a primary's stream.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct StreamPosition {
-    /// The bytes before it.
-    pub offset: u64,
-    /// The database that is selected there.
-    pub db: u16,
-}
-
-/// Replies, a wake-up or a message, on the way to a worker.
-pub struct Delivery {
-    pub(crate) worker: usize,
-    pub(crate) mail: Mail,
-    /// Whether it tells a client that a write of the same entry has been made.
-    pub acknowledges: bool,
-}
-
-impl Entry {
-    /// `mail` comes with its position and the worker that it goes to.
-    pub(crate) fn new(
-        mut writes: Vec<Write>,
-        mut mail: Vec<(Position, usize, Mail)>,
-        markers: Vec<Marker>,
-        applied: Option<StreamPosition>,
-    ) -> Self {
-        writes.sort_by_key(|write| write.position);
-        mail.sort_by_key(|(position, ..)| *position);
-        let for_replicas =
-            writes.iter().any(|write| write.targets != PropagationTargets::all()).then(|| {
-                let for_replicas = Writes::new(
-                    writes
-                        .iter()
-                        .filter(|write| write.targets.contains(PropagationTargets::REPLICAS)),
-                );
-                writes.retain(|write| write.targets.contains(PropagationTargets::AOF));
-                for_replicas
-            });
-        let for_aof = Writes::new(writes.iter());
-        let mail = wrap(mail, &writes);
-        Self { for_aof, for_replicas, applied, has_diverged: false, markers, mail }
-    }
-
-    pub fn for_replicas(&self) -> &Writes {
-        self.for_replicas.as_ref().unwrap_or(&self.for_aof)
-    }
-
-    /// Whether it has any for the append-only log.
-    pub fn has_writes(&self) -> bool {
-        !self.for_aof.is_empty()
-    }
-
-    /// [Appends](Writes::append_to) those.
-    pub fn append_writes(&self, out: &mut Vec<u8>, selected: &mut Option<u16>) {
-        self.for_aof.append_to(out, selected);
-    }
-}
-
-impl Delivery {
-    /// If this has the replies to a run of `client`, which must be one command, makes them `error`.
-    pub fn fail(&mut self, client: u64, error: &Error) {
-        if let Mail::Released { replies, end } = &mut self.mail
-            && end.client == client
-        {
-            let mut reply = Reply::default();
-            reply.error(error);
-            *replies = reply.into_bytes();
-        }
-    }
-}
-
-/// Both lists are sorted. A run's writes are those from its position up to the next run's.
-fn wrap(mail: Vec<(Position, usize, Mail)>, writes: &[Write]) -> Vec<Delivery> {
-    let any_asked_for = |writes: &[Write]| writes.iter().any(|write| !write.is_expiry);
-    let (wakes_acknowledge, mut earlier) = (any_asked_for(writes), writes);
-    let backwards = mail.into_iter().rev().map(|(position, worker, mail)| Delivery {
-        acknowledges: match mail {
-            Mail::Released { .. } => {
-                let own;
-                (earlier, own) =
-                    earlier.split_at(earlier.partition_point(|write| write.position < position));
-                any_asked_for(own)
-            }
-            Mail::Wake { .. } => wakes_acknowledge,
-            _ => false,
-        },
-        worker,
-        mail,
-    });
-    let mut deliveries: Vec<_> = backwards.collect();
-    deliveries.reverse();
-    deliveries
-}
-
-/// Turns an effect for clients, made at `micros`, into mail: one for each worker concerned.
-pub(crate) fn address(effect: EffectKind, micros: u64, mut post: impl FnMut(usize, Mail)) {
-    match effect {
-        EffectKind::Write { .. } => {}
-        EffectKind::Wake { client, reply } => {
-            post(client.worker.into(), Mail::Wake { client: client.id, reply, micros })
-        }
-        EffectKind::Invalidate { to, is_redirected, news } => {
-            post(to.worker.into(), Mail::Invalidate { client: to.id, is_redirected, news })
-        }
-        EffectKind::Disconnect(client) => post(client.worker.into(), Mail::Disconnect(client.id)),
-        EffectKind::Dismiss(client) => post(client.worker.into(), Mail::Dismiss(client.id)),
-        EffectKind::Message { mut to, frame } => {
-            to.sort_unstable_by_key(|client| client.worker);
-            for group in to.chunk_by(|a, b| a.worker == b.worker) {
-                let clients = group.iter().map(|client| client.id).collect();
-                post(group[0].worker.into(), Mail::Message { clients, frame: frame.clone() });
-            }
-        }
-    }
-}
-
-impl EffectLog {
-    pub(crate) fn new(sink: Option<Sink>) -> Self {
+impl<S> EffectLog<S> {
+    pub(crate) fn new(shard_count: usize, sink: S) -> Self {
         Self {
-            next_number: Padded(AtomicU64::new(0)),
-            state: Mutex::new(State {
-                next_release: 0,
-                early: BTreeMap::new(),
-                sink: sink.unwrap_or_else(|| Box::new(|shards, entry| shards.deliver(entry.mail))),
-            }),
+            released: (0..shard_count).map(|_| CachePadded::default()).collect(),
+            publishing: CachePadded::default(),
+            state: Mutex::new(State { early: HashMap::default(), sink }).into(),
         }
     }
 
-    /// Call this under the dispatch's inbox locks. Every number must be submitted.
-    pub(crate) fn take_number(&self) -> u64 {
-        self.next_number.0.fetch_add(1, Ordering::Relaxed)
+    /// Call this under the group's inbox locks.
+    pub(crate) fn expect_publishing(&self) {
+        self.publishing.fetch_add(1, Relaxed);
     }
 
-    /// Runs `work` while the sink is not at an entry.
-    pub(crate) fn between_entries(&self, work: impl FnOnce()) {
-        let _state = self.state.lock();
-        work();
+    /// Whether a group that would get the number `next` must be sequenced even if it has no effects.
+    /// Otherwise its reply could show a write before that write's message has been sent.
+    #[inline]
+    pub(crate) fn could_be_overtaken(&self, next: Number) -> bool {
+        self.publishing.load(Acquire) > 0 && !self.is_next(next)
     }
 
-    pub(crate) fn submit(&self, number: u64, entry: Entry, shards: &Shards) {
-        let state = &mut *self.state.lock();
-        if number != state.next_release {
-            state.early.insert(number, entry);
-            return;
-        }
-        let mut next = Some(entry);
-        while let Some(entry) = next {
-            (state.sink)(shards, entry);
-            state.next_release += 1;
-            next = state.early.remove(&state.next_release);
+    fn is_next(&self, Number { shard, count }: Number) -> bool {
+        self.released[shard].load(Acquire) == count
+    }
+
+    /// No entry is released while the result lives.
+    pub(crate) fn hold(&self) -> MutexGuard<'_, State<S>> {
+        self.state.lock()
+    }
+
+    /// Every number that an inbox has given out must be submitted.
+    pub(crate) fn submit(
+        &self,
+        numbers: &[Number],
+        publishes: bool,
+        entry: Entry,
+        mut release: impl FnMut(&mut S, Entry),
+    ) {
+        let State { early, sink } = &mut *self.state.lock();
+        let mut offer = |numbers: &[Number], publishes, entry, woken: &mut Vec<Early>| {
+            if let Some(&awaited) = numbers.iter().find(|&&number| !self.is_next(number)) {
+                early.insert(awaited, Early { numbers: numbers.to_vec(), publishes, entry });
+                return;
+            }
+            release(sink, entry);
+            for &Number { shard, count } in numbers {
+                self.released[shard].store(count + 1, Release);
+                woken.extend(early.remove(&Number { shard, count: count + 1 }));
+            }
+            if publishes {
+                self.publishing.fetch_sub(1, Release);
+            }
+        };
+        let mut woken = Vec::new();
+        offer(numbers, publishes, entry, &mut woken);
+        while let Some(Early { numbers, publishes, entry }) = woken.pop() {
+            offer(&numbers, publishes, entry, &mut woken);
         }
     }
 }

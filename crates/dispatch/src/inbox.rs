@@ -1,109 +1,168 @@
 //! A shard's queue of work, and the place where the shard rests while nobody works on it.
 //!
-//! Because an idle shard is parked here and not held by its thread, a borrower can take it, and a
+//! Because an idle shard is parked here and not held by its thread, a loan can take it, and a
 //! sender can run a few quick commands on it, without waking that thread. The lock is never held
 //! while work is done.
 
 use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use slotwise_engine::{Server, Shard};
 
-use crate::part::Part;
+use crate::part::{Number, Origin, Part};
 
 #[repr(align(128))]
 pub(crate) struct Inbox(Mutex<Queue>);
 
 pub(crate) struct Queue {
+    shard: usize,
     pub(crate) items: VecDeque<Item>,
-    /// The latest time that a dispatch was stamped with here.
+    /// The latest time that work was stamped with here.
     pub(crate) last_micros: u64,
+    numbers_given: u64,
     parked: Option<Box<Shard>>,
+    /// The roaming script has this shard, or is in line for it.
+    pub(crate) is_roamed: bool,
+    /// Set while a script that holds this shard has been running for long.
+    pub(crate) pause: Option<Pause>,
 }
 
 pub(crate) enum Item {
     Part(Box<Part>),
-    /// The shard must go to a borrower, and nothing behind this runs until it is back.
-    Lend(Borrower),
+    /// The shard must join a loan, and nothing behind this runs until the shard is back.
+    Lend(Arc<Loan>),
+    /// As `Lend`, to the roaming script that waits in this worker's thread.
+    LendToScript(usize),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Borrower {
-    pub(crate) worker: usize,
-    pub(crate) dispatch: usize,
+/// The part in which a script has paused.
+pub(crate) struct Pause {
+    pub(crate) part: Origin,
+    /// The script's unit. The part's later units have not begun.
+    pub(crate) unit: u32,
+    /// See [`Part::retracted`].
+    pub(crate) retracted: Vec<Range<u32>>,
 }
 
-/// What a worker that looks into an inbox has to do.
+/// A part that waits for its shards. Whoever brings the last one takes the part out.
+pub(crate) struct Loan(pub(crate) Mutex<Option<Box<Part>>>);
+
+/// What a worker that has looked into an inbox has to do.
 pub(crate) enum InboxAction {
-    Run(Box<Part>, Box<Shard>),
-    Lend(Borrower, Box<Shard>),
+    /// The part has its shards.
+    Run(Box<Part>),
+    LendToScript(usize, Box<Shard>),
     WakeOwner,
-}
-
-/// What a worker that has given a shard back has to do.
-#[must_use]
-pub(crate) enum ReturnAction {
-    Rest,
-    /// Work is waiting, which nobody else will see to.
-    Visit,
-    /// Another worker is next in line for it.
-    Lend(Borrower, Box<Shard>),
 }
 
 impl Inbox {
     pub(crate) fn new(shard: Box<Shard>) -> Self {
-        Self(Mutex::new(Queue { items: VecDeque::new(), last_micros: 0, parked: Some(shard) }))
+        Self(Mutex::new(Queue {
+            shard: shard.index(),
+            items: VecDeque::new(),
+            last_micros: 0,
+            numbers_given: 0,
+            parked: Some(shard),
+            is_roamed: false,
+            pause: None,
+        }))
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Queue> {
         self.0.lock()
     }
+}
 
-    /// `None` if there is no work, or if the shard is away: whoever parks it will look again.
-    pub(crate) fn next_action(&self, server: &Server, worker: usize) -> Option<InboxAction> {
-        let mut queue = self.lock();
-        let is_owner = queue.parked.as_ref()?.index() == worker;
-        if let Item::Part(part) = queue.items.front()?
-            && !is_owner
-            && !(part.origin == worker && part.is_quick())
+impl Queue {
+    pub(crate) fn shard(&self) -> usize {
+        self.shard
+    }
+
+    /// Whether the shard is parked, so that a sender must visit the inbox. If it is not, whoever
+    /// parks it will find the new items.
+    pub(crate) fn needs_visit(&self) -> bool {
+        self.parked.is_some()
+    }
+
+    pub(crate) fn next_number(&self) -> Number {
+        Number { shard: self.shard, count: self.numbers_given }
+    }
+
+    pub(crate) fn take_number(&mut self) -> Number {
+        let number = self.next_number();
+        self.numbers_given += 1;
+        number
+    }
+
+    /// Hands the shard to the first item, if `worker` may run that.
+    pub(crate) fn next_action(&mut self, server: &Server, worker: usize) -> Option<InboxAction> {
+        self.parked.as_ref()?;
+        if let Item::Part(part) = self.items.front()?
+            && self.shard != worker
+            && !(part.origin.worker == worker && part.is_quick())
         {
             return Some(InboxAction::WakeOwner);
         }
-        Some(match (queue.items.pop_front()?, queue.parked.take()?) {
-            (Item::Part(part), shard) => InboxAction::Run(part, shard),
-            (Item::Lend(borrower), mut shard) => {
-                shard.begin_loan(server, queue.items.len());
-                InboxAction::Lend(borrower, shard)
+        match self.items.pop_front()? {
+            Item::Part(mut part) => {
+                part.shards.extend(self.unpark());
+                Some(InboxAction::Run(part))
             }
-        })
+            Item::Lend(loan) => loan.add(self.lend(server)?).map(InboxAction::Run),
+            Item::LendToScript(worker) => {
+                Some(InboxAction::LendToScript(worker, self.lend(server)?))
+            }
+        }
     }
 
-    /// Takes the shard from a worker that has finished with it.
-    pub(crate) fn take_back(
-        &self,
-        server: &Server,
-        worker: usize,
-        mut shard: Box<Shard>,
-    ) -> ReturnAction {
-        let mut queue = self.lock();
-        match queue.items.front() {
-            Some(&Item::Lend(borrower)) if borrower.worker != worker => {
-                queue.items.pop_front();
-                shard.begin_loan(server, queue.items.len());
-                ReturnAction::Lend(borrower, shard)
-            }
-            next => {
-                let action = if next.is_some() { ReturnAction::Visit } else { ReturnAction::Rest };
-                queue.parked = Some(shard);
-                action
+    /// The shard, if it is parked.
+    pub(crate) fn lend(&mut self, server: &Server) -> Option<Box<Shard>> {
+        let mut shard = self.unpark()?;
+        shard.begin_loan(server);
+        Some(shard)
+    }
+
+    fn unpark(&mut self) -> Option<Box<Shard>> {
+        let mut shard = self.parked.take()?;
+        shard.note_queue_depth(self.items.len());
+        Some(shard)
+    }
+
+    /// True if work is waiting, which nobody but the caller will see to.
+    #[must_use]
+    pub(crate) fn park(&mut self, shard: Box<Shard>) -> bool {
+        self.parked = Some(shard);
+        !self.items.is_empty()
+    }
+
+    /// Follows the roaming script, which has ended at `micros`. The work behind the script needs no
+    /// other shard, so its time can be moved up to that.
+    pub(crate) fn end_roaming(&mut self, micros: u64) {
+        (self.is_roamed, self.last_micros) = (false, self.last_micros.max(micros));
+        self.for_each_part(|part| part.micros = part.micros.max(micros));
+    }
+
+    /// Visits the parts that wait here. None of them can begin while the inbox is locked.
+    pub(crate) fn for_each_part(&mut self, mut visit: impl FnMut(&mut Part)) {
+        for item in &mut self.items {
+            match item {
+                Item::Part(part) => visit(part),
+                Item::Lend(loan) => loan.0.lock().iter_mut().for_each(|part| visit(part)),
+                Item::LendToScript(_) => {}
             }
         }
     }
 }
 
-impl Queue {
-    /// If not, whoever has the shard will find the new items when it comes back.
-    pub(crate) fn needs_visit(&self) -> bool {
-        self.parked.is_some()
+impl Loan {
+    /// Returns the part if it now has all its shards.
+    fn add(&self, shard: Box<Shard>) -> Option<Box<Part>> {
+        let mut waiting = self.0.lock();
+        waiting.as_mut().expect("a loan waits for each of its shards").shards.push(shard);
+        let mut part = waiting.take_if(|part| part.shards.len() == part.wanted.len())?;
+        part.shards.sort_unstable_by_key(|shard| shard.index());
+        Some(part)
     }
 }

@@ -1,55 +1,12 @@
 //! What comes back to a worker. Unlike an inbox, a mailbox is drained whatever the shards are doing.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 
 use atomic_waker::AtomicWaker;
 use parking_lot::Mutex;
-use slotwise_engine::{Invalidation, Shard, ShardSet};
 
-use crate::dispatch::RunEnd;
-use crate::part::Part;
-use crate::shards::Job;
-use crate::worker::Replay;
-
-pub(crate) enum Mail {
-    /// One of the worker's parts has been executed.
-    Executed(Box<Part>),
-    #[expect(clippy::vec_box, reason = "shards travel between threads as boxes")]
-    Lent {
-        dispatch: usize,
-        shards: Vec<Box<Shard>>,
-    },
-    /// The log has reached a run, whose replies may now leave.
-    Released {
-        replies: Vec<u8>,
-        end: RunEnd,
-    },
-    Job(ShardSet, Job),
-    Replay(Replay),
-    Wake {
-        client: u64,
-        reply: Vec<u8>,
-        /// When it was served. The commands pipelined behind it must not see an earlier time.
-        micros: u64,
-    },
-    Invalidate {
-        client: u64,
-        is_redirected: bool,
-        news: Invalidation,
-    },
-    Disconnect(u64),
-    Dismiss(u64),
-    Output {
-        client: u64,
-        bytes: Arc<[u8]>,
-    },
-    Message {
-        clients: Vec<u64>,
-        frame: Arc<[u8]>,
-    },
-}
+use crate::message::Mail;
 
 #[derive(Default)]
 #[repr(align(128))]
@@ -77,7 +34,7 @@ impl Mailbox {
         }
     }
 
-    /// If the bell has rung, moves the mail into `into`, which must be empty.
+    /// If the mailbox has been rung, moves the mail into `into`, which must be empty.
     pub(crate) fn collect(&self, into: &mut Vec<Mail>) -> bool {
         let rung = self.rung.load(Ordering::Relaxed) && self.rung.swap(false, Ordering::AcqRel);
         if rung {
@@ -86,7 +43,7 @@ impl Mailbox {
         rung
     }
 
-    /// Whether the bell has rung. If not, `waker` is woken when it does.
+    /// Whether the mailbox has been rung. If not, `waker` is woken when it is.
     pub(crate) fn has_rung(&self, waker: &Waker) -> bool {
         self.waker.register(waker);
         self.rung.load(Ordering::Acquire)

@@ -1,21 +1,21 @@
-//! The work that one dispatch has for one shard, or for its loan, and the results of doing it.
+//! The work that a dispatch has for one shard, or for one loan, and the results of doing that work.
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use slotwise_engine::{
-    AclContext, Blocked, CallTimer, Caller, Command, Context, ContextInit, DispatchContext,
-    Effects, Eviction, Flags, Position, PropagationTargets, Session, Shard, SharedState, Unblock,
+    Blocked, Caller, Command, Context, Effects, Flags, Position, PropagationTargets, Session,
+    Shard, ShardSet, Share,
 };
 use slotwise_resp::Reply;
 
-use crate::Shards;
 use crate::requests::{MAX_KEPT_CAPACITY, Requests};
-use crate::shards::Job;
 
 /// A part with more calls than this is worth waking its shard's own thread for.
 const MAX_QUICK_CALLS: usize = 256;
+
+/// Work that some other thread wants done on shards.
+pub(crate) type Job = Box<dyn FnOnce(&mut Context) + Send>;
 
 pub(crate) struct Call {
     pub(crate) op: Op,
@@ -30,85 +30,197 @@ pub(crate) enum Op {
     BlockingCommand(&'static Command),
     /// A piece of a split command, other than its first.
     Piece(&'static Command),
+    /// One shard's share of a gather.
+    Map(&'static Command),
     /// Shows monitors a command that needed no shard.
     Show(&'static Command),
-    /// Starts a run that has this one of the part's sessions.
-    Enter(usize),
-    /// Ends the session's watch. If that was broken, the unit's commands, which are so many, are skipped.
+    /// Ends the session's watch. If the watch was broken, the transaction's commands, which are so
+    /// many, are skipped.
     Exec(usize),
-    /// Answers in place of the next call, which is of this command, if the caller may not run that.
+    /// Answers in place of the next call, which is of this command, if the caller may not run it.
     Authorize(&'static Command),
     Unwatch,
     /// Lets go of what a closed connection has left in the shards.
     ReleaseSession,
-    Unblock {
-        client: u64,
-        reason: Unblock,
-    },
+    /// One shard's share of that, for a connection that has left nothing but subscriptions.
+    ReleaseSubscriptions,
+    /// Ends the caller's wait, which had this deadline.
+    TimeOut(u64),
+    /// Ends the wait of a caller that has disconnected.
+    Abandon,
     ServeDeferredKeys,
-    Evict,
+    /// Frees about so many bytes.
+    Evict(usize),
     /// Runs the next of the part's jobs.
     Job,
-    Cron {
-        shard: usize,
-    },
+    Cron,
+}
+
+/// A place among the sequenced work of one shard.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Number {
+    pub(crate) shard: usize,
+    /// How many numbers that shard's inbox had given out before.
+    pub(crate) count: u64,
+}
+
+/// Where a part goes back to.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Origin {
+    pub(crate) worker: usize,
+    pub(crate) dispatch: usize,
+    pub(crate) lane: usize,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Mode {
+    /// One shard executes the part by itself.
+    #[default]
+    Batch,
+    /// The part's shards come together in one thread.
+    Loan,
+    /// A loan that may take further shards as it runs.
+    Roaming,
+}
+
+/// The parts that take one place in the order together: a loan, or the batch parts of the runs that
+/// share shards.
+#[derive(Default)]
+pub(crate) struct Group {
+    /// In the order of their shards.
+    #[expect(clippy::vec_box, reason = "parts travel between threads as boxes")]
+    pub(crate) parts: Vec<Box<Part>>,
+    pub(crate) shards: ShardSet,
+    /// The earliest time that the parts may be stamped with.
+    pub(crate) micros: u64,
+    /// Whether the settings give all work a place in the effect log.
+    pub(crate) orders_effects: bool,
+    /// Whether the group needs a place in the effect log, whatever the settings.
+    pub(crate) publishes: bool,
+    /// For clients' runs, the version of the [waited keys](crate::waited_keys) that planning saw.
+    pub(crate) waited_keys: Option<u64>,
+    /// The group has waited for paused scripts once, and so waits for no later ones.
+    pub(crate) ignores_pauses: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Part {
-    /// The worker that planned it, its dispatch there, and its lane in that.
-    pub(crate) origin: usize,
-    pub(crate) dispatch: usize,
-    pub(crate) lane: usize,
-    /// The epoch that it was planned in, if that matters.
+    pub(crate) origin: Origin,
+    /// Which of its dispatch's groups the part belongs to.
+    pub(crate) group: usize,
+    pub(crate) mode: Mode,
+    /// The shards that the part needs in order to begin.
+    pub(crate) wanted: ShardSet,
+    /// The epoch that the part was planned in, if that matters.
     pub(crate) epoch: Option<u64>,
     pub(crate) micros: u64,
-    pub(crate) is_sequenced: bool,
+    /// The part's place on each of its shards. Empty unless it is sequenced.
+    pub(crate) numbers: Vec<Number>,
     pub(crate) is_out_of_memory: bool,
+    /// The units of the runs that have been taken back, and must not be executed.
+    pub(crate) retracted: Vec<Range<u32>>,
 
     pub(crate) requests: Requests,
     pub(crate) calls: Vec<Call>,
-    pub(crate) sessions: Vec<Option<Box<Session>>>,
+    /// For a loan, the state of its connection.
+    pub(crate) session: Option<Box<Session>>,
     pub(crate) jobs: VecDeque<Job>,
-    pub(crate) has_script: bool,
+    has_script: bool,
     has_slow_call: bool,
-    /// Filled just before it runs, and emptied right after.
+    /// Filled just before the part runs, and emptied right after.
     #[expect(clippy::vec_box, reason = "shards travel between threads as boxes")]
     pub(crate) shards: Vec<Box<Shard>>,
 
-    replies: Reply,
+    pub(crate) results: Results,
+    pub(crate) effects: Effects,
+    /// The propagation targets that were switched on when the part began to run.
+    pub(crate) targets: PropagationTargets,
+}
+
+#[derive(Default)]
+pub(crate) struct Results {
+    pub(crate) replies: Reply,
     /// Where each call's reply ends. Calls beyond these were stale, and did not run.
-    reply_ends: Vec<usize>,
+    pub(crate) reply_ends: Vec<usize>,
     /// The calls that left their clients waiting.
-    blocked: Vec<(usize, Blocked)>,
+    pub(crate) blocked: Vec<(usize, Blocked)>,
+    /// What the maps have found, by unit.
+    pub(crate) shares: VecDeque<(u32, Share)>,
     /// The clients whose replies outgrew their output limit, and are incomplete.
     pub(crate) overflowed: Vec<u64>,
-    pub(crate) effects: Effects,
-    /// Who read the log when it began to run.
-    pub(crate) targets: PropagationTargets,
-    /// What upkeep found, if the part had any: whether more is due.
+    /// If the part ran the cron, whether more is due.
     pub(crate) cron_has_more: Option<bool>,
-    pub(crate) eviction: Option<Eviction>,
+    /// If the part evicted, the bytes that were asked for and the bytes freed.
+    pub(crate) eviction: Option<(usize, usize)>,
 }
 
 impl Part {
+    /// An epoch that no shard is ever in, so that the part comes back stale.
+    pub(crate) const STALE: Option<u64> = Some(u64::MAX);
+
     /// Adds a call and returns its index.
     #[inline(always)]
     pub(crate) fn push(&mut self, call: Call) -> usize {
-        if let Op::Command(command) | Op::Piece(command) | Op::BlockingCommand(command) = call.op {
-            // A loaded module's command may call a script.
+        if let Op::Command(command)
+        | Op::Piece(command)
+        | Op::BlockingCommand(command)
+        | Op::Map(command) = call.op
+        {
+            // A C module's command may call a script.
             self.has_script |= command.flags.intersects(Flags::SCRIPT | Flags::C_MODULE);
-            self.has_slow_call |= !command.flags.intersects(Flags::FAST | Flags::WRITE);
+            self.has_slow_call |=
+                !command.flags.intersects(Flags::FAST | Flags::WRITE | Flags::PUBSUB);
         }
         self.calls.push(call);
         self.calls.len() - 1
     }
 
-    /// Whether running it costs less than waking another thread to do so.
+    /// Whether running the part costs less than waking another thread to do so.
     pub(crate) fn is_quick(&self) -> bool {
         !self.has_slow_call && self.calls.len() <= MAX_QUICK_CALLS
     }
 
+    /// Whether the part may have to wait in its middle.
+    pub(crate) fn needs_own_stack(&self) -> bool {
+        self.has_script || self.mode == Mode::Roaming
+    }
+
+    pub(crate) fn is_sequenced(&self) -> bool {
+        !self.numbers.is_empty()
+    }
+
+    /// Whether a command from a primary or a log was answered with an error.
+    pub(crate) fn has_failed_replay(&self) -> bool {
+        let mut calls = self.calls.iter().enumerate().take(self.results.reply_ends.len());
+        calls.any(|(index, call)| {
+            call.caller.is_replay() && self.results.replies(index..index + 1).starts_with(b"-")
+        })
+    }
+
+    /// Empties the part for another dispatch, keeping buffers of ordinary size.
+    pub(crate) fn reset(&mut self) {
+        let size = self.requests.size()
+            + self.results.replies.as_bytes().len()
+            + self.effects.commands.as_bytes().len();
+        if size > MAX_KEPT_CAPACITY {
+            *self = Self::default();
+        }
+        self.numbers.clear();
+        self.retracted.clear();
+        self.requests.truncate(0);
+        self.calls.clear();
+        self.results.replies.clear();
+        self.results.reply_ends.clear();
+        self.results.blocked.clear();
+        self.results.shares.clear();
+        self.results.overflowed.clear();
+        self.effects.commands.clear();
+        self.effects.markers.clear();
+        (self.session, self.has_script, self.has_slow_call) = (None, false, false);
+    }
+}
+
+impl Results {
     pub(crate) fn has_run(&self, call: usize) -> bool {
         call < self.reply_ends.len()
     }
@@ -119,172 +231,24 @@ impl Part {
         &self.replies.as_bytes()[start..self.reply_ends[calls.end - 1]]
     }
 
-    /// Whether a command from a primary or a log was answered with an error.
-    pub(crate) fn has_failed_replay(&self) -> bool {
-        let mut calls = self.calls.iter().enumerate().take(self.reply_ends.len());
-        calls.any(|(index, call)| {
-            call.caller.is_replay() && self.replies(index..index + 1).starts_with(b"-")
-        })
-    }
-
     pub(crate) fn blocked(&self, call: usize) -> Option<Blocked> {
-        self.blocked
-            .binary_search_by_key(&call, |(call, _)| *call)
-            .ok()
-            .map(|found| self.blocked[found].1)
+        let found = self.blocked.binary_search_by_key(&call, |(call, _)| *call).ok()?;
+        Some(self.blocked[found].1)
     }
 
-    /// Empties it for another dispatch, keeping buffers of ordinary size.
-    pub(crate) fn reset(&mut self) {
-        let size = self.requests.size()
-            + self.replies.as_bytes().len()
-            + self.effects.commands.as_bytes().len();
-        if size > MAX_KEPT_CAPACITY {
-            *self = Self::default();
-        }
-        self.requests.truncate(0);
-        self.calls.clear();
-        self.sessions.clear();
-        self.replies.clear();
-        self.reply_ends.clear();
-        self.blocked.clear();
-        self.overflowed.clear();
-        self.effects.commands.clear();
-        self.effects.markers.clear();
-        (self.has_script, self.has_slow_call) = (false, false);
-    }
-
-    /// Runs the calls on the shards that it has been given.
-    pub(crate) fn execute(
-        &mut self,
-        shards: &Shards,
-        shared: &Arc<SharedState>,
-        seed: u64,
-        pause: &dyn Fn(),
-    ) {
-        let Self { calls, replies, reply_ends, sessions, .. } = self;
-        // This holds to the part's end, so a transaction that switches the log is logged whole or not at all.
-        self.targets = self.shards[0].shared().propagation_targets();
-        let ctx = &mut DispatchContext::new(ContextInit {
-            server: &shards.server,
-            shards: &mut self.shards,
-            shared,
-            micros: self.micros,
-            seed,
-            effects: &mut self.effects,
-            logs_writes: !self.targets.is_empty(),
-            pause,
-        });
-        let is_stale =
-            |ctx: &Context| self.epoch.is_some_and(|epoch| epoch != ctx.shared().epoch());
-        if is_stale(ctx) {
-            // Only runs are planned again.
-            let job_calls = calls.iter().filter(|call| matches!(call.op, Op::Job));
-            for (call, job) in job_calls.zip(self.jobs.drain(..)) {
-                ctx.set_position(call.position);
-                job(ctx);
-            }
-            return;
-        }
-        ctx.set_out_of_memory(self.is_out_of_memory);
-        let args = self.requests.slices_from(0);
-        let mut entered = None;
-        let mut skip_until = 0;
-        let mut client = None;
-        let mut timer = CallTimer::default();
-        let mut ahead = ctx.look_ahead(calls.iter().map(|call| call.lookup(&args)));
-        for (index, call) in calls.iter().enumerate() {
-            ctx.prefetch(&mut ahead, index);
-            if entered.is_none() {
-                ctx.set_caller(call.caller);
-            }
-            ctx.set_position(call.position);
-            replies.set_protocol(ctx.caller().protocol);
-            if client.replace(call.caller.address.id) != Some(call.caller.address.id) {
-                let limit = ctx.shared().settings.output_limit(call.caller.is_subscriber).hard;
-                let is_unlimited = limit == 0 || call.caller.is_replay();
-                replies.limit(if is_unlimited { usize::MAX } else { limit as usize });
-            }
-            let own_args = &args[call.args.clone()];
-            match call.op {
-                _ if index < skip_until => {}
-                Op::Command(command) => timer.call(ctx, command, own_args),
-                Op::Piece(command) => timer.piece(ctx, command, own_args),
-                _ => timer.stop(ctx),
-            }
-            match call.op {
-                _ if index < skip_until => {}
-                Op::Command(command) | Op::Piece(command) => ctx.call(command, own_args, replies),
-                Op::Show(command) => ctx.show_to_monitors(command, own_args),
-                Op::BlockingCommand(command) => {
-                    let blocked = ctx.call_or_block(command, own_args, replies);
-                    self.blocked.extend(blocked.map(|blocked| (index, blocked)));
-                }
-                // An earlier run of the same loan may have changed what this one was planned on.
-                Op::Enter(_) if is_stale(ctx) => break,
-                Op::Enter(session) => {
-                    if let Some(previous) = entered.replace(session) {
-                        sessions[previous] = ctx.detach();
-                    }
-                    ctx.attach(sessions[session].take().expect("each run brings its session"));
-                }
-                Op::Exec(len) if ctx.unwatch() => {
-                    ctx.begin_transaction();
-                    replies.array(len);
-                }
-                Op::Exec(_) => {
-                    replies.null_array();
-                    let in_unit = |next: &&Call| next.position.unit == call.position.unit;
-                    skip_until = index + calls[index..].iter().take_while(in_unit).count();
-                }
-                Op::Authorize(command) => {
-                    let args = &args[calls[index + 1].args.clone()];
-                    if let Err(refusal) = ctx.authorize(command, args, AclContext::Exec) {
-                        ctx.count_rejection(args, &refusal);
-                        replies.error(refusal);
-                        skip_until = index + 2;
-                    }
-                }
-                Op::Unwatch => _ = ctx.unwatch(),
-                Op::ReleaseSession => ctx.release_session(),
-                Op::Unblock { client, reason } => _ = ctx.unblock(client, reason),
-                Op::ServeDeferredKeys => ctx.serve_deferred_keys(),
-                Op::Job => self.jobs.pop_front().expect("each call brings its job")(ctx),
-                // Notifications or the log were switched on since planning; the next round will be sequenced.
-                Op::Cron { .. } if ctx.shared().orders_effects() && !self.is_sequenced => {
-                    self.cron_has_more = Some(true)
-                }
-                Op::Cron { shard } => self.cron_has_more = Some(ctx.cron(shard)),
-                Op::Evict if ctx.shared().orders_effects() && !self.is_sequenced => {
-                    self.eviction = Some(Eviction::Unfinished)
-                }
-                Op::Evict => self.eviction = Some(ctx.evict()),
-            }
-            reply_ends.push(replies.as_bytes().len());
-            if replies.take_dropped() && self.overflowed.last() != client.as_ref() {
-                self.overflowed.extend(client);
-            }
-            if ctx.has_ready_keys()
-                && calls.get(index + 1).is_none_or(|next| next.position.unit != call.position.unit)
-            {
-                // Woken commands are timed by themselves.
-                timer.stop(ctx);
-                ctx.serve_ready_keys();
-            }
-        }
-        timer.stop(ctx);
-        if let Some(last) = entered {
-            sessions[last] = ctx.detach();
-        }
+    pub(crate) fn take_share(&mut self, unit: u32) -> Option<Share> {
+        let found = self.shares.binary_search_by_key(&unit, |(unit, _)| *unit).ok()?;
+        self.shares.remove(found).map(|(_, share)| share)
     }
 }
 
 impl Call {
+    /// The command, if the call runs one on keys.
     #[inline]
-    fn lookup<'a>(&self, args: &'a [&'a [u8]]) -> Option<(u16, &'static Command, &'a [&'a [u8]])> {
+    pub(crate) fn command(&self) -> Option<&'static Command> {
         match self.op {
             Op::Command(command) | Op::Piece(command) | Op::BlockingCommand(command) => {
-                Some((self.caller.db, command, &args[self.args.clone()]))
+                Some(command)
             }
             _ => None,
         }

@@ -1,3 +1,5 @@
+//! The arguments of commands, once they have left their connection's buffer.
+
 use std::ops::Range;
 
 use slotwise_engine::Args;
@@ -56,7 +58,11 @@ impl Requests {
 
     /// The arguments from index `first` on.
     pub(crate) fn slices_from(&self, first: usize) -> Vec<&[u8]> {
-        self.spans[first..].iter().map(|span| &self.bytes[span.clone()]).collect()
+        self.slices(first..self.spans.len())
+    }
+
+    pub(crate) fn slices(&self, indexes: Range<usize>) -> Vec<&[u8]> {
+        self.spans[indexes].iter().map(|span| &self.bytes[span.clone()]).collect()
     }
 
     pub(crate) fn truncate(&mut self, len: usize) {

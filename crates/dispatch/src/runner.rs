@@ -1,38 +1,48 @@
-//! Executes parts. One with a script gets a stack of its own, so that a long script can pause, with
-//! its shards still held, while the thread answers BUSY, SCRIPT KILL and requests for other shards.
+//! Executes parts. A part with a script gets a stack of its own, so that it can wait, with its shards
+//! still held, while the thread answers BUSY, SCRIPT KILL and requests for other shards.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
-use slotwise_engine::SharedState;
+use slotwise_engine::{Shard, ShardSet, SharedState};
 
-use crate::Shards;
+use crate::execute::execute;
 use crate::part::Part;
+use crate::scheduler::{PartScheduler, Suspension, Thread};
+use crate::shards::Shards;
 
 /// Reserved, not committed. Lua begins no call past the middle, and its libraries need less than half.
 const SCRIPT_STACK_SIZE: usize = 16 << 20;
 
-type Script = Coroutine<(), (), Box<Part>, DefaultStack>;
+type Script = Coroutine<Option<Box<Shard>>, Suspension, Box<Part>, DefaultStack>;
 
 pub(crate) struct Runner {
-    /// Scripts clone the `Rc`, so that threads do not contend for the `Arc`'s count.
-    #[expect(clippy::redundant_allocation)]
-    shards: Rc<Arc<Shards>>,
-    rng: fastrand::Rng,
+    /// Scripts clone the `Rc`, so that threads do not contend for the count of the `Arc` in it.
+    thread: Rc<Thread>,
+    pub(crate) rng: fastrand::Rng,
     spare_stacks: Vec<DefaultStack>,
     /// Each holds a shard, so there are never more of these than shards.
     paused: Vec<Script>,
+    /// The roaming script, while it waits for a shard.
+    awaiting_shard: Option<Script>,
 }
 
 impl Runner {
-    pub(crate) fn new(shards: Arc<Shards>, seed: u64) -> Self {
+    pub(crate) fn new(shards: Arc<Shards>, worker: usize, seed: u64) -> Self {
         Self {
-            shards: Rc::new(shards),
+            thread: Rc::new(Thread {
+                shards,
+                worker,
+                micros: Cell::new(0),
+                to_visit: Cell::default(),
+            }),
             rng: fastrand::Rng::with_seed(seed),
             spare_stacks: Vec::new(),
             paused: Vec::new(),
+            awaiting_shard: None,
         }
     }
 
@@ -40,47 +50,62 @@ impl Runner {
         !self.paused.is_empty()
     }
 
-    /// Returns the part when it is done, which for a long script is only from a later [`resume`](Self::resume).
+    /// The inboxes that scripts have left work in since the last call.
+    #[inline]
+    pub(crate) fn take_visits(&self) -> ShardSet {
+        self.thread.to_visit.take()
+    }
+
+    /// Returns the part if it is done. Otherwise a later [`resume`](Self::resume) or
+    /// [`lend`](Self::lend) does.
     pub(crate) fn run(
         &mut self,
         mut part: Box<Part>,
         shared: &Arc<SharedState>,
     ) -> Option<Box<Part>> {
         let seed = self.rng.u64(..);
-        if !part.has_script {
-            part.execute(&self.shards, shared, seed, &|| {});
+        if !part.needs_own_stack() {
+            execute(&mut part, &self.thread.shards.server, shared, seed, None);
             return Some(part);
         }
         let stack = self
             .spare_stacks
             .pop()
             .unwrap_or_else(|| DefaultStack::new(SCRIPT_STACK_SIZE).expect("out of memory"));
-        let (shards, shared) = (Rc::clone(&self.shards), Arc::clone(shared));
-        self.step(Coroutine::with_stack(stack, move |yielder, ()| {
-            part.execute(&shards, &shared, seed, &|| yielder.suspend(()));
+        let (thread, shared) = (Rc::clone(&self.thread), Arc::clone(shared));
+        let script = Coroutine::with_stack(stack, move |yielder, _| {
+            let scheduler = PartScheduler::new(&thread, yielder, &part);
+            execute(&mut part, &thread.shards.server, &shared, seed, Some(&scheduler));
+            part.numbers.append(&mut scheduler.numbers.borrow_mut());
             part
-        }))
+        });
+        self.step(script, None)
     }
 
-    /// Gives each paused script another slice of time, and returns the parts that are then done.
+    /// Begins a tick. Gives each paused script another slice of time, and returns the parts that are
+    /// then done.
     #[expect(clippy::vec_box, reason = "parts travel between threads as boxes")]
-    pub(crate) fn resume(&mut self) -> Vec<Box<Part>> {
-        std::mem::take(&mut self.paused)
-            .into_iter()
-            .filter_map(|script| self.step(script))
-            .collect()
+    pub(crate) fn resume(&mut self, micros: u64) -> Vec<Box<Part>> {
+        self.thread.micros.set(micros);
+        let paused = std::mem::take(&mut self.paused);
+        paused.into_iter().filter_map(|script| self.step(script, None)).collect()
     }
 
-    fn step(&mut self, mut script: Script) -> Option<Box<Part>> {
-        match script.resume(()) {
-            CoroutineResult::Yield(()) => {
-                self.paused.push(script);
-                None
-            }
+    /// Gives the roaming script the shard that it waits for.
+    pub(crate) fn lend(&mut self, shard: Box<Shard>) -> Option<Box<Part>> {
+        let script = self.awaiting_shard.take().expect("the script has asked for the shard");
+        self.step(script, Some(shard))
+    }
+
+    fn step(&mut self, mut script: Script, shard: Option<Box<Shard>>) -> Option<Box<Part>> {
+        match script.resume(shard) {
+            CoroutineResult::Yield(Suspension::Pause) => self.paused.push(script),
+            CoroutineResult::Yield(Suspension::AwaitShard) => self.awaiting_shard = Some(script),
             CoroutineResult::Return(part) => {
                 self.spare_stacks.push(script.into_stack());
-                Some(part)
+                return Some(part);
             }
         }
+        None
     }
 }

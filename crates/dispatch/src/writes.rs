@@ -1,4 +1,4 @@
-//! A dispatch's writes, as the Redis commands that repeat them.
+//! A group's writes, as the Redis commands that repeat them.
 
 use slotwise_engine::{Position, PropagationTargets};
 use slotwise_resp::Reply;

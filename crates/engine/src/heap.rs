@@ -1,8 +1,14 @@
 //! The process's memory, as the engine sees it.
 
-use std::sync::atomic::Ordering;
+use std::sync::Weak;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
 
 use crate::{Server, SharedState};
+
+/// More unwritten chunks than a snapshot's own walk leaves.
+const MAX_CHUNKS_PER_SHARD: usize = 4;
 
 /// The default methods describe a process that does not count its memory.
 pub trait Heap {
@@ -46,6 +52,15 @@ pub struct HeapUsage {
     pub finished_frees: usize,
 }
 
+/// Deleted data that the snapshot in progress still keeps in memory.
+#[derive(Default)]
+pub(crate) struct Retained {
+    /// The number of flushed tables that have yet to be saved.
+    pub(crate) tables: AtomicUsize,
+    /// Each chunk that has yet to be written holds a strong reference.
+    pub(crate) chunks: Mutex<Weak<()>>,
+}
+
 pub(crate) struct Uncounted;
 
 impl Heap for Uncounted {}
@@ -55,16 +70,19 @@ impl Server {
         self.platform.heap()
     }
 
-    /// By how many bytes the server exceeds `maxmemory`. No limit applies while it loads, nor
-    /// during a pause, when the data must stay as it is, nor where the primary evicts.
+    /// Whether deleted data still takes memory: on its way to be freed, or kept for a snapshot. A
+    /// snapshot saves each victim first, so evicting faster than the file is written would free nothing.
+    pub fn is_freeing(&self) -> bool {
+        self.retained.tables.load(Ordering::Acquire) > 0
+            || self.heap().pending_frees() > 0
+            || self.retained.chunks.lock().strong_count()
+                > MAX_CHUNKS_PER_SHARD * (self.shard_count() + 1)
+    }
+
+    /// By how many bytes the server exceeds `maxmemory`.
     #[inline]
     pub fn excess_memory(&self, shared: &SharedState) -> usize {
-        if shared.settings.maxmemory == 0
-            || self.heap().used_at_most() <= shared.settings.maxmemory
-            || shared.status.is_loading
-            || shared.status.is_paused()
-            || (shared.settings.replicaof.is_some() && shared.settings.replica_ignore_maxmemory)
-        {
+        if !shared.enforces_maxmemory() || self.heap().used_at_most() <= shared.settings.maxmemory {
             return 0;
         }
         let unsent = self.unsent_to_replicas.load(Ordering::Relaxed);

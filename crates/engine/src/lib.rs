@@ -36,13 +36,13 @@ pub use access::{AclContext, AuthState, UserId, Users};
 pub use args::{Args, deadline_in_millis, float, index_range, integer, keyword};
 pub use clients::{Client, Clients, Closing, Endpoints, Peer, Traffic};
 pub use command::{
-    Acl, Command, CommandTable, Extent, Family, Flags, Footprint, KeyFlags, KeySpec, Merge, Reach,
-    TransactionRole, Unresolved,
+    Acl, Command, CommandTable, Family, Flags, Gather, KeyFlags, KeySpec, Merge, Reach, Route,
+    Share, TransactionRole, Unresolved,
 };
 pub use commands::{FAMILIES, help, place};
 pub use context::{
-    Blocked, Context, ContextInit, DispatchContext, Entry, Eviction, GlobalContext, Log, Lookahead,
-    Unblock, Wait,
+    Blocked, Context, ContextInit, DispatchContext, Entry, GlobalContext, Log, Lookahead,
+    Scheduler, Unblock, Wait,
 };
 pub use effects::{
     Effect, EffectKind, Effects, Invalidation, Marker, Position, PropagationTargets,
@@ -53,7 +53,7 @@ pub use heap::{Heap, HeapUsage};
 pub use info::Info;
 pub use keyspace::{Chunk, Encoding, Shard, SnapshotSink};
 pub use links::Links;
-pub use routing::ShardSet;
+pub use routing::{Location, SLOTS, ShardSet};
 pub use server::{Busy, Counter, Exchange, Interruption, Platform, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Modes, Session};
 pub use shared::{NodeIds, Pause, ServerStatus, SharedState};

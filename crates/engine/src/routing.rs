@@ -1,12 +1,14 @@
-//! Which shard a key lives on: its Redis Cluster slot, with the slots divided evenly and in order.
+//! Which shard a key lives on: its Redis Cluster slot, modulo the number of shards.
+//!
+//! Slots interleave over the shards, so any range of slots uses all cores.
 
 use std::ops::{BitOr, BitOrAssign};
 
 use slotwise_config::MAX_SHARDS;
 
-pub(crate) const SLOTS: usize = 16384;
+pub const SLOTS: usize = 16384;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ShardSet(u128);
 
 impl ShardSet {
@@ -15,6 +17,12 @@ impl ShardSet {
     #[inline]
     pub fn only(shard: usize) -> Self {
         Self(1 << shard)
+    }
+
+    /// Bit `n` stands for shard `n`.
+    #[inline]
+    pub fn from_bits(bits: u128) -> Self {
+        Self(bits)
     }
 
     pub fn all(shard_count: usize) -> Self {
@@ -43,6 +51,10 @@ impl ShardSet {
         other.without(self).is_empty()
     }
 
+    pub fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
     pub fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
@@ -62,6 +74,12 @@ impl ShardSet {
     }
 }
 
+impl FromIterator<usize> for ShardSet {
+    fn from_iter<I: IntoIterator<Item = usize>>(shards: I) -> Self {
+        shards.into_iter().fold(Self::EMPTY, |set, shard| set | Self::only(shard))
+    }
+}
+
 impl BitOr for ShardSet {
     type Output = Self;
 
@@ -76,14 +94,39 @@ impl BitOrAssign for ShardSet {
     }
 }
 
-#[inline]
-pub(crate) fn shard_of(key: &[u8], shard_count: usize) -> usize {
-    if shard_count == 1 { 0 } else { shard_of_slot(slot_of(key), shard_count) }
+/// Where a key lives.
+#[derive(Clone, Copy)]
+pub struct Location {
+    /// Zero on a server with one shard, where nothing depends on it.
+    pub slot: usize,
+    pub shard: usize,
 }
 
-#[inline]
-pub(crate) fn shard_of_slot(slot: usize, shard_count: usize) -> usize {
-    slot * shard_count / SLOTS
+#[derive(Clone, Copy)]
+pub(crate) struct Router {
+    pub(crate) shard_count: usize,
+    /// 2³² / `shard_count`, rounded up. Multiplying by it is quicker than dividing, and exact for slots.
+    reciprocal: u64,
+}
+
+impl Router {
+    pub(crate) fn new(shard_count: usize) -> Self {
+        Self { shard_count, reciprocal: (1_u64 << 32).div_ceil(shard_count as u64) }
+    }
+
+    #[inline]
+    pub(crate) fn locate(self, key: &[u8]) -> Location {
+        if self.shard_count == 1 {
+            return Location { slot: 0, shard: 0 };
+        }
+        let slot = slot_of(key);
+        Location { slot, shard: self.shard_of_slot(slot) }
+    }
+
+    #[inline]
+    pub(crate) fn shard_of_slot(self, slot: usize) -> usize {
+        slot - ((slot as u64 * self.reciprocal) >> 32) as usize * self.shard_count
+    }
 }
 
 pub(crate) fn slot_of(key: &[u8]) -> usize {
@@ -146,6 +189,14 @@ mod tests {
                 "{}",
                 key.escape_ascii()
             );
+        }
+    }
+
+    #[test]
+    fn slots_interleave_over_any_number_of_shards() {
+        for shard_count in 1..=MAX_SHARDS {
+            let router = Router::new(shard_count);
+            assert!((0..SLOTS).all(|slot| router.shard_of_slot(slot) == slot % shard_count));
         }
     }
 

@@ -9,13 +9,13 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use slotwise_config::{Setting, Settings};
 
+use crate::heap::Retained;
 use crate::links::LinkedNames;
+use crate::routing::{Location, Router};
 use crate::statistics::Statistics;
 use crate::subscriptions::Subscriptions;
 use crate::tracking::Trackers;
-use crate::{
-    Args, Clients, CommandTable, Context, Info, ServerStatus, ShardSet, SharedState, routing,
-};
+use crate::{Args, Clients, CommandTable, Context, Info, ServerStatus, ShardSet, SharedState};
 
 /// The version of Redis whose behaviour clients can expect.
 pub const REDIS_VERSION: &str = "8.8.0";
@@ -104,7 +104,7 @@ pub enum Interruption {
 
 pub struct Server {
     commands: CommandTable,
-    shard_count: usize,
+    router: Router,
     pub platform: Box<dyn Platform>,
     states: Vec<(TypeId, Box<dyn Any + Send + Sync>)>,
     shared: Mutex<SharedState>,
@@ -115,9 +115,11 @@ pub struct Server {
     pub(crate) trackers: RwLock<Trackers>,
     pub(crate) statistics: Statistics,
     is_busy: AtomicBool,
+    busy_spells: AtomicU64,
     busy_reasons: Mutex<Vec<&'static str>>,
     counters: Box<[Counters]>,
     pub(crate) unsent_to_replicas: AtomicUsize,
+    pub(crate) retained: Retained,
 }
 
 /// Statistics that each thread keeps for itself.
@@ -134,6 +136,8 @@ pub enum Counter {
     BytesWritten,
     OutputLimitDisconnects,
     QueryLimitDisconnects,
+    /// The times that one thread held every shard. The holder of the first shard counts them.
+    GlobalStops,
     InboxLocks,
     /// Mail that the thread has read, and how often it was told to look for any.
     Messages,
@@ -160,7 +164,7 @@ impl Server {
                 .map(|state| ((*state).type_id(), state))
                 .collect(),
             commands,
-            shard_count,
+            router: Router::new(shard_count),
             platform,
             epoch: AtomicU64::new(shared.epoch),
             subscriptions: RwLock::default(),
@@ -170,6 +174,8 @@ impl Server {
             statistics: Statistics::new(shard_count),
             unsent_to_replicas: AtomicUsize::new(0),
             is_busy: AtomicBool::new(false),
+            busy_spells: AtomicU64::new(0),
+            retained: Retained::default(),
             busy_reasons: Mutex::default(),
             counters: (0..shard_count).map(|_| Counters::default()).collect(),
             shared: Mutex::new(shared),
@@ -183,7 +189,7 @@ impl Server {
 
     #[inline]
     pub fn shard_count(&self) -> usize {
-        self.shard_count
+        self.router.shard_count
     }
 
     /// Tidies up, just before the process ends.
@@ -193,12 +199,21 @@ impl Server {
 
     #[inline]
     pub fn all_shards(&self) -> ShardSet {
-        ShardSet::all(self.shard_count)
+        ShardSet::all(self.shard_count())
+    }
+
+    #[inline]
+    pub fn locate(&self, key: &[u8]) -> Location {
+        self.router.locate(key)
     }
 
     #[inline]
     pub fn shard_of(&self, key: &[u8]) -> usize {
-        routing::shard_of(key, self.shard_count)
+        self.locate(key).shard
+    }
+
+    pub fn shard_of_slot(&self, slot: usize) -> usize {
+        self.router.shard_of_slot(slot)
     }
 
     /// The state that a family asked for with [`Family::state`](crate::Family::state).
@@ -243,7 +258,14 @@ impl Server {
         let mut reasons = self.busy_reasons.lock();
         reasons.push(reason);
         self.is_busy.store(true, Ordering::Relaxed);
+        self.busy_spells.fetch_add(1, Ordering::Release);
         Busy { server: self, reason }
+    }
+
+    /// How often the server has become busy.
+    #[inline]
+    pub fn busy_spells(&self) -> u64 {
+        self.busy_spells.load(Ordering::Acquire)
     }
 
     #[inline]

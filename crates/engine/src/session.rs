@@ -8,8 +8,7 @@ use parking_lot::MutexGuard;
 use slotwise_resp::Protocol;
 
 use crate::clients::Profile;
-use crate::subscriptions::Subscribed;
-use crate::{Client, ShardSet, UserId};
+use crate::{Client, Route, Server, ShardSet, UserId};
 
 /// Where to send something for a client.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -71,7 +70,6 @@ pub struct Session {
     pub(crate) caller: Caller,
     client: Arc<Client>,
     pub(crate) watch: Option<Watch>,
-    pub(crate) subscribed: Subscribed,
     pub(crate) has_quit: bool,
     /// False until AUTH, if the default user needed a password when the connection was opened or reset.
     pub(crate) is_authenticated: bool,
@@ -108,7 +106,6 @@ impl Session {
         let mut profile = self.profile();
         profile.caller = self.caller;
         profile.is_monitor = self.is_monitor;
-        profile.subscriptions = self.subscribed.counts();
         profile.watch =
             self.watch.as_ref().map(|watch| (watch.keys.len(), Arc::clone(&watch.broken)));
     }
@@ -131,6 +128,17 @@ impl Session {
 
     pub fn watched_shards(&self) -> ShardSet {
         self.watch.as_ref().map_or(ShardSet::EMPTY, |watch| watch.shards)
+    }
+
+    /// Where to let go of what the connection has left in the shards.
+    pub fn release_route(&self, server: &Server) -> Route {
+        let is_listed = self.is_monitor || self.caller.modes.contains(Modes::TRACKING);
+        match (is_listed, self.caller.is_subscriber, &self.watch) {
+            (false, false, None) => Route::NoShard,
+            (false, false, Some(watch)) => Route::Shards { shards: watch.shards, publishes: true },
+            (false, true, None) => Route::Gather,
+            _ => Route::everything(server),
+        }
     }
 
     pub fn is_monitor(&self) -> bool {

@@ -1,9 +1,13 @@
-//! The registry of pub/sub subscriptions. The registry changes only while all shards are held, so a
-//! command that holds any one shard sees it as of its own place in the order.
+//! Who subscribes to what.
+//!
+//! A change is queued on every shard at once, and so has one place in the order. But each shard
+//! comes to it in its own time. So changes are numbered, each subscription notes the *versions* in
+//! which it holds, and a shard sees the registry as of the last change that the shard has come to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 
-use ahash::{HashMap, HashSet};
+use ahash::HashMap;
 
 use crate::Address;
 
@@ -18,56 +22,142 @@ impl Topic {
     pub(crate) const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::ShardChannel];
 }
 
+pub(crate) type Name = Box<[u8]>;
+
+/// The subscribers of one name, each with the versions in which it is one.
 #[derive(Default)]
-pub(crate) struct Subscriptions([HashMap<Box<[u8]>, HashSet<Address>>; 3]);
+pub(crate) struct Subscribers(HashMap<Address, Range<u64>>);
+
+impl Subscribers {
+    pub(crate) fn as_of(&self, version: u64) -> impl Iterator<Item = Address> {
+        self.0.iter().filter(move |(_, holds)| holds.contains(&version)).map(|(client, _)| *client)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Subscriptions {
+    by_name: [HashMap<Name, Subscribers>; 3],
+    /// Each client's names by topic, in the latest version.
+    by_client: HashMap<Address, [BTreeSet<Name>; 3]>,
+    latest: u64,
+    /// The changes that some shard has yet to come to, oldest first.
+    unsettled: VecDeque<Change>,
+}
+
+struct Change {
+    shards_behind: usize,
+    /// The subscriptions that it has ended, which those shards still see.
+    ended: Vec<(Topic, Name, Address)>,
+}
 
 impl Subscriptions {
-    pub(crate) fn of(&self, topic: Topic) -> &HashMap<Box<[u8]>, HashSet<Address>> {
-        &self.0[topic as usize]
+    pub(crate) fn of(&self, topic: Topic) -> &HashMap<Name, Subscribers> {
+        &self.by_name[topic as usize]
     }
 
+    /// The names that have subscribers in a version.
+    pub(crate) fn names(&self, topic: Topic, version: u64) -> impl Iterator<Item = &[u8]> {
+        let names = self.of(topic).iter();
+        names.filter(move |(_, all)| all.as_of(version).next().is_some()).map(|(name, _)| &**name)
+    }
+
+    pub(crate) fn names_of(&self, client: Address, topic: Topic) -> impl Iterator<Item = &Name> {
+        self.by_client.get(&client).into_iter().flat_map(move |names| &names[topic as usize])
+    }
+
+    /// How many subscriptions a client has, by topic.
+    pub(crate) fn counts(&self, client: Address) -> [usize; 3] {
+        self.by_client.get(&client).map_or([0; 3], |names| names.each_ref().map(BTreeSet::len))
+    }
+
+    /// Notes that `arriving` of the `shard_count` shards have come to the change that makes
+    /// `version`. The first to come makes the change, and gets its result.
+    pub(crate) fn arrive<T>(
+        &mut self,
+        version: u64,
+        (arriving, shard_count): (usize, usize),
+        change: impl FnOnce(&mut Self) -> T,
+    ) -> Option<T> {
+        let result = (self.latest < version).then(|| {
+            self.latest = version;
+            self.unsettled.push_back(Change { shards_behind: shard_count, ended: Vec::new() });
+            change(self)
+        });
+        let index = self.unsettled.len() - 1 - (self.latest - version) as usize;
+        self.unsettled[index].shards_behind -= arriving;
+        if let Some(settled) = self.unsettled.pop_front_if(|change| change.shards_behind == 0) {
+            settled
+                .ended
+                .iter()
+                .for_each(|(topic, name, client)| self.forget(*topic, name, *client));
+        }
+        result
+    }
+
+    /// Only within [`arrive`](Self::arrive).
     pub(crate) fn add(&mut self, topic: Topic, name: &[u8], client: Address) {
-        self.0[topic as usize].entry(name.into()).or_default().insert(client);
-    }
-
-    pub(crate) fn remove_all(&mut self, leaving: &HashSet<Address>) {
-        for names in &mut self.0 {
-            names.retain(|_, clients| {
-                clients.retain(|client| !leaving.contains(client));
-                !clients.is_empty()
-            });
+        if self.by_client.entry(client).or_default()[topic as usize].insert(name.into()) {
+            let subscribers = self.by_name[topic as usize].entry(name.into()).or_default();
+            subscribers.0.insert(client, self.latest..u64::MAX);
         }
     }
 
+    /// Only within [`arrive`](Self::arrive).
     pub(crate) fn remove(&mut self, topic: Topic, name: &[u8], client: Address) {
-        let names = &mut self.0[topic as usize];
-        if names.get_mut(name).is_some_and(|clients| clients.remove(&client) && clients.is_empty())
+        let own = self.by_client.get_mut(&client);
+        let Some(name) = own.and_then(|names| names[topic as usize].take(name)) else {
+            return;
+        };
+        if self.counts(client) == [0; 3] {
+            self.by_client.remove(&client);
+        }
+        let subscribers = self.by_name[topic as usize].get_mut(&name);
+        if let Some(holds) = subscribers.and_then(|subscribers| subscribers.0.get_mut(&client)) {
+            holds.end = self.latest;
+        }
+        self.unsettled
+            .back_mut()
+            .expect("a change is being made")
+            .ended
+            .push((topic, name, client));
+    }
+
+    /// Only within [`arrive`](Self::arrive).
+    pub(crate) fn remove_client(&mut self, client: Address) {
+        for topic in Topic::ALL {
+            let names: Vec<_> = self.names_of(client, topic).cloned().collect();
+            names.iter().for_each(|name| self.remove(topic, name, client));
+        }
+    }
+
+    fn forget(&mut self, topic: Topic, name: &[u8], client: Address) {
+        let names = &mut self.by_name[topic as usize];
+        if let Some(Subscribers(clients)) = names.get_mut(name)
+            && clients.remove(&client).is_some()
+            && clients.is_empty()
         {
             names.remove(name);
         }
     }
 }
 
-/// One connection's side of the registry.
-#[derive(Default)]
-pub(crate) struct Subscribed([BTreeSet<Box<[u8]>>; 3]);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Subscribed {
-    pub(crate) fn of(&mut self, topic: Topic) -> &mut BTreeSet<Box<[u8]>> {
-        &mut self.0[topic as usize]
-    }
-
-    pub(crate) fn counts(&self) -> [usize; 3] {
-        self.0.each_ref().map(BTreeSet::len)
-    }
-
-    /// The count in a confirmation, where channels and patterns count together.
-    pub(crate) fn count(&self, topic: Topic) -> usize {
-        let [channels, patterns, shard_channels] = self.counts();
-        if topic == Topic::ShardChannel { shard_channels } else { channels + patterns }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.iter().all(BTreeSet::is_empty)
+    #[test]
+    fn each_shard_sees_the_changes_that_it_has_come_to_and_nothing_is_left_behind() {
+        let (mut registry, client) = (Subscriptions::default(), Address::default());
+        let has =
+            |registry: &Subscriptions, version| registry.names(Topic::Channel, version).count();
+        let join = |registry: &mut Subscriptions| registry.add(Topic::Channel, b"c", client);
+        assert!(registry.arrive(1, (1, 2), join).is_some());
+        assert_eq!((has(&registry, 0), has(&registry, 1)), (0, 1));
+        assert!(registry.arrive(1, (1, 2), join).is_none());
+        registry.arrive(2, (1, 2), |registry| registry.remove_client(client));
+        assert_eq!((has(&registry, 1), has(&registry, 2)), (1, 0));
+        registry.arrive(2, (1, 2), |_| {});
+        assert!(registry.of(Topic::Channel).is_empty());
+        assert!(registry.by_client.is_empty() && registry.unsettled.is_empty());
     }
 }

@@ -2,7 +2,8 @@
 
 use slotwise_config::Shutdown;
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Reach, Server, flags, keyword,
+    Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Reach, Server, SharedState,
+    flags, keyword,
 };
 use slotwise_resp::Reply;
 
@@ -44,7 +45,7 @@ static COMMANDS: &[Command] = &[
         .acl(flags!(Acl: ADMIN | DANGEROUS))
         .tips(&["nondeterministic_output"])
         .doc("1.0.0", "", "Gives the Unix time at which a snapshot was last completed."),
-    Command::new("shutdown", -1, STOPS, shutdown).reach(Reach::NothingIf(cannot_wait)).doc(
+    Command::new("shutdown", -1, STOPS, shutdown).reach(Reach::Decided(shutdown_reach)).doc(
         "1.0.0",
         "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
         "Stops the server, after writing a snapshot if there are save points.",
@@ -100,10 +101,13 @@ fn lastsave(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 }
 
 /// SHUTDOWN NOSAVE is the way out of a script that never gives its shards back.
-fn cannot_wait(server: &Server, args: Args) -> bool {
-    server.busy_reason().is_some()
-        || (args.iter().any(|arg| Shutdown::named(arg) == Some(Shutdown::NOSAVE))
-            && !server.status().has_backlog)
+fn shutdown_reach(server: &Server, shared: &SharedState, args: Args) -> Reach {
+    let skips_saving = args.iter().any(|arg| Shutdown::named(arg) == Some(Shutdown::NOSAVE));
+    if server.busy_reason().is_some() || (skips_saving && !shared.status.has_backlog) {
+        Reach::Nothing
+    } else {
+        Reach::Everything
+    }
 }
 
 fn shutdown(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

@@ -61,11 +61,13 @@ static COMMANDS: &[Command] = &[
         "",
         "For replicas: sends a snapshot, and then every write.",
     ),
-    Command::new("replconf", -1, HANDSHAKE, handshake::replconf).reach(Reach::Nothing).doc(
-        "3.0.0",
-        "[option value [option value ...]]",
-        "For replicas: describes one, or says how far it is.",
-    ),
+    Command::new("replconf", -1, HANDSHAKE.union(Flags::FROM_REPLICA), handshake::replconf)
+        .reach(Reach::Nothing)
+        .doc(
+            "3.0.0",
+            "[option value [option value ...]]",
+            "For replicas: describes one, or says how far it is.",
+        ),
 ];
 
 // WAIT holds all shards, and so blocks on the first shard, which is where acknowledgements are

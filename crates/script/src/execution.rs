@@ -147,7 +147,7 @@ impl Execution<'_, '_> {
         if self.read_only && command.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
         }
-        if !self.can_reach(command, args) {
+        if !self.acquire_for(command, args) {
             return Err(Error::new(match self.call.scope {
                 Scope::Proven { .. } => {
                     "ERR Script reached beyond its KEYS, against its proof. This is a bug in Slotwise"
@@ -176,14 +176,14 @@ impl Execution<'_, '_> {
         Ok(command)
     }
 
-    /// Whether the command's shards are held. The shards of the call's own keys always are, and
-    /// comparing keys is quicker than finding their shards.
+    /// Unless the script roams, the shards of its own keys are held, and comparing is quicker than locating.
     #[inline]
-    fn can_reach(&self, command: &Command, args: Args) -> bool {
+    fn acquire_for(&mut self, command: &Command, args: Args) -> bool {
         let own_keys = &self.call.command[3..][..self.call.key_count.min(MAX_COMPARED_KEYS)];
+        let is_own = || command.confining_key(args).is_some_and(|key| own_keys.contains(&key));
         self.ctx.holds_everything()
-            || command.confining_key(args).is_some_and(|key| own_keys.contains(&key))
-            || self.ctx.can_reach(command, args)
+            || (!self.ctx.is_roaming() && is_own())
+            || self.ctx.acquire_for(command, args)
     }
 
     #[cold]

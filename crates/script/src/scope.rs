@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use slotwise_config::Settings;
-use slotwise_engine::{CommandTable, Extent, Flags};
+use slotwise_engine::{CommandTable, Flags, Reach};
 
-use crate::proof::{self, Call, Reach, Unproven};
+use crate::proof::{self, Call, Unproven};
 use crate::vm::Loaded;
 
 const KEEPS_STATE: &str =
@@ -56,24 +56,26 @@ impl Scope {
     }
 
     #[inline]
-    pub(crate) fn extent(&self, settings: &Settings) -> Extent {
+    pub(crate) fn reach(&self, settings: &Settings) -> Reach {
         match self {
-            Self::Proven { publishes: false } => Extent::Keys,
-            Self::Proven { publishes: true } => Extent::KeysAndChannels,
-            Self::Unproven(_) if settings.scripts_keep_to_declared_keys => Extent::KeysAndChannels,
-            Self::Unproven(_) | Self::Exclusive(_) => Extent::Everything,
+            Self::Proven { publishes: false } => Reach::Keys,
+            Self::Proven { publishes: true } => Reach::KeysAndChannels,
+            Self::Unproven(_) if settings.scripts_keep_to_declared_keys => Reach::KeysAndChannels,
+            Self::Unproven(_) | Self::Exclusive(_) => Reach::Roaming,
         }
     }
 }
 
-fn reach(commands: &CommandTable, call: &Call, publishes: &Cell<bool>) -> Reach {
+fn reach(commands: &CommandTable, call: &Call, publishes: &Cell<bool>) -> proof::Reach {
     let word = |position: usize| call.words.get(position).copied().flatten();
     let Some(command) = word(0).and_then(|name| commands.get(name)) else {
-        return Reach::NoSuchCommand;
+        return proof::Reach::NoSuchCommand;
     };
     let command = word(1).and_then(|name| command.subcommand(name)).unwrap_or(command);
     if command.flags.contains(Flags::PUBLISHES) {
         publishes.set(true);
     }
-    command.possible_keys(call.words, call.open_ended).map_or(Reach::Further, Reach::Keys)
+    command
+        .possible_keys(call.words, call.open_ended)
+        .map_or(proof::Reach::Further, proof::Reach::Keys)
 }

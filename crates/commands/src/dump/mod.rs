@@ -26,7 +26,7 @@ static COMMANDS: &[Command] = &[
         .doc("2.6.0", "key", "Serializes a key's value for RESTORE."),
     Command::new("restore", -4, RESTORES, restore::restore)
         .keys(RESTORED)
-        .reach(Reach::Decided(restore::extent))
+        .reach(Reach::Decided(restore::reach))
         .acl(DANGEROUS)
         .doc("2.6.0", RESTORE_SYNTAX, "Builds a key from what DUMP gave."),
     Command::new("migrate", -6, Flags::WRITE, migrate::migrate)
@@ -45,7 +45,7 @@ static COMMANDS: &[Command] = &[
 static SERVER_COMMANDS: &[Command] =
     &[Command::new("restore-asking", -4, RESTORES.union(Flags::ASKING), restore::restore)
         .keys(RESTORED)
-        .reach(Reach::Decided(restore::extent))
+        .reach(Reach::Decided(restore::reach))
         .acl(DANGEROUS)
         .doc("3.0.0", RESTORE_SYNTAX, "RESTORE, as a cluster node's MIGRATE sends it.")];
 

@@ -1,10 +1,10 @@
 //! RESTORE.
 
-use slotwise_config::{Events, Settings};
+use slotwise_config::Events;
 use slotwise_engine::args::{integer, keyword};
 use slotwise_engine::keyspace::Usage;
 use slotwise_engine::rdb::{self, Kind, Payload};
-use slotwise_engine::{Args, Context, Error, Extent, Outcome, Server, place};
+use slotwise_engine::{Args, Context, Error, Outcome, Reach, Server, SharedState, place};
 use slotwise_resp::Reply;
 
 #[derive(Default)]
@@ -53,8 +53,8 @@ impl Options {
 }
 
 /// A module's value may bring links to other keys, which planning must learn of.
-pub(super) fn extent(_: &Server, _: &Settings, args: Args) -> Extent {
-    if args[3].starts_with(&[Kind::Module as u8]) { Extent::Everything } else { Extent::Keys }
+pub(super) fn reach(_: &Server, _: &SharedState, args: Args) -> Reach {
+    if args[3].starts_with(&[Kind::Module as u8]) { Reach::Everything } else { Reach::Keys }
 }
 
 pub(super) fn restore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

@@ -140,9 +140,6 @@ impl Pop {
     ) -> Outcome {
         let deadline = args::deadline_in_seconds(timeout, ctx.now())?;
         for key in keys {
-            if ctx.must_queue(key) {
-                break;
-            }
             if self.take_and_name(ctx, key, reply)? {
                 return Ok(());
             }

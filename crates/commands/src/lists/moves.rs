@@ -51,8 +51,7 @@ impl<'a> Move<'a> {
 
     fn run_or_wait(&self, ctx: &mut Context, timeout: &[u8], reply: &mut Reply) -> Outcome {
         let deadline = args::deadline_in_seconds(timeout, ctx.now())?;
-        let moved = !ctx.must_queue(self.source) && self.try_move(ctx, reply)?;
-        if !moved && !wait_for_list(ctx, &[self.source], deadline) {
+        if !self.try_move(ctx, reply)? && !wait_for_list(ctx, &[self.source], deadline) {
             reply.null();
         }
         Ok(())

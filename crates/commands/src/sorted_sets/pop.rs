@@ -28,12 +28,9 @@ impl<'a> FirstOf<'a> {
     }
 
     /// Pops and replies, or returns false if no key has members to give.
-    fn try_pop(&self, ctx: &mut Context, may_wait: bool, reply: &mut Reply) -> Outcome<bool> {
+    fn try_pop(&self, ctx: &mut Context, reply: &mut Reply) -> Outcome<bool> {
         let Self { keys, direction, count } = *self;
         for &key in keys {
-            if may_wait && ctx.must_queue(key) {
-                break;
-            }
             let popped = remove_ranks(ctx, key, pop_name(direction), |set| {
                 let ranks = window(0..set.len(), direction, 0, count.unwrap_or(1));
                 reply.array(if count.is_some() { 2 } else { 3 });
@@ -66,7 +63,7 @@ impl<'a> FirstOf<'a> {
         let deadline = args::deadline_in_seconds(timeout, ctx.now())?;
         let wait =
             Wait { keys: self.keys, wakes: Wakes::On(TYPE_NAME), deadline, retry_with: None };
-        if !self.try_pop(ctx, true, reply)? && !ctx.block(wait) {
+        if !self.try_pop(ctx, reply)? && !ctx.block(wait) {
             reply.null_array();
         }
         Ok(())
@@ -114,7 +111,7 @@ pub(super) fn blocking_pop(
 }
 
 pub(super) fn zmpop(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    if !FirstOf::parse(&args[1..])?.try_pop(ctx, false, reply)? {
+    if !FirstOf::parse(&args[1..])?.try_pop(ctx, reply)? {
         reply.null_array();
     }
     Ok(())

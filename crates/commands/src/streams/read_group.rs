@@ -31,7 +31,6 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
             // In Redis this case ends claiming for the streams that follow, too.
             request.claim = None;
         }
-        let must_queue = request.blocks && ctx.must_queue(key);
         let Stream { entries, groups, .. } = ctx.get_mut(key)?.ok_or_else(|| no_group(key))?;
         let mut visit = Visit::begin(
             groups.get_mut(group).ok_or_else(|| no_group(key))?,
@@ -44,7 +43,6 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
         let section = reply.mark();
         let count = match history {
             Some(start) => reader.history(start, reply),
-            None if must_queue => 0,
             None => {
                 let claimed =
                     request.claim.map_or(0, |min_idle| reader.idle_entries(min_idle, reply));

@@ -49,7 +49,7 @@ static COMMANDS: &[Command] = &[
     Command::new("strlen", 2, FAST_READ, get::strlen)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RO))])
         .doc("2.2.0", "key", "Counts a string's bytes."),
-    Command::new("set", -3, STORE, set::set)
+    Command::new("set", -3, STORE.union(Flags::BRIEF), set::set)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE | VARIABLE_FLAGS))])
         .keys_by(set::key_use)
         .doc(

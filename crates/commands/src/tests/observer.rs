@@ -188,7 +188,7 @@ fn observers_see_every_change() {
                 seed: rng.u64(..),
                 effects: &mut effects,
                 logs_writes: true,
-                pause: &|| {},
+                scheduler: None,
             });
             if step == 0 {
                 run(ctx, "CONFIG SET maxmemory 1000 maxmemory-policy allkeys-random");
@@ -203,9 +203,7 @@ fn observers_see_every_change() {
                 0..4 => (0..shard_count).for_each(|shard| _ = ctx.cron(shard)),
                 4 => {
                     let before = ctx.key_count();
-                    used.store(1001, Relaxed);
-                    ctx.evict();
-                    used.store(0, Relaxed);
+                    ctx.evict(rng.usize(..shard_count), 1);
                     evicted += before - ctx.key_count();
                 }
                 5 => load(ctx, &random_key(&mut rng), db),

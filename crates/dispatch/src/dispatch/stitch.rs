@@ -1,78 +1,69 @@
 //! Putting the parts' replies and effects back into the order that one thread would have given them.
 
-use std::ops::Range;
+use std::sync::Arc;
 
-use slotwise_engine::{Blocked, Effect, EffectKind, Position, Session};
+use slotwise_engine::{
+    ContextInit, DispatchContext, Effect, EffectKind, Effects, Position, Server, SharedState,
+};
 use slotwise_resp::{Protocol, Reply, parse_integer, take_line, take_reply};
 
-use super::{Dispatch, Run};
-use crate::Shards;
-use crate::effect_log::{self, Entry};
-use crate::mailbox::Mail;
+use super::{Dispatch, Run, Step};
+use crate::entry::Entry;
+use crate::message::{self, Mail, RunEnd};
+use crate::part::{Op, Part};
+use crate::shards::Shards;
 use crate::writes::Write;
 
 /// Room for the replies to a pipeline of writes, which are stitched a few bytes at a time.
 const USUAL_REPLIES_SIZE: usize = 256;
 
-/// How a run has ended, apart from its replies.
-pub(crate) struct RunEnd {
-    pub(crate) connection: usize,
-    pub(crate) client: u64,
-    pub(crate) session: Option<Box<Session>>,
-    /// Nothing of it was executed, and it must be planned again.
-    pub(crate) is_stale: bool,
-    pub(crate) is_global: bool,
-    /// Its replies outgrew the output limit, and were not kept.
-    pub(crate) has_overflowed: bool,
-    pub(crate) blocked: Option<Blocked>,
-}
-
-/// One piece of a run's replies.
-pub(crate) enum Step {
-    /// Bytes that planning knew already.
-    Literal(Range<usize>),
-    Replies {
-        lane: usize,
-        calls: Range<usize>,
-    },
-    /// A reply that is an array, from which the lane's next elements are taken.
-    Array {
-        lane: usize,
-        call: usize,
-    },
-    /// An element from each of these of the pieces' lanes.
-    Elements(Range<usize>),
-    /// An integer reply, to be added up for the next `Total`.
-    Addend {
-        lane: usize,
-        call: usize,
-    },
-    Total,
-}
-
 impl Dispatch {
+    fn returned(&self, lane: usize) -> &Part {
+        self.lanes[lane].as_deref().expect("the run's lanes are back")
+    }
+
     /// Appends an answered run's replies to `out`.
-    pub(crate) fn stitch(&mut self, run: &Run, out: &mut Vec<u8>) -> RunEnd {
-        let session =
-            run.session.and_then(|session| self.part(self.loan_lane()).sessions[session].take());
-        let part = |lane: usize| self.lanes[lane].as_deref().expect("the run's lanes are back");
+    pub(crate) fn stitch(
+        &mut self,
+        run: &mut Run,
+        server: &Server,
+        shared: &Arc<SharedState>,
+        out: &mut Vec<u8>,
+    ) -> RunEnd {
+        if let Some(lane) = run.loan {
+            run.session = self.part(lane).session.take();
+        }
         let (lane, last_call) = run.last_call;
-        let is_stale = !part(lane).has_run(last_call);
-        let overflowed_in = |lane| part(lane).overflowed.contains(&run.client);
-        let has_overflowed = overflowed_in(lane) || run.shards.iter().any(overflowed_in);
+        if !self.returned(lane).results.has_run(last_call) {
+            return run.unexecuted();
+        }
+        let has_overflowed =
+            run.lanes().any(|lane| self.returned(lane).results.overflowed.contains(&run.client));
+        match self.steps[run.steps.clone()] {
+            _ if has_overflowed => {}
+            [Step::Reduce(call)] => self.reduce(run, call, server, shared, out),
+            ref steps => self.follow(steps, out),
+        }
+        let blocked = self.returned(lane).results.blocked(last_call);
+        RunEnd { is_stale: false, has_overflowed, blocked, ..run.unexecuted() }
+    }
+
+    #[inline]
+    fn follow(&self, steps: &[Step], out: &mut Vec<u8>) {
+        let replies = |lane, calls| self.returned(lane).results.replies(calls);
         // For each lane, what is left of the array that is being taken apart.
         let (mut total, mut elements) = (0, Vec::new());
-        for step in if is_stale || has_overflowed { &[] } else { &self.steps[run.steps.clone()] } {
+        for step in steps {
             match *step {
                 Step::Literal(ref bytes) => {
                     out.extend_from_slice(&self.literals.as_bytes()[bytes.clone()])
                 }
                 Step::Replies { lane, ref calls } => {
-                    out.extend_from_slice(part(lane).replies(calls.clone()))
+                    out.extend_from_slice(replies(lane, calls.clone()))
                 }
                 Step::Array { lane, call } => {
-                    elements.resize(self.lanes.len(), &[][..]);
-                    elements[lane] = part(lane).replies(call..call + 1);
+                    elements.resize(self.shard_count, &[][..]);
+                    elements[lane] = replies(lane, call..call + 1);
                     take_line(&mut elements[lane]);
                 }
                 Step::Elements(ref pieces) => {
@@ -81,7 +72,7 @@ impl Dispatch {
                     }
                 }
                 Step::Addend { lane, call } => {
-                    let digits = part(lane).replies(call..call + 1)[1..].trim_ascii_end();
+                    let digits = replies(lane, call..call + 1)[1..].trim_ascii_end();
                     total += parse_integer(digits).expect("a piece never refuses");
                 }
                 Step::Total => {
@@ -89,46 +80,72 @@ impl Dispatch {
                     reply.integer(std::mem::take(&mut total));
                     *out = reply.into_bytes();
                 }
+                Step::Reduce(_) => unreachable!("a gather is a run of its own"),
             }
-        }
-        RunEnd {
-            connection: run.connection,
-            client: run.client,
-            session,
-            is_stale,
-            is_global: run.is_global,
-            has_overflowed,
-            blocked: part(lane).blocked(last_call),
         }
     }
 
-    /// Merges the effects and replies of a sequenced dispatch that is back, and hands them to the log.
-    pub(crate) fn submit(&mut self, shards: &Shards, worker: usize) {
-        // A run's replies sort before its effects, as a client sees its reply before its own message.
-        let mut mail = Vec::with_capacity(self.runs.len());
-        let (mut runs, mut applied) = (std::mem::take(&mut self.runs), None);
-        for run in runs.drain(..) {
+    #[inline(never)]
+    fn reduce(
+        &mut self,
+        run: &mut Run,
+        call: usize,
+        server: &Server,
+        shared: &Arc<SharedState>,
+        out: &mut Vec<u8>,
+    ) {
+        let unit = self.returned(0).calls[call].position.unit;
+        let shares =
+            run.lanes().filter_map(|lane| self.part(lane).results.take_share(unit)).collect();
+        let part = self.returned(0);
+        let Op::Map(command) = part.calls[call].op else { unreachable!("a reduce names its map") };
+        let (shards, effects) = (&mut Vec::new(), &mut Effects::default());
+        let init = ContextInit::without_shards(server, shared, part.micros, shards, effects);
+        let mut ctx = DispatchContext::new(init);
+        ctx.attach(run.session.take().expect("a gather has its session"));
+        let mut reply = Reply::appending_to(std::mem::take(out), ctx.caller().protocol);
+        ctx.reduce(
+            command,
+            &part.requests.slices(part.calls[call].args.clone()),
+            shares,
+            &mut reply,
+        );
+        (*out, run.session) = (reply.into_bytes(), ctx.detach());
+    }
+
+    /// Merges the effects and replies of a sequenced group that is back, and hands them to the effect log.
+    pub(crate) fn submit(
+        &mut self,
+        index: usize,
+        shards: &Shards,
+        shared: &Arc<SharedState>,
+        worker: usize,
+    ) {
+        let mut runs = std::mem::take(&mut self.groups[index].runs);
+        let (mut mail, mut applied) = (Vec::with_capacity(runs.len()), None);
+        for mut run in runs.drain(..) {
             let mut replies = Vec::with_capacity(USUAL_REPLIES_SIZE);
-            let end = self.stitch(&run, &mut replies);
+            let end = self.stitch(&mut run, &shards.server, shared, &mut replies);
             if let Some(mut position) = run.applies.filter(|_| !end.is_stale) {
                 // A transaction may have selected another database.
                 position.db =
                     end.session.as_ref().map_or(position.db, |session| session.caller().db);
                 applied = Some(position);
             }
-            mail.push((
-                Position { unit: run.first_unit, call: 0 },
-                worker,
-                Mail::Released { replies, end },
-            ));
+            // A run's replies sort before its effects, as a client sees its reply before its own message.
+            let position = Position { unit: run.units.start, call: 0 };
+            mail.push((position, worker, Mail::Released { replies, end }));
         }
-        self.runs = runs;
-        let parts = self.lanes.iter().flatten();
-        let mut writes = Vec::with_capacity(parts.map(|part| part.effects.list.len()).sum());
-        let has_diverged =
-            applied.is_some() && self.lanes.iter().flatten().any(|part| part.has_failed_replay());
-        let mut markers = Vec::new();
-        for part in self.lanes.iter_mut().flatten() {
+        self.groups[index].runs = runs;
+        let group = &self.groups[index];
+        let parts = || group.lanes().map(|lane| self.returned(lane));
+        let has_diverged = applied.is_some() && parts().any(Part::has_failed_replay);
+        let numbers: Vec<_> = parts().flat_map(|part| &part.numbers).copied().collect();
+        let mut writes = Vec::with_capacity(parts().map(|part| part.effects.list.len()).sum());
+        let (mut markers, mut rest, mut passed) = (Vec::new(), self.lanes.iter_mut(), 0);
+        for lane in group.lanes() {
+            let part = rest.nth(lane - passed).and_then(Option::as_mut).expect("the group is back");
+            passed = lane + 1;
             markers.append(&mut part.effects.markers);
             for Effect { position, kind } in part.effects.list.drain(..) {
                 match kind {
@@ -139,7 +156,7 @@ impl Dispatch {
                         targets: targets & part.targets,
                         command: &part.effects.commands.as_bytes()[command],
                     }),
-                    other => effect_log::address(other, part.micros, |worker, item| {
+                    other => message::address(other, part.micros, |worker, item| {
                         mail.push((position, worker, item))
                     }),
                 }
@@ -147,6 +164,6 @@ impl Dispatch {
         }
         let mut entry = Entry::new(writes, mail, markers, applied);
         entry.has_diverged = has_diverged;
-        shards.effect_log.submit(self.sequence_number, entry, shards);
+        shards.submit(&numbers, group.publishes, entry);
     }
 }

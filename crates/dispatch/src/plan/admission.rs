@@ -117,7 +117,7 @@ impl Planner<'_> {
     /// EXEC is refused for any command that it would run.
     #[cold]
     fn restriction(&self, command: &Command) -> Option<Error> {
-        if self.connection.is_replica() && !["replconf", "ping"].contains(&command.name) {
+        if self.connection.is_replica() && !command.flags.contains(Flags::FROM_REPLICA) {
             return Some(Error::new("ERR Replica can't interact with the keyspace"));
         }
         let shared = self.context.shared;

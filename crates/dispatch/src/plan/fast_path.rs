@@ -1,39 +1,51 @@
 //! A short cut for the commands that most pipelines consist of.
 //!
-//! A *plain* command has one key, and needs nothing of planning but that key's shard. It is
-//! planned to the same call as it would be otherwise.
+//! A command takes the *fast path* if it has one key, and needs nothing of planning but that key's
+//! shard. It is planned to the same call as on the full path.
 
 use slotwise_engine::{Args, Command, Flags, Modes};
 use slotwise_resp::{Request, RequestPrefix};
 
-use super::{MAX_RUN_BYTES, Planner};
-use crate::part::Op;
+use super::{Planner, Progress};
+use crate::part::{Mode, Op};
 
 #[derive(Clone, Copy)]
-pub(super) struct FastCommand {
+struct FastCommand {
     command: &'static Command,
     /// Which argument the key is.
     key: usize,
+    writes: bool,
 }
 
 impl FastCommand {
     #[inline(always)]
-    pub(super) fn of(command: &'static Command) -> Option<Self> {
+    fn of(command: &'static Command) -> Option<Self> {
         let key =
             command.confining_index().filter(|_| !command.flags.intersects(Flags::SPECIAL))?;
-        Some(Self { command, key })
+        Some(Self { command, key, writes: command.flags.contains(Flags::WRITE) })
     }
 }
 
 impl<'a> Planner<'a> {
-    /// The command must have been admitted, and the run be no loan.
+    /// Plans a command that has been admitted. False if it must take the full path.
     #[inline(always)]
-    pub(super) fn add_fast(&mut self, FastCommand { command, key }: FastCommand, args: Args) {
-        self.begin_unit(false);
-        self.add_whole(self.context.server.shard_of(args[key]), Op::Command(command), args);
+    pub(super) fn try_fast_path(&mut self, command: &'static Command, args: Args) -> bool {
+        FastCommand::of(command).is_some_and(|fast| !self.is_in_loan() && self.add_fast(fast, args))
     }
 
-    /// Whether a plain command has just been planned, and nothing could refuse or mute another.
+    /// False for a write that may wake a client who needs other shards.
+    #[inline(always)]
+    fn add_fast(&mut self, FastCommand { command, key, writes }: FastCommand, args: Args) -> bool {
+        let location = self.context.server.locate(args[key]);
+        if writes && self.context.waited_keys.may_have(location.slot) {
+            return false;
+        }
+        self.begin_unit(Mode::Batch);
+        self.add_whole(location.shard, Op::Command(command), args);
+        true
+    }
+
+    /// Whether a command has just taken the fast path, and nothing could refuse or mute another.
     #[inline]
     pub(super) fn is_in_fast_stretch(&mut self) -> bool {
         std::mem::take(&mut self.was_fast)
@@ -41,33 +53,32 @@ impl<'a> Planner<'a> {
             && !self.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING)
     }
 
-    /// Goes on from the commands and bytes that are `planned`, while the commands are plain.
+    /// Goes on from the input that is `planned`, for as long as the commands can take the fast path.
     #[inline(never)]
     pub(super) fn plan_fast_stretch(
         &mut self,
-        mut planned: (usize, usize),
-        (max_commands, max_len): (usize, usize),
+        mut planned: Progress,
         args: &mut Vec<&'a [u8]>,
-    ) -> (usize, usize) {
-        let (source, commands) = (self.source, self.context.server.commands());
-        let has_room = |(count, len)| count < max_commands && len < MAX_RUN_BYTES;
-        while has_room(planned)
-            && let rest = &source[planned.1..]
+    ) -> Progress {
+        let (source, commands, max_len) =
+            (self.source, self.context.server.commands(), self.max_len);
+        while self.has_room(planned)
+            && let rest = &source[planned.bytes..]
             && let Ok(Some(Request { len, inline: None })) =
                 self.connection.parser.parse(rest, max_len, args)
             && !args.is_empty()
             && let Some(fast) = commands.resolve(args).ok().and_then(FastCommand::of)
+            && self.add_fast(fast, args)
         {
             self.connection.traffic.last_command = Some(fast.command);
-            self.add_fast(fast, args);
-            planned = (planned.0 + 1, planned.1 + len);
-            // A key further back may follow a subcommand, which the opening leaves out.
+            planned.add(len);
+            // A key further back may follow a subcommand, which the prefix leaves out.
             if let Some(prefix) = RequestPrefix::of(rest, max_len).filter(|_| fast.key == 1) {
-                while has_room(planned)
-                    && let Some(len) = prefix.parse(&source[planned.1..], args)
+                while self.has_room(planned)
+                    && let Some(len) = prefix.parse(&source[planned.bytes..], args)
+                    && self.add_fast(fast, args)
                 {
-                    self.add_fast(fast, args);
-                    planned = (planned.0 + 1, planned.1 + len);
+                    planned.add(len);
                 }
             }
         }

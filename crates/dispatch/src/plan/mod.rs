@@ -5,24 +5,25 @@
 
 mod admission;
 mod fast_path;
+mod permissions;
 mod placement;
 mod stats;
 mod transactions;
 
 use std::sync::Arc;
 
-use fast_path::FastCommand;
-use placement::Placement;
 use slotwise_engine::{
     Args, AuthState, CallTimer, Closing, Command, ContextInit, DispatchContext, Effects, Flags,
-    Modes, Position, Server, SharedState, TransactionRole,
+    Modes, Position, Route, Server, ShardSet, SharedState, TransactionRole,
 };
 use slotwise_resp::{Parser, ProtocolError, Reply, Request};
 
 use crate::connection::{Activity, Buffer, Connection};
 use crate::dispatch::{Dispatch, Run};
-use crate::effect_log::StreamPosition;
-use crate::part::Op;
+use crate::message::StreamPosition;
+use crate::part::{Mode, Op};
+use crate::transaction::Checkpoint;
+use crate::waited_keys::WaitedKeys;
 
 /// A run ends at either of these sizes, so that one pipeline cannot hold up the other clients.
 const MAX_RUN_COMMANDS: usize = 512;
@@ -36,7 +37,10 @@ const MAX_REPLAYED_COMMANDS: usize = 4096;
 pub(crate) struct PlanContext<'a> {
     pub(crate) server: &'a Server,
     pub(crate) shared: &'a Arc<SharedState>,
-    pub(crate) home: usize,
+    pub(crate) waited_keys: &'a WaitedKeys,
+    pub(crate) worker: usize,
+    /// The shard for commands that can run on any: the worker's own, unless a script has stalled that.
+    pub(crate) any_shard: usize,
     pub(crate) micros: u64,
     pub(crate) pressure: Pressure,
 }
@@ -45,7 +49,7 @@ pub(crate) struct PlanContext<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pressure {
     None,
-    /// It is over the limit, and eviction has yet to show whether that can be helped.
+    /// The server is over the limit, and eviction has yet to show whether that can be helped.
     Undecided,
     OutOfMemory,
 }
@@ -75,16 +79,44 @@ struct Planner<'a> {
     is_restricted: bool,
     /// The next command must wait for a pause to end.
     is_paused: bool,
-    /// The latest command was a [plain] one.
+    /// The latest command has taken the [fast path](fast_path).
     was_fast: bool,
     /// The command that other threads see as the connection's latest while the run is in flight.
     published: Option<&'static Command>,
     auth_state: AuthState,
+    max_commands: usize,
+    /// The longest argument.
+    max_len: usize,
+}
+
+/// An amount of input.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    commands: usize,
+    bytes: usize,
+}
+
+/// How far planning has come.
+struct Planned {
+    all: Progress,
+    /// What was answered before the run began.
+    answered: Progress,
+    /// The transaction as it was when the run began.
+    checkpoint: Checkpoint,
+    /// The bytes up to the end of the last whole transaction.
+    whole: usize,
+}
+
+impl Progress {
+    #[inline(always)]
+    fn add(&mut self, bytes: usize) {
+        (self.commands, self.bytes) = (self.commands + 1, self.bytes + bytes);
+    }
 }
 
 /// Plans a ready connection, leaving it running or idle.
 pub(crate) fn plan(
-    mut context: PlanContext,
+    context: PlanContext,
     dispatch: &mut Dispatch,
     key: usize,
     connection: &mut Connection,
@@ -95,126 +127,151 @@ pub(crate) fn plan(
         Some(Closing::AfterReplies) => connection.is_closing = true,
     }
     let mut input = std::mem::take(&mut connection.input);
-    let mut checkpoint = connection.transaction.checkpoint();
-    let busy = context.server.busy_reason();
-    let is_restricted = (busy.is_some()
-        || context.shared.may_refuse()
-        || context.shared.status.is_paused()
-        || connection.is_replica())
-        && !connection.caller.is_replay();
-    let (mut max_commands, mut max_len) =
-        (MAX_RUN_COMMANDS, context.shared.settings.max_string_len());
-    if connection.caller.is_replay() {
-        (max_commands, max_len) = (MAX_REPLAYED_COMMANDS, u32::MAX as usize);
-        context.pressure = Pressure::None;
-    }
-    let mut planner = Planner {
-        auth_state: context.auth_state(connection),
-        context,
-        dispatch,
-        key,
-        connection,
-        input: &input,
-        source: input.pending(),
-        is_paused: false,
-        was_fast: false,
-        published: None,
-        run: None,
-        position: Position::default(),
-        busy,
-        is_restricted,
-    };
-    // The commands and bytes planned, and those of them that were answered before the run began.
-    let (mut planned, mut answered) = ((0, 0), (0, 0));
-    let mut args = Vec::with_capacity(16);
-    // The bytes planned up to the end of the last whole transaction.
-    let mut whole = 0;
-    while planned.0 < max_commands && planned.1 < MAX_RUN_BYTES && !planner.connection.is_closing {
-        let rest = &planner.source[planned.1..];
-        let parsed =
-            if rest.is_empty() { Ok(None) } else { planner.parse(rest, max_len, &mut args) };
-        let request = match parsed {
-            Ok(Some(request)) => request,
-            Ok(None) => {
-                planner.connection.may_have_command = false;
-                break;
-            }
-            Err(_) if planner.run.is_some() => break,
-            Err(error) => {
-                tracing::debug!(
-                    client = planner.connection.caller.address.id,
-                    ?error,
-                    "closing a connection"
-                );
-                planner.answer(|reply| reply.error(error.text()));
-                planner.connection.is_closing = true;
-                break;
-            }
-        };
-        let (last_command, replies_start) =
-            (planner.connection.traffic.last_command, planner.connection.output.bytes.len());
-        let mut flow = match request.inline {
-            None => planner.request(&args),
-            Some(words) => planner.inline_request(words),
-        };
-        if flow != Flow::EndBefore {
-            planned = (planned.0 + 1, planned.1 + request.len);
-            if planner.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING) {
-                flow = planner.apply_modes(flow, replies_start);
-            }
-        } else if !planner.is_paused {
-            planner.connection.traffic.last_command = last_command;
-        }
-        if flow == Flow::GoOn && planner.is_in_fast_stretch() && planned.1 < planner.source.len() {
-            planned = planner.plan_fast_stretch(planned, (max_commands, max_len), &mut args);
-        }
-        if !planner.connection.transaction.is_open() {
-            whole = planned.1;
-        }
-        if planner.run.is_none() {
-            (answered, checkpoint) = (planned, planner.connection.transaction.checkpoint());
-        }
-        if flow != Flow::GoOn {
-            break;
-        }
-    }
-    let (mut run, is_paused) = (planner.run, planner.is_paused);
-    if let (Some(end), Some(run)) = (connection.stream_end, &mut run) {
-        let offset = end - (input.pending().len() - whole) as u64;
-        run.applies = Some(StreamPosition { offset, db: connection.caller.db });
-        dispatch.is_sequenced = true;
-    }
-    connection.traffic.commands += answered.0 as u64;
-    input.consume(answered.1);
+    let mut planner = Planner::new(context, dispatch, key, connection, &input);
+    let planned = planner.plan_requests();
+    planner.finish(&planned);
+    input.consume(planned.answered.bytes);
     connection.input = input;
-    connection.activity = match run {
-        Some(run) => {
-            dispatch.end_run(run, &mut connection.session);
-            Activity::Running {
-                len: planned.1 - answered.1,
-                commands: planned.0 - answered.0,
-                checkpoint,
-            }
-        }
-        None => {
-            connection.transaction.commit();
-            if is_paused { Activity::Paused { since: context.micros } } else { Activity::Idle }
-        }
-    };
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    #[inline(always)]
+    fn new(
+        mut context: PlanContext<'a>,
+        dispatch: &'a mut Dispatch,
+        key: usize,
+        connection: &'a mut Connection,
+        input: &'a Buffer,
+    ) -> Self {
+        let (shared, busy) = (context.shared, context.server.busy_reason());
+        let mut is_restricted = busy.is_some()
+            || shared.may_refuse()
+            || shared.status.is_paused()
+            || connection.is_replica();
+        let (mut max_commands, mut max_len) = (MAX_RUN_COMMANDS, shared.settings.max_string_len());
+        if connection.caller.is_replay() {
+            (max_commands, max_len) = (MAX_REPLAYED_COMMANDS, u32::MAX as usize);
+            (context.pressure, is_restricted) = (Pressure::None, false);
+        }
+        Self {
+            auth_state: context.auth_state(connection),
+            context,
+            dispatch,
+            key,
+            connection,
+            input,
+            source: input.pending(),
+            is_paused: false,
+            was_fast: false,
+            published: None,
+            run: None,
+            position: Position::default(),
+            busy,
+            is_restricted,
+            max_commands,
+            max_len,
+        }
+    }
+
+    #[inline(always)]
+    fn has_room(&self, planned: Progress) -> bool {
+        planned.commands < self.max_commands && planned.bytes < MAX_RUN_BYTES
+    }
+
+    #[inline(always)]
+    fn plan_requests(&mut self) -> Planned {
+        let (none, checkpoint) = (Progress::default(), self.connection.transaction.checkpoint());
+        let mut planned = Planned { all: none, answered: none, checkpoint, whole: 0 };
+        let (mut args, mut flow) = (Vec::with_capacity(16), Flow::GoOn);
+        while flow == Flow::GoOn
+            && self.has_room(planned.all)
+            && !self.connection.is_closing
+            && let Some(request) = self.next_request(planned.all.bytes, &mut args)
+        {
+            let (last_command, replies_start) =
+                (self.connection.traffic.last_command, self.connection.output.bytes.len());
+            flow = match request.inline {
+                None => self.request(&args),
+                Some(words) => self.inline_request(words),
+            };
+            if flow != Flow::EndBefore {
+                planned.all.add(request.len);
+                if self.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING) {
+                    flow = self.apply_modes(flow, replies_start);
+                }
+            } else if !self.is_paused {
+                self.connection.traffic.last_command = last_command;
+            }
+            if flow == Flow::GoOn
+                && self.is_in_fast_stretch()
+                && planned.all.bytes < self.source.len()
+            {
+                planned.all = self.plan_fast_stretch(planned.all, &mut args);
+            }
+            if !self.connection.transaction.is_open() {
+                planned.whole = planned.all.bytes;
+            }
+            if self.run.is_none() {
+                planned.answered = planned.all;
+                planned.checkpoint = self.connection.transaction.checkpoint();
+            }
+        }
+        planned
+    }
+
+    /// The request that begins at `offset`, if it is whole and well-formed.
+    #[inline(always)]
+    fn next_request(&mut self, offset: usize, args: &mut Vec<&'a [u8]>) -> Option<Request> {
+        let rest = &self.source[offset..];
+        match if rest.is_empty() { Ok(None) } else { self.parse(rest, args) } {
+            Ok(Some(request)) => return Some(request),
+            Ok(None) => self.connection.may_have_command = false,
+            // The error is answered after the run, when it is met again.
+            Err(_) if self.run.is_some() => {}
+            Err(error) => {
+                let client = self.connection.caller.address.id;
+                tracing::debug!(client, ?error, "closing a connection");
+                self.answer(|reply| reply.error(error.text()));
+                self.connection.is_closing = true;
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn finish(self, &Planned { all, answered, checkpoint, whole }: &Planned) {
+        let connection = self.connection;
+        connection.traffic.commands += answered.commands as u64;
+        let Some(mut run) = self.run else {
+            connection.transaction.commit();
+            let since = self.context.micros;
+            connection.activity =
+                if self.is_paused { Activity::Paused { since } } else { Activity::Idle };
+            return;
+        };
+        if let Some(end) = connection.stream_end {
+            let offset = end - (self.source.len() - whole) as u64;
+            run.applies = Some(StreamPosition { offset, db: connection.caller.db });
+            run.publishes = true;
+        }
+        if run.shards.is_empty() {
+            run.shards = ShardSet::only(self.context.any_shard);
+        }
+        self.dispatch.end_run(run, &mut connection.session);
+        let (len, commands) = (all.bytes - answered.bytes, all.commands - answered.commands);
+        connection.activity = Activity::Running { len, commands, checkpoint };
+    }
+
     #[inline(always)]
     fn parse<'i>(
         &mut self,
         input: &'i [u8],
-        max_len: usize,
         args: &mut Vec<&'i [u8]>,
     ) -> Result<Option<Request>, ProtocolError> {
         if self.auth_state == AuthState::Anonymous {
-            Parser::check_unauthenticated(input, max_len)?;
+            Parser::check_unauthenticated(input, self.max_len)?;
         }
-        self.connection.parser.parse(input, max_len, args)
+        self.connection.parser.parse(input, self.max_len, args)
     }
 
     #[cold]
@@ -238,10 +295,7 @@ impl Planner<'_> {
             return flow;
         }
         match (command.role, self.connection.transaction.is_open()) {
-            (TransactionRole::Ordinary, false)
-                if let Some(fast) = FastCommand::of(command).filter(|_| !self.is_in_loan()) =>
-            {
-                self.add_fast(fast, args);
+            (TransactionRole::Ordinary, false) if self.try_fast_path(command, args) => {
                 self.was_fast = true;
                 self.flow_after(false)
             }
@@ -274,7 +328,7 @@ impl Planner<'_> {
         let connection = &mut *self.connection;
         match &self.run {
             Some(run)
-                if run.session.is_some() || connection.caller.modes.intersects(Modes::FLEETING) =>
+                if run.loan.is_some() || connection.caller.modes.intersects(Modes::FLEETING) =>
             {
                 return Flow::End;
             }
@@ -291,7 +345,7 @@ impl Planner<'_> {
 
     #[inline]
     fn is_in_loan(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.session.is_some())
+        self.run.as_ref().is_some_and(|run| run.loan.is_some())
     }
 
     /// Gives a reply that needs no shard.
@@ -306,24 +360,38 @@ impl Planner<'_> {
 
     #[inline(never)]
     fn single(&mut self, command: &'static Command, args: Args) -> Flow {
-        if command.needs_no_shard(self.context.server, args)
-            && (command.role != TransactionRole::Unwatch || self.watched_shards().is_empty())
-        {
-            return self.execute_here(command, args);
+        let may_block = command.may_block(args);
+        if may_block {
+            let PlanContext { server, waited_keys, .. } = self.context;
+            self.connection.leases = waited_keys.record(server, command, args);
         }
-        let placement = self.place(command, args);
-        let needs_loan = matches!(placement, Placement::Loan(_));
-        if (self.run.is_some() && stands_alone(command)) || !self.begin_unit(needs_loan) {
+        let route = self.route(command, args);
+        match route {
+            Route::NoShard if !self.is_better_on_a_shard(command) => {
+                return self.execute_here(command, args);
+            }
+            Route::Gather => return self.gather(command, args),
+            _ => {}
+        }
+        if (self.run.is_some() && stands_alone(command))
+            || !self.begin_unit(mode_of(command, route))
+        {
             return Flow::EndBefore;
         }
-        let may_block = command.may_block(args);
-        self.add(
-            if may_block { Op::BlockingCommand(command) } else { Op::Command(command) },
-            command,
-            args,
-            placement,
-        );
+        let op = if may_block { Op::BlockingCommand(command) } else { Op::Command(command) };
+        self.add(op, command, args, route);
         self.flow_after(may_block || changes_state(command))
+    }
+
+    /// For a command such as PING, which needs no shard. It joins a run that has begun, and takes a
+    /// place in the order if its client may use it to learn that earlier effects have arrived.
+    fn is_better_on_a_shard(&self, command: &Command) -> bool {
+        let (caller, status) = (self.connection.caller, &self.context.shared.status);
+        command.flags & (Flags::FAST | Flags::SESSION) == Flags::FAST
+            && (self.run.is_some()
+                || caller.is_subscriber
+                || caller.is_replay()
+                || status.has_monitors_or_trackers())
     }
 
     /// Runs a command that needs no shard, so it is answered even while all of them are busy.
@@ -332,17 +400,8 @@ impl Planner<'_> {
             return Flow::EndBefore;
         };
         let PlanContext { server, shared, micros, .. } = self.context;
-        let effects = &mut Effects::default();
-        let init = ContextInit {
-            server,
-            shards: &mut [],
-            shared,
-            micros,
-            seed: micros,
-            effects,
-            logs_writes: false,
-            pause: &|| {},
-        };
+        let (shards, effects) = (&mut Vec::new(), &mut Effects::default());
+        let init = ContextInit::without_shards(server, shared, micros, shards, effects);
         let mut ctx = DispatchContext::new(init);
         ctx.attach(session);
         self.connection.publish(Some(self.input));
@@ -357,12 +416,25 @@ impl Planner<'_> {
     }
 }
 
+/// What kind of run a call needs. Within a transaction, a gather holds all shards.
+#[inline]
+fn mode_of(command: &Command, route: Route) -> Mode {
+    match route {
+        Route::Roaming(_) => Mode::Roaming,
+        Route::Gather => Mode::Loan,
+        Route::Shards { shards, .. } if shards.len() > 1 => Mode::Loan,
+        _ if changes_state(command) => Mode::Loan,
+        _ => Mode::Batch,
+    }
+}
+
 #[inline]
 fn changes_state(command: &Command) -> bool {
     command.flags.intersects(Flags::SESSION | Flags::GLOBAL)
 }
 
-/// Such a command may end the process or read the log, which a run's writes reach only when it ends.
+/// Such a command may end the process or read the effect log, which a run's writes reach only when
+/// the run ends.
 #[inline]
 fn stands_alone(command: &Command) -> bool {
     command.flags.contains(Flags::NO_MULTI | Flags::GLOBAL)

@@ -1,107 +1,106 @@
-//! Which lane a command goes to: one shard's, several shards' in pieces, or the loan's.
+//! Which lanes a call goes to: one shard's, several shards' in pieces, every shard's, or a loan's.
 
 use std::mem::replace;
 
-use slotwise_engine::{Args, Command, Flags, Merge, Reach, ShardSet, TransactionRole};
+use slotwise_engine::{Args, Command, Flags, Merge, Reach, Route, ShardSet, TransactionRole};
 use slotwise_resp::Reply;
 
-use super::{Flow, PlanContext, Planner, changes_state};
-use crate::dispatch::Step;
-use crate::part::{Call, Op};
-
-/// Where one command can be executed.
-#[derive(Clone, Copy)]
-pub(super) enum Placement {
-    Shard(usize),
-    /// In pieces of so many arguments, each of which goes to its key's shard.
-    Pieces(usize, Merge),
-    Loan(ShardSet),
-}
+use super::{Flow, PlanContext, Planner};
+use crate::dispatch::{Run, Step};
+use crate::part::{Call, Mode, Op};
 
 impl Planner<'_> {
+    /// The command's own route, widened by what the connection has left in the shards and by the
+    /// waiters that the call may wake.
     #[inline]
-    pub(super) fn place(&mut self, command: &Command, args: Args) -> Placement {
-        let PlanContext { server, shared, home, .. } = self.context;
-        if let Reach::Split(merge) = command.reach
-            && server.shard_count() > 1
-            && let Some(piece_len) = command.piece_len(args).filter(|len| args.len() > len + 1)
-            && !shared.observes_each_call()
-            && !command.meets_links(server, args)
-        {
-            return Placement::Pieces(piece_len, merge);
+    pub(super) fn route(&self, command: &Command, args: Args) -> Route {
+        let PlanContext { server, shared, waited_keys, .. } = self.context;
+        let route = match (command.reach, &self.connection.session) {
+            (Reach::Session, Some(session)) => session.release_route(server),
+            _ if command.role == TransactionRole::Unwatch && !self.watched_shards().is_empty() => {
+                Route::Shards { shards: self.watched_shards(), publishes: false }
+            }
+            _ => command.route(server, shared, args),
+        };
+        let own = || command.whole_shards(route, server, args);
+        match (route, waited_keys.reach(server, &shared.settings, command, args)) {
+            (Route::Roaming(_), _) | (_, Some(ShardSet::EMPTY)) => route,
+            (_, None) => Route::Roaming(own()),
+            (_, Some(waiters)) => {
+                let publishes = matches!(route, Route::Shards { publishes: true, .. });
+                Route::Shards { shards: own() | waiters, publishes }
+            }
         }
-        let footprint = command.footprint(server, &shared.settings, args);
-        self.dispatch.is_sequenced |= footprint.publishes;
-        let mut shards = footprint.shards;
-        if command.role == TransactionRole::Unwatch {
-            shards |= self.watched_shards();
-        }
-        if shards.is_empty() {
-            shards = ShardSet::only(home);
-        }
-        match shards.single() {
-            Some(shard) if !changes_state(command) => Placement::Shard(shard),
-            _ => Placement::Loan(shards),
-        }
+    }
+
+    #[inline(always)]
+    fn run(&mut self) -> &mut Run {
+        self.run.as_mut().expect("a unit has begun")
     }
 
     /// False if the unit needs a loan and the run is a batch already.
     #[inline(always)]
-    pub(super) fn begin_unit(&mut self, needs_loan: bool) -> bool {
-        let run = match &mut self.run {
-            Some(run) => run,
-            none => {
-                none.insert(self.dispatch.begin_run(self.key, self.connection.caller, needs_loan))
+    pub(super) fn begin_unit(&mut self, mode: Mode) -> bool {
+        match &self.run {
+            None => {
+                self.run = Some(self.dispatch.begin_run(self.key, self.connection.caller, mode))
             }
-        };
-        let in_loan = run.session.is_some();
-        self.position = self.dispatch.begin_unit(in_loan);
-        in_loan || !needs_loan
+            Some(_) if mode == Mode::Batch => {}
+            Some(Run { loan: None, .. }) => return false,
+            Some(Run { loan: Some(lane), .. }) => {
+                let part = self.dispatch.part(*lane);
+                part.mode = part.mode.max(mode);
+            }
+        }
+        self.position = self.dispatch.begin_unit();
+        true
     }
 
     /// A subscriber's replies must take their exact place among its messages, one unit at a time.
     #[inline]
     pub(super) fn flow_after(&mut self, ends_run: bool) -> Flow {
-        self.dispatch.is_sequenced |= self.connection.caller.is_subscriber;
         if ends_run || self.connection.caller.is_subscriber { Flow::End } else { Flow::GoOn }
     }
 
+    /// Adds a call to the unit that has begun.
     #[inline]
-    pub(super) fn add(
-        &mut self,
-        op: Op,
-        command: &'static Command,
-        args: Args,
-        placement: Placement,
-    ) {
-        let in_loan = self.is_in_loan();
-        match placement {
-            Placement::Shard(shard) if !in_loan => self.add_whole(shard, op, args),
-            Placement::Pieces(piece_len, merge) if !in_loan => {
+    pub(super) fn add(&mut self, op: Op, command: &'static Command, args: Args, route: Route) {
+        let PlanContext { server, any_shard, .. } = self.context;
+        let run = self.run();
+        run.publishes |= matches!(route, Route::Shards { publishes: true, .. });
+        run.is_global |= command.flags.contains(Flags::GLOBAL);
+        match (run.loan, route) {
+            (Some(_), _) => self.add_to_loan(op, args, command.whole_shards(route, server, args)),
+            (None, Route::Pieces(piece_len, merge)) => {
                 self.add_pieces(command, args, piece_len, merge)
             }
-            Placement::Shard(shard) => self.add_to_loan(op, args, ShardSet::only(shard)),
-            Placement::Pieces(..) => {
-                self.add_to_loan(
-                    op,
-                    args,
-                    command
-                        .footprint(self.context.server, &self.context.shared.settings, args)
-                        .shards,
-                );
+            (None, Route::Shards { shards, .. }) => {
+                self.add_whole(shards.single().unwrap_or(any_shard), op, args)
             }
-            Placement::Loan(shards) => {
-                if let Some(run) = &mut self.run {
-                    run.is_global |= command.flags.contains(Flags::GLOBAL);
-                }
-                self.add_to_loan(op, args, shards);
-            }
+            (None, _) => self.add_whole(any_shard, op, args),
         }
     }
 
     pub(super) fn add_to_loan(&mut self, op: Op, args: Args, shards: ShardSet) {
-        self.dispatch.borrowed |= shards;
-        self.add_whole(self.dispatch.loan_lane(), op, args);
+        let run = self.run();
+        run.shards |= shards;
+        let lane = run.loan.expect("the run is a loan");
+        self.add_whole(lane, op, args);
+    }
+
+    /// A gather is a run of its own, so that its reduce sees the connection as earlier commands have left it.
+    pub(super) fn gather(&mut self, command: &'static Command, args: Args) -> Flow {
+        if self.run.is_some() {
+            return Flow::EndBefore;
+        }
+        self.begin_unit(Mode::Batch);
+        self.run().publishes |= command.flags.contains(Flags::PUBLISHES);
+        let first = self.add_call(0, Op::Map(command), args);
+        for lane in 1..self.context.server.shard_count() {
+            self.add_call(lane, Op::Map(command), args);
+        }
+        self.add_step(Step::Reduce(first));
+        Flow::End
     }
 
     #[inline(always)]

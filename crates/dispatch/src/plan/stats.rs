@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use slotwise_engine::{Args, Command, Context, Flags, ShardSet, Verdict};
+use slotwise_engine::{Args, Command, Context, Flags, Route, ShardSet, Verdict};
 
-use super::{Placement, Planner};
-use crate::part::Op;
+use super::Planner;
+use crate::dispatch::Task;
+use crate::part::{Mode, Op};
 
 impl Planner<'_> {
     /// A run may be planned again, so what happens within one counts only when it ends.
@@ -14,7 +15,7 @@ impl Planner<'_> {
         match self.run {
             _ if self.connection.caller.is_replay() => {}
             Some(_) => self.connection.verdicts.push(verdict),
-            None => self.context.server.record(self.context.home, [verdict]),
+            None => self.context.server.record(self.context.worker, [verdict]),
         }
     }
 
@@ -24,10 +25,9 @@ impl Planner<'_> {
         if !self.context.shared.status.is_monitored || command.flags.contains(Flags::ADMIN) {
             return;
         }
-        let home = self.context.home;
         if self.run.is_some() {
-            self.begin_unit(false);
-            return self.add(Op::Show(command), command, args, Placement::Shard(home));
+            self.begin_unit(Mode::Batch);
+            return self.add(Op::Show(command), command, args, Route::NoShard);
         }
         // The command will not be planned again, so its line is a job, which cannot go stale.
         let (client, caller) = (Arc::clone(&self.connection.client), self.connection.caller);
@@ -37,6 +37,6 @@ impl Planner<'_> {
             let args: Vec<_> = args.iter().map(Vec::as_slice).collect();
             ctx.show_call_of(Some(&client), command, &args);
         };
-        self.dispatch.add_task(Op::Job, ShardSet::only(home), None).jobs.push_back(Box::new(show));
+        self.dispatch.add_task(Task::job(ShardSet::only(self.context.any_shard), Box::new(show)));
     }
 }

@@ -3,9 +3,8 @@
 use slotwise_engine::{Args, AuthState, Command, Error, ShardSet, TransactionRole, Verdict};
 use slotwise_resp::Reply;
 
-use super::placement::Placement;
-use super::{Flow, Planner, changes_state};
-use crate::part::Op;
+use super::{Flow, Planner, changes_state, mode_of};
+use crate::part::{Mode, Op};
 
 impl Planner<'_> {
     /// MULTI, EXEC or DISCARD.
@@ -46,10 +45,10 @@ impl Planner<'_> {
         let transaction = std::mem::take(&mut self.connection.transaction);
         let flow = transaction.with_queued(|queued| {
             let watched = self.watched_shards();
-            let placements: Vec<_> =
-                queued.iter().map(|(command, args)| self.place(command, args)).collect();
-            let needs_loan =
-                placements.iter().any(|placement| matches!(placement, Placement::Loan(_)));
+            let routes: Vec<_> =
+                queued.iter().map(|(command, args)| self.route(command, args)).collect();
+            let modes =
+                queued.iter().zip(&routes).map(|((command, _), route)| mode_of(command, *route));
             // Permissions may have changed since a command was queued, or may change before its turn.
             let is_denied = self.auth_state != AuthState::Unrestricted
                 && !queued
@@ -57,20 +56,21 @@ impl Planner<'_> {
                     .all(|(command, args)| self.context.permits(self.connection, command, args));
             let rechecks = is_denied || queued.iter().any(|(command, _)| changes_state(command));
             let ends_run = rechecks || !watched.is_empty();
+            let mode = modes.fold(if ends_run { Mode::Loan } else { Mode::Batch }, Mode::max);
             if queued.is_empty() && watched.is_empty() {
                 return self.answer(|reply| reply.array(0));
-            } else if !self.begin_unit(needs_loan || ends_run) {
+            } else if !self.begin_unit(mode) {
                 return Flow::EndBefore;
             } else if ends_run {
                 self.add_to_loan(Op::Exec(queued.len()), &[], watched);
             } else {
                 self.answer(|reply| reply.array(queued.len()));
             }
-            for (&(command, args), placement) in queued.iter().zip(placements) {
+            for (&(command, args), route) in queued.iter().zip(routes) {
                 if rechecks {
                     self.add_to_loan(Op::Authorize(command), &[], ShardSet::EMPTY);
                 }
-                self.add(Op::Command(command), command, args, placement);
+                self.add(Op::Command(command), command, args, route);
             }
             self.flow_after(ends_run)
         });
@@ -85,7 +85,7 @@ impl Planner<'_> {
     pub(super) fn discard(&mut self, write: impl FnOnce(&mut Reply)) -> Flow {
         let watched = self.watched_shards();
         if !watched.is_empty() {
-            if !self.begin_unit(true) {
+            if !self.begin_unit(Mode::Loan) {
                 return Flow::EndBefore;
             }
             self.add_to_loan(Op::Unwatch, &[], watched);

@@ -2,12 +2,13 @@
 
 use std::task::Waker;
 
-use slotwise_engine::{Address, Counter, Endpoints, Modes, Unblock};
+use slotwise_engine::{Address, Counter, Endpoints, Route};
 use slotwise_resp::{Parser, Protocol};
 
-use super::{InternalTask, Worker};
+use super::Worker;
 use crate::connection::{Activity, Buffer, Connection};
-use crate::dispatch::RunEnd;
+use crate::dispatch::Task;
+use crate::message::RunEnd;
 use crate::part::Op;
 
 /// Names a connection from [`Worker::connect`] until [`Worker::disconnect`].
@@ -149,7 +150,10 @@ impl Worker {
                 connection.activity = Activity::Blocked(blocked);
                 self.timeouts.extend(blocked.deadline.map(|deadline| (deadline, end.connection)));
             }
-            (None, None) => connection.age_modes(),
+            (None, None) => {
+                connection.leases.clear();
+                connection.age_modes();
+            }
         }
         // A command that blocks counts when its wait ends.
         connection.traffic.commands += commands as u64 - u64::from(end.blocked.is_some());
@@ -181,14 +185,13 @@ impl Worker {
 
     /// Asks the shards to end a wait. They decide, so an element that is already on its way to
     /// the client is never lost to a timeout.
-    pub(super) fn end_wait(&mut self, key: usize, reason: Unblock) {
+    pub(super) fn end_wait(&mut self, key: usize, op: Op) {
         let connection = &self.connections[key];
         if let Activity::Blocked(blocked) = connection.activity {
             if let Some(deadline) = blocked.deadline {
                 self.timeouts.remove(&(deadline, key));
             }
-            let client = connection.caller.address.id;
-            self.add_task(Op::Unblock { client, reason }, blocked.shards);
+            self.tasks.push(Task { caller: connection.caller, ..Task::new(op, blocked.shards) });
         }
     }
 
@@ -260,27 +263,23 @@ impl Worker {
 
     #[cold]
     fn retire(&mut self, key: usize) {
-        self.end_wait(key, Unblock::Disconnection);
+        self.end_wait(key, Op::Abandon);
         let connection = &mut self.connections[key];
         connection.activity = Activity::Retired;
         connection.waker.wake_by_ref();
         self.shards.server.clients.remove(&connection.client);
         self.by_client_id.remove(&connection.caller.address.id);
         if let Some(session) = connection.session.take() {
-            let shards = if session.caller().is_subscriber
-                || session.is_monitor()
-                || session.caller().modes.contains(Modes::TRACKING)
-            {
-                self.shards.server.all_shards()
-            } else {
-                session.watched_shards()
-            };
-            if !shards.is_empty() {
-                self.tasks.push(InternalTask {
-                    op: Op::ReleaseSession,
-                    shards,
-                    session: Some(session),
-                });
+            let (server, caller) = (&self.shards.server, session.caller());
+            match session.release_route(server) {
+                Route::Shards { shards, .. } => self
+                    .tasks
+                    .push(Task { session: Some(session), ..Task::new(Op::ReleaseSession, shards) }),
+                Route::Gather => self.tasks.push(Task {
+                    caller,
+                    ..Task::new(Op::ReleaseSubscriptions, server.all_shards())
+                }),
+                _ => {}
             }
         }
         self.advance(key);

@@ -4,53 +4,73 @@ use slotwise_engine::{Counter, Shard, ShardSet};
 
 use super::{CRON_INTERVAL, Worker};
 use crate::connection::Connection;
-use crate::dispatch::Dispatch;
-use crate::effect_log;
-use crate::inbox::{Borrower, InboxAction, ReturnAction};
-use crate::mailbox::Mail;
-use crate::part::{Op, Part};
+use crate::dispatch::{Dispatch, Stamp, Task};
+use crate::inbox::InboxAction;
+use crate::message::{self, Mail};
+use crate::part::{Mode, Op, Origin, Part};
 
-/// How many errands are run before the worker's own connections get another turn.
+/// How many inboxes are visited, or loans run, before the worker's own connections get another turn.
 const MAX_INBOX_ACTIONS: usize = 256;
 const MAX_SPARE_DISPATCHES: usize = 8;
 
 impl Worker {
-    pub(super) fn send(&mut self, dispatch: Dispatch, epoch: Option<u64>) {
+    /// Returns the dispatch's ID if any of its groups has been deferred.
+    pub(super) fn send(&mut self, mut dispatch: Box<Dispatch>, stamp: Stamp) -> Option<usize> {
         if dispatch.is_empty() {
-            return self.recycle(dispatch);
+            self.recycle(dispatch);
+            return None;
         }
-        self.count(Counter::InboxLocks, dispatch.involved().len());
-        let id = Borrower { worker: self.home, dispatch: self.in_flight.insert(dispatch) };
-        self.to_visit |=
-            self.in_flight[id.dispatch].enqueue(&self.shards, id, epoch, &mut self.command_micros);
+        let origin = Origin { worker: self.home, dispatch: self.in_flight.vacant_key(), lane: 0 };
+        let mut is_queued = true;
+        for index in 0..dispatch.form_groups() {
+            dispatch.take_group(index, origin, stamp, &mut self.group);
+            is_queued &= self.shards.enqueue(&mut self.group, self.home, &mut self.to_visit);
+        }
+        Some(self.in_flight.insert(dispatch)).filter(|_| !is_queued)
     }
 
     pub(super) fn work_through_inboxes(&mut self) {
         self.read_mail();
         for _ in 0..MAX_INBOX_ACTIONS {
-            // Other shards first, so that their threads work while this one does.
-            let elsewhere = self.to_visit.without(ShardSet::only(self.home));
-            let Some(index) = elsewhere.iter().chain(self.to_visit.iter()).next() else {
+            // Other shards first, so that their threads work while this one does. Then loans, whose
+            // shards are idle meanwhile.
+            if let Some(shard) = self.to_visit.without(ShardSet::only(self.home)).iter().next() {
+                self.visit(shard);
+            } else if let Some(loan) = self.runnable.pop_front() {
+                self.execute(loan);
+            } else if !self.to_visit.is_empty() {
+                self.visit(self.home);
+            } else {
                 break;
-            };
-            self.to_visit = self.to_visit.without(ShardSet::only(index));
-            self.count(Counter::InboxLocks, 1);
-            match self.shards.inboxes[index].next_action(&self.shards.server, self.home) {
-                None => {}
-                Some(InboxAction::WakeOwner) => self.shards.mailboxes[index].ring(),
-                Some(InboxAction::Run(mut part, shard)) => {
-                    part.shards.push(shard);
-                    self.execute(part);
-                }
-                Some(InboxAction::Lend(Borrower { worker, dispatch }, shard))
-                    if worker == self.home =>
-                {
-                    self.borrow(dispatch, [shard]);
-                }
-                Some(InboxAction::Lend(borrower, shard)) => self.lend(borrower, vec![shard]),
             }
             if self.to_visit.is_empty() {
                 self.read_mail();
+            }
+        }
+    }
+
+    fn visit(&mut self, shard: usize) {
+        self.to_visit = self.to_visit.without(ShardSet::only(shard));
+        self.count(Counter::InboxLocks, 1);
+        let action = self.shards.inboxes[shard].lock().next_action(&self.shards.server, self.home);
+        match action {
+            None => {}
+            Some(InboxAction::WakeOwner) => self.shards.mailboxes[shard].ring(),
+            Some(InboxAction::Run(part)) if part.mode == Mode::Batch => self.execute(part),
+            // Running another worker's loan here spares a wake-up, unless this thread has one to run already.
+            Some(InboxAction::Run(loan))
+                if loan.origin.worker == self.home || self.runnable.is_empty() =>
+            {
+                self.runnable.push_back(loan)
+            }
+            Some(InboxAction::Run(loan)) => {
+                self.shards.mailboxes[loan.origin.worker].post(Mail::Runnable(loan))
+            }
+            Some(InboxAction::LendToScript(worker, shard)) if worker == self.home => {
+                self.lend(shard)
+            }
+            Some(InboxAction::LendToScript(worker, shard)) => {
+                self.shards.mailboxes[worker].post(Mail::Lent(shard))
             }
         }
     }
@@ -65,15 +85,16 @@ impl Worker {
         let mut mail = std::mem::take(&mut self.mail);
         for item in mail.drain(..) {
             match item {
+                Mail::Runnable(loan) => self.runnable.push_back(loan),
                 Mail::Executed(part) => self.take_back(part),
-                Mail::Lent { dispatch, shards } => self.borrow(dispatch, shards),
+                Mail::Lent(shard) => self.lend(shard),
                 Mail::Released { replies, end } => {
                     let output = &mut self.connections[end.connection].output;
                     let replies_start = output.bytes.len();
                     output.append(replies);
                     self.end_run(end, replies_start);
                 }
-                Mail::Job(shards, job) => self.jobs.push((shards, job)),
+                Mail::Job(shards, job) => self.jobs.add(shards, job),
                 Mail::Replay(replay) => self.start_replay(replay),
                 Mail::Wake { client, reply, micros } => {
                     self.command_micros = self.command_micros.max(micros);
@@ -98,105 +119,81 @@ impl Worker {
         self.send_broadcasts();
     }
 
-    #[expect(clippy::vec_box, reason = "shards travel between threads as boxes")]
-    fn lend(&self, Borrower { worker, dispatch }: Borrower, shards: Vec<Box<Shard>>) {
-        self.shards.mailboxes[worker].post(Mail::Lent { dispatch, shards });
-    }
-
-    fn borrow(&mut self, dispatch: usize, shards: impl IntoIterator<Item = Box<Shard>>) {
-        let dispatch = &mut self.in_flight[dispatch];
-        dispatch.part(dispatch.loan_lane()).shards.extend(shards);
-        if let Some(loan) = dispatch.take_ready_loan() {
-            self.execute(loan);
-        }
-    }
-
     fn execute(&mut self, part: Box<Part>) {
-        if let Some(part) = self.runner.run(part, &self.shared) {
+        let done = self.runner.run(part, &self.shared);
+        self.follow_runner(done);
+    }
+
+    fn lend(&mut self, shard: Box<Shard>) {
+        let done = self.runner.lend(shard);
+        self.follow_runner(done);
+    }
+
+    fn follow_runner(&mut self, done: Option<Box<Part>>) {
+        self.to_visit |= self.runner.take_visits();
+        if let Some(part) = done {
             self.executed(part);
         }
     }
 
     /// Gives a part's shards back, and the part itself to the worker that planned it.
     pub(super) fn executed(&mut self, mut part: Box<Part>) {
-        self.return_shards(&mut part);
-        if !part.is_sequenced {
+        self.shards.return_shards(&mut part, self.home, self.command_micros, &mut self.to_visit);
+        if !part.is_sequenced() {
             for effect in part.effects.list.drain(..) {
-                effect_log::address(effect.kind, part.micros, |worker, mail| {
+                message::address(effect.kind, part.micros, |worker, mail| {
                     self.shards.mailboxes[worker].post(mail)
                 });
             }
         }
-        if part.origin == self.home {
+        if part.origin.worker == self.home {
             self.take_back(part);
         } else {
-            self.shards.mailboxes[part.origin].post(Mail::Executed(part));
+            self.shards.mailboxes[part.origin.worker].post(Mail::Executed(part));
         }
-    }
-
-    /// Those that one borrower is waiting for go to it in one message.
-    fn return_shards(&mut self, part: &mut Part) {
-        self.count(Counter::InboxLocks, part.shards.len());
-        let (server, mut onward) = (&self.shards.server, Vec::<(Borrower, Vec<_>)>::new());
-        for mut shard in part.shards.drain(..) {
-            shard.end_loan(server);
-            let index = shard.index();
-            match self.shards.inboxes[index].take_back(server, self.home, shard) {
-                ReturnAction::Rest => {}
-                ReturnAction::Visit => self.to_visit |= ShardSet::only(index),
-                ReturnAction::Lend(next, shard) => {
-                    match onward.iter_mut().find(|(to, _)| *to == next) {
-                        Some((_, shards)) => shards.push(shard),
-                        None => onward.push((next, vec![shard])),
-                    }
-                }
-            }
-        }
-        onward.into_iter().for_each(|(borrower, shards)| self.lend(borrower, shards));
     }
 
     fn take_back(&mut self, mut part: Box<Part>) {
+        self.command_micros = self.command_micros.max(part.micros);
         let deferred = std::mem::take(&mut part.effects.deferred);
         if !deferred.is_empty() {
-            self.add_task(Op::ServeDeferredKeys, deferred);
+            self.tasks.push(Task::new(Op::ServeDeferredKeys, deferred));
         }
-        if let Some(more_is_due) = part.cron_has_more.take() {
+        if let Some(more_is_due) = part.results.cron_has_more.take() {
             // Rounds without a rest would keep the core from the clients that share it.
             self.next_cron = Some(self.now() + if more_is_due { 1 } else { CRON_INTERVAL });
         }
-        if let Some(outcome) = part.eviction.take() {
-            self.end_eviction(outcome);
+        if let Some((asked_for, freed)) = part.results.eviction.take() {
+            self.take_back_eviction(part.origin.lane, asked_for, freed);
         }
-        let id = part.dispatch;
-        self.in_flight[id].take_back(part);
-        if !self.in_flight[id].is_sequenced {
-            self.answer_runs(id);
+        let (id, group, is_sequenced) = (part.origin.dispatch, part.group, part.is_sequenced());
+        let is_whole = self.in_flight[id].take_back(part);
+        if !is_sequenced {
+            self.answer_runs(id, group);
+        } else if is_whole {
+            self.in_flight[id].submit(group, &self.shards, &self.shared, self.home);
         }
         if self.in_flight[id].is_back() {
-            let mut dispatch = self.in_flight.remove(id);
-            if dispatch.is_sequenced {
-                dispatch.submit(&self.shards, self.home);
-            }
+            self.jobs.release_followers_of(id);
+            let dispatch = self.in_flight.remove(id);
             self.recycle(dispatch);
         }
     }
 
-    fn answer_runs(&mut self, id: usize) {
-        let mut runs = std::mem::take(&mut self.in_flight[id].runs);
-        runs.retain(|run| {
-            let is_answered = self.in_flight[id].is_answered(run);
-            if is_answered {
-                let output = self.connections[run.connection].output.roomy();
-                let replies_start = output.len();
-                let end = self.in_flight[id].stitch(run, output);
-                self.end_run(end, replies_start);
-            }
-            !is_answered
-        });
-        self.in_flight[id].runs = runs;
+    fn answer_runs(&mut self, id: usize, group: usize) {
+        let mut runs = std::mem::take(&mut self.answered);
+        self.in_flight[id].take_answered(group, &mut runs);
+        for run in &mut runs {
+            let output = self.connections[run.connection].output.roomy();
+            let replies_start = output.len();
+            let end = self.in_flight[id].stitch(run, &self.shards.server, &self.shared, output);
+            self.end_run(end, replies_start);
+        }
+        runs.clear();
+        self.answered = runs;
     }
 
-    fn recycle(&mut self, mut dispatch: Dispatch) {
+    fn recycle(&mut self, mut dispatch: Box<Dispatch>) {
         if self.spare.len() < MAX_SPARE_DISPATCHES {
             dispatch.reset();
             self.spare.push(dispatch);

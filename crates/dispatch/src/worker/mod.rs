@@ -1,18 +1,22 @@
 //! One thread's state machine. The runtime around it moves bytes and calls [`Worker::tick`].
 //!
 //! - `access`: logging new connections in.
+//! - `busy`: answering BUSY to the runs that wait for a script.
 //! - `clients`: connections, from their first byte to their last.
 //! - `inboxes`: sending dispatches, working through inboxes, and taking results back.
 //! - `invalidations`: messages for clients that cache.
+//! - `jobs`: work for other threads.
 //! - `timeouts`: timeouts, kills and pauses.
 //! - `replay`: running the commands of a log or a primary.
 //! - `eviction`: keeping to `maxmemory`.
 
 mod access;
+mod busy;
 mod clients;
 mod eviction;
 mod inboxes;
 mod invalidations;
+mod jobs;
 mod replay;
 mod timeouts;
 
@@ -22,18 +26,16 @@ use std::task::Waker;
 
 use ahash::HashMap;
 pub use clients::ConnectionKey;
-pub(crate) use replay::Replay;
 use slab::Slab;
-use slotwise_engine::{Session, ShardSet, SharedState, Unblock};
+use slotwise_engine::{ShardSet, SharedState};
 
-use crate::Shards;
 use crate::connection::{Activity, Connection};
-use crate::dispatch::Dispatch;
-use crate::mailbox::Mail;
-use crate::part::Op;
+use crate::dispatch::{Dispatch, Run, Stamp, Task};
+use crate::message::Mail;
+use crate::part::{Group, Op, Part};
 use crate::plan::{PlanContext, Pressure, plan};
 use crate::runner::Runner;
-use crate::shards::Job;
+use crate::shards::Shards;
 
 /// A tick plans no further runs once it has this many commands.
 const MAX_TICK_UNITS: u32 = 2048;
@@ -53,16 +55,9 @@ pub enum NextTick {
     At(u64),
 }
 
-/// Work that answers no connection.
-struct InternalTask {
-    op: Op,
-    shards: ShardSet,
-    session: Option<Box<Session>>,
-}
-
 pub struct Worker {
     shards: Arc<Shards>,
-    /// Its own number, and its shard's.
+    /// The worker's number, which is also its shard's.
     home: usize,
     shared: Arc<SharedState>,
     micros: u64,
@@ -77,7 +72,7 @@ pub struct Worker {
     /// Ready connections that keep losing the race to advance the epoch. Each winner makes all the
     /// others stale, so they try one at a time, or the work would be quadratic.
     contenders: VecDeque<usize>,
-    /// The one of them whose turn it is.
+    /// The contender whose turn it is.
     contender: Option<usize>,
     /// The deadlines of blocked connections.
     timeouts: BTreeSet<(u64, usize)>,
@@ -85,17 +80,25 @@ pub struct Worker {
     pause_checked_at: u64,
     broadcasts: invalidations::Broadcasts,
 
-    in_flight: Slab<Dispatch>,
-    spare: Vec<Dispatch>,
-    tasks: Vec<InternalTask>,
-    jobs: Vec<(ShardSet, Job)>,
+    in_flight: Slab<Box<Dispatch>>,
+    #[expect(clippy::vec_box, reason = "a dispatch moves several times a tick")]
+    spare: Vec<Box<Dispatch>>,
+    tasks: Vec<Task>,
+    jobs: jobs::Jobs,
+    /// The [`busy_spells`](slotwise_engine::Server::busy_spells) that the worker has acted on.
+    busy_spells: u64,
     replaying: Vec<replay::Replaying>,
-    /// `None` while a round of upkeep is in flight.
+    /// `None` while a round of the cron is in flight.
     next_cron: Option<u64>,
     eviction: eviction::EvictionState,
     /// Inboxes that may have work which nobody else will see to.
     to_visit: ShardSet,
+    /// Loans that have all their shards, for this thread to run.
+    runnable: VecDeque<Box<Part>>,
+    /// These three are empty between uses, and only keep their buffers.
     mail: Vec<Mail>,
+    group: Group,
+    answered: Vec<Run>,
 }
 
 impl Worker {
@@ -106,7 +109,7 @@ impl Worker {
             shared: shards.server.shared(),
             micros: 0,
             command_micros: 0,
-            runner: Runner::new(Arc::clone(&shards), seed),
+            runner: Runner::new(Arc::clone(&shards), shard, seed),
             shards,
             connections: Slab::new(),
             by_client_id: HashMap::default(),
@@ -120,21 +123,26 @@ impl Worker {
             in_flight: Slab::new(),
             spare: Vec::new(),
             tasks: Vec::new(),
-            jobs: Vec::new(),
+            jobs: jobs::Jobs::default(),
+            busy_spells: 0,
             replaying: Vec::new(),
             next_cron: Some(0),
             eviction: eviction::EvictionState::default(),
             to_visit: ShardSet::EMPTY,
+            runnable: VecDeque::new(),
             mail: Vec::new(),
+            group: Group::default(),
+            answered: Vec::new(),
         }
     }
 
     /// Does a bounded amount of work. `micros` is the Unix time, read after all input so far arrived.
     pub fn tick(&mut self, micros: u64) -> NextTick {
         (self.micros, self.command_micros) = (micros, micros);
-        for part in self.runner.resume() {
+        for part in self.runner.resume(micros) {
             self.executed(part);
         }
+        self.to_visit |= self.runner.take_visits();
         self.fire_timers();
         self.evict_if_needed();
         self.catch_up();
@@ -147,15 +155,20 @@ impl Worker {
             self.evict_if_needed();
             self.catch_up();
         }
-        if !self.jobs.is_empty() {
+        if self.jobs.are_due() {
             self.dispatch_jobs();
             self.catch_up();
         }
         if !self.replaying.is_empty() {
             self.finish_replays();
         }
+        self.next_tick()
+    }
+
+    fn next_tick(&self) -> NextTick {
         if !self.ready.is_empty()
-            || !self.jobs.is_empty()
+            || self.jobs.are_due()
+            || !self.runnable.is_empty()
             || !self.to_visit.is_empty()
             || self.runner.has_paused()
         {
@@ -192,24 +205,23 @@ impl Worker {
         let now = self.now();
         // A time too far ahead means that the clock was set back.
         if self.next_cron.take_if(|at| *at <= now || *at > now + CRON_INTERVAL).is_some() {
-            self.add_task(Op::Cron { shard: self.home }, ShardSet::only(self.home));
+            self.tasks.push(Task::new(Op::Cron, ShardSet::only(self.home)));
         }
-        while let Some(&(_, key)) = self.timeouts.first().filter(|(deadline, _)| *deadline < now) {
+        while let Some(&(deadline, key)) =
+            self.timeouts.first().filter(|(deadline, _)| *deadline < now)
+        {
             self.timeouts.pop_first();
-            self.end_wait(key, Unblock::Timeout);
+            self.end_wait(key, Op::TimeOut(deadline));
         }
     }
 
-    fn add_task(&mut self, op: Op, shards: ShardSet) {
-        self.tasks.push(InternalTask { op, shards, session: None });
-    }
-
-    /// Takes in what has come back, and leaves no chore undispatched. So a loan that serves
-    /// waiters is in order before their feeder is answered, and a timeout before its client's
-    /// next command.
+    /// Takes in what has come back, and leaves no task undispatched.
     fn catch_up(&mut self) {
         loop {
             self.work_through_inboxes();
+            if self.shards.server.busy_spells() != self.busy_spells {
+                self.retract_waiting_runs();
+            }
             if self.contender.is_none() {
                 self.contender = self.contenders.pop_front();
                 self.ready.extend(self.contender);
@@ -220,42 +232,54 @@ impl Worker {
             if self.tasks.is_empty() {
                 return;
             }
-            let mut dispatch = self.new_dispatch();
-            for InternalTask { op, shards, session } in self.tasks.drain(..) {
-                // These are never planned again, so they are sequenced in case they notify or write.
-                dispatch.is_sequenced |= matches!(op, Op::ServeDeferredKeys | Op::ReleaseSession);
-                dispatch.add_task(op, shards, session);
-            }
-            self.send(dispatch, None);
+            self.dispatch_tasks();
         }
     }
 
-    /// This happens once a tick, so that a stream of jobs leaves the sockets their turn.
-    fn dispatch_jobs(&mut self) {
-        for (shards, job) in std::mem::take(&mut self.jobs) {
-            let mut dispatch = self.new_dispatch();
-            // With all shards it may mark the log.
-            dispatch.is_sequenced |= shards == self.shards.server.all_shards();
-            dispatch.add_task(Op::Job, shards, None).jobs.push_back(job);
-            self.send(dispatch, None);
-        }
-    }
-
-    /// Plans ready connections into one dispatch, sends it, and returns its size.
-    fn dispatch_runs(&mut self) -> u32 {
+    fn dispatch_tasks(&mut self) {
         let mut dispatch = self.new_dispatch();
-        let pressure = self.pressure();
-        dispatch.is_out_of_memory = pressure == Pressure::OutOfMemory;
+        for task in std::mem::take(&mut self.tasks) {
+            // A scattered task would tie all the other tasks to every shard.
+            if task.is_scattered() {
+                self.send_alone(task);
+            } else {
+                dispatch.add_task(task);
+            }
+        }
+        self.send(dispatch, self.stamp());
+    }
+
+    /// Returns the dispatch's ID if the task has been deferred.
+    fn send_alone(&mut self, task: Task) -> Option<usize> {
+        let mut dispatch = self.new_dispatch();
+        dispatch.add_task(task);
+        self.send(dispatch, self.stamp())
+    }
+
+    /// Plans ready connections, sends their runs, and returns the number of units.
+    fn dispatch_runs(&mut self) -> u32 {
+        let (pressure, stalled) = (self.pressure(), self.shards.stalled());
+        let stamp = Stamp {
+            planned_in: Some((self.shared.epoch(), self.shards.waited_keys.version())),
+            is_out_of_memory: pressure == Pressure::OutOfMemory,
+            ..self.stamp()
+        };
+        let free = self.shards.server.all_shards().without(stalled);
+        let any_shard =
+            free.iter().next().filter(|_| !free.contains(self.home)).unwrap_or(self.home);
         let room =
             MAX_TICK_UNITS.min((MAX_UNITS_PER_SHARD * self.shards.server.shard_count()) as u32);
+        let (mut dispatch, mut sent) = (self.new_dispatch(), 0);
         for _ in 0..self.ready.len() {
-            let Some(key) = self.ready.pop_front_if(|_| dispatch.unit_count < room) else {
+            let Some(key) = self.ready.pop_front_if(|_| sent + dispatch.unit_count < room) else {
                 break;
             };
             let context = PlanContext {
                 server: &self.shards.server,
                 shared: &self.shared,
-                home: self.home,
+                waited_keys: &self.shards.waited_keys,
+                worker: self.home,
+                any_shard,
                 micros: self.command_micros,
                 pressure,
             };
@@ -267,16 +291,27 @@ impl Worker {
                 self.contender.take_if(|contender| *contender == key);
             }
             self.settle(key);
+            // A run that needs a stalled shard must not take others with it into its group.
+            if !stalled.is_empty() {
+                sent += dispatch.unit_count;
+                self.send(dispatch, stamp);
+                dispatch = self.new_dispatch();
+            }
         }
-        let size = dispatch.unit_count;
-        self.send(dispatch, Some(self.shared.epoch()));
-        size
+        sent += dispatch.unit_count;
+        self.send(dispatch, stamp);
+        sent
     }
 
-    fn new_dispatch(&mut self) -> Dispatch {
-        let mut dispatch =
-            self.spare.pop().unwrap_or_else(|| Dispatch::new(self.shards.server.shard_count()));
-        dispatch.is_sequenced = self.shared.orders_effects();
-        dispatch
+    /// For work that is not planned again.
+    fn stamp(&self) -> Stamp {
+        let orders_effects = self.shared.orders_effects();
+        Stamp { micros: self.command_micros, orders_effects, ..Stamp::default() }
+    }
+
+    fn new_dispatch(&mut self) -> Box<Dispatch> {
+        self.spare
+            .pop()
+            .unwrap_or_else(|| Box::new(Dispatch::new(self.shards.server.shard_count())))
     }
 }

@@ -1,27 +1,20 @@
 //! Running the commands of a log or a primary. They get a connection with no socket, and so are
 //! planned, spread over the shards and executed as any client's are.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::task::Waker;
 
-use slotwise_engine::{Client, Session, UserId};
+use crossbeam_channel::Sender;
+use slotwise_engine::{Session, UserId};
 
 use super::Worker;
-use crate::Replayed;
 use crate::connection::{Activity, Connection};
-
-/// See [`Shards::replay`](crate::Shards::replay) and [`apply`](crate::Shards::apply).
-pub(crate) struct Replay {
-    pub(crate) client: Arc<Client>,
-    pub(crate) db: u16,
-    pub(crate) commands: Vec<u8>,
-    pub(crate) stream_end: Option<u64>,
-    pub(crate) done: mpsc::Sender<Replayed>,
-}
+use crate::message::Replay;
+use crate::replayed::Replayed;
 
 pub(super) struct Replaying {
     connection: usize,
-    done: mpsc::Sender<Replayed>,
+    done: Sender<Replayed>,
 }
 
 impl Worker {

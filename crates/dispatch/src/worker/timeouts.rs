@@ -1,4 +1,4 @@
-//! What befalls connections from outside: idle timeouts, soft limits, kills and pauses.
+//! What time and other clients do to connections: idle timeouts, soft limits, kills and pauses.
 
 use slotwise_engine::Context;
 
@@ -6,16 +6,19 @@ use super::Worker;
 use crate::connection::{Activity, Connection};
 
 /// Milliseconds between looks at every connection.
-const PATROL_INTERVAL: u64 = 1000;
+const CLIENT_CHECK_INTERVAL: u64 = 1000;
 
 impl Worker {
     /// Applies the limits that time alone can breach.
     pub(super) fn close_idle_clients(&mut self) {
         let now = self.now();
-        if now.abs_diff(self.clients_checked_at) < PATROL_INTERVAL {
+        if now.abs_diff(self.clients_checked_at) < CLIENT_CHECK_INTERVAL {
             return;
         }
         self.clients_checked_at = now;
+        if self.home == 0 {
+            self.shards.waited_keys.sweep(&self.shards.server);
+        }
         let timeout = self.shared.settings.timeout;
         let mut suspects = Vec::new();
         for (key, connection) in &mut self.connections {
@@ -49,7 +52,7 @@ impl Worker {
         if self.pause_deadline().is_some_and(|at| at <= self.now()) {
             self.pause_checked_at = self.now();
             let job = Box::new(|ctx: &mut Context| ctx.global().end_pause_if_due());
-            self.jobs.push((self.shards.server.all_shards(), job));
+            self.jobs.add(self.shards.server.all_shards(), job);
         }
     }
 
@@ -61,7 +64,7 @@ impl Worker {
         if (old.pause, old.is_paused_for_replicas) == (new.pause, new.is_paused_for_replicas) {
             return;
         }
-        // The others may have nothing to wake them but this.
+        // The other workers may have nothing else to wake them.
         self.shards.mailboxes.iter().for_each(|mailbox| mailbox.ring());
         let mut paused = Vec::new();
         for (key, connection) in &mut self.connections {

@@ -1,6 +1,6 @@
 //! A cut that is saved step by step, among random writes, holds what a save at its instant would.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use slotwise_engine::rdb::{Frame, Framer};
@@ -82,7 +82,7 @@ fn take_snapshot(world: &mut World, rng: &mut Rng, is_abandoned: bool) -> (Recor
     let sink = SnapshotSink::new(Encoding::RDB, &shards.server().settings(), move |chunk| {
         delivered.add(&chunk)
     });
-    let (report, unfinished) = mpsc::channel();
+    let (report, unfinished) = crossbeam_channel::unbounded();
     let (all, shared_sink, begun) =
         (shards.server().all_shards(), Arc::clone(&sink), report.clone());
     shards.post(all, move |ctx| {

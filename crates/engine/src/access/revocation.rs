@@ -45,11 +45,11 @@ impl GlobalContext<'_, '_> {
         let subscriptions = self.server().subscriptions.read();
         for topic in Topic::ALL {
             for (name, addresses) in subscriptions.of(topic) {
-                for address in addresses {
-                    if let Some(user) = subscribers.get(address).map(|client| client.caller().user)
+                for address in addresses.as_of(self.subscriptions_version()) {
+                    if let Some(user) = subscribers.get(&address).map(|client| client.caller().user)
                         && (users.have_lost(user, earlier) || !users.may_hear(user, topic, name))
                     {
-                        found.extend(subscribers.remove(address));
+                        found.extend(subscribers.remove(&address));
                     }
                 }
             }

@@ -23,9 +23,19 @@ bitflags! {
         const ALLOW_BUSY = 1 << 16;
         const ASKING = 1 << 17;
 
+        /// Is not `FAST` in Redis, but takes as little time here, so its calls are timed together.
+        const BRIEF = 1 << 18;
+        /// Allowed on a replica's connection.
+        const FROM_REPLICA = 1 << 19;
+        /// Answered even under CLIENT REPLY OFF.
+        const NEVER_MUTED = 1 << 20;
+        /// Does not use up a CLIENT CACHING that came before it.
+        const KEEPS_CACHING = 1 << 21;
+        /// Refused like a write while the disk fails, so that health checks notice.
+        const HEALTH_CHECK = 1 << 22;
         /// Belongs to a loaded module, so any call of it may block.
         const C_MODULE = 1 << 23;
-        /// Uses the connection's state, so it runs on the connection's thread and ends its run.
+        /// Uses the connection's state, which travels with it, so it ends its run.
         const SESSION = 1 << 24;
         /// Changes state that all shards share, so it borrows them all and ends its run.
         const GLOBAL = 1 << 25;
@@ -87,9 +97,9 @@ bitflags! {
 }
 
 impl Flags {
-    pub(crate) const PUBLIC: Self = Self::from_bits_truncate(Self::C_MODULE.bits() - 1);
+    pub(crate) const PUBLIC: Self = Self::from_bits_truncate(Self::BRIEF.bits() - 1);
     /// With any of these, planning must do more than find the shard of a command's key.
-    pub const SPECIAL: Self = Self::PUBLIC.complement().union(Self::BLOCKING);
+    pub const SPECIAL: Self = Self::PUBLIC.union(Self::BRIEF).complement().union(Self::BLOCKING);
 }
 
 /// Combines flags in a constant: `flags!(Flags: WRITE | FAST)`.

@@ -1,21 +1,24 @@
 //! A command, declared once as data. Routing, COMMAND, script checks and the reference all read it.
 
 mod flags;
+mod gather;
 pub(crate) mod keys;
 mod possible_keys;
+mod route;
 pub(crate) mod secrets;
 pub(crate) mod syntax;
 mod table;
 
 pub use flags::{Acl, Flags, KeyFlags};
+pub use gather::{Gather, Share};
+use keys::KeyLayout;
 pub use keys::KeySpec;
-use keys::{Find, KeyLayout};
-use slotwise_config::Settings;
+pub use route::{Merge, Reach, Route};
 use slotwise_resp::Reply;
 pub use table::{CommandTable, Family, Unresolved};
 
 use crate::keyspace::Item;
-use crate::{Args, Context, Error, Links, Outcome, Server, ShardSet};
+use crate::{Args, Context, Error, Links, Outcome, Server};
 
 type Handler = fn(&mut Context, Args, &mut Reply) -> Outcome;
 /// Reports the index and use of each key.
@@ -35,6 +38,8 @@ pub struct Command {
     pub reach: Reach,
     pub role: TransactionRole,
     pub(crate) handler: Handler,
+    /// The two halves of the handler, if the command [gathers](Self::gather).
+    phases: Option<gather::Phases>,
     pub(crate) keys: &'static [KeySpec],
     key_layout: KeyLayout,
     pub(crate) key_finder: Option<KeyFinder>,
@@ -55,40 +60,6 @@ pub struct Command {
     pub(crate) summary: &'static str,
 }
 
-/// The shards that a command needs.
-#[derive(Clone, Copy)]
-pub enum Reach {
-    /// Those of its keys, or any one if it has none.
-    Keys,
-    /// As `Keys`, but each key may be handled by itself, on its shard, and the replies merged.
-    Split(Merge),
-    Everything,
-    /// None, so it is answered even while every shard is busy.
-    Nothing,
-    /// `Nothing` if this says so, and otherwise `Everything`.
-    NothingIf(fn(&Server, Args) -> bool),
-    /// It depends on the arguments, or on state that changes only with the epoch.
-    Decided(fn(&Server, &Settings, Args) -> Extent),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
-    Keys,
-    /// Its keys, and it may publish.
-    KeysAndChannels,
-    Everything,
-}
-
-/// How the replies to a split command's pieces become one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Merge {
-    /// Each is an array with an element for each of its keys.
-    Array,
-    Sum,
-    /// Each is `OK`.
-    Ok,
-}
-
 /// Marks the commands that steer a transaction instead of being queued by it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TransactionRole {
@@ -103,13 +74,6 @@ pub enum TransactionRole {
     Abandon,
 }
 
-/// What one call of a command needs from the dispatcher.
-#[derive(Clone, Copy, Default)]
-pub struct Footprint {
-    pub shards: ShardSet,
-    pub publishes: bool,
-}
-
 impl Command {
     pub const fn new(name: &'static str, arity: isize, flags: Flags, handler: Handler) -> Self {
         Self {
@@ -119,6 +83,7 @@ impl Command {
             reach: if flags.contains(Flags::GLOBAL) { Reach::Everything } else { Reach::Keys },
             role: TransactionRole::Ordinary,
             handler,
+            phases: None,
             keys: &[],
             key_layout: KeyLayout::Other,
             key_finder: None,
@@ -248,21 +213,6 @@ impl Command {
         }
     }
 
-    /// The call's one key, if it can need no other shard than that key's.
-    #[inline]
-    pub fn confining_key<'a>(&self, args: Args<'a>) -> Option<&'a [u8]> {
-        self.confining_index().map(|index| args[index])
-    }
-
-    /// Which argument that key is.
-    #[inline]
-    pub fn confining_index(&self) -> Option<usize> {
-        match (self.key_layout, self.reach, self.links) {
-            (KeyLayout::Single(index), Reach::Keys, None) => Some(index),
-            _ => None,
-        }
-    }
-
     /// As [`for_each_key`](Self::for_each_key) with each key's use; false if any were misstated.
     pub(crate) fn describe_keys(&self, args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) -> bool {
         if let Some(finder) = self.key_finder {
@@ -276,99 +226,20 @@ impl Command {
         })
     }
 
+    /// The key that a call moves elements to, if there is one.
+    pub fn destination<'a>(&self, args: Args<'a>) -> Option<&'a [u8]> {
+        let mut destination = None;
+        self.describe_keys(args, &mut |index, flags| {
+            if flags.contains(KeyFlags::INSERT) {
+                destination = Some(args[index]);
+            }
+        });
+        destination
+    }
+
     pub(crate) fn has_keys(&self) -> bool {
         self.key_finder.is_some()
             || self.keys.iter().any(|spec| !spec.flags.contains(KeyFlags::NOT_KEY))
-    }
-
-    /// The number of arguments in each piece of a split command, if `args` divide into such pieces.
-    pub fn piece_len(&self, args: Args) -> Option<usize> {
-        match self.keys {
-            [KeySpec { find: Find::Range { step, .. }, .. }]
-                if (args.len() - 1).is_multiple_of(*step) =>
-            {
-                Some(*step)
-            }
-            _ => None,
-        }
-    }
-
-    #[inline]
-    pub fn needs_no_shard(&self, server: &Server, args: Args) -> bool {
-        match self.reach {
-            Reach::Nothing => true,
-            Reach::NothingIf(applies) => applies(server, args),
-            _ => false,
-        }
-    }
-
-    #[inline]
-    pub fn footprint(&self, server: &Server, settings: &Settings, args: Args) -> Footprint {
-        if self.meets_links(server, args) {
-            return Footprint { shards: server.all_shards(), publishes: true };
-        }
-        self.footprint_without_links(server, settings, args)
-    }
-
-    #[inline]
-    pub(crate) fn footprint_without_links(
-        &self,
-        server: &Server,
-        settings: &Settings,
-        args: Args,
-    ) -> Footprint {
-        let extent = match self.reach {
-            Reach::Nothing => return Footprint::default(),
-            Reach::Keys | Reach::Split(_) => Extent::Keys,
-            Reach::Everything | Reach::NothingIf(_) => Extent::Everything,
-            Reach::Decided(decide) => decide(server, settings, args),
-        };
-        Footprint {
-            shards: if extent == Extent::Everything {
-                server.all_shards()
-            } else {
-                self.key_shards(server, args)
-            },
-            publishes: extent != Extent::Keys || self.flags.contains(Flags::PUBLISHES),
-        }
-    }
-
-    /// Whether its keys' links may lead it to other shards.
-    #[inline]
-    pub fn meets_links(&self, server: &Server, args: Args) -> bool {
-        let mut meets = false;
-        self.for_each_linked_key(server, args, |_, _| meets = true);
-        meets
-    }
-
-    /// Visits the keys whose names suggest links that matter to this call.
-    #[inline]
-    pub(crate) fn for_each_linked_key(
-        &self,
-        server: &Server,
-        args: Args,
-        mut visit: impl FnMut(&[u8], Links),
-    ) {
-        if let Some(used) = self.links
-            && !server.linked_names.is_unused()
-            && let Some(links) = used(args)
-        {
-            self.for_each_key(args, |index| {
-                if server.linked_names.may_contain(args[index], links) {
-                    visit(args[index], links);
-                }
-            });
-        }
-    }
-
-    #[inline]
-    pub(crate) fn key_shards(&self, server: &Server, args: Args) -> ShardSet {
-        if server.shard_count() == 1 {
-            return ShardSet::only(0);
-        }
-        let mut shards = ShardSet::EMPTY;
-        self.for_each_key(args, |index| shards |= ShardSet::only(server.shard_of(args[index])));
-        shards
     }
 
     pub(crate) fn categories(&self, family: &Family) -> Acl {

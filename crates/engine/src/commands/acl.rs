@@ -48,7 +48,7 @@ static SUBCOMMANDS: &[Command] = &[
     Command::new("acl|load", 2, CHANGE, load)
         .doc("6.0.0", "", "Replaces all users with those of `aclfile`, unless it has an error."),
     Command::new("acl|log", -2, ADMIN, log)
-        .reach(Reach::Everything)
+        .reach(Reach::Gather)
         .doc("6.0.0", "[count | RESET]", "Shows the latest refusals and failed logins, or forgets them."),
     Command::new("acl|save", 2, ADMIN, save)
         .reach(Reach::Everything).tips(ON_ALL_NODES)

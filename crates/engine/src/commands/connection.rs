@@ -8,8 +8,8 @@ use super::server::{check_database, database_number};
 use crate::args::keyword;
 use crate::command::secrets;
 use crate::{
-    Acl, Args, Caller, Command, Context, Error, Family, Flags, Outcome, REDIS_VERSION, Reach,
-    TransactionRole, flags,
+    Acl, Args, Caller, Command, Context, Error, Family, Flags, Gather, Outcome, REDIS_VERSION,
+    Reach, TransactionRole, flags,
 };
 
 pub(super) static FAMILY: Family =
@@ -20,9 +20,15 @@ const HANDSHAKE: Flags =
     flags!(Flags: NOSCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY | SESSION);
 
 static COMMANDS: &[Command] = &[
-    Command::new("ping", -1, flags!(Flags: FAST | WHILE_SUBSCRIBED), ping)
-        .tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
-        .doc("1.0.0", "[message]", "Answers PONG, or the message."),
+    Command::new(
+        "ping",
+        -1,
+        flags!(Flags: FAST | WHILE_SUBSCRIBED | FROM_REPLICA | HEALTH_CHECK),
+        ping,
+    )
+    .reach(Reach::Nothing)
+    .tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
+    .doc("1.0.0", "[message]", "Answers PONG, or the message."),
     Command::new("echo", 2, ANYTIME, echo).doc("1.0.0", "message", "Answers with the message."),
     Command::new("select", 2, ANYTIME.union(Flags::SESSION), select).reach(Reach::Nothing).doc(
         "1.0.0",
@@ -45,8 +51,8 @@ static COMMANDS: &[Command] = &[
         .reach(Reach::Nothing)
         .role(TransactionRole::Abandon)
         .doc("1.0.0", "", "Closes the connection once earlier replies are sent."),
-    Command::new("reset", 1, HANDSHAKE.union(Flags::WHILE_SUBSCRIBED), reset)
-        .reach(Reach::Everything)
+    Command::gather::<Reset>("reset", 1, HANDSHAKE.union(Flags::WHILE_SUBSCRIBED))
+        .reach(Reach::Session)
         .role(TransactionRole::Abandon)
         .doc("6.2.0", "", "Returns the connection to the state of a new one."),
     Command::container("client", client::SUBCOMMANDS).doc(
@@ -154,13 +160,25 @@ fn quit(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    ctx.release_session();
-    ctx.session().is_authenticated = ctx.users().admit_anyone();
-    ctx.session().profile().name.clear();
-    ctx.session().profile().allows_replicas = false;
-    ctx.set_caller(Caller { address: ctx.caller().address, ..Caller::default() });
-    ctx.publish_session();
-    reply.status("RESET");
-    Ok(())
+struct Reset;
+
+impl Gather for Reset {
+    type Share = ();
+
+    fn map(ctx: &mut Context, _: Args) -> Outcome {
+        ctx.unsubscribe_from_all();
+        Ok(())
+    }
+
+    fn reduce(ctx: &mut Context, _: Args, _: Vec<()>, reply: &mut Reply) -> Outcome {
+        ctx.set_caller(Caller { is_subscriber: false, ..ctx.caller() });
+        ctx.release_session();
+        ctx.session().is_authenticated = ctx.users().admit_anyone();
+        ctx.session().profile().name.clear();
+        ctx.session().profile().allows_replicas = false;
+        ctx.set_caller(Caller { address: ctx.caller().address, ..Caller::default() });
+        ctx.publish_session();
+        reply.status("RESET");
+        Ok(())
+    }
 }

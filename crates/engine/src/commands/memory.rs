@@ -4,16 +4,15 @@ use slotwise_resp::Reply;
 
 use super::help;
 use crate::args::{integer, keyword};
+use crate::statistics::{DatabaseReport, ShardReport};
 use crate::{
-    Acl, Args, Command, Context, Error, Family, Flags, HeapUsage, Info, KeySpec, Outcome, Reach,
+    Acl, Args, Command, Context, Error, Family, Flags, Gather, HeapUsage, Info, KeySpec, Outcome,
     flags,
 };
 
-pub(super) static FAMILY: Family = Family::new("server", Acl::empty(), COMMANDS).info(report);
+pub(super) static FAMILY: Family = Family::new("server", Acl::empty(), COMMANDS);
 
 const DEFAULT_SAMPLES: usize = 5;
-/// The segments by which a key table's size is judged.
-const TABLE_SAMPLES: usize = 64;
 /// Below this, the fixed costs of a process drown out anything that DOCTOR could find.
 const MIN_DIAGNOSED: usize = 32 << 20;
 const REPORTS: &[&str] =
@@ -26,10 +25,11 @@ static MEMORY: &[Command] = &[
     Command::new("memory|usage", -3, Flags::READONLY, usage)
         .keys(&[KeySpec::at(2, flags!(KeyFlags: RO))])
         .doc("4.0.0", "key [SAMPLES count]", "Estimates the bytes that a key and its value take."),
-    Command::new("memory|stats", 2, Flags::empty(), stats)
-        .reach(Reach::Everything)
-        .tips(REPORTS)
-        .doc("4.0.0", "", "Breaks the server's memory down."),
+    Command::gather::<Stats>("memory|stats", 2, Flags::empty()).tips(REPORTS).doc(
+        "4.0.0",
+        "",
+        "Breaks the server's memory down.",
+    ),
     Command::new("memory|doctor", 2, Flags::empty(), doctor).tips(REPORTS).doc(
         "4.0.0",
         "",
@@ -78,14 +78,9 @@ struct Breakdown {
 }
 
 impl Breakdown {
-    fn of(ctx: &Context) -> Self {
+    fn of(ctx: &Context, databases: &[DatabaseReport]) -> Self {
         let heap = ctx.server().heap().usage();
-        let sizes = (0..ctx.settings().databases).map(|db| {
-            let tables =
-                ctx.shards().map(|shard| shard.keys(db).table()).filter(|table| !table.is_empty());
-            (db, tables.map(|table| table.heap_size(TABLE_SAMPLES)).sum())
-        });
-        let tables: Vec<(_, usize)> = sizes.filter(|&(_, size)| size > 0).collect();
+        let tables: Vec<_> = databases.iter().map(|it| (it.db, it.table_size)).collect();
         let overhead = heap.at_startup + tables.iter().map(|(_, size)| size).sum::<usize>();
         Self { dataset: heap.used.saturating_sub(overhead), heap, tables, overhead }
     }
@@ -103,8 +98,24 @@ fn ratio(part: usize, whole: usize) -> f64 {
     part as f64 / whole.max(1) as f64
 }
 
-fn stats(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    let (memory, keys) = (Breakdown::of(ctx), ctx.key_count());
+struct Stats;
+
+impl Gather for Stats {
+    type Share = Vec<ShardReport>;
+
+    fn map(ctx: &mut Context, _: Args) -> Outcome<Self::Share> {
+        Ok(ShardReport::of_held_shards(ctx, false))
+    }
+
+    fn reduce(ctx: &mut Context, _: Args, shares: Vec<Self::Share>, reply: &mut Reply) -> Outcome {
+        let databases = ShardReport::databases(&shares.into_iter().flatten().collect::<Vec<_>>());
+        let keys = databases.iter().map(|database| database.keys).sum();
+        write_stats(&Breakdown::of(ctx, &databases), keys, reply);
+        Ok(())
+    }
+}
+
+fn write_stats(memory: &Breakdown, keys: usize, reply: &mut Reply) {
     let heap = &memory.heap;
     let sizes = [
         ("peak.allocated", heap.peak),
@@ -140,7 +151,6 @@ fn stats(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     }
     reply.bulk("fragmentation.bytes");
     reply.integer(memory.unused_resident());
-    Ok(())
 }
 
 fn doctor(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
@@ -178,8 +188,8 @@ fn purge(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-fn report(ctx: &Context, info: &mut Info) {
-    let (memory, settings) = (Breakdown::of(ctx), ctx.settings());
+pub(super) fn report(ctx: &Context, databases: &[DatabaseReport], info: &mut Info) {
+    let (memory, settings) = (Breakdown::of(ctx, databases), ctx.settings());
     let heap = &memory.heap;
     let percent = |part, whole| format!("{:.2}%", 100.0 * ratio(part, whole));
     info.bytes("Memory", "used_memory", heap.used);
@@ -204,6 +214,4 @@ fn report(ctx: &Context, info: &mut Info) {
     info.field("Memory", "mem_fragmentation_bytes", memory.unused_resident());
     info.field("Memory", "lazyfree_pending_objects", ctx.server().heap().pending_frees());
     info.field("Memory", "lazyfreed_objects", heap.finished_frees);
-    let evicted = ctx.shards().map(|shard| shard.stats.evicted_keys);
-    info.field("Stats", "evicted_keys", evicted.sum::<u64>());
 }

@@ -3,61 +3,54 @@
 use slotwise_resp::Reply;
 
 use super::help;
-use crate::subscriptions::Topic;
+use crate::subscriptions::{Name, Subscriptions, Topic};
 use crate::{
-    Acl, Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, Reach, flags,
-    glob_matches,
+    Acl, Address, Args, Caller, Command, Context, Error, Family, Flags, Gather, KeyFlags, KeySpec,
+    Outcome, flags, glob_matches,
 };
 
 pub(super) static FAMILY: Family = Family::new("pubsub", Acl::empty(), COMMANDS);
 
 const QUERY: Flags = flags!(Flags: PUBSUB | LOADING | STALE);
 const SEND: Flags = QUERY.union(flags!(Flags: FAST | PUBLISHES | MAY_REPLICATE));
-const LEAVE: Flags = QUERY.union(flags!(Flags: NOSCRIPT | SESSION | WHILE_SUBSCRIBED));
+const LEAVE: Flags =
+    QUERY.union(flags!(Flags: NOSCRIPT | SESSION | WHILE_SUBSCRIBED | NEVER_MUTED | PUBLISHES));
 const JOIN: Flags = LEAVE.union(Flags::DENYOOM);
 const SHARD_CHANNELS: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyFlags::NOT_KEY)];
 
+const CHANNEL: usize = Topic::Channel as usize;
+const PATTERN: usize = Topic::Pattern as usize;
+const SHARD_CHANNEL: usize = Topic::ShardChannel as usize;
+
 static COMMANDS: &[Command] = &[
-    Command::new("subscribe", -2, JOIN, |ctx, args, reply| {
-        subscribe(ctx, args, reply, Topic::Channel)
-    })
-    .reach(Reach::Everything)
-    .doc("2.0.0", "channel [channel ...]", "Starts receiving what is published to channels."),
-    Command::new("psubscribe", -2, JOIN, |ctx, args, reply| {
-        subscribe(ctx, args, reply, Topic::Pattern)
-    })
-    .reach(Reach::Everything)
-    .doc(
+    Command::gather::<Subscribe<CHANNEL>>("subscribe", -2, JOIN).doc(
+        "2.0.0",
+        "channel [channel ...]",
+        "Starts receiving what is published to channels.",
+    ),
+    Command::gather::<Subscribe<PATTERN>>("psubscribe", -2, JOIN).doc(
         "2.0.0",
         "pattern [pattern ...]",
         "Starts receiving from every channel that matches a pattern.",
     ),
-    Command::new("ssubscribe", -2, JOIN, |ctx, args, reply| {
-        subscribe(ctx, args, reply, Topic::ShardChannel)
-    })
-    .reach(Reach::Everything)
-    .keys(SHARD_CHANNELS)
-    .doc(
+    Command::gather::<Subscribe<SHARD_CHANNEL>>("ssubscribe", -2, JOIN).keys(SHARD_CHANNELS).doc(
         "7.0.0",
         "shardchannel [shardchannel ...]",
         "Starts receiving what SPUBLISH sends to channels.",
     ),
-    Command::new("unsubscribe", -1, LEAVE, |ctx, args, reply| {
-        unsubscribe(ctx, args, reply, Topic::Channel)
-    })
-    .reach(Reach::Everything)
-    .doc("2.0.0", "[channel [channel ...]]", "Leaves some channels, or all."),
-    Command::new("punsubscribe", -1, LEAVE, |ctx, args, reply| {
-        unsubscribe(ctx, args, reply, Topic::Pattern)
-    })
-    .reach(Reach::Everything)
-    .doc("2.0.0", "[pattern [pattern ...]]", "Leaves some patterns, or all."),
-    Command::new("sunsubscribe", -1, LEAVE, |ctx, args, reply| {
-        unsubscribe(ctx, args, reply, Topic::ShardChannel)
-    })
-    .reach(Reach::Everything)
-    .keys(SHARD_CHANNELS)
-    .doc("7.0.0", "[shardchannel [shardchannel ...]]", "Leaves some shard channels, or all."),
+    Command::gather::<Unsubscribe<CHANNEL>>("unsubscribe", -1, LEAVE).doc(
+        "2.0.0",
+        "[channel [channel ...]]",
+        "Leaves some channels, or all.",
+    ),
+    Command::gather::<Unsubscribe<PATTERN>>("punsubscribe", -1, LEAVE).doc(
+        "2.0.0",
+        "[pattern [pattern ...]]",
+        "Leaves some patterns, or all.",
+    ),
+    Command::gather::<Unsubscribe<SHARD_CHANNEL>>("sunsubscribe", -1, LEAVE)
+        .keys(SHARD_CHANNELS)
+        .doc("7.0.0", "[shardchannel [shardchannel ...]]", "Leaves some shard channels, or all."),
     Command::new("publish", 3, SEND, publish).doc(
         "2.0.0",
         "channel message",
@@ -104,39 +97,100 @@ static PUBSUB: &[Command] = &[
     ),
 ];
 
-fn subscribe(ctx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) -> Outcome {
-    for &name in &args[1..] {
-        if ctx.session().subscribed.of(topic).insert(name.into()) {
-            ctx.server().subscriptions.write().add(topic, name, ctx.caller().address);
-        }
-        confirm(ctx, args, reply, topic, Some(name));
+/// Each name of a call, with the client's numbers of subscriptions after that name. Only the shard
+/// that made the change has any.
+type Confirmations = Vec<(Option<Name>, [usize; 3])>;
+
+struct Subscribe<const TOPIC: usize>;
+
+impl<const TOPIC: usize> Gather for Subscribe<TOPIC> {
+    type Share = Confirmations;
+
+    fn map(ctx: &mut Context, args: Args) -> Outcome<Confirmations> {
+        Ok(change(ctx, |registry, client| {
+            let join = |&name: &&[u8]| {
+                registry.add(Topic::ALL[TOPIC], name, client);
+                (Some(name.into()), registry.counts(client))
+            };
+            args[1..].iter().map(join).collect()
+        }))
     }
-    Ok(())
+
+    fn reduce(
+        ctx: &mut Context,
+        args: Args,
+        shares: Vec<Confirmations>,
+        reply: &mut Reply,
+    ) -> Outcome {
+        confirm(ctx, args, shares, Topic::ALL[TOPIC], reply);
+        Ok(())
+    }
 }
 
-fn unsubscribe(ctx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) -> Outcome {
-    let names: Vec<Box<[u8]>> = match &args[1..] {
-        [] => ctx.session().subscribed.of(topic).iter().cloned().collect(),
-        names => names.iter().map(|&name| name.into()).collect(),
-    };
-    for name in &names {
-        if ctx.session().subscribed.of(topic).remove(name) {
-            ctx.server().subscriptions.write().remove(topic, name, ctx.caller().address);
-        }
-        confirm(ctx, args, reply, topic, Some(name));
+struct Unsubscribe<const TOPIC: usize>;
+
+impl<const TOPIC: usize> Gather for Unsubscribe<TOPIC> {
+    type Share = Confirmations;
+
+    fn map(ctx: &mut Context, args: Args) -> Outcome<Confirmations> {
+        let topic = Topic::ALL[TOPIC];
+        Ok(change(ctx, |registry, client| {
+            let names: Vec<Name> = match &args[1..] {
+                [] => registry.names_of(client, topic).cloned().collect(),
+                names => names.iter().map(|&name| name.into()).collect(),
+            };
+            if names.is_empty() {
+                return vec![(None, registry.counts(client))];
+            }
+            let leave = |name: Name| {
+                registry.remove(topic, &name, client);
+                (Some(name), registry.counts(client))
+            };
+            names.into_iter().map(leave).collect()
+        }))
     }
-    if names.is_empty() {
-        confirm(ctx, args, reply, topic, None);
+
+    fn reduce(
+        ctx: &mut Context,
+        args: Args,
+        shares: Vec<Confirmations>,
+        reply: &mut Reply,
+    ) -> Outcome {
+        confirm(ctx, args, shares, Topic::ALL[TOPIC], reply);
+        Ok(())
     }
-    Ok(())
 }
 
-fn confirm(ctx: &mut Context, args: Args, reply: &mut Reply, topic: Topic, name: Option<&[u8]>) {
-    reply.push(3);
-    reply.bulk(args[0].to_ascii_lowercase());
-    reply.bulk_or_null(name);
-    reply.count(ctx.session().subscribed.count(topic));
-    ctx.note_subscriptions();
+fn change(
+    ctx: &mut Context,
+    apply: impl FnOnce(&mut Subscriptions, Address) -> Confirmations,
+) -> Confirmations {
+    let client = ctx.caller().address;
+    let made = ctx.change_subscriptions(|registry| apply(registry, client)).unwrap_or_default();
+    if let Some(&(_, counts)) = made.last() {
+        ctx.publish_subscription_counts(counts);
+    }
+    made
+}
+
+fn confirm(
+    ctx: &mut Context,
+    args: Args,
+    shares: Vec<Confirmations>,
+    topic: Topic,
+    reply: &mut Reply,
+) {
+    for (name, counts @ [channels, patterns, shard_channels]) in shares.into_iter().flatten() {
+        reply.push(3);
+        reply.bulk(args[0].to_ascii_lowercase());
+        reply.bulk_or_null(name);
+        reply.count(if topic == Topic::ShardChannel {
+            shard_channels
+        } else {
+            channels + patterns
+        });
+        ctx.set_caller(Caller { is_subscriber: counts != [0; 3], ..ctx.caller() });
+    }
 }
 
 fn publish(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -156,7 +210,7 @@ fn channels(ctx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) -> O
         return Err(Error::subcommand_syntax(args));
     }
     let subscriptions = ctx.server().subscriptions.read();
-    let names = subscriptions.of(topic).keys();
+    let names = subscriptions.names(topic, ctx.subscriptions_version());
     reply.bulks(
         names
             .filter(|name| args.get(2).is_none_or(|pattern| glob_matches(pattern, name)))
@@ -170,12 +224,14 @@ fn numsub(ctx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) -> Out
     reply.array(2 * args[2..].len());
     for &name in &args[2..] {
         reply.bulk(name);
-        reply.count(subscriptions.of(topic).get(name).map_or(0, |clients| clients.len()));
+        let subscribers = subscriptions.of(topic).get(name);
+        reply.count(subscribers.map_or(0, |all| all.as_of(ctx.subscriptions_version()).count()));
     }
     Ok(())
 }
 
 fn numpat(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.count(ctx.server().subscriptions.read().of(Topic::Pattern).len());
+    let subscriptions = ctx.server().subscriptions.read();
+    reply.count(subscriptions.names(Topic::Pattern, ctx.subscriptions_version()).count());
     Ok(())
 }

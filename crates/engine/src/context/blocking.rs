@@ -5,15 +5,16 @@
 //! handler finds nothing, the waiter keeps its place. So an element is taken and answered for in
 //! one step, by the code that would have taken it at once.
 //!
-//! If a waiter needs shards that the writer does not hold, its key is *deferred*: the key's queue
-//! stops there until the dispatcher comes back with a loan.
+//! Planning gives a write the shards of the waiters that it may serve. But time alone can make a key
+//! ready too, as when a stream expires. If its waiter needs other shards, the key is *deferred* to a
+//! loan of those.
 
 use std::sync::Arc;
 
 use slotwise_resp::Reply;
 
 use super::Context;
-use crate::keyspace::{DbKey, Waiter, Waiters, Wakes};
+use crate::keyspace::{DbKey, Waiter, Wakes};
 use crate::{AclContext, Args, Command, DispatchContext, Effect, EffectKind, Position, ShardSet};
 
 const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
@@ -113,13 +114,6 @@ impl Context<'_> {
         keyless.iter().for_each(|waiter| self.retry(waiter, BlockingMode::Woken));
     }
 
-    /// Whether what `key` holds is promised to earlier waiters. A command that can block must then
-    /// block without looking at its later keys. It gets its turn right after those waiters.
-    pub fn must_queue(&self, key: &[u8]) -> bool {
-        matches!(self.blocking_mode, BlockingMode::Fresh)
-            && self.shards[self.locate(key)].waiters.is_deferred(self.caller.db, key)
-    }
-
     /// Signals the key as ready, so that its waiters are retried when the command, transaction or
     /// script ends. Only needed after a change in place that could satisfy a waiter, such as XADD:
     /// creating, replacing and removing a key signal it themselves.
@@ -131,7 +125,8 @@ impl Context<'_> {
     /// Signals the key as ready soon after the Unix time `at`, in milliseconds. A key keeps only
     /// its earliest timer, so each waiter asks again whenever it has been retried.
     pub fn signal_ready_at(&mut self, key: &[u8], at: u64) {
-        self.shards[self.locate(key)].waiters.set_timer((self.caller.db, key.into()), at);
+        let shard = self.locate(key);
+        self.shards[shard].waiters.set_timer((self.caller.db, key.into()), at);
     }
 
     #[inline]
@@ -150,7 +145,8 @@ impl Context<'_> {
         if self.shared.status.is_paused() {
             return;
         }
-        while let Some((db, key)) = self.shards[shard].waiters.take_due_timer(self.now) {
+        let now = self.now();
+        while let Some((db, key)) = self.shards[shard].waiters.take_due_timer(now) {
             self.in_database(db, |ctx| ctx.signal_ready_on(shard, &key));
         }
     }
@@ -170,10 +166,10 @@ impl Context<'_> {
             return;
         };
         queue.is_ready = false;
-        queue.is_deferred = false;
         let mut next_ticket = 0;
         loop {
             let exists = self.entry(key).item().is_some();
+            let shard = self.locate(key);
             let Some(queue) = self.shards[shard].waiters.queue(db, key) else {
                 return;
             };
@@ -191,13 +187,9 @@ impl Context<'_> {
             if !waiter.wants(self.peek(key)) {
                 continue;
             }
-            if !self.held.covers(waiter.shards) {
+            if !self.acquire(waiter.shards) {
                 self.effects.deferred |= reach;
-                let waiters = &mut self.shards[shard].waiters;
-                if let Some(queue) = waiters.queue(db, key) {
-                    queue.is_deferred = true;
-                }
-                waiters.deferred.push(db_key);
+                self.shards[shard].waiters.deferred.push(db_key);
                 return;
             }
             self.retry(&waiter, BlockingMode::Woken);
@@ -327,24 +319,15 @@ impl DispatchContext<'_> {
         command.for_each_key(args, |_| key_count += 1);
         let reach = if key_count > keys.len() { self.server.all_shards() } else { shards };
         let (caller, args) = (self.caller, args.iter().map(|arg| arg.to_vec()).collect());
-        let waiter = Waiter { caller, command, args, retry_with, nanos, keys, wakes, shards };
+        let waiter =
+            Waiter { caller, command, args, retry_with, nanos, keys, wakes, deadline, shards };
         let waiter = Arc::new(waiter);
         if waiter.keys.is_empty() {
             self.shards[0].waiters.add_keyless(&waiter);
         }
-        let db = self.caller.db;
-        let has_queued = waiter
-            .keys
-            .iter()
-            .any(|key| self.shards[self.locate(key)].waiters.is_deferred(db, key));
         for key in &waiter.keys {
             let shard = self.locate(key);
-            let waiters = &mut self.shards[shard].waiters;
-            waiters.add(&waiter, key, reach);
-            if has_queued {
-                waiters.deferred_later.push((db, key.clone()));
-                self.effects.deferred |= reach;
-            }
+            self.shards[shard].waiters.add(&waiter, key, reach);
         }
         Some(Blocked { shards, deadline })
     }
@@ -356,15 +339,19 @@ impl DispatchContext<'_> {
         !self.ready_keys.is_empty()
     }
 
-    /// Serves the deferred keys, whose waiters needed the shards that are now held.
+    /// Ends a client's wait at its `deadline`. Does nothing if that wait is over and another has begun.
+    pub fn time_out(&mut self, client: u64, deadline: u64) {
+        let waiter = self.shards().find_map(|shard| shard.waiters.of_client(client));
+        if waiter.is_some_and(|it| it.deadline == Some(deadline) && self.held.covers(it.shards)) {
+            self.unblock(client, Unblock::Timeout);
+        }
+    }
+
+    /// Serves the held shards' deferred keys.
     pub fn serve_deferred_keys(&mut self) {
-        let lists: [fn(&mut Waiters) -> &mut Vec<DbKey>; 2] =
-            [|waiters| &mut waiters.deferred, |waiters| &mut waiters.deferred_later];
-        for list in lists {
-            for shard in 0..self.shards.len() {
-                for (db, key) in std::mem::take(list(&mut self.shards[shard].waiters)) {
-                    self.in_database(db, |ctx| ctx.signal_ready_on(shard, &key));
-                }
+        for shard in 0..self.shards.len() {
+            for (db, key) in std::mem::take(&mut self.shards[shard].waiters.deferred) {
+                self.in_database(db, |ctx| ctx.signal_ready_on(shard, &key));
             }
         }
         self.serve_ready_keys();

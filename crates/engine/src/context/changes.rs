@@ -211,22 +211,22 @@ impl Context<'_> {
     /// Sends `parts` to the subscribers of exactly `name`, and returns their number.
     pub(crate) fn send(&mut self, topic: Topic, name: &[u8], parts: Args) -> usize {
         let subscriptions = self.server.subscriptions.read_recursive();
-        let Some(clients) = subscriptions.of(topic).get(name) else {
-            return 0;
-        };
-        let mut frame = Reply::default();
-        frame.bulks(parts);
-        self.emit(EffectKind::Message {
-            to: clients.iter().copied().collect(),
-            frame: frame.into_bytes().into(),
-        });
-        clients.len()
+        let (subscribers, version) =
+            (subscriptions.of(topic).get(name), self.subscriptions_version());
+        let to: Vec<_> = subscribers.into_iter().flat_map(|all| all.as_of(version)).collect();
+        let count = to.len();
+        if count > 0 {
+            let mut frame = Reply::default();
+            frame.bulks(parts);
+            self.emit(EffectKind::Message { to, frame: frame.into_bytes().into() });
+        }
+        count
     }
 
     /// Removes the expired keys that lookups came across, announces their misses, and reports
     /// edits to observers. Every call ends with this.
     #[inline]
-    pub(super) fn act_on_seen(&mut self) {
+    pub(crate) fn act_on_seen(&mut self) {
         if !self.seen.get_mut().is_empty() {
             self.drain_seen();
         }

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use ahash::HashSet;
-
 use super::{Context, Unblock};
-use crate::{Address, Client, Closing, EffectKind, GlobalContext};
+use crate::{Client, Closing, EffectKind, GlobalContext};
 
 impl Context<'_> {
     /// [Closes](Self::close) connections, and drops their unsent replies.
@@ -33,20 +31,16 @@ impl Context<'_> {
             self.unblock(address.id, Unblock::Disconnection);
             self.remove_tracker(address.id);
         }
-        // Each session is with its own thread, which releases it later. So the clients'
-        // subscriptions are found by searching the registries.
-        let subscribers = clients.iter().filter(|client| client.caller().is_subscriber);
-        let subscribers: HashSet<Address> = subscribers.map(|client| client.address).collect();
-        if !subscribers.is_empty() {
-            self.server.subscriptions.write().remove_all(&subscribers);
-        }
+        // Each session is with its own thread, which releases it later.
+        self.change_subscriptions(|registry| {
+            clients.iter().for_each(|client| registry.remove_client(client.address));
+        });
         self.remove_watchers(&clients.iter().map(|client| client.address.id).collect());
         self.global().advance_epoch();
     }
 
-    /// Shows other threads the session as it is now, in the middle of a run. A change of user or of
-    /// subscriptions needs this, since the very next command may choose by user or subscription
-    /// which connections to close.
+    /// Shows other threads the session as it is now, in the middle of a run. A change of user needs
+    /// this, since the very next command may choose by user which connections to close.
     pub(crate) fn publish_session(&mut self) {
         self.session().caller = self.caller;
         self.session().publish();
@@ -66,7 +60,7 @@ impl Context<'_> {
 impl GlobalContext<'_, '_> {
     /// Ends a pause whose time is up.
     pub fn end_pause_if_due(&mut self) {
-        let now = self.now;
+        let now = self.now();
         self.change_status(|status| _ = status.pause.take_if(|pause| pause.until <= now));
     }
 }

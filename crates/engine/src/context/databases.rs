@@ -1,5 +1,7 @@
 //! Work on whole databases, for commands that hold all shards.
 
+use std::sync::atomic::Ordering;
+
 use super::Context;
 use crate::GlobalContext;
 use crate::keyspace::{Item, Keys};
@@ -32,6 +34,7 @@ impl GlobalContext<'_, '_> {
                 self.free_c_module_values(&mut old);
                 if old.is_being_saved() {
                     self.shards[shard].flushed.push(old);
+                    self.server.retained.tables.fetch_add(1, Ordering::AcqRel);
                 } else {
                     self.server.platform.dispose(Box::new(old));
                 }
@@ -43,7 +46,7 @@ impl GlobalContext<'_, '_> {
     fn replace_keys(&mut self, shard: usize, db: u16, keys: Keys) -> Keys {
         self.in_database(db, |ctx| {
             let old = std::mem::replace(&mut ctx.database(shard).keys, keys);
-            let now = ctx.now;
+            let now = ctx.now();
             let database = ctx.database(shard);
             let is_affected = |key: &[u8]| {
                 old.table().get(key).is_some()

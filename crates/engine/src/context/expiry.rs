@@ -18,7 +18,7 @@ pub const STEPS_PER_DEADLINE: usize = 3;
 impl Context<'_> {
     #[inline]
     pub(super) fn has_expired(&self, item: &Item) -> bool {
-        item.is_expired(self.now) && !self.is_replaying()
+        item.expiry().is_some_and(|expiry| expiry < self.now()) && !self.is_replaying()
     }
 
     #[cold]
@@ -63,7 +63,7 @@ impl Context<'_> {
             self.server.platform.dispose(local);
         }
         // A key still exists during the millisecond of its expiry.
-        let past = self.now.saturating_sub(1);
+        let past = self.now().saturating_sub(1);
         while let Some(entry_ref) = self.database(shard).keys.next_due(past, budget) {
             self.meet_deadline(shard, entry_ref, budget);
         }
@@ -88,7 +88,7 @@ impl Context<'_> {
     }
 
     fn expire_local_keys(&mut self, shard: usize, budget: &mut usize) {
-        let now = self.now;
+        let now = self.now();
         while *budget > 0
             && let Some(local) = &mut self.database(shard).keys.local
             && let Some((deadline, (key, what))) = local.pop_due(now)
@@ -125,6 +125,7 @@ impl DispatchContext<'_> {
             self.server.sample_rates();
         }
         self.fire_waiter_timers(shard);
+        self.judge_victims(shard);
         let clock = self.clock;
         for database in &mut self.shards[shard].databases {
             database.keys.age_lru_clocks(clock);

@@ -8,6 +8,8 @@
 //! - `blocking`, `watching`: clients who wait for keys or watch them.
 //! - `clients`, `tracking`: closing other connections, and invalidating their caches.
 //! - `touching`, `eviction`: which keys are in use, and removing the others for `maxmemory`.
+//! - `roaming`: pausing, and taking further shards in the middle of a script.
+//! - `subscribing`: changing subscriptions, one shard after another.
 //! - `role`: being a primary or a replica.
 //! - `databases`, `expiry`, `snapshots`: work on whole databases.
 
@@ -24,9 +26,11 @@ mod links;
 mod loading;
 mod lookahead;
 mod lookup;
+mod roaming;
 mod role;
 mod snapshots;
 mod subkeys;
+mod subscribing;
 mod touching;
 mod tracking;
 mod views;
@@ -40,9 +44,9 @@ pub use blocking::{Blocked, Unblock, Wait};
 pub use changes::Log;
 use changes::{Change, Seen};
 pub use entry::Entry;
-pub use eviction::Eviction;
 pub use expiry::{EXPIRY_BUDGET, STEPS_PER_DEADLINE};
 pub use lookahead::Lookahead;
+pub use roaming::Scheduler;
 use slotwise_config::Settings;
 use slotwise_resp::Reply;
 pub use views::{DispatchContext, GlobalContext};
@@ -57,7 +61,7 @@ use crate::{
 pub struct ContextInit<'a> {
     pub server: &'a Server,
     /// In ascending order.
-    pub shards: &'a mut [Box<Shard>],
+    pub shards: &'a mut Vec<Box<Shard>>,
     /// Used only if no shard is held; otherwise the shards' copy is the current one.
     pub shared: &'a Arc<SharedState>,
     /// Unix time in microseconds. It stands still while the context lives.
@@ -66,17 +70,44 @@ pub struct ContextInit<'a> {
     pub effects: &'a mut Effects,
     /// Whether writes are propagated, to the append-only log or to replicas.
     pub logs_writes: bool,
-    /// Lets the thread do other work for a moment, with the shards still held.
-    pub pause: &'a dyn Fn(),
+    /// Only for work that has a stack of its own, and so can wait.
+    pub scheduler: Option<&'a dyn Scheduler>,
+}
+
+impl<'a> ContextInit<'a> {
+    /// For work that needs no shard. `none` and `effects` only lend their room, and must be empty.
+    pub fn without_shards(
+        server: &'a Server,
+        shared: &'a Arc<SharedState>,
+        micros: u64,
+        none: &'a mut Vec<Box<Shard>>,
+        effects: &'a mut Effects,
+    ) -> Self {
+        Self {
+            server,
+            shards: none,
+            shared,
+            micros,
+            seed: micros,
+            effects,
+            logs_writes: false,
+            scheduler: None,
+        }
+    }
 }
 
 pub struct Context<'a> {
     server: &'a Server,
-    shards: &'a mut [Box<Shard>],
+    /// Taken out of `owner`, which spares every lookup a load, and put back at the end.
+    #[expect(clippy::vec_box, reason = "shards travel between threads as boxes")]
+    shards: Vec<Box<Shard>>,
+    #[expect(clippy::vec_box, reason = "shards travel between threads as boxes")]
+    owner: &'a mut Vec<Box<Shard>>,
     held: ShardSet,
     shared: Arc<SharedState>,
-    micros: u64,
-    now: u64,
+    start_micros: u64,
+    /// The time that commands see, in microseconds and milliseconds. A roaming unit has none until it asks.
+    time: Cell<Option<(u64, u64)>>,
     clock: LruClock,
     /// The latest use that was counted: its command, and its item's address.
     last_use: Cell<Option<(Position, usize)>>,
@@ -86,7 +117,8 @@ pub struct Context<'a> {
     seed: Cell<u64>,
     effects: &'a mut Effects,
     logs_writes: bool,
-    pause: &'a dyn Fn(),
+    scheduler: Option<&'a dyn Scheduler>,
+    is_roaming: bool,
 
     caller: Caller,
     session: Option<Box<Session>>,
@@ -114,27 +146,27 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     fn new(init: ContextInit<'a>) -> Self {
-        let ContextInit { server, shards, shared, micros, seed, effects, logs_writes, pause } =
+        let ContextInit { server, shards, shared, micros, seed, effects, logs_writes, scheduler } =
             init;
         let shared = Arc::clone(shards.first().map_or(shared, |shard| &shard.shared));
-        let now = micros / 1000;
+        let (now, is_roaming) = (micros / 1000, scheduler.is_some_and(Scheduler::roams));
         Self {
             server,
-            held: shards
-                .iter()
-                .fold(ShardSet::EMPTY, |held, shard| held | ShardSet::only(shard.index)),
+            held: shards.iter().map(|shard| shard.index).collect(),
             clock: LruClock::new(now, &shared.settings),
             last_use: Cell::new(None),
             is_out_of_memory: false,
             began_paused: shared.status.is_paused(),
             shared,
-            shards,
-            micros,
-            now,
+            shards: std::mem::take(shards),
+            owner: shards,
+            start_micros: micros,
+            time: Cell::new((!is_roaming).then_some((micros, now))),
             seed: Cell::new(seed),
             effects,
             logs_writes,
-            pause,
+            scheduler,
+            is_roaming,
             caller: Caller::default(),
             session: None,
             position: Position::default(),
@@ -180,18 +212,23 @@ impl<'a> Context<'a> {
     /// Unix time in milliseconds.
     #[inline]
     pub fn now(&self) -> u64 {
-        self.now
+        self.time().1
     }
 
     /// The time that expiries are compared with. It is [`now`](Self::now), except that nothing
     /// expires for a command that is replayed: it found those keys alive when it was first run.
     #[inline]
     pub fn expiry_clock(&self) -> u64 {
-        if self.is_replaying() { 0 } else { self.now }
+        if self.is_replaying() { 0 } else { self.now() }
     }
 
     pub(crate) fn now_micros(&self) -> u64 {
-        self.micros
+        self.time().0
+    }
+
+    /// About when the work began. Statistics use this, since it does not fix a roaming unit's time.
+    pub(crate) fn start_micros(&self) -> u64 {
+        self.start_micros
     }
 
     /// A random generator that does not borrow the context, so it can be used while a value is
@@ -201,11 +238,6 @@ impl<'a> Context<'a> {
         let rng = source.fork();
         self.seed.set(source.get_seed());
         rng
-    }
-
-    /// Lets the thread serve its connections for a moment. Only for commands flagged `SCRIPT`.
-    pub fn pause(&self) {
-        (self.pause)();
     }
 
     #[inline]
@@ -254,14 +286,6 @@ impl<'a> Context<'a> {
             self.log(args);
         }
         self.change = outer;
-    }
-
-    /// Whether the held shards suffice for a command. Scripts must ask before they [`call`](Self::call).
-    #[inline]
-    pub fn can_reach(&self, command: &Command, args: Args) -> bool {
-        let needed =
-            || command.footprint_without_links(self.server, &self.shared.settings, args).shards;
-        self.holds_everything() || (self.held.covers(needed()) && self.holds_links(command, args))
     }
 
     #[inline]
@@ -338,7 +362,7 @@ impl GlobalContext<'_, '_> {
             shard.shared = Arc::new(shared.clone());
         }
         self.server.publish(&shared);
-        self.clock = LruClock::new(self.now, &shared.settings);
+        self.clock = LruClock::new(self.now(), &shared.settings);
         self.shared = Arc::new(shared);
         self.add_marker(Marker::SharedState(Arc::clone(&self.shared)));
     }
@@ -380,5 +404,9 @@ impl Drop for Context<'_> {
         if let Some(shard) = self.shards.first() {
             self.server.count(shard.index, Counter::Changes, self.changes);
         }
+        if self.shards.len() > 1 && self.holds_everything() {
+            self.server.count(0, Counter::GlobalStops, 1);
+        }
+        *self.owner = std::mem::take(&mut self.shards);
     }
 }

@@ -1,6 +1,7 @@
 //! Taking snapshots of the keys: all at once, or step by step in the background.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::Context;
 use crate::{Chunk, Counter, Encoding, GlobalContext, SnapshotSink};
@@ -28,6 +29,7 @@ impl Context<'_> {
         // Flushed tables go first, because only the snapshot keeps them in memory.
         while let Some(keys) = shard.flushed.pop_if(|keys| keys.snapshot_step(&mut budget)) {
             self.server.platform.dispose(Box::new(keys));
+            self.server.retained.tables.fetch_sub(1, Ordering::AcqRel);
         }
         shard.flushed.is_empty()
             && shard.databases.iter_mut().all(|database| database.keys.snapshot_step(&mut budget))
@@ -60,8 +62,8 @@ impl GlobalContext<'_, '_> {
     /// shards must be held, and must have finished walking any earlier snapshot.
     pub fn begin_snapshot(&mut self, sink: &Arc<SnapshotSink>) {
         let clock = self.clock;
+        *self.server.retained.chunks.lock() = Arc::downgrade(&sink.backlog);
         for shard in self.shards.iter_mut() {
-            shard.backlog = Arc::downgrade(&sink.backlog);
             for (database, db) in shard.databases.iter_mut().zip(0..=u16::MAX) {
                 database.keys.begin_snapshot(sink, db, clock);
             }

@@ -8,7 +8,6 @@ use ahash::HashSet;
 use super::Context;
 use crate::ShardSet;
 use crate::keyspace::Watchers;
-use crate::subscriptions::Topic;
 
 /// Breaks these watches. Handing over a shard orders the stores before the EXEC that reads the
 /// flags.
@@ -83,22 +82,12 @@ impl Context<'_> {
         }
     }
 
-    /// Must follow any change to the session's subscriptions.
-    pub(crate) fn note_subscriptions(&mut self) {
-        self.caller.is_subscriber = !self.session().subscribed.is_empty();
-        self.publish_session();
-    }
-
-    /// Ends the session's watch, tracking, monitoring and subscriptions. If it has any of those, all shards must be held.
+    /// Ends the session's watch, tracking, monitoring and subscriptions, on the shards that
+    /// [`release_route`](crate::Session::release_route) names.
     pub fn release_session(&mut self) {
         self.unwatch();
         self.stop_tracking();
         self.set_monitoring(false);
-        let address = self.caller.address;
-        for topic in Topic::ALL {
-            for name in std::mem::take(self.session().subscribed.of(topic)) {
-                self.server.subscriptions.write().remove(topic, &name, address);
-            }
-        }
+        self.unsubscribe_from_all();
     }
 }

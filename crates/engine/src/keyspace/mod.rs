@@ -10,8 +10,8 @@ mod value;
 mod waiters;
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Weak};
 
 use ahash::HashMap;
 pub(crate) use keys::Keys;
@@ -34,8 +34,6 @@ pub struct Shard {
     pub(crate) databases: Box<[Database]>,
     /// Tables that were flushed before the snapshot in progress had saved them.
     pub(crate) flushed: Vec<Keys>,
-    /// The latest snapshot's [`SnapshotSink::backlog`].
-    pub(crate) backlog: Weak<()>,
     pub(crate) waiters: Waiters,
     pub(crate) tracking_table: TrackingTable,
     pub(crate) stats: Stats,
@@ -43,6 +41,10 @@ pub struct Shard {
     pub(crate) sweep: usize,
     /// Whether the last round of active expiry left work undone.
     pub(crate) is_expiry_behind: bool,
+    /// How good the latest sample's victims were for eviction. Only comparisons between shards count.
+    pub(crate) staleness: u64,
+    /// How many changes of subscriptions the shard has come to.
+    pub(crate) subscriptions_version: u64,
 }
 
 /// The clients that WATCH a key: for each client ID, the flag that the key's next change must set.
@@ -64,6 +66,7 @@ pub(crate) struct Stats {
     /// The time of the calls that ran while the shard was not on loan.
     pub(crate) busy_nanos: u64,
     pub(crate) loans: Loans,
+    pub(crate) queue_depth: usize,
 }
 
 impl Shard {
@@ -74,12 +77,13 @@ impl Shard {
             databases: (0..shared.settings.databases).map(|_| Database::default()).collect(),
             shared,
             flushed: Vec::new(),
-            backlog: Weak::new(),
             waiters: Waiters::default(),
             tracking_table: TrackingTable::default(),
             stats: Stats::default(),
             sweep: 0,
             is_expiry_behind: false,
+            staleness: 0,
+            subscriptions_version: 0,
         })
     }
 

@@ -31,6 +31,7 @@ pub(crate) struct Waiter {
     pub(crate) nanos: u64,
     pub(crate) keys: Vec<Box<[u8]>>,
     pub(crate) wakes: Wakes,
+    pub(crate) deadline: Option<u64>,
     /// The shards of all its keys, a destination included.
     pub(crate) shards: ShardSet,
 }
@@ -58,8 +59,6 @@ pub(crate) struct Queue {
     pub(crate) reach: ShardSet,
     /// Whether the key is already among the context's ready keys.
     pub(crate) is_ready: bool,
-    /// Whether the key is among the deferred keys, whose next waiter needs a loan.
-    pub(crate) is_deferred: bool,
 }
 
 #[derive(Default)]
@@ -71,8 +70,6 @@ pub(crate) struct Waiters {
     next_ticket: u64,
     /// Ready keys whose next waiter needs a loan that is still to come.
     pub(crate) deferred: Vec<DbKey>,
-    /// The keys of commands that queued behind a deferred key, to be served after that key.
-    pub(crate) deferred_later: Vec<DbKey>,
     /// Keys that become ready at a set time, in order of that time.
     timers: BTreeSet<(u64, DbKey)>,
     timer_of: HashMap<DbKey, u64>,
@@ -94,15 +91,6 @@ impl Waiters {
 
     pub(crate) fn queue(&mut self, db: u16, key: &[u8]) -> Option<&mut Queue> {
         self.queues.get_mut(&db)?.get_mut(key)
-    }
-
-    pub(crate) fn is_deferred(&self, db: u16, key: &[u8]) -> bool {
-        !self.deferred.is_empty()
-            && self
-                .queues
-                .get(&db)
-                .and_then(|queues| queues.get(key))
-                .is_some_and(|queue| queue.is_deferred)
     }
 
     pub(crate) fn keys(&self, db: u16) -> HashSet<Box<[u8]>> {

@@ -80,8 +80,16 @@ impl SharedState {
     pub fn orders_effects(&self) -> bool {
         !self.propagation_targets().is_empty()
             || !self.settings.notify_keyspace_events.is_empty()
-            || self.status.is_monitored
-            || self.status.has_trackers
+            || self.status.has_monitors_or_trackers()
+    }
+
+    /// No limit applies while the server loads, nor during a pause, when the data must stay as it
+    /// is, nor where the primary evicts.
+    #[inline]
+    pub fn enforces_maxmemory(&self) -> bool {
+        let (settings, status) = (&self.settings, &self.status);
+        let primary_evicts = settings.replicaof.is_some() && settings.replica_ignore_maxmemory;
+        settings.maxmemory > 0 && !status.is_loading && !status.is_paused() && !primary_evicts
     }
 
     /// Whether only clients on this machine may connect.

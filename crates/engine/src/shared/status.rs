@@ -69,6 +69,12 @@ impl ServerStatus {
         self.pause.is_some() || self.is_paused_for_replicas
     }
 
+    /// Whether any client monitors calls or tracks keys.
+    #[inline]
+    pub fn has_monitors_or_trackers(&self) -> bool {
+        self.is_monitored || self.has_trackers
+    }
+
     /// Whether a call with these flags must wait during a pause.
     pub fn holds(&self, flags: Flags) -> bool {
         self.pause.is_some_and(|pause| pause.holds_all)
@@ -91,11 +97,10 @@ impl SharedState {
     /// The error with which a client's command is turned away.
     pub fn refusal(&self, command: &Command) -> Option<Error> {
         let lacks = |flag| !command.flags.contains(flag);
-        let for_writing = match command.name {
-            // PING fails too, so that health checks notice.
-            "ping" => self.disk_refusal(),
-            _ if lacks(Flags::WRITE) => None,
-            _ => self.write_refusal(),
+        let for_writing = if !lacks(Flags::WRITE) {
+            self.write_refusal()
+        } else {
+            self.disk_refusal().filter(|_| !lacks(Flags::HEALTH_CHECK))
         };
         for_writing
             .or_else(|| self.stale_refusal().filter(|_| lacks(Flags::STALE)))

@@ -88,14 +88,12 @@ impl<'r> CallTimer<'r> {
     }
 }
 
-/// Whether the call's time hardly depends on the data. SET lacks `FAST` only for the value that it
-/// may replace, which is freed elsewhere here.
+/// Whether the call's time hardly depends on the data.
 #[inline]
 fn is_brief(command: &Command, args: Args) -> bool {
     args.len() <= MAX_BRIEF_ARGS
-        && (command.flags.contains(Flags::FAST)
-            || matches!(command.reach, Reach::Split(_))
-            || command.name == "set")
+        && (command.flags.intersects(Flags::FAST | Flags::BRIEF)
+            || matches!(command.reach, Reach::Split(_)))
 }
 
 impl SharedState {
@@ -152,7 +150,7 @@ impl Context<'_> {
     }
 
     #[inline]
-    fn add_busy_time(&mut self, nanos: u64) {
+    pub(crate) fn add_busy_time(&mut self, nanos: u64) {
         if let Some(shard) = self.shards_mut().next()
             && shard.stats.loans.since.is_none()
         {
@@ -238,7 +236,7 @@ impl Context<'_> {
             let is_fast = command.flags.contains(Flags::FAST);
             let event = if is_fast { "fast-command" } else { "command" };
             let spikes = &self.server().statistics.spikes;
-            spikes.lock().add(event, self.now() / 1000, millis);
+            spikes.lock().add(event, self.start_micros() / 1_000_000, millis);
         }
         if u64::try_from(settings.slowlog_log_slower_than).is_ok_and(|limit| nanos / 1000 >= limit)
             && !command.flags.contains(Flags::SKIP_SLOWLOG)

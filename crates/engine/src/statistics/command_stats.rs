@@ -106,6 +106,19 @@ impl CommandStats {
         self.commands.values()
     }
 
+    /// The slow calls of all commands.
+    pub(crate) fn slow(&self) -> Slow {
+        let mut slow = Slow::default();
+        self.commands().for_each(|figures| slow.add(figures.slow));
+        slow
+    }
+
+    /// The histograms make the figures per command slow to copy, so they can be left out.
+    pub(crate) fn copy(&self, per_command: bool) -> Self {
+        let commands = if per_command { self.commands.clone() } else { HashMap::default() };
+        Self { commands, errors: self.errors.clone(), error_count: self.error_count }
+    }
+
     pub(crate) fn by_name(&self) -> Vec<&Figures> {
         let mut commands: Vec<_> = self.commands().collect();
         commands.sort_unstable_by_key(|figures| figures.name);
@@ -151,7 +164,7 @@ impl CommandStats {
         self.add_errors(other);
     }
 
-    pub(crate) fn add_errors(&mut self, other: &Self) {
+    fn add_errors(&mut self, other: &Self) {
         for (code, &count) in &other.errors {
             self.count_code(code, count);
         }

@@ -3,6 +3,7 @@
 //! - `call_timer`: counting and timing calls, with far fewer clock reads than calls.
 //! - `command_stats`: the figures per command, which each shard keeps for itself.
 //! - `slow_log`, `spikes`: the calls that took long. Those are rare, so they go under a lock.
+//! - `report`: a copy of a shard's figures, for INFO.
 //! - `rates`: recent throughput.
 //! - `monitors`: showing each call to the clients who asked.
 
@@ -10,6 +11,7 @@ mod call_timer;
 mod command_stats;
 mod monitors;
 mod rates;
+mod report;
 mod slow_log;
 mod spikes;
 
@@ -18,6 +20,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub use call_timer::CallTimer;
 pub(crate) use command_stats::{CommandStats, Figures, Slow};
 use parking_lot::{Mutex, RwLock};
+pub(crate) use report::{DatabaseReport, ShardReport};
 pub(crate) use spikes::History;
 
 use crate::keyspace::Stats;
@@ -53,8 +56,6 @@ pub(crate) struct Loans {
     pub(crate) count: u64,
     pub(crate) nanos: u64,
     since: Option<u64>,
-    /// The items that were left in its inbox when it was last lent.
-    pub(crate) queue_depth: usize,
 }
 
 impl Statistics {
@@ -101,18 +102,43 @@ impl Server {
         total
     }
 
+    /// The figures of the `reports`, together with those of the calls that held no shard.
+    pub(crate) fn command_totals(
+        &self,
+        reports: &[ShardReport],
+        per_command: bool,
+    ) -> (CommandStats, Slow) {
+        let (mut total, mut slow) = (CommandStats::default(), Slow::default());
+        for report in reports {
+            total.add(&report.command_stats);
+            slow.add(report.slow);
+        }
+        for unsharded in &self.statistics.unsharded {
+            let unsharded = unsharded.0.lock();
+            total.add(&unsharded.copy(per_command));
+            slow.add(unsharded.slow());
+        }
+        (total, slow)
+    }
+
     /// A counter's total since CONFIG RESETSTAT.
     pub(crate) fn since_reset(&self, counter: Counter) -> u64 {
-        self.total(counter) - self.statistics.baselines[counter as usize].load(Ordering::Relaxed)
+        let baseline = self.statistics.baselines[counter as usize].load(Ordering::Relaxed);
+        self.total(counter).saturating_sub(baseline)
     }
 }
 
 impl Shard {
-    /// Notes that the shard leaves for a borrower, with `queue_depth` items waiting for its return.
-    pub fn begin_loan(&mut self, server: &Server, queue_depth: usize) {
-        let loans = &mut self.stats.loans;
-        loans.count += 1;
-        (loans.since, loans.queue_depth) = (Some(server.platform.nanos()), queue_depth);
+    /// Notes how many items wait in the shard's inbox behind the one that now takes the shard.
+    #[inline]
+    pub fn note_queue_depth(&mut self, items: usize) {
+        self.stats.queue_depth = items;
+    }
+
+    /// Notes that the shard leaves for a loan.
+    pub fn begin_loan(&mut self, server: &Server) {
+        self.stats.loans.count += 1;
+        self.stats.loans.since = Some(server.platform.nanos());
     }
 
     /// Does nothing unless the shard was on loan.
@@ -135,19 +161,6 @@ impl Context<'_> {
             Some(shard) => update(&mut shard.stats.command_stats),
             None => update(&mut unsharded[worker].0.lock()),
         }
-    }
-
-    /// The whole server's figures. All shards must be held.
-    pub(crate) fn total_command_stats(&self) -> CommandStats {
-        let mut total = CommandStats::default();
-        self.for_each_command_stats(|command_stats| total.add(command_stats));
-        total
-    }
-
-    pub(crate) fn for_each_command_stats(&self, mut visit: impl FnMut(&CommandStats)) {
-        self.shards().for_each(|shard| visit(&shard.stats.command_stats));
-        let unsharded = self.server().statistics.unsharded.iter();
-        unsharded.for_each(|command_stats| visit(&command_stats.0.lock()));
     }
 }
 

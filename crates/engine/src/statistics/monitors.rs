@@ -45,7 +45,7 @@ impl Context<'_> {
         {
             return;
         }
-        let (caller, micros) = (self.caller(), self.now_micros());
+        let (caller, micros) = (self.caller(), self.start_micros());
         let (scheme, source) = match client.map(|client| &*client.endpoints.peer) {
             _ if caller.in_script => ("", "lua"),
             Some(peer) => match peer.strip_suffix(":0") {

@@ -46,7 +46,7 @@ impl Context<'_> {
         let log = &mut *self.server().statistics.slow_log.lock();
         log.entries.push_front(Entry {
             id: log.next_id,
-            time: self.now() / 1000,
+            time: self.start_micros() / 1_000_000,
             micros,
             args,
             peer,

@@ -24,7 +24,8 @@ impl Platform for Inert {
 
 pub struct TestEngine {
     server: Server,
-    shards: [Box<Shard>; 1],
+    #[expect(clippy::vec_box, reason = "a context takes its shards as boxes")]
+    shards: Vec<Box<Shard>>,
     effects: Effects,
     /// Unix time in milliseconds. It starts at one million.
     pub now: u64,
@@ -42,7 +43,7 @@ impl TestEngine {
             CommandTable::new(FAMILIES.iter().chain(families).copied()).with_modules(modules);
         let server = Server::new(commands, SharedState::new(Settings::default()), Box::new(Inert));
         Self {
-            shards: [Shard::new(0, &server)],
+            shards: vec![Shard::new(0, &server)],
             server,
             effects: Effects::default(),
             now: 1_000_000,
@@ -109,7 +110,7 @@ impl TestEngine {
             seed: self.now,
             effects: &mut self.effects,
             logs_writes: true,
-            pause: &|| {},
+            scheduler: None,
         }));
     }
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use slotwise_config::Settings;
-use slotwise_engine::{Args, Context, Error, Extent, Flags, Outcome, Server, keyword};
+use slotwise_engine::{Args, Context, Error, Flags, Outcome, Reach, Server, SharedState, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::{is_flush_mode, key_count, scripting};
@@ -15,19 +15,19 @@ use crate::scripts::{Cached, View};
 
 const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
 
-pub(super) fn extent_by_source(server: &Server, settings: &Settings, args: Args) -> Extent {
-    extent(scripting(server).scripts.view().with_source(args[1]), settings)
+pub(super) fn reach_by_source(server: &Server, shared: &SharedState, args: Args) -> Reach {
+    reach(scripting(server).scripts.view().with_source(args[1]), &shared.settings)
 }
 
-pub(super) fn extent_by_digest(server: &Server, settings: &Settings, args: Args) -> Extent {
-    extent(scripting(server).scripts.view().named(args[1]), settings)
+pub(super) fn reach_by_digest(server: &Server, shared: &SharedState, args: Args) -> Reach {
+    reach(scripting(server).scripts.view().named(args[1]), &shared.settings)
 }
 
 /// A digest fixes the source and so the scope, and a plan holds whatever is loaded or flushed
 /// before the plan runs. An unknown script may be known by then, so its call gets all shards.
 #[inline]
-fn extent(cached: Option<Rc<Cached>>, settings: &Settings) -> Extent {
-    cached.map_or(Extent::Everything, |cached| cached.script.scope.extent(settings))
+fn reach(cached: Option<Rc<Cached>>, settings: &Settings) -> Reach {
+    cached.map_or(Reach::Roaming, |cached| cached.script.scope.reach(settings))
 }
 
 pub(super) fn flags_by_source(_: &Server, args: Args) -> Option<Flags> {

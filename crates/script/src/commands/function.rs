@@ -1,9 +1,8 @@
 //! FCALL and FUNCTION.
 
-use slotwise_config::Settings;
 use slotwise_engine::rdb::{self, Libraries, Payload};
 use slotwise_engine::{
-    Args, Context, Error, Extent, Flags, Outcome, Server, glob_matches, keyword,
+    Args, Context, Error, Flags, Outcome, Reach, Server, SharedState, glob_matches, keyword,
 };
 use slotwise_resp::{Reply, parse_integer};
 
@@ -18,9 +17,9 @@ const ENGINE: &str = "LUA";
 /// A missing function is an error that needs no shard in particular. If the function has been
 /// loaded by the time the call would run, the epoch has moved on, or the same transaction holds all
 /// shards.
-pub(super) fn extent(server: &Server, settings: &Settings, args: Args) -> Extent {
+pub(super) fn reach(server: &Server, shared: &SharedState, args: Args) -> Reach {
     let callable = scripting(server).functions.named(args[1]);
-    callable.map_or(Extent::Keys, |callable| callable.function().scope.extent(settings))
+    callable.map_or(Reach::Keys, |callable| callable.function().scope.reach(&shared.settings))
 }
 
 pub(super) fn flags(server: &Server, args: Args) -> Option<Flags> {

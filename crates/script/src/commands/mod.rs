@@ -37,7 +37,7 @@ const ON_ANY_SHARD: &[&str] = &["request_policy:all_shards", "response_policy:on
 static COMMANDS: &[Command] = &[
     Command::new("eval", -3, RUNS_ANY, eval::eval::<false>)
         .keys(WRITTEN_KEYS)
-        .reach(Reach::Decided(eval::extent_by_source))
+        .reach(Reach::Decided(eval::reach_by_source))
         .script_flags(eval::flags_by_source)
         .doc(
             "2.6.0",
@@ -46,7 +46,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("eval_ro", -3, RUNS_READ_ONLY, eval::eval::<true>)
         .keys(READ_KEYS)
-        .reach(Reach::Decided(eval::extent_by_source))
+        .reach(Reach::Decided(eval::reach_by_source))
         .script_flags(eval::flags_by_source)
         .doc(
             "7.0.0",
@@ -55,7 +55,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("evalsha", -3, RUNS_ANY, eval::evalsha::<false>)
         .keys(WRITTEN_KEYS)
-        .reach(Reach::Decided(eval::extent_by_digest))
+        .reach(Reach::Decided(eval::reach_by_digest))
         .script_flags(eval::flags_by_digest)
         .doc(
             "2.6.0",
@@ -64,7 +64,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("evalsha_ro", -3, RUNS_READ_ONLY, eval::evalsha::<true>)
         .keys(READ_KEYS)
-        .reach(Reach::Decided(eval::extent_by_digest))
+        .reach(Reach::Decided(eval::reach_by_digest))
         .script_flags(eval::flags_by_digest)
         .doc(
             "7.0.0",
@@ -73,7 +73,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("fcall", -3, RUNS_ANY, function::fcall::<false>)
         .keys(WRITTEN_KEYS)
-        .reach(Reach::Decided(function::extent))
+        .reach(Reach::Decided(function::reach))
         .script_flags(function::flags)
         .doc(
             "7.0.0",
@@ -82,7 +82,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("fcall_ro", -3, RUNS_READ_ONLY, function::fcall::<true>)
         .keys(READ_KEYS)
-        .reach(Reach::Decided(function::extent))
+        .reach(Reach::Decided(function::reach))
         .script_flags(function::flags)
         .doc(
             "7.0.0",

@@ -15,7 +15,7 @@ fn propagated(commands: &[&[&str]]) -> Vec<String> {
     );
     let server = Server::new(table, SharedState::new(Settings::default()), Box::new(Inert));
     let (mut shards, mut effects, shared) =
-        ([Shard::new(0, &server)], Effects::default(), server.shared());
+        (vec![Shard::new(0, &server)], Effects::default(), server.shared());
     let mut ctx = DispatchContext::new(ContextInit {
         server: &server,
         shards: &mut shards,
@@ -24,7 +24,7 @@ fn propagated(commands: &[&[&str]]) -> Vec<String> {
         seed: 1,
         effects: &mut effects,
         logs_writes: true,
-        pause: &|| {},
+        scheduler: None,
     });
     for command in commands {
         let args: Vec<_> = command.iter().map(|arg| arg.as_bytes()).collect();

@@ -10,8 +10,8 @@ use super::help;
 use crate::args::{self, keyword};
 use crate::{Args, Command, Context, Error, Flags, Info, Modes, Outcome, Reach, Unblock, flags};
 
-const OWN_STATE: Flags = flags!(Flags: NOSCRIPT | LOADING | STALE | SESSION);
-const ON_OTHERS: Flags = flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE | GLOBAL);
+const OWN_STATE: Flags = flags!(Flags: NOSCRIPT | LOADING | STALE | SESSION | KEEPS_CACHING);
+const ON_OTHERS: Flags = flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE | GLOBAL | KEEPS_CACHING);
 const ON_ALL_NODES: &[&str] = &["request_policy:all_nodes", "response_policy:all_succeeded"];
 const VARIES: &[&str] = &["nondeterministic_output"];
 
@@ -41,7 +41,7 @@ pub(super) static SUBCOMMANDS: &[Command] = &[
     Command::new(
         "client|unblock",
         -3,
-        flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE),
+        flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE | KEEPS_CACHING),
         client_unblock,
     )
     .reach(Reach::Everything)
@@ -89,7 +89,7 @@ pub(super) static SUBCOMMANDS: &[Command] = &[
     Command::new("client|trackinginfo", 2, OWN_STATE, tracking::trackinginfo)
         .reach(Reach::Nothing)
         .doc("6.2.0", "", "Shows how the connection tracks keys."),
-    Command::new("client|help", 2, flags!(Flags: LOADING | STALE), help).doc(
+    Command::new("client|help", 2, flags!(Flags: LOADING | STALE | KEEPS_CACHING), help).doc(
         "5.0.0",
         "",
         "Lists these subcommands.",
@@ -167,18 +167,7 @@ pub(super) fn report(ctx: &Context, info: &mut Info) {
     info.field("Clients", "maxclients", ctx.settings().maxclients);
     info.field("Stats", "rejected_connections", server.clients.rejected());
     let trackers = server.trackers.read();
-    let tables = || ctx.shards().map(|shard| &shard.tracking_table);
     info.field("Clients", "tracking_clients", trackers.iter().len());
-    info.field(
-        "Stats",
-        "tracking_total_keys",
-        tables().map(|table| table.key_count()).sum::<usize>(),
-    );
-    info.field(
-        "Stats",
-        "tracking_total_items",
-        tables().map(|table| table.item_count()).sum::<usize>(),
-    );
     info.field("Stats", "tracking_total_prefixes", trackers.prefix_count());
     let pause = ctx.status().pause;
     let actions = pause.map_or("none", |pause| if pause.holds_all { "all" } else { "write" });

@@ -8,7 +8,7 @@ use slotwise_resp::Reply;
 use super::slots::parse_slot;
 use super::{refuse, require_cluster_mode};
 use crate::keyspace::Item;
-use crate::routing::{SLOTS, shard_of_slot, slot_of};
+use crate::routing::{SLOTS, slot_of};
 use crate::{Args, Context, Error, Outcome, ShardSet, integer};
 
 /// The most keys in one logged command.
@@ -91,9 +91,7 @@ fn parse_ranges(args: Args) -> Outcome<SlotSet> {
 
 /// Logs the keys and not the slots, so that a Redis outside cluster mode can load the log too.
 fn remove_keys(ctx: &mut Context, chosen: &SlotSet) {
-    let shard_count = ctx.server().shard_count();
-    let shards = chosen.slots().map(|slot| ShardSet::only(shard_of_slot(slot, shard_count)));
-    let shards = shards.fold(ShardSet::EMPTY, |all, shard| all | shard);
+    let shards: ShardSet = chosen.slots().map(|slot| ctx.server().shard_of_slot(slot)).collect();
     for db in 0..ctx.settings().databases {
         ctx.in_database(db, |ctx| {
             let tables = ctx.key_tables().enumerate().filter(|&(shard, _)| shards.contains(shard));

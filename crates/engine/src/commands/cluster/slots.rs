@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use slotwise_resp::{Reply, parse_integer};
 
 use crate::keyspace::Item;
-use crate::routing::{SLOTS, shard_of_slot, slot_of};
+use crate::routing::{SLOTS, slot_of};
 use crate::{Args, Context, Error, Outcome, integer, keyword};
 
 fn as_slot(number: i64) -> Option<usize> {
@@ -17,7 +17,7 @@ pub(super) fn parse_slot(arg: &[u8]) -> Outcome<usize> {
 }
 
 fn keys_in<'a>(ctx: &'a Context, slot: usize) -> impl Iterator<Item = &'a [u8]> {
-    let table = ctx.key_tables().nth(shard_of_slot(slot, ctx.server().shard_count()));
+    let table = ctx.key_tables().nth(ctx.server().shard_of_slot(slot));
     let keys = table.expect("all shards are held").iter().map(Item::key);
     keys.filter(move |key| slot_of(key) == slot)
 }

@@ -4,8 +4,8 @@ use slotwise_resp::Reply;
 
 use super::{ADMIN, ANYTIME};
 use crate::commands::help;
-use crate::statistics::History;
-use crate::{Args, Command, Context, Error, Outcome, Reach};
+use crate::statistics::{CommandStats, History, ShardReport};
+use crate::{Args, Command, Context, Error, Gather, Outcome, Reach};
 
 const REPORT: &[&str] =
     &["nondeterministic_output", "request_policy:all_nodes", "response_policy:special"];
@@ -13,38 +13,35 @@ const REPORT: &[&str] =
 const GRAPH_WIDTH: u64 = 60;
 
 pub(super) static SUBCOMMANDS: &[Command] = &[
-    Command::new("latency|latest", 2, ADMIN, latest).reach(Reach::Everything).tips(REPORT).doc(
+    Command::new("latency|latest", 2, ADMIN, latest).reach(Reach::Gather).tips(REPORT).doc(
         "2.8.13",
         "",
         "Gives each event's latest and worst spike.",
     ),
-    Command::new("latency|history", 3, ADMIN, history).reach(Reach::Everything).tips(REPORT).doc(
+    Command::new("latency|history", 3, ADMIN, history).reach(Reach::Gather).tips(REPORT).doc(
         "2.8.13",
         "event",
         "Gives an event's recent spikes.",
     ),
-    Command::new("latency|graph", 3, ADMIN, graph).reach(Reach::Everything).tips(REPORT).doc(
+    Command::new("latency|graph", 3, ADMIN, graph).reach(Reach::Gather).tips(REPORT).doc(
         "2.8.13",
         "event",
         "Draws an event's recent spikes.",
     ),
-    Command::new("latency|doctor", 2, ADMIN, doctor).reach(Reach::Everything).tips(REPORT).doc(
+    Command::new("latency|doctor", 2, ADMIN, doctor).reach(Reach::Gather).tips(REPORT).doc(
         "2.8.13",
         "",
         "Sums up the spikes in words.",
     ),
     Command::new("latency|reset", -2, ADMIN, reset)
-        .reach(Reach::Everything)
+        .reach(Reach::Gather)
         .tips(&["request_policy:all_nodes", "response_policy:agg_sum"])
         .doc("2.8.13", "[event [event ...]]", "Forgets the spikes of these events, or of all."),
-    Command::new("latency|histogram", -2, ADMIN, histogram)
-        .reach(Reach::Everything)
-        .tips(REPORT)
-        .doc(
-            "7.0.0",
-            "[command [command ...]]",
-            "Counts calls by the time that they took, for these commands or for all.",
-        ),
+    Command::gather::<Histograms>("latency|histogram", -2, ADMIN).tips(REPORT).doc(
+        "7.0.0",
+        "[command [command ...]]",
+        "Counts calls by the time that they took, for these commands or for all.",
+    ),
     Command::new("latency|help", 2, ANYTIME, help).doc("2.8.13", "", "Lists these subcommands."),
 ];
 
@@ -129,7 +126,28 @@ fn reset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-fn histogram(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+struct Histograms;
+
+impl Gather for Histograms {
+    type Share = Vec<ShardReport>;
+
+    fn map(ctx: &mut Context, _: Args) -> Outcome<Self::Share> {
+        Ok(ShardReport::of_held_shards(ctx, true))
+    }
+
+    fn reduce(
+        ctx: &mut Context,
+        args: Args,
+        shares: Vec<Self::Share>,
+        reply: &mut Reply,
+    ) -> Outcome {
+        let shards: Vec<_> = shares.into_iter().flatten().collect();
+        write_histograms(&ctx.server().command_totals(&shards, true).0, args, reply);
+        Ok(())
+    }
+}
+
+fn write_histograms(command_stats: &CommandStats, args: Args, reply: &mut Reply) {
     // A container's name stands for its subcommands.
     let is_asked = |name: &str| {
         let container = name.split('|').next().unwrap_or(name);
@@ -139,7 +157,6 @@ fn histogram(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         };
         args.len() == 2 || args[2..].iter().any(names)
     };
-    let command_stats = ctx.total_command_stats();
     let histograms: Vec<_> = (command_stats.by_name().into_iter())
         .filter(|figures| is_asked(figures.name))
         .filter_map(|figures| Some((figures.name, figures.histogram.as_ref()?)))
@@ -161,5 +178,4 @@ fn histogram(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             reply.integer(calls as i64);
         }
     }
-    Ok(())
 }

@@ -7,18 +7,18 @@ use crate::{Args, Command, Context, Error, Flags, Outcome, Reach};
 const ADMIN: Flags = ANYTIME.union(Flags::ADMIN);
 const DEFAULT_COUNT: usize = 10;
 
-// They hold all shards so as to come after every call that was sent before them.
+// These visit every shard, so as to come after every call that was sent before them.
 pub(super) static SUBCOMMANDS: &[Command] = &[
     Command::new("slowlog|get", -2, ADMIN, get)
-        .reach(Reach::Everything)
+        .reach(Reach::Gather)
         .tips(&["request_policy:all_nodes", "nondeterministic_output"])
         .doc("2.2.12", "[count]", "Gives the latest entries: ten, or so many, or all for -1."),
     Command::new("slowlog|len", 2, ADMIN, len)
-        .reach(Reach::Everything)
+        .reach(Reach::Gather)
         .tips(&["request_policy:all_nodes", "response_policy:agg_sum", "nondeterministic_output"])
         .doc("2.2.12", "", "Counts the entries."),
     Command::new("slowlog|reset", 2, ADMIN, reset)
-        .reach(Reach::Everything)
+        .reach(Reach::Gather)
         .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
         .doc("2.2.12", "", "Drops the entries."),
     Command::new("slowlog|help", 2, ANYTIME, help).doc("6.2.0", "", "Lists these subcommands."),

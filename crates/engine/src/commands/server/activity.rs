@@ -2,7 +2,7 @@
 
 use slotwise_resp::Reply;
 
-use crate::statistics::{CommandStats, Figures, Slow};
+use crate::statistics::{CommandStats, Figures, ShardReport, Slow};
 use crate::{Args, Context, Counter, Info, Outcome};
 
 pub(super) fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
@@ -13,7 +13,7 @@ pub(super) fn reset(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-pub(super) fn report_totals(ctx: &Context, info: &mut Info) {
+pub(super) fn report_totals(ctx: &Context, errors: &CommandStats, slow: Slow, info: &mut Info) {
     let server = ctx.server();
     let commands =
         server.since_reset(Counter::Commands) + server.since_reset(Counter::ShardCommands);
@@ -26,11 +26,6 @@ pub(super) fn report_totals(ctx: &Context, info: &mut Info) {
         info.field("Stats", name, format_args!("{:.2}", bytes / 1024.0));
     }
 
-    let (mut errors, mut slow) = (CommandStats::default(), Slow::default());
-    ctx.for_each_command_stats(|command_stats| {
-        errors.add_errors(command_stats);
-        command_stats.commands().for_each(|figures| slow.add(figures.slow));
-    });
     info.field("Stats", "total_error_replies", errors.error_count);
     info.field("Stats", "slowlog_commands_count", slow.count);
     info.field("Stats", "slowlog_commands_time_ms_max", ms(slow.longest));
@@ -42,9 +37,9 @@ pub(super) fn report_totals(ctx: &Context, info: &mut Info) {
     }
 }
 
-pub(super) fn report_commands(ctx: &Context, info: &mut Info) {
+pub(super) fn report_commands(ctx: &Context, command_stats: &CommandStats, info: &mut Info) {
     let percentiles = &ctx.settings().latency_percentiles;
-    for figures in ctx.total_command_stats().by_name() {
+    for figures in command_stats.by_name() {
         let name = figures.name;
         info.field("Commandstats", &format!("cmdstat_{name}"), calls(figures));
         if let Some(histogram) = &figures.histogram
@@ -79,17 +74,14 @@ fn ms(nanos: u64) -> String {
     format!("{:.2}", nanos as f64 / 1e6)
 }
 
-pub(super) fn report_shards(ctx: &Context, info: &mut Info) {
-    for shard in ctx.shards() {
-        let databases = shard.databases.iter();
-        let keys: usize = databases.map(|database| database.keys.table().len()).sum();
-        let command_stats = &shard.stats.command_stats;
-        let commands: u64 = command_stats.commands().map(|figures| figures.calls).sum();
-        let loans = &shard.stats.loans;
-        let (depth, count, micros) = (loans.queue_depth, loans.count, loans.nanos / 1000);
+pub(super) fn report_shards(reports: &[ShardReport], info: &mut Info) {
+    for (index, report) in reports.iter().enumerate() {
+        let keys: usize = report.databases.iter().map(|database| database.keys).sum();
+        let (commands, depth) = (report.calls, report.queue_depth);
+        let (count, micros) = (report.loans.count, report.loans.nanos / 1000);
         info.field(
             "Shards",
-            &format!("shard_{}", shard.index),
+            &format!("shard_{index}"),
             format_args!(
                 "keys={keys},commands={commands},queue_depth={depth},loans={count},loan_usec={micros}"
             ),

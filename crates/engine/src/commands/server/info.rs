@@ -3,8 +3,10 @@
 use slotwise_resp::Reply;
 
 use super::activity;
+use crate::commands::memory;
+use crate::statistics::{DatabaseReport, ShardReport};
 use crate::subscriptions::Topic;
-use crate::{Args, Context, Counter, Info, Outcome, REDIS_VERSION, Shard};
+use crate::{Args, Context, Counter, Gather, Info, Outcome, REDIS_VERSION};
 
 const SECTIONS: [&str; 14] = [
     "Server",
@@ -25,36 +27,56 @@ const SECTIONS: [&str; 14] = [
 /// These are long, so `default` leaves them out.
 const PER_COMMAND: [&str; 2] = ["Commandstats", "Latencystats"];
 
-pub(super) fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let info = &mut Info::default();
-    SECTIONS.iter().for_each(|title| _ = info.section(title));
-    report_server(ctx, info);
-    ctx.server().platform.report(info);
-    report_configuration(ctx, info);
-    report_traffic(ctx, info);
-    ctx.server()
-        .commands()
-        .families
-        .iter()
-        .filter_map(|family| family.info)
-        .for_each(|report| report(ctx, info));
-    report_keyspace(ctx, info);
-    activity::report_totals(ctx, info);
-    activity::report_shards(ctx, info);
+pub(super) struct Report;
 
+impl Gather for Report {
+    type Share = Vec<ShardReport>;
+
+    fn map(ctx: &mut Context, args: Args) -> Outcome<Self::Share> {
+        Ok(ShardReport::of_held_shards(ctx, wants_commands(args)))
+    }
+
+    fn reduce(
+        ctx: &mut Context,
+        args: Args,
+        shares: Vec<Self::Share>,
+        reply: &mut Reply,
+    ) -> Outcome {
+        let shards: Vec<_> = shares.into_iter().flatten().collect();
+        let (server, info) = (ctx.server(), &mut Info::default());
+        let (databases, per_command) = (ShardReport::databases(&shards), wants_commands(args));
+        let (command_stats, slow) = server.command_totals(&shards, per_command);
+        SECTIONS.iter().for_each(|title| _ = info.section(title));
+        report_server(ctx, info);
+        server.platform.report(info);
+        report_configuration(ctx, info);
+        report_traffic(ctx, &shards, info);
+        memory::report(ctx, &databases, info);
+        let families = server.commands().families.iter();
+        families.filter_map(|family| family.info).for_each(|report| report(ctx, info));
+        report_keyspace(ctx, &databases, info);
+        activity::report_totals(ctx, &command_stats, slow, info);
+        activity::report_commands(ctx, &command_stats, info);
+        activity::report_shards(&shards, info);
+
+        let wanted = info.sections.iter().filter(|(title, _)| is_wanted(args, title));
+        let sections: Vec<_> =
+            wanted.map(|(title, lines)| format!("# {title}\r\n{lines}")).collect();
+        reply.verbatim(b"txt", sections.join("\r\n").as_bytes());
+        Ok(())
+    }
+}
+
+fn is_wanted(args: Args, title: &str) -> bool {
     let is_asked =
         |name: &str| args[1..].iter().any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
-    let everything = is_asked("all") || is_asked("everything");
-    let default = args.len() == 1 || is_asked("default");
-    let is_wanted =
-        |title| everything || is_asked(title) || (default && !PER_COMMAND.contains(&title));
-    if PER_COMMAND.into_iter().any(is_wanted) {
-        activity::report_commands(ctx, info);
-    }
-    let wanted = info.sections.iter().filter(|(title, _)| is_wanted(title));
-    let sections: Vec<_> = wanted.map(|(title, lines)| format!("# {title}\r\n{lines}")).collect();
-    reply.verbatim(b"txt", sections.join("\r\n").as_bytes());
-    Ok(())
+    let is_default = args.len() == 1 || is_asked("default");
+    ["all", "everything", title].into_iter().any(is_asked)
+        || (is_default && !PER_COMMAND.contains(&title))
+}
+
+fn wants_commands(args: Args) -> bool {
+    PER_COMMAND.iter().any(|title| is_wanted(args, title))
 }
 
 fn report_server(ctx: &Context, info: &mut Info) {
@@ -77,22 +99,13 @@ fn report_configuration(ctx: &Context, info: &mut Info) {
     info.field("Persistence", "loading", u8::from(ctx.status().is_loading));
 }
 
-fn report_traffic(ctx: &Context, info: &mut Info) {
+fn report_traffic(ctx: &Context, shards: &[ShardReport], info: &mut Info) {
     let server = ctx.server();
     info.field("Clients", "connected_clients", server.clients.connected());
-    let waiters =
-        ctx.shards().flat_map(|shard| shard.waiters.iter()).map(|waiter| waiter.caller.address.id);
-    info.field(
-        "Clients",
-        "blocked_clients",
-        waiters.collect::<ahash::HashSet<_>>().len() + ctx.paused_clients(),
-    );
-    let databases = ctx.shards().flat_map(|shard| &shard.databases);
-    info.field(
-        "Clients",
-        "total_watched_keys",
-        databases.map(|database| database.watchers.len()).sum::<usize>(),
-    );
+    let total = |count: fn(&ShardReport) -> u64| shards.iter().map(count).sum::<u64>();
+    let blocked: ahash::HashSet<_> = shards.iter().flat_map(|it| &it.blocked_clients).collect();
+    info.field("Clients", "blocked_clients", blocked.len() + ctx.paused_clients());
+    info.field("Clients", "total_watched_keys", total(|shard| shard.watched_keys as u64));
 
     for (name, counter) in [
         ("total_connections_received", Counter::ConnectionsOpened),
@@ -100,16 +113,19 @@ fn report_traffic(ctx: &Context, info: &mut Info) {
         ("total_net_output_bytes", Counter::BytesWritten),
         ("client_query_buffer_limit_disconnections", Counter::QueryLimitDisconnects),
         ("client_output_buffer_limit_disconnections", Counter::OutputLimitDisconnects),
+        ("dispatch_global_stops", Counter::GlobalStops),
         ("dispatch_inbox_locks", Counter::InboxLocks),
         ("dispatch_messages", Counter::Messages),
         ("dispatch_wakeups", Counter::WakeUps),
     ] {
         info.field("Stats", name, server.since_reset(counter));
     }
-    let total = |count: fn(&Shard) -> u64| ctx.shards().map(count).sum::<u64>();
-    info.field("Stats", "expired_keys", total(|shard| shard.stats.expired_keys));
-    info.field("Stats", "keyspace_hits", total(|shard| shard.stats.hits.get()));
-    info.field("Stats", "keyspace_misses", total(|shard| shard.stats.misses.get()));
+    info.field("Stats", "expired_keys", total(|shard| shard.expired_keys));
+    info.field("Stats", "evicted_keys", total(|shard| shard.evicted_keys));
+    info.field("Stats", "keyspace_hits", total(|shard| shard.hits));
+    info.field("Stats", "keyspace_misses", total(|shard| shard.misses));
+    info.field("Stats", "tracking_total_keys", total(|shard| shard.tracked_keys as u64));
+    info.field("Stats", "tracking_total_items", total(|shard| shard.tracked_items as u64));
     let subscriptions = server.subscriptions.read();
     for (name, topic) in
         ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"].into_iter().zip(Topic::ALL)
@@ -118,24 +134,14 @@ fn report_traffic(ctx: &Context, info: &mut Info) {
     }
 }
 
-fn report_keyspace(ctx: &Context, info: &mut Info) {
-    for db in 0..ctx.settings().databases {
-        let (mut keys, mut expiring, mut expiry_sum) = (0, 0, 0);
-        for share in ctx.shards().map(|shard| shard.keys(db)) {
-            let (count, sum) = share.expiry_totals();
-            (keys, expiring, expiry_sum) =
-                (keys + share.table().len(), expiring + count, expiry_sum + sum);
-        }
-        if keys > 0 {
-            let average_ttl = expiry_sum
-                .checked_div(expiring as u128)
-                .unwrap_or(0)
-                .saturating_sub(ctx.now().into());
-            info.field(
-                "Keyspace",
-                &format!("db{db}"),
-                format_args!("keys={keys},expires={expiring},avg_ttl={average_ttl}"),
-            );
-        }
+fn report_keyspace(ctx: &Context, databases: &[DatabaseReport], info: &mut Info) {
+    for &DatabaseReport { db, keys, expiring, expiry_sum, .. } in databases {
+        let average_expiry = expiry_sum.checked_div(expiring as u128).unwrap_or(0);
+        let average_ttl = average_expiry.saturating_sub(ctx.now().into());
+        info.field(
+            "Keyspace",
+            &format!("db{db}"),
+            format_args!("keys={keys},expires={expiring},avg_ttl={average_ttl}"),
+        );
     }
 }

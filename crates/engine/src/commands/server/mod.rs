@@ -10,7 +10,7 @@ use slotwise_resp::{Reply, parse_integer};
 
 use super::help;
 use crate::args::{self, keyword};
-use crate::{Acl, Args, Command, Context, Error, Family, Flags, Outcome, Reach, flags};
+use crate::{Acl, Args, Command, Context, Error, Family, Flags, Gather, Outcome, Reach, flags};
 
 pub(super) static FAMILY: Family = Family::new("server", Acl::empty(), COMMANDS);
 
@@ -20,8 +20,7 @@ const DESTRUCTIVE: Acl = flags!(Acl: KEYSPACE | DANGEROUS);
 const ON_ALL_SHARDS: &[&str] = &["request_policy:all_shards", "response_policy:all_succeeded"];
 
 static COMMANDS: &[Command] = &[
-    Command::new("dbsize", 1, flags!(Flags: READONLY | FAST), dbsize)
-        .reach(Reach::Everything)
+    Command::gather::<DbSize>("dbsize", 1, flags!(Flags: READONLY | FAST))
         .acl(Acl::KEYSPACE)
         .tips(&["request_policy:all_shards", "response_policy:agg_sum"])
         .doc("1.0.0", "", "Counts the keys of the selected database."),
@@ -58,8 +57,7 @@ static COMMANDS: &[Command] = &[
     Command::new("time", 1, ANYTIME.union(Flags::FAST), time)
         .tips(&["nondeterministic_output"])
         .doc("2.6.0", "", "Gives the Unix time, as seconds and microseconds."),
-    Command::new("info", -1, ANYTIME, info::info)
-        .reach(Reach::Everything)
+    Command::gather::<info::Report>("info", -1, ANYTIME)
         .acl(Acl::DANGEROUS)
         .tips(&["nondeterministic_output", "request_policy:all_shards", "response_policy:special"])
         .doc("1.0.0", "[section [section ...]]", "Reports the server's state and statistics."),
@@ -109,9 +107,19 @@ pub(super) fn check_database(ctx: &Context, number: i32) -> Outcome<u16> {
         .ok_or(Error::new("ERR DB index is out of range"))
 }
 
-fn dbsize(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.count(ctx.key_tables().map(Table::len).sum());
-    Ok(())
+struct DbSize;
+
+impl Gather for DbSize {
+    type Share = usize;
+
+    fn map(ctx: &mut Context, _: Args) -> Outcome<usize> {
+        Ok(ctx.key_tables().map(Table::len).sum())
+    }
+
+    fn reduce(_: &mut Context, _: Args, counts: Vec<usize>, reply: &mut Reply) -> Outcome {
+        reply.count(counts.iter().sum());
+        Ok(())
+    }
 }
 
 fn flushdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

@@ -1,43 +1,88 @@
-use std::sync::{Arc, mpsc};
+//! What the workers share, and how other threads reach them.
+//!
+//! - `ordering`: giving a group its place in the order, and deferring one that cannot have it yet.
+//! - `scripts`: the marks with which a roaming or a paused script keeps other work out of its way.
+//! - `retraction`: taking back the runs that wait for a script, once the server is busy.
+//! - `victims`: what each shard has to evict.
 
+mod ordering;
+mod retraction;
+mod scripts;
+mod victims;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use crossbeam_channel::{Receiver, bounded};
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
 use slotwise_engine::{Address, Client, Context, GlobalContext, Server, Shard, ShardSet};
+pub(crate) use victims::Supply;
 
-use crate::effect_log::{Delivery, EffectLog, Sink, StreamPosition};
+use crate::clock::Clock;
+use crate::effect_log::EffectLog;
+use crate::entry::Entry;
 use crate::inbox::Inbox;
-use crate::mailbox::{Mail, Mailbox};
+use crate::mailbox::Mailbox;
+use crate::message::{Delivery, Mail, Replay, StreamPosition};
+use crate::part::Number;
 use crate::replayed::Replayed;
-use crate::worker::Replay;
+use crate::waited_keys::WaitedKeys;
 
-/// Work that some other thread wants done on shards.
-pub(crate) type Job = Box<dyn FnOnce(&mut Context) + Send>;
+/// Takes every entry, in order, and sees to it that its mail is [delivered](Shards::deliver). It
+/// is called on the workers' threads, so it must not wait.
+pub type Sink = Box<dyn FnMut(&Shards, Entry) + Send>;
 
-/// What the workers share. Worker `n` owns shard `n`.
+/// Worker `n` owns shard `n`. Locks are taken in this order: `deferred`, the inboxes in ascending
+/// order, a loan.
 pub struct Shards {
     pub(crate) server: Server,
     pub(crate) inboxes: Box<[Inbox]>,
     pub(crate) mailboxes: Box<[Mailbox]>,
-    pub(crate) effect_log: EffectLog,
+    pub(crate) waited_keys: WaitedKeys,
+    pub(crate) victims: victims::Victims,
+    effect_log: EffectLog<Sink>,
+    clock: Clock,
+    deferred: CachePadded<Mutex<ordering::Deferred>>,
+    /// A bit for each inbox that has a [pause](crate::inbox::Queue::pause), to be read without a lock.
+    stalled: [AtomicU64; 2],
 }
 
 impl Shards {
-    /// Without a `sink`, the log's mail is delivered at once and the rest of it is dropped.
+    /// Without a `sink`, each entry's mail is delivered at once and the rest of the entry is dropped.
     pub fn new(server: Server, sink: Option<Sink>) -> Arc<Self> {
         let shards = 0..server.shard_count();
+        let sink = sink.unwrap_or_else(|| Box::new(|shards, entry| shards.deliver(entry.mail)));
         Arc::new(Self {
             inboxes: shards.clone().map(|index| Inbox::new(Shard::new(index, &server))).collect(),
-            mailboxes: shards.map(|_| Mailbox::default()).collect(),
-            effect_log: EffectLog::new(sink),
+            mailboxes: shards.clone().map(|_| Mailbox::default()).collect(),
+            waited_keys: WaitedKeys::new(),
+            victims: victims::Victims::new(shards.len()),
+            effect_log: EffectLog::new(shards.len(), sink),
+            clock: Clock::default(),
+            deferred: CachePadded::default(),
+            stalled: Default::default(),
             server,
         })
+    }
+
+    /// Hands the effect log the entry of a sequenced group.
+    pub(crate) fn submit(&self, numbers: &[Number], publishes: bool, entry: Entry) {
+        self.effect_log.submit(numbers, publishes, entry, |sink, entry| sink(self, entry));
     }
 
     pub fn server(&self) -> &Server {
         &self.server
     }
 
-    /// By shard, the batches and loans that wait for it now.
+    /// For each shard, the number of batches and loans that wait for it now.
     pub fn queue_depths(&self) -> Vec<usize> {
-        self.inboxes.iter().map(|inbox| inbox.lock().items.len()).collect()
+        let mut depths: Vec<_> =
+            self.inboxes.iter().map(|inbox| inbox.lock().items.len()).collect();
+        for group in self.deferred.lock().groups() {
+            group.shards.iter().for_each(|shard| depths[shard] += 1);
+        }
+        depths
     }
 
     /// Has `job` run with at least one shard held. It takes its place in the order like a command,
@@ -62,20 +107,20 @@ impl Shards {
 
     /// Starts running whole transactions from a log, as a client would with `db` selected, but
     /// with nothing refused. Wait for the result before the next call.
-    pub fn replay(&self, db: u16, commands: Vec<u8>) -> mpsc::Receiver<Replayed> {
+    pub fn replay(&self, db: u16, commands: Vec<u8>) -> Receiver<Replayed> {
         let client = Client::unlisted(Address { id: u64::MAX, worker: 0 });
         self.start_replay(client, db, commands, None)
     }
 
     /// As [`replay`](Self::replay), for the part of a primary's stream that begins at `start`. The
-    /// log's entries say how far it has been [applied](crate::Entry::applied). It stops early if
+    /// effect log's entries say how far the stream has been [applied](crate::Entry::applied). It stops early if
     /// `client` is disconnected.
     pub fn apply(
         &self,
         client: Arc<Client>,
         start: StreamPosition,
         commands: Vec<u8>,
-    ) -> mpsc::Receiver<Replayed> {
+    ) -> Receiver<Replayed> {
         let end = start.offset + commands.len() as u64;
         self.start_replay(client, start.db, commands, Some(end))
     }
@@ -86,8 +131,8 @@ impl Shards {
         db: u16,
         commands: Vec<u8>,
         stream_end: Option<u64>,
-    ) -> mpsc::Receiver<Replayed> {
-        let (done, result) = mpsc::channel();
+    ) -> Receiver<Replayed> {
+        let (done, result) = bounded(1);
         let mailbox = &self.mailboxes[usize::from(client.address.worker)];
         mailbox.post(Mail::Replay(Replay { client, db, commands, stream_end, done }));
         result
@@ -110,10 +155,11 @@ impl Shards {
 
     /// Runs `work`, which must not wait, while every sink has seen the same entries.
     pub fn between_entries(&self, work: impl FnOnce()) {
-        self.effect_log.between_entries(work);
+        let _held = self.effect_log.hold();
+        work();
     }
 
-    /// Sends on what the log has released. Each worker is woken once.
+    /// Sends on what the effect log has released. Each worker is woken once.
     pub fn deliver(&self, deliveries: impl IntoIterator<Item = Delivery>) {
         let mut workers = ShardSet::EMPTY;
         for Delivery { worker, mail, .. } in deliveries {
@@ -123,13 +169,13 @@ impl Shards {
         workers.iter().for_each(|worker| self.mailboxes[worker].ring());
     }
 
-    /// As [`post`](Self::post), and waits for the result. A worker's thread would wait for ever.
+    /// As [`post`](Self::post), and waits for the result. On a worker's thread this would never return.
     pub fn run<T: Send + 'static>(
         &self,
         shards: ShardSet,
         job: impl FnOnce(&mut Context) -> T + Send + 'static,
     ) -> T {
-        let (answer, result) = mpsc::channel();
+        let (answer, result) = bounded(1);
         self.post(shards, move |ctx| _ = answer.send(job(ctx)));
         result.recv().expect("workers run every job")
     }

@@ -1,20 +1,20 @@
-//! What planning asks about a connection that is not free to do everything.
+//! Checking a command against its connection's login and permissions.
 
 use slotwise_engine::{AclContext, Args, AuthState, Command, Error, Flags};
 
+use super::PlanContext;
 use crate::connection::Connection;
-use crate::plan::PlanContext;
 
 impl PlanContext<'_> {
-    /// The connection must have no run in a loan.
+    /// The connection must have no run in flight.
     #[inline]
-    pub(crate) fn auth_state(&self, connection: &Connection) -> AuthState {
+    pub(super) fn auth_state(&self, connection: &Connection) -> AuthState {
         let session = connection.session.as_deref();
         self.shared.users.auth_state(session.expect("no run is in flight"))
     }
 
     /// Whether [`denial`](Self::denial) would find none. This logs nothing.
-    pub(crate) fn permits(&self, connection: &Connection, command: &Command, args: Args) -> bool {
+    pub(super) fn permits(&self, connection: &Connection, command: &Command, args: Args) -> bool {
         match self.auth_state(connection) {
             AuthState::Anonymous => command.flags.contains(Flags::NO_AUTH),
             _ => self.shared.users.permit(connection.caller.user, command, args),
@@ -22,7 +22,7 @@ impl PlanContext<'_> {
     }
 
     #[cold]
-    pub(crate) fn denial(
+    pub(super) fn denial(
         &self,
         connection: &Connection,
         command: &Command,

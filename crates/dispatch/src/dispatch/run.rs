@@ -1,0 +1,197 @@
+//! Adding runs and tasks to a dispatch.
+
+use slotwise_engine::{Args, Caller, Position, Session, ShardSet};
+use slotwise_resp::{Protocol, Reply};
+
+use super::{Dispatch, Run, Step};
+use crate::part::{Call, Job, Mode, Op};
+
+/// Work that answers no connection.
+pub(crate) struct Task {
+    pub(crate) op: Op,
+    pub(crate) shards: ShardSet,
+    pub(crate) caller: Caller,
+    pub(crate) session: Option<Box<Session>>,
+    pub(crate) job: Option<Job>,
+}
+
+impl Task {
+    pub(crate) fn new(op: Op, shards: ShardSet) -> Self {
+        Self { op, shards, caller: Caller::default(), session: None, job: None }
+    }
+
+    pub(crate) fn job(shards: ShardSet, job: Job) -> Self {
+        Self { job: Some(job), ..Self::new(Op::Job, shards) }
+    }
+
+    /// Whether each shard does the task by itself.
+    pub(crate) fn is_scattered(&self) -> bool {
+        matches!(self.op, Op::ReleaseSubscriptions)
+    }
+}
+
+impl Dispatch {
+    /// The position of a new unit's first call.
+    #[inline]
+    pub(crate) fn begin_unit(&mut self) -> Position {
+        self.unit_count += 1;
+        Position { unit: self.unit_count, call: 0 }
+    }
+
+    pub(crate) fn begin_run(&mut self, connection: usize, caller: Caller, mode: Mode) -> Run {
+        let unit = self.begin_unit().unit;
+        Run {
+            connection,
+            client: caller.address.id,
+            is_global: false,
+            // A subscriber's replies must take their exact place among its messages.
+            publishes: caller.is_subscriber,
+            is_replay: caller.is_replay(),
+            applies: None,
+            loan: (mode != Mode::Batch).then(|| self.add_loan_lane(mode)),
+            session: None,
+            shards: ShardSet::EMPTY,
+            units: unit..unit,
+            last_call: (usize::MAX, 0),
+            steps: self.steps.len()..self.steps.len(),
+        }
+    }
+
+    fn add_loan_lane(&mut self, mode: Mode) -> usize {
+        let lane = self.loan_lanes().end;
+        self.loans.push(false);
+        self.lanes.resize_with(self.lanes.len().max(lane + 1), || None);
+        self.part(lane).mode = mode;
+        lane
+    }
+
+    /// A loan or a gather takes the connection's `session` with it.
+    #[inline]
+    pub(crate) fn end_run(&mut self, mut run: Run, session: &mut Option<Box<Session>>) {
+        (run.steps.end, run.units.end) = (self.steps.len(), self.unit_count + 1);
+        match run.loan {
+            Some(lane) => self.end_loan(lane, run.shards, run.publishes, session.take()),
+            None => {
+                if let Some(Step::Reduce(_)) = self.steps[run.steps.clone()].last() {
+                    run.session = session.take();
+                }
+                self.end_batch(run.shards, run.publishes);
+            }
+        }
+        self.runs.push(run);
+    }
+
+    fn end_loan(
+        &mut self,
+        lane: usize,
+        shards: ShardSet,
+        publishes: bool,
+        session: Option<Box<Session>>,
+    ) {
+        let holds_everything = shards.len() == self.shard_count;
+        let part = self.part(lane);
+        (part.wanted, part.session) = (shards, session);
+        // With all shards a loan may add markers to the effect log, and a roaming one may come to have all.
+        let publishes = publishes || holds_everything || part.mode == Mode::Roaming;
+        if holds_everything {
+            part.mode = Mode::Loan;
+        }
+        self.loans[lane - self.shard_count] = publishes;
+    }
+
+    #[inline]
+    fn end_batch(&mut self, mut lanes: ShardSet, publishes: bool) {
+        self.batched |= lanes;
+        if publishes {
+            self.publishing |= lanes;
+        }
+        if lanes.single().is_none() {
+            let own = lanes;
+            self.ties.extract_if(.., |tie| tie.meets(own)).for_each(|tie| lanes |= tie);
+            self.ties.push(lanes);
+        }
+    }
+
+    /// A task is never planned again, so it is sequenced if it may have effects under any settings.
+    pub(crate) fn add_task(&mut self, task: Task) {
+        let is_scattered = task.is_scattered();
+        let Task { op, shards, caller, session, job } = task;
+        let publishes = is_scattered
+            || matches!(op, Op::ServeDeferredKeys | Op::ReleaseSession)
+            || (job.is_some() && shards.len() == self.shard_count);
+        let position = self.begin_unit();
+        let call = || Call { op, args: 0..0, caller, position };
+        let lane = match shards.single().filter(|_| session.is_none()) {
+            None if !is_scattered => {
+                let lane = self.add_loan_lane(Mode::Loan);
+                self.part(lane).push(call());
+                self.end_loan(lane, shards, publishes, session);
+                lane
+            }
+            shard => {
+                shards.iter().for_each(|lane| _ = self.part(lane).push(call()));
+                self.end_batch(shards, publishes);
+                shard.unwrap_or_default()
+            }
+        };
+        self.part(lane).jobs.extend(job);
+    }
+
+    /// Adds a call, and returns its index in the lane.
+    #[inline(always)]
+    pub(crate) fn add_call(
+        &mut self,
+        run: &mut Run,
+        lane: usize,
+        call: Call,
+        source: &[u8],
+        args: Args,
+    ) -> usize {
+        if lane != run.last_call.0 && run.loan.is_none() {
+            run.shards |= ShardSet::only(lane);
+        }
+        let part = self.part(lane);
+        let args = part.requests.push(source, args);
+        run.last_call = (lane, part.push(Call { args, ..call }));
+        run.last_call.1
+    }
+
+    /// Adds each piece to the latest call of its lane, which `piece_lanes` has from `first` on.
+    pub(crate) fn extend_calls<'a>(
+        &mut self,
+        first: usize,
+        pieces: impl Iterator<Item = Args<'a>>,
+    ) {
+        for (&lane, piece) in self.piece_lanes[first..].iter().zip(pieces) {
+            let part = self.lanes[usize::from(lane)].as_mut().expect("the lane has a call");
+            let end = part.requests.push_each(piece).end;
+            part.calls.last_mut().expect("the lane has a call").args.end = end;
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_step(&mut self, run: &Run, step: Step) {
+        match (self.steps[run.steps.start..].last_mut(), step) {
+            (
+                Some(Step::Replies { lane, calls }),
+                Step::Replies { lane: next_lane, calls: next },
+            ) if *lane == next_lane && calls.end == next.start => {
+                calls.end = next.end;
+            }
+            (Some(Step::Literal(bytes)), Step::Literal(next)) => bytes.end = next.end,
+            (_, step) => self.steps.push(step),
+        }
+    }
+
+    pub(crate) fn add_literal(
+        &mut self,
+        run: &Run,
+        protocol: Protocol,
+        write: impl FnOnce(&mut Reply),
+    ) {
+        let start = self.literals.as_bytes().len();
+        self.literals.set_protocol(protocol);
+        write(&mut self.literals);
+        self.add_step(run, Step::Literal(start..self.literals.as_bytes().len()));
+    }
+}

@@ -1,0 +1,207 @@
+//! Running a part's calls on the shards that it has been given.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use slotwise_engine::{
+    AclContext, Args, CallTimer, Caller, ContextInit, DispatchContext, Scheduler, Server,
+    SharedState, Unblock,
+};
+
+use crate::part::{Call, Job, Mode, Op, Part, Results};
+use crate::scheduler::PartScheduler;
+
+/// A part while it runs.
+struct Execution<'p, 'c> {
+    ctx: &'p mut DispatchContext<'c>,
+    calls: &'p [Call],
+    args: Args<'p>,
+    jobs: &'p mut VecDeque<Job>,
+    retracted: &'p mut Vec<Range<u32>>,
+    results: &'p mut Results,
+    /// For a batch, its shard.
+    lane: usize,
+    is_sequenced: bool,
+    /// The calls before this one are skipped.
+    skip_until: usize,
+}
+
+/// Only a part that [has a stack of its own](Part::needs_own_stack) gets a `scheduler`.
+pub(crate) fn execute(
+    part: &mut Part,
+    server: &Server,
+    shared: &Arc<SharedState>,
+    seed: u64,
+    scheduler: Option<&PartScheduler>,
+) {
+    let current = part.shards[0].shared();
+    let is_stale = part.epoch.is_some_and(|epoch| epoch != current.epoch());
+    // These hold to the part's end, so a transaction that switches the AOF on or off is propagated
+    // whole or not at all.
+    part.targets = current.propagation_targets();
+    let is_sequenced = part.is_sequenced();
+    let ctx = &mut DispatchContext::new(ContextInit {
+        server,
+        shards: &mut part.shards,
+        shared,
+        micros: part.micros,
+        seed,
+        effects: &mut part.effects,
+        logs_writes: !part.targets.is_empty(),
+        scheduler: scheduler.map(|scheduler| scheduler as &dyn Scheduler),
+    });
+    if is_stale {
+        // Only runs are planned again.
+        let job_calls = part.calls.iter().filter(|call| matches!(call.op, Op::Job));
+        for (call, job) in job_calls.zip(part.jobs.drain(..)) {
+            ctx.set_position(call.position);
+            job(ctx);
+        }
+        return;
+    }
+    ctx.set_out_of_memory(part.is_out_of_memory);
+    let has_session = part.session.is_some();
+    if let Some(session) = part.session.take() {
+        // The run must not change a key whose waiters have yet to have their turn.
+        ctx.serve_deferred_keys();
+        ctx.attach(session);
+    }
+    let mut execution = Execution {
+        ctx,
+        calls: &part.calls,
+        args: &part.requests.slices_from(0),
+        jobs: &mut part.jobs,
+        retracted: &mut part.retracted,
+        results: &mut part.results,
+        lane: part.origin.lane,
+        is_sequenced,
+        skip_until: 0,
+    };
+    execution.run_calls(has_session, part.mode, scheduler);
+    part.session = ctx.detach();
+}
+
+impl<'p> Execution<'p, '_> {
+    #[inline(always)]
+    fn run_calls(&mut self, has_session: bool, mode: Mode, scheduler: Option<&PartScheduler>) {
+        let (calls, args) = (self.calls, self.args);
+        // A roaming part does not hold its keys' shards yet.
+        let foreseen = if mode == Mode::Roaming { &[] } else { calls };
+        let mut ahead = self.ctx.look_ahead(foreseen.iter().map(|call| {
+            call.command().map(|command| (call.caller.db, command, &args[call.args.clone()]))
+        }));
+        let (mut timer, mut client) = (CallTimer::default(), None);
+        for (index, call) in calls.iter().enumerate() {
+            self.ctx.prefetch(&mut ahead, index);
+            if !has_session {
+                self.ctx.set_caller(call.caller);
+            }
+            self.ctx.set_position(call.position);
+            self.results.replies.set_protocol(self.ctx.caller().protocol);
+            if client.replace(call.caller.address.id) != Some(call.caller.address.id) {
+                self.limit_replies(call.caller);
+            }
+            let own_args = &args[call.args.clone()];
+            match call.op {
+                _ if index < self.skip_until || self.is_retracted(call) => {}
+                Op::Command(command) | Op::Piece(command) => {
+                    match call.op {
+                        Op::Piece(_) => timer.piece(self.ctx, command, own_args),
+                        _ => timer.call(self.ctx, command, own_args),
+                    }
+                    self.ctx.call(command, own_args, &mut self.results.replies);
+                }
+                _ => {
+                    timer.stop(self.ctx);
+                    self.perform(index, own_args);
+                }
+            }
+            self.end_reply(call.caller);
+            if self.ctx.has_ready_keys()
+                && calls.get(index + 1).is_none_or(|next| next.position.unit != call.position.unit)
+            {
+                // Woken commands are timed by themselves.
+                timer.stop(self.ctx);
+                self.ctx.serve_ready_keys();
+            }
+            if let Some(scheduler) = scheduler {
+                scheduler.end_pause(self.retracted);
+            }
+        }
+        timer.stop(self.ctx);
+    }
+
+    #[inline(always)]
+    fn is_retracted(&self, call: &Call) -> bool {
+        self.retracted.iter().any(|units| units.contains(&call.position.unit))
+    }
+
+    fn limit_replies(&mut self, caller: Caller) {
+        let limit = self.ctx.settings().output_limit(caller.is_subscriber).hard;
+        let is_unlimited = limit == 0 || caller.is_replay();
+        self.results.replies.limit(if is_unlimited { usize::MAX } else { limit as usize });
+    }
+
+    #[inline(always)]
+    fn end_reply(&mut self, caller: Caller) {
+        let Results { replies, reply_ends, overflowed, .. } = self.results;
+        reply_ends.push(replies.as_bytes().len());
+        if replies.take_dropped() && overflowed.last() != Some(&caller.address.id) {
+            overflowed.push(caller.address.id);
+        }
+    }
+
+    /// Runs a call that is not simply a command.
+    #[inline(never)]
+    fn perform(&mut self, index: usize, args: Args<'p>) {
+        let (ctx, results, call) = (&mut *self.ctx, &mut *self.results, &self.calls[index]);
+        // If effects have gained a consumer since a task was sent, the task waits for its next
+        // round, which will be sequenced.
+        let may_write = self.is_sequenced || !ctx.shared().orders_effects();
+        match call.op {
+            Op::Command(_) | Op::Piece(_) => unreachable!("commands are run in the loop"),
+            Op::BlockingCommand(command) => {
+                let blocked = ctx.call_or_block(command, args, &mut results.replies);
+                results.blocked.extend(blocked.map(|blocked| (index, blocked)));
+            }
+            Op::Map(command) => {
+                if self.lane == 0 {
+                    ctx.show_to_monitors(command, args);
+                }
+                results.shares.push_back((call.position.unit, ctx.map(command, args)));
+            }
+            Op::Show(command) => ctx.show_to_monitors(command, args),
+            Op::Exec(len) if ctx.unwatch() => {
+                ctx.begin_transaction();
+                results.replies.array(len);
+            }
+            Op::Exec(_) => {
+                results.replies.null_array();
+                let in_unit = |next: &&Call| next.position.unit == call.position.unit;
+                self.skip_until = index + self.calls[index..].iter().take_while(in_unit).count();
+            }
+            Op::Authorize(command) => {
+                let args = &self.args[self.calls[index + 1].args.clone()];
+                if let Err(refusal) = ctx.authorize(command, args, AclContext::Exec) {
+                    ctx.count_rejection(args, &refusal);
+                    results.replies.error(refusal);
+                    self.skip_until = index + 2;
+                }
+            }
+            Op::Unwatch => _ = ctx.unwatch(),
+            Op::ReleaseSession => ctx.release_session(),
+            Op::ReleaseSubscriptions => ctx.unsubscribe_from_all(),
+            Op::TimeOut(deadline) => ctx.time_out(call.caller.address.id, deadline),
+            Op::Abandon => _ = ctx.unblock(call.caller.address.id, Unblock::Disconnection),
+            Op::ServeDeferredKeys => ctx.serve_deferred_keys(),
+            Op::Job => self.jobs.pop_front().expect("each call brings its job")(ctx),
+            Op::Cron => results.cron_has_more = Some(!may_write || ctx.cron(self.lane)),
+            Op::Evict(bytes) => {
+                let freed = if may_write { ctx.evict(self.lane, bytes) } else { 0 };
+                let (asked_for, total) = results.eviction.get_or_insert_default();
+                (*asked_for, *total) = (*asked_for + bytes, *total + freed);
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! What a script does to the inboxes while it runs. [`ordering`](super::ordering) says why.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use slotwise_engine::{Counter, Shard, ShardSet};
+
+use super::Shards;
+use crate::inbox::{Item, Pause};
+use crate::part::{Number, Origin};
+
+impl Shards {
+    /// The shards that paused scripts hold. Planning keeps away from them where it can.
+    #[inline]
+    pub(crate) fn stalled(&self) -> ShardSet {
+        let [low, high] = self.stalled.each_ref().map(|word| u128::from(word.load(Relaxed)));
+        ShardSet::from_bits(high << 64 | low)
+    }
+
+    /// Puts the roaming script, which runs in `worker`'s thread, in line for one more shard. Gives its
+    /// number there, and the shard too if that was idle.
+    pub(crate) fn ask_for_shard(
+        &self,
+        shard: usize,
+        worker: usize,
+        to_visit: &mut ShardSet,
+    ) -> (Number, Option<Box<Shard>>) {
+        self.server.count(worker, Counter::InboxLocks, 1);
+        let mut queue = self.inboxes[shard].lock();
+        queue.is_roamed = true;
+        let idle = if queue.items.is_empty() { queue.lend(&self.server) } else { None };
+        if idle.is_none() {
+            queue.items.push_back(Item::LendToScript(worker));
+            if queue.needs_visit() {
+                *to_visit |= ShardSet::only(shard);
+            }
+        }
+        (queue.take_number(), idle)
+    }
+
+    /// Gives the roaming script its time, which is `micros` at the earliest.
+    pub(crate) fn pin_clock(&self, micros: u64) -> u64 {
+        self.clock.pin(micros)
+    }
+
+    /// Marks the inboxes of `shards`, which a script holds that is this `unit` of this `part`.
+    pub(crate) fn begin_pause(&self, shards: ShardSet, part: Origin, unit: u32) {
+        for shard in shards.iter() {
+            self.inboxes[shard].lock().pause = Some(Pause { part, unit, retracted: Vec::new() });
+            self.stalled[shard / 64].fetch_or(1 << (shard % 64), Relaxed);
+        }
+    }
+
+    /// Removes the marks of a script that has ended, and returns the units of its part that have been
+    /// retracted meanwhile.
+    pub(crate) fn end_pause(
+        &self,
+        shards: ShardSet,
+        worker: usize,
+        micros: u64,
+        to_visit: &mut ShardSet,
+    ) -> Vec<Range<u32>> {
+        let (deferred, mut retracted) = (&mut *self.deferred.lock(), Vec::new());
+        for shard in shards.iter() {
+            let pause = self.inboxes[shard].lock().pause.take();
+            retracted.extend(pause.into_iter().flat_map(|pause| pause.retracted));
+            self.stalled[shard / 64].fetch_and(!(1 << (shard % 64)), Relaxed);
+        }
+        deferred.end_pauses(shards);
+        self.admit_deferred(deferred, worker, micros, to_visit);
+        retracted
+    }
+}

@@ -1,0 +1,165 @@
+//! The keys whose blocked clients need more than the key's own shard.
+//!
+//! Redis serves a blocked client in the same step as the write that makes its key ready. So such a
+//! write must hold the client's other shards too, and planning cannot look into a shard. A blocking
+//! command that spans shards, or has a destination, therefore records its keys here before it is
+//! queued. A write that was planned before a record appeared is checked again under its inbox locks.
+//!
+//! The records know no databases, and outlive their waiters, since workers block again at once. A
+//! needless record costs a loan, never a wrong result.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use ahash::HashMap;
+use parking_lot::RwLock;
+use slotwise_config::Settings;
+use slotwise_engine::{Args, Command, Flags, SLOTS, Server, ShardSet};
+
+/// A write to a key with more kinds of waiter than this roams, which costs only the shards of the
+/// waiters that it does serve.
+const MAX_FOLLOWED_WAITS: usize = 16;
+
+pub(crate) struct WaitedKeys {
+    /// Counts the records that have been added.
+    version: AtomicU64,
+    has_records: AtomicBool,
+    /// A bit for each slot with records, which spares other keys the lock.
+    slots: [AtomicU64; SLOTS / 64],
+    records: RwLock<Records>,
+}
+
+type Records = HashMap<Box<[u8]>, HashMap<Wait, Lease>>;
+
+/// What serving a waiter takes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Wait {
+    shards: ShardSet,
+    /// The waiter writes to this key, which may have waiters of its own.
+    destination: Option<Box<[u8]>>,
+}
+
+/// Keeps a record. The flag says that the record has been used since the last sweep.
+pub(crate) type Lease = Arc<AtomicBool>;
+
+impl WaitedKeys {
+    pub(crate) fn new() -> Self {
+        Self {
+            version: AtomicU64::new(0),
+            has_records: AtomicBool::new(false),
+            slots: [const { AtomicU64::new(0) }; SLOTS / 64],
+            records: RwLock::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn version(&self) -> u64 {
+        self.version.load(Acquire)
+    }
+
+    #[inline(always)]
+    pub(crate) fn may_have(&self, slot: usize) -> bool {
+        self.slots[slot % SLOTS / 64].load(Relaxed) >> (slot % 64) & 1 != 0
+    }
+
+    /// Records the keys of a call that may block. The leases must last until its wait is over.
+    pub(crate) fn record(&self, server: &Server, command: &Command, args: Args) -> Vec<Lease> {
+        let (shards, destination) = (command.key_shards(server, args), command.destination(args));
+        let mut leases = Vec::new();
+        if server.shard_count() > 1 && (shards.len() > 1 || destination.is_some()) {
+            let wait = Wait { shards, destination: destination.map(Box::from) };
+            command.for_each_key(args, |index| {
+                if destination.is_none_or(|destination| !std::ptr::eq(destination, args[index])) {
+                    leases.push(self.lease(server, args[index], &wait));
+                }
+            });
+        }
+        leases
+    }
+
+    fn lease(&self, server: &Server, key: &[u8], wait: &Wait) -> Lease {
+        if let Some(lease) = self.records.read().get(key).and_then(|waits| waits.get(wait)) {
+            lease.store(true, Relaxed);
+            return Arc::clone(lease);
+        }
+        let (mut records, slot) = (self.records.write(), server.locate(key).slot);
+        let lease = records.entry(key.into()).or_default().entry(wait.clone());
+        let lease = Arc::clone(lease.or_insert_with(|| Arc::new(true.into())));
+        self.slots[slot / 64].fetch_or(1 << (slot % 64), Relaxed);
+        self.has_records.store(true, Relaxed);
+        self.version.fetch_add(1, Release);
+        lease
+    }
+
+    /// The shards needed to serve whomever a call may wake. `None` if the call had better roam.
+    #[inline]
+    pub(crate) fn reach(
+        &self,
+        server: &Server,
+        settings: &Settings,
+        command: &Command,
+        args: Args,
+    ) -> Option<ShardSet> {
+        let mut reach = Some(ShardSet::EMPTY);
+        if !self.has_records.load(Relaxed)
+            || !command.flags.intersects(Flags::WRITE | Flags::SCRIPT)
+        {
+            return reach;
+        }
+        // Such a script may write any key that shares a hash tag with one of its own.
+        let goes_by_slot =
+            command.flags.contains(Flags::SCRIPT) && settings.scripts_keep_to_declared_keys;
+        command.for_each_key(args, |index| {
+            if let Some(shards) = reach
+                && self.may_have(server.locate(args[index]).slot)
+            {
+                reach =
+                    self.follow(args[index]).filter(|_| !goes_by_slot).map(|more| shards | more);
+            }
+        });
+        reach
+    }
+
+    /// Follows the records from a key to its waiters' destinations, and on.
+    fn follow(&self, key: &[u8]) -> Option<ShardSet> {
+        let records = self.records.read();
+        let (mut shards, mut keys, mut followed) = (ShardSet::EMPTY, vec![key], 0);
+        let mut next = 0;
+        while let Some(key) = keys.get(next) {
+            next += 1;
+            for wait in records.get(*key).into_iter().flat_map(HashMap::keys) {
+                followed += 1;
+                if followed > MAX_FOLLOWED_WAITS {
+                    return None;
+                }
+                shards |= wait.shards;
+                keys.extend(wait.destination.as_deref().filter(|key| !keys.contains(key)));
+            }
+        }
+        Some(shards)
+    }
+
+    /// Drops the records that nobody has held or used since the last sweep.
+    pub(crate) fn sweep(&self, server: &Server) {
+        if !self.has_records.load(Relaxed) {
+            return;
+        }
+        let (mut records, mut slots) = (self.records.write(), [0_u64; SLOTS / 64]);
+        records.retain(|_, waits| {
+            waits.retain(|_, lease| Arc::strong_count(lease) > 1 || lease.swap(false, Relaxed));
+            !waits.is_empty()
+        });
+        let room = records.len() * 4;
+        records.shrink_to(room);
+        for slot in records.keys().map(|key| server.locate(key).slot) {
+            slots[slot / 64] |= 1 << (slot % 64);
+        }
+        for (word, bits) in self.slots.iter().zip(slots) {
+            if word.load(Relaxed) != bits {
+                word.store(bits, Relaxed);
+            }
+        }
+        self.has_records.store(!records.is_empty(), Relaxed);
+    }
+}
