@@ -41,7 +41,23 @@ fn the_proof_knows_where_each_command_has_its_keys() {
         ("'OBJECT', 'ENCODING', KEYS[1]", true),
         ("'OBJECT', 'ENCODING', ARGV[1]", false),
         ("'OBJECT', ARGV[1], ARGV[2]", false),
+        ("'MSET', KEYS[1], cjson.encode(ARGV)", true),
         ("'XREAD', unpack(ARGV)", false),
+        ("'XREAD', 'STREAMS', KEYS[1], ARGV[1]", true),
+        ("'XREAD', 'COUNT', ARGV[1], 'streams', KEYS[1], KEYS[2], 0, tostring(ARGV[2])", true),
+        ("'XREAD', 'STREAMS', KEYS[1], ARGV[1], ARGV[2], ARGV[3]", false),
+        ("'XREAD', 'STREAMS', KEYS[1], unpack(ARGV)", false),
+        ("'XREAD', 'STREAMS', unpack(KEYS), unpack(ARGV)", false),
+        ("'XREAD', ARGV[1], ARGV[2], 'STREAMS', KEYS[1], 0", false),
+        ("'XREAD', ARGV[1], ARGV[2], ARGV[3], 'STREAMS', KEYS[1]", false),
+        ("'XREAD', 'COUNT', 'STREAMS', KEYS[1], ARGV[1], 0", false),
+        ("'XREADGROUP', 'GROUP', ARGV[1], ARGV[2], 'NOACK', 'STREAMS', KEYS[1], '>'", true),
+        ("'XREADGROUP', 'CLAIM', ARGV[1], 'GROUP', 'g', 'STREAMS', 'STREAMS', KEYS[1], '>'", true),
+        ("'XREADGROUP', 'GROUP', 'g', 'STREAMS', KEYS[1], ARGV[1], '>'", false),
+        (
+            "'XREADGROUP', 'GROUP', 'g', 'c', 'NOACK', ARGV[1], ARGV[2], 'STREAMS', KEYS[1], 0",
+            false,
+        ),
         ("'SORT', KEYS[1], unpack(ARGV)", false),
         ("'TIME'", true),
         ("'PUBLISH', ARGV[1], ARGV[2]", true),
@@ -55,6 +71,28 @@ fn the_proof_knows_where_each_command_has_its_keys() {
             expected,
             "{call}"
         );
+    }
+}
+
+#[test]
+fn a_proven_read_of_streams_takes_any_word_as_a_value() {
+    let server = start(&[]);
+    let mut client = server.client();
+    let script = "return redis.call('XREADGROUP', 'GROUP', ARGV[1], ARGV[2], 'COUNT', ARGV[3],
+        'STREAMS', KEYS[1], ARGV[4])";
+    assert_eq!(explain(&mut client, script), None);
+    for key in KEYS {
+        client.call(&["XADD", key, "1-1", "field", "value"]);
+        client.call(&["XGROUP", "CREATE", key, "STREAMS", "0"]);
+        for (consumer, count) in [("STREAMS", "1"), ("c", "STREAMS"), ("c", "GROUP")] {
+            let through_script = client
+                .call(&["EVAL", script, "1", key, "STREAMS", consumer, count, "0"])
+                .to_string();
+            let direct =
+                ["XREADGROUP", "GROUP", "STREAMS", consumer, "COUNT", count, "STREAMS", key, "0"];
+            let direct = client.call(&direct).to_string();
+            assert!(through_script.starts_with(direct.trim_end_matches('"')), "{through_script}");
+        }
     }
 }
 
@@ -153,6 +191,30 @@ fn a_library_with_constant_tables_is_proven() {
     for (client, key) in clients.iter_mut().zip(KEYS) {
         let totals = client.call(&["FCALL", "charge", "1", key, "free", "paid"]);
         assert_eq!(totals.items(), [1, 11].map(Reply::Integer));
+    }
+}
+
+#[test]
+fn a_library_that_changes_only_what_it_has_decoded_is_proven() {
+    let server = start(&[]);
+    let library = "#!lua name=l
+        local NEXT = {new = {state = 'active'}, active = {state = 'done'}}
+        local function read(key) return cjson.decode(redis.call('GET', key)) end
+        local function note(list, item) table.insert(list, item) end
+        redis.register_function('advance', function(keys)
+            local job = read(keys[1])
+            note(job.past, job.state)
+            job.state = NEXT[job.state].state
+            redis.call('SET', keys[1], cjson.encode(job))
+            return table.concat(job.past, ' ') .. ' ' .. job.state
+        end)";
+    let mut clients = KEYS.map(|_| server.client());
+    assert_eq!(clients[0].call(&["FUNCTION", "LOAD", library]).text(), "l");
+    assert_eq!(obstacle(&clients[0].call(&["FUNCTION", "EXPLAIN", "advance"])), None);
+    for (client, key) in clients.iter_mut().zip(KEYS) {
+        client.call(&["SET", key, r#"{"state": "new", "past": []}"#]);
+        assert_eq!(client.call(&["FCALL", "advance", "1", key]).text(), "new active");
+        assert_eq!(client.call(&["FCALL", "advance", "1", key]).text(), "new active done");
     }
 }
 

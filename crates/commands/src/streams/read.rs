@@ -91,16 +91,19 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Finds the keys as [`Request::parse`] does, since a group or a consumer may be called `STREAMS`.
+/// Finds the keys as [`Request::parse`] does, since the value of an option may be `STREAMS` too.
 pub(super) fn find_keys(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
     let mut at = 1;
     while let Some(option) = args.get(at) {
         at += 1;
-        if option.eq_ignore_ascii_case(b"STREAMS") {
-            return (at..).take((args.len() - at) / 2).for_each(|index| visit(index, super::READS));
-        }
-        if option.eq_ignore_ascii_case(b"GROUP") {
-            at += 2;
+        match &*keyword(option) {
+            b"STREAMS" => {
+                let keys = (at..).take((args.len() - at) / 2);
+                return keys.for_each(|index| visit(index, super::READS));
+            }
+            b"GROUP" => at += 2,
+            b"COUNT" | b"BLOCK" | b"CLAIM" => at += 1,
+            _ => {}
         }
     }
 }

@@ -5,6 +5,9 @@ use slotwise_resp::parse_integer;
 use super::keys::{Begin, Find};
 use crate::{Command, KeyFlags, Reach};
 
+/// How far into a call the keyword before its keys is searched for.
+const MAX_OPTION_WORDS: usize = 32;
+
 impl Command {
     /// Every position that holds a key for some value of the unknown `words`. If they are
     /// `open_ended`, any number of others follow, for which `words.len()` stands.
@@ -18,16 +21,21 @@ impl Command {
         // A key finder can only say how a key at a fixed index is used, not move it.
         let mut positions = Vec::new();
         for spec in self.keys.iter().filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY)) {
-            let Begin::Index(begin) = spec.begin else {
-                return None;
+            let begin = match (spec.begin, spec.find) {
+                (Begin::Index(begin), _) => begin,
+                (Begin::Keyword { keyword, .. }, Find::Range { last: -1, .. }) => {
+                    self.end_of_options(keyword, words)?
+                }
+                _ => return None,
             };
             let (first, end, step) = match spec.find {
                 Find::Range { last: last @ 0.., step, .. } => {
                     (begin, begin + last.unsigned_abs() + 1, step)
                 }
                 Find::Range { step, .. } if open_ended => (begin, usize::MAX, step),
-                Find::Range { last, step, .. } => {
-                    (begin, words.len().saturating_add_signed(last + 1), step)
+                Find::Range { last, step, limit } => {
+                    let end = begin + words.len().saturating_sub(begin) / limit.max(1);
+                    (begin, end.saturating_add_signed(last + 1), step)
                 }
                 Find::Counted { step } => {
                     let count = words
@@ -44,6 +52,26 @@ impl Command {
             }
         }
         Some(positions)
+    }
+
+    /// The position after the `keyword` that ends a call's options, such as XREAD's `STREAMS`.
+    ///
+    /// An unknown word is harmless as an option's value, but in an option's own place it could be
+    /// the keyword. The key finder reads options as the handler does, so it tells the places apart:
+    /// a keyword is followed by keys only in an option's place.
+    fn end_of_options(&self, keyword: &str, words: &[Option<&[u8]>]) -> Option<usize> {
+        let (finder, keyword) = (self.key_finder?, keyword.as_bytes());
+        let may_be_keyword = |at: usize| words[at].is_none_or(|w| w.eq_ignore_ascii_case(keyword));
+        let is_option = |at: usize| {
+            let before = words[..at].iter().map(|word| word.unwrap_or_default());
+            let trial: Vec<_> = before.chain([keyword, b"key", b"id"]).collect();
+            let mut has_key = false;
+            finder(&trial, &mut |index, _| has_key |= index == at + 1);
+            has_key
+        };
+        let at = (1..words.len().min(MAX_OPTION_WORDS))
+            .find(|&at| may_be_keyword(at) && is_option(at))?;
+        words[at].map(|_| at + 1)
     }
 }
 
