@@ -7,7 +7,7 @@
 //! - `scripts`, `functions`: what has been loaded. All threads share it, and each keeps a cache
 //!   with Lua states of its own (`per_thread`), so a call takes no lock.
 //! - `execution`: one call, and the checks on its commands. `running`: long calls, and killing them.
-//! - `scope`, `proof`: which shards a script needs.
+//! - `scope`, `proof`, `recent_proofs`: which shards a script needs.
 //! - `vm`, `builtins`: the sandbox.
 
 mod builtins;
@@ -18,6 +18,7 @@ mod functions;
 mod header;
 mod per_thread;
 mod proof;
+mod recent_proofs;
 mod running;
 mod scope;
 mod scripts;

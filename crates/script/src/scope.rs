@@ -11,6 +11,7 @@ use crate::vm::Loaded;
 const KEEPS_STATE: &str =
     "the library can keep state between calls, in a variable or table of its top level";
 
+#[derive(Clone)]
 pub(crate) enum Scope {
     Proven {
         publishes: bool,

@@ -13,12 +13,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use ahash::HashMap;
 use parking_lot::Mutex;
-use slotwise_engine::{Context, Error, Outcome};
+use slotwise_engine::{CommandTable, Context, Error, Outcome};
 
 use crate::digest::Digest;
 use crate::execution;
 use crate::header::{self, Flags};
 use crate::per_thread::{Generation, Slot};
+use crate::recent_proofs::RecentProofs;
 use crate::scope::Scope;
 use crate::vm::{Handle, Vm};
 
@@ -40,6 +41,7 @@ pub(crate) struct Script {
 pub(crate) struct Scripts {
     registry: Mutex<Registry>,
     generation: Generation,
+    proofs: RecentProofs,
     /// Counts new scripts. As the clock for eviction, this count lets most runs write nothing
     /// shared.
     arrivals: AtomicU64,
@@ -111,6 +113,12 @@ impl Scripts {
         self.generation.advance();
     }
 
+    /// The scope of a source that is not known, and that does not become known by this.
+    #[cold]
+    pub(crate) fn prove(&self, commands: &CommandTable, digest: Digest, source: &[u8]) -> Scope {
+        self.proofs.get_or_prove(digest, || Scope::of_script(commands, source))
+    }
+
     /// Keeps a script until the next flush.
     pub(crate) fn pin(&self, script: &Arc<Script>) {
         let mut registry = self.registry.lock();
@@ -171,10 +179,14 @@ impl View<'_> {
         current(self.cache.by_digest.borrow().get(&digest))
     }
 
+    /// The script with this source, or else the digest that it would have.
     #[inline]
-    pub(crate) fn with_source(&self, source: &[u8]) -> Option<Rc<Cached>> {
-        let cached = current(self.cache.by_source.borrow().get(source));
-        cached.or_else(|| self.fetch(Digest::of(source)))
+    pub(crate) fn with_source(&self, source: &[u8]) -> Result<Rc<Cached>, Digest> {
+        if let Some(cached) = current(self.cache.by_source.borrow().get(source)) {
+            return Ok(cached);
+        }
+        let digest = Digest::of(source);
+        self.fetch(digest).ok_or(digest)
     }
 
     #[cold]
@@ -191,9 +203,26 @@ impl View<'_> {
         cached
     }
 
-    /// Compiles, proves and registers a script.
+    /// The script with this source, which is added if it is new.
+    #[inline]
+    pub(crate) fn get_or_add(
+        &self,
+        ctx: &Context,
+        source: &[u8],
+        evictable: bool,
+    ) -> Outcome<Rc<Cached>> {
+        self.with_source(source).or_else(|digest| self.add(ctx, digest, source, evictable))
+    }
+
+    /// Compiles and registers a script, and proves it unless planning has.
     #[cold]
-    pub(crate) fn add(&self, ctx: &Context, source: &[u8], evictable: bool) -> Outcome<Rc<Cached>> {
+    fn add(
+        &self,
+        ctx: &Context,
+        digest: Digest,
+        source: &[u8],
+        evictable: bool,
+    ) -> Outcome<Rc<Cached>> {
         let flags = header::script_flags(source)?;
         let memory_limit = execution::memory_limit(ctx);
         let number = self.cache.with_interpreter(|interpreter| {
@@ -203,14 +232,23 @@ impl View<'_> {
             Outcome::Ok(number)
         })?;
         let script = Script {
-            digest: Digest::of(source),
+            digest,
             source: source.into(),
             flags,
-            scope: Scope::of_script(ctx.server().commands(), source),
+            scope: self.shared.prove(ctx.server().commands(), digest, source),
             last_run: AtomicU64::new(0),
             is_evicted: AtomicBool::new(false),
         };
         Ok(self.remember(self.shared.register(script, evictable), number))
+    }
+
+    /// Makes a script the last to be evicted.
+    #[inline]
+    pub(crate) fn touch(&self, script: &Script) {
+        let now = self.shared.arrivals.load(Relaxed);
+        if script.last_run.load(Relaxed) != now {
+            script.last_run.store(now, Relaxed);
+        }
     }
 
     /// Lends `run` a Lua state in which the script is compiled.
@@ -221,10 +259,7 @@ impl View<'_> {
         memory_limit: usize,
         run: impl FnOnce(&mut Vm, Handle) -> Outcome,
     ) -> Outcome {
-        let now = self.shared.arrivals.load(Relaxed);
-        if cached.script.last_run.load(Relaxed) != now {
-            cached.script.last_run.store(now, Relaxed);
-        }
+        self.touch(&cached.script);
         self.cache.with_interpreter(|interpreter| {
             let handle = match *interpreter.slot(cached.number) {
                 Some(handle) => handle,

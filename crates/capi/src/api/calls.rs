@@ -125,12 +125,13 @@ fn admit(engine: &Context, request: &Request, args: Args) -> Result<&'static Com
     let (client, flags, name) = (engine.caller(), command.flags, command.name);
     let refuse = |code, text: String| Err(Refusal(code, text.into()));
     let needs_client = command.role != TransactionRole::Ordinary || flags.contains(Flags::SESSION);
+    let works_without_client = name == "select" || name.starts_with("script|");
     // A script's VM is taken, and its run is not planned for a change of shared state.
     let suits_script =
         !flags.contains(Flags::SCRIPT) && !flags.contains(Flags::GLOBAL | Flags::NOSCRIPT);
     if request.has(b'S') && flags.contains(Flags::NOSCRIPT) {
         return refuse(libc::ESPIPE, format!("ERR command '{name}' is not allowed on script mode"));
-    } else if (needs_client && name != "select")
+    } else if (needs_client && !works_without_client)
         || flags.contains(Flags::NO_MULTI)
         || (client.in_script && !suits_script)
         || (flags.contains(Flags::ADMIN) && !flags.contains(Flags::LOADING) && is_loading(engine))

@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use slotwise_config::Settings;
 use slotwise_engine::{Args, Context, Error, Flags, Outcome, Reach, Server, SharedState, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
@@ -15,19 +14,25 @@ use crate::scripts::{Cached, View};
 
 const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
 
+/// A source fixes its scope, so the plan holds whatever is loaded or flushed before the plan runs.
 pub(super) fn reach_by_source(server: &Server, shared: &SharedState, args: Args) -> Reach {
-    reach(scripting(server).scripts.view().with_source(args[1]), &shared.settings)
+    let scripts = &scripting(server).scripts;
+    match scripts.view().with_source(args[1]) {
+        Ok(cached) => cached.script.scope.reach(&shared.settings),
+        Err(digest) => scripts.prove(server.commands(), digest, args[1]).reach(&shared.settings),
+    }
 }
 
+/// An unknown script may be known by the time that the call runs. Roaming suits any script, and
+/// puts the call after the connection's earlier ones, of which one may bring the script.
 pub(super) fn reach_by_digest(server: &Server, shared: &SharedState, args: Args) -> Reach {
-    reach(scripting(server).scripts.view().named(args[1]), &shared.settings)
-}
-
-/// A digest fixes the source and so the scope, and a plan holds whatever is loaded or flushed
-/// before the plan runs. An unknown script may be known by then, so its call gets all shards.
-#[inline]
-fn reach(cached: Option<Rc<Cached>>, settings: &Settings) -> Reach {
-    cached.map_or(Reach::Roaming, |cached| cached.script.scope.reach(settings))
+    let scripts = scripting(server).scripts.view();
+    let Some(cached) = scripts.named(args[1]) else {
+        return Reach::Roaming;
+    };
+    // A later EVAL in the same pipeline may run first, on another shard, and evict a script.
+    scripts.touch(&cached.script);
+    cached.script.scope.reach(&shared.settings)
 }
 
 pub(super) fn flags_by_source(_: &Server, args: Args) -> Option<Flags> {
@@ -44,9 +49,7 @@ pub(super) fn eval<const READ_ONLY: bool>(
     args: Args,
     reply: &mut Reply,
 ) -> Outcome {
-    run(ctx, args, READ_ONLY, reply, |ctx, scripts| {
-        scripts.with_source(args[1]).map_or_else(|| scripts.add(ctx, args[1], true), Ok)
-    })
+    run(ctx, args, READ_ONLY, reply, |ctx, scripts| scripts.get_or_add(ctx, args[1], true))
 }
 
 pub(super) fn evalsha<const READ_ONLY: bool>(
@@ -81,8 +84,7 @@ fn run(
 
 pub(super) fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let scripts = &scripting(ctx.server()).scripts;
-    let view = scripts.view();
-    let cached = view.with_source(args[2]).map_or_else(|| view.add(ctx, args[2], false), Ok)?;
+    let cached = scripts.view().get_or_add(ctx, args[2], false)?;
     scripts.pin(&cached.script);
     reply.bulk(cached.script.digest);
     Ok(())
