@@ -91,8 +91,8 @@ impl Dispatch {
         let holds_everything = shards.len() == self.shard_count;
         let part = self.part(lane);
         (part.wanted, part.session) = (shards, session);
-        // With all shards a loan may add markers to the effect log, and a roaming one may come to have all.
-        let publishes = publishes || holds_everything || part.mode == Mode::Roaming;
+        // Nothing is known of what a roaming script will do.
+        let publishes = publishes || part.mode == Mode::Roaming;
         if holds_everything {
             part.mode = Mode::Loan;
         }
@@ -116,6 +116,7 @@ impl Dispatch {
     pub(crate) fn add_task(&mut self, task: Task) {
         let is_scattered = task.is_scattered();
         let Task { op, shards, caller, session, job } = task;
+        // With all shards, a job may add markers to the effect log.
         let publishes = is_scattered
             || matches!(op, Op::ServeDeferredKeys | Op::ReleaseSession)
             || (job.is_some() && shards.len() == self.shard_count);
