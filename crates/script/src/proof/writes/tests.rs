@@ -32,7 +32,7 @@ impl Host for Stub {
 }
 
 fn first_shared(source: &str) -> Option<u32> {
-    super::first_shared(&parser::parse(source.as_bytes()).ok().expect(source))
+    super::first_shared(&parser::parse(source.as_bytes()).expect(source))
 }
 
 /// Whether a call of the library's first function changes a table of the top level.
