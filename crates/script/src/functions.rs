@@ -4,7 +4,7 @@
 //! A thread loads a library into a Lua state of its own when the thread first calls one of the
 //! library's functions. The separate states are invisible unless the library can carry something
 //! from one call to the next, in a variable or a table of its top level. Such a library keeps one
-//! state for all threads, as it would in Redis, and its calls hold all shards.
+//! state for all threads, as it would in Redis, and its calls roam, so they run one at a time.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Lua scripts and functions.
 //!
-//! A script runs from start to end on one thread, which holds every shard that it may touch: those
-//! of its keys if [`proof`] shows that it touches no others, and all of them otherwise.
+//! A script runs from start to end on one thread. It holds the shards of its keys if [`proof`] shows
+//! that it touches no others. Otherwise it roams, and takes each shard when it comes to need it.
 //!
 //! - `commands`: the command table, its handlers, and what they tell the planner.
 //! - `scripts`, `functions`: what has been loaded. All threads share it, and each keeps a cache

@@ -125,7 +125,7 @@ fn admit(engine: &Context, request: &Request, args: Args) -> Result<&'static Com
     let (client, flags, name) = (engine.caller(), command.flags, command.name);
     let refuse = |code, text: String| Err(Refusal(code, text.into()));
     let needs_client = command.role != TransactionRole::Ordinary || flags.contains(Flags::SESSION);
-    let works_without_client = name == "select" || name.starts_with("script|");
+    let works_without_client = name == "select";
     // A script's VM is taken, and its run is not planned for a change of shared state.
     let suits_script =
         !flags.contains(Flags::SCRIPT) && !flags.contains(Flags::GLOBAL | Flags::NOSCRIPT);

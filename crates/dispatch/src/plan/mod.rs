@@ -422,6 +422,8 @@ fn mode_of(command: &Command, route: Route) -> Mode {
     match route {
         Route::Roaming(_) => Mode::Roaming,
         Route::Gather => Mode::Loan,
+        // Such as SCRIPT EXISTS, which must keep its order with an EVAL on any shard.
+        Route::NoShard if !command.flags.contains(Flags::FAST) => Mode::Loan,
         Route::Shards { shards, .. } if shards.len() > 1 => Mode::Loan,
         _ if changes_state(command) => Mode::Loan,
         _ => Mode::Batch,

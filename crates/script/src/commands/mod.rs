@@ -27,9 +27,6 @@ pub static FAMILY: Family = Family::new("scripting", Acl::SCRIPTING, COMMANDS)
 const RUNS: Flags = flags!(Flags: NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | SCRIPT);
 const RUNS_ANY: Flags = RUNS.union(Flags::MAY_REPLICATE);
 const RUNS_READ_ONLY: Flags = RUNS.union(Flags::READONLY);
-/// For the commands on known scripts, which need no shard. `SESSION` makes a transaction with one of
-/// them run in one piece, and so in order with an EVAL of a new source on any shard.
-const ON_SCRIPTS: Flags = flags!(Flags: NOSCRIPT | SESSION);
 const WRITTEN_KEYS: &[KeySpec] = &[KeySpec::counted(2, 1, flags!(KeyFlags: RW | ACCESS | UPDATE))];
 const READ_KEYS: &[KeySpec] = &[KeySpec::counted(2, 1, flags!(KeyFlags: RO | ACCESS))];
 
@@ -101,15 +98,20 @@ static COMMANDS: &[Command] = &[
 ];
 
 static SCRIPT: &[Command] = &[
-    Command::new("script|load", 3, ON_SCRIPTS.union(flags!(Flags: STALE | SCRIPT)), eval::load)
-        .reach(Reach::Nothing)
-        .tips(ON_ALL_NODES)
-        .doc("2.6.0", "script", "Keeps a script until the next flush, and gives its digest."),
-    Command::new("script|exists", -3, ON_SCRIPTS, eval::exists)
+    Command::new(
+        "script|load",
+        3,
+        Flags::NOSCRIPT.union(flags!(Flags: STALE | SCRIPT)),
+        eval::load,
+    )
+    .reach(Reach::Nothing)
+    .tips(ON_ALL_NODES)
+    .doc("2.6.0", "script", "Keeps a script until the next flush, and gives its digest."),
+    Command::new("script|exists", -3, Flags::NOSCRIPT, eval::exists)
         .reach(Reach::Nothing)
         .tips(&["request_policy:all_shards", "response_policy:agg_logical_and"])
         .doc("2.6.0", "sha1 [sha1 ...]", "Tells which digests belong to known scripts."),
-    Command::new("script|explain", 3, ON_SCRIPTS, eval::explain).reach(Reach::Nothing).doc(
+    Command::new("script|explain", 3, Flags::NOSCRIPT, eval::explain).reach(Reach::Nothing).doc(
         "8.8.0",
         "sha1",
         "Tells whether a script is proven to touch only its keys, and if not, why.",
