@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use slotwise_config::OutputLimit;
-use slotwise_engine::{Blocked, Caller, Client, Flags, Modes, Peer, Session, Traffic, Verdict};
+use slotwise_engine::{
+    Blocked, Caller, Client, Flags, Modes, Peer, Session, Traffic, Verdict, WatchChange,
+};
 use slotwise_resp::{Parser, Reply};
 
 use crate::transaction::{Checkpoint, Transaction};
@@ -70,6 +72,8 @@ pub(crate) struct Connection {
     pub(crate) stream_end: Option<u64>,
     /// Planning has just stopped at a command that must wait for eviction.
     pub(crate) waits_for_eviction: bool,
+    /// Left by planning, for the worker to send.
+    pub(crate) watch_changes: Vec<WatchChange>,
     /// Replies were dropped because they outgrew the hard limit.
     pub(crate) has_overflowed: bool,
     over_soft_limit_since: Option<u64>,
@@ -106,6 +110,7 @@ impl Connection {
             socket_is_closed: false,
             stream_end: None,
             waits_for_eviction: false,
+            watch_changes: Vec::new(),
             has_overflowed: false,
             over_soft_limit_since: None,
             was_stale: false,
@@ -113,7 +118,8 @@ impl Connection {
         }
     }
 
-    pub(crate) fn restore_session(&mut self, session: Box<Session>) {
+    pub(crate) fn restore_session(&mut self, mut session: Box<Session>) {
+        self.watch_changes.extend(session.take_watch_changes());
         self.caller = session.caller();
         self.is_closing |= session.has_quit();
         session.publish();

@@ -55,6 +55,6 @@ pub use keyspace::{Chunk, Encoding, Shard, SnapshotSink};
 pub use links::Links;
 pub use routing::{Location, SLOTS, ShardSet};
 pub use server::{Busy, Counter, Exchange, Interruption, Platform, REDIS_VERSION, Server};
-pub use session::{Address, Caller, Modes, Session};
+pub use session::{Address, Caller, Modes, Session, WatchChange};
 pub use shared::{NodeIds, Pause, ServerStatus, SharedState};
 pub use statistics::{CallTimer, Verdict};

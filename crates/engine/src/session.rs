@@ -1,7 +1,7 @@
 //! A connection's state, as commands see it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ahash::HashSet;
 use parking_lot::MutexGuard;
@@ -70,6 +70,8 @@ pub struct Session {
     pub(crate) caller: Caller,
     client: Arc<Client>,
     pub(crate) watch: Option<Watch>,
+    /// What the shards have yet to learn of the watch.
+    pub(crate) watch_changes: Vec<WatchChange>,
     pub(crate) has_quit: bool,
     /// False until AUTH, if the default user needed a password when the connection was opened or reset.
     pub(crate) is_authenticated: bool,
@@ -82,6 +84,27 @@ pub(crate) struct Watch {
     pub(crate) broken: Arc<AtomicBool>,
     pub(crate) keys: HashSet<(u16, Box<[u8]>)>,
     pub(crate) shards: ShardSet,
+}
+
+/// The start or the end of a watch, which was answered with no shard held because a script is busy.
+pub struct WatchChange {
+    pub(crate) client: u64,
+    pub(crate) watch: Watch,
+    pub(crate) is_start: bool,
+}
+
+impl WatchChange {
+    /// The shards to hold in order to [apply](crate::Context::change_watch) the change.
+    pub fn shards(&self) -> ShardSet {
+        self.watch.shards
+    }
+
+    /// Gives what must be called if later writes could reach the shards ahead of the change. The watch
+    /// could miss such a write, so the call breaks the watch.
+    pub fn if_overtaken(&self) -> impl FnOnce() + use<> {
+        let broken = Arc::clone(&self.watch.broken);
+        move || broken.store(true, Ordering::Relaxed)
+    }
 }
 
 impl Session {
@@ -130,10 +153,30 @@ impl Session {
         self.watch.as_ref().map_or(ShardSet::EMPTY, |watch| watch.shards)
     }
 
+    /// Ends the watch with no shard held.
+    pub fn abandon_watch(&mut self) {
+        if let Some(watch) = self.watch.take() {
+            let client = self.caller.address.id;
+            self.watch_changes.push(WatchChange { client, watch, is_start: false });
+        }
+    }
+
+    pub fn take_watch_changes(&mut self) -> Vec<WatchChange> {
+        std::mem::take(&mut self.watch_changes)
+    }
+
+    /// Whether the connection has left nothing in the shards, or just a watch.
+    pub fn has_at_most_a_watch(&self) -> bool {
+        !self.is_listed() && !self.caller.is_subscriber
+    }
+
+    fn is_listed(&self) -> bool {
+        self.is_monitor || self.caller.modes.contains(Modes::TRACKING)
+    }
+
     /// Where to let go of what the connection has left in the shards.
     pub fn release_route(&self, server: &Server) -> Route {
-        let is_listed = self.is_monitor || self.caller.modes.contains(Modes::TRACKING);
-        match (is_listed, self.caller.is_subscriber, &self.watch) {
+        match (self.is_listed(), self.caller.is_subscriber, &self.watch) {
             (false, false, None) => Route::NoShard,
             (false, false, Some(watch)) => Route::Shards { shards: watch.shards, publishes: true },
             (false, true, None) => Route::Gather,

@@ -14,6 +14,9 @@ impl Planner<'_> {
     /// waiters that the call may wake.
     #[inline]
     pub(super) fn route(&self, command: &Command, args: Args) -> Route {
+        if self.busy.is_some() && self.only_changes_watch(command) {
+            return Route::NoShard;
+        }
         let PlanContext { server, shared, waited_keys, .. } = self.context;
         let route = match (command.reach, &self.connection.session) {
             (Reach::Session, Some(session)) => session.release_route(server),

@@ -83,6 +83,13 @@ impl Planner<'_> {
 
     /// Ends the transaction and the watch, with this reply.
     pub(super) fn discard(&mut self, write: impl FnOnce(&mut Reply)) -> Flow {
+        if self.busy.is_some() && !self.watched_shards().is_empty() {
+            let Some(mut session) = self.connection.session.take_if(|_| self.run.is_none()) else {
+                return Flow::EndBefore;
+            };
+            session.abandon_watch();
+            self.connection.restore_session(session);
+        }
         let watched = self.watched_shards();
         if !watched.is_empty() {
             if !self.begin_unit(Mode::Loan) {
@@ -93,6 +100,18 @@ impl Planner<'_> {
         self.connection.transaction.close();
         self.answer(write);
         if watched.is_empty() { Flow::GoOn } else { Flow::End }
+    }
+
+    /// Such a command is allowed while a script is busy, and must then not wait for the script.
+    #[cold]
+    pub(super) fn only_changes_watch(&self, command: &Command) -> bool {
+        match command.role {
+            TransactionRole::Watch | TransactionRole::Unwatch => true,
+            TransactionRole::Abandon => {
+                self.connection.session.as_ref().is_some_and(|it| it.has_at_most_a_watch())
+            }
+            _ => false,
+        }
     }
 
     pub(super) fn watched_shards(&self) -> ShardSet {

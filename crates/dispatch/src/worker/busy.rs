@@ -1,12 +1,25 @@
 //! BUSY for the commands that were queued before a script passed `busy-reply-threshold`.
 //!
-//! Their runs are taken back and planned again, and planning then refuses them like new ones.
+//! Their runs are taken back and planned again, and planning then refuses them like new ones. WATCH and
+//! the commands that end a watch are not refused. They are answered at once, and tasks tell the shards.
 
 use ahash::HashMap;
 
 use super::Worker;
+use crate::dispatch::Task;
 
 impl Worker {
+    #[cold]
+    pub(super) fn send_watch_changes(&mut self, key: usize) {
+        for change in std::mem::take(&mut self.connections[key].watch_changes) {
+            let (shards, if_overtaken) = (change.shards(), change.if_overtaken());
+            let task = Task::job(shards, Box::new(|ctx| ctx.change_watch(change)));
+            if self.send_alone(task).is_some() {
+                if_overtaken();
+            }
+        }
+    }
+
     #[cold]
     pub(super) fn retract_waiting_runs(&mut self) {
         self.busy_spells = self.shards.server.busy_spells();

@@ -287,6 +287,9 @@ impl Worker {
             if std::mem::take(&mut self.connections[key].waits_for_eviction) {
                 self.wait_for_eviction(key);
             }
+            if !self.connections[key].watch_changes.is_empty() {
+                self.send_watch_changes(key);
+            }
             if !matches!(self.connections[key].activity, Activity::Running { .. }) {
                 self.contender.take_if(|contender| *contender == key);
             }
