@@ -2,7 +2,7 @@
 
 use std::io::{BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::thread;
+use std::{fs, thread};
 
 use slotwise_testing::{Client, Reply, Server, encode, wait_until};
 
@@ -109,22 +109,45 @@ fn a_script_chooses_between_the_log_and_the_replicas() {
 }
 
 #[test]
-fn a_log_keeps_the_offset_of_a_clean_stop_only_until_the_next_write() {
-    let args = ["--appendonly", "yes", "--repl-diskless-sync-delay", "0"];
+fn a_replica_resumes_after_a_restart_only_if_the_log_has_all_that_it_was_sent() {
+    // With no ping and no WAIT, the stream ends with a write, whose offset is logged before its reply.
+    let args = ["--appendonly", "yes", "--repl-ping-replica-period", "3600"];
+    let args = [&args[..], &["--repl-diskless-sync-delay", "0"]].concat();
     let (mut primary, replica) = pair(&args);
+    let reader = &mut replica.client();
+    let mut assert_copied = |primary: &Server, values: &str, syncs: [u64; 2]| {
+        let client = &mut primary.client();
+        assert_eq!(run(client, "MGET n m").to_string(), values);
+        wait_until("the copy", || run(reader, "MGET n m").to_string() == values);
+        assert_eq!(["sync_full", "sync_partial_ok"].map(|field| number(client, field)), syncs);
+    };
     run(&mut primary.client(), "INCR n");
+    assert_copied(&primary, r#"["1", nil]"#, [1, 0]);
+
     primary.client().send(&["SHUTDOWN"]);
     assert!(primary.wait_for_exit().success());
-    for (full_syncs, value) in [(0, "2"), (1, "3")] {
-        primary.restart(&args).unwrap();
-        follow(&replica, &primary);
-        let client = &mut primary.client();
-        run(client, "INCR n");
-        assert_eq!(run(client, "WAIT 1 0").integer(), 1);
-        assert_eq!(number(client, "sync_full"), full_syncs);
-        assert_eq!(run(&mut replica.client(), "GET n").text(), value);
-        primary.kill();
-    }
+    primary.restart(&args).unwrap();
+    run(&mut primary.client(), "INCR n");
+    assert_copied(&primary, r#"["2", nil]"#, [0, 1]);
+
+    primary.kill();
+    primary.restart(&args).unwrap();
+    run(&mut primary.client(), "INCR n");
+    assert_copied(&primary, r#"["3", nil]"#, [0, 1]);
+
+    // A power cut takes the last write from the log, but not from the replica.
+    let log = primary.dir().join("appendonlydir/appendonly.aof.1.incr.aof");
+    let synced = fs::read(&log).unwrap();
+    run(&mut primary.client(), "INCR n");
+    assert_copied(&primary, r#"["4", nil]"#, [0, 1]);
+    replica.signal("STOP");
+    primary.kill();
+    fs::write(&log, synced).unwrap();
+    primary.restart(&args).unwrap();
+    // The primary's offset passes the replica's, by other writes.
+    primary.client().pipeline(&[&["INCR", "m"][..]; 5]);
+    replica.signal("CONT");
+    assert_copied(&primary, r#"["3", "5"]"#, [1, 0]);
 }
 
 #[test]
