@@ -6,6 +6,7 @@ mod configuration;
 mod helpers;
 mod memory;
 mod monitoring;
+mod ordering;
 mod persistence;
 mod reference;
 mod replication;

@@ -1,5 +1,6 @@
 """Stock Sentinels discover Slotwise, replace a dead primary, and take it back as a replica."""
 
+import time
 from contextlib import closing
 
 import pytest
@@ -70,3 +71,22 @@ def test_sentinels_replace_a_killed_primary(fleet, kind):
     old.server.process.kill()
     old.start_again()
     assert old.info()["master_port"] == str(heir.port)
+
+
+@pytest.mark.parametrize("script", ["redis.call('GET', KEYS[1])", "redis.call('DBSIZE')"])
+def test_a_sentinel_kills_a_busy_script_once_the_primary_is_down(fleet, script):
+    primary = fleet.start("slotwise", busy_reply_threshold=500)
+    # A lone Sentinel has no quorum, so it starts no failover.
+    file = f"""bind 127.0.0.1
+        sentinel monitor {NAME} 127.0.0.1 {primary.port} 2
+        sentinel down-after-milliseconds {NAME} 1000\n"""
+    sentinel = fleet.launch("redis", file, "--sentinel")
+    sentinel.run("SENTINEL", "DEBUG", PERIODS)
+    wait_until("it has connected", lambda: primary.run("PUBSUB", "CHANNELS"))
+
+    began = time.monotonic()
+    assert "Script killed" in primary.call("EVAL", f"{script} while true do end", 1, "key")
+    seconds = time.monotonic() - began
+    print(f"killed after {seconds:.1f} s")
+    # If its INFO got no BUSY, Sentinel would have to reconnect, which it does only after 15 s.
+    assert seconds < 10

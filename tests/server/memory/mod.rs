@@ -1,4 +1,4 @@
 //! Counting memory, and keeping within `maxmemory`.
 
 mod eviction;
-mod usage;
+pub(crate) mod usage;
