@@ -13,7 +13,7 @@ pub(crate) enum Scanned {
 }
 
 pub(crate) struct ScanOptions<'a> {
-    count: usize,
+    pub(crate) count: usize,
     pattern: Option<&'a [u8]>,
     pub(crate) type_name: Option<&'a [u8]>,
     pub(crate) no_values: bool,
@@ -62,22 +62,30 @@ impl<'a> ScanOptions<'a> {
         self.pattern.is_none_or(|pattern| glob_matches(pattern, name))
     }
 
+    /// Takes the steps of one page, and returns the cursor to go on from. `step` returns the next
+    /// cursor, or zero at the end, and how many items it has visited in all.
+    pub(crate) fn walk(&self, mut cursor: u64, mut step: impl FnMut(u64) -> (u64, usize)) -> u64 {
+        for _ in 0..self.count.saturating_mul(10) {
+            let visited;
+            (cursor, visited) = step(cursor);
+            if cursor == 0 || visited >= self.count {
+                break;
+            }
+        }
+        cursor
+    }
+
     /// Writes one page. `step` visits a few items from a cursor on, reporting each to the
     /// [`Page`], and returns the next cursor, or zero at the end.
     pub(crate) fn reply(
         &self,
-        mut cursor: u64,
+        cursor: u64,
         reply: &mut Reply,
         mut step: impl FnMut(u64, &mut Page) -> u64,
     ) {
         let mark = reply.mark();
         let mut page = Page { reply, visited: 0, written: 0 };
-        for _ in 0..self.count.saturating_mul(10) {
-            cursor = step(cursor, &mut page);
-            if cursor == 0 || page.visited >= self.count {
-                break;
-            }
-        }
+        let cursor = self.walk(cursor, |cursor| (step(cursor, &mut page), page.visited));
         let written = page.written;
         reply.insert(mark, |reply| {
             reply.array(2);

@@ -145,7 +145,9 @@ impl<'a> Pattern<'a> {
                     return item.as_string().ok();
                 };
                 let field = item.get::<Map>().ok()?.get(name)?;
-                (!hash::access::is_expired(field, ctx.expiry_clock())).then_some(field.value)
+                let is_expired =
+                    field.expiry.is_some() && hash::access::is_expired(field, ctx.expiry_clock());
+                (!is_expired).then_some(field.value)
             }
         }
     }

@@ -82,6 +82,12 @@ pub(crate) fn execute(
     part.session = ctx.detach();
 }
 
+/// The bytes of replies past which a client is going to be cut off.
+pub(crate) fn reply_limit(ctx: &DispatchContext, caller: Caller) -> usize {
+    let limit = ctx.settings().output_limit(caller.is_subscriber).hard;
+    if limit == 0 || caller.is_replay() { usize::MAX } else { limit as usize }
+}
+
 impl<'p> Execution<'p, '_> {
     #[inline(always)]
     fn run_calls(&mut self, has_session: bool, mode: Mode, scheduler: Option<&PartScheduler>) {
@@ -100,7 +106,7 @@ impl<'p> Execution<'p, '_> {
             self.ctx.set_position(call.position);
             self.results.replies.set_protocol(self.ctx.caller().protocol);
             if client.replace(call.caller.address.id) != Some(call.caller.address.id) {
-                self.limit_replies(call.caller);
+                self.results.replies.limit(reply_limit(self.ctx, call.caller));
             }
             let own_args = &args[call.args.clone()];
             match call.op {
@@ -135,12 +141,6 @@ impl<'p> Execution<'p, '_> {
     #[inline(always)]
     fn is_retracted(&self, call: &Call) -> bool {
         self.retracted.iter().any(|units| units.contains(&call.position.unit))
-    }
-
-    fn limit_replies(&mut self, caller: Caller) {
-        let limit = self.ctx.settings().output_limit(caller.is_subscriber).hard;
-        let is_unlimited = limit == 0 || caller.is_replay();
-        self.results.replies.limit(if is_unlimited { usize::MAX } else { limit as usize });
     }
 
     #[inline(always)]
@@ -191,7 +191,10 @@ impl<'p> Execution<'p, '_> {
             }
             Op::Unwatch => _ = ctx.unwatch(),
             Op::ReleaseSession => ctx.release_session(),
-            Op::ReleaseSubscriptions => ctx.unsubscribe_from_all(),
+            Op::ReleaseSubscriptions => {
+                ctx.unsubscribe_from_all();
+                ctx.stop_tracking();
+            }
             Op::TimeOut(deadline) => ctx.time_out(call.caller.address.id, deadline),
             Op::Abandon => _ = ctx.unblock(call.caller.address.id, Unblock::Disconnection),
             Op::ServeDeferredKeys => ctx.serve_deferred_keys(),

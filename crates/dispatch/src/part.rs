@@ -42,7 +42,7 @@ pub(crate) enum Op {
     Unwatch,
     /// Lets go of what a closed connection has left in the shards.
     ReleaseSession,
-    /// One shard's share of that, for a connection that has left nothing but subscriptions.
+    /// One shard's share of that, for a connection that has left nothing but subscriptions and tracking.
     ReleaseSubscriptions,
     /// Ends the caller's wait, which had this deadline.
     TimeOut(u64),

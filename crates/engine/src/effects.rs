@@ -92,7 +92,8 @@ pub enum Marker {
     Rewrite,
     /// A snapshot holds exactly the writes up to here, and waits for their replication offset.
     Snapshot,
-    /// A client waits for the writes up to here to be synced. Tickets rise along the log.
+    /// A client waits for the writes that the log had released when it drew `ticket` to be synced.
+    /// Tickets may arrive in any order, and a sync that meets one meets all lower ones too.
     Sync { ticket: u64 },
     /// The client with this ID has asked to be a replica.
     Psync(u64),

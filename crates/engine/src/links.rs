@@ -10,8 +10,10 @@
 //! databases and forgets only at FLUSHALL: a wrong guess costs a loan, never a wrong result.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use crate::Server;
 
 /// One megabyte, which guesses wrong for under one name in 1,000 with 100,000 keys linked.
 const WORDS: usize = 1 << 17;
@@ -29,6 +31,15 @@ pub enum Links {
 pub(crate) struct LinkedNames {
     hasher: ahash::RandomState,
     words: OnceLock<Box<[AtomicU64]>>,
+    crosses_shards: AtomicBool,
+}
+
+impl Server {
+    /// Whether any value may link to a key on another shard. This becomes true only with a new
+    /// epoch, so a [`Reach::Decided`](crate::Reach::Decided) may ask.
+    pub fn may_have_links_across_shards(&self) -> bool {
+        self.linked_names.crosses_shards.load(Relaxed)
+    }
 }
 
 impl LinkedNames {
@@ -48,11 +59,13 @@ impl LinkedNames {
     pub(crate) fn insert(&self, key: &[u8], links: Links) -> bool {
         let (word, bits) = self.place(key, links);
         let words = self.words.get_or_init(|| (0..WORDS).map(|_| AtomicU64::new(0)).collect());
-        words[word].fetch_or(bits, Relaxed) & bits != bits
+        let is_first = links == Links::Followed && !self.crosses_shards.swap(true, Relaxed);
+        words[word].fetch_or(bits, Relaxed) & bits != bits || is_first
     }
 
     /// Forgets every name. All shards must be held, and empty.
     pub(crate) fn clear(&self) {
+        self.crosses_shards.store(false, Relaxed);
         self.words.get().into_iter().flatten().for_each(|word| word.store(0, Relaxed));
     }
 

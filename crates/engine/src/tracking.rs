@@ -1,8 +1,9 @@
 //! Client-side caching: which clients may have cached which keys.
 //!
-//! [`Trackers`] changes only while all shards are held, like the subscriptions. Each shard's
-//! [`TrackingTable`] names clients by id, and is not cleaned when one stops tracking: a name that no
-//! longer leads to a tracker is dropped with its key. Keys are tracked whatever their database.
+//! A client joins the [`Trackers`] on any one shard, since no shard has yet seen it read, and leaves
+//! them on each shard in turn. Each shard's [`TrackingTable`] names clients by id, and is not cleaned
+//! when one stops tracking: a name that no longer leads to a tracker is dropped with its key. Keys
+//! are tracked whatever their database.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
@@ -12,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use ahash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
-use crate::{Address, Client};
+use crate::{Address, Client, ShardSet};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Style {
@@ -35,6 +36,8 @@ pub(crate) struct Tracker {
     /// An invalidation has found the redirect's connection gone.
     pub(crate) is_broken: AtomicBool,
     pub(crate) prefixes: Prefixes,
+    /// The shards on which the client has stopped tracking already.
+    pub(crate) left: ShardSet,
 }
 
 #[derive(Default)]
@@ -86,7 +89,17 @@ impl Trackers {
         self.by_id.insert(id, tracker);
     }
 
-    pub(crate) fn remove(&mut self, id: u64) {
+    /// Notes that a client has stopped tracking on `shards`, and removes it once it has on `all`.
+    pub(crate) fn leave(&mut self, id: u64, shards: ShardSet, all: ShardSet) {
+        if let Some(tracker) = self.by_id.get_mut(&id) {
+            tracker.left |= shards;
+            if tracker.left == all {
+                self.remove(id);
+            }
+        }
+    }
+
+    fn remove(&mut self, id: u64) {
         for prefix in self.by_id.remove(&id).unwrap_or_default().prefixes.0 {
             let listeners = self.by_prefix.entry(prefix.len()).or_default();
             if listeners.get_mut(&prefix).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {

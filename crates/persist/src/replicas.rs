@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use slotwise_engine::{GlobalContext, Server};
+use slotwise_engine::{Context, GlobalContext, Server};
 
 use crate::{Persistence, StoredPosition};
 
@@ -30,8 +30,8 @@ pub trait Replicas: Sync {
     fn last_write(&self, server: &Server) -> u64;
 
     /// How many replicas have synced their own AOFs up to `offset`. If fewer than `wanted`, the
-    /// clients that wait on the first shard get another turn when there is news.
-    fn count_synced(&self, server: &Server, offset: u64, wanted: usize) -> usize;
+    /// running command gets another turn when there is news, provided that it blocks.
+    fn count_synced(&self, ctx: &Context, offset: u64, wanted: usize) -> usize;
 }
 
 /// Gives persistence its view of the replicas. Call this before [`start`](crate::start).

@@ -70,10 +70,8 @@ static COMMANDS: &[Command] = &[
         ),
 ];
 
-// WAIT holds all shards, and so blocks on the first shard, which is where acknowledgements are
-// reported.
 const WAIT: Command = Command::new("wait", 3, flags!(Flags: BLOCKING | AFTER_LOG), waiting::wait)
-    .reach(Reach::Everything)
+    .reach(Reach::AnyShard)
     .tips(&["request_policy:all_shards", "response_policy:agg_min"])
     .doc(
         "3.0.0",

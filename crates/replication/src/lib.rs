@@ -33,7 +33,7 @@ pub use link::{Network, Socket, Tcp};
 use parking_lot::Mutex;
 pub use report::{LinkStatus, ReplicaStatus, Status, Syncs, status};
 use slotwise_dispatch::{Shards, Sink};
-use slotwise_engine::{GlobalContext, Server};
+use slotwise_engine::{Context, GlobalContext, Server};
 use slotwise_persist::{FinishShutdown, Replicas, StoredPosition};
 use state::ReplicationState;
 
@@ -131,7 +131,7 @@ impl Replicas for ForPersistence {
         ReplicationState::of(server).last_write
     }
 
-    fn count_synced(&self, server: &Server, offset: u64, wanted: usize) -> usize {
-        waiting::count(server, offset, wanted, |replica| replica.synced)
+    fn count_synced(&self, ctx: &Context, offset: u64, wanted: usize) -> usize {
+        waiting::count(ctx, offset, wanted, |replica| replica.synced)
     }
 }

@@ -10,7 +10,7 @@ use std::time::Instant;
 use crossbeam_channel::Sender;
 use parking_lot::MutexGuard;
 use slotwise_dispatch::{Entry, Shards, StreamPosition};
-use slotwise_engine::{Marker, Server, SharedState};
+use slotwise_engine::{Marker, Server, ShardSet, SharedState};
 use slotwise_resp::Reply;
 
 use crate::failover::WritePause;
@@ -29,8 +29,8 @@ pub(crate) struct ReplicationState {
     pub(crate) last_write: u64,
     /// The offset that follows the latest request for acknowledgements.
     last_request: Option<u64>,
-    /// Whether a client waits for acknowledgements.
-    pub(crate) is_awaited: bool,
+    /// The shards on which clients wait for acknowledgements.
+    pub(crate) waiting_shards: ShardSet,
 
     /// By client ID, the connections that have begun a handshake.
     pub(crate) handshakes: BTreeMap<u64, Handshake>,

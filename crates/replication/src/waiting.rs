@@ -3,7 +3,7 @@
 //! The clients wait for every write so far, not only their own, which spares each write some
 //! bookkeeping.
 
-use slotwise_engine::{Args, Context, Error, Outcome, Server, deadline_in_millis, integer};
+use slotwise_engine::{Args, Context, Error, Outcome, deadline_in_millis, integer};
 use slotwise_resp::Reply;
 
 use crate::Handles;
@@ -20,12 +20,12 @@ pub(crate) fn wait(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         ));
     }
     let wanted = integer(args[1])?.max(0) as usize;
-    let deadline = deadline_in_millis(args[2], ctx.now())?;
+    let deadline = deadline_in_millis(args[2], ctx.timeout_clock())?;
     let offset = match args.get(3) {
         Some(offset) => integer(offset)? as u64,
         None => ReplicationState::of(ctx.server()).last_write,
     };
-    let count = count(ctx.server(), offset, wanted, |replica| replica.applied);
+    let count = count(ctx, offset, wanted, |replica| replica.applied);
     let offset = offset.to_string();
     if count >= wanted || !ctx.block_keyless(deadline, &[&args[..3], &[offset.as_bytes()]].concat())
     {
@@ -35,20 +35,21 @@ pub(crate) fn wait(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 /// How many replicas' `progress` has reached `offset`. If fewer than `wanted`, the replicas are
-/// asked to acknowledge.
+/// asked to acknowledge, and the next acknowledgement has the shard's waiters retried.
 pub(crate) fn count(
-    server: &Server,
+    ctx: &Context,
     offset: u64,
     wanted: usize,
     progress: impl Fn(&Replica) -> Option<u64>,
 ) -> usize {
+    let server = ctx.server();
     let mut state = ReplicationState::of(server);
     let has_reached = |replica: &&Replica| {
         replica.is_online() && !replica.client.is_gone() && progress(replica) >= Some(offset)
     };
     let count = state.replicas.iter().filter(has_reached).count();
     if count < wanted {
-        state.is_awaited = true;
+        state.waiting_shards |= ctx.keyless_shard();
         if !state.is_still() {
             state.request_acknowledgements(&Handles::of(server).shards());
         }

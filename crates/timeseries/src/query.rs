@@ -170,7 +170,11 @@ impl Aggregation {
     }
 
     fn allow_empty(&self, buckets: u64) -> Outcome {
-        let values = buckets.saturating_mul(self.aggregators.len() as u64);
+        self.count_empty_values(buckets.saturating_mul(self.aggregators.len() as u64))
+    }
+
+    /// Fails once the command has too many.
+    pub(crate) fn count_empty_values(&self, values: u64) -> Outcome {
         self.empty_values.update(|total| total.saturating_add(values));
         if self.empty_values.get() > MAX_EMPTY_VALUES {
             return Err(Error::from(format!(

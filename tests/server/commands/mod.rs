@@ -2,6 +2,7 @@
 
 mod atomicity;
 mod garbage;
+mod gathers;
 #[cfg(feature = "json")]
 mod json;
 mod keyspace;

@@ -41,12 +41,12 @@ impl Options {
         Ok(options)
     }
 
-    fn expiry(&self, ttl: &[u8], now: u64) -> Outcome<Option<u64>> {
+    fn expiry(&self, ttl: &[u8], ctx: &Context) -> Outcome<Option<u64>> {
         let ttl = integer(ttl)?;
         if ttl < 0 {
             return Err(Error::new("ERR Invalid TTL value, must be >= 0"));
         }
-        let at = ttl.checked_add_unsigned(if self.is_absolute { 0 } else { now });
+        let at = ttl.checked_add_unsigned(if self.is_absolute || ttl == 0 { 0 } else { ctx.now() });
         let at = at.ok_or(Error::new("ERR invalid expire time in 'restore' command"))?;
         Ok((ttl > 0).then_some(at as u64))
     }
@@ -62,7 +62,7 @@ pub(super) fn restore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     if !options.replace && ctx.peek(key).is_some() {
         return Err(Error::new("BUSYKEY Target key name already exists."));
     }
-    let expiry = options.expiry(args[2], ctx.now())?;
+    let expiry = options.expiry(args[2], ctx)?;
     let payload = Payload::open(args[3])?;
     let item = payload.item(ctx, key, expiry)?;
     reply.ok();

@@ -96,7 +96,9 @@ pub(super) fn hrandfield(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
 }
 
 pub(super) fn hscan(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (cursor, now) = (parse_cursor(args[2])?, ctx.now());
+    let cursor = parse_cursor(args[2])?;
+    let expiry = ctx.inspect(args[1]).and_then(|item| item.get::<Map>().ok()?.earliest_expiry());
+    let now = expiry.map_or(0, |_| ctx.now());
     reading(ctx, args[1], Needs::NOTHING, |map| {
         // A missing key's options go unread.
         let options =

@@ -53,8 +53,9 @@ pub(super) fn hsetnx(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 }
 
 pub(super) fn hsetex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, now, limits) = (args[1], ctx.expiry_clock(), limits(ctx));
+    let (key, limits) = (args[1], limits(ctx));
     let Clauses { items, lifetime, must_exist } = Clauses::parse(ctx, args, Dialect::Set)?;
+    let now = if let Some(Lifetime::Until(_)) = lifetime { ctx.expiry_clock() } else { 0 };
     let (pairs, _) = items.as_chunks();
     let needs = Needs::Pairs(pairs);
 

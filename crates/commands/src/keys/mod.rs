@@ -59,25 +59,19 @@ static COMMANDS: &[Command] = &[
         "key",
         "Tells the millisecond at which a key expires.",
     ),
-    Command::new("keys", 2, Flags::READONLY, listing::keys)
-        .reach(Reach::Everything)
+    Command::gather::<listing::Keys>("keys", 2, Flags::READONLY)
         .acl(flags!(Acl: KEYSPACE | DANGEROUS))
         .tips(&["request_policy:all_shards", "nondeterministic_output_order"])
-        .doc(
-            "1.0.0",
-            "pattern",
-            "Lists every key that matches a pattern, holding all shards meanwhile.",
-        ),
-    Command::new("scan", -2, Flags::READONLY, listing::scan)
-        .reach(Reach::Everything)
+        .doc("1.0.0", "pattern", "Lists every key that matches a pattern."),
+    Command::gather::<listing::Scan>("scan", -2, Flags::READONLY)
+        .reach(Reach::Decided(listing::Scan::reach))
         .tips(&["nondeterministic_output", "request_policy:special", "response_policy:special"])
         .doc(
             "2.8.0",
             "cursor [MATCH pattern] [COUNT count] [TYPE type]",
             "Lists keys a few at a time.",
         ),
-    Command::new("randomkey", 1, Flags::READONLY, listing::randomkey)
-        .reach(Reach::Everything)
+    Command::gather::<listing::RandomKey>("randomkey", 1, Flags::READONLY)
         .tips(&["request_policy:all_shards", "response_policy:special", "nondeterministic_output"])
         .doc("1.0.0", "", "Picks a key by chance."),
 ];

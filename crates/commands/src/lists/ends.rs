@@ -138,7 +138,7 @@ impl Pop {
         timeout: &[u8],
         reply: &mut Reply,
     ) -> Outcome {
-        let deadline = args::deadline_in_seconds(timeout, ctx.now())?;
+        let deadline = args::deadline_in_seconds(timeout, ctx.timeout_clock())?;
         for key in keys {
             if self.take_and_name(ctx, key, reply)? {
                 return Ok(());

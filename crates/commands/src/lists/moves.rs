@@ -50,7 +50,7 @@ impl<'a> Move<'a> {
     }
 
     fn run_or_wait(&self, ctx: &mut Context, timeout: &[u8], reply: &mut Reply) -> Outcome {
-        let deadline = args::deadline_in_seconds(timeout, ctx.now())?;
+        let deadline = args::deadline_in_seconds(timeout, ctx.timeout_clock())?;
         if !self.try_move(ctx, reply)? && !wait_for_list(ctx, &[self.source], deadline) {
             reply.null();
         }

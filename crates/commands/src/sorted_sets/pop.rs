@@ -60,7 +60,7 @@ impl<'a> FirstOf<'a> {
     }
 
     fn pop_or_wait(&self, ctx: &mut Context, timeout: &[u8], reply: &mut Reply) -> Outcome {
-        let deadline = args::deadline_in_seconds(timeout, ctx.now())?;
+        let deadline = args::deadline_in_seconds(timeout, ctx.timeout_clock())?;
         let wait =
             Wait { keys: self.keys, wakes: Wakes::On(TYPE_NAME), deadline, retry_with: None };
         if !self.try_pop(ctx, reply)? && !ctx.block(wait) {

@@ -100,14 +100,15 @@ impl<'a> Addition<'a> {
 }
 
 pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, now, settings) = (args[1], ctx.now(), ctx.settings());
+    let (key, settings) = (args[1], ctx.settings());
     let Addition { may_create, trim, label, id, strings } = Addition::parse(&args[2..], ctx)?;
     let limits = BlockLimits {
         entries: settings.stream_node_max_entries,
         bytes: settings.stream_node_max_bytes,
     };
     let (window, is_replayed) = (Window::configured(settings), ctx.is_replaying());
-    let expiry_clock = ctx.expiry_clock();
+    let needs_time = id == Wanted::Any || label.is_some();
+    let (now, expiry_clock) = if needs_time { (ctx.now(), ctx.expiry_clock()) } else { (0, 0) };
 
     let entry = ctx.entry(key);
     if !may_create && entry.item().is_none() {

@@ -143,7 +143,7 @@ impl Sections {
 
 pub(super) fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let Request { count, blocks, deadline, keys, ids, .. } =
-        Request::parse(args, ctx.now(), false)?;
+        Request::parse(args, ctx.timeout_clock(), false)?;
     for (key, id) in keys.iter().zip(ids) {
         seen_up_to(ctx.get(key)?, id)?;
     }

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use slotwise_engine::{Error, Outcome, args};
+use slotwise_engine::{Context, Error, Outcome, args};
 
 use crate::time_unit::TimeUnit;
 
@@ -35,13 +35,13 @@ impl ExpiryOption<'_> {
         if agrees { Ok(()) } else { Err(Error::SYNTAX) }
     }
 
-    pub(super) fn resolve(self, now: u64, command: &str) -> Outcome<Expiry> {
+    pub(super) fn resolve(self, ctx: &Context, command: &str) -> Outcome<Expiry> {
         let (unit, time) = match self {
             Self::Keep => return Ok(Expiry::Keep),
             Self::Clear => return Ok(Expiry::Clear),
             Self::Timed(unit, time) => (unit, args::integer(time)?),
         };
-        match unit.to_unix_millis(time, now) {
+        match unit.to_unix_millis(time, ctx.now()) {
             Some(at) if time > 0 => Ok(Expiry::At(at.cast_unsigned())),
             _ => Err(format!("ERR invalid expire time in '{command}' command").into()),
         }
@@ -49,8 +49,8 @@ impl ExpiryOption<'_> {
 }
 
 impl Expiry {
-    pub(super) fn is_past(self, now: u64) -> bool {
-        matches!(self, Self::At(at) if at <= now)
+    pub(super) fn is_past(self, ctx: &Context) -> bool {
+        matches!(self, Self::At(at) if at <= ctx.expiry_clock())
     }
 
     /// The expiry that follows `current`.

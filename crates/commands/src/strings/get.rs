@@ -49,8 +49,8 @@ pub(super) fn getex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         return Ok(());
     };
     reply.bulk(item.as_string()?);
-    match chosen.unwrap_or(ExpiryOption::Keep).resolve(ctx.now(), "getex")? {
-        expiry if expiry.is_past(ctx.expiry_clock()) => _ = delete_and_propagate(ctx, key),
+    match chosen.unwrap_or(ExpiryOption::Keep).resolve(ctx, "getex")? {
+        expiry if expiry.is_past(ctx) => _ = delete_and_propagate(ctx, key),
         Expiry::At(at) => {
             ctx.entry(key).set_expiry(Some(at));
             ctx.changed(key, Events::GENERIC, "expire");

@@ -191,8 +191,8 @@ fn add<N: Number>(
     if options.keeps_running_expiry && options.expiry.is_none() {
         return Err(Error::new("ERR ENX flag requires an expiration"));
     }
-    let (now, expiry_clock) = (ctx.now(), ctx.expiry_clock());
-    let expiry = options.expiry.unwrap_or(ExpiryOption::Keep).resolve(now, "increx")?;
+    let expiry = options.expiry.unwrap_or(ExpiryOption::Keep).resolve(ctx, "increx")?;
+    let is_past = expiry.is_past(ctx);
     let mut entry = ctx.entry(key);
     let old = N::stored_in(entry.item())?;
     let old_expiry = entry.item().and_then(Item::expiry);
@@ -213,7 +213,7 @@ fn add<N: Number>(
     new.write(reply);
     new.checked_sub(old).ok_or(OVERFLOW)?.write(reply);
 
-    if expiry.is_past(expiry_clock) {
+    if is_past && expiry != Expiry::Keep {
         delete_and_propagate(ctx, key);
         return Ok(());
     }

@@ -58,7 +58,7 @@ impl<'a> Options<'a> {
     }
 
     fn expiry(&self, ctx: &Context, command: &str) -> Outcome<Expiry> {
-        self.expiry.unwrap_or(ExpiryOption::Clear).resolve(ctx.now(), command)
+        self.expiry.unwrap_or(ExpiryOption::Clear).resolve(ctx, command)
     }
 
     fn allow(&self, ctx: &Context, key: &[u8]) -> Outcome<bool> {
@@ -131,7 +131,7 @@ fn set_with(
     if !options.gives_old {
         if allowed { reply.ok() } else { reply.null() }
     }
-    if allowed && expiry.is_past(ctx.expiry_clock()) {
+    if allowed && expiry.is_past(ctx) {
         delete_and_propagate(ctx, key);
     } else if allowed {
         put(ctx, key, value, expiry);

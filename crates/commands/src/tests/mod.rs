@@ -1,5 +1,6 @@
 //! What the engine does around the commands, tested through them.
 
+mod clock;
 mod dump;
 mod expiry;
 mod modules;

@@ -9,6 +9,7 @@ use slotwise_resp::{Protocol, Reply, parse_integer, take_line, take_reply};
 
 use super::{Dispatch, Run, Step};
 use crate::entry::Entry;
+use crate::execute::reply_limit;
 use crate::message::{self, Mail, RunEnd};
 use crate::part::{Op, Part};
 use crate::shards::Shards;
@@ -37,11 +38,11 @@ impl Dispatch {
         if !self.returned(lane).results.has_run(last_call) {
             return run.unexecuted();
         }
-        let has_overflowed =
+        let mut has_overflowed =
             run.lanes().any(|lane| self.returned(lane).results.overflowed.contains(&run.client));
         match self.steps[run.steps.clone()] {
             _ if has_overflowed => {}
-            [Step::Reduce(call)] => self.reduce(run, call, server, shared, out),
+            [Step::Reduce(call)] => has_overflowed = self.reduce(run, call, server, shared, out),
             ref steps => self.follow(steps, out),
         }
         let blocked = self.returned(lane).results.blocked(last_call);
@@ -85,6 +86,7 @@ impl Dispatch {
         }
     }
 
+    /// True if the reply has passed the client's hard output limit.
     #[inline(never)]
     fn reduce(
         &mut self,
@@ -93,7 +95,7 @@ impl Dispatch {
         server: &Server,
         shared: &Arc<SharedState>,
         out: &mut Vec<u8>,
-    ) {
+    ) -> bool {
         let unit = self.returned(0).calls[call].position.unit;
         let shares =
             run.lanes().filter_map(|lane| self.part(lane).results.take_share(unit)).collect();
@@ -104,13 +106,20 @@ impl Dispatch {
         let mut ctx = DispatchContext::new(init);
         ctx.attach(run.session.take().expect("a gather has its session"));
         let mut reply = Reply::appending_to(std::mem::take(out), ctx.caller().protocol);
+        let start = reply.mark();
+        reply.limit(reply_limit(&ctx, ctx.caller()));
         ctx.reduce(
             command,
             &part.requests.slices(part.calls[call].args.clone()),
             shares,
             &mut reply,
         );
+        let has_overflowed = reply.take_dropped();
+        if has_overflowed {
+            reply.rewind(start);
+        }
         (*out, run.session) = (reply.into_bytes(), ctx.detach());
+        has_overflowed
     }
 
     /// Merges the effects and replies of a sequenced group that is back, and hands them to the effect log.

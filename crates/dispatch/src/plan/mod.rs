@@ -426,6 +426,8 @@ fn mode_of(command: &Command, route: Route) -> Mode {
         Route::NoShard if !command.flags.contains(Flags::FAST) => Mode::Loan,
         Route::Shards { shards, .. } if shards.len() > 1 => Mode::Loan,
         _ if changes_state(command) => Mode::Loan,
+        // Inside a transaction such a command must know of the earlier writes, on whichever shards.
+        _ if command.flags.contains(Flags::AFTER_LOG) => Mode::Loan,
         _ => Mode::Batch,
     }
 }

@@ -92,6 +92,13 @@ impl Shards {
         self.mailboxes[worker].post(Mail::Job(shards, Box::new(job)));
     }
 
+    /// Has each of `shards`, by itself, [retry](Context::retry_keyless) its waiters that have no keys.
+    pub fn retry_keyless(&self, shards: ShardSet) {
+        for shard in shards.iter() {
+            self.post(ShardSet::only(shard), |ctx| ctx.retry_keyless());
+        }
+    }
+
     /// As [`post`](Self::post), with every shard held.
     pub fn post_global(&self, job: impl FnOnce(&mut GlobalContext) + Send + 'static) {
         self.post(self.server.all_shards(), |ctx| job(&mut ctx.global()));

@@ -89,6 +89,10 @@ impl Worker {
                 Mail::Executed(part) => self.take_back(part),
                 Mail::Lent(shard) => self.lend(shard),
                 Mail::Released { replies, end } => {
+                    // The run may have ended its client's tracking, and no invalidation follows that reply.
+                    if end.session.is_some() {
+                        self.send_broadcasts();
+                    }
                     let output = &mut self.connections[end.connection].output;
                     let replies_start = output.bytes.len();
                     output.append(replies);

@@ -18,6 +18,7 @@ impl Worker {
         self.clients_checked_at = now;
         if self.home == 0 {
             self.shards.waited_keys.sweep(&self.shards.server);
+            self.end_tracking_if_unused();
         }
         let timeout = self.shared.settings.timeout;
         let mut suspects = Vec::new();
@@ -31,6 +32,15 @@ impl Worker {
             }
         }
         suspects.into_iter().for_each(|key| self.settle(key));
+    }
+
+    /// The last tracker leaves without a global stop, so the server notices only here.
+    fn end_tracking_if_unused(&mut self) {
+        let server = &self.shards.server;
+        if self.shared.status.has_trackers && server.is_tracking_unused() {
+            let job = Box::new(|ctx: &mut Context| ctx.global().end_tracking_if_unused());
+            self.jobs.add(server.all_shards(), job);
+        }
     }
 
     /// Acts on a client's connection, if that is still there.

@@ -160,7 +160,7 @@ impl Context<'_> {
             self.caller(),
             (command, args),
             acl_context,
-            self.now(),
+            self.start_micros() / 1000,
         )
     }
 
@@ -199,7 +199,8 @@ impl Context<'_> {
             let acl_context =
                 if self.in_transaction() { AclContext::Exec } else { AclContext::Direct };
             let refusal = Refusal::new(Reason::Auth, acl_context, command, name);
-            server.state::<RefusalLog>().add(refusal, server, shared, self.caller(), self.now());
+            let now = self.start_micros() / 1000;
+            server.state::<RefusalLog>().add(refusal, server, shared, self.caller(), now);
             return Err(Error::new(
                 "WRONGPASS invalid username-password pair or user is disabled.",
             ));

@@ -12,6 +12,8 @@ pub enum Reach {
     KeysAndChannels,
     /// As `Keys`, but each key may be handled by itself, on its shard, and the replies merged.
     Split(Merge),
+    /// Any one shard, and a place in the effect log.
+    AnyShard,
     /// This one shard.
     Shard(usize),
     /// Each shard by itself, as a [`Gather`](crate::Gather). An ordinary handler runs with no shard
@@ -100,6 +102,7 @@ impl Command {
             Reach::Keys | Reach::KeysAndChannels | Reach::Split(_) => {
                 Route::Shards { shards: self.key_shards(server, args), publishes }
             }
+            Reach::AnyShard => Route::Shards { shards: ShardSet::EMPTY, publishes: true },
             Reach::Shard(shard) => Route::Shards { shards: ShardSet::only(shard), publishes },
             Reach::Gather if is_sharded => Route::Gather,
             Reach::Gather => Route::Shards { shards: server.all_shards(), publishes },

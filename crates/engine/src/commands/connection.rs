@@ -167,6 +167,7 @@ impl Gather for Reset {
 
     fn map(ctx: &mut Context, _: Args) -> Outcome {
         ctx.unsubscribe_from_all();
+        ctx.stop_tracking();
         Ok(())
     }
 

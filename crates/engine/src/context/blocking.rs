@@ -90,8 +90,8 @@ impl Context<'_> {
     }
 
     /// As [`block`](Self::block), for something other than a key. The command runs again, as
-    /// `retry_with`, at each [`retry_keyless`](Self::retry_keyless) on the first shard now held. At
-    /// the deadline it runs a last time, unable to wait.
+    /// `retry_with`, at each [`retry_keyless`](Self::retry_keyless) on its [shard](Self::keyless_shard).
+    /// At the deadline it runs a last time, unable to wait.
     #[must_use]
     pub fn block_keyless(&mut self, deadline: Option<u64>, retry_with: Args) -> bool {
         self.block(Wait {
@@ -107,10 +107,28 @@ impl Context<'_> {
         matches!(self.blocking_mode, BlockingMode::Woken | BlockingMode::LastTurn)
     }
 
+    fn can_block(&self) -> bool {
+        !matches!(self.blocking_mode, BlockingMode::None | BlockingMode::LastTurn)
+    }
+
+    /// The time that a timeout counts from. A command that cannot block only checks its timeout,
+    /// which is no reason to fix a roaming unit's time.
+    #[inline]
+    pub fn timeout_clock(&self) -> u64 {
+        if self.can_block() { self.now() } else { self.start_micros / 1000 }
+    }
+
+    /// The shard on which the running command would wait for no key, or none if it cannot block.
+    pub fn keyless_shard(&self) -> ShardSet {
+        self.held.iter().take(self.can_block().into()).collect()
+    }
+
+    /// Retries the held shards' waiters that have no keys.
     pub fn retry_keyless(&mut self) {
-        let waiters = &self.shards[0].waiters;
-        let keyless = waiters.keyless.iter();
-        let keyless: Vec<_> = keyless.filter_map(|&id| waiters.of_client(id).cloned()).collect();
+        let mut keyless = Vec::new();
+        for waiters in self.shards().map(|shard| &shard.waiters) {
+            keyless.extend(waiters.keyless.iter().filter_map(|&id| waiters.of_client(id).cloned()));
+        }
         keyless.iter().for_each(|waiter| self.retry(waiter, BlockingMode::Woken));
     }
 

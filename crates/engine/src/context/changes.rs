@@ -145,7 +145,14 @@ impl Context<'_> {
     /// Whether this context may have made writes that the effect log has not yet received, or never
     /// will.
     pub fn is_ahead_of_log(&self) -> bool {
-        !self.logs_writes || !self.effects.commands.as_bytes().is_empty()
+        // A script that is confined to its keys may follow writes of its run on other shards.
+        let is_confined = self.caller.in_script && !self.is_roaming && !self.holds_everything();
+        !self.logs_writes || is_confined || !self.effects.commands.as_bytes().is_empty()
+    }
+
+    /// Adds a [`Marker::Sync`], for a command that has a place in the effect log.
+    pub fn request_sync(&mut self, ticket: u64) {
+        self.effects.markers.push(Marker::Sync { ticket });
     }
 
     pub(super) fn log(&mut self, args: Args) {

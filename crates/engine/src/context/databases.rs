@@ -1,15 +1,22 @@
-//! Work on whole databases, for commands that hold all shards.
+//! Work on whole databases.
 
 use std::sync::atomic::Ordering;
+
+use slotwise_collections::Table;
 
 use super::Context;
 use crate::GlobalContext;
 use crate::keyspace::{Item, Keys};
 
 impl Context<'_> {
-    /// The selected database's share on each shard, in order.
-    pub fn key_tables(&self) -> impl Iterator<Item = &slotwise_collections::Table<Item>> {
-        self.shards().map(|shard| shard.keys(self.caller.db).table())
+    /// The selected database's share on each held shard, in order.
+    pub fn key_tables(&self) -> impl Iterator<Item = &Table<Item>> {
+        self.key_tables_by_shard().map(|(_, table)| table)
+    }
+
+    /// As [`key_tables`](Self::key_tables), each with its shard's number.
+    pub fn key_tables_by_shard(&self) -> impl Iterator<Item = (usize, &Table<Item>)> {
+        self.shards().map(|shard| (shard.index, shard.keys(self.caller.db).table()))
     }
 }
 
@@ -45,8 +52,8 @@ impl GlobalContext<'_, '_> {
 
     fn replace_keys(&mut self, shard: usize, db: u16, keys: Keys) -> Keys {
         self.in_database(db, |ctx| {
+            let now = if keys.expiry_totals().0 > 0 { ctx.now() } else { 0 };
             let old = std::mem::replace(&mut ctx.database(shard).keys, keys);
-            let now = ctx.now();
             let database = ctx.database(shard);
             let is_affected = |key: &[u8]| {
                 old.table().get(key).is_some()

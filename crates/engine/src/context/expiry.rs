@@ -16,8 +16,9 @@ const VISIT_COST: usize = 2;
 pub const STEPS_PER_DEADLINE: usize = 3;
 
 impl Context<'_> {
+    /// Unlike [`is_live`](Self::is_live), this does not have an expired item removed.
     #[inline]
-    pub(super) fn has_expired(&self, item: &Item) -> bool {
+    pub fn has_expired(&self, item: &Item) -> bool {
         item.expiry().is_some_and(|expiry| expiry < self.now()) && !self.is_replaying()
     }
 

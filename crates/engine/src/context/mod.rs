@@ -209,7 +209,8 @@ impl<'a> Context<'a> {
         &self.shared.settings
     }
 
-    /// Unix time in milliseconds.
+    /// Unix time in milliseconds. Ask only where it matters: this fixes a roaming unit's time, and
+    /// from then on all other shards wait for the unit.
     #[inline]
     pub fn now(&self) -> u64 {
         self.time().1
@@ -220,6 +221,13 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn expiry_clock(&self) -> u64 {
         if self.is_replaying() { 0 } else { self.now() }
+    }
+
+    /// [`expiry_clock`](Self::expiry_clock), or the end of time for a roaming unit that has no time
+    /// yet. No expiry from this on has passed.
+    #[inline]
+    pub(crate) fn expiry_clock_bound(&self) -> u64 {
+        if self.is_replaying() { 0 } else { self.time.get().map_or(u64::MAX, |(_, millis)| millis) }
     }
 
     pub(crate) fn now_micros(&self) -> u64 {
@@ -362,7 +370,7 @@ impl GlobalContext<'_, '_> {
             shard.shared = Arc::new(shared.clone());
         }
         self.server.publish(&shared);
-        self.clock = LruClock::new(self.now(), &shared.settings);
+        self.clock = LruClock::new(self.start_micros / 1000, &shared.settings);
         self.shared = Arc::new(shared);
         self.add_marker(Marker::SharedState(Arc::clone(&self.shared)));
     }

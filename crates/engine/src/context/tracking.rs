@@ -7,14 +7,33 @@ use std::sync::atomic::Ordering;
 
 use super::Context;
 use crate::tracking::{Style, Tracker};
-use crate::{Args, Command, EffectKind, Flags, GlobalContext, Invalidation, Modes};
+use crate::{Args, Command, EffectKind, Flags, GlobalContext, Invalidation, Modes, Server};
 
 /// The keys that one round of the cron drops after `tracking-table-max-keys` was lowered.
 const TRIM_BUDGET: usize = 1000;
 
+impl Server {
+    /// Whether no client tracks keys. The status follows at [`GlobalContext::end_tracking_if_unused`].
+    pub fn is_tracking_unused(&self) -> bool {
+        self.trackers.read().iter().len() == 0
+    }
+}
+
 impl Context<'_> {
-    /// Turns the caller's CLIENT TRACKING off. If it is on, all shards must be held.
-    pub(crate) fn stop_tracking(&mut self) {
+    /// All shards must be held for the first tracker, and for BCAST.
+    pub(crate) fn start_tracking(&mut self, tracker: Tracker) {
+        let modes = &mut self.caller.modes;
+        modes.insert(Modes::TRACKING);
+        modes.remove(Modes::CACHING);
+        modes.set(Modes::TRACKS_READS, matches!(tracker.style, Style::Reads | Style::OptOut));
+        self.server.trackers.write().add(tracker);
+        if !self.shared.status.has_trackers {
+            self.global().change_status(|status| status.has_trackers = true);
+        }
+    }
+
+    /// Turns the caller's CLIENT TRACKING off, on the held shards.
+    pub fn stop_tracking(&mut self) {
         if !self.caller.modes.contains(Modes::TRACKING) {
             return;
         }
@@ -22,15 +41,14 @@ impl Context<'_> {
         self.remove_tracker(self.caller.address.id);
     }
 
-    /// Forgets a tracking client. All shards must be held.
+    /// Has the held shards forget a tracking client.
     pub(super) fn remove_tracker(&mut self, client: u64) {
         if !self.shared.status.has_trackers {
             return;
         }
-        self.server.trackers.write().remove(client);
-        if self.server.trackers.read().iter().len() == 0 {
-            self.clear_tracking_table();
-            self.global().change_status(|status| status.has_trackers = false);
+        self.server.trackers.write().leave(client, self.held, self.server.all_shards());
+        if self.holds_everything() {
+            self.global().end_tracking_if_unused();
         }
     }
 
@@ -77,11 +95,13 @@ impl Context<'_> {
     /// if any.
     #[cold]
     pub(super) fn invalidate(&mut self, key: &[u8], author: Option<u64>) {
-        self.invalidate_for(self.locate(key), key, author);
-        let trackers = self.server.trackers.read_recursive();
+        let shard = self.locate(key);
+        self.invalidate_for(shard, key, author);
+        let (trackers, index) = (self.server.trackers.read(), self.shards[shard].index);
         for (tracker, prefix_len) in trackers.listening_to(key) {
-            let key = key.into();
-            self.tell(tracker, author, Invalidation::Prefixed { key, prefix_len });
+            if !tracker.left.contains(index) {
+                self.tell(tracker, author, Invalidation::Prefixed { key: key.into(), prefix_len });
+            }
         }
     }
 
@@ -93,9 +113,10 @@ impl Context<'_> {
 
     fn invalidate_for(&mut self, shard: usize, key: &[u8], author: Option<u64>) {
         for id in self.shards[shard].tracking_table.take(key) {
-            let trackers = self.server.trackers.read_recursive();
-            if let Some(tracker) =
-                trackers.get(id).filter(|tracker| tracker.style != Style::Broadcast)
+            let trackers = self.server.trackers.read();
+            if let Some(tracker) = trackers.get(id)
+                && tracker.style != Style::Broadcast
+                && !tracker.left.contains(self.shards[shard].index)
             {
                 self.tell(tracker, author, Invalidation::Key(key.into()));
             }
@@ -119,19 +140,18 @@ impl Context<'_> {
 }
 
 impl GlobalContext<'_, '_> {
-    pub(crate) fn start_tracking(&mut self, tracker: Tracker) {
-        let modes = &mut self.caller.modes;
-        modes.insert(Modes::TRACKING);
-        modes.remove(Modes::CACHING);
-        modes.set(Modes::TRACKS_READS, matches!(tracker.style, Style::Reads | Style::OptOut));
-        self.server.trackers.write().add(tracker);
-        self.change_status(|status| status.has_trackers = true);
+    /// Drops the tracking table, and spares writes the cost of tracking, if no client tracks.
+    pub fn end_tracking_if_unused(&mut self) {
+        if self.server.is_tracking_unused() {
+            self.clear_tracking_table();
+            self.change_status(|status| status.has_trackers = false);
+        }
     }
 
     /// Invalidates every cached key, after a change to whole databases.
     pub(crate) fn invalidate_everything(&mut self) {
         self.clear_tracking_table();
-        for tracker in self.server.trackers.read_recursive().iter() {
+        for tracker in self.server.trackers.read().iter() {
             self.tell(tracker, None, Invalidation::Everything);
         }
     }

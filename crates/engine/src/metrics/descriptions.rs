@@ -154,7 +154,7 @@ descriptions! {
     ReplicaLag: Gauge "slotwise_replication_replica_lag_bytes" [replica];
     /// The whole seconds since an online replica's latest acknowledgement.
     ReplicaSilence: Gauge "slotwise_replication_replica_silence_seconds" [replica];
-    /// Requests of replicas that were met with a `full` copy, or a `partial` one from the backlog.
+    /// Requests of replicas that were met with a `full` sync, or a `partial` one from the backlog.
     Syncs: Counter "slotwise_replication_syncs_total" [kind];
 
     /// Runs of scripts and functions, by whether they were proven to keep to their keys: `true` or `false`.
@@ -164,6 +164,8 @@ descriptions! {
     /// 1 while a long script makes clients get BUSY.
     ScriptBusy: Gauge "slotwise_script_busy";
 
+    /// The times that one thread held all shards. It stays 0 with one shard.
+    GlobalStops: Counter "slotwise_global_stops_total";
     /// A shard's keys, in all databases.
     ShardKeys: Gauge "slotwise_shard_keys" [shard];
     /// The calls that ran on a shard. One that held several counts on the lowest.

@@ -62,6 +62,7 @@ impl Metrics {
         let versions = [env!("CARGO_PKG_VERSION"), REDIS_VERSION];
         metrics.set_for(Metric::BuildInfo, &versions, true);
         metrics.set(Metric::Loading, server.status().is_loading);
+        metrics.set(Metric::GlobalStops, server.since_reset(Counter::GlobalStops));
         report_clients(server, &settings, &mut metrics);
         report_memory(server, &settings, &mut metrics);
         sample::report(server, &settings, samples, &mut metrics);

@@ -32,8 +32,8 @@ pub struct ServerStatus {
     /// Set by DEBUG SET-ACTIVE-EXPIRE.
     pub(crate) skips_active_expiry: bool,
     pub pause: Option<Pause>,
-    /// Whether any client has CLIENT TRACKING on.
-    pub(crate) has_trackers: bool,
+    /// Whether any client has CLIENT TRACKING on, or had within about the last second.
+    pub has_trackers: bool,
 
     /// Whether the latest writes are kept for replicas.
     pub has_backlog: bool,

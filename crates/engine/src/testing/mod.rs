@@ -10,7 +10,7 @@ pub use crate::context::{EXPIRY_BUDGET, STEPS_PER_DEADLINE};
 use crate::module::Module;
 use crate::{
     Args, CommandTable, ContextInit, DispatchContext, EffectKind, Effects, FAMILIES, Family, Info,
-    Platform, Server, Shard, SharedState,
+    Platform, Scheduler, Server, Shard, SharedState,
 };
 
 /// A platform that does nothing.
@@ -102,6 +102,14 @@ impl TestEngine {
     }
 
     pub fn with_context(&mut self, work: impl FnOnce(&mut DispatchContext)) {
+        self.with_scheduler(None, work);
+    }
+
+    pub fn with_scheduler(
+        &mut self,
+        scheduler: Option<&dyn Scheduler>,
+        work: impl FnOnce(&mut DispatchContext),
+    ) {
         work(&mut DispatchContext::new(ContextInit {
             server: &self.server,
             shards: &mut self.shards,
@@ -110,7 +118,7 @@ impl TestEngine {
             seed: self.now,
             effects: &mut self.effects,
             logs_writes: true,
-            scheduler: None,
+            scheduler,
         }));
     }
 }

@@ -60,7 +60,7 @@ pub(super) struct Loaded {
 pub(super) struct Point {
     /// Bytes written since the server started, to whichever file.
     bytes: u64,
-    /// The last WAITAOF ticket before this point.
+    /// The highest WAITAOF ticket before this point.
     ticket: u64,
     /// On a replica, how much of the primary's stream is before this point.
     applied: u64,
@@ -236,7 +236,7 @@ impl Appender {
                     self.position.clone(),
                     &mut self.mail[first_delivery..],
                 ),
-                Marker::Sync { ticket } => self.last_ticket = ticket,
+                Marker::Sync { ticket } => self.last_ticket = self.last_ticket.max(ticket),
                 Marker::Psync(_) | Marker::FullSync | Marker::Gap => {}
             }
         }
@@ -427,6 +427,11 @@ impl Appender {
         let mut status = Status::of(shards.server());
         let has_news_for_waiters = (self.is_whole && self.synced.ticket > status.synced_ticket)
             || (was_on && !self.shared.appends_writes());
+        let woken = if has_news_for_waiters {
+            std::mem::take(&mut status.waiting_shards)
+        } else {
+            ShardSet::EMPTY
+        };
         if self.is_whole {
             (status.synced_ticket, status.synced_offset) =
                 (self.synced.ticket, self.synced.applied);
@@ -448,9 +453,7 @@ impl Appender {
             Some(Err(error)) => tracing::warn!(%error, "Background AOF rewrite failed"),
             None => {}
         }
-        if has_news_for_waiters {
-            shards.post(ShardSet::only(0), |ctx| ctx.retry_keyless());
-        }
+        shards.retry_keyless(woken);
         if self.failure != self.announced_failure {
             self.announced_failure.clone_from(&self.failure);
             match &self.failure {

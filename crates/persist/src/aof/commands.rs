@@ -1,15 +1,12 @@
 //! BGREWRITEAOF and WAITAOF.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Marker, Outcome, Reach, deadline_in_millis, flags,
-    integer,
+    Acl, Args, Command, Context, Error, Family, Outcome, Reach, deadline_in_millis, flags, integer,
 };
 use slotwise_resp::Reply;
 
+use super::rewrite;
 use super::status::Status;
-use super::{Aof, rewrite};
 use crate::background::RunningSnapshot;
 use crate::{Persistence, replicas};
 
@@ -23,10 +20,8 @@ pub(crate) const BGREWRITEAOF: Command = Command::new(
 
 pub(crate) static WAITING: Family = Family::new("generic", Acl::CONNECTION, &[WAITAOF]);
 
-// Holding all shards puts WAITAOF behind every earlier write, and hands out tickets in the effect
-// log's order.
 const WAITAOF: Command = Command::new("waitaof", 4, flags!(Flags: BLOCKING | AFTER_LOG), waitaof)
-    .reach(Reach::Everything)
+    .reach(Reach::AnyShard)
     .tips(&["request_policy:all_shards", "response_policy:agg_min"])
     .doc(
         "7.2.0",
@@ -61,7 +56,7 @@ fn waitaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     };
     let replicas = integer(args[2]).ok().filter(|&replicas| replicas >= 0);
     let wanted = replicas.ok_or(Error::NOT_POSITIVE)? as usize;
-    let deadline = deadline_in_millis(args[3], ctx.now())?;
+    let deadline = deadline_in_millis(args[3], ctx.timeout_clock())?;
     if ctx.settings().replicaof.is_some() {
         return Err(Error::new(
             "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are \
@@ -73,24 +68,29 @@ fn waitaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
         ));
     }
-    let aof = Aof::of(ctx.server());
+    let replicas = replicas::of(ctx.server());
+    let offset = match args.get(5) {
+        Some(offset) => integer(offset)? as u64,
+        None => replicas.map_or(0, |replicas| replicas.last_write(ctx.server())),
+    };
+    let count = replicas.map_or(0, |replicas| replicas.count_synced(ctx, offset, wanted));
+    // The check and the request for a retry are under one lock, so that no sync falls between them.
+    let mut status = Status::of(ctx.server());
     let (ticket, is_synced) = match args.get(4) {
         Some(ticket) => {
             let ticket = integer(ticket)? as u64;
-            (ticket, aof.status.lock().synced_ticket >= ticket)
+            (ticket, status.synced_ticket >= ticket)
         }
-        None => (
-            aof.last_ticket.fetch_add(1, Relaxed) + 1,
-            !ctx.is_ahead_of_log() && aof.status.lock().is_synced,
-        ),
+        None => {
+            status.last_ticket += 1;
+            (status.last_ticket, !ctx.is_ahead_of_log() && status.is_synced)
+        }
     };
-    let (server, replicas) = (ctx.server(), replicas::of(ctx.server()));
-    let offset = match args.get(5) {
-        Some(offset) => integer(offset)? as u64,
-        None => replicas.map_or(0, |replicas| replicas.last_write(server)),
-    };
-    let count = replicas.map_or(0, |replicas| replicas.count_synced(server, offset, wanted));
     let is_content = (is_synced || !wants_local) && count >= wanted;
+    if wants_local && !is_content {
+        status.waiting_shards |= ctx.keyless_shard();
+    }
+    drop(status);
     let state = [ticket, offset].map(|number| number.to_string());
     if is_content
         || !ctx.block_keyless(
@@ -102,7 +102,7 @@ fn waitaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         reply.flag(is_synced);
         reply.count(count);
     } else if args.len() == 4 {
-        ctx.global().add_marker(Marker::Sync { ticket });
+        ctx.request_sync(ticket);
     }
     Ok(())
 }

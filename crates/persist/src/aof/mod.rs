@@ -27,7 +27,7 @@ pub(crate) mod rewrite;
 pub(crate) mod status;
 
 use std::io;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use appender::Event;
@@ -47,8 +47,6 @@ pub(crate) struct Aof {
     events: OnceLock<Sender<Event>>,
     /// The entries that the appender has been sent and has not dealt with.
     backlog: AtomicUsize,
-    /// The last ticket that a client got to wait for a sync.
-    last_ticket: AtomicU64,
     status: Mutex<Status>,
 }
 

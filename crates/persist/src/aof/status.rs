@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 use slotwise_config::Settings;
 use slotwise_engine::metrics::{Metric, Metrics};
-use slotwise_engine::{Context, Info, Server, SharedState};
+use slotwise_engine::{Context, Info, Server, ShardSet, SharedState};
 
 use super::Aof;
 use crate::background::RunningSnapshot;
@@ -21,7 +21,11 @@ pub(super) struct Status {
     pub(super) is_whole: bool,
     /// Whether every acknowledged write would survive a power cut.
     pub(super) is_synced: bool,
+    /// The last ticket that a WAITAOF has drawn, and the highest that a sync has met.
+    pub(super) last_ticket: u64,
     pub(super) synced_ticket: u64,
+    /// The shards whose WAITAOF clients are retried at the next news.
+    pub(super) waiting_shards: ShardSet,
     /// On a replica, the offset in the primary's stream up to which the AOF is synced.
     pub(super) synced_offset: u64,
     pub(super) is_failing: bool,

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use slotwise_dispatch::Shards;
 use slotwise_engine::{
-    Args, Client, Context, Error, GlobalContext, Marker, Modes, Outcome, Peer, ShardSet, integer,
-    keyword,
+    Args, Client, Context, Error, GlobalContext, Marker, Modes, Outcome, Peer, integer, keyword,
 };
 use slotwise_resp::{Reply, parse_integer};
 
@@ -122,9 +121,7 @@ fn acknowledge(ctx: &Context, pairs: &[[&[u8]; 2]]) {
     };
     replica.acknowledge(&shards, applied, synced);
     state.count_good_replicas(&shards);
-    if std::mem::take(&mut state.is_awaited) {
-        shards.post(ShardSet::only(0), |ctx| ctx.retry_keyless());
-    }
+    shards.retry_keyless(std::mem::take(&mut state.waiting_shards));
 }
 
 pub(crate) fn sync(ctx: &mut Context, _: Args, _: &mut Reply) -> Outcome {

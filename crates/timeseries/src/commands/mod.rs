@@ -126,21 +126,20 @@ static COMMANDS: &[Command] = &[
         .keys(READ)
         .links(FOLLOWED)
         .doc("1.0.0", "key [DEBUG]", "Describes a series: its size, settings, labels and rules."),
-    Command::new("ts.queryindex", -2, Flags::READONLY, search::queryindex)
-        .reach(Reach::Everything)
+    Command::gather::<search::QueryIndex>("ts.queryindex", -2, Flags::READONLY)
         .doc("1.0.0", "filter [filter ...]", "Lists the series whose labels match."),
-    Command::new("ts.mget", -3, Flags::READONLY, search::mget)
-        .reach(Reach::Everything)
+    Command::gather::<search::MultiGet>("ts.mget", -3, Flags::READONLY)
+        .reach(Reach::Decided(search::reach))
         .doc(
             "1.0.0",
             "[LATEST] [WITHLABELS | SELECTED_LABELS label [label ...]] FILTER filter [filter ...]",
             "Gives the last sample of each series whose labels match.",
         ),
-    Command::new("ts.mrange", -4, Flags::READONLY, |ctx, args, reply| search::mrange(ctx, args, reply, Order::Forward))
-        .reach(Reach::Everything)
+    Command::gather::<search::MultiRange<false>>("ts.mrange", -4, Flags::READONLY)
+        .reach(Reach::Decided(search::reach))
         .doc("1.0.0", MRANGE, "Gives a range of each series whose labels match, oldest first."),
-    Command::new("ts.mrevrange", -4, Flags::READONLY, |ctx, args, reply| search::mrange(ctx, args, reply, Order::Reverse))
-        .reach(Reach::Everything)
+    Command::gather::<search::MultiRange<true>>("ts.mrevrange", -4, Flags::READONLY)
+        .reach(Reach::Decided(search::reach))
         .doc("1.4.0", MRANGE, "Gives a range of each series whose labels match, newest first."),
 ];
 

@@ -25,7 +25,7 @@ pub(super) fn range(ctx: &mut Context, args: Args, reply: &mut Reply, order: Ord
     write_rows(reply, &query, compaction::view(ctx, args[1], series, request.latest))
 }
 
-pub(super) fn write_rows(reply: &mut Reply, query: &Query, view: View) -> Outcome {
+fn write_rows(reply: &mut Reply, query: &Query, view: View) -> Outcome {
     let (start, mut rows) = (reply.mark(), 0);
     query.run(view, |time, values| {
         write_row(reply, time, values);

@@ -1,54 +1,145 @@
-//! The commands that find their series by label.
+//! The commands that find their series by label. Each shard reads its own series, and the sender
+//! puts the results in order of their keys.
 
 use std::collections::BTreeMap;
 
-use slotwise_engine::{Args, Context, Error, Outcome};
+use slotwise_engine::{Args, Context, Error, Gather, Outcome, Reach, Server, SharedState};
 use slotwise_resp::Reply;
 
 use super::arguments::{Grouping, Request, Shown, Takes};
-use super::read::write_rows;
-use super::{begin_entry, begin_table, compaction, write_labels, write_last, write_row};
+use super::{
+    FOLLOWED_FOR_LATEST, begin_entry, begin_table, compaction, write_labels, write_last, write_row,
+};
 use crate::aggregate::{Aggregator, Frame, Summary};
 use crate::labels::{Condition, Filter, Labels, term};
 use crate::query::{Query, View};
-use crate::samples::{Order, Sample};
+use crate::samples::{Order, Sample, Time};
 use crate::series::Series;
 
-pub(super) fn queryindex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let found = find(ctx, &Filter::parse(&args[1..])?);
-    reply.set(found.len());
-    found.iter().for_each(|(key, _)| reply.bulk(key));
-    Ok(())
+/// LATEST reads a compaction's source, which may be on another shard.
+pub(super) fn reach(server: &Server, _: &SharedState, args: Args) -> Reach {
+    if server.may_have_links_across_shards() && FOLLOWED_FOR_LATEST(args).is_some() {
+        Reach::Everything
+    } else {
+        Reach::Gather
+    }
 }
 
-pub(super) fn mget(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let request = Request::parse(&args[1..], Takes::Search)?;
-    let found = find_readable(ctx, args, &request)?;
-    begin_table(reply, found.len());
-    for Found { key, labels, view } in found {
-        begin_entry(reply, key, 2);
-        write_shown(reply, request.shown, labels);
-        write_last(reply, view.last());
+pub(super) struct QueryIndex;
+
+impl Gather for QueryIndex {
+    type Share = Vec<Box<[u8]>>;
+
+    fn map(ctx: &mut Context, args: Args) -> Outcome<Self::Share> {
+        Ok(find(ctx, &Filter::parse(&args[1..])?).into_iter().map(|(key, _)| key.into()).collect())
     }
-    Ok(())
+
+    fn reduce(_: &mut Context, _: Args, shares: Vec<Self::Share>, reply: &mut Reply) -> Outcome {
+        let mut keys: Vec<_> = shares.into_iter().flatten().collect();
+        keys.sort();
+        reply.set(keys.len());
+        keys.iter().for_each(|key| reply.bulk(key));
+        Ok(())
+    }
 }
 
-pub(super) fn mrange(ctx: &mut Context, args: Args, reply: &mut Reply, order: Order) -> Outcome {
-    let mut request = Request::parse(&args[3..], Takes::Both)?;
-    let query = request.take_query(args[1], args[2], order)?;
-    let found = find_readable(ctx, args, &request)?;
-    if let Some(grouping) = request.grouping {
-        return write_groups(reply, &found, &query, grouping, request.shown);
+pub(super) struct MultiGet;
+
+impl Gather for MultiGet {
+    type Share = Vec<Found<Option<Sample>>>;
+
+    fn map(ctx: &mut Context, args: Args) -> Outcome<Self::Share> {
+        let request = Request::parse(&args[1..], Takes::Search)?;
+        read_matching(ctx, args, &request, |_, view| Some(view.last()))
     }
-    let aggregators = query.aggregation.as_ref().map_or(&[][..], |it| &it.aggregators);
-    begin_table(reply, found.len());
-    for Found { key, labels, view } in found {
-        begin_entry(reply, key, if reply.is_resp3() { 3 } else { 2 });
-        write_shown(reply, request.shown, labels);
-        write_note(reply, "aggregators", aggregators.iter().map(|it| it.name()));
-        write_rows(reply, &query, view)?;
+
+    fn reduce(_: &mut Context, args: Args, shares: Vec<Self::Share>, reply: &mut Reply) -> Outcome {
+        let (request, found) = (Request::parse(&args[1..], Takes::Search)?, merge(shares));
+        begin_table(reply, found.len());
+        for Found { key, labels, data } in found {
+            begin_entry(reply, &key, 2);
+            write_shown(reply, request.shown, &labels);
+            write_last(reply, data);
+        }
+        Ok(())
     }
-    Ok(())
+}
+
+pub(super) struct MultiRange<const REVERSE: bool>;
+
+/// One map's series, and how many values it has reported for empty buckets.
+pub(super) struct Ranges {
+    found: Vec<Found<Rows>>,
+    empty_values: u64,
+}
+
+/// What a query has given for one series. Each row has the same number of values.
+#[derive(Default)]
+struct Rows {
+    times: Vec<Time>,
+    values: Vec<f64>,
+}
+
+impl Rows {
+    fn of(query: &Query, view: View) -> Outcome<Self> {
+        let mut rows = Self::default();
+        query.run(view, |time, values| {
+            rows.times.push(time);
+            rows.values.extend(values);
+        })?;
+        Ok(rows)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (Time, &[f64])> {
+        let width = self.values.len().checked_div(self.times.len()).unwrap_or(1);
+        self.times.iter().copied().zip(self.values.chunks(width))
+    }
+}
+
+impl<const REVERSE: bool> MultiRange<REVERSE> {
+    fn parse(args: Args) -> Outcome<(Request, Query)> {
+        let mut request = Request::parse(&args[3..], Takes::Both)?;
+        let order = if REVERSE { Order::Reverse } else { Order::Forward };
+        let query = request.take_query(args[1], args[2], order)?;
+        Ok((request, query))
+    }
+}
+
+impl<const REVERSE: bool> Gather for MultiRange<REVERSE> {
+    type Share = Ranges;
+
+    fn map(ctx: &mut Context, args: Args) -> Outcome<Ranges> {
+        let (request, query) = Self::parse(args)?;
+        // A query fails only for too many empty values. The reduce reports that, since the limit is
+        // on all shards together, and a refusal on another shard goes first.
+        let found = read_matching(ctx, args, &request, |labels, view| {
+            let is_wanted = request.grouping.is_none_or(|it| labels.get(it.label).is_some());
+            is_wanted.then(|| Rows::of(&query, view).ok())?
+        })?;
+        Ok(Ranges { found, empty_values: query.aggregation.map_or(0, |it| it.empty_values.get()) })
+    }
+
+    fn reduce(_: &mut Context, args: Args, shares: Vec<Ranges>, reply: &mut Reply) -> Outcome {
+        let (request, query) = Self::parse(args)?;
+        if let Some(aggregation) = &query.aggregation {
+            shares.iter().try_for_each(|it| aggregation.count_empty_values(it.empty_values))?;
+        }
+        let found = merge(shares.into_iter().map(|share| share.found));
+        if let Some(grouping) = request.grouping {
+            write_groups(reply, &found, &query, grouping, request.shown);
+            return Ok(());
+        }
+        let aggregators = query.aggregation.as_ref().map_or(&[][..], |it| &it.aggregators);
+        begin_table(reply, found.len());
+        for Found { key, labels, data } in found {
+            begin_entry(reply, &key, if reply.is_resp3() { 3 } else { 2 });
+            write_shown(reply, request.shown, &labels);
+            write_note(reply, "aggregators", aggregators.iter().map(|it| it.name()));
+            reply.array(data.times.len());
+            data.iter().for_each(|(time, values)| write_row(reply, time, values));
+        }
+        Ok(())
+    }
 }
 
 /// The series that match, in order of their keys. Only those that meet the filter's most
@@ -64,13 +155,21 @@ fn find<'c>(ctx: &'c Context, filter: &Filter) -> Vec<(&'c [u8], &'c Series)> {
     found
 }
 
-struct Found<'c> {
-    key: &'c [u8],
-    labels: &'c Labels,
-    view: View<'c>,
+/// What a map has read of one series.
+pub(super) struct Found<T> {
+    key: Box<[u8]>,
+    /// Empty if the reply needs none.
+    labels: Labels,
+    data: T,
 }
 
-fn find_readable<'c>(ctx: &'c Context, args: Args, request: &Request) -> Outcome<Vec<Found<'c>>> {
+/// Reads the series that match, if the user may read them all. `read` may leave a series out.
+fn read_matching<T>(
+    ctx: &Context,
+    args: Args,
+    request: &Request,
+    read: impl Fn(&Labels, View) -> Option<T>,
+) -> Outcome<Vec<Found<T>>> {
     let found = find(ctx, &request.filter()?);
     if !ctx.may_read(args, found.iter().map(|&(key, _)| key)) {
         return Err(Error::new(
@@ -78,12 +177,20 @@ fn find_readable<'c>(ctx: &'c Context, args: Args, request: &Request) -> Outcome
              the specified filter",
         ));
     }
-    let describe = |(key, series): (_, &'c Series)| Found {
-        key,
-        labels: &series.labels,
-        view: compaction::view(ctx, key, series, request.latest),
+    let needs_labels = request.grouping.is_some() || !matches!(request.shown, Shown::NoLabels);
+    let describe = |(key, series): (&[u8], &Series)| {
+        let data = read(&series.labels, compaction::view(ctx, key, series, request.latest))?;
+        let labels = if needs_labels { series.labels.clone() } else { Labels::default() };
+        Some(Found { key: key.into(), labels, data })
     };
-    Ok(found.into_iter().map(describe).collect())
+    Ok(found.into_iter().filter_map(describe).collect())
+}
+
+/// The series of all maps, in order of their keys.
+fn merge<T>(shares: impl IntoIterator<Item = Vec<Found<T>>>) -> Vec<Found<T>> {
+    let mut found: Vec<_> = shares.into_iter().flatten().collect();
+    found.sort_by(|a, b| a.key.cmp(&b.key));
+    found
 }
 
 fn write_shown(reply: &mut Reply, shown: Shown, labels: &Labels) {
@@ -105,11 +212,11 @@ fn write_note(reply: &mut Reply, name: &str, words: impl ExactSizeIterator<Item:
 
 fn write_groups(
     reply: &mut Reply,
-    found: &[Found],
+    found: &[Found<Rows>],
     query: &Query,
     Grouping { label, reducer }: Grouping,
     shown: Shown,
-) -> Outcome {
+) {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for member in found {
         if let Some(value) = member.labels.get(label) {
@@ -119,7 +226,7 @@ fn write_groups(
     begin_table(reply, groups.len());
     for (value, members) in groups {
         begin_entry(reply, &[label, b"=", value].concat(), if reply.is_resp3() { 4 } else { 2 });
-        let keys: Vec<_> = members.iter().map(|member| member.key).collect();
+        let keys: Vec<_> = members.iter().map(|member| &*member.key).collect();
         match shown {
             Shown::NoLabels => begin_table(reply, 0),
             Shown::AllLabels if reply.is_resp3() => {
@@ -136,26 +243,19 @@ fn write_groups(
         }
         write_note(reply, "reducers", [reducer.name()].into_iter());
         write_note(reply, "sources", keys.iter());
-        write_reduced(reply, &members, query, reducer)?;
+        write_reduced(reply, &members, query, reducer);
     }
-    Ok(())
 }
 
-fn shared_label<'c>(members: &[&Found<'c>], name: &[u8]) -> Option<&'c [u8]> {
+fn shared_label<'c>(members: &[&'c Found<Rows>], name: &[u8]) -> Option<&'c [u8]> {
     let mut values = members.iter().map(|member| member.labels.get(name));
     values.next()?.filter(|&first| values.all(|other| other == Some(first)))
 }
 
-fn write_reduced(
-    reply: &mut Reply,
-    members: &[&Found],
-    query: &Query,
-    reducer: Aggregator,
-) -> Outcome {
-    let mut samples = Vec::new();
-    for member in members {
-        query.run(member.view, |time, values| samples.push(Sample { time, value: values[0] }))?;
-    }
+fn write_reduced(reply: &mut Reply, members: &[&Found<Rows>], query: &Query, reducer: Aggregator) {
+    let rows = members.iter().flat_map(|member| member.data.iter());
+    let mut samples: Vec<_> =
+        rows.map(|(time, values)| Sample { time, value: values[0] }).collect();
     // The sort is stable, so that sums are taken in order of the keys and always round alike.
     samples.sort_by_key(|sample| sample.time);
     let rows = || query.order.arrange(samples.chunk_by(|a, b| a.time == b.time)).take(query.count);
@@ -168,5 +268,4 @@ fn write_reduced(
         };
         write_row(reply, row[0].time, &[value]);
     }
-    Ok(())
 }

@@ -75,7 +75,9 @@ pub(super) static SUBCOMMANDS: &[Command] = &[
     Command::new("client|no-touch", 3, OWN_STATE, |ctx, args, reply| modes::switch(ctx, args, reply, Modes::NO_TOUCH))
         .reach(Reach::Nothing)
         .doc("7.2.0", "<ON | OFF>", "Keeps the connection's commands from counting as uses of their keys."),
-    Command::new("client|tracking", -3, OWN_STATE.union(flags!(Flags: GLOBAL | PUBLISHES)), tracking::tracking).doc(
+    Command::gather::<tracking::Tracking>("client|tracking", -3, OWN_STATE.union(Flags::PUBLISHES))
+    .reach(Reach::Decided(tracking::reach))
+    .doc(
         "6.0.0",
         "<ON | OFF> [REDIRECT client-id] [PREFIX prefix [PREFIX prefix ...]] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
         "Starts or stops being told when cached keys change.",

@@ -7,7 +7,7 @@ use slotwise_resp::Reply;
 use super::choice;
 use crate::args::{integer, keyword};
 use crate::tracking::{Prefixes, Style, Tracker};
-use crate::{Args, Context, Error, Modes, Outcome};
+use crate::{Args, Context, Error, Gather, Modes, Outcome, Reach, Server, SharedState};
 
 #[derive(Default)]
 struct Options<'a> {
@@ -18,16 +18,40 @@ struct Options<'a> {
     prefixes: Vec<&'a [u8]>,
 }
 
-pub(super) fn tracking(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let options = Options::parse(ctx, &args[3..])?;
-    if choice(args[2], "on", "off")? {
-        let tracker = options.check(ctx.server().trackers.read().get(ctx.caller().address.id))?;
-        ctx.global().start_tracking(tracker);
-    } else {
-        ctx.stop_tracking();
+/// The first tracker changes how every write runs, and BCAST begins on all shards at one instant.
+pub(super) fn reach(_: &Server, shared: &SharedState, args: Args) -> Reach {
+    let broadcasts = args[3..].iter().any(|arg| arg.eq_ignore_ascii_case(b"BCAST"));
+    match (choice(args[2], "on", "off"), shared.status.has_trackers) {
+        (Ok(true), true) if !broadcasts => Reach::AnyShard,
+        (Ok(false), true) if args.len() == 3 => Reach::Gather,
+        (Ok(false), false) | (Err(_), _) => Reach::AnyShard,
+        _ => Reach::Everything,
     }
-    reply.ok();
-    Ok(())
+}
+
+/// Only a plain OFF is routed as a gather. Any other call has a single map.
+pub(super) struct Tracking;
+
+impl Gather for Tracking {
+    /// The caller's modes from now on.
+    type Share = Modes;
+
+    fn map(ctx: &mut Context, args: Args) -> Outcome<Modes> {
+        let (options, id) = (Options::parse(ctx, &args[3..])?, ctx.caller().address.id);
+        if choice(args[2], "on", "off")? {
+            let tracker = options.check(ctx.server().trackers.read().get(id))?;
+            ctx.start_tracking(tracker);
+        } else {
+            ctx.stop_tracking();
+        }
+        Ok(ctx.caller().modes)
+    }
+
+    fn reduce(ctx: &mut Context, _: Args, modes: Vec<Modes>, reply: &mut Reply) -> Outcome {
+        *ctx.modes() = modes[0];
+        reply.ok();
+        Ok(())
+    }
 }
 
 impl<'a> Options<'a> {

@@ -66,14 +66,13 @@ static SUBCOMMANDS: &[Command] = &[
     Command::new("cluster|keyslot", 3, ANYTIME, clustered!(slots::keyslot))
         .doc("3.0.0", "name", "Gives the slot of a key or a channel."),
     Command::new("cluster|countkeysinslot", 3, Flags::STALE, clustered!(slots::countkeysinslot))
-        .reach(Reach::Everything)
+        .reach(Reach::Decided(slots::shard_of_slot))
         .doc("3.0.0", "slot", "Counts a slot's keys, by reading all of its shard's."),
     Command::new("cluster|getkeysinslot", 4, Flags::STALE, clustered!(slots::getkeysinslot)).tips(VARIES)
-        .reach(Reach::Everything)
+        .reach(Reach::Decided(slots::shard_of_slot))
         .doc("3.0.0", "slot count", "Lists some of a slot's keys, by reading up to all of its shard's."),
-    Command::new("cluster|slot-stats", -4, ANYTIME, clustered!(slots::slot_stats))
+    Command::gather::<slots::SlotStats>("cluster|slot-stats", -4, ANYTIME)
         .tips(&["nondeterministic_output", "request_policy:all_shards"])
-        .reach(Reach::Everything)
         .doc("8.2.0", "<SLOTSRANGE start-slot end-slot | ORDERBY metric [LIMIT limit] [ASC | DESC]>",
             "Counts the keys of many slots, by reading all keys once."),
     Command::new("cluster|help", 2, ANYTIME, clustered!(help))

@@ -1,12 +1,13 @@
 //! Keys by slot. Nothing indexes them so, which would cost every write, and these commands walk tables.
 
 use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 
 use slotwise_resp::{Reply, parse_integer};
 
 use crate::keyspace::Item;
 use crate::routing::{SLOTS, slot_of};
-use crate::{Args, Context, Error, Outcome, integer, keyword};
+use crate::{Args, Context, Error, Gather, Outcome, Reach, Server, SharedState, integer, keyword};
 
 fn as_slot(number: i64) -> Option<usize> {
     number.try_into().ok().filter(|&slot| slot < SLOTS)
@@ -16,9 +17,14 @@ pub(super) fn parse_slot(arg: &[u8]) -> Outcome<usize> {
     parse_integer(arg).and_then(as_slot).ok_or(Error::new("ERR Invalid or out of range slot"))
 }
 
+pub(super) fn shard_of_slot(server: &Server, _: &SharedState, args: Args) -> Reach {
+    parse_slot(args[2]).map_or(Reach::Keys, |slot| Reach::Shard(server.shard_of_slot(slot)))
+}
+
 fn keys_in<'a>(ctx: &'a Context, slot: usize) -> impl Iterator<Item = &'a [u8]> {
-    let table = ctx.key_tables().nth(ctx.server().shard_of_slot(slot));
-    let keys = table.expect("all shards are held").iter().map(Item::key);
+    let wanted = ctx.server().shard_of_slot(slot);
+    let table = ctx.key_tables_by_shard().find(|&(shard, _)| shard == wanted);
+    let keys = table.expect("the slot's shard is held").1.iter().map(Item::key);
     keys.filter(move |key| slot_of(key) == slot)
 }
 
@@ -41,51 +47,68 @@ pub(super) fn getkeysinslot(ctx: &mut Context, args: Args, reply: &mut Reply) ->
     Ok(())
 }
 
-pub(super) fn slot_stats(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let chosen = match (&*keyword(args[2]), &args[3..]) {
-        (b"SLOTSRANGE", [start, end]) => {
-            let (start, end) = (parse_slot(start)?, parse_slot(end)?);
-            if start > end {
-                let text =
-                    format!("Start slot number {start} is greater than end slot number {end}");
-                return Err(format!("ERR {text}").into());
-            }
-            key_counts(ctx)[start..=end].to_vec()
-        }
-        (b"ORDERBY", [metric, options @ ..]) => {
-            if *keyword(metric) != *b"KEY-COUNT" {
-                return Err(Error::new("ERR Unrecognized sort metric for ORDERBY."));
-            }
-            let (limit, ascending) = parse_order(options)?;
-            let mut counts = key_counts(ctx);
-            if ascending {
-                counts.sort_by_key(|&(_, count)| count);
-            } else {
-                counts.sort_by_key(|&(_, count)| Reverse(count));
-            }
-            counts.truncate(limit);
-            counts
-        }
-        _ => return Err(Error::subcommand_syntax(args)),
-    };
-    reply.array(chosen.len());
-    for (slot, count) in chosen {
-        reply.array(2);
-        reply.count(slot);
-        reply.map(1);
-        reply.bulk("key-count");
-        reply.count(count);
-    }
-    Ok(())
+/// The slots that CLUSTER SLOT-STATS lists.
+pub(super) enum SlotStats {
+    Range(RangeInclusive<usize>),
+    Ordered { limit: usize, ascending: bool },
 }
 
-/// Every slot in order, with its number of keys.
-fn key_counts(ctx: &Context) -> Vec<(usize, usize)> {
-    let mut counts: Vec<_> = (0..SLOTS).map(|slot| (slot, 0)).collect();
-    for item in ctx.key_tables().flat_map(|table| table.iter()) {
-        counts[slot_of(item.key())].1 += 1;
+impl SlotStats {
+    fn parse(args: Args) -> Outcome<Self> {
+        match (&*keyword(args[2]), &args[3..]) {
+            (b"SLOTSRANGE", [start, end]) => match (parse_slot(start)?, parse_slot(end)?) {
+                (start, end) if start <= end => Ok(Self::Range(start..=end)),
+                (start, end) => Err(Error::from(format!(
+                    "ERR Start slot number {start} is greater than end slot number {end}"
+                ))),
+            },
+            (b"ORDERBY", [metric, options @ ..]) if *keyword(metric) == *b"KEY-COUNT" => {
+                parse_order(options).map(|(limit, ascending)| Self::Ordered { limit, ascending })
+            }
+            (b"ORDERBY", [_, ..]) => Err(Error::new("ERR Unrecognized sort metric for ORDERBY.")),
+            _ => Err(Error::subcommand_syntax(args)),
+        }
     }
-    counts
+}
+
+impl Gather for SlotStats {
+    /// The slots that have keys, each with how many.
+    type Share = Vec<(usize, usize)>;
+
+    fn map(ctx: &mut Context, args: Args) -> Outcome<Self::Share> {
+        super::require_cluster_mode(ctx)?;
+        Self::parse(args)?;
+        let mut counts = vec![0; SLOTS];
+        for item in ctx.key_tables().flat_map(|table| table.iter()) {
+            counts[slot_of(item.key())] += 1;
+        }
+        Ok(counts.into_iter().enumerate().filter(|&(_, count)| count > 0).collect())
+    }
+
+    fn reduce(_: &mut Context, args: Args, shares: Vec<Self::Share>, reply: &mut Reply) -> Outcome {
+        let mut counts: Vec<_> = (0..SLOTS).map(|slot| (slot, 0)).collect();
+        shares.into_iter().flatten().for_each(|(slot, count)| counts[slot].1 = count);
+        let chosen = match Self::parse(args)? {
+            Self::Range(slots) => &counts[slots],
+            Self::Ordered { limit, ascending: true } => {
+                counts.sort_by_key(|&(_, count)| count);
+                &counts[..limit]
+            }
+            Self::Ordered { limit, ascending: false } => {
+                counts.sort_by_key(|&(_, count)| Reverse(count));
+                &counts[..limit]
+            }
+        };
+        reply.array(chosen.len());
+        for &(slot, count) in chosen {
+            reply.array(2);
+            reply.count(slot);
+            reply.map(1);
+            reply.bulk("key-count");
+            reply.count(count);
+        }
+        Ok(())
+    }
 }
 
 /// How many slots to list, and whether the emptiest come first.

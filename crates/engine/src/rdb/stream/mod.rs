@@ -83,7 +83,7 @@ pub(super) fn load(ctx: &Context, version: u8, input: &mut Reader) -> Decoded<St
     })?;
     if version >= 4 {
         stream.window = load_window(input)?;
-        let tokens = load_tokens(stream.window, ctx.expiry_clock(), input)?;
+        let tokens = load_tokens(ctx, stream.window, input)?;
         let is_used = tokens.count() > 0 || (tokens.added, tokens.duplicates) != (0, 0);
         stream.tokens = is_used.then(|| Box::new(tokens));
     }
@@ -118,7 +118,7 @@ fn load_window(input: &mut Reader) -> Decoded<Window> {
     Ok(Window { seconds: up_to(Window::MAX.seconds)?, size: up_to(Window::MAX.size)? })
 }
 
-fn load_tokens(window: Window, now: u64, input: &mut Reader) -> Decoded<Tokens> {
+fn load_tokens(ctx: &Context, window: Window, input: &mut Reader) -> Decoded<Tokens> {
     let mut tokens = Tokens::default();
     input.counted(|input| {
         let producer = input.string()?;
@@ -128,6 +128,7 @@ fn load_tokens(window: Window, now: u64, input: &mut Reader) -> Decoded<Tokens> 
                 tokens.get(&producer, &token).is_none(),
                 "a producer has an idempotent ID twice",
             )?;
+            let now = ctx.expiry_clock();
             if window.deadline(id) > now {
                 tokens.insert(&producer, &token, id, window, now);
             }

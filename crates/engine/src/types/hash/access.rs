@@ -56,7 +56,8 @@ pub fn reading<T>(
     read: impl FnOnce(&Map) -> T,
 ) -> Outcome<T> {
     let mut map = ctx.get::<Map>(key)?;
-    if let Some(stale) = map.filter(|map| may_hold_expired(map, ctx.expiry_clock())) {
+    let is_stale = |map: &&Map| map.earliest_expiry().is_some_and(|at| at < ctx.expiry_clock());
+    if let Some(stale) = map.filter(is_stale) {
         if !ctx.removes_expired() {
             return Ok(read(&without_expired(ctx, stale, needs)));
         }
@@ -74,7 +75,7 @@ pub fn editing<T>(
     needs: Needs,
     edit: impl FnOnce(&mut Map) -> T,
 ) -> Outcome<Option<T>> {
-    let now = ctx.expiry_clock();
+    let now = ctx.expiry_clock_bound();
     let mut map = ctx.get_mut::<Map>(key)?;
     if map.as_ref().is_some_and(|map| may_hold_expired(map, now)) {
         remove_expired(ctx, key, needs, &mut { COMMAND_BUDGET });
@@ -91,7 +92,7 @@ pub fn writing<T>(
     needs: Needs,
     write: impl FnOnce(&mut Map) -> T,
 ) -> Outcome<T> {
-    let now = ctx.expiry_clock();
+    let now = ctx.expiry_clock_bound();
     let mut map = ctx.get_or_insert_with(key, Map::default)?;
     if may_hold_expired(map, now) {
         remove_expired(ctx, key, needs, &mut { COMMAND_BUDGET });
