@@ -84,11 +84,11 @@ fn a_long_proven_script_holds_only_its_own_shard() {
 }
 
 #[test]
-fn a_long_unproven_script_holds_every_shard() {
+fn a_long_unproven_script_keeps_the_shards_that_it_has_touched() {
     let server = start(4, "0");
     let mut others = clients(&server);
-    let mut spinner =
-        spin(&server, HELD, "", "while true do redis.call('GET', KEYS[1] .. '!') end");
+    let touch = ELSEWHERE.map(|key| format!("redis.call('GET', '{key}')")).join(" ");
+    let mut spinner = spin(&server, HELD, &touch, "while true do end");
     for (client, key) in others.iter_mut().zip(ELSEWHERE) {
         client.send(&["INCR", key]);
         assert!(client.is_silent_for(Duration::from_millis(20)));
