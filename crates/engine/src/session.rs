@@ -167,16 +167,17 @@ impl Session {
 
     /// Whether the connection has left nothing in the shards, or just a watch.
     pub fn has_at_most_a_watch(&self) -> bool {
-        !self.is_listed() && !self.caller.is_subscriber
+        !self.is_monitor && !self.listens()
     }
 
-    fn is_listed(&self) -> bool {
-        self.is_monitor || self.caller.modes.contains(Modes::TRACKING)
+    /// Whether the connection gets messages or invalidations.
+    fn listens(&self) -> bool {
+        self.caller.is_subscriber || self.caller.modes.contains(Modes::TRACKING)
     }
 
     /// Where to let go of what the connection has left in the shards.
     pub fn release_route(&self, server: &Server) -> Route {
-        match (self.is_listed(), self.caller.is_subscriber, &self.watch) {
+        match (self.is_monitor, self.listens(), &self.watch) {
             (false, false, None) => Route::NoShard,
             (false, false, Some(watch)) => Route::Shards { shards: watch.shards, publishes: true },
             (false, true, None) => Route::Gather,

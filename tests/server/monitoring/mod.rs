@@ -1,6 +1,7 @@
 //! What the server reports of itself.
 
 mod admin;
+mod global_stops;
 mod health;
 mod metrics;
 mod metrics_of_groups;
