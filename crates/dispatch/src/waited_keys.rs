@@ -163,3 +163,45 @@ impl WaitedKeys {
         self.has_records.store(!records.is_empty(), Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use slotwise_engine::testing::Inert;
+    use slotwise_engine::{CommandTable, SharedState};
+
+    use super::*;
+
+    #[test]
+    fn a_record_is_swept_once_nobody_has_held_or_used_it_for_a_whole_sweep() {
+        let mut settings = Settings::default();
+        settings.shards = 4;
+        let commands = CommandTable::new(slotwise_commands::FAMILIES.iter().copied());
+        let server = &Server::new(commands, SharedState::new(settings), Box::new(Inert));
+        let (waited, command) = (WaitedKeys::new(), |name| server.commands().get(name).unwrap());
+        let wait = || waited.record(server, command(b"blpop"), &[b"blpop", b"a", b"b", b"0"]);
+        let is_recorded = || {
+            let push: Args = &[b"lpush", b"a", b"x"];
+            let reach = waited.reach(server, &server.settings(), command(b"lpush"), push).unwrap();
+            assert_eq!(waited.may_have(server.locate(b"a").slot), !reach.is_empty());
+            reach.contains(server.shard_of(b"b"))
+        };
+        let survives_sweep = || {
+            waited.sweep(server);
+            is_recorded()
+        };
+        assert!(!is_recorded());
+
+        let leases = wait();
+        assert!((0..3).all(|_| survives_sweep()), "a waiter holds the record");
+        drop(leases);
+        let version = waited.version();
+        for _ in 0..3 {
+            wait();
+            assert!(survives_sweep(), "a worker keeps coming back");
+        }
+        assert_eq!(waited.version(), version, "a record that is used again is not new");
+
+        assert!(!survives_sweep());
+        assert!(waited.records.read().is_empty() && !waited.has_records.load(Relaxed));
+    }
+}

@@ -1,12 +1,26 @@
 //! Seeded simulations of dispatch: real workers on one thread, with random clients, random cuts in
 //! their input, a random schedule and a clock of its own. `SEEDS=10000` runs more than the usual few.
+//!
+//! - `world`, `scripts`: the simulated server, and its stand-ins for scripts.
+//! - `linearizable`, `workloads`, `oracle`: short histories of real commands, which one shard must repeat.
+//! - `order`: longer histories, in which shards, connections, messages and the log must agree on one order.
+//! - `progress`, `busy`: what goes on, and what is refused, while a script runs.
+//! - `fast_path`: both ways of planning decide alike.
+//! - `clocks`, `limits`, `snapshots`, `tracking`, `waiters`: one subject each.
 
+mod busy;
 mod clocks;
+mod fast_path;
 mod limits;
 mod linearizable;
+mod oracle;
+mod order;
+mod progress;
+mod scripts;
 mod snapshots;
 mod tracking;
 mod waiters;
+mod workloads;
 mod world;
 
 fn seeds(usual: u64) -> std::ops::Range<u64> {

@@ -3,14 +3,15 @@
 
 use fastrand::Rng;
 
-use crate::world::World;
+use crate::scripts::script;
+use crate::world::{World, shard_count};
 
 const LISTS: [&str; 4] = ["p", "q", "r", "s"];
 const WAITERS: usize = 6;
 const FEEDERS: [usize; 2] = [WAITERS, WAITERS + 1];
 
 fn world(rng: &mut Rng) -> World {
-    let shards = rng.usize(2..=6);
+    let shards = shard_count(rng);
     World::new(shards, WAITERS + FEEDERS.len(), rng.bool(), || rng.usize(..shards))
 }
 
@@ -19,6 +20,15 @@ fn elements(output: &[u8]) -> Vec<usize> {
         .lines()
         .filter_map(|line| line.strip_prefix('e')?.parse().ok())
         .collect()
+}
+
+/// Leaves records of more kinds of wait for `list` than planning will follow, so that writes roam.
+pub(crate) fn crowd(world: &mut World, client: usize, list: &str) {
+    for kind in 0..17 {
+        world.ask(client, &format!("BLMOVE {list} to{kind} LEFT LEFT 0.001"));
+        world.millis += 2;
+        world.settle();
+    }
 }
 
 fn stir(world: &mut World, rng: &mut Rng) {
@@ -142,5 +152,84 @@ fn a_pop_that_queues_behind_an_owed_key_still_prefers_its_keys_in_order() {
                 "seed {seed}"
             );
         }
+    }
+}
+
+#[test]
+fn a_pipeline_cannot_take_back_what_it_has_given_a_waiter() {
+    let chain = ["BLMOVE p q LEFT LEFT 0", "BLMOVE q r LEFT LEFT 0", "BLPOP s r 0"];
+    let roaming_push = script("ROAM", &["p"], &["LPUSH p e1"]);
+    let cases: [(&[&str], &str); 8] = [
+        (&["BRPOP q p 0"], "LPUSH p e1\nLPUSH p e2\nLTRIM p 0 0"),
+        (&["BLMOVE p q RIGHT LEFT 0"], "LPUSH p e1\nRPOP p"),
+        (&["BLPOP q p 0"], "LPUSH p e1\nDEL p"),
+        (&["XREAD BLOCK 0 STREAMS q p $ $"], "XADD p MAXLEN 1 1 f e1\nXADD p MAXLEN 1 2 f e2"),
+        (&["BLPOP p q 0", "BLPOP q r 0", "BLPOP p 0"], "LPUSH p e1\nLPUSH q e2\nLPUSH p e3"),
+        (&chain, "LPUSH p e1\nEXISTS p q r"),
+        (&chain[..2], "LPUSH p e1\nLLEN q"),
+        (&chain, &format!("{roaming_push}\nRPOP p")),
+    ];
+    for (seed, (waits, pipeline)) in crate::seeds(48).zip(cases.iter().cycle()) {
+        let rng = &mut Rng::with_seed(seed);
+        let (shards, is_crowded) = (shard_count(rng), rng.u8(..3) == 0);
+        let mut outputs = |shards| {
+            let mut world = World::new(shards, 4, rng.bool(), || rng.usize(..shards));
+            if is_crowded {
+                crowd(&mut world, 3, "p");
+            }
+            for (waiter, command) in waits.iter().enumerate() {
+                assert_eq!(world.ask(waiter, command), "");
+            }
+            world.ask(3, pipeline);
+            (0..4).map(|client| world.output(client)).collect::<Vec<_>>()
+        };
+        assert_eq!(outputs(shards), outputs(1), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_write_that_was_planned_before_a_waiter_came_serves_it_in_the_same_step() {
+    for seed in crate::seeds(10) {
+        let rng = &mut Rng::with_seed(seed);
+        let world = &mut World::new(3, 3, rng.bool(), || rng.usize(..3));
+        let [stalled, list, other] = [0, 1, 2].map(|shard| world.key_on(shard, ""));
+        // The script defers the pipeline, so the waiter comes between its planning and its queueing.
+        for (client, command) in [
+            script("PROVEN", &[&stalled], &["until end"]),
+            format!("LPUSH {list} e1\nDEL {list}\nGET {stalled}"),
+            format!("BLPOP {other} {list} 0"),
+        ]
+        .iter()
+        .enumerate()
+        {
+            world.send_line(client, command);
+            world.run_beside_scripts();
+        }
+        world.signal("end");
+        world.settle();
+        assert_eq!(elements(&world.outputs[2]), [1], "seed {seed}");
+        assert_eq!(world.output(1), ":1\r\n:0\r\n$-1\r\n", "seed {seed}");
+    }
+}
+
+#[test]
+fn a_late_timeout_does_not_end_the_next_wait() {
+    for logs_writes in [false, true] {
+        let mut workers = 0..2;
+        let world = &mut World::new(2, 2, logs_writes, || workers.next().unwrap());
+        let [list, stalled] = [0, 1].map(|shard| world.key_on(shard, ""));
+        assert_eq!(world.ask(0, &format!("BLPOP {list} {stalled}list 0.005\nBLPOP {list}2 0")), "");
+        // The waiter is served, and a script begins, before the waiter's worker has another tick.
+        for command in [format!("RPUSH {list} e1"), script("PROVEN", &[&stalled], &["until end"])] {
+            world.send_line(1, &command);
+            world.tick(1);
+        }
+        // The script defers the timeout, but not the second wait.
+        world.millis += 10;
+        world.run_beside_scripts();
+        world.signal("end");
+        world.settle();
+        world.ask(1, &format!("RPUSH {list}2 e2"));
+        assert_eq!(elements(&world.outputs[0]), [1, 2]);
     }
 }
