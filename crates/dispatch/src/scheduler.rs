@@ -37,6 +37,8 @@ pub(crate) struct PartScheduler<'a> {
     paused: Cell<ShardSet>,
     /// The part's places on the shards that it has taken while roaming.
     pub(crate) numbers: RefCell<Vec<Number>>,
+    /// The latest time of the work before the part on those shards. The shared clock has only milliseconds.
+    last_micros: Cell<u64>,
 }
 
 impl<'a> PartScheduler<'a> {
@@ -53,6 +55,7 @@ impl<'a> PartScheduler<'a> {
             held: Cell::new(part.wanted),
             paused: Cell::new(ShardSet::EMPTY),
             numbers: RefCell::default(),
+            last_micros: Cell::new(0),
         }
     }
 
@@ -93,9 +96,10 @@ impl Scheduler for PartScheduler<'_> {
 
     fn borrow(&self, shard: usize) -> Box<Shard> {
         let Thread { shards, worker, .. } = self.thread;
-        let (number, idle) =
+        let (number, last_micros, idle) =
             self.visiting(|to_visit| shards.ask_for_shard(shard, *worker, to_visit));
         self.numbers.borrow_mut().push(number);
+        self.last_micros.update(|micros| micros.max(last_micros));
         let lent = idle.or_else(|| {
             // Waiting for a long script is as bad for others as being one.
             if shards.stalled().contains(shard) {
@@ -108,6 +112,6 @@ impl Scheduler for PartScheduler<'_> {
     }
 
     fn fix_time(&self) -> u64 {
-        self.thread.shards.pin_clock(self.thread.micros.get())
+        self.thread.shards.pin_clock(self.thread.micros.get().max(self.last_micros.get()))
     }
 }

@@ -18,13 +18,13 @@ impl Shards {
     }
 
     /// Puts the roaming script, which runs in `worker`'s thread, in line for one more shard. Gives its
-    /// number there, and the shard too if that was idle.
+    /// number there, the time of the work before it, and the shard too if that was idle.
     pub(crate) fn ask_for_shard(
         &self,
         shard: usize,
         worker: usize,
         to_visit: &mut ShardSet,
-    ) -> (Number, Option<Box<Shard>>) {
+    ) -> (Number, u64, Option<Box<Shard>>) {
         self.server.count(worker, Counter::InboxLocks, 1);
         let mut queue = self.inboxes[shard].lock();
         queue.is_roamed = true;
@@ -35,7 +35,7 @@ impl Shards {
                 *to_visit |= ShardSet::only(shard);
             }
         }
-        (queue.take_number(), idle)
+        (queue.take_number(), queue.last_micros, idle)
     }
 
     /// Gives the roaming script its time, which is `micros` at the earliest.

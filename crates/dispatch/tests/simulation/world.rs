@@ -102,6 +102,8 @@ pub(crate) struct World {
     pub(crate) log: Arc<Mutex<Log>>,
     used_memory: Arc<AtomicUsize>,
     pub(crate) millis: u64,
+    /// The microseconds past `millis`.
+    pub(crate) micros: u64,
 }
 
 impl World {
@@ -144,6 +146,7 @@ impl World {
             log,
             used_memory,
             millis: 1_000_000,
+            micros: 0,
         };
         (0..clients).for_each(|_| world.connect(place()));
         world
@@ -232,7 +235,7 @@ impl World {
     /// Ticks one worker and sends its replies.
     pub(crate) fn tick(&mut self, index: usize) {
         let worker = &mut self.workers[index];
-        self.due[index] = match worker.tick(self.millis * 1000) {
+        self.due[index] = match worker.tick(self.millis * 1000 + self.micros) {
             NextTick::Soon => 0,
             NextTick::At(millis) => millis,
         };
