@@ -98,15 +98,10 @@ static COMMANDS: &[Command] = &[
 ];
 
 static SCRIPT: &[Command] = &[
-    Command::new(
-        "script|load",
-        3,
-        Flags::NOSCRIPT.union(flags!(Flags: STALE | SCRIPT)),
-        eval::load,
-    )
-    .reach(Reach::Nothing)
-    .tips(ON_ALL_NODES)
-    .doc("2.6.0", "script", "Keeps a script until the next flush, and gives its digest."),
+    Command::new("script|load", 3, flags!(Flags: NOSCRIPT | STALE | SCRIPT), eval::load)
+        .reach(Reach::Nothing)
+        .tips(ON_ALL_NODES)
+        .doc("2.6.0", "script", "Keeps a script until the next flush, and gives its digest."),
     Command::new("script|exists", -3, Flags::NOSCRIPT, eval::exists)
         .reach(Reach::Nothing)
         .tips(&["request_policy:all_shards", "response_policy:agg_logical_and"])
