@@ -27,6 +27,8 @@ pub(crate) struct Queue {
     pub(crate) is_roamed: bool,
     /// Set while a script that holds this shard has been running for long.
     pub(crate) pause: Option<Pause>,
+    /// How many parts that [may run long](crate::part::Mode::Long) have this shard, or are in line for it.
+    pub(crate) long_parts: usize,
 }
 
 pub(crate) enum Item {
@@ -67,6 +69,7 @@ impl Inbox {
             parked: Some(shard),
             is_roamed: false,
             pause: None,
+            long_parts: 0,
         }))
     }
 
@@ -84,6 +87,11 @@ impl Queue {
     /// parks it will find the new items.
     pub(crate) fn needs_visit(&self) -> bool {
         self.parked.is_some()
+    }
+
+    /// Whether work that is queued now may have to wait long.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.pause.is_some() || self.long_parts > 0
     }
 
     pub(crate) fn next_number(&self) -> Number {

@@ -79,6 +79,9 @@ pub(crate) enum Mode {
     Batch,
     /// The part's shards come together in one thread.
     Loan,
+    /// A loan that may well run long, and so marks its inboxes as a paused script does, from the
+    /// moment that it is queued.
+    Long,
     /// A loan that may take further shards as it runs.
     Roaming,
 }

@@ -129,10 +129,12 @@ impl Router {
     }
 }
 
+#[inline]
 pub(crate) fn slot_of(key: &[u8]) -> usize {
     usize::from(crc16(hash_tag(key).unwrap_or(key))) % SLOTS
 }
 
+#[inline]
 fn hash_tag(key: &[u8]) -> Option<&[u8]> {
     // Most keys are short and have none, which their two ends show sooner than a search can start.
     if let (Some(head), Some(tail), ..=16) =
@@ -163,6 +165,7 @@ static CRC_TABLES: [[u16; 256]; 4] = {
 
 /// CRC-16/XMODEM, four bytes a step: keys are too short for the wide tables of general crates,
 /// and a byte a step is a chain of dependent loads on every command.
+#[inline]
 fn crc16(bytes: &[u8]) -> u16 {
     let table = |zeros: usize, byte: u8| CRC_TABLES[zeros][usize::from(byte)];
     let (steps, tail) = bytes.as_chunks();

@@ -11,7 +11,7 @@ use slotwise_engine::{
 use slotwise_resp::Reply;
 
 use crate::running::{Kind, LongCall};
-use crate::scope::Scope;
+use crate::scope::{Pace, Scope};
 use crate::vm::{Handle, Host, Invocation, Vm};
 use crate::{Scripting, header};
 
@@ -28,6 +28,7 @@ pub(crate) struct Call<'a> {
     /// `None` for a script without a `#!` line.
     pub(crate) flags: Option<header::Flags>,
     pub(crate) scope: &'a Scope,
+    pub(crate) pace: &'a Pace,
     /// The whole command: its name, the script, the number of keys, the keys, and the arguments.
     pub(crate) command: Args<'a>,
     pub(crate) key_count: usize,
@@ -93,6 +94,7 @@ impl Call<'_> {
         );
         execution.ctx.set_caller(caller);
         execution.ctx.propagate_to(PropagationTargets::all());
+        self.pace.note(execution.long.is_none());
         if let Some(long) = &execution.long {
             self.scripting.running.remove(long);
         }

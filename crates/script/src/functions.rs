@@ -20,7 +20,7 @@ use slotwise_engine::{Context, Error, Outcome};
 use crate::execution::memory_limit;
 use crate::header;
 use crate::per_thread::{Generation, Slot};
-use crate::scope::Scope;
+use crate::scope::{Pace, Scope};
 use crate::vm::{Dialect, Handle, Loaded, Registration, Vm};
 
 /// How long the top level of a library that a client sends may run.
@@ -38,6 +38,7 @@ pub(crate) struct Library {
 pub(crate) struct Function {
     pub(crate) registration: Registration,
     pub(crate) scope: Scope,
+    pub(crate) pace: Pace,
 }
 
 impl Library {
@@ -51,9 +52,11 @@ impl Library {
             return Err(Error::new("ERR No functions registered"));
         }
         let scope_of = Scope::in_library(ctx.server().commands(), source, &mut loaded);
-        let functions = registrations
-            .into_iter()
-            .map(|registration| Function { scope: scope_of(&registration.name), registration });
+        let functions = registrations.into_iter().map(|registration| Function {
+            scope: scope_of(&registration.name),
+            pace: Pace::default(),
+            registration,
+        });
         let functions: Vec<_> = functions.collect();
         let keeps_state = matches!(functions[0].scope, Scope::Exclusive(_));
         Ok(Self {

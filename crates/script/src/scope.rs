@@ -1,6 +1,8 @@
 //! Which shards a script needs: the proof, given what the command table says of each command.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use slotwise_config::Settings;
 use slotwise_engine::{CommandTable, Flags, Reach};
@@ -17,8 +19,8 @@ pub(crate) enum Scope {
         publishes: bool,
     },
     Unproven(Unproven),
-    /// A function of a library that has one state for all threads, which only a holder of all
-    /// shards may use.
+    /// A function of a library that has one state for all threads, so that its calls must run one
+    /// at a time.
     Exclusive(Unproven),
 }
 
@@ -57,12 +59,27 @@ impl Scope {
     }
 
     #[inline]
-    pub(crate) fn reach(&self, settings: &Settings) -> Reach {
+    pub(crate) fn reach(&self, settings: &Settings, pace: &Pace) -> Reach {
         match self {
+            Self::Unproven(_) if !settings.scripts_keep_to_declared_keys => Reach::Roaming,
+            Self::Exclusive(_) => Reach::Roaming,
+            _ if !pace.0.load(Relaxed) => Reach::KeysForLong,
             Self::Proven { publishes: false } => Reach::Keys,
-            Self::Proven { publishes: true } => Reach::KeysAndChannels,
-            Self::Unproven(_) if settings.scripts_keep_to_declared_keys => Reach::KeysAndChannels,
-            Self::Unproven(_) | Self::Exclusive(_) => Reach::Roaming,
+            _ => Reach::KeysAndChannels,
+        }
+    }
+}
+
+/// Whether a script's latest call has ended without a pause. One that has never run may take any time.
+#[derive(Default)]
+pub(crate) struct Pace(AtomicBool);
+
+impl Pace {
+    #[inline]
+    pub(crate) fn note(&self, was_quick: bool) {
+        // All threads read the flag, so it is written only when it changes.
+        if self.0.load(Relaxed) != was_quick {
+            self.0.store(was_quick, Relaxed);
         }
     }
 }

@@ -20,7 +20,7 @@ use crate::execution;
 use crate::header::{self, Flags};
 use crate::per_thread::{Generation, Slot};
 use crate::recent_proofs::RecentProofs;
-use crate::scope::Scope;
+use crate::scope::{Pace, Scope};
 use crate::vm::{Handle, Vm};
 
 /// How many of the scripts that only EVAL has brought are kept.
@@ -32,6 +32,7 @@ pub(crate) struct Script {
     /// `None` without a `#!` line.
     pub(crate) flags: Option<Flags>,
     pub(crate) scope: Scope,
+    pub(crate) pace: Pace,
     /// The value of [`Scripts::arrivals`] at the script's last run.
     last_run: AtomicU64,
     is_evicted: AtomicBool,
@@ -236,6 +237,7 @@ impl View<'_> {
             source: source.into(),
             flags,
             scope: self.shared.prove(ctx.server().commands(), digest, source),
+            pace: Pace::default(),
             last_run: AtomicU64::new(0),
             is_evicted: AtomicBool::new(false),
         };

@@ -46,6 +46,8 @@ pub(crate) struct Dispatch {
     groups_away: usize,
     pub(crate) unit_count: u32,
     steps: Vec<Step>,
+    /// The lane and index of each call whose reply is picked by itself.
+    picks: Vec<(u32, u32)>,
     /// The lane of each piece of the split commands.
     pub(crate) piece_lanes: Vec<u8>,
     literals: Reply,
@@ -83,6 +85,8 @@ pub(crate) enum Step {
         lane: usize,
         calls: Range<usize>,
     },
+    /// The reply of each of these picks.
+    Picks(Range<usize>),
     /// A reply that is an array, from which the lane's next elements are taken.
     Array {
         lane: usize,
@@ -133,6 +137,7 @@ impl Dispatch {
             groups_away: 0,
             unit_count: 0,
             steps: Vec::new(),
+            picks: Vec::new(),
             piece_lanes: Vec::new(),
             literals: Reply::default(),
         }
@@ -164,6 +169,8 @@ impl Dispatch {
         self.loans.clear();
         self.steps.clear();
         self.steps.shrink_to(MAX_KEPT_CAPACITY / size_of::<Step>());
+        self.picks.clear();
+        self.picks.shrink_to(MAX_KEPT_CAPACITY / size_of::<(u32, u32)>());
         self.piece_lanes.clear();
         self.piece_lanes.shrink_to(MAX_KEPT_CAPACITY);
         self.literals.clear();

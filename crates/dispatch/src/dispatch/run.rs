@@ -91,9 +91,8 @@ impl Dispatch {
         let holds_everything = shards.len() == self.shard_count;
         let part = self.part(lane);
         (part.wanted, part.session) = (shards, session);
-        // Nothing is known of what a roaming script will do.
-        let publishes = publishes || part.mode == Mode::Roaming;
-        if holds_everything {
+        let publishes = publishes || part.mode >= Mode::Long;
+        if holds_everything && part.mode == Mode::Roaming {
             part.mode = Mode::Loan;
         }
         self.loans[lane - self.shard_count] = publishes;
@@ -148,7 +147,7 @@ impl Dispatch {
         source: &[u8],
         args: Args,
     ) -> usize {
-        if lane != run.last_call.0 && run.loan.is_none() {
+        if run.loan.is_none() {
             run.shards |= ShardSet::only(lane);
         }
         let part = self.part(lane);
@@ -170,6 +169,17 @@ impl Dispatch {
         }
     }
 
+    /// Has a call's reply come next in its run's replies.
+    #[inline(always)]
+    pub(crate) fn add_reply(&mut self, run: &Run, lane: usize, call: usize) {
+        if self.shard_count == 1 || run.loan.is_some() {
+            return self.add_step(run, Step::Replies { lane, calls: call..call + 1 });
+        }
+        // Joining the replies of one lane would be a branch that no processor can predict.
+        self.picks.push((lane as u32, call as u32));
+        self.add_step(run, Step::Picks(self.picks.len() - 1..self.picks.len()));
+    }
+
     #[inline(always)]
     pub(crate) fn add_step(&mut self, run: &Run, step: Step) {
         match (self.steps[run.steps.start..].last_mut(), step) {
@@ -179,7 +189,8 @@ impl Dispatch {
             ) if *lane == next_lane && calls.end == next.start => {
                 calls.end = next.end;
             }
-            (Some(Step::Literal(bytes)), Step::Literal(next)) => bytes.end = next.end,
+            (Some(Step::Literal(last)), Step::Literal(next))
+            | (Some(Step::Picks(last)), Step::Picks(next)) => last.end = next.end,
             (_, step) => self.steps.push(step),
         }
     }

@@ -62,6 +62,12 @@ impl Dispatch {
                 Step::Replies { lane, ref calls } => {
                     out.extend_from_slice(replies(lane, calls.clone()))
                 }
+                Step::Picks(ref picks) => {
+                    for &(lane, call) in &self.picks[picks.clone()] {
+                        let (lane, call) = (lane as usize, call as usize);
+                        out.extend_from_slice(replies(lane, call..call + 1));
+                    }
+                }
                 Step::Array { lane, call } => {
                     elements.resize(self.shard_count, &[][..]);
                     elements[lane] = replies(lane, call..call + 1);

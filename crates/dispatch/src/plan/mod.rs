@@ -373,14 +373,14 @@ impl<'a> Planner<'a> {
             Route::Gather => return self.gather(command, args),
             _ => {}
         }
-        if (self.run.is_some() && stands_alone(command))
-            || !self.begin_unit(mode_of(command, route))
-        {
+        let mode = mode_of(command, route);
+        let starts_run = mode == Mode::Long || stands_alone(command);
+        if (starts_run && self.run.is_some()) || !self.begin_unit(mode) {
             return Flow::EndBefore;
         }
         let op = if may_block { Op::BlockingCommand(command) } else { Op::Command(command) };
         self.add(op, command, args, route);
-        self.flow_after(may_block || changes_state(command))
+        self.flow_after(may_block || mode == Mode::Long || changes_state(command))
     }
 
     /// For a command such as PING, which needs no shard. It joins a run that has begun, and takes a
@@ -421,6 +421,7 @@ impl<'a> Planner<'a> {
 fn mode_of(command: &Command, route: Route) -> Mode {
     match route {
         Route::Roaming(_) => Mode::Roaming,
+        Route::Long(_) => Mode::Long,
         Route::Gather => Mode::Loan,
         // Such as SCRIPT EXISTS, which must keep its order with an EVAL on any shard.
         Route::NoShard if !command.flags.contains(Flags::FAST) => Mode::Loan,

@@ -29,6 +29,7 @@ impl Planner<'_> {
         match (route, waited_keys.reach(server, &shared.settings, command, args)) {
             (Route::Roaming(_), _) | (_, Some(ShardSet::EMPTY)) => route,
             (_, None) => Route::Roaming(own()),
+            (Route::Long(shards), Some(waiters)) => Route::Long(shards | waiters),
             (_, Some(waiters)) => {
                 let publishes = matches!(route, Route::Shards { publishes: true, .. });
                 Route::Shards { shards: own() | waiters, publishes }
@@ -109,7 +110,7 @@ impl Planner<'_> {
     #[inline(always)]
     pub(super) fn add_whole(&mut self, lane: usize, op: Op, args: Args) {
         let call = self.add_call(lane, op, args);
-        self.add_step(Step::Replies { lane, calls: call..call + 1 });
+        self.dispatch.add_reply(self.run.as_ref().expect("a unit has begun"), lane, call);
     }
 
     fn add_pieces(

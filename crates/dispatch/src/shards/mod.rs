@@ -44,7 +44,7 @@ pub struct Shards {
     effect_log: EffectLog<Sink>,
     clock: Clock,
     deferred: CachePadded<Mutex<ordering::Deferred>>,
-    /// A bit for each inbox that has a [pause](crate::inbox::Queue::pause), to be read without a lock.
+    /// A bit for each inbox that is [stalled](crate::inbox::Queue::is_stalled), to be read without a lock.
     stalled: [AtomicU64; 2],
 }
 

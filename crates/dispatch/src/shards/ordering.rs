@@ -5,8 +5,9 @@
 //! - The roaming script has marked one of the inboxes of a group that spans shards. The group could
 //!   otherwise come after the script on that shard, and before it on one that the script takes later.
 //! - The roaming script has [pinned](crate::clock) an earlier millisecond.
-//! - A long script has paused on one of the shards of a group that spans shards. The group would
-//!   otherwise hold up its other shards, or their entries in the effect log, until the script ends.
+//! - A long script has paused on one of the shards of a group that spans shards, or is expected to.
+//!   The group would otherwise hold up its other shards, or their entries in the effect log, until
+//!   the script ends.
 //!
 //! A deferred group is queued by the thread that removes its obstacle.
 
@@ -144,7 +145,7 @@ impl Shards {
         // Locking in ascending order rules out deadlock between senders.
         let mut queues: Vec<_> =
             group.shards.iter().map(|shard| self.inboxes[shard].lock()).collect();
-        let paused = queues.iter().filter(|queue| queue.pause.is_some() && !group.ignores_pauses);
+        let paused = queues.iter().filter(|queue| queue.is_stalled() && !group.ignores_pauses);
         let paused: ShardSet = paused.map(|queue| queue.shard()).collect();
         if !paused.is_empty() {
             return Err(Obstacle::Pauses(paused));
@@ -175,15 +176,20 @@ impl Shards {
                 *to_visit |= ShardSet::only(queue.shard());
             }
         }
-        if let Some(mut part) = group.parts.pop_if(|part| part.mode != Mode::Batch) {
-            let roams = part.mode == Mode::Roaming;
+        let mode = group.parts[0].mode;
+        if mode == Mode::Long {
+            queues.iter_mut().for_each(|queue| self.mark(queue, |queue| queue.long_parts += 1));
+        }
+        // A long script on one shard is better left to that shard's own thread.
+        let is_lent = mode != Mode::Batch && (mode != Mode::Long || queues.len() > 1);
+        if let Some(mut part) = group.parts.pop_if(|_| is_lent) {
             part.micros = micros;
             part.numbers.extend(
                 queues.iter_mut().filter(|_| is_sequenced).map(|queue| queue.take_number()),
             );
             let loan = Arc::new(Loan(Mutex::new(Some(part))));
             for queue in queues.iter_mut() {
-                queue.is_roamed |= roams;
+                queue.is_roamed |= mode == Mode::Roaming;
                 queue.items.push_back(Item::Lend(Arc::clone(&loan)));
             }
         }
@@ -231,6 +237,8 @@ impl Shards {
             let deferred = &mut *self.deferred.lock();
             deferred.is_right_taken = false;
             self.admit_deferred(deferred, worker, part.micros, to_visit);
+        } else if part.mode == Mode::Long {
+            self.unmark(part.wanted, worker, micros, to_visit, |queue| queue.long_parts -= 1);
         }
     }
 

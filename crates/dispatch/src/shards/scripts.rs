@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use slotwise_engine::{Counter, Shard, ShardSet};
 
 use super::Shards;
-use crate::inbox::{Item, Pause};
+use crate::inbox::{Item, Pause, Queue};
 use crate::part::{Number, Origin};
 
 impl Shards {
-    /// The shards that paused scripts hold. Planning keeps away from them where it can.
+    /// The shards that long scripts hold. Planning keeps away from them where it can.
     #[inline]
     pub(crate) fn stalled(&self) -> ShardSet {
         let [low, high] = self.stalled.each_ref().map(|word| u128::from(word.load(Relaxed)));
@@ -46,8 +46,8 @@ impl Shards {
     /// Marks the inboxes of `shards`, which a script holds that is this `unit` of this `part`.
     pub(crate) fn begin_pause(&self, shards: ShardSet, part: Origin, unit: u32) {
         for shard in shards.iter() {
-            self.inboxes[shard].lock().pause = Some(Pause { part, unit, retracted: Vec::new() });
-            self.stalled[shard / 64].fetch_or(1 << (shard % 64), Relaxed);
+            let pause = Some(Pause { part, unit, retracted: Vec::new() });
+            self.mark(&mut self.inboxes[shard].lock(), |queue| queue.pause = pause);
         }
     }
 
@@ -60,14 +60,36 @@ impl Shards {
         micros: u64,
         to_visit: &mut ShardSet,
     ) -> Vec<Range<u32>> {
-        let (deferred, mut retracted) = (&mut *self.deferred.lock(), Vec::new());
-        for shard in shards.iter() {
-            let pause = self.inboxes[shard].lock().pause.take();
-            retracted.extend(pause.into_iter().flat_map(|pause| pause.retracted));
-            self.stalled[shard / 64].fetch_and(!(1 << (shard % 64)), Relaxed);
+        let mut retracted = Vec::new();
+        self.unmark(shards, worker, micros, to_visit, |queue| {
+            retracted.extend(queue.pause.take().into_iter().flat_map(|pause| pause.retracted));
+        });
+        retracted
+    }
+
+    /// Makes a change that may stall an inbox, or end its stall.
+    pub(super) fn mark(&self, queue: &mut Queue, change: impl FnOnce(&mut Queue)) {
+        change(queue);
+        let (word, bit) = (&self.stalled[queue.shard() / 64], 1 << (queue.shard() % 64));
+        if queue.is_stalled() {
+            word.fetch_or(bit, Relaxed);
+        } else {
+            word.fetch_and(!bit, Relaxed);
         }
+    }
+
+    /// Removes a long script's mark from the inboxes of `shards`, and lets in the groups that have waited.
+    pub(super) fn unmark(
+        &self,
+        shards: ShardSet,
+        worker: usize,
+        micros: u64,
+        to_visit: &mut ShardSet,
+        mut remove: impl FnMut(&mut Queue),
+    ) {
+        let deferred = &mut *self.deferred.lock();
+        shards.iter().for_each(|shard| self.mark(&mut self.inboxes[shard].lock(), &mut remove));
         deferred.end_pauses(shards);
         self.admit_deferred(deferred, worker, micros, to_visit);
-        retracted
     }
 }

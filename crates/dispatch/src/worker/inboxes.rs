@@ -11,6 +11,9 @@ use crate::part::{Mode, Op, Origin, Part};
 
 /// How many inboxes are visited, or loans run, before the worker's own connections get another turn.
 const MAX_INBOX_ACTIONS: usize = 256;
+/// A thread that runs one loan after another wakes their senders once for this many. The shards would
+/// stand idle during each wake-up.
+const MAX_UNANNOUNCED_LOANS: usize = 8;
 const MAX_SPARE_DISPATCHES: usize = 8;
 
 impl Worker {
@@ -47,6 +50,13 @@ impl Worker {
                 self.read_mail();
             }
         }
+        self.announce_loans();
+    }
+
+    fn announce_loans(&mut self) {
+        for sender in self.unannounced.drain(..) {
+            self.shards.mailboxes[sender].ring();
+        }
     }
 
     fn visit(&mut self, shard: usize) {
@@ -56,7 +66,10 @@ impl Worker {
         match action {
             None => {}
             Some(InboxAction::WakeOwner) => self.shards.mailboxes[shard].ring(),
-            Some(InboxAction::Run(part)) if part.mode == Mode::Batch => self.execute(part),
+            Some(InboxAction::Run(part)) if part.mode == Mode::Batch => {
+                self.announce_loans();
+                self.execute(part)
+            }
             // Running another worker's loan here spares a wake-up, unless this thread has one to run already.
             Some(InboxAction::Run(loan))
                 if loan.origin.worker == self.home || self.runnable.is_empty() =>
@@ -153,7 +166,13 @@ impl Worker {
         if part.origin.worker == self.home {
             self.take_back(part);
         } else {
-            self.shards.mailboxes[part.origin.worker].post(Mail::Executed(part));
+            let is_due =
+                part.mode == Mode::Batch || self.unannounced.len() + 1 >= MAX_UNANNOUNCED_LOANS;
+            self.unannounced.push(part.origin.worker);
+            self.shards.mailboxes[part.origin.worker].leave(Mail::Executed(part));
+            if is_due {
+                self.announce_loans();
+            }
         }
     }
 

@@ -95,6 +95,8 @@ pub struct Worker {
     to_visit: ShardSet,
     /// Loans that have all their shards, for this thread to run.
     runnable: VecDeque<Box<Part>>,
+    /// The sender of each loan that has been mailed back without a ring.
+    unannounced: Vec<usize>,
     /// These three are empty between uses, and only keep their buffers.
     mail: Vec<Mail>,
     group: Group,
@@ -130,6 +132,7 @@ impl Worker {
             eviction: eviction::EvictionState::default(),
             to_visit: ShardSet::EMPTY,
             runnable: VecDeque::new(),
+            unannounced: Vec::new(),
             mail: Vec::new(),
             group: Group::default(),
             answered: Vec::new(),

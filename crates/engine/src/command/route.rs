@@ -10,6 +10,8 @@ pub enum Reach {
     Keys,
     /// As `Keys`, and the call may publish.
     KeysAndChannels,
+    /// As `KeysAndChannels`, and the call may well run long, so other work should keep away from the start.
+    KeysForLong,
     /// As `Keys`, but each key may be handled by itself, on its shard, and the replies merged.
     Split(Merge),
     /// Any one shard, and a place in the effect log.
@@ -51,6 +53,8 @@ pub enum Route {
         /// Whether the call needs a place in the effect log, whatever the settings.
         publishes: bool,
     },
+    /// As `Shards`, for a call that may publish and may well run long.
+    Long(ShardSet),
     /// In pieces of so many arguments, each on its key's shard.
     Pieces(usize, Merge),
     /// A map on each shard, and a reduce on the sender.
@@ -103,6 +107,7 @@ impl Command {
                 Route::Shards { shards: self.key_shards(server, args), publishes }
             }
             Reach::AnyShard => Route::Shards { shards: ShardSet::EMPTY, publishes: true },
+            Reach::KeysForLong => Route::Long(self.key_shards(server, args)),
             Reach::Shard(shard) => Route::Shards { shards: ShardSet::only(shard), publishes },
             Reach::Gather if is_sharded => Route::Gather,
             Reach::Gather => Route::Shards { shards: server.all_shards(), publishes },
@@ -120,7 +125,7 @@ impl Command {
     pub fn whole_shards(&self, route: Route, server: &Server, args: Args) -> ShardSet {
         match route {
             Route::NoShard => ShardSet::EMPTY,
-            Route::Shards { shards, .. } | Route::Roaming(shards) => shards,
+            Route::Shards { shards, .. } | Route::Long(shards) | Route::Roaming(shards) => shards,
             Route::Pieces(..) => self.key_shards(server, args),
             Route::Gather => server.all_shards(),
         }

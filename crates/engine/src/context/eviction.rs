@@ -17,6 +17,8 @@ const BATCH: usize = 16;
 /// One request takes at most one in so many of a shard's keys. After that, other shards may have
 /// better victims.
 const MAX_SHARE_DIVISOR: usize = 16;
+/// How many bits of an idle time count, after the leading one, when shards are compared.
+const IDLE_BITS: u32 = 3;
 const SIZE_SAMPLES: usize = 5;
 /// Low enough that a batch's scores can be added up.
 const MAX_SCORE: u64 = u64::MAX / BATCH as u64;
@@ -79,10 +81,15 @@ impl Shard {
         candidates.sort_unstable_by_key(|candidate| Reverse(candidate.score));
         candidates.truncate(BATCH);
         let sum: u64 = candidates.iter().map(|candidate| candidate.score).sum();
-        self.staleness = match candidates.len() {
-            BATCH => sum,
-            fewer => sum / fewer.max(1) as u64 * BATCH as u64,
+        let mean = sum.div_ceil(candidates.len().max(1) as u64);
+        // Shards that are about as stale as each other tie, and so evict side by side.
+        let noise = match criterion {
+            Criterion::LastUse | Criterion::LastChange => {
+                (mean | 1).ilog2().saturating_sub(IDLE_BITS)
+            }
+            _ => 0,
         };
+        self.staleness = mean >> noise << noise;
         candidates
     }
 }

@@ -10,6 +10,7 @@ use crate::digest::Digest;
 use crate::execution::{Call, memory_limit};
 use crate::header;
 use crate::running::Kind;
+use crate::scope::Pace;
 use crate::scripts::{Cached, View};
 
 const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
@@ -18,8 +19,10 @@ const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVA
 pub(super) fn reach_by_source(server: &Server, shared: &SharedState, args: Args) -> Reach {
     let scripts = &scripting(server).scripts;
     match scripts.view().with_source(args[1]) {
-        Ok(cached) => cached.script.scope.reach(&shared.settings),
-        Err(digest) => scripts.prove(server.commands(), digest, args[1]).reach(&shared.settings),
+        Ok(cached) => cached.script.scope.reach(&shared.settings, &cached.script.pace),
+        Err(digest) => scripts
+            .prove(server.commands(), digest, args[1])
+            .reach(&shared.settings, &Pace::default()),
     }
 }
 
@@ -32,7 +35,7 @@ pub(super) fn reach_by_digest(server: &Server, shared: &SharedState, args: Args)
     };
     // A later EVAL in the same pipeline may run first, on another shard, and evict a script.
     scripts.touch(&cached.script);
-    cached.script.scope.reach(&shared.settings)
+    cached.script.scope.reach(&shared.settings, &cached.script.pace)
 }
 
 pub(super) fn flags_by_source(_: &Server, args: Args) -> Option<Flags> {
@@ -77,8 +80,17 @@ fn run(
     let cached = find(ctx, &scripts)?;
     let script = &cached.script;
     let (name, flags, scope) = (script.digest.as_ref(), script.flags, &script.scope);
-    let call =
-        Call { scripting, kind: Kind::Script, name, flags, scope, command, key_count, read_only };
+    let call = Call {
+        scripting,
+        kind: Kind::Script,
+        name,
+        flags,
+        scope,
+        pace: &script.pace,
+        command,
+        key_count,
+        read_only,
+    };
     scripts.with_compiled(&cached, memory_limit(ctx), |vm, handle| call.run(ctx, vm, handle, reply))
 }
 

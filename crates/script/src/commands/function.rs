@@ -19,7 +19,10 @@ const ENGINE: &str = "LUA";
 /// shards.
 pub(super) fn reach(server: &Server, shared: &SharedState, args: Args) -> Reach {
     let callable = scripting(server).functions.named(args[1]);
-    callable.map_or(Reach::Keys, |callable| callable.function().scope.reach(&shared.settings))
+    callable.map_or(Reach::Keys, |callable| {
+        let Function { scope, pace, .. } = callable.function();
+        scope.reach(&shared.settings, pace)
+    })
 }
 
 pub(super) fn flags(server: &Server, args: Args) -> Option<Flags> {
@@ -35,13 +38,14 @@ pub(super) fn fcall<const READ_ONLY: bool>(
     let scripting = scripting(ctx.server());
     let callable = scripting.functions.named(args[1]).ok_or(NO_FUNCTION)?;
     let claimed = parse_integer(args[2]).ok_or(Error::new("ERR Bad number of keys provided"))?;
-    let Function { registration, scope } = callable.function();
+    let Function { registration, scope, pace } = callable.function();
     let call = Call {
         scripting,
         kind: Kind::Function,
         name: &registration.name,
         flags: Some(registration.flags),
         scope,
+        pace,
         command: args,
         key_count: key_count(claimed, args)?,
         read_only: READ_ONLY,
