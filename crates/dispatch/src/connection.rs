@@ -216,7 +216,7 @@ impl Connection {
     }
 
     /// Whether the client is a subscriber or a monitor, which may stay silent.
-    fn is_listener(&self) -> bool {
+    pub(crate) fn is_listener(&self) -> bool {
         self.caller.is_subscriber || self.session.as_deref().is_some_and(Session::is_monitor)
     }
 

@@ -202,8 +202,7 @@ impl<'p> Execution<'p, '_> {
             Op::Cron => results.cron_has_more = Some(!may_write || ctx.cron(self.lane)),
             Op::Evict(bytes) => {
                 let freed = if may_write { ctx.evict(self.lane, bytes) } else { 0 };
-                let (asked_for, total) = results.eviction.get_or_insert_default();
-                (*asked_for, *total) = (*asked_for + bytes, *total + freed);
+                results.eviction = Some((bytes, freed));
             }
         }
     }

@@ -27,8 +27,9 @@ pub(crate) struct Queue {
     pub(crate) is_roamed: bool,
     /// Set while a script that holds this shard has been running for long.
     pub(crate) pause: Option<Pause>,
-    /// How many parts that [may run long](crate::part::Mode::Long) have this shard, or are in line for it.
-    pub(crate) long_parts: usize,
+    /// The marks of the parts that [may run long](crate::part::Mode::Long), and that have this shard
+    /// or are in line for it, oldest first.
+    pub(crate) long_parts: VecDeque<u64>,
 }
 
 pub(crate) enum Item {
@@ -41,6 +42,7 @@ pub(crate) enum Item {
 
 /// The part in which a script has paused.
 pub(crate) struct Pause {
+    pub(crate) mark: u64,
     pub(crate) part: Origin,
     /// The script's unit. The part's later units have not begun.
     pub(crate) unit: u32,
@@ -69,7 +71,7 @@ impl Inbox {
             parked: Some(shard),
             is_roamed: false,
             pause: None,
-            long_parts: 0,
+            long_parts: VecDeque::new(),
         }))
     }
 
@@ -89,9 +91,10 @@ impl Queue {
         self.parked.is_some()
     }
 
-    /// Whether work that is queued now may have to wait long.
-    pub(crate) fn is_stalled(&self) -> bool {
-        self.pause.is_some() || self.long_parts > 0
+    /// Each long script's mark has a number, and later marks have higher ones. An inbox with any mark
+    /// is *stalled*: work that is queued now may have to wait long.
+    pub(crate) fn oldest_mark(&self) -> Option<u64> {
+        self.pause.iter().map(|pause| pause.mark).chain(self.long_parts.front().copied()).min()
     }
 
     pub(crate) fn next_number(&self) -> Number {

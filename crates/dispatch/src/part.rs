@@ -34,15 +34,15 @@ pub(crate) enum Op {
     Map(&'static Command),
     /// Shows monitors a command that needed no shard.
     Show(&'static Command),
-    /// Ends the session's watch. If the watch was broken, the transaction's commands, which are so
-    /// many, are skipped.
+    /// Ends the session's watch, and skips the transaction if the watch was broken. Has the number
+    /// of the transaction's commands.
     Exec(usize),
     /// Answers in place of the next call, which is of this command, if the caller may not run it.
     Authorize(&'static Command),
     Unwatch,
     /// Lets go of what a closed connection has left in the shards.
     ReleaseSession,
-    /// One shard's share of that, for a connection that has left nothing but subscriptions and tracking.
+    /// One shard's share of `ReleaseSession`, for a connection that has left only subscriptions and tracking.
     ReleaseSubscriptions,
     /// Ends the caller's wait, which had this deadline.
     TimeOut(u64),
@@ -102,8 +102,9 @@ pub(crate) struct Group {
     pub(crate) publishes: bool,
     /// For clients' runs, the version of the [waited keys](crate::waited_keys) that planning saw.
     pub(crate) waited_keys: Option<u64>,
-    /// The group has waited for paused scripts once, and so waits for no later ones.
-    pub(crate) ignores_pauses: bool,
+    /// Set when the group first meets a long script's mark, to the number of marks made by then. The
+    /// group ignores later ones, so that a stream of long scripts cannot starve it.
+    pub(crate) marks_heeded: Option<u64>,
 }
 
 #[derive(Default)]
@@ -130,6 +131,8 @@ pub(crate) struct Part {
     pub(crate) jobs: VecDeque<Job>,
     has_script: bool,
     has_slow_call: bool,
+    /// Another thread has executed the part, so its buffers are in that thread's cache.
+    pub(crate) has_travelled: bool,
     /// Filled just before the part runs, and emptied right after.
     #[expect(clippy::vec_box, reason = "shards travel between threads as boxes")]
     pub(crate) shards: Vec<Box<Shard>>,
@@ -207,6 +210,11 @@ impl Part {
             + self.effects.commands.as_bytes().len();
         if size > MAX_KEPT_CAPACITY {
             *self = Self::default();
+        }
+        // Taking the cache lines back in one sweep is far quicker than one at a time, while planning.
+        if std::mem::take(&mut self.has_travelled) {
+            self.requests.overwrite();
+            self.calls.iter_mut().for_each(|call| call.args = 0..0);
         }
         self.numbers.clear();
         self.retracted.clear();

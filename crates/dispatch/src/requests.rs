@@ -65,6 +65,12 @@ impl Requests {
         self.spans[indexes].iter().map(|span| &self.bytes[span.clone()]).collect()
     }
 
+    /// Writes to every cache line that is in use. The arguments are lost.
+    pub(crate) fn overwrite(&mut self) {
+        self.bytes.fill(0);
+        self.spans.fill(0..0);
+    }
+
     pub(crate) fn truncate(&mut self, len: usize) {
         self.spans.truncate(len);
         self.bytes.truncate(self.spans.last().map_or(0, |span| span.end));

@@ -1,6 +1,6 @@
 //! Everything that a command causes beyond the keyspace and its own reply.
 //!
-//! Shards collect effects as they work. Each carries its [`Position`] in the dispatch, so those of
+//! Shards collect effects as they work. Each carries its [`Position`] in its group, so those of
 //! several shards can be merged into the order that a single thread would have produced.
 
 use std::ops::Range;
@@ -10,7 +10,7 @@ use slotwise_resp::Reply;
 
 use crate::{Address, ShardSet, SharedState};
 
-/// A place in a dispatch's serial order.
+/// A place in a group's serial order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     /// The command, transaction or script: what must look atomic.
@@ -83,7 +83,7 @@ pub enum Invalidation {
     BrokenRedirect(u64),
 }
 
-/// A notice for the effect log's consumer, which gets it after the writes of the same dispatch. So
+/// A notice for the effect log's consumer, which gets it after the writes of the same group. So
 /// nothing that a marker causes can fall inside a transaction.
 pub enum Marker {
     /// This shared state applies from here on.

@@ -135,8 +135,6 @@ pub(crate) fn with_position(
 ) {
     Persistence::of(ctx.server()).pending.lock().push_back(Box::new(work));
     ctx.add_marker(Marker::Snapshot);
-    // Other clients' runs of this loan go back, since their writes would come before the marker.
-    ctx.advance_epoch();
 }
 
 /// Runs the work that waited for the effect log to reach this [`Marker::Snapshot`].

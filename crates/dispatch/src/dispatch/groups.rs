@@ -68,6 +68,7 @@ impl Dispatch {
         let group = &self.groups[index];
         (out.shards, out.publishes) = (ShardSet::EMPTY, group.publishes);
         (out.micros, out.orders_effects) = (stamp.micros, stamp.orders_effects);
+        out.marks_heeded = None;
         out.waited_keys = stamp.planned_in.map(|(_, version)| version);
         for lane in group.lanes() {
             let mut part = self.lanes[lane].take().expect("the lane has a call");

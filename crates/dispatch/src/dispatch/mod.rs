@@ -30,11 +30,11 @@ pub(crate) struct Dispatch {
     shard_count: usize,
     /// The shards' lanes that have calls.
     batched: ShardSet,
-    /// Those of them that have not come back.
+    /// The shards' lanes that have not come back.
     away: ShardSet,
-    /// Those of them that need a place in the effect log, whatever the settings.
+    /// The shards' lanes that need a place in the effect log, whatever the settings.
     publishing: ShardSet,
-    /// Disjoint sets of those lanes that runs tie together.
+    /// Disjoint sets of shards' lanes that runs tie together.
     ties: Vec<ShardSet>,
     /// For each loan, whether it needs a place in the effect log, whatever the settings.
     loans: Vec<bool>,

@@ -91,6 +91,7 @@ impl Dispatch {
         let holds_everything = shards.len() == self.shard_count;
         let part = self.part(lane);
         (part.wanted, part.session) = (shards, session);
+        // Routing does not say whether a long or roaming script publishes.
         let publishes = publishes || part.mode >= Mode::Long;
         if holds_everything && part.mode == Mode::Roaming {
             part.mode = Mode::Loan;
@@ -115,10 +116,10 @@ impl Dispatch {
     pub(crate) fn add_task(&mut self, task: Task) {
         let is_scattered = task.is_scattered();
         let Task { op, shards, caller, session, job } = task;
-        // With all shards, a job may add markers to the effect log.
+        // With all shards, a job or a C module's callback may publish, or add markers to the effect log.
         let publishes = is_scattered
             || matches!(op, Op::ServeDeferredKeys | Op::ReleaseSession)
-            || (job.is_some() && shards.len() == self.shard_count);
+            || (shards.len() == self.shard_count && !matches!(op, Op::Cron | Op::Evict(_)));
         let position = self.begin_unit();
         let call = || Call { op, args: 0..0, caller, position };
         let lane = match shards.single().filter(|_| session.is_none()) {

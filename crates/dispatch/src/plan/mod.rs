@@ -16,7 +16,7 @@ use slotwise_engine::{
     Args, AuthState, CallTimer, Closing, Command, ContextInit, DispatchContext, Effects, Flags,
     Modes, Position, Route, Server, ShardSet, SharedState, TransactionRole,
 };
-use slotwise_resp::{Parser, ProtocolError, Reply, Request};
+use slotwise_resp::{Parser, Protocol, ProtocolError, Reply, Request};
 
 use crate::connection::{Activity, Buffer, Connection};
 use crate::dispatch::{Dispatch, Run};
@@ -386,12 +386,12 @@ impl<'a> Planner<'a> {
     /// For a command such as PING, which needs no shard. It joins a run that has begun, and takes a
     /// place in the order if its client may use it to learn that earlier effects have arrived.
     fn is_better_on_a_shard(&self, command: &Command) -> bool {
-        let (caller, status) = (self.connection.caller, &self.context.shared.status);
+        let caller = self.connection.caller;
+        // Any RESP3 connection may be the target of a tracking client's REDIRECT.
+        let gets_effects = self.connection.is_listener()
+            || (caller.protocol == Protocol::Resp3 && self.context.shared.status.has_trackers);
         command.flags & (Flags::FAST | Flags::SESSION) == Flags::FAST
-            && (self.run.is_some()
-                || caller.is_subscriber
-                || caller.is_replay()
-                || status.has_monitors_or_trackers())
+            && (self.run.is_some() || gets_effects || caller.is_replay())
     }
 
     /// Runs a command that needs no shard, so it is answered even while all of them are busy.

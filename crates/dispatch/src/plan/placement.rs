@@ -71,7 +71,8 @@ impl Planner<'_> {
     pub(super) fn add(&mut self, op: Op, command: &'static Command, args: Args, route: Route) {
         let PlanContext { server, any_shard, .. } = self.context;
         let run = self.run();
-        run.publishes |= matches!(route, Route::Shards { publishes: true, .. });
+        run.publishes |= matches!(route, Route::Shards { publishes: true, .. })
+            || command.flags.contains(Flags::PUBLISHES);
         run.is_global |= command.flags.contains(Flags::GLOBAL);
         match (run.loan, route) {
             (Some(_), _) => self.add_to_loan(op, args, command.whole_shards(route, server, args)),

@@ -44,8 +44,10 @@ pub struct Shards {
     effect_log: EffectLog<Sink>,
     clock: Clock,
     deferred: CachePadded<Mutex<ordering::Deferred>>,
-    /// A bit for each inbox that is [stalled](crate::inbox::Queue::is_stalled), to be read without a lock.
+    /// A bit for each inbox that is [stalled](crate::inbox::Queue::oldest_mark), to be read without a lock.
     stalled: [AtomicU64; 2],
+    /// How many marks long scripts have made.
+    marks: CachePadded<AtomicU64>,
 }
 
 impl Shards {
@@ -62,6 +64,7 @@ impl Shards {
             clock: Clock::default(),
             deferred: CachePadded::default(),
             stalled: Default::default(),
+            marks: CachePadded::default(),
             server,
         })
     }

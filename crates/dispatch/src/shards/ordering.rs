@@ -44,14 +44,13 @@ impl Deferred {
         self.behind_roaming.iter_mut().chain(behind_pauses).chain(&mut self.to_roam)
     }
 
-    /// Lets the groups move on that have waited only for the pauses on `shards`.
+    /// Has the groups tried again that have waited only for marks on `shards`.
     pub(super) fn end_pauses(&mut self, shards: ShardSet) {
         let is_free = |(_, awaited): &mut (Group, ShardSet)| {
             *awaited = awaited.without(shards);
             awaited.is_empty()
         };
-        for (mut group, _) in self.behind_pauses.extract_if(.., is_free) {
-            group.ignores_pauses = true;
+        for (group, _) in self.behind_pauses.extract_if(.., is_free) {
             if roams(&group) { &mut self.to_roam } else { &mut self.behind_roaming }
                 .push_back(group);
         }
@@ -145,9 +144,12 @@ impl Shards {
         // Locking in ascending order rules out deadlock between senders.
         let mut queues: Vec<_> =
             group.shards.iter().map(|shard| self.inboxes[shard].lock()).collect();
-        let paused = queues.iter().filter(|queue| queue.is_stalled() && !group.ignores_pauses);
+        let heeded = group.marks_heeded.unwrap_or(u64::MAX);
+        let paused =
+            queues.iter().filter(|queue| queue.oldest_mark().is_some_and(|mark| mark < heeded));
         let paused: ShardSet = paused.map(|queue| queue.shard()).collect();
         if !paused.is_empty() {
+            group.marks_heeded.get_or_insert_with(|| self.new_mark());
             return Err(Obstacle::Pauses(paused));
         } else if queues.iter().any(|queue| queue.is_roamed) {
             return Err(Obstacle::Roaming);
@@ -178,7 +180,9 @@ impl Shards {
         }
         let mode = group.parts[0].mode;
         if mode == Mode::Long {
-            queues.iter_mut().for_each(|queue| self.mark(queue, |queue| queue.long_parts += 1));
+            queues.iter_mut().for_each(|queue| {
+                self.mark(queue, |queue| queue.long_parts.push_back(self.new_mark()))
+            });
         }
         // A long script on one shard is better left to that shard's own thread.
         let is_lent = mode != Mode::Batch && (mode != Mode::Long || queues.len() > 1);
@@ -238,7 +242,9 @@ impl Shards {
             deferred.is_right_taken = false;
             self.admit_deferred(deferred, worker, part.micros, to_visit);
         } else if part.mode == Mode::Long {
-            self.unmark(part.wanted, worker, micros, to_visit, |queue| queue.long_parts -= 1);
+            self.unmark(part.wanted, worker, micros, to_visit, |queue| {
+                _ = queue.long_parts.pop_front()
+            });
         }
     }
 

@@ -43,10 +43,10 @@ impl Shards {
         self.clock.pin(micros)
     }
 
-    /// Marks the inboxes of `shards`, which a script holds that is this `unit` of this `part`.
+    /// Marks the inboxes of the `shards` that a pausing script holds. The script is this `unit` of this `part`.
     pub(crate) fn begin_pause(&self, shards: ShardSet, part: Origin, unit: u32) {
         for shard in shards.iter() {
-            let pause = Some(Pause { part, unit, retracted: Vec::new() });
+            let pause = Some(Pause { mark: self.new_mark(), part, unit, retracted: Vec::new() });
             self.mark(&mut self.inboxes[shard].lock(), |queue| queue.pause = pause);
         }
     }
@@ -67,11 +67,15 @@ impl Shards {
         retracted
     }
 
+    pub(super) fn new_mark(&self) -> u64 {
+        self.marks.fetch_add(1, Relaxed)
+    }
+
     /// Makes a change that may stall an inbox, or end its stall.
     pub(super) fn mark(&self, queue: &mut Queue, change: impl FnOnce(&mut Queue)) {
         change(queue);
         let (word, bit) = (&self.stalled[queue.shard() / 64], 1 << (queue.shard() % 64));
-        if queue.is_stalled() {
+        if queue.oldest_mark().is_some() {
             word.fetch_or(bit, Relaxed);
         } else {
             word.fetch_and(!bit, Relaxed);

@@ -27,16 +27,19 @@ const OVERDRAFT_DIVISOR: usize = 32;
 const MIN_KEY_SIZE: usize = 16;
 /// A round is split into requests of about this many bytes, but no more than so many requests.
 const REQUEST_SIZE: usize = 32 * 1024;
-const MAX_REQUESTS: usize = 8;
+const MAX_REQUESTS: usize = 16;
 /// For each of `maxmemory-samples`, how many keys' shards compete for a request.
 const DRAWS_PER_SAMPLE: usize = 4;
+/// A shard that has not answered a request in so many milliseconds is held up, as by a long script.
+/// Other shards then evict in its place.
+const PATIENCE: u64 = 50;
 
 #[derive(Default)]
 pub(super) struct EvictionState {
     /// Connections whose next write waits for eviction.
     waiting: Vec<usize>,
-    /// The shards whose requests have not come back.
-    asked: ShardSet,
+    /// The requests that have not come back, oldest first, each as its shard and its time.
+    requests: Vec<(usize, u64)>,
     /// The bytes that the round has yet to free before the waiting connections may go on.
     shortfall: usize,
     /// The waiting connections have been made ready, and may write whatever the memory is by then.
@@ -98,31 +101,39 @@ impl Worker {
 
     #[inline(never)]
     fn look_after_eviction(&mut self) {
-        let (server, stalled) = (&self.shards.server, self.shards.stalled());
+        let (server, now) = (&self.shards.server, self.now());
         let is_waited_for = !self.eviction.waiting.is_empty();
-        // A script may stall a shard that has been asked, and others may be freeing memory. Neither sends word.
-        self.eviction.next_round = is_waited_for.then_some(self.now() + 1);
-        if !self.eviction.asked.without(stalled).is_empty() {
-            return;
-        }
-        let supply = self.shards.victims.supply(server.all_shards().without(stalled));
-        let (is_freeing, excess) = (server.is_freeing(), self.excess_memory());
-        let unpromised = excess.saturating_sub(supply.promised);
-        if excess > 0 && supply.keys > 0 && !is_freeing {
-            let margin = (self.shared.settings.maxmemory / MARGIN_DIVISOR).min(MAX_MARGIN);
-            // Waiting connections need a round of their own, however small, to get their turn.
-            self.eviction.shortfall = unpromised.max(is_waited_for.into());
-            self.ask_to_evict(
-                &supply,
-                self.eviction.shortfall + if unpromised > 0 { margin } else { 0 },
-            );
-        } else if is_waited_for
-            && (excess == 0
-                || server.busy_reason().is_some()
-                || self.judge_pressure() != Pressure::Undecided)
+        if is_waited_for
+            && (server.busy_reason().is_some() || self.judge_pressure() != Pressure::Undecided)
         {
             self.end_waiting();
         }
+        let (server, eviction) = (&self.shards.server, &mut self.eviction);
+        let is_waited_for = !eviction.waiting.is_empty();
+        // No mail says that another thread has freed memory, or that a shard is held up.
+        eviction.next_round = is_waited_for.then_some(now + 1);
+        let overdue = eviction.requests.partition_point(|&(_, at)| now.abs_diff(at) >= PATIENCE);
+        let held_up: ShardSet =
+            eviction.requests[..overdue].iter().map(|&(shard, _)| shard).collect();
+        let is_under_way = eviction.requests.iter().any(|&(shard, _)| !held_up.contains(shard));
+
+        let supply = self.shards.victims.supply(server.all_shards().without(held_up));
+        let (is_freeing, excess) = (server.is_freeing(), server.excess_memory(&self.shared));
+        let unpromised = excess.saturating_sub(supply.promised);
+        if excess == 0
+            || supply.keys == 0
+            || is_freeing
+            || (is_under_way && unpromised < REQUEST_SIZE)
+        {
+            return;
+        }
+        // Waiting connections need a round of their own, however small, to get their turn.
+        let needed = unpromised.max(is_waited_for.into());
+        if !is_under_way {
+            eviction.shortfall = needed;
+        }
+        let margin = (self.shared.settings.maxmemory / MARGIN_DIVISOR).min(MAX_MARGIN);
+        self.ask_to_evict(&supply, needed + if unpromised > 0 { margin } else { 0 });
     }
 
     fn ask_to_evict(&mut self, supply: &Supply, bytes: usize) {
@@ -132,10 +143,13 @@ impl Worker {
             _ => settings.maxmemory_samples * DRAWS_PER_SAMPLE,
         };
         let requests = bytes.div_ceil(REQUEST_SIZE).min(MAX_REQUESTS);
-        for shard in (0..requests).filter_map(|_| supply.choose(draws, &mut self.runner.rng)) {
-            let bytes = bytes.div_ceil(requests);
+        let chosen = (0..requests).filter_map(|_| supply.choose(draws, &mut self.runner.rng));
+        let mut chosen: Vec<_> = chosen.collect();
+        chosen.sort_unstable();
+        for same in chosen.chunk_by(usize::eq) {
+            let (shard, bytes) = (same[0], bytes.div_ceil(requests) * same.len());
             self.shards.victims.promise(shard, bytes);
-            self.eviction.asked |= ShardSet::only(shard);
+            self.eviction.requests.push((shard, self.now()));
             self.tasks.push(Task::new(Op::Evict(bytes), ShardSet::only(shard)));
         }
     }
@@ -143,11 +157,11 @@ impl Worker {
     pub(super) fn take_back_eviction(&mut self, shard: usize, asked_for: usize, freed: usize) {
         self.shards.victims.settle(shard, asked_for);
         let (now, eviction) = (self.now(), &mut self.eviction);
-        eviction.asked = eviction.asked.without(ShardSet::only(shard));
+        let oldest = eviction.requests.iter().position(|&(asked, _)| asked == shard);
+        eviction.requests.remove(oldest.expect("the shard has been asked"));
         eviction.shortfall = eviction.shortfall.saturating_sub(freed);
-        if eviction.shortfall > 0 {
-            eviction.next_round = Some(now);
-        } else if !eviction.waiting.is_empty() {
+        eviction.next_round = Some(now);
+        if eviction.shortfall == 0 && !eviction.waiting.is_empty() {
             eviction.has_made_room = true;
             self.end_waiting();
         }

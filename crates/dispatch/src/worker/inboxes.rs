@@ -11,7 +11,7 @@ use crate::part::{Mode, Op, Origin, Part};
 
 /// How many inboxes are visited, or loans run, before the worker's own connections get another turn.
 const MAX_INBOX_ACTIONS: usize = 256;
-/// A thread that runs one loan after another wakes their senders once for this many. The shards would
+/// A thread that runs one loan of scripts after another wakes their senders once for this many. The shards would
 /// stand idle during each wake-up.
 const MAX_UNANNOUNCED_LOANS: usize = 8;
 const MAX_SPARE_DISPATCHES: usize = 8;
@@ -66,10 +66,7 @@ impl Worker {
         match action {
             None => {}
             Some(InboxAction::WakeOwner) => self.shards.mailboxes[shard].ring(),
-            Some(InboxAction::Run(part)) if part.mode == Mode::Batch => {
-                self.announce_loans();
-                self.execute(part)
-            }
+            Some(InboxAction::Run(part)) if part.mode == Mode::Batch => self.execute(part),
             // Running another worker's loan here spares a wake-up, unless this thread has one to run already.
             Some(InboxAction::Run(loan))
                 if loan.origin.worker == self.home || self.runnable.is_empty() =>
@@ -137,6 +134,10 @@ impl Worker {
     }
 
     fn execute(&mut self, part: Box<Part>) {
+        // Only a script is sure to let the thread go on soon, by ending or by pausing.
+        if part.mode == Mode::Batch || !part.needs_own_stack() {
+            self.announce_loans();
+        }
         let done = self.runner.run(part, &self.shared);
         self.follow_runner(done);
     }
@@ -166,6 +167,7 @@ impl Worker {
         if part.origin.worker == self.home {
             self.take_back(part);
         } else {
+            part.has_travelled = true;
             let is_due =
                 part.mode == Mode::Batch || self.unannounced.len() + 1 >= MAX_UNANNOUNCED_LOANS;
             self.unannounced.push(part.origin.worker);

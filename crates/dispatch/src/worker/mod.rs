@@ -39,7 +39,7 @@ use crate::shards::Shards;
 
 /// A tick plans no further runs once it has this many commands.
 const MAX_TICK_UNITS: u32 = 2048;
-/// Nor does a dispatch with this many for each shard, so that it stays in cache.
+/// A dispatch takes no further runs once it has this many commands for each shard, so that it stays in cache.
 const MAX_UNITS_PER_SHARD: usize = 512;
 /// Dispatches per tick. More than one lets a pipeline of several runs be answered in one write.
 const MAX_ROUNDS: usize = 8;

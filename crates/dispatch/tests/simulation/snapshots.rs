@@ -1,4 +1,4 @@
-//! A cut that is saved step by step, among random writes, holds what a save at its instant would.
+//! A snapshot that is saved step by step, among random writes, holds what a save at its instant would.
 
 use std::sync::{Arc, Mutex};
 
@@ -113,7 +113,7 @@ fn take_snapshot(world: &mut World, rng: &mut Rng, is_abandoned: bool) -> (Recor
 }
 
 #[test]
-fn a_cut_holds_each_key_once_and_as_it_was() {
+fn a_snapshot_holds_each_key_once_and_as_it_was() {
     for seed in crate::seeds(12) {
         let rng = &mut Rng::with_seed(seed);
         let shards = rng.usize(1..=3);

@@ -138,7 +138,7 @@ fn a_feeder_is_answered_only_when_a_chain_of_waiters_is_ahead_of_its_next_comman
 }
 
 #[test]
-fn a_pop_that_queues_behind_an_owed_key_still_prefers_its_keys_in_order() {
+fn a_pop_right_behind_a_push_that_wakes_another_client_still_prefers_its_keys_in_order() {
     for seed in crate::seeds(50) {
         let rng = &mut Rng::with_seed(seed);
         for (push, expected) in [("RPUSH p e1 e2", 2), ("RPUSH p e1", 3)] {

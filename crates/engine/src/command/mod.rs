@@ -60,7 +60,7 @@ pub struct Command {
     pub(crate) summary: &'static str,
 }
 
-/// Marks the commands that steer a transaction instead of being queued by it.
+/// Marks the commands that control a transaction instead of being queued by it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TransactionRole {
     Ordinary,

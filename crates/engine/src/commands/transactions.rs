@@ -9,10 +9,10 @@ use crate::{
 
 pub(super) static FAMILY: Family = Family::new("transactions", Acl::TRANSACTION, COMMANDS);
 
-const STEERING: Flags = flags!(Flags: NOSCRIPT | LOADING | STALE | FAST | ALLOW_BUSY);
+const CONTROL: Flags = flags!(Flags: NOSCRIPT | LOADING | STALE | FAST | ALLOW_BUSY);
 
 static COMMANDS: &[Command] = &[
-    Command::new("multi", 1, STEERING, planned).role(TransactionRole::Multi).doc(
+    Command::new("multi", 1, CONTROL, planned).role(TransactionRole::Multi).doc(
         "1.2.0",
         "",
         "Starts queueing commands for EXEC.",
@@ -20,12 +20,12 @@ static COMMANDS: &[Command] = &[
     Command::new("exec", 1, flags!(Flags: NOSCRIPT | LOADING | STALE | SKIP_SLOWLOG), planned)
         .role(TransactionRole::Exec)
         .doc("1.2.0", "", "Runs the queued commands as one, on whichever shards their keys are."),
-    Command::new("discard", 1, STEERING, planned).role(TransactionRole::Discard).doc(
+    Command::new("discard", 1, CONTROL, planned).role(TransactionRole::Discard).doc(
         "2.0.0",
         "",
         "Drops the queued commands, and ends any watch.",
     ),
-    Command::new("watch", -2, STEERING.union(Flags::SESSION), watch)
+    Command::new("watch", -2, CONTROL.union(Flags::SESSION), watch)
         .role(TransactionRole::Watch)
         .keys(&[KeySpec::range(1, -1, 1, flags!(KeyFlags: RO))])
         .doc(
@@ -33,7 +33,7 @@ static COMMANDS: &[Command] = &[
             "key [key ...]",
             "Makes the next EXEC fail if any of the keys changes first.",
         ),
-    Command::new("unwatch", 1, STEERING.union(Flags::SESSION), unwatch)
+    Command::new("unwatch", 1, CONTROL.union(Flags::SESSION), unwatch)
         .role(TransactionRole::Unwatch)
         .reach(Reach::Nothing)
         .doc("2.2.0", "", "Ends the watch on all keys."),
@@ -41,7 +41,7 @@ static COMMANDS: &[Command] = &[
 
 /// The planner acts on these commands' roles, and scripts may not call them.
 fn planned(_: &mut Context, _: Args, _: &mut Reply) -> Outcome {
-    Err(Error::new("ERR only a client can steer a transaction"))
+    Err(Error::new("ERR only a client can control a transaction"))
 }
 
 fn watch(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

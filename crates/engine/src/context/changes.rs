@@ -1,4 +1,4 @@
-//! The one place where effects are emitted: the write log, notifications and messages.
+//! The one place where effects are emitted: propagated writes, notifications and messages.
 
 use slotwise_config::Events;
 use slotwise_resp::Reply;
@@ -255,7 +255,7 @@ impl Context<'_> {
 }
 
 impl GlobalContext<'_, '_> {
-    /// Adds a marker to the effect log, after this dispatch's writes.
+    /// Adds a marker to the effect log, after this group's writes.
     pub fn add_marker(&mut self, marker: Marker) {
         self.effects.markers.push(marker);
     }

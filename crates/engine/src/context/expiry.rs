@@ -1,4 +1,4 @@
-//! Removing expired keys: when a command meets them, and in the background.
+//! Removing expired keys: lazily, when a command meets them, and in the active expire cycle.
 
 use slotwise_collections::EntryRef;
 use slotwise_config::Events;

@@ -1,6 +1,6 @@
 //! Client-side caching: remembering reads, and invalidating a key when it changes.
 //!
-//! Invalidations are effects, and while anyone tracks, every dispatch takes a place in the log. So
+//! Invalidations are effects, and while anyone tracks, all work takes a place in the effect log. So
 //! an invalidation never overtakes the reply whose value it withdraws.
 
 use std::sync::atomic::Ordering;

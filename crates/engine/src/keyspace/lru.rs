@@ -153,7 +153,7 @@ impl LruClock {
         count.saturating_sub(periods.try_into().unwrap_or(u8::MAX))
     }
 
-    /// A counter after one more use. The higher a counter is, the less likely it is to rise.
+    /// Increments an LFU counter, logarithmically. The higher a counter is, the less likely it is to rise.
     pub(crate) fn used(self, lru: Lru, log_factor: u64, rng: &mut fastrand::Rng) -> Lru {
         let count = self.frequency(lru);
         let odds = u64::from(count.saturating_sub(FIRST_COUNT)) * log_factor;

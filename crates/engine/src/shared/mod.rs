@@ -80,7 +80,8 @@ impl SharedState {
     pub fn orders_effects(&self) -> bool {
         !self.propagation_targets().is_empty()
             || !self.settings.notify_keyspace_events.is_empty()
-            || self.status.has_monitors_or_trackers()
+            || self.status.is_monitored
+            || self.status.has_trackers
     }
 
     /// No limit applies while the server loads, nor during a pause, when the data must stay as it

@@ -69,12 +69,6 @@ impl ServerStatus {
         self.pause.is_some() || self.is_paused_for_replicas
     }
 
-    /// Whether any client monitors calls or tracks keys.
-    #[inline]
-    pub fn has_monitors_or_trackers(&self) -> bool {
-        self.is_monitored || self.has_trackers
-    }
-
     /// Whether a call with these flags must wait during a pause.
     pub fn holds(&self, flags: Flags) -> bool {
         self.pause.is_some_and(|pause| pause.holds_all)

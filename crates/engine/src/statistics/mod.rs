@@ -151,7 +151,7 @@ impl Shard {
 }
 
 impl Context<'_> {
-    /// Gives `update` a tally that no other thread is writing to.
+    /// Gives `update` command stats that no other thread is writing to.
     #[inline]
     fn with_command_stats<T>(&mut self, update: impl FnOnce(&mut CommandStats) -> T) -> T {
         let unsharded = &self.server().statistics.unsharded;
