@@ -20,6 +20,7 @@ struct Execution<'p, 'c> {
     jobs: &'p mut VecDeque<Job>,
     retracted: &'p mut Vec<Range<u32>>,
     results: &'p mut Results,
+    epoch: Option<u64>,
     /// For a batch, its shard.
     lane: usize,
     is_sequenced: bool,
@@ -51,35 +52,35 @@ pub(crate) fn execute(
         logs_writes: !part.targets.is_empty(),
         scheduler: scheduler.map(|scheduler| scheduler as &dyn Scheduler),
     });
-    if is_stale {
-        // Only runs are planned again.
-        let job_calls = part.calls.iter().filter(|call| matches!(call.op, Op::Job));
-        for (call, job) in job_calls.zip(part.jobs.drain(..)) {
-            ctx.set_position(call.position);
-            job(ctx);
+    let mut executed = 0;
+    if !is_stale {
+        ctx.set_out_of_memory(part.is_out_of_memory);
+        if part.mode != Mode::Batch && part.epoch.is_some() {
+            // No run may change a key whose waiters have yet to have their turn.
+            ctx.serve_deferred_keys();
         }
-        return;
+        let has_session = part.session.take().map(|session| ctx.attach(session)).is_some();
+        let mut execution = Execution {
+            ctx,
+            calls: &part.calls,
+            args: &part.requests.slices_from(0),
+            jobs: &mut part.jobs,
+            retracted: &mut part.retracted,
+            results: &mut part.results,
+            epoch: part.epoch,
+            lane: part.origin.lane,
+            is_sequenced,
+            skip_until: 0,
+        };
+        execution.run_calls(has_session, scheduler);
+        (part.session, executed) = (ctx.detach(), part.results.reply_ends.len());
     }
-    ctx.set_out_of_memory(part.is_out_of_memory);
-    let has_session = part.session.is_some();
-    if let Some(session) = part.session.take() {
-        // The run must not change a key whose waiters have yet to have their turn.
-        ctx.serve_deferred_keys();
-        ctx.attach(session);
+    // Only runs are planned again.
+    let job_calls = part.calls[executed..].iter().filter(|call| matches!(call.op, Op::Job));
+    for (call, job) in job_calls.zip(part.jobs.drain(..)) {
+        ctx.set_position(call.position);
+        job(ctx);
     }
-    let mut execution = Execution {
-        ctx,
-        calls: &part.calls,
-        args: &part.requests.slices_from(0),
-        jobs: &mut part.jobs,
-        retracted: &mut part.retracted,
-        results: &mut part.results,
-        lane: part.origin.lane,
-        is_sequenced,
-        skip_until: 0,
-    };
-    execution.run_calls(has_session, part.mode, scheduler);
-    part.session = ctx.detach();
 }
 
 /// The bytes of replies past which a client is going to be cut off.
@@ -90,11 +91,9 @@ pub(crate) fn reply_limit(ctx: &DispatchContext, caller: Caller) -> usize {
 
 impl<'p> Execution<'p, '_> {
     #[inline(always)]
-    fn run_calls(&mut self, has_session: bool, mode: Mode, scheduler: Option<&PartScheduler>) {
+    fn run_calls(&mut self, has_session: bool, scheduler: Option<&PartScheduler>) {
         let (calls, args) = (self.calls, self.args);
-        // A roaming part does not hold its keys' shards yet.
-        let foreseen = if mode == Mode::Roaming { &[] } else { calls };
-        let mut ahead = self.ctx.look_ahead(foreseen.iter().map(|call| {
+        let mut ahead = self.ctx.look_ahead(calls.iter().map(|call| {
             call.command().map(|command| (call.caller.db, command, &args[call.args.clone()]))
         }));
         let (mut timer, mut client) = (CallTimer::default(), None);
@@ -106,6 +105,10 @@ impl<'p> Execution<'p, '_> {
             self.ctx.set_position(call.position);
             self.results.replies.set_protocol(self.ctx.caller().protocol);
             if client.replace(call.caller.address.id) != Some(call.caller.address.id) {
+                // A script of an earlier run may have changed what this run was planned on.
+                if self.epoch.is_some_and(|epoch| epoch != self.ctx.shared().epoch()) {
+                    break;
+                }
                 self.results.replies.limit(reply_limit(self.ctx, call.caller));
             }
             let own_args = &args[call.args.clone()];

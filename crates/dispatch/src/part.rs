@@ -126,7 +126,7 @@ pub(crate) struct Part {
 
     pub(crate) requests: Requests,
     pub(crate) calls: Vec<Call>,
-    /// For a loan, the state of its connection.
+    /// For a loan of one run, the state of its connection.
     pub(crate) session: Option<Box<Session>>,
     pub(crate) jobs: VecDeque<Job>,
     has_script: bool,

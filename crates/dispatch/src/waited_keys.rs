@@ -59,6 +59,11 @@ impl WaitedKeys {
     }
 
     #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.has_records.load(Relaxed)
+    }
+
+    #[inline(always)]
     pub(crate) fn may_have(&self, slot: usize) -> bool {
         self.slots[slot % SLOTS / 64].load(Relaxed) >> (slot % 64) & 1 != 0
     }
@@ -93,7 +98,7 @@ impl WaitedKeys {
     }
 
     /// The shards needed to serve whomever a call may wake. `None` if the call had better roam.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reach(
         &self,
         server: &Server,
@@ -101,12 +106,21 @@ impl WaitedKeys {
         command: &Command,
         args: Args,
     ) -> Option<ShardSet> {
-        let mut reach = Some(ShardSet::EMPTY);
-        if !self.has_records.load(Relaxed)
-            || !command.flags.intersects(Flags::WRITE | Flags::SCRIPT)
-        {
-            return reach;
+        if self.is_empty() || !command.flags.intersects(Flags::WRITE | Flags::SCRIPT) {
+            return Some(ShardSet::EMPTY);
         }
+        self.reach_of_write(server, settings, command, args)
+    }
+
+    #[inline(never)]
+    fn reach_of_write(
+        &self,
+        server: &Server,
+        settings: &Settings,
+        command: &Command,
+        args: Args,
+    ) -> Option<ShardSet> {
+        let mut reach = Some(ShardSet::EMPTY);
         // Such a script may write any key that shares a hash tag with one of its own.
         let goes_by_slot =
             command.flags.contains(Flags::SCRIPT) && settings.scripts_keep_to_declared_keys;
@@ -142,7 +156,7 @@ impl WaitedKeys {
 
     /// Drops the records that nobody has held or used since the last sweep.
     pub(crate) fn sweep(&self, server: &Server) {
-        if !self.has_records.load(Relaxed) {
+        if self.is_empty() {
             return;
         }
         let (mut records, mut slots) = (self.records.write(), [0_u64; SLOTS / 64]);

@@ -60,10 +60,12 @@ impl Scope {
 
     #[inline]
     pub(crate) fn reach(&self, settings: &Settings, pace: &Pace) -> Reach {
+        let is_quick = pace.0.load(Relaxed);
+        let roaming = if is_quick { Reach::RoamingBriefly } else { Reach::Roaming };
         match self {
-            Self::Unproven(_) if !settings.scripts_keep_to_declared_keys => Reach::Roaming,
-            Self::Exclusive(_) => Reach::Roaming,
-            _ if !pace.0.load(Relaxed) => Reach::KeysForLong,
+            Self::Unproven(_) if !settings.scripts_keep_to_declared_keys => roaming,
+            Self::Exclusive(_) => roaming,
+            _ if !is_quick => Reach::KeysForLong,
             Self::Proven { publishes: false } => Reach::Keys,
             _ => Reach::KeysAndChannels,
         }

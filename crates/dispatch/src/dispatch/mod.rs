@@ -38,6 +38,8 @@ pub(crate) struct Dispatch {
     ties: Vec<ShardSet>,
     /// For each loan, whether it needs a place in the effect log, whatever the settings.
     loans: Vec<bool>,
+    /// The loan that quick roaming scripts join.
+    shared_loan: Option<usize>,
     /// The runs, until the dispatch is sent.
     runs: Vec<Run>,
     /// Only the first `group_count` are in use. The others keep their buffers.
@@ -65,8 +67,10 @@ pub(crate) struct Run {
     is_replay: bool,
     /// For a primary's commands: where the run's last whole transaction ends.
     pub(crate) applies: Option<StreamPosition>,
-    /// The run's own lane, if it is a loan.
+    /// The run's lane, if it is a loan.
     pub(crate) loan: Option<usize>,
+    /// Other runs are in the same loan, which therefore has no session.
+    pub(crate) shares_loan: bool,
     /// For a gather, the connection's state, which its reduce may change.
     session: Option<Box<Session>>,
     /// The lanes of a batch, or the shards that a loan begins with.
@@ -131,6 +135,7 @@ impl Dispatch {
             publishing: ShardSet::EMPTY,
             ties: Vec::new(),
             loans: Vec::new(),
+            shared_loan: None,
             runs: Vec::new(),
             groups: Vec::new(),
             group_count: 0,
@@ -167,6 +172,7 @@ impl Dispatch {
         (self.group_count, self.unit_count) = (0, 0);
         self.ties.clear();
         self.loans.clear();
+        self.shared_loan = None;
         self.steps.clear();
         self.steps.shrink_to(MAX_KEPT_CAPACITY / size_of::<Step>());
         self.picks.clear();

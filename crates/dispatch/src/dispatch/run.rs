@@ -6,6 +6,10 @@ use slotwise_resp::{Protocol, Reply};
 use super::{Dispatch, Run, Step};
 use crate::part::{Call, Job, Mode, Op};
 
+/// A shared loan keeps its shards, and the right to roam, until its last call. It takes no further
+/// runs once it has this many calls.
+const MAX_SHARED_CALLS: usize = 512;
+
 /// Work that answers no connection.
 pub(crate) struct Task {
     pub(crate) op: Op,
@@ -49,11 +53,30 @@ impl Dispatch {
             is_replay: caller.is_replay(),
             applies: None,
             loan: (mode != Mode::Batch).then(|| self.add_loan_lane(mode)),
+            shares_loan: false,
             session: None,
             shards: ShardSet::EMPTY,
             units: unit..unit,
             last_call: (usize::MAX, 0),
             steps: self.steps.len()..self.steps.len(),
+        }
+    }
+
+    /// Begins a run of quick roaming scripts, which joins the loan of the others.
+    pub(crate) fn begin_shared_run(&mut self, connection: usize, caller: Caller) -> Run {
+        let lane =
+            match self.shared_loan.filter(|&lane| self.part(lane).calls.len() < MAX_SHARED_CALLS) {
+                Some(lane) => lane,
+                None => {
+                    let lane = self.add_loan_lane(Mode::Roaming);
+                    self.part(lane).wanted = ShardSet::EMPTY;
+                    *self.shared_loan.insert(lane)
+                }
+            };
+        Run {
+            loan: Some(lane),
+            shares_loan: true,
+            ..self.begin_run(connection, caller, Mode::Batch)
         }
     }
 
@@ -65,11 +88,15 @@ impl Dispatch {
         lane
     }
 
-    /// A loan or a gather takes the connection's `session` with it.
+    /// A gather, or a loan of the run's own, takes the connection's `session` with it.
     #[inline]
     pub(crate) fn end_run(&mut self, mut run: Run, session: &mut Option<Box<Session>>) {
         (run.steps.end, run.units.end) = (self.steps.len(), self.unit_count + 1);
         match run.loan {
+            Some(lane) if run.shares_loan => {
+                let shards = self.part(lane).wanted | run.shards;
+                self.end_loan(lane, shards, true, None)
+            }
             Some(lane) => self.end_loan(lane, run.shards, run.publishes, session.take()),
             None => {
                 if let Some(Step::Reduce(_)) = self.steps[run.steps.clone()].last() {

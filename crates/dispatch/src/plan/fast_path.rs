@@ -45,6 +45,23 @@ impl<'a> Planner<'a> {
         true
     }
 
+    /// Plans a transaction that needs no loan of its own. False if any command must take the full path.
+    #[inline]
+    pub(super) fn try_fast_transaction(&mut self, queued: &[(&'static Command, Args)]) -> bool {
+        let is_fast = |(command, _): &(&'static Command, Args)| FastCommand::of(command).is_some();
+        if self.is_in_loan() || !self.context.waited_keys.is_empty() || !queued.iter().all(is_fast)
+        {
+            return false;
+        }
+        self.begin_unit(Mode::Batch);
+        self.answer(|reply| reply.array(queued.len()));
+        for &(command, args) in queued {
+            let key = command.confining_key(args).expect("a fast command has one");
+            self.add_whole(self.context.server.shard_of(key), Op::Command(command), args);
+        }
+        true
+    }
+
     /// Whether a command has just taken the fast path, and nothing could refuse or mute another.
     #[inline]
     pub(super) fn is_in_fast_stretch(&mut self) -> bool {

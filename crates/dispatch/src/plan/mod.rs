@@ -375,7 +375,12 @@ impl<'a> Planner<'a> {
         }
         let mode = mode_of(command, route);
         let starts_run = mode == Mode::Long || stands_alone(command);
-        if (starts_run && self.run.is_some()) || !self.begin_unit(mode) {
+        let has_begun = match route {
+            _ if starts_run && self.run.is_some() => false,
+            Route::Roaming { is_brief: true, .. } => self.begin_brief_roaming(),
+            _ => self.begin_unit(mode),
+        };
+        if !has_begun {
             return Flow::EndBefore;
         }
         let op = if may_block { Op::BlockingCommand(command) } else { Op::Command(command) };
@@ -417,10 +422,10 @@ impl<'a> Planner<'a> {
 }
 
 /// What kind of run a call needs. Within a transaction, a gather holds all shards.
-#[inline]
+#[inline(always)]
 fn mode_of(command: &Command, route: Route) -> Mode {
     match route {
-        Route::Roaming(_) => Mode::Roaming,
+        Route::Roaming { .. } => Mode::Roaming,
         Route::Long(_) => Mode::Long,
         Route::Gather => Mode::Loan,
         // Such as SCRIPT EXISTS, which must keep its order with an EVAL on any shard.

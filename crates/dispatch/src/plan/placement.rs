@@ -12,7 +12,7 @@ use crate::part::{Call, Mode, Op};
 impl Planner<'_> {
     /// The command's own route, widened by what the connection has left in the shards and by the
     /// waiters that the call may wake.
-    #[inline]
+    #[inline(always)]
     pub(super) fn route(&self, command: &Command, args: Args) -> Route {
         if self.busy.is_some() && self.only_changes_watch(command) {
             return Route::NoShard;
@@ -27,8 +27,8 @@ impl Planner<'_> {
         };
         let own = || command.whole_shards(route, server, args);
         match (route, waited_keys.reach(server, &shared.settings, command, args)) {
-            (Route::Roaming(_), _) | (_, Some(ShardSet::EMPTY)) => route,
-            (_, None) => Route::Roaming(own()),
+            (Route::Roaming { .. }, _) | (_, Some(ShardSet::EMPTY)) => route,
+            (_, None) => Route::Roaming { shards: own(), is_brief: false },
             (Route::Long(shards), Some(waiters)) => Route::Long(shards | waiters),
             (_, Some(waiters)) => {
                 let publishes = matches!(route, Route::Shards { publishes: true, .. });
@@ -42,7 +42,7 @@ impl Planner<'_> {
         self.run.as_mut().expect("a unit has begun")
     }
 
-    /// False if the unit needs a loan and the run is a batch already.
+    /// False if the unit needs a loan of its own, and the run has begun without one.
     #[inline(always)]
     pub(super) fn begin_unit(&mut self, mode: Mode) -> bool {
         match &self.run {
@@ -50,7 +50,7 @@ impl Planner<'_> {
                 self.run = Some(self.dispatch.begin_run(self.key, self.connection.caller, mode))
             }
             Some(_) if mode == Mode::Batch => {}
-            Some(Run { loan: None, .. }) => return false,
+            Some(Run { loan: None, .. } | Run { shares_loan: true, .. }) => return false,
             Some(Run { loan: Some(lane), .. }) => {
                 let part = self.dispatch.part(*lane);
                 part.mode = part.mode.max(mode);
@@ -60,6 +60,14 @@ impl Planner<'_> {
         true
     }
 
+    /// As [`begin_unit`](Self::begin_unit). A tick's quick roaming scripts share one loan.
+    pub(super) fn begin_brief_roaming(&mut self) -> bool {
+        let (key, caller) = (self.key, self.connection.caller);
+        let run = self.run.get_or_insert_with(|| self.dispatch.begin_shared_run(key, caller));
+        let mode = if run.shares_loan { Mode::Batch } else { Mode::Roaming };
+        self.begin_unit(mode)
+    }
+
     /// A subscriber's replies must take their exact place among its messages, one unit at a time.
     #[inline]
     pub(super) fn flow_after(&mut self, ends_run: bool) -> Flow {
@@ -67,7 +75,7 @@ impl Planner<'_> {
     }
 
     /// Adds a call to the unit that has begun.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, op: Op, command: &'static Command, args: Args, route: Route) {
         let PlanContext { server, any_shard, .. } = self.context;
         let run = self.run();
@@ -86,6 +94,7 @@ impl Planner<'_> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn add_to_loan(&mut self, op: Op, args: Args, shards: ShardSet) {
         let run = self.run();
         run.shards |= shards;
@@ -114,6 +123,7 @@ impl Planner<'_> {
         self.dispatch.add_reply(self.run.as_ref().expect("a unit has begun"), lane, call);
     }
 
+    #[inline(never)]
     fn add_pieces(
         &mut self,
         command: &'static Command,

@@ -43,42 +43,48 @@ impl Planner<'_> {
 
     fn exec(&mut self) -> Flow {
         let transaction = std::mem::take(&mut self.connection.transaction);
-        let flow = transaction.with_queued(|queued| {
-            let watched = self.watched_shards();
-            let routes: Vec<_> =
-                queued.iter().map(|(command, args)| self.route(command, args)).collect();
-            let modes =
-                queued.iter().zip(&routes).map(|((command, _), route)| mode_of(command, *route));
-            // Permissions may have changed since a command was queued, or may change before its turn.
-            let is_denied = self.auth_state != AuthState::Unrestricted
-                && !queued
-                    .iter()
-                    .all(|(command, args)| self.context.permits(self.connection, command, args));
-            let rechecks = is_denied || queued.iter().any(|(command, _)| changes_state(command));
-            let ends_run = rechecks || !watched.is_empty();
-            let mode = modes.fold(if ends_run { Mode::Loan } else { Mode::Batch }, Mode::max);
-            if queued.is_empty() && watched.is_empty() {
-                return self.answer(|reply| reply.array(0));
-            } else if !self.begin_unit(mode) {
-                return Flow::EndBefore;
-            } else if ends_run {
-                self.add_to_loan(Op::Exec(queued.len()), &[], watched);
-            } else {
-                self.answer(|reply| reply.array(queued.len()));
-            }
-            for (&(command, args), route) in queued.iter().zip(routes) {
-                if rechecks {
-                    self.add_to_loan(Op::Authorize(command), &[], ShardSet::EMPTY);
-                }
-                self.add(Op::Command(command), command, args, route);
-            }
-            self.flow_after(ends_run)
-        });
+        let flow = transaction.with_queued(|queued| self.plan_transaction(queued));
         self.connection.transaction = transaction;
         if flow != Flow::EndBefore {
             self.connection.transaction.close();
         }
         flow
+    }
+
+    #[inline(always)]
+    fn plan_transaction(&mut self, queued: &[(&'static Command, Args)]) -> Flow {
+        let watched = self.watched_shards();
+        // Permissions may have changed since a command was queued, or may change before its turn.
+        let is_denied = self.auth_state != AuthState::Unrestricted
+            && !queued
+                .iter()
+                .all(|(command, args)| self.context.permits(self.connection, command, args));
+        if queued.is_empty() && watched.is_empty() {
+            return self.answer(|reply| reply.array(0));
+        } else if watched.is_empty() && !is_denied && self.try_fast_transaction(queued) {
+            return self.flow_after(false);
+        }
+        let rechecks = is_denied || queued.iter().any(|(command, _)| changes_state(command));
+        let ends_run = rechecks || !watched.is_empty();
+        let routes: Vec<_> =
+            queued.iter().map(|(command, args)| self.route(command, args)).collect();
+        let modes =
+            queued.iter().zip(&routes).map(|((command, _), route)| mode_of(command, *route));
+        if !self.begin_unit(modes.fold(if ends_run { Mode::Loan } else { Mode::Batch }, Mode::max))
+        {
+            return Flow::EndBefore;
+        } else if ends_run {
+            self.add_to_loan(Op::Exec(queued.len()), &[], watched);
+        } else {
+            self.answer(|reply| reply.array(queued.len()));
+        }
+        for (&(command, args), route) in queued.iter().zip(routes) {
+            if rechecks {
+                self.add_to_loan(Op::Authorize(command), &[], ShardSet::EMPTY);
+            }
+            self.add(Op::Command(command), command, args, route);
+        }
+        self.flow_after(ends_run)
     }
 
     /// Ends the transaction and the watch, with this reply.

@@ -26,7 +26,7 @@ pub(crate) static FAMILY: Family = Family::new("test", Acl::empty(), COMMANDS).s
 
 static COMMANDS: &[Command] = &[
     Command::new("proven", -2, SCRIPT, run).keys(KEYS).reach(Reach::Decided(proven_reach)),
-    Command::new("roam", -2, SCRIPT, run).keys(KEYS).reach(Reach::Roaming),
+    Command::new("roam", -2, SCRIPT, run).keys(KEYS).reach(Reach::Decided(roaming_reach)),
     Command::new("slowmove", 3, SCRIPT, slow_move).keys(&[KeySpec::range(1, 1, 1, KeyFlags::RW)]),
 ];
 
@@ -49,7 +49,19 @@ pub(crate) fn script(kind: &str, keys: &[&str], steps: &[impl AsRef<str>]) -> St
     format!("{kind} {} {}{steps}", keys.len(), keys.join(" "))
 }
 
+/// Stands in for a script's history. It is right or wrong by chance, and the same for the same call.
+fn is_expected_to_be_slow(args: Args) -> bool {
+    args.iter().flat_map(|arg| arg.iter()).map(|&byte| usize::from(byte)).sum::<usize>() % 3 == 0
+}
+
+fn roaming_reach(_: &Server, _: &SharedState, args: Args) -> Reach {
+    if is_expected_to_be_slow(args) { Reach::Roaming } else { Reach::RoamingBriefly }
+}
+
 fn proven_reach(_: &Server, _: &SharedState, args: Args) -> Reach {
+    if is_expected_to_be_slow(args) {
+        return Reach::KeysForLong;
+    }
     let publishes = args.iter().any(|step| step.starts_with(b"PUBLISH"));
     if publishes { Reach::KeysAndChannels } else { Reach::Keys }
 }

@@ -23,6 +23,8 @@ pub enum Reach {
     Gather,
     /// Shards that are not known in advance. The call [takes](crate::Context::acquire_for) them as it runs.
     Roaming,
+    /// As `Roaming`, and the call is expected to be quick, so it may roam together with others.
+    RoamingBriefly,
     /// The shards that the connection has left something in.
     Session,
     /// Every shard at once, which stops the whole server.
@@ -60,7 +62,10 @@ pub enum Route {
     /// A map on each shard, and a reduce on the sender.
     Gather,
     /// Starting with these shards, or with any one if the set is empty.
-    Roaming(ShardSet),
+    Roaming {
+        shards: ShardSet,
+        is_brief: bool,
+    },
 }
 
 impl Route {
@@ -70,7 +75,7 @@ impl Route {
 }
 
 impl Command {
-    #[inline]
+    #[inline(always)]
     pub fn route(&self, server: &Server, shared: &SharedState, args: Args) -> Route {
         let mut meets_links = false;
         self.for_each_linked_key(server, args, |_, _| meets_links = true);
@@ -80,7 +85,7 @@ impl Command {
         self.route_without_links(server, shared, args)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn route_without_links(
         &self,
         server: &Server,
@@ -111,10 +116,11 @@ impl Command {
             Reach::Shard(shard) => Route::Shards { shards: ShardSet::only(shard), publishes },
             Reach::Gather if is_sharded => Route::Gather,
             Reach::Gather => Route::Shards { shards: server.all_shards(), publishes },
-            Reach::Roaming if is_sharded => {
+            Reach::Roaming | Reach::RoamingBriefly if is_sharded => {
                 let mut first_key = None;
                 self.for_each_key(args, |index| _ = first_key.get_or_insert(args[index]));
-                Route::Roaming(first_key.iter().map(|key| server.shard_of(key)).collect())
+                let shards = first_key.iter().map(|key| server.shard_of(key)).collect();
+                Route::Roaming { shards, is_brief: matches!(reach, Reach::RoamingBriefly) }
             }
             _ => Route::everything(server),
         }
@@ -125,7 +131,9 @@ impl Command {
     pub fn whole_shards(&self, route: Route, server: &Server, args: Args) -> ShardSet {
         match route {
             Route::NoShard => ShardSet::EMPTY,
-            Route::Shards { shards, .. } | Route::Long(shards) | Route::Roaming(shards) => shards,
+            Route::Shards { shards, .. } | Route::Long(shards) | Route::Roaming { shards, .. } => {
+                shards
+            }
             Route::Pieces(..) => self.key_shards(server, args),
             Route::Gather => server.all_shards(),
         }

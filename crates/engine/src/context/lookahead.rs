@@ -59,6 +59,13 @@ struct Upcoming {
 }
 
 impl PrefetchBatch {
+    /// Follows the insertion of a shard at this `position` among the held ones.
+    pub(super) fn note_new_shard(&mut self, position: usize) {
+        for key in self.keys.get_mut() {
+            key.shard += u8::from(usize::from(key.shard) >= position);
+        }
+    }
+
     /// The hint for the next lookup. Most commands look their keys up in order, or their one key
     /// several times.
     #[inline(always)]
@@ -88,7 +95,10 @@ impl DispatchContext<'_> {
                 args,
                 #[inline(always)]
                 |index| {
-                    if keys.len() < first + MAX_KEYS_PER_CALL {
+                    // A roaming script does not hold all its keys' shards yet.
+                    let is_held =
+                        !self.is_roaming || self.held.contains(self.server.shard_of(args[index]));
+                    if is_held && keys.len() < first + MAX_KEYS_PER_CALL {
                         let (key, shard) = (args[index], self.locate(args[index]));
                         let hash = self.shards[shard].keys(db).table().hash(key);
                         let value = prefetcher.take().map(|prefetcher| {

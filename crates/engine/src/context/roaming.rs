@@ -34,7 +34,6 @@ impl Context<'_> {
 
     /// Takes the shards that a command needs. False if some are not held, and the unit does not
     /// roam. Scripts must ask before they [`call`](Self::call).
-    #[inline]
     pub fn acquire_for(&mut self, command: &Command, args: Args) -> bool {
         let server = self.server;
         let route = command.route_without_links(server, &self.shared, args);
@@ -48,7 +47,9 @@ impl Context<'_> {
         let missing = wanted.without(self.held);
         if let Some(scheduler) = self.scheduler.filter(|_| self.is_roaming) {
             for shard in missing.iter() {
-                self.shards.insert(self.held.rank(shard), scheduler.borrow(shard));
+                let position = self.held.rank(shard);
+                self.shards.insert(position, scheduler.borrow(shard));
+                self.prefetch_batch.note_new_shard(position);
                 self.held |= ShardSet::only(shard);
             }
         }
