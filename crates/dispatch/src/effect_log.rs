@@ -27,14 +27,15 @@ pub(crate) struct EffectLog<S> {
 
 pub(crate) struct State<S> {
     /// The entries that have come before their turn, each by a number that it waits for.
-    early: HashMap<Number, Early>,
+    early: HashMap<Number, Submission>,
     sink: S,
 }
 
-struct Early {
-    numbers: Vec<Number>,
-    publishes: bool,
-    entry: Entry,
+/// The entry of a sequenced group, on its way through the log.
+pub(crate) struct Submission {
+    pub(crate) numbers: Vec<Number>,
+    pub(crate) publishes: bool,
+    pub(crate) entry: Entry,
 }
 
 impl<S> EffectLog<S> {
@@ -67,33 +68,28 @@ impl<S> EffectLog<S> {
         self.state.lock()
     }
 
-    /// Every number that an inbox has given out must be submitted.
+    /// Empties `offered`. Every number that an inbox has given out must be submitted.
     pub(crate) fn submit(
         &self,
-        numbers: &[Number],
-        publishes: bool,
-        entry: Entry,
+        offered: &mut Vec<Submission>,
         mut release: impl FnMut(&mut S, Entry),
     ) {
         let State { early, sink } = &mut *self.state.lock();
-        let mut offer = |numbers: &[Number], publishes, entry, woken: &mut Vec<Early>| {
-            if let Some(&awaited) = numbers.iter().find(|&&number| !self.is_next(number)) {
-                early.insert(awaited, Early { numbers: numbers.to_vec(), publishes, entry });
-                return;
+        offered.reverse();
+        while let Some(submission) = offered.pop() {
+            if let Some(&awaited) = submission.numbers.iter().find(|&&number| !self.is_next(number))
+            {
+                early.insert(awaited, submission);
+                continue;
             }
-            release(sink, entry);
-            for &Number { shard, count } in numbers {
+            release(sink, submission.entry);
+            for Number { shard, count } in submission.numbers {
                 self.released[shard].store(count + 1, Release);
-                woken.extend(early.remove(&Number { shard, count: count + 1 }));
+                offered.extend(early.remove(&Number { shard, count: count + 1 }));
             }
-            if publishes {
+            if submission.publishes {
                 self.publishing.fetch_sub(1, Release);
             }
-        };
-        let mut woken = Vec::new();
-        offer(numbers, publishes, entry, &mut woken);
-        while let Some(Early { numbers, publishes, entry }) = woken.pop() {
-            offer(&numbers, publishes, entry, &mut woken);
         }
     }
 }

@@ -96,14 +96,14 @@ pub(super) fn find_keys(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
     let mut at = 1;
     while let Some(option) = args.get(at) {
         at += 1;
-        match &*keyword(option) {
-            b"STREAMS" => {
-                let keys = (at..).take((args.len() - at) / 2);
-                return keys.for_each(|index| visit(index, super::READS));
-            }
-            b"GROUP" => at += 2,
-            b"COUNT" | b"BLOCK" | b"CLAIM" => at += 1,
-            _ => {}
+        let is = |name: &str| option.eq_ignore_ascii_case(name.as_bytes());
+        if is("STREAMS") {
+            let keys = (at..).take((args.len() - at) / 2);
+            return keys.for_each(|index| visit(index, super::READS));
+        } else if is("GROUP") {
+            at += 2;
+        } else if is("COUNT") || is("BLOCK") || is("CLAIM") {
+            at += 1;
         }
     }
 }

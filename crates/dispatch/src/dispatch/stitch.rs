@@ -8,11 +8,11 @@ use slotwise_engine::{
 use slotwise_resp::{Protocol, Reply, parse_integer, take_line, take_reply};
 
 use super::{Dispatch, Run, Step};
+use crate::effect_log::Submission;
 use crate::entry::Entry;
 use crate::execute::reply_limit;
 use crate::message::{self, Mail, RunEnd};
 use crate::part::{Op, Part};
-use crate::shards::Shards;
 use crate::writes::Write;
 
 /// Room for the replies to a pipeline of writes, which are stitched a few bytes at a time.
@@ -128,19 +128,19 @@ impl Dispatch {
         has_overflowed
     }
 
-    /// Merges the effects and replies of a sequenced group that is back, and hands them to the effect log.
-    pub(crate) fn submit(
+    /// Merges the effects and replies of a sequenced group that is back.
+    pub(crate) fn make_entry(
         &mut self,
         index: usize,
-        shards: &Shards,
+        server: &Server,
         shared: &Arc<SharedState>,
         worker: usize,
-    ) {
+    ) -> Submission {
         let mut runs = std::mem::take(&mut self.groups[index].runs);
         let (mut mail, mut applied) = (Vec::with_capacity(runs.len()), None);
         for mut run in runs.drain(..) {
             let mut replies = Vec::with_capacity(USUAL_REPLIES_SIZE);
-            let end = self.stitch(&mut run, &shards.server, shared, &mut replies);
+            let end = self.stitch(&mut run, server, shared, &mut replies);
             if let Some(mut position) = run.applies.filter(|_| !end.is_stale) {
                 // A transaction may have selected another database.
                 position.db =
@@ -179,6 +179,6 @@ impl Dispatch {
         }
         let mut entry = Entry::new(writes, mail, markers, applied);
         entry.has_diverged = has_diverged;
-        shards.submit(&numbers, group.publishes, entry);
+        Submission { numbers, publishes: group.publishes, entry }
     }
 }

@@ -20,12 +20,11 @@ use slotwise_engine::{Address, Client, Context, GlobalContext, Server, Shard, Sh
 pub(crate) use victims::Supply;
 
 use crate::clock::Clock;
-use crate::effect_log::EffectLog;
+use crate::effect_log::{EffectLog, Submission};
 use crate::entry::Entry;
 use crate::inbox::Inbox;
 use crate::mailbox::Mailbox;
 use crate::message::{Delivery, Mail, Replay, StreamPosition};
-use crate::part::Number;
 use crate::replayed::Replayed;
 use crate::waited_keys::WaitedKeys;
 
@@ -69,9 +68,9 @@ impl Shards {
         })
     }
 
-    /// Hands the effect log the entry of a sequenced group.
-    pub(crate) fn submit(&self, numbers: &[Number], publishes: bool, entry: Entry) {
-        self.effect_log.submit(numbers, publishes, entry, |sink, entry| sink(self, entry));
+    /// Moves the entries of sequenced groups into the effect log.
+    pub(crate) fn submit(&self, submissions: &mut Vec<Submission>) {
+        self.effect_log.submit(submissions, |sink, entry| sink(self, entry));
     }
 
     pub fn server(&self) -> &Server {

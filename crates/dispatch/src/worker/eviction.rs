@@ -113,8 +113,12 @@ impl Worker {
         // No mail says that another thread has freed memory, or that a shard is held up.
         eviction.next_round = is_waited_for.then_some(now + 1);
         let overdue = eviction.requests.partition_point(|&(_, at)| now.abs_diff(at) >= PATIENCE);
-        let held_up: ShardSet =
+        let mut held_up: ShardSet =
             eviction.requests[..overdue].iter().map(|&(shard, _)| shard).collect();
+        if overdue > 0 {
+            // The same script may well hold further shards.
+            held_up |= self.shards.stalled();
+        }
         let is_under_way = eviction.requests.iter().any(|&(shard, _)| !held_up.contains(shard));
 
         let supply = self.shards.victims.supply(server.all_shards().without(held_up));

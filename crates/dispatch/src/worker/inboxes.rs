@@ -33,7 +33,7 @@ impl Worker {
     }
 
     pub(super) fn work_through_inboxes(&mut self) {
-        self.read_mail();
+        self.take_news();
         for _ in 0..MAX_INBOX_ACTIONS {
             // Other shards first, so that their threads work while this one does. Then loans, whose
             // shards are idle meanwhile.
@@ -47,10 +47,24 @@ impl Worker {
                 break;
             }
             if self.to_visit.is_empty() {
-                self.read_mail();
+                self.take_news();
             }
         }
+        self.submit_entries();
         self.announce_loans();
+    }
+
+    /// Releasing an entry may bring mail, and mail may complete an entry.
+    fn take_news(&mut self) {
+        self.submit_entries();
+        self.read_mail();
+    }
+
+    /// A tick's entries go together where they can, so that the AOF's thread wakes and writes once for all.
+    fn submit_entries(&mut self) {
+        if !self.submissions.is_empty() {
+            self.shards.submit(&mut self.submissions);
+        }
     }
 
     fn announce_loans(&mut self) {
@@ -134,6 +148,9 @@ impl Worker {
     }
 
     fn execute(&mut self, part: Box<Part>) {
+        if part.mode != Mode::Batch || !part.is_quick() {
+            self.submit_entries();
+        }
         // Only a script is sure to let the thread go on soon, by ending or by pausing.
         if part.mode == Mode::Batch || !part.needs_own_stack() {
             self.announce_loans();
@@ -196,7 +213,9 @@ impl Worker {
         if !is_sequenced {
             self.answer_runs(id, group);
         } else if is_whole {
-            self.in_flight[id].submit(group, &self.shards, &self.shared, self.home);
+            let entry =
+                self.in_flight[id].make_entry(group, &self.shards.server, &self.shared, self.home);
+            self.submissions.push(entry);
         }
         if self.in_flight[id].is_back() {
             self.jobs.release_followers_of(id);

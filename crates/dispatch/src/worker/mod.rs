@@ -31,6 +31,7 @@ use slotwise_engine::{ShardSet, SharedState};
 
 use crate::connection::{Activity, Connection};
 use crate::dispatch::{Dispatch, Run, Stamp, Task};
+use crate::effect_log::Submission;
 use crate::message::Mail;
 use crate::part::{Group, Op, Part};
 use crate::plan::{PlanContext, Pressure, plan};
@@ -95,6 +96,8 @@ pub struct Worker {
     to_visit: ShardSet,
     /// Loans that have all their shards, for this thread to run.
     runnable: VecDeque<Box<Part>>,
+    /// The entries that have yet to go to the effect log.
+    submissions: Vec<Submission>,
     /// The sender of each loan that has been mailed back without a ring.
     unannounced: Vec<usize>,
     /// These three are empty between uses, and only keep their buffers.
@@ -132,6 +135,7 @@ impl Worker {
             eviction: eviction::EvictionState::default(),
             to_visit: ShardSet::EMPTY,
             runnable: VecDeque::new(),
+            submissions: Vec::new(),
             unannounced: Vec::new(),
             mail: Vec::new(),
             group: Group::default(),

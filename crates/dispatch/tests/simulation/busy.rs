@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::scripts::{BUSY, script};
+use crate::scripts::{BUSY, is_expected_to_be_slow, script};
 use crate::world::World;
 
 /// The script's client, and two more on the same worker.
@@ -36,9 +36,11 @@ fn runs_that_wait_for_a_script_are_refused_while_it_still_runs() {
             script("ROAM", &[&key], &[format!("SET {other} 1")]),
             format!("BLPOP {key} {other} 0"),
         ];
+        // Such a script is queued after the batches of its tick, which would then not wait for it.
+        let goes_last = kind == "ROAM" || is_expected_to_be_slow(&[commands[0].as_bytes()]);
         for (client, command) in commands.iter().enumerate() {
             world.send_line(client, command);
-            if kind == "ROAM" || client + 1 >= NEIGHBOURS {
+            if goes_last || client + 1 >= NEIGHBOURS {
                 world.run_beside_scripts();
             }
         }

@@ -93,8 +93,12 @@ fn the_other_shards_go_on_while_a_script_runs_whatever_waits_for_it() {
             let is_served = |world: &World, writer: usize| {
                 world.outputs[writer].first().is_some_and(|&kind| kind != b'-')
             };
-            let has_gone_on =
-                world.runs_until(|world| WRITERS.iter().all(|&it| is_served(world, it)));
+            let all_are_served = |world: &World| WRITERS.iter().all(|&it| is_served(world, it));
+            if evicts && !world.runs_until(all_are_served) {
+                // A worker waits a moment for a shard to evict before it asks the others.
+                world.millis += 50;
+            }
+            let has_gone_on = world.runs_until(all_are_served);
             let outputs = WRITERS.map(|writer| world.output(writer));
             assert!(has_gone_on, "seed {seed}: after {command}, {writes:?} got {outputs:?}");
         }

@@ -50,8 +50,10 @@ pub(crate) fn script(kind: &str, keys: &[&str], steps: &[impl AsRef<str>]) -> St
 }
 
 /// Stands in for a script's history. It is right or wrong by chance, and the same for the same call.
-fn is_expected_to_be_slow(args: Args) -> bool {
-    args.iter().flat_map(|arg| arg.iter()).map(|&byte| usize::from(byte)).sum::<usize>() % 3 == 0
+pub(crate) fn is_expected_to_be_slow(args: Args) -> bool {
+    let letters =
+        args.iter().flat_map(|arg| arg.iter()).filter(|byte| byte.is_ascii_alphanumeric());
+    letters.map(|&byte| usize::from(byte)).sum::<usize>() % 3 == 0
 }
 
 fn roaming_reach(_: &Server, _: &SharedState, args: Args) -> Reach {
