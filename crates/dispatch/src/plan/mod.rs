@@ -5,6 +5,7 @@
 
 mod admission;
 mod fast_path;
+mod full_path;
 mod permissions;
 mod placement;
 mod stats;
@@ -13,15 +14,14 @@ mod transactions;
 use std::sync::Arc;
 
 use slotwise_engine::{
-    Args, AuthState, CallTimer, Closing, Command, ContextInit, DispatchContext, Effects, Flags,
-    Modes, Position, Route, Server, ShardSet, SharedState, TransactionRole,
+    Args, AuthState, Closing, Command, Modes, Position, Server, ShardSet, SharedState,
+    TransactionRole,
 };
-use slotwise_resp::{Parser, Protocol, ProtocolError, Reply, Request};
+use slotwise_resp::{Parser, ProtocolError, Reply, Request};
 
 use crate::connection::{Activity, Buffer, Connection};
 use crate::dispatch::{Dispatch, Run};
 use crate::message::StreamPosition;
-use crate::part::{Mode, Op};
 use crate::transaction::Checkpoint;
 use crate::waited_keys::WaitedKeys;
 
@@ -357,96 +357,4 @@ impl<'a> Planner<'a> {
         }
         Flow::GoOn
     }
-
-    #[inline(never)]
-    fn single(&mut self, command: &'static Command, args: Args) -> Flow {
-        let may_block = command.may_block(args);
-        if may_block {
-            let PlanContext { server, waited_keys, .. } = self.context;
-            self.connection.leases = waited_keys.record(server, command, args);
-        }
-        let route = self.route(command, args);
-        match route {
-            Route::NoShard if !self.is_better_on_a_shard(command) => {
-                return self.execute_here(command, args);
-            }
-            Route::Gather => return self.gather(command, args),
-            _ => {}
-        }
-        let mode = mode_of(command, route);
-        let starts_run = mode == Mode::Long || stands_alone(command);
-        let has_begun = match route {
-            _ if starts_run && self.run.is_some() => false,
-            Route::Roaming { is_brief: true, .. } => self.begin_brief_roaming(),
-            _ => self.begin_unit(mode),
-        };
-        if !has_begun {
-            return Flow::EndBefore;
-        }
-        let op = if may_block { Op::BlockingCommand(command) } else { Op::Command(command) };
-        self.add(op, command, args, route);
-        self.flow_after(may_block || mode == Mode::Long || changes_state(command))
-    }
-
-    /// For a command such as PING, which needs no shard. It joins a run that has begun, and takes a
-    /// place in the order if its client may use it to learn that earlier effects have arrived.
-    fn is_better_on_a_shard(&self, command: &Command) -> bool {
-        let caller = self.connection.caller;
-        // Any RESP3 connection may be the target of a tracking client's REDIRECT.
-        let gets_effects = self.connection.is_listener()
-            || (caller.protocol == Protocol::Resp3 && self.context.shared.status.has_trackers);
-        command.flags & (Flags::FAST | Flags::SESSION) == Flags::FAST
-            && (self.run.is_some() || gets_effects || caller.is_replay())
-    }
-
-    /// Runs a command that needs no shard, so it is answered even while all of them are busy.
-    fn execute_here(&mut self, command: &'static Command, args: Args) -> Flow {
-        let Some(session) = self.connection.session.take_if(|_| self.run.is_none()) else {
-            return Flow::EndBefore;
-        };
-        let PlanContext { server, shared, micros, .. } = self.context;
-        let (shards, effects) = (&mut Vec::new(), &mut Effects::default());
-        let init = ContextInit::without_shards(server, shared, micros, shards, effects);
-        let mut ctx = DispatchContext::new(init);
-        ctx.attach(session);
-        self.connection.publish(Some(self.input));
-        let mut timer = CallTimer::default();
-        timer.call(&mut ctx, command, args);
-        self.connection.write(|reply| ctx.call(command, args, reply));
-        timer.stop(&mut ctx);
-        self.connection.restore_session(ctx.detach().expect("it was just attached"));
-        self.auth_state = self.context.auth_state(self.connection);
-        self.show_to_monitors(command, args);
-        Flow::GoOn
-    }
-}
-
-/// What kind of run a call needs. Within a transaction, a gather holds all shards.
-#[inline(always)]
-fn mode_of(command: &Command, route: Route) -> Mode {
-    match route {
-        Route::Roaming { .. } => Mode::Roaming,
-        Route::Long(_) => Mode::Long,
-        Route::Gather => Mode::Loan,
-        // Such as SCRIPT EXISTS, which must keep its order with an EVAL on any shard.
-        Route::NoShard if !command.flags.contains(Flags::FAST) => Mode::Loan,
-        Route::Shards { shards, .. } if shards.len() > 1 => Mode::Loan,
-        _ if changes_state(command) => Mode::Loan,
-        // Inside a transaction such a command must know of the earlier writes, on whichever shards.
-        _ if command.flags.contains(Flags::AFTER_LOG) => Mode::Loan,
-        _ => Mode::Batch,
-    }
-}
-
-#[inline]
-fn changes_state(command: &Command) -> bool {
-    command.flags.intersects(Flags::SESSION | Flags::GLOBAL)
-}
-
-/// Such a command may end the process or read the effect log, which a run's writes reach only when
-/// the run ends.
-#[inline]
-fn stands_alone(command: &Command) -> bool {
-    command.flags.contains(Flags::NO_MULTI | Flags::GLOBAL)
-        || command.flags.contains(Flags::AFTER_LOG)
 }

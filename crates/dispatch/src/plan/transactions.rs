@@ -3,7 +3,8 @@
 use slotwise_engine::{Args, AuthState, Command, Error, ShardSet, TransactionRole, Verdict};
 use slotwise_resp::Reply;
 
-use super::{Flow, Planner, changes_state, mode_of};
+use super::full_path::{changes_state, mode_of};
+use super::{Flow, Planner};
 use crate::part::{Mode, Op};
 
 impl Planner<'_> {

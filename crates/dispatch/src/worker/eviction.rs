@@ -40,8 +40,9 @@ pub(super) struct EvictionState {
     waiting: Vec<usize>,
     /// The requests that have not come back, oldest first, each as its shard and its time.
     requests: Vec<(usize, u64)>,
-    /// The bytes that the round has yet to free before the waiting connections may go on.
-    shortfall: usize,
+    /// The bytes that the round has yet to free before the waiting connections may go on. `None` if
+    /// they must wait until there is room.
+    shortfall: Option<usize>,
     /// The waiting connections have been made ready, and may write whatever the memory is by then.
     has_made_room: bool,
     /// When to look again, if nothing else would prompt that.
@@ -131,10 +132,12 @@ impl Worker {
         {
             return;
         }
-        // Waiting connections need a round of their own, however small, to get their turn.
-        let needed = unpromised.max(is_waited_for.into());
+        // Waiting connections need a round of their own, however small, to get their turn. It can count
+        // on what other workers have asked for only if there are sure to be victims enough.
+        let earns_turn = supply.promised == 0 || excess <= supply.keys * MIN_KEY_SIZE;
+        let needed = unpromised.max((is_waited_for && earns_turn).into());
         if !is_under_way {
-            eviction.shortfall = needed;
+            eviction.shortfall = earns_turn.then_some(needed);
         }
         let margin = (self.shared.settings.maxmemory / MARGIN_DIVISOR).min(MAX_MARGIN);
         self.ask_to_evict(&supply, needed + if unpromised > 0 { margin } else { 0 });
@@ -163,9 +166,10 @@ impl Worker {
         let (now, eviction) = (self.now(), &mut self.eviction);
         let oldest = eviction.requests.iter().position(|&(asked, _)| asked == shard);
         eviction.requests.remove(oldest.expect("the shard has been asked"));
-        eviction.shortfall = eviction.shortfall.saturating_sub(freed);
+        eviction.shortfall = eviction.shortfall.map(|bytes| bytes.saturating_sub(freed));
         eviction.next_round = Some(now);
-        if eviction.shortfall == 0 && !eviction.waiting.is_empty() {
+        if eviction.shortfall.take_if(|bytes| *bytes == 0).is_some() && !eviction.waiting.is_empty()
+        {
             eviction.has_made_room = true;
             self.end_waiting();
         }
