@@ -20,6 +20,9 @@ use slotwise_engine::{Args, Command, Flags, SLOTS, Server, ShardSet};
 /// A write to a key with more kinds of waiter than this roams, which costs only the shards of the
 /// waiters that it does serve.
 const MAX_FOLLOWED_WAITS: usize = 16;
+/// Records that nobody holds are dropped early once so many have been added, or as many as are held.
+/// They would otherwise count towards `maxmemory` for as fast as a client can make up keys.
+const MAX_IDLE_RECORDS: usize = 64;
 
 pub(crate) struct WaitedKeys {
     /// Counts the records that have been added.
@@ -30,7 +33,13 @@ pub(crate) struct WaitedKeys {
     records: RwLock<Records>,
 }
 
-type Records = HashMap<Box<[u8]>, HashMap<Wait, Lease>>;
+#[derive(Default)]
+struct Records {
+    by_key: HashMap<Box<[u8]>, HashMap<Wait, Lease>>,
+    /// How many records the last sweep kept, and how many have been added since.
+    kept: usize,
+    added: usize,
+}
 
 /// What serving a waiter takes.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -84,16 +93,20 @@ impl WaitedKeys {
     }
 
     fn lease(&self, server: &Server, key: &[u8], wait: &Wait) -> Lease {
-        if let Some(lease) = self.records.read().get(key).and_then(|waits| waits.get(wait)) {
+        if let Some(lease) = self.records.read().by_key.get(key).and_then(|waits| waits.get(wait)) {
             lease.store(true, Relaxed);
             return Arc::clone(lease);
         }
         let (mut records, slot) = (self.records.write(), server.locate(key).slot);
-        let lease = records.entry(key.into()).or_default().entry(wait.clone());
+        let lease = records.by_key.entry(key.into()).or_default().entry(wait.clone());
         let lease = Arc::clone(lease.or_insert_with(|| Arc::new(true.into())));
         self.slots[slot / 64].fetch_or(1 << (slot % 64), Relaxed);
         self.has_records.store(true, Relaxed);
         self.version.fetch_add(1, Release);
+        records.added += 1;
+        if records.added > records.kept.max(MAX_IDLE_RECORDS) {
+            self.drop_unheld(server, &mut records, |_| false);
+        }
         lease
     }
 
@@ -142,7 +155,7 @@ impl WaitedKeys {
         let mut next = 0;
         while let Some(key) = keys.get(next) {
             next += 1;
-            for wait in records.get(*key).into_iter().flat_map(HashMap::keys) {
+            for wait in records.by_key.get(*key).into_iter().flat_map(HashMap::keys) {
                 followed += 1;
                 if followed > MAX_FOLLOWED_WAITS {
                     return None;
@@ -156,17 +169,22 @@ impl WaitedKeys {
 
     /// Drops the records that nobody has held or used since the last sweep.
     pub(crate) fn sweep(&self, server: &Server) {
-        if self.is_empty() {
-            return;
+        if !self.is_empty() {
+            self.drop_unheld(server, &mut self.records.write(), |lease| lease.swap(false, Relaxed));
         }
-        let (mut records, mut slots) = (self.records.write(), [0_u64; SLOTS / 64]);
-        records.retain(|_, waits| {
-            waits.retain(|_, lease| Arc::strong_count(lease) > 1 || lease.swap(false, Relaxed));
+    }
+
+    fn drop_unheld(&self, server: &Server, records: &mut Records, is_spared: fn(&Lease) -> bool) {
+        let Records { by_key, kept, added } = records;
+        by_key.retain(|_, waits| {
+            waits.retain(|_, lease| Arc::strong_count(lease) > 1 || is_spared(lease));
+            waits.shrink_to(waits.len() * 4);
             !waits.is_empty()
         });
-        let room = records.len() * 4;
-        records.shrink_to(room);
-        for slot in records.keys().map(|key| server.locate(key).slot) {
+        by_key.shrink_to(by_key.len() * 4);
+        (*kept, *added) = (by_key.values().map(HashMap::len).sum(), 0);
+        let mut slots = [0_u64; SLOTS / 64];
+        for slot in by_key.keys().map(|key| server.locate(key).slot) {
             slots[slot / 64] |= 1 << (slot % 64);
         }
         for (word, bits) in self.slots.iter().zip(slots) {
@@ -174,7 +192,7 @@ impl WaitedKeys {
                 word.store(bits, Relaxed);
             }
         }
-        self.has_records.store(!records.is_empty(), Relaxed);
+        self.has_records.store(!by_key.is_empty(), Relaxed);
     }
 }
 
@@ -216,6 +234,14 @@ mod tests {
         assert_eq!(waited.version(), version, "a record that is used again is not new");
 
         assert!(!survives_sweep());
-        assert!(waited.records.read().is_empty() && !waited.has_records.load(Relaxed));
+        assert!(waited.records.read().by_key.is_empty() && !waited.has_records.load(Relaxed));
+
+        let _leases = wait();
+        for number in 0..2000 {
+            let key = format!("{{a}}{number}");
+            waited.record(server, command(b"blpop"), &[b"blpop", key.as_bytes(), b"b", b"0"]);
+            assert!(waited.records.read().by_key.len() <= 2 * MAX_IDLE_RECORDS);
+        }
+        assert!(is_recorded(), "ever new keys push out no record that is held");
     }
 }

@@ -33,6 +33,9 @@ const DRAWS_PER_SAMPLE: usize = 4;
 /// A shard that has not answered a request in so many milliseconds is held up, as by a long script.
 /// Other shards then evict in its place.
 const PATIENCE: u64 = 50;
+/// They do so only while they have at least one in so many of the victims. Otherwise they would lose
+/// their keys in use, so writes wait.
+const MIN_SHARE_DIVISOR: usize = 4;
 
 #[derive(Default)]
 pub(super) struct EvictionState {
@@ -123,6 +126,9 @@ impl Worker {
         let is_under_way = eviction.requests.iter().any(|&(shard, _)| !held_up.contains(shard));
 
         let supply = self.shards.victims.supply(server.all_shards().without(held_up));
+        if self.shards.victims.supply(held_up).keys > supply.keys * (MIN_SHARE_DIVISOR - 1) {
+            return;
+        }
         let (is_freeing, excess) = (server.is_freeing(), server.excess_memory(&self.shared));
         let unpromised = excess.saturating_sub(supply.promised);
         if excess == 0

@@ -159,3 +159,27 @@ fn scripts_that_overlap_do_not_starve_work_that_needs_both_their_shards() {
         world.settle();
     }
 }
+
+#[test]
+fn a_stalled_shard_with_nearly_all_keys_costs_the_other_shards_none() {
+    let world = &mut World::new(4, 3, false, || 0);
+    let [crowded, sparse] = [1, 2].map(|shard| world.key_on(shard, "key"));
+    world.ask(0, &format!("CONFIG SET maxmemory {MAXMEMORY} maxmemory-policy allkeys-lru"));
+    let pairs: String = (0..2000).map(|index| format!(" {crowded}{index} 1")).collect();
+    world.ask(0, &format!("MSET{pairs}"));
+    world.millis += 10_000;
+    world.ask(0, &format!("MSET {sparse}1 1 {sparse}2 1"));
+    world.send_line(0, &script("PROVEN", &[&crowded], &["until end"]));
+    world.run_beside_scripts();
+
+    world.set_used_memory(MAXMEMORY + 64);
+    world.send_line(1, &format!("SET {sparse}3 1"));
+    for _ in 0..10 {
+        world.run_beside_scripts();
+        world.millis += 50;
+    }
+    world.set_used_memory(0);
+    world.signal("end");
+    world.settle();
+    assert_eq!(world.ask(2, &format!("EXISTS {sparse}1 {sparse}2 {sparse}3")), ":3\r\n");
+}

@@ -233,3 +233,17 @@ fn a_late_timeout_does_not_end_the_next_wait() {
         assert_eq!(elements(&world.outputs[0]), [1, 2]);
     }
 }
+
+#[test]
+fn swapping_databases_makes_no_missing_key_ready_ahead_of_its_push() {
+    for seed in crate::seeds(20) {
+        let world = &mut world(&mut Rng::with_seed(seed));
+        for (waiter, wait) in
+            ["BLMOVE p r LEFT LEFT 0", "BLMOVE q r LEFT LEFT 0", "BLPOP r 0"].iter().enumerate()
+        {
+            assert_eq!(world.ask(waiter, wait), "");
+        }
+        world.ask(FEEDERS[0], "MULTI\nSWAPDB 0 1\nRPUSH q e1\nRPUSH p e2\nEXEC");
+        assert_eq!(elements(&world.outputs[2]), [2], "seed {seed}");
+    }
+}

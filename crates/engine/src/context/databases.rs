@@ -63,8 +63,11 @@ impl GlobalContext<'_, '_> {
                 .watchers
                 .extract_if(|key, _| is_affected(key))
                 .for_each(|(_, flags)| super::watching::raise(flags));
+            // Waiters are served in the order in which their keys became ready, so no others may be signalled.
             for key in ctx.shards[shard].waiters.keys(db) {
-                ctx.signal_ready_on(shard, &key);
+                if old.table().get(&key).or(ctx.keys(shard).table().get(&key)).is_some() {
+                    ctx.signal_ready_on(shard, &key);
+                }
             }
             old
         })
