@@ -55,7 +55,7 @@ fn the_other_shards_go_on_while_a_script_runs_whatever_waits_for_it() {
             let settings = format!("maxmemory {MAXMEMORY} maxmemory-policy allkeys-random");
             assert_eq!(world.ask(SCRIPT, &format!("CONFIG SET {settings}")), "+OK\r\n");
             for key in &free {
-                let pairs: String = (0..150).map(|index| format!(" {key}{index} 1")).collect();
+                let pairs: String = (0..600).map(|index| format!(" {key}{index} 1")).collect();
                 world.ask(SCRIPT, &format!("MSET{pairs}"));
             }
         }
@@ -94,9 +94,11 @@ fn the_other_shards_go_on_while_a_script_runs_whatever_waits_for_it() {
                 world.outputs[writer].first().is_some_and(|&kind| kind != b'-')
             };
             let all_are_served = |world: &World| WRITERS.iter().all(|&it| is_served(world, it));
-            if evicts && !world.runs_until(all_are_served) {
-                // A worker waits a moment for a shard to evict before it asks the others.
-                world.millis += 50;
+            // A worker waits a moment for a shard to evict before it asks the others, so time must pass.
+            for _ in (0..10).filter(|_| evicts) {
+                if !all_are_served(world) && world.round() {
+                    world.millis += 25;
+                }
             }
             let has_gone_on = world.runs_until(all_are_served);
             let outputs = WRITERS.map(|writer| world.output(writer));

@@ -249,7 +249,7 @@ impl World {
 
     /// Ticks a worker only if it has asked for that, or has input or mail. So a missed wake-up
     /// shows as a missing reply. False if there was nothing to do.
-    fn round(&mut self) -> bool {
+    pub(crate) fn round(&mut self) -> bool {
         while self.deliver_if(|| true) {}
         let mut has_ticked = false;
         for index in 0..self.workers.len() {
