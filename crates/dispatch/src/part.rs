@@ -9,7 +9,7 @@ use slotwise_engine::{
 };
 use slotwise_resp::Reply;
 
-use crate::requests::{MAX_KEPT_CAPACITY, Requests};
+use crate::requests::{MAX_KEPT_CAPACITY, Requests, capacity_of};
 
 /// A part with more calls than this is worth waking its shard's own thread for.
 const MAX_QUICK_CALLS: usize = 256;
@@ -141,6 +141,8 @@ pub(crate) struct Part {
     pub(crate) effects: Effects,
     /// The propagation targets that were switched on when the part began to run.
     pub(crate) targets: PropagationTargets,
+    /// The bytes that the part has kept through its last [`reset`](Self::reset).
+    pub(crate) kept: usize,
 }
 
 #[derive(Default)]
@@ -205,10 +207,7 @@ impl Part {
 
     /// Empties the part for another dispatch, keeping buffers of ordinary size.
     pub(crate) fn reset(&mut self) {
-        let size = self.requests.size()
-            + self.results.replies.as_bytes().len()
-            + self.effects.commands.as_bytes().len();
-        if size > MAX_KEPT_CAPACITY {
+        if self.capacity() > MAX_KEPT_CAPACITY * 2 {
             *self = Self::default();
         }
         // Taking the cache lines back in one sweep is far quicker than one at a time, while planning.
@@ -228,6 +227,14 @@ impl Part {
         self.effects.commands.clear();
         self.effects.markers.clear();
         (self.session, self.has_script, self.has_slow_call) = (None, false, false);
+        self.kept = self.capacity();
+    }
+
+    fn capacity(&self) -> usize {
+        let requests = self.requests.capacity() + capacity_of(&self.calls);
+        let replies = self.results.replies.capacity() + capacity_of(&self.results.reply_ends);
+        let effects = self.effects.commands.capacity() + capacity_of(&self.effects.list);
+        size_of::<Self>() + requests + replies + effects
     }
 }
 

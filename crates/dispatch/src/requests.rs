@@ -7,6 +7,11 @@ use slotwise_engine::Args;
 /// A buffer larger than this is freed after use instead of being kept for the next.
 pub(crate) const MAX_KEPT_CAPACITY: usize = 1 << 20;
 
+/// The bytes that a vector takes, used or not.
+pub(crate) fn capacity_of<T>(vector: &Vec<T>) -> usize {
+    vector.capacity() * size_of::<T>()
+}
+
 /// The arguments of many commands, copied so that they can leave their connection.
 #[derive(Default)]
 pub(crate) struct Requests {
@@ -23,6 +28,10 @@ impl Requests {
 
     pub(crate) fn size(&self) -> usize {
         self.bytes.len() + size_of_val(&self.spans[..])
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        capacity_of(&self.bytes) + capacity_of(&self.spans)
     }
 
     /// If the arguments lie in `source`, they must do so in order, and are then copied in one piece.

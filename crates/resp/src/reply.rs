@@ -70,6 +70,10 @@ impl Reply {
         &self.bytes
     }
 
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }

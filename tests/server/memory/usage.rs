@@ -1,6 +1,6 @@
 //! What the server says of its memory, what it really takes, and what it knows of each key's use.
 
-use slotwise_testing::{Client, Reply, cmd, wait_until};
+use slotwise_testing::{Client, Reply, cmd, encode, wait_until};
 
 use crate::start;
 
@@ -158,5 +158,36 @@ fn idle_time_ends_with_a_use_unless_the_client_asks_otherwise() {
         let idle = client.call(&["OBJECT", "IDLETIME", "a"]).integer();
         let least = if is_use { 0 } else { 1000 };
         assert!((least..least + 100).contains(&idle), "{command} with NO-TOUCH {no_touch}: {idle}");
+    }
+}
+
+#[test]
+fn the_buffers_of_pipelines_are_bounded_and_given_back() {
+    const LIMIT: usize = 100 * MB;
+    let value = "x".repeat(4096);
+    for shards in ["1", "16"] {
+        let server = start(&["--shards", shards, "--maxmemory", &LIMIT.to_string()]);
+        let operator = &mut server.client();
+        let mut clients: Vec<_> = (0..200).map(|_| server.client()).collect();
+        let before = number(operator, "used_memory");
+        for round in 0..4 {
+            for (index, client) in clients.iter_mut().enumerate() {
+                let mut pipeline = Vec::new();
+                for key in (0..16).map(|number| ((round + index * 16 + number) % 1000).to_string())
+                {
+                    encode(&["SET", &key, &value], &mut pipeline);
+                    encode(&["GET", &key], &mut pipeline);
+                }
+                client.write(&pipeline).unwrap();
+            }
+            clients.iter_mut().for_each(|client| (0..32).for_each(|_| _ = client.read()));
+        }
+        // The keys take 5 MB, the spare buffers up to a sixteenth of the limit, and statistics the rest.
+        assert!(number(operator, "used_memory") < before + 8 * MB + LIMIT / 16, "{shards} shards");
+        assert_eq!(operator.call(&["DBSIZE"]), Reply::Integer(1000));
+        operator.call(&["FLUSHALL"]);
+        // The operator's own thread is never idle.
+        let bound = before + 2 * MB + (LIMIT / 16 / shards.parse::<usize>().unwrap()).min(4 * MB);
+        wait_until("the buffers are freed", || number(operator, "used_memory") < bound);
     }
 }

@@ -19,7 +19,7 @@ use slotwise_resp::Reply;
 
 use crate::message::StreamPosition;
 use crate::part::Part;
-use crate::requests::MAX_KEPT_CAPACITY;
+use crate::requests::{MAX_KEPT_CAPACITY, capacity_of};
 
 /// The most parts of loans that are kept for the next tick.
 const MAX_SPARE_LOANS: usize = 32;
@@ -53,6 +53,8 @@ pub(crate) struct Dispatch {
     /// The lane of each piece of the split commands.
     pub(crate) piece_lanes: Vec<u8>,
     literals: Reply,
+    /// The sum of the lanes' [kept](Part::kept) bytes.
+    kept_by_parts: usize,
 }
 
 /// Consecutive commands of one connection.
@@ -145,6 +147,7 @@ impl Dispatch {
             picks: Vec::new(),
             piece_lanes: Vec::new(),
             literals: Reply::default(),
+            kept_by_parts: 0,
         }
     }
 
@@ -161,12 +164,23 @@ impl Dispatch {
         self.batched.is_empty() && self.loans.is_empty()
     }
 
+    /// About the bytes that an empty dispatch keeps.
+    pub(crate) fn capacity(&self) -> usize {
+        let recipe =
+            capacity_of(&self.steps) + capacity_of(&self.picks) + capacity_of(&self.piece_lanes);
+        self.kept_by_parts + recipe + self.literals.capacity() + capacity_of(&self.runs)
+    }
+
     /// Empties the dispatch for another tick.
     pub(crate) fn reset(&mut self) {
         for lane in self.batched.iter().chain(self.loan_lanes()) {
-            self.part(lane).reset();
+            let part = self.lanes[lane].as_mut().expect("the lane is back");
+            self.kept_by_parts -= part.kept;
+            part.reset();
+            self.kept_by_parts += part.kept;
         }
-        self.lanes.truncate(self.shard_count + MAX_SPARE_LOANS);
+        let surplus = self.lanes.drain(self.lanes.len().min(self.shard_count + MAX_SPARE_LOANS)..);
+        self.kept_by_parts -= surplus.flatten().map(|part| part.kept).sum::<usize>();
         self.groups.truncate(self.shard_count + MAX_SPARE_LOANS);
         (self.batched, self.publishing) = (ShardSet::EMPTY, ShardSet::EMPTY);
         (self.group_count, self.unit_count) = (0, 0);

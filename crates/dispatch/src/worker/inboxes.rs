@@ -14,7 +14,6 @@ const MAX_INBOX_ACTIONS: usize = 256;
 /// A thread that runs one loan of scripts after another wakes their senders once for this many. The shards would
 /// stand idle during each wake-up.
 const MAX_UNANNOUNCED_LOANS: usize = 8;
-const MAX_SPARE_DISPATCHES: usize = 8;
 
 impl Worker {
     /// Returns the dispatch's ID if any of its groups has been deferred.
@@ -237,10 +236,7 @@ impl Worker {
         self.answered = runs;
     }
 
-    fn recycle(&mut self, mut dispatch: Box<Dispatch>) {
-        if self.spare.len() < MAX_SPARE_DISPATCHES {
-            dispatch.reset();
-            self.spare.push(dispatch);
-        }
+    fn recycle(&mut self, dispatch: Box<Dispatch>) {
+        self.spares.keep(dispatch, &self.shared.settings);
     }
 }

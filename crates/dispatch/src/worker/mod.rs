@@ -8,6 +8,7 @@
 //! - `jobs`: work for other threads.
 //! - `timeouts`: timeouts, kills and pauses.
 //! - `replay`: running the commands of a log or a primary.
+//! - `spares`: buffers that are kept between ticks.
 //! - `eviction`: keeping to `maxmemory`.
 
 mod access;
@@ -18,6 +19,7 @@ mod inboxes;
 mod invalidations;
 mod jobs;
 mod replay;
+mod spares;
 mod timeouts;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -82,8 +84,7 @@ pub struct Worker {
     broadcasts: invalidations::Broadcasts,
 
     in_flight: Slab<Box<Dispatch>>,
-    #[expect(clippy::vec_box, reason = "a dispatch moves several times a tick")]
-    spare: Vec<Box<Dispatch>>,
+    spares: spares::Spares,
     tasks: Vec<Task>,
     jobs: jobs::Jobs,
     /// The [`busy_spells`](slotwise_engine::Server::busy_spells) that the worker has acted on.
@@ -126,7 +127,7 @@ impl Worker {
             pause_checked_at: 0,
             broadcasts: invalidations::Broadcasts::new(),
             in_flight: Slab::new(),
-            spare: Vec::new(),
+            spares: spares::Spares::default(),
             tasks: Vec::new(),
             jobs: jobs::Jobs::default(),
             busy_spells: 0,
@@ -265,6 +266,7 @@ impl Worker {
 
     /// Plans ready connections, sends their runs, and returns the number of units.
     fn dispatch_runs(&mut self) -> u32 {
+        self.spares.are_in_use = true;
         let (pressure, stalled) = (self.pressure(), self.shards.stalled());
         let stamp = Stamp {
             planned_in: Some((self.shared.epoch(), self.shards.waited_keys.version())),
@@ -320,8 +322,8 @@ impl Worker {
     }
 
     fn new_dispatch(&mut self) -> Box<Dispatch> {
-        self.spare
-            .pop()
+        self.spares
+            .take()
             .unwrap_or_else(|| Box::new(Dispatch::new(self.shards.server.shard_count())))
     }
 }

@@ -16,6 +16,7 @@ impl Worker {
             return;
         }
         self.clients_checked_at = now;
+        self.spares.release_if_idle();
         if self.home == 0 {
             self.shards.waited_keys.sweep(&self.shards.server);
             self.end_tracking_if_unused();
