@@ -50,7 +50,7 @@ fn exercise(ctx: &mut DispatchContext, key: &[u8]) {
 }
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let (mut shards, mut effects) = ([Shard::new(0, &SERVER)], Effects::default());
+    let (mut shards, mut effects) = (vec![Shard::new(0, &SERVER)], Effects::default());
     let shared = SERVER.shared();
     let ctx = &mut DispatchContext::new(ContextInit {
         server: &SERVER,
@@ -60,7 +60,7 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         seed: 1,
         effects: &mut effects,
         logs_writes: true,
-        pause: &|| {},
+        scheduler: None,
     });
     let (mut framer, mut rest) = (Framer::default(), file);
     while let Ok(frame) = framer.next(&mut rest) {
