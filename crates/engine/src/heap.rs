@@ -73,10 +73,15 @@ impl Server {
     /// Whether deleted data still takes memory: on its way to be freed, or kept for a snapshot. A
     /// snapshot saves each victim first, so evicting faster than the file is written would free nothing.
     pub fn is_freeing(&self) -> bool {
-        self.retained.tables.load(Ordering::Acquire) > 0
+        self.retains_flushed_tables()
             || self.heap().pending_frees() > 0
             || self.retained.chunks.lock().strong_count()
                 > MAX_CHUNKS_PER_SHARD * (self.shard_count() + 1)
+    }
+
+    /// Whether flushed tables stay in memory until the snapshot in progress has walked them.
+    pub fn retains_flushed_tables(&self) -> bool {
+        self.retained.tables.load(Ordering::Acquire) > 0
     }
 
     /// By how many bytes the server exceeds `maxmemory`.

@@ -8,6 +8,10 @@ use super::Context;
 use crate::GlobalContext;
 use crate::keyspace::{Item, Keys};
 
+/// The bytes that a flush saves by itself for a snapshot in progress. So the flush of a small database
+/// leaves nothing for writes to wait for.
+const FLUSH_BUDGET: usize = 96 * 1024;
+
 impl Context<'_> {
     /// The selected database's share on each held shard, in order.
     pub fn key_tables(&self) -> impl Iterator<Item = &Table<Item>> {
@@ -32,18 +36,18 @@ impl GlobalContext<'_, '_> {
 
     /// Returns the number of keys removed.
     pub(crate) fn flush(&mut self, db: u16) -> usize {
-        let mut removed = 0;
+        let (mut removed, mut budget) = (0, FLUSH_BUDGET);
         for shard in 0..self.shards.len() {
             if !self.shards[shard].keys(db).table().is_empty() {
                 let emptied = self.shards[shard].keys(db).emptied();
                 let mut old = self.replace_keys(shard, db, emptied);
                 removed += old.table().len();
                 self.free_c_module_values(&mut old);
-                if old.is_being_saved() {
+                if old.snapshot_step(&mut budget) {
+                    self.server.platform.dispose(Box::new(old));
+                } else {
                     self.shards[shard].flushed.push(old);
                     self.server.retained.tables.fetch_add(1, Ordering::AcqRel);
-                } else {
-                    self.server.platform.dispose(Box::new(old));
                 }
             }
         }
