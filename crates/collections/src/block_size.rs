@@ -2,15 +2,11 @@
 /// pages.
 pub const MAX_CLASS_SIZE: usize = 64 * 1024;
 
-/// `.cargo/config.toml` asks for the finer classes, but `cargo install --git` does not read it.
-const SMALL_STEP: usize = if option_env!("MIMALLOC_DEFINES").is_some() { 8 } else { 16 };
-
 /// What the allocator sets aside for a request of `size` bytes.
 #[inline]
 pub const fn block_size(size: usize) -> usize {
     let step = match size {
-        ..=8 => 8,
-        9..=64 => SMALL_STEP,
+        ..=64 => 8,
         // There are four classes between two powers of two.
         65..=MAX_CLASS_SIZE => 1 << ((size - 1).ilog2() - 2),
         _ => 4096,

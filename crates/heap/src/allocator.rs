@@ -1,8 +1,8 @@
 //! mimalloc, with a count of the bytes in use, each block at the size that it really takes.
 //! Each shard thread counts in a cache line of its own.
 //!
-//! `.cargo/config.toml` builds mimalloc with size classes 8 bytes apart. The `mimalloc` crate still
-//! takes every block to be aligned to 16, so stricter alignments than 8 go round it.
+//! `build.rs` compiles mimalloc with size classes 8 bytes apart. The `mimalloc` crate still takes
+//! every block to be aligned to 16, so stricter alignments than 8 go round it.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
