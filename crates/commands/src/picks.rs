@@ -52,10 +52,10 @@ impl Picks {
         if self.count > MAX_REPEATED_PICKS {
             return Err(TOO_MANY);
         }
-        let start = reply.as_bytes().len();
+        let start = reply.rope().len();
         reply.array(self.count * width);
         for draw in draws.take(self.count) {
-            if reply.as_bytes().len() - start > MAX_REPEATED_BYTES {
+            if reply.rope().len() - start > MAX_REPEATED_BYTES {
                 return Err(TOO_MANY);
             }
             write(reply, draw);

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use slotwise_buffers::Buffer;
 use slotwise_config::OutputLimit;
 use slotwise_engine::{
     Blocked, Caller, Client, Flags, Modes, Peer, Session, Traffic, Verdict, WatchChange,
 };
 use slotwise_resp::{Parser, Reply};
 
+use crate::input::Input;
+use crate::output::Output;
 use crate::transaction::{Checkpoint, Transaction};
 use crate::waited_keys::Lease;
 
-/// An emptied buffer larger than this is freed, which keeps idle connections small.
-const MAX_IDLE_CAPACITY: usize = 2048;
-const MAX_EXPECTED_LEN: usize = 16 * 1024;
 /// With this much input waiting for its turn, the rest is left in the socket.
 const MAX_READ_AHEAD: usize = 512 * 1024;
 
@@ -42,13 +42,13 @@ pub(crate) struct Connection {
     /// Woken when there is output to send, or the socket is to be closed.
     pub(crate) waker: Waker,
     pub(crate) activity: Activity,
-    pub(crate) input: Buffer,
+    pub(crate) input: Input,
     pub(crate) parser: Parser,
     /// False while the input is known to hold no whole command.
     pub(crate) may_have_command: bool,
     /// The runtime was told not to read, and must be woken when it may again.
     pub(crate) is_throttled: bool,
-    pub(crate) output: Buffer,
+    pub(crate) output: Output,
     pub(crate) transaction: Transaction,
     /// The outcomes of the requests that planning answered within the run in flight, for the statistics.
     pub(crate) verdicts: Vec<Verdict>,
@@ -89,11 +89,11 @@ impl Connection {
         Self {
             waker,
             activity: Activity::Idle,
-            input: Buffer::default(),
+            input: Input::default(),
             parser: Parser::default(),
             may_have_command: false,
             is_throttled: false,
-            output: Buffer::default(),
+            output: Output::default(),
             transaction: Transaction::default(),
             verdicts: Vec::new(),
             caller: session.caller(),
@@ -128,11 +128,11 @@ impl Connection {
 
     /// Shows other threads the connection's figures. Planning passes the `input` that it has taken away.
     #[inline]
-    pub(crate) fn publish(&mut self, input: Option<&Buffer>) {
+    pub(crate) fn publish(&mut self, input: Option<&Input>) {
         let (traffic, input) = (&mut self.traffic, input.unwrap_or(&self.input));
-        (traffic.input, traffic.input_capacity) = (input.pending().len(), input.bytes.capacity());
-        traffic.output = self.output.pending().len();
-        traffic.output_capacity = self.output.bytes.capacity();
+        (traffic.input, traffic.input_capacity) = (input.len(), input.capacity());
+        traffic.output = self.output.len();
+        traffic.output_capacity = self.output.capacity();
         traffic.output_peak = traffic.output_peak.max(traffic.output);
         (traffic.queued, traffic.queue_size) = (self.transaction.queued(), self.transaction.size());
         traffic.is_blocked = matches!(self.activity, Activity::Blocked(_));
@@ -146,8 +146,8 @@ impl Connection {
         self.output.consume(len);
         let traffic = &mut self.traffic;
         (traffic.active_at, traffic.bytes_written) = (now, traffic.bytes_written + len as u64);
-        traffic.output = self.output.pending().len();
-        traffic.output_capacity = self.output.bytes.capacity();
+        traffic.output = self.output.len();
+        traffic.output_capacity = self.output.capacity();
         self.client.publish_write(traffic);
     }
 
@@ -192,7 +192,7 @@ impl Connection {
     /// Adds the reply that ends a wait.
     pub(crate) fn end_wait(&mut self, reply: Vec<u8>) {
         if !self.is_muted() {
-            self.output.append(reply);
+            self.output.append(Buffer::from(reply).into());
         }
         self.leases.clear();
         self.traffic.commands += 1;
@@ -202,9 +202,9 @@ impl Connection {
     /// Writes straight to the output, which is in order only while no run is in flight.
     pub(crate) fn write(&mut self, write: impl FnOnce(&mut Reply)) {
         let mut reply =
-            Reply::appending_to(std::mem::take(&mut self.output.bytes), self.caller.protocol);
+            Reply::appending_to(std::mem::take(&mut self.output.rope), self.caller.protocol);
         write(&mut reply);
-        self.output.bytes = reply.into_bytes();
+        self.output.rope = reply.into_rope();
     }
 
     /// A blocked client is always read, or its going away would not be noticed.
@@ -212,7 +212,7 @@ impl Connection {
         matches!(
             self.activity,
             Activity::Ready | Activity::Running { .. } | Activity::Paused { .. }
-        ) && self.input.pending().len() >= MAX_READ_AHEAD
+        ) && self.input.len() >= MAX_READ_AHEAD
     }
 
     /// Whether the client is a subscriber or a monitor, which may stay silent.
@@ -235,7 +235,7 @@ impl Connection {
     }
 
     pub(crate) fn exceeds(&mut self, limit: OutputLimit, now: u64) -> bool {
-        let unsent = self.output.pending().len() as u64;
+        let unsent = self.output.len() as u64;
         let reaches = |limit| limit > 0 && unsent >= limit && !self.is_exempt();
         let (is_over_soft, is_over_hard) = (reaches(limit.soft), reaches(limit.hard));
         self.over_soft_limit_since =
@@ -245,61 +245,5 @@ impl Connection {
             || self
                 .over_soft_limit_since
                 .is_some_and(|since| now.saturating_sub(since) / 1000 > limit.soft_seconds)
-    }
-}
-
-/// Bytes that are added at the back and used up from the front.
-#[derive(Default)]
-pub(crate) struct Buffer {
-    pub(crate) bytes: Vec<u8>,
-    start: usize,
-    /// How full the buffer was when it was last freed, up to [`MAX_EXPECTED_LEN`].
-    expected_len: usize,
-}
-
-impl Buffer {
-    #[inline]
-    pub(crate) fn pending(&self) -> &[u8] {
-        &self.bytes[self.start..]
-    }
-
-    pub(crate) fn append(&mut self, bytes: Vec<u8>) {
-        if self.bytes.is_empty() {
-            self.bytes = bytes
-        } else {
-            self.bytes.extend_from_slice(&bytes)
-        }
-    }
-
-    /// The bytes, to be added to in many small pieces without growing for each.
-    #[inline]
-    pub(crate) fn roomy(&mut self) -> &mut Vec<u8> {
-        if self.bytes.capacity() == 0 {
-            self.bytes.reserve_exact(self.expected_len);
-        }
-        &mut self.bytes
-    }
-
-    #[inline]
-    pub(crate) fn consume(&mut self, len: usize) {
-        if len == self.bytes.len() && self.bytes.capacity() <= MAX_IDLE_CAPACITY {
-            self.bytes.clear();
-        } else {
-            self.consume_and_trim(len);
-        }
-    }
-
-    #[inline(never)]
-    fn consume_and_trim(&mut self, len: usize) {
-        self.start += len;
-        // Moving the rest only once it is the smaller half keeps the copying linear.
-        if self.start * 2 >= self.bytes.len() {
-            let len = self.bytes.len();
-            self.bytes.drain(..std::mem::take(&mut self.start));
-            if self.bytes.capacity() > MAX_IDLE_CAPACITY.max(self.bytes.len() * 4) {
-                self.expected_len = len.next_power_of_two().min(MAX_EXPECTED_LEN);
-                self.bytes.shrink_to_fit();
-            }
-        }
     }
 }

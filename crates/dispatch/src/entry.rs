@@ -1,5 +1,6 @@
 //! An entry of the effect log.
 
+use slotwise_buffers::{Buffer, Rope};
 use slotwise_engine::{Marker, Position, PropagationTargets};
 
 use crate::message::{Delivery, Mail, StreamPosition};
@@ -21,7 +22,7 @@ pub struct Entry {
 impl Entry {
     /// `mail` comes with its position and the worker that it goes to.
     pub(crate) fn new(
-        mut writes: Vec<Write>,
+        mut writes: Buffer<Write>,
         mut mail: Vec<(Position, usize, Mail)>,
         markers: Vec<Marker>,
         applied: Option<StreamPosition>,
@@ -53,7 +54,7 @@ impl Entry {
     }
 
     /// [Appends](Writes::append_to) the writes for the AOF.
-    pub fn append_writes(&self, out: &mut Vec<u8>, selected: &mut Option<u16>) {
+    pub fn append_writes(&self, out: &mut Rope, selected: &mut Option<u16>) {
         self.for_aof.append_to(out, selected);
     }
 }

@@ -42,6 +42,8 @@ pub(crate) fn execute(
     // whole or not at all.
     part.targets = current.propagation_targets();
     let is_sequenced = part.is_sequenced();
+    part.results.replies.share_big_strings();
+    part.effects.commands.share_big_strings();
     let ctx = &mut DispatchContext::new(ContextInit {
         server,
         shards: &mut part.shards,
@@ -54,6 +56,7 @@ pub(crate) fn execute(
     });
     let mut executed = 0;
     if !is_stale {
+        ctx.share_arguments(part.requests.blobs());
         ctx.set_out_of_memory(part.is_out_of_memory);
         if part.mode != Mode::Batch && part.epoch.is_some() {
             // No run may change a key whose waiters have yet to have their turn.
@@ -149,7 +152,7 @@ impl<'p> Execution<'p, '_> {
     #[inline(always)]
     fn end_reply(&mut self, caller: Caller) {
         let Results { replies, reply_ends, overflowed, .. } = self.results;
-        reply_ends.push(replies.as_bytes().len());
+        reply_ends.push(replies.rope().end());
         if replies.take_dropped() && overflowed.last() != Some(&caller.address.id) {
             overflowed.push(caller.address.id);
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
+use slotwise_buffers::{Blob, Rope};
 use slotwise_engine::{Blocked, Client, EffectKind, Error, Invalidation, Session, Shard, ShardSet};
 use slotwise_resp::Reply;
 
@@ -18,7 +19,7 @@ pub(crate) enum Mail {
     Lent(Box<Shard>),
     /// The effect log has reached a run, whose replies may now leave.
     Released {
-        replies: Vec<u8>,
+        replies: Rope,
         end: RunEnd,
     },
     Job(ShardSet, Job),
@@ -43,7 +44,7 @@ pub(crate) enum Mail {
     },
     Message {
         clients: Vec<u64>,
-        frame: Arc<[u8]>,
+        frame: Blob,
     },
 }
 
@@ -94,7 +95,7 @@ impl Delivery {
         {
             let mut reply = Reply::default();
             reply.error(error);
-            *replies = reply.into_bytes();
+            *replies = reply.into_rope();
         }
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use slotwise_buffers::Buffer;
 use slotwise_engine::{
     Blocked, Caller, Command, Context, Effects, Flags, Position, PropagationTargets, Session,
     Shard, ShardSet, Share,
 };
 use slotwise_resp::Reply;
 
-use crate::requests::{MAX_KEPT_CAPACITY, Requests, capacity_of};
+use crate::requests::{MAX_KEPT_CAPACITY, Requests};
 
 /// A part with more calls than this is worth waking its shard's own thread for.
 const MAX_QUICK_CALLS: usize = 256;
@@ -125,7 +126,7 @@ pub(crate) struct Part {
     pub(crate) retracted: Vec<Range<u32>>,
 
     pub(crate) requests: Requests,
-    pub(crate) calls: Vec<Call>,
+    pub(crate) calls: Buffer<Call>,
     /// For a loan of one run, the state of its connection.
     pub(crate) session: Option<Box<Session>>,
     pub(crate) jobs: VecDeque<Job>,
@@ -149,7 +150,7 @@ pub(crate) struct Part {
 pub(crate) struct Results {
     pub(crate) replies: Reply,
     /// Where each call's reply ends. Calls beyond these were stale, and did not run.
-    pub(crate) reply_ends: Vec<usize>,
+    pub(crate) reply_ends: Buffer<usize>,
     /// The calls that left their clients waiting.
     pub(crate) blocked: Vec<(usize, Blocked)>,
     /// What the maps have found, by unit.
@@ -201,7 +202,7 @@ impl Part {
     pub(crate) fn has_failed_replay(&self) -> bool {
         let mut calls = self.calls.iter().enumerate().take(self.results.reply_ends.len());
         calls.any(|(index, call)| {
-            call.caller.is_replay() && self.results.replies(index..index + 1).starts_with(b"-")
+            call.caller.is_replay() && self.results.plain_reply(index).starts_with(b"-")
         })
     }
 
@@ -231,9 +232,9 @@ impl Part {
     }
 
     fn capacity(&self) -> usize {
-        let requests = self.requests.capacity() + capacity_of(&self.calls);
-        let replies = self.results.replies.capacity() + capacity_of(&self.results.reply_ends);
-        let effects = self.effects.commands.capacity() + capacity_of(&self.effects.list);
+        let requests = self.requests.capacity() + self.calls.size();
+        let replies = self.results.replies.capacity() + self.results.reply_ends.size();
+        let effects = self.effects.commands.capacity() + self.effects.list.size();
         size_of::<Self>() + requests + replies + effects
     }
 }
@@ -243,10 +244,16 @@ impl Results {
         call < self.reply_ends.len()
     }
 
+    /// Where the replies to `calls` lie.
     #[inline]
-    pub(crate) fn replies(&self, calls: Range<usize>) -> &[u8] {
+    pub(crate) fn offsets(&self, calls: Range<usize>) -> Range<usize> {
         let start = calls.start.checked_sub(1).map_or(0, |previous| self.reply_ends[previous]);
-        &self.replies.as_bytes()[start..self.reply_ends[calls.end - 1]]
+        start..self.reply_ends[calls.end - 1]
+    }
+
+    /// A call's reply, without its big strings.
+    pub(crate) fn plain_reply(&self, call: usize) -> &[u8] {
+        &self.replies.as_bytes()[self.offsets(call..call + 1)]
     }
 
     pub(crate) fn blocked(&self, call: usize) -> Option<Blocked> {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use slotwise_buffers::{Blob, Buffer, MIN_SHARED_LEN};
 use slotwise_engine::Args;
 
 /// A buffer larger than this is freed after use instead of being kept for the next.
@@ -12,11 +13,21 @@ pub(crate) fn capacity_of<T>(vector: &Vec<T>) -> usize {
     vector.capacity() * size_of::<T>()
 }
 
-/// The arguments of many commands, copied so that they can leave their connection.
+/// The arguments of many commands. They are copied, unless they are big and lie in a blob.
 #[derive(Default)]
 pub(crate) struct Requests {
-    bytes: Vec<u8>,
-    spans: Vec<Range<usize>>,
+    bytes: Buffer,
+    spans: Buffer<Range<usize>>,
+    /// `None` unless there are any.
+    shared: Option<Box<SharedArguments>>,
+}
+
+/// The arguments that are held by reference. Their spans are empty.
+#[derive(Default)]
+struct SharedArguments {
+    indexes: Vec<usize>,
+    blobs: Vec<Blob>,
+    len: usize,
 }
 
 impl Requests {
@@ -27,25 +38,31 @@ impl Requests {
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.spans[..])
+        let shared = self.shared.as_ref().map_or(0, |shared| shared.len);
+        self.bytes.len() + size_of_val(&self.spans[..]) + shared
     }
 
     pub(crate) fn capacity(&self) -> usize {
-        capacity_of(&self.bytes) + capacity_of(&self.spans)
+        self.bytes.size() + self.spans.size()
+    }
+
+    #[inline]
+    pub(crate) fn blobs(&self) -> &[Blob] {
+        self.shared.as_ref().map_or(&[], |shared| &shared.blobs)
     }
 
     /// If the arguments lie in `source`, they must do so in order, and are then copied in one piece.
     #[inline(always)]
-    pub(crate) fn push(&mut self, source: &[u8], args: Args) -> Range<usize> {
+    pub(crate) fn push(&mut self, source: &[u8], blobs: &[Blob], args: Args) -> Range<usize> {
         let (first, start) = (self.spans.len(), self.bytes.len());
         let offset = |at: *const u8| at.addr().wrapping_sub(source.as_ptr().addr());
         let (Some(head), Some(last)) = (args.first(), args.last()) else {
             return first..first;
         };
         let (from, to) = (offset(head.as_ptr()), offset(last.as_ptr_range().end));
-        let Some(piece) = source.get(from..to) else {
+        let Some(piece) = source.get(from..to).filter(|_| blobs.is_empty()) else {
             std::hint::cold_path();
-            return self.push_each(args);
+            return self.push_each(blobs, args);
         };
         self.bytes.extend_from_slice(piece);
         self.spans.extend(args.iter().map(|arg| {
@@ -56,13 +73,28 @@ impl Requests {
     }
 
     #[inline(always)]
-    pub(crate) fn push_each(&mut self, args: Args) -> Range<usize> {
+    pub(crate) fn push_each(&mut self, blobs: &[Blob], args: Args) -> Range<usize> {
         let first = self.spans.len();
         for arg in args {
+            if arg.len() >= MIN_SHARED_LEN
+                && let Some(blob) = Blob::find(blobs, arg)
+            {
+                self.push_shared(blob);
+                continue;
+            }
             self.spans.push(self.bytes.len()..self.bytes.len() + arg.len());
             self.bytes.extend_from_slice(arg);
         }
         first..self.spans.len()
+    }
+
+    #[cold]
+    fn push_shared(&mut self, blob: Blob) {
+        let shared = self.shared.get_or_insert_default();
+        shared.len += blob.len();
+        shared.indexes.push(self.spans.len());
+        shared.blobs.push(blob);
+        self.spans.push(self.bytes.len()..self.bytes.len());
     }
 
     /// The arguments from index `first` on.
@@ -71,7 +103,15 @@ impl Requests {
     }
 
     pub(crate) fn slices(&self, indexes: Range<usize>) -> Vec<&[u8]> {
-        self.spans[indexes].iter().map(|span| &self.bytes[span.clone()]).collect()
+        let mut slices: Vec<_> =
+            self.spans[indexes.clone()].iter().map(|span| &self.bytes[span.clone()]).collect();
+        if let Some(shared) = &self.shared {
+            let found = shared.indexes.iter().zip(&shared.blobs);
+            for (index, blob) in found.filter(|(index, _)| indexes.contains(index)) {
+                slices[index - indexes.start] = blob;
+            }
+        }
+        slices
     }
 
     /// Writes to every cache line that is in use. The arguments are lost.
@@ -83,6 +123,11 @@ impl Requests {
     pub(crate) fn truncate(&mut self, len: usize) {
         self.spans.truncate(len);
         self.bytes.truncate(self.spans.last().map_or(0, |span| span.end));
+        if let Some(shared) = &mut self.shared {
+            let kept = shared.indexes.partition_point(|&index| index < len);
+            shared.indexes.truncate(kept);
+            shared.len -= shared.blobs.drain(kept..).map(|blob| blob.len()).sum::<usize>();
+        }
     }
 }
 
@@ -104,7 +149,10 @@ mod tests {
                 arg
             };
             let args: Vec<_> = (0..expected.len() % 4 + 1).map(&mut take).collect();
-            assert_eq!(requests.push(&source, &args), expected.len()..expected.len() + args.len());
+            assert_eq!(
+                requests.push(&source, &[], &args),
+                expected.len()..expected.len() + args.len()
+            );
             expected.extend(args);
             if rng.u8(..50) == 0 {
                 assert_eq!(requests.slices_from(0), expected);

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use slotwise_buffers::{Blob, Buffer};
 use slotwise_engine::{Args, Command};
 
 use crate::requests::Requests;
@@ -15,7 +16,7 @@ const MAX_KEPT_SIZE: usize = 1024;
 #[derive(Default)]
 pub(crate) struct Transaction {
     requests: Requests,
-    commands: Vec<(&'static Command, Range<usize>)>,
+    commands: Buffer<(&'static Command, Range<usize>)>,
     open: Option<Open>,
 }
 
@@ -71,8 +72,18 @@ impl Transaction {
         self.open = None;
     }
 
-    pub(crate) fn queue(&mut self, command: &'static Command, source: &[u8], args: Args) {
-        self.commands.push((command, self.requests.push(source, args)));
+    pub(crate) fn queue(
+        &mut self,
+        command: &'static Command,
+        source: &[u8],
+        blobs: &[Blob],
+        args: Args,
+    ) {
+        self.commands.push((command, self.requests.push(source, blobs, args)));
+    }
+
+    pub(crate) fn blobs(&self) -> &[Blob] {
+        self.requests.blobs()
     }
 
     /// Hands the open transaction's commands to `plan`.
@@ -123,7 +134,9 @@ impl Transaction {
                     ..Self::default()
                 };
                 self.with_queued(|queued| {
-                    queued.iter().for_each(|(command, args)| rest.queue(command, &[], args))
+                    queued
+                        .iter()
+                        .for_each(|(command, args)| rest.queue(command, &[], self.blobs(), args))
                 });
                 *self = rest;
             }

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use slotwise_buffers::{Blob, Buffer};
 use slotwise_resp::Reply;
 
 use crate::{Address, ShardSet, SharedState};
@@ -42,7 +43,7 @@ pub enum EffectKind {
     /// A message for subscribers, encoded as a RESP2 array, or a status line for monitors.
     Message {
         to: Vec<Address>,
-        frame: Arc<[u8]>,
+        frame: Blob,
     },
     /// The reply that ends a client's wait.
     Wake {
@@ -105,7 +106,7 @@ pub enum Marker {
 
 #[derive(Default)]
 pub struct Effects {
-    pub list: Vec<Effect>,
+    pub list: Buffer<Effect>,
     pub commands: Reply,
     pub markers: Vec<Marker>,
     /// Shards to borrow in order to serve waiters whose keys are ready, but who need more shards

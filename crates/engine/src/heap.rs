@@ -12,14 +12,19 @@ const MAX_CHUNKS_PER_SHARD: usize = 4;
 
 /// The default methods describe a process that does not count its memory.
 pub trait Heap {
-    /// The bytes of all blocks that the allocator has handed out.
-    fn used(&self) -> usize {
+    /// The bytes that `maxmemory` bounds: all allocated blocks but those of buffers.
+    fn data(&self) -> usize {
         0
     }
 
-    /// No less than [`used`](Self::used), and much cheaper where there are many threads.
-    fn used_at_most(&self) -> usize {
-        self.used()
+    /// No less than [`data`](Self::data), and much cheaper where there are many threads.
+    fn data_at_most(&self) -> usize {
+        self.data()
+    }
+
+    /// A figure that rises and falls with the data that the calling thread allocates and frees.
+    fn own_data(&self) -> isize {
+        self.data() as isize
     }
 
     /// How many [disposed](crate::Platform::dispose) values have yet to be freed.
@@ -44,6 +49,8 @@ pub trait Heap {
 #[derive(Default)]
 pub struct HeapUsage {
     pub used: usize,
+    /// The part of `used` that does not count for `maxmemory`.
+    pub buffers: usize,
     pub peak: usize,
     /// What was in use before any data was loaded.
     pub at_startup: usize,
@@ -66,7 +73,8 @@ pub(crate) struct Uncounted;
 impl Heap for Uncounted {}
 
 impl Server {
-    pub(crate) fn heap(&self) -> &dyn Heap {
+    #[inline]
+    pub fn heap(&self) -> &dyn Heap {
         self.platform.heap()
     }
 
@@ -87,11 +95,11 @@ impl Server {
     /// By how many bytes the server exceeds `maxmemory`.
     #[inline]
     pub fn excess_memory(&self, shared: &SharedState) -> usize {
-        if !shared.enforces_maxmemory() || self.heap().used_at_most() <= shared.settings.maxmemory {
+        if !shared.enforces_maxmemory() || self.heap().data_at_most() <= shared.settings.maxmemory {
             return 0;
         }
         let unsent = self.unsent_to_replicas.load(Ordering::Relaxed);
-        self.heap().used().saturating_sub(unsent).saturating_sub(shared.settings.maxmemory)
+        self.heap().data().saturating_sub(unsent).saturating_sub(shared.settings.maxmemory)
     }
 
     /// These bytes do not count for `maxmemory`, since evicting keys would only add to them.

@@ -1,5 +1,6 @@
 //! Values as the commands that would build them, for a log that is rewritten without a snapshot.
 
+use slotwise_buffers::Buffer;
 use slotwise_collections::array::{Array, MAX_INDEX};
 use slotwise_collections::list::{End, List};
 use slotwise_collections::sorted_set::{Direction, SortedSet};
@@ -20,7 +21,8 @@ pub trait Recreate {
 }
 
 pub(crate) fn item(item: &Item, bytes: &mut Vec<u8>) {
-    let mut out = Reply::appending_to(std::mem::take(bytes), Default::default());
+    let mut out =
+        Reply::appending_to(Buffer::from(std::mem::take(bytes)).into(), Default::default());
     let key = item.key();
     match item.value() {
         Some(value) => value.recreate(key, &mut out),
@@ -59,7 +61,7 @@ fn in_batches<const WIDTH: usize, T>(
 
 impl Recreate for RawString {
     fn recreate(&self, key: &[u8], out: &mut Reply) {
-        out.bulks([b"SET", key, &self.0]);
+        out.bulks([b"SET", key, &self[..]]);
     }
 }
 

@@ -1,16 +1,13 @@
 //! mimalloc, with a count of the bytes in use, each block at the size that it really takes.
-//! Each shard thread counts in a cache line of its own.
 //!
 //! `build.rs` compiles mimalloc with size classes 8 bytes apart. The `mimalloc` crate still takes
 //! every block to be aligned to 16, so stricter alignments than 8 go round it.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
 use mimalloc::{MiMalloc, sys};
+use slotwise_buffers::balance::{self, count};
 use slotwise_collections::{MAX_CLASS_SIZE, block_size};
 use slotwise_config::{MAX_SHARDS, Settings};
 
@@ -22,43 +19,10 @@ struct Counting;
 /// What every block is aligned to.
 const WORD: usize = 8;
 
-/// Bytes allocated less bytes freed, which for one thread may well be negative.
-#[repr(align(128))]
-struct Balance(AtomicIsize);
-
-static SHARD_BALANCES: [Balance; MAX_SHARDS] = [const { Balance(AtomicIsize::new(0)) }; MAX_SHARDS];
-static OTHERS_BALANCE: Balance = Balance(AtomicIsize::new(0));
-/// The sum of the shards' balances, each in whole grains. The sum seldom changes, so every core
-/// keeps a copy.
-static GRAINS: Balance = Balance(AtomicIsize::new(0));
-const GRAIN_BITS: u32 = 20;
-/// How many of the shards' balances are in use.
-static SHARDS: AtomicUsize = AtomicUsize::new(0);
-
-thread_local! {
-    static OWN_BALANCE: Cell<Option<&'static Balance>> = const { Cell::new(None) };
-}
-
-/// Gives the calling thread the balance of `shard`, which no other thread may take.
-pub fn count_as_shard(shard: usize) {
-    SHARDS.fetch_max(shard + 1, Relaxed);
-    OWN_BALANCE.set(Some(&SHARD_BALANCES[shard]));
-}
+const _: () = assert!(MAX_SHARDS <= balance::MAX_THREADS);
 
 pub(crate) fn bytes_in_use() -> usize {
-    SHARD_BALANCES[..SHARDS.load(Relaxed)]
-        .iter()
-        .chain([&OTHERS_BALANCE])
-        .map(|balance| balance.0.load(Relaxed))
-        .sum::<isize>()
-        .max(0) as usize
-}
-
-/// An upper bound on the bytes in use. The bound is too high by up to a grain a shard, but reads no
-/// other thread's cache line.
-pub(crate) fn most_bytes_in_use() -> usize {
-    let grains = GRAINS.0.load(Relaxed) + SHARDS.load(Relaxed) as isize;
-    ((grains << GRAIN_BITS) + OTHERS_BALANCE.0.load(Relaxed)).max(0) as usize
+    balance::data() + balance::buffers()
 }
 
 /// Huge pages speed up a large keyspace, but their unused ends cost each thread some megabytes,
@@ -76,20 +40,6 @@ pub fn suit_limit(settings: &Settings) {
 #[inline]
 fn taken(size: usize) -> isize {
     block_size(size) as isize
-}
-
-#[inline]
-fn count(bytes: isize) {
-    match OWN_BALANCE.get() {
-        Some(Balance(own)) => {
-            let (old, new) = (own.load(Relaxed), own.load(Relaxed) + bytes);
-            own.store(new, Relaxed);
-            if old >> GRAIN_BITS != new >> GRAIN_BITS {
-                GRAINS.0.fetch_add((new >> GRAIN_BITS) - (old >> GRAIN_BITS), Relaxed);
-            }
-        }
-        None => _ = OTHERS_BALANCE.0.fetch_add(bytes, Relaxed),
-    }
 }
 
 #[inline]

@@ -12,9 +12,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
+use slotwise_buffers::balance;
 use slotwise_engine::{Heap, HeapUsage};
 
-use crate::allocator::{bytes_in_use, most_bytes_in_use};
+use crate::allocator::bytes_in_use;
 
 /// Longer than any shard thread sleeps, so that each has heard a request by the next check.
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -44,7 +45,7 @@ pub fn release_pages_if_asked() {
 
 /// Takes what is in use now as the cost of an empty server.
 pub fn note_startup() {
-    AT_STARTUP.store(bytes_in_use(), Relaxed);
+    AT_STARTUP.store(balance::data(), Relaxed);
 }
 
 /// The way to the lazy free thread.
@@ -65,12 +66,16 @@ impl LazyFree {
 }
 
 impl Heap for LazyFree {
-    fn used(&self) -> usize {
-        bytes_in_use()
+    fn data(&self) -> usize {
+        balance::data()
     }
 
-    fn used_at_most(&self) -> usize {
-        most_bytes_in_use()
+    fn data_at_most(&self) -> usize {
+        balance::data_at_most()
+    }
+
+    fn own_data(&self) -> isize {
+        balance::own_data()
     }
 
     fn pending_frees(&self) -> usize {
@@ -92,9 +97,11 @@ impl Heap for LazyFree {
 }
 
 fn usage() -> HeapUsage {
-    let used = bytes_in_use();
+    let buffers = balance::buffers();
+    let used = balance::data() + buffers;
     HeapUsage {
         used,
+        buffers,
         peak: PEAK.fetch_max(used, Relaxed).max(used),
         at_startup: AT_STARTUP.load(Relaxed),
         resident: memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem),

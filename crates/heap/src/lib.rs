@@ -10,5 +10,6 @@ mod allocator;
 mod huge_pages;
 mod lazy_free;
 
-pub use allocator::{count_as_shard, suit_limit};
+pub use allocator::suit_limit;
 pub use lazy_free::{LazyFree, note_startup, release_pages_if_asked};
+pub use slotwise_buffers::balance::count_as_shard;

@@ -182,7 +182,6 @@ pub(crate) fn info(ctx: &Context, info: &mut Info) {
     info.field("Stats", "sync_divergences", state.divergences);
     let backlog = backlog.map_or(0, |backlog| backlog.capacity());
     let unsent: usize = connected(&state).map(|replica| replica.usage().memory).sum();
-    info.field("Memory", "mem_not_counted_for_evict", unsent);
     info.field("Memory", "mem_replication_backlog", backlog);
     info.field("Memory", "mem_total_replication_buffers", backlog + unsent);
     info.field("Memory", "mem_clients_slaves", unsent);

@@ -72,9 +72,9 @@ impl ReplicationState {
 
     pub(crate) fn take(&mut self, shards: &Shards, entry: &Entry) {
         if !entry.for_replicas().is_empty() {
-            let mut bytes = Vec::new();
+            let mut bytes = slotwise_buffers::Rope::default();
             entry.for_replicas().append_to(&mut bytes, &mut self.history.selected);
-            self.extend(shards, &bytes);
+            self.extend(shards, &bytes.into_buffer());
             self.last_write = self.history.offset;
         }
         // A divergence is noted before the AOF or a sub-replica takes these bytes for applied.

@@ -14,4 +14,5 @@ pub use prefix::RequestPrefix;
 pub use replies::{take_line, take_reply};
 pub use reply::{Mark, Protocol, Reply};
 pub use request::{Parser, ProtocolError, Request};
+pub use slotwise_buffers::Rope;
 pub use words::split_words;

@@ -1,6 +1,8 @@
 //! The reply writer. Callers say what a value is, and the writer picks its RESP type for the
 //! connection's protocol.
 
+use slotwise_buffers::{Blob, Buffer, MIN_SHARED_LEN, Rope};
+
 use crate::double::{DoubleText, plain_integer};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -12,9 +14,11 @@ pub enum Protocol {
 
 /// A buffer of encoded replies. An aggregate is its header, followed by that many values.
 pub struct Reply {
-    bytes: Vec<u8>,
+    bytes: Rope,
     protocol: Protocol,
-    /// The length past which strings are dropped.
+    /// Whether big strings are spliced in by reference.
+    shares: bool,
+    /// The offset past which strings are dropped.
     ceiling: usize,
     has_dropped: bool,
 }
@@ -31,18 +35,24 @@ pub struct Mark(usize);
 
 impl Reply {
     pub fn new(protocol: Protocol) -> Self {
-        Self::appending_to(Vec::new(), protocol)
+        Self::appending_to(Rope::default(), protocol)
     }
 
     /// Goes on writing at the end of `bytes`.
-    pub fn appending_to(bytes: Vec<u8>, protocol: Protocol) -> Self {
-        Self { bytes, protocol, ceiling: usize::MAX, has_dropped: false }
+    pub fn appending_to(bytes: Rope, protocol: Protocol) -> Self {
+        Self { bytes, protocol, shares: false, ceiling: usize::MAX, has_dropped: false }
+    }
+
+    /// Has big strings spliced in by reference, for an owner that reads the [`rope`](Self::rope).
+    #[inline]
+    pub fn share_big_strings(&mut self) {
+        self.shares = true;
     }
 
     /// Drops the strings that begin more than `room` bytes from here, to bound the memory spent on
     /// a client that is going to be cut off anyway.
     pub fn limit(&mut self, room: usize) {
-        self.ceiling = self.bytes.len().saturating_add(room);
+        self.ceiling = self.bytes.end().saturating_add(room);
     }
 
     /// Whether strings were dropped since the last call. The output written meanwhile is unfit to
@@ -65,17 +75,28 @@ impl Reply {
         self.protocol == Protocol::Resp3
     }
 
+    /// Without the strings that are [spliced in](Self::share_big_strings).
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
+        self.bytes.plain()
+    }
+
+    #[inline]
+    pub fn rope(&self) -> &Rope {
         &self.bytes
     }
 
     pub fn capacity(&self) -> usize {
-        self.bytes.capacity()
+        self.bytes.plain().capacity()
+    }
+
+    #[inline]
+    pub fn into_rope(self) -> Rope {
+        self.bytes
     }
 
     pub fn into_bytes(self) -> Vec<u8> {
-        self.bytes
+        self.bytes.into_buffer().into_vec()
     }
 
     pub fn clear(&mut self) {
@@ -84,13 +105,13 @@ impl Reply {
 
     #[inline]
     pub fn mark(&self) -> Mark {
-        Mark(self.bytes.len())
+        Mark(self.bytes.end())
     }
 
     /// The text of the reply that begins at `mark`, if that is an error and the last reply.
     #[inline]
     pub fn error_since(&self, mark: Mark) -> Option<&[u8]> {
-        self.bytes[mark.0..].strip_prefix(b"-")?.strip_suffix(b"\r\n")
+        self.as_bytes()[mark.0..].strip_prefix(b"-")?.strip_suffix(b"\r\n")
     }
 
     /// Takes back everything written since `mark`.
@@ -101,10 +122,9 @@ impl Reply {
     /// Puts what `header` writes at `mark`, in front of the values written since:
     /// `reply.insert(mark, |reply| reply.array(count))`. Later marks no longer hold.
     pub fn insert(&mut self, mark: Mark, header: impl FnOnce(&mut Self)) {
-        let end = self.bytes.len();
+        let end = self.bytes.end();
         header(self);
-        let header_len = self.bytes.len() - end;
-        self.bytes[mark.0..].rotate_right(header_len);
+        self.bytes.move_end_to(mark.0, self.bytes.end() - end);
     }
 
     /// Appends bytes that are already encoded.
@@ -158,11 +178,31 @@ impl Reply {
 
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
-        if self.bytes.len() > self.ceiling {
+        let bytes = bytes.as_ref();
+        if self.bytes.end() > self.ceiling {
             self.has_dropped = true;
+        } else if bytes.len() >= MIN_SHARED_LEN && self.shares {
+            self.big_bulk(bytes);
         } else {
-            self.whole_bulk(bytes.as_ref());
+            self.whole_bulk(bytes);
         }
+    }
+
+    /// This copy is the only one on the string's way out.
+    #[cold]
+    fn big_bulk(&mut self, bytes: &[u8]) {
+        self.shared_bulk(&Buffer::from(bytes).into());
+    }
+
+    /// As [`bulk`](Self::bulk), by reference if that is possible and worth it.
+    pub fn shared_bulk(&mut self, blob: &Blob) {
+        if !self.shares || blob.len() < MIN_SHARED_LEN || self.bytes.end() > self.ceiling {
+            return self.bulk(blob);
+        }
+        self.header(b'$', blob.len());
+        self.bytes.splice(blob.clone().into());
+        self.raw(b"\r\n");
+        self.ceiling = self.ceiling.saturating_sub(blob.len());
     }
 
     #[inline(always)]
@@ -178,8 +218,8 @@ impl Reply {
     #[inline]
     pub fn kept_bulk(&mut self, bytes: &[u8]) -> &[u8] {
         self.whole_bulk(bytes);
-        let end = self.bytes.len() - b"\r\n".len();
-        &self.bytes[end - bytes.len()..end]
+        let end = self.bytes.end() - b"\r\n".len();
+        &self.as_bytes()[end - bytes.len()..end]
     }
 
     /// A number as a bulk string.
@@ -277,19 +317,17 @@ impl Reply {
     }
 
     fn number(&mut self, kind: u8, value: impl itoa::Integer) {
-        self.bytes.push(kind);
+        self.raw(&[kind]);
         self.raw(itoa::Buffer::new().format(value).as_bytes());
         self.raw(b"\r\n");
     }
 
     /// Line breaks become spaces, so that a client's text can never pose as another reply.
     fn line(&mut self, kind: u8, text: &[u8]) {
-        self.bytes.push(kind);
-        self.bytes.extend(text.iter().map(
-            |&byte| {
-                if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }
-            },
-        ));
+        let mut lines = text.split(|byte| matches!(byte, b'\r' | b'\n'));
+        self.raw(&[kind]);
+        self.raw(lines.next().unwrap_or_default());
+        lines.for_each(|line| [b" ", line].into_iter().for_each(|part| self.raw(part)));
         self.raw(b"\r\n");
     }
 }

@@ -57,7 +57,7 @@ impl ProtocolError {
 
 /// The parser remembers how much of an incomplete request it has checked, so that a request which
 /// arrives in many pieces is read twice in all, not once per piece.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parser {
     partial: Option<Progress>,
 }
@@ -66,6 +66,8 @@ pub struct Parser {
 struct Progress {
     offset: usize,
     remaining: usize,
+    /// Where the argument at `offset` says that it ends, once its length has arrived.
+    awaited_end: usize,
 }
 
 impl Parser {
@@ -112,12 +114,17 @@ impl Parser {
         };
         let count =
             count.filter(|&count| count <= MAX_ARGUMENTS).ok_or(ProtocolError::InvalidCount)?;
-        let mut progress = Progress { offset, remaining: count.max(0) as usize };
+        let mut progress = Progress { offset, remaining: count.max(0) as usize, awaited_end: 0 };
         if progress.advance(input, max_bulk_len, |arg| args.push(arg))? {
             return Ok(Some(Request { len: progress.offset, inline: None }));
         }
         self.partial = Some(progress);
         Ok(None)
+    }
+
+    /// How long the incomplete request has claimed to be, at least.
+    pub fn claimed_len(&self) -> usize {
+        self.partial.map_or(0, |progress| progress.awaited_end)
     }
 
     /// Refuses the request at the front of `input` as soon as it announces more than logging in
@@ -133,7 +140,7 @@ impl Parser {
             return Err(ProtocolError::UnauthenticatedCount);
         }
         let remaining = count as usize;
-        let mut progress = Progress { offset, remaining };
+        let mut progress = Progress { offset, remaining, awaited_end: 0 };
         let is_stopped = progress.advance(input, MAX_UNAUTHENTICATED_LEN, |_| {}).is_err();
         progress.remaining = 1;
         if is_stopped && progress.advance(input, max_bulk_len, |_| {}).is_ok() {
@@ -165,6 +172,7 @@ impl Progress {
             let end = start + len.ok_or(ProtocolError::InvalidLength)?;
             // Like Redis, skip the two bytes that end an argument without looking at them.
             if rest.len() < end + 2 {
+                self.awaited_end = self.offset + end + 2;
                 return Ok(false);
             }
             found(&rest[start..end]);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use slotwise_testing::{Client, Reply, Server, cmd, wait_until};
 
-use super::usage::{fill, number, set_limit};
+use super::usage::{data_size, fill, number, set_limit};
 use crate::helpers::files::wait_for_info;
 use crate::persistence::append_only::{LOGGING, wait_for_rewrite};
 use crate::start;
@@ -43,7 +43,7 @@ fn restore(client: &mut Client, prefix: &str, ttl: &str, option: [&str; 2]) {
 
 /// Lowers the limit by half a group, and waits for it to hold.
 fn squeeze(client: &mut Client) {
-    let limit = number(client, "used_memory") - GROUP / 2 * VALUE_SIZE;
+    let limit = data_size(client) - GROUP / 2 * VALUE_SIZE;
     set_limit(client, limit);
     assert_eq!(client.call(&["SET", "last", "1"]), Reply::ok());
 }
@@ -165,14 +165,14 @@ fn old_keys_go_first_even_if_one_shard_has_them_all() {
     let client = &mut server.client();
     restore(client, "{a}old", "0", ["IDLETIME", "1000"]);
     restore(client, "{a}older", "0", ["IDLETIME", "2000"]);
-    let limit = number(client, "used_memory");
+    let limit = data_size(client);
     set_limit(client, limit);
     for key in keys("{b}new", 0..GROUP) {
         assert_eq!(client.call(&["SET", &key, &"x".repeat(VALUE_SIZE)]), Reply::ok());
     }
     assert_eq!(survivors(client, "{b}new"), GROUP);
     assert!(survivors(client, "{a}older") < survivors(client, "{a}old"));
-    assert!(number(client, "used_memory") < limit + 128 * KB);
+    assert!(data_size(client) < limit + 128 * KB);
 }
 
 #[test]
@@ -217,7 +217,7 @@ fn deleted_data_makes_room_at_once() {
     let server = start(&[]);
     let client = &mut server.client();
     fill(client, "key", 30_000, 200);
-    let used = number(client, "used_memory");
+    let used = data_size(client);
     set_limit(client, used - 2048 * KB);
     assert_error(client.call(&["SET", "a", "1"]), OOM);
     assert_eq!(client.call(&["FLUSHALL"]), Reply::ok());

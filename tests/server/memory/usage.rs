@@ -10,6 +10,16 @@ pub(crate) fn number(client: &mut Client, field: &str) -> usize {
     client.info(field).expect("INFO has the field").parse().unwrap()
 }
 
+/// What `maxmemory` is compared with.
+pub(crate) fn data_size(client: &mut Client) -> usize {
+    let info = client.call(&["INFO", "memory"]);
+    let [used, buffers] = ["used_memory:", "mem_not_counted_for_evict:"].map(|field| {
+        let value = info.text().lines().find_map(|line| line.strip_prefix(field));
+        value.expect("INFO has the field").parse::<usize>().unwrap()
+    });
+    used - buffers
+}
+
 pub(crate) fn set_limit(client: &mut Client, bytes: usize) {
     assert_eq!(client.call(cmd!["CONFIG", "SET", "maxmemory", bytes]), Reply::ok());
 }

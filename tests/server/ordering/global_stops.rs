@@ -3,7 +3,7 @@
 use slotwise_testing::{Client, Reply, cmd, wait_until};
 
 use super::{LOG, NO_LOG, run, send_all, start, start_replica, tag};
-use crate::memory::usage::{number, set_limit};
+use crate::memory::usage::{data_size, number, set_limit};
 
 const SHARDS: usize = 16;
 
@@ -140,7 +140,7 @@ fn eviction_stops_nothing_and_spares_hot_keys_when_one_shard_has_nearly_all() {
         client.call(&["SET", "model", &"x".repeat(VALUE_SIZE)]);
         let Reply::Bulk(payload) = run(client, "DUMP model") else { panic!("DUMP gives a string") };
         run(client, "DEL model");
-        let limit = number(client, "used_memory") + ROOM * VALUE_SIZE;
+        let limit = data_size(client) + ROOM * VALUE_SIZE;
         set_limit(client, limit);
         let stops = global_stops(client);
 
@@ -153,7 +153,7 @@ fn eviction_stops_nothing_and_spares_hot_keys_when_one_shard_has_nearly_all() {
         restore(client, hot_keys, &payload, hot);
         restore(client, cold_keys.take(3 * ROOM), &payload, cold);
 
-        wait_until("memory is under the limit", || number(client, "used_memory") <= limit);
+        wait_until("memory is under the limit", || data_size(client) <= limit);
         let keys = by_shard(client, "keys");
         assert_eq!(keys[1..], [HOT_PER_SHARD; SHARDS - 1], "{policy}");
         assert!((ROOM / 2..ROOM).contains(&keys[0]), "{policy}: {keys:?}");

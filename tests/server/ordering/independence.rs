@@ -8,7 +8,7 @@ use super::{
     LOG, NO_LOG, PROVEN, Spinner, UNPROVEN, on_every_thread, run, send_all, start, start_replica,
     tag, wait_for_threads, words,
 };
-use crate::memory::usage::{fill, number, set_limit};
+use crate::memory::usage::{data_size, fill, set_limit};
 
 const SHARDS: usize = 4;
 const WRITES: usize = 300;
@@ -177,8 +177,7 @@ fn with_eviction() {
         }
         keys.drain(..OLD / SHARDS);
         for pairing in PAIRINGS {
-            // Buffers that have been freed since the last round must not leave room for the writes.
-            let limit = number(client, "used_memory");
+            let limit = data_size(client);
             set_limit(client, limit);
             scene.while_busy_with(pairing, |scene| {
                 let before = count(client, &keys);

@@ -109,7 +109,7 @@ pub(super) fn bitfield(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
     let Some(len) = written_len(&operations) else {
         return read(ctx, key, &operations, reply);
     };
-    let bytes = buffer_of(ctx.entry(key))?;
+    let bytes = buffer_of(ctx.entry(key), len)?;
     let grew = grow_to(bytes, len);
     let mut changes = 0;
     reply.array(operations.len());

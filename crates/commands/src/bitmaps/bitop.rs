@@ -75,7 +75,7 @@ pub(super) fn bitop(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     if result.is_empty() {
         ctx.delete(destination);
     } else {
-        ctx.entry(destination).set(Item::object(destination, RawString(result), None));
+        ctx.entry(destination).set(Item::object(destination, RawString::from(result), None));
         ctx.changed(destination, Events::STRING, "set");
     }
     Ok(())

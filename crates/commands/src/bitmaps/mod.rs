@@ -106,9 +106,10 @@ fn setbit(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         b"1" => true,
         _ => return Err(Error::new("ERR bit is not an integer or out of range")),
     };
-    let bytes = buffer_of(ctx.entry(key))?;
+    let len = bits::bytes_for(offset + 1);
+    let bytes = buffer_of(ctx.entry(key), len)?;
     let old = bits::get(bytes, offset);
-    if grow_to(bytes, bits::bytes_for(offset + 1)) || old != bit {
+    if grow_to(bytes, len) || old != bit {
         bits::set(bytes, offset, bit);
         ctx.changed(key, Events::STRING, "setbit");
     }

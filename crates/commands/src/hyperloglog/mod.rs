@@ -74,9 +74,9 @@ fn edit<'c>(ctx: &'c mut Context, key: &'c [u8]) -> Outcome<(Sketch<&'c mut Vec<
     match entry.item() {
         // Checked first, so that some other string stays stored as it is.
         Some(item) => _ = Sketch::new(item.as_string()?).ok_or(NOT_A_SKETCH)?,
-        None => entry.update(RawString(sketch::empty())),
+        None => entry.update(RawString::from(sketch::empty())),
     }
-    Ok((Sketch::new(buffer_of(entry)?).ok_or(NOT_A_SKETCH)?, created))
+    Ok((Sketch::new(buffer_of(entry, 0)?).ok_or(NOT_A_SKETCH)?, created))
 }
 
 /// The registers of the union, and whether any of the sketches is dense.

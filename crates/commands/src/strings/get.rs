@@ -8,14 +8,19 @@ use super::expiry::{Expiry, ExpiryOption};
 use crate::time_unit::TimeUnit;
 
 pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.bulk_or_null(ctx.get_string(args[1])?);
+    match ctx.read(args[1]) {
+        Some(item) => item.reply_string(reply)?,
+        None => reply.null(),
+    }
     Ok(())
 }
 
 pub(super) fn mget(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.array(args.len() - 1);
     for key in &args[1..] {
-        reply.bulk_or_null(ctx.get_string(key).unwrap_or(None));
+        if ctx.read(key).is_none_or(|item| item.reply_string(reply).is_err()) {
+            reply.null();
+        }
     }
     Ok(())
 }
@@ -48,7 +53,7 @@ pub(super) fn getex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         reply.null();
         return Ok(());
     };
-    reply.bulk(item.as_string()?);
+    item.reply_string(reply)?;
     match chosen.unwrap_or(ExpiryOption::Keep).resolve(ctx, "getex")? {
         expiry if expiry.is_past(ctx) => _ = delete_and_propagate(ctx, key),
         Expiry::At(at) => {

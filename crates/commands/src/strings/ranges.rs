@@ -9,12 +9,13 @@ use slotwise_resp::Reply;
 
 const TOO_LONG: Error = Error::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 
-/// A key's string as a buffer that can be edited and grown in place, created empty if need be.
-pub(crate) fn buffer_of<'c>(mut entry: Entry<'c, '_>) -> Outcome<&'c mut Vec<u8>> {
+/// A key's string as a buffer that can be edited in place and will be at least `len` bytes long. It is
+/// created empty if need be.
+pub(crate) fn buffer_of<'c>(mut entry: Entry<'c, '_>, len: usize) -> Outcome<&'c mut Vec<u8>> {
     if let Some(inline) = entry.item().filter(|item| item.value().is_none()) {
-        entry.update(RawString(inline.as_string()?.to_vec()));
+        entry.update(RawString::from(inline.as_string()?.to_vec()));
     }
-    entry.or_insert_with(|| RawString(Vec::new())).map(|raw| &mut raw.0)
+    entry.or_insert_with(|| RawString::from(Vec::new())).map(|string| string.to_mut(len))
 }
 
 /// Pads with zero bytes up to `len`, and tells whether that took any.
@@ -37,13 +38,18 @@ pub(crate) fn range_between(first: i64, last: i64, len: u64) -> Range<u64> {
 
 pub(super) fn getrange(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (first, last) = (args::integer(args[2])?, args::integer(args[3])?);
-    let bytes = ctx.get_string(args[1])?.unwrap_or_default();
+    let item = ctx.read(args[1]);
+    let bytes = item.map(Item::as_string).transpose()?.unwrap_or_default();
     let range = if last < first && first < 0 {
         0..0
     } else {
         range_between(first, last, bytes.len() as u64)
     };
-    reply.bulk(&bytes[range.start as usize..range.end as usize]);
+    let part = &bytes[range.start as usize..range.end as usize];
+    match item.and_then(|item| item.get::<RawString>().ok()) {
+        Some(string) => string.reply_part(part, reply),
+        None => reply.bulk(part),
+    }
     Ok(())
 }
 
@@ -54,7 +60,7 @@ pub(super) fn append(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     if entry.item().is_none() {
         entry.update_string(tail);
     } else if len <= max_len {
-        buffer_of(entry)?.extend_from_slice(tail);
+        buffer_of(entry, len)?.extend_from_slice(tail);
     } else {
         return Err(TOO_LONG);
     }
@@ -71,7 +77,7 @@ pub(super) fn setrange(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
     let mut len = length_of(entry.item())?;
     if !patch.is_empty() {
         let end = offset.checked_add(patch.len()).filter(|&end| end <= max_len).ok_or(TOO_LONG)?;
-        let bytes = buffer_of(entry)?;
+        let bytes = buffer_of(entry, end)?;
         grow_to(bytes, end);
         bytes[offset..end].copy_from_slice(patch);
         len = bytes.len();

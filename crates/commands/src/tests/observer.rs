@@ -68,7 +68,7 @@ fn describe(item: &Item) -> String {
 struct Memory(Arc<AtomicUsize>);
 
 impl Heap for Memory {
-    fn used(&self) -> usize {
+    fn data(&self) -> usize {
         self.0.load(Relaxed)
     }
 }

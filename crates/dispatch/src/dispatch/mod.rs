@@ -14,6 +14,7 @@ use std::ops::Range;
 
 pub(crate) use groups::Stamp;
 pub(crate) use run::Task;
+use slotwise_buffers::{Blob, Buffer};
 use slotwise_engine::{Session, ShardSet};
 use slotwise_resp::Reply;
 
@@ -47,12 +48,14 @@ pub(crate) struct Dispatch {
     group_count: usize,
     groups_away: usize,
     pub(crate) unit_count: u32,
-    steps: Vec<Step>,
+    steps: Buffer<Step>,
     /// The lane and index of each call whose reply is picked by itself.
-    picks: Vec<(u32, u32)>,
+    picks: Buffer<(u32, u32)>,
     /// The lane of each piece of the split commands.
-    pub(crate) piece_lanes: Vec<u8>,
+    pub(crate) piece_lanes: Buffer,
     literals: Reply,
+    /// While a connection is planned, the blobs in which its arguments may lie.
+    pub(crate) blobs: Vec<Blob>,
     /// The sum of the lanes' [kept](Part::kept) bytes.
     kept_by_parts: usize,
 }
@@ -143,10 +146,11 @@ impl Dispatch {
             group_count: 0,
             groups_away: 0,
             unit_count: 0,
-            steps: Vec::new(),
-            picks: Vec::new(),
-            piece_lanes: Vec::new(),
+            steps: Buffer::default(),
+            picks: Buffer::default(),
+            piece_lanes: Buffer::default(),
             literals: Reply::default(),
+            blobs: Vec::new(),
             kept_by_parts: 0,
         }
     }
@@ -166,8 +170,7 @@ impl Dispatch {
 
     /// About the bytes that an empty dispatch keeps.
     pub(crate) fn capacity(&self) -> usize {
-        let recipe =
-            capacity_of(&self.steps) + capacity_of(&self.picks) + capacity_of(&self.piece_lanes);
+        let recipe = self.steps.size() + self.picks.size() + self.piece_lanes.size();
         self.kept_by_parts + recipe + self.literals.capacity() + capacity_of(&self.runs)
     }
 

@@ -178,8 +178,8 @@ impl Dispatch {
         if run.loan.is_none() {
             run.shards |= ShardSet::only(lane);
         }
-        let part = self.part(lane);
-        let args = part.requests.push(source, args);
+        let part = self.lanes[lane].get_or_insert_default();
+        let args = part.requests.push(source, &self.blobs, args);
         run.last_call = (lane, part.push(Call { args, ..call }));
         run.last_call.1
     }
@@ -192,7 +192,7 @@ impl Dispatch {
     ) {
         for (&lane, piece) in self.piece_lanes[first..].iter().zip(pieces) {
             let part = self.lanes[usize::from(lane)].as_mut().expect("the lane has a call");
-            let end = part.requests.push_each(piece).end;
+            let end = part.requests.push_each(&self.blobs, piece).end;
             part.calls.last_mut().expect("the lane has a call").args.end = end;
         }
     }

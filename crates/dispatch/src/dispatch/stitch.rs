@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use slotwise_buffers::{Buffer, Rope};
 use slotwise_engine::{
     ContextInit, DispatchContext, Effect, EffectKind, Effects, Position, Server, SharedState,
 };
@@ -29,7 +30,7 @@ impl Dispatch {
         run: &mut Run,
         server: &Server,
         shared: &Arc<SharedState>,
-        out: &mut Vec<u8>,
+        out: &mut Rope,
     ) -> RunEnd {
         if let Some(lane) = run.loan {
             run.session = self.part(lane).session.take();
@@ -50,42 +51,46 @@ impl Dispatch {
     }
 
     #[inline]
-    fn follow(&self, steps: &[Step], out: &mut Vec<u8>) {
-        let replies = |lane, calls| self.returned(lane).results.replies(calls);
-        // For each lane, what is left of the array that is being taken apart.
+    fn follow(&self, steps: &[Step], out: &mut Rope) {
+        let results = |lane| &self.returned(lane).results;
+        let copy = |out: &mut Rope, lane, calls| {
+            out.extend_from(results(lane).replies.rope(), results(lane).offsets(calls));
+        };
+        // For each lane, where the next element lies of the array that is being taken apart.
         let (mut total, mut elements) = (0, Vec::new());
         for step in steps {
             match *step {
                 Step::Literal(ref bytes) => {
                     out.extend_from_slice(&self.literals.as_bytes()[bytes.clone()])
                 }
-                Step::Replies { lane, ref calls } => {
-                    out.extend_from_slice(replies(lane, calls.clone()))
-                }
+                Step::Replies { lane, ref calls } => copy(out, lane, calls.clone()),
                 Step::Picks(ref picks) => {
                     for &(lane, call) in &self.picks[picks.clone()] {
-                        let (lane, call) = (lane as usize, call as usize);
-                        out.extend_from_slice(replies(lane, call..call + 1));
+                        copy(out, lane as usize, call as usize..call as usize + 1);
                     }
                 }
                 Step::Array { lane, call } => {
-                    elements.resize(self.shard_count, &[][..]);
-                    elements[lane] = replies(lane, call..call + 1);
-                    take_line(&mut elements[lane]);
+                    let (rope, offsets) =
+                        (results(lane).replies.rope(), results(lane).offsets(call..call + 1));
+                    let mut rest = &rope.plain()[offsets.start..];
+                    take_line(&mut rest);
+                    elements.resize(self.shard_count, (rope, rest));
+                    elements[lane] = (rope, rest);
                 }
                 Step::Elements(ref pieces) => {
                     for &lane in &self.piece_lanes[pieces.clone()] {
-                        out.extend_from_slice(take_reply(&mut elements[usize::from(lane)]));
+                        let (rope, rest) = &mut elements[usize::from(lane)];
+                        take_element(rope, rest, out);
                     }
                 }
                 Step::Addend { lane, call } => {
-                    let digits = replies(lane, call..call + 1)[1..].trim_ascii_end();
+                    let digits = results(lane).plain_reply(call)[1..].trim_ascii_end();
                     total += parse_integer(digits).expect("a piece never refuses");
                 }
                 Step::Total => {
                     let mut reply = Reply::appending_to(std::mem::take(out), Protocol::Resp2);
                     reply.integer(std::mem::take(&mut total));
-                    *out = reply.into_bytes();
+                    *out = reply.into_rope();
                 }
                 Step::Reduce(_) => unreachable!("a gather is a run of its own"),
             }
@@ -100,7 +105,7 @@ impl Dispatch {
         call: usize,
         server: &Server,
         shared: &Arc<SharedState>,
-        out: &mut Vec<u8>,
+        out: &mut Rope,
     ) -> bool {
         let unit = self.returned(0).calls[call].position.unit;
         let shares =
@@ -124,7 +129,7 @@ impl Dispatch {
         if has_overflowed {
             reply.rewind(start);
         }
-        (*out, run.session) = (reply.into_bytes(), ctx.detach());
+        (*out, run.session) = (reply.into_rope(), ctx.detach());
         has_overflowed
     }
 
@@ -139,7 +144,7 @@ impl Dispatch {
         let mut runs = std::mem::take(&mut self.groups[index].runs);
         let (mut mail, mut applied) = (Vec::with_capacity(runs.len()), None);
         for mut run in runs.drain(..) {
-            let mut replies = Vec::with_capacity(USUAL_REPLIES_SIZE);
+            let mut replies = Rope::from(Buffer::with_capacity(USUAL_REPLIES_SIZE));
             let end = self.stitch(&mut run, server, shared, &mut replies);
             if let Some(mut position) = run.applies.filter(|_| !end.is_stale) {
                 // A transaction may have selected another database.
@@ -156,7 +161,7 @@ impl Dispatch {
         let parts = || group.lanes().map(|lane| self.returned(lane));
         let has_diverged = applied.is_some() && parts().any(Part::has_failed_replay);
         let numbers: Vec<_> = parts().flat_map(|part| &part.numbers).copied().collect();
-        let mut writes = Vec::with_capacity(parts().map(|part| part.effects.list.len()).sum());
+        let mut writes = Buffer::with_capacity(parts().map(|part| part.effects.list.len()).sum());
         let (mut markers, mut rest, mut passed) = (Vec::new(), self.lanes.iter_mut(), 0);
         for lane in group.lanes() {
             let part = rest.nth(lane - passed).and_then(Option::as_mut).expect("the group is back");
@@ -169,7 +174,8 @@ impl Dispatch {
                         db,
                         is_expiry,
                         targets: targets & part.targets,
-                        command: &part.effects.commands.as_bytes()[command],
+                        source: part.effects.commands.rope(),
+                        command,
                     }),
                     other => message::address(other, part.micros, |worker, item| {
                         mail.push((position, worker, item))
@@ -181,4 +187,20 @@ impl Dispatch {
         entry.has_diverged = has_diverged;
         Submission { numbers, publishes: group.publishes, entry }
     }
+}
+
+/// Moves a string or a null to `out` from `rest`, which is the end of the plain bytes of `rope`.
+#[inline(always)]
+fn take_element(rope: &Rope, rest: &mut &[u8], out: &mut Rope) {
+    if rope.shared_len() == 0 {
+        return out.extend_from_slice(take_reply(rest));
+    }
+    let (start, mut body) = (rope.end() - rest.len(), *rest);
+    take_line(&mut body);
+    if rope.has_piece_at(rope.end() - body.len()) {
+        *rest = &body[b"\r\n".len()..];
+    } else {
+        take_reply(rest);
+    }
+    out.extend_from(rope, start..rope.end() - rest.len());
 }

@@ -7,6 +7,7 @@ use slotwise_engine::{Args, Command, Flags, Modes};
 use slotwise_resp::{Request, RequestPrefix};
 
 use super::{Planner, Progress};
+use crate::input::MIN_BIG_REQUEST;
 use crate::part::{Mode, Op};
 
 #[derive(Clone, Copy)]
@@ -81,7 +82,7 @@ impl<'a> Planner<'a> {
             (self.source, self.context.server.commands(), self.max_len);
         while self.has_room(planned)
             && let rest = &source[planned.bytes..]
-            && let Ok(Some(Request { len, inline: None })) =
+            && let Ok(Some(Request { len: len @ ..MIN_BIG_REQUEST, inline: None })) =
                 self.connection.parser.parse(rest, max_len, args)
             && !args.is_empty()
             && let Some(fast) = commands.resolve(args).ok().and_then(FastCommand::of)

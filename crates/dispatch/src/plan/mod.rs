@@ -19,8 +19,9 @@ use slotwise_engine::{
 };
 use slotwise_resp::{Parser, ProtocolError, Reply, Request};
 
-use crate::connection::{Activity, Buffer, Connection};
+use crate::connection::{Activity, Connection};
 use crate::dispatch::{Dispatch, Run};
+use crate::input::{Input, MIN_BIG_REQUEST};
 use crate::message::StreamPosition;
 use crate::transaction::Checkpoint;
 use crate::waited_keys::WaitedKeys;
@@ -68,8 +69,8 @@ struct Planner<'a> {
     dispatch: &'a mut Dispatch,
     key: usize,
     connection: &'a mut Connection,
-    input: &'a Buffer,
-    /// The pending input, in which most arguments lie.
+    input: &'a Input,
+    /// The front of the input, in which most arguments lie.
     source: &'a [u8],
     /// `None` until a command needs a shard. Until then replies go straight to the output.
     run: Option<Run>,
@@ -127,11 +128,32 @@ pub(crate) fn plan(
         Some(Closing::AfterReplies) => connection.is_closing = true,
     }
     let mut input = std::mem::take(&mut connection.input);
+    if input.len() >= MIN_BIG_REQUEST {
+        share_big_request(&mut input, &connection.parser, dispatch);
+    }
     let mut planner = Planner::new(context, dispatch, key, connection, &input);
     let planned = planner.plan_requests();
     planner.finish(&planned);
+    dispatch.blobs.clear();
     input.consume(planned.answered.bytes);
+    if !connection.may_have_command {
+        let unplanned = input.len() - (planned.all.bytes - planned.answered.bytes);
+        input.missing = connection.parser.claimed_len().saturating_sub(unplanned);
+    }
     connection.input = input;
+}
+
+/// If the first request is big, lets the calls that are planned from it refer to its arguments.
+#[cold]
+fn share_big_request(input: &mut Input, parser: &Parser, dispatch: &mut Dispatch) {
+    // Planning parses the request again, under the connection's limits.
+    if input.big().is_none()
+        && let Ok(Some(Request { len: len @ MIN_BIG_REQUEST.., .. })) =
+            parser.clone().parse(input.front(), u32::MAX as usize, &mut Vec::new())
+    {
+        input.set_apart(len);
+    }
+    dispatch.blobs.extend(input.big().cloned());
 }
 
 impl<'a> Planner<'a> {
@@ -141,7 +163,7 @@ impl<'a> Planner<'a> {
         dispatch: &'a mut Dispatch,
         key: usize,
         connection: &'a mut Connection,
-        input: &'a Buffer,
+        input: &'a Input,
     ) -> Self {
         let (shared, busy) = (context.shared, context.server.busy_reason());
         let mut is_restricted = busy.is_some()
@@ -160,7 +182,7 @@ impl<'a> Planner<'a> {
             key,
             connection,
             input,
-            source: input.pending(),
+            source: input.front(),
             is_paused: false,
             was_fast: false,
             published: None,
@@ -189,7 +211,7 @@ impl<'a> Planner<'a> {
             && let Some(request) = self.next_request(planned.all.bytes, &mut args)
         {
             let (last_command, replies_start) =
-                (self.connection.traffic.last_command, self.connection.output.bytes.len());
+                (self.connection.traffic.last_command, self.connection.output.rope.end());
             flow = match request.inline {
                 None => self.request(&args),
                 Some(words) => self.inline_request(words),
@@ -224,6 +246,8 @@ impl<'a> Planner<'a> {
     fn next_request(&mut self, offset: usize, args: &mut Vec<&'a [u8]>) -> Option<Request> {
         let rest = &self.source[offset..];
         match if rest.is_empty() { Ok(None) } else { self.parse(rest, args) } {
+            // A big request waits until it is the first.
+            Ok(Some(request)) if request.len >= MIN_BIG_REQUEST && offset > 0 => {}
             Ok(Some(request)) => return Some(request),
             Ok(None) => self.connection.may_have_command = false,
             // The error is answered after the run, when it is met again.
@@ -250,7 +274,7 @@ impl<'a> Planner<'a> {
             return;
         };
         if let Some(end) = connection.stream_end {
-            let offset = end - (self.source.len() - whole) as u64;
+            let offset = end - (self.input.len() - whole) as u64;
             run.applies = Some(StreamPosition { offset, db: connection.caller.db });
             run.publishes = true;
         }
@@ -304,7 +328,7 @@ impl<'a> Planner<'a> {
                 false,
             ) => self.single(command, args),
             (TransactionRole::Ordinary | TransactionRole::Unwatch, true) => {
-                self.connection.transaction.queue(command, self.source, args);
+                self.connection.transaction.queue(command, self.source, &self.dispatch.blobs, args);
                 self.answer(|reply| reply.raw(b"+QUEUED\r\n"))
             }
             (TransactionRole::Multi | TransactionRole::Exec | TransactionRole::Discard, _) => {
@@ -335,7 +359,7 @@ impl<'a> Planner<'a> {
             Some(_) => {}
             None => {
                 if connection.is_muted() {
-                    connection.output.bytes.truncate(replies_start);
+                    connection.output.rope.truncate(replies_start);
                 }
                 connection.age_modes();
             }

@@ -44,6 +44,7 @@ impl Planner<'_> {
 
     fn exec(&mut self) -> Flow {
         let transaction = std::mem::take(&mut self.connection.transaction);
+        self.dispatch.blobs.extend_from_slice(transaction.blobs());
         let flow = transaction.with_queued(|queued| self.plan_transaction(queued));
         self.connection.transaction = transaction;
         if flow != Flow::EndBefore {

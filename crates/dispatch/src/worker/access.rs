@@ -24,7 +24,7 @@ impl Worker {
     #[inline]
     pub(super) fn limit_anonymous_output(&mut self, key: usize) {
         let connection = &mut self.connections[key];
-        if connection.output.pending().len() > MAX_ANONYMOUS_OUTPUT
+        if connection.output.len() > MAX_ANONYMOUS_OUTPUT
             && let Some(session) = &connection.session
             && self.shared.users.auth_state(session) == AuthState::Anonymous
         {

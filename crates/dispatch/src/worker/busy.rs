@@ -55,7 +55,7 @@ impl Worker {
         drop(frozen);
 
         for end in ends {
-            let replies_start = self.connections[end.connection].output.bytes.len();
+            let replies_start = self.connections[end.connection].output.rope.end();
             self.end_run(end, replies_start);
         }
     }

@@ -2,13 +2,15 @@
 
 use std::task::Waker;
 
+use slotwise_buffers::{Blob, Bytes, MIN_SHARED_LEN};
 use slotwise_engine::{Address, Counter, Endpoints, Route};
 use slotwise_resp::{Parser, Protocol};
 
 use super::Worker;
-use crate::connection::{Activity, Buffer, Connection};
+use crate::connection::{Activity, Connection};
 use crate::dispatch::Task;
 use crate::message::RunEnd;
+use crate::output::Output;
 use crate::part::Op;
 
 /// Names a connection from [`Worker::connect`] until [`Worker::disconnect`].
@@ -52,7 +54,7 @@ impl Worker {
         if connection.is_closing {
             return;
         }
-        connection.input.bytes.extend_from_slice(bytes);
+        connection.input.push(bytes);
         connection.may_have_command = true;
         connection.traffic.active_at = self.micros / 1000;
         connection.traffic.reads += 1;
@@ -60,7 +62,7 @@ impl Worker {
         if let Activity::Blocked(_) | Activity::Paused { .. } = connection.activity {
             connection.publish(None);
         }
-        if connection.input.pending().len() + connection.transaction.size()
+        if connection.input.len() + connection.transaction.size()
             > self.shared.settings.client_query_buffer_limit
         {
             return self.refuse_input(key);
@@ -95,9 +97,9 @@ impl Worker {
         self.settle(key);
     }
 
-    /// The bytes that wait to be sent.
+    /// The next bytes to send. More may follow once these are [`sent`](Self::sent).
     pub fn output(&self, ConnectionKey(key): ConnectionKey) -> &[u8] {
-        self.connections[key].output.pending()
+        self.connections[key].output.front()
     }
 
     /// Drops the first `len` bytes of the output.
@@ -111,8 +113,7 @@ impl Worker {
     pub fn is_over(&self, ConnectionKey(key): ConnectionKey) -> bool {
         let connection = &self.connections[key];
         connection.is_cut_off
-            || (matches!(connection.activity, Activity::Retired)
-                && connection.output.pending().is_empty())
+            || (matches!(connection.activity, Activity::Retired) && connection.output.is_empty())
     }
 
     /// The run's replies are in the output, from `replies_start` on.
@@ -127,7 +128,7 @@ impl Worker {
             connection.restore_session(session);
         }
         if was_muted && connection.is_muted() {
-            connection.output.bytes.truncate(replies_start);
+            connection.output.rope.truncate(replies_start);
         }
         let was_stale = std::mem::replace(&mut connection.was_stale, end.is_stale);
         connection.has_overflowed |= end.has_overflowed;
@@ -195,16 +196,21 @@ impl Worker {
         }
     }
 
-    pub(super) fn deliver(&mut self, client: u64, frame: &[u8]) {
+    pub(super) fn deliver(&mut self, client: u64, frame: &Blob) {
         let Some(&key) = self.by_client_id.get(&client) else {
             return;
         };
         let connection = &mut self.connections[key];
-        connection.output.bytes.push(match frame[0] {
+        let output = &mut connection.output.rope;
+        output.extend_from_slice(&[match frame[0] {
             b'*' if connection.caller.protocol == Protocol::Resp3 => b'>',
             kind => kind,
-        });
-        connection.output.bytes.extend_from_slice(&frame[1..]);
+        }]);
+        if frame.len() < MIN_SHARED_LEN {
+            output.extend_from_slice(&frame[1..]);
+        } else {
+            output.splice(Bytes::from(frame.clone()).slice(1..));
+        }
         self.settle(key);
     }
 
@@ -225,14 +231,13 @@ impl Worker {
             self.shards.server.count(self.home, Counter::OutputLimitDisconnects, 1);
         }
         if connection.is_cut_off {
-            connection.output = Buffer::default();
+            connection.output = Output::default();
         }
         if !matches!(connection.activity, Activity::Running { .. }) {
             connection.publish(None);
         }
-        let has_news = connection.is_cut_off
-            || connection.is_throttled
-            || !connection.output.pending().is_empty();
+        let has_news =
+            connection.is_cut_off || connection.is_throttled || !connection.output.is_empty();
         if has_news && !connection.socket_is_closed {
             connection.waker.wake_by_ref();
         }

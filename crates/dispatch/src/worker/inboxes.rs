@@ -117,7 +117,7 @@ impl Worker {
                         self.send_broadcasts();
                     }
                     let output = &mut self.connections[end.connection].output;
-                    let replies_start = output.bytes.len();
+                    let replies_start = output.rope.end();
                     output.append(replies);
                     self.end_run(end, replies_start);
                 }
@@ -135,7 +135,7 @@ impl Worker {
                     self.with_client(client, |connection| connection.is_closing = true)
                 }
                 Mail::Output { client, bytes } => self.with_client(client, |connection| {
-                    connection.output.bytes.extend_from_slice(&bytes)
+                    connection.output.rope.extend_from_slice(&bytes)
                 }),
                 Mail::Message { clients, frame } => {
                     clients.iter().for_each(|&client| self.deliver(client, &frame))
@@ -228,7 +228,7 @@ impl Worker {
         self.in_flight[id].take_answered(group, &mut runs);
         for run in &mut runs {
             let output = self.connections[run.connection].output.roomy();
-            let replies_start = output.len();
+            let replies_start = output.end();
             let end = self.in_flight[id].stitch(run, &self.shards.server, &self.shared, output);
             self.end_run(end, replies_start);
         }

@@ -28,7 +28,7 @@ impl Worker {
         connection.restore_session(session);
         connection.traffic = traffic;
         connection.traffic.bytes_read += commands.len() as u64;
-        connection.input.append(commands);
+        connection.input = commands.into();
         (connection.stream_end, connection.may_have_command) = (stream_end, true);
         let connection = self.connections.insert(connection);
         self.replaying.push(Replaying { connection, done });
@@ -41,9 +41,10 @@ impl Worker {
             let is_done = matches!(activity, Activity::Idle | Activity::Retired);
             if is_done {
                 let Connection { caller, input, output, .. } = self.connections.remove(*connection);
-                let is_complete = input.pending().is_empty();
+                let is_complete = input.len() == 0;
+                let replies = output.rope.into_buffer().into_vec();
                 // Nobody listens if the loader has given up meanwhile.
-                _ = done.send(Replayed { db: caller.db, replies: output.bytes, is_complete });
+                _ = done.send(Replayed { db: caller.db, replies, is_complete });
             }
             !is_done
         });

@@ -28,7 +28,7 @@ impl Worker {
                 tracing::debug!(client = connection.caller.address.id, "closing an idle client");
                 connection.cut_off();
                 suspects.push(key);
-            } else if !connection.output.pending().is_empty() {
+            } else if !connection.output.is_empty() {
                 suspects.push(key);
             }
         }

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use fastrand::Rng;
+use slotwise_buffers::Rope;
 use slotwise_config::Settings;
 use slotwise_dispatch::{ConnectionKey, Delivery, NextTick, Shards, Sink, Worker};
 use slotwise_engine::{
@@ -31,7 +32,7 @@ pub(crate) fn shard_count(rng: &mut Rng) -> usize {
 struct Process(Arc<AtomicUsize>);
 
 impl Heap for Process {
-    fn used(&self) -> usize {
+    fn data(&self) -> usize {
         self.0.load(Relaxed)
     }
 }
@@ -78,7 +79,9 @@ fn sink(log: Arc<Mutex<Log>>) -> Sink {
     Box::new(move |shards, entry| {
         let log = &mut *log.lock().unwrap();
         let start = log.bytes.len();
-        entry.append_writes(&mut log.bytes, &mut selected);
+        let mut writes = Rope::default();
+        entry.append_writes(&mut writes, &mut selected);
+        log.bytes.extend_from_slice(&writes.into_buffer());
         let tickets = entry.markers.iter().filter_map(|marker| match marker {
             Marker::Sync { ticket } => Some(*ticket),
             _ => None,

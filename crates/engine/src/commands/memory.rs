@@ -73,7 +73,7 @@ struct Breakdown {
     /// The size of the key tables of each database that has keys.
     tables: Vec<(u16, usize)>,
     overhead: usize,
-    /// The rest: keys and values, but also buffers and scripts.
+    /// The rest: keys and values, but also connections and statistics.
     dataset: usize,
 }
 
@@ -81,7 +81,8 @@ impl Breakdown {
     fn of(ctx: &Context, databases: &[DatabaseReport]) -> Self {
         let heap = ctx.server().heap().usage();
         let tables: Vec<_> = databases.iter().map(|it| (it.db, it.table_size)).collect();
-        let overhead = heap.at_startup + tables.iter().map(|(_, size)| size).sum::<usize>();
+        let table_size: usize = tables.iter().map(|(_, size)| size).sum();
+        let overhead = heap.at_startup + heap.buffers + table_size;
         Self { dataset: heap.used.saturating_sub(overhead), heap, tables, overhead }
     }
 
@@ -212,6 +213,7 @@ pub(super) fn report(ctx: &Context, databases: &[DatabaseReport], info: &mut Inf
         format_args!("{:.2}", ratio(heap.resident, heap.used)),
     );
     info.field("Memory", "mem_fragmentation_bytes", memory.unused_resident());
+    info.field("Memory", "mem_not_counted_for_evict", heap.buffers);
     info.field("Memory", "lazyfree_pending_objects", ctx.server().heap().pending_frees());
     info.field("Memory", "lazyfreed_objects", heap.finished_frees);
 }

@@ -104,9 +104,9 @@ impl Context<'_> {
         let mut entry = self.entry(key);
         let item = entry.item()?;
         if item.value().is_none() {
-            entry.update(RawString(item.as_string().ok()?.to_vec()));
+            entry.update(RawString::from(item.as_string().ok()?.to_vec()));
         }
-        entry.into_item()?.get_mut().ok().map(|RawString(bytes)| bytes)
+        entry.into_item()?.get_mut().ok().map(|string: &mut RawString| string.to_mut(0))
     }
 
     /// A C module's value. Modules change values that they have opened only for reading, so a

@@ -160,11 +160,15 @@ impl Context<'_> {
     }
 
     fn log_joined(&mut self, head: Args, tail: Args) {
-        let commands = &mut self.effects.commands;
-        let start = commands.as_bytes().len();
-        commands.array(head.len() + tail.len());
-        head.iter().chain(tail).for_each(|arg| commands.bulk(arg));
-        let command = start..commands.as_bytes().len();
+        let start = self.effects.commands.rope().end();
+        self.effects.commands.array(head.len() + tail.len());
+        for arg in head.iter().chain(tail) {
+            match self.shared_argument(arg) {
+                Some(blob) => self.effects.commands.shared_bulk(&blob),
+                None => self.effects.commands.bulk(arg),
+            }
+        }
+        let command = start..self.effects.commands.rope().end();
         let (db, targets) = (self.caller.db, self.targets);
         self.emit(EffectKind::Write { db, command, is_expiry: false, targets });
     }
@@ -225,7 +229,7 @@ impl Context<'_> {
         if count > 0 {
             let mut frame = Reply::default();
             frame.bulks(parts);
-            self.emit(EffectKind::Message { to, frame: frame.into_bytes().into() });
+            self.emit(EffectKind::Message { to, frame: frame.into_rope().into_buffer().into() });
         }
         count
     }

@@ -5,7 +5,7 @@ use slotwise_config::Events;
 
 use super::{Context, Seen};
 use crate::Outcome;
-use crate::keyspace::{Expiring, Item, Keys, Value};
+use crate::keyspace::{Expiring, Item, Keys, RawString, Value};
 
 /// A value that takes more effort than this to free is freed on another thread.
 const MAX_INLINE_FREE_EFFORT: usize = 64;
@@ -142,7 +142,7 @@ impl<'c> Entry<'c, '_> {
             }
             self.overwritten(false);
         } else {
-            self.set(Item::string(self.key, bytes, expiry));
+            self.set(self.string_item(bytes, expiry));
         }
     }
 
@@ -150,7 +150,7 @@ impl<'c> Entry<'c, '_> {
     #[inline]
     pub fn update_string(&mut self, bytes: &[u8]) {
         if self.overwrite_in_place(bytes).is_none() {
-            self.put(Item::string(self.key, bytes, self.item().and_then(Item::expiry)));
+            self.put(self.string_item(bytes, self.item().and_then(Item::expiry)));
         }
     }
 
@@ -194,6 +194,14 @@ impl<'c> Entry<'c, '_> {
             && let Ok(entry_ref) = self.entry_ref
         {
             changed.iter().for_each(|&what| self.keys().note_local_deadline(entry_ref, what));
+        }
+    }
+
+    #[inline(always)]
+    fn string_item(&self, bytes: &[u8], expiry: Option<u64>) -> Item {
+        match self.ctx.shared_argument(bytes).and_then(RawString::adopt) {
+            Some(string) => Item::object(self.key, string, expiry),
+            None => Item::string(self.key, bytes, expiry),
         }
     }
 

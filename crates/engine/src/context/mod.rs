@@ -47,6 +47,7 @@ pub use entry::Entry;
 pub use expiry::{EXPIRY_BUDGET, STEPS_PER_DEADLINE};
 pub use lookahead::Lookahead;
 pub use roaming::Scheduler;
+use slotwise_buffers::{Blob, MIN_SHARED_LEN};
 use slotwise_config::Settings;
 use slotwise_resp::Reply;
 pub use views::{DispatchContext, GlobalContext};
@@ -119,6 +120,8 @@ pub struct Context<'a> {
     logs_writes: bool,
     scheduler: Option<&'a dyn Scheduler>,
     is_roaming: bool,
+    /// The arguments that can be had by reference.
+    shared_arguments: &'a [Blob],
 
     caller: Caller,
     session: Option<Box<Session>>,
@@ -167,6 +170,7 @@ impl<'a> Context<'a> {
             logs_writes,
             scheduler,
             is_roaming,
+            shared_arguments: &[],
             caller: Caller::default(),
             session: None,
             position: Position::default(),
@@ -296,6 +300,12 @@ impl<'a> Context<'a> {
         self.change = outer;
     }
 
+    /// `bytes` by reference, if they are a big argument that has arrived in a block of its own.
+    #[inline(always)]
+    fn shared_argument(&self, bytes: &[u8]) -> Option<Blob> {
+        (bytes.len() >= MIN_SHARED_LEN).then(|| Blob::find(self.shared_arguments, bytes))?
+    }
+
     #[inline]
     pub fn holds_everything(&self) -> bool {
         self.shards.len() == self.server.shard_count()
@@ -382,7 +392,13 @@ impl GlobalContext<'_, '_> {
     }
 }
 
-impl DispatchContext<'_> {
+impl<'a> DispatchContext<'a> {
+    /// Lets keys and the effect log refer to these arguments.
+    #[inline]
+    pub fn share_arguments(&mut self, arguments: &'a [Blob]) {
+        self.shared_arguments = arguments;
+    }
+
     #[inline]
     pub fn set_position(&mut self, position: Position) {
         self.position = position;

@@ -6,6 +6,7 @@ mod local_deadlines;
 mod lru;
 mod observer;
 mod snapshot;
+mod string;
 mod value;
 mod waiters;
 
@@ -19,7 +20,8 @@ pub(crate) use local_deadlines::Expiring;
 pub use lru::{Lru, LruClock, Usage};
 pub use observer::Observer;
 pub use snapshot::{Chunk, Encoding, SnapshotSink};
-pub use value::{Item, OnDeadline, RawString, Value};
+pub use string::RawString;
+pub use value::{Item, OnDeadline, Value};
 pub use waiters::Wakes;
 pub(crate) use waiters::{DbKey, Waiter, Waiters};
 

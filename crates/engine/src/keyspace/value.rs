@@ -3,8 +3,9 @@
 use std::any::Any;
 
 use slotwise_collections::{Entry, MAX_INLINE_LEN, Object, Payload, Record, block_size};
+use slotwise_resp::Reply;
 
-use super::Lru;
+use super::{Lru, RawString};
 use crate::module::c_module::CModuleObject;
 use crate::rdb::Save;
 use crate::recreate::Recreate;
@@ -55,32 +56,6 @@ pub trait Value: Any + Send + Save + Recreate {
 
 pub type OnDeadline = fn(&mut Context, &[u8], &mut usize);
 
-/// A string that is too long to sit beside its key, or that is edited in place.
-#[derive(Clone)]
-pub struct RawString(pub Vec<u8>);
-
-impl Value for RawString {
-    fn type_name(&self) -> &'static str {
-        "string"
-    }
-
-    fn encoding(&self) -> &'static str {
-        "raw"
-    }
-
-    fn duplicate(&self) -> Box<dyn Value> {
-        Box::new(self.clone())
-    }
-
-    fn memory_usage(&self, _: usize) -> usize {
-        block_size(self.0.capacity())
-    }
-
-    fn free_effort(&self) -> usize {
-        self.0.capacity() / (64 * 1024)
-    }
-}
-
 struct Boxed(Box<dyn Value>);
 
 impl Object for Boxed {
@@ -103,7 +78,7 @@ impl Item {
     #[inline]
     pub(crate) fn string(key: &[u8], bytes: &[u8], expiry: Option<u64>) -> Self {
         if bytes.len() > MAX_INLINE_LEN {
-            return Self::object(key, RawString(bytes.to_vec()), expiry);
+            return Self::object(key, RawString::from(bytes.to_vec()), expiry);
         }
         Self(Record::new(key, Payload::Inline(bytes), expiry))
     }
@@ -196,8 +171,21 @@ impl Item {
     pub fn as_string(&self) -> Outcome<&[u8]> {
         match self.0.value() {
             Payload::Inline(bytes) => Ok(bytes),
-            Payload::Object(_) => self.get::<RawString>().map(|raw| &raw.0[..]),
+            Payload::Object(_) => self.get::<RawString>().map(|raw| &raw[..]),
         }
+    }
+
+    /// Writes a string as a bulk reply, by reference if it is big.
+    #[inline(always)]
+    pub fn reply_string(&self, reply: &mut Reply) -> Outcome {
+        match self.0.value() {
+            Payload::Inline(bytes) => reply.bulk(bytes),
+            Payload::Object(_) => {
+                let string = self.get::<RawString>()?;
+                string.reply_part(string, reply);
+            }
+        }
+        Ok(())
     }
 
     #[inline]
@@ -219,7 +207,7 @@ impl Item {
         let old = if bytes.len() <= MAX_INLINE_LEN {
             self.0.inline_mut()
         } else {
-            self.get_mut::<RawString>().ok().map(|raw| &mut raw.0[..])
+            self.get_mut::<RawString>().ok().and_then(RawString::owned_mut)
         };
         old.filter(|old| old.len() == bytes.len()).map(|old| old.copy_from_slice(bytes)).is_some()
     }

@@ -18,7 +18,7 @@ pub trait Save {
 
 impl Save for RawString {
     fn save(&self, out: &mut Writer) -> Kind {
-        out.string(&self.0);
+        out.string(self);
         Kind::String
     }
 }
@@ -73,7 +73,7 @@ pub(super) fn load(
     Ok(match kind {
         Kind::String => Some(match input.string()? {
             Text::Expanded(bytes) if bytes.len() > MAX_INLINE_LEN => {
-                Item::object(key, RawString(bytes), expiry)
+                Item::object(key, RawString::from(bytes), expiry)
             }
             text => Item::string(key, &text, expiry),
         }),

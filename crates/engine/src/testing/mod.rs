@@ -88,7 +88,7 @@ impl TestEngine {
     /// The writes logged since the last call, each as words with spaces between.
     pub fn take_log(&mut self) -> Vec<String> {
         let effects = std::mem::take(&mut self.effects);
-        let writes = effects.list.into_iter().filter_map(|effect| {
+        let writes = effects.list.into_vec().into_iter().filter_map(|effect| {
             let EffectKind::Write { command, .. } = effect.kind else {
                 return None;
             };

@@ -213,14 +213,14 @@ fn answer<'j, T>(
         write(reply, view(value).ok_or_else(|| wrong_kind(expected, value))?);
         return Ok(());
     }
-    let start = reply.as_bytes().len();
+    let start = reply.rope().len();
     reply.array(matches.len());
     for value in matches {
         match view(value) {
             Some(result) => write(reply, result),
             None => reply.null(),
         }
-        if reply.as_bytes().len() - start > MAX_REPLY_LEN {
+        if reply.rope().len() - start > MAX_REPLY_LEN {
             return Err(REPLY_TOO_LONG);
         }
     }

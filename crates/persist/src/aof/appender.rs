@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
+use slotwise_buffers::Rope;
 use slotwise_config::Fsync;
 use slotwise_dispatch::{Delivery, Entry, Shards};
 use slotwise_engine::{Marker, ShardSet, SharedState};
@@ -78,7 +79,7 @@ struct Appender {
     size: u64,
     base_size: u64,
 
-    unwritten: Vec<u8>,
+    unwritten: Rope,
     /// The position that the `unwritten` writes lead to.
     position: StoredPosition,
     /// The replies of the group so far, and the replies that a failure is holding back.
@@ -112,7 +113,7 @@ pub(super) fn start(shards: &Arc<Shards>) -> io::Result<Sender<Event>> {
         failure: None,
         size: 0,
         base_size: 0,
-        unwritten: Vec::new(),
+        unwritten: Rope::default(),
         position: StoredPosition::default(),
         mail: Vec::new(),
         last_ticket: 0,
@@ -297,7 +298,7 @@ impl Appender {
             && self.unwritten.is_empty()
             && file.recorded != self.position
         {
-            match file.write_group(&mut Vec::new(), &self.position) {
+            match file.write_group(&mut Rope::default(), &self.position) {
                 Ok(len) => (self.size, self.has_unsynced_position) = (self.size + len, true),
                 Err(WriteError::Undone(_)) => {}
                 Err(WriteError::Torn(error)) => self.give_up(&error),

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use slotwise_buffers::Rope;
 
 use super::annotation;
 use super::manifest::Part;
@@ -47,23 +48,25 @@ impl Increment {
         })
     }
 
-    /// Writes `commands`, which lead to `position`, in one call. Returns how much the file has grown.
+    /// Writes `commands`, which lead to `position`, in one call unless they have big strings.
+    /// Returns how much the file has grown.
     pub(super) fn write_group(
         &mut self,
-        commands: &mut Vec<u8>,
+        commands: &mut Rope,
         position: &StoredPosition,
     ) -> Result<u64, WriteError> {
         let start = self.size;
         let line = annotation::for_group(position, &self.recorded, start, commands.len());
-        commands.splice(..0, line.bytes());
-        self.write(commands).inspect_err(|_| _ = commands.drain(..line.len()))?;
+        commands.extend_from_slice(line.as_bytes());
+        commands.move_end_to(0, line.len());
+        self.write(commands).inspect_err(|_| commands.drop_front(line.len()))?;
         self.recorded.clone_from(position);
         commands.clear();
         Ok(self.size - start)
     }
 
-    fn write(&mut self, bytes: &[u8]) -> Result<(), WriteError> {
-        if let Err(error) = self.file.write_all(bytes) {
+    fn write(&mut self, bytes: &Rope) -> Result<(), WriteError> {
+        if let Err(error) = bytes.chunks().try_for_each(|chunk| self.file.write_all(&chunk)) {
             return Err(match self.file.truncate(self.size) {
                 Ok(()) => WriteError::Undone(error),
                 Err(_) => WriteError::Torn(error),

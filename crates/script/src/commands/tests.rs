@@ -32,7 +32,7 @@ fn propagated(commands: &[&[&str]]) -> Vec<String> {
         ctx.call(command, &args, &mut Reply::default());
     }
     drop(ctx);
-    let writes = effects.list.into_iter().filter_map(|effect| {
+    let writes = effects.list.into_vec().into_iter().filter_map(|effect| {
         let EffectKind::Write { command, .. } = effect.kind else {
             return None;
         };

@@ -60,7 +60,7 @@ impl Writer {
         // a frame, 8000 slots, bounds the recursion.
         unsafe {
             let reply = &mut *self.reply;
-            if reply.as_bytes().len() > self.max_len {
+            if reply.rope().len() > self.max_len {
                 raise(state, "ERR Script's reply is larger than script-max-memory allows");
             }
             let index = lua_gettop(state);

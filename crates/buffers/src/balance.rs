@@ -1,0 +1,110 @@
+//! How much of the heap is data, and how much is buffers.
+//!
+//! The allocator [counts](count) every block as data. A buffer moves its share over to the buffers
+//! before it allocates, and back after it has freed. So no thread ever sees a buffer as data.
+//! Each shard's thread counts in a cache line of its own.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicUsize};
+
+/// How many threads can have a balance of their own.
+pub const MAX_THREADS: usize = 128;
+const GRAIN_BITS: u32 = 20;
+
+/// Bytes allocated less bytes freed, which for one thread may well be negative.
+#[repr(align(128))]
+struct Balance {
+    data: AtomicIsize,
+    buffers: AtomicIsize,
+}
+
+impl Balance {
+    const fn new() -> Self {
+        Self { data: AtomicIsize::new(0), buffers: AtomicIsize::new(0) }
+    }
+}
+
+static SHARD_BALANCES: [Balance; MAX_THREADS] = [const { Balance::new() }; MAX_THREADS];
+static OTHERS_BALANCE: Balance = Balance::new();
+/// The sum of the shards' data, each in whole grains. The sum seldom changes, so every core keeps a copy.
+static GRAINS: Balance = Balance::new();
+/// How many of the shards' balances are in use.
+static SHARDS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static OWN_BALANCE: Cell<Option<&'static Balance>> = const { Cell::new(None) };
+}
+
+/// Gives the calling thread the balance of `shard`, which no other thread may take.
+pub fn count_as_shard(shard: usize) {
+    SHARDS.fetch_max(shard + 1, Relaxed);
+    OWN_BALANCE.set(Some(&SHARD_BALANCES[shard]));
+}
+
+/// Adds to the data. Only the allocator calls this.
+#[inline]
+pub fn count(bytes: isize) {
+    match OWN_BALANCE.get() {
+        Some(Balance { data, .. }) => {
+            let (old, new) = (data.load(Relaxed), data.load(Relaxed) + bytes);
+            data.store(new, Relaxed);
+            if old >> GRAIN_BITS != new >> GRAIN_BITS {
+                GRAINS.data.fetch_add((new >> GRAIN_BITS) - (old >> GRAIN_BITS), Relaxed);
+            }
+        }
+        None => _ = OTHERS_BALANCE.data.fetch_add(bytes, Relaxed),
+    }
+}
+
+/// Moves bytes from the data to the buffers, or back if they are negative.
+#[inline]
+pub fn exempt(bytes: isize) {
+    count(-bytes);
+    match OWN_BALANCE.get() {
+        Some(Balance { buffers, .. }) => buffers.store(buffers.load(Relaxed) + bytes, Relaxed),
+        None => _ = OTHERS_BALANCE.buffers.fetch_add(bytes, Relaxed),
+    }
+}
+
+fn total(figure: impl Fn(&Balance) -> &AtomicIsize) -> usize {
+    let balances = SHARD_BALANCES[..SHARDS.load(Relaxed)].iter().chain([&OTHERS_BALANCE]);
+    balances.map(|balance| figure(balance).load(Relaxed)).sum::<isize>().max(0) as usize
+}
+
+pub fn data() -> usize {
+    total(|balance| &balance.data)
+}
+
+pub fn buffers() -> usize {
+    total(|balance| &balance.buffers)
+}
+
+/// An upper bound on the [`data`]. The bound is too high by up to a grain a shard, but reads no other
+/// thread's cache line.
+pub fn data_at_most() -> usize {
+    let grains = GRAINS.data.load(Relaxed) + SHARDS.load(Relaxed) as isize;
+    ((grains << GRAIN_BITS) + OTHERS_BALANCE.data.load(Relaxed)).max(0) as usize
+}
+
+/// The data that the calling thread has allocated, less what it has freed.
+#[inline]
+pub fn own_data() -> isize {
+    OWN_BALANCE.get().unwrap_or(&OTHERS_BALANCE).data.load(Relaxed)
+}
+
+/// Keeps some bytes from counting as data while it lives. For memory that is in no [`Buffer`](crate::Buffer).
+#[derive(Default)]
+pub struct Exemption(usize);
+
+impl Exemption {
+    pub fn set(&mut self, bytes: usize) {
+        exempt(bytes as isize - std::mem::replace(&mut self.0, bytes) as isize);
+    }
+}
+
+impl Drop for Exemption {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}

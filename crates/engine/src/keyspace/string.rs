@@ -1,0 +1,114 @@
+//! A string that is too long to sit beside its key, or that is edited in place.
+
+use std::ops::Deref;
+
+use slotwise_buffers::{Blob, MIN_SHARED_LEN, StoredBlob};
+use slotwise_collections::block_size;
+use slotwise_resp::Reply;
+
+use super::Value;
+
+pub struct RawString(Form);
+
+enum Form {
+    Owned(Vec<u8>),
+    /// Requests, replies and the effect log refer to a big string instead of copying it.
+    Shared(Box<StoredBlob>),
+}
+
+impl RawString {
+    /// Takes over a request's argument, unless that would keep much else in memory.
+    pub(crate) fn adopt(blob: Blob) -> Option<Self> {
+        StoredBlob::adopt(blob).map(|stored| Self(Form::Shared(Box::new(stored))))
+    }
+
+    pub fn blob(&self) -> Option<&Blob> {
+        match &self.0 {
+            Form::Owned(_) => None,
+            Form::Shared(stored) => Some(stored.blob()),
+        }
+    }
+
+    /// `None` for a big string.
+    #[inline]
+    pub fn owned_mut(&mut self) -> Option<&mut [u8]> {
+        match &mut self.0 {
+            Form::Owned(bytes) => Some(bytes),
+            Form::Shared(_) => None,
+        }
+    }
+
+    /// For an edit that leaves at least `len` bytes.
+    #[inline]
+    pub fn to_mut(&mut self, len: usize) -> &mut Vec<u8> {
+        if let Form::Owned(bytes) = &mut self.0
+            && len >= MIN_SHARED_LEN
+        {
+            self.0 = Form::Shared(Box::new(std::mem::take(bytes).into()));
+        }
+        match &mut self.0 {
+            Form::Owned(bytes) => bytes,
+            Form::Shared(stored) => stored.to_mut(),
+        }
+    }
+
+    /// Writes `part`, which lies in the string, as a bulk reply.
+    #[inline]
+    pub fn reply_part(&self, part: &[u8], reply: &mut Reply) {
+        match self.blob().and_then(|blob| blob.part(part)) {
+            Some(blob) => reply.shared_bulk(&blob),
+            None => reply.bulk(part),
+        }
+    }
+
+    fn capacity(&self) -> usize {
+        match &self.0 {
+            Form::Owned(bytes) => bytes.capacity(),
+            Form::Shared(stored) => stored.capacity(),
+        }
+    }
+}
+
+impl From<Vec<u8>> for RawString {
+    #[inline]
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(match bytes.len() {
+            ..MIN_SHARED_LEN => Form::Owned(bytes),
+            _ => Form::Shared(Box::new(bytes.into())),
+        })
+    }
+}
+
+impl Deref for RawString {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Form::Owned(bytes) => bytes,
+            Form::Shared(stored) => stored.blob(),
+        }
+    }
+}
+
+impl Value for RawString {
+    fn type_name(&self) -> &'static str {
+        "string"
+    }
+
+    fn encoding(&self) -> &'static str {
+        "raw"
+    }
+
+    fn duplicate(&self) -> Box<dyn Value> {
+        Box::new(Self::from(self.to_vec()))
+    }
+
+    fn memory_usage(&self, _: usize) -> usize {
+        block_size(self.capacity())
+    }
+
+    fn free_effort(&self) -> usize {
+        self.capacity() / (64 * 1024)
+    }
+}
