@@ -83,7 +83,7 @@ Modes (without one: all but throughput, latency, jobs, coordination, scaling, hi
 
 Options:
   --shards N,...       shard counts [1,2]; calls, memory, pauses and growth use the first
-                       [jobs, scaling: 2; throughput: half the cores; coordination: 2,8,64; hits: 8]
+                       [memory, jobs, scaling: 2; throughput: half the cores; coordination: 2,8,64; hits: 8]
   --rounds N           rounds for each server [15]
   --round-ms N         length of the slowest server's round [150]
   --keys N             keys for snapshot, load, pauses and growth [4, 10, 20 and 10 million]

@@ -29,14 +29,14 @@ pub const SHAPES: &[Shape] = &[
         description: "12-byte key, 16-byte value",
         setup: &[],
         items: STRINGS,
-        goal: 0.7,
+        goal: 0.65,
     },
     Shape {
         name: "expiring",
         description: "the same with an expiry",
         setup: &[],
         items: items(&["SET key:{0} value-0-{0} EX 3600"], &[Number::cycle(8, ITEMS)]),
-        goal: 0.6,
+        goal: 0.55,
     },
     Shape {
         name: "hashes",
@@ -46,14 +46,14 @@ pub const SHAPES: &[Shape] = &[
             &["HSET key:{0} field:{1} value-0-{0}"],
             &[Number::cycle(8, GROUPS), Number::cycle(1, 10).every(GROUPS)],
         ),
-        goal: 0.7,
+        goal: 0.6,
     },
     Shape {
         name: "zset",
         description: "one sorted set",
         setup: &[],
         items: LEADERBOARD,
-        goal: 0.72,
+        goal: 0.65,
     },
     Shape {
         name: "windows",
@@ -63,14 +63,14 @@ pub const SHAPES: &[Shape] = &[
             &["ZADD key:{0} {1} {1}-{2}", "EXPIRE key:{0} 3600"],
             &[Number::cycle(8, GROUPS).every(10), CLOCK, Number::cycle(8, ITEMS)],
         ),
-        goal: 0.85,
+        goal: 0.8,
     },
     Shape {
         name: "stream",
         description: "stream entries of two short fields",
         setup: &[],
         items: ENTRIES,
-        goal: 1.0,
+        goal: 0.85,
     },
     Shape {
         name: "pending",
@@ -80,6 +80,6 @@ pub const SHAPES: &[Shape] = &[
             Fill(Operation { commands: &["XGROUP CREATE events workers 0"], numbers: &[] }, 1),
         ],
         items: items(&["XREADGROUP GROUP workers worker COUNT 1 STREAMS events >"], &[]),
-        goal: 0.6,
+        goal: 0.55,
     },
 ];
