@@ -38,7 +38,7 @@ fn greet(replica: &Server, command: &str) -> TcpStream {
 }
 
 /// Makes `replica` follow a socket, from offset 0 and with no data.
-fn lead(replica: &Server) -> TcpStream {
+pub(crate) fn lead(replica: &Server) -> TcpStream {
     let mut link = greet(replica, "PSYNC");
     write!(link, "+FULLRESYNC {ID} 0\r\n$18\r\n").unwrap();
     link.write_all(b"REDIS0012\xff\0\0\0\0\0\0\0\0").unwrap();

@@ -12,6 +12,7 @@ use slotwise_resp::{Parser, Reply};
 
 use crate::input::Input;
 use crate::output::Output;
+use crate::shards::Feed;
 use crate::transaction::{Checkpoint, Transaction};
 use crate::waited_keys::Lease;
 
@@ -49,6 +50,8 @@ pub(crate) struct Connection {
     /// The runtime was told not to read, and must be woken when it may again.
     pub(crate) is_throttled: bool,
     pub(crate) output: Output,
+    /// What fills the output again, once the output has been sent.
+    pub(crate) feed: Option<Feed>,
     pub(crate) transaction: Transaction,
     /// The outcomes of the requests that planning answered within the run in flight, for the statistics.
     pub(crate) verdicts: Vec<Verdict>,
@@ -94,6 +97,7 @@ impl Connection {
             may_have_command: false,
             is_throttled: false,
             output: Output::default(),
+            feed: None,
             transaction: Transaction::default(),
             verdicts: Vec::new(),
             caller: session.caller(),

@@ -114,8 +114,8 @@ impl Input {
     }
 }
 
-impl From<Vec<u8>> for Input {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self { bytes: bytes.into(), ..Self::default() }
+impl From<Buffer> for Input {
+    fn from(bytes: Buffer) -> Self {
+        Self { bytes, ..Self::default() }
     }
 }

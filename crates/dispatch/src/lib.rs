@@ -44,6 +44,6 @@ mod writes;
 pub use entry::Entry;
 pub use message::{Delivery, StreamPosition};
 pub use replayed::Replayed;
-pub use shards::{Shards, Sink};
+pub use shards::{Feed, Shards, Sink};
 pub use worker::{ConnectionKey, NextTick, Worker};
 pub use writes::Writes;

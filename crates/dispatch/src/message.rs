@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
-use slotwise_buffers::{Blob, Rope};
+use slotwise_buffers::{Blob, Buffer, Bytes, Rope};
 use slotwise_engine::{Blocked, Client, EffectKind, Error, Invalidation, Session, Shard, ShardSet};
 use slotwise_resp::Reply;
 
 use crate::part::{Job, Part};
 use crate::replayed::Replayed;
+use crate::shards::Feed;
 
 pub(crate) enum Mail {
     /// One of the worker's loans has all its shards.
@@ -40,7 +41,11 @@ pub(crate) enum Mail {
     Dismiss(u64),
     Output {
         client: u64,
-        bytes: Arc<[u8]>,
+        bytes: Bytes,
+    },
+    Feed {
+        client: u64,
+        feed: Feed,
     },
     Message {
         clients: Vec<u64>,
@@ -65,7 +70,7 @@ pub(crate) struct RunEnd {
 pub(crate) struct Replay {
     pub(crate) client: Arc<Client>,
     pub(crate) db: u16,
-    pub(crate) commands: Vec<u8>,
+    pub(crate) commands: Buffer,
     pub(crate) stream_end: Option<u64>,
     pub(crate) done: Sender<Replayed>,
 }

@@ -4,7 +4,7 @@
 //! touches that memory unless an operator asks, so this costs no traffic between cores.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
@@ -37,6 +37,8 @@ pub struct Client {
     /// Counts the connection towards `maxclients` until dropped.
     permit: Mutex<Option<Box<dyn Send>>>,
     peer: OnceLock<Peer>,
+    /// For a replica, the bytes that wait in the backlog, besides those in the output.
+    unfetched: AtomicUsize,
 }
 
 /// When the socket of a client that runs no more commands is closed.
@@ -117,6 +119,14 @@ impl Client {
     #[inline]
     pub fn peer(&self) -> Option<Peer> {
         self.peer.get().copied()
+    }
+
+    pub(crate) fn unfetched(&self) -> usize {
+        self.unfetched.load(Ordering::Relaxed)
+    }
+
+    pub fn set_unfetched(&self, bytes: usize) {
+        self.unfetched.store(bytes, Ordering::Relaxed);
     }
 
     /// Marks the connection as a replica's or a primary's. That lasts for life, so only the first

@@ -98,12 +98,6 @@ impl Server {
         if !shared.enforces_maxmemory() || self.heap().data_at_most() <= shared.settings.maxmemory {
             return 0;
         }
-        let unsent = self.unsent_to_replicas.load(Ordering::Relaxed);
-        self.heap().data().saturating_sub(unsent).saturating_sub(shared.settings.maxmemory)
-    }
-
-    /// These bytes do not count for `maxmemory`, since evicting keys would only add to them.
-    pub fn set_unsent_to_replicas(&self, bytes: usize) {
-        self.unsent_to_replicas.store(bytes, Ordering::Relaxed);
+        self.heap().data().saturating_sub(shared.settings.maxmemory)
     }
 }

@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
@@ -118,7 +118,6 @@ pub struct Server {
     busy_spells: AtomicU64,
     busy_reasons: Mutex<Vec<&'static str>>,
     counters: Box<[Counters]>,
-    pub(crate) unsent_to_replicas: AtomicUsize,
     pub(crate) retained: Retained,
 }
 
@@ -172,7 +171,6 @@ impl Server {
             linked_names: LinkedNames::default(),
             trackers: RwLock::default(),
             statistics: Statistics::new(shard_count),
-            unsent_to_replicas: AtomicUsize::new(0),
             is_busy: AtomicBool::new(false),
             busy_spells: AtomicU64::new(0),
             retained: Retained::default(),

@@ -11,7 +11,7 @@ use slotwise_engine::GlobalContext;
 
 use crate::failover;
 use crate::primary::{Stage, full_sync};
-use crate::state::{ReplicationState, encode, is_source};
+use crate::state::{ReplicationState, is_source};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// The interval while writes are paused for FAILOVER or SHUTDOWN.
@@ -86,12 +86,12 @@ impl Cron {
         // FAILOVER and SHUTDOWN need an offset that stands still.
         let may_ping = is_source(&state.shared) && !state.is_paused();
         if has_run(&mut self.pinged_at, period) && may_ping && !state.replicas.is_empty() {
-            state.extend(shards, &encode(&["PING"]));
+            state.add_command(shards, &["PING"]);
         }
         if has_run(&mut self.kept_alive_at, KEEP_ALIVE) {
             for replica in &mut state.replicas {
                 if matches!(replica.stage, Stage::Waiting(_) | Stage::Saving) {
-                    replica.send(shards, *b"\n");
+                    replica.send(shards, "\n");
                 }
             }
         }

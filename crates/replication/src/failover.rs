@@ -102,7 +102,7 @@ impl ReplicationState {
     fn has_caught_up(&self, replica: &Replica) -> bool {
         match replica.uses_psync {
             true => replica.applied >= Some(self.history.offset),
-            false => replica.usage().unsent_stream == 0,
+            false => replica.unsent_stream(self.history.offset) == 0,
         }
     }
 

@@ -7,12 +7,14 @@
 //! Offsets rank only the copies of one stream. So an ID also holds a *generation*, which is higher
 //! than that of every stream before it, and tells a current copy from one whose stream was given up.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use slotwise_buffers::Chunk;
 use slotwise_dispatch::StreamPosition;
 use slotwise_persist::{ReplicationPosition, StoredPosition};
+
+use crate::backlog::Backlog;
 
 const MIN_BACKLOG_SIZE: usize = 16 * 1024;
 /// A replication ID that Slotwise makes is these digits, the generation, and random digits. All are
@@ -29,7 +31,7 @@ pub(crate) struct History {
     /// The database that is selected at the end of the stream, if it is the same for all replicas.
     pub(crate) selected: Option<u16>,
     /// The latest bytes. `None` while the stream does not account for the data.
-    backlog: Option<VecDeque<u8>>,
+    backlog: Option<Backlog>,
     /// Whether a write of the stream has failed here.
     pub(crate) has_diverged: bool,
 }
@@ -60,7 +62,7 @@ impl History {
         digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(0)
     }
 
-    pub(crate) fn backlog(&self) -> Option<&VecDeque<u8>> {
+    pub(crate) fn backlog(&self) -> Option<&Backlog> {
         self.backlog.as_ref()
     }
 
@@ -89,7 +91,8 @@ impl History {
     /// Starts the history at the position of data that has been loaded.
     pub(crate) fn begin_at(&mut self, ReplicationPosition { id, stream }: ReplicationPosition) {
         let (offset, selected) = (stream.offset, Some(stream.db));
-        *self = Self { id, offset, selected, backlog: Some(VecDeque::new()), ..Self::default() };
+        let backlog = Some(Backlog::starting_at(offset));
+        *self = Self { id, offset, selected, backlog, ..Self::default() };
     }
 
     /// Goes on under another ID.
@@ -104,7 +107,7 @@ impl History {
         self.rename(new_id(millis.max(self.generation() + 1)));
         (self.selected, self.has_diverged) = (None, false);
         if self.backlog.is_none() {
-            (self.previous, self.backlog) = (None, Some(VecDeque::new()));
+            (self.previous, self.backlog) = (None, Some(Backlog::starting_at(self.offset)));
         }
     }
 
@@ -115,34 +118,30 @@ impl History {
         (self.selected, self.backlog) = (None, None);
     }
 
-    /// Adds to the stream. The backlog keeps the last `size` bytes.
-    pub(crate) fn append(&mut self, bytes: &[u8], size: usize) {
-        self.offset += bytes.len() as u64;
-        let Some(backlog) = &mut self.backlog else {
-            return;
-        };
-        let size = size.max(MIN_BACKLOG_SIZE);
-        let kept = &bytes[bytes.len().saturating_sub(size)..];
-        backlog.drain(..(backlog.len() + kept.len()).saturating_sub(size));
-        let needed = backlog.len() + kept.len();
-        if needed > backlog.capacity() {
-            backlog.reserve_exact((2 * needed).min(size) - backlog.len());
+    /// Adds to the stream. A [`trim`](Self::trim) should follow.
+    pub(crate) fn append(&mut self, chunk: Chunk) {
+        self.offset += chunk.len() as u64;
+        if let Some(backlog) = &mut self.backlog {
+            backlog.append(chunk);
         }
-        backlog.shrink_to(size);
-        backlog.extend(kept);
     }
 
-    /// The bytes for a partial resync from `offset` in the stream `id`, if this history continues
-    /// that stream and the backlog has the bytes.
-    pub(crate) fn since(&self, id: &[u8], offset: u64) -> Option<Vec<u8>> {
+    /// Has the backlog keep only the last `size` bytes, and those from `needed` on.
+    pub(crate) fn trim(&mut self, size: usize, needed: u64) {
+        if let Some(backlog) = &mut self.backlog {
+            backlog.trim(size.max(MIN_BACKLOG_SIZE), needed);
+        }
+    }
+
+    /// Whether a partial resync can start at `offset` in the stream `id`: this history continues that
+    /// stream, and the backlog has the bytes.
+    pub(crate) fn continues(&self, id: &[u8], offset: u64) -> bool {
         let is_named = |name: &str| name.as_bytes().eq_ignore_ascii_case(id);
         let is_shared = |(previous, end): &(Arc<str>, u64)| is_named(previous) && offset <= *end;
-        if !is_named(&self.id) && !self.previous.as_ref().is_some_and(is_shared) {
-            return None;
-        }
-        let backlog = self.backlog.as_ref()?;
-        let missed = usize::try_from(self.offset.checked_sub(offset)?).ok()?;
-        Some(backlog.range(backlog.len().checked_sub(missed)?..).copied().collect())
+        (is_named(&self.id) || self.previous.as_ref().is_some_and(is_shared))
+            && self
+                .backlog()
+                .is_some_and(|backlog| (backlog.start()..=self.offset).contains(&offset))
     }
 }
 
@@ -151,27 +150,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_backlog_gives_exactly_the_latest_bytes_and_keeps_to_its_size() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let (mut history, mut stream) = (History::default(), Vec::new());
+    fn a_partial_resync_reaches_back_exactly_as_far_as_the_backlog() {
+        let mut history = History::default();
         history.branch();
-        for _ in 0..200 {
-            let most = if rng.u8(..10) == 0 { 3 * MIN_BACKLOG_SIZE } else { 900 };
-            let bytes: Vec<_> = (0..rng.usize(..most)).map(|_| rng.u8(..)).collect();
-            history.append(&bytes, 1);
-            stream.extend(bytes);
-            assert!(history.backlog().unwrap().capacity() <= MIN_BACKLOG_SIZE);
-            let first = stream.len().saturating_sub(MIN_BACKLOG_SIZE);
-            for offset in
-                [first.saturating_sub(1), first, rng.usize(..=stream.len()), stream.len() + 1]
-            {
-                let expected = stream.get(offset..).filter(|_| offset >= first);
-                assert_eq!(
-                    history.since(history.id.as_bytes(), offset as u64).as_deref(),
-                    expected
-                );
-            }
-        }
+        history.append(Chunk::Plain(&[0; MIN_BACKLOG_SIZE + 100]));
+        history.trim(1, history.offset);
+        let (id, end) = (history.id.as_bytes(), history.offset);
+        let offsets = [99, 100, end, end + 1];
+        assert_eq!(offsets.map(|offset| history.continues(id, offset)), [false, true, true, false]);
     }
 
     #[test]
@@ -179,18 +165,17 @@ mod tests {
         let mut history = History::default();
         let unused = history.id.clone();
         history.branch();
-        assert_eq!(history.since(unused.as_bytes(), 0), None);
+        assert!(!history.continues(unused.as_bytes(), 0));
 
         let old = history.id.clone();
-        history.append(b"shared", 1);
+        history.append(Chunk::Plain(b"shared"));
         history.branch();
-        history.append(b"own", 1);
-        assert_eq!(history.since(old.as_bytes(), 4).unwrap(), b"edown");
-        assert_eq!(history.since(old.as_bytes(), 6).unwrap(), b"own");
-        assert_eq!(history.since(old.as_bytes(), 7), None);
+        history.append(Chunk::Plain(b"own"));
+        let served = [4, 6, 7].map(|offset| history.continues(old.as_bytes(), offset));
+        assert_eq!(served, [true, true, false]);
 
         let current = history.id.clone();
         history.forget();
-        assert_eq!(history.since(current.as_bytes(), 9), None);
+        assert!(!history.continues(current.as_bytes(), 9));
     }
 }

@@ -6,13 +6,14 @@
 //! of snapshots. So each such event falls on an exact offset, whatever the shards are doing, and
 //! nothing waits for that.
 //!
-//! - `history`, `state`: the stream, and the state that the effect log drives.
+//! - `history`, `backlog`, `state`: the stream, its latest bytes, and the state that the effect log drives.
 //! - `primary`: serving replicas.
 //! - `link`: being a replica.
 //! - `failover`: FAILOVER, and SHUTDOWN's wait for the replicas.
 //! - `cron`: pings, timeouts, and whatever else is due by time.
 //! - `commands`, `waiting`, `report`: what clients can ask and see.
 
+mod backlog;
 mod commands;
 mod cron;
 mod failover;

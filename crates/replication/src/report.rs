@@ -170,9 +170,8 @@ pub(crate) fn info(ctx: &Context, info: &mut Info) {
     field("second_repl_offset", &previous.map_or(-1, |(_, end)| *end as i64 + 1));
     field("repl_backlog_active", &u8::from(backlog.is_some()));
     field("repl_backlog_size", &settings.repl_backlog_size);
-    let first = backlog.map_or(0, |backlog| history.offset + 1 - backlog.len() as u64);
-    field("repl_backlog_first_byte_offset", &first);
-    field("repl_backlog_histlen", &backlog.map_or(0, |backlog| backlog.len()));
+    field("repl_backlog_first_byte_offset", &backlog.map_or(0, |backlog| backlog.start() + 1));
+    field("repl_backlog_histlen", &backlog.map_or(0, |backlog| history.offset - backlog.start()));
 
     info.field("Stats", "total_net_repl_input_bytes", state.bytes_received);
     info.field("Stats", "total_net_repl_output_bytes", state.bytes_sent);
@@ -180,11 +179,11 @@ pub(crate) fn info(ctx: &Context, info: &mut Info) {
     info.field("Stats", "sync_partial_ok", state.syncs.partial_ok);
     info.field("Stats", "sync_partial_err", state.syncs.partial_err);
     info.field("Stats", "sync_divergences", state.divergences);
-    let backlog = backlog.map_or(0, |backlog| backlog.capacity());
-    let unsent: usize = connected(&state).map(|replica| replica.usage().memory).sum();
-    info.field("Memory", "mem_replication_backlog", backlog);
-    info.field("Memory", "mem_total_replication_buffers", backlog + unsent);
-    info.field("Memory", "mem_clients_slaves", unsent);
+    let (total, counted) = backlog.map_or((0, 0), |backlog| (backlog.memory(), backlog.counted()));
+    let for_replicas = if state.replicas.is_empty() { 0 } else { total - counted };
+    info.field("Memory", "mem_replication_backlog", total - for_replicas);
+    info.field("Memory", "mem_total_replication_buffers", total);
+    info.field("Memory", "mem_clients_slaves", for_replicas);
 }
 
 fn report_link(

@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 use parking_lot::MutexGuard;
+use slotwise_buffers::{Chunk, MIN_SHARED_LEN, Rope};
 use slotwise_dispatch::{Entry, Shards, StreamPosition};
 use slotwise_engine::{Marker, Server, ShardSet, SharedState};
 use slotwise_resp::Reply;
@@ -72,9 +73,9 @@ impl ReplicationState {
 
     pub(crate) fn take(&mut self, shards: &Shards, entry: &Entry) {
         if !entry.for_replicas().is_empty() {
-            let mut bytes = slotwise_buffers::Rope::default();
-            entry.for_replicas().append_to(&mut bytes, &mut self.history.selected);
-            self.extend(shards, &bytes.into_buffer());
+            let mut writes = Rope::default();
+            entry.for_replicas().append_to(&mut writes, &mut self.history.selected);
+            self.extend(shards, writes.chunks());
             self.last_write = self.history.offset;
         }
         // A divergence is noted before the AOF or a sub-replica takes these bytes for applied.
@@ -96,11 +97,15 @@ impl ReplicationState {
     }
 
     /// Adds whole transactions to the history, and sends them to the replicas.
-    pub(crate) fn extend(&mut self, shards: &Shards, bytes: &[u8]) {
-        self.history.append(bytes, self.shared.settings.repl_backlog_size);
-        if !self.replicas.is_empty() {
-            self.broadcast(shards, bytes.into());
-        }
+    fn extend<'a>(&mut self, shards: &Shards, chunks: impl IntoIterator<Item = Chunk<'a>>) {
+        chunks.into_iter().for_each(|chunk| self.history.append(chunk));
+        self.replicas.iter_mut().for_each(|replica| replica.announce(shards, self.history.offset));
+        self.enforce_limits(shards);
+    }
+
+    /// Adds a command that changes no data.
+    pub(crate) fn add_command(&mut self, shards: &Shards, command: &[&str]) {
+        self.extend(shards, [Chunk::Plain(&encode(command))]);
     }
 
     /// Adds the primary's bytes up to `position`, which have been applied.
@@ -109,7 +114,12 @@ impl ReplicationState {
         let index = |offset: u64| Some(offset.checked_sub(start)? as usize);
         let range = index(self.history.offset).zip(index(position.offset));
         if let Some(bytes @ [_, ..]) = range.and_then(|(from, to)| batch.get(from..to)) {
-            self.extend(shards, bytes);
+            // A part would keep the whole batch in memory.
+            let is_shared = bytes.len() == batch.len() && batch.len() >= MIN_SHARED_LEN;
+            self.extend(
+                shards,
+                [if is_shared { Chunk::Shared(&batch) } else { Chunk::Plain(bytes) }],
+            );
             self.history.selected = Some(position.db);
         }
     }
@@ -119,7 +129,7 @@ impl ReplicationState {
     pub(crate) fn request_acknowledgements(&mut self, shards: &Shards) {
         let is_asked = self.last_request == Some(self.history.offset);
         if is_source(&self.shared) && !self.replicas.is_empty() && !is_asked {
-            self.extend(shards, &encode(&["REPLCONF", "GETACK", "*"]));
+            self.add_command(shards, &["REPLCONF", "GETACK", "*"]);
             self.last_request = Some(self.history.offset);
         }
     }

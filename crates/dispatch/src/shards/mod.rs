@@ -16,6 +16,7 @@ use std::sync::atomic::AtomicU64;
 use crossbeam_channel::{Receiver, bounded};
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
+use slotwise_buffers::{Buffer, Bytes, Rope};
 use slotwise_engine::{Address, Client, Context, GlobalContext, Server, Shard, ShardSet};
 pub(crate) use victims::Supply;
 
@@ -31,6 +32,10 @@ use crate::waited_keys::WaitedKeys;
 /// Takes every entry, in order, and sees to it that its mail is [delivered](Shards::deliver). It
 /// is called on the workers' threads, so it must not wait.
 pub type Sink = Box<dyn FnMut(&Shards, Entry) + Send>;
+
+/// Adds whatever is due to the empty output of the client with this ID. It is called on a worker's
+/// thread, so it must not wait.
+pub type Feed = fn(&Shards, u64, &mut Rope);
 
 /// Worker `n` owns shard `n`. Locks are taken in this order: `deferred`, the inboxes in ascending
 /// order, a loan.
@@ -118,7 +123,7 @@ impl Shards {
     /// with nothing refused. Wait for the result before the next call.
     pub fn replay(&self, db: u16, commands: Vec<u8>) -> Receiver<Replayed> {
         let client = Client::unlisted(Address { id: u64::MAX, worker: 0 });
-        self.start_replay(client, db, commands, None)
+        self.start_replay(client, db, commands.into(), None)
     }
 
     /// As [`replay`](Self::replay), for the part of a primary's stream that begins at `start`. The
@@ -128,7 +133,7 @@ impl Shards {
         &self,
         client: Arc<Client>,
         start: StreamPosition,
-        commands: Vec<u8>,
+        commands: Buffer,
     ) -> Receiver<Replayed> {
         let end = start.offset + commands.len() as u64;
         self.start_replay(client, start.db, commands, Some(end))
@@ -138,7 +143,7 @@ impl Shards {
         &self,
         client: Arc<Client>,
         db: u16,
-        commands: Vec<u8>,
+        commands: Buffer,
         stream_end: Option<u64>,
     ) -> Receiver<Replayed> {
         let (done, result) = bounded(1);
@@ -148,8 +153,14 @@ impl Shards {
     }
 
     /// Adds to a client's output, whatever it has asked for.
-    pub fn send(&self, to: Address, bytes: Arc<[u8]>) {
+    pub fn send(&self, to: Address, bytes: Bytes) {
         self.mailboxes[usize::from(to.worker)].post(Mail::Output { client: to.id, bytes });
+    }
+
+    /// Has `feed` called once, as soon as the client's output is empty. So what a client is not reading
+    /// can stay in a buffer that it shares with others.
+    pub fn feed(&self, to: Address, feed: Feed) {
+        self.mailboxes[usize::from(to.worker)].post(Mail::Feed { client: to.id, feed });
     }
 
     /// Closes a connection once its output has been sent.

@@ -12,6 +12,7 @@ use crate::dispatch::Task;
 use crate::message::RunEnd;
 use crate::output::Output;
 use crate::part::Op;
+use crate::shards::Feed;
 
 /// Names a connection from [`Worker::connect`] until [`Worker::disconnect`].
 #[derive(Debug, Clone, Copy)]
@@ -106,7 +107,12 @@ impl Worker {
     #[inline]
     pub fn sent(&mut self, ConnectionKey(key): ConnectionKey, len: usize) {
         self.count(Counter::BytesWritten, len);
-        self.connections[key].sent(len, self.micros / 1000);
+        let connection = &mut self.connections[key];
+        connection.sent(len, self.micros / 1000);
+        // By mail, or a feed that never runs dry would keep the thread writing to one socket.
+        if let Some(feed) = connection.feed.take_if(|_| connection.output.is_empty()) {
+            self.shards.feed(connection.caller.address, feed);
+        }
     }
 
     /// Whether nothing more will be sent, so that the socket should be closed.
@@ -212,6 +218,19 @@ impl Worker {
             output.splice(Bytes::from(frame.clone()).slice(1..));
         }
         self.settle(key);
+    }
+
+    pub(super) fn feed(&mut self, client: u64, feed: Feed) {
+        let Some(&key) = self.by_client_id.get(&client) else {
+            return;
+        };
+        let connection = &mut self.connections[key];
+        if connection.output.is_empty() {
+            feed(&self.shards, client, &mut connection.output.rope);
+            self.settle(key);
+        } else {
+            connection.feed = Some(feed);
+        }
     }
 
     /// Follows anything that may have added to a connection's output or changed its state.

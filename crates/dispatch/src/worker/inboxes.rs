@@ -134,9 +134,10 @@ impl Worker {
                 Mail::Dismiss(client) => {
                     self.with_client(client, |connection| connection.is_closing = true)
                 }
-                Mail::Output { client, bytes } => self.with_client(client, |connection| {
-                    connection.output.rope.extend_from_slice(&bytes)
-                }),
+                Mail::Output { client, bytes } => {
+                    self.with_client(client, |connection| connection.output.rope.splice(bytes))
+                }
+                Mail::Feed { client, feed } => self.feed(client, feed),
                 Mail::Message { clients, frame } => {
                     clients.iter().for_each(|&client| self.deliver(client, &frame))
                 }

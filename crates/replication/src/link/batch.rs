@@ -1,5 +1,6 @@
 //! Splitting a primary's stream into batches of whole transactions.
 
+use slotwise_buffers::Buffer;
 use slotwise_config::Settings;
 use slotwise_engine::{Args, Server};
 use slotwise_resp::Parser;
@@ -9,7 +10,7 @@ const ALSO_STREAMED: [&[u8]; 3] = [b"publish", b"spublish", b"replconf"];
 
 #[derive(Default)]
 pub(super) struct Batch {
-    pub(super) commands: Vec<u8>,
+    pub(super) commands: Buffer,
     /// For each command, where its transaction starts.
     pub(super) starts: Vec<usize>,
     pub(super) asks_for_acknowledgement: bool,
@@ -32,7 +33,7 @@ impl Scanner {
     /// Takes the whole transactions off the front of `input`.
     pub(super) fn take(
         &mut self,
-        input: &mut Vec<u8>,
+        input: &mut Buffer,
         admit: impl Fn(Args) -> Result<(), String>,
     ) -> Batch {
         let (mut batch, mut whole, mut args) = (Batch::default(), 0, Vec::new());
@@ -65,7 +66,8 @@ impl Scanner {
             }
         }
         if whole > 0 {
-            let rest = input.split_off(whole);
+            let rest = Buffer::from(&input[whole..]);
+            input.truncate(whole);
             batch.commands = std::mem::replace(input, rest);
             self.scanned -= whole;
         }
@@ -114,13 +116,14 @@ mod tests {
         let stream = units.concat();
         let ends: Vec<_> = (1..=units.len()).map(|count| units[..count].concat().len()).collect();
         for piece in 1..stream.len() {
-            let (mut scanner, mut input, mut taken) = (Scanner::default(), Vec::new(), Vec::new());
+            let (mut scanner, mut input, mut taken) =
+                (Scanner::default(), Buffer::default(), Vec::new());
             let mut starts = Vec::new();
             for bytes in stream.chunks(piece) {
                 input.extend_from_slice(bytes);
                 let batch = scanner.take(&mut input, refuse_unknown);
                 starts.extend(batch.starts.iter().map(|start| taken.len() + start));
-                taken.extend(batch.commands);
+                taken.extend_from_slice(&batch.commands);
                 assert!(taken.is_empty() || ends.contains(&taken.len()));
             }
             assert_eq!(taken, stream);
@@ -132,10 +135,10 @@ mod tests {
     #[test]
     fn nothing_of_a_refused_transaction_is_taken() {
         let set = encode(&["SET", "k", "v"]);
-        let mut input =
+        let input =
             [&set[..], &encode(&["MULTI"]), &set, &encode(&["UNKNOWN"]), &encode(&["EXEC"]), &set]
                 .concat();
-        let batch = Scanner::default().take(&mut input, refuse_unknown);
-        assert_eq!((batch.commands, batch.refusal.as_deref()), (set, Some("unknown")));
+        let batch = Scanner::default().take(&mut input.into(), refuse_unknown);
+        assert_eq!((batch.commands.to_vec(), batch.refusal.as_deref()), (set, Some("unknown")));
     }
 }

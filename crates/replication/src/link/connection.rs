@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
+use slotwise_buffers::Buffer;
 use slotwise_engine::Endpoints;
 
 use super::{Link, Phase, Socket};
@@ -18,9 +19,9 @@ const MAX_LINE_LEN: usize = 64 * 1024;
 pub(super) struct Connection<'l> {
     link: &'l Link,
     socket: Box<dyn Socket>,
-    scratch: Box<[u8]>,
+    scratch: Buffer,
     /// What has arrived and not been used.
-    pub(super) input: Vec<u8>,
+    pub(super) input: Buffer,
     /// Since when the replica has waited for the primary in vain.
     waiting_since: Option<Instant>,
 }
@@ -31,7 +32,10 @@ impl<'l> Connection<'l> {
         let network = &Handles::of(server).network;
         let (socket, endpoints) = network.connect(&link.primary, &server.settings())?;
         let scratch = vec![0; READ_SIZE].into();
-        Ok((Self { link, socket, scratch, input: Vec::new(), waiting_since: None }, endpoints))
+        Ok((
+            Self { link, socket, scratch, input: Buffer::default(), waiting_since: None },
+            endpoints,
+        ))
     }
 
     /// Adds to the input, unless nothing comes for a moment.

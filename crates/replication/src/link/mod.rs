@@ -25,6 +25,7 @@ use connection::Connection;
 use handshake::PsyncAnswer;
 pub use network::{Network, Socket, Tcp};
 use parking_lot::MutexGuard;
+use slotwise_buffers::Bytes;
 use slotwise_config::Primary;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{Address, Client, Endpoints, GlobalContext, Peer};
@@ -73,7 +74,7 @@ pub(crate) struct State {
     /// The client in whose name the stream is applied.
     pub(crate) client: Option<Arc<Client>>,
     /// The bytes that are being applied, and the offset at which they start.
-    pub(crate) batch: (u64, Arc<[u8]>),
+    pub(crate) batch: (u64, Bytes),
     /// Whether the link is waiting to take a full sync after a divergence.
     pub(crate) is_backing_off: bool,
 }

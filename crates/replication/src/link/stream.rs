@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use slotwise_buffers::{Buffer, Bytes};
 use slotwise_dispatch::StreamPosition;
 use slotwise_engine::Client;
 
@@ -51,12 +52,12 @@ impl Link {
         &self,
         client: &Arc<Client>,
         start: StreamPosition,
-        commands: Vec<u8>,
+        commands: Buffer,
         transaction_starts: &[usize],
     ) -> Result<StreamPosition> {
         let end = start.offset + commands.len() as u64;
-        let copy: Arc<[u8]> = commands[..].into();
-        self.state()?.link.batch = (start.offset, Arc::clone(&copy));
+        let copy = Bytes::from_owner(Buffer::from(&commands[..]));
+        self.state()?.link.batch = (start.offset, copy.clone());
         let running = self.shards.apply(Arc::clone(client), start, commands);
         let replayed = running.recv().expect("workers finish a replay");
         if let Some(&(command, error)) = replayed.errors().first() {

@@ -1,28 +1,32 @@
 //! A primary's side of a full sync. One snapshot serves all the replicas that wait, at the pace of
 //! the slowest.
 
-use std::fs::File;
+use std::cell::RefCell;
 use std::io::{self, BufWriter, ErrorKind, Seek, Write};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::bounded;
+use parking_lot::MutexGuard;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{GlobalContext, Marker};
 use slotwise_persist::ReplicationPosition;
 use slotwise_persist::full_sync::{self, Snapshot};
 
+use super::spool::{PIECE_SIZE, Spool};
 use super::{Replica, Stage};
 use crate::Handles;
 use crate::history::new_id;
 use crate::state::{ReplicationState, is_source};
 
-const PIECE_SIZE: usize = 256 * 1024;
 /// How much of an RDB may wait in one connection's output, and how often to check once that much
 /// waits.
 const WINDOW: u64 = 2 << 20;
 const PAUSE: Duration = Duration::from_millis(1);
+/// The pieces that a spool keeps in memory, besides one for each shard. The walks' steps that are under
+/// way when the window fills then need no file.
+const SPARE_PIECES: usize = 4;
 
 /// The replicas that get a snapshot, and the snapshot's position in the history.
 pub(crate) struct FullSyncStart {
@@ -59,6 +63,7 @@ impl ReplicationState {
             replica.send(shards, line.into_bytes());
         }
         replica.stage = Stage::Saving;
+        replica.fetched = (!replica.options.is_rdb_only).then_some(self.history.offset);
         if is_source(&self.shared) {
             self.history.selected = None;
         }
@@ -90,12 +95,7 @@ pub(crate) fn start(ctx: &mut GlobalContext) {
     let (sender, receiver) = bounded(1);
     let started = full_sync::start(ctx, move |snapshot| {
         if let Ok(FullSyncStart { clients, repl_position }) = receiver.recv() {
-            let targets = FullSyncTargets { shards, clients, is_diskless };
-            if is_diskless {
-                targets.conclude(|out| send_with_eof_marker(out, snapshot, &repl_position));
-            } else {
-                targets.send_through_file(snapshot, &repl_position);
-            }
+            FullSyncTargets { shards, clients, is_diskless }.serve(snapshot, &repl_position);
         }
     });
     if let Err(error) = started {
@@ -111,24 +111,14 @@ pub(crate) fn start(ctx: &mut GlobalContext) {
     ctx.add_marker(Marker::FullSync);
 }
 
-fn send_with_eof_marker(
-    out: &mut BufWriter<&FullSyncTargets>,
-    snapshot: Snapshot,
-    repl_position: &ReplicationPosition,
-) -> io::Result<()> {
-    let (marker, targets) = (new_id(0), *out.get_ref());
-    let has_room = || targets.has_room(&mut ReplicationState::of(targets.shards.server()));
-    write!(out, "$EOF:{marker}\r\n")?;
-    snapshot.write_at_pace(&mut *out, repl_position, has_room)?.write_all(marker.as_bytes())
+/// Writes the whole RDB to a file, so that its size can be sent first.
+fn save(snapshot: Snapshot, repl_position: &ReplicationPosition) -> io::Result<Spool> {
+    let mut file = snapshot.write_to(tempfile::tempfile_in(".")?, repl_position)?;
+    let len = file.stream_position()?;
+    Ok(Spool::of_file(format!("${len}\r\n").as_bytes(), file, len))
 }
 
-fn send_sized(out: &mut impl Write, mut file: File) -> io::Result<()> {
-    write!(out, "${}\r\n", file.stream_position()?)?;
-    file.rewind()?;
-    io::copy(&mut file, out).map(drop)
-}
-
-/// The connections of one full sync's replicas, as one writer.
+/// The connections of one full sync's replicas.
 #[derive(Clone)]
 struct FullSyncTargets {
     shards: Arc<Shards>,
@@ -138,25 +128,67 @@ struct FullSyncTargets {
 }
 
 impl FullSyncTargets {
-    /// Another thread sends the file, so that a slow replica does not keep the next snapshot waiting.
-    fn send_through_file(self, snapshot: Snapshot, repl_position: &ReplicationPosition) {
-        let sending = tempfile::tempfile_in(".").and_then(|file| {
-            let (file, targets) = (snapshot.write_to(file, repl_position)?, self.clone());
-            let send = move || targets.conclude(|out| send_sized(out, file));
+    fn serve(self, snapshot: Snapshot, repl_position: &ReplicationPosition) {
+        let rest = match self.is_diskless {
+            true => self.stream(snapshot, repl_position),
+            false => save(snapshot, repl_position),
+        };
+        // Another thread sends the rest, so that a slow replica does not keep the next snapshot waiting.
+        let sending = rest.and_then(|spool| {
+            let targets = self.clone();
+            let send = move || targets.conclude(targets.send_all(spool));
             thread::Builder::new().name("full-sync".into()).spawn(send)
         });
         if let Err(error) = sending {
-            self.conclude(|_| Err(error));
+            self.conclude(Err(error));
         }
     }
 
-    /// Sends what `write` gives, and then lets the stream follow or, after a failure, closes the
-    /// connections.
-    fn conclude(&self, write: impl FnOnce(&mut BufWriter<&Self>) -> io::Result<()>) {
-        let mut out = BufWriter::with_capacity(PIECE_SIZE, self);
-        let outcome = write(&mut out).and_then(|()| out.flush());
-        let (_, _unsent) = out.into_parts();
-        let (shards, mut state) = (&*self.shards, ReplicationState::of(self.shards.server()));
+    /// Sends the RDB as it is made, and returns what the replicas have had no room for.
+    fn stream(&self, snapshot: Snapshot, repl_position: &ReplicationPosition) -> io::Result<Spool> {
+        let allowance = PIECE_SIZE * (self.shards.server().shard_count() + SPARE_PIECES);
+        let transfer = DisklessTransfer { targets: self, spool: Spool::new(allowance).into() };
+        let (marker, mut out) = (new_id(0), BufWriter::with_capacity(PIECE_SIZE, &transfer));
+        write!(out, "$EOF:{marker}\r\n")?;
+        snapshot.write_at_pace(&mut out, repl_position, || transfer.wants_more())?;
+        out.write_all(marker.as_bytes())?;
+        out.flush()?;
+        Ok(transfer.spool.take())
+    }
+
+    fn send_all(&self, mut spool: Spool) -> io::Result<()> {
+        // The cron drops a replica that stops reading.
+        while !self.send_some(&mut spool)? {
+            thread::sleep(PAUSE);
+        }
+        Ok(())
+    }
+
+    /// Sends what the replicas have room for. True if that empties the spool.
+    fn send_some(&self, spool: &mut Spool) -> io::Result<bool> {
+        while self.has_room()?
+            && let Some(piece) = spool.pop()?
+        {
+            let (mut state, mut receivers) = (self.state(), 0);
+            for replica in self.replicas(&mut state) {
+                replica.stage = Stage::Receiving;
+                replica.send(&self.shards, piece.clone());
+                receivers += 1;
+            }
+            state.bytes_sent += receivers * piece.len() as u64;
+        }
+        Ok(spool.is_empty())
+    }
+
+    /// Fails once no replica is left.
+    fn has_room(&self) -> io::Result<bool> {
+        let unsent = self.replicas(&mut self.state()).map(|replica| replica.unsent()).max();
+        Ok(unsent.ok_or(ErrorKind::BrokenPipe)? <= WINDOW)
+    }
+
+    /// Lets the stream follow the RDB or, after a failure, closes the connections.
+    fn conclude(&self, outcome: io::Result<()>) {
+        let (shards, mut state) = (&*self.shards, self.state());
         match outcome {
             Ok(()) => self
                 .replicas(&mut state)
@@ -170,13 +202,8 @@ impl FullSyncTargets {
         state.count_good_replicas(shards);
     }
 
-    fn has_room(&self, state: &mut ReplicationState) -> bool {
-        self.replicas(state).all(|replica| replica.usage().unsent <= WINDOW)
-    }
-
-    /// Over `maxmemory`, writes wait until the keys that the snapshot has saved early are taken.
-    fn holds_up_clients(&self, state: &ReplicationState) -> bool {
-        self.is_diskless && self.shards.server().excess_memory(&state.shared) > 0
+    fn state(&self) -> MutexGuard<'_, ReplicationState> {
+        ReplicationState::of(self.shards.server())
     }
 
     fn replicas<'s>(
@@ -187,22 +214,37 @@ impl FullSyncTargets {
     }
 }
 
-impl Write for &FullSyncTargets {
+/// The writer of a diskless sync's RDB, which never waits for a replica.
+struct DisklessTransfer<'t> {
+    targets: &'t FullSyncTargets,
+    spool: RefCell<Spool>,
+}
+
+impl DisklessTransfer<'_> {
+    /// Whether the snapshot's walks should go on. After a failure they should, so that the next write
+    /// reports the failure.
+    fn wants_more(&self) -> bool {
+        let is_sent = self.targets.send_some(&mut self.spool.borrow_mut()).unwrap_or(true);
+        is_sent || self.holds_up_writes()
+    }
+
+    /// Over `maxmemory`, writes wait until the walks have let go of the flushed tables.
+    fn holds_up_writes(&self) -> bool {
+        let server = self.targets.shards.server();
+        server.retains_flushed_tables() && server.excess_memory(&self.targets.state().shared) > 0
+    }
+}
+
+impl Write for &DisklessTransfer<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let piece: Arc<[u8]> = bytes[..bytes.len().min(PIECE_SIZE)].into();
-        let mut state = ReplicationState::of(self.shards.server());
-        // The cron drops a replica that stops reading.
-        while !self.has_room(&mut state) && !self.holds_up_clients(&state) {
-            parking_lot::MutexGuard::unlocked(&mut state, || thread::sleep(PAUSE));
+        let (piece, spool) = (&bytes[..bytes.len().min(PIECE_SIZE)], &mut self.spool.borrow_mut());
+        spool.push(piece);
+        self.targets.send_some(spool)?;
+        let limit = self.targets.state().shared.settings.replica_output_limit().hard;
+        if limit > 0 && spool.overflow() as u64 >= limit {
+            return Err(io::Error::other("over client-output-buffer-limit"));
         }
-        let mut receivers = 0;
-        for replica in self.replicas(&mut state) {
-            replica.stage = Stage::Receiving;
-            replica.send(&self.shards, Arc::clone(&piece));
-            receivers += 1;
-        }
-        state.bytes_sent += receivers * piece.len() as u64;
-        if receivers == 0 { Err(ErrorKind::BrokenPipe.into()) } else { Ok(piece.len()) }
+        Ok(piece.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

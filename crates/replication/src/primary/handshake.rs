@@ -186,17 +186,19 @@ impl ReplicationState {
         }
         let mut replica = Replica::new(client, options, psync.is_some());
         let psync = psync.filter(|(id, _)| id != b"?" && !replica.options.is_rdb_only);
-        let missed = psync.as_ref().and_then(|(id, next)| {
-            self.history.since(id, u64::try_from(*next).ok()?.checked_sub(1)?)
+        let resumed_at = psync.as_ref().and_then(|(id, next)| {
+            let offset = u64::try_from(*next).ok()?.checked_sub(1)?;
+            self.history.continues(id, offset).then_some(offset)
         });
-        if let Some(missed) = missed {
-            tracing::info!(replica = ?replica.name(), bytes = missed.len(), "Partial resynchronization accepted");
+        if let Some(offset) = resumed_at {
+            let bytes = self.history.offset - offset;
+            tracing::info!(replica = ?replica.name(), bytes, "Partial resynchronization accepted");
             self.syncs.partial_ok += 1;
             let id = if replica.options.accepts_psync2 { &self.history.id[..] } else { "" };
             replica
                 .send(shards, format!("{}\r\n", format!("+CONTINUE {id}").trim_end()).into_bytes());
+            replica.fetched = Some(offset);
             replica.follow(shards);
-            self.bytes_sent += replica.feed(shards, &missed.into()) as u64;
         } else {
             tracing::info!(replica = ?replica.name(), "Full resynchronization requested");
             self.syncs.full += 1;

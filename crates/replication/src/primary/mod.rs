@@ -1,50 +1,56 @@
-//! Serving replicas. Each stays an ordinary connection, to whose output the stream is added.
+//! Serving replicas. Each stays an ordinary connection, which fetches the stream from the backlog.
 //!
 //! - `handshake`: REPLCONF, PSYNC and SYNC.
 //! - `replica`: one replica.
-//! - `full_sync`: sending the RDB of a full sync.
+//! - `full_sync`, `spool`: sending the RDB of a full sync.
 
 pub(crate) mod full_sync;
 pub(crate) mod handshake;
 mod replica;
-
-use std::sync::Arc;
+mod spool;
 
 pub(crate) use full_sync::FullSyncStart;
 pub(crate) use handshake::Handshake;
 pub(crate) use replica::{Replica, Stage};
+use slotwise_buffers::Rope;
 use slotwise_dispatch::Shards;
 use slotwise_engine::Counter;
 
 use crate::state::ReplicationState;
+
+/// The [`Feed`](slotwise_dispatch::Feed) of a replica's connection.
+fn feed(shards: &Shards, client: u64, output: &mut Rope) {
+    let state = &mut *ReplicationState::of(shards.server());
+    let replica = state.replicas.iter_mut().find(|replica| replica.id() == client);
+    if let Some((replica, backlog)) = replica.zip(state.history.backlog()) {
+        state.bytes_sent += replica.fetch(backlog, output);
+    }
+}
 
 impl ReplicationState {
     pub(crate) fn replica(&mut self, client: u64) -> Option<&mut Replica> {
         self.replicas.iter_mut().find(|replica| replica.id() == client)
     }
 
-    pub(crate) fn broadcast(&mut self, shards: &Shards, bytes: Arc<[u8]>) {
-        for replica in &mut self.replicas {
-            self.bytes_sent += replica.feed(shards, &bytes) as u64;
-        }
-        self.enforce_limits(shards);
-    }
-
-    /// Disconnects the replicas that are over `client-output-buffer-limit`.
+    /// Disconnects the replicas that are over `client-output-buffer-limit`, and trims the backlog to
+    /// what the others need.
     pub(crate) fn enforce_limits(&mut self, shards: &Shards) {
-        let (mut limit, mut memory) = (self.shared.settings.replica_output_limit(), 0);
+        let (settings, end) = (&self.shared.settings, self.history.offset);
+        let (mut limit, backlog_size) =
+            (settings.replica_output_limit(), settings.repl_backlog_size);
         // Under a limit below the backlog's size, a partial resync could never be sent.
         if limit.hard > 0 {
-            limit.hard = limit.hard.max(self.shared.settings.repl_backlog_size as u64);
+            limit.hard = limit.hard.max(backlog_size as u64);
         }
+        let mut most_unsent = 0;
         let dropped =
             self.drop_replicas(shards, "it is over client-output-buffer-limit", |replica| {
-                let usage = replica.usage();
-                memory += usage.memory;
-                replica.exceeds(limit, usage.unsent_stream)
+                let unsent = replica.unsent_stream(end);
+                let is_over = replica.exceeds(limit, unsent);
+                most_unsent = most_unsent.max(if is_over { 0 } else { unsent });
+                is_over
             });
-        let server = shards.server();
-        server.set_unsent_to_replicas(memory);
+        self.history.trim(backlog_size, end - most_unsent);
         if dropped > 0 {
             // A job with all shards runs on the first thread, whose counter this is.
             shards.post_global(move |ctx| {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use slotwise_buffers::{Bytes, Rope};
 use slotwise_config::{OutputLimit, Primary};
 use slotwise_dispatch::Shards;
 use slotwise_engine::Client;
 
 use super::handshake::Options;
+use crate::backlog::Backlog;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -15,7 +17,7 @@ pub(crate) enum Stage {
     Waiting(Instant),
     /// A snapshot has begun for the replica, at an offset that the effect log has yet to reach.
     Chosen,
-    /// The snapshot is being written to a file. From here on the stream is buffered for the
+    /// The snapshot is being written to a file. From here on the backlog keeps the stream for the
     /// replica.
     Saving,
     Receiving,
@@ -34,7 +36,11 @@ pub(crate) struct Replica {
     /// The offsets that the replica last reported as applied, and as synced to its AOF.
     pub(crate) applied: Option<u64>,
     pub(crate) synced: Option<u64>,
-    buffered: Vec<u8>,
+    /// The offset up to which the connection has been given the stream, or at which the replica's RDB
+    /// stands. `None` while the replica needs none of the stream.
+    pub(super) fetched: Option<u64>,
+    /// Whether the connection knows that there is more to fetch.
+    is_announced: bool,
     /// How many bytes the connection will have sent in all once its output is empty, and how many
     /// of those are replication stream.
     posted: u64,
@@ -43,13 +49,6 @@ pub(crate) struct Replica {
     /// The connection's totals of bytes read and written, and when each last grew.
     heard: (u64, Instant),
     drained: (u64, Instant),
-}
-
-pub(crate) struct Usage {
-    pub(crate) unsent: u64,
-    /// The unsent bytes, without what is left of a full sync's RDB.
-    pub(crate) unsent_stream: u64,
-    pub(crate) memory: usize,
 }
 
 impl Replica {
@@ -62,7 +61,8 @@ impl Replica {
             stage: Stage::Waiting(now),
             applied: None,
             synced: None,
-            buffered: Vec::new(),
+            fetched: None,
+            is_announced: false,
             posted: traffic.bytes_written + traffic.output as u64,
             streamed: 0,
             over_soft_limit_since: None,
@@ -95,26 +95,36 @@ impl Replica {
         self.heard.1.elapsed().as_secs()
     }
 
-    pub(crate) fn send(&mut self, shards: &Shards, bytes: impl Into<Arc<[u8]>>) {
+    pub(crate) fn send(&mut self, shards: &Shards, bytes: impl Into<Bytes>) {
         let bytes = bytes.into();
         self.posted += bytes.len() as u64;
         shards.send(self.client.address, bytes);
     }
 
-    /// Takes the next bytes of the stream, and says how many of them are for this replica.
-    pub(super) fn feed(&mut self, shards: &Shards, bytes: &Arc<[u8]>) -> usize {
-        match self.stage {
-            Stage::Waiting(_) | Stage::Chosen => return 0,
-            _ if self.options.is_rdb_only => return 0,
-            Stage::Saving | Stage::Receiving | Stage::Loading => {
-                self.buffered.extend_from_slice(bytes)
-            }
-            Stage::Online => {
-                self.streamed += bytes.len() as u64;
-                self.send(shards, Arc::clone(bytes));
-            }
+    /// Has the connection fetch the stream, which now ends at `end`, if the replica is ready for it.
+    pub(crate) fn announce(&mut self, shards: &Shards, end: u64) {
+        self.client.set_unfetched(self.unfetched(end) as usize);
+        if self.stage == Stage::Online && !self.is_announced {
+            self.feed(shards);
         }
-        bytes.len()
+    }
+
+    fn feed(&mut self, shards: &Shards) {
+        self.is_announced = true;
+        shards.feed(self.client.address, super::feed);
+    }
+
+    /// Gives the connection's `output` the rest of the stream, and returns how many bytes that is.
+    pub(super) fn fetch(&mut self, backlog: &Backlog, output: &mut Rope) -> u64 {
+        let Some(fetched) = &mut self.fetched else {
+            return 0;
+        };
+        let len = backlog.read(*fetched, output);
+        *fetched += len;
+        (self.posted, self.streamed) = (self.posted + len, self.streamed + len);
+        self.is_announced = false;
+        self.client.set_unfetched(0);
+        len
     }
 
     /// Moves the replica on, once the last byte of its RDB is sent.
@@ -132,8 +142,7 @@ impl Replica {
 
     pub(super) fn follow(&mut self, shards: &Shards) {
         self.stage = Stage::Online;
-        let buffered = std::mem::take(&mut self.buffered);
-        self.feed(shards, &buffered.into());
+        self.feed(shards);
     }
 
     pub(super) fn acknowledge(&mut self, shards: &Shards, applied: u64, synced: Option<u64>) {
@@ -144,14 +153,18 @@ impl Replica {
         }
     }
 
-    pub(crate) fn usage(&self) -> Usage {
-        let traffic = self.client.traffic();
-        let unsent = self.posted.saturating_sub(traffic.bytes_written);
-        Usage {
-            unsent,
-            unsent_stream: unsent.min(self.streamed) + self.buffered.len() as u64,
-            memory: traffic.output_capacity.max(unsent as usize) + self.buffered.capacity(),
-        }
+    /// The bytes that the connection has been given, and its socket has yet to take.
+    pub(super) fn unsent(&self) -> u64 {
+        self.posted.saturating_sub(self.client.traffic().bytes_written)
+    }
+
+    fn unfetched(&self, end: u64) -> u64 {
+        self.fetched.map_or(0, |fetched| end - fetched)
+    }
+
+    /// How much of the stream up to `end` the socket has yet to take. An RDB is no part of that.
+    pub(crate) fn unsent_stream(&self, end: u64) -> u64 {
+        self.unsent().min(self.streamed) + self.unfetched(end)
     }
 
     pub(super) fn exceeds(&mut self, limit: OutputLimit, unsent: u64) -> bool {

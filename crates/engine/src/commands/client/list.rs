@@ -84,7 +84,8 @@ pub(crate) fn describe(
     now: u64,
     out: &mut Vec<u8>,
 ) {
-    let traffic = client.traffic();
+    let (traffic, unfetched) = (client.traffic(), client.unfetched());
+    let unsent = traffic.output + unfetched;
     let redirect = server.trackers.read().redirect(client.address.id);
     let tracker_flags = server.trackers.read().letters(client.address.id);
     let profile = client.profile.lock();
@@ -136,11 +137,11 @@ pub(crate) fn describe(
     field("rbs", &traffic.output_capacity);
     field("rbp", &traffic.output_peak);
     field("obl", &0);
-    field("oll", &u8::from(traffic.output > 0));
-    field("omem", &traffic.output);
+    field("oll", &u8::from(unsent > 0));
+    field("omem", &unsent);
     field("omem-shared", &0);
-    field("omem-unshared", &traffic.output);
-    field("tot-mem", &memory);
+    field("omem-unshared", &unsent);
+    field("tot-mem", &(memory + unfetched));
     field("events", &if traffic.output > 0 { "rw" } else { "r" });
     field("cmd", &traffic.last_command.map_or("NULL", |command| command.name));
     field("user", &text(shared.users.name_of(caller.user)));
