@@ -163,6 +163,25 @@ def test_settings_follow_from_the_resources(resources, derived, grace):
     assert pod["terminationGracePeriodSeconds"] == grace
 
 
+@pytest.mark.parametrize(
+    ("values", "limits"),
+    [
+        ({}, ["replica 134217728 67108864 60"]),
+        ({"maxmemoryPercent": 50}, ["replica 268435456 134217728 60"]),
+        ({"maxmemoryPercent": 100}, ["replica 85899345 42949672 60"]),
+        ({"resources": None}, []),
+        ({"config": {"maxmemory": "1gb"}}, []),
+        (
+            {"config": {"client-output-buffer-limit": "pubsub 1mb 0 0"}},
+            ["replica 134217728 67108864 60", "pubsub 1mb 0 0"],
+        ),
+    ],
+)
+def test_what_may_wait_for_replicas_follows_from_the_spare_memory(values, limits):
+    lines = (line.partition(" ") for line in directives(values))
+    assert [value for name, _, value in lines if name == "client-output-buffer-limit"] == limits
+
+
 def test_directives_keep_their_meaning_through_yaml():
     config = {
         "appendonly": False,

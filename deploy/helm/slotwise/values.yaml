@@ -43,7 +43,8 @@ resources:
   limits:
     cpu: 2
     memory: 2Gi
-# The share of the memory limit that becomes maxmemory. The rest is for buffers and snapshots.
+# The share of the memory limit that becomes maxmemory. A quarter of the rest may wait for replicas
+# (client-output-buffer-limit), and the remainder is for the program, snapshots and fragmentation.
 maxmemoryPercent: 75
 
 # Directives for the server, which win over the derived ones. A list repeats its directive.

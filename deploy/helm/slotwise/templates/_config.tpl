@@ -48,12 +48,23 @@ protected-mode no
 {{- end }}
 {{- end -}}
 
+{{/*
+What may wait for replicas: a quarter of the memory that maxmemory leaves, and at least 4% of all memory.
+The replicas share one buffer, so their number does not matter. Takes a list of the root context and the memory.
+*/}}
+{{- define "slotwise.replicaBufferLimit" -}}
+{{- $sparePercent := sub 100 (first .).Values.maxmemoryPercent | max 16 -}}
+{{- $hard := div (mul (last .) $sparePercent) 400 -}}
+client-output-buffer-limit replica {{ $hard }} {{ div $hard 2 }} 60
+{{- end -}}
+
 {{- define "slotwise.serverFiles" -}}
 {{- $derived := dict -}}
 {{- with include "slotwise.allowance" (list . "cpu") }}
 {{- $_ := set $derived "shards" (max 1 . | min 128) }}
 {{- end }}
-{{- with include "slotwise.allowance" (list . "memory") }}
+{{- $memory := include "slotwise.allowance" (list . "memory") }}
+{{- with $memory }}
 {{- if lt (int64 .) 1048576 }}
 {{- fail "the memory in resources is below 1Mi. To Kubernetes, m means thousandths of a byte: write Mi or Gi" }}
 {{- end }}
@@ -69,6 +80,10 @@ protected-mode no
 slotwise.conf: |
   {{- include "slotwise.listenerConfig" (list . .Values.ports.server) | nindent 2 }}
   metrics-port {{ .Values.ports.metrics }}
+  {{- /* Not among the derived directives, or a limit for another class of clients would replace this one. */}}
+  {{- if and $memory (not (hasKey (.Values.config | default dict) "maxmemory")) }}
+  {{ include "slotwise.replicaBufferLimit" (list . $memory) }}
+  {{- end }}
   {{- range $name, $value := $derived }}
   {{- range ternary $value (list $value) (kindIs "slice" $value) }}
   {{ $name }} {{ include "slotwise.directiveValue" . }}
