@@ -3,6 +3,7 @@
 pub mod array;
 mod block_size;
 mod blocks;
+mod frozen;
 pub mod list;
 mod map;
 mod prefetch;
@@ -14,6 +15,7 @@ mod table;
 mod varint;
 
 pub use block_size::{MAX_CLASS_SIZE, block_size, extrapolate};
+pub use frozen::{Frozen, Gauge, Tally};
 pub use map::{Field, Map, MapForm, MapLimits};
 pub use prefetch::prefetch;
 pub use record::{MAX_INLINE_LEN, Object, Payload, Record};

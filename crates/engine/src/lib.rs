@@ -51,7 +51,7 @@ pub use error::{Error, Outcome};
 pub use glob::glob_matches;
 pub use heap::{Heap, HeapUsage};
 pub use info::Info;
-pub use keyspace::{Chunk, Encoding, Shard, SnapshotSink};
+pub use keyspace::{BigKey, Chunk, Encoding, Saved, Shard, SnapshotSink};
 pub use links::Links;
 pub use routing::{Location, SLOTS, ShardSet};
 pub use server::{Busy, Counter, Exchange, Interruption, Platform, REDIS_VERSION, Server};

@@ -3,7 +3,11 @@
 //! A thread of its own asks each shard for one small step of its walk at a time, and asks again
 //! only when it has got to that step's records. So the walks go no faster than the file does, and
 //! little waits in between: the steps, and the keys that were saved early because they changed.
+//!
+//! A [`BigKey`]'s record comes in pieces, which are asked for in the same way. The walks rest while there
+//! is such a key, and whatever arrives between its first piece and its last is [`Held`].
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -14,9 +18,12 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use parking_lot::Mutex;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Chunk, Encoding, GlobalContext, Server, ShardSet, SnapshotSink};
+use slotwise_engine::{
+    BigKey, Chunk, Encoding, GlobalContext, Saved, Server, ShardSet, SnapshotSink,
+};
 
 use crate::Persistence;
+use crate::held::Held;
 
 /// How often the writing thread checks whether paused walks may go on.
 const PAUSE: Duration = Duration::from_millis(1);
@@ -63,7 +70,8 @@ impl RunningSnapshot {
 }
 
 enum Message {
-    Records(Chunk),
+    Saved(Saved),
+    Piece(Chunk, BigKey),
     Stepped { shard: usize, is_done: bool },
 }
 
@@ -76,6 +84,12 @@ pub(crate) struct BackgroundSnapshot {
     walking: usize,
     /// The shards that are to be asked for their next step.
     resting: Vec<usize>,
+    /// The big keys that are to be asked for their next piece. Only the first may have been begun.
+    big_keys: VecDeque<BigKey>,
+    awaits_piece: bool,
+    /// Whether the output ends in the middle of a big key's record.
+    is_inside_record: bool,
+    held: Held,
 }
 
 impl BackgroundSnapshot {
@@ -94,7 +108,7 @@ impl BackgroundSnapshot {
         // Unbounded, because a shard must never wait, and a key that is about to change is sent at once.
         let (sender, messages) = unbounded();
         let records = sender.clone();
-        let deliver = move |chunk| _ = records.send(Message::Records(chunk));
+        let deliver = move |saved| _ = records.send(Message::Saved(saved));
         let running = Arc::new(RunningSnapshot {
             purpose,
             started: Instant::now(),
@@ -110,13 +124,16 @@ impl BackgroundSnapshot {
             messages,
             walking: ctx.server().shard_count(),
             resting: Vec::new(),
+            big_keys: VecDeque::new(),
+            awaits_piece: false,
+            is_inside_record: false,
+            held: Held::new(persistence.disk()),
         };
         // The thread's jobs wait for the shards, so they cannot come before the snapshot begins.
         thread::Builder::new().name("saver".into()).spawn(move || {
             (0..background.walking).for_each(|shard| background.ask_for_step(shard));
             let outcome = write(&mut background);
-            background.running.sink.abandon();
-            while background.next_chunk(|| true).is_some() {}
+            background.wind_up();
             background.shards.post_global(|ctx| {
                 Persistence::of(ctx.server()).running_snapshot.lock().take();
                 conclude(ctx, outcome);
@@ -133,13 +150,15 @@ impl BackgroundSnapshot {
     }
 
     /// As [`copy_to`](Self::copy_to), but walks on only while `has_room`. The keys that are saved
-    /// early go to `sink` regardless.
+    /// early go to `sink` regardless, and so do big keys that would otherwise keep much in memory.
     pub(crate) fn copy_at_pace(
         &mut self,
         has_room: impl Fn() -> bool,
         mut sink: impl FnMut(&Chunk) -> io::Result<()>,
     ) -> io::Result<()> {
-        while let Some(chunk) = self.next_chunk(&has_room) {
+        while let Some(chunk) = self.next_chunk(&has_room)? {
+            // After a cancellation, a big key's record may be cut short.
+            self.unless_cancelled(|| Ok(()))?;
             sink(&chunk)?;
             self.running.keys_saved.fetch_add(chunk.keys, Relaxed);
         }
@@ -157,20 +176,72 @@ impl BackgroundSnapshot {
         if *is_cancelled { Err(ErrorKind::Interrupted.into()) } else { act() }
     }
 
-    fn next_chunk(&mut self, has_room: impl Fn() -> bool) -> Option<Chunk> {
-        while self.walking > 0 {
-            while let Some(shard) = self.resting.pop_if(|_| has_room()) {
-                self.ask_for_step(shard);
+    /// Takes whatever steps are left, so that no item stays marked and no value frozen.
+    fn wind_up(&mut self) {
+        self.running.sink.abandon();
+        loop {
+            self.held.clear();
+            self.is_inside_record = false;
+            if let Ok(None) = self.next_chunk(|| true) {
+                return;
             }
-            let timeout = if self.resting.is_empty() { Duration::MAX } else { PAUSE };
-            match self.messages.recv_timeout(timeout) {
-                Ok(Message::Records(chunk)) => return Some(chunk),
+        }
+    }
+
+    fn next_chunk(&mut self, has_room: impl Fn() -> bool) -> io::Result<Option<Chunk>> {
+        loop {
+            // Whatever has arrived goes first, since the channel has no bound.
+            if !self.is_inside_record && !self.held.is_empty() {
+                if self.messages.is_empty() {
+                    return self.held.pop();
+                }
+            } else if self.walking == 0 && !self.has_big_keys() {
+                return Ok(None);
+            } else {
+                self.ask_for_more(&has_room);
+            }
+            let is_paused = !self.awaits_piece && (self.has_big_keys() || !self.resting.is_empty());
+            match self.messages.recv_timeout(if is_paused { PAUSE } else { Duration::MAX }) {
+                Ok(Message::Saved(Saved::Records(chunk))) if self.is_inside_record => {
+                    self.held.push(chunk)
+                }
+                Ok(Message::Saved(Saved::Records(chunk))) => return Ok(Some(chunk)),
+                Ok(Message::Saved(Saved::BigKey(key))) => self.big_keys.push_back(key),
+                Ok(Message::Piece(piece, key)) => {
+                    (self.awaits_piece, self.is_inside_record) = (false, piece.keys == 0);
+                    if self.is_inside_record {
+                        self.big_keys.push_front(key);
+                        // The shard makes the next piece while this one is written.
+                        self.ask_for_more(&has_room);
+                    }
+                    return Ok(Some(piece));
+                }
                 Ok(Message::Stepped { is_done: true, .. }) => self.walking -= 1,
                 Ok(Message::Stepped { shard, .. }) => self.resting.push(shard),
                 Err(_) => {}
             }
         }
-        None
+    }
+
+    fn has_big_keys(&self) -> bool {
+        self.awaits_piece || !self.big_keys.is_empty()
+    }
+
+    fn ask_for_more(&mut self, has_room: impl Fn() -> bool) {
+        if !self.has_big_keys() {
+            while let Some(shard) = self.resting.pop_if(|_| has_room()) {
+                self.ask_for_step(shard);
+            }
+        } else if !self.awaits_piece
+            && (has_room() || self.running.sink.keeps_too_much())
+            && let Some(mut key) = self.big_keys.pop_front()
+        {
+            let sender = self.sender.clone();
+            self.awaits_piece = true;
+            self.shards.post(ShardSet::only(key.shard()), move |ctx| {
+                _ = sender.send(Message::Piece(ctx.next_piece(&mut key), key));
+            });
+        }
     }
 
     fn ask_for_step(&self, shard: usize) {

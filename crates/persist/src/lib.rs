@@ -5,7 +5,7 @@
 //! that tests can supply one that fails and forgets.
 //!
 //! - `cron`, `loader`, `progress`: starting up.
-//! - `background`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
+//! - `background`, `held`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
 //! - `saves`, `shutdown`, `commands`: when a snapshot is saved.
 //! - `aof`: the append-only file.
 //! - `full_sync`, `position`, `replicas`: where persistence meets replication.
@@ -16,6 +16,7 @@ mod commands;
 mod cron;
 mod disk;
 pub mod full_sync;
+mod held;
 mod loader;
 mod position;
 mod progress;

@@ -1,23 +1,27 @@
 //! Loading an RDB file on all shards at once.
 //!
 //! This thread only finds where each record ends and whose key it has. The shards build the values,
-//! a bounded batch at a time, and answer their clients in between.
+//! a bounded batch at a time, and answer their clients in between. This thread also builds the big
+//! values, as their bytes go by, so that no shard waits for one and none is held in both forms.
 
-use std::io::{Chain, Cursor, Read};
+use std::io::{self, Chain, Cursor, Read};
 
 use anyhow::{Result, bail};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use slotwise_dispatch::Shards;
-use slotwise_engine::ShardSet;
 use slotwise_engine::rdb::{
-    self, Batch, Checksum, Damage, Expired, Frame, Framer, Loaded, ReadError, Record,
+    self, Batch, BigRecord, Checksum, Damage, Expired, Frame, Framer, Limits, Loaded, ReadError,
+    Record, Source,
 };
+use slotwise_engine::{Context, Server, ShardSet};
 
 use crate::StoredPosition;
 use crate::position::Fields;
 use crate::progress::Progress;
 
 const READ_SIZE: usize = 256 * 1024;
+/// A record is big if it is still incomplete after this many bytes.
+const BIG_RECORD_SIZE: usize = 1 << 20;
 const BATCH_SIZE: usize = 256 * 1024;
 /// Batches under way for each shard: enough that no shard waits for its next batch.
 const BATCHES_PER_SHARD: usize = 4;
@@ -31,54 +35,115 @@ pub(crate) struct Ending<R> {
 }
 
 /// Loads a file's keys and function libraries.
-pub(crate) fn load_rdb<R: Read>(
-    shards: &Shards,
-    mut input: R,
-    expired: Expired,
-) -> Result<Ending<R>> {
-    let server = shards.server();
+pub(crate) fn load_rdb<R: Read>(shards: &Shards, input: R, expired: Expired) -> Result<Ending<R>> {
     let mut loader = BatchLoader::new(shards, expired);
-    let (mut framer, mut checksum) = (Framer::default(), Checksum::new(&server.settings()));
-    let (mut buffer, mut fields) = (Vec::new(), Fields::default());
+    let mut window = Window::new(shards.server(), input);
+    let (mut framer, mut fields) = (Framer::default(), Fields::default());
     loop {
-        // An unfinished frame starts over, so doubling keeps the time for a huge one linear.
-        let wanted = buffer.len().max(READ_SIZE);
-        buffer.reserve(wanted);
-        let read = input.by_ref().take(wanted as u64).read_to_end(&mut buffer)?;
-        if read == 0 {
-            bail!(damage(framer.offset(), "the file ends too early"));
-        }
-        let mut rest = &buffer[..];
-        let (framed, end) = loop {
-            let (framed, offset) = (buffer.len() - rest.len(), framer.offset());
-            match framer.next(&mut rest) {
-                Ok(Frame::Record(record)) => loader.add(&record)?,
-                Ok(Frame::Library(source)) => load_library(shards, source.to_vec(), offset)?,
-                Ok(Frame::ModuleState(state)) => loader.load_state(state.to_vec(), offset)?,
-                Ok(Frame::Aux { name, value }) => {
-                    fields.note(&name, &value);
-                    // Replicas that go on from this file have the expired keys, and must get their DELs.
-                    if fields.has_stream() {
-                        loader.expired = Expired::Keep;
-                    }
+        let (mut rest, offset) = (window.unread(), framer.offset());
+        match framer.next(&mut rest) {
+            Ok(Frame::Record(record)) => loader.add(&record)?,
+            Ok(Frame::Library(source)) => load_library(shards, source.to_vec(), offset)?,
+            Ok(Frame::ModuleState(state)) => loader.load_state(state.to_vec(), offset)?,
+            Ok(Frame::Aux { name, value }) => {
+                fields.note(&name, &value);
+                // Replicas that go on from this file have the expired keys, and must get their DELs.
+                if fields.has_stream() {
+                    loader.expired = Expired::Keep;
                 }
-                Ok(Frame::Other) => {}
-                Ok(Frame::End { checksum }) => break (framed, Some((checksum, offset))),
-                Err(ReadError::Incomplete) => break (framed, None),
-                Err(ReadError::Damaged(damage)) => bail!(damage),
             }
-        };
-        checksum.update(&buffer[..framed]);
-        Progress::of(server).advance(buffer.len() - rest.len());
-        if let Some((stored, offset)) = end {
-            loader.finish()?;
-            if !checksum.accepts(stored) {
-                bail!(damage(offset, "the data does not match its checksum"));
+            Ok(Frame::Other) => {}
+            Ok(Frame::End { checksum: stored }) => {
+                loader.finish()?;
+                let (checksum, rest) = window.finish((framer.offset() - offset) as usize);
+                if !checksum.accepts(stored) {
+                    bail!(damage(offset, "the data does not match its checksum"));
+                }
+                return Ok(Ending { rest, offset: framer.offset(), position: fields.position() });
             }
-            let rest = Cursor::new(rest.to_vec()).chain(input);
-            return Ok(Ending { rest, offset: framer.offset(), position: fields.position() });
+            Err(ReadError::Incomplete) => {
+                let mut big = Ok(None);
+                if rest.len() >= BIG_RECORD_SIZE {
+                    let limits = shards.run(ShardSet::only(0), |ctx| Limits::of(ctx));
+                    big = framer.next_big(&mut window, &limits);
+                }
+                // A big record takes input. Any other frame needs more of it.
+                if framer.offset() == offset {
+                    window.fetch();
+                }
+                window.check(offset)?;
+                if let Some(record) = big? {
+                    loader.add_big(record)?;
+                }
+                continue;
+            }
+            Err(ReadError::Damaged(damage)) => bail!(damage),
         }
-        buffer.drain(..framed);
+        window.consume((framer.offset() - offset) as usize);
+    }
+}
+
+/// The part of a file that is in memory.
+struct Window<'a, R> {
+    server: &'a Server,
+    input: R,
+    bytes: Vec<u8>,
+    consumed: usize,
+    /// Covers the file up to the start of `bytes`.
+    checksum: Checksum,
+    /// Why a fetch has brought nothing: an error, or else the end of the file.
+    stop: Option<io::Result<()>>,
+}
+
+impl<'a, R: Read> Window<'a, R> {
+    fn new(server: &'a Server, input: R) -> Self {
+        let checksum = Checksum::new(&server.settings());
+        Self { server, input, bytes: Vec::new(), consumed: 0, checksum, stop: None }
+    }
+
+    /// Fails if a fetch has brought nothing, for the frame at `offset`.
+    fn check(&mut self, offset: u64) -> Result<()> {
+        match self.stop.take().transpose()? {
+            Some(()) => bail!(damage(offset, "the file ends too early")),
+            None => Ok(()),
+        }
+    }
+
+    fn drop_consumed(&mut self) {
+        self.checksum.update(&self.bytes[..self.consumed]);
+        Progress::of(self.server).advance(self.consumed);
+        self.bytes.drain(..std::mem::take(&mut self.consumed));
+    }
+
+    /// The sum of what has been consumed, and whatever follows the next `footer_len` bytes.
+    fn finish(mut self, footer_len: usize) -> (Checksum, Chain<Cursor<Vec<u8>>, R>) {
+        self.drop_consumed();
+        Progress::of(self.server).advance(footer_len);
+        (self.checksum, Cursor::new(self.bytes[footer_len..].to_vec()).chain(self.input))
+    }
+}
+
+impl<R: Read> Source for Window<'_, R> {
+    #[inline]
+    fn unread(&self) -> &[u8] {
+        &self.bytes[self.consumed..]
+    }
+
+    #[inline]
+    fn consume(&mut self, len: usize) {
+        self.consumed += len;
+    }
+
+    fn fetch(&mut self) -> bool {
+        self.drop_consumed();
+        // Whatever is unfinished starts over, so doubling keeps the time for a huge part linear.
+        let wanted = self.bytes.len().max(READ_SIZE);
+        self.bytes.reserve(wanted);
+        let read = self.input.by_ref().take(wanted as u64).read_to_end(&mut self.bytes);
+        if !matches!(read, Ok(1..)) {
+            self.stop = Some(read.map(drop));
+        }
+        self.stop.is_none()
     }
 }
 
@@ -125,6 +190,12 @@ impl<'a> BatchLoader<'a> {
         Ok(())
     }
 
+    fn add_big(&mut self, record: BigRecord) -> Result<(), Damage> {
+        let (shard, expired) = (self.shards.server().shard_of(record.key()), self.expired);
+        self.post(shard, move |ctx| record.load(ctx, expired));
+        self.wait_for_all_but(BATCHES_PER_SHARD * self.batches.len())
+    }
+
     /// A module may count on the keys that came before its state.
     fn load_state(&mut self, state: Vec<u8>, offset: u64) -> Result<(), Damage> {
         self.finish()?;
@@ -139,9 +210,17 @@ impl<'a> BatchLoader<'a> {
 
     fn send(&mut self, shard: usize) {
         let batch = std::mem::take(&mut self.batches[shard]);
-        let (expired, sender) = (self.expired, self.sender.clone());
-        self.shards
-            .post(ShardSet::only(shard), move |ctx| _ = sender.send(batch.load(ctx, expired)));
+        let expired = self.expired;
+        self.post(shard, move |ctx| batch.load(ctx, expired));
+    }
+
+    fn post(
+        &mut self,
+        shard: usize,
+        load: impl FnOnce(&mut Context) -> Result<Loaded, Damage> + Send + 'static,
+    ) {
+        let sender = self.sender.clone();
+        self.shards.post(ShardSet::only(shard), move |ctx| _ = sender.send(load(ctx)));
         self.under_way += 1;
     }
 

@@ -59,7 +59,8 @@ impl<W: Write> RdbFile<W> {
         Ok(file)
     }
 
-    /// Takes chunks in [`Encoding::RDB`](slotwise_engine::Encoding::RDB), in any order.
+    /// Takes chunks in [`Encoding::RDB`](slotwise_engine::Encoding::RDB), in any order but for the
+    /// pieces of one record.
     pub(crate) fn add(&mut self, chunk: &Chunk) -> io::Result<()> {
         if self.selected.replace(chunk.db) != Some(chunk.db) {
             let mut select = Vec::new();

@@ -14,7 +14,7 @@ use slotwise_engine::{Context, Counter, Encoding, Error, GlobalContext, Info, Se
 
 use crate::background::{BackgroundSnapshot, Purpose, RunningSnapshot};
 use crate::rdb_file::{Preamble, RdbFile};
-use crate::{Draft, Persistence, StoredPosition, position};
+use crate::{Draft, Persistence, StoredPosition, held, position};
 
 /// How long a save point waits after a failure before it tries again.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -173,7 +173,7 @@ pub(crate) fn start_background_save(ctx: &mut GlobalContext) -> io::Result<()> {
         .inspect_err(|error| mark_failed(ctx, error))
 }
 
-fn temporary_name(kind: &str) -> PathBuf {
+pub(crate) fn temporary_name(kind: &str) -> PathBuf {
     format!("temp-{kind}-{}.rdb", std::process::id()).into()
 }
 
@@ -188,9 +188,12 @@ pub(crate) fn cancel_background_save(server: &Server) {
     }
 }
 
-/// Removes a background save's temporary file, for a process that is about to exit, whose saving
+/// Removes a background save's temporary files, for a process that is about to exit, whose saving
 /// thread will not get to tidy up.
 pub(crate) fn discard_background_save(server: &Server) {
+    if RunningSnapshot::of(server).is_some() {
+        _ = Persistence::of(server).disk().remove(&held::temporary_name());
+    }
     if let Some(running) = background_save(server) {
         running.cancel();
         // The temporary file may not have been created yet, or be gone already.

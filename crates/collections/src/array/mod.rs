@@ -6,6 +6,7 @@
 //! shorter than a word sit in the word itself.
 
 mod element;
+mod frozen;
 mod slice;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,10 @@ use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
 use element::Element;
+use frozen::Unread;
 use slice::Slice;
+
+use crate::Frozen;
 
 /// The highest index, which leaves the length room in a `u64`.
 pub const MAX_INDEX: u64 = u64::MAX - 1;
@@ -45,6 +49,7 @@ pub struct Array {
     slice_size: u64,
     count: usize,
     element_heap_size: usize,
+    frozen: Frozen<Unread>,
     /// Where the owner will append next. The array only stores it.
     pub cursor: u64,
 }
@@ -58,6 +63,7 @@ impl Array {
             slice_size: slice_size as u64,
             count: 0,
             element_heap_size: 0,
+            frozen: Frozen::default(),
             cursor: 0,
         }
     }
@@ -108,6 +114,9 @@ impl Array {
     #[inline]
     pub fn set(&mut self, index: u64, bytes: &[u8], limits: ArrayLimits) -> bool {
         assert!(index <= MAX_INDEX);
+        if self.frozen.is_some() {
+            self.preserve(index);
+        }
         let (base, element) = (self.base_of(index), Element::new(bytes));
         self.element_heap_size += element.heap_size();
         let slice = self.slices.entry(base).or_insert_with(|| Box::new(Slice::new()));
@@ -121,6 +130,9 @@ impl Array {
 
     /// Returns how many elements went. The range must not run backwards.
     pub fn remove(&mut self, indexes: RangeInclusive<u64>, limits: ArrayLimits) -> usize {
+        if self.frozen.is_some() {
+            self.preserve_range(indexes.clone());
+        }
         let before = self.count;
         let emptied = self.slices.extract_if(self.bases(&indexes), |&base, slice| {
             slice.remove(offsets(base, &indexes), limits, |element| {

@@ -38,6 +38,11 @@ impl Block {
         &self.bytes[self.start as usize..]
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = self.entries();
+        (0..self.len).map(move |_| take(&mut rest, End::Front))
+    }
+
     pub(super) fn heap_size(&self) -> usize {
         self.bytes.capacity()
     }

@@ -8,7 +8,9 @@ use std::mem;
 use std::ops::Range;
 
 use super::block::Block;
+use super::frozen::Unread;
 use super::{BlockLimit, End};
+use crate::{Frozen, Gauge};
 
 #[derive(Default)]
 pub(super) struct Chain {
@@ -16,6 +18,7 @@ pub(super) struct Chain {
     /// Sums over the blocks, which therefore change only through `add`, `edit` and `discard`.
     len: usize,
     block_bytes: usize,
+    frozen: Frozen<Unread>,
 }
 
 impl Clone for Chain {
@@ -134,7 +137,11 @@ impl Chain {
         let (blocks, mut visited, mut removed) = (self.blocks.len(), 0, 0);
         while visited < blocks && removed < at_most {
             let at = from.index(visited, blocks);
-            removed += self.edit(at, |block| block.remove_equal(element, from, at_most - removed));
+            // A frozen list copies each block that is edited.
+            if self.frozen.is_none() || self.blocks[at].iter().any(|other| other == element) {
+                removed +=
+                    self.edit(at, |block| block.remove_equal(element, from, at_most - removed));
+            }
             visited += 1;
         }
         if removed > 0 {
@@ -148,8 +155,19 @@ impl Chain {
     #[inline]
     pub(super) fn take_if_small(&mut self, limit: BlockLimit) -> Option<Block> {
         let is_small = |block: &Block| limit.allows(2 * block.len(), 2 * block.entries().len());
-        (self.blocks.len() <= 1 && self.blocks.iter().all(is_small))
+        (self.blocks.len() <= 1 && self.frozen.is_none() && self.blocks.iter().all(is_small))
             .then(|| self.blocks.pop_front().unwrap_or_default())
+    }
+
+    pub(super) fn freeze(&mut self, gauge: &Gauge) {
+        self.frozen.begin(Unread::new(self.blocks.len(), gauge));
+    }
+
+    pub(super) fn read_frozen(&mut self, visit: impl FnMut(&[u8])) -> bool {
+        if let Some(block) = self.frozen.state().next(&self.blocks) {
+            block.iter().for_each(visit);
+        }
+        self.frozen.take_if(|unread| unread.is_empty()).is_none()
     }
 
     /// Drops the empty blocks among `changed`, and joins those that fit with a neighbour.
@@ -165,6 +183,9 @@ impl Chain {
                 self.edit(kept - 1, |block| block.absorb(&next));
             } else {
                 self.blocks.swap(kept, at);
+                if let Some(unread) = &mut *self.frozen {
+                    unread.swapped(kept, at);
+                }
                 kept += 1;
             }
         }
@@ -175,11 +196,17 @@ impl Chain {
         self.len += block.len();
         self.block_bytes += block.heap_size();
         self.blocks.insert(at, block);
+        if let Some(unread) = &mut *self.frozen {
+            unread.inserted(at);
+        }
     }
 
     #[inline]
     fn edit<T>(&mut self, at: usize, change: impl FnOnce(&mut Block) -> T) -> T {
         let block = &mut self.blocks[at];
+        if let Some(unread) = &mut *self.frozen {
+            unread.preserve(at, || block.clone());
+        }
         let (len, bytes) = (self.len - block.len(), self.block_bytes - block.heap_size());
         let result = change(block);
         (self.len, self.block_bytes) = (len + block.len(), bytes + block.heap_size());
@@ -187,9 +214,15 @@ impl Chain {
     }
 
     fn discard(&mut self, span: Range<usize>) {
-        for block in self.blocks.drain(span) {
+        for (at, block) in span.clone().zip(self.blocks.drain(span.clone())) {
             self.len -= block.len();
             self.block_bytes -= block.heap_size();
+            if let Some(unread) = &mut *self.frozen {
+                unread.preserve(at, || block);
+            }
+        }
+        if let Some(unread) = &mut *self.frozen {
+            unread.removed(span);
         }
         if self.blocks.len() < self.blocks.capacity() / 4 {
             self.blocks.shrink_to(2 * self.blocks.len());

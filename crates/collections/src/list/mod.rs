@@ -6,6 +6,7 @@
 
 mod block;
 mod chain;
+mod frozen;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,8 @@ use std::ops::Range;
 
 use block::Block;
 use chain::Chain;
+
+use crate::Gauge;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -149,11 +152,7 @@ impl List {
         assert!(index <= self.len());
         match &mut self.0 {
             Form::Packed(block) if block.has_room(element, limit) => block.insert(index, element),
-            Form::Packed(block) => {
-                let mut chain = Chain::from_iter([mem::take(block)]);
-                chain.insert(index, element, limit);
-                self.0 = Form::Chained(Box::new(chain));
-            }
+            Form::Packed(_) => self.make_chained().insert(index, element, limit),
             Form::Chained(chain) => chain.insert(index, element, limit),
         }
     }
@@ -196,6 +195,28 @@ impl List {
             self.pack_if_small(limit);
         }
         removed
+    }
+
+    /// Fixes the elements as they are now, for [`read_frozen`](Self::read_frozen). A frozen list is
+    /// never packed.
+    pub fn freeze(&mut self, gauge: &Gauge) {
+        self.make_chained().freeze(gauge);
+    }
+
+    /// Visits the next few of the elements that were frozen. False once they have all been visited,
+    /// which thaws the list.
+    pub fn read_frozen(&mut self, visit: impl FnMut(&[u8])) -> bool {
+        self.make_chained().read_frozen(visit)
+    }
+
+    fn make_chained(&mut self) -> &mut Chain {
+        if let Form::Packed(block) = &mut self.0 {
+            self.0 = Form::Chained(Box::new(Chain::from_iter([mem::take(block)])));
+        }
+        match &mut self.0 {
+            Form::Chained(chain) => chain,
+            Form::Packed(_) => unreachable!("the block has just been chained"),
+        }
     }
 
     #[inline]

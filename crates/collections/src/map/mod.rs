@@ -1,10 +1,11 @@
 //! A map from byte strings to byte strings, whose fields may expire.
 //!
 //! A map starts packed in one allocation, where lookups walk the fields and their order is defined.
-//! Past the caller's [`MapLimits`] it becomes a [`Table`] of one [`Record`] per field, for good.
+//! Past the caller's [`MapLimits`] it becomes a [`Table`](crate::Table) of one [`Record`] per field, for good.
 //!
 //! The map keeps expiry times but has no clock: a field stays until the caller removes it.
 
+mod hashed;
 mod packed;
 #[cfg(test)]
 mod tests;
@@ -12,9 +13,10 @@ mod tests;
 use ahash::AHashSet;
 use either::Either;
 use fastrand::Rng;
+use hashed::Hashed;
 use packed::Packed;
 
-use crate::{MAX_INLINE_LEN, Payload, Record, Table};
+use crate::{Gauge, MAX_INLINE_LEN, Payload, Record};
 
 /// No limits make a packed map larger than this, as every change may have to move the whole map.
 const MAX_PACKED_BYTES: usize = 1 << 30;
@@ -44,6 +46,13 @@ pub struct Field<'a> {
 }
 
 type FieldRecord = Record<Box<[u8]>>;
+
+fn heap_size_of(record: &FieldRecord) -> usize {
+    match record.value() {
+        Payload::Inline(_) => record.heap_size(),
+        Payload::Object(value) => record.heap_size() + crate::block_size(value.len()),
+    }
+}
 
 impl<'a> Field<'a> {
     /// A field that never expires.
@@ -75,7 +84,7 @@ pub struct Map(Layout);
 #[derive(Clone)]
 enum Layout {
     Packed(Packed),
-    Table(Box<Table<FieldRecord>>),
+    Table(Box<Hashed>),
 }
 
 impl Default for Map {
@@ -108,10 +117,7 @@ impl Map {
         match &self.0 {
             Layout::Packed(packed) => crate::block_size(packed.byte_len()),
             Layout::Table(table) => {
-                let sizes = table.iter().map(|record| match record.value() {
-                    Payload::Inline(_) => record.heap_size(),
-                    Payload::Object(value) => record.heap_size() + crate::block_size(value.len()),
-                });
+                let sizes = table.iter().map(heap_size_of);
                 size_of_val(&**table)
                     + table.heap_size(samples)
                     + crate::extrapolate(sizes, table.len(), samples)
@@ -156,24 +162,7 @@ impl Map {
                 return is_new;
             }
         }
-        let table = self.unpack();
-        match table.find(field.name) {
-            Ok(slot) => {
-                let record = &mut table[slot];
-                let same_expiry = record.expiry() == field.expiry;
-                match record.inline_mut() {
-                    Some(value) if same_expiry && value.len() == field.value.len() => {
-                        value.copy_from_slice(field.value);
-                    }
-                    _ => drop(table.replace(slot, field.to_record())),
-                }
-                false
-            }
-            Err(hash) => {
-                table.insert_new(hash, field.to_record());
-                true
-            }
-        }
+        self.unpack().insert(field)
     }
 
     /// Removes a field, and says whether the field was there.
@@ -183,7 +172,7 @@ impl Map {
                 let row = packed.find(name).map(|(row, _)| row);
                 row.map(|row| packed.remove(row)).is_some()
             }
-            Layout::Table(table) => table.remove(name).is_some(),
+            Layout::Table(table) => table.find(name).map(|slot| table.remove_at(slot)).is_ok(),
         }
     }
 
@@ -205,11 +194,9 @@ impl Map {
     pub fn set_expiry(&mut self, name: &[u8], expiry: Option<u64>) -> bool {
         match &mut self.0 {
             Layout::Packed(packed) => packed.set_expiry(name, expiry).is_some(),
-            Layout::Table(table) => table.find(name).is_ok_and(|slot| {
-                table[slot].set_expiry(expiry);
-                table.note_deadline(slot);
-                true
-            }),
+            Layout::Table(table) => {
+                table.find(name).map(|slot| table.set_expiry(slot, expiry)).is_ok()
+            }
         }
     }
 
@@ -242,7 +229,8 @@ impl Map {
             }
             Layout::Table(table) => {
                 while let Some(slot) = table.next_due(now, budget) {
-                    removed(table.remove_at(slot).key());
+                    removed(table[slot].key());
+                    table.remove_at(slot);
                 }
             }
         }
@@ -255,7 +243,7 @@ impl Map {
         }
     }
 
-    /// One step of a scan, as [`Table::scan`]. A packed map is visited whole, whatever the cursor.
+    /// One step of a scan, as [`Table::scan`](crate::Table::scan). A packed map is visited whole, whatever the cursor.
     pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(Field<'a>)) -> u64 {
         match &self.0 {
             Layout::Packed(_) => {
@@ -298,11 +286,23 @@ impl Map {
         }
     }
 
-    fn unpack(&mut self) -> &mut Table<FieldRecord> {
+    /// Fixes the fields as they are now, for [`read_frozen`](Self::read_frozen). A packed map becomes
+    /// a table.
+    pub fn freeze(&mut self, gauge: &Gauge) {
+        self.unpack().freeze(gauge);
+    }
+
+    /// Visits a few more of the fields that were frozen. False once they have all been visited,
+    /// which thaws the map.
+    pub fn read_frozen(&mut self, visit: impl FnMut(Field)) -> bool {
+        self.unpack().read_frozen(visit)
+    }
+
+    fn unpack(&mut self) -> &mut Hashed {
         if let Layout::Packed(_) = self.0 {
-            let mut table = Box::<Table<_>>::default();
+            let mut table = Box::<Hashed>::default();
             for field in self.iter() {
-                table.insert(field.to_record());
+                table.insert(field);
             }
             self.0 = Layout::Table(table);
         }

@@ -14,7 +14,7 @@ use either::Either;
 use fastrand::Rng;
 use integers::Integers;
 
-use crate::{Field, Map, MapForm, MapLimits};
+use crate::{Field, Gauge, Map, MapForm, MapLimits};
 
 /// The length of `i64::MIN` in decimal.
 const MAX_DIGITS: usize = 20;
@@ -254,6 +254,16 @@ impl Set {
                 map.sample(count, rng).into_iter().map(Member::of_field).collect()
             }
         }
+    }
+
+    /// As [`Map::freeze`].
+    pub fn freeze(&mut self, gauge: &Gauge) {
+        self.spell_out(UNPACKED).freeze(gauge);
+    }
+
+    /// As [`Map::read_frozen`].
+    pub fn read_frozen(&mut self, mut visit: impl FnMut(&[u8])) -> bool {
+        self.spell_out(UNPACKED).read_frozen(|field| visit(field.name))
     }
 
     /// Leaves the integer form, for a map within `limits`.

@@ -17,6 +17,7 @@ const OFFSET_BITS: u32 = 11;
 /// A chunk's size, which is small enough that emptying a chunk is no pause. A longer record has a
 /// chunk to itself.
 const CHUNK_LEN: usize = ALIGN << OFFSET_BITS;
+pub(super) const HANDLES_PER_CHUNK: usize = 1 << OFFSET_BITS;
 const MAX_CHUNKS: usize = 1 << (u32::BITS - OFFSET_BITS);
 /// The least by which a chunk grows.
 const MIN_GROWTH: usize = 256;
@@ -35,6 +36,11 @@ impl Handle {
 
     fn new(chunk: usize, offset: usize) -> Self {
         Self(((chunk << OFFSET_BITS) | (offset / ALIGN)) as u32)
+    }
+
+    /// The chunk, and which of the chunk's handles this is.
+    pub(super) fn place(self) -> (usize, usize) {
+        (self.chunk(), self.offset() / ALIGN)
     }
 
     fn chunk(self) -> usize {

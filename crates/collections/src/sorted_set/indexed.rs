@@ -6,12 +6,14 @@ use std::ops::Range;
 use ahash::RandomState;
 
 use super::arena::{Arena, Handle};
+use super::frozen::Unread;
 use super::index::{Hash, Index};
 use super::skip_list::{Entry, RUN_LEN, SkipList, Stretches};
 use super::{Direction, Full};
+use crate::{Frozen, Gauge};
 
 /// How many members an iterator loads at once: about as many misses as a core can have in flight.
-const READ_AHEAD: usize = 16;
+pub(super) const READ_AHEAD: usize = 16;
 
 #[derive(Clone, Default)]
 pub(super) struct Indexed {
@@ -19,6 +21,7 @@ pub(super) struct Indexed {
     index: Index,
     arena: Arena,
     order: SkipList,
+    frozen: Frozen<Unread>,
 }
 
 impl Indexed {
@@ -94,8 +97,10 @@ impl Indexed {
         match (old, decide(old.map(|entry| entry.score))) {
             (None, Some(score)) => return self.insert_hashed(hash, member, score),
             (Some(old), Some(score)) if old.score != score => {
+                self.before_leaving(old.handle);
                 self.arena.set_score(old.handle, score);
                 self.order.rescore(old, score, &self.arena);
+                self.after_arriving(old.handle);
             }
             _ => {}
         }
@@ -112,6 +117,7 @@ impl Indexed {
         let Some(entry) = self.find(hash, member) else {
             return false;
         };
+        self.before_leaving(entry.handle);
         self.order.remove(entry, &self.arena);
         self.index.remove(hash, entry.handle);
         self.arena.remove(entry.handle);
@@ -131,11 +137,37 @@ impl Indexed {
                 self.index.prefetch(*slot);
             }
             for (&handle, &hash) in handles.iter().zip(&hashes) {
+                if let Some(unread) = &mut *self.frozen {
+                    unread.leaving(handle, &self.arena);
+                }
                 self.index.remove(hash, handle);
                 self.arena.remove(handle);
             }
         });
         self.compact();
+    }
+
+    pub(super) fn freeze(&mut self, gauge: &Gauge) {
+        self.frozen.begin(Unread::new(self.order.len(), gauge));
+    }
+
+    pub(super) fn read_frozen(&mut self, visit: impl FnMut(&[u8], f64)) -> bool {
+        self.frozen.state().read(&self.order, &self.arena, visit);
+        self.frozen.take_if(|unread| unread.is_empty()).is_none()
+    }
+
+    #[inline]
+    fn before_leaving(&mut self, handle: Handle) {
+        if let Some(unread) = &mut *self.frozen {
+            unread.leaving(handle, &self.arena);
+        }
+    }
+
+    #[inline]
+    fn after_arriving(&mut self, handle: Handle) {
+        if let Some(unread) = &mut *self.frozen {
+            unread.arrived(handle, &self.arena);
+        }
     }
 
     #[inline]
@@ -150,6 +182,7 @@ impl Indexed {
         let handle = self.arena.insert(member, score)?;
         self.index.insert(hash, handle);
         self.order.insert(Entry { score, handle }, &self.arena);
+        self.after_arriving(handle);
         Ok(())
     }
 
@@ -158,6 +191,9 @@ impl Indexed {
             let (member, score) = arena.get(new);
             self.index.replace(hash(&self.hasher, member), handle, new);
             self.order.replace(Entry { score, handle }, new, arena);
+            if let Some(unread) = &mut *self.frozen {
+                unread.moved(handle, new);
+            }
         });
     }
 

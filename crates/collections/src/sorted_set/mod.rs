@@ -10,6 +10,7 @@
 //! A score is never NaN. Zero and negative zero are equal, and the packed form keeps no sign.
 
 mod arena;
+mod frozen;
 mod index;
 mod indexed;
 mod packed;
@@ -22,6 +23,7 @@ use std::ops::Range;
 use indexed::Indexed;
 use packed::Packed;
 
+use crate::Gauge;
 use crate::prefetch::prefetch_all;
 
 /// How large a set may be and stay packed.
@@ -205,6 +207,18 @@ impl SortedSet {
     pub fn remove_range(&mut self, ranks: Range<usize>) {
         assert!(ranks.start <= ranks.end && ranks.end <= self.len());
         either_form!(&mut self.0, set => set.remove_range(ranks));
+    }
+
+    /// Fixes the members as they are now, for [`read_frozen`](Self::read_frozen). A packed set becomes
+    /// indexed.
+    pub fn freeze(&mut self, gauge: &Gauge) {
+        self.make_indexed().freeze(gauge);
+    }
+
+    /// Visits a few more of the members that were frozen, mostly in descending order. False once
+    /// they have all been visited, which thaws the set.
+    pub fn read_frozen(&mut self, visit: impl FnMut(&[u8], f64)) -> bool {
+        self.make_indexed().read_frozen(visit)
     }
 
     /// Starts loading what any use of a small set reads.

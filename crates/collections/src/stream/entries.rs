@@ -2,9 +2,11 @@
 
 use std::iter;
 
-use super::Id;
 use super::block::{Block, Entry};
+use super::frozen_entries::Unread;
 use super::runs::Runs;
+use super::{Id, When};
+use crate::{Frozen, Gauge};
 
 /// The most bytes that are reserved for a new block because the previous block was that large.
 const MAX_RESERVATION: usize = 16 * 1024;
@@ -36,6 +38,7 @@ pub struct EntryList {
     blocks: Runs<Block>,
     len: usize,
     first_id: Option<Id>,
+    frozen: Frozen<Unread>,
 }
 
 impl EntryList {
@@ -82,6 +85,9 @@ impl EntryList {
         debug_assert!(strings.len().is_multiple_of(2));
         if self.blocks.last().is_some_and(|block| id <= block.last()) {
             self.drop_deleted_tail(id);
+        }
+        if let Some(unread) = &mut *self.frozen {
+            unread.appending(self.blocks.last());
         }
         self.len += 1;
         self.first_id.get_or_insert(id);
@@ -166,6 +172,9 @@ impl EntryList {
         let Some(at) = block.find(id) else {
             return false;
         };
+        if let Some(unread) = &mut *self.frozen {
+            unread.preserve(block);
+        }
         block.delete(at);
         self.len -= 1;
         if block.live() == 0 {
@@ -214,6 +223,9 @@ impl EntryList {
                     break;
                 }
                 if is_live && may_remove(id) {
+                    if let Some(unread) = &mut *self.frozen {
+                        unread.preserve(block);
+                    }
                     block.delete(at);
                     self.len -= 1;
                     removed += 1;
@@ -235,8 +247,45 @@ impl EntryList {
         removed
     }
 
+    /// Fixes the entries as they are now, to be read [`When::Frozen`].
+    pub fn freeze(&mut self, gauge: &Gauge) {
+        self.frozen.begin(Unread::new(self.blocks.last(), gauge));
+    }
+
+    /// Gives up the frozen entries before `start`, which [`read_block`](Self::read_block) has
+    /// returned, or else all of them.
+    pub fn thaw_before(&mut self, start: Option<Id>) {
+        match start {
+            Some(start) => self.frozen.state().forget_before(start),
+            None => *self.frozen = None,
+        }
+    }
+
+    /// Shows `visit` the entries of the first block from `start` on, and returns the next `start`.
+    pub fn read_block(&self, start: Id, when: When, visit: impl FnOnce(&[Entry])) -> Option<Id> {
+        let block = self.ceiling(start, when)?;
+        let first = Some(block.cell(block.start()));
+        let cells =
+            iter::successors(first, |cell| (cell.end < block.end()).then(|| block.cell(cell.end)));
+        visit(&Vec::from_iter(cells.filter(|cell| cell.is_live).map(|cell| cell.entry)));
+        block.last().successor()
+    }
+
+    pub fn contains(&self, id: Id, when: When) -> bool {
+        self.ceiling(id, when).is_some_and(|block| block.find(id).is_some())
+    }
+
+    fn ceiling(&self, id: Id, when: When) -> Option<&Block> {
+        let live = self.blocks.ceiling(id, Block::last);
+        when.state_of(&self.frozen).map_or(live, |unread| unread.ceiling(id, live))
+    }
+
     fn take_block(&mut self, last: Id) -> Block {
-        self.blocks.remove(last, Block::last).expect("the block was just seen")
+        let block = self.blocks.remove(last, Block::last).expect("the block was just seen");
+        if let Some(unread) = &mut *self.frozen {
+            unread.preserve(&block);
+        }
+        block
     }
 
     fn find_first_id(&mut self) {

@@ -6,6 +6,8 @@
 
 mod block;
 mod entries;
+mod frozen_entries;
+mod frozen_pending;
 mod id;
 mod pending;
 mod runs;
@@ -16,5 +18,25 @@ mod weight;
 
 pub use block::Entry;
 pub use entries::{BlockLimits, EntryList, Threshold, Trim};
+pub use frozen_pending::Order;
 pub use id::Id;
 pub use pending::{Delivery, Owner, Pending};
+
+use crate::Frozen;
+
+/// Which state of a list to read.
+#[derive(Clone, Copy, Debug)]
+pub enum When {
+    Now,
+    /// The state in which the list was frozen.
+    Frozen,
+}
+
+impl When {
+    fn state_of<T>(self, frozen: &Frozen<T>) -> Option<&T> {
+        match self {
+            When::Now => None,
+            When::Frozen => Some(frozen.as_deref().expect("the list is frozen")),
+        }
+    }
+}

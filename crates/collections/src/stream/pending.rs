@@ -14,8 +14,10 @@ use std::iter;
 use std::ops::{Index, IndexMut};
 
 use super::Id;
+use super::frozen_pending::{Linked, UndoLog};
 use super::runs::Runs;
 use super::slab::Slab;
+use crate::Frozen;
 
 /// No record, or no owner.
 const NONE: u32 = u32::MAX;
@@ -24,7 +26,7 @@ const NONE: u32 = u32::MAX;
 const MAX_TIME: u64 = (1 << 48) - 1;
 
 /// A handle to one of a list's owners, valid until that owner is removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Owner(u32);
 
 /// What is known about a pending entry.
@@ -82,6 +84,7 @@ pub struct Pending<T> {
     /// starts here, because such records come in batches of one time.
     finger: u32,
     unowned: usize,
+    pub(super) frozen: Frozen<UndoLog>,
 }
 
 impl<T: Default> Default for Pending<T> {
@@ -96,6 +99,7 @@ impl<T: Default> Default for Pending<T> {
             last_unowned: NONE,
             finger: NONE,
             unowned: 0,
+            frozen: Frozen::default(),
         }
     }
 }
@@ -146,6 +150,9 @@ impl<T: Default> Pending<T> {
     /// This takes logarithmic time, except for a time in the past of other entries, whose place is
     /// found by walking from where the previous such entry went.
     pub fn set(&mut self, delivery: Delivery) {
+        if self.is_frozen() {
+            self.preserve(delivery.id);
+        }
         let owner = delivery.owner.map_or(NONE, |owner| owner.0);
         let time_and_count =
             delivery.time.min(MAX_TIME) << 16 | delivery.count.min(u16::MAX.into());
@@ -178,6 +185,9 @@ impl<T: Default> Pending<T> {
 
     /// Removes an entry, and tells whether it was there.
     pub fn remove(&mut self, id: Id) -> bool {
+        if self.is_frozen() {
+            self.preserve(id);
+        }
         let Some(slot) = self.by_id.remove(id, id_in(&self.records)) else {
             return false;
         };
@@ -197,6 +207,24 @@ impl<T: Default> Pending<T> {
         let present = |slot| (slot != NONE).then_some(slot);
         iter::successors(present(self.oldest), move |&slot| present(self.records[slot].newer))
             .map(|slot| self.delivery(slot))
+    }
+
+    /// False for some of the handles of removed owners. The others lead to no entries, or to those
+    /// of a new owner.
+    pub(super) fn has_owner(&self, owner: Owner) -> bool {
+        self.owners.reaches(owner.0)
+    }
+
+    pub(super) fn oldest_id(&self) -> Option<Id> {
+        self.id_at(self.oldest)
+    }
+
+    pub(super) fn linked(&self, id: Id) -> Option<Linked> {
+        self.find(id).map(|slot| (self.delivery(slot), self.id_at(self.records[slot].newer)))
+    }
+
+    fn id_at(&self, slot: u32) -> Option<Id> {
+        (slot != NONE).then(|| self.records[slot].id)
     }
 
     #[inline]
@@ -249,6 +277,9 @@ impl<T: Default> Pending<T> {
 
     #[inline]
     fn join(&mut self, older: u32, newer: u32) {
+        if self.is_frozen() && older != NONE {
+            self.preserve(self.records[older].id);
+        }
         match older {
             NONE => self.oldest = newer,
             _ => self.records[older].newer = newer,

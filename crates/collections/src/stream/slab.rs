@@ -60,6 +60,11 @@ impl<T: Default> Slab<T> {
         number
     }
 
+    /// Whether a slot that was once in use can still be indexed. A vacant slot has the default item.
+    pub(super) fn reaches(&self, slot: u32) -> bool {
+        slot as usize % PAGE < self.pages[slot as usize / PAGE].items.len()
+    }
+
     pub(super) fn remove(&mut self, slot: u32) -> T {
         let (number, place) = (slot as usize / PAGE, slot as usize % PAGE);
         let page = &mut self.pages[number];

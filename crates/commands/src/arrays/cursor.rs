@@ -57,7 +57,7 @@ pub(super) fn arring(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let len = array.len();
     let has_wrapped = (1..len).contains(&array.cursor);
     if size < len || (size > len && has_wrapped) {
-        *array = resized_ring(array, size, limits);
+        array.replace(resized_ring(array, size, limits));
     }
     for value in &args[3..] {
         array.cursor %= size;

@@ -86,8 +86,8 @@ pub(super) fn setid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 
 pub(super) fn destroy(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let key = args[2];
-    let removed = ctx.reindex(key, |stream: &mut Stream| stream.groups.remove(args[3]))?;
-    let existed = removed.ok_or(NO_KEY)?.is_some();
+    let removed = ctx.reindex(key, |stream: &mut Stream| stream.destroy_group(args[3]))?;
+    let existed = removed.ok_or(NO_KEY)?;
     if existed {
         changed_quietly(ctx, key, "xgroup-destroy");
         ctx.signal_ready(key);

@@ -1,5 +1,6 @@
 //! What the engine does around the commands, tested through them.
 
+mod big_keys;
 mod clock;
 mod dump;
 mod expiry;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use slotwise_engine::rdb::{Frame, Framer};
-use slotwise_engine::{Chunk, Encoding, ShardSet, SnapshotSink};
+use slotwise_engine::{Chunk, Encoding, Saved, ShardSet, SnapshotSink};
 
 use crate::world::World;
 
@@ -79,7 +79,8 @@ fn take_snapshot(world: &mut World, rng: &mut Rng, is_abandoned: bool) -> (Recor
     let shards = Arc::clone(&world.shards);
     let (expected, saved) = (Records::default(), Records::default());
     let (at_start, delivered) = (expected.clone(), saved.clone());
-    let sink = SnapshotSink::new(Encoding::RDB, &shards.server().settings(), move |chunk| {
+    let sink = SnapshotSink::new(Encoding::RDB, &shards.server().settings(), move |saved| {
+        let Saved::Records(chunk) = saved else { panic!("no key here is big") };
         delivered.add(&chunk)
     });
     let (report, unfinished) = crossbeam_channel::unbounded();

@@ -44,7 +44,7 @@ impl GlobalContext<'_, '_> {
                 removed += old.table().len();
                 self.free_c_module_values(&mut old);
                 if old.snapshot_step(&mut budget) {
-                    self.server.platform.dispose(Box::new(old));
+                    self.server.platform.dispose(old.into_garbage());
                 } else {
                     self.shards[shard].flushed.push(old);
                     self.server.retained.tables.fetch_add(1, Ordering::AcqRel);

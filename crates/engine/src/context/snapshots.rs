@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Context;
-use crate::{Chunk, Counter, Encoding, GlobalContext, SnapshotSink};
+use crate::{BigKey, Chunk, Counter, Encoding, GlobalContext, SnapshotSink};
 
 /// The bytes that one step of a walk saves, which keeps it to a fraction of a millisecond.
 const STEP_BUDGET: usize = 96 * 1024;
@@ -28,11 +28,22 @@ impl Context<'_> {
         let mut budget = STEP_BUDGET;
         // Flushed tables go first, because only the snapshot keeps them in memory.
         while let Some(keys) = shard.flushed.pop_if(|keys| keys.snapshot_step(&mut budget)) {
-            self.server.platform.dispose(Box::new(keys));
+            self.server.platform.dispose(keys.into_garbage());
             self.server.retained.tables.fetch_sub(1, Ordering::AcqRel);
         }
         shard.flushed.is_empty()
             && shard.databases.iter_mut().all(|database| database.keys.snapshot_step(&mut budget))
+    }
+
+    /// The next piece of a big key's record. The context must hold the [shard](BigKey::shard) that
+    /// `key` names. The record is complete with the piece that counts a key.
+    pub fn next_piece(&mut self, key: &mut BigKey) -> Chunk {
+        self.next_piece_within(key, STEP_BUDGET)
+    }
+
+    /// As [`next_piece`](Self::next_piece), for a piece of about `budget` bytes.
+    pub fn next_piece_within(&mut self, key: &mut BigKey, budget: usize) -> Chunk {
+        key.next_piece(&mut self.shards[self.held.rank(key.shard())], self.server, budget)
     }
 }
 
@@ -65,7 +76,7 @@ impl GlobalContext<'_, '_> {
         *self.server.retained.chunks.lock() = Arc::downgrade(&sink.backlog);
         for shard in self.shards.iter_mut() {
             for (database, db) in shard.databases.iter_mut().zip(0..=u16::MAX) {
-                database.keys.begin_snapshot(sink, db, clock);
+                database.keys.begin_snapshot(sink, shard.index, db, clock);
             }
         }
     }

@@ -3,11 +3,12 @@ use std::sync::Arc;
 
 use slotwise_collections::{EntryRef, Hash, Table};
 
+use super::big_key::FrozenKeys;
 use super::local_deadlines::{Expiring, LocalDeadlines};
 use super::lru::AGEING_SECONDS;
 use super::observer::Observers;
 use super::snapshot::{SnapshotCursor, SnapshotSink};
-use super::{Item, LruClock};
+use super::{Item, LruClock, Value};
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
 ///
@@ -22,6 +23,7 @@ pub(crate) struct Keys {
     /// How many keys and parts of values have gained an expiry since active expiry last asked.
     new_deadlines: usize,
     snapshot: Option<Box<SnapshotCursor>>,
+    pub(super) frozen: FrozenKeys,
     /// The cursor of the walk that ages the items' LRU fields.
     ageing: u64,
     /// The expiries that a writable replica's own clients have set.
@@ -76,6 +78,7 @@ impl Keys {
 
     #[inline]
     pub(crate) fn insert(&mut self, hash: Hash, mut item: Item) -> EntryRef {
+        self.frozen.arrive(&mut item);
         self.recount(None, item.expiry());
         self.observers.added(&mut item);
         let entry_ref = self.table.insert_new(hash, item);
@@ -85,11 +88,13 @@ impl Keys {
 
     #[inline]
     pub(crate) fn replace(&mut self, entry_ref: EntryRef, mut item: Item) -> Item {
+        self.preserve(entry_ref);
+        self.observers.removed(&self.table[entry_ref]);
+        self.frozen.leave(&mut self.table[entry_ref]);
+        self.frozen.arrive(&mut item);
         item.set_lru(self.table[entry_ref].lru());
         self.recount(self.table[entry_ref].expiry(), item.expiry());
-        self.observers.removed(&self.table[entry_ref]);
         self.observers.added(&mut item);
-        self.preserve(entry_ref);
         let old = self.table.replace(entry_ref, item);
         self.exclude(entry_ref);
         old
@@ -107,6 +112,7 @@ impl Keys {
             // The item may go on to live in another table.
             self.item_mut(entry_ref).set_marked(false);
         }
+        self.frozen.leave(&mut self.table[entry_ref]);
         self.table.remove_at(entry_ref)
     }
 
@@ -199,9 +205,16 @@ impl Keys {
         }
     }
 
-    pub(crate) fn begin_snapshot(&mut self, sink: &Arc<SnapshotSink>, db: u16, clock: LruClock) {
+    pub(crate) fn begin_snapshot(
+        &mut self,
+        sink: &Arc<SnapshotSink>,
+        shard: usize,
+        db: u16,
+        clock: LruClock,
+    ) {
         assert!(!self.is_being_saved(), "there is one snapshot at a time");
-        self.snapshot = (!self.table.is_empty()).then(|| SnapshotCursor::new(sink, db, clock));
+        self.snapshot =
+            (!self.table.is_empty()).then(|| SnapshotCursor::new(sink, shard, db, clock));
     }
 
     #[inline]
@@ -214,14 +227,30 @@ impl Keys {
         self.snapshot.as_deref().map_or(0, SnapshotCursor::steps_saved_early)
     }
 
-    /// Saves more of the snapshot, within `budget`. True if nothing is left to save.
+    /// Saves more of the snapshot, within `budget`. True if the walk is over.
     pub(crate) fn snapshot_step(&mut self, budget: &mut usize) -> bool {
-        if let Some(snapshot) =
-            self.snapshot.take_if(|snapshot| snapshot.walk(&mut self.table, budget))
+        if let Some(snapshot) = self
+            .snapshot
+            .take_if(|snapshot| snapshot.walk(&mut self.table, &mut self.frozen, budget))
         {
             snapshot.finish();
         }
         !self.is_being_saved()
+    }
+
+    /// A flushed table, ready to be freed. Its frozen values are left to the snapshot.
+    pub(crate) fn into_garbage(mut self) -> Box<dyn Send> {
+        for key in Vec::from_iter(self.frozen.keys().cloned()) {
+            let mut item = self.table.remove(&key).expect("a frozen key is in the table");
+            self.frozen.leave(&mut item);
+        }
+        Box::new(self)
+    }
+
+    /// Lends a frozen value to its reader, which is no change.
+    pub(super) fn frozen_value(&mut self, key: &[u8]) -> &mut dyn Value {
+        let item = self.table.find(key).ok().map(|entry_ref| &mut self.table[entry_ref]);
+        item.and_then(Item::value_mut).expect("a frozen key is in the table")
     }
 
     /// Lends an item without telling the observers, which is left to the caller.
@@ -234,7 +263,7 @@ impl Keys {
     #[inline]
     fn preserve(&mut self, entry_ref: EntryRef) {
         if let Some(snapshot) = &mut self.snapshot {
-            snapshot.preserve(entry_ref, &mut self.table[entry_ref]);
+            snapshot.preserve(entry_ref, &mut self.table[entry_ref], &mut self.frozen);
         }
     }
 

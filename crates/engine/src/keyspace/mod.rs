@@ -1,5 +1,6 @@
 //! A shard: its share of every database, and the clients who watch or wait for those keys.
 
+mod big_key;
 mod index;
 mod keys;
 mod local_deadlines;
@@ -15,11 +16,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use ahash::HashMap;
+pub use big_key::BigKey;
+pub(crate) use big_key::{Steps, steps};
 pub(crate) use keys::Keys;
 pub(crate) use local_deadlines::Expiring;
 pub use lru::{Lru, LruClock, Usage};
 pub use observer::Observer;
-pub use snapshot::{Chunk, Encoding, SnapshotSink};
+pub use snapshot::{Chunk, Encoding, Saved, SnapshotSink};
 pub use string::RawString;
 pub use value::{Item, OnDeadline, Value};
 pub use waiters::Wakes;

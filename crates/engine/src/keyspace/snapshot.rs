@@ -4,46 +4,95 @@
 //! cursor is saved early if it is about to change, and is then *marked*, as is one created there
 //! since the snapshot began. The walk skips a marked item and clears the mark. So every item of the
 //! snapshot is saved exactly once, and between snapshots no item has a mark and writes have nothing
-//! to maintain.
+//! to maintain. A [big key](super::big_key) is frozen where any other would be saved.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicIsize};
 
-use slotwise_collections::{EntryRef, Table};
+use slotwise_buffers::{Exemption, balance};
+use slotwise_collections::{EntryRef, Gauge, Table, block_size};
 use slotwise_config::Settings;
 
-use super::{Item, LruClock};
+use super::big_key::FrozenKeys;
+use super::{BigKey, Item, LruClock, Steps};
 use crate::rdb::Writer;
+use crate::recreate;
 
 /// Records are handed on once they fill this many bytes.
-const CHUNK_SIZE: usize = 64 * 1024;
+pub(super) const CHUNK_SIZE: usize = 64 * 1024;
 /// What looking at a bucket costs a walk, in bytes saved.
 const BUCKET_COST: usize = 256;
+/// What freezing a value costs a walk, which is enough to end the walk's step.
+const FREEZING_COST: usize = 2 * CHUNK_SIZE;
+/// A value that takes less memory than this is saved at once, in a millisecond or two.
+const BIG_VALUE_SIZE: usize = 1 << 20;
+pub(super) const SIZE_SAMPLES: usize = 16;
+/// How much frozen values may keep before they are saved whether or not the output has room.
+const MAX_KEPT: isize = 8 << 20;
 
 /// The form in which a snapshot holds each key.
 #[derive(Clone, Copy)]
-pub struct Encoding(pub(crate) fn(&Item, &Settings, LruClock, &mut Vec<u8>));
-
-impl Encoding {
-    pub const RDB: Self =
-        Self(|item, settings, clock, out| Writer::new(out, settings).record(item, clock));
-    /// As RESP commands that build the key.
-    pub const COMMANDS: Self = Self(|item, _, _, out| crate::recreate::item(item, out));
+pub struct Encoding {
+    save: fn(&Item, &Settings, LruClock, &mut Vec<u8>),
+    /// Gives the start of a record and the steps for the rest, if the item's value can be frozen.
+    freeze: fn(&mut Item, &Settings, LruClock, &Gauge) -> Option<(Vec<u8>, Steps)>,
+    big_value_size: usize,
 }
 
-/// Whole records of one database.
+impl Encoding {
+    pub const RDB: Self = Self {
+        save: |item, settings, clock, out| Writer::new(out, settings).record(item, clock),
+        freeze: |item, settings, clock, gauge| {
+            let mut head = Vec::new();
+            let steps = Writer::new(&mut head, settings).begin_record(item, clock, gauge)?;
+            Some((head, steps))
+        },
+        big_value_size: BIG_VALUE_SIZE,
+    };
+    /// As RESP commands that build the key.
+    pub const COMMANDS: Self = Self {
+        save: |item, _, _, out| recreate::item(item, out),
+        freeze: |item, _, _, gauge| Some((Vec::new(), recreate::item_in_steps(item, gauge)?)),
+        big_value_size: BIG_VALUE_SIZE,
+    };
+
+    /// Saves in steps from another size on.
+    pub fn with_big_value_size(self, big_value_size: usize) -> Self {
+        Self { big_value_size, ..self }
+    }
+}
+
+/// Whole records of one database, or a piece of a [`BigKey`]'s record.
 pub struct Chunk {
     pub db: u16,
+    /// How many records end here.
     pub keys: usize,
     pub bytes: Vec<u8>,
+    exemption: Exemption,
     /// Counts the chunk in its sink's backlog until the chunk has been written.
-    _ticket: Option<Arc<()>>,
+    ticket: Option<Arc<()>>,
 }
 
 impl Chunk {
-    pub(crate) fn new(db: u16) -> Self {
-        Self { db, keys: 0, bytes: Vec::new(), _ticket: None }
+    pub fn new(db: u16) -> Self {
+        Self { db, keys: 0, bytes: Vec::new(), exemption: Exemption::default(), ticket: None }
+    }
+
+    /// Lends the bytes to be added to. They do not count as data.
+    #[inline]
+    pub fn append<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let capacity = self.bytes.capacity();
+        let result = write(&mut self.bytes);
+        if self.bytes.capacity() != capacity {
+            self.exemption.set(block_size(self.bytes.capacity()));
+        }
+        result
+    }
+
+    /// Stops holding up eviction, for a chunk whose keeper has a bound of its own.
+    pub fn leave_backlog(&mut self) {
+        self.ticket = None;
     }
 
     /// Returns the size of the record.
@@ -55,7 +104,7 @@ impl Chunk {
         clock: LruClock,
     ) -> usize {
         let before = self.bytes.len();
-        (encoding.0)(item, settings, clock, &mut self.bytes);
+        self.append(|out| (encoding.save)(item, settings, clock, out));
         self.keys += 1;
         self.bytes.len() - before
     }
@@ -63,20 +112,32 @@ impl Chunk {
     /// Leaves an empty chunk with room for the next records, the one that fills it included.
     pub(crate) fn take_if_full(&mut self) -> Option<Self> {
         (self.bytes.len() >= CHUNK_SIZE).then(|| {
-            let bytes = Vec::with_capacity(CHUNK_SIZE + CHUNK_SIZE / 8);
-            std::mem::replace(self, Self { bytes, ..Self::new(self.db) })
+            let full = std::mem::replace(self, Self::new(self.db));
+            self.append(|out| out.reserve(CHUNK_SIZE + CHUNK_SIZE / 8));
+            full
         })
     }
+}
+
+/// What a shard sends of a snapshot.
+pub enum Saved {
+    Records(Chunk),
+    BigKey(BigKey),
 }
 
 /// Where the shards send a snapshot.
 pub struct SnapshotSink {
     encoding: Encoding,
     settings: Settings,
-    deliver: Box<dyn Fn(Chunk) + Send + Sync>,
+    deliver: Box<dyn Fn(Saved) + Send + Sync>,
     is_abandoned: AtomicBool,
     /// Has a reference for each chunk that is delivered and not yet dropped.
     pub(crate) backlog: Arc<()>,
+    /// Has a reference for each frozen value whose key is gone.
+    pub(super) orphans: Arc<()>,
+    /// The bytes that frozen values keep for the snapshot, which `gauge` counts and exempts.
+    kept: Arc<AtomicIsize>,
+    pub(super) gauge: Gauge,
 }
 
 impl SnapshotSink {
@@ -84,25 +145,43 @@ impl SnapshotSink {
     pub fn new(
         encoding: Encoding,
         settings: &Settings,
-        deliver: impl Fn(Chunk) + Send + Sync + 'static,
+        deliver: impl Fn(Saved) + Send + Sync + 'static,
     ) -> Arc<Self> {
+        let kept = Arc::new(AtomicIsize::new(0));
         Arc::new(Self {
             encoding,
             settings: settings.clone(),
             deliver: Box::new(deliver),
             is_abandoned: AtomicBool::new(false),
             backlog: Arc::default(),
+            orphans: Arc::default(),
+            kept: Arc::clone(&kept),
+            gauge: Arc::new(move |bytes| {
+                kept.fetch_add(bytes, Relaxed);
+                balance::exempt(bytes);
+            }),
         })
     }
 
-    /// Stops the saving. The walks must still be finished, as they clear the items' marks.
+    /// Stops the saving. The walks must still be finished, as they clear the items' marks, and so must
+    /// the big keys.
     pub fn abandon(&self) {
         self.is_abandoned.store(true, Relaxed);
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Relaxed)
+    }
+
+    /// Whether unfinished big keys keep so much in memory that saving them must not wait.
+    pub fn keeps_too_much(&self) -> bool {
+        self.kept.load(Relaxed) > MAX_KEPT || Arc::strong_count(&self.orphans) > 1
     }
 }
 
 pub(super) struct SnapshotCursor {
     sink: Arc<SnapshotSink>,
+    shard: usize,
     /// Keeps the number that the database had when the snapshot began, wherever SWAPDB takes the
     /// table.
     chunk: Chunk,
@@ -113,39 +192,61 @@ pub(super) struct SnapshotCursor {
 }
 
 impl SnapshotCursor {
-    pub(super) fn new(sink: &Arc<SnapshotSink>, db: u16, clock: LruClock) -> Box<Self> {
+    pub(super) fn new(
+        sink: &Arc<SnapshotSink>,
+        shard: usize,
+        db: u16,
+        clock: LruClock,
+    ) -> Box<Self> {
         let (sink, chunk) = (Arc::clone(sink), Chunk::new(db));
-        Box::new(Self { sink, chunk, cursor: 0, clock, bytes_saved_early: 0 })
+        Box::new(Self { sink, shard, chunk, cursor: 0, clock, bytes_saved_early: 0 })
     }
 
     pub(super) fn steps_saved_early(&self) -> usize {
         self.bytes_saved_early / BUCKET_COST
     }
 
-    /// Returns the size of the record.
-    fn save(&mut self, item: &Item) -> usize {
-        let sink = &*self.sink;
-        if sink.is_abandoned.load(Relaxed) {
+    /// Returns the cost, in bytes.
+    fn save(&mut self, item: &mut Item, frozen: &mut FrozenKeys) -> usize {
+        let (sink, encoding) = (&self.sink, self.sink.encoding);
+        if sink.is_abandoned() {
             return 0;
         }
-        let size = self.chunk.add(item, sink.encoding, &sink.settings, self.clock);
+        if item.value_mut().is_some_and(|value| {
+            value.in_steps().is_some()
+                && value.memory_usage(SIZE_SAMPLES) >= encoding.big_value_size
+        }) && let Some(record) = (encoding.freeze)(item, &sink.settings, self.clock, &sink.gauge)
+        {
+            let big_key = frozen.add(item.key(), record, (self.shard, self.chunk.db), sink);
+            (sink.deliver)(Saved::BigKey(big_key));
+            return FREEZING_COST;
+        }
+        let size = self.chunk.add(item, encoding, &sink.settings, self.clock);
         if let Some(full) = self.chunk.take_if_full() {
-            (sink.deliver)(Chunk { _ticket: Some(Arc::clone(&sink.backlog)), ..full });
+            (sink.deliver)(Saved::Records(Chunk {
+                ticket: Some(Arc::clone(&sink.backlog)),
+                ..full
+            }));
         }
         size
     }
 
     pub(super) fn finish(self) {
         if self.chunk.keys > 0 {
-            (self.sink.deliver)(self.chunk);
+            (self.sink.deliver)(Saved::Records(self.chunk));
         }
     }
 
     /// Must precede any change to the item in `entry_ref`.
     #[inline(never)]
-    pub(super) fn preserve(&mut self, entry_ref: EntryRef, item: &mut Item) {
+    pub(super) fn preserve(
+        &mut self,
+        entry_ref: EntryRef,
+        item: &mut Item,
+        frozen: &mut FrozenKeys,
+    ) {
         if entry_ref.is_ahead_of(self.cursor) && !item.is_marked() {
-            self.bytes_saved_early += self.save(item);
+            self.bytes_saved_early += self.save(item, frozen);
             item.set_marked(true);
         }
     }
@@ -157,14 +258,19 @@ impl SnapshotCursor {
     }
 
     /// Walks until `budget`, in bytes, is spent. True at the end of the table.
-    pub(super) fn walk(&mut self, table: &mut Table<Item>, budget: &mut usize) -> bool {
+    pub(super) fn walk(
+        &mut self,
+        table: &mut Table<Item>,
+        frozen: &mut FrozenKeys,
+        budget: &mut usize,
+    ) -> bool {
         while *budget > 0 {
             let mut cost = BUCKET_COST;
             self.cursor = table.walk(self.cursor, |item| {
                 if item.is_marked() {
                     item.set_marked(false);
                 } else {
-                    cost += self.save(item);
+                    cost += self.save(item, frozen);
                 }
             });
             *budget = budget.saturating_sub(cost);

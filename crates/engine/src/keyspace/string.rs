@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use slotwise_buffers::{Blob, MIN_SHARED_LEN, StoredBlob};
+use slotwise_buffers::{Blob, Buffer, MIN_SHARED_LEN, StoredBlob};
 use slotwise_collections::block_size;
 use slotwise_resp::Reply;
 
@@ -27,6 +27,11 @@ impl RawString {
             Form::Owned(_) => None,
             Form::Shared(stored) => Some(stored.blob()),
         }
+    }
+
+    /// The bytes as they are now. Only a short string is copied, until the next edit.
+    pub(crate) fn frozen(&self) -> Blob {
+        self.blob().cloned().unwrap_or_else(|| Buffer::from(&self[..]).into())
     }
 
     /// `None` for a big string.

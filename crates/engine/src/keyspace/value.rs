@@ -91,7 +91,10 @@ impl Item {
         if let Ok(CModuleObject(value)) = self.get_mut() {
             value.move_to(key);
         }
-        Self(self.0.renamed(key))
+        let is_marked = self.is_marked();
+        let mut renamed = Self(self.0.renamed(key));
+        renamed.set_marked(is_marked);
+        renamed
     }
 
     #[inline]
@@ -114,7 +117,9 @@ impl Item {
         self.0.set_expiry(expiry);
     }
 
-    /// Whether the snapshot in progress is done with the item.
+    /// Whether the snapshot's walk is to pass over the item. Outside a table, whether the item's value
+    /// may be [frozen](super::big_key).
+    #[inline]
     pub(super) fn is_marked(&self) -> bool {
         self.0.is_marked()
     }
@@ -161,6 +166,10 @@ impl Item {
             Payload::Inline(_) => None,
             Payload::Object(boxed) => Some(&*boxed.0),
         }
+    }
+
+    pub(super) fn boxed_value(&mut self) -> Option<&mut Box<dyn Value>> {
+        self.0.object_mut().map(|boxed| &mut boxed.0)
     }
 
     pub(crate) fn value_mut(&mut self) -> Option<&mut dyn Value> {

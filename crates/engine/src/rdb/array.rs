@@ -1,14 +1,15 @@
 //! Arrays: a count, the index before the cursor if there is one, and then each element's index,
 //! tag and value. Redis stores some values as numbers; they are always written as strings here.
 
+use slotwise_collections::Gauge;
 use slotwise_collections::array::{Array, MAX_INDEX};
 use slotwise_resp::DoubleText;
 
 use super::fault::{Decoded, Fault, ensure};
+use super::input::Input;
 use super::reader::Reader;
-use super::{Kind, Save, Writer};
-use crate::Context;
-use crate::types::array::limits;
+use super::{Kind, Limits, Save, SaveInSteps, Writer};
+use crate::keyspace::Steps;
 
 const STRING: u64 = 0;
 const INTEGER: u64 = 1;
@@ -20,18 +21,39 @@ const UNKNOWN_TAG: Fault = Fault::Invalid("an array element has an unknown tag")
 
 impl Save for Array {
     fn save(&self, out: &mut Writer) -> Kind {
-        out.count(self.count());
-        out.length((self.cursor > 0).into());
-        if let Some(latest) = self.cursor.checked_sub(1) {
-            out.length(latest);
-        }
-        for (index, value) in self.range(0..=MAX_INDEX) {
-            out.length(index);
-            out.length(if value.len() <= MAX_SHORT_LEN { SHORT_STRING } else { STRING });
-            out.string(value);
-        }
+        write_head(self, out);
+        self.range(0..=MAX_INDEX).for_each(|(index, value)| write(index, value, out));
         Kind::Array
     }
+
+    fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
+        Some(self)
+    }
+}
+
+impl SaveInSteps for Array {
+    fn begin_saving(&mut self, out: &mut Writer, gauge: &Gauge) -> (Kind, Steps) {
+        write_head(self, out);
+        self.freeze(gauge);
+        let steps = out.steps(|array: &mut Self, out| {
+            array.read_frozen(|index, value| write(index, value, out))
+        });
+        (Kind::Array, steps)
+    }
+}
+
+fn write_head(array: &Array, out: &mut Writer) {
+    out.count(array.count());
+    out.length((array.cursor > 0).into());
+    if let Some(latest) = array.cursor.checked_sub(1) {
+        out.length(latest);
+    }
+}
+
+fn write(index: u64, value: &[u8], out: &mut Writer) {
+    out.length(index);
+    out.length(if value.len() <= MAX_SHORT_LEN { SHORT_STRING } else { STRING });
+    out.string(value);
 }
 
 pub(super) fn skip(input: &mut Reader) -> Decoded {
@@ -43,11 +65,11 @@ pub(super) fn skip(input: &mut Reader) -> Decoded {
     })
 }
 
-pub(super) fn load(ctx: &Context, input: &mut Reader) -> Decoded<Option<Array>> {
-    let (mut array, limits) = (Array::new(ctx.settings().array_slice_size), limits(ctx));
-    let (count, cursor) = header(input)?;
+pub(super) fn load(limits: &Limits, input: &mut impl Input) -> Decoded<Option<Array>> {
+    let (mut array, limits) = (Array::new(limits.array_slice_size), limits.array);
+    let (count, cursor) = input.read(header)?;
     array.cursor = cursor;
-    for _ in 0..count {
+    let mut element = |input: &mut Reader| {
         let index = input.length()?;
         ensure(index <= MAX_INDEX, "an array index is out of range")?;
         let mut set = |value: &[u8]| array.set(index, value, limits);
@@ -57,8 +79,9 @@ pub(super) fn load(ctx: &Context, input: &mut Reader) -> Decoded<Option<Array>> 
             DOUBLE => set(&decimal(f64::from_le_bytes(input.array()?))),
             _ => return Err(UNKNOWN_TAG),
         };
-        ensure(is_new, "an array has an index twice")?;
-    }
+        ensure(is_new, "an array has an index twice")
+    };
+    (0..count).try_for_each(|_| input.read(&mut element))?;
     Ok((!array.is_empty()).then_some(array))
 }
 

@@ -2,10 +2,10 @@
 
 use arrayvec::ArrayVec;
 
-use super::fault::{Damage, Fault};
-use super::framer::{Label, Record};
+use super::fault::{Damage, ensure};
+use super::framer::{BigRecord, Label, Record};
 use super::reader::Reader;
-use super::value;
+use super::value::{self, Limits};
 use crate::Context;
 
 /// How many keys are decoded before the first of them is inserted, so that the cache misses of
@@ -63,7 +63,7 @@ impl Batch {
     /// Adds the keys, none of which may exist. The context must hold their shards. Nothing is
     /// logged or announced.
     pub fn load(&self, ctx: &mut Context, expired: Expired) -> Result<Loaded, Damage> {
-        let now = if expired == Expired::Drop { ctx.now() } else { 0 };
+        let limits = Limits::of(ctx);
         let (mut loaded, mut bytes) = (Loaded::default(), &self.bytes[..]);
         for window in self.records.chunks(WINDOW) {
             let mut items = ArrayVec::<_, WINDOW>::new();
@@ -71,30 +71,58 @@ impl Batch {
                 let (key, rest) = bytes.split_at(*key_len);
                 let (value, rest) = rest.split_at(*value_len);
                 bytes = rest;
-                if label.db >= ctx.settings().databases {
-                    let reason = format!("database {} is beyond the `databases` setting", label.db);
-                    return Err(Damage { offset: label.offset, reason: reason.into() });
-                }
-                if label.expiry.is_some_and(|expiry| expiry < now) {
-                    loaded.expired += 1;
+                if !loaded.admits(ctx, label, expired)? {
                     continue;
                 }
                 let mut reader = Reader::new(value);
-                let item = value::load(ctx, label.kind, &mut reader, key, label.expiry).map_err(
-                    |fault| fault.at(label.offset + (value.len() - reader.rest().len()) as u64),
-                )?;
+                let item =
+                    value::load(ctx.server(), &limits, label.kind, &mut reader, key, label.expiry)
+                        .map_err(|fault| {
+                            fault.at(label.offset + (value.len() - reader.rest().len()) as u64)
+                        })?;
                 // Old servers could leave an empty collection behind. It holds nothing to lose.
                 if let Some(item) = item {
                     items.push((label, ctx.prepare_insert(label.db, key), item));
                 }
             }
             for (label, place, item) in items {
-                if !ctx.insert_loaded(place, item, label.usage) {
-                    return Err(Fault::Invalid("a key occurs twice").at(label.offset));
-                }
-                loaded.keys += 1;
+                loaded.count(ctx.insert_loaded(place, item, label.usage), label)?;
             }
         }
         Ok(loaded)
+    }
+}
+
+impl BigRecord {
+    /// As [`Batch::load`].
+    pub fn load(self, ctx: &mut Context, expired: Expired) -> Result<Loaded, Damage> {
+        let (Self { item, label }, mut loaded) = (self, Loaded::default());
+        if loaded.admits(ctx, &label, expired)? {
+            let place = ctx.prepare_insert(label.db, item.key());
+            loaded.count(ctx.insert_loaded(place, item, label.usage), &label)?;
+        } else {
+            ctx.dispose(item);
+        }
+        Ok(loaded)
+    }
+}
+
+impl Loaded {
+    /// False for a key that is dropped.
+    #[inline]
+    fn admits(&mut self, ctx: &Context, label: &Label, expired: Expired) -> Result<bool, Damage> {
+        if label.db >= ctx.settings().databases {
+            let reason = format!("database {} is beyond the `databases` setting", label.db);
+            return Err(Damage { offset: label.offset, reason: reason.into() });
+        }
+        let is_dropped = expired == Expired::Drop && label.expiry.is_some_and(|at| at < ctx.now());
+        self.expired += u64::from(is_dropped);
+        Ok(!is_dropped)
+    }
+
+    #[inline]
+    fn count(&mut self, is_new: bool, label: &Label) -> Result<(), Damage> {
+        self.keys += 1;
+        ensure(is_new, "a key occurs twice").map_err(|fault| fault.at(label.offset))
     }
 }

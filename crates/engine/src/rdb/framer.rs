@@ -1,10 +1,11 @@
 //! The first pass over a file: where its parts begin and end.
 
-use super::fault::{Decoded, Fault, ReadError, ensure};
+use super::fault::{Damage, Decoded, Fault, ReadError, ensure};
 use super::format::{Dialect, Kind, opcode};
+use super::input::{Source, Streamed};
 use super::reader::{Reader, Text};
-use super::{module, value};
-use crate::keyspace::Usage;
+use super::{Limits, module, value};
+use crate::keyspace::{Item, Usage};
 
 /// Files of earlier versions end without a checksum.
 const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
@@ -35,6 +36,18 @@ pub struct Record<'a> {
     pub key: Text<'a>,
     pub value: &'a [u8],
     pub label: Label,
+}
+
+/// A key whose value was decoded as it was read.
+pub struct BigRecord {
+    pub(super) item: Item,
+    pub(super) label: Label,
+}
+
+impl BigRecord {
+    pub fn key(&self) -> &[u8] {
+        self.item.key()
+    }
 }
 
 /// All of a record but its bytes.
@@ -71,7 +84,7 @@ impl Framer {
     pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Result<Frame<'a>, ReadError> {
         let mut reader = Reader::new(input);
         let frame = match self.origin {
-            Some((dialect, version)) => self.frame(&mut reader, dialect, version),
+            Some(origin) => self.frame(&mut reader, origin, value::skip),
             None => self.header(&mut reader),
         };
         let end = self.offset + (input.len() - reader.rest().len()) as u64;
@@ -83,6 +96,30 @@ impl Framer {
             Err(Fault::Short) => Err(ReadError::Incomplete),
             Err(fault) => Err(ReadError::Damaged(fault.at(end))),
         }
+    }
+
+    /// In place of [`next`](Self::next), reads a record of which `source` holds only the start. Gives
+    /// nothing, and may take nothing, if that start is not one of a core type's value.
+    pub fn next_big(
+        &mut self,
+        source: &mut impl Source,
+        limits: &Limits,
+    ) -> Result<Option<BigRecord>, Damage> {
+        let mut reader = Reader::new(source.unread());
+        let (key, label) = match self
+            .origin
+            .map(|origin| self.frame(&mut reader, origin, |_, _| Ok(())))
+        {
+            Some(Ok(Frame::Record(Record { key, label, .. }))) if label.kind != Kind::Module => {
+                (key.to_vec(), label)
+            }
+            _ => return Ok(None),
+        };
+        source.consume((label.offset - self.offset) as usize);
+        self.offset = label.offset;
+        let mut input = Streamed { source, offset: &mut self.offset };
+        let item = value::load_core(limits, label.kind, &mut input, &key, label.expiry);
+        Ok(item.map_err(|fault| fault.at(self.offset))?.map(|item| BigRecord { item, label }))
     }
 
     fn header<'a>(&mut self, reader: &mut Reader<'a>) -> Decoded<Frame<'a>> {
@@ -101,8 +138,8 @@ impl Framer {
     fn frame<'a>(
         &mut self,
         reader: &mut Reader<'a>,
-        dialect: Dialect,
-        version: u16,
+        (dialect, version): (Dialect, u16),
+        skip_value: impl FnOnce(Kind, &mut Reader) -> Decoded,
     ) -> Decoded<Frame<'a>> {
         let start = reader.rest().len();
         let (mut expiry, mut usage) = (None, None);
@@ -122,7 +159,7 @@ impl Framer {
         };
         let key = reader.string()?;
         let rest = reader.rest();
-        value::skip(kind, reader)?;
+        skip_value(kind, reader)?;
         Ok(Frame::Record(Record {
             key,
             value: &rest[..rest.len() - reader.rest().len()],

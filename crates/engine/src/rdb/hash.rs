@@ -9,90 +9,119 @@
 //!
 //! Fields whose time has passed are loaded too, and then expire like any other.
 
-use slotwise_collections::{Field, Map, MapLimits};
+use slotwise_collections::{Field, Gauge, Map, MapForm, MapLimits};
 
 use super::fault::{Decoded, ensure};
+use super::input::Input;
 use super::packed::{Elements, Packing};
 use super::reader::Reader;
-use super::{Kind, Save, Writer};
-use crate::Context;
-use crate::types::hash::{MAX_EXPIRY, limits};
+use super::{Kind, Limits, Save, SaveInSteps, Writer};
+use crate::keyspace::Steps;
+use crate::types::hash::MAX_EXPIRY;
 
 impl Save for Map {
     fn save(&self, out: &mut Writer) -> Kind {
         // The map's own figure is only a lower bound.
         let earliest =
             self.earliest_expiry().and_then(|_| self.iter().filter_map(|field| field.expiry).min());
-        if let Some(earliest) = earliest {
-            out.time(earliest);
-        }
-        out.count(self.len());
-        for field in self.iter() {
-            if let Some(earliest) = earliest {
-                out.length(field.expiry.map_or(0, |expiry| expiry - earliest + 1));
-            }
-            out.string(field.name);
-            out.string(field.value);
-        }
-        earliest.map_or(Kind::Hash, |_| Kind::HashExpiring)
+        let kind = write_head(self, earliest, out);
+        self.iter().for_each(|field| write(field, earliest, out));
+        kind
+    }
+
+    fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
+        (self.form() == MapForm::Table).then_some(self)
     }
 }
 
-pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
-    fields(kind, input, |input| input.skip_strings(1), |(), (), _| Ok(()))
+impl SaveInSteps for Map {
+    fn begin_saving(&mut self, out: &mut Writer, gauge: &Gauge) -> (Kind, Steps) {
+        // A lower bound serves readers just as well, and takes no search.
+        let earliest = self.earliest_expiry();
+        let kind = write_head(self, earliest, out);
+        self.freeze(gauge);
+        (
+            kind,
+            out.steps(move |map: &mut Self, out| {
+                map.read_frozen(|field| write(field, earliest, out))
+            }),
+        )
+    }
 }
 
-pub(super) fn load(ctx: &Context, kind: Kind, input: &mut Reader) -> Decoded<Option<Map>> {
-    let (mut map, limits) = (Map::default(), limits(ctx));
-    fields(kind, input, Reader::string, |name, value, expiry| {
-        add(&mut map, &name, &value, expiry, limits)
+fn write_head(map: &Map, earliest: Option<u64>, out: &mut Writer) -> Kind {
+    earliest.into_iter().for_each(|earliest| out.time(earliest));
+    out.count(map.len());
+    earliest.map_or(Kind::Hash, |_| Kind::HashExpiring)
+}
+
+#[inline]
+fn write(field: Field, earliest: Option<u64>, out: &mut Writer) {
+    if let Some(earliest) = earliest {
+        out.length(field.expiry.map_or(0, |expiry| expiry - earliest + 1));
+    }
+    out.string(field.name);
+    out.string(field.value);
+}
+
+pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
+    let earliest = read_earliest(kind, input)?;
+    input.counted(|input| field(kind, earliest, input, |input| input.skip_strings(1)).map(drop))
+}
+
+pub(super) fn load(limits: &Limits, kind: Kind, input: &mut impl Input) -> Decoded<Option<Map>> {
+    let (mut map, earliest) = (Map::default(), input.read(|input| read_earliest(kind, input))?);
+    input.each(|input| {
+        let (name, value, expiry) = field(kind, earliest, input, Reader::string)?;
+        add(&mut map, &name, &value, expiry, limits.hash)
     })?;
     Ok((!map.is_empty()).then_some(map))
 }
 
-/// Walks the layouts that are not packed, taking each name and value with `string`.
-fn fields<'a, S>(
+fn read_earliest(kind: Kind, input: &mut Reader) -> Decoded<u64> {
+    Ok(if kind == Kind::HashExpiring { input.time()? as u64 } else { 1 })
+}
+
+/// Reads a field of the layouts that are not packed, taking its name and value with `string`.
+fn field<'a, S>(
     kind: Kind,
+    earliest: u64,
     input: &mut Reader<'a>,
     string: impl Fn(&mut Reader<'a>) -> Decoded<S>,
-    mut each: impl FnMut(S, S, Option<u64>) -> Decoded,
-) -> Decoded {
-    let earliest = if kind == Kind::HashExpiring { input.time()? as u64 } else { 1 };
-    input.counted(|input| {
-        let mut expiry = None;
-        if matches!(kind, Kind::HashExpiring | Kind::HashExpiringPrerelease) {
-            expiry = input.length()?.checked_sub(1).map(|after| after.saturating_add(earliest));
-        }
-        let (name, value) = (string(input)?, string(input)?);
-        if kind == Kind::HashExpiringValkey {
-            // Valkey allows later times, beyond the year 4199.
-            expiry = u64::try_from(input.time()?).ok().map(|at| at.min(MAX_EXPIRY));
-        }
-        each(name, value, expiry)
-    })
+) -> Decoded<(S, S, Option<u64>)> {
+    let mut expiry = None;
+    if matches!(kind, Kind::HashExpiring | Kind::HashExpiringPrerelease) {
+        expiry = input.length()?.checked_sub(1).map(|after| after.saturating_add(earliest));
+    }
+    let (name, value) = (string(input)?, string(input)?);
+    if kind == Kind::HashExpiringValkey {
+        // Valkey allows later times, beyond the year 4199.
+        expiry = u64::try_from(input.time()?).ok().map(|at| at.min(MAX_EXPIRY));
+    }
+    Ok((name, value, expiry))
 }
 
 pub(super) fn load_packed(
-    ctx: &Context,
+    limits: &Limits,
     packing: Packing,
-    input: &mut Reader,
+    input: &mut impl Input,
 ) -> Decoded<Option<Map>> {
-    unpack(ctx, Elements::new(packing, &input.string()?)?, false)
+    unpack(limits.hash, Elements::new(packing, &input.text()?)?, false)
 }
 
 pub(super) fn load_packed_expiring(
-    ctx: &Context,
+    limits: &Limits,
     kind: Kind,
-    input: &mut Reader,
+    input: &mut impl Input,
 ) -> Decoded<Option<Map>> {
     if kind == Kind::HashListpackExpiring {
-        input.time()?;
+        input.read(|input| input.time())?;
     }
-    unpack(ctx, Elements::new(Packing::Listpack, &input.string()?)?, true)
+    unpack(limits.hash, Elements::new(Packing::Listpack, &input.text()?)?, true)
 }
 
-fn unpack(ctx: &Context, mut elements: Elements, has_expiries: bool) -> Decoded<Option<Map>> {
-    let (mut map, limits) = (Map::default(), limits(ctx));
+fn unpack(limits: MapLimits, mut elements: Elements, has_expiries: bool) -> Decoded<Option<Map>> {
+    let mut map = Map::default();
     if has_expiries {
         map.expect_expiry();
     }

@@ -1,13 +1,14 @@
 //! Lists: a count and the elements, one ziplist, or a count and that many packed nodes.
 
+use slotwise_collections::Gauge;
 use slotwise_collections::list::{End, List};
 
 use super::fault::{Decoded, Fault};
+use super::input::Input;
 use super::packed::{Elements, Packing};
 use super::reader::Reader;
-use super::{Kind, Save, Writer};
-use crate::Context;
-use crate::types::list::block_limit;
+use super::{Kind, Limits, Save, SaveInSteps, Writer};
+use crate::keyspace::Steps;
 
 /// A node that is a single large element.
 const PLAIN_NODE: u64 = 1;
@@ -19,19 +20,34 @@ impl Save for List {
         self.iter(End::Front).for_each(|element| out.string(element));
         Kind::List
     }
+
+    fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
+        (!self.is_packed()).then_some(self)
+    }
+}
+
+impl SaveInSteps for List {
+    fn begin_saving(&mut self, out: &mut Writer, gauge: &Gauge) -> (Kind, Steps) {
+        out.count(self.len());
+        self.freeze(gauge);
+        (
+            Kind::List,
+            out.steps(|list: &mut Self, out| list.read_frozen(|element| out.string(element))),
+        )
+    }
 }
 
 pub(super) fn skip_listpacks(input: &mut Reader) -> Decoded {
     input.counted(|input| input.length().and_then(|_| input.skip_strings(1)))
 }
 
-pub(super) fn load(ctx: &Context, kind: Kind, input: &mut Reader) -> Decoded<Option<List>> {
-    let (mut list, limit) = (List::default(), block_limit(ctx));
+pub(super) fn load(limits: &Limits, kind: Kind, input: &mut impl Input) -> Decoded<Option<List>> {
+    let (mut list, limit) = (List::default(), limits.list);
     let mut push = |element: &[u8]| {
         list.push(End::Back, element, limit);
         Ok(())
     };
-    let mut node = |input: &mut Reader| {
+    let node = |input: &mut Reader| {
         let packing = match kind {
             Kind::List => None,
             Kind::ListOfListpacks => match input.length()? {
@@ -48,8 +64,8 @@ pub(super) fn load(ctx: &Context, kind: Kind, input: &mut Reader) -> Decoded<Opt
         }
     };
     match kind {
-        Kind::ListZiplist => node(input)?,
-        _ => input.counted(node)?,
+        Kind::ListZiplist => input.read(node)?,
+        _ => input.each(node)?,
     }
     Ok((!list.is_empty()).then_some(list))
 }

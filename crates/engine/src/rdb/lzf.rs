@@ -7,7 +7,7 @@
 //! Most strings have a few dozen bytes, so the compressor's table is sized to its input: clearing
 //! one of the customary size would take a hundred times as long as the work.
 
-use super::fault::{Decoded, Fault, ensure};
+use super::fault::{Decoded, ensure};
 
 const MAX_LITERALS: usize = 32;
 const MIN_COPY: usize = 3;
@@ -16,7 +16,10 @@ const MAX_DISTANCE: usize = 1 << 13;
 /// The most that is reserved on the word of a claimed length.
 const MAX_RESERVE: usize = 64 * 1024;
 
-const INVALID: &str = "invalid compressed string";
+/// The most output that a byte of input gives.
+pub(super) const MAX_EXPANSION: usize = MAX_COPY / 3;
+
+pub(super) const INVALID: &str = "invalid compressed string";
 
 /// Appends the compressed form, which can be longer than the input.
 pub(super) fn compress(input: &[u8], out: &mut Vec<u8>) {
@@ -66,29 +69,35 @@ fn literals(bytes: &[u8], out: &mut Vec<u8>) {
 /// Fails unless the result has exactly `len` bytes.
 pub(super) fn decompress(mut input: &[u8], len: usize) -> Decoded<Vec<u8>> {
     let mut out = Vec::with_capacity(len.min(MAX_RESERVE));
-    while let Some(&token) = input.split_off_first() {
-        let (kind, low_bits) = (usize::from(token >> 5), usize::from(token & 31));
-        if kind == 0 {
-            out.extend_from_slice(input.split_off(..=low_bits).ok_or(Fault::Invalid(INVALID))?);
-        } else {
-            let mut next = || {
-                input
-                    .split_off_first()
-                    .map(|&byte| usize::from(byte))
-                    .ok_or(Fault::Invalid(INVALID))
-            };
-            let count = 2 + kind + if kind == 7 { next()? } else { 0 };
-            let distance = 1 + (low_bits << 8 | next()?);
-            ensure(distance <= out.len(), INVALID)?;
-            // A copy may overlap its own output, and then repeats it.
-            let (from, end) = (out.len() - distance, out.len() + count);
-            while out.len() < end {
-                out.extend_from_within(from..out.len().min(from + end - out.len()));
-            }
-        }
-        ensure(out.len() <= len, INVALID)?;
-    }
-    ensure(out.len() == len, INVALID)?;
+    expand(&mut input, &mut out, len)?;
+    ensure(input.is_empty() && out.len() == len, INVALID)?;
     out.shrink_to_fit();
     Ok(out)
+}
+
+/// Takes the whole tokens of `input`. Fails if `out` grows beyond `len`.
+pub(super) fn expand(input: &mut &[u8], out: &mut Vec<u8>, len: usize) -> Decoded {
+    loop {
+        ensure(out.len() <= len, INVALID)?;
+        let (token, extra, low, rest) = match **input {
+            [token @ ..0x20, ref rest @ ..] if rest.len() > token.into() => {
+                let literals;
+                (literals, *input) = rest.split_at(usize::from(token) + 1);
+                out.extend_from_slice(literals);
+                continue;
+            }
+            [token @ 0x20..0xe0, low, ref rest @ ..] => (token, 0, low, rest),
+            [token @ 0xe0..=0xff, extra, low, ref rest @ ..] => (token, extra, low, rest),
+            _ => return Ok(()),
+        };
+        *input = rest;
+        let count = 2 + usize::from(token >> 5) + usize::from(extra);
+        let distance = 1 + usize::from(u16::from_be_bytes([token & 31, low]));
+        ensure(distance <= out.len(), INVALID)?;
+        // A copy may overlap its own output, and then repeats it.
+        let (from, end) = (out.len() - distance, out.len() + count);
+        while out.len() < end {
+            out.extend_from_within(from..out.len().min(from + end - out.len()));
+        }
+    }
 }

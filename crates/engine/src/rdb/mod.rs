@@ -7,7 +7,8 @@
 //!
 //! **Reading** has two passes, so that it can use every thread. A [`Framer`] finds where each
 //! [`Record`] ends and what its key is, without building the value. The records of one shard are
-//! gathered in a [`Batch`], which is decoded wherever that shard is held.
+//! gathered in a [`Batch`], which is decoded wherever that shard is held. A [`BigRecord`] is
+//! instead decoded as the file is read, and needs its shard only to be inserted.
 //!
 //! Nothing that is read is trusted: memory is taken as bytes arrive, never for a claimed length,
 //! and values are built through the same operations that commands use.
@@ -19,6 +20,7 @@ mod fault;
 mod format;
 mod framer;
 mod hash;
+mod input;
 mod list;
 mod listpack;
 mod lzf;
@@ -29,7 +31,8 @@ mod payload;
 mod reader;
 mod set;
 mod sorted_set;
-mod stream;
+pub(crate) mod stream;
+mod string;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -39,12 +42,14 @@ pub use batch::{Batch, Expired, Loaded};
 pub use checksum::Checksum;
 pub use fault::{Damage, ReadError};
 pub use format::Kind;
-pub use framer::{Frame, Framer, Record};
+pub use framer::{BigRecord, Frame, Framer, Record};
+pub use input::Source;
 pub use module_state::{load_module_state, save_module_states};
-pub(crate) use payload::dump_value;
 pub use payload::{Payload, dump, dump_libraries};
+pub(crate) use payload::{dump_value, with_footer};
 pub use reader::Text;
-pub(crate) use value::Save;
+pub use value::Limits;
+pub(crate) use value::{Save, SaveInSteps};
 pub use writer::Writer;
 
 use crate::{Context, Error, Outcome, Server};

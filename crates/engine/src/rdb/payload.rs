@@ -7,7 +7,7 @@ use super::Writer;
 use super::fault::Fault;
 use super::format::{Dialect, Kind, VERSION, opcode};
 use super::reader::{Reader, Text};
-use super::value::{self, Save};
+use super::value::{self, Limits, Save};
 use crate::keyspace::Item;
 use crate::{Context, Error, Outcome};
 
@@ -35,7 +35,7 @@ fn seal(settings: &Settings, write: impl FnOnce(&mut Writer)) -> Vec<u8> {
     with_footer(bytes)
 }
 
-fn with_footer(mut bytes: Vec<u8>) -> Vec<u8> {
+pub(crate) fn with_footer(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.extend(VERSION.to_le_bytes());
     bytes.extend(checksum(CrcAlgorithm::Crc64Redis, &bytes).to_le_bytes());
     bytes
@@ -69,7 +69,14 @@ impl<'a> Payload<'a> {
     pub fn item(&self, ctx: &Context, key: &[u8], expiry: Option<u64>) -> Outcome<Item> {
         let mut input = Reader::new(self.body);
         let kind = input.byte().and_then(|byte| Kind::of(byte, self.dialect));
-        match value::load(ctx, kind.map_err(|_| BAD_DATA)?, &mut input, key, expiry) {
+        match value::load(
+            ctx.server(),
+            &Limits::of(ctx),
+            kind.map_err(|_| BAD_DATA)?,
+            &mut input,
+            key,
+            expiry,
+        ) {
             Ok(Some(item)) if input.rest().is_empty() => Ok(item),
             Err(Fault::Unsupported(what)) => {
                 Err(format!("ERR Bad data format: unsupported {what}").into())

@@ -41,23 +41,24 @@ impl Deref for Text<'_> {
     }
 }
 
-/// A string as it lies in the input.
-enum Stored<'a> {
-    Plain(&'a [u8]),
+/// What comes before a string's bytes.
+pub(super) enum StringHead {
+    Plain(usize),
     Integer(i64),
-    Compressed { bytes: &'a [u8], len: usize },
+    Compressed { stored: usize, len: usize },
 }
 
 #[derive(Clone)]
 pub(super) struct Reader<'a> {
     rest: &'a [u8],
-    max_string_len: usize,
+    /// Tells a [`Fault::Short`] of this reader from one of a packed string that it has read.
+    pub(super) has_run_out: bool,
 }
 
 impl<'a> Reader<'a> {
     #[inline]
     pub(super) fn new(bytes: &'a [u8]) -> Self {
-        Self { rest: bytes, max_string_len: MAX_STRING_LEN }
+        Self { rest: bytes, has_run_out: false }
     }
 
     #[inline]
@@ -67,12 +68,22 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub(super) fn bytes(&mut self, len: usize) -> Decoded<&'a [u8]> {
-        self.rest.split_off(..len).ok_or(Fault::Short)
+        self.rest.split_off(..len).ok_or_else(|| self.run_out())
+    }
+
+    pub(super) fn peek(&mut self, len: usize) -> Decoded<&'a [u8]> {
+        self.rest.get(..len).ok_or_else(|| self.run_out())
+    }
+
+    #[inline]
+    fn run_out(&mut self) -> Fault {
+        self.has_run_out = true;
+        Fault::Short
     }
 
     #[inline]
     pub(super) fn array<const N: usize>(&mut self) -> Decoded<[u8; N]> {
-        let (first, rest) = self.rest.split_first_chunk().ok_or(Fault::Short)?;
+        let (first, rest) = self.rest.split_first_chunk().ok_or_else(|| self.run_out())?;
         self.rest = rest;
         Ok(*first)
     }
@@ -134,41 +145,40 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub(super) fn string(&mut self) -> Decoded<Text<'a>> {
-        Ok(match self.stored()? {
-            Stored::Plain(bytes) => Text::Plain(bytes),
-            Stored::Integer(number) => number.into(),
-            Stored::Compressed { bytes, len } => Text::Expanded(lzf::decompress(bytes, len)?),
+        Ok(match self.string_head()? {
+            StringHead::Plain(len) => Text::Plain(self.bytes(len)?),
+            StringHead::Integer(number) => number.into(),
+            StringHead::Compressed { stored, len } => {
+                Text::Expanded(lzf::decompress(self.bytes(stored)?, len)?)
+            }
         })
     }
 
     #[inline]
     pub(super) fn skip_strings(&mut self, count: usize) -> Decoded {
-        (0..count).try_for_each(|_| self.stored().map(drop))
-    }
-
-    #[inline]
-    fn stored(&mut self) -> Decoded<Stored<'a>> {
-        Ok(match self.byte()? {
-            lead::INTEGER_8 => Stored::Integer(self.signed(1)?),
-            lead::INTEGER_16 => Stored::Integer(self.signed(2)?),
-            lead::INTEGER_32 => Stored::Integer(self.signed(4)?),
-            lead::COMPRESSED => {
-                let (stored, len) = (self.length()?, self.length()?);
-                Stored::Compressed {
-                    len: self.string_len(len)?,
-                    bytes: self.bytes(self.string_len(stored)?)?,
-                }
-            }
-            lead => {
-                let len = self.length_after(lead)?;
-                Stored::Plain(self.bytes(self.string_len(len)?)?)
-            }
+        (0..count).try_for_each(|_| match self.string_head()? {
+            StringHead::Plain(stored) | StringHead::Compressed { stored, .. } => self.skip(stored),
+            StringHead::Integer(_) => Ok(()),
         })
     }
 
     #[inline]
-    fn string_len(&self, claimed: u64) -> Decoded<usize> {
-        ensure(claimed <= self.max_string_len as u64, "a string is too long")?;
-        Ok(claimed as usize)
+    pub(super) fn string_head(&mut self) -> Decoded<StringHead> {
+        Ok(match self.byte()? {
+            lead::INTEGER_8 => StringHead::Integer(self.signed(1)?),
+            lead::INTEGER_16 => StringHead::Integer(self.signed(2)?),
+            lead::INTEGER_32 => StringHead::Integer(self.signed(4)?),
+            lead::COMPRESSED => {
+                let (stored, len) = (self.length()?, self.length()?);
+                StringHead::Compressed { len: string_len(len)?, stored: string_len(stored)? }
+            }
+            lead => StringHead::Plain(string_len(self.length_after(lead)?)?),
+        })
     }
+}
+
+#[inline]
+fn string_len(claimed: u64) -> Decoded<usize> {
+    ensure(claimed <= MAX_STRING_LEN as u64, "a string is too long")?;
+    Ok(claimed as usize)
 }

@@ -1,43 +1,68 @@
 //! Sorted sets: a count and each member with its score, or the same pairs in one packed string.
 
+use slotwise_collections::Gauge;
 use slotwise_collections::sorted_set::{Direction, PackLimits, SortedSet};
 
 use super::fault::{Decoded, Fault, ensure};
+use super::input::Input;
 use super::packed::{Element, Elements, Packing};
 use super::reader::Reader;
-use super::{Kind, Save, Writer};
-use crate::Context;
-use crate::types::sorted_set::pack_limits;
+use super::{Kind, Limits, Save, SaveInSteps, Writer};
+use crate::keyspace::Steps;
 
 impl Save for SortedSet {
     fn save(&self, out: &mut Writer) -> Kind {
         out.count(self.len());
         // Redis loads this order fastest: each member goes to the head of its skip list.
         for (member, score) in self.range(0..self.len(), Direction::Descending) {
-            out.string(member);
-            out.bytes(&score.to_le_bytes());
+            write(member, score, out);
         }
         Kind::SortedSet
     }
+
+    fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
+        (!self.is_packed()).then_some(self)
+    }
+}
+
+impl SaveInSteps for SortedSet {
+    fn begin_saving(&mut self, out: &mut Writer, gauge: &Gauge) -> (Kind, Steps) {
+        out.count(self.len());
+        self.freeze(gauge);
+        let steps = out.steps(|set: &mut Self, out| {
+            set.read_frozen(|member, score| write(member, score, out))
+        });
+        (Kind::SortedSet, steps)
+    }
+}
+
+#[inline]
+fn write(member: &[u8], score: f64, out: &mut Writer) {
+    out.string(member);
+    out.bytes(&score.to_le_bytes());
 }
 
 pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
     input.counted(|input| input.skip_strings(1).and_then(|()| score(kind, input).map(drop)))
 }
 
-pub(super) fn load(ctx: &Context, kind: Kind, input: &mut Reader) -> Decoded<Option<SortedSet>> {
-    let (mut set, limits) = (SortedSet::default(), pack_limits(ctx));
-    input.counted(|input| add(&mut set, &input.string()?, score(kind, input)?, limits))?;
+pub(super) fn load(
+    limits: &Limits,
+    kind: Kind,
+    input: &mut impl Input,
+) -> Decoded<Option<SortedSet>> {
+    let (mut set, limits) = (SortedSet::default(), limits.sorted_set);
+    input.each(|input| add(&mut set, &input.string()?, score(kind, input)?, limits))?;
     Ok((!set.is_empty()).then_some(set))
 }
 
 pub(super) fn load_packed(
-    ctx: &Context,
+    limits: &Limits,
     packing: Packing,
-    input: &mut Reader,
+    input: &mut impl Input,
 ) -> Decoded<Option<SortedSet>> {
-    let (mut set, limits) = (SortedSet::default(), pack_limits(ctx));
-    let bytes = input.string()?;
+    let (mut set, limits) = (SortedSet::default(), limits.sorted_set);
+    let bytes = input.text()?;
     let mut elements = Elements::new(packing, &bytes)?;
     while let Some(member) = elements.next()? {
         let score = match elements.require()? {

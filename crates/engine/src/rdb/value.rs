@@ -1,25 +1,61 @@
 //! From a type byte to the code for that type.
 
-use slotwise_collections::MAX_INLINE_LEN;
+use slotwise_collections::array::ArrayLimits;
+use slotwise_collections::list::BlockLimit;
+use slotwise_collections::sorted_set::PackLimits;
+use slotwise_collections::{Gauge, MapLimits, SetLimits};
 
-use super::fault::Decoded;
+use super::fault::{Decoded, Fault};
 use super::format::Kind;
+use super::input::Input;
 use super::packed::Packing::{Intset, Listpack, Ziplist, Zipmap};
-use super::reader::{Reader, Text};
-use super::{Writer, array, hash, list, module, set, sorted_set, stream};
-use crate::Context;
-use crate::keyspace::{Item, RawString, Value};
+use super::reader::Reader;
+use super::{Writer, array, hash, list, module, set, sorted_set, stream, string};
+use crate::keyspace::{Item, Steps, Value};
+use crate::recreate::RecreateInSteps;
+use crate::types::stream::Window;
+use crate::{Context, Server, types};
 
 /// What every [`Value`] can do, so that no snapshot leaves one out.
 pub trait Save {
     /// Writes the value, and says in which layout.
     fn save(&self, out: &mut Writer) -> Kind;
+
+    /// The value, if it is in a form that can be frozen.
+    fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
+        None
+    }
 }
 
-impl Save for RawString {
-    fn save(&self, out: &mut Writer) -> Kind {
-        out.string(self);
-        Kind::String
+pub trait SaveInSteps: RecreateInSteps {
+    /// Freezes the value and writes its start. Gives the layout, and the steps that write the rest.
+    fn begin_saving(&mut self, out: &mut Writer, gauge: &Gauge) -> (Kind, Steps);
+}
+
+/// What building values needs of the settings and the clock, so that it needs no shard.
+pub struct Limits {
+    pub(super) list: BlockLimit,
+    pub(super) set: SetLimits,
+    pub(super) sorted_set: PackLimits,
+    pub(super) hash: MapLimits,
+    pub(super) array: ArrayLimits,
+    pub(super) array_slice_size: usize,
+    pub(super) window: Window,
+    pub(super) expiry_clock: u64,
+}
+
+impl Limits {
+    pub fn of(ctx: &Context) -> Self {
+        Self {
+            list: types::list::block_limit(ctx),
+            set: types::set::limits(ctx),
+            sorted_set: types::sorted_set::pack_limits(ctx),
+            hash: types::hash::limits(ctx),
+            array: types::array::limits(ctx),
+            array_slice_size: ctx.settings().array_slice_size,
+            window: Window::configured(ctx.settings()),
+            expiry_clock: ctx.expiry_clock(),
+        }
     }
 }
 
@@ -61,9 +97,26 @@ pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
 /// Builds a key. `None` if its value is a collection with nothing in it.
 #[inline]
 pub(super) fn load(
-    ctx: &Context,
+    server: &Server,
+    limits: &Limits,
     kind: Kind,
     input: &mut Reader,
+    key: &[u8],
+    expiry: Option<u64>,
+) -> Decoded<Option<Item>> {
+    match kind {
+        Kind::Module => module::load(server, input, key, expiry).map(Some),
+        Kind::ModulePrerelease => Err(module::unsupported(input.length()?)),
+        _ => load_core(limits, kind, input, key, expiry),
+    }
+}
+
+/// As [`load`], for any value but a module's.
+#[inline]
+pub(super) fn load_core(
+    limits: &Limits,
+    kind: Kind,
+    input: &mut impl Input,
     key: &[u8],
     expiry: Option<u64>,
 ) -> Decoded<Option<Item>> {
@@ -71,42 +124,38 @@ pub(super) fn load(
         value.map(|value| Item::object(key, value, expiry))
     }
     Ok(match kind {
-        Kind::String => Some(match input.string()? {
-            Text::Expanded(bytes) if bytes.len() > MAX_INLINE_LEN => {
-                Item::object(key, RawString::from(bytes), expiry)
-            }
-            text => Item::string(key, &text, expiry),
-        }),
+        Kind::String => Some(string::item(key, input.text()?, expiry)),
         Kind::List | Kind::ListZiplist | Kind::ListOfZiplists | Kind::ListOfListpacks => {
-            item(key, list::load(ctx, kind, input)?, expiry)
+            item(key, list::load(limits, kind, input)?, expiry)
         }
-        Kind::Set => item(key, set::load(ctx, None, input)?, expiry),
-        Kind::SetIntset => item(key, set::load(ctx, Some(Intset), input)?, expiry),
-        Kind::SetListpack => item(key, set::load(ctx, Some(Listpack), input)?, expiry),
+        Kind::Set => item(key, set::load(limits, None, input)?, expiry),
+        Kind::SetIntset => item(key, set::load(limits, Some(Intset), input)?, expiry),
+        Kind::SetListpack => item(key, set::load(limits, Some(Listpack), input)?, expiry),
         Kind::SortedSet | Kind::SortedSetText => {
-            item(key, sorted_set::load(ctx, kind, input)?, expiry)
+            item(key, sorted_set::load(limits, kind, input)?, expiry)
         }
-        Kind::SortedSetZiplist => item(key, sorted_set::load_packed(ctx, Ziplist, input)?, expiry),
+        Kind::SortedSetZiplist => {
+            item(key, sorted_set::load_packed(limits, Ziplist, input)?, expiry)
+        }
         Kind::SortedSetListpack => {
-            item(key, sorted_set::load_packed(ctx, Listpack, input)?, expiry)
+            item(key, sorted_set::load_packed(limits, Listpack, input)?, expiry)
         }
         Kind::Hash
         | Kind::HashExpiring
         | Kind::HashExpiringPrerelease
-        | Kind::HashExpiringValkey => item(key, hash::load(ctx, kind, input)?, expiry),
-        Kind::HashZipmap => item(key, hash::load_packed(ctx, Zipmap, input)?, expiry),
-        Kind::HashZiplist => item(key, hash::load_packed(ctx, Ziplist, input)?, expiry),
-        Kind::HashListpack => item(key, hash::load_packed(ctx, Listpack, input)?, expiry),
+        | Kind::HashExpiringValkey => item(key, hash::load(limits, kind, input)?, expiry),
+        Kind::HashZipmap => item(key, hash::load_packed(limits, Zipmap, input)?, expiry),
+        Kind::HashZiplist => item(key, hash::load_packed(limits, Ziplist, input)?, expiry),
+        Kind::HashListpack => item(key, hash::load_packed(limits, Listpack, input)?, expiry),
         Kind::HashListpackExpiring | Kind::HashListpackExpiringPrerelease => {
-            item(key, hash::load_packed_expiring(ctx, kind, input)?, expiry)
+            item(key, hash::load_packed_expiring(limits, kind, input)?, expiry)
         }
-        Kind::Array => item(key, array::load(ctx, input)?, expiry),
-        Kind::Stream1 => item(key, Some(stream::load(ctx, 1, input)?), expiry),
-        Kind::Stream2 => item(key, Some(stream::load(ctx, 2, input)?), expiry),
-        Kind::Stream3 => item(key, Some(stream::load(ctx, 3, input)?), expiry),
-        Kind::Stream4 => item(key, Some(stream::load(ctx, 4, input)?), expiry),
-        Kind::Stream5 => item(key, Some(stream::load(ctx, 5, input)?), expiry),
-        Kind::Module => Some(module::load(ctx.server(), input, key, expiry)?),
-        Kind::ModulePrerelease => return Err(module::unsupported(input.length()?)),
+        Kind::Array => item(key, array::load(limits, input)?, expiry),
+        Kind::Stream1 => item(key, Some(stream::load(limits, 1, input)?), expiry),
+        Kind::Stream2 => item(key, Some(stream::load(limits, 2, input)?), expiry),
+        Kind::Stream3 => item(key, Some(stream::load(limits, 3, input)?), expiry),
+        Kind::Stream4 => item(key, Some(stream::load(limits, 4, input)?), expiry),
+        Kind::Stream5 => item(key, Some(stream::load(limits, 5, input)?), expiry),
+        Kind::Module | Kind::ModulePrerelease => return Err(Fault::Invalid("not a core type")),
     })
 }

@@ -1,22 +1,23 @@
 //! Writing the format into a buffer.
 
+use slotwise_collections::Gauge;
 use slotwise_config::Settings;
 use slotwise_resp::parse_integer;
 
 use super::format::{Kind, VERSION, lead, opcode};
 use super::{for_each_library, lzf};
-use crate::keyspace::{Item, LruClock, Usage};
+use crate::keyspace::{Item, LruClock, Steps, Usage, Value, steps};
 use crate::{REDIS_VERSION, Server};
 
 /// Strings up to this length are not worth compressing.
 const MAX_UNCOMPRESSED_LEN: usize = 20;
 /// What compression must save to pay for its lead byte and second length.
-const MIN_SAVING: usize = 4;
+pub(super) const MIN_SAVING: usize = 4;
 
 /// Appends to a buffer. It has no state of its own, so make one wherever one is needed.
 pub struct Writer<'a> {
-    out: &'a mut Vec<u8>,
-    compresses: bool,
+    pub(super) out: &'a mut Vec<u8>,
+    pub(super) compresses: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -65,6 +66,37 @@ impl<'a> Writer<'a> {
     /// Adds a key with its expiry, its value, and what the eviction policy knows of its use.
     #[inline]
     pub fn record(&mut self, item: &Item, clock: LruClock) {
+        self.attributes(item, clock);
+        self.typed(Some(item.key()), item);
+    }
+
+    /// Freezes the item's value, writes the start of its record, and returns the steps for the rest.
+    pub(crate) fn begin_record(
+        &mut self,
+        item: &mut Item,
+        clock: LruClock,
+        gauge: &Gauge,
+    ) -> Option<Steps> {
+        self.attributes(item, clock);
+        let type_at = self.out.len();
+        self.out.push(Kind::String as u8);
+        self.string(item.key());
+        let (kind, steps) = item.value_mut()?.in_steps()?.begin_saving(self, gauge);
+        self.out[type_at] = kind as u8;
+        Some(steps)
+    }
+
+    /// Steps that each get a writer like this one.
+    pub(super) fn steps<T: Value>(
+        &self,
+        mut step: impl FnMut(&mut T, &mut Writer) -> bool + Send + 'static,
+    ) -> Steps {
+        let compresses = self.compresses;
+        steps(move |value, out| step(value, &mut Writer { out, compresses }))
+    }
+
+    #[inline]
+    fn attributes(&mut self, item: &Item, clock: LruClock) {
         if let Some(expiry) = item.expiry() {
             self.out.push(opcode::EXPIRY_MILLIS);
             self.time(expiry);
@@ -77,7 +109,6 @@ impl<'a> Writer<'a> {
             Some(Usage::Frequency(count)) => self.led(opcode::FREQUENCY, [count]),
             None => {}
         }
-        self.typed(Some(item.key()), item);
     }
 
     /// The type byte, the key if there is one, and the value.
@@ -150,11 +181,15 @@ impl<'a> Writer<'a> {
             return false;
         }
         // The lengths go in front, but one of them is known only now.
-        self.out.push(lead::COMPRESSED);
-        self.count(stored);
-        self.count(bytes.len());
+        self.compressed_head(stored, bytes.len());
         self.out[start..].rotate_left(stored);
         true
+    }
+
+    pub(super) fn compressed_head(&mut self, stored: usize, len: usize) {
+        self.out.push(lead::COMPRESSED);
+        self.count(stored);
+        self.count(len);
     }
 
     #[inline]

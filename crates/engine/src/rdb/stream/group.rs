@@ -1,11 +1,12 @@
 //! A consumer group. Each pending entry must be claimed exactly once: by a consumer, or by the
 //! list of those that were handed back.
 
-use slotwise_collections::stream::{Delivery, Id, Owner};
+use slotwise_collections::stream::{Delivery, Id, Order, Owner};
 
-use super::{RAW_ID_LEN, raw};
+use super::{Part, RAW_ID_LEN, Saving, raw};
 use crate::rdb::Writer;
 use crate::rdb::fault::{Decoded, Fault, ensure};
+use crate::rdb::input::Input;
 use crate::rdb::reader::Reader;
 use crate::types::stream::{Entries, Group, MAX_DELIVERIES};
 
@@ -13,28 +14,34 @@ use crate::types::stream::{Entries, Group, MAX_DELIVERIES};
 const UNKNOWN: u64 = u64::MAX;
 const TIME_LEN: usize = 8;
 
-pub(super) fn save(group: &Group, out: &mut Writer) {
+pub(super) fn save(name: &[u8], group: &Group, saving: &mut Saving) {
     let pending = &group.pending;
+    let list = |saving: &mut Saving, count, order| {
+        saving.write().count(count);
+        saving.parts.extend((count > 0).then(|| Part::Pending(name.into(), order)));
+    };
+    let mut out = saving.write();
+    out.string(name);
     out.id(group.last_delivered);
     out.length(group.entries_read.unwrap_or(UNKNOWN));
-    out.count(pending.len());
-    for delivery in pending.iter_from(Id::MIN, None) {
-        out.bytes(&raw(delivery.id));
-        out.time(delivery.time);
-        out.length(delivery.count);
-    }
-    out.count(group.consumers().len());
+    list(saving, pending.len(), Order::ById);
+    saving.write().count(group.consumers().len());
     for owner in group.consumers() {
-        let consumer = &pending[owner];
+        let (consumer, mut out) = (&pending[owner], saving.write());
         out.string(&consumer.name);
         out.time(consumer.seen);
         out.time(consumer.active.unwrap_or(UNKNOWN));
-        out.count(pending.len_of(Some(owner)));
-        pending.iter_from(Id::MIN, Some(owner)).for_each(|delivery| out.bytes(&raw(delivery.id)));
+        list(saving, pending.len_of(Some(owner)), Order::Of(owner));
     }
-    let unowned = pending.len_of(None);
-    out.count(unowned);
-    pending.iter_by_time().take(unowned).for_each(|delivery| out.bytes(&raw(delivery.id)));
+    list(saving, pending.len_of(None), Order::Unowned);
+}
+
+pub(super) fn save_pending(delivery: Delivery, order: Order, out: &mut Writer) {
+    out.bytes(&raw(delivery.id));
+    if let Order::ById = order {
+        out.time(delivery.time);
+        out.length(delivery.count);
+    }
 }
 
 pub(super) fn skip(version: u8, input: &mut Reader) -> Decoded {
@@ -50,33 +57,31 @@ pub(super) fn skip(version: u8, input: &mut Reader) -> Decoded {
     if version >= 5 { skip_ids(input) } else { Ok(()) }
 }
 
-pub(super) fn load(entries: &Entries, version: u8, input: &mut Reader) -> Decoded<Group> {
-    let last_delivered = input.id()?;
+pub(super) fn load(entries: &Entries, version: u8, input: &mut impl Input) -> Decoded<Group> {
+    let last_delivered = input.read(|input| input.id())?;
     let entries_read = match version {
         1 if entries.added == 0 => Some(0),
         1 => entries.added_up_to(last_delivered),
-        _ => Some(input.length()?).filter(|&read| read != UNKNOWN),
+        _ => Some(input.count()?).filter(|&read| read != UNKNOWN),
     };
     let mut group = Group::new(last_delivered, entries_read);
     let mut unclaimed = Unclaimed::read(input)?;
 
-    let mut owned = Vec::new();
-    input.counted(|input| {
-        let owner = load_consumer(&mut group, version, input)?;
-        input.counted(|input| {
-            owned.push(Delivery { owner: Some(owner), ..unclaimed.claim(input.raw_id()?)? });
-            Ok(())
-        })
-    })?;
+    for _ in 0..input.count()? {
+        let owner = input.read(|input| load_consumer(&mut group, version, input))?;
+        input.each(|input| unclaimed.claim(input.raw_id()?, Some(owner)).map(drop))?;
+    }
     if version >= 5 {
-        input.counted(|input| {
-            unclaimed.claim(input.raw_id()?).map(|delivery| group.pending.set(delivery))
+        input.each(|input| {
+            unclaimed.claim(input.raw_id()?, None).map(|delivery| group.pending.set(delivery))
         })?;
     }
+    let Unclaimed(mut all) = unclaimed;
+    ensure(all.iter().all(|&(_, is_claimed)| is_claimed), "a pending entry has no consumer")?;
+    all.retain(|(delivery, _)| delivery.owner.is_some());
     // In this order, each pending entry goes to the end of the list by time.
-    owned.sort_unstable_by_key(|delivery| (delivery.time, delivery.id));
-    owned.into_iter().for_each(|delivery| group.pending.set(delivery));
-    ensure(group.pending.len() == unclaimed.0.len(), "a pending entry has no consumer")?;
+    all.sort_unstable_by_key(|(delivery, _)| (delivery.time, delivery.id));
+    all.into_iter().for_each(|(delivery, _)| group.pending.set(delivery));
     Ok(group)
 }
 
@@ -93,9 +98,9 @@ fn load_consumer(group: &mut Group, version: u8, input: &mut Reader) -> Decoded<
 struct Unclaimed(Vec<(Delivery, bool)>);
 
 impl Unclaimed {
-    fn read(input: &mut Reader) -> Decoded<Self> {
+    fn read(input: &mut impl Input) -> Decoded<Self> {
         let mut all = Vec::<(Delivery, bool)>::new();
-        input.counted(|input| {
+        input.each(|input| {
             let (id, time, count) = (input.raw_id()?, input.time()?, input.length()?);
             ensure(
                 all.last().is_none_or(|(last, _)| last.id < id),
@@ -115,11 +120,12 @@ impl Unclaimed {
         Ok(Self(all))
     }
 
-    fn claim(&mut self, id: Id) -> Decoded<Delivery> {
+    fn claim(&mut self, id: Id, owner: Option<Owner>) -> Decoded<Delivery> {
         let found = self.0.binary_search_by_key(&id, |(delivery, _)| delivery.id);
         let index = found.map_err(|_| Fault::Invalid("a claimed entry is not pending"))?;
         let (delivery, is_claimed) = &mut self.0[index];
         ensure(!std::mem::replace(is_claimed, true), "a pending entry is claimed twice")?;
+        delivery.owner = owner;
         Ok(*delivery)
     }
 }

@@ -15,30 +15,105 @@
 mod group;
 mod nodes;
 
-use slotwise_collections::stream::Id;
+use std::collections::VecDeque;
+
+use slotwise_collections::Gauge;
+use slotwise_collections::stream::{Id, Order};
 
 use super::fault::{Decoded, ensure};
+use super::input::Input;
 use super::reader::Reader;
-use super::{Kind, Save, Writer};
-use crate::Context;
-use crate::types::stream::{Entries, Stream, Tokens, Window};
+use super::{Kind, Limits, Save, SaveInSteps, Writer};
+use crate::keyspace::Steps;
+use crate::types::stream::{Encoder, Entries, Stream, Tokens, View, Window};
+
+pub(crate) const KIND: Kind = Kind::Stream5;
 
 impl Save for Stream {
     fn save(&self, out: &mut Writer) -> Kind {
-        let entries = &self.entries;
-        nodes::save(&entries.list, out);
+        self.encode(Saving::new(self, out.compresses), out.out);
+        KIND
+    }
+
+    fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
+        Some(self)
+    }
+}
+
+impl SaveInSteps for Stream {
+    fn begin_saving(&mut self, out: &mut Writer, gauge: &Gauge) -> (Kind, Steps) {
+        (KIND, self.freeze_for(Saving::new(self, out.compresses), gauge))
+    }
+}
+
+/// What is left to write of a stream.
+pub(crate) struct Saving {
+    parts: VecDeque<Part>,
+    /// Where the first part goes on.
+    resume: Option<Id>,
+    needs_entries: bool,
+    compresses: bool,
+}
+
+enum Part {
+    Bytes(Vec<u8>),
+    Nodes,
+    /// Some of a group's pending entries.
+    Pending(Box<[u8]>, Order),
+}
+
+impl Saving {
+    pub(crate) fn new(stream: &Stream, compresses: bool) -> Self {
+        let mut saving =
+            Self { parts: VecDeque::new(), resume: None, needs_entries: true, compresses };
+        let entries = &stream.entries;
+        saving.write().count(nodes::count(&entries.list));
+        saving.parts.push_back(Part::Nodes);
+        let mut out = saving.write();
         out.count(entries.list.len());
         for id in [entries.last_id, entries.first_id(), entries.max_deleted] {
             out.id(id);
         }
         out.length(entries.added);
-        out.count(self.groups.len());
-        for (name, group) in &self.groups {
-            out.string(name);
-            group::save(group, out);
+        out.count(stream.groups.len());
+        for (name, group) in &stream.groups {
+            group::save(name, group, &mut saving);
         }
-        save_idempotence(self.window, self.tokens.as_deref().unwrap_or(&Tokens::default()), out);
-        Kind::Stream5
+        let tokens = stream.tokens.as_deref();
+        save_idempotence(stream.window, tokens.unwrap_or(&Tokens::default()), &mut saving.write());
+        saving
+    }
+
+    /// A writer for what follows the parts so far.
+    fn write(&mut self) -> Writer<'_> {
+        if !matches!(self.parts.back(), Some(Part::Bytes(_))) {
+            self.parts.push_back(Part::Bytes(Vec::new()));
+        }
+        let Some(Part::Bytes(out)) = self.parts.back_mut() else { unreachable!("just added") };
+        Writer { out, compresses: self.compresses }
+    }
+}
+
+impl Encoder for Saving {
+    fn step(&mut self, view: View, out: &mut Vec<u8>) -> bool {
+        let out = &mut Writer { out, compresses: self.compresses };
+        match &self.parts[0] {
+            Part::Bytes(bytes) => out.bytes(bytes),
+            Part::Nodes => {
+                self.resume = view.read_block(self.resume, |entries| nodes::save(entries, out));
+                self.needs_entries = self.resume.is_some();
+            }
+            Part::Pending(name, order) => {
+                let write = |delivery| group::save_pending(delivery, *order, out);
+                self.resume = view.read_pending(name, *order, self.resume, write);
+            }
+        }
+        self.parts.pop_front_if(|_| self.resume.is_none());
+        !self.parts.is_empty()
+    }
+
+    fn needs_entries_from(&self) -> Option<Id> {
+        self.needs_entries.then(|| self.resume.unwrap_or(Id::MIN))
     }
 }
 
@@ -73,30 +148,31 @@ pub(super) fn skip(version: u8, input: &mut Reader) -> Decoded {
     Ok(())
 }
 
-pub(super) fn load(ctx: &Context, version: u8, input: &mut Reader) -> Decoded<Stream> {
-    let mut stream = Stream::new(Window::configured(ctx.settings()));
+pub(super) fn load(limits: &Limits, version: u8, input: &mut impl Input) -> Decoded<Stream> {
+    let mut stream = Stream::new(limits.window);
     stream.entries = load_entries(version, input)?;
-    input.counted(|input| {
-        let name = Box::from(&*input.string()?);
+    for _ in 0..input.count()? {
+        let name = Box::from(&*input.text()?);
         let group = group::load(&stream.entries, version, input)?;
-        ensure(stream.groups.insert(name, group).is_none(), "a stream has a group twice")
-    })?;
+        ensure(stream.groups.insert(name, group).is_none(), "a stream has a group twice")?;
+    }
     if version >= 4 {
-        stream.window = load_window(input)?;
-        let tokens = load_tokens(ctx, stream.window, input)?;
+        stream.window = input.read(load_window)?;
+        let tokens = load_tokens(limits.expiry_clock, stream.window, input)?;
         let is_used = tokens.count() > 0 || (tokens.added, tokens.duplicates) != (0, 0);
         stream.tokens = is_used.then(|| Box::new(tokens));
     }
     Ok(stream)
 }
 
-fn load_entries(version: u8, input: &mut Reader) -> Decoded<Entries> {
+fn load_entries(version: u8, input: &mut impl Input) -> Decoded<Entries> {
     let list = nodes::load(input)?;
-    let (len, last_id) = (input.length()?, input.id()?);
+    let (len, last_id) = input.read(|input| Ok((input.length()?, input.id()?)))?;
     let (mut max_deleted, mut added) = (Id::MIN, len);
     if version >= 2 {
         // The first ID follows from the entries.
-        (_, max_deleted, added) = (input.id()?, input.id()?, input.length()?);
+        (_, max_deleted, added) =
+            input.read(|input| Ok((input.id()?, input.id()?, input.length()?)))?;
     }
     ensure(len == list.len() as u64 && len <= added, "a stream's counters contradict its entries")?;
     let top = list.iter_back_from(Id::MAX).next().map(|entry| entry.id);
@@ -118,24 +194,23 @@ fn load_window(input: &mut Reader) -> Decoded<Window> {
     Ok(Window { seconds: up_to(Window::MAX.seconds)?, size: up_to(Window::MAX.size)? })
 }
 
-fn load_tokens(ctx: &Context, window: Window, input: &mut Reader) -> Decoded<Tokens> {
+fn load_tokens(now: u64, window: Window, input: &mut impl Input) -> Decoded<Tokens> {
     let mut tokens = Tokens::default();
-    input.counted(|input| {
-        let producer = input.string()?;
-        input.counted(|input| {
+    for _ in 0..input.count()? {
+        let producer = input.text()?.to_vec();
+        input.each(|input| {
             let (token, id) = (input.string()?, input.id()?);
             ensure(
                 tokens.get(&producer, &token).is_none(),
                 "a producer has an idempotent ID twice",
             )?;
-            let now = ctx.expiry_clock();
             if window.deadline(id) > now {
                 tokens.insert(&producer, &token, id, window, now);
             }
             Ok(())
-        })
-    })?;
-    (tokens.added, tokens.duplicates) = (input.length()?, input.length()?);
+        })?;
+    }
+    (tokens.added, tokens.duplicates) = (input.count()?, input.count()?);
     Ok(tokens)
 }
 

@@ -12,6 +12,7 @@ use slotwise_collections::stream::{BlockLimits, Entry, EntryList, Id};
 use super::{RAW_ID_LEN, raw};
 use crate::rdb::Writer;
 use crate::rdb::fault::{Decoded, Fault, ensure};
+use crate::rdb::input::Input;
 use crate::rdb::listpack::ListpackWriter;
 use crate::rdb::packed::{Elements, Packing};
 use crate::rdb::reader::{Reader, Text};
@@ -29,23 +30,18 @@ const MAX_EXPANSION: usize = 256;
 
 const INVALID: &str = "a stream has an invalid node";
 
-pub(super) fn save(list: &EntryList, out: &mut Writer) {
-    out.count(node_sizes(list).count());
-    let (mut entries, mut node, mut listpack) =
-        (list.iter_from(Id::MIN), Vec::new(), ListpackWriter::default());
-    for size in node_sizes(list) {
-        node.clear();
-        node.extend(entries.by_ref().take(size));
-        out.string(&raw(node[0].id));
-        out.string(listpack.build(|listpack| pack(&node, listpack)));
-    }
+/// How many nodes [`save`] makes of all blocks.
+pub(super) fn count(list: &EntryList) -> usize {
+    list.block_lens().map(|len| len.div_ceil(MAX_EXPANSION)).sum()
 }
 
-/// How many entries go into each node: few enough that no names can exceed [`MAX_EXPANSION`].
-fn node_sizes(list: &EntryList) -> impl Iterator<Item = usize> {
-    list.block_lens().flat_map(|len| {
-        (0..len).step_by(MAX_EXPANSION).map(move |done| MAX_EXPANSION.min(len - done))
-    })
+/// A node gets few enough of a block's entries that no names can exceed [`MAX_EXPANSION`].
+pub(super) fn save(block: &[Entry], out: &mut Writer) {
+    let mut listpack = ListpackWriter::default();
+    for node in block.chunks(MAX_EXPANSION) {
+        out.string(&raw(node[0].id));
+        out.string(listpack.build(|listpack| pack(node, listpack)));
+    }
 }
 
 fn pack(node: &[Entry], out: &mut ListpackWriter) {
@@ -75,9 +71,9 @@ fn pack(node: &[Entry], out: &mut ListpackWriter) {
     }
 }
 
-pub(super) fn load(input: &mut Reader) -> Decoded<EntryList> {
+pub(super) fn load(input: &mut impl Input) -> Decoded<EntryList> {
     let (mut list, mut last) = (EntryList::default(), Id::MIN);
-    input.counted(|input| {
+    input.each(|input| {
         let (base, mut limits) = (input.string()?, NEW_BLOCK);
         ensure(base.len() == RAW_ID_LEN, INVALID)?;
         unpack(Reader::new(&base).raw_id()?, &input.string()?, |id, strings| {
@@ -92,9 +88,9 @@ pub(super) fn load(input: &mut Reader) -> Decoded<EntryList> {
 /// Passes each live entry's ID, and its names and values in turn, to `each`.
 fn unpack(base: Id, listpack: &[u8], mut each: impl FnMut(Id, &[&[u8]]) -> Decoded) -> Decoded {
     let mut elements = Elements::new(Packing::Listpack, listpack)?;
-    let (mut live, mut deleted) = (count(&mut elements)?, count(&mut elements)?);
+    let (mut live, mut deleted) = (number(&mut elements)?, number(&mut elements)?);
     let (mut names, mut own) = (Vec::new(), Vec::new());
-    let name_count = count(&mut elements)?;
+    let name_count = number(&mut elements)?;
     texts(&mut elements, name_count, &mut names)?;
     ensure(elements.integer()? == 0, INVALID)?;
     let names_len: usize = names.iter().map(|name| name.len()).sum();
@@ -107,10 +103,10 @@ fn unpack(base: Id, listpack: &[u8], mut each: impl FnMut(Id, &[&[u8]]) -> Decod
             base.seq.wrapping_add_signed(elements.integer()?),
         );
         let shares_names = flags & SHARED_NAMES != 0;
-        let own_count = if shares_names { name_count } else { 2 * count(&mut elements)? };
+        let own_count = if shares_names { name_count } else { 2 * number(&mut elements)? };
         texts(&mut elements, own_count, &mut own)?;
         let element_count = own_count + if shares_names { 3 } else { 4 };
-        ensure(own_count > 0 && count(&mut elements)? == element_count, INVALID)?;
+        ensure(own_count > 0 && number(&mut elements)? == element_count, INVALID)?;
 
         let left = if flags & DELETED == 0 { &mut live } else { &mut deleted };
         *left = left.checked_sub(1).ok_or(Fault::Invalid(INVALID))?;
@@ -131,7 +127,7 @@ fn unpack(base: Id, listpack: &[u8], mut each: impl FnMut(Id, &[&[u8]]) -> Decod
     ensure(elements.next()?.is_none(), INVALID)
 }
 
-fn count(elements: &mut Elements) -> Decoded<u64> {
+fn number(elements: &mut Elements) -> Decoded<u64> {
     u32::try_from(elements.integer()?).map(u64::from).map_err(|_| Fault::Invalid(INVALID))
 }
 

@@ -1,5 +1,6 @@
 //! The stream value: its entries, its history in a few counters, and its groups.
 
+mod encoder;
 mod group;
 mod idempotency;
 mod progress;
@@ -8,9 +9,11 @@ mod recreate;
 use std::collections::BTreeMap;
 
 use arrayvec::ArrayVec;
+pub(crate) use encoder::{Encoder, View};
 pub use group::{Group, MAX_DELIVERIES, is_idle, one_more};
 pub use idempotency::{Tokens, Window, expire_all_tokens};
 pub use progress::Progress;
+use slotwise_collections::Frozen;
 use slotwise_collections::stream::{EntryList, Id};
 use slotwise_config::Settings;
 
@@ -19,7 +22,10 @@ use crate::keyspace::{OnDeadline, Value};
 #[derive(Clone)]
 pub struct Stream {
     pub entries: Entries,
+    /// A group leaves only through [`destroy_group`](Self::destroy_group).
     pub groups: BTreeMap<Box<[u8]>, Group>,
+    /// The destroyed groups whose pending entries a snapshot has yet to read.
+    destroyed: Frozen<BTreeMap<Box<[u8]>, Group>>,
     pub window: Window,
     /// The idempotent IDs. Absent until a producer labels an entry.
     pub tokens: Option<Box<Tokens>>,
@@ -40,7 +46,13 @@ impl Stream {
     pub(crate) const HAS_GROUPS: &[u8] = b"groups";
 
     pub fn new(window: Window) -> Stream {
-        Stream { entries: Entries::default(), groups: BTreeMap::new(), window, tokens: None }
+        Stream {
+            entries: Entries::default(),
+            groups: BTreeMap::new(),
+            destroyed: Frozen::default(),
+            window,
+            tokens: None,
+        }
     }
 }
 

@@ -1,0 +1,65 @@
+//! What a [frozen](crate::frozen) list of entries has yet to show its reader.
+//!
+//! A block is known by its base ID. A block that is about to change or go is kept as it was. Entries
+//! are added only to the last block or after it, so the live blocks before the last are all old.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::Id;
+use super::block::Block;
+use crate::{Gauge, Tally};
+
+pub(super) struct Unread {
+    /// The base IDs of the live blocks that the reader may need.
+    bases: Range<Id>,
+    kept: BTreeMap<Id, Block>,
+    tally: Tally,
+}
+
+impl Unread {
+    pub(super) fn new(last: Option<&Block>, gauge: &Gauge) -> Self {
+        let bases = Id::MIN..last.map_or(Id::MIN, Block::base);
+        let mut unread = Self { bases, kept: BTreeMap::new(), tally: Tally::new(gauge) };
+        last.into_iter().for_each(|last| unread.keep(last));
+        unread
+    }
+
+    /// Must precede any change to `block`, or its removal.
+    #[inline(never)]
+    pub(super) fn preserve(&mut self, block: &Block) {
+        if self.bases.contains(&block.base()) && !self.kept.contains_key(&block.base()) {
+            self.keep(block);
+        }
+    }
+
+    /// Must precede an append to a list that ends with `last`, which deletions may have exposed.
+    #[inline(never)]
+    pub(super) fn appending(&mut self, last: Option<&Block>) {
+        last.into_iter().for_each(|last| self.preserve(last));
+        self.bases.end = self.bases.end.min(last.map_or(Id::MIN, Block::base));
+    }
+
+    /// Forgets the blocks before `start`, which is not inside a block.
+    pub(super) fn forget_before(&mut self, start: Id) {
+        self.bases.start = start;
+        for (_, block) in self.kept.extract_if(..start, |_, _| true) {
+            self.tally.subtract(block.allocated());
+        }
+    }
+
+    /// The first block that reached up to `id`, given the first live block that does.
+    pub(super) fn ceiling<'a>(&'a self, id: Id, live: Option<&'a Block>) -> Option<&'a Block> {
+        let around = self.kept.range(..=id).next_back().filter(|(_, block)| block.last() >= id);
+        let kept = around.or_else(|| self.kept.range(id..).next()).map(|(_, block)| block);
+        let live = live.filter(|block| self.bases.contains(&block.base()));
+        // Of two with the same base, the first is chosen.
+        kept.into_iter().chain(live).min_by_key(|block| block.base())
+    }
+
+    fn keep(&mut self, block: &Block) {
+        let copy = block.clone();
+        self.tally.add(copy.allocated());
+        self.kept.insert(copy.base(), copy);
+    }
+}
