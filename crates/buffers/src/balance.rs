@@ -67,6 +67,12 @@ pub fn exempt(bytes: isize) {
     }
 }
 
+/// What the allocator counts for a block of `capacity` elements.
+#[inline]
+pub fn taken<T>(capacity: usize) -> isize {
+    slotwise_collections::block_size(capacity * size_of::<T>()) as isize
+}
+
 fn total(figure: impl Fn(&Balance) -> &AtomicIsize) -> usize {
     let balances = SHARD_BALANCES[..SHARDS.load(Relaxed)].iter().chain([&OTHERS_BALANCE]);
     balances.map(|balance| figure(balance).load(Relaxed)).sum::<isize>().max(0) as usize

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::Buffer;
-use crate::balance::exempt;
-use crate::buffer::taken;
+use crate::balance::{exempt, taken};
 
 /// A shorter string is copied, which costs less than a system call of its own to send it.
 pub const MIN_SHARED_LEN: usize = 256 * 1024;

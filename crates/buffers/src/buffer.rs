@@ -4,19 +4,11 @@ use std::io;
 use std::ops::{Deref, DerefMut, RangeBounds};
 use std::vec::Drain;
 
-use slotwise_collections::block_size;
-
-use crate::balance::exempt;
+use crate::balance::{exempt, taken};
 
 const MIN_CAPACITY: usize = 8;
 
 pub struct Buffer<T = u8>(Vec<T>);
-
-/// The bytes that `capacity` elements take.
-#[inline]
-pub(crate) fn taken<T>(capacity: usize) -> isize {
-    block_size(capacity * size_of::<T>()) as isize
-}
 
 impl<T> Buffer<T> {
     #[inline]

@@ -96,8 +96,6 @@ pub(super) static LIMITED: &[Setting] = limited! {
     "bind-source-addr", Anytime, Only("", "choosing a source address");
     /// Strings are compared byte by byte.
     "locale-collate", Anytime, Choice(&[("", ()), ("C", ()), ("POSIX", ())]);
-    /// Clients are bounded one by one, by their buffer limits.
-    "maxmemory-clients", Anytime, Only("0", "evicting clients");
     /// INFO has no histograms of keys' memory.
     "key-memory-histograms", Anytime, Only("no", "keeping histograms of keys' memory");
     /// TLS 1.2 always uses ECDHE with AES-GCM or ChaCha20-Poly1305.

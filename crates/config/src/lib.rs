@@ -18,6 +18,7 @@ pub use cluster::EndpointType;
 pub use directive::{SettingError, Support};
 use events::EventLetters;
 pub use events::Events;
+use eviction::ClientsLimit;
 pub use eviction::{Criterion, Policy};
 pub use foreign::REFUSED_DIRECTIVES;
 pub use output_limits::OutputLimit;
@@ -315,6 +316,8 @@ settings! {
     "maxmemory", Anytime, Bytes(0, MAX), pub maxmemory: usize = 0;
     /// What to evict: `noeviction`, `volatile-ttl`, or `allkeys-` or `volatile-` with `lru`, `lrm`, `lfu` or `random`.
     "maxmemory-policy", Anytime, eviction::POLICIES, pub maxmemory_policy: Policy = Policy::NoEviction;
+    /// The memory that all clients' buffers may take before the largest clients are closed: bytes, a percentage of `maxmemory`, or 0 for no limit.
+    "maxmemory-clients", Anytime, eviction::BytesOrPercent, maxmemory_clients: ClientsLimit = ClientsLimit::Bytes(0);
     /// How many keys are compared for each one that is evicted.
     "maxmemory-samples", Anytime, Integer(1, 64), pub maxmemory_samples: usize = 5;
     /// How long a round of eviction may hold up other commands, from 0 for briefly to 100 for as long as it takes.

@@ -80,6 +80,8 @@ pub(crate) struct Connection {
     /// Replies were dropped because they outgrew the hard limit.
     pub(crate) has_overflowed: bool,
     over_soft_limit_since: Option<u64>,
+    /// The [`memory`](Self::memory) that the worker has counted for `maxmemory-clients`.
+    pub(crate) counted_memory: usize,
     /// The last run came back stale.
     pub(crate) was_stale: bool,
     /// Keeps the records of the keys that the latest blocking command may be waiting for.
@@ -117,6 +119,7 @@ impl Connection {
             watch_changes: Vec::new(),
             has_overflowed: false,
             over_soft_limit_since: None,
+            counted_memory: 0,
             was_stale: false,
             leases: Vec::new(),
         }
@@ -232,6 +235,19 @@ impl Connection {
     /// Whether this is a log, a primary or a replica, to which the limits for clients do not apply.
     fn is_exempt(&self) -> bool {
         self.caller.is_replay() || self.is_replica()
+    }
+
+    /// What counts for `maxmemory-clients`. A connection that is cut off is as good as freed.
+    pub(crate) fn memory(&self) -> usize {
+        if self.is_cut_off || self.is_exempt() {
+            return 0;
+        }
+        let buffers = self.input.capacity() + self.output.capacity() + self.transaction.size();
+        buffers + self.traffic.overhead
+    }
+
+    pub(crate) fn is_evictable(&self) -> bool {
+        !self.caller.modes.contains(Modes::NO_EVICT)
     }
 
     pub(crate) fn cut_off(&mut self) {

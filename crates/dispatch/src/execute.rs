@@ -5,12 +5,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use slotwise_engine::{
-    AclContext, Args, CallTimer, Caller, ContextInit, DispatchContext, Scheduler, Server,
-    SharedState, Unblock,
+    AclContext, Args, CallTimer, Caller, ContextInit, DispatchContext, Error, Flags, Scheduler,
+    Server, SharedState, Unblock,
 };
 
-use crate::part::{Call, Job, Mode, Op, Part, Results};
+use crate::part::{Call, Job, MAY_ADD_DATA, Mode, Op, Part, Results};
+use crate::room::Room;
 use crate::scheduler::PartScheduler;
+use crate::shards::most_to_evict;
+use crate::transaction::abort_of_transaction;
+
+const EXEC: Args = &[b"EXEC"];
 
 /// A part while it runs.
 struct Execution<'p, 'c> {
@@ -28,7 +33,7 @@ struct Execution<'p, 'c> {
     skip_until: usize,
 }
 
-/// Only a part that [has a stack of its own](Part::needs_own_stack) gets a `scheduler`.
+/// Only a part that has a stack of its own gets a `scheduler`.
 pub(crate) fn execute(
     part: &mut Part,
     server: &Server,
@@ -42,6 +47,7 @@ pub(crate) fn execute(
     // whole or not at all.
     part.targets = current.propagation_targets();
     let is_sequenced = part.is_sequenced();
+    let room = scheduler.filter(|_| part.needs_room()).map(Room::new);
     part.results.replies.share_big_strings();
     part.effects.commands.share_big_strings();
     let ctx = &mut DispatchContext::new(ContextInit {
@@ -75,7 +81,7 @@ pub(crate) fn execute(
             is_sequenced,
             skip_until: 0,
         };
-        execution.run_calls(has_session, scheduler);
+        execution.run_calls(has_session, scheduler, room);
         (part.session, executed) = (ctx.detach(), part.results.reply_ends.len());
     }
     // Only runs are planned again.
@@ -94,7 +100,12 @@ pub(crate) fn reply_limit(ctx: &DispatchContext, caller: Caller) -> usize {
 
 impl<'p> Execution<'p, '_> {
     #[inline(always)]
-    fn run_calls(&mut self, has_session: bool, scheduler: Option<&PartScheduler>) {
+    fn run_calls(
+        &mut self,
+        has_session: bool,
+        scheduler: Option<&PartScheduler>,
+        mut room: Option<Room>,
+    ) {
         let (calls, args) = (self.calls, self.args);
         let mut ahead = self.ctx.look_ahead(calls.iter().map(|call| {
             call.command().map(|command| (call.caller.db, command, &args[call.args.clone()]))
@@ -113,6 +124,9 @@ impl<'p> Execution<'p, '_> {
                     break;
                 }
                 self.results.replies.limit(reply_limit(self.ctx, call.caller));
+            }
+            if let Some(room) = room.as_mut().filter(|room| !room.is_certain()) {
+                self.admit(index, room, &mut timer);
             }
             let own_args = &args[call.args.clone()];
             match call.op {
@@ -142,6 +156,48 @@ impl<'p> Execution<'p, '_> {
             }
         }
         timer.stop(self.ctx);
+    }
+
+    /// The calls of a unit from `index` on.
+    fn rest_of_unit(&self, index: usize) -> &'p [Call] {
+        let calls = &self.calls[index..];
+        let is_in_unit = |call: &&Call| call.position.unit == calls[0].position.unit;
+        &calls[..calls.iter().take_while(is_in_unit).count()]
+    }
+
+    /// If a unit that could add data begins at `index`, finds room for it, or else refuses it.
+    #[inline(never)]
+    fn admit(&mut self, index: usize, room: &mut Room, timer: &mut CallTimer) {
+        let first = &self.calls[index];
+        if self.calls[..index].last().is_some_and(|call| call.position.unit == first.position.unit)
+            || first.caller.is_replay()
+            || self.is_retracted(first)
+        {
+            return;
+        }
+        let (unit, args, server) = (self.rest_of_unit(index), self.args, self.ctx.server());
+        let commands =
+            || unit.iter().filter_map(|call| Some((call.command()?, &args[call.args.clone()])));
+        if !commands().any(|(command, _)| command.flags.intersects(MAY_ADD_DATA)) {
+            return;
+        }
+        let has_room = room.find(self.ctx, first.position, timer);
+        // Other shards are running their shares of a unit that no call stands for.
+        let is_out_of_memory = !has_room && first.position.call == 0;
+        self.ctx.set_out_of_memory(is_out_of_memory);
+        if !is_out_of_memory
+            || !commands().any(|(it, args)| it.flags_of_call(server, args).contains(Flags::DENYOOM))
+        {
+            return;
+        }
+        let (mut refusal, mut refused) = (Error::OUT_OF_MEMORY, &args[first.args.clone()]);
+        if let Op::Exec(_) = first.op {
+            self.ctx.unwatch();
+            (refusal, refused) = (abort_of_transaction(&refusal), EXEC);
+        }
+        self.ctx.count_rejection(refused, &refusal);
+        self.results.replies.error(refusal);
+        self.skip_until = index + unit.len();
     }
 
     #[inline(always)]
@@ -184,8 +240,7 @@ impl<'p> Execution<'p, '_> {
             }
             Op::Exec(_) => {
                 results.replies.null_array();
-                let in_unit = |next: &&Call| next.position.unit == call.position.unit;
-                self.skip_until = index + self.calls[index..].iter().take_while(in_unit).count();
+                self.skip_until = index + self.rest_of_unit(index).len();
             }
             Op::Authorize(command) => {
                 let args = &self.args[self.calls[index + 1].args.clone()];
@@ -207,7 +262,9 @@ impl<'p> Execution<'p, '_> {
             Op::Job => self.jobs.pop_front().expect("each call brings its job")(ctx),
             Op::Cron => results.cron_has_more = Some(!may_write || ctx.cron(self.lane)),
             Op::Evict(bytes) => {
-                let freed = if may_write { ctx.evict(self.lane, bytes) } else { 0 };
+                // A part that came first may have made the room already.
+                let goal = bytes.min(most_to_evict(ctx.server(), ctx.settings()));
+                let freed = if may_write && goal > 0 { ctx.evict(self.lane, goal) } else { 0 };
                 results.eviction = Some((bytes, freed));
             }
         }

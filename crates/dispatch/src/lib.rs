@@ -11,9 +11,9 @@
 //!
 //! The modules, from the top down:
 //!
-//! - `worker`, `connection`: one thread's state machine, and its clients.
+//! - `worker`, `connection`, `input`, `output`: one thread's state machine, and its clients.
 //! - `plan`, `dispatch`: from input to parts, and from parts back to replies.
-//! - `runner`, `scheduler`, `execute`: running a part, also one that must wait in its middle.
+//! - `runner`, `scheduler`, `execute`, `room`: running a part, also one that must wait in its middle.
 //! - `shards`, `inbox`, `clock`, `waited_keys`: what the workers share, and the rules of order.
 //! - `effect_log`, `entry`, `writes`: the order of effects.
 //! - `part`, `message`, `mailbox`: what travels between threads.
@@ -33,6 +33,7 @@ mod part;
 mod plan;
 mod replayed;
 mod requests;
+mod room;
 mod runner;
 mod scheduler;
 mod shards;

@@ -15,6 +15,8 @@ use crate::requests::{MAX_KEPT_CAPACITY, Requests};
 /// A part with more calls than this is worth waking its shard's own thread for.
 const MAX_QUICK_CALLS: usize = 256;
 
+pub(crate) const MAY_ADD_DATA: Flags = Flags::DENYOOM.union(Flags::SCRIPT);
+
 /// Work that some other thread wants done on shards.
 pub(crate) type Job = Box<dyn FnOnce(&mut Context) + Send>;
 
@@ -22,6 +24,7 @@ pub(crate) struct Call {
     pub(crate) op: Op,
     pub(crate) args: Range<usize>,
     pub(crate) caller: Caller,
+    /// Only a call that stands for its whole unit is number 0 there, and so can be refused by its shard.
     pub(crate) position: Position,
 }
 
@@ -35,8 +38,8 @@ pub(crate) enum Op {
     Map(&'static Command),
     /// Shows monitors a command that needed no shard.
     Show(&'static Command),
-    /// Ends the session's watch, and skips the transaction if the watch was broken. Has the number
-    /// of the transaction's commands.
+    /// Ends the session's watch, and skips the transaction if the watch was broken or there is no
+    /// room for it. Has the number of the transaction's commands.
     Exec(usize),
     /// Answers in place of the next call, which is of this command, if the caller may not run it.
     Authorize(&'static Command),
@@ -130,7 +133,8 @@ pub(crate) struct Part {
     /// For a loan of one run, the state of its connection.
     pub(crate) session: Option<Box<Session>>,
     pub(crate) jobs: VecDeque<Job>,
-    has_script: bool,
+    /// The flags of all the calls' commands.
+    flags: Flags,
     has_slow_call: bool,
     /// Another thread has executed the part, so its buffers are in that thread's cache.
     pub(crate) has_travelled: bool,
@@ -175,8 +179,7 @@ impl Part {
         | Op::BlockingCommand(command)
         | Op::Map(command) = call.op
         {
-            // A C module's command may call a script.
-            self.has_script |= command.flags.intersects(Flags::SCRIPT | Flags::C_MODULE);
+            self.flags |= command.flags;
             self.has_slow_call |=
                 !command.flags.intersects(Flags::FAST | Flags::WRITE | Flags::PUBSUB);
         }
@@ -189,9 +192,18 @@ impl Part {
         !self.has_slow_call && self.calls.len() <= MAX_QUICK_CALLS
     }
 
-    /// Whether the part may have to wait in its middle.
-    pub(crate) fn needs_own_stack(&self) -> bool {
-        self.has_script || self.mode == Mode::Roaming
+    /// Whether the part may pause or roam in the middle of a call.
+    pub(crate) fn has_script(&self) -> bool {
+        // A C module's command may call a script.
+        self.flags.intersects(Flags::SCRIPT | Flags::C_MODULE) || self.mode == Mode::Roaming
+    }
+
+    /// Whether the part could add data under a limit that planning has not found used up. It must have
+    /// its shards.
+    pub(crate) fn needs_room(&self) -> bool {
+        self.flags.intersects(MAY_ADD_DATA)
+            && !self.is_out_of_memory
+            && self.shards[0].shared().enforces_maxmemory()
     }
 
     pub(crate) fn is_sequenced(&self) -> bool {
@@ -227,7 +239,7 @@ impl Part {
         self.results.overflowed.clear();
         self.effects.commands.clear();
         self.effects.markers.clear();
-        (self.session, self.has_script, self.has_slow_call) = (None, false, false);
+        (self.session, self.flags, self.has_slow_call) = (None, Flags::empty(), false);
         self.kept = self.capacity();
     }
 

@@ -59,6 +59,15 @@ impl<'a> PartScheduler<'a> {
         }
     }
 
+    pub(crate) fn shards(&self) -> &Shards {
+        &self.thread.shards
+    }
+
+    /// The time of the thread's current tick.
+    pub(crate) fn micros(&self) -> u64 {
+        self.thread.micros.get()
+    }
+
     fn mark_pause(&self, unit: u32) {
         let unmarked = self.held.get().without(self.paused.replace(self.held.get()));
         self.thread.shards.begin_pause(unmarked, self.origin, unit);

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use slotwise_buffers::{Blob, Buffer};
-use slotwise_engine::{Args, Command};
+use slotwise_engine::{Args, Command, Error};
 
 use crate::requests::Requests;
 
@@ -32,6 +32,12 @@ pub(crate) struct Checkpoint {
     commands: usize,
     arguments: usize,
     open: Option<Open>,
+}
+
+/// What EXEC answers if it is refused for `reason`.
+pub(crate) fn abort_of_transaction(reason: &Error) -> Error {
+    let reason = reason.as_ref().strip_prefix(b"ERR ").unwrap_or(reason.as_ref());
+    Error::join(&[b"EXECABORT Transaction discarded because of: ", reason])
 }
 
 impl Transaction {

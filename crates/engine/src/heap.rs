@@ -10,6 +10,9 @@ use crate::{Server, SharedState};
 /// More unwritten chunks than a snapshot's own walk leaves.
 const MAX_CHUNKS_PER_SHARD: usize = 4;
 
+/// [`Heap::data_at_most`] is too high by less than this for each shard.
+const AMPLE_PER_SHARD: usize = 1 << 20;
+
 /// The default methods describe a process that does not count its memory.
 pub trait Heap {
     /// The bytes that `maxmemory` bounds: all allocated blocks but those of buffers.
@@ -92,12 +95,25 @@ impl Server {
         self.retained.tables.load(Ordering::Acquire) > 0
     }
 
-    /// By how many bytes the server exceeds `maxmemory`.
+    /// How much more data `maxmemory` allows, or by how many bytes the data exceeds it. Far from the limit,
+    /// the answer may be too low by half.
+    #[inline]
+    pub fn free_memory(&self, shared: &SharedState) -> Result<usize, usize> {
+        if !shared.enforces_maxmemory() {
+            return Ok(usize::MAX / 2);
+        }
+        let limit = shared.settings.maxmemory;
+        match limit.saturating_sub(self.heap().data_at_most()) {
+            free if free > self.shard_count() * AMPLE_PER_SHARD => Ok(free),
+            _ => {
+                let data = self.heap().data();
+                limit.checked_sub(data).ok_or_else(|| data - limit)
+            }
+        }
+    }
+
     #[inline]
     pub fn excess_memory(&self, shared: &SharedState) -> usize {
-        if !shared.enforces_maxmemory() || self.heap().data_at_most() <= shared.settings.maxmemory {
-            return 0;
-        }
-        self.heap().data().saturating_sub(shared.settings.maxmemory)
+        self.free_memory(shared).err().unwrap_or(0)
     }
 }

@@ -135,6 +135,7 @@ pub enum Counter {
     BytesWritten,
     OutputLimitDisconnects,
     QueryLimitDisconnects,
+    EvictedClients,
     /// The times that one thread held every shard. The holder of the first shard counts them.
     GlobalStops,
     InboxLocks,

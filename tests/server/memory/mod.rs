@@ -1,7 +1,10 @@
 //! Counting memory, and keeping within `maxmemory`.
 
+mod big_values;
+mod clients;
 mod eviction;
 mod full_syncs;
+mod pipelines;
 mod replicas;
 mod stalled;
 pub(crate) mod usage;

@@ -1,6 +1,6 @@
 //! What the server says of its memory, what it really takes, and what it knows of each key's use.
 
-use slotwise_testing::{Client, Reply, cmd, encode, wait_until};
+use slotwise_testing::{Client, Reply, Server, cmd, encode, wait_until};
 
 use crate::start;
 
@@ -18,6 +18,13 @@ pub(crate) fn data_size(client: &mut Client) -> usize {
         value.expect("INFO has the field").parse::<usize>().unwrap()
     });
     used - buffers
+}
+
+/// A server for each of the extreme numbers of shards.
+pub(crate) fn servers(args: &[&str]) -> impl Iterator<Item = (Server, usize)> {
+    [1, 16].into_iter().map(move |shards: usize| {
+        (start(&[&["--shards", &shards.to_string()], args].concat()), shards)
+    })
 }
 
 pub(crate) fn set_limit(client: &mut Client, bytes: usize) {

@@ -61,10 +61,10 @@ static COMMANDS: &[Command] = &[
     Command::new("setnx", 3, FAST_STORE, set::msetnx)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: OW | INSERT))])
         .doc("1.0.0", "key value", "Stores a string unless the key exists."),
-    Command::new("setex", 4, STORE, set::setex)
+    Command::new("setex", 4, STORE.union(Flags::BRIEF), set::setex)
         .keys(REPLACES)
         .doc("2.0.0", "key seconds value", "Stores a string for some seconds."),
-    Command::new("psetex", 4, STORE, set::psetex)
+    Command::new("psetex", 4, STORE.union(Flags::BRIEF), set::psetex)
         .keys(REPLACES)
         .doc("2.6.0", "key milliseconds value", "Stores a string for some milliseconds."),
     Command::new("getset", 3, FAST_STORE, set::getset)

@@ -56,6 +56,9 @@ pub(crate) struct Dispatch {
     literals: Reply,
     /// While a connection is planned, the blobs in which its arguments may lie.
     pub(crate) blobs: Vec<Blob>,
+    /// How much data the units that no shard can refuse may add. `None` if no write is ever refused.
+    pub(crate) credit: Option<usize>,
+    pub(crate) spent: usize,
     /// The sum of the lanes' [kept](Part::kept) bytes.
     kept_by_parts: usize,
 }
@@ -151,6 +154,8 @@ impl Dispatch {
             piece_lanes: Buffer::default(),
             literals: Reply::default(),
             blobs: Vec::new(),
+            credit: None,
+            spent: 0,
             kept_by_parts: 0,
         }
     }
@@ -186,7 +191,7 @@ impl Dispatch {
         self.kept_by_parts -= surplus.flatten().map(|part| part.kept).sum::<usize>();
         self.groups.truncate(self.shard_count + MAX_SPARE_LOANS);
         (self.batched, self.publishing) = (ShardSet::EMPTY, ShardSet::EMPTY);
-        (self.group_count, self.unit_count) = (0, 0);
+        (self.group_count, self.unit_count, self.spent) = (0, 0, 0);
         self.ties.clear();
         self.loans.clear();
         self.shared_loan = None;

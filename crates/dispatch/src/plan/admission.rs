@@ -1,12 +1,19 @@
 //! Everything that can refuse or hold back a command. It is decided here, once, so that no shard ever
-//! refuses its share of one.
+//! refuses its share of one. Only a unit that is all in one part can still be refused for want of
+//! [room](crate::room).
 
 use slotwise_engine::{
-    Args, AuthState, Command, Error, Flags, TransactionRole, Unresolved, Verdict,
+    Args, AuthState, Command, Error, Flags, Reach, TransactionRole, Unresolved, Verdict,
 };
 use slotwise_resp::Protocol;
 
 use super::{Flow, PlanContext, Planner, Pressure};
+use crate::part::MAY_ADD_DATA;
+use crate::transaction::abort_of_transaction;
+
+/// About the most that a command of bounded size adds for each of its bytes, and for each argument.
+const GROWTH_PER_BYTE: usize = 2;
+const GROWTH_PER_ARGUMENT: usize = 64;
 
 impl Planner<'_> {
     /// Whether the connection and the server are in no state that [`screen`](Self::screen) acts on.
@@ -149,11 +156,35 @@ impl Planner<'_> {
         } {
             return None;
         }
-        if pressure == Pressure::OutOfMemory {
+        // The run's own commands may free memory.
+        if self.run.is_some() {
+            return Some(Flow::EndBefore);
+        } else if pressure == Pressure::OutOfMemory {
             return Some(self.refuse(Some(command), Error::OUT_OF_MEMORY));
         }
         self.connection.waits_for_eviction = true;
         Some(Flow::EndBefore)
+    }
+
+    /// Whether a unit may be spread over parts, where nothing can refuse it any more. If so, the dispatch's
+    /// credit pays for what the unit can add.
+    #[inline]
+    pub(super) fn pay_for(&mut self, unit: &[(&'static Command, Args)]) -> bool {
+        let Some(credit) = self.dispatch.credit else { return true };
+        let mut cost = 0;
+        for (command, args) in unit.iter().filter(|(it, _)| it.flags.intersects(MAY_ADD_DATA)) {
+            // A slow command, such as SETBIT or COPY, can add far more than its own size.
+            if !command.flags.intersects(Flags::FAST | Flags::BRIEF)
+                && !matches!(command.reach, Reach::Split(_))
+            {
+                return false;
+            }
+            let bytes: usize = args.iter().map(|arg| arg.len()).sum();
+            cost += bytes * GROWTH_PER_BYTE + args.len() * GROWTH_PER_ARGUMENT;
+        }
+        let is_covered = cost == 0 || self.dispatch.spent + cost <= credit;
+        self.dispatch.spent += if is_covered { cost } else { 0 };
+        is_covered
     }
 
     #[cold]
@@ -175,8 +206,7 @@ impl Planner<'_> {
     #[cold]
     pub(super) fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> Flow {
         let flow = if command.is_some_and(|command| command.role == TransactionRole::Exec) {
-            let reason = error.as_ref().strip_prefix(b"ERR ").unwrap_or(error.as_ref());
-            error = Error::join(&[b"EXECABORT Transaction discarded because of: ", reason]);
+            error = abort_of_transaction(&error);
             self.discard(|reply| reply.error(&error))
         } else {
             self.connection.transaction.doom();

@@ -55,7 +55,7 @@ impl<'a> Planner<'a> {
             return false;
         }
         self.begin_unit(Mode::Batch);
-        self.answer(|reply| reply.array(queued.len()));
+        self.answer_exec(queued.len());
         for &(command, args) in queued {
             let key = command.confining_key(args).expect("a fast command has one");
             self.add_whole(self.context.server.shard_of(key), Op::Command(command), args);

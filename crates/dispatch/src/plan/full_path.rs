@@ -24,7 +24,10 @@ impl Planner<'_> {
             Route::Gather => return self.gather(command, args),
             _ => {}
         }
-        let mode = mode_of(command, route);
+        let mode = match route {
+            Route::Pieces(..) if !self.pay_for(&[(command, args)]) => Mode::Loan,
+            _ => mode_of(command, route),
+        };
         let starts_run = mode == Mode::Long || stands_alone(command);
         let has_begun = match route {
             _ if starts_run && self.run.is_some() => false,

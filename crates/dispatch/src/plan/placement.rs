@@ -132,6 +132,8 @@ impl Planner<'_> {
         merge: Merge,
     ) {
         let (name, rest) = args.split_at(1);
+        // No piece stands for the whole command.
+        self.position.call += 1;
         match merge {
             Merge::Array => _ = self.answer(|reply| reply.array(rest.len() / piece_len)),
             Merge::Ok => _ = self.answer(Reply::ok),

@@ -63,22 +63,26 @@ impl Planner<'_> {
                 .all(|(command, args)| self.context.permits(self.connection, command, args));
         if queued.is_empty() && watched.is_empty() {
             return self.answer(|reply| reply.array(0));
-        } else if watched.is_empty() && !is_denied && self.try_fast_transaction(queued) {
+        }
+        let is_paid = self.pay_for(queued);
+        if watched.is_empty() && !is_denied && is_paid && self.try_fast_transaction(queued) {
             return self.flow_after(false);
         }
         let rechecks = is_denied || queued.iter().any(|(command, _)| changes_state(command));
         let ends_run = rechecks || !watched.is_empty();
+        let may_be_refused = ends_run || !is_paid;
         let routes: Vec<_> =
             queued.iter().map(|(command, args)| self.route(command, args)).collect();
         let modes =
             queued.iter().zip(&routes).map(|((command, _), route)| mode_of(command, *route));
-        if !self.begin_unit(modes.fold(if ends_run { Mode::Loan } else { Mode::Batch }, Mode::max))
-        {
+        if !self.begin_unit(
+            modes.fold(if may_be_refused { Mode::Loan } else { Mode::Batch }, Mode::max),
+        ) {
             return Flow::EndBefore;
-        } else if ends_run {
+        } else if may_be_refused {
             self.add_to_loan(Op::Exec(queued.len()), &[], watched);
         } else {
-            self.answer(|reply| reply.array(queued.len()));
+            self.answer_exec(queued.len());
         }
         for (&(command, args), route) in queued.iter().zip(routes) {
             if rechecks {
@@ -87,6 +91,13 @@ impl Planner<'_> {
             self.add(Op::Command(command), command, args, route);
         }
         self.flow_after(ends_run)
+    }
+
+    /// Begins the reply of a transaction that is sure to run. No call then stands for the whole unit.
+    #[inline]
+    pub(super) fn answer_exec(&mut self, len: usize) {
+        self.answer(|reply| reply.array(len));
+        self.position.call += 1;
     }
 
     /// Ends the transaction and the watch, with this reply.

@@ -11,14 +11,14 @@ mod scripts;
 mod victims;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crossbeam_channel::{Receiver, bounded};
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use slotwise_buffers::{Buffer, Bytes, Rope};
 use slotwise_engine::{Address, Client, Context, GlobalContext, Server, Shard, ShardSet};
-pub(crate) use victims::Supply;
+pub(crate) use victims::{EVICTION_STEP, Supply, headroom, margin, most_to_evict};
 
 use crate::clock::Clock;
 use crate::effect_log::{EffectLog, Submission};
@@ -45,6 +45,7 @@ pub struct Shards {
     pub(crate) mailboxes: Box<[Mailbox]>,
     pub(crate) waited_keys: WaitedKeys,
     pub(crate) victims: victims::Victims,
+    pub(crate) client_memory: Box<[CachePadded<ClientFigures>]>,
     effect_log: EffectLog<Sink>,
     clock: Clock,
     deferred: CachePadded<Mutex<ordering::Deferred>>,
@@ -52,6 +53,14 @@ pub struct Shards {
     stalled: [AtomicU64; 2],
     /// How many marks long scripts have made.
     marks: CachePadded<AtomicU64>,
+}
+
+/// The bytes that one worker's connections take, while there is a limit on those of all.
+#[derive(Default)]
+pub(crate) struct ClientFigures {
+    pub(crate) total: AtomicUsize,
+    /// No connection that may be evicted takes more.
+    pub(crate) largest: AtomicUsize,
 }
 
 impl Shards {
@@ -64,6 +73,7 @@ impl Shards {
             mailboxes: shards.clone().map(|_| Mailbox::default()).collect(),
             waited_keys: WaitedKeys::new(),
             victims: victims::Victims::new(shards.len()),
+            client_memory: shards.clone().map(|_| CachePadded::default()).collect(),
             effect_log: EffectLog::new(shards.len(), sink),
             clock: Clock::default(),
             deferred: CachePadded::default(),

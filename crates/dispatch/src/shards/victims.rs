@@ -1,12 +1,36 @@
 //! What each shard has to evict, so that any worker can choose a shard without holding one.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
-use slotwise_engine::{Shard, ShardSet};
+use slotwise_config::{Criterion, Settings};
+use slotwise_engine::{Server, Shard, ShardSet};
 
-pub(crate) struct Victims(Box<[CachePadded<Figures>]>);
+/// A shard is chosen to free about so many bytes at a time.
+pub(crate) const EVICTION_STEP: usize = 32 * 1024;
+/// For each of `maxmemory-samples`, how many keys' shards compete for a step.
+const DRAWS_PER_SAMPLE: usize = 4;
+
+/// What a full cache keeps free, so that writes seldom have to wait: about what a tick of each worker adds.
+pub(crate) fn headroom(settings: &Settings) -> usize {
+    (settings.maxmemory / 64).min(settings.shards << 20)
+}
+
+/// What a round of eviction frees beyond what it must, so that rounds are not too frequent.
+pub(crate) fn margin(settings: &Settings) -> usize {
+    (settings.maxmemory / 256).min(64 * 1024)
+}
+
+pub(crate) fn most_to_evict(server: &Server, settings: &Settings) -> usize {
+    server.heap().data().saturating_sub(settings.maxmemory - headroom(settings) - margin(settings))
+}
+
+pub(crate) struct Victims {
+    figures: Box<[CachePadded<Figures>]>,
+    /// Whether the data has passed the limit, and has stayed near it since.
+    is_full: AtomicBool,
+}
 
 #[derive(Default)]
 struct Figures {
@@ -27,14 +51,26 @@ pub(crate) struct Supply {
 
 impl Victims {
     pub(super) fn new(shard_count: usize) -> Self {
-        Self((0..shard_count).map(|_| CachePadded::default()).collect())
+        let figures = (0..shard_count).map(|_| CachePadded::default()).collect();
+        Self { figures, is_full: AtomicBool::new(false) }
+    }
+
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.is_full.load(Relaxed)
+    }
+
+    pub(crate) fn set_full(&self, is_full: bool) {
+        if self.is_full() != is_full {
+            self.is_full.store(is_full, Relaxed);
+        }
     }
 
     /// Comes before the replies of the work just done, so a client's next write sees its last one here.
     #[inline]
-    pub(super) fn publish(&self, shard: &Shard) {
+    pub(crate) fn publish(&self, shard: &Shard) {
         if shard.shared().settings.maxmemory > 0 {
-            let figures = &self.0[shard.index()];
+            let figures = &self.figures[shard.index()];
             figures.staleness.store(shard.staleness(), Relaxed);
             figures.keys.store(shard.evictable_keys(), Release);
         }
@@ -43,7 +79,7 @@ impl Victims {
     pub(crate) fn supply(&self, shards: ShardSet) -> Supply {
         let mut supply = Supply::default();
         for shard in shards.iter() {
-            let Figures { keys, staleness, promised } = &*self.0[shard];
+            let Figures { keys, staleness, promised } = &*self.figures[shard];
             if let keys @ 1.. = keys.load(Acquire) {
                 supply.keys += keys;
                 supply.shards.push((shard, supply.keys, staleness.load(Relaxed)));
@@ -54,18 +90,22 @@ impl Victims {
     }
 
     pub(crate) fn promise(&self, shard: usize, bytes: usize) {
-        self.0[shard].promised.fetch_add(bytes, AcqRel);
+        self.figures[shard].promised.fetch_add(bytes, AcqRel);
     }
 
     pub(crate) fn settle(&self, shard: usize, bytes: usize) {
-        self.0[shard].promised.fetch_sub(bytes, AcqRel);
+        self.figures[shard].promised.fetch_sub(bytes, AcqRel);
     }
 }
 
 impl Supply {
     /// Draws keys evenly from all the shards, and gives the stalest of their shards. So victims come
     /// from where sampling one big table would find them, however the keys are spread.
-    pub(crate) fn choose(&self, draws: usize, rng: &mut fastrand::Rng) -> Option<usize> {
+    pub(crate) fn choose(&self, settings: &Settings, rng: &mut fastrand::Rng) -> Option<usize> {
+        let draws = match settings.maxmemory_policy.criterion() {
+            Some(Criterion::Chance) => 1,
+            _ => settings.maxmemory_samples * DRAWS_PER_SAMPLE,
+        };
         let drawn = (0..draws).filter(|_| self.keys > 0).map(|_| {
             let key = rng.usize(..self.keys);
             self.shards[self.shards.partition_point(|&(_, end, _)| end <= key)]

@@ -31,6 +31,7 @@ impl Worker {
         let key = self.connections.insert(connection);
         self.by_client_id.insert(id, key);
         self.admit(key);
+        self.count_memory(key);
         ConnectionKey(key)
     }
 
@@ -68,6 +69,7 @@ impl Worker {
         {
             return self.refuse_input(key);
         }
+        self.count_memory(key);
         self.advance(key);
     }
 
@@ -113,6 +115,7 @@ impl Worker {
         if let Some(feed) = connection.feed.take_if(|_| connection.output.is_empty()) {
             self.shards.feed(connection.caller.address, feed);
         }
+        self.count_memory(key);
     }
 
     /// Whether nothing more will be sent, so that the socket should be closed.
@@ -260,6 +263,7 @@ impl Worker {
         if has_news && !connection.socket_is_closed {
             connection.waker.wake_by_ref();
         }
+        self.count_memory(key);
         self.advance(key);
     }
 

@@ -4,11 +4,11 @@
 //! stalest keys to free the excess, less what other workers have asked for already. Each shard evicts
 //! by itself, between two commands.
 //!
-//! While there are victims enough, writes go on and overdraw the limit a little. Otherwise a command
-//! that could add to the data is not planned. Its connection waits here until the round is over,
-//! and then has its turn for one dispatch. Other commands go on meanwhile.
+//! Over the limit, a command that could add to the data is not planned. Its connection waits here until
+//! the round is over, and then has its turn for one dispatch. Other commands go on meanwhile. So that this
+//! is rare, a cache that has filled up goes on evicting to keep some [`headroom`].
 
-use slotwise_config::Criterion;
+use slotwise_config::Policy;
 use slotwise_engine::ShardSet;
 
 use super::Worker;
@@ -16,20 +16,12 @@ use crate::connection::Activity;
 use crate::dispatch::Task;
 use crate::part::Op;
 use crate::plan::Pressure;
-use crate::shards::Supply;
+use crate::shards::{EVICTION_STEP, Supply, headroom, margin};
 
-/// A round frees this share of the limit beyond what it must, so that rounds are not too frequent.
-const MARGIN_DIVISOR: usize = 256;
-const MAX_MARGIN: usize = 64 * 1024;
-/// Writes need not wait while the excess is under this share of the limit.
-const OVERDRAFT_DIVISOR: usize = 32;
 /// Evicting a key frees at least so many bytes.
 const MIN_KEY_SIZE: usize = 16;
-/// A round is split into requests of about this many bytes, but no more than so many requests.
-const REQUEST_SIZE: usize = 32 * 1024;
+/// A round is split into no more than so many steps.
 const MAX_REQUESTS: usize = 16;
-/// For each of `maxmemory-samples`, how many keys' shards compete for a request.
-const DRAWS_PER_SAMPLE: usize = 4;
 /// A shard that has not answered a request in so many milliseconds is held up, as by a long script.
 /// Other shards then evict in its place.
 const PATIENCE: u64 = 50;
@@ -48,6 +40,8 @@ pub(super) struct EvictionState {
     shortfall: Option<usize>,
     /// The waiting connections have been made ready, and may write whatever the memory is by then.
     has_made_room: bool,
+    /// The credit that the dispatches in flight have spent.
+    pub(super) spent: usize,
     /// When to look again, if nothing else would prompt that.
     pub(super) next_round: Option<u64>,
 }
@@ -72,14 +66,46 @@ impl Worker {
         let (server, victims) = (&self.shards.server, &self.shards.victims);
         let (supply, is_freeing) = (victims.supply(server.all_shards()), server.is_freeing());
         // Measured last, or memory could be counted that has been freed since the others were read.
-        let excess = self.excess_memory();
-        let overdraft = self.shared.settings.maxmemory / OVERDRAFT_DIVISOR;
-        if excess <= overdraft.min(supply.keys * MIN_KEY_SIZE) {
+        if self.excess_memory() == 0 {
             Pressure::None
         } else if supply.keys == 0 && supply.promised == 0 && !is_freeing {
             Pressure::OutOfMemory
         } else {
             Pressure::Undecided
+        }
+    }
+
+    /// This worker's share of the memory that is free or sure to be evictable, less what is spent.
+    /// `None` if no write is ever refused.
+    #[inline]
+    pub(super) fn credit(&self) -> Option<usize> {
+        let (server, shared) = (&self.shards.server, &self.shared);
+        let evictable = match shared.settings.maxmemory_policy {
+            _ if !shared.enforces_maxmemory() => return None,
+            Policy::AllKeys(_) => return None,
+            Policy::Volatile(_) if self.shards.victims.is_full() => {
+                self.shards.victims.supply(server.all_shards()).keys * MIN_KEY_SIZE
+            }
+            _ => 0,
+        };
+        let share = (server.free_memory(shared).unwrap_or(0) + evictable) / server.shard_count();
+        Some(share.saturating_sub(self.eviction.spent))
+    }
+
+    /// The bytes to evict: those over the limit, and for a full cache its headroom.
+    #[inline]
+    fn shortage(&self) -> usize {
+        let (victims, headroom) = (&self.shards.victims, headroom(&self.shared.settings));
+        match self.shards.server.free_memory(&self.shared) {
+            Err(excess) => {
+                victims.set_full(true);
+                excess + headroom
+            }
+            Ok(free) if victims.is_full() => {
+                victims.set_full(free / 4 <= headroom);
+                headroom.saturating_sub(free)
+            }
+            Ok(_) => 0,
         }
     }
 
@@ -97,7 +123,7 @@ impl Worker {
     pub(super) fn evict_if_needed(&mut self) {
         self.eviction.next_round = None;
         if !self.eviction.waiting.is_empty()
-            || (self.shared.settings.may_evict() && self.excess_memory() > 0)
+            || (self.shared.settings.may_evict() && self.shortage() > 0)
         {
             self.look_after_eviction();
         }
@@ -129,34 +155,32 @@ impl Worker {
         if self.shards.victims.supply(held_up).keys > supply.keys * (MIN_SHARE_DIVISOR - 1) {
             return;
         }
-        let (is_freeing, excess) = (server.is_freeing(), server.excess_memory(&self.shared));
-        let unpromised = excess.saturating_sub(supply.promised);
-        if excess == 0
+        let (is_freeing, excess, shortage) =
+            (server.is_freeing(), self.excess_memory(), self.shortage());
+        let unpromised = shortage.saturating_sub(supply.promised);
+        if shortage == 0
             || supply.keys == 0
             || is_freeing
-            || (is_under_way && unpromised < REQUEST_SIZE)
+            || (is_under_way && unpromised < EVICTION_STEP)
         {
             return;
         }
         // Waiting connections need a round of their own, however small, to get their turn. It can count
         // on what other workers have asked for only if there are sure to be victims enough.
         let earns_turn = supply.promised == 0 || excess <= supply.keys * MIN_KEY_SIZE;
-        let needed = unpromised.max((is_waited_for && earns_turn).into());
+        let needed =
+            excess.saturating_sub(supply.promised).max((is_waited_for && earns_turn).into());
         if !is_under_way {
-            eviction.shortfall = earns_turn.then_some(needed);
+            self.eviction.shortfall = earns_turn.then_some(needed);
         }
-        let margin = (self.shared.settings.maxmemory / MARGIN_DIVISOR).min(MAX_MARGIN);
-        self.ask_to_evict(&supply, needed + if unpromised > 0 { margin } else { 0 });
+        let wanted = if unpromised > 0 { unpromised + margin(&self.shared.settings) } else { 0 };
+        self.ask_to_evict(&supply, needed.max(wanted));
     }
 
     fn ask_to_evict(&mut self, supply: &Supply, bytes: usize) {
         let settings = &self.shared.settings;
-        let draws = match settings.maxmemory_policy.criterion() {
-            Some(Criterion::Chance) => 1,
-            _ => settings.maxmemory_samples * DRAWS_PER_SAMPLE,
-        };
-        let requests = bytes.div_ceil(REQUEST_SIZE).min(MAX_REQUESTS);
-        let chosen = (0..requests).filter_map(|_| supply.choose(draws, &mut self.runner.rng));
+        let requests = bytes.div_ceil(EVICTION_STEP).min(MAX_REQUESTS);
+        let chosen = (0..requests).filter_map(|_| supply.choose(settings, &mut self.runner.rng));
         let mut chosen: Vec<_> = chosen.collect();
         chosen.sort_unstable();
         for same in chosen.chunk_by(usize::eq) {

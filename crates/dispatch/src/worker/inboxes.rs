@@ -18,6 +18,7 @@ const MAX_UNANNOUNCED_LOANS: usize = 8;
 impl Worker {
     /// Returns the dispatch's ID if any of its groups has been deferred.
     pub(super) fn send(&mut self, mut dispatch: Box<Dispatch>, stamp: Stamp) -> Option<usize> {
+        self.eviction.spent += dispatch.spent;
         if dispatch.is_empty() {
             self.recycle(dispatch);
             return None;
@@ -152,7 +153,7 @@ impl Worker {
             self.submit_entries();
         }
         // Only a script is sure to let the thread go on soon, by ending or by pausing.
-        if part.mode == Mode::Batch || !part.needs_own_stack() {
+        if part.mode == Mode::Batch || !part.has_script() {
             self.announce_loans();
         }
         let done = self.runner.run(part, &self.shared);
@@ -238,6 +239,7 @@ impl Worker {
     }
 
     fn recycle(&mut self, dispatch: Box<Dispatch>) {
+        self.eviction.spent -= dispatch.spent;
         self.spares.keep(dispatch, &self.shared.settings);
     }
 }

@@ -9,10 +9,11 @@
 //! - `timeouts`: timeouts, kills and pauses.
 //! - `replay`: running the commands of a log or a primary.
 //! - `spares`: buffers that are kept between ticks.
-//! - `eviction`: keeping to `maxmemory`.
+//! - `eviction`, `client_eviction`: keeping to `maxmemory`, and to `maxmemory-clients`.
 
 mod access;
 mod busy;
+mod client_eviction;
 mod clients;
 mod eviction;
 mod inboxes;
@@ -93,6 +94,7 @@ pub struct Worker {
     /// `None` while a round of the cron is in flight.
     next_cron: Option<u64>,
     eviction: eviction::EvictionState,
+    client_memory: client_eviction::ClientMemory,
     /// Inboxes that may have work which nobody else will see to.
     to_visit: ShardSet,
     /// Loans that have all their shards, for this thread to run.
@@ -134,6 +136,7 @@ impl Worker {
             replaying: Vec::new(),
             next_cron: Some(0),
             eviction: eviction::EvictionState::default(),
+            client_memory: client_eviction::ClientMemory::default(),
             to_visit: ShardSet::EMPTY,
             runnable: VecDeque::new(),
             submissions: Vec::new(),
@@ -152,6 +155,7 @@ impl Worker {
         }
         self.to_visit |= self.runner.take_visits();
         self.fire_timers();
+        self.evict_clients_if_needed();
         self.evict_if_needed();
         self.catch_up();
         let mut budget = MAX_TICK_UNITS;
@@ -163,6 +167,7 @@ impl Worker {
             self.evict_if_needed();
             self.catch_up();
         }
+        self.evict_clients_if_needed();
         if self.jobs.are_due() {
             self.dispatch_jobs();
             self.catch_up();
@@ -176,6 +181,7 @@ impl Worker {
     fn next_tick(&self) -> NextTick {
         if !self.ready.is_empty()
             || self.jobs.are_due()
+            || !self.tasks.is_empty()
             || !self.runnable.is_empty()
             || !self.to_visit.is_empty()
             || self.runner.has_paused()
@@ -279,6 +285,7 @@ impl Worker {
         let room =
             MAX_TICK_UNITS.min((MAX_UNITS_PER_SHARD * self.shards.server.shard_count()) as u32);
         let (mut dispatch, mut sent) = (self.new_dispatch(), 0);
+        dispatch.credit = self.credit();
         for _ in 0..self.ready.len() {
             let Some(key) = self.ready.pop_front_if(|_| sent + dispatch.unit_count < room) else {
                 break;
@@ -308,6 +315,7 @@ impl Worker {
                 sent += dispatch.unit_count;
                 self.send(dispatch, stamp);
                 dispatch = self.new_dispatch();
+                dispatch.credit = self.credit();
             }
         }
         sent += dispatch.unit_count;

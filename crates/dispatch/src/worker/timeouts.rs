@@ -70,6 +70,9 @@ impl Worker {
     /// Takes on the settings of a new epoch.
     pub(super) fn refresh_shared_state(&mut self) {
         let old = std::mem::replace(&mut self.shared, self.shards.server.shared());
+        if old.settings.clients_limit() != self.shared.settings.clients_limit() {
+            self.recount_all_memory();
+        }
         self.close_orphans(&old.users);
         let (old, new) = (&old.status, &self.shared.status);
         if (old.pause, old.is_paused_for_replicas) == (new.pause, new.is_paused_for_replicas) {

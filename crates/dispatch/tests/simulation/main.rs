@@ -6,13 +6,14 @@
 //! - `order`: longer histories, in which shards, connections, messages and the log must agree on one order.
 //! - `progress`, `busy`: what goes on, and what is refused, while a script runs.
 //! - `fast_path`: both ways of planning decide alike.
-//! - `clocks`, `limits`, `snapshots`, `tracking`, `waiters`: one subject each.
+//! - `clocks`, `limits`, `memory`, `snapshots`, `tracking`, `waiters`: one subject each.
 
 mod busy;
 mod clocks;
 mod fast_path;
 mod limits;
 mod linearizable;
+mod memory;
 mod oracle;
 mod order;
 mod progress;

@@ -103,7 +103,7 @@ pub(crate) struct World {
     /// Everything that each client has received.
     pub(crate) outputs: Vec<Vec<u8>>,
     pub(crate) log: Arc<Mutex<Log>>,
-    used_memory: Arc<AtomicUsize>,
+    pub(crate) used_memory: Arc<AtomicUsize>,
     pub(crate) millis: u64,
     /// The microseconds past `millis`.
     pub(crate) micros: u64,

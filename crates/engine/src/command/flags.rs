@@ -2,7 +2,7 @@ use bitflags::bitflags;
 
 bitflags! {
     /// A command's properties. COMMAND shows those in [`Flags::PUBLIC`] by their lower-case names.
-    #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+    #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
     pub struct Flags: u32 {
         const WRITE = 1;
         const READONLY = 1 << 1;

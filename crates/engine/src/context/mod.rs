@@ -311,7 +311,7 @@ impl<'a> Context<'a> {
         self.shards.len() == self.server.shard_count()
     }
 
-    pub(crate) fn shards(&self) -> impl Iterator<Item = &Shard> {
+    pub fn shards(&self) -> impl Iterator<Item = &Shard> {
         self.shards.iter().map(|shard| &**shard)
     }
 

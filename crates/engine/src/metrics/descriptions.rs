@@ -82,6 +82,8 @@ descriptions! {
     ConnectionsAccepted: Counter "slotwise_connections_accepted_total";
     /// Connections that `maxclients` or protected mode turned away.
     ConnectionsRejected: Counter "slotwise_connections_rejected_total";
+    /// Connections that were closed to keep to `maxmemory-clients`.
+    ClientsEvicted: Counter "slotwise_clients_evicted_total";
     /// Connections that were closed for the size of their `input` or `output` buffer.
     ConnectionsOverflowed: Counter "slotwise_connections_overflowed_total" [buffer];
     /// Bytes read from clients.

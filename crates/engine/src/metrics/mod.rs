@@ -105,6 +105,7 @@ fn report_clients(server: &Server, settings: &Settings, metrics: &mut Metrics) {
     metrics.set(Metric::ClientsLimit, settings.maxclients);
     metrics.set(Metric::ConnectionsAccepted, server.since_reset(Counter::ConnectionsOpened));
     metrics.set(Metric::ConnectionsRejected, server.clients.rejected());
+    metrics.set(Metric::ClientsEvicted, server.since_reset(Counter::EvictedClients));
     metrics.set(Metric::BytesReceived, server.since_reset(Counter::BytesRead));
     metrics.set(Metric::BytesSent, server.since_reset(Counter::BytesWritten));
     for (buffer, size, overflows) in [

@@ -1,13 +1,15 @@
 //! A Lua state's allocator. It enforces the memory limit, and recycles small blocks, because a
 //! typical script spends much of its time making and freeing a few tables and short strings.
 //!
-//! Blocks come from the global allocator, so they count towards `maxmemory`.
+//! Blocks come from the global allocator, but are not data, and so do not count towards `maxmemory`.
 
 use std::alloc::{self, Layout};
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+
+use slotwise_buffers::balance::{exempt, taken};
 
 /// Small blocks are rounded up to a multiple of this.
 const STEP: usize = 16;
@@ -32,6 +34,25 @@ const MAX_BLOCK: usize = isize::MAX as usize / 2;
 fn layout(size: usize) -> Layout {
     Layout::from_size_align(size.next_multiple_of(STEP), align_of::<f64>())
         .expect("blocks are at most MAX_BLOCK")
+}
+
+/// Replaces a block of `old` bytes with one of `new` bytes by `change`. `old` is 0 for a new block.
+#[inline]
+fn as_buffer(old: usize, new: usize, change: impl FnOnce() -> *mut u8) -> *mut c_void {
+    let [old, new] = [old, new].map(|size| taken::<u8>(layout(size).size()));
+    exempt(new);
+    let block = change();
+    exempt(if block.is_null() { -new } else { -old });
+    block.cast()
+}
+
+/// # Safety
+/// `block` must have been allocated with the `layout` of `size`, and be unused from here on.
+#[inline]
+unsafe fn deallocate(block: *mut c_void, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { alloc::dealloc(block.cast(), layout(size)) };
+    exempt(-taken::<u8>(layout(size).size()));
 }
 
 pub(super) struct Memory {
@@ -88,7 +109,9 @@ impl Memory {
                     self.free(block, old);
                     ptr::null_mut()
                 }
-                _ => alloc::realloc(block.cast(), layout(old), layout(new).size()).cast(),
+                _ => as_buffer(old, new, || {
+                    alloc::realloc(block.cast(), layout(old), layout(new).size())
+                }),
             }
         };
         if new == 0 || !resized.is_null() {
@@ -107,7 +130,7 @@ impl Memory {
                     self.spare_bytes -= class * STEP;
                     ptr::replace(first, *first.cast())
                 }
-                _ => alloc::alloc(layout(size)).cast(),
+                _ => as_buffer(0, size, || alloc::alloc(layout(size))),
             }
         }
     }
@@ -122,7 +145,7 @@ impl Memory {
                     self.spare_bytes += class * STEP;
                     *block.cast() = ptr::replace(first, block);
                 }
-                _ => alloc::dealloc(block.cast(), layout(size)),
+                _ => deallocate(block, size),
             }
         }
     }
@@ -136,7 +159,7 @@ impl Drop for Memory {
                 // SAFETY: a spare block has its class's size, and holds the address of the next.
                 unsafe {
                     let spare = ptr::replace(&mut block, *block.cast());
-                    alloc::dealloc(spare.cast(), layout(class * STEP));
+                    deallocate(spare, class * STEP);
                 }
             }
         }

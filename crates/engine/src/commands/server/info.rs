@@ -113,6 +113,7 @@ fn report_traffic(ctx: &Context, shards: &[ShardReport], info: &mut Info) {
         ("total_net_output_bytes", Counter::BytesWritten),
         ("client_query_buffer_limit_disconnections", Counter::QueryLimitDisconnects),
         ("client_output_buffer_limit_disconnections", Counter::OutputLimitDisconnects),
+        ("evicted_clients", Counter::EvictedClients),
         ("dispatch_global_stops", Counter::GlobalStops),
         ("dispatch_inbox_locks", Counter::InboxLocks),
         ("dispatch_messages", Counter::Messages),
