@@ -139,6 +139,7 @@ impl Connection {
         let (traffic, input) = (&mut self.traffic, input.unwrap_or(&self.input));
         (traffic.input, traffic.input_capacity) = (input.len(), input.capacity());
         traffic.output = self.output.len();
+        traffic.output_shared = self.output.rope.shared_len();
         traffic.output_capacity = self.output.capacity();
         traffic.output_peak = traffic.output_peak.max(traffic.output);
         (traffic.queued, traffic.queue_size) = (self.transaction.queued(), self.transaction.size());
@@ -154,6 +155,7 @@ impl Connection {
         let traffic = &mut self.traffic;
         (traffic.active_at, traffic.bytes_written) = (now, traffic.bytes_written + len as u64);
         traffic.output = self.output.len();
+        traffic.output_shared = self.output.rope.shared_len();
         traffic.output_capacity = self.output.capacity();
         self.client.publish_write(traffic);
     }

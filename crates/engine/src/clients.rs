@@ -84,6 +84,8 @@ pub struct Traffic {
     pub input: usize,
     pub input_capacity: usize,
     pub output: usize,
+    /// The part of `output` that the connection only refers to.
+    pub output_shared: usize,
     pub output_capacity: usize,
     pub output_peak: usize,
     /// What the connection takes apart from its buffers.
@@ -146,6 +148,7 @@ impl Client {
         let shown = &mut *self.traffic.lock();
         (shown.active_at, shown.bytes_written) = (traffic.active_at, traffic.bytes_written);
         (shown.output, shown.output_capacity) = (traffic.output, traffic.output_capacity);
+        shown.output_shared = traffic.output_shared;
     }
 
     /// Whether the client has left or been killed. After a kill, the next epoch makes this visible.

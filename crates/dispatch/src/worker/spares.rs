@@ -1,6 +1,6 @@
 //! Empty dispatches, kept for their buffers.
 //!
-//! Their memory counts towards `maxmemory`, so there is a budget for it, and an idle worker keeps none.
+//! A small `maxmemory` means a small machine, so the budget follows it. An idle worker keeps none.
 
 use slotwise_config::Settings;
 

@@ -93,7 +93,9 @@ descriptions! {
 
     /// The memory in use, as `maxmemory` counts it.
     MemoryUsed: Gauge "slotwise_memory_used_bytes";
-    /// The most memory that has been in use.
+    /// The memory that `maxmemory` does not count: buffers of clients, replicas, logs and snapshots, and Lua.
+    MemoryBuffers: Gauge "slotwise_memory_buffers_bytes";
+    /// The most memory that has been in use, buffers included.
     MemoryPeak: Gauge "slotwise_memory_peak_bytes";
     /// The memory that the process takes from the system.
     MemoryResident: Gauge "slotwise_memory_resident_bytes";

@@ -119,7 +119,8 @@ fn report_clients(server: &Server, settings: &Settings, metrics: &mut Metrics) {
 
 fn report_memory(server: &Server, settings: &Settings, metrics: &mut Metrics) {
     let heap = server.heap().usage();
-    metrics.set(Metric::MemoryUsed, heap.used);
+    metrics.set(Metric::MemoryUsed, heap.used - heap.buffers);
+    metrics.set(Metric::MemoryBuffers, heap.buffers);
     metrics.set(Metric::MemoryPeak, heap.peak);
     metrics.set(Metric::MemoryResident, heap.resident);
     metrics.set(Metric::MemoryLimit, settings.maxmemory);

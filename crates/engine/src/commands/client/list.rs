@@ -139,8 +139,8 @@ pub(crate) fn describe(
     field("obl", &0);
     field("oll", &u8::from(unsent > 0));
     field("omem", &unsent);
-    field("omem-shared", &0);
-    field("omem-unshared", &unsent);
+    field("omem-shared", &(traffic.output_shared + unfetched));
+    field("omem-unshared", &(traffic.output - traffic.output_shared));
     field("tot-mem", &(memory + unfetched));
     field("events", &if traffic.output > 0 { "rw" } else { "r" });
     field("cmd", &traffic.last_command.map_or("NULL", |command| command.name));
