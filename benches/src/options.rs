@@ -13,6 +13,7 @@ use crate::growth::STRUCTURES;
 use crate::hits::POLICIES;
 use crate::pauses::EVENTS;
 use crate::shapes::SHAPES;
+use crate::snapshot::DATASETS;
 use crate::workloads::WORKLOADS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,7 +72,8 @@ Modes (without one: all but throughput, latency, jobs, coordination, scaling, hi
   memory [SHAPE...]    resident memory per item, against the peers
   pauses [EVENT...]    the longest pause while keys are added, expire or are unlinked
   growth [TYPE...]     memory per item and CPU time per operation, at ten times the size
-  snapshot             extra memory and the slowest reply during BGSAVE, under writes
+  snapshot [values|leaderboard]
+                       extra memory and the slowest reply during BGSAVE, under writes
   load                 the time to start from a snapshot
   replica              lag and CPU time as a replica of Redis, under writes
   coordination [WORKLOAD...]
@@ -82,11 +84,12 @@ Modes (without one: all but throughput, latency, jobs, coordination, scaling, hi
   drive WORKLOAD       only send load, to a server already running on 127.0.0.1
 
 Options:
-  --shards N,...       shard counts [1,2]; calls, memory, pauses and growth use the first
-                       [memory, jobs, scaling: 2; throughput: half the cores; coordination: 2,8,64; hits: 8]
+  --shards N,...       shard counts [1,2]; calls, memory, snapshot, pauses and growth use the first
+                       [memory, snapshot, jobs, scaling: 2; throughput: half the cores;
+                       coordination: 2,8,64; hits: 8]
   --rounds N           rounds for each server [15]
   --round-ms N         length of the slowest server's round [150]
-  --keys N             keys for snapshot, load, pauses and growth [4, 10, 20 and 10 million]
+  --keys N             keys for snapshot, load, pauses and growth [4 or 5, 10, 20 and 10 million]
                        hits: the keys that the cache holds [50000]
   --plot PATH          speed: also draw the ratios, as SVG
   --server PATH        the Slotwise binary [`slotwise` beside this program]
@@ -126,11 +129,10 @@ impl Mode {
             }
             Mode::Latency | Mode::Jobs => Vec::new(),
             Mode::Memory => SHAPES.iter().map(|shape| shape.name).collect(),
+            Mode::Snapshot => DATASETS.iter().map(|dataset| dataset.name).collect(),
             Mode::Pauses => EVENTS.iter().map(|event| event.name).collect(),
             Mode::Growth => STRUCTURES.iter().map(|structure| structure.name).collect(),
-            Mode::All | Mode::Calls | Mode::Snapshot | Mode::Load | Mode::Replica | Mode::Help => {
-                Vec::new()
-            }
+            Mode::All | Mode::Calls | Mode::Load | Mode::Replica | Mode::Help => Vec::new(),
         }
     }
 }

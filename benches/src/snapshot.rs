@@ -12,22 +12,49 @@ use crate::options::Options;
 use crate::server::{Lineup, Server};
 use crate::stats::Quartiles;
 use crate::template::{Number, Operation, Template};
-use crate::workloads::CONNECTIONS;
+use crate::workloads::{CONNECTIONS, SCORE};
 use crate::{report, wire};
 
-const KEYS: u64 = 4_000_000;
 /// The most extra memory, in percent.
-const MEMORY_GOAL: f64 = 15.0;
+const MEMORY_GOAL: f64 = 5.0;
 const PIPELINE: usize = 32;
 const TIMED_SNAPSHOTS: usize = 3;
 
-/// A value is 100 random digits, which compress as little as most real data.
-const SET: &[&str] = &["SET key:{0} {1}{2}{3}{4}{5}{6}"];
+/// What the server holds, and the commands on it. Each function is given the number of an item.
+pub(crate) struct Dataset {
+    pub(crate) name: &'static str,
+    items: u64,
+    description: &'static str,
+    write: fn(Number) -> Operation,
+    read: &'static [&'static str],
+}
 
+pub(crate) const DATASETS: [Dataset; 2] = [
+    Dataset {
+        name: "values",
+        items: 4_000_000,
+        description: "values of 100 bytes",
+        write: set,
+        read: &["GET key:{0}"],
+    },
+    Dataset {
+        name: "leaderboard",
+        items: 5_000_000,
+        description: "members of one sorted set",
+        write: |member| Operation {
+            commands: &["ZADD board {0} player:{1}"],
+            numbers: vec![SCORE, member].leak(),
+        },
+        read: &["ZSCORE board player:{0}"],
+    },
+];
+
+/// A value is 100 random digits, which compress as little as most real data.
 fn set(key: Number) -> Operation {
     let digits = |width: u32| Number::random(width as usize, 10_u64.pow(width));
     let numbers = [key].into_iter().chain([18, 18, 18, 18, 18, 10].map(digits));
-    Operation { commands: SET, numbers: numbers.collect::<Vec<_>>().leak() }
+    let commands = &["SET key:{0} {1}{2}{3}{4}{5}{6}"];
+    Operation { commands, numbers: numbers.collect::<Vec<_>>().leak() }
 }
 
 struct Cost {
@@ -37,16 +64,18 @@ struct Cost {
 }
 
 pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
-    let keys = options.keys.unwrap_or(KEYS);
-    for &shards in &options.shards {
+    let shards = options.shards_or(&[2])[0];
+    for dataset in DATASETS.iter().filter(|dataset| options.includes(dataset.name)) {
+        let items = options.keys.unwrap_or(dataset.items);
         let caption = format!(
-            "BGSAVE of {keys} values of 100 bytes under constant writes, {}. Times are medians of \
+            "BGSAVE of {items} {} under constant writes, {}. Times are medians of \
              {TIMED_SNAPSHOTS} saves.",
+            dataset.description,
             report::shards(shards),
         );
         report::table(&caption, &["Measure", "Slotwise", "Redis", "Valkey", "Goal"]);
         let [ours, redis, valkey] =
-            lineup.start(shards)?.map(|server| cost(&server, keys).context(server.name));
+            lineup.start(shards)?.map(|server| cost(&server, dataset, items).context(server.name));
         let costs = [ours?, redis?, valkey?];
         let row = |name: &str, measure: fn(&Cost) -> f64, goal: Option<f64>| {
             let figures = costs.each_ref().map(measure);
@@ -64,11 +93,11 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn cost(server: &Server, keys: u64) -> Result<Cost> {
-    Fill(set(Number::cycle(8, keys)), keys).run(server.address)?;
-    let key = Number::random(8, keys);
-    let mut writes =
-        Load::connect(server.address, Template::new(set(key), ""), CONNECTIONS, PIPELINE)?;
+fn cost(server: &Server, dataset: &Dataset, items: u64) -> Result<Cost> {
+    Fill((dataset.write)(Number::cycle(8, items)), items).run(server.address)?;
+    let item = Number::random(8, items);
+    let write = Template::new((dataset.write)(item), "");
+    let mut writes = Load::connect(server.address, write, CONNECTIONS, PIPELINE)?;
     writes.run(10 * writes.window(), 0)?;
 
     // Reading a process's page tables can stall it, so memory and replies get saves of their own.
@@ -78,8 +107,8 @@ fn cost(server: &Server, keys: u64) -> Result<Cost> {
         Ok(server.family_bytes()? as f64)
     })?;
 
-    let get = Operation { commands: &["GET key:{0}"], numbers: vec![key].leak() };
-    let mut probe = Load::connect(server.address, Template::new(get, ""), 1, 1)?;
+    let read = Operation { commands: dataset.read, numbers: vec![item].leak() };
+    let mut probe = Load::connect(server.address, Template::new(read, ""), 1, 1)?;
     let mut time_a_reply = || {
         sleep(Duration::from_micros(500));
         let sent = Instant::now();

@@ -83,7 +83,11 @@ impl Snapshot {
         Ok(())
     }
 
-    fn write_keys(&self, ctx: &GlobalContext, preamble: Preamble) -> io::Result<RdbFile<Draft>> {
+    fn write_keys(
+        &self,
+        preamble: Preamble,
+        ctx: &mut GlobalContext,
+    ) -> io::Result<RdbFile<Draft>> {
         let name = temporary_name(&format!("save-{}", self.number));
         let draft = Draft::create(Persistence::of(ctx.server()).disk(), name)?;
         let mut file = RdbFile::begin(draft, preamble)?;
@@ -99,7 +103,7 @@ impl Snapshot {
 /// Writes the file before anything else happens.
 pub(crate) fn save_at(ctx: &mut GlobalContext, position: &StoredPosition) -> io::Result<()> {
     let snapshot = Snapshot::take(ctx);
-    (snapshot.write_keys(ctx, Preamble::new(ctx, false).at(position)))
+    (snapshot.write_keys(Preamble::new(ctx, false).at(position), ctx))
         .and_then(|file| snapshot.publish(ctx.server(), file.finish()?))
         .inspect_err(|error| snapshot.log_failure(error))?;
     tracing::info!("DB saved on disk");
@@ -114,7 +118,7 @@ pub(crate) fn save(ctx: &mut GlobalContext, client: Option<u64>) -> io::Result<(
         return save_at(ctx, &position);
     }
     let snapshot = Snapshot::take(ctx);
-    let file = (snapshot.write_keys(ctx, Preamble::new(ctx, false).awaiting_position()))
+    let file = (snapshot.write_keys(Preamble::new(ctx, false).awaiting_position(), ctx))
         .inspect_err(|error| snapshot.log_failure(error))?;
     // The client's next write must not be refused, and the AOF's thread cannot wait for the shards.
     let had_failed = ctx.status().save_failed;

@@ -1,6 +1,7 @@
 //! Snapshots and the append-only log.
 
 pub(crate) mod append_only;
+mod big_keys;
 mod loading;
 mod rdb_fixtures;
 mod released_files;

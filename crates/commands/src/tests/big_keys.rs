@@ -10,8 +10,8 @@ use slotwise_engine::testing::rdb::{file, fixture, load, save, string};
 use slotwise_engine::{Caller, Chunk, Encoding, Saved, SnapshotSink};
 use slotwise_resp::{Parser, Protocol};
 
-/// Commands on the key `k`. `#` stands for a number up to [`RANGE`], `%` for one up to 9, and `$` for
-/// a string.
+/// Commands on the key `k`. `#` stands for a number up to [`RANGE`], `%` for one up to 9, `$` for
+/// a string, and `ALL` for every `#`.
 struct Type {
     /// The first is also the one that fills a key.
     writes: &'static [&'static str],
@@ -53,7 +53,16 @@ fn spell(template: &str, key: &str, rng: &mut Rng) -> String {
     letters.chars().map(spell_letter).collect()
 }
 
+fn save_at_once(engine: &mut TestEngine, encoding: Encoding, write: &mut dyn FnMut(&Chunk)) {
+    let save = |chunk: &Chunk| {
+        write(chunk);
+        Ok::<_, ()>(())
+    };
+    engine.with_context(|ctx| ctx.global().save_all(encoding, save).unwrap());
+}
+
 /// Sends the snapshot's chunks to `write`, a little at a time and with `between` in between.
+/// Returns how many pieces of big keys there were.
 fn save_in_steps(
     engine: &mut TestEngine,
     encoding: Encoding,
@@ -168,15 +177,13 @@ fn check(Type { writes, reads }: Type) {
             }
             engine.run("PEXPIRE b 99999");
             engine.take_log();
-            let mut expected = rebuilt(is_rdb, |write| {
-                engine.with_context(|ctx| {
-                    let save = |chunk: &Chunk| {
-                        write(chunk);
-                        Ok::<_, ()>(())
-                    };
-                    ctx.global().save_all(encoding, save).unwrap();
-                });
-            });
+            let mut expected = rebuilt(is_rdb, |write| save_at_once(&mut engine, encoding, write));
+            if round == 0 {
+                let in_pieces = encoding.with_big_value_size(0);
+                let mut saved =
+                    rebuilt(is_rdb, |write| save_at_once(&mut engine, in_pieces, write));
+                assert!(state(&mut saved) == state(&mut expected), "seed {seed}");
+            }
             let (mut db, moves_in_100) = (0, [0, 2, 20][round]);
             let stir = |engine: &mut TestEngine| {
                 for _ in 0..rng.usize(..20) {
@@ -185,6 +192,9 @@ fn check(Type { writes, reads }: Type) {
                         line if line.starts_with("SELECT") => db = u16::from(line.ends_with('1')),
                         line => drop(run_in(engine, db, &line)),
                     }
+                }
+                if rng.u8(..20) == 0 {
+                    save_at_once(engine, encoding.with_big_value_size(0), &mut |_| {});
                 }
                 engine.now += 1;
                 engine.cron();

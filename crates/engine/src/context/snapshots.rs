@@ -50,17 +50,16 @@ impl Context<'_> {
 impl GlobalContext<'_, '_> {
     /// Hands every key to `sink` now, whether or not a background snapshot is in progress.
     pub fn save_all<E>(
-        &self,
+        &mut self,
         encoding: Encoding,
         mut sink: impl FnMut(&Chunk) -> Result<(), E>,
     ) -> Result<(), E> {
-        for db in 0..self.shared.settings.databases {
+        let ctx = &mut **self;
+        let form = (encoding, &*ctx.shared.settings, ctx.clock);
+        for db in 0..ctx.shared.settings.databases {
             let mut chunk = Chunk::new(db);
-            for item in self.shards().flat_map(|shard| shard.keys(db).table().iter()) {
-                chunk.add(item, encoding, &self.shared.settings, self.clock);
-                if let Some(full) = chunk.take_if_full() {
-                    sink(&full)?;
-                }
+            for shard in ctx.shards.iter_mut() {
+                shard.databases[usize::from(db)].keys.save_all(&mut chunk, form, &mut sink)?;
             }
             if chunk.keys > 0 {
                 sink(&chunk)?;

@@ -96,9 +96,9 @@ impl BigKey {
                     self.shard = (self.shard + 1) % server.shard_count();
                     return piece;
                 };
+                let value = keys.item_to_read(key).value_mut().expect("the value is frozen");
                 // Even an abandoned snapshot takes all steps, since the last one thaws the value.
-                self.write(keys.frozen_value(key), &mut piece, budget)
-                    && keys.frozen.0.remove(key).is_some()
+                self.write(value, &mut piece, budget) && keys.frozen.0.remove(key).is_some()
             }
             Place::Saved => unreachable!("no piece follows the last"),
         };
@@ -144,6 +144,10 @@ impl FrozenKeys {
             Arc::new(Trace { sink: Arc::clone(sink), place: Place::Table(key.into()).into() });
         self.0.insert(key.into(), Arc::clone(&trace));
         BigKey { trace, steps, head, db, shard }
+    }
+
+    pub(super) fn contains(&self, key: &[u8]) -> bool {
+        self.0.contains_key(key)
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &Box<[u8]>> {

@@ -8,7 +8,7 @@ use super::local_deadlines::{Expiring, LocalDeadlines};
 use super::lru::AGEING_SECONDS;
 use super::observer::Observers;
 use super::snapshot::{SnapshotCursor, SnapshotSink};
-use super::{Item, LruClock, Value};
+use super::{Item, LruClock};
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
 ///
@@ -247,10 +247,10 @@ impl Keys {
         Box::new(self)
     }
 
-    /// Lends a frozen value to its reader, which is no change.
-    pub(super) fn frozen_value(&mut self, key: &[u8]) -> &mut dyn Value {
-        let item = self.table.find(key).ok().map(|entry_ref| &mut self.table[entry_ref]);
-        item.and_then(Item::value_mut).expect("a frozen key is in the table")
+    /// Lends a big key's item for its value to be frozen or read, which is no change.
+    pub(super) fn item_to_read(&mut self, key: &[u8]) -> &mut Item {
+        let entry_ref = self.table.find(key).ok().expect("the big key is in the table");
+        &mut self.table[entry_ref]
     }
 
     /// Lends an item without telling the observers, which is left to the caller.

@@ -15,7 +15,7 @@ use slotwise_collections::{EntryRef, Gauge, Table, block_size};
 use slotwise_config::Settings;
 
 use super::big_key::FrozenKeys;
-use super::{BigKey, Item, LruClock, Steps};
+use super::{BigKey, Item, Keys, LruClock, Steps, Value};
 use crate::rdb::Writer;
 use crate::recreate;
 
@@ -61,6 +61,12 @@ impl Encoding {
     pub fn with_big_value_size(self, big_value_size: usize) -> Self {
         Self { big_value_size, ..self }
     }
+
+    #[inline]
+    fn is_big(&self, item: &Item) -> bool {
+        let is_big = |value: &dyn Value| value.memory_usage(SIZE_SAMPLES) >= self.big_value_size;
+        item.value().is_some_and(|value| value.can_freeze() && is_big(value))
+    }
 }
 
 /// Whole records of one database, or a piece of a [`BigKey`]'s record.
@@ -96,7 +102,7 @@ impl Chunk {
     }
 
     /// Returns the size of the record.
-    pub(crate) fn add(
+    fn add(
         &mut self,
         item: &Item,
         encoding: Encoding,
@@ -110,7 +116,7 @@ impl Chunk {
     }
 
     /// Leaves an empty chunk with room for the next records, the one that fills it included.
-    pub(crate) fn take_if_full(&mut self) -> Option<Self> {
+    fn take_if_full(&mut self) -> Option<Self> {
         (self.bytes.len() >= CHUNK_SIZE).then(|| {
             let full = std::mem::replace(self, Self::new(self.db));
             self.append(|out| out.reserve(CHUNK_SIZE + CHUNK_SIZE / 8));
@@ -212,10 +218,8 @@ impl SnapshotCursor {
         if sink.is_abandoned() {
             return 0;
         }
-        if item.value_mut().is_some_and(|value| {
-            value.in_steps().is_some()
-                && value.memory_usage(SIZE_SAMPLES) >= encoding.big_value_size
-        }) && let Some(record) = (encoding.freeze)(item, &sink.settings, self.clock, &sink.gauge)
+        if encoding.is_big(item)
+            && let Some(record) = (encoding.freeze)(item, &sink.settings, self.clock, &sink.gauge)
         {
             let big_key = frozen.add(item.key(), record, (self.shard, self.chunk.db), sink);
             (sink.deliver)(Saved::BigKey(big_key));
@@ -279,5 +283,43 @@ impl SnapshotCursor {
             }
         }
         false
+    }
+}
+
+impl Keys {
+    /// Adds every key to `chunk` now, and hands `sink` each chunk that fills. A big key takes no more
+    /// memory than any other, unless a background snapshot has frozen it already.
+    pub(crate) fn save_all<E>(
+        &mut self,
+        chunk: &mut Chunk,
+        (encoding, settings, clock): (Encoding, &Settings, LruClock),
+        mut sink: impl FnMut(&Chunk) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut flush = |chunk: &mut Chunk| chunk.take_if_full().map_or(Ok(()), |full| sink(&full));
+        let mut big_keys = Vec::new();
+        for item in self.table().iter() {
+            if encoding.is_big(item) && !self.frozen.contains(item.key()) {
+                big_keys.push(item.key().to_vec());
+            } else {
+                chunk.add(item, encoding, settings, clock);
+                flush(chunk)?;
+            }
+        }
+        // Nothing changes meanwhile, so next to nothing is kept.
+        let gauge: Gauge = Arc::new(drop);
+        for key in big_keys {
+            let item = self.item_to_read(&key);
+            let record = (encoding.freeze)(item, settings, clock, &gauge);
+            let ((head, mut step), value) = record.zip(item.value_mut()).expect("the value is big");
+            chunk.append(|out| out.extend(head));
+            let mut outcome = Ok(());
+            // Even after a failure, since the last step thaws the value.
+            while chunk.append(|out| step(value, out)) {
+                outcome = outcome.and_then(|()| flush(chunk)).inspect_err(|_| chunk.bytes.clear());
+            }
+            chunk.keys += 1;
+            outcome.and_then(|()| flush(chunk))?;
+        }
+        Ok(())
     }
 }

@@ -26,6 +26,10 @@ impl Save for Array {
         Kind::Array
     }
 
+    fn can_freeze(&self) -> bool {
+        true
+    }
+
     fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
         Some(self)
     }

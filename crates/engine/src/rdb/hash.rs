@@ -29,8 +29,12 @@ impl Save for Map {
         kind
     }
 
+    fn can_freeze(&self) -> bool {
+        self.form() == MapForm::Table
+    }
+
     fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
-        (self.form() == MapForm::Table).then_some(self)
+        Some(self)
     }
 }
 

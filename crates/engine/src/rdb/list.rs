@@ -21,8 +21,12 @@ impl Save for List {
         Kind::List
     }
 
+    fn can_freeze(&self) -> bool {
+        !self.is_packed()
+    }
+
     fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
-        (!self.is_packed()).then_some(self)
+        Some(self)
     }
 }
 

@@ -15,8 +15,12 @@ impl Save for Set {
         Kind::Set
     }
 
+    fn can_freeze(&self) -> bool {
+        self.form() == SetForm::Table
+    }
+
     fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
-        (self.form() == SetForm::Table).then_some(self)
+        Some(self)
     }
 }
 

@@ -20,8 +20,12 @@ impl Save for SortedSet {
         Kind::SortedSet
     }
 
+    fn can_freeze(&self) -> bool {
+        !self.is_packed()
+    }
+
     fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
-        (!self.is_packed()).then_some(self)
+        Some(self)
     }
 }
 

@@ -23,8 +23,12 @@ impl Save for RawString {
         Kind::String
     }
 
+    fn can_freeze(&self) -> bool {
+        self.blob().is_some()
+    }
+
     fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
-        self.blob().is_some().then_some(self)
+        Some(self)
     }
 }
 

@@ -21,7 +21,11 @@ pub trait Save {
     /// Writes the value, and says in which layout.
     fn save(&self, out: &mut Writer) -> Kind;
 
-    /// The value, if it is in a form that can be frozen.
+    /// Whether the value has [steps](Self::in_steps), and is in a form that freezing leaves as it is.
+    fn can_freeze(&self) -> bool {
+        false
+    }
+
     fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
         None
     }

@@ -35,6 +35,10 @@ impl Save for Stream {
         KIND
     }
 
+    fn can_freeze(&self) -> bool {
+        true
+    }
+
     fn in_steps(&mut self) -> Option<&mut dyn SaveInSteps> {
         Some(self)
     }
