@@ -14,7 +14,8 @@ use std::collections::VecDeque;
 
 use slotwise_buffers::{Buffer, Bytes, Chunk, Rope, balance};
 
-const BLOCK_SIZE: usize = 64 * 1024;
+/// Nine such blocks fill one of the allocator's pages, where a power of two would waste an eighth.
+const BLOCK_SIZE: usize = 56 * 1024;
 
 struct Block {
     /// The offset of the first byte.

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use slotwise_testing::{Reply, cmd};
+use slotwise_testing::{Reply, cmd, wait_until};
 
 use super::stalled::{KEYS, MB, Stall, Stalled, VALUE_SIZE};
 use super::usage::{fill, set_limit};
@@ -55,6 +55,25 @@ fn deletions_hold_up_no_write() {
     let keys: Vec<_> = (0..KEYS).map(|number| format!("key:{number}")).collect();
     let unlink: Vec<_> = ["UNLINK"].into_iter().chain(keys.iter().map(String::as_str)).collect();
     assert_writes_go_on_after(Stall::InDisklessSync, &[&unlink]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn with_a_full_disk_a_stalled_sync_takes_memory_up_to_the_output_limit() {
+    for (shards, output_limit) in [("1", 0), ("16", 0), ("1", MB), ("16", MB)] {
+        let mut stalled = Stalled::new(shards, 1, Stall::InDisklessSync);
+        super::stalled::fill_disk(&stalled.primary, MB as u64);
+        stalled.configure("client-output-buffer-limit", format!("replica {output_limit} 0 0"));
+        stalled.client.call(&["FLUSHDB"]);
+        // The flushed keys are over this limit, so the write needs them saved.
+        stalled.configure("maxmemory", stalled.used_before / 4);
+        assert_eq!(stalled.client.call(&["SET", "a", "1"]), Reply::ok());
+        if output_limit == 0 {
+            stalled.assert_replicas_catch_up();
+        } else {
+            wait_until("the sync is given up", || stalled.number("connected_slaves") == 0);
+        }
+    }
 }
 
 #[test]

@@ -1,20 +1,14 @@
-//! The stream that waits for replicas is held once, and is not taken for data.
+//! The writes that wait for replicas are held once. Neither they nor those that wait for the append-only
+//! log are taken for data.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
-use slotwise_testing::{Client, Reply, cmd, encode, wait_until};
+use slotwise_testing::{Reply, cmd, encode, wait_until};
 
-use super::stalled::{KEYS, MB, Stall, Stalled, VALUE_SIZE};
+use super::stalled::{KEYS, MB, Stall, Stalled, VALUE_SIZE, listed};
 use super::usage::{fill, number, set_limit};
 use crate::start;
-
-/// A figure of CLIENT LIST, for each replica.
-fn listed(client: &mut Client, field: &str) -> Vec<usize> {
-    let list = client.call(&["CLIENT", "LIST", "TYPE", "replica"]);
-    let pairs = list.text().split_whitespace().filter_map(|pair| pair.split_once('='));
-    pairs.filter(|&(name, _)| name == field).map(|(_, value)| value.parse().unwrap()).collect()
-}
 
 fn assert_stream_is_held_once_and_is_not_data(stall: Stall) {
     for shards in ["1", "16"] {
@@ -24,19 +18,20 @@ fn assert_stream_is_held_once_and_is_not_data(stall: Stall) {
         for _ in 0..2 {
             fill(&mut stalled.client, "key", KEYS, VALUE_SIZE - 1);
         }
-        let stream = stalled.number("master_repl_offset");
+        // A socket that seemed full may yet have taken a little.
+        let (least, stream) = (KEYS * VALUE_SIZE, stalled.number("master_repl_offset"));
         let grown = stalled.number("used_memory").saturating_sub(stalled.used_before);
         let [total, backlog, replicas] =
             ["total_replication_buffers", "replication_backlog", "clients_slaves"]
                 .map(|name| stalled.number(&format!("mem_{name}")));
         assert!(grown < total + 14 * MB, "{grown} with {total} at {shards} shards");
         assert_eq!(backlog, MB);
-        let held = if stall == Stall::BeforeSync { MB..2 * MB } else { stream / 2..stream + MB };
+        let held = if stall == Stall::BeforeSync { MB..2 * MB } else { least..stream + MB };
         assert!(held.contains(&total) && held.contains(&(backlog + replicas)), "{total}");
         assert!(stalled.number("mem_not_counted_for_evict") + MB >= replicas);
         for field in ["omem", "tot-mem"] {
             let sizes = listed(&mut stalled.client, field);
-            let is_real = |&size: &usize| (replicas / 2..stream + 4 * MB).contains(&size);
+            let is_real = |&size: &usize| (least..stream + 4 * MB).contains(&size);
             assert!(sizes.len() == 2 && (replicas < MB || sizes.iter().all(is_real)), "{sizes:?}");
         }
 
@@ -161,6 +156,30 @@ fn a_replica_evicts_nothing_for_a_transaction_that_it_has_yet_to_receive_whole()
         wait_until("the buffer", || number(client, "used_memory") > used + 16 * MB);
         link.write_all(b"SET last 1\r\nEXEC\r\n").unwrap();
         wait_until("the transaction", || client.call(&["EXISTS", "last"]).integer() == 1);
+        assert_eq!(number(client, "evicted_keys"), 0);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn writes_that_the_append_only_log_cannot_take_yet_evict_nothing() {
+    use super::stalled::{fill_disk, start_with_disk_to_fill};
+    for shards in ["1", "16"] {
+        let args =
+            "--appendonly yes --busy-reply-threshold 0 --maxmemory-policy allkeys-lru --shards";
+        let server = start_with_disk_to_fill(&args.split(' ').chain([shards]).collect::<Vec<_>>());
+        let [writer, client] = &mut [(); 2].map(|()| server.client());
+        fill(client, "key", 100, VALUE_SIZE);
+        let used = number(client, "used_memory");
+        set_limit(client, used + 4 * MB);
+        fill_disk(&server, 2 * MB as u64);
+        let script = "for _ = 1, ARGV[2] do redis.call('SET', KEYS[1], ARGV[1]) end";
+        writer.send(cmd!["EVAL", script, 1, "key:0", "x".repeat(VALUE_SIZE), KEYS]);
+        wait_until("the write fails", || number(client, "aof_buffer_length") > 16 * MB);
+        assert!(number(client, "mem_not_counted_for_evict") > 16 * MB);
+
+        fill_disk(&server, rlimit::INFINITY);
+        assert_eq!(writer.read(), Reply::Nil);
         assert_eq!(number(client, "evicted_keys"), 0);
     }
 }

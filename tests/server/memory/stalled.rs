@@ -3,7 +3,7 @@
 use slotwise_testing::{Client, Reply, Server, cmd, wait_until};
 
 use super::usage::{fill, number};
-use crate::start;
+use crate::{binary, start};
 
 pub(super) const MB: usize = 1 << 20;
 /// The data is far more than a socket and a full sync's window hold.
@@ -32,7 +32,7 @@ impl Stalled {
     pub(super) fn new(shards: &str, replicas: usize, stall: Stall) -> Self {
         let args = "--rdbcompression no --rdbchecksum no --repl-diskless-sync-delay 1000 \
             --repl-timeout 1000 --client-output-buffer-limit replica 0 0 0 --shards";
-        let primary = start(&args.split(' ').chain([shards]).collect::<Vec<_>>());
+        let primary = start_with_disk_to_fill(&args.split(' ').chain([shards]).collect::<Vec<_>>());
         let mut client = primary.client();
         client.pipeline(&[&["SELECT", "1"][..], &["SET", "lone", "1"], &["SELECT", "0"]]);
         fill(&mut client, "key", KEYS, VALUE_SIZE);
@@ -50,12 +50,24 @@ impl Stalled {
         }
         stalled.replicas.iter().for_each(|replica| replica.signal("STOP"));
         match stall {
-            Stall::BeforeSync | Stall::Online => return stalled,
-            Stall::InDisklessSync => stalled.configure("repl-diskless-sync-delay", 0),
-            Stall::InDiskSync => stalled.configure("repl-diskless-sync", "no"),
+            Stall::BeforeSync => {}
+            Stall::InDisklessSync => stalled.start_sync("repl-diskless-sync-delay", "0"),
+            Stall::InDiskSync => stalled.start_sync("repl-diskless-sync", "no"),
+            Stall::Online => stalled.fill_sockets(),
         }
-        wait_until("the sync", || stalled.client.info("slave0").unwrap().contains("send_bulk"));
         stalled
+    }
+
+    fn start_sync(&mut self, setting: &str, value: &str) {
+        self.configure(setting, value);
+        wait_until("the sync", || self.client.info("slave0").unwrap().contains("send_bulk"));
+    }
+
+    /// The buffer of a socket that has been read quickly can grow to any size.
+    fn fill_sockets(&mut self) {
+        while listed(&mut self.client, "omem").iter().any(|&unsent| unsent < 2 * MB) {
+            fill(&mut self.client, "key", 100, VALUE_SIZE);
+        }
     }
 
     #[track_caller]
@@ -84,6 +96,26 @@ impl Stalled {
         let count = self.replicas.len();
         assert_eq!(self.client.call(cmd!["WAIT", count, 0]).integer() as usize, count);
     }
+}
+
+/// A figure of CLIENT LIST, for each replica.
+pub(super) fn listed(client: &mut Client, field: &str) -> Vec<usize> {
+    let list = client.call(&["CLIENT", "LIST", "TYPE", "replica"]);
+    let pairs = list.text().split_whitespace().filter_map(|pair| pair.split_once('='));
+    pairs.filter(|&(name, _)| name == field).map(|(_, value)| value.parse().unwrap()).collect()
+}
+
+/// Starts a server that survives [`fill_disk`].
+pub(super) fn start_with_disk_to_fill(args: &[&str]) -> Server {
+    let wrapper = ["-c", r#"trap '' XFSZ; exec "$0" "$@""#, binary().to_str().unwrap()];
+    Server::start("/bin/sh".as_ref(), &[&wrapper, args].concat()).unwrap()
+}
+
+/// Makes writes fail beyond a file's first `room` bytes.
+#[cfg(target_os = "linux")]
+pub(super) fn fill_disk(server: &Server, room: u64) {
+    let limits = Some((room, rlimit::INFINITY));
+    rlimit::prlimit(server.pid() as i32, rlimit::Resource::FSIZE, limits, None).unwrap();
 }
 
 /// Each key of the first two databases, with its length.
