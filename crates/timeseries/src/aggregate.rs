@@ -99,6 +99,16 @@ impl Summary {
         }
     }
 
+    /// The summary of these samples and some `later` ones.
+    pub(crate) fn followed_by(self, later: Self) -> Self {
+        let numbers = self.numbers.into_iter().chain(later.numbers).reduce(Numbers::followed_by);
+        Self { nans: self.nans + later.nans, numbers }
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.nans + self.numbers.map_or(0, |numbers| numbers.count)
+    }
+
     /// Whether there is any sample of the kind that the aggregator takes.
     pub(crate) fn feeds(&self, aggregator: Aggregator) -> bool {
         match aggregator {
@@ -172,6 +182,24 @@ impl Numbers {
         let deviation = value - self.mean;
         self.mean += deviation / self.count as f64;
         self.squares += deviation * (value - self.mean);
+    }
+
+    /// Chan's rule joins the means and the squared deviations.
+    fn followed_by(self, later: Self) -> Self {
+        let count = self.count + later.count;
+        let (deviation, share) = (later.mean - self.mean, later.count as f64 / count as f64);
+        let spread = deviation * deviation * share * self.count as f64;
+        Self {
+            count,
+            first: self.first,
+            last: later.last,
+            min: self.min.min(later.min),
+            max: self.max.max(later.max),
+            sum: self.sum + later.sum,
+            mean: self.mean + deviation * share,
+            squares: self.squares + later.squares + spread,
+            area: self.area + area(self.last, later.first) + later.area,
+        }
     }
 
     /// The line reaches each edge of the frame beyond which it has a number to head for.

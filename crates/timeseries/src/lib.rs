@@ -2,7 +2,7 @@
 //!
 //! - `samples`: compressed storage.
 //! - `series`, `labels`, `stored`: the value at a key, and its form in snapshots.
-//! - `aggregate`, `query`, `rule`: summing up buckets, for a range query or for a compaction.
+//! - `aggregate`, `query`, `rule`, `summaries`: summing up buckets, for a query or a compaction.
 //! - `commands`: arguments and replies.
 //!
 //! Nothing here knows of shards. A series reports its labels to the keyspace as terms, by which
@@ -19,6 +19,7 @@ mod rule;
 mod samples;
 mod series;
 mod stored;
+mod summaries;
 #[cfg(test)]
 mod tests;
 

@@ -2,11 +2,13 @@
 //!
 //! A rule sums up the latest bucket as its samples arrive, so appending takes constant time, and a
 //! bucket may be longer than the source's retention. Any other write has its bucket summed up anew
-//! from the source. A rule does not touch its destination, but says what [`Edit`]s that needs.
+//! from the source, through [`Summaries`]. A rule does not touch its destination, but says what
+//! [`Edit`]s that needs.
 
 use crate::aggregate::{Aggregator, Buckets, Frame, Summary};
 use crate::samples::{Order, Sample, Span, Time};
 use crate::series::History;
+use crate::summaries::Summaries;
 
 /// Each costs every write to its source a little.
 pub(crate) const MAX_RULES: usize = 256;
@@ -18,6 +20,7 @@ pub(crate) struct Rule {
     pub(crate) buckets: Buckets,
     /// `None` until the source is written to.
     pub(crate) open: Option<OpenBucket>,
+    pub(crate) summaries: Summaries,
 }
 
 /// The bucket of the source's last sample.
@@ -90,6 +93,7 @@ impl Rule {
             }
             open => {
                 self.open = open;
+                self.summaries.forget(Span::at(sample.time));
                 self.rework(source, bucket, edits);
                 self.correct_neighbours(source, bucket, edits);
             }
@@ -104,6 +108,7 @@ impl Rule {
         let (first, last) = (self.buckets.around(span.from), self.buckets.around(span.to));
         let affected = Span { from: first.from, to: last.to };
         edits.push(Edit::Remove(affected));
+        self.summaries.clear();
         self.open.take_if(|open| span.contains(open.newest.time));
         // An earlier bucket may be the unfinished one again.
         if let Some(newest) = source.last().filter(|newest| newest.time < first.from) {
@@ -123,10 +128,9 @@ impl Rule {
     fn rework(&mut self, source: &History, bucket: Span, edits: &mut Vec<Edit>) {
         match source.last().filter(|newest| bucket.contains(newest.time)) {
             Some(newest) => {
-                let others = Span { to: newest.time - 1, ..bucket };
                 self.open = Some(OpenBucket {
                     newest,
-                    others: source.range(others, Order::Forward).collect(),
+                    others: self.summaries.of(source, bucket),
                     before: self.neighbour(source, bucket.before(), Order::Reverse),
                 });
             }
@@ -152,7 +156,7 @@ impl Rule {
     }
 
     /// Renews the time-weighted average around `sample`, if that bucket is finished and whole.
-    fn correct(&self, source: &History, sample: Sample, edits: &mut Vec<Edit>) {
+    fn correct(&mut self, source: &History, sample: Sample, edits: &mut Vec<Edit>) {
         let bucket = self.buckets.around(sample.time);
         if self.aggregator == Aggregator::Twa
             && bucket.from >= source.horizon()
@@ -163,10 +167,11 @@ impl Rule {
         }
     }
 
-    fn finished(&self, source: &History, bucket: Span) -> Option<Sample> {
+    fn finished(&mut self, source: &History, bucket: Span) -> Option<Sample> {
         let before = self.neighbour(source, bucket.before(), Order::Reverse);
         let after = self.neighbour(source, bucket.after(), Order::Forward);
-        self.aggregate(bucket, &source.range(bucket, Order::Forward).collect(), before, after)
+        let summary = self.summaries.of(source, bucket);
+        self.aggregate(bucket, &summary, before, after)
     }
 
     /// The first number in `span`, if the aggregator has a use for it.

@@ -18,6 +18,7 @@ use crate::labels::{self, Labels, MAX_LABELS};
 use crate::rule::{MAX_RULES, OpenBucket, Rule};
 use crate::samples::{Encoding, Sample, Samples, Time, decode};
 use crate::series::{DuplicatePolicy, History, Role, Series, Tolerance};
+use crate::summaries::Summaries;
 
 pub(crate) static TYPE: Type = Type::new("SW-series", 1, &load).shown_as("TSDB-TYPE");
 
@@ -56,7 +57,8 @@ impl Value for Series {
         let mut links =
             if self.rules().is_empty() { 0 } else { block_size(size_of_val(self.rules())) };
         self.links(&mut |key| links += block_size(key.len()));
-        self.history.samples.memory_usage() + self.labels.memory_usage() + links
+        let sums: usize = self.rules().iter().map(|rule| rule.summaries.memory_usage()).sum();
+        self.history.samples.memory_usage() + self.labels.memory_usage() + links + sums
     }
 
     fn free_effort(&self) -> usize {
@@ -194,7 +196,7 @@ fn load_rule(input: &mut Input, newest: Option<Sample>) -> Loaded<Rule> {
             },
         })
     })?;
-    Ok(Rule { destination, aggregator, buckets, open: open.pop() })
+    Ok(Rule { destination, aggregator, buckets, open: open.pop(), summaries: Summaries::default() })
 }
 
 fn load_numbers(input: &mut Input) -> Loaded<Numbers> {

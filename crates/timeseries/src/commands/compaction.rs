@@ -12,6 +12,7 @@ use crate::aggregate::{Aggregator, Buckets};
 use crate::query::View;
 use crate::rule::{MAX_RULES, Rule};
 use crate::series::{Edits, Role, Series};
+use crate::summaries::Summaries;
 
 pub(super) fn createrule(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (source_key, destination_key) = (args[1], args[2]);
@@ -54,6 +55,7 @@ fn parse_rule(args: Args) -> Outcome<Rule> {
         aggregator: Aggregator::parse(args[4]).ok_or(UNKNOWN_AGGREGATOR)?,
         buckets: Buckets { duration: duration(args[5])?, alignment },
         open: None,
+        summaries: Summaries::default(),
     })
 }
 

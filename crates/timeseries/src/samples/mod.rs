@@ -1,7 +1,8 @@
 //! Samples in order of time, in encoded chunks.
 //!
 //! Appending, and changing the last sample, take constant time. Any other edit finds its chunk by
-//! binary search, decodes it and encodes it again.
+//! binary search, decodes it and encodes it again. A long chunk is halved meanwhile, so chunks are
+//! short where edits are frequent, and an edit adds at most one chunk.
 
 mod bits;
 mod chunk;
@@ -16,6 +17,9 @@ pub(crate) use chunk::{Chunk, decode};
 pub(crate) use codec::Encoding;
 use either::Either;
 use slotwise_collections::block_size;
+
+/// An edited chunk with more samples than this is halved.
+const MAX_EDITED_LEN: usize = 128;
 
 /// Milliseconds. No sample's time is negative.
 pub(crate) type Time = i64;
@@ -215,13 +219,12 @@ impl Samples {
         self.len -= samples.len();
         change(&mut samples);
         self.len += samples.len();
-        let mut packed = self.pack(&samples);
-        if packed.len() == 2 {
+        let whole = (samples.len() <= MAX_EDITED_LEN).then(|| self.pack(&samples));
+        let mut packed = whole.filter(|packed| packed.len() != 2).unwrap_or_else(|| {
             // Halves leave room on both sides, where a full chunk would split at every insertion.
             let (head, tail) = samples.split_at(samples.len() / 2);
-            packed = self.pack(head);
-            packed.append(&mut self.pack(tail));
-        }
+            self.pack(head).into_iter().chain(self.pack(tail)).collect()
+        });
         packed.iter_mut().for_each(Chunk::shrink_to_fit);
         match packed.pop_back() {
             Some(last) => self.chunks[index] = last,
