@@ -36,7 +36,7 @@ impl Worker {
     /// this thread may have accepted one more login under the `earlier` users.
     pub(super) fn close_orphans(&mut self, earlier: &Users) {
         let users = &self.shared.users;
-        if !users.differ_from(earlier) {
+        if !users.have_lost_any(earlier) {
             return;
         }
         let mut orphans = Vec::new();

@@ -20,15 +20,14 @@ mod revocation;
 mod selector;
 mod user;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use ahash::HashMap;
 pub use check::{AclContext, AuthState};
 use log::Reason;
 pub(crate) use log::RefusalLog;
 use password::Digest;
+use rpds::{RedBlackTreeMapSync, VectorSync};
 pub(crate) use selector::Selector;
 pub(crate) use user::{Grammar, RuleError, User};
 
@@ -44,10 +43,10 @@ impl UserId {
     pub const SERVER: Self = Self(u16::MAX);
 }
 
-/// All users. A clone shares them until one is changed.
+/// All users. A clone shares them, and a change to the clone copies only a path through each tree.
 #[derive(Clone)]
 pub struct Users {
-    table: Arc<Table>,
+    table: Table,
     /// The default user may do everything, and needs no password.
     is_open: bool,
     default_is_unrestricted: bool,
@@ -60,8 +59,12 @@ pub struct Users {
 
 #[derive(Clone, Default)]
 struct Table {
-    by_name: BTreeMap<Arc<[u8]>, UserId>,
-    by_id: HashMap<UserId, Arc<User>>,
+    by_name: RedBlackTreeMapSync<Arc<[u8]>, UserId>,
+    /// Indexed by ID, up to the highest that has been used.
+    by_id: VectorSync<Option<Arc<User>>>,
+    /// How many times a user has been removed, and how many times replaced.
+    removals: u64,
+    replacements: u64,
     /// Numbers the users ever created. The low bits are the ID, so IDs are reused as late as possible.
     next_serial: u64,
 }
@@ -69,7 +72,7 @@ struct Table {
 impl Default for Users {
     fn default() -> Self {
         let mut users = Self {
-            table: Arc::default(),
+            table: Table::default(),
             is_open: false,
             default_is_unrestricted: false,
             configured_password: None,
@@ -90,7 +93,7 @@ impl Users {
     const MAX: usize = UserId::SERVER.0 as usize;
 
     pub(crate) fn get(&self, id: UserId) -> Option<&Arc<User>> {
-        self.table.by_id.get(&id)
+        self.table.by_id.get(id.0.into())?.as_ref()
     }
 
     pub fn id_of(&self, name: &[u8]) -> Option<UserId> {
@@ -109,12 +112,11 @@ impl Users {
 
     /// The users, in the order of their names.
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &User> {
-        let Table { by_name, by_id, .. } = &*self.table;
-        by_name.values().map(|id| &*by_id[id])
+        self.table.by_name.iter().map(|(_, &id)| &**self.get(id).expect("a named user exists"))
     }
 
     pub(crate) fn default_user(&self) -> &User {
-        &self.table.by_id[&UserId::DEFAULT]
+        self.get(UserId::DEFAULT).expect("the default user is never removed")
     }
 
     /// Whether a new connection is logged in without AUTH.
@@ -123,25 +125,27 @@ impl Users {
         default.is_enabled && default.needs_no_password
     }
 
-    /// False only if nothing has changed since `earlier`.
-    pub fn differ_from(&self, earlier: &Self) -> bool {
-        !Arc::ptr_eq(&self.table, &earlier.table)
+    /// Whether any user has been deleted since `earlier`.
+    pub fn have_lost_any(&self, earlier: &Self) -> bool {
+        self.table.removals != earlier.table.removals
     }
 
     /// Adds a user, or replaces the one of that name, whose connections stay logged in.
     pub(crate) fn put(&mut self, mut user: User) -> Result<(), String> {
-        let table = Arc::make_mut(&mut self.table);
-        user.serial = match table.by_name.get(&user.name) {
-            Some(id) => table.by_id[id].serial,
-            None => table.take_serial()?,
-        };
+        let former = self.named(&user.name).map(|former| former.serial);
+        user.serial = former.map_or_else(|| self.take_serial(), Ok)?;
+        self.table.replacements += u64::from(former.is_some());
         let id = UserId(user.serial as u16);
         if id == UserId::DEFAULT {
             self.default_is_unrestricted = user.is_unrestricted();
             self.is_open = user.is_unrestricted() && user.is_enabled && user.needs_no_password;
         }
-        table.by_name.insert(Arc::clone(&user.name), id);
-        table.by_id.insert(id, Arc::new(user));
+        let Table { by_name, by_id, .. } = &mut self.table;
+        by_name.insert_mut(Arc::clone(&user.name), id);
+        while by_id.len() <= id.0.into() {
+            by_id.push_back_mut(None);
+        }
+        by_id.set_mut(id.0.into(), Some(Arc::new(user)));
         Ok(())
     }
 
@@ -150,9 +154,9 @@ impl Users {
         let Some(id) = self.id_of(name).filter(|&id| id != UserId::DEFAULT) else {
             return false;
         };
-        let table = Arc::make_mut(&mut self.table);
-        table.by_name.remove(name);
-        table.by_id.remove(&id);
+        self.table.by_name.remove_mut(name);
+        self.table.by_id.set_mut(id.0.into(), None);
+        self.table.removals += 1;
         true
     }
 
@@ -169,17 +173,15 @@ impl Users {
         default.set_only_password(self.configured_password);
         self.put(default).expect("it takes no new ID");
     }
-}
 
-impl Table {
     fn take_serial(&mut self) -> Result<u64, String> {
-        if self.by_id.len() == Users::MAX {
-            return Err(format!("There cannot be more than {} users", Users::MAX));
+        if self.table.by_name.size() == Self::MAX {
+            return Err(format!("There cannot be more than {} users", Self::MAX));
         }
-        let is_free = |id| id != UserId::SERVER && !self.by_id.contains_key(&id);
-        let serial = (self.next_serial..).find(|&serial| is_free(UserId(serial as u16)));
+        let is_free = |id| id != UserId::SERVER && self.get(id).is_none();
+        let serial = (self.table.next_serial..).find(|&serial| is_free(UserId(serial as u16)));
         let serial = serial.expect("an ID is free");
-        self.next_serial = serial + 1;
+        self.table.next_serial = serial + 1;
         Ok(serial)
     }
 }
@@ -195,7 +197,7 @@ mod tests {
         users.put(User::new(b"old", false)).unwrap();
         let (earlier, id) = (users.clone(), users.id_of(b"old").unwrap());
         assert!(users.remove(b"old"));
-        Arc::make_mut(&mut users.table).next_serial = u16::MAX.into();
+        users.table.next_serial = u16::MAX.into();
         users.put(User::new(b"new", false)).unwrap();
         assert_eq!(users.id_of(b"new"), Some(id));
         assert!(users.have_lost(id, &earlier));

@@ -17,6 +17,10 @@ impl GlobalContext<'_, '_> {
         self.change_shared(|shared| shared.users = Arc::new(users));
 
         let users = self.users();
+        if !users.have_lost_any(&earlier) && users.table.replacements == earlier.table.replacements
+        {
+            return;
+        }
         let (mut orphans, mut subscribers) = (Vec::new(), HashMap::default());
         for client in self.server().clients.all() {
             let caller = client.caller();
