@@ -3,6 +3,7 @@
 mod clients;
 mod commands;
 mod configuration;
+mod costs;
 mod helpers;
 mod memory;
 mod monitoring;

@@ -10,6 +10,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ahash::HashMap;
@@ -33,6 +35,8 @@ pub(crate) struct Library {
     dialect: Dialect,
     /// The one state of a library that keeps something between calls.
     exclusive: Option<Mutex<Loaded>>,
+    /// Set once the library is replaced or deleted, so that threads drop their states of it.
+    is_retired: AtomicBool,
 }
 
 pub(crate) struct Function {
@@ -42,12 +46,22 @@ pub(crate) struct Function {
 }
 
 impl Library {
-    fn load(ctx: &Context, name: Vec<u8>, source: &[u8], dialect: Dialect) -> Outcome<Self> {
+    /// Takes the `spare` state if it suits, and leaves one there if the library has no use for it.
+    fn load(
+        ctx: &Context,
+        name: Vec<u8>,
+        source: &[u8],
+        dialect: Dialect,
+        spare: &mut Option<Vm>,
+    ) -> Outcome<Self> {
+        let memory_limit = memory_limit(ctx);
+        let vm = spare.take().filter(|vm| vm.suits(dialect, memory_limit));
+        let vm = vm.unwrap_or_else(|| Vm::for_library(dialect));
         // A stored library met the deadline where it was first loaded, and this machine may be
         // slower.
         let deadline = (!ctx.is_replaying()).then(|| Instant::now() + MAX_LOAD_TIME);
         let (mut loaded, registrations) =
-            Loaded::new(header::code(source), dialect, memory_limit(ctx), deadline)?;
+            Loaded::new(vm, header::code(source), dialect, memory_limit, deadline)?;
         if registrations.is_empty() {
             return Err(Error::new("ERR No functions registered"));
         }
@@ -58,13 +72,19 @@ impl Library {
             registration,
         });
         let functions: Vec<_> = functions.collect();
-        let keeps_state = matches!(functions[0].scope, Scope::Exclusive(_));
+        let exclusive = if matches!(functions[0].scope, Scope::Exclusive(_)) {
+            Some(Mutex::new(loaded))
+        } else {
+            *spare = Some(loaded.unload()).filter(|vm| vm.suits(dialect, memory_limit));
+            None
+        };
         Ok(Self {
             name,
             source: source.into(),
             functions,
             dialect,
-            exclusive: keeps_state.then(|| Mutex::new(loaded)),
+            exclusive,
+            is_retired: AtomicBool::new(false),
         })
     }
 
@@ -77,7 +97,11 @@ impl Library {
 #[derive(Default)]
 pub(crate) struct Functions {
     registry: Mutex<Registry>,
+    /// Advances when a library is retired. Threads cache only functions that exist, so a new
+    /// library concerns none of them.
     generation: Generation,
+    /// The state in which the last library was checked. A new one costs more than most libraries.
+    spare: Mutex<Option<Vm>>,
 }
 
 /// What FUNCTION RESTORE does with the libraries that exist.
@@ -96,9 +120,9 @@ struct Registry {
 }
 
 impl Registry {
-    /// Replaces a library of the same name. Changes nothing if another library has one of the new
-    /// functions.
-    fn add(&mut self, library: Arc<Library>) -> Outcome {
+    /// Replaces and returns a library of the same name. Changes nothing if another library has one
+    /// of the new functions.
+    fn add(&mut self, library: Arc<Library>) -> Outcome<Option<Arc<Library>>> {
         for (function, folded) in library.functions.iter().zip(library.folded_names()) {
             if self.functions.get(&folded).is_some_and(|(owner, _)| owner.name != library.name) {
                 return Err(Error::join(&[
@@ -108,14 +132,14 @@ impl Registry {
                 ]));
             }
         }
-        self.remove(&library.name);
+        let replaced = self.remove(&library.name);
         let entries = library
             .folded_names()
             .enumerate()
             .map(|(index, name)| (name, (Arc::clone(&library), index)));
         self.functions.extend(entries);
         self.libraries.insert(library.name.clone(), library);
-        Ok(())
+        Ok(replaced)
     }
 
     fn remove(&mut self, name: &[u8]) -> Option<Arc<Library>> {
@@ -125,12 +149,8 @@ impl Registry {
     }
 }
 
-#[derive(Default)]
-struct Cache {
-    libraries: RefCell<HashMap<Vec<u8>, Rc<CachedLibrary>>>,
-    /// The functions, by name as registered.
-    functions: RefCell<HashMap<Vec<u8>, Callable>>,
-}
+/// The functions that a thread has called in this generation, by name as registered.
+type Cache = RefCell<HashMap<Vec<u8>, Callable>>;
 
 struct CachedLibrary {
     library: Arc<Library>,
@@ -146,6 +166,8 @@ pub(crate) struct Callable {
 
 thread_local! {
     static CACHE: Slot<Cache> = const { RefCell::new(None) };
+    /// The libraries that this thread has called, by name. They last from generation to generation.
+    static LIBRARIES: RefCell<HashMap<Vec<u8>, Rc<CachedLibrary>>> = RefCell::default();
 }
 
 impl Functions {
@@ -153,10 +175,10 @@ impl Functions {
     pub(crate) fn load(&self, ctx: &Context, source: &[u8], replace: bool) -> Outcome<Vec<u8>> {
         let is_taken = |name: &[u8]| !replace && self.registry.lock().libraries.contains_key(name);
         let dialect = if ctx.is_replaying() { Dialect::RedisOrValkey } else { Dialect::Redis };
-        let library = Self::compile(ctx, source, dialect, is_taken)?;
+        let library = self.compile(ctx, source, dialect, is_taken)?;
         let name = library.name.clone();
-        self.registry.lock().add(library)?;
-        self.generation.advance();
+        let replaced = self.registry.lock().add(library)?;
+        self.retire(replaced);
         Ok(name)
     }
 
@@ -166,7 +188,7 @@ impl Functions {
         for source in sources {
             let is_taken = |name: &[u8]| incoming.libraries.contains_key(name);
             // A dump may hold any library that was stored.
-            incoming.add(Self::compile(ctx, source, Dialect::RedisOrValkey, is_taken)?)?;
+            incoming.add(self.compile(ctx, source, Dialect::RedisOrValkey, is_taken)?)?;
         }
         let mut merged = match policy {
             Policy::Flush => Registry::default(),
@@ -177,13 +199,24 @@ impl Functions {
                 return Err(Error::join(&[b"ERR Library ", name, b" already exists"]));
             }
         }
-        incoming.libraries.into_values().try_for_each(|library| merged.add(library))?;
+        let mut retired = self.libraries();
+        retired.retain(|library| !merged.libraries.contains_key(&library.name));
+        incoming.libraries.into_values().try_for_each(|library| merged.add(library).map(drop))?;
         *self.registry.lock() = merged;
-        self.generation.advance();
+        self.retire(retired);
         Ok(())
     }
 
+    /// Has all threads let go of libraries that have left the registry.
+    fn retire(&self, libraries: impl IntoIterator<Item = Arc<Library>>) {
+        for library in libraries {
+            library.is_retired.store(true, Relaxed);
+            self.generation.advance();
+        }
+    }
+
     fn compile(
+        &self,
         ctx: &Context,
         source: &[u8],
         dialect: Dialect,
@@ -193,18 +226,19 @@ impl Functions {
         if is_taken(&name) {
             return Err(Error::join(&[b"ERR Library '", &name, b"' already exists"]));
         }
-        Library::load(ctx, name, source, dialect).map(Arc::new)
+        Library::load(ctx, name, source, dialect, &mut self.spare.lock()).map(Arc::new)
     }
 
     pub(crate) fn delete(&self, library: &[u8]) -> Outcome {
-        self.registry.lock().remove(library).ok_or(Error::new("ERR Library not found"))?;
-        self.generation.advance();
+        let removed = self.registry.lock().remove(library);
+        self.retire([removed.ok_or(Error::new("ERR Library not found"))?]);
         Ok(())
     }
 
     pub(crate) fn flush(&self) {
-        *self.registry.lock() = Registry::default();
-        self.generation.advance();
+        let Registry { libraries, .. } = std::mem::take(&mut *self.registry.lock());
+        self.retire(libraries.into_values());
+        *self.spare.lock() = None;
     }
 
     /// The function libraries, in order of name.
@@ -222,8 +256,13 @@ impl Functions {
 
     #[inline]
     pub(crate) fn named(&self, name: &[u8]) -> Option<Callable> {
-        let cache = self.generation.view(&CACHE, Cache::default);
-        let known = cache.functions.borrow().get(name).cloned();
+        let cache = self.generation.view(&CACHE, || {
+            LIBRARIES.with_borrow_mut(|libraries| {
+                libraries.retain(|_, cached| !cached.library.is_retired.load(Relaxed));
+            });
+            Cache::default()
+        });
+        let known = cache.borrow().get(name).cloned();
         known.or_else(|| self.fetch(&cache, name))
     }
 
@@ -231,19 +270,17 @@ impl Functions {
     fn fetch(&self, cache: &Cache, name: &[u8]) -> Option<Callable> {
         let (library, index) =
             self.registry.lock().functions.get(&name.to_ascii_lowercase())?.clone();
-        let mut libraries = cache.libraries.borrow_mut();
-        let cached = libraries.entry(library.name.clone()).or_insert_with(|| {
-            Rc::new(CachedLibrary { library: Arc::clone(&library), idle: RefCell::default() })
+        let cached = LIBRARIES.with_borrow_mut(|libraries| match libraries.get(&library.name) {
+            // A planner may get here while the library is being replaced.
+            Some(cached) if Arc::ptr_eq(&cached.library, &library) => Rc::clone(cached),
+            _ => {
+                let cached = Rc::new(CachedLibrary { library, idle: RefCell::default() });
+                libraries.insert(cached.library.name.clone(), Rc::clone(&cached));
+                cached
+            }
         });
-        // A planner may get here while the library is being replaced.
-        if !Arc::ptr_eq(&cached.library, &library) {
-            *cached = Rc::new(CachedLibrary { library, idle: RefCell::default() });
-        }
-        let callable = Callable { cached: Rc::clone(cached), index };
-        cache
-            .functions
-            .borrow_mut()
-            .insert(callable.function().registration.name.clone(), callable.clone());
+        let callable = Callable { cached, index };
+        cache.borrow_mut().insert(callable.function().registration.name.clone(), callable.clone());
         Some(callable)
     }
 }
@@ -271,8 +308,8 @@ impl Callable {
             Some(loaded) => loaded,
             // The library has loaded in time once, and its top level does the same every time.
             None => {
-                let code = header::code(&library.source);
-                let (mut loaded, _) = Loaded::new(code, library.dialect, memory_limit, None)?;
+                let (vm, code) = (Vm::for_library(library.dialect), header::code(&library.source));
+                let (mut loaded, _) = Loaded::new(vm, code, library.dialect, memory_limit, None)?;
                 loaded.freeze();
                 loaded
             }

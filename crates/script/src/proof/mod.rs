@@ -24,6 +24,8 @@ mod writes;
 
 use std::fmt;
 
+use ahash::HashMap;
+
 /// Longer sources are unproven unread.
 const MAX_SOURCE: usize = 512 << 10;
 
@@ -82,25 +84,35 @@ pub(crate) fn prove_library(source: &[u8], facts: Facts) -> LibraryProof {
         changes_tables: program
             .as_ref()
             .map_or_else(|unread| Some(unread.line), writes::first_shared),
-        verdicts: program.and_then(|program| prover::prove_library(&program, facts)),
+        verdicts: program.and_then(|program| prover::prove_library(&program, facts)).map(by_name),
     }
+}
+
+/// Both branches of an `if` may register the same name, and then both must be proven.
+fn by_name(registrations: Vec<(Vec<u8>, Proof)>) -> HashMap<Vec<u8>, Proof> {
+    let mut verdicts = HashMap::default();
+    for (name, verdict) in registrations {
+        let known = verdicts.entry(name.to_ascii_lowercase()).or_insert(Ok(()));
+        if known.is_ok() {
+            *known = verdict;
+        }
+    }
+    verdicts
 }
 
 pub(crate) struct LibraryProof {
     /// A line at which a call may change a table that the top level has made.
     pub(crate) changes_tables: Option<u32>,
-    /// A verdict for each registration, or one against the whole library.
-    verdicts: Proof<Vec<(Vec<u8>, Proof)>>,
+    /// A verdict for each registered name in lower case, or one against the whole library.
+    verdicts: Proof<HashMap<Vec<u8>, Proof>>,
 }
 
 impl LibraryProof {
     pub(crate) fn verdict(&self, function: &[u8]) -> Result<(), Unproven> {
-        // Both branches of an `if` may register the same name.
-        let registrations = self.verdicts.as_ref().map_err(Unproven::clone)?.iter();
-        registrations
-            .filter(|(name, _)| name.eq_ignore_ascii_case(function))
-            .map(|(_, verdict)| verdict.clone())
-            .reduce(Result::and)
+        let verdicts = self.verdicts.as_ref().map_err(Unproven::clone)?;
+        verdicts
+            .get(&function.to_ascii_lowercase())
+            .cloned()
             .unwrap_or_else(|| Err(Unproven::new(1, "the function's registration was not found")))
     }
 }

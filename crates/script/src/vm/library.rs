@@ -14,6 +14,9 @@ use super::ffi::*;
 use super::{ENTER_SLOT, FUEL, Flavor, HANDLER_SLOT, Handle, Vm, errors, redis, sandbox, side};
 use crate::header::{Flags, INVALID_NAME, is_valid_name};
 
+/// A state that is larger than this with its garbage is not used for another library.
+const MAX_SPARE_SIZE: usize = 256 << 10;
+
 pub(crate) struct Registration {
     pub(crate) name: Vec<u8>,
     pub(crate) description: Option<Vec<u8>>,
@@ -45,18 +48,37 @@ pub(super) struct Loading {
     names: HashSet<Vec<u8>>,
 }
 
+impl Dialect {
+    fn flavor(self) -> Flavor {
+        match self {
+            Self::Redis => Flavor::Library,
+            Self::RedisOrValkey => Flavor::PortableLibrary,
+        }
+    }
+}
+
+impl Vm {
+    pub(crate) fn for_library(dialect: Dialect) -> Self {
+        Self::new(dialect.flavor())
+    }
+
+    /// Whether a state that was [unloaded](Loaded::unload) can stand in for a new one.
+    pub(crate) fn suits(&self, dialect: Dialect, memory_limit: usize) -> bool {
+        // SAFETY: `side` lives as long as `self`.
+        let flavor = unsafe { (*self.side).flavor };
+        flavor == dialect.flavor() && self.memory_used() <= MAX_SPARE_SIZE.min(memory_limit / 64)
+    }
+}
+
 impl Loaded {
-    /// Runs a library's top level.
+    /// Runs a library's top level in a state that was made for `dialect`, and holds no library.
     pub(crate) fn new(
+        mut vm: Vm,
         code: &[u8],
         dialect: Dialect,
         memory_limit: usize,
         deadline: Option<Instant>,
     ) -> Outcome<(Self, Vec<Registration>)> {
-        let mut vm = Vm::new(match dialect {
-            Dialect::Redis => Flavor::Library,
-            Dialect::RedisOrValkey => Flavor::PortableLibrary,
-        });
         let (state, side) = (vm.state, vm.side);
         let chunk = vm
             .compile_as(c"@user_function", code, memory_limit)
@@ -66,6 +88,7 @@ impl Loaded {
             push_loading_globals(state, dialect);
             let globals = lua_gettop(state);
             lua_rawgeti_(state, LUA_REGISTRYINDEX, chunk.0);
+            luaL_unref(state, LUA_REGISTRYINDEX, chunk.0);
             lua_pushvalue(state, globals);
             lua_setfenv(state, -2);
             (*side).loading = Some(Loading { deadline, ..Loading::default() });
@@ -87,6 +110,16 @@ impl Loaded {
             lua_settop(state, ENTER_SLOT);
             Ok((Self { vm, handles }, registrations))
         }
+    }
+
+    /// Gives back the state, in which all of the library is then garbage: a top level has globals of
+    /// its own, and reaches nothing else that it could change. No function may have been called.
+    pub(crate) fn unload(self) -> Vm {
+        for handle in self.handles {
+            // SAFETY: the module's rules, with no limit in force.
+            unsafe { luaL_unref(self.vm.state, LUA_REGISTRYINDEX, handle.0) };
+        }
+        self.vm
     }
 
     /// A line through which one call could leave something for the next: the line of a function

@@ -37,7 +37,8 @@ fn first_shared(source: &str) -> Option<u32> {
 
 /// Whether a call of the library's first function changes a table of the top level.
 fn really_changes(source: &str) -> bool {
-    let loaded = Loaded::new(source.as_bytes(), Dialect::Redis, usize::MAX, None);
+    let vm = crate::vm::Vm::for_library(Dialect::Redis);
+    let loaded = Loaded::new(vm, source.as_bytes(), Dialect::Redis, usize::MAX, None);
     let text = |error: slotwise_engine::Error| error.as_ref().escape_ascii().to_string();
     let mut loaded = loaded.map_err(text).expect(source).0;
     loaded.freeze();
