@@ -38,6 +38,12 @@ pub(crate) const EVENTS: &[Event] = &[
         longest_pause: expire,
     },
     Event {
+        name: "defrag",
+        description: "defragmentation after nine keys in ten are deleted",
+        divisor: 4,
+        longest_pause: defragment,
+    },
+    Event {
         name: "hash",
         description: "UNLINK of a hash",
         divisor: 2,
@@ -111,6 +117,30 @@ fn expire(server: &Server, keys: u64) -> Result<Duration> {
 
     let mut watch = Watch::start(server, numbered(&["EXISTS other:{0}"], keys))?;
     watch.outlast(|| Ok(count()? == 0))
+}
+
+fn defragment(server: &Server, keys: u64) -> Result<Duration> {
+    const SET_TEN: &[&str] = &["MSET key:{0}0 value-{0} key:{0}1 value-{0} key:{0}2 value-{0} \
+        key:{0}3 value-{0} key:{0}4 value-{0} key:{0}5 value-{0} key:{0}6 value-{0} \
+        key:{0}7 value-{0} key:{0}8 value-{0} key:{0}9 value-{0}"];
+    const DEL_NINE: &[&str] =
+        &["DEL key:{0}1 key:{0}2 key:{0}3 key:{0}4 key:{0}5 key:{0}6 key:{0}7 key:{0}8 key:{0}9"];
+    let configure = |name, value| wire::call(server.address, &["CONFIG", "SET", name, value]);
+    configure("activedefrag", "no")?;
+    for commands in [SET_TEN, DEL_NINE] {
+        let tens = keys.div_ceil(10);
+        Fill(numbered(commands, tens), tens).run(server.address)?;
+    }
+    let mut watch = Watch::start(server, numbered(&["EXISTS other:{0}"], keys))?;
+    configure("active-defrag-ignore-bytes", "2mb")?;
+    configure("activedefrag", "yes")?;
+    let started = Instant::now();
+    watch.outlast(|| {
+        let info = wire::call(server.address, &["INFO"])?;
+        let has_begun = !info.contains("active_defrag_hits:0");
+        ensure!(has_begun || started.elapsed().as_secs() < 60, "nothing was defragmented");
+        Ok(has_begun && info.contains("active_defrag_running:0"))
+    })
 }
 
 fn unlink(server: &Server, fill: &'static [&'static str], items: u64) -> Result<Duration> {

@@ -7,9 +7,11 @@
 //! The pointers to the blocks are thin, so that they share a cache line with the length.
 #![allow(unsafe_code)]
 
+use std::alloc::Layout;
 use std::ops::{Index, IndexMut};
 use std::ptr::NonNull;
 
+use crate::defrag::Defrag;
 use crate::{block_size, prefetch};
 
 /// Up to `COUNT` blocks of `LEN` items. The last block in use has the remaining items, however few
@@ -84,6 +86,15 @@ impl<T, const LEN: usize, const COUNT: usize> Blocks<T, LEN, COUNT> {
 
     pub(crate) fn heap_size(&self) -> usize {
         self.blocks().iter().map(|block| block_size(block.len() * size_of::<T>())).sum()
+    }
+
+    pub(crate) fn defrag(&mut self, defrag: &mut Defrag) {
+        for (block, start) in self.starts.iter_mut().enumerate() {
+            let layout = Layout::array::<T>(Self::block_len(self.len, block));
+            // SAFETY: each block came from a boxed slice of this length, and `self` is borrowed
+            // exclusively.
+            unsafe { defrag.block(start, layout.expect("the block is already in memory")) }
+        }
     }
 }
 

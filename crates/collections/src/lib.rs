@@ -3,6 +3,7 @@
 pub mod array;
 mod block_size;
 mod blocks;
+pub mod defrag;
 mod frozen;
 pub mod list;
 mod map;

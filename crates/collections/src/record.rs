@@ -17,6 +17,7 @@ use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::Entry;
+use crate::defrag::Defrag;
 
 /// The longest value that a [`Record`] holds as inline bytes.
 pub const MAX_INLINE_LEN: usize = u8::MAX as usize;
@@ -311,6 +312,13 @@ impl<V> Record<V> {
             object
         };
         Self::new(key, Payload::Object(object), expiry)
+    }
+
+    /// Offers the record's own allocation, without what an object points to.
+    pub fn defrag(&mut self, defrag: &mut Defrag) {
+        let layout = self.offsets().layout();
+        // SAFETY: that is the allocation's layout, and `self` is borrowed exclusively.
+        unsafe { defrag.block(&mut self.start, layout) }
     }
 }
 

@@ -121,13 +121,6 @@ pub(super) static IGNORED: &[Setting] = ignored! {
         "aof-rewrite-cpulist" | "aof_rewrite_cpulist", Start, Text => String = "";
     }
     "The allocator and the data structures are not Redis's." {
-        "activedefrag", Anytime, YesNo => bool = "no";
-        "active-defrag-cycle-min", Anytime, Integer(1, 99) => i64 = "1";
-        "active-defrag-cycle-max", Anytime, Integer(1, 99) => i64 = "25";
-        "active-defrag-ignore-bytes", Anytime, SIZE => usize = "104857600";
-        "active-defrag-max-scan-fields", Anytime, Integer(1, MAX) => i64 = "1000";
-        "active-defrag-threshold-lower", Anytime, Integer(0, 1000) => i64 = "10";
-        "active-defrag-threshold-upper", Anytime, Integer(0, 1000) => i64 = "100";
         "activerehashing", Anytime, YesNo => bool = "yes";
         "jemalloc-bg-thread", Anytime, YesNo => bool = "yes";
         "disable-thp", Start, YesNo => bool = "yes";

@@ -327,6 +327,21 @@ settings! {
     /// The minutes in which a key's LFU counter falls by one, or 0 for never.
     "lfu-decay-time", Anytime, Integer(0, MAX_INT), pub lfu_decay_time: u64 = 1;
 
+    /// Whether keys and values are moved out of sparse pages, so that resident memory follows the data.
+    "activedefrag", Anytime, Choice(&[("yes", true), ("no", false)]), pub activedefrag: bool = true;
+    /// Defragmentation starts only when more resident memory than this is wasted.
+    "active-defrag-ignore-bytes", Anytime, Bytes(1, MAX), pub active_defrag_ignore_bytes: usize = 2 << 20;
+    /// Defragmentation starts only when the waste is above this percentage of the memory in use.
+    "active-defrag-threshold-lower", Anytime, Integer(0, 1000), pub active_defrag_threshold_lower: usize = 10;
+    /// The waste, as a percentage of the memory in use, at which defragmentation works hardest.
+    "active-defrag-threshold-upper", Anytime, Integer(0, 1000), pub active_defrag_threshold_upper: usize = 30;
+    /// The percentage of each shard's time that defragmentation may take at the lower threshold.
+    "active-defrag-cycle-min", Anytime, Integer(1, 99), pub active_defrag_cycle_min: usize = 1;
+    /// The percentage of each shard's time that defragmentation may take at the upper threshold.
+    "active-defrag-cycle-max", Anytime, Integer(1, 99), pub active_defrag_cycle_max: usize = 25;
+    /// About how many parts of a value are defragmented along with its key. The rest gets steps of its own.
+    "active-defrag-max-scan-fields", Anytime, Integer(1, MAX), pub active_defrag_max_scan_fields: usize = 1000;
+
     /// Whether long strings are compressed in snapshots and by DUMP.
     "rdbcompression", Anytime, Choice(&[("yes", true), ("no", false)]), pub rdbcompression: bool = true;
     /// Whether a snapshot's checksum is written and verified.

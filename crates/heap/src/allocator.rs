@@ -5,6 +5,8 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
 
 use mimalloc::{MiMalloc, sys};
 use slotwise_buffers::balance::{self, count};
@@ -31,9 +33,7 @@ pub fn suit_limit(settings: &Settings) {
     const MIN_LIMIT_FOR_HUGE_PAGES: usize = 256 << 20;
     #[cfg(target_os = "linux")]
     if (1..MIN_LIMIT_FOR_HUGE_PAGES).contains(&settings.maxmemory) {
-        let (on, unused): (libc::c_ulong, libc::c_ulong) = (1, 0);
-        // SAFETY: the call takes no pointers. If it fails, huge pages merely stay in use.
-        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, on, unused, unused, unused) };
+        crate::huge_pages::switch_off();
     }
 }
 
@@ -106,6 +106,37 @@ unsafe impl GlobalAlloc for Counting {
         count(-taken(layout.size()));
         // SAFETY: the caller's promises are passed on.
         unsafe { MiMalloc.dealloc(block, layout) }
+    }
+}
+
+/// A free block that is set aside. It does not count as memory in use.
+pub(crate) struct Spare(NonNull<u8>);
+
+// SAFETY: nothing else points to the block, and any thread may free it.
+unsafe impl Send for Spare {}
+
+impl Spare {
+    pub(crate) fn new(layout: Layout) -> Option<Self> {
+        // SAFETY: a layout's alignment is a power of two.
+        let block = unsafe { sys::mi_malloc_aligned(layout.size(), layout.align()) };
+        NonNull::new(block.cast()).map(Self)
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        self.0.addr().get()
+    }
+
+    /// Makes this a block of the global allocator's, for a `size` of the same class.
+    pub(crate) fn put_to_use(self, size: usize) -> NonNull<u8> {
+        count(taken(size));
+        ManuallyDrop::new(self).0
+    }
+}
+
+impl Drop for Spare {
+    fn drop(&mut self) {
+        // SAFETY: the block is mimalloc's, and is not used again.
+        unsafe { sys::mi_free(self.0.as_ptr().cast()) }
     }
 }
 

@@ -17,8 +17,25 @@ const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
 /// A stretch is full when this many of its pages are resident.
 const MIN_RESIDENT_PAGES: usize = HUGE_PAGE / PAGE * 3 / 4;
+/// The unit in which mimalloc gives memory back.
+const SLICE: usize = 64 << 10;
 /// Linux has had this advice since 6.1.
 const MADV_COLLAPSE: libc::c_int = 25;
+
+/// Switches huge pages off for the rest of the process's life. Those that exist stay.
+pub(crate) fn switch_off() {
+    let (on, unused): (libc::c_ulong, libc::c_ulong) = (1, 0);
+    // SAFETY: the call takes no pointers. If it fails, huge pages merely stay in use.
+    unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, on, unused, unused, unused) };
+}
+
+/// Where the kernel makes huge pages by itself, it would in time fill the holes that
+/// defragmentation leaves. There, huge pages are switched off.
+pub(crate) fn keep_holes_open() {
+    if Collapser::new().is_none() || !advise(0..0, MADV_COLLAPSE) {
+        switch_off();
+    }
+}
 
 pub(crate) struct Collapser {
     faults_at_last_pass: usize,
@@ -76,11 +93,15 @@ fn full_stretches(mapping: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// A stretch that lacks a whole slice is not full. mimalloc may have given that slice back, and
+/// would never learn that it was resident again.
 fn is_full(start: usize) -> bool {
     let mut pages = [0_u8; HUGE_PAGE / PAGE];
     // SAFETY: `pages` has a byte for each page. The memory is not read, and may be gone by now.
     unsafe { libc::mincore(ptr::without_provenance_mut(start), HUGE_PAGE, pages.as_mut_ptr()) };
-    pages.iter().filter(|&&page| page & 1 != 0).count() >= MIN_RESIDENT_PAGES
+    let resident = |pages: &[u8]| pages.iter().filter(|&&page| page & 1 != 0).count();
+    resident(&pages) >= MIN_RESIDENT_PAGES
+        && pages.chunks(SLICE / PAGE).all(|slice| resident(slice) > 0)
 }
 
 /// Whether the kernel took the advice. If not, the pages merely stay small.
@@ -114,5 +135,16 @@ mod tests {
         let pages = start..start + 3 * HUGE_PAGE;
         assert!(full_stretches(pages.clone()).eq([pages]));
         assert!(!is_full(0));
+    }
+
+    #[test]
+    fn a_stretch_with_a_slice_given_back_is_not_full() {
+        let mut memory = vec![1_u8; 2 * HUGE_PAGE];
+        let offset = memory.as_ptr().align_offset(HUGE_PAGE);
+        let stretch = std::hint::black_box(&mut memory[offset..]).as_mut_ptr();
+        assert!(is_full(stretch.addr()));
+        // SAFETY: the slice lies within the vector, whose bytes merely become zero.
+        unsafe { libc::madvise(stretch.add(SLICE).cast(), SLICE, libc::MADV_DONTNEED) };
+        assert!(!is_full(stretch.addr()));
     }
 }

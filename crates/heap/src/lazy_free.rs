@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
+use parking_lot::Mutex;
 use slotwise_buffers::balance;
 use slotwise_engine::{Heap, HeapUsage};
 
@@ -23,7 +24,11 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const MIN_IDLE: usize = 4 << 20;
 /// Free pages are left for some seconds, since they are often needed again.
 const CHECKS_PER_PURGE: usize = 16;
+/// The size of mimalloc's smallest page.
+const MIN_PURGE_KILOBYTES: c_long = 64;
 
+/// Held to purge, and to make huge pages. A huge page would take back what a purge has just freed.
+static RESIDENCY: Mutex<()> = Mutex::new(());
 static RELEASE_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 static AT_STARTUP: AtomicUsize = AtomicUsize::new(0);
@@ -41,6 +46,17 @@ pub fn release_pages_if_asked() {
     if REQUESTS_HEARD.replace(requests) != requests {
         mimalloc::collect(false);
     }
+}
+
+/// Has each shard thread release its pages at its next tick.
+pub(crate) fn ask_for_pages() {
+    RELEASE_REQUESTS.fetch_add(1, Relaxed);
+}
+
+/// Gives the released pages back to the system.
+pub(crate) fn purge() {
+    let _residency = RESIDENCY.lock();
+    mimalloc::collect(true);
 }
 
 /// Takes what is in use now as the cost of an empty server.
@@ -87,8 +103,11 @@ impl Heap for LazyFree {
     }
 
     fn purge(&self) {
-        RELEASE_REQUESTS.fetch_add(1, Relaxed);
-        mimalloc::collect(true);
+        ask_for_pages();
+        // A shard must not wait. The lazy free thread's next check purges in any case.
+        if let Some(_residency) = RESIDENCY.try_lock() {
+            mimalloc::collect(true);
+        }
     }
 
     fn allocator_report(&self) -> String {
@@ -130,6 +149,7 @@ fn run(garbage_queue: &Receiver<Box<dyn Send>>) {
             watch.check();
             #[cfg(target_os = "linux")]
             if let Some(collapser) = &mut collapser {
+                let _residency = RESIDENCY.lock();
                 collapser.check(usage().resident);
             }
             last_check = Instant::now();
@@ -149,6 +169,8 @@ impl Purger {
     /// hold up a shard for milliseconds. So no purge may ever fall due.
     fn take_over() -> Self {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, c_long::MAX);
+        // By default mimalloc gives back only whole huge pages, of which defragmentation frees few.
+        mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, MIN_PURGE_KILOBYTES);
         // A purge may be scheduled already.
         mimalloc::collect(true);
         Self::default()
@@ -159,7 +181,7 @@ impl Purger {
         self.checks_since_purge += 1;
         if requests != self.purged_requests || self.checks_since_purge == CHECKS_PER_PURGE {
             *self = Self { purged_requests: requests, checks_since_purge: 0 };
-            mimalloc::collect(true);
+            purge();
         }
     }
 }
@@ -182,7 +204,7 @@ impl Watch {
         let has_shrunk = self.most_used - used > self.most_used / 8;
         if idle > MIN_IDLE && (has_shrunk || idle - self.least_idle > MIN_IDLE.max(used / 16)) {
             (self.most_used, self.least_idle) = (used, idle);
-            RELEASE_REQUESTS.fetch_add(1, Relaxed);
+            ask_for_pages();
         }
     }
 }

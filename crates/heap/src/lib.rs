@@ -3,9 +3,11 @@
 //!
 //! - `allocator`: mimalloc, with the count that `maxmemory` is compared with.
 //! - `lazy_free`: the thread that frees large values and gives memory back to the system.
+//! - `defrag`: the thread that has keys and values moved out of sparse pages.
 //! - `huge_pages`: turning memory in full use into huge pages.
 
 mod allocator;
+pub mod defrag;
 #[cfg(target_os = "linux")]
 mod huge_pages;
 mod lazy_free;

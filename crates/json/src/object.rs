@@ -10,8 +10,9 @@ use ahash::RandomState;
 use compact_str::CompactString;
 use hashbrown::HashTable;
 use slotwise_collections::block_size;
+use slotwise_engine::module::{Defrag, Progress, Value};
 
-use crate::value::{Json, text_heap_size};
+use crate::value::{Json, defrag_text, text_heap_size};
 
 /// Up to this many slots, comparing names is as quick as hashing one.
 const MAX_UNINDEXED: usize = 16;
@@ -119,6 +120,22 @@ impl Object {
             block_size(size_of_val(index)) + block_size(index.allocation_size())
         });
         block_size(self.slots.capacity() * size_of::<Slot>()) + names + index
+    }
+
+    pub(crate) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.vec(&mut self.slots);
+        if let Some(index) = &mut self.index {
+            defrag.boxed(index);
+            let size = index.allocation_size();
+            if index.iter().next().is_some_and(|slot| defrag.should_copy(slot, size)) {
+                **index = (**index).clone();
+            }
+        }
+        defrag.each(&mut self.slots, |defrag, slot| {
+            let Some((name, value)) = slot else { return Ok(()) };
+            defrag_text(name, defrag);
+            value.defrag(defrag)
+        })
     }
 }
 

@@ -3,11 +3,11 @@
 //! A document is stored as in version 3 of Redis's type: as its compact text, in one string. Only a
 //! text too long for one string goes on in further strings.
 
-use slotwise_engine::module::{Input, Malformed, Output, Type, Value};
+use slotwise_engine::module::{Defrag, Input, Malformed, Output, Progress, Type, Value};
 
 use crate::parse::parse;
 use crate::print;
-use crate::value::Json;
+use crate::value::{Json, defrag_text};
 
 const VERSION: u16 = 3;
 
@@ -37,6 +37,23 @@ impl Value for Json {
 
     fn free_effort(&self) -> usize {
         self.count_up_to(MANY_VALUES)
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        match self {
+            Self::Null | Self::Bool(_) | Self::Number(_) => {}
+            Self::String(text) => defrag_text(text, defrag),
+            Self::Array(array) => {
+                defrag.boxed(array);
+                defrag.deque(array);
+                defrag.each(array.iter_mut(), |defrag, value| value.defrag(defrag))?;
+            }
+            Self::Object(object) => {
+                defrag.boxed(object);
+                object.defrag(defrag)?;
+            }
+        }
+        Ok(())
     }
 }
 

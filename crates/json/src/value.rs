@@ -9,6 +9,7 @@ use compact_str::CompactString;
 use either::Either;
 use serde_json::Number;
 use slotwise_collections::block_size;
+use slotwise_engine::module::Defrag;
 
 use crate::object::Object;
 
@@ -185,6 +186,15 @@ impl Json {
 
 pub(crate) fn text_heap_size(text: &CompactString) -> usize {
     if text.is_heap_allocated() { block_size(text.capacity()) } else { 0 }
+}
+
+pub(crate) fn defrag_text(text: &mut CompactString, defrag: &mut Defrag) {
+    if text.is_heap_allocated() {
+        // Neither conversion copies.
+        let mut string = std::mem::take(text).into_string();
+        defrag.string(&mut string);
+        *text = CompactString::from_string_buffer(string);
+    }
 }
 
 /// Shrinks an array that has much spare capacity. Must follow the removal of elements.

@@ -82,7 +82,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
             .iter()
             .chain(slotwise_commands::FAMILIES)
             .copied()
-            .chain([&slotwise_script::FAMILY])
+            .chain([&slotwise_script::FAMILY, &slotwise_heap::defrag::FAMILY])
             .chain(slotwise_persist::FAMILIES)
             .chain(slotwise_replication::FAMILIES),
     )
@@ -106,6 +106,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     access::establish_users(&shards)?;
     admin::start(admin_sockets, Arc::clone(&shards))?;
     slotwise_heap::note_startup();
+    slotwise_heap::defrag::start(&shards)?;
     let (report, mut loaded) = oneshot::channel();
     slotwise_persist::start(&shards, Arc::new(FileSystem), |outcome| _ = report.send(outcome))?;
     let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&shards)));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use slotwise_collections::block_size;
+use slotwise_engine::module::{Defrag, Progress};
 use slotwise_engine::{Args, Error, Outcome};
 
 /// Bound the work of matching one series, which compares each condition with each label.
@@ -45,6 +46,11 @@ impl Labels {
     pub(crate) fn memory_usage(&self) -> usize {
         let words: usize = self.0.iter().map(|word| block_size(word.len())).sum();
         block_size(size_of_val(&*self.0)) + words
+    }
+
+    pub(crate) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.slice(&mut self.0);
+        defrag.each_leaf(&mut self.0, |defrag, word| defrag.slice(word))
     }
 }
 

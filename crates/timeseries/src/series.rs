@@ -1,5 +1,6 @@
 //! The value at a key: samples, the policies for taking more, labels, and a part in compaction.
 
+use slotwise_engine::module::{Defrag, Progress};
 use slotwise_engine::{Error, Outcome};
 
 use crate::labels::Labels;
@@ -133,6 +134,20 @@ pub(crate) enum Role {
     Alone,
     Source(Vec<Rule>),
     Compaction { source: Box<[u8]> },
+}
+
+impl Role {
+    pub(crate) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        match self {
+            Self::Alone => {}
+            Self::Source(rules) => {
+                defrag.vec(rules);
+                defrag.each_leaf(rules, |defrag, rule| defrag.slice(&mut rule.destination))?;
+            }
+            Self::Compaction { source } => defrag.slice(source),
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone)]

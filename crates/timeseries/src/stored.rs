@@ -11,7 +11,7 @@
 //! Loading decodes and checks every sample, so a chunk in memory is always sound.
 
 use slotwise_collections::block_size;
-use slotwise_engine::module::{Input, Malformed, Output, Type, Value};
+use slotwise_engine::module::{Defrag, Input, Malformed, Output, Progress, Type, Value};
 
 use crate::aggregate::{Aggregator, Buckets, Numbers, Summary};
 use crate::labels::{self, Labels, MAX_LABELS};
@@ -84,6 +84,14 @@ impl Value for Series {
                 renamed.for_each(|rule| rule.destination = new.into());
             }
         }
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.in_turn(&mut [
+            &mut |defrag| self.history.samples.defrag(defrag),
+            &mut |defrag| self.labels.defrag(defrag),
+            &mut |defrag| self.role.defrag(defrag),
+        ])
     }
 }
 

@@ -128,12 +128,15 @@ fn an_error_says_where_and_why_but_keeps_secrets() {
 fn ignored_directives_are_noticed_in_the_log() {
     let server = start(&["--io-threads", "4", "--tls-client-key-file-pass", "--hunter2"]);
     assert_eq!(value(&server, "tls-client-key-file-pass"), "--hunter2");
-    assert_eq!(server.client().call(&["CONFIG", "SET", "activedefrag", "YES"]), Reply::ok());
-    assert_eq!(value(&server, "activedefrag"), "yes");
+    assert_eq!(
+        server.client().call(&["CONFIG", "SET", "lazyfree-lazy-expire", "YES"]),
+        Reply::ok()
+    );
+    assert_eq!(value(&server, "lazyfree-lazy-expire"), "yes");
     let log = server.output();
     assert!(
         log.contains("io-threads tls-client-key-file-pass")
-            && log.contains("activedefrag")
+            && log.contains("lazyfree-lazy-expire")
             && !log.contains("hunter2"),
         "{log}"
     );

@@ -2,6 +2,7 @@
 
 mod big_values;
 mod clients;
+mod defrag;
 mod eviction;
 mod full_syncs;
 mod pipelines;

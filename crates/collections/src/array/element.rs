@@ -10,6 +10,8 @@ use std::num::NonZeroUsize;
 use std::ptr::{self, NonNull};
 use std::slice;
 
+use crate::defrag::Defrag;
+
 const WORD: usize = size_of::<usize>();
 /// Where in the word's memory its lowest byte is, and where an inline string starts.
 const TAG_AT: usize = if cfg!(target_endian = "little") { 0 } else { WORD - 1 };
@@ -62,6 +64,15 @@ impl Element {
     #[inline]
     fn is_inline(&self) -> bool {
         self.0.addr().get() & 1 == 1
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
+        if !self.is_inline() {
+            let layout = layout(self.bytes().len());
+            // SAFETY: `new` allocated this pointer with this layout, and `self` is borrowed
+            // exclusively.
+            unsafe { defrag.block(&mut self.0, layout) }
+        }
     }
 }
 

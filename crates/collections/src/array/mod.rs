@@ -20,6 +20,8 @@ use slice::Slice;
 
 use crate::Frozen;
 
+use crate::defrag::{Defrag, Progress};
+
 /// The highest index, which leaves the length room in a `u64`.
 pub const MAX_INDEX: u64 = u64::MAX - 1;
 
@@ -165,6 +167,18 @@ impl Array {
     /// The first indexes of the slices that overlap `indexes`.
     fn bases(&self, indexes: &RangeInclusive<u64>) -> RangeInclusive<u64> {
         self.base_of(*indexes.start())..=*indexes.end()
+    }
+
+    pub fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.small_tree(&mut self.slices, |_| &[]);
+        defrag.each_position(|defrag, index| {
+            let Some((&first, slice)) = self.slices.range_mut(index as u64..).next() else {
+                return Ok(None);
+            };
+            defrag.boxed(slice);
+            slice.defrag(defrag)?;
+            Ok(Some(u128::from(first) + 1))
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::element::Element;
 use super::{ArrayLimits, SliceShape};
+use crate::defrag::{Defrag, Progress};
 
 /// A slice becomes dense when it would need at most this many cells per element.
 const DENSE_SPREAD: usize = 2;
@@ -201,5 +202,17 @@ impl Slice {
         }
         self.cells = cells;
         self.form = Form::Dense { first };
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        if let Form::Sparse(offsets) = &mut self.form {
+            defrag.vec(offsets);
+        }
+        defrag.deque(&mut self.cells);
+        defrag.each_leaf(&mut self.cells, |defrag, cell| {
+            if let Some(element) = cell {
+                element.defrag(defrag);
+            }
+        })
     }
 }

@@ -11,6 +11,7 @@
 use std::ops::Range;
 
 use super::{BlockLimit, End};
+use crate::defrag::Defrag;
 use crate::varint;
 
 /// Allocators round up to this anyway.
@@ -206,6 +207,10 @@ impl Block {
         bytes.resize(start, 0);
         bytes.extend_from_slice(self.entries());
         (self.bytes, self.start) = (bytes, start as u32);
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
+        defrag.vec(&mut self.bytes);
     }
 }
 

@@ -10,6 +10,7 @@ use std::ops::Range;
 use super::block::Block;
 use super::frozen::Unread;
 use super::{BlockLimit, End};
+use crate::defrag::{Defrag, Progress};
 use crate::{Frozen, Gauge};
 
 #[derive(Default)]
@@ -227,5 +228,11 @@ impl Chain {
         if self.blocks.len() < self.blocks.capacity() / 4 {
             self.blocks.shrink_to(2 * self.blocks.len());
         }
+    }
+
+    /// A block keeps its capacity, so the sums stay right.
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.deque(&mut self.blocks);
+        defrag.each_leaf(&mut self.blocks, |defrag, block| block.defrag(defrag))
     }
 }

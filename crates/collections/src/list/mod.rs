@@ -17,6 +17,7 @@ use block::Block;
 use chain::Chain;
 
 use crate::Gauge;
+use crate::defrag::{Defrag, Progress};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -234,6 +235,17 @@ impl List {
             Form::Packed(block) => block,
             Form::Chained(chain) => &chain.blocks()[at],
         }
+    }
+
+    pub fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        match &mut self.0 {
+            Form::Packed(block) => block.defrag(defrag),
+            Form::Chained(chain) => {
+                defrag.boxed(chain);
+                chain.defrag(defrag)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -7,6 +7,7 @@
 use std::ops::Deref;
 
 use super::{Field, FieldRecord, heap_size_of};
+use crate::defrag::{Defrag, Progress};
 use crate::frozen::Portion;
 use crate::{EntryRef, Frozen, Gauge, Hash, Table, Tally};
 
@@ -141,5 +142,14 @@ impl Hashed {
         if let Some(unread) = &*self.frozen {
             self.table[slot].set_marked(slot.is_ahead_of(unread.cursor));
         }
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        self.table.defrag(defrag, |defrag, record| {
+            record.defrag(defrag);
+            if let Some(value) = record.object_mut() {
+                defrag.slice(value);
+            }
+        })
     }
 }

@@ -16,6 +16,7 @@ use fastrand::Rng;
 use hashed::Hashed;
 use packed::Packed;
 
+use crate::defrag::{Defrag, Progress};
 use crate::{Gauge, MAX_INLINE_LEN, Payload, Record};
 
 /// No limits make a packed map larger than this, as every change may have to move the whole map.
@@ -310,5 +311,16 @@ impl Map {
             Layout::Table(table) => table,
             Layout::Packed(_) => unreachable!("the map has just been unpacked"),
         }
+    }
+
+    pub fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        match &mut self.0 {
+            Layout::Packed(packed) => packed.defrag(defrag),
+            Layout::Table(table) => {
+                defrag.boxed(table);
+                table.defrag(defrag)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -10,6 +10,7 @@
 use std::ops::Range;
 
 use super::Field;
+use crate::defrag::Defrag;
 use crate::prefetch::prefetch_front;
 use crate::varint;
 
@@ -127,6 +128,10 @@ impl Packed {
             self.bytes = bytes.into_boxed_slice();
         }
         &mut self.bytes[range.start..][..len]
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
+        defrag.slice(&mut self.bytes);
     }
 }
 

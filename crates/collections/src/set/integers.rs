@@ -1,5 +1,7 @@
 //! Sorted integers in one allocation, all as wide as the widest needs.
 
+use crate::defrag::Defrag;
+
 #[derive(Clone)]
 pub(super) enum Integers {
     Short(Box<[i16]>),
@@ -63,6 +65,10 @@ impl Integers {
         each_width!(self, items => edit(items, |items| {
             items.remove(index);
         }));
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
+        each_width!(self, items => defrag.slice(items));
     }
 }
 

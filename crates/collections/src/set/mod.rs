@@ -14,6 +14,7 @@ use either::Either;
 use fastrand::Rng;
 use integers::Integers;
 
+use crate::defrag::{Defrag, Progress};
 use crate::{Field, Gauge, Map, MapForm, MapLimits};
 
 /// The length of `i64::MIN` in decimal.
@@ -280,5 +281,13 @@ impl Set {
             Layout::Strings(map) => map,
             Layout::Integers(_) => unreachable!("the integers have just been spelled out"),
         }
+    }
+
+    pub fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        match &mut self.0 {
+            Layout::Integers(integers) => integers.defrag(defrag),
+            Layout::Strings(map) => map.defrag(defrag)?,
+        }
+        Ok(())
     }
 }

@@ -9,6 +9,7 @@
 //! covers queues; or, once a third of the arena is dead, a chunk's survivors move out.
 
 use super::Full;
+use crate::defrag::{Defrag, Progress};
 use crate::{prefetch, varint};
 
 const ALIGN: usize = 8;
@@ -229,6 +230,13 @@ impl Arena {
         self.live -= bytes.len() - dead;
         self.dead -= dead;
         self.vacant.push(chunk as u32);
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.vec(&mut self.chunks);
+        defrag.vec(&mut self.vacant);
+        defrag.vec(&mut self.holes);
+        defrag.each_leaf(&mut self.chunks, |defrag, chunk| defrag.vec(&mut chunk.bytes))
     }
 }
 

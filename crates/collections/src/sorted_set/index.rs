@@ -13,6 +13,7 @@ use std::num::NonZeroU32;
 
 use super::arena::Handle;
 use crate::blocks::Blocks;
+use crate::defrag::{Defrag, Progress};
 
 /// A member's hash. Zero marks an empty slot.
 pub(super) type Hash = NonZeroU32;
@@ -169,6 +170,11 @@ impl Index {
     fn put(&mut self, position: usize, segment: Segment) {
         self.slots = self.slots + segment.slots.len() - self.segments[position].slots.len();
         self.segments[position] = segment;
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.vec(&mut self.segments);
+        defrag.each_leaf(&mut self.segments, |defrag, segment| segment.slots.defrag(defrag))
     }
 }
 

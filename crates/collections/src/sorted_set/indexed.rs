@@ -10,6 +10,7 @@ use super::frozen::Unread;
 use super::index::{Hash, Index};
 use super::skip_list::{Entry, RUN_LEN, SkipList, Stretches};
 use super::{Direction, Full};
+use crate::defrag::{Defrag, Progress};
 use crate::{Frozen, Gauge};
 
 /// How many members an iterator loads at once: about as many misses as a core can have in flight.
@@ -200,6 +201,14 @@ impl Indexed {
     #[cfg(test)]
     pub(super) fn check(&self) {
         self.order.check(&self.arena);
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.in_turn(&mut [
+            &mut |defrag| self.index.defrag(defrag),
+            &mut |defrag| self.arena.defrag(defrag),
+            &mut |defrag| self.order.defrag(defrag),
+        ])
     }
 }
 

@@ -24,6 +24,7 @@ use indexed::Indexed;
 use packed::Packed;
 
 use crate::Gauge;
+use crate::defrag::{Defrag, Progress};
 use crate::prefetch::prefetch_all;
 
 /// How large a set may be and stay packed.
@@ -259,6 +260,17 @@ impl SortedSet {
             Form::Indexed(set) => set,
             Form::Packed(_) => unreachable!("the set was just unpacked"),
         }
+    }
+
+    pub fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        match &mut self.0 {
+            Form::Packed(packed) => packed.defrag(defrag),
+            Form::Indexed(indexed) => {
+                defrag.boxed(indexed);
+                indexed.defrag(defrag)?;
+            }
+        }
+        Ok(())
     }
 }
 

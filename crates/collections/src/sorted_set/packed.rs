@@ -14,6 +14,7 @@ use std::ops::Range;
 
 use super::{Direction, PackLimits, partition_point};
 use crate::block_size;
+use crate::defrag::Defrag;
 use crate::prefetch::prefetch_front;
 
 /// Bounds that no [`PackLimits`] lift, so that the set's own counters cannot overflow.
@@ -286,6 +287,10 @@ impl Packed {
         let mask = field_mask(width);
         let word = (self.word(at) & !mask) | (value & mask);
         self.bytes[at..at + WORD].copy_from_slice(&word.to_le_bytes());
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
+        defrag.slice(&mut self.bytes);
     }
 }
 

@@ -15,6 +15,7 @@
 //! bytes beside its values. Deleting sets a flag; the memory goes when the whole block does.
 
 use super::{BlockLimits, Id, weight};
+use crate::defrag::Defrag;
 use crate::varint;
 
 const DELETED: u8 = 1;
@@ -249,6 +250,10 @@ impl Block {
         while self.start < self.end() && self.bytes[self.start] & DELETED != 0 {
             self.start = self.cell(self.start).end;
         }
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
+        defrag.vec(&mut self.bytes);
     }
 }
 

@@ -6,6 +6,7 @@ use super::block::{Block, Entry};
 use super::frozen_entries::Unread;
 use super::runs::Runs;
 use super::{Id, When};
+use crate::defrag::{Defrag, Progress};
 use crate::{Frozen, Gauge};
 
 /// The most bytes that are reserved for a new block because the previous block was that large.
@@ -291,6 +292,12 @@ impl EntryList {
     fn find_first_id(&mut self) {
         let first = self.iter_from(Id::MIN).next().map(|entry| entry.id);
         self.first_id = first;
+    }
+
+    pub fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        self.blocks.defrag(defrag, |defrag, run| {
+            defrag.each_leaf(run, |defrag, block| block.defrag(defrag))
+        })
     }
 }
 

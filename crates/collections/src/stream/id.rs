@@ -29,7 +29,7 @@ impl Id {
         u128::from(self.ms) << 64 | u128::from(self.seq)
     }
 
-    fn from_ordinal(ordinal: u128) -> Id {
+    pub(super) fn from_ordinal(ordinal: u128) -> Id {
         Id::new((ordinal >> 64) as u64, ordinal as u64)
     }
 }

@@ -18,6 +18,7 @@ use super::frozen_pending::{Linked, UndoLog};
 use super::runs::Runs;
 use super::slab::Slab;
 use crate::Frozen;
+use crate::defrag::{Defrag, Progress};
 
 /// No record, or no owner.
 const NONE: u32 = u32::MAX;
@@ -307,6 +308,22 @@ impl<T: Default> Pending<T> {
         } else {
             self.owners[record.owner].by_id.remove(record.id, id_in(&self.records));
         }
+    }
+
+    /// `visit` offers what an owner's data points to.
+    pub fn defrag(&mut self, defrag: &mut Defrag, visit: impl Fn(&mut Defrag, &mut T)) -> Progress {
+        defrag.in_turn(&mut [
+            &mut |defrag| self.records.defrag(defrag, |_, _| Ok(())),
+            &mut |defrag| self.by_id.defrag(defrag, |_, _| Ok(())),
+            &mut |defrag| {
+                self.owners.defrag(defrag, |defrag, holders| {
+                    defrag.each(holders, |defrag, holder| {
+                        visit(defrag, &mut holder.data);
+                        holder.by_id.defrag(defrag, |_, _| Ok(()))
+                    })
+                })
+            },
+        ])
     }
 }
 

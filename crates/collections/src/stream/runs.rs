@@ -11,6 +11,7 @@ use std::mem;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use super::Id;
+use crate::defrag::{Defrag, Progress};
 
 /// Items in a full run. Tests use few, to reach splits with little data.
 const RUN: usize = if cfg!(test) { 8 } else { 256 };
@@ -149,6 +150,21 @@ impl<T> Runs<T> {
             Some((bound, run)) => (Some(*bound), run),
             None => (None, &mut self.last),
         }
+    }
+
+    /// `visit` offers what a run's items point to.
+    pub(super) fn defrag(
+        &mut self,
+        defrag: &mut Defrag,
+        mut visit: impl FnMut(&mut Defrag, &mut VecDeque<T>) -> Progress,
+    ) -> Progress {
+        defrag.small_tree(&mut self.earlier, |_| &[]);
+        defrag.each_position(|defrag, ordinal| {
+            let (bound, run) = self.run_mut(Id::from_ordinal(ordinal));
+            defrag.deque(run);
+            visit(defrag, run)?;
+            Ok(bound.and_then(Id::successor).map(Id::ordinal))
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 //! Items live in pages, so growth copies little. New items go to the lowest page with room, which
 //! lets the higher ones drain after a burst and give their memory back.
 
+use crate::defrag::{Defrag, Progress};
 use std::collections::BTreeSet;
 use std::mem;
 use std::ops::{Index, IndexMut};
@@ -77,6 +78,21 @@ impl<T: Default> Slab<T> {
             *page = Page::default();
         }
         item
+    }
+
+    /// `visit` offers what a page's items point to. The vacant items are among them.
+    pub(super) fn defrag(
+        &mut self,
+        defrag: &mut Defrag,
+        mut visit: impl FnMut(&mut Defrag, &mut [T]) -> Progress,
+    ) -> Progress {
+        defrag.vec(&mut self.pages);
+        defrag.small_set(&mut self.with_room);
+        defrag.each(&mut self.pages, |defrag, page| {
+            defrag.vec(&mut page.items);
+            defrag.vec(&mut page.vacant);
+            visit(defrag, &mut page.items)
+        })
     }
 }
 

@@ -11,6 +11,7 @@
 //! Entries may have deadlines. Buckets, segments and the table each keep a lower bound of the
 //! deadlines below them, so due entries are found without an index that repeats the keys.
 
+mod defrag;
 mod hints;
 mod scan;
 mod segment;

@@ -7,6 +7,7 @@
 use super::{Entry, Hash, NEVER, POSITION_BITS};
 use crate::block_size;
 use crate::blocks::Blocks;
+use crate::defrag::Defrag;
 
 pub(super) const SLOTS: usize = 7;
 /// Entries per bucket, in tenths, at which a segment is full.
@@ -362,5 +363,16 @@ impl<T: Entry> Segment<T> {
             }
         }
         None
+    }
+
+    /// Offers the segment's own allocations, without its entries.
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
+        self.buckets.defrag(defrag);
+        defrag.slice(&mut self.deadlines);
+    }
+
+    /// The entries that lie in a bucket, whatever their home.
+    pub(super) fn entries_in(&mut self, bucket: usize) -> impl Iterator<Item = &mut T> {
+        self.buckets[bucket].slots.iter_mut().flatten()
     }
 }

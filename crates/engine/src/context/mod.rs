@@ -18,6 +18,7 @@ mod c_modules;
 mod changes;
 mod clients;
 mod databases;
+mod defrag;
 mod entry;
 mod eviction;
 mod expiry;

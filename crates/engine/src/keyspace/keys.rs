@@ -42,6 +42,11 @@ impl Keys {
         &self.table
     }
 
+    /// Only for moving items in memory, which is no change to a snapshot or an observer.
+    pub(super) fn table_to_defrag(&mut self) -> &mut Table<Item> {
+        &mut self.table
+    }
+
     /// How many keys have an expiry, and the sum of those expiries.
     pub(crate) fn expiry_totals(&self) -> (usize, u128) {
         (self.expiring, self.expiry_sum)

@@ -1,6 +1,7 @@
 //! A shard: its share of every database, and the clients who watch or wait for those keys.
 
 mod big_key;
+mod defrag;
 mod index;
 mod keys;
 mod local_deadlines;
@@ -18,6 +19,7 @@ use std::sync::atomic::AtomicBool;
 use ahash::HashMap;
 pub use big_key::BigKey;
 pub(crate) use big_key::{Steps, steps};
+pub use defrag::DefragCursor;
 pub(crate) use keys::Keys;
 pub(crate) use local_deadlines::Expiring;
 pub use lru::{Lru, LruClock, Usage};

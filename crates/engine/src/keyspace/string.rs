@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use slotwise_buffers::{Blob, Buffer, MIN_SHARED_LEN, StoredBlob};
 use slotwise_collections::block_size;
+use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_resp::Reply;
 
 use super::Value;
@@ -115,5 +116,13 @@ impl Value for RawString {
 
     fn free_effort(&self) -> usize {
         self.capacity() / (64 * 1024)
+    }
+
+    /// A big string has its pages to itself.
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        if let Form::Owned(bytes) = &mut self.0 {
+            defrag.vec(bytes);
+        }
+        Ok(())
     }
 }

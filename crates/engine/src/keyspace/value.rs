@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::{Entry, MAX_INLINE_LEN, Object, Payload, Record, block_size};
 use slotwise_resp::Reply;
 
@@ -15,7 +16,7 @@ use crate::{Context, Error, Outcome};
 const MAX_EMBSTR_PAIR: usize = 41;
 
 /// A type of value. The keyspace knows its values only through this.
-pub trait Value: Any + Send + Save + Recreate {
+pub trait Value: Any + Send + Save + Recreate + Rebox {
     /// The name that TYPE shows.
     fn type_name(&self) -> &'static str;
 
@@ -31,6 +32,11 @@ pub trait Value: Any + Send + Save + Recreate {
     /// Roughly how many allocations or pages dropping the value frees. Above a few dozen, the value
     /// is dropped on another thread.
     fn free_effort(&self) -> usize;
+
+    /// Offers the value's allocations to active defragmentation.
+    fn defrag(&mut self, _: &mut Defrag) -> Progress {
+        Ok(())
+    }
 
     /// Starts loading what any command would read of the value.
     fn prefetch(&self) {}
@@ -55,6 +61,18 @@ pub trait Value: Any + Send + Save + Recreate {
 }
 
 pub type OnDeadline = fn(&mut Context, &[u8], &mut usize);
+
+/// Moving a value's own box, which takes knowing the value's type.
+pub trait Rebox {
+    fn rebox(self: Box<Self>, defrag: &mut Defrag) -> Box<dyn Value>;
+}
+
+impl<T: Value> Rebox for T {
+    fn rebox(mut self: Box<Self>, defrag: &mut Defrag) -> Box<dyn Value> {
+        defrag.boxed(&mut self);
+        self
+    }
+}
 
 struct Boxed(Box<dyn Value>);
 
@@ -231,6 +249,14 @@ impl Item {
             Payload::Inline(bytes) if slotwise_resp::parse_integer(bytes).is_some() => "int",
             Payload::Inline(bytes) if self.key().len() + bytes.len() <= MAX_EMBSTR_PAIR => "embstr",
             Payload::Inline(_) => "raw",
+        }
+    }
+
+    /// Offers the item's record and its value's box, without what the value points to.
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
+        self.0.defrag(defrag);
+        if let Some(Boxed(value)) = self.0.object_mut() {
+            replace_with::replace_with_or_abort(value, |value| value.rebox(defrag));
         }
     }
 }

@@ -103,6 +103,12 @@ descriptions! {
     MemoryLimit: Gauge "slotwise_memory_limit_bytes";
     /// Always 1, with the setting `maxmemory-policy`.
     MemoryPolicy: Gauge "slotwise_memory_policy_info" [policy];
+    /// 1 during a pass of active defragmentation.
+    DefragRunning: Gauge "slotwise_defrag_running";
+    /// Allocations that defragmentation has moved.
+    DefragMoves: Counter "slotwise_defrag_moves_total";
+    /// The time for which defragmentation has held shards.
+    DefragTime: Timer "slotwise_defrag_seconds_total";
 
     /// Keys, in database 0 and in each other that has any.
     Keys: Gauge "slotwise_keys" [db];

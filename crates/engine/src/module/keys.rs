@@ -1,5 +1,6 @@
 //! Modules' values in the keyspace.
 
+use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_config::Events;
 use slotwise_resp::Reply;
 
@@ -43,6 +44,10 @@ impl<T: Value> keyspace::Value for Stored<T> {
 
     fn relink(&mut self, old: &[u8], new: &[u8]) {
         self.0.relink(old, new);
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        self.0.defrag(defrag)
     }
 }
 

@@ -14,6 +14,7 @@ mod keys;
 use std::any::Any;
 
 use keys::Stored;
+pub use slotwise_collections::defrag::{Defrag, Progress};
 
 #[cfg(doc)]
 use crate::Context;
@@ -91,6 +92,12 @@ pub trait Value: Any + Clone + Send {
     /// Roughly how many allocations dropping the value frees, counting one more for each 64 KiB.
     /// Above a few dozen, the value is dropped on another thread.
     fn free_effort(&self) -> usize;
+
+    /// Offers each allocation that the value owns to active defragmentation, which may move it. Loop
+    /// over many parts with [`Defrag::each`]. By default the allocations stay where they are.
+    fn defrag(&mut self, _: &mut Defrag) -> Progress {
+        Ok(())
+    }
 
     /// Reports the terms under which [`Context::values_filed_under`] finds the value, however its
     /// key came to exist. The terms may change only within [`Context::refile_value`].

@@ -1,6 +1,7 @@
 //! The array, as a value.
 
 use slotwise_collections::array::{Array, ArrayLimits};
+use slotwise_collections::defrag::{Defrag, Progress};
 
 use crate::Context;
 use crate::keyspace::Value;
@@ -25,6 +26,10 @@ impl Value for Array {
     fn free_effort(&self) -> usize {
         // The second term is for a few huge elements, whose cost is their pages.
         self.count() + self.element_heap_size() / (64 * 1024)
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        Self::defrag(self, defrag)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The list, as a value.
 
+use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::list::{BlockLimit, List};
 
 use crate::Context;
@@ -27,6 +28,10 @@ impl Value for List {
     fn free_effort(&self) -> usize {
         // The second term is for a few huge elements, whose cost is their pages.
         self.block_count() + self.heap_size() / (64 * 1024)
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        Self::defrag(self, defrag)
     }
 }
 

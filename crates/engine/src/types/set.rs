@@ -1,5 +1,6 @@
 //! The set, as a value.
 
+use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::{MapLimits, Set, SetForm, SetLimits};
 
 use crate::Context;
@@ -28,6 +29,10 @@ impl Value for Set {
 
     fn free_effort(&self) -> usize {
         if self.form() == SetForm::Table { self.len() } else { 1 }
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        Self::defrag(self, defrag)
     }
 }
 

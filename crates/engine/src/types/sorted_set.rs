@@ -1,5 +1,6 @@
 //! The sorted set, as a value.
 
+use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::sorted_set::{Full, PackLimits, SortedSet};
 
 use crate::keyspace::Value;
@@ -33,6 +34,10 @@ impl Value for SortedSet {
 
     fn free_effort(&self) -> usize {
         self.heap_size() / BYTES_PER_ALLOCATION
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        Self::defrag(self, defrag)
     }
 }
 

@@ -9,7 +9,7 @@ mod commands;
 mod tests;
 
 pub(crate) use commands::FAMILY;
-use slotwise_engine::module::{Input, Malformed, Output, Type, Value};
+use slotwise_engine::module::{Defrag, Input, Malformed, Output, Progress, Type, Value};
 
 use crate::common::BYTES_PER_EFFORT;
 use crate::grid::{self, Grid};
@@ -84,5 +84,10 @@ impl Value for CountMin {
 
     fn free_effort(&self) -> usize {
         self.memory_usage() / BYTES_PER_EFFORT
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.slice(&mut self.grid.cells);
+        Ok(())
     }
 }

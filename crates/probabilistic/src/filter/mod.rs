@@ -7,7 +7,7 @@
 pub(crate) mod chunks;
 
 use slotwise_collections::block_size;
-use slotwise_engine::module::{Input, Malformed, Output, Type, Value};
+use slotwise_engine::module::{Defrag, Input, Malformed, Output, Progress, Type, Value};
 use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::Reply;
 
@@ -128,6 +128,11 @@ impl<S: Shape> Value for Filter<S> {
 
     fn free_effort(&self) -> usize {
         self.layers.len() + self.memory_usage() / BYTES_PER_EFFORT
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.vec(&mut self.layers);
+        defrag.each_leaf(&mut self.layers, |defrag, layer| defrag.slice(layer))
     }
 }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use commands::FAMILY;
 use leaders::Leaders;
-use slotwise_engine::module::{Input, Malformed, Output, Type, Value};
+use slotwise_engine::module::{Defrag, Input, Malformed, Output, Progress, Type, Value};
 
 use crate::common::BYTES_PER_EFFORT;
 use crate::grid::{self, Grid};
@@ -159,5 +159,10 @@ impl Value for TopK {
 
     fn free_effort(&self) -> usize {
         self.leaders.iter().len() + self.memory_usage() / BYTES_PER_EFFORT
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.slice(&mut self.grid.cells);
+        Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! A string of bits, most significant first.
 
+use slotwise_engine::module::Defrag;
+
 #[derive(Clone, Default)]
 pub(super) struct Bits {
     bytes: Vec<u8>,
@@ -30,6 +32,10 @@ impl Bits {
         let len = (used + width).div_ceil(8);
         self.bytes.extend_from_slice(&window.to_be_bytes()[..len as usize]);
         self.spare = len * 8 - used - width;
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
+        defrag.vec(&mut self.bytes);
     }
 }
 

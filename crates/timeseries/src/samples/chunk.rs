@@ -1,3 +1,5 @@
+use slotwise_engine::module::Defrag;
+
 use super::bits::{BitReader, Bits};
 use super::codec::{Codec, MAX_SAMPLE_SIZE};
 use super::{Encoding, Sample, Time};
@@ -54,6 +56,10 @@ impl Chunk {
 
     pub(super) fn iter(&self) -> impl Iterator<Item = Sample> {
         decode(self.codec.encoding(), self.bytes()).take(self.encoded).chain([self.last])
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
+        self.bits.defrag(defrag);
     }
 }
 

@@ -17,6 +17,7 @@ pub(crate) use chunk::{Chunk, decode};
 pub(crate) use codec::Encoding;
 use either::Either;
 use slotwise_collections::block_size;
+use slotwise_engine::module::{Defrag, Progress};
 
 /// An edited chunk with more samples than this is halved.
 const MAX_EDITED_LEN: usize = 128;
@@ -239,5 +240,10 @@ impl Samples {
         let mut packed = Self::new(self.encoding, self.chunk_size);
         samples.iter().for_each(|&sample| packed.put(sample));
         packed.chunks
+    }
+
+    pub(crate) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.deque(&mut self.chunks);
+        defrag.each_leaf(&mut self.chunks, |defrag, chunk| chunk.defrag(defrag))
     }
 }

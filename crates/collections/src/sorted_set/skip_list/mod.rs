@@ -26,6 +26,7 @@ use run::{Link, Payload, Pool, Run, RunId};
 
 use super::arena::{Arena, Handle};
 use super::{Direction, prefetch_all};
+use crate::defrag::{Defrag, Progress};
 use crate::prefetch;
 
 pub(super) const RUN_LEN: usize = 64;
@@ -310,6 +311,10 @@ impl SkipList {
             let link = &mut self.upper[run].payloads[slot];
             link.count = link.count.strict_add_signed(change);
         }
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.in_turn(&mut [&mut |it| self.base.defrag(it), &mut |it| self.upper.defrag(it)])
     }
 }
 

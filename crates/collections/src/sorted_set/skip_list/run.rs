@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut, Range};
 
 use super::{Entry, RUN_LEN};
+use crate::defrag::{Defrag, Progress};
 use crate::sorted_set::arena::{Arena, Handle};
 use crate::sorted_set::partition_point;
 
@@ -235,6 +236,16 @@ impl<P: Payload> Pool<P> {
         if next != NO_RUN {
             self[next].previous = previous;
         }
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.vec(&mut self.runs);
+        defrag.vec(&mut self.vacant);
+        defrag.each_leaf(&mut self.runs, |defrag, run| {
+            if let Some(run) = run {
+                defrag.boxed(run);
+            }
+        })
     }
 }
 

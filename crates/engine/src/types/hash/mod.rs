@@ -2,6 +2,7 @@
 
 pub mod access;
 
+use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::{Map, MapForm, MapLimits};
 
 use crate::Context;
@@ -41,6 +42,10 @@ impl Value for Map {
 
     fn deadline(&self) -> Option<(u64, OnDeadline)> {
         self.earliest_expiry().map(|at| (at, access::expire_in_background as OnDeadline))
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        Self::defrag(self, defrag)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::stream::{Delivery, Id, Owner, Pending};
 
 #[derive(Clone, Default)]
@@ -77,6 +78,11 @@ impl Group {
     /// Whether the group has yet to read or to acknowledge this entry.
     pub fn needs(&self, id: Id) -> bool {
         id > self.last_delivered || self.pending.get(id).is_some()
+    }
+
+    pub(super) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
+        defrag.small_tree(&mut self.consumers, |name| name);
+        self.pending.defrag(defrag, |defrag, consumer| defrag.slice(&mut consumer.name))
     }
 }
 

@@ -14,6 +14,7 @@ pub use group::{Group, MAX_DELIVERIES, is_idle, one_more};
 pub use idempotency::{Tokens, Window, expire_all_tokens};
 pub use progress::Progress;
 use slotwise_collections::Frozen;
+use slotwise_collections::defrag::{self, Defrag};
 use slotwise_collections::stream::{EntryList, Id};
 use slotwise_config::Settings;
 
@@ -162,6 +163,13 @@ impl Value for Stream {
 
     fn deadline(&self) -> Option<(u64, OnDeadline)> {
         Some((self.tokens.as_ref()?.next_deadline()?, idempotency::expire_tokens))
+    }
+
+    fn defrag(&mut self, defrag: &mut Defrag) -> defrag::Progress {
+        defrag.small_tree(&mut self.groups, |name| name);
+        defrag.in_turn(&mut [&mut |defrag| self.entries.list.defrag(defrag), &mut |defrag| {
+            defrag.each(self.groups.values_mut(), |defrag, group| group.defrag(defrag))
+        }])
     }
 }
 
