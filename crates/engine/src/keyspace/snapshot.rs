@@ -23,20 +23,20 @@ use crate::recreate;
 pub(super) const CHUNK_SIZE: usize = 64 * 1024;
 /// What looking at a bucket costs a walk, in bytes saved.
 const BUCKET_COST: usize = 256;
-/// What freezing a value costs a walk, which is enough to end the walk's step.
-const FREEZING_COST: usize = 2 * CHUNK_SIZE;
 /// A value that takes less memory than this is saved at once, in a millisecond or two.
 const BIG_VALUE_SIZE: usize = 1 << 20;
 pub(super) const SIZE_SAMPLES: usize = 16;
 /// How much frozen values may keep before they are saved whether or not the output has room.
 const MAX_KEPT: isize = 8 << 20;
 
+/// Gives the start of a record and the steps for the rest, if the item's value can be frozen.
+type Freeze = fn(&mut Item, &Settings, LruClock, &Gauge) -> Option<(Vec<u8>, Steps)>;
+
 /// The form in which a snapshot holds each key.
 #[derive(Clone, Copy)]
 pub struct Encoding {
     save: fn(&Item, &Settings, LruClock, &mut Vec<u8>),
-    /// Gives the start of a record and the steps for the rest, if the item's value can be frozen.
-    freeze: fn(&mut Item, &Settings, LruClock, &Gauge) -> Option<(Vec<u8>, Steps)>,
+    freeze: Freeze,
     big_value_size: usize,
 }
 
@@ -223,7 +223,8 @@ impl SnapshotCursor {
         {
             let big_key = frozen.add(item.key(), record, (self.shard, self.chunk.db), sink);
             (sink.deliver)(Saved::BigKey(big_key));
-            return FREEZING_COST;
+            // Enough to end a step of the walk, or a round of expiry.
+            return BIG_VALUE_SIZE;
         }
         let size = self.chunk.add(item, encoding, &sink.settings, self.clock);
         if let Some(full) = self.chunk.take_if_full() {
