@@ -7,6 +7,7 @@ import signal
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,16 @@ class Node:
                 and int(info["slave_repl_offset"]) >= goal
             )
 
-        wait_until(f"{self.port} catches up with {primary.port}", has_caught_up)
+        def applied() -> int:
+            return int(self.info().get("slave_repl_offset", 0))
+
+        def is_past(offset: int) -> bool:
+            return applied() > offset or has_caught_up()
+
+        # A debug build can be far behind a release of Redis, so only standing still is a failure.
+        while not has_caught_up():
+            what = f"{self.port} catches up with {primary.port}"
+            wait_until(what, partial(is_past, applied()) if applied() < goal else has_caught_up)
 
     def contents(self) -> dict[object, object]:
         with closing(Connection(self.port)) as connection:
