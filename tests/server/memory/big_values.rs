@@ -47,6 +47,33 @@ fn a_big_value_is_in_memory_once_from_the_socket_to_the_log_and_back() {
     }
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn a_reply_with_a_small_part_of_a_value_keeps_no_copy_of_the_rest() {
+    const SIZE: usize = 20 * MB;
+    for (server, shards) in servers(&[]) {
+        let client = &mut server.client();
+        client.call(&[b"SET", &b"big"[..], &value(0, SIZE)]);
+        let before = peak_resident(&server);
+        let read_and_edit = [&["GETRANGE", "big", "1", "300000"][..], &["SETBIT", "big", "0", "1"]];
+        let replies = client.pipeline(&read_and_edit.repeat(10));
+        assert_is(&replies[18], &value(0, 300_001)[1..]);
+        let growth = peak_resident(&server) - before;
+        assert!(growth < 3 * SIZE, "{growth} at {shards} shards");
+    }
+}
+
+#[test]
+fn a_short_append_adds_little_data_to_a_big_value() {
+    const SIZE: usize = 16 * MB;
+    let server = start(&[]);
+    let client = &mut server.client();
+    client.call(cmd!["SETRANGE", "big", SIZE - 1, "x"]);
+    assert_eq!(client.call(&["APPEND", "big", "y"]).integer() as usize, SIZE + 1);
+    let size = client.call(&["MEMORY", "USAGE", "big"]).integer() as usize;
+    assert!(size < SIZE + SIZE / 4, "{size}");
+}
+
 fn wait_for_output(operator: &mut Client, bytes: usize) {
     wait_until("the replies wait", || {
         let list = operator.call(&["CLIENT", "LIST"]);

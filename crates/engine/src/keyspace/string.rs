@@ -9,6 +9,9 @@ use slotwise_resp::Reply;
 
 use super::Value;
 
+/// A big string grows by its capacity divided by this, because spare capacity counts as data.
+const GROWTH_DIVISOR: usize = 8;
+
 pub struct RawString(Form);
 
 enum Form {
@@ -54,14 +57,23 @@ impl RawString {
         }
         match &mut self.0 {
             Form::Owned(bytes) => bytes,
-            Form::Shared(stored) => stored.to_mut(),
+            Form::Shared(stored) => {
+                let bytes = stored.to_mut();
+                if len > bytes.capacity() {
+                    let capacity = len.max(bytes.capacity() + bytes.capacity() / GROWTH_DIVISOR);
+                    bytes.reserve_exact(capacity - bytes.len());
+                }
+                bytes
+            }
         }
     }
 
-    /// Writes `part`, which lies in the string, as a bulk reply.
+    /// Writes `part`, which lies in the string, as a bulk reply. A part under half of the string is
+    /// copied, since a reference would keep the whole string in memory and make the next edit copy it.
     #[inline]
     pub fn reply_part(&self, part: &[u8], reply: &mut Reply) {
-        match self.blob().and_then(|blob| blob.part(part)) {
+        let blob = self.blob().filter(|blob| 2 * part.len() >= blob.len());
+        match blob.and_then(|blob| blob.part(part)) {
             Some(blob) => reply.shared_bulk(&blob),
             None => reply.bulk(part),
         }
