@@ -15,7 +15,7 @@ pub(crate) const BYTES_PER_EFFORT: usize = 64 * 1024;
 pub(crate) const READS: Flags = Flags::READONLY;
 pub(crate) const WRITES: Flags = flags!(Flags: WRITE | DENYOOM);
 pub(crate) const FAST_READS: Flags = READS.union(Flags::FAST);
-pub(crate) const FAST_WRITES: Flags = WRITES.union(Flags::FAST);
+pub(crate) const FAST_WRITES: Flags = WRITES.union(flags!(Flags: FAST | RESERVES));
 pub(crate) const READ: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))];
 pub(crate) const WRITTEN: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))];
 

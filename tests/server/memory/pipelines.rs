@@ -9,11 +9,12 @@ const LIMIT: usize = 30 * MB;
 const VALUE_SIZE: usize = MB;
 
 /// Ways in which a short request adds a value. `#` is a new number each time, and `@` the value's last bit.
-const UNITS: [&[&[&str]]; 4] = [
+const UNITS: [&[&[&str]]; 5] = [
     &[&["SETBIT", "key:#", "@", "1"]],
     &[&["COPY", "model", "key:#"]],
     &[&["MULTI"], &["SET", "beside:#", "1"], &["SETBIT", "key:#", "@", "1"], &["EXEC"]],
     &[&["EVAL", "return redis.call('SETBIT', KEYS[1], ARGV[1], 1)", "1", "key:#", "@"]],
+    &[&["MULTI"], &["CMS.INITBYDIM", "key:#", "250000", "1"], &["EXEC"]],
 ];
 
 /// Sends the unit 80 times in one write, and returns the numbers of those that were refused.

@@ -115,7 +115,7 @@ static COMMANDS: &[Command] = &[
          [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST] [ENX]",
         "Adds to a number within bounds, and changes when it expires.",
     ),
-    Command::new("append", 3, FAST_STORE, ranges::append)
+    Command::new("append", 3, FAST_STORE.union(Flags::RESERVES), ranges::append)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | INSERT))])
         .doc("2.0.0", "key value", "Adds bytes to the end of a string."),
     Command::new("setrange", 4, STORE, ranges::setrange)

@@ -174,9 +174,9 @@ impl Planner<'_> {
         let mut cost = 0;
         for (command, args) in unit.iter().filter(|(it, _)| it.flags.intersects(MAY_ADD_DATA)) {
             // A slow command, such as SETBIT or COPY, can add far more than its own size.
-            if !command.flags.intersects(Flags::FAST | Flags::BRIEF)
-                && !matches!(command.reach, Reach::Split(_))
-            {
+            let is_quick = command.flags.intersects(Flags::FAST | Flags::BRIEF)
+                || matches!(command.reach, Reach::Split(_));
+            if !is_quick || command.flags.intersects(Flags::RESERVES | Flags::C_MODULE) {
                 return false;
             }
             let bytes: usize = args.iter().map(|arg| arg.len()).sum();

@@ -48,6 +48,8 @@ bitflags! {
         /// Is no `WRITE`, but may add to the replication stream. So a pause holds it back, and a
         /// read-only script may not call it.
         const MAY_REPLICATE = 1 << 29;
+        /// Is `FAST`, but may reserve far more memory than its arguments take.
+        const RESERVES = 1 << 30;
         /// Starts a run of its own, so that the connection's earlier writes are in the log. It may wait.
         const AFTER_LOG = 1 << 31;
     }
@@ -99,7 +101,8 @@ bitflags! {
 impl Flags {
     pub(crate) const PUBLIC: Self = Self::from_bits_truncate(Self::BRIEF.bits() - 1);
     /// With any of these, planning must do more than find the shard of a command's key.
-    pub const SPECIAL: Self = Self::PUBLIC.union(Self::BRIEF).complement().union(Self::BLOCKING);
+    pub const SPECIAL: Self =
+        Self::PUBLIC.union(Self::BRIEF).union(Self::RESERVES).complement().union(Self::BLOCKING);
 }
 
 /// Combines flags in a constant: `flags!(Flags: WRITE | FAST)`.
