@@ -1,9 +1,10 @@
 //! Costs that must not grow with what the server already holds. Most tests compare the server's
 //! CPU time at two sizes, with a margin far above the noise and far below a linear cost.
 
-use slotwise_testing::{Client, Reply, Server};
+use slotwise_testing::{Client, Reply, Server, cmd};
 
 use crate::binary;
+use crate::memory::usage::{data_size, number};
 
 const MARGIN: f64 = 4.0;
 const ROUNDS: usize = 3;
@@ -38,10 +39,10 @@ fn cpu_seconds(client: &mut Client) -> f64 {
     times.map(|(_, seconds)| seconds.parse::<f64>().unwrap()).sum()
 }
 
-/// The server's CPU time for the cheapest of several rounds, whose number `round` is given.
+/// The server's CPU time for the cheapest of several rounds, each made from its index.
 fn cost<I: IntoIterator<Item = Command>>(client: &mut Client, round: impl Fn(usize) -> I) -> f64 {
-    let costs = (0..ROUNDS).map(|number| {
-        let (commands, before) = (Vec::from_iter(round(number)), cpu_seconds(client));
+    let costs = (0..ROUNDS).map(|index| {
+        let (commands, before) = (Vec::from_iter(round(index)), cpu_seconds(client));
         run(client, commands);
         cpu_seconds(client) - before
     });
@@ -117,7 +118,7 @@ fn libraries_without_state_are_checked_in_one_lua_state() {
     at_each_shard_count(&[], |_, client| {
         let mut lua_memory_after = |command| {
             run(client, [command]);
-            client.info("used_memory_lua").unwrap().parse::<usize>().unwrap()
+            number(client, "used_memory_lua")
         };
         let loads = (100..400).map(|n| load_library(&format!("l{n}"), 1, ""));
         let sizes = Vec::from_iter(loads.map(&mut lua_memory_after));
@@ -153,5 +154,36 @@ fn a_change_of_libraries_has_no_other_library_loaded_again() {
             cost(client, |_| steps.clone().flat_map(|change| [change.clone(), call.clone()]))
         };
         assert_alike(calls_between_changes("slow"), calls_between_changes("quick"));
+    });
+}
+
+#[test]
+fn an_eviction_costs_the_same_among_many_hashes_whose_fields_expire() {
+    at_each_shard_count(&["--maxmemory-policy", "volatile-lru"], |_, client| {
+        let value = &"x".repeat(10_000);
+        let mut cost_among = |hashes: usize| {
+            let fill = "for n = 1, ARGV[1] do
+                redis.call('HSETEX', 'hash:' .. n, 'EX', 9999, 'FIELDS', 1, 'f', 'v')
+            end";
+            run(client, [words("CONFIG SET maxmemory 0")]);
+            client.call(cmd!["EVAL", fill, 0, hashes]);
+            let set = |name: String| words(&format!("SET {name} {value} EX 9999"));
+            run(client, (0..100).map(|n| set(format!("key:{hashes}:{n}"))));
+            let limit = data_size(client);
+            run(client, [words(&format!("CONFIG SET maxmemory {limit}"))]);
+
+            let evicted = number(client, "evicted_keys");
+            let costs = (0..ROUNDS).map(|round| {
+                let before = cpu_seconds(client);
+                // One at a time, so that the victims never run out.
+                (0..60).for_each(|n| run(client, [set(format!("new:{hashes}:{round}:{n}"))]));
+                cpu_seconds(client) - before
+            });
+            let cost = costs.fold(f64::INFINITY, f64::min);
+            assert!(number(client, "evicted_keys") > evicted + 50);
+            cost
+        };
+        let among_few = cost_among(100);
+        assert_alike(cost_among(30_000), among_few);
     });
 }

@@ -362,6 +362,11 @@ impl<V: Object> Entry for Record<V> {
     }
 
     #[inline]
+    fn is_volatile(&self) -> bool {
+        self.has(HAS_EXPIRY)
+    }
+
+    #[inline]
     fn prefetch(&self) {
         // Small records often straddle two cache lines.
         crate::prefetch(self.start.as_ptr());

@@ -13,6 +13,7 @@ impl<T: Entry> Table<T> {
     ) -> Progress {
         defrag.vec(&mut self.directory);
         defrag.vec(&mut self.segments);
+        self.volatile.defrag(defrag);
         defrag.each_position(|defrag, position| {
             // The cursor may be that of a value which this table has replaced.
             let position = position as u64 % (1 << POSITION_BITS);

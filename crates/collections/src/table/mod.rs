@@ -10,9 +10,11 @@
 //!
 //! Entries may have deadlines. Buckets, segments and the table each keep a lower bound of the
 //! deadlines below them, so due entries are found without an index that repeats the keys.
+//! Likewise, marks on segments and buckets lead to the *volatile* entries, which expire as a whole.
 
 mod defrag;
 mod hints;
+mod marks;
 mod scan;
 mod segment;
 #[cfg(test)]
@@ -23,6 +25,7 @@ use std::hash::{BuildHasher, Hasher};
 use std::ops::{Index, IndexMut};
 
 pub use hints::Hint;
+use marks::Marks;
 use segment::{MAX_BUCKETS, MAX_CAPACITY, Place, SLOTS, Segment};
 
 const POSITION_BITS: u32 = 40;
@@ -36,6 +39,9 @@ pub trait Entry {
 
     /// When [`Table::next_due`] should return this entry.
     fn deadline(&self) -> Option<u64>;
+
+    /// Whether the entry itself has an expiry, and not only a part of it. Then it has a deadline.
+    fn is_volatile(&self) -> bool;
 
     /// Starts loading the memory that `key` reads.
     fn prefetch(&self);
@@ -85,6 +91,8 @@ pub struct Table<T> {
     earliest: u64,
     /// The segment at which the search for due entries goes on.
     sweep: usize,
+    /// The segments that may have a volatile entry.
+    volatile: Marks,
 }
 
 impl<T: Entry> Default for Table<T> {
@@ -97,6 +105,7 @@ impl<T: Entry> Default for Table<T> {
             len: 0,
             earliest: NEVER,
             sweep: 0,
+            volatile: Marks::default(),
         }
     }
 }
@@ -205,18 +214,16 @@ impl<T: Entry> Table<T> {
         }
     }
 
-    /// Picks one of the entries that have a deadline and are `wanted`, however rare they are.
-    /// The chances are only roughly even.
-    pub fn random_with_deadline(
-        &mut self,
-        rng: &mut fastrand::Rng,
-        wanted: impl Fn(&T) -> bool,
-    ) -> Option<&T> {
-        let first = rng.usize(..self.segments.len());
-        let (segment, place) = (first..self.segments.len()).chain(0..first).find_map(|index| {
-            Some((index, self.segments[index].random_with_deadline(rng, &wanted)?))
-        })?;
-        self.segments[segment].get(place)
+    /// Picks one of the volatile entries, however rare they are. The chances are only roughly even.
+    pub fn random_volatile(&mut self, rng: &mut fastrand::Rng) -> Option<&T> {
+        let start = rng.usize(..self.segments.len());
+        loop {
+            let index = self.volatile.next_from(start)?;
+            match self.segments.get_mut(index).and_then(|segment| segment.random_volatile(rng)) {
+                Some(place) => return self.segments[index].get(place),
+                None => self.volatile.remove(index),
+            }
+        }
     }
 
     /// The bytes that the table itself takes, judged by `samples` of its segments.
@@ -227,11 +234,14 @@ impl<T: Entry> Table<T> {
             + crate::extrapolate(segments, self.segments.len(), samples)
     }
 
-    /// Must follow any change that gives the entry at `entry_ref` an earlier deadline.
+    /// Must follow any change that gives the entry at `entry_ref` an earlier deadline, or makes the
+    /// entry volatile.
     #[inline]
     pub fn note_deadline(&mut self, entry_ref: EntryRef) {
         let segment = &mut self.segments[entry_ref.segment];
-        segment.note_deadline(entry_ref.place);
+        if segment.note_deadline(entry_ref.place) {
+            self.volatile.insert(entry_ref.segment);
+        }
         self.earliest = self.earliest.min(segment.earliest);
     }
 
@@ -312,6 +322,7 @@ impl<T: Entry> Table<T> {
         let twin = self.segments.swap_remove(dropped);
         if dropped < self.segments.len() {
             self.point_directory_at(dropped);
+            self.volatile.insert(dropped);
         }
         let Segment { base, depth, len, .. } = self.segments[kept];
         self.rebuild(kept, Segment::sized_for(len + twin.len, base.min(twin.base), depth - 1));
@@ -336,7 +347,7 @@ impl<T: Entry> Table<T> {
         old.dissolve(|entry| {
             let entry_ref = self.place(self.hash(entry.key()), entry);
             if has_deadlines {
-                self.segments[entry_ref.segment].note_deadline(entry_ref.place);
+                self.note_deadline(entry_ref);
             }
         });
     }

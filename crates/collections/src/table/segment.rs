@@ -4,6 +4,7 @@
 //! counts the entries that passed through it, so a search stops at the first bucket that no entry
 //! passed, and removal needs no tombstones.
 
+use super::marks::Marks;
 use super::{Entry, Hash, NEVER, POSITION_BITS};
 use crate::block_size;
 use crate::blocks::Blocks;
@@ -90,6 +91,8 @@ pub(super) struct Segment<T> {
     /// A time before which no entry of the segment is due.
     pub(super) earliest: u64,
     pub(super) len: usize,
+    /// The buckets that may have a volatile entry.
+    volatile: Marks,
 }
 
 /// The buckets for `len` entries and some more. A table's only segment grows by half, and any other
@@ -107,6 +110,7 @@ impl<T: Entry> Segment<T> {
             earliest: NEVER,
             base,
             len: 0,
+            volatile: Marks::default(),
             sweep: 0,
             depth,
         }
@@ -297,46 +301,42 @@ impl<T: Entry> Segment<T> {
         }
     }
 
+    /// Says whether the entry is volatile.
     #[inline]
-    pub(super) fn note_deadline(&mut self, place: Place) {
+    pub(super) fn note_deadline(&mut self, place: Place) -> bool {
         let Some(deadline) = self.get(place).and_then(T::deadline) else {
-            return;
+            return false;
         };
+        let is_volatile = self.get(place).is_some_and(T::is_volatile);
+        if is_volatile {
+            self.volatile.insert(place.bucket);
+        }
         if self.deadlines.is_empty() {
             self.deadlines = vec![NEVER; self.buckets.len()].into();
         }
         self.deadlines[place.bucket] = self.deadlines[place.bucket].min(deadline);
         self.earliest = self.earliest.min(deadline);
+        is_volatile
     }
 
-    /// Searches on from a random bucket, and clears the bounds that no entry is left to need.
-    pub(super) fn random_with_deadline(
-        &mut self,
-        rng: &mut fastrand::Rng,
-        wanted: impl Fn(&T) -> bool,
-    ) -> Option<Place> {
-        if self.earliest == NEVER {
-            return None;
-        }
-        let (first, first_slot) = (rng.usize(..self.buckets.len()), rng.usize(..SLOTS));
-        for bucket in (first..self.buckets.len()).chain(0..first) {
-            if self.deadlines[bucket] == NEVER {
-                continue;
-            }
+    /// Searches on from a random bucket, and clears the marks that no entry is left to need.
+    pub(super) fn random_volatile(&mut self, rng: &mut fastrand::Rng) -> Option<Place> {
+        let (start, first_slot) = (rng.usize(..self.buckets.len()), rng.usize(..SLOTS));
+        loop {
+            let bucket = self.volatile.next_from(start)?;
             let slots = &self.buckets[bucket].slots;
             let mut order = (first_slot..SLOTS).chain(0..first_slot);
-            if let Some(slot) = order.find(|&slot| slots[slot].as_ref().is_some_and(&wanted)) {
-                return Some(Place { bucket, slot });
+            match order.find(|&slot| slots[slot].as_ref().is_some_and(T::is_volatile)) {
+                Some(slot) => return Some(Place { bucket, slot }),
+                None => self.volatile.remove(bucket),
             }
-            self.deadlines[bucket] =
-                slots.iter().flatten().filter_map(T::deadline).min().unwrap_or(NEVER);
         }
-        self.earliest = self.deadlines.iter().copied().min().unwrap_or(NEVER);
-        None
     }
 
     pub(super) fn heap_size(&self) -> usize {
-        self.buckets.heap_size() + block_size(size_of_val(&*self.deadlines))
+        self.buckets.heap_size()
+            + block_size(size_of_val(&*self.deadlines))
+            + self.volatile.heap_size()
     }
 
     /// Finds an entry that is due, correcting the bounds that turn out to be too early.
@@ -358,7 +358,10 @@ impl<T: Entry> Segment<T> {
             match deadlines.zip(0..).min() {
                 Some((deadline, slot)) if deadline <= now => return Some(Place { bucket, slot }),
                 earliest => {
-                    self.deadlines[bucket] = earliest.map_or(NEVER, |(deadline, _)| deadline)
+                    self.deadlines[bucket] = earliest.map_or(NEVER, |(deadline, _)| deadline);
+                    if !slots.iter().flatten().any(T::is_volatile) {
+                        self.volatile.remove(bucket);
+                    }
                 }
             }
         }
@@ -369,6 +372,7 @@ impl<T: Entry> Segment<T> {
     pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
         self.buckets.defrag(defrag);
         defrag.slice(&mut self.deadlines);
+        self.volatile.defrag(defrag);
     }
 
     /// The entries that lie in a bucket, whatever their home.

@@ -48,6 +48,10 @@ fn agrees_with_a_model_while_growing_and_shrinking() {
                 );
             }
             assert_eq!(table.len(), model.len());
+            match table.random_volatile(&mut rng) {
+                Some(entry) => assert!(model[&number(entry)].is_some()),
+                None => assert!(model.values().all(Option::is_none)),
+            }
             if step % 500 == 0 {
                 while table.earliest_deadline().is_some_and(|deadline| deadline <= step) {
                     if let Some(slot) = table.next_due(step, &mut rng.usize(1..5)) {
@@ -126,6 +130,20 @@ fn random_picks_are_even() {
             picks[number(table.random(&mut rng).unwrap()) as usize] += 1;
         }
         assert!(picks.iter().all(|count| (300..500).contains(count)), "{picks:?}");
+    }
+}
+
+#[test]
+fn a_lone_volatile_entry_is_found_while_the_table_resizes() {
+    for seed in 0..20 {
+        let (mut table, mut rng) = (seeded(seed), Rng::with_seed(seed));
+        table.insert(record(0, Some(1)));
+        for key in (1..1_000).chain(1..1_000) {
+            if table.remove(&u32::to_le_bytes(key)).is_none() {
+                table.insert(record(key, None));
+            }
+            assert_eq!(table.random_volatile(&mut rng).map(number), Some(0));
+        }
     }
 }
 

@@ -192,11 +192,7 @@ impl Keys {
 
     /// Picks a random key, among those with an expiry if `expiring`.
     pub(crate) fn sample(&mut self, expiring: bool, rng: &mut fastrand::Rng) -> Option<&Item> {
-        if expiring {
-            self.table.random_with_deadline(rng, |item| item.expiry().is_some())
-        } else {
-            self.table.random(rng)
-        }
+        if expiring { self.table.random_volatile(rng) } else { self.table.random(rng) }
     }
 
     /// Ages the next few items' LRU fields. At ten calls a second, a pass takes at most

@@ -273,6 +273,11 @@ impl Entry for Item {
     }
 
     #[inline]
+    fn is_volatile(&self) -> bool {
+        self.0.is_volatile()
+    }
+
+    #[inline]
     fn prefetch(&self) {
         self.0.prefetch();
     }
