@@ -1,14 +1,14 @@
 //! Keeps runs between a quarter full and full, and the upper levels true to the ones below.
 //!
 //! A full run first offers entries to a neighbour and splits only if both are nearly full too. That
-//! leaves runs about four fifths full under random insertions, and fuller under ascending ones,
+//! leaves runs about six sevenths full under random insertions, and fuller under ascending ones,
 //! where plain splitting gives two thirds and a half.
 
 use super::run::{Link, Payload, Pool, Run, RunId};
 use super::{MIN_RUN_LEN, Path, RUN_LEN, SkipList};
 
 /// The longest that a run may be to take entries from a full neighbour.
-const MAX_LEN_TO_SHARE: usize = RUN_LEN - 8;
+const MAX_LEN_TO_SHARE: usize = RUN_LEN - 4;
 /// The longest run that a merge may make: a full one would soon split again.
 const MAX_MERGED_LEN: usize = RUN_LEN * 3 / 4;
 

@@ -6,7 +6,7 @@
 //! base     [a b c]-[d e f g]-[h i]-[j k l]
 //! ```
 //!
-//! Every level is a linked list of sorted runs of up to 64 entries. The base level has every member.
+//! Every level is a linked list of sorted runs of up to 61 entries. The base level has every member.
 //! The first entry of each run is promoted to the level above, with a count of the members that it
 //! skips, which is what ranks are summed from.
 //!
@@ -29,7 +29,8 @@ use super::{Direction, prefetch_all};
 use crate::defrag::{Defrag, Progress};
 use crate::prefetch;
 
-pub(super) const RUN_LEN: usize = 64;
+/// As many entries as let a base run fill a block of 768 bytes.
+pub(super) const RUN_LEN: usize = 61;
 /// Every run but the top one has at least this many entries.
 const MIN_RUN_LEN: usize = RUN_LEN / 4;
 /// Enough upper levels for as many members as there are handles.
@@ -265,7 +266,7 @@ impl SkipList {
     fn prefetch_handles(&self, path: &Path) {
         let run = &self.base[path.base()];
         prefetch_all(&run.handles);
-        // The run's header shifts the last few handles into a line of their own.
+        // The run's header may shift the last few handles into a line of their own.
         prefetch(&run.handles[RUN_LEN - 1]);
     }
 

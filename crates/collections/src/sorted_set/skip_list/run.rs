@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut, Range};
 
 use super::{Entry, RUN_LEN};
+use crate::block_size;
 use crate::defrag::{Defrag, Progress};
 use crate::sorted_set::arena::{Arena, Handle};
 use crate::sorted_set::partition_point;
@@ -12,6 +13,11 @@ pub(super) type RunId = u32;
 
 /// The neighbour of a run at the end of its level.
 pub(super) const NO_RUN: RunId = RunId::MAX;
+
+/// The scores that a search looks at.
+const SEARCH_LEN: usize = RUN_LEN.next_power_of_two();
+
+const _: () = assert!(size_of::<Run<()>>() == block_size(size_of::<Run<()>>()));
 
 /// What an entry on an upper level stands for: a run on the level below, which begins with the same
 /// entry, and the number of members from there to the next entry.
@@ -49,7 +55,7 @@ pub(super) struct Run<P> {
     pub(super) previous: RunId,
     pub(super) next: RunId,
     pub(super) handles: [Handle; RUN_LEN],
-    pub(super) scores: [f64; RUN_LEN],
+    pub(super) scores: [f64; SEARCH_LEN],
     pub(super) payloads: [P; RUN_LEN],
 }
 
@@ -79,7 +85,7 @@ impl<P: Payload> Run<P> {
         let mut slot = 0;
         for (step, comparisons) in [(8, 7), (2, 3), (1, 2)] {
             // The remainder changes nothing, but spares a bounds check.
-            let score = |nth: usize| self.scores[(slot + (nth + 1) * step - 1) % RUN_LEN];
+            let score = |nth: usize| self.scores[(slot + (nth + 1) * step - 1) % SEARCH_LEN];
             slot +=
                 step * (0..comparisons).map(|nth| usize::from(below(score(nth)))).sum::<usize>();
         }
@@ -195,7 +201,7 @@ impl<P: Payload> Pool<P> {
             previous: NO_RUN,
             next: NO_RUN,
             handles: [Handle::NONE; RUN_LEN],
-            scores: [f64::INFINITY; RUN_LEN],
+            scores: [f64::INFINITY; SEARCH_LEN],
             payloads: [P::default(); RUN_LEN],
         }));
         id
