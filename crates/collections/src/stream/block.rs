@@ -11,8 +11,9 @@
 //! tail    = bytes from head to the end of strings, written backwards
 //! ```
 //!
-//! Numbers are varints, and a name or value is its length and its bytes. A short entry costs four
-//! bytes beside its values. Deleting sets a flag; the memory goes when the whole block does.
+//! Numbers are varints, and a name or value is its length and its bytes. The last value has no
+//! length, since the head says where it ends. A short entry costs four bytes beside its values.
+//! Deleting sets a flag; the memory goes when the whole block does.
 
 use super::{BlockLimits, Id, weight};
 use crate::defrag::Defrag;
@@ -54,9 +55,9 @@ impl<'a> Entry<'a> {
     pub fn fields(&self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
         let (mut shared, mut own) = (self.shared, self.strings);
         let count = varint::read(shared.as_mut().unwrap_or(&mut own)) as usize;
-        (0..count).map(move |_| {
+        (0..count).map(move |index| {
             let name = read_string(shared.as_mut().unwrap_or(&mut own));
-            (name, read_string(&mut own))
+            (name, if index + 1 == count { own } else { read_string(&mut own) })
         })
     }
 }
@@ -132,6 +133,7 @@ impl Block {
         for pair in strings.chunks_exact(2) {
             size += string_size(pair[1]) + if shares_names { 0 } else { string_size(pair[0]) };
         }
+        size -= strings.last().map_or(0, |last| varint::len(last.len() as u64));
         let head = (size as u64) << FLAG_BITS | u64::from(if shares_names { 0 } else { OWN_NAMES });
         let tail = varint::len(head) + size;
 
@@ -143,11 +145,14 @@ impl Block {
         if !shares_names {
             varint::write(out, fields);
         }
-        for pair in strings.chunks_exact(2) {
+        for (pair, number) in strings.chunks_exact(2).zip(1..) {
             if !shares_names {
                 write_string(out, pair[0]);
             }
-            write_string(out, pair[1]);
+            if number < fields {
+                varint::write(out, pair[1].len() as u64);
+            }
+            out.extend_from_slice(pair[1]);
         }
         let tail_start = out.len();
         varint::write(out, tail as u64);

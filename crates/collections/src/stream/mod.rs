@@ -10,6 +10,7 @@ mod frozen_entries;
 mod frozen_pending;
 mod id;
 mod pending;
+mod pending_records;
 mod runs;
 mod slab;
 #[cfg(test)]

@@ -1,20 +1,20 @@
 //! The entries that a group has delivered and that are not yet acknowledged.
 //!
-//! Each pending entry is one 36-byte record in a slab, and is reachable in three orders:
+//! Each pending entry is one 30-byte record in a slab, and is reachable in three orders:
 //!
 //! - by ID, through an index of 4-byte slots;
 //! - by ID among those of its owner, through another;
 //! - by delivery time, through links in the records. Entries without an owner come first, and
 //!   entries of the same time stay in the order in which they were set.
 //!
-//! That makes 44 bytes, and delivering a new entry appends to all three.
+//! That makes 38 bytes, and delivering a new entry appends to all three.
 
-use std::collections::BTreeMap;
 use std::iter;
 use std::ops::{Index, IndexMut};
 
 use super::Id;
 use super::frozen_pending::{Linked, UndoLog};
+use super::pending_records::{Record, Records};
 use super::runs::Runs;
 use super::slab::Slab;
 use crate::Frozen;
@@ -22,9 +22,6 @@ use crate::defrag::{Defrag, Progress};
 
 /// No record, or no owner.
 const NONE: u32 = u32::MAX;
-
-/// The latest delivery time that a record can hold, some time in the year 10889.
-const MAX_TIME: u64 = (1 << 48) - 1;
 
 /// A handle to one of a list's owners, valid until that owner is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,30 +38,6 @@ pub struct Delivery {
     pub count: u64,
 }
 
-#[derive(Clone, Copy, Default)]
-#[repr(C, packed(4))]
-struct Record {
-    id: Id,
-    /// The time above 16 bits of count. With all 16 bits set, the count is in `large_counts`.
-    time_and_count: u64,
-    owner: u32,
-    older: u32,
-    newer: u32,
-}
-
-const _: () = assert!(size_of::<Record>() == 36);
-
-impl Record {
-    fn time(&self) -> u64 {
-        self.time_and_count >> 16
-    }
-
-    fn small_count(&self) -> Option<u64> {
-        let count = self.time_and_count as u16;
-        (count < u16::MAX).then_some(count.into())
-    }
-}
-
 #[derive(Clone, Default)]
 struct Holder<T> {
     data: T,
@@ -74,8 +47,7 @@ struct Holder<T> {
 /// A pending list whose owners each carry a `T`, reached by indexing with an [`Owner`].
 #[derive(Clone)]
 pub struct Pending<T> {
-    records: Slab<Record>,
-    large_counts: BTreeMap<u32, u64>,
+    records: Records,
     by_id: Runs<u32>,
     owners: Slab<Holder<T>>,
     oldest: u32,
@@ -91,8 +63,7 @@ pub struct Pending<T> {
 impl<T: Default> Default for Pending<T> {
     fn default() -> Self {
         Pending {
-            records: Slab::default(),
-            large_counts: BTreeMap::new(),
+            records: Records::default(),
             by_id: Runs::default(),
             owners: Slab::default(),
             oldest: NONE,
@@ -132,7 +103,7 @@ impl<T: Default> Pending<T> {
     pub fn remove_owner(&mut self, owner: Owner) -> usize {
         let count = self.len_of(Some(owner));
         while let Some(&slot) = self.owners[owner.0].by_id.last() {
-            self.remove(self.records[slot].id);
+            self.remove(self.records.id(slot));
         }
         self.owners.remove(owner.0);
         count
@@ -155,28 +126,23 @@ impl<T: Default> Pending<T> {
             self.preserve(delivery.id);
         }
         let owner = delivery.owner.map_or(NONE, |owner| owner.0);
-        let time_and_count =
-            delivery.time.min(MAX_TIME) << 16 | delivery.count.min(u16::MAX.into());
-        let record = Record { id: delivery.id, time_and_count, owner, older: NONE, newer: NONE };
         let slot = if let Some(slot) = self.find(delivery.id) {
             self.detach(slot);
-            self.records[slot] = record;
             slot
         } else {
-            let slot = self.records.insert(record);
+            let slot = self.records.insert(delivery.id);
             self.by_id.insert(slot, id_in(&self.records));
             slot
         };
-        if record.small_count().is_none() {
-            self.large_counts.insert(slot, delivery.count);
-        }
+        self.records.set_time_and_count(slot, delivery.time, delivery.count);
+        self.records[slot].owner = owner;
         if owner == NONE {
             self.link_after(self.last_unowned, slot);
             self.last_unowned = slot;
             self.unowned += 1;
         } else {
             self.owners[owner].by_id.insert(slot, id_in(&self.records));
-            let older = self.last_not_after(record.time());
+            let older = self.last_not_after(self.records[slot].time());
             if older != self.newest {
                 self.finger = slot;
             }
@@ -225,7 +191,7 @@ impl<T: Default> Pending<T> {
     }
 
     fn id_at(&self, slot: u32) -> Option<Id> {
-        (slot != NONE).then(|| self.records[slot].id)
+        (slot != NONE).then(|| self.records.id(slot))
     }
 
     #[inline]
@@ -237,10 +203,10 @@ impl<T: Default> Pending<T> {
     fn delivery(&self, slot: u32) -> Delivery {
         let record = &self.records[slot];
         Delivery {
-            id: record.id,
+            id: self.records.id(slot),
             owner: (record.owner != NONE).then_some(Owner(record.owner)),
             time: record.time(),
-            count: record.small_count().unwrap_or_else(|| self.large_counts[&slot]),
+            count: self.records.count(slot),
         }
     }
 
@@ -279,7 +245,7 @@ impl<T: Default> Pending<T> {
     #[inline]
     fn join(&mut self, older: u32, newer: u32) {
         if self.is_frozen() && older != NONE {
-            self.preserve(self.records[older].id);
+            self.preserve(self.records.id(older));
         }
         match older {
             NONE => self.oldest = newer,
@@ -300,20 +266,17 @@ impl<T: Default> Pending<T> {
                 *marker = record.older;
             }
         }
-        if record.small_count().is_none() {
-            self.large_counts.remove(&slot);
-        }
         if record.owner == NONE {
             self.unowned -= 1;
         } else {
-            self.owners[record.owner].by_id.remove(record.id, id_in(&self.records));
+            self.owners[record.owner].by_id.remove(self.records.id(slot), id_in(&self.records));
         }
     }
 
     /// `visit` offers what an owner's data points to.
     pub fn defrag(&mut self, defrag: &mut Defrag, visit: impl Fn(&mut Defrag, &mut T)) -> Progress {
         defrag.in_turn(&mut [
-            &mut |defrag| self.records.defrag(defrag, |_, _| Ok(())),
+            &mut |defrag| self.records.defrag(defrag),
             &mut |defrag| self.by_id.defrag(defrag, |_, _| Ok(())),
             &mut |defrag| {
                 self.owners.defrag(defrag, |defrag, holders| {
@@ -327,8 +290,8 @@ impl<T: Default> Pending<T> {
     }
 }
 
-fn id_in(records: &Slab<Record>) -> impl Fn(&u32) -> Id {
-    |&slot| records[slot].id
+fn id_in(records: &Records) -> impl Fn(&u32) -> Id {
+    |&slot| records.id(slot)
 }
 
 impl<T> Index<Owner> for Pending<T> {

@@ -9,7 +9,7 @@ use std::mem;
 use std::ops::{Index, IndexMut};
 
 /// Slots in a page: as many pending entries as fit in 12 KB, a size that the allocator packs well.
-const PAGE: usize = if cfg!(test) { 5 } else { 341 };
+const PAGE: usize = if cfg!(test) { 5 } else { 409 };
 
 #[derive(Clone, Default)]
 pub(super) struct Slab<T> {

@@ -115,7 +115,7 @@ fn block_trimming_keeps_whole_blocks_and_respects_the_limit() {
 
 #[test]
 fn short_entries_are_small() {
-    assert!(sensor_readings(10_000).allocated() <= 21 * 10_000);
+    assert!(sensor_readings(10_000).allocated() <= 20 * 10_000);
 }
 
 #[test]
@@ -135,7 +135,15 @@ fn pending_list_matches_a_list_in_time_order() {
         let mut owners: Vec<Owner> = (0..3).map(|n| pending.add_owner(n)).collect();
         let mut model: Vec<Delivery> = Vec::new();
         for step in 0..700 {
-            let id = Id::new(rng.u64(..=step / 20), rng.u64(..4));
+            // From the second half of the seeds on, IDs lie around the limits of the packed forms.
+            let [ms, seq] = [(); 2].map(|()| match seed {
+                0..10 => 0,
+                _ => {
+                    [0, (1 << 15) - 2, (1 << 32) - 2, (1 << 47) - 2, u64::MAX - 99][rng.usize(..5)]
+                }
+            });
+            let spread = if seed < 10 { step / 20 } else { 2 };
+            let id = Id::new(ms + rng.u64(..=spread), seq + rng.u64(..4));
             let (chosen, before) = (rng.usize(..3), model.len());
             match rng.u8(..100) {
                 0..65 => {
