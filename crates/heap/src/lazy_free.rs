@@ -17,6 +17,7 @@ use slotwise_buffers::balance;
 use slotwise_engine::{Heap, HeapUsage};
 
 use crate::allocator::bytes_in_use;
+use crate::growth::Growth;
 
 /// Longer than any shard thread sleeps, so that each has heard a request by the next check.
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -30,6 +31,7 @@ const MIN_PURGE_KILOBYTES: c_long = 64;
 /// Held to purge, and to make huge pages. A huge page would take back what a purge has just freed.
 static RESIDENCY: Mutex<()> = Mutex::new(());
 static RELEASE_REQUESTS: AtomicUsize = AtomicUsize::new(0);
+static PURGE_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 static AT_STARTUP: AtomicUsize = AtomicUsize::new(0);
 static PENDING_FREES: AtomicUsize = AtomicUsize::new(0);
@@ -48,8 +50,9 @@ pub fn release_pages_if_asked() {
     }
 }
 
-/// Has each shard thread release its pages at its next tick.
+/// Has each shard thread release its pages at its next tick, for the next purge.
 pub(crate) fn ask_for_pages() {
+    PURGE_REQUESTS.fetch_add(1, Relaxed);
     RELEASE_REQUESTS.fetch_add(1, Relaxed);
 }
 
@@ -131,10 +134,11 @@ fn usage() -> HeapUsage {
 fn run(garbage_queue: &Receiver<Box<dyn Send>>) {
     let (mut purger, mut watch) = (Purger::take_over(), Watch::default());
     let mut last_check = Instant::now();
+    let (mut growth, mut next_growth_check) = (Growth::default(), last_check);
     #[cfg(target_os = "linux")]
     let mut collapser = crate::huge_pages::Collapser::new();
     loop {
-        match garbage_queue.recv_timeout(CHECK_INTERVAL.saturating_sub(last_check.elapsed())) {
+        match garbage_queue.recv_deadline(next_growth_check.min(last_check + CHECK_INTERVAL)) {
             Ok(garbage) => {
                 PEAK.fetch_max(bytes_in_use(), Relaxed);
                 drop(garbage);
@@ -143,6 +147,12 @@ fn run(garbage_queue: &Receiver<Box<dyn Send>>) {
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
+        }
+        if Instant::now() >= next_growth_check {
+            let interval = growth.check(usage().resident);
+            // The pages are about to be used again, so there is no purge.
+            RELEASE_REQUESTS.fetch_add(interval.is_some().into(), Relaxed);
+            next_growth_check = Instant::now() + interval.unwrap_or(CHECK_INTERVAL);
         }
         if last_check.elapsed() >= CHECK_INTERVAL {
             purger.check();
@@ -177,7 +187,7 @@ impl Purger {
     }
 
     fn check(&mut self) {
-        let requests = RELEASE_REQUESTS.load(Relaxed);
+        let requests = PURGE_REQUESTS.load(Relaxed);
         self.checks_since_purge += 1;
         if requests != self.purged_requests || self.checks_since_purge == CHECKS_PER_PURGE {
             *self = Self { purged_requests: requests, checks_since_purge: 0 };

@@ -4,10 +4,12 @@
 //! - `allocator`: mimalloc, with the count that `maxmemory` is compared with.
 //! - `lazy_free`: the thread that frees large values and gives memory back to the system.
 //! - `defrag`: the thread that has keys and values moved out of sparse pages.
+//! - `growth`: when threads look for pages that other threads have emptied.
 //! - `huge_pages`: turning memory in full use into huge pages.
 
 mod allocator;
 pub mod defrag;
+mod growth;
 #[cfg(target_os = "linux")]
 mod huge_pages;
 mod lazy_free;
