@@ -75,7 +75,15 @@ impl Measured {
 
     #[track_caller]
     fn settle(&mut self) {
-        wait_until("resident memory is within 1.3 times the data", || self.is_within_bound());
+        // It may take several passes, and the patience is for each.
+        let mut is_settled = false;
+        while !is_settled {
+            let resident = number(&mut self.client, "used_memory_rss");
+            wait_until("resident memory falls towards 1.3 times the data", || {
+                is_settled = self.is_within_bound();
+                is_settled || number(&mut self.client, "used_memory_rss") + MB < resident
+            });
+        }
         assert!(number(&mut self.client, "active_defrag_hits") > 0);
         wait_for_info(&mut self.client, "active_defrag_running", "0");
     }
@@ -83,16 +91,16 @@ impl Measured {
 
 #[test]
 fn resident_memory_follows_the_deletion_of_nine_keys_in_ten() {
-    const KEYS: usize = 80_000;
+    const KEYS: usize = 30_000;
     for shards in SHARDS {
         let mut measured = Measured::start(shards, &[]);
         let client = &mut measured.client;
-        repeat(client, "SET key:# @", 0..KEYS, 3000);
+        repeat(client, "SET key:# @", 0..KEYS, 6000);
         repeat(client, "DEL key:#", nine_in_ten(0..KEYS), 0);
         measured.settle();
         for number in (0..KEYS).step_by(370) {
             let reply = measured.client.call(&["GET", &format!("key:{number}")]);
-            assert_eq!(reply.text(), value(number, 3000));
+            assert_eq!(reply.text(), value(number, 6000));
         }
     }
 }
@@ -102,7 +110,7 @@ fn resident_memory_follows_value_sizes_that_drift_under_the_limit() {
     for shards in SHARDS {
         let limit = ["--maxmemory", "64mb", "--maxmemory-policy", "allkeys-random"];
         let mut measured = Measured::start(shards, &limit);
-        for size in [2000, 3000, 4500, 7000, 12_000, 20_000] {
+        for size in [3000, 5000, 9000, 14_000, 20_000] {
             repeat(&mut measured.client, &format!("SET {size}:# @"), 0..48 * MB / size, size);
         }
         measured.settle();
@@ -112,28 +120,28 @@ fn resident_memory_follows_value_sizes_that_drift_under_the_limit() {
 
 #[test]
 fn resident_memory_follows_the_deletion_of_most_members_of_big_collections() {
-    const MEMBERS: usize = 12_000;
+    const MEMBERS: usize = 4000;
     let kinds = [
-        ("HSET hash # @", "HDEL hash #"),
-        ("SADD set @", "SREM set @"),
-        ("ZADD zset # @", "ZREM zset @"),
-        ("ARSET array # @", "ARDEL array #"),
-        ("XADD stream 1-# f @", "XDEL stream 1-#"),
+        ("HSET hash # @", "HDEL hash #", 10_000),
+        ("SADD set @", "SREM set @", 2000),
+        ("ZADD zset # @", "ZREM zset @", 2000),
+        ("ARSET array # @", "ARDEL array #", 10_000),
+        ("XADD stream 1-# f @", "XDEL stream 1-#", 10_000),
     ];
     for shards in SHARDS {
         let mut measured = Measured::start(shards, &["--activedefrag", "no"]);
         let client = &mut measured.client;
-        for (add, _) in kinds {
-            repeat(client, add, 0..MEMBERS, 3000);
+        for (add, _, size) in kinds {
+            repeat(client, add, 0..MEMBERS, size);
         }
-        for (_, remove) in kinds {
-            repeat(client, remove, nine_in_ten(0..MEMBERS), 3000);
+        for (_, remove, size) in kinds {
+            repeat(client, remove, nine_in_ten(0..MEMBERS), size);
         }
         assert!(!measured.is_within_bound());
         switch(&mut measured.client, true);
         measured.settle();
         let reply = measured.client.call(&["HGET", "hash", "70"]);
-        assert_eq!(reply.text(), value(70, 3000));
+        assert_eq!(reply.text(), value(70, 10_000));
     }
 }
 
@@ -186,11 +194,13 @@ fn moving_is_no_write_for_watchers_the_log_replicas_and_snapshots() {
 }
 
 #[test]
-fn the_settings_decide_whether_anything_moves() {
+fn nothing_moves_without_waste_or_against_the_settings() {
     let Measured { server: _server, mut client, .. } =
         Measured::start("2", &["--activedefrag", "no"]);
     // This server shows how long defragmentation takes to begin.
     let mut control = Measured::start("2", &[]);
+    let mut unfragmented = Measured::start("1", &[]);
+    repeat(&mut unfragmented.client, "SET key:# @", 0..20_000, 2000);
     let client = &mut client;
     repeat(client, "SET key:# @", 0..5000, 2000);
     repeat(client, "DEL key:#", nine_in_ten(0..5000), 0);
@@ -207,6 +217,7 @@ fn the_settings_decide_whether_anything_moves() {
         wait_until("the control has moved keys", || number(control, "active_defrag_hits") > 0);
         assert_eq!(number(client, "total_active_defrag_time"), 0, "{obstacle:?}");
     }
+    assert_eq!(number(&mut unfragmented.client, "active_defrag_hits"), 0);
     let refusal = client.call(cmd!["CONFIG", "SET", "active-defrag-ignore-bytes", 0]);
     assert!(refusal.to_string().contains("between 1 and 9223372036854775807"), "{refusal}");
     client.call(&["CONFIG", "SET", "active-defrag-ignore-bytes", "1mb"]);

@@ -164,8 +164,8 @@ fn doctor(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     }
     if resident > MIN_DIAGNOSED + used && ratio(resident, used) > 1.4 {
         findings += &format!(
-            "{resident} bytes are resident for {used} in use. If MEMORY PURGE does not help, the remaining keys are \
-             scattered over pages that new ones will fill.\n"
+            "{resident} bytes are resident for {used} in use. With activedefrag yes, the data moves \
+             out of sparse pages and the difference shrinks.\n"
         );
     }
     if settings.maxmemory > 0 && !settings.may_evict() && ratio(used, settings.maxmemory) > 0.9 {

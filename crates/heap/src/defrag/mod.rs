@@ -38,6 +38,9 @@ const STEP_BUDGET: usize = 2000;
 /// A thread takes back the blocks that others have freed in its pages all at once, and with a cache
 /// miss for each. So the threads are asked to after this many moves.
 const MOVES_PER_RELEASE: u64 = 8192;
+/// A thread keeps a few empty pages of each class through 32 releases, and the first release may
+/// empty pages of threads that have had their turn.
+const RELEASES_PER_PURGE: usize = 34;
 /// A pass moves no more than resident memory divided by this.
 const MOVED_SHARE: usize = 8;
 
@@ -100,11 +103,11 @@ impl Defragmenter {
         loop {
             thread::sleep(CHECK_INTERVAL);
             while let Some(settings) = self.settings_if_active()
-                && let start = self.read()
-                && self.trigger.check(start, &settings)
+                && let reading = self.read()
+                && self.trigger.check(reading, &settings)
             {
-                Statistics::of(self.shards.server()).started = Some(Instant::now());
-                let has_gained = self.pass(start, &settings);
+                Statistics::of(self.shards.server()).begin_pass(reading.effort(&settings));
+                let has_gained = self.pass(&settings);
                 Statistics::of(self.shards.server()).end_pass();
                 if has_gained != Some(true) {
                     break;
@@ -124,22 +127,30 @@ impl Defragmenter {
         Reading { used, waste, changes: self.shards.server().total(Counter::Changes) }
     }
 
-    /// Whether the pass has freed memory, or `None` if it was switched off.
-    fn pass(&mut self, start: Reading, settings: &Settings) -> Option<bool> {
+    /// Whether the pass has freed memory by moving data, or `None` if it was switched off.
+    fn pass(&mut self, settings: &Settings) -> Option<bool> {
+        let start = self.purge();
+        let tolerance = start.tolerance(settings);
+        if start.waste <= tolerance {
+            self.trigger.give_up(start, 0);
+            return Some(false);
+        }
         let census = self.walk(Census::default(), start)?;
+        // The census misses some of the data that arrives meanwhile, and takes its place for free.
+        let growth = bytes_in_use().saturating_sub(start.used);
         let Plan { removable, expected, evacuation } = census.plan(resident() / MOVED_SHARE);
-        if removable <= start.tolerance(settings) / 2 {
+        let removable = removable.saturating_sub(growth);
+        if removable <= tolerance / 2 {
             self.trigger.give_up(start, start.waste.saturating_sub(removable));
             return Some(false);
         }
         #[cfg(target_os = "linux")]
         crate::huge_pages::keep_holes_open();
-        let before = self.purge();
         self.walk(evacuation, start)?;
-        let after = self.purge();
-        let has_gained = before.waste.saturating_sub(after.waste) > expected / 4;
+        let end = self.purge();
+        let has_gained = start.waste.saturating_sub(end.waste) > expected / 4;
         if !has_gained {
-            self.trigger.give_up(start, before.waste.min(after.waste));
+            self.trigger.give_up(start, start.waste.min(end.waste));
         }
         Some(has_gained)
     }
@@ -198,17 +209,22 @@ impl Defragmenter {
     /// Has each shard's thread let go of its empty pages, and hand in the frees that it has batched.
     fn release_pages(&self) {
         ask_for_pages();
+        let (done, all_done) = crossbeam_channel::unbounded();
         for shard in self.shards.server().all_shards().iter() {
-            self.shards.run(ShardSet::only(shard), |_| release_pages_if_asked());
+            let done = done.clone();
+            self.shards.post(ShardSet::only(shard), move |_| {
+                release_pages_if_asked();
+                _ = done.send(());
+            });
         }
+        drop(done);
+        all_done.iter().for_each(drop);
     }
 
     /// Gives every empty page back to the system, and reads what is left.
     fn purge(&self) -> Reading {
         mimalloc::collect(false);
-        // The frees that one thread hands in may empty a page of a thread that has had its turn.
-        self.release_pages();
-        self.release_pages();
+        (0..RELEASES_PER_PURGE).for_each(|_| self.release_pages());
         lazy_free::purge();
         self.read()
     }

@@ -1,4 +1,4 @@
-//! Finding the allocator's sparse pages, and full ones to take their blocks.
+//! Finding the allocator's sparse pages, and other pages to take their blocks.
 //!
 //! mimalloc keeps blocks of one size class together in a page. It cannot say how full another
 //! thread's page is, nor be told which page to allocate from. So a [`Census`] adds up the blocks

@@ -17,7 +17,7 @@ pub static FAMILY: Family = Family::new("server", Acl::empty(), &[])
 #[derive(Default)]
 pub(super) struct Statistics {
     /// When the running pass began.
-    pub(super) started: Option<Instant>,
+    started: Option<Instant>,
     /// The percentage of each shard's time that the running pass may take, or zero.
     pub(super) effort: usize,
     pub(super) totals: Totals,
@@ -38,6 +38,10 @@ pub(super) struct Totals {
 impl Statistics {
     pub(super) fn of(server: &Server) -> MutexGuard<'_, Self> {
         server.state::<Mutex<Self>>().lock()
+    }
+
+    pub(super) fn begin_pass(&mut self, effort: usize) {
+        (self.started, self.effort) = (Some(Instant::now()), effort);
     }
 
     pub(super) fn end_pass(&mut self) {

@@ -80,6 +80,7 @@ impl Trigger {
 
     /// Notes that the pass which began at `start` cannot remove `waste`.
     pub(super) fn give_up(&mut self, start: Reading, waste: usize) {
+        self.streak = 0;
         self.verdict = Some(Verdict { waste, changes: start.changes, checks_left: self.patience });
     }
 }
