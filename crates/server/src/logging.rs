@@ -1,7 +1,9 @@
 //! Log lines: a time, a level, a message, and then `name=value` fields.
 
 use std::fs::File;
-use std::sync::Arc;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use slotwise_config::{LogLevel, Settings};
@@ -23,10 +25,9 @@ pub(crate) fn start(settings: &Settings) -> Result<LogLevelSwitch> {
     let writer = match settings.logfile.as_str() {
         "" => BoxMakeWriter::new(std::io::stdout),
         path => {
-            let file = File::options().append(true).create(true).open(path);
-            BoxMakeWriter::new(Arc::new(
-                file.with_context(|| format!("cannot open logfile {path:?}"))?,
-            ))
+            let file =
+                LogFile::open(path).with_context(|| format!("cannot open logfile {path:?}"))?;
+            BoxMakeWriter::new(move || file.reopen())
         }
     };
     let (level, switch) = reload::Layer::new(filter(settings.loglevel));
@@ -35,6 +36,32 @@ pub(crate) fn start(settings: &Settings) -> Result<LogLevelSwitch> {
         .with(fmt::layer().with_target(false).with_writer(writer))
         .try_init()?;
     Ok(LogLevelSwitch(switch))
+}
+
+/// The log file is opened anew for each line, so that rotating it needs no signal.
+struct LogFile {
+    path: PathBuf,
+    /// Takes the lines while `path` cannot be opened, as when no descriptor is free.
+    latest: Mutex<Arc<File>>,
+}
+
+impl LogFile {
+    fn open(path: &str) -> io::Result<Self> {
+        let path = std::path::absolute(path)?;
+        Ok(Self { latest: Mutex::new(append_to(&path)?), path })
+    }
+
+    fn reopen(&self) -> impl io::Write + use<> {
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Ok(file) = append_to(&self.path) {
+            *latest = file;
+        }
+        Arc::clone(&latest)
+    }
+}
+
+fn append_to(path: &Path) -> io::Result<Arc<File>> {
+    File::options().append(true).create(true).open(path).map(Arc::new)
 }
 
 fn filter(level: LogLevel) -> LevelFilter {

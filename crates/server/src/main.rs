@@ -46,7 +46,10 @@ fn main() -> ExitCode {
         match invocation {
             Invocation::Help => print!("{}", config::usage()),
             Invocation::Version => {
-                println!("slotwise {VERSION} (compatible with Redis {REDIS_VERSION})")
+                // Tools look for `v=`, some of them in the third word, where redis-server has it.
+                println!(
+                    "slotwise {VERSION} v={REDIS_VERSION} (compatible with Redis {REDIS_VERSION})"
+                )
             }
             Invocation::Serve(settings, file) => {
                 let starter = Starter::find(&settings)?;
@@ -126,7 +129,8 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
         unixsocket = settings.unixsocket,
         shards = settings.shards,
         io_backend = ?settings.io_backend,
-        "Ready to accept connections"
+        // Test harnesses wait for this text, with the star that marks a notice in Redis's log.
+        "* Ready to accept connections"
     );
     starter.report_ready()?;
     Ok(stopping.await?)

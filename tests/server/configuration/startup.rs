@@ -65,7 +65,8 @@ fn help_and_version_are_printed() {
         printed("--help").contains("--port \"6379\"")
             && printed("--help").contains("--bind \"127.0.0.1\"")
     );
-    assert!(printed("--version").starts_with(concat!("slotwise ", env!("CARGO_PKG_VERSION"))));
+    let versions = concat!("slotwise ", env!("CARGO_PKG_VERSION"), " v=8.8.0 ");
+    assert!(printed("--version").starts_with(versions));
 }
 
 #[test]
@@ -91,6 +92,28 @@ fn a_failed_start_gives_its_reason_in_one_line() {
         let line = refusal(args);
         assert!(line.contains(reason), "{line}");
     }
+}
+
+#[test]
+fn a_taken_metrics_port_is_blamed_on_its_usual_owner() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port().to_string();
+    let line = refusal(&["--port", "0", "--unixsocket", "socket", "--metrics-port", &port]);
+    let reason = format!("metrics-port {port} is taken, perhaps by redis_exporter");
+    assert!(line.contains(&reason), "{line}");
+}
+
+#[test]
+fn the_log_announces_readiness_in_the_words_of_redis_and_follows_a_rotation() {
+    let mut server = start(&["--logfile", "slotwise.log"]);
+    let [current, rotated] = ["slotwise.log", "slotwise.log.1"].map(|name| server.dir().join(name));
+    let has = |path, text| fs::read_to_string(path).unwrap().contains(text);
+    wait_until("the start is logged", || has(&current, "* Ready to accept connections"));
+
+    fs::rename(&current, &rotated).unwrap();
+    server.signal("TERM");
+    assert!(server.wait_for_exit().success());
+    assert!(has(&current, "SIGTERM") && !has(&rotated, "SIGTERM"));
 }
 
 #[test]

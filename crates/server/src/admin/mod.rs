@@ -33,7 +33,16 @@ pub(crate) fn descriptors(settings: &Settings) -> usize {
 }
 
 pub(crate) fn bind(settings: &Settings) -> Result<Vec<Socket>> {
-    listener::bind_port(settings, settings.metrics_port)
+    let port = settings.metrics_port;
+    listener::bind_port(settings, port).map_err(|error| {
+        if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::AddrInUse) {
+            return error;
+        }
+        error.context(format!(
+            "metrics-port {port} is taken, perhaps by redis_exporter, whose default is 9121. \
+             Choose another port, or 0 for none"
+        ))
+    })
 }
 
 /// Returns once the thread serves. Without sockets there is no thread.
