@@ -19,7 +19,9 @@ LIBRARY = REPOSITORY / "examples/inventory.lua"
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.stem)
 @pytest.mark.parametrize("fixture", ["server", "oracle"])
 def test_a_program_prints_what_the_guide_shows(request, fixture, program):
-    command = [sys.executable, program, request.getfixturevalue(fixture).url]
+    # A busy machine can outlast redis-py's own timeout.
+    url = f"{request.getfixturevalue(fixture).url}?socket_timeout={PATIENCE}"
+    command = [sys.executable, program, url]
     # The second run meets what the first has left.
     for _ in range(2):
         result = subprocess.run(command, capture_output=True, text=True, timeout=4 * PATIENCE)
