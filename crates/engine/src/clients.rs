@@ -98,6 +98,13 @@ pub struct Traffic {
     pub is_paused: bool,
 }
 
+impl Traffic {
+    /// All that the connection takes.
+    pub(crate) fn memory(&self) -> usize {
+        self.input_capacity + self.output_capacity + self.queue_size + self.overhead
+    }
+}
+
 impl Client {
     /// A client that CLIENT LIST does not show, for commands that come from the server itself.
     pub fn unlisted(address: Address) -> Arc<Self> {

@@ -57,4 +57,4 @@ pub use routing::{Location, SLOTS, ShardSet};
 pub use server::{Busy, Counter, Exchange, Interruption, Platform, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Modes, Session, WatchChange};
 pub use shared::{NodeIds, Pause, ServerStatus, SharedState};
-pub use statistics::{CallTimer, Verdict};
+pub use statistics::{CallTimer, ReplicationTraffic, Verdict};

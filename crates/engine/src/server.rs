@@ -133,6 +133,9 @@ pub enum Counter {
     ConnectionsOpened,
     BytesRead,
     BytesWritten,
+    /// The reads from clients' sockets that brought bytes, and the writes to those sockets.
+    Reads,
+    Writes,
     OutputLimitDisconnects,
     QueryLimitDisconnects,
     EvictedClients,

@@ -261,6 +261,7 @@ pub(crate) fn report(ctx: &Context, info: &mut Info) {
     let mut field = |name, value: &dyn std::fmt::Display| info.field("Persistence", name, value);
     let (saved, total) =
         snapshot.map_or((0, 0), |running| (running.keys_saved.load(Relaxed), running.keys));
+    field("current_fork_perc", &format_args!("{:.2}", 100.0 * saved as f64 / total.max(1) as f64));
     field("current_save_keys_processed", &saved);
     field("current_save_keys_total", &total);
     field("rdb_changes_since_last_save", &(ctx.change_count() - saves.saved_changes));

@@ -1,6 +1,7 @@
 //! INFO, ROLE, and the same facts for metrics.
 
 use std::fmt::Display;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use slotwise_config::Primary;
@@ -136,7 +137,13 @@ pub(crate) fn offset(server: &Server) -> u64 {
 pub(crate) fn reset(ctx: &Context) {
     let mut state = ReplicationState::of(ctx.server());
     (state.syncs, state.divergences) = (Syncs::default(), 0);
-    (state.bytes_sent, state.bytes_received) = (0, 0);
+    state.traffic_at_reset = traffic(ctx.server());
+}
+
+/// The bytes received and sent since the start.
+fn traffic(server: &Server) -> [u64; 2] {
+    let traffic = server.replication_traffic();
+    [&traffic.received, &traffic.sent].map(|bytes| bytes.load(Relaxed))
 }
 
 pub(crate) fn info(ctx: &Context, info: &mut Info) {
@@ -173,8 +180,9 @@ pub(crate) fn info(ctx: &Context, info: &mut Info) {
     field("repl_backlog_first_byte_offset", &backlog.map_or(0, |backlog| backlog.start() + 1));
     field("repl_backlog_histlen", &backlog.map_or(0, |backlog| history.offset - backlog.start()));
 
-    info.field("Stats", "total_net_repl_input_bytes", state.bytes_received);
-    info.field("Stats", "total_net_repl_output_bytes", state.bytes_sent);
+    let ([received, sent], at_reset) = (traffic(ctx.server()), state.traffic_at_reset);
+    info.field("Stats", "total_net_repl_input_bytes", received - at_reset[0]);
+    info.field("Stats", "total_net_repl_output_bytes", sent - at_reset[1]);
     info.field("Stats", "sync_full", state.syncs.full);
     info.field("Stats", "sync_partial_ok", state.syncs.partial_ok);
     info.field("Stats", "sync_partial_err", state.syncs.partial_err);
@@ -184,6 +192,8 @@ pub(crate) fn info(ctx: &Context, info: &mut Info) {
     info.field("Memory", "mem_replication_backlog", total - for_replicas);
     info.field("Memory", "mem_total_replication_buffers", total);
     info.field("Memory", "mem_clients_slaves", for_replicas);
+    // During a full sync the stream waits on the primary, so the replica has no buffer for it.
+    info.field("Memory", "mem_replica_full_sync_buffer", 0);
 }
 
 fn report_link(
@@ -206,14 +216,25 @@ fn report_link(
     field("master_sync_in_progress", &u8::from(matches!(phase, Phase::Syncing { .. })));
     field("slave_read_repl_offset", &link.received().max(state.history.offset));
     field("slave_repl_offset", &state.history.offset);
+    field("replica_full_sync_buffer_size", &0);
+    field("replica_full_sync_buffer_peak", &0);
+    field("master_current_sync_attempts", &link.attempts);
+    field("master_total_sync_attempts", &state.sync_attempts);
     if let Phase::Syncing { size, read } = phase {
         field("master_sync_total_bytes", &size.map_or(-1, |size| size as i64));
         field("master_sync_read_bytes", &read);
+        if let Some(size) = size {
+            let percent = 100.0 * read.min(size) as f64 / size.max(1) as f64;
+            field("master_sync_left_bytes", &size.saturating_sub(read));
+            field("master_sync_perc", &format_args!("{percent:.2}"));
+        }
         field("master_sync_last_io_seconds_ago", &seconds(Some(link.heard_at)));
     }
     let name =
         if is_up { "master_link_up_since_seconds" } else { "master_link_down_since_seconds" };
     field(name, &seconds(state.link_changed_at));
+    let down_for = state.link_changed_at.filter(|_| !is_up).map(|since| since.elapsed());
+    field("total_disconnect_time_sec", &(state.downtime + down_for.unwrap_or_default()).as_secs());
     // Sentinel must not promote data that is known to be wrong.
     field(
         "slave_priority",

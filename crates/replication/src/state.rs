@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use parking_lot::MutexGuard;
@@ -51,8 +51,12 @@ pub(crate) struct ReplicationState {
     pub(crate) divergences: u64,
     pub(crate) write_pause: WritePause,
     pub(crate) syncs: Syncs,
-    pub(crate) bytes_sent: u64,
-    pub(crate) bytes_received: u64,
+    /// The bytes received and sent before CONFIG RESETSTAT.
+    pub(crate) traffic_at_reset: [u64; 2],
+    /// How often a link has tried to connect.
+    pub(crate) sync_attempts: u64,
+    /// How long links were down before they came up again.
+    pub(crate) downtime: Duration,
 }
 
 /// Whether the server writes a stream of its own.

@@ -98,6 +98,12 @@ impl Scripts {
         self.registry.lock().by_digest.len()
     }
 
+    /// The bytes that the known scripts take outside Lua.
+    pub(crate) fn memory(&self) -> usize {
+        let registry = self.registry.lock();
+        registry.by_digest.values().map(|script| size_of::<Script>() + script.source.len()).sum()
+    }
+
     pub(crate) fn evictions(&self) -> usize {
         let registry = self.registry.lock();
         registry.evictions - registry.evictions_at_reset

@@ -10,6 +10,7 @@ mod config;
 mod exchange;
 mod executor;
 mod files;
+mod info;
 mod listener;
 mod loadmodule;
 mod logging;
@@ -85,7 +86,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
             .iter()
             .chain(slotwise_commands::FAMILIES)
             .copied()
-            .chain([&slotwise_script::FAMILY, &slotwise_heap::defrag::FAMILY])
+            .chain([&slotwise_script::FAMILY, &slotwise_heap::defrag::FAMILY, &info::FAMILY])
             .chain(slotwise_persist::FAMILIES)
             .chain(slotwise_replication::FAMILIES),
     )

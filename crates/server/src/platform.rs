@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use nix::sys::resource::{UsageWho, getrusage};
 use slotwise_config::{Setting, Settings, Support};
 use slotwise_engine::{
     Args, CommandTable, Context, Exchange, Heap, Info, Interruption, Platform, SharedState,
@@ -70,14 +69,6 @@ impl Platform for Process {
         info.field("Server", "run_id", &self.run_id);
         info.field("Server", "uptime_in_seconds", uptime);
         info.field("Server", "uptime_in_days", uptime / (24 * 60 * 60));
-        if let Ok(usage) = getrusage(UsageWho::RUSAGE_SELF) {
-            for (name, time) in
-                [("used_cpu_sys", usage.system_time()), ("used_cpu_user", usage.user_time())]
-            {
-                info.field("CPU", name, format_args!("{}.{:06}", time.tv_sec(), time.tv_usec()));
-            }
-        }
-        info.field("Memory", "mem_allocator", "mimalloc");
     }
 
     fn nanos(&self) -> u64 {

@@ -59,7 +59,7 @@ fn fork() -> io::Result<PipeWriter> {
     Ok(parent)
 }
 
-fn is_supervised(settings: &Settings) -> bool {
+pub(crate) fn is_supervised(settings: &Settings) -> bool {
     settings.supervised != slotwise_config::Supervisor::None
         && std::env::var_os("NOTIFY_SOCKET").is_some()
 }

@@ -52,6 +52,7 @@ impl Worker {
     #[inline]
     pub fn receive(&mut self, ConnectionKey(key): ConnectionKey, bytes: &[u8]) {
         self.count(Counter::BytesRead, bytes.len());
+        self.count(Counter::Reads, 1);
         let connection = &mut self.connections[key];
         if connection.is_closing {
             return;
@@ -109,6 +110,7 @@ impl Worker {
     #[inline]
     pub fn sent(&mut self, ConnectionKey(key): ConnectionKey, len: usize) {
         self.count(Counter::BytesWritten, len);
+        self.count(Counter::Writes, 1);
         let connection = &mut self.connections[key];
         connection.sent(len, self.micros / 1000);
         // By mail, or a feed that never runs dry would keep the thread writing to one socket.

@@ -142,7 +142,7 @@ impl DispatchContext<'_> {
             tenacity => 4 + 6 * tenacity,
         };
         let mut left = self.shards[shard].evictable_keys().div_ceil(MAX_SHARE_DIVISOR);
-        let (mut freed, mut keys) = (0, Vec::new());
+        let (mut freed, mut keys, started) = (0, Vec::new(), self.server.platform.nanos());
         for _ in 0..batches.min(left.div_ceil(BATCH)) {
             let (clock, rng) = (self.clock, self.rng());
             let victims = self.shards[shard].choose_victims(clock, rng, &mut keys);
@@ -161,6 +161,7 @@ impl DispatchContext<'_> {
         if self.shards[shard].evictable_keys() < BATCH * MAX_SHARE_DIVISOR * MAX_SHARE_DIVISOR {
             self.judge_victims(shard);
         }
+        self.note_latency_since("eviction-cycle", started);
         freed
     }
 }

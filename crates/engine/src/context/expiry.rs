@@ -5,7 +5,7 @@ use slotwise_config::Events;
 
 use super::{Change, Context};
 use crate::DispatchContext;
-use crate::keyspace::{Expiring, Item, Value};
+use crate::keyspace::{Expiring, Item, Stats, Value};
 
 /// The steps of one round of active expiry, which take about half a millisecond. A step examines a
 /// bucket, or a part of a value.
@@ -26,6 +26,11 @@ impl Context<'_> {
     pub(super) fn expire(&mut self, shard: usize, entry_ref: EntryRef) {
         self.shards[shard].stats.expired_keys += 1;
         self.remove_and_propagate(shard, entry_ref, Events::EXPIRED, "expired");
+    }
+
+    pub(crate) fn count_expired_subkeys(&mut self, key: &[u8], count: usize) {
+        let shard = self.locate(key);
+        self.shards[shard].stats.expiry.subkeys += count as u64;
     }
 
     /// Removes a key that no command named for removal, and logs that as a DEL.
@@ -53,6 +58,30 @@ impl Context<'_> {
         let new: usize = shard.databases.iter_mut().map(|db| db.keys.take_new_deadlines()).sum();
         let is_behind = std::mem::take(&mut shard.is_expiry_behind);
         EXPIRY_BUDGET + if is_behind { new * STEPS_PER_DEADLINE } else { 0 }
+    }
+
+    /// One round of the active expire cycle. True if the budget ran out.
+    fn expire_cycle(&mut self, shard: usize, mut budget: usize) -> bool {
+        let stats = &self.shards[shard].stats;
+        let (keys_before, subkeys_before) = (stats.expired_keys, stats.expiry.subkeys);
+        let (started, databases) =
+            (self.server.platform.nanos(), self.shards[shard].databases.len());
+        let is_behind = (0..databases).any(|_| {
+            // Each round starts one database further on, so that a busy one cannot starve the rest.
+            let db = (self.shards[shard].sweep + 1) % databases;
+            self.shards[shard].sweep = db;
+            self.in_database(db as u16, |ctx| ctx.expire_due(shard, &mut budget));
+            budget == 0
+        });
+        self.shards[shard].is_expiry_behind = is_behind;
+
+        let nanos = self.note_latency_since("expire-cycle", started);
+        let Stats { expired_keys, expiry, .. } = &mut self.shards[shard].stats;
+        expiry.active_keys += *expired_keys - keys_before;
+        expiry.active_subkeys += expiry.subkeys - subkeys_before;
+        expiry.capped_rounds += u64::from(is_behind);
+        expiry.cycle_nanos += nanos;
+        is_behind
     }
 
     fn expire_due(&mut self, shard: usize, budget: &mut usize) {
@@ -118,12 +147,13 @@ impl DispatchContext<'_> {
     /// more is left.
     pub fn cron(&mut self, shard: usize) -> bool {
         let (is_first, shard) = (shard == 0, self.held.rank(shard));
-        let mut budget = self.expiry_budget(shard);
+        let budget = self.expiry_budget(shard);
         if self.shared.status.is_loading {
             return false;
         }
         if is_first {
             self.server.sample_rates();
+            self.server.sample_excess(&self.shared);
         }
         self.fire_waiter_timers(shard);
         self.judge_victims(shard);
@@ -135,17 +165,6 @@ impl DispatchContext<'_> {
         if self.began_paused || self.shared.status.skips_active_expiry {
             return has_more;
         }
-        let databases = self.shards[shard].databases.len();
-        for _ in 0..databases {
-            // Each round starts one database further on, so that a busy one cannot starve the rest.
-            let db = (self.shards[shard].sweep + 1) % databases;
-            self.shards[shard].sweep = db;
-            self.in_database(db as u16, |ctx| ctx.expire_due(shard, &mut budget));
-            if budget == 0 {
-                self.shards[shard].is_expiry_behind = true;
-                return true;
-            }
-        }
-        has_more
+        self.expire_cycle(shard, budget) || has_more
     }
 }

@@ -45,6 +45,10 @@ impl LocalDeadlines {
         }
     }
 
+    pub(crate) fn count(&self) -> usize {
+        self.deadlines.len()
+    }
+
     /// Takes out a deadline that is before `now`.
     pub(crate) fn pop_due(&mut self, now: u64) -> Option<(u64, Subject)> {
         self.queue.first().filter(|(deadline, _)| *deadline < now)?;

@@ -68,12 +68,25 @@ pub(crate) struct Stats {
     pub(crate) hits: Cell<u64>,
     pub(crate) misses: Cell<u64>,
     pub(crate) expired_keys: u64,
+    pub(crate) expiry: ExpiryStats,
     pub(crate) evicted_keys: u64,
     pub(crate) command_stats: CommandStats,
     /// The time of the calls that ran while the shard was not on loan.
     pub(crate) busy_nanos: u64,
     pub(crate) loans: Loans,
     pub(crate) queue_depth: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ExpiryStats {
+    /// The fields of hashes that have expired.
+    pub(crate) subkeys: u64,
+    /// The expired keys and fields that the active expire cycle removed before a command met them.
+    pub(crate) active_keys: u64,
+    pub(crate) active_subkeys: u64,
+    /// The rounds of that cycle that used up their budget, and the time of all rounds.
+    pub(crate) capped_rounds: u64,
+    pub(crate) cycle_nanos: u64,
 }
 
 impl Shard {

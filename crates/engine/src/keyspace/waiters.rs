@@ -93,6 +93,11 @@ impl Waiters {
         self.queues.get_mut(&db)?.get_mut(key)
     }
 
+    /// The queue of each key that a client waits for.
+    pub(crate) fn queues(&self) -> impl Iterator<Item = &Queue> {
+        self.queues.values().flat_map(HashMap::values)
+    }
+
     pub(crate) fn keys(&self, db: u16) -> HashSet<Box<[u8]>> {
         self.queues.get(&db).into_iter().flat_map(HashMap::keys).cloned().collect()
     }

@@ -5,10 +5,12 @@
 //! - `slow_log`, `spikes`: the calls that took long. Those are rare, so they go under a lock.
 //! - `report`: a copy of a shard's figures, for INFO.
 //! - `rates`: recent throughput.
+//! - `excess`: the time spent over `maxmemory`.
 //! - `monitors`: showing each call to the clients who asked.
 
 mod call_timer;
 mod command_stats;
+mod excess;
 mod monitors;
 mod rates;
 mod report;
@@ -34,6 +36,8 @@ pub(crate) struct Statistics {
     pub(crate) slow_log: Mutex<slow_log::SlowLog>,
     pub(crate) spikes: Mutex<spikes::Spikes>,
     pub(crate) rates: Mutex<rates::Rates>,
+    pub(crate) excess_time: Mutex<excess::ExcessTime>,
+    replication_traffic: Padded<ReplicationTraffic>,
     /// This changes only while all shards are held.
     monitors: RwLock<Vec<Address>>,
 }
@@ -41,6 +45,13 @@ pub(crate) struct Statistics {
 #[derive(Default)]
 #[repr(align(128))]
 struct Padded<T>(T);
+
+/// The bytes received from primaries and sent to replicas since the start.
+#[derive(Default)]
+pub struct ReplicationTraffic {
+    pub received: AtomicU64,
+    pub sent: AtomicU64,
+}
 
 /// What became of a request that the dispatcher answered itself.
 pub enum Verdict {
@@ -66,6 +77,8 @@ impl Statistics {
             slow_log: Mutex::default(),
             spikes: Mutex::default(),
             rates: Mutex::default(),
+            excess_time: Mutex::default(),
+            replication_traffic: Padded::default(),
             monitors: RwLock::default(),
         }
     }
@@ -91,6 +104,10 @@ impl Server {
                 }
             }
         }
+    }
+
+    pub fn replication_traffic(&self) -> &ReplicationTraffic {
+        &self.statistics.replication_traffic.0
     }
 
     /// The figures of the calls that held no shard. Each thread waits only while its own are copied.
@@ -178,6 +195,7 @@ impl GlobalContext<'_, '_> {
             baseline.store(server.total_at(index), Ordering::Relaxed);
         }
         statistics.rates.lock().clear();
+        *statistics.excess_time.lock() = Default::default();
         server.clients.reset_rejected();
     }
 }

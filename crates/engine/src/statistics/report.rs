@@ -1,6 +1,7 @@
 //! A copy of one shard's figures, from which INFO and MEMORY STATS make their sums.
 
 use super::{CommandStats, Loans, Slow};
+use crate::keyspace::ExpiryStats;
 use crate::{Context, Shard};
 
 /// The segments by which a key table's size is judged.
@@ -9,13 +10,19 @@ const TABLE_SAMPLES: usize = 64;
 pub(crate) struct ShardReport {
     /// The databases that have keys.
     pub(crate) databases: Vec<DatabaseReport>,
-    pub(crate) blocked_clients: Vec<u64>,
+    /// Each one's ID, and whether it has a timeout.
+    pub(crate) blocked_clients: Vec<(u64, bool)>,
+    /// The keys that clients wait for, and those among them whose deletion ends a wait.
+    pub(crate) blocking_keys: usize,
+    pub(crate) blocking_keys_on_nokey: usize,
     pub(crate) watched_keys: usize,
     pub(crate) tracked_keys: usize,
     pub(crate) tracked_items: usize,
     pub(crate) hits: u64,
     pub(crate) misses: u64,
     pub(crate) expired_keys: u64,
+    pub(crate) expiry: ExpiryStats,
+    pub(crate) local_deadlines: usize,
     pub(crate) evicted_keys: u64,
     pub(crate) calls: u64,
     pub(crate) slow: Slow,
@@ -48,15 +55,23 @@ impl ShardReport {
             let table_size = table.heap_size(TABLE_SAMPLES);
             DatabaseReport { db, keys: table.len(), expiring, expiry_sum, table_size }
         });
+        let (waiters, queues) = (shard.waiters.iter(), || shard.waiters.queues());
+        let local = shard.databases.iter().filter_map(|database| database.keys.local.as_ref());
         Self {
             databases: databases.collect(),
-            blocked_clients: shard.waiters.iter().map(|waiter| waiter.caller.address.id).collect(),
+            blocked_clients: waiters
+                .map(|it| (it.caller.address.id, it.deadline.is_some()))
+                .collect(),
+            blocking_keys: queues().count(),
+            blocking_keys_on_nokey: queues().filter(|queue| queue.always_woken > 0).count(),
             watched_keys: shard.databases.iter().map(|database| database.watchers.len()).sum(),
             tracked_keys: shard.tracking_table.key_count(),
             tracked_items: shard.tracking_table.item_count(),
             hits: stats.hits.get(),
             misses: stats.misses.get(),
             expired_keys: stats.expired_keys,
+            expiry: stats.expiry,
+            local_deadlines: local.map(|deadlines| deadlines.count()).sum(),
             evicted_keys: stats.evicted_keys,
             calls: stats.command_stats.commands().map(|figures| figures.calls).sum(),
             slow: stats.command_stats.slow(),

@@ -1,6 +1,11 @@
 //! The events that took at least `latency-monitor-threshold`.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use slotwise_config::Settings;
+
+use crate::{Context, Server};
 
 const MAX_SAMPLES: usize = 160;
 
@@ -29,6 +34,34 @@ impl Spikes {
         if samples.len() > MAX_SAMPLES {
             samples.pop_front();
         }
+    }
+}
+
+impl Server {
+    /// Tells LATENCY of an `event` at this Unix time, if the event took long enough.
+    #[inline]
+    pub fn note_latency(
+        &self,
+        settings: &Settings,
+        event: &'static str,
+        second: u64,
+        took: Duration,
+    ) {
+        let millis = took.as_millis() as u64;
+        if (1..=millis).contains(&settings.latency_monitor_threshold) {
+            self.statistics.spikes.lock().add(event, second, millis);
+        }
+    }
+}
+
+impl Context<'_> {
+    /// As [`Server::note_latency`], for an event that began at this reading of the platform's
+    /// clock and ends now. Returns its nanoseconds.
+    pub(crate) fn note_latency_since(&self, event: &'static str, started: u64) -> u64 {
+        let nanos = self.server().platform.nanos().saturating_sub(started);
+        let second = self.start_micros() / 1_000_000;
+        self.server().note_latency(self.settings(), event, second, Duration::from_nanos(nanos));
+        nanos
     }
 }
 

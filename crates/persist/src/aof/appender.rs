@@ -10,7 +10,7 @@
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
@@ -101,6 +101,7 @@ struct Appender {
     base: Option<io::Result<Base>>,
     /// The failure that the shards were last told of.
     announced_failure: Option<String>,
+    shards: Weak<Shards>,
 }
 
 pub(super) fn start(shards: &Arc<Shards>) -> io::Result<Sender<Event>> {
@@ -128,6 +129,7 @@ pub(super) fn start(shards: &Arc<Shards>) -> io::Result<Sender<Event>> {
         switch: None,
         base: None,
         announced_failure: None,
+        shards: Arc::downgrade(shards),
     };
     // Unbounded, because the effect log's sink must never wait.
     let (sender, events) = unbounded();
@@ -266,10 +268,10 @@ impl Appender {
 
     /// Ends a group: one write, and what the policy asks for.
     fn commit(&mut self) {
-        self.write();
+        self.timed("aof-write", Self::write);
         let policy = self.shared.settings.appendfsync;
         if std::mem::take(&mut self.must_sync) || policy == Fsync::Always {
-            self.sync();
+            self.timed("aof-fsync-always", Self::sync);
         }
         let is_due = policy == Fsync::EverySecond && self.last_sync.elapsed() >= SYNC_INTERVAL;
         let is_awaited = self.written.ticket > self.synced.ticket && self.is_whole;
@@ -280,6 +282,18 @@ impl Appender {
             (self.is_syncing, self.last_sync) = (true, Instant::now());
             let request = (file.sync_handle(), self.written);
             self.syncer.send(request).expect("the syncer lives as long as the appender");
+        }
+    }
+
+    /// Does `work`, which replies wait for, as an `event` of LATENCY.
+    fn timed(&mut self, event: &'static str, work: fn(&mut Self)) {
+        let started = (self.shared.settings.latency_monitor_threshold > 0).then(Instant::now);
+        work(self);
+        if let Some(started) = started
+            && let Some(shards) = self.shards.upgrade()
+        {
+            let second = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            shards.server().note_latency(&self.shared.settings, event, second, started.elapsed());
         }
     }
 

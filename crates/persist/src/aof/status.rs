@@ -113,6 +113,7 @@ pub(crate) fn report(ctx: &Context, info: &mut Info) {
         // A write never waits for the sync of `everysec`, so it never gives up waiting.
         field("aof_delayed_fsync", &0);
     }
+    info.field("Memory", "mem_aof_buffer", status.unwritten);
 }
 
 pub(crate) fn report_metrics(server: &Server, settings: &Settings, metrics: &mut Metrics) {

@@ -2,6 +2,7 @@
 //! the link by much.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
@@ -47,7 +48,8 @@ impl<'l> Connection<'l> {
             Ok(0) => bail!("the primary has closed the connection"),
             Ok(len) => {
                 (state.link.heard_at, self.waiting_since) = (Instant::now(), None);
-                state.bytes_received += len as u64;
+                let traffic = self.link.shards.server().replication_traffic();
+                traffic.received.fetch_add(len as u64, Relaxed);
                 if let Phase::Syncing { read, .. } = &mut state.link.phase {
                     *read += len as u64;
                 }

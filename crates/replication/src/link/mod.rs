@@ -77,6 +77,8 @@ pub(crate) struct State {
     pub(crate) batch: (u64, Bytes),
     /// Whether the link is waiting to take a full sync after a divergence.
     pub(crate) is_backing_off: bool,
+    /// How often the link has tried to connect since it was made or last went down.
+    pub(crate) attempts: u64,
 }
 
 impl Default for State {
@@ -88,6 +90,7 @@ impl Default for State {
             client: None,
             batch: Default::default(),
             is_backing_off: false,
+            attempts: 0,
         }
     }
 }
@@ -162,6 +165,8 @@ impl Link {
     fn attempt(&self) -> Result<std::convert::Infallible> {
         let mut state = self.state()?;
         (state.link.phase, state.link.is_backing_off) = (Phase::Connecting, false);
+        state.link.attempts += 1;
+        state.sync_attempts += 1;
         drop(state);
         let (mut connection, endpoints) = Connection::connect(self)?;
         self.state()?.link.phase = Phase::Handshake;
@@ -196,7 +201,10 @@ impl Link {
                 clients.add(Address { id: clients.new_id(), worker: 0 }, endpoints, ctx.now());
             client.link_to(Peer::Primary);
             (state.link.client, state.link.phase) = (Some(Arc::clone(&client)), Phase::Online);
-            (state.has_synced, state.link_changed_at) = (true, Some(Instant::now()));
+            state.has_synced = true;
+            if let Some(down_since) = state.link_changed_at.replace(Instant::now()) {
+                state.downtime += down_since.elapsed();
+            }
             ctx.change_status(|status| (status.is_link_up, status.has_backlog) = (true, true));
             Some(client)
         })?;
@@ -217,7 +225,7 @@ impl Link {
             state.forget(&self.shards);
         }
         if was_up {
-            state.link_changed_at = Some(Instant::now());
+            (state.link_changed_at, state.link.attempts) = (Some(Instant::now()), 0);
             drop(state);
             self.with_shards(|ctx| {
                 crate::commands::disconnect_primary(ctx);

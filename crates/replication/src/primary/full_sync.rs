@@ -4,6 +4,7 @@
 use std::cell::RefCell;
 use std::io::{self, BufWriter, ErrorKind, Seek, Write};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
@@ -175,7 +176,8 @@ impl FullSyncTargets {
                 replica.send(&self.shards, piece.clone());
                 receivers += 1;
             }
-            state.bytes_sent += receivers * piece.len() as u64;
+            let traffic = self.shards.server().replication_traffic();
+            traffic.sent.fetch_add(receivers * piece.len() as u64, Relaxed);
         }
         Ok(spool.is_empty())
     }

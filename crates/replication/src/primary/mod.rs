@@ -12,6 +12,8 @@ mod spool;
 pub(crate) use full_sync::FullSyncStart;
 pub(crate) use handshake::Handshake;
 pub(crate) use replica::{Replica, Stage};
+use std::sync::atomic::Ordering::Relaxed;
+
 use slotwise_buffers::Rope;
 use slotwise_dispatch::Shards;
 use slotwise_engine::Counter;
@@ -23,7 +25,8 @@ fn feed(shards: &Shards, client: u64, output: &mut Rope) {
     let state = &mut *ReplicationState::of(shards.server());
     let replica = state.replicas.iter_mut().find(|replica| replica.id() == client);
     if let Some((replica, backlog)) = replica.zip(state.history.backlog()) {
-        state.bytes_sent += replica.fetch(backlog, output);
+        let len = replica.fetch(backlog, output);
+        shards.server().replication_traffic().sent.fetch_add(len, Relaxed);
     }
 }
 

@@ -5,6 +5,8 @@ mod function;
 #[cfg(test)]
 mod tests;
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use slotwise_config::Settings;
 use slotwise_engine::metrics::{Metric, Metrics};
 use slotwise_engine::{
@@ -242,6 +244,13 @@ fn report(ctx: &Context, info: &mut Info) {
         info.bytes("Memory", name, crate::vm::total_memory());
     }
     let Scripting { scripts, functions, statistics, .. } = scripting(ctx.server());
+    let for_scripts = scripts.memory();
+    let for_functions: usize = functions.libraries().iter().map(|it| it.source.len()).sum();
+    info.field("Memory", "used_memory_vm_eval", crate::vm::EVAL_MEMORY.load(Relaxed));
+    info.field("Memory", "used_memory_vm_functions", crate::vm::FUNCTION_MEMORY.load(Relaxed));
+    info.field("Memory", "used_memory_scripts_eval", for_scripts);
+    info.field("Memory", "used_memory_functions", for_functions);
+    info.bytes("Memory", "used_memory_scripts", for_scripts + for_functions);
     info.field("Memory", "number_of_cached_scripts", scripts.count());
     info.field("Memory", "number_of_functions", functions.function_count());
     info.field("Memory", "number_of_libraries", functions.library_count());

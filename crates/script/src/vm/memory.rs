@@ -20,11 +20,12 @@ const MAX_SPARE: usize = 256 << 10;
 /// How far a state's use may drift from what it has added to the total, which all threads share.
 const MAX_UNREPORTED: usize = 32 << 10;
 
-static TOTAL: AtomicUsize = AtomicUsize::new(0);
+/// The memory of the states for EVAL and of those for libraries, as of the end of their latest calls.
+pub(crate) static EVAL_MEMORY: AtomicUsize = AtomicUsize::new(0);
+pub(crate) static FUNCTION_MEMORY: AtomicUsize = AtomicUsize::new(0);
 
-/// The memory of all states, as of the end of their latest calls.
 pub(crate) fn total_memory() -> usize {
-    TOTAL.load(Relaxed)
+    EVAL_MEMORY.load(Relaxed) + FUNCTION_MEMORY.load(Relaxed)
 }
 
 /// Larger requests fail, which keeps every layout valid.
@@ -61,12 +62,13 @@ pub(super) struct Memory {
     /// By size class, a list of free blocks, each of which begins with the address of the next.
     spare: [*mut c_void; MAX_SMALL / STEP + 1],
     spare_bytes: usize,
-    /// Its share of [`TOTAL`].
+    /// The total that this state counts in, and its share of that.
+    total: &'static AtomicUsize,
     reported: usize,
 }
 
 impl Memory {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(total: &'static AtomicUsize) -> Self {
         // Recycling would hide a use after free from valgrind, so tests/memcheck starts with no room for it.
         let is_checked = cfg!(debug_assertions) && std::env::var_os("SLOTWISE_MEMCHECK").is_some();
         Self {
@@ -74,6 +76,7 @@ impl Memory {
             limit: usize::MAX,
             spare: [ptr::null_mut(); _],
             spare_bytes: if is_checked { MAX_SPARE } else { 0 },
+            total,
             reported: 0,
         }
     }
@@ -81,7 +84,7 @@ impl Memory {
     #[inline]
     pub(super) fn report(&mut self) {
         if self.reported == 0 || self.used.abs_diff(self.reported) > MAX_UNREPORTED {
-            TOTAL.fetch_add(self.used.wrapping_sub(self.reported), Relaxed);
+            self.total.fetch_add(self.used.wrapping_sub(self.reported), Relaxed);
             self.reported = self.used;
         }
     }
@@ -153,7 +156,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        TOTAL.fetch_sub(self.reported, Relaxed);
+        self.total.fetch_sub(self.reported, Relaxed);
         for (class, mut block) in self.spare.into_iter().enumerate() {
             while !block.is_null() {
                 // SAFETY: a spare block has its class's size, and holds the address of the next.

@@ -29,7 +29,7 @@ use ffi::*;
 pub(crate) use ffi::{lua_burn, lua_setfrozen};
 pub(crate) use library::{Dialect, Loaded, Registration};
 use memory::Memory;
-pub(crate) use memory::total_memory;
+pub(crate) use memory::{EVAL_MEMORY, FUNCTION_MEMORY, total_memory};
 use slotwise_engine::{Error, Outcome};
 use slotwise_resp::{Protocol, Reply};
 
@@ -136,8 +136,9 @@ impl Vm {
     }
 
     fn new(flavor: Flavor) -> Self {
+        let total = if flavor == Flavor::Scripts { &EVAL_MEMORY } else { &FUNCTION_MEMORY };
         let side = Box::into_raw(Box::new(Side {
-            memory: Memory::new(),
+            memory: Memory::new(total),
             flavor,
             run: ptr::null_mut(),
             loading: None,

@@ -111,8 +111,6 @@ pub(crate) fn describe(
     .concat();
     let seconds_since = |at| now.saturating_sub(at) / 1000;
     let [channels, patterns, shard_channels] = profile.subscriptions;
-    let memory =
-        traffic.input_capacity + traffic.output_capacity + traffic.queue_size + traffic.overhead;
     let text = String::from_utf8_lossy;
 
     let mut field = |name: &str, value: &dyn std::fmt::Display| _ = write!(out, "{name}={value} ");
@@ -141,7 +139,7 @@ pub(crate) fn describe(
     field("omem", &unsent);
     field("omem-shared", &(traffic.output_shared + unfetched));
     field("omem-unshared", &(traffic.output - traffic.output_shared));
-    field("tot-mem", &(memory + unfetched));
+    field("tot-mem", &(traffic.memory() + unfetched));
     field("events", &if traffic.output > 0 { "rw" } else { "r" });
     field("cmd", &traffic.last_command.map_or("NULL", |command| command.name));
     field("user", &text(shared.users.name_of(caller.user)));

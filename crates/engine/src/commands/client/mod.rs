@@ -1,5 +1,6 @@
 //! CLIENT.
 
+pub(crate) mod census;
 pub(crate) mod list;
 mod modes;
 mod tracking;

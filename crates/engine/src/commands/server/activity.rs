@@ -18,11 +18,14 @@ pub(super) fn report_totals(ctx: &Context, errors: &CommandStats, slow: Slow, in
     let commands =
         server.since_reset(Counter::Commands) + server.since_reset(Counter::ShardCommands);
     info.field("Stats", "total_commands_processed", commands);
-    let [commands, read, written] = server.statistics.rates.lock().per_second();
+    let [commands, read, written, received, sent] = server.statistics.rates.lock().per_second();
     info.field("Stats", "instantaneous_ops_per_sec", commands as u64);
-    for (name, bytes) in
-        [("instantaneous_input_kbps", read), ("instantaneous_output_kbps", written)]
-    {
+    for (name, bytes) in [
+        ("instantaneous_input_kbps", read),
+        ("instantaneous_output_kbps", written),
+        ("instantaneous_input_repl_kbps", received),
+        ("instantaneous_output_repl_kbps", sent),
+    ] {
         info.field("Stats", name, format_args!("{:.2}", bytes / 1024.0));
     }
 
@@ -34,6 +37,26 @@ pub(super) fn report_totals(ctx: &Context, errors: &CommandStats, slow: Slow, in
         let code = String::from_utf8_lossy(code).replace(['#', ':', '\r', '\n'], "_");
         let name = format!("errorstat_{code}");
         info.field("Errorstats", &name, format_args!("count={count}"));
+    }
+}
+
+/// The keys and fields that no client has asked to remove.
+pub(super) fn report_removals(ctx: &Context, shards: &[ShardReport], info: &mut Info) {
+    let total = |count: fn(&ShardReport) -> u64| shards.iter().map(count).sum::<u64>();
+    let excess_time = *ctx.server().statistics.excess_time.lock();
+    for (name, value) in [
+        ("expired_subkeys", total(|shard| shard.expiry.subkeys)),
+        ("expired_subkeys_active", total(|shard| shard.expiry.active_subkeys)),
+        ("expired_keys", total(|shard| shard.expired_keys)),
+        ("expired_keys_active", total(|shard| shard.expiry.active_keys)),
+        ("expired_time_cap_reached_count", total(|shard| shard.expiry.capped_rounds)),
+        ("expire_cycle_cpu_milliseconds", total(|shard| shard.expiry.cycle_nanos) / 1_000_000),
+        ("slave_expires_tracked_keys", total(|shard| shard.local_deadlines as u64)),
+        ("evicted_keys", total(|shard| shard.evicted_keys)),
+        ("total_eviction_exceeded_time", excess_time.total / 1_000_000),
+        ("current_eviction_exceeded_time", excess_time.current / 1_000_000),
+    ] {
+        info.field("Stats", name, value);
     }
 }
 

@@ -3,7 +3,7 @@
 use slotwise_resp::Reply;
 
 use super::activity;
-use crate::commands::memory;
+use crate::commands::{client, memory};
 use crate::statistics::{DatabaseReport, ShardReport};
 use crate::subscriptions::Topic;
 use crate::{Args, Context, Counter, Gather, Info, Outcome, REDIS_VERSION};
@@ -51,7 +51,11 @@ impl Gather for Report {
         server.platform.report(info);
         report_configuration(ctx, info);
         report_traffic(ctx, &shards, info);
+        activity::report_removals(ctx, &shards, info);
         memory::report(ctx, &databases, info);
+        if is_wanted(args, "Clients") || is_wanted(args, "Memory") {
+            client::census::report(ctx, info);
+        }
         let families = server.commands().families.iter();
         families.filter_map(|family| family.info).for_each(|report| report(ctx, info));
         report_keyspace(ctx, &databases, info);
@@ -105,12 +109,19 @@ fn report_traffic(ctx: &Context, shards: &[ShardReport], info: &mut Info) {
     let total = |count: fn(&ShardReport) -> u64| shards.iter().map(count).sum::<u64>();
     let blocked: ahash::HashSet<_> = shards.iter().flat_map(|it| &it.blocked_clients).collect();
     info.field("Clients", "blocked_clients", blocked.len() + ctx.paused_clients());
+    let with_timeout = blocked.iter().filter(|(_, has_timeout)| *has_timeout);
+    info.field("Clients", "clients_in_timeout_table", with_timeout.count());
+    info.field("Clients", "total_blocking_keys", total(|shard| shard.blocking_keys as u64));
+    let on_nokey = total(|shard| shard.blocking_keys_on_nokey as u64);
+    info.field("Clients", "total_blocking_keys_on_nokey", on_nokey);
     info.field("Clients", "total_watched_keys", total(|shard| shard.watched_keys as u64));
 
     for (name, counter) in [
         ("total_connections_received", Counter::ConnectionsOpened),
         ("total_net_input_bytes", Counter::BytesRead),
         ("total_net_output_bytes", Counter::BytesWritten),
+        ("total_reads_processed", Counter::Reads),
+        ("total_writes_processed", Counter::Writes),
         ("client_query_buffer_limit_disconnections", Counter::QueryLimitDisconnects),
         ("client_output_buffer_limit_disconnections", Counter::OutputLimitDisconnects),
         ("evicted_clients", Counter::EvictedClients),
@@ -121,8 +132,6 @@ fn report_traffic(ctx: &Context, shards: &[ShardReport], info: &mut Info) {
     ] {
         info.field("Stats", name, server.since_reset(counter));
     }
-    info.field("Stats", "expired_keys", total(|shard| shard.expired_keys));
-    info.field("Stats", "evicted_keys", total(|shard| shard.evicted_keys));
     info.field("Stats", "keyspace_hits", total(|shard| shard.hits));
     info.field("Stats", "keyspace_misses", total(|shard| shard.misses));
     info.field("Stats", "tracking_total_keys", total(|shard| shard.tracked_keys as u64));

@@ -181,6 +181,7 @@ fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, budget: &mut usiz
 
     let left = map.len();
     if left < before {
+        ctx.count_expired_subkeys(key, before - left);
         ctx.as_expiry(|ctx| {
             changed(ctx, key, "hexpired", &gone, 1, left == 0);
             ctx.log_as(|log| gone.iter().for_each(|name| log.command(&[b"HDEL", key, name])));

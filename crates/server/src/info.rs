@@ -1,0 +1,135 @@
+//! The fields of INFO on the machine, the process and its sockets, and on what the server never does.
+
+use std::fs;
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::unistd::{SysconfVar, sysconf};
+use slotwise_config::{IoBackend, Settings};
+use slotwise_engine::{Acl, Context, Family, HeapUsage, Info};
+
+use crate::service;
+
+/// The family has no commands.
+pub(crate) static FAMILY: Family = Family::new("server", Acl::empty(), &[]).info(report);
+
+/// How many times a second an idle shard does its background work, whatever `hz` says.
+const HZ: u32 = 10;
+
+/// Sections and fields whose true value is always zero.
+const ZEROS: &[(&str, &str)] = &[
+    // The process never forks to save, and so no page is copied on a write.
+    ("Persistence", "current_cow_peak"),
+    ("Persistence", "current_cow_size"),
+    ("Persistence", "current_cow_size_age"),
+    ("Persistence", "rdb_last_cow_size"),
+    ("Persistence", "aof_last_cow_size"),
+    ("Persistence", "module_fork_in_progress"),
+    ("Persistence", "module_fork_last_cow_size"),
+    ("Stats", "latest_fork_usec"),
+    ("Stats", "total_forks"),
+    // A replica never serves its old data while it loads the new.
+    ("Persistence", "async_loading"),
+    // There are no threads just for I/O.
+    ("Server", "io_threads_active"),
+    ("Stats", "io_threaded_reads_processed"),
+    ("Stats", "io_threaded_writes_processed"),
+    ("Stats", "io_threaded_total_prefetch_batches"),
+    ("Stats", "io_threaded_total_prefetch_entries"),
+    // A cluster has one node.
+    ("Clients", "cluster_connections"),
+    ("Memory", "mem_cluster_links"),
+    ("Memory", "mem_cluster_slot_migration_output_buffer"),
+    ("Memory", "mem_cluster_slot_migration_input_buffer"),
+    ("Memory", "mem_cluster_slot_migration_input_buffer_peak"),
+    // A key table grows a segment at a time, and never exists twice.
+    ("Memory", "mem_overhead_db_hashtable_rehashing"),
+    // Pages that the allocator gives back are gone at once.
+    ("Memory", "allocator_muzzy"),
+    // MIGRATE closes its connection.
+    ("Stats", "migrate_cached_sockets"),
+    // A certificate logs nobody in.
+    ("Stats", "acl_access_denied_tls_cert"),
+];
+
+fn report(ctx: &Context, info: &mut Info) {
+    report_process(ctx.settings(), info);
+    report_listeners(ctx.settings(), info);
+    report_cpu(info);
+    report_memory(&ctx.server().heap().usage(), info);
+    ZEROS.iter().for_each(|(section, name)| info.field(section, name, 0));
+}
+
+fn report_process(settings: &Settings, info: &mut Info) {
+    let multiplexing_api = match settings.io_backend {
+        IoBackend::Uring => "io_uring",
+        _ if cfg!(target_os = "linux") => "epoll",
+        _ => "kqueue",
+    };
+    info.field("Server", "multiplexing_api", multiplexing_api);
+    let supervisor = if service::is_supervised(settings) { "systemd" } else { "no" };
+    info.field("Server", "process_supervised", supervisor);
+    info.field("Server", "hz", HZ);
+    if let Ok(path) = std::env::current_exe() {
+        info.field("Server", "executable", path.display());
+    }
+}
+
+/// Each kind of listener has a number of its own, whichever others there are.
+fn report_listeners(settings: &Settings, info: &mut Info) {
+    let hosts: String = settings.bind.split_whitespace().map(|it| format!(",bind={it}")).collect();
+    if settings.port != 0 {
+        info.field("Server", "listener0", format_args!("name=tcp{hosts},port={}", settings.port));
+    }
+    if !settings.unixsocket.is_empty() {
+        info.field("Server", "listener1", format_args!("name=unix,bind={}", settings.unixsocket));
+    }
+    if settings.tls_port != 0 {
+        info.field(
+            "Server",
+            "listener2",
+            format_args!("name=tls{hosts},port={}", settings.tls_port),
+        );
+    }
+}
+
+fn report_cpu(info: &mut Info) {
+    for (who, suffix) in [(UsageWho::RUSAGE_SELF, ""), (UsageWho::RUSAGE_CHILDREN, "_children")] {
+        let Ok(usage) = getrusage(who) else { continue };
+        for (mode, time) in [("sys", usage.system_time()), ("user", usage.user_time())] {
+            let name = format!("used_cpu_{mode}{suffix}");
+            info.field("CPU", &name, format_args!("{}.{:06}", time.tv_sec(), time.tv_usec()));
+        }
+    }
+}
+
+fn report_memory(heap: &HeapUsage, info: &mut Info) {
+    let variable = |name| usize::try_from(sysconf(name).ok()??).ok();
+    let page_size = variable(SysconfVar::PAGE_SIZE);
+    #[cfg(target_os = "linux")]
+    if let Some((pages, size)) = variable(SysconfVar::_PHYS_PAGES).zip(page_size) {
+        info.bytes("Memory", "total_system_memory", pages * size);
+    }
+    // mimalloc does not tell which of its resident pages hold blocks, so all count as active.
+    let resident = anonymous_pages().zip(page_size).map_or(heap.resident, |(n, size)| n * size);
+    info.field("Memory", "mem_allocator", "mimalloc");
+    info.field("Memory", "allocator_allocated", heap.used);
+    info.field("Memory", "allocator_active", resident);
+    info.field("Memory", "allocator_resident", resident);
+    for (name, whole, part) in [
+        ("allocator_frag", resident, heap.used),
+        ("allocator_rss", resident, resident),
+        ("rss_overhead", heap.resident, resident),
+    ] {
+        let ratio = whole as f64 / part.max(1) as f64;
+        info.field("Memory", &format!("{name}_ratio"), format_args!("{ratio:.2}"));
+        info.field("Memory", &format!("{name}_bytes"), whole as i64 - part as i64);
+    }
+}
+
+/// The resident pages that no file backs: the allocator's, and a few for stacks.
+fn anonymous_pages() -> Option<usize> {
+    let statm = fs::read_to_string("/proc/self/statm").ok()?;
+    let mut pages = statm.split(' ').skip(1).map(|count| count.parse::<usize>().ok());
+    let (resident, backed_by_files) = (pages.next()??, pages.next()??);
+    resident.checked_sub(backed_by_files)
+}
