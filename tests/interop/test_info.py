@@ -37,8 +37,6 @@ LEFT_OUT = {
     "It is not counted; sync_divergences counts the writes that a replica cannot apply": (
         "unexpected_error_replies"
     ),
-    "The setting has no effect": "configured_hz",
-    "The peak's time is not recorded": "used_memory_peak_time",
     "The Keysizes section would need every write to measure its value before and after": (
         "dbN_distrib_strings_sizes"
     ),
@@ -90,7 +88,7 @@ def test_every_field_of_redis_is_in_its_section_or_is_explained(both, redis_prog
 def test_listeners_and_the_machine_are_described_as_in_redis(both):
     def description(target):
         info = fields(target.connect())
-        names = "listener0 listener1 total_system_memory total_system_memory_human hz"
+        names = "listener0 listener1 total_system_memory total_system_memory_human hz configured_hz"
         names += " process_supervised used_cpu_sys_children used_cpu_user_children"
         return [info[name].replace(f"port={target.port}", "port") for name in names.split()]
 
@@ -151,6 +149,38 @@ def test_expiry_is_counted_by_what_found_it(both):
         await_info(client, *(f"{name}:{count}" for name, count in counts.items()))
         client.expect_success("CONFIG", "RESETSTAT")
         assert [number(client, name) for name in counts] == [0] * 4
+
+
+@pytest.mark.parametrize("value", ["packed", "too long to be packed" * 9])
+def test_hashes_with_expiring_fields_are_counted(both, value):
+    lines = [
+        ("HSET", "a", "f", value, "g", 1),
+        ("HEXPIRE", "a", 9999, "FIELDS", 2, "f", "g"),
+        ("HSETEX", "b", "EX", 9999, "FIELDS", 1, "f", value),
+        ("COPY", "a", "c"),
+        ("RENAME", "c", "d"),
+        ("MOVE", "d", 1),
+        ("DEBUG", "RELOAD"),
+        ("SWAPDB", 0, 1),
+        ("SET", "d", 1),
+        ("SELECT", 1),
+        ("HDEL", "b", "f"),
+        ("UNLINK", "a"),
+        ("HSET", "e", "f", value, "g", 1),
+    ]
+
+    def counts(target):
+        client, seen = target.connect(), []
+        for line in lines:
+            client.expect_success(*line)
+            seen.append(sections(client)["Keyspace"])
+        client.expect_success("HSETEX", "e", "PX", 50, "FIELDS", 1, "f", value)
+        await_info(client, "db1:keys=1,expires=0,avg_ttl=0,subexpiry=0")
+        return seen
+
+    ours, theirs = map(counts, both)
+    assert ours[3] == {"db0": "keys=3,expires=0,avg_ttl=0,subexpiry=3"}
+    assert ours == theirs
 
 
 def test_buffers_show_in_the_memory_of_clients(server):

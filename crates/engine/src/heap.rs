@@ -55,6 +55,8 @@ pub struct HeapUsage {
     /// The part of `used` that does not count for `maxmemory`.
     pub buffers: usize,
     pub peak: usize,
+    /// When the peak was seen, as Unix time in seconds.
+    pub peak_time: u64,
     /// What was in use before any data was loaded.
     pub at_startup: usize,
     pub resident: usize,

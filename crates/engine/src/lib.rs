@@ -39,7 +39,7 @@ pub use command::{
     Acl, Command, CommandTable, Family, Flags, Gather, KeyFlags, KeySpec, Merge, Reach, Route,
     Share, TransactionRole, Unresolved,
 };
-pub use commands::{FAMILIES, help, place};
+pub use commands::{FAMILIES, check_allowed, help, place};
 pub use context::{
     Blocked, Context, ContextInit, DispatchContext, Entry, GlobalContext, Log, Lookahead,
     Scheduler, Unblock, Wait,
@@ -57,4 +57,5 @@ pub use routing::{Location, SLOTS, ShardSet};
 pub use server::{Busy, Counter, Exchange, Interruption, Platform, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Modes, Session, WatchChange};
 pub use shared::{NodeIds, Pause, ServerStatus, SharedState};
+pub use slotwise_collections as collections;
 pub use statistics::{CallTimer, ReplicationTraffic, Verdict};

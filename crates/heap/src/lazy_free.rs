@@ -7,9 +7,9 @@
 
 use std::cell::Cell;
 use std::ffi::c_long;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
 use parking_lot::Mutex;
@@ -33,6 +33,7 @@ static RESIDENCY: Mutex<()> = Mutex::new(());
 static RELEASE_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 static PURGE_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
+static PEAK_TIME: AtomicU64 = AtomicU64::new(0);
 static AT_STARTUP: AtomicUsize = AtomicUsize::new(0);
 static PENDING_FREES: AtomicUsize = AtomicUsize::new(0);
 static FINISHED_FREES: AtomicUsize = AtomicUsize::new(0);
@@ -118,13 +119,23 @@ impl Heap for LazyFree {
     }
 }
 
+/// Returns the peak, `used` included.
+fn note_peak(used: usize) -> usize {
+    let before = PEAK.fetch_max(used, Relaxed);
+    if used > before {
+        PEAK_TIME.store(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(), Relaxed);
+    }
+    before.max(used)
+}
+
 fn usage() -> HeapUsage {
     let buffers = balance::buffers();
     let used = balance::data() + buffers;
     HeapUsage {
         used,
         buffers,
-        peak: PEAK.fetch_max(used, Relaxed).max(used),
+        peak: note_peak(used),
+        peak_time: PEAK_TIME.load(Relaxed),
         at_startup: AT_STARTUP.load(Relaxed),
         resident: memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem),
         finished_frees: FINISHED_FREES.load(Relaxed),
@@ -140,7 +151,7 @@ fn run(garbage_queue: &Receiver<Box<dyn Send>>) {
     loop {
         match garbage_queue.recv_deadline(next_growth_check.min(last_check + CHECK_INTERVAL)) {
             Ok(garbage) => {
-                PEAK.fetch_max(bytes_in_use(), Relaxed);
+                note_peak(bytes_in_use());
                 drop(garbage);
                 FINISHED_FREES.fetch_add(1, Relaxed);
                 PENDING_FREES.fetch_sub(1, Release);

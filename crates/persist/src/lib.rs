@@ -7,6 +7,7 @@
 //! - `cron`, `loader`, `progress`: starting up.
 //! - `background`, `held`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
 //! - `saves`, `shutdown`, `commands`: when a snapshot is saved.
+//! - `reload`: saving and loading in one step, for DEBUG RELOAD.
 //! - `aof`: the append-only file.
 //! - `full_sync`, `position`, `replicas`: where persistence meets replication.
 
@@ -21,6 +22,7 @@ mod loader;
 mod position;
 mod progress;
 mod rdb_file;
+mod reload;
 mod replicas;
 mod saves;
 mod shutdown;
@@ -35,6 +37,7 @@ pub use cron::{prepare, start};
 pub use disk::{Disk, Draft, FileSystem, Input, Output};
 use parking_lot::Mutex;
 pub use position::{ReplicationPosition, StoredPosition};
+pub use reload::{Reload, reload};
 pub use replicas::{FinishShutdown, Replicas, attach};
 pub use shutdown::{is_stopping, shut_down};
 use slotwise_dispatch::Shards;

@@ -41,6 +41,18 @@ impl DoubleText {
         text
     }
 
+    /// As [`new`](Self::new), except that a large integer may get an exponent too, as in `1e+8`.
+    pub fn shortest(value: f64) -> Self {
+        if !value.is_normal() {
+            return Self::new(value);
+        }
+        let mut text = Self { bytes: [0; 32], len: 0 };
+        text.push(if value < 0.0 { b"-" } else { b"" });
+        let (digits, exponent) = grisu2(value.abs());
+        text.lay_out(itoa::Buffer::new().format(digits).as_bytes(), exponent);
+        text
+    }
+
     /// Writes `digits` times ten to the `exponent`, in plain or in scientific notation.
     fn lay_out(&mut self, digits: &[u8], exponent: i32) {
         const ZEROS: &[u8] = b"00000000";

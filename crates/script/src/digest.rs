@@ -42,3 +42,8 @@ impl AsRef<[u8]> for Digest {
         &self.0
     }
 }
+
+/// The SHA-1 of `bytes`.
+pub fn sha1(bytes: &[u8]) -> [u8; 20] {
+    sha1_smol::Sha1::from(bytes).digest().bytes()
+}

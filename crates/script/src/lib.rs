@@ -26,6 +26,7 @@ mod statistics;
 mod vm;
 
 pub use commands::FAMILY;
+pub use digest::sha1;
 
 /// What one server knows of scripts.
 #[derive(Default)]

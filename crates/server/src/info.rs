@@ -1,16 +1,19 @@
 //! The fields of INFO on the machine, the process and its sockets, and on what the server never does.
+//! The family also has DEBUG.
+
+mod debug;
 
 use std::fs;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::unistd::{SysconfVar, sysconf};
-use slotwise_config::{IoBackend, Settings};
+use slotwise_config::{IoBackend, Setting, Settings};
 use slotwise_engine::{Acl, Context, Family, HeapUsage, Info};
 
 use crate::service;
 
-/// The family has no commands.
-pub(crate) static FAMILY: Family = Family::new("server", Acl::empty(), &[]).info(report);
+pub(crate) static FAMILY: Family =
+    Family::new("server", Acl::empty(), debug::COMMANDS).info(report);
 
 /// How many times a second an idle shard does its background work, whatever `hz` says.
 const HZ: u32 = 10;
@@ -69,6 +72,9 @@ fn report_process(settings: &Settings, info: &mut Info) {
     let supervisor = if service::is_supervised(settings) { "systemd" } else { "no" };
     info.field("Server", "process_supervised", supervisor);
     info.field("Server", "hz", HZ);
+    if let Some(hz) = Setting::named(b"hz") {
+        info.field("Server", "configured_hz", String::from_utf8_lossy(hz.value(settings).as_ref()));
+    }
     if let Ok(path) = std::env::current_exe() {
         info.field("Server", "executable", path.display());
     }

@@ -196,6 +196,7 @@ pub(super) fn report(ctx: &Context, databases: &[DatabaseReport], info: &mut Inf
     info.bytes("Memory", "used_memory", heap.used);
     info.bytes("Memory", "used_memory_rss", heap.resident);
     info.bytes("Memory", "used_memory_peak", heap.peak);
+    info.field("Memory", "used_memory_peak_time", heap.peak_time);
     info.field("Memory", "used_memory_peak_perc", percent(heap.used, heap.peak));
     info.field("Memory", "used_memory_overhead", memory.overhead);
     info.field("Memory", "used_memory_startup", heap.at_startup);

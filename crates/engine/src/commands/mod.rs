@@ -13,6 +13,7 @@ mod pubsub;
 mod server;
 mod transactions;
 
+pub use introspection::check_allowed;
 pub use keys::place;
 use slotwise_resp::Reply;
 

@@ -34,6 +34,14 @@ impl GlobalContext<'_, '_> {
         }
     }
 
+    /// Removes all keys and function libraries ahead of a load. Nothing is logged.
+    pub fn clear(&mut self) {
+        (0..self.settings().databases).for_each(|db| _ = self.flush(db));
+        self.server.linked_names.clear();
+        self.invalidate_everything();
+        crate::rdb::flush_libraries(self);
+    }
+
     /// Returns the number of keys removed.
     pub(crate) fn flush(&mut self, db: u16) -> usize {
         let (mut removed, mut budget) = (0, FLUSH_BUDGET);

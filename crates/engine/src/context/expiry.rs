@@ -28,6 +28,15 @@ impl Context<'_> {
         self.remove_and_propagate(shard, entry_ref, Events::EXPIRED, "expired");
     }
 
+    /// Notes whether the hash at `key` had a deadline before an edit, and has one after.
+    #[inline]
+    pub(crate) fn recount_subexpiry(&mut self, key: &[u8], had: bool, has: bool) {
+        if had != has {
+            let shard = self.locate(key);
+            self.database(shard).keys.recount_subexpiry(had, has);
+        }
+    }
+
     pub(crate) fn count_expired_subkeys(&mut self, key: &[u8], count: usize) {
         let shard = self.locate(key);
         self.shards[shard].stats.expiry.subkeys += count as u64;

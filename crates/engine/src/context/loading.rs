@@ -23,6 +23,19 @@ impl Context<'_> {
         Place { shard, db, hash }
     }
 
+    /// Removes a key, if it exists, for a loaded key to take its place.
+    pub(crate) fn make_way(&mut self, db: u16, key: &[u8]) {
+        self.in_database(db, |ctx| {
+            let shard = ctx.locate(key);
+            if let Ok(entry_ref) = ctx.keys(shard).table().find(key) {
+                let item = ctx.database(shard).keys.remove(entry_ref);
+                ctx.announce_change(key, None);
+                ctx.signal_ready_on(shard, key);
+                ctx.dispose(item);
+            }
+        });
+    }
+
     /// Inserts a loaded key. False if the key exists already.
     #[inline]
     pub(crate) fn insert_loaded(

@@ -344,7 +344,7 @@ impl<'a> Context<'a> {
     }
 
     /// Runs `work` with another database selected.
-    pub(crate) fn in_database<T>(&mut self, db: u16, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn in_database<T>(&mut self, db: u16, work: impl FnOnce(&mut Self) -> T) -> T {
         let selected = std::mem::replace(&mut self.caller.db, db);
         let result = work(self);
         self.caller.db = selected;

@@ -1,7 +1,7 @@
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
-use slotwise_collections::{EntryRef, Hash, Table};
+use slotwise_collections::{EntryRef, Hash, Map, Table};
 
 use super::big_key::FrozenKeys;
 use super::local_deadlines::{Expiring, LocalDeadlines};
@@ -20,6 +20,8 @@ pub(crate) struct Keys {
     pub(crate) observers: Observers,
     expiring: usize,
     expiry_sum: u128,
+    /// How many hashes have a deadline for their fields.
+    subexpiring: usize,
     /// How many keys and parts of values have gained an expiry since active expiry last asked.
     new_deadlines: usize,
     snapshot: Option<Box<SnapshotCursor>>,
@@ -50,6 +52,16 @@ impl Keys {
     /// How many keys have an expiry, and the sum of those expiries.
     pub(crate) fn expiry_totals(&self) -> (usize, u128) {
         (self.expiring, self.expiry_sum)
+    }
+
+    pub(crate) fn subexpiring(&self) -> usize {
+        self.subexpiring
+    }
+
+    /// Must follow each change in whether a hash [has a deadline](Map::earliest_expiry).
+    #[inline]
+    pub(crate) fn recount_subexpiry(&mut self, had: bool, has: bool) {
+        self.subexpiring = (self.subexpiring + usize::from(has)).saturating_sub(had.into());
     }
 
     /// Lends an item to be edited in place. If observers cover the item, `on_covered` gets its key,
@@ -85,6 +97,7 @@ impl Keys {
     pub(crate) fn insert(&mut self, hash: Hash, mut item: Item) -> EntryRef {
         self.frozen.arrive(&mut item);
         self.recount(None, item.expiry());
+        self.recount_subexpiry(false, has_subexpiry(&item));
         self.observers.added(&mut item);
         let entry_ref = self.table.insert_new(hash, item);
         self.exclude(entry_ref);
@@ -99,6 +112,7 @@ impl Keys {
         self.frozen.arrive(&mut item);
         item.set_lru(self.table[entry_ref].lru());
         self.recount(self.table[entry_ref].expiry(), item.expiry());
+        self.recount_subexpiry(has_subexpiry(&self.table[entry_ref]), has_subexpiry(&item));
         self.observers.added(&mut item);
         let old = self.table.replace(entry_ref, item);
         self.exclude(entry_ref);
@@ -107,6 +121,7 @@ impl Keys {
 
     pub(crate) fn remove(&mut self, entry_ref: EntryRef) -> Item {
         self.recount(self.table[entry_ref].expiry(), None);
+        self.recount_subexpiry(has_subexpiry(&self.table[entry_ref]), false);
         self.observers.removed(&self.table[entry_ref]);
         if let Some(local) = &mut self.local {
             for what in [Expiring::Key, Expiring::Parts] {
@@ -287,4 +302,9 @@ impl Keys {
             self.expiry_sum += u128::from(expiry);
         }
     }
+}
+
+#[inline]
+fn has_subexpiry(item: &Item) -> bool {
+    item.value().is_some() && item.get::<Map>().is_ok_and(|map| map.earliest_expiry().is_some())
 }

@@ -243,7 +243,7 @@ impl Item {
         self.value().map_or("string", Value::type_name)
     }
 
-    pub(crate) fn encoding(&self) -> &'static str {
+    pub fn encoding(&self) -> &'static str {
         match self.0.value() {
             Payload::Object(boxed) => boxed.0.encoding(),
             Payload::Inline(bytes) if slotwise_resp::parse_integer(bytes).is_some() => "int",

@@ -93,6 +93,15 @@ impl Batch {
     }
 }
 
+impl Record<'_> {
+    /// Removes the key of the same name, if there is one. The context must hold its shard.
+    pub fn make_way(&self, ctx: &mut Context) {
+        if self.label.db < ctx.settings().databases {
+            ctx.make_way(self.label.db, &self.key);
+        }
+    }
+}
+
 impl BigRecord {
     /// As [`Batch::load`].
     pub fn load(self, ctx: &mut Context, expired: Expired) -> Result<Loaded, Damage> {

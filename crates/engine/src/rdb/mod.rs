@@ -63,6 +63,8 @@ pub struct Libraries {
     pub save: fn(&Server, &mut Sources),
     /// Adds a library from its source.
     pub load: fn(&mut Context, &[u8]) -> Outcome,
+    /// Removes all libraries.
+    pub flush: fn(&mut Context),
 }
 
 impl Libraries {
@@ -84,4 +86,11 @@ pub fn load_library(ctx: &mut Context, source: &[u8]) -> Outcome {
     let libraries =
         Libraries::of(ctx.server()).ok_or(Error::new("ERR functions are not available"))?;
     (libraries.load)(ctx, source)
+}
+
+/// The context must hold all shards.
+pub(crate) fn flush_libraries(ctx: &mut Context) {
+    if let Some(libraries) = Libraries::of(ctx.server()) {
+        (libraries.flush)(ctx);
+    }
 }

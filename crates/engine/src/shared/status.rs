@@ -30,7 +30,7 @@ pub struct ServerStatus {
     /// Whether any client has sent MONITOR.
     pub is_monitored: bool,
     /// Set by DEBUG SET-ACTIVE-EXPIRE.
-    pub(crate) skips_active_expiry: bool,
+    pub skips_active_expiry: bool,
     pub pause: Option<Pause>,
     /// Whether any client has CLIENT TRACKING on, or had within about the last second.
     pub has_trackers: bool,

@@ -38,6 +38,7 @@ pub(crate) struct DatabaseReport {
     pub(crate) keys: usize,
     pub(crate) expiring: usize,
     pub(crate) expiry_sum: u128,
+    pub(crate) subexpiring: usize,
     pub(crate) table_size: usize,
 }
 
@@ -53,7 +54,8 @@ impl ShardReport {
             let (table, (expiring, expiry_sum)) =
                 (database.keys.table(), database.keys.expiry_totals());
             let table_size = table.heap_size(TABLE_SAMPLES);
-            DatabaseReport { db, keys: table.len(), expiring, expiry_sum, table_size }
+            let subexpiring = database.keys.subexpiring();
+            DatabaseReport { db, keys: table.len(), expiring, expiry_sum, subexpiring, table_size }
         });
         let (waiters, queues) = (shard.waiters.iter(), || shard.waiters.queues());
         let local = shard.databases.iter().filter_map(|database| database.keys.local.as_ref());
@@ -90,6 +92,7 @@ impl ShardReport {
                 total.keys += share.keys;
                 total.expiring += share.expiring;
                 total.expiry_sum += share.expiry_sum;
+                total.subexpiring += share.subexpiring;
                 total.table_size += share.table_size;
             }
             share.db == total.db

@@ -104,6 +104,10 @@ pub(super) const LIBRARIES: Libraries = Libraries {
         ctx.global().advance_epoch();
         Ok(())
     },
+    flush: |ctx| {
+        scripting(ctx.server()).functions.flush();
+        ctx.global().advance_epoch();
+    },
 };
 
 pub(super) fn dump(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {

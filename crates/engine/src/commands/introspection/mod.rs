@@ -1,10 +1,10 @@
 //! Commands that show an operator what the server is doing.
 
-mod debug;
+mod guard;
 mod latency;
 mod slow_log;
 
-pub(super) use debug::check_allowed;
+pub use guard::check_allowed;
 use slotwise_resp::Reply;
 
 use crate::args::{self, keyword};
@@ -30,11 +30,6 @@ static COMMANDS: &[Command] = &[
         "1.0.0",
         "",
         "Streams every call, in the order in which they take effect.",
-    ),
-    Command::new("debug", -2, ADMIN.union(Flags::GLOBAL), debug::debug).doc(
-        "1.0.0",
-        "subcommand [argument [argument ...]]",
-        "Serves tests, if `enable-debug-command` allows. DEBUG HELP lists what it can do.",
     ),
     Command::new("lolwut", -1, flags!(Flags: READONLY | FAST), lolwut).doc(
         "5.0.0",

@@ -145,13 +145,15 @@ fn report_traffic(ctx: &Context, shards: &[ShardReport], info: &mut Info) {
 }
 
 fn report_keyspace(ctx: &Context, databases: &[DatabaseReport], info: &mut Info) {
-    for &DatabaseReport { db, keys, expiring, expiry_sum, .. } in databases {
+    for &DatabaseReport { db, keys, expiring, expiry_sum, subexpiring, .. } in databases {
         let average_expiry = expiry_sum.checked_div(expiring as u128).unwrap_or(0);
         let average_ttl = average_expiry.saturating_sub(ctx.now().into());
         info.field(
             "Keyspace",
             &format!("db{db}"),
-            format_args!("keys={keys},expires={expiring},avg_ttl={average_ttl}"),
+            format_args!(
+                "keys={keys},expires={expiring},avg_ttl={average_ttl},subexpiry={subexpiring}"
+            ),
         );
     }
 }

@@ -42,6 +42,11 @@ fn may_hold_expired(map: &Map, now: u64) -> bool {
     map.earliest_expiry().is_some_and(|expiry| expiry < now)
 }
 
+#[inline]
+fn has_deadline(map: &Map) -> bool {
+    map.earliest_expiry().is_some()
+}
+
 /// Looks a key up for a write that will check its type before its other arguments.
 pub fn peek<'c>(ctx: &'c Context, key: &[u8]) -> Outcome<Option<&'c Map>> {
     ctx.peek(key).map(Item::get).transpose()
@@ -81,7 +86,10 @@ pub fn editing<T>(
         remove_expired(ctx, key, needs, &mut { COMMAND_BUDGET });
         map = ctx.get_mut(key)?;
     }
-    Ok(map.map(edit))
+    let Some(map) = map else { return Ok(None) };
+    let (had, result, has) = (has_deadline(map), edit(map), has_deadline(map));
+    ctx.recount_subexpiry(key, had, has);
+    Ok(Some(result))
 }
 
 /// Calls `write` with the hash at `key`, creating it if need be.
@@ -98,7 +106,9 @@ pub fn writing<T>(
         remove_expired(ctx, key, needs, &mut { COMMAND_BUDGET });
         map = ctx.get_or_insert_with(key, Map::default)?;
     }
-    Ok(write(map))
+    let (had, result, has) = (has_deadline(map), write(map), has_deadline(map));
+    ctx.recount_subexpiry(key, had, has);
+    Ok(result)
 }
 
 /// Reports a write to the fields with these `names`, as `count` changes, and deletes the hash if
@@ -162,7 +172,7 @@ fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, budget: &mut usiz
     let Ok(Some(map)) = ctx.get_mut::<Map>(key) else {
         return;
     };
-    let before = map.len();
+    let (before, had) = (map.len(), has_deadline(map));
     let mut gone = Vec::new();
     let mut note = |name: &[u8]| gone.extend(gathers.then(|| name.to_vec()));
 
@@ -179,7 +189,8 @@ fn remove_expired(ctx: &mut Context, key: &[u8], needs: Needs, budget: &mut usiz
     }
     map.remove_due(now - 1, budget, note);
 
-    let left = map.len();
+    let (left, has) = (map.len(), has_deadline(map));
+    ctx.recount_subexpiry(key, had, has);
     if left < before {
         ctx.count_expired_subkeys(key, before - left);
         ctx.as_expiry(|ctx| {
