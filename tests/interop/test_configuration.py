@@ -50,7 +50,64 @@ def settings(server):
 def test_every_setting_of_redis_is_known_and_has_its_default(server, oracle):
     ours, theirs = settings(server), settings(oracle)
     differing = {name for name, value in theirs.items() if ours.get(name) != value}
-    assert differing == {"bind", "port", "dir"}
+    # Defragmentation is on by default here, and starts sooner.
+    defrag = {"activedefrag", "active-defrag-ignore-bytes", "active-defrag-threshold-upper"}
+    assert differing == {"bind", "port", "dir"} | defrag
+
+
+# The other values that Redis's CONFIG SET takes and ours refuses, and why.
+UNSETTABLE = {
+    "bind-source-addr": ("127.0.0.1", "The system chooses where a connection comes from."),
+    "locale-collate": ("C.UTF-8", "Strings are compared byte by byte."),
+    "tls-auth-clients-user": ("CN", "A certificate does not choose a user."),
+}
+
+# The settings of which only our CONFIG SET may take a value, and why.
+ONLY_OURS = {
+    "activedefrag": "Redis needs a build with jemalloc.",
+    "cluster-slot-stats-enabled": "It has no effect here, so it need not wait for a start.",
+    "tls-cluster": "It has no effect here, so it needs no certificate.",
+    "tls-replication": "A replica reads its files only when it connects.",
+}
+
+
+def test_config_set_takes_what_redis_takes(slotwise_program, redis_program):
+    """Each setting gets its own value, its opposite, and the next number."""
+    # Other values of these would open ports or start saving, and have tests of their own.
+    kept = {"port", "tls-port", "bind", "appendonly"}
+    with running(slotwise_program) as server, running(redis_program) as oracle:
+        ours, theirs, current = server.connect(), oracle.connect(), settings(server)
+        refused, only_ours = set(), set()
+        for name, default in settings(oracle).items():
+            values = [] if name in kept else [{"yes": "no", "no": "yes"}.get(default, default)]
+            if name not in kept and default.isdigit() and name != "maxmemory":
+                values.append(str(int(default) + 1))
+            if name in UNSETTABLE:
+                values.append(UNSETTABLE[name][0])
+            for our_value, value in [*zip(values, values, strict=True), (current[name], default)]:
+                we_take = ours.call("CONFIG", "SET", name, our_value).value == b"OK"
+                they_take = theirs.call("CONFIG", "SET", name, value).value == b"OK"
+                if we_take != they_take:
+                    (refused if they_take else only_ours).add(name)
+        assert refused <= UNSETTABLE.keys()
+        assert UNSETTABLE.keys() - refused <= {"locale-collate"}, "the locale may be missing"
+        assert only_ours <= ONLY_OURS.keys()
+
+
+# What the defaults of Bitnami's chart, GitLab and Argo CD ask for, beyond ports and paths.
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'appendonly yes|save ""|rename-command FLUSHDB ""|rename-command FLUSHALL ""',
+        'rename-command KEYS ""|tcp-backlog 511|lazyfree-lazy-eviction no|io-threads 1|hz 10',
+        'rename-command FLUSHDB ""|maxmemory-policy volatile-lru|min-replicas-to-write 1',
+        "no-appendfsync-on-rewrite yes|aof-rewrite-incremental-fsync no|tls-ciphers HIGH",
+    ],
+)
+def test_common_files_start_the_server(slotwise_program, tmp_path, lines):
+    (tmp_path / "redis.conf").write_text(lines.replace("|", "\n"))
+    with running([slotwise_program[0], str(tmp_path / "redis.conf")]) as server:
+        assert server.connect().call("DBSIZE").value == 0
 
 
 def test_a_file_of_all_of_redis_defaults_starts_the_server(slotwise_program, oracle, tmp_path):
@@ -137,3 +194,25 @@ def test_redis_cli_speaks_tls_and_unix_sockets(slotwise_program, redis_program, 
             assert run(*known, "GET", "a").stdout == value + "\n"
             assert run(*anonymous, "DEL", "a").returncode != 0
             assert run(cli, "-s", server.folder / "s.sock", "STRLEN", "a").stdout == "300000\n"
+
+
+def test_a_password_is_any_bytes(slotwise_program, tmp_path):
+    file, secret = tmp_path / "redis.conf", tmp_path / "secret"
+    file.write_bytes(
+        b"requirepass caf\xe9\nuser other on >\xff +@all\nrepl-diskless-sync-delay 0\n"
+    )
+    secret.write_bytes(b"\xfe!\r\n")
+    with running([slotwise_program[0], str(file)]) as server:
+        client = server.connect()
+        assert client.call("AUTH", "other", b"\xff").value == b"OK"
+        assert client.call("AUTH", b"caf\xe9").value == b"OK"
+        client.call("CONFIG", "SET", "requirepass", b"\x80 \xff")
+        assert client.call("CONFIG", "GET", "requirepass").value[1].value == b"\x80 \xff"
+        client.call("CONFIG", "REWRITE")
+        login = ["--masterauth", os.fsdecode(b"\x80 \xff"), "--requirepass-file", str(secret)]
+        follow = ["--replicaof", "127.0.0.1", str(server.port)]
+        with running([*slotwise_program, *login, *follow]) as replica:
+            assert replica.connect().call("AUTH", b"\xfe!").value == b"OK"
+            wait_until("it is online", lambda: b"state=online" in client.call("INFO").value)
+    with running([slotwise_program[0], str(file)]) as server:
+        assert server.connect().call("AUTH", b"\x80 \xff").value == b"OK"

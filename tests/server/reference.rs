@@ -161,7 +161,9 @@ fn the_settings_page_is_current() {
     let mut client = server.client();
     let mut page = "\n| Setting | Default | CONFIG SET | Meaning |\n|---|---|---|---|\n".to_owned();
     for (name, value, summary) in Settings::default().describe() {
-        let is_fixed = client.call(&["CONFIG", "SET", name, &value]) != Reply::ok();
+        let current = client.call(&["CONFIG", "GET", name]);
+        let is_fixed =
+            client.call(&["CONFIG", "SET", name, current.items()[1].text()]) != Reply::ok();
         let default = match (name, &*value) {
             ("shards", _) => "one per CPU".to_owned(),
             (_, "") => "empty".to_owned(),
@@ -174,7 +176,7 @@ fn the_settings_page_is_current() {
     page +=
         "\n## Directives with one accepted value\n\n| Directive | Value | Why |\n|---|---|---|\n";
     for setting in with(Support::Limited) {
-        let value = match &*setting.value(&Settings::default()) {
+        let value = match &*String::from_utf8(setting.value(&Settings::default())).unwrap() {
             "" => "empty".to_owned(),
             value => format!("`{value}`"),
         };

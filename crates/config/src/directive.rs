@@ -79,15 +79,15 @@ impl Setting {
     }
 
     /// The text that would restore this setting's value.
-    pub fn value(&self, settings: &Settings) -> String {
+    pub fn value(&self, settings: &Settings) -> Vec<u8> {
         (self.show_exactly)(settings)
     }
 }
 
 fn nearest(name: &str) -> Option<&'static str> {
-    let known =
-        Setting::all().flat_map(|setting| setting.names).chain(&["include", "loadmodule", "user"]);
-    known
+    Setting::all()
+        .flat_map(|setting| setting.names)
+        .chain(&["include", "loadmodule", "rename-command", "user"])
         .chain(REFUSED_DIRECTIVES.iter().map(|(name, _)| name))
         .map(|known| (strsim::normalized_damerau_levenshtein(name, known), *known))
         .filter(|(likeness, _)| *likeness >= MIN_LIKENESS)
@@ -97,12 +97,14 @@ fn nearest(name: &str) -> Option<&'static str> {
 
 impl Settings {
     /// Applies a directive from the configuration file or the command line.
-    pub fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
-        (Setting::for_directive(name)?.parse)(self, value).map_err(SettingError::Invalid)
+    pub fn set(&mut self, name: &str, value: impl AsRef<[u8]>) -> Result<(), SettingError> {
+        (Setting::for_directive(name)?.parse)(self, value.as_ref()).map_err(SettingError::Invalid)
     }
 
     /// Each honoured setting's name, value and summary.
     pub fn describe(&self) -> impl Iterator<Item = (&'static str, String, &'static str)> {
-        SETTINGS.iter().map(|setting| (setting.name(), (setting.show)(self), setting.summary))
+        SETTINGS.iter().map(|setting| {
+            (setting.name(), String::from_utf8_lossy(&(setting.show)(self)).into(), setting.summary)
+        })
     }
 }

@@ -35,16 +35,16 @@ impl Settings {
         &mut self,
         name: &'static str,
         syntax: impl Syntax<T>,
-        text: &str,
+        text: &[u8],
     ) -> Result<(), String> {
         let mut value = T::default();
-        syntax.parse(text, &mut value)?;
+        syntax.read(text, &mut value)?;
         self.ignored.insert(name, syntax.show(&value));
         Ok(())
     }
 
-    fn recall(&self, name: &str, default: &str) -> String {
-        self.ignored.get(name).map_or(default, String::as_str).to_owned()
+    fn recall(&self, name: &str, default: &str) -> Vec<u8> {
+        self.ignored.get(name).map_or(default, String::as_str).into()
     }
 
     /// The directives that were given, and have no effect.
@@ -75,21 +75,15 @@ macro_rules! limited {
             when: When::$when,
             support: Support::Limited,
             summary: $summary.trim_ascii(),
-            parse: |_, text| $syntax.parse(text, &mut ()),
-            show: |_| $syntax.show(&()),
-            show_exactly: |_| $syntax.show(&()),
+            parse: |_, text| $syntax.read(text, &mut ()),
+            show: |_| $syntax.write(&()),
+            show_exactly: |_| $syntax.write(&()),
             is_list: || Syntax::<()>::is_list(&$syntax),
         }),+]
     };
 }
 
 pub(super) static LIMITED: &[Setting] = limited! {
-    /// The log goes to a file or to standard output.
-    "syslog-enabled", Start, Only("no", "logging to syslog");
-    /// Errors in scripts and in replayed commands may be logged with their data.
-    "hide-user-data-from-log", Anytime, Only("no", "redacting the log");
-    /// Set the score from outside, as with systemd's `OOMScoreAdjust`.
-    "oom-score-adj", Anytime, Only("no", "adjusting the OOM score");
     /// Sockets are not marked.
     "socket-mark-id", Start, Only("0", "marking sockets");
     /// The system chooses the address from which MIGRATE and replicas connect.
@@ -98,10 +92,6 @@ pub(super) static LIMITED: &[Setting] = limited! {
     "locale-collate", Anytime, Choice(&[("", ()), ("C", ()), ("POSIX", ())]);
     /// INFO has no histograms of keys' memory.
     "key-memory-histograms", Anytime, Only("no", "keeping histograms of keys' memory");
-    /// TLS 1.2 always uses ECDHE with AES-GCM or ChaCha20-Poly1305.
-    "tls-ciphers", Anytime, Only("", "an OpenSSL cipher list");
-    /// The key file must not be encrypted.
-    "tls-key-file-pass", Anytime, Only("", "an encrypted key file");
     /// A certificate admits a client, but does not choose its user.
     "tls-auth-clients-user", Anytime, Only("off", "logging in by certificate");
 };
@@ -136,18 +126,16 @@ pub(super) static IGNORED: &[Setting] = ignored! {
     }
     "Payloads are always checked, and files are synced as Slotwise sees fit." {
         "sanitize-dump-payload", Anytime, Among(&["no", "yes", "clients"]) => String = "no";
+        "aof-rewrite-incremental-fsync", Anytime, YesNo => bool = "yes";
         "rdb-save-incremental-fsync", Anytime, YesNo => bool = "yes";
     }
-    "There is no logo, process title, crash report, syslog or OOM score." {
+    "There is no logo, process title or crash report." {
         "always-show-logo", Start, YesNo => bool = "no";
         "set-proc-title", Start, YesNo => bool = "yes";
         "proc-title-template", Anytime, Text => String = "{title} {listen-addr} {server-mode}";
         "crash-log-enabled", Anytime, YesNo => bool = "yes";
         "crash-memcheck-enabled", Anytime, YesNo => bool = "yes";
         "ignore-warnings", Anytime, Text => String = "";
-        "syslog-ident", Start, Text => String = "redis";
-        "syslog-facility", Start, Text => String = "local0";
-        "oom-score-adj-values", Anytime, Words => String = "0 200 800";
     }
     "TLS sessions are never resumed, and key exchange needs no parameters." {
         "tls-session-caching", Anytime, YesNo => bool = "yes";
@@ -162,10 +150,9 @@ pub(super) static IGNORED: &[Setting] = ignored! {
         "propagation-error-behavior", Anytime, Among(&["ignore", "panic", "panic-on-replicas"]) => String = "ignore";
         "replica-ignore-disk-write-errors", Anytime, YesNo => bool = "no";
     }
-    "A link is one connection that sends at once, and its key file must not be encrypted." {
+    "A link is one connection that sends at once." {
         "repl-disable-tcp-nodelay", Anytime, YesNo => bool = "no";
         "replica-full-sync-buffer-limit", Anytime, SIZE => usize = "0";
-        "tls-client-key-file-pass", Anytime, Text => String = "";
     }
     "A cluster has one node, with no bus and no statistics by slot but its keys." {
         "cluster-allow-pubsubshard-when-down", Anytime, YesNo => bool = "yes";
@@ -208,10 +195,6 @@ pub(super) static UNLISTED: &[Setting] = ignored! {
 
 /// Directives that stop the start whatever their values, and why.
 pub const REFUSED_DIRECTIVES: &[(&str, &str)] = &[
-    (
-        "rename-command",
-        "renaming commands is not supported; deny them with an ACL rule, such as -flushall",
-    ),
     ("sentinel", "Sentinel mode is not supported"),
     ("aof-disable-auto-gc", "keeping a log's old files is not supported"),
     ("lazyexpire-nested-arbitrary-keys", "changing when keys expire is not supported"),

@@ -8,6 +8,7 @@ mod eviction;
 mod foreign;
 mod output_limits;
 mod percentiles;
+mod process;
 mod replication;
 mod saving;
 mod syntax;
@@ -24,11 +25,12 @@ pub use foreign::REFUSED_DIRECTIVES;
 pub use output_limits::OutputLimit;
 use output_limits::{DEFAULT_LIMITS, LimitsByClass};
 use percentiles::Percentiles;
+pub use process::OomScoreAdj;
 use replication::HostAndPort;
 pub use replication::{DisklessLoad, Primary};
 use saving::{FileName, Points, ShutdownWords};
 pub use saving::{SavePoint, Shutdown};
-use syntax::{Bytes, Choice, Integer, Only, Permissions, Syntax, Text, Words, YesNo};
+use syntax::{Bytes, Choice, Integer, Password, Permissions, Syntax, Text, Words, YesNo};
 
 /// A set of shards must fit in a `u128`.
 pub const MAX_SHARDS: usize = u128::BITS as usize;
@@ -94,9 +96,9 @@ pub struct Setting {
     pub when: When,
     pub support: Support,
     pub summary: &'static str,
-    pub parse: fn(&mut Settings, &str) -> Result<(), String>,
-    pub show: fn(&Settings) -> String,
-    show_exactly: fn(&Settings) -> String,
+    pub parse: fn(&mut Settings, &[u8]) -> Result<(), String>,
+    pub show: fn(&Settings) -> Vec<u8>,
+    show_exactly: fn(&Settings) -> Vec<u8>,
     is_list: fn() -> bool,
 }
 
@@ -110,6 +112,8 @@ macro_rules! settings {
             pub loadmodule: Vec<Vec<Vec<u8>>>,
             /// The words of each `user` line. They are read once the modules' commands are known.
             pub user_lines: Vec<Vec<Vec<u8>>>,
+            /// The name and the new name of each `rename-command` line.
+            pub renames: Vec<[Vec<u8>; 2]>,
             /// The most clients that the limit on open files leaves room for.
             pub room_for_clients: Option<usize>,
             $(#[doc = $summary] $vis $field: $type,)+
@@ -117,7 +121,7 @@ macro_rules! settings {
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { ignored: BTreeMap::new(), loadmodule: Vec::new(), user_lines: Vec::new(), room_for_clients: None, $($field: $default,)+ }
+                Self { ignored: BTreeMap::new(), loadmodule: Vec::new(), user_lines: Vec::new(), renames: Vec::new(), room_for_clients: None, $($field: $default,)+ }
             }
         }
 
@@ -126,9 +130,9 @@ macro_rules! settings {
             when: When::$when,
             support: Support::Honoured,
             summary: $summary.trim_ascii(),
-            parse: |settings, text| $syntax.parse(text, &mut settings.$field)$(.and_then(|()| $check(settings)))?,
-            show: |settings| $syntax.show(&settings.$field),
-            show_exactly: |settings| $syntax.show_exactly(&settings.$field),
+            parse: |settings, text| $syntax.read(text, &mut settings.$field)$(.and_then(|()| $check(settings)))?,
+            show: |settings| $syntax.write(&settings.$field),
+            show_exactly: |settings| $syntax.write_exactly(&settings.$field),
             is_list: || Syntax::<$type>::is_list(&$syntax),
         }),+];
     };
@@ -140,9 +144,9 @@ const MB: usize = 1 << 20;
 
 settings! {
     /// Addresses to listen on. `*` and `::*` mean all; a leading `-` makes one optional.
-    "bind", Start, Words, pub bind: String = "127.0.0.1".into();
+    "bind", Anytime, Words, pub bind: String = "127.0.0.1".into();
     /// The TCP port, or 0 for none.
-    "port", Start, Integer(0, 65535), pub port: u16 = 6379;
+    "port", Anytime, Integer(0, 65535), pub port: u16 = 6379;
     /// The path of a Unix socket to listen on, or empty for none.
     "unixsocket", Start, Text, pub unixsocket: String = String::new();
     /// The Unix socket's permissions in octal, or 0 to leave them to the umask.
@@ -162,7 +166,7 @@ settings! {
         pub supervised: Supervisor = Supervisor::None;
     /// The working directory.
     "dir", Protected, Text, pub dir: String = ".".into();
-    /// Whether CONFIG SET may change `dbfilename`.
+    /// Whether CONFIG SET may change `dir` and `dbfilename`.
     "enable-protected-configs", Start, YesNo, pub enable_protected_configs: bool = false;
     /// The number of databases that SELECT chooses from.
     "databases", Start, Integer(1, 65535), pub databases: u16 = 16;
@@ -176,13 +180,27 @@ settings! {
     ]), pub loglevel: LogLevel = LogLevel::Notice;
     /// The file that the log is appended to, or empty for standard output.
     "logfile", Start, Text, pub logfile: String = String::new();
+    /// Whether the log goes to syslog as well.
+    "syslog-enabled", Start, YesNo, pub syslog_enabled: bool = false;
+    /// The program's name in syslog.
+    "syslog-ident", Start, Text, pub syslog_ident: String = "redis".into();
+    /// The facility in syslog: `user`, or `local0` to `local7`.
+    "syslog-facility", Start, process::FACILITIES, pub syslog_facility: u8 = 16;
+    /// Whether the log leaves out the errors of replayed and replicated commands, which may quote data.
+    "hide-user-data-from-log", Anytime, YesNo, hide_user_data_from_log: bool = false;
+    /// Whether `oom-score-adj-values` are added to Linux's OOM score (`yes` or `relative`), replace it (`absolute`), or neither.
+    "oom-score-adj", Anytime, process::OOM_MODES, pub oom_score_adj: OomScoreAdj = OomScoreAdj::No;
+    /// The scores of a primary, a replica and a child process, of which Slotwise has none.
+    "oom-score-adj-values", Anytime, process::OomScores, pub oom_score_adj_values: [i64; 3] = [0, 200, 800];
 
     /// The port for TLS, on the addresses of `bind`, or 0 for none.
-    "tls-port", Start, Integer(0, 65535), pub tls_port: u16 = 0;
+    "tls-port", Anytime, Integer(0, 65535), pub tls_port: u16 = 0;
     /// The server's certificate, followed by any intermediate ones, in PEM form.
     "tls-cert-file", Anytime, Text, pub tls_cert_file: String = String::new();
     /// The private key of `tls-cert-file`, in PEM form.
     "tls-key-file", Anytime, Text, pub tls_key_file: String = String::new();
+    /// The password of `tls-key-file`, if the key is encrypted.
+    "tls-key-file-pass", Anytime, Password, pub tls_key_file_pass: Vec<u8> = Vec::new();
     /// The authorities that may sign clients' certificates, in PEM form.
     "tls-ca-cert-file", Anytime, Text, pub tls_ca_cert_file: String = String::new();
     /// A folder of files like `tls-ca-cert-file`.
@@ -193,8 +211,10 @@ settings! {
         ("yes", ClientCertificates::Required),
         ("optional", ClientCertificates::Optional),
     ]), pub tls_auth_clients: ClientCertificates = ClientCertificates::Required;
-    /// `TLSv1.2` or `TLSv1.3`. Both, if both or neither are named.
+    /// `TLSv1.2`, `TLSv1.3` or both, which is also what empty means. Older versions are passed over.
     "tls-protocols", Anytime, Text, pub tls_protocols: String = String::new();
+    /// The suites for TLS 1.2, as an OpenSSL cipher list, or empty for all.
+    "tls-ciphers", Anytime, Text, pub tls_ciphers: String = String::new();
     /// The suites for TLS 1.3, between colons, or empty for all.
     "tls-ciphersuites", Anytime, Text, pub tls_ciphersuites: String = String::new();
     /// Whether the server's order of suites counts, rather than the client's.
@@ -207,11 +227,13 @@ settings! {
     "tls-client-cert-file", Anytime, Text, pub tls_client_cert_file: String = String::new();
     /// The private key of `tls-client-cert-file`.
     "tls-client-key-file", Anytime, Text, pub tls_client_key_file: String = String::new();
+    /// The password of `tls-client-key-file`, if the key is encrypted.
+    "tls-client-key-file-pass", Anytime, Password, pub tls_client_key_file_pass: Vec<u8> = Vec::new();
 
     /// Whether clients on other machines are turned away while the default user has no password.
     "protected-mode", Anytime, YesNo, pub protected_mode: bool = true;
     /// The default user's password, or empty for none.
-    "requirepass", Anytime, Text, pub requirepass: String = String::new();
+    "requirepass", Anytime, Password, pub requirepass: Vec<u8> = Vec::new();
     /// A file whose one line takes the place of `requirepass` at the start.
     "requirepass-file", Start, Text, pub requirepass_file: String = String::new();
     /// The file that declares the users, which ACL LOAD reads again and ACL SAVE writes.
@@ -238,7 +260,7 @@ settings! {
     /// The host and port of the primary to replicate, or `no one`. REPLICAOF changes it later.
     "replicaof" | "slaveof", Start, HostAndPort, pub replicaof: Option<Primary> = None;
     /// The password with which a replica logs in to its primary, or empty for none.
-    "masterauth", Anytime, Text, pub masterauth: String = String::new();
+    "masterauth", Anytime, Password, pub masterauth: Vec<u8> = Vec::new();
     /// The user for `masterauth`, or empty for the default one.
     "masteruser", Anytime, Text, pub masteruser: String = String::new();
     /// Whether a replica refuses its clients' writes.
@@ -304,13 +326,10 @@ settings! {
     "auto-aof-rewrite-percentage", Anytime, Integer(0, MAX_INT), pub auto_aof_rewrite_percentage: u64 = 100;
     /// The size that the AOF must exceed to be rewritten automatically.
     "auto-aof-rewrite-min-size", Anytime, Bytes(0, MAX), pub auto_aof_rewrite_min_size: usize = 64 * MB;
-    /// Whether the AOF goes unsynced during a rewrite. Only `no` is accepted.
-    "no-appendfsync-on-rewrite", Anytime, Only("no", "pausing syncs"), no_appendfsync_on_rewrite: () = ();
-    /// Whether the AOF notes the time. Only `no` is accepted.
-    "aof-timestamp-enabled", Anytime, Only("no", "writing timestamps"), aof_timestamp_enabled: () = ();
-    /// Whether a rewrite syncs along the way. Only `yes` is accepted.
-    "aof-rewrite-incremental-fsync", Anytime, Only("yes", "syncing only at the end"),
-        aof_rewrite_incremental_fsync: () = ();
+    /// Whether `appendfsync` is suspended during a rewrite or a background save. WAITAOF still syncs.
+    "no-appendfsync-on-rewrite", Anytime, YesNo, pub no_appendfsync_on_rewrite: bool = false;
+    /// Whether the AOF notes the second of its writes, for `redis-check-aof --truncate-to-timestamp`.
+    "aof-timestamp-enabled", Anytime, YesNo, pub aof_timestamp_enabled: bool = false;
 
     /// The memory that the whole server may use before it evicts keys or refuses writes, or 0 for no limit.
     "maxmemory", Anytime, Bytes(0, MAX), pub maxmemory: usize = 0;
@@ -387,7 +406,7 @@ settings! {
     "cluster-port", Start, Integer(0, 65535), pub cluster_port: u16 = 0;
 
 
-    /// The port for /metrics, /healthz and /readyz over HTTP, on the addresses of `bind`, or 0 for none.
+    /// The port for /metrics, /healthz and /readyz over HTTP, on the addresses that `bind` has at the start, or 0 for none.
     "metrics-port", Start, Integer(0, 65535), pub metrics_port: u16 = 0;
     /// The most consumer groups that have series of their own in /metrics, or 0 to leave groups out.
     "metrics-max-stream-groups", Anytime, Integer(0, 10_000), pub metrics_max_stream_groups: usize = 1000;
@@ -476,6 +495,11 @@ fn check_maxclients(settings: &Settings) -> Result<(), String> {
 }
 
 impl Settings {
+    /// What the log may say in place of a text that can quote keys or values.
+    pub fn loggable<'a>(&self, user_data: &'a str) -> &'a str {
+        if self.hide_user_data_from_log { "*redacted*" } else { user_data }
+    }
+
     /// Whether `min-replicas-to-write` is in force.
     #[inline]
     pub fn needs_replicas(&self) -> bool {

@@ -15,6 +15,18 @@ pub(super) trait Syntax<T> {
         self.show(value)
     }
 
+    fn read(&self, bytes: &[u8], value: &mut T) -> Result<(), String> {
+        self.parse(str::from_utf8(bytes).map_err(|_| "the value is not UTF-8")?, value)
+    }
+
+    fn write(&self, value: &T) -> Vec<u8> {
+        self.show(value).into()
+    }
+
+    fn write_exactly(&self, value: &T) -> Vec<u8> {
+        self.show_exactly(value).into()
+    }
+
     /// Whether a directive may have several values, which `parse` gets with spaces between them.
     fn is_list(&self) -> bool {
         false
@@ -120,6 +132,32 @@ impl Syntax<String> for Text {
     }
 
     fn show(&self, value: &String) -> String {
+        value.clone()
+    }
+}
+
+/// Any bytes, UTF-8 or not.
+pub(super) struct Password;
+
+impl Syntax<Vec<u8>> for Password {
+    fn parse(&self, text: &str, value: &mut Vec<u8>) -> Result<(), String> {
+        self.read(text.as_bytes(), value)
+    }
+
+    fn show(&self, value: &Vec<u8>) -> String {
+        String::from_utf8_lossy(value).into()
+    }
+
+    fn read(&self, bytes: &[u8], value: &mut Vec<u8>) -> Result<(), String> {
+        bytes.clone_into(value);
+        Ok(())
+    }
+
+    fn write(&self, value: &Vec<u8>) -> Vec<u8> {
+        value.clone()
+    }
+
+    fn write_exactly(&self, value: &Vec<u8>) -> Vec<u8> {
         value.clone()
     }
 }

@@ -33,7 +33,12 @@ pub trait Platform: Send + Sync {
     fn report(&self, info: &mut Info);
 
     /// Has the last word on a CONFIG SET of the `named` settings. A refusal gives a name and a reason.
-    fn admit(&self, _: &Settings, _named: &[&Setting]) -> Result<(), (&'static str, String)> {
+    fn admit(
+        &self,
+        _: &crate::Context,
+        _: &mut Settings,
+        _named: &[&Setting],
+    ) -> Result<(), (&'static str, String)> {
         Ok(())
     }
 

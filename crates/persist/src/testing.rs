@@ -31,6 +31,8 @@ pub struct State {
     pub power_cuts: f64,
     /// What clients have been told will last.
     pub promised: Vec<u64>,
+    /// While this has a sender, creating a file waits.
+    pub holds_new_files: Option<crossbeam_channel::Receiver<()>>,
     pub images: Vec<(Image, Vec<u64>)>,
 }
 
@@ -127,6 +129,8 @@ impl SimulatedDisk {
 
 impl Disk for SimulatedDisk {
     fn create(&self, path: &Path) -> io::Result<Box<dyn Output>> {
+        let hold = self.state().holds_new_files.clone();
+        _ = hold.map(|hold| hold.recv());
         let mut file = self.append(path)?;
         file.truncate(0)?;
         Ok(file)

@@ -125,12 +125,21 @@ struct Execution<'a, 'shards> {
 
 impl Execution<'_, '_> {
     #[inline]
-    fn admit(&mut self, args: Args) -> Outcome<&'static Command> {
-        let command = self
-            .ctx
-            .server()
-            .commands()
-            .resolve(args)
+    fn call_resolved(&mut self, resolved: Resolved, args: Args, reply: &mut Reply) {
+        match self.admit(resolved, args) {
+            Ok(command) => self.ctx.call_from_script(command, args, reply),
+            Err(refusal) => {
+                let is_unknown = matches!(resolved, Err(Unresolved::Command));
+                // The old name of a renamed command must not count as that command.
+                self.ctx.count_rejection(if is_unknown { &[b""] } else { args }, &refusal);
+                reply.error(refusal);
+            }
+        }
+    }
+
+    #[inline]
+    fn admit(&mut self, resolved: Resolved, args: Args) -> Outcome<&'static Command> {
+        let command = resolved
             .map_err(|unresolved| match unresolved {
                 Unresolved::Arity(_) => {
                     "ERR Wrong number of args calling Redis command from script"
@@ -204,19 +213,25 @@ impl Execution<'_, '_> {
     }
 }
 
+type Resolved = Result<&'static Command, Unresolved>;
+
 impl Host for Execution<'_, '_> {
     fn call(&mut self, args: Args, reply: &mut Reply) {
-        match self.admit(args) {
-            Ok(command) => self.ctx.call_from_script(command, args, reply),
-            Err(refusal) => {
-                self.ctx.count_rejection(args, &refusal);
-                reply.error(refusal);
-            }
+        let commands = self.ctx.server().commands();
+        let resolved = commands.resolve_unrenamed(args);
+        if resolved.is_err()
+            && let Some(args) = commands.undo_rename(args, false)
+        {
+            return self.call_resolved(commands.resolve(&args), &args, reply);
         }
+        self.call_resolved(resolved, args, reply);
     }
 
     fn permits(&mut self, args: Args) -> Result<bool, &'static str> {
-        match self.ctx.server().commands().resolve(args) {
+        let commands = self.ctx.server().commands();
+        let own_args = commands.undo_rename(args, false);
+        match own_args.map_or_else(|| commands.resolve_unrenamed(args), |it| commands.resolve(&it))
+        {
             Ok(command) => {
                 let users = self.ctx.users();
                 Ok(users.permit(self.ctx.caller().user, command, args))

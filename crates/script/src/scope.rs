@@ -88,7 +88,7 @@ impl Pace {
 
 fn reach(commands: &CommandTable, call: &Call, publishes: &Cell<bool>) -> proof::Reach {
     let word = |position: usize| call.words.get(position).copied().flatten();
-    let Some(command) = word(0).and_then(|name| commands.get(name)) else {
+    let Some(command) = word(0).and_then(|name| commands.get_for_client(name)) else {
         return proof::Reach::NoSuchCommand;
     };
     let command = word(1).and_then(|name| command.subcommand(name)).unwrap_or(command);

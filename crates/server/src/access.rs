@@ -2,11 +2,14 @@
 
 use std::fs;
 use std::net::IpAddr;
+use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{SharedState, Users};
+
+use crate::config::BYTE_ORDER_MARK;
 
 const PASSWORD_VARIABLE: &str = "SLOTWISE_REQUIREPASS";
 
@@ -25,7 +28,7 @@ pub(crate) fn establish_users(shards: &Shards) -> Result<()> {
         // Most likely a secret failed to arrive, and that must not leave the server open.
         ensure!(!password.is_empty(), "the password in {source} is empty");
         tracing::info!(source, "taking the default user's password from outside the configuration");
-        users.impose_password(password.as_bytes());
+        users.impose_password(&password);
     }
     users = users.declared_in(&settings, commands).map_err(|error| anyhow!(error))?;
     let path = &settings.aclfile;
@@ -38,20 +41,24 @@ pub(crate) fn establish_users(shards: &Shards) -> Result<()> {
 }
 
 /// The password that takes the place of `requirepass`, and where it is from.
-fn outside_password(settings: &Settings) -> Result<Option<(&'static str, String)>> {
+fn outside_password(settings: &Settings) -> Result<Option<(&'static str, Vec<u8>)>> {
     if let Some(value) = std::env::var_os(PASSWORD_VARIABLE) {
-        let password = value.into_string().ok();
-        let password = password.with_context(|| format!("{PASSWORD_VARIABLE} is not UTF-8"))?;
-        return Ok(Some((PASSWORD_VARIABLE, password)));
+        return Ok(Some((PASSWORD_VARIABLE, value.into_vec())));
     }
     let path = &settings.requirepass_file;
     if path.is_empty() {
         return Ok(None);
     }
-    let text = fs::read_to_string(path)
-        .with_context(|| format!("cannot read requirepass-file {path:?}"))?;
-    let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-    ensure!(!password.contains('\n'), "requirepass-file {path:?} has more than one line");
+    let text = fs::read(path).with_context(|| format!("cannot read requirepass-file {path:?}"))?;
+    let mut password = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
+    while let [rest @ .., b'\r' | b'\n'] = password {
+        password = rest;
+    }
+    ensure!(!password.contains(&b'\n'), "requirepass-file {path:?} has more than one line");
+    ensure!(
+        !(matches!(password, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) && password.contains(&0)),
+        "requirepass-file {path:?} is UTF-16; save it as UTF-8"
+    );
     Ok(Some(("requirepass-file", password.to_owned())))
 }
 

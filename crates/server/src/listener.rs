@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::fs::{self, Permissions};
+use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::{self, Poll, Waker, ready};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +18,7 @@ use slotwise_engine::{Endpoints, SharedState};
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+use tokio::runtime::Handle;
 
 use crate::access;
 use crate::admission::{self, Permits};
@@ -26,56 +28,136 @@ use crate::tls::CurrentTlsConfig;
 /// How long to wait after a failed accept, which mostly means that descriptors have run out.
 pub(crate) const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
-pub(crate) struct Listener {
+struct Listener {
     socket: AsyncFd<Socket>,
+    /// The word of `bind` and the port, or `None` for a Unix socket.
+    place: Option<(String, u16)>,
     is_tls: bool,
 }
 
 impl Listener {
     #[expect(unsafe_code)]
-    fn new(socket: Socket, is_tls: bool) -> io::Result<Self> {
+    fn new(socket: Socket, place: Option<(String, u16)>, is_tls: bool) -> io::Result<Self> {
         // SAFETY: a `Socket` owns its descriptor, and nothing replaces or closes this one while it is registered.
         let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
-        Ok(Self { socket, is_tls })
+        Ok(Self { socket, place, is_tls })
     }
-}
 
-pub(crate) fn bind(settings: &Settings) -> Result<Vec<Listener>> {
-    let mut listeners = Vec::new();
-    for (port, is_tls) in [(settings.port, false), (settings.tls_port, true)] {
-        for socket in bind_port(settings, port)? {
-            listeners.push(Listener::new(socket, is_tls)?);
+    fn poll_accept(&self, cx: &mut task::Context) -> Poll<io::Result<Incoming>> {
+        loop {
+            let mut readiness = ready!(self.socket.poll_read_ready(cx))?;
+            if let Ok(accepted) = readiness.try_io(|socket| socket.get_ref().accept()) {
+                let (socket, peer) = accepted?;
+                let peer = peer.as_socket();
+                return Poll::Ready(Ok(Incoming { socket, peer, is_tls: self.is_tls }));
+            }
         }
     }
-    let path = &settings.unixsocket;
-    if !path.is_empty() {
-        let listener = bind_unix(path, settings.unixsocketperm)
-            .and_then(|socket| Listener::new(listen(socket, settings)?, false));
-        listeners.push(listener.with_context(|| format!("cannot listen on unixsocket {path:?}"))?);
-    }
-    ensure!(
-        !listeners.is_empty(),
-        "bind, port, tls-port and unixsocket leave nothing to listen on"
-    );
-    Ok(listeners)
 }
 
-/// Listens on `port` at each address of `bind`, or nowhere if `port` is 0.
+struct Incoming {
+    socket: Socket,
+    /// The peer of a Unix socket has no address.
+    peer: Option<SocketAddr>,
+    is_tls: bool,
+}
+
+/// The sockets that clients connect to. The main thread accepts from them, and CONFIG SET replaces
+/// them from any thread, without waiting for the main one.
+#[derive(Clone)]
+pub(crate) struct Listeners {
+    runtime: Handle,
+    open: Arc<Mutex<Open>>,
+}
+
+#[derive(Default)]
+struct Open {
+    listeners: Vec<Listener>,
+    acceptor: Option<Waker>,
+}
+
+impl Listeners {
+    pub(crate) fn bind(settings: &Settings) -> Result<Self> {
+        let this = Self { runtime: Handle::current(), open: Arc::default() };
+        this.move_to(settings)?;
+        let path = &settings.unixsocket;
+        if !path.is_empty() {
+            let listener = bind_unix(path, settings.unixsocketperm)
+                .and_then(|socket| Listener::new(listen(socket, settings)?, None, false))
+                .with_context(|| format!("cannot listen on unixsocket {path:?}"))?;
+            this.lock().listeners.push(listener);
+        }
+        ensure!(
+            !this.lock().listeners.is_empty(),
+            "bind, port, tls-port and unixsocket leave nothing to listen on"
+        );
+        Ok(this)
+    }
+
+    /// Listens where `bind`, `port` and `tls-port` say. Sockets that are still wanted stay open.
+    pub(crate) fn move_to(&self, settings: &Settings) -> Result<()> {
+        let ports = [(settings.port, false), (settings.tls_port, true)].into_iter();
+        let mut missing: Vec<_> = ports
+            .flat_map(|(port, is_tls)| places(settings, port).map(move |place| (place, is_tls)))
+            .collect();
+        let (_runtime, mut open) = (self.runtime.enter(), self.lock());
+        if let Some(acceptor) = open.acceptor.take() {
+            acceptor.wake();
+        }
+        // Closing comes first, since an old address may overlap a new one.
+        open.listeners.retain(|listener| {
+            listener.place.clone().is_none_or(|place| {
+                let wanted = (place, listener.is_tls);
+                missing.extract_if(.., |place| *place == wanted).next().is_some()
+            })
+        });
+        for (place, is_tls) in missing {
+            if let Some(socket) = bind_place(&place, settings)? {
+                open.listeners.push(Listener::new(socket, Some(place), is_tls)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn poll_accept(&self, cx: &mut task::Context) -> Poll<io::Result<Incoming>> {
+        let mut open = self.lock();
+        for (index, listener) in open.listeners.iter().enumerate() {
+            if let accepted @ Poll::Ready(_) = listener.poll_accept(cx) {
+                // The listeners take turns.
+                open.listeners.rotate_left(index + 1);
+                return accepted;
+            }
+        }
+        open.acceptor = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Open> {
+        self.open.lock().expect("a panic aborts")
+    }
+}
+
+/// Each address of `bind` with `port`, or nothing if `port` is 0.
+fn places(settings: &Settings, port: u16) -> impl Iterator<Item = (String, u16)> {
+    let addresses = settings.bind.split_whitespace().filter(move |_| port != 0);
+    addresses.map(move |address| (address.to_owned(), port))
+}
+
 pub(crate) fn bind_port(settings: &Settings, port: u16) -> Result<Vec<Socket>> {
-    let mut sockets = Vec::new();
-    for address in settings.bind.split_whitespace().filter(|_| port != 0) {
-        let optional = address.strip_prefix('-');
-        let host = optional.unwrap_or(address);
-        match bind_tcp(host, port).and_then(|socket| listen(socket, settings)) {
-            Err(error) if optional.is_some() && error.kind() != ErrorKind::AddrInUse => {
-                tracing::warn!(host, %error, "skipping an optional address");
-            }
-            result => {
-                sockets.push(result.with_context(|| format!("cannot listen on {host}:{port}"))?)
-            }
+    places(settings, port).filter_map(|place| bind_place(&place, settings).transpose()).collect()
+}
+
+/// `None` for an optional address that this machine lacks.
+fn bind_place((address, port): &(String, u16), settings: &Settings) -> Result<Option<Socket>> {
+    let optional = address.strip_prefix('-');
+    let host = optional.unwrap_or(address);
+    match bind_tcp(host, *port).and_then(|socket| listen(socket, settings)) {
+        Err(error) if optional.is_some() && error.kind() != ErrorKind::AddrInUse => {
+            tracing::warn!(host, %error, "skipping an optional address");
+            Ok(None)
         }
+        result => result.map(Some).with_context(|| format!("cannot listen on {host}:{port}")),
     }
-    Ok(sockets)
 }
 
 fn listen(socket: Socket, settings: &Settings) -> io::Result<Socket> {
@@ -121,33 +203,31 @@ fn bind_tcp(host: &str, port: u16) -> io::Result<Socket> {
 
 /// Accepts in the background, on the calling thread's runtime.
 pub(crate) fn accept(
-    listeners: Vec<Listener>,
+    listeners: Listeners,
     accept_queues: Vec<AcceptQueue>,
     shards: Arc<Shards>,
     tls: CurrentTlsConfig,
 ) {
-    let acceptor = Rc::new(Acceptor {
+    tokio::task::spawn_local(tls.clone().follow_renewals());
+    let acceptor = Acceptor {
         shared: RefCell::new(shards.server().shared()),
         shards,
         permits: Permits::new(accept_queues.len()),
         accept_queues,
         tls,
         accepted: Cell::new(0),
-    });
-    for listener in listeners {
-        let acceptor = Rc::clone(&acceptor);
-        tokio::task::spawn_local(async move {
-            loop {
-                let accepted = listener.socket.async_io(Interest::READABLE, Socket::accept).await;
-                if let Err(error) = accepted.and_then(|(socket, peer)| {
-                    acceptor.assign(socket, peer.as_socket(), listener.is_tls)
-                }) {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(ACCEPT_BACKOFF).await;
-                }
+    };
+    tokio::task::spawn_local(async move {
+        loop {
+            let incoming = poll_fn(|cx| listeners.poll_accept(cx)).await;
+            if let Err(error) = incoming.and_then(|incoming| acceptor.assign(incoming)) {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(ACCEPT_BACKOFF).await;
             }
-        });
-    }
+            // A flood of connections must not keep signals waiting.
+            tokio::task::coop::consume_budget().await;
+        }
+    });
 }
 
 struct Acceptor {
@@ -160,13 +240,17 @@ struct Acceptor {
 }
 
 impl Acceptor {
-    /// The peer of a Unix socket has no address.
-    fn assign(&self, socket: Socket, peer: Option<SocketAddr>, is_tls: bool) -> io::Result<()> {
+    fn assign(&self, Incoming { socket, peer, is_tls }: Incoming) -> io::Result<()> {
         let (server, mut shared) = (self.shards.server(), self.shared.borrow_mut());
         if shared.epoch() != server.epoch() {
             *shared = server.shared();
         }
         let settings = &shared.settings;
+        let tls = match is_tls.then(|| self.tls.get()) {
+            // CONFIG SET is just opening or closing the TLS port.
+            Some(None) => return Ok(()),
+            tls => tls.flatten(),
+        };
         socket.set_nonblocking(true)?;
         let refuse = |reply: &[u8]| {
             // A TLS client could not read the refusal, and is not worth a handshake.
@@ -203,13 +287,7 @@ impl Acceptor {
             admission::keep_alive((&socket).into(), settings)?;
         }
         self.accept_queues[permit.thread]
-            .send(Accepted {
-                id,
-                socket: socket.into(),
-                tls: is_tls.then(|| self.tls.get()),
-                endpoints,
-                permit,
-            })
+            .send(Accepted { id, socket: socket.into(), tls, endpoints, permit })
             .map_err(|_| ErrorKind::BrokenPipe.into())
     }
 }

@@ -12,6 +12,8 @@ use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, fmt, reload};
 
+use crate::syslog::Syslog;
+
 pub(crate) struct LogLevelSwitch(reload::Handle<LevelFilter, Registry>);
 
 impl LogLevelSwitch {
@@ -30,10 +32,15 @@ pub(crate) fn start(settings: &Settings) -> Result<LogLevelSwitch> {
             BoxMakeWriter::new(move || file.reopen())
         }
     };
+    let syslog = settings.syslog_enabled.then(|| Syslog::new(settings)).transpose()?;
+    let syslog = syslog.map(|syslog| {
+        fmt::layer().with_target(false).with_level(false).without_time().with_writer(syslog)
+    });
     let (level, switch) = reload::Layer::new(filter(settings.loglevel));
     tracing_subscriber::registry()
         .with(level)
         .with(fmt::layer().with_target(false).with_writer(writer))
+        .with(syslog)
         .try_init()?;
     Ok(LogLevelSwitch(switch))
 }

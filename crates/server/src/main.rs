@@ -15,10 +15,12 @@ mod listener;
 mod loadmodule;
 mod logging;
 mod modules;
+mod oom_score;
 mod platform;
 mod service;
 mod shard_thread;
 mod signals;
+mod syslog;
 mod tls;
 mod transport;
 
@@ -76,7 +78,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     config::notice_ignored(settings.ignored());
     let tls = tls::CurrentTlsConfig::default();
     tls.load(&settings)?;
-    let listeners = listener::bind(&settings)?;
+    let listeners = listener::Listeners::bind(&settings)?;
     let node_ids = cluster_mode::establish(&mut settings)?.into();
     let admin_sockets = admin::bind(&settings)?;
     service::write_pidfile(&settings);
@@ -91,7 +93,8 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
             .chain(slotwise_replication::FAMILIES),
     )
     .with_modules(modules::BUILT_IN);
-    let platform = platform::Process::start(log_level, file, tls.clone())?;
+    let commands = config::rename(commands, &settings)?;
+    let platform = platform::Process::start(log_level, file, listeners.clone(), tls.clone())?;
     slotwise_heap::suit_limit(&settings);
     let mut shared = SharedState::loading(settings.clone());
     shared.node_ids = node_ids;
@@ -114,6 +117,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     let (report, mut loaded) = oneshot::channel();
     slotwise_persist::start(&shards, Arc::new(FileSystem), |outcome| _ = report.send(outcome))?;
     let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&shards)));
+    tokio::task::spawn_local(oom_score::follow_role(Arc::clone(&shards)));
     let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
     listener::accept(listeners, accept_queues, shards, tls);
     match loaded_quietly {

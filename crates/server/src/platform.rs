@@ -2,13 +2,14 @@
 
 use std::time::Instant;
 
-use slotwise_config::{Setting, Settings, Support};
+use slotwise_config::{Setting, Settings};
 use slotwise_engine::{
     Args, CommandTable, Context, Exchange, Heap, Info, Interruption, Platform, SharedState,
 };
 use slotwise_heap::LazyFree;
 
 use crate::config::{self, ConfigFile};
+use crate::listener::Listeners;
 use crate::logging::LogLevelSwitch;
 use crate::tls::CurrentTlsConfig;
 use crate::{VERSION, loadmodule};
@@ -21,6 +22,7 @@ pub(crate) struct Process {
     log_level: LogLevelSwitch,
     lazy_free: LazyFree,
     file: Option<ConfigFile>,
+    listeners: Listeners,
     tls: CurrentTlsConfig,
 }
 
@@ -28,6 +30,7 @@ impl Process {
     pub(crate) fn start(
         log_level: LogLevelSwitch,
         file: Option<ConfigFile>,
+        listeners: Listeners,
         tls: CurrentTlsConfig,
     ) -> std::io::Result<Self> {
         let run_id = (0..40).map(|_| fastrand::digit(16)).collect();
@@ -40,6 +43,7 @@ impl Process {
             log_level,
             lazy_free: LazyFree::start()?,
             file,
+            listeners,
             tls,
         })
     }
@@ -80,26 +84,13 @@ impl Platform for Process {
         crate::exchange::run(&exchange, replies)
     }
 
-    fn admit(&self, settings: &Settings, named: &[&Setting]) -> Result<(), (&'static str, String)> {
-        let with = |support| {
-            named
-                .iter()
-                .filter(move |setting| setting.support == support)
-                .map(|setting| setting.name())
-        };
-        if with(Support::Honoured).any(|name| name == "dir")
-            && !std::env::current_dir().is_ok_and(|dir| dir.as_os_str() == settings.dir.as_str())
-        {
-            return Err(("dir", "it cannot change while the server runs".into()));
-        }
-        // Even an unchanged name may stand for a renewed file.
-        if let Some(name) = with(Support::Honoured).find(|name| name.starts_with("tls-")) {
-            self.tls.load(settings).map_err(|error| {
-                (name, format!("Unable to update TLS configuration: {error:#}"))
-            })?;
-        }
-        config::notice_ignored(with(Support::Ignored));
-        Ok(())
+    fn admit(
+        &self,
+        ctx: &Context,
+        settings: &mut Settings,
+        named: &[&Setting],
+    ) -> Result<(), (&'static str, String)> {
+        config::apply(ctx, settings, named, &self.listeners, &self.tls)
     }
 
     fn rewrite_config(

@@ -81,6 +81,15 @@ impl Secured {
         signer: Option<&Authority>,
         version: &'static SupportedProtocolVersion,
     ) -> Stream {
+        self.connect_as(trusted, signer.map(Authority::issue), version)
+    }
+
+    fn connect_as(
+        &self,
+        trusted: &Authority,
+        identity: Option<(rcgen::Certificate, KeyPair)>,
+        version: &'static SupportedProtocolVersion,
+    ) -> Stream {
         let mut roots = RootCertStore::empty();
         roots.add(trusted.issuer.der().clone()).unwrap();
         #[expect(
@@ -92,7 +101,7 @@ impl Secured {
             .with_protocol_versions(&[version])
             .unwrap()
             .with_root_certificates(roots);
-        let config = match signer.map(Authority::issue) {
+        let config = match identity {
             Some((certificate, key)) => builder
                 .with_client_auth_cert(
                     vec![certificate.der().clone()],
@@ -169,9 +178,9 @@ fn only_the_chosen_protocols_and_suites_are_spoken() {
     let tls = ca
         .serve(&[
             "--tls-protocols",
-            "TLSv1.3",
+            "TLSv1.1 TLSv1.3",
             "--tls-ciphersuites",
-            "TLS_CHACHA20_POLY1305_SHA256",
+            "TLS_AES_128_CCM_SHA256:TLS_CHACHA20_POLY1305_SHA256",
         ])
         .unwrap();
     assert!(!works(tls.connect(&ca, Some(&ca), &TLS12)));
@@ -203,6 +212,39 @@ fn certificates_are_reloaded_wholly_or_not_at_all() {
     assert!(works(tls.connect(&new, None, &TLS13)));
     assert!(!works(tls.connect(&old, None, &TLS13)));
     assert!(works(earlier));
+}
+
+#[test]
+fn renewed_files_are_noticed_once_they_fit_together() {
+    let (old, new) = (Authority::new(), Authority::new());
+    let tls = old.serve(&[]).unwrap();
+    let renew = |name| fs::rename(new.path(name), old.path(name)).unwrap();
+    renew("cert.pem");
+    wait_until("half a renewal is seen", || tls.server.output().contains("Keeping the TLS"));
+    assert!(works(tls.connect(&old, Some(&old), &TLS13)));
+    renew("key.pem");
+    renew("ca.pem");
+    wait_until("the renewal is in force", || works(tls.connect(&new, Some(&new), &TLS13)));
+    assert!(!works(tls.connect(&new, Some(&old), &TLS13)));
+}
+
+#[test]
+fn an_authority_is_a_client_only_while_it_is_trusted_and_current() {
+    let ca = Authority::new();
+    let tls = ca.serve(&[]).unwrap();
+    for (last_year, is_trusted, is_admitted) in
+        [(4000, true, true), (2001, true, false), (4000, false, false)]
+    {
+        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        let certificate = params.self_signed(&key).unwrap();
+        if is_trusted {
+            fs::write(ca.path("ca.pem"), certificate.pem()).unwrap();
+            assert_eq!(tls.set(&["tls-ca-cert-file", &ca.path("ca.pem")]), Reply::ok());
+        }
+        assert_eq!(works(tls.connect_as(&ca, Some((certificate, key)), &TLS13)), is_admitted);
+    }
 }
 
 #[test]
@@ -241,10 +283,13 @@ fn unusable_tls_settings_stop_the_start() {
     for (name, value, reason) in [
         ("--tls-cert-file", "", "tls-port needs tls-cert-file"),
         ("--tls-cert-file", &ca.path("key.pem"), "holds no certificate"),
-        ("--tls-key-file", &ca.path("cert.pem"), "no unencrypted private key"),
+        ("--tls-key-file", &ca.path("cert.pem"), "no private key in PEM form"),
         ("--tls-key-file", &other.path("key.pem"), "cannot use tls-cert-file with tls-key-file"),
         ("--tls-ca-cert-file", "", "tls-auth-clients needs an authority"),
-        ("--tls-protocols", "TLSv1.1 TLSv1.2", "only TLSv1.2 and TLSv1.3"),
+        ("--tls-protocols", "TLSv1 TLSv1.1", "must name TLSv1.2 or TLSv1.3"),
+        ("--tls-protocols", "TLSv1.2 SSLv3", "no version of TLS"),
+        ("--tls-ciphers", "AES256-SHA", "tls-ciphers leaves no suite"),
+        ("--tls-ciphersuites", "TLS_AES_128_CCM_SHA256", "tls-ciphersuites leaves no suite"),
     ] {
         let refusal = ca.serve(&[name, value]).err().unwrap().0;
         assert!(refusal.contains(reason), "{refusal}");

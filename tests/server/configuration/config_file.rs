@@ -101,8 +101,8 @@ fn an_error_says_where_and_why_but_keeps_secrets() {
         ("masterauth=hunter2", "\"masterauth\": expected a directive's name, then a space"),
         ("masterauth hunter2 hunter2", "takes one value, but has 2"),
         ("masterauth \"hunter2", "unbalanced quotes"),
-        ("tls-key-file-pass hunter2", "an encrypted key file is not supported"),
-        ("rename-command CONFIG hunter2", "\"rename-command\": renaming commands is not supported"),
+        ("bind-source-addr hunter2", "choosing a source address is not supported"),
+        ("rename-command CONFIG hunter2 x", "\"rename-command\": takes a command, and"),
         ("logfile", "a value is missing"),
         ("# old\rport 1", "not with CR alone"),
         ("hz fast", "\"hz\": argument couldn't be parsed"),
@@ -126,8 +126,8 @@ fn an_error_says_where_and_why_but_keeps_secrets() {
 
 #[test]
 fn ignored_directives_are_noticed_in_the_log() {
-    let server = start(&["--io-threads", "4", "--tls-client-key-file-pass", "--hunter2"]);
-    assert_eq!(value(&server, "tls-client-key-file-pass"), "--hunter2");
+    let server = start(&["--io-threads", "4", "--ignore-warnings", "--hunter2"]);
+    assert_eq!(value(&server, "ignore-warnings"), "--hunter2");
     assert_eq!(
         server.client().call(&["CONFIG", "SET", "lazyfree-lazy-expire", "YES"]),
         Reply::ok()
@@ -135,7 +135,7 @@ fn ignored_directives_are_noticed_in_the_log() {
     assert_eq!(value(&server, "lazyfree-lazy-expire"), "yes");
     let log = server.output();
     assert!(
-        log.contains("io-threads tls-client-key-file-pass")
+        log.contains("ignore-warnings io-threads")
             && log.contains("lazyfree-lazy-expire")
             && !log.contains("hunter2"),
         "{log}"
@@ -149,7 +149,7 @@ fn protected_settings_stay_as_they_are() {
         |server: &Server, name| server.client().call(&["CONFIG", "SET", name, "x"]).to_string();
     assert!(set(&closed, "dir").contains("can't set protected config"));
     assert!(set(&closed, "dbfilename").contains("can't set protected config"));
-    assert!(set(&open, "dir").contains("cannot change while the server runs"));
+    assert!(set(&open, "dir").contains("No such file or directory"));
     assert!(set(&open, "dbfilename").contains("OK"));
 }
 
@@ -189,9 +189,10 @@ fn every_value_survives_a_rewrite_and_a_restart() {
     ]);
     let mut server = files.start_bare();
     let listing = server.call(&["CONFIG", "GET", "*"]);
-    // Each setting gets the first of these that it takes, but for those that would cut this client off.
+    // Each setting gets the first of these that it takes, but for those that would cut this
+    // client off or open ports.
     for [name, _] in listing.items().as_chunks().0 {
-        if !["requirepass", "maxmemory"].contains(&name.text()) {
+        if !["requirepass", "maxmemory", "bind", "port", "tls-port"].contains(&name.text()) {
             let values = [
                 "a \"b\" 'c'\\\n#é",
                 "70 7",

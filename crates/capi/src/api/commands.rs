@@ -113,7 +113,8 @@ fn judge_replay(ctx: &Ctx, name: &[u8], reply: &mut Reply) {
         if !ctx.has_replicated.load(Relaxed) {
             return reply.error(error);
         }
-        let (command, error) = (name.escape_ascii(), error.escape_ascii());
+        let (command, error) = (name.escape_ascii(), error.escape_ascii().to_string());
+        let error = crate::server().settings().loggable(&error);
         tracing::warn!(%command, %error, "Passing over a failure that its module replicates");
     }
     reply.ok();

@@ -105,8 +105,9 @@ fn sum<const N: usize>(flags: [(c_int, bool); N]) -> c_int {
 }
 
 fn server_flags(SharedState { settings, status, .. }: &SharedState) -> c_int {
-    let is = |name: &str, value| {
-        Setting::named(name.as_bytes()).is_some_and(|setting| setting.value(settings) == value)
+    let is = |name: &str, value: &str| {
+        Setting::named(name.as_bytes())
+            .is_some_and(|setting| setting.value(settings) == value.as_bytes())
     };
     let is_replica = settings.replicaof.is_some();
     sum([

@@ -85,7 +85,7 @@ impl<'a> Planner<'a> {
             && let Ok(Some(Request { len: len @ ..MIN_BIG_REQUEST, inline: None })) =
                 self.connection.parser.parse(rest, max_len, args)
             && !args.is_empty()
-            && let Some(fast) = commands.resolve(args).ok().and_then(FastCommand::of)
+            && let Some(fast) = commands.resolve_unrenamed(args).ok().and_then(FastCommand::of)
             && self.add_fast(fast, args)
         {
             self.connection.traffic.last_command = Some(fast.command);

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use slotwise_engine::{
     Args, AuthState, Closing, Command, Modes, Position, Server, ShardSet, SharedState,
-    TransactionRole,
+    TransactionRole, Unresolved,
 };
 use slotwise_resp::{Parser, ProtocolError, Reply, Request};
 
@@ -308,10 +308,27 @@ impl<'a> Planner<'a> {
         if args.is_empty() {
             return Flow::GoOn;
         }
-        let command = match self.context.server.commands().resolve(args) {
-            Ok(command) => command,
-            Err(unresolved) => return self.unresolved(unresolved, args),
+        match self.context.server.commands().resolve_unrenamed(args) {
+            Ok(command) => self.command(command, args),
+            Err(unresolved) => self.renamed_or_unresolved(unresolved, args),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn renamed_or_unresolved(&mut self, unresolved: Unresolved, args: Args) -> Flow {
+        let commands = self.context.server.commands();
+        let Some(args) = commands.undo_rename(args, self.connection.caller.is_replay()) else {
+            return self.unresolved(unresolved, args);
         };
+        match commands.resolve(&args) {
+            Ok(command) => self.command(command, &args),
+            Err(unresolved) => self.unresolved(unresolved, &args),
+        }
+    }
+
+    #[inline(always)]
+    fn command(&mut self, command: &'static Command, args: Args) -> Flow {
         self.connection.traffic.last_command = Some(command);
         if !self.admits_all()
             && let Some(flow) = self.screen(command, args)

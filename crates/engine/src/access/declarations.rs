@@ -66,7 +66,7 @@ impl Users {
     pub fn initial(settings: &Settings) -> Self {
         let mut users = Self::default();
         if !settings.requirepass.is_empty() {
-            users.require_password(settings.requirepass.as_bytes());
+            users.require_password(&settings.requirepass);
         }
         users
     }

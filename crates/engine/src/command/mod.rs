@@ -4,6 +4,7 @@ mod flags;
 mod gather;
 pub(crate) mod keys;
 mod possible_keys;
+mod renames;
 mod route;
 pub(crate) mod secrets;
 pub(crate) mod syntax;

@@ -5,6 +5,7 @@ use std::any::Any;
 use parking_lot::RwLock;
 use slotwise_config::Settings;
 
+use super::renames::Renamed;
 use super::syntax;
 use crate::metrics::Metrics;
 use crate::module::Module;
@@ -94,7 +95,8 @@ pub struct CommandTable {
     pub(crate) families: Vec<&'static Family>,
     pub(crate) modules: Vec<&'static Module>,
     pub(crate) c_modules: RwLock<CModules>,
-    /// Open addressing, by [`prefix`].
+    pub(super) renamed: Vec<Renamed>,
+    /// The commands that are not renamed. Open addressing, by [`prefix`].
     slots: Box<[Option<(u64, &'static Command)>; SLOTS]>,
 }
 
@@ -147,18 +149,27 @@ impl CommandTable {
             families: families.into_iter().collect(),
             modules: Vec::new(),
             c_modules: RwLock::default(),
+            renamed: Vec::new(),
             slots: Box::new([None; SLOTS]),
         };
-        for command in table.families.iter().flat_map(|family| family.commands) {
-            let name = command.name.as_bytes();
-            assert!(table.get(name).is_none(), "{} is declared twice", command.name);
-            let free = probes(prefix(name), name.len()).find(|&slot| table.slots[slot].is_none());
-            table.slots[free.expect("the table has room")] = Some((prefix(name), command));
-        }
+        table.fill_slots();
         for (_, Command { name, syntax, .. }) in table.all() {
             assert!(syntax::parse(syntax).is_some(), "{name}'s syntax line is malformed");
         }
         table
+    }
+
+    pub(super) fn fill_slots(&mut self) {
+        self.slots.fill(None);
+        for command in self.families.iter().flat_map(|family| family.commands) {
+            let name = command.name.as_bytes();
+            assert!(self.get_unrenamed(name).is_none(), "{} is declared twice", command.name);
+            if self.renamed_from(name).is_none() {
+                let free =
+                    probes(prefix(name), name.len()).find(|&slot| self.slots[slot].is_none());
+                self.slots[free.expect("the table has room")] = Some((prefix(name), command));
+            }
+        }
     }
 
     /// This table, and the commands and types of more modules.
@@ -171,9 +182,14 @@ impl CommandTable {
         Self { modules: [&self.modules, modules].concat(), ..table }
     }
 
-    /// A top-level command, by its name in any letter case.
-    #[inline(always)]
+    /// A top-level command, by its own name in any letter case.
+    #[inline]
     pub fn get(&self, name: &[u8]) -> Option<&'static Command> {
+        self.get_unrenamed(name).or_else(|| self.renamed_from(name))
+    }
+
+    #[inline(always)]
+    pub(super) fn get_unrenamed(&self, name: &[u8]) -> Option<&'static Command> {
         let wanted = prefix(name);
         match self.slots[first_probe(wanted, name.len())] {
             Some((prefix, command))
@@ -214,15 +230,26 @@ impl CommandTable {
         })
     }
 
-    /// The command or subcommand that a request with at least one argument calls.
-    #[inline(always)]
+    /// The command or subcommand that a request with at least one argument calls. A renamed command
+    /// is known by both names, so a client's request must go through
+    /// [`resolve_unrenamed`](Self::resolve_unrenamed) instead.
+    #[inline]
     pub fn resolve(&self, args: Args) -> Result<&'static Command, Unresolved> {
-        let mut command = self.get(args[0]).ok_or(Unresolved::Command)?;
-        if !command.subcommands.is_empty() && args.len() > 1 {
-            command = command.subcommand(args[1]).ok_or(Unresolved::Subcommand(command))?;
-        }
-        if command.accepts(args.len()) { Ok(command) } else { Err(Unresolved::Arity(command)) }
+        resolve_within(self.get(args[0]).or_else(|| self.renamed_to(args[0])), args)
     }
+}
+
+/// Goes on from the top-level command that a request names.
+#[inline(always)]
+pub(super) fn resolve_within(
+    named: Option<&'static Command>,
+    args: Args,
+) -> Result<&'static Command, Unresolved> {
+    let mut command = named.ok_or(Unresolved::Command)?;
+    if !command.subcommands.is_empty() && args.len() > 1 {
+        command = command.subcommand(args[1]).ok_or(Unresolved::Subcommand(command))?;
+    }
+    if command.accepts(args.len()) { Ok(command) } else { Err(Unresolved::Arity(command)) }
 }
 
 impl Command {

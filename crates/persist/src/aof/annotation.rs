@@ -11,6 +11,10 @@
 //! survives the removal of an earlier command. `id` is a [label](StoredPosition::label), and
 //! an empty one repeats the one before.
 
+use std::time::SystemTime;
+
+use slotwise_config::Settings;
+
 use crate::StoredPosition;
 
 const PREFIX: &str = "#REPL:";
@@ -43,6 +47,17 @@ pub(super) fn for_base(position: &StoredPosition) -> String {
         let stream = repl_position.stream;
         format!("{PREFIX}{}:{}:{}\r\n", position.label(), stream.offset, stream.db)
     })
+}
+
+/// Redis's own annotation, at which `redis-check-aof --truncate-to-timestamp` cuts a file.
+pub(super) fn for_time(second: u64) -> String {
+    format!("#TS:{second}\r\n")
+}
+
+/// The present second, if the AOF is to note it.
+pub(super) fn timestamp(settings: &Settings) -> Option<u64> {
+    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    settings.aof_timestamp_enabled.then(now)
 }
 
 /// Follows the annotations of one file.

@@ -19,12 +19,13 @@ use slotwise_config::Fsync;
 use slotwise_dispatch::{Delivery, Entry, Shards};
 use slotwise_engine::{Marker, ShardSet, SharedState};
 
-use super::Aof;
 use super::base::Base;
 use super::folder::Folder;
 use super::increment::{Increment, SyncHandle, WriteError};
 use super::manifest::Part;
 use super::status::Status;
+use super::{Aof, annotation};
+use crate::background::RunningSnapshot;
 use crate::{Disk, Persistence, StoredPosition, position};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
@@ -93,6 +94,8 @@ struct Appender {
     must_sync: bool,
     syncer: Sender<(SyncHandle, Point)>,
     is_syncing: bool,
+    /// Whether `no-appendfsync-on-rewrite` held for the last group.
+    suspends_syncs: bool,
     last_sync: Instant,
 
     /// The two halves of a rewrite: moving on to a new file at the rewrite's marker, and its base
@@ -125,6 +128,7 @@ pub(super) fn start(shards: &Arc<Shards>) -> io::Result<Sender<Event>> {
         must_sync: false,
         syncer: start_syncer(Arc::downgrade(shards))?,
         is_syncing: false,
+        suspends_syncs: false,
         last_sync: Instant::now(),
         switch: None,
         base: None,
@@ -203,7 +207,7 @@ impl Appender {
 
     /// How long there is nothing to do unless an event comes.
     fn timeout(&self) -> Duration {
-        if !self.unwritten.is_empty() {
+        if !self.unwritten.is_empty() || (self.can_start_sync() && self.suspends_syncs) {
             RETRY_INTERVAL
         } else if self.can_start_sync() && self.shared.settings.appendfsync != Fsync::No {
             SYNC_INTERVAL.saturating_sub(self.last_sync.elapsed())
@@ -263,14 +267,20 @@ impl Appender {
                 );
             }
         }
+        if shared.settings.dir != self.shared.settings.dir {
+            self.folder = None;
+        }
         self.shared = shared;
     }
 
     /// Ends a group: one write, and what the policy asks for.
     fn commit(&mut self) {
         self.timed("aof-write", Self::write);
-        let policy = self.shared.settings.appendfsync;
-        if std::mem::take(&mut self.must_sync) || policy == Fsync::Always {
+        self.suspends_syncs = self.shared.settings.no_appendfsync_on_rewrite
+            && self.shards.upgrade().is_some_and(|it| RunningSnapshot::of(it.server()).is_some());
+        let policy = if self.suspends_syncs { Fsync::No } else { self.shared.settings.appendfsync };
+        let must_sync = std::mem::take(&mut self.must_sync) && !self.suspends_syncs;
+        if must_sync || policy == Fsync::Always {
             self.timed("aof-fsync-always", Self::sync);
         }
         let is_due = policy == Fsync::EverySecond && self.last_sync.elapsed() >= SYNC_INTERVAL;
@@ -312,7 +322,7 @@ impl Appender {
             && self.unwritten.is_empty()
             && file.recorded != self.position
         {
-            match file.write_group(&mut Rope::default(), &self.position) {
+            match file.write_group(&mut Rope::default(), &self.position, None) {
                 Ok(len) => (self.size, self.has_unsynced_position) = (self.size + len, true),
                 Err(WriteError::Undone(_)) => {}
                 Err(WriteError::Torn(error)) => self.give_up(&error),
@@ -327,7 +337,8 @@ impl Appender {
         if self.unwritten.is_empty() {
             return self.note_write(0);
         }
-        match file.write_group(&mut self.unwritten, &self.position) {
+        let timestamp = annotation::timestamp(&self.shared.settings);
+        match file.write_group(&mut self.unwritten, &self.position, timestamp) {
             Ok(len) => self.note_write(len),
             Err(WriteError::Undone(error)) if self.is_whole => {
                 self.failure = Some(error.to_string())

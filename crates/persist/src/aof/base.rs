@@ -46,6 +46,9 @@ impl Plan {
             Format::Snapshot(Box::new(Preamble::new(ctx, true)))
         } else {
             let mut commands = Reply::default();
+            if let Some(second) = annotation::timestamp(settings) {
+                commands.raw(annotation::for_time(second).as_bytes());
+            }
             rdb::for_each_library(ctx.server(), |source| {
                 commands.bulks([b"FUNCTION", &b"LOAD"[..], source])
             });

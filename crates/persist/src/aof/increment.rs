@@ -23,6 +23,8 @@ pub(super) struct Increment {
     pub(super) selected: Option<u16>,
     /// The latest position that this process has written to the file.
     pub(super) recorded: StoredPosition,
+    /// The latest second that this process has noted in the file.
+    timestamp: Option<u64>,
 }
 
 pub(super) enum WriteError {
@@ -45,6 +47,7 @@ impl Increment {
             size: disk.read(&path)?.size,
             selected: None,
             recorded: StoredPosition::None,
+            timestamp: None,
         })
     }
 
@@ -54,13 +57,19 @@ impl Increment {
         &mut self,
         commands: &mut Rope,
         position: &StoredPosition,
+        timestamp: Option<u64>,
     ) -> Result<u64, WriteError> {
         let start = self.size;
-        let line = annotation::for_group(position, &self.recorded, start, commands.len());
+        // The time goes first, so that a cut at the time leaves whole groups.
+        let new_second = timestamp.filter(|_| timestamp > self.timestamp);
+        let mut line = new_second.map_or_else(String::new, annotation::for_time);
+        let group_start = start + line.len() as u64;
+        line += &annotation::for_group(position, &self.recorded, group_start, commands.len());
         commands.extend_from_slice(line.as_bytes());
         commands.move_end_to(0, line.len());
         self.write(commands).inspect_err(|_| commands.drop_front(line.len()))?;
         self.recorded.clone_from(position);
+        self.timestamp = self.timestamp.max(timestamp);
         commands.clear();
         Ok(self.size - start)
     }

@@ -102,6 +102,11 @@ pub(crate) fn is_incomplete(server: &Server) -> bool {
     server.shared().appends_writes() && !Status::of(server).is_whole
 }
 
+/// Whether the AOF is on or is being rewritten, and so needs its folder to stay where it is.
+pub fn is_in_use(server: &Server) -> bool {
+    server.settings().appendonly || Status::of(server).rewriting_since.is_some()
+}
+
 /// On a replica that has applied its primary's stream up to `applied`, how much of that is synced.
 pub fn synced_offset(server: &Server, applied: u64) -> Option<u64> {
     let status = Status::of(server);

@@ -62,6 +62,7 @@ pub(super) fn replay(
         db = replayed.db;
         for (command, error) in replayed.errors() {
             let (offset, error) = (batch.offsets[command], String::from_utf8_lossy(error));
+            let error = settings.loggable(&error);
             if !settings.aof_skips_errors {
                 let reason = format!(
                     "a command fails with \"{error}\" (aof-load-errors skip would pass over it)"

@@ -214,3 +214,33 @@ fn a_start_syncs_what_it_loaded_from_an_earlier_increment() {
         assert_eq!(after_power_cut(&disk, "a"), "$1 1");
     }
 }
+
+#[test]
+fn syncs_are_suspended_only_during_a_snapshot_and_never_for_waitaof() {
+    let disk = SimulatedDisk::default();
+    let directives = ["appendfsync", "always", "no-appendfsync-on-rewrite", "yes"];
+    let mut machine = Machine::boot(&disk, &directives, 1).unwrap();
+    // A power cut keeps a random part of the unsynced bytes, so one of so many would lose some.
+    let survives = |value: &str| {
+        let mut state = disk.state();
+        (0..64).for_each(|_| state.record_power_cut());
+        let has_value = |file: &Vec<u8>| String::from_utf8_lossy(file).contains(value);
+        std::mem::take(&mut state.images).iter().all(|(image, _)| image.values().any(has_value))
+    };
+    machine.ask(0, "SET a before");
+    assert!(survives("before"));
+
+    let (release, released) = crossbeam_channel::bounded::<()>(0);
+    disk.state().holds_new_files = Some(released);
+    machine.ask(0, "BGSAVE");
+    machine.ask(0, "SET a awaited");
+    assert!(!survives("awaited"));
+    assert_eq!(machine.ask(0, "WAITAOF 1 0 0"), "*2 :1 :0");
+    assert!(survives("awaited"));
+
+    machine.ask(0, "SET a during");
+    drop(release);
+    while !survives("during") {
+        machine.tick();
+    }
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use slotwise_config::Settings;
 use slotwise_persist::ReplicationPosition;
+use slotwise_resp::Reply;
 
 use super::{Connection, Link};
 
@@ -61,10 +62,11 @@ impl Link {
 fn log_in(connection: &mut Connection, settings: &Settings) -> Result<()> {
     let Settings { masteruser: user, masterauth: password, .. } = settings;
     if !password.is_empty() {
-        let answer = match user.is_empty() {
-            true => connection.ask(&["AUTH", password])?,
-            false => connection.ask(&["AUTH", user, password])?,
-        };
+        let mut request = Reply::default();
+        let words = [b"AUTH", user.as_bytes(), password];
+        request.bulks(words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>());
+        connection.write(request.as_bytes())?;
+        let answer = connection.line()?;
         // A server that does not know the command quotes its arguments.
         let (gist, _) = answer.split_once(", with args").unwrap_or((&answer, ""));
         ensure!(answer.starts_with('+'), "masterauth is answered with {gist:?}");

@@ -150,6 +150,7 @@ impl Link {
             let (primary, text) = (&self.primary, format!("{error:#}"));
             if error.is::<Divergence>() {
                 let pause = resync.next_pause();
+                let text = self.shards.server().settings().loggable(&text);
                 tracing::warn!(%primary, ?pause, "The replica has diverged, and will take a full sync: {text}");
                 thread::sleep(pause);
                 continue;

@@ -12,7 +12,7 @@ use slotwise_resp::split_words;
 const MAX_INCLUDE_DEPTH: usize = 16;
 /// Files that each include the next one twice would otherwise be read 2^16 times.
 const MAX_INCLUDES: usize = 4096;
-pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) struct Draft<'a> {
     pub(super) settings: Settings,
@@ -53,24 +53,30 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(super) fn apply(&mut self, name: &str, values: &[String]) -> Result<()> {
+    pub(super) fn apply(&mut self, name: &[u8], values: &[Vec<u8>]) -> Result<()> {
+        let name = String::from_utf8_lossy(name);
         // In `requirepass=secret`, the name runs on into the value.
         let is_name_part = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
         if let Some((start, _)) = name.split_once(|c| !is_name_part(c)) {
             bail!("{start:?}: expected a directive's name, then a space, then its values");
         }
         match (&*name.to_ascii_lowercase(), values) {
-            ("include", [pattern]) => return self.include(pattern),
+            ("include", [pattern]) => {
+                return self.include(str::from_utf8(pattern).context("a path is not UTF-8")?);
+            }
             ("include", _) => Err(anyhow!("takes one path or pattern")),
             ("loadmodule", []) => Err(anyhow!("takes a path, and then the module's arguments")),
             ("loadmodule", _) => {
-                let words = values.iter().map(|word| word.as_bytes().to_vec());
-                self.settings.loadmodule.push(words.collect());
+                self.settings.loadmodule.push(values.to_vec());
                 Ok(())
             }
+            ("rename-command", [name, new_name]) => {
+                self.settings.renames.push([name.clone(), new_name.clone()]);
+                Ok(())
+            }
+            ("rename-command", _) => Err(anyhow!("takes a command, and its new name or \"\"")),
             ("user", _) => {
-                let words = values.iter().map(|word| word.as_bytes().to_vec());
-                self.settings.user_lines.push(words.collect());
+                self.settings.user_lines.push(values.to_vec());
                 Ok(())
             }
             (name, _) => self.set(name, values),
@@ -78,7 +84,7 @@ impl<'a> Draft<'a> {
         .with_context(|| format!("{name:?}"))
     }
 
-    fn set(&mut self, name: &str, values: &[String]) -> Result<()> {
+    fn set(&mut self, name: &str, values: &[Vec<u8>]) -> Result<()> {
         let setting = Setting::for_directive(name)?;
         ensure!(!values.is_empty(), "a value is missing");
         ensure!(
@@ -86,7 +92,7 @@ impl<'a> Draft<'a> {
             "takes one value, but has {}; quote a value with spaces, and give a comment its own line",
             values.len()
         );
-        let value = values.join(" ");
+        let value = values.join(&b' ');
         // The first `save` replaces the defaults, and later ones add to it unless they are empty.
         let adds_points = name == "save"
             && std::mem::replace(&mut self.has_save_points, true)
@@ -125,16 +131,12 @@ impl<'a> Draft<'a> {
 }
 
 /// A line's directive and values. A comment has none, and may be in any encoding.
-pub(super) fn words(line: &[u8]) -> Result<Vec<String>> {
+pub(super) fn words(line: &[u8]) -> Result<Vec<Vec<u8>>> {
     let line = line.trim_ascii();
     // The comment would swallow every line that follows it.
     ensure!(!line.contains(&b'\r'), "lines must end with LF or CRLF, not with CR alone");
     if line.starts_with(b"#") {
         return Ok(Vec::new());
     }
-    let words = split_words(line).context("unbalanced quotes")?;
-    words
-        .into_iter()
-        .map(|word| String::from_utf8(word).ok().context("a value is not UTF-8"))
-        .collect()
+    split_words(line).context("unbalanced quotes")
 }

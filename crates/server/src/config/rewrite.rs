@@ -83,8 +83,8 @@ impl Line {
         let name = words(text)?.into_iter().next().unwrap_or_default().to_ascii_lowercase();
         let text = text.strip_suffix(b"\n").unwrap_or(text);
         Ok(Self {
-            directive: Setting::named(name.as_bytes())
-                .map_or(name, |setting| setting.name().into()),
+            directive: Setting::named(&name)
+                .map_or(String::from_utf8_lossy(&name).into(), |setting| setting.name().into()),
             text: text.strip_suffix(b"\r").unwrap_or(text).into(),
         })
     }
@@ -105,10 +105,10 @@ impl Change {
         Self { directive: "loadmodule", lines: lines.collect() }
     }
 
-    fn to(setting: &Setting, value: &str) -> Self {
+    fn to(setting: &Setting, value: &[u8]) -> Self {
         let directive = setting.name();
         let values = if setting.is_list() {
-            value.split(' ').map(quoted).collect::<Vec<_>>().join(" ")
+            value.split(|&byte| byte == b' ').map(quoted).collect::<Vec<_>>().join(" ")
         } else {
             quoted(value)
         };

@@ -1,23 +1,29 @@
 //! TLS: the certificates and rules that the settings describe, and the streams that follow them.
 
+mod ciphers;
 mod client;
+mod files;
+mod keys;
+mod provider;
 mod stream;
+mod trust;
 
-use std::fs;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 pub(crate) use client::connect;
-use rustls::crypto::{CryptoProvider, ring};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use files::Stamp;
+use rustls::crypto::CryptoProvider;
+use rustls::server::NoServerSessionStorage;
 use rustls::version::{TLS12, TLS13};
-use rustls::{RootCertStore, ServerConfig, SupportedCipherSuite, SupportedProtocolVersion};
+use rustls::{DEFAULT_VERSIONS, ServerConfig, SupportedProtocolVersion};
 use slotwise_config::{ClientCertificates, Settings};
 pub(crate) use stream::Encrypted;
+use trust::Trust;
+
+/// How often the files are looked at, to see whether a certificate has been renewed.
+const RENEWAL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The configuration of a new connection's handshake.
 #[derive(Clone)]
@@ -26,47 +32,98 @@ pub(crate) struct TlsConfig {
     handshake_timeout: Duration,
 }
 
+impl TlsConfig {
+    fn read(settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            config: Arc::new(server_config(settings)?),
+            handshake_timeout: Duration::from_millis(settings.tls_handshake_timeout),
+        })
+    }
+}
+
+/// A configuration, and what it was made from.
+pub(crate) struct LoadedTlsConfig {
+    tls_config: TlsConfig,
+    settings: Settings,
+    /// The files as they were before the latest attempt to read them.
+    stamp: Stamp,
+}
+
+impl LoadedTlsConfig {
+    /// `None` if there is no TLS port.
+    pub(crate) fn read(settings: &Settings) -> Result<Option<Self>> {
+        if settings.tls_port == 0 {
+            return Ok(None);
+        }
+        let stamp = Stamp::of(settings);
+        Ok(Some(Self { tls_config: TlsConfig::read(settings)?, settings: settings.clone(), stamp }))
+    }
+
+    /// A renewal that is only half written fails, and is tried again at the next change.
+    fn renew(&mut self) {
+        let stamp = Stamp::of(&self.settings);
+        if stamp == self.stamp {
+            return;
+        }
+        self.stamp = stamp;
+        match TlsConfig::read(&self.settings) {
+            Ok(tls_config) => {
+                self.tls_config = tls_config;
+                tracing::info!("Reloaded the TLS certificates");
+            }
+            Err(error) => tracing::warn!("Keeping the TLS certificates in use: {error:#}"),
+        }
+    }
+}
+
 /// The TLS configuration in force, if there is a TLS port. Connections keep the configuration that
 /// they began with.
 #[derive(Clone, Default)]
-pub(crate) struct CurrentTlsConfig(Arc<Mutex<Option<TlsConfig>>>);
+pub(crate) struct CurrentTlsConfig(Arc<Mutex<Option<LoadedTlsConfig>>>);
 
 impl CurrentTlsConfig {
     /// Reads the files again. An error leaves the configuration as it was.
     pub(crate) fn load(&self, settings: &Settings) -> Result<()> {
-        if settings.tls_port != 0 {
-            let tls_config = TlsConfig {
-                config: Arc::new(server_config(settings)?),
-                handshake_timeout: Duration::from_millis(settings.tls_handshake_timeout),
-            };
-            *self.0.lock().expect("a panic aborts") = Some(tls_config);
-        }
+        self.replace(LoadedTlsConfig::read(settings)?);
         Ok(())
     }
 
-    pub(crate) fn get(&self) -> TlsConfig {
-        let tls_config = self.0.lock().expect("a panic aborts").clone();
-        tls_config.expect("the configuration is loaded before the TLS port opens")
+    pub(crate) fn replace(&self, loaded: Option<LoadedTlsConfig>) {
+        *self.lock() = loaded;
+    }
+
+    pub(crate) fn get(&self) -> Option<TlsConfig> {
+        self.lock().as_ref().map(|loaded| loaded.tls_config.clone())
+    }
+
+    pub(crate) async fn follow_renewals(self) {
+        loop {
+            tokio::time::sleep(RENEWAL_CHECK_INTERVAL).await;
+            if let Some(loaded) = &mut *self.lock() {
+                loaded.renew();
+            }
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<LoadedTlsConfig>> {
+        self.0.lock().expect("a panic aborts")
     }
 }
 
 fn server_config(settings: &Settings) -> Result<ServerConfig> {
-    let provider = Arc::new(provider(&settings.tls_ciphersuites)?);
-    let chain = certificates("tls-cert-file", &settings.tls_cert_file)?;
-    let key = private_key("tls-key-file", &settings.tls_key_file)?;
-    let clients = || {
-        authorities("tls-auth-clients", settings).map(|roots| {
-            WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(&provider))
-        })
+    let (provider, versions) = protocols(settings)?;
+    let chain = files::certificates("tls-cert-file", &settings.tls_cert_file)?;
+    let key =
+        files::private_key("tls-key-file", &settings.tls_key_file, &settings.tls_key_file_pass)?;
+    let builder = ServerConfig::builder_with_provider(Arc::clone(&provider))
+        .with_protocol_versions(&versions)?;
+    let builder = if settings.tls_auth_clients == ClientCertificates::Unused {
+        builder.with_no_client_auth()
+    } else {
+        let trust = Trust::new("tls-auth-clients", settings, &provider)?;
+        builder.with_client_cert_verifier(Arc::new(trust))
     };
-    let verifier = match settings.tls_auth_clients {
-        ClientCertificates::Required => clients()?.build()?,
-        ClientCertificates::Optional => clients()?.allow_unauthenticated().build()?,
-        ClientCertificates::Unused => WebPkiClientVerifier::no_client_auth(),
-    };
-    let mut config = ServerConfig::builder_with_provider(provider)
-        .with_protocol_versions(&versions(&settings.tls_protocols)?)?
-        .with_client_cert_verifier(verifier)
+    let mut config = builder
         .with_single_cert(chain, key)
         .context("cannot use tls-cert-file with tls-key-file")?;
     config.ignore_client_order = settings.tls_prefer_server_ciphers;
@@ -76,79 +133,38 @@ fn server_config(settings: &Settings) -> Result<ServerConfig> {
     Ok(config)
 }
 
-fn versions(names: &str) -> Result<Vec<&'static SupportedProtocolVersion>> {
+type Versions = Vec<&'static SupportedProtocolVersion>;
+
+/// The suites and versions that both ends of a connection may use.
+fn protocols(settings: &Settings) -> Result<(Arc<CryptoProvider>, Versions)> {
+    let versions = versions(&settings.tls_protocols)?;
+    let (tls12, tls13) =
+        (ciphers::tls12(&settings.tls_ciphers), ciphers::tls13(&settings.tls_ciphersuites));
+    ensure!(
+        !tls12.is_empty() || !versions.contains(&&TLS12),
+        "tls-ciphers leaves no suite with ECDHE and AES-GCM or ChaCha20, as TLSv1.2 needs here"
+    );
+    ensure!(
+        !tls13.is_empty() || !versions.contains(&&TLS13),
+        "tls-ciphersuites leaves no suite with AES-GCM or ChaCha20, as TLSv1.3 needs here"
+    );
+    Ok((provider::with_suites([tls13, tls12].concat()).into(), versions))
+}
+
+/// Older versions may be named too, but are never spoken.
+fn versions(names: &str) -> Result<Versions> {
     if names.trim().is_empty() {
-        return Ok(vec![&TLS12, &TLS13]);
+        return Ok(DEFAULT_VERSIONS.into());
     }
-    let version = |name: &str| match &*name.to_ascii_lowercase() {
-        "tlsv1.2" => Ok(&TLS12),
-        "tlsv1.3" => Ok(&TLS13),
-        _ => bail!("tls-protocols may name only TLSv1.2 and TLSv1.3, not {name:?}"),
-    };
-    names.split_whitespace().map(version).collect()
-}
-
-/// The cryptography, with the TLS 1.3 suites that `names` lists between colons, or with all.
-fn provider(names: &str) -> Result<CryptoProvider> {
-    use ring::cipher_suite as suites;
-
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is simple to build")]
-    let mut provider = ring::default_provider();
-    if !names.is_empty() {
-        let suite = |name| match name {
-            "TLS_AES_128_GCM_SHA256" => Ok(suites::TLS13_AES_128_GCM_SHA256),
-            "TLS_AES_256_GCM_SHA384" => Ok(suites::TLS13_AES_256_GCM_SHA384),
-            "TLS_CHACHA20_POLY1305_SHA256" => Ok(suites::TLS13_CHACHA20_POLY1305_SHA256),
-            _ => bail!("tls-ciphersuites names {name:?}, which is not supported"),
-        };
-        let chosen: Vec<SupportedCipherSuite> =
-            names.split(':').map(suite).collect::<Result<_>>()?;
-        provider.cipher_suites.retain(|suite| suite.tls13().is_none());
-        provider.cipher_suites.extend(chosen);
-    }
-    Ok(provider)
-}
-
-/// The authorities whose signature on a peer's certificate is trusted.
-fn authorities(needed_by: &str, settings: &Settings) -> Result<RootCertStore> {
-    let (file, folder) = (&settings.tls_ca_cert_file, &settings.tls_ca_cert_dir);
-    let mut roots = RootCertStore::empty();
-    if !file.is_empty() {
-        roots.add_parsable_certificates(certificates("tls-ca-cert-file", file)?);
-    }
-    if !folder.is_empty() {
-        let entries = fs::read_dir(folder)
-            .with_context(|| format!("cannot read tls-ca-cert-dir {folder:?}"))?;
-        for entry in entries {
-            let path = entry?.path();
-            // Such a folder often holds other things too.
-            if path.is_file() {
-                let text = read("tls-ca-cert-dir", &path)?;
-                roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&text).flatten());
-            }
+    let mut versions = Vec::new();
+    for name in names.split_whitespace() {
+        match &*name.to_ascii_lowercase() {
+            "tlsv1" | "tlsv1.1" => {}
+            "tlsv1.2" => versions.push(&TLS12),
+            "tlsv1.3" => versions.push(&TLS13),
+            _ => bail!("tls-protocols names {name:?}, which is no version of TLS"),
         }
     }
-    ensure!(
-        !roots.is_empty(),
-        "{needed_by} needs an authority's certificate, from tls-ca-cert-file or tls-ca-cert-dir"
-    );
-    Ok(roots)
-}
-
-fn certificates(setting: &str, path: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(setting, path)?).collect();
-    let found = found.ok().filter(|found| !found.is_empty());
-    found.with_context(|| format!("{setting} {path:?} holds no certificate in PEM form"))
-}
-
-fn private_key(setting: &str, path: &str) -> Result<PrivateKeyDer<'static>> {
-    // The parser's own error could quote the key.
-    PrivateKeyDer::from_pem_slice(&read(setting, path)?)
-        .map_err(|_| anyhow!("{setting} holds no unencrypted private key in PEM form"))
-}
-
-fn read(setting: &str, path: impl AsRef<Path>) -> Result<Vec<u8>> {
-    let path = path.as_ref();
-    ensure!(!path.as_os_str().is_empty(), "tls-port needs {setting}");
-    fs::read(path).with_context(|| format!("cannot read {setting} {path:?}"))
+    ensure!(!versions.is_empty(), "tls-protocols must name TLSv1.2 or TLSv1.3");
+    Ok(versions)
 }

@@ -73,7 +73,6 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         if changes.iter().any(|(earlier, ..)| earlier.eq_ignore_ascii_case(name)) {
             return Err(failure(name, "duplicate parameter"));
         }
-        let value = str::from_utf8(value).map_err(|_| failure(name, "the value is not UTF-8"))?;
         changes.push((name, setting, value));
     }
     let mut settings = ctx.settings().clone();
@@ -84,12 +83,12 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let named: Vec<_> = changes.iter().map(|(_, setting, _)| *setting).collect();
     ctx.server()
         .platform
-        .admit(&settings, &named)
+        .admit(ctx, &mut settings, &named)
         .map_err(|(name, reason)| failure(name.as_bytes(), &reason))?;
     ctx.server().platform.reconfigure(&settings);
     ctx.global().change_shared(|shared| {
         if named.iter().any(|setting| setting.name() == "requirepass") {
-            Arc::make_mut(&mut shared.users).require_password(settings.requirepass.as_bytes());
+            Arc::make_mut(&mut shared.users).require_password(&settings.requirepass);
         }
         shared.settings = Arc::new(settings);
     });

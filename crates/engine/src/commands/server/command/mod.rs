@@ -50,12 +50,19 @@ static SUBCOMMANDS: &[Command] = &[
 /// The commands that INFO or DOCS is asked about: those named, or else all.
 fn selection(table: &CommandTable, args: Args) -> Vec<Option<(&'static Family, &'static Command)>> {
     let named = |name: &&[u8]| {
-        table.all().find(|(_, command)| command.name.as_bytes().eq_ignore_ascii_case(name))
+        let mut parts = name.splitn(2, |&byte| byte == b'|');
+        let container = table.get_for_client(parts.next()?)?;
+        let wanted = parts.next().map_or(Some(container), |name| container.subcommand(name))?;
+        table.all().find(|(_, command)| command.name == wanted.name)
     };
     match args {
         [_, _, names @ ..] if !names.is_empty() => names.iter().map(named).collect(),
-        _ => table.top_level().map(Some).collect(),
+        _ => callable(table).map(Some).collect(),
     }
+}
+
+fn callable(table: &CommandTable) -> impl Iterator<Item = (&'static Family, &'static Command)> {
+    table.top_level().filter(|(_, command)| table.is_callable(command))
 }
 
 fn write_words(reply: &mut Reply, words: impl IntoIterator<Item: AsRef<[u8]>>) {
@@ -65,7 +72,7 @@ fn write_words(reply: &mut Reply, words: impl IntoIterator<Item: AsRef<[u8]>>) {
 }
 
 fn count(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.count(ctx.server().commands().top_level().count());
+    reply.count(callable(ctx.server().commands()).count());
     Ok(())
 }
 
@@ -75,7 +82,7 @@ fn list(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         let wanted = table.all().filter(|(family, command)| is_wanted(family, command));
         wanted.map(|(_, command)| command).collect()
     };
-    let commands = match args[2..] {
+    let mut commands = match args[2..] {
         [] => those(&|_, _| true),
         [option, filter, value] if option.eq_ignore_ascii_case(b"FILTERBY") => {
             match &*keyword(filter) {
@@ -95,6 +102,7 @@ fn list(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         }
         _ => return Err(Error::SYNTAX),
     };
+    commands.retain(|command| table.is_callable(command));
     reply.bulks(commands.iter().map(|command| command.name));
     Ok(())
 }
@@ -116,7 +124,10 @@ fn getkeysandflags(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 fn keys_of<'a>(ctx: &Context, call: Args<'a>) -> Outcome<Vec<(&'a [u8], KeyFlags)>> {
-    let command = match ctx.server().commands().resolve(call) {
+    let table = ctx.server().commands();
+    let own_call = table.undo_rename(call, false);
+    let resolved = own_call.map_or_else(|| table.resolve_unrenamed(call), |it| table.resolve(&it));
+    let command = match resolved {
         Ok(command) | Err(Unresolved::Arity(command)) => command,
         Err(_) => return Err(Error::new("ERR Invalid command specified")),
     };

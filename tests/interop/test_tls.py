@@ -1,0 +1,144 @@
+"""The certificates, keys and cipher lists that OpenSSL makes and takes."""
+
+import socket
+import ssl
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from support.servers import claimed_port, running, wait_until
+from support.wire import PATIENCE
+
+KINDS = {
+    "rsa": ["rsa:2048"],
+    "p256": ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"],
+    "p521": ["ec", "-pkeyopt", "ec_paramgen_curve:P-521"],
+}
+VERSIONS = [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3]
+
+
+def openssl(*words):
+    subprocess.run(["openssl", *words], capture_output=True, check=True)
+
+
+def certify(stem, kind, *options):
+    cert, key = f"{stem}.crt", f"{stem}.key"
+    request = ["req", "-x509", "-newkey", *KINDS[kind], "-nodes", "-subj", f"/CN={stem.name}"]
+    openssl(*request, "-keyout", key, "-out", cert, *options)
+    return cert, key
+
+
+def files(cert, key, ca=None):
+    return ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", ca or cert]
+
+
+@contextmanager
+def secured(*command):
+    with claimed_port() as port, running([*command, "--tls-port", str(port)]) as server:
+        yield server, port
+
+
+def ping(port, identity, ca=None, version=ssl.TLSVersion.TLSv1_3, ciphers="DEFAULT"):
+    """The cipher of a connection that answers, or None."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.maximum_version = False, version
+    context.load_verify_locations(ca or identity[0])
+    context.load_cert_chain(*identity)
+    context.set_ciphers(ciphers)
+    try:
+        plain = socket.create_connection(("127.0.0.1", port), PATIENCE)
+        with plain, context.wrap_socket(plain) as stream:
+            stream.sendall(b"PING\r\n")
+            cipher = stream.cipher()
+            return cipher[0] if cipher and stream.recv(7) == b"+PONG\r\n" else None
+    except (ssl.SSLError, ConnectionError):
+        return None
+
+
+@pytest.mark.parametrize("kind", ["rsa", "p521"])
+def test_one_self_signed_certificate_serves_everyone(slotwise_program, tmp_path, kind):
+    identity = certify(tmp_path / "one", kind)
+    program = [*slotwise_program, *files(*identity), "--repl-diskless-sync-delay", "0"]
+    with secured(*program) as (primary, port):
+        assert all(ping(port, identity, version=version) for version in VERSIONS)
+        (tmp_path / "other").mkdir()
+        assert not ping(port, certify(tmp_path / "other" / "one", kind), ca=identity[0])
+        follow = ["--tls-replication", "yes", "--replicaof", "127.0.0.1", str(port)]
+        primary.connect().call("SET", "a", "1")
+        with running([*program, *follow]) as replica:
+            reader = replica.connect()
+            wait_until("it has the key", lambda: reader.call("GET", "a").value == b"1")
+
+
+@pytest.mark.parametrize("digest", ["-sha256", "-sha384", "-sha512"])
+def test_an_authority_may_have_a_p521_key(slotwise_program, tmp_path, digest):
+    ca, ca_key = certify(tmp_path / "ca", "p521")
+    signed = [digest, "-addext", "basicConstraints=CA:FALSE", "-CA"]
+    identity = certify(tmp_path / "peer", "p256", *signed, ca, "-CAkey", ca_key)
+    (tmp_path / "other").mkdir()
+    namesake, namesake_key = certify(tmp_path / "other" / "ca", "p521")
+    stranger = certify(tmp_path / "stranger", "p256", *signed, namesake, "-CAkey", namesake_key)
+    with secured(*slotwise_program, *files(*identity, ca)) as (_, port):
+        assert all(ping(port, identity, ca, version) for version in VERSIONS)
+        assert not ping(port, stranger, ca)
+
+
+@pytest.mark.parametrize(
+    ("kind", "conversion"),
+    [
+        ("rsa", "pkcs8 -topk8"),
+        ("p256", "pkcs8 -topk8 -v2 des3 -v2prf hmacWithSHA1"),
+        ("rsa", "rsa -traditional -des3"),
+        ("p256", "ec -aes128"),
+        ("p521", "ec -aes256"),
+    ],
+)
+def test_a_key_may_be_encrypted(slotwise_program, tmp_path, kind, conversion):
+    cert, key = certify(tmp_path / "one", kind)
+    locked = str(tmp_path / "locked.key")
+    openssl(*conversion.split(), "-in", key, "-out", locked, "-passout", "pass:hunter2")
+    program = [*slotwise_program, *files(cert, locked), "--tls-key-file-pass", "hunter2"]
+    with secured(*program) as (server, port):
+        for password, reason in [("", b"no password is set"), ("hunter3", b"password is wrong")]:
+            refusal = server.connect().call("CONFIG", "SET", "tls-key-file-pass", password)
+            assert reason in refusal.value
+        assert ping(port, (cert, key))
+        client = ["--tls-client-cert-file", cert, "--tls-client-key-file", locked]
+        client += ["--tls-client-key-file-pass", "hunter2", "--tls-ca-cert-file", cert]
+        follow = ["--tls-replication", "yes", "--replicaof", "127.0.0.1", str(port)]
+        with running([*slotwise_program, *client, *follow]):
+            admin = server.connect()
+            wait_until("it connects", lambda: b"slave0:" in admin.call("INFO").value)
+
+
+CIPHER_LISTS = [
+    "DEFAULT:!MEDIUM",
+    "HIGH:!aNULL:!MD5:!RC4",
+    "EECDH+AESGCM:EDH+AESGCM:AES256+EECDH",
+    "ECDHE-RSA-AES128-GCM-SHA256:ECDHE-ECDSA-AES128-GCM-SHA256,NONSENSE ECDHE+CHACHA20",
+    "ALL:+AES256:-CHACHA20",
+    "ALL:-AES128:-AES256:AES",
+    "ALL:!AES256:AES256",
+    "AES128:CHACHA20:AES256:@STRENGTH:@SECLEVEL=2",
+    "kEECDH+aRSA+AES128:aECDSA+AES256:RSA:SHA256:SHA384",
+]
+
+
+@pytest.mark.parametrize(("kind", "prefix"), [("rsa", "ECDHE-RSA-"), ("p256", "ECDHE-ECDSA-")])
+def test_cipher_lists_choose_what_openssl_chooses(slotwise_program, tmp_path, kind, prefix):
+    identity = certify(tmp_path / "one", kind)
+    program = [*slotwise_program, *files(*identity), "--tls-prefer-server-ciphers", "yes"]
+    with secured(*program) as (server, port):
+        for rules in CIPHER_LISTS:
+            oracle = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            oracle.set_ciphers(rules)
+            names = [cipher["name"] for cipher in oracle.get_ciphers() if cipher["aead"]]
+            modern = [name for name in names if name.startswith(prefix)]
+            expected = [name for name in modern if "ARIA" not in name and "CCM" not in name]
+            assert server.connect().call("CONFIG", "SET", "tls-ciphers", rules).value == b"OK"
+            order, offer = [], "DEFAULT"
+            while chosen := ping(port, identity, version=ssl.TLSVersion.TLSv1_2, ciphers=offer):
+                order.append(chosen)
+                offer += f":!{chosen}"
+            assert order == expected, rules
