@@ -91,7 +91,7 @@ impl Measured {
 
 #[test]
 fn resident_memory_follows_the_deletion_of_nine_keys_in_ten() {
-    const KEYS: usize = 30_000;
+    const KEYS: usize = 45_000;
     for shards in SHARDS {
         let mut measured = Measured::start(shards, &[]);
         let client = &mut measured.client;
@@ -135,13 +135,13 @@ fn resident_memory_follows_the_deletion_of_most_members_of_big_collections() {
             repeat(client, add, 0..MEMBERS, size);
         }
         for (_, remove, size) in kinds {
-            repeat(client, remove, nine_in_ten(0..MEMBERS), size);
+            repeat(client, remove, (0..MEMBERS).filter(|number| number % 4 != 0), size);
         }
         assert!(!measured.is_within_bound());
         switch(&mut measured.client, true);
         measured.settle();
-        let reply = measured.client.call(&["HGET", "hash", "70"]);
-        assert_eq!(reply.text(), value(70, 10_000));
+        let reply = measured.client.call(&["HGET", "hash", "72"]);
+        assert_eq!(reply.text(), value(72, 10_000));
     }
 }
 

@@ -149,7 +149,9 @@ impl Defragmenter {
         self.walk(evacuation, start)?;
         let end = self.purge();
         let has_gained = start.waste.saturating_sub(end.waste) > expected / 4;
-        if !has_gained {
+        if has_gained {
+            self.trigger.go_on();
+        } else {
             self.trigger.give_up(start, start.waste.min(end.waste));
         }
         Some(has_gained)

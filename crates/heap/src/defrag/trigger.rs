@@ -78,6 +78,11 @@ impl Trigger {
         self.streak >= MIN_STREAK
     }
 
+    /// Notes that a pass has freed memory.
+    pub(super) fn go_on(&mut self) {
+        self.patience = PATIENCE.0;
+    }
+
     /// Notes that the pass which began at `start` cannot remove `waste`.
     pub(super) fn give_up(&mut self, start: Reading, waste: usize) {
         self.streak = 0;
