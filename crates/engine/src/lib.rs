@@ -57,5 +57,4 @@ pub use routing::{Location, SLOTS, ShardSet};
 pub use server::{Busy, Counter, Exchange, Interruption, Platform, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Modes, Session, WatchChange};
 pub use shared::{NodeIds, Pause, ServerStatus, SharedState};
-pub use slotwise_collections as collections;
 pub use statistics::{CallTimer, ReplicationTraffic, Verdict};

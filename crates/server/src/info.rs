@@ -1,7 +1,4 @@
 //! The fields of INFO on the machine, the process and its sockets, and on what the server never does.
-//! The family also has DEBUG.
-
-mod debug;
 
 use std::fs;
 
@@ -12,8 +9,8 @@ use slotwise_engine::{Acl, Context, Family, HeapUsage, Info};
 
 use crate::service;
 
-pub(crate) static FAMILY: Family =
-    Family::new("server", Acl::empty(), debug::COMMANDS).info(report);
+/// The family has no commands.
+pub(crate) static FAMILY: Family = Family::new("server", Acl::empty(), &[]).info(report);
 
 /// How many times a second an idle shard does its background work, whatever `hz` says.
 const HZ: u32 = 10;

@@ -7,6 +7,7 @@ mod admin;
 mod admission;
 mod cluster_mode;
 mod config;
+mod debug;
 mod exchange;
 mod executor;
 mod files;
@@ -88,7 +89,12 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
             .iter()
             .chain(slotwise_commands::FAMILIES)
             .copied()
-            .chain([&slotwise_script::FAMILY, &slotwise_heap::defrag::FAMILY, &info::FAMILY])
+            .chain([
+                &slotwise_script::FAMILY,
+                &slotwise_heap::defrag::FAMILY,
+                &info::FAMILY,
+                &debug::FAMILY,
+            ])
             .chain(slotwise_persist::FAMILIES)
             .chain(slotwise_replication::FAMILIES),
     )

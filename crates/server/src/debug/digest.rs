@@ -5,12 +5,12 @@
 
 use std::fmt;
 
+use slotwise_collections::array::Array;
+use slotwise_collections::list::{End, List};
+use slotwise_collections::sorted_set::SortedSet;
+use slotwise_collections::stream::Id;
+use slotwise_collections::{Map, Set};
 use slotwise_engine::Context;
-use slotwise_engine::collections::array::Array;
-use slotwise_engine::collections::list::{End, List};
-use slotwise_engine::collections::sorted_set::SortedSet;
-use slotwise_engine::collections::stream::Id;
-use slotwise_engine::collections::{Map, Set};
 use slotwise_engine::keyspace::Item;
 use slotwise_engine::types::stream::Stream;
 use slotwise_resp::DoubleText;

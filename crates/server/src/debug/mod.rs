@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use slotwise_config::Events;
 use slotwise_engine::{
-    Args, Command, Context, Error, Outcome, args, check_allowed, flags, keyword, rdb,
+    Acl, Args, Command, Context, Error, Family, Outcome, args, check_allowed, flags, keyword, rdb,
 };
 use slotwise_persist::Reload;
 use slotwise_resp::{Reply, parse_integer};
 
-pub(super) static COMMANDS: &[Command] =
+pub(crate) static FAMILY: Family = Family::new("server", Acl::empty(), COMMANDS);
+
+static COMMANDS: &[Command] =
     &[Command::new("debug", -2, flags!(Flags: ADMIN | NOSCRIPT | LOADING | STALE | GLOBAL), debug)
         .doc(
             "1.0.0",
