@@ -100,6 +100,15 @@ def test_the_move_by_hand(servers):
     old.assert_copies(new)
 
 
+def test_the_check_tells_a_copy_from_other_data(fleet):
+    old, new = (fleet.start(kind, enable_debug_command="yes") for kind in ("redis", "slotwise"))
+    old.run("ZADD", "board", 1.5, "ada")
+    with pytest.raises(subprocess.CalledProcessError):
+        follow("Checking a copy", old, new)
+    follow("1. Copy", old, new)
+    follow("Checking a copy", old, new)
+
+
 @pytest.mark.parametrize("kinds", [("redis", "slotwise"), ("slotwise", "redis")], ids="_to_".join)
 def test_the_copy_from_a_server_that_allows_no_replica(fleet, kinds):
     source, target = map(fleet.start, kinds)
