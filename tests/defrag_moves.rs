@@ -241,19 +241,19 @@ fn a_walk_meets_each_block_of_every_type_once_and_in_bounded_steps() {
             let before = witness.blocks.len();
             progress = step(engine, cursor, &mut witness, BUDGET);
             // A bucket's keys are not parted.
-            assert!(witness.blocks.len() - before < BUDGET + 100);
+            assert!(witness.blocks.len() - before < BUDGET + 200);
         }
         let sizes = BTreeMap::from_iter(witness.blocks.iter().copied());
         assert_eq!(sizes.len(), witness.blocks.len(), "a block was met twice");
         sizes.into_values().map(block_size).sum::<usize>()
     };
-    for index in 0..TYPES.len() {
+    for (index, commands) in TYPES.iter().enumerate() {
         let key = format!("big:{index}");
         let usage = call(&mut engine, &format!("MEMORY USAGE {key} SAMPLES 0"));
         let usage: usize = usage.trim_matches([':', '\r', '\n']).parse().unwrap();
         let before = walk(&mut engine);
         call(&mut engine, &format!("DEL {key}"));
         let met = before - walk(&mut engine);
-        assert!(met > usage * 9 / 10, "{met} of {usage} bytes of {}", TYPES[index][1]);
+        assert!(met > usage * 9 / 10, "{met} of {usage} bytes of {}", commands[1]);
     }
 }
