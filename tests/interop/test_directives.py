@@ -85,6 +85,9 @@ def test_files_follow_dir(slotwise_program, tmp_path):
         assert configure(client, "dir", os.path.relpath(tmp_path, server.folder)) == b"OK"
         assert client.call("CONFIG", "GET", "dir").value[1].value == bytes(tmp_path.resolve())
         client.call("SAVE")
+        client.call("BGREWRITEAOF")
+        wait_until("it is rewritten", lambda: "rewrite finished successfully" in server.output())
+        assert (tmp_path / "appendonlydir" / "appendonly.aof.manifest").exists()
         assert configure(client, "appendonly", "yes") == b"OK"
         client.call("SET", "b", "2")
         assert client.call("WAITAOF", "1", "0", "0").value[0].value == 1

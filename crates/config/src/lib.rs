@@ -166,8 +166,9 @@ settings! {
         pub supervised: Supervisor = Supervisor::None;
     /// The working directory.
     "dir", Protected, Text, pub dir: String = ".".into();
-    /// Whether CONFIG SET may change `dir` and `dbfilename`.
-    "enable-protected-configs", Start, YesNo, pub enable_protected_configs: bool = false;
+    /// Whether CONFIG SET may change `dir` and `dbfilename`: `no`, `yes`, or `local` for clients on the same machine.
+    "enable-protected-configs", Start, Choice(&[("no", Allowed::No), ("yes", Allowed::Yes), ("local", Allowed::Local)]),
+        pub enable_protected_configs: Allowed = Allowed::No;
     /// The number of databases that SELECT chooses from.
     "databases", Start, Integer(1, 65535), pub databases: u16 = 16;
     /// The least severe level that is logged: `debug`, `verbose`, `notice`, `warning` or `nothing`.

@@ -237,11 +237,13 @@ fn unblocking_a_client_does_not_lend_its_identity() {
 }
 
 #[test]
-fn a_password_that_is_not_utf8_is_refused_whole() {
+fn a_password_that_is_not_utf8_is_taken_byte_for_byte() {
     let server = start(&[]);
     let command: [&[u8]; 4] = [b"CONFIG", b"SET", b"requirepass", b"\xff\xfe"];
-    assert_error(server.client().call(&command), "ERR CONFIG SET failed");
-    assert_eq!(server.client().call(&["GET", "a"]), Reply::Nil);
+    assert_eq!(server.client().call(&command), Reply::ok());
+    let log_in = |password: &[u8]| server.client().call(&[b"AUTH", password]);
+    assert_error(log_in(b"\xfe\xff"), "WRONGPASS");
+    assert_eq!(log_in(b"\xff\xfe"), Reply::ok());
 }
 
 #[test]

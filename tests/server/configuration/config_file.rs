@@ -151,6 +151,7 @@ fn protected_settings_stay_as_they_are() {
     assert!(set(&closed, "dbfilename").contains("can't set protected config"));
     assert!(set(&open, "dir").contains("No such file or directory"));
     assert!(set(&open, "dbfilename").contains("OK"));
+    assert!(set(&start(&["--enable-protected-configs", "local"]), "dbfilename").contains("OK"));
 }
 
 #[test]

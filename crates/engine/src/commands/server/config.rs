@@ -4,6 +4,7 @@ use std::sync::Arc;
 use slotwise_config::{Setting, When};
 use slotwise_resp::Reply;
 
+use crate::commands::introspection::check_allowed;
 use crate::{Args, Context, Error, Outcome, glob_matches};
 
 pub(super) fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -67,8 +68,9 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         if setting.when == When::Start {
             return Err(failure(name, "can't set immutable config"));
         }
-        if setting.when == When::Protected && !ctx.settings().enable_protected_configs {
-            return Err(failure(name, "can't set protected config"));
+        if setting.when == When::Protected {
+            check_allowed(ctx.settings().enable_protected_configs, ctx, "CONFIG")
+                .map_err(|_| failure(name, "can't set protected config"))?;
         }
         if changes.iter().any(|(earlier, ..)| earlier.eq_ignore_ascii_case(name)) {
             return Err(failure(name, "duplicate parameter"));
