@@ -17,11 +17,26 @@ const GRAIN_BITS: u32 = 20;
 struct Balance {
     data: AtomicIsize,
     buffers: AtomicIsize,
+    /// Data beyond this is [working memory](Working), and shows as buffers.
+    ceiling: AtomicIsize,
 }
 
 impl Balance {
     const fn new() -> Self {
-        Self { data: AtomicIsize::new(0), buffers: AtomicIsize::new(0) }
+        Self {
+            data: AtomicIsize::new(0),
+            buffers: AtomicIsize::new(0),
+            ceiling: AtomicIsize::new(isize::MAX),
+        }
+    }
+
+    /// The data and the buffers.
+    fn read(&self) -> (isize, isize) {
+        // The work may begin or end at any moment, so the ceiling is read on both sides of the data.
+        let before = self.ceiling.load(Relaxed);
+        let all = self.data.load(Relaxed);
+        let data = all.min(before).min(self.ceiling.load(Relaxed));
+        (data, self.buffers.load(Relaxed) + all - data)
     }
 }
 
@@ -73,17 +88,17 @@ pub fn taken<T>(capacity: usize) -> isize {
     slotwise_collections::block_size(capacity * size_of::<T>()) as isize
 }
 
-fn total(figure: impl Fn(&Balance) -> &AtomicIsize) -> usize {
+fn total(figure: impl Fn((isize, isize)) -> isize) -> usize {
     let balances = SHARD_BALANCES[..SHARDS.load(Relaxed)].iter().chain([&OTHERS_BALANCE]);
-    balances.map(|balance| figure(balance).load(Relaxed)).sum::<isize>().max(0) as usize
+    balances.map(|balance| figure(balance.read())).sum::<isize>().max(0) as usize
 }
 
 pub fn data() -> usize {
-    total(|balance| &balance.data)
+    total(|(data, _)| data)
 }
 
 pub fn buffers() -> usize {
-    total(|balance| &balance.buffers)
+    total(|(_, buffers)| buffers)
 }
 
 /// An upper bound on the [`data`]. The bound is too high by up to a grain a shard, but reads no other
@@ -97,6 +112,43 @@ pub fn data_at_most() -> usize {
 #[inline]
 pub fn own_data() -> isize {
     OWN_BALANCE.get().unwrap_or(&OTHERS_BALANCE).data.load(Relaxed)
+}
+
+/// While this lives, what a shard's thread allocates does not count as data. So what a command needs only
+/// while it runs causes no eviction, and what it stores counts once it has ended.
+pub struct Working(isize);
+
+impl Working {
+    #[inline]
+    pub fn begin() -> Self {
+        Self(replace_ceiling(own_data()))
+    }
+
+    /// Counts all that has been allocated so far, and runs `other`, which is no part of any work under way.
+    pub fn interrupt<T>(other: impl FnOnce() -> T) -> T {
+        let was_working = replace_ceiling(isize::MAX) != isize::MAX;
+        let result = other();
+        if was_working {
+            replace_ceiling(own_data());
+        }
+        result
+    }
+}
+
+impl Drop for Working {
+    #[inline]
+    fn drop(&mut self) {
+        replace_ceiling(self.0);
+    }
+}
+
+#[inline]
+fn replace_ceiling(new: isize) -> isize {
+    OWN_BALANCE.get().map_or(isize::MAX, |Balance { ceiling, .. }| {
+        let old = ceiling.load(Relaxed);
+        ceiling.store(new, Relaxed);
+        old
+    })
 }
 
 /// Keeps some bytes from counting as data while it lives. For memory that is in no [`Buffer`](crate::Buffer).

@@ -12,7 +12,7 @@ use crate::balance::{exempt, taken};
 
 /// A shorter string is copied, which costs less than a system call of its own to send it.
 pub const MIN_SHARED_LEN: usize = 256 * 1024;
-/// A key takes over a block only if no more than this share of the block is not its string.
+/// A blob fills its block if no more than this share of the block is something else.
 const MAX_WASTE_DIVISOR: usize = 8;
 
 /// An exempt vector. Unlike a [`Buffer`], it can be edited as a vector while a [`StoredBlob`] has it.
@@ -43,6 +43,12 @@ impl Blob {
     /// `bytes` as a part of whichever of `blobs` they lie in.
     pub fn find(blobs: &[Self], bytes: &[u8]) -> Option<Self> {
         blobs.iter().find_map(|blob| blob.part(bytes))
+    }
+
+    /// Whether a lasting reference would keep little else in memory.
+    pub fn fills_its_block(&self) -> bool {
+        let capacity = self.block.0.capacity();
+        capacity - self.len() <= capacity / MAX_WASTE_DIVISOR
     }
 
     /// `bytes` as a part of this blob, if they lie in it.
@@ -89,8 +95,7 @@ pub struct StoredBlob(Blob);
 impl StoredBlob {
     /// Takes over a request's argument. `None` if that would keep much else in memory.
     pub fn adopt(blob: Blob) -> Option<Self> {
-        let capacity = blob.block.0.capacity();
-        (capacity - blob.len() <= capacity / MAX_WASTE_DIVISOR).then(|| {
+        blob.fills_its_block().then(|| {
             exempt(-blob.block.size());
             Self(blob)
         })

@@ -10,7 +10,7 @@ mod blob;
 mod buffer;
 mod rope;
 
-pub use balance::Exemption;
+pub use balance::{Exemption, Working};
 pub use blob::{Blob, MIN_SHARED_LEN, StoredBlob};
 pub use buffer::Buffer;
 pub use bytes::Bytes;

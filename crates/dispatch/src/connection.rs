@@ -6,7 +6,8 @@ use std::task::Waker;
 use slotwise_buffers::Buffer;
 use slotwise_config::OutputLimit;
 use slotwise_engine::{
-    Blocked, Caller, Client, Flags, Modes, Peer, Session, Traffic, Verdict, WatchChange,
+    Address, Blocked, Caller, Client, Counter, Flags, Modes, Peer, Server, Session, Traffic,
+    Verdict, WatchChange,
 };
 use slotwise_resp::{Parser, Reply};
 
@@ -250,6 +251,16 @@ impl Connection {
 
     pub(crate) fn is_evictable(&self) -> bool {
         !self.caller.modes.contains(Modes::NO_EVICT)
+    }
+
+    /// Closes the connection for `maxmemory-clients`.
+    pub(crate) fn evict(&mut self, server: &Server) {
+        if !self.is_cut_off {
+            let Address { id: client, worker } = self.caller.address;
+            tracing::warn!(client, "closing a client over maxmemory-clients");
+            server.count(worker.into(), Counter::EvictedClients, 1);
+            self.cut_off();
+        }
     }
 
     pub(crate) fn cut_off(&mut self) {

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use slotwise_buffers::Working;
 use slotwise_engine::{
-    AclContext, Args, CallTimer, Caller, ContextInit, DispatchContext, Error, Flags, Scheduler,
-    Server, SharedState, Unblock,
+    AclContext, Args, CallTimer, Caller, ContextInit, DispatchContext, Error, Flags, Modes,
+    Scheduler, Server, SharedState, Unblock,
 };
 
 use crate::part::{Call, Job, MAY_ADD_DATA, Mode, Op, Part, Results};
@@ -15,6 +16,7 @@ use crate::scheduler::PartScheduler;
 use crate::shards::most_to_evict;
 use crate::transaction::abort_of_transaction;
 
+const QUICK: Flags = Flags::FAST.union(Flags::BRIEF);
 const EXEC: Args = &[b"EXEC"];
 
 /// A part while it runs.
@@ -95,7 +97,9 @@ pub(crate) fn execute(
 /// The bytes of replies past which a client is going to be cut off.
 pub(crate) fn reply_limit(ctx: &DispatchContext, caller: Caller) -> usize {
     let limit = ctx.settings().output_limit(caller.is_subscriber).hard;
-    if limit == 0 || caller.is_replay() { usize::MAX } else { limit as usize }
+    let own = if limit == 0 { usize::MAX } else { limit as usize };
+    let of_all = ctx.settings().clients_limit().filter(|_| !caller.modes.contains(Modes::NO_EVICT));
+    if caller.is_replay() { usize::MAX } else { own.min(of_all.unwrap_or(own)) }
 }
 
 impl<'p> Execution<'p, '_> {
@@ -136,6 +140,7 @@ impl<'p> Execution<'p, '_> {
                         Op::Piece(_) => timer.piece(self.ctx, command, own_args),
                         _ => timer.call(self.ctx, command, own_args),
                     }
+                    let _working = (!command.flags.intersects(QUICK)).then(Working::begin);
                     self.ctx.call(command, own_args, &mut self.results.replies);
                 }
                 _ => {

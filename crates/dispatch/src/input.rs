@@ -67,8 +67,8 @@ impl Input {
         self.missing = self.missing.saturating_sub(arriving);
     }
 
-    /// Gives the first `len` bytes a block of their own. They or the others are copied for that,
-    /// whichever are fewer by far.
+    /// Gives the first `len` bytes a block of their own. If they are most of the buffer, the rest is
+    /// copied out instead.
     #[cold]
     pub(crate) fn set_apart(&mut self, len: usize) {
         let (start, end) = (self.start, self.start + len);

@@ -98,13 +98,13 @@ impl Requests {
     }
 
     /// The arguments from index `first` on.
-    pub(crate) fn slices_from(&self, first: usize) -> Vec<&[u8]> {
+    pub(crate) fn slices_from(&self, first: usize) -> Buffer<&[u8]> {
         self.slices(first..self.spans.len())
     }
 
-    pub(crate) fn slices(&self, indexes: Range<usize>) -> Vec<&[u8]> {
-        let mut slices: Vec<_> =
-            self.spans[indexes.clone()].iter().map(|span| &self.bytes[span.clone()]).collect();
+    pub(crate) fn slices(&self, indexes: Range<usize>) -> Buffer<&[u8]> {
+        let mut slices = Buffer::with_capacity(indexes.len());
+        slices.extend(self.spans[indexes.clone()].iter().map(|span| &self.bytes[span.clone()]));
         if let Some(shared) = &self.shared {
             let found = shared.indexes.iter().zip(&shared.blobs);
             for (index, blob) in found.filter(|(index, _)| indexes.contains(index)) {
@@ -155,7 +155,7 @@ mod tests {
             );
             expected.extend(args);
             if rng.u8(..50) == 0 {
-                assert_eq!(requests.slices_from(0), expected);
+                assert_eq!(*requests.slices_from(0), expected);
                 expected.truncate(rng.usize(..=expected.len()));
                 requests.truncate(expected.len());
             }

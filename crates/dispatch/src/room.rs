@@ -84,20 +84,24 @@ impl<'a> Room<'a> {
             ctx.shards().for_each(|shard| victims.publish(shard));
             let held: ShardSet = ctx.shards().map(|shard| shard.index()).collect();
             let (own, all) = (victims.supply(held), victims.supply(server.all_shards()));
-            let (is_disposing, is_freeing) = (self.heap.pending_frees() > 0, server.is_freeing());
+            let is_disposing = self.heap.pending_frees() > 0;
             // Measured last, or memory could be counted that has been freed since the others were read.
             if debt == 0 || server.excess_memory(ctx.shared()) == 0 {
                 return true;
+            } else if server.retains_flushed_tables() {
+                // Planning admits one unit at a time meanwhile, and no key must go for those tables.
+                return true;
+            } else if is_disposing {
+                // The thread that frees needs no shard, so this ends.
+                self.scheduler.pause(position);
+                continue;
             }
             let now = self.scheduler.micros();
             let is_patient = now.abs_diff(*self.waiting_since.get_or_insert(now)) < PATIENCE;
             let (settings, rng) = (ctx.settings(), &mut ctx.rng());
-            let victim_shard = if is_disposing && is_patient {
-                None
-            } else if all.keys == 0 {
+            let victim_shard = if all.keys == 0 {
                 // A shard that is in the middle of a part has not published its new keys yet.
-                let is_cache = matches!(settings.maxmemory_policy, Policy::AllKeys(_));
-                return is_cache || is_freeing;
+                return matches!(settings.maxmemory_policy, Policy::AllKeys(_));
             } else if own.promised > 0 || pauses >= MAX_PAUSES || !is_patient {
                 own.choose(settings, rng)
             } else {

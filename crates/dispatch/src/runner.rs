@@ -18,7 +18,8 @@ use crate::shards::Shards;
 /// Reserved, not committed. Lua begins no call past the middle, and its libraries need less than half.
 const SCRIPT_STACK_SIZE: usize = 16 << 20;
 
-type Script = Coroutine<Option<Box<Shard>>, Suspension, Box<Part>, DefaultStack>;
+/// A part on a stack of its own.
+type Suspended = Coroutine<Option<Box<Shard>>, Suspension, Box<Part>, DefaultStack>;
 
 pub(crate) struct Runner {
     /// Scripts clone the `Rc`, so that threads do not contend for the count of the `Arc` in it.
@@ -26,9 +27,9 @@ pub(crate) struct Runner {
     pub(crate) rng: fastrand::Rng,
     spare_stacks: Vec<DefaultStack>,
     /// Each holds a shard, so there are never more of these than shards.
-    paused: Vec<Script>,
+    paused: Vec<Suspended>,
     /// The roaming script, while it waits for a shard.
-    awaiting_shard: Option<Script>,
+    awaiting_shard: Option<Suspended>,
 }
 
 impl Runner {
@@ -83,7 +84,7 @@ impl Runner {
         self.step(script, None)
     }
 
-    /// Begins a tick. Gives each paused script another slice of time, and returns the parts that are
+    /// Begins a tick. Gives each paused part another slice of time, and returns the parts that are
     /// then done.
     #[expect(clippy::vec_box, reason = "parts travel between threads as boxes")]
     pub(crate) fn resume(&mut self, micros: u64) -> Vec<Box<Part>> {
@@ -98,7 +99,7 @@ impl Runner {
         self.step(script, Some(shard))
     }
 
-    fn step(&mut self, mut script: Script, shard: Option<Box<Shard>>) -> Option<Box<Part>> {
+    fn step(&mut self, mut script: Suspended, shard: Option<Box<Shard>>) -> Option<Box<Part>> {
         match script.resume(shard) {
             CoroutineResult::Yield(Suspension::Pause) => self.paused.push(script),
             CoroutineResult::Yield(Suspension::AwaitShard) => self.awaiting_shard = Some(script),

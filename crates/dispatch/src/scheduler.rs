@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use corosensei::Yielder;
+use slotwise_buffers::Working;
 use slotwise_engine::{Position, Scheduler, Shard, ShardSet};
 
 use crate::part::{Mode, Number, Origin, Part};
@@ -68,6 +69,10 @@ impl<'a> PartScheduler<'a> {
         self.thread.micros.get()
     }
 
+    fn suspend(&self, reason: Suspension) -> Option<Box<Shard>> {
+        Working::interrupt(|| self.yielder.suspend(reason))
+    }
+
     fn mark_pause(&self, unit: u32) {
         let unmarked = self.held.get().without(self.paused.replace(self.held.get()));
         self.thread.shards.begin_pause(unmarked, self.origin, unit);
@@ -96,7 +101,7 @@ impl<'a> PartScheduler<'a> {
 impl Scheduler for PartScheduler<'_> {
     fn pause(&self, position: Position) {
         self.mark_pause(position.unit);
-        self.yielder.suspend(Suspension::Pause);
+        self.suspend(Suspension::Pause);
     }
 
     fn roams(&self) -> bool {
@@ -114,7 +119,7 @@ impl Scheduler for PartScheduler<'_> {
             if shards.stalled().contains(shard) {
                 self.mark_pause(u32::MAX);
             }
-            self.yielder.suspend(Suspension::AwaitShard)
+            self.suspend(Suspension::AwaitShard)
         });
         self.held.update(|held| held | ShardSet::only(shard));
         lent.expect("the part is resumed with its shard")

@@ -57,7 +57,7 @@ impl Held {
         self.in_memory.push(chunk);
     }
 
-    /// Any of the chunks.
+    /// Takes out one held chunk, in no particular order.
     pub(crate) fn pop(&mut self) -> io::Result<Option<Chunk>> {
         let chunk = match self.in_memory.pop() {
             None => self.read_back()?,

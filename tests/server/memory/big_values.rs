@@ -22,7 +22,7 @@ fn assert_is(reply: &Reply, expected: &[u8]) {
 }
 
 #[cfg(target_os = "linux")]
-fn peak_resident(server: &Server) -> usize {
+pub(super) fn peak_resident(server: &Server) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
@@ -156,5 +156,19 @@ fn big_and_small_values_keep_their_order_on_every_path() {
         check(&replica);
         server.restart(&["--appendonly", "yes"]).unwrap();
         check(&server);
+    }
+}
+
+#[test]
+fn the_backlog_keeps_no_more_of_a_big_request_than_its_own_size() {
+    let element = value(4, 400_000);
+    let push: Vec<&[u8]> = [&b"RPUSH"[..], b"list"].into_iter().chain([&element[..]; 60]).collect();
+    for (server, _) in servers(&["--repl-diskless-sync-delay", "0"]) {
+        let replica = start(&["--replicaof", "127.0.0.1", &server.port().to_string()]);
+        wait_for_info(&mut replica.client(), "master_link_status", "up");
+        let client = &mut server.client();
+        let before = number(client, "used_memory");
+        client.pipeline(&[&push, &[b"DEL", b"list"]]);
+        wait_until("the request is freed", || number(client, "used_memory") < before + 8 * MB);
     }
 }

@@ -64,3 +64,17 @@ fn unsent_replies_messages_and_unfinished_requests_count() {
         assert_eq!(server.client().call(&["GET", "value"]).text(), value);
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn one_pipeline_cannot_take_far_more_than_the_limit() {
+    for (server, _) in servers(&["--maxmemory-clients", "5mb"]) {
+        let [operator, reader] = &mut [(); 2].map(|()| server.client());
+        operator.call(&["SET", "value", &"x".repeat(200_000)]);
+        let before = super::big_values::peak_resident(&server);
+        reader.write(&b"GET value\r\n".repeat(500)).unwrap();
+        wait_until("the reader is closed", || number(operator, "evicted_clients") == 1);
+        assert!(super::big_values::peak_resident(&server) < before + 40 * MB);
+        assert_eq!(number(operator, "client_output_buffer_limit_disconnections"), 0);
+    }
+}

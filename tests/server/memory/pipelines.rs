@@ -1,8 +1,12 @@
 //! `maxmemory` holds within a pipeline, and only data counts towards it.
 
+use std::process::Command;
+use std::time::Duration;
+
 use slotwise_testing::{Client, Reply, cmd, encode, wait_until};
 
 use super::usage::{data_size, fill, number, servers, set_limit};
+use crate::start;
 
 const MB: usize = 1 << 20;
 const LIMIT: usize = 30 * MB;
@@ -17,8 +21,8 @@ const UNITS: [&[&[&str]]; 5] = [
     &[&["MULTI"], &["CMS.INITBYDIM", "key:#", "250000", "1"], &["EXEC"]],
 ];
 
-/// Sends the unit 80 times in one write, and returns the numbers of those that were refused.
-fn flood(client: &mut Client, unit: &[&[&str]]) -> Vec<usize> {
+/// Sends the unit 80 times in one write.
+fn send_flood(client: &mut Client, unit: &[&[&str]]) {
     let (last_bit, mut pipeline) = ((VALUE_SIZE * 8 - 1).to_string(), Vec::new());
     for number in 0..80 {
         for command in unit {
@@ -28,6 +32,11 @@ fn flood(client: &mut Client, unit: &[&[&str]]) -> Vec<usize> {
         }
     }
     client.write(&pipeline).unwrap();
+}
+
+/// Returns the numbers of the units that were refused.
+fn flood(client: &mut Client, unit: &[&[&str]]) -> Vec<usize> {
+    send_flood(client, unit);
     let is_refused = |_: &usize| {
         let replies: Vec<_> = unit.iter().map(|_| client.read().to_string()).collect();
         replies.concat().contains("OOM command not allowed")
@@ -83,6 +92,28 @@ fn a_cache_evicts_in_the_middle_of_a_pipeline() {
 }
 
 #[test]
+fn a_pipeline_waits_for_flushed_tables_that_a_save_keeps() {
+    for policy in ["noeviction", "allkeys-lru"] {
+        // Compressed, the tables would be small enough for the flush to save them by itself.
+        let args = ["--maxmemory", "40mb", "--maxmemory-policy", policy, "--rdbcompression", "no"];
+        for (server, shards) in servers(&args) {
+            let [operator, client] = &mut [(); 2].map(|()| server.client());
+            fill(operator, "kept", 200, 100);
+            operator.call(&["SELECT", "1"]);
+            fill(operator, "flushed", 3000, 8000);
+            // The save waits for someone to read its file.
+            let file = server.dir().join(format!("temp-bgsave-{}.rdb", server.pid()));
+            assert!(Command::new("mkfifo").arg(file).status().unwrap().success());
+            operator.pipeline(&[&["BGSAVE"], &["FLUSHDB"]]);
+            send_flood(client, UNITS[0]);
+            wait_until("the limit is reached", || data_size(operator) > 39 * MB);
+            assert!(data_size(operator) < 41 * MB + shards * VALUE_SIZE, "{policy} at {shards}");
+            assert_eq!(number(operator, "evicted_keys"), 0);
+        }
+    }
+}
+
+#[test]
 fn a_deletion_makes_room_for_the_next_command_of_its_pipeline() {
     for (server, _) in servers(&["--maxmemory", "30mb"]) {
         let client = &mut server.client();
@@ -119,4 +150,41 @@ fn buffers_cause_no_evictions() {
         assert_eq!(operator.call(&["SET", "b", "1"]), Reply::ok());
         assert_eq!(number(operator, "evicted_keys"), 0);
     }
+}
+
+#[test]
+fn a_cache_of_big_collections_loses_no_more_of_them_than_it_must() {
+    let element = "x".repeat(1000);
+    let push: Vec<_> = ["RPUSH", "model"].into_iter().chain([&*element; 2000]).collect();
+    for (server, shards) in servers(&["--maxmemory", "30mb", "--maxmemory-policy", "volatile-ttl"])
+    {
+        let client = &mut server.client();
+        client.call(&push);
+        let copy: &[&[&str]] = &[&["COPY", "model", "key:#"], &["EXPIRE", "key:#", "1000#"]];
+        flood(client, copy);
+        wait_until("the victims are freed", || number(client, "lazyfree_pending_objects") == 0);
+        let keys = client.call(&["DBSIZE"]).integer();
+        assert!(keys >= 8, "{keys} of the 14 keys that fit, at {shards} shards");
+    }
+}
+
+#[test]
+fn what_a_read_needs_while_it_runs_causes_no_evictions() {
+    let server = start(&["--shards", "16", "--maxmemory-policy", "allkeys-lru"]);
+    let [reader, operator] = &mut [(); 2].map(|()| server.client());
+    let members = (0..60_000).map(|number| format!("member:{number:020}"));
+    reader.call(&["SADD".into(), "set".into()].into_iter().chain(members).collect::<Vec<String>>());
+    fill(operator, "key", 2000, 100);
+    let limit = data_size(operator) + MB;
+    set_limit(operator, limit);
+    for read in
+        [&["SUNION", "set", "{set}none"][..], &["SORT_RO", "set", "ALPHA", "LIMIT", "0", "1"]]
+    {
+        reader.send(read);
+        while reader.is_silent_for(Duration::from_millis(1)) {
+            assert_eq!(operator.call(&["SET", "key:0", "1"]), Reply::ok());
+        }
+        assert!(!reader.read().items().is_empty());
+    }
+    assert_eq!(number(operator, "evicted_keys"), 0);
 }

@@ -56,9 +56,11 @@ pub(crate) struct Dispatch {
     literals: Reply,
     /// While a connection is planned, the blobs in which its arguments may lie.
     pub(crate) blobs: Vec<Blob>,
-    /// How much data the units that no shard can refuse may add. `None` if no write is ever refused.
+    /// How much data the units that no shard can refuse may add. `None` if there is no bound.
     pub(crate) credit: Option<usize>,
     pub(crate) spent: usize,
+    /// Whether a unit of unknown size has been planned although no part can wait for room.
+    pub(crate) has_unpaid: bool,
     /// The sum of the lanes' [kept](Part::kept) bytes.
     kept_by_parts: usize,
 }
@@ -156,6 +158,7 @@ impl Dispatch {
             blobs: Vec::new(),
             credit: None,
             spent: 0,
+            has_unpaid: false,
             kept_by_parts: 0,
         }
     }
@@ -194,7 +197,7 @@ impl Dispatch {
         (self.group_count, self.unit_count, self.spent) = (0, 0, 0);
         self.ties.clear();
         self.loans.clear();
-        self.shared_loan = None;
+        (self.shared_loan, self.has_unpaid) = (None, false);
         self.steps.clear();
         self.steps.shrink_to(MAX_KEPT_CAPACITY / size_of::<Step>());
         self.picks.clear();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slotwise_buffers::{Buffer, Rope};
+use slotwise_buffers::{Buffer, Rope, Working};
 use slotwise_engine::{
     ContextInit, DispatchContext, Effect, EffectKind, Effects, Position, Server, SharedState,
 };
@@ -141,6 +141,7 @@ impl Dispatch {
         shared: &Arc<SharedState>,
         worker: usize,
     ) -> Submission {
+        let _working = Working::begin();
         let mut runs = std::mem::take(&mut self.groups[index].runs);
         let (mut mail, mut applied) = (Vec::with_capacity(runs.len()), None);
         for mut run in runs.drain(..) {

@@ -145,7 +145,7 @@ impl Planner<'_> {
         // Any script may turn out to write, and must then know the verdict.
         let is_concerned = |&(command, args): &(&Command, Args)| {
             command.flags_of_call(server, args).contains(Flags::DENYOOM)
-                || (pressure == Pressure::Undecided && command.flags.contains(Flags::SCRIPT))
+                || (pressure != Pressure::OutOfMemory && command.flags.contains(Flags::SCRIPT))
         };
         let transaction = &self.connection.transaction;
         if !match command.role {
@@ -155,6 +155,12 @@ impl Planner<'_> {
             _ => is_concerned(&(command, args)),
         } {
             return None;
+        }
+        if pressure == Pressure::Clearing {
+            let is_exec = command.role == TransactionRole::Exec;
+            let may_go = !is_exec && (transaction.is_open() || self.pay_for(&[(command, args)]));
+            return (!may_go && std::mem::replace(&mut self.dispatch.has_unpaid, true))
+                .then_some(Flow::EndBefore);
         }
         // The run's own commands may free memory.
         if self.run.is_some() {

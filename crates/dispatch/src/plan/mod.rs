@@ -50,6 +50,9 @@ pub(crate) struct PlanContext<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pressure {
     None,
+    /// The server is within the limit, but flushed tables wait for a snapshot. A part cannot wait for them,
+    /// since it holds a shard that the snapshot needs, so planning must keep the parts from passing the limit.
+    Clearing,
     /// The server is over the limit, and eviction has yet to show whether that can be helped.
     Undecided,
     OutOfMemory,

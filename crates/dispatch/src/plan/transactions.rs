@@ -1,5 +1,6 @@
 //! MULTI, EXEC and DISCARD. A transaction is planned as one unit, when its EXEC arrives.
 
+use slotwise_buffers::Working;
 use slotwise_engine::{Args, AuthState, Command, Error, ShardSet, TransactionRole, Verdict};
 use slotwise_resp::Reply;
 
@@ -43,6 +44,7 @@ impl Planner<'_> {
     }
 
     fn exec(&mut self) -> Flow {
+        let _working = Working::begin();
         let transaction = std::mem::take(&mut self.connection.transaction);
         self.dispatch.blobs.extend_from_slice(transaction.blobs());
         let flow = transaction.with_queued(|queued| self.plan_transaction(queued));

@@ -22,7 +22,11 @@ pub(crate) fn margin(settings: &Settings) -> usize {
     (settings.maxmemory / 256).min(64 * 1024)
 }
 
+/// Nothing while earlier victims are still being freed, since they may be enough.
 pub(crate) fn most_to_evict(server: &Server, settings: &Settings) -> usize {
+    if server.heap().pending_frees() > 0 {
+        return 0;
+    }
     server.heap().data().saturating_sub(settings.maxmemory - headroom(settings) - margin(settings))
 }
 

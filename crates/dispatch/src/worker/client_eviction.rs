@@ -5,8 +5,6 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use slotwise_engine::Counter;
-
 use super::Worker;
 
 #[derive(Default)]
@@ -68,7 +66,8 @@ impl Worker {
             if size < self.client_memory.largest_at_most {
                 self.client_memory.largest_at_most = size;
             } else {
-                self.evict_client(key);
+                self.connections[key].evict(&self.shards.server);
+                self.settle(key);
             }
         }
         let figures = &self.shards.client_memory;
@@ -100,14 +99,5 @@ impl Worker {
     fn has_largest_client(&self) -> bool {
         let largest = self.shards.client_memory.iter().map(|figure| figure.largest.load(SeqCst));
         largest.zip(0..).max().is_some_and(|(size, worker)| size > 0 && worker == self.home)
-    }
-
-    fn evict_client(&mut self, key: usize) {
-        let connection = &mut self.connections[key];
-        let (client, memory) = (connection.caller.address.id, connection.counted_memory);
-        tracing::warn!(client, memory, "closing a client over maxmemory-clients");
-        connection.cut_off();
-        self.count(Counter::EvictedClients, 1);
-        self.settle(key);
     }
 }

@@ -142,7 +142,13 @@ impl Worker {
             connection.output.rope.truncate(replies_start);
         }
         let was_stale = std::mem::replace(&mut connection.was_stale, end.is_stale);
-        connection.has_overflowed |= end.has_overflowed;
+        let settings = &self.shared.settings;
+        let hard = settings.output_limit(connection.caller.is_subscriber).hard as usize;
+        if end.has_overflowed && settings.clients_limit().is_some_and(|it| hard == 0 || it < hard) {
+            connection.evict(&self.shards.server);
+        } else {
+            connection.has_overflowed |= end.has_overflowed;
+        }
         self.contender.take_if(|key| *key == end.connection);
         let verdicts = std::mem::take(&mut connection.verdicts);
         if end.is_stale {

@@ -50,10 +50,16 @@ impl Worker {
     /// What the next dispatch is planned under.
     #[inline]
     pub(super) fn pressure(&mut self) -> Pressure {
-        if std::mem::take(&mut self.eviction.has_made_room) || self.excess_memory() == 0 {
-            return Pressure::None;
+        let has_turn = std::mem::take(&mut self.eviction.has_made_room);
+        if !self.shared.enforces_maxmemory() {
+            Pressure::None
+        } else if !has_turn && self.excess_memory() > 0 {
+            self.judge_pressure()
+        } else if self.shards.server.retains_flushed_tables() {
+            Pressure::Clearing
+        } else {
+            Pressure::None
         }
-        self.judge_pressure()
     }
 
     #[inline]
@@ -76,12 +82,13 @@ impl Worker {
     }
 
     /// This worker's share of the memory that is free or sure to be evictable, less what is spent.
-    /// `None` if no write is ever refused.
+    /// `None` if parts can always make room.
     #[inline]
     pub(super) fn credit(&self) -> Option<usize> {
         let (server, shared) = (&self.shards.server, &self.shared);
         let evictable = match shared.settings.maxmemory_policy {
             _ if !shared.enforces_maxmemory() => return None,
+            _ if server.retains_flushed_tables() => 0,
             Policy::AllKeys(_) => return None,
             Policy::Volatile(_) if self.shards.victims.is_full() => {
                 self.shards.victims.supply(server.all_shards()).keys * MIN_KEY_SIZE
@@ -179,7 +186,9 @@ impl Worker {
 
     fn ask_to_evict(&mut self, supply: &Supply, bytes: usize) {
         let settings = &self.shared.settings;
-        let requests = bytes.div_ceil(EVICTION_STEP).min(MAX_REQUESTS);
+        // Each request takes at least one key, however big.
+        let step = EVICTION_STEP.max(settings.maxmemory / supply.keys);
+        let requests = bytes.div_ceil(step).min(MAX_REQUESTS);
         let chosen = (0..requests).filter_map(|_| supply.choose(settings, &mut self.runner.rng));
         let mut chosen: Vec<_> = chosen.collect();
         chosen.sort_unstable();

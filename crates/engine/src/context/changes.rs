@@ -1,5 +1,6 @@
 //! The one place where effects are emitted: propagated writes, notifications and messages.
 
+use slotwise_buffers::Blob;
 use slotwise_config::Events;
 use slotwise_resp::Reply;
 
@@ -163,7 +164,7 @@ impl Context<'_> {
         let start = self.effects.commands.rope().end();
         self.effects.commands.array(head.len() + tail.len());
         for arg in head.iter().chain(tail) {
-            match self.shared_argument(arg) {
+            match self.shared_argument(arg).filter(Blob::fills_its_block) {
                 Some(blob) => self.effects.commands.shared_bulk(&blob),
                 None => self.effects.commands.bulk(arg),
             }

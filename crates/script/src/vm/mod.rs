@@ -40,7 +40,7 @@ const FUEL: isize = 1024;
 
 /// A run is followed by a full collection if it leaves this much more than Lua's own pace would,
 /// or has used up half of the room below the limit.
-const MAX_GARBAGE: usize = 8 << 20;
+const MAX_GARBAGE: usize = 1 << 20;
 
 /// The main thread's stack always holds these two functions, so that a run allocates neither.
 const HANDLER_SLOT: c_int = 1;
@@ -290,6 +290,7 @@ impl Vm {
                     break;
                 }
             }
+            (*side).memory.report();
         }
         self.live = self.memory_used();
     }
