@@ -26,9 +26,17 @@ fn the_documented_commands_are_those_that_always_hold_all_shards() {
         let command = words.fold(command, |container, name| container?.subcommand(name));
         command.is_some_and(|command| matches!(command.reach, Reach::Everything))
     };
-    let listed = run(&mut start(&[]).client(), "COMMAND LIST");
+    let server = start(&["--enable-debug-command", "yes"]);
+    let client = &mut server.client();
+    let listed = run(client, "COMMAND LIST");
     let names = listed.items().iter().map(Reply::text).filter(holds_all);
-    let actual: BTreeSet<_> = names.map(|name| name.replace('|', " ").to_uppercase()).collect();
+    let mut actual: BTreeSet<_> = names.map(|name| name.replace('|', " ").to_uppercase()).collect();
+    // DEBUG is declared in the binary, so only its effect can be seen from here.
+    let before = number(client, "dispatch_global_stops");
+    run(client, "DEBUG HELP");
+    if number(client, "dispatch_global_stops") > before {
+        actual.insert("DEBUG".into());
+    }
 
     let page = include_str!("../../../docs/monitoring.md");
     let (_, rest) = page.split_once("| Changes | Commands that always hold all shards |").unwrap();
