@@ -23,6 +23,13 @@ def both(programs, libraries):
         yield started
 
 
+def test_a_module_calls_commands_by_their_new_names(programs, libraries):
+    renames = "--rename-command", "FLUSHALL", "", "--rename-command", "INCR", "BUMP"
+    with twins(programs, *renames, "--loadmodule", libraries["probe"]) as both:
+        for command in ("BUMP a", "INCR a", "FLUSHALL", "GET a"):
+            both.call("probe.call", "describe", "v", command.split())
+
+
 def test_modules_come_and_go(programs, libraries):
     def listed(connection):
         modules = connection.call("MODULE", "LIST").value

@@ -4,6 +4,7 @@ import socket
 import ssl
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -69,6 +70,50 @@ def test_one_self_signed_certificate_serves_everyone(slotwise_program, tmp_path,
         with running([*program, *follow]) as replica:
             reader = replica.connect()
             wait_until("it has the key", lambda: reader.call("GET", "a").value == b"1")
+
+
+def test_a_trusted_certificate_is_good_only_for_what_it_says(
+    slotwise_program, redis_program, tmp_path
+):
+    own = certify(tmp_path / "own", "p256")
+    root, root_key = certify(tmp_path / "root", "p256")
+    leaf = ["-addext", "basicConstraints=CA:FALSE"]
+    trusted = {
+        name: certify(tmp_path / name, "p256", *options)
+        for name, options in [
+            ("plain", []),
+            ("leaf", leaf),
+            ("client", ["-addext", "extendedKeyUsage=clientAuth"]),
+            ("server", ["-addext", "extendedKeyUsage=serverAuth"]),
+            ("signer", ["-addext", "keyUsage=critical,keyCertSign,cRLSign"]),
+            ("intermediate", ["-CA", root, "-CAkey", root_key]),
+        ]
+    }
+    bundle = tmp_path / "bundle.crt"
+    bundle.write_text("".join(Path(cert).read_text() for cert, _ in trusted.values()))
+    cert, key = trusted["leaf"]
+    clients = trusted | {
+        "child": certify(tmp_path / "child", "p256", *leaf, "-CA", cert, "-CAkey", key)
+    }
+    for program in (redis_program, slotwise_program):
+        with secured(*program, *files(*own, str(bundle))) as (_, port):
+            admitted = [name for name, identity in clients.items() if ping(port, identity, own[0])]
+            assert admitted == ["plain", "leaf", "client"], program
+
+
+def test_relative_paths_outlast_a_change_of_dir(slotwise_program, tmp_path):
+    identity = certify(tmp_path / "one", "p256")
+    (tmp_path / "other").mkdir()
+    replica = [*slotwise_program, *files("one.crt", "one.key"), "--tls-replication", "yes"]
+    replica += ["--enable-protected-configs", "yes"]
+    with (
+        secured(*slotwise_program, *files(*identity)) as (primary, port),
+        running(replica, tmp_path) as server,
+    ):
+        admin, upstream = server.connect(), primary.connect()
+        admin.expect_success("CONFIG", "SET", "dir", "other")
+        admin.expect_success("REPLICAOF", "127.0.0.1", port)
+        wait_until("it connects", lambda: b"slave0:" in upstream.call("INFO").value)
 
 
 @pytest.mark.parametrize("digest", ["-sha256", "-sha384", "-sha512"])

@@ -64,8 +64,9 @@ pub(crate) fn load_rdb<R: Read>(shards: &Shards, input: R, expired: Expired) -> 
             Err(ReadError::Incomplete) => {
                 let mut big = Ok(None);
                 if rest.len() >= BIG_RECORD_SIZE {
-                    let limits = shards.run(ShardSet::only(0), |ctx| Limits::of(ctx));
-                    big = framer.next_big(&mut window, &limits);
+                    let (limits, now) =
+                        shards.run(ShardSet::only(0), |ctx| (Limits::of(ctx), ctx.expiry_clock()));
+                    big = framer.next_big(&mut window, &limits, now);
                 }
                 // A big record takes input. Any other frame needs more of it.
                 if framer.offset() == offset {

@@ -86,14 +86,18 @@ pub(crate) fn call(ctx: Handle<Ctx>, name: Text, format: Text, rest: Rest) -> *c
         set_errno(libc::EBADF);
         return ptr::null();
     };
-    let (client, args) = (ctx.caller(), request.args());
+    let (client, args, commands) = (ctx.caller(), request.args(), crate::server().commands());
+    let (resolved, args) = match commands.undo_rename(&args, false) {
+        Some(own_args) => (commands.resolve(&own_args), own_args),
+        None => (commands.resolve_unrenamed(&args), args.to_vec()),
+    };
     let mut reply = Reply::new(match (request.has(b'3'), request.has(b'0')) {
         (true, _) => Protocol::Resp3,
         (_, true) => client.protocol,
         _ => Protocol::Resp2,
     });
     let outcome = context::act_for(client, |engine| {
-        let command = admit(engine, &request, &args)?;
+        let command = admit(engine, &request, resolved, &args)?;
         if !request.has(b'D') {
             engine.set_caller(Caller { protocol: reply.protocol(), ..engine.caller() });
             let targets =
@@ -117,8 +121,13 @@ pub(crate) fn call(ctx: Handle<Ctx>, name: Text, format: Text, rest: Rest) -> *c
     reply
 }
 
-fn admit(engine: &Context, request: &Request, args: Args) -> Result<&'static Command, Refusal> {
-    let command = engine.server().commands().resolve(args).map_err(|unresolved| {
+fn admit(
+    engine: &Context,
+    request: &Request,
+    resolved: Result<&'static Command, Unresolved>,
+    args: Args,
+) -> Result<&'static Command, Refusal> {
+    let command = resolved.map_err(|unresolved| {
         let is_arity = matches!(unresolved, Unresolved::Arity(_));
         Refusal(if is_arity { libc::EINVAL } else { libc::ENOENT }, unresolved.error(args))
     })?;

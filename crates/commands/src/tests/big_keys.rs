@@ -362,7 +362,8 @@ fn load_as_big(engine: &mut TestEngine, file: &[u8]) -> Vec<Vec<u8>> {
         while let rest @ [_, ..] = &file[framer.offset() as usize..] {
             let (offset, mut source) = (framer.offset(), Trickle { rest, known: 0 });
             let record = loop {
-                let record = framer.next_big(&mut source, &Limits::of(ctx)).unwrap();
+                let record =
+                    framer.next_big(&mut source, &Limits::of(ctx), ctx.expiry_clock()).unwrap();
                 if framer.offset() > offset || !source.fetch() {
                     break record;
                 }

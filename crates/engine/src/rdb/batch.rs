@@ -75,11 +75,18 @@ impl Batch {
                     continue;
                 }
                 let mut reader = Reader::new(value);
-                let item =
-                    value::load(ctx.server(), &limits, label.kind, &mut reader, key, label.expiry)
-                        .map_err(|fault| {
-                            fault.at(label.offset + (value.len() - reader.rest().len()) as u64)
-                        })?;
+                let item = value::load(
+                    ctx.server(),
+                    &limits,
+                    &|| ctx.expiry_clock(),
+                    label.kind,
+                    &mut reader,
+                    key,
+                    label.expiry,
+                )
+                .map_err(|fault| {
+                    fault.at(label.offset + (value.len() - reader.rest().len()) as u64)
+                })?;
                 // Old servers could leave an empty collection behind. It holds nothing to lose.
                 if let Some(item) = item {
                     items.push((label, ctx.prepare_insert(label.db, key), item));

@@ -104,6 +104,7 @@ impl Framer {
         &mut self,
         source: &mut impl Source,
         limits: &Limits,
+        expiry_clock: u64,
     ) -> Result<Option<BigRecord>, Damage> {
         let mut reader = Reader::new(source.unread());
         let (key, label) = match self
@@ -118,7 +119,8 @@ impl Framer {
         source.consume((label.offset - self.offset) as usize);
         self.offset = label.offset;
         let mut input = Streamed { source, offset: &mut self.offset };
-        let item = value::load_core(limits, label.kind, &mut input, &key, label.expiry);
+        let item =
+            value::load_core(limits, &|| expiry_clock, label.kind, &mut input, &key, label.expiry);
         Ok(item.map_err(|fault| fault.at(self.offset))?.map(|item| BigRecord { item, label }))
     }
 

@@ -72,6 +72,7 @@ impl<'a> Payload<'a> {
         match value::load(
             ctx.server(),
             &Limits::of(ctx),
+            &|| ctx.expiry_clock(),
             kind.map_err(|_| BAD_DATA)?,
             &mut input,
             key,

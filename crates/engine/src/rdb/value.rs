@@ -36,7 +36,7 @@ pub trait SaveInSteps: RecreateInSteps {
     fn begin_saving(&mut self, out: &mut Writer, gauge: &Gauge) -> (Kind, Steps);
 }
 
-/// What building values needs of the settings and the clock, so that it needs no shard.
+/// What building values needs of the settings, so that it needs no shard.
 pub struct Limits {
     pub(super) list: BlockLimit,
     pub(super) set: SetLimits,
@@ -45,7 +45,6 @@ pub struct Limits {
     pub(super) array: ArrayLimits,
     pub(super) array_slice_size: usize,
     pub(super) window: Window,
-    pub(super) expiry_clock: u64,
 }
 
 impl Limits {
@@ -58,7 +57,6 @@ impl Limits {
             array: types::array::limits(ctx),
             array_slice_size: ctx.settings().array_slice_size,
             window: Window::configured(ctx.settings()),
-            expiry_clock: ctx.expiry_clock(),
         }
     }
 }
@@ -103,6 +101,7 @@ pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
 pub(super) fn load(
     server: &Server,
     limits: &Limits,
+    expiry_clock: &dyn Fn() -> u64,
     kind: Kind,
     input: &mut Reader,
     key: &[u8],
@@ -111,7 +110,7 @@ pub(super) fn load(
     match kind {
         Kind::Module => module::load(server, input, key, expiry).map(Some),
         Kind::ModulePrerelease => Err(module::unsupported(input.length()?)),
-        _ => load_core(limits, kind, input, key, expiry),
+        _ => load_core(limits, expiry_clock, kind, input, key, expiry),
     }
 }
 
@@ -119,6 +118,7 @@ pub(super) fn load(
 #[inline]
 pub(super) fn load_core(
     limits: &Limits,
+    expiry_clock: &dyn Fn() -> u64,
     kind: Kind,
     input: &mut impl Input,
     key: &[u8],
@@ -155,11 +155,11 @@ pub(super) fn load_core(
             item(key, hash::load_packed_expiring(limits, kind, input)?, expiry)
         }
         Kind::Array => item(key, array::load(limits, input)?, expiry),
-        Kind::Stream1 => item(key, Some(stream::load(limits, 1, input)?), expiry),
-        Kind::Stream2 => item(key, Some(stream::load(limits, 2, input)?), expiry),
-        Kind::Stream3 => item(key, Some(stream::load(limits, 3, input)?), expiry),
-        Kind::Stream4 => item(key, Some(stream::load(limits, 4, input)?), expiry),
-        Kind::Stream5 => item(key, Some(stream::load(limits, 5, input)?), expiry),
+        Kind::Stream1 => item(key, Some(stream::load(limits, expiry_clock, 1, input)?), expiry),
+        Kind::Stream2 => item(key, Some(stream::load(limits, expiry_clock, 2, input)?), expiry),
+        Kind::Stream3 => item(key, Some(stream::load(limits, expiry_clock, 3, input)?), expiry),
+        Kind::Stream4 => item(key, Some(stream::load(limits, expiry_clock, 4, input)?), expiry),
+        Kind::Stream5 => item(key, Some(stream::load(limits, expiry_clock, 5, input)?), expiry),
         Kind::Module | Kind::ModulePrerelease => return Err(Fault::Invalid("not a core type")),
     })
 }

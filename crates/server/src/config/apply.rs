@@ -1,5 +1,7 @@
 //! What CONFIG SET changes outside the engine: the working directory, the ports, TLS and the OOM score.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use slotwise_config::{Setting, Settings, Support};
 use slotwise_engine::Context;
@@ -25,8 +27,13 @@ pub(crate) fn apply(
     if names.contains(&"dir") {
         settings.dir = new_dir(ctx, &settings.dir).map_err(|error| ("dir", error.to_string()))?;
     }
+    let has_moved = settings.dir != ctx.settings().dir;
+    if has_moved {
+        anchor_tls_paths(settings, &ctx.settings().dir);
+    }
     // Even an unchanged name may stand for a renewed file.
-    let new_tls = names.iter().find(|name| name.starts_with("tls-")).map(|&name| {
+    let concerns_tls = |name: &&&str| name.starts_with("tls-") || (**name == "dir" && has_moved);
+    let new_tls = names.iter().find(concerns_tls).map(|&name| {
         LoadedTlsConfig::read(settings)
             .map_err(|error| (name, format!("Unable to update TLS configuration: {error:#}")))
     });
@@ -55,6 +62,21 @@ fn new_dir(ctx: &Context, path: &str) -> Result<String> {
         ensure!(full_sync::can_start(ctx.server()), "it cannot change during a save or a load");
     }
     Ok(dir)
+}
+
+/// The files are read again for renewals and for each link to a primary, so they must not follow `dir`.
+fn anchor_tls_paths(settings: &mut Settings, old_dir: &str) {
+    let paths = [
+        &mut settings.tls_cert_file,
+        &mut settings.tls_key_file,
+        &mut settings.tls_ca_cert_file,
+        &mut settings.tls_ca_cert_dir,
+        &mut settings.tls_client_cert_file,
+        &mut settings.tls_client_key_file,
+    ];
+    for path in paths.into_iter().filter(|path| !path.is_empty()) {
+        *path = Path::new(old_dir).join(&*path).display().to_string();
+    }
 }
 
 fn change_process(

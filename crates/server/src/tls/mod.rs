@@ -2,6 +2,7 @@
 
 mod ciphers;
 mod client;
+mod extensions;
 mod files;
 mod keys;
 mod provider;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::crypto::{
@@ -20,15 +20,38 @@ use rustls::{
 };
 use slotwise_config::{ClientCertificates, Settings};
 
+use super::extensions::{Role, can_stand_for_itself, denies_being_an_authority};
 use super::files;
 
 #[derive(Debug)]
 pub(super) struct Trust {
-    authorities: Vec<CertificateDer<'static>>,
-    roots: Arc<RootCertStore>,
-    clients: Arc<dyn ClientCertVerifier>,
+    trusted: Vec<CertificateDer<'static>>,
+    all: Anchors,
+    /// The trusted certificates that may vouch for others, if there are any.
+    authorities: Option<Anchors>,
     requires_certificate: bool,
     algorithms: WebPkiSupportedAlgorithms,
+}
+
+#[derive(Debug)]
+struct Anchors {
+    roots: Arc<RootCertStore>,
+    clients: Arc<dyn ClientCertVerifier>,
+}
+
+impl Anchors {
+    /// `None` without a certificate.
+    fn new<'a>(
+        certificates: impl Iterator<Item = &'a CertificateDer<'static>>,
+        provider: &Arc<CryptoProvider>,
+    ) -> Option<Self> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates.cloned());
+        let roots = Arc::new(roots);
+        let clients =
+            WebPkiClientVerifier::builder_with_provider(Arc::clone(&roots), Arc::clone(provider));
+        Some(Self { roots, clients: clients.build().ok()? })
+    }
 }
 
 impl Trust {
@@ -37,35 +60,41 @@ impl Trust {
         settings: &Settings,
         provider: &Arc<CryptoProvider>,
     ) -> Result<Self> {
-        let (authorities, mut roots) = (files::authorities(settings)?, RootCertStore::empty());
-        roots.add_parsable_certificates(authorities.iter().cloned());
-        ensure!(
-            !roots.is_empty(),
-            "{needed_by} needs an authority's certificate, from tls-ca-cert-file or tls-ca-cert-dir"
-        );
-        let roots = Arc::new(roots);
-        let clients =
-            WebPkiClientVerifier::builder_with_provider(Arc::clone(&roots), Arc::clone(provider));
+        let trusted = files::authorities(settings)?;
+        let Some(all) = Anchors::new(trusted.iter(), provider) else {
+            bail!(
+                "{needed_by} needs an authority's certificate, from tls-ca-cert-file or tls-ca-cert-dir"
+            )
+        };
+        let authorities = trusted.iter().filter(|it| !denies_being_an_authority(it));
         Ok(Self {
-            authorities,
-            roots,
-            clients: clients.build()?,
+            all,
+            authorities: Anchors::new(authorities, provider),
+            trusted,
             requires_certificate: settings.tls_auth_clients == ClientCertificates::Required,
             algorithms: provider.signature_verification_algorithms,
         })
     }
 
-    /// Overrules the refusal of a trusted authority's own certificate. webpki gives this reason
-    /// only after it has checked the dates, and the handshake proves that the peer has the key.
-    fn admit_authority(&self, certificate: &CertificateDer, refusal: Error) -> Result<(), Error> {
-        match &refusal {
-            Error::InvalidCertificate(CertificateError::Other(OtherError(reason)))
-                if reason.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
-                    && self.authorities.contains(certificate) =>
+    /// Has `check` verify a peer's certificate against the anchors that may vouch for it.
+    fn verify(
+        &self,
+        certificate: &CertificateDer,
+        role: Role,
+        check: impl FnOnce(&Anchors) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if !self.trusted.contains(certificate) || !can_stand_for_itself(certificate, role) {
+            return check(self.authorities.as_ref().ok_or(CertificateError::UnknownIssuer)?);
+        }
+        match check(&self.all) {
+            // webpki gives this reason only after it has checked the dates, and the handshake proves
+            // that the peer has the key.
+            Err(Error::InvalidCertificate(CertificateError::Other(OtherError(reason))))
+                if reason.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity) =>
             {
                 Ok(())
             }
-            _ => Err(refusal),
+            outcome => outcome,
         }
     }
 }
@@ -107,14 +136,15 @@ impl ServerCertVerifier for Trust {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let (parsed, algorithms) = (ParsedCertificate::try_from(certificate)?, self.algorithms.all);
-        verify_server_cert_signed_by_trust_anchor(
-            &parsed,
-            &self.roots,
-            intermediates,
-            now,
-            algorithms,
-        )
-        .or_else(|refusal| self.admit_authority(certificate, refusal))?;
+        self.verify(certificate, Role::Server, |Anchors { roots, .. }| {
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                roots,
+                intermediates,
+                now,
+                algorithms,
+            )
+        })?;
         Ok(ServerCertVerified::assertion())
     }
 
@@ -127,7 +157,7 @@ impl ClientCertVerifier for Trust {
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.clients.root_hint_subjects()
+        self.all.clients.root_hint_subjects()
     }
 
     fn verify_client_cert(
@@ -136,9 +166,10 @@ impl ClientCertVerifier for Trust {
         intermediates: &[CertificateDer],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.clients.verify_client_cert(certificate, intermediates, now).or_else(|refusal| {
-            self.admit_authority(certificate, refusal).map(|()| ClientCertVerified::assertion())
-        })
+        self.verify(certificate, Role::Client, |Anchors { clients, .. }| {
+            clients.verify_client_cert(certificate, intermediates, now).map(drop)
+        })?;
+        Ok(ClientCertVerified::assertion())
     }
 
     verify_signatures!();

@@ -152,7 +152,13 @@ pub(super) fn skip(version: u8, input: &mut Reader) -> Decoded {
     Ok(())
 }
 
-pub(super) fn load(limits: &Limits, version: u8, input: &mut impl Input) -> Decoded<Stream> {
+/// The clock is read only if there are idempotent IDs, since that fixes a roaming script's time.
+pub(super) fn load(
+    limits: &Limits,
+    expiry_clock: &dyn Fn() -> u64,
+    version: u8,
+    input: &mut impl Input,
+) -> Decoded<Stream> {
     let mut stream = Stream::new(limits.window);
     stream.entries = load_entries(version, input)?;
     for _ in 0..input.count()? {
@@ -162,7 +168,7 @@ pub(super) fn load(limits: &Limits, version: u8, input: &mut impl Input) -> Deco
     }
     if version >= 4 {
         stream.window = input.read(load_window)?;
-        let tokens = load_tokens(limits.expiry_clock, stream.window, input)?;
+        let tokens = load_tokens(expiry_clock, stream.window, input)?;
         let is_used = tokens.count() > 0 || (tokens.added, tokens.duplicates) != (0, 0);
         stream.tokens = is_used.then(|| Box::new(tokens));
     }
@@ -198,7 +204,7 @@ fn load_window(input: &mut Reader) -> Decoded<Window> {
     Ok(Window { seconds: up_to(Window::MAX.seconds)?, size: up_to(Window::MAX.size)? })
 }
 
-fn load_tokens(now: u64, window: Window, input: &mut impl Input) -> Decoded<Tokens> {
+fn load_tokens(now: &dyn Fn() -> u64, window: Window, input: &mut impl Input) -> Decoded<Tokens> {
     let mut tokens = Tokens::default();
     for _ in 0..input.count()? {
         let producer = input.text()?.to_vec();
@@ -208,8 +214,8 @@ fn load_tokens(now: u64, window: Window, input: &mut impl Input) -> Decoded<Toke
                 tokens.get(&producer, &token).is_none(),
                 "a producer has an idempotent ID twice",
             )?;
-            if window.deadline(id) > now {
-                tokens.insert(&producer, &token, id, window, now);
+            if window.deadline(id) > now() {
+                tokens.insert(&producer, &token, id, window, now());
             }
             Ok(())
         })?;
