@@ -84,6 +84,11 @@ impl Rope {
         self.plain.extend_from_slice(bytes);
     }
 
+    #[inline(always)]
+    pub fn extend(&mut self, bytes: impl ExactSizeIterator<Item = u8>) {
+        self.plain.extend(bytes);
+    }
+
     /// Appends bytes by reference.
     pub fn splice(&mut self, piece: Bytes) {
         if !piece.is_empty() {

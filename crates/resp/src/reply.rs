@@ -178,20 +178,29 @@ impl Reply {
 
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
-        let bytes = bytes.as_ref();
-        if self.bytes.end() > self.ceiling {
-            self.has_dropped = true;
-        } else if bytes.len() >= MIN_SHARED_LEN && self.shares {
-            self.big_bulk(bytes);
+        self.inlined_bulk(bytes.as_ref());
+    }
+
+    /// As [`bulk`](Self::bulk), for the few commands in which a call would show.
+    #[inline(always)]
+    pub fn inlined_bulk(&mut self, bytes: &[u8]) {
+        if self.bytes.end() > self.ceiling || bytes.len() >= MIN_SHARED_LEN {
+            self.dropped_or_big_bulk(bytes);
         } else {
             self.whole_bulk(bytes);
         }
     }
 
-    /// This copy is the only one on the string's way out.
     #[cold]
-    fn big_bulk(&mut self, bytes: &[u8]) {
-        self.shared_bulk(&Buffer::from(bytes).into());
+    fn dropped_or_big_bulk(&mut self, bytes: &[u8]) {
+        if self.bytes.end() > self.ceiling {
+            self.has_dropped = true;
+        } else if self.shares {
+            // This copy is the only one on the string's way out.
+            self.shared_bulk(&Buffer::from(bytes).into());
+        } else {
+            self.whole_bulk(bytes);
+        }
     }
 
     /// As [`bulk`](Self::bulk), by reference if that is possible and worth it.
@@ -324,10 +333,12 @@ impl Reply {
 
     /// Line breaks become spaces, so that a client's text can never pose as another reply.
     fn line(&mut self, kind: u8, text: &[u8]) {
-        let mut lines = text.split(|byte| matches!(byte, b'\r' | b'\n'));
         self.raw(&[kind]);
-        self.raw(lines.next().unwrap_or_default());
-        lines.for_each(|line| [b" ", line].into_iter().for_each(|part| self.raw(part)));
+        self.bytes.extend(text.iter().map(
+            |&byte| {
+                if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }
+            },
+        ));
         self.raw(b"\r\n");
     }
 }

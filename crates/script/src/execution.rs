@@ -218,13 +218,12 @@ type Resolved = Result<&'static Command, Unresolved>;
 impl Host for Execution<'_, '_> {
     fn call(&mut self, args: Args, reply: &mut Reply) {
         let commands = self.ctx.server().commands();
-        let resolved = commands.resolve_unrenamed(args);
-        if resolved.is_err()
-            && let Some(args) = commands.undo_rename(args, false)
-        {
-            return self.call_resolved(commands.resolve(&args), &args, reply);
+        let mut resolved = commands.resolve_unrenamed(args);
+        let own_args = resolved.is_err().then(|| commands.undo_rename(args, false)).flatten();
+        if let Some(own_args) = &own_args {
+            resolved = commands.resolve(own_args);
         }
-        self.call_resolved(resolved, args, reply);
+        self.call_resolved(resolved, own_args.as_deref().unwrap_or(args), reply);
     }
 
     fn permits(&mut self, args: Args) -> Result<bool, &'static str> {

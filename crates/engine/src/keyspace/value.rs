@@ -206,7 +206,7 @@ impl Item {
     #[inline(always)]
     pub fn reply_string(&self, reply: &mut Reply) -> Outcome {
         match self.0.value() {
-            Payload::Inline(bytes) => reply.bulk(bytes),
+            Payload::Inline(bytes) => reply.inlined_bulk(bytes),
             Payload::Object(_) => {
                 let string = self.get::<RawString>()?;
                 string.reply_part(string, reply);
