@@ -2,22 +2,30 @@
 
 import pytest
 
-from differential.family import family_names
+from differential.family import family_names, load, module_family_names
 from differential.sequence import generate
 from differential.shrink import Shrinker
 from differential.trial import Setup, first_difference
+from support import real_modules
 from support.wire import show
 
 
 def pytest_generate_tests(metafunc):
     option = metafunc.config.option
     first, _, last = option.seeds.partition("-")
-    metafunc.parametrize("family", option.family or [*family_names(), "mixed"])
+    metafunc.parametrize(
+        "family", option.family or [*family_names(), *module_family_names(), "mixed"]
+    )
     metafunc.parametrize("seed", range(int(first), int(last or first) + 1))
 
 
 @pytest.fixture
 def compare(family, seed, slotwise_program, redis_program, pytestconfig):
+    if family != "mixed" and (module := load(family).module):
+        if not real_modules.is_available(module):
+            pytest.skip(f"{module} is not set")
+        redis_program = redis_program + real_modules.arguments()
+
     def run(events):
         option = pytestconfig.option
         setup = Setup(slotwise_program, redis_program, 2 + seed % 2, events)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from differential import families
+from differential import families, module_families
 from differential.draw import Draw
 from differential.rules import Rule
 from support.wire import Command, Reply
@@ -39,6 +39,9 @@ class Family:
 
     uses: Sequence[str] = ()
     """Families whose commands are mixed in even when this one runs alone."""
+
+    module: str | None = None
+    """The variable that names the library which Redis must load to know these commands."""
 
     recipes: list[Recipe] = field(default_factory=list)
 
@@ -74,8 +77,14 @@ def family_names() -> list[str]:
     return sorted(module.name for module in pkgutil.iter_modules(families.__path__))
 
 
+def module_family_names() -> list[str]:
+    return sorted(module.name for module in pkgutil.iter_modules(module_families.__path__))
+
+
+@cache
 def load(name: str) -> Family:
-    family: Family = importlib.import_module(f"{families.__name__}.{name}").family
+    package = families if name in family_names() else module_families
+    family: Family = importlib.import_module(f"{package.__name__}.{name}").family
     return family
 
 
@@ -83,7 +92,7 @@ def load(name: str) -> Family:
 def catalogue() -> Family:
     """Every family's declarations in one, since any family may send any command."""
     merged = Family("any")
-    for family in map(load, family_names()):
+    for family in map(load, family_names() + module_family_names()):
         merged.rules |= family.rules
         merged.avoid |= family.avoid
         merged.realign |= family.realign
