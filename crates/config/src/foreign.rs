@@ -154,6 +154,10 @@ pub(super) static IGNORED: &[Setting] = ignored! {
         "repl-disable-tcp-nodelay", Anytime, YesNo => bool = "no";
         "replica-full-sync-buffer-limit", Anytime, SIZE => usize = "0";
     }
+    "Each shard's own thread searches its time series." {
+        "ts-num-threads", Anytime, Integer(1, 16) => i64 = "3";
+        "ts-libmr-protocol", Start, Choice(&[("INTERNAL", false), ("GEARS", true)]) => bool = "INTERNAL";
+    }
     "A cluster has one node, with no bus and no statistics by slot but its keys." {
         "cluster-allow-pubsubshard-when-down", Anytime, YesNo => bool = "yes";
         "cluster-allow-reads-when-down", Anytime, YesNo => bool = "no";

@@ -12,6 +12,7 @@ mod process;
 mod replication;
 mod saving;
 mod syntax;
+pub mod time_series;
 
 use std::collections::BTreeMap;
 
@@ -476,6 +477,24 @@ settings! {
 
     /// The most bytes of a sparse HyperLogLog.
     "hll-sparse-max-bytes", Anytime, Bytes(0, MAX), pub hll_sparse_max_bytes: usize = 3000;
+
+    /// The compactions that a time series gets when TS.ADD, TS.INCRBY or TS.DECRBY creates it, such as `avg:1M:7d;max:1h:0`.
+    "ts-compaction-policy", Anytime, time_series::CompactionPolicy,
+        pub ts_compaction_policy: Vec<time_series::DefaultCompaction> = Vec::new();
+    /// The milliseconds for which a new time series keeps its samples, or 0 for no limit.
+    "ts-retention-policy", Anytime, Integer(0, MAX), pub ts_retention_policy: i64 = 0;
+    /// What a new time series does with a second value for one time: `block`, `first`, `last`, `min`, `max` or `sum`.
+    "ts-duplicate-policy", Anytime, time_series::PolicyName,
+        pub ts_duplicate_policy: time_series::DuplicatePolicy = time_series::DuplicatePolicy::Block;
+    /// The bytes in a chunk of a new time series: a multiple of 8.
+    "ts-chunk-size-bytes", Anytime, Integer(48, MB as i64), pub ts_chunk_size_bytes: usize = 4096, time_series::check_chunk_size;
+    /// Whether the series that `ts-compaction-policy` creates are `compressed` or `uncompressed`.
+    "ts-encoding", Anytime, time_series::EncodingName,
+        pub ts_encoding: time_series::Encoding = time_series::Encoding::Compressed;
+    /// The time difference of IGNORE in a new time series.
+    "ts-ignore-max-time-diff", Anytime, Integer(0, MAX), pub ts_ignore_max_time_diff: i64 = 0;
+    /// The value difference of IGNORE in a new time series.
+    "ts-ignore-max-val-diff", Anytime, time_series::ValueDifference, pub ts_ignore_max_val_diff: f64 = 0.0;
 
     /// Milliseconds after which a running script makes other clients get BUSY, or 0 for never.
     "busy-reply-threshold" | "lua-time-limit", Anytime, Integer(0, MAX), pub busy_reply_threshold: u64 = 5000;
