@@ -5,6 +5,7 @@ mod cluster;
 mod directive;
 mod events;
 mod eviction;
+mod filters;
 mod foreign;
 mod output_limits;
 mod percentiles;
@@ -22,6 +23,8 @@ use events::EventLetters;
 pub use events::Events;
 use eviction::ClientsLimit;
 pub use eviction::{Criterion, Policy};
+pub use filters::MAX_ERROR_RATE;
+use filters::{ErrorRate, MAX_CAPACITY, Within};
 pub use foreign::REFUSED_DIRECTIVES;
 pub use output_limits::OutputLimit;
 use output_limits::{DEFAULT_LIMITS, LimitsByClass};
@@ -495,6 +498,24 @@ settings! {
     "ts-ignore-max-time-diff", Anytime, Integer(0, MAX), pub ts_ignore_max_time_diff: i64 = 0;
     /// The value difference of IGNORE in a new time series.
     "ts-ignore-max-val-diff", Anytime, time_series::ValueDifference, pub ts_ignore_max_val_diff: f64 = 0.0;
+
+    /// The error rate of a Bloom filter that is created without one. A rate above 0.25 becomes 0.25.
+    "bf-error-rate", Anytime, ErrorRate, pub bf_error_rate: f64 = 0.01;
+    /// The capacity of a Bloom filter that is created without one.
+    "bf-initial-size", Anytime, Within("bf-initial-size", 1, MAX_CAPACITY), pub bf_initial_size: u64 = 100;
+    /// The `EXPANSION` of a Bloom filter that is created without one, or 0 for `NONSCALING`.
+    "bf-expansion-factor", Anytime, Within("bf-expansion-factor", 0, 32_768), pub bf_expansion_factor: u64 = 2;
+    /// The `BUCKETSIZE` of a cuckoo filter that is created without one: at most half of `cf-initial-size`.
+    "cf-bucket-size", Anytime, Within("cf-bucket-size", 1, 255), pub cf_bucket_size: u64 = 2, filters::check_bucket_size;
+    /// The capacity of a cuckoo filter that is created without one.
+    "cf-initial-size", Anytime, Within("cf-initial-size", 2, MAX_CAPACITY),
+        pub cf_initial_size: u64 = 1024, filters::check_initial_size;
+    /// The `MAXITERATIONS` of a cuckoo filter that is created without them.
+    "cf-max-iterations", Anytime, Within("cf-max-iterations", 1, 65_535), pub cf_max_iterations: u64 = 20;
+    /// The `EXPANSION` of a cuckoo filter that is created without one, or 0 for no growth.
+    "cf-expansion-factor", Anytime, Within("cf-expansion-factor", 0, 32_768), pub cf_expansion_factor: u64 = 1;
+    /// The number of sub-filters at which a cuckoo filter takes no more items.
+    "cf-max-expansions", Anytime, Within("cf-max-expansions", 1, 65_536), pub cf_max_expansions: u64 = 32;
 
     /// Milliseconds after which a running script makes other clients get BUSY, or 0 for never.
     "busy-reply-threshold" | "lua-time-limit", Anytime, Integer(0, MAX), pub busy_reply_threshold: u64 = 5000;
