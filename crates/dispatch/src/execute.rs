@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use slotwise_buffers::Working;
 use slotwise_engine::{
-    AclContext, Args, CallTimer, Caller, ContextInit, DispatchContext, Error, Flags, Modes,
-    Scheduler, Server, SharedState, Unblock,
+    AclContext, Args, CallOrigin, CallTimer, Caller, ContextInit, DispatchContext, Error, Flags,
+    Modes, Scheduler, Server, SharedState, Unblock,
 };
 
 use crate::part::{Call, Job, MAY_ADD_DATA, Mode, Op, Part, Results};
@@ -136,12 +136,15 @@ impl<'p> Execution<'p, '_> {
             match call.op {
                 _ if index < self.skip_until || self.is_retracted(call) => {}
                 Op::Command(command) | Op::Piece(command) => {
-                    match call.op {
-                        Op::Piece(_) => timer.piece(self.ctx, command, own_args),
-                        _ => timer.call(self.ctx, command, own_args),
-                    }
+                    let origin = if let Op::Piece(_) = call.op {
+                        timer.piece(self.ctx, command, own_args);
+                        CallOrigin::Piece
+                    } else {
+                        timer.call(self.ctx, command, own_args);
+                        CallOrigin::Client
+                    };
                     let _working = (!command.flags.intersects(QUICK)).then(Working::begin);
-                    self.ctx.call(command, own_args, &mut self.results.replies);
+                    self.ctx.call_from(origin, command, own_args, &mut self.results.replies);
                 }
                 _ => {
                     timer.stop(self.ctx);

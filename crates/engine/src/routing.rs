@@ -129,8 +129,9 @@ impl Router {
     }
 }
 
+/// A key's slot in Redis Cluster.
 #[inline]
-pub(crate) fn slot_of(key: &[u8]) -> usize {
+pub fn slot_of(key: &[u8]) -> usize {
     usize::from(crc16(hash_tag(key).unwrap_or(key))) % SLOTS
 }
 

@@ -55,6 +55,9 @@ pub trait Platform: Send + Sync {
         0
     }
 
+    /// Hears of each call that has ended, while the server is [profiling](Server::set_profiling).
+    fn profile(&self, _: &Server, _: &crate::CallProfile) {}
+
     /// Acts on settings that CONFIG SET has just changed.
     fn reconfigure(&self, settings: &Settings);
 

@@ -12,6 +12,7 @@ use slotwise_resp::Reply;
 
 use crate::running::{Kind, LongCall};
 use crate::scope::{Pace, Scope};
+use crate::usage::Usage;
 use crate::vm::{Handle, Host, Invocation, Vm};
 use crate::{Scripting, header};
 
@@ -29,6 +30,7 @@ pub(crate) struct Call<'a> {
     pub(crate) flags: Option<header::Flags>,
     pub(crate) scope: &'a Scope,
     pub(crate) pace: &'a Pace,
+    pub(crate) usage: &'a Usage,
     /// The whole command: its name, the script, the number of keys, the keys, and the arguments.
     pub(crate) command: Args<'a>,
     pub(crate) key_count: usize,
@@ -75,6 +77,8 @@ impl Call<'_> {
 
         let (keys, args) = self.command[3..].split_at(self.key_count);
         let memory_limit = memory_limit(ctx);
+        let platform = &ctx.server().platform;
+        let (began, mark) = (platform.nanos(), reply.mark());
         let mut execution = Execution {
             ctx,
             call: self,
@@ -98,6 +102,8 @@ impl Call<'_> {
         if let Some(long) = &execution.long {
             self.scripting.running.remove(long);
         }
+        let has_failed = outcome.is_err() || reply.error_since(mark).is_some();
+        self.usage.add_call(execution.ctx, platform.nanos().saturating_sub(began), has_failed);
         outcome
     }
 }

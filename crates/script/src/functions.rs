@@ -23,6 +23,7 @@ use crate::execution::memory_limit;
 use crate::header;
 use crate::per_thread::{Generation, Slot};
 use crate::scope::{Pace, Scope};
+use crate::usage::Usage;
 use crate::vm::{Dialect, Handle, Loaded, Registration, Vm};
 
 /// How long the top level of a library that a client sends may run.
@@ -43,6 +44,7 @@ pub(crate) struct Function {
     pub(crate) registration: Registration,
     pub(crate) scope: Scope,
     pub(crate) pace: Pace,
+    pub(crate) usage: Usage,
 }
 
 impl Library {
@@ -69,6 +71,7 @@ impl Library {
         let functions = registrations.into_iter().map(|registration| Function {
             scope: scope_of(&registration.name),
             pace: Pace::default(),
+            usage: Usage::default(),
             registration,
         });
         let functions: Vec<_> = functions.collect();

@@ -8,6 +8,7 @@
 //!   with Lua states of its own (`per_thread`), so a call takes no lock.
 //! - `execution`: one call, and the checks on its commands. `running`: long calls, and killing them.
 //! - `scope`, `proof`, `recent_proofs`: which shards a script needs.
+//! - `statistics`, `usage`: counts of all runs, and the calls and time of each script.
 //! - `vm`, `builtins`: the sandbox.
 
 mod builtins;
@@ -23,6 +24,7 @@ mod running;
 mod scope;
 mod scripts;
 mod statistics;
+mod usage;
 mod vm;
 
 pub use commands::FAMILY;

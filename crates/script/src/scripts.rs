@@ -21,6 +21,7 @@ use crate::header::{self, Flags};
 use crate::per_thread::{Generation, Slot};
 use crate::recent_proofs::RecentProofs;
 use crate::scope::{Pace, Scope};
+use crate::usage::Usage;
 use crate::vm::{Handle, Vm};
 
 /// How many of the scripts that only EVAL has brought are kept.
@@ -28,11 +29,12 @@ const MAX_EVICTABLE: usize = 500;
 
 pub(crate) struct Script {
     pub(crate) digest: Digest,
-    source: Arc<[u8]>,
+    pub(crate) source: Arc<[u8]>,
     /// `None` without a `#!` line.
     pub(crate) flags: Option<Flags>,
     pub(crate) scope: Scope,
     pub(crate) pace: Pace,
+    pub(crate) usage: Usage,
     /// The value of [`Scripts::arrivals`] at the script's last run.
     last_run: AtomicU64,
     is_evicted: AtomicBool,
@@ -96,6 +98,10 @@ impl Scripts {
 
     pub(crate) fn count(&self) -> usize {
         self.registry.lock().by_digest.len()
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Script>> {
+        self.registry.lock().by_digest.values().cloned().collect()
     }
 
     /// The bytes that the known scripts take outside Lua.
@@ -244,6 +250,7 @@ impl View<'_> {
             flags,
             scope: self.shared.prove(ctx.server().commands(), digest, source),
             pace: Pace::default(),
+            usage: Usage::default(),
             last_run: AtomicU64::new(0),
             is_evicted: AtomicBool::new(false),
         };

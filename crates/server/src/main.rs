@@ -11,6 +11,7 @@ mod debug;
 mod exchange;
 mod executor;
 mod files;
+mod hotkeys;
 mod info;
 mod listener;
 mod loadmodule;
@@ -94,6 +95,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
                 &slotwise_heap::defrag::FAMILY,
                 &info::FAMILY,
                 &debug::FAMILY,
+                &hotkeys::FAMILY,
             ])
             .chain(slotwise_persist::FAMILIES)
             .chain(slotwise_replication::FAMILIES),
@@ -123,6 +125,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     let (report, mut loaded) = oneshot::channel();
     slotwise_persist::start(&shards, Arc::new(FileSystem), |outcome| _ = report.send(outcome))?;
     let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&shards)));
+    tokio::task::spawn_local(hotkeys::stop_when_due(Arc::clone(&shards)));
     tokio::task::spawn_local(oom_score::follow_role(Arc::clone(&shards)));
     let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
     listener::accept(listeners, accept_queues, shards, tls);

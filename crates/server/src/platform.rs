@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use slotwise_config::{Setting, Settings};
 use slotwise_engine::{
-    Args, CommandTable, Context, Exchange, Heap, Info, Interruption, Platform, SharedState,
+    Args, CallProfile, CommandTable, Context, Exchange, Heap, Info, Interruption, Platform, Server,
+    SharedState,
 };
 use slotwise_heap::LazyFree;
 
@@ -78,6 +79,10 @@ impl Platform for Process {
     fn nanos(&self) -> u64 {
         let (clock, origin) = &self.clock;
         clock.delta_as_nanos(*origin, clock.raw())
+    }
+
+    fn profile(&self, server: &Server, call: &CallProfile) {
+        crate::hotkeys::record(server, call);
     }
 
     fn exchange(&self, exchange: Exchange, replies: &mut Vec<Vec<u8>>) -> Result<(), Interruption> {

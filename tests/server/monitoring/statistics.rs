@@ -37,7 +37,7 @@ fn sections_come_in_redis_s_order() {
         let titles = info.text().lines().filter_map(|it| it.strip_prefix("# "));
         titles.collect::<Vec<_>>().join(" ")
     };
-    let all = "Server Clients Memory Persistence Stats Replication CPU Modules \
+    let all = "Server Clients Memory Persistence Stats Replication CPU Hotkeys Modules \
                Commandstats Errorstats Latencystats Cluster Keyspace Shards";
     let default = all.replace("Commandstats Errorstats Latencystats", "Errorstats");
     assert_eq!(titles("INFO all"), all);

@@ -7,7 +7,9 @@
 use slotwise_resp::Reply;
 
 use super::command_stats::Slow;
-use crate::{Args, Caller, Command, Context, Counter, Error, Flags, Reach, SharedState};
+use crate::{
+    Args, CallOrigin, Caller, Command, Context, Counter, Error, Flags, Reach, SharedState,
+};
 
 /// The most calls in a stretch, which keeps an ordinary one far below [`COARSE_THRESHOLD`].
 const MAX_STRETCH: u64 = 64;
@@ -121,12 +123,12 @@ impl Context<'_> {
             })
         {
             self.count_calls(1);
-            return self.call(command, args, reply);
+            return self.call_from(CallOrigin::Script, command, args, reply);
         }
         self.show_to_monitors(command, args);
         let host = &self.server().platform;
         let began = host.nanos();
-        self.call(command, args, reply);
+        self.call_from(CallOrigin::Script, command, args, reply);
         let nanos = host.nanos().saturating_sub(began);
         self.with_command_stats(|command_stats| command_stats.of(command).renew_estimate(nanos));
         self.book_call(command, args, self.caller(), nanos);
@@ -137,7 +139,7 @@ impl Context<'_> {
     pub(crate) fn timed_call(&mut self, command: &Command, args: Args, reply: &mut Reply) -> u64 {
         let host = &self.server().platform;
         let began = host.nanos();
-        self.call(command, args, reply);
+        self.call_from(CallOrigin::Client, command, args, reply);
         let nanos = host.nanos().saturating_sub(began);
         self.add_busy_time(nanos);
         nanos

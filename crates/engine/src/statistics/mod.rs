@@ -7,21 +7,24 @@
 //! - `rates`: recent throughput.
 //! - `excess`: the time spent over `maxmemory`.
 //! - `monitors`: showing each call to the clients who asked.
+//! - `profiling`: measuring each call by itself, while HOTKEYS asks for that.
 
 mod call_timer;
 mod command_stats;
 mod excess;
 mod monitors;
+mod profiling;
 mod rates;
 mod report;
 mod slow_log;
 mod spikes;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub use call_timer::CallTimer;
 pub(crate) use command_stats::{CommandStats, Figures, Slow};
 use parking_lot::{Mutex, RwLock};
+pub use profiling::{CallOrigin, CallProfile};
 pub(crate) use report::{DatabaseReport, ShardReport};
 pub(crate) use spikes::History;
 
@@ -40,6 +43,8 @@ pub(crate) struct Statistics {
     replication_traffic: Padded<ReplicationTraffic>,
     /// This changes only while all shards are held.
     monitors: RwLock<Vec<Address>>,
+    /// Every call reads this, so nothing that changes often may share its cache line.
+    is_profiling: Padded<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -80,6 +85,7 @@ impl Statistics {
             excess_time: Mutex::default(),
             replication_traffic: Padded::default(),
             monitors: RwLock::default(),
+            is_profiling: Padded::default(),
         }
     }
 }

@@ -87,6 +87,7 @@ fn run(
         flags,
         scope,
         pace: &script.pace,
+        usage: &script.usage,
         command,
         key_count,
         read_only,

@@ -38,7 +38,7 @@ pub(super) fn fcall<const READ_ONLY: bool>(
     let scripting = scripting(ctx.server());
     let callable = scripting.functions.named(args[1]).ok_or(NO_FUNCTION)?;
     let claimed = parse_integer(args[2]).ok_or(Error::new("ERR Bad number of keys provided"))?;
-    let Function { registration, scope, pace } = callable.function();
+    let Function { registration, scope, pace, usage } = callable.function();
     let call = Call {
         scripting,
         kind: Kind::Function,
@@ -46,6 +46,7 @@ pub(super) fn fcall<const READ_ONLY: bool>(
         flags: Some(registration.flags),
         scope,
         pace,
+        usage,
         command: args,
         key_count: key_count(claimed, args)?,
         read_only: READ_ONLY,

@@ -2,6 +2,7 @@
 
 mod eval;
 mod function;
+mod stats;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +24,7 @@ pub static FAMILY: Family = Family::new("scripting", Acl::SCRIPTING, COMMANDS)
     .state::<Scripting>()
     .libraries(function::LIBRARIES)
     .info(report)
-    .after_resetstat(|ctx| scripting(ctx.server()).scripts.reset_evictions())
+    .after_resetstat(stats::reset)
     .metrics(report_metrics);
 
 const RUNS: Flags = flags!(Flags: NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | SCRIPT);
@@ -112,6 +113,21 @@ static SCRIPT: &[Command] = &[
         "8.8.0",
         "sha1",
         "Tells whether a script is proven to touch only its keys, and if not, why.",
+    ),
+    // The listing shows sources, which may hold data, so `+@scripting` does not allow it.
+    Command::new(
+        "script|stats",
+        -2,
+        flags!(Flags: ADMIN | NOSCRIPT | STALE | ALLOW_BUSY),
+        stats::list,
+    )
+    .reach(Reach::Nothing)
+    .acl(Acl::empty())
+    .tips(&["nondeterministic_output"])
+    .doc(
+        "8.8.0",
+        "[COUNT count]",
+        "Lists scripts and functions with their calls, time and proof, the costliest first.",
     ),
     Command::new("script|flush", -2, flags!(Flags: NOSCRIPT | GLOBAL), eval::flush)
         .tips(ON_ALL_NODES)
@@ -226,8 +242,14 @@ fn kill(ctx: &Context, kind: Kind, reply: &mut Reply) -> Outcome {
 }
 
 fn explain(scope: &Scope, reply: &mut Reply) {
+    reply.map(VERDICT_FIELDS);
+    write_verdict(scope, reply);
+}
+
+const VERDICT_FIELDS: usize = 3;
+
+fn write_verdict(scope: &Scope, reply: &mut Reply) {
     let obstacle = scope.obstacle();
-    reply.map(3);
     reply.bulk("proven");
     reply.flag(obstacle.is_none());
     reply.bulk("line");

@@ -8,7 +8,7 @@ use crate::statistics::{DatabaseReport, ShardReport};
 use crate::subscriptions::Topic;
 use crate::{Args, Context, Counter, Gather, Info, Outcome, REDIS_VERSION};
 
-const SECTIONS: [&str; 14] = [
+const SECTIONS: [&str; 15] = [
     "Server",
     "Clients",
     "Memory",
@@ -16,6 +16,7 @@ const SECTIONS: [&str; 14] = [
     "Stats",
     "Replication",
     "CPU",
+    "Hotkeys",
     "Modules",
     "Commandstats",
     "Errorstats",
