@@ -129,7 +129,8 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning, instance: bad, shard: "1"}
-            exp_annotations: {summary: Shard 1 of bad works far more than the others.}
+            exp_annotations:
+              summary: Shard 1 of bad works far more than the others. To find its keys, run HOTKEYS START METRICS 1 CPU DURATION 60, then HOTKEYS SHARD 1.
 
   - name: pending
     interval: 1m

@@ -10,7 +10,14 @@ FIELDS = ("name", "arity", "flags", "first", "last", "step", "categories", "tips
 NOTES = Reply("$", b"notes")
 MODULE = Reply("+", b"module")
 
-EXTENSIONS = {"script|explain", "function|explain", "cluster|flushslot"}
+EXTENSIONS = {
+    "cluster|flushslot",
+    "function|explain",
+    "hotkeys|keyshard",
+    "hotkeys|shard",
+    "script|explain",
+    "script|stats",
+}
 """Commands that Redis lacks."""
 
 

@@ -36,19 +36,18 @@ def steps(server, redis_program, pytestconfig):
 
 
 def test_a_hot_key(server, steps, pytestconfig):
-    switch_policy, scan, locate = steps("A hot key")
+    track, report, locate = steps("A hot key")
+    if pytestconfig.option.shards != "4":
+        pytest.skip("the runbook names a shard of four")
     call = server.connect().expect_success
-    # Every use counts, and none is forgotten, so neither chance nor time decides.
-    call("CONFIG", "SET", "lfu-log-factor", 0, "lfu-decay-time", 0)
-    assert switch_policy().split() == ["maxmemory-policy", "noeviction", "OK"]
-    call("ZADD", "board", 1, "ada")
-    if pytestconfig.option.shards == "4":
-        assert f"shard_{int(locate())}:keys=1," in call("INFO", "shards").value.decode()
-
+    assert locate() == "1\n"
+    assert track() == "OK\n"
     call("MSET", [[f"cold:{n}", n] for n in range(20)])
     for _ in range(100):
-        call("ZSCORE", "board", "ada")
-    assert re.findall(r'keyname: "(.*)"', scan())[0] == "board"
+        call("ZINCRBY", "board", 1, "ada")
+    output = report()
+    assert re.findall(r"^by-net-bytes\n(.*)", output, re.M) == ["board", "board"]
+    assert {"all-commands-us", "by-cpu-time-us", "by-cpu-time-in-scripts-us"} < set(output.split())
 
 
 def test_a_big_key(server, steps):
@@ -89,5 +88,5 @@ def test_a_slow_script(server, steps):
         assert kill() == "OK\n"
         assert b"killed" in script.result().value
     output = find()
-    assert endless in output
-    assert "script_runs_proven:" in output
+    assert f"source\n{endless}\ncalls\n1\n" in output
+    assert f"EVAL\n{endless}\n" in output

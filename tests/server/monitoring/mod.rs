@@ -3,6 +3,7 @@
 mod admin;
 mod global_stops;
 mod health;
+mod hotkeys;
 mod metrics;
 mod metrics_of_groups;
 mod monitor;

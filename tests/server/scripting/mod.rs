@@ -5,3 +5,4 @@ mod new_sources;
 mod read_modify_write;
 mod sandbox;
 mod scope;
+mod stats;

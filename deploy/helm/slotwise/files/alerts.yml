@@ -85,7 +85,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Shard {{ $labels.shard }} of {{ $labels.instance }} works far more than the others."
+          summary: "Shard {{ $labels.shard }} of {{ $labels.instance }} works far more than the others. To find its keys, run HOTKEYS START METRICS 1 CPU DURATION 60, then HOTKEYS SHARD {{ $labels.shard }}."
 
       # The low points are compared, so that bursts which drain again do not count.
       - alert: SlotwisePendingGrowing
