@@ -114,6 +114,8 @@ macro_rules! settings {
             /// The path and arguments of each C module: at the start the modules to load, and from
             /// then on the modules that are loaded.
             pub loadmodule: Vec<Vec<Vec<u8>>>,
+            /// The path and arguments with which each built-in module was asked for, by its name.
+            pub built_in_modules: BTreeMap<&'static str, Vec<Vec<u8>>>,
             /// The words of each `user` line. They are read once the modules' commands are known.
             pub user_lines: Vec<Vec<Vec<u8>>>,
             /// The name and the new name of each `rename-command` line.
@@ -125,7 +127,7 @@ macro_rules! settings {
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { ignored: BTreeMap::new(), loadmodule: Vec::new(), user_lines: Vec::new(), renames: Vec::new(), room_for_clients: None, $($field: $default,)+ }
+                Self { ignored: BTreeMap::new(), loadmodule: Vec::new(), built_in_modules: BTreeMap::new(), user_lines: Vec::new(), renames: Vec::new(), room_for_clients: None, $($field: $default,)+ }
             }
         }
 

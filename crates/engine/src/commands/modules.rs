@@ -67,13 +67,15 @@ fn unload(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 
 /// As MODULE LIST and HELLO give it.
 pub(super) fn write_list(server: &Server, reply: &mut Reply) {
-    let modules = server.modules();
+    let (modules, settings) = (server.modules(), server.settings());
     reply.array(modules.len());
     for module in modules {
         reply.map(4);
         ["name", module.name, "ver"].into_iter().for_each(|text| reply.bulk(text));
         reply.integer(module.version.into());
-        let mut words = module.c_module.map_or(&[][..], |c_module| &c_module.words).iter();
+        let words = module.c_module.map(|c_module| &c_module.words);
+        let words = words.or(settings.built_in_modules.get(module.name));
+        let mut words = words.map_or(&[][..], Vec::as_slice).iter();
         reply.bulk("path");
         reply.bulk(words.next().map_or(&[][..], |path| path));
         reply.bulk("args");

@@ -7,6 +7,7 @@
 use std::any::Any;
 
 use ahash::HashMap;
+use slotwise_config::Settings;
 use slotwise_resp::Reply;
 
 use super::{Input, Loader, Malformed, Module, Output, Type};
@@ -281,6 +282,11 @@ impl GlobalContext<'_, '_> {
         let loaded = c_modules.modules.iter().filter_map(|module| module.c_module);
         settings.loadmodule = loaded.map(|c_module| c_module.words.clone()).collect();
         drop(c_modules);
+        self.change_module_settings(settings);
+    }
+
+    /// Puts into force settings that differ only in what concerns modules. All shards must be held.
+    pub fn change_module_settings(&mut self, settings: Settings) {
         self.change_shared(|shared| shared.settings = settings.into());
     }
 }

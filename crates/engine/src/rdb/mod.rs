@@ -44,6 +44,7 @@ pub use fault::{Damage, ReadError};
 pub use format::Kind;
 pub use framer::{BigRecord, Frame, Framer, Record};
 pub use input::Source;
+pub use module::foreign_module_state;
 pub use module_state::{load_module_state, save_module_states};
 pub use payload::{Payload, dump, dump_libraries};
 pub(crate) use payload::{dump_value, with_footer};

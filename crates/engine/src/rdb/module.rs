@@ -69,6 +69,12 @@ impl fmt::Display for TypeId {
 pub struct Output<'a>(Writer<'a>);
 
 impl Output<'_> {
+    /// Whether the value is for DUMP or MIGRATE. Any other is for a snapshot or a rewritten log, to
+    /// which later writes may be applied.
+    pub fn is_dump(&self) -> bool {
+        self.0.is_dump
+    }
+
     pub fn unsigned(&mut self, number: u64) {
         self.0.length(tag::UNSIGNED);
         self.0.length(number);
@@ -198,6 +204,15 @@ pub(super) fn load_as<T>(
     let item = item.map_err(|Malformed(reason)| Fault::Invalid(reason))?;
     ensure(reader.length()? == tag::END, "a module's value has more than its type reads")?;
     Ok(item)
+}
+
+/// The type's name and the items of a [`Frame::ModuleState`](super::Frame::ModuleState), if none of
+/// the server's modules can read that state.
+pub fn foreign_module_state<'a>(server: &Server, state: &'a [u8]) -> Option<(String, Input<'a>)> {
+    let mut reader = Reader::new(state);
+    let id = TypeId(reader.length().ok()?);
+    let is_foreign = server.module_type(id).is_none_or(|known| known.id.version() < id.version());
+    is_foreign.then(|| (id.to_string(), Input { reader, version: id.version() }))
 }
 
 #[cold]

@@ -31,7 +31,7 @@ pub fn dump_libraries(ctx: &Context) -> Vec<u8> {
 
 fn seal(settings: &Settings, write: impl FnOnce(&mut Writer)) -> Vec<u8> {
     let mut bytes = Vec::new();
-    write(&mut Writer::new(&mut bytes, settings));
+    write(&mut Writer { is_dump: true, ..Writer::new(&mut bytes, settings) });
     with_footer(bytes)
 }
 

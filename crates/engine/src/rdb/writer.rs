@@ -18,20 +18,22 @@ pub(super) const MIN_SAVING: usize = 4;
 pub struct Writer<'a> {
     pub(super) out: &'a mut Vec<u8>,
     pub(super) compresses: bool,
+    /// Whether the bytes are for DUMP or MIGRATE, and not for a snapshot or a log.
+    pub(super) is_dump: bool,
 }
 
 impl<'a> Writer<'a> {
     #[inline]
     pub fn new(out: &'a mut Vec<u8>, settings: &Settings) -> Self {
-        Self { out, compresses: settings.rdbcompression }
+        Self { out, compresses: settings.rdbcompression, is_dump: false }
     }
 
     pub(super) fn compressing(out: &'a mut Vec<u8>) -> Self {
-        Self { out, compresses: true }
+        Self { out, compresses: true, is_dump: false }
     }
 
     pub(super) fn reborrow(&mut self) -> Writer<'_> {
-        Writer { out: self.out, compresses: self.compresses }
+        Writer { out: self.out, ..*self }
     }
 
     /// Starts a file that is made at `now`, in milliseconds of Unix time.
@@ -92,7 +94,7 @@ impl<'a> Writer<'a> {
         mut step: impl FnMut(&mut T, &mut Writer) -> bool + Send + 'static,
     ) -> Steps {
         let compresses = self.compresses;
-        steps(move |value, out| step(value, &mut Writer { out, compresses }))
+        steps(move |value, out| step(value, &mut Writer { out, compresses, is_dump: false }))
     }
 
     #[inline]
