@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use slotwise_dispatch::Shards;
 use slotwise_engine::rdb::Expired;
 
-use crate::loader::load_rdb;
+use crate::inspection::Intent;
+use crate::loader::{cannot_load, load_rdb};
 use crate::progress::Progress;
 use crate::saves::{self, Saves};
 use crate::{Disk, Persistence, StoredPosition, aof, replicas};
@@ -60,11 +61,7 @@ fn now() -> u64 {
 
 fn load(shards: &Shards) -> Result<()> {
     let settings = shards.server().settings();
-    let path = Path::new(&settings.dir).join(&settings.dbfilename);
-    let snapshot = || {
-        load_snapshot(shards, settings.dbfilename.as_ref())
-            .with_context(|| format!("cannot load {}", path.display()))
-    };
+    let snapshot = || load_snapshot(shards, settings.dbfilename.as_ref(), &Intent::Serving);
     let position = if settings.appendonly {
         aof::loading::load(shards, &settings, snapshot)?
     } else {
@@ -80,7 +77,16 @@ fn load(shards: &Shards) -> Result<()> {
     Ok(())
 }
 
-fn load_snapshot(shards: &Shards, path: &Path) -> Result<StoredPosition> {
+pub(crate) fn load_snapshot(
+    shards: &Shards,
+    path: &Path,
+    intent: &Intent,
+) -> Result<StoredPosition> {
+    let context = cannot_load(&shards.server().settings(), path);
+    Ok(intent.conclude(read_snapshot(shards, path, intent), context)?.unwrap_or_default())
+}
+
+fn read_snapshot(shards: &Shards, path: &Path, intent: &Intent) -> Result<StoredPosition> {
     let server = shards.server();
     let input = match Persistence::of(server).disk().read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -90,7 +96,7 @@ fn load_snapshot(shards: &Shards, path: &Path) -> Result<StoredPosition> {
     };
     tracing::info!(file = %path.display(), bytes = input.size, "Loading a snapshot");
     Progress::of(server).total_bytes = input.size;
-    let ending = load_rdb(shards, input.reader, Expired::Drop)?;
+    let ending = load_rdb(shards, input.reader, Expired::Drop, intent)?;
     Progress::of(server).log_end();
     Ok(ending.position)
 }

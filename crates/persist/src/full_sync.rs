@@ -9,6 +9,7 @@ use slotwise_engine::rdb::{Checksum, Expired, Writer};
 use slotwise_engine::{Context, Encoding, GlobalContext, Server};
 
 use crate::background::{BackgroundSnapshot, Purpose, RunningSnapshot};
+use crate::inspection::Intent;
 use crate::loader::load_rdb;
 use crate::progress::Progress;
 use crate::rdb_file::{Preamble, RdbFile};
@@ -92,7 +93,7 @@ pub fn store(server: &Server, path: &Path, mut rdb: impl Read) -> io::Result<(Dr
 
 /// Adds an RDB file's keys and function libraries, and gives the position that the file records.
 pub fn load(shards: &Shards, input: impl Read) -> Result<StoredPosition> {
-    let position = load_rdb(shards, input, Expired::Keep)?.position;
+    let position = load_rdb(shards, input, Expired::Keep, &Intent::Serving)?.position;
     Progress::of(shards.server()).log_end();
     Ok(position)
 }

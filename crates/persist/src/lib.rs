@@ -5,6 +5,7 @@
 //! that tests can supply one that fails and forgets.
 //!
 //! - `cron`, `loader`, `progress`: starting up.
+//! - `check`, `inspection`: reading the files as a start would, for `slotwise --check`.
 //! - `background`, `held`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
 //! - `saves`, `shutdown`, `commands`: when a snapshot is saved.
 //! - `reload`: saving and loading in one step, for DEBUG RELOAD.
@@ -13,11 +14,13 @@
 
 pub mod aof;
 mod background;
+mod check;
 mod commands;
 mod cron;
 mod disk;
 pub mod full_sync;
 mod held;
+mod inspection;
 mod loader;
 mod position;
 mod progress;
@@ -32,6 +35,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
+pub use check::{Data, ReadOnly, check};
 pub use commands::FAMILIES;
 pub use cron::{prepare, start};
 pub use disk::{Disk, Draft, FileSystem, Input, Output};

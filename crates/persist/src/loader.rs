@@ -5,9 +5,11 @@
 //! values, as their bytes go by, so that no shard waits for one and none is held in both forms.
 
 use std::io::{self, Chain, Cursor, Read};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use crossbeam_channel::{Receiver, Sender, unbounded};
+use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
 use slotwise_engine::rdb::{
     self, Batch, BigRecord, Checksum, Damage, Expired, Frame, Framer, Limits, Loaded, ReadError,
@@ -16,6 +18,7 @@ use slotwise_engine::rdb::{
 use slotwise_engine::{Context, Server, ShardSet};
 
 use crate::StoredPosition;
+use crate::inspection::Intent;
 use crate::position::Fields;
 use crate::progress::Progress;
 
@@ -35,15 +38,22 @@ pub(crate) struct Ending<R> {
 }
 
 /// Loads a file's keys and function libraries.
-pub(crate) fn load_rdb<R: Read>(shards: &Shards, input: R, expired: Expired) -> Result<Ending<R>> {
-    let mut loader = BatchLoader::new(shards, expired);
+pub(crate) fn load_rdb<R: Read>(
+    shards: &Shards,
+    input: R,
+    expired: Expired,
+    intent: &Intent,
+) -> Result<Ending<R>> {
+    let mut loader = BatchLoader::new(shards, expired, intent);
     let mut window = Window::new(shards.server(), input);
     let (mut framer, mut fields) = (Framer::default(), Fields::default());
     loop {
         let (mut rest, offset) = (window.unread(), framer.offset());
         match framer.next(&mut rest) {
             Ok(Frame::Record(record)) => loader.add(&record)?,
-            Ok(Frame::Library(source)) => load_library(shards, source.to_vec(), offset)?,
+            Ok(Frame::Library(source)) => {
+                load_library(shards, source.to_vec(), offset).or_else(|it| intent.pass_over(it))?
+            }
             Ok(Frame::ModuleState(state)) => loader.load_state(state.to_vec(), offset)?,
             Ok(Frame::Aux { name, value }) => {
                 fields.note(&name, &value);
@@ -57,7 +67,7 @@ pub(crate) fn load_rdb<R: Read>(shards: &Shards, input: R, expired: Expired) -> 
                 loader.finish()?;
                 let (checksum, rest) = window.finish((framer.offset() - offset) as usize);
                 if !checksum.accepts(stored) {
-                    bail!(damage(offset, "the data does not match its checksum"));
+                    intent.pass_over(damage(offset, "the data does not match its checksum"))?;
                 }
                 return Ok(Ending { rest, offset: framer.offset(), position: fields.position() });
             }
@@ -148,6 +158,10 @@ impl<R: Read> Source for Window<'_, R> {
     }
 }
 
+pub(crate) fn cannot_load(settings: &Settings, path: &Path) -> String {
+    format!("cannot load {}", Path::new(&settings.dir).join(path).display())
+}
+
 fn damage(offset: u64, reason: impl Into<String>) -> Damage {
     Damage { offset, reason: reason.into().into() }
 }
@@ -166,6 +180,7 @@ fn load_library(shards: &Shards, source: Vec<u8>, offset: u64) -> Result<(), Dam
 struct BatchLoader<'a> {
     shards: &'a Shards,
     expired: Expired,
+    intent: &'a Intent,
     batches: Vec<Batch>,
     under_way: usize,
     sender: Sender<Result<Loaded, Damage>>,
@@ -173,11 +188,11 @@ struct BatchLoader<'a> {
 }
 
 impl<'a> BatchLoader<'a> {
-    fn new(shards: &'a Shards, expired: Expired) -> Self {
+    fn new(shards: &'a Shards, expired: Expired, intent: &'a Intent) -> Self {
         // Unbounded, because a shard must never wait. `under_way` limits the outcomes.
         let (sender, outcomes) = unbounded();
         let batches = (0..shards.server().shard_count()).map(|_| Batch::default()).collect();
-        Self { shards, expired, batches, under_way: 0, sender, outcomes }
+        Self { shards, expired, intent, batches, under_way: 0, sender, outcomes }
     }
 
     #[inline]
@@ -193,7 +208,20 @@ impl<'a> BatchLoader<'a> {
 
     fn add_big(&mut self, record: BigRecord) -> Result<(), Damage> {
         let (shard, expired) = (self.shards.server().shard_of(record.key()), self.expired);
-        self.post(shard, move |ctx| record.load(ctx, expired));
+        match self.intent.inspection().cloned() {
+            None => self.post(shard, move |ctx| record.load(ctx, expired)),
+            Some(inspection) => {
+                // Big values must not pile up in a check.
+                self.wait_for_all_but(0)?;
+                self.post(shard, move |ctx| {
+                    let key = record.key().to_vec();
+                    Ok(Loaded {
+                        keys: inspection.examine(ctx, &key, Ok(record), expired),
+                        expired: 0,
+                    })
+                })
+            }
+        }
         self.wait_for_all_but(BATCHES_PER_SHARD * self.batches.len())
     }
 
@@ -201,7 +229,9 @@ impl<'a> BatchLoader<'a> {
     fn load_state(&mut self, state: Vec<u8>, offset: u64) -> Result<(), Damage> {
         self.finish()?;
         let shards = self.shards.server().all_shards();
-        self.shards.run(shards, move |ctx| rdb::load_module_state(ctx, &state, offset))
+        let outcome =
+            self.shards.run(shards, move |ctx| rdb::load_module_state(ctx, &state, offset));
+        outcome.or_else(|damage| self.intent.pass_over(damage))
     }
 
     fn finish(&mut self) -> Result<(), Damage> {
@@ -212,7 +242,16 @@ impl<'a> BatchLoader<'a> {
     fn send(&mut self, shard: usize) {
         let batch = std::mem::take(&mut self.batches[shard]);
         let expired = self.expired;
-        self.post(shard, move |ctx| batch.load(ctx, expired));
+        match self.intent.inspection().cloned() {
+            None => self.post(shard, move |ctx| batch.load(ctx, expired)),
+            Some(inspection) => self.post(shard, move |ctx| {
+                let mut loaded = Loaded::default();
+                batch.decode_each(ctx, expired, |ctx, key, record| {
+                    loaded.keys += inspection.examine(ctx, key, record, expired);
+                });
+                Ok(loaded)
+            }),
+        }
     }
 
     fn post(
@@ -240,6 +279,10 @@ impl<'a> BatchLoader<'a> {
 impl Drop for BatchLoader<'_> {
     /// After a failure, no key may arrive once the caller has cleared up.
     fn drop(&mut self) {
+        if self.intent.inspection().is_some() {
+            // A check also reports on the keys that came before the failure.
+            (0..self.batches.len()).for_each(|shard| self.send(shard));
+        }
         self.outcomes.iter().take(self.under_way).for_each(drop);
     }
 }

@@ -4,12 +4,13 @@ use std::fs;
 use std::net::IpAddr;
 use std::os::unix::ffi::OsStringExt;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{SharedState, Users};
+use slotwise_engine::{CommandTable, SharedState, Users};
 
 use crate::config::BYTE_ORDER_MARK;
+use crate::problems::Problems;
 
 const PASSWORD_VARIABLE: &str = "SLOTWISE_REQUIREPASS";
 
@@ -21,23 +22,42 @@ pub(crate) const PROTECTED_MODE_REFUSAL: &[u8] =
 
 /// Creates the users that the settings, the environment and the ACL file describe.
 pub(crate) fn establish_users(shards: &Shards) -> Result<()> {
-    let (server, commands) = (shards.server(), shards.server().commands());
-    let settings = server.settings();
-    let mut users = Users::initial(&settings);
-    if let Some((source, password)) = outside_password(&settings)? {
+    let (server, mut problems) = (shards.server(), Problems::default());
+    let users = read_users(&server.settings(), server.commands(), &mut problems);
+    let reasons: Vec<_> = problems.into_iter().map(|error| format!("{error:#}")).collect();
+    ensure!(reasons.is_empty(), reasons.join(" "));
+    shards.run_global(|ctx| ctx.replace_users(users));
+    Ok(())
+}
+
+/// The users are only good for use if there are no problems.
+pub(crate) fn read_users(
+    settings: &Settings,
+    commands: &CommandTable,
+    problems: &mut Problems,
+) -> Users {
+    let mut users = Users::initial(settings);
+    if let Some(Some((source, password))) = problems.note(outside_password(settings)) {
         // Most likely a secret failed to arrive, and that must not leave the server open.
-        ensure!(!password.is_empty(), "the password in {source} is empty");
+        problems.extend(password.is_empty().then(|| anyhow!("the password in {source} is empty")));
         tracing::info!(source, "taking the default user's password from outside the configuration");
         users.impose_password(&password);
     }
-    users = users.declared_in(&settings, commands).map_err(|error| anyhow!(error))?;
-    let path = &settings.aclfile;
-    if !path.is_empty() {
-        let text = fs::read(path).with_context(|| format!("cannot read aclfile {path:?}"))?;
-        users = users.in_file(&text, &settings, commands).map_err(|errors| anyhow!(errors))?;
+    match users.declared_in(settings, commands) {
+        Ok(declared) => users = declared,
+        Err(errors) => problems.extend(errors.into_iter().map(Error::msg)),
     }
-    shards.run_global(|ctx| ctx.replace_users(users));
-    Ok(())
+    let path = &settings.aclfile;
+    if !path.is_empty()
+        && let Some(text) =
+            problems.note(fs::read(path).with_context(|| format!("cannot read aclfile {path:?}")))
+    {
+        match users.in_file(&text, settings, commands) {
+            Ok(declared) => users = declared,
+            Err(errors) => problems.extend(errors.into_iter().map(Error::msg)),
+        }
+    }
+    users
 }
 
 /// The password that takes the place of `requirepass`, and where it is from.

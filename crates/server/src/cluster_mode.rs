@@ -9,16 +9,27 @@ use slotwise_engine::NodeIds;
 
 const ID_DIGITS: usize = 40;
 
+type Create = fn(&str) -> io::Result<NodeIds>;
+
 pub(crate) fn establish(settings: &mut Settings) -> Result<NodeIds> {
+    establish_with(settings, create)
+}
+
+/// As [`establish`], but writes nothing.
+pub(crate) fn check(settings: &mut Settings) -> Result<NodeIds> {
+    establish_with(settings, |path| crate::files::may_write(path).map(|()| NodeIds::default()))
+}
+
+fn establish_with(settings: &mut Settings, create: Create) -> Result<NodeIds> {
     if !settings.cluster_enabled {
         return Ok(NodeIds::default());
     }
     settings.databases = 1;
     let path = &settings.cluster_config_file;
-    read_or_create(path).with_context(|| format!("cluster-config-file {path:?}"))
+    read_or_create(path, create).with_context(|| format!("cluster-config-file {path:?}"))
 }
 
-fn read_or_create(path: &str) -> Result<NodeIds> {
+fn read_or_create(path: &str, create: Create) -> Result<NodeIds> {
     let text = match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         text => text.context("cannot read it")?,

@@ -4,6 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, access};
+
 /// Replaces the file at once, so that a crash leaves the old one or the new. The file keeps its
 /// permissions.
 pub(crate) fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
@@ -17,4 +20,14 @@ pub(crate) fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist(&path)?;
     File::open(folder)?.sync_all()
+}
+
+/// Fails as opening the file for writing would, but neither opens nor creates it.
+pub(crate) fn may_write(path: impl AsRef<Path>) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    Ok(match access(&path, AccessFlags::W_OK) {
+        Ok(()) if path.is_dir() => Err(Errno::EISDIR),
+        Err(Errno::ENOENT) => access(path.parent().unwrap_or(&path), AccessFlags::W_OK),
+        outcome => outcome,
+    }?)
 }

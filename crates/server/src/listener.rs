@@ -11,7 +11,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{self, Poll, Waker, ready};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use nix::errno::Errno;
 use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{Endpoints, SharedState};
@@ -20,13 +21,15 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::Handle;
 
-use crate::access;
 use crate::admission::{self, Permits};
+use crate::problems::Problems;
 use crate::shard_thread::{AcceptQueue, Accepted};
 use crate::tls::CurrentTlsConfig;
+use crate::{access, files};
 
 /// How long to wait after a failed accept, which mostly means that descriptors have run out.
 pub(crate) const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+const NOWHERE: &str = "bind, port, tls-port and unixsocket leave nothing to listen on";
 
 struct Listener {
     socket: AsyncFd<Socket>,
@@ -84,13 +87,10 @@ impl Listeners {
         if !path.is_empty() {
             let listener = bind_unix(path, settings.unixsocketperm)
                 .and_then(|socket| Listener::new(listen(socket, settings)?, None, false))
-                .with_context(|| format!("cannot listen on unixsocket {path:?}"))?;
+                .with_context(|| cannot_listen_at(path))?;
             this.lock().listeners.push(listener);
         }
-        ensure!(
-            !this.lock().listeners.is_empty(),
-            "bind, port, tls-port and unixsocket leave nothing to listen on"
-        );
+        ensure!(!this.lock().listeners.is_empty(), NOWHERE);
         Ok(this)
     }
 
@@ -137,6 +137,47 @@ impl Listeners {
     }
 }
 
+/// Notes what would keep the server from listening, as far as that shows without binding.
+pub(crate) fn check(settings: &Settings, problems: &mut Problems) {
+    let ports = [settings.port, settings.tls_port, settings.metrics_port];
+    let mut taken: Vec<SocketAddr> = Vec::new();
+    for (word, port) in ports.into_iter().flat_map(|port| places(settings, port)) {
+        let host = word.strip_prefix('-').unwrap_or(&word);
+        let address = match resolve(host, port) {
+            Err(_) if word.starts_with('-') => continue,
+            Ok(address) if taken.iter().any(|other| overlap(address, *other)) => {
+                Err(Errno::EADDRINUSE.into())
+            }
+            outcome => outcome,
+        };
+        taken.extend(problems.note(address.with_context(|| cannot_listen_on(host, port))));
+    }
+    let path = &settings.unixsocket;
+    if !path.is_empty() {
+        let outcome = SockAddr::unix(path).and_then(|_| match fs::symlink_metadata(path) {
+            Ok(file) if file.file_type().is_socket() => Ok(()),
+            Ok(_) => Err(Errno::EADDRINUSE.into()),
+            Err(_) => files::may_write(path),
+        });
+        problems.note(outcome.with_context(|| cannot_listen_at(path)));
+    } else if places(settings, settings.port.max(settings.tls_port)).next().is_none() {
+        problems.extend([anyhow!(NOWHERE)]);
+    }
+}
+
+fn overlap(a: SocketAddr, b: SocketAddr) -> bool {
+    let is_same_host = a.ip() == b.ip() || a.ip().is_unspecified() || b.ip().is_unspecified();
+    a.port() == b.port() && a.is_ipv4() == b.is_ipv4() && is_same_host
+}
+
+fn cannot_listen_on(host: &str, port: u16) -> String {
+    format!("cannot listen on {host}:{port}")
+}
+
+fn cannot_listen_at(path: &str) -> String {
+    format!("cannot listen on unixsocket {path:?}")
+}
+
 /// Each address of `bind` with `port`, or nothing if `port` is 0.
 fn places(settings: &Settings, port: u16) -> impl Iterator<Item = (String, u16)> {
     let addresses = settings.bind.split_whitespace().filter(move |_| port != 0);
@@ -156,7 +197,7 @@ fn bind_place((address, port): &(String, u16), settings: &Settings) -> Result<Op
             tracing::warn!(host, %error, "skipping an optional address");
             Ok(None)
         }
-        result => result.map(Some).with_context(|| format!("cannot listen on {host}:{port}")),
+        result => result.map(Some).with_context(|| cannot_listen_on(host, *port)),
     }
 }
 
@@ -186,12 +227,16 @@ fn bind_unix(path: &str, mode: u32) -> io::Result<Socket> {
     Ok(socket)
 }
 
-fn bind_tcp(host: &str, port: u16) -> io::Result<Socket> {
-    let address = match host {
+fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
+    Ok(match host {
         "*" => SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), port),
         "::*" => SocketAddr::new(IpAddr::V6(Ipv6Addr::UNSPECIFIED), port),
         _ => (host, port).to_socket_addrs()?.next().ok_or(ErrorKind::AddrNotAvailable)?,
-    };
+    })
+}
+
+fn bind_tcp(host: &str, port: u16) -> io::Result<Socket> {
+    let address = resolve(host, port)?;
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     if address.is_ipv6() {

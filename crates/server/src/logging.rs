@@ -27,8 +27,7 @@ pub(crate) fn start(settings: &Settings) -> Result<LogLevelSwitch> {
     let writer = match settings.logfile.as_str() {
         "" => BoxMakeWriter::new(std::io::stdout),
         path => {
-            let file =
-                LogFile::open(path).with_context(|| format!("cannot open logfile {path:?}"))?;
+            let file = LogFile::open(path).with_context(|| cannot_open(path))?;
             BoxMakeWriter::new(move || file.reopen())
         }
     };
@@ -43,6 +42,20 @@ pub(crate) fn start(settings: &Settings) -> Result<LogLevelSwitch> {
         .with(syslog)
         .try_init()?;
     Ok(LogLevelSwitch(switch))
+}
+
+/// Logs to standard error, whatever the settings say, and fails if `logfile` could not be opened.
+pub(crate) fn start_for_check(settings: &Settings) -> Result<()> {
+    let lines = fmt::layer().with_target(false).without_time().with_writer(io::stderr);
+    tracing_subscriber::registry().with(LevelFilter::INFO).with(lines).try_init()?;
+    match settings.logfile.as_str() {
+        "" => Ok(()),
+        path => crate::files::may_write(path).with_context(|| cannot_open(path)),
+    }
+}
+
+fn cannot_open(path: &str) -> String {
+    format!("cannot open logfile {path:?}")
 }
 
 /// The log file is opened anew for each line, so that rotating it needs no signal.

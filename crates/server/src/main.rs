@@ -5,6 +5,8 @@
 mod access;
 mod admin;
 mod admission;
+mod assembly;
+mod check;
 mod cluster_mode;
 mod config;
 mod debug;
@@ -19,6 +21,7 @@ mod logging;
 mod modules;
 mod oom_score;
 mod platform;
+mod problems;
 mod service;
 mod shard_thread;
 mod signals;
@@ -30,13 +33,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use config::{ConfigFile, Invocation};
+use problems::Problems;
 use service::Starter;
 use signals::Signals;
 use slotwise_config::Settings;
-use slotwise_dispatch::Shards;
-use slotwise_engine::{CommandTable, REDIS_VERSION, Server, SharedState};
+use slotwise_engine::REDIS_VERSION;
 use slotwise_persist::FileSystem;
 use slotwise_replication::Tcp;
 use tokio::sync::oneshot;
@@ -56,67 +59,44 @@ fn main() -> ExitCode {
                     "slotwise {VERSION} v={REDIS_VERSION} (compatible with Redis {REDIS_VERSION})"
                 )
             }
+            Invocation::Check(files, overrides) => return check::run(&files, &overrides),
             Invocation::Serve(settings, file) => {
                 let starter = Starter::find(&settings)?;
                 tokio::runtime::LocalRuntime::new()?.block_on(serve(*settings, file, starter))?
             }
         }
-        Ok(())
+        Ok(ExitCode::SUCCESS)
     });
-    if let Err(error) = outcome {
+    outcome.unwrap_or_else(|error| {
         eprintln!("slotwise: {error:#}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+        ExitCode::FAILURE
+    })
 }
 
 async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starter) -> Result<()> {
     let signals = Signals::listen()?;
-    std::env::set_current_dir(&settings.dir)
-        .with_context(|| format!("cannot use dir {:?}", settings.dir))?;
-    settings.dir = std::env::current_dir()?.display().to_string();
+    assembly::enter_dir(&mut settings)?;
     let log_level = logging::start(&settings)?;
     admission::fit_open_file_limit(&mut settings)?;
     config::notice_ignored(settings.ignored());
     let tls = tls::CurrentTlsConfig::default();
     tls.load(&settings)?;
     let listeners = listener::Listeners::bind(&settings)?;
-    let node_ids = cluster_mode::establish(&mut settings)?.into();
+    let node_ids = cluster_mode::establish(&mut settings)?;
     let admin_sockets = admin::bind(&settings)?;
     service::write_pidfile(&settings);
 
-    let commands = CommandTable::new(
-        slotwise_engine::FAMILIES
-            .iter()
-            .chain(slotwise_commands::FAMILIES)
-            .copied()
-            .chain([
-                &slotwise_script::FAMILY,
-                &slotwise_heap::defrag::FAMILY,
-                &info::FAMILY,
-                &debug::FAMILY,
-                &hotkeys::FAMILY,
-            ])
-            .chain(slotwise_persist::FAMILIES)
-            .chain(slotwise_replication::FAMILIES),
-    )
-    .with_modules(modules::BUILT_IN);
-    let commands = config::rename(commands, &settings)?;
+    let commands = Problems::first_of(|problems| assembly::commands(&settings, problems))?;
     let platform = platform::Process::start(log_level, file, listeners.clone(), tls.clone())?;
     slotwise_heap::suit_limit(&settings);
-    let mut shared = SharedState::loading(settings.clone());
-    shared.node_ids = node_ids;
-    let shards = Shards::new(
-        Server::new(commands, shared, Box::new(platform)),
-        Some(slotwise_replication::sink(slotwise_persist::aof::sink())),
-    );
+    let shards = assembly::shards(&settings, node_ids, commands, platform);
     slotwise_replication::start(&shards, Box::new(Tcp { encrypt: tls::connect }))?;
     let threads =
         (0..settings.shards).map(|shard| shard_thread::start(&shards, shard, settings.io_backend));
     let accept_queues = threads.collect::<Result<_>>()?;
 
     slotwise_persist::prepare(&shards, Arc::new(FileSystem))?;
-    loadmodule::load(&shards)?;
+    Problems::first_of(|problems| loadmodule::load(&shards, problems))?;
     // The users' rules may name the modules' commands.
     access::establish_users(&shards)?;
     admin::start(admin_sockets, Arc::clone(&shards))?;

@@ -1,4 +1,5 @@
 //! The command line and the configuration file.
 
+mod check;
 mod config_file;
 mod startup;

@@ -44,6 +44,14 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// The users that replace `former`, unless reading them has met `errors`.
+    fn finish(self, former: &Users, errors: Vec<String>) -> Result<Users, Vec<String>> {
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        self.replace(former).map_err(|error| vec![error])
+    }
+
     /// The users that replace `former`. Users that remain keep their connections. An undeclared
     /// default user is as the settings have it.
     fn replace(mut self, former: &Users) -> Result<Users, String> {
@@ -76,24 +84,27 @@ impl Users {
         lines.flatten().flatten().collect()
     }
 
-    /// The users of the configuration's `user` lines, to replace these users.
+    /// The users of the configuration's `user` lines, to replace these users, or all that is wrong
+    /// with the lines.
     pub fn declared_in(
         &self,
         settings: &Settings,
         commands: &CommandTable,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Vec<String>> {
+        let (mut draft, mut errors) = (Draft::new(settings, commands), Vec::new());
         if !settings.user_lines.is_empty() && !settings.aclfile.is_empty() {
-            return Err("users can be declared in aclfile or in user lines, but not in both".into());
+            errors
+                .push("users can be declared in aclfile or in user lines, but not in both".into());
         }
-        let mut draft = Draft::new(settings, commands);
         for words in &settings.user_lines {
             let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
-            let (name, rules) = words.split_first().ok_or("a user line has no name")?;
-            draft
-                .declare(name, rules)
-                .map_err(|reason| format!("user {}: {reason}", name.escape_ascii()))?;
+            errors.extend(match words.split_first() {
+                Some((name, rules)) => (draft.declare(name, rules).err())
+                    .map(|reason| format!("user {}: {reason}", name.escape_ascii())),
+                None => Some("a user line has no name".into()),
+            });
         }
-        draft.replace(self)
+        draft.finish(self, errors)
     }
 
     /// The `user` lines that the configuration needs. An ACL file or the password may imply a user.
@@ -109,10 +120,10 @@ impl Users {
         text: &[u8],
         settings: &Settings,
         commands: &CommandTable,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Vec<String>> {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let mut draft = Draft::new(settings, commands);
-        let mut errors = String::new();
+        let mut errors = Vec::new();
         for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
             // A name may be empty, so runs of spaces do not count as one. Empty rules do nothing.
             let words: Vec<_> = line.trim_ascii().split(|byte| b" \t".contains(byte)).collect();
@@ -130,12 +141,9 @@ impl Users {
                 }
                 _ => " should start with user keyword followed by the username".to_owned(),
             };
-            errors += &format!("{}:{number}{fault}. ", settings.aclfile);
+            errors.push(format!("{}:{number}{fault}.", settings.aclfile));
         }
-        if !errors.is_empty() {
-            return Err(errors.trim_end().to_owned());
-        }
-        draft.replace(self)
+        draft.finish(self, errors)
     }
 }
 

@@ -226,6 +226,7 @@ fn load(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     let text =
         text.map_err(|error| format!("ERR Error loading ACLs, opening file '{path}': {error}"))?;
     let users = ctx.users().in_file(&text, ctx.settings(), server.commands()).map_err(|errors| {
+        let errors = errors.join(" ");
         format!("ERR {errors} WARNING: ACL errors detected, no change to the previously active ACL rules was performed")
     })?;
     ctx.global().replace_users(users);
@@ -239,7 +240,8 @@ fn save(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
         |reason: String| format!("ERR There was an error trying to save the ACLs. {reason}");
     let text = ctx.users().to_file();
     // A selector's pattern that ends in a parenthesis would keep the server from starting again.
-    ctx.users().in_file(&text, settings, server.commands()).map_err(failure)?;
+    let reread = ctx.users().in_file(&text, settings, server.commands());
+    reread.map_err(|errors| failure(errors.join(" ")))?;
     server.platform.write_acl_file(path, &text).map_err(|error| failure(error.to_string()))?;
     reply.ok();
     Ok(())

@@ -7,6 +7,7 @@ use super::framer::{BigRecord, Label, Record};
 use super::reader::Reader;
 use super::value::{self, Limits};
 use crate::Context;
+use crate::keyspace::Item;
 
 /// How many keys are decoded before the first of them is inserted, so that the cache misses of
 /// their buckets overlap.
@@ -67,28 +68,10 @@ impl Batch {
         let (mut loaded, mut bytes) = (Loaded::default(), &self.bytes[..]);
         for window in self.records.chunks(WINDOW) {
             let mut items = ArrayVec::<_, WINDOW>::new();
-            for Packed { label, key_len, value_len } in window {
-                let (key, rest) = bytes.split_at(*key_len);
-                let (value, rest) = rest.split_at(*value_len);
-                bytes = rest;
-                if !loaded.admits(ctx, label, expired)? {
-                    continue;
-                }
-                let mut reader = Reader::new(value);
-                let item = value::load(
-                    ctx.server(),
-                    &limits,
-                    &|| ctx.expiry_clock(),
-                    label.kind,
-                    &mut reader,
-                    key,
-                    label.expiry,
-                )
-                .map_err(|fault| {
-                    fault.at(label.offset + (value.len() - reader.rest().len()) as u64)
-                })?;
-                // Old servers could leave an empty collection behind. It holds nothing to lose.
-                if let Some(item) = item {
+            for packed in window {
+                let (key, value) = packed.take_from(&mut bytes);
+                let label = &packed.label;
+                if let Some(item) = loaded.decode(ctx, &limits, label, key, value, expired)? {
                     items.push((label, ctx.prepare_insert(label.db, key), item));
                 }
             }
@@ -97,6 +80,34 @@ impl Batch {
             }
         }
         Ok(loaded)
+    }
+
+    /// Builds the values as [`load`](Self::load) does, but goes on after a damaged one, and leaves
+    /// each key to `visit`.
+    pub fn decode_each(
+        &self,
+        ctx: &mut Context,
+        expired: Expired,
+        mut visit: impl FnMut(&mut Context, &[u8], Result<BigRecord, Damage>),
+    ) {
+        let (limits, mut bytes) = (Limits::of(ctx), &self.bytes[..]);
+        for packed in &self.records {
+            let ((key, value), label) = (packed.take_from(&mut bytes), packed.label);
+            let item = Loaded::default().decode(ctx, &limits, &label, key, value, expired);
+            if let Some(item) = item.transpose() {
+                visit(ctx, key, item.map(|item| BigRecord { item, label }));
+            }
+        }
+    }
+}
+
+impl Packed {
+    /// Takes the record's key and value off the front of a batch's bytes.
+    #[inline]
+    fn take_from<'a>(&self, bytes: &mut &'a [u8]) -> (&'a [u8], &'a [u8]) {
+        let record;
+        (record, *bytes) = bytes.split_at(self.key_len + self.value_len);
+        record.split_at(self.key_len)
     }
 }
 
@@ -121,9 +132,44 @@ impl BigRecord {
         }
         Ok(loaded)
     }
+
+    /// As [`load`](Self::load), but drops the key. `is_new` stands in for the keyspace, and is
+    /// given the key's database and name.
+    pub fn discard(
+        self,
+        ctx: &Context,
+        expired: Expired,
+        is_new: impl FnOnce(u16, &[u8]) -> bool,
+    ) -> Result<Loaded, Damage> {
+        let mut loaded = Loaded::default();
+        if loaded.admits(ctx, &self.label, expired)? {
+            loaded.count(is_new(self.label.db, self.key()), &self.label)?;
+        }
+        Ok(loaded)
+    }
 }
 
 impl Loaded {
+    /// `None` for a key that is dropped, and for an empty collection, which old servers could
+    /// leave behind.
+    #[inline]
+    fn decode(
+        &mut self,
+        ctx: &Context,
+        limits: &Limits,
+        label: &Label,
+        key: &[u8],
+        value: &[u8],
+        expired: Expired,
+    ) -> Result<Option<Item>, Damage> {
+        if !self.admits(ctx, label, expired)? {
+            return Ok(None);
+        }
+        let (mut reader, clock) = (Reader::new(value), || ctx.expiry_clock());
+        value::load(ctx.server(), limits, &clock, label.kind, &mut reader, key, label.expiry)
+            .map_err(|fault| fault.at(label.offset + (value.len() - reader.rest().len()) as u64))
+    }
+
     /// False for a key that is dropped.
     #[inline]
     fn admits(&mut self, ctx: &Context, label: &Label, expired: Expired) -> Result<bool, Damage> {

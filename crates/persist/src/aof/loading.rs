@@ -1,7 +1,8 @@
 //! Starting with the AOF on. No file is changed until all files have loaded.
 
+use std::collections::VecDeque;
 use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use crossbeam_channel::bounded;
@@ -16,7 +17,8 @@ use super::increment::Increment;
 use super::reader::Tail;
 use super::replay::{Replayed, replay};
 use super::{Aof, annotation};
-use crate::loader::{Ending, load_rdb};
+use crate::inspection::Intent;
+use crate::loader::{Ending, cannot_load, load_rdb};
 use crate::progress::Progress;
 use crate::{Input, Persistence, StoredPosition};
 
@@ -31,9 +33,7 @@ pub(crate) fn load(
     load_otherwise: impl FnOnce() -> Result<StoredPosition>,
 ) -> Result<StoredPosition> {
     let server = shards.server();
-    let manifest = Folder::manifest_path_in(settings);
-    let mut folder = Folder::find_aof(Persistence::of(server).disk(), settings)
-        .with_context(|| cannot_load(settings, &manifest))?;
+    let mut folder = find(shards, settings)?;
     let cannot_write = || {
         format!(
             "cannot write in {}",
@@ -44,7 +44,8 @@ pub(crate) fn load(
         let position = load_otherwise()?;
         (position.clone(), begin(shards, &mut folder, position).with_context(cannot_write)?)
     } else {
-        (load_parts(shards, settings, &folder)?, folder.resume().with_context(cannot_write)?)
+        let position = load_parts(shards, settings, &folder, &Intent::Serving)?;
+        (position, folder.resume().with_context(cannot_write)?)
     };
     let (size, base_size) =
         (folder.size(folder.manifest().parts())?, folder.size(&folder.manifest().base)?);
@@ -53,6 +54,37 @@ pub(crate) fn load(
     // Without an answer the server is stopping.
     _ = adopted.recv();
     Ok(position)
+}
+
+/// Whether a start would load an AOF, or fail to, rather than begin one.
+pub(crate) fn exists(shards: &Shards, settings: &Settings) -> bool {
+    !find(shards, settings).is_ok_and(|folder| folder.manifest().is_empty())
+}
+
+/// Reads the AOF, and changes nothing.
+pub(crate) fn check(shards: &Shards, settings: &Settings, intent: &Intent) -> Result<()> {
+    load_parts(shards, settings, &find(shards, settings)?, intent).map(drop)
+}
+
+/// Reads one file as if it were a whole AOF, and changes nothing.
+pub(crate) fn check_file(
+    shards: &Shards,
+    settings: &Settings,
+    path: &Path,
+    intent: &Intent,
+) -> Result<()> {
+    let input = Persistence::of(shards.server()).disk().read(path);
+    let input = input.with_context(|| cannot_load(settings, path))?;
+    Progress::of(shards.server()).total_bytes = input.size;
+    let is_base = path.file_name().unwrap_or_default().to_string_lossy().contains(".base.");
+    let file = File { path, input, was_being_written: !is_base };
+    let outcome = load_part(shards, settings, file, StoredPosition::default(), intent);
+    intent.conclude(outcome, cannot_load(settings, path)).map(drop)
+}
+
+fn find(shards: &Shards, settings: &Settings) -> Result<Folder> {
+    Folder::find_aof(Persistence::of(shards.server()).disk(), settings)
+        .with_context(|| cannot_load(settings, &Folder::manifest_path_in(settings)))
 }
 
 fn begin(shards: &Shards, folder: &mut Folder, position: StoredPosition) -> Result<Increment> {
@@ -67,55 +99,92 @@ fn begin(shards: &Shards, folder: &mut Folder, position: StoredPosition) -> Resu
     Ok(file)
 }
 
-fn load_parts(shards: &Shards, settings: &Settings, folder: &Folder) -> Result<StoredPosition> {
+fn load_parts(
+    shards: &Shards,
+    settings: &Settings,
+    folder: &Folder,
+    intent: &Intent,
+) -> Result<StoredPosition> {
     let (server, manifest) = (shards.server(), folder.manifest());
     let disk = Persistence::of(server).disk();
-    let mut files: Vec<(PathBuf, u64)> = Vec::new();
+    // All are opened first, since a server that runs beside a check may rewrite its AOF.
+    let mut files = VecDeque::new();
     for part in manifest.parts() {
         let path = folder.locate(part)?;
-        let size = disk.read(&path).with_context(|| cannot_load(settings, &path))?.size;
-        files.push((path, size));
+        let input = disk.read(&path).map_err(Into::into);
+        let input = intent.conclude(input, cannot_load(settings, &path))?;
+        files.extend(input.map(|input| (part, path, input)));
     }
-    Progress::of(server).total_bytes = files.iter().map(|(_, size)| size).sum();
+    Progress::of(server).total_bytes = files.iter().map(|(.., input)| input.size).sum();
     let (mut position, mut has_skipped) = (StoredPosition::default(), false);
-    for (index, (path, size)) in files.iter().enumerate() {
-        tracing::info!(file = %path.display(), bytes = size, "Loading the append-only log");
-        let later = &files[index + 1..];
-        let was_being_written = match manifest.base.as_ref().filter(|_| index == 0) {
+    while let Some((part, path, input)) = files.pop_front() {
+        let was_being_written = if manifest.base.as_ref() == Some(part) {
             // A base file is complete before it is named, unless it is the single file of Redis 6.
-            Some(base) => later.is_empty() && base.name == settings.appendfilename,
+            manifest.increments.is_empty() && part.name == settings.appendfilename
+        } else {
             // Later files may exist, but be empty, if a rewrite failed at its start.
-            None => later.iter().all(|(_, size)| *size == 0),
+            files.iter().all(|(.., later)| later.size == 0)
         };
-        let load = || -> Result<Replayed> {
-            // An empty snapshot would pass for a file of no commands.
-            if *size == 0 && path.to_string_lossy().ends_with(".base.rdb") {
-                bail!("at offset 0: the file ends too early");
-            }
-            let replayed = load_file(shards, disk.read(path)?, position)?;
-            if replayed.tail == Tail::Shortened {
-                // Later writes must not pass for the rest of that group.
-                let mut file = disk.append(path)?;
-                file.write_all(annotation::GROUP_END.as_bytes())?;
-                file.sync()?;
-            } else if replayed.tail != Tail::Whole {
-                let (offset, bytes) = (replayed.len, size - replayed.len);
-                let state = check_tail(settings, &replayed, bytes, was_being_written)?;
-                tracing::warn!(file = %path.display(), offset, bytes, "The log's tail is {state}, and is truncated to the last whole transaction");
-                let mut file = disk.append(path)?;
-                file.truncate(offset)?;
-                file.sync()?;
-            }
-            Ok(replayed)
-        };
-        let replayed = load().with_context(|| cannot_load(settings, path))?;
-        (position, has_skipped) = (replayed.position, has_skipped || replayed.skipped > 0);
+        let file = File { path: &path, input, was_being_written };
+        let outcome = load_part(shards, settings, file, position.clone(), intent);
+        if let Some(replayed) = intent.conclude(outcome, cannot_load(settings, &path))? {
+            (position, has_skipped) = (replayed.position, has_skipped || replayed.skipped > 0);
+        }
     }
-    let keys = shards.run_global(|ctx| ctx.key_count());
-    Progress::of(server).keys.keys = keys as u64;
-    Progress::of(server).log_end();
+    if intent.keeps_keys() {
+        let keys = shards.run_global(|ctx| ctx.key_count());
+        Progress::of(server).keys.keys = keys as u64;
+        Progress::of(server).log_end();
+    }
     // The commands that were skipped had an effect on the data that the position stands for.
     Ok(if has_skipped { position.departed() } else { position })
+}
+
+/// One of the AOF's files.
+struct File<'a> {
+    path: &'a Path,
+    input: Input,
+    /// Whether a crash may have torn the file's tail.
+    was_being_written: bool,
+}
+
+/// Loads a file, and mends its tail unless this is a check.
+fn load_part(
+    shards: &Shards,
+    settings: &Settings,
+    File { path, input, was_being_written }: File,
+    start: StoredPosition,
+    intent: &Intent,
+) -> Result<Replayed> {
+    let (disk, size) = (Persistence::of(shards.server()).disk(), input.size);
+    tracing::info!(file = %path.display(), bytes = size, "Loading the append-only log");
+    // An empty snapshot would pass for a file of no commands.
+    if size == 0 && path.to_string_lossy().ends_with(".base.rdb") {
+        bail!("at offset 0: the file ends too early");
+    }
+    let replayed = load_file(shards, input, start, intent)?;
+    let (offset, bytes) = (replayed.len, size - replayed.len);
+    match (&replayed.tail, intent) {
+        (Tail::Whole, _) | (Tail::Shortened, Intent::Checking(_)) => {}
+        (Tail::Shortened, Intent::Serving) => {
+            // Later writes must not pass for the rest of that group.
+            let mut file = disk.append(path)?;
+            file.write_all(annotation::GROUP_END.as_bytes())?;
+            file.sync()?;
+        }
+        (_, Intent::Checking(_)) => {
+            let state = check_tail(settings, &replayed, bytes, was_being_written)?;
+            tracing::warn!(file = %path.display(), offset, bytes, "The log's tail is {state}, and a start would truncate it");
+        }
+        (_, Intent::Serving) => {
+            let state = check_tail(settings, &replayed, bytes, was_being_written)?;
+            tracing::warn!(file = %path.display(), offset, bytes, "The log's tail is {state}, and is truncated to the last whole transaction");
+            let mut file = disk.append(path)?;
+            file.truncate(offset)?;
+            file.sync()?;
+        }
+    }
+    Ok(replayed)
 }
 
 /// Fails unless the last `bytes` of a file, which cannot be loaded, may be cut off. Returns a word for them.
@@ -146,18 +215,20 @@ fn check_tail(
 
 /// A file is a snapshot, commands, or a snapshot followed by commands. The earlier files have led
 /// to `start`.
-fn load_file(shards: &Shards, input: Input, start: StoredPosition) -> Result<Replayed> {
-    let (mut reader, mut magic) = (input.reader, Vec::new());
+fn load_file(
+    shards: &Shards,
+    input: Input,
+    start: StoredPosition,
+    intent: &Intent,
+) -> Result<Replayed> {
+    // The file may be growing, if a server runs beside a check.
+    let (mut reader, mut magic) = (input.reader.take(input.size), Vec::new());
     reader.by_ref().take(MAGICS[0].len() as u64).read_to_end(&mut magic)?;
     let source = magic.chain(reader);
     Ok(if MAGICS.contains(&&magic[..]) {
-        let Ending { rest, offset, position } = load_rdb(shards, source, Expired::Keep)?;
-        replay(shards, rest, offset, position)?
+        let Ending { rest, offset, position } = load_rdb(shards, source, Expired::Keep, intent)?;
+        replay(shards, rest, offset, position, intent)?
     } else {
-        replay(shards, source, 0, start)?
+        replay(shards, source, 0, start, intent)?
     })
-}
-
-fn cannot_load(settings: &Settings, path: &Path) -> String {
-    format!("cannot load {}", Path::new(&settings.dir).join(path).display())
 }

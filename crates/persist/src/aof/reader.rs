@@ -10,6 +10,7 @@ use slotwise_resp::parse_integer;
 
 use super::annotation::Positions;
 use crate::StoredPosition;
+use crate::inspection::Intent;
 
 /// How much is read at once, which is also about the size of a batch.
 const CHUNK: usize = 256 * 1024;
@@ -64,6 +65,9 @@ pub struct Reader<R> {
     malformed: Option<Damage>,
     drops_short_group: bool,
     is_shortened: bool,
+    intent: Intent,
+    /// The offset of the last command that was refused, so that no refusal is counted twice.
+    last_refused: Option<u64>,
 }
 
 enum Item {
@@ -87,7 +91,14 @@ impl<R: Read> Reader<R> {
             malformed: None,
             drops_short_group: false,
             is_shortened: false,
+            intent: Intent::Serving,
+            last_refused: None,
         }
+    }
+
+    /// A check leaves refused commands out of the batches, and reads on.
+    pub(super) fn with_intent(self, intent: &Intent) -> Self {
+        Self { intent: intent.clone(), ..self }
     }
 
     /// Treats a last group that ends early as torn, even if it ends between two transactions.
@@ -173,8 +184,14 @@ impl<R: Read> Reader<R> {
                     len
                 }
                 Ok(Item::Command(len)) => {
-                    admit(&args).map_err(|reason| self.damage(at, reason))?;
-                    if args[0].eq_ignore_ascii_case(b"MULTI") {
+                    let refusal = admit(&args).err();
+                    let is_admitted = refusal.is_none();
+                    if let Some(reason) = refusal {
+                        if self.last_refused < Some(offset) {
+                            self.intent.pass_over(self.damage(at, reason))?;
+                            self.last_refused = Some(offset);
+                        }
+                    } else if args[0].eq_ignore_ascii_case(b"MULTI") {
                         if std::mem::replace(&mut in_transaction, true) {
                             break Some("MULTI inside a transaction");
                         }
@@ -183,8 +200,10 @@ impl<R: Read> Reader<R> {
                     {
                         break Some("EXEC without MULTI");
                     }
-                    batch.commands.extend_from_slice(&rest[..len]);
-                    batch.offsets.push(offset);
+                    if is_admitted {
+                        batch.commands.extend_from_slice(&rest[..len]);
+                        batch.offsets.push(offset);
+                    }
                     len
                 }
                 Err(Stop::Malformed(reason)) => break Some(reason),

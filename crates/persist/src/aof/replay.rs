@@ -9,6 +9,7 @@ use slotwise_resp::parse_integer;
 
 use super::{Damage, Reader, Tail};
 use crate::StoredPosition;
+use crate::inspection::Intent;
 use crate::progress::Progress;
 
 /// Commands that AOFs hold although they are not flagged as writes. Redis 6 propagates scripts as
@@ -44,9 +45,10 @@ pub(super) fn replay(
     source: impl Read,
     offset: u64,
     start: StoredPosition,
+    intent: &Intent,
 ) -> Result<Replayed, Damage> {
     let (server, settings) = (shards.server(), shards.server().settings());
-    let mut reader = Reader::new(source, offset);
+    let mut reader = Reader::new(source, offset).with_intent(intent);
     // The primary still has a short group's writes, and sends them again from the position before
     // the group.
     if settings.replicaof.is_some() {
@@ -56,6 +58,10 @@ pub(super) fn replay(
     let (mut next, mut db, mut skipped) = (read(), 0, 0);
     while let Some(batch) = next? {
         Progress::of(server).advance(batch.commands.len());
+        if !intent.keeps_keys() {
+            next = read();
+            continue;
+        }
         let running = shards.replay(db, batch.commands);
         next = read();
         let replayed = running.recv().expect("workers finish a replay");
@@ -67,7 +73,8 @@ pub(super) fn replay(
                 let reason = format!(
                     "a command fails with \"{error}\" (aof-load-errors skip would pass over it)"
                 );
-                return Err(Damage { offset, reason });
+                intent.pass_over(Damage { offset, reason })?;
+                continue;
             }
             skipped += 1;
             if skipped <= MAX_WARNINGS {

@@ -9,6 +9,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use slotwise_config::{Setting, Settings};
 use slotwise_resp::split_words;
 
+use crate::problems::Problems;
+
 const MAX_INCLUDE_DEPTH: usize = 16;
 /// Files that each include the next one twice would otherwise be read 2^16 times.
 const MAX_INCLUDES: usize = 4096;
@@ -32,28 +34,37 @@ impl<'a> Draft<'a> {
         self.origin.join(&self.settings.dir).components().collect()
     }
 
-    pub(super) fn apply_file(&mut self, path: &Path) -> Result<()> {
-        let text = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        self.apply_text(&text).with_context(|| path.display().to_string())
+    pub(super) fn apply_file(&mut self, path: &Path, problems: &mut Problems) {
+        let text = fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        if let Some(text) = problems.note(text) {
+            problems.within(path.display().to_string(), |it| self.apply_text(&text, it));
+        }
     }
 
-    pub(super) fn apply_text(&mut self, text: &[u8]) -> Result<()> {
+    /// A bad line goes to `problems`, and the lines after it still apply.
+    pub(super) fn apply_text(&mut self, text: &[u8], problems: &mut Problems) -> Result<()> {
         ensure!(!text.contains(&0), "this is not UTF-8 text: it has zero bytes, as UTF-16 does");
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
         for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
-            self.apply_line(line).with_context(|| format!("line {number}"))?;
+            problems.within(format!("line {number}"), |it| self.apply_line(line, it));
         }
         Ok(())
     }
 
-    pub(super) fn apply_line(&mut self, line: &[u8]) -> Result<()> {
+    pub(super) fn apply_line(&mut self, line: &[u8], problems: &mut Problems) -> Result<()> {
         match words(line)?.split_first() {
-            Some((name, values)) => self.apply(name, values),
+            Some((name, values)) => self.apply(name, values, problems),
             None => Ok(()),
         }
     }
 
-    pub(super) fn apply(&mut self, name: &[u8], values: &[Vec<u8>]) -> Result<()> {
+    /// The `problems` are for those of included files.
+    pub(super) fn apply(
+        &mut self,
+        name: &[u8],
+        values: &[Vec<u8>],
+        problems: &mut Problems,
+    ) -> Result<()> {
         let name = String::from_utf8_lossy(name);
         // In `requirepass=secret`, the name runs on into the value.
         let is_name_part = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
@@ -62,7 +73,8 @@ impl<'a> Draft<'a> {
         }
         match (&*name.to_ascii_lowercase(), values) {
             ("include", [pattern]) => {
-                return self.include(str::from_utf8(pattern).context("a path is not UTF-8")?);
+                let pattern = str::from_utf8(pattern).context("a path is not UTF-8")?;
+                return self.include(pattern, problems);
             }
             ("include", _) => Err(anyhow!("takes one path or pattern")),
             ("loadmodule", []) => Err(anyhow!("takes a path, and then the module's arguments")),
@@ -105,7 +117,7 @@ impl<'a> Draft<'a> {
     }
 
     /// As in Redis, a relative path starts from the `dir` given so far, and a pattern may match nothing.
-    fn include(&mut self, pattern: &str) -> Result<()> {
+    fn include(&mut self, pattern: &str, problems: &mut Problems) -> Result<()> {
         ensure!(
             self.depth < MAX_INCLUDE_DEPTH,
             "includes are nested more than {MAX_INCLUDE_DEPTH} deep; does a file include itself?"
@@ -124,7 +136,7 @@ impl<'a> Draft<'a> {
         self.includes += paths.len();
         ensure!(self.includes <= MAX_INCLUDES, "more than {MAX_INCLUDES} files are included");
         self.depth += 1;
-        paths.iter().try_for_each(|path| self.apply_file(path))?;
+        paths.iter().for_each(|path| self.apply_file(path, problems));
         self.depth -= 1;
         Ok(())
     }

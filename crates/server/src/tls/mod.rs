@@ -16,12 +16,15 @@ use anyhow::{Context, Result, bail, ensure};
 pub(crate) use client::connect;
 use files::Stamp;
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::NoServerSessionStorage;
 use rustls::version::{TLS12, TLS13};
 use rustls::{DEFAULT_VERSIONS, ServerConfig, SupportedProtocolVersion};
 use slotwise_config::{ClientCertificates, Settings};
 pub(crate) use stream::Encrypted;
 use trust::Trust;
+
+use crate::problems::Problems;
 
 /// How often the files are looked at, to see whether a certificate has been renewed.
 const RENEWAL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -111,11 +114,32 @@ impl CurrentTlsConfig {
     }
 }
 
+/// Notes all that keeps the server's configuration from loading.
+pub(crate) fn check(settings: &Settings, problems: &mut Problems) {
+    let Err(first) = LoadedTlsConfig::read(settings) else { return };
+    // Loading ends at its first problem, so the files are also read one by one.
+    let needs_authorities = settings.tls_auth_clients != ClientCertificates::Unused;
+    let others = [
+        certificate_chain(settings).err(),
+        private_key(settings).err(),
+        needs_authorities.then(|| files::authorities(settings).err()).flatten(),
+    ];
+    let reason = first.to_string();
+    problems.extend([first]);
+    problems.extend(others.into_iter().flatten().filter(|other| other.to_string() != reason));
+}
+
+fn certificate_chain(settings: &Settings) -> Result<Vec<CertificateDer<'static>>> {
+    files::certificates("tls-cert-file", &settings.tls_cert_file)
+}
+
+fn private_key(settings: &Settings) -> Result<PrivateKeyDer<'static>> {
+    files::private_key("tls-key-file", &settings.tls_key_file, &settings.tls_key_file_pass)
+}
+
 fn server_config(settings: &Settings) -> Result<ServerConfig> {
     let (provider, versions) = protocols(settings)?;
-    let chain = files::certificates("tls-cert-file", &settings.tls_cert_file)?;
-    let key =
-        files::private_key("tls-key-file", &settings.tls_key_file, &settings.tls_key_file_pass)?;
+    let (chain, key) = (certificate_chain(settings)?, private_key(settings)?);
     let builder = ServerConfig::builder_with_provider(Arc::clone(&provider))
         .with_protocol_versions(&versions)?;
     let builder = if settings.tls_auth_clients == ClientCertificates::Unused {

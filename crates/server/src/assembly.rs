@@ -1,0 +1,55 @@
+//! The steps that a start and `--check` have in common.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use slotwise_config::Settings;
+use slotwise_dispatch::Shards;
+use slotwise_engine::{CommandTable, NodeIds, Platform, Server, SharedState};
+
+use crate::problems::Problems;
+use crate::{config, debug, hotkeys, info, modules};
+
+/// Makes `dir` the working directory, and an absolute path.
+pub(crate) fn enter_dir(settings: &mut Settings) -> Result<()> {
+    std::env::set_current_dir(&settings.dir)
+        .with_context(|| format!("cannot use dir {:?}", settings.dir))?;
+    settings.dir = std::env::current_dir()?.display().to_string();
+    Ok(())
+}
+
+pub(crate) fn commands(settings: &Settings, problems: &mut Problems) -> CommandTable {
+    let mut commands = CommandTable::new(
+        slotwise_engine::FAMILIES
+            .iter()
+            .chain(slotwise_commands::FAMILIES)
+            .copied()
+            .chain([
+                &slotwise_script::FAMILY,
+                &slotwise_heap::defrag::FAMILY,
+                &info::FAMILY,
+                &debug::FAMILY,
+                &hotkeys::FAMILY,
+            ])
+            .chain(slotwise_persist::FAMILIES)
+            .chain(slotwise_replication::FAMILIES),
+    )
+    .with_modules(modules::BUILT_IN);
+    config::rename(&mut commands, settings, problems);
+    commands
+}
+
+/// The shards of a server that is loading. Their threads are yet to be started.
+pub(crate) fn shards(
+    settings: &Settings,
+    node_ids: NodeIds,
+    commands: CommandTable,
+    platform: impl Platform + 'static,
+) -> Arc<Shards> {
+    let mut shared = SharedState::loading(settings.clone());
+    shared.node_ids = node_ids.into();
+    Shards::new(
+        Server::new(commands, shared, Box::new(platform)),
+        Some(slotwise_replication::sink(slotwise_persist::aof::sink())),
+    )
+}
