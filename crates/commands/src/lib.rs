@@ -24,6 +24,7 @@ mod scan;
 mod tests;
 mod time_unit;
 
+pub use picks::Picks;
 use slotwise_engine::Family;
 
 #[rustfmt::skip]

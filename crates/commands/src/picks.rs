@@ -13,13 +13,13 @@ const TOO_MANY: Error = Error::new(
 );
 
 #[derive(Clone, Copy)]
-pub(crate) struct Picks {
-    pub(crate) count: usize,
-    pub(crate) repeats: bool,
+pub struct Picks {
+    pub count: usize,
+    pub repeats: bool,
 }
 
 impl Picks {
-    pub(crate) fn parse(arg: &[u8]) -> Outcome<Self> {
+    pub fn parse(arg: &[u8]) -> Outcome<Self> {
         match args::integer(arg)? {
             i64::MIN => Err(Error::new(
                 "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807",
@@ -42,7 +42,7 @@ impl Picks {
     }
 
     /// Writes an array of `count` of the endless `draws`, each of which `write` makes `width` items.
-    pub(crate) fn reply_with_repeats<T>(
+    pub fn reply_with_repeats<T>(
         self,
         reply: &mut Reply,
         width: usize,

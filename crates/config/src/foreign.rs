@@ -143,7 +143,7 @@ pub(super) static IGNORED: &[Setting] = ignored! {
         "tls-session-cache-timeout", Anytime, COUNT => i64 = "300";
         "tls-dh-params-file", Anytime, Text => String = "";
     }
-    "There are no vector sets." {
+    "VADD and VSIM always run on the thread of their key's shard." {
         "vset-force-single-threaded-execution", Anytime, YesNo => bool = "no";
     }
     "A replica takes a full sync after a command that fails, and waits while its append-only log cannot be written." {

@@ -7,4 +7,5 @@ pub(crate) static BUILT_IN: &[&Module] = &[
     #[cfg(feature = "json")] &slotwise_json::MODULE,
     #[cfg(feature = "probabilistic")] &slotwise_probabilistic::MODULE,
     #[cfg(feature = "timeseries")] &slotwise_timeseries::MODULE,
+    #[cfg(feature = "vectorset")] &slotwise_vectorset::MODULE,
 ];
