@@ -1,8 +1,8 @@
-//! An object's members, in the order in which they were added.
+//! An object's members, in Redis's order: a new member goes last, and the last member takes the
+//! place of one that is removed.
 //!
-//! A removed member leaves a hole, and the holes are closed once they outnumber the members. So a
-//! removal keeps the order and yet takes constant time on average, which `IndexMap` cannot do. A
-//! large object also has an index from names to slots.
+//! Most objects are small, and are only a list. A large object also has an index from names to
+//! positions, which `IndexMap` would give to every object.
 
 use std::sync::LazyLock;
 
@@ -14,125 +14,111 @@ use slotwise_engine::module::{Defrag, Progress, Value};
 
 use crate::value::{Json, defrag_text, text_heap_size};
 
-/// Up to this many slots, comparing names is as quick as hashing one.
+/// Up to this many members, comparing names is as quick as hashing one.
 const MAX_UNINDEXED: usize = 16;
 
-type Slot = Option<(CompactString, Json)>;
+type Member = (CompactString, Json);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Object {
-    slots: Vec<Slot>,
-    len: usize,
+    members: Vec<Member>,
     index: Option<Box<HashTable<usize>>>,
 }
 
 impl Object {
     pub(crate) fn len(&self) -> usize {
-        self.len
+        self.members.len()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
-        self.slots.iter().flatten().map(|(name, value)| (name.as_str(), value))
+        self.members.iter().map(|(name, value)| (name.as_str(), value))
     }
 
-    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut Json> {
-        self.slots.iter_mut().flatten().map(|(_, value)| value)
+    pub(crate) fn member(&self, position: usize) -> (&str, &Json) {
+        let (name, value) = &self.members[position];
+        (name, value)
     }
 
-    pub(crate) fn slots(&self) -> impl Iterator<Item = (usize, &Json)> {
-        self.slots.iter().enumerate().filter_map(|(slot, member)| Some((slot, &member.as_ref()?.1)))
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        match &self.index {
+            Some(index) => index.find(hash(name), |&at| self.members[at].0 == name).copied(),
+            None => self.members.iter().position(|(own, _)| own == name),
+        }
     }
 
-    pub(crate) fn slot_mut(&mut self, slot: usize) -> &mut Json {
-        &mut self.slots[slot].as_mut().expect("the slot is in use").1
+    pub(crate) fn get(&self, name: &str) -> Option<&Json> {
+        self.position(name).map(|at| &self.members[at].1)
     }
 
-    /// A member's slot and value.
-    pub(crate) fn find(&self, name: &str) -> Option<(usize, &Json)> {
-        let is_it = |&slot: &usize| self.slots[slot].as_ref().is_some_and(|(own, _)| own == name);
-        let slot = match &self.index {
-            Some(index) => *index.find(hash(name), is_it)?,
-            None => (0..self.slots.len()).find(is_it)?,
-        };
-        self.slots[slot].as_ref().map(|(_, value)| (slot, value))
+    pub(crate) fn get_mut(&mut self, name: &str) -> Option<&mut Json> {
+        self.position(name).map(|at| &mut self.members[at].1)
     }
 
-    /// A member's value, which is added as null if it is missing. No other member's slot changes.
-    pub(crate) fn entry(&mut self, name: &str) -> &mut Json {
-        let found = self.find(name).map(|(slot, _)| slot);
-        let slot = found.unwrap_or_else(|| self.push(name));
-        self.slot_mut(slot)
+    /// A member's value, which is added as null if it is missing.
+    pub(crate) fn entry(&mut self, name: CompactString) -> &mut Json {
+        let position = self.position(&name).unwrap_or_else(|| self.push(name));
+        &mut self.members[position].1
     }
 
-    fn push(&mut self, name: &str) -> usize {
-        let slot = self.slots.len();
-        self.slots.push(Some((name.into(), Json::Null)));
-        self.len += 1;
+    fn push(&mut self, name: CompactString) -> usize {
+        let position = self.members.len();
+        self.members.push((name, Json::Null));
         match &mut self.index {
-            Some(index) => add_to_index(index, &self.slots, slot),
-            None => self.reindex(),
+            Some(index) => add_to_index(index, &self.members, position),
+            None if position == MAX_UNINDEXED => self.reindex(),
+            None => {}
         }
-        slot
+        position
     }
 
-    /// Takes back the latest addition. No other member's slot changes.
-    pub(crate) fn pop(&mut self) {
-        self.vacate(self.slots.len() - 1);
-        self.slots.pop();
-    }
-
-    /// Removes members. The others' slots may change.
-    pub(crate) fn remove_slots(&mut self, slots: &[usize]) {
-        slots.iter().for_each(|&slot| self.vacate(slot));
-        if self.slots.len() > 2 * self.len {
-            self.slots.retain(Option::is_some);
-            self.shrink_to_fit();
+    /// Returns whether the member existed.
+    pub(crate) fn remove(&mut self, name: &str) -> bool {
+        let Some(position) = self.position(name) else { return false };
+        self.members.swap_remove(position);
+        if self.members.len() < self.members.capacity() / 4 {
+            self.members.shrink_to(self.members.len() * 2);
             self.reindex();
+        } else if let Some(index) = &mut self.index {
+            index.find_entry(hash(name), |&at| at == position).expect("it is indexed").remove();
+            if let Some((moved, _)) = self.members.get(position) {
+                let was_last = |&at: &usize| at == self.members.len();
+                *index.find_mut(hash(moved), was_last).expect("it is indexed") = position;
+            }
         }
-    }
-
-    fn vacate(&mut self, slot: usize) {
-        let (name, _) = self.slots[slot].take().expect("the slot is in use");
-        self.len -= 1;
-        if let Some(index) = &mut self.index
-            && let Ok(entry) = index.find_entry(hash(&name), |&own| own == slot)
-        {
-            entry.remove();
-        }
+        true
     }
 
     fn reindex(&mut self) {
-        self.index = (self.slots.len() > MAX_UNINDEXED).then(|| {
-            let mut index = HashTable::with_capacity(self.len);
-            self.slots().for_each(|(slot, _)| add_to_index(&mut index, &self.slots, slot));
+        self.index = (self.len() > MAX_UNINDEXED).then(|| {
+            let mut index = HashTable::with_capacity(self.len());
+            (0..self.len()).for_each(|position| add_to_index(&mut index, &self.members, position));
             Box::new(index)
         });
     }
 
     pub(crate) fn shrink_to_fit(&mut self) {
-        self.slots.shrink_to_fit();
+        self.members.shrink_to_fit();
     }
 
     /// The heap bytes of the object itself, without those of its values.
     pub(crate) fn own_heap_size(&self) -> usize {
-        let names: usize = self.slots.iter().flatten().map(|(name, _)| text_heap_size(name)).sum();
+        let names: usize = self.members.iter().map(|(name, _)| text_heap_size(name)).sum();
         let index = self.index.as_deref().map_or(0, |index| {
             block_size(size_of_val(index)) + block_size(index.allocation_size())
         });
-        block_size(self.slots.capacity() * size_of::<Slot>()) + names + index
+        block_size(self.members.capacity() * size_of::<Member>()) + names + index
     }
 
     pub(crate) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
-        defrag.vec(&mut self.slots);
+        defrag.vec(&mut self.members);
         if let Some(index) = &mut self.index {
             defrag.boxed(index);
             let size = index.allocation_size();
-            if index.iter().next().is_some_and(|slot| defrag.should_copy(slot, size)) {
+            if index.iter().next().is_some_and(|position| defrag.should_copy(position, size)) {
                 **index = (**index).clone();
             }
         }
-        defrag.each(&mut self.slots, |defrag, slot| {
-            let Some((name, value)) = slot else { return Ok(()) };
+        defrag.each(&mut self.members, |defrag, (name, value)| {
             defrag_text(name, defrag);
             value.defrag(defrag)
         })
@@ -142,8 +128,7 @@ impl Object {
 /// The members' order does not count.
 impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
-        let is_shared = |(name, value)| other.find(name).is_some_and(|(_, theirs)| theirs == value);
-        self.len == other.len && self.iter().all(is_shared)
+        self.len() == other.len() && self.iter().all(|(name, value)| other.get(name) == Some(value))
     }
 }
 
@@ -152,9 +137,9 @@ fn hash(name: &str) -> u64 {
     HASHER.hash_one(name)
 }
 
-fn add_to_index(index: &mut HashTable<usize>, slots: &[Slot], slot: usize) {
-    let hash_of = |&slot: &usize| hash(&slots[slot].as_ref().expect("the slot is in use").0);
-    index.insert_unique(hash_of(&slot), slot, hash_of);
+fn add_to_index(index: &mut HashTable<usize>, members: &[Member], position: usize) {
+    let hash_of = |&at: &usize| hash(&members[at].0);
+    index.insert_unique(hash_of(&position), position, hash_of);
 }
 
 #[cfg(test)]
@@ -162,34 +147,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn members_keep_their_order_through_growth_and_removals() {
+    fn members_are_found_and_ordered_through_growth_and_removals() {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut object, mut model) = (Object::default(), Vec::<(String, Json)>::new());
         for step in 0..6000 {
             let name = random.u8(..80).to_string();
             let position = model.iter().position(|(own, _)| *own == name);
-            let found = object.find(&name);
-            assert_eq!(found.map(|(_, value)| value), position.map(|at| &model[at].1));
+            assert_eq!(object.position(&name), position);
 
             let value = Json::Number(step.into());
             let is_shrinking = step / 500 % 2 == 1;
-            match found.map(|(slot, _)| slot).zip(position) {
-                Some((slot, at)) if is_shrinking || random.u8(..4) == 0 => {
-                    object.remove_slots(&[slot]);
-                    model.remove(at);
-                    assert!(object.slots.len() <= 2 * model.len());
-                }
-                Some((_, at)) => (*object.entry(&name), model[at].1) = (value.clone(), value),
-                None if is_shrinking => {
-                    object.entry(&name);
-                    object.pop();
-                }
-                None => {
-                    *object.entry(&name) = value.clone();
-                    model.push((name, value));
+            if is_shrinking || random.u8(..4) == 0 {
+                assert_eq!(object.remove(&name), position.is_some());
+                position.map(|at| model.swap_remove(at));
+                assert!(object.members.capacity() <= 4 * model.len() + 4);
+            } else {
+                *object.entry(name.as_str().into()) = value.clone();
+                match position {
+                    Some(at) => model[at].1 = value,
+                    None => model.push((name, value)),
                 }
             }
-            assert_eq!(object.len(), model.len());
             assert!(object.iter().eq(model.iter().map(|(name, value)| (name.as_str(), value))));
         }
     }

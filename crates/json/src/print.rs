@@ -1,8 +1,13 @@
-//! From values to text. `serde_json` spells strings and numbers; this module lays them out.
+//! From values to text. `serde_json` escapes strings, and `ryu` spells floats as Redis does.
 
-use serde_core::Serialize;
+use std::borrow::Borrow;
+
+use serde_json::Number;
 use slotwise_engine::{Error, Outcome};
 
+use crate::array::Array;
+use crate::number::as_float;
+use crate::packing::Packing;
 use crate::value::Json;
 
 /// The longest text in a reply. Indentation and nested matches can make a reply far longer than its
@@ -28,29 +33,35 @@ pub(crate) fn compact(value: &Json) -> Vec<u8> {
 
 pub(crate) struct Printer<'a> {
     pub(crate) text: Vec<u8>,
-    layout: Layout<'a>,
+    /// `None` for the compact form.
+    layout: Option<Layout<'a>>,
     level: usize,
     max_len: usize,
 }
 
 impl<'a> Printer<'a> {
     pub(crate) fn new(layout: Layout<'a>) -> Self {
-        Self { text: Vec::with_capacity(128), layout, level: 0, max_len: MAX_REPLY_LEN }
+        let is_compact =
+            [layout.indent, layout.newline, layout.space].iter().all(|it| it.is_empty());
+        let layout = (!is_compact).then_some(layout);
+        Self { text: Vec::with_capacity(512), layout, level: 0, max_len: MAX_REPLY_LEN }
     }
 
     pub(crate) fn value(&mut self, value: &Json) -> Outcome {
         match value {
-            Json::Null => self.scalar(&()),
-            Json::Bool(value) => self.scalar(value),
-            Json::Number(number) => self.scalar(number),
-            Json::String(text) => self.scalar(text.as_str()),
-            Json::Array(array) => self.array(array.iter()),
+            Json::Null => self.write(b"null"),
+            Json::Bool(true) => self.write(b"true"),
+            Json::Bool(false) => self.write(b"false"),
+            Json::Number(number) => self.number(number),
+            Json::String(text) => self.string(text),
+            Json::Array(array) => self.array(array),
             Json::Object(object) => self.object(object.iter(), Self::value),
         }
     }
 
-    pub(crate) fn array<'j>(&mut self, elements: impl IntoIterator<Item = &'j Json>) -> Outcome {
-        self.container(*b"[]", elements, Self::value)
+    /// Prints values as an array.
+    pub(crate) fn list(&mut self, values: impl IntoIterator<Item: Borrow<Json>>) -> Outcome {
+        self.container(*b"[]", values, |printer, value| printer.value(value.borrow()))
     }
 
     pub(crate) fn object<'n, T>(
@@ -59,10 +70,30 @@ impl<'a> Printer<'a> {
         print: impl Fn(&mut Self, T) -> Outcome,
     ) -> Outcome {
         self.container(*b"{}", members, |printer, (name, value)| {
-            printer.scalar(name)?;
+            printer.string(name)?;
             printer.text.push(b':');
-            printer.filler(printer.layout.space)?;
+            if let Some(layout) = printer.layout {
+                printer.write(layout.space)?;
+            }
             print(printer, value)
+        })
+    }
+
+    /// Within its array, a narrow float has only the digits that its type needs.
+    fn array(&mut self, array: &Array) -> Outcome {
+        let packing = match array.packing() {
+            None => return self.list(array.plain()),
+            Some(packing @ (Packing::F16 | Packing::BF16 | Packing::F32)) => packing,
+            Some(_) => return self.list(array.iter()),
+        };
+        self.container(*b"[]", array.iter(), |printer, element| {
+            let value = as_float(element.as_number().expect("only numbers are packed"));
+            let mut buffer = ryu::Buffer::new();
+            let text = match packing {
+                Packing::F32 => buffer.format_finite(value as f32),
+                _ => buffer.format_finite(with_fewest_digits(value, packing)),
+            };
+            printer.write(text.as_bytes())
         })
     }
 
@@ -91,26 +122,59 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    fn scalar(&mut self, value: &(impl Serialize + ?Sized)) -> Outcome {
-        serde_json::to_writer(&mut self.text, value).expect("writing to memory cannot fail");
-        self.check_room(0)
+    fn number(&mut self, number: &Number) -> Outcome {
+        match (number.as_u64(), number.as_i64()) {
+            (Some(integer), _) => self.write(itoa::Buffer::new().format(integer).as_bytes()),
+            (_, Some(integer)) => self.write(itoa::Buffer::new().format(integer).as_bytes()),
+            _ => self.write(ryu::Buffer::new().format_finite(as_float(number)).as_bytes()),
+        }
     }
 
+    fn string(&mut self, text: &str) -> Outcome {
+        // With no early exit, the test compiles to vector instructions.
+        let is_special = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+        if text.bytes().fold(false, |found, byte| found | is_special(byte)) {
+            serde_json::to_writer(&mut self.text, text).expect("writing to memory cannot fail");
+            return self.check_room(0);
+        }
+        self.text.push(b'"');
+        self.write(text.as_bytes())?;
+        self.text.push(b'"');
+        Ok(())
+    }
+
+    #[inline]
     fn break_line(&mut self) -> Outcome {
-        let levels = if self.layout.indent.is_empty() { 0 } else { self.level };
-        self.filler(self.layout.newline)?;
-        (0..levels).try_for_each(|_| self.filler(self.layout.indent))
+        let Some(layout) = self.layout else { return self.check_room(0) };
+        let levels = if layout.indent.is_empty() { 0 } else { self.level };
+        self.write(layout.newline)?;
+        (0..levels).try_for_each(|_| self.write(layout.indent))
     }
 
-    fn filler(&mut self, bytes: &[u8]) -> Outcome {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> Outcome {
         self.check_room(bytes.len())?;
         self.text.extend_from_slice(bytes);
         Ok(())
     }
 
+    #[inline]
     fn check_room(&self, more: usize) -> Outcome {
         if self.text.len() + more > self.max_len { Err(REPLY_TOO_LONG) } else { Ok(()) }
     }
+}
+
+/// The decimal with the fewest digits that `packing`, a half-width type, rounds to `value`. A whole
+/// number keeps all of its digits.
+fn with_fewest_digits(value: f64, packing: Packing) -> f64 {
+    const MOST_DIGITS: i32 = 5;
+    if value.fract() == 0.0 {
+        return value;
+    }
+    let magnitude = value.abs().log10().floor() as i32;
+    let scales = (0..MOST_DIGITS).map(|decimals| 10_f64.powi(decimals - magnitude));
+    let comes_back = |&decimal: &f64| packing.round(decimal) == Number::from_f64(value);
+    scales.map(|scale| (value * scale).round() / scale).find(comes_back).unwrap_or(value)
 }
 
 #[cfg(test)]
@@ -120,7 +184,7 @@ mod tests {
 
     #[test]
     fn printing_stops_at_the_limit() {
-        let value = parse(br#"[[[["0123456789", "0123456789", "0123456789"]]]]"#).unwrap();
+        let value = parse(r#"[[[["0123456789", "0123456789", "0123456789"]]]]"#).unwrap();
         for indent in [&b""[..], b"a long indent"] {
             let layout = Layout { indent, ..Layout::default() };
             let mut printer = Printer { max_len: 20, ..Printer::new(layout) };

@@ -1,9 +1,8 @@
 //! A document: a tree of values, edited in place.
 //!
-//! A container's children sit in numbered *slots*, and a value's *place* is the list of slots that
-//! leads to it from the root. Functions here recurse freely, since no tree exceeds [`MAX_DEPTH`].
+//! Functions here recurse freely, since no tree exceeds [`MAX_DEPTH`].
 
-use std::collections::VecDeque;
+use std::borrow::Cow;
 
 use compact_str::CompactString;
 use either::Either;
@@ -11,6 +10,7 @@ use serde_json::Number;
 use slotwise_collections::block_size;
 use slotwise_engine::module::Defrag;
 
+use crate::array::Array;
 use crate::object::Object;
 
 /// The most arrays and objects that may lie inside one another.
@@ -18,9 +18,6 @@ pub(crate) const MAX_DEPTH: usize = 128;
 
 /// The bytes of text that [weigh](Json::weight) as much as a value.
 pub(crate) const BYTES_PER_WEIGHT: usize = 16;
-
-/// Both ends change in constant time, so that an array can serve as a queue.
-pub(crate) type Array = VecDeque<Json>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Json {
@@ -36,6 +33,39 @@ pub(crate) enum Json {
 // The boxes keep a value to the size of its inline string.
 const _: () = assert!(size_of::<Json>() <= 24);
 
+/// A value in its container.
+pub(crate) struct Child<'j> {
+    pub(crate) position: usize,
+    /// `None` in an array.
+    pub(crate) name: Option<&'j str>,
+    /// Owned only if it is an element of a packed array.
+    pub(crate) value: Cow<'j, Json>,
+}
+
+/// A value that can be changed.
+pub(crate) enum Spot<'j> {
+    Plain(&'j mut Json),
+    /// The element at this index of a packed array.
+    Packed(&'j mut Array, usize),
+}
+
+impl<'j> Spot<'j> {
+    pub(crate) fn plain(self) -> Option<&'j mut Json> {
+        if let Self::Plain(value) = self { Some(value) } else { None }
+    }
+
+    pub(crate) fn edit(self, change: impl FnOnce(&mut Json)) {
+        match self {
+            Self::Plain(value) => change(value),
+            Self::Packed(array, index) => {
+                let mut value = array.get(index).into_owned();
+                change(&mut value);
+                array.set(index, value);
+            }
+        }
+    }
+}
+
 impl Json {
     /// As JSON.TYPE shows it.
     pub(crate) fn kind(&self) -> &'static str {
@@ -50,6 +80,10 @@ impl Json {
         }
     }
 
+    pub(crate) fn as_number(&self) -> Option<&Number> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
+
     pub(crate) fn as_str(&self) -> Option<&str> {
         if let Self::String(text) = self { Some(text) } else { None }
     }
@@ -62,17 +96,14 @@ impl Json {
         if let Self::Object(object) = self { Some(object) } else { None }
     }
 
-    /// The value must be a string. `array_mut` and `object_mut` likewise need their kinds.
+    /// The value must be a string.
     pub(crate) fn string_mut(&mut self) -> &mut CompactString {
         if let Self::String(text) = self { text } else { unreachable!("it is a string") }
     }
 
+    /// The value must be an array.
     pub(crate) fn array_mut(&mut self) -> &mut Array {
         if let Self::Array(array) = self { array } else { unreachable!("it is an array") }
-    }
-
-    pub(crate) fn object_mut(&mut self) -> &mut Object {
-        if let Self::Object(object) = self { object } else { unreachable!("it is an object") }
     }
 
     /// The number of children, if this is a container.
@@ -80,45 +111,27 @@ impl Json {
         self.as_array().map(Array::len).or_else(|| self.as_object().map(Object::len))
     }
 
-    /// Each child with its slot, in order.
-    pub(crate) fn children(&self) -> impl Iterator<Item = (usize, &Self)> {
+    /// The value must be a container with a child at `position`.
+    pub(crate) fn child(&self, position: usize) -> Child<'_> {
         match self {
-            Self::Object(object) => Either::Left(object.slots()),
-            _ => Either::Right(self.as_array().map(Array::iter).unwrap_or_default().enumerate()),
+            Self::Array(array) => Child { position, name: None, value: array.get(position) },
+            Self::Object(object) => {
+                let (name, value) = object.member(position);
+                Child { position, name: Some(name), value: Cow::Borrowed(value) }
+            }
+            _ => unreachable!("only a container has children"),
         }
     }
 
-    pub(crate) fn child_mut(&mut self, slot: usize) -> &mut Self {
+    pub(crate) fn children(&self) -> impl Iterator<Item = Child<'_>> {
+        (0..self.child_count().unwrap_or(0)).map(|position| self.child(position))
+    }
+
+    /// The children, without the elements of a packed array.
+    fn plain_children(&self) -> impl Iterator<Item = &Self> {
         match self {
-            Self::Array(array) => &mut array[slot],
-            Self::Object(object) => object.slot_mut(slot),
-            _ => unreachable!("only a container has slots"),
-        }
-    }
-
-    pub(crate) fn at_mut(&mut self, place: &[usize]) -> &mut Self {
-        place.iter().fold(self, |parent, &slot| parent.child_mut(slot))
-    }
-
-    /// Removes the children in `slots`, which ascend. The others' slots may change.
-    pub(crate) fn remove_children(&mut self, slots: &[usize]) {
-        match (self, slots) {
-            (Self::Object(object), _) => object.remove_slots(slots),
-            (Self::Array(array), &[slot]) => {
-                array.remove(slot);
-                release_spare_room(array);
-            }
-            (Self::Array(array), &[first, ..]) => {
-                let mut doomed = slots.iter().peekable();
-                let mut kept = first;
-                for slot in (first..array.len()).filter(|slot| doomed.next_if_eq(&slot).is_none()) {
-                    array.swap(kept, slot);
-                    kept += 1;
-                }
-                array.truncate(kept);
-                release_spare_room(array);
-            }
-            _ => {}
+            Self::Object(object) => Either::Left(object.iter().map(|(_, value)| value)),
+            _ => Either::Right(self.as_array().into_iter().flat_map(Array::plain)),
         }
     }
 
@@ -132,36 +145,37 @@ impl Json {
             return self.merge(patch);
         };
         for (name, change) in changes.iter() {
-            if *change != Self::Null {
-                object.entry(name).merge(change);
-            } else if let Some((slot, _)) = object.find(name) {
-                object.remove_slots(&[slot]);
+            match change {
+                Self::Null => _ = object.remove(name),
+                _ => object.entry(name.into()).merge(change),
             }
         }
     }
 
     /// How many containers lie inside one another here: zero for a scalar.
     pub(crate) fn depth(&self) -> usize {
-        let below = self.children().map(|(_, child)| child.depth()).max().unwrap_or(0);
-        below + usize::from(self.child_count().is_some())
+        self.child_count()
+            .map_or(0, |_| 1 + self.plain_children().map(Self::depth).max().unwrap_or(0))
     }
 
     /// The work of reading or copying the value. Unlike memory, the weight follows from the value's
-    /// text alone, so a limit on weight gives the same verdict on a replica and in a replay.
+    /// text alone, so a limit on weight gives the same verdict on every server.
     pub(crate) fn weight(&self) -> usize {
         let member = |(name, value): (&str, &Self)| name.len() / BYTES_PER_WEIGHT + value.weight();
         1 + match self {
             Self::String(text) => text.len() / BYTES_PER_WEIGHT,
-            Self::Array(array) => array.iter().map(Self::weight).sum(),
+            Self::Array(array) if array.packing().is_some() => array.len(),
+            Self::Array(array) => array.plain().map(Self::weight).sum(),
             Self::Object(object) => object.iter().map(member).sum(),
             _ => 0,
         }
     }
 
-    /// The number of values in this tree, or `limit` if there are more.
+    /// The effort of dropping the tree: one for each plain value, and for each 64 KiB of an array.
+    /// Counting stops at about `limit`.
     pub(crate) fn count_up_to(&self, limit: usize) -> usize {
-        let mut count = 1;
-        for (_, child) in self.children() {
+        let mut count = 1 + self.as_array().map_or(0, |array| array.own_heap_size() >> 16);
+        for child in self.plain_children() {
             if count >= limit {
                 break;
             }
@@ -174,13 +188,11 @@ impl Json {
     pub(crate) fn heap_size(&self) -> usize {
         let own = match self {
             Self::String(text) => text_heap_size(text),
-            Self::Array(array) => {
-                block_size(size_of::<Array>()) + block_size(array.capacity() * size_of::<Self>())
-            }
+            Self::Array(array) => block_size(size_of::<Array>()) + array.own_heap_size(),
             Self::Object(object) => block_size(size_of::<Object>()) + object.own_heap_size(),
             _ => 0,
         };
-        own + self.children().map(|(_, child)| child.heap_size()).sum::<usize>()
+        own + self.plain_children().map(Self::heap_size).sum::<usize>()
     }
 }
 
@@ -197,15 +209,9 @@ pub(crate) fn defrag_text(text: &mut CompactString, defrag: &mut Defrag) {
     }
 }
 
-/// Shrinks an array that has much spare capacity. Must follow the removal of elements.
-pub(crate) fn release_spare_room(array: &mut Array) {
-    if array.len() < array.capacity() / 4 {
-        array.shrink_to(array.len() * 2);
-    }
-}
-
-/// The position that `index` means among `len` items, which may be out of range. A negative index
-/// counts from the end.
-pub(crate) fn from_start(index: i64, len: usize) -> i64 {
-    if index < 0 { index + len as i64 } else { index }
+/// The position that `index` means among `len` items. A negative index counts from the end, and
+/// stops at the start. The position may lie past the end.
+pub(crate) fn from_start(index: i64, len: usize) -> usize {
+    let distance = usize::try_from(index.unsigned_abs()).unwrap_or(usize::MAX);
+    if index < 0 { len.saturating_sub(distance) } else { distance }
 }

@@ -1,16 +1,18 @@
-//! The command table. `read` has the commands that change nothing, `store` those that put values
-//! in or take them out, and `edit` those that change a value of one kind.
+//! The command table. `get` and `read` have the commands that change nothing, `store` those that
+//! put values in or take them out, and `edit` those that change a value of one kind.
+//!
+//! As in Redis, most commands ignore arguments beyond those that they take.
 
+mod arguments;
 mod edit;
-mod growth;
+mod format;
+mod get;
+mod limits;
 mod read;
 mod store;
 
-use slotwise_engine::{
-    Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, flags, help,
-};
+use slotwise_engine::{Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, flags};
 
-use crate::path::Path;
 use crate::value::Json;
 
 pub(crate) static FAMILY: Family = Family::of_module("json", COMMANDS);
@@ -27,7 +29,7 @@ const DELETES: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW | DELETE))];
 static COMMANDS: &[Command] = &[
     Command::new("json.set", -4, GROWS, store::set).keys(UPDATES).doc(
         "1.0.0",
-        "key path value [NX | XX] [FPHA <FP16 | BF16 | FP32 | FP64>]",
+        "key path value [NX | XX] [FORMAT <JSON | STRING | BSON>] [FPHA <FP16 | BF16 | FP32 | FP64>]",
         "Stores a document, replaces values in it, or adds a member to one of its objects.",
     ),
     Command::new("json.mset", -4, GROWS, store::mset)
@@ -35,11 +37,11 @@ static COMMANDS: &[Command] = &[
         .doc(
             "2.6.0",
             "key path value [key path value ...]",
-            "Stores several values as JSON.SET does, or none of them.",
+            "Stores several values as JSON.SET does, or none if that would be an error.",
         ),
-    Command::new("json.merge", 4, GROWS, store::merge).keys(UPDATES).doc(
+    Command::new("json.merge", -4, GROWS, store::merge).keys(UPDATES).doc(
         "2.6.0",
-        "key path value",
+        "key path value [FORMAT <JSON | STRING | BSON>]",
         "Applies a merge patch (RFC 7396) to values.",
     ),
     Command::new("json.del", -2, Flags::WRITE, store::del).keys(DELETES).doc(
@@ -57,12 +59,12 @@ static COMMANDS: &[Command] = &[
         "key [path]",
         "Empties arrays and objects, and sets numbers to zero.",
     ),
-    Command::new("json.get", -2, Flags::READONLY, read::get).keys(READS).doc(
+    Command::new("json.get", -2, Flags::READONLY, get::get).keys(READS).doc(
         "1.0.0",
-        "key [INDENT indent] [NEWLINE newline] [SPACE space] [path ...]",
+        "key [INDENT indent] [NEWLINE newline] [SPACE space] [FORMAT <STRING | EXPAND1 | EXPAND>] [path ...]",
         "Returns values as JSON text.",
     ),
-    Command::new("json.mget", -3, Flags::READONLY, read::mget)
+    Command::new("json.mget", -3, Flags::READONLY, get::mget)
         .keys(&[KeySpec::range(1, -2, 1, ACCESS)])
         .doc("1.0.0", "key [key ...] path", "Returns what one path matches in several documents."),
     Command::new("json.resp", -2, Flags::READONLY, read::resp).keys(READS).doc(
@@ -90,6 +92,11 @@ static COMMANDS: &[Command] = &[
         "key path value",
         "Multiplies numbers.",
     ),
+    Command::new("json.numpowby", 4, Flags::WRITE, edit::numpowby).keys(READS_AND_UPDATES).doc(
+        "1.0.0",
+        "key path value",
+        "Raises numbers to a power.",
+    ),
     Command::new("json.strappend", -3, GROWS, edit::strappend).keys(READS_AND_UPDATES).doc(
         "1.0.0",
         "key [path] value",
@@ -100,7 +107,7 @@ static COMMANDS: &[Command] = &[
         "key [path]",
         "Counts the bytes of strings.",
     ),
-    Command::new("json.arrappend", -4, GROWS, edit::arrappend).keys(READS_AND_UPDATES).doc(
+    Command::new("json.arrappend", -3, GROWS, edit::arrappend).keys(READS_AND_UPDATES).doc(
         "1.0.0",
         "key path value [value ...]",
         "Adds elements to the end of arrays.",
@@ -112,7 +119,7 @@ static COMMANDS: &[Command] = &[
     ),
     Command::new("json.arrpop", -2, Flags::WRITE, edit::arrpop).keys(READS_AND_UPDATES).doc(
         "1.0.0",
-        "key [path [index]]",
+        "key [FORMAT <STRINGS | EXPAND1 | EXPAND>] [path [index]]",
         "Takes one element out of each array, the last by default.",
     ),
     Command::new("json.arrtrim", 5, Flags::WRITE, edit::arrtrim).keys(READS_AND_UPDATES).doc(
@@ -140,20 +147,14 @@ static COMMANDS: &[Command] = &[
         "key [path]",
         "Counts the members of objects.",
     ),
-    Command::container("json.debug", DEBUG).doc("1.0.0", "", "Looks into documents."),
+    Command::new("json.debug", -2, Flags::READONLY, read::debug)
+        .keys(&[KeySpec::after("MEMORY", 1, ACCESS)])
+        .doc("1.0.0", "<MEMORY key [path] | HELP>", "Counts the bytes of memory that values take."),
 ];
 
-static DEBUG: &[Command] = &[
-    Command::new("json.debug|memory", -3, Flags::READONLY, read::memory)
-        .keys(&[KeySpec::at(2, ACCESS)])
-        .doc("1.0.0", "key [path]", "Counts the bytes of memory that values take."),
-    Command::new("json.debug|help", 2, Flags::READONLY, help).doc(
-        "1.0.0",
-        "",
-        "Lists the subcommands.",
-    ),
-];
-
+const NO_PATH: Error = Error::new("ERR Path does not exist");
+const NO_ARRAY: Error = Error::new("ERR Path does not exist or not an array");
+const NOT_STRING: Error = Error::new("WRONGTYPE wrong type of path value - expected string");
 const NO_KEY: Error =
     Error::new("ERR could not perform this operation on a key that doesn't exist");
 
@@ -166,23 +167,4 @@ fn document<'c>(ctx: &'c Context, key: &[u8]) -> Outcome<Option<&'c Json>> {
 
 fn document_mut<'c>(ctx: &'c mut Context, key: &'c [u8]) -> Outcome<Option<&'c mut Json>> {
     ctx.value_mut(key).map_err(|_| NOT_A_DOCUMENT)
-}
-
-fn wrong_kind(expected: &str, found: &Json) -> Error {
-    let found = found.kind();
-    format!("WRONGTYPE wrong type of path value - expected {expected} but found {found}").into()
-}
-
-/// The optional arguments that start at `from`, which must be the last.
-fn optional<'a, const N: usize>(args: &[&'a [u8]], from: usize) -> Outcome<[Option<&'a [u8]>; N]> {
-    if args.len() > from + N {
-        return Err(Error::wrong_arity(&String::from_utf8_lossy(args[0]).to_lowercase()));
-    }
-    Ok(std::array::from_fn(|index| args.get(from + index).copied()))
-}
-
-/// The path at `index`, which may be left out and ends the command.
-fn last_path(args: Args<'_>, index: usize) -> Outcome<Path<'_>> {
-    let [path] = optional(args, index)?;
-    Path::optional(path)
 }

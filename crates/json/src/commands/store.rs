@@ -1,17 +1,20 @@
 //! Commands that put values of any kind into a document, or take them out.
 
-use std::{iter, mem, slice};
+use std::{iter, slice};
 
-use ahash::AHashMap;
+use compact_str::CompactString;
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::Reply;
 
-use super::growth::Growth;
-use super::{NO_KEY, document_mut, last_path};
-use crate::number::{Precision, as_float};
-use crate::parse::parse;
+use super::arguments::{self, path_or_root, text, wrong_arity};
+use super::limits::{Copies, TOO_DEEP};
+use super::{NO_KEY, document_mut};
+use crate::number::as_float;
+use crate::packing::Packing;
+use crate::parse::{Floats, parse_with};
 use crate::path::{Path, Place, Places};
-use crate::value::Json;
+use crate::value::{Json, Spot};
+use crate::{Origin, bson};
 
 const NOT_AT_ROOT: Error = Error::new("ERR new objects must be created at the root");
 
@@ -22,75 +25,169 @@ enum Condition {
     IfPresent,
 }
 
-/// Where a value is to be stored.
-enum Target<'p> {
-    /// In place of these matches.
-    Matches(Places),
-    /// As a new member of the object at this place.
-    Member(Place, &'p str),
+/// The options of JSON.SET. JSON.MERGE takes only FORMAT.
+struct Options {
+    condition: Condition,
+    floats: Floats,
+    is_bson: bool,
 }
 
-/// How to take back a change.
-enum Undo {
-    /// Puts these values back in place of the outermost matches.
-    Put(Places, Vec<Json>),
-    PopMember(Place),
+/// Where a value is to be stored.
+enum Target {
+    Nowhere,
+    /// In place of the document, or as a new one.
+    Root,
+    Matches(Places),
+    /// As a new member of the one match, if that is an object which lacks the name.
+    Member(Places, CompactString),
+}
+
+impl Options {
+    fn parse(args: Args, is_set: bool) -> Outcome<Self> {
+        let mut options =
+            Self { condition: Condition::Always, floats: Floats::Narrowest, is_bson: false };
+        let mut rest = args[4..].iter();
+        while let Some(option) = rest.next() {
+            let mut value = || text(rest.next().ok_or_else(|| wrong_arity(args))?);
+            match (&*keyword(text(option)?.as_bytes()), options.condition) {
+                (b"FORMAT", _) => match value()? {
+                    name @ ("JSON" | "STRING" | "BSON") => options.is_bson = name == "BSON",
+                    _ => return Err(Error::new("ERR wrong format")),
+                },
+                _ if !is_set => return Err(Error::SYNTAX),
+                (b"NX", Condition::Always) => options.condition = Condition::IfMissing,
+                (b"XX", Condition::Always) => options.condition = Condition::IfPresent,
+                (b"FPHA", _) => {
+                    options.floats = Floats::Rounded(match &*keyword(value()?.as_bytes()) {
+                        b"FP16" => Packing::F16,
+                        b"BF16" => Packing::BF16,
+                        b"FP32" => Packing::F32,
+                        b"FP64" => Packing::F64,
+                        _ => return Err(Error::new("ERR invalid FPHA type")),
+                    });
+                }
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(options)
+    }
+
+    fn read(&self, value: &str, origin: Origin) -> Outcome<Json> {
+        let converted = self.is_bson.then(|| bson::first_value(value.as_bytes())).transpose()?;
+        parse_with(converted.as_deref().unwrap_or(value), origin.max_depth(), self.floats)
+    }
+}
+
+impl Target {
+    /// `root` is `None` if the key does not exist.
+    fn find(root: Option<&Json>, path: &Path, condition: Condition) -> Outcome<Self> {
+        let root = match (root, condition) {
+            (None, Condition::IfPresent) => return Ok(Self::Nowhere),
+            (Some(_), Condition::IfMissing) if path.is_root() => return Ok(Self::Nowhere),
+            _ if path.is_root() => return Ok(Self::Root),
+            (root, _) => root.ok_or(NOT_AT_ROOT)?,
+        };
+        if condition != Condition::IfMissing {
+            let places = path.locate_all(root)?;
+            if !places.matches().is_empty() || condition == Condition::IfPresent {
+                return Ok(Self::Matches(places));
+            }
+        }
+        Ok(path.vacancy(root)?.map_or(Self::Nowhere, |(parent, name)| Self::Member(parent, name)))
+    }
+
+    /// As [`find`](Self::find), for a value that replaces its matches, and so all matches in them.
+    fn to_replace(root: Option<&Json>, path: &Path, condition: Condition) -> Outcome<Self> {
+        let mut target = Self::find(root, path, condition)?;
+        if let Self::Matches(places) = &mut target {
+            places.keep_outermost();
+        }
+        Ok(target)
+    }
+
+    fn admit(&self, value: &Json, copies: &mut Copies) -> Outcome {
+        let Self::Matches(places) = self else { return Ok(()) };
+        copies.admit(slice::from_ref(value), places.matches().len())
+    }
+
+    /// Stores `value`, with `write` where it meets another value. Returns whether it went anywhere.
+    /// A match is skipped if `value` would lie too deep there.
+    fn fill(
+        &self,
+        root: &mut Json,
+        value: Json,
+        origin: Origin,
+        write: fn(&mut Json, Json),
+    ) -> Outcome<bool> {
+        match self {
+            Self::Nowhere => Ok(false),
+            Self::Root => {
+                write(root, value);
+                Ok(true)
+            }
+            Self::Matches(places) => {
+                let depth = value.depth();
+                let needs = |place: Place| places.level(place) + depth;
+                // If a primary could store the value somewhere, it skipped what a client must skip.
+                let least = places.matches().iter().copied().map(needs).min().unwrap_or(0);
+                let limit = least.clamp(Origin::Client.max_depth(), origin.max_depth());
+                let copies = iter::repeat_n(value, places.matches().len());
+                let mut is_stored = false;
+                for (&place, copy) in places.matches().iter().zip(copies) {
+                    if let Some(spot) = places.reach(root, place).filter(|_| needs(place) <= limit)
+                    {
+                        spot.edit(|old| write(old, copy));
+                        is_stored = true;
+                    }
+                }
+                Ok(is_stored)
+            }
+            Self::Member(places, name) => {
+                let parent = places.matches()[0];
+                if places.level(parent) + 1 + value.depth() > origin.max_depth() {
+                    return Err(TOO_DEEP);
+                }
+                match places.reach(root, parent).and_then(Spot::plain) {
+                    Some(Json::Object(object)) if object.get(name).is_none() => {
+                        *object.entry(name.clone()) = value;
+                        Ok(true)
+                    }
+                    _ => Ok(false),
+                }
+            }
+        }
+    }
+
+    /// As [`fill`](Self::fill) for JSON.SET, to which a member that would lie too deep is no error.
+    fn replace(&self, root: &mut Json, value: Json, origin: Origin) -> bool {
+        self.fill(root, value, origin, |old, new| *old = new).unwrap_or(false)
+    }
 }
 
 pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (mut condition, mut precision) = (Condition::Always, None);
-    let mut options = args[4..].iter();
-    while let Some(option) = options.next() {
-        match (&*keyword(option), condition) {
-            (b"NX", Condition::Always) => condition = Condition::IfMissing,
-            (b"XX", Condition::Always) => condition = Condition::IfPresent,
-            (b"FPHA", _) => {
-                precision = Some(Precision::named(options.next().ok_or(Error::SYNTAX)?)?);
-            }
-            _ => return Err(Error::SYNTAX),
-        }
-    }
-    let mut value = parse(args[3])?;
-    if let Some(precision) = precision {
-        precision.round_arrays(&mut value)?;
-    }
-    store(ctx, args, reply, value, condition, "json.set", |root, target, value| {
-        target.fill(root, value);
-    })
+    store(ctx, args, reply, true)
 }
 
 pub(super) fn merge(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let patch = parse(args[3])?;
-    store(ctx, args, reply, patch, Condition::Always, "json.merge", |root, target, patch| {
-        match target {
-            Target::Matches(places) => places.edit_all(root, |value, ()| value.merge(&patch)),
-            Target::Member(..) => _ = target.fill(root, patch),
-        }
-    })
+    store(ctx, args, reply, false)
 }
 
-/// Makes `value` a new document, or has `write` put it into the one that exists.
-fn store(
-    ctx: &mut Context,
-    args: Args,
-    reply: &mut Reply,
-    value: Json,
-    condition: Condition,
-    event: &str,
-    write: fn(&mut Json, Target, Json),
-) -> Outcome {
-    let (key, path) = (args[1], Path::parse(args[2])?);
-    let stored = match document_mut(ctx, key)? {
-        Some(root) => {
-            let target = Target::find(root, &path, &value, condition, &mut Growth::default())?;
-            target.map(|target| write(root, target, value))
-        }
-        None if condition == Condition::IfPresent => None,
-        None if path.is_root() => Some(_ = ctx.value_or_insert_with(key, || value)?),
-        None => return Err(NOT_AT_ROOT),
+fn store(ctx: &mut Context, args: Args, reply: &mut Reply, is_set: bool) -> Outcome {
+    let (key, path, value) = (args[1], arguments::path(ctx, args[2])?, text(args[3])?);
+    let (options, origin) = (Options::parse(args, is_set)?, Origin::of(ctx));
+    let root = document_mut(ctx, key)?;
+    let value = options.read(value, origin)?;
+    let find = if is_set { Target::to_replace } else { Target::find };
+    let target = find(root.as_deref(), &path, options.condition)?;
+    target.admit(&value, &mut Copies::new(origin))?;
+    let is_stored = match (root, target) {
+        (Some(root), target) if is_set => target.replace(root, value, origin),
+        (Some(root), target) => target.fill(root, value, origin, |old, patch| old.merge(&patch))?,
+        (None, Target::Root) => ctx.value_or_insert_with(key, || value).map(|_| true)?,
+        (None, _) => false,
     };
-    if stored.is_some() {
-        ctx.value_changed(key, event);
+    if is_stored {
+        ctx.value_changed(key, if is_set { "json.set" } else { "json.merge" });
         reply.ok();
     } else {
         reply.null();
@@ -98,110 +195,60 @@ fn store(
     Ok(())
 }
 
-/// Each value is stored in the document that the earlier values left, so only trying tells whether
-/// all can be stored. If one value cannot be stored, the earlier changes are undone.
+/// Every path is followed before any value is stored. A value whose place is then missing, or whose
+/// new member exists by then, is skipped.
 pub(super) fn mset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (triplets, []) = args[1..].as_chunks() else {
-        return Err(Error::wrong_arity("json.mset"));
-    };
-    let (mut created, mut changes, mut growth) = (AHashMap::new(), Vec::new(), Growth::default());
-    let outcome = triplets.iter().try_for_each(|&[key, path, value]| {
-        let (path, value) = (Path::parse(path)?, parse(value)?);
-        let root = match document_mut(ctx, key)? {
-            Some(root) => root,
-            None if path.is_root() => created.entry(key).or_default(),
-            None => created.get_mut(key).ok_or(NOT_AT_ROOT)?,
+    let origin = Origin::of(ctx);
+    let (mut writes, mut copies) = (Vec::new(), Copies::new(origin));
+    for triplet in args[1..].chunks(3) {
+        let arg = |at: usize| triplet.get(at).copied().ok_or_else(|| wrong_arity(args));
+        let root = document_mut(ctx, triplet[0])?;
+        let path = Path::new(text(arg(1)?)?, origin);
+        let target = match Target::to_replace(root.as_deref(), &path, Condition::Always) {
+            Err(_) if origin == Origin::Replay => None,
+            target => Some(target?),
         };
-        let target = Target::find(root, &path, &value, Condition::Always, &mut growth)?;
-        changes.push((key, target.ok_or_else(|| path.missing(""))?.fill(root, value)));
-        Ok(())
-    });
-    if outcome.is_err() {
-        for (key, undo) in changes.into_iter().rev() {
-            if let Some(root) = document_mut(ctx, key)? {
-                undo.apply(root);
+        let value = arguments::value(ctx, arg(2)?)?;
+        target.as_ref().map(|target| target.admit(&value, &mut copies)).transpose()?;
+        writes.push((triplet, path, target, value));
+    }
+
+    let mut stored = vec![args[0]];
+    for (triplet, path, target, value) in writes {
+        let key = triplet[0];
+        if path.is_root() {
+            *ctx.value_or_insert_with(key, Json::default)? = value;
+        } else {
+            // A log holds only triplets that were stored, and one may need what another has made.
+            let may_wait = target.is_none() || ctx.status().is_loading;
+            let spare = may_wait.then(|| value.clone());
+            let Some(root) = document_mut(ctx, key)? else { continue };
+            let is_stored = target.is_some_and(|target| target.replace(root, value, origin))
+                || spare.is_some_and(|value| {
+                    let target = Target::to_replace(Some(root), &path, Condition::Always);
+                    target.is_ok_and(|target| target.replace(root, value, origin))
+                });
+            if !is_stored {
+                continue;
             }
         }
-        return outcome;
-    }
-    for &[key, _, _] in triplets {
-        if let Some(root) = created.remove(key) {
-            ctx.value_or_insert_with(key, || root)?;
-        }
         ctx.value_changed(key, "json.mset");
+        stored.extend(triplet);
+    }
+    if (2..args.len()).contains(&stored.len()) {
+        ctx.log_as(|log| log.command(&stored));
     }
     reply.ok();
     Ok(())
 }
 
-impl<'p> Target<'p> {
-    /// Finds where to store a value. `None` if `condition` is not met, or there is no object to add
-    /// a member to.
-    fn find(
-        root: &Json,
-        path: &'p Path,
-        value: &Json,
-        condition: Condition,
-        growth: &mut Growth,
-    ) -> Outcome<Option<Self>> {
-        growth.turn_to(slice::from_ref(value));
-        let places = path.locate(root, |_, level| {
-            if condition != Condition::IfMissing {
-                growth.admit(level)?;
-            }
-            Ok(Some(()))
-        })?;
-        match (places.is_empty(), condition) {
-            (true, Condition::IfPresent) | (false, Condition::IfMissing) => Ok(None),
-            (true, _) => {
-                let Some((parent, name)) = path.vacancy(root)? else { return Ok(None) };
-                growth.admit(parent.len() + 1)?;
-                Ok(Some(Self::Member(parent, name)))
-            }
-            (false, _) => Ok(Some(Self::Matches(places))),
-        }
-    }
-
-    fn fill(self, root: &mut Json, value: Json) -> Undo {
-        match self {
-            Self::Matches(places) => {
-                let old = replace(root, &places, iter::repeat_n(value, places.len()));
-                Undo::Put(places, old)
-            }
-            Self::Member(parent, name) => {
-                *root.at_mut(&parent).object_mut().entry(name) = value;
-                Undo::PopMember(parent)
-            }
-        }
-    }
-}
-
-impl Undo {
-    fn apply(self, root: &mut Json) {
-        match self {
-            Self::Put(places, old) => _ = replace(root, &places, old.into_iter()),
-            Self::PopMember(parent) => root.at_mut(&parent).object_mut().pop(),
-        }
-    }
-}
-
-/// Replaces the matches, and returns their old values. A match inside another goes with the outer
-/// match, and takes none of `values`.
-fn replace(root: &mut Json, places: &Places, mut values: impl Iterator<Item = Json>) -> Vec<Json> {
-    let mut old = Vec::new();
-    places.edit_outermost(root, |value| {
-        old.push(mem::replace(value, values.next().expect("there is a value for each match")));
-    });
-    old
-}
-
 pub(super) fn del(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, path) = (args[1], last_path(args, 2)?);
+    let (key, path) = (args[1], path_or_root(ctx, args.get(2))?);
     let (count, is_gone) = match document_mut(ctx, key)? {
         None => (0, false),
         Some(_) if path.is_root() => (1, true),
         Some(root) => {
-            let count = path.locate(root, |_, _| Ok(Some(())))?.remove(root);
+            let count = path.locate_all(root)?.remove(root);
             (count, count > 0 && root.child_count() == Some(0))
         }
     };
@@ -216,24 +263,30 @@ pub(super) fn del(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 pub(super) fn clear(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, path) = (args[1], last_path(args, 2)?);
-    let root = document_mut(ctx, key)?.ok_or(NO_KEY)?;
-    let has_content = |value: &Json| match value {
-        Json::Number(number) => as_float(number) != 0.0,
-        _ => value.child_count().is_some_and(|count| count > 0),
-    };
-    let places = path.locate(root, |value, _| Ok(has_content(value).then_some(())))?;
+    if args.len() > 3 {
+        return Err(wrong_arity(args));
+    }
+    // Redis takes a path that is not UTF-8 for the root.
+    let path = path_or_root(ctx, args.get(2).filter(|arg| text(arg).is_ok()))?;
+    let root = document_mut(ctx, args[1])?.ok_or(NO_KEY)?;
+    let places = path.locate(root, |value, _| {
+        Ok(match value {
+            Json::Number(number) => as_float(number) != 0.0,
+            _ => value.child_count().is_some_and(|count| count > 0),
+        })
+    })?;
     let mut count = 0;
-    places.edit_outermost(root, |value| {
+    for &place in places.matches() {
+        let Some(spot) = places.reach(root, place) else { continue };
         count += 1;
-        *value = match value {
-            Json::Array(_) => Json::Array(Box::default()),
-            Json::Object(_) => Json::Object(Box::default()),
-            _ => Json::Number(0.into()),
-        };
-    });
+        spot.edit(|value| match value {
+            Json::Array(array) => array.keep(0..0),
+            Json::Object(object) => **object = Default::default(),
+            _ => *value = Json::Number(0.into()),
+        });
+    }
     if count > 0 {
-        ctx.value_changed(key, "json.clear");
+        ctx.value_changed(args[1], "json.clear");
     }
     reply.count(count);
     Ok(())

@@ -4,6 +4,8 @@
 //! and cannot be stopped in a search that takes exponential time. One of them is the reference in
 //! `tests`, for what the two languages share.
 
+mod expected;
+mod filter;
 mod pattern;
 mod places;
 mod search;
@@ -13,10 +15,13 @@ mod tests;
 
 use std::borrow::Cow;
 
-pub(crate) use places::Places;
+use compact_str::CompactString;
+pub(crate) use places::{Place, Places};
 use search::Search;
 use slotwise_engine::{Error, Outcome};
+use smallvec::SmallVec;
 
+use crate::Origin;
 use crate::value::Json;
 
 pub(crate) struct Path<'a> {
@@ -24,12 +29,15 @@ pub(crate) struct Path<'a> {
     /// Whether the path is in the legacy form, which does not start with `$` and gets one result
     /// instead of a list.
     pub(crate) is_legacy: bool,
-    query: Query<'a>,
+    origin: Origin,
+    /// As in Redis, a mistake in the syntax is reported only when there is a document to search.
+    query: Outcome<Query<'a>>,
 }
 
-/// The slots that lead from the root to a value.
-pub(crate) type Place = Vec<usize>;
+/// Most paths, and nearly all operands in a filter, match one value.
+pub(crate) type Matches<'j> = SmallVec<[Cow<'j, Json>; 2]>;
 
+#[derive(Default)]
 struct Query<'a> {
     steps: Vec<Step<'a>>,
     /// Whether the query can reach a value in more than one way.
@@ -91,72 +99,74 @@ impl<'a> Query<'a> {
 }
 
 impl<'a> Path<'a> {
-    pub(crate) fn parse(arg: &'a [u8]) -> Outcome<Self> {
-        syntax::parse(str::from_utf8(arg).map_err(|_| Error::new("ERR the path is not UTF-8"))?)
-    }
-
-    /// A path that a command may leave out, which then means the root in the legacy form.
-    pub(crate) fn optional(arg: Option<&'a [u8]>) -> Outcome<Self> {
-        Self::parse(arg.unwrap_or(b"."))
+    pub(crate) fn new(text: &'a str, origin: Origin) -> Self {
+        // A legacy name may start with a dollar sign.
+        let is_legacy = !matches!(text.as_bytes(), [b'$'] | [b'$', b'.' | b'[', ..]);
+        let query = match text {
+            "$" | "." => Ok(Query::default()),
+            _ => syntax::parse(text, is_legacy, origin),
+        };
+        Self { text, is_legacy, origin, query }
     }
 
     pub(crate) fn is_root(&self) -> bool {
-        self.query.steps.is_empty()
+        self.query.as_ref().is_ok_and(|query| query.steps.is_empty())
+    }
+
+    pub(crate) fn is_valid(&self) -> bool {
+        self.query.is_ok()
     }
 
     /// The values that the path matches, in order.
-    pub(crate) fn select<'j>(&'j self, root: &'j Json) -> Outcome<Vec<&'j Json>> {
-        Search::new(root, self.text.len()).with_repeats(&self.query)
+    pub(crate) fn select<'j>(&'j self, root: &'j Json) -> Outcome<Matches<'j>> {
+        Search::new(root, self).select(self.query()?, Cow::Borrowed(root))
     }
 
-    /// Shows `plan` each match once, in order, with the number of containers around it. Returns the
-    /// places of the matches that `plan` has a plan for.
-    pub(crate) fn locate<P>(
+    /// Shows `wants` each match, in order, with the number of containers around it. Returns the
+    /// places of the matches that are wanted.
+    pub(crate) fn locate(
         &self,
         root: &Json,
-        mut plan: impl FnMut(&Json, usize) -> Outcome<Option<P>>,
-    ) -> Outcome<Places<P>> {
-        let mut places = places::Builder::new(self.query.may_reenter());
-        Search::new(root, self.text.len()).distinct(&self.query, root, |way, value| {
-            if let Some(plan) = plan(value, way.len())? {
-                places.add(way, plan);
+        mut wants: impl FnMut(&Json, usize) -> Outcome<bool>,
+    ) -> Outcome<Places> {
+        let query = self.query()?;
+        let mut places = places::Builder::new(query.may_reenter());
+        Search::new(root, self).visit(query, Cow::Borrowed(root), |way, value| {
+            if wants(&value, way.len())? {
+                places.add(way);
             }
             Ok(())
         })?;
         Ok(places.finish())
     }
 
-    /// For a path that matches nothing: the place of the object that lacks its last name, if there
-    /// is one, and that name.
-    pub(crate) fn vacancy(&self, root: &Json) -> Outcome<Option<(Place, &str)>> {
-        let steps = &self.query.steps[..];
-        if !steps.iter().all(|step| matches!(step, Step::Name(_) | Step::Index(_))) {
-            return Err(Error::new("ERR wrong static path"));
-        }
-        let Some((last, to_parent)) = steps.split_last() else {
-            return Ok(None);
-        };
-        let parent = to_parent.iter().try_fold((Place::new(), root), |(mut place, value), step| {
-            let (slot, child) = search::only_child(step, value)?;
-            place.push(slot);
-            Some((place, child))
-        });
-        match (last, parent) {
-            (Step::Name(name), Some((place, Json::Object(_)))) => Ok(Some((place, name))),
-            (Step::Index(_), Some((_, Json::Array(_)))) => {
-                Err(Error::new("ERR index out of bounds"))
-            }
-            _ => Ok(None),
-        }
+    pub(crate) fn locate_all(&self, root: &Json) -> Outcome<Places> {
+        self.locate(root, |_, _| Ok(true))
     }
 
-    /// The error for a legacy path that matches nothing fit. `or` names the other possible reason.
-    pub(crate) fn missing(&self, or: &str) -> Error {
-        let prefix = match self.text.as_bytes() {
-            _ if self.is_root() || !self.is_legacy => "",
-            [b'.', ..] => "$",
-            _ => "$.",
+    /// For adding a member: the place of the value that the path leads to before its last name, and
+    /// that name. `None` if there is no such value, or the path ends with an element that exists.
+    pub(crate) fn vacancy(&self, root: &Json) -> Outcome<Option<(Places, CompactString)>> {
+        let steps = &self.query()?.steps[..];
+        if !steps.iter().all(|step| matches!(step, Step::Name(_) | Step::Index(_))) {
+            return Err(Error::new("Err wrong static path"));
+        }
+        let [to_parent @ .., Step::Name(name)] = steps else {
+            if self.select(root)?.is_empty() {
+                return Err(Error::new("ERR array index out of range"));
+            }
+            return Ok(None);
         };
-        format!("ERR Path '{prefix}{}' does not exist{or}", self.text).into()
+        let mut places = places::Builder::new(false);
+        Search::new(root, self).follow(to_parent, Cow::Borrowed(root), &mut |_, way, _| {
+            places.add(way);
+            Ok(())
+        })?;
+        let places = places.finish();
+        Ok((!places.matches().is_empty()).then(|| (places, name.as_ref().into())))
+    }
+
+    fn query(&self) -> Outcome<&Query<'a>> {
+        self.query.as_ref().map_err(Error::clone)
     }
 }

@@ -4,17 +4,17 @@
 //! or as many results. A search may do work in proportion to the document times the path's length,
 //! and repeat results in proportion to the document. Both are counted in [`Json::weight`].
 
-use std::cmp::Ordering;
-use std::collections::hash_map::Entry;
+use std::borrow::Cow;
 
 use ahash::{AHashMap, AHashSet};
 use slotwise_engine::{Error, Outcome};
+use smallvec::SmallVec;
 
 use super::pattern::Pattern;
 use super::places::Hop;
-use super::{Comparison, Condition, Operand, Query, Step};
-use crate::number;
-use crate::value::{BYTES_PER_WEIGHT, Json, from_start};
+use super::{Matches, Path, Query, Step};
+use crate::Origin;
+use crate::value::{BYTES_PER_WEIGHT, Child, Json, from_start};
 
 /// What any search may spend. Only a search that needs more has the document weighed.
 const BASE_ALLOWANCE: usize = 1 << 20;
@@ -23,13 +23,12 @@ const PASSES: usize = 32;
 /// How many times over the results that a search repeats may hold the document.
 const COPIES: usize = 8;
 
-const MAX_KEPT_PATTERNS: usize = 64;
-
 pub(super) const TOO_COSTLY: Error = Error::new("ERR the path is too costly for this document");
 
-/// Takes each match with the way to it.
-type Found<'f, 'j> = &'f mut dyn FnMut(&mut [Hop], &'j Json) -> Outcome;
+/// Takes the search's budget for work, the way to a match, and the match.
+type Found<'f, 'j> = &'f mut dyn FnMut(&mut Budget<'j>, &mut [Hop<'j>], Cow<'j, Json>) -> Outcome;
 
+#[derive(Clone, Copy)]
 pub(super) struct Budget<'j> {
     left: usize,
     /// The document, and how many times its weight is still to be granted.
@@ -37,8 +36,11 @@ pub(super) struct Budget<'j> {
 }
 
 impl<'j> Budget<'j> {
-    fn new(document: &'j Json, times: usize) -> Self {
-        Self { left: BASE_ALLOWANCE, reserve: Some((document, times)) }
+    fn new(document: &'j Json, times: usize, origin: Origin) -> Self {
+        match origin {
+            Origin::Client => Self { left: BASE_ALLOWANCE, reserve: Some((document, times)) },
+            Origin::Replay => Self { left: usize::MAX, reserve: None },
+        }
     }
 
     pub(super) fn spend(&mut self, amount: usize) -> Outcome {
@@ -49,73 +51,84 @@ impl<'j> Budget<'j> {
         Ok(())
     }
 
-    fn spend_on_text(&mut self, text: &str) -> Outcome {
+    pub(super) fn spend_on_text(&mut self, text: &str) -> Outcome {
         self.spend(text.len() / BYTES_PER_WEIGHT)
     }
 }
 
 pub(super) struct Search<'j> {
-    root: &'j Json,
+    /// What `$` means in a filter.
+    pub(super) root: &'j Json,
     /// The way from the root to the current value. The way means nothing inside a filter.
-    way: Vec<Hop>,
-    work: Budget<'j>,
+    way: SmallVec<[Hop<'j>; 4]>,
+    pub(super) work: Budget<'j>,
+    /// What each query of the search may spend on results that it repeats.
+    repeats: Budget<'j>,
     /// The compiled regular expressions, with `None` for a pattern that is not valid and so matches
-    /// nothing.
-    patterns: AHashMap<&'j str, Option<Pattern>>,
+    /// nothing. Most searches have no use for the map.
+    pub(super) patterns: Option<AHashMap<&'j str, Option<Pattern>>>,
 }
 
 impl<'j> Search<'j> {
-    pub(super) fn new(root: &'j Json, path_len: usize) -> Self {
-        let work = Budget::new(root, PASSES + path_len);
-        Self { root, way: Vec::new(), work, patterns: AHashMap::new() }
+    pub(super) fn new(root: &'j Json, path: &Path) -> Self {
+        let work = Budget::new(root, PASSES + path.text.len(), path.origin);
+        let repeats = Budget::new(root, COPIES, path.origin);
+        Self { root, way: SmallVec::new(), work, repeats, patterns: None }
     }
 
-    pub(super) fn with_repeats(&mut self, query: &'j Query) -> Outcome<Vec<&'j Json>> {
-        let mut is_new = first_sightings(query);
-        let mut repeats = Budget::new(self.root, COPIES);
-        let mut matches = Vec::new();
-        self.follow(&query.steps, self.root, &mut |_, value| {
+    pub(super) fn select(&mut self, query: &'j Query, from: Cow<'j, Json>) -> Outcome<Matches<'j>> {
+        let mut matches = Matches::new();
+        self.visit(query, from, |_, value| {
             matches.push(value);
-            if is_new(value) { Ok(()) } else { repeats.spend(value.weight()) }
+            Ok(())
         })?;
         Ok(matches)
     }
 
-    pub(super) fn distinct(
+    /// Shows `found` each match, as often as the query comes to it.
+    pub(super) fn visit(
         &mut self,
         query: &'j Query,
-        from: &'j Json,
-        mut found: impl FnMut(&mut [Hop], &'j Json) -> Outcome,
+        from: Cow<'j, Json>,
+        mut found: impl FnMut(&mut [Hop<'j>], Cow<'j, Json>) -> Outcome,
     ) -> Outcome {
-        let mut is_new = first_sightings(query);
-        self.follow(&query.steps, from, &mut |way, value| {
-            if is_new(value) { found(way, value) } else { Ok(()) }
+        let (mut seen, mut repeats) = (query.may_repeat.then(AHashSet::new), self.repeats);
+        self.follow(&query.steps, from, &mut |work, way, value| {
+            // A packed element has no address to be known by, so it always counts as a repeat.
+            let is_new = seen.as_mut().is_none_or(|seen| {
+                matches!(value, Cow::Borrowed(plain) if seen.insert(std::ptr::from_ref(plain)))
+            });
+            if !is_new {
+                let weight = value.weight();
+                work.spend(weight)?;
+                repeats.spend(weight)?;
+            }
+            found(way, value)
         })
     }
 
-    fn follow(&mut self, steps: &'j [Step], value: &'j Json, found: Found<'_, 'j>) -> Outcome {
+    pub(super) fn follow(
+        &mut self,
+        steps: &'j [Step],
+        value: Cow<'j, Json>,
+        found: Found<'_, 'j>,
+    ) -> Outcome {
         self.work.spend(1)?;
-        match steps {
-            [] => found(&mut self.way, value),
-            [Step::Descent, rest @ ..] => {
-                self.follow(rest, value, found)?;
-                for child in value.children() {
-                    self.enter(child, steps, found)?;
-                }
-                Ok(())
+        match (steps, value) {
+            ([], value) => found(&mut self.work, &mut self.way, value),
+            // No step leads on from a packed number.
+            (_, Cow::Owned(_)) => Ok(()),
+            ([Step::Descent, rest @ ..], Cow::Borrowed(value)) => {
+                self.follow(rest, Cow::Borrowed(value), found)?;
+                value.children().try_for_each(|child| self.enter(child, steps, found))
             }
-            [step, rest @ ..] => self.take(step, rest, value, found),
+            ([step, rest @ ..], Cow::Borrowed(value)) => self.take(step, rest, value, found),
         }
     }
 
-    fn enter(
-        &mut self,
-        (slot, child): (usize, &'j Json),
-        steps: &'j [Step],
-        found: Found<'_, 'j>,
-    ) -> Outcome {
-        self.way.push(Hop::new(slot));
-        self.follow(steps, child, found)?;
+    fn enter(&mut self, child: Child<'j>, steps: &'j [Step], found: Found<'_, 'j>) -> Outcome {
+        self.way.push(Hop::to(&child));
+        self.follow(steps, child.value, found)?;
         self.way.pop();
         Ok(())
     }
@@ -128,150 +141,63 @@ impl<'j> Search<'j> {
         value: &'j Json,
         found: Found<'_, 'j>,
     ) -> Outcome {
-        match step {
-            Step::Name(_) | Step::Index(_) => {
-                if let Step::Name(name) = step {
-                    self.work.spend_on_text(name)?;
-                }
-                if let Some(child) = only_child(step, value) {
-                    self.enter(child, rest, found)?;
+        match (step, value) {
+            (Step::Name(name), Json::Object(object)) => {
+                self.work.spend_on_text(name)?;
+                if let Some(position) = object.position(name) {
+                    self.enter(value.child(position), rest, found)?;
                 }
             }
-            Step::Wildcard => {
+            (&Step::Index(index), Json::Array(array)) => {
+                let position = from_start(index, array.len());
+                if position < array.len() {
+                    self.enter(value.child(position), rest, found)?;
+                }
+            }
+            (&Step::Slice { start, end, stride }, Json::Array(array)) => {
+                for position in slice(start, end, stride, array.len()) {
+                    self.enter(value.child(position), rest, found)?;
+                }
+            }
+            (Step::Name(_) | Step::Index(_) | Step::Slice { .. }, _) => {}
+            (Step::Wildcard, _) => {
                 for child in value.children() {
                     self.enter(child, rest, found)?;
                 }
             }
-            Step::Filter(condition) => {
+            (Step::Filter(condition), _) => {
                 for child in value.children() {
-                    if self.holds(condition, child.1)? {
+                    if self.holds(condition, &child.value)? {
                         self.enter(child, rest, found)?;
                     }
                 }
             }
-            &Step::Slice { start, end, stride } => {
-                let Some(array) = value.as_array() else { return Ok(()) };
-                for slot in slice(start, end, stride, array.len()) {
-                    self.enter((slot, &array[slot]), rest, found)?;
-                }
-            }
-            Step::Union(steps) => {
+            (Step::Union(steps), _) => {
                 self.work.spend(steps.len())?;
                 for step in steps {
                     self.take(step, rest, value, found)?;
                 }
             }
-            Step::Descent => unreachable!("brackets hold no descent"),
+            (Step::Descent, _) => unreachable!("brackets hold no descent"),
         }
         Ok(())
     }
-
-    fn holds(&mut self, condition: &'j Condition, current: &'j Json) -> Outcome<bool> {
-        self.work.spend(1)?;
-        match condition {
-            Condition::Any(parts) => try_any(parts, |part| self.holds(part, current)),
-            Condition::All(parts) => Ok(!try_any(parts, |part| Ok(!self.holds(part, current)?))?),
-            Condition::Not(inner) => Ok(!self.holds(inner, current)?),
-            Condition::Exists(operand) => Ok(!self.values(operand, current)?.is_empty()),
-            Condition::Compare(left, comparison, right) => {
-                let (left, right) = (self.values(left, current)?, self.values(right, current)?);
-                if left.is_empty() || right.is_empty() {
-                    return Ok(*comparison == Comparison::NotEqual);
-                }
-                try_any(&left, |a| try_any(&right, |b| self.compare(a, *comparison, b)))
-            }
-        }
-    }
-
-    fn values(&mut self, operand: &'j Operand, current: &'j Json) -> Outcome<Values<'j>> {
-        let (query, from) = match operand {
-            Operand::Literal(value) => return Ok(smallvec::smallvec![value]),
-            Operand::FromCurrent(query) => (query, current),
-            Operand::FromRoot(query) => (query, self.root),
-        };
-        let mut values = Values::new();
-        self.distinct(query, from, |_, value| {
-            values.push(value);
-            Ok(())
-        })?;
-        Ok(values)
-    }
-
-    fn compare(&mut self, left: &'j Json, how: Comparison, right: &'j Json) -> Outcome<bool> {
-        self.work.spend(if left.kind() == right.kind() { left.weight() } else { 1 })?;
-        let order = || match (left, right) {
-            (Json::Number(left), Json::Number(right)) => number::compare(left, right),
-            (Json::String(left), Json::String(right)) => Some(left.cmp(right)),
-            _ => (left == right).then_some(Ordering::Equal),
-        };
-        Ok(match how {
-            Comparison::Equal => order() == Some(Ordering::Equal),
-            Comparison::NotEqual => order() != Some(Ordering::Equal),
-            Comparison::Less => order().is_some_and(Ordering::is_lt),
-            Comparison::LessOrEqual => order().is_some_and(Ordering::is_le),
-            Comparison::Greater => order().is_some_and(Ordering::is_gt),
-            Comparison::GreaterOrEqual => order().is_some_and(Ordering::is_ge),
-            Comparison::Matches => match left.as_str().zip(right.as_str()) {
-                Some((text, pattern)) => self.is_match(pattern, text)?,
-                None => false,
-            },
-        })
-    }
-
-    fn is_match(&mut self, pattern: &'j str, text: &str) -> Outcome<bool> {
-        self.work.spend_on_text(pattern)?;
-        if self.patterns.len() == MAX_KEPT_PATTERNS && !self.patterns.contains_key(pattern) {
-            self.patterns.clear();
-        }
-        let compiled = match self.patterns.entry(pattern) {
-            Entry::Occupied(kept) => kept.into_mut(),
-            Entry::Vacant(room) => room.insert(Pattern::compile(pattern, &mut self.work)?),
-        };
-        compiled.as_mut().map_or(Ok(false), |compiled| compiled.is_match(text, &mut self.work))
-    }
 }
 
-/// Nearly every operand has one value, and a filter finds its operands anew for each child.
-type Values<'j> = smallvec::SmallVec<[&'j Json; 2]>;
-
-/// Gives a filter that accepts each match of `query` only the first time.
-fn first_sightings(query: &Query) -> impl FnMut(&Json) -> bool + use<> {
-    let mut seen = query.may_repeat.then(AHashSet::new);
-    move |value| seen.as_mut().is_none_or(|seen| seen.insert(std::ptr::from_ref(value)))
-}
-
-fn try_any<'i, T>(items: &'i [T], mut test: impl FnMut(&'i T) -> Outcome<bool>) -> Outcome<bool> {
-    for item in items {
-        if test(item)? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// The child that a name or an index picks, with its slot.
-pub(super) fn only_child<'j>(step: &Step, value: &'j Json) -> Option<(usize, &'j Json)> {
-    match (step, value) {
-        (Step::Name(name), Json::Object(object)) => object.find(name),
-        (&Step::Index(index), Json::Array(array)) => {
-            let slot = usize::try_from(from_start(index, array.len())).ok()?;
-            Some((slot, array.get(slot)?))
-        }
-        _ => None,
-    }
-}
-
-/// The slots of a slice. `end` is left out, whichever way the stride goes.
+/// The positions of a slice. `end` is left out, whichever way the stride goes.
 fn slice(
     start: Option<i64>,
     end: Option<i64>,
     stride: i64,
     len: usize,
 ) -> impl Iterator<Item = usize> {
-    let (first, beyond) = if stride > 0 { (0, len as i64) } else { (len as i64 - 1, -1) };
-    let bound = |index| from_start(index, len).clamp(first.min(beyond), first.max(beyond));
+    let len = len as i64;
+    let (first, beyond) = if stride > 0 { (0, len) } else { (len - 1, -1) };
+    let bound = |index: i64| {
+        (if index < 0 { index + len } else { index }).clamp(first.min(beyond), first.max(beyond))
+    };
     let (start, end) = (start.map_or(first, bound), end.map_or(beyond, bound));
-    std::iter::successors(Some(start), move |slot| slot.checked_add(stride))
-        .take_while(move |slot| stride != 0 && end.cmp(slot) == stride.cmp(&0))
-        .map(|slot| slot as usize)
+    std::iter::successors(Some(start), move |position| position.checked_add(stride))
+        .take_while(move |position| stride != 0 && end.cmp(position) == stride.cmp(&0))
+        .map(|position| position as usize)
 }
