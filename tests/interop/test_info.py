@@ -1,5 +1,6 @@
 """INFO has Redis's fields, with Redis's values where the two servers are in the same state."""
 
+import itertools
 import re
 from contextlib import ExitStack
 
@@ -15,17 +16,9 @@ LEFT_OUT = {
         "redis_git_sha1 redis_git_dirty redis_build_id gcc_version atomicvar_api monotonic_clock"
     ),
     "Keys are aged by a clock with another format": "lru_clock",
-    "There are no I/O threads; the Shards section shows the threads that there are": (
-        "io_thread_N master_client_io_thread"
-    ),
+    "The link to a primary has a thread of its own, which has no number": "master_client_io_thread",
     "The main thread only accepts connections, so these would show a saturated server as idle": (
         "used_cpu_sys_main_thread used_cpu_user_main_thread"
-    ),
-    "Each shard has an event loop of its own, whose rounds are neither timed nor counted": (
-        "eventloop_cycles eventloop_duration_sum eventloop_duration_cmd_sum"
-        " instantaneous_eventloop_cycles_per_sec instantaneous_eventloop_duration_usec"
-        " eventloop_cycles_with_clients_processing total_client_processing_events"
-        " avg_pipeline_length avg_pipeline_length_sum avg_pipeline_length_cnt"
     ),
     "They count the resizing of a buffer that connections here do not have": (
         "reply_buffer_shrinks reply_buffer_expands"
@@ -34,13 +27,9 @@ LEFT_OUT = {
     "It counts an optional deep check, and here every payload is decoded in full": (
         "dump_payload_sanitizations"
     ),
-    "It is not counted; sync_divergences counts the writes that a replica cannot apply": (
-        "unexpected_error_replies"
-    ),
-    "The Keysizes section would need every write to measure its value before and after": (
-        "dbN_distrib_strings_sizes"
-    ),
 }
+
+BIG_WRITE = "redis.call('SET', 'key', string.rep('x', 2000))"
 
 
 @pytest.fixture
@@ -183,6 +172,107 @@ def test_hashes_with_expiring_fields_are_counted(both, value):
     assert ours == theirs
 
 
+def test_key_sizes_are_counted_as_in_redis(both):
+    def numbers(count):
+        return list(range(count))
+
+    lines = [
+        ("MSET", "empty", "", "one", "x", "number", 12345, "long", "x" * 1023),
+        ("APPEND", "long", "x"),
+        ("INCRBY", "number", 10**8),
+        ("SETRANGE", "huge", 3 << 20, "x"),
+        ("SETBIT", "bits", 100, 1),
+        ("PFADD", "distinct", numbers(5)),
+        ("RPUSH", "list", numbers(2048)),
+        ("LMOVE", "list", "other", "LEFT", "LEFT"),
+        ("SADD", "set", numbers(600)),
+        ("SPOP", "set", 100),
+        ("ZADD", "zset", numbers(400)),
+        ("ZRANGESTORE", "top", "zset", 0, 3),
+        ("GEOADD", "places", 1, 1, "here"),
+        ("HSET", "hash", numbers(8)),
+        ("HEXPIRE", "hash", 0, "FIELDS", 1, 0),
+        ("XADD", "stream", "*", "field", "value"),
+        ("ARSET", "array", 0, "value"),
+        ("COPY", "zset", "copy", "DB", 3),
+        ("MOVE", "hash", 3),
+        ("RENAME", "set", "one"),
+        ("LPOP", "other"),
+        ("DEBUG", "RELOAD"),
+        ("SWAPDB", 0, 3),
+        ("FLUSHDB",),
+    ]
+
+    def histograms(target):
+        client, seen = target.connect(), []
+        for line in lines:
+            client.expect_success(*line)
+            seen.append(list(sections(client)["Keysizes"].items()))
+        return seen
+
+    ours, theirs = map(histograms, both)
+    assert ours[3] == [("db0_distrib_strings_sizes", "0=1,1=1,8=1,1K=1,2M=1")]
+    assert ours == theirs
+
+
+def test_threads_share_the_clients_and_their_traffic(both):
+    for target in both:
+        admin, *_ = clients = [target.connect() for _ in range(9)]
+        for client in clients:
+            client.expect_success("PING")
+        await_info(admin, "connected_clients:9")
+        admin.expect_success("CONFIG", "RESETSTAT")
+        for _ in range(3):
+            admin.expect_success("PING")
+        threads = sections(admin)["Threads"].values()
+        figures = [[int(count) for count in re.findall(r"=(\d+)", line)] for line in threads]
+        assert [sum(column) for column in zip(*figures, strict=True)] == [9, 4, 4]
+        assert max(reads for _, reads, _ in figures) == 4
+
+
+def test_the_event_loop_and_pipelines_are_counted(both):
+    for target in both:
+        client = target.connect()
+        client.expect_success("CONFIG", "RESETSTAT")
+        client.expect_success("EVAL", "redis.call('TIME') for i = 1, 200000 do end return 1", 0)
+        client.send(*[[b"INCR", b"counter"]] * 10)
+        assert [client.read().value for _ in range(10)] == list(range(1, 11))
+        info = {name: float(value) for name, value in sections(client)["Stats"].items()}
+        commands, pipelines = info["avg_pipeline_length_sum"], info["avg_pipeline_length_cnt"]
+        assert commands >= 12 and commands - pipelines == 9
+        assert info["avg_pipeline_length"] == pytest.approx(commands / pipelines, abs=0.01)
+        assert info["total_client_processing_events"] >= pipelines
+        assert info["eventloop_cycles"] >= info["eventloop_cycles_with_clients_processing"] >= 2
+        assert info["eventloop_duration_cmd_sum"] > 0
+        timed = ["eventloop_duration_sum", "instantaneous_eventloop_cycles_per_sec"]
+        for name in (*timed, "instantaneous_eventloop_duration_usec"):
+            wait_until(name, lambda client=client, name=name: number(client, name) > 0)
+
+
+def test_a_failed_command_from_a_primary_is_an_unexpected_error(programs, redis_program):
+    for program in programs:
+        with running([*redis_program, "--repl-diskless-sync-delay", "0"]) as primary:
+            options = ["--replicaof", "127.0.0.1", str(primary.port), "--replica-read-only", "no"]
+            with running([*program, *options]) as replica:
+                client = replica.connect()
+                await_info(client, "master_link_status:up", "unexpected_error_replies:0")
+                client.expect_success("RPUSH", "key", "local")
+                primary.connect().expect_success("INCR", "key")
+                await_info(client, "unexpected_error_replies:1")
+
+
+def test_an_error_is_counted_by_the_bytes_of_its_code(both):
+    def counts(target):
+        client = target.connect()
+        texts = [b"\xff\xfeBAD one", b"\xfe\xffBAD two", b"A#:B three", b"word", b"A\r\nB c", b""]
+        replies = [client.call("DEBUG", "ERROR", text) for text in texts]
+        return replies, client.call("INFO", "errorstats").value
+
+    ours, theirs = map(counts, both)
+    assert b"errorstat_\xff\xfeBAD:count=1" in ours[1]
+    assert ours == theirs
+
+
 def test_buffers_show_in_the_memory_of_clients(server):
     admin, client = server.connect(), server.connect()
     client.send([b"MULTI"])
@@ -242,7 +332,8 @@ def test_replication_has_rates(server, slotwise_program):
             ["maxmemory-policy", "allkeys-lru", "maxmemory-samples", 64, "maxmemory", "2mb"],
             "redis.call('SET', ARGV[1] .. i, 1)",
         ),
-        ("aof-write", ["appendonly", "yes"], "redis.call('SET', 'key', string.rep('x', 2000))"),
+        ("aof-write", ["appendonly", "yes"], BIG_WRITE),
+        ("aof-write-alone", ["appendonly", "yes", "appendfsync", "no"], BIG_WRITE),
     ],
 )
 def test_latency_knows_background_events(server, event, settings, write):
@@ -254,3 +345,19 @@ def test_latency_knows_background_events(server, event, settings, write):
         return client.call("LATENCY", "HISTORY", event).value
 
     wait_until(f"{event} has taken a millisecond", has_spiked)
+
+
+def test_latency_knows_the_end_of_a_rewrite(server):
+    client, megabytes = server.connect(), itertools.count(step=4)
+    client.expect_success("CONFIG", "SET", "latency-monitor-threshold", 1, "appendonly", "yes")
+
+    def has_spiked():
+        await_info(client, "aof_rewrite_in_progress:0", "aof_rewrite_scheduled:0")
+        if client.call("LATENCY", "HISTORY", "aof-rename").value:
+            return True
+        # Removing the old files takes longer each time, however quick the disk is.
+        client.expect_success("SET", "key", b"x" * (next(megabytes) << 20))
+        client.call("BGREWRITEAOF")
+        return False
+
+    wait_until("aof-rename has taken a millisecond", has_spiked)

@@ -58,6 +58,11 @@ pub trait Platform: Send + Sync {
     /// Hears of each call that has ended, while the server is [profiling](Server::set_profiling).
     fn profile(&self, _: &Server, _: &crate::CallProfile) {}
 
+    /// The CPU time that the calling thread has used. By default it stands still.
+    fn thread_cpu_micros(&self) -> u64 {
+        0
+    }
+
     /// Acts on settings that CONFIG SET has just changed.
     fn reconfigure(&self, settings: &Settings);
 
@@ -149,6 +154,15 @@ pub enum Counter {
     EvictedClients,
     /// The times that one thread held every shard. The holder of the first shard counts them.
     GlobalStops,
+    /// The rounds of the thread's event loop, and those among them that planned a connection.
+    Ticks,
+    TicksWithClients,
+    /// The thread's CPU time, as of its latest cron.
+    CpuMicros,
+    /// The times that a connection was planned, those that found a command, and the commands found.
+    Plans,
+    Pipelines,
+    PipelinedCommands,
     InboxLocks,
     /// Mail that the thread has read, and how often it was told to look for any.
     Messages,
@@ -295,11 +309,12 @@ impl Server {
     }
 
     pub fn total(&self, counter: Counter) -> u64 {
-        self.total_at(counter as usize)
+        let shares = self.counters.iter().map(|counters| &counters.0[counter as usize]);
+        shares.map(|share| share.load(Ordering::Relaxed)).sum()
     }
 
-    pub(crate) fn total_at(&self, index: usize) -> u64 {
-        self.counters.iter().map(|counters| counters.0[index].load(Ordering::Relaxed)).sum()
+    pub(crate) fn counters_of(&self, worker: usize) -> &[AtomicU64] {
+        &self.counters[worker].0
     }
 }
 

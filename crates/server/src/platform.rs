@@ -81,6 +81,12 @@ impl Platform for Process {
         clock.delta_as_nanos(*origin, clock.raw())
     }
 
+    #[cfg(target_os = "linux")]
+    fn thread_cpu_micros(&self) -> u64 {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+        (time.tv_sec * 1_000_000 + time.tv_nsec / 1000) as u64
+    }
+
     fn profile(&self, server: &Server, call: &CallProfile) {
         crate::hotkeys::record(server, call);
     }

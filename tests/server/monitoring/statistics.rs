@@ -37,8 +37,8 @@ fn sections_come_in_redis_s_order() {
         let titles = info.text().lines().filter_map(|it| it.strip_prefix("# "));
         titles.collect::<Vec<_>>().join(" ")
     };
-    let all = "Server Clients Memory Persistence Stats Replication CPU Hotkeys Modules \
-               Commandstats Errorstats Latencystats Cluster Keyspace Shards";
+    let all = "Server Clients Memory Persistence Threads Stats Replication CPU Hotkeys Modules \
+               Commandstats Errorstats Latencystats Cluster Keyspace Keysizes Shards";
     let default = all.replace("Commandstats Errorstats Latencystats", "Errorstats");
     assert_eq!(titles("INFO all"), all);
     assert_eq!(titles("INFO default commandstats LATENCYSTATS"), all);

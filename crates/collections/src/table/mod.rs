@@ -79,6 +79,13 @@ pub struct EntryRef {
     place: Place,
 }
 
+impl PartialEq for EntryRef {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        (self.segment, self.place) == (other.segment, other.place)
+    }
+}
+
 #[derive(Clone)]
 pub struct Table<T> {
     /// The segment for each value of a position's leading `depth` bits.

@@ -68,7 +68,7 @@ pub(super) fn same_key(a: &[u8], b: &[u8]) -> bool {
 }
 
 /// Where in a segment an entry is.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Place {
     pub(super) bucket: usize,
     pub(super) slot: usize,

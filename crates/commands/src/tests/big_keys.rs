@@ -63,7 +63,7 @@ fn save_at_once(engine: &mut TestEngine, encoding: Encoding, write: &mut dyn FnM
 
 /// Sends the snapshot's chunks to `write`, a little at a time and with `between` in between.
 /// Returns how many pieces of big keys there were.
-fn save_in_steps(
+pub(super) fn save_in_steps(
     engine: &mut TestEngine,
     encoding: Encoding,
     is_abandoned: bool,
@@ -146,7 +146,7 @@ fn call_in(engine: &mut TestEngine, db: u16, args: &[&[u8]]) -> Vec<u8> {
     reply.into_bytes()
 }
 
-fn run_in(engine: &mut TestEngine, db: u16, line: &str) -> Vec<u8> {
+pub(super) fn run_in(engine: &mut TestEngine, db: u16, line: &str) -> Vec<u8> {
     call_in(engine, db, &Vec::from_iter(line.split(' ').map(str::as_bytes)))
 }
 

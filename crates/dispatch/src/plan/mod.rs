@@ -118,13 +118,13 @@ impl Progress {
     }
 }
 
-/// Plans a ready connection, leaving it running or idle.
+/// Plans a ready connection, leaving it running or idle. Returns the number of commands planned.
 pub(crate) fn plan(
     context: PlanContext,
     dispatch: &mut Dispatch,
     key: usize,
     connection: &mut Connection,
-) {
+) -> usize {
     match connection.client.closing() {
         None => {}
         Some(Closing::Now) => connection.cut_off(),
@@ -144,6 +144,7 @@ pub(crate) fn plan(
         input.missing = connection.parser.claimed_len().saturating_sub(unplanned);
     }
     connection.input = input;
+    planned.all.commands
 }
 
 /// If the first request is big, lets the calls that are planned from it refer to its arguments.

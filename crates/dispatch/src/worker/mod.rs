@@ -30,7 +30,7 @@ use std::task::Waker;
 use ahash::HashMap;
 pub use clients::ConnectionKey;
 use slab::Slab;
-use slotwise_engine::{ShardSet, SharedState};
+use slotwise_engine::{Counter, ShardSet, SharedState};
 
 use crate::connection::{Activity, Connection};
 use crate::dispatch::{Dispatch, Run, Stamp, Task};
@@ -93,6 +93,8 @@ pub struct Worker {
     replaying: Vec<replay::Replaying>,
     /// `None` while a round of the cron is in flight.
     next_cron: Option<u64>,
+    /// The thread's CPU time that has been counted.
+    cpu_micros: u64,
     eviction: eviction::EvictionState,
     client_memory: client_eviction::ClientMemory,
     /// Inboxes that may have work which nobody else will see to.
@@ -135,6 +137,7 @@ impl Worker {
             busy_spells: 0,
             replaying: Vec::new(),
             next_cron: Some(0),
+            cpu_micros: 0,
             eviction: eviction::EvictionState::default(),
             client_memory: client_eviction::ClientMemory::default(),
             to_visit: ShardSet::EMPTY,
@@ -158,6 +161,8 @@ impl Worker {
         self.evict_clients_if_needed();
         self.evict_if_needed();
         self.catch_up();
+        self.count(Counter::Ticks, 1);
+        self.count(Counter::TicksWithClients, usize::from(!self.ready.is_empty()));
         let mut budget = MAX_TICK_UNITS;
         for _ in 0..MAX_ROUNDS {
             if self.ready.is_empty() || budget == 0 {
@@ -220,6 +225,7 @@ impl Worker {
         // A time too far ahead means that the clock was set back.
         if self.next_cron.take_if(|at| *at <= now || *at > now + CRON_INTERVAL).is_some() {
             self.tasks.push(Task::new(Op::Cron, ShardSet::only(self.home)));
+            self.count_cpu_time();
         }
         while let Some(&(deadline, key)) =
             self.timeouts.first().filter(|(deadline, _)| *deadline < now)
@@ -227,6 +233,14 @@ impl Worker {
             self.timeouts.pop_first();
             self.end_wait(key, Op::TimeOut(deadline));
         }
+    }
+
+    /// Timing each tick instead would cost every request, and miss the system calls for sockets.
+    #[cold]
+    fn count_cpu_time(&mut self) {
+        let counted = self.cpu_micros;
+        self.cpu_micros = self.shards.server.platform.thread_cpu_micros().max(counted);
+        self.count(Counter::CpuMicros, (self.cpu_micros - counted) as usize);
     }
 
     /// Takes in what has come back, and leaves no task undispatched.
@@ -286,6 +300,7 @@ impl Worker {
             MAX_TICK_UNITS.min((MAX_UNITS_PER_SHARD * self.shards.server.shard_count()) as u32);
         let (mut dispatch, mut sent) = (self.new_dispatch(), 0);
         dispatch.credit = self.credit();
+        let (mut plans, mut pipelines, mut commands) = (0, 0, 0);
         for _ in 0..self.ready.len() {
             let Some(key) = self.ready.pop_front_if(|_| sent + dispatch.unit_count < room) else {
                 break;
@@ -299,7 +314,10 @@ impl Worker {
                 micros: self.command_micros,
                 pressure,
             };
-            plan(context, &mut dispatch, key, &mut self.connections[key]);
+            let planned = plan(context, &mut dispatch, key, &mut self.connections[key]);
+            plans += 1;
+            pipelines += usize::from(planned > 0);
+            commands += planned;
             if std::mem::take(&mut self.connections[key].waits_for_eviction) {
                 self.wait_for_eviction(key);
             }
@@ -318,6 +336,9 @@ impl Worker {
                 dispatch.credit = self.credit();
             }
         }
+        self.count(Counter::Plans, plans);
+        self.count(Counter::Pipelines, pipelines);
+        self.count(Counter::PipelinedCommands, commands);
         sent += dispatch.unit_count;
         self.send(dispatch, stamp);
         sent

@@ -245,8 +245,8 @@ impl Command {
 
     pub(crate) fn categories(&self, family: &Family) -> Acl {
         let mut acl = self.acl.unwrap_or(family.acl);
-        // As in Redis, only `+@all` and its own name allow it.
-        if self.flags.contains(Flags::C_MODULE) {
+        // As in Redis, only `+@all` and its own name allow a module's command that has no category.
+        if family.group == "module" && family.category.is_none() {
             return acl;
         }
         for (flag, implied) in [

@@ -14,6 +14,8 @@ impl Context<'_> {
         defrag: &mut Defrag,
     ) -> Progress {
         let max_fields = self.settings().active_defrag_max_scan_fields;
-        cursor.step(&mut self.shards[self.held.rank(shard)].databases, max_fields, defrag)
+        self.as_latency_event("active-defrag-cycle", |ctx| {
+            cursor.step(&mut ctx.shards[ctx.held.rank(shard)].databases, max_fields, defrag)
+        })
     }
 }

@@ -123,7 +123,9 @@ impl Context<'_> {
             self.expire(shard, entry_ref);
         } else {
             self.shards[shard].stats.evicted_keys += 1;
-            self.remove_and_propagate(shard, entry_ref, Events::EVICTED, "evicted");
+            self.as_latency_event("evict-del", |ctx| {
+                ctx.remove_and_propagate(shard, entry_ref, Events::EVICTED, "evicted");
+            });
         }
         size
     }

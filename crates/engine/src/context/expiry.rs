@@ -25,7 +25,9 @@ impl Context<'_> {
     #[cold]
     pub(super) fn expire(&mut self, shard: usize, entry_ref: EntryRef) {
         self.shards[shard].stats.expired_keys += 1;
-        self.remove_and_propagate(shard, entry_ref, Events::EXPIRED, "expired");
+        self.as_latency_event("expire-del", |ctx| {
+            ctx.remove_and_propagate(shard, entry_ref, Events::EXPIRED, "expired");
+        });
     }
 
     /// Notes whether the hash at `key` had a deadline before an edit, and has one after.

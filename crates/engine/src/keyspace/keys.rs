@@ -8,7 +8,7 @@ use super::local_deadlines::{Expiring, LocalDeadlines};
 use super::lru::AGEING_SECONDS;
 use super::observer::Observers;
 use super::snapshot::{SnapshotCursor, SnapshotSink};
-use super::{Item, LruClock};
+use super::{Item, KeySizes, LruClock};
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
 ///
@@ -22,6 +22,11 @@ pub(crate) struct Keys {
     expiry_sum: u128,
     /// How many hashes have a deadline for their fields.
     subexpiring: usize,
+    /// Counts every item but the one that is `lent`.
+    sizes: KeySizes,
+    /// The latest item that was lent to be edited. Its new size is counted only when another item is
+    /// lent or the table changes, so a series of edits to one key measures nothing.
+    lent: Option<EntryRef>,
     /// How many keys and parts of values have gained an expiry since active expiry last asked.
     new_deadlines: usize,
     snapshot: Option<Box<SnapshotCursor>>,
@@ -58,6 +63,12 @@ impl Keys {
         self.subexpiring
     }
 
+    pub(crate) fn sizes(&self) -> KeySizes {
+        let mut sizes = self.sizes.clone();
+        sizes.add(self.lent.and_then(|lent| self.table[lent].size_bin()));
+        sizes
+    }
+
     /// Must follow each change in whether a hash [has a deadline](Map::earliest_expiry).
     #[inline]
     pub(crate) fn recount_subexpiry(&mut self, had: bool, has: bool) {
@@ -73,6 +84,7 @@ impl Keys {
         on_covered: impl FnOnce(&[u8]),
     ) -> &mut Item {
         self.preserve(entry_ref);
+        self.note_lent(entry_ref);
         let item = &mut self.table[entry_ref];
         if self.observers.follows_edits_of(item) {
             on_covered(item.key());
@@ -96,6 +108,8 @@ impl Keys {
     #[inline]
     pub(crate) fn insert(&mut self, hash: Hash, mut item: Item) -> EntryRef {
         self.frozen.arrive(&mut item);
+        self.count_lent();
+        self.sizes.add(item.size_bin());
         self.recount(None, item.expiry());
         self.recount_subexpiry(false, has_subexpiry(&item));
         self.observers.added(&mut item);
@@ -107,9 +121,11 @@ impl Keys {
     #[inline]
     pub(crate) fn replace(&mut self, entry_ref: EntryRef, mut item: Item) -> Item {
         self.preserve(entry_ref);
+        self.uncount_size(entry_ref);
         self.observers.removed(&self.table[entry_ref]);
         self.frozen.leave(&mut self.table[entry_ref]);
         self.frozen.arrive(&mut item);
+        self.sizes.add(item.size_bin());
         item.set_lru(self.table[entry_ref].lru());
         self.recount(self.table[entry_ref].expiry(), item.expiry());
         self.recount_subexpiry(has_subexpiry(&self.table[entry_ref]), has_subexpiry(&item));
@@ -120,6 +136,7 @@ impl Keys {
     }
 
     pub(crate) fn remove(&mut self, entry_ref: EntryRef) -> Item {
+        self.uncount_size(entry_ref);
         self.recount(self.table[entry_ref].expiry(), None);
         self.recount_subexpiry(has_subexpiry(&self.table[entry_ref]), false);
         self.observers.removed(&self.table[entry_ref]);
@@ -175,6 +192,7 @@ impl Keys {
         change: impl FnOnce(&mut Item) -> R,
     ) -> R {
         self.observers.removed(&self.table[entry_ref]);
+        self.note_lent(entry_ref);
         let result = change(self.item_mut(entry_ref));
         self.observers.added(&mut self.table[entry_ref]);
         result
@@ -288,6 +306,29 @@ impl Keys {
         if let Some(snapshot) = &self.snapshot {
             snapshot.exclude(entry_ref, &mut self.table[entry_ref]);
         }
+    }
+
+    #[inline]
+    fn note_lent(&mut self, entry_ref: EntryRef) {
+        if self.lent != Some(entry_ref) {
+            self.uncount_size(entry_ref);
+            self.lent = Some(entry_ref);
+        }
+    }
+
+    /// Must precede an insertion or removal, after which `lent` would lead to another item.
+    #[inline]
+    fn count_lent(&mut self) {
+        if let Some(lent) = self.lent {
+            self.sizes.add(self.table[lent].size_bin());
+            self.lent = None;
+        }
+    }
+
+    #[inline]
+    fn uncount_size(&mut self, entry_ref: EntryRef) {
+        self.count_lent();
+        self.sizes.remove(self.table[entry_ref].size_bin());
     }
 
     #[inline]

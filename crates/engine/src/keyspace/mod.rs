@@ -3,6 +3,7 @@
 mod big_key;
 mod defrag;
 mod index;
+mod key_sizes;
 mod keys;
 mod local_deadlines;
 mod lru;
@@ -20,6 +21,8 @@ use ahash::HashMap;
 pub use big_key::BigKey;
 pub(crate) use big_key::{Steps, steps};
 pub use defrag::DefragCursor;
+pub(crate) use key_sizes::KeySizes;
+pub use key_sizes::{SizeBin, SizedType};
 pub(crate) use keys::Keys;
 pub(crate) use local_deadlines::Expiring;
 pub use lru::{Lru, LruClock, Usage};
@@ -73,6 +76,8 @@ pub(crate) struct Stats {
     pub(crate) command_stats: CommandStats,
     /// The time of the calls that ran while the shard was not on loan.
     pub(crate) busy_nanos: u64,
+    /// The time of the calls for which this was the first shard held, loan or not.
+    pub(crate) call_nanos: u64,
     pub(crate) loans: Loans,
     pub(crate) queue_depth: usize,
 }

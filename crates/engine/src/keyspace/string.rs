@@ -7,7 +7,7 @@ use slotwise_collections::block_size;
 use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_resp::Reply;
 
-use super::Value;
+use super::{SizeBin, SizedType, Value};
 
 /// A big string grows by its capacity divided by this, because spare capacity counts as data.
 const GROWTH_DIVISOR: usize = 8;
@@ -116,6 +116,10 @@ impl Value for RawString {
 
     fn encoding(&self) -> &'static str {
         "raw"
+    }
+
+    fn size_bin(&self) -> Option<SizeBin> {
+        Some(SizedType::String.bin(self.len()))
     }
 
     fn duplicate(&self) -> Box<dyn Value> {

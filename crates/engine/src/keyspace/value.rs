@@ -6,7 +6,7 @@ use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::{Entry, MAX_INLINE_LEN, Object, Payload, Record, block_size};
 use slotwise_resp::Reply;
 
-use super::{Lru, RawString};
+use super::{Lru, RawString, SizeBin, SizedType};
 use crate::module::c_module::CModuleObject;
 use crate::rdb::Save;
 use crate::recreate::Recreate;
@@ -32,6 +32,11 @@ pub trait Value: Any + Send + Save + Recreate + Rebox {
     /// Roughly how many allocations or pages dropping the value frees. Above a few dozen, the value
     /// is dropped on another thread.
     fn free_effort(&self) -> usize;
+
+    /// Where the value counts in INFO's Keysizes section, if its type is shown there.
+    fn size_bin(&self) -> Option<SizeBin> {
+        None
+    }
 
     /// Offers the value's allocations to active defragmentation.
     fn defrag(&mut self, _: &mut Defrag) -> Progress {
@@ -175,6 +180,14 @@ impl Item {
             .value()
             .map_or(0, |value| block_size(size_of_val(value)) + value.memory_usage(samples));
         BUCKET_SHARE + self.0.heap_size() + value
+    }
+
+    #[inline]
+    pub(super) fn size_bin(&self) -> Option<SizeBin> {
+        match self.0.value() {
+            Payload::Inline(bytes) => Some(SizedType::String.bin(bytes.len())),
+            Payload::Object(boxed) => boxed.0.size_bin(),
+        }
     }
 
     /// `None` for an inline string.

@@ -23,6 +23,8 @@ const STALE: Error =
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ServerStatus {
     pub is_loading: bool,
+    /// Whether the commands being loaded are from a log of Slotwise 0.1.0.
+    pub is_loading_legacy_log: bool,
     /// A background save has failed, and no save has succeeded since.
     pub save_failed: bool,
     /// Why the append-only log cannot be written.

@@ -153,10 +153,11 @@ impl Context<'_> {
 
     #[inline]
     pub(crate) fn add_busy_time(&mut self, nanos: u64) {
-        if let Some(shard) = self.shards_mut().next()
-            && shard.stats.loans.since.is_none()
-        {
-            shard.stats.busy_nanos += nanos;
+        if let Some(shard) = self.shards_mut().next() {
+            shard.stats.call_nanos += nanos;
+            if shard.stats.loans.since.is_none() {
+                shard.stats.busy_nanos += nanos;
+            }
         }
     }
 

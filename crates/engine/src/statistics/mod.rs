@@ -34,8 +34,10 @@ use crate::{Address, Command, Context, Counter, GlobalContext, Server, Shard};
 pub(crate) struct Statistics {
     /// By thread, what happened with no shard held.
     unsharded: Box<[Padded<Mutex<CommandStats>>]>,
-    /// Each counter's total at the last reset. Only a counter's own thread may write to it.
-    baselines: [AtomicU64; Counter::COUNT],
+    /// By thread, each counter at the last reset. Only a counter's own thread may write to it.
+    baselines: Box<[[AtomicU64; Counter::COUNT]]>,
+    /// The commands from a primary or a log that have failed.
+    pub(crate) replay_errors: AtomicU64,
     pub(crate) slow_log: Mutex<slow_log::SlowLog>,
     pub(crate) spikes: Mutex<spikes::Spikes>,
     pub(crate) rates: Mutex<rates::Rates>,
@@ -78,7 +80,8 @@ impl Statistics {
     pub(crate) fn new(threads: usize) -> Self {
         Self {
             unsharded: (0..threads).map(|_| Padded::default()).collect(),
-            baselines: [const { AtomicU64::new(0) }; Counter::COUNT],
+            baselines: (0..threads).map(|_| Default::default()).collect(),
+            replay_errors: AtomicU64::new(0),
             slow_log: Mutex::default(),
             spikes: Mutex::default(),
             rates: Mutex::default(),
@@ -146,8 +149,17 @@ impl Server {
 
     /// A counter's total since CONFIG RESETSTAT.
     pub(crate) fn since_reset(&self, counter: Counter) -> u64 {
-        let baseline = self.statistics.baselines[counter as usize].load(Ordering::Relaxed);
-        self.total(counter).saturating_sub(baseline)
+        (0..self.shard_count()).map(|worker| self.since_reset_on(worker, counter)).sum()
+    }
+
+    pub(crate) fn since_reset_on(&self, worker: usize, counter: Counter) -> u64 {
+        let baseline = self.statistics.baselines[worker][counter as usize].load(Ordering::Relaxed);
+        self.counters_of(worker)[counter as usize].load(Ordering::Relaxed).saturating_sub(baseline)
+    }
+
+    /// Counts commands from a primary or a log that were answered with an error.
+    pub fn count_replay_errors(&self, count: usize) {
+        self.statistics.replay_errors.fetch_add(count as u64, Ordering::Relaxed);
     }
 }
 
@@ -197,9 +209,12 @@ impl GlobalContext<'_, '_> {
         for command_stats in &statistics.unsharded {
             *command_stats.0.lock() = CommandStats::default();
         }
-        for (index, baseline) in statistics.baselines.iter().enumerate() {
-            baseline.store(server.total_at(index), Ordering::Relaxed);
+        for (worker, baselines) in statistics.baselines.iter().enumerate() {
+            for (baseline, counter) in baselines.iter().zip(server.counters_of(worker)) {
+                baseline.store(counter.load(Ordering::Relaxed), Ordering::Relaxed);
+            }
         }
+        statistics.replay_errors.store(0, Ordering::Relaxed);
         statistics.rates.lock().clear();
         *statistics.excess_time.lock() = Default::default();
         server.clients.reset_rejected();

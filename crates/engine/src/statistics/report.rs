@@ -1,7 +1,7 @@
 //! A copy of one shard's figures, from which INFO and MEMORY STATS make their sums.
 
 use super::{CommandStats, Loans, Slow};
-use crate::keyspace::ExpiryStats;
+use crate::keyspace::{ExpiryStats, KeySizes};
 use crate::{Context, Shard};
 
 /// The segments by which a key table's size is judged.
@@ -25,6 +25,7 @@ pub(crate) struct ShardReport {
     pub(crate) local_deadlines: usize,
     pub(crate) evicted_keys: u64,
     pub(crate) calls: u64,
+    pub(crate) call_nanos: u64,
     pub(crate) slow: Slow,
     /// Only the errors, unless the figures per command were asked for.
     pub(crate) command_stats: CommandStats,
@@ -32,7 +33,7 @@ pub(crate) struct ShardReport {
     pub(crate) queue_depth: usize,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone)]
 pub(crate) struct DatabaseReport {
     pub(crate) db: u16,
     pub(crate) keys: usize,
@@ -40,6 +41,7 @@ pub(crate) struct DatabaseReport {
     pub(crate) expiry_sum: u128,
     pub(crate) subexpiring: usize,
     pub(crate) table_size: usize,
+    pub(crate) sizes: KeySizes,
 }
 
 impl ShardReport {
@@ -53,9 +55,15 @@ impl ShardReport {
         let databases = databases.map(|(database, db)| {
             let (table, (expiring, expiry_sum)) =
                 (database.keys.table(), database.keys.expiry_totals());
-            let table_size = table.heap_size(TABLE_SAMPLES);
-            let subexpiring = database.keys.subexpiring();
-            DatabaseReport { db, keys: table.len(), expiring, expiry_sum, subexpiring, table_size }
+            DatabaseReport {
+                db,
+                keys: table.len(),
+                expiring,
+                expiry_sum,
+                subexpiring: database.keys.subexpiring(),
+                table_size: table.heap_size(TABLE_SAMPLES),
+                sizes: database.keys.sizes(),
+            }
         });
         let (waiters, queues) = (shard.waiters.iter(), || shard.waiters.queues());
         let local = shard.databases.iter().filter_map(|database| database.keys.local.as_ref());
@@ -76,6 +84,7 @@ impl ShardReport {
             local_deadlines: local.map(|deadlines| deadlines.count()).sum(),
             evicted_keys: stats.evicted_keys,
             calls: stats.command_stats.commands().map(|figures| figures.calls).sum(),
+            call_nanos: stats.call_nanos,
             slow: stats.command_stats.slow(),
             command_stats: stats.command_stats.copy(per_command),
             loans: stats.loans.clone(),
@@ -85,7 +94,7 @@ impl ShardReport {
 
     /// The totals of each database that has keys, in order.
     pub(crate) fn databases(reports: &[Self]) -> Vec<DatabaseReport> {
-        let mut shares: Vec<_> = reports.iter().flat_map(|it| &it.databases).copied().collect();
+        let mut shares: Vec<_> = reports.iter().flat_map(|it| &it.databases).cloned().collect();
         shares.sort_unstable_by_key(|share| share.db);
         shares.dedup_by(|share, total| {
             if share.db == total.db {
@@ -94,6 +103,7 @@ impl ShardReport {
                 total.expiry_sum += share.expiry_sum;
                 total.subexpiring += share.subexpiring;
                 total.table_size += share.table_size;
+                total.sizes.merge(&share.sizes);
             }
             share.db == total.db
         });

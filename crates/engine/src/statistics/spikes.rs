@@ -55,6 +55,22 @@ impl Server {
 }
 
 impl Context<'_> {
+    /// Does `work` as an `event` of LATENCY. The clock is read only if the monitor is on.
+    #[inline]
+    pub(crate) fn as_latency_event<T>(
+        &mut self,
+        event: &'static str,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let is_monitored = self.settings().latency_monitor_threshold > 0;
+        let started = is_monitored.then(|| self.server().platform.nanos());
+        let result = work(self);
+        if let Some(started) = started {
+            self.note_latency_since(event, started);
+        }
+        result
+    }
+
     /// As [`Server::note_latency`], for an event that began at this reading of the platform's
     /// clock and ends now. Returns its nanoseconds.
     pub(crate) fn note_latency_since(&self, event: &'static str, started: u64) -> u64 {

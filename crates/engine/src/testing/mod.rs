@@ -39,9 +39,18 @@ impl TestEngine {
 
     /// An engine with these families and modules beside the engine's own commands.
     pub fn new(families: &[&'static Family], modules: &[&'static Module]) -> Self {
+        Self::on(Box::new(Inert), families, modules)
+    }
+
+    /// As [`new`](Self::new), on a platform of the test's own.
+    pub fn on(
+        platform: Box<dyn Platform>,
+        families: &[&'static Family],
+        modules: &[&'static Module],
+    ) -> Self {
         let commands =
             CommandTable::new(FAMILIES.iter().chain(families).copied()).with_modules(modules);
-        let server = Server::new(commands, SharedState::new(Settings::default()), Box::new(Inert));
+        let server = Server::new(commands, SharedState::new(Settings::default()), platform);
         Self {
             shards: vec![Shard::new(0, &server)],
             server,

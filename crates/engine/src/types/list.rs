@@ -4,7 +4,7 @@ use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::list::{BlockLimit, List};
 
 use crate::Context;
-use crate::keyspace::Value;
+use crate::keyspace::{SizeBin, SizedType, Value};
 
 pub const TYPE_NAME: &str = "list";
 
@@ -15,6 +15,10 @@ impl Value for List {
 
     fn encoding(&self) -> &'static str {
         if self.is_packed() { "listpack" } else { "quicklist" }
+    }
+
+    fn size_bin(&self) -> Option<SizeBin> {
+        Some(SizedType::List.bin(self.len()))
     }
 
     fn duplicate(&self) -> Box<dyn Value> {

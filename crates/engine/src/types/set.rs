@@ -4,7 +4,7 @@ use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::{MapLimits, Set, SetForm, SetLimits};
 
 use crate::Context;
-use crate::keyspace::Value;
+use crate::keyspace::{SizeBin, SizedType, Value};
 
 impl Value for Set {
     fn type_name(&self) -> &'static str {
@@ -17,6 +17,10 @@ impl Value for Set {
             SetForm::Packed => "listpack",
             SetForm::Table => "hashtable",
         }
+    }
+
+    fn size_bin(&self) -> Option<SizeBin> {
+        Some(SizedType::Set.bin(self.len()))
     }
 
     fn duplicate(&self) -> Box<dyn Value> {

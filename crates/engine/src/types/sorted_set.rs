@@ -3,7 +3,7 @@
 use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::sorted_set::{Full, PackLimits, SortedSet};
 
-use crate::keyspace::Value;
+use crate::keyspace::{SizeBin, SizedType, Value};
 use crate::{Context, Error};
 
 pub const TYPE_NAME: &str = "zset";
@@ -22,6 +22,10 @@ impl Value for SortedSet {
 
     fn encoding(&self) -> &'static str {
         if self.is_packed() { "listpack" } else { "skiplist" }
+    }
+
+    fn size_bin(&self) -> Option<SizeBin> {
+        Some(SizedType::SortedSet.bin(self.len()))
     }
 
     fn duplicate(&self) -> Box<dyn Value> {

@@ -275,9 +275,10 @@ impl Appender {
 
     /// Ends a group: one write, and what the policy asks for.
     fn commit(&mut self) {
-        self.timed("aof-write", Self::write);
-        self.suspends_syncs = self.shared.settings.no_appendfsync_on_rewrite
-            && self.shards.upgrade().is_some_and(|it| RunningSnapshot::of(it.server()).is_some());
+        if let Some(took) = self.timed("aof-write", Self::write).1 {
+            self.note_latency(self.kind_of_write(), took);
+        }
+        self.suspends_syncs = self.shared.settings.no_appendfsync_on_rewrite && self.is_saving();
         let policy = if self.suspends_syncs { Fsync::No } else { self.shared.settings.appendfsync };
         let must_sync = std::mem::take(&mut self.must_sync) && !self.suspends_syncs;
         if must_sync || policy == Fsync::Always {
@@ -295,15 +296,38 @@ impl Appender {
         }
     }
 
-    /// Does `work`, which replies wait for, as an `event` of LATENCY.
-    fn timed(&mut self, event: &'static str, work: fn(&mut Self)) {
+    fn is_saving(&self) -> bool {
+        self.shards.upgrade().is_some_and(|it| RunningSnapshot::of(it.server()).is_some())
+    }
+
+    /// The event of LATENCY that says what a write shares the disk with.
+    fn kind_of_write(&self) -> &'static str {
+        if self.is_syncing {
+            "aof-write-pending-fsync"
+        } else if self.is_saving() {
+            "aof-write-active-child"
+        } else {
+            "aof-write-alone"
+        }
+    }
+
+    /// Does `work`, which replies wait for, as an `event` of LATENCY. Also returns the time taken,
+    /// if the latency monitor is on.
+    fn timed<T>(
+        &mut self,
+        event: &'static str,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> (T, Option<Duration>) {
         let started = (self.shared.settings.latency_monitor_threshold > 0).then(Instant::now);
-        work(self);
-        if let Some(started) = started
-            && let Some(shards) = self.shards.upgrade()
-        {
+        let result = work(self);
+        let took = started.map(|started| started.elapsed());
+        (result, took.inspect(|&took| self.note_latency(event, took)))
+    }
+
+    fn note_latency(&self, event: &'static str, took: Duration) {
+        if let Some(shards) = self.shards.upgrade() {
             let second = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-            shards.server().note_latency(&self.shared.settings, event, second, started.elapsed());
+            shards.server().note_latency(&self.shared.settings, event, second, took);
         }
     }
 
@@ -423,7 +447,9 @@ impl Appender {
         if !self.is_whole {
             self.seal();
         }
-        let outcome = switch.and_then(|increment| self.replace_with(base, increment));
+        let (outcome, _) = self.timed("aof-rename", |appender| {
+            switch.and_then(|increment| appender.replace_with(base, increment))
+        });
         if outcome.is_err() && !self.is_whole {
             self.file = None;
         }

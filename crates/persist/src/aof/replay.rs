@@ -77,6 +77,7 @@ pub(super) fn replay(
                 continue;
             }
             skipped += 1;
+            server.count_replay_errors(1);
             if skipped <= MAX_WARNINGS {
                 tracing::warn!(offset, %error, "Skipping a command that fails");
             }

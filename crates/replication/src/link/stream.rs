@@ -60,7 +60,9 @@ impl Link {
         self.state()?.link.batch = (start.offset, copy.clone());
         let running = self.shards.apply(Arc::clone(client), start, commands);
         let replayed = running.recv().expect("workers finish a replay");
-        if let Some(&(command, error)) = replayed.errors().first() {
+        let errors = replayed.errors();
+        if let Some(&(command, error)) = errors.first() {
+            self.shards.server().count_replay_errors(errors.len());
             let offset = start.offset + transaction_starts[command] as u64;
             // Later commands have run too, but nothing from here on can be vouched for.
             let mut state = self.state()?;

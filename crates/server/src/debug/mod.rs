@@ -28,6 +28,8 @@ const HELP: &[&str] = &[
     "    Gives a fingerprint of all keys and values, which is the same as Redis's.",
     "DIGEST-VALUE key [key ...]",
     "    Gives a fingerprint of each key's value.",
+    "ERROR text",
+    "    Answers with that error, to test how a client takes it.",
     "OBJECT key",
     "    Shows how a value is stored.",
     "POPULATE count [prefix [size]]",
@@ -64,6 +66,7 @@ fn debug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             reload(ctx, options)?;
             reply.ok();
         }
+        (b"ERROR", [text]) => reply.error(text),
         (b"OBJECT", [key]) => object(ctx, key, reply)?,
         (b"PROTOCOL", [kind]) => protocol::sample(kind, reply)?,
         (b"SET-ACTIVE-EXPIRE", [switch]) => {

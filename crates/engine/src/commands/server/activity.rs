@@ -1,5 +1,7 @@
 //! The parts of INFO that say how much work the server has done, and CONFIG RESETSTAT.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use slotwise_resp::Reply;
 
 use crate::statistics::{CommandStats, Figures, ShardReport, Slow};
@@ -18,7 +20,8 @@ pub(super) fn report_totals(ctx: &Context, errors: &CommandStats, slow: Slow, in
     let commands =
         server.since_reset(Counter::Commands) + server.since_reset(Counter::ShardCommands);
     info.field("Stats", "total_commands_processed", commands);
-    let [commands, read, written, received, sent] = server.statistics.rates.lock().per_second();
+    let [commands, read, written, received, sent, ticks, cpu_micros] =
+        server.statistics.rates.lock().per_second();
     info.field("Stats", "instantaneous_ops_per_sec", commands as u64);
     for (name, bytes) in [
         ("instantaneous_input_kbps", read),
@@ -28,16 +31,58 @@ pub(super) fn report_totals(ctx: &Context, errors: &CommandStats, slow: Slow, in
     ] {
         info.field("Stats", name, format_args!("{:.2}", bytes / 1024.0));
     }
+    info.field("Stats", "instantaneous_eventloop_cycles_per_sec", ticks as u64);
+    info.field(
+        "Stats",
+        "instantaneous_eventloop_duration_usec",
+        (cpu_micros / ticks.max(1.0)) as u64,
+    );
 
     info.field("Stats", "total_error_replies", errors.error_count);
+    info.field("Stats", "unexpected_error_replies", server.statistics.replay_errors.load(Relaxed));
     info.field("Stats", "slowlog_commands_count", slow.count);
     info.field("Stats", "slowlog_commands_time_ms_max", ms(slow.longest));
     info.field("Stats", "slowlog_commands_time_ms_sum", ms(slow.nanos));
     for (code, count) in &errors.errors {
-        let code = String::from_utf8_lossy(code).replace(['#', ':', '\r', '\n'], "_");
-        let name = format!("errorstat_{code}");
-        info.field("Errorstats", &name, format_args!("count={count}"));
+        let code = code.iter().map(|&byte| if b"#:\r\n".contains(&byte) { b'_' } else { byte });
+        let name = Vec::from_iter("errorstat_".bytes().chain(code));
+        info.raw_field("Errorstats", &name, format_args!("count={count}"));
     }
+}
+
+/// Each shard's thread does the I/O of its own connections.
+pub(super) fn report_threads(ctx: &Context, info: &mut Info) {
+    let server = ctx.server();
+    let mut clients = vec![0; server.shard_count()];
+    for client in server.clients.all() {
+        clients[usize::from(client.address.worker)] += 1;
+    }
+    for (worker, clients) in clients.into_iter().enumerate() {
+        let [reads, writes] =
+            [Counter::Reads, Counter::Writes].map(|it| server.since_reset_on(worker, it));
+        let figures = format_args!("clients={clients},reads={reads},writes={writes}");
+        info.field("Threads", &format!("io_thread_{worker}"), figures);
+    }
+}
+
+/// The sums over the event loops of all shards' threads.
+pub(super) fn report_event_loops(ctx: &Context, shards: &[ShardReport], info: &mut Info) {
+    let total = |counter| ctx.server().since_reset(counter);
+    let call_nanos: u64 = shards.iter().map(|shard| shard.call_nanos).sum();
+    let (commands, pipelines) = (total(Counter::PipelinedCommands), total(Counter::Pipelines));
+    for (name, value) in [
+        ("eventloop_cycles", total(Counter::Ticks)),
+        ("eventloop_duration_sum", total(Counter::CpuMicros)),
+        ("eventloop_duration_cmd_sum", call_nanos / 1000),
+        ("eventloop_cycles_with_clients_processing", total(Counter::TicksWithClients)),
+        ("total_client_processing_events", total(Counter::Plans)),
+        ("avg_pipeline_length_sum", commands),
+        ("avg_pipeline_length_cnt", pipelines),
+    ] {
+        info.field("Stats", name, value);
+    }
+    let mean = commands as f64 / pipelines.max(1) as f64;
+    info.field("Stats", "avg_pipeline_length", format_args!("{mean:.2}"));
 }
 
 /// The keys and fields that no client has asked to remove.

@@ -8,11 +8,12 @@ use crate::statistics::{DatabaseReport, ShardReport};
 use crate::subscriptions::Topic;
 use crate::{Args, Context, Counter, Gather, Info, Outcome, REDIS_VERSION};
 
-const SECTIONS: [&str; 15] = [
+const SECTIONS: [&str; 17] = [
     "Server",
     "Clients",
     "Memory",
     "Persistence",
+    "Threads",
     "Stats",
     "Replication",
     "CPU",
@@ -23,6 +24,7 @@ const SECTIONS: [&str; 15] = [
     "Latencystats",
     "Cluster",
     "Keyspace",
+    "Keysizes",
     "Shards",
 ];
 /// These are long, so `default` leaves them out.
@@ -57,17 +59,23 @@ impl Gather for Report {
         if is_wanted(args, "Clients") || is_wanted(args, "Memory") {
             client::census::report(ctx, info);
         }
+        if is_wanted(args, "Threads") {
+            activity::report_threads(ctx, info);
+        }
+        activity::report_event_loops(ctx, &shards, info);
         let families = server.commands().families.iter();
         families.filter_map(|family| family.info).for_each(|report| report(ctx, info));
         report_keyspace(ctx, &databases, info);
+        report_key_sizes(&databases, info);
         activity::report_totals(ctx, &command_stats, slow, info);
         activity::report_commands(ctx, &command_stats, info);
         activity::report_shards(&shards, info);
 
         let wanted = info.sections.iter().filter(|(title, _)| is_wanted(args, title));
-        let sections: Vec<_> =
-            wanted.map(|(title, lines)| format!("# {title}\r\n{lines}")).collect();
-        reply.verbatim(b"txt", sections.join("\r\n").as_bytes());
+        let sections: Vec<_> = wanted
+            .map(|(title, lines)| [b"# ", title.as_bytes(), b"\r\n", lines].concat())
+            .collect();
+        reply.verbatim(b"txt", &sections.join(&b"\r\n"[..]));
         Ok(())
     }
 }
@@ -156,5 +164,13 @@ fn report_keyspace(ctx: &Context, databases: &[DatabaseReport], info: &mut Info)
                 "keys={keys},expires={expiring},avg_ttl={average_ttl},subexpiry={subexpiring}"
             ),
         );
+    }
+}
+
+fn report_key_sizes(databases: &[DatabaseReport], info: &mut Info) {
+    for DatabaseReport { db, sizes, .. } in databases {
+        for (name, histogram) in sizes.histograms() {
+            info.field("Keysizes", &format!("db{db}_distrib_{name}"), histogram);
+        }
     }
 }

@@ -6,7 +6,7 @@ use slotwise_collections::defrag::{Defrag, Progress};
 use slotwise_collections::{Map, MapForm, MapLimits};
 
 use crate::Context;
-use crate::keyspace::{OnDeadline, Value};
+use crate::keyspace::{OnDeadline, SizeBin, SizedType, Value};
 
 /// The latest Unix time in milliseconds at which a field can expire.
 pub const MAX_EXPIRY: u64 = (1 << 46) - 1;
@@ -26,6 +26,10 @@ impl Value for Map {
             MapForm::PackedExpiring => "listpackex",
             MapForm::Table => "hashtable",
         }
+    }
+
+    fn size_bin(&self) -> Option<SizeBin> {
+        Some(SizedType::Hash.bin(self.len()))
     }
 
     fn duplicate(&self) -> Box<dyn Value> {
