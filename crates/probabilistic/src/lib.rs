@@ -8,17 +8,18 @@
 //! | `TOPK.*` | `top_k`: which were added most often? | `grid` |
 //! | `TDIGEST.*` | `t_digest`: what is the 99th percentile? | |
 //!
-//! Every write is propagated as it was called, so it must give the same bytes on any machine and in
-//! any later release. Chance therefore comes only from `hash`, and no result rests on a function
-//! such as `ln` or `powi`, whose last digit varies between platforms.
+//! Hashes, growth and stored forms are Redis's, so the same commands give the same bytes in both.
+//! `legacy` keeps the values of Slotwise 0.1.0 working.
 
 mod bloom;
 mod common;
 mod count_min;
 mod cuckoo;
+mod fields;
 mod filter;
 mod grid;
-mod hash;
+mod legacy;
+mod memory;
 mod t_digest;
 #[cfg(test)]
 mod tests;
@@ -30,5 +31,15 @@ pub static MODULE: Module = Module::new(
     "bf",
     80800,
     &[&bloom::FAMILY, &cuckoo::FAMILY, &count_min::FAMILY, &top_k::FAMILY, &t_digest::FAMILY],
-    &[&bloom::TYPE, &cuckoo::TYPE, &count_min::TYPE, &top_k::TYPE, &t_digest::TYPE],
+    &[
+        &bloom::TYPE,
+        &cuckoo::TYPE,
+        &count_min::TYPE,
+        &top_k::TYPE,
+        &t_digest::TYPE,
+        &legacy::BLOOM,
+        &legacy::CUCKOO,
+        &legacy::COUNT_MIN,
+        &legacy::TOP_K,
+    ],
 );

@@ -66,7 +66,8 @@ impl Folder {
             return Err(io::Error::other(format!("it is missing, although {base} is there")));
         }
         if folder.find(folder.prefix.as_ref())?.is_some() {
-            folder.manifest.base = Some(Part { name: folder.prefix.clone(), sequence: 1 });
+            folder.manifest.base =
+                Some(Part { name: folder.prefix.clone(), sequence: 1, is_bare: true });
             folder.last_base = 1;
         }
         Ok(folder)
@@ -94,11 +95,13 @@ impl Folder {
 
     /// Readies a loaded AOF for more writes, and opens the file that takes them.
     pub(super) fn resume(&mut self) -> io::Result<Increment> {
+        // New writes must not pass for those of a legacy log.
+        let last = self.manifest.increments.last().filter(|last| !last.is_bare);
         // After a rewrite that failed at its start, the last writes are not in the last file.
-        for earlier in self.manifest.increments.iter().rev().skip(1) {
+        for earlier in self.manifest.increments.iter().filter(|&part| Some(part) != last) {
             self.disk.append(&self.path.join(&earlier.name))?.sync()?;
         }
-        let increment = match self.manifest.increments.last() {
+        let increment = match last {
             Some(last) => Increment::open(&*self.disk, &self.path, last.clone())?,
             None => self.add_increment(true)?,
         };
@@ -126,6 +129,7 @@ impl Folder {
         let part = Part {
             name: format!("{}.{}.incr.aof", self.prefix, self.last_increment),
             sequence: self.last_increment,
+            is_bare: false,
         };
         self.manifest.history.push(part.clone());
         self.disk.create(&self.path.join(&part.name))?;
@@ -145,6 +149,7 @@ impl Folder {
         let part = Part {
             name: format!("{}.{}.base.{}", self.prefix, self.last_base, base.extension),
             sequence: self.last_base,
+            is_bare: true,
         };
         let mut history: Vec<_> =
             self.manifest.history.iter().chain(self.manifest.parts()).cloned().collect();

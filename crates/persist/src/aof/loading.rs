@@ -16,14 +16,14 @@ use super::folder::Folder;
 use super::increment::Increment;
 use super::reader::Tail;
 use super::replay::{Replayed, replay};
-use super::{Aof, annotation};
+use super::{Aof, annotation, legacy};
 use crate::inspection::Intent;
 use crate::loader::{Ending, cannot_load, load_rdb};
 use crate::progress::Progress;
 use crate::{Input, Persistence, StoredPosition};
 
 /// How a snapshot starts, if Redis or Valkey wrote it.
-const MAGICS: [&[u8]; 2] = [b"REDIS", b"VALKE"];
+pub(super) const MAGICS: [&[u8]; 2] = [b"REDIS", b"VALKE"];
 
 /// Loads the AOF and opens it for writing. If there is no AOF, one is begun with whatever
 /// `load_otherwise` loads.
@@ -126,7 +126,8 @@ fn load_parts(
             files.iter().all(|(.., later)| later.size == 0)
         };
         let file = File { path: &path, input, was_being_written };
-        let outcome = load_part(shards, settings, file, position.clone(), intent);
+        let load = || load_part(shards, settings, file, position.clone(), intent);
+        let outcome = legacy::noting_writer(shards, folder, part, load);
         if let Some(replayed) = intent.conclude(outcome, cannot_load(settings, &path))? {
             (position, has_skipped) = (replayed.position, has_skipped || replayed.skipped > 0);
         }

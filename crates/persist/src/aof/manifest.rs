@@ -11,6 +11,9 @@ use super::Damage;
 pub(super) struct Part {
     pub(super) name: String,
     pub(super) sequence: u64,
+    /// Whether the file's line has only the three fields that it must, as in a
+    /// [legacy](super::legacy) log.
+    pub(super) is_bare: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -66,6 +69,7 @@ impl Manifest {
         let part = Part {
             name: field("file")?.to_owned(),
             sequence: sequence.try_into().map_err(|_| "seq is negative")?,
+            is_bare: pairs.len() == 3,
         };
         if part.name.contains(['/', '\\']) {
             return Err("a file is named by a path");
@@ -90,8 +94,11 @@ impl fmt::Display for Manifest {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let kinds = [(self.base.as_slice(), 'b'), (&self.history, 'h'), (&self.increments, 'i')];
         for (parts, kind) in kinds {
-            for Part { name, sequence } in parts {
-                writeln!(out, "file {} seq {sequence} type {kind}", Word(name))?;
+            for Part { name, sequence, is_bare } in parts {
+                // Redis 8 keeps this field, and would drop one of our own. It only counts the
+                // offsets of its next history from there.
+                let mark = if *is_bare { "" } else { " startoffset 0" };
+                writeln!(out, "file {} seq {sequence} type {kind}{mark}", Word(name))?;
             }
         }
         Ok(())

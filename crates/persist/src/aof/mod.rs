@@ -19,6 +19,7 @@ mod base;
 pub(crate) mod commands;
 mod folder;
 mod increment;
+mod legacy;
 pub(crate) mod loading;
 mod manifest;
 mod reader;

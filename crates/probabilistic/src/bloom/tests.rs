@@ -1,107 +1,104 @@
+use slotwise_resp::Protocol;
+
 use super::*;
-use crate::tests::{items, play};
+use crate::tests::{dump, engine, items, play, restore};
+
+fn chain(error_rate: f64, capacity: u64, expansion: u64) -> Chain {
+    Chain::new(Parameters { error_rate, capacity, expansion, scales: expansion > 0 }).unwrap()
+}
 
 #[test]
 fn a_full_filter_keeps_its_error_rate_and_forgets_nothing() {
-    // Rates that are powers of two leave no slack. Each filter is filled to the last item.
-    for (rate, capacity, expansion, layers) in [
-        (0.125, 5000, 0, 1),
-        (1.0 / 128.0, 5000, 0, 1),
-        (0.001, 5000, 0, 1),
-        (0.01, 100, 2, 6),
-        (1.0 / 32.0, 500, 1, 8),
-    ] {
-        let (mut filter, mut added) = (Bloom::new(BloomShape::new(rate, capacity, expansion)), 0);
-        for hash in items("member", u64::MAX) {
-            if filter.layers.len() == layers && filter.shape.items == filter.capacity() {
-                break;
-            }
-            filter.add(hash).unwrap();
-            added += 1;
-        }
-        assert!(items("member", added).all(|hash| filter.contains(hash)));
-        let passed = items("stranger", 40_000).filter(|&hash| filter.contains(hash)).count();
-        let allowed = rate * 40_000.0;
-        assert!(passed as f64 <= allowed + 2.0 * allowed.sqrt(), "{passed} passed at {rate}");
+    for (rate, capacity, expansion, added) in
+        [(0.125, 5000, 0, 5000), (0.001, 5000, 0, 5000), (0.01, 100, 2, 6300), (0.03, 500, 1, 4000)]
+    {
+        let mut filter = chain(rate, capacity, expansion);
+        items("member", added).for_each(|item| _ = filter.add(&item, Copies::One).unwrap());
+        assert!(items("member", added).all(|item| filter.contains(&item)));
+        let passed = items("stranger", 40_000).filter(|item| filter.contains(item)).count();
+        assert!(passed as f64 <= 1.25 * rate * 40_000.0, "{passed} passed at {rate}");
     }
 }
 
 #[test]
-fn a_filter_takes_little_more_than_the_least_possible_memory() {
-    for rate in [0.01_f64, 0.001, 0.0001, 1e-9] {
-        let bits = BloomShape::new(rate, 100_000, 0).layer_size(0).unwrap() as f64 * 8.0;
-        let least = 100_000.0 * -rate.log2() / std::f64::consts::LN_2;
-        assert!((least..least * 1.1).contains(&bits), "{bits} at {rate}");
-    }
+fn growth_ends_where_the_error_rate_runs_out() {
+    let mut filter = chain(2e-323, 1, 1);
+    let mut outcomes = items("member", 100).map(|item| filter.add(&item, Copies::One));
+    assert_eq!(outcomes.find(Result::is_err), Some(Err(Refusal::Exhausted)));
+    assert_eq!(filter.sub_filters.len(), 2);
 }
 
 #[test]
-fn growth_ends_at_the_limits() {
-    let limit = Err(Error::new("ERR Maximum expansions reached"));
-    // The first filter would need too many hashes, and the second too much memory.
-    for (rate, expansion, capacity) in [(5e-324, 1, 126), (0.01, MAX_EXPANSION, 32769)] {
-        let mut filter = Bloom::new(BloomShape::new(rate, 1, expansion));
-        let refusal = items("member", 40_000).map(|hash| filter.add(hash)).find(Result::is_err);
-        assert_eq!((refusal.as_ref(), filter.shape.items), (Some(&limit), capacity));
-    }
-}
-
-#[test]
-fn items_are_added_and_found() {
+fn only_a_new_item_is_propagated_and_a_new_filter_by_its_header() {
     let mut engine = play(
-        "BF.EXISTS k a => :0
-        BF.CARD k => :0
-        BF.ADD k a => :1
+        "BF.ADD k a => :1
         BF.ADD k a => :0
-        3 BF.ADD k a => #f
-        3 BF.MADD k a b => *2 #f #t
-        BF.MEXISTS k b c => *2 :1 :0
-        3 BF.EXISTS k b => #t
-        BF.CARD k => :2
-        TYPE k => +MBbloom--
-        BF.INFO k => *10 +Capacity :100 +Size :232 +Number of filters :1 +Number of items inserted :2 +Expansion rate :2
-        BF.INFO k items => *1 :2
-        3 BF.INFO k CAPACITY => %1 +Capacity :100
-        BF.INFO k nothing => -Invalid information value
-        BF.INFO k SIZE ITEMS => -ERR wrong number of arguments for 'bf.info' command
-        BF.INFO missing => -ERR not found",
+        BF.MADD k a b => *2 :0 :1",
     );
-    assert_eq!(engine.take_log(), ["BF.ADD k a", "BF.MADD k a b"]);
+    let log = engine.take_log();
+    assert!(log[0].starts_with("BF.LOADCHUNK k 1 "), "{log:?}");
+    assert_eq!(log[1..], ["BF.ADD k a", "BF.MADD k a b"]);
 }
 
 #[test]
-fn options_shape_a_new_filter() {
-    play(
-        "BF.RESERVE fixed 0.001 2 nonscaling => +OK
-        BF.RESERVE fixed 0.001 2 => -ERR item exists
-        BF.MADD fixed a b c a => *4 :1 :1 -ERR non scaling filter is full :0
-        BF.ADD fixed c => -ERR non scaling filter is full
-        BF.INFO fixed EXPANSION => *1 $-1
-        BF.INSERT k NOCREATE ITEMS a => -ERR not found
-        BF.INSERT k CAPACITY 2 ERROR 0.001 EXPANSION 5 ITEMS a b ITEMS => *3 :1 :1 :1
-        BF.INSERT k NOCREATE CAPACITY 9 ITEMS a => *1 :0
-        BF.INFO k CAPACITY => *1 :12
-        BF.INFO k FILTERS => *1 :2
-        BF.INSERT one NONSCALING CAPACITY 1 ITEMS a b => *2 :1 -ERR non scaling filter is full",
+fn a_full_filter_ends_the_reply_and_does_not_fail_a_replica() {
+    let mut engine = play(
+        "BF.RESERVE k 0.001 2 NONSCALING => +OK
+        BF.MADD k a b c a => *3 :1 :1 -ERR non scaling filter is full
+        BF.ADD k c => -ERR non scaling filter is full",
     );
+    engine.replay("BF.ADD k c");
+    assert_eq!(engine.run("BF.CARD k"), ":2");
 }
 
 #[test]
-fn bad_arguments_create_nothing() {
-    play(
-        "BF.RESERVE k x 1 => -ERR bad error rate
-        BF.RESERVE k 1 1 => -ERR error rate must be in the range (0.000000, 1.000000)
-        BF.RESERVE k 0 1 => -ERR error rate must be in the range (0.000000, 1.000000)
-        BF.RESERVE k 0.1 x => -ERR bad capacity
-        BF.RESERVE k 0.1 0 => -ERR capacity must be in the range [1, 1073741824]
-        BF.RESERVE k 0.1 1073741824 => -ERR the value would be larger than 512 MB
-        BF.RESERVE k 0.1 1 EXPANSION => -ERR syntax error
-        BF.RESERVE k 0.1 1 EXPANSION -1 => -ERR expansion must be in the range [0, 32768]
-        BF.RESERVE k 0.1 1 EXPANSION 2 NONSCALING => -Nonscaling filters cannot expand
-        BF.INSERT k CAPACITY 1073741824 ITEMS a => -ERR the value would be larger than 512 MB
-        BF.INSERT k NONSCALING ITEMS => -ERR wrong number of arguments for 'bf.insert' command
-        BF.INSERT k CAPACITY 5 => -ERR wrong number of arguments for 'bf.insert' command
-        BF.INSERT k a b => -ERR syntax error
-        DBSIZE => :0",
-    );
+fn items_that_find_no_memory_are_not_propagated() {
+    // The one sub-filter claims a capacity that no successor can have, and has room for one item.
+    let mut filter = chain(0.01, 10, 32768);
+    (filter.newest().capacity, filter.newest().items) = (1 << 30, (1 << 30) - 1);
+    filter.items = filter.newest().items;
+    let mut engine = engine();
+    engine.call(&[b"BF.LOADCHUNK", b"k", b"1", &filter.header()], Protocol::Resp2);
+    let refusal = "-ERR problem inserting into filter";
+    assert_eq!(engine.run("BF.MADD k a b c"), format!("*3 :1 {refusal} {refusal}"));
+    assert_eq!(engine.take_log()[1..], ["BF.MADD k a"]);
+}
+
+/// A filter for 3 items, which are `a` and `b` so far, with 32-bit hashes and 2^5 bits in use.
+fn early_form(version: u8) -> Vec<u8> {
+    let mut early = chain(0.02, 3, 2);
+    (early.options, early.newest().log2_bits) = (Options::empty(), if version > 0 { 5 } else { 0 });
+    early.newest().bits = 28;
+    for item in [b"a", b"b"] {
+        early.add(item, Copies::One).unwrap();
+    }
+    let double = |number: f64| [&[4][..], &number.to_le_bytes()].concat();
+    let items: [&[u8]; _] = [
+        b"\x07\x81\x30\x16\xe5\xa2\x89\xbe\xf8",
+        &[version, 2, 2, 2, 1],
+        if version >= 2 { &[2, 0] } else { &[] },
+        &[2, 3],
+        &double(0.01),
+        &[2, 7],
+        &double(early.newest().bits_per_item),
+        if version >= 1 { &[2, 0, 2, 5] } else { &[] },
+        &[5, 8],
+        &early.newest().bytes,
+        &[2, 2, 0],
+    ];
+    items.concat()
+}
+
+#[test]
+fn the_earlier_versions_of_redis_load_and_grow() {
+    for version in 0..4 {
+        let mut engine = engine();
+        assert_eq!(restore(&mut engine, &early_form(version)), b"+OK\r\n", "{version}");
+        assert_eq!(engine.run("BF.MADD k a b c d"), "*4 :0 :0 :1 :1");
+        let body = dump(&mut engine, "k");
+        assert_eq!(restore(&mut engine, &body), b"+OK\r\n");
+        assert_eq!(engine.run("BF.MEXISTS k a b c d e"), "*5 :1 :1 :1 :1 :0");
+        let grown = "bytes:16 bits:128 hashes:8 hashwidth:32 capacity:11 size:1 ratio:0.005";
+        assert!(engine.run("BF.DEBUG k").ends_with(grown), "{}", engine.run("BF.DEBUG k"));
+    }
 }

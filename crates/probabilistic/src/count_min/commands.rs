@@ -1,12 +1,13 @@
 use slotwise_engine::{Args, Command, Context, Error, Family, KeySpec, Outcome, flags, integer};
 use slotwise_resp::Reply;
 
-use super::{CountMin, Dimensions};
+use super::CountMin;
 use crate::common::{
-    self, FAST_READS, FAST_WRITES, READ, READS, WRITES, WRITTEN, fraction, halvings, increments,
-    integer_in, write_fields,
+    QUICK_READ, QUICK_WRITE, READ, READING, READS, WRITES, WRITING, WRITTEN, create_value,
+    fraction, integer_in, pairs, write_fields, write_key,
 };
-use crate::hash::Hash;
+use crate::grid::Hashing;
+use crate::legacy;
 
 pub(crate) static FAMILY: Family = Family::of_module("cms", COMMANDS);
 
@@ -14,105 +15,154 @@ const MERGED: &[KeySpec] = &[WRITTEN[0], KeySpec::counted(2, 1, flags!(KeyFlags:
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::new("cms.initbydim", 4, FAST_WRITES, initbydim).keys(WRITTEN)
+    Command::new("cms.initbydim", 4, WRITES, initbydim).keys(WRITTEN).acl(QUICK_WRITE)
         .doc("2.0.0", "key width depth", "Creates a count-min sketch of a given size."),
-    Command::new("cms.initbyprob", 4, FAST_WRITES, initbyprob).keys(WRITTEN)
+    Command::new("cms.initbyprob", 4, WRITES, initbyprob).keys(WRITTEN).acl(QUICK_WRITE)
         .doc("2.0.0", "key error probability", "Creates a count-min sketch of a given accuracy."),
-    Command::new("cms.incrby", -4, WRITES, incrby).keys(WRITTEN)
+    Command::new("cms.incrby", -4, WRITES, incrby).keys(WRITTEN).acl(WRITING)
         .doc("2.0.0", "key item increment [item increment ...]", "Adds to items' counts, and gives their new estimates."),
-    Command::new("cms.query", -3, READS, query).keys(READ)
+    Command::new("cms.query", -3, READS, query).keys(READ).acl(READING)
         .doc("2.0.0", "key item [item ...]", "Estimates items' counts, never too low."),
-    Command::new("cms.merge", -4, WRITES, merge).keys(MERGED)
+    Command::new("cms.merge", -4, WRITES, merge).keys(MERGED).acl(WRITING)
         .doc("2.0.0", "destination numkeys source [source ...] [WEIGHTS weight [weight ...]]", "Overwrites a sketch with the weighted sum of others of its size."),
-    Command::new("cms.info", 2, FAST_READS, info).keys(READ)
+    Command::new("cms.info", 2, READS, info).keys(READ).acl(QUICK_READ)
         .doc("2.0.0", "key", "Gives a sketch's width, depth and total count."),
 ];
 
 const EXISTS: Error = Error::new("CMS: key already exists");
 const MISSING: Error = Error::new("CMS: key does not exist");
+const NO_MEMORY: Error = Error::new("CMS: Insufficient memory to create the key");
+
+fn create(ctx: &Context, width: u64, depth: u64) -> Outcome<CountMin> {
+    if !(1..=i64::MAX as u64).contains(&width.saturating_mul(depth)) {
+        return Err(Error::new("CMS: invalid init arguments"));
+    }
+    CountMin::new(Hashing::in_force(ctx), width, depth).ok_or(NO_MEMORY)
+}
 
 fn initbydim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let width = integer_in(args[2], 1..=u64::MAX).ok_or(Error::new("CMS: invalid width"))?;
-    let depth = integer_in(args[3], 1..=u64::MAX).ok_or(Error::new("CMS: invalid depth"))?;
-    let dimensions = Dimensions::new(width, depth)?;
-    common::reserve(ctx, args[1], "cms.initbydim", EXISTS, || CountMin::new(dimensions), reply)
+    create_value(ctx, args[1], "cms.initbydim", EXISTS, reply, |ctx| {
+        let width = integer_in(args[2], 1..=u64::MAX).ok_or(Error::new("CMS: invalid width"))?;
+        let depth = integer_in(args[3], 1..=u64::MAX).ok_or(Error::new("CMS: invalid depth"))?;
+        create(ctx, width, depth)
+    })
 }
 
 fn initbyprob(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let error = fraction(args[2]).ok_or(Error::new("CMS: invalid overestimation value"))?;
-    let probability = fraction(args[3]).ok_or(Error::new("CMS: invalid prob value"))?;
-    let dimensions = Dimensions::new((2.0 / error).ceil() as u64, halvings(probability))?;
-    common::reserve(ctx, args[1], "cms.initbyprob", EXISTS, || CountMin::new(dimensions), reply)
+    let (mut width, mut depth) = (0, 0);
+    create_value(ctx, args[1], "cms.initbyprob", EXISTS, reply, |ctx| {
+        let error = fraction(args[2]).ok_or(Error::new("CMS: invalid overestimation value"))?;
+        let probability = fraction(args[3]).ok_or(Error::new("CMS: invalid prob value"))?;
+        width = (2.0 / error).ceil() as u64;
+        depth = if legacy::is_in_force(ctx) {
+            legacy::halvings(probability)
+        } else {
+            // Redis's rounding, in single precision, decides the depth at powers of two.
+            ((probability as f32).log10() / 0.5_f32.log10()).ceil() as u64
+        };
+        create(ctx, width, depth)
+    })?;
+    // The last digit of a logarithm varies between platforms.
+    ctx.log_as(|log| {
+        let (width, depth) = (width.to_string(), depth.to_string());
+        log.command(&[b"CMS.INITBYDIM", args[1], width.as_bytes(), depth.as_bytes()]);
+    });
+    Ok(())
 }
 
-const OVERFLOW: Error = Error::new("CMS: INCRBY overflow");
-
-fn parse_increment(arg: &[u8]) -> Outcome<u32> {
-    match integer(arg).map_err(|_| Error::new("CMS: Cannot parse number"))? {
-        ..0 => Err(Error::new("CMS: Number cannot be negative")),
-        increment => increment.try_into().map_err(|_| OVERFLOW),
-    }
+fn parse_increment(arg: &[u8]) -> Outcome<u64> {
+    let increment = integer(arg).map_err(|_| Error::new("CMS: Cannot parse number"))?;
+    increment.try_into().map_err(|_| Error::new("CMS: Number cannot be negative"))
 }
 
 fn incrby(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let increments = increments("cms.incrby", args, parse_increment)?;
-    let sketch: &mut CountMin = ctx.value_mut(args[1])?.ok_or(MISSING)?;
-    reply.array(increments.len());
-    for (item, increment) in increments {
-        match sketch.add(Hash::of(item), increment) {
-            Some(estimate) => reply.integer(estimate.into()),
-            None => reply.error(OVERFLOW),
+    let pairs = pairs("cms.incrby", args)?;
+    write_key(ctx, args[1], "cms.incrby", |ctx| {
+        let sketch: &mut CountMin = ctx.value_mut(args[1])?.ok_or(MISSING)?;
+        // All increments are checked first, so that a bad increment changes nothing.
+        pairs.iter().try_for_each(|[_, increment]| parse_increment(increment).map(drop))?;
+        reply.array(pairs.len());
+        for [item, increment] in pairs {
+            match sketch.add(item, parse_increment(increment)?) {
+                Some(estimate) => reply.integer(estimate.into()),
+                None => reply.error("CMS: INCRBY overflow"),
+            }
         }
-    }
-    ctx.value_changed(args[1], "cms.incrby");
-    Ok(())
+        Ok(true)
+    })
 }
 
 fn query(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let sketch: &CountMin = ctx.value(args[1])?.ok_or(MISSING)?;
     reply.array(args.len() - 2);
-    args[2..].iter().for_each(|item| reply.integer(sketch.estimate(Hash::of(item)).into()));
+    args[2..].iter().for_each(|item| reply.integer(sketch.estimate(item).into()));
     Ok(())
 }
 
-/// Each source's key and weight.
-fn parse_sources(args: Args<'_>) -> Outcome<Vec<(&[u8], i64)>> {
-    let count = integer_in(args[2], 1..=u64::MAX).ok_or(Error::new("CMS: invalid numkeys"))?;
-    let weigh = |(&key, weight): (_, &&[u8])| {
-        Ok((key, integer(weight).map_err(|_| Error::new("CMS: invalid weight value"))?))
-    };
-    match args[3..].split_at_checked(count as usize) {
-        Some((keys, [])) => Ok(keys.iter().map(|&key| (key, 1)).collect()),
-        Some((keys, [option, weights @ ..])) if option.eq_ignore_ascii_case(b"WEIGHTS") => {
-            if weights.len() != keys.len() {
-                return Err(Error::new("CMS: wrong number of keys/weights"));
-            }
-            keys.iter().zip(weights).map(weigh).collect()
-        }
-        _ => Err(Error::new("CMS: wrong number of keys")),
+/// The sources' keys, and their weights if there are any.
+fn parse_sources<'a>(ctx: &Context, args: Args<'a>) -> Outcome<(Args<'a>, Args<'a>)> {
+    integer(args[2]).map_err(|_| Error::new("CMS: invalid numkeys"))?;
+    let count = integer_in(args[2], 1..=u64::MAX)
+        .ok_or(Error::new("CMS: Number of keys must be positive"))? as usize;
+    let rest = &args[3..];
+    // Unlike Redis, 0.1.0 took a source called `weights` for a key.
+    let start = if legacy::is_in_force(ctx) { count } else { 0 };
+    match (start..rest.len()).find(|&at| rest[at].eq_ignore_ascii_case(b"WEIGHTS")) {
+        None if rest.len() == count => Ok((rest, &[])),
+        None => Err(Error::new("CMS: wrong number of keys")),
+        Some(at) if at == count && rest.len() == 2 * at + 1 => Ok((&rest[..at], &rest[at + 1..])),
+        Some(_) => Err(Error::new("CMS: wrong number of keys/weights")),
     }
 }
 
 fn merge(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let sources = parse_sources(args)?;
-    let dimensions = ctx.value::<CountMin>(args[1])?.ok_or(MISSING)?.grid.dimensions;
-    let parts = sources.into_iter().map(|(key, weight)| match ctx.value::<CountMin>(key)? {
-        Some(part) if part.grid.dimensions == dimensions => Ok((part, weight)),
-        Some(_) => Err(Error::new("CMS: width/depth is not equal")),
-        None => Err(MISSING),
+    write_key(ctx, args[1], "cms.merge", |ctx| {
+        let sum = sum_of_sources(ctx, args)?;
+        *ctx.value_mut(args[1])?.ok_or(MISSING)? = sum;
+        reply.ok();
+        Ok(true)
+    })
+}
+
+fn sum_of_sources(ctx: &Context, args: Args) -> Outcome<CountMin> {
+    let old = &ctx.peek_value::<CountMin>(args[1])?.ok_or(MISSING)?.grid;
+    let (keys, weights) = parse_sources(ctx, args)?;
+    let parts = keys.iter().enumerate().map(|(index, key)| {
+        let weight = weights.get(index).map_or(Ok(1), |weight| integer(weight));
+        let weight = weight.map_err(|_| Error::new("CMS: invalid weight value"))?;
+        let part: &CountMin = ctx.value(key)?.ok_or(MISSING)?;
+        if (part.grid.width, part.grid.depth) != (old.width, old.depth) {
+            return Err(Error::new("CMS: width/depth is not equal"));
+        }
+        Ok((part, weight))
     });
     let parts: Vec<_> = parts.collect::<Outcome<_>>()?;
-    let sum = CountMin::sum(dimensions, &parts).ok_or(Error::new("CMS: MERGE overflow"))?;
-    *ctx.value_mut(args[1])?.ok_or(MISSING)? = sum;
-    ctx.value_changed(args[1], "cms.merge");
-    reply.ok();
-    Ok(())
+    let sum = CountMin::new(hashing_of_sum(&parts)?, old.width, old.depth).ok_or(NO_MEMORY)?;
+    sum.into_sum(&parts).ok_or(Error::new("CMS: MERGE overflow"))
+}
+
+/// Counters add up only if all sources that have any put an item in the same cells.
+fn hashing_of_sum(parts: &[(&CountMin, i64)]) -> Outcome<Hashing> {
+    let first = parts[0].0.grid.hashing;
+    if parts.iter().all(|(part, _)| part.grid.hashing == first) {
+        return Ok(first);
+    }
+    let counts = |hashing| {
+        let mut alike = parts.iter().filter(|(part, _)| part.grid.hashing == hashing);
+        alike.any(|&(part, weight)| weight != 0 && !part.is_empty())
+    };
+    match (counts(Hashing::Redis), counts(Hashing::Legacy)) {
+        (_, false) => Ok(Hashing::Redis),
+        (false, true) => Ok(Hashing::Legacy),
+        (true, true) => Err(Error::new(
+            "CMS: a sketch of Slotwise 0.1.0 has other hashes, and cannot be added to a later one",
+        )),
+    }
 }
 
 fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let sketch: &CountMin = ctx.value(args[1])?.ok_or(MISSING)?;
-    let Dimensions { width, depth } = sketch.grid.dimensions;
-    let fields = [("width", width), ("depth", depth), ("count", sketch.total)];
+    let CountMin { grid, total } = ctx.value(args[1])?.ok_or(MISSING)?;
+    let fields = [("width", grid.width), ("depth", grid.depth), ("count", *total)];
     reply.map(fields.len());
     write_fields(reply, &fields);
     Ok(())

@@ -1,171 +1,210 @@
-//! What Bloom and cuckoo filters share: layers of bytes, one more each time that the last is full.
+//! What Bloom and cuckoo filters share: sub-filters, one more each time that the last is full.
 //!
-//! The size of each layer follows from a few numbers, the filter's [`Shape`], and any bytes of that
-//! size make a valid layer. So a filter is stored, and sent in `chunks`, as its shape, its number
-//! of layers and their bytes.
+//! Settings shape a new filter, and a replica or a restarted server may have other settings. So a
+//! filter's creation is propagated as the LOADCHUNK of its header, which leaves nothing open.
 
 pub(crate) mod chunks;
 
-use slotwise_collections::block_size;
-use slotwise_engine::module::{Defrag, Input, Malformed, Output, Progress, Type, Value};
+use slotwise_engine::module::Value;
 use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::Reply;
 
-use crate::common::{BYTES_PER_EFFORT, MAX_BYTES, TOO_LARGE};
-use crate::hash::Hash;
+use crate::common::write_key;
+use crate::legacy::{self, Form};
 
 pub(crate) const EXISTS: Error = Error::new("ERR item exists");
 pub(crate) const NOT_FOUND: Error = Error::new("ERR not found");
+pub(crate) const NO_MEMORY: Error = Error::new("ERR Insufficient memory to create filter");
 pub(crate) const MAX_CAPACITY: u64 = 1 << 30;
 pub(crate) const MAX_EXPANSION: u64 = 1 << 15;
 
-/// All of a filter but its layers.
-pub(crate) trait Shape: Copy + Send + 'static {
-    const TYPE: &'static Type;
-    /// The bytes that start the first chunk, and name its layout.
-    const SIGNATURE: &'static [u8];
-    /// The data that comes with the end of the chunks.
-    const LAST_CHUNK: Option<&'static [u8]>;
+/// How many copies of an item a command lets the filter have. A Bloom filter has only one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Copies {
+    One,
+    Many,
+}
 
-    /// The numbers that are stored.
-    fn numbers(&self) -> impl Iterator<Item = u64>;
+/// Why a filter does not take an item.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// The filter was made not to grow.
+    Full,
+    /// The filter's parameters allow no further sub-filter.
+    Exhausted,
+    /// The next sub-filter does not fit in this server, though it may in another.
+    NoMemory,
+}
 
-    /// `None` if the numbers run out, or one is out of range.
-    fn from_numbers(next: impl FnMut() -> Option<u64>) -> Option<Self>;
+pub(crate) trait Filter {
+    fn contains(&self, item: &[u8]) -> bool;
 
-    /// A layer's size in bytes, which is never zero. `None` if the filter may not have so many
-    /// layers.
-    fn layer_size(&self, index: usize) -> Option<u64>;
+    /// False if only one copy is wanted, and the item seems to be there.
+    fn add(&mut self, item: &[u8], copies: Copies) -> Result<bool, Refusal>;
 
-    fn layer_contains(&self, index: usize, layer: &[u8], hash: Hash) -> bool;
+    /// The bytes that BF.INFO and CF.INFO show.
+    fn size(&self) -> u64;
 
-    /// The size of each of `count` layers, if they are within all limits.
-    fn layer_sizes(&self, count: u64) -> Option<Vec<usize>> {
-        let mut room = MAX_BYTES as u64;
-        let size = |index| {
-            let size = self.layer_size(index as usize)?;
-            room = room.checked_sub(size)?;
-            Some(size as usize)
-        };
-        (0..count).map(size).collect::<Option<_>>().filter(|_| count > 0)
+    /// The first chunk: all of the filter but the bytes of its sub-filters.
+    fn header(&self) -> Vec<u8>;
+
+    /// The bytes of each sub-filter, oldest first.
+    fn contents(&self) -> Vec<&[u8]>;
+
+    fn contents_mut(&mut self) -> Vec<&mut [u8]>;
+}
+
+/// A Bloom or cuckoo filter, as a key holds it.
+pub(crate) trait StoredFilter: Value {
+    const LOADCHUNK: &[u8];
+
+    fn filter(&self) -> &dyn Filter;
+
+    fn filter_mut(&mut self) -> &mut dyn Filter;
+}
+
+/// A filter in Redis's form, with the name of the command that loads its chunks.
+pub(crate) trait Chunked: Filter + Value {
+    const LOADCHUNK: &[u8];
+}
+
+impl<R: Chunked, L: Filter + Value> StoredFilter for Form<R, L> {
+    const LOADCHUNK: &[u8] = R::LOADCHUNK;
+
+    fn filter(&self) -> &dyn Filter {
+        match self {
+            Self::Redis(filter) => filter,
+            Self::Legacy(filter) => filter,
+        }
     }
 
-    /// Checks a shape that a client has asked for against the limits.
-    fn checked(self) -> Outcome<Self> {
-        let fits = self.layer_size(0).is_some_and(|size| size <= MAX_BYTES as u64);
-        if fits { Ok(self) } else { Err(TOO_LARGE) }
+    fn filter_mut(&mut self) -> &mut dyn Filter {
+        match self {
+            Self::Redis(filter) => filter,
+            Self::Legacy(filter) => filter,
+        }
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Filter<S> {
-    pub(crate) shape: S,
-    /// The layers, oldest first. There is at least one layer.
-    pub(crate) layers: Vec<Box<[u8]>>,
+/// Gives a key that does not exist its filter, which had `header` while it was empty.
+fn insert<F: StoredFilter>(ctx: &mut Context, key: &[u8], filter: F, header: &[u8]) -> Outcome {
+    ctx.value_or_insert_with(key, || filter)?;
+    ctx.log_as(|log| log.command(&[F::LOADCHUNK, key, b"1", header]));
+    Ok(())
 }
 
-impl<S: Shape> Filter<S> {
-    /// The shape must have been [checked](Shape::checked).
-    pub(crate) fn new(shape: S) -> Self {
-        let mut filter = Self { shape, layers: Vec::with_capacity(1) };
-        assert!(filter.grow(), "the first layer is within the limits");
-        filter
-    }
-
-    /// Adds an empty layer, unless that would pass a limit.
-    pub(crate) fn grow(&mut self) -> bool {
-        let room = MAX_BYTES - self.layers.iter().map(|layer| layer.len()).sum::<usize>();
-        let size = self.shape.layer_size(self.layers.len()).filter(|&size| size <= room as u64);
-        size.map(|size| self.layers.push(vec![0; size as usize].into())).is_some()
-    }
-
-    pub(crate) fn contains(&self, hash: Hash) -> bool {
-        // The newest layer is the largest, so the likeliest to have the item.
-        let mut layers = self.layers.iter().enumerate().rev();
-        layers.any(|(index, layer)| self.shape.layer_contains(index, layer, hash))
-    }
-
-    /// The filter's size, as BF.INFO and CF.INFO show it.
-    pub(crate) fn size(&self) -> u64 {
-        (size_of::<Self>() + self.memory_usage()) as u64
-    }
-
-    fn header(&self) -> impl Iterator<Item = u64> {
-        self.shape.numbers().chain([self.layers.len() as u64])
-    }
-
-    /// The shape and the layers' sizes.
-    fn read_header(mut next: impl FnMut() -> Option<u64>) -> Option<(S, Vec<usize>)> {
-        let shape = S::from_numbers(&mut next)?;
-        Some((shape, shape.layer_sizes(next()?)?))
-    }
-
-    pub(crate) fn load(input: &mut Input) -> Result<Self, Malformed> {
-        let (shape, sizes) = Self::read_header(|| input.unsigned().ok())
-            .ok_or(Malformed("a filter's parameters are out of range"))?;
-        let layers = sizes.into_iter().map(|size| match input.bytes()? {
-            layer if layer.len() == size => Ok(layer.into()),
-            _ => Err(Malformed("a filter's layer has the wrong size")),
-        });
-        Ok(Self { shape, layers: layers.collect::<Result<_, _>>()? })
-    }
-}
-
-impl<S: Shape> Value for Filter<S> {
-    fn value_type(&self) -> &'static Type {
-        S::TYPE
-    }
-
-    fn save(&self, out: &mut Output) {
-        self.header().for_each(|number| out.unsigned(number));
-        self.layers.iter().for_each(|layer| out.bytes(layer));
-    }
-
-    fn memory_usage(&self) -> usize {
-        let layers = self.layers.iter().map(|layer| block_size(layer.len()));
-        block_size(size_of_val(&self.layers[..])) + layers.sum::<usize>()
-    }
-
-    fn free_effort(&self) -> usize {
-        self.layers.len() + self.memory_usage() / BYTES_PER_EFFORT
-    }
-
-    fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
-        defrag.vec(&mut self.layers);
-        defrag.each_leaf(&mut self.layers, |defrag, layer| defrag.slice(layer))
-    }
-}
-
-/// Has `add` work on the filter at `key` and say whether the filter changed. A missing filter gets
-/// `shape`, and is an error if there is no `shape`.
-pub(crate) fn add_to<S: Shape>(
+pub(crate) fn reserve<F: StoredFilter>(
     ctx: &mut Context,
     key: &[u8],
     event: &str,
-    shape: Option<S>,
-    add: impl FnOnce(&mut Filter<S>) -> bool,
+    create: impl FnOnce(&Context) -> Outcome<F>,
+    reply: &mut Reply,
 ) -> Outcome {
-    let filter = match shape {
-        Some(shape) => ctx.value_or_insert_with(key, || Filter::new(shape))?,
-        None => ctx.value_mut(key)?.ok_or(NOT_FOUND)?,
-    };
-    // A new filter takes its first item, so its creation is always reported.
-    if add(filter) {
-        ctx.value_changed(key, event);
+    write_key(ctx, key, event, |ctx| {
+        if ctx.peek_value::<F>(key)?.is_some() {
+            return Err(EXISTS);
+        }
+        let new = create(ctx)?;
+        let header = new.filter().header();
+        insert(ctx, key, new, &header)?;
+        reply.ok();
+        Ok(true)
+    })
+}
+
+/// What became of a command's items.
+pub(crate) struct Additions {
+    has_changed: bool,
+    /// How many of the last items were refused for want of memory.
+    left_out: usize,
+}
+
+/// Adds the items, and tells `answer` of each.
+pub(crate) fn add_each(
+    filter: &mut dyn Filter,
+    items: Args,
+    copies: Copies,
+    mut answer: impl FnMut(Result<bool, Refusal>),
+) -> Additions {
+    let (mut has_changed, mut left_out) = (false, 0);
+    for item in items {
+        let added = if left_out == 0 { filter.add(item, copies) } else { Err(Refusal::NoMemory) };
+        has_changed |= added == Ok(true);
+        left_out += usize::from(added == Err(Refusal::NoMemory));
+        answer(added);
     }
-    Ok(())
+    Additions { has_changed, left_out }
+}
+
+/// Has `add` add the items that end `args` to the key's filter, or else to what `create` gives.
+pub(crate) fn add_to<F: StoredFilter>(
+    ctx: &mut Context,
+    args: Args,
+    event: &str,
+    create: impl FnOnce(&Context) -> Outcome<F>,
+    add: impl FnOnce(&mut F) -> Outcome<Additions>,
+) -> Outcome {
+    let (key, mut has_all) = (args[1], true);
+    write_key(ctx, key, event, |ctx| {
+        let (Additions { has_changed, left_out }, is_new) = match ctx.value_mut(key)? {
+            Some(old) => (add(old)?, false),
+            None => {
+                let mut new = create(ctx)?;
+                let header = new.filter().header();
+                let additions = add(&mut new)?;
+                insert(ctx, key, new, &header)?;
+                (additions, true)
+            }
+        };
+        has_all = left_out == 0;
+        if has_changed && (is_new || !has_all) {
+            ctx.log_as(|log| log.command(&args[..args.len() - left_out]));
+        }
+        Ok(has_changed || is_new)
+    })?;
+    // Only an error as the whole reply tells a replica that it has diverged.
+    if has_all || !ctx.is_replaying() { Ok(()) } else { Err(NO_MEMORY) }
 }
 
 /// As in Redis, a key of another type contains nothing.
-pub(crate) fn exists<S: Shape>(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let filter = ctx.value::<Filter<S>>(args[1]).ok().flatten();
+pub(crate) fn exists<F: StoredFilter>(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let filter = ctx.value::<F>(args[1]).ok().flatten().map(F::filter);
     for item in &args[2..] {
-        reply.boolean(filter.is_some_and(|filter| filter.contains(Hash::of(item))));
+        reply.boolean(filter.is_some_and(|filter| filter.contains(item)));
     }
     Ok(())
 }
 
-pub(crate) fn mexists<S: Shape>(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+pub(crate) fn mexists<F: StoredFilter>(
+    ctx: &mut Context,
+    args: Args,
+    reply: &mut Reply,
+) -> Outcome {
     reply.array(args.len() - 2);
-    exists::<S>(ctx, args, reply)
+    exists::<F>(ctx, args, reply)
+}
+
+/// The words among which a RESERVE's options are found. As in Redis, unknown ones are passed over.
+#[derive(Clone, Copy)]
+pub(crate) struct Options<'a> {
+    words: Args<'a>,
+    last_wins: bool,
+}
+
+impl<'a> Options<'a> {
+    /// The options begin at `args[first]`.
+    pub(crate) fn of(ctx: &Context, args: Args<'a>, first: usize) -> Self {
+        let is_legacy = legacy::is_in_force(ctx);
+        // Only Redis propagates a RESERVE, and it takes a key called `nonscaling` for that option.
+        let first = if ctx.is_replaying() && !is_legacy { 1 } else { first };
+        Self { words: &args[first..], last_wins: is_legacy }
+    }
+
+    /// What follows `name`: `Some(None)` if nothing does.
+    pub(crate) fn get(self, name: &str) -> Option<Option<&'a [u8]>> {
+        let is_name = |word: &&[u8]| word.eq_ignore_ascii_case(name.as_bytes());
+        let mut words = self.words.iter();
+        let at = if self.last_wins { words.rposition(is_name) } else { words.position(is_name) }?;
+        Some(self.words.get(at + 1).copied())
+    }
 }

@@ -3,6 +3,8 @@
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::common::{SPLIT_MIX_STEP, split_mix};
+
 /// An endless sequence of independent numbers that follow from an item: the SplitMix64 sequence
 /// whose start and step are the halves of the item's XXH3.
 #[derive(Clone, Copy)]
@@ -13,7 +15,7 @@ pub(crate) struct Hash {
 
 impl Hash {
     /// A sequence that belongs to no item, for choices that are left to chance.
-    pub(crate) const CHANCE: Self = Self { start: 0, step: 0x9e37_79b9_7f4a_7c15 };
+    pub(crate) const CHANCE: Self = Self { start: 0, step: SPLIT_MIX_STEP };
 
     pub(crate) fn of(item: &[u8]) -> Self {
         let hash = xxh3_128(item);
@@ -21,10 +23,7 @@ impl Hash {
     }
 
     pub(crate) fn number(self, index: u64) -> u64 {
-        let mut bits = self.start.wrapping_add(index.wrapping_mul(self.step));
-        bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        bits ^ bits >> 31
+        split_mix(self.start.wrapping_add(index.wrapping_mul(self.step)))
     }
 
     /// The number at `index`, scaled to lie below `bound`.
