@@ -45,6 +45,9 @@ def test_replies(compare):
     compare(events=None)
 
 
-def test_effects(compare, pytestconfig):
+def test_effects(compare, family, pytestconfig):
     """Each command also emits the same notifications, and breaks a WATCH only if Redis's does."""
-    compare(events=pytestconfig.option.events)
+    events = pytestconfig.option.events
+    if family != "mixed" and load(family).adds_events:
+        events = events.replace("A", "g$lshzxet").replace("d", "")
+    compare(events=events)

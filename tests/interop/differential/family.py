@@ -43,6 +43,9 @@ class Family:
     module: str | None = None
     """The variable that names the library which Redis must load to know these commands."""
 
+    adds_events: bool = False
+    """Whether its writes send keyspace events of class `d`, where Redis's send none."""
+
     recipes: list[Recipe] = field(default_factory=list)
 
     rules: dict[str, Rule] = field(default_factory=dict)
