@@ -100,6 +100,22 @@ def test_locked_threads_are_atomic_and_logged(both, programs):
         assert plain(client.call("MGET", *"abcd")) == [b"400"] * 4
 
 
+@pytest.mark.parametrize("event", ["command-unblocking", "module-acquire-GIL"])
+def test_latency_knows_slow_waits_and_threads(both, event):
+    both.lines("CONFIG SET latency-monitor-threshold 2")
+    for server, admin in zip(both.servers, both.connections, strict=True):
+        waiter = server.connect()
+
+        def has_spiked(admin=admin, waiter=waiter):
+            # Redis notices the lock only if a request arrives while a thread has it.
+            waiter.send([b"waits.slow"])
+            history = [admin.call("LATENCY", "HISTORY", event).value for _ in range(20)]
+            assert waiter.read().value == b"done"
+            return history[-1]
+
+        wait_until(f"{event} has a sample", has_spiked)
+
+
 def test_a_timer_learns_that_memory_is_full(both):
     both.lines("CONFIG SET maxmemory 1")
     for connection in both.connections:

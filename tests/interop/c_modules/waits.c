@@ -1,5 +1,6 @@
 /* Blocked clients, threads and timers. Callbacks note what they saw in the list `notes`. */
 
+#include <poll.h>
 #include <pthread.h>
 
 #include "probe.h"
@@ -83,6 +84,27 @@ COMMAND(in_thread) {
   return pthread_create(&thread, NULL, work, job) || pthread_detach(thread);
 }
 
+static void dawdle(void) { poll(NULL, 0, 20); }
+
+static void *dawdle_with_lock(void *blocked) {
+  Ctx *ctx = RedisModule_GetThreadSafeContext(blocked);
+  RedisModule_ThreadSafeContextLock(ctx);
+  dawdle();
+  RedisModule_ThreadSafeContextUnlock(ctx);
+  RedisModule_ReplyWithSimpleString(ctx, "done");
+  RedisModule_FreeThreadSafeContext(ctx);
+  RedisModule_UnblockClient(blocked, NULL);
+  return NULL;
+}
+
+/* Holds up the server before it blocks, and again from a thread. */
+COMMAND(slow) {
+  dawdle();
+  pthread_t thread;
+  Blocked *blocked = RedisModule_BlockClient(ctx, NULL, NULL, NULL, 0);
+  return pthread_create(&thread, NULL, dawdle_with_lock, blocked) || pthread_detach(thread);
+}
+
 static void ring(Ctx *ctx, void *data) { note(ctx, "rang", (intptr_t)data); }
 
 /* milliseconds data */
@@ -122,6 +144,7 @@ int RedisModule_OnLoad(Ctx *ctx, String **args, int count) {
          RedisModule_CreateCommand(ctx, "waits.at-once", at_once, "", 0, 0, 0) ||
          RedisModule_CreateCommand(ctx, "waits.abort", reconsider, "", 0, 0, 0) ||
          RedisModule_CreateCommand(ctx, "waits.thread", in_thread, "write", 0, 0, 0) ||
+         RedisModule_CreateCommand(ctx, "waits.slow", slow, "", 0, 0, 0) ||
          RedisModule_CreateCommand(ctx, "waits.timer", timer, "", 0, 0, 0) ||
          RedisModule_CreateCommand(ctx, "waits.stop", stop, "", 0, 0, 0);
 }

@@ -76,9 +76,11 @@ pub(crate) fn lock(timeout: Option<Duration>) -> bool {
     let (end, ended) = bounded(1);
     crate::post(move |context| {
         background::attempt(context, |context| {
-            if lender.send(Engine::of(context)).is_ok() {
-                _ = ended.recv();
-            }
+            context.as_latency_event("module-acquire-GIL", |context| {
+                if lender.send(Engine::of(context)).is_ok() {
+                    _ = ended.recv();
+                }
+            });
         });
     });
     let Ok(engine) = lent.recv_timeout(timeout.unwrap_or(Duration::MAX)) else {

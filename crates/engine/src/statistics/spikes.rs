@@ -57,7 +57,7 @@ impl Server {
 impl Context<'_> {
     /// Does `work` as an `event` of LATENCY. The clock is read only if the monitor is on.
     #[inline]
-    pub(crate) fn as_latency_event<T>(
+    pub fn as_latency_event<T>(
         &mut self,
         event: &'static str,
         work: impl FnOnce(&mut Self) -> T,
