@@ -1,5 +1,6 @@
 """The certificates, keys and cipher lists that OpenSSL makes and takes."""
 
+import os
 import socket
 import ssl
 import subprocess
@@ -99,6 +100,56 @@ def test_a_trusted_certificate_is_good_only_for_what_it_says(
         with secured(*program, *files(*own, str(bundle))) as (_, port):
             admitted = [name for name, identity in clients.items() if ping(port, identity, own[0])]
             assert admitted == ["plain", "leaf", "client"], program
+
+
+def certify_version_1(stem, kind, issuer=None):
+    """OpenSSL 3.2 and later need an option for what earlier versions do unasked."""
+    cert, key = f"{stem}.crt", f"{stem}.key"
+    request = ["req", "-new", "-newkey", *KINDS[kind], "-nodes", "-subj", f"/CN={stem.name}"]
+    openssl(*request, "-keyout", key, "-out", f"{stem}.csr")
+    signer = ["-CA", issuer[0], "-CAkey", issuer[1]] if issuer else ["-key", key]
+    options = subprocess.run(["openssl", "req", "-help"], capture_output=True, check=True)
+    has_option = b"-x509v1" in options.stdout + options.stderr
+    tool = ["req", "-x509v1", "-config", os.devnull] if has_option else ["x509", "-req"]
+    openssl(*tool, "-in", f"{stem}.csr", *signer, "-out", cert)
+    text = subprocess.check_output(["openssl", "x509", "-in", cert, "-text"])
+    assert b"Version: 1" in text
+    return cert, key
+
+
+@pytest.mark.parametrize("kind", ["rsa", "p256"])
+def test_version_1_certificates_serve_servers_clients_and_replicas(
+    slotwise_program, tmp_path, kind
+):
+    ca = certify(tmp_path / "ca", kind)
+    identity = certify_version_1(tmp_path / "peer", kind, ca)
+    program = [*slotwise_program, *files(*identity, ca[0])]
+    with secured(*program) as (primary, port):
+        assert all(ping(port, identity, ca[0], version) for version in VERSIONS)
+        admin = primary.connect()
+        assert b"KeyMismatch" in admin.call("CONFIG", "SET", "tls-key-file", ca[1]).value
+        with running([*program, "--tls-replication", "yes", "--replicaof", "127.0.0.1", str(port)]):
+            wait_until("it connects", lambda: b"slave0:" in admin.call("INFO").value)
+
+
+def test_version_1_certificates_are_trusted_as_in_redis(slotwise_program, redis_program, tmp_path):
+    ca = certify(tmp_path / "ca", "p256")
+    (tmp_path / "other").mkdir()
+    namesake = certify(tmp_path / "other" / "ca", "p256")
+    intermediate = certify(tmp_path / "intermediate", "p256", "-CA", ca[0], "-CAkey", ca[1])
+    clients = {"self-signed": certify_version_1(tmp_path / "self-signed", "p256")}
+    clients["stranger"] = certify_version_1(tmp_path / "stranger", "p256")
+    clients["direct"] = certify_version_1(tmp_path / "direct", "p256", ca)
+    clients["forged"] = certify_version_1(tmp_path / "forged", "p256", namesake)
+    for name, issuer in [("chained", intermediate), ("signed by a peer", clients["direct"])]:
+        cert, _ = clients[name] = certify_version_1(tmp_path / name, "p256", issuer)
+        Path(cert).write_text(Path(cert).read_text() + Path(issuer[0]).read_text())
+    bundle = tmp_path / "bundle.crt"
+    bundle.write_text(Path(ca[0]).read_text() + Path(clients["self-signed"][0]).read_text())
+    for program in (redis_program, slotwise_program):
+        with secured(*program, *files(*ca, str(bundle))) as (_, port):
+            admitted = [name for name, identity in clients.items() if ping(port, identity, ca[0])]
+            assert admitted == ["self-signed", "direct", "chained"], program
 
 
 def test_relative_paths_outlast_a_change_of_dir(slotwise_program, tmp_path):

@@ -92,11 +92,7 @@ impl Secured {
     ) -> Stream {
         let mut roots = RootCertStore::empty();
         roots.add(trusted.issuer.der().clone()).unwrap();
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but is simple to build"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
         let builder = ClientConfig::builder_with_provider(provider.into())
             .with_protocol_versions(&[version])
             .unwrap()

@@ -3,7 +3,7 @@
 //! As in OpenSSL, a name that stands for no available suite selects nothing and is no error.
 
 use rustls::SupportedCipherSuite;
-use rustls::crypto::ring::cipher_suite as suites;
+use rustls::crypto::aws_lc_rs::cipher_suite as suites;
 
 struct Cipher {
     suite: SupportedCipherSuite,

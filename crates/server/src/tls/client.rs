@@ -9,7 +9,7 @@ use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use slotwise_config::Settings;
 use slotwise_replication::Socket;
 
-use super::{Trust, files, protocols};
+use super::{Trust, files, protocols, version1};
 
 /// The files are read for each connection, so a renewed certificate needs no further step.
 pub(crate) fn connect(mut socket: TcpStream, settings: &Settings) -> Result<Box<dyn Socket>> {
@@ -25,7 +25,7 @@ pub(crate) fn connect(mut socket: TcpStream, settings: &Settings) -> Result<Box<
 fn config(settings: &Settings) -> Result<ClientConfig> {
     let (provider, versions) = protocols(settings)?;
     let trust = Trust::new("tls-replication", settings, &provider)?;
-    let builder = ClientConfig::builder_with_provider(provider)
+    let builder = ClientConfig::builder_with_provider(Arc::clone(&provider))
         .with_protocol_versions(&versions)?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(trust));
@@ -44,5 +44,5 @@ fn config(settings: &Settings) -> Result<ClientConfig> {
     ensure!(!key.is_empty(), "{prefix}-cert-file needs {prefix}-key-file");
     let chain = files::certificates(&format!("{prefix}-cert-file"), chain)?;
     let key = files::private_key(&format!("{prefix}-key-file"), key, password)?;
-    Ok(builder.with_client_auth_cert(chain, key)?)
+    Ok(builder.with_client_cert_resolver(version1::identity(chain, key, &provider)?))
 }

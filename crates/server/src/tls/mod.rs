@@ -5,9 +5,9 @@ mod client;
 mod extensions;
 mod files;
 mod keys;
-mod provider;
 mod stream;
 mod trust;
+mod version1;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 pub(crate) use client::connect;
 use files::Stamp;
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::NoServerSessionStorage;
 use rustls::version::{TLS12, TLS13};
@@ -148,9 +148,9 @@ fn server_config(settings: &Settings) -> Result<ServerConfig> {
         let trust = Trust::new("tls-auth-clients", settings, &provider)?;
         builder.with_client_cert_verifier(Arc::new(trust))
     };
-    let mut config = builder
-        .with_single_cert(chain, key)
-        .context("cannot use tls-cert-file with tls-key-file")?;
+    let identity = version1::identity(chain, key, &provider);
+    let mut config =
+        builder.with_cert_resolver(identity.context("cannot use tls-cert-file with tls-key-file")?);
     config.ignore_client_order = settings.tls_prefer_server_ciphers;
     // Without resumption, each connection's certificate is checked, and threads share no cache.
     config.session_storage = Arc::new(NoServerSessionStorage {});
@@ -173,7 +173,8 @@ fn protocols(settings: &Settings) -> Result<(Arc<CryptoProvider>, Versions)> {
         !tls13.is_empty() || !versions.contains(&&TLS13),
         "tls-ciphersuites leaves no suite with AES-GCM or ChaCha20, as TLSv1.3 needs here"
     );
-    Ok((provider::with_suites([tls13, tls12].concat()).into(), versions))
+    let cipher_suites = [tls13, tls12].concat();
+    Ok((CryptoProvider { cipher_suites, ..aws_lc_rs::default_provider() }.into(), versions))
 }
 
 /// Older versions may be named too, but are never spoken.

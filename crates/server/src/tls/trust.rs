@@ -22,6 +22,7 @@ use slotwise_config::{ClientCertificates, Settings};
 
 use super::extensions::{Role, can_stand_for_itself, denies_being_an_authority};
 use super::files;
+use super::version1::{Upgraded, readable};
 
 #[derive(Debug)]
 pub(super) struct Trust {
@@ -76,13 +77,33 @@ impl Trust {
         })
     }
 
-    /// Has `check` verify a peer's certificate against the anchors that may vouch for it.
+    /// Verifies a peer's certificate against the anchors that may vouch for it.
     fn verify(
         &self,
         certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        now: UnixTime,
         role: Role,
-        check: impl FnOnce(&Anchors) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        let algorithms = self.algorithms.all;
+        let check = |Anchors { roots, clients }: &Anchors| match (Upgraded::of(certificate), role) {
+            (Some(upgraded), _) => {
+                upgraded.verify(role, &roots.roots, intermediates, now, algorithms)
+            }
+            (None, Role::Client) => {
+                clients.verify_client_cert(certificate, intermediates, now).map(drop)
+            }
+            (None, Role::Server) => {
+                let parsed = ParsedCertificate::try_from(certificate)?;
+                verify_server_cert_signed_by_trust_anchor(
+                    &parsed,
+                    roots,
+                    intermediates,
+                    now,
+                    algorithms,
+                )
+            }
+        };
         if !self.trusted.contains(certificate) || !can_stand_for_itself(certificate, role) {
             return check(self.authorities.as_ref().ok_or(CertificateError::UnknownIssuer)?);
         }
@@ -108,7 +129,7 @@ macro_rules! verify_signatures {
             certificate: &CertificateDer,
             signature: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            verify_tls12_signature(message, certificate, signature, &self.algorithms)
+            verify_tls12_signature(message, &readable(certificate), signature, &self.algorithms)
         }
 
         fn verify_tls13_signature(
@@ -117,7 +138,7 @@ macro_rules! verify_signatures {
             certificate: &CertificateDer,
             signature: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            verify_tls13_signature(message, certificate, signature, &self.algorithms)
+            verify_tls13_signature(message, &readable(certificate), signature, &self.algorithms)
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -135,16 +156,7 @@ impl ServerCertVerifier for Trust {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let (parsed, algorithms) = (ParsedCertificate::try_from(certificate)?, self.algorithms.all);
-        self.verify(certificate, Role::Server, |Anchors { roots, .. }| {
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                roots,
-                intermediates,
-                now,
-                algorithms,
-            )
-        })?;
+        self.verify(certificate, intermediates, now, Role::Server)?;
         Ok(ServerCertVerified::assertion())
     }
 
@@ -166,9 +178,7 @@ impl ClientCertVerifier for Trust {
         intermediates: &[CertificateDer],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.verify(certificate, Role::Client, |Anchors { clients, .. }| {
-            clients.verify_client_cert(certificate, intermediates, now).map(drop)
-        })?;
+        self.verify(certificate, intermediates, now, Role::Client)?;
         Ok(ClientCertVerified::assertion())
     }
 
