@@ -195,7 +195,8 @@ pub(crate) fn record(server: &Server, call: &CallProfile) {
         // Dividing what is left loses no remainder.
         let share = Cost { nanos: rest.nanos / keys, bytes: rest.bytes / keys };
         rest = Cost { nanos: rest.nanos - share.nanos, bytes: rest.bytes - share.bytes };
-        keys -= 1;
+        // A module in C finds its own keys, and may find more the second time.
+        keys = (keys - 1).max(1);
         let key = call.args[index];
         last_shard = server.shard_of(key);
         if let Stage::Counting(tally) = &mut *tracker.shards[last_shard].tally.lock() {
