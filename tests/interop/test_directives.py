@@ -6,7 +6,8 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,29 @@ def test_ports_and_addresses_change_wholly_or_not_at_all(program):
         assert [answers(port, f"127.0.0.{host}") for host in (1, 2, 3)] == [False, True, True]
         assert configure(client, "port", 0) == b"OK"
         assert not answers(port, "127.0.0.2")
+
+
+@on_linux
+def test_the_metrics_port_follows_bind(slotwise_program):
+    def hosts():
+        found = []
+        for host in ("127.0.0.1", "127.0.0.2", "127.0.0.3"):
+            with suppress(ConnectionError), closing(HTTPConnection(host, port, PATIENCE)) as http:
+                http.request("GET", "/healthz")
+                found += [host] * (http.getresponse().status == 200)
+        return found
+
+    with (
+        claimed_port() as port,
+        running([*slotwise_program, "--metrics-port", str(port)]) as server,
+    ):
+        client = server.connect()
+        assert hosts() == ["127.0.0.1"]
+        with socket.create_server(("127.0.0.2", port)):
+            assert b"Failed to bind" in configure(client, "bind", "127.0.0.2")
+        assert hosts() == ["127.0.0.1"] and answers(server.port)
+        assert configure(client, "bind", "127.0.0.2 127.0.0.3") == b"OK"
+        assert hosts() == ["127.0.0.2", "127.0.0.3"]
 
 
 def test_a_tls_port_opens_and_closes(slotwise_program, redis_program, tmp_path):

@@ -413,7 +413,7 @@ settings! {
     "cluster-port", Start, Integer(0, 65535), pub cluster_port: u16 = 0;
 
 
-    /// The port for /metrics, /healthz and /readyz over HTTP, on the addresses that `bind` has at the start, or 0 for none.
+    /// The port for /metrics, /healthz and /readyz over HTTP, on the addresses of `bind`, or 0 for none.
     "metrics-port", Start, Integer(0, 65535), pub metrics_port: u16 = 0;
     /// The most consumer groups that have series of their own in /metrics, or 0 to leave groups out.
     "metrics-max-stream-groups", Anytime, Integer(0, 10_000), pub metrics_max_stream_groups: usize = 1000;

@@ -58,17 +58,56 @@ impl Listener {
     }
 }
 
-struct Incoming {
-    socket: Socket,
+pub(crate) struct Incoming {
+    pub(crate) socket: Socket,
     /// The peer of a Unix socket has no address.
-    peer: Option<SocketAddr>,
+    pub(crate) peer: Option<SocketAddr>,
     is_tls: bool,
 }
 
-/// The sockets that clients connect to. The main thread accepts from them, and CONFIG SET replaces
-/// them from any thread, without waiting for the main one.
+/// All listening sockets. CONFIG SET replaces them from any thread, without waiting for the threads
+/// that accept from them.
 #[derive(Clone)]
 pub(crate) struct Listeners {
+    /// The main thread's.
+    clients: Sockets,
+    /// The admin thread's, if there is a `metrics-port`.
+    metrics: Option<Sockets>,
+}
+
+impl Listeners {
+    pub(crate) fn bind(settings: &Settings) -> Result<Self> {
+        let this = Self { clients: Sockets::new(Handle::current()), metrics: None };
+        this.move_to(settings)?;
+        let path = &settings.unixsocket;
+        if !path.is_empty() {
+            let listener = bind_unix(path, settings.unixsocketperm)
+                .and_then(|socket| Listener::new(listen(socket, settings)?, None, false))
+                .with_context(|| cannot_listen_at(path))?;
+            this.clients.lock().listeners.push(listener);
+        }
+        ensure!(!this.clients.lock().listeners.is_empty(), NOWHERE);
+        Ok(this)
+    }
+
+    /// Also listens on `metrics-port`, for the thread that drives `runtime`.
+    pub(crate) fn bind_metrics(&mut self, settings: &Settings, runtime: Handle) -> Result<Sockets> {
+        let sockets = self.metrics.insert(Sockets::new(runtime));
+        sockets.move_to(settings, &[(settings.metrics_port, false)])?;
+        Ok(sockets.clone())
+    }
+
+    /// Listens where `bind` and the ports say.
+    pub(crate) fn move_to(&self, settings: &Settings) -> Result<()> {
+        self.clients.move_to(settings, &[(settings.port, false), (settings.tls_port, true)])?;
+        let ports = [(settings.metrics_port, false)];
+        self.metrics.iter().try_for_each(|sockets| sockets.move_to(settings, &ports))
+    }
+}
+
+/// The sockets that one thread accepts from.
+#[derive(Clone)]
+pub(crate) struct Sockets {
     runtime: Handle,
     open: Arc<Mutex<Open>>,
 }
@@ -79,26 +118,15 @@ struct Open {
     acceptor: Option<Waker>,
 }
 
-impl Listeners {
-    pub(crate) fn bind(settings: &Settings) -> Result<Self> {
-        let this = Self { runtime: Handle::current(), open: Arc::default() };
-        this.move_to(settings)?;
-        let path = &settings.unixsocket;
-        if !path.is_empty() {
-            let listener = bind_unix(path, settings.unixsocketperm)
-                .and_then(|socket| Listener::new(listen(socket, settings)?, None, false))
-                .with_context(|| cannot_listen_at(path))?;
-            this.lock().listeners.push(listener);
-        }
-        ensure!(!this.lock().listeners.is_empty(), NOWHERE);
-        Ok(this)
+impl Sockets {
+    fn new(runtime: Handle) -> Self {
+        Self { runtime, open: Arc::default() }
     }
 
-    /// Listens where `bind`, `port` and `tls-port` say. Sockets that are still wanted stay open.
-    pub(crate) fn move_to(&self, settings: &Settings) -> Result<()> {
-        let ports = [(settings.port, false), (settings.tls_port, true)].into_iter();
-        let mut missing: Vec<_> = ports
-            .flat_map(|(port, is_tls)| places(settings, port).map(move |place| (place, is_tls)))
+    /// Listens on `ports`, each with whether it is for TLS. Sockets that are still wanted stay open.
+    fn move_to(&self, settings: &Settings, ports: &[(u16, bool)]) -> Result<()> {
+        let mut missing: Vec<_> = (ports.iter())
+            .flat_map(|&(port, is_tls)| places(settings, port).map(move |place| (place, is_tls)))
             .collect();
         let (_runtime, mut open) = (self.runtime.enter(), self.lock());
         if let Some(acceptor) = open.acceptor.take() {
@@ -117,6 +145,10 @@ impl Listeners {
             }
         }
         Ok(())
+    }
+
+    pub(crate) async fn accept(&self) -> io::Result<Incoming> {
+        poll_fn(|cx| self.poll_accept(cx)).await
     }
 
     fn poll_accept(&self, cx: &mut task::Context) -> Poll<io::Result<Incoming>> {
@@ -182,10 +214,6 @@ fn cannot_listen_at(path: &str) -> String {
 fn places(settings: &Settings, port: u16) -> impl Iterator<Item = (String, u16)> {
     let addresses = settings.bind.split_whitespace().filter(move |_| port != 0);
     addresses.map(move |address| (address.to_owned(), port))
-}
-
-pub(crate) fn bind_port(settings: &Settings, port: u16) -> Result<Vec<Socket>> {
-    places(settings, port).filter_map(|place| bind_place(&place, settings).transpose()).collect()
 }
 
 /// `None` for an optional address that this machine lacks.
@@ -264,7 +292,7 @@ pub(crate) fn accept(
     };
     tokio::task::spawn_local(async move {
         loop {
-            let incoming = poll_fn(|cx| listeners.poll_accept(cx)).await;
+            let incoming = listeners.clients.accept().await;
             if let Err(error) = incoming.and_then(|incoming| acceptor.assign(incoming)) {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(ACCEPT_BACKOFF).await;

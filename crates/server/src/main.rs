@@ -81,9 +81,9 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     config::notice_ignored(settings.ignored());
     let tls = tls::CurrentTlsConfig::default();
     tls.load(&settings)?;
-    let listeners = listener::Listeners::bind(&settings)?;
+    let mut listeners = listener::Listeners::bind(&settings)?;
     let node_ids = cluster_mode::establish(&mut settings)?;
-    let admin_sockets = admin::bind(&settings)?;
+    let metrics_port = admin::bind(&settings, &mut listeners)?;
     service::write_pidfile(&settings);
 
     let commands = Problems::first_of(|problems| assembly::commands(&settings, problems))?;
@@ -99,7 +99,9 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     Problems::first_of(|problems| loadmodule::load(&shards, problems))?;
     // The users' rules may name the modules' commands.
     access::establish_users(&shards)?;
-    admin::start(admin_sockets, Arc::clone(&shards))?;
+    if let Some(port) = metrics_port {
+        admin::start(port, Arc::clone(&shards))?;
+    }
     slotwise_heap::note_startup();
     slotwise_heap::defrag::start(&shards)?;
     let (report, mut loaded) = oneshot::channel();

@@ -1,8 +1,8 @@
 //! A small HTTP/1 server: one request per connection, within fixed limits.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::io;
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
@@ -13,11 +13,11 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinHandle, JoinSet, spawn_local};
+use tokio::net::TcpStream;
+use tokio::task::{JoinHandle, spawn_local};
 
 use super::Admin;
-use crate::listener::ACCEPT_BACKOFF;
+use crate::listener::{ACCEPT_BACKOFF, Sockets};
 
 /// One more connection closes the oldest, so that idle connections cannot lock a liveness probe
 /// out.
@@ -26,26 +26,13 @@ const MAX_REQUEST_SIZE: usize = 16 * 1024;
 /// From the accept to the last byte of the response.
 const MAX_CONNECTION_TIME: Duration = Duration::from_secs(10);
 
-pub(super) async fn serve(listeners: Vec<TcpListener>, admin: Admin) {
-    let (admin, open) = (Rc::new(admin), Rc::default());
-    let mut tasks = JoinSet::new();
-    for listener in listeners {
-        tasks.spawn_local(accept(listener, Rc::clone(&open), Rc::clone(&admin)));
-    }
-    tasks.join_all().await;
-}
-
-async fn accept(
-    listener: TcpListener,
-    open: Rc<RefCell<VecDeque<JoinHandle<()>>>>,
-    admin: Rc<Admin>,
-) {
+pub(super) async fn serve(sockets: Sockets, admin: Admin) {
+    let (admin, mut open) = (Rc::new(admin), VecDeque::<JoinHandle<()>>::new());
     loop {
-        match listener.accept().await {
+        match accept(&sockets).await {
             Ok((socket, peer)) => {
-                let open = &mut *open.borrow_mut();
                 open.retain(|connection| !connection.is_finished());
-                open.push_back(spawn_local(serve_connection(socket, peer.ip(), Rc::clone(&admin))));
+                open.push_back(spawn_local(serve_connection(socket, peer, Rc::clone(&admin))));
                 if open.len() > MAX_CONNECTIONS {
                     open.pop_front().inspect(|oldest| oldest.abort());
                 }
@@ -58,6 +45,13 @@ async fn accept(
         // The new connection is read, and the oldest is closed, before the next is accepted.
         tokio::task::yield_now().await;
     }
+}
+
+async fn accept(sockets: &Sockets) -> io::Result<(TcpStream, IpAddr)> {
+    let incoming = sockets.accept().await?;
+    let peer = incoming.peer.ok_or(io::ErrorKind::NotConnected)?;
+    incoming.socket.set_nonblocking(true)?;
+    Ok((TcpStream::from_std(incoming.socket.into())?, peer.ip()))
 }
 
 async fn serve_connection(socket: TcpStream, peer: IpAddr, admin: Rc<Admin>) {

@@ -14,27 +14,32 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::Result;
-use crossbeam_channel::bounded;
 use hyper::StatusCode;
 use scrape::Scraper;
 use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
 use slotwise_engine::metrics::Metric;
 use slotwise_replication::LinkStatus;
-use socket2::Socket;
-use tokio::net::TcpListener;
-use tokio::runtime::LocalRuntime;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::LocalSet;
 
-use crate::{access, listener};
+use crate::access;
+use crate::listener::{Listeners, Sockets};
 
 /// The descriptors to keep from clients: for connections, and a few for listeners and the executor.
 pub(crate) fn descriptors(settings: &Settings) -> usize {
     if settings.metrics_port == 0 { 0 } else { http::MAX_CONNECTIONS + 8 }
 }
 
-pub(crate) fn bind(settings: &Settings) -> Result<Vec<Socket>> {
-    let port = settings.metrics_port;
-    listener::bind_port(settings, port).map_err(|error| {
+/// The sockets of `metrics-port`, and the runtime that is going to serve them.
+pub(crate) struct Port(Sockets, &'static Runtime);
+
+/// `None` if there is no `metrics-port`.
+pub(crate) fn bind(settings: &Settings, listeners: &mut Listeners) -> Result<Option<Port>> {
+    let port @ 1.. = settings.metrics_port else { return Ok(None) };
+    // A runtime must not be dropped within the main thread's, as it would be if the start failed.
+    let runtime = Box::leak(Box::new(Builder::new_current_thread().enable_all().build()?));
+    let sockets = listeners.bind_metrics(settings, runtime.handle().clone()).map_err(|error| {
         if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::AddrInUse) {
             return error;
         }
@@ -42,27 +47,17 @@ pub(crate) fn bind(settings: &Settings) -> Result<Vec<Socket>> {
             "metrics-port {port} is taken, perhaps by redis_exporter, whose default is 9121. \
              Choose another port, or 0 for none"
         ))
-    })
+    })?;
+    Ok(Some(Port(sockets, runtime)))
 }
 
-/// Returns once the thread serves. Without sockets there is no thread.
-pub(crate) fn start(sockets: Vec<Socket>, shards: Arc<Shards>) -> Result<()> {
-    if sockets.is_empty() {
-        return Ok(());
-    }
-    let (report, started) = bounded(1);
-    std::thread::Builder::new().name("admin".into()).spawn(move || {
-        let serve = async {
-            let listeners = sockets.into_iter().map(|socket| TcpListener::from_std(socket.into()));
-            let listeners = listeners.collect::<io::Result<_>>()?;
-            _ = report.send(Ok(()));
-            let scraper = Scraper::start(Arc::clone(&shards));
-            http::serve(listeners, Admin { shards, scraper }).await;
-            Ok(())
-        };
-        _ = report.send(LocalRuntime::new().and_then(|runtime| runtime.block_on(serve)));
-    })?;
-    Ok(started.recv()??)
+pub(crate) fn start(Port(sockets, runtime): Port, shards: Arc<Shards>) -> io::Result<()> {
+    let serve = async move || {
+        let scraper = Scraper::start(Arc::clone(&shards));
+        http::serve(sockets, Admin { shards, scraper }).await
+    };
+    let thread = std::thread::Builder::new().name("admin".into());
+    thread.spawn(move || LocalSet::new().block_on(runtime, serve())).map(drop)
 }
 
 struct Admin {
