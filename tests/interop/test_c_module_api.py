@@ -61,8 +61,7 @@ def test_modules_come_and_go(programs, libraries):
             assert ours == theirs and all(ours)
             assert both.call("MODULE", "UNLOAD", "probe") == Reply("+", b"OK")
             assert listed(both.connections[0]) == ([], [])
-        refusal = both.connections[0].call("MODULE", "LOADEX", probe, "CONFIG", "a", "b")
-        assert refusal == Reply("-", b"ERR MODULE LOADEX supports ARGS, but not CONFIG")
+        assert both.call("MODULE", "LOADEX", probe, "CONFIG", "a", "b").is_error
         both.lines(f"MODULE LOAD {libraries['summary']}\nMODULE UNLOAD summary")
 
 

@@ -28,7 +28,7 @@ static SUBCOMMANDS: &[Command] = &[
     Command::new("module|loadex", -3, CHANGE, load).doc(
         "7.0.0",
         "path [CONFIG name value [CONFIG name value ...]] [ARGS arg [arg ...]]",
-        "Loads a module from a shared library. CONFIG is refused, as modules cannot have settings.",
+        "Loads a module from a shared library. Only the built-in ones have settings for CONFIG.",
     ),
     Command::new("module|unload", 3, CHANGE, unload).doc("4.0.0", "name", "Unloads a module."),
     Command::new("module|help", 2, flags!(Flags: LOADING | STALE), help).doc(
@@ -45,10 +45,9 @@ fn list(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 
 fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     check_allowed(ctx.settings().enable_module_command, ctx, "MODULE")?;
-    let words = match (&*keyword(args[1]), &args[3..]) {
-        (b"LOAD", _) | (_, []) => args[2..].to_vec(),
-        (_, [option, rest @ ..]) if *keyword(option) == *b"ARGS" => [&args[2..3], rest].concat(),
-        _ => return Err(Error::new("ERR MODULE LOADEX supports ARGS, but not CONFIG")),
+    let words = match &*keyword(args[1]) {
+        b"LOAD" => [&args[2..3], &[b"ARGS"], &args[3..]].concat(),
+        _ => args[2..].to_vec(),
     };
     if ctx.server().platform.load_module(ctx, &words).is_err() {
         return Err(Error::new("ERR Error loading the extension. Please check the server logs."));
@@ -83,9 +82,12 @@ pub(super) fn write_list(server: &Server, reply: &mut Reply) {
     }
 }
 
+/// A built-in module refuses a damaged value, and the server goes on.
+const BUILT_IN_OPTIONS: &str = "handle-io-errors";
+
 fn report(ctx: &Context, info: &mut Info) {
     for Module { name, version, c_module, .. } in ctx.server().modules() {
-        let options = c_module.map(|c_module| c_module.options.join("|")).unwrap_or_default();
+        let options = c_module.map_or(BUILT_IN_OPTIONS.into(), |it| it.options.join("|"));
         let rest = format!("api=1,filters=0,usedby=[],using=[],options=[{options}]");
         info.field("Modules", "module", format_args!("name={name},ver={version},{rest}"));
     }

@@ -2,6 +2,7 @@
 //!
 //! Errors name the file, the line and the directive, but no value, which may be a secret.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use slotwise_config::{Setting, Settings};
 use slotwise_resp::split_words;
 
+use crate::loadmodule::built_in::Library;
 use crate::problems::Problems;
 
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -19,14 +21,15 @@ pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub(super) struct Draft<'a> {
     pub(super) settings: Settings,
     origin: &'a Path,
-    has_save_points: bool,
+    /// The settings that have had a directive.
+    named: HashSet<&'static str>,
     depth: usize,
     includes: usize,
 }
 
 impl<'a> Draft<'a> {
     pub(super) fn new(origin: &'a Path) -> Self {
-        Self { settings: super::defaults(), origin, has_save_points: false, depth: 0, includes: 0 }
+        Self { settings: super::defaults(), origin, named: HashSet::new(), depth: 0, includes: 0 }
     }
 
     /// The working directory that the directives so far ask for.
@@ -78,10 +81,7 @@ impl<'a> Draft<'a> {
             }
             ("include", _) => Err(anyhow!("takes one path or pattern")),
             ("loadmodule", []) => Err(anyhow!("takes a path, and then the module's arguments")),
-            ("loadmodule", _) => {
-                self.settings.loadmodule.push(values.to_vec());
-                Ok(())
-            }
+            ("loadmodule", _) => self.add_module(values.to_vec()),
             ("rename-command", [name, new_name]) => {
                 self.settings.renames.push([name.clone(), new_name.clone()]);
                 Ok(())
@@ -96,6 +96,15 @@ impl<'a> Draft<'a> {
         .with_context(|| format!("{name:?}"))
     }
 
+    /// As in Redis, a directive beats a module's argument, whichever comes first.
+    fn add_module(&mut self, words: Vec<Vec<u8>>) -> Result<()> {
+        if let Some(library) = Library::at(&words[0]) {
+            return library.load(&mut self.settings, words, |name| !self.named.contains(name));
+        }
+        self.settings.loadmodule.push(words);
+        Ok(())
+    }
+
     fn set(&mut self, name: &str, values: &[Vec<u8>]) -> Result<()> {
         let setting = Setting::for_directive(name)?;
         ensure!(!values.is_empty(), "a value is missing");
@@ -106,9 +115,8 @@ impl<'a> Draft<'a> {
         );
         let value = values.join(&b' ');
         // The first `save` replaces the defaults, and later ones add to it unless they are empty.
-        let adds_points = name == "save"
-            && std::mem::replace(&mut self.has_save_points, true)
-            && !value.is_empty();
+        let is_repeated = !self.named.insert(setting.name());
+        let adds_points = name == "save" && is_repeated && !value.is_empty();
         let earlier =
             if adds_points { std::mem::take(&mut self.settings.save) } else { Vec::new() };
         self.settings.set(name, &value)?;

@@ -7,7 +7,7 @@
 use std::fs;
 
 use anyhow::{Result, anyhow, bail};
-use slotwise_config::Setting;
+use slotwise_config::{Setting, Settings};
 use slotwise_engine::{CommandTable, SharedState, Users};
 
 use super::ConfigFile;
@@ -35,19 +35,29 @@ impl ConfigFile {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
             result => result?,
         };
-        let changes = self.changes(&old, shared, commands)?;
-        let body = old.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&old);
+        // A new `loadmodule` line may change settings, which the second pass puts right.
+        let new = self.revised(&self.revised(&old, shared, commands)?, shared, commands)?;
+        if let Some(Change { directive, .. }) = self.changes(&new, shared, commands)?.first() {
+            bail!("{directive:?} would not read back as it is now; does an included file set it?");
+        }
+        Ok(crate::files::replace(&self.path, &new)?)
+    }
+
+    fn revised(
+        &self,
+        old: &[u8],
+        shared: &SharedState,
+        commands: &CommandTable,
+    ) -> Result<Vec<u8>> {
+        let changes = self.changes(old, shared, commands)?;
+        let body = old.strip_prefix(BYTE_ORDER_MARK).unwrap_or(old);
         let mut lines =
             body.split_inclusive(|&byte| byte == b'\n').map(Line::new).collect::<Result<_>>()?;
         for change in changes {
             change.apply(&mut lines);
         }
         let line_end: &[u8] = if old.ends_with(b"\r\n") { b"\r\n" } else { b"\n" };
-        let new: Vec<_> = lines.iter().flat_map(|line| [&line.text, line_end].concat()).collect();
-        if let Some(Change { directive, .. }) = self.changes(&new, shared, commands)?.first() {
-            bail!("{directive:?} would not read back as it is now; does an included file set it?");
-        }
-        Ok(crate::files::replace(&self.path, &new)?)
+        Ok(lines.iter().flat_map(|line| [&line.text, line_end].concat()).collect())
     }
 
     /// What `text` lacks to start a server with this state.
@@ -70,8 +80,9 @@ impl ConfigFile {
             declared.map_err(|errors| anyhow!(errors.join("; ")))?.to_user_lines(&draft.settings);
         let users = shared.users.to_user_lines(settings);
         let users = (users != declared).then(|| Change::to_users(&users));
-        let modules = (settings.loadmodule != draft.settings.loadmodule)
-            .then(|| Change::to_modules(&settings.loadmodule));
+        let modules = Change::to_modules(settings);
+        let modules =
+            (modules.lines != Change::to_modules(&draft.settings).lines).then_some(modules);
         let stale = Setting::all()
             .filter(|setting| setting.value(settings) != setting.value(&draft.settings));
         Ok(stale
@@ -103,9 +114,10 @@ impl Change {
         Self { directive: "user", lines: declarations.iter().map(line).collect() }
     }
 
-    fn to_modules(modules: &[Vec<Vec<u8>>]) -> Self {
+    fn to_modules(settings: &Settings) -> Self {
+        let modules = settings.built_in_modules.values().chain(&settings.loadmodule);
         let line = |words: &Vec<_>| words.iter().map(quoted).collect::<Vec<_>>().join(" ");
-        let lines = modules.iter().map(|words| format!("loadmodule {}", line(words)));
+        let lines = modules.map(|words| format!("loadmodule {}", line(words)));
         Self { directive: "loadmodule", lines: lines.collect() }
     }
 
