@@ -81,6 +81,16 @@ def test_a_transaction_waits_for_its_end(primary, replica):
     assert replica.run("MGET", "a", "b", "c") == ["1"] * 3
 
 
+@pytest.mark.usefixtures("slotwise_only")
+def test_the_definitions_of_search_are_skipped(primary, replica):
+    lines = "_FT._CREATEIFNX shop SCHEMA a TEXT; HSET doc a 1; FT.SYNUPDATE shop 1 big large"
+    drop = "MULTI; DEL doc; _FT._DROPINDEXIFX shop _FORCEKEEPDOCS; SET a 1; EXEC"
+    replica.wait_for(slave_repl_offset=write(primary, f"{lines}; {drop}"))
+    assert (replica.run("KEYS", "*"), primary.full_syncs) == (["a"], 1)
+    assert replica.server.output().count("name=shop") == 3
+    assert replica.call("FT.CREATE", "shop", "SCHEMA", "a", "TEXT").startswith("-ERR unknown")
+
+
 def assert_diverges(primary, replica, offset, reason):
     wait_until("the link fails", lambda: replica.info().get("master_link_error"))
     # Sentinel never promotes a replica whose priority is 0.
@@ -97,6 +107,8 @@ def assert_diverges(primary, replica, offset, reason):
     [
         ("NOSUCH.ADD b 1", "nosuch.add"),
         ("SET b", "set"),
+        ("FT.SUGADD b word 1", "ft.sugadd"),
+        ("FT.DROPINDEX shop DD", "ft.dropindex"),
         ("SELECT 99", "`databases`"),
         ("MULTI; SET b 1; NOSUCH.ADD b 1; EXEC", "nosuch.add"),
     ],

@@ -10,6 +10,7 @@ mod keys;
 mod memory;
 mod modules;
 mod pubsub;
+mod search;
 mod server;
 mod transactions;
 

@@ -8,13 +8,14 @@ use slotwise_engine::{Args, Flags, Server, TransactionRole, Unresolved};
 use slotwise_resp::parse_integer;
 
 use super::{Damage, Reader, Tail};
-use crate::StoredPosition;
 use crate::inspection::Intent;
 use crate::progress::Progress;
+use crate::{StoredPosition, search};
 
 /// Commands that AOFs hold although they are not flagged as writes. Redis 6 propagates scripts as
-/// they came, and a cluster's primary reports the progress of slot migrations.
-const ALSO_PROPAGATED: [&str; 8] = [
+/// they came, and a cluster's primary reports the progress of slot migrations. A query merges a
+/// t-digest's buffer.
+const ALSO_PROPAGATED: [&str; 9] = [
     "select",
     "pfcount",
     "eval",
@@ -23,6 +24,7 @@ const ALSO_PROPAGATED: [&str; 8] = [
     "script|flush",
     "ping",
     "cluster|syncslots",
+    "tdigest.quantile",
 ];
 /// How much of a name an error quotes.
 const MAX_QUOTED: usize = 64;
@@ -94,7 +96,11 @@ pub(super) fn replay(
 
 /// Says why a command cannot be replayed, if it cannot.
 pub fn admit(server: &Server, settings: &Settings, args: Args) -> Result<(), String> {
-    let command = server.commands().resolve(args).map_err(|unresolved| {
+    let resolved = server.commands().resolve(args);
+    if resolved.is_err() && search::skips_command(server, settings, args) {
+        return Ok(());
+    }
+    let command = resolved.map_err(|unresolved| {
         let name = args[0][..args[0].len().min(MAX_QUOTED)].escape_ascii();
         match unresolved {
             Unresolved::Command => format!("unknown command '{name}'"),
