@@ -89,10 +89,10 @@ fn position(words: Args, keyword: &str) -> Option<usize> {
     words.iter().position(|word| word.eq_ignore_ascii_case(keyword.as_bytes()))
 }
 
-/// As in Redis, a t-digest sends no keyspace events.
-fn finish_write(ctx: &mut Context, key: &[u8], reply: &mut Reply) -> Outcome {
+/// As in Redis, a t-digest sends no keyspace events. CREATE, ADD and RESET break WATCHes even if they
+/// fail, so each handler signals the change itself.
+fn finish_write(ctx: &mut Context, reply: &mut Reply) -> Outcome {
     ctx.mark_written();
-    ctx.signal_change(key);
     reply.ok();
     Ok(())
 }
@@ -100,13 +100,15 @@ fn finish_write(ctx: &mut Context, key: &[u8], reply: &mut Reply) -> Outcome {
 fn insert(ctx: &mut Context, key: &[u8], centroids: Centroids, reply: &mut Reply) -> Outcome {
     let digest = TDigest::new(centroids, ctx.is_replaying());
     ctx.value_or_insert_with(key, || digest)?;
-    finish_write(ctx, key, reply)
+    finish_write(ctx, reply)
 }
 
 fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     if !matches!(args.len(), 2 | 4) {
         return Err(Error::wrong_arity("tdigest.create"));
-    } else if ctx.peek_value::<TDigest>(args[1])?.is_some() {
+    }
+    ctx.signal_change(args[1]);
+    if ctx.peek_value::<TDigest>(args[1])?.is_some() {
         return Err(refusal("key already exists"));
     }
     let compression = match &args[2..] {
@@ -120,6 +122,7 @@ fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 
 fn add(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, is_replayed) = (args[1], ctx.is_replaying());
+    ctx.signal_change(key);
     let digest: &mut TDigest = ctx.value_mut(key)?.ok_or(MISSING)?;
     let values = parse_all(args, |arg| match number(arg, "val parameter")? {
         value if value.is_finite() => Ok(value),
@@ -138,14 +141,15 @@ fn add(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             log.command(args);
         });
     }
-    finish_write(ctx, key, reply)
+    finish_write(ctx, reply)
 }
 
 fn reset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let is_replayed = ctx.is_replaying();
+    ctx.signal_change(args[1]);
     let digest: &mut TDigest = ctx.value_mut(args[1])?.ok_or(MISSING)?;
     *digest = TDigest::new(digest.logged.emptied(), is_replayed);
-    finish_write(ctx, args[1], reply)
+    finish_write(ctx, reply)
 }
 
 /// MERGE's compression, and whether it overrides. Redis passes over other words if it finds a keyword.
@@ -175,6 +179,7 @@ fn merge(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         .ok_or_else(|| refusal("allocation of destination digest failed"))?;
     kept.into_iter().chain(sources).try_for_each(|digest| sum.absorb(digest.merged()))?;
     ctx.remove_value(args[1]);
+    ctx.signal_change(args[1]);
     insert(ctx, args[1], sum, reply)
 }
 
