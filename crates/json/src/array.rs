@@ -17,7 +17,7 @@ use slotwise_engine::module::{Defrag, Progress, Value};
 use crate::packing::Packing;
 use crate::value::{Json, Spot};
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) enum Array {
     Plain(VecDeque<Json>),
     Packed8(Packing, VecDeque<u8>),
@@ -91,6 +91,12 @@ impl Array {
             Self::Plain(values) => values.get_mut(index).map(Spot::Plain),
             _ => (index < self.len()).then_some(Spot::Packed(self, index)),
         }
+    }
+
+    /// Makes the elements plain values, and returns them.
+    pub(crate) fn unpack(&mut self) -> &mut VecDeque<Json> {
+        self.make_fit(&Json::Null, false);
+        if let Self::Plain(values) = self { values } else { unreachable!("null is never packed") }
     }
 
     pub(crate) fn push(&mut self, value: Json) {
@@ -206,6 +212,20 @@ impl Array {
         with_deque!(&mut *self, deque => defrag.deque(deque));
         let Self::Plain(values) = self else { return Ok(()) };
         defrag.each(values.iter_mut(), |defrag, value| value.defrag(defrag))
+    }
+}
+
+/// As in Redis, a copy of an empty array is not packed.
+impl Clone for Array {
+    fn clone(&self) -> Self {
+        match self {
+            _ if self.len() == 0 => Self::default(),
+            Self::Plain(values) => Self::Plain(values.clone()),
+            Self::Packed8(packing, bits) => Self::Packed8(*packing, bits.clone()),
+            Self::Packed16(packing, bits) => Self::Packed16(*packing, bits.clone()),
+            Self::Packed32(packing, bits) => Self::Packed32(*packing, bits.clone()),
+            Self::Packed64(packing, bits) => Self::Packed64(*packing, bits.clone()),
+        }
     }
 }
 

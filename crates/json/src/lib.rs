@@ -11,6 +11,7 @@ mod bson;
 mod commands;
 mod number;
 mod object;
+mod old_log;
 mod packing;
 mod parse;
 mod path;
@@ -34,13 +35,5 @@ enum Origin {
 impl Origin {
     fn of(ctx: &Context) -> Self {
         if ctx.is_replaying() { Self::Replay } else { Self::Client }
-    }
-
-    /// How many containers a write may nest. Redis loads no more than a client may write.
-    fn max_depth(self) -> usize {
-        match self {
-            Self::Client => value::MAX_DEPTH - 1,
-            Self::Replay => value::MAX_DEPTH,
-        }
     }
 }

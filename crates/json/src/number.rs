@@ -5,7 +5,6 @@ use std::cmp::Ordering;
 use serde_json::Number;
 use slotwise_engine::{Error, Outcome};
 
-use crate::Origin;
 use crate::array::Array;
 use crate::packing::Packing;
 use crate::value::Json;
@@ -37,14 +36,22 @@ impl Operation {
     pub(crate) const RAISE: Self =
         Self { on_integers: |a, b| a.checked_pow(b.try_into().ok()?), on_floats: f64::powf };
 
-    /// The result is an integer only if both numbers are signed integers. A client's result must
-    /// then be signed too.
-    pub(crate) fn apply(&self, left: &Number, right: &Number, origin: Origin) -> Outcome<Number> {
+    /// The result is an integer only if both numbers are signed integers, and must then be signed
+    /// too.
+    pub(crate) fn apply(&self, left: &Number, right: &Number) -> Outcome<Number> {
         if !left.is_i64() || !right.is_i64() {
             return self.on_doubles(left, right).ok_or(NOT_A_NUMBER);
         }
         let result = self.on_wide_integers(left, right)?;
-        if result.is_i64() || origin == Origin::Replay { Ok(result) } else { Err(OVERFLOW) }
+        if result.is_i64() { Ok(result) } else { Err(OVERFLOW) }
+    }
+
+    /// The result is an integer if both numbers are, signed or not.
+    pub(crate) fn apply_unsigned_too(&self, left: &Number, right: &Number) -> Outcome<Number> {
+        if left.is_f64() || right.is_f64() {
+            return self.on_doubles(left, right).ok_or(NOT_A_NUMBER);
+        }
+        self.on_wide_integers(left, right)
     }
 
     /// Changes an element of a packed array, and returns its new value. Here unsigned integers stay
@@ -59,10 +66,7 @@ impl Operation {
         let packing = array.packing().expect("the array is packed");
         let exact = match packing {
             Packing::F32 | Packing::F64 => self.on_doubles(left, right).ok_or(OVERFLOW)?,
-            _ if left.is_f64() || right.is_f64() => {
-                self.on_doubles(left, right).ok_or(NOT_A_NUMBER)?
-            }
-            _ => self.on_wide_integers(left, right)?,
+            _ => self.apply_unsigned_too(left, right)?,
         };
         let fitted = if packing.is_float() {
             packing.round(as_float(&exact))

@@ -54,6 +54,10 @@ impl Object {
         self.position(name).map(|at| &mut self.members[at].1)
     }
 
+    pub(crate) fn value_mut(&mut self, position: usize) -> &mut Json {
+        &mut self.members[position].1
+    }
+
     /// A member's value, which is added as null if it is missing.
     pub(crate) fn entry(&mut self, name: CompactString) -> &mut Json {
         let position = self.position(&name).unwrap_or_else(|| self.push(name));
@@ -84,6 +88,17 @@ impl Object {
                 let was_last = |&at: &usize| at == self.members.len();
                 *index.find_mut(hash(moved), was_last).expect("it is indexed") = position;
             }
+        }
+        true
+    }
+
+    /// As [`remove`](Self::remove), but all later members move up, which takes linear time.
+    pub(crate) fn remove_in_order(&mut self, name: &str) -> bool {
+        let Some(position) = self.position(name) else { return false };
+        self.members.remove(position);
+        if let Some(index) = &mut self.index {
+            index.find_entry(hash(name), |&at| at == position).expect("it is indexed").remove();
+            index.iter_mut().for_each(|at| *at -= usize::from(*at > position));
         }
         true
     }
@@ -157,10 +172,13 @@ mod tests {
 
             let value = Json::Number(step.into());
             let is_shrinking = step / 500 % 2 == 1;
-            if is_shrinking || random.u8(..4) == 0 {
+            if random.u8(..8) == 0 && !is_shrinking {
+                assert_eq!(object.remove_in_order(&name), position.is_some());
+                position.map(|at| model.remove(at));
+            } else if is_shrinking || random.u8(..4) == 0 {
                 assert_eq!(object.remove(&name), position.is_some());
                 position.map(|at| model.swap_remove(at));
-                assert!(object.members.capacity() <= 4 * model.len() + 4);
+                assert!(position.is_none() || object.members.capacity() <= 4 * model.len() + 4);
             } else {
                 *object.entry(name.as_str().into()) = value.clone();
                 match position {

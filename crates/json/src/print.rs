@@ -1,4 +1,4 @@
-//! From values to text. `serde_json` escapes strings, and `ryu` spells floats as Redis does.
+//! From values to text. `serde_json` escapes strings, and `zmij` finds the digits of floats.
 
 use std::borrow::Borrow;
 
@@ -88,12 +88,10 @@ impl<'a> Printer<'a> {
         };
         self.container(*b"[]", array.iter(), |printer, element| {
             let value = as_float(element.as_number().expect("only numbers are packed"));
-            let mut buffer = ryu::Buffer::new();
-            let text = match packing {
-                Packing::F32 => buffer.format_finite(value as f32),
-                _ => buffer.format_finite(with_fewest_digits(value, packing)),
-            };
-            printer.write(text.as_bytes())
+            match packing {
+                Packing::F32 => printer.float(value as f32),
+                _ => printer.float(with_fewest_digits(value, packing)),
+            }
         })
     }
 
@@ -126,7 +124,17 @@ impl<'a> Printer<'a> {
         match (number.as_u64(), number.as_i64()) {
             (Some(integer), _) => self.write(itoa::Buffer::new().format(integer).as_bytes()),
             (_, Some(integer)) => self.write(itoa::Buffer::new().format(integer).as_bytes()),
-            _ => self.write(ryu::Buffer::new().format_finite(as_float(number)).as_bytes()),
+            _ => self.float(as_float(number)),
+        }
+    }
+
+    /// Redis writes no plus sign in an exponent.
+    fn float(&mut self, value: impl zmij::Float) -> Outcome {
+        let mut buffer = zmij::Buffer::new();
+        match buffer.format_finite(value).as_bytes() {
+            [head @ .., b'+', a, b] => self.write(head).and_then(|()| self.write(&[*a, *b])),
+            [head @ .., b'+', a, b, c] => self.write(head).and_then(|()| self.write(&[*a, *b, *c])),
+            text => self.write(text),
         }
     }
 

@@ -13,8 +13,11 @@ use slotwise_engine::module::Defrag;
 use crate::array::Array;
 use crate::object::Object;
 
-/// The most arrays and objects that may lie inside one another.
+/// The most arrays and objects that may lie inside one another. Slotwise 0.1.0 stored this many.
 pub(crate) const MAX_DEPTH: usize = 128;
+
+/// The most that a write may nest, since Redis loads no deeper document.
+pub(crate) const MAX_WRITTEN_DEPTH: usize = MAX_DEPTH - 1;
 
 /// The bytes of text that [weigh](Json::weight) as much as a value.
 pub(crate) const BYTES_PER_WEIGHT: usize = 16;
@@ -135,19 +138,19 @@ impl Json {
         }
     }
 
-    /// Applies a merge patch, as RFC 7396 defines it.
-    pub(crate) fn merge(&mut self, patch: &Self) {
+    /// Applies a merge patch, as RFC 7396 defines it. `remove` takes a member out of an object.
+    pub(crate) fn merge(&mut self, patch: &Self, remove: fn(&mut Object, &str) -> bool) {
         let Self::Object(changes) = patch else {
             return self.clone_from(patch);
         };
         let Self::Object(object) = self else {
             *self = Self::Object(Box::default());
-            return self.merge(patch);
+            return self.merge(patch, remove);
         };
         for (name, change) in changes.iter() {
             match change {
-                Self::Null => _ = object.remove(name),
-                _ => object.entry(name.into()).merge(change),
+                Self::Null => _ = remove(object, name),
+                _ => object.entry(name.into()).merge(change, remove),
             }
         }
     }

@@ -25,8 +25,8 @@ pub(super) fn path_or_root<'a>(ctx: &Context, arg: Option<&&'a [u8]>) -> Outcome
 }
 
 /// A value that is to go into a document.
-pub(super) fn value(ctx: &Context, arg: &[u8]) -> Outcome<Json> {
-    parse_with(text(arg)?, Origin::of(ctx).max_depth(), Floats::Narrowest)
+pub(super) fn value(arg: &[u8]) -> Outcome<Json> {
+    parse_with(text(arg)?, Floats::Narrowest)
 }
 
 pub(super) fn wrong_arity(args: Args) -> Error {

@@ -21,7 +21,7 @@ use crate::packing::Packing;
 use crate::parse::parse;
 use crate::path::{Path, Place, Places};
 use crate::print;
-use crate::value::{Json, Spot, from_start};
+use crate::value::{Json, MAX_WRITTEN_DEPTH, Spot, from_start};
 
 /// One for each match of the right kind.
 type Results<T> = SmallVec<[T; 2]>;
@@ -158,14 +158,14 @@ fn calculate(
     operation: &Operation,
     event: &str,
 ) -> Outcome {
-    let (path, operand, origin) = (arguments::path(ctx, args[2])?, text(args[3])?, Origin::of(ctx));
+    let (path, operand) = (arguments::path(ctx, args[2])?, text(args[3])?);
     let (edit, root) = Edit::find(ctx, args[1], &path, |it, _| Ok(it.as_number().is_some()))?;
     let mut results = Results::new();
     if edit.len() > 0 {
         let Json::Number(operand) = parse(operand)? else {
             return Err(Error::new("bad input number"));
         };
-        results = calculate_at(root, &edit.places, operation, &operand, origin)?;
+        results = calculate_at(root, &edit.places, operation, &operand)?;
     }
     edit.report(ctx, args[1], event);
 
@@ -189,7 +189,6 @@ fn calculate_at(
     places: &Places,
     operation: &Operation,
     operand: &Number,
-    origin: Origin,
 ) -> Outcome<Results<Json>> {
     const IS_NUMBER: &str = "the match is still a number";
     let mut undo = Results::<(Place, Number, Option<Packing>)>::new();
@@ -197,7 +196,7 @@ fn calculate_at(
         match places.reach(root, place).expect(IS_NUMBER) {
             Spot::Plain(value) => {
                 let old = value.as_number().expect(IS_NUMBER).clone();
-                *value = Json::Number(operation.apply(&old, operand, origin)?);
+                *value = Json::Number(operation.apply(&old, operand)?);
                 undo.push((place, old, None));
                 Ok(value.clone())
             }
@@ -271,7 +270,7 @@ fn insert(
     values: Args,
     reply: &mut Reply,
 ) -> Outcome {
-    let values = values.iter().map(|arg| arguments::value(ctx, arg));
+    let values = values.iter().map(|arg| arguments::value(arg));
     let (values, origin) = (values.collect::<Outcome<Results<_>>>()?, Origin::of(ctx));
     let depth = values.iter().map(Json::depth).max().unwrap_or(0);
     let (mut edit, root) = Edit::find(ctx, key, path, |value, level| match value.as_array() {
@@ -279,7 +278,7 @@ fn insert(
         Some(array) if index.is_some_and(|index| index.unsigned_abs() > array.len() as u64) => {
             Err(Error::new("ERR index out of bounds"))
         }
-        Some(_) if level + 1 + depth > origin.max_depth() => Err(TOO_DEEP),
+        Some(_) if level + 1 + depth > MAX_WRITTEN_DEPTH => Err(TOO_DEEP),
         Some(_) => Ok(true),
     })?;
     if index.is_some() {

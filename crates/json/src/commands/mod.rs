@@ -26,35 +26,47 @@ const UPDATES: &[KeySpec] = &[KeySpec::at(1, UPDATE)];
 const READS_AND_UPDATES: &[KeySpec] = &[KeySpec::at(1, UPDATE.union(KeyFlags::ACCESS))];
 const DELETES: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW | DELETE))];
 
+/// A write's handler, which leaves a log of Slotwise 0.1.0 to its namesake in `old_log`.
+macro_rules! writes {
+    ($module:ident::$handler:ident) => {
+        |ctx, args, reply| {
+            if ctx.status().is_loading_legacy_log {
+                return crate::old_log::$handler(ctx, args).map(|()| reply.ok());
+            }
+            $module::$handler(ctx, args, reply)
+        }
+    };
+}
+
 static COMMANDS: &[Command] = &[
-    Command::new("json.set", -4, GROWS, store::set).keys(UPDATES).doc(
+    Command::new("json.set", -4, GROWS, writes!(store::set)).keys(UPDATES).doc(
         "1.0.0",
         "key path value [NX | XX] [FORMAT <JSON | STRING | BSON>] [FPHA <FP16 | BF16 | FP32 | FP64>]",
         "Stores a document, replaces values in it, or adds a member to one of its objects.",
     ),
-    Command::new("json.mset", -4, GROWS, store::mset)
+    Command::new("json.mset", -4, GROWS, writes!(store::mset))
         .keys(&[KeySpec::range(1, -1, 3, UPDATE)])
         .doc(
             "2.6.0",
             "key path value [key path value ...]",
             "Stores several values as JSON.SET does, or none if that would be an error.",
         ),
-    Command::new("json.merge", -4, GROWS, store::merge).keys(UPDATES).doc(
+    Command::new("json.merge", -4, GROWS, writes!(store::merge)).keys(UPDATES).doc(
         "2.6.0",
         "key path value [FORMAT <JSON | STRING | BSON>]",
         "Applies a merge patch (RFC 7396) to values.",
     ),
-    Command::new("json.del", -2, Flags::WRITE, store::del).keys(DELETES).doc(
+    Command::new("json.del", -2, Flags::WRITE, writes!(store::del)).keys(DELETES).doc(
         "1.0.0",
         "key [path]",
         "Removes values, and the key if nothing is left.",
     ),
-    Command::new("json.forget", -2, Flags::WRITE, store::del).keys(DELETES).doc(
+    Command::new("json.forget", -2, Flags::WRITE, writes!(store::del)).keys(DELETES).doc(
         "1.0.0",
         "key [path]",
         "Another name for JSON.DEL.",
     ),
-    Command::new("json.clear", -2, Flags::WRITE, store::clear).keys(UPDATES).doc(
+    Command::new("json.clear", -2, Flags::WRITE, writes!(store::clear)).keys(UPDATES).doc(
         "2.0.0",
         "key [path]",
         "Empties arrays and objects, and sets numbers to zero.",
@@ -77,17 +89,17 @@ static COMMANDS: &[Command] = &[
         "key [path]",
         "Names the kind of each value.",
     ),
-    Command::new("json.toggle", 3, Flags::WRITE, edit::toggle).keys(READS_AND_UPDATES).doc(
+    Command::new("json.toggle", 3, Flags::WRITE, writes!(edit::toggle)).keys(READS_AND_UPDATES).doc(
         "2.0.0",
         "key path",
         "Turns true into false, and false into true.",
     ),
-    Command::new("json.numincrby", 4, Flags::WRITE, edit::numincrby).keys(READS_AND_UPDATES).doc(
+    Command::new("json.numincrby", 4, Flags::WRITE, writes!(edit::numincrby)).keys(READS_AND_UPDATES).doc(
         "1.0.0",
         "key path value",
         "Adds to numbers.",
     ),
-    Command::new("json.nummultby", 4, Flags::WRITE, edit::nummultby).keys(READS_AND_UPDATES).doc(
+    Command::new("json.nummultby", 4, Flags::WRITE, writes!(edit::nummultby)).keys(READS_AND_UPDATES).doc(
         "1.0.0",
         "key path value",
         "Multiplies numbers.",
@@ -97,7 +109,7 @@ static COMMANDS: &[Command] = &[
         "key path value",
         "Raises numbers to a power.",
     ),
-    Command::new("json.strappend", -3, GROWS, edit::strappend).keys(READS_AND_UPDATES).doc(
+    Command::new("json.strappend", -3, GROWS, writes!(edit::strappend)).keys(READS_AND_UPDATES).doc(
         "1.0.0",
         "key [path] value",
         "Adds text to the end of strings.",
@@ -107,22 +119,22 @@ static COMMANDS: &[Command] = &[
         "key [path]",
         "Counts the bytes of strings.",
     ),
-    Command::new("json.arrappend", -3, GROWS, edit::arrappend).keys(READS_AND_UPDATES).doc(
+    Command::new("json.arrappend", -3, GROWS, writes!(edit::arrappend)).keys(READS_AND_UPDATES).doc(
         "1.0.0",
         "key path value [value ...]",
         "Adds elements to the end of arrays.",
     ),
-    Command::new("json.arrinsert", -5, GROWS, edit::arrinsert).keys(READS_AND_UPDATES).doc(
+    Command::new("json.arrinsert", -5, GROWS, writes!(edit::arrinsert)).keys(READS_AND_UPDATES).doc(
         "1.0.0",
         "key path index value [value ...]",
         "Adds elements to arrays, in front of an index.",
     ),
-    Command::new("json.arrpop", -2, Flags::WRITE, edit::arrpop).keys(READS_AND_UPDATES).doc(
+    Command::new("json.arrpop", -2, Flags::WRITE, writes!(edit::arrpop)).keys(READS_AND_UPDATES).doc(
         "1.0.0",
         "key [FORMAT <STRINGS | EXPAND1 | EXPAND>] [path [index]]",
         "Takes one element out of each array, the last by default.",
     ),
-    Command::new("json.arrtrim", 5, Flags::WRITE, edit::arrtrim).keys(READS_AND_UPDATES).doc(
+    Command::new("json.arrtrim", 5, Flags::WRITE, writes!(edit::arrtrim)).keys(READS_AND_UPDATES).doc(
         "1.0.0",
         "key path start stop",
         "Cuts arrays down to a range of indexes.",

@@ -10,10 +10,11 @@ use super::arguments::{self, path_or_root, text, wrong_arity};
 use super::limits::{Copies, TOO_DEEP};
 use super::{NO_KEY, document_mut};
 use crate::number::as_float;
+use crate::object::Object;
 use crate::packing::Packing;
 use crate::parse::{Floats, parse_with};
-use crate::path::{Path, Place, Places};
-use crate::value::{Json, Spot};
+use crate::path::{Path, Places};
+use crate::value::{Json, MAX_WRITTEN_DEPTH, Spot};
 use crate::{Origin, bson};
 
 const NOT_AT_ROOT: Error = Error::new("ERR new objects must be created at the root");
@@ -72,9 +73,9 @@ impl Options {
         Ok(options)
     }
 
-    fn read(&self, value: &str, origin: Origin) -> Outcome<Json> {
+    fn read(&self, value: &str) -> Outcome<Json> {
         let converted = self.is_bson.then(|| bson::first_value(value.as_bytes())).transpose()?;
-        parse_with(converted.as_deref().unwrap_or(value), origin.max_depth(), self.floats)
+        parse_with(converted.as_deref().unwrap_or(value), self.floats)
     }
 }
 
@@ -112,13 +113,7 @@ impl Target {
 
     /// Stores `value`, with `write` where it meets another value. Returns whether it went anywhere.
     /// A match is skipped if `value` would lie too deep there.
-    fn fill(
-        &self,
-        root: &mut Json,
-        value: Json,
-        origin: Origin,
-        write: fn(&mut Json, Json),
-    ) -> Outcome<bool> {
+    fn fill(&self, root: &mut Json, value: Json, write: fn(&mut Json, Json)) -> Outcome<bool> {
         match self {
             Self::Nowhere => Ok(false),
             Self::Root => {
@@ -127,15 +122,11 @@ impl Target {
             }
             Self::Matches(places) => {
                 let depth = value.depth();
-                let needs = |place: Place| places.level(place) + depth;
-                // If a primary could store the value somewhere, it skipped what a client must skip.
-                let least = places.matches().iter().copied().map(needs).min().unwrap_or(0);
-                let limit = least.clamp(Origin::Client.max_depth(), origin.max_depth());
+                let fits = |place| places.level(place) + depth <= MAX_WRITTEN_DEPTH;
                 let copies = iter::repeat_n(value, places.matches().len());
                 let mut is_stored = false;
                 for (&place, copy) in places.matches().iter().zip(copies) {
-                    if let Some(spot) = places.reach(root, place).filter(|_| needs(place) <= limit)
-                    {
+                    if let Some(spot) = places.reach(root, place).filter(|_| fits(place)) {
                         spot.edit(|old| write(old, copy));
                         is_stored = true;
                     }
@@ -144,7 +135,7 @@ impl Target {
             }
             Self::Member(places, name) => {
                 let parent = places.matches()[0];
-                if places.level(parent) + 1 + value.depth() > origin.max_depth() {
+                if places.level(parent) + 1 + value.depth() > MAX_WRITTEN_DEPTH {
                     return Err(TOO_DEEP);
                 }
                 match places.reach(root, parent).and_then(Spot::plain) {
@@ -159,8 +150,8 @@ impl Target {
     }
 
     /// As [`fill`](Self::fill) for JSON.SET, to which a member that would lie too deep is no error.
-    fn replace(&self, root: &mut Json, value: Json, origin: Origin) -> bool {
-        self.fill(root, value, origin, |old, new| *old = new).unwrap_or(false)
+    fn replace(&self, root: &mut Json, value: Json) -> bool {
+        self.fill(root, value, |old, new| *old = new).unwrap_or(false)
     }
 }
 
@@ -176,13 +167,15 @@ fn store(ctx: &mut Context, args: Args, reply: &mut Reply, is_set: bool) -> Outc
     let (key, path, value) = (args[1], arguments::path(ctx, args[2])?, text(args[3])?);
     let (options, origin) = (Options::parse(args, is_set)?, Origin::of(ctx));
     let root = document_mut(ctx, key)?;
-    let value = options.read(value, origin)?;
+    let value = options.read(value)?;
     let find = if is_set { Target::to_replace } else { Target::find };
     let target = find(root.as_deref(), &path, options.condition)?;
     target.admit(&value, &mut Copies::new(origin))?;
     let is_stored = match (root, target) {
-        (Some(root), target) if is_set => target.replace(root, value, origin),
-        (Some(root), target) => target.fill(root, value, origin, |old, patch| old.merge(&patch))?,
+        (Some(root), target) if is_set => target.replace(root, value),
+        (Some(root), target) => {
+            target.fill(root, value, |old, patch| old.merge(&patch, Object::remove))?
+        }
         (None, Target::Root) => ctx.value_or_insert_with(key, || value).map(|_| true)?,
         (None, _) => false,
     };
@@ -204,39 +197,16 @@ pub(super) fn mset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         let arg = |at: usize| triplet.get(at).copied().ok_or_else(|| wrong_arity(args));
         let root = document_mut(ctx, triplet[0])?;
         let path = Path::new(text(arg(1)?)?, origin);
-        let target = match Target::to_replace(root.as_deref(), &path, Condition::Always) {
-            Err(_) if origin == Origin::Replay => None,
-            target => Some(target?),
-        };
-        let value = arguments::value(ctx, arg(2)?)?;
-        target.as_ref().map(|target| target.admit(&value, &mut copies)).transpose()?;
-        writes.push((triplet, path, target, value));
+        let target = Target::to_replace(root.as_deref(), &path, Condition::Always)?;
+        let value = arguments::value(arg(2)?)?;
+        target.admit(&value, &mut copies)?;
+        writes.push((triplet[0], target, value));
     }
-
-    let mut stored = vec![args[0]];
-    for (triplet, path, target, value) in writes {
-        let key = triplet[0];
-        if path.is_root() {
-            *ctx.value_or_insert_with(key, Json::default)? = value;
-        } else {
-            // A log holds only triplets that were stored, and one may need what another has made.
-            let may_wait = target.is_none() || ctx.status().is_loading;
-            let spare = may_wait.then(|| value.clone());
-            let Some(root) = document_mut(ctx, key)? else { continue };
-            let is_stored = target.is_some_and(|target| target.replace(root, value, origin))
-                || spare.is_some_and(|value| {
-                    let target = Target::to_replace(Some(root), &path, Condition::Always);
-                    target.is_ok_and(|target| target.replace(root, value, origin))
-                });
-            if !is_stored {
-                continue;
-            }
+    for (key, target, value) in writes {
+        // Only a target at the root can have been found without a document.
+        if target.replace(ctx.value_or_insert_with(key, Json::default)?, value) {
+            ctx.value_changed(key, "json.mset");
         }
-        ctx.value_changed(key, "json.mset");
-        stored.extend(triplet);
-    }
-    if (2..args.len()).contains(&stored.len()) {
-        ctx.log_as(|log| log.command(&stored));
     }
     reply.ok();
     Ok(())

@@ -70,20 +70,17 @@ impl<'j> Search<'j> {
             Comparison::Equal | Comparison::NotEqual => {
                 (has_literal || is_packed(left) == is_packed(right)) && are_equal(left, right)
             }
-            Comparison::Less => order(left, right).is_some_and(Ordering::is_lt),
-            Comparison::LessOrEqual => order(left, right).is_some_and(Ordering::is_le),
-            Comparison::Greater => order(left, right).is_some_and(Ordering::is_gt),
-            Comparison::GreaterOrEqual => order(left, right).is_some_and(Ordering::is_ge),
             Comparison::Matches => match (left.as_str(), right) {
                 (Some(text), &Cow::Borrowed(Json::String(pattern))) => {
                     self.is_match(pattern, text)?
                 }
                 _ => false,
             },
+            _ => comparison.accepts(order(left, right)),
         })
     }
 
-    fn is_match(&mut self, pattern: &'j str, text: &str) -> Outcome<bool> {
+    pub(super) fn is_match(&mut self, pattern: &'j str, text: &str) -> Outcome<bool> {
         self.work.spend_on_text(pattern)?;
         let patterns = self.patterns.get_or_insert_default();
         if patterns.len() == MAX_KEPT_PATTERNS && !patterns.contains_key(pattern) {
@@ -124,7 +121,10 @@ fn are_equal(left: &Json, right: &Json) -> bool {
     }
 }
 
-fn try_any<'i, T>(items: &'i [T], mut test: impl FnMut(&'i T) -> Outcome<bool>) -> Outcome<bool> {
+pub(super) fn try_any<'i, T>(
+    items: &'i [T],
+    mut test: impl FnMut(&'i T) -> Outcome<bool>,
+) -> Outcome<bool> {
     for item in items {
         if test(item)? {
             return Ok(true);

@@ -6,6 +6,7 @@
 
 mod expected;
 mod filter;
+mod old;
 mod pattern;
 mod places;
 mod search;
@@ -14,8 +15,10 @@ mod syntax;
 mod tests;
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use compact_str::CompactString;
+pub(crate) use old::OldPath;
 pub(crate) use places::{Place, Places};
 use search::Search;
 use slotwise_engine::{Error, Outcome};
@@ -83,6 +86,21 @@ enum Comparison {
     Greater,
     GreaterOrEqual,
     Matches,
+}
+
+impl Comparison {
+    /// Whether the comparison holds for two values in this order, or in none.
+    fn accepts(self, order: Option<Ordering>) -> bool {
+        match self {
+            Self::Equal => order.is_some_and(Ordering::is_eq),
+            Self::NotEqual => order.is_none_or(Ordering::is_ne),
+            Self::Less => order.is_some_and(Ordering::is_lt),
+            Self::LessOrEqual => order.is_some_and(Ordering::is_le),
+            Self::Greater => order.is_some_and(Ordering::is_gt),
+            Self::GreaterOrEqual => order.is_some_and(Ordering::is_ge),
+            Self::Matches => false,
+        }
+    }
 }
 
 impl<'a> Query<'a> {

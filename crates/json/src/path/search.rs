@@ -185,7 +185,7 @@ impl<'j> Search<'j> {
 }
 
 /// The positions of a slice. `end` is left out, whichever way the stride goes.
-fn slice(
+pub(super) fn slice(
     start: Option<i64>,
     end: Option<i64>,
     stride: i64,

@@ -40,26 +40,25 @@ const COMPARISONS: [(&str, Comparison); 7] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Dialect {
+pub(super) enum Dialect {
     Redis,
     /// Adds names of any characters, other white space, lone backslashes, exponents, and unions of
     /// any selectors.
     Wide,
-    /// Also adds `!` and strides below 1, which logs may hold.
-    Replay,
+    /// That of Slotwise 0.1.0, for its logs. It also has `!` and strides below 1.
+    Old,
 }
 
 pub(super) fn parse(text: &str, is_legacy: bool, origin: Origin) -> Outcome<Query<'_>> {
     if text.len() > MAX_PATH_LEN && origin == Origin::Client {
         return Err(Error::new("ERR the path is longer than 64 KiB"));
     }
-    let wider = if origin == Origin::Client { Dialect::Wide } else { Dialect::Replay };
     let read = |dialect| Parser::read(text, is_legacy, dialect);
-    read(Dialect::Redis).or_else(|error| read(wider).map_err(|_| error))
+    read(Dialect::Redis).or_else(|error| read(Dialect::Wide).map_err(|_| error))
 }
 
 /// A method that returns `None` has found nothing of its kind, and may have consumed some text.
-struct Parser<'a> {
+pub(super) struct Parser<'a> {
     dialect: Dialect,
     /// The length of the path as a JSONPath, for positions.
     len: usize,
@@ -71,7 +70,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn read(text: &'a str, is_legacy: bool, dialect: Dialect) -> Outcome<Query<'a>> {
+    pub(super) fn read(text: &'a str, is_legacy: bool, dialect: Dialect) -> Outcome<Query<'a>> {
         // A legacy path stands for a JSONPath with `$` or `$.` in front.
         let rest = if is_legacy { text } else { &text[1..] };
         let lacks_dot = is_legacy && !text.starts_with('.');
@@ -180,7 +179,7 @@ impl<'a> Parser<'a> {
     fn stride(&mut self) -> Option<i64> {
         let start = self.rest;
         let stride = self.integer().map(saturated);
-        let stride = stride.filter(|&stride| stride > 0 || self.dialect == Dialect::Replay);
+        let stride = stride.filter(|&stride| stride > 0 || self.dialect == Dialect::Old);
         if stride.is_none() {
             self.rest = start;
             self.miss(Token::Stride);
@@ -201,7 +200,7 @@ impl<'a> Parser<'a> {
     }
 
     fn test(&mut self) -> Option<Condition<'a>> {
-        if self.dialect == Dialect::Replay && self.eat("!") {
+        if self.dialect == Dialect::Old && self.eat("!") {
             return Some(Condition::Not(Box::new(self.group(Self::test)?)));
         }
         if self.eat("(") {
@@ -236,7 +235,7 @@ impl<'a> Parser<'a> {
         }
         if self.dialect != Dialect::Redis {
             let word = self.take_while(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
-            return crate::parse::parse(&word.to_ascii_lowercase()).ok();
+            return crate::parse::parse_stored(&word.to_ascii_lowercase()).ok();
         }
         let words =
             [("true", Json::Bool(true)), ("false", Json::Bool(false)), ("null", Json::Null)];
@@ -261,8 +260,10 @@ impl<'a> Parser<'a> {
     fn quoted(&mut self) -> Option<Cow<'a, str>> {
         let start = self.skip_space();
         let quote = ["\"", "'"].into_iter().find(|quote| self.eat_here(quote))?;
-        // Redis skips spaces even here.
-        self.rest = self.rest.trim_start_matches(' ');
+        if self.dialect != Dialect::Old {
+            // Redis skips spaces even here.
+            self.rest = self.rest.trim_start_matches(' ');
+        }
         let is_plain = |c| c != '\\' && !quote.starts_with(c);
         let mut text = Cow::Borrowed(self.take_while(is_plain));
         let mut is_valid = true;

@@ -3,18 +3,18 @@ use std::borrow::Cow;
 use fastrand::Rng;
 use serde_json_path::JsonPath;
 
-use super::Path;
 use super::pattern::TOO_LARGE;
 use super::search::TOO_COSTLY;
+use super::{OldPath, Path};
 use crate::Origin;
 use crate::array::Array;
 use crate::object::Object;
-use crate::parse::{Floats, parse_with};
+use crate::parse::parse_stored;
 use crate::print::compact;
 use crate::value::{Json, MAX_DEPTH};
 
 fn parse(document: &str) -> Json {
-    parse_with(document, MAX_DEPTH, Floats::Narrowest).unwrap()
+    crate::parse::parse(document).or_else(|_| parse_stored(document)).unwrap()
 }
 
 fn array(elements: impl IntoIterator<Item = Json>) -> Json {
@@ -68,7 +68,7 @@ fn random_condition(random: &mut Rng, depth: usize) -> String {
     match (random.u8(..6), parts) {
         (0, Some((left, right))) => format!("{left} && {right}"),
         (1, Some((left, right))) => format!("{left}||{right}"),
-        (2, Some((inner, _))) => format!("!({inner})"),
+        (2, Some((inner, _))) => format!("({inner})"),
         (3, _) => operand.to_owned(),
         _ => {
             let sign = pick(random, &["==", "!=", "<", "<=", ">", ">="]);
@@ -80,7 +80,7 @@ fn random_condition(random: &mut Rng, depth: usize) -> String {
 fn random_selector(random: &mut Rng) -> String {
     let bounds = ["", "", "0", "1", "2", "9", "-1", "-2", "-9"];
     match random.u8(..4) {
-        0 => [(); 3].map(|()| pick(random, &bounds)).join(":"),
+        0 => [&bounds[..], &bounds, &["", "1", "2", "9"]].map(|it| pick(random, it)).join(":"),
         1 => format!("?({})", random_condition(random, 2)),
         _ => pick(random, &["*", "0", "1", "-1", "7", "'a'", r#""b""#]).to_owned(),
     }
@@ -106,7 +106,7 @@ fn standard_paths_match_what_rfc_9535_says() {
         let expected = JsonPath::parse(&path).unwrap().query(&value).all();
         with_matches += usize::from(!expected.is_empty());
         let expected = serde_json::to_string(&expected).unwrap();
-        assert_eq!(select_as(Origin::Replay, &document, &path), expected, "{path} in {document}");
+        assert_eq!(select(&document, &path), expected, "{path} in {document}");
     }
     assert!(with_matches > 400, "{with_matches}");
 }
@@ -147,11 +147,11 @@ fn the_dialect_goes_beyond_the_standard() {
 }
 
 #[test]
-fn only_a_replay_may_negate_and_step_backwards() {
+fn only_an_old_log_may_negate_and_step_backwards() {
     for (path, expected) in
-        [("$[::-1]", "[2,1]"), ("$[::-9223372036854775808]", "[2]"), ("$[?(!(@ == 1))]", "[2]")]
+        [("$[::-2]", 1), ("$[::-9223372036854775808]", 1), ("$[?(!(@ > 1))]", 0)]
     {
-        assert_eq!(select_as(Origin::Replay, "[1,2]", path), expected);
+        assert_eq!(OldPath::new(path).unwrap().ways(&parse("[1,2]")), Ok(vec![vec![expected]]));
         assert!(select("[1,2]", path).starts_with("Error occurred"), "{path}");
     }
 }
@@ -274,7 +274,7 @@ fn writes_reach_the_values_that_reads_match() {
     for _ in 0..3000 {
         let (document, text) = (random_document(&mut random, 4), random_path(&mut random));
         let root = rebuilt(&parse(&document), &[], None).unwrap();
-        let path = Path::new(&text, Origin::Replay);
+        let path = Path::new(&text, Origin::Client);
         let matches = path.select(&root).unwrap();
 
         let (mut edited, mut places) = (root.clone(), path.locate_all(&root).unwrap());

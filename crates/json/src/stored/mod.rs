@@ -17,7 +17,7 @@ use slotwise_engine::module::{Defrag, Input, Malformed, Output, Progress, Type, 
 
 use crate::array::Array;
 use crate::object::Object;
-use crate::parse::{Floats, parse_with};
+use crate::parse::parse_stored;
 use crate::value::{Json, MAX_DEPTH, defrag_text};
 
 const VERSION: u16 = 4;
@@ -100,7 +100,7 @@ fn pieces<'a>(input: &mut Input<'a>) -> Result<Cow<'a, [u8]>, Malformed> {
 fn load_text(input: &mut Input) -> Result<Json, Malformed> {
     let bytes = pieces(input)?;
     let text = str::from_utf8(&bytes).map_err(|_| INVALID)?;
-    parse_with(text, MAX_DEPTH, Floats::Doubles).map_err(|_| INVALID)
+    parse_stored(text).map_err(|_| INVALID)
 }
 
 fn load_items(input: &mut Input, levels_left: usize) -> Result<Json, Malformed> {
