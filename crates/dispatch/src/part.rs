@@ -189,10 +189,17 @@ impl Part {
 
     /// Whether running the part costs less than waking another thread to do so.
     pub(crate) fn is_quick(&self) -> bool {
-        !self.has_slow_call && self.calls.len() <= MAX_QUICK_CALLS
+        !self.has_slow_call
+            && !self.flags.contains(Flags::PAUSES)
+            && self.calls.len() <= MAX_QUICK_CALLS
     }
 
-    /// Whether the part may pause or roam in the middle of a call.
+    /// Whether the part may have to wait in its middle. It must have its shards.
+    pub(crate) fn needs_stack(&self) -> bool {
+        self.has_script() || self.flags.contains(Flags::PAUSES) || self.needs_room()
+    }
+
+    /// Whether the part may run a script, which can pause or roam.
     pub(crate) fn has_script(&self) -> bool {
         // A C module's command may call a script.
         self.flags.intersects(Flags::SCRIPT | Flags::C_MODULE) || self.mode == Mode::Roaming

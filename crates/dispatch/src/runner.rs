@@ -1,6 +1,6 @@
-//! Executes parts. A part with a script, or one that may need [room](crate::room), gets a stack of its
-//! own. So it can wait, with its shards still held, while the thread answers BUSY, SCRIPT KILL and
-//! requests for other shards.
+//! Executes parts. A part with a script or a search, or one that may need [room](crate::room), gets a
+//! stack of its own. So it can wait, with its shards still held, while the thread answers BUSY,
+//! SCRIPT KILL and requests for other shards.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -66,7 +66,7 @@ impl Runner {
         shared: &Arc<SharedState>,
     ) -> Option<Box<Part>> {
         let seed = self.rng.u64(..);
-        if !part.has_script() && !part.needs_room() {
+        if !part.needs_stack() {
             execute(&mut part, &self.thread.shards.server, shared, seed, None);
             return Some(part);
         }

@@ -1,6 +1,6 @@
 //! Adding a node, and choosing its links.
 
-use crate::{Id, Index, MAX_LEN, MAX_LEVEL, Metric, Neighbor};
+use crate::{Everything, Id, Index, MAX_LEN, MAX_LEVEL, Metric, Neighbor};
 
 /// One node in two to this power is also on the next level.
 const LEVEL_BITS: u32 = 4;
@@ -28,7 +28,7 @@ impl<M: Metric, T> Index<M, T> {
         for level in (0..=level.min(self.level(entry))).rev() {
             // With fewer candidates than links, no choice would be left.
             let ef = ef.max(self.m());
-            nearest = self.search_level(vector, &nearest, level, ef, usize::MAX, |_| true);
+            nearest = self.search_level(vector, &nearest, level, ef, usize::MAX, Everything);
             self.connect(id, &nearest, level);
         }
         id

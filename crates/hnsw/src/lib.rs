@@ -22,11 +22,12 @@ mod rows;
 mod search;
 #[cfg(test)]
 mod tests;
+mod visited;
 
 use graph::Graph;
 pub use restore::{BrokenGraph, Restoring};
 use rows::Rows;
-pub use search::Neighbor;
+pub use search::{Everything, Guide, Neighbor};
 use slotwise_collections::defrag::{Defrag, Progress};
 
 /// A node's position, from zero to the index's length.

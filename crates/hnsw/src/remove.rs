@@ -62,8 +62,8 @@ impl<M: Metric, T> Index<M, T> {
     /// Finds more links for a node that has few left, by a search around it.
     fn reconnect(&mut self, id: Id, level: usize) {
         let (start, ef) = ([Neighbor::new(id, 0.0)], self.graph.capacity(0));
-        let nearest =
-            self.search_level(self.vector(id), &start, level, ef, usize::MAX, |other| other != id);
+        let others = |other, _: &T| other != id;
+        let nearest = self.search_level(self.vector(id), &start, level, ef, usize::MAX, others);
         self.connect(id, &nearest, level);
     }
 }

@@ -8,10 +8,12 @@ use std::collections::BinaryHeap;
 
 use slotwise_collections::prefetch;
 
+use crate::visited::Visited;
 use crate::{Id, Index, Metric};
 
 /// How many nodes a search keeps on the upper levels. With one, it may descend into the wrong cluster.
 const DESCENT_EF: usize = 4;
+const NODES_PER_STEP: Id = 32;
 const CACHE_LINE: usize = 64;
 /// How many bytes of vectors are prefetched ahead of the vector that is being measured.
 const PREFETCH_WINDOW: usize = 4096;
@@ -77,70 +79,59 @@ impl Nearest {
     }
 }
 
-/// A bit for each node, which is small enough to stay in the processor's cache.
-struct Visited {
-    words: Vec<u64>,
-    fresh: Vec<Id>,
+/// The caller's say in a search. A closure is a guide that only accepts or rejects.
+pub trait Guide<T> {
+    /// Whether the node with this item may be among the results.
+    fn accepts(&mut self, id: Id, item: &T) -> bool;
+
+    /// Follows the measuring of a node's links, or of about as many nodes in a scan. A long search
+    /// can let other work run here.
+    fn step(&mut self) {}
 }
 
-impl Visited {
-    fn new(len: usize) -> Self {
-        Self { words: vec![0; len.div_ceil(64)], fresh: Vec::new() }
+impl<T, F: FnMut(Id, &T) -> bool> Guide<T> for F {
+    fn accepts(&mut self, id: Id, item: &T) -> bool {
+        self(id, item)
     }
+}
 
-    /// Marks the nodes, and returns those that had no mark. The loop has no branch to mispredict.
-    #[inline]
-    fn visit(&mut self, ids: &[Id]) -> &[Id] {
-        if self.fresh.len() < ids.len() {
-            self.fresh.resize(ids.len(), 0);
-        }
-        let mut count = 0;
-        for &id in ids {
-            let (word, bit) = (&mut self.words[id as usize / 64], 1 << (id % 64));
-            self.fresh[count] = id;
-            count += usize::from(*word & bit == 0);
-            *word |= bit;
-        }
-        &self.fresh[..count]
+/// Accepts every node.
+pub struct Everything;
+
+impl<T> Guide<T> for Everything {
+    fn accepts(&mut self, _: Id, _: &T) -> bool {
+        true
     }
 }
 
 impl<M: Metric, T> Index<M, T> {
-    /// Up to `ef` nodes near `query`, the nearest first. A larger `ef` misses fewer of the nearest.
-    pub fn search(&self, query: &[u8], ef: usize) -> Vec<Neighbor> {
-        self.search_among(query, ef, usize::MAX, |_| true)
-    }
-
-    /// As [`search`](Self::search), for the nodes whose items `accept` takes. The search gives up
-    /// once it has followed the links of `effort` nodes.
-    pub fn search_among(
+    /// Up to `ef` nodes near `query` that `guide` accepts, the nearest first. A larger `ef` misses
+    /// fewer of the nearest. The search gives up once it has followed the links of `effort` nodes.
+    pub fn search(
         &self,
         query: &[u8],
         ef: usize,
         effort: usize,
-        mut accept: impl FnMut(&T) -> bool,
+        guide: impl Guide<T>,
     ) -> Vec<Neighbor> {
         match self.graph.entry() {
             Some(entry) if ef < self.len() => {
-                let start = self.descend(query, entry, 0);
-                self.search_level(query, &start, 0, ef, effort, |id| accept(self.item(id)))
+                self.search_level(query, &self.descend(query, entry, 0), 0, ef, effort, guide)
             }
-            _ => self.scan(query, ef, accept),
+            _ => self.scan(query, ef, guide),
         }
     }
 
-    /// Exactly the `count` nearest nodes whose items `accept` takes, found by measuring all nodes.
-    pub fn scan(
-        &self,
-        query: &[u8],
-        count: usize,
-        mut accept: impl FnMut(&T) -> bool,
-    ) -> Vec<Neighbor> {
+    /// Exactly the `count` nearest nodes that `guide` accepts, found by measuring all nodes.
+    pub fn scan(&self, query: &[u8], count: usize, mut guide: impl Guide<T>) -> Vec<Neighbor> {
         let mut nearest = Nearest::new(count.min(self.len()));
         for id in self.ids() {
             let neighbor = self.measure(query, id);
-            if neighbor < nearest.bound && accept(self.item(id)) {
+            if neighbor < nearest.bound && guide.accepts(id, self.item(id)) {
                 nearest.add(neighbor);
+            }
+            if id.is_multiple_of(NODES_PER_STEP) {
+                guide.step();
             }
         }
         nearest.into_sorted()
@@ -150,7 +141,7 @@ impl<M: Metric, T> Index<M, T> {
     pub(crate) fn descend(&self, query: &[u8], entry: Id, level: usize) -> Vec<Neighbor> {
         let mut nearest = vec![self.measure(query, entry)];
         for level in (level + 1..=self.level(entry)).rev() {
-            nearest = self.search_level(query, &nearest, level, DESCENT_EF, usize::MAX, |_| true);
+            nearest = self.search_level(query, &nearest, level, DESCENT_EF, usize::MAX, Everything);
         }
         nearest
     }
@@ -164,15 +155,15 @@ impl<M: Metric, T> Index<M, T> {
         level: usize,
         ef: usize,
         effort: usize,
-        mut accept: impl FnMut(Id) -> bool,
+        mut guide: impl Guide<T>,
     ) -> Vec<Neighbor> {
         let mut nearest = Nearest::new(ef.min(self.len()));
-        let mut visited = Visited::new(self.len());
+        let mut visited = Visited::new(self.len(), nearest.capacity * self.capacity(level));
         let mut candidates = BinaryHeap::with_capacity(4 * nearest.capacity);
         for &start in starts {
             visited.visit(&[start.id()]);
             candidates.push(Reverse(start));
-            if start < nearest.bound && accept(start.id()) {
+            if start < nearest.bound && guide.accepts(start.id(), self.item(start.id())) {
                 nearest.add(start);
             }
         }
@@ -189,11 +180,12 @@ impl<M: Metric, T> Index<M, T> {
                 if neighbor < nearest.bound {
                     self.graph.prefetch_node(neighbor.id());
                     candidates.push(Reverse(neighbor));
-                    if accept(neighbor.id()) {
+                    if guide.accepts(neighbor.id(), self.item(neighbor.id())) {
                         nearest.add(neighbor);
                     }
                 }
             });
+            guide.step();
         }
         nearest.into_sorted()
     }

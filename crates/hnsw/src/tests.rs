@@ -33,11 +33,11 @@ fn clustered(seed: u64, dimension: usize) -> impl FnMut() -> Vec<u8> {
 }
 
 fn recall(index: &Numbered, mut query: impl FnMut() -> Vec<u8>, ef: usize, step: u64) -> f64 {
-    let accept = |serial: &u64| serial.is_multiple_of(step);
+    let accept = |_, serial: &u64| serial.is_multiple_of(step);
     let hits = (0..100).map(|_| {
         let query = query();
-        let found = index.search_among(&query, ef, usize::MAX, accept);
-        assert!(found.is_sorted() && found.iter().all(|it| accept(index.item(it.id()))));
+        let found = index.search(&query, ef, usize::MAX, accept);
+        assert!(found.is_sorted() && found.iter().all(|it| accept(it.id(), index.item(it.id()))));
         index.scan(&query, 10, accept).iter().filter(|exact| found.contains(exact)).count()
     });
     hits.sum::<usize>() as f64 / 1000.0
@@ -133,7 +133,7 @@ fn a_search_among_few_nodes_stops_at_its_effort() {
     (0..1000).for_each(|serial| _ = index.insert(&vector(), serial, 20, serial));
     let mut asked = |effort| {
         let mut count = 0;
-        index.search_among(&vector(), 10, effort, |_| {
+        index.search(&vector(), 10, effort, |_, _: &u64| {
             count += 1;
             false
         });
@@ -172,6 +172,15 @@ fn rows_keep_their_cells_across_blocks() {
             assert!(rows.swap_remove(id as Id) == [model.swap_remove(id); WIDTH]);
         }
         assert!((0..).zip(&model).all(|(id, &cell)| rows.row(id) == [cell; WIDTH]));
+    }
+}
+
+#[test]
+fn a_node_is_fresh_once_in_a_small_index_and_in_a_huge_one() {
+    for len in [100, MAX_LEN] {
+        let mut visited = visited::Visited::new(len, 4);
+        assert_eq!(visited.visit(&[7, 99, 7, 0]), [7, 99, 0]);
+        assert_eq!(visited.visit(&[0, 64, 99]), [64]);
     }
 }
 

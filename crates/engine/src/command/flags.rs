@@ -3,7 +3,7 @@ use bitflags::bitflags;
 bitflags! {
     /// A command's properties. COMMAND shows those in [`Flags::PUBLIC`] by their lower-case names.
     #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-    pub struct Flags: u32 {
+    pub struct Flags: u64 {
         const WRITE = 1;
         const READONLY = 1 << 1;
         const DENYOOM = 1 << 2;
@@ -52,6 +52,8 @@ bitflags! {
         const RESERVES = 1 << 30;
         /// Starts a run of its own, so that the connection's earlier writes are in the log. It may wait.
         const AFTER_LOG = 1 << 31;
+        /// Computes for long, so it runs on its shard's own thread, on a stack where it may pause.
+        const PAUSES = 1 << 32;
     }
 
     /// ACL categories, in the order that COMMAND shows them.
@@ -101,8 +103,12 @@ bitflags! {
 impl Flags {
     pub(crate) const PUBLIC: Self = Self::from_bits_truncate(Self::BRIEF.bits() - 1);
     /// With any of these, planning must do more than find the shard of a command's key.
-    pub const SPECIAL: Self =
-        Self::PUBLIC.union(Self::BRIEF).union(Self::RESERVES).complement().union(Self::BLOCKING);
+    pub const SPECIAL: Self = Self::PUBLIC
+        .union(Self::BRIEF)
+        .union(Self::RESERVES)
+        .union(Self::PAUSES)
+        .complement()
+        .union(Self::BLOCKING);
 }
 
 /// Combines flags in a constant: `flags!(Flags: WRITE | FAST)`.

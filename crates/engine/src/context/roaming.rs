@@ -20,7 +20,7 @@ pub trait Scheduler {
 }
 
 impl Context<'_> {
-    /// Lets the thread serve its connections for a moment. Only for commands flagged `SCRIPT`.
+    /// Lets the thread serve its connections for a moment. For commands flagged `SCRIPT` or `PAUSES`.
     pub fn pause(&self) {
         if let Some(scheduler) = self.scheduler {
             scheduler.pause(self.position);

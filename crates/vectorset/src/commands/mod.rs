@@ -1,6 +1,7 @@
 //! The V* commands. As in Redis, their names are in upper case, they are in no ACL category, they
 //! send no keyspace events, and even the reads ask for write access to their key.
 
+mod pace;
 mod read;
 mod similar;
 mod vector;
@@ -16,16 +17,15 @@ pub(crate) static FAMILY: Family = Family::of_module("", COMMANDS);
 const KEY: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))];
 const FAST_READ: Flags = flags!(Flags: READONLY | FAST);
 
-// VADD, VREM and VSIM are not FAST, so they run on the key's own thread and hold up no other shard.
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::new("VADD", -5, flags!(Flags: WRITE | DENYOOM), write::vadd).keys(KEY)
+    Command::new("VADD", -5, flags!(Flags: WRITE | DENYOOM | PAUSES), write::vadd).keys(KEY)
         .doc("8.0.0", "key [REDUCE dim] <FP32 blob | VALUES num value [value ...]> element [CAS] [NOQUANT | Q8 | BIN] [EF exploration-factor] [SETATTR attributes] [M numlinks]", "Adds an element with its vector, or gives an element a new vector."),
-    Command::new("VREM", 3, Flags::WRITE, write::vrem).keys(KEY)
+    Command::new("VREM", 3, flags!(Flags: WRITE | PAUSES), write::vrem).keys(KEY)
         .doc("8.0.0", "key element", "Removes an element."),
     Command::new("VSETATTR", 4, flags!(Flags: WRITE | FAST), write::vsetattr).keys(KEY)
         .doc("8.0.0", "key element json", "Sets an element's attributes. An empty string removes them."),
-    Command::new("VSIM", -4, Flags::READONLY, similar::vsim).keys(KEY)
+    Command::new("VSIM", -4, flags!(Flags: READONLY | PAUSES), similar::vsim).keys(KEY)
         .doc("8.0.0", "key <ELE element | FP32 blob | VALUES num value [value ...]> [WITHSCORES] [WITHATTRIBS] [COUNT count] [EPSILON delta] [EF exploration-factor] [FILTER expression] [FILTER-EF effort] [TRUTH] [NOTHREAD]", "Finds the elements that are most like a vector or an element."),
     Command::new("VCARD", 2, FAST_READ, read::vcard).keys(KEY)
         .doc("8.0.0", "key", "Counts the elements."),

@@ -1,9 +1,10 @@
 //! VSIM.
 
 use slotwise_engine::{Args, Context, Error, Outcome, float, keyword};
-use slotwise_hnsw::Neighbor;
+use slotwise_hnsw::{Guide, Id, Neighbor};
 use slotwise_resp::Reply;
 
+use super::pace::Pace;
 use super::{integer_within, parse_ef, score, vector};
 use crate::filter::{Filter, SyntaxError};
 use crate::set::{Element, VectorSet};
@@ -53,25 +54,45 @@ impl<'a> Options<'a> {
         Ok(options)
     }
 
-    fn search(&self, set: &VectorSet, query: &[u8]) -> Vec<Neighbor> {
+    fn search(&self, ctx: &Context, set: &VectorSet, query: &[u8]) -> Vec<Neighbor> {
         let count = self.count.unwrap_or(DEFAULT_COUNT);
         let ef = self.ef.unwrap_or(DEFAULT_EF).max(count);
-        let effort = self.effort.unwrap_or(count.saturating_mul(EFFORT_PER_RESULT));
-        let accept = |element: &Element| {
-            self.filter.as_ref().is_none_or(|filter| {
-                element.attributes.as_ref().is_some_and(|attributes| filter.accepts(attributes))
-            })
+        let effort = match self.filter {
+            Some(_) => self.effort.unwrap_or(count.saturating_mul(EFFORT_PER_RESULT)),
+            None => usize::MAX,
         };
+        let pace = &Pace::begin();
+        let search = Search { ctx, pace, filter: self.filter.as_ref() };
         let mut found = if self.is_exact {
-            set.index().scan(query, count, accept)
-        } else if self.filter.is_some() {
-            set.index().search_among(query, ef, effort, accept)
+            set.index().scan(query, count, search)
         } else {
-            set.index().search(query, ef)
+            set.index().search(query, ef, effort, search)
         };
+        pace.pause_if_due(ctx);
         found.truncate(count);
         found.retain(|it| self.epsilon.is_none_or(|epsilon| it.distance() / 2.0 <= epsilon));
         found
+    }
+}
+
+struct Search<'a, 'c> {
+    ctx: &'a Context<'c>,
+    pace: &'a Pace,
+    filter: Option<&'a Filter<'a>>,
+}
+
+impl Guide<Element> for Search<'_, '_> {
+    #[inline]
+    fn accepts(&mut self, _: Id, element: &Element) -> bool {
+        self.filter.is_none_or(|filter| {
+            self.step();
+            element.attributes.as_ref().is_some_and(|attributes| filter.accepts(attributes))
+        })
+    }
+
+    #[inline]
+    fn step(&mut self) {
+        self.pace.step(self.ctx);
     }
 }
 
@@ -103,7 +124,7 @@ pub(super) fn vsim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     };
     let (values, options) = parse_query(set, &args[2..])?;
     let options = Options::parse(options)?;
-    let found = options.search(set, &set.codec().encode(values));
+    let found = options.search(ctx, set, &set.codec().encode(values));
 
     let extras = usize::from(options.with_scores) + usize::from(options.with_attributes);
     let is_map = reply.is_resp3() && extras > 0;

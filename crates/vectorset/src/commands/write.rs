@@ -5,6 +5,7 @@ use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_hnsw::MAX_LEN;
 use slotwise_resp::Reply;
 
+use super::pace::Pace;
 use super::{integer_within, parse_ef, vector};
 use crate::codec::{Codec, Quantization};
 use crate::projection::Projection;
@@ -105,6 +106,7 @@ fn changed(ctx: &mut Context, key: &[u8]) {
 }
 
 pub(super) fn vadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let pace = Pace::begin();
     let (key, addition) = (args[1], Addition::parse(&args[2..])?);
     let set = match open(ctx, key)? {
         Some(set) => addition.check_against(set).map(|()| set)?,
@@ -124,6 +126,7 @@ pub(super) fn vadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     }
     reply.boolean(is_new);
     changed(ctx, key);
+    pace.pause_if_due(ctx);
     Ok(())
 }
 
@@ -131,11 +134,13 @@ pub(super) fn vrem(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     let found = open(ctx, args[1])?.and_then(|set| Some((set.find(args[2])?, set)));
     reply.boolean(found.is_some());
     if let Some((id, set)) = found {
+        let pace = Pace::begin();
         set.remove(id);
         if set.len() == 0 {
             ctx.remove_value(args[1]);
         }
         changed(ctx, args[1]);
+        pace.pause_if_due(ctx);
     }
     Ok(())
 }

@@ -94,9 +94,14 @@ fn postfix(tokens: Vec<Token>) -> Option<Vec<Step>> {
         match token {
             Token::Constant(value) => steps.push(Step::Constant(value)),
             Token::Field(name) => steps.push(Step::Field(name)),
-            Token::Not => pending.push(Step::Not),
             Token::Open => opened.push(pending.len()),
             Token::Close => steps.extend(pending.drain(opened.pop()?..).rev()),
+            Token::Not => {
+                // As in Redis, `not` ends an earlier `not`, which so gets no operand in `not not .a`.
+                let is_inside = pending.len() > opened.last().copied().unwrap_or(0);
+                steps.extend(pending.pop_if(|step| is_inside && matches!(step, Step::Not)));
+                pending.push(Step::Not);
+            }
             Token::Operator(operator) => {
                 let inside = pending[opened.last().copied().unwrap_or(0)..].iter().rev();
                 let ready = inside.take_while(|step| step.binds_before(operator)).count();

@@ -16,7 +16,7 @@ fn expressions_have_their_values() {
         "1 + 2 * 3 == 7 && (1 + 2) * 3 == 9 && 7 - 2 - 1 == 4 && 7 -2 == 5",
         "2 ** 3 ** 2 == 512 and -7 % 4 == -3 and 1 / 0 > 1e308",
         "1 or 0 and 0",
-        "!.sequel == 1 and not not .year",
+        "!.sequel == 1 and not (not .year)",
         ".rating > 8 and .rating == 8.4 and .rating != '8.40' and .title == 0",
         "'drama' in .tags and '7' in .tags and .year in [1, '1984',] and not (1 in .tags)",
         "'made' in .title and '' in .title and not (1 in .year)",
@@ -45,6 +45,7 @@ fn an_error_quotes_what_follows_a_bad_token() {
         ("[1 2]", "2]"),
         ("(1", "(1"),
         ("1 >", "1 >"),
+        ("not not 1", "not not 1"),
         ("", ""),
     ] {
         assert_eq!(Filter::parse(expression.as_bytes()).err().unwrap().near, near.as_bytes());
@@ -53,8 +54,8 @@ fn an_error_quotes_what_follows_a_bad_token() {
 
 #[test]
 fn depth_takes_no_stack() {
-    let [open, close, list, not] = ["(", ")", "[", "!!"].map(|text| text.repeat(100_000));
-    assert!(accepts(&format!("{open}{not}.a{close}"), r#"{"a":1}"#));
+    let [open, close, list] = ["!(", ")", "["].map(|text| text.repeat(100_000));
+    assert!(accepts(&format!("{open}.a{close}"), r#"{"a":1}"#));
     assert!(!accepts(".a", &format!(r#"{{"a":{list}"#)));
 }
 

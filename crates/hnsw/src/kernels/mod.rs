@@ -4,7 +4,11 @@
 //! run time. On Arm, NEON is part of the baseline. The source fixes the order of all float
 //! operations, so every version gives the same bits.
 
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
 use multiversion::multiversion;
+use multiversion::target::match_target;
 
 /// The dot product of two vectors of `f32`.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512vbmi2", "x86_64+avx2"))]
@@ -34,11 +38,20 @@ fn total(sums: &[f32; 32]) -> f32 {
 
 /// The dot product of two vectors of `i8`, exact for up to 131,071 dimensions.
 #[multiversion(targets(
-    "x86_64+avx512f+avx512bw+avx512vl+avx512vnni+avx512vbmi2",
+    "x86_64+avx512f+avx512bw+avx512vl+avx512vnni",
     "x86_64+avx2",
     "aarch64+dotprod"
 ))]
 pub fn dot_i8(a: &[u8], b: &[u8]) -> i32 {
+    match_target! {
+        "x86_64+avx512f+avx512vnni" => x86::dot_i8_vnni(a, b),
+        "x86_64+avx2" => x86::dot_i8_avx2(a, b),
+        _ => plain_dot_i8(a, b),
+    }
+}
+
+#[inline(always)]
+fn plain_dot_i8(a: &[u8], b: &[u8]) -> i32 {
     let product = |a: u8, b: u8| i32::from(a.cast_signed()).wrapping_mul(b.cast_signed().into());
     a.iter().zip(b).fold(0, |sum, (&a, &b)| sum.wrapping_add(product(a, b)))
 }
