@@ -118,6 +118,14 @@ fn show_time(time: i64) -> String {
     format!("{}{letter}", time / unit)
 }
 
+impl Settings {
+    /// Whether a write that creates a key may create further keys, and link them to it.
+    #[inline]
+    pub fn links_new_keys(&self) -> bool {
+        !self.ts_compaction_policy.is_empty()
+    }
+}
+
 pub(super) struct CompactionPolicy;
 
 impl Syntax<Vec<DefaultCompaction>> for CompactionPolicy {

@@ -23,6 +23,9 @@ const WORDS: usize = 1 << 17;
 pub enum Links {
     /// The command touches the linked keys, so only links to other shards matter.
     Followed,
+    /// As `Followed`. Where the settings [link new keys](slotwise_config::Settings::links_new_keys),
+    /// the command may also create its key with links to keys on any shard.
+    Made,
     /// The command may put a linked value under another name, on any shard.
     Moved,
 }
@@ -73,7 +76,7 @@ impl LinkedNames {
     /// to another shard matters to both kinds of command.
     fn place(&self, key: &[u8], links: Links) -> (usize, u64) {
         let hash = self.hasher.hash_one(key);
-        let count = if links == Links::Followed { 6 } else { 4 };
+        let count = if links == Links::Moved { 4 } else { 6 };
         let bits = (0..count).fold(0, |bits, nth| bits | 1 << (hash >> (6 * nth) & 63));
         ((hash >> 40) as usize % WORDS, bits)
     }

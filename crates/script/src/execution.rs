@@ -166,7 +166,7 @@ impl Execution<'_, '_> {
         }
         if !self.acquire_for(command, args) {
             return Err(Error::new(match self.call.scope {
-                Scope::Proven { .. } => {
+                Scope::Proven(_) => {
                     "ERR Script reached beyond its KEYS, against its proof. This is a bug in Slotwise"
                 }
                 _ => {

@@ -45,7 +45,7 @@ mod tests {
             let mut is_proven_now = false;
             proofs.get_or_prove(Digest::of(&source.to_le_bytes()), || {
                 is_proven_now = true;
-                Scope::Proven { publishes: false }
+                Scope::Proven(Default::default())
             });
             is_proven_now
         };

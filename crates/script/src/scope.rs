@@ -13,11 +13,16 @@ use crate::vm::Loaded;
 const KEEPS_STATE: &str =
     "the library can keep state between calls, in a variable or table of its top level";
 
+/// What a script's commands may do beyond touching their keys.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Uses {
+    publishes: bool,
+    makes_links: bool,
+}
+
 #[derive(Clone)]
 pub(crate) enum Scope {
-    Proven {
-        publishes: bool,
-    },
+    Proven(Uses),
     Unproven(Unproven),
     /// A function of a library that has one state for all threads, so that its calls must run one
     /// at a time.
@@ -26,9 +31,9 @@ pub(crate) enum Scope {
 
 impl Scope {
     pub(crate) fn of_script(commands: &CommandTable, source: &[u8]) -> Self {
-        let publishes = Cell::new(false);
-        let verdict = proof::prove_script(source, &|call| reach(commands, call, &publishes));
-        Self::new(verdict, publishes.get())
+        let uses = Cell::default();
+        let verdict = proof::prove_script(source, &|call| reach(commands, call, &uses));
+        Self::new(verdict, uses.get())
     }
 
     /// Gives the scope of each of a library's functions, by name.
@@ -37,23 +42,23 @@ impl Scope {
         source: &[u8],
         loaded: &mut Loaded,
     ) -> impl Fn(&[u8]) -> Self + use<> {
-        let publishes = Cell::new(false);
-        let proof = proof::prove_library(source, &|call| reach(commands, call, &publishes));
+        let uses = Cell::default();
+        let proof = proof::prove_library(source, &|call| reach(commands, call, &uses));
         let keeps_state = loaded.line_keeping_state(proof.changes_tables);
         move |function| match keeps_state {
             Some(line) => Self::Exclusive(Unproven { line, reason: KEEPS_STATE.into() }),
-            None => Self::new(proof.verdict(function), publishes.get()),
+            None => Self::new(proof.verdict(function), uses.get()),
         }
     }
 
-    fn new(verdict: Result<(), Unproven>, publishes: bool) -> Self {
-        verdict.map_or_else(Self::Unproven, |()| Self::Proven { publishes })
+    fn new(verdict: Result<(), Unproven>, uses: Uses) -> Self {
+        verdict.map_or_else(Self::Unproven, |()| Self::Proven(uses))
     }
 
     #[inline]
     pub(crate) fn obstacle(&self) -> Option<&Unproven> {
         match self {
-            Self::Proven { .. } => None,
+            Self::Proven(_) => None,
             Self::Unproven(obstacle) | Self::Exclusive(obstacle) => Some(obstacle),
         }
     }
@@ -65,8 +70,9 @@ impl Scope {
         match self {
             Self::Unproven(_) if !settings.scripts_keep_to_declared_keys => roaming,
             Self::Exclusive(_) => roaming,
+            Self::Proven(uses) if uses.makes_links && settings.links_new_keys() => roaming,
             _ if !is_quick => Reach::KeysForLong,
-            Self::Proven { publishes: false } => Reach::Keys,
+            Self::Proven(uses) if !uses.publishes => Reach::Keys,
             _ => Reach::KeysAndChannels,
         }
     }
@@ -86,15 +92,16 @@ impl Pace {
     }
 }
 
-fn reach(commands: &CommandTable, call: &Call, publishes: &Cell<bool>) -> proof::Reach {
+fn reach(commands: &CommandTable, call: &Call, uses: &Cell<Uses>) -> proof::Reach {
     let word = |position: usize| call.words.get(position).copied().flatten();
     let Some(command) = word(0).and_then(|name| commands.get_for_client(name)) else {
         return proof::Reach::NoSuchCommand;
     };
     let command = word(1).and_then(|name| command.subcommand(name)).unwrap_or(command);
-    if command.flags.contains(Flags::PUBLISHES) {
-        publishes.set(true);
-    }
+    uses.update(|uses| Uses {
+        publishes: uses.publishes || command.flags.contains(Flags::PUBLISHES),
+        makes_links: uses.makes_links || command.makes_links(&[]),
+    });
     command
         .possible_keys(call.words, call.open_ended)
         .map_or(proof::Reach::Further, proof::Reach::Keys)

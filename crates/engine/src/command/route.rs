@@ -79,7 +79,7 @@ impl Command {
     pub fn route(&self, server: &Server, shared: &SharedState, args: Args) -> Route {
         let mut meets_links = false;
         self.for_each_linked_key(server, args, |_, _| meets_links = true);
-        if meets_links {
+        if meets_links || (shared.settings.links_new_keys() && self.makes_links(args)) {
             return Route::everything(server);
         }
         self.route_without_links(server, shared, args)
@@ -174,6 +174,12 @@ impl Command {
             }
             _ => None,
         }
+    }
+
+    /// Whether the call may create its key [with links](Links::Made).
+    #[inline]
+    pub fn makes_links(&self, args: Args) -> bool {
+        self.links.is_some_and(|used| used(args) == Some(Links::Made))
     }
 
     /// Visits the keys whose names suggest links that matter to this call.

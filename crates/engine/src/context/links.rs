@@ -33,11 +33,14 @@ impl Context<'_> {
     #[inline]
     pub(super) fn holds_links(&self, command: &Command, args: Args) -> bool {
         let mut holds = true;
+        if self.settings().links_new_keys() && command.makes_links(args) {
+            command.for_each_key(args, |index| holds &= self.inspect(args[index]).is_some());
+        }
         command.for_each_linked_key(self.server, args, |key, links| {
             let Some(value) = self.inspect(key).and_then(Item::value) else { return };
             value.links(&mut |other| {
                 holds &=
-                    links == Links::Followed && self.held.contains(self.server.shard_of(other));
+                    links != Links::Moved && self.held.contains(self.server.shard_of(other));
             });
         });
         holds

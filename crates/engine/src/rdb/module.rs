@@ -68,7 +68,12 @@ impl fmt::Display for TypeId {
 /// Where a module's value is saved.
 pub struct Output<'a>(Writer<'a>);
 
-impl Output<'_> {
+impl<'a> Output<'a> {
+    /// The value's key. It is empty in a rewritten log, where RESTORE names the key.
+    pub fn key(&self) -> &'a [u8] {
+        self.0.key
+    }
+
     /// Whether the value is for DUMP or MIGRATE. Any other is for a snapshot or a rewritten log, to
     /// which later writes may be applied.
     pub fn is_dump(&self) -> bool {

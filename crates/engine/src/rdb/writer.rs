@@ -20,16 +20,18 @@ pub struct Writer<'a> {
     pub(super) compresses: bool,
     /// Whether the bytes are for DUMP or MIGRATE, and not for a snapshot or a log.
     pub(super) is_dump: bool,
+    /// The key whose value is being saved, if that is known.
+    pub(super) key: &'a [u8],
 }
 
 impl<'a> Writer<'a> {
     #[inline]
     pub fn new(out: &'a mut Vec<u8>, settings: &Settings) -> Self {
-        Self { out, compresses: settings.rdbcompression, is_dump: false }
+        Self { out, compresses: settings.rdbcompression, is_dump: false, key: b"" }
     }
 
     pub(super) fn compressing(out: &'a mut Vec<u8>) -> Self {
-        Self { out, compresses: true, is_dump: false }
+        Self { out, compresses: true, is_dump: false, key: b"" }
     }
 
     pub(super) fn reborrow(&mut self) -> Writer<'_> {
@@ -94,7 +96,9 @@ impl<'a> Writer<'a> {
         mut step: impl FnMut(&mut T, &mut Writer) -> bool + Send + 'static,
     ) -> Steps {
         let compresses = self.compresses;
-        steps(move |value, out| step(value, &mut Writer { out, compresses, is_dump: false }))
+        steps(move |value, out| {
+            step(value, &mut Writer { out, compresses, is_dump: false, key: b"" })
+        })
     }
 
     #[inline]
@@ -122,7 +126,10 @@ impl<'a> Writer<'a> {
             self.string(key);
         }
         match item.value() {
-            Some(value) => self.out[type_at] = value.save(self) as u8,
+            Some(value) => {
+                let kind = value.save(&mut Writer { key: item.key(), ..self.reborrow() });
+                self.out[type_at] = kind as u8;
+            }
             None => self.string(item.as_string().unwrap_or_default()),
         }
     }

@@ -94,13 +94,13 @@ impl Saving {
             self.parts.push_back(Part::Bytes(Vec::new()));
         }
         let Some(Part::Bytes(out)) = self.parts.back_mut() else { unreachable!("just added") };
-        Writer { out, compresses: self.compresses, is_dump: false }
+        Writer { out, compresses: self.compresses, is_dump: false, key: b"" }
     }
 }
 
 impl Encoder for Saving {
     fn step(&mut self, view: View, out: &mut Vec<u8>) -> bool {
-        let out = &mut Writer { out, compresses: self.compresses, is_dump: false };
+        let out = &mut Writer { out, compresses: self.compresses, is_dump: false, key: b"" };
         match &self.parts[0] {
             Part::Bytes(bytes) => out.bytes(bytes),
             Part::Nodes => {
