@@ -59,6 +59,9 @@ class Family:
     """For a random write such as SPOP: given both replies, the commands that make both servers'
     data the same again."""
 
+    idle_signals: set[str] = field(default_factory=set)
+    """Commands for which Redis breaks a WATCH even where they send no event and change nothing."""
+
     readers: dict[str, Reader] = field(default_factory=dict)
     """By type: the commands that read a whole key for the final comparison, with their rules."""
 
@@ -99,6 +102,7 @@ def catalogue() -> Family:
         merged.rules |= family.rules
         merged.avoid |= family.avoid
         merged.realign |= family.realign
+        merged.idle_signals |= family.idle_signals
         merged.readers |= family.readers
     return merged
 

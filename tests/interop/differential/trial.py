@@ -110,12 +110,12 @@ class Trial:
             if not _agree(_rule_for(exchange[0]), *exchange):
                 raise Difference("reply to", *exchange)
         if self.compares_effects:
-            self._compare(
-                "WATCH broken by", self.ours.watch_is_broken(), self.theirs.watch_is_broken()
-            )
-            self._compare(
-                "notifications of", self.ours.notifications(), self.theirs.notifications()
-            )
+            is_broken = self.ours.watch_is_broken()
+            is_broken_in_redis = self.theirs.watch_is_broken()
+            notifications = self.theirs.notifications()
+            if is_broken or notifications or names_of(command)[1] not in catalogue().idle_signals:
+                self._compare("WATCH broken by", is_broken, is_broken_in_redis)
+            self._compare("notifications of", self.ours.notifications(), notifications)
         for exchange in exchanges:
             self._realign(*exchange)
 
