@@ -45,21 +45,20 @@ def test_cuckoo_filter(client):
 
 @pytest.mark.parametrize("kind", ["bf", "cf"])
 def test_a_filter_moves_in_chunks(client, kind):
-    """Its second layer is larger than a chunk, and the destination has a filter already."""
+    """Its second sub-filter is larger than a chunk."""
     filters = getattr(client, kind)()
     if kind == "bf":
-        filters.create("from", 0.01, 30, expansion=32768)
+        filters.create("from", 0.01, 400, expansion=32768)
     else:
-        filters.create("from", 64, expansion=32768)
-    items = [f"item{number}" for number in range(100)]
+        filters.create("from", 1024, expansion=32768)
+    items = [f"item{number}" for number in range(1100)]
     filters.insert("from", items)
-    filters.add("to", "old")
     iterator, chunks = 0, 0
     while (chunk := filters.scandump("from", iterator))[0]:
         filters.loadchunk("to", *chunk)
         iterator, chunks = chunk[0], chunks + 1
     assert chunks == 4
-    assert filters.mexists("to", "old", *items) == [0] + [1] * 100
+    assert filters.mexists("to", "other", *items) == [0] + [1] * 1100
     assert vars(filters.info("to")) == vars(filters.info("from"))
     assert client.memory_usage("to") > iterator
 
@@ -106,3 +105,36 @@ def test_transactions_scripts_and_users(client):
     assert client.acl_dryrun("reader", "BF.CARD", "a") == "OK"
     for call in ("BF.CARD b", "BF.ADD a x", "CF.COUNT a x"):
         assert "no permissions" in client.acl_dryrun("reader", *call.split())
+
+
+def test_categories_and_key_permissions(client):
+    categories = {
+        "bf.add": {"write", "bloom"},
+        "bf.exists": {"read", "bloom"},
+        "cf.reserve": {"write", "fast", "cuckoo"},
+        "cms.query": {"read", "cms"},
+        "topk.info": {"read", "fast", "topk"},
+    }
+    for name, expected in categories.items():
+        assert {it for it in client.acl_cat() if name in client.acl_cat(it)} == expected
+    client.execute_command("ACL SETUSER user %R~r %W~w +@all")
+    for call in ("BF.EXISTS r x", "BF.ADD w x", "CMS.MERGE w 1 r"):
+        assert client.acl_dryrun("user", *call.split()) == "OK"
+    for call in ("BF.EXISTS w x", "BF.ADD r x", "CF.COMPACT r"):
+        assert "no permissions" in client.acl_dryrun("user", *call.split())
+
+
+@pytest.mark.parametrize("name", ["BF.DEBUG", "CF.DEBUG", "CF.COMPACT"])
+def test_a_command_whose_arity_does_not_ask_for_its_key(client, name):
+    with pytest.raises(redis.ResponseError, match="wrong number of arguments"):
+        client.execute_command(name)
+
+
+def test_a_write_that_changes_nothing_breaks_a_watch(client):
+    client.bf().add("k", "a")
+    with client.pipeline() as transaction:
+        transaction.watch("k")
+        assert client.bf().add("k", "a") == 0
+        transaction.multi()
+        with pytest.raises(redis.WatchError):
+            transaction.ping().execute()

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use slotwise_engine::module::Value;
-use slotwise_engine::{Acl, Args, Context, Error, Flags, KeySpec, Outcome, flags, float, integer};
+use slotwise_engine::{Args, Context, Error, Flags, KeySpec, Outcome, flags, float, integer};
 use slotwise_resp::Reply;
 
 /// The bytes whose freeing counts as one unit of effort.
@@ -12,14 +12,9 @@ pub(crate) const BYTES_PER_EFFORT: usize = 64 * 1024;
 pub(crate) const READS: Flags = Flags::READONLY;
 pub(crate) const WRITES: Flags = flags!(Flags: WRITE | DENYOOM);
 pub(crate) const FAST_READS: Flags = READS.union(Flags::FAST);
+// Redis's module declares neither `ACCESS` nor `UPDATE`, which lets a user write to read-only keys.
 pub(crate) const READ: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))];
-pub(crate) const WRITTEN: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))];
-
-// Redis's module declares its ACL categories apart from its flags, and has nothing in `@slow`.
-pub(crate) const READING: Acl = Acl::READ;
-pub(crate) const WRITING: Acl = Acl::WRITE;
-pub(crate) const QUICK_READ: Acl = READING.union(Acl::FAST);
-pub(crate) const QUICK_WRITE: Acl = WRITING.union(Acl::FAST);
+pub(crate) const WRITTEN: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW | UPDATE))];
 
 /// What the state of the SplitMix64 generator grows by at each draw.
 pub(crate) const SPLIT_MIX_STEP: u64 = 0x9e37_79b9_7f4a_7c15;

@@ -121,7 +121,7 @@ impl Command {
     }
 
     /// As [`keys`](Self::keys), where the arity does not ensure that they are there.
-    pub(crate) const fn optional_keys(self, keys: &'static [KeySpec]) -> Self {
+    pub const fn optional_keys(self, keys: &'static [KeySpec]) -> Self {
         Self { keys, ..self }
     }
 
@@ -157,7 +157,8 @@ impl Command {
         Self { links: Some(used), ..self }
     }
 
-    /// Replaces the family's categories. Those that follow from the flags are added anyway.
+    /// Replaces the family's categories. Those that follow from the flags are added anyway, but
+    /// for a module's `@fast`.
     pub const fn acl(self, acl: Acl) -> Self {
         Self { acl: Some(acl), ..self }
     }
@@ -246,14 +247,14 @@ impl Command {
     pub(crate) fn categories(&self, family: &Family) -> Acl {
         let mut acl = self.acl.unwrap_or(family.acl);
         // As in Redis, only `+@all` and its own name allow a module's command that has no category.
-        if family.group == "module" && family.category.is_none() {
+        let is_of_module = family.group == "module";
+        if is_of_module && family.category.is_none() {
             return acl;
         }
         for (flag, implied) in [
             (Flags::WRITE, Acl::WRITE),
             (Flags::ADMIN, Acl::ADMIN | Acl::DANGEROUS),
             (Flags::PUBSUB, Acl::PUBSUB),
-            (Flags::FAST, Acl::FAST),
             (Flags::BLOCKING, Acl::BLOCKING),
         ] {
             if self.flags.contains(flag) {
@@ -263,6 +264,10 @@ impl Command {
         if self.flags.contains(Flags::READONLY) && !acl.contains(Acl::SCRIPTING) {
             acl |= Acl::READ;
         }
-        if acl.contains(Acl::FAST) { acl } else { acl | Acl::SLOW }
+        // Redis's modules name each command that is in `@fast`, and have none in `@slow`.
+        if is_of_module || acl.contains(Acl::FAST) {
+            return acl;
+        }
+        acl | if self.flags.contains(Flags::FAST) { Acl::FAST } else { Acl::SLOW }
     }
 }

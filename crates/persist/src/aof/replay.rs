@@ -15,9 +15,10 @@ use crate::{StoredPosition, search};
 /// Commands that AOFs hold although they are not flagged as writes. Redis 6 propagates scripts as
 /// they came, and a cluster's primary reports the progress of slot migrations. A query merges a
 /// t-digest's buffer.
-const ALSO_PROPAGATED: [&str; 9] = [
+const ALSO_PROPAGATED: [&str; 10] = [
     "select",
     "pfcount",
+    "cf.compact",
     "eval",
     "evalsha",
     "script|load",

@@ -1,11 +1,10 @@
 use slotwise_config::MAX_ERROR_RATE;
-use slotwise_engine::{Args, Command, Context, Error, Family, Outcome, float, integer};
+use slotwise_engine::{Acl, Args, Command, Context, Error, Family, Outcome, float, integer};
 use slotwise_resp::Reply;
 
 use super::{Bloom, Chain, Parameters, Summary};
 use crate::common::{
-    FAST_READS, QUICK_READ, QUICK_WRITE, READ, READING, WRITES, WRITING, WRITTEN, fraction,
-    integer_in, write_count, write_key,
+    FAST_READS, READ, WRITES, WRITTEN, fraction, integer_in, write_count, write_key,
 };
 use crate::filter::chunks::{self, HEADER, Misfit};
 use crate::filter::{
@@ -17,27 +16,27 @@ pub(crate) static FAMILY: Family = Family::of_module("bloom", COMMANDS);
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::new("bf.reserve", -4, WRITES, reserve).keys(WRITTEN).acl(QUICK_WRITE)
+    Command::new("bf.reserve", -4, WRITES, reserve).keys(WRITTEN).acl(Acl::FAST)
         .doc("1.0.0", "key error_rate capacity [EXPANSION expansion] [NONSCALING]", "Creates an empty Bloom filter."),
-    Command::new("bf.add", 3, WRITES, add).keys(WRITTEN).acl(WRITING)
+    Command::new("bf.add", 3, WRITES, add).keys(WRITTEN)
         .doc("1.0.0", "key item", "Adds an item to a Bloom filter, and says whether it was new."),
-    Command::new("bf.madd", -3, WRITES, madd).keys(WRITTEN).acl(WRITING)
+    Command::new("bf.madd", -3, WRITES, madd).keys(WRITTEN)
         .doc("1.0.0", "key item [item ...]", "Adds items to a Bloom filter, and says which were new."),
-    Command::new("bf.insert", -4, WRITES, insert).keys(WRITTEN).acl(WRITING)
+    Command::new("bf.insert", -4, WRITES, insert).keys(WRITTEN)
         .doc("1.0.0", "key [CAPACITY capacity] [ERROR error] [EXPANSION expansion] [NOCREATE] [NONSCALING] ITEMS item [item ...]", "BF.MADD, with options for a filter that does not exist yet."),
-    Command::new("bf.exists", 3, FAST_READS, filter::exists::<Bloom>).keys(READ).acl(READING)
+    Command::new("bf.exists", 3, FAST_READS, filter::exists::<Bloom>).keys(READ)
         .doc("1.0.0", "key item", "Says whether an item may have been added to a Bloom filter."),
-    Command::new("bf.mexists", -3, FAST_READS, filter::mexists::<Bloom>).keys(READ).acl(READING)
+    Command::new("bf.mexists", -3, FAST_READS, filter::mexists::<Bloom>).keys(READ)
         .doc("1.0.0", "key item [item ...]", "Says which items may have been added to a Bloom filter."),
-    Command::new("bf.card", 2, FAST_READS, card).keys(READ).acl(QUICK_READ)
+    Command::new("bf.card", 2, FAST_READS, card).keys(READ).acl(Acl::FAST)
         .doc("2.4.4", "key", "Counts the items that a Bloom filter took as new."),
-    Command::new("bf.info", -2, FAST_READS, info).keys(READ).acl(QUICK_READ)
+    Command::new("bf.info", -2, FAST_READS, info).keys(READ).acl(Acl::FAST)
         .doc("1.0.0", "key [CAPACITY | SIZE | FILTERS | ITEMS | EXPANSION]", "Describes a Bloom filter."),
-    Command::new("bf.debug", -1, FAST_READS, debug).keys(READ).acl(READING)
+    Command::new("bf.debug", -1, FAST_READS, debug).optional_keys(READ)
         .doc("1.0.0", "key", "Describes each of a Bloom filter's sub-filters."),
-    Command::new("bf.scandump", 3, FAST_READS, scandump).keys(READ).acl(READING)
+    Command::new("bf.scandump", 3, FAST_READS, scandump).keys(READ)
         .doc("1.0.0", "key iterator", "Gives the next piece of a Bloom filter, for BF.LOADCHUNK."),
-    Command::new("bf.loadchunk", 4, WRITES, loadchunk).keys(WRITTEN).acl(WRITING)
+    Command::new("bf.loadchunk", 4, WRITES, loadchunk).keys(WRITTEN)
         .doc("1.0.0", "key iterator data", "Rebuilds a Bloom filter from the pieces that BF.SCANDUMP gave."),
 ];
 
@@ -161,7 +160,7 @@ fn add_items(
             Err(_) => reply.error("ERR problem inserting into filter"),
         }
     };
-    filter::add_to(ctx, args, event, create, |bloom| {
+    filter::add_to(ctx, (args, items), event, create, |bloom| {
         Ok(filter::add_each(bloom.filter_mut(), items, Copies::One, answer))
     })?;
     Ok(answers)

@@ -33,11 +33,12 @@ fn only_a_new_item_is_propagated_and_a_new_filter_by_its_header() {
     let mut engine = play(
         "BF.ADD k a => :1
         BF.ADD k a => :0
-        BF.MADD k a b => *2 :0 :1",
+        BF.MADD k a b => *2 :0 :1
+        BF.INSERT k CAPACITY 5 ITEMS c a => *2 :1 :0",
     );
     let log = engine.take_log();
     assert!(log[0].starts_with("BF.LOADCHUNK k 1 "), "{log:?}");
-    assert_eq!(log[1..], ["BF.ADD k a", "BF.MADD k a b"]);
+    assert_eq!(log[1..], ["BF.ADD k a", "BF.MADD k a b", "BF.INSERT k ITEMS c"]);
 }
 
 #[test]
@@ -49,6 +50,16 @@ fn a_full_filter_ends_the_reply_and_does_not_fail_a_replica() {
     );
     engine.replay("BF.ADD k c");
     assert_eq!(engine.run("BF.CARD k"), ":2");
+}
+
+#[test]
+fn a_key_is_taken_for_an_option_only_if_redis_has_done_so() {
+    let mut engine = play(
+        "BF.RESERVE nonscaling 0.01 10 => +OK
+        BF.INFO nonscaling EXPANSION => *1 :2",
+    );
+    engine.replay("BF.RESERVE NONSCALING 0.01 10");
+    assert_eq!(engine.run("BF.INFO NONSCALING EXPANSION"), "*1 $-1");
 }
 
 #[test]

@@ -1,10 +1,12 @@
-use slotwise_engine::{Args, Command, Context, Error, Family, KeySpec, Outcome, flags, integer};
+use slotwise_engine::{
+    Acl, Args, Command, Context, Error, Family, KeySpec, Outcome, flags, integer,
+};
 use slotwise_resp::Reply;
 
 use super::CountMin;
 use crate::common::{
-    QUICK_READ, QUICK_WRITE, READ, READING, READS, WRITES, WRITING, WRITTEN, create_value,
-    fraction, integer_in, pairs, write_fields, write_key,
+    READ, READS, WRITES, WRITTEN, create_value, fraction, integer_in, pairs, write_fields,
+    write_key,
 };
 use crate::grid::Hashing;
 use crate::legacy;
@@ -15,17 +17,17 @@ const MERGED: &[KeySpec] = &[WRITTEN[0], KeySpec::counted(2, 1, flags!(KeyFlags:
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::new("cms.initbydim", 4, WRITES, initbydim).keys(WRITTEN).acl(QUICK_WRITE)
+    Command::new("cms.initbydim", 4, WRITES, initbydim).keys(WRITTEN).acl(Acl::FAST)
         .doc("2.0.0", "key width depth", "Creates a count-min sketch of a given size."),
-    Command::new("cms.initbyprob", 4, WRITES, initbyprob).keys(WRITTEN).acl(QUICK_WRITE)
+    Command::new("cms.initbyprob", 4, WRITES, initbyprob).keys(WRITTEN).acl(Acl::FAST)
         .doc("2.0.0", "key error probability", "Creates a count-min sketch of a given accuracy."),
-    Command::new("cms.incrby", -4, WRITES, incrby).keys(WRITTEN).acl(WRITING)
+    Command::new("cms.incrby", -4, WRITES, incrby).keys(WRITTEN)
         .doc("2.0.0", "key item increment [item increment ...]", "Adds to items' counts, and gives their new estimates."),
-    Command::new("cms.query", -3, READS, query).keys(READ).acl(READING)
+    Command::new("cms.query", -3, READS, query).keys(READ)
         .doc("2.0.0", "key item [item ...]", "Estimates items' counts, never too low."),
-    Command::new("cms.merge", -4, WRITES, merge).keys(MERGED).acl(WRITING)
+    Command::new("cms.merge", -4, WRITES, merge).keys(MERGED)
         .doc("2.0.0", "destination numkeys source [source ...] [WEIGHTS weight [weight ...]]", "Overwrites a sketch with the weighted sum of others of its size."),
-    Command::new("cms.info", 2, READS, info).keys(READ).acl(QUICK_READ)
+    Command::new("cms.info", 2, READS, info).keys(READ).acl(Acl::FAST)
         .doc("2.0.0", "key", "Gives a sketch's width, depth and total count."),
 ];
 

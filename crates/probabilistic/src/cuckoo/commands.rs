@@ -1,14 +1,11 @@
 use std::ops::RangeInclusive;
 
-use slotwise_engine::{Args, Command, Context, Error, Family, Flags, Outcome, flags, integer};
+use slotwise_engine::{Acl, Args, Command, Context, Error, Family, Flags, Outcome, flags, integer};
 use slotwise_resp::Reply;
 
 use super::stored::HEADER_SIZE;
 use super::{Chain, Compaction, Cuckoo, MAX_BUCKET_SIZE, MAX_ITERATIONS, Shape};
-use crate::common::{
-    FAST_READS, QUICK_READ, QUICK_WRITE, READ, READING, WRITES, WRITING, WRITTEN, integer_in,
-    write_fields, write_key,
-};
+use crate::common::{FAST_READS, READ, WRITES, WRITTEN, integer_in, write_fields, write_key};
 use crate::filter::chunks::{self, HEADER};
 use crate::filter::{
     self, Copies, EXISTS, MAX_CAPACITY, MAX_EXPANSION, NO_MEMORY, NOT_FOUND, Options, Refusal,
@@ -24,33 +21,33 @@ const COMPACTS: Flags = FAST_READS.union(Flags::MAY_REPLICATE);
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::new("cf.reserve", -3, WRITES, reserve).keys(WRITTEN).acl(QUICK_WRITE)
+    Command::new("cf.reserve", -3, WRITES, reserve).keys(WRITTEN).acl(Acl::FAST)
         .doc("1.0.0", "key capacity [BUCKETSIZE bucketsize] [MAXITERATIONS maxiterations] [EXPANSION expansion]", "Creates an empty cuckoo filter."),
-    Command::new("cf.add", 3, WRITES, |ctx, args, reply| add(ctx, args, Copies::Many, reply)).keys(WRITTEN).acl(WRITING)
+    Command::new("cf.add", 3, WRITES, |ctx, args, reply| add(ctx, args, Copies::Many, reply)).keys(WRITTEN)
         .doc("1.0.0", "key item", "Adds an item to a cuckoo filter, even if it is there already."),
-    Command::new("cf.addnx", 3, WRITES, |ctx, args, reply| add(ctx, args, Copies::One, reply)).keys(WRITTEN).acl(WRITING)
+    Command::new("cf.addnx", 3, WRITES, |ctx, args, reply| add(ctx, args, Copies::One, reply)).keys(WRITTEN)
         .doc("1.0.0", "key item", "Adds an item to a cuckoo filter, unless it seems to be there."),
-    Command::new("cf.insert", -4, WRITES, |ctx, args, reply| insert(ctx, args, Copies::Many, reply)).keys(WRITTEN).acl(WRITING)
+    Command::new("cf.insert", -4, WRITES, |ctx, args, reply| insert(ctx, args, Copies::Many, reply)).keys(WRITTEN)
         .doc("1.0.0", INSERT_SYNTAX, "Adds items to a cuckoo filter, even those that are there already."),
-    Command::new("cf.insertnx", -4, WRITES, |ctx, args, reply| insert(ctx, args, Copies::One, reply)).keys(WRITTEN).acl(WRITING)
+    Command::new("cf.insertnx", -4, WRITES, |ctx, args, reply| insert(ctx, args, Copies::One, reply)).keys(WRITTEN)
         .doc("1.0.0", INSERT_SYNTAX, "Adds to a cuckoo filter those items that do not seem to be there."),
-    Command::new("cf.exists", 3, FAST_READS, filter::exists::<Cuckoo>).keys(READ).acl(READING)
+    Command::new("cf.exists", 3, FAST_READS, filter::exists::<Cuckoo>).keys(READ)
         .doc("1.0.0", "key item", "Says whether an item may be in a cuckoo filter."),
-    Command::new("cf.mexists", -3, FAST_READS, filter::mexists::<Cuckoo>).keys(READ).acl(READING)
+    Command::new("cf.mexists", -3, FAST_READS, filter::mexists::<Cuckoo>).keys(READ)
         .doc("1.0.0", "key item [item ...]", "Says which items may be in a cuckoo filter."),
-    Command::new("cf.count", 3, FAST_READS, count).keys(READ).acl(READING)
+    Command::new("cf.count", 3, FAST_READS, count).keys(READ)
         .doc("1.0.0", "key item", "Estimates how many copies of an item a cuckoo filter has."),
-    Command::new("cf.del", 3, flags!(Flags: WRITE | FAST), del).keys(WRITTEN).acl(WRITING)
+    Command::new("cf.del", 3, flags!(Flags: WRITE | FAST), del).keys(WRITTEN)
         .doc("1.0.0", "key item", "Removes one copy of an item from a cuckoo filter."),
-    Command::new("cf.compact", -1, COMPACTS, compact).keys(WRITTEN).acl(READING)
+    Command::new("cf.compact", -1, COMPACTS, compact).optional_keys(WRITTEN)
         .doc("1.0.0", "key", "Moves a cuckoo filter's items to its older sub-filters, and drops those that this empties."),
-    Command::new("cf.info", 2, FAST_READS, info).keys(READ).acl(QUICK_READ)
+    Command::new("cf.info", 2, FAST_READS, info).keys(READ).acl(Acl::FAST)
         .doc("1.0.0", "key", "Describes a cuckoo filter."),
-    Command::new("cf.debug", -1, FAST_READS, debug).keys(READ).acl(READING)
+    Command::new("cf.debug", -1, FAST_READS, debug).optional_keys(READ)
         .doc("1.0.0", "key", "Describes a cuckoo filter in one line."),
-    Command::new("cf.scandump", 3, FAST_READS, scandump).keys(READ).acl(READING)
+    Command::new("cf.scandump", 3, FAST_READS, scandump).keys(READ)
         .doc("1.0.0", "key iterator", "Gives the next piece of a cuckoo filter, for CF.LOADCHUNK."),
-    Command::new("cf.loadchunk", 4, WRITES, loadchunk).keys(WRITTEN).acl(WRITING)
+    Command::new("cf.loadchunk", 4, WRITES, loadchunk).keys(WRITTEN)
         .doc("1.0.0", "key iterator data", "Rebuilds a cuckoo filter from the pieces that CF.SCANDUMP gave."),
 ];
 
@@ -143,7 +140,7 @@ fn add_items(
     answer: impl FnMut(Result<bool, Refusal>),
 ) -> Outcome {
     let limit = if ctx.is_replaying() { u64::MAX } else { ctx.settings().cf_max_expansions };
-    filter::add_to(ctx, args, event, create, |cuckoo| match cuckoo {
+    filter::add_to(ctx, (args, items), event, create, |cuckoo| match cuckoo {
         Cuckoo::Redis(chain) if chain.sub_filters.len() as u64 >= limit => {
             Err(TOO_MANY_SUB_FILTERS)
         }

@@ -113,10 +113,11 @@ pub(crate) fn reserve<F: StoredFilter>(
 }
 
 /// What became of a command's items.
+#[derive(Default)]
 pub(crate) struct Additions {
-    has_changed: bool,
-    /// How many of the last items were refused for want of memory.
-    left_out: usize,
+    /// How many items there are up to the last that changed the filter.
+    effective: usize,
+    lacks_memory: bool,
 }
 
 /// Adds the items, and tells `answer` of each.
@@ -126,27 +127,32 @@ pub(crate) fn add_each(
     copies: Copies,
     mut answer: impl FnMut(Result<bool, Refusal>),
 ) -> Additions {
-    let (mut has_changed, mut left_out) = (false, 0);
-    for item in items {
-        let added = if left_out == 0 { filter.add(item, copies) } else { Err(Refusal::NoMemory) };
-        has_changed |= added == Ok(true);
-        left_out += usize::from(added == Err(Refusal::NoMemory));
+    let mut additions = Additions::default();
+    for (count, item) in (1..).zip(items) {
+        // No later item is added either, since a replica might find room for the refused one.
+        let added =
+            if additions.lacks_memory { Err(Refusal::NoMemory) } else { filter.add(item, copies) };
+        match added {
+            Ok(true) => additions.effective = count,
+            Err(Refusal::NoMemory) => additions.lacks_memory = true,
+            _ => {}
+        }
         answer(added);
     }
-    Additions { has_changed, left_out }
+    additions
 }
 
-/// Has `add` add the items that end `args` to the key's filter, or else to what `create` gives.
+/// Has `add` add `items`, which end `args`, to the key's filter, or else to what `create` gives.
 pub(crate) fn add_to<F: StoredFilter>(
     ctx: &mut Context,
-    args: Args,
+    (args, items): (Args, Args),
     event: &str,
     create: impl FnOnce(&Context) -> Outcome<F>,
     add: impl FnOnce(&mut F) -> Outcome<Additions>,
 ) -> Outcome {
-    let (key, mut has_all) = (args[1], true);
+    let (key, mut lacks_memory) = (args[1], false);
     write_key(ctx, key, event, |ctx| {
-        let (Additions { has_changed, left_out }, is_new) = match ctx.value_mut(key)? {
+        let (additions, is_new) = match ctx.value_mut(key)? {
             Some(old) => (add(old)?, false),
             None => {
                 let mut new = create(ctx)?;
@@ -156,14 +162,18 @@ pub(crate) fn add_to<F: StoredFilter>(
                 (additions, true)
             }
         };
-        has_all = left_out == 0;
-        if has_changed && (is_new || !has_all) {
-            ctx.log_as(|log| log.command(&args[..args.len() - left_out]));
+        lacks_memory = additions.lacks_memory;
+        // A replica could refuse an INSERT's options, and the items that were refused here.
+        let head = [args[0], key, b"ITEMS"];
+        let head = &head[..head.len().min(args.len() - items.len())];
+        let tail = &items[..additions.effective];
+        if !tail.is_empty() && (is_new || head.len() + tail.len() < args.len()) {
+            ctx.log_as(|log| log.joined(head, tail));
         }
-        Ok(has_changed || is_new)
+        Ok(is_new || !tail.is_empty())
     })?;
     // Only an error as the whole reply tells a replica that it has diverged.
-    if has_all || !ctx.is_replaying() { Ok(()) } else { Err(NO_MEMORY) }
+    if lacks_memory && ctx.is_replaying() { Err(NO_MEMORY) } else { Ok(()) }
 }
 
 /// As in Redis, a key of another type contains nothing.

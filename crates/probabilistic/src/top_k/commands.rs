@@ -1,11 +1,10 @@
-use slotwise_engine::{Args, Command, Context, Error, Family, Outcome, float};
+use slotwise_engine::{Acl, Args, Command, Context, Error, Family, Outcome, float};
 use slotwise_resp::Reply;
 
 use super::TopK;
 use super::sketch::{Decay, Sketch};
 use crate::common::{
-    QUICK_READ, QUICK_WRITE, READ, READING, READS, WRITES, WRITING, WRITTEN, create_value,
-    integer_in, pairs, write_fields, write_key,
+    READ, READS, WRITES, WRITTEN, create_value, integer_in, pairs, write_fields, write_key,
 };
 use crate::grid::{Grid, Hashing};
 
@@ -13,19 +12,19 @@ pub(crate) static FAMILY: Family = Family::of_module("topk", COMMANDS);
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::new("topk.reserve", -3, WRITES, reserve).keys(WRITTEN).acl(QUICK_WRITE)
+    Command::new("topk.reserve", -3, WRITES, reserve).keys(WRITTEN).acl(Acl::FAST)
         .doc("2.0.0", "key topk [width depth decay]", "Creates an empty list of the most frequent items."),
-    Command::new("topk.add", -3, WRITES, add).keys(WRITTEN).acl(WRITING)
+    Command::new("topk.add", -3, WRITES, add).keys(WRITTEN)
         .doc("2.0.0", "key item [item ...]", "Counts items once each, and gives those that they push out of the list."),
-    Command::new("topk.incrby", -4, WRITES, incrby).keys(WRITTEN).acl(WRITING)
+    Command::new("topk.incrby", -4, WRITES, incrby).keys(WRITTEN)
         .doc("2.0.0", "key item increment [item increment ...]", "Adds to items' counts, and gives those that they push out of the list."),
-    Command::new("topk.query", -3, READS, query).keys(READ).acl(READING)
+    Command::new("topk.query", -3, READS, query).keys(READ)
         .doc("2.0.0", "key item [item ...]", "Says which items are in a top-k list."),
-    Command::new("topk.count", -3, READS, count).keys(READ).acl(READING)
+    Command::new("topk.count", -3, READS, count).keys(READ)
         .doc("2.0.0", "key item [item ...]", "Estimates items' counts, erring on the low side."),
-    Command::new("topk.list", -2, READS, list).keys(READ).acl(READING)
+    Command::new("topk.list", -2, READS, list).keys(READ)
         .doc("2.0.0", "key [WITHCOUNT]", "Gives a top-k list, the most frequent item first."),
-    Command::new("topk.info", 2, READS, info).keys(READ).acl(QUICK_READ)
+    Command::new("topk.info", 2, READS, info).keys(READ).acl(Acl::FAST)
         .doc("2.0.0", "key", "Gives the parameters of a top-k list."),
 ];
 
@@ -78,6 +77,9 @@ fn incrby(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             counted += 1;
         }
         (counted..pairs.len()).for_each(|_| reply.error(BAD_INCREMENT));
+        if (1..pairs.len()).contains(&counted) {
+            ctx.log_as(|log| log.command(&args[..2 + 2 * counted]));
+        }
         Ok(counted > 0)
     })
 }

@@ -59,6 +59,16 @@ fn frequent_items_push_others_out() {
 }
 
 #[test]
+fn each_item_of_a_long_list_is_found() {
+    let mut heap = Heap::new(200).unwrap();
+    // Fingerprints may be equal.
+    let entries = || (1..=200_u32).map(|number| (number.to_le_bytes(), number % 150, number));
+    entries().for_each(|(item, fingerprint, count)| _ = heap.offer(&item, fingerprint, count));
+    assert!(entries().all(|(item, fingerprint, _)| heap.find(&item, fingerprint).is_some()));
+    assert_eq!(heap.find(b"other", 7), None);
+}
+
+#[test]
 fn bad_arguments_create_nothing() {
     play(
         "TOPK.RESERVE k 0 => -TopK: invalid k
@@ -78,6 +88,7 @@ fn a_bad_increment_ends_the_counting_but_not_the_reply() {
     let reply = engine.run("TOPK.INCRBY k a 2 b 100001 c 1");
     assert!(reply.starts_with("*3 $-1 -TopK") && reply.matches("-TopK").count() == 2, "{reply}");
     assert_eq!(engine.run("TOPK.COUNT k a b c"), "*3 :2 :0 :0");
+    assert_eq!(engine.take_log()[1..], ["TOPK.INCRBY k a 2"]);
 }
 
 #[test]
