@@ -2,6 +2,7 @@
 
 mod arrays;
 mod cluster;
+mod dead_letters;
 mod directive;
 mod events;
 mod eviction;
@@ -18,6 +19,7 @@ pub mod time_series;
 use std::collections::BTreeMap;
 
 pub use cluster::EndpointType;
+pub use dead_letters::DeadLetterRule;
 pub use directive::{SettingError, Support};
 use events::EventLetters;
 pub use events::Events;
@@ -472,6 +474,12 @@ settings! {
     "stream-idmp-duration", Anytime, Integer(1, 86_400), pub stream_idmp_duration: u32 = 100;
     /// The most idempotent IDs that a new stream remembers for each producer.
     "stream-idmp-maxsize", Anytime, Integer(1, 10_000), pub stream_idmp_maxsize: u32 = 100;
+    /// The memory for all streams' entries, past which they go to files under `dir`, or 0 for no limit.
+    "stream-max-memory", Anytime, Bytes(0, MAX), pub stream_max_memory: usize = 0;
+    /// The most bytes in the files of `stream-max-memory`, or 0 for no limit.
+    "stream-max-disk", Anytime, Bytes(0, MAX), pub stream_max_disk: usize = 0;
+    /// Rules of a key pattern, a number of deliveries and a suffix. An entry that would be delivered more often goes to the stream named key + suffix.
+    "stream-dead-letter", Anytime, dead_letters::Rules, pub stream_dead_letters: Vec<DeadLetterRule> = Vec::new();
 
     /// The indexes in each slice of a new array: a power of two.
     "array-slice-size", Anytime, Integer(256, 65_536), pub array_slice_size: usize = 4096, arrays::check_slice_size;

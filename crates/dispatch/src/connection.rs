@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use slotwise_buffers::Buffer;
+use slotwise_collections::stream::Fetch;
 use slotwise_config::OutputLimit;
 use slotwise_engine::{
     Address, Blocked, Caller, Client, Counter, Flags, Modes, Peer, Server, Session, Traffic,
@@ -32,6 +33,8 @@ pub(crate) enum Activity {
         checkpoint: Checkpoint,
     },
     Blocked(Blocked),
+    /// The next command waits for the disk.
+    Fetching,
     /// A pause has held the next command back since this Unix time in microseconds.
     Paused {
         since: u64,
@@ -87,6 +90,10 @@ pub(crate) struct Connection {
     pub(crate) was_stale: bool,
     /// Keeps the records of the keys that the latest blocking command may be waiting for.
     pub(crate) leases: Vec<Lease>,
+    /// The lengths of the requests in the run's [tail](crate::plan), if it has one.
+    pub(crate) tail: Vec<usize>,
+    /// Keeps in memory what a postponed command has waited for, until the command has run.
+    pub(crate) pages: Option<Box<Fetch>>,
 }
 
 impl Connection {
@@ -123,6 +130,8 @@ impl Connection {
             counted_memory: 0,
             was_stale: false,
             leases: Vec::new(),
+            tail: Vec::new(),
+            pages: None,
         }
     }
 
@@ -221,7 +230,10 @@ impl Connection {
     pub(crate) fn has_backlog(&self) -> bool {
         matches!(
             self.activity,
-            Activity::Ready | Activity::Running { .. } | Activity::Paused { .. }
+            Activity::Ready
+                | Activity::Running { .. }
+                | Activity::Fetching
+                | Activity::Paused { .. }
         ) && self.input.len() >= MAX_READ_AHEAD
     }
 

@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use slotwise_buffers::Working;
+use slotwise_collections::stream::Pins;
 use slotwise_engine::{
     AclContext, Args, CallOrigin, CallTimer, Caller, ContextInit, DispatchContext, Error, Flags,
     Modes, Scheduler, Server, SharedState, Unblock,
 };
 
+use crate::message::Postponement;
 use crate::part::{Call, Job, MAY_ADD_DATA, Mode, Op, Part, Results};
 use crate::room::Room;
 use crate::scheduler::PartScheduler;
@@ -33,6 +35,8 @@ struct Execution<'p, 'c> {
     is_sequenced: bool,
     /// The calls before this one are skipped.
     skip_until: usize,
+    /// What the latest [`Op::Pin`] has pinned.
+    pins: Option<Pins>,
 }
 
 /// Only a part that has a stack of its own gets a `scheduler`.
@@ -82,6 +86,7 @@ pub(crate) fn execute(
             lane: part.origin.lane,
             is_sequenced,
             skip_until: 0,
+            pins: None,
         };
         execution.run_calls(has_session, scheduler, room);
         (part.session, executed) = (ctx.detach(), part.results.reply_ends.len());
@@ -178,6 +183,7 @@ impl<'p> Execution<'p, '_> {
     fn admit(&mut self, index: usize, room: &mut Room, timer: &mut CallTimer) {
         let first = &self.calls[index];
         if self.calls[..index].last().is_some_and(|call| call.position.unit == first.position.unit)
+            || index < self.skip_until
             || first.caller.is_replay()
             || self.is_retracted(first)
         {
@@ -256,6 +262,20 @@ impl<'p> Execution<'p, '_> {
                     ctx.count_rejection(args, &refusal);
                     results.replies.error(refusal);
                     self.skip_until = index + 2;
+                }
+            }
+            Op::Pin(command) => {
+                match ctx.try_pinning(command, &self.args[self.calls[index + 1].args.clone()]) {
+                    Ok(pins) => self.pins = Some(pins),
+                    Err(pages) => {
+                        let is_own =
+                            |other: &&Call| other.caller.address.id == call.caller.address.id;
+                        let rest = self.calls[index..].iter().take_while(is_own);
+                        self.skip_until = index + rest.clone().count();
+                        let commands = rest.filter_map(Call::command).count();
+                        let postponement = Box::new(Postponement { commands, pages });
+                        results.postponed.push((self.skip_until - 1, postponement));
+                    }
                 }
             }
             Op::Unwatch => _ = ctx.unwatch(),

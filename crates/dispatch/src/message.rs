@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 use slotwise_buffers::{Blob, Buffer, Bytes, Rope};
+use slotwise_collections::stream::Fetch;
 use slotwise_engine::{Blocked, Client, EffectKind, Error, Invalidation, Session, Shard, ShardSet};
 use slotwise_resp::Reply;
 
@@ -22,6 +23,11 @@ pub(crate) enum Mail {
     Released {
         replies: Rope,
         end: RunEnd,
+    },
+    /// The disk is ready for a connection's postponed commands.
+    Fetched {
+        connection: usize,
+        pages: Box<Fetch>,
     },
     Job(ShardSet, Job),
     Replay(Replay),
@@ -64,6 +70,13 @@ pub(crate) struct RunEnd {
     /// The replies outgrew the output limit, and were not kept.
     pub(crate) has_overflowed: bool,
     pub(crate) blocked: Option<Blocked>,
+    pub(crate) postponement: Option<Box<Postponement>>,
+}
+
+/// The last commands of a run, which were not executed because the first of them needs the disk.
+pub(crate) struct Postponement {
+    pub(crate) commands: usize,
+    pub(crate) pages: Fetch,
 }
 
 /// See [`Shards::replay`](crate::Shards::replay) and [`apply`](crate::Shards::apply).

@@ -10,6 +10,7 @@ use slotwise_engine::{
 };
 use slotwise_resp::Reply;
 
+use crate::message::Postponement;
 use crate::requests::{MAX_KEPT_CAPACITY, Requests};
 
 /// A part with more calls than this is worth waking its shard's own thread for.
@@ -43,6 +44,9 @@ pub(crate) enum Op {
     Exec(usize),
     /// Answers in place of the next call, which is of this command, if the caller may not run it.
     Authorize(&'static Command),
+    /// Pins the pages of the next call, which is of this command. If that would take waiting for the
+    /// disk, postpones the rest of the run.
+    Pin(&'static Command),
     Unwatch,
     /// Lets go of what a closed connection has left in the shards.
     ReleaseSession,
@@ -157,6 +161,8 @@ pub(crate) struct Results {
     pub(crate) reply_ends: Buffer<usize>,
     /// The calls that left their clients waiting.
     pub(crate) blocked: Vec<(usize, Blocked)>,
+    /// The runs that have been cut short, by their last calls.
+    pub(crate) postponed: Vec<(usize, Box<Postponement>)>,
     /// What the maps have found, by unit.
     pub(crate) shares: VecDeque<(u32, Share)>,
     /// The clients whose replies outgrew their output limit, and are incomplete.
@@ -242,6 +248,7 @@ impl Part {
         self.results.replies.clear();
         self.results.reply_ends.clear();
         self.results.blocked.clear();
+        self.results.postponed.clear();
         self.results.shares.clear();
         self.results.overflowed.clear();
         self.effects.commands.clear();
@@ -278,6 +285,12 @@ impl Results {
     pub(crate) fn blocked(&self, call: usize) -> Option<Blocked> {
         let found = self.blocked.binary_search_by_key(&call, |(call, _)| *call).ok()?;
         Some(self.blocked[found].1)
+    }
+
+    #[inline]
+    pub(crate) fn take_postponement(&mut self, last_call: usize) -> Option<Box<Postponement>> {
+        let found = self.postponed.iter().position(|(call, _)| *call == last_call)?;
+        Some(self.postponed.swap_remove(found).1)
     }
 
     pub(crate) fn take_share(&mut self, unit: u32) -> Option<Share> {

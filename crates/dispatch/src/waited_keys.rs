@@ -78,9 +78,16 @@ impl WaitedKeys {
     }
 
     /// Records the keys of a call that may block. The leases must last until its wait is over.
-    pub(crate) fn record(&self, server: &Server, command: &Command, args: Args) -> Vec<Lease> {
-        let (shards, destination) = (command.key_shards(server, args), command.destination(args));
-        let mut leases = Vec::new();
+    pub(crate) fn record(
+        &self,
+        server: &Server,
+        settings: &Settings,
+        command: &Command,
+        args: Args,
+    ) -> Vec<Lease> {
+        let shards =
+            command.key_shards(server, args) | command.dead_letter_shards(server, settings, args);
+        let (destination, mut leases) = (command.destination(args), Vec::new());
         if server.shard_count() > 1 && (shards.len() > 1 || destination.is_some()) {
             let wait = Wait { shards, destination: destination.map(Box::from) };
             command.for_each_key(args, |index| {
@@ -210,7 +217,14 @@ mod tests {
         let commands = CommandTable::new(slotwise_commands::FAMILIES.iter().copied());
         let server = &Server::new(commands, SharedState::new(settings), Box::new(Inert));
         let (waited, command) = (WaitedKeys::new(), |name| server.commands().get(name).unwrap());
-        let wait = || waited.record(server, command(b"blpop"), &[b"blpop", b"a", b"b", b"0"]);
+        let wait = || {
+            waited.record(
+                server,
+                &server.settings(),
+                command(b"blpop"),
+                &[b"blpop", b"a", b"b", b"0"],
+            )
+        };
         let is_recorded = || {
             let push: Args = &[b"lpush", b"a", b"x"];
             let reach = waited.reach(server, &server.settings(), command(b"lpush"), push).unwrap();
@@ -239,7 +253,12 @@ mod tests {
         let _leases = wait();
         for number in 0..2000 {
             let key = format!("{{a}}{number}");
-            waited.record(server, command(b"blpop"), &[b"blpop", key.as_bytes(), b"b", b"0"]);
+            waited.record(
+                server,
+                &server.settings(),
+                command(b"blpop"),
+                &[b"blpop", key.as_bytes(), b"b", b"0"],
+            );
             assert!(waited.records.read().by_key.len() <= 2 * MAX_IDLE_RECORDS);
         }
         assert!(is_recorded(), "ever new keys push out no record that is held");

@@ -1,5 +1,7 @@
 use std::borrow::Cow;
 
+use slotwise_collections::stream::Unreadable;
+
 /// How a handler ends. On an error, whatever the handler had written of its reply is taken back.
 pub type Outcome<T = ()> = Result<T, Error>;
 
@@ -41,6 +43,13 @@ impl Error {
 impl From<String> for Error {
     fn from(text: String) -> Self {
         Self(Cow::Owned(text.into_bytes()))
+    }
+}
+
+impl From<Unreadable> for Error {
+    #[cold]
+    fn from(failure: Unreadable) -> Self {
+        format!("IOERR {failure}").into()
     }
 }
 

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
+use slotwise_buffers::balance;
+use slotwise_collections::stream::{Limits, Store};
 use slotwise_config::{Setting, Settings};
 
 use crate::heap::Retained;
@@ -132,6 +134,7 @@ pub struct Server {
     busy_reasons: Mutex<Vec<&'static str>>,
     counters: Box<[Counters]>,
     pub(crate) retained: Retained,
+    spill: Arc<Store>,
 }
 
 /// Statistics that each thread keeps for itself.
@@ -179,8 +182,10 @@ struct Counters([AtomicU64; Counter::COUNT]);
 
 impl Server {
     pub fn new(commands: CommandTable, shared: SharedState, platform: Box<dyn Platform>) -> Self {
-        let shard_count = shared.settings.shards;
+        let (shard_count, spill) = (shared.settings.shards, Store::new(balance::exempt));
+        spill.set_limits(spill_limits(&shared.settings));
         Self {
+            spill,
             states: commands
                 .families
                 .iter()
@@ -214,6 +219,12 @@ impl Server {
     #[inline]
     pub fn shard_count(&self) -> usize {
         self.router.shard_count
+    }
+
+    /// Where streams keep the entries that are beyond `stream-max-memory`. The process gives it a disk.
+    #[inline]
+    pub fn spill(&self) -> &Arc<Store> {
+        &self.spill
     }
 
     /// Tidies up, just before the process ends.
@@ -273,6 +284,7 @@ impl Server {
     }
 
     pub(crate) fn publish(&self, shared: &SharedState) {
+        self.spill.set_limits(spill_limits(&shared.settings));
         *self.shared.lock() = shared.clone();
         self.epoch.store(shared.epoch, Ordering::Release);
     }
@@ -316,6 +328,10 @@ impl Server {
     pub(crate) fn counters_of(&self, worker: usize) -> &[AtomicU64] {
         &self.counters[worker].0
     }
+}
+
+fn spill_limits(settings: &Settings) -> Limits {
+    Limits { memory: settings.stream_max_memory, disk: settings.stream_max_disk as u64 }
 }
 
 /// See [`Server::mark_busy`].

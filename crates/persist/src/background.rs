@@ -214,7 +214,10 @@ impl BackgroundSnapshot {
                         // The shard makes the next piece while this one is written.
                         self.ask_for_more(&has_room);
                     }
-                    return Ok(Some(piece));
+                    return match piece.failure {
+                        Some(failure) => Err(failure.into()),
+                        None => Ok(Some(piece)),
+                    };
                 }
                 Ok(Message::Stepped { is_done: true, .. }) => self.walking -= 1,
                 Ok(Message::Stepped { shard, .. }) => self.resting.push(shard),
@@ -238,6 +241,7 @@ impl BackgroundSnapshot {
         {
             let sender = self.sender.clone();
             self.awaits_piece = true;
+            key.prepare();
             self.shards.post(ShardSet::only(key.shard()), move |ctx| {
                 _ = sender.send(Message::Piece(ctx.next_piece(&mut key), key));
             });

@@ -25,6 +25,7 @@ mod problems;
 mod service;
 mod shard_thread;
 mod signals;
+mod spill;
 mod syslog;
 mod tls;
 mod transport;
@@ -88,8 +89,10 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
 
     let commands = Problems::first_of(|problems| assembly::commands(&settings, problems))?;
     let platform = platform::Process::start(log_level, file, listeners.clone(), tls.clone())?;
+    let spill_folder = Arc::clone(&platform.spill_folder);
     slotwise_heap::suit_limit(&settings);
     let shards = assembly::shards(&settings, node_ids, commands, platform);
+    spill::start(shards.server(), spill_folder)?;
     slotwise_replication::start(&shards, Box::new(Tcp { encrypt: tls::connect }))?;
     let threads =
         (0..settings.shards).map(|shard| shard_thread::start(&shards, shard, settings.io_backend));

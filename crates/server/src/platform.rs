@@ -1,5 +1,6 @@
 //! The process, as the engine sees it.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use slotwise_config::{Setting, Settings};
@@ -8,6 +9,7 @@ use slotwise_engine::{
     SharedState,
 };
 use slotwise_heap::LazyFree;
+use slotwise_spill::Folder;
 
 use crate::config::{self, ConfigFile};
 use crate::listener::Listeners;
@@ -25,6 +27,7 @@ pub(crate) struct Process {
     file: Option<ConfigFile>,
     listeners: Listeners,
     tls: CurrentTlsConfig,
+    pub(crate) spill_folder: Arc<Folder>,
 }
 
 impl Process {
@@ -46,6 +49,7 @@ impl Process {
             file,
             listeners,
             tls,
+            spill_folder: Arc::default(),
         })
     }
 }
@@ -114,6 +118,7 @@ impl Platform for Process {
     }
 
     fn leave(&self, settings: &Settings) {
+        self.spill_folder.remove();
         crate::service::leave(settings);
     }
 

@@ -8,8 +8,9 @@ use fastrand::Rng;
 use super::*;
 use crate::array::{Array, ArrayLimits, MAX_INDEX};
 use crate::sorted_set::{PackLimits, SortedSet};
+use crate::stream::tests::{Readers, store};
 use crate::stream::{
-    BlockLimits, Delivery, Entry, EntryList, Id, Order, Owner, Pending, Threshold, Trim, When,
+    BlockLimits, Delivery, Entry, EntryList, Id, Order, Owner, Pending, Pins, Threshold, Trim, When,
 };
 use crate::{Field, Map, MapLimits};
 
@@ -174,11 +175,16 @@ fn a_list() {
 
 #[test]
 fn a_list_of_entries() {
+    [0, 1, 3000].into_iter().for_each(check_entries_within);
+}
+
+fn check_entries_within(memory: usize) {
+    let store = store(memory);
     let own =
         |entry: &Entry| (entry.id, Vec::from_iter(entry.fields().map(|(_, value)| value.to_vec())));
     let change = |list: &mut EntryList, rng: &mut Rng| {
         // Going on from the last live entry uses the IDs of deleted ones again.
-        let top = list.iter_back_from(Id::MAX).next().map_or(0, |entry| entry.id.ms);
+        let top = list.last(&Pins::new()).map_or(0, |entry| entry.id.ms);
         let trim = Trim {
             threshold: Threshold::MaxLen(list.len().saturating_sub(rng.usize(..9))),
             limit: 99,
@@ -193,20 +199,27 @@ fn a_list_of_entries() {
             90..94 => (top.saturating_sub(rng.u64(..20))..=top)
                 .for_each(|ms| _ = list.remove(Id::new(ms, 0))),
             94..97 => _ = list.trim_blocks(trim),
-            _ => _ = list.trim_entries(trim, |_| rng.bool()),
+            97 => _ = store.wants_pages() && list.seal() > 0,
+            _ => {
+                let mut readers = Readers { held: Id::MIN..=Id::new(top / 2, 0), unread: Id::MAX };
+                list.trim_entries(trim, &mut readers, |_, _| {});
+            }
         }
+        list.settle();
+        store.work();
     };
     let mut start = None;
     check(
-        EntryList::default,
+        || EntryList::new(&store),
         change,
         |list, gauge| {
             list.freeze(gauge);
-            list.iter_from(Id::MIN).map(|entry| own(&entry)).collect()
+            list.range(Id::MIN..=Id::MAX, &Pins::new()).map(|entry| own(&entry)).collect()
         },
         |list, seen| {
-            start = list.read_block(start.unwrap_or(Id::MIN), When::Frozen, |entries| {
-                assert!(entries.iter().all(|entry| list.contains(entry.id, When::Frozen)));
+            let pins = &Pins::new();
+            start = list.read_block(start.unwrap_or(Id::MIN), When::Frozen, pins, |entries| {
+                assert!(entries.iter().all(|entry| list.contains(entry.id, When::Frozen, pins)));
                 seen.extend(entries.iter().map(own));
             });
             list.thaw_before(start);

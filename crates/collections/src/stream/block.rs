@@ -26,6 +26,9 @@ const FLAG_BITS: u32 = 2;
 /// The listpack weight at which a block ends whatever the limits say.
 const MAX_WEIGHT: usize = 1 << 30;
 
+/// The most entries in a piece of a block, which is a node in a snapshot.
+pub const PIECE_LEN: usize = 256;
+
 #[derive(Clone)]
 pub(super) struct Block {
     bytes: Vec<u8>,
@@ -92,6 +95,22 @@ impl Block {
 
     pub(super) fn live(&self) -> usize {
         self.live
+    }
+
+    /// The first ID that is not deleted.
+    pub(super) fn first(&self) -> Id {
+        self.cell(self.start).entry.id
+    }
+
+    pub(super) fn pieces(&self) -> usize {
+        self.live.div_ceil(PIECE_LEN)
+    }
+
+    /// The entries that are not deleted.
+    pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let cell = |at| (at < self.end()).then(|| self.cell(at));
+        let cells = std::iter::successors(cell(self.start), move |previous| cell(previous.end));
+        cells.filter(|cell| cell.is_live).map(|cell| cell.entry)
     }
 
     pub(super) fn start(&self) -> usize {
@@ -255,6 +274,20 @@ impl Block {
         while self.start < self.end() && self.bytes[self.start] & DELETED != 0 {
             self.start = self.cell(self.start).end;
         }
+    }
+
+    /// The form in a scratch file, which only this process reads.
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        let ids = [self.base.ms, self.base.seq, self.last.ms, self.last.seq];
+        let sizes = [self.start, self.live, self.deleted, self.weight].map(|size| size as u64);
+        ids.into_iter().chain(sizes).for_each(|number| varint::write(out, number));
+        write_string(out, &self.bytes);
+    }
+
+    pub(super) fn decode(input: &mut &[u8]) -> Block {
+        let [base, last] = [(); 2].map(|()| Id::new(varint::read(input), varint::read(input)));
+        let [start, live, deleted, weight] = [(); 4].map(|()| varint::read(input) as usize);
+        Block { bytes: read_string(input).to_vec(), base, last, start, live, deleted, weight }
     }
 
     pub(super) fn defrag(&mut self, defrag: &mut Defrag) {

@@ -1,9 +1,18 @@
 //! The entries of a stream: packed blocks, indexed by the last ID in each.
+//!
+//! Under a limit on memory, stretches of blocks are in [pages](super::page) instead. A read then
+//! borrows from its [`Pins`], and a change must first pin the pages that it will open.
 
 use std::iter;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use slotwise_spill::Share;
 
 use super::block::{Block, Entry};
 use super::frozen_entries::Unread;
+use super::page::{Blocks, Page, Pins, Store};
+use super::paging::Pages;
 use super::runs::Runs;
 use super::{Id, When};
 use crate::defrag::{Defrag, Progress};
@@ -19,30 +28,34 @@ pub struct BlockLimits {
     pub bytes: usize,
 }
 
-/// Where trimming stops.
-#[derive(Clone, Copy, Debug)]
-pub enum Threshold {
-    MaxLen(usize),
-    MinId(Id),
-}
-
-/// How far to trim.
-#[derive(Clone, Copy, Debug)]
-pub struct Trim {
-    pub threshold: Threshold,
-    /// No block is begun whose entries could take the number removed past this limit.
-    pub limit: usize,
-}
-
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct EntryList {
-    blocks: Runs<Block>,
-    len: usize,
+    /// The blocks that are in no page, and their memory.
+    pub(super) blocks: Runs<Block>,
+    pub(super) share: Share<Blocks>,
+    pub(super) pages: Option<Box<Pages>>,
+    /// Blocks may be due to be sealed.
+    pub(super) is_unsettled: bool,
+    pub(super) len: usize,
     first_id: Option<Id>,
-    frozen: Frozen<Unread>,
+    pub(super) frozen: Frozen<Unread>,
+}
+
+/// The copy shares the pages.
+impl Clone for EntryList {
+    fn clone(&self) -> Self {
+        let (blocks, mut share) = (self.blocks.clone(), Share::new(self.share.store()));
+        share.resize(0, blocks.iter_from(Id::MIN, Block::last).map(Block::allocated).sum());
+        Self { blocks, share, pages: self.pages.clone(), frozen: Frozen::default(), ..*self }
+    }
 }
 
 impl EntryList {
+    /// A list that keeps to the limits of `store`.
+    pub fn new(store: &Arc<Store>) -> Self {
+        Self { share: Share::new(Some(store)), ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }
@@ -55,25 +68,28 @@ impl EntryList {
         self.first_id
     }
 
-    /// The bytes that the list points to, judged by `samples` of its blocks.
+    /// The bytes that the list points to in memory, judged by `samples` of its blocks and pages.
     pub fn heap_size(&self, samples: usize) -> usize {
         let blocks = self.blocks.iter_from(Id::MIN, Block::last);
         let sizes = blocks.map(|block| size_of::<Block>() + crate::block_size(block.allocated()));
+        let page_count = self.pages.as_ref().map_or(0, |pages| pages.sealed.len());
         crate::extrapolate(sizes, self.blocks.len(), samples)
+            + crate::extrapolate(self.pages_from(Id::MIN).map(Page::memory), page_count, samples)
     }
 
     pub fn block_count(&self) -> usize {
-        self.blocks.len()
+        self.blocks.len() + self.pages.as_ref().map_or(0, |pages| pages.blocks)
     }
 
-    /// How many entries each block has, in order. No block has zero.
-    pub fn block_lens(&self) -> impl Iterator<Item = usize> {
-        self.blocks.iter_from(Id::MIN, Block::last).map(Block::live)
+    /// How many pieces there are if each block is cut into pieces of [`PIECE_LEN`](super::PIECE_LEN) entries.
+    pub fn piece_count(&self) -> usize {
+        let own: usize = self.blocks.iter_from(Id::MIN, Block::last).map(Block::pieces).sum();
+        own + self.pages.as_ref().map_or(0, |pages| pages.pieces)
     }
 
-    /// The nodes that list the blocks.
+    /// The nodes that it takes to list the blocks.
     pub fn index_node_count(&self) -> usize {
-        self.blocks.run_count()
+        self.block_count().div_ceil(super::runs::RUN).max(1)
     }
 
     #[cfg(test)]
@@ -84,6 +100,9 @@ impl EntryList {
     /// Adds an entry whose ID is above all present. `strings` are names and values in turn.
     pub fn append(&mut self, id: Id, strings: &[&[u8]], limits: BlockLimits) {
         debug_assert!(strings.len().is_multiple_of(2));
+        if let Some(page) = self.final_page() {
+            self.open(page.last());
+        }
         if self.blocks.last().is_some_and(|block| id <= block.last()) {
             self.drop_deleted_tail(id);
         }
@@ -94,79 +113,121 @@ impl EntryList {
         self.first_id.get_or_insert(id);
         let mut reservation = 0;
         if let Some(block) = self.blocks.last_mut() {
+            let before = block.allocated();
             if block.has_room(strings, limits) {
                 block.push(id, strings);
-                return;
+                return self.share.resize(before, block.allocated());
             }
             block.shrink_to_fit();
+            self.share.resize(before, block.allocated());
             reservation = (block.end() + block.end() / 8).min(MAX_RESERVATION);
+            self.is_unsettled = true;
         }
-        self.blocks.insert(Block::new(id, strings, reservation), Block::last);
+        self.put_block(Block::new(id, strings, reservation));
     }
 
-    /// Makes way for `id` among deleted entries, which a caller may reuse the IDs of.
+    /// Makes way for `id` among the last block's deleted entries, which a caller may reuse the IDs of.
     #[cold]
     fn drop_deleted_tail(&mut self, id: Id) {
-        while let Some(last) = self.blocks.last().map(Block::last).filter(|&last| id <= last) {
-            let mut block = self.take_block(last);
-            if block.live() > 0 {
-                block.truncate(id);
-                self.blocks.insert(block, Block::last);
-            }
-        }
+        let mut block = self.take_block(self.blocks.last().expect("there is a block").last());
+        block.truncate(id);
+        self.put_block(block);
     }
 
-    pub fn get(&self, id: Id) -> Option<Entry<'_>> {
-        let block = self.blocks.ceiling(id, Block::last)?;
+    #[inline]
+    pub fn get<'a>(&'a self, id: Id, pins: &'a Pins) -> Option<Entry<'a>> {
+        let block = self.ceiling(id..=id, pins)?;
         Some(block.cell(block.find(id)?).entry)
     }
 
-    /// The entries at or above `start`, in ascending order.
+    /// The entries with these IDs, in ascending order.
     #[inline]
-    pub fn iter_from(&self, start: Id) -> impl Iterator<Item = Entry<'_>> + Clone {
-        let mut block = self.blocks.ceiling(start, Block::last);
+    pub fn range<'a>(
+        &'a self,
+        ids: RangeInclusive<Id>,
+        pins: &'a Pins,
+    ) -> impl Iterator<Item = Entry<'a>> + Clone {
+        let (start, end) = ids.into_inner();
+        let mut block = self.ceiling(start..=end, pins);
         let mut at = block.map_or(0, |block| block.seek(start));
         iter::from_fn(move || {
             loop {
                 let current = block?;
                 if at == current.end() {
-                    block = self.blocks.ceiling(current.last().successor()?, Block::last);
+                    block = self.ceiling(current.last().successor()?..=end, pins);
                     at = block?.start();
                     continue;
                 }
                 let cell = current.cell(at);
                 at = cell.end;
                 if cell.is_live {
-                    return Some(cell.entry);
+                    return (cell.entry.id <= end).then_some(cell.entry);
                 }
             }
         })
     }
 
-    /// The entries at or below `end`, in descending order.
-    pub fn iter_back_from(&self, end: Id) -> impl Iterator<Item = Entry<'_>> + Clone {
-        let mut block = self.blocks.ceiling(end, Block::last).or(self.blocks.last());
+    /// The entries with these IDs, in descending order.
+    pub fn range_back<'a>(
+        &'a self,
+        ids: RangeInclusive<Id>,
+        pins: &'a Pins,
+    ) -> impl Iterator<Item = Entry<'a>> + Clone {
+        let (start, end) = ids.into_inner();
+        let mut block = self.floor(start..=end, pins);
         let mut at =
             block.map_or(0, |block| end.successor().map_or(block.end(), |id| block.seek(id)));
         iter::from_fn(move || {
             loop {
                 let current = block?;
                 if at == current.start() {
-                    block = self.blocks.before(current.base(), Block::last);
+                    block = self.floor(start..=current.base().predecessor()?, pins);
                     at = block?.end();
                     continue;
                 }
                 at = current.previous(at);
                 let cell = current.cell(at);
                 if cell.is_live {
-                    return Some(cell.entry);
+                    return (cell.entry.id >= start).then_some(cell.entry);
                 }
             }
         })
     }
 
+    pub fn last<'a>(&'a self, pins: &'a Pins) -> Option<Entry<'a>> {
+        self.range_back(Id::MIN..=Id::MAX, pins).next()
+    }
+
+    /// The first block that reaches up to the start of `ids`. No page beyond their end is read.
+    #[inline]
+    fn ceiling<'a>(&'a self, ids: RangeInclusive<Id>, pins: &'a Pins) -> Option<&'a Block> {
+        let (start, end) = ids.into_inner();
+        match self.page_from(start) {
+            Some(page) => (start.max(page.first) <= end).then(|| page.ceiling(start, pins))?,
+            None => self.blocks.ceiling(start, Block::last),
+        }
+    }
+
+    /// The last block that begins by the end of `ids`. No page before their start is read.
+    fn floor<'a>(&'a self, ids: RangeInclusive<Id>, pins: &'a Pins) -> Option<&'a Block> {
+        let (start, end) = ids.into_inner();
+        let around = self.blocks.ceiling(end, Block::last).filter(|block| block.base() <= end);
+        let block = around.or_else(|| self.blocks.before(end, Block::last));
+        match self.page_up_to(end).filter(|page| block.is_none_or(|it| it.last() < page.last())) {
+            Some(page) => (end.min(page.last()) >= start).then(|| page.floor(end, pins))?,
+            None => block,
+        }
+    }
+
     /// Deletes an entry, and tells whether it was there.
     pub fn remove(&mut self, id: Id) -> bool {
+        if let Some(page) = self.page_from(id) {
+            let is_in = |blocks: &[Block]| blocks.iter().any(|block| block.find(id).is_some());
+            if id < page.first || !page.with_pinned(is_in) {
+                return false;
+            }
+            self.open(page.last());
+        }
         let Some(block) = self.blocks.ceiling_mut(id, Block::last) else {
             return false;
         };
@@ -188,69 +249,10 @@ impl EntryList {
         true
     }
 
-    /// Removes whole blocks from the front, as far as `trim` allows. Returns the entries removed.
-    #[inline]
-    pub fn trim_blocks(&mut self, trim: Trim) -> usize {
-        let mut removed = 0;
-        while !trim.threshold.admits_len(self.len)
-            && let Some(block) = self.blocks.first()
-            && removed + block.live() <= trim.limit
-            && trim.threshold.excludes(block, self.len)
-        {
-            let block = self.take_block(block.last());
-            self.len -= block.live();
-            removed += block.live();
-        }
-        if removed > 0 {
-            self.find_first_id();
-        }
-        removed
-    }
-
-    /// Removes from the front, one by one, the entries that `may_remove` agrees to, and returns
-    /// their number. It ends with the first block that reaches across the threshold.
-    pub fn trim_entries(&mut self, trim: Trim, mut may_remove: impl FnMut(Id) -> bool) -> usize {
-        let (mut removed, mut next) = (0, Some(Id::MIN));
-        while !trim.threshold.admits_len(self.len)
-            && let Some(block) = next.and_then(|id| self.blocks.ceiling_mut(id, Block::last))
-            && removed + block.live() <= trim.limit
-        {
-            let is_excluded = trim.threshold.excludes(block, self.len);
-            let mut at = block.start();
-            while at < block.end() {
-                let cell = block.cell(at);
-                let (id, is_live, end) = (cell.entry.id, cell.is_live, cell.end);
-                if trim.threshold.admits_len(self.len) || trim.threshold.admits_id(id) {
-                    break;
-                }
-                if is_live && may_remove(id) {
-                    if let Some(unread) = &mut *self.frozen {
-                        unread.preserve(block);
-                    }
-                    block.delete(at);
-                    self.len -= 1;
-                    removed += 1;
-                }
-                at = end;
-            }
-            if !is_excluded {
-                break;
-            }
-            let last = block.last();
-            if block.live() == 0 {
-                self.take_block(last);
-            }
-            next = last.successor();
-        }
-        if removed > 0 {
-            self.find_first_id();
-        }
-        removed
-    }
-
     /// Fixes the entries as they are now, to be read [`When::Frozen`].
     pub fn freeze(&mut self, gauge: &Gauge) {
-        self.frozen.begin(Unread::new(self.blocks.last(), gauge));
+        let pages = self.pages.as_ref().map(|pages| pages.sealed.clone()).unwrap_or_default();
+        self.frozen.begin(Unread::new(self.blocks.last(), pages, gauge));
     }
 
     /// Gives up the frozen entries before `start`, which [`read_block`](Self::read_block) has
@@ -262,59 +264,58 @@ impl EntryList {
         }
     }
 
+    /// Pins the frozen pages that the reader comes to next, with at least so many `blocks`.
+    pub fn pin_frozen(&self, blocks: usize, pins: &Pins) {
+        self.frozen.iter().for_each(|unread| unread.pin(blocks, pins));
+    }
+
     /// Shows `visit` the entries of the first block from `start` on, and returns the next `start`.
-    pub fn read_block(&self, start: Id, when: When, visit: impl FnOnce(&[Entry])) -> Option<Id> {
-        let block = self.ceiling(start, when)?;
-        let first = Some(block.cell(block.start()));
-        let cells =
-            iter::successors(first, |cell| (cell.end < block.end()).then(|| block.cell(cell.end)));
-        visit(&Vec::from_iter(cells.filter(|cell| cell.is_live).map(|cell| cell.entry)));
+    pub fn read_block(
+        &self,
+        start: Id,
+        when: When,
+        pins: &Pins,
+        visit: impl FnOnce(&[Entry]),
+    ) -> Option<Id> {
+        let block = self.ceiling_when(start, when, pins)?;
+        visit(&Vec::from_iter(block.entries()));
         block.last().successor()
     }
 
-    pub fn contains(&self, id: Id, when: When) -> bool {
-        self.ceiling(id, when).is_some_and(|block| block.find(id).is_some())
+    pub fn contains(&self, id: Id, when: When, pins: &Pins) -> bool {
+        self.ceiling_when(id, when, pins).is_some_and(|block| block.find(id).is_some())
     }
 
-    fn ceiling(&self, id: Id, when: When) -> Option<&Block> {
-        let live = self.blocks.ceiling(id, Block::last);
-        when.state_of(&self.frozen).map_or(live, |unread| unread.ceiling(id, live))
+    fn ceiling_when<'a>(&'a self, id: Id, when: When, pins: &'a Pins) -> Option<&'a Block> {
+        match when.state_of(&self.frozen) {
+            Some(unread) => unread.ceiling(id, self.blocks.ceiling(id, Block::last), pins),
+            None => self.ceiling(id..=Id::MAX, pins),
+        }
     }
 
-    fn take_block(&mut self, last: Id) -> Block {
+    pub(super) fn put_block(&mut self, block: Block) {
+        self.share.resize(0, block.allocated());
+        self.blocks.insert(block, Block::last);
+    }
+
+    pub(super) fn take_block(&mut self, last: Id) -> Block {
         let block = self.blocks.remove(last, Block::last).expect("the block was just seen");
+        self.share.resize(block.allocated(), 0);
         if let Some(unread) = &mut *self.frozen {
             unread.preserve(&block);
         }
         block
     }
 
-    fn find_first_id(&mut self) {
-        let first = self.iter_from(Id::MIN).next().map(|entry| entry.id);
-        self.first_id = first;
+    pub(super) fn find_first_id(&mut self) {
+        let in_page = self.page_from(Id::MIN).map(|page| page.first);
+        self.first_id = in_page.or_else(|| self.blocks.first().map(Block::first));
     }
 
+    /// Pages are left alone, since other threads read them. They do not stay in memory for long.
     pub fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
         self.blocks.defrag(defrag, |defrag, run| {
             defrag.each_leaf(run, |defrag, block| block.defrag(defrag))
         })
-    }
-}
-
-impl Threshold {
-    fn admits_len(self, len: usize) -> bool {
-        matches!(self, Threshold::MaxLen(max) if len <= max)
-    }
-
-    fn admits_id(self, id: Id) -> bool {
-        matches!(self, Threshold::MinId(min) if id >= min)
-    }
-
-    /// Whether all of `block` may go from a list of `len` entries.
-    fn excludes(self, block: &Block, len: usize) -> bool {
-        match self {
-            Threshold::MaxLen(max) => len - block.live() >= max,
-            Threshold::MinId(min) => block.last() < min,
-        }
     }
 }

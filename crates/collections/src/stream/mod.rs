@@ -9,19 +9,26 @@ mod entries;
 mod frozen_entries;
 mod frozen_pending;
 mod id;
+mod page;
+mod paging;
 mod pending;
 mod pending_records;
 mod runs;
 mod slab;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
+mod trim;
 mod weight;
 
-pub use block::Entry;
-pub use entries::{BlockLimits, EntryList, Threshold, Trim};
+pub use block::{Entry, PIECE_LEN};
+pub use entries::{BlockLimits, EntryList};
 pub use frozen_pending::Order;
 pub use id::Id;
+pub use page::{Fetch, Pins, Store};
+pub use paging::Direction;
 pub use pending::{Delivery, Owner, Pending};
+pub use slotwise_spill::{Limits, Unreadable};
+pub use trim::{Interest, Referrers, Removed, Threshold, Trim};
 
 use crate::Frozen;
 

@@ -14,7 +14,7 @@ use super::Id;
 use crate::defrag::{Defrag, Progress};
 
 /// Items in a full run. Tests use few, to reach splits with little data.
-const RUN: usize = if cfg!(test) { 8 } else { 256 };
+pub(super) const RUN: usize = if cfg!(test) { 8 } else { 256 };
 
 #[derive(Clone)]
 pub(super) struct Runs<T> {
@@ -35,10 +35,6 @@ impl<T> Default for Runs<T> {
 impl<T> Runs<T> {
     pub(super) fn len(&self) -> usize {
         self.len
-    }
-
-    pub(super) fn run_count(&self) -> usize {
-        self.earlier.len() + 1
     }
 
     pub(super) fn first(&self) -> Option<&T> {

@@ -66,8 +66,10 @@ pub(super) fn migrate(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         preliminaries += 1;
     }
     request.bulks([b"SELECT", args[4]]);
-    let mut keys = args[options.keys].to_vec();
-    keys.retain(|key| add_restore(ctx, key, options.replace, &mut request));
+    let mut keys = Vec::new();
+    for &key in &args[options.keys] {
+        keys.extend(add_restore(ctx, key, options.replace, &mut request)?.then_some(key));
+    }
     if keys.is_empty() {
         reply.status("NOKEY");
         return Ok(());
@@ -114,19 +116,19 @@ fn decode_answer(line: &[u8]) -> Result<(), &[u8]> {
 }
 
 /// Adds a key's RESTORE to the request. False if the key does not exist.
-fn add_restore(ctx: &Context, key: &[u8], replace: bool, request: &mut Reply) -> bool {
+fn add_restore(ctx: &Context, key: &[u8], replace: bool, request: &mut Reply) -> Outcome<bool> {
     let Some(item) = ctx.read(key) else {
-        return false;
+        return Ok(false);
     };
     request.array(4 + usize::from(replace));
     request.bulk("RESTORE");
     request.bulk(key);
     request.bulk_integer(item.expiry().map_or(0, |at| at.saturating_sub(ctx.now()).max(1)));
-    request.bulk(rdb::dump(item, ctx.settings()));
+    request.bulk(rdb::dump(item, ctx.settings())?);
     if replace {
         request.bulk("REPLACE");
     }
-    true
+    Ok(true)
 }
 
 fn delete<'k>(ctx: &mut Context, keys: impl Iterator<Item = &'k [u8]>) {

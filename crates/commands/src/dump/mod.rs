@@ -3,6 +3,7 @@
 mod migrate;
 mod restore;
 
+use slotwise_collections::stream::{Direction, Id, Pins};
 use slotwise_engine::{
     Acl, Args, Command, Context, Family, Flags, KeyFlags, KeySpec, Outcome, Reach, flags, rdb,
 };
@@ -22,6 +23,7 @@ const VARIES: &[&str] = &["nondeterministic_output"];
 static COMMANDS: &[Command] = &[
     Command::new("dump", 2, Flags::READONLY, dump)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))])
+        .pins(|ctx, args, pins| pin_value(ctx, args[1], pins))
         .tips(VARIES)
         .doc("2.6.0", "key", "Serializes a key's value for RESTORE."),
     Command::new("restore", -4, RESTORES, restore::restore)
@@ -33,6 +35,7 @@ static COMMANDS: &[Command] = &[
         .secrets(migrate::is_secret)
         .keys(&[KeySpec::at(3, MIGRATED), KeySpec::rest_after("KEYS", -2, MIGRATED.union(KeyFlags::INCOMPLETE))])
         .keys_by(|args, visit| migrate::key_positions(args).for_each(|index| visit(index, MIGRATED)))
+        .pins(|ctx, args, pins| migrate::key_positions(args).filter_map(|index| pin_value(ctx, args[index], pins)).last())
         .acl(DANGEROUS)
         .tips(VARIES)
         .doc(
@@ -50,6 +53,12 @@ static SERVER_COMMANDS: &[Command] =
         .doc("3.0.0", RESTORE_SYNTAX, "RESTORE, as a cluster node's MIGRATE sends it.")];
 
 fn dump(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.bulk_or_null(ctx.read(args[1]).map(|item| rdb::dump(item, ctx.settings())));
+    reply.bulk_or_null(ctx.read(args[1]).map(|item| rdb::dump(item, ctx.settings())).transpose()?);
     Ok(())
+}
+
+fn pin_value(ctx: &Context, key: &[u8], pins: &Pins) -> Option<()> {
+    let list = &ctx.paged_stream(key)?.entries.list;
+    list.pin_range(Id::MIN..=Id::MAX, Direction::Forward, usize::MAX, pins);
+    Some(())
 }

@@ -78,8 +78,9 @@ pub(super) fn restore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         options.idle_seconds.map(Usage::IdleSeconds).or(options.frequency.map(Usage::Frequency));
     let lru = usage.and_then(|usage| ctx.clock().lru_for(usage));
     // What is propagated must stay something that Redis can replay.
-    let translated =
-        (payload.is_foreign() && ctx.logs_writes()).then(|| rdb::dump(&item, ctx.settings()));
+    let translated = (payload.is_foreign() && ctx.logs_writes())
+        .then(|| rdb::dump(&item, ctx.settings()))
+        .transpose()?;
     place(ctx, key, item, |ctx| ctx.changed(key, Events::GENERIC, "restore"));
     if let Some(lru) = lru
         && let Some(item) = ctx.inspect(key)

@@ -1,6 +1,6 @@
 //! XADD, and XSETID, which moves the point from which XADD's IDs go on.
 
-use slotwise_collections::stream::{BlockLimits, Id};
+use slotwise_collections::stream::{Id, Pins};
 use slotwise_config::Events;
 use slotwise_engine::args::integer;
 use slotwise_engine::types::stream::{Stream, Window};
@@ -22,6 +22,7 @@ struct Addition<'a> {
     strings: Args<'a>,
 }
 
+#[derive(Clone, Copy)]
 struct Label<'a> {
     producer: &'a [u8],
     /// The idempotent ID, which is derived from the entry if absent.
@@ -99,13 +100,28 @@ impl<'a> Addition<'a> {
     }
 }
 
+impl Addition<'_> {
+    fn pin(&self, stream: &Stream, pins: &Pins) {
+        stream.entries.list.pin_for_append(pins);
+        self.trim.pin(stream, 1, pins);
+    }
+}
+
+/// Without options there is no trimming, and only a stream whose last entries were deleted needs a page.
+pub(super) fn has_options(args: Args) -> bool {
+    args[2].first().is_some_and(u8::is_ascii_alphabetic)
+}
+
+pub(super) fn pin(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    let stream = ctx.paged_stream(args[1])?;
+    Addition::parse(&args[2..], ctx).ok().map(|addition| addition.pin(stream, pins))
+}
+
 pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, settings) = (args[1], ctx.settings());
-    let Addition { may_create, trim, label, id, strings } = Addition::parse(&args[2..], ctx)?;
-    let limits = BlockLimits {
-        entries: settings.stream_node_max_entries,
-        bytes: settings.stream_node_max_bytes,
-    };
+    let addition = Addition::parse(&args[2..], ctx)?;
+    let Addition { may_create, ref trim, label, id, strings } = addition;
+    let (limits, spill) = (super::block_limits(settings), ctx.server().spill());
     let (window, is_replayed) = (Window::configured(settings), ctx.is_replaying());
     let needs_time = id == Wanted::Any || label.is_some();
     let (now, expiry_clock) = if needs_time { (ctx.now(), ctx.expiry_clock()) } else { (0, 0) };
@@ -115,7 +131,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         reply.null();
         return Ok(());
     }
-    let stream = entry.or_insert_with(|| Stream::new(window))?;
+    let stream = entry.or_insert_with(|| Stream::new(window, spill))?;
 
     let derived;
     let label = match label {
@@ -145,10 +161,14 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     }
 
     let id = id.after(stream.entries.last_id, now)?;
-    stream.entries.list.append(id, strings, limits);
-    stream.entries.last_id = id;
-    stream.entries.added = stream.entries.added.saturating_add(1);
+    let pins = stream.entries.list.has_pages().then(Pins::new);
+    if let Some(pins) = &pins {
+        addition.pin(stream, pins);
+        pins.check()?;
+    }
+    stream.entries.append(id, strings, limits);
     let trimmed = trim.apply(stream);
+    stream.entries.list.settle();
     if let Some((producer, token)) = label {
         stream.remember(producer, token, id, now, expiry_clock);
         ctx.note_deadline(key, 1);
@@ -170,6 +190,10 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     Ok(())
 }
 
+pub(super) fn pin_last(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    ctx.paged_stream(args[1])?.entries.list.last(pins).map(drop)
+}
+
 pub(super) fn xsetid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let too_small =
         |what: &str| Err(format!("ERR The ID specified in XSETID is smaller than {what}").into());
@@ -189,7 +213,7 @@ pub(super) fn xsetid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         }
     }
 
-    let is_loading = ctx.status().is_loading;
+    let (is_loading, pins) = (ctx.status().is_loading, ctx.pin(pin_last, args)?);
     let entries = &mut ctx.get_mut::<Stream>(key)?.ok_or(Error::NO_SUCH_KEY)?.entries;
     if last_id < entries.max_deleted {
         if !is_loading {
@@ -199,7 +223,7 @@ pub(super) fn xsetid(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         // their IDs can be above the stream's last.
         entries.max_deleted = max_deleted;
     }
-    if entries.list.iter_back_from(Id::MAX).next().is_some_and(|top| last_id < top.id) {
+    if entries.list.last(&pins).is_some_and(|top| last_id < top.id) {
         return too_small("the target stream top item");
     }
     if added.is_some_and(|added| added < entries.list.len() as u64) {

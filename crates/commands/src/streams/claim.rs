@@ -1,13 +1,14 @@
 //! Taking over pending entries: XCLAIM and XAUTOCLAIM.
 
-use slotwise_collections::stream::{Delivery, Entry, Id};
+use slotwise_collections::stream::{Delivery, Direction, Entry, Id, Pins};
 use slotwise_engine::types::stream::{Stream, is_idle, one_more};
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
+use super::dead_letters::DeadLetters;
 use super::range::write_entry;
 use super::visit::Visit;
-use super::{id, no_key_or_group, read_to_change};
+use super::{id, no_key_or_group, pin_ids, read_to_change};
 
 /// How many pending entries XAUTOCLAIM looks at for each that it may return.
 const ATTEMPTS_PER_ENTRY: usize = 10;
@@ -25,37 +26,39 @@ struct ClaimOptions {
 }
 
 impl ClaimOptions {
-    /// Claims and writes an entry if it is idle enough, and tells whether it was.
-    fn claim(
-        &self,
-        visit: &mut Visit,
-        delivery: Delivery,
-        entry: Entry,
-        reply: &mut Reply,
-    ) -> bool {
-        if !is_idle(delivery, self.min_idle, self.now) {
-            return false;
-        }
+    /// Claims and writes an entry.
+    fn claim(&self, visit: &mut Visit, delivery: Delivery, entry: Entry, reply: &mut Reply) {
         let counted = if self.just_id { delivery.count } else { one_more(delivery.count) };
         visit.take(entry.id, self.time, self.deliveries.unwrap_or(counted));
-        if self.just_id {
-            reply.bulk(id::text(entry.id))
-        } else {
-            write_entry(reply, entry)
-        }
-        true
+        if self.just_id { reply.bulk(id::text(entry.id)) } else { write_entry(reply, entry) }
     }
+
+    fn is_idle(&self, delivery: Delivery) -> bool {
+        is_idle(delivery, self.min_idle, self.now)
+    }
+}
+
+/// Whether a call with these `options` counts as a delivery. No option's value can be `JUSTID`.
+pub(super) fn delivers(options: Args) -> bool {
+    !options.iter().any(|option| option.eq_ignore_ascii_case(b"JUSTID"))
 }
 
 fn number(arg: &[u8], what: &str, command: &str) -> Outcome<i64> {
     parse_integer(arg).ok_or_else(|| format!("ERR Invalid {what} argument for {command}").into())
 }
 
+pub(super) fn pin_for_xclaim(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    pin_ids(ctx, args[1], &args[5..], pins)
+}
+
 pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, group_name, consumer, now, is_propagated) =
         (args[1], args[2], args[3], ctx.now(), ctx.logs_writes());
     // The clock that timed a replayed delivery may have been ahead of this one.
-    let latest = if ctx.is_replaying() { u64::MAX } else { now };
+    let is_replayed = ctx.is_replaying();
+    let latest = if is_replayed { u64::MAX } else { now };
+    let pins = &ctx.pin(pin_for_xclaim, args)?;
+    let dead_letters = DeadLetters::of(ctx, key, || delivers(&args[5..]));
     let no_group = || no_key_or_group(key, group_name, b"");
     let Stream { entries, groups, .. } = read_to_change(ctx, key)?.ok_or_else(no_group)?;
     let group = groups.get_mut(group_name).ok_or_else(no_group)?;
@@ -95,17 +98,27 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         }
     }
 
-    let mut visit = Visit::begin(group, consumer, now, is_propagated);
+    // A primary's consumers read through the stream, and their deliveries arrive as claims.
+    if let Some(&last) = ids.last().filter(|_| is_replayed) {
+        entries.list.read_ahead(last, Direction::Forward);
+    }
+    let mut visit = Visit::begin(group, consumer, now, is_propagated, dead_letters);
     visit.group.last_delivered = visit.group.last_delivered.max(last_id);
     let (mark, mut claimed) = (reply.mark(), 0);
     for id in ids {
-        let forced = force.then_some(Delivery { id, owner: None, time: now, count: 1 });
-        match (entries.list.get(id), visit.group.pending.get(id).or(forced)) {
-            (Some(entry), Some(delivery)) => {
-                claimed += usize::from(claim_options.claim(&mut visit, delivery, entry, reply))
+        let Some(entry) = entries.list.get(id, pins) else {
+            visit.discard(id);
+            continue;
+        };
+        let delivery = match visit.group.pending.get(id) {
+            Some(it) => {
+                Some(it).filter(|&it| claim_options.is_idle(it) && !visit.divert(it, entry))
             }
-            (Some(_), None) => {}
-            (None, _) => visit.discard(id),
+            None => force.then_some(Delivery { id, owner: None, time: now, count: 1 }),
+        };
+        if let Some(delivery) = delivery {
+            claim_options.claim(&mut visit, delivery, entry, reply);
+            claimed += 1;
         }
     }
     reply.insert(mark, |reply| reply.array(claimed));
@@ -113,9 +126,8 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     Ok(())
 }
 
-pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, group_name, consumer, now, is_propagated) =
-        (args[1], args[2], args[3], ctx.now(), ctx.logs_writes());
+/// XAUTOCLAIM's options, where it starts, and the most entries that it acts on.
+fn parse_scan(args: Args, now: u64) -> Outcome<(ClaimOptions, Id, usize)> {
     let mut claim_options = ClaimOptions {
         min_idle: number(args[4], "min-idle-time", "XAUTOCLAIM")?,
         now,
@@ -134,28 +146,51 @@ pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
             _ => return Err(Error::SYNTAX),
         }
     }
+    Ok((claim_options, start, count))
+}
+
+pub(super) fn pin_for_xautoclaim(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    let Stream { entries, groups, .. } = ctx.paged_stream(args[1])?;
+    let (options, start, count) = parse_scan(args, ctx.now()).ok()?;
+    let attempts =
+        groups.get(args[2])?.pending.iter_from(start, None).take(count * ATTEMPTS_PER_ENTRY);
+    attempts
+        .filter(|&it| !entries.list.pin(it.id, pins) || options.is_idle(it))
+        .nth(count - 1)
+        .map(drop)
+}
+
+pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (key, group_name, consumer, now, is_propagated) =
+        (args[1], args[2], args[3], ctx.now(), ctx.logs_writes());
+    let (claim_options, start, mut wanted) = parse_scan(args, now)?;
+    let pins = &ctx.pin(pin_for_xautoclaim, args)?;
+    let dead_letters = DeadLetters::of(ctx, key, || delivers(&args[6..]));
     let no_group = || no_key_or_group(key, group_name, b"");
     let Stream { entries, groups, .. } = read_to_change(ctx, key)?.ok_or_else(no_group)?;
-    let mut visit = Visit::begin(
-        groups.get_mut(group_name).ok_or_else(no_group)?,
-        consumer,
-        now,
-        is_propagated,
-    );
+    let group = groups.get_mut(group_name).ok_or_else(no_group)?;
+    let mut visit = Visit::begin(group, consumer, now, is_propagated, dead_letters);
 
     let (mark, mut claimed, mut deleted) = (reply.mark(), 0, Vec::new());
     let mut next = visit.group.pending.iter_from(start, None).next();
-    for _ in 0..count * ATTEMPTS_PER_ENTRY {
-        let Some(delivery) = next.filter(|_| claimed + deleted.len() < count) else {
+    for _ in 0..wanted * ATTEMPTS_PER_ENTRY {
+        let Some(delivery) = next.filter(|_| wanted > 0) else {
             break;
         };
         next = visit.group.pending.iter_from(delivery.id, None).nth(1);
-        if let Some(entry) = entries.list.get(delivery.id) {
-            claimed += usize::from(claim_options.claim(&mut visit, delivery, entry, reply));
-        } else {
-            visit.discard(delivery.id);
-            deleted.push(delivery.id);
+        match entries.list.get(delivery.id, pins) {
+            Some(_) if !claim_options.is_idle(delivery) => continue,
+            Some(entry) if visit.divert(delivery, entry) => {}
+            Some(entry) => {
+                claim_options.claim(&mut visit, delivery, entry, reply);
+                claimed += 1;
+            }
+            None => {
+                visit.discard(delivery.id);
+                deleted.push(delivery.id);
+            }
         }
+        wanted -= 1;
     }
     reply.insert(mark, |reply| {
         reply.array(3);

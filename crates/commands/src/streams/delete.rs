@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_collections::stream::Id;
+use slotwise_collections::stream::{Id, Pins};
 use slotwise_config::Events;
 use slotwise_engine::types::stream::{Group, Stream};
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
-use super::id;
+use super::{id, pin_ids};
+
+pub(super) type Groups = BTreeMap<Box<[u8]>, Group>;
 
 // What XDELEX and XACKDEL answer for each ID.
 const NOT_FOUND: i64 = -1;
@@ -41,22 +43,47 @@ impl References {
         }
     }
 
-    /// Prepares the groups for the deletion of an entry, and tells whether it may go.
-    pub(super) fn release(self, groups: &mut BTreeMap<Box<[u8]>, Group>, id: Id) -> bool {
-        match self {
-            Self::Keep => {}
-            Self::Delete => groups.values_mut().for_each(|group| _ = group.pending.remove(id)),
-            Self::Acked => return !groups.values().any(|group| group.needs(id)),
+    /// Whether the groups' references keep an entry from being deleted.
+    #[inline]
+    pub(super) fn keep(self, groups: &Groups, id: Id) -> bool {
+        self == Self::Acked && groups.values().any(|group| group.needs(id))
+    }
+
+    /// Prepares the groups for the deletion of an entry that they do not keep.
+    #[inline]
+    pub(super) fn release(self, groups: &mut Groups, id: Id) {
+        if self == Self::Delete {
+            groups.values_mut().for_each(|group| _ = group.pending.remove(id));
         }
-        true
+    }
+
+    /// Tells whether the entry was there, unless the groups keep it.
+    fn delete(self, stream: &mut Stream, id: Id) -> Option<bool> {
+        (!self.keep(&stream.groups, id)).then(|| {
+            self.release(&mut stream.groups, id);
+            stream.entries.delete(id)
+        })
     }
 }
 
+pub(super) fn pin_for_xdel(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    pin_ids(ctx, args[1], &args[2..], pins)
+}
+
+pub(super) fn pin_for_xdelex(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    pin_ids(ctx, args[1], parse_options(&args[2..]).ok()?.1, pins)
+}
+
+pub(super) fn pin_for_xackdel(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    pin_ids(ctx, args[1], parse_options(&args[3..]).ok()?.1, pins)
+}
+
 pub(super) fn xdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let deleted = match ctx.get_mut::<Stream>(args[1])? {
-        Some(stream) => id::all_exact(&args[2..])?.filter(|&id| stream.entries.delete(id)).count(),
-        None => 0,
-    };
+    let (_pins, mut deleted) = (ctx.pin(pin_for_xdel, args)?, 0);
+    if let Some(Stream { entries, .. }) = ctx.get_mut(args[1])? {
+        deleted = id::all_exact(&args[2..])?.filter(|&id| entries.delete(id)).count();
+        entries.list.settle();
+    }
     if deleted > 0 {
         ctx.changed_elements(args[1], Events::STREAM, "xdel", deleted);
     }
@@ -65,6 +92,7 @@ pub(super) fn xdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 pub(super) fn xdelex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let _pins = ctx.pin(pin_for_xdelex, args)?;
     let stream = ctx.get_mut::<Stream>(args[1])?;
     let (references, ids) = parse_options(&args[2..])?;
     let Some(stream) = stream else {
@@ -77,12 +105,13 @@ pub(super) fn xdelex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let (len, pending) = (stream.entries.list.len(), pending_count(stream));
     reply.array(ids.len());
     for id in id::all_exact(ids)? {
-        reply.integer(match references.release(&mut stream.groups, id) {
-            true if stream.entries.delete(id) => DELETED,
-            true => NOT_FOUND,
-            false => STILL_NEEDED,
+        reply.integer(match references.delete(stream, id) {
+            Some(true) => DELETED,
+            Some(false) => NOT_FOUND,
+            None => STILL_NEEDED,
         });
     }
+    stream.entries.list.settle();
     let deleted = len - stream.entries.list.len();
     if deleted > 0 {
         ctx.changed_elements(args[1], Events::STREAM, "xdel", deleted);
@@ -94,7 +123,7 @@ pub(super) fn xdelex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 }
 
 pub(super) fn xackdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, group) = (args[1], args[2]);
+    let (key, group, _pins) = (args[1], args[2], ctx.pin(pin_for_xackdel, args)?);
     let stream = super::read_to_change(ctx, key)?;
     let (references, ids) = parse_options(&args[3..])?;
     let Some(stream) = stream.filter(|stream| stream.groups.contains_key(group)) else {
@@ -108,13 +137,14 @@ pub(super) fn xackdel(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         acknowledged += usize::from(was_pending);
         reply.integer(if !was_pending {
             NOT_FOUND
-        } else if references.release(&mut stream.groups, id) {
-            deleted |= stream.entries.delete(id);
+        } else if let Some(existed) = references.delete(stream, id) {
+            deleted |= existed;
             DELETED
         } else {
             STILL_NEEDED
         });
     }
+    stream.entries.list.settle();
     if deleted {
         ctx.changed_elements(key, Events::STREAM, "xdel", acknowledged);
     } else {

@@ -1,5 +1,6 @@
 //! XCFGSET and XIDMPRECORD, and the token by which XADD recognises an entry from its content.
 
+use slotwise_collections::stream::Pins;
 use slotwise_engine::args::integer;
 use slotwise_engine::types::stream::{Stream, Window};
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
@@ -46,6 +47,10 @@ pub(super) fn xcfgset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     Ok(())
 }
 
+pub(super) fn pin(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    super::pin_ids(ctx, args[1], &args[4..], pins)
+}
+
 pub(super) fn xidmprecord(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, producer, token, id, now) =
         (args[1], args[2], args[3], id::exact(args[4])?, ctx.now());
@@ -58,7 +63,9 @@ pub(super) fn xidmprecord(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
     let (is_replayed, expiry_clock) = (ctx.is_replaying(), ctx.expiry_clock());
     let stream = ctx.get_mut::<Stream>(key)?.ok_or(Error::NO_SUCH_KEY)?;
     // A token outlives its entry.
-    if !stream.entries.contains(id) && !is_replayed {
+    let pins = Pins::new();
+    if !is_replayed && !stream.entries.contains(id, &pins) {
+        pins.check()?;
         return Err(Error::new("ERR No such message in stream"));
     }
     match stream.tokens.get_or_insert_default().recall(producer, token, stream.window, now) {

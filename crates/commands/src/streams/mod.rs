@@ -2,9 +2,13 @@
 //!
 //! Unlike other collections, a stream stays when it is empty. Only a change to its entries breaks a
 //! WATCH: what groups and consumers do is propagated, but breaks none.
+//!
+//! Entries may be on disk. So a command that reads or changes them has a [`Pinner`](slotwise_engine::Pinner)
+//! beside its handler, and its handler changes nothing until all its pages are pinned.
 
 mod add;
 mod claim;
+mod dead_letters;
 mod delete;
 mod id;
 mod idempotency;
@@ -12,6 +16,7 @@ mod pending;
 mod range;
 mod read;
 mod read_group;
+mod report;
 #[cfg(test)]
 mod tests;
 mod trim;
@@ -19,13 +24,18 @@ mod visit;
 mod xgroup;
 mod xinfo;
 
-use slotwise_config::Events;
+use slotwise_collections::stream::{BlockLimits, Direction, Pins};
+use slotwise_config::{Events, Settings};
 use slotwise_engine::types::stream::Stream;
 use slotwise_engine::{
     Acl, Args, Command, Context, Error, Family, KeyFlags, KeySpec, Outcome, flags, help,
 };
 
-pub(crate) static FAMILY: Family = Family::new("stream", Acl::STREAM, COMMANDS);
+pub(crate) static FAMILY: Family = Family::new("stream", Acl::STREAM, COMMANDS)
+    .state::<dead_letters::Counts>()
+    .info(report::info)
+    .metrics(report::metrics)
+    .after_resetstat(report::reset);
 
 const READS: KeyFlags = flags!(KeyFlags: RO | ACCESS);
 const INSERTS: KeyFlags = flags!(KeyFlags: RW | INSERT);
@@ -36,6 +46,8 @@ const VARIES: &[&str] = &["nondeterministic_output"];
 static COMMANDS: &[Command] = &[
     Command::new("xadd", -5, flags!(Flags: WRITE | DENYOOM | FAST), add::xadd)
         .keys(&[KeySpec::at(1, UPDATES)])
+        .pins(add::pin)
+        .pins_only_if(add::has_options)
         .tips(VARIES)
         .doc("5.0.0", "key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [IDMPAUTO pid | IDMP pid iid] \
              [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> field value [field value ...]", "Appends an entry, unless its producer has sent it before, and may trim the stream."),
@@ -44,36 +56,46 @@ static COMMANDS: &[Command] = &[
         .doc("5.0.0", "key", "Counts a stream's entries."),
     Command::new("xrange", -4, flags!(Flags: READONLY), range::xrange)
         .keys(&[KeySpec::at(1, READS)])
+        .pins(|ctx, args, pins| range::pin(ctx, args, Direction::Forward, pins))
         .doc("5.0.0", "key start end [COUNT count]", "Reads the entries between two IDs, oldest first."),
     Command::new("xrevrange", -4, flags!(Flags: READONLY), range::xrevrange)
         .keys(&[KeySpec::at(1, READS)])
+        .pins(|ctx, args, pins| range::pin(ctx, args, Direction::Backward, pins))
         .doc("5.0.0", "key end start [COUNT count]", "Reads the entries between two IDs, newest first."),
     Command::new("xread", -4, flags!(Flags: READONLY | BLOCKING), read::xread)
         .keys(&[KeySpec::half_after("STREAMS", 1, READS)])
+        .pins(read::pin)
         .keys_by(read::find_keys)
         .blocks_only_with("BLOCK")
         .doc("5.0.0", "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]", "Reads what follows an ID in each of several streams, and may wait for it."),
     Command::new("xtrim", -4, flags!(Flags: WRITE), trim::xtrim)
         .keys(&[KeySpec::at(1, DELETES)])
+        .pins(trim::pin)
         .tips(VARIES)
         .doc("5.0.0", "key <MAXLEN | MINID> [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]", "Drops the oldest entries, down to a length or up to an ID."),
     Command::new("xdel", -3, flags!(Flags: WRITE | FAST), delete::xdel)
         .keys(&[KeySpec::at(1, DELETES)])
+        .pins(delete::pin_for_xdel)
         .doc("5.0.0", "key id [id ...]", "Deletes entries by ID."),
     Command::new("xdelex", -5, flags!(Flags: WRITE | FAST), delete::xdelex)
         .keys(&[KeySpec::at(1, DELETES)])
+        .pins(delete::pin_for_xdelex)
         .doc("8.2.0", "key [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", "Deletes entries by ID, with a choice of what to do where groups refer to them."),
     Command::new("xsetid", -3, flags!(Flags: WRITE | DENYOOM | FAST), add::xsetid)
         .keys(&[KeySpec::at(1, UPDATES)])
+        .pins(add::pin_last)
         .doc("5.0.0", "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]", "Sets a stream's last ID, and the counters from which lag is worked out."),
     Command::new("xcfgset", -2, flags!(Flags: WRITE | FAST), idempotency::xcfgset)
         .keys(&[KeySpec::at(1, UPDATES)])
         .doc("8.6.0", "key [IDMP-DURATION idmp-duration] [IDMP-MAXSIZE idmp-maxsize]", "Sets how long and how many idempotent IDs a stream remembers."),
     Command::new("xidmprecord", 5, flags!(Flags: WRITE | DENYOOM | FAST), idempotency::xidmprecord)
         .keys(&[KeySpec::at(1, UPDATES)])
+        .pins(idempotency::pin)
         .doc("8.6.2", "key pid iid stream-id", "Gives an existing entry an idempotent ID, as replaying a log does."),
     Command::new("xreadgroup", -7, flags!(Flags: WRITE | BLOCKING), read_group::xreadgroup)
         .keys(&[KeySpec::half_after("STREAMS", 4, READS)])
+        .pins(read_group::pin)
+        .redelivers(read_group::redelivers)
         .keys_by(read::find_keys)
         .blocks_only_with("BLOCK")
         .doc("5.0.0", "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] \
@@ -83,9 +105,12 @@ static COMMANDS: &[Command] = &[
         .doc("5.0.0", "key group id [id ...]", "Marks a group's pending entries as handled."),
     Command::new("xackdel", -6, flags!(Flags: WRITE | FAST), delete::xackdel)
         .keys(&[KeySpec::at(1, UPDATES.union(DELETES))])
+        .pins(delete::pin_for_xackdel)
         .doc("8.2.0", "key group [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", "Marks pending entries as handled, and deletes them."),
     Command::new("xnack", -7, flags!(Flags: WRITE | FAST), pending::xnack)
         .keys(&[KeySpec::at(1, UPDATES)])
+        .pins(pending::pin)
+        .redelivers(pending::is_fatal)
         .doc("8.8.0", "key group <SILENT | FAIL | FATAL> IDS numids id [id ...] [RETRYCOUNT count] [FORCE]", "Hands pending entries back, for any consumer to claim at once."),
     Command::new("xpending", -3, flags!(Flags: READONLY), pending::xpending)
         .keys(&[KeySpec::at(1, READS)])
@@ -93,11 +118,15 @@ static COMMANDS: &[Command] = &[
         .doc("5.0.0", "key group [[IDLE min-idle-time] start end count [consumer]]", "Sums up or lists what a group has not acknowledged."),
     Command::new("xclaim", -6, flags!(Flags: WRITE | FAST), claim::xclaim)
         .keys(&[KeySpec::at(1, UPDATES)])
+        .pins(claim::pin_for_xclaim)
+        .redelivers(|args| claim::delivers(&args[5..]))
         .tips(VARIES)
         .doc("5.0.0", "key group consumer min-idle-time id [id ...] [IDLE ms] [TIME unix-time-milliseconds] \
              [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID lastid]", "Moves the named pending entries to a consumer if they are idle enough."),
     Command::new("xautoclaim", -6, flags!(Flags: WRITE | FAST), claim::xautoclaim)
         .keys(&[KeySpec::at(1, DELETES)])
+        .pins(claim::pin_for_xautoclaim)
+        .redelivers(|args| claim::delivers(&args[6..]))
         .tips(VARIES)
         .doc("6.2.0", "key group consumer min-idle-time start [COUNT count] [JUSTID]", "Scans for pending entries that are idle enough, and moves them to a consumer."),
     Command::container("xgroup", XGROUP).doc("5.0.0", "", "Manages groups and their consumers."),
@@ -143,6 +172,7 @@ static XGROUP: &[Command] = &[
 static XINFO: &[Command] = &[
     Command::new("xinfo|stream", -3, flags!(Flags: READONLY), xinfo::stream)
         .keys(&[KeySpec::at(2, READS)])
+        .pins(xinfo::pin)
         .doc(
             "5.0.0",
             "key [FULL [COUNT count]]",
@@ -171,6 +201,18 @@ static XINFO: &[Command] = &[
 fn read_to_change<'c>(ctx: &'c mut Context, key: &'c [u8]) -> Outcome<Option<&'c mut Stream>> {
     ctx.read(key);
     ctx.get_mut(key)
+}
+
+#[inline]
+fn block_limits(settings: &Settings) -> BlockLimits {
+    BlockLimits { entries: settings.stream_node_max_entries, bytes: settings.stream_node_max_bytes }
+}
+
+/// Pins the entries whose IDs `args` begin with.
+fn pin_ids(ctx: &Context, key: &[u8], args: Args, pins: &Pins) -> Option<()> {
+    let list = &ctx.paged_stream(key)?.entries.list;
+    args.iter().map_while(|arg| id::exact(arg).ok()).for_each(|id| _ = list.pin(id, pins));
+    Some(())
 }
 
 /// Reports a write that leaves the entries alone, and so breaks no WATCH.

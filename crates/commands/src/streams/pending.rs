@@ -1,13 +1,14 @@
 //! Settling and listing pending entries: XACK, XNACK and XPENDING.
 
-use slotwise_collections::stream::{Delivery, Id};
+use slotwise_collections::stream::{Delivery, Id, Pins};
 use slotwise_engine::args::integer;
 use slotwise_engine::types::stream::{Group, MAX_DELIVERIES, Stream, is_idle};
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
+use super::dead_letters::{DeadLetters, max_deliveries};
 use super::range::write_array;
-use super::{id, no_key_or_group, read_to_change};
+use super::{id, no_key_or_group, pin_ids, read_to_change};
 
 pub(super) fn xack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let acknowledged = match read_to_change(ctx, args[1])?
@@ -21,67 +22,104 @@ pub(super) fn xack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     Ok(())
 }
 
-pub(super) fn xnack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let key = args[1];
-    let no_group = || no_key_or_group(key, args[2], b"");
-    let Stream { entries, groups, .. } = ctx.get_mut(key)?.ok_or_else(no_group)?;
-    let pending = &mut groups.get_mut(args[2]).ok_or_else(no_group)?.pending;
+/// What XNACK is asked to do.
+struct Release<'a> {
+    recount: fn(u64) -> u64,
+    /// The delivery count to record, in place of recounting.
+    deliveries: Option<u64>,
+    force: bool,
+    ids: Args<'a>,
+}
 
-    let recount: fn(u64) -> u64 = match &*keyword(args[3]) {
-        b"SILENT" => |count| count.saturating_sub(1),
-        b"FAIL" => |count| count,
-        b"FATAL" => |_| MAX_DELIVERIES,
-        _ => return Err(Error::new("ERR mode must be SILENT, FAIL, or FATAL")),
-    };
-    let (mut ids, mut deliveries, mut force) = (None, None, false);
-    let mut rest = &args[4..];
-    while let [option, after @ ..] = rest {
-        rest = match (&*keyword(option), after) {
-            (b"IDS", [count, after @ ..]) => {
-                let count = parse_integer(count).filter(|&count| count > 0);
-                let count = count.ok_or(Error::new("ERR numids must be a positive integer"))?;
-                let mismatch = Error::new("ERR number of IDs doesn't match numids");
-                let (listed, after) = after.split_at_checked(count as usize).ok_or(mismatch)?;
-                ids = Some(listed);
-                after
-            }
-            (b"RETRYCOUNT", [count, after @ ..]) => {
-                let count = u64::try_from(integer(count)?);
-                deliveries = Some(
-                    count.map_err(|_| Error::new("ERR Invalid RETRYCOUNT value, must be >= 0"))?,
-                );
-                after
-            }
-            (b"FORCE", _) => {
-                force = true;
-                after
-            }
-            _ => {
-                return Err(Error::join(&[b"ERR Unrecognized XNACK option '", option, b"'"]));
-            }
+impl<'a> Release<'a> {
+    fn parse(args: Args<'a>) -> Outcome<Self> {
+        let recount: fn(u64) -> u64 = match &*keyword(args[3]) {
+            b"SILENT" => |count| count.saturating_sub(1),
+            b"FAIL" => |count| count,
+            b"FATAL" => |_| MAX_DELIVERIES,
+            _ => return Err(Error::new("ERR mode must be SILENT, FAIL, or FATAL")),
         };
-    }
+        let (mut ids, mut deliveries, mut force) = (None, None, false);
+        let mut rest = &args[4..];
+        while let [option, after @ ..] = rest {
+            rest = match (&*keyword(option), after) {
+                (b"IDS", [count, after @ ..]) => {
+                    let count = parse_integer(count).filter(|&count| count > 0);
+                    let count = count.ok_or(Error::new("ERR numids must be a positive integer"))?;
+                    let mismatch = Error::new("ERR number of IDs doesn't match numids");
+                    let (listed, after) = after.split_at_checked(count as usize).ok_or(mismatch)?;
+                    ids = Some(listed);
+                    after
+                }
+                (b"RETRYCOUNT", [count, after @ ..]) => {
+                    let count = u64::try_from(integer(count)?);
+                    deliveries =
+                        Some(count.map_err(|_| {
+                            Error::new("ERR Invalid RETRYCOUNT value, must be >= 0")
+                        })?);
+                    after
+                }
+                (b"FORCE", _) => {
+                    force = true;
+                    after
+                }
+                _ => {
+                    return Err(Error::join(&[b"ERR Unrecognized XNACK option '", option, b"'"]));
+                }
+            };
+        }
 
-    let mut released = 0;
-    for id in id::all_exact(ids.ok_or(Error::new("ERR syntax error, expected IDS keyword"))?)? {
-        let count = match pending.get(id) {
-            Some(delivery) => delivery.count,
-            None if force && entries.contains(id) => 0,
+        let ids = ids.ok_or(Error::new("ERR syntax error, expected IDS keyword"))?;
+        Ok(Self { recount, deliveries, force, ids })
+    }
+}
+
+pub(super) fn is_fatal(args: Args) -> bool {
+    args[3].eq_ignore_ascii_case(b"FATAL")
+}
+
+pub(super) fn pin(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    let Release { force, ids, .. } = Release::parse(args).ok()?;
+    let reads_entries = force || (is_fatal(args) && max_deliveries(ctx, args[1]) < u64::MAX);
+    pin_ids(ctx, args[1], if reads_entries { ids } else { &[] }, pins)
+}
+
+pub(super) fn xnack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (key, group_name, pins) = (args[1], args[2], &ctx.pin(pin, args)?);
+    let mut dead_letters = DeadLetters::of(ctx, key, || is_fatal(args));
+    let no_group = || no_key_or_group(key, group_name, b"");
+    let Stream { entries, groups, .. } = ctx.get_mut(key)?.ok_or_else(no_group)?;
+    let group = groups.get_mut(group_name).ok_or_else(no_group)?;
+    let Release { recount, deliveries, force, ids } = Release::parse(args)?;
+
+    let (mut released, mut diverted) = (0, 0);
+    for id in id::all_exact(ids)? {
+        let unowned = Delivery { id, owner: None, time: 0, count: 0 };
+        let delivery = match group.pending.get(id) {
+            Some(delivery) => delivery,
+            None if force && entries.contains(id, pins) => unowned,
             None => continue,
         };
-        pending.set(Delivery {
-            id,
-            owner: None,
-            time: 0,
-            count: deliveries.unwrap_or(recount(count)),
-        });
-        released += 1;
+        if let Some(dead_letters) = &mut dead_letters
+            && let Some(entry) = entries.list.get(id, pins)
+            && dead_letters.take(group, delivery, entry)
+        {
+            diverted += 1;
+        } else {
+            let count = deliveries.unwrap_or(recount(delivery.count));
+            group.pending.set(Delivery { count, ..unowned });
+            released += 1;
+        }
     }
     if released > 0 {
         ctx.count_changes(released);
+        ctx.log_as(|log| log.command(args));
         ctx.signal_ready(key);
     }
-    reply.count(released);
+    if let Some(dead_letters) = dead_letters {
+        dead_letters.deliver(ctx, key, group_name);
+    }
+    reply.count(released + diverted);
     Ok(())
 }
 

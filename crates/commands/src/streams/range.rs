@@ -1,6 +1,8 @@
 //! XLEN, XRANGE and XREVRANGE, and how entries look in a reply.
 
-use slotwise_collections::stream::Entry;
+use std::ops::RangeInclusive;
+
+use slotwise_collections::stream::{Direction, Entry, Id, Pins};
 use slotwise_engine::args::integer;
 use slotwise_engine::types::stream::Stream;
 use slotwise_engine::{Args, Context, Error, Outcome};
@@ -14,39 +16,66 @@ pub(super) fn xlen(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 pub(super) fn xrange(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    range(ctx, args, reply, false)
+    range(ctx, args, Direction::Forward, reply)
 }
 
 pub(super) fn xrevrange(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    range(ctx, args, reply, true)
+    range(ctx, args, Direction::Backward, reply)
 }
 
-fn range(ctx: &mut Context, args: Args, reply: &mut Reply, backwards: bool) -> Outcome {
-    let (start, end) = if backwards { (args[3], args[2]) } else { (args[2], args[3]) };
-    let (start, end, mut count) = (id::range_start(start)?, id::range_end(end)?, usize::MAX);
+/// The IDs, and the most entries.
+#[inline]
+fn parse(args: Args, way: Direction) -> Outcome<(RangeInclusive<Id>, usize)> {
+    let (start, end) =
+        if way == Direction::Forward { (args[2], args[3]) } else { (args[3], args[2]) };
+    let (ids, mut count) = (id::range_start(start)?..=id::range_end(end)?, usize::MAX);
     for option in args[4..].chunks(2) {
         count = match option {
             [name, count] if name.eq_ignore_ascii_case(b"COUNT") => integer(count)?.max(0) as usize,
             _ => return Err(Error::SYNTAX),
         };
     }
+    Ok((ids, count))
+}
+
+pub(super) fn pin(ctx: &Context, args: Args, way: Direction, pins: &Pins) -> Option<()> {
+    let list = &ctx.paged_stream(args[1])?.entries.list;
+    parse(args, way).ok().map(|(ids, count)| list.pin_range(ids, way, count, pins))
+}
+
+fn range(ctx: &mut Context, args: Args, way: Direction, reply: &mut Reply) -> Outcome {
+    let ((ids, count), pins) = (parse(args, way)?, Pins::new());
     match ctx.get::<Stream>(args[1])?.map(|stream| &stream.entries.list) {
         None => reply.array(0),
         Some(_) if count == 0 => reply.null_array(),
-        Some(list) if backwards => {
-            write_array(
-                reply,
-                list.iter_back_from(end).take_while(|entry| entry.id >= start).take(count),
-                write_entry,
-            );
+        Some(list) => {
+            let (len, last) = match way {
+                Direction::Forward => write_entries(reply, list.range(ids, &pins).take(count)),
+                Direction::Backward => {
+                    write_entries(reply, list.range_back(ids, &pins).take(count))
+                }
+            };
+            // A client that has got a full batch is likely to ask for the next.
+            if len == count && count > 1 {
+                list.read_ahead(last, way);
+            }
         }
-        Some(list) => write_array(
-            reply,
-            list.iter_from(start).take_while(|entry| entry.id <= end).take(count),
-            write_entry,
-        ),
     }
-    Ok(())
+    Ok(pins.check()?)
+}
+
+/// Writes an array of entries. Returns their number and the last ID.
+#[inline]
+pub(super) fn write_entries<'e>(
+    reply: &mut Reply,
+    entries: impl Iterator<Item = Entry<'e>>,
+) -> (usize, Id) {
+    let (mut len, mut last) = (0, Id::MIN);
+    write_array(reply, entries, |reply, entry| {
+        (len, last) = (len + 1, entry.id);
+        write_entry(reply, entry);
+    });
+    (len, last)
 }
 
 /// An array of however many `items` there turn out to be.

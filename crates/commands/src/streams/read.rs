@@ -1,6 +1,6 @@
 //! XREAD, and the syntax and reply that XREADGROUP shares with it.
 
-use slotwise_collections::stream::{EntryList, Id};
+use slotwise_collections::stream::{Direction, EntryList, Id, Pins};
 use slotwise_engine::args::{deadline_in_millis, integer};
 use slotwise_engine::keyspace::Wakes;
 use slotwise_engine::types::stream::Stream;
@@ -8,7 +8,7 @@ use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, Wait, keyword};
 use slotwise_resp::{Mark, Reply, parse_integer};
 
 use super::id;
-use super::range::{write_array, write_entry};
+use super::range::write_entries;
 
 #[derive(Default)]
 pub(super) struct Request<'a> {
@@ -141,25 +141,42 @@ impl Sections {
     }
 }
 
+pub(super) fn pin(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    let Request { count, keys, ids, .. } = Request::parse(args, 0, false).ok()?;
+    for (key, id) in keys.iter().zip(ids) {
+        if let Some(stream) = ctx.paged_stream(key)
+            && let Some(start) = seen_up_to(Some(stream), id, pins).ok()?.successor()
+            // `+` has found no entry, and would begin at the start.
+            && !(*id == b"+" && pins.lacks_pages())
+        {
+            stream.entries.list.pin_range(start..=Id::MAX, Direction::Forward, count, pins);
+        }
+    }
+    Some(())
+}
+
 pub(super) fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let Request { count, blocks, deadline, keys, ids, .. } =
         Request::parse(args, ctx.timeout_clock(), false)?;
+    let pins = &Pins::new();
     for (key, id) in keys.iter().zip(ids) {
-        seen_up_to(ctx.get(key)?, id)?;
+        seen_up_to(ctx.get(key)?, id, pins)?;
     }
 
     let mut sections = Sections::new(reply);
     for (key, id) in keys.iter().zip(ids) {
         if let Some(stream) = ctx.get::<Stream>(key)?
-            && let Some(start) = seen_up_to(Some(stream), id)?.successor()
+            && let Some(start) = seen_up_to(Some(stream), id, pins)?.successor()
         {
-            let mut entries = stream.entries.list.iter_from(start).take(count).peekable();
+            let list = &stream.entries.list;
+            let mut entries = list.range(start..=Id::MAX, pins).take(count).peekable();
             if entries.peek().is_some() {
                 sections.begin(reply, key);
-                write_array(reply, entries, write_entry);
+                list.read_ahead(write_entries(reply, entries).1, Direction::Forward);
             }
         }
     }
+    pins.check()?;
     if sections.finish(reply) {
         return Ok(());
     }
@@ -168,7 +185,7 @@ pub(super) fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
             keys,
             wakes: Wakes::On("stream"),
             deadline,
-            retry_with: pinned(ctx, args, keys, ids),
+            retry_with: resolved(ctx, args, keys, ids),
         })
     {
         reply.null_array();
@@ -177,11 +194,14 @@ pub(super) fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 }
 
 /// The ID after which a reader wants to go on.
-fn seen_up_to(stream: Option<&Stream>, arg: &[u8]) -> Outcome<Id> {
-    let before_last = |list: &EntryList| list.iter_back_from(Id::MAX).next()?.id.predecessor();
+fn seen_up_to(stream: Option<&Stream>, arg: &[u8], pins: &Pins) -> Outcome<Id> {
+    let before_last = |list: &EntryList| list.last(pins)?.id.predecessor();
     match arg {
         b"$" => Ok(stream.map_or(Id::MIN, |stream| stream.entries.last_id)),
-        b"+" => Ok(stream.and_then(|stream| before_last(&stream.entries.list)).unwrap_or(Id::MIN)),
+        b"+" => {
+            let id = stream.and_then(|stream| before_last(&stream.entries.list));
+            Ok(pins.check().map(|()| id.unwrap_or(Id::MIN))?)
+        }
         b">" => Err(Error::new(
             "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
         )),
@@ -190,14 +210,14 @@ fn seen_up_to(stream: Option<&Stream>, arg: &[u8]) -> Outcome<Id> {
 }
 
 /// The command with each `$` replaced by the ID that it means now.
-fn pinned(ctx: &Context, args: Args, keys: Args, ids: Args) -> Option<Vec<Vec<u8>>> {
-    let pin = |(key, arg): (&&[u8], &&[u8])| {
-        let stream = ctx.peek(key).and_then(|item| item.get().ok());
-        seen_up_to(stream, arg)
-            .ok()
-            .filter(|_| *arg == b"$")
-            .map_or(arg.to_vec(), |id| id::text(id).to_vec())
+fn resolved(ctx: &Context, args: Args, keys: Args, ids: Args) -> Option<Vec<Vec<u8>>> {
+    let resolve = |(key, arg): (&&[u8], &&[u8])| {
+        let stream = ctx.peek(key).and_then(|item| item.get::<Stream>().ok());
+        match *arg {
+            b"$" => id::text(stream.map_or(Id::MIN, |stream| stream.entries.last_id)).to_vec(),
+            _ => arg.to_vec(),
+        }
     };
     let before_ids = args[..args.len() - ids.len()].iter().map(|arg| arg.to_vec());
-    ids.contains(&&b"$"[..]).then(|| before_ids.chain(keys.iter().zip(ids).map(pin)).collect())
+    ids.contains(&&b"$"[..]).then(|| before_ids.chain(keys.iter().zip(ids).map(resolve)).collect())
 }

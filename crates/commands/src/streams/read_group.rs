@@ -1,15 +1,59 @@
 //! XREADGROUP.
 
-use slotwise_collections::stream::{Delivery, Entry, Id};
+use slotwise_collections::stream::{Delivery, Direction, Entry, Id, Pins};
 use slotwise_engine::keyspace::Wakes;
 use slotwise_engine::types::stream::{Entries, Stream, one_more};
 use slotwise_engine::{Args, Context, Error, Outcome, Wait};
 use slotwise_resp::Reply;
 
+use super::dead_letters::{DeadLetters, max_deliveries};
 use super::id;
 use super::range::{write_entry, write_id_and_fields};
 use super::read::{Request, Sections};
 use super::visit::Visit;
+
+/// Whether a call asks for any entries but new ones.
+pub(super) fn redelivers(args: Args) -> bool {
+    Request::parse(args, 0, true)
+        .is_ok_and(|request| request.claim.is_some() || request.ids.iter().any(|id| *id != b">"))
+}
+
+pub(super) fn pin(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    let request = Request::parse(args, 0, true).ok()?;
+    for (key, id) in request.keys.iter().zip(request.ids) {
+        let Some(Stream { entries: Entries { list, .. }, groups, .. }) = ctx.paged_stream(key)
+        else {
+            continue;
+        };
+        let (group, max_deliveries) = (groups.get(request.group)?, max_deliveries(ctx, key));
+        // Pins until so many entries count towards COUNT. Deleted ones count only in a history.
+        let pin = |deliveries: &mut dyn Iterator<Item = Delivery>, count, deleted_count| {
+            let counts = |it: &Delivery| match list.pin(it.id, pins) {
+                true => it.count < max_deliveries,
+                false => deleted_count,
+            };
+            deliveries.filter(counts).take(count).count()
+        };
+        if let Some(start) = history_start(id).ok()? {
+            if let owner @ Some(_) = group.consumer(request.consumer) {
+                pin(&mut group.pending.iter_from(start, owner), request.count, true);
+            }
+            continue;
+        }
+        if let Some(min_idle) = request.claim {
+            let is_idle = |it: &Delivery| ctx.now().saturating_sub(it.time) >= min_idle;
+            let mut idle = group.pending.iter_by_time().take_while(is_idle);
+            if pin(&mut idle, request.count, false) == 0 && request.blocks {
+                // The call may look for the next entry to become idle.
+                pin(&mut group.pending.iter_by_time(), 1, false);
+            }
+        }
+        if let Some(start) = group.last_delivered.successor() {
+            list.pin_range(start..=Id::MAX, Direction::Forward, request.count, pins);
+        }
+    }
+    Some(())
+}
 
 pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (now, is_propagated) = (ctx.now(), ctx.logs_writes());
@@ -23,6 +67,7 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
         history_start(id)?;
     }
 
+    let pins = &ctx.pin(pin, args)?;
     let mut sections = Sections::new(reply);
     let mut alarms = Vec::new();
     for (key, id) in keys.iter().zip(ids) {
@@ -31,14 +76,17 @@ pub(super) fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
             // In Redis this case ends claiming for the streams that follow, too.
             request.claim = None;
         }
+        let dead_letters =
+            DeadLetters::of(ctx, key, || history.is_some() || request.claim.is_some());
         let Stream { entries, groups, .. } = ctx.get_mut(key)?.ok_or_else(|| no_group(key))?;
         let mut visit = Visit::begin(
             groups.get_mut(group).ok_or_else(|| no_group(key))?,
             consumer,
             now,
             is_propagated,
+            dead_letters,
         );
-        let mut reader = Reader { request: &request, entries, visit: &mut visit, now };
+        let mut reader = Reader { request: &request, entries, pins, visit: &mut visit, now };
 
         let section = reply.mark();
         let count = match history {
@@ -101,10 +149,14 @@ fn history_start(arg: &[u8]) -> Outcome<Option<Id>> {
     }
 }
 
+/// A pending entry, unless it has been deleted.
+type Candidate<'r> = (Delivery, Option<Entry<'r>>);
+
 /// Delivers from one stream. Each way of doing so writes entries, and returns their number.
 struct Reader<'r, 'g> {
     request: &'r Request<'r>,
     entries: &'r Entries,
+    pins: &'r Pins,
     visit: &'r mut Visit<'g>,
     now: u64,
 }
@@ -116,7 +168,7 @@ impl<'r> Reader<'r, '_> {
             return 0;
         };
         let mut count = 0;
-        for entry in self.entries.list.iter_from(start).take(limit) {
+        for entry in self.entries.list.range(start..=Id::MAX, self.pins).take(limit) {
             self.entries.advance(self.visit.group, entry.id);
             if !self.request.no_ack {
                 self.visit.take(entry.id, self.now, 1);
@@ -127,6 +179,7 @@ impl<'r> Reader<'r, '_> {
             }
             count += 1;
         }
+        self.entries.list.read_ahead(self.visit.group.last_delivered, Direction::Forward);
         count
     }
 
@@ -138,28 +191,53 @@ impl<'r> Reader<'r, '_> {
             .pending
             .iter_by_time()
             .take_while(|delivery| idle(delivery) >= min_idle);
-        let due: Vec<_> = self.with_entries(due).take(self.request.count).collect();
-        for &(delivery, entry) in &due {
-            write_claimed(reply, entry, self.now.saturating_sub(delivery.time), delivery.count);
-            self.visit.take(entry.id, self.now, one_more(delivery.count));
+        let due = self.with_entries(due).map(|(delivery, entry)| (delivery, Some(entry)));
+        let mut count = 0;
+        for (delivery, entry) in self.up_to_count(due) {
+            if let Some(entry) = entry.filter(|&entry| !self.visit.divert(delivery, entry)) {
+                write_claimed(reply, entry, self.now.saturating_sub(delivery.time), delivery.count);
+                self.visit.take(entry.id, self.now, one_more(delivery.count));
+                count += 1;
+            }
         }
-        due.len()
+        count
     }
 
     fn history(&mut self, start: Id, reply: &mut Reply) -> usize {
+        let (list, pins) = (&self.entries.list, self.pins);
         let owned = self.visit.group.pending.iter_from(start, Some(self.visit.owner));
-        let owned: Vec<_> = owned.take(self.request.count).collect();
-        for delivery in &owned {
-            if let Some(entry) = self.entries.list.get(delivery.id) {
-                write_entry(reply, entry);
-                self.visit.renew(entry.id, self.now, one_more(delivery.count));
-            } else {
-                reply.array(2);
-                reply.bulk(id::text(delivery.id));
-                reply.null_array();
+        let mut count = 0;
+        for (delivery, entry) in self.up_to_count(owned.map(|it| (it, list.get(it.id, pins)))) {
+            match entry {
+                Some(entry) if self.visit.divert(delivery, entry) => continue,
+                Some(entry) => {
+                    write_entry(reply, entry);
+                    self.visit.renew(entry.id, self.now, one_more(delivery.count));
+                }
+                None => {
+                    reply.array(2);
+                    reply.bulk(id::text(delivery.id));
+                    reply.null_array();
+                }
             }
+            count += 1;
         }
-        owned.len()
+        count
+    }
+
+    /// Dead letters do not count, since a consumer takes a short reply for the end of the list.
+    fn up_to_count(
+        &self,
+        mut candidates: impl Iterator<Item = Candidate<'r>>,
+    ) -> Vec<Candidate<'r>> {
+        let (mut wanted, mut taken) = (self.request.count, Vec::new());
+        while wanted > 0
+            && let Some((delivery, entry)) = candidates.next()
+        {
+            wanted -= usize::from(entry.is_none() || !self.visit.would_divert(delivery));
+            taken.push((delivery, entry));
+        }
+        taken
     }
 
     /// Leaves out the deliveries whose entries were deleted.
@@ -167,8 +245,8 @@ impl<'r> Reader<'r, '_> {
         &self,
         deliveries: impl Iterator<Item = Delivery>,
     ) -> impl Iterator<Item = (Delivery, Entry<'r>)> {
-        let list = &self.entries.list;
-        deliveries.filter_map(|delivery| Some((delivery, list.get(delivery.id)?)))
+        let (list, pins) = (&self.entries.list, self.pins);
+        deliveries.filter_map(|delivery| Some((delivery, list.get(delivery.id, pins)?)))
     }
 }
 

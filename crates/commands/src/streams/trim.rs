@@ -1,13 +1,16 @@
 //! XTRIM, and the options that XADD shares with it.
 
-use slotwise_collections::stream::{Id, Threshold, Trim};
+use std::borrow::Borrow;
+use std::ops::RangeInclusive;
+
+use slotwise_collections::stream::{Id, Interest, Pins, Referrers, Removed, Threshold, Trim};
 use slotwise_config::Events;
 use slotwise_engine::args::integer;
-use slotwise_engine::types::stream::Stream;
+use slotwise_engine::types::stream::{Group, Stream};
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::Reply;
 
-use super::delete::References;
+use super::delete::{Groups, References};
 use super::id;
 
 #[derive(Default)]
@@ -95,31 +98,63 @@ impl TrimOptions {
     }
 
     #[inline]
+    fn trim(&self) -> Option<Trim> {
+        let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX);
+        Some(Trim { threshold: self.threshold?, limit })
+    }
+
+    /// Must precede [`apply`](Self::apply), and the `appended` entries that come first.
+    pub(super) fn pin(&self, stream: &Stream, appended: usize, pins: &Pins) {
+        if let Some(trim) = self.trim() {
+            let holders = Holders(self.references.unwrap_or_default(), &stream.groups);
+            stream.entries.list.pin_for_trim(trim, appended, &holders, pins);
+        }
+    }
+
+    #[inline]
     pub(super) fn apply(&self, stream: &mut Stream) -> Option<Trimmed> {
-        let trim = Trim {
-            threshold: self.threshold?,
-            limit: self.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX),
-        };
-        let (list, references) = (&mut stream.entries.list, self.references.unwrap_or_default());
-        let (mut count, mut last_removed) = (0, Id::MIN);
+        let (trim, references) = (self.trim()?, self.references.unwrap_or_default());
+        let (list, mut count, mut removed) = (&mut stream.entries.list, 0, Removed::default());
         if references == References::Keep {
             count += list.trim_blocks(trim);
         }
         // Entries that groups must be asked about are visited anyway, so they are trimmed exactly.
         if references != References::Keep || !self.is_approximate {
-            count += list.trim_entries(trim, |id| {
-                let goes = references.release(&mut stream.groups, id);
-                last_removed = if goes { id } else { last_removed };
-                goes
-            });
+            let holders = &mut Holders(references, &mut stream.groups);
+            removed = list.trim_entries(trim, holders, |it, id| it.0.release(it.1, id));
+            count += removed.count;
         }
         let reached = match references {
             References::Acked => {
-                last_removed.successor().map_or(Threshold::MaxLen(0), Threshold::MinId)
+                removed.up_to.successor().map_or(Threshold::MaxLen(0), Threshold::MinId)
             }
             _ => Threshold::MaxLen(list.len()),
         };
         (count > 0).then_some(Trimmed { count, reached, references })
+    }
+}
+
+/// A stream's groups, and what their references mean to one command.
+struct Holders<G>(References, G);
+
+impl<G: Borrow<Groups>> Referrers for Holders<G> {
+    #[inline]
+    fn keeps(&self, id: Id) -> bool {
+        self.0.keep(self.1.borrow(), id)
+    }
+
+    fn interest_in(&self, ids: RangeInclusive<Id>) -> Interest {
+        let any = |is: &dyn Fn(&Group) -> bool| self.1.borrow().values().any(is);
+        let has_pending = |group: &Group| {
+            group.pending.iter_from(*ids.start(), None).next().is_some_and(|it| it.id <= *ids.end())
+        };
+        match self.0 {
+            References::Keep => Interest::None,
+            References::Acked if any(&|it| it.last_delivered < *ids.start()) => Interest::Lasting,
+            References::Acked if any(&|it| it.last_delivered < *ids.end()) => Interest::Some,
+            _ if any(&has_pending) => Interest::Some,
+            _ => Interest::None,
+        }
     }
 }
 
@@ -147,8 +182,8 @@ impl Trimmed {
     }
 }
 
-pub(super) fn xtrim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, mut rest, mut options) = (args[1], &args[2..], TrimOptions::default());
+fn parse(ctx: &Context, args: Args) -> Outcome<TrimOptions> {
+    let (mut rest, mut options) = (&args[2..], TrimOptions::default());
     while let [option, after @ ..] = rest {
         rest = options.take(&keyword(option), after)?.ok_or(Error::SYNTAX)?;
     }
@@ -156,8 +191,21 @@ pub(super) fn xtrim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         return Err(Error::new("ERR syntax error, XTRIM must be called with a trimming strategy"));
     }
     options.settle(ctx)?;
+    Ok(options)
+}
 
-    let trimmed = ctx.get_mut::<Stream>(key)?.and_then(|stream| options.apply(stream));
+pub(super) fn pin(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    let stream = ctx.paged_stream(args[1])?;
+    parse(ctx, args).ok().map(|options| options.pin(stream, 0, pins))
+}
+
+pub(super) fn xtrim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (key, options, _pins) = (args[1], parse(ctx, args)?, ctx.pin(pin, args)?);
+    let trimmed = ctx.get_mut::<Stream>(key)?.and_then(|stream| {
+        let trimmed = options.apply(stream);
+        stream.entries.list.settle();
+        trimmed
+    });
     reply.count(trimmed.as_ref().map_or(0, |trimmed| trimmed.count));
     if let Some(trimmed) = trimmed {
         ctx.count_changes(trimmed.count);

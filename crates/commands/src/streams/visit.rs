@@ -3,11 +3,12 @@
 //! Which entries a consumer gets depends on the clock and on who waited first, so the command
 //! itself is never propagated. A visit notes the outcome, and propagates commands that force it.
 
-use slotwise_collections::stream::{Delivery, Id, Owner};
+use slotwise_collections::stream::{Delivery, Entry, Id, Owner};
 use slotwise_config::Events;
 use slotwise_engine::Context;
 use slotwise_engine::types::stream::{Entries, Group, Progress};
 
+use super::dead_letters::DeadLetters;
 use super::id;
 
 pub(super) struct Visit<'g> {
@@ -29,6 +30,7 @@ pub(super) struct Changes {
     assigned: Vec<Delivery>,
     discarded: Vec<Id>,
     moved_to: Option<Progress>,
+    dead_letters: Option<Box<DeadLetters>>,
 }
 
 impl<'g> Visit<'g> {
@@ -39,9 +41,11 @@ impl<'g> Visit<'g> {
         consumer: &[u8],
         now: u64,
         is_propagated: bool,
+        dead_letters: Option<Box<DeadLetters>>,
     ) -> Self {
         let (owner, is_new_consumer) = group.touch_consumer(consumer, now);
-        let changes = Changes { is_propagated, is_new_consumer, ..Changes::default() };
+        let changes =
+            Changes { is_propagated, is_new_consumer, dead_letters, ..Changes::default() };
         Visit { started_at: group.last_delivered, group, owner, now, changes }
     }
 
@@ -61,6 +65,19 @@ impl<'g> Visit<'g> {
         if self.changes.is_propagated {
             self.changes.assigned.push(delivery);
         }
+    }
+
+    /// Whether [`divert`](Self::divert) would take the entry.
+    #[inline]
+    pub(super) fn would_divert(&self, delivery: Delivery) -> bool {
+        self.changes.dead_letters.as_ref().is_some_and(|it| it.is_due(delivery) && it.is_open())
+    }
+
+    /// Precedes delivering an entry again. True if the entry has become a dead letter instead.
+    #[inline]
+    pub(super) fn divert(&mut self, delivery: Delivery, entry: Entry) -> bool {
+        let dead_letters = self.changes.dead_letters.as_mut();
+        dead_letters.is_some_and(|it| it.is_due(delivery) && it.take(self.group, delivery, entry))
     }
 
     /// Drops whatever is pending for an entry that no longer exists.
@@ -117,5 +134,8 @@ impl Changes {
                 progress.as_commands(key, group, |command| log.command(command));
             }
         });
+        if let Some(dead_letters) = self.dead_letters {
+            dead_letters.deliver(ctx, key, group);
+        }
     }
 }

@@ -54,8 +54,8 @@ pub(super) fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         id => id::exact(id)?,
     };
 
-    let window = Window::configured(ctx.settings());
-    let stream = ctx.get_or_insert_with(key, || Stream::new(window))?;
+    let (window, spill) = (Window::configured(ctx.settings()), ctx.server().spill());
+    let stream = ctx.get_or_insert_with(key, || Stream::new(window, spill))?;
     if stream.groups.contains_key(name) {
         return Err(Error::new("BUSYGROUP Consumer Group name already exists"));
     }

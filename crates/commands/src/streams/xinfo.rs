@@ -1,6 +1,6 @@
 //! XINFO: the state of a stream, its groups and their consumers.
 
-use slotwise_collections::stream::{Entry, Id, Owner};
+use slotwise_collections::stream::{Direction, Entry, Id, Owner, Pins};
 use slotwise_engine::args::integer;
 use slotwise_engine::types::stream::{Entries, Group, Stream, Tokens, expire_all_tokens};
 use slotwise_engine::{Args, Context, Error, Outcome};
@@ -25,10 +25,9 @@ fn integer_or_null(reply: &mut Reply, value: Option<i64>) {
     }
 }
 
-pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    expire_all_tokens(ctx, args[2]);
-    let stream = ctx.get::<Stream>(args[2])?.ok_or(Error::NO_SUCH_KEY)?;
-    let full = match args[3..] {
+/// With FULL, how many items of each list to show.
+fn parse_full(args: Args) -> Outcome<Option<usize>> {
+    Ok(match args[3..] {
         [] => None,
         [full, ..] if !full.eq_ignore_ascii_case(b"FULL") => return Err(bad_subcommand(args)),
         [_] => Some(DEFAULT_COUNT),
@@ -40,7 +39,19 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             })
         }
         _ => return Err(bad_subcommand(args)),
-    };
+    })
+}
+
+pub(super) fn pin(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
+    let (list, full) = (&ctx.paged_stream(args[2])?.entries.list, parse_full(args).ok()?);
+    list.pin_range(Id::MIN..=Id::MAX, Direction::Forward, full.unwrap_or(1), pins);
+    list.last(pins).map(drop)
+}
+
+pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    expire_all_tokens(ctx, args[2]);
+    let stream = ctx.get::<Stream>(args[2])?.ok_or(Error::NO_SUCH_KEY)?;
+    let (full, pins) = (parse_full(args)?, &Pins::new());
 
     let (entries, list, tokens) = (&stream.entries, &stream.entries.list, stream.tokens.as_deref());
     reply.map(if full.is_some() { 15 } else { 16 });
@@ -60,7 +71,11 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     named(reply, "iids-duplicates").integer(tokens.map_or(0, |tokens| tokens.duplicates as i64));
 
     if let Some(count) = full {
-        write_array(named(reply, "entries"), list.iter_from(Id::MIN).take(count), write_entry);
+        write_array(
+            named(reply, "entries"),
+            list.range(Id::MIN..=Id::MAX, pins).take(count),
+            write_entry,
+        );
         named(reply, "groups").array(stream.groups.len());
         stream
             .groups
@@ -72,10 +87,10 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             None => reply.null(),
         };
         named(reply, "groups").count(stream.groups.len());
-        entry_or_null(named(reply, "first-entry"), list.iter_from(Id::MIN).next());
-        entry_or_null(named(reply, "last-entry"), list.iter_back_from(Id::MAX).next());
+        entry_or_null(named(reply, "first-entry"), list.range(Id::MIN..=Id::MAX, pins).next());
+        entry_or_null(named(reply, "last-entry"), list.last(pins));
     }
-    Ok(())
+    Ok(pins.check()?)
 }
 
 fn write_full_group(

@@ -56,7 +56,7 @@ fn spell(template: &str, key: &str, rng: &mut Rng) -> String {
 fn save_at_once(engine: &mut TestEngine, encoding: Encoding, write: &mut dyn FnMut(&Chunk)) {
     let save = |chunk: &Chunk| {
         write(chunk);
-        Ok::<_, ()>(())
+        Ok(())
     };
     engine.with_context(|ctx| ctx.global().save_all(encoding, save).unwrap());
 }

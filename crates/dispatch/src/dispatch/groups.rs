@@ -139,6 +139,7 @@ impl Run {
             is_global: self.is_global,
             has_overflowed: false,
             blocked: None,
+            postponement: None,
         }
     }
 }

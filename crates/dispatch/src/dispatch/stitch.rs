@@ -47,7 +47,8 @@ impl Dispatch {
             ref steps => self.follow(steps, out),
         }
         let blocked = self.returned(lane).results.blocked(last_call);
-        RunEnd { is_stale: false, has_overflowed, blocked, ..run.unexecuted() }
+        let postponement = self.part(lane).results.take_postponement(last_call);
+        RunEnd { is_stale: false, has_overflowed, blocked, postponement, ..run.unexecuted() }
     }
 
     #[inline]

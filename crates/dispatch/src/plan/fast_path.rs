@@ -16,6 +16,7 @@ struct FastCommand {
     /// Which argument the key is.
     key: usize,
     writes: bool,
+    has_pinner: bool,
 }
 
 impl FastCommand {
@@ -23,7 +24,8 @@ impl FastCommand {
     fn of(command: &'static Command) -> Option<Self> {
         let key =
             command.confining_index().filter(|_| !command.flags.intersects(Flags::SPECIAL))?;
-        Some(Self { command, key, writes: command.flags.contains(Flags::WRITE) })
+        let writes = command.flags.contains(Flags::WRITE);
+        Some(Self { command, key, writes, has_pinner: command.has_pinner() })
     }
 }
 
@@ -34,11 +36,14 @@ impl<'a> Planner<'a> {
         FastCommand::of(command).is_some_and(|fast| !self.is_in_loan() && self.add_fast(fast, args))
     }
 
-    /// False for a write that may wake a client who needs other shards.
+    /// False for a write that may wake a client who needs other shards, and for a call that may wait for the disk.
     #[inline(always)]
-    fn add_fast(&mut self, FastCommand { command, key, writes }: FastCommand, args: Args) -> bool {
+    fn add_fast(&mut self, fast: FastCommand, args: Args) -> bool {
+        let FastCommand { command, key, writes, has_pinner } = fast;
         let location = self.context.server.locate(args[key]);
-        if writes && self.context.waited_keys.may_have(location.slot) {
+        if (writes && self.context.waited_keys.may_have(location.slot))
+            || (has_pinner && self.may_postpone(command, args))
+        {
             return false;
         }
         self.begin_unit(Mode::Batch);

@@ -5,6 +5,7 @@ use slotwise_engine::{
 };
 use slotwise_resp::Protocol;
 
+use super::tail::Tail;
 use super::{Flow, PlanContext, Planner};
 use crate::part::{Mode, Op};
 
@@ -13,8 +14,8 @@ impl Planner<'_> {
     pub(super) fn single(&mut self, command: &'static Command, args: Args) -> Flow {
         let may_block = command.may_block(args);
         if may_block {
-            let PlanContext { server, waited_keys, .. } = self.context;
-            self.connection.leases = waited_keys.record(server, command, args);
+            let PlanContext { server, shared, waited_keys, .. } = self.context;
+            self.connection.leases = waited_keys.record(server, &shared.settings, command, args);
         }
         let route = self.route(command, args);
         match route {
@@ -38,8 +39,13 @@ impl Planner<'_> {
             return Flow::EndBefore;
         }
         let op = if may_block { Op::BlockingCommand(command) } else { Op::Command(command) };
+        if self.may_postpone(command, args) {
+            self.add_pin(command, route);
+            self.tail = Some(if may_block { Tail::Nothing } else { Tail::On(route) });
+        }
         self.add(op, command, args, route);
-        self.flow_after(may_block || mode == Mode::Long || changes_state(command))
+        let ends_run = may_block || self.tail.is_some() || mode == Mode::Long;
+        self.flow_after(ends_run || changes_state(command))
     }
 
     /// For a command such as PING, which needs no shard. It joins a run that has begun, and takes a

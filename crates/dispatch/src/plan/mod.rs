@@ -1,7 +1,8 @@
 //! Turns a connection's input into its next run.
 //!
 //! A run is all batch or all loan, is bounded in size, and ends after any command that can block or
-//! that changes the connection's or the server's state.
+//! that changes the connection's or the server's state. After a command that may wait for the disk, it
+//! has only its `tail`.
 
 mod admission;
 mod fast_path;
@@ -9,6 +10,7 @@ mod full_path;
 mod permissions;
 mod placement;
 mod stats;
+mod tail;
 mod transactions;
 
 use std::sync::Arc;
@@ -85,6 +87,8 @@ struct Planner<'a> {
     is_paused: bool,
     /// The latest command has taken the [fast path](fast_path).
     was_fast: bool,
+    /// Set by a command that may wait for the disk.
+    tail: Option<tail::Tail>,
     /// The command that other threads see as the connection's latest while the run is in flight.
     published: Option<&'static Command>,
     auth_state: AuthState,
@@ -189,6 +193,7 @@ impl<'a> Planner<'a> {
             source: input.front(),
             is_paused: false,
             was_fast: false,
+            tail: None,
             published: None,
             run: None,
             position: Position::default(),
@@ -224,6 +229,9 @@ impl<'a> Planner<'a> {
                 planned.all.add(request.len);
                 if self.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING) {
                     flow = self.apply_modes(flow, replies_start);
+                }
+                if flow == Flow::End && self.tail.is_some() {
+                    planned.all = self.plan_tail(planned.all, request.len, &mut args);
                 }
             } else if !self.is_paused {
                 self.connection.traffic.last_command = last_command;

@@ -1,15 +1,17 @@
 //! Connections, from their first byte to their last.
 
+use std::sync::Arc;
 use std::task::Waker;
 
 use slotwise_buffers::{Blob, Bytes, MIN_SHARED_LEN};
+use slotwise_collections::stream::Fetch;
 use slotwise_engine::{Address, Counter, Endpoints, Route};
 use slotwise_resp::{Parser, Protocol};
 
 use super::Worker;
 use crate::connection::{Activity, Connection};
 use crate::dispatch::Task;
-use crate::message::RunEnd;
+use crate::message::{Mail, Postponement, RunEnd};
 use crate::output::Output;
 use crate::part::Op;
 use crate::shards::Feed;
@@ -130,7 +132,7 @@ impl Worker {
     /// The run's replies are in the output, from `replies_start` on.
     pub(super) fn end_run(&mut self, end: RunEnd, replies_start: usize) {
         let connection = &mut self.connections[end.connection];
-        let Activity::Running { len, commands, checkpoint } = connection.activity else {
+        let Activity::Running { mut len, mut commands, checkpoint } = connection.activity else {
             unreachable!("a connection stays running until its run ends")
         };
         connection.activity = Activity::Idle;
@@ -161,8 +163,14 @@ impl Worker {
             return self.settle(end.connection);
         }
         connection.transaction.commit();
+        connection.pages = None;
+        if let Some(Postponement { commands: postponed, .. }) = end.postponement.as_deref() {
+            len -= connection.tail.iter().rev().take(*postponed).sum::<usize>();
+            commands -= postponed;
+        }
         connection.input.consume(len);
         match (end.blocked, connection.early_wake.take()) {
+            _ if end.postponement.is_some() => {}
             (_, Some(reply)) => connection.end_wait(reply),
             (Some(blocked), None) => {
                 connection.activity = Activity::Blocked(blocked);
@@ -179,7 +187,28 @@ impl Worker {
         if !verdicts.is_empty() {
             self.shards.server.record(self.home, verdicts);
         }
+        if let Some(postponement) = end.postponement {
+            self.fetch(end.connection, postponement.pages);
+        }
         self.settle(end.connection);
+    }
+
+    /// Has a connection wait for the disk, and then plans its postponed commands again.
+    #[cold]
+    fn fetch(&mut self, key: usize, pages: Fetch) {
+        let connection = &mut self.connections[key];
+        (connection.parser, connection.may_have_command) = (Parser::default(), true);
+        connection.activity = Activity::Fetching;
+        let (shards, worker) = (Arc::clone(&self.shards), self.home);
+        self.shards.server.spill().fetch(pages, move |pages| {
+            shards.mailboxes[worker].post(Mail::Fetched { connection: key, pages: pages.into() });
+        });
+    }
+
+    pub(super) fn end_fetch(&mut self, key: usize, pages: Box<Fetch>) {
+        let connection = &mut self.connections[key];
+        (connection.activity, connection.pages) = (Activity::Idle, Some(pages));
+        self.settle(key);
     }
 
     /// Ends a client's wait with the reply that a shard has made for it.

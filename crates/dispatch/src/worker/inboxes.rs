@@ -122,6 +122,7 @@ impl Worker {
                     output.append(replies);
                     self.end_run(end, replies_start);
                 }
+                Mail::Fetched { connection, pages } => self.end_fetch(connection, pages),
                 Mail::Job(shards, job) => self.jobs.add(shards, job),
                 Mail::Replay(replay) => self.start_replay(replay),
                 Mail::Wake { client, reply, micros } => {

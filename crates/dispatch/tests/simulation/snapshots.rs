@@ -89,7 +89,7 @@ fn take_snapshot(world: &mut World, rng: &mut Rng, is_abandoned: bool) -> (Recor
     shards.post(all, move |ctx| {
         let keep = |chunk: &Chunk| {
             at_start.add(chunk);
-            Ok::<_, ()>(())
+            Ok(())
         };
         ctx.global().save_all(Encoding::RDB, keep).unwrap();
         ctx.global().begin_snapshot(&shared_sink);

@@ -1,8 +1,10 @@
 //! A command, declared once as data. Routing, COMMAND, script checks and the reference all read it.
 
+mod dead_letters;
 mod flags;
 mod gather;
 pub(crate) mod keys;
+mod pins;
 mod possible_keys;
 mod renames;
 mod route;
@@ -10,10 +12,12 @@ pub(crate) mod secrets;
 pub(crate) mod syntax;
 mod table;
 
+pub use dead_letters::dead_letter_rule;
 pub use flags::{Acl, Flags, KeyFlags};
 pub use gather::{Gather, Share};
 use keys::KeyLayout;
 pub use keys::KeySpec;
+pub use pins::Pinner;
 pub use route::{Merge, Reach, Route};
 use slotwise_resp::Reply;
 pub use table::{CommandTable, Family, Unresolved};
@@ -51,6 +55,11 @@ pub struct Command {
     script_flags: Option<ScriptFlags>,
     /// What a call does about its keys' links, if anything.
     links: Option<fn(Args) -> Option<Links>>,
+    pub(crate) pinner: Option<Pinner>,
+    /// Whether a call is worth asking its `pinner`.
+    needs_pins: fn(Args) -> bool,
+    /// Whether a call may move entries to a dead-letter stream, if any call may.
+    redelivers: Option<fn(Args) -> bool>,
     /// Categories in place of the family's own.
     acl: Option<Acl>,
     pub(crate) tips: &'static [&'static str],
@@ -94,6 +103,9 @@ impl Command {
             script_flags: None,
             // A script may do anything with its keys.
             links: if flags.contains(Flags::SCRIPT) { Some(|_| Some(Links::Moved)) } else { None },
+            pinner: None,
+            needs_pins: |_| true,
+            redelivers: if flags.contains(Flags::SCRIPT) { Some(|_| true) } else { None },
             acl: None,
             tips: &[],
             subcommands: &[],

@@ -99,6 +99,9 @@ impl Command {
         let is_sharded = server.shard_count() > 1;
         let publishes =
             self.flags.contains(Flags::PUBLISHES) || matches!(reach, Reach::KeysAndChannels);
+        let shards = || {
+            self.key_shards(server, args) | self.dead_letter_shards(server, &shared.settings, args)
+        };
         match reach {
             Reach::Nothing => Route::NoShard,
             Reach::Split(merge)
@@ -109,10 +112,10 @@ impl Command {
                 Route::Pieces(len, merge)
             }
             Reach::Keys | Reach::KeysAndChannels | Reach::Split(_) => {
-                Route::Shards { shards: self.key_shards(server, args), publishes }
+                Route::Shards { shards: shards(), publishes }
             }
             Reach::AnyShard => Route::Shards { shards: ShardSet::EMPTY, publishes: true },
-            Reach::KeysForLong => Route::Long(self.key_shards(server, args)),
+            Reach::KeysForLong => Route::Long(shards()),
             Reach::Shard(shard) => Route::Shards { shards: ShardSet::only(shard), publishes },
             Reach::Gather if is_sharded => Route::Gather,
             Reach::Gather => Route::Shards { shards: server.all_shards(), publishes },
@@ -148,8 +151,8 @@ impl Command {
     /// Which argument the [confining key](Self::confining_key) is.
     #[inline]
     pub fn confining_index(&self) -> Option<usize> {
-        match (self.key_layout, self.reach, self.links) {
-            (KeyLayout::Single(index), Reach::Keys, None) => Some(index),
+        match (self.key_layout, self.reach, self.links, self.redelivers) {
+            (KeyLayout::Single(index), Reach::Keys, None, None) => Some(index),
             _ => None,
         }
     }

@@ -206,13 +206,23 @@ impl Context<'_> {
             if !waiter.wants(self.peek(key)) {
                 continue;
             }
-            if !self.acquire(waiter.shards) {
-                self.effects.deferred |= reach;
+            let needed = waiter.shards | self.dead_letter_shards_of(&waiter);
+            if !self.acquire(needed) {
+                // With the shards held now, or two waiters could defer the key in turns for ever.
+                self.effects.deferred |= reach | needed | self.held;
                 self.shards[shard].waiters.deferred.push(db_key);
                 return;
             }
             self.retry(&waiter, BlockingMode::Woken);
         }
+    }
+
+    /// These follow the rules of the moment, which may have changed since the wait began.
+    fn dead_letter_shards_of(&self, waiter: &Waiter) -> ShardSet {
+        if self.settings().stream_dead_letters.is_empty() {
+            return ShardSet::EMPTY;
+        }
+        waiter.command.dead_letter_shards(self.server, self.settings(), &slices(&waiter.args))
     }
 
     fn retry(&mut self, waiter: &Waiter, blocking_mode: BlockingMode) {

@@ -172,7 +172,9 @@ impl DispatchContext<'_> {
         for database in &mut self.shards[shard].databases {
             database.keys.age_lru_clocks(clock);
         }
-        let has_more = self.limit_tracking_table(shard) | self.backfill_observers(shard);
+        let has_more = self.limit_tracking_table(shard)
+            | self.backfill_observers(shard)
+            | self.seal_streams(shard);
         if self.began_paused || self.shared.status.skips_active_expiry {
             return has_more;
         }

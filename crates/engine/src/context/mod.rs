@@ -9,6 +9,7 @@
 //! - `clients`, `tracking`: closing other connections, and invalidating their caches.
 //! - `touching`, `eviction`: which keys are in use, and removing the others for `maxmemory`.
 //! - `roaming`: pausing, and taking further shards in the middle of a script.
+//! - `spilling`: stream entries that are on disk, or should go there.
 //! - `subscribing`: changing subscriptions, one shard after another.
 //! - `role`: being a primary or a replica.
 //! - `databases`, `expiry`, `snapshots`: work on whole databases.
@@ -30,6 +31,7 @@ mod lookup;
 mod roaming;
 mod role;
 mod snapshots;
+mod spilling;
 mod subkeys;
 mod subscribing;
 mod touching;

@@ -1,5 +1,6 @@
 //! Taking snapshots of the keys: all at once, or step by step in the background.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -49,11 +50,11 @@ impl Context<'_> {
 
 impl GlobalContext<'_, '_> {
     /// Hands every key to `sink` now, whether or not a background snapshot is in progress.
-    pub fn save_all<E>(
+    pub fn save_all(
         &mut self,
         encoding: Encoding,
-        mut sink: impl FnMut(&Chunk) -> Result<(), E>,
-    ) -> Result<(), E> {
+        mut sink: impl FnMut(&Chunk) -> io::Result<()>,
+    ) -> io::Result<()> {
         let ctx = &mut **self;
         let form = (encoding, &*ctx.shared.settings, ctx.clock);
         for db in 0..ctx.shared.settings.databases {

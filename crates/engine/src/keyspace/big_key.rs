@@ -15,6 +15,7 @@ use ahash::HashMap;
 use parking_lot::Mutex;
 use slotwise_collections::Tally;
 use slotwise_collections::list::List;
+use slotwise_collections::stream::{Fetch, Unreadable};
 use slotwise_resp::Reply;
 
 use super::snapshot::{CHUNK_SIZE, SIZE_SAMPLES};
@@ -22,6 +23,7 @@ use super::{Chunk, Item, Shard, SnapshotSink, Value};
 use crate::Server;
 use crate::rdb::{Kind, Save, Writer};
 use crate::recreate::Recreate;
+use crate::types::stream::Stream;
 
 /// What a step costs at least, in bytes saved. Some steps write little or nothing.
 const MIN_STEP_COST: usize = 2048;
@@ -35,12 +37,87 @@ pub(crate) fn steps<T: Value>(
     Box::new(move |value, out| step(value.downcast_mut().expect("a value keeps its type"), out))
 }
 
-/// What is left to write of a big key's record.
-pub struct BigKey {
-    trace: Arc<Trace>,
+/// What is left to write of a frozen value.
+pub(super) struct Progress {
     steps: Steps,
     /// What comes before the first step's bytes.
     head: Vec<u8>,
+    /// For a stream, the pages that the next piece will read.
+    pages: Option<Fetch>,
+}
+
+impl Progress {
+    pub(super) fn new((head, steps): (Vec<u8>, Steps)) -> Self {
+        Self { steps, head, pages: None }
+    }
+
+    /// Reads from disk what the next piece will need.
+    pub(super) fn prepare(&mut self) {
+        self.pages.iter_mut().for_each(Fetch::complete);
+    }
+
+    /// Adds about `budget` bytes to `piece`. True if the value has thawed: the record is complete,
+    /// has [failed](Chunk::failure), or `is_abandoned`.
+    pub(super) fn write(
+        &mut self,
+        value: &mut dyn Value,
+        piece: &mut Chunk,
+        budget: usize,
+        is_abandoned: bool,
+    ) -> bool {
+        // Other values take all their steps regardless, since the last one thaws them.
+        if let Some(stream) = as_stream(value).filter(|_| is_abandoned) {
+            stream.thaw();
+            return true;
+        }
+        let may_begin = self.pages.is_some() || Stream::paged(value).is_none();
+        let outcome = match may_begin {
+            true => piece.append(|out| self.take_steps(value, out, budget)),
+            false => Ok(false),
+        };
+        match (&outcome, as_stream(value)) {
+            (Ok(false), Some(stream)) => {
+                self.pages = Some(stream.pages_ahead(budget.div_ceil(MIN_STEP_COST)))
+            }
+            (Err(_), Some(stream)) => stream.thaw(),
+            _ => {}
+        }
+        outcome.unwrap_or_else(|failure| {
+            piece.failure = Some(failure);
+            true
+        })
+    }
+
+    /// True after the last step.
+    fn take_steps(
+        &mut self,
+        value: &mut dyn Value,
+        out: &mut Vec<u8>,
+        mut budget: usize,
+    ) -> Result<bool, Unreadable> {
+        out.reserve(budget + budget / 8);
+        out.extend(std::mem::take(&mut self.head));
+        while budget > 0 {
+            let before = out.len();
+            let has_more = (self.steps)(value, out);
+            as_stream(value).map_or(Ok(()), |stream| stream.check_encoding())?;
+            if !has_more {
+                return Ok(true);
+            }
+            budget = budget.saturating_sub(MIN_STEP_COST.max(out.len() - before));
+        }
+        Ok(false)
+    }
+}
+
+fn as_stream(value: &mut dyn Value) -> Option<&mut Stream> {
+    (value as &mut dyn Any).downcast_mut()
+}
+
+/// What is left to write of a big key's record.
+pub struct BigKey {
+    trace: Arc<Trace>,
+    progress: Progress,
     db: u16,
     shard: usize,
 }
@@ -72,6 +149,11 @@ impl BigKey {
         self.shard
     }
 
+    /// Reads from disk what the next piece will need, which spares the shard doing so.
+    pub fn prepare(&mut self) {
+        self.progress.prepare();
+    }
+
     /// Writes about `budget` more bytes. The last piece is the one that counts a key. If the value is
     /// not on `shard`, the piece is empty and [`shard`](Self::shard) names the next shard to try.
     pub(crate) fn next_piece(
@@ -84,7 +166,7 @@ impl BigKey {
         let (mut place, is_abandoned) = (trace.place.lock(), trace.sink.is_abandoned());
         let is_complete = match &mut *place {
             Place::Dropped(orphan) => {
-                is_abandoned || self.write(&mut *orphan.value, &mut piece, budget)
+                is_abandoned || self.progress.write(&mut *orphan.value, &mut piece, budget, false)
             }
             Place::Table(key) => {
                 let tables = shard.databases.iter_mut().map(|database| &mut database.keys);
@@ -97,8 +179,8 @@ impl BigKey {
                     return piece;
                 };
                 let value = keys.item_to_read(key).value_mut().expect("the value is frozen");
-                // Even an abandoned snapshot takes all steps, since the last one thaws the value.
-                self.write(value, &mut piece, budget) && keys.frozen.0.remove(key).is_some()
+                self.progress.write(value, &mut piece, budget, is_abandoned)
+                    && keys.frozen.0.remove(key).is_some()
             }
             Place::Saved => unreachable!("no piece follows the last"),
         };
@@ -108,22 +190,6 @@ impl BigKey {
         }
         piece.keys = is_complete.into();
         piece
-    }
-
-    /// True if that completes the record.
-    fn write(&mut self, value: &mut dyn Value, piece: &mut Chunk, mut budget: usize) -> bool {
-        piece.append(|out| {
-            out.reserve(budget + budget / 8);
-            out.extend(std::mem::take(&mut self.head));
-            while budget > 0 {
-                let before = out.len();
-                if !(self.steps)(value, out) {
-                    return true;
-                }
-                budget = budget.saturating_sub(MIN_STEP_COST.max(out.len() - before));
-            }
-            false
-        })
     }
 }
 
@@ -136,14 +202,14 @@ impl FrozenKeys {
     pub(super) fn add(
         &mut self,
         key: &[u8],
-        (head, steps): (Vec<u8>, Steps),
+        record: (Vec<u8>, Steps),
         (shard, db): (usize, u16),
         sink: &Arc<SnapshotSink>,
     ) -> BigKey {
         let trace =
             Arc::new(Trace { sink: Arc::clone(sink), place: Place::Table(key.into()).into() });
         self.0.insert(key.into(), Arc::clone(&trace));
-        BigKey { trace, steps, head, db, shard }
+        BigKey { trace, progress: Progress::new(record), db, shard }
     }
 
     pub(super) fn contains(&self, key: &[u8]) -> bool {

@@ -9,6 +9,10 @@ use super::lru::AGEING_SECONDS;
 use super::observer::Observers;
 use super::snapshot::{SnapshotCursor, SnapshotSink};
 use super::{Item, KeySizes, LruClock};
+use crate::types::stream::Stream;
+
+/// A round of sealing ends once it has made this many pages.
+const MAX_SEALED_PAGES: usize = 32;
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
 ///
@@ -33,6 +37,8 @@ pub(crate) struct Keys {
     pub(super) frozen: FrozenKeys,
     /// The cursor of the walk that ages the items' LRU fields.
     ageing: u64,
+    /// The cursor of the walk that looks for streams to seal.
+    sealing: u64,
     /// The expiries that a writable replica's own clients have set.
     pub(crate) local: Option<Box<LocalDeadlines>>,
 }
@@ -237,6 +243,25 @@ impl Keys {
         for _ in 0..self.table.max_walk_steps().div_ceil(10 * AGEING_SECONDS) {
             self.ageing = self.table.walk(self.ageing, |item| item.set_lru(clock.aged(item.lru())));
         }
+    }
+
+    /// Searches so many `buckets` for streams with blocks that could go to disk, and makes pages of
+    /// a few. That is no change to a snapshot or an observer. True if there were any.
+    pub(crate) fn seal_streams(&mut self, buckets: usize) -> bool {
+        let mut pages = 0;
+        for _ in 0..buckets.min(self.table.max_walk_steps()) {
+            let before = pages;
+            let next = self.table.walk(self.sealing, |item| {
+                let seal = |stream: &mut Stream| stream.entries.list.seal();
+                pages += item.get_mut().map_or(0, seal);
+            });
+            // A long stream takes several visits.
+            self.sealing = if pages == before { next } else { self.sealing };
+            if pages >= MAX_SEALED_PAGES {
+                break;
+            }
+        }
+        pages > 0
     }
 
     pub(crate) fn begin_snapshot(

@@ -6,18 +6,21 @@
 //! snapshot is saved exactly once, and between snapshots no item has a mark and writes have nothing
 //! to maintain. A [big key](super::big_key) is frozen where any other would be saved.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize};
 
 use slotwise_buffers::{Exemption, balance};
+use slotwise_collections::stream::Unreadable;
 use slotwise_collections::{EntryRef, Gauge, Table, block_size};
 use slotwise_config::Settings;
 
-use super::big_key::FrozenKeys;
+use super::big_key::{FrozenKeys, Progress};
 use super::{BigKey, Item, Keys, LruClock, Steps, Value};
 use crate::rdb::Writer;
 use crate::recreate;
+use crate::types::stream::Stream;
 
 /// Records are handed on once they fill this many bytes.
 pub(super) const CHUNK_SIZE: usize = 64 * 1024;
@@ -64,7 +67,10 @@ impl Encoding {
 
     #[inline]
     fn is_big(&self, item: &Item) -> bool {
-        let is_big = |value: &dyn Value| value.memory_usage(SIZE_SAMPLES) >= self.big_value_size;
+        let is_big = |value: &dyn Value| {
+            value.memory_usage(SIZE_SAMPLES) >= self.big_value_size
+                || Stream::paged(value).is_some()
+        };
         item.value().is_some_and(|value| value.can_freeze() && is_big(value))
     }
 }
@@ -75,6 +81,8 @@ pub struct Chunk {
     /// How many records end here.
     pub keys: usize,
     pub bytes: Vec<u8>,
+    /// The record cannot be completed, so the snapshot must fail.
+    pub failure: Option<Unreadable>,
     exemption: Exemption,
     /// Counts the chunk in its sink's backlog until the chunk has been written.
     ticket: Option<Arc<()>>,
@@ -82,7 +90,8 @@ pub struct Chunk {
 
 impl Chunk {
     pub fn new(db: u16) -> Self {
-        Self { db, keys: 0, bytes: Vec::new(), exemption: Exemption::default(), ticket: None }
+        let (bytes, exemption) = (Vec::new(), Exemption::default());
+        Self { db, keys: 0, bytes, failure: None, exemption, ticket: None }
     }
 
     /// Lends the bytes to be added to. They do not count as data.
@@ -290,16 +299,17 @@ impl SnapshotCursor {
 impl Keys {
     /// Adds every key to `chunk` now, and hands `sink` each chunk that fills. A big key takes no more
     /// memory than any other, unless a background snapshot has frozen it already.
-    pub(crate) fn save_all<E>(
+    pub(crate) fn save_all(
         &mut self,
         chunk: &mut Chunk,
         (encoding, settings, clock): (Encoding, &Settings, LruClock),
-        mut sink: impl FnMut(&Chunk) -> Result<(), E>,
-    ) -> Result<(), E> {
+        mut sink: impl FnMut(&Chunk) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut flush = |chunk: &mut Chunk| chunk.take_if_full().map_or(Ok(()), |full| sink(&full));
         let mut big_keys = Vec::new();
         for item in self.table().iter() {
-            if encoding.is_big(item) && !self.frozen.contains(item.key()) {
+            let is_paged = || item.value().and_then(Stream::paged).is_some();
+            if encoding.is_big(item) && (!self.frozen.contains(item.key()) || is_paged()) {
                 big_keys.push(item.key().to_vec());
             } else {
                 chunk.add(item, encoding, settings, clock);
@@ -309,17 +319,20 @@ impl Keys {
         // Nothing changes meanwhile, so next to nothing is kept.
         let gauge: Gauge = Arc::new(drop);
         for key in big_keys {
-            let item = self.item_to_read(&key);
+            // A value is frozen once at a time. A stream's copy shares its pages, and so is cheap.
+            let mut copy = self.frozen.contains(&key).then(|| self.item_to_read(&key).clone());
+            let item = copy.as_mut().unwrap_or_else(|| self.item_to_read(&key));
             let record = (encoding.freeze)(item, settings, clock, &gauge);
-            let ((head, mut step), value) = record.zip(item.value_mut()).expect("the value is big");
-            chunk.append(|out| out.extend(head));
-            let mut outcome = Ok(());
-            // Even after a failure, since the last step thaws the value.
-            while chunk.append(|out| step(value, out)) {
+            let (record, value) = record.zip(item.value_mut()).expect("the value is big");
+            let (mut progress, mut outcome) = (Progress::new(record), Ok(()));
+            // Even after a failure, since the value must thaw.
+            while !progress.write(value, chunk, CHUNK_SIZE, outcome.is_err()) {
                 outcome = outcome.and_then(|()| flush(chunk)).inspect_err(|_| chunk.bytes.clear());
+                progress.prepare();
             }
             chunk.keys += 1;
-            outcome.and_then(|()| flush(chunk))?;
+            chunk.failure.take().map_or(outcome, |failure| Err(failure.into()))?;
+            flush(chunk)?;
         }
         Ok(())
     }

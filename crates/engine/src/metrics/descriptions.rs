@@ -191,6 +191,29 @@ descriptions! {
     /// The time since a shard last gave its figures. It grows while something holds the shard.
     ShardSampleAge: Gauge "slotwise_shard_sample_age_seconds" [shard];
 
+    /// The memory of streams' entries that counts towards `stream-max-memory`.
+    StreamMemory: Gauge "slotwise_stream_memory_bytes";
+    /// The setting `stream-max-memory`.
+    StreamMemoryLimit: Gauge "slotwise_stream_memory_limit_bytes";
+    /// The memory that the entries which are only on disk would take.
+    StreamSpilled: Gauge "slotwise_stream_spilled_bytes";
+    /// The size of the files that hold streams' entries.
+    StreamDisk: Gauge "slotwise_stream_disk_bytes";
+    /// The setting `stream-max-disk`.
+    StreamDiskLimit: Gauge "slotwise_stream_disk_limit_bytes";
+    /// 1 while entries stay in memory because the disk is full, is failing or is at its limit.
+    StreamDiskFull: Gauge "slotwise_stream_disk_full";
+    /// The pages of entries that were read from disk.
+    StreamDiskReads: Counter "slotwise_stream_disk_reads_total";
+    /// Those among them for which a shard had to wait.
+    StreamDiskReadsInPlace: Counter "slotwise_stream_disk_reads_in_place_total";
+    /// The times that the `read` or `write` of a page failed, wrong checksums included.
+    StreamDiskErrors: Counter "slotwise_stream_disk_errors_total" [operation];
+    /// The entries that were moved to dead-letter streams.
+    DeadLetters: Counter "slotwise_stream_dead_letters_total";
+    /// The entries that stayed pending because their dead-letter stream could not take them.
+    DeadLetterErrors: Counter "slotwise_stream_dead_letter_errors_total";
+
     /// Consumer groups, in all streams.
     Groups: Gauge "slotwise_stream_groups";
     /// Those among them that have no series of their own.

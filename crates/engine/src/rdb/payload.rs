@@ -9,13 +9,16 @@ use super::format::{Dialect, Kind, VERSION, opcode};
 use super::reader::{Reader, Text};
 use super::value::{self, Limits, Save};
 use crate::keyspace::Item;
+use crate::types::stream::Stream;
 use crate::{Context, Error, Outcome};
 
 const BAD_FOOTER: Error = Error::new("ERR DUMP payload version or checksum are wrong");
 const BAD_DATA: Error = Error::new("ERR Bad data format");
 
-pub fn dump(item: &Item, settings: &Settings) -> Vec<u8> {
-    seal(settings, |out| out.typed(None, item))
+pub fn dump(item: &Item, settings: &Settings) -> Outcome<Vec<u8>> {
+    let payload = seal(settings, |out| out.typed(None, item));
+    item.get::<Stream>().map_or(Ok(()), Stream::check_encoding)?;
+    Ok(payload)
 }
 
 /// As [`dump`], where there are no settings to ask.

@@ -1,8 +1,11 @@
 //! From a type byte to the code for that type.
 
+use std::sync::Arc;
+
 use slotwise_collections::array::ArrayLimits;
 use slotwise_collections::list::BlockLimit;
 use slotwise_collections::sorted_set::PackLimits;
+use slotwise_collections::stream::Store;
 use slotwise_collections::{Gauge, MapLimits, SetLimits};
 
 use super::fault::{Decoded, Fault};
@@ -45,6 +48,7 @@ pub struct Limits {
     pub(super) array: ArrayLimits,
     pub(super) array_slice_size: usize,
     pub(super) window: Window,
+    pub(super) spill: Arc<Store>,
 }
 
 impl Limits {
@@ -57,6 +61,7 @@ impl Limits {
             array: types::array::limits(ctx),
             array_slice_size: ctx.settings().array_slice_size,
             window: Window::configured(ctx.settings()),
+            spill: Arc::clone(ctx.server().spill()),
         }
     }
 }

@@ -113,15 +113,13 @@ impl<'a> Draft<'a> {
             "takes one value, but has {}; quote a value with spaces, and give a comment its own line",
             values.len()
         );
-        let value = values.join(&b' ');
-        // The first `save` replaces the defaults, and later ones add to it unless they are empty.
+        let mut value = values.join(&b' ');
+        // The first line of these replaces the default, and later ones add to it unless they are empty.
         let is_repeated = !self.named.insert(setting.name());
-        let adds_points = name == "save" && is_repeated && !value.is_empty();
-        let earlier =
-            if adds_points { std::mem::take(&mut self.settings.save) } else { Vec::new() };
-        self.settings.set(name, &value)?;
-        self.settings.save.splice(..0, earlier);
-        Ok(())
+        if matches!(name, "save" | "stream-dead-letter") && is_repeated && !value.is_empty() {
+            value = [setting.value(&self.settings), value].join(&b' ').trim_ascii_start().into();
+        }
+        Ok(self.settings.set(name, &value)?)
     }
 
     /// As in Redis, a relative path starts from the `dir` given so far, and a pattern may match nothing.

@@ -137,10 +137,9 @@ impl Change {
         let last = |directive| lines.iter().rposition(|line| line.directive == directive);
         let last_include = last("include");
         let place = last(self.directive).filter(|&place| Some(place) > last_include);
-        if self.directive == "save" && last_include.is_some() {
-            // Save points would add to those of the included files.
-            self.lines.insert(0, "save \"\"".into());
-            self.lines.dedup();
+        if matches!(self.directive, "save" | "stream-dead-letter") && last_include.is_some() {
+            // The new line would add to those of the included files.
+            self.lines.insert(0, format!("{} \"\"", self.directive));
         }
         if place.is_none() && !lines.iter().any(|line| line.text == HEADING) {
             lines.push(Line { directive: String::new(), text: HEADING.into() });

@@ -8,11 +8,11 @@ use std::fmt;
 use slotwise_collections::array::Array;
 use slotwise_collections::list::{End, List};
 use slotwise_collections::sorted_set::SortedSet;
-use slotwise_collections::stream::Id;
+use slotwise_collections::stream::{EntryList, Id, Pins, When};
 use slotwise_collections::{Map, Set};
-use slotwise_engine::Context;
 use slotwise_engine::keyspace::Item;
 use slotwise_engine::types::stream::Stream;
+use slotwise_engine::{Context, Outcome};
 use slotwise_resp::DoubleText;
 use slotwise_script::sha1;
 
@@ -51,13 +51,20 @@ impl Digest {
         Self::default().then(first).then(second)
     }
 
-    fn then_item(self, item: &Item) -> Self {
-        let digest = self.then_value(item);
-        if item.expiry().is_some() { digest.add("!!expire!!") } else { digest }
+    fn then_item(self, item: &Item) -> Outcome<Self> {
+        let digest = match item.get::<Stream>() {
+            Ok(stream) => self.then_type(Type::Stream).then_entries(&stream.entries.list)?,
+            Err(_) => self.then_value(item),
+        };
+        Ok(if item.expiry().is_some() { digest.add("!!expire!!") } else { digest })
+    }
+
+    fn then_type(self, kind: Type) -> Self {
+        self.then((kind as u32).to_be_bytes())
     }
 
     fn then_value(self, item: &Item) -> Self {
-        let start = |kind: Type| self.then((kind as u32).to_be_bytes());
+        let start = |kind| self.then_type(kind);
         if let Ok(string) = item.as_string() {
             start(Type::String).then(string)
         } else if let Ok(list) = item.get::<List>() {
@@ -73,17 +80,30 @@ impl Digest {
                 let pair = Self::of_pair(field.name, field.value);
                 digest.add(if field.expiry.is_some() { pair.add("!!hexpire!!") } else { pair }.0)
             })
-        } else if let Ok(stream) = item.get::<Stream>() {
-            let entries = stream.entries.list.iter_from(Id { ms: 0, seq: 0 });
-            entries.fold(start(Type::Stream), |digest, entry| {
-                let digest = digest.then(format!("{}.{}", entry.id.ms, entry.id.seq));
-                entry.fields().fold(digest, |digest, (name, value)| digest.then(name).then(value))
-            })
         } else if let Ok(array) = item.get::<Array>() {
             start(Type::Array).then_array(array)
         } else {
             start(Type::Module)
         }
+    }
+
+    /// Reads a block at a time, since the entries need not fit in memory.
+    fn then_entries(mut self, list: &EntryList) -> Outcome<Self> {
+        let (mut next, mut _previous) = (Some(Id::MIN), Pins::new());
+        while let Some(start) = next {
+            let pins = Pins::new();
+            next = list.read_block(start, When::Now, &pins, |entries| {
+                for entry in entries {
+                    let digest = self.then(format!("{}.{}", entry.id.ms, entry.id.seq));
+                    self =
+                        entry.fields().fold(digest, |it, (name, value)| it.then(name).then(value));
+                }
+            });
+            pins.check()?;
+            // The next block is mostly in the same page.
+            _previous = pins;
+        }
+        Ok(self)
     }
 
     fn then_array(mut self, array: &Array) -> Self {
@@ -106,20 +126,20 @@ impl fmt::Display for Digest {
 }
 
 /// Zeros for a missing key. A key that has expired counts until it is removed.
-pub(super) fn of_value(ctx: &Context, key: &[u8]) -> Digest {
+pub(super) fn of_value(ctx: &Context, key: &[u8]) -> Outcome<Digest> {
     let item = ctx.key_tables().find_map(|table| table.get(key));
-    item.map_or_else(Digest::default, |item| Digest::default().then_item(item))
+    item.map_or(Ok(Digest::default()), |item| Digest::default().then_item(item))
 }
 
-pub(super) fn of_dataset(ctx: &mut Context) -> Digest {
-    (0..ctx.settings().databases).fold(Digest::default(), |digest, db| {
+pub(super) fn of_dataset(ctx: &mut Context) -> Outcome<Digest> {
+    (0..ctx.settings().databases).try_fold(Digest::default(), |digest, db| {
         ctx.in_database(db, |ctx| {
             if ctx.key_tables().all(|table| table.is_empty()) {
-                return digest;
+                return Ok(digest);
             }
-            let items = ctx.key_tables().flat_map(|table| table.iter());
-            items.fold(digest.then(u32::from(db).to_be_bytes()), |digest, item| {
-                digest.add(Digest::default().then(item.key()).then_item(item).0)
+            let mut items = ctx.key_tables().flat_map(|table| table.iter());
+            items.try_fold(digest.then(u32::from(db).to_be_bytes()), |digest, item| {
+                Ok(digest.add(Digest::default().then(item.key()).then_item(item)?.0))
             })
         })
     })

@@ -53,10 +53,12 @@ fn debug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
             reply.array(HELP.len());
             HELP.iter().for_each(|line| reply.status(line));
         }
-        (b"DIGEST", []) => reply.status(digest::of_dataset(ctx).to_string()),
+        (b"DIGEST", []) => reply.status(digest::of_dataset(ctx)?.to_string()),
         (b"DIGEST-VALUE", keys) => {
             reply.array(keys.len());
-            keys.iter().for_each(|key| reply.status(digest::of_value(ctx, key).to_string()));
+            for key in keys {
+                reply.status(digest::of_value(ctx, key)?.to_string());
+            }
         }
         (b"POPULATE", [count, rest @ ..]) if rest.len() <= 2 => {
             populate(ctx, count, rest.first().copied(), rest.get(1).copied())?;
@@ -86,7 +88,7 @@ fn debug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 
 fn object(ctx: &Context, key: &[u8], reply: &mut Reply) -> Outcome {
     let item = ctx.peek(key).ok_or(Error::NO_SUCH_KEY)?;
-    let (encoding, len) = (item.encoding(), rdb::dump(item, ctx.settings()).len());
+    let (encoding, len) = (item.encoding(), rdb::dump(item, ctx.settings())?.len());
     reply.status(format!(
         "Value at:{item:p} refcount:1 encoding:{encoding} serializedlength:{}",
         len - DUMP_OVERHEAD

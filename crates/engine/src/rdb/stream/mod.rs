@@ -71,7 +71,7 @@ impl Saving {
         let mut saving =
             Self { parts: VecDeque::new(), resume: None, needs_entries: true, compresses };
         let entries = &stream.entries;
-        saving.write().count(nodes::count(&entries.list));
+        saving.write().count(entries.list.piece_count());
         saving.parts.push_back(Part::Nodes);
         let mut out = saving.write();
         out.count(entries.list.len());
@@ -159,8 +159,8 @@ pub(super) fn load(
     version: u8,
     input: &mut impl Input,
 ) -> Decoded<Stream> {
-    let mut stream = Stream::new(limits.window);
-    stream.entries = load_entries(version, input)?;
+    let mut stream = Stream::new(limits.window, &limits.spill);
+    load_entries(&mut stream.entries, version, input)?;
     for _ in 0..input.count()? {
         let name = Box::from(&*input.text()?);
         let group = group::load(&stream.entries, version, input)?;
@@ -175,8 +175,9 @@ pub(super) fn load(
     Ok(stream)
 }
 
-fn load_entries(version: u8, input: &mut impl Input) -> Decoded<Entries> {
-    let list = nodes::load(input)?;
+fn load_entries(entries: &mut Entries, version: u8, input: &mut impl Input) -> Decoded {
+    let list = &mut entries.list;
+    let top = nodes::load(list, input)?;
     let (len, last_id) = input.read(|input| Ok((input.length()?, input.id()?)))?;
     let (mut max_deleted, mut added) = (Id::MIN, len);
     if version >= 2 {
@@ -185,11 +186,11 @@ fn load_entries(version: u8, input: &mut impl Input) -> Decoded<Entries> {
             input.read(|input| Ok((input.id()?, input.id()?, input.length()?)))?;
     }
     ensure(len == list.len() as u64 && len <= added, "a stream's counters contradict its entries")?;
-    let top = list.iter_back_from(Id::MAX).next().map(|entry| entry.id);
-    ensure(top <= Some(last_id), "a stream has an entry beyond its last ID")?;
+    ensure(top <= last_id, "a stream has an entry beyond its last ID")?;
     // XSETID, by which a stream's counters are logged, takes no deleted ID beyond the last ID.
-    let max_deleted = max_deleted.min(last_id);
-    Ok(Entries { list, last_id, added, max_deleted })
+    (entries.last_id, entries.added, entries.max_deleted) =
+        (last_id, added, max_deleted.min(last_id));
+    Ok(())
 }
 
 fn load_window(input: &mut Reader) -> Decoded<Window> {

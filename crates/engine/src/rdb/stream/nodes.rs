@@ -7,7 +7,7 @@
 //!           field count, (name, value)...   without
 //! ```
 
-use slotwise_collections::stream::{BlockLimits, Entry, EntryList, Id};
+use slotwise_collections::stream::{BlockLimits, Entry, EntryList, Id, PIECE_LEN};
 
 use super::{RAW_ID_LEN, raw};
 use crate::rdb::Writer;
@@ -26,19 +26,14 @@ const NEW_BLOCK: BlockLimits = BlockLimits { entries: 1, bytes: 0 };
 const SAME_BLOCK: BlockLimits = BlockLimits { entries: 0, bytes: 0 };
 /// How many times its own size a node's shared names may come to, counted for each entry. To
 /// exceed it takes more entries than this in one node, with names of over 2 KB.
-const MAX_EXPANSION: usize = 256;
+const MAX_EXPANSION: usize = PIECE_LEN;
 
 const INVALID: &str = "a stream has an invalid node";
-
-/// How many nodes [`save`] makes of all blocks.
-pub(super) fn count(list: &EntryList) -> usize {
-    list.block_lens().map(|len| len.div_ceil(MAX_EXPANSION)).sum()
-}
 
 /// A node gets few enough of a block's entries that no names can exceed [`MAX_EXPANSION`].
 pub(super) fn save(block: &[Entry], out: &mut Writer) {
     let mut listpack = ListpackWriter::default();
-    for node in block.chunks(MAX_EXPANSION) {
+    for node in block.chunks(PIECE_LEN) {
         out.string(&raw(node[0].id));
         out.string(listpack.build(|listpack| pack(node, listpack)));
     }
@@ -71,9 +66,11 @@ fn pack(node: &[Entry], out: &mut ListpackWriter) {
     }
 }
 
-pub(super) fn load(input: &mut impl Input) -> Decoded<EntryList> {
-    let (mut list, mut last) = (EntryList::default(), Id::MIN);
+/// Fills an empty list, and returns the last ID.
+pub(super) fn load(list: &mut EntryList, input: &mut impl Input) -> Decoded<Id> {
+    let mut last = Id::MIN;
     input.each(|input| {
+        list.settle();
         let (base, mut limits) = (input.string()?, NEW_BLOCK);
         ensure(base.len() == RAW_ID_LEN, INVALID)?;
         unpack(Reader::new(&base).raw_id()?, &input.string()?, |id, strings| {
@@ -82,7 +79,7 @@ pub(super) fn load(input: &mut impl Input) -> Decoded<EntryList> {
             Ok(())
         })
     })?;
-    Ok(list)
+    Ok(last)
 }
 
 /// Passes each live entry's ID, and its names and values in turn, to `each`.

@@ -6,7 +6,9 @@ mod idempotency;
 mod progress;
 mod recreate;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 pub(crate) use encoder::{Encoder, View};
@@ -15,7 +17,7 @@ pub use idempotency::{Tokens, Window, expire_all_tokens};
 pub use progress::Progress;
 use slotwise_collections::Frozen;
 use slotwise_collections::defrag::{self, Defrag};
-use slotwise_collections::stream::{EntryList, Id};
+use slotwise_collections::stream::{BlockLimits, EntryList, Id, Pins, Store, Unreadable};
 use slotwise_config::Settings;
 
 use crate::keyspace::{OnDeadline, Value};
@@ -30,10 +32,12 @@ pub struct Stream {
     pub window: Window,
     /// The idempotent IDs. Absent until a producer labels an entry.
     pub tokens: Option<Box<Tokens>>,
+    /// Left by an encoder that could not read some entries, for [its caller](Self::check_encoding).
+    failure: RefCell<Option<Unreadable>>,
 }
 
 /// The stream's entries, and what must be known of those that were deleted or trimmed.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Entries {
     pub list: EntryList,
     pub last_id: Id,
@@ -46,9 +50,11 @@ impl Stream {
     /// The term by which metrics find the streams that have groups.
     pub(crate) const HAS_GROUPS: &[u8] = b"groups";
 
-    pub fn new(window: Window) -> Stream {
+    pub fn new(window: Window, spill: &Arc<Store>) -> Stream {
+        let list = EntryList::new(spill);
         Stream {
-            entries: Entries::default(),
+            entries: Entries { list, last_id: Id::MIN, added: 0, max_deleted: Id::MIN },
+            failure: RefCell::default(),
             groups: BTreeMap::new(),
             destroyed: Frozen::default(),
             window,
@@ -64,8 +70,15 @@ impl Window {
 }
 
 impl Entries {
-    pub fn contains(&self, id: Id) -> bool {
-        self.list.get(id).is_some()
+    pub fn contains(&self, id: Id, pins: &Pins) -> bool {
+        self.list.get(id, pins).is_some()
+    }
+
+    /// Adds an entry whose ID is above the last.
+    #[inline]
+    pub fn append(&mut self, id: Id, strings: &[&[u8]], limits: BlockLimits) {
+        self.list.append(id, strings, limits);
+        (self.last_id, self.added) = (id, self.added.saturating_add(1));
     }
 
     pub fn first_id(&self) -> Id {

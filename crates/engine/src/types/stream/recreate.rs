@@ -47,6 +47,8 @@ struct Recreating {
 }
 
 enum Part {
+    /// Among the entries that idempotent IDs refer to.
+    FindLabelledGhosts(Vec<Id>),
     FindGhosts {
         group: Box<[u8]>,
     },
@@ -108,7 +110,9 @@ impl Ghosts {
 
 impl Recreating {
     fn new(stream: &Stream, key: Box<[u8]>) -> Self {
-        let (entries, mut parts) = (&stream.entries, VecDeque::new());
+        let labelled = stream.labels().map(|(_, _, id)| id).collect();
+        let (entries, mut parts) =
+            (&stream.entries, VecDeque::from([Part::FindLabelledGhosts(labelled)]));
         let with_pending = stream.groups.iter().filter(|(_, group)| !group.pending.is_empty());
         parts.extend(with_pending.map(|(name, _)| Part::FindGhosts { group: name.clone() }));
         let read = stream.groups.values().filter_map(|group| group.entries_read);
@@ -137,11 +141,7 @@ impl Recreating {
         ]);
         let ghosts = Ghosts {
             first_entry: entries.list.first_id(),
-            to_add: stream
-                .labels()
-                .map(|(_, _, id)| id)
-                .filter(|&id| !entries.contains(id))
-                .collect(),
+            to_add: BTreeSet::new(),
             to_delete: VecDeque::new(),
             were_added: false,
         };
@@ -153,6 +153,11 @@ impl Recreating {
     fn write_part(&mut self, view: View, out: &mut Reply) -> bool {
         let (key, ghosts) = (&*self.key, &mut self.ghosts);
         match &mut self.parts[0] {
+            Part::FindLabelledGhosts(ids) => {
+                let some = ids.drain(ids.len().saturating_sub(GHOSTS_PER_STEP)..);
+                ghosts.to_add.extend(some.filter(|&id| !view.contains(id)));
+                return ids.is_empty();
+            }
             Part::FindGhosts { group } => {
                 self.resume = view.read_pending(
                     group,
