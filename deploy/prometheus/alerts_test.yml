@@ -147,3 +147,44 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, stream: jobs, group: bad}
             exp_annotations: {summary: Unacknowledged entries pile up in the group bad of jobs.}
+
+  - name: dead letters
+    interval: 1m
+    input_series:
+      - {series: 'slotwise_stream_dead_letters_total{instance="bad"}', values: 0x15 1x5}
+      - {series: 'slotwise_stream_dead_letters_total{instance="old"}', values: 0 7x19}
+      - {series: 'slotwise_stream_dead_letter_errors_total{instance="stuck"}', values: 0+1x20}
+    alert_rule_test:
+      - alertname: SlotwiseDeadLetters
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: Stream entries on bad have used up their deliveries.}
+          - exp_labels: {severity: warning, instance: stuck}
+            exp_annotations: {summary: Stream entries on stuck have used up their deliveries.}
+
+  - name: the disk of streams
+    interval: 1m
+    input_series:
+      - {series: 'slotwise_stream_disk_bytes{instance="filling"}', values: 90x5}
+      - {series: 'slotwise_stream_disk_limit_bytes{instance="filling"}', values: 100x5}
+      - {series: 'slotwise_stream_disk_bytes{instance="roomy"}', values: 50x5}
+      - {series: 'slotwise_stream_disk_limit_bytes{instance="roomy"}', values: 100x5}
+      - {series: 'slotwise_stream_disk_bytes{instance="unlimited"}', values: 90x5}
+      - {series: 'slotwise_stream_disk_limit_bytes{instance="unlimited"}', values: 0x5}
+      - {series: 'slotwise_stream_disk_full{instance="full"}', values: 1x5}
+      - {series: 'slotwise_stream_disk_errors_total{instance="full", operation="write"}', values: 0+9x5}
+      - {series: 'slotwise_stream_disk_errors_total{instance="bad", operation="read"}', values: 0+1x5}
+    alert_rule_test:
+      - alertname: SlotwiseStreamDiskFilling
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: filling}
+            exp_annotations: {summary: "The disk for the streams of filling is filling up, or takes no more."}
+          - exp_labels: {severity: warning, instance: full}
+            exp_annotations: {summary: "The disk for the streams of full is filling up, or takes no more."}
+      - alertname: SlotwiseStreamDiskUnreadable
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, operation: read}
+            exp_annotations: {summary: bad cannot read stream entries back from its disk.}

@@ -182,6 +182,20 @@ def test_what_may_wait_for_replicas_follows_from_the_spare_memory(values, limits
     assert [value for name, _, value in lines if name == "client-output-buffer-limit"] == limits
 
 
+def test_the_values_for_streams_become_directives():
+    rules = [
+        {"pattern": "jobs:*", "maxDeliveries": 5, "suffix": ":dead"},
+        {"pattern": 'a"\\*', "maxDeliveries": 10_000_000, "suffix": "#"},
+    ]
+    streams = {"maxMemory": "256mb", "maxDisk": 4_000_000_000, "deadLetters": rules}
+    assert [line for line in directives({"streams": streams}) if line.startswith("stream-")] == [
+        'stream-dead-letter "jobs:*" 5 ":dead"',
+        r'stream-dead-letter "a\"\\*" 10000000 "#"',
+        "stream-max-disk 4000000000",
+        "stream-max-memory 256mb",
+    ]
+
+
 def test_directives_keep_their_meaning_through_yaml():
     config = {
         "appendonly": False,

@@ -13,9 +13,10 @@ from support.wire import show
 def pytest_generate_tests(metafunc):
     option = metafunc.config.option
     first, _, last = option.seeds.partition("-")
-    metafunc.parametrize(
-        "family", option.family or [*family_names(), *module_family_names(), "mixed"]
-    )
+    families = option.family or [*family_names(), *module_family_names(), "mixed"]
+    if metafunc.function is test_streams_on_disk:
+        families = [family for family in families if family == "streams"]
+    metafunc.parametrize("family", families)
     metafunc.parametrize("seed", range(int(first), int(last or first) + 1))
 
 
@@ -26,9 +27,10 @@ def compare(family, seed, slotwise_program, redis_program, pytestconfig):
             pytest.skip(f"{module} is not set")
         redis_program = redis_program + real_modules.arguments()
 
-    def run(events):
+    def run(events, options=()):
         option = pytestconfig.option
-        setup = Setup(slotwise_program, redis_program, 2 + seed % 2, events)
+        ours = slotwise_program + ([] if option.against_redis else list(options))
+        setup = Setup(ours, redis_program, 2 + seed % 2, events)
         steps = generate(family_names() if family == "mixed" else [family], seed, option.steps)
         if failure := first_difference(setup, steps):
             shrinker = Shrinker(setup, steps, failure, option.shrink_seconds)
@@ -51,3 +53,7 @@ def test_effects(compare, family, pytestconfig):
     if family != "mixed" and load(family).adds_events:
         events = events.replace("A", "g$lshzxet").replace("d", "")
     compare(events=events)
+
+
+def test_streams_on_disk(compare):
+    compare(events=None, options=["--stream-max-memory", "1"])

@@ -6,14 +6,17 @@ use slotwise_testing::{Server, StartError};
 use crate::binary;
 
 fn replay(args: &[&str]) {
-    let filter = std::env::var("TRANSCRIPTS").unwrap_or_default();
+    replay_matching(&std::env::var("TRANSCRIPTS").unwrap_or_default(), args);
+}
+
+fn replay_matching(filter: &str, args: &[&str]) {
     let folder = transcript::folder();
     let transcripts: Vec<_> = transcript::find(&folder)
         .unwrap()
         .iter()
         .filter(|path| {
             let name = path.strip_prefix(&folder).unwrap();
-            name.to_string_lossy().contains(&filter)
+            name.to_string_lossy().contains(filter)
         })
         .map(|path| Transcript::load(path).unwrap_or_else(|error| panic!("{error}")))
         .collect();
@@ -32,6 +35,11 @@ fn one_shard() {
 #[test]
 fn four_shards() {
     replay(&["--shards", "4"]);
+}
+
+#[test]
+fn streams_on_disk() {
+    replay_matching("streams", &["--shards", "4", "--stream-max-memory", "1"]);
 }
 
 #[test]

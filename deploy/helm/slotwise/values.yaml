@@ -47,6 +47,14 @@ resources:
 # (client-output-buffer-limit), and the remainder is for the program, snapshots and fragmentation.
 maxmemoryPercent: 75
 
+# docs/streams.md explains these. Sizes are written as for Redis, such as 256mb, and empty means no limit.
+streams:
+  # Entries beyond this go to the data volume, which must also have room for them in snapshots and the log.
+  maxMemory: ""
+  maxDisk: ""
+  # Such as {pattern: "jobs:*", maxDeliveries: 5, suffix: ":dead"}.
+  deadLetters: []
+
 # Directives for the server, which win over the derived ones. A list repeats its directive.
 # They go into a ConfigMap, so give a `user` its password as a hash: "app on #SHA256 ~* +@all".
 config:

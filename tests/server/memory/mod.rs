@@ -8,4 +8,5 @@ mod full_syncs;
 mod pipelines;
 mod replicas;
 mod stalled;
+mod streams;
 pub(crate) mod usage;

@@ -1,5 +1,6 @@
 //! Small applications with many clients at once.
 
 mod consumer_groups;
+mod dead_letters;
 mod leaderboard;
 mod rate_limiter;

@@ -265,8 +265,8 @@ fn the_greatest_id_ends_iteration() {
     assert_eq!(list.range(Id::MIN..=Id::MAX, &Pins::new()).count(), 2);
     assert_eq!(list.range_back(Id::MIN..=Id::MAX, &Pins::new()).count(), 2);
     let trim = Trim { threshold: Threshold::MaxLen(0), limit: 9 };
- let mut readers = Readers { held: Id::MIN..=Id::MIN, unread: Id::MIN };
- assert_eq!(list.trim_entries(trim, &mut readers, |_, _| {}).count, 0);
+    let mut readers = Readers { held: Id::MIN..=Id::MIN, unread: Id::MIN };
+    assert_eq!(list.trim_entries(trim, &mut readers, |_, _| {}).count, 0);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A key that is saved in steps, among random commands, is saved as it was at the start.
 
 use std::collections::VecDeque;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use fastrand::Rng;
 use slotwise_engine::rdb::{Expired, Frame, Framer, Limits, Source};
@@ -9,6 +9,7 @@ use slotwise_engine::testing::TestEngine;
 use slotwise_engine::testing::rdb::{file, fixture, load, save, string};
 use slotwise_engine::{Caller, Chunk, Encoding, Saved, SnapshotSink};
 use slotwise_resp::{Parser, Protocol};
+use slotwise_spill::testing::SimulatedDisk;
 
 /// Commands on the key `k`. `#` stands for a number up to [`RANGE`], `%` for one up to 9, `$` for
 /// a string, and `ALL` for every `#`.
@@ -150,7 +151,11 @@ pub(super) fn run_in(engine: &mut TestEngine, db: u16, line: &str) -> Vec<u8> {
     call_in(engine, db, &Vec::from_iter(line.split(' ').map(str::as_bytes)))
 }
 
-fn check(Type { writes, reads }: Type) {
+fn check(kind: Type) {
+    check_on(super::engine, kind);
+}
+
+fn check_on(new_engine: fn() -> TestEngine, Type { writes, reads }: Type) {
     let state = |engine: &mut TestEngine| {
         let (all, rng) =
             (Vec::from_iter((1..=RANGE).map(|n| n.to_string())).join(" "), &mut Rng::new());
@@ -164,7 +169,7 @@ fn check(Type { writes, reads }: Type) {
     };
     let mut pieces = 0;
     for seed in 0..4 {
-        let (rng, mut engine) = (&mut Rng::with_seed(seed), super::engine());
+        let (rng, mut engine) = (&mut Rng::with_seed(seed), new_engine());
         engine.run("CONFIG SET hash-max-listpack-entries 0 list-max-listpack-size 20");
         let is_rdb = seed % 2 == 0;
         let encoding = if is_rdb { Encoding::RDB } else { Encoding::COMMANDS };
@@ -197,6 +202,7 @@ fn check(Type { writes, reads }: Type) {
                     save_at_once(engine, encoding.with_big_value_size(0), &mut |_| {});
                 }
                 engine.now += 1;
+                engine.with_context(|ctx| ctx.server().spill().work());
                 engine.cron();
             };
             if seed % 4 < 2 && round == 1 {
@@ -289,26 +295,74 @@ fn an_array() {
     });
 }
 
+const STREAM: Type = Type {
+    writes: &[
+        "XADD k 1-* f $",
+        "XIDMPRECORD k p% t# 1-#",
+        "XDEL k 1-#",
+        "XTRIM k MAXLEN 50%",
+        "XGROUP CREATE k g% 0",
+        "XGROUP DESTROY k g%",
+        "XGROUP DELCONSUMER k g% c%",
+        "XREADGROUP GROUP g% c% COUNT # STREAMS k >",
+        "XGROUP CREATE k g% 0",
+        "XACK k g% 1-# 1-#",
+        "XCLAIM k g% c% 0 1-# 1-# IDLE #",
+        "XNACK k g% FAIL IDS 2 1-# 1-#",
+        "XDELEX k DELREF IDS 1 1-#",
+    ],
+    reads: &["XINFO STREAM k FULL COUNT 0", "DUMP k"],
+};
+
 #[test]
 fn a_stream() {
-    check(Type {
-        writes: &[
-            "XADD k 1-* f $",
-            "XIDMPRECORD k p% t# 1-#",
-            "XDEL k 1-#",
-            "XTRIM k MAXLEN 50%",
-            "XGROUP CREATE k g% 0",
-            "XGROUP DESTROY k g%",
-            "XGROUP DELCONSUMER k g% c%",
-            "XREADGROUP GROUP g% c% COUNT # STREAMS k >",
-            "XGROUP CREATE k g% 0",
-            "XACK k g% 1-# 1-#",
-            "XCLAIM k g% c% 0 1-# 1-# IDLE #",
-            "XNACK k g% FAIL IDS 2 1-# 1-#",
-            "XDELEX k DELREF IDS 1 1-#",
-        ],
-        reads: &["XINFO STREAM k FULL COUNT 0", "DUMP k"],
-    });
+    check(STREAM);
+}
+
+fn engine_with_disk(disk: &SimulatedDisk) -> TestEngine {
+    let mut engine = super::engine();
+    engine.with_context(|ctx| ctx.server().spill().attach(Arc::new(disk.clone())));
+    assert_eq!(engine.run("CONFIG SET stream-max-memory 1 stream-node-max-entries 10"), "+OK");
+    engine
+}
+
+#[test]
+fn a_stream_on_disk() {
+    check_on(|| engine_with_disk(&SimulatedDisk::new(0)), STREAM);
+}
+
+#[test]
+fn a_page_that_cannot_be_read_fails_a_save_and_spares_the_next() {
+    for seed in 0..20 {
+        let (disk, is_rdb) = (SimulatedDisk::new(seed), seed % 2 == 0);
+        let encoding = if is_rdb { Encoding::RDB } else { Encoding::COMMANDS };
+        let engine = &mut engine_with_disk(&disk);
+        (1..=300).for_each(|n| drop(engine.run(&format!("XADD k 1-{n} f {n}"))));
+        let expected = engine.run("XRANGE k - +");
+        engine.with_context(|ctx| ctx.server().spill().work());
+        for read_failures in [0.05, 1.0, 0.0] {
+            disk.state().read_failures = read_failures;
+            let (mut chunks, mut has_failed) = (Vec::new(), false);
+            if seed % 4 < 2 {
+                save_in_steps(engine, encoding, false, |_| {}, |chunk| chunks.push(chunk));
+                has_failed = chunks.iter().any(|chunk| chunk.failure.is_some());
+            } else {
+                let keep = |chunk: &Chunk| {
+                    chunks.push(Chunk::new(chunk.db));
+                    chunks.last_mut().unwrap().bytes.clone_from(&chunk.bytes);
+                    Ok(())
+                };
+                engine.with_context(|ctx| {
+                    has_failed = ctx.global().save_all(encoding, keep).is_err()
+                });
+            }
+            assert!(read_failures == 0.05 || has_failed == (read_failures == 1.0), "seed {seed}");
+            if !has_failed {
+                let mut copy = rebuilt(is_rdb, |write| chunks.iter().for_each(write));
+                assert_eq!(copy.run("XRANGE k - +"), expected, "seed {seed}");
+            }
+        }
+    }
 }
 
 #[test]

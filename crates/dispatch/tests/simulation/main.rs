@@ -6,6 +6,7 @@
 //! - `order`: longer histories, in which shards, connections, messages and the log must agree on one order.
 //! - `progress`, `busy`: what goes on, and what is refused, while a script runs.
 //! - `fast_path`: both ways of planning decide alike.
+//! - `streams_on_disk`: commands that wait for a disk, which may fail.
 //! - `clocks`, `limits`, `memory`, `snapshots`, `tracking`, `waiters`: one subject each.
 
 mod busy;
@@ -19,6 +20,7 @@ mod order;
 mod progress;
 mod scripts;
 mod snapshots;
+mod streams_on_disk;
 mod tracking;
 mod waiters;
 mod workloads;

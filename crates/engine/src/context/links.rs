@@ -39,8 +39,7 @@ impl Context<'_> {
         command.for_each_linked_key(self.server, args, |key, links| {
             let Some(value) = self.inspect(key).and_then(Item::value) else { return };
             value.links(&mut |other| {
-                holds &=
-                    links != Links::Moved && self.held.contains(self.server.shard_of(other));
+                holds &= links != Links::Moved && self.held.contains(self.server.shard_of(other));
             });
         });
         holds

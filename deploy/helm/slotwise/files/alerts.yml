@@ -98,3 +98,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Unacknowledged entries pile up in the group {{ $labels.group }} of {{ $labels.stream }}."
+
+      - alert: SlotwiseDeadLetters
+        expr: |
+          increase(slotwise_stream_dead_letters_total[10m]) > 0
+          or increase(slotwise_stream_dead_letter_errors_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Stream entries on {{ $labels.instance }} have used up their deliveries."
+
+      - alert: SlotwiseStreamDiskFilling
+        expr: |
+          slotwise_stream_disk_bytes / (slotwise_stream_disk_limit_bytes > 0) > 0.8
+          or slotwise_stream_disk_full == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk for the streams of {{ $labels.instance }} is filling up, or takes no more."
+
+      - alert: SlotwiseStreamDiskUnreadable
+        expr: increase(slotwise_stream_disk_errors_total{operation="read"}[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read stream entries back from its disk."

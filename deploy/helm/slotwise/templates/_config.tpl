@@ -74,6 +74,18 @@ client-output-buffer-limit replica {{ $hard }} {{ div $hard 2 }} 60
 {{- if and (eq .Values.mode "replicated") (ge (int .Values.replication.servers) 3) }}
 {{- $_ := set $derived "min-replicas-to-write" 1 }}
 {{- end }}
+{{- $streams := .Values.streams | default dict }}
+{{- with $streams.maxMemory }}
+{{- $_ := set $derived "stream-max-memory" . }}
+{{- end }}
+{{- with $streams.maxDisk }}
+{{- $_ := set $derived "stream-max-disk" . }}
+{{- end }}
+{{- $rules := list }}
+{{- range $streams.deadLetters }}
+{{- $rules = append $rules (printf "%q %d %q" .pattern (int64 .maxDeliveries) .suffix) }}
+{{- end }}
+{{- $_ := set $derived "stream-dead-letter" $rules }}
 {{- range $name, $value := .Values.config }}
 {{- $_ := set $derived $name $value }}
 {{- end -}}
