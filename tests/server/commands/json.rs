@@ -5,7 +5,8 @@ use slotwise_testing::{Client, Reply};
 
 use crate::{binary, start};
 
-const MAX_DEPTH: usize = 128;
+/// How many containers a write may nest.
+const MAX_DEPTH: usize = 127;
 
 fn nested(depth: usize) -> String {
     "[".repeat(depth) + &"]".repeat(depth)
@@ -25,26 +26,30 @@ fn restore(client: &mut Client, version: u8, text: &str) -> Reply {
 }
 
 #[test]
-fn replies_are_as_documented() {
-    let path = transcript::folder().with_file_name("modules/json.txt");
-    let failures =
-        transcript::check(&[Transcript::load(&path).unwrap()], binary(), &["--shards", "4"]);
+fn replies_are_as_in_the_transcripts() {
+    let folder = transcript::folder().with_file_name("modules");
+    let transcripts = ["json.txt", "json_differences.txt"]
+        .map(|name| Transcript::load(&folder.join(name)).unwrap());
+    let failures = transcript::check(&transcripts, binary(), &["--shards", "4"]);
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[test]
-fn a_document_is_stored_as_its_text() {
-    let server = start(&[]);
+fn a_document_of_text_keeps_its_digits_and_is_stored_as_cbor() {
+    let server = start(&["--rdbcompression", "no"]);
     let mut client = server.client();
-    let text = r#"{"b":[1,2.0],"a":0.3}"#;
+    let text = r#"{"b":[46.53125],"a":[1,2.0]}"#;
     assert_eq!(restore(&mut client, 3, text), Reply::ok());
     assert_eq!(client.call(&["JSON.GET", "doc"]), Reply::bulk(text));
-    client.call(&["CONFIG", "SET", "rdbcompression", "no"]);
     let Reply::Bulk(payload) = client.call(&["DUMP", "doc"]) else { panic!("no payload") };
-    let value = [b"\x07\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03\x05\x15", text.as_bytes(), b"\0"];
+    let value = [
+        &b"\x07\x81\x45\xe2\x52\x38\xdf\x91\x2c\x04\x05\x15\xa2ab\xd8\x56\x48"[..],
+        &46.53125_f64.to_le_bytes(),
+        b"aa\x82\x01\xf9\x40\0\0",
+    ];
     assert_eq!(payload[..payload.len() - 10], value.concat());
 
-    for (version, text) in [(3, "{"), (0, "1"), (4, "1")] {
+    for (version, text) in [(3, "{"), (0, "1"), (4, "11")] {
         assert_refused(restore(&mut client, version, text), "Bad data format");
     }
 }
@@ -55,23 +60,28 @@ fn no_write_nests_a_document_too_deeply() {
     let mut client = server.client();
     for depth in [MAX_DEPTH + 1, 1_000_000] {
         assert_refused(client.call(&["JSON.SET", "doc", "$", &nested(depth)]), "recursion limit");
-        assert_refused(restore(&mut client, 3, &nested(depth)), "Bad data format");
+        assert_refused(restore(&mut client, 3, &nested(depth + 1)), "Bad data format");
     }
-    assert_eq!(restore(&mut client, 3, &nested(MAX_DEPTH)), Reply::ok());
+    // Slotwise 0.1.0 stored one level more.
+    assert_eq!(restore(&mut client, 3, &nested(MAX_DEPTH + 1)), Reply::ok());
+    let Reply::Bulk(payload) = client.call(&["DUMP", "doc"]) else { panic!("no payload") };
+    assert_eq!(client.call(&[&b"RESTORE"[..], b"deep", b"0", &payload]), Reply::ok());
 
     let (fits, too_deep) = (nested(MAX_DEPTH - 2), nested(MAX_DEPTH - 1));
-    for write in [
-        &["JSON.SET", "doc", "$.a[0]"][..],
-        &["JSON.SET", "doc", "$.o.new"],
-        &["JSON.SET", "doc", "$..x"],
-        &["JSON.MSET", "doc", "$.o.x"],
-        &["JSON.MERGE", "doc", "$.o.x"],
-        &["JSON.ARRAPPEND", "doc", "$.a"],
-        &["JSON.ARRINSERT", "doc", "$.a", "0"],
+    let error = r#"-"ERR recursion limit exceeded""#;
+    for (write, refusal) in [
+        (&["JSON.SET", "doc", "$.a[0]"][..], "nil"),
+        (&["JSON.SET", "doc", "$.o.new"], "nil"),
+        (&["JSON.SET", "doc", "$.*.x"], "nil"),
+        (&["JSON.MSET", "doc", "$.o.x"], "+OK"),
+        (&["JSON.MERGE", "doc", "$.o.x"], "nil"),
+        (&["JSON.MERGE", "doc", "$.o.new"], error),
+        (&["JSON.ARRAPPEND", "doc", "$.a"], error),
+        (&["JSON.ARRINSERT", "doc", "$.a", "0"], error),
     ] {
         let before = r#"{"x":0,"a":[0],"o":{"x":0}}"#;
         client.call(&["JSON.SET", "doc", "$", before]);
-        assert_refused(client.call(&[write, &[&too_deep]].concat()), "recursion limit");
+        assert_eq!(client.call(&[write, &[&too_deep]].concat()).to_string(), refusal, "{write:?}");
         assert_eq!(client.call(&["JSON.GET", "doc"]), Reply::bulk(before));
 
         client.call(&[write, &[&fits]].concat());

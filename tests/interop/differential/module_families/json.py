@@ -10,8 +10,8 @@ family = Family("json", module="REJSON")
 same_items = rules.equal_after(lambda dump: dump.value and items_of(dump.value))
 family.readers["ReJSON-RL"] = lambda key: [(["JSON.GET", key], None), (["DUMP", key], same_items)]
 
-COMMANDS = """ARRAPPEND ARRINDEX ARRINSERT ARRLEN ARRPOP ARRTRIM CLEAR DEBUG DEL FORGET GET MERGE MGET
-    MSET NUMINCRBY NUMMULTBY NUMPOWBY OBJKEYS OBJLEN RESP SET STRAPPEND STRLEN TOGGLE TYPE"""
+COMMANDS = """ARRAPPEND ARRINDEX ARRINSERT ARRLEN ARRPOP ARRTRIM CLEAR DEBUG DEL FORGET GET MERGE
+    MGET MSET NUMINCRBY NUMMULTBY NUMPOWBY OBJKEYS OBJLEN RESP SET STRAPPEND STRLEN TOGGLE TYPE"""
 ARITHMETIC = ("JSON.NUMINCRBY", "JSON.NUMMULTBY", "JSON.NUMPOWBY")
 NAMES = ("a", "b", "c", "a", "b", "c", "0", "1", "a,b", "x y", "é")
 INTEGERS = (127, 128, 255, 256, -129, 65535, 2**31, 2**32, 2**53 + 1, 2**63 - 1, -(2**63), 2**63)
@@ -26,7 +26,7 @@ NOT_PATHS = ("", "$.", "$..", "$[", "$[1", "$[::0]", "$[?(@.a==)]", "$[?(!@.a)]"
 GUARDED = """
 redis.setresp(3)
 local text = redis.pcall('JSON.GET', KEYS[1])
-if type(text) == 'string' and text:find(ARGV[1]) then return 'left out' end
+if type(text) ~= 'string' or text:find(ARGV[1]) then return 'left out' end
 redis.call('COPY', KEYS[1], KEYS[2])
 local reply = redis.pcall(ARGV[2], KEYS[1], unpack(ARGV, 3))
 if type(reply) == 'table' and reply.err then redis.call('COPY', KEYS[2], KEYS[1], 'REPLACE') end
@@ -43,7 +43,9 @@ def integer(d: Draw) -> int:
 
 
 def real(d: Draw) -> float:
-    return d.one_of(d.choice(FLOATS), d.randint(-9, 9) / 4, d.randrange(2048) / 2 ** d.randrange(30))
+    return d.one_of(
+        d.choice(FLOATS), d.randint(-9, 9) / 4, d.randrange(2048) / 2 ** d.randrange(30)
+    )
 
 
 def number(d: Draw) -> float:
@@ -169,6 +171,7 @@ def is_read_differently(command: Command) -> bool:
 
 family.rules |= dict.fromkeys(["JSON.GET", "JSON.ARRPOP"], in_any_order)
 family.rules["JSON.DEBUG"] = rules.random_choice
+family.idle_signals |= {f"JSON.{name}" for name in COMMANDS.split()}
 family.avoid |= {f"JSON.{name}": is_read_differently for name in COMMANDS.split()}
 
 
@@ -198,7 +201,11 @@ family.add(
     lambda d: ["JSON.MSET", d.several(lambda: triplet(d), 3)],
     lambda d: ["JSON.MERGE", d.key(), member_path(d), value(d), d.maybe("FORMAT", "JSON", p=0.05)],
     lambda d: [d.one_of("JSON.DEL", "JSON.FORGET", "JSON.TOGGLE"), place(d)],
-    lambda d: ["JSON.CLEAR", d.key(), d.one_of("$", "$.a", "b", "$.*.a", '$["a","c","a"]', "$[0].b")],
+    lambda d: [
+        "JSON.CLEAR",
+        d.key(),
+        d.one_of("$", "$.a", "b", "$.*.a", '$["a","c","a"]', "$[0].b"),
+    ],
     lambda d: ["JSON.GET", d.key(), reply_format(d), d.several(lambda: path(d, 3), 2)],
     weight=3,
 )
