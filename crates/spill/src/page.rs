@@ -93,6 +93,10 @@ impl<T: Content> Page<T> {
         page
     }
 
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     /// The memory that the page takes now, apart from its readers' pins.
     pub fn memory(&self) -> usize {
         size_of::<Self>() + if self.state.lock().cached.is_some() { self.size } else { 0 }

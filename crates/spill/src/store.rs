@@ -14,6 +14,8 @@ use crate::files::Files;
 const MAX_HEADROOM: usize = 8 << 20;
 /// Nobody waits for the eviction of less than this, whatever the limit.
 const MIN_BACKLOG: usize = 1 << 20;
+/// The most pages that a writer evicts at a time, or others could keep it at that for ever.
+const MAX_CATCH_UP: usize = 8;
 /// Pages that have been read back may keep one in so many bytes of the limit.
 const CLEAN_SHARE_DIVISOR: usize = 4;
 /// A reader gets a page of read-ahead for so many bytes of the limit, up to the most.
@@ -128,6 +130,11 @@ impl<T: Content> Store<T> {
         self.has_limit() && self.is_above(-1) && self.cache.size(Queue::Dirty) < MAX_HEADROOM
     }
 
+    /// Whether the disk has so little to do that pages can be made of old data without holding up writers.
+    pub fn is_idle(&self) -> bool {
+        self.cache.size(Queue::Dirty) < MIN_BACKLOG / 2
+    }
+
     /// Whether writers should wait for eviction.
     #[inline]
     pub fn is_behind(&self) -> bool {
@@ -136,7 +143,7 @@ impl<T: Content> Store<T> {
 
     /// For a writer that cannot wait elsewhere: if eviction is far behind, evicts in this thread.
     pub fn catch_up(&self) {
-        while self.is_behind_by(1) && self.evict_one() {}
+        (0..MAX_CATCH_UP).find(|_| !(self.is_behind_by(1) && self.evict_one()));
     }
 
     #[inline]

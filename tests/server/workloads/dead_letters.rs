@@ -47,6 +47,7 @@ fn each_way_of_redelivering_moves_the_entry_instead_and_the_log_repeats_that() {
     for (mut server, shards) in servers(&[RULE, &["--appendonly", "yes"]].concat()) {
         for command in [
             "XCLAIM jobs g bob 0 1 2 3",
+            "XCLAIM jobs g bob 0 1 2 1 3 FORCE",
             "XAUTOCLAIM jobs g bob 0 0",
             "XREADGROUP GROUP g ann COUNT 1 STREAMS jobs 0",
             "XREADGROUP GROUP g bob COUNT 1 CLAIM 0 STREAMS jobs >",
@@ -65,7 +66,7 @@ fn each_way_of_redelivering_moves_the_entry_instead_and_the_log_repeats_that() {
             assert_eq!(run(client, "XLEN jobs").integer(), 3);
         }
         let client = &mut server.client();
-        assert_eq!(number(client, "stream_dead_letters"), 12);
+        assert_eq!(number(client, "stream_dead_letters"), 14);
         let before = run(client, "XRANGE jobs:dead - +");
         // A stricter rule shows that the replay itself moves nothing.
         server
@@ -84,7 +85,7 @@ fn a_fatal_release_moves_the_entry_at_once() {
         prepare(client, [1, 1, 1]);
         run(client, "XDEL jobs 2");
         assert_eq!(run(client, "XNACK jobs g FAIL IDS 1 3").integer(), 1);
-        assert_eq!(run(client, "XNACK jobs g FATAL IDS 3 1 2 9").integer(), 2);
+        assert_eq!(run(client, "XNACK jobs g FATAL IDS 4 1 2 9 1 FORCE").integer(), 2);
         assert_eq!(
             (dead_letters(client), pending(client)),
             (vec![letter(1, 1)], vec!["2-0".into(), "3-0".into()])

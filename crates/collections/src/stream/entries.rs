@@ -264,9 +264,10 @@ impl EntryList {
         }
     }
 
-    /// Pins the frozen pages that the reader comes to next, with at least so many `blocks`.
-    pub fn pin_frozen(&self, blocks: usize, pins: &Pins) {
-        self.frozen.iter().for_each(|unread| unread.pin(blocks, pins));
+    /// Pins about so many `bytes` of the frozen pages that the reader comes to next. Returns how many
+    /// blocks it can then read without waiting.
+    pub fn pin_frozen(&self, bytes: usize, pins: &Pins) -> usize {
+        self.frozen.as_ref().map_or(usize::MAX, |unread| unread.pin(bytes, pins))
     }
 
     /// Shows `visit` the entries of the first block from `start` on, and returns the next `start`.

@@ -60,15 +60,20 @@ impl Unread {
         }
     }
 
-    /// Pins the page that the reader is in, and further pages with so many `blocks`.
-    pub(super) fn pin(&self, mut blocks: usize, pins: &Pins) {
+    /// Pins the page that the reader is in, and further pages of about so many `bytes`. Returns how
+    /// many blocks can then surely be read.
+    pub(super) fn pin(&self, mut bytes: usize, pins: &Pins) -> usize {
+        let mut blocks = 0;
         for page in self.pages.iter_from(Id::MIN, Page::last) {
-            page.blocks(pins);
-            if page.base >= self.bases.start {
-                let Some(more) = blocks.checked_sub(page.counts.blocks) else { return };
-                blocks = more;
+            if bytes == 0 {
+                return blocks;
             }
+            page.blocks(pins);
+            let is_begun = page.base < self.bases.start;
+            blocks += if is_begun { 1 } else { page.counts.blocks };
+            bytes = bytes.saturating_sub(if is_begun { 0 } else { page.size() });
         }
+        usize::MAX
     }
 
     /// The first block that reached up to `id`, given the first live block that does.

@@ -71,6 +71,11 @@ impl Page {
         size_of::<Self>() + self.content.memory()
     }
 
+    /// The memory that the blocks take when they are not on disk.
+    pub(super) fn size(&self) -> usize {
+        self.content.size()
+    }
+
     pub(super) fn expect(&self) {
         self.content.expect();
     }

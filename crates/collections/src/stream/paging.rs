@@ -14,7 +14,7 @@ const MAX_OPENED: usize = 4;
 /// summaries of small pages would fill memory.
 const MAX_SMALL_PAGES: usize = 64;
 /// The most pages that a call seals.
-const MAX_SEALED: usize = 32;
+const MAX_SEALED: usize = 4;
 
 #[derive(Clone, Default)]
 pub(super) struct Pages {

@@ -259,6 +259,16 @@ fn short_entries_are_small() {
 }
 
 #[test]
+fn trimming_up_to_a_deleted_end_leaves_no_empty_block() {
+    let mut list = sensor_readings(2);
+    let last = list.last(&Pins::new()).unwrap().id;
+    list.remove(last);
+    let trim = Trim { threshold: Threshold::MinId(last), limit: usize::MAX };
+    assert_eq!(list.trim_entries(trim, &mut (), |_, _| {}).count, 1);
+    assert_eq!((list.first_id(), list.block_count()), (None, 0));
+}
+
+#[test]
 fn the_greatest_id_ends_iteration() {
     let mut list = sensor_readings(1);
     list.append(Id::MAX, &[b"a", b"b"], DEFAULT_LIMITS);

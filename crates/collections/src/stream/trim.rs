@@ -135,6 +135,16 @@ impl EntryList {
         while let Some(start) = next.filter(|_| !trim.threshold.admits_len(self.len)) {
             if let Some(page) = self.page_from(start) {
                 let (last, verdict) = (page.last(), trim.judge(page, self.len, removed.count, by));
+                // Opening a page has it written again, so one that stays as it is gets passed over.
+                let stays = |block: &Block| {
+                    removed.count + block.live() <= trim.limit
+                        && trim.threshold.excludes(block.live(), block.last(), self.len)
+                        && block.entries().all(|entry| by.keeps(entry.id))
+                };
+                if matches!(verdict, Verdict::Open) && page.with_pinned(|it| it.iter().all(stays)) {
+                    next = last.successor();
+                    continue;
+                }
                 let Some(count) = self.trim_page(last, verdict) else { break };
                 self.len -= count;
                 if count > 0 {
@@ -166,14 +176,11 @@ impl EntryList {
                 }
                 at = end;
             }
-            if !is_excluded {
-                break;
-            }
             let last = block.last();
             if block.live() == 0 {
                 self.take_block(last);
             }
-            next = last.successor();
+            next = last.successor().filter(|_| is_excluded);
         }
         if removed.count > 0 {
             self.find_first_id();

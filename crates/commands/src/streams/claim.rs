@@ -114,6 +114,7 @@ pub(super) fn xclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             Some(it) => {
                 Some(it).filter(|&it| claim_options.is_idle(it) && !visit.divert(it, entry))
             }
+            None if visit.has_diverted(id) => None,
             None => force.then_some(Delivery { id, owner: None, time: now, count: 1 }),
         };
         if let Some(delivery) = delivery {

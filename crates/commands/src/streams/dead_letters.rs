@@ -2,6 +2,7 @@
 //!
 //! A command collects them while it has its own stream, and adds them when it is done with that.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -25,7 +26,7 @@ pub(super) struct DeadLetters {
     max_deliveries: u64,
     /// Keeps the destination's end in memory. `None` if the destination can take no entries.
     pins: Option<Pins>,
-    letters: Vec<Letter>,
+    letters: BTreeMap<Id, Letter>,
     refused: u64,
 }
 
@@ -60,12 +61,22 @@ impl DeadLetters {
         };
         let is_open = ctx.inspect(&destination).is_none_or(|item| item.get().is_ok_and(has_room));
         let (max_deliveries, pins) = (rule.max_deliveries, is_open.then_some(pins));
-        Some(Box::new(Self { destination, max_deliveries, pins, letters: Vec::new(), refused: 0 }))
+        Some(Box::new(Self {
+            destination,
+            max_deliveries,
+            pins,
+            letters: BTreeMap::new(),
+            refused: 0,
+        }))
     }
 
     /// Whether the entry has had all its deliveries.
     pub(super) fn is_due(&self, delivery: Delivery) -> bool {
         delivery.count >= self.max_deliveries
+    }
+
+    pub(super) fn has_taken(&self, id: Id) -> bool {
+        self.letters.contains_key(&id)
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -77,7 +88,8 @@ impl DeadLetters {
         if self.is_open() {
             let strings = entry.fields().flat_map(|(name, value)| [name.into(), value.into()]);
             let consumer = group.owner_name(delivery).into();
-            self.letters.push(Letter { delivery, consumer, strings: strings.collect() });
+            self.letters
+                .insert(delivery.id, Letter { delivery, consumer, strings: strings.collect() });
             group.pending.remove(delivery.id);
         } else {
             self.refused += 1;
@@ -90,7 +102,7 @@ impl DeadLetters {
         let counts = ctx.server().state::<Counts>();
         counts.moved.fetch_add(self.letters.len() as u64, Relaxed);
         counts.refused.fetch_add(self.refused, Relaxed);
-        for Letter { delivery, consumer, strings } in &self.letters {
+        for Letter { delivery, consumer, strings } in self.letters.values() {
             let (source_id, count) = (id::text(delivery.id), delivery.count.to_string());
             let origin: [(&[u8], &[u8]); _] = [
                 (b"dead-letter-id", &source_id),

@@ -97,6 +97,7 @@ pub(super) fn xnack(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
         let unowned = Delivery { id, owner: None, time: 0, count: 0 };
         let delivery = match group.pending.get(id) {
             Some(delivery) => delivery,
+            None if dead_letters.as_ref().is_some_and(|it| it.has_taken(id)) => continue,
             None if force && entries.contains(id, pins) => unowned,
             None => continue,
         };

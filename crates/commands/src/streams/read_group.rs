@@ -1,5 +1,7 @@
 //! XREADGROUP.
 
+use std::collections::BTreeMap;
+
 use slotwise_collections::stream::{Delivery, Direction, Entry, Id, Pins};
 use slotwise_engine::keyspace::Wakes;
 use slotwise_engine::types::stream::{Entries, Stream, one_more};
@@ -19,13 +21,16 @@ pub(super) fn redelivers(args: Args) -> bool {
 }
 
 pub(super) fn pin(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
-    let request = Request::parse(args, 0, true).ok()?;
+    let (request, mut turns) = (Request::parse(args, 0, true).ok()?, BTreeMap::new());
     for (key, id) in request.keys.iter().zip(request.ids) {
         let Some(Stream { entries: Entries { list, .. }, groups, .. }) = ctx.paged_stream(key)
         else {
             continue;
         };
         let (group, max_deliveries) = (groups.get(request.group)?, max_deliveries(ctx, key));
+        // A stream that is named again is read on from where its last turn ended.
+        let turn = turns.entry(key).and_modify(|turn| *turn += 1).or_insert(1);
+        let count = request.count.saturating_mul(*turn);
         // Pins until so many entries count towards COUNT. Deleted ones count only in a history.
         let pin = |deliveries: &mut dyn Iterator<Item = Delivery>, count, deleted_count| {
             let counts = |it: &Delivery| match list.pin(it.id, pins) {
@@ -36,20 +41,20 @@ pub(super) fn pin(ctx: &Context, args: Args, pins: &Pins) -> Option<()> {
         };
         if let Some(start) = history_start(id).ok()? {
             if let owner @ Some(_) = group.consumer(request.consumer) {
-                pin(&mut group.pending.iter_from(start, owner), request.count, true);
+                pin(&mut group.pending.iter_from(start, owner), count, true);
             }
             continue;
         }
         if let Some(min_idle) = request.claim {
             let is_idle = |it: &Delivery| ctx.now().saturating_sub(it.time) >= min_idle;
             let mut idle = group.pending.iter_by_time().take_while(is_idle);
-            if pin(&mut idle, request.count, false) == 0 && request.blocks {
+            if pin(&mut idle, count, false) == 0 && request.blocks {
                 // The call may look for the next entry to become idle.
                 pin(&mut group.pending.iter_by_time(), 1, false);
             }
         }
         if let Some(start) = group.last_delivered.successor() {
-            list.pin_range(start..=Id::MAX, Direction::Forward, request.count, pins);
+            list.pin_range(start..=Id::MAX, Direction::Forward, count, pins);
         }
     }
     Some(())

@@ -80,6 +80,10 @@ impl<'g> Visit<'g> {
         dead_letters.is_some_and(|it| it.is_due(delivery) && it.take(self.group, delivery, entry))
     }
 
+    pub(super) fn has_diverted(&self, id: Id) -> bool {
+        self.changes.dead_letters.as_ref().is_some_and(|it| it.has_taken(id))
+    }
+
     /// Drops whatever is pending for an entry that no longer exists.
     pub(super) fn discard(&mut self, id: Id) {
         if self.group.pending.remove(id) {

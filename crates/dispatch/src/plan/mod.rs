@@ -280,6 +280,7 @@ impl<'a> Planner<'a> {
         connection.traffic.commands += answered.commands as u64;
         let Some(mut run) = self.run else {
             connection.transaction.commit();
+            connection.pages = None;
             let since = self.context.micros;
             connection.activity =
                 if self.is_paused { Activity::Paused { since } } else { Activity::Idle };

@@ -30,8 +30,8 @@ impl Context<'_> {
     /// Makes pages of the streams that no write comes by to do so. True if that should go on soon.
     pub(super) fn seal_streams(&mut self, shard: usize) -> bool {
         let store = self.server.spill();
-        if !store.wants_pages() {
-            return store.is_behind();
+        if !store.wants_pages() || !store.is_idle() {
+            return store.wants_pages() && !store.stats().is_stuck;
         }
         let databases = self.shards[shard].databases.iter_mut();
         let mut tables: Vec<_> = databases.filter(|db| !db.keys.table().is_empty()).collect();

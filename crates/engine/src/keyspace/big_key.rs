@@ -42,8 +42,8 @@ pub(super) struct Progress {
     steps: Steps,
     /// What comes before the first step's bytes.
     head: Vec<u8>,
-    /// For a stream, the pages that the next piece will read.
-    pages: Option<Fetch>,
+    /// For a stream, the pages that the next piece will read, and for how many steps they suffice.
+    pages: Option<(Fetch, usize)>,
 }
 
 impl Progress {
@@ -53,7 +53,7 @@ impl Progress {
 
     /// Reads from disk what the next piece will need.
     pub(super) fn prepare(&mut self) {
-        self.pages.iter_mut().for_each(Fetch::complete);
+        self.pages.iter_mut().for_each(|(pages, _)| pages.complete());
     }
 
     /// Adds about `budget` bytes to `piece`. True if the value has thawed: the record is complete,
@@ -70,15 +70,15 @@ impl Progress {
             stream.thaw();
             return true;
         }
-        let may_begin = self.pages.is_some() || Stream::paged(value).is_none();
-        let outcome = match may_begin {
-            true => piece.append(|out| self.take_steps(value, out, budget)),
-            false => Ok(false),
+        let steps = match &self.pages {
+            Some((_, steps)) => *steps,
+            None if Stream::paged(value).is_some() => 0,
+            None => usize::MAX,
         };
+        let within = budget.min(steps.saturating_mul(MIN_STEP_COST));
+        let outcome = piece.append(|out| self.take_steps(value, out, within));
         match (&outcome, as_stream(value)) {
-            (Ok(false), Some(stream)) => {
-                self.pages = Some(stream.pages_ahead(budget.div_ceil(MIN_STEP_COST)))
-            }
+            (Ok(false), Some(stream)) => self.pages = Some(stream.pages_ahead(2 * budget)),
             (Err(_), Some(stream)) => stream.thaw(),
             _ => {}
         }

@@ -12,7 +12,7 @@ use super::{Item, KeySizes, LruClock};
 use crate::types::stream::Stream;
 
 /// A round of sealing ends once it has made this many pages.
-const MAX_SEALED_PAGES: usize = 32;
+const MAX_SEALED_PAGES: usize = 4;
 
 /// One database's keys on one shard, with the totals that INFO shows kept in step.
 ///

@@ -71,11 +71,12 @@ impl Stream {
         self.failure.take().map_or(Ok(()), Err)
     }
 
-    /// The pages that a frozen stream's next steps will read, for at least so many `blocks`.
-    pub(crate) fn pages_ahead(&self, blocks: usize) -> Fetch {
+    /// About so many `bytes` of the pages that a frozen stream's next steps will read, and for how
+    /// many steps those suffice.
+    pub(crate) fn pages_ahead(&self, bytes: usize) -> (Fetch, usize) {
         let pins = Pins::without_waiting();
-        self.entries.list.pin_frozen(blocks, &pins);
-        pins.into_fetch()
+        let steps = self.entries.list.pin_frozen(bytes, &pins);
+        (pins.into_fetch(), steps)
     }
 
     /// Ends the freeze, in place of the steps that are left.
