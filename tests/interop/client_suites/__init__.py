@@ -1,0 +1,1 @@
+"""Runs the test suites of client libraries on Redis and on Slotwise. See tests/README.md."""

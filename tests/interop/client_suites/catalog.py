@@ -1,0 +1,61 @@
+"""The suites, and their tests that are known to pass only on Redis."""
+
+from dataclasses import dataclass
+
+# By the reason, patterns of test IDs in which `*` stands for any text.
+EXPECTED = {
+    "HELP texts are in Slotwise's own words": [
+        "*::test_function_help*",
+        "*::test_pubsub_help*",
+        "*::test_script_help*",
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    package: str
+    version: str
+    # The ports at which the tests look for the server, and for a replica of it.
+    ports: tuple[int, ...]
+    replica_port: int | None
+    # The arguments of pytest: those for every run, and those that choose the tests.
+    options: tuple[str, ...]
+    core_tests: tuple[str, ...]
+    module_tests: tuple[str, ...]
+
+
+def redis_py(protocol: int) -> Suite:
+    modules = ("bloom", "json", "timeseries", "vsets")
+    # These need other servers or services, or speak only to mocks.
+    others = ["auth", "cluster", "http", "maint_notifications", "multidb", "observability"]
+    others += ["scenario", "search", "sentinel", "ssl"]
+    folders = ("tests", "tests/test_asyncio")
+    return Suite(
+        name=f"redis-py-resp{protocol}",
+        package="redis",
+        version="8.2.1",
+        ports=(6379, 6479),
+        replica_port=6380,
+        options=(f"--protocol={protocol}", "-m", "not (onlycluster or ssl or cp_integration)"),
+        core_tests=("tests", *(f"--ignore-glob=*[/_]{name}*" for name in (*modules, *others))),
+        module_tests=tuple(f"{folder}/test_{name}.py" for folder in folders for name in modules),
+    )
+
+
+def fakeredis() -> Suite:
+    return Suite(
+        name="fakeredis",
+        package="fakeredis",
+        version="2.42.1",
+        ports=(6390,),
+        replica_port=None,
+        # The tests in test_hypothesis compare the server with the fake, and have neither mark.
+        options=("-m", "not (fake or tcp_server)", "--timeout=120"),
+        core_tests=("test", "--ignore=test/test_stack", "--ignore=test/test_tcp_server"),
+        module_tests=("test/test_stack",),
+    )
+
+
+SUITES = {suite.name: suite for suite in (redis_py(2), redis_py(3), fakeredis())}
