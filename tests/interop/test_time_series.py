@@ -1,4 +1,4 @@
-"""The TS commands through redis-py, with keys on different shards. The oracle has none of them."""
+"""The TS commands through redis-py, with keys on different shards."""
 
 import math
 import random
@@ -93,7 +93,7 @@ def test_searching(ts):
         "kind=heat;room=": {C},
         "kind=heat;room!=": {A, B},
         "kind=heat;room!=(hall,attic)": {B, C},
-        'room="big den"': {B},
+        "room=big den": {B},
         "kind=none": set(),
     }.items():
         assert sorted(ts.queryindex(filters.split(";"))) == sorted(keys), filters
@@ -110,7 +110,7 @@ def test_searching(ts):
     grouped = ts.mrange(
         "-", "+", ["kind=heat"], select_labels=["kind", "room"], groupby="floor", reduce="sum"
     )
-    assert grouped == {"floor=1": [{"kind": "heat", "room": None}, {"reducers": ["sum"]}, [[1, 4]]]}
+    assert grouped == {"floor=1": [{"kind": None, "room": None}, {"reducers": ["sum"]}, [[1, 4]]]}
 
 
 def test_compaction(ts):
@@ -222,6 +222,39 @@ def test_only_links_between_shards_take_a_loan(client):
     assert loans("EVALSHA", script, 1, A) > 0
 
 
+def test_the_compaction_policy_gives_each_new_series_its_rules(client):
+    script = client.script_load("return redis.call('TS.ADD', KEYS[1], 1, 2, 'LABELS', 'x', 1)")
+    client.evalsha(script, 1, "before")
+    client.config_set("ts-compaction-policy", "sum:10m:0;max:1s:1d:5m")
+    client.set(f"{A}_MAX_1000_5", "taken")
+    client.ts().add(A, 1, 2, labels={"x": "1"})
+    client.evalsha(script, 1, B)
+    client.pipeline().execute_command("TS.INCRBY", C, 2, "TIMESTAMP", 1, "LABELS", "x", 1).execute()
+    client.ts().create(D)
+    client.ts().madd([(key, 11, 1) for key in (A, B, C, D, "before")])
+    assert client.ts().mget(["aggregation=SUM", "time_bucket=10", "x=1"]) == [
+        {f"{key}_SUM_10": [{}, 0, 2]} for key in (A, B, C)
+    ]
+    assert client.ts().queryindex(["aggregation=MAX"]) == [f"{B}_MAX_1000_5", f"{C}_MAX_1000_5"]
+    assert client.ts().info(f"{B}_MAX_1000_5").retention_msecs == 86_400_000
+    assert (client.get(f"{A}_MAX_1000_5"), client.ts().info(D).rules) == ("taken", [])
+
+
+def test_a_log_replays_alike_under_other_settings(slotwise_program):
+    program = [*slotwise_program, "--appendonly", "yes"]
+    with running(program) as first, connect(first, protocol=2) as client:
+        client.ts().add(B, 1, 1)
+        client.config_set("ts-duplicate-policy", "sum", "ts-compaction-policy", "sum:10m:0")
+        for time in (1, 1, 11):
+            client.ts().add(A, time, 2)
+        with (
+            running([*program, "--ts-compaction-policy", "max:1s:0"], first.folder) as second,
+            connect(second, protocol=2) as client,
+        ):
+            assert sorted(client.keys()) == [A, f"{A}_SUM_10", B]
+            assert client.ts().range(f"{A}_SUM_10", "-", "+", latest=True) == [(0, 4), (10, 2)]
+
+
 def test_a_rule_follows_its_keys(client):
     ts = client.ts()
     source, destination = "{tag}raw", "{tag}sums"
@@ -239,12 +272,12 @@ def test_a_rule_follows_its_keys(client):
     ts.add(A, 500, 1)
     assert (ts.info(A).rules, ts.range(destination, "-", "+")) == ([], expected)
 
-    payloads = {key: client.dump(key) for key in (source, destination)}
-    client.flushall()
-    for key, payload in payloads.items():
-        client.restore(key, 0, payload)
     ts.add(source, 120, 0)
     assert ts.get(destination) == (110, 11)
+
+    client.restore(source, 0, client.dump(source), replace=True)
+    assert (ts.info(source).rules, ts.info(destination).source_key) == ([], None)
+    ts.createrule(source, destination, "sum", 10)
 
     client.delete(destination)
     ts.create(destination)
@@ -328,7 +361,7 @@ def test_a_search_needs_the_right_to_read_all_that_it_finds(server, client):
 
 
 def test_events_and_watches_include_the_compaction(server, client):
-    client.config_set("notify-keyspace-events", "Kd")
+    client.config_set("notify-keyspace-events", "Kdg")
     with client.pubsub() as events, client.pipeline() as watcher:
         events.psubscribe("__keyspace@0__:*")
         assert events.get_message(timeout=10)["type"] == "psubscribe"
@@ -343,8 +376,8 @@ def test_events_and_watches_include_the_compaction(server, client):
         client.ts().delete(A, 1, 1)
         client.ts().alter(A, retention_msecs=5)
         client.ts().deleterule(A, B)
-        expected = f"""{A} create, {B} create, {A} createrule:src, {B} createrule:dest, {A} add,
-            {B} add:dest, {A} add, {A} incrby, {A} decrby, {B} del:dest, {A} del, {A} alter,
+        expected = f"""{A} create, {B} create, {A} createrule:src, {B} createrule:dest,
+            {B} add:dest, {A} add, {A} add, {A} incrby, {A} decrby, {A} del, {A} alter,
             {A} deleterule:src, {B} deleterule:dest"""
         for key, event in map(str.split, expected.split(",")):
             message = events.get_message(timeout=10)

@@ -1,26 +1,10 @@
 //! Buckets of time, and what the samples in one add up to.
+//!
+//! The arithmetic rounds as Redis's does, and the states are those of its stored form.
+
+pub(crate) use slotwise_config::time_series::Aggregator;
 
 use crate::samples::{Sample, Span, Time};
-
-named! {
-    enum Aggregator {
-        Avg = "avg",
-        Sum = "sum",
-        Min = "min",
-        Max = "max",
-        Range = "range",
-        Count = "count",
-        CountNan = "countnan",
-        CountAll = "countall",
-        First = "first",
-        Last = "last",
-        StdPopulation = "std.p",
-        StdSample = "std.s",
-        VarPopulation = "var.p",
-        VarSample = "var.s",
-        Twa = "twa",
-    }
-}
 
 /// Time cut into equal buckets, which are numbered. The first may begin before zero.
 #[derive(Clone, Copy)]
@@ -37,7 +21,7 @@ impl Buckets {
     }
 
     /// The time `offset` into a bucket that holds some valid time, or the nearest valid one.
-    pub(crate) fn time_in(self, number: i64, offset: Time) -> Time {
+    fn time_in(self, number: i64, offset: Time) -> Time {
         (number * self.duration + self.alignment % self.duration).saturating_add(offset).max(0)
     }
 
@@ -50,175 +34,214 @@ impl Buckets {
     }
 }
 
-/// What lies around some samples, for the aggregators that look beyond them.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Frame {
-    /// The stretch that a time-weighted average covers.
-    pub(crate) start: Time,
-    pub(crate) end: Time,
-    /// The nearest numbers outside.
-    pub(crate) before: Option<Sample>,
-    pub(crate) after: Option<Sample>,
-}
-
-impl Frame {
-    pub(crate) fn new(bucket: Span, before: Option<Sample>, after: Option<Sample>) -> Self {
-        Self { start: bucket.from, end: bucket.to.saturating_add(1), before, after }
-    }
-}
-
-/// Enough about some samples to give any aggregate of them.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Summary {
-    pub(crate) nans: u64,
-    pub(crate) numbers: Option<Numbers>,
+/// One aggregate of the samples so far.
+#[derive(Clone, Copy)]
+pub(crate) struct Accumulator {
+    pub(crate) aggregator: Aggregator,
+    pub(crate) state: State,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Numbers {
-    pub(crate) count: u64,
-    pub(crate) first: Sample,
-    pub(crate) last: Sample,
-    pub(crate) min: f64,
-    pub(crate) max: f64,
-    pub(crate) sum: f64,
-    /// Welford's running mean and sum of squared deviations, which lose little to rounding.
-    pub(crate) mean: f64,
-    pub(crate) squares: f64,
-    /// Under the line through them.
-    pub(crate) area: f64,
+pub(crate) enum State {
+    Extremes {
+        max: f64,
+        min: f64,
+    },
+    Sum(f64),
+    Count(f64),
+    First(Option<f64>),
+    Last(f64),
+    /// Once the sum has overflowed, `total` is the mean.
+    Mean {
+        total: f64,
+        count: f64,
+        has_overflowed: bool,
+    },
+    Moments {
+        sum: f64,
+        squares: f64,
+        count: u64,
+    },
+    Line(Line),
 }
 
-impl Summary {
-    /// Samples must come in order of time, forward or in reverse.
+impl Accumulator {
+    pub(crate) fn new(aggregator: Aggregator) -> Self {
+        use Aggregator::*;
+        let state = match aggregator {
+            Min | Max | Range => State::Extremes { max: f64::MIN, min: f64::MAX },
+            Sum => State::Sum(0.0),
+            Count | CountNan | CountAll => State::Count(0.0),
+            First => State::First(None),
+            Last => State::Last(f64::NAN),
+            Avg => State::Mean { total: 0.0, count: 0.0, has_overflowed: false },
+            StdPopulation | StdSample | VarPopulation | VarSample => {
+                State::Moments { sum: 0.0, squares: 0.0, count: 0 }
+            }
+            Twa => State::Line(Line::default()),
+        };
+        Self { aggregator, state }
+    }
+
+    /// Adds a sample if it is of the kind that the aggregator takes, and says whether it was.
+    #[inline]
+    pub(crate) fn offer(&mut self, sample: Sample) -> bool {
+        let takes = match self.aggregator {
+            Aggregator::CountAll => true,
+            Aggregator::CountNan => !sample.is_number(),
+            _ => sample.is_number(),
+        };
+        if takes {
+            self.add(sample);
+        }
+        takes
+    }
+
+    #[inline]
     pub(crate) fn add(&mut self, sample: Sample) {
-        match &mut self.numbers {
-            _ if !sample.is_number() => self.nans += 1,
-            Some(numbers) => numbers.add(sample),
-            None => self.numbers = Some(Numbers::new(sample)),
-        }
-    }
-
-    /// The summary of these samples and some `later` ones.
-    pub(crate) fn followed_by(self, later: Self) -> Self {
-        let numbers = self.numbers.into_iter().chain(later.numbers).reduce(Numbers::followed_by);
-        Self { nans: self.nans + later.nans, numbers }
-    }
-
-    pub(crate) fn len(&self) -> u64 {
-        self.nans + self.numbers.map_or(0, |numbers| numbers.count)
-    }
-
-    /// Whether there is any sample of the kind that the aggregator takes.
-    pub(crate) fn feeds(&self, aggregator: Aggregator) -> bool {
-        match aggregator {
-            Aggregator::CountNan => self.nans > 0,
-            Aggregator::CountAll => self.nans > 0 || self.numbers.is_some(),
-            _ => self.numbers.is_some(),
-        }
-    }
-
-    pub(crate) fn value(&self, aggregator: Aggregator, frame: &Frame) -> f64 {
-        let count = self.numbers.map_or(0.0, |numbers| numbers.count as f64);
-        match (aggregator, &self.numbers) {
-            (Aggregator::Count, _) => count,
-            (Aggregator::CountNan, _) => self.nans as f64,
-            (Aggregator::CountAll, _) => count + self.nans as f64,
-            (Aggregator::Sum, None) => 0.0,
-            (Aggregator::Last, None) => frame.before.map_or(f64::NAN, |before| before.value),
-            (Aggregator::Twa, None) => frame.before.zip(frame.after).map_or(f64::NAN, |(a, b)| {
-                between(a, b, frame.start).value.midpoint(between(a, b, frame.end).value)
-            }),
-            (_, None) => f64::NAN,
-            // The sum is exact for whole numbers, but may overflow where the mean does not.
-            (Aggregator::Avg, Some(it)) if it.sum.is_infinite() && it.mean.is_finite() => it.mean,
-            (Aggregator::Avg, Some(it)) => it.sum / count,
-            (Aggregator::Sum, Some(it)) => it.sum,
-            (Aggregator::Min, Some(it)) => it.min,
-            (Aggregator::Max, Some(it)) => it.max,
-            (Aggregator::Range, Some(it)) => it.max - it.min,
-            (Aggregator::First, Some(it)) => it.first.value,
-            (Aggregator::Last, Some(it)) => it.last.value,
-            (Aggregator::VarPopulation, Some(it)) => it.squares / count,
-            (Aggregator::VarSample, Some(it)) => it.squares / (count - 1.0).max(1.0),
-            (Aggregator::StdPopulation, _) => self.value(Aggregator::VarPopulation, frame).sqrt(),
-            (Aggregator::StdSample, _) => self.value(Aggregator::VarSample, frame).sqrt(),
-            (Aggregator::Twa, Some(it)) => it.weighted_average(frame),
-        }
-    }
-}
-
-impl FromIterator<Sample> for Summary {
-    fn from_iter<I: IntoIterator<Item = Sample>>(samples: I) -> Self {
-        let mut summary = Self::default();
-        samples.into_iter().for_each(|sample| summary.add(sample));
-        summary
-    }
-}
-
-impl Numbers {
-    fn new(only: Sample) -> Self {
-        let value = only.value;
-        Self {
-            count: 1,
-            first: only,
-            last: only,
-            min: value,
-            max: value,
-            sum: value,
-            mean: value,
-            squares: 0.0,
-            area: 0.0,
-        }
-    }
-
-    fn add(&mut self, sample: Sample) {
         let value = sample.value;
-        let end = if sample.time < self.first.time { &mut self.first } else { &mut self.last };
-        self.area += area(std::mem::replace(end, sample), sample);
-        self.count += 1;
-        (self.min, self.max) = (self.min.min(value), self.max.max(value));
-        self.sum += value;
-        let deviation = value - self.mean;
-        self.mean += deviation / self.count as f64;
-        self.squares += deviation * (value - self.mean);
-    }
-
-    /// Chan's rule joins the means and the squared deviations.
-    fn followed_by(self, later: Self) -> Self {
-        let count = self.count + later.count;
-        let (deviation, share) = (later.mean - self.mean, later.count as f64 / count as f64);
-        let spread = deviation * deviation * share * self.count as f64;
-        Self {
-            count,
-            first: self.first,
-            last: later.last,
-            min: self.min.min(later.min),
-            max: self.max.max(later.max),
-            sum: self.sum + later.sum,
-            mean: self.mean + deviation * share,
-            squares: self.squares + later.squares + spread,
-            area: self.area + area(self.last, later.first) + later.area,
+        match &mut self.state {
+            State::Extremes { max, min } => {
+                if value > *max && self.aggregator != Aggregator::Min {
+                    *max = value;
+                }
+                if value < *min && self.aggregator != Aggregator::Max {
+                    *min = value;
+                }
+            }
+            State::Sum(sum) => *sum += value,
+            State::Count(count) => *count += 1.0,
+            State::First(first) => _ = first.get_or_insert(value),
+            State::Last(last) => *last = value,
+            State::Mean { total, count, has_overflowed } => {
+                let weight = if *has_overflowed { *count } else { 1.0 };
+                *count += 1.0;
+                *has_overflowed |= (*total + value).is_infinite();
+                *total = match has_overflowed {
+                    true => *total / *count * weight + value / *count,
+                    false => *total + value,
+                };
+            }
+            State::Moments { sum, squares, count } => {
+                *sum += value;
+                *squares += value * value;
+                *count = count.wrapping_add(1);
+            }
+            State::Line(line) => line.add(sample),
         }
     }
 
-    /// The line reaches each edge of the frame beyond which it has a number to head for.
-    fn weighted_average(&self, frame: &Frame) -> f64 {
-        let start = frame.before.map_or(self.first, |it| between(it, self.first, frame.start));
-        let end = frame.after.map_or(self.last, |it| between(self.last, it, frame.end));
-        match end.time.abs_diff(start.time) {
-            0 => self.last.value,
-            time => (area(start, self.first) + self.area + area(self.last, end)) / time as f64,
+    /// The state of a time-weighted average.
+    #[inline]
+    pub(crate) fn line(&mut self) -> Option<&mut Line> {
+        if let State::Line(line) = &mut self.state { Some(line) } else { None }
+    }
+
+    /// `None` for the mean or the spread of nothing.
+    pub(crate) fn value(&self) -> Option<f64> {
+        use Aggregator::*;
+        Some(match (self.state, self.aggregator) {
+            (State::Extremes { min, .. }, Min) => min,
+            (State::Extremes { max, .. }, Max) => max,
+            (State::Extremes { max, min }, _) => max - min,
+            (State::Sum(value) | State::Count(value) | State::Last(value), _) => value,
+            (State::First(first), _) => first.unwrap_or(0.0),
+            (State::Mean { count: 0.0, .. } | State::Moments { count: 0, .. }, _) => return None,
+            (State::Mean { total, has_overflowed: true, .. }, _) => total,
+            (State::Mean { total, count, .. }, _) => total / count,
+            (State::Moments { count: 1, .. }, StdSample | VarSample) => 0.0,
+            (State::Moments { sum, squares, count }, aggregator) => {
+                let (count, mean) = (count as f64, sum / count as f64);
+                let mut variance =
+                    (squares - 2.0 * sum * sum / count + mean * mean * count) / count;
+                if matches!(aggregator, StdSample | VarSample) {
+                    variance = variance * count / (count - 1.0);
+                }
+                let is_deviation = matches!(aggregator, StdPopulation | StdSample);
+                if is_deviation { variance.sqrt() } else { variance }
+            }
+            (State::Line(line), _) => line.average(),
+        })
+    }
+
+    /// Whether the value would be only the state's initial one, and mean nothing.
+    pub(crate) fn lacks_samples(&self) -> bool {
+        match self.state {
+            State::Extremes { max, min } => (max, min) == (f64::MIN, f64::MAX),
+            State::Sum(_) | State::Count(_) => false,
+            State::First(first) => first.is_none(),
+            State::Last(last) => last.is_nan(),
+            State::Mean { count, .. } => count == 0.0,
+            State::Moments { count, .. } | State::Line(Line { count, .. }) => count == 0,
+        }
+    }
+
+    /// Whether zero is the aggregate of no samples.
+    pub(crate) fn is_total(&self) -> bool {
+        matches!(self.state, State::Sum(_) | State::Count(_))
+    }
+}
+
+/// The line through a bucket's samples, which may come forward or in reverse. It reaches each edge of
+/// the bucket beyond which it is given a sample.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Line {
+    pub(crate) area: f64,
+    /// The edges at which the line enters and leaves the bucket.
+    pub(crate) edges: [Time; 2],
+    /// The stretch that the area covers.
+    pub(crate) covered: [Time; 2],
+    pub(crate) previous: Sample,
+    /// Whether the line comes from a sample outside the bucket.
+    pub(crate) comes_from_outside: bool,
+    pub(crate) count: u64,
+}
+
+impl Line {
+    pub(crate) fn new(edges: [Time; 2], outside: Option<Sample>) -> Self {
+        let (previous, comes_from_outside) = (outside.unwrap_or_default(), outside.is_some());
+        Self { edges, previous, comes_from_outside, ..Self::default() }
+    }
+
+    /// The edges of a bucket, forward.
+    pub(crate) fn edges_of(bucket: Span) -> [Time; 2] {
+        [bucket.from, bucket.to.saturating_add(1)]
+    }
+
+    pub(crate) fn add(&mut self, sample: Sample) {
+        if self.count > 0 {
+            self.area += area(self.previous, sample);
+        } else if self.comes_from_outside {
+            self.area += area(between(self.previous, sample, self.edges[0]), sample);
+            self.covered[0] = self.edges[0];
+        } else {
+            self.covered[0] = sample.time;
+        }
+        self.covered[1] = sample.time;
+        (self.previous, self.count) = (sample, self.count.wrapping_add(1));
+    }
+
+    /// Draws the line on to the far edge, towards a sample outside the bucket.
+    pub(crate) fn head_for(&mut self, outside: Sample) {
+        self.area += area(self.previous, between(self.previous, outside, self.edges[1]));
+        self.covered[1] = self.edges[1];
+    }
+
+    fn average(&self) -> f64 {
+        match self.covered[0].abs_diff(self.covered[1]) {
+            0 => self.previous.value,
+            time => self.area / time as f64,
         }
     }
 }
 
-/// The point at `time` on the line from `a` to `b`.
-fn between(a: Sample, b: Sample, time: Time) -> Sample {
-    let rise = (b.value - a.value) * (time - a.time) as f64 / (b.time - a.time) as f64;
+/// The point at `time` on the line through two samples.
+pub(crate) fn between(a: Sample, b: Sample, time: Time) -> Sample {
+    let (a, b) = if a.time <= b.time { (a, b) } else { (b, a) };
+    let rise = time.abs_diff(a.time) as f64 * (b.value - a.value) / b.time.abs_diff(a.time) as f64;
     Sample { time, value: a.value + rise }
 }
 
 fn area(a: Sample, b: Sample) -> f64 {
-    a.value.midpoint(b.value) * a.time.abs_diff(b.time) as f64
+    (a.value + b.value) * a.time.abs_diff(b.time) as f64 / 2.0
 }

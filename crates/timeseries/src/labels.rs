@@ -1,38 +1,29 @@
 //! Labels, and the filters that select series by them.
 
-use std::collections::BTreeSet;
-
 use slotwise_collections::block_size;
 use slotwise_engine::module::{Defrag, Progress};
 use slotwise_engine::{Args, Error, Outcome};
 
-/// Bound the work of matching one series, which compares each condition with each label.
-pub(crate) const MAX_LABELS: usize = 1024;
+/// Bounds the work of matching one series, which compares each condition with each label.
 const MAX_CONDITIONS: usize = 1024;
 
 const BAD_LABELS: Error = Error::new("ERR TSDB: Couldn't parse LABELS");
 const BAD_FILTER: Error = Error::new("ERR TSDB: failed parsing labels");
 
-/// Names and values in turn, in the order given. No name occurs twice.
+/// Names and values in turn, in the order given. A name may occur twice.
 #[derive(Clone, Default)]
 pub(crate) struct Labels(Box<[Box<[u8]>]>);
 
 impl Labels {
-    /// Refuses what no filter could name.
-    pub(crate) fn parse(words: &[impl AsRef<[u8]>]) -> Outcome<Self> {
-        if words.len() > 2 * MAX_LABELS {
-            return Err(format!("ERR TSDB: a series has at most {MAX_LABELS} labels").into());
-        }
-        let labels = Self(words.iter().map(|word| word.as_ref().into()).collect());
-        let mut names = BTreeSet::new();
-        let is_valid = words.len().is_multiple_of(2)
-            && labels.iter().all(|(name, value)| {
-                !name.is_empty()
-                    && !value.is_empty()
-                    && !value.iter().any(|byte| b"(),".contains(byte))
-                    && names.insert(name)
-            });
-        is_valid.then_some(labels).ok_or(BAD_LABELS)
+    /// Refuses what no filter could name. A last name without a value is dropped.
+    pub(crate) fn parse(words: Args) -> Outcome<Self> {
+        let (pairs, _) = words.as_chunks();
+        let is_valid = pairs.iter().all(|&[name, value]| {
+            !name.is_empty()
+                && !value.is_empty()
+                && !up_to_nul(value).iter().any(|byte| b"(),".contains(byte))
+        });
+        is_valid.then(|| pairs.iter().copied().collect()).ok_or(BAD_LABELS)
     }
 
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
@@ -54,7 +45,18 @@ impl Labels {
     }
 }
 
-/// The term under which the keyspace files a series with this label. Values have no commas.
+impl<W: AsRef<[u8]>> FromIterator<[W; 2]> for Labels {
+    fn from_iter<I: IntoIterator<Item = [W; 2]>>(pairs: I) -> Self {
+        Self(pairs.into_iter().flatten().map(|word| word.as_ref().into()).collect())
+    }
+}
+
+/// The part of a word that Redis sees where it takes the word for a C string.
+pub(crate) fn up_to_nul(word: &[u8]) -> &[u8] {
+    &word[..word.iter().position(|&byte| byte == 0).unwrap_or(word.len())]
+}
+
+/// The term under which the keyspace files a series with this label.
 pub(crate) fn term(name: &[u8], value: &[u8]) -> Vec<u8> {
     [b"label:", name, b",", value].concat()
 }
@@ -62,11 +64,11 @@ pub(crate) fn term(name: &[u8], value: &[u8]) -> Vec<u8> {
 /// Conditions on labels, all of which must hold.
 pub(crate) struct Filter<'a>(Vec<Condition<'a>>);
 
-pub(crate) struct Condition<'a> {
-    pub(crate) name: &'a [u8],
+struct Condition<'a> {
+    name: &'a [u8],
     is_negated: bool,
-    /// Sorted and distinct. With none, the label must be absent.
-    pub(crate) values: Vec<&'a [u8]>,
+    /// Sorted and distinct. `None` stands for any value.
+    values: Option<Vec<&'a [u8]>>,
 }
 
 impl<'a> Filter<'a> {
@@ -76,45 +78,50 @@ impl<'a> Filter<'a> {
         }
         let conditions = expressions.iter().map(|text| Condition::parse(text).ok_or(BAD_FILTER));
         let filter = Self(conditions.collect::<Outcome<_>>()?);
-        if filter.matchers().next().is_none() {
+        if filter.lookups().next().is_none() {
             return Err(Error::new("ERR TSDB: please provide at least one matcher"));
         }
         Ok(filter)
     }
 
-    /// The conditions that demand one of some values, and so can be looked up.
-    pub(crate) fn matchers(&self) -> impl Iterator<Item = &Condition<'a>> {
-        self.0.iter().filter(|condition| !condition.is_negated && !condition.values.is_empty())
+    /// For each condition that demands one of some values, the terms of the series that meet it.
+    pub(crate) fn lookups(&self) -> impl Iterator<Item = Vec<Vec<u8>>> {
+        self.0.iter().filter(|condition| !condition.is_negated).filter_map(|condition| {
+            Some(condition.values.as_ref()?.iter().map(|it| term(condition.name, it)).collect())
+        })
     }
 
     pub(crate) fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|Condition { name, is_negated, values }| {
-            let found = labels.get(name);
-            found.map_or(values.is_empty(), |it| values.binary_search(&it).is_ok()) != *is_negated
+            let is_listed =
+                |value| values.as_ref().is_none_or(|it| it.binary_search(&value).is_ok());
+            labels.iter().any(|(known, value)| known == *name && is_listed(value)) != *is_negated
         })
     }
 }
 
 impl<'a> Condition<'a> {
+    /// As in Redis, the operator may be anywhere, each of its characters ends a word, and only the
+    /// first two words count.
     fn parse(text: &'a [u8]) -> Option<Self> {
-        let (left, right) = text.split_at(text.iter().position(|&byte| byte == b'=')?);
-        let (name, is_negated) = left.strip_suffix(b"!").map_or((left, false), |name| (name, true));
-        let mut values = match unquoted(&right[1..]) {
-            [] | b"()" => Vec::new(),
-            [b'(', list @ .., b')'] => list.split(|&byte| byte == b',').map(unquoted).collect(),
-            [b'(', ..] => return None,
-            value => vec![value],
+        let is_present = |operator: &&[u8]| text.windows(operator.len()).any(|it| it == *operator);
+        let operator = [&b"!=("[..], b"!=", b"=(", b"="].into_iter().find(is_present)?;
+        let mut words = text.split(|byte| operator.contains(byte)).filter(|it| !it.is_empty());
+        let (name, value) = (words.next()?, words.next());
+        let values = if operator.ends_with(b"(") {
+            Some(list(value?.strip_suffix(b")")?)?)
+        } else {
+            value.map(|value| vec![value])
         };
-        values.sort_unstable();
-        values.dedup();
-        let is_valid = !name.is_empty() && values.iter().all(|value| !value.is_empty());
-        is_valid.then_some(Self { name, is_negated, values })
+        // `name=` demands that the label be absent, and `name!=` that it be present.
+        Some(Self { name, is_negated: operator.starts_with(b"!") == values.is_some(), values })
     }
 }
 
-fn unquoted(text: &[u8]) -> &[u8] {
-    match text {
-        [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => inner,
-        _ => text,
-    }
+fn list(text: &[u8]) -> Option<Vec<&[u8]>> {
+    let mut values: Vec<_> =
+        text.split(|&byte| byte == b',').filter(|_| !text.is_empty()).collect();
+    values.sort_unstable();
+    values.dedup();
+    values.iter().all(|value| !value.is_empty()).then_some(values)
 }

@@ -6,7 +6,7 @@ use std::iter::Peekable;
 use either::Either;
 use slotwise_engine::{Error, Outcome};
 
-use crate::aggregate::{Aggregator, Buckets, Frame, Summary};
+use crate::aggregate::{Accumulator, Aggregator, Buckets, Line, between};
 use crate::samples::{Order, Sample, Span, Time};
 use crate::series::History;
 
@@ -99,41 +99,55 @@ impl Query {
         let Some((first, last)) = self.bucket_numbers(view, buckets) else { return Ok(()) };
         let mut samples = self.passing(view, self.span, self.order).peekable();
         let mut neighbours = aggregation.looks_around().then(|| self.neighbours(view));
-        let mut report = |number: i64, summary: &Summary| {
+        let mut frame_of = |number: i64| {
             let bucket = buckets.span(number).within(self.span);
-            let (before, after) = neighbours.as_mut().map_or((None, None), |it| it.around(bucket));
-            let frame = Frame::new(bucket, before, after);
-            let frame = Frame { end: frame.end.min(self.span.to), ..frame };
-            let mut values = [0.0; MAX_AGGREGATORS];
-            for (value, &aggregator) in values.iter_mut().zip(aggregators) {
-                *value = summary.value(aggregator, &frame);
-            }
-            emit(buckets.time_in(number, offset), &values[..aggregators.len()]);
+            let [start, end] = Line::edges_of(bucket);
+            let numbers = neighbours.as_mut().map_or([None; 2], |it| it.around(bucket));
+            Frame { edges: self.order.pair([start, end.min(self.span.to)]), numbers }
+        };
+        let mut row = Row::new(aggregators, self.order);
+        let mut report = |number: i64, row: &Row, frame: &Frame| {
+            let time = buckets.span(number).from.saturating_add(offset);
+            emit(time, &row.values(frame)[..aggregators.len()]);
         };
 
         // Buckets are counted in the query's order, from its first.
         let step = if self.order == Order::Forward { 1 } else { -1 };
         let (mut passed, mut room) = (0, self.count as u64);
+        // The last number of the previous bucket that had samples, once there has been one.
+        let mut carried = None;
         while room > 0 {
             let number = samples.peek().map(|sample| buckets.number_of(sample.time));
             let place = number.map_or(last.abs_diff(first) + 1, |number| number.abs_diff(first));
             if reports_empty {
                 let gap = (place - passed).min(room);
                 aggregation.allow_empty(gap)?;
+                row.clear();
                 for place in passed..passed + gap {
-                    report(first + step * place.cast_signed(), &Summary::default());
+                    let number = first + step * place.cast_signed();
+                    report(number, &row, &frame_of(number));
                 }
                 room -= gap;
             }
             let Some(number) = number.filter(|_| room > 0) else { break };
-            let bucket = buckets.span(number);
-            let summary: Summary =
-                std::iter::from_fn(|| samples.next_if(|it| bucket.contains(it.time))).collect();
-            if reports_empty || aggregators.iter().any(|&aggregator| summary.feeds(aggregator)) {
-                report(number, &summary);
+            let (bucket, frame) = (buckets.span(number), frame_of(number));
+            let [behind, ahead] = frame.numbers;
+            row.clear();
+            row.lines().for_each(|line| *line = Line::new(frame.edges, carried.unwrap_or(behind)));
+            let mut last_number = None;
+            while let Some(sample) = samples.next_if(|it| bucket.contains(it.time)) {
+                row.offer(sample);
+                last_number = Some(sample).filter(Sample::is_number).or(last_number);
+            }
+            // As in Redis, a NaN at the start of the next bucket breaks the line.
+            if let Some(next) = samples.peek().copied().or(ahead).filter(Sample::is_number) {
+                row.lines().for_each(|line| line.head_for(next));
+            }
+            if reports_empty || row.is_fed() {
+                report(number, &row, &frame);
                 room -= 1;
             }
-            passed = place + 1;
+            (passed, carried) = (place + 1, Some(last_number));
         }
         Ok(())
     }
@@ -159,14 +173,15 @@ impl Query {
                 Span { to: self.span.to, ..Span::ALL },
             ),
         };
-        Neighbours { order: self.order, behind, ahead: numbers(ahead, self.order).peekable() }
+        Neighbours { behind, ahead: numbers(ahead, self.order).peekable() }
     }
 }
 
 impl Aggregation {
     fn looks_around(&self) -> bool {
+        let may_lack_numbers = self.reports_empty || self.aggregators.len() > 1;
         self.aggregators.contains(&Aggregator::Twa)
-            || (self.reports_empty && self.aggregators.contains(&Aggregator::Last))
+            || (may_lack_numbers && self.aggregators.contains(&Aggregator::Last))
     }
 
     fn allow_empty(&self, buckets: u64) -> Outcome {
@@ -185,21 +200,81 @@ impl Aggregation {
     }
 }
 
+/// What surrounds a bucket. Both pairs are in the query's order.
+struct Frame {
+    edges: [Time; 2],
+    /// The nearest numbers outside, if an aggregator has a use for them.
+    numbers: [Option<Sample>; 2],
+}
+
+/// The aggregates of one bucket.
+struct Row<'a> {
+    aggregators: &'a [Aggregator],
+    order: Order,
+    /// Each with whether it has taken a sample.
+    accumulators: Vec<(Accumulator, bool)>,
+}
+
+impl<'a> Row<'a> {
+    fn new(aggregators: &'a [Aggregator], order: Order) -> Self {
+        Self { aggregators, order, accumulators: Vec::new() }
+    }
+
+    fn clear(&mut self) {
+        let accumulators = self.aggregators.iter().map(|&it| match (it, self.order) {
+            (Aggregator::First, Order::Reverse) => Aggregator::Last,
+            (Aggregator::Last, Order::Reverse) => Aggregator::First,
+            _ => it,
+        });
+        self.accumulators.clear();
+        self.accumulators.extend(accumulators.map(|it| (Accumulator::new(it), false)));
+    }
+
+    #[inline]
+    fn offer(&mut self, sample: Sample) {
+        self.accumulators.iter_mut().for_each(|(it, is_fed)| *is_fed |= it.offer(sample));
+    }
+
+    fn lines(&mut self) -> impl Iterator<Item = &mut Line> {
+        self.accumulators.iter_mut().filter_map(|(it, _)| it.line())
+    }
+
+    fn is_fed(&self) -> bool {
+        self.accumulators.iter().any(|&(_, is_fed)| is_fed)
+    }
+
+    fn values(&self, frame: &Frame) -> [f64; MAX_AGGREGATORS] {
+        let [before, after] = self.order.pair(frame.numbers);
+        let mut values = [0.0; MAX_AGGREGATORS];
+        for (index, (accumulator, is_fed)) in self.accumulators.iter().enumerate() {
+            let value = match self.aggregators[index] {
+                _ if *is_fed || accumulator.is_total() => accumulator.value(),
+                Aggregator::Last => before.map(|before| before.value),
+                Aggregator::Twa => before.zip(after).map(|(before, after)| {
+                    let [start, end] = frame.edges.map(|edge| between(before, after, edge).value);
+                    start.midpoint(end)
+                }),
+                _ => None,
+            };
+            values[index] = value.unwrap_or(f64::NAN);
+        }
+        values
+    }
+}
+
 /// A second pass over the numbers, which runs just ahead of the buckets.
 struct Neighbours<I: Iterator<Item = Sample>> {
-    order: Order,
     behind: Option<Sample>,
     ahead: Peekable<I>,
 }
 
 impl<I: Iterator<Item = Sample>> Neighbours<I> {
-    /// The nearest numbers before and after a bucket. None that holds a number may be left out.
-    fn around(&mut self, bucket: Span) -> (Option<Sample>, Option<Sample>) {
+    /// The nearest numbers behind and ahead of a bucket. None that holds a number may be left out.
+    fn around(&mut self, bucket: Span) -> [Option<Sample>; 2] {
         let behind = self.behind;
         while let Some(inside) = self.ahead.next_if(|sample| bucket.contains(sample.time)) {
             self.behind = Some(inside);
         }
-        let ahead = self.ahead.peek().copied();
-        if self.order == Order::Forward { (behind, ahead) } else { (ahead, behind) }
+        [behind, self.ahead.peek().copied()]
     }
 }

@@ -1,195 +1,178 @@
 //! Compaction: keeping a second series of one aggregate for each of a source's finished buckets.
 //!
-//! A rule sums up the latest bucket as its samples arrive, so appending takes constant time, and a
+//! A rule sums up the open bucket as its samples arrive, so appending takes constant time, and a
 //! bucket may be longer than the source's retention. Any other write has its bucket summed up anew
-//! from the source, through [`Summaries`]. A rule does not touch its destination, but says what
-//! [`Edit`]s that needs.
+//! from the source. A rule does not touch its destination, but says what [`Edit`]s that needs.
+//!
+//! The results are Redis's even where they are odd, since a replica must not differ: a bucket that
+//! is summed up anew counts NaN like any other value, and the neighbours of a changed bucket keep
+//! their time-weighted averages.
 
-use crate::aggregate::{Aggregator, Buckets, Frame, Summary};
+use crate::aggregate::{Accumulator, Aggregator, Buckets, Line};
+use crate::checkpoints::Checkpoints;
 use crate::samples::{Order, Sample, Span, Time};
 use crate::series::History;
-use crate::summaries::Summaries;
 
-/// Each costs every write to its source a little.
-pub(crate) const MAX_RULES: usize = 256;
-
-#[derive(Clone)]
 pub(crate) struct Rule {
     pub(crate) destination: Box<[u8]>,
-    pub(crate) aggregator: Aggregator,
     pub(crate) buckets: Buckets,
-    /// `None` until the source is written to.
-    pub(crate) open: Option<OpenBucket>,
-    pub(crate) summaries: Summaries,
+    /// The start of the open bucket. `None` until a sample is appended.
+    pub(crate) start: Option<Time>,
+    /// Whether a sample that the aggregator takes has been appended to the open bucket.
+    pub(crate) is_fed: bool,
+    pub(crate) accumulator: Accumulator,
+    pub(crate) checkpoints: Checkpoints,
 }
 
-/// The bucket of the source's last sample.
-#[derive(Clone, Copy)]
-pub(crate) struct OpenBucket {
-    /// That sample, which is kept apart as its value may yet change.
-    pub(crate) newest: Sample,
-    pub(crate) others: Summary,
-    /// The last number before the bucket.
-    pub(crate) before: Option<Sample>,
-}
-
+/// A change to a rule's destination.
 pub(crate) enum Edit {
-    Put(Sample),
-    /// As `Put`, but only if there is a sample at that time.
-    Correct(Sample),
+    /// The aggregate of a bucket that has just ended, to be added as a client's sample would be.
+    Close(Sample),
+    /// The new aggregate of a finished bucket.
+    Revise(Sample),
     Remove(Span),
-}
-
-impl OpenBucket {
-    fn summary(&self) -> Summary {
-        let mut summary = self.others;
-        summary.add(self.newest);
-        summary
-    }
+    /// The source's samples up to this time have emptied the open bucket. The last finished bucket
+    /// leaves the destination, to be [reopened](Rule::reopen).
+    Reopen(Time),
 }
 
 impl Rule {
-    /// The aggregate of the unfinished bucket.
-    pub(crate) fn latest(&self) -> Option<Sample> {
-        let open = self.open.as_ref()?;
-        self.aggregate(self.buckets.around(open.newest.time), &open.summary(), open.before, None)
+    pub(crate) fn new(destination: &[u8], aggregator: Aggregator, buckets: Buckets) -> Self {
+        Self {
+            destination: destination.into(),
+            buckets,
+            start: None,
+            is_fed: false,
+            accumulator: Accumulator::new(aggregator),
+            checkpoints: Checkpoints::default(),
+        }
     }
 
-    /// `source` has just taken `sample`. Its last sample before that was at `previous`.
+    pub(crate) fn aggregator(&self) -> Aggregator {
+        self.accumulator.aggregator
+    }
+
+    /// The aggregate of the open bucket.
+    pub(crate) fn latest(&self) -> Option<Sample> {
+        let value = self.accumulator.value().filter(|_| !self.accumulator.lacks_samples());
+        Some(Sample { time: self.start?, value: value? })
+    }
+
+    #[inline]
+    pub(crate) fn after_append(&mut self, sample: Sample) -> Option<Edit> {
+        let bucket = self.buckets.around(sample.time);
+        let mut closed = None;
+        if self.start.is_none_or(|start| start < bucket.from) {
+            if self.start.is_some() {
+                closed = self.close(sample);
+            }
+            self.start = Some(bucket.from);
+            if let Some(line) = self.accumulator.line() {
+                line.edges = Line::edges_of(bucket);
+            }
+        }
+        self.is_fed |= self.accumulator.offer(sample);
+        closed.map(Edit::Close)
+    }
+
+    /// Ends the open bucket, which `next` is the first sample after.
+    fn close(&mut self, next: Sample) -> Option<Sample> {
+        let fresh = Accumulator::new(self.aggregator());
+        let mut closed = std::mem::replace(&mut self.accumulator, fresh);
+        if !std::mem::take(&mut self.is_fed) {
+            return None;
+        }
+        if let Some((old, new)) = closed.line().zip(self.accumulator.line()) {
+            *new = Line::new(new.edges, Some(old.previous).filter(Sample::is_number));
+            if next.is_number() {
+                old.head_for(next);
+            }
+        }
+        Some(Sample { time: self.start?, value: closed.value()? })
+    }
+
+    /// `source` has just taken a sample that is not after its last. `is_new` unless the sample
+    /// replaced another.
     pub(crate) fn after_put(
         &mut self,
         source: &History,
         sample: Sample,
-        previous: Option<Time>,
-        edits: &mut Vec<Edit>,
-    ) {
+        is_new: bool,
+    ) -> Option<Edit> {
+        self.checkpoints.note(sample, is_new);
         let bucket = self.buckets.around(sample.time);
-        let is_append = previous.is_none_or(|previous| previous < sample.time);
-        // The line from the number before the open bucket leads to the first number in it.
-        let mut bends_line = is_append && sample.is_number();
-        match self.open.take() {
-            Some(open) if open.newest.time == sample.time => {
-                self.open = Some(OpenBucket { newest: sample, ..open });
-                bends_line = open.others.numbers.is_none();
+        if source.last().is_some_and(|newest| bucket.contains(newest.time)) {
+            self.recount_open(source, bucket);
+            return None;
+        }
+        self.revision(source, bucket)
+    }
+
+    /// `source` has just lost its samples in `span`. Its last sample before that was at `newest`.
+    pub(crate) fn after_removal(
+        &mut self,
+        source: &History,
+        span: Span,
+        newest: Time,
+    ) -> Vec<Edit> {
+        self.checkpoints.clear();
+        let (mut edits, open) = (Vec::new(), self.buckets.around(newest));
+        if span.from < open.from {
+            let (first, last) = (self.buckets.around(span.from), self.buckets.around(span.to));
+            let mut gone =
+                Span { from: first.from, to: (last.from - self.buckets.duration).max(0) };
+            if let Some(revision) = self.revision(source, first) {
+                edits.push(revision);
+                gone.from = first.to + 1;
             }
-            Some(open) if is_append && bucket.contains(open.newest.time) => {
-                let others = open.summary();
-                self.open = Some(OpenBucket { newest: sample, others, ..open });
-                bends_line &= others.numbers.is_none();
-            }
-            Some(open) if is_append => {
-                let (summary, closed) = (open.summary(), self.buckets.around(open.newest.time));
-                let after = Some(sample).filter(Sample::is_number);
-                if let Some(aggregate) = self.aggregate(closed, &summary, open.before, after) {
-                    edits.push(Edit::Put(aggregate));
+            if span.to < open.from {
+                match self.revision(source, last) {
+                    Some(revision) => edits.push(revision),
+                    None => gone.to = last.from,
                 }
-                let before = summary.numbers.map(|numbers| numbers.last).or(open.before);
-                self.open = Some(OpenBucket { newest: sample, others: Summary::default(), before });
-                bends_line &= summary.numbers.is_none();
             }
-            None if is_append => {
-                let before = self.neighbour(source, bucket.before(), Order::Reverse);
-                self.open = Some(OpenBucket { newest: sample, others: Summary::default(), before });
-            }
-            open => {
-                self.open = open;
-                self.summaries.forget(Span::at(sample.time));
-                self.rework(source, bucket, edits);
-                self.correct_neighbours(source, bucket, edits);
-            }
+            edits.push(Edit::Remove(gone));
         }
-        if bends_line && let Some(before) = self.open.and_then(|open| open.before) {
-            self.correct(source, before, edits);
+        if span.from.max(span.to) >= open.from && !self.recount_open(source, open) {
+            edits.push(Edit::Reopen(newest));
         }
+        edits
     }
 
-    /// `source` has just lost some samples, the first and last of which bound `span`.
-    pub(crate) fn after_remove(&mut self, source: &History, span: Span, edits: &mut Vec<Edit>) {
-        let (first, last) = (self.buckets.around(span.from), self.buckets.around(span.to));
-        let affected = Span { from: first.from, to: last.to };
-        edits.push(Edit::Remove(affected));
-        self.summaries.clear();
-        self.open.take_if(|open| span.contains(open.newest.time));
-        // An earlier bucket may be the unfinished one again.
-        if let Some(newest) = source.last().filter(|newest| newest.time < first.from) {
-            let reopened = self.buckets.around(newest.time);
-            edits.push(Edit::Remove(reopened));
-            self.rework(source, reopened, edits);
-            return self.correct_neighbours(source, reopened, edits);
-        }
-        self.rework(source, first, edits);
-        if last != first {
-            self.rework(source, last, edits);
-        }
-        self.correct_neighbours(source, affected, edits);
+    /// Makes the bucket around `time` the open one.
+    pub(crate) fn reopen(&mut self, source: &History, time: Time) {
+        let from = self.buckets.around(time).from;
+        let bucket = Span { from, to: from.saturating_add(self.buckets.duration - 1) };
+        self.start = self.recount_open(source, bucket).then_some(from);
     }
 
-    /// Sums up a bucket from the samples that the source still has.
-    fn rework(&mut self, source: &History, bucket: Span, edits: &mut Vec<Edit>) {
-        match source.last().filter(|newest| bucket.contains(newest.time)) {
-            Some(newest) => {
-                self.open = Some(OpenBucket {
-                    newest,
-                    others: self.summaries.of(source, bucket),
-                    before: self.neighbour(source, bucket.before(), Order::Reverse),
-                });
-            }
-            None => {
-                edits.push(self.finished(source, bucket).map_or(Edit::Remove(bucket), Edit::Put))
-            }
-        }
+    /// False if the bucket is empty.
+    fn recount_open(&mut self, source: &History, bucket: Span) -> bool {
+        let has_samples;
+        (self.accumulator, has_samples) = self.recount(source, bucket);
+        has_samples
     }
 
-    /// A time-weighted average also depends on the nearest numbers outside of its bucket.
-    fn correct_neighbours(&mut self, source: &History, span: Span, edits: &mut Vec<Edit>) {
-        if self.aggregator != Aggregator::Twa {
-            return;
-        }
-        let before = self.neighbour(source, span.before(), Order::Reverse);
-        let after = self.neighbour(source, span.after(), Order::Forward);
-        before.into_iter().chain(after).for_each(|it| self.correct(source, it, edits));
-        if let Some(open) = self.open {
-            let bucket = self.buckets.around(open.newest.time);
-            let before = self.neighbour(source, bucket.before(), Order::Reverse);
-            self.open = Some(OpenBucket { before, ..open });
-        }
+    /// `None` if the bucket is empty.
+    fn revision(&mut self, source: &History, bucket: Span) -> Option<Edit> {
+        let (accumulator, has_samples) = self.recount(source, bucket);
+        let value = accumulator.value().filter(|_| has_samples)?;
+        Some(Edit::Revise(Sample { time: bucket.from, value }))
     }
 
-    /// Renews the time-weighted average around `sample`, if that bucket is finished and whole.
-    fn correct(&mut self, source: &History, sample: Sample, edits: &mut Vec<Edit>) {
-        let bucket = self.buckets.around(sample.time);
-        if self.aggregator == Aggregator::Twa
-            && bucket.from >= source.horizon()
-            && source.last().is_some_and(|newest| newest.time > bucket.to)
-            && let Some(aggregate) = self.finished(source, bucket)
+    /// Sums up the samples that the source has in a bucket, and says whether there are any.
+    fn recount(&mut self, source: &History, bucket: Span) -> (Accumulator, bool) {
+        let mut accumulator = Accumulator::new(self.aggregator());
+        if let Some(line) = accumulator.line() {
+            let before = source.range(bucket.before(), Order::Reverse).next();
+            *line = Line::new(Line::edges_of(bucket), before);
+        }
+        let has_samples = self.checkpoints.sum_up(source, bucket, &mut accumulator);
+        if let Some(line) = accumulator.line()
+            && let Some(after) = source.range(bucket.after(), Order::Forward).next()
         {
-            edits.push(Edit::Correct(aggregate));
+            line.head_for(after);
         }
-    }
-
-    fn finished(&mut self, source: &History, bucket: Span) -> Option<Sample> {
-        let before = self.neighbour(source, bucket.before(), Order::Reverse);
-        let after = self.neighbour(source, bucket.after(), Order::Forward);
-        let summary = self.summaries.of(source, bucket);
-        self.aggregate(bucket, &summary, before, after)
-    }
-
-    /// The first number in `span`, if the aggregator has a use for it.
-    fn neighbour(&self, source: &History, span: Span, order: Order) -> Option<Sample> {
-        (self.aggregator == Aggregator::Twa)
-            .then(|| source.range(span, order).find(Sample::is_number))?
-    }
-
-    fn aggregate(
-        &self,
-        bucket: Span,
-        summary: &Summary,
-        before: Option<Sample>,
-        after: Option<Sample>,
-    ) -> Option<Sample> {
-        summary.feeds(self.aggregator).then(|| Sample {
-            time: bucket.from,
-            value: summary.value(self.aggregator, &Frame::new(bucket, before, after)),
-        })
+        (accumulator, has_samples)
     }
 }

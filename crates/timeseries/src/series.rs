@@ -1,5 +1,6 @@
 //! The value at a key: samples, the policies for taking more, labels, and a part in compaction.
 
+pub(crate) use slotwise_config::time_series::DuplicatePolicy;
 use slotwise_engine::module::{Defrag, Progress};
 use slotwise_engine::{Error, Outcome};
 
@@ -17,30 +18,26 @@ const BUCKET_EXPIRED: Error = Error::new(
      series retention period is not possible",
 );
 
-named! {
-    /// What becomes of a second value for one time.
-    enum DuplicatePolicy {
-        Block = "block",
-        First = "first",
-        Last = "last",
-        Min = "min",
-        Max = "max",
-        Sum = "sum",
-    }
+/// The value that is kept of two for one time. A number is never given up for NaN.
+fn resolve(policy: DuplicatePolicy, old: f64, new: f64) -> Outcome<f64> {
+    use DuplicatePolicy::*;
+    Ok(match policy {
+        Block => return Err(DUPLICATE),
+        Min | Max | Sum if old.is_nan() != new.is_nan() => return Err(DUPLICATE),
+        _ if new.is_nan() => old,
+        First if !old.is_nan() => old,
+        Min if old < new => old,
+        Max if old > new => old,
+        Sum => old + new,
+        _ => new,
+    })
 }
 
-impl DuplicatePolicy {
-    fn resolve(self, old: f64, new: f64) -> Outcome<f64> {
-        match self {
-            Self::Block => Err(DUPLICATE),
-            Self::First => Ok(old),
-            Self::Last => Ok(new),
-            _ if old.is_nan() != new.is_nan() => Err(DUPLICATE),
-            Self::Min => Ok(old.min(new)),
-            Self::Max => Ok(old.max(new)),
-            Self::Sum => Ok(old + new),
-        }
-    }
+/// All NaNs are stored alike.
+#[inline]
+fn canonical(sample: Sample) -> Sample {
+    const NAN: f64 = f64::from_bits(0x7ff8 << 48);
+    if sample.is_number() { sample } else { Sample { value: NAN, ..sample } }
 }
 
 /// How close to the last sample a new one must be in order to be ignored.
@@ -55,25 +52,12 @@ pub(crate) struct Tolerance {
 pub(crate) struct History {
     pub(crate) samples: Samples,
     /// Zero for no limit.
-    retention: Time,
+    pub(crate) retention: Time,
 }
 
 impl History {
-    pub(crate) fn new(samples: Samples, retention: Time) -> Self {
-        Self { samples, retention }
-    }
-
-    pub(crate) fn retention(&self) -> Time {
-        self.retention
-    }
-
-    pub(crate) fn set_retention(&mut self, retention: Time) {
-        self.purge();
-        self.retention = retention;
-        self.samples.drop_chunks_before(self.horizon());
-    }
-
     /// The earliest time that is retained.
+    #[inline]
     pub(crate) fn horizon(&self) -> Time {
         match self.last() {
             Some(last) if self.retention > 0 => (last.time - self.retention).max(0),
@@ -81,6 +65,11 @@ impl History {
         }
     }
 
+    pub(crate) fn retained(&self) -> Span {
+        Span { from: self.horizon(), ..Span::ALL }
+    }
+
+    #[inline]
     pub(crate) fn last(&self) -> Option<Sample> {
         self.samples.last()
     }
@@ -93,43 +82,32 @@ impl History {
         self.samples.range(span.within(self.retained()), order)
     }
 
-    pub(crate) fn apply(&mut self, edit: Edit) {
-        match edit {
-            Edit::Correct(sample) if self.get(sample.time).is_none() => {}
-            Edit::Put(sample) | Edit::Correct(sample) => self.put(sample),
-            Edit::Remove(span) => _ = self.remove(span),
-        }
-    }
-
-    fn retained(&self) -> Span {
-        Span { from: self.horizon(), ..Span::ALL }
-    }
-
-    fn get(&self, time: Time) -> Option<Sample> {
-        self.last().filter(|last| last.time >= time)?;
-        self.range(Span::at(time), Order::Forward).next()
-    }
-
-    fn put(&mut self, sample: Sample) {
-        if sample.time >= self.horizon() {
-            self.samples.put(sample);
-            self.samples.drop_chunks_before(self.horizon());
-        }
-    }
-
-    fn remove(&mut self, span: Span) -> usize {
-        self.purge();
-        self.samples.remove(span)
-    }
-
-    /// Must precede whatever may move the horizon back, or lingering samples would return.
-    fn purge(&mut self) {
+    /// Drops the lingering samples, which in Slotwise 0.1.0 could not come back.
+    pub(crate) fn purge(&mut self) {
         self.samples.remove(self.retained().before());
+    }
+
+    /// Finds a lingering sample too.
+    pub(crate) fn get(&self, time: Time) -> Option<Sample> {
+        self.samples.range(Span::at(time), Order::Forward).next()
+    }
+
+    /// Adds a sample within the chunks that there are. Gives what was stored, and whether its time
+    /// is new.
+    pub(crate) fn put(
+        &mut self,
+        sample: Sample,
+        policy: DuplicatePolicy,
+    ) -> Outcome<(Sample, bool)> {
+        let old = self.get(sample.time);
+        let value = old.map_or(Ok(sample.value), |old| resolve(policy, old.value, sample.value))?;
+        let sample = canonical(Sample { value, ..sample });
+        self.samples.put(sample);
+        Ok((sample, old.is_none()))
     }
 }
 
 /// A link counts only while both ends name each other, so either may vanish without notice.
-#[derive(Clone)]
 pub(crate) enum Role {
     Alone,
     Source(Vec<Rule>),
@@ -150,23 +128,47 @@ impl Role {
     }
 }
 
-#[derive(Clone)]
 pub(crate) struct Series {
     pub(crate) history: History,
-    pub(crate) duplicates: DuplicatePolicy,
+    /// `None` to follow `ts-duplicate-policy`.
+    pub(crate) duplicates: Option<DuplicatePolicy>,
     pub(crate) tolerance: Tolerance,
     pub(crate) labels: Labels,
     pub(crate) role: Role,
 }
 
+/// What COPY makes, which has no part in compaction.
+impl Clone for Series {
+    fn clone(&self) -> Self {
+        let (history, labels) = (self.history.clone(), self.labels.clone());
+        Self { history, labels, role: Role::Alone, ..*self }
+    }
+}
+
 /// What a write calls for in other series, by their keys.
-pub(crate) type Edits = Vec<(Box<[u8]>, Vec<Edit>)>;
+pub(crate) type Edits = Vec<(Box<[u8]>, Edit)>;
+
+/// What has become of a sample that is not refused.
+pub(crate) enum Added {
+    Stored(Edits),
+    /// In favour of the last one, which has this time.
+    Ignored(Time),
+}
 
 impl Series {
     pub(crate) fn rules(&self) -> &[Rule] {
         match &self.role {
             Role::Source(rules) => rules,
             _ => &[],
+        }
+    }
+
+    /// The rules, and the samples that they sum up.
+    #[inline]
+    fn rules_mut(&mut self) -> (&mut [Rule], &History) {
+        match &mut self.role {
+            Role::Source(rules) => (rules, &self.history),
+            _ => (&mut [], &self.history),
         }
     }
 
@@ -181,37 +183,45 @@ impl Series {
         self.rules().iter().find(|rule| *rule.destination == *destination)
     }
 
+    pub(crate) fn add_rule(&mut self, rule: Rule) {
+        match &mut self.role {
+            Role::Source(rules) => rules.push(rule),
+            role => *role = Role::Source(vec![rule]),
+        }
+    }
+
     pub(crate) fn retain_rules(&mut self, keep: impl FnMut(&Rule) -> bool) {
         if let Role::Source(rules) = &mut self.role {
             rules.retain(keep);
         }
     }
 
-    /// The last sample, if the new one is so like it that IGNORE applies.
-    pub(crate) fn twin_of(&self, sample: Sample, policy: DuplicatePolicy) -> Option<Sample> {
-        self.history.last().filter(|last| {
-            policy == DuplicatePolicy::Last
-                && self.duplicates == DuplicatePolicy::Last
-                && (0..=self.tolerance.time).contains(&(sample.time - last.time))
-                && (sample.value - last.value).abs() <= self.tolerance.value
-        })
+    pub(crate) fn set_retention(&mut self, retention: Time) {
+        self.history.retention = retention;
+        self.rules_mut().0.iter_mut().for_each(|rule| rule.checkpoints.clear());
     }
 
-    /// What to [`put`](Self::put) for a new sample, or why it is refused.
-    pub(crate) fn admit(&self, sample: Sample, policy: DuplicatePolicy) -> Outcome<Sample> {
-        if sample.time < self.history.horizon() {
+    #[inline]
+    pub(crate) fn add(&mut self, sample: Sample, policy: DuplicatePolicy) -> Outcome<Added> {
+        let (last, horizon) = (self.history.last(), self.history.horizon());
+        if let Some(last) = last
+            && policy == DuplicatePolicy::Last
+            && (0..=self.tolerance.time).contains(&(sample.time - last.time))
+            && (sample.value - last.value).abs() <= self.tolerance.value
+        {
+            return Ok(Added::Ignored(last.time));
+        }
+        let edits = if last.is_none_or(|last| last.time < sample.time) {
+            let sample = canonical(sample);
+            self.history.samples.append(sample, horizon);
+            self.follow_rules(|rule, _| rule.after_append(sample))
+        } else if sample.time < horizon {
             return Err(TOO_OLD);
-        }
-        match self.history.get(sample.time) {
-            Some(old) => Ok(Sample { value: policy.resolve(old.value, sample.value)?, ..sample }),
-            None => Ok(sample),
-        }
-    }
-
-    pub(crate) fn put(&mut self, sample: Sample) -> Edits {
-        let previous = self.history.last().map(|last| last.time);
-        self.history.put(sample);
-        self.follow_rules(|rule, source, edits| rule.after_put(source, sample, previous, edits))
+        } else {
+            let (sample, is_new) = self.history.put(sample, policy)?;
+            self.follow_rules(|rule, source| rule.after_put(source, sample, is_new))
+        };
+        Ok(Added::Stored(edits))
     }
 
     /// Refuses a removal after which `rule` could not sum up a bucket anew.
@@ -220,27 +230,30 @@ impl Series {
         is_whole.then_some(()).ok_or(BUCKET_EXPIRED)
     }
 
-    /// The times of the first and the last sample in `span`.
-    pub(crate) fn occupied(&self, span: Span) -> Option<Span> {
-        let end = |order| Some(self.history.range(span, order).next()?.time);
-        Some(Span { from: end(Order::Forward)?, to: end(Order::Reverse)? })
-    }
-
-    /// Removes and counts the samples in a span that [`occupied`](Self::occupied) gave.
+    /// Removes and counts the samples in a span, lingering ones included.
     pub(crate) fn remove(&mut self, span: Span) -> (usize, Edits) {
-        let count = self.history.remove(span);
-        (count, self.follow_rules(|rule, source, edits| rule.after_remove(source, span, edits)))
+        let newest = self.history.last().map_or(0, |last| last.time);
+        let count = self.history.samples.remove(span);
+        (count, self.follow_rules(|rule, source| rule.after_removal(source, span, newest)))
     }
 
-    fn follow_rules(&mut self, follow: impl Fn(&mut Rule, &History, &mut Vec<Edit>)) -> Edits {
-        let mut edits = Edits::new();
-        if let Role::Source(rules) = &mut self.role {
-            for rule in rules {
-                let mut own = Vec::new();
-                follow(rule, &self.history, &mut own);
-                if !own.is_empty() {
-                    edits.push((rule.destination.clone(), own));
-                }
+    /// Completes an [`Edit::Reopen`], which has taken the sample at `time` from `destination`.
+    pub(crate) fn reopen(&mut self, destination: &[u8], time: Time) {
+        let (rules, source) = self.rules_mut();
+        if let Some(rule) = rules.iter_mut().find(|rule| *rule.destination == *destination) {
+            rule.reopen(source, time);
+        }
+    }
+
+    #[inline]
+    fn follow_rules<I: IntoIterator<Item = Edit>>(
+        &mut self,
+        follow: impl Fn(&mut Rule, &History) -> I,
+    ) -> Edits {
+        let (mut edits, (rules, source)) = (Edits::new(), self.rules_mut());
+        for rule in rules {
+            for edit in follow(rule, source) {
+                edits.push((rule.destination.clone(), edit));
             }
         }
         edits

@@ -23,6 +23,20 @@ def items_of(dump: bytes) -> list[tuple[int, int | bytes]]:
     return items
 
 
+def series_items_of(dump: bytes) -> list[tuple[int, int | bytes]]:
+    """As `items_of`, without what Redis leaves uninitialized in a series' uncompressed chunks."""
+    items = items_of(dump)
+    at = len(items) - 4
+    while items[4] == (2, 1):
+        match items[at : at + 4]:
+            case [(2, first), (2, int(count)), (2, size), (5, bytes(room))] if size == len(room):
+                items[at], items[at + 3] = (2, first if count else 0), (5, room[: 16 * count])
+                at -= 4
+            case _:
+                break
+    return items
+
+
 def _length(source: io.BytesIO) -> int:
     first = source.read(1)[0]
     if first in _LENGTH_SIZES:

@@ -1,92 +1,140 @@
-//! The arguments of the commands that read.
+//! The arguments of the commands that read. The order of parsing decides which of several errors is
+//! reported.
 
-use slotwise_engine::{Args, Error, Outcome, float, keyword};
+use slotwise_engine::{Args, Outcome, float, keyword};
 use slotwise_resp::parse_integer;
 
+use super::words::{Words, is, refusal, time, unparsable};
 use crate::aggregate::{Aggregator, Buckets};
-use crate::labels::{Filter, MAX_LABELS};
+use crate::labels::Filter;
 use crate::query::{Aggregation, MAX_AGGREGATORS, Query};
 use crate::samples::{Order, Span, Time};
 
-const BAD_AGGREGATION: Error = Error::new("ERR TSDB: Couldn't parse AGGREGATION");
-const BAD_ALIGN: Error = Error::new("ERR TSDB: unknown ALIGN parameter");
-const BAD_GROUPING: Error = Error::new("ERR TSDB: Invalid reducer type");
-pub(super) const UNKNOWN_AGGREGATOR: Error = Error::new("ERR TSDB: Unknown aggregation type");
+const MAX_SELECTED_LABELS: usize = 50;
 
-/// The words that end a list of labels or filters.
-const KEYWORDS: [&str; 12] = [
-    "LATEST",
+/// The words that end the list of SELECTED_LABELS.
+const AFTER_SELECTED: [&str; 9] = [
     "WITHLABELS",
-    "SELECTED_LABELS",
-    "FILTER",
-    "GROUPBY",
-    "FILTER_BY_TS",
-    "FILTER_BY_VALUE",
-    "COUNT",
-    "ALIGN",
     "AGGREGATION",
-    "BUCKETTIMESTAMP",
-    "EMPTY",
+    "LIMIT",
+    "GROUPBY",
+    "REDUCE",
+    "FILTER",
+    "FILTER_BY_VALUE",
+    "FILTER_BY_TS",
+    "COUNT",
 ];
-
-/// The arguments that are left.
-pub(super) struct Words<'a>(pub(super) Args<'a>);
-
-impl<'a> Words<'a> {
-    pub(super) fn next(&mut self) -> Option<&'a [u8]> {
-        self.0.split_off_first().copied()
-    }
-
-    /// `error` stands for a word that is missing as well as for one that `parse` refuses.
-    pub(super) fn parse<T>(
-        &mut self,
-        parse: impl FnOnce(&'a [u8]) -> Option<T>,
-        error: &'static str,
-    ) -> Outcome<T> {
-        self.next().and_then(parse).ok_or(Error::new(error))
-    }
-
-    fn list(&mut self) -> Args<'a> {
-        let is_keyword =
-            |word: &&[u8]| KEYWORDS.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes()));
-        let list;
-        (list, self.0) =
-            self.0.split_at(self.0.iter().position(is_keyword).unwrap_or(self.0.len()));
-        list
-    }
-}
-
-pub(super) fn time(word: &[u8]) -> Option<Time> {
-    parse_integer(word).filter(|&time| time >= 0)
-}
 
 pub(super) fn span(from: &[u8], to: &[u8]) -> Outcome<Span> {
     let from = if from == b"-" { Some(Span::ALL.from) } else { time(from) };
     let to = if to == b"+" { Some(Span::ALL.to) } else { time(to) };
     Ok(Span {
-        from: from.ok_or(Error::new("ERR TSDB: wrong fromTimestamp"))?,
-        to: to.ok_or(Error::new("ERR TSDB: wrong toTimestamp"))?,
+        from: from.ok_or_else(|| refusal("wrong fromTimestamp"))?,
+        to: to.ok_or_else(|| refusal("wrong toTimestamp"))?,
     })
 }
 
-pub(super) fn duration(word: &[u8]) -> Outcome<Time> {
-    match parse_integer(word).ok_or(BAD_AGGREGATION)? {
-        ..=0 => Err(Error::new("ERR TSDB: bucketDuration must be greater than zero")),
-        duration => Ok(duration),
+/// The aggregators and the buckets' duration, from the words after AGGREGATION.
+pub(super) fn aggregators(words: Args) -> Outcome<(Vec<Aggregator>, Time)> {
+    let parsed = words.first_chunk().and_then(|[names, it]| Some((names, parse_integer(it)?)));
+    let (names, duration) = parsed.ok_or_else(|| unparsable("AGGREGATION"))?;
+    let parse = |(index, name): (usize, &[u8])| match Aggregator::parse(name) {
+        None if name.is_empty() && !names.is_empty() => Err("Empty aggregation type in list"),
+        _ if index == MAX_AGGREGATORS => Err("Too many aggregation types"),
+        aggregator => aggregator.ok_or("Unknown aggregation type"),
+    };
+    let aggregators: Result<_, _> = names.split(|&it| it == b',').enumerate().map(parse).collect();
+    match (aggregators.map_err(refusal)?, duration) {
+        (_, ..=0) => Err(refusal("bucketDuration must be greater than zero")),
+        parsed => Ok(parsed),
     }
 }
 
-/// Which groups of options a command takes, beyond LATEST.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Takes {
-    Range,
-    Search,
-    Both,
+/// `words` begin with the two ends of the range.
+pub(super) fn query(words: Words, order: Order) -> Outcome<Query> {
+    let (span, count) = (span(words.all[0], words.all[1])?, count(words.all)?);
+    let mut aggregation = aggregation(words)?;
+    if let Some(word) = words.value("ALIGN")? {
+        let alignment = alignment(word, words.all[0], words.all[1], aggregation.is_some())?;
+        aggregation.iter_mut().for_each(|it| it.buckets.alignment = alignment);
+    }
+    let values = words.after("FILTER_BY_VALUE").map(values).transpose()?;
+    let times = words.after("FILTER_BY_TS").map(times).transpose()?;
+    Ok(Query { span, order, times, values, count, aggregation })
 }
 
-#[derive(Clone, Copy, Default)]
+fn count(words: Args) -> Outcome<usize> {
+    let is_option = |pair: &[&[u8]]| {
+        is(pair[1], "COUNT") && !is(pair[0], "AGGREGATION") && !is(pair[0], "REDUCE")
+    };
+    let Some(at) = words.windows(2).position(is_option) else { return Ok(usize::MAX) };
+    let word = words.get(at + 2).ok_or_else(|| refusal("COUNT argument is missing"))?;
+    let count = usize::try_from(parse_integer(word).ok_or_else(|| unparsable("COUNT"))?);
+    count.ok().filter(|&count| count > 0).ok_or_else(|| refusal("Invalid COUNT value"))
+}
+
+fn aggregation(words: Words) -> Outcome<Option<Aggregation>> {
+    let Some(at) = words.position("AGGREGATION") else { return Ok(None) };
+    let (aggregators, duration) = aggregators(&words.all[at + 1..])?;
+    let is_misplaced = |option, places: [usize; 2]| {
+        words.position(option).is_some_and(|found| !places.map(|it| at + it).contains(&found))
+    };
+    if is_misplaced("EMPTY", [3, 5]) {
+        return Err(refusal("EMPTY flag should be the 3rd or 5th flag after AGGREGATION flag"));
+    } else if is_misplaced("BUCKETTIMESTAMP", [3, 4]) {
+        return Err(refusal(
+            "BUCKETTIMESTAMP flag should be the 3rd or 4th flag after AGGREGATION flag",
+        ));
+    }
+    let offset = match &*keyword(words.value("BUCKETTIMESTAMP")?.unwrap_or(b"-")) {
+        b"START" | b"-" => 0,
+        b"MID" | b"~" => duration / 2,
+        b"END" | b"+" => duration,
+        _ => return Err(refusal("unknown BUCKETTIMESTAMP parameter")),
+    };
+    Ok(Some(Aggregation {
+        aggregators,
+        buckets: Buckets { duration, alignment: 0 },
+        offset,
+        reports_empty: words.has("EMPTY"),
+        empty_values: 0.into(),
+    }))
+}
+
+fn alignment(word: &[u8], from: &[u8], to: &[u8], aggregates: bool) -> Outcome<Time> {
+    let alignment = match &*keyword(word) {
+        b"START" | b"-" => {
+            time(from).ok_or("start alignment can only be used with explicit start timestamp")
+        }
+        b"END" | b"+" => {
+            time(to).ok_or("end alignment can only be used with explicit end timestamp")
+        }
+        _ => Ok(time(word).ok_or_else(|| refusal("unknown ALIGN parameter"))?),
+    };
+    if !aggregates {
+        return Err(refusal("ALIGN parameter can only be used with AGGREGATION"));
+    }
+    alignment.map_err(refusal)
+}
+
+fn values(words: Args) -> Outcome<(f64, f64)> {
+    let [min, max, ..] = words else {
+        return Err(refusal("FILTER_BY_VALUE one or more arguments are missing"));
+    };
+    Ok((float(min).map_err(|_| unparsable("MIN"))?, float(max).map_err(|_| unparsable("MAX"))?))
+}
+
+fn times(words: Args) -> Outcome<Vec<Time>> {
+    let mut times: Vec<_> = words.iter().map_while(|word| time(word)).collect();
+    if times.is_empty() {
+        return Err(refusal("FILTER_BY_TS one or more arguments are missing"));
+    }
+    times.sort_unstable();
+    Ok(times)
+}
+
+#[derive(Clone, Copy)]
 pub(super) enum Shown<'a> {
-    #[default]
     NoLabels,
     AllLabels,
     Labels(Args<'a>),
@@ -98,151 +146,63 @@ pub(super) struct Grouping<'a> {
     pub(super) reducer: Aggregator,
 }
 
-/// Options may come in any order.
-#[derive(Default)]
-pub(super) struct Request<'a> {
+/// The options of a command that finds its series by label.
+pub(super) struct Search<'a> {
     pub(super) latest: bool,
     pub(super) shown: Shown<'a>,
+    pub(super) filter: Filter<'a>,
     pub(super) grouping: Option<Grouping<'a>>,
-    filter: Option<Args<'a>>,
-    times: Option<Vec<Time>>,
-    values: Option<(f64, f64)>,
-    count: Option<usize>,
-    aggregation: Option<(Vec<Aggregator>, Time)>,
-    align: Option<&'a [u8]>,
-    bucket_timestamp: Option<&'a [u8]>,
-    reports_empty: bool,
 }
 
-impl<'a> Request<'a> {
-    pub(super) fn parse(options: Args<'a>, takes: Takes) -> Outcome<Self> {
-        let (mut request, mut words) = (Self::default(), Words(options));
-        while let Some(option) = words.next() {
-            match (&*keyword(option), takes) {
-                (b"LATEST", _) => request.latest = true,
-                (b"WITHLABELS", Takes::Search | Takes::Both) => request.show(Shown::AllLabels)?,
-                (b"SELECTED_LABELS", Takes::Search | Takes::Both) => {
-                    request.show(Shown::Labels(words.list()))?
-                }
-                (b"FILTER", Takes::Search | Takes::Both) => request.filter = Some(words.list()),
-                (b"GROUPBY", Takes::Both) => request.grouping = Some(grouping(&mut words)?),
-                (option, Takes::Range | Takes::Both) => request.range_option(option, &mut words)?,
-                _ => return Err(Error::SYNTAX),
-            }
-        }
-        Ok(request)
+impl<'a> Search<'a> {
+    pub(super) fn for_last_samples(words: Words<'a>) -> Outcome<Self> {
+        let filter = words.after("FILTER").ok_or_else(|| words.arity())?;
+        let (latest, shown) = (words.has("LATEST"), shown(words)?);
+        Ok(Self { latest, shown, filter: Filter::parse(filter)?, grouping: None })
     }
 
-    fn show(&mut self, shown: Shown<'a>) -> Outcome {
-        match (std::mem::replace(&mut self.shown, shown), shown) {
-            (_, Shown::Labels(names)) if !(1..=MAX_LABELS).contains(&names.len()) => {
-                Err(format!("ERR TSDB: SELECTED_LABELS should have 1 to {MAX_LABELS} parameters")
-                    .into())
-            }
-            (Shown::NoLabels, _) => Ok(()),
-            _ => Err(Error::new("ERR TSDB: cannot accept WITHLABELS and SELECT_LABELS together")),
-        }
-    }
-
-    fn range_option(&mut self, option: &[u8], words: &mut Words<'a>) -> Outcome {
-        match option {
-            b"FILTER_BY_TS" => {
-                let times: Option<Vec<_>> = words.list().iter().map(|word| time(word)).collect();
-                let mut times = times.filter(|times| !times.is_empty()).ok_or(Error::new(
-                    "ERR TSDB: FILTER_BY_TS one or more arguments are missing",
-                ))?;
-                times.sort_unstable();
-                self.times = Some(times);
-            }
-            b"FILTER_BY_VALUE" => {
-                let min = words.parse(|word| float(word).ok(), "ERR TSDB: Couldn't parse MIN")?;
-                let max = words.parse(|word| float(word).ok(), "ERR TSDB: Couldn't parse MAX")?;
-                self.values = Some((min, max));
-            }
-            b"COUNT" => {
-                let count = words.parse(parse_integer, "ERR TSDB: Couldn't parse COUNT")?;
-                let count = usize::try_from(count).ok().filter(|&count| count > 0);
-                self.count = Some(count.ok_or(Error::new("ERR TSDB: Invalid COUNT value"))?);
-            }
-            b"AGGREGATION" => {
-                let (names, length) = words.next().zip(words.next()).ok_or(BAD_AGGREGATION)?;
-                self.aggregation = Some((aggregators(names)?, duration(length)?));
-            }
-            b"ALIGN" => self.align = Some(words.next().ok_or(BAD_ALIGN)?),
-            b"BUCKETTIMESTAMP" => self.bucket_timestamp = Some(words.next().unwrap_or_default()),
-            b"EMPTY" => self.reports_empty = true,
-            _ => return Err(Error::SYNTAX),
-        }
-        Ok(())
-    }
-
-    pub(super) fn filter(&self) -> Outcome<Filter<'a>> {
-        Filter::parse(self.filter.ok_or(Error::new("ERR TSDB: missing FILTER argument"))?)
-    }
-
-    pub(super) fn take_query(&mut self, from: &[u8], to: &[u8], order: Order) -> Outcome<Query> {
-        let span = span(from, to)?;
-        let aggregation = match self.aggregation.take() {
-            Some((aggregators, _)) if aggregators.len() > 1 && self.grouping.is_some() => {
-                return Err(Error::new(
-                    "ERR TSDB: GROUPBY is not allowed when multiple aggregators are specified",
-                ));
-            }
-            Some((aggregators, duration)) => Some(Aggregation {
-                aggregators,
-                buckets: Buckets { duration, alignment: self.alignment(from, to)? },
-                offset: self.offset(duration)?,
-                reports_empty: self.reports_empty,
-                empty_values: 0.into(),
-            }),
-            None if self.align.or(self.bucket_timestamp).is_some() || self.reports_empty => {
-                return Err(Error::new(
-                    "ERR TSDB: ALIGN, BUCKETTIMESTAMP and EMPTY can only be used with AGGREGATION",
-                ));
-            }
-            None => None,
+    pub(super) fn for_ranges(words: Words<'a>, query: &Query) -> Outcome<Self> {
+        let start = words.position("FILTER").ok_or_else(|| refusal("missing FILTER argument"))? + 1;
+        let (latest, shown) = (words.has("LATEST"), shown(words)?);
+        let end = words.position("GROUPBY").unwrap_or(words.all.len());
+        let filter = match words.all.get(start..end) {
+            None => return Err(refusal("GROUPBY should always come after filter")),
+            Some([]) => return Err(refusal("missing labels for filter argument")),
+            Some(expressions) => Filter::parse(expressions)?,
         };
-        let count = self.count.unwrap_or(usize::MAX);
-        Ok(Query { span, order, times: self.times.take(), values: self.values, count, aggregation })
-    }
-
-    fn alignment(&self, from: &[u8], to: &[u8]) -> Outcome<Time> {
-        let Some(align) = self.align else { return Ok(0) };
-        match &*keyword(align) {
-            b"START" | b"-" => time(from).ok_or(Error::new(
-                "ERR TSDB: start alignment can only be used with explicit start timestamp",
-            )),
-            b"END" | b"+" => time(to).ok_or(Error::new(
-                "ERR TSDB: end alignment can only be used with explicit end timestamp",
-            )),
-            _ => time(align).ok_or(BAD_ALIGN),
+        let grouping = words.after("GROUPBY").map(|rest| grouping(words, rest)).transpose()?;
+        if grouping.and(query.aggregation.as_ref()).is_some_and(|it| it.aggregators.len() > 1) {
+            return Err(refusal("GROUPBY is not allowed when multiple aggregators are specified"));
         }
-    }
-
-    fn offset(&self, duration: Time) -> Outcome<Time> {
-        match &*keyword(self.bucket_timestamp.unwrap_or(b"-")) {
-            b"START" | b"LOW" | b"-" => Ok(0),
-            b"MID" | b"~" => Ok(duration / 2),
-            b"END" | b"HIGH" | b"+" => Ok(duration),
-            _ => Err(Error::new("ERR TSDB: unknown BUCKETTIMESTAMP parameter")),
-        }
+        Ok(Self { latest, shown, filter, grouping })
     }
 }
 
-fn aggregators(names: &[u8]) -> Outcome<Vec<Aggregator>> {
-    let names = names.split(|&byte| byte == b',');
-    if names.clone().nth(MAX_AGGREGATORS).is_some() {
-        return Err(format!("ERR TSDB: a query has at most {MAX_AGGREGATORS} aggregators").into());
+fn shown(words: Words) -> Outcome<Shown> {
+    let rest = match (words.after("SELECTED_LABELS"), words.has("WITHLABELS")) {
+        (None, false) => return Ok(Shown::NoLabels),
+        (None, true) => return Ok(Shown::AllLabels),
+        (Some(_), true) => {
+            return Err(refusal("cannot accept WITHLABELS and SELECT_LABELS together"));
+        }
+        (Some(rest), false) => rest,
+    };
+    match rest.iter().take_while(|word| !AFTER_SELECTED.iter().any(|it| is(word, it))).count() {
+        0 => Err(refusal("SELECT_LABELS should have at least 1 parameter")),
+        len @ ..=MAX_SELECTED_LABELS => Ok(Shown::Labels(&rest[..len])),
+        _ => Err(refusal("reached max size for SELECT_LABELS")),
     }
-    names.map(|name| Aggregator::parse(name).ok_or(UNKNOWN_AGGREGATOR)).collect()
 }
 
-fn grouping<'a>(words: &mut Words<'a>) -> Outcome<Grouping<'a>> {
-    let label = words.next().ok_or(Error::SYNTAX)?;
-    words.next().filter(|word| word.eq_ignore_ascii_case(b"REDUCE")).ok_or(Error::SYNTAX)?;
-    match words.next().and_then(Aggregator::parse) {
+fn grouping<'a>(words: Words, rest: Args<'a>) -> Outcome<Grouping<'a>> {
+    let (&[label, _, _], Some(reducer)) = (rest, words.value("REDUCE")?) else {
+        return Err(words.arity());
+    };
+    match Aggregator::parse(reducer) {
         // These depend on time, which is the same for all that is reduced.
-        None | Some(Aggregator::First | Aggregator::Last | Aggregator::Twa) => Err(BAD_GROUPING),
+        None | Some(Aggregator::First | Aggregator::Last | Aggregator::Twa) => {
+            Err(refusal("Invalid reducer type"))
+        }
         Some(reducer) => Ok(Grouping { label, reducer }),
     }
 }

@@ -3,60 +3,63 @@
 //! Nothing tells one end when the other is deleted, so each use of a link checks that it is still
 //! mutual. Only logged writes drop a dead link, which keeps replicas alike.
 
-use slotwise_engine::{Args, Context, Error, Outcome};
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Outcome};
 use slotwise_resp::Reply;
 
-use super::NO_SUCH_KEY;
-use super::arguments::{UNKNOWN_AGGREGATOR, duration, time};
-use crate::aggregate::{Aggregator, Buckets};
+use super::arguments::aggregators;
+use super::words::{Words, refusal, time, unparsable};
+use super::{existing, existing_mut};
+use crate::aggregate::Buckets;
 use crate::query::View;
-use crate::rule::{MAX_RULES, Rule};
-use crate::series::{Edits, Role, Series};
-use crate::summaries::Summaries;
+use crate::rule::{Edit, Rule};
+use crate::series::{DuplicatePolicy, Edits, Role, Series};
 
 pub(super) fn createrule(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (source_key, destination_key) = (args[1], args[2]);
     let rule = parse_rule(args)?;
     if source_key == destination_key {
-        return Err(Error::new("ERR TSDB: the source key and destination key should be different"));
+        return Err(refusal("the source key and destination key should be different"));
     }
-    let (source, destination) = (existing(ctx, source_key)?, existing(ctx, destination_key)?);
+    let source = existing(ctx, source_key)?;
     if feeding_rule(ctx, source_key, source).is_some() {
-        return Err(Error::new("ERR TSDB: the source key already has a source rule"));
-    } else if live_rules(ctx, destination_key, destination).next().is_some() {
-        return Err(Error::new("ERR TSDB: the destination key already has a dst rule"));
+        return Err(refusal("the source key already has a source rule"));
+    }
+    let destination = existing(ctx, destination_key)?;
+    if live_rules(ctx, destination_key, destination).next().is_some() {
+        return Err(refusal("the destination key already has a dst rule"));
     } else if feeding_rule(ctx, destination_key, destination).is_some() {
-        return Err(Error::new("ERR TSDB: the destination key already has a src rule"));
+        return Err(refusal("the destination key already has a src rule"));
     }
-    let rules: Vec<_> = live_rules(ctx, source_key, source).cloned().chain([rule]).collect();
-    if rules.len() > MAX_RULES {
-        return Err(format!("ERR TSDB: a series has at most {MAX_RULES} rules").into());
-    }
-    existing_mut(ctx, source_key)?.role = Role::Source(rules);
-    existing_mut(ctx, destination_key)?.role = Role::Compaction { source: source_key.into() };
-    ctx.note_links(destination_key);
+    let is_live = |rule: &Rule| is_fed_by(ctx, &rule.destination, source_key);
+    let mut live = Vec::from_iter(source.rules().iter().map(is_live)).into_iter();
+    existing_mut(ctx, source_key)?.retain_rules(|_| live.next() == Some(true));
+    link(ctx, source_key, rule)?;
     ctx.value_changed(source_key, "ts.createrule:src");
     ctx.value_changed(destination_key, "ts.createrule:dest");
     reply.ok();
     Ok(())
 }
 
+/// Has a source and the rule's destination name each other. All shards must be held.
+pub(super) fn link(ctx: &mut Context, source: &[u8], rule: Rule) -> Outcome {
+    existing_mut(ctx, &rule.destination)?.role = Role::Compaction { source: source.into() };
+    ctx.note_links(&rule.destination);
+    existing_mut(ctx, source)?.add_rule(rule);
+    Ok(())
+}
+
 fn parse_rule(args: Args) -> Outcome<Rule> {
-    let alignment = match args[6..] {
-        [] => 0,
-        [word] => time(word).ok_or(Error::new("ERR TSDB: Couldn't parse alignTimestamp"))?,
-        _ => return Err(Error::wrong_arity("ts.createrule")),
+    let words = Words { command: "ts.createrule", all: &args[3..] };
+    let rest = words.after("AGGREGATION").filter(|_| matches!(args.len(), 6 | 7));
+    let rest = rest.ok_or_else(|| words.arity())?;
+    let (aggregators, duration) = aggregators(rest)?;
+    let alignment = if args.len() == 6 { Some(0) } else { rest.get(2).and_then(|it| time(it)) };
+    let alignment = alignment.ok_or_else(|| unparsable("alignTimestamp"))?;
+    let [aggregator] = aggregators[..] else {
+        return Err(refusal("CREATERULE requires exactly one aggregation type"));
     };
-    if !args[3].eq_ignore_ascii_case(b"AGGREGATION") {
-        return Err(Error::SYNTAX);
-    }
-    Ok(Rule {
-        destination: args[2].into(),
-        aggregator: Aggregator::parse(args[4]).ok_or(UNKNOWN_AGGREGATOR)?,
-        buckets: Buckets { duration: duration(args[5])?, alignment },
-        open: None,
-        summaries: Summaries::default(),
-    })
+    Ok(Rule::new(args[2], aggregator, Buckets { duration, alignment }))
 }
 
 pub(super) fn deleterule(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -64,7 +67,7 @@ pub(super) fn deleterule(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
     if existing(ctx, source_key)?.rule_for(destination_key).is_none()
         || !is_fed_by(ctx, destination_key, source_key)
     {
-        return Err(Error::new("ERR TSDB: compaction rule does not exist"));
+        return Err(refusal("compaction rule does not exist"));
     }
     existing_mut(ctx, source_key)?.retain_rules(|rule| *rule.destination != *destination_key);
     existing_mut(ctx, destination_key)?.role = Role::Alone;
@@ -74,17 +77,30 @@ pub(super) fn deleterule(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
     Ok(())
 }
 
-/// Makes the edits that a write to `source` calls for.
-pub(super) fn deliver(ctx: &mut Context, source: &[u8], edits: Edits, event: &str) {
-    for (key, edits) in edits {
-        if let Ok(Some(destination)) = ctx.value_mut::<Series>(&key)
-            && destination.source() == Some(source)
-        {
-            edits.into_iter().for_each(|edit| destination.history.apply(edit));
-            ctx.value_changed(&key, event);
-        } else if let Ok(source) = existing_mut(ctx, source) {
-            source.retain_rules(|rule| rule.destination != key);
+/// Makes the edits that a write to `source` calls for. Only the end of a bucket is an event.
+pub(super) fn deliver(ctx: &mut Context, source: &[u8], edits: Edits) {
+    for (key, edit) in edits {
+        let destination = existing_mut(ctx, &key).ok().filter(|it| it.source() == Some(source));
+        let Some(destination) = destination else {
+            if let Ok(source) = existing_mut(ctx, source) {
+                source.retain_rules(|rule| rule.destination != key);
+            }
+            continue;
+        };
+        let class = if matches!(edit, Edit::Close(_)) { Events::MODULE } else { Events::empty() };
+        match edit {
+            // The destination's retention period or IGNORE may turn the sample away.
+            Edit::Close(sample) => _ = destination.add(sample, DuplicatePolicy::Last),
+            Edit::Revise(sample) => _ = destination.history.put(sample, DuplicatePolicy::Last),
+            Edit::Remove(span) => _ = destination.history.samples.remove(span),
+            Edit::Reopen(newest) => {
+                let time = destination.history.samples.pop_chunk_end_before(newest);
+                if let Ok(source) = existing_mut(ctx, source) {
+                    source.reopen(&key, time.unwrap_or(0));
+                }
+            }
         }
+        ctx.changed_elements(&key, class, "ts.add:dest", 0);
     }
 }
 
@@ -110,12 +126,4 @@ pub(super) fn view<'a>(ctx: &Context, key: &[u8], series: &'a Series, latest: bo
 
 fn is_fed_by(ctx: &Context, destination: &[u8], source: &[u8]) -> bool {
     existing(ctx, destination).is_ok_and(|series| series.source() == Some(source))
-}
-
-fn existing<'c>(ctx: &'c Context, key: &[u8]) -> Outcome<&'c Series> {
-    ctx.peek_value(key)?.ok_or(NO_SUCH_KEY)
-}
-
-fn existing_mut<'c>(ctx: &'c mut Context, key: &'c [u8]) -> Outcome<&'c mut Series> {
-    ctx.value_mut(key)?.ok_or(NO_SUCH_KEY)
 }

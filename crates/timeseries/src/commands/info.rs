@@ -2,18 +2,17 @@ use slotwise_engine::module::Value;
 use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::Reply;
 
-use super::{NO_SUCH_KEY, begin_entry, begin_table, compaction, write_labels};
+use super::words::is;
+use super::{begin_entry, begin_table, compaction, read_series, write_labels};
 use crate::samples::{Order, Sample, Samples, Span};
 use crate::series::Series;
 
 pub(super) fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, debug) = match args[2..] {
-        [] => (args[1], false),
-        [option] if option.eq_ignore_ascii_case(b"DEBUG") => (args[1], true),
-        [_] => return Err(Error::SYNTAX),
-        _ => return Err(Error::wrong_arity("ts.info")),
-    };
-    let series = ctx.value::<Series>(key)?.ok_or(NO_SUCH_KEY)?;
+    if args.len() > 3 {
+        return Err(Error::wrong_arity("ts.info"));
+    }
+    let (key, debug) = (args[1], args.get(2).is_some_and(|option| is(option, "DEBUG")));
+    let series = read_series(ctx, key)?;
     let (history, samples) = (&series.history, &series.history.samples);
     let time = |sample: Option<Sample>| sample.map_or(0, |sample| sample.time);
     let first = history.range(Span::ALL, Order::Forward).next();
@@ -25,18 +24,21 @@ pub(super) fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     field(reply, "memoryUsage").count(size_of::<Series>() + series.memory_usage());
     field(reply, "firstTimestamp").integer(time(first));
     field(reply, "lastTimestamp").integer(time(history.last()));
-    field(reply, "retentionTime").integer(history.retention());
-    field(reply, "chunkCount").count(samples.chunks().len().max(1));
+    field(reply, "retentionTime").integer(history.retention);
+    field(reply, "chunkCount").count(samples.chunks().len());
     field(reply, "chunkSize").count(samples.chunk_size);
     field(reply, "chunkType").status(samples.encoding().name());
-    field(reply, "duplicatePolicy").status(series.duplicates.name());
+    match series.duplicates {
+        Some(policy) => field(reply, "duplicatePolicy").status(policy.name()),
+        None => field(reply, "duplicatePolicy").null(),
+    }
     write_labels(field(reply, "labels"), series.labels.iter());
     field(reply, "sourceKey").bulk_or_null(source);
     begin_table(field(reply, "rules"), rules.len());
     for rule in rules {
         begin_entry(reply, &rule.destination, 3);
         reply.integer(rule.buckets.duration);
-        reply.status(rule.aggregator.name().to_ascii_uppercase());
+        reply.status(rule.aggregator().name().to_ascii_uppercase());
         reply.integer(rule.buckets.alignment);
     }
     field(reply, "ignoreMaxTimeDiff").integer(series.tolerance.time);
@@ -48,20 +50,19 @@ pub(super) fn info(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     Ok(())
 }
 
-/// An empty series shows one empty chunk, as in Redis.
 fn write_chunks(reply: &mut Reply, samples: &Samples) {
-    let chunks = samples
-        .chunks()
-        .map(|it| (it.first_time, it.last.time, it.len(), it.bytes().len() + size_of::<Sample>()));
-    let empty = samples.last().is_none().then_some((0, 0, 0, samples.chunk_size));
-    reply.array(chunks.len().max(1));
-    for (first, last, len, size) in chunks.chain(empty) {
+    reply.array(samples.chunks().len());
+    for chunk in samples.chunks() {
+        let (first, density) = match chunk.len() {
+            0 => (-1, 0.0),
+            len => (chunk.first_time(), chunk.size as f32 / len as f32),
+        };
         reply.map(5);
         field(reply, "startTimestamp").integer(first);
-        field(reply, "endTimestamp").integer(last);
-        field(reply, "samples").count(len);
-        field(reply, "size").count(size);
-        field(reply, "bytesPerSample").double(size as f64 / len as f64);
+        field(reply, "endTimestamp").integer(chunk.last_time());
+        field(reply, "samples").count(chunk.len());
+        field(reply, "size").count(chunk.size);
+        field(reply, "bytesPerSample").double(density.into());
     }
 }
 

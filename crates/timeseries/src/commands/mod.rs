@@ -2,30 +2,38 @@
 
 mod arguments;
 mod compaction;
+mod creation;
 mod info;
+mod legacy;
+mod numbers;
 mod options;
 mod read;
 mod search;
+mod words;
 mod write;
 
 use slotwise_engine::{
-    Args, Command, Error, Family, Flags, KeyFlags, KeySpec, Links, Merge, Reach, flags,
+    Acl, Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Links, Merge, Outcome,
+    Reach, flags,
 };
-use slotwise_resp::{DoubleText, Reply};
+use slotwise_resp::Reply;
 
 use crate::samples::{Order, Sample, Time};
+use crate::series::Series;
 
 pub(crate) static FAMILY: Family = Family::of_module("timeseries", COMMANDS);
 
 const NO_SUCH_KEY: Error = Error::new("ERR TSDB: the key does not exist");
+const WRONG_TYPE: Error =
+    Error::new("ERR WRONGTYPE Operation against a key holding the wrong kind of value");
 
 const ADDS: Flags = flags!(Flags: WRITE | DENYOOM);
-const QUICK_READ: Flags = flags!(Flags: READONLY | FAST);
 const UPDATE: KeyFlags = flags!(KeyFlags: RW | UPDATE);
 const UPDATED: &[KeySpec] = &[KeySpec::at(1, UPDATE)];
 const BOTH_UPDATED: &[KeySpec] = &[KeySpec::at(1, UPDATE), KeySpec::at(2, UPDATE)];
 const READ: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))];
 
+const MADE: fn(Args) -> Option<Links> = |_| Some(Links::Made);
 const FOLLOWED: fn(Args) -> Option<Links> = |_| Some(Links::Followed);
 const FOLLOWED_FOR_LATEST: fn(Args) -> Option<Links> =
     |args| args.iter().any(|arg| arg.eq_ignore_ascii_case(b"LATEST")).then_some(Links::Followed);
@@ -63,10 +71,11 @@ const MRANGE: &str = with_range_options!(
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::new("ts.create", -2, ADDS.union(Flags::FAST), write::create)
+    Command::new("ts.create", -2, ADDS, creation::create)
+        .acl(Acl::FAST)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | INSERT))])
         .doc("1.0.0", with_series_options!("key"), "Creates an empty time series."),
-    Command::new("ts.alter", -2, ADDS.union(Flags::FAST), write::alter)
+    Command::new("ts.alter", -2, ADDS, creation::alter)
         .keys(UPDATED)
         .doc(
             "1.0.0",
@@ -77,7 +86,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("ts.add", -4, ADDS, write::add)
         .keys(UPDATED)
-        .links(FOLLOWED)
+        .links(MADE)
         .doc(
             "1.0.0",
             with_series_options!("key timestamp value [ON_DUPLICATE <BLOCK | FIRST | LAST | MIN | MAX | SUM>]"),
@@ -90,27 +99,29 @@ static COMMANDS: &[Command] = &[
         .doc("1.0.0", "key timestamp value [key timestamp value ...]", "Adds samples to existing series."),
     Command::new("ts.incrby", -3, ADDS, |ctx, args, reply| write::increment(ctx, args, reply, 1.0, "ts.incrby"))
         .keys(UPDATED)
-        .links(FOLLOWED)
+        .links(MADE)
         .doc("1.0.0", INCREMENT, "Records the last value of a series plus an amount."),
     Command::new("ts.decrby", -3, ADDS, |ctx, args, reply| write::increment(ctx, args, reply, -1.0, "ts.decrby"))
         .keys(UPDATED)
-        .links(FOLLOWED)
+        .links(MADE)
         .doc("1.0.0", INCREMENT, "Records the last value of a series minus an amount."),
     Command::new("ts.del", 4, Flags::WRITE, write::del)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | DELETE))])
         .links(FOLLOWED)
         .doc("1.6.0", "key from to", "Removes the samples between two times."),
-    Command::new("ts.createrule", -6, flags!(Flags: WRITE | FAST | GLOBAL), compaction::createrule)
+    Command::new("ts.createrule", -5, flags!(Flags: WRITE | FAST | GLOBAL), compaction::createrule)
         .keys(&[KeySpec::at(1, UPDATE.union(KeyFlags::ACCESS)), KeySpec::at(2, UPDATE)])
         .doc(
             "1.0.0",
             "source destination AGGREGATION aggregator duration [align]",
             "Has one series receive an aggregate for each bucket of another.",
         ),
-    Command::new("ts.deleterule", 3, flags!(Flags: WRITE | FAST), compaction::deleterule)
+    Command::new("ts.deleterule", 3, Flags::WRITE, compaction::deleterule)
+        .acl(Acl::FAST)
         .keys(BOTH_UPDATED)
         .doc("1.0.0", "source destination", "Ends a compaction, keeping its samples."),
-    Command::new("ts.get", -2, QUICK_READ, read::get)
+    Command::new("ts.get", -2, Flags::READONLY, read::get)
+        .acl(Acl::FAST)
         .keys(READ)
         .links(FOLLOWED_FOR_LATEST)
         .doc("1.0.0", "key [LATEST]", "Gives the last sample of a series."),
@@ -122,7 +133,8 @@ static COMMANDS: &[Command] = &[
         .keys(READ)
         .links(FOLLOWED_FOR_LATEST)
         .doc("1.4.0", RANGE, "Gives the samples or aggregates between two times, newest first."),
-    Command::new("ts.info", -2, QUICK_READ, info::info)
+    Command::new("ts.info", -2, Flags::READONLY, info::info)
+        .acl(Acl::FAST)
         .keys(READ)
         .links(FOLLOWED)
         .doc("1.0.0", "key [DEBUG]", "Describes a series: its size, settings, labels and rules."),
@@ -143,16 +155,23 @@ static COMMANDS: &[Command] = &[
         .doc("1.4.0", MRANGE, "Gives a range of each series whose labels match, newest first."),
 ];
 
+/// The series that a command reads, which counts as a hit or a miss.
+fn read_series<'c>(ctx: &'c Context, key: &[u8]) -> Outcome<&'c Series> {
+    ctx.value(key).map_err(|_| WRONG_TYPE)?.ok_or(NO_SUCH_KEY)
+}
+
+fn existing<'c>(ctx: &'c Context, key: &[u8]) -> Outcome<&'c Series> {
+    ctx.peek_value(key).map_err(|_| WRONG_TYPE)?.ok_or(NO_SUCH_KEY)
+}
+
+fn existing_mut<'c>(ctx: &'c mut Context, key: &'c [u8]) -> Outcome<&'c mut Series> {
+    ctx.value_mut(key).map_err(|_| WRONG_TYPE)?.ok_or(NO_SUCH_KEY)
+}
+
 fn write_row(reply: &mut Reply, time: Time, values: &[f64]) {
     reply.array(1 + values.len());
     reply.integer(time);
-    for &value in values {
-        match (reply.is_resp3(), value.is_nan()) {
-            (true, _) => reply.double(value),
-            (false, true) => reply.status("NaN"),
-            (false, false) => reply.status(DoubleText::new(value)),
-        }
-    }
+    values.iter().for_each(|&value| numbers::write_value(reply, value));
 }
 
 fn write_last(reply: &mut Reply, last: Option<Sample>) {

@@ -1,126 +1,131 @@
 //! The options of the commands that create or alter a series.
 
-use slotwise_engine::{Args, Error, Outcome, float, keyword};
+use slotwise_config::Settings;
+use slotwise_engine::{Error, Outcome, float};
 use slotwise_resp::parse_integer;
 
-use super::arguments::{Words, time};
+use super::words::{Words, WriteWords, is, refusal, unparsable};
 use crate::labels::Labels;
 use crate::samples::{Encoding, Samples, Time};
 use crate::series::{DuplicatePolicy, History, Role, Series, Tolerance};
 
-const DEFAULT_CHUNK_SIZE: usize = 4096;
-
-const BAD_CHUNK_SIZE: &str =
-    "ERR TSDB: CHUNK_SIZE value must be a multiple of 8 in the range [48 .. 1048576]";
-const BAD_IGNORE: &str = "ERR TSDB: Couldn't parse IGNORE";
-const BAD_POLICY: &str = "ERR TSDB: Unknown DUPLICATE_POLICY";
-
-/// The command, as each has an option or lacks one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verb {
-    Create,
-    Alter,
-    Add,
-    Increment,
+/// Whether a write's key is taken for one of its options as well.
+pub(super) fn is_option(key: &[u8]) -> bool {
+    const NAMES: [&str; 8] = [
+        "LABELS",
+        "RETENTION",
+        "CHUNK_SIZE",
+        "ENCODING",
+        "DUPLICATE_POLICY",
+        "IGNORE",
+        "ON_DUPLICATE",
+        "TIMESTAMP",
+    ];
+    NAMES.iter().any(|name| is(key, name))
 }
 
-#[derive(Default)]
-pub(super) struct Options<'a> {
+pub(super) struct Options {
+    labels: Option<Labels>,
     retention: Option<Time>,
-    encoding: Option<Encoding>,
     chunk_size: Option<usize>,
+    encoding: Encoding,
     duplicates: Option<DuplicatePolicy>,
     tolerance: Option<Tolerance>,
-    /// Unchecked, as many clients send them with each sample, and they are then ignored.
-    labels: Option<Args<'a>>,
-    pub(super) on_duplicate: Option<DuplicatePolicy>,
-    /// The first that was given.
-    pub(super) timestamp: Option<&'a [u8]>,
 }
 
-impl<'a> Options<'a> {
-    pub(super) fn parse(args: Args<'a>, verb: Verb) -> Outcome<Self> {
-        let (mut options, mut words) = (Self::default(), Words(args));
-        while let Some(option) = words.next() {
-            match &*keyword(option) {
-                b"RETENTION" => {
-                    let retention = words.parse(time, "ERR TSDB: Couldn't parse RETENTION")?;
-                    options.retention = Some(retention);
-                }
-                b"ENCODING" if verb != Verb::Alter => {
-                    let unknown = "ERR TSDB: unknown ENCODING parameter";
-                    options.encoding = Some(words.parse(Encoding::parse, unknown)?);
-                }
-                // Older clients leave out the keyword.
-                b"COMPRESSED" | b"UNCOMPRESSED" if verb != Verb::Alter => {
-                    options.encoding = Encoding::parse(option);
-                }
-                b"CHUNK_SIZE" => {
-                    options.chunk_size = Some(words.parse(chunk_size, BAD_CHUNK_SIZE)?)
-                }
-                b"DUPLICATE_POLICY" => {
-                    options.duplicates = Some(words.parse(DuplicatePolicy::parse, BAD_POLICY)?);
-                }
-                b"ON_DUPLICATE" if verb == Verb::Add => {
-                    options.on_duplicate = Some(words.parse(DuplicatePolicy::parse, BAD_POLICY)?);
-                }
-                b"TIMESTAMP" if verb == Verb::Increment => {
-                    options.timestamp.get_or_insert(words.next().unwrap_or_default());
-                }
-                b"IGNORE" => {
-                    let distance = |word| float(word).ok().filter(|&value| value >= 0.0);
-                    options.tolerance = Some(Tolerance {
-                        time: words.parse(time, BAD_IGNORE)?,
-                        value: words.parse(distance, BAD_IGNORE)?,
-                    });
-                }
-                b"LABELS" => {
-                    let labels;
-                    (labels, words.0) = words.0.split_at(labels_len(words.0));
-                    options.labels = Some(labels);
-                }
-                _ => return Err(Error::SYNTAX),
-            }
-        }
-        Ok(options)
+impl Options {
+    /// The order decides which of several errors is reported.
+    pub(super) fn parse(write: &WriteWords) -> Outcome<Self> {
+        let words = write.options();
+        Ok(Self {
+            labels: write.labels().map(Labels::parse).transpose()?,
+            retention: match words.integer("RETENTION")? {
+                Some(..0) => return Err(Error::new("TSDB: Couldn't parse RETENTION")),
+                retention => retention,
+            },
+            chunk_size: words.integer("CHUNK_SIZE")?.map(chunk_size).transpose()?,
+            encoding: encoding(words)?,
+            duplicates: policy(words, "DUPLICATE_POLICY")?,
+            tolerance: words.after("IGNORE").map(tolerance).transpose()?,
+        })
     }
 
-    pub(super) fn create(&self) -> Outcome<Series> {
-        let encoding = self.encoding.unwrap_or(Encoding::Compressed);
-        let mut series = Series {
-            history: History::new(Samples::new(encoding, DEFAULT_CHUNK_SIZE), 0),
-            duplicates: DuplicatePolicy::Block,
-            tolerance: Tolerance::default(),
-            labels: Labels::default(),
+    pub(super) fn create(self, settings: &Settings) -> Series {
+        let chunk_size = self.chunk_size.unwrap_or(settings.ts_chunk_size_bytes);
+        Series {
+            history: History {
+                samples: Samples::new(self.encoding, chunk_size),
+                retention: self.retention.unwrap_or(settings.ts_retention_policy),
+            },
+            duplicates: self.duplicates.or(Some(settings.ts_duplicate_policy)),
+            tolerance: self.tolerance.unwrap_or(Tolerance {
+                time: settings.ts_ignore_max_time_diff,
+                value: settings.ts_ignore_max_val_diff,
+            }),
+            labels: self.labels.unwrap_or_default(),
             role: Role::Alone,
-        };
-        self.apply(&mut series)?;
-        Ok(series)
+        }
     }
 
-    pub(super) fn apply(&self, series: &mut Series) -> Outcome {
+    /// The encoding stays as it is.
+    pub(super) fn alter(self, series: &mut Series) {
         if let Some(labels) = self.labels {
-            series.labels = Labels::parse(labels)?;
+            series.labels = labels;
+        }
+        if let Some(retention) = self.retention {
+            series.set_retention(retention);
         }
         let samples = &mut series.history.samples;
         samples.chunk_size = self.chunk_size.unwrap_or(samples.chunk_size);
-        series.duplicates = self.duplicates.unwrap_or(series.duplicates);
+        series.duplicates = self.duplicates.or(series.duplicates);
         series.tolerance = self.tolerance.unwrap_or(series.tolerance);
-        if let Some(retention) = self.retention {
-            series.history.set_retention(retention);
-        }
-        Ok(())
     }
 }
 
-fn chunk_size(word: &[u8]) -> Option<usize> {
-    parse_integer(word)?.try_into().ok().filter(|&size| Samples::is_chunk_size(size))
+/// The options that create a series like this one, whatever the settings are.
+pub(super) fn spelled_out(series: &Series) -> Vec<Vec<u8>> {
+    let (History { samples, retention }, Tolerance { time, value }) =
+        (&series.history, series.tolerance);
+    let options = format!(
+        "RETENTION {retention} ENCODING {} CHUNK_SIZE {} DUPLICATE_POLICY {} IGNORE {time} {value:e} \
+         LABELS",
+        samples.encoding().name(),
+        samples.chunk_size,
+        series.duplicates.unwrap_or(DuplicatePolicy::Block).name(),
+    );
+    let labels = series.labels.iter().flat_map(<[_; 2]>::from);
+    options.split(' ').map(str::as_bytes).chain(labels).map(Vec::from).collect()
 }
 
-/// Labels take the rest of a command, except that some clients send these options behind them.
-fn labels_len(words: Args) -> usize {
-    let is_option = |at: &usize| {
-        matches!(words[*at], b"DUPLICATE_POLICY" | b"ON_DUPLICATE" | b"IGNORE" | b"CHUNK_SIZE")
-    };
-    (0..words.len()).step_by(2).find(is_option).unwrap_or(words.len())
+#[inline]
+pub(super) fn policy(words: Words, option: &str) -> Outcome<Option<DuplicatePolicy>> {
+    let Some(rest) = words.after(option) else { return Ok(None) };
+    let name = rest.first().ok_or_else(|| unparsable("DUPLICATE_POLICY"))?;
+    DuplicatePolicy::parse(name).map(Some).ok_or_else(|| refusal("Unknown DUPLICATE_POLICY"))
+}
+
+fn chunk_size(size: i64) -> Outcome<usize> {
+    let size = usize::try_from(size).ok().filter(|&size| Samples::is_chunk_size(size));
+    size.ok_or_else(|| {
+        refusal("CHUNK_SIZE value must be a multiple of 8 in the range [48 .. 1048576]")
+    })
+}
+
+fn encoding(words: Words) -> Outcome<Encoding> {
+    match words.value("ENCODING")? {
+        Some(name) => Encoding::parse(name).ok_or_else(|| refusal("unknown ENCODING parameter")),
+        // Older clients leave out the keyword.
+        None if words.has("UNCOMPRESSED") && !words.has("COMPRESSED") => Ok(Encoding::Uncompressed),
+        None => Ok(Encoding::Compressed),
+    }
+}
+
+fn tolerance(words: &[&[u8]]) -> Outcome<Tolerance> {
+    let parsed = words.first_chunk().and_then(|[time, value]| {
+        Some(Tolerance { time: parse_integer(time)?, value: float(value).ok()? })
+    });
+    match parsed.ok_or_else(|| unparsable("IGNORE"))? {
+        it if it.time < 0 || it.value < 0.0 => Err(refusal("IGNORE arguments cannot be negative")),
+        it => Ok(it),
+    }
 }

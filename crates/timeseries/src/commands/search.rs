@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use slotwise_engine::{Args, Context, Error, Gather, Outcome, Reach, Server, SharedState};
 use slotwise_resp::Reply;
 
-use super::arguments::{Grouping, Request, Shown, Takes};
+use super::arguments::{self, Grouping, Search, Shown};
+use super::words::Words;
 use super::{
     FOLLOWED_FOR_LATEST, begin_entry, begin_table, compaction, write_labels, write_last, write_row,
 };
-use crate::aggregate::{Aggregator, Frame, Summary};
-use crate::labels::{Condition, Filter, Labels, term};
+use crate::aggregate::{Accumulator, Aggregator};
+use crate::labels::{Filter, Labels};
 use crate::query::{Query, View};
 use crate::samples::{Order, Sample, Time};
 use crate::series::Series;
@@ -45,20 +46,26 @@ impl Gather for QueryIndex {
 
 pub(super) struct MultiGet;
 
+impl MultiGet {
+    fn parse(args: Args) -> Outcome<Search> {
+        Search::for_last_samples(Words { command: "ts.mget", all: &args[1..] })
+    }
+}
+
 impl Gather for MultiGet {
     type Share = Vec<Found<Option<Sample>>>;
 
     fn map(ctx: &mut Context, args: Args) -> Outcome<Self::Share> {
-        let request = Request::parse(&args[1..], Takes::Search)?;
-        read_matching(ctx, args, &request, |_, view| Some(view.last()))
+        let search = Self::parse(args)?;
+        read_matching(ctx, args, &search, |_, view| Some(view.last()))
     }
 
     fn reduce(_: &mut Context, args: Args, shares: Vec<Self::Share>, reply: &mut Reply) -> Outcome {
-        let (request, found) = (Request::parse(&args[1..], Takes::Search)?, merge(shares));
+        let (search, found) = (Self::parse(args)?, merge(shares));
         begin_table(reply, found.len());
         for Found { key, labels, data } in found {
             begin_entry(reply, &key, 2);
-            write_shown(reply, request.shown, &labels);
+            write_shown(reply, search.shown, &labels);
             write_last(reply, data);
         }
         Ok(())
@@ -97,11 +104,13 @@ impl Rows {
 }
 
 impl<const REVERSE: bool> MultiRange<REVERSE> {
-    fn parse(args: Args) -> Outcome<(Request, Query)> {
-        let mut request = Request::parse(&args[3..], Takes::Both)?;
-        let order = if REVERSE { Order::Reverse } else { Order::Forward };
-        let query = request.take_query(args[1], args[2], order)?;
-        Ok((request, query))
+    const ORDER: Order = if REVERSE { Order::Reverse } else { Order::Forward };
+
+    fn parse(args: Args) -> Outcome<(Search, Query)> {
+        let command = if REVERSE { "ts.mrevrange" } else { "ts.mrange" };
+        let words = Words { command, all: &args[1..] };
+        let query = arguments::query(words, Self::ORDER)?;
+        Ok((Search::for_ranges(words, &query)?, query))
     }
 }
 
@@ -109,31 +118,35 @@ impl<const REVERSE: bool> Gather for MultiRange<REVERSE> {
     type Share = Ranges;
 
     fn map(ctx: &mut Context, args: Args) -> Outcome<Ranges> {
-        let (request, query) = Self::parse(args)?;
+        let (search, mut query) = Self::parse(args)?;
+        // Redis sums up the members of a group forward, and sums round by their order.
+        if REVERSE && search.grouping.is_some() && query.aggregation.is_some() {
+            (query.order, query.count) = (Order::Forward, usize::MAX);
+        }
         // A query fails only for too many empty values. The reduce reports that, since the limit is
         // on all shards together, and a refusal on another shard goes first.
-        let found = read_matching(ctx, args, &request, |labels, view| {
-            let is_wanted = request.grouping.is_none_or(|it| labels.get(it.label).is_some());
+        let found = read_matching(ctx, args, &search, |labels, view| {
+            let is_wanted = search.grouping.is_none_or(|it| labels.get(it.label).is_some());
             is_wanted.then(|| Rows::of(&query, view).ok())?
         })?;
         Ok(Ranges { found, empty_values: query.aggregation.map_or(0, |it| it.empty_values.get()) })
     }
 
     fn reduce(_: &mut Context, args: Args, shares: Vec<Ranges>, reply: &mut Reply) -> Outcome {
-        let (request, query) = Self::parse(args)?;
+        let (search, query) = Self::parse(args)?;
         if let Some(aggregation) = &query.aggregation {
             shares.iter().try_for_each(|it| aggregation.count_empty_values(it.empty_values))?;
         }
         let found = merge(shares.into_iter().map(|share| share.found));
-        if let Some(grouping) = request.grouping {
-            write_groups(reply, &found, &query, grouping, request.shown);
+        if let Some(grouping) = search.grouping {
+            write_groups(reply, &found, &query, grouping, search.shown);
             return Ok(());
         }
         let aggregators = query.aggregation.as_ref().map_or(&[][..], |it| &it.aggregators);
         begin_table(reply, found.len());
         for Found { key, labels, data } in found {
             begin_entry(reply, &key, if reply.is_resp3() { 3 } else { 2 });
-            write_shown(reply, request.shown, &labels);
+            write_shown(reply, search.shown, &labels);
             write_note(reply, "aggregators", aggregators.iter().map(|it| it.name()));
             reply.array(data.times.len());
             data.iter().for_each(|(time, values)| write_row(reply, time, values));
@@ -145,13 +158,13 @@ impl<const REVERSE: bool> Gather for MultiRange<REVERSE> {
 /// The series that match, in order of their keys. Only those that meet the filter's most
 /// selective matcher are looked at.
 fn find<'c>(ctx: &'c Context, filter: &Filter) -> Vec<(&'c [u8], &'c Series)> {
-    let terms = |it: &Condition| it.values.iter().map(|value| term(it.name, value)).collect();
     let count =
         |terms: &Vec<Vec<u8>>| terms.iter().map(|it| ctx.count_filed_under(it)).sum::<usize>();
-    let terms = filter.matchers().map(terms).min_by_key(count).unwrap_or_default();
+    let terms = filter.lookups().min_by_key(count).unwrap_or_default();
     let candidates = terms.iter().flat_map(|term| ctx.values_filed_under::<Series>(term));
     let mut found: Vec<_> = candidates.filter(|(_, it)| filter.matches(&it.labels)).collect();
     found.sort_by_key(|&(key, _)| key);
+    found.dedup_by_key(|&mut (key, _)| key);
     found
 }
 
@@ -167,19 +180,19 @@ pub(super) struct Found<T> {
 fn read_matching<T>(
     ctx: &Context,
     args: Args,
-    request: &Request,
+    search: &Search,
     read: impl Fn(&Labels, View) -> Option<T>,
 ) -> Outcome<Vec<Found<T>>> {
-    let found = find(ctx, &request.filter()?);
+    let found = find(ctx, &search.filter);
     if !ctx.may_read(args, found.iter().map(|&(key, _)| key)) {
         return Err(Error::new(
-            "ERR TSDB: current user doesn't have read permission to one or more keys that match \
+            "NOPERM TSDB: current user doesn't have read permission to one or more keys that match \
              the specified filter",
         ));
     }
-    let needs_labels = request.grouping.is_some() || !matches!(request.shown, Shown::NoLabels);
+    let needs_labels = search.grouping.is_some() || !matches!(search.shown, Shown::NoLabels);
     let describe = |(key, series): (&[u8], &Series)| {
-        let data = read(&series.labels, compaction::view(ctx, key, series, request.latest))?;
+        let data = read(&series.labels, compaction::view(ctx, key, series, search.latest))?;
         let labels = if needs_labels { series.labels.clone() } else { Labels::default() };
         Some(Found { key: key.into(), labels, data })
     };
@@ -197,7 +210,13 @@ fn write_shown(reply: &mut Reply, shown: Shown, labels: &Labels) {
     match shown {
         Shown::NoLabels => begin_table(reply, 0),
         Shown::AllLabels => write_labels(reply, labels.iter()),
-        Shown::Labels(names) => write_labels(reply, names.iter().map(|&it| (it, labels.get(it)))),
+        Shown::Labels(names) => {
+            let selected = names.iter().map(|&name| {
+                let found = labels.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+                found.map_or((name, None), |(known, value)| (known, Some(value)))
+            });
+            write_labels(reply, selected);
+        }
     }
 }
 
@@ -227,29 +246,15 @@ fn write_groups(
     for (value, members) in groups {
         begin_entry(reply, &[label, b"=", value].concat(), if reply.is_resp3() { 4 } else { 2 });
         let keys: Vec<_> = members.iter().map(|member| &*member.key).collect();
-        match shown {
-            Shown::NoLabels => begin_table(reply, 0),
-            Shown::AllLabels if reply.is_resp3() => {
-                write_labels(reply, [(label, value)].into_iter())
-            }
-            Shown::AllLabels => {
-                let (reducer, sources) = (reducer.name().as_bytes(), keys.join(&b','));
-                let labels = [(label, value), (b"__reducer__", reducer), (b"__source__", &sources)];
-                write_labels(reply, labels.into_iter());
-            }
-            Shown::Labels(names) => {
-                write_labels(reply, names.iter().map(|&it| (it, shared_label(&members, it))));
-            }
-        }
+        let (name, sources) = (reducer.name().as_bytes(), keys.join(&b','));
+        let labels = [[label, value], [b"__reducer__", name], [b"__source__", &sources]];
+        // RESP3 has notes for the last two.
+        let len = if reply.is_resp3() && matches!(shown, Shown::AllLabels) { 1 } else { 3 };
+        write_shown(reply, shown, &labels.into_iter().take(len).collect());
         write_note(reply, "reducers", [reducer.name()].into_iter());
         write_note(reply, "sources", keys.iter());
         write_reduced(reply, &members, query, reducer);
     }
-}
-
-fn shared_label<'c>(members: &[&'c Found<Rows>], name: &[u8]) -> Option<&'c [u8]> {
-    let mut values = members.iter().map(|member| member.labels.get(name));
-    values.next()?.filter(|&first| values.all(|other| other == Some(first)))
 }
 
 fn write_reduced(reply: &mut Reply, members: &[&Found<Rows>], query: &Query, reducer: Aggregator) {
@@ -261,11 +266,10 @@ fn write_reduced(reply: &mut Reply, members: &[&Found<Rows>], query: &Query, red
     let rows = || query.order.arrange(samples.chunk_by(|a, b| a.time == b.time)).take(query.count);
     reply.array(rows().count());
     for row in rows() {
-        let summary: Summary = row.iter().copied().collect();
-        let value = match reducer {
-            Aggregator::Sum if !summary.feeds(reducer) => f64::NAN,
-            _ => summary.value(reducer, &Frame::default()),
-        };
+        let mut accumulator = Accumulator::new(reducer);
+        let is_fed = row.iter().fold(false, |is_fed, &sample| accumulator.offer(sample) | is_fed);
+        let counts = accumulator.is_total() && reducer != Aggregator::Sum;
+        let value = accumulator.value().filter(|_| is_fed || counts).unwrap_or(f64::NAN);
         write_row(reply, row[0].time, &[value]);
     }
 }

@@ -1,196 +1,193 @@
-use slotwise_engine::{Args, Context, Error, Outcome, float, keyword};
+//! Adding and removing samples. As in Redis, a sample's keyspace event is sent even if the sample
+//! is refused or ignored.
+
+use slotwise_config::Events;
+use slotwise_engine::{Args, Context, Error, Outcome, float};
 use slotwise_resp::{Reply, parse_integer};
 
-use super::options::{Options, Verb};
-use super::{NO_SUCH_KEY, arguments, compaction};
+use super::numbers::parse_value;
+use super::words::{WriteWords, refusal};
+use super::{WRONG_TYPE, arguments, compaction, creation, existing, existing_mut, legacy, options};
 use crate::samples::{Sample, Time};
-use crate::series::{DuplicatePolicy, Series};
+use crate::series::{Added, DuplicatePolicy, Series};
 
 const NOT_A_SERIES: Error = Error::new("ERR TSDB: the key is not a TSDB key");
 /// Stands for the server's time.
 const NOW: &[u8] = b"*";
 
-pub(super) fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, options) = (args[1], Options::parse(&args[2..], Verb::Create)?);
-    if !matches!(ctx.peek_value::<Series>(key), Ok(None)) {
-        return Err(Error::new("ERR TSDB: key already exists"));
-    }
-    insert(ctx, key, &options)?;
-    ctx.value_changed(key, "ts.create");
-    reply.ok();
-    Ok(())
-}
-
-pub(super) fn alter(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, options) = (args[1], Options::parse(&args[2..], Verb::Alter)?);
-    ctx.refile_value(key, |series| options.apply(series))?.ok_or(NO_SUCH_KEY)??;
-    ctx.value_changed(key, "ts.alter");
-    reply.ok();
-    Ok(())
+/// The time to answer with, and whether the sample was stored.
+struct Written {
+    time: Time,
+    is_stored: bool,
 }
 
 pub(super) fn add(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let written = add_or_create(ctx, args);
+    let is_stored = written.as_ref().is_ok_and(|it| it.is_stored);
+    ctx.changed_elements(args[1], Events::MODULE, "ts.add", is_stored.into());
+    reply.integer(written?.time);
+    Ok(())
+}
+
+#[inline]
+fn add_or_create(ctx: &mut Context, args: Args) -> Outcome<Written> {
+    let (key, words) = (args[1], WriteWords::new(ctx, "ts.add", args, 4));
     let sample = sample(ctx, args[2], args[3])?;
-    let options = Options::parse(&args[4..], Verb::Add)?;
-    let series = ctx.peek_value(args[1]).map_err(|_| NOT_A_SERIES)?;
-    let verdict = judge(ctx, args[1], series, sample, options.on_duplicate)?;
-    if store(ctx, args[1], verdict, &options, "ts.add", reply)? && args[2] == NOW {
+    let policy = || options::policy(words.options(), "ON_DUPLICATE");
+    let (written, is_new) = match store(ctx, key, sample, policy)? {
+        Some(written) => (written, false),
+        None => {
+            creation::create_for_write(ctx, key, &words)?;
+            (store(ctx, key, sample, || Ok(None))?.ok_or(NOT_A_SERIES)?, true)
+        }
+    };
+    if written.is_stored && (is_new || args[2] == NOW) {
+        let options = if is_new && creation::is_spelled_out(key) { &[] } else { &args[4..] };
         ctx.log_as(|log| {
             let mut time = itoa::Buffer::new();
-            log.joined(&[args[0], args[1], time.format(sample.time).as_bytes()], &args[3..]);
+            log.joined(&[args[0], key, time.format(sample.time).as_bytes(), args[3]], options);
         });
     }
-    Ok(())
+    Ok(written)
 }
 
 pub(super) fn madd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (triples, []) = args[1..].as_chunks() else { return Err(Error::wrong_arity("ts.madd")) };
-    let mut has_stored = false;
+    let mut unstored = Vec::new();
     reply.array(triples.len());
-    for &[key, time, value] in triples {
-        let outcome = sample(ctx, time, value).and_then(|sample| {
-            let series = ctx.peek_value(key).ok().flatten().ok_or(NOT_A_SERIES)?;
-            let verdict = judge(ctx, key, Some(series), sample, None)?;
-            store(ctx, key, verdict, &Options::default(), "ts.add", reply)
-        });
-        match outcome {
-            Ok(is_stored) => has_stored |= is_stored,
+    for (index, &[key, time, value]) in triples.iter().enumerate() {
+        let written = sample(ctx, time, value)
+            .and_then(|sample| store(ctx, key, sample, || Ok(None))?.ok_or(NOT_A_SERIES));
+        if !written.as_ref().is_ok_and(|it| it.is_stored) {
+            unstored.push(index);
+        }
+        match written {
+            Ok(written) => reply.integer(written.time),
             Err(error) => reply.error(error),
         }
     }
-    if has_stored && triples.iter().any(|[_, time, _]| *time == NOW) {
+    ctx.count_changes(triples.len() - unstored.len());
+    triples.iter().for_each(|[key, ..]| ctx.changed_elements(key, Events::MODULE, "ts.add", 0));
+
+    let uses_clock = triples.iter().any(|[_, time, _]| *time == NOW);
+    if unstored.len() < triples.len() && (uses_clock || !unstored.is_empty()) {
         let mut now = itoa::Buffer::new();
-        let now = now.format(ctx.now()).as_bytes();
+        let now = now.format(if uses_clock { ctx.now() } else { 0 }).as_bytes();
         ctx.log_as(|log| {
-            let pinned = triples
-                .iter()
-                .map(|&[key, time, value]| [key, if time == NOW { now } else { time }, value]);
-            log.joined(&args[..1], pinned.collect::<Vec<_>>().as_flattened());
+            let stored = (0..).zip(triples).filter(|(at, _)| unstored.binary_search(at).is_err());
+            let pinned = stored.flat_map(|(_, &[key, time, value])| {
+                [key, if time == NOW { now } else { time }, value]
+            });
+            log.joined(&args[..1], &Vec::from_iter(pinned));
         });
     }
     Ok(())
 }
 
+/// `command` is also the name of the event.
 pub(super) fn increment(
     ctx: &mut Context,
     args: Args,
     reply: &mut Reply,
     sign: f64,
-    event: &str,
+    command: &'static str,
 ) -> Outcome {
-    let amount = finite(args[2]).ok_or(Error::new("ERR TSDB: invalid increase/decrease value"))?;
-    let options = Options::parse(&args[3..], Verb::Increment)?;
-    let timestamp = options.timestamp.unwrap_or(NOW);
+    let (key, words) = (args[1], WriteWords::new(ctx, command, args, 3));
+    let series = ctx.peek_value::<Series>(key).map_err(|_| WRONG_TYPE)?;
+    let (is_new, last) = (series.is_none(), series.and_then(|series| series.history.last()));
+    let amount = float(args[2]).map_err(|_| refusal("invalid increase/decrease value"))?;
+    let timestamp =
+        words.options().after("TIMESTAMP").map_or(NOW, |it| it.first().copied().unwrap_or(b""));
     let time = time(ctx, timestamp)?;
-    let series = ctx.peek_value::<Series>(args[1])?;
-    let base = match series.and_then(|series| series.history.last()) {
+    let base = match last {
         Some(last) if last.time > time => {
             return Err(Error::new(
                 "TSDB: timestamp must be equal to or higher than the maximum existing timestamp",
             ));
         }
         Some(last) if !last.is_number() => {
-            return Err(Error::new("ERR TSDB: cannot increment/decrement NaN value"));
+            return Err(refusal("cannot increment/decrement NaN value"));
         }
         last => last.map_or(0.0, |last| last.value),
     };
+    if is_new {
+        creation::create_for_write(ctx, key, &words)?;
+    }
     let sample = Sample { time, value: base + sign * amount };
-    let verdict = judge(ctx, args[1], series, sample, Some(DuplicatePolicy::Last))?;
-    if store(ctx, args[1], verdict, &options, event, reply)? && timestamp == NOW {
+    let written =
+        store(ctx, key, sample, || Ok(Some(DuplicatePolicy::Last)))?.ok_or(NOT_A_SERIES)?;
+    ctx.changed_elements(key, Events::GENERIC, command, written.is_stored.into());
+    if written.is_stored && (is_new || timestamp == NOW) {
+        let options = if is_new && !creation::is_spelled_out(key) { &args[3..] } else { &[] };
         ctx.log_as(|log| {
             let mut digits = itoa::Buffer::new();
             let time = digits.format(time).as_bytes();
-            log.joined(&[args[0], args[1], args[2], b"TIMESTAMP", time], &args[3..]);
+            log.joined(&[args[0], key, args[2], b"TIMESTAMP", time], options);
         });
     }
+    reply.integer(written.time);
     Ok(())
 }
 
 pub(super) fn del(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, span) = (args[1], arguments::span(args[2], args[3])?);
-    let series = ctx.peek_value::<Series>(key)?.ok_or(NO_SUCH_KEY)?;
+    let series = existing(ctx, key)?;
     compaction::live_rules(ctx, key, series)
         .try_for_each(|rule| series.check_removal(span, rule))?;
-    let Some(span) = series.occupied(span) else {
-        reply.count(0);
-        return Ok(());
-    };
-    let (count, edits) = ctx.value_mut::<Series>(key)?.ok_or(NO_SUCH_KEY)?.remove(span);
-    compaction::deliver(ctx, key, edits, "ts.del:dest");
+    if legacy::is_loading(ctx) {
+        existing_mut(ctx, key)?.history.purge();
+    }
+    // Even with no sample to remove, the rules sum up some buckets anew.
+    let (count, edits) = existing_mut(ctx, key)?.remove(span);
+    compaction::deliver(ctx, key, edits);
     ctx.value_changed(key, "ts.del");
     reply.count(count);
     Ok(())
 }
 
-/// What becomes of a sample that is not refused.
-enum Verdict {
-    Store(Sample),
-    /// In favour of the last one, which has this time.
-    Ignore(Time),
-}
-
-fn judge(
-    ctx: &Context,
-    key: &[u8],
-    series: Option<&Series>,
-    sample: Sample,
-    policy: Option<DuplicatePolicy>,
-) -> Outcome<Verdict> {
-    let Some(series) = series else { return Ok(Verdict::Store(sample)) };
-    let policy = policy.unwrap_or(series.duplicates);
-    match series.twin_of(sample, policy) {
-        Some(last) if compaction::feeding_rule(ctx, key, series).is_none() => {
-            Ok(Verdict::Ignore(last.time))
-        }
-        _ => series.admit(sample, policy).map(Verdict::Store),
-    }
-}
-
-/// Answers with the sample's time, and says whether anything was written.
+/// Adds a sample to a series and its compactions. `None` if the key does not exist. `policy` may
+/// overrule the series' own.
+#[inline]
 fn store(
     ctx: &mut Context,
     key: &[u8],
-    verdict: Verdict,
-    options: &Options,
-    event: &str,
-    reply: &mut Reply,
-) -> Outcome<bool> {
-    match verdict {
-        Verdict::Ignore(time) => reply.integer(time),
-        Verdict::Store(sample) => {
-            let edits = match ctx.value_mut::<Series>(key)? {
-                Some(series) => series.put(sample),
-                None => insert(ctx, key, options)?.put(sample),
-            };
-            compaction::deliver(ctx, key, edits, "ts.add:dest");
-            ctx.value_changed(key, event);
-            reply.integer(sample.time);
+    sample: Sample,
+    policy: impl FnOnce() -> Outcome<Option<DuplicatePolicy>>,
+) -> Outcome<Option<Written>> {
+    let (default, is_legacy) = (ctx.settings().ts_duplicate_policy, legacy::is_loading(ctx));
+    let Some(series) = ctx.value_mut::<Series>(key).map_err(|_| NOT_A_SERIES)? else {
+        return Ok(None);
+    };
+    let policy = policy()?.or(series.duplicates).unwrap_or(default);
+    let added = match is_legacy {
+        true => legacy::adding(series, |series| series.add(sample, policy)),
+        false => series.add(sample, policy),
+    };
+    Ok(Some(match added? {
+        Added::Ignored(time) => Written { time, is_stored: false },
+        Added::Stored(edits) => {
+            if !edits.is_empty() {
+                compaction::deliver(ctx, key, edits);
+            }
+            Written { time: sample.time, is_stored: true }
         }
-    }
-    Ok(matches!(verdict, Verdict::Store(_)))
+    }))
 }
 
-fn insert<'c>(ctx: &'c mut Context, key: &'c [u8], options: &Options) -> Outcome<&'c mut Series> {
-    let series = options.create()?;
-    ctx.value_or_insert_with(key, || series)
-}
-
-fn sample(ctx: &Context, timestamp: &[u8], value: &[u8]) -> Outcome<Sample> {
-    let is_nan = || matches!(&*keyword(value), b"NAN" | b"+NAN" | b"-NAN");
-    let value = finite(value).or_else(|| is_nan().then_some(f64::NAN));
-    let value = value.ok_or(Error::new("ERR TSDB: invalid value"))?;
+#[inline]
+fn sample(ctx: &Context, timestamp: &[u8], word: &[u8]) -> Outcome<Sample> {
+    let value =
+        parse_value(word).or_else(|| legacy::parse_value(word).filter(|_| legacy::is_loading(ctx)));
+    let value = value.ok_or_else(|| refusal("invalid value"))?;
     Ok(Sample { time: time(ctx, timestamp)?, value })
 }
 
-fn finite(word: &[u8]) -> Option<f64> {
-    float(word).ok().filter(|value| value.is_finite())
-}
-
+#[inline]
 fn time(ctx: &Context, word: &[u8]) -> Outcome<Time> {
     match parse_integer(word) {
         Some(time @ 0..) => Ok(time),
-        Some(_) => Err(Error::new("ERR TSDB: invalid timestamp, must be a nonnegative integer")),
+        Some(_) => Err(refusal("invalid timestamp, must be a nonnegative integer")),
         None if word == NOW => Ok(ctx.now().cast_signed()),
-        None => Err(Error::new("ERR TSDB: invalid timestamp")),
+        None => Err(refusal("invalid timestamp")),
     }
 }

@@ -1,31 +1,35 @@
-//! Samples in order of time, in encoded chunks.
+//! Samples in order of time, in chunks.
 //!
-//! Appending, and changing the last sample, take constant time. Any other edit finds its chunk by
-//! binary search, decodes it and encodes it again. A long chunk is halved meanwhile, so chunks are
-//! short where edits are frequent, and an edit adds at most one chunk.
+//! Chunks fill, grow and split exactly as Redis's do. Their bounds can be seen: expired samples
+//! linger until their whole chunk goes, and come back if the retention period is raised.
 
 mod bits;
 mod chunk;
 mod codec;
+mod compressed;
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-pub(crate) use chunk::{Chunk, decode};
-pub(crate) use codec::Encoding;
+pub(crate) use bits::Bits;
+pub(crate) use chunk::{Body, Chunk, SAMPLE_SIZE};
+pub(crate) use compressed::Compressed;
 use either::Either;
 use slotwise_collections::block_size;
+pub(crate) use slotwise_config::time_series::Encoding;
 use slotwise_engine::module::{Defrag, Progress};
 
-/// An edited chunk with more samples than this is halved.
-const MAX_EDITED_LEN: usize = 128;
+pub(crate) const MIN_CHUNK_SIZE: usize = 48;
+pub(crate) const MAX_CHUNK_SIZE: usize = 1 << 20;
+/// A chunk that has outgrown the series' chunk size by this factor is halved before an edit.
+const MAX_OVERSIZE: f64 = 1.2;
 
 /// Milliseconds. No sample's time is negative.
 pub(crate) type Time = i64;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Sample {
     pub(crate) time: Time,
     pub(crate) value: f64,
@@ -83,6 +87,10 @@ pub(crate) enum Order {
 }
 
 impl Order {
+    pub(crate) fn pair<T>(self, [a, b]: [T; 2]) -> [T; 2] {
+        if self == Self::Forward { [a, b] } else { [b, a] }
+    }
+
     pub(crate) fn arrange<I: DoubleEndedIterator>(self, items: I) -> impl Iterator<Item = I::Item> {
         match self {
             Self::Forward => Either::Left(items),
@@ -93,20 +101,25 @@ impl Order {
 
 #[derive(Clone)]
 pub(crate) struct Samples {
+    /// At least one. A chunk is empty only if it is the only one.
     chunks: VecDeque<Chunk>,
     len: usize,
-    encoding: Encoding,
-    /// The bytes at which a chunk is full.
+    /// The size of new chunks.
     pub(crate) chunk_size: usize,
 }
 
 impl Samples {
     pub(crate) fn new(encoding: Encoding, chunk_size: usize) -> Self {
-        Self { chunks: VecDeque::new(), len: 0, encoding, chunk_size }
+        Self::of_chunks(vec![Chunk::new(encoding, chunk_size)], chunk_size)
+    }
+
+    /// The chunks must be as this type keeps them.
+    pub(crate) fn of_chunks(chunks: Vec<Chunk>, chunk_size: usize) -> Self {
+        Self { len: chunks.iter().map(Chunk::len).sum(), chunks: chunks.into(), chunk_size }
     }
 
     pub(crate) fn is_chunk_size(size: usize) -> bool {
-        (48..=1 << 20).contains(&size) && size.is_multiple_of(8)
+        (MIN_CHUNK_SIZE..=MAX_CHUNK_SIZE).contains(&size) && size.is_multiple_of(8)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -114,132 +127,104 @@ impl Samples {
     }
 
     pub(crate) fn encoding(&self) -> Encoding {
-        self.encoding
+        self.chunks[0].encoding()
     }
 
     pub(crate) fn chunks(&self) -> impl ExactSizeIterator<Item = &Chunk> {
         self.chunks.iter()
     }
 
+    #[inline]
     pub(crate) fn last(&self) -> Option<Sample> {
-        self.chunks.back().map(|chunk| chunk.last)
+        self.chunks.back()?.last()
     }
 
     pub(crate) fn memory_usage(&self) -> usize {
-        let encoded: usize = self.chunks().map(|chunk| block_size(chunk.capacity())).sum();
-        block_size(self.chunks.capacity() * size_of::<Chunk>()) + encoded
+        let bodies: usize = self.chunks().map(Chunk::memory_usage).sum();
+        block_size(self.chunks.capacity() * size_of::<Chunk>()) + bodies
     }
 
     pub(crate) fn range(&self, span: Span, order: Order) -> impl Iterator<Item = Sample> {
-        order.arrange(self.chunks.range(self.overlapping(span))).flat_map(move |chunk| {
-            // The last sample alone is often all that is wanted, and takes no decoding.
-            let last = Some(chunk.last).filter(|last| span.contains(last.time));
-            let encoded = if span.from < chunk.last.time { chunk.len() - 1 } else { 0 };
-            let others = chunk
-                .iter()
-                .take(encoded)
-                .skip_while(move |sample| sample.time < span.from)
-                .take_while(move |sample| sample.time <= span.to);
-            match order {
-                Order::Forward => Either::Left(others.chain(last)),
-                Order::Reverse => {
-                    let others = std::iter::once_with(|| others.collect::<Vec<_>>());
-                    Either::Right(
-                        last.into_iter().chain(others.flat_map(|all| all.into_iter().rev())),
-                    )
-                }
-            }
-        })
+        let chunks = order.arrange(self.chunks.range(self.overlapping(span)));
+        chunks.flat_map(move |chunk| chunk.range(span, order))
     }
 
-    /// Adds a sample, in place of any at the same time.
-    pub(crate) fn put(&mut self, sample: Sample) {
-        match self.chunks.back_mut() {
-            Some(chunk) if sample.time == chunk.last.time => chunk.last = sample,
-            Some(chunk) if sample.time < chunk.last.time => {
-                let index = self.chunks.partition_point(|chunk| chunk.last.time < sample.time);
-                self.edit(index, |samples| {
-                    match samples.binary_search_by_key(&sample.time, |sample| sample.time) {
-                        Ok(found) => samples[found] = sample,
-                        Err(place) => samples.insert(place, sample),
-                    }
-                });
-            }
-            Some(chunk) if !chunk.is_full(self.chunk_size) => {
-                chunk.push(sample);
-                self.len += 1;
-            }
-            full => {
-                match full {
-                    Some(chunk) => chunk.shrink_to_fit(),
-                    None => self.chunks.reserve_exact(1),
-                }
-                self.chunks.push_back(Chunk::new(self.encoding, sample));
-                self.len += 1;
-            }
+    /// Adds a sample after all others. If that takes a new chunk, those before `horizon` go.
+    #[inline]
+    pub(crate) fn append(&mut self, sample: Sample, horizon: Time) {
+        if !self.chunks.back_mut().is_some_and(|chunk| chunk.try_push(sample)) {
+            self.begin_chunk(sample, horizon);
         }
+        self.len += 1;
+    }
+
+    #[cold]
+    fn begin_chunk(&mut self, sample: Sample, horizon: Time) {
+        let chunk = Chunk::new(self.encoding(), self.chunk_size).refilled([sample].into_iter());
+        self.chunks.back_mut().into_iter().for_each(Chunk::shrink_to_fit);
+        while let Some(expired) = self.chunks.pop_front_if(|chunk| chunk.last_time() < horizon) {
+            self.len -= expired.len();
+        }
+        self.chunks.push_back(chunk);
+    }
+
+    /// Adds a sample in place of any at the same time, within the chunks that there are.
+    pub(crate) fn put(&mut self, sample: Sample) {
+        if self.len == 0 {
+            return self.append(sample, 0);
+        }
+        let mut index = self.chunks.partition_point(|it| it.first_time() <= sample.time).max(1) - 1;
+        let chunk = &mut self.chunks[index];
+        if chunk.size as f64 > self.chunk_size as f64 * MAX_OVERSIZE && chunk.len() > 1 {
+            let [early, late] = chunk.halves();
+            let is_late = sample.time >= late.first_time();
+            *chunk = early;
+            self.chunks.insert(index + 1, late);
+            index += usize::from(is_late);
+        }
+        let chunk = &mut self.chunks[index];
+        self.len -= chunk.len();
+        chunk.put(sample);
+        self.len += chunk.len();
     }
 
     /// Says how many there were.
     pub(crate) fn remove(&mut self, span: Span) -> usize {
-        let before = self.len;
-        let overlapping = self.overlapping(span);
-        let mut covered = overlapping.clone();
-        let remove = |samples: &mut Vec<Sample>| samples.retain(|it| !span.contains(it.time));
-        // The later end goes first, as an edit may move the chunks behind it.
-        if !covered.is_empty() && self.chunks[covered.end - 1].last.time > span.to {
-            covered.end -= 1;
-            self.edit(covered.end, remove);
+        let (before, overlapping) = (self.len, self.overlapping(span));
+        let mut emptied = overlapping.end..overlapping.end;
+        for index in overlapping {
+            let chunk = &mut self.chunks[index];
+            let is_covered = span.contains(chunk.first_time()) && span.contains(chunk.last_time());
+            self.len -= chunk.len();
+            if is_covered {
+                *chunk = Chunk::new(chunk.encoding(), chunk.size);
+                emptied = emptied.start.min(index)..index + 1;
+            } else {
+                *chunk = chunk.refilled(chunk.iter().filter(|it| !span.contains(it.time)));
+                self.len += chunk.len();
+            }
         }
-        let has_head = !covered.is_empty() && self.chunks[covered.start].first_time < span.from;
-        covered.start += usize::from(has_head);
-        self.len -= self.chunks.drain(covered).map(|chunk| chunk.len()).sum::<usize>();
-        if has_head {
-            self.edit(overlapping.start, remove);
+        if emptied.len() == self.chunks.len() {
+            emptied.end -= 1;
         }
+        self.chunks.drain(emptied);
         before - self.len
     }
 
-    /// Drops the chunks that end before `time`, which takes no decoding.
-    pub(crate) fn drop_chunks_before(&mut self, time: Time) {
-        while let Some(chunk) = self.chunks.pop_front_if(|chunk| chunk.last.time < time) {
-            self.len -= chunk.len();
-        }
+    /// Removes the last sample of the last chunk that begins before `time`, and gives its time.
+    pub(crate) fn pop_chunk_end_before(&mut self, time: Time) -> Option<Time> {
+        let index = self.chunks.partition_point(|it| it.first_time() < time).checked_sub(1)?;
+        let last = self.chunks[index].last()?.time;
+        self.remove(Span::at(last));
+        Some(last)
     }
 
     fn overlapping(&self, span: Span) -> Range<usize> {
-        if span.is_empty() {
+        if span.is_empty() || self.len == 0 {
             return 0..0;
         }
-        self.chunks.partition_point(|chunk| chunk.last.time < span.from)
-            ..self.chunks.partition_point(|chunk| chunk.first_time <= span.to)
-    }
-
-    fn edit(&mut self, index: usize, change: impl FnOnce(&mut Vec<Sample>)) {
-        let mut samples: Vec<_> = self.chunks[index].iter().collect();
-        self.len -= samples.len();
-        change(&mut samples);
-        self.len += samples.len();
-        let whole = (samples.len() <= MAX_EDITED_LEN).then(|| self.pack(&samples));
-        let mut packed = whole.filter(|packed| packed.len() != 2).unwrap_or_else(|| {
-            // Halves leave room on both sides, where a full chunk would split at every insertion.
-            let (head, tail) = samples.split_at(samples.len() / 2);
-            self.pack(head).into_iter().chain(self.pack(tail)).collect()
-        });
-        packed.iter_mut().for_each(Chunk::shrink_to_fit);
-        match packed.pop_back() {
-            Some(last) => self.chunks[index] = last,
-            None => _ = self.chunks.remove(index),
-        }
-        for (offset, chunk) in packed.into_iter().enumerate() {
-            self.chunks.insert(index + offset, chunk);
-        }
-    }
-
-    fn pack(&self, samples: &[Sample]) -> VecDeque<Chunk> {
-        let mut packed = Self::new(self.encoding, self.chunk_size);
-        samples.iter().for_each(|&sample| packed.put(sample));
-        packed.chunks
+        self.chunks.partition_point(|chunk| chunk.last_time() < span.from)
+            ..self.chunks.partition_point(|chunk| chunk.first_time() <= span.to)
     }
 
     pub(crate) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {

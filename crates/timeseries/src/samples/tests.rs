@@ -41,7 +41,13 @@ fn edits_and_ranges_agree_with_a_tree() {
             assert_eq!(samples.len(), model.len(), "seed {seed}");
         }
         assert_eq!(bits(samples.range(Span::ALL, Order::Forward)), Vec::from_iter(model));
-        assert!(samples.chunks().all(|chunk| chunk.bytes().len() <= samples.chunk_size));
+        for chunk in samples.chunks() {
+            let anew = chunk.refilled(chunk.iter());
+            assert_eq!(anew.size, chunk.size, "seed {seed}");
+            if let (Body::Compressed(edited), Body::Compressed(anew)) = (&chunk.body, &anew.body) {
+                assert_eq!(edited.parts().1.to_bytes(), anew.parts().1.to_bytes(), "seed {seed}");
+            }
+        }
     }
 }
 
@@ -50,7 +56,7 @@ fn regular_samples_take_few_bits() {
     let bits_each = |value: fn(i64) -> f64| {
         let mut samples = Samples::new(Encoding::Compressed, 4096);
         for step in 0..20_000 {
-            samples.put(Sample { time: 1_700_000_000_000 + step * 1000, value: value(step) });
+            samples.append(Sample { time: 1_700_000_000_000 + step * 1000, value: value(step) }, 0);
         }
         samples.memory_usage() * 8 / samples.len()
     };

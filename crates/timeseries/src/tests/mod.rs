@@ -30,15 +30,19 @@ fn the_clock_is_logged_as_a_number_and_only_changes_are_logged() {
     let mut engine = engine_after(&["TS.CREATE b DUPLICATE_POLICY LAST IGNORE 5 5"]);
     engine.take_log();
     for (line, logged) in [
-        ("TS.ADD a * 1.5 LABELS x *", "TS.ADD a 1000001 1.5 LABELS x *"),
-        ("TS.MADD a * 2 b 7 1 c * 3", "TS.MADD a 1000002 2 b 7 1 c 1000002 3"),
+        (
+            "TS.ADD a * 1.5 LABELS x *",
+            "TS.CREATE a RETENTION 0 ENCODING compressed CHUNK_SIZE 4096 DUPLICATE_POLICY block \
+             IGNORE 0 0e0 LABELS x *;TS.ADD a 1000001 1.5",
+        ),
+        ("TS.MADD a * 2 b 7 1 c * 3", "TS.MADD a 1000002 2 b 7 1"),
         ("TS.INCRBY a 2", "TS.INCRBY a 2 TIMESTAMP 1000003"),
-        ("TS.DECRBY a 1 TIMESTAMP *", "TS.DECRBY a 1 TIMESTAMP 1000004 TIMESTAMP *"),
+        ("TS.DECRBY a 1 TIMESTAMP *", "TS.DECRBY a 1 TIMESTAMP 1000004"),
         ("TS.DEL a 0 1000001", "TS.DEL a 0 1000001"),
-        ("TS.DEL a 0 1000001", ""),
         ("TS.ADD b 8 2", ""),
         ("TS.MADD c * 1", ""),
         ("TS.ADD a 1000002 9", ""),
+        ("TS.ADD retention 5 1", "TS.ADD retention 5 1"),
     ] {
         engine.now += 1;
         engine.run(line);
@@ -49,23 +53,71 @@ fn the_clock_is_logged_as_a_number_and_only_changes_are_logged() {
 }
 
 #[test]
-fn expired_samples_stay_gone() {
+fn expired_samples_linger_in_their_chunk() {
     let mut engine = engine_after(&["TS.ADD a 1 1 RETENTION 10", "TS.MADD a 5 2 a 12 3 a 15 4"]);
     assert_eq!(rows(&mut engine, "TS.RANGE a - +"), "5=2 12=3 15=4");
     assert!(engine.run("TS.INFO a").contains("totalSamples :3"));
     assert_eq!(engine.run("TS.ADD a 4 0"), "-ERR TSDB: Timestamp is older than retention");
     assert_eq!(engine.run("TS.DEL a 12 +"), ":2");
-    assert_eq!(rows(&mut engine, "TS.RANGE a - +"), "5=2");
+    assert_eq!(rows(&mut engine, "TS.RANGE a - +"), "1=1 5=2");
     engine.run("TS.ADD a 16 5");
-    engine.run("TS.ALTER a RETENTION 0");
     assert_eq!(rows(&mut engine, "TS.RANGE a - +"), "16=5");
+    engine.run("TS.ALTER a RETENTION 0");
+    assert_eq!(rows(&mut engine, "TS.RANGE a - +"), "1=1 5=2 16=5");
+}
+
+#[test]
+fn values_are_spelled_as_in_redis() {
+    let mut engine = engine_after(&[]);
+    for (time, (given, shown)) in (1..).zip([
+        ("0.1", "1E-1"),
+        ("-0.00123", "-1.23E-3"),
+        ("1.5e-7", "1.5E-7"),
+        ("-0", "-0"),
+        ("1E+3", "1000"),
+        ("1125899906842624.25", "1125899906842624.2"),
+        ("9999999999999998", "9999999999999998"),
+        ("1e16", "1E16"),
+        ("12345678901234567", "12345678901234568"),
+        ("123456789012345678", "1.2345678901234568E17"),
+        ("-NAN", "NaN"),
+    ]) {
+        engine.run(&format!("TS.ADD a {time} {given}"));
+        assert_eq!(engine.run("TS.GET a"), format!("*2 :{time} +{shown}"));
+    }
+    for word in ["+1", ".5", "5.", "5.e1", "01", "-", "1e", "0x10", "1e999", "inf"] {
+        assert_eq!(engine.run(&format!("TS.ADD a 99 {word}")), "-ERR TSDB: invalid value");
+    }
+}
+
+/// Redis 8.8 has these wrong.
+#[test]
+fn direction_and_gaps_do_not_change_first_and_last() {
+    let mut engine = engine_after(&["TS.ADD a 1 1", "TS.MADD a 2 2 a 31 3 a 32 4"]);
+    let query = "a 0 + AGGREGATION first,last 10 EMPTY";
+    assert_eq!(
+        rows(&mut engine, &format!("TS.REVRANGE {query}")),
+        "30=3,4 20=NaN,2 10=NaN,2 0=1,2"
+    );
+    assert_eq!(rows(&mut engine, "TS.RANGE a 10 29 AGGREGATION last 10 EMPTY"), "10=2 20=2");
+}
+
+#[test]
+fn a_late_bucket_can_be_the_last_of_a_compaction() {
+    let mut engine = engine_after(&[
+        "TS.CREATE a",
+        "TS.CREATE b",
+        "TS.CREATERULE a b AGGREGATION sum 10",
+        "TS.MADD a 1 1 a 41 2 a 25 3",
+    ]);
+    assert_eq!(engine.run("TS.GET b"), "*2 :20 +3");
 }
 
 #[test]
 fn retention_frees_chunks() {
     let mut engine = engine_after(&["TS.CREATE a RETENTION 10 CHUNK_SIZE 128 UNCOMPRESSED"]);
     (0..500).for_each(|time| _ = engine.run(&format!("TS.ADD a {time} 1")));
-    assert!(engine.run("TS.INFO a").contains("chunkCount :2"));
+    assert!(engine.run("TS.INFO a").contains("chunkCount :3"));
 }
 
 #[test]
@@ -76,8 +128,7 @@ fn a_bucket_may_outlast_the_retention_of_its_source() {
         "TS.CREATERULE a sums AGGREGATION sum 100",
     ]);
     (1..=110).for_each(|time| _ = engine.run(&format!("TS.ADD a {time} 1")));
-    engine.run("TS.INCRBY a 5 TIMESTAMP 110");
-    assert_eq!(rows(&mut engine, "TS.RANGE sums - + LATEST"), "0=99 100=16");
+    assert_eq!(rows(&mut engine, "TS.RANGE sums - + LATEST"), "0=99 100=11");
     assert!(engine.run("TS.DEL a 108 109").contains("beyond the series retention"));
     engine.run("DEL sums");
     assert_eq!(engine.run("TS.DEL a 108 109"), ":2");
@@ -96,8 +147,9 @@ fn a_weighted_average_follows_the_line_between_samples() {
 fn empty_buckets_are_bounded() {
     let max = i64::MAX;
     let mut engine = engine_after(&["TS.ADD a 0 1 LABELS x y", &format!("TS.ADD a {max} 2")]);
-    for query in ["RANGE a - +", "REVRANGE a - +", "MRANGE - + FILTER x=y GROUPBY x REDUCE sum"] {
-        let reply = engine.run(&format!("TS.{query} AGGREGATION twa 1 EMPTY"));
+    let grouped = "FILTER x=y GROUPBY x REDUCE sum";
+    for (query, rest) in [("RANGE a", ""), ("REVRANGE a", ""), ("MRANGE", grouped)] {
+        let reply = engine.run(&format!("TS.{query} - + AGGREGATION twa 1 EMPTY {rest}"));
         assert!(reply.starts_with("-ERR TSDB: EMPTY would report more than"), "{reply}");
     }
     assert_eq!(rows(&mut engine, "TS.RANGE a - + AGGREGATION sum 1 EMPTY COUNT 2"), "0=1 1=0");
@@ -143,15 +195,13 @@ fn bad_arguments_are_refused_and_change_nothing() {
         ("TS.CREATE n RETENTION -1", "Couldn't parse RETENTION"),
         ("TS.CREATE n CHUNK_SIZE 50", "multiple of 8"),
         ("TS.CREATE n ENCODING zip", "unknown ENCODING"),
-        ("TS.CREATE n IGNORE 1 -1", "Couldn't parse IGNORE"),
-        ("TS.CREATE n DUPLICATE_POLICY", "Unknown DUPLICATE_POLICY"),
-        ("TS.CREATE n LABELS x", "Couldn't parse LABELS"),
+        ("TS.CREATE n IGNORE 1 -1", "cannot be negative"),
+        ("TS.CREATE n DUPLICATE_POLICY", "parse DUPLICATE_POLICY"),
         ("TS.CREATE n LABELS x 1,2", "Couldn't parse LABELS"),
-        ("TS.CREATE n LABELS x 1 x 2", "Couldn't parse LABELS"),
-        ("TS.ADD n 1 1 LABELS x", "Couldn't parse LABELS"),
-        ("TS.ALTER a RETENTION 1 LABELS x", "Couldn't parse LABELS"),
+        ("TS.ADD n 1 1 LABELS x (", "Couldn't parse LABELS"),
+        ("TS.ALTER a RETENTION 1 LABELS x (", "Couldn't parse LABELS"),
         ("TS.ALTER n", "does not exist"),
-        ("TS.ALTER a ENCODING COMPRESSED", "syntax"),
+        ("TS.ALTER a ENCODING zip", "unknown ENCODING"),
         ("TS.ADD n -1 1", "nonnegative"),
         ("TS.ADD n 1 inf", "invalid value"),
         ("TS.ADD text 1 1", "not a TSDB key"),
@@ -165,13 +215,12 @@ fn bad_arguments_are_refused_and_change_nothing() {
         ("TS.GET text", "WRONGTYPE"),
         ("TS.RANGE a + -", "wrong fromTimestamp"),
         ("TS.RANGE a - + COUNT 0", "Invalid COUNT"),
-        ("TS.RANGE a - + EMPTY", "only be used with AGGREGATION"),
+        ("TS.RANGE a - + ALIGN 1", "only be used with AGGREGATION"),
         ("TS.RANGE a - + ALIGN - AGGREGATION max 1", "explicit start"),
-        ("TS.RANGE a - + AGGREGATION max, 1", "Unknown aggregation"),
+        ("TS.RANGE a - + AGGREGATION max, 1", "Empty aggregation"),
         ("TS.RANGE a - + AGGREGATION max 0", "greater than zero"),
         ("TS.RANGE a - + FILTER_BY_TS", "FILTER_BY_TS"),
         ("TS.RANGE a - + FILTER_BY_VALUE nan 1", "MIN"),
-        ("TS.RANGE a - + WITHLABELS", "syntax"),
         ("TS.MRANGE - + WITHLABELS", "missing FILTER"),
         ("TS.MRANGE - + FILTER x=1 GROUPBY x REDUCE twa", "Invalid reducer"),
         ("TS.MRANGE - + AGGREGATION min,max 1 FILTER x=1 GROUPBY x REDUCE sum", "multiple"),

@@ -1,16 +1,118 @@
+use slotwise_engine::module::{Output, Value};
 use slotwise_engine::testing::TestEngine;
 use slotwise_resp::Protocol;
 
 use super::{engine_after, rows};
+use crate::series::Series;
+use crate::stored::TYPE;
 
-pub(super) fn dump(engine: &mut TestEngine, key: &str) -> Vec<u8> {
-    let bulk = engine.call(&[b"DUMP", key.as_bytes()], Protocol::Resp2);
-    bulk[bulk.iter().position(|&byte| byte == b'\n').unwrap() + 1..bulk.len() - 2].to_vec()
+/// A payload with the series' links, as in a rewritten log.
+fn dump(engine: &mut TestEngine, key: &str) -> Vec<u8> {
+    let mut payload = Vec::new();
+    engine.with_context(|ctx| {
+        let series = ctx.value::<Series>(key.as_bytes()).unwrap().unwrap();
+        payload = TYPE.dump(|out| series.save(out));
+    });
+    payload
 }
 
-pub(super) fn restore(engine: &mut TestEngine, key: &str, payload: &[u8]) -> bool {
+pub(super) fn reload(engine: &mut TestEngine, key: &str) {
+    let payload = dump(engine, key);
+    assert!(restore(engine, key, &payload));
+}
+
+fn restore(engine: &mut TestEngine, key: &str, payload: &[u8]) -> bool {
     engine.call(&[b"RESTORE", key.as_bytes(), b"0", payload, b"REPLACE"], Protocol::Resp2)
         == b"+OK\r\n"
+}
+
+/// A payload of an earlier version, with no checksum.
+fn payload_of(version: u8, save: impl Fn(&mut Output)) -> Vec<u8> {
+    let mut payload = TYPE.dump(save);
+    let len = payload.len();
+    payload[len - 8..].fill(0);
+    // After the type's byte and a length's, this is the last of the ID's eight.
+    payload[9] = version;
+    payload
+}
+
+/// An uncompressed series with a rule whose open bucket has a sample of 2, as `version` stored it.
+fn save_source(out: &mut Output, version: u8, aggregator: u64, times: &[i64]) {
+    let since = |first: u8, out: &mut Output, numbers: &[u64]| {
+        numbers.iter().filter(|_| version >= first).for_each(|&it| out.unsigned(it));
+    };
+    out.bytes(b"a");
+    since(0, out, &[0, if version < 2 { 8 } else { 128 }]);
+    since(1, out, &[1]);
+    if version >= 2 {
+        out.unsigned(2);
+        out.double(2.0);
+        out.unsigned(times.len() as u64);
+    }
+    since(3, out, &[0]);
+    since(2, out, &[0]);
+    if version >= 8 {
+        out.unsigned(0);
+        out.double(0.0);
+    }
+    since(0, out, &[0, 1]);
+    out.bytes(b"b");
+    out.unsigned(10);
+    since(6, out, &[0]);
+    since(0, out, &[aggregator, 0]);
+    since(9, out, &[1]);
+    out.double(2.0);
+    match aggregator {
+        2 => {
+            out.double(f64::MAX);
+            (version < 6).then(|| out.bytes(b"\0"));
+        }
+        3 if version < 7 => since(3, out, &[0]),
+        4 => {
+            out.double(1.0);
+            since(4, out, &[0]);
+        }
+        _ => {}
+    }
+    let len = times.len() as u64;
+    if version < 2 {
+        out.unsigned(len);
+        for &time in times {
+            out.signed(time);
+            out.double(2.0);
+        }
+    } else {
+        since(2, out, &[1, 0, len, 16 * len]);
+        let samples = times.iter().flat_map(|time| [time.to_le_bytes(), 2_f64.to_le_bytes()]);
+        out.bytes(&Vec::from_iter(samples.flatten()));
+    }
+}
+
+#[test]
+fn every_version_loads_with_its_open_bucket() {
+    for version in 0..=9 {
+        for (aggregator, expected) in [(2, "0=2"), (3, "0=3"), (4, "0=1.5")] {
+            let mut engine = engine_after(&[
+                "TS.CREATE a",
+                "TS.CREATE b",
+                "TS.CREATERULE a b AGGREGATION min 1",
+            ]);
+            let payload = payload_of(version, |out| save_source(out, version, aggregator, &[2]));
+            assert!(restore(&mut engine, "a", &payload), "version {version}");
+            engine.run("TS.MADD a 3 1 a 10 0");
+            assert_eq!(rows(&mut engine, "TS.RANGE a - +"), "2=2 3=1 10=0", "version {version}");
+            assert_eq!(rows(&mut engine, "TS.RANGE b - +"), expected, "version {version}");
+            assert!(engine.run("TS.INFO a").contains("chunkSize :128"), "version {version}");
+        }
+    }
+}
+
+#[test]
+fn samples_that_redis_left_out_of_order_are_sorted() {
+    let mut engine = engine_after(&[]);
+    let payload = payload_of(9, |out| save_source(out, 9, 3, &[1, 7, 5, 7, -1]));
+    assert!(restore(&mut engine, "a", &payload));
+    assert_eq!(rows(&mut engine, "TS.RANGE a - +"), "1=2 5=2 7=2");
 }
 
 #[test]
@@ -41,8 +143,7 @@ fn a_damaged_payload_is_refused_or_usable() {
         }
         if restore(&mut engine, "a", &payload) {
             accepted += 1;
-            let saved = dump(&mut engine, "a");
-            assert!(restore(&mut engine, "a", &saved));
+            reload(&mut engine, "a");
             let times = rows(&mut engine, "TS.RANGE a - +");
             let time = |row: &str| row.split('=').next().unwrap().parse::<u64>().unwrap();
             assert!(times.split_whitespace().map(time).is_sorted_by(|a, b| a < b), "{times}");
