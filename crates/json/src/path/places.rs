@@ -259,7 +259,7 @@ mod tests {
         let root = parse(&format!("{}{numbers}{}", "[".repeat(DEPTH), "]".repeat(DEPTH))).unwrap();
         let straight = format!("${}", "[*]".repeat(DEPTH));
         for text in ["$..*", "$..*.*.*", "$..*..*", "$[0,0]..*", &straight] {
-            let places = Path::new(text, Origin::Client).locate_all(&root).unwrap();
+            let places = Path::new(text, Origin::Replay).locate_all(&root).unwrap();
             assert_eq!(places.nodes.len(), DEPTH + 1000, "{text}");
         }
     }

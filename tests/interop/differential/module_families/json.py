@@ -154,19 +154,14 @@ def in_any_order(command: Command, ours: Reply, theirs: Reply) -> bool:
 
 
 def is_read_differently(command: Command) -> bool:
-    """A slip can make a path that only Slotwise's wider dialect takes.
-    Some of Redis's reads also ignore a path that is not UTF-8."""
-    rest = b" ".join(command[2:])
-    match command[0].upper():
-        case b"JSON.GET" | b"JSON.TYPE" | b"JSON.ARRLEN" | b"JSON.OBJLEN" | b"JSON.OBJKEYS" if (
-            b"\xff" in rest
-        ):
-            return True
-        case b"JSON.MSET":
-            rest = b" ".join(command[2::3])
-        case b"JSON.MGET":
-            rest = command[-1]
-    return any(word in rest for word in (b"{tag}", b"{TAG}", b"TRUE", b"FALSE", b"NULL"))
+    """A slip can make a path that only Slotwise's wider dialect takes. Some of Redis's reads also
+    ignore a path that is not UTF-8."""
+    name = command[0].upper().removeprefix(b"JSON.")
+    paths = {b"MSET": command[2::3], b"MGET": command[-1:]}.get(name, command[2:])
+    words = [b"{tag}", b"{TAG}", b"TRUE", b"FALSE", b"NULL"]
+    if name in (b"GET", b"TYPE", b"STRLEN", b"ARRLEN", b"OBJLEN", b"OBJKEYS"):
+        words.append(b"\xff")
+    return any(word in path for word in words for path in paths)
 
 
 family.rules |= dict.fromkeys(["JSON.GET", "JSON.ARRPOP"], in_any_order)
