@@ -265,8 +265,9 @@ def test_an_error_is_counted_by_the_bytes_of_its_code(both):
     def counts(target):
         client = target.connect()
         texts = [b"\xff\xfeBAD one", b"\xfe\xffBAD two", b"A#:B three", b"word", b"A\r\nB c", b""]
-        replies = [client.call("DEBUG", "ERROR", text) for text in texts]
-        return replies, client.call("INFO", "errorstats").value
+        replies = [client.call("EVAL", "return {err = ARGV[1]}", 0, text) for text in texts]
+        counted = client.call("INFO", "errorstats").value
+        return replies, counted, [client.call("DEBUG", "ERROR", text) for text in texts]
 
     ours, theirs = map(counts, both)
     assert b"errorstat_\xff\xfeBAD:count=1" in ours[1]

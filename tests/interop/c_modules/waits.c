@@ -91,17 +91,20 @@ static void *dawdle_with_lock(void *blocked) {
   RedisModule_ThreadSafeContextLock(ctx);
   dawdle();
   RedisModule_ThreadSafeContextUnlock(ctx);
-  RedisModule_ReplyWithSimpleString(ctx, "done");
   RedisModule_FreeThreadSafeContext(ctx);
   RedisModule_UnblockClient(blocked, NULL);
   return NULL;
 }
 
-/* Holds up the server before it blocks, and again from a thread. */
-COMMAND(slow) {
+COMMAND(answer_slowly) {
   dawdle();
+  return RedisModule_ReplyWithSimpleString(ctx, "done");
+}
+
+/* Holds up the server from a thread, and again while it answers. */
+COMMAND(slow) {
   pthread_t thread;
-  Blocked *blocked = RedisModule_BlockClient(ctx, NULL, NULL, NULL, 0);
+  Blocked *blocked = RedisModule_BlockClient(ctx, answer_slowly, NULL, NULL, 0);
   return pthread_create(&thread, NULL, dawdle_with_lock, blocked) || pthread_detach(thread);
 }
 

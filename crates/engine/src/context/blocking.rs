@@ -228,8 +228,10 @@ impl Context<'_> {
     fn retry(&mut self, waiter: &Waiter, blocking_mode: BlockingMode) {
         if let Some(nanos) = self.attempt(waiter, blocking_mode) {
             self.book_wait(waiter, nanos);
-            if waiter.keys.is_empty() {
-                self.note_unblocking(waiter.nanos + nanos);
+            // As in Redis, the event is the time that a C module takes to answer its client.
+            if matches!(waiter.wakes, Wakes::WhenResumed) {
+                let (second, took) = (self.start_micros() / 1_000_000, Duration::from_nanos(nanos));
+                self.server.note_latency(self.settings(), "command-unblocking", second, took);
             }
         }
     }
@@ -296,19 +298,12 @@ impl Context<'_> {
             None => reply.null_array(),
         }
         self.book_wait(waiter, 0);
-        self.note_unblocking(waiter.nanos);
         self.release(waiter, reply, self.effects.list.len());
     }
 
     /// Counts a command whose wait has ended, and whose last attempt took `nanos`.
     fn book_wait(&mut self, waiter: &Waiter, nanos: u64) {
         self.book_call(waiter.command, &slices(&waiter.args), waiter.caller, waiter.nanos + nanos);
-    }
-
-    /// Tells LATENCY how long a command has worked whose wait was not ended by a key.
-    fn note_unblocking(&self, nanos: u64) {
-        let (second, took) = (self.start_micros() / 1_000_000, Duration::from_nanos(nanos));
-        self.server.note_latency(self.settings(), "command-unblocking", second, took);
     }
 
     /// Answers a waiter. The reply goes ahead of the command's own effects, which begin at
