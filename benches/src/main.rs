@@ -4,6 +4,7 @@
 //! and each mode has a module that prints its Markdown table.
 //! `benches/README.md` gives the method and the reasons.
 
+mod backlog;
 mod calls;
 mod coordination;
 mod growth;
@@ -24,6 +25,7 @@ mod snapshot;
 mod speed;
 mod stats;
 mod throughput;
+mod vectors;
 
 use anyhow::Result;
 use slotwise_bench::{load, os, shapes, template, wire, workloads};
@@ -55,7 +57,9 @@ fn main() -> Result<()> {
         Mode::Load => &[restart::compare],
         Mode::Replica => &[replica::compare],
         Mode::Coordination => &[coordination::count],
+        Mode::Backlog => &[backlog::compare],
         Mode::Hits => &[hits::compare],
+        Mode::Vectors => &[vectors::compare],
         Mode::All => &[
             speed::compare,
             calls::compare,

@@ -14,6 +14,7 @@ use crate::hits::POLICIES;
 use crate::pauses::EVENTS;
 use crate::shapes::SHAPES;
 use crate::snapshot::DATASETS;
+use crate::vectors::DIMENSIONS;
 use crate::workloads::WORKLOADS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +34,8 @@ pub(crate) enum Mode {
     Coordination,
     Scaling,
     Hits,
+    Backlog,
+    Vectors,
     Drive,
     Help,
 }
@@ -62,7 +65,7 @@ pub(crate) fn usage() -> String {
         "\
 Usage: slotwise-bench [MODE [NAME...]] [OPTIONS] [-- ARGUMENTS FOR SLOTWISE]
 
-Modes (without one: all but throughput, latency, jobs, coordination, scaling, hits and drive):
+Modes (without one: all but throughput, latency, jobs, coordination, scaling, hits, backlog, vectors and drive):
   speed [WORKLOAD...]  CPU time per operation, against the peers
   throughput [WORKLOAD...]
                        operations per second on all cores, against the peers' io-threads
@@ -81,16 +84,20 @@ Modes (without one: all but throughput, latency, jobs, coordination, scaling, hi
   scaling [WORKLOAD...]
                        operations per second of several threads over one's, without sockets
   hits [POLICY...]     the hit rate of a cache under maxmemory, against Redis
+  backlog              memory and speed of a stream that is mostly on disk
+  vectors [128|768]    CPU time, recall and memory of a vector set, against Redis
   drive WORKLOAD       only send load, to a server already running on 127.0.0.1
 
 Options:
   --shards N,...       shard counts [1,2]; calls, memory, snapshot, pauses and growth use the first
-                       [memory, snapshot, jobs, scaling: 2; throughput: half the cores;
+                       [memory, snapshot, jobs, scaling, backlog: 2; throughput: half the cores;
                        coordination: 2,8,64; hits: 8]
   --rounds N           rounds for each server [15]
   --round-ms N         length of the slowest server's round [150]
   --keys N             keys for snapshot, load, pauses and growth [4 or 5, 10, 20 and 10 million]
                        hits: the keys that the cache holds [50000]
+                       backlog: the entries [40 million]
+                       vectors: the vectors in the set [100000]
   --plot PATH          speed: also draw the ratios, as SVG
   --server PATH        the Slotwise binary [`slotwise` beside this program]
   --baseline PATH      speed: also compare with this other Slotwise binary
@@ -123,11 +130,12 @@ impl Mode {
             }
             Mode::Coordination => [Mode::Speed.names(), vec![BULLMQ]].concat(),
             Mode::Hits => POLICIES.into(),
+            Mode::Vectors => DIMENSIONS.into(),
             Mode::Throughput => {
                 let spread = WORKLOADS.iter().filter(|workload| workload.is_usual_at(2));
                 spread.map(|workload| workload.name).collect()
             }
-            Mode::Latency | Mode::Jobs => Vec::new(),
+            Mode::Latency | Mode::Jobs | Mode::Backlog => Vec::new(),
             Mode::Memory => SHAPES.iter().map(|shape| shape.name).collect(),
             Mode::Snapshot => DATASETS.iter().map(|dataset| dataset.name).collect(),
             Mode::Pauses => EVENTS.iter().map(|event| event.name).collect(),
@@ -224,7 +232,9 @@ impl Options {
             (Mode::All, "replica") => self.mode = Mode::Replica,
             (Mode::All, "coordination") => self.mode = Mode::Coordination,
             (Mode::All, "scaling") => self.mode = Mode::Scaling,
+            (Mode::All, "backlog") => self.mode = Mode::Backlog,
             (Mode::All, "hits") => self.mode = Mode::Hits,
+            (Mode::All, "vectors") => self.mode = Mode::Vectors,
             (Mode::All, "drive") => self.mode = Mode::Drive,
             (mode, name) if mode.names().contains(&name) => self.names.push(word),
             _ => bail!("unexpected '{word}': --help lists the modes and their names"),

@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,9 +11,11 @@ pub use platform::{allowed_cores, cpu_time, pin};
 
 #[cfg(target_os = "linux")]
 mod platform {
+    use std::fs::File;
     use std::time::Duration;
 
     use anyhow::Result;
+    use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
     use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
     use nix::time::clock_getcpuclockid;
     use nix::unistd::Pid;
@@ -33,6 +36,11 @@ mod platform {
     pub fn cpu_time(pid: u32) -> Result<Duration> {
         Ok(clock_getcpuclockid(Pid::from_raw(pid.try_into()?))?.now()?.into())
     }
+
+    pub(super) fn uncache(file: &File) -> Result<()> {
+        file.sync_data()?;
+        Ok(posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -46,6 +54,10 @@ mod platform {
     }
 
     pub fn pin(_cores: &[usize]) -> Result<()> {
+        bail!(UNSUPPORTED)
+    }
+
+    pub(super) fn uncache(_file: &std::fs::File) -> Result<()> {
         bail!(UNSUPPORTED)
     }
 
@@ -95,6 +107,20 @@ pub fn first_sibling(core: usize) -> Option<usize> {
 pub fn resident_bytes(pid: u32) -> Result<u64> {
     // This file is counted from the page tables; the figure in `status` is a batched estimate.
     kilobytes(&fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?, "Rss").map(|kb| kb * 1024)
+}
+
+pub fn peak_resident_bytes(pid: u32) -> Result<u64> {
+    kilobytes(&fs::read_to_string(format!("/proc/{pid}/status"))?, "VmHWM").map(|kb| kb * 1024)
+}
+
+/// Has the next reads of the files under `path` go to the disk. Returns the files' size.
+pub fn drop_from_page_cache(path: &Path) -> Result<u64> {
+    if path.is_dir() {
+        return fs::read_dir(path)?.map(|entry| drop_from_page_cache(&entry?.path())).sum();
+    }
+    let file = File::open(path)?;
+    platform::uncache(&file)?;
+    Ok(file.metadata()?.len())
 }
 
 /// The memory of a process and its children, with each shared page counted once.

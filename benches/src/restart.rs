@@ -55,7 +55,7 @@ fn save_and_stop(server: &mut Server, keys: u64) -> Result<()> {
 }
 
 fn time_loading(lineup: &Lineup, server: &mut Server, shards: usize, keys: u64) -> Result<f64> {
-    let took = lineup.start_again(server, shards)?;
+    let took = lineup.start_again(server, shards, wire::PATIENCE)?;
     ensure!(wire::call(server.address, &["DBSIZE"])? == keys.to_string(), "keys are missing");
     server.stop();
     Ok(took.as_secs_f64())

@@ -4,7 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{Child, Command};
 use std::thread::{available_parallelism, sleep};
 use std::time::{Duration, Instant};
@@ -160,13 +160,18 @@ impl Lineup {
     }
 
     /// Starts a stopped server in its old folder, and returns how long it took to answer.
-    pub(crate) fn start_again(&self, server: &mut Server, shards: usize) -> Result<Duration> {
+    pub(crate) fn start_again(
+        &self,
+        server: &mut Server,
+        shards: usize,
+        patience: Duration,
+    ) -> Result<Duration> {
         let (server_cores, load_cores) = share_out(&self.cores, shards);
         os::pin(&server_cores)?;
         let started = Instant::now();
         server.process = server.command.spawn()?;
         os::pin(&load_cores)?;
-        server.wait_until_ready()?;
+        server.wait_until_ready(patience)?;
         Ok(started.elapsed())
     }
 }
@@ -204,7 +209,7 @@ impl Program {
             .stderr(log)
             .spawn()?;
         let mut server = Server { name: self.name, address, process, command, dir };
-        server.wait_until_ready()?;
+        server.wait_until_ready(wire::PATIENCE)?;
         Ok(server)
     }
 }
@@ -219,10 +224,10 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    fn wait_until_ready(&mut self) -> Result<()> {
+    fn wait_until_ready(&mut self, patience: Duration) -> Result<()> {
         let started = Instant::now();
         while wire::call(self.address, &["PING"]).is_err() {
-            if self.process.try_wait()?.is_some() || started.elapsed() > wire::PATIENCE {
+            if self.process.try_wait()?.is_some() || started.elapsed() > patience {
                 let log = fs::read_to_string(self.dir.path().join(LOG))?;
                 bail!("{} did not start:\n{log}", self.name);
             }
@@ -270,6 +275,14 @@ impl Server {
     pub(crate) fn resident_bytes(&self) -> Result<u64> {
         sleep(TIME_TO_SETTLE);
         os::resident_bytes(self.process.id())
+    }
+
+    pub(crate) fn peak_resident_bytes(&self) -> Result<u64> {
+        os::peak_resident_bytes(self.process.id())
+    }
+
+    pub(crate) fn dir(&self) -> &Path {
+        self.dir.path()
     }
 
     /// Its memory together with that of a forked child.
