@@ -152,6 +152,19 @@ def test_version_1_certificates_are_trusted_as_in_redis(slotwise_program, redis_
             assert admitted == ["self-signed", "direct", "chained"], program
 
 
+def test_of_trusted_version_1_certificates_only_roots_vouch_for_others(
+    slotwise_program, redis_program, tmp_path
+):
+    root = certify_version_1(tmp_path / "root", "p256")
+    peer = certify_version_1(tmp_path / "peer", "p256", root)
+    child = certify_version_1(tmp_path / "child", "p256", peer)
+    bundle = tmp_path / "bundle.crt"
+    bundle.write_text(Path(root[0]).read_text() + Path(peer[0]).read_text())
+    for program in (redis_program, slotwise_program):
+        with secured(*program, *files(*peer, str(bundle))) as (_, port):
+            assert ping(port, peer, root[0]) and not ping(port, child, root[0]), program
+
+
 def test_relative_paths_outlast_a_change_of_dir(slotwise_program, tmp_path):
     identity = certify(tmp_path / "one", "p256")
     (tmp_path / "other").mkdir()

@@ -25,10 +25,13 @@ fn parse(certificate: &[u8]) -> Option<TbsCertificate> {
     Certificate::from_der(certificate).ok().map(|it| it.tbs_certificate)
 }
 
-/// Whether the certificate says `CA:FALSE`.
-pub(super) fn denies_being_an_authority(certificate: &[u8]) -> bool {
-    let constraints = parse(certificate).and_then(|it| it.get::<BasicConstraints>().ok()?);
-    constraints.is_some_and(|(_, constraints)| !constraints.ca)
+/// Whether the certificate says `CA:TRUE`, or is a root that says nothing, as in version 1.
+pub(super) fn may_vouch_for_others(certificate: &[u8]) -> bool {
+    // webpki takes some old roots that this parser finds malformed.
+    parse(certificate).is_none_or(|it| match it.get::<BasicConstraints>() {
+        Ok(Some((_, constraints))) => constraints.ca,
+        _ => it.issuer == it.subject,
+    })
 }
 
 /// Whether the certificate is its own issuer, and its key usages, if it has any, allow `role`.

@@ -20,7 +20,7 @@ use rustls::{
 };
 use slotwise_config::{ClientCertificates, Settings};
 
-use super::extensions::{Role, can_stand_for_itself, denies_being_an_authority};
+use super::extensions::{Role, can_stand_for_itself, may_vouch_for_others};
 use super::files;
 use super::version1::{Upgraded, readable};
 
@@ -67,7 +67,7 @@ impl Trust {
                 "{needed_by} needs an authority's certificate, from tls-ca-cert-file or tls-ca-cert-dir"
             )
         };
-        let authorities = trusted.iter().filter(|it| !denies_being_an_authority(it));
+        let authorities = trusted.iter().filter(|it| may_vouch_for_others(it));
         Ok(Self {
             all,
             authorities: Anchors::new(authorities, provider),
