@@ -275,6 +275,17 @@ fn a_check_and_a_start_agree_on_stored_data() {
 }
 
 #[test]
+fn a_check_keeps_streams_in_memory_without_a_warning() {
+    let (dir, add) = (TempDir::new().unwrap(), format!("XADD s * f {}", "x".repeat(100_000)));
+    write(dir.path(), &[("big.aof", &log(&[add.as_str(); 200]))]);
+    let args = "--check big.aof --aof-load-errors refuse --stream-max-memory 1mb".split(' ');
+    let output = Command::new(binary()).args(args).current_dir(&dir).output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && !log.contains("Stream entries"), "{log}");
+    assert_eq!(contents(dir.path()).len(), 1);
+}
+
+#[test]
 fn a_check_and_a_start_agree_on_damaged_files() {
     let (mut server, mut random) = (start(&[]), fastrand::Rng::with_seed(1));
     let commands = "aof/slotwise-0.1.0-commands/appendonlydir/appendonly.aof.2.base.aof";

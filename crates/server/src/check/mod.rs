@@ -51,6 +51,8 @@ fn rehearse(
 
     // One shard leaves the other cores to a server that runs beside the check.
     settings.shards = 1;
+    // A check writes no file, so streams have no disk to go to.
+    settings.stream_max_memory = 0;
     let commands = assembly::commands(&settings, problems);
     let shards = assembly::shards(&settings, node_ids, commands, Isolated);
     problems.note(slotwise_replication::start(&shards, Box::new(Isolated)));
