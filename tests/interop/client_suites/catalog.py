@@ -9,6 +9,10 @@ EXPECTED = {
         "*::test_pubsub_help*",
         "*::test_script_help*",
     ],
+    "They expect LATEST to do nothing outside database 0": ["test/test_stack/*::test_*_latest*"],
+    "It expects a failed JSON write to be half done": ["*::test_numpowby_integer_overflow*"],
+    "It expects empty series to differ in size": ["test/test_stack/*::test_uncompressed*"],
+    "It allows 5 ms for a round trip, which a busy machine may miss": ["*::test_add_ts_close*"],
 }
 
 
