@@ -74,6 +74,16 @@ def test_the_documents_are_as_they_were(slotwise_program, options):
         assert documents(server.connect()) == recorded()
 
 
+def test_the_sample_of_the_type_is_as_it_was(slotwise_program, tmp_path):
+    shutil.copy(FIXTURES.parent / "json.1.rdb", tmp_path / "dump.rdb")
+    with running(slotwise_program, tmp_path) as server:
+        assert documents(server.connect()) == {
+            "k": '{"z":[null,[[]],1.1,2.1,1e-300,18446744073709551615],'
+            '"s":"é\\n","t":false,"o":{"a":2,"c":-3}}',
+            "other": "[0.100097656,7.0]",
+        }
+
+
 @pytest.mark.parametrize("preamble", [None, "yes", "no"], ids=["as-written", "rdb", "commands"])
 def test_later_writes_in_the_same_log_have_rediss_effects(slotwise_program, preamble):
     with running([*slotwise_program, *LOGGING], FIXTURES) as server:
