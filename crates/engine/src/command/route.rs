@@ -107,7 +107,8 @@ impl Command {
             Reach::Split(merge)
                 if is_sharded
                     && let Some(len) = self.piece_len(args).filter(|len| args.len() > len + 1)
-                    && !shared.observes_each_call() =>
+                    && !shared.observes_each_call()
+                    && !self.may_announce_links(server, shared) =>
             {
                 Route::Pieces(len, merge)
             }
@@ -177,6 +178,14 @@ impl Command {
             }
             _ => None,
         }
+    }
+
+    /// Whether a call may send events for linked keys, which come before those of all its own keys.
+    #[inline]
+    fn may_announce_links(&self, server: &Server, shared: &SharedState) -> bool {
+        self.links.is_some()
+            && !server.linked_names.is_unused()
+            && shared.settings.notify_keyspace_events.contains(slotwise_config::Events::MODULE)
     }
 
     /// Whether the call may create its key [with links](Links::Made).
