@@ -55,9 +55,13 @@ def flat(reply):
     return [reply.value.decode()]
 
 
+def about(leaf):
+    return pytest.approx(leaf, rel=1e-12, nan_ok=True) if isinstance(leaf, float) else leaf
+
+
 def assert_answers_as_before(connection):
     for command, expected in zip(questions(), read_lines(FIXTURES / "replies.jsonl"), strict=True):
-        assert flat(connection.call(command)) == pytest.approx(expected, rel=1e-12, nan_ok=True)
+        assert flat(connection.call(command)) == [*map(about, expected)]
 
 
 @pytest.mark.parametrize("folder", ["snapshot", "log-of-commands"])

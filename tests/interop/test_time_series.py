@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 import pytest
 import redis
 
+from support import real_modules
 from support.servers import running, wait_until
 
 # At four shards, each of these is on another.
@@ -305,6 +306,26 @@ def test_rules_and_labels_survive_a_restart(slotwise_program, form):
         with (
             running([*slotwise_program, *options], first.folder) as second,
             connect(second, protocol=2) as client,
+        ):
+            client.ts().add(A, 21, 1)
+            assert client.ts().mrange("-", "+", ["x=1"]) == [{B: [{}, [(0, 2), (10, 7)]]}]
+
+
+@pytest.mark.parametrize("preamble", ["yes", "no"])
+def test_redis_loads_a_rewritten_log_with_its_rules(slotwise_program, redis_program, preamble):
+    if not real_modules.is_available("REDISTIMESERIES"):
+        pytest.skip("REDISTIMESERIES is not set")
+    logging = ["--appendonly", "yes", "--aof-use-rdb-preamble", preamble]
+    with running([*slotwise_program, *logging]) as ours, connect(ours) as client:
+        add_rule(client, A, B)
+        client.ts().alter(B, labels={"x": "1"})
+        client.ts().madd([(A, 1, 2), (A, 11, 3)])
+        client.bgrewriteaof()
+        wait_until("it is rewritten", lambda: not client.info()["aof_rewrite_in_progress"])
+        client.ts().add(A, 12, 4)
+        with (
+            running([*redis_program, *real_modules.arguments(), *logging], ours.folder) as theirs,
+            connect(theirs, protocol=2) as client,
         ):
             client.ts().add(A, 21, 1)
             assert client.ts().mrange("-", "+", ["x=1"]) == [{B: [{}, [(0, 2), (10, 7)]]}]
