@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -12,7 +13,9 @@ use nix::unistd::{AccessFlags, access};
 pub(crate) fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(Path::new("/"));
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    // tempfile's own way to create it would put the random name in errors.
+    let create = |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
+    let mut file = tempfile::Builder::new().make_in(folder, create)?;
     if let Ok(former) = fs::metadata(&path) {
         file.as_file().set_permissions(former.permissions())?;
     }
