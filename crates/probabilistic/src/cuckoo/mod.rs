@@ -85,6 +85,19 @@ struct SubFilter {
 }
 
 impl SubFilter {
+    /// The empty sub-filter at `index`, for a filter that takes `taken` bytes already.
+    fn new(shape: Shape, index: usize, taken: usize) -> Result<Self, Refusal> {
+        let buckets = shape.buckets.saturating_mul(shape.expansion.saturating_pow(index as u32));
+        if buckets == 0 {
+            return Err(Refusal::Full);
+        } else if index == MAX_SUB_FILTERS {
+            return Err(Refusal::Exhausted);
+        }
+        let slots = zeroed(buckets.saturating_mul(shape.bucket_size), taken);
+        let slots = slots.ok_or(Refusal::NoMemory)?;
+        Ok(Self { buckets, bucket_size: shape.bucket_size as usize, slots })
+    }
+
     fn bucket(&self, candidate: Candidate) -> Range<usize> {
         let start = (candidate.bucket % self.buckets) as usize * self.bucket_size;
         start..start + self.bucket_size
@@ -161,8 +174,12 @@ pub(crate) struct Chain {
 impl Chain {
     /// A filter with `count` empty sub-filters.
     fn new(shape: Shape, count: u64) -> Option<Self> {
-        let mut chain = Self { shape, sub_filters: Vec::new() };
-        (0..count).try_for_each(|_| chain.grow()).ok().map(|()| chain)
+        let (mut sub_filters, mut taken) = (Vec::with_capacity(count as usize), 0);
+        for index in 0..count as usize {
+            sub_filters.push(SubFilter::new(shape, index, taken).ok()?);
+            taken += sub_filters[index].slots.len();
+        }
+        Some(Self { shape, sub_filters })
     }
 
     fn byte_count(&self) -> usize {
@@ -170,18 +187,9 @@ impl Chain {
     }
 
     fn grow(&mut self) -> Result<(), Refusal> {
-        let (Shape { buckets, bucket_size, expansion, .. }, count) =
-            (self.shape, self.sub_filters.len());
-        let buckets = buckets.saturating_mul(expansion.saturating_pow(count as u32));
-        if buckets == 0 {
-            return Err(Refusal::Full);
-        } else if count == MAX_SUB_FILTERS {
-            return Err(Refusal::Exhausted);
-        }
-        let slots = zeroed(buckets.saturating_mul(bucket_size), self.byte_count());
-        let slots = slots.ok_or(Refusal::NoMemory)?;
+        let next = SubFilter::new(self.shape, self.sub_filters.len(), self.byte_count())?;
         self.sub_filters.reserve_exact(1);
-        self.sub_filters.push(SubFilter { buckets, bucket_size: bucket_size as usize, slots });
+        self.sub_filters.push(next);
         Ok(())
     }
 

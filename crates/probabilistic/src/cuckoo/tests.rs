@@ -7,12 +7,12 @@ fn chain(capacity: u64, bucket_size: u64, max_iterations: u64, expansion: u64) -
 }
 
 #[test]
-fn a_full_filter_is_well_filled_and_keeps_its_error_rate() {
-    for (bucket_size, least_fill) in [(1, 0.3), (2, 0.8), (4, 0.93)] {
+fn a_full_filter_is_as_full_as_in_redis_and_keeps_its_error_rate() {
+    for (bucket_size, in_redis) in [(1, 2036), (2, 3024), (4, 3954)] {
         let mut filter = chain(4096, bucket_size, 500, 0);
         let added =
             items("member", 5000).take_while(|item| filter.add(item, Copies::Many).is_ok()).count();
-        assert!(added as f64 >= 4096.0 * least_fill, "{added} in buckets of {bucket_size}");
+        assert_eq!(added, in_redis);
         assert!(items("member", added as u64).all(|item| filter.contains(&item)));
         let passed = items("stranger", 30_000).filter(|item| filter.contains(item)).count();
         assert!(passed as u64 <= 30_000 * 2 * bucket_size / 255, "{passed} of {bucket_size}");
