@@ -7,7 +7,7 @@
 //! | `filter` | VSIM's expressions over JSON attributes |
 //! | `stored` | Redis's stored form |
 //!
-//! Every write is propagated as it was called. A vector is encoded with Redis's arithmetic, to the
+//! Writes are propagated as commands. A vector is encoded with Redis's arithmetic, to the
 //! bit, so replicas of either kind hold the same vectors. Slotwise's also build the same graph.
 
 mod codec;

@@ -159,6 +159,8 @@ fn random_members_are_distinct_and_even() {
     (0..10).for_each(|number| _ = engine.run(&format!("VADD k VALUES 1 1 {number}")));
     let mut counts = [0; 10];
     for _ in 0..1000 {
+        // The time seeds the engine's choices.
+        engine.now += 1;
         let reply = engine.run("VRANDMEMBER k 4");
         let mut picks = Vec::from_iter(words(&reply).iter().map(|it| it.parse::<usize>().unwrap()));
         picks.sort_unstable();
@@ -166,4 +168,12 @@ fn random_members_are_distinct_and_even() {
         picks.into_iter().for_each(|pick| counts[pick] += 1);
     }
     assert!(counts.iter().all(|count| (320..480).contains(count)), "{counts:?}");
+}
+
+#[test]
+fn updates_are_logged_and_cas_is_not() {
+    let mut engine = engine();
+    engine.run("VADD k VALUES 1 1 CAS CAS SETATTR CAS cas");
+    assert_eq!(engine.run("VADD k VALUES 1 2 CAS"), ":0");
+    assert_eq!(engine.take_log(), ["VADD k VALUES 1 1 CAS SETATTR CAS", "VADD k VALUES 1 2 CAS"]);
 }

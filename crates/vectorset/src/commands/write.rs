@@ -22,6 +22,8 @@ struct Addition<'a> {
     m: usize,
     ef: usize,
     attributes: Option<&'a [u8]>,
+    /// Where `CAS` stands, each as the number of arguments after it.
+    cas_from_end: Vec<usize>,
 }
 
 impl<'a> Addition<'a> {
@@ -39,14 +41,14 @@ impl<'a> Addition<'a> {
         let [name, options @ ..] = args else { return Err(Error::wrong_arity("VADD")) };
 
         let (mut quantization, mut m, mut ef) = (Quantization::Q8, DEFAULT_M, DEFAULT_EF);
-        let mut attributes = None;
+        let (mut attributes, mut cas_from_end) = (None, Vec::new());
         let mut options = options.iter().copied();
         while let Some(option) = options.next() {
             const INVALID: Error = Error::new("ERR invalid option after element");
             let mut value = || options.next().ok_or(INVALID);
             match &*keyword(option) {
                 // Asks Redis to search on another thread, which a shard's thread already is.
-                b"CAS" => {}
+                b"CAS" => cas_from_end.push(options.len()),
                 b"NOQUANT" => quantization = Quantization::F32,
                 b"Q8" => quantization = Quantization::Q8,
                 b"BIN" => quantization = Quantization::Binary,
@@ -56,7 +58,7 @@ impl<'a> Addition<'a> {
                 _ => return Err(INVALID),
             }
         }
-        Ok(Self { reduce, values, name, quantization, m, ef, attributes })
+        Ok(Self { reduce, values, name, quantization, m, ef, attributes, cas_from_end })
     }
 
     fn new_set(&self) -> VectorSet {
@@ -126,6 +128,14 @@ pub(super) fn vadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     }
     reply.boolean(is_new);
     changed(ctx, key);
+    if !addition.cas_from_end.is_empty() {
+        // Redis crashes as it loads a log that has CAS.
+        let mut skipped =
+            addition.cas_from_end.iter().map(|after| args.len() - 1 - after).peekable();
+        let kept = (0..args.len()).filter(|at| skipped.next_if_eq(at).is_none());
+        let command = Vec::from_iter(kept.map(|at| args[at]));
+        ctx.log_as(|log| log.command(&command));
+    }
     pace.pause_if_due(ctx);
     Ok(())
 }
