@@ -45,6 +45,8 @@ const TYPES: &[&[&str]] = &[
         "TS.DEL $ # #",
     ],
     &["BF.MEXISTS $ 1 2 3 4 5 6 7 8 9", "BF.ADD $ #", "BF.ADD $ @"],
+    &["TDIGEST.QUANTILE $ 0.1 0.5", "TDIGEST.ADD $ #", "TDIGEST.ADD $ % #", "TDIGEST.CDF $ #"],
+    &["DUMP $", "VADD $ VALUES 2 # 99 @ EF 8 SETATTR @", "VADD $ VALUES 2 99 % # EF 8", "VREM $ @"],
 ];
 
 /// Has every block moved, or none, and notes their sizes by address.
@@ -62,8 +64,12 @@ unsafe impl Mover for Witness {
 }
 
 fn engine() -> TestEngine {
-    let modules =
-        [&slotwise_json::MODULE, &slotwise_probabilistic::MODULE, &slotwise_timeseries::MODULE];
+    let modules = [
+        &slotwise_json::MODULE,
+        &slotwise_probabilistic::MODULE,
+        &slotwise_timeseries::MODULE,
+        &slotwise_vectorset::MODULE,
+    ];
     TestEngine::new(slotwise_commands::FAMILIES, &modules)
 }
 
@@ -98,6 +104,7 @@ fn populate(engine: &mut TestEngine, len: usize) -> Vec<(String, &'static [&'sta
         for (key, len) in [(format!("small:{index}"), 2), (format!("big:{index}"), len)] {
             match &commands[0][..4] {
                 "JSON" => _ = call(engine, &format!(r#"JSON.SET {key} . {{"list":[]}}"#)),
+                "TDIG" => _ = call(engine, &format!("TDIGEST.CREATE {key}")),
                 "XINF" => _ = call(engine, &fill_in(commands[3], &key, 0, 0)),
                 _ => {}
             }

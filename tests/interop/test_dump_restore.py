@@ -104,14 +104,6 @@ def test_libraries_move_both_ways(server, oracle):
         assert target.call("FCALL", "greet", 0).value == b"hello"
 
 
-def test_a_vector_set_is_refused_by_name(server, oracle):
-    theirs = oracle.connect()
-    if theirs.call("VADD", "vectors", "VALUES", 2, 1, 0, "member").is_error:
-        pytest.skip("this Redis was built without vector sets")
-    refusal = server.connect().call("RESTORE", "vectors", 0, theirs.call("DUMP", "vectors").value)
-    assert refusal == Reply("-", b"ERR Bad data format: unsupported module type 'vectorset'")
-
-
 def test_migrate_authenticates(server, oracle):
     ours, theirs = server.connect(), oracle.connect()
     theirs.expect_success("ACL", "SETUSER", "mover", "on", ">other", "~*", "+@all")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import real_modules
-from support.module_values import items_of
+from support.module_values import items_of, series_items_of
 from support.recordings import command_of, matches, read_lines
 from support.servers import running
 from support.wire import Connection, show
@@ -27,6 +27,9 @@ TYPES = {
 }
 
 ANY_COUNT = {"between": [0, 1 << 62]}
+
+SERIES_DUMP = "\x07\x81M \xc1\xf96\x0f"
+"""How the DUMP of a time series begins."""
 
 pytestmark = pytest.mark.parametrize("kind", TYPES)
 
@@ -57,13 +60,17 @@ def agrees(command, expected, reply):
     and sizes in memory."""
     match command[0], expected:
         case "DUMP", str():
-            return reply.kind == "$" and items_of(reply.value) == items_of(*command_of([expected]))
+            read = series_items_of if expected.startswith(SERIES_DUMP) else items_of
+            return reply.kind == "$" and read(reply.value) == read(*command_of([expected]))
         case "TS.INFO", list():
             expected = with_field(expected, "memoryUsage", lambda _: ANY_COUNT)
             # Each load reverses the rules.
             expected = with_field(expected, "rules", lambda rules: {"unordered": rules})
         case "VINFO", list():
             expected = with_field(expected, "vset-uid", lambda _: ANY_COUNT)
+        case "VLINKS", list():
+            # The order of a node's links means nothing, and Redis changes it as it loads.
+            expected = [{"unordered": links} for links in expected]
         case "VSIM", list() if "WITHSCORES" in command and "TRUTH" in command:
             expected = with_ties_open(expected[::2], expected[1::2])
     return matches(expected, reply)

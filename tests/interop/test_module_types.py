@@ -27,10 +27,23 @@ class Sample(NamedTuple):
     later_writes: str
     """They show up any state that the reads do not."""
     reads: str
+    unlinking: str = ""
+    """They end the links between the keys, which DUMP and COPY leave out."""
 
 
 def items(first, last):
     return " ".join(f"item{number}" for number in range(first, last))
+
+
+def numbers(count):
+    return " ".join(str(number * 37 % 41) for number in range(count))
+
+
+def vectors(first, last):
+    return "\n".join(
+        f"""VADD k REDUCE 3 VALUES 4 {n} {last} {n * 37 % 41} -9 e{n} M 4 SETATTR '{{"n":{n}}}'"""
+        for n in range(first, last)
+    )
 
 
 SAMPLES = {
@@ -68,7 +81,14 @@ SAMPLES = {
         f"TOPK.INCRBY k c 25 item1 15\nTOPK.ADD k {items(0, 50)}",
         f"TOPK.INFO k\nTOPK.LIST k WITHCOUNT\nTOPK.COUNT k {items(0, 50)}",
     ),
-    "time-series": Sample(
+    "t-digest": Sample(
+        "TDIS-TYPE",
+        f"TDIGEST.CREATE k COMPRESSION 10\nTDIGEST.ADD k {numbers(100)}\nTDIGEST.CDF k 5\n"
+        f"TDIGEST.ADD k {numbers(30)}\nTDIGEST.CREATE other\nTDIGEST.ADD other -7",
+        f"TDIGEST.ADD k {numbers(50)}\nTDIGEST.ADD other 9\nTDIGEST.MERGE k 1 other",
+        "TDIGEST.QUANTILE k 0 0.3 0.5 0.9 1\nTDIGEST.INFO k\nTDIGEST.RANK other 0",
+    ),
+    "series": Sample(
         "TSDB-TYPE",
         "TS.CREATE k RETENTION 99999999999 CHUNK_SIZE 48 DUPLICATE_POLICY SUM IGNORE 3 0.5 "
         "LABELS x 1 y z\nTS.CREATE other ENCODING UNCOMPRESSED LABELS x 1\n"
@@ -77,6 +97,13 @@ SAMPLES = {
         "TS.MADD k 9000000020 nan k 9000000030 1 k 9000000040 3 k 9000000050 2",
         "TS.MADD k 9000002000 4 k 20 5\nTS.DEL k 30 30",
         "TS.MRANGE - + LATEST WITHLABELS FILTER x=1",
+        "TS.DELETERULE k other",
+    ),
+    "vector-set": Sample(
+        "vectorset",
+        f"{vectors(0, 60)}\nVREM k e7\nVSETATTR k e8 ''\nVADD other VALUES 2 1 -1 a BIN",
+        f"{vectors(50, 90)}\nVREM k e0\nVADD other VALUES 2 1 1 b BIN",
+        "VSIM k ELE e1 EF 5 COUNT 5 WITHSCORES WITHATTRIBS FILTER .n%2\nVLINKS k e2\nVEMB other a",
     ),
 }
 
@@ -131,6 +158,7 @@ def test_dump_and_restore(server, start, name):
     original, copy = filled(server, name), start().connect()
     for key in keys(original):
         copy.expect_success("RESTORE", key, 0, original.call("DUMP", key).value)
+    play(original, SAMPLES[name].unlinking)
     assert_alike(original, copy, name)
 
 
@@ -139,6 +167,7 @@ def test_copy(server, name):
     for key in keys(original):
         original.expect_success("COPY", key, key, "DB", 1)
     copy.expect_success("SELECT", 1)
+    play(original, SAMPLES[name].unlinking)
     assert_alike(original, copy, name)
 
 

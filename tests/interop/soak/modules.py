@@ -4,8 +4,8 @@ import json
 
 from differential import Draw, Family
 
-documents, filters, sketches, series = FAMILIES = [
-    Family(kind) for kind in ("json", "filter", "sketch", "series")
+documents, filters, sketches, series, vectors = FAMILIES = [
+    Family(kind) for kind in ("json", "filter", "sketch", "series", "vectors")
 ]
 
 PATHS = ("$", "$.a", "$.b", "$.*", "$..a", "$..*", "$.a[0]", "$.a[-1]", "$[*]", "$..[?(@>1)]", ".a")
@@ -76,6 +76,20 @@ sketches.add(
 )
 
 
+def observations(d: Draw) -> list[int]:
+    return d.several(lambda: d.randrange(50), 30)
+
+
+# Queries merge a t-digest's buffer, which shapes its later centroids.
+sketches.add(
+    lambda d: ["TDIGEST.CREATE", d.key("digest"), "COMPRESSION", 10],
+    lambda d: ["TDIGEST.MERGE", d.key("digest"), 1, d.key("digest"), "OVERRIDE"],
+    lambda d: ["TDIGEST.QUANTILE", d.key("digest"), 0.5],
+    mutate=False,
+)
+sketches.add(lambda d: ["TDIGEST.ADD", d.key("digest"), observations(d)], weight=4)
+
+
 def time(d: Draw) -> object:
     return "*" if d.chance(0.02) else d.randrange(300)
 
@@ -111,4 +125,19 @@ series.add(
     lambda d: [d.one_of("TS.INCRBY", "TS.DECRBY"), d.key(), d.float(), "TIMESTAMP", time(d)],
     lambda d: ["TS.DEL", d.key(), sorted(d.sample(range(300), 2))],
     lambda d: ["TS.DELETERULE", rule(d)],
+)
+
+
+def vector(d: Draw) -> list[object]:
+    return ["VALUES", 3, [d.gauss(0, 1) for _ in range(3)]]
+
+
+vectors.add(
+    lambda d: ["VADD", d.key(), vector(d), d.member(), "M", 4, d.maybe("SETATTR", text(d))],
+    weight=4,
+)
+vectors.add(
+    lambda d: ["VREM", d.key(), d.member()],
+    lambda d: ["VSETATTR", d.key(), d.member(), text(d)],
+    lambda d: ["VSIM", d.key(), vector(d), d.maybe("FILTER", ".a")],
 )

@@ -63,6 +63,14 @@ def _value(connection: Connection, key: bytes) -> object:
             return _series_info(call("TS.INFO", key)), call("TS.RANGE", key, "-", "+", "LATEST")
         case b"ReJSON-RL" | b"MBbloom--" | b"MBbloomCF" | b"CMSk-TYPE" | b"TopK-TYPE":
             return call("DUMP", key)
+        case b"TDIS-TYPE":
+            return call("DUMP", key)
+        case b"vectorset":
+            # An empty string of attributes is stored as none.
+            return {
+                name: (call("VEMB", key, name, "RAW"), call("VGETATTR", key, name).value or None)
+                for name in (item.value for item in call("VRANGE", key, "-", "+").value)
+            }
         case other:
             raise ValueError(f"cannot read a {other!r}")
 

@@ -22,7 +22,7 @@ const WORDS: &str = "a b group ( [ (1 [a (b - + ~ = # #1 * a* [^ \\ *->a STREAMS
 const PATHS: &str = "$ . a ..a $..* $.a[0] $.a[-1,0,0] $.a[::-1] $.b.c $..[?(@>1)]";
 
 /// For each group of commands, the start of a command that fills a key, and one item's arguments.
-/// A module's commands are grouped by the part of their names before the dot.
+/// A module's commands are grouped by the part of their names before the dot, or else by module.
 const FILLERS: &[(&str, &str, &str)] = &[
     ("string", "APPEND", "%"),
     ("bitmap", "SETBIT", "% 1"),
@@ -39,7 +39,9 @@ const FILLERS: &[(&str, &str, &str)] = &[
     ("cf", "CF.ADD", "%"),
     ("cms", "CMS.INITBYDIM", "% %"),
     ("topk", "TOPK.RESERVE", "%"),
+    ("tdigest", "TDIGEST.CREATE", "COMPRESSION %"),
     ("ts", "TS.ADD", "% %"),
+    ("vectorset", "VADD", r#"VALUES 2 % 1 % SETATTR {"a":%}"#),
 ];
 
 /// Limits so low that a key's few items already need the large form of its type.
@@ -126,6 +128,7 @@ impl Draw<'_> {
             _ if name.starts_with("num") => self.repeats.to_string(),
             "group" => "group".into(),
             "path" if self.group == "json" => self.pick(PATHS),
+            _ if self.group == "vectorset" && name == "blob" => "12345678".into(),
             "encoding" => self.pick("u1 u63 i1 i64"),
             _ if self.group == "stream" && self.rng.bool() => self.pick(IDS),
             "min" | "max" | "pattern" if self.rng.bool() => self.pick(WORDS),
@@ -175,10 +178,9 @@ impl Draw<'_> {
 }
 
 fn draw_call(rng: &mut Rng, name: &str, docs: &Reply) -> Call {
+    let group = field(docs, "module").or(field(docs, "group"));
     let mut draw = Draw {
-        group: name
-            .split_once('.')
-            .map_or(field(docs, "group").unwrap().text(), |(group, _)| group),
+        group: name.split_once('.').map_or(group.unwrap().text(), |(group, _)| group),
         repeats: rng.usize(1..4),
         rng,
         args: Vec::new(),

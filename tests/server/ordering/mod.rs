@@ -3,6 +3,8 @@
 mod busy;
 mod global_stops;
 mod independence;
+#[cfg(feature = "vectorset")]
+mod searches;
 mod waiters;
 
 use slotwise_testing::{Client, Reply, Server, encode, wait_until};

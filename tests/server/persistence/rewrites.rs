@@ -114,6 +114,8 @@ const TYPES: &[Type] = &[
             "CMS.INCRBY K ~ 1??",
             "TOPK.RESERVE K 3 4 2 0.9",
             "TOPK.ADD K ? ~ ~",
+            "TDIGEST.CREATE K COMPRESSION 1?",
+            "TDIGEST.ADD K & & ? ??",
         ],
         reads: &["DUMP K"],
     },
@@ -129,6 +131,12 @@ const TYPES: &[Type] = &[
             "TS.CREATERULE K K:rule AGGREGATION avg 1??",
         ],
         reads: &["TS.RANGE K - +", "TS.RANGE K:rule - + LATEST", "TS.INFO K", "TS.INFO K:rule"],
+    },
+    #[cfg(feature = "vectorset")]
+    Type {
+        keys: 20,
+        writes: &["VADD K VALUES 3 ? ?? -? e? M 4", "VSETATTR K e? ~", "VREM K e?"],
+        reads: &["DUMP K"],
     },
 ];
 
