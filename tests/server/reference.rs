@@ -107,9 +107,11 @@ fn documented(client: &mut Client) -> BTreeMap<String, Entry> {
 
 /// Redis's commands that are not among `ours`, without the subcommands of those that are missing whole.
 fn missing(ours: &BTreeMap<String, Entry>) -> impl Iterator<Item = &'static str> {
-    REDIS_COMMANDS.lines().filter(|name| {
+    // The commands of vector sets have their names in upper case.
+    let has = |name: &str| ours.contains_key(name) || ours.contains_key(&name.to_uppercase());
+    REDIS_COMMANDS.lines().filter(move |name| {
         let container = name.split_once('|').map(|(container, _)| container);
-        !ours.contains_key(*name) && container.is_none_or(|name| ours.contains_key(name))
+        !has(name) && container.is_none_or(has)
     })
 }
 
@@ -139,7 +141,8 @@ fn the_command_page_is_current() {
     let commands = documented(&mut start(&[]).client());
     let missing: Vec<_> = missing(&commands).map(|name| format!("`{}`", spelled(name))).collect();
     let lines: Vec<_> = missing.chunks(6).map(|line| line.join(", ")).collect();
-    let mut page = format!("\n## Missing\n\n{}.\n", lines.join(",\n"));
+    let missing = if lines.is_empty() { "None".to_owned() } else { lines.join(",\n") };
+    let mut page = format!("\n## Missing\n\n{missing}.\n");
 
     for heading in commands.values().map(Entry::heading).collect::<BTreeSet<_>>() {
         page += &format!("\n## {heading}\n\n| Command | What it does |\n|---|---|\n");
