@@ -63,10 +63,9 @@ fn follow<'j>(
     for step in steps {
         let mut next = Values::new();
         for (way, value) in values {
-            match value {
-                Cow::Borrowed(value) => take(search, step, &way, value, &mut next)?,
-                // No step leads on from a packed number.
-                Cow::Owned(_) => {}
+            // No step leads on from a packed number.
+            if let Cow::Borrowed(value) = value {
+                take(search, step, &way, value, &mut next)?;
             }
         }
         values = next;
