@@ -17,6 +17,9 @@ from test_append_only import LOGGING, rewrite
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/modules"
 
+LEGACY = {"json.1.rdb"}
+"""Fixtures that the same writes no longer make. The `test_legacy_*` files load them."""
+
 
 class Sample(NamedTuple):
     """Commands, one a line, whose main key is `k`."""
@@ -199,7 +202,7 @@ def test_replication(start, name, route):
 
 def test_what_earlier_releases_stored(start, name, tmp_path):
     """It loads, and their logs still replay to it."""
-    fixtures = list(FIXTURES.glob(f"{name}.*.rdb"))
+    fixtures = [path for path in FIXTURES.glob(f"{name}.*.rdb") if path.name not in LEGACY]
     assert fixtures
     for fixture in fixtures:
         shutil.copy(fixture, tmp_path / "dump.rdb")
