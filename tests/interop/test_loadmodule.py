@@ -143,3 +143,11 @@ def test_only_a_missing_library_of_search_is_passed_over(slotwise_program, file,
     library.write_text("no library")
     check = subprocess.run([slotwise_program[0], "--check", file], capture_output=True, text=True)
     assert check.returncode == 1 and "cannot load module" in check.stdout
+
+
+def test_a_t_digest_heeds_read_and_write_patterns(server):
+    node = Node(server)
+    node.run("ACL", "SETUSER", "app", "+@tdigest", "%R~read", "%W~write")
+    lines = ["MIN read", "MIN write", "ADD read 1", "ADD write 1", "MERGE write 1 write"]
+    verdicts = [node.run("ACL", "DRYRUN", "app", f"TDIGEST.{line}".split()) for line in lines]
+    assert [verdict == "OK" for verdict in verdicts] == [True, False, False, True, False]

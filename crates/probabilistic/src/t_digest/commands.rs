@@ -1,18 +1,15 @@
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, flags, float, integer,
+    Acl, Args, Command, Context, Error, Family, KeySpec, Outcome, flags, float, integer,
 };
 use slotwise_resp::Reply;
 
 use super::TDigest;
 use super::centroids::{Centroid, Centroids, Overflow};
+use crate::common::{READ, READS, WRITES, WRITTEN};
 
 pub(crate) static FAMILY: Family = Family::of_module("tdigest", COMMANDS);
 
-const READS: Flags = Flags::READONLY;
-const WRITES: Flags = flags!(Flags: WRITE | DENYOOM);
-const READ: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RO))];
-const WRITTEN: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RW))];
-const MERGED: &[KeySpec] = &[WRITTEN[0], KeySpec::counted(2, 1, flags!(KeyFlags: RO))];
+const MERGED: &[KeySpec] = &[WRITTEN[0], KeySpec::counted(2, 1, flags!(KeyFlags: RO | ACCESS))];
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
