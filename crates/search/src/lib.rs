@@ -1,0 +1,1 @@
+//! Search: the commands of Redis's `search` module.
