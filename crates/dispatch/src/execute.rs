@@ -245,7 +245,7 @@ impl<'p> Execution<'p, '_> {
                 if self.lane == 0 {
                     ctx.show_to_monitors(command, args);
                 }
-                results.shares.push_back((call.position.unit, ctx.map(command, args)));
+                ctx.map(command, args, results.share(call.position.unit));
             }
             Op::Show(command) => ctx.show_to_monitors(command, args),
             Op::Exec(len) if ctx.unwatch() => {

@@ -163,7 +163,7 @@ pub(crate) struct Results {
     pub(crate) blocked: Vec<(usize, Blocked)>,
     /// The runs that have been cut short, by their last calls.
     pub(crate) postponed: Vec<(usize, Box<Postponement>)>,
-    /// What the maps have found, by unit.
+    /// The gathers' shares, by unit. Planning puts them here, and the maps fill them.
     pub(crate) shares: VecDeque<(u32, Share)>,
     /// The clients whose replies outgrew their output limit, and are incomplete.
     pub(crate) overflowed: Vec<u64>,
@@ -291,6 +291,11 @@ impl Results {
     pub(crate) fn take_postponement(&mut self, last_call: usize) -> Option<Box<Postponement>> {
         let found = self.postponed.iter().position(|(call, _)| *call == last_call)?;
         Some(self.postponed.swap_remove(found).1)
+    }
+
+    pub(crate) fn share(&mut self, unit: u32) -> &mut Share {
+        let found = self.shares.binary_search_by_key(&unit, |(unit, _)| *unit);
+        &mut self.shares[found.expect("each map has its share")].1
     }
 
     pub(crate) fn take_share(&mut self, unit: u32) -> Option<Share> {

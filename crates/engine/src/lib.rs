@@ -36,8 +36,8 @@ pub use access::{AclContext, AuthState, UserId, Users};
 pub use args::{Args, deadline_in_millis, float, index_range, integer, keyword};
 pub use clients::{Client, Clients, Closing, Endpoints, Peer, Traffic};
 pub use command::{
-    Acl, Command, CommandTable, Family, Flags, Gather, KeyFlags, KeySpec, Merge, Pinner, Reach,
-    Route, Share, TransactionRole, Unresolved, dead_letter_rule,
+    Acl, Command, CommandTable, Family, Flags, Gather, KeyFlags, KeySpec, Merge, Pinner,
+    PreparedGather, Reach, Route, Share, TransactionRole, Unresolved, dead_letter_rule,
 };
 pub use commands::{FAMILIES, check_allowed, help, place};
 pub use context::{

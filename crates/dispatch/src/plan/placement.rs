@@ -2,7 +2,10 @@
 
 use std::mem::replace;
 
-use slotwise_engine::{Args, Command, Flags, Merge, Reach, Route, ShardSet, TransactionRole};
+use slotwise_engine::{
+    Args, Command, ContextInit, DispatchContext, Effects, Flags, Merge, Reach, Route, ShardSet,
+    TransactionRole,
+};
 use slotwise_resp::Reply;
 
 use super::{Flow, PlanContext, Planner};
@@ -102,7 +105,8 @@ impl Planner<'_> {
         self.add_whole(lane, op, args);
     }
 
-    /// A gather is a run of its own, so that its reduce sees the connection as earlier commands have left it.
+    /// A gather is a run of its own, so that its preparation and its reduce see the connection and the
+    /// data as earlier commands have left them.
     pub(super) fn gather(&mut self, command: &'static Command, args: Args) -> Flow {
         if self.run.is_some() {
             return Flow::EndBefore;
@@ -114,6 +118,14 @@ impl Planner<'_> {
             self.add_call(lane, Op::Map(command), args);
         }
         self.add_step(Step::Reduce(first));
+        let PlanContext { server, shared, micros, .. } = self.context;
+        let (shards, effects) = (&mut Vec::new(), &mut Effects::default());
+        let init = ContextInit::without_shards(server, shared, micros, shards, effects);
+        let mut ctx = DispatchContext::new(init);
+        ctx.set_caller(self.connection.caller);
+        for (lane, share) in ctx.prepare(command, args).enumerate() {
+            self.dispatch.part(lane).results.shares.push_back((self.position.unit, share));
+        }
         Flow::End
     }
 

@@ -4,7 +4,9 @@ use super::log::Refusal;
 use super::password::Digest;
 use super::selector::Selector;
 use super::{Reason, RefusalLog, User, UserId, Users};
-use crate::{Args, Caller, Command, Context, Error, Outcome, Server, Session, SharedState};
+use crate::{
+    Args, Caller, Command, Context, Error, KeyFlags, Outcome, Server, Session, SharedState,
+};
 
 /// How much of the ACL check a connection's commands need.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -175,6 +177,11 @@ impl Context<'_> {
             let selectors: Vec<_> = selectors.collect();
             keys.all(|key| selectors.iter().any(|selector| selector.reads(key)))
         })
+    }
+
+    /// Whether the running command may use, as `flags` say, every key that begins with `prefix`.
+    pub fn may_use_prefix(&self, args: Args, prefix: &[u8], flags: KeyFlags) -> bool {
+        self.selectors_for(args).is_none_or(|mut all| all.any(|it| it.covers(prefix, flags)))
     }
 
     /// The caller's selectors that permit the running command. `None` if nothing restricts the caller.

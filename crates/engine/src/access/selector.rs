@@ -126,6 +126,19 @@ impl Selector {
         self.keys.as_ref().is_none_or(|patterns| patterns.iter().any(grants))
     }
 
+    /// Whether one pattern grants the use of every key that begins with `prefix`.
+    pub(super) fn covers(&self, prefix: &[u8], flags: KeyFlags) -> bool {
+        // A final star that is escaped, or inside an open class, fails for one of these endings.
+        let keys = [&b""[..], b"*", b"\0"].map(|ending| [prefix, ending].concat());
+        let grants = |(pattern, uses): &(Box<[u8]>, Uses)| {
+            let matches = |key: &Vec<u8>| **pattern == *b"*" || glob_matches(pattern, key);
+            uses.contains(Uses::needed_for(flags))
+                && pattern.ends_with(b"*")
+                && keys.iter().all(matches)
+        };
+        self.keys.as_ref().is_none_or(|patterns| patterns.iter().any(grants))
+    }
+
     pub(super) fn reads_every_key(&self) -> bool {
         let grants =
             |(pattern, uses): &(Box<[u8]>, Uses)| **pattern == *b"*" && uses.contains(Uses::READ);

@@ -4,7 +4,9 @@
 //! one state of the data. Each shard goes on with its other work as soon as its map is done.
 
 use std::any::Any;
+use std::sync::Arc;
 
+use slotwise_buffers::Working;
 use slotwise_resp::Reply;
 
 use crate::{Args, Command, Context, DispatchContext, Flags, Outcome, Reach};
@@ -27,29 +29,64 @@ pub trait Gather {
     ) -> Outcome;
 }
 
+/// A [`Gather`] whose maps and reduce share a plan that is made once, such as a parsed query.
+pub trait PreparedGather {
+    type Plan: Send + Sync + 'static;
+    type Share: Send + 'static;
+
+    /// Runs at planning, after the connection's earlier commands have ended. No shard need be held.
+    /// It must change nothing, since the call may be planned again. Its error is the reply.
+    fn prepare(ctx: &Context, args: Args) -> Outcome<Self::Plan>;
+
+    /// As [`Gather::map`].
+    fn map(ctx: &mut Context, plan: &Self::Plan) -> Outcome<Self::Share>;
+
+    /// As [`Gather::reduce`].
+    fn reduce(
+        ctx: &mut Context,
+        plan: &Self::Plan,
+        shares: Vec<Self::Share>,
+        reply: &mut Reply,
+    ) -> Outcome;
+}
+
 type Erased = Box<dyn Any + Send>;
+type ErasedPlan = Arc<dyn Any + Send + Sync>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Phases {
-    map: fn(&mut Context, Args) -> Outcome<Erased>,
-    reduce: fn(&mut Context, Args, Vec<Erased>, &mut Reply) -> Outcome,
+    prepare: Option<fn(&Context, Args) -> Outcome<ErasedPlan>>,
+    map: fn(&mut Context, Args, Option<&ErasedPlan>) -> Outcome<Erased>,
+    reduce: Reduce,
 }
 
-/// What one shard's map has found, on its way to the sender.
+type Reduce = fn(&mut Context, Args, Option<&ErasedPlan>, Vec<Erased>, &mut Reply) -> Outcome;
+
+/// One shard's part of a gather. It takes the plan to the shard, and brings back what the map has found.
 pub struct Share {
+    plan: Option<ErasedPlan>,
     value: Outcome<Erased>,
     nanos: u64,
+}
+
+fn typed_shares<T: 'static>(shares: Vec<Erased>) -> Vec<T> {
+    shares
+        .into_iter()
+        .map(|share| *share.downcast().expect("the same gather has made it"))
+        .collect()
+}
+
+fn typed_plan<T: 'static>(plan: Option<&ErasedPlan>) -> &T {
+    plan.and_then(|plan| plan.downcast_ref()).expect("the same gather has made it")
 }
 
 impl Command {
     /// A command whose handler is `G`.
     pub const fn gather<G: Gather>(name: &'static str, arity: isize, flags: Flags) -> Self {
         let phases = Phases {
-            map: |ctx, args| Ok(Box::new(G::map(ctx, args)?)),
-            reduce: |ctx, args, shares, reply| {
-                let typed = |share: Erased| *share.downcast().expect("the same `G` has made it");
-                G::reduce(ctx, args, shares.into_iter().map(typed).collect(), reply)
-            },
+            prepare: None,
+            map: |ctx, args, _| Ok(Box::new(G::map(ctx, args)?)),
+            reduce: |ctx, args, _, shares, reply| G::reduce(ctx, args, typed_shares(shares), reply),
         };
         let whole = Self::new(name, arity, flags, |ctx, args, reply| {
             let share = G::map(ctx, args)?;
@@ -57,31 +94,78 @@ impl Command {
         });
         Self { phases: Some(phases), reach: Reach::Gather, ..whole }
     }
+
+    /// A command whose handler is `G`.
+    pub const fn prepared_gather<G: PreparedGather>(
+        name: &'static str,
+        arity: isize,
+        flags: Flags,
+    ) -> Self {
+        let phases = Phases {
+            prepare: Some(|ctx, args| Ok(Arc::new(G::prepare(ctx, args)?))),
+            map: |ctx, _, plan| Ok(Box::new(G::map(ctx, typed_plan(plan))?)),
+            reduce: |ctx, _, plan, shares, reply| {
+                G::reduce(ctx, typed_plan(plan), typed_shares(shares), reply)
+            },
+        };
+        let whole = Self::new(name, arity, flags, |ctx, args, reply| {
+            let plan = G::prepare(ctx, args)?;
+            let share = G::map(ctx, &plan)?;
+            G::reduce(ctx, &plan, vec![share], reply)
+        });
+        Self { phases: Some(phases), reach: Reach::Gather, ..whole }
+    }
+
+    /// A gather that computes for long may need much memory meanwhile, which must not cause eviction.
+    fn working_memory(&self) -> Option<Working> {
+        self.flags.contains(Flags::PAUSES).then(Working::begin)
+    }
 }
 
 impl DispatchContext<'_> {
-    /// Does the held shard's part of a call that is routed as a gather.
-    pub fn map(&mut self, command: &Command, args: Args) -> Share {
-        let platform = &self.server().platform;
+    /// Begins a call that is routed as a gather, and gives a share for each shard.
+    pub fn prepare(&self, command: &Command, args: Args) -> impl Iterator<Item = Share> + use<> {
+        let (mut plan, mut nanos) = (Ok(None), 0);
+        if let Some(prepare) = command.phases.and_then(|phases| phases.prepare) {
+            let (platform, _working) = (&self.server().platform, command.working_memory());
+            let began = platform.nanos();
+            plan = prepare(self, args).map(Some);
+            nanos = platform.nanos().saturating_sub(began);
+        }
+        // An error visits the shards too: they show the call to monitors, and notice a new epoch.
+        (0..self.server().shard_count()).map(move |_| {
+            let nanos = std::mem::take(&mut nanos);
+            match plan.clone() {
+                Ok(plan) => Share { plan, value: Ok(Box::new(())), nanos },
+                Err(error) => Share { plan: None, value: Err(error), nanos },
+            }
+        })
+    }
+
+    /// Does the held shard's part of a gather.
+    pub fn map(&mut self, command: &Command, args: Args, share: &mut Share) {
+        let (platform, _working) = (&self.server().platform, command.working_memory());
         let began = platform.nanos();
-        let value = match command.phases {
-            Some(phases) => (phases.map)(self, args),
-            None => Ok(Box::new(()) as Erased),
-        };
+        if let Some(phases) = command.phases.filter(|_| share.value.is_ok()) {
+            share.value = (phases.map)(self, args, share.plan.as_ref());
+        }
         self.act_on_seen();
         let nanos = platform.nanos().saturating_sub(began);
         self.add_busy_time(nanos);
-        Share { value, nanos }
+        share.nanos += nanos;
     }
 
     /// Ends a gather, and counts it as one call.
     pub fn reduce(&mut self, command: &Command, args: Args, shares: Vec<Share>, reply: &mut Reply) {
-        let platform = &self.server().platform;
+        let (platform, _working) = (&self.server().platform, command.working_memory());
         let (began, caller, mark) = (platform.nanos(), self.caller(), reply.mark());
         let mapping: u64 = shares.iter().map(|share| share.nanos).sum();
+        let plan = shares.first().and_then(|share| share.plan.clone());
         let values: Outcome<_> = shares.into_iter().map(|share| share.value).collect();
         let outcome = match command.phases {
-            Some(phases) => values.and_then(|values| (phases.reduce)(self, args, values, reply)),
+            Some(phases) => {
+                values.and_then(|values| (phases.reduce)(self, args, plan.as_ref(), values, reply))
+            }
             None => (command.handler)(self, args, reply),
         };
         if let Err(error) = outcome {

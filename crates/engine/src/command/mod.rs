@@ -14,7 +14,7 @@ mod table;
 
 pub use dead_letters::dead_letter_rule;
 pub use flags::{Acl, Flags, KeyFlags};
-pub use gather::{Gather, Share};
+pub use gather::{Gather, PreparedGather, Share};
 use keys::KeyLayout;
 pub use keys::KeySpec;
 pub use pins::Pinner;
@@ -43,7 +43,7 @@ pub struct Command {
     pub reach: Reach,
     pub role: TransactionRole,
     pub(crate) handler: Handler,
-    /// The two halves of the handler, if the command [gathers](Self::gather).
+    /// The phases of the handler, if the command [gathers](Self::gather).
     phases: Option<gather::Phases>,
     pub(crate) keys: &'static [KeySpec],
     key_layout: KeyLayout,
