@@ -16,6 +16,7 @@ mod packing;
 mod parse;
 mod path;
 mod print;
+pub mod read;
 mod stored;
 mod value;
 

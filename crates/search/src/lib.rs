@@ -1,1 +1,24 @@
 //! Search: the commands of Redis's `search` module.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `definition` | What FT.CREATE says about an index |
+//! | `catalog` | The server's indexes and aliases, which change only while all shards are held |
+//! | `indexer`, `documents` | Keeping a shard's partition of an index up with its keys |
+//! | `fields` | Reading a key's fields for a reply |
+//! | `stored`, `recreate` | Definitions in snapshots, and as commands in a rewritten log |
+//!
+//! Only definitions are saved and replicated. Every server builds its indexes from its own keys.
+
+mod catalog;
+mod commands;
+mod definition;
+mod documents;
+mod fields;
+mod indexer;
+mod recreate;
+mod stored;
+
+use slotwise_engine::module::Module;
+
+pub static MODULE: Module = Module::new("search", 80800, &[&commands::FAMILY], &[&stored::INDEXES]);

@@ -135,6 +135,12 @@ impl<'a> Path<'a> {
         self.query.is_ok()
     }
 
+    /// Whether the path has only names and indexes, and so one match at most.
+    pub(crate) fn is_single(&self) -> bool {
+        let is_single = |step: &Step| matches!(step, Step::Name(_) | Step::Index(_));
+        self.query.as_ref().is_ok_and(|query| query.steps.iter().all(is_single))
+    }
+
     /// The values that the path matches, in order.
     pub(crate) fn select<'j>(&'j self, root: &'j Json) -> Outcome<Matches<'j>> {
         Search::new(root, self).select(self.query()?, Cow::Borrowed(root))
@@ -166,7 +172,7 @@ impl<'a> Path<'a> {
     /// that name. `None` if there is no such value, or the path ends with an element that exists.
     pub(crate) fn vacancy(&self, root: &Json) -> Outcome<Option<(Places, CompactString)>> {
         let steps = &self.query()?.steps[..];
-        if !steps.iter().all(|step| matches!(step, Step::Name(_) | Step::Index(_))) {
+        if !self.is_single() {
             return Err(Error::new("Err wrong static path"));
         }
         let [to_parent @ .., Step::Name(name)] = steps else {

@@ -1,0 +1,249 @@
+//! The server's indexes and aliases.
+//!
+//! The catalog changes only while all shards are held, and each change advances the epoch. So an
+//! index that a gather finds at planning is still the one that its maps find on the shards.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use slotwise_collections::Table;
+use slotwise_engine::keyspace::{Backfill, Item};
+use slotwise_engine::{Context, Error, GlobalContext, Outcome, Server};
+use slotwise_search_index::{DocId, Partition, SharedVocabulary};
+
+use crate::definition::Definition;
+use crate::documents::Reader;
+use crate::fields::Stored;
+use crate::indexer::Indexer;
+
+/// The database whose keys are indexed, whichever a client has selected.
+pub(crate) const DATABASE: u16 = 0;
+
+/// How much of a backfill the command that starts it does itself, so that a small index is complete at once.
+const FIRST_BACKFILL: usize = 16 * 1024;
+
+#[derive(Default)]
+pub(crate) struct Catalog(RwLock<Entries>);
+
+#[derive(Default)]
+pub(crate) struct Entries {
+    pub(crate) indexes: BTreeMap<Vec<u8>, Arc<Index>>,
+    /// The name of each alias's index.
+    pub(crate) aliases: BTreeMap<Vec<u8>, Vec<u8>>,
+    next_id: u64,
+}
+
+/// One version of an index. FT.ALTER and FT.SYNUPDATE make another, with the same `id`.
+pub(crate) struct Index {
+    /// No other index of this process has had it.
+    pub(crate) id: u64,
+    pub(crate) definition: Definition,
+    /// One for each shard.
+    pub(crate) vocabularies: Vec<SharedVocabulary>,
+    pub(crate) usage: Arc<Usage>,
+}
+
+#[derive(Default)]
+pub(crate) struct Usage {
+    pub(crate) count: AtomicU64,
+    /// The Unix time in milliseconds of the latest use, which is kept only for a temporary index.
+    pub(crate) latest: AtomicU64,
+    /// Bit `n` is set once a query has been in dialect `n`.
+    pub(crate) dialects: AtomicU64,
+}
+
+/// A held shard's share of an index.
+#[derive(Clone, Copy)]
+pub(crate) struct Part<'c> {
+    pub(crate) partition: &'c Partition,
+    pub(crate) indexer: &'c Indexer,
+    /// How far the backfill has come, from 0 to 1, if one is running.
+    pub(crate) progress: Option<f64>,
+    keys: &'c Table<Item>,
+}
+
+/// The index with this name or alias, for a command that uses it. No shard need be held.
+pub(crate) fn index(ctx: &Context, name: &[u8]) -> Outcome<Arc<Index>> {
+    let index = entries(ctx.server()).find(name).cloned().ok_or_else(|| not_found(name))?;
+    index.usage.count.fetch_add(1, Relaxed);
+    if index.lifetime.is_some() {
+        index.usage.latest.fetch_max(ctx.now(), Relaxed);
+    }
+    Ok(index)
+}
+
+pub(crate) fn entries(server: &Server) -> RwLockReadGuard<'_, Entries> {
+    server.state::<Catalog>().0.read()
+}
+
+pub(crate) fn not_found(name: &[u8]) -> Error {
+    Error::join(&[b"SEARCH_INDEX_NOT_FOUND Index not found: ", name])
+}
+
+impl Entries {
+    pub(crate) fn find(&self, name: &[u8]) -> Option<&Arc<Index>> {
+        self.indexes.get(name).or_else(|| self.indexes.get(self.aliases.get(name)?))
+    }
+
+    pub(crate) fn aliases_of<'e>(&'e self, index: &'e Index) -> impl Iterator<Item = &'e [u8]> {
+        self.aliases.iter().filter(|(_, name)| **name == index.name).map(|(alias, _)| &alias[..])
+    }
+}
+
+impl Deref for Index {
+    type Target = Definition;
+
+    fn deref(&self) -> &Definition {
+        &self.definition
+    }
+}
+
+impl Index {
+    /// Takes hash fields that have expired out of the held shards' partitions. A map calls this
+    /// before it takes its [`parts`](Self::parts), since the fields themselves may be removed later.
+    pub(crate) fn catch_up(&self, ctx: &mut Context) {
+        if self.parts(ctx).any(|part| part.indexer.has_due_fields(ctx)) {
+            let now = ctx.now();
+            ctx.edit_observers(DATABASE, |indexer: &mut Indexer, keys| {
+                if indexer.id == self.id {
+                    indexer.expire_fields(keys, now);
+                }
+            });
+        }
+    }
+
+    /// One for each held shard, in order.
+    pub(crate) fn parts<'c>(&self, ctx: &'c Context) -> impl Iterator<Item = Part<'c>> {
+        let all = ctx.observers_in::<Indexer>(DATABASE);
+        all.filter(|it| it.observer.id == self.id).map(|it| Part {
+            partition: &it.observer.partition,
+            indexer: it.observer,
+            progress: it.progress,
+            keys: it.keys,
+        })
+    }
+
+    /// For FT.INFO's `dialect_stats`.
+    pub(crate) fn note_dialect(&self, dialect: u8) {
+        let bit = 1 << dialect;
+        if self.usage.dialects.load(Relaxed) & bit == 0 {
+            self.usage.dialects.fetch_or(bit, Relaxed);
+        }
+    }
+}
+
+impl<'c> Part<'c> {
+    /// A document's key and value, as of `now`. Reading it counts as no use of the key.
+    pub(crate) fn stored(&self, doc: DocId, now: u64) -> Option<Stored<'c>> {
+        Stored::new(self.keys.get(self.partition.key(doc))?, now)
+    }
+}
+
+fn change<T>(ctx: &mut GlobalContext, edit: impl FnOnce(&mut Entries) -> T) -> T {
+    let result = edit(&mut ctx.server().state::<Catalog>().0.write());
+    ctx.advance_epoch();
+    result
+}
+
+/// Adds an index whose name is free. `reader` is for its definition.
+pub(crate) fn add(
+    ctx: &mut GlobalContext,
+    definition: Definition,
+    reader: Reader,
+    backfill: Backfill,
+) {
+    let id = change(ctx, |entries| {
+        entries.next_id += 1;
+        entries.next_id
+    });
+    let usage = Arc::new(Usage { latest: ctx.now().into(), ..Usage::default() });
+    attach(ctx, Index { id, definition, vocabularies: Vec::new(), usage }, reader.into(), backfill);
+}
+
+/// Gives each shard an empty partition of the index.
+fn attach(ctx: &mut GlobalContext, mut index: Index, reader: Arc<Reader>, backfill: Backfill) {
+    let settings = Indexer::settings(ctx.settings());
+    ctx.in_database(DATABASE, |ctx| {
+        ctx.global().attach_observers(|| {
+            let indexer = Indexer::new(index.id, Arc::clone(&reader), settings);
+            index.vocabularies.push(Arc::clone(indexer.partition.vocabulary()));
+            indexer
+        });
+    });
+    install(ctx, index, backfill);
+}
+
+fn install(ctx: &mut GlobalContext, index: Index, backfill: Backfill) {
+    let id = index.id;
+    change(ctx, |entries| entries.indexes.insert(index.name.clone(), index.into()));
+    ctx.begin_backfill(DATABASE, backfill, FIRST_BACKFILL, |indexer: &Indexer| indexer.id == id);
+}
+
+/// Gives an index more fields or synonyms. Its documents gain them as they are indexed again.
+pub(crate) fn alter(
+    ctx: &mut GlobalContext,
+    old: &Index,
+    definition: Definition,
+    reader: Reader,
+    backfill: Backfill,
+) {
+    let reader = Arc::new(reader);
+    ctx.edit_observers(DATABASE, |indexer: &mut Indexer, _| {
+        if indexer.id == old.id {
+            indexer.alter(Arc::clone(&reader));
+        }
+    });
+    let (vocabularies, usage) = (old.vocabularies.clone(), Arc::clone(&old.usage));
+    install(ctx, Index { id: old.id, definition, vocabularies, usage }, backfill);
+}
+
+/// Removes an index and its aliases.
+pub(crate) fn remove(ctx: &mut GlobalContext, index: Arc<Index>) {
+    change(ctx, |entries| {
+        entries.indexes.remove(&index.name);
+        entries.aliases.retain(|_, name| *name != index.name);
+    });
+    detach(ctx, DATABASE, index);
+}
+
+fn detach(ctx: &mut GlobalContext, db: u16, index: Arc<Index>) {
+    ctx.in_database(db, |ctx| ctx.global().detach_observers(|it: &Indexer| it.id == index.id));
+    // The index may be the last owner of its vocabularies.
+    ctx.server().platform.dispose(Box::new(index));
+}
+
+/// Points an alias at the index of that name, or with `None`, removes the alias.
+pub(crate) fn set_alias(ctx: &mut GlobalContext, alias: &[u8], index: Option<&[u8]>) {
+    change(ctx, |entries| match index {
+        Some(name) => entries.aliases.insert(alias.into(), name.into()),
+        None => entries.aliases.remove(alias),
+    });
+}
+
+pub(crate) fn all(server: &Server) -> Vec<Arc<Index>> {
+    entries(server).indexes.values().cloned().collect()
+}
+
+pub(crate) fn after_flush(ctx: &mut GlobalContext, db: u16) {
+    if db == DATABASE {
+        all(ctx.server()).into_iter().for_each(|index| remove(ctx, index));
+    }
+}
+
+/// Observers move with their keys, but indexes stay with their database. So they are built anew.
+pub(crate) fn after_swap(ctx: &mut GlobalContext, databases: [u16; 2]) {
+    let ([DATABASE, other] | [other, DATABASE]) = databases else { return };
+    for old in all(ctx.server()) {
+        let mut indexers = ctx.observers_in::<Indexer>(other).map(|it| it.observer);
+        let reader = indexers.find(|it| it.id == old.id).map(|it| Arc::clone(&it.reader));
+        drop(indexers);
+        let (id, definition, usage) = (old.id, old.definition.clone(), Arc::clone(&old.usage));
+        detach(ctx, other, old);
+        let index = Index { id, definition, vocabularies: Vec::new(), usage };
+        attach(ctx, index, reader.expect("each index has observers"), Backfill::AllKeys);
+    }
+}

@@ -1,0 +1,86 @@
+//! What FT.CREATE says about an index.
+
+use std::sync::Arc;
+
+use slotwise_search_query::schema::{Language, Schema};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Definition {
+    pub(crate) name: Vec<u8>,
+    pub(crate) key_type: KeyType,
+    /// The empty prefix covers every key.
+    pub(crate) prefixes: Vec<Vec<u8>>,
+    /// An expression that a key must make true.
+    pub(crate) filter: Option<Vec<u8>>,
+    /// These three are a hash's fields, or JSON paths.
+    pub(crate) language_field: Option<Vec<u8>>,
+    pub(crate) score_field: Option<Vec<u8>>,
+    pub(crate) payload_field: Option<Vec<u8>>,
+    /// The score of a document that has none of its own.
+    pub(crate) score: f64,
+    pub(crate) schema: Arc<Schema>,
+    /// TEMPORARY: the index and its documents go after so many milliseconds without use.
+    pub(crate) lifetime: Option<u64>,
+    /// MAXTEXTFIELDS, ASYNC, SKIPINITIALSCAN and INDEXALL, as FT.INFO shows them and Redis stores them.
+    pub(crate) is_wide: bool,
+    pub(crate) is_async: bool,
+    pub(crate) skips_initial_scan: bool,
+    pub(crate) indexes_all: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum KeyType {
+    Hash,
+    Json,
+}
+
+impl KeyType {
+    pub(crate) fn named(name: &[u8]) -> Option<Self> {
+        [Self::Hash, Self::Json]
+            .into_iter()
+            .find(|it| name.eq_ignore_ascii_case(it.name().as_bytes()))
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Hash => "HASH",
+            Self::Json => "JSON",
+        }
+    }
+}
+
+impl Definition {
+    /// An index with no options and no fields.
+    pub(crate) fn new(name: &[u8]) -> Self {
+        let schema = Schema {
+            fields: Vec::new(),
+            language: Language::default(),
+            stop_words: None,
+            synonyms: Default::default(),
+            keeps_positions: true,
+            keeps_fields: true,
+            keeps_frequencies: true,
+            can_highlight: true,
+        };
+        Self {
+            name: name.into(),
+            key_type: KeyType::Hash,
+            prefixes: vec![Vec::new()],
+            filter: None,
+            language_field: None,
+            score_field: None,
+            payload_field: None,
+            score: 1.0,
+            schema: schema.into(),
+            lifetime: None,
+            is_wide: false,
+            is_async: false,
+            skips_initial_scan: false,
+            indexes_all: false,
+        }
+    }
+
+    pub(crate) fn schema_mut(&mut self) -> &mut Schema {
+        Arc::make_mut(&mut self.schema)
+    }
+}
