@@ -6,10 +6,12 @@
 //! | `catalog` | The server's indexes and aliases, which change only while all shards are held |
 //! | `indexer`, `documents` | Keeping a shard's partition of an index up with its keys |
 //! | `fields` | Reading a key's fields for a reply |
+//! | `arguments`, `request` | Reading options, and what the commands that run a query have in common |
 //! | `stored`, `recreate` | Definitions in snapshots, and as commands in a rewritten log |
 //!
 //! Only definitions are saved and replicated. Every server builds its indexes from its own keys.
 
+mod arguments;
 mod catalog;
 mod commands;
 mod definition;
@@ -17,6 +19,7 @@ mod documents;
 mod fields;
 mod indexer;
 mod recreate;
+mod request;
 mod stored;
 
 use slotwise_engine::module::Module;
