@@ -94,6 +94,12 @@ pub(super) static LIMITED: &[Setting] = limited! {
     "key-memory-histograms", Anytime, Only("no", "keeping histograms of keys' memory");
     /// A certificate admits a client, but does not choose its user.
     "tls-auth-clients-user", Anytime, Only("off", "logging in by certificate");
+    /// Search has no extensions.
+    "search-ext-load", Start, Only("", "loading an extension of search");
+    /// Search has no dictionary of Chinese.
+    "search-friso-ini", Start, Only("", "configuring Friso");
+    /// Keys and hash fields that have expired never match a query.
+    "search-monitor-expiration", Anytime, Only("yes", "finding what has expired");
 };
 
 pub(super) static IGNORED: &[Setting] = ignored! {
@@ -157,6 +163,39 @@ pub(super) static IGNORED: &[Setting] = ignored! {
     "Each shard's own thread searches its time series." {
         "ts-num-threads", Anytime, Integer(1, 16) => i64 = "3";
         "ts-libmr-protocol", Start, Choice(&[("INTERNAL", false), ("GEARS", true)]) => bool = "INTERNAL";
+    }
+    "Each shard's own thread indexes and searches its keys." {
+        "search-workers", Anytime, COUNT => i64 = "0";
+        "search-min-operation-workers", Anytime, COUNT => i64 = "4";
+        "search-workers-priority-bias-threshold", Start, LARGE => i64 = "1";
+        "search-threads", Start, POSITIVE => i64 = "20";
+        "search-io-threads", Start, POSITIVE => i64 = "1";
+        "search-conn-per-shard", Anytime, LARGE => i64 = "0";
+        "search-connect-timeout", Anytime, LARGE => i64 = "10000";
+        "search-cursor-reply-threshold", Anytime, LARGE => i64 = "1";
+        "search-topology-validation-timeout", Anytime, LARGE => i64 = "30000";
+        "search-bg-index-sleep-gap", Start, LARGE => i64 = "100";
+        "search-bg-index-sleep-duration-us", Anytime, LARGE => i64 = "1";
+        "search-indexer-yield-every-ops", Anytime, LARGE => i64 = "1000";
+    }
+    "Indexes are not built as Redis's are, and leave no garbage to collect." {
+        "search-no-gc", Start, YesNo => bool = "no";
+        "search-gc-scan-size", Start, LARGE => i64 = "100";
+        "search-fork-gc-clean-threshold", Anytime, LARGE => i64 = "100";
+        "search-fork-gc-retry-interval", Anytime, LARGE => i64 = "5";
+        "search-fork-gc-run-interval", Anytime, LARGE => i64 = "30";
+        "search-fork-gc-sleep-before-exit", Anytime, LARGE => i64 = "0";
+        "search-max-doctablesize", Start, LARGE => i64 = "1000000";
+        "search-no-mem-pools", Start, YesNo => bool = "no";
+        "search-partial-indexed-docs", Start, YesNo => bool = "no";
+        "search-raw-docid-encoding", Start, YesNo => bool = "no";
+        "search-tiered-hnsw-buffer-limit", Start, LARGE => i64 = "1024";
+        "search-union-iterator-heap", Anytime, LARGE => i64 = "20";
+        "search-vss-max-resize", Anytime, LARGE => i64 = "0";
+    }
+    "Like other reads, a query is answered in full whatever `maxmemory` is, and none is held back as unstable." {
+        "search-on-oom", Anytime, Among(&["return", "fail", "ignore"]) => String = "ignore";
+        "search-enable-unstable-features", Anytime, YesNo => bool = "no";
     }
     "A cluster has one node, with no bus and no statistics by slot but its keys." {
         "cluster-allow-pubsubshard-when-down", Anytime, YesNo => bool = "yes";

@@ -13,6 +13,7 @@ mod percentiles;
 mod process;
 mod replication;
 mod saving;
+pub mod search;
 mod syntax;
 pub mod time_series;
 
@@ -526,6 +527,36 @@ settings! {
     "cf-expansion-factor", Anytime, Within("cf-expansion-factor", 0, 32_768), pub cf_expansion_factor: u64 = 1;
     /// The number of sub-filters at which a cuckoo filter takes no more items.
     "cf-max-expansions", Anytime, Within("cf-max-expansions", 1, 65_536), pub cf_max_expansions: u64 = 32;
+
+    /// The dialect of a query that names none.
+    "search-default-dialect", Anytime, Integer(1, 4), pub search_default_dialect: u8 = 1;
+    /// The scorer of a query that names none.
+    "search-default-scorer", Anytime, search::SCORERS, pub search_default_scorer: &'static str = "BM25STD";
+    /// The milliseconds that a query without `TIMEOUT` may take, or 0 for no limit.
+    "search-timeout", Anytime, Integer(0, MAX), pub search_timeout: u64 = 500;
+    /// Whether a query that takes too long gets an error (`fail`), or what has been found so far (`return`).
+    "search-on-timeout", Anytime, Choice(&[("return", false), ("fail", true), ("return-strict", false)]),
+        pub search_fails_on_timeout: bool = true;
+    /// The fewest characters of a prefix, suffix or infix in a query.
+    "search-min-prefix", Anytime, Integer(1, MAX), pub search_min_prefix: usize = 2;
+    /// The most terms that a prefix or another pattern stands for.
+    "search-max-prefix-expansions", Anytime, Integer(1, MAX), pub search_max_prefix_expansions: usize = 200;
+    /// The furthest that FT.SEARCH's `LIMIT` may reach.
+    "search-max-search-results", Anytime, Integer(0, 1 << 31), pub search_max_search_results: usize = 1_000_000;
+    /// The furthest that FT.AGGREGATE's `LIMIT` may reach.
+    "search-max-aggregate-results", Anytime, Integer(0, 1 << 31), pub search_max_aggregate_results: usize = 1 << 31;
+    /// The most milliseconds for which an unread cursor is kept.
+    "search-cursor-max-idle", Anytime, Integer(1, MAX), pub search_cursor_max_idle: u64 = 300_000;
+    /// The most cursors of one index.
+    "search-index-cursor-limit", Anytime, Integer(0, MAX), pub search_index_cursor_limit: usize = 128;
+    /// The divisor of a score under the scorer `BM25STD.TANH`.
+    "search-bm25std-tanh-factor", Anytime, Integer(1, 10_000), pub search_bm25std_tanh_factor: u64 = 4;
+    /// The shortest word that an index stems, if it is created or loaded from now on.
+    "search-min-stem-len", Anytime, Integer(2, u32::MAX as i64), pub search_min_stem_len: usize = 4;
+    /// Likewise, the shortest word that gets a phonetic code.
+    "search-min-phonetic-term-len", Anytime, Integer(1, MAX), pub search_min_phonetic_term_len: usize = 3;
+    /// How many words apart the texts of a field with several values count as.
+    "search-multi-text-slop", Start, Integer(1, u32::MAX as i64), pub search_multi_text_slop: u32 = 100;
 
     /// Milliseconds after which a running script makes other clients get BUSY, or 0 for never.
     "busy-reply-threshold" | "lua-time-limit", Anytime, Integer(0, MAX), pub busy_reply_threshold: u64 = 5000;
