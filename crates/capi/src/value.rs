@@ -8,8 +8,8 @@ use std::ffi::c_int;
 use std::sync::{Arc, OnceLock};
 
 use slotwise_engine::Context;
-use slotwise_engine::module::c_module::{CModuleType, CModuleValue, Moment};
-use slotwise_engine::module::{Input, Malformed, Output, Type};
+use slotwise_engine::module::c_module::{CModuleType, CModuleValue};
+use slotwise_engine::module::{Input, Malformed, Moment, Output, Type};
 use slotwise_resp::Reply;
 
 use crate::api::io::{Io, Stream};

@@ -9,7 +9,6 @@
 //! - `background`, `held`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
 //! - `saves`, `shutdown`, `commands`: when a snapshot is saved.
 //! - `reload`: saving and loading in one step, for DEBUG RELOAD.
-//! - `search`: skipping the records of Redis's search module.
 //! - `aof`: the append-only file.
 //! - `full_sync`, `position`, `replicas`: where persistence meets replication.
 
@@ -29,7 +28,6 @@ mod rdb_file;
 mod reload;
 mod replicas;
 mod saves;
-mod search;
 mod shutdown;
 pub mod testing;
 

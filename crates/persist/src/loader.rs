@@ -17,10 +17,10 @@ use slotwise_engine::rdb::{
 };
 use slotwise_engine::{Context, Server, ShardSet};
 
+use crate::StoredPosition;
 use crate::inspection::Intent;
 use crate::position::Fields;
 use crate::progress::Progress;
-use crate::{StoredPosition, search};
 
 const READ_SIZE: usize = 256 * 1024;
 /// A record is big if it is still incomplete after this many bytes.
@@ -54,7 +54,6 @@ pub(crate) fn load_rdb<R: Read>(
             Ok(Frame::Library(source)) => {
                 load_library(shards, source.to_vec(), offset).or_else(|it| intent.pass_over(it))?
             }
-            Ok(Frame::ModuleState(state)) if search::skip_state(shards.server(), state) => {}
             Ok(Frame::ModuleState(state)) => loader.load_state(state.to_vec(), offset)?,
             Ok(Frame::Aux { name, value }) => {
                 fields.note(&name, &value);
@@ -229,9 +228,8 @@ impl<'a> BatchLoader<'a> {
     /// A module may count on the keys that came before its state.
     fn load_state(&mut self, state: Vec<u8>, offset: u64) -> Result<(), Damage> {
         self.finish()?;
-        let shards = self.shards.server().all_shards();
         let outcome =
-            self.shards.run(shards, move |ctx| rdb::load_module_state(ctx, &state, offset));
+            self.shards.run_global(move |ctx| rdb::load_module_state(ctx, &state, offset));
         outcome.or_else(|damage| self.intent.pass_over(damage))
     }
 

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use slotwise_config::Settings;
-use slotwise_engine::module::c_module::Moment;
+use slotwise_engine::module::Moment;
 use slotwise_engine::rdb::{Checksum, Writer, save_module_states};
 use slotwise_engine::{Chunk, Context};
 

@@ -35,4 +35,9 @@ impl<T: Entry> Table<T> {
         });
         positions.end % (1 << POSITION_BITS)
     }
+
+    /// About what share of the entries, from 0 to 1, a [`walk`](Self::walk) has visited by `cursor`.
+    pub fn share_walked(cursor: u64) -> f64 {
+        cursor as f64 / (1_u64 << POSITION_BITS) as f64
+    }
 }

@@ -58,13 +58,9 @@ impl CommandTable {
     }
 
     /// A request for a renamed command, with the command's own name in front. The AOF and a primary
-    /// are `trusted` with both names, since Redis propagates a command as it was called. A request of
-    /// theirs that is [skipped](Self::skips_in_replay) becomes a PING.
+    /// are `trusted` with both names, since Redis propagates a command as it was called.
     #[cold]
     pub fn undo_rename<'a>(&self, args: Args<'a>, trusted: bool) -> Option<Vec<&'a [u8]>> {
-        if trusted && self.skips_in_replay(args) {
-            return Some(vec![b"ping"]);
-        }
         let by_own_name = self.renamed_from(args[0]).filter(|_| trusted);
         let command = by_own_name.or_else(|| self.renamed_to(args[0]))?;
         Some([&[command.name.as_bytes()], &args[1..]].concat())

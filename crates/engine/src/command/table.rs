@@ -25,6 +25,8 @@ pub struct Family {
     pub(crate) info: Option<fn(&Context, &mut Info)>,
     pub(crate) metrics: Option<fn(&Server, &Settings, &mut Metrics)>,
     pub(crate) after_flushall: Option<fn(&mut GlobalContext)>,
+    pub(crate) after_flush: Option<fn(&mut GlobalContext, u16)>,
+    pub(crate) after_swap: Option<fn(&mut GlobalContext, [u16; 2])>,
     pub(crate) after_resetstat: Option<fn(&Context)>,
     pub(crate) libraries: Option<Libraries>,
     pub(crate) replication_offset: Option<fn(&Server) -> u64>,
@@ -41,6 +43,8 @@ impl Family {
             info: None,
             metrics: None,
             after_flushall: None,
+            after_flush: None,
+            after_swap: None,
             after_resetstat: None,
             libraries: None,
             replication_offset: None,
@@ -62,6 +66,16 @@ impl Family {
     /// Has FLUSHALL call `act` once the databases are empty.
     pub const fn after_flushall(self, act: fn(&mut GlobalContext)) -> Self {
         Self { after_flushall: Some(act), ..self }
+    }
+
+    /// Has `act` called with each database that is emptied, by a command or ahead of a load.
+    pub const fn after_flush(self, act: fn(&mut GlobalContext, u16)) -> Self {
+        Self { after_flush: Some(act), ..self }
+    }
+
+    /// Has SWAPDB call `act` once two different databases have changed places.
+    pub const fn after_swap(self, act: fn(&mut GlobalContext, [u16; 2])) -> Self {
+        Self { after_swap: Some(act), ..self }
     }
 
     /// Has CONFIG RESETSTAT call `act`.

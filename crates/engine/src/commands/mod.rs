@@ -10,7 +10,6 @@ mod keys;
 mod memory;
 mod modules;
 mod pubsub;
-mod search;
 mod server;
 mod transactions;
 

@@ -27,11 +27,16 @@ impl Context<'_> {
 impl GlobalContext<'_, '_> {
     /// Watchers and waiters stay with their database's number. Observers move with their keys.
     pub(crate) fn swap(&mut self, first: u16, second: u16) {
-        for shard in (0..self.shards.len()).filter(|_| first != second) {
+        if first == second {
+            return;
+        }
+        for shard in 0..self.shards.len() {
             let moved = self.replace_keys(shard, first, Keys::default());
             let moved = self.replace_keys(shard, second, moved);
             self.replace_keys(shard, first, moved);
         }
+        let families = self.server.commands().families.iter();
+        families.filter_map(|family| family.after_swap).for_each(|act| act(self, [first, second]));
     }
 
     /// Removes all keys and function libraries ahead of a load. Nothing is logged.
@@ -59,6 +64,8 @@ impl GlobalContext<'_, '_> {
                 }
             }
         }
+        let families = self.server.commands().families.iter();
+        families.filter_map(|family| family.after_flush).for_each(|act| act(self, db));
         removed
     }
 

@@ -1,8 +1,10 @@
 //! Indexes: [write observers](Observer), and finding keys by the [terms](Value::terms) of their values.
 
+use slotwise_collections::Table;
+
 use super::{Context, GlobalContext};
 use crate::Outcome;
-use crate::keyspace::{Item, Observer, Value};
+use crate::keyspace::{Backfill, Item, Observed, Observer, Value};
 
 /// The work of one cron round's backfill: this many buckets, or fewer that hold covered keys.
 const BACKFILL_BUDGET: usize = 1024;
@@ -12,6 +14,23 @@ impl Context<'_> {
     /// the keys that have expired and are not yet removed, so check each result.
     pub fn observers<T: Observer>(&self) -> impl Iterator<Item = &T> {
         self.shards().flat_map(|shard| shard.keys(self.caller.db).observers.of_type())
+    }
+
+    /// As [`observers`](Self::observers), for any database, and with the keys that each follows.
+    pub fn observers_in<T: Observer>(&self, db: u16) -> impl Iterator<Item = Observed<'_, T>> {
+        self.shards().flat_map(move |shard| shard.keys(db).observed())
+    }
+
+    /// Lends each of a database's observers of type `T` on the held shards, with its keys. What an
+    /// observer covers must stay the same.
+    pub fn edit_observers<T: Observer>(
+        &mut self,
+        db: u16,
+        mut edit: impl FnMut(&mut T, &Table<Item>),
+    ) {
+        for shard in self.shards_mut() {
+            shard.databases[usize::from(db)].keys.edit_observers(&mut edit);
+        }
     }
 
     /// Reports some existing keys to a held shard's new observers. True if more keys are left.
@@ -48,6 +67,23 @@ impl GlobalContext<'_, '_> {
     pub fn attach_observers<T: Observer>(&mut self, mut create: impl FnMut() -> T) {
         for shard in 0..self.shards.len() {
             self.database(shard).keys.observers.attach(Box::new(create()));
+        }
+    }
+
+    /// Says which of a database's keys the chosen observers are to hear of, or to hear of again. The
+    /// first steps are taken now, within a `budget` for all shards together.
+    pub fn begin_backfill<T: Observer>(
+        &mut self,
+        db: u16,
+        backfill: Backfill,
+        budget: usize,
+        which: impl Fn(&T) -> bool,
+    ) {
+        let share = budget.div_ceil(self.shards.len());
+        for shard in self.shards_mut() {
+            let keys = &mut shard.databases[usize::from(db)].keys;
+            keys.observers.begin_backfill(backfill, &which);
+            keys.backfill(&mut { share });
         }
     }
 

@@ -6,7 +6,7 @@ use slotwise_collections::{EntryRef, Hash, Map, Table};
 use super::big_key::FrozenKeys;
 use super::local_deadlines::{Expiring, LocalDeadlines};
 use super::lru::AGEING_SECONDS;
-use super::observer::Observers;
+use super::observer::{Observed, Observer, Observers};
 use super::snapshot::{SnapshotCursor, SnapshotSink};
 use super::{Item, KeySizes, LruClock};
 use crate::types::stream::Stream;
@@ -202,6 +202,17 @@ impl Keys {
         let result = change(self.item_mut(entry_ref));
         self.observers.added(&mut self.table[entry_ref]);
         result
+    }
+
+    pub(crate) fn observed<T: Observer>(&self) -> impl Iterator<Item = Observed<'_, T>> {
+        self.observers.observed(&self.table)
+    }
+
+    pub(crate) fn edit_observers<T: Observer>(
+        &mut self,
+        mut edit: impl FnMut(&mut T, &Table<Item>),
+    ) {
+        self.observers.of_type_mut().for_each(|observer| edit(observer, &self.table));
     }
 
     /// Reports existing keys to new observers, within `budget`. True if more keys are left.

@@ -26,7 +26,7 @@ pub use key_sizes::{SizeBin, SizedType};
 pub(crate) use keys::Keys;
 pub(crate) use local_deadlines::Expiring;
 pub use lru::{Lru, LruClock, Usage};
-pub use observer::Observer;
+pub use observer::{Backfill, Observed, Observer};
 pub use snapshot::{Chunk, Encoding, Saved, SnapshotSink};
 pub use string::RawString;
 pub use value::{Item, OnDeadline, Value};

@@ -5,7 +5,7 @@
 //! commands, expiry, eviction, loading, RENAME or MOVE. SWAPDB moves the observers with their keys.
 //!
 //! One bit in each item says whether any observer covers the item. Changing or removing any other
-//! item costs one branch.
+//! item costs one branch. Until a new observer's backfill has set those bits, every change counts.
 
 use std::any::Any;
 
@@ -13,9 +13,6 @@ use slotwise_collections::Table;
 
 use super::Item;
 use super::index::TermIndex;
-
-/// What passing one key to an observer counts for in a backfill, where a bucket counts for 1.
-const BACKFILL_KEY_COST: usize = 8;
 
 /// One shard's part of an index over one database.
 pub trait Observer: Any + Send {
@@ -35,12 +32,34 @@ pub trait Observer: Any + Send {
 
     /// Every key that existed when the observer was attached has now been reported.
     fn backfilled(&mut self) {}
+
+    /// What reporting one key counts for in a backfill, where looking at a bucket counts for 1.
+    fn backfill_cost(&self) -> usize {
+        8
+    }
+}
+
+/// Which of the existing keys an observer hears of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Backfill {
+    AllKeys,
+    /// Only those that change.
+    NoKeys,
+}
+
+/// An observer, and the keys that it follows.
+pub struct Observed<'a, T> {
+    pub observer: &'a T,
+    pub keys: &'a Table<Item>,
+    /// How far a backfill of [all keys](Backfill::AllKeys) has come, from 0 to 1, if one is running.
+    pub progress: Option<f64>,
 }
 
 struct Attached {
     observer: Box<dyn Observer>,
     /// Where the walk over the existing keys goes on, until that walk has ended.
-    backfill: Option<u64>,
+    cursor: Option<u64>,
+    backfill: Backfill,
 }
 
 #[derive(Default)]
@@ -48,11 +67,25 @@ pub(crate) struct Observers {
     /// Every table's first observer. Terms change only in a `reindex`, so it is spared other edits.
     pub(super) terms: TermIndex,
     attached: Vec<Attached>,
+    /// Whether a walk is running, so that an item may be covered although its bit is not set.
+    is_walking: bool,
 }
 
 impl Observers {
     pub(crate) fn attach(&mut self, observer: Box<dyn Observer>) {
-        self.attached.push(Attached { observer, backfill: Some(0) });
+        self.attached.push(Attached { observer, cursor: Some(0), backfill: Backfill::AllKeys });
+        self.is_walking = true;
+    }
+
+    /// Starts the chosen observers' walks anew.
+    pub(crate) fn begin_backfill<T: Observer>(
+        &mut self,
+        backfill: Backfill,
+        which: impl Fn(&T) -> bool,
+    ) {
+        for attached in self.attached.iter_mut().filter(|it| it.downcast().is_some_and(&which)) {
+            (attached.cursor, attached.backfill, self.is_walking) = (Some(0), backfill, true);
+        }
     }
 
     pub(crate) fn detach<T: Observer>(
@@ -67,12 +100,29 @@ impl Observers {
         self.attached.iter().filter_map(Attached::downcast)
     }
 
+    pub(super) fn observed<'a, T: Observer>(
+        &'a self,
+        keys: &'a Table<Item>,
+    ) -> impl Iterator<Item = Observed<'a, T>> {
+        self.attached.iter().filter_map(move |attached| {
+            let cursor = attached.cursor.filter(|_| attached.backfill == Backfill::AllKeys);
+            let progress = cursor.map(Table::<Item>::share_walked);
+            Some(Observed { observer: attached.downcast()?, keys, progress })
+        })
+    }
+
+    pub(super) fn of_type_mut<T: Observer>(&mut self) -> impl Iterator<Item = &mut T> {
+        self.attached.iter_mut().filter_map(|it| (&mut *it.observer as &mut dyn Any).downcast_mut())
+    }
+
     pub(super) fn emptied(&self) -> Self {
-        let attached = self.attached.iter().map(|Attached { observer, backfill }| Attached {
-            observer: observer.emptied(),
-            backfill: backfill.and(Some(0)),
-        });
-        Self { terms: TermIndex::default(), attached: attached.collect() }
+        let attached =
+            self.attached.iter().map(|Attached { observer, cursor, backfill }| Attached {
+                observer: observer.emptied(),
+                cursor: cursor.and(Some(0)),
+                backfill: *backfill,
+            });
+        Self { terms: TermIndex::default(), attached: attached.collect(), ..*self }
     }
 
     /// Reports an item that enters the table, and notes in the item whether it is covered.
@@ -86,14 +136,14 @@ impl Observers {
 
     #[inline]
     pub(super) fn removed(&mut self, item: &Item) {
-        if item.is_covered() {
+        if item.is_covered() | self.is_walking {
             self.report(item, |observer| observer.removed(item));
         }
     }
 
     #[inline]
     pub(super) fn follows_edits_of(&self, item: &Item) -> bool {
-        item.is_covered() && !self.attached.is_empty()
+        (item.is_covered() | self.is_walking) && !self.attached.is_empty()
     }
 
     #[inline]
@@ -105,27 +155,31 @@ impl Observers {
 
     /// Reports existing keys to new observers, within `budget`. True if more keys are left.
     pub(super) fn backfill(&mut self, table: &mut Table<Item>, budget: &mut usize) -> bool {
-        for attached in &mut self.attached {
-            while let Some(cursor) = attached.backfill {
+        // The newest goes first, so that a small index need not wait for a big one.
+        for attached in self.attached.iter_mut().rev() {
+            while let Some(cursor) = attached.cursor {
                 if *budget == 0 {
                     return true;
                 }
                 let mut cost = 1;
                 let visit = |item: &mut Item| {
                     if attached.covers(item) {
-                        attached.observer.written(item);
                         item.set_covered(true);
-                        cost += BACKFILL_KEY_COST;
+                        if attached.backfill == Backfill::AllKeys {
+                            attached.observer.written(item);
+                            cost += attached.observer.backfill_cost();
+                        }
                     }
                 };
                 let next = if table.is_empty() { 0 } else { table.walk(cursor, visit) };
                 *budget = budget.saturating_sub(cost);
-                attached.backfill = (next != 0).then_some(next);
+                attached.cursor = (next != 0).then_some(next);
                 if next == 0 {
                     attached.observer.backfilled();
                 }
             }
         }
+        self.is_walking = false;
         false
     }
 

@@ -10,7 +10,7 @@ use ahash::HashMap;
 use slotwise_config::Settings;
 use slotwise_resp::Reply;
 
-use super::{Input, Loader, Malformed, Module, Output, Type};
+use super::{Input, Loader, Malformed, Module, Moment, Output, Type};
 use crate::keyspace::{self, Item};
 use crate::rdb::module::TypeId;
 use crate::rdb::{self, Kind, Save, Writer};
@@ -66,13 +66,6 @@ impl CModuleCommand {
     }
 }
 
-/// When, in a snapshot, a type's state comes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Moment {
-    BeforeKeys = 1,
-    AfterKeys = 2,
-}
-
 pub trait CModuleType: Sync {
     fn load(
         &'static self,
@@ -119,6 +112,7 @@ impl Type {
     ) -> Option<Self> {
         Some(Self {
             id: TypeId::new(name, version)?,
+            latest: version,
             shown_name: name.to_owned().leak(),
             loader: Box::leak(Box::new(CModuleLoader(c_module))),
         })

@@ -10,11 +10,13 @@
 
 pub mod c_module;
 mod keys;
+mod state;
 
 use std::any::Any;
 
 use keys::Stored;
 pub use slotwise_collections::defrag::{Defrag, Progress};
+pub use state::{Moment, State};
 
 #[cfg(doc)]
 use crate::Context;
@@ -52,6 +54,8 @@ impl Module {
 /// A type of value, as files and clients know it.
 pub struct Type {
     pub(crate) id: TypeId,
+    /// The latest version that can be read.
+    pub(crate) latest: u16,
     pub(crate) shown_name: &'static str,
     pub(crate) loader: &'static dyn Loader,
 }
@@ -69,7 +73,12 @@ impl Type {
         load: &'static (impl Fn(&mut Input) -> Result<T, Malformed> + Sync),
     ) -> Self {
         let id = TypeId::new(name, version).expect("the type's name and version are valid");
-        Self { id, shown_name: name, loader: load }
+        Self { id, latest: version, shown_name: name, loader: load }
+    }
+
+    /// For a type that can also read forms that are later than the one that it writes.
+    pub const fn reading_up_to(self, latest: u16) -> Self {
+        Self { latest, ..self }
     }
 
     /// What TYPE shows in place of the stored name.
@@ -117,6 +126,10 @@ pub(crate) trait Loader: Sync {
     fn load(&self, input: &mut Input, key: &[u8], expiry: Option<u64>) -> Result<Item, Malformed>;
 
     fn c_module(&self) -> Option<&'static dyn c_module::CModuleType> {
+        None
+    }
+
+    fn state(&self) -> Option<&State> {
         None
     }
 }

@@ -20,7 +20,7 @@ pub enum Frame<'a> {
     },
     /// A function library's source, for [`load_library`](super::load_library).
     Library(Text<'a>),
-    /// A C module's auxiliary data, for [`load_module_state`](super::load_module_state).
+    /// A module's auxiliary data, for [`load_module_state`](super::load_module_state).
     ModuleState(&'a [u8]),
     /// The header, a change of database or a hint, which only the framer needs.
     Other,

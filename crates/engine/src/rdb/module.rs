@@ -117,7 +117,7 @@ pub struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    /// The version of the type that saved the value. It is never a later one than today's.
+    /// The version of the type that saved the value. It is never later than the type can read.
     pub fn version(&self) -> u16 {
         self.version
     }
@@ -200,7 +200,7 @@ pub(super) fn load_as<T>(
     let id = TypeId(reader.length()?);
     let known = server.module_type(id).ok_or_else(|| unsupported(id.0))?;
     let version = id.version();
-    if version > known.id.version() {
+    if version > known.latest {
         return Err(Fault::Unsupported(format!("version {version} of module type '{id}'").into()));
     }
     let mut input = Input { reader: reader.clone(), version };
@@ -209,15 +209,6 @@ pub(super) fn load_as<T>(
     let item = item.map_err(|Malformed(reason)| Fault::Invalid(reason))?;
     ensure(reader.length()? == tag::END, "a module's value has more than its type reads")?;
     Ok(item)
-}
-
-/// The type's name and the items of a [`Frame::ModuleState`](super::Frame::ModuleState), if none of
-/// the server's modules can read that state.
-pub fn foreign_module_state<'a>(server: &Server, state: &'a [u8]) -> Option<(String, Input<'a>)> {
-    let mut reader = Reader::new(state);
-    let id = TypeId(reader.length().ok()?);
-    let is_foreign = server.module_type(id).is_none_or(|known| known.id.version() < id.version());
-    is_foreign.then(|| (id.to_string(), Input { reader, version: id.version() }))
 }
 
 #[cold]

@@ -52,6 +52,7 @@ impl Plan {
             rdb::for_each_library(ctx.server(), |source| {
                 commands.bulks([b"FUNCTION", &b"LOAD"[..], source])
             });
+            rdb::recreate_module_states(ctx.server(), &mut commands);
             Format::Commands(commands)
         };
         Self {

@@ -8,9 +8,9 @@ use slotwise_engine::{Args, Flags, Server, TransactionRole, Unresolved};
 use slotwise_resp::parse_integer;
 
 use super::{Damage, Reader, Tail};
+use crate::StoredPosition;
 use crate::inspection::Intent;
 use crate::progress::Progress;
-use crate::{StoredPosition, search};
 
 /// Commands that AOFs hold although they are not flagged as writes. Redis 6 propagates scripts as
 /// they came, and a cluster's primary reports the progress of slot migrations. A query merges a
@@ -97,11 +97,7 @@ pub(super) fn replay(
 
 /// Says why a command cannot be replayed, if it cannot.
 pub fn admit(server: &Server, settings: &Settings, args: Args) -> Result<(), String> {
-    let resolved = server.commands().resolve(args);
-    if resolved.is_err() && search::skips_command(server, settings, args) {
-        return Ok(());
-    }
-    let command = resolved.map_err(|unresolved| {
+    let command = server.commands().resolve(args).map_err(|unresolved| {
         let name = args[0][..args[0].len().min(MAX_QUOTED)].escape_ascii();
         match unresolved {
             Unresolved::Command => format!("unknown command '{name}'"),
