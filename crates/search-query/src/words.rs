@@ -22,7 +22,10 @@ pub fn split(text: &[u8]) -> impl Iterator<Item = Range<usize>> + '_ {
     split_at(text, is_separator)
 }
 
-pub(crate) fn split_at(text: &[u8], separates: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn split_at(
+    text: &[u8],
+    separates: impl Fn(u8) -> bool,
+) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let start = at + text[at..].iter().position(|&byte| !separates(byte))?;
@@ -94,6 +97,8 @@ pub(crate) const fn is_space(byte: u8) -> bool {
 pub fn is_stop_word(schema: &Schema, term: &[u8]) -> bool {
     match &schema.stop_words {
         Some(own) => str::from_utf8(term).is_ok_and(|term| own.contains(term)),
-        None => term.len() <= 5 && STOP_WORDS.binary_search_by(|word| word.as_bytes().cmp(term)).is_ok(),
+        None => {
+            term.len() <= 5 && STOP_WORDS.binary_search_by(|word| word.as_bytes().cmp(term)).is_ok()
+        }
     }
 }
