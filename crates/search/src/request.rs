@@ -66,7 +66,7 @@ pub(crate) struct Options<'a> {
 impl<'a> Options<'a> {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
-            dialect: settings.search_default_dialect as u8,
+            dialect: settings.search_default_dialect,
             params: Vec::new(),
             timeout: Timeout::new(settings),
             scorer: Scorer::named(settings.search_default_scorer.as_bytes()).unwrap_or_default(),
@@ -80,9 +80,9 @@ impl<'a> Options<'a> {
             fields: &[],
             keys: None,
             payload: b"",
-            tanh_factor: settings.search_bm25std_tanh_factor as u64,
-            min_prefix: settings.search_min_prefix as usize,
-            max_expansions: settings.search_max_prefix_expansions as usize,
+            tanh_factor: settings.search_bm25std_tanh_factor,
+            min_prefix: settings.search_min_prefix,
+            max_expansions: settings.search_max_prefix_expansions,
         }
     }
 
@@ -229,7 +229,7 @@ pub(crate) fn limit(arguments: &mut Arguments, settings: &Settings, max_count: u
     let (Ok(offset), Ok(count)) = (arguments.count("LIMIT"), arguments.count("LIMIT")) else {
         return Err(invalid("LIMIT needs two numeric arguments"));
     };
-    let max_offset = max_results(settings);
+    let max_offset = settings.search_max_search_results;
     let refusal = if count == 0 && offset > 0 {
         "The `offset` of the LIMIT must be 0 when `num` is 0".into()
     } else if count > max_count {
@@ -240,11 +240,6 @@ pub(crate) fn limit(arguments: &mut Arguments, settings: &Settings, max_count: u
         return Ok((offset, count));
     };
     Err(format!("SEARCH_LIMIT_OVER {refusal}").into())
-}
-
-/// How far into its matches FT.SEARCH may page.
-pub(crate) fn max_results(settings: &Settings) -> usize {
-    settings.search_max_search_results as usize
 }
 
 /// How long each phase of a query may work. Waiting for a shard does not count.
@@ -258,7 +253,7 @@ pub(crate) struct Timeout {
 
 impl Timeout {
     pub(crate) fn new(settings: &Settings) -> Self {
-        Self { millis: settings.search_timeout as u64, fails: settings.search_on_timeout == "fail" }
+        Self { millis: settings.search_timeout, fails: settings.search_fails_on_timeout }
     }
 
     /// When work that begins now must end.
