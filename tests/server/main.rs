@@ -12,6 +12,8 @@ mod persistence;
 mod reference;
 mod replication;
 mod scripting;
+#[cfg(feature = "search")]
+mod search;
 mod transcripts;
 mod workloads;
 

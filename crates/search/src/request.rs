@@ -93,7 +93,9 @@ impl<'a> Options<'a> {
             b"VERBATIM" => self.is_verbatim = true,
             b"NOSTOPWORDS" => self.keeps_stop_words = true,
             b"INORDER" => self.is_ordered = true,
-            b"SLOP" => self.slop = Some(rest.float("SLOP")?).filter(|&it| it > -1.0).map(|it| it as u32),
+            b"SLOP" => {
+                self.slop = Some(rest.float("SLOP")?).filter(|&it| it > -1.0).map(|it| it as u32)
+            }
             b"INFIELDS" => self.fields = rest.list("INFIELDS")?,
             b"INKEYS" => self.keys = Some(rest.list("INKEYS")?),
             b"PAYLOAD" => self.payload = rest.value("PAYLOAD")?,
@@ -118,11 +120,13 @@ impl<'a> Options<'a> {
             }
             b"BM25STD_TANH_FACTOR" => {
                 let refusal = "BM25STD_TANH_FACTOR must be between 1 and 10000 inclusive";
-                self.tanh_factor = rest.integer("", 1..=10_000).map_err(|_| invalid(refusal))? as u64;
+                self.tanh_factor =
+                    rest.integer("", 1..=10_000).map_err(|_| invalid(refusal))? as u64;
             }
             b"FORMAT" => {
                 let format = rest.next();
-                let format = format.ok_or(Error::new("SEARCH_VALUE_BAD Need an argument for FORMAT"))?;
+                let format =
+                    format.ok_or(Error::new("SEARCH_VALUE_BAD Need an argument for FORMAT"))?;
                 self.expands = match &*keyword(format) {
                     b"EXPAND" => true,
                     b"STRING" => false,
@@ -138,7 +142,9 @@ impl<'a> Options<'a> {
     fn set_params(&mut self, list: Args<'a>) -> Outcome {
         let refuse = |parts: &[&[u8]]| Err(Error::join(&[b"SEARCH_ADD_ARGS ", &parts.concat()]));
         if !self.params.is_empty() {
-            return refuse(&[b"Multiple PARAMS are not allowed. Parameters can be defined only once"]);
+            return refuse(&[
+                b"Multiple PARAMS are not allowed. Parameters can be defined only once",
+            ]);
         }
         let (pairs @ [_, ..], []) = list.as_chunks::<2>() else {
             return refuse(&[b"Parameters must be specified in PARAM VALUE pairs"]);
@@ -222,7 +228,11 @@ pub(crate) fn dialect(arguments: &mut Arguments) -> Outcome<u8> {
 }
 
 /// Reads what follows LIMIT: an offset and a count, which may be up to `max_count`.
-pub(crate) fn limit(arguments: &mut Arguments, settings: &Settings, max_count: usize) -> Outcome<(usize, usize)> {
+pub(crate) fn limit(
+    arguments: &mut Arguments,
+    settings: &Settings,
+    max_count: usize,
+) -> Outcome<(usize, usize)> {
     if arguments.rest().len() < 2 {
         return Err(invalid("LIMIT requires two arguments"));
     }

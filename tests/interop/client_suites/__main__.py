@@ -29,7 +29,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m client_suites", description=__doc__)
     add = parser.add_argument
     add("--suite", action="append", choices=SUITES, help="only this suite; repeatable")
-    add("--modules", action="store_true", help="the tests of modules and vector sets instead")
+    part = parser.add_mutually_exclusive_group().add_argument
+    part("--modules", action="store_true", help="the tests of modules and vector sets instead")
+    part("--search", action="store_true", help="the tests of search instead, on Slotwise alone")
     add("-k", default="", metavar="EXPRESSION", help="only the tests that match, as in pytest")
     add("--shards", default="4", help="Slotwise's shards (default: 4)")
     folder = Path(tempfile.gettempdir(), "slotwise-client-suites")
@@ -113,6 +115,13 @@ def compare(theirs: Outcomes, ours: Outcomes) -> bool:
     return bool(passed) and not unexpected
 
 
+def check_search(suite: Suite, expression: str, slotwise: Sequence[str], folder: Path) -> bool:
+    """With no Redis that has search to compare with, each test that is not skipped should pass."""
+    log = folder / f"{suite.name}-search-slotwise.log"
+    ours = run(suite, [*suite.search_tests, "-k", expression], slotwise, log)
+    return compare({test: "passed" for test in ours if ours[test] != "skipped"}, ours)
+
+
 def main() -> int:
     arguments = parse_arguments()
     folder, part = arguments.folder.resolve(), "modules" if arguments.modules else "core"
@@ -122,6 +131,10 @@ def main() -> int:
     pip(folder, "install", "--requirement", HERE / "requirements.txt")
     verdicts = []
     for suite in (SUITES[name] for name in arguments.suite or SUITES):
+        if arguments.search:
+            if suite.search_tests:
+                verdicts.append(check_search(suite, arguments.k, slotwise, folder))
+            continue
         tests = [
             *(suite.module_tests if arguments.modules else suite.core_tests),
             "-k",
@@ -130,7 +143,7 @@ def main() -> int:
         ours = run(suite, tests, slotwise, folder / f"{suite.name}-{part}-slotwise.log")
         theirs = run(suite, tests, redis, folder / f"{suite.name}-{part}-redis.log")
         verdicts.append(compare(theirs, ours))
-    return 0 if all(verdicts) else 1
+    return 0 if verdicts and all(verdicts) else 1
 
 
 if __name__ == "__main__":

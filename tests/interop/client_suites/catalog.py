@@ -28,6 +28,7 @@ class Suite:
     options: tuple[str, ...]
     core_tests: tuple[str, ...]
     module_tests: tuple[str, ...]
+    search_tests: tuple[str, ...] = ()
 
 
 def redis_py(protocol: int) -> Suite:
@@ -45,6 +46,7 @@ def redis_py(protocol: int) -> Suite:
         options=(f"--protocol={protocol}", "-m", "not (onlycluster or ssl or cp_integration)"),
         core_tests=("tests", *(f"--ignore-glob=*[/_]{name}*" for name in (*modules, *others))),
         module_tests=tuple(f"{folder}/test_{name}.py" for folder in folders for name in modules),
+        search_tests=tuple(f"{folder}/test_search.py" for folder in folders),
     )
 
 

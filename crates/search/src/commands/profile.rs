@@ -24,7 +24,12 @@ pub(super) struct Share {
 /// A prepared gather of any type.
 trait Query: Send + Sync {
     fn map(&self, ctx: &mut Context) -> Outcome<Box<dyn Any + Send>>;
-    fn reduce(&self, ctx: &mut Context, found: Vec<Box<dyn Any + Send>>, reply: &mut Reply) -> Outcome;
+    fn reduce(
+        &self,
+        ctx: &mut Context,
+        found: Vec<Box<dyn Any + Send>>,
+        reply: &mut Reply,
+    ) -> Outcome;
 }
 
 struct Prepared<G: PreparedGather>(G::Plan);
@@ -34,8 +39,14 @@ impl<G: PreparedGather> Query for Prepared<G> {
         Ok(Box::new(G::map(ctx, &self.0)?))
     }
 
-    fn reduce(&self, ctx: &mut Context, found: Vec<Box<dyn Any + Send>>, reply: &mut Reply) -> Outcome {
-        let shares = found.into_iter().map(|it| *it.downcast().expect("the same gather has made it"));
+    fn reduce(
+        &self,
+        ctx: &mut Context,
+        found: Vec<Box<dyn Any + Send>>,
+        reply: &mut Reply,
+    ) -> Outcome {
+        let shares =
+            found.into_iter().map(|it| *it.downcast().expect("the same gather has made it"));
         G::reduce(ctx, &self.0, shares.collect(), reply)
     }
 }
@@ -69,7 +80,11 @@ impl PreparedGather for Profile {
     fn map(ctx: &mut Context, profile: &Self) -> Outcome<Share> {
         let began = Instant::now();
         let found = profile.query.map(ctx)?;
-        Ok(Share { found, shards: ctx.shards().map(|shard| shard.index()).collect(), time: began.elapsed() })
+        Ok(Share {
+            found,
+            shards: ctx.shards().map(|shard| shard.index()).collect(),
+            time: began.elapsed(),
+        })
     }
 
     fn reduce(ctx: &mut Context, profile: &Self, shares: Vec<Share>, reply: &mut Reply) -> Outcome {

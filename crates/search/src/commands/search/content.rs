@@ -56,11 +56,14 @@ enum Source {
 
 /// Reads `path [AS name] ...` into paths and names. The first use of a name counts.
 fn returned_fields(list: Args<'_>) -> Outcome<Vec<(&[u8], &[u8])>> {
-    let (mut arguments, mut fields, mut names) = (Arguments::new(list), Vec::new(), BTreeSet::new());
+    let (mut arguments, mut fields, mut names) =
+        (Arguments::new(list), Vec::new(), BTreeSet::new());
     while let Some(path) = arguments.next() {
         let name = match arguments.accept("AS").then(|| arguments.next()) {
             None => path,
-            Some(None) => return Err(invalid("RETURN path AS name - must be accompanied with NAME")),
+            Some(None) => {
+                return Err(invalid("RETURN path AS name - must be accompanied with NAME"));
+            }
             Some(Some(name)) if name.eq_ignore_ascii_case(b"AS") => {
                 return Err(invalid("Alias for RETURN cannot be `AS`"));
             }
@@ -68,7 +71,10 @@ fn returned_fields(list: Args<'_>) -> Outcome<Vec<(&[u8], &[u8])>> {
         };
         fields.extend(names.insert(name).then_some((path, name)));
         if fields.len() > MAX_RETURNED_FIELDS {
-            return Err(format!("SEARCH_LIMIT_OVER RETURN takes {MAX_RETURNED_FIELDS} fields at most").into());
+            return Err(format!(
+                "SEARCH_LIMIT_OVER RETURN takes {MAX_RETURNED_FIELDS} fields at most"
+            )
+            .into());
         }
     }
     Ok(fields)
@@ -89,10 +95,17 @@ impl Layout {
         };
         let mut fields = match shown.returned {
             Some(list) => returned_fields(list)?,
-            None => distances.iter().map(Vec::as_slice).chain(sorted_by).map(|name| (name, name)).collect(),
+            None => distances
+                .iter()
+                .map(Vec::as_slice)
+                .chain(sorted_by)
+                .map(|name| (name, name))
+                .collect(),
         };
         let distance = |name: &[u8]| distances.iter().position(|it| it == name);
-        fields.sort_by_cached_key(|&(_, name)| (distance(name).unwrap_or(usize::MAX), Some(name) != sorted_by));
+        fields.sort_by_cached_key(|&(_, name)| {
+            (distance(name).unwrap_or(usize::MAX), Some(name) != sorted_by)
+        });
         let column = |&(path, name): &(&[u8], &[u8])| {
             let stored = || Source::Stored(Selector::named(definition, path));
             let source = distance(name).or(distance(path)).map_or_else(stored, Source::Distance);
@@ -100,7 +113,8 @@ impl Layout {
         };
         let left_out = shown.returned.is_none().then(|| {
             let Definition { language_field, score_field, payload_field, .. } = definition;
-            let special = [language_field, score_field, payload_field].into_iter().flatten().cloned();
+            let special =
+                [language_field, score_field, payload_field].into_iter().flatten().cloned();
             let special = special.filter(|_| definition.key_type == KeyType::Hash);
             fields.iter().map(|(_, name)| name.to_vec()).chain(special).collect()
         });
@@ -119,7 +133,8 @@ impl Layout {
             columns: fields.iter().map(column).collect(),
             left_out,
             styles,
-            language: language.map_or(Selector::Nothing, |path| Selector::at(definition.key_type, path)),
+            language: language
+                .map_or(Selector::Nothing, |path| Selector::at(definition.key_type, path)),
             has_all_matches: options.has_all_matches(),
             expands: options.expands,
         })
@@ -138,7 +153,9 @@ impl Layout {
         if self.has_sort_keys {
             label(reply, "sortkey");
             reply.bulk_or_null(row.sort_key.as_ref().map(|key| match key {
-                SortKey::Number(value) => format!("#{}", number::with_digits(*value, 17)).into_bytes(),
+                SortKey::Number(value) => {
+                    format!("#{}", number::with_digits(*value, 17)).into_bytes()
+                }
                 SortKey::Text(text) => [b"$", &text[..]].concat(),
             }));
         }
@@ -154,29 +171,38 @@ impl Layout {
     fn write_fields(&self, plan: &Plan, stored: &Stored, row: &Row, reply: &mut Reply) {
         let (start, mut count) = (reply.mark(), 0);
         let language = stored.get(&self.language).and_then(|it| Language::named(&it.text(false)?));
-        let write = |path: &[u8], content: Content, reply: &mut Reply| {
-            match (content, self.styles.iter().find(|(styled, ..)| styled == path)) {
-                (Content::Text(text), Some((_, field, style))) => {
-                    reply.bulk(style.apply(text, &plan.words(*field, text, language)));
-                }
-                (Content::Json(nodes), _) if self.expands => {
-                    reply.array(nodes.len());
-                    nodes.iter().for_each(|node| expand(node, reply));
-                }
-                (content, _) => reply.bulk_or_null(content.text(self.has_all_matches)),
+        let write = |path: &[u8], content: Content, reply: &mut Reply| match (
+            content,
+            self.styles.iter().find(|(styled, ..)| styled == path),
+        ) {
+            (Content::Text(text), Some((_, field, style))) => {
+                reply.bulk(style.apply(text, &plan.words(*field, text, language)));
             }
+            (Content::Json(nodes), _) if self.expands => {
+                reply.array(nodes.len());
+                nodes.iter().for_each(|node| expand(node, reply));
+            }
+            (content, _) => reply.bulk_or_null(content.text(self.has_all_matches)),
         };
         for Column { name, source } in &self.columns {
             match source {
                 Source::Distance(index) => {
                     let Some(distance) = row.hit.distances[*index] else { continue };
                     reply.bulk(name);
-                    if self.expands { expand_number(distance, reply) } else { reply.bulk(number::text(distance)) }
+                    if self.expands {
+                        expand_number(distance, reply)
+                    } else {
+                        reply.bulk(number::text(distance))
+                    }
                 }
                 Source::Stored(selector) => {
                     let Some(content) = stored.get(selector) else { continue };
                     reply.bulk(name);
-                    write(if let Selector::HashField(path) = selector { path } else { name }, content, reply);
+                    write(
+                        if let Selector::HashField(path) = selector { path } else { name },
+                        content,
+                        reply,
+                    );
                 }
             }
             count += 1;

@@ -85,7 +85,9 @@ impl<'a> Excerpts<'a> {
             return Ok(styles);
         }
         if definition.key_type == KeyType::Json {
-            return Err(Error::new("SEARCH_QUERY_BAD HIGHLIGHT/SUMMARIZE is not supported with JSON indexes"));
+            return Err(Error::new(
+                "SEARCH_QUERY_BAD HIGHLIGHT/SUMMARIZE is not supported with JSON indexes",
+            ));
         }
         if !schema.can_highlight {
             return Err(Error::new(
@@ -93,13 +95,17 @@ impl<'a> Excerpts<'a> {
             ));
         }
         let mut common = Style::default();
-        self.0.iter().filter(|(names, _)| names.is_empty()).for_each(|(_, style)| common.add(style));
+        self.0
+            .iter()
+            .filter(|(names, _)| names.is_empty())
+            .for_each(|(_, style)| common.add(style));
         if common.tags.is_some() || common.summary.is_some() {
             styles.extend((0..).zip(&schema.fields).map(|(id, _)| (id, common.clone())));
         }
         for (names, style) in &self.0 {
             for &name in *names {
-                let unknown = || Error::join(&[b"SEARCH_PROP_NOT_FOUND No such property `", name, b"`"]);
+                let unknown =
+                    || Error::join(&[b"SEARCH_PROP_NOT_FOUND No such property `", name, b"`"]);
                 styles.entry(schema.field(name).ok_or_else(unknown)?.0).or_default().add(style);
             }
         }
@@ -128,7 +134,11 @@ fn fragments(words: &[Word]) -> Vec<Fragment> {
                 (fragment.words.end, fragment.filler) = (position + 1, fragment.filler + gap);
                 fragment.terms.insert(term);
             }
-            None => fragments.push(Fragment { words: position..position + 1, filler: 0, terms: [term].into() }),
+            None => fragments.push(Fragment {
+                words: position..position + 1,
+                filler: 0,
+                terms: [term].into(),
+            }),
         }
         gap = 0;
     }
@@ -153,7 +163,8 @@ impl Style {
         best.sort_by_key(|fragment| Reverse(fragment.terms.len()));
         best.truncate(summary.fragments);
         best.sort_by_key(|fragment| fragment.words.start);
-        let span = |it: &Fragment| words[it.words.start].range.start..words[it.words.end - 1].range.end;
+        let span =
+            |it: &Fragment| words[it.words.start].range.start..words[it.words.end - 1].range.end;
         let (mut out, mut free_from) = (Vec::new(), 0);
         for (position, fragment) in best.iter().enumerate() {
             let free_until = best.get(position + 1).map_or(text.len(), |next| span(next).start + 1);
@@ -188,7 +199,8 @@ impl Style {
 impl Summary {
     /// Stands in for the summary of a text with no match.
     fn opening(&self, text: &[u8]) -> Vec<u8> {
-        let len = self.len.saturating_mul(self.fragments).saturating_add(1).saturating_mul(WORD_LEN);
+        let len =
+            self.len.saturating_mul(self.fragments).saturating_add(1).saturating_mul(WORD_LEN);
         let end = match text.get(..len) {
             Some(head) => head.iter().rposition(|&byte| is_separator(byte)).map_or(0, |at| at + 1),
             None => text.len(),
@@ -205,12 +217,14 @@ fn widen(text: &[u8], span: Range<usize>, margin: usize, free: Range<usize>) -> 
     let start = before.skip_while(is_in_word).find(is_in_word).unwrap_or(span.start);
     let after = span.end..span.end.saturating_add(margin).saturating_add(1).min(free.end);
     let last = after.rev().skip_while(is_in_word).find(is_in_word);
-    let bare_end = span.end + usize::from(text.get(span.end).is_some_and(|&byte| is_separator(byte)));
+    let bare_end =
+        span.end + usize::from(text.get(span.end).is_some_and(|&byte| is_separator(byte)));
     start..last.map_or(bare_end, |last| last + 1)
 }
 
 /// Makes one space of each run of white space.
 fn squeeze(text: &[u8]) -> impl Iterator<Item = u8> {
-    let runs = text.chunk_by(|left, right| left.is_ascii_whitespace() && right.is_ascii_whitespace());
+    let runs =
+        text.chunk_by(|left, right| left.is_ascii_whitespace() && right.is_ascii_whitespace());
     runs.map(|run| if run[0].is_ascii_whitespace() { b' ' } else { run[0] })
 }

@@ -86,19 +86,30 @@ impl<'a> Filter<'a> {
             }
             _ if dialect == 1 => Ok(Clause::Nothing),
             (None, _) => refuse(&[b"Unknown Field '", self.field, b"'"]),
-            (_, Condition::Range { .. }) => refuse(&[b"Field is not a numeric field, field: ", self.field]),
-            (_, Condition::Circle { .. }) => refuse(&[b"Field is not a geo field, field: ", self.field]),
+            (_, Condition::Range { .. }) => {
+                refuse(&[b"Field is not a numeric field, field: ", self.field])
+            }
+            (_, Condition::Circle { .. }) => {
+                refuse(&[b"Field is not a geo field, field: ", self.field])
+            }
         }
     }
 }
 
 /// The query whose matches also pass all `filters`.
-pub(super) fn restrict(query: Query, filters: &[Filter], schema: &Schema, dialect: u8) -> Outcome<Query> {
+pub(super) fn restrict(
+    query: Query,
+    filters: &[Filter],
+    schema: &Schema,
+    dialect: u8,
+) -> Outcome<Query> {
     if filters.is_empty() {
         return Ok(query);
     }
     if filters.len() > MAX_FILTERS {
-        return Err(format!("SEARCH_LIMIT_OVER A query can have {MAX_FILTERS} filters at most").into());
+        return Err(
+            format!("SEARCH_LIMIT_OVER A query can have {MAX_FILTERS} filters at most").into()
+        );
     }
     let mut children = vec![query.root];
     for filter in filters {

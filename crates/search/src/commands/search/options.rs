@@ -42,7 +42,9 @@ pub(super) fn read(ctx: &Context, args: Args) -> Outcome<Search> {
             b"FILTER" => filters.push(Filter::numeric(&mut rest)?),
             b"GEOFILTER" => filters.push(Filter::geo(&mut rest)?),
             b"LIMIT" => limit = request::limit(&mut rest, ctx.settings(), max_results)?,
-            b"SORTBY" if sort_by.is_some() => return Err(invalid("Multiple SORTBY steps are not allowed")),
+            b"SORTBY" if sort_by.is_some() => {
+                return Err(invalid("Multiple SORTBY steps are not allowed"));
+            }
             b"SORTBY" => sort_by = Some(read_sort_by(&mut rest)?),
             b"ADDSCORES" => return Err(invalid("ADDSCORES is not supported on FT.SEARCH")),
             _ => return Err(arguments.unknown("<main>")),
@@ -55,10 +57,20 @@ pub(super) fn read(ctx: &Context, args: Args) -> Outcome<Search> {
     let page = limit.0..(limit.0 + limit.1).min(max_results);
     let query = options.parse(ctx, &index, text)?;
     let query = filters::restrict(query, &filters, &index.schema, options.dialect)?;
-    let plan = options.plan(&index, &query, !page.is_empty() && (has_scores || sort_by.is_none()))?;
+    let plan =
+        options.plan(&index, &query, !page.is_empty() && (has_scores || sort_by.is_none()))?;
     let sorting = sort_by.map_or(Ok(Sorting::Score), |sort_by| sorting(&index, &plan, sort_by))?;
     let layout = Layout::new(&index, &plan, &sorting, &options, shown)?;
-    Ok(Search { index, plan, timeout: options.timeout, sorting, page, layout, has_scores, explains_scores })
+    Ok(Search {
+        index,
+        plan,
+        timeout: options.timeout,
+        sorting,
+        page,
+        layout,
+        has_scores,
+        explains_scores,
+    })
 }
 
 /// A field's name, and whether the order is descending.
@@ -71,11 +83,16 @@ fn read_sort_by<'a>(arguments: &mut Arguments<'a>) -> Outcome<(&'a [u8], bool)> 
     Ok((name, is_descending))
 }
 
-fn sorting(definition: &Definition, plan: &Plan, (name, is_descending): (&[u8], bool)) -> Outcome<Sorting> {
+fn sorting(
+    definition: &Definition,
+    plan: &Plan,
+    (name, is_descending): (&[u8], bool),
+) -> Outcome<Sorting> {
     if let Some(index) = plan.distance_names().iter().position(|it| it == name) {
         return Ok(Sorting::Distance { index, is_descending });
     }
-    let unknown = || Error::join(&[b"SEARCH_PROP_NOT_FOUND Property `", name, b"` not loaded nor in schema"]);
+    let unknown =
+        || Error::join(&[b"SEARCH_PROP_NOT_FOUND Property `", name, b"` not loaded nor in schema"]);
     let (field, _) = definition.schema.field(name).ok_or_else(unknown)?;
     Ok(Sorting::Field { field, selector: Selector::named(definition, name), is_descending })
 }

@@ -13,8 +13,15 @@ use crate::fields::{Selector, Stored};
 pub(super) enum Sorting {
     Score,
     /// By the index's column of the field, or if it has none, by what the selector finds in each key.
-    Field { field: FieldId, selector: Selector, is_descending: bool },
-    Distance { index: usize, is_descending: bool },
+    Field {
+        field: FieldId,
+        selector: Selector,
+        is_descending: bool,
+    },
+    Distance {
+        index: usize,
+        is_descending: bool,
+    },
 }
 
 /// A hit, with all that is needed to rank and show it away from its shard.
@@ -125,7 +132,13 @@ fn stored_sort_key(stored: &Stored, selector: &Selector) -> Option<SortKey> {
 
 impl Search {
     /// A part's matches, with the rows that may be on the page or ahead of it.
-    pub(super) fn find(&self, number: usize, part: &Part, now: u64, pace: Pace) -> Result<Matches, Stopped> {
+    pub(super) fn find(
+        &self,
+        number: usize,
+        part: &Part,
+        now: u64,
+        pace: Pace,
+    ) -> Result<Matches, Stopped> {
         let order = match self.sorting {
             _ if self.page.is_empty() || self.plan.nearest_count().is_some() => Order::Key,
             Sorting::Score => Order::Score,
@@ -141,7 +154,13 @@ impl Search {
     }
 
     /// Sorting by a field that is not SORTABLE reads the key of every match.
-    fn find_by_stored_field(&self, number: usize, part: &Part, now: u64, pace: Pace) -> Result<Matches, Stopped> {
+    fn find_by_stored_field(
+        &self,
+        number: usize,
+        part: &Part,
+        now: u64,
+        pace: Pace,
+    ) -> Result<Matches, Stopped> {
         let mut matches = Matches::default();
         part.partition.visit(&self.plan, now, pace, &mut |hit| {
             matches.total += 1;

@@ -1,0 +1,4 @@
+//! Search, on the real binary.
+
+mod model;
+mod queries;
