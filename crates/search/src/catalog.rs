@@ -19,6 +19,7 @@ use crate::definition::Definition;
 use crate::documents::Reader;
 use crate::fields::Stored;
 use crate::indexer::Indexer;
+use crate::spelling::dictionaries::{self, Dictionaries};
 
 /// The database whose keys are indexed, whichever a client has selected.
 pub(crate) const DATABASE: u16 = 0;
@@ -34,6 +35,7 @@ pub(crate) struct Entries {
     pub(crate) indexes: BTreeMap<Vec<u8>, Arc<Index>>,
     /// The name of each alias's index.
     pub(crate) aliases: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub(crate) dictionaries: Dictionaries,
     next_id: u64,
 }
 
@@ -143,7 +145,7 @@ impl<'c> Part<'c> {
     }
 }
 
-fn change<T>(ctx: &mut GlobalContext, edit: impl FnOnce(&mut Entries) -> T) -> T {
+pub(crate) fn change<T>(ctx: &mut GlobalContext, edit: impl FnOnce(&mut Entries) -> T) -> T {
     let result = edit(&mut ctx.server().state::<Catalog>().0.write());
     ctx.advance_epoch();
     result
@@ -231,6 +233,7 @@ pub(crate) fn all(server: &Server) -> Vec<Arc<Index>> {
 pub(crate) fn after_flush(ctx: &mut GlobalContext, db: u16) {
     if db == DATABASE {
         all(ctx.server()).into_iter().for_each(|index| remove(ctx, index));
+        dictionaries::clear(ctx);
     }
 }
 

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use slotwise_config::Settings;
 use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, keyword};
 use slotwise_resp::{Protocol, Reply};
-use slotwise_search_index::{Plan, PlanError, PlanOptions, Scorer};
-use slotwise_search_query::ParseOptions;
+use slotwise_search_index::{Plan, PlanError, PlanOptions, Scorer, expansions};
+use slotwise_search_query::{Expand, ParseOptions, SyntaxError};
 use slotwise_search_query::query::Query;
 use slotwise_search_query::schema::{Kind, Language};
 
@@ -52,7 +52,7 @@ pub(crate) struct Options<'a> {
     pub(crate) expands: bool,
     is_dialect_given: bool,
     is_verbatim: bool,
-    keeps_stop_words: bool,
+    pub(crate) keeps_stop_words: bool,
     is_ordered: bool,
     slop: Option<u32>,
     fields: Args<'a>,
@@ -166,6 +166,21 @@ impl<'a> Options<'a> {
     pub(crate) fn parse(&self, ctx: &Context, index: &Index, text: &[u8]) -> Outcome<Query> {
         self.check_format(ctx.caller().protocol, index.key_type)?;
         index.note_dialect(self.dialect);
+        self.with_parse_options(index, |options| slotwise_search_query::parse(text, &index.schema, options))
+    }
+
+    /// The text of FT.EXPLAIN.
+    pub(crate) fn explain(&self, index: &Index, text: &[u8]) -> Outcome<Vec<u8>> {
+        let (schema, language) = (&index.schema, self.language.unwrap_or(index.schema.language));
+        let expand: Expand = &|word, fields, is_phonetic| expansions(word, fields, is_phonetic, schema, language);
+        self.with_parse_options(index, |options| slotwise_search_query::explain(text, schema, options, expand))
+    }
+
+    fn with_parse_options<T>(
+        &self,
+        index: &Index,
+        read: impl FnOnce(&ParseOptions) -> Result<T, SyntaxError>,
+    ) -> Outcome<T> {
         let named = self.fields.iter().filter_map(|name| index.schema.field(name));
         let texts = named.filter(|(_, field)| matches!(field.kind, Kind::Text { .. }));
         let fields = Vec::from_iter(texts.map(|(id, _)| id).collect::<BTreeSet<_>>());
@@ -179,7 +194,7 @@ impl<'a> Options<'a> {
             is_ordered: self.is_ordered,
             min_prefix: self.min_prefix,
         };
-        slotwise_search_query::parse(text, &index.schema, &options).map_err(|error| error.0.into())
+        read(&options).map_err(|error| error.0.into())
     }
 
     fn check_format(&self, protocol: Protocol, key_type: KeyType) -> Outcome {

@@ -8,9 +8,10 @@ mod profile;
 mod search;
 mod synonyms;
 
-use slotwise_engine::{Acl, Command, Family, Flags, flags};
+use slotwise_engine::{Acl, Command, Family, Flags, KeySpec, flags};
 
 use crate::catalog::{self, Catalog};
+use crate::spelling::{check, dictionaries, suggestions};
 
 #[rustfmt::skip]
 pub(crate) static FAMILY: Family = Family::of_module("search", COMMANDS)
@@ -40,4 +41,30 @@ static COMMANDS: &[Command] = &[
     Command::new("ft._list", -1, READS, info::list)
         .acl(flags!(Acl: ADMIN | SLOW))
         .doc("2.0.0", "", "Names the indexes."),
+    Command::new("ft.explain", -3, READS, search::explain::text)
+        .doc("1.0.0", "index query [DIALECT dialect]", "Shows how a query is read."),
+    Command::new("ft.explaincli", -3, READS, search::explain::lines)
+        .doc("1.0.0", "index query [DIALECT dialect]", "Shows how a query is read, line by line."),
+    Command::prepared_gather::<check::SpellCheck>("ft.spellcheck", -3, QUERIES)
+        .doc("1.4.0", "index query [DISTANCE distance] [TERMS <INCLUDE | EXCLUDE> dictionary] [DIALECT dialect]",
+            "Suggests indexed words for those of a query that no document has."),
+    Command::new("ft.dictadd", -3, DEFINES, dictionaries::add)
+        .doc("1.4.0", "dictionary word [word ...]", "Adds words to a spelling dictionary."),
+    Command::new("ft.dictdel", -3, REMOVES, dictionaries::delete)
+        .doc("1.4.0", "dictionary word [word ...]", "Removes words from a spelling dictionary."),
+    Command::new("ft.dictdump", 2, READS, dictionaries::dump)
+        .doc("1.4.0", "dictionary", "Gives the words of a spelling dictionary."),
+    Command::new("ft.sugadd", -4, flags!(Flags: WRITE | DENYOOM), suggestions::add)
+        .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))])
+        .doc("1.0.0", "key string score [INCR] [PAYLOAD payload]", "Adds a suggestion, or changes its score."),
+    Command::new("ft.sugdel", 3, Flags::WRITE, suggestions::delete)
+        .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))])
+        .doc("1.0.0", "key string", "Removes a suggestion."),
+    Command::new("ft.sugget", -3, QUERIES, suggestions::get)
+        .keys(&[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))])
+        .doc("1.0.0", "key prefix [FUZZY] [WITHSCORES] [WITHPAYLOADS] [TRIM] [MAX count]",
+            "Gives the best suggestions that begin with a prefix."),
+    Command::new("ft.suglen", 2, READS, suggestions::len)
+        .keys(&[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))])
+        .doc("1.0.0", "key", "Counts the suggestions."),
 ];

@@ -5,6 +5,7 @@
 
 mod content;
 mod excerpts;
+pub(super) mod explain;
 mod filters;
 mod options;
 mod rows;
@@ -44,7 +45,7 @@ impl PreparedGather for Search {
     type Share = Share;
 
     fn prepare(ctx: &Context, args: Args) -> Outcome<Self> {
-        options::read(ctx, args)
+        options::read(ctx, args).map(|(search, _)| search)
     }
 
     fn map(ctx: &mut Context, search: &Self) -> Outcome<Share> {

@@ -14,7 +14,7 @@ use crate::request::{self, Options};
 
 const DEFAULT_PAGE: (usize, usize) = (0, 10);
 
-pub(super) fn read(ctx: &Context, args: Args) -> Outcome<Search> {
+pub(super) fn read<'a>(ctx: &Context, args: Args<'a>) -> Outcome<(Search, Options<'a>)> {
     let index = request::index(ctx, args)?;
     let (mut options, mut shown) = (Options::new(ctx.settings()), Shown::default());
     let (mut has_scores, mut explains_scores) = (false, false);
@@ -61,7 +61,7 @@ pub(super) fn read(ctx: &Context, args: Args) -> Outcome<Search> {
         options.plan(&index, &query, !page.is_empty() && (has_scores || sort_by.is_none()))?;
     let sorting = sort_by.map_or(Ok(Sorting::Score), |sort_by| sorting(&index, &plan, sort_by))?;
     let layout = Layout::new(&index, &plan, &sorting, &options, shown)?;
-    Ok(Search {
+    Ok((Search {
         index,
         plan,
         timeout: options.timeout,
@@ -70,7 +70,7 @@ pub(super) fn read(ctx: &Context, args: Args) -> Outcome<Search> {
         layout,
         has_scores,
         explains_scores,
-    })
+    }, options))
 }
 
 /// A field's name, and whether the order is descending.
