@@ -74,7 +74,7 @@ pub enum Algorithm {
     },
     /// Is served by HNSW. The options are kept for FT.INFO and for Redis.
     Vamana {
-        compression: u8,
+        compression: u32,
         training_threshold: u64,
         graph_degree: usize,
         construction_window: usize,
