@@ -1,0 +1,1 @@
+//! Whole pipelines, on documents that are divided in several ways.
