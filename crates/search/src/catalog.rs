@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use slotwise_collections::Table;
@@ -18,7 +18,7 @@ use slotwise_search_index::{DocId, Partition, SharedVocabulary};
 use crate::definition::Definition;
 use crate::documents::Reader;
 use crate::fields::Stored;
-use crate::indexer::Indexer;
+use crate::indexer::{self, Indexer};
 use crate::spelling::dictionaries::{self, Dictionaries};
 
 /// The database whose keys are indexed, whichever a client has selected.
@@ -52,8 +52,10 @@ pub(crate) struct Index {
 #[derive(Default)]
 pub(crate) struct Usage {
     pub(crate) count: AtomicU64,
-    /// The Unix time in milliseconds of the latest use, which is kept only for a temporary index.
-    pub(crate) latest: AtomicU64,
+    /// Whether a temporary index has been used or written to since `idle_since` was set.
+    pub(crate) is_recent: AtomicBool,
+    /// A Unix time in milliseconds.
+    pub(crate) idle_since: AtomicU64,
     /// Bit `n` is set once a query has been in dialect `n`.
     pub(crate) dialects: AtomicU64,
 }
@@ -73,7 +75,7 @@ pub(crate) fn index(ctx: &Context, name: &[u8]) -> Outcome<Arc<Index>> {
     let index = entries(ctx.server()).find(name).cloned().ok_or_else(|| not_found(name))?;
     index.usage.count.fetch_add(1, Relaxed);
     if index.lifetime.is_some() {
-        index.usage.latest.fetch_max(ctx.now(), Relaxed);
+        index.usage.is_recent.store(true, Relaxed);
     }
     Ok(index)
 }
@@ -162,26 +164,30 @@ pub(crate) fn add(
         entries.next_id += 1;
         entries.next_id
     });
-    let usage = Arc::new(Usage { latest: ctx.now().into(), ..Usage::default() });
+    let usage = Arc::new(Usage { is_recent: true.into(), ..Usage::default() });
     attach(ctx, Index { id, definition, vocabularies: Vec::new(), usage }, reader.into(), backfill);
 }
 
 /// Gives each shard an empty partition of the index.
 fn attach(ctx: &mut GlobalContext, mut index: Index, reader: Arc<Reader>, backfill: Backfill) {
-    let settings = Indexer::settings(ctx.settings());
+    let settings = indexer::settings(ctx.settings());
+    let usage = index.lifetime.map(|_| Arc::clone(&index.usage));
     ctx.in_database(DATABASE, |ctx| {
         ctx.global().attach_observers(|| {
-            let indexer = Indexer::new(index.id, Arc::clone(&reader), settings);
+            let indexer = Indexer::new(index.id, Arc::clone(&reader), settings, usage.clone());
             index.vocabularies.push(Arc::clone(indexer.partition.vocabulary()));
             indexer
         });
     });
-    install(ctx, index, backfill);
+    begin_backfill(ctx, index.id, backfill);
+    publish(ctx, index);
 }
 
-fn install(ctx: &mut GlobalContext, index: Index, backfill: Backfill) {
-    let id = index.id;
+fn publish(ctx: &mut GlobalContext, index: Index) {
     change(ctx, |entries| entries.indexes.insert(index.name.clone(), index.into()));
+}
+
+fn begin_backfill(ctx: &mut GlobalContext, id: u64, backfill: Backfill) {
     ctx.begin_backfill(DATABASE, backfill, FIRST_BACKFILL, |indexer: &Indexer| indexer.id == id);
 }
 
@@ -200,7 +206,11 @@ pub(crate) fn alter(
         }
     });
     let (vocabularies, usage) = (old.vocabularies.clone(), Arc::clone(&old.usage));
-    install(ctx, Index { id: old.id, definition, vocabularies, usage }, backfill);
+    publish(ctx, Index { id: old.id, definition, vocabularies, usage });
+    // Otherwise a backfill that is running goes on as it was.
+    if backfill == Backfill::AllKeys {
+        begin_backfill(ctx, old.id, backfill);
+    }
 }
 
 /// Removes an index and its aliases.
@@ -210,6 +220,24 @@ pub(crate) fn remove(ctx: &mut GlobalContext, index: Arc<Index>) {
         entries.aliases.retain(|_, name| *name != index.name);
     });
     detach(ctx, DATABASE, index);
+}
+
+/// Removes an index, and with `deletes_documents` its keys too. Logs that as Redis does.
+pub(crate) fn drop_index(ctx: &mut GlobalContext, index: Arc<Index>, deletes_documents: bool) {
+    let parts = index.parts(ctx).filter(|_| deletes_documents);
+    let keys: Vec<Box<[u8]>> =
+        parts.flat_map(|part| part.partition.keys().map(Box::from)).collect();
+    let name = index.name.clone();
+    remove(ctx, index);
+    ctx.mark_written();
+    ctx.log_as(|log| log.command(&[b"_FT._DROPINDEXIFX", &name, b"_FORCEKEEPDOCS"]));
+    ctx.in_database(DATABASE, |ctx| {
+        for key in &keys {
+            if ctx.delete(key) {
+                ctx.log_as(|log| log.command(&[b"DEL", key]));
+            }
+        }
+    });
 }
 
 fn detach(ctx: &mut GlobalContext, db: u16, index: Arc<Index>) {
@@ -241,12 +269,11 @@ pub(crate) fn after_flush(ctx: &mut GlobalContext, db: u16) {
 pub(crate) fn after_swap(ctx: &mut GlobalContext, databases: [u16; 2]) {
     let ([DATABASE, other] | [other, DATABASE]) = databases else { return };
     for old in all(ctx.server()) {
-        let mut indexers = ctx.observers_in::<Indexer>(other).map(|it| it.observer);
-        let reader = indexers.find(|it| it.id == old.id).map(|it| Arc::clone(&it.reader));
-        drop(indexers);
+        let moved = ctx.observers_in::<Indexer>(other).find(|it| it.observer.id == old.id);
+        let reader = Arc::clone(&moved.expect("each index has observers").observer.reader);
         let (id, definition, usage) = (old.id, old.definition.clone(), Arc::clone(&old.usage));
         detach(ctx, other, old);
         let index = Index { id, definition, vocabularies: Vec::new(), usage };
-        attach(ctx, index, reader.expect("each index has observers"), Backfill::AllKeys);
+        attach(ctx, index, reader, Backfill::AllKeys);
     }
 }

@@ -93,6 +93,24 @@ impl<'a> Stored<'a> {
         }
     }
 
+    /// Whether this is a hash that has fields with an expiry.
+    pub(crate) fn has_deadlines(&self) -> bool {
+        matches!(self.value, Value::Hash(map, _) if map.earliest_expiry().is_some())
+    }
+
+    /// When a hash's field expires, unless it has expired already.
+    pub(crate) fn deadline(&self, selector: &Selector) -> Option<u64> {
+        let (Selector::HashField(name), &Value::Hash(map, now)) = (selector, &self.value) else {
+            return None;
+        };
+        map.get(name).filter(|&field| !is_expired(field, now))?.expiry
+    }
+
+    /// Whether this is a hash whose fields have all expired.
+    pub(crate) fn is_gone(&self) -> bool {
+        matches!(self.value, Value::Hash(map, now) if now > 0 && map.iter().all(|it| is_expired(it, now)))
+    }
+
     /// Visits each field of a hash, or the whole of a JSON document under the name `$`.
     pub(crate) fn for_each(&self, mut visit: impl FnMut(&'a [u8], Content<'a>)) {
         match &self.value {

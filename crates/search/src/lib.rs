@@ -4,11 +4,12 @@
 //! |---|---|
 //! | `definition` | What FT.CREATE says about an index |
 //! | `catalog` | The server's indexes and aliases, which change only while all shards are held |
-//! | `indexer`, `documents` | Keeping a shard's partition of an index up with its keys |
+//! | `indexer`, `documents`, `filter` | Keeping a shard's partition of an index up with its keys |
 //! | `fields` | Reading a key's fields for a reply |
 //! | `arguments`, `request` | Reading options, and what the commands that run a query have in common |
 //! | `spelling` | Suggestions, dictionaries and the spelling check |
-//! | `stored`, `recreate` | Definitions in snapshots, and as commands in a rewritten log |
+//! | `stored` | The catalog in snapshots, and as commands in a rewritten log |
+//! | `temporary` | Dropping the indexes that have been idle for their lifetime |
 //!
 //! Only definitions are saved and replicated. Every server builds its indexes from its own keys.
 
@@ -18,13 +19,15 @@ mod commands;
 mod definition;
 mod documents;
 mod fields;
+mod filter;
 mod indexer;
-mod recreate;
 mod request;
 mod spelling;
 mod stored;
+mod temporary;
 
 use slotwise_engine::module::Module;
+pub use temporary::{drop_idle_indexes, has_idle_indexes};
 
 use crate::spelling::{dictionaries, suggestions};
 

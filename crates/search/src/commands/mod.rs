@@ -23,6 +23,16 @@ const READS: Flags = Flags::READONLY;
 const QUERIES: Flags = flags!(Flags: READONLY | PAUSES);
 const REMOVES: Flags = flags!(Flags: WRITE | GLOBAL);
 const DEFINES: Flags = flags!(Flags: WRITE | DENYOOM | GLOBAL);
+const DANGEROUS: Acl = flags!(Acl: SLOW | DANGEROUS);
+
+const CREATE: &str = "index [ON <HASH | JSON>] [PREFIX count prefix [prefix ...]] [FILTER filter] \
+    [LANGUAGE language] [LANGUAGE_FIELD field] [SCORE score] [SCORE_FIELD field] [PAYLOAD_FIELD field] \
+    [MAXTEXTFIELDS] [TEMPORARY seconds] [NOOFFSETS] [NOHL] [NOFIELDS] [NOFREQS] \
+    [STOPWORDS count [word ...]] [SKIPINITIALSCAN] [INDEXALL <ENABLE | DISABLE>] \
+    SCHEMA <field [AS name] <TEXT | TAG | NUMERIC | GEO | GEOSHAPE | VECTOR> [option ...] ...>";
+const ALTER: &str = "index [SKIPINITIALSCAN] SCHEMA ADD \
+    <field [AS name] <TEXT | TAG | NUMERIC | GEO | GEOSHAPE | VECTOR> [option ...] ...>";
+const SYNUPDATE: &str = "index group [SKIPINITIALSCAN] term [term ...]";
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
@@ -41,6 +51,41 @@ static COMMANDS: &[Command] = &[
     Command::new("ft._list", -1, READS, info::list)
         .acl(flags!(Acl: ADMIN | SLOW))
         .doc("2.0.0", "", "Names the indexes."),
+    Command::prepared_gather::<info::Info>("ft.info", -2, READS)
+        .doc("1.0.0", "index", "Describes an index, its size, and the documents that it has refused."),
+    Command::prepared_gather::<info::TagValues>("ft.tagvals", 3, READS)
+        .acl(DANGEROUS)
+        .doc("1.0.0", "index field", "Lists the different values of a tag field."),
+    Command::new("ft.create", -5, DEFINES, define::create).doc("1.0.0", CREATE, "Creates an index of hashes or JSON documents."),
+    Command::new("ft.alter", -5, DEFINES, define::alter).doc("1.0.0", ALTER, "Adds fields to an index."),
+    Command::new("ft.dropindex", -2, REMOVES, define::drop_index)
+        .acl(DANGEROUS)
+        .doc("2.0.0", "index [DD]", "Removes an index, and with DD its documents too."),
+    Command::new("ft.drop", -2, REMOVES, define::drop_documents)
+        .acl(DANGEROUS)
+        .doc("1.0.0", "index [KEEPDOCS]", "Removes an index, and without KEEPDOCS its documents too."),
+    Command::new("ft.aliasadd", 3, DEFINES, aliases::add).doc("1.0.0", "alias index", "Gives an index a further name."),
+    Command::new("ft.aliasupdate", 3, DEFINES, aliases::update).doc("1.0.0", "alias index", "Adds an alias, or moves it to another index."),
+    Command::new("ft.aliasdel", 2, REMOVES, aliases::delete).doc("1.0.0", "alias", "Removes an alias."),
+    Command::new("ft.synupdate", -4, DEFINES, synonyms::update).doc("1.2.0", SYNUPDATE, "Adds terms to a group of synonyms."),
+    Command::new("ft.syndump", 2, READS, synonyms::dump)
+        .doc("1.2.0", "index", "Lists the terms that have synonyms, each with its groups."),
+    Command::container("ft.config", config::SUBCOMMANDS).acl(Acl::ADMIN).doc("1.0.0", "", "Reads and changes search's settings by their older names."),
+
+    // The forms that Redis's logs and replication streams have. Redis Enterprise's lack the first underscore.
+    Command::new("ft._createifnx", -5, DEFINES, define::create_if_absent).doc("2.0.0", CREATE, "As FT.CREATE, unless the index exists."),
+    Command::new("ft._alterifnx", -5, DEFINES, define::alter_if_absent).doc("2.0.0", ALTER, "As FT.ALTER, unless the first field exists."),
+    Command::new("ft._dropindexifx", -2, REMOVES, define::drop_index_if_present).acl(DANGEROUS).doc("2.0.0", "index [DD]", "As FT.DROPINDEX, if the index exists."),
+    Command::new("ft._dropifx", -2, REMOVES, define::drop_documents_if_present).acl(DANGEROUS).doc("2.0.0", "index [KEEPDOCS]", "As FT.DROP, if the index exists."),
+    Command::new("ft._aliasaddifnx", 3, DEFINES, aliases::add_if_absent).doc("2.0.0", "alias index", "As FT.ALIASADD, unless the index has that alias."),
+    Command::new("ft._aliasdelifx", 2, REMOVES, aliases::delete_if_present).doc("2.0.0", "alias", "As FT.ALIASDEL, if the alias exists."),
+    Command::new("_ft._createifnx", -5, DEFINES, define::create_if_absent).doc("2.0.0", CREATE, "FT.CREATE, as it is propagated."),
+    Command::new("_ft._alterifnx", -5, DEFINES, define::alter_if_absent).doc("2.0.0", ALTER, "FT.ALTER, as it is propagated."),
+    Command::new("_ft._dropindexifx", -2, REMOVES, define::drop_index_if_present).acl(DANGEROUS).doc("2.0.0", "index [DD]", "FT.DROPINDEX, as it is propagated."),
+    Command::new("_ft._aliasaddifnx", 3, DEFINES, aliases::add_if_absent).doc("2.0.0", "alias index", "FT.ALIASADD, as it is propagated."),
+    Command::new("_ft._aliasdelifx", 2, REMOVES, aliases::delete_if_present).doc("2.0.0", "alias", "FT.ALIASDEL, as it is propagated."),
+    Command::new("_ft.aliasupdate", 3, DEFINES, aliases::update).doc("2.0.0", "alias index", "FT.ALIASUPDATE, as a cluster propagates it."),
+    Command::new("_ft.synupdate", -4, DEFINES, synonyms::update).doc("2.0.0", SYNUPDATE, "FT.SYNUPDATE, as a cluster propagates it."),
     Command::new("ft.explain", -3, READS, search::explain::text)
         .doc("1.0.0", "index query [DIALECT dialect]", "Shows how a query is read."),
     Command::new("ft.explaincli", -3, READS, search::explain::lines)

@@ -1,8 +1,22 @@
 //! What FT.CREATE says about an index.
+//!
+//! `parse` reads a definition from commands, and `recreate` turns it back into commands. `stored` has
+//! its form in snapshots.
+
+mod parse;
+mod recreate;
+mod stored;
+pub(crate) mod vectors;
 
 use std::sync::Arc;
 
-use slotwise_search_query::schema::{Language, Schema};
+use slotwise_search_query::schema::{Field, Kind, Language, Schema};
+pub(crate) use stored::{LATEST_VERSION, VERSION};
+
+const MAX_FIELDS: usize = 1024;
+const MAX_TEXT_FIELDS: usize = 128;
+/// The most text fields of an index that is not [wide](Definition::is_wide).
+const MAX_NARROW_TEXT_FIELDS: usize = 32;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Definition {
@@ -83,4 +97,8 @@ impl Definition {
     pub(crate) fn schema_mut(&mut self) -> &mut Schema {
         Arc::make_mut(&mut self.schema)
     }
+}
+
+fn is_indexed_text(field: &Field) -> bool {
+    field.is_indexed && matches!(field.kind, Kind::Text { .. })
 }
