@@ -34,7 +34,7 @@ pub(crate) fn commands(settings: &Settings, problems: &mut Problems) -> CommandT
             .chain(slotwise_persist::FAMILIES)
             .chain(slotwise_replication::FAMILIES),
     )
-    .with_modules(modules::BUILT_IN);
+    .with_modules(&modules::built_in(settings));
     config::rename(&mut commands, settings, problems);
     commands
 }

@@ -22,6 +22,8 @@ mod modules;
 mod oom_score;
 mod platform;
 mod problems;
+#[cfg(feature = "search")]
+mod search;
 mod service;
 mod shard_thread;
 mod signals;
@@ -112,6 +114,8 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&shards)));
     tokio::task::spawn_local(hotkeys::stop_when_due(Arc::clone(&shards)));
     tokio::task::spawn_local(oom_score::follow_role(Arc::clone(&shards)));
+    #[cfg(feature = "search")]
+    tokio::task::spawn_local(search::drop_idle_indexes(Arc::clone(&shards)));
     let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
     listener::accept(listeners, accept_queues, shards, tls);
     match loaded_quietly {

@@ -1,11 +1,17 @@
 //! The built-in modules, each behind a Cargo feature.
 
+use slotwise_config::Settings;
 use slotwise_engine::module::Module;
 
 #[rustfmt::skip]
-pub(crate) static BUILT_IN: &[&Module] = &[
-    #[cfg(feature = "json")] &slotwise_json::MODULE,
-    #[cfg(feature = "probabilistic")] &slotwise_probabilistic::MODULE,
-    #[cfg(feature = "timeseries")] &slotwise_timeseries::MODULE,
-    #[cfg(feature = "vectorset")] &slotwise_vectorset::MODULE,
-];
+#[cfg_attr(not(feature = "search"), expect(unused_variables))]
+pub(crate) fn built_in(settings: &Settings) -> Vec<&'static Module> {
+    let modules: &[Option<&'static Module>] = &[
+        #[cfg(feature = "json")] Some(&slotwise_json::MODULE),
+        #[cfg(feature = "probabilistic")] Some(&slotwise_probabilistic::MODULE),
+        #[cfg(feature = "search")] crate::search::module(settings),
+        #[cfg(feature = "timeseries")] Some(&slotwise_timeseries::MODULE),
+        #[cfg(feature = "vectorset")] Some(&slotwise_vectorset::MODULE),
+    ];
+    modules.iter().flatten().copied().collect()
+}

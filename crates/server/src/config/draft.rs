@@ -32,6 +32,16 @@ impl<'a> Draft<'a> {
         Self { settings: super::defaults(), origin, named: HashSet::new(), depth: 0, includes: 0 }
     }
 
+    pub(super) fn finish(self) -> Settings {
+        let mut settings = self.settings;
+        // Which RediSearch a relative path names depends on the last `dir`.
+        let search = settings.built_in_modules.get("search");
+        if search.is_some_and(|words| Library::at(&words[0], &settings).is_none()) {
+            settings.loadmodule.extend(settings.built_in_modules.remove("search"));
+        }
+        settings
+    }
+
     /// The working directory that the directives so far ask for.
     pub(super) fn dir(&self) -> PathBuf {
         self.origin.join(&self.settings.dir).components().collect()
@@ -98,7 +108,7 @@ impl<'a> Draft<'a> {
 
     /// As in Redis, a directive beats a module's argument, whichever comes first.
     fn add_module(&mut self, words: Vec<Vec<u8>>) -> Result<()> {
-        if let Some(library) = Library::at(&words[0]) {
+        if let Some(library) = Library::at(&words[0], &self.settings) {
             return library.load(&mut self.settings, words, |name| !self.named.contains(name));
         }
         self.settings.loadmodule.push(words);

@@ -104,7 +104,7 @@ pub(crate) fn settings(
         });
     }
     problems.within("command line".into(), |it| apply_options(&mut draft, &overrides.options, it));
-    draft.settings
+    draft.finish()
 }
 
 fn apply_options(

@@ -1,7 +1,8 @@
-//! The libraries of Redis 8 that built-in modules stand in for. Loading one opens no file: it only
+//! The libraries of Redis 8 that built-in modules stand in for. Loading one runs none of its code: it only
 //! turns the module's arguments into settings.
 
 use anyhow::{Context, Result, anyhow, ensure};
+use slotwise_config::search::option_value;
 use slotwise_config::{Setting, Settings};
 
 pub(crate) struct Library {
@@ -39,6 +40,14 @@ static LIBRARIES: &[Library] = &[
         ],
         is_strict: true,
     },
+    #[cfg(feature = "search")]
+    Library {
+        module: "search",
+        files: &["redisearch.so"],
+        prefixes: &["search-"],
+        arguments: slotwise_config::search::OPTIONS,
+        is_strict: false,
+    },
     #[cfg(feature = "timeseries")]
     Library {
         module: "timeseries",
@@ -62,9 +71,10 @@ static LIBRARIES: &[Library] = &[
 
 impl Library {
     /// The library that a path names, whether or not there is such a file.
-    pub(crate) fn at(path: &[u8]) -> Option<&'static Self> {
-        let path = super::as_path(path);
-        LIBRARIES.iter().find(|library| library.files.iter().any(|file| path.ends_with(file)))
+    pub(crate) fn at(path: &[u8], settings: &Settings) -> Option<&'static Self> {
+        let is_named = |file: &&str| super::as_path(path).ends_with(file);
+        let library = LIBRARIES.iter().find(|library| library.files.iter().any(is_named))?;
+        (library.module != "search" || !super::is_redisearch_1(path, settings)).then_some(library)
     }
 
     pub(super) fn is_loaded(&self, settings: &Settings) -> bool {
@@ -90,7 +100,7 @@ impl Library {
                 let value = args.get(at + 1).with_context(|| format!("{name} needs a value"))?;
                 let target =
                     if may_change(setting) { &mut *settings } else { &mut settings.clone() };
-                target.set(setting, value).context(name)?;
+                target.set(setting, option_value(setting, value)).context(name)?;
             }
         }
         settings.built_in_modules.insert(self.module, words);

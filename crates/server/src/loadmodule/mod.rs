@@ -3,6 +3,7 @@
 pub(crate) mod built_in;
 
 use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,13 +12,11 @@ use anyhow::{Result, anyhow, bail, ensure};
 use built_in::Library;
 #[cfg(feature = "capi")]
 use slotwise_capi::load as open_c_module;
+use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{Args, Context};
 
 use crate::problems::Problems;
-
-/// Redis's own configuration files name this library, and so do many that derive from them.
-const SEARCH_LIBRARY: &str = "redisearch.so";
 
 #[cfg(not(feature = "capi"))]
 fn open_c_module(_: &mut Context, _: Args) -> Result<(), String> {
@@ -31,14 +30,8 @@ pub(crate) fn load(shards: &Arc<Shards>, problems: &mut Problems) {
     for words in shards.server().settings().loadmodule.clone() {
         problems.note(shards.run_global(move |ctx| {
             let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
-            let (path, quoted) = (as_path(words[0]), words[0].escape_ascii());
-            match open_c_module(ctx, &words) {
-                Err(_) if path.ends_with(SEARCH_LIBRARY) && !path.exists() => {
-                    tracing::warn!(path = %quoted, "Starting without search, whose library is missing");
-                    Ok(())
-                }
-                outcome => outcome.map_err(|why| anyhow!("cannot load module {quoted}: {why}")),
-            }
+            let quoted = words[0].escape_ascii();
+            open_c_module(ctx, &words).map_err(|why| anyhow!("cannot load module {quoted}: {why}"))
         }));
     }
 }
@@ -76,7 +69,11 @@ impl<'a> Request<'a> {
     }
 
     fn carry_out(&self, ctx: &mut Context) -> Result<()> {
-        let Some(library) = Library::at(self.words[0]) else {
+        ensure!(
+            !(ctx.server().has_module(b"search") && is_redisearch_1(self.words[0], ctx.settings())),
+            "RediSearch 1 can take the place of the built-in search only at the start, by `loadmodule`"
+        );
+        let Some(library) = Library::at(self.words[0], ctx.settings()) else {
             ensure!(self.settings.is_empty(), "a module in C cannot have settings");
             return open_c_module(ctx, &self.words).map_err(|reason| anyhow!(reason));
         };
@@ -90,6 +87,19 @@ impl<'a> Request<'a> {
         ctx.global().change_module_settings(settings);
         Ok(())
     }
+}
+
+/// Whether the file is a build of RediSearch 1. Unlike later ones, which have the same file name,
+/// it keeps its indexes in keys, so nothing can stand in for it.
+pub(crate) fn is_redisearch_1(path: &[u8], settings: &Settings) -> bool {
+    /// Several times the size of such a build with its symbols.
+    const MAX_SIZE: u64 = 64 << 20;
+    let path = Path::new(&settings.dir).join(as_path(path));
+    path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_SIZE)
+        && fs::read(path).is_ok_and(|library| {
+            let has = |text: &str| memchr::memmem::find(&library, text.as_bytes()).is_some();
+            has("ft_index0") && !has("DROPINDEX")
+        })
 }
 
 fn as_path(bytes: &[u8]) -> &Path {
