@@ -26,7 +26,7 @@ mod visited;
 
 use graph::Graph;
 pub use restore::{BrokenGraph, Restoring};
-use rows::Rows;
+pub use rows::Rows;
 pub use search::{Everything, Guide, Neighbor};
 use slotwise_collections::defrag::{Defrag, Progress};
 

@@ -8,8 +8,9 @@ use crate::Id;
 /// A full block has more than half of this size, where the allocator rounds up least.
 const MAX_BLOCK_SIZE: usize = 256 * 1024;
 
+/// Also holds vectors that are searched with no graph.
 #[derive(Clone)]
-pub(crate) struct Rows<T> {
+pub struct Rows<T> {
     /// All but the last are full, and none is empty.
     blocks: Vec<Vec<T>>,
     width: usize,
@@ -19,13 +20,17 @@ pub(crate) struct Rows<T> {
 }
 
 impl<T> Rows<T> {
-    pub(crate) fn new(width: usize) -> Self {
+    pub fn new(width: usize) -> Self {
         let rows_per_block = MAX_BLOCK_SIZE / (width * size_of::<T>()).max(1);
         Self { blocks: Vec::new(), width, shift: rows_per_block.max(1).ilog2(), len: 0 }
     }
 
-    pub(crate) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.len as usize
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
     }
 
     /// The row's block, and where the row starts in that block.
@@ -35,7 +40,7 @@ impl<T> Rows<T> {
     }
 
     #[inline]
-    pub(crate) fn row(&self, id: Id) -> &[T] {
+    pub fn row(&self, id: Id) -> &[T] {
         let (block, start) = self.locate(id);
         &self.blocks[block][start..start + self.width]
     }
@@ -46,7 +51,7 @@ impl<T> Rows<T> {
         &mut self.blocks[block][start..start + self.width]
     }
 
-    pub(crate) fn push(&mut self, row: impl IntoIterator<Item = T>) {
+    pub fn push(&mut self, row: impl IntoIterator<Item = T>) {
         let (block, start) = self.locate(self.len);
         if start == 0 {
             self.blocks.push(Vec::new());
@@ -61,7 +66,7 @@ impl<T> Rows<T> {
     }
 
     /// Removes a row, and puts the last row in its place.
-    pub(crate) fn swap_remove(&mut self, id: Id) -> Vec<T> {
+    pub fn swap_remove(&mut self, id: Id) -> Vec<T> {
         self.len -= 1;
         let (block, start) = self.locate(self.len);
         let block = &mut self.blocks[block];
@@ -77,7 +82,7 @@ impl<T> Rows<T> {
         row
     }
 
-    pub(crate) fn heap_size(&self) -> usize {
+    pub fn heap_size(&self) -> usize {
         heap_size_of(&self.blocks) + self.blocks.iter().map(heap_size_of).sum::<usize>()
     }
 

@@ -87,6 +87,11 @@ pub trait Guide<T> {
     /// Follows the measuring of a node's links, or of about as many nodes in a scan. A long search
     /// can let other work run here.
     fn step(&mut self) {}
+
+    /// Whether a search of the graph should end now, with what it has found.
+    fn gives_up(&self) -> bool {
+        false
+    }
 }
 
 impl<T, F: FnMut(Id, &T) -> bool> Guide<T> for F {
@@ -186,6 +191,9 @@ impl<M: Metric, T> Index<M, T> {
                 }
             });
             guide.step();
+            if guide.gives_up() {
+                break;
+            }
         }
         nearest.into_sorted()
     }
