@@ -1,0 +1,202 @@
+//! How a field's vectors are kept and compared.
+//!
+//! A vector is kept as clients send it, in little-endian elements. The cosine metric also needs its
+//! length: 32-bit and 64-bit floats are scaled to a length of one, and narrower elements, which
+//! scaling would round, are followed by the length's inverse as an `f64`.
+
+use half::{bf16, f16};
+use slotwise_hnsw::kernels;
+use slotwise_search_query::schema::{Element, Metric, VectorOptions};
+
+use crate::{Raw, Rejection};
+
+#[derive(Clone, Copy)]
+pub(super) struct Codec {
+    element: Element,
+    metric: Metric,
+    dimension: usize,
+}
+
+impl Codec {
+    pub(super) fn new(options: &VectorOptions) -> Self {
+        Self { element: options.element, metric: options.metric, dimension: options.dimension }
+    }
+
+    fn blob_size(self) -> usize {
+        self.dimension
+            * match self.element {
+                Element::Int8 | Element::Uint8 => 1,
+                Element::BFloat16 | Element::Float16 => 2,
+                Element::Float32 => 4,
+                Element::Float64 => 8,
+            }
+    }
+
+    fn has_trailer(self) -> bool {
+        self.metric == Metric::Cosine
+            && !matches!(self.element, Element::Float32 | Element::Float64)
+    }
+
+    /// The size of an encoded vector.
+    pub(super) fn size(self) -> usize {
+        self.blob_size() + if self.has_trailer() { size_of::<f64>() } else { 0 }
+    }
+
+    /// Appends the encoded form of a blob or of a JSON array.
+    pub(super) fn encode(self, value: &Raw, out: &mut Vec<u8>) -> Result<(), Rejection> {
+        let start = out.len();
+        match value {
+            Raw::Text(blob) if blob.len() == self.blob_size() => out.extend_from_slice(blob),
+            Raw::Text(blob) => {
+                return Err(Rejection::new(format!(
+                    "Could not add vector with blob size {} (expected size {})",
+                    blob.len(),
+                    self.blob_size()
+                )));
+            }
+            Raw::Floats(numbers) if numbers.len() == self.dimension => {
+                for (index, &number) in numbers.iter().enumerate() {
+                    self.push_element(number, out).ok_or_else(|| {
+                        Rejection::new(format!("Invalid vector element at index {index}"))
+                    })?;
+                }
+            }
+            Raw::Floats(numbers) => {
+                return Err(Rejection::new(format!(
+                    "Invalid vector length. Expected {}, got {}",
+                    self.dimension,
+                    numbers.len()
+                )));
+            }
+            Raw::Number(_) => return Err(Rejection::new("A vector must be an array of numbers")),
+        }
+        if self.metric == Metric::Cosine {
+            self.normalize(out, start);
+        }
+        Ok(())
+    }
+
+    /// Fails if the elements are integers, and `number` is not one of them.
+    fn push_element(self, number: f64, out: &mut Vec<u8>) -> Option<()> {
+        let exactly = |integer: f64| (integer == number).then_some(());
+        match self.element {
+            Element::Float32 => out.extend((number as f32).to_le_bytes()),
+            Element::Float64 => out.extend(number.to_le_bytes()),
+            Element::BFloat16 => out.extend(bf16::from_f32(number as f32).to_le_bytes()),
+            Element::Float16 => out.extend(f16::from_f32(number as f32).to_le_bytes()),
+            Element::Int8 => {
+                exactly((number as i8).into())?;
+                out.push((number as i8).cast_unsigned());
+            }
+            Element::Uint8 => {
+                exactly((number as u8).into())?;
+                out.push(number as u8);
+            }
+        }
+        Some(())
+    }
+
+    /// Finishes the vector at `start`. One that has no length is at right angles to all others.
+    fn normalize(self, out: &mut Vec<u8>, start: usize) {
+        let vector = &mut out[start..];
+        let inverse_root = |squares: f64| if squares > 0.0 { squares.sqrt().recip() } else { 0.0 };
+        match self.element {
+            Element::Float32 => {
+                // The squares are summed in 64 bits, where they cannot overflow.
+                let (elements, widen) =
+                    (vector.as_chunks_mut().0, |it| f64::from(f32::from_le_bytes(it)));
+                let scale = inverse_root(elements.iter().map(|&it| widen(it) * widen(it)).sum());
+                elements
+                    .iter_mut()
+                    .for_each(|it| *it = ((widen(*it) * scale) as f32).to_le_bytes());
+            }
+            Element::Float64 => {
+                let scale = inverse_root(self.dot(vector, vector));
+                for element in vector.as_chunks_mut().0 {
+                    *element = (f64::from_le_bytes(*element) * scale).to_le_bytes();
+                }
+            }
+            _ => {
+                let scale = inverse_root(self.dot(vector, vector));
+                out.extend(scale.to_le_bytes());
+            }
+        }
+    }
+
+    /// The distance between encoded vectors, as precise as their elements. It is never NaN.
+    #[inline]
+    pub(super) fn measure(self, a: &[u8], b: &[u8]) -> f64 {
+        let distance = match self.metric {
+            Metric::L2 => self.squared_distance(a, b),
+            Metric::InnerProduct => 1.0 - self.dot(a, b),
+            Metric::Cosine => (1.0 - self.cosine(a, b)).clamp(0.0, 2.0),
+        };
+        if distance.is_nan() { f64::INFINITY } else { self.round(distance) }
+    }
+
+    /// Whether distances have 32 bits, as those in a graph do.
+    pub(super) fn is_single_precision(self) -> bool {
+        self.element != Element::Float64
+    }
+
+    #[inline]
+    pub(super) fn round(self, distance: f64) -> f64 {
+        if self.is_single_precision() { f64::from(distance as f32) } else { distance }
+    }
+
+    #[inline]
+    fn cosine(self, a: &[u8], b: &[u8]) -> f64 {
+        match (a.split_last_chunk(), b.split_last_chunk()) {
+            (Some((a, a_scale)), Some((b, b_scale))) if self.has_trailer() => {
+                let scale = f64::from_le_bytes(*a_scale) * f64::from_le_bytes(*b_scale);
+                // Rounding makes that of parallel vectors exactly one.
+                f64::from((self.dot(a, b) * scale) as f32)
+            }
+            _ => self.dot(a, b),
+        }
+    }
+
+    #[inline]
+    fn dot(self, a: &[u8], b: &[u8]) -> f64 {
+        match self.element {
+            Element::Float32 => kernels::dot_f32(a, b).into(),
+            Element::Float64 => kernels::dot_f64(a, b),
+            Element::BFloat16 => kernels::dot_bf16(a, b).into(),
+            Element::Float16 => kernels::dot_f16(a, b).into(),
+            Element::Int8 => kernels::dot_i8(a, b).into(),
+            Element::Uint8 => kernels::dot_u8(a, b).into(),
+        }
+    }
+
+    #[inline]
+    fn squared_distance(self, a: &[u8], b: &[u8]) -> f64 {
+        match self.element {
+            Element::Float32 => kernels::squared_distance_f32(a, b).into(),
+            Element::Float64 => kernels::squared_distance_f64(a, b),
+            Element::BFloat16 => kernels::squared_distance_bf16(a, b).into(),
+            Element::Float16 => kernels::squared_distance_f16(a, b).into(),
+            Element::Int8 => kernels::squared_distance_i8(a, b).into(),
+            Element::Uint8 => kernels::squared_distance_u8(a, b).into(),
+        }
+    }
+}
+
+impl slotwise_hnsw::Metric for Codec {
+    fn vector_size(&self) -> usize {
+        self.size()
+    }
+
+    #[inline]
+    fn distance(&self, a: &[u8], b: &[u8]) -> f32 {
+        match (self.element, self.metric) {
+            // The usual cases skip the detour through 64 bits. `min` turns NaN into infinity.
+            (Element::Float32, Metric::L2) => {
+                kernels::squared_distance_f32(a, b).min(f32::INFINITY)
+            }
+            (Element::Float32, Metric::Cosine) => {
+                (1.0 - kernels::dot_f32(a, b)).clamp(0.0, 2.0).min(f32::INFINITY)
+            }
+            _ => self.measure(a, b) as f32,
+        }
+    }
+}
