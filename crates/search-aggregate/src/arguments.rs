@@ -1,8 +1,7 @@
 //! Taking a step's arguments one by one, with Redis's errors.
 
-use std::str::FromStr;
-
 use crate::error::{Error, Result, quoted};
+use crate::number;
 
 const NONE_LEFT: &str = "Expected an argument, but none provided";
 const MALFORMED: &str = "Could not convert argument to expected type";
@@ -27,13 +26,17 @@ impl<'a> Arguments<'a> {
         self.next().ok_or_else(|| bad(purpose, NONE_LEFT))
     }
 
-    pub(crate) fn number<T: FromStr>(&mut self, purpose: &str) -> Result<T> {
-        let text = str::from_utf8(self.word(purpose)?).ok();
-        text.and_then(|text| text.parse().ok()).ok_or_else(|| bad(purpose, MALFORMED))
+    pub(crate) fn number(&mut self, purpose: &str) -> Result<f64> {
+        number::parse(self.word(purpose)?).ok_or_else(|| bad(purpose, MALFORMED))
     }
 
+    /// An integer of zero or more, which may be written as `3.0`.
     pub(crate) fn count(&mut self, purpose: &str) -> Result<usize> {
-        usize::try_from(self.number::<i64>(purpose)?).map_err(|_| bad(purpose, OUT_OF_BOUNDS))
+        match self.number(purpose)? {
+            count if count.fract() != 0.0 => Err(bad(purpose, MALFORMED)),
+            ..0.0 => Err(bad(purpose, OUT_OF_BOUNDS)),
+            count => Ok(count as usize),
+        }
     }
 
     /// A count, and then so many arguments.

@@ -38,6 +38,19 @@ pub struct Record {
     pub values: Vec<Option<Value>>,
 }
 
+impl Record {
+    /// Reads all of a document, for a pipeline with so many sources.
+    pub fn of(document: &mut impl Document, sources: usize) -> Self {
+        let values = (0..sources).map(|source| document.read(source)).collect();
+        Self { key: Text::new(document.key()), rank: document.rank(), values }
+    }
+
+    /// By rank, and then by key.
+    pub fn compare(&self, other: &Self) -> Ordering {
+        compare_places(self, other)
+    }
+}
+
 impl Document for Record {
     fn key(&self) -> &[u8] {
         &self.key

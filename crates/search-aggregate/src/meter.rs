@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 pub type Pace<'a> = &'a mut dyn FnMut() -> ControlFlow<()>;
 
 /// A unit of work is about one step for one row.
-const WORK_PER_PACE: usize = 8192;
+const WORK_PER_PACE: usize = 1024;
 pub(crate) const BYTES_PER_WORK: usize = 64;
 
 /// Shards tell each other of their memory in amounts of this size.

@@ -12,7 +12,7 @@ pub(crate) type Cells = [Option<Value>];
 pub(crate) type Slot = usize;
 
 /// The bytes that a row takes, if it shares nothing.
-pub fn row_size(row: &Cells) -> usize {
+pub(crate) fn row_size(row: &Cells) -> usize {
     size_of::<Row>() + size_of_val(row) + row.iter().flatten().map(Value::heap_size).sum::<usize>()
 }
 

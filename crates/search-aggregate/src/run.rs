@@ -4,11 +4,11 @@ use crate::document::{Place, compare_places};
 use crate::error::{Error, Result};
 use crate::expression::{Evaluator, MAX_TEXT_PER_ROW};
 use crate::groups::Groups;
-use crate::meter::Meter;
+use crate::meter::{BYTES_PER_WORK, Meter};
 use crate::pipeline::{End, Operation, Stage};
-use crate::row::{Cells, Slot};
+use crate::row::{Cells, Slot, row_size};
 use crate::top::Top;
-use crate::{Columns, Document, Pace, Pipeline, Row, Value};
+use crate::{Columns, Document, Pace, Pipeline, Record, Row, Value};
 
 /// Takes documents, and the [`Partial`]s of other runs of its pipeline.
 pub struct Run<'a> {
@@ -48,6 +48,12 @@ impl<'a> Run<'a> {
     pub fn add(&mut self, document: &mut impl Document) -> Result<()> {
         let Self { pipeline, meter, row, partial } = self;
         partial.add(&pipeline.stages[0], &pipeline.late_reads, row, document, meter)
+    }
+
+    /// Reads a document for a later run to add, and counts its memory.
+    pub fn set_aside(&mut self, document: &mut impl Document) -> Result<Record> {
+        let record = Record::of(document, self.pipeline.sources().len());
+        self.meter.hold(size_of::<Record>() + row_size(&record.values)).map(|()| record)
     }
 
     pub fn into_partial(mut self) -> Partial {
@@ -139,7 +145,12 @@ fn passes(
     let mut evaluator = Evaluator { meter, room: MAX_TEXT_PER_ROW, forgives_missing: false };
     for operation in operations {
         match operation {
-            &Operation::Read(slot, source) => row[slot] = document.read(source),
+            &Operation::Read(slot, source) => {
+                row[slot] = document.read(source);
+                evaluator
+                    .meter
+                    .work(row[slot].as_ref().map_or(0, Value::heap_size) / BYTES_PER_WORK)?;
+            }
             Operation::Apply(slot, expression) => {
                 row[*slot] = Some(evaluator.run(expression, row)?)
             }

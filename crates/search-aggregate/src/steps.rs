@@ -105,7 +105,7 @@ impl<'a> Steps<'a> {
             self.list.push(Step::LoadAll);
             return Ok(());
         }
-        if !args.0.is_empty() && { *args }.number::<i64>("LOAD").is_err() {
+        if !args.0.is_empty() && { *args }.number("LOAD").is_err() {
             return Err(Error::arguments(
                 "Bad arguments for LOAD: Expected number of fields or `*`",
             ));

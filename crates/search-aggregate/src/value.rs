@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::Text;
+use crate::{Text, number};
 
 /// The order of values is total: null, numbers, texts, lists, maps. Expressions have looser rules.
 #[derive(Debug, Clone)]
@@ -27,7 +27,7 @@ impl Value {
 
     /// The value of a NUMERIC field that a hash holds as `text`.
     pub fn numeric(text: &[u8]) -> Self {
-        parse_number(text).map_or_else(|| Self::text(text), Self::Number)
+        number::parse(text).map_or_else(|| Self::text(text), Self::Number)
     }
 
     pub fn shown_as(self, shown: Self) -> Self {
@@ -60,7 +60,7 @@ impl Value {
     pub fn to_number(&self) -> Option<f64> {
         match self.plain() {
             Self::Number(number) => Some(*number),
-            Self::Text(text) => parse_number(text),
+            Self::Text(text) => number::parse(text),
             _ => None,
         }
     }
@@ -107,27 +107,6 @@ impl Value {
         }
     }
 
-    /// A number as replies show it: a whole one in full, and any other as C's `%.12g` does.
-    pub fn number_text(number: f64) -> String {
-        if number.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(&number) {
-            return (number as i64).to_string();
-        }
-        if !number.is_finite() {
-            return number.to_string().to_ascii_lowercase();
-        }
-        let scientific = format!("{number:.11e}");
-        let (digits, exponent) = scientific.split_once('e').expect("a finite number has both");
-        let exponent: i32 = exponent.parse().expect("an exponent is an integer");
-        let trimmed = |digits: &str| match digits.contains('.') {
-            true => digits.trim_end_matches('0').trim_end_matches('.').to_owned(),
-            false => digits.to_owned(),
-        };
-        match exponent {
-            -4..12 => trimmed(&format!("{number:.*}", (11 - exponent) as usize)),
-            _ => format!("{}e{exponent:+03}", trimmed(digits)),
-        }
-    }
-
     fn kind_order(&self) -> u8 {
         match self {
             Self::Null => 0,
@@ -137,10 +116,6 @@ impl Value {
             Self::Map(_) | Self::Shown(_) => 4,
         }
     }
-}
-
-pub(crate) fn parse_number(text: &[u8]) -> Option<f64> {
-    str::from_utf8(text).ok()?.parse().ok()
 }
 
 /// Makes all zeros one number, and likewise all NaNs.

@@ -3,7 +3,7 @@
 use super::functions::Call;
 use crate::Value;
 use crate::error::Result;
-use crate::value::parse_number;
+use crate::number;
 
 /// In meters, as in Redis's GEO commands.
 const EARTH_RADIUS: f64 = 6_372_797.560_856;
@@ -31,7 +31,7 @@ fn pair(longitude: &Value, latitude: &Value) -> Option<Point> {
 fn spelled(value: &Value) -> Option<Point> {
     let text = value.as_text()?;
     let comma = text.iter().position(|byte| b", ".contains(byte))?;
-    parse_number(&text[..comma]).zip(parse_number(text[comma + 1..].trim_ascii()))
+    number::parse(&text[..comma]).zip(number::parse(text[comma + 1..].trim_ascii()))
 }
 
 fn haversine(from: Point, to: Point) -> f64 {

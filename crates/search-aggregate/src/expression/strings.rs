@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::functions::Call;
 use crate::error::{Error, Result, quoted};
-use crate::{Text, Value};
+use crate::{Text, Value, number};
 
 /// `split` drops any further pieces, as Redis's does.
 const MAX_PIECES: usize = 1024;
@@ -36,7 +36,7 @@ pub(super) fn to_number(call: &Call) -> Result<Value> {
 pub(super) fn spelling(value: &Value) -> Text {
     match value.plain() {
         Value::Text(text) => text.clone(),
-        Value::Number(number) => Text::new(Value::number_text(*number).as_bytes()),
+        Value::Number(value) => Text::new(number::text(*value).as_bytes()),
         _ => Text::new(b""),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Operator;
 use crate::error::{Error, quoted};
-use crate::value::parse_number;
+use crate::number;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Token<'a> {
@@ -114,7 +114,7 @@ fn first_token(text: &[u8]) -> (Token<'_>, usize) {
         [] => (Token::End, 0),
         [b'0'..=b'9', ..] => {
             let len = number_len(text);
-            (parse_number(&text[..len]).map_or(Token::Stray, Token::Number), len)
+            (number::parse(&text[..len]).map_or(Token::Stray, Token::Number), len)
         }
         [b'@', rest @ ..] => match escaped_span(rest, |byte| is_word(byte) || !byte.is_ascii()) {
             0 => (Token::Stray, 1),

@@ -1,0 +1,1 @@
+//! FT.AGGREGATE and FT.CURSOR, as a client sees them.
