@@ -135,14 +135,16 @@ def test_a_bad_argument_stops_the_start(slotwise_program, file):
     assert 'line 2: "loadmodule": ENCODING: Invalid encoding' in check.stdout
 
 
-def test_only_a_missing_library_of_search_is_passed_over(slotwise_program, file, tmp_path):
+@pytest.mark.parametrize("contents", [None, "ft_index0 FT.DROPINDEX"])
+def test_search_stands_in_for_its_library(slotwise_program, file, tmp_path, contents):
     library = tmp_path / "redisearch.so"
-    file.write_text(f"loadmodule {library} MAXSEARCHRESULTS 10000\n")
+    if contents:
+        library.write_text(contents)
+    file.write_text(f"loadmodule {library} NOGC MAXSEARCHRESULTS -1 TIMEOUT 0\n")
     with running(command_line(slotwise_program, file)) as server:
-        assert "Starting without search" in server.output()
-    library.write_text("no library")
-    check = subprocess.run([slotwise_program[0], "--check", file], capture_output=True, text=True)
-    assert check.returncode == 1 and "cannot load module" in check.stdout
+        node = Node(server)
+        assert values(node, "search-max-search-results search-timeout") == [str(2**31), "0"]
+        assert node.run("FT._LIST") == []
 
 
 def test_a_t_digest_heeds_read_and_write_patterns(server):

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from support.c_modules import follow, twins
+from support.fleet import Node
 from support.jobs import await_info, rewrite_log
 from support.servers import running
 
@@ -155,3 +156,17 @@ def test_many_clients_while_it_collects_garbage(slotwise_program, loading):
                 list(pool.map(work, range(0, 240, 60)))
             assert client.call("FT.SEARCH", "shop", "*").value[0].value == 120
             client.expect_success("FLUSHALL")
+
+
+def test_it_replaces_the_built_in_module_only_at_the_start(slotwise_program, loading, tmp_path):
+    def names(node):
+        return {module[1] for module in node.run("MODULE", "LIST")} & {"ft", "search"}
+
+    (tmp_path / "redisearch.so").symlink_to(loading[1])
+    relative = "--loadmodule", "./redisearch.so", "--dir", str(tmp_path)
+    with running([*slotwise_program, *relative]) as server:
+        assert names(Node(server)) == {"ft"}
+    with running([*slotwise_program, "--enable-module-command", "yes"]) as server:
+        node = Node(server)
+        assert node.call("MODULE", "LOAD", loading[1]).startswith("-ERR")
+        assert names(node) == {"search"} and "only at the start" in server.output()

@@ -82,13 +82,17 @@ def test_a_transaction_waits_for_its_end(primary, replica):
 
 
 @pytest.mark.usefixtures("slotwise_only")
-def test_the_definitions_of_search_are_skipped(primary, replica):
-    lines = "_FT._CREATEIFNX shop SCHEMA a TEXT; HSET doc a 1; FT.SYNUPDATE shop 1 big large"
+def test_the_definitions_of_search_are_applied(primary, replica):
+    lines = "_FT._CREATEIFNX shop SCHEMA a TEXT; HSET doc a big; FT.SYNUPDATE shop 1 big large"
+    replica.wait_for(slave_repl_offset=write(primary, lines))
+    assert replica.run("FT.SEARCH", "shop", "large", "NOCONTENT") == [1, "doc"]
+    # In Redis, this flush drops the index.
+    again = "SELECT 1; FLUSHDB; SELECT 0; _FT._CREATEIFNX shop SCHEMA a TAG"
+    replica.wait_for(slave_repl_offset=write(primary, again))
+    assert replica.run("FT.TAGVALS", "shop", "a") == ["big"]
     drop = "MULTI; DEL doc; _FT._DROPINDEXIFX shop _FORCEKEEPDOCS; SET a 1; EXEC"
-    replica.wait_for(slave_repl_offset=write(primary, f"{lines}; {drop}"))
-    assert (replica.run("KEYS", "*"), primary.full_syncs) == (["a"], 1)
-    assert replica.server.output().count("name=shop") == 3
-    assert replica.call("FT.CREATE", "shop", "SCHEMA", "a", "TEXT").startswith("-ERR unknown")
+    replica.wait_for(slave_repl_offset=write(primary, drop))
+    assert (replica.run("KEYS", "*"), replica.run("FT._LIST"), primary.full_syncs) == (["a"], [], 1)
 
 
 def assert_diverges(primary, replica, offset, reason):
@@ -107,8 +111,7 @@ def assert_diverges(primary, replica, offset, reason):
     [
         ("NOSUCH.ADD b 1", "nosuch.add"),
         ("SET b", "set"),
-        ("FT.SUGADD b word 1", "ft.sugadd"),
-        ("FT.DROPINDEX shop DD", "ft.dropindex"),
+        ("FT.ADD shop b 1 FIELDS a 1", "ft.add"),
         ("SELECT 99", "`databases`"),
         ("MULTI; SET b 1; NOSUCH.ADD b 1; EXEC", "nosuch.add"),
     ],

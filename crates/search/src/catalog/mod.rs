@@ -3,6 +3,9 @@
 //! The catalog changes only while all shards are held, and each change advances the epoch. So an
 //! index that a gather finds at planning is still the one that its maps find on the shards.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
