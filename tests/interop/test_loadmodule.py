@@ -68,7 +68,7 @@ def test_arguments_are_settings_that_directives_override(program, paths, file):
         assert values(node, "ts-compaction-policy") == ["max:1m:1h"]
 
         listed = {module[1]: module[3::2] for module in node.run("MODULE", "LIST")}
-        assert listed.keys() == {"ReJSON", "bf", "timeseries", "vectorset"}
+        assert listed.keys() - {"search"} == {"ReJSON", "bf", "timeseries", "vectorset"}
         assert (listed["ReJSON"], listed["vectorset"]) == ([80800, json, []], [1, "", []])
         assert listed["bf"][:2] == [80800, bloom] and listed["bf"][2][:2] == ["error_rate", "0.125"]
         line = "name=bf,ver=80800,api=1,filters=0,usedby=[],using=[],options=[handle-io-errors]"

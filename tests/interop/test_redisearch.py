@@ -163,8 +163,7 @@ def test_it_replaces_the_built_in_module_only_at_the_start(slotwise_program, loa
         return {module[1] for module in node.run("MODULE", "LIST")} & {"ft", "search"}
 
     (tmp_path / "redisearch.so").symlink_to(loading[1])
-    relative = "--loadmodule", "./redisearch.so", "--dir", str(tmp_path)
-    with running([*slotwise_program, *relative]) as server:
+    with running([*slotwise_program, "--loadmodule", "./redisearch.so"], tmp_path) as server:
         assert names(Node(server)) == {"ft"}
     with running([*slotwise_program, "--enable-module-command", "yes"]) as server:
         node = Node(server)

@@ -122,7 +122,7 @@ def test_each_version_of_an_index_loads(started, version):
         assert node.run("FT.SEARCH", "shops", "large", "NOCONTENT") == [1, "b:2"]
 
 
-def test_an_index_is_saved_as_redis_saves_it(started, tmp_path):
+def test_an_index_is_saved_as_redis_saves_it(started):
     def shortest(value):
         if value < 1 << 14:
             return value.to_bytes() if value < 64 else (0x4000 | value).to_bytes(2)
@@ -131,7 +131,8 @@ def test_an_index_is_saved_as_redis_saves_it(started, tmp_path):
     items = BEFORE_KEYS, counted(index("shop", 26))
     with started(snapshot(state("ft_index0", 26, *items))) as node:
         node.run("SAVE")
-    assert stored(items, shortest) in (tmp_path / "dump.rdb").read_bytes()
+        folder = Path(node.run("CONFIG", "GET", "dir")[1])
+        assert stored(items, shortest) in (folder / "dump.rdb").read_bytes()
 
 
 @pytest.mark.parametrize(

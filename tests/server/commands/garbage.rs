@@ -41,6 +41,7 @@ const FILLERS: &[(&str, &str, &str)] = &[
     ("topk", "TOPK.RESERVE", "%"),
     ("tdigest", "TDIGEST.CREATE", "COMPRESSION %"),
     ("ts", "TS.ADD", "% %"),
+    ("ft", "FT.SUGADD", "a% %"),
     ("vectorset", "VADD", r#"VALUES 2 % 1 % SETATTR {"a":%}"#),
 ];
 
@@ -85,6 +86,7 @@ fn fixtures() -> Vec<Call> {
         "XREADGROUP GROUP group a COUNT 3 STREAMS stream:1 >",
         "XDEL stream:1 2-1",
         "HEXPIRE hash:1 100 FIELDS 1 1",
+        "FT.CREATE index SCHEMA 1 AS a TEXT SORTABLE 2 AS b TAG 3 NUMERIC",
     ];
     calls.extend(finish.map(words));
     calls
@@ -127,6 +129,8 @@ impl Draw<'_> {
             _ if self.rng.u8(..8) == 0 => self.anything(),
             _ if name.starts_with("num") => self.repeats.to_string(),
             "group" => "group".into(),
+            "index" if self.group == "ft" => "index".into(),
+            "query" | "field" if self.group == "ft" => self.pick("* * a b 1 @b:{2} @a"),
             "path" if self.group == "json" => self.pick(PATHS),
             _ if self.group == "vectorset" && name == "blob" => "12345678".into(),
             "encoding" => self.pick("u1 u63 i1 i64"),
