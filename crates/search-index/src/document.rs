@@ -25,12 +25,24 @@ impl Default for Document<'_> {
     }
 }
 
+impl<'a> Document<'a> {
+    pub(crate) fn values(&self, field: usize) -> &[Raw<'a>] {
+        self.fields.get(field).map_or(&[], Vec::as_slice)
+    }
+}
+
 /// A value as its key holds it. A hash has only text.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Raw<'a> {
     Text(Cow<'a, [u8]>),
     Number(f64),
     Floats(Vec<f64>),
+}
+
+impl Raw<'_> {
+    pub(crate) fn text(&self) -> Option<&[u8]> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
 }
 
 /// Why a document is not indexed.

@@ -4,18 +4,27 @@
 //! its statistics from the [`Vocabulary`] of every partition, so that a score does not depend on
 //! the number of shards. Each partition then evaluates that plan by itself.
 
+mod analysis;
 mod document;
+mod evaluate;
+mod fields;
 mod geo;
+mod meter;
 mod partition;
+mod pattern;
 mod plan;
 mod results;
 mod scorer;
+mod statistics;
+mod store;
+mod table;
 mod vector;
 mod vocabulary;
 
 pub use document::{DocId, Document, Raw, Rejection};
-pub use partition::{Partition, Settings, Statistics};
+pub use partition::{Partition, Settings};
 pub use plan::{Plan, PlanError, PlanOptions, Word};
 pub use results::{Explanation, Found, Hit, Order, Pace, SortValue, Stopped};
 pub use scorer::Scorer;
+pub use statistics::Statistics;
 pub use vocabulary::{SharedVocabulary, Vocabulary};

@@ -21,9 +21,15 @@ pub enum Order {
     Score,
     Key,
     /// By [`Partition::sort_value`](crate::Partition::sort_value). Documents with none come last.
-    Field { field: FieldId, is_descending: bool },
+    Field {
+        field: FieldId,
+        is_descending: bool,
+    },
     /// By one of [`Hit::distances`]. Documents with none come last.
-    Distance { index: usize, is_descending: bool },
+    Distance {
+        index: usize,
+        is_descending: bool,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -55,7 +61,9 @@ impl SortValue<'_> {
     /// The order of hits, in which those with no value come last in both directions.
     pub fn compare(left: Option<Self>, right: Option<Self>, is_descending: bool) -> Ordering {
         let ascending = match (left, right) {
-            (Some(Self::Number(left)), Some(Self::Number(right))) => (left + 0.0).total_cmp(&(right + 0.0)),
+            (Some(Self::Number(left)), Some(Self::Number(right))) => {
+                (left + 0.0).total_cmp(&(right + 0.0))
+            }
             (Some(Self::Text(left)), Some(Self::Text(right))) => left.cmp(right),
             (Some(Self::Number(_)), Some(Self::Text(_))) => Ordering::Less,
             (Some(Self::Text(_)), Some(Self::Number(_))) => Ordering::Greater,
