@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use rphonetic::{DoubleMetaphone, Encoder};
-use slotwise_search_query::schema::{Language, Schema};
+use slotwise_search_query::schema::{FieldId, Kind, Language, Schema};
 use slotwise_search_query::words;
 use snowball_stemmers_rs::{Algorithm, Stemmer};
 
@@ -126,6 +126,48 @@ pub(crate) fn sound(word: &[u8]) -> Option<Vec<u8>> {
     let letters: String =
         word.iter().copied().filter(u8::is_ascii_alphabetic).map(char::from).collect();
     Some(DoubleMetaphone::default().encode(&letters).into_bytes()).filter(|code| !code.is_empty())
+}
+
+/// The other terms that a query's word stands for in `fields`, as FT.EXPLAIN shows them.
+pub fn expansions(
+    word: &[u8],
+    fields: Option<&[FieldId]>,
+    is_phonetic: Option<bool>,
+    schema: &Schema,
+    language: Language,
+) -> Vec<Vec<u8>> {
+    let terms = variants(word, fields, is_phonetic, schema, language);
+    terms.iter().map(|term| display(term).into_bytes()).collect()
+}
+
+/// What a query's word matches besides itself: its synonyms, words that sound like it, and words with its stem.
+/// Only the stem itself, which comes last, is not a derived term.
+pub(crate) fn variants(
+    word: &[u8],
+    fields: Option<&[FieldId]>,
+    is_phonetic: Option<bool>,
+    schema: &Schema,
+    language: Language,
+) -> Vec<Vec<u8>> {
+    let any_field = |has: fn(&Kind) -> bool| match fields {
+        Some(fields) => fields.iter().any(|&id| has(&schema.fields[usize::from(id)].kind)),
+        None => schema.fields.iter().any(|field| has(&field.kind)),
+    };
+    let groups = synonym_groups(word, schema).iter();
+    let mut terms = Vec::from_iter(groups.map(|group| Derived::Synonym.term(group.as_bytes())));
+    if is_phonetic != Some(false)
+        && any_field(|it| matches!(it, Kind::Text { is_phonetic: true, .. }))
+    {
+        terms.extend(sound(word).map(|sound| Derived::Sound.term(&sound)));
+    }
+    // As in Redis, NOSTEM keeps a field from matching the stem only if the query names that field.
+    if (fields.is_none() || any_field(|it| matches!(it, Kind::Text { is_stemmed: true, .. })))
+        && let Some(stem) = stem(word, language).filter(|stem| !stem.is_empty())
+    {
+        terms.push(Derived::Stem.term(&stem));
+        terms.extend((*stem != *word).then(|| stem.into_owned()));
+    }
+    terms
 }
 
 pub(crate) fn synonym_groups<'a>(word: &[u8], schema: &'a Schema) -> &'a [String] {

@@ -8,8 +8,8 @@ use slotwise_search_query::schema::{FieldId, Kind, Language, Schema};
 
 use super::{Expansion, PlanError, PlanOptions, Rated, Scope, Step, Test};
 use crate::SharedVocabulary;
-use crate::analysis::{self, Derived, FIRST_WORD};
-use crate::fields::{TextFields, key_range, text_fields};
+use crate::analysis::{self, FIRST_WORD};
+use crate::fields::{TextFields, key_range};
 use crate::geo::Shape;
 use crate::meter::Meter;
 use crate::pattern::MAX_PATTERN_LEN;
@@ -163,7 +163,6 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// A word matches itself, its synonyms, words that sound like it, and words with its stem.
     fn word(
         &mut self,
         word: &[u8],
@@ -182,34 +181,17 @@ impl<'a> Planner<'a> {
         if is_verbatim {
             return Ok(any(steps));
         }
-        for group in analysis::synonym_groups(word, self.schema) {
-            steps.push(self.term(&scope, Derived::Synonym.term(group.as_bytes()))?);
-        }
-
-        let (mut stemmed, mut has_phonetic_field) = (Vec::new(), false);
-        for (number, (id, field)) in (0..=u16::MAX).zip(text_fields(self.schema)) {
-            if let Kind::Text { is_stemmed, is_phonetic, .. } = field.kind
-                && scope.fields.contains(number)
-            {
-                stemmed.extend(is_stemmed.then_some(id));
-                has_phonetic_field |= is_phonetic;
-            }
-        }
-        if is_phonetic.is_some() && !has_phonetic_field {
-            return Err(PlanError::Invalid("field does not support phonetics".into()));
-        }
-        if is_phonetic.unwrap_or(has_phonetic_field)
-            && let Some(sound) = analysis::sound(word)
-        {
-            steps.push(self.term(&scope, Derived::Sound.term(&sound))?);
-        }
-        if let Some(stem) = analysis::stem(word, self.language).filter(|stem| !stem.is_empty()) {
-            steps.push(self.term(&scope, Derived::Stem.term(&stem))?);
-            if *stem != *word {
-                // As in Redis, NOSTEM keeps a field from matching the stem only if the query names that field.
-                let scope = self.scope(Source::Text, fields.and(Some(&stemmed)));
-                steps.push(self.term(&scope, stem.into_owned())?);
-            }
+        for term in analysis::variants(word, fields, is_phonetic, self.schema, self.language) {
+            steps.push(match fields.filter(|_| *term >= *FIRST_WORD) {
+                None => self.term(&scope, term)?,
+                Some(fields) => {
+                    let kind = |id: FieldId| &self.schema.fields[usize::from(id)].kind;
+                    let is_stemmed =
+                        |id: &FieldId| matches!(kind(*id), Kind::Text { is_stemmed: true, .. });
+                    let stemmed = Vec::from_iter(fields.iter().copied().filter(is_stemmed));
+                    self.term(&self.scope(Source::Text, Some(&stemmed)), term)?
+                }
+            });
         }
         Ok(any(steps))
     }

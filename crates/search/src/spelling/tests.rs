@@ -81,7 +81,7 @@ fn dictionaries_are_sets_that_a_flush_drops() {
     );
     engine.run("FLUSHALL");
     assert_eq!(engine.run("FT.DICTDUMP d"), "*0");
-    engine.with_context(|ctx| load_module_state(ctx, &state, 0).unwrap());
+    engine.with_context(|ctx| load_module_state(ctx, &state[1..], 0).unwrap());
     assert_eq!(run(engine, "FT.DICTDUMP d"), "*2 B b");
 }
 
