@@ -174,7 +174,7 @@ pub(super) fn open(
 }
 
 fn register(ctx: &Context, cursor: Cursor) -> Outcome<i64> {
-    sweep(ctx.server(), ctx.now());
+    drop_idle_cursors(ctx.server(), ctx.now());
     let (entries, limit) =
         (catalog::entries(ctx.server()), ctx.settings().search_index_cursor_limit);
     let mut all = entries.cursors.0.lock();
@@ -192,7 +192,7 @@ fn register(ctx: &Context, cursor: Cursor) -> Outcome<i64> {
 }
 
 /// Removes the cursors that have been idle for too long, or whose index is gone, and counts them.
-pub(crate) fn sweep(server: &Server, now: u64) -> usize {
+pub fn drop_idle_cursors(server: &Server, now: u64) -> usize {
     let entries = catalog::entries(server);
     let mut all = entries.cursors.0.lock();
     all.extract_if(|_, cursor| cursor.expiry < now || cursor.index(&entries).is_none()).count()
@@ -261,6 +261,6 @@ fn delete(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn collect(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.count(sweep(ctx.server(), ctx.now()));
+    reply.count(drop_idle_cursors(ctx.server(), ctx.now()));
     Ok(())
 }
