@@ -10,6 +10,19 @@ FUZZ = Path(__file__).parent
 TESTS = FUZZ.parent / "tests"
 FIXTURES = TESTS / "fixtures/rdb"
 MAX_LEN = 4096
+QUERIES = (
+    b'@f|g:("hello world" | wor* | %helo%) -@t:{x | y\\ z} ~run=>{$weight: 2}',
+    b"(hello world)=>{$slop: 1; $inorder: true} w'w?r*' *ell* $word ismissing(@t)",
+    b"@n:[(0 +inf] | @n!=$k | @loc:[1 2 3 km] | @shape:[WITHIN $wkt]",
+    b"@v:[VECTOR_RANGE 9 $blob]=>{$YIELD_DISTANCE_AS: d; $EPSILON: 0.1}",
+    b"(@g:jon=>{$phonetic: true})=>[KNN $k @v $blob EF_RUNTIME 5 HYBRID_POLICY BATCHES AS d]",
+)
+EXPRESSIONS = (
+    b"(2 - @a) / 2 ^ floor(log(@b)) % 3 >= 1 && !exists(@c) || @a != null\n1.5\n7",
+    b"format('%s-%s', upper(substr(@a, 1, -1)), split(@a, ',', ' '))\nx, y",
+    b"case(contains(@a, 'x'), timefmt(day(@b), '%F'), parsetime(@a, '%Y'))\n2020\n86400",
+    b"geodistance(@a, 3, 4)\n1,2",
+)
 
 
 def snapshots() -> Iterator[bytes]:
@@ -45,6 +58,10 @@ def add(target: str, seed: bytes) -> None:
 if __name__ == "__main__":
     for snapshot in snapshots():
         add("rdb", snapshot)
+    for query in QUERIES:
+        add("query", query)
+    for expression in EXPRESSIONS:
+        add("expression", expression)
     for lines in conversations():
         add("resp", encode(*lines))
         add("resp", b"\r\n".join([*lines, b""]))
