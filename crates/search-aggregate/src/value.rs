@@ -51,6 +51,7 @@ impl Value {
     pub(crate) fn shows_before(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Shown(this), Self::Shown(other)) => this.1 < other.1,
+            (Self::Number(this), Self::Number(other)) => this.to_bits() < other.to_bits(),
             _ => matches!(self, Self::Shown(_)),
         }
     }

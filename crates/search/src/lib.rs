@@ -27,6 +27,7 @@ mod stored;
 mod temporary;
 
 use slotwise_engine::module::Module;
+pub use commands::aggregate::cursor::drop_idle_cursors;
 pub use temporary::{drop_idle_indexes, has_idle_indexes};
 
 use crate::spelling::{dictionaries, suggestions};

@@ -17,10 +17,11 @@ pub(crate) fn module(settings: &Settings) -> Option<&'static Module> {
     (!is_replaced).then_some(&slotwise_search::MODULE)
 }
 
-/// Drops each temporary index once it has been idle for its lifetime.
+/// Drops each temporary index and each cursor once it has been idle for its lifetime.
 pub(crate) async fn drop_idle_indexes(shards: Arc<Shards>) {
     while shards.server().has_module(b"search") {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        slotwise_search::drop_idle_cursors(shards.server(), now);
         if slotwise_search::has_idle_indexes(shards.server(), now) {
             shards.post_global(slotwise_search::drop_idle_indexes);
         }

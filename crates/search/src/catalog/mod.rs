@@ -18,6 +18,7 @@ use slotwise_engine::keyspace::{Backfill, Item};
 use slotwise_engine::{Context, Error, GlobalContext, Outcome, Server};
 use slotwise_search_index::{DocId, Partition, SharedVocabulary};
 
+use crate::commands::aggregate::cursor::Cursors;
 use crate::definition::Definition;
 use crate::documents::Reader;
 use crate::fields::Stored;
@@ -39,6 +40,7 @@ pub(crate) struct Entries {
     /// The name of each alias's index.
     pub(crate) aliases: BTreeMap<Vec<u8>, Vec<u8>>,
     pub(crate) dictionaries: Dictionaries,
+    pub(crate) cursors: Cursors,
     next_id: u64,
 }
 

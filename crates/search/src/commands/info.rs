@@ -90,7 +90,7 @@ impl PreparedGather for Info {
     }
 
     fn reduce(
-        _: &mut Context,
+        ctx: &mut Context,
         index: &Self::Plan,
         shares: Vec<Self::Share>,
         reply: &mut Reply,
@@ -108,6 +108,14 @@ impl PreparedGather for Info {
             pairs.count("hash_indexing_failures", failures().map(|(_, it)| it.count).sum());
             write_progress(&reports, pairs);
             pairs.count("number_of_uses", index.usage.count.load(Relaxed) as usize);
+            pairs.map("cursor_stats", |pairs| {
+                let (all, own) = catalog::entries(ctx.server()).cursors.counts(index);
+                // A cursor has its rows already, so it is never busy.
+                pairs.count("global_idle", all);
+                pairs.count("global_total", all);
+                pairs.count("index_capacity", ctx.settings().search_index_cursor_limit);
+                pairs.count("index_total", own);
+            });
             if let Some(stop_words) = &schema.stop_words {
                 pairs.name("stopwords_list").bulks(stop_words);
             }

@@ -1,5 +1,6 @@
 //! The table of commands. Error texts are those that Redis's clients know.
 
+pub(crate) mod aggregate;
 mod aliases;
 mod config;
 mod define;
@@ -45,6 +46,15 @@ static COMMANDS: &[Command] = &[
             [SCORER scorer] [EXPLAINSCORE] [PAYLOAD payload] [SORTBY field [ASC | DESC]] [LIMIT offset count] \
             [TIMEOUT milliseconds] [PARAMS count name value [name value ...]] [DIALECT dialect] [FORMAT <STRING | EXPAND>]",
             "Finds the documents that match a query."),
+    Command::prepared_gather::<aggregate::Aggregate>("ft.aggregate", -3, QUERIES)
+        .doc("1.1.0", "index query [VERBATIM] [LOAD <* | count field [AS name] [field [AS name] ...]>] \
+            [GROUPBY count [property ...] [REDUCE function count [argument ...] [AS name]]] \
+            [SORTBY count property [ASC | DESC] [property [ASC | DESC] ...] [MAX count]] [APPLY expression AS name] \
+            [FILTER expression] [LIMIT offset count] [WITHCURSOR [COUNT count] [MAXIDLE milliseconds]] [SCORER scorer] \
+            [ADDSCORES] [TIMEOUT milliseconds] [PARAMS count name value [name value ...]] [DIALECT dialect] \
+            [FORMAT <STRING | EXPAND>]",
+            "Groups, sorts and transforms the documents that match a query."),
+    Command::container("ft.cursor", aggregate::cursor::SUBCOMMANDS).doc("1.1.0", "", "Reads an aggregation in parts."),
     Command::prepared_gather::<profile::Profile>("ft.profile", -5, QUERIES)
         .doc("2.2.0", "index <SEARCH | AGGREGATE | HYBRID> [LIMITED] QUERY query [option [option ...]]",
             "Runs a query, and gives the time that it took on each shard."),
