@@ -56,13 +56,7 @@ fn check(clause: &VectorClause, search: Search, schema: &Schema) -> Result<(Targ
     let Kind::Vector(field) = &schema.fields[usize::from(clause.field)].kind else {
         unreachable!("the parser has checked the field's type");
     };
-    let (size, expected) = (clause.vector.len(), vector_size(field));
-    if size != expected {
-        return Err(error!(
-            QUERY_BAD,
-            "Error parsing vector similarity query: query vector blob size ({size}) does not match index's expected size ({expected})."
-        ));
-    }
+    field.check_query(clause.vector)?;
     let target = Target {
         field: clause.field,
         vector: clause.vector.to_vec(),
@@ -71,14 +65,28 @@ fn check(clause: &VectorClause, search: Search, schema: &Schema) -> Result<(Targ
     Ok((target, tuning(clause, search, &field.algorithm)?))
 }
 
-fn vector_size(field: &VectorOptions) -> usize {
-    field.dimension
-        * match field.element {
-            Element::Int8 | Element::Uint8 => 1,
-            Element::BFloat16 | Element::Float16 => 2,
-            Element::Float32 => 4,
-            Element::Float64 => 8,
+impl VectorOptions {
+    /// The bytes in a vector, as clients send it.
+    pub fn blob_size(&self) -> usize {
+        self.dimension
+            * match self.element {
+                Element::Int8 | Element::Uint8 => 1,
+                Element::BFloat16 | Element::Float16 => 2,
+                Element::Float32 => 4,
+                Element::Float64 => 8,
+            }
+    }
+
+    pub fn check_query(&self, vector: &[u8]) -> Result<()> {
+        let (size, expected) = (vector.len(), self.blob_size());
+        if size != expected {
+            return Err(error!(
+                QUERY_BAD,
+                "Error parsing vector similarity query: query vector blob size ({size}) does not match index's expected size ({expected})."
+            ));
         }
+        Ok(())
+    }
 }
 
 fn tuning(clause: &VectorClause, search: Search, algorithm: &Algorithm) -> Result<Tuning> {

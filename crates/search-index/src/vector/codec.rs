@@ -15,21 +15,17 @@ pub(super) struct Codec {
     element: Element,
     metric: Metric,
     dimension: usize,
+    blob_size: usize,
 }
 
 impl Codec {
     pub(super) fn new(options: &VectorOptions) -> Self {
-        Self { element: options.element, metric: options.metric, dimension: options.dimension }
-    }
-
-    fn blob_size(self) -> usize {
-        self.dimension
-            * match self.element {
-                Element::Int8 | Element::Uint8 => 1,
-                Element::BFloat16 | Element::Float16 => 2,
-                Element::Float32 => 4,
-                Element::Float64 => 8,
-            }
+        Self {
+            element: options.element,
+            metric: options.metric,
+            dimension: options.dimension,
+            blob_size: options.blob_size(),
+        }
     }
 
     fn has_trailer(self) -> bool {
@@ -39,19 +35,19 @@ impl Codec {
 
     /// The size of an encoded vector.
     pub(super) fn size(self) -> usize {
-        self.blob_size() + if self.has_trailer() { size_of::<f64>() } else { 0 }
+        self.blob_size + if self.has_trailer() { size_of::<f64>() } else { 0 }
     }
 
     /// Appends the encoded form of a blob or of a JSON array.
     pub(super) fn encode(self, value: &Raw, out: &mut Vec<u8>) -> Result<(), Rejection> {
         let start = out.len();
         match value {
-            Raw::Text(blob) if blob.len() == self.blob_size() => out.extend_from_slice(blob),
+            Raw::Text(blob) if blob.len() == self.blob_size => out.extend_from_slice(blob),
             Raw::Text(blob) => {
                 return Err(Rejection::new(format!(
                     "Could not add vector with blob size {} (expected size {})",
                     blob.len(),
-                    self.blob_size()
+                    self.blob_size
                 )));
             }
             Raw::Floats(numbers) if numbers.len() == self.dimension => {

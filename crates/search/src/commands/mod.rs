@@ -4,6 +4,7 @@ pub(crate) mod aggregate;
 mod aliases;
 mod config;
 mod define;
+mod hybrid;
 mod info;
 mod profile;
 mod search;
@@ -55,6 +56,12 @@ static COMMANDS: &[Command] = &[
             [FORMAT <STRING | EXPAND>]",
             "Groups, sorts and transforms the documents that match a query."),
     Command::container("ft.cursor", aggregate::cursor::SUBCOMMANDS).doc("1.1.0", "", "Reads an aggregation in parts."),
+    Command::prepared_gather::<hybrid::Hybrid>("ft.hybrid", -7, QUERIES)
+        .doc("8.4.0", "index SEARCH query [SCORER scorer] [YIELD_SCORE_AS name] VSIM field vector \
+            [KNN count K k [EF_RUNTIME ef] | RANGE count RADIUS radius [EPSILON epsilon]] [FILTER query] [YIELD_SCORE_AS name] \
+            [COMBINE <RRF | LINEAR> count name value [name value ...]] [NOSORT] [step ...] \
+            PARAMS count name value [name value ...] [TIMEOUT milliseconds]",
+            "Fuses the rankings of a text search and a vector search."),
     Command::prepared_gather::<profile::Profile>("ft.profile", -5, QUERIES)
         .doc("2.2.0", "index <SEARCH | AGGREGATE | HYBRID> [LIMITED] QUERY query [option [option ...]]",
             "Runs a query, and gives the time that it took on each shard."),

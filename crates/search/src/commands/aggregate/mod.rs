@@ -49,7 +49,7 @@ pub(super) fn refusal(error: aggregate::Error) -> Error {
 }
 
 /// Whether some work ran out of time. Any other failure is the command's.
-fn is_stopped(result: Result<(), aggregate::Error>) -> Outcome<bool> {
+pub(super) fn is_stopped(result: Result<(), aggregate::Error>) -> Outcome<bool> {
     match result {
         Ok(()) => Ok(false),
         Err(aggregate::Error::Stopped) => Ok(true),
