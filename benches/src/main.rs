@@ -20,6 +20,7 @@ mod report;
 mod restart;
 mod rounds;
 mod scaling;
+mod search;
 mod server;
 mod snapshot;
 mod speed;
@@ -60,6 +61,7 @@ fn main() -> Result<()> {
         Mode::Backlog => &[backlog::compare],
         Mode::Hits => &[hits::compare],
         Mode::Vectors => &[vectors::compare],
+        Mode::Search => &[search::compare],
         Mode::All => &[
             speed::compare,
             calls::compare,

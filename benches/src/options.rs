@@ -12,6 +12,7 @@ use crate::coordination::BULLMQ;
 use crate::growth::STRUCTURES;
 use crate::hits::POLICIES;
 use crate::pauses::EVENTS;
+use crate::search;
 use crate::shapes::SHAPES;
 use crate::snapshot::DATASETS;
 use crate::vectors::DIMENSIONS;
@@ -36,6 +37,7 @@ pub(crate) enum Mode {
     Hits,
     Backlog,
     Vectors,
+    Search,
     Drive,
     Help,
 }
@@ -65,7 +67,7 @@ pub(crate) fn usage() -> String {
         "\
 Usage: slotwise-bench [MODE [NAME...]] [OPTIONS] [-- ARGUMENTS FOR SLOTWISE]
 
-Modes (without one: all but throughput, latency, jobs, coordination, scaling, hits, backlog, vectors and drive):
+Modes (without one: all but throughput, latency, jobs, coordination, scaling, hits, backlog, vectors, search and drive):
   speed [WORKLOAD...]  CPU time per operation, against the peers
   throughput [WORKLOAD...]
                        operations per second on all cores, against the peers' io-threads
@@ -86,18 +88,21 @@ Modes (without one: all but throughput, latency, jobs, coordination, scaling, hi
   hits [POLICY...]     the hit rate of a cache under maxmemory, against Redis
   backlog              memory and speed of a stream that is mostly on disk
   vectors [128|768]    CPU time, recall and memory of a vector set, against Redis
+  search [documents|knn]
+                       indexing and queries against RediSearch 1.2.2, and KNN against hnswlib
   drive WORKLOAD       only send load, to a server already running on 127.0.0.1
 
 Options:
   --shards N,...       shard counts [1,2]; calls, memory, snapshot, pauses and growth use the first
                        [memory, snapshot, jobs, scaling, backlog: 2; throughput: half the cores;
-                       coordination: 2,8,64; hits: 8]
+                       coordination: 2,8,64; hits: 8; search: 1]
   --rounds N           rounds for each server [15]
   --round-ms N         length of the slowest server's round [150]
   --keys N             keys for snapshot, load, pauses and growth [4 or 5, 10, 20 and 10 million]
                        hits: the keys that the cache holds [50000]
                        backlog: the entries [40 million]
                        vectors: the vectors in the set [100000]
+                       search: the documents [1 million]
   --plot PATH          speed: also draw the ratios, as SVG
   --server PATH        the Slotwise binary [`slotwise` beside this program]
   --baseline PATH      speed: also compare with this other Slotwise binary
@@ -106,7 +111,8 @@ Options:
   --seconds N          drive and replica: for how long [10]
   --no-preload         drive: the data is there from an earlier run
 
-REDIS_SERVER and VALKEY_SERVER give the peers' binaries.
+REDIS_SERVER and VALKEY_SERVER give the peers' binaries. search also needs REDISEARCH, the module's library,
+and HNSWLIB_PYTHON, a Python that has hnswlib.
 
 Workloads: {}
 Shapes:    {}
@@ -131,6 +137,7 @@ impl Mode {
             Mode::Coordination => [Mode::Speed.names(), vec![BULLMQ]].concat(),
             Mode::Hits => POLICIES.into(),
             Mode::Vectors => DIMENSIONS.into(),
+            Mode::Search => search::PARTS.into(),
             Mode::Throughput => {
                 let spread = WORKLOADS.iter().filter(|workload| workload.is_usual_at(2));
                 spread.map(|workload| workload.name).collect()
@@ -235,6 +242,7 @@ impl Options {
             (Mode::All, "backlog") => self.mode = Mode::Backlog,
             (Mode::All, "hits") => self.mode = Mode::Hits,
             (Mode::All, "vectors") => self.mode = Mode::Vectors,
+            (Mode::All, "search") => self.mode = Mode::Search,
             (Mode::All, "drive") => self.mode = Mode::Drive,
             (mode, name) if mode.names().contains(&name) => self.names.push(word),
             _ => bail!("unexpected '{word}': --help lists the modes and their names"),

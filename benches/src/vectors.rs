@@ -145,7 +145,7 @@ impl<'a> Client<'a> {
 
 /// Vectors that, like embeddings, form clusters near a space of few dimensions. Uniform noise has no
 /// neighbours worth finding.
-struct Embeddings {
+pub(crate) struct Embeddings {
     rng: Rng,
     centres: Vec<Vec<f32>>,
     /// For each dimension of the output, the weights of the latent ones.
@@ -158,7 +158,7 @@ impl Embeddings {
     /// How far points lie from their centre, where centres lie 1 from the origin.
     const SPREAD: f32 = 1.5;
 
-    fn new(dimension: usize) -> Self {
+    pub(crate) fn new(dimension: usize) -> Self {
         let mut rng = Rng::with_seed(1);
         let mut point = |_| Vec::from_iter((0..Self::LATENT_DIMENSION).map(|_| gaussian(&mut rng)));
         let centres = (0..Self::CLUSTERS).map(&mut point).collect();
@@ -167,7 +167,7 @@ impl Embeddings {
     }
 
     /// A vector as FP32 takes it.
-    fn draw(&mut self) -> Vec<u8> {
+    pub(crate) fn draw(&mut self) -> Vec<u8> {
         let rng = &mut self.rng;
         let centre = &self.centres[rng.usize(..Self::CLUSTERS)];
         let point = Vec::from_iter(centre.iter().map(|value| value + Self::SPREAD * gaussian(rng)));
