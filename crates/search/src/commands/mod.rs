@@ -102,6 +102,8 @@ static COMMANDS: &[Command] = &[
     Command::new("_ft._aliasaddifnx", 3, DEFINES, aliases::add_if_absent).doc("2.0.0", "alias index", "FT.ALIASADD, as it is propagated."),
     Command::new("_ft._aliasdelifx", 2, REMOVES, aliases::delete_if_present).doc("2.0.0", "alias", "FT.ALIASDEL, as it is propagated."),
     Command::new("_ft.aliasupdate", 3, DEFINES, aliases::update).doc("2.0.0", "alias index", "FT.ALIASUPDATE, as a cluster propagates it."),
+    Command::new("_ft.dictadd", -3, DEFINES, dictionaries::add).doc("2.0.0", "dict term [term ...]", "FT.DICTADD, as a cluster propagates it."),
+    Command::new("_ft.dictdel", -3, REMOVES, dictionaries::delete).doc("2.0.0", "dict term [term ...]", "FT.DICTDEL, as a cluster propagates it."),
     Command::new("_ft.synupdate", -4, DEFINES, synonyms::update).doc("2.0.0", SYNUPDATE, "FT.SYNUPDATE, as a cluster propagates it."),
     Command::new("ft.explain", -3, READS, search::explain::text)
         .doc("1.0.0", "index query [DIALECT dialect]", "Shows how a query is read."),
