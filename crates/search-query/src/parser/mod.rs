@@ -75,10 +75,12 @@ impl<'a> Parser<'a> {
     }
 
     fn query(&mut self) -> Result<Tree<'a>> {
-        let root = match self.token.symbol {
-            Symbol::End => None,
-            _ if self.take_star()? => Some(Expr::new(Form::Everything)),
-            _ => self.expression(0)?,
+        let root = if self.token.symbol == Symbol::End {
+            None
+        } else if self.take_star()? {
+            Some(Expr::new(Form::Everything))
+        } else {
+            self.expression(0)?
         };
         let nearest = match !self.is_dialect_1 && self.take(Symbol::Arrow) {
             true => Some(self.nearest()?),
