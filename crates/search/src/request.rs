@@ -114,7 +114,7 @@ impl<'a> Options<'a> {
             }
             b"TIMEOUT" if rest.is_empty() => return Err(invalid("Need argument for TIMEOUT")),
             b"TIMEOUT" => {
-                let millis = rest.count("TIMEOUT");
+                let millis = rest.integer("TIMEOUT", 0..=i64::MAX);
                 self.timeout.millis =
                     millis.map_err(|_| invalid("TIMEOUT requires a non negative integer"))? as u64;
             }
