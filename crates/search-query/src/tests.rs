@@ -239,6 +239,9 @@ fn dialect_2_has_its_precedence() {
         @f:-x @g:y -> and(not(f:x) g:y)
         -(@f:-x) -> f:x
         (x) y | z w -> or(and(x y) and(z w))
+        x | y @n:[1 2] -> or(x and(y 4[1 2]))
+        x | y | z w @n:[1 2] -> and(or(x y and(z w)) 4[1 2])
+        x | y | @t:{z} @n:[1 2] -> or(x y and(2{z} 4[1 2]))
         -x y -> and(not(x) y)
         -x 1 -> not(and(x 1!))
         ~x y -> and(maybe(x) y)

@@ -50,6 +50,7 @@ impl<'a> Parser<'a> {
     }
 
     fn look_up(&mut self, token: Token<'a>) -> Result<Named<'a>> {
+        self.fields += 1;
         self.count_term()?;
         match self.schema.field(&words::unescape(token.text)) {
             None if !self.is_dialect_1 => Err(error_at("Unknown field", token)),

@@ -29,10 +29,15 @@ struct Precedence {
     field: u8,
     and: u8,
     or: u8,
+    /// For the third and later alternatives of a union that has only words so far. In dialect 2 it
+    /// yields to a field, so `a | b | c @n:[1 2]` filters all three, and `a | b @n:[1 2]` only `b`.
+    or_of_words: u8,
 }
 
-const DIALECT_1: Precedence = Precedence { optional: 1, not: 3, field: 5, and: 6, or: 7 };
-const DIALECT_2: Precedence = Precedence { or: 1, optional: 3, not: 3, and: 4, field: 6 };
+const DIALECT_1: Precedence =
+    Precedence { optional: 1, not: 3, field: 5, and: 6, or: 7, or_of_words: 7 };
+const DIALECT_2: Precedence =
+    Precedence { or: 1, or_of_words: 2, optional: 4, not: 4, and: 5, field: 7 };
 
 pub(crate) struct Parser<'a> {
     lexer: Lexer<'a>,
@@ -45,6 +50,8 @@ pub(crate) struct Parser<'a> {
     /// From dialect 2, only words may follow `@field:`.
     is_in_text_field: bool,
     depth: usize,
+    /// How many times a field has been named.
+    fields: usize,
     terms: usize,
     /// Of the query and of the parameters that have been filled in.
     size: usize,
@@ -66,6 +73,7 @@ impl<'a> Parser<'a> {
             keeps_stop_words: options.keeps_stop_words,
             is_in_text_field: false,
             depth: 0,
+            fields: 0,
             terms: 0,
             size: 0,
         };
@@ -113,6 +121,7 @@ impl<'a> Parser<'a> {
         if self.depth > MAX_DEPTH {
             return Err(too_deep());
         }
+        let (fields_before, mut is_union) = (self.fields, false);
         let mut left = self.operand()?;
         while self.binding() > floor {
             left = match self.token.symbol {
@@ -120,7 +129,13 @@ impl<'a> Parser<'a> {
                 Symbol::Arrow => self.attributes(left)?,
                 Symbol::Bar => {
                     self.advance();
-                    join(left, self.expression(self.precedence().or)?, Expr::or)
+                    let has_fields =
+                        self.fields > fields_before || self.token.symbol == Symbol::Field;
+                    let Precedence { or, or_of_words, .. } = *self.precedence();
+                    let right =
+                        self.expression(if is_union && !has_fields { or_of_words } else { or })?;
+                    is_union = true;
+                    join(left, right, Expr::or)
                 }
                 _ => join(left, self.expression(self.precedence().and)?, Expr::and),
             };
@@ -170,10 +185,11 @@ impl<'a> Parser<'a> {
             match self.token.symbol {
                 Bar => 1,
                 Field if self.is_in_text_field => 0,
-                Word | Quoted | Field | OpenParen => 2,
-                Tilde | Minus => 3,
-                Arrow => 5,
-                Number | Prefix | Suffix | Infix | Percent | Parameter | Wildcard => 7,
+                Field => 2,
+                Word | Quoted | OpenParen => 3,
+                Tilde | Minus => 4,
+                Arrow => 6,
+                Number | Prefix | Suffix | Infix | Percent | Parameter | Wildcard => 8,
                 _ => 0,
             }
         }
