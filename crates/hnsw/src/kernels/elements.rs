@@ -1,6 +1,8 @@
 //! Dot products and squared Euclidean distances for each type of element, left to the compiler to
 //! vectorize.
 
+#![allow(unreachable_pub, reason = "`multiversion` copies `pub` to its inner functions")]
+
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 

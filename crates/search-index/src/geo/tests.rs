@@ -162,7 +162,7 @@ impl GridPolygon {
         loop {
             let mut rings = vec![Self::ring(rng)];
             let text = |rings: &[Vec<[i32; 2]>]| {
-                let ring = |ring: &Vec<_>| {
+                let ring = |ring: &Vec<[i32; 2]>| {
                     Vec::from_iter(ring.iter().map(|[x, y]| format!("{x} {y}"))).join(",")
                 };
                 format!("POLYGON(({}))", Vec::from_iter(rings.iter().map(ring)).join("),("))
