@@ -97,7 +97,7 @@ fn definitions_come_back_from_a_snapshot_a_log_and_a_rewritten_log() {
         rewritten.replay(str::from_utf8(&args.join(&b' ')).unwrap());
     }
     assert_eq!(definitions(rewritten), expected);
-    assert_eq!(saved(&mut engine("")), []);
+    assert!(saved(&mut engine("")).is_empty());
 }
 
 #[test]
