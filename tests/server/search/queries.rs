@@ -282,3 +282,33 @@ fn a_long_search_lets_its_thread_answer_others_and_ends_at_its_timeout() {
     (0..20).for_each(|_| assert_eq!(run(&mut other, "PING").text(), "PONG"));
     assert!(client.is_silent_for(Duration::from_millis(1)), "the search has ended");
 }
+
+#[test]
+fn aggregations_do_not_depend_on_the_shards() {
+    let mut pair = Pair::new(&[
+        "FT.CREATE i SCHEMA t TEXT g TAG n NUMERIC v VECTOR FLAT 6 TYPE UINT8 DIM 1 DISTANCE_METRIC L2",
+    ]);
+    let mut rng = fastrand::Rng::with_seed(2);
+    for key in 0..200 {
+        let (text, group) = ("word ".repeat(rng.usize(1..6)), rng.u8(..5));
+        let (number, vector) = (rng.f64() * 1e17 - 5e16, rng.lowercase());
+        pair.run(&format!("HSET {key} t '{text}' g {group} n {number} v {vector}"));
+    }
+    for steps in [
+        "* GROUPBY 1 @g REDUCE SUM 1 n REDUCE STDDEV 1 n REDUCE FIRST_VALUE 1 n REDUCE TOLIST 1 v",
+        "* LOAD * SORTBY 1 @g LIMIT 35 9",
+        "word ADDSCORES SCORER BM25STD.NORM GROUPBY 1 @__score REDUCE QUANTILE 2 n 0.5",
+        "'*=>[KNN 20 @v $v AS d]' PARAMS 2 v m DIALECT 2 LOAD 1 __key FILTER @d>0",
+    ] {
+        assert!(pair.run(&format!("FT.AGGREGATE i {steps}")).items().len() > 3, "{steps}");
+    }
+    let whole = pair.run("FT.AGGREGATE i * LOAD 1 __key");
+    let (client, mut rows) = (&mut pair.clients[1], Vec::new());
+    let mut line = "FT.AGGREGATE i * LOAD 1 __key WITHCURSOR COUNT 30".to_owned();
+    while line != "FT.CURSOR READ i 0" {
+        let page = run(client, &line);
+        rows.extend_from_slice(&page.items()[0].items()[1..]);
+        line = format!("FT.CURSOR READ i {}", page.items()[1].integer());
+    }
+    assert_eq!(rows, whole.items()[1..]);
+}
