@@ -209,7 +209,8 @@ fn complete<'a>(
         if seen % MATCHES_PER_PAUSE == 0 {
             ctx.pause();
         }
-        let score = if near.text == folded.as_bytes() { EXACT_SCORE } else { near.value.score };
+        let is_exact = near.text == prefix || near.text == folded.as_bytes();
+        let score = if is_exact { EXACT_SCORE } else { near.value.score };
         // Discounting brings a score nearer to zero.
         if threshold.is_none_or(|threshold| score.max(0.0) > threshold) {
             best.push((discounted(score, &near, prefix), near));

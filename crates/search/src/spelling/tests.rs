@@ -23,6 +23,7 @@ fn suggestions_rank_by_score_edits_and_length() {
     assert_eq!(run(engine, "FT.SUGGET s HEL"), "*4 hel Hello helicopter help");
     assert_eq!(run(engine, "FT.SUGGET s hel FUZZY"), "*5 hel Hello helicopter hall help");
     assert_eq!(run(engine, "FT.SUGGET s hel TRIM"), "*1 hel");
+    assert_eq!(run(engine, "FT.SUGGET s Hello WITHSCORES"), "*2 Hello 2147483648");
     assert_eq!(run(engine, "FT.SUGGET s h MAX 1 WITHSCORES"), "*2 hall 4.5");
     assert_eq!(run(engine, "FT.SUGADD s Hello 20 INCR"), ":6");
     assert_eq!(run(engine, "FT.SUGGET s '' MAX 2 WITHPAYLOADS"), "*4 Hello p hall $-1");
