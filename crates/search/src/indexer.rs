@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use slotwise_collections::Table;
+use slotwise_collections::{Map, Table};
 use slotwise_engine::Context;
 use slotwise_engine::keyspace::{Item, Observer};
 use slotwise_search_index::{Partition, Rejection, Settings};
@@ -126,6 +126,10 @@ impl Observer for Indexer {
     }
 
     fn written(&mut self, item: &Item) {
+        // A new hash is reported once more when it has its fields.
+        if item.get::<Map>().is_ok_and(Map::is_empty) {
+            return;
+        }
         // No field counts as expired yet: a primary may still make it persist.
         self.put(item, 0);
         if let Some(usage) = self.usage.as_ref().filter(|usage| !usage.is_recent.load(Relaxed)) {

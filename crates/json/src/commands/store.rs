@@ -176,7 +176,11 @@ fn store(ctx: &mut Context, args: Args, reply: &mut Reply, is_set: bool) -> Outc
         (Some(root), target) => {
             target.fill(root, value, |old, patch| old.merge(&patch, Object::remove))?
         }
-        (None, Target::Root) => ctx.value_or_insert_with(key, || value).map(|_| true)?,
+        (None, Target::Root) => {
+            // Observers hear of a new key and then of its edit, so the first report is kept cheap.
+            *ctx.value_or_insert_with(key, Json::default)? = value;
+            true
+        }
         (None, _) => false,
     };
     if is_stored {

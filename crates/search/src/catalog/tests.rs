@@ -71,18 +71,24 @@ fn saved(engine: &mut TestEngine) -> Vec<u8> {
     state
 }
 
-fn load(state: &[u8]) -> Option<TestEngine> {
-    let (mut copy, mut is_loaded) = (engine(""), false);
-    // The first byte is the opcode.
-    copy.with_context(|ctx| is_loaded = load_module_state(ctx, &state[1..], 0).is_ok());
-    is_loaded.then_some(copy)
+/// Whether the state loads, in place of all that the engine has.
+fn loads(engine: &mut TestEngine, state: &[u8]) -> bool {
+    let mut is_loaded = false;
+    engine.with_context(|ctx| {
+        ctx.global().clear();
+        // The first byte is the opcode.
+        is_loaded = load_module_state(ctx, &state[1..], 0).is_ok();
+    });
+    is_loaded
 }
 
 #[test]
 fn definitions_come_back_from_a_snapshot_a_log_and_a_rewritten_log() {
     let original = &mut engine(EVERY_OPTION);
     let expected = definitions(original);
-    assert_eq!(definitions(&mut load(&saved(original)).unwrap()), expected);
+    let copy = &mut engine("FT.CREATE earlier SCHEMA t TAG");
+    assert!(loads(copy, &saved(original)));
+    assert_eq!(definitions(copy), expected);
 
     let replica = &mut engine("");
     original.take_log().iter().for_each(|line| replica.replay(line));
@@ -102,15 +108,16 @@ fn definitions_come_back_from_a_snapshot_a_log_and_a_rewritten_log() {
 
 #[test]
 fn a_damaged_definition_is_refused_or_works() {
-    let state = saved(&mut engine(EVERY_OPTION));
+    let copy = &mut engine(EVERY_OPTION);
+    let state = saved(copy);
     let (mut rng, mut refusals) = (fastrand::Rng::with_seed(0), 0);
     for _ in 0..300 {
         let mut damaged = state.clone();
         damaged[rng.usize(1..state.len())] ^= 1 << rng.u8(..8);
-        let Some(copy) = &mut load(&damaged) else {
+        if !loads(copy, &damaged) {
             refusals += 1;
             continue;
-        };
+        }
         run(copy, r#"HSET a:1 n 2 t big v abc w 0123456789abcdef; JSON.SET j $ '{"v":[[1,2]]}'"#);
         for definition in definitions(copy).0 {
             assert!(copy.call(&[b"FT.INFO", &definition.name], Protocol::Resp3).starts_with(b"%"));
@@ -215,13 +222,13 @@ fn writes_are_indexed_at_once_while_a_backfill_runs_or_after_one_is_skipped() {
     let engine = &mut engine("");
     (0..3000).for_each(|key| run(engine, &format!("HSET {key} t old")));
     run(engine, "FT.CREATE all SCHEMA t TAG; FT.ALTER all SKIPINITIALSCAN SCHEMA ADD n NUMERIC");
+    let progress: f64 = info(engine, "all", "percent_indexed").parse().unwrap();
+    assert!((0.1..0.6).contains(&progress), "{progress}");
     run(engine, "FT.CREATE none SKIPINITIALSCAN SCHEMA t TAG");
     assert_eq!(
         (info(engine, "all", "indexing"), info(engine, "none", "indexing")),
         (":1".into(), ":0".into())
     );
-    let progress: f64 = info(engine, "all", "percent_indexed").parse().unwrap();
-    assert!((0.1..0.6).contains(&progress), "{progress}");
 
     (10..30).for_each(|key| run(engine, &format!("HSET {key} t new")));
     (12..30).for_each(|key| run(engine, &format!("DEL {key}")));
