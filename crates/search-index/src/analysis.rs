@@ -19,6 +19,28 @@ pub(crate) enum Derived {
     Synonym = 3,
 }
 
+/// Which of its variants a query's word also matches.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Expander {
+    #[default]
+    All,
+    Stems,
+    Sounds,
+    Synonyms,
+}
+
+impl Expander {
+    pub(crate) fn admits(self, variant: &[u8]) -> bool {
+        let is = |kind: Derived| variant.first() == Some(&(kind as u8));
+        match self {
+            Self::All => true,
+            Self::Stems => !is(Derived::Sound) && !is(Derived::Synonym),
+            Self::Sounds => is(Derived::Sound),
+            Self::Synonyms => is(Derived::Synonym),
+        }
+    }
+}
+
 /// Sorts after every derived term, and before every word.
 pub(crate) const FIRST_WORD: &[u8] = b" ";
 
@@ -135,9 +157,10 @@ pub fn expansions(
     is_phonetic: Option<bool>,
     schema: &Schema,
     language: Language,
+    expander: Expander,
 ) -> Vec<Vec<u8>> {
     let terms = variants(word, fields, is_phonetic, schema, language);
-    terms.iter().map(|term| display(term).into_bytes()).collect()
+    terms.iter().filter(|term| expander.admits(term)).map(|term| display(term).into_bytes()).collect()
 }
 
 /// What a query's word matches besides itself: its synonyms, words that sound like it, and words with its stem.

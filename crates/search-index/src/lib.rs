@@ -21,7 +21,7 @@ mod table;
 mod vector;
 mod vocabulary;
 
-pub use analysis::expansions;
+pub use analysis::{Expander, expansions};
 pub use document::{DocId, Document, Raw, Rejection};
 pub use partition::{Partition, Settings};
 pub use plan::{Plan, PlanError, PlanOptions, Word};

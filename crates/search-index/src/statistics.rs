@@ -13,6 +13,8 @@ pub struct Statistics {
     pub blocks: usize,
     /// Positions of words.
     pub offsets: usize,
+    /// What they take of `inverted_size`.
+    pub offsets_size: usize,
     pub inverted_size: usize,
     pub text_overhead_size: usize,
     pub tag_overhead_size: usize,
@@ -43,6 +45,7 @@ impl AddAssign for Statistics {
         self.records += other.records;
         self.blocks += other.blocks;
         self.offsets += other.offsets;
+        self.offsets_size += other.offsets_size;
         self.inverted_size += other.inverted_size;
         self.text_overhead_size += other.text_overhead_size;
         self.tag_overhead_size += other.tag_overhead_size;

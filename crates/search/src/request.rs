@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 use slotwise_config::Settings;
 use slotwise_engine::{Args, Context, Error, KeyFlags, Outcome, keyword};
 use slotwise_resp::{Protocol, Reply};
-use slotwise_search_index::{Plan, PlanError, PlanOptions, Scorer, expansions};
-use slotwise_search_query::{Expand, ParseOptions, SyntaxError};
+use slotwise_search_index::{Expander, Plan, PlanError, PlanOptions, Scorer, expansions};
 use slotwise_search_query::query::Query;
 use slotwise_search_query::schema::{Kind, Language};
+use slotwise_search_query::{Expand, ParseOptions, SyntaxError};
 
 use crate::arguments::{Arguments, invalid};
 use crate::catalog::{self, Index};
@@ -50,6 +50,7 @@ pub(crate) struct Options<'a> {
     pub(crate) language: Option<Language>,
     /// FORMAT EXPAND: JSON values are given as RESP3's own types.
     pub(crate) expands: bool,
+    expander: Expander,
     is_dialect_given: bool,
     is_verbatim: bool,
     pub(crate) keeps_stop_words: bool,
@@ -72,6 +73,7 @@ impl<'a> Options<'a> {
             scorer: Scorer::named(settings.search_default_scorer.as_bytes()).unwrap_or_default(),
             language: None,
             expands: false,
+            expander: Expander::All,
             is_dialect_given: false,
             is_verbatim: false,
             keeps_stop_words: false,
@@ -105,10 +107,7 @@ impl<'a> Options<'a> {
                 let unknown = Error::new("SEARCH_QUERY_BAD No such language");
                 self.language = Some(Language::named(rest.value("LANGUAGE")?).ok_or(unknown)?);
             }
-            b"EXPANDER" => match rest.value("EXPANDER")? {
-                b"DEFAULT" => {}
-                name => return Err(invalid([b"EXPANDER ", name, b" is not supported"].concat())),
-            },
+            b"EXPANDER" => self.expander = expander(rest.value("EXPANDER")?)?,
             b"DIALECT" => {
                 (self.dialect, self.is_dialect_given) = (dialect(&mut rest)?, true);
             }
@@ -166,14 +165,20 @@ impl<'a> Options<'a> {
     pub(crate) fn parse(&self, ctx: &Context, index: &Index, text: &[u8]) -> Outcome<Query> {
         self.check_format(ctx.caller().protocol, index.key_type)?;
         index.note_dialect(self.dialect);
-        self.with_parse_options(index, |options| slotwise_search_query::parse(text, &index.schema, options))
+        self.with_parse_options(index, |options| {
+            slotwise_search_query::parse(text, &index.schema, options)
+        })
     }
 
     /// The text of FT.EXPLAIN.
     pub(crate) fn explain(&self, index: &Index, text: &[u8]) -> Outcome<Vec<u8>> {
         let (schema, language) = (&index.schema, self.language.unwrap_or(index.schema.language));
-        let expand: Expand = &|word, fields, is_phonetic| expansions(word, fields, is_phonetic, schema, language);
-        self.with_parse_options(index, |options| slotwise_search_query::explain(text, schema, options, expand))
+        let expand: Expand = &|word, fields, is_phonetic| {
+            expansions(word, fields, is_phonetic, schema, language, self.expander)
+        };
+        self.with_parse_options(index, |options| {
+            slotwise_search_query::explain(text, schema, options, expand)
+        })
     }
 
     fn with_parse_options<T>(
@@ -218,9 +223,10 @@ impl<'a> Options<'a> {
             tanh_factor: self.tanh_factor,
             payload: self.payload.into(),
             language: self.language,
+            expander: self.expander,
             max_expansions: self.max_expansions,
             keys: self.keys.map(|keys| keys.iter().map(|key| key.to_vec()).collect()),
-            deadline: self.timeout.deadline(),
+            deadline: self.timeout.of_planning().deadline(),
         };
         Plan::new(query, &index.schema, options, &index.vocabularies).map_err(|error| match error {
             PlanError::TimedOut => TIMED_OUT,
@@ -231,6 +237,16 @@ impl<'a> Options<'a> {
 
 pub(crate) fn scorer(name: &[u8]) -> Outcome<Scorer> {
     Scorer::named(name).ok_or_else(|| Error::join(&[b"SEARCH_QUERY_BAD No such scorer ", name]))
+}
+
+fn expander(name: &[u8]) -> Outcome<Expander> {
+    Ok(match &*keyword(name) {
+        b"DEFAULT" => Expander::All,
+        b"SBSTEM" => Expander::Stems,
+        b"PHONETIC" => Expander::Sounds,
+        b"SYNONYM" => Expander::Synonyms,
+        _ => return Err(Error::join(&[b"SEARCH_QUERY_BAD No such expander ", name])),
+    })
 }
 
 /// Reads what follows DIALECT.
@@ -279,6 +295,14 @@ pub(crate) struct Timeout {
 impl Timeout {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self { millis: settings.search_timeout, fails: settings.search_fails_on_timeout }
+    }
+
+    /// Planning has no partial results, so its timeout is always an error. Where warnings are wanted,
+    /// a short limit is left to the maps.
+    fn of_planning(self) -> Self {
+        const MIN_MILLIS: u64 = 1000;
+        let is_kept = self.fails || self.millis == 0;
+        Self { millis: if is_kept { self.millis } else { self.millis.max(MIN_MILLIS) }, ..self }
     }
 
     /// When work that begins now must end.

@@ -39,6 +39,7 @@ fn sections_come_in_redis_s_order() {
     };
     let all = "Server Clients Memory Persistence Threads Stats Replication CPU Hotkeys Modules \
                Commandstats Errorstats Latencystats Cluster Keyspace Keysizes Shards Streams";
+    let all = all.to_owned() + if cfg!(feature = "search") { " Search" } else { "" };
     let default = all.replace("Commandstats Errorstats Latencystats", "Errorstats");
     assert_eq!(titles("INFO all"), all);
     assert_eq!(titles("INFO default commandstats LATENCYSTATS"), all);

@@ -169,6 +169,46 @@ fn matches_are_highlighted_and_summarized() {
 }
 
 #[test]
+fn an_expander_chooses_what_else_a_word_matches() {
+    Pair::new(&[
+        "FT.CREATE i SCHEMA t TEXT PHONETIC dm:en",
+        "FT.SYNUPDATE i people boy lad",
+        "HSET stem t boyed",
+        "HSET sound t bay",
+        "HSET synonym t lad",
+    ])
+    .expect(
+        "FT.SEARCH i boy LIMIT 0 0 -> [3]
+        FT.SEARCH i boy NOCONTENT EXPANDER SBSTEM -> [1 stem]
+        FT.SEARCH i boy NOCONTENT EXPANDER PHONETIC -> [1 sound]
+        FT.SEARCH i boy NOCONTENT EXPANDER SYNONYM -> [1 synonym]
+        FT.SEARCH i boy EXPANDER none -> SEARCH_QUERY_BAD No such expander none",
+    );
+}
+
+#[test]
+fn ft_get_gives_only_what_the_index_has() {
+    let mut shop = shop();
+    shop.run("HSET other name plum");
+    shop.expect(
+        "FT.GET shop item:1 -> [name Red apple price 3 place 2,48 v a]
+        FT.MGET shop other item:3 none -> [nil [name pear v f] nil]",
+    );
+    assert_eq!(shop.clients[1].info("search_number_of_indexes").unwrap(), "1");
+}
+
+#[test]
+fn tags_add_nothing_to_a_hybrid_score() {
+    let mut pair = Pair::new(&[
+        "FT.CREATE i SCHEMA g TAG v VECTOR FLAT 6 TYPE UINT8 DIM 1 DISTANCE_METRIC L2",
+        "HSET k g red v a",
+    ]);
+    let line =
+        "FT.HYBRID i SEARCH @g:{red} VSIM @v $p COMBINE LINEAR 4 ALPHA 1 BETA 1 PARAMS 2 p b";
+    assert_eq!(brief(&run(&mut pair.clients[1], line).items()[3]), "[[__key k __score 0.5]]");
+}
+
+#[test]
 fn bad_options_are_named() {
     shop().expect(
         "FT.SEARCH none * -> SEARCH_INDEX_NOT_FOUND Index not found: none

@@ -103,6 +103,7 @@ pub(crate) struct TextIndex {
     hasher: RandomState,
     posting_count: usize,
     occurrence_count: usize,
+    occurrences_size: usize,
     block_count: usize,
     postings_size: usize,
     tokens: Vec<Token>,
@@ -198,6 +199,7 @@ impl TextIndex {
                 self.postings_size += term.heap_size();
             });
             self.posting_count += 1;
+            self.occurrences_size += self.draft.occurrences_size();
             varint::write(&mut record, (id - previous).into());
             (previous, peak) = (id, peak.max(frequency));
         }
@@ -217,7 +219,9 @@ impl TextIndex {
             let left = vocabulary.terms.update(id, |term| {
                 self.block_count -= term.postings.block_count();
                 self.postings_size -= term.heap_size();
-                self.occurrence_count -= term.postings.remove(doc);
+                let (count, size) = term.postings.remove(doc);
+                self.occurrence_count -= count;
+                self.occurrences_size -= size;
                 term.count -= 1;
                 if term.count > 0 {
                     self.block_count += term.postings.block_count();
@@ -237,6 +241,7 @@ impl TextIndex {
     pub(crate) fn count_into(&self, statistics: &mut Statistics, vocabulary: &Vocabulary) {
         statistics.records += self.posting_count;
         statistics.offsets += self.occurrence_count;
+        statistics.offsets_size += self.occurrences_size;
         statistics.blocks += self.block_count;
         statistics.inverted_size += self.postings_size;
         statistics.text_overhead_size += vocabulary.terms.heap_size() - self.postings_size;

@@ -17,7 +17,7 @@ use crate::geo::Shape;
 use crate::meter::Meter;
 use crate::scorer::Formula;
 use crate::vocabulary::{Source, Stamp};
-use crate::{Scorer, SharedVocabulary, Stopped};
+use crate::{Expander, Scorer, SharedVocabulary, Stopped};
 
 #[derive(Debug, Clone)]
 pub struct PlanOptions {
@@ -28,6 +28,7 @@ pub struct PlanOptions {
     pub payload: Vec<u8>,
     /// `None` stands for the schema's.
     pub language: Option<Language>,
+    pub expander: Expander,
     /// The most terms that a pattern stands for.
     pub max_expansions: usize,
     /// INKEYS.
@@ -42,6 +43,7 @@ impl Default for PlanOptions {
             tanh_factor: 4,
             payload: Vec::new(),
             language: None,
+            expander: Expander::All,
             max_expansions: 200,
             keys: None,
             deadline: None,

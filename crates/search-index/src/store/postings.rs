@@ -68,6 +68,13 @@ impl<'a> Posting<'a> {
         Self { doc: previous + (head >> 2) as DocId, occurrences }
     }
 
+    fn occurrences_size(&self) -> usize {
+        match self.occurrences {
+            Occurrences::Short(only) => only.position.checked_ilog(128).unwrap_or(0) as usize + 1,
+            Occurrences::Long { bytes, .. } => bytes.len(),
+        }
+    }
+
     /// In the order of their positions.
     #[inline]
     pub(crate) fn occurrences(&self) -> impl Iterator<Item = Occurrence> + use<'a> {
@@ -127,6 +134,10 @@ impl Draft {
         varint::write(&mut self.bytes, frequency.into());
         varint::write(&mut self.bytes, self.scratch.len() as u64);
         self.bytes.extend_from_slice(&self.scratch);
+    }
+
+    pub(crate) fn occurrences_size(&self) -> usize {
+        if self.form == LONG_FORM { self.scratch.len() } else { self.bytes.len() }
     }
 
     /// The most that the posting takes, whatever its gap.
@@ -197,12 +208,13 @@ impl Block {
         }
     }
 
-    /// Gives the number of occurrences that went.
-    fn remove(&mut self, doc: DocId) -> usize {
+    /// Gives the number and the size of the occurrences that went.
+    fn remove(&mut self, doc: DocId) -> (usize, usize) {
         let mut spots = self.spots().skip_while(|spot| spot.doc < doc);
         let (spot, next) = (spots.next().expect("the document has a posting"), spots.next());
         drop(spots);
-        let count = Posting::read(&mut &self.bytes[spot.bytes.start..], 0).occurrences().count();
+        let posting = Posting::read(&mut &self.bytes[spot.bytes.start..], 0);
+        let removed = (posting.occurrences().count(), posting.occurrences_size());
         self.bytes.drain(spot.bytes.clone());
         match next {
             Some(next) => self.set_gap(spot.bytes.start, next.doc - spot.previous),
@@ -211,7 +223,7 @@ impl Block {
         if self.bytes.capacity() > 2 * self.bytes.len() + 16 {
             self.bytes.shrink_to_fit();
         }
-        count
+        removed
     }
 
     /// Cuts off the later half of a block that is too large.
@@ -299,9 +311,9 @@ impl Many {
         }
     }
 
-    fn remove(&mut self, doc: DocId) -> usize {
+    fn remove(&mut self, doc: DocId) -> (usize, usize) {
         let index = self.blocks.partition_point(|block| block.last < doc);
-        let count = self.edit(index, |block| block.remove(doc));
+        let removed = self.edit(index, |block| block.remove(doc));
         if self.blocks[index].bytes.is_empty() {
             self.take(index);
         } else if let [this, next, ..] = &self.blocks[index..]
@@ -310,7 +322,7 @@ impl Many {
             let next = self.take(index + 1);
             self.edit(index, |block| block.append(&next));
         }
-        count
+        removed
     }
 }
 
@@ -355,16 +367,16 @@ impl Postings {
         }
     }
 
-    /// Removes a document's posting, which must exist, and gives the number of its occurrences.
-    pub(crate) fn remove(&mut self, doc: DocId) -> usize {
+    /// Removes a document's posting, which must exist, and gives the number and the size of its occurrences.
+    pub(crate) fn remove(&mut self, doc: DocId) -> (usize, usize) {
         match &mut self.0 {
             Blocks::One(block) => block.remove(doc),
             Blocks::Many(many) => {
-                let count = many.remove(doc);
+                let removed = many.remove(doc);
                 if many.blocks.len() <= 1 {
                     self.0 = Blocks::One(many.blocks.pop().unwrap_or_default());
                 }
-                count
+                removed
             }
         }
     }
@@ -455,7 +467,7 @@ mod tests {
                 postings.insert(doc, &draft);
                 model.insert(doc, occurrences);
             } else if !is_growing && let Some(occurrences) = model.remove(&doc) {
-                assert_eq!(postings.remove(doc), occurrences.len());
+                assert_eq!(postings.remove(doc).0, occurrences.len());
             }
             if step % 200 == 0 {
                 let (mut cursor, mut from) = (postings.cursor(), 0);

@@ -35,10 +35,12 @@ impl<'a> Parser<'a> {
             (Symbol::Colon, Symbol::OpenBrace) => self.tag_clause(field),
             (Symbol::Colon, Symbol::OpenBracket) => self.range_clause(field),
             _ => {
-                let fields = self.text_fields(field)?;
+                let names = self.field_list(field)?;
                 self.is_in_text_field = !self.is_dialect_1;
                 let text = self.expression(self.precedence().field)?;
                 self.is_in_text_field = false;
+                // As in Redis, an error in the text comes before one of the fields' types.
+                let fields = self.text_fields(&names)?;
                 Ok(text.map(|text| text.within(&fields)))
             }
         }
@@ -59,7 +61,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The rest of `@a|b|c:`.
-    fn text_fields(&mut self, first: Named<'a>) -> Result<Vec<FieldId>> {
+    fn field_list(&mut self, first: Named<'a>) -> Result<Vec<Named<'a>>> {
         let mut names = vec![first];
         while self.take(Symbol::Bar) {
             if self.token.is_parameter {
@@ -69,6 +71,10 @@ impl<'a> Parser<'a> {
             names.push(self.look_up(token)?);
         }
         self.expect(Symbol::Colon)?;
+        Ok(names)
+    }
+
+    fn text_fields(&self, names: &[Named]) -> Result<Vec<FieldId>> {
         let fields = names.iter().map(|name| name.of_type("TEXT"));
         let mut fields: Vec<_> = match self.is_dialect_1 {
             true => fields.flatten().collect(),

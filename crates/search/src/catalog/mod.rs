@@ -146,6 +146,11 @@ impl Index {
 }
 
 impl<'c> Part<'c> {
+    /// Whether this shard has the key, and it has not expired.
+    pub(crate) fn is_live(&self, ctx: &Context, key: &[u8]) -> bool {
+        self.keys.get(key).is_some_and(|item| ctx.is_live(item))
+    }
+
     /// A document's key and value, as of `now`. Reading it counts as no use of the key.
     pub(crate) fn stored(&self, doc: DocId, now: u64) -> Option<Stored<'c>> {
         Stored::new(self.keys.get(self.partition.key(doc))?, now)

@@ -60,6 +60,13 @@ impl PreparedGather for TagValues {
     }
 }
 
+/// Adds search's section to INFO.
+pub(super) fn report(ctx: &Context, info: &mut slotwise_engine::Info) {
+    let entries = catalog::entries(ctx.server());
+    info.field("Search", "search_number_of_indexes", entries.indexes.len());
+    info.field("Search", "search_global_total_user", entries.cursors.count());
+}
+
 pub(super) struct Info;
 
 /// One partition's state.
@@ -321,6 +328,7 @@ fn write_sizes(index: &Index, reports: &[Report], pairs: &mut Pairs) {
     pairs.number("vector_index_sz_mb", megabytes(total.vector_size));
     pairs.count("total_inverted_index_blocks", total.blocks);
     for (name, bytes) in [
+        ("offset_vectors_sz_mb", total.offsets_size),
         ("doc_table_size_mb", total.document_table_size),
         ("sortable_values_size_mb", total.sortable_size),
         ("key_table_size_mb", total.key_table_size),
@@ -334,6 +342,7 @@ fn write_sizes(index: &Index, reports: &[Report], pairs: &mut Pairs) {
     pairs.number("records_per_doc_avg", ratio(total.records, total.documents));
     pairs.number("bytes_per_record_avg", ratio(total.inverted_size, total.records));
     pairs.number("offsets_per_term_avg", ratio(total.offsets, total.records));
+    pairs.number("offset_bits_per_record_avg", 8.0 * ratio(total.offsets_size, total.offsets));
 }
 
 fn write_progress(reports: &[Report], pairs: &mut Pairs) {

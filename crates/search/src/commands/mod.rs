@@ -4,6 +4,7 @@ pub(crate) mod aggregate;
 mod aliases;
 mod config;
 mod define;
+mod get;
 mod hybrid;
 mod info;
 mod profile;
@@ -19,7 +20,8 @@ use crate::spelling::{check, dictionaries, suggestions};
 pub(crate) static FAMILY: Family = Family::of_module("search", COMMANDS)
     .state::<Catalog>()
     .after_flush(catalog::after_flush)
-    .after_swap(catalog::after_swap);
+    .after_swap(catalog::after_swap)
+    .info(info::report);
 
 const READS: Flags = Flags::READONLY;
 const QUERIES: Flags = flags!(Flags: READONLY | PAUSES);
@@ -65,6 +67,10 @@ static COMMANDS: &[Command] = &[
     Command::prepared_gather::<profile::Profile>("ft.profile", -5, QUERIES)
         .doc("2.2.0", "index <SEARCH | AGGREGATE | HYBRID> [LIMITED] QUERY query [option [option ...]]",
             "Runs a query, and gives the time that it took on each shard."),
+    Command::prepared_gather::<get::Get<false>>("ft.get", 3, READS)
+        .doc("1.0.0", "index document", "Gives a hash's fields, if the index has it."),
+    Command::prepared_gather::<get::Get<true>>("ft.mget", -3, READS)
+        .doc("1.0.0", "index document [document ...]", "Gives the fields of those hashes that the index has."),
     Command::new("ft._list", -1, READS, info::list)
         .acl(flags!(Acl: ADMIN | SLOW))
         .doc("2.0.0", "", "Names the indexes."),

@@ -94,6 +94,12 @@ impl Definition {
         }
     }
 
+    /// The fields of a hash that describe its document, and that replies leave out.
+    pub(crate) fn special_fields(&self) -> impl Iterator<Item = &[u8]> {
+        let named = [&self.language_field, &self.score_field, &self.payload_field];
+        named.into_iter().filter_map(Option::as_deref).filter(|_| self.key_type == KeyType::Hash)
+    }
+
     pub(crate) fn schema_mut(&mut self) -> &mut Schema {
         Arc::make_mut(&mut self.schema)
     }

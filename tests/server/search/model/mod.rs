@@ -75,10 +75,14 @@ fn wait_for_indexes(client: &mut Client) {
     }
 }
 
-/// For each covered key: its type, its fields as a hash's, and each as a JSON document's.
+/// For each covered key: its fields' names and values as a hash's, then its type and values as JSON.
 fn scan() -> Vec<Command> {
     let of_key = |key: &String| {
-        let lines = [format!("TYPE {key}"), format!("HMGET {key} {}", FIELDS.join(" "))];
+        let lines = [
+            format!("HKEYS {key}"),
+            format!("HMGET {key} {}", FIELDS.join(" ")),
+            format!("JSON.TYPE {key}"),
+        ];
         Vec::from_iter(
             lines.into_iter().chain(FIELDS.iter().map(|field| format!("JSON.GET {key} .{field}"))),
         )
@@ -94,9 +98,10 @@ fn scan() -> Vec<Command> {
 /// The documents of an index, from the replies to the [`scan`].
 fn documents(index: &str, replies: &[Reply]) -> BTreeMap<String, Document> {
     let read = |(key, replies): (String, &[Reply])| {
-        let values = match (index, replies[0].text()) {
-            ("hashes", "hash") => replies[1].items(),
-            ("documents", "ReJSON-RL") => &replies[2..],
+        let values = match (index, replies) {
+            // TYPE would still see a hash whose fields have all expired.
+            ("hashes", [Reply::Array(names), values, ..]) if !names.is_empty() => values.items(),
+            ("documents", [_, _, Reply::Bulk(_), values @ ..]) => values,
             _ => return None,
         };
         let [text, tags, number, point] = [0, 1, 2, 3].map(|field| {
@@ -112,7 +117,7 @@ fn documents(index: &str, replies: &[Reply]) -> BTreeMap<String, Document> {
         let number = number.map(|number| number.parse()).transpose().ok()?;
         Some((key, Document { text, tags, number, point: point.map(|it| it.try_into().unwrap()) }))
     };
-    keys().into_iter().zip(replies.chunks(2 + FIELDS.len())).filter_map(read).collect()
+    keys().into_iter().zip(replies.chunks(3 + FIELDS.len())).filter_map(read).collect()
 }
 
 /// Sends the `writes`, some queries and a scan. The scan is last, since it removes what has expired.

@@ -82,6 +82,10 @@ struct Rows {
 }
 
 impl Cursors {
+    pub(crate) fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
     /// How many cursors there are, and how many of them are of this index.
     pub(crate) fn counts(&self, index: &Index) -> (usize, usize) {
         let all = self.0.lock();

@@ -54,7 +54,8 @@ pub(super) fn read(ctx: &Context, args: Args) -> Outcome<Hybrid> {
     }
     let Combination { fusion, window, score_name } = combination.unwrap_or_default();
 
-    let text = without_vectors(options.parse(ctx, &index, text)?, "SEARCH")?;
+    let mut text = without_vectors(options.parse(ctx, &index, text)?, "SEARCH")?;
+    unweigh_tags(&mut text.root);
     let filter = without_vectors(options.parse(ctx, &index, similarity.filter)?, "VSIM FILTER")?;
     if has(&filter.root, &|node| node.weight != 1.0) {
         let refusal =
@@ -362,6 +363,18 @@ fn without_vectors(query: Query, clause: &str) -> Outcome<Query> {
         .into());
     }
     Ok(query)
+}
+
+/// As in Redis, tags only filter here, and add nothing to a score.
+fn unweigh_tags(node: &mut Node) {
+    match &mut node.clause {
+        Clause::Tag { .. } => node.weight = 0.0,
+        Clause::All { children, .. } | Clause::Any(children) => {
+            children.iter_mut().for_each(unweigh_tags)
+        }
+        Clause::Optional(child) => unweigh_tags(child),
+        _ => {}
+    }
 }
 
 /// The parser has bounded the depth.

@@ -13,7 +13,7 @@ use super::label;
 use super::rows::{Row, SortKey, Sorting};
 use crate::arguments::{Arguments, invalid};
 use crate::catalog::Part;
-use crate::definition::{Definition, KeyType};
+use crate::definition::Definition;
 use crate::fields::{Content, Node, Selector, Stored, View};
 use crate::request::Options;
 
@@ -112,11 +112,8 @@ impl Layout {
             Column { name: name.into(), source }
         };
         let left_out = shown.returned.is_none().then(|| {
-            let Definition { language_field, score_field, payload_field, .. } = definition;
-            let special =
-                [language_field, score_field, payload_field].into_iter().flatten().cloned();
-            let special = special.filter(|_| definition.key_type == KeyType::Hash);
-            fields.iter().map(|(_, name)| name.to_vec()).chain(special).collect()
+            let shown = fields.iter().map(|&(_, name)| name);
+            shown.chain(definition.special_fields()).map(Vec::from).collect()
         });
         let mut styles = Vec::new();
         for (id, style) in shown.excerpts.styles(definition)? {

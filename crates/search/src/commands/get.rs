@@ -1,0 +1,68 @@
+//! FT.GET and FT.MGET: the fields of hashes, if an index has them.
+
+use std::sync::Arc;
+
+use slotwise_engine::{Args, Context, Outcome, PreparedGather};
+use slotwise_resp::Reply;
+
+use crate::catalog::{Index, Part};
+use crate::definition::KeyType;
+use crate::fields::Content;
+use crate::request;
+
+pub(super) struct Get<const IS_LIST: bool> {
+    index: Arc<Index>,
+    keys: Vec<Vec<u8>>,
+}
+
+impl<const IS_LIST: bool> PreparedGather for Get<IS_LIST> {
+    type Plan = Self;
+    /// The encoded documents, each after the position of its key.
+    type Share = Vec<(usize, Vec<u8>)>;
+
+    fn prepare(ctx: &Context, args: Args) -> Outcome<Self> {
+        let keys = args[2..].iter().map(|key| key.to_vec()).collect();
+        Ok(Self { index: request::index(ctx, args)?, keys })
+    }
+
+    fn map(ctx: &mut Context, get: &Self) -> Outcome<Self::Share> {
+        get.index.catch_up(ctx);
+        let (ctx, mut found) = (&*ctx, Vec::new());
+        for part in get.index.parts(ctx).filter(|_| get.index.key_type == KeyType::Hash) {
+            let keys = get.keys.iter().enumerate();
+            found.extend(keys.filter_map(|(at, key)| Some((at, get.document(ctx, &part, key)?))));
+        }
+        Ok(found)
+    }
+
+    fn reduce(_: &mut Context, get: &Self, shares: Vec<Self::Share>, reply: &mut Reply) -> Outcome {
+        let mut documents = vec![None; get.keys.len()];
+        shares.into_iter().flatten().for_each(|(at, document)| documents[at] = Some(document));
+        if IS_LIST {
+            reply.array(documents.len());
+        }
+        for document in documents {
+            match document {
+                Some(encoded) => reply.raw(&encoded),
+                None => reply.null(),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<const IS_LIST: bool> Get<IS_LIST> {
+    fn document(&self, ctx: &Context, part: &Part, key: &[u8]) -> Option<Vec<u8>> {
+        let doc = part.partition.find(key).filter(|_| part.is_live(ctx, key))?;
+        let (stored, mut words) = (part.stored(doc, ctx.expiry_clock())?, Vec::new());
+        stored.for_each(|name, content| match content {
+            Content::Text(value) if !self.index.special_fields().any(|it| it == name) => {
+                words.extend([name, value]);
+            }
+            _ => {}
+        });
+        let mut reply = Reply::default();
+        reply.bulks(words);
+        Some(reply.into_bytes())
+    }
+}
