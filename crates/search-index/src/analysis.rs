@@ -160,7 +160,11 @@ pub fn expansions(
     expander: Expander,
 ) -> Vec<Vec<u8>> {
     let terms = variants(word, fields, is_phonetic, schema, language);
-    terms.iter().filter(|term| expander.admits(term)).map(|term| display(term).into_bytes()).collect()
+    terms
+        .iter()
+        .filter(|term| expander.admits(term))
+        .map(|term| display(term).into_bytes())
+        .collect()
 }
 
 /// What a query's word matches besides itself: its synonyms, words that sound like it, and words with its stem.

@@ -90,12 +90,19 @@ impl Positions {
     fn lie_within(&mut self, widest: u32) -> Option<()> {
         let mut latest = self.lists.iter().map(|list| self.all[list.start]).max()?;
         loop {
-            let earliest = self.lists.iter_mut().min_by_key(|list| self.all[list.start])?;
-            if (1..=widest).contains(&(latest - self.all[earliest.start])) {
+            let earliest =
+                (0..self.lists.len()).min_by_key(|&index| self.all[self.lists[index].start])?;
+            let first = self.all[self.lists[earliest].start];
+            let is_near = |position: &u32| (1..=widest).contains(&(position - first));
+            // If all lists are at the same word, one of them must have another close by.
+            let has_another = |list: &Range<usize>| {
+                self.all[list.clone()].iter().find(|&&it| it > first).is_some_and(is_near)
+            };
+            if is_near(&latest) || latest == first && self.lists.iter().any(has_another) {
                 return Some(());
             }
-            earliest.start += 1;
-            latest = latest.max(self.all[earliest.clone().next()?]);
+            self.lists[earliest].start += 1;
+            latest = latest.max(self.all[self.lists[earliest].clone().next()?]);
         }
     }
 

@@ -181,7 +181,8 @@ impl<'a> Planner<'a> {
         if is_verbatim {
             return Ok(any(steps));
         }
-        let mut variants = analysis::variants(word, fields, is_phonetic, self.schema, self.language);
+        let mut variants =
+            analysis::variants(word, fields, is_phonetic, self.schema, self.language);
         variants.retain(|term| self.options.expander.admits(term));
         for term in variants {
             steps.push(match fields.filter(|_| *term >= *FIRST_WORD) {

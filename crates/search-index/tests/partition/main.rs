@@ -1,5 +1,6 @@
-//! Random writes and random queries, checked against a scan of all documents, in one partition and in three.
+//! Random writes and random queries, checked against a scan, in one partition and in three.
 
+mod cases;
 mod generate;
 mod scan;
 
