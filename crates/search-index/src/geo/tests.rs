@@ -132,7 +132,7 @@ fn invalid_shapes_are_refused_with_the_reason() {
         ("POINT(1, 2)", "Expected a coordinate"),
         ("POINT(1 nan)", "Expected a coordinate"),
         ("POINT(1 2) x", "Expected the end"),
-        ("POLYGON((0 0, 1 1, 0 0))", "fewer than three"),
+        ("POLYGON((0 0, 0 1, 0 0))", "fewer than three"),
         ("POLYGON((0 0, 0 1, 0 2, 0 0))", "touches itself"),
         ("POLYGON((0 0, 2 2, 2 0, 0 2, 0 0))", "touches itself"),
         ("POLYGON((0 0, 4 0, 4 4, 0 0), (5 5, 6 5, 6 6))", "not inside"),

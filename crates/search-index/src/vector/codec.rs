@@ -1,14 +1,21 @@
 //! How a field's vectors are kept and compared.
 //!
-//! A vector is kept as clients send it, in little-endian elements. The cosine metric also needs its
-//! length: 32-bit and 64-bit floats are scaled to a length of one, and narrower elements, which
-//! scaling would round, are followed by the length's inverse as an `f64`.
+//! A vector is kept as clients send it, in little-endian elements. Two metrics also need its length:
+//!
+//! - **COSINE.** Floats of 32 and 64 bits are scaled to a length of one. Narrower elements, which
+//!   scaling would round, are followed by a trailer: the length's inverse, as an `f64`.
+//! - **IP.** The inner product is no distance, and a graph built on it leads everything to the
+//!   longest vectors. So stored vectors are linked by the Euclidean distance between their
+//!   inversions in the unit sphere, x/|x|². They all have the trailer. A query's is zero.
 
 use half::{bf16, f16};
 use slotwise_hnsw::kernels;
 use slotwise_search_query::schema::{Element, Metric, VectorOptions};
 
 use crate::{Raw, Rejection};
+
+/// Stands for the inverse length of a vector of zeros.
+const NO_LENGTH: f64 = f32::MAX as f64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Codec {
@@ -29,8 +36,18 @@ impl Codec {
     }
 
     fn has_trailer(self) -> bool {
-        self.metric == Metric::Cosine
-            && !matches!(self.element, Element::Float32 | Element::Float64)
+        match self.metric {
+            Metric::L2 => false,
+            Metric::InnerProduct => true,
+            Metric::Cosine => !matches!(self.element, Element::Float32 | Element::Float64),
+        }
+    }
+
+    /// The elements, and the trailer or else one.
+    #[inline]
+    fn split(self, vector: &[u8]) -> (&[u8], f64) {
+        let (elements, trailer) = vector.split_at(self.blob_size);
+        (elements, trailer.first_chunk().map_or(1.0, |&bytes| f64::from_le_bytes(bytes)))
     }
 
     /// The size of an encoded vector.
@@ -66,10 +83,19 @@ impl Codec {
             }
             Raw::Number(_) => return Err(Rejection::new("A vector must be an array of numbers")),
         }
-        if self.metric == Metric::Cosine {
+        if self.metric != Metric::L2 {
             self.normalize(out, start);
         }
         Ok(())
+    }
+
+    pub(super) fn encode_query(self, blob: &[u8]) -> Option<Vec<u8>> {
+        let mut query = Vec::with_capacity(self.size());
+        self.encode(&Raw::Text(blob.into()), &mut query).ok()?;
+        if self.metric == Metric::InnerProduct {
+            query[self.blob_size..].fill(0);
+        }
+        Some(query)
     }
 
     /// Fails if the elements are integers, and `number` is not one of them.
@@ -95,9 +121,10 @@ impl Codec {
     /// Finishes the vector at `start`. One that has no length is at right angles to all others.
     fn normalize(self, out: &mut Vec<u8>, start: usize) {
         let vector = &mut out[start..];
-        let inverse_root = |squares: f64| if squares > 0.0 { squares.sqrt().recip() } else { 0.0 };
+        let inverse_root =
+            |squares: f64| if squares > 0.0 { squares.sqrt().recip() } else { NO_LENGTH };
         match self.element {
-            Element::Float32 => {
+            Element::Float32 if !self.has_trailer() => {
                 // The squares are summed in 64 bits, where they cannot overflow.
                 let (elements, widen) =
                     (vector.as_chunks_mut().0, |it| f64::from(f32::from_le_bytes(it)));
@@ -106,7 +133,7 @@ impl Codec {
                     .iter_mut()
                     .for_each(|it| *it = ((widen(*it) * scale) as f32).to_le_bytes());
             }
-            Element::Float64 => {
+            Element::Float64 if !self.has_trailer() => {
                 let scale = inverse_root(self.dot(vector, vector));
                 for element in vector.as_chunks_mut().0 {
                     *element = (f64::from_le_bytes(*element) * scale).to_le_bytes();
@@ -122,10 +149,14 @@ impl Codec {
     /// The distance between encoded vectors, as precise as their elements. It is never NaN.
     #[inline]
     pub(super) fn measure(self, a: &[u8], b: &[u8]) -> f64 {
+        let ((a, a_scale), (b, b_scale)) = (self.split(a), self.split(b));
+        let scale = a_scale * b_scale;
         let distance = match self.metric {
             Metric::L2 => self.squared_distance(a, b),
-            Metric::InnerProduct => 1.0 - self.dot(a, b),
-            Metric::Cosine => (1.0 - self.cosine(a, b)).clamp(0.0, 2.0),
+            Metric::InnerProduct if scale == 0.0 => 1.0 - self.dot(a, b),
+            Metric::InnerProduct => self.squared_distance(a, b) * scale * scale,
+            // Rounding the cosine makes that of parallel vectors exactly one.
+            Metric::Cosine => (1.0 - self.round(self.dot(a, b) * scale)).clamp(0.0, 2.0),
         };
         if distance.is_nan() { f64::INFINITY } else { self.round(distance) }
     }
@@ -138,18 +169,6 @@ impl Codec {
     #[inline]
     pub(super) fn round(self, distance: f64) -> f64 {
         if self.is_single_precision() { f64::from(distance as f32) } else { distance }
-    }
-
-    #[inline]
-    fn cosine(self, a: &[u8], b: &[u8]) -> f64 {
-        match (a.split_last_chunk(), b.split_last_chunk()) {
-            (Some((a, a_scale)), Some((b, b_scale))) if self.has_trailer() => {
-                let scale = f64::from_le_bytes(*a_scale) * f64::from_le_bytes(*b_scale);
-                // Rounding makes that of parallel vectors exactly one.
-                f64::from((self.dot(a, b) * scale) as f32)
-            }
-            _ => self.dot(a, b),
-        }
     }
 
     #[inline]

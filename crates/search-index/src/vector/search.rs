@@ -12,7 +12,7 @@ use slotwise_search_query::query::Nearest;
 use super::storage::{Graph, Owner, Storage};
 use super::{Among, Near, VectorIndex};
 use crate::meter::Meter;
-use crate::{DocId, Pace, Raw, Stopped};
+use crate::{DocId, Pace, Stopped};
 
 /// Following one node's links takes about as long as scanning this many vectors.
 const STEP_COST: usize = 32;
@@ -108,8 +108,7 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     /// A blob of the wrong size is near to nothing.
     fn new(index: &'a VectorIndex, blob: &[u8], among: Among<'a>, pace: Pace<'a>) -> Option<Self> {
-        let mut query = Vec::with_capacity(index.codec.size());
-        index.codec.encode(&Raw::Text(blob.into()), &mut query).ok()?;
+        let query = index.codec.encode_query(blob)?;
         let work = 4 + query.len() / 64;
         Some(Self {
             index,
