@@ -21,7 +21,7 @@ pub(crate) fn module(settings: &Settings) -> Option<&'static Module> {
 pub(crate) async fn drop_idle_indexes(shards: Arc<Shards>) {
     while shards.server().has_module(b"search") {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        slotwise_search::drop_idle_cursors(shards.server(), now);
+        slotwise_search::drop_idle_cursors(shards.server());
         if slotwise_search::has_idle_indexes(shards.server(), now) {
             shards.post_global(slotwise_search::drop_idle_indexes);
         }

@@ -56,6 +56,11 @@ impl Options {
     }
 }
 
+/// In milliseconds. A command's own time is that of its start, which a long aggregation leaves far behind.
+fn clock(server: &Server) -> u64 {
+    server.platform.nanos() / 1_000_000
+}
+
 /// The server's cursors, by ID.
 #[derive(Default)]
 pub(crate) struct Cursors(Mutex<HashMap<i64, Cursor>>);
@@ -64,7 +69,7 @@ struct Cursor {
     index_name: Vec<u8>,
     index_id: u64,
     options: Options,
-    /// The Unix time in milliseconds after which it is gone.
+    /// The [`clock`] time after which it is gone.
     expiry: u64,
     total: usize,
     expands: bool,
@@ -165,7 +170,7 @@ pub(super) fn open(
             index_name: index.name.clone(),
             index_id: index.id,
             options,
-            expiry: ctx.now().saturating_add(options.max_idle),
+            expiry: clock(ctx.server()).saturating_add(options.max_idle),
             total,
             expands,
             rows: Arc::clone(&rows),
@@ -178,7 +183,7 @@ pub(super) fn open(
 }
 
 fn register(ctx: &Context, cursor: Cursor) -> Outcome<i64> {
-    drop_idle_cursors(ctx.server(), ctx.now());
+    drop_idle_cursors(ctx.server());
     let (entries, limit) =
         (catalog::entries(ctx.server()), ctx.settings().search_index_cursor_limit);
     let mut all = entries.cursors.0.lock();
@@ -196,8 +201,8 @@ fn register(ctx: &Context, cursor: Cursor) -> Outcome<i64> {
 }
 
 /// Removes the cursors that have been idle for too long, or whose index is gone, and counts them.
-pub fn drop_idle_cursors(server: &Server, now: u64) -> usize {
-    let entries = catalog::entries(server);
+pub fn drop_idle_cursors(server: &Server) -> usize {
+    let (now, entries) = (clock(server), catalog::entries(server));
     let mut all = entries.cursors.0.lock();
     all.extract_if(|_, cursor| cursor.expiry < now || cursor.index(&entries).is_none()).count()
 }
@@ -210,7 +215,7 @@ fn with_cursor<T>(
     act: impl FnOnce(&mut Cursor) -> T,
 ) -> Outcome<(i64, Option<T>)> {
     let id = parse_integer(args[3]).ok_or(Error::new("Bad cursor ID"))?;
-    let (now, entries) = (ctx.now(), catalog::entries(ctx.server()));
+    let (now, entries) = (clock(ctx.server()), catalog::entries(ctx.server()));
     let mut all = entries.cursors.0.lock();
     let Some(cursor) = all.get_mut(&id).filter(|cursor| cursor.expiry >= now) else {
         return Ok((id, None));
@@ -238,7 +243,7 @@ fn read(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         }
         _ => return Err(Error::wrong_arity("ft.cursor|read")),
     };
-    let now = ctx.now();
+    let now = clock(ctx.server());
     let (id, found) = with_cursor(ctx, args, |cursor| {
         // A count holds for the later reads too.
         cursor.options.count = count.filter(|&count| count > 0).unwrap_or(cursor.options.count);
@@ -265,6 +270,6 @@ fn delete(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn collect(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.count(drop_idle_cursors(ctx.server(), ctx.now()));
+    reply.count(drop_idle_cursors(ctx.server()));
     Ok(())
 }

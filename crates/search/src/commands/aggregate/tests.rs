@@ -1,11 +1,29 @@
 //! FT.AGGREGATE and FT.CURSOR, as a client sees them.
 
+use std::cell::Cell;
+
+use slotwise_config::Settings;
 use slotwise_engine::testing::TestEngine;
-use slotwise_resp::{Protocol, split_words};
+use slotwise_engine::{Caller, Info, Platform};
+use slotwise_resp::{Protocol, Reply, split_words};
+
+thread_local!(static MILLIS: Cell<u64> = const { Cell::new(0) });
+
+/// A platform whose clock shows `MILLIS`.
+struct Clocked;
+
+impl Platform for Clocked {
+    fn dispose(&self, _: Box<dyn Send>) {}
+    fn report(&self, _: &mut Info) {}
+    fn reconfigure(&self, _: &Settings) {}
+    fn nanos(&self) -> u64 {
+        MILLIS.get() * 1_000_000
+    }
+}
 
 fn engine(lines: &[&str]) -> TestEngine {
     let modules = [&crate::MODULE, &slotwise_json::MODULE];
-    let mut engine = TestEngine::new(slotwise_commands::FAMILIES, &modules);
+    let mut engine = TestEngine::on(Box::new(Clocked), slotwise_commands::FAMILIES, &modules);
     lines.iter().for_each(|line| assert!(!engine.run(line).starts_with('-'), "{line}"));
     engine
 }
@@ -22,8 +40,13 @@ fn fruit() -> TestEngine {
 /// The reply without the lengths of its strings.
 fn run_in(engine: &mut TestEngine, protocol: Protocol, line: &str) -> String {
     let words = split_words(line.as_bytes()).unwrap();
-    let reply = engine.call(&Vec::from_iter(words.iter().map(Vec::as_slice)), protocol);
-    let reply = String::from_utf8(reply).unwrap();
+    let (args, mut reply) = (Vec::from_iter(words.iter().map(Vec::as_slice)), Reply::new(protocol));
+    engine.with_context(|ctx| {
+        let ctx = &mut **ctx;
+        ctx.set_caller(Caller { protocol, ..ctx.caller() });
+        ctx.call(ctx.server().commands().resolve(&args).ok().unwrap(), &args, &mut reply);
+    });
+    let reply = String::from_utf8(reply.into_bytes()).unwrap();
     let is_length = |line: &str| line.strip_prefix('$').is_some_and(|it| it.parse::<u32>().is_ok());
     Vec::from_iter(reply.lines().filter(|line| !is_length(line))).join(" ")
 }
@@ -127,9 +150,9 @@ fn cursors_are_bounded_in_number_and_in_idle_time() {
     assert!(run(engine, "FT.INFO i").contains("index_total :128"));
     assert_eq!(run(engine, &format!("FT.CURSOR DEL i {}", ids[0])), "+OK");
     assert_eq!(run(engine, &format!("FT.CURSOR DEL i {}", ids[0])), "-Cursor does not exist");
-    engine.now += 100;
+    MILLIS.set(100);
     assert_eq!(page(run(engine, &format!("FT.CURSOR READ i {}", ids[1]))).1, ids[1]);
-    engine.now += 1;
+    MILLIS.set(101);
     assert!(run(engine, &format!("FT.CURSOR READ i {}", ids[2])).starts_with("-Cursor not found"));
     assert_eq!(run(engine, "FT.CURSOR GC i"), ":126");
     engine.run("FT.DROPINDEX i");
