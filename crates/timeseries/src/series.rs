@@ -201,6 +201,11 @@ impl Series {
         self.rules_mut().0.iter_mut().for_each(|rule| rule.checkpoints.clear());
     }
 
+    /// False if [`add`](Self::add) appends the sample under any policy.
+    pub(crate) fn consults_policy(&self, sample: Sample) -> bool {
+        self.history.last().is_some_and(|last| sample.time - last.time <= self.tolerance.time)
+    }
+
     #[inline]
     pub(crate) fn add(&mut self, sample: Sample, policy: DuplicatePolicy) -> Outcome<Added> {
         let (last, horizon) = (self.history.last(), self.history.horizon());

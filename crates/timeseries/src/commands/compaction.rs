@@ -9,7 +9,7 @@ use slotwise_resp::Reply;
 
 use super::arguments::aggregators;
 use super::words::{Words, refusal, time, unparsable};
-use super::{existing, existing_mut};
+use super::{existing, existing_mut, legacy};
 use crate::aggregate::Buckets;
 use crate::query::View;
 use crate::rule::{Edit, Rule};
@@ -79,6 +79,7 @@ pub(super) fn deleterule(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
 
 /// Makes the edits that a write to `source` calls for. Only the end of a bucket is an event.
 pub(super) fn deliver(ctx: &mut Context, source: &[u8], edits: Edits) {
+    let is_legacy = legacy::is_loading(ctx);
     for (key, edit) in edits {
         let destination = existing_mut(ctx, &key).ok().filter(|it| it.source() == Some(source));
         let Some(destination) = destination else {
@@ -89,6 +90,9 @@ pub(super) fn deliver(ctx: &mut Context, source: &[u8], edits: Edits) {
         };
         let class = if matches!(edit, Edit::Close(_)) { Events::MODULE } else { Events::empty() };
         match edit {
+            Edit::Close(sample) if is_legacy => {
+                _ = legacy::adding(destination, |it| it.add(sample, DuplicatePolicy::Last));
+            }
             // The destination's retention period or IGNORE may turn the sample away.
             Edit::Close(sample) => _ = destination.add(sample, DuplicatePolicy::Last),
             Edit::Revise(sample) => _ = destination.history.put(sample, DuplicatePolicy::Last),

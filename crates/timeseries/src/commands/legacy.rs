@@ -3,7 +3,8 @@
 use slotwise_engine::{Args, Context, float};
 
 use super::words::is;
-use crate::series::{DuplicatePolicy, Series, Tolerance};
+use crate::samples::{Order, Span};
+use crate::series::{DuplicatePolicy, History, Series, Tolerance};
 
 #[inline]
 pub(super) fn is_loading(ctx: &Context) -> bool {
@@ -29,6 +30,15 @@ pub(super) fn part<'a>(words: Args<'a>) -> (Vec<&'a [u8]>, Option<Args<'a>>) {
     let (labels, later) =
         rest.split_at((0..rest.len()).step_by(2).find(is_option).unwrap_or(rest.len()));
     ([&words[..start], later].concat(), Some(labels))
+}
+
+/// Gives the part of `span` from its first sample to its last. TS.DEL took no other bucket out of a
+/// compaction, and brought back no lingering sample.
+#[cold]
+pub(super) fn prepare_removal(history: &mut History, span: Span) -> Span {
+    history.purge();
+    let end = |order| history.range(span, order).next().map(|sample| sample.time);
+    end(Order::Forward).zip(end(Order::Reverse)).map_or(span, |(from, to)| Span { from, to })
 }
 
 /// Runs `add` on a series. IGNORE applied only under the series' own policy LAST, and to no compaction.

@@ -19,6 +19,8 @@ const NOW: &[u8] = b"*";
 struct Written {
     time: Time,
     is_stored: bool,
+    /// Whether `ts-duplicate-policy` had a say in storing it. A replica may have another setting.
+    follows_setting: bool,
 }
 
 pub(super) fn add(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -41,8 +43,12 @@ fn add_or_create(ctx: &mut Context, args: Args) -> Outcome<Written> {
             (store(ctx, key, sample, || Ok(None))?.ok_or(NOT_A_SERIES)?, true)
         }
     };
-    if written.is_stored && (is_new || args[2] == NOW) {
-        let options = if is_new && creation::is_spelled_out(key) { &[] } else { &args[4..] };
+    if written.is_stored && (is_new || args[2] == NOW || written.follows_setting) {
+        let options = match is_new && creation::is_spelled_out(key) {
+            true => &[],
+            false if written.follows_setting => &setting_as_option(ctx)[..],
+            false => &args[4..],
+        };
         ctx.log_as(|log| {
             let mut time = itoa::Buffer::new();
             log.joined(&[args[0], key, time.format(sample.time).as_bytes(), args[3]], options);
@@ -53,13 +59,15 @@ fn add_or_create(ctx: &mut Context, args: Args) -> Outcome<Written> {
 
 pub(super) fn madd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (triples, []) = args[1..].as_chunks() else { return Err(Error::wrong_arity("ts.madd")) };
-    let mut unstored = Vec::new();
+    let (mut unstored, mut following_setting) = (Vec::new(), Vec::new());
     reply.array(triples.len());
     for (index, &[key, time, value]) in triples.iter().enumerate() {
         let written = sample(ctx, time, value)
             .and_then(|sample| store(ctx, key, sample, || Ok(None))?.ok_or(NOT_A_SERIES));
-        if !written.as_ref().is_ok_and(|it| it.is_stored) {
-            unstored.push(index);
+        match written {
+            Ok(Written { follows_setting: true, .. }) => following_setting.push(index),
+            Ok(Written { is_stored: true, .. }) => {}
+            _ => unstored.push(index),
         }
         match written {
             Ok(written) => reply.integer(written.time),
@@ -70,18 +78,33 @@ pub(super) fn madd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
     triples.iter().for_each(|[key, ..]| ctx.changed_elements(key, Events::MODULE, "ts.add", 0));
 
     let uses_clock = triples.iter().any(|[_, time, _]| *time == NOW);
-    if unstored.len() < triples.len() && (uses_clock || !unstored.is_empty()) {
-        let mut now = itoa::Buffer::new();
+    let is_repeatable = !uses_clock && unstored.is_empty() && following_setting.is_empty();
+    if unstored.len() < triples.len() && !is_repeatable {
+        let (mut now, option) = (itoa::Buffer::new(), setting_as_option(ctx));
         let now = now.format(if uses_clock { ctx.now() } else { 0 }).as_bytes();
         ctx.log_as(|log| {
             let stored = (0..).zip(triples).filter(|(at, _)| unstored.binary_search(at).is_err());
-            let pinned = stored.flat_map(|(_, &[key, time, value])| {
-                [key, if time == NOW { now } else { time }, value]
+            let pinned = stored.map(|(at, &[key, time, value])| {
+                (at, [key, if time == NOW { now } else { time }, value])
             });
-            log.joined(&args[..1], &Vec::from_iter(pinned));
+            if following_setting.is_empty() {
+                return log.joined(&args[..1], &Vec::from_iter(pinned.flat_map(|(_, it)| it)));
+            }
+            // Only TS.ADD takes a policy.
+            for (at, [key, time, value]) in pinned {
+                match following_setting.binary_search(&at) {
+                    Ok(_) => log.joined(&[b"TS.ADD", key, time, value], &option),
+                    Err(_) => log.command(&[args[0], key, time, value]),
+                }
+            }
         });
     }
     Ok(())
+}
+
+/// The option of TS.ADD that has the effect of `ts-duplicate-policy`.
+fn setting_as_option(ctx: &Context) -> [&'static [u8]; 2] {
+    [b"ON_DUPLICATE", ctx.settings().ts_duplicate_policy.name().as_bytes()]
 }
 
 /// `command` is also the name of the event.
@@ -130,12 +153,12 @@ pub(super) fn increment(
 }
 
 pub(super) fn del(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let (key, span) = (args[1], arguments::span(args[2], args[3])?);
+    let (key, mut span) = (args[1], arguments::span(args[2], args[3])?);
     let series = existing(ctx, key)?;
     compaction::live_rules(ctx, key, series)
         .try_for_each(|rule| series.check_removal(span, rule))?;
     if legacy::is_loading(ctx) {
-        existing_mut(ctx, key)?.history.purge();
+        span = legacy::prepare_removal(&mut existing_mut(ctx, key)?.history, span);
     }
     // Even with no sample to remove, the rules sum up some buckets anew.
     let (count, edits) = existing_mut(ctx, key)?.remove(span);
@@ -158,18 +181,21 @@ fn store(
     let Some(series) = ctx.value_mut::<Series>(key).map_err(|_| NOT_A_SERIES)? else {
         return Ok(None);
     };
-    let policy = policy()?.or(series.duplicates).unwrap_or(default);
+    let chosen = policy()?.or(series.duplicates);
+    let follows_setting =
+        chosen.is_none() && series.consults_policy(sample) && creation::is_spelled_out(key);
+    let policy = chosen.unwrap_or(default);
     let added = match is_legacy {
         true => legacy::adding(series, |series| series.add(sample, policy)),
         false => series.add(sample, policy),
     };
     Ok(Some(match added? {
-        Added::Ignored(time) => Written { time, is_stored: false },
+        Added::Ignored(time) => Written { time, is_stored: false, follows_setting: false },
         Added::Stored(edits) => {
             if !edits.is_empty() {
                 compaction::deliver(ctx, key, edits);
             }
-            Written { time: sample.time, is_stored: true }
+            Written { time: sample.time, is_stored: true, follows_setting }
         }
     }))
 }

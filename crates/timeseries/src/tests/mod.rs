@@ -53,6 +53,59 @@ fn the_clock_is_logged_as_a_number_and_only_changes_are_logged() {
 }
 
 #[test]
+fn the_setting_for_duplicates_is_logged_where_it_has_a_say() {
+    let with_policy = |policy: &str| {
+        let mut engine = engine_after(&[
+            "CONFIG SET ts-compaction-policy sum:10m:0",
+            &format!("CONFIG SET ts-duplicate-policy {policy}"),
+        ]);
+        // Its compaction has no policy of its own.
+        engine.run("TS.ADD a 1 1");
+        engine.run("TS.ALTER a_SUM_10 IGNORE 5 9");
+        engine.take_log();
+        engine
+    };
+    let (mut primary, mut log) = (with_policy("sum"), Vec::new());
+    for (line, logged) in [
+        ("TS.ADD a_SUM_10 10 1", "TS.ADD a_SUM_10 10 1"),
+        ("TS.ADD a_SUM_10 10 2", "TS.ADD a_SUM_10 10 2 ON_DUPLICATE sum"),
+        ("TS.ADD a_SUM_10 15 2", "TS.ADD a_SUM_10 15 2 ON_DUPLICATE sum"),
+        ("TS.ADD a_SUM_10 15 7 ON_DUPLICATE MAX", "TS.ADD a_SUM_10 15 7 ON_DUPLICATE MAX"),
+        ("TS.MADD a_SUM_10 21 1 a 2 1", "TS.MADD a_SUM_10 21 1 a 2 1"),
+        (
+            "TS.MADD a_SUM_10 30 1 none 1 1 a_SUM_10 30 4",
+            "TS.MADD a_SUM_10 30 1;TS.ADD a_SUM_10 30 4 ON_DUPLICATE sum",
+        ),
+    ] {
+        primary.run(line);
+        let commands = primary.take_log();
+        assert_eq!(commands.join(";"), logged);
+        log.extend(commands);
+    }
+    for policy in ["sum", "block", "last"] {
+        let mut replica = with_policy(policy);
+        log.iter().for_each(|line| replica.replay(line));
+        assert_eq!(rows(&mut replica, "TS.RANGE a_SUM_10 - +"), "10=3 15=7 21=1 30=5", "{policy}");
+    }
+}
+
+#[test]
+fn a_log_of_0_1_0_leaves_a_compaction_all_its_samples() {
+    let mut engine = engine_after(&[]);
+    engine.with_context(|ctx| ctx.global().change_status(|it| it.is_loading_legacy_log = true));
+    for line in [
+        "TS.CREATE a",
+        "TS.ADD b 10 7 DUPLICATE_POLICY LAST IGNORE 100 100",
+        "TS.CREATERULE a b AGGREGATION sum 10",
+        "TS.MADD a 31 1 a 41 2 a 51 3 a 61 4",
+        "TS.DEL a 0 39",
+    ] {
+        engine.replay(line);
+    }
+    assert_eq!(rows(&mut engine, "TS.RANGE b - +"), "10=7 40=2 50=3");
+}
+
+#[test]
 fn expired_samples_linger_in_their_chunk() {
     let mut engine = engine_after(&["TS.ADD a 1 1 RETENTION 10", "TS.MADD a 5 2 a 12 3 a 15 4"]);
     assert_eq!(rows(&mut engine, "TS.RANGE a - +"), "5=2 12=3 15=4");
