@@ -108,7 +108,8 @@ impl Server {
         match limit.saturating_sub(self.heap().data_at_most()) {
             free if free > self.shard_count() * AMPLE_PER_SHARD => Ok(free),
             _ => {
-                let data = self.heap().data();
+                // No key must go for streams' entries that are about to leave memory anyway.
+                let data = self.heap().data().saturating_sub(self.spill().outgoing());
                 limit.checked_sub(data).ok_or_else(|| data - limit)
             }
         }

@@ -207,7 +207,10 @@ impl<T: Content> Drop for Page<T> {
     fn drop(&mut self) {
         self.store.pages.fetch_sub(1, Relaxed);
         match self.state.get_mut().cached.take() {
-            Some((_, place)) => self.store.cache.leave(place, self.size),
+            Some((pinned, place)) => {
+                self.store.cache.leave(place, self.size);
+                pinned.set_exempt(true);
+            }
             None => _ = self.store.cold.fetch_sub(self.size, Relaxed),
         }
     }

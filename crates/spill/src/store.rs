@@ -53,6 +53,8 @@ pub struct Store<T: Content> {
     limit: AtomicUsize,
     /// The sum of all [`Share`]s.
     unpaged: AtomicUsize,
+    /// The part of that which has come out of pages, and is about to go back into them.
+    reopened: AtomicUsize,
     pub(crate) pages: AtomicUsize,
     pub(crate) cold: AtomicUsize,
     pub(crate) reads_in_place: AtomicU64,
@@ -69,6 +71,7 @@ impl<T: Content> Store<T> {
             background: Background::new(),
             limit: AtomicUsize::new(usize::MAX),
             unpaged: AtomicUsize::new(0),
+            reopened: AtomicUsize::new(0),
             pages: AtomicUsize::new(0),
             cold: AtomicUsize::new(0),
             reads_in_place: AtomicU64::new(0),
@@ -128,6 +131,16 @@ impl<T: Content> Store<T> {
     #[inline]
     pub fn wants_pages(&self) -> bool {
         self.has_limit() && self.is_above(-1) && self.cache.size(Queue::Dirty) < MAX_HEADROOM
+    }
+
+    /// The memory beyond the limit that is on its way to the disk.
+    #[inline]
+    pub fn outgoing(&self) -> usize {
+        if !self.has_limit() || self.is_stuck.load(Relaxed) {
+            return 0;
+        }
+        let queued = self.cache.size(Queue::Dirty) + self.reopened.load(Relaxed);
+        queued.min(self.memory().saturating_sub(self.limit.load(Relaxed)))
     }
 
     /// Whether the disk has so little to do that pages can be made of old data without holding up writers.
@@ -207,11 +220,12 @@ impl<T: Content> Store<T> {
 pub struct Share<T: Content> {
     store: Option<Arc<Store<T>>>,
     bytes: usize,
+    reopened: usize,
 }
 
 impl<T: Content> Share<T> {
     pub fn new(store: Option<&Arc<Store<T>>>) -> Self {
-        Self { store: store.cloned(), bytes: 0 }
+        Self { store: store.cloned(), bytes: 0, reopened: 0 }
     }
 
     #[inline]
@@ -227,6 +241,20 @@ impl<T: Content> Share<T> {
             store.unpaged.fetch_add(new.wrapping_sub(old), Relaxed);
         }
     }
+
+    /// Notes that so many bytes are about to come out of a page, until [`close`](Self::close).
+    pub fn reopen(&mut self, bytes: usize) {
+        if let Some(store) = &self.store {
+            self.reopened += bytes;
+            store.reopened.fetch_add(bytes, Relaxed);
+        }
+    }
+
+    pub fn close(&mut self) {
+        if let Some(store) = self.store.as_ref().filter(|_| self.reopened > 0) {
+            store.reopened.fetch_sub(std::mem::take(&mut self.reopened), Relaxed);
+        }
+    }
 }
 
 impl<T: Content> Default for Share<T> {
@@ -238,5 +266,6 @@ impl<T: Content> Default for Share<T> {
 impl<T: Content> Drop for Share<T> {
     fn drop(&mut self) {
         self.resize(self.bytes, 0);
+        self.close();
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use slotwise_testing::{Client, Reply, Server, cmd, encode, wait_until};
 
-use super::usage::{data_size, number, servers};
+use super::usage::{data_size, number, servers, set_limit};
 use crate::helpers::files::{assert_error, wait_for_info};
 use crate::start;
 
@@ -70,11 +70,11 @@ fn files(server: &Server) -> Vec<PathBuf> {
 
 #[test]
 fn a_backlog_stays_on_disk_through_saves_restarts_and_a_full_sync() {
-    const NUMBERS: Range<usize> = 0..48 * ENTRIES_PER_MB;
+    const NUMBERS: Range<usize> = 0..32 * ENTRIES_PER_MB;
     let limits = "--stream-max-memory 4mb --maxmemory 16mb --repl-diskless-sync-delay 0";
     let args = [PLAIN, &Vec::from_iter(limits.split(' '))].concat();
     let assert_bounded = |client: &mut Client| {
-        assert!(number(client, "used_memory_peak") < 32 * MB);
+        assert!(number(client, "used_memory_peak") < 24 * MB);
         wait_until("the entries keep to the limit", || number(client, "stream_memory") <= 4 * MB);
     };
     for (mut server, shards) in servers(&args) {
@@ -119,6 +119,27 @@ fn a_new_limit_reaches_streams_that_nobody_writes_to() {
     wait_until("the entries have left memory", || data_size(client) < before - 5 * MB);
     client.call(&["CONFIG", "SET", "stream-max-memory", "0"]);
     (0..200).for_each(|stream| consume(client, &format!("s{stream}"), 0..20));
+}
+
+#[test]
+fn scattered_deletions_evict_no_key_and_an_idle_poll_reads_no_page() {
+    let server = start(&["--stream-max-memory", "1mb", "--maxmemory-policy", "allkeys-lru"]);
+    let client = &mut server.client();
+    add(client, "s", 0..4000);
+    client.call(&["XGROUP", "CREATE", "s", "g", "0"]);
+    client.call(&["XREADGROUP", "GROUP", "g", "c", "COUNT", "1000", "STREAMS", "s", ">"]);
+    wait_until("the entries keep to the limit", || number(client, "stream_memory") <= MB);
+    let reads = number(client, "stream_disk_reads");
+    client.call(&["XAUTOCLAIM", "s", "g", "c", "99999999", "1-1"]);
+    assert_eq!(number(client, "stream_disk_reads"), reads);
+
+    let limit = data_size(client) + 3 * MB;
+    set_limit(client, limit);
+    let ids = (0..4000).step_by(40).map(|number| format!("1-{number}"));
+    let command = Vec::from_iter(["XDEL".into(), "s".into()].into_iter().chain(ids));
+    assert_eq!(client.call(&command).integer(), 100);
+    assert_eq!(client.call(&["SET", "other", "value"]), Reply::ok());
+    assert_eq!(number(client, "evicted_keys"), 0);
 }
 
 #[test]

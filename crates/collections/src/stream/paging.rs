@@ -126,6 +126,7 @@ impl EntryList {
     pub fn settle(&mut self) {
         if std::mem::take(&mut self.is_unsettled) {
             self.seal_after_changes();
+            self.share.close();
         }
     }
 
@@ -196,6 +197,7 @@ impl EntryList {
     #[cold]
     pub(super) fn open(&mut self, last: Id) {
         let page = self.take_page(last);
+        self.share.reopen(page.size());
         for block in page.with_pinned(<[Block]>::to_vec) {
             self.put_block(block);
         }

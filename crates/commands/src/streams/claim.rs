@@ -1,7 +1,7 @@
 //! Taking over pending entries: XCLAIM and XAUTOCLAIM.
 
 use slotwise_collections::stream::{Delivery, Direction, Entry, Id, Pins};
-use slotwise_engine::types::stream::{Stream, is_idle, one_more};
+use slotwise_engine::types::stream::{Entries, Stream, is_idle, one_more};
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
@@ -35,6 +35,11 @@ impl ClaimOptions {
 
     fn is_idle(&self, delivery: Delivery) -> bool {
         is_idle(delivery, self.min_idle, self.now)
+    }
+
+    /// Whether a scan can pass over an entry without reading it, which spares an idle poll the disk.
+    fn passes_over(&self, entries: &Entries, delivery: Delivery) -> bool {
+        entries.list.has_pages() && !self.is_idle(delivery) && entries.has_no_gap_at(delivery.id)
     }
 }
 
@@ -156,6 +161,7 @@ pub(super) fn pin_for_xautoclaim(ctx: &Context, args: Args, pins: &Pins) -> Opti
     let attempts =
         groups.get(args[2])?.pending.iter_from(start, None).take(count * ATTEMPTS_PER_ENTRY);
     attempts
+        .filter(|&it| !options.passes_over(entries, it))
         .filter(|&it| !entries.list.pin(it.id, pins) || options.is_idle(it))
         .nth(count - 1)
         .map(drop)
@@ -179,6 +185,9 @@ pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
             break;
         };
         next = visit.group.pending.iter_from(delivery.id, None).nth(1);
+        if claim_options.passes_over(entries, delivery) {
+            continue;
+        }
         match entries.list.get(delivery.id, pins) {
             Some(_) if !claim_options.is_idle(delivery) => continue,
             Some(entry) if visit.divert(delivery, entry) => {}

@@ -98,7 +98,7 @@ impl DeadLetters {
     }
 
     /// Adds the entries to the destination, and propagates their moves from `group` of `key`.
-    pub(super) fn deliver(self: Box<Self>, ctx: &mut Context, key: &[u8], group: &[u8]) {
+    pub(super) fn deliver(&self, ctx: &mut Context, key: &[u8], group: &[u8]) {
         let counts = ctx.server().state::<Counts>();
         counts.moved.fetch_add(self.letters.len() as u64, Relaxed);
         counts.refused.fetch_add(self.refused, Relaxed);

@@ -74,6 +74,11 @@ impl Entries {
         self.list.get(id, pins).is_some()
     }
 
+    /// For an entry that is pending: whether the counters rule out that it was deleted or trimmed.
+    pub fn has_no_gap_at(&self, id: Id) -> bool {
+        id > self.max_deleted && self.list.first_id().is_some_and(|first| first <= id)
+    }
+
     /// Adds an entry whose ID is above the last.
     #[inline]
     pub fn append(&mut self, id: Id, strings: &[&[u8]], limits: BlockLimits) {
