@@ -115,7 +115,7 @@ impl<M: Metric, T> Index<M, T> {
         guide: impl Guide<T>,
     ) -> Vec<Neighbor> {
         match self.graph.entry() {
-            Some(entry) if ef < self.len() => {
+            Some(entry) if ef.min(effort) < self.len() => {
                 self.search_level(query, &self.descend(query, entry, 0), 0, ef, effort, guide)
             }
             _ => self.scan(query, ef, guide),
