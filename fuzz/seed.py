@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,13 +13,17 @@ FIXTURES = TESTS / "fixtures/rdb"
 MAX_LEN = 4096
 
 
+def payloads(transcript: Path) -> Iterator[bytes]:
+    for quoted in re.findall(r'^> RESTORE \S+ \d+ (".*")', transcript.read_text(), re.MULTILINE):
+        yield ast.literal_eval(f"b{quoted}")
+
+
 def snapshots() -> Iterator[bytes]:
     """The files, and a file for each payload."""
     yield from (path.read_bytes() for path in FIXTURES.glob("*.rdb"))
     for path in (*FIXTURES.glob("*.txt"), *TESTS.glob("transcripts/dump/*.txt")):
         header = b"VALKEY080" if path.name.startswith("valkey") else b"REDIS0014"
-        for quoted in re.findall(r'^> RESTORE \S+ \d+ (".*")', path.read_text(), re.MULTILINE):
-            payload = ast.literal_eval(f"b{quoted}")
+        for payload in payloads(path):
             yield header + payload[:1] + b"\x01k" + payload[1:-10] + b"\xff" + bytes(8)
 
 
@@ -49,4 +54,16 @@ if __name__ == "__main__":
         add("resp", encode(*lines))
         add("resp", b"\r\n".join([*lines, b""]))
         add("aof", b"#TS:1\r\n" + encode(b"SELECT 0", b"MULTI", *lines, b"EXEC", b"DEL k"))
+    for line in (TESTS / "fixtures/modules/redis-8.8/timeseries.jsonl").read_text().splitlines():
+        if (step := json.loads(line))["command"][0] == "DUMP":
+            add("timeseries", step["reply"].encode("latin-1")[:-10])
+    add("vectorset", b'.a >= 2 ** 3 and not ("x" in .b)\n{"c":{"a":[]},"a":8.5,"b":["y",1]}')
+    for payload in payloads(TESTS / "transcripts/vector_sets.txt"):
+        add("vectorset", payload[:-10])
+    for folder in ("redis-8.8", "slotwise-0.1.0"):
+        for path in (TESTS / "fixtures/modules" / folder).glob("*.jsonl"):
+            for dump in re.findall(r'"DUMP", "[^"]*"\], (?:"reply": )?(".*")', path.read_text()):
+                add("probabilistic", ast.literal_eval(dump).encode("latin-1")[:-10])
+    add("json", b'$..[?(@>0 || @.a=~"x")]\n0.1\n{"a":[1,300],"b":[[0.5],{"a":"x"},true]}')
+    add("json", b"$..[0,-1]\n[1]\n\xa2aa\xd8TB\x008ab\x82\xf6\xf9\x40\x00")
     add("aof", b'file a.1.base.rdb seq 1 type b\nfile "a 1.incr.aof" seq 1 type i startoffset 0\n')
