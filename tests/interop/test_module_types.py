@@ -14,6 +14,7 @@ import pytest
 
 from support.servers import running, wait_until
 from test_append_only import LOGGING, rewrite
+from test_legacy_filters import WITH_OLD_HASHES, write_log
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/modules"
 
@@ -206,7 +207,12 @@ def test_what_earlier_releases_stored(start, name, tmp_path):
     assert fixtures
     for fixture in fixtures:
         shutil.copy(fixture, tmp_path / "dump.rdb")
-        assert_alike(filled(start(), name), start(data=tmp_path).connect(), name)
+        if fixture.name in WITH_OLD_HASHES:
+            write_log(tmp_path, map(shlex.split, SAMPLES[name].writes.splitlines()))
+            original = start(*LOGGING, data=tmp_path).connect()
+        else:
+            original = filled(start(), name)
+        assert_alike(original, start(data=tmp_path).connect(), name)
 
 
 def record(name, program):
