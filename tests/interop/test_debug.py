@@ -145,3 +145,17 @@ def test_a_reload_disturbs_no_log_replica_snapshot_or_waiter(slotwise_program):
         primary.process.kill()
         primary.start_again()
         assert primary.connect().call("DEBUG", "DIGEST") == digest
+
+
+def test_a_vector_set_has_the_digest_that_it_has_in_redis(both):
+    def digest(target):
+        client = target.connect()
+        for key, quantization in enumerate(["NOQUANT", "Q8", "BIN"]):
+            client.expect_success("VADD", key, "VALUES", 2, 1, 0, "a", quantization)
+            client.expect_success(
+                "VADD", key, "VALUES", 2, 0, -1, "b", quantization, "SETATTR", "{}"
+            )
+        return client.call("DEBUG", "DIGEST")
+
+    ours, theirs = map(digest, both)
+    assert ours == theirs

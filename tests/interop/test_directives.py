@@ -121,6 +121,17 @@ def test_files_follow_dir(slotwise_program, tmp_path):
             assert restarted.connect().call("DBSIZE").value == keys
 
 
+def test_other_files_do_not_follow_dir(slotwise_program, tmp_path):
+    (tmp_path / "users.acl").write_text("user app on nopass +ping\n")
+    options = ["--enable-protected-configs", "yes", "--aclfile", "users.acl"]
+    with running([*slotwise_program, *options], data=tmp_path) as server:
+        client = server.connect()
+        (tmp_path / "new").mkdir()
+        assert configure(client, "dir", tmp_path / "new") == b"OK"
+        assert client.call("ACL", "LOAD").value == b"OK"
+        assert os.path.isabs(client.call("CONFIG", "GET", "aclfile").value[1].value)
+
+
 @on_linux
 def test_the_oom_score_follows_the_settings_and_the_role(program):
     base = int(Path("/proc/self/oom_score_adj").read_text())

@@ -230,6 +230,7 @@ CIPHER_LISTS = [
     "ALL:-AES128:-AES256:AES",
     "ALL:!AES256:AES256",
     "AES128:CHACHA20:AES256:@STRENGTH:@SECLEVEL=2",
+    "DEFAULT@SECLEVEL=2",
     "kEECDH+aRSA+AES128:aECDSA+AES256:RSA:SHA256:SHA384",
 ]
 
@@ -251,3 +252,12 @@ def test_cipher_lists_choose_what_openssl_chooses(slotwise_program, tmp_path, ki
                 order.append(chosen)
                 offer += f":!{chosen}"
             assert order == expected, rules
+
+
+def test_the_files_may_begin_with_a_byte_order_mark(slotwise_program, tmp_path):
+    identity = certify(tmp_path / "plain", "p256")
+    marked = [tmp_path / "marked.crt", tmp_path / "marked.key"]
+    for source, copy in zip(identity, marked, strict=True):
+        copy.write_text(Path(source).read_text(), encoding="utf-8-sig")
+    with secured(*slotwise_program, *files(*marked, marked[0])) as (_, port):
+        assert ping(port, identity, identity[0])

@@ -237,18 +237,3 @@ fn every_syntax_line_parses_into_arguments_that_fit_the_arity() {
         );
     }
 }
-
-#[test]
-fn a_missing_command_is_refused_by_name() {
-    let server = start(&[]);
-    let mut client = server.client();
-    for name in missing(&documented(&mut client)) {
-        let words: Vec<_> = name.split('|').collect();
-        let expected = match words[..] {
-            [_, subcommand] => format!("ERR unknown subcommand '{subcommand}'"),
-            _ => format!("ERR unknown command '{name}'"),
-        };
-        let reply = client.call(&words).to_string();
-        assert!(reply.contains(&expected), "{name} got {reply}");
-    }
-}

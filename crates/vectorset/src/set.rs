@@ -7,7 +7,7 @@ use slotwise_collections::block_size;
 use slotwise_engine::module::{Defrag, Output, Progress, Type, Value};
 use slotwise_hnsw::{Id, Index, Metric};
 
-use crate::codec::Codec;
+use crate::codec::{Codec, Encoded};
 use crate::names::{Names, Place};
 use crate::projection::Projection;
 
@@ -189,6 +189,15 @@ impl Value for VectorSet {
         let matrix = self.projection().map_or(0, |it| size_of_val(&*it.matrix));
         let bytes = matrix + self.len() * self.codec().vector_size();
         2 * self.len() + self.with_attributes + bytes / (64 * 1024)
+    }
+
+    fn digest(&self, sequence: &mut dyn FnMut(&[&[u8]])) {
+        let [len, dimension] = [self.len(), self.codec().dimension].map(|it| it.to_string());
+        sequence(&[len.as_bytes(), dimension.as_bytes()]);
+        for id in self.index.ids() {
+            let parts = [Encoded::split(self.index.vector(id)).components, self.name(id)];
+            sequence(&Vec::from_iter(parts.into_iter().chain(self.attributes(id))));
+        }
     }
 
     fn defrag(&mut self, defrag: &mut Defrag) -> Progress {

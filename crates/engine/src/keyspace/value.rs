@@ -58,6 +58,9 @@ pub trait Value: Any + Send + Save + Recreate + Rebox {
     /// [`Context::reindex`].
     fn terms(&self, _visit: &mut dyn FnMut(&[u8])) {}
 
+    /// See [`module::Value::digest`](crate::module::Value::digest).
+    fn digest(&self, _sequence: &mut dyn FnMut(&[&[u8]])) {}
+
     /// Reports the other keys that the value [links](crate::links) to.
     fn links(&self, _visit: &mut dyn FnMut(&[u8])) {}
 

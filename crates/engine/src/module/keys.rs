@@ -38,6 +38,10 @@ impl<T: Value> keyspace::Value for Stored<T> {
         self.0.terms(visit);
     }
 
+    fn digest(&self, sequence: &mut dyn FnMut(&[&[u8]])) {
+        self.0.digest(sequence);
+    }
+
     fn links(&self, visit: &mut dyn FnMut(&[u8])) {
         self.0.links(visit);
     }

@@ -103,6 +103,9 @@ pub trait Value: Any + Clone + Send {
     /// key came to exist. The terms may change only within [`Context::refile_value`].
     fn terms(&self, _visit: &mut dyn FnMut(&[u8])) {}
 
+    /// Reports the sequences of parts that DEBUG DIGEST takes in. The order of the sequences does not matter.
+    fn digest(&self, _sequence: &mut dyn FnMut(&[&[u8]])) {}
+
     /// Reports the other keys that the value names, which may or may not exist. A command that
     /// declares [`links`](crate::Command::links) may touch them. After adding one, call
     /// [`Context::note_links`].

@@ -29,7 +29,7 @@ pub(crate) fn apply(
     }
     let has_moved = settings.dir != ctx.settings().dir;
     if has_moved {
-        anchor_tls_paths(settings, &ctx.settings().dir);
+        anchor_paths(settings, &ctx.settings().dir);
     }
     // Even an unchanged name may stand for a renewed file.
     let concerns_tls = |name: &&&str| name.starts_with("tls-") || (**name == "dir" && has_moved);
@@ -64,9 +64,14 @@ fn new_dir(ctx: &Context, path: &str) -> Result<String> {
     Ok(dir)
 }
 
-/// The files are read again for renewals and for each link to a primary, so they must not follow `dir`.
-fn anchor_tls_paths(settings: &mut Settings, old_dir: &str) {
+/// Only data follows `dir`. These files are used again, or at a start after CONFIG REWRITE.
+fn anchor_paths(settings: &mut Settings, old_dir: &str) {
     let paths = [
+        &mut settings.aclfile,
+        &mut settings.logfile,
+        &mut settings.pidfile,
+        &mut settings.requirepass_file,
+        &mut settings.unixsocket,
         &mut settings.tls_cert_file,
         &mut settings.tls_key_file,
         &mut settings.tls_ca_cert_file,
@@ -74,7 +79,8 @@ fn anchor_tls_paths(settings: &mut Settings, old_dir: &str) {
         &mut settings.tls_client_cert_file,
         &mut settings.tls_client_key_file,
     ];
-    for path in paths.into_iter().filter(|path| !path.is_empty()) {
+    let node_file = settings.cluster_enabled.then_some(&mut settings.cluster_config_file);
+    for path in paths.into_iter().chain(node_file).filter(|path| !path.is_empty()) {
         *path = Path::new(old_dir).join(&*path).display().to_string();
     }
 }

@@ -83,7 +83,11 @@ impl Digest {
         } else if let Ok(array) = item.get::<Array>() {
             start(Type::Array).then_array(array)
         } else {
-            start(Type::Module)
+            let mut sum = Self::default();
+            item.value().expect("it is no string").digest(&mut |parts| {
+                sum = sum.add(parts.iter().fold(Self::default(), Self::then).0);
+            });
+            if sum.0 == [0; 20] { start(Type::Module) } else { start(Type::Module).add(sum.0) }
         }
     }
 

@@ -49,6 +49,8 @@ impl Cipher {
 /// The TLS 1.2 suites that a cipher list leaves, best first.
 pub(super) fn tls12(list: &str) -> Vec<SupportedCipherSuite> {
     let list = if list.is_empty() { "DEFAULT" } else { list };
+    // An `@` begins a rule of its own, as in `DEFAULT@SECLEVEL=2`.
+    let list = list.replace('@', ":@");
     let (mut unchosen, mut chosen): (Vec<_>, Vec<&Cipher>) = (CIPHERS.iter().collect(), Vec::new());
     for rule in list.split([':', ',', ';', ' ']) {
         match rule.split_at_checked(1) {

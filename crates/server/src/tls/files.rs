@@ -66,5 +66,6 @@ pub(super) fn private_key(
 fn read(setting: &str, path: impl AsRef<Path>) -> Result<Vec<u8>> {
     let path = path.as_ref();
     ensure!(!path.as_os_str().is_empty(), "tls-port needs {setting}");
-    fs::read(path).with_context(|| format!("cannot read {setting} {path:?}"))
+    let text = fs::read(path).with_context(|| format!("cannot read {setting} {path:?}"))?;
+    Ok(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).into())
 }

@@ -8,7 +8,7 @@ use pkcs8::EncryptedPrivateKeyInfo;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
-const UNDECRYPTABLE: &str = "the password is wrong, or the key's cipher is neither AES nor 3DES";
+const UNDECRYPTABLE: &str = "the password is wrong, or the key's cipher is neither AES nor 3DES, or its scheme is PKCS #12's";
 
 /// Reads the first key in `text`. No error quotes the key or the password.
 pub(super) fn parse(text: &[u8], password: &[u8]) -> Result<PrivateKeyDer<'static>> {
