@@ -1,6 +1,7 @@
 """T-digests. Their estimates and centroids must equal Redis's bit for bit."""
 
 from differential import Draw, Family
+from support.wire import Command
 
 family = Family("tdigest", module="REDISBLOOM")
 family.readers["TDIS-TYPE"] = lambda key: [(["TDIGEST.INFO", key], None), (["DUMP", key], None)]
@@ -23,7 +24,7 @@ def rank(d: Draw) -> int:
     return d.randrange(d.one_of(4, 40, 400))
 
 
-def is_huge(command: list[bytes]) -> bool:
+def is_huge(command: Command) -> bool:
     """Whether Redis can reserve a digest of this compression depends on the machine."""
     return any(arg.isdigit() and 10**5 < int(arg) < 10**18 for arg in command[2:])
 
