@@ -15,6 +15,7 @@ mod old_log;
 mod packing;
 mod parse;
 mod path;
+mod prefetch;
 mod print;
 mod stored;
 mod value;

@@ -8,6 +8,7 @@ use slotwise_engine::{Error, Outcome};
 use crate::array::Array;
 use crate::number::as_float;
 use crate::packing::Packing;
+use crate::prefetch;
 use crate::value::Json;
 
 /// The longest text in a reply. Indentation and nested matches can make a reply far longer than its
@@ -55,7 +56,11 @@ impl<'a> Printer<'a> {
             Json::Number(number) => self.number(number),
             Json::String(text) => self.string(text),
             Json::Array(array) => self.array(array),
-            Json::Object(object) => self.object(object.iter(), Self::value),
+            Json::Object(object) => {
+                prefetch::children(value);
+                prefetch::grandchildren(value);
+                self.object(object.iter(), Self::value)
+            }
         }
     }
 

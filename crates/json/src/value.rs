@@ -131,7 +131,7 @@ impl Json {
     }
 
     /// The children, without the elements of a packed array.
-    fn plain_children(&self) -> impl Iterator<Item = &Self> {
+    pub(crate) fn plain_children(&self) -> impl Iterator<Item = &Self> {
         match self {
             Self::Object(object) => Either::Left(object.iter().map(|(_, value)| value)),
             _ => Either::Right(self.as_array().into_iter().flat_map(Array::plain)),

@@ -24,4 +24,4 @@ use slotwise_engine::module::{Module, Type};
 
 pub static MODULE: Module = Module::new("vectorset", 1, &[&commands::FAMILY], &[&TYPE]);
 
-static TYPE: Type = Type::new("vectorset", 0, &stored::load);
+static TYPE: Type = Type::new("vectorset", 0, &stored::load).propagating_copies_whole();

@@ -43,3 +43,16 @@ def test_a_redis_replica_merges_when_the_primary_does(fleet):
     observe(primary, primary, random)
     replica.catch_up_with(primary)
     assert estimates(replica) == estimates(primary)
+
+
+@pytest.mark.usefixtures("slotwise_only")
+def test_a_replayed_merge_also_merges_the_buffer_of_its_source(fleet):
+    """The stream is then as Redis sends it, with no merge of its own. The estimate is Redis's."""
+    primary, replica = fleet.pair(("slotwise", "slotwise-3"))
+    primary.run("TDIGEST.CREATE", "s", "COMPRESSION", 5)
+    primary.run("TDIGEST.ADD", "s", [1, 17, 35, 23, 34, 25, 23, 18, 38, 36, 11, 33])
+    primary.run("TDIGEST.MERGE", "d", 1, "s")
+    primary.run("TDIGEST.ADD", "s", [28, 24, 14, 25, 4, 1, 22, 11])
+    replica.catch_up_with(primary)
+    assert "tdigest.quantile" not in str(replica.run("INFO", "commandstats")).lower()
+    assert float(replica.run("TDIGEST.QUANTILE", "s", 0.9)[0]) == pytest.approx(104 / 3)

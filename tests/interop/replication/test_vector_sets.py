@@ -77,3 +77,16 @@ def test_a_restored_graph_can_be_searched_and_changed(fleet, kinds, quantization
     assert recall(target) >= 0.97
     source.run("RESTORE", "k", 0, target.connection.call("DUMP", "k").value, "REPLACE")
     assert source.contents() == target.contents()
+
+
+@pytest.mark.usefixtures("slotwise_only")
+def test_a_copy_reaches_a_replica_that_cannot_copy(fleet, peer):
+    primary, replica = fleet.pair(("slotwise", peer))
+    primary.run("VADD", "source", "VALUES", 2, 1, 0, "a")
+    primary.run("COPY", "source", "lasting")
+    primary.run("PEXPIREAT", "source", 10**13)
+    primary.run("SET", "expiring", "old")
+    primary.run("COPY", "source", "expiring", "REPLACE")
+    primary.run("COPY", "source", "elsewhere", "DB", 1)
+    replica.assert_copies(primary)
+    assert replica.run("PEXPIRETIME", "expiring") == 10**13

@@ -25,6 +25,11 @@ pub trait Value: Any + Send + Save + Recreate + Rebox {
 
     fn duplicate(&self) -> Box<dyn Value>;
 
+    /// See [`Type::propagating_copies_whole`](crate::module::Type::propagating_copies_whole).
+    fn propagates_copies_whole(&self) -> bool {
+        false
+    }
+
     /// The heap bytes that the value owns. A value that keeps no total estimates from `samples`
     /// parts.
     fn memory_usage(&self, samples: usize) -> usize;

@@ -120,6 +120,7 @@ impl Type {
         Some(Self {
             id: TypeId::new(name, version)?,
             shown_name: name.to_owned().leak(),
+            propagates_copies_whole: false,
             loader: Box::leak(Box::new(CModuleLoader(c_module))),
         })
     }

@@ -26,6 +26,10 @@ impl<T: Value> keyspace::Value for Stored<T> {
         Box::new(self.clone())
     }
 
+    fn propagates_copies_whole(&self) -> bool {
+        self.0.value_type().propagates_copies_whole
+    }
+
     fn memory_usage(&self, _: usize) -> usize {
         self.0.memory_usage()
     }

@@ -54,6 +54,7 @@ pub struct Type {
     pub(crate) id: TypeId,
     pub(crate) shown_name: &'static str,
     pub(crate) loader: &'static dyn Loader,
+    pub(crate) propagates_copies_whole: bool,
 }
 
 impl Type {
@@ -69,7 +70,12 @@ impl Type {
         load: &'static (impl Fn(&mut Input) -> Result<T, Malformed> + Sync),
     ) -> Self {
         let id = TypeId::new(name, version).expect("the type's name and version are valid");
-        Self { id, shown_name: name, loader: load }
+        Self { id, shown_name: name, loader: load, propagates_copies_whole: false }
+    }
+
+    /// For a type that Redis refuses to COPY. A copy is then propagated as a RESTORE.
+    pub const fn propagating_copies_whole(self) -> Self {
+        Self { propagates_copies_whole: true, ..self }
     }
 
     /// What TYPE shows in place of the stored name.

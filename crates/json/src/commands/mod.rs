@@ -39,7 +39,7 @@ macro_rules! writes {
 }
 
 static COMMANDS: &[Command] = &[
-    Command::new("json.set", -4, GROWS, writes!(store::set)).keys(UPDATES).doc(
+    Command::new("json.set", -4, GROWS, writes!(store::set)).keys(UPDATES).prefetch(crate::prefetch::root).doc(
         "1.0.0",
         "key path value [NX | XX] [FORMAT <JSON | STRING | BSON>] [FPHA <FP16 | BF16 | FP32 | FP64>]",
         "Stores a document, replaces values in it, or adds a member to one of its objects.",
@@ -71,7 +71,7 @@ static COMMANDS: &[Command] = &[
         "key [path]",
         "Empties arrays and objects, and sets numbers to zero.",
     ),
-    Command::new("json.get", -2, Flags::READONLY, get::get).keys(READS).doc(
+    Command::new("json.get", -2, Flags::READONLY, get::get).keys(READS).prefetch(crate::prefetch::root).doc(
         "1.0.0",
         "key [INDENT indent] [NEWLINE newline] [SPACE space] [FORMAT <STRING | EXPAND1 | EXPAND>] [path ...]",
         "Returns values as JSON text.",

@@ -15,7 +15,7 @@ use crate::packing::Packing;
 use crate::parse::{Floats, parse_with};
 use crate::path::{Path, Places};
 use crate::value::{Json, MAX_WRITTEN_DEPTH, Spot};
-use crate::{Origin, bson};
+use crate::{Origin, bson, prefetch};
 
 const NOT_AT_ROOT: Error = Error::new("ERR new objects must be created at the root");
 
@@ -167,7 +167,9 @@ fn store(ctx: &mut Context, args: Args, reply: &mut Reply, is_set: bool) -> Outc
     let (key, path, value) = (args[1], arguments::path(ctx, args[2])?, text(args[3])?);
     let (options, origin) = (Options::parse(args, is_set)?, Origin::of(ctx));
     let root = document_mut(ctx, key)?;
+    root.as_deref().inspect(|root| prefetch::children(root));
     let value = options.read(value)?;
+    root.as_deref().inspect(|root| prefetch::grandchildren(root));
     let find = if is_set { Target::to_replace } else { Target::find };
     let target = find(root.as_deref(), &path, options.condition)?;
     target.admit(&value, &mut Copies::new(origin))?;

@@ -14,7 +14,7 @@ use crate::common::BYTES_PER_EFFORT;
 use crate::fields::{Fields, put_fields};
 use crate::memory::zeroed;
 
-pub(crate) static TYPE: Type = Type::new("MBbloom--", 4, &load);
+pub(crate) static TYPE: Type = Type::new("MBbloom--", 4, &load).propagating_copies_whole();
 
 /// What the least error rate needs. The limit bounds the time of each operation.
 const MAX_HASHES: u64 = 1075;

@@ -15,7 +15,8 @@ use crate::common::BYTES_PER_EFFORT;
 use crate::grid::{Grid, Hashing};
 use crate::legacy;
 
-pub(crate) static TYPE: Type = Type::new("CMSk-TYPE", 0, &CountMin::load);
+pub(crate) static TYPE: Type =
+    Type::new("CMSk-TYPE", 0, &CountMin::load).propagating_copies_whole();
 
 #[derive(Clone)]
 pub(crate) struct CountMin {

@@ -11,7 +11,7 @@ use crate::common::BYTES_PER_EFFORT;
 use crate::fields::{Fields, put_fields};
 use crate::filter::MAX_EXPANSION;
 
-pub(crate) static TYPE: Type = Type::new("MBbloomCF", 4, &load);
+pub(crate) static TYPE: Type = Type::new("MBbloomCF", 4, &load).propagating_copies_whole();
 
 pub(super) const HEADER_SIZE: usize = 38;
 

@@ -175,6 +175,13 @@ fn merge(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         .and_then(Centroids::new)
         .ok_or_else(|| refusal("allocation of destination digest failed"))?;
     kept.into_iter().chain(sources).try_for_each(|digest| sum.absorb(digest.merged()))?;
+    // This command is propagated, and in Redis too it merges each source's buffer.
+    let is_replayed = ctx.is_replaying();
+    for key in keys {
+        let source: &mut TDigest = ctx.value_mut(key)?.ok_or(MISSING)?;
+        source.prepare_write(is_replayed);
+        source.logged.merge_buffer();
+    }
     ctx.remove_value(args[1]);
     ctx.signal_change(args[1]);
     insert(ctx, args[1], sum, reply)

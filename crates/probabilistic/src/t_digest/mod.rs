@@ -20,7 +20,7 @@ use centroids::Centroids;
 pub(crate) use commands::FAMILY;
 use slotwise_engine::module::{Defrag, Input, Malformed, Output, Progress, Type, Value};
 
-pub(crate) static TYPE: Type = Type::new("TDIS-TYPE", 0, &TDigest::load);
+pub(crate) static TYPE: Type = Type::new("TDIS-TYPE", 0, &TDigest::load).propagating_copies_whole();
 
 struct TDigest {
     /// The state that the log has led to.

@@ -19,7 +19,7 @@ use crate::common::BYTES_PER_EFFORT;
 use crate::grid::{Grid, Hashing};
 use crate::legacy::{self, Form};
 
-pub(crate) static TYPE: Type = Type::new("TopK-TYPE", 0, &load);
+pub(crate) static TYPE: Type = Type::new("TopK-TYPE", 0, &load).propagating_copies_whole();
 
 pub(crate) type TopK = Form<List, legacy::TopK>;
 

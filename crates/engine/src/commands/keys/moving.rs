@@ -6,8 +6,8 @@ use slotwise_resp::Reply;
 use crate::args::keyword;
 use crate::commands::cluster::forbid_in_cluster_mode;
 use crate::commands::server::parse_database;
-use crate::keyspace::Item;
-use crate::{Args, Context, Error, Outcome};
+use crate::keyspace::{Item, Value};
+use crate::{Args, Context, Error, Outcome, rdb};
 
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");
 
@@ -70,8 +70,17 @@ pub(super) fn copy(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         ctx.read(from).is_some() && (replace || ctx.in_database(db, |ctx| ctx.peek(to).is_none()));
     if let Some(item) = ctx.peek(from).filter(|_| proceeds) {
         let item = item.copy_for(to)?;
+        let is_whole =
+            ctx.logs_writes() && item.value().is_some_and(Value::propagates_copies_whole);
+        let payload = is_whole.then(|| rdb::dump(&item, ctx.settings())).transpose()?;
+        let expiry = item.expiry().unwrap_or(0).to_string();
         ctx.in_database(db, |ctx| {
-            place(ctx, to, item, |ctx| ctx.changed(to, Events::GENERIC, "copy_to"))
+            place(ctx, to, item, |ctx| ctx.changed(to, Events::GENERIC, "copy_to"));
+            // No replay takes a longer argument.
+            if let Some(payload) = payload.filter(|it| u32::try_from(it.len()).is_ok()) {
+                let restore = [b"RESTORE", to, expiry.as_bytes(), &payload, b"REPLACE", b"ABSTTL"];
+                ctx.log_as(|log| log.command(&restore));
+            }
         });
     }
     reply.flag(proceeds);
