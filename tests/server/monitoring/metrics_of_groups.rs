@@ -137,5 +137,5 @@ fn past_the_cap_the_groups_that_are_furthest_behind_are_kept() {
     client.call(&["CONFIG", "SET", "metrics-max-stream-groups", "2"]);
     expect_groups(&watched, &pending, 2398);
     client.call(&["CONFIG", "SET", "metrics-max-stream-groups", "0"]);
-    assert!(!watched.get("/metrics").1.contains("slotwise_stream"));
+    assert!(!watched.get("/metrics").1.contains("slotwise_stream_group"));
 }

@@ -85,7 +85,8 @@ impl Guide<Element> for Search<'_, '_> {
     #[inline]
     fn accepts(&mut self, _: Id, element: &Element) -> bool {
         self.filter.is_none_or(|filter| {
-            self.step();
+            // A filter can take any time.
+            self.pace.pause_if_due(self.ctx);
             element.attributes.as_ref().is_some_and(|attributes| filter.accepts(attributes))
         })
     }
