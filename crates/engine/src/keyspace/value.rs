@@ -25,6 +25,11 @@ pub trait Value: Any + Send + Save + Recreate + Rebox {
 
     fn duplicate(&self) -> Box<dyn Value>;
 
+    /// See [`Type::propagating_copies_whole`](crate::module::Type::propagating_copies_whole).
+    fn propagates_copies_whole(&self) -> bool {
+        false
+    }
+
     /// The heap bytes that the value owns. A value that keeps no total estimates from `samples`
     /// parts.
     fn memory_usage(&self, samples: usize) -> usize;
@@ -57,6 +62,9 @@ pub trait Value: Any + Send + Save + Recreate + Rebox {
     /// Reports the terms by which the term index finds the value. They may change only within
     /// [`Context::reindex`].
     fn terms(&self, _visit: &mut dyn FnMut(&[u8])) {}
+
+    /// See [`module::Value::digest`](crate::module::Value::digest).
+    fn digest(&self, _sequence: &mut dyn FnMut(&[&[u8]])) {}
 
     /// Reports the other keys that the value [links](crate::links) to.
     fn links(&self, _visit: &mut dyn FnMut(&[u8])) {}

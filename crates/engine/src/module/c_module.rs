@@ -114,6 +114,7 @@ impl Type {
             id: TypeId::new(name, version)?,
             latest: version,
             shown_name: name.to_owned().leak(),
+            propagates_copies_whole: false,
             loader: Box::leak(Box::new(CModuleLoader(c_module))),
         })
     }

@@ -58,6 +58,7 @@ pub struct Type {
     pub(crate) latest: u16,
     pub(crate) shown_name: &'static str,
     pub(crate) loader: &'static dyn Loader,
+    pub(crate) propagates_copies_whole: bool,
 }
 
 impl Type {
@@ -73,12 +74,17 @@ impl Type {
         load: &'static (impl Fn(&mut Input) -> Result<T, Malformed> + Sync),
     ) -> Self {
         let id = TypeId::new(name, version).expect("the type's name and version are valid");
-        Self { id, latest: version, shown_name: name, loader: load }
+        Self { id, latest: version, shown_name: name, loader: load, propagates_copies_whole: false }
     }
 
     /// For a type that can also read forms that are later than the one that it writes.
     pub const fn reading_up_to(self, latest: u16) -> Self {
         Self { latest, ..self }
+    }
+
+    /// For a type that Redis refuses to COPY. A copy is then propagated as a RESTORE.
+    pub const fn propagating_copies_whole(self) -> Self {
+        Self { propagates_copies_whole: true, ..self }
     }
 
     /// What TYPE shows in place of the stored name.
@@ -111,6 +117,9 @@ pub trait Value: Any + Clone + Send {
     /// Reports the terms under which [`Context::values_filed_under`] finds the value, however its
     /// key came to exist. The terms may change only within [`Context::refile_value`].
     fn terms(&self, _visit: &mut dyn FnMut(&[u8])) {}
+
+    /// Reports the sequences of parts that DEBUG DIGEST takes in. The order of the sequences does not matter.
+    fn digest(&self, _sequence: &mut dyn FnMut(&[&[u8]])) {}
 
     /// Reports the other keys that the value names, which may or may not exist. A command that
     /// declares [`links`](crate::Command::links) may touch them. After adding one, call
