@@ -64,6 +64,24 @@ def test_bullmq(server):
     )
 
 
+def test_search_libraries(request):
+    """They have their own Python, because they bring hiredis, which redis-py would then use."""
+    options = request.config.option
+    if options.against_redis:
+        pytest.skip("Redis comes without its search module")
+    if "SEARCH_PYTHON" not in os.environ:
+        pytest.fail("set SEARCH_PYTHON to a Python with applications/search/requirements.txt")
+    command = [os.environ["SEARCH_PYTHON"], "-m", "pytest", "-q", "--disable-warnings"]
+    subprocess.run(
+        [*command, "applications/search", f"--shards={options.shards}"],
+        cwd=HERE,
+        # LangSmith comes with LangChain. Its plugin and its tracing stay off.
+        env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "LANGSMITH_TRACING_V2": "false"},
+        timeout=400,
+        check=True,
+    )
+
+
 def test_celery(server, journal, monkeypatch):
     monkeypatch.setenv("CELERY_BROKER_URL", server.url)
     monkeypatch.setenv("CELERY_RESULT_BACKEND", server.url)
