@@ -42,7 +42,7 @@ pub(super) fn compare(lineup: &Lineup, options: &Options, len: usize, shards: us
     let mut peer = Hnswlib::start(folder.path())?;
     let (their_insertion, truth) = peer.read()?;
 
-    let mut sides: [Search; 2] =
+    let sides: [Search; 2] =
         [&mut |ef| search(&mut client, &queries, ef), &mut |ef| peer.search(ef)];
     let tuned = [tune(sides[0], &truth)?, tune(sides[1], &truth)?];
     let mut rounds = [Vec::new(), Vec::new()];

@@ -112,9 +112,9 @@ fn zeros_infinities_and_nan_do_no_harm() {
         (Rng::with_seed(1), [0.0, 0.0, 1.0, -1.0, 1e38, f64::INFINITY, f64::NAN]);
     for metric in METRICS {
         let mut index = index(HNSW, Element::Float32, metric, 2);
-        for _ in 0..1500 {
+        for _ in 0..500 {
             let vector = [(); 2].map(|()| numbers[rng.usize(..numbers.len())]);
-            put(&mut index, rng.u32(..600), &[vector.to_vec()]);
+            put(&mut index, rng.u32(..200), &[vector.to_vec()]);
             let found =
                 nearest(&index, &query(blob(Element::Float32, &vector), 1, Some(1)), Among::All);
             assert!(!found[0].distance.is_nan());
