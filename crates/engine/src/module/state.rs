@@ -28,7 +28,13 @@ impl Type {
     /// A type that no key has. The name and version are as for [`new`](Self::new).
     pub const fn of_state(name: &'static str, version: u16, state: &'static State) -> Self {
         let id = TypeId::new(name, version).expect("the type's name and version are valid");
-        Self { id, latest: version, shown_name: name, loader: state }
+        Self {
+            id,
+            latest: version,
+            shown_name: name,
+            loader: state,
+            propagates_copies_whole: false,
+        }
     }
 }
 
