@@ -16,7 +16,7 @@ use crate::fields::Values;
 use crate::meter::Meter;
 use crate::plan::Test;
 use crate::store::{Bits, Mask, PAGE};
-use crate::vector::Among;
+use crate::vector::{Among, Near};
 use crate::{
     DocId, Explanation, Found, Hit, Order, Pace, Partition, Plan, Scorer, SortValue, Stopped,
     Vocabulary,
@@ -116,16 +116,18 @@ fn blank_hit(plan: &Plan, doc: DocId) -> Hit {
     Hit { doc, score: 0.0, nearness: None, distances: vec![None; plan.distance_names().len()] }
 }
 
+fn distance_in(found: &[Near], doc: DocId) -> Option<f64> {
+    Some(found[found.binary_search_by_key(&doc, |near| near.doc).ok()?].distance)
+}
+
 fn distance(distances: &Distances, place: usize, doc: DocId) -> Option<f64> {
     let mut ranges = distances.iter().filter(|(other, _)| *other == place);
-    ranges.find_map(|(_, found)| {
-        Some(found[found.binary_search_by_key(&doc, |near| near.doc).ok()?].distance)
-    })
+    ranges.find_map(|(_, found)| distance_in(found, doc))
 }
 
 fn add_distances(hit: &mut Hit, distances: &Distances) {
-    for (place, known) in hit.distances.iter_mut().enumerate() {
-        *known = known.or_else(|| distance(distances, place, hit.doc));
+    for (place, found) in distances {
+        hit.distances[*place] = hit.distances[*place].or_else(|| distance_in(found, hit.doc));
     }
 }
 

@@ -220,7 +220,11 @@ fn a_query_of_many_common_terms_is_paced_and_takes_narrow_windows() {
     });
     let plan = plan(&partition, &format!("-box ({})", ["fox"; 600].join(" | ")));
     let mut calls = 0;
-    let found = partition.search(&plan, 0, Order::Score, 1, &mut || Continue(calls += 1)).unwrap();
+    let mut pace = || {
+        calls += 1;
+        Continue(())
+    };
+    let found = partition.search(&plan, 0, Order::Score, 1, &mut pace).unwrap();
     assert_eq!((found.total, partition.key(found.hits[0].doc)), (1000, &b"0"[..]));
     assert!(calls > 20);
     assert_eq!(partition.search(&plan, 0, Order::Score, 1, &mut || Break(())), Err(Stopped));
