@@ -163,7 +163,7 @@ fn a_module_and_its_category_are_listed() {
     assert_eq!(engine.run("COMMAND LIST FILTERBY ACLCAT jotting"), names);
     assert_eq!(engine.run("COMMAND LIST FILTERBY MODULE NOTES"), names);
     assert!(engine.run("ACL CAT").ends_with("scripting $7 jotting"));
-    assert!(engine.run("COMMAND INFO note.get").contains("+readonly +module :1 :1 :1 *3 +@read"));
+    assert!(engine.run("COMMAND INFO note.get").contains("+readonly +module :1 :1 :1 *2 +@read"));
     assert!(engine.run("COMMAND DOCS note.get").ends_with("$6 module $6 module $5 notes"));
     assert_eq!(
         engine.run("MODULE LIST"),
