@@ -91,7 +91,21 @@ fn servers_stay_in_step_through_queries_saves_restarts_and_failovers() {
                 2..=4 => servers[replica] = loaded_from(&mut servers[any]),
                 5 => servers.swap(0, replica),
                 6 => write(&mut servers, "TDIGEST.MERGE k 1 k"),
-                7 => ["COPY k c", "RENAME c k"].iter().for_each(|it| write(&mut servers, it)),
+                7 => {
+                    // A copy travels as a RESTORE, whose payload a line of text cannot hold.
+                    let [primary, replicas @ ..] = &mut servers;
+                    primary.run("COPY k c");
+                    primary.run("RENAME c k");
+                    assert!(primary.take_log()[0].starts_with("RESTORE c 0 "));
+                    let reply = dump(primary);
+                    let start = reply.iter().position(|&byte| byte == b'\n').unwrap() + 1;
+                    let payload = &reply[start..reply.len() - 2];
+                    for replica in replicas {
+                        replica
+                            .call(&[b"RESTORE", b"k", b"0", payload, b"REPLACE"], Protocol::Resp2);
+                        replica.take_log();
+                    }
+                }
                 _ => {
                     let values: Vec<_> = (0..8).map(|_| rng.u8(..30).to_string()).collect();
                     write(&mut servers, &format!("TDIGEST.ADD k {}", values.join(" ")));
