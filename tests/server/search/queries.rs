@@ -187,13 +187,15 @@ fn an_expander_chooses_what_else_a_word_matches() {
 }
 
 #[test]
-fn ft_get_gives_only_what_the_index_has() {
+fn documents_are_read_and_deleted_by_key() {
     let mut shop = shop();
     shop.run("HSET other name plum");
     shop.expect(
         "FT.GET shop item:1 -> [name Red apple price 3 place 2,48 v a]
         FT.MGET shop other item:3 none -> [nil [name pear v f] nil]",
     );
+    assert_eq!([(); 2].map(|()| shop.run("FT.DEL shop item:3").integer()), [1, 0]);
+    shop.expect("FT.SEARCH shop pear -> [0]");
     assert_eq!(shop.clients[1].info("search_number_of_indexes").unwrap(), "1");
 }
 
@@ -351,4 +353,33 @@ fn aggregations_do_not_depend_on_the_shards() {
         line = format!("FT.CURSOR READ i {}", page.items()[1].integer());
     }
     assert_eq!(rows, whole.items()[1..]);
+}
+
+#[test]
+fn a_query_sees_one_state_while_others_write_and_redefine_its_index() {
+    const CREATE: &str = "FT.CREATE i SCHEMA t TEXT";
+    let server = start("4");
+    let (mut writer, mut reader) = (server.client(), server.client());
+    run(&mut writer, CREATE);
+    (0..20).for_each(|key| _ = run(&mut writer, &format!("HSET {key} t word{key}")));
+    std::thread::scope(|scope| {
+        let writing = scope.spawn(|| {
+            // Each document moves to another shard, and gets a word that no plan has seen.
+            for key in 20..600 {
+                let (old, new) = (format!("DEL {}", key - 20), format!("HSET {key} t word{key}"));
+                let redefinition: &[&str] = match key % 50 {
+                    0 => &["FT.DROPINDEX i", CREATE],
+                    25 => &["FT.ALTER i SCHEMA ADD u TEXT"],
+                    _ => &[],
+                };
+                for line in [&["MULTI", &old, &new], redefinition, &["EXEC"]].concat() {
+                    run(&mut writer, line);
+                }
+            }
+        });
+        while !writing.is_finished() {
+            let found = run(&mut reader, "FT.SEARCH i word* LIMIT 0 30 HIGHLIGHT");
+            assert_eq!((found.items()[0].integer(), found.items().len()), (20, 41), "{found}");
+        }
+    });
 }

@@ -2,9 +2,9 @@
 
 pub(crate) mod aggregate;
 mod aliases;
+mod by_key;
 mod config;
 mod define;
-mod get;
 mod hybrid;
 mod info;
 mod profile;
@@ -67,10 +67,13 @@ static COMMANDS: &[Command] = &[
     Command::prepared_gather::<profile::Profile>("ft.profile", -5, QUERIES)
         .doc("2.2.0", "index <SEARCH | AGGREGATE | HYBRID> [LIMITED] QUERY query [option [option ...]]",
             "Runs a query, and gives the time that it took on each shard."),
-    Command::prepared_gather::<get::Get<false>>("ft.get", 3, READS)
+    Command::prepared_gather::<by_key::Get<false>>("ft.get", 3, READS)
         .doc("1.0.0", "index document", "Gives a hash's fields, if the index has it."),
-    Command::prepared_gather::<get::Get<true>>("ft.mget", -3, READS)
+    Command::prepared_gather::<by_key::Get<true>>("ft.mget", -3, READS)
         .doc("1.0.0", "index document [document ...]", "Gives the fields of those hashes that the index has."),
+    Command::new("ft.del", -3, Flags::WRITE, by_key::delete)
+        .keys(&[KeySpec::at(2, flags!(KeyFlags: RM | DELETE))])
+        .doc("1.0.0", "index key [DD]", "Deletes a document's key."),
     Command::new("ft._list", -1, READS, info::list)
         .acl(flags!(Acl: ADMIN | SLOW))
         .doc("2.0.0", "", "Names the indexes."),

@@ -1,8 +1,8 @@
-//! FT.GET and FT.MGET: the fields of hashes, if an index has them.
+//! FT.GET, FT.MGET and FT.DEL, which name documents by their keys. Redis keeps them from RediSearch 1.
 
 use std::sync::Arc;
 
-use slotwise_engine::{Args, Context, Outcome, PreparedGather};
+use slotwise_engine::{Args, Context, Error, Outcome, PreparedGather};
 use slotwise_resp::Reply;
 
 use crate::catalog::{Index, Part};
@@ -65,4 +65,18 @@ impl<const IS_LIST: bool> Get<IS_LIST> {
         reply.bulks(words);
         Some(reply.into_bytes())
     }
+}
+
+/// As in Redis, this is DEL, whether or not the index has the key.
+pub(super) fn delete(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    if args.len() > 4 {
+        return Err(Error::wrong_arity("ft.del"));
+    }
+    request::index(ctx, args)?;
+    let is_deleted = ctx.delete(args[2]);
+    if is_deleted {
+        ctx.log_as(|log| log.command(&[b"DEL", args[2]]));
+    }
+    reply.flag(is_deleted);
+    Ok(())
 }
