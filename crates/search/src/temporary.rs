@@ -10,10 +10,16 @@ use crate::catalog::{self, Index};
 
 /// Whether [`drop_idle_indexes`] may have work. `now` is the Unix time in milliseconds.
 pub fn has_idle_indexes(server: &Server, now: u64) -> bool {
+    // A replica sees none of its primary's queries, and a load answers none, so that time is not idle.
+    let is_on_hold = server.settings().replicaof.is_some() || server.status().is_loading;
+    let entries = catalog::entries(server);
+    let temporary = entries.indexes.values().filter(|index| index.lifetime.is_some());
+    if is_on_hold {
+        temporary.for_each(|index| index.usage.is_recent.store(true, Relaxed));
+        return false;
+    }
     // Every index is looked at, so that each one's time of use is kept.
-    let idle =
-        catalog::entries(server).indexes.values().filter(|index| is_idle(index, now)).count();
-    idle > 0 && server.settings().replicaof.is_none()
+    temporary.filter(|index| is_idle(index, now)).count() > 0
 }
 
 /// A replica leaves this to its primary.

@@ -130,6 +130,8 @@ impl<'a> Planner<'a> {
                 Test::Geo { field, longitude, latitude, meters }
             }
             Clause::Shape { field, relation, ref shape } => {
+                // Checking one polygon may take long, so the deadline is looked at before each.
+                self.meter.charge(1 << 20)?;
                 let is_spherical = self.schema.fields[usize::from(field)].kind
                     == Kind::GeoShape { is_spherical: true };
                 Test::Shape(

@@ -317,6 +317,11 @@ fn a_temporary_index_goes_with_its_documents_once_it_is_idle() {
         run(engine, line);
         assert!(wait(engine, 1) && wait(engine, 1999));
     }
+    for (is_loading, millis) in [(true, 5000), (false, 1)] {
+        engine.with_context(|ctx| ctx.global().change_status(|it| it.is_loading = is_loading));
+        assert!(wait(engine, millis));
+    }
+    assert!(wait(engine, 1999));
     engine.take_log();
     assert!(!wait(engine, 1));
     assert_eq!(engine.take_log(), ["_FT._DROPINDEXIFX i _FORCEKEEPDOCS", "DEL a"]);

@@ -2,7 +2,7 @@
 
 use slotwise_config::search::{OPTIONS, option_value};
 use slotwise_config::{Setting, When};
-use slotwise_engine::{Acl, Args, Command, Context, Error, Flags, Outcome, flags};
+use slotwise_engine::{Acl, Args, Command, Context, Error, Flags, Outcome};
 use slotwise_resp::Reply;
 
 use crate::arguments::invalid;
@@ -12,7 +12,8 @@ pub(super) static SUBCOMMANDS: &[Command] = &[
     Command::new("ft.config|get", -3, Flags::READONLY, get)
         .acl(Acl::ADMIN)
         .doc("1.0.0", "option", "Gives an option's value, or with `*` all of them."),
-    Command::new("ft.config|set", -3, flags!(Flags: READONLY | GLOBAL), set)
+    // Not `READONLY`, which would put it in `@read`.
+    Command::new("ft.config|set", -3, Flags::GLOBAL, set)
         .acl(Acl::ADMIN)
         .doc("1.0.0", "option value", "Changes an option."),
     Command::new("ft.config|help", -3, Flags::READONLY, help)

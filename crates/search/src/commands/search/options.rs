@@ -61,16 +61,19 @@ pub(super) fn read<'a>(ctx: &Context, args: Args<'a>) -> Outcome<(Search, Option
         options.plan(&index, &query, !page.is_empty() && (has_scores || sort_by.is_none()))?;
     let sorting = sort_by.map_or(Ok(Sorting::Score), |sort_by| sorting(&index, &plan, sort_by))?;
     let layout = Layout::new(&index, &plan, &sorting, &options, shown)?;
-    Ok((Search {
-        index,
-        plan,
-        timeout: options.timeout,
-        sorting,
-        page,
-        layout,
-        has_scores,
-        explains_scores,
-    }, options))
+    Ok((
+        Search {
+            index,
+            plan,
+            timeout: options.timeout,
+            sorting,
+            page,
+            layout,
+            has_scores,
+            explains_scores,
+        },
+        options,
+    ))
 }
 
 /// A field's name, and whether the order is descending.
