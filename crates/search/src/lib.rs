@@ -26,10 +26,15 @@ mod spelling;
 mod stored;
 mod temporary;
 
-use slotwise_engine::module::Module;
 pub use commands::aggregate::cursor::drop_idle_cursors;
+use slotwise_engine::module::Module;
 pub use temporary::{drop_idle_indexes, has_idle_indexes};
 
 use crate::spelling::{dictionaries, suggestions};
 
-pub static MODULE: Module = Module::new("search", 80800, &[&commands::FAMILY], &[&stored::INDEXES, &dictionaries::TYPE, &suggestions::TYPE]);
+pub static MODULE: Module = Module::new(
+    "search",
+    80800,
+    &[&commands::FAMILY],
+    &[&stored::INDEXES, &dictionaries::TYPE, &suggestions::TYPE],
+);

@@ -89,7 +89,9 @@ impl Definition {
                     b"ENABLE" => true,
                     b"DISABLE" => false,
                     _ => {
-                        return Err(refusal(b"Invalid argument for `INDEXALL`, use ENABLE/DISABLE"));
+                        return Err(refusal(
+                            b"Invalid argument for `INDEXALL`, use ENABLE/DISABLE",
+                        ));
                     }
                 };
             }
