@@ -137,8 +137,8 @@ pub(crate) fn act_for<T>(caller: Caller, work: impl FnOnce(&mut Context) -> T) -
             protocol: Protocol::Resp2,
             is_subscriber: false,
             // A context may be older or younger than the script that is running.
-            in_script: outer.in_script,
-            modes: caller.modes & Modes::NO_TOUCH,
+            modes: (outer.modes & Modes::IN_SCRIPT)
+                | (caller.modes & (Modes::NO_TOUCH | Modes::ASKING | Modes::READS_REPLICAS)),
             ..caller
         });
         let result = work(engine);

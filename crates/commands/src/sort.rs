@@ -12,10 +12,11 @@ use slotwise_collections::sorted_set::{Direction, SortedSet};
 use slotwise_collections::{Map, Set};
 use slotwise_config::Events;
 use slotwise_engine::keyspace::Item;
+use slotwise_engine::slots::slot_of_pattern;
 use slotwise_engine::types::{hash, list};
 use slotwise_engine::{
     Args, Command, Context, Error, Family, KeyFlags, KeySpec, Outcome, Reach, Server, SharedState,
-    args, flags, keyword,
+    args, flags, keyword, slot_of,
 };
 use slotwise_resp::Reply;
 
@@ -48,20 +49,24 @@ static COMMANDS: &[Command] = &[
 
 fn find_keys(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
     visit(1, READ);
-    if let Ok(Query { store: Some(index), .. }) = Query::parse(args, true, true) {
+    if let Ok(Query { store: Some(index), .. }) = Query::parse(args, true, Limits::NONE) {
         visit(index, OVERWRITE);
     }
 }
 
 fn reach(_: &Server, _: &SharedState, args: Args) -> Reach {
-    match Query::parse(args, true, true) {
+    match Query::parse(args, true, Limits::NONE) {
         Ok(query) if query.reads_other_keys() => Reach::Everything,
         _ => Reach::Keys,
     }
 }
 
 fn sort(ctx: &mut Context, args: Args, reply: &mut Reply, may_store: bool) -> Outcome {
-    let query = Query::parse(args, may_store, ctx.may_read_every_key(args))?;
+    let limits = Limits {
+        may_read_every_key: ctx.may_read_every_key(args),
+        slot: ctx.shared().slots_for(ctx.caller()).map(|_| slot_of(args[1])),
+    };
+    let query = Query::parse(args, may_store, limits)?;
     let Some(destination) = query.store.map(|index| args[index]) else {
         let (mark, mut len) = (reply.mark(), 0);
         query.run(ctx, args[1], |value| {
@@ -153,6 +158,31 @@ impl<'a> Pattern<'a> {
     }
 }
 
+/// Which keys a pattern may name.
+#[derive(Clone, Copy)]
+struct Limits {
+    may_read_every_key: bool,
+    /// On a node of a cluster, the slot that they must be in.
+    slot: Option<usize>,
+}
+
+impl Limits {
+    const NONE: Self = Self { may_read_every_key: true, slot: None };
+
+    fn check(self, option: &str, pattern: &[u8]) -> Result<(), String> {
+        let reason = if pattern != b"#"
+            && self.slot.is_some_and(|it| slot_of_pattern(pattern) != Some(it))
+        {
+            "in Cluster mode when keys formed by the pattern may be in different slots"
+        } else if !self.may_read_every_key {
+            "due to insufficient ACL permissions"
+        } else {
+            return Ok(());
+        };
+        Err(format!("ERR {option} option of SORT denied {reason}."))
+    }
+}
+
 struct Query<'a> {
     /// What to order by; `None` keeps the collection's own order.
     by: Option<Pattern<'a>>,
@@ -166,13 +196,7 @@ struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    fn parse(args: Args<'a>, may_store: bool, may_read_every_key: bool) -> Outcome<Self> {
-        let permit = |option: &str| match may_read_every_key {
-            true => Ok(()),
-            false => Err(format!(
-                "ERR {option} option of SORT denied due to insufficient ACL permissions."
-            )),
-        };
+    fn parse(args: Args<'a>, may_store: bool, limits: Limits) -> Outcome<Self> {
         let mut query = Self {
             by: Some(Pattern::Element),
             alpha: false,
@@ -196,13 +220,15 @@ impl<'a> Query<'a> {
                 }
                 // One BY that names no keys switches sorting off, whatever others say.
                 b"BY" => {
-                    let by = Some(Pattern::parse(value()?)).filter(Pattern::names_keys);
-                    by.map_or(Ok(()), |_| permit("BY"))?;
+                    let pattern = value()?;
+                    let by = Some(Pattern::parse(pattern)).filter(Pattern::names_keys);
+                    by.map_or(Ok(()), |_| limits.check("BY", pattern))?;
                     query.by = query.by.and(by);
                 }
                 b"GET" => {
-                    query.gets.push(Pattern::parse(value()?));
-                    permit("GET")?;
+                    let pattern = value()?;
+                    limits.check("GET", pattern)?;
+                    query.gets.push(Pattern::parse(pattern));
                 }
                 b"STORE" if may_store => query.store = Some(value().map(|_| index + 1)?),
                 _ => return Err(Error::SYNTAX),
@@ -235,7 +261,7 @@ impl<'a> Query<'a> {
             match self.by {
                 Some(by) => self.sorted(ctx, all, by, self.alpha)?,
                 // A set's own order is arbitrary, which will not do for a result that is kept.
-                None if self.store.is_some() || ctx.caller().in_script => {
+                None if self.store.is_some() || ctx.caller().in_script() => {
                     self.sorted(ctx, all, Pattern::Element, true)?
                 }
                 None => all.skip(self.offset).take(self.count).collect(),

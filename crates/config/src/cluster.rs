@@ -1,9 +1,24 @@
-//! What a node in cluster mode says about itself.
+//! The cluster modes, and what a node says about itself.
 
 use std::net::IpAddr;
 
 use super::Settings;
 use super::syntax::Choice;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ClusterMode {
+    Off,
+    /// A node of a Redis Cluster.
+    Member,
+    /// A lone server that owns every slot, and allows commands across slots.
+    Emulated,
+}
+
+pub(super) const MODES: Choice<ClusterMode> = Choice(&[
+    ("yes", ClusterMode::Member),
+    ("no", ClusterMode::Off),
+    ("emulated", ClusterMode::Emulated),
+]);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EndpointType {
@@ -19,9 +34,20 @@ pub(super) const ENDPOINT_TYPES: Choice<EndpointType> = Choice(&[
 ]);
 
 impl Settings {
+    /// Whether clients see a cluster, real or emulated.
+    #[inline]
+    pub fn in_cluster_mode(&self) -> bool {
+        self.cluster_mode != ClusterMode::Off
+    }
+
+    #[inline]
+    pub fn is_cluster_member(&self) -> bool {
+        self.cluster_mode == ClusterMode::Member
+    }
+
     /// The server's mode, as INFO and HELLO name it.
     pub fn mode(&self) -> &'static str {
-        if self.cluster_enabled { "cluster" } else { "standalone" }
+        if self.in_cluster_mode() { "cluster" } else { "standalone" }
     }
 }
 
@@ -34,6 +60,15 @@ pub(super) fn check_ip(settings: &Settings) -> Result<(), String> {
 
 pub(super) fn check_hostname(settings: &Settings) -> Result<(), String> {
     check_name(&settings.cluster_announce_hostname, "Hostnames", 256)
+}
+
+/// These characters could break up the node's line in `cluster-config-file`.
+pub(super) fn check_nodename(settings: &Settings) -> Result<(), String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-./:_".contains(c);
+    match settings.cluster_announce_human_nodename.chars().all(is_allowed) {
+        true => Ok(()),
+        false => Err("Announced human node name contained invalid character".into()),
+    }
 }
 
 /// Other characters could break up the line of CLUSTER NODES.

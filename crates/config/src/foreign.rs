@@ -197,22 +197,9 @@ pub(super) static IGNORED: &[Setting] = ignored! {
         "search-on-oom", Anytime, Among(&["return", "fail", "ignore"]) => String = "ignore";
         "search-enable-unstable-features", Anytime, YesNo => bool = "no";
     }
-    "A cluster has one node, with no bus and no statistics by slot but its keys." {
-        "cluster-allow-pubsubshard-when-down", Anytime, YesNo => bool = "yes";
-        "cluster-allow-reads-when-down", Anytime, YesNo => bool = "no";
-        "cluster-allow-replica-migration", Anytime, YesNo => bool = "yes";
-        "cluster-announce-human-nodename", Anytime, Text => String = "";
+    "No statistics are kept by slot but the number of keys, and none on commands that a cluster would refuse." {
         "cluster-compatibility-sample-ratio", Anytime, Integer(0, 100) => i64 = "0";
-        "cluster-link-sendbuf-limit", Anytime, SIZE => usize = "0";
-        "cluster-migration-barrier", Anytime, COUNT => i64 = "1";
-        "cluster-node-timeout", Anytime, LARGE => i64 = "15000";
-        "cluster-replica-no-failover" | "cluster-slave-no-failover", Anytime, YesNo => bool = "no";
-        "cluster-replica-validity-factor" | "cluster-slave-validity-factor", Anytime, COUNT => i64 = "10";
-        "cluster-require-full-coverage", Anytime, YesNo => bool = "yes";
-        "cluster-slot-migration-handoff-max-lag-bytes", Anytime, SIZE => usize = "1048576";
-        "cluster-slot-migration-write-pause-timeout", Anytime, LARGE => i64 = "10000";
         "cluster-slot-stats-enabled", Anytime, Words => String = "no";
-        "tls-cluster", Anytime, YesNo => bool = "no";
     }
 };
 

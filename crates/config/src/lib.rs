@@ -19,7 +19,7 @@ pub mod time_series;
 
 use std::collections::BTreeMap;
 
-pub use cluster::EndpointType;
+pub use cluster::{ClusterMode, EndpointType};
 pub use dead_letters::DeadLetterRule;
 pub use directive::{SettingError, Support};
 use events::EventLetters;
@@ -395,9 +395,9 @@ settings! {
     /// The keyspace events to publish, as letters.
     "notify-keyspace-events", Anytime, EventLetters, pub notify_keyspace_events: Events = Events::empty();
 
-    /// Whether the server answers as a cluster of one node, with one database.
-    "cluster-enabled", Start, YesNo, pub cluster_enabled: bool = false;
-    /// The file that keeps the node's ID.
+    /// `yes` for a node of a Redis Cluster, or `emulated` for a lone server that answers as one and owns every slot.
+    "cluster-enabled", Start, cluster::MODES, pub cluster_mode: ClusterMode = ClusterMode::Off;
+    /// The file in which a node keeps its ID and what it knows of its cluster.
     "cluster-config-file", Start, Text, pub cluster_config_file: String = "nodes.conf".into();
     /// The address that cluster clients are given, or empty for the one that each has connected to.
     "cluster-announce-ip", Anytime, Text, pub cluster_announce_ip: String = String::new(), cluster::check_ip;
@@ -410,11 +410,37 @@ settings! {
     "cluster-announce-port", Anytime, Integer(0, 65535), pub cluster_announce_port: u16 = 0;
     /// The port that cluster clients are given over TLS, or 0 for `tls-port`.
     "cluster-announce-tls-port", Anytime, Integer(0, 65535), pub cluster_announce_tls_port: u16 = 0;
-    /// The bus port that CLUSTER NODES shows, or 0 for `cluster-port`.
+    /// The bus port that other nodes are given, or 0 for `cluster-port`.
     "cluster-announce-bus-port", Anytime, Integer(0, 65535), pub cluster_announce_bus_port: u16 = 0;
-    /// The default for `cluster-announce-bus-port`, or 0 for `port` plus 10,000. Nothing listens there.
+    /// A name for this node in other nodes' logs, or empty for none.
+    "cluster-announce-human-nodename", Anytime, Text, pub cluster_announce_human_nodename: String = String::new(), cluster::check_nodename;
+    /// The port of the cluster bus, on the addresses of `bind`, or 0 for the clients' port plus 10,000.
     "cluster-port", Start, Integer(0, 65535), pub cluster_port: u16 = 0;
-
+    /// Whether the cluster bus, MIGRATE, slot migrations and queries to other nodes use TLS.
+    "tls-cluster", Anytime, YesNo, pub tls_cluster: bool = false;
+    /// The milliseconds for which a node may be silent before it is suspected of having failed.
+    "cluster-node-timeout", Anytime, Integer(0, MAX), pub cluster_node_timeout: u64 = 15_000;
+    /// Whether the cluster is down while any slot has no working owner.
+    "cluster-require-full-coverage", Anytime, YesNo, pub cluster_require_full_coverage: bool = true;
+    /// Whether a node answers reads while the cluster is down.
+    "cluster-allow-reads-when-down", Anytime, YesNo, pub cluster_allow_reads_when_down: bool = false;
+    /// Whether shard channels work while the cluster is down.
+    "cluster-allow-pubsubshard-when-down", Anytime, YesNo, pub cluster_allow_pubsubshard_when_down: bool = true;
+    /// Whether this node may by itself become the replica of a primary that has none, or of one that has taken its last slot.
+    "cluster-allow-replica-migration", Anytime, YesNo, pub cluster_allow_replica_migration: bool = true;
+    /// How many working replicas a primary must keep for a further one to leave it.
+    "cluster-migration-barrier", Anytime, Integer(0, MAX_INT), pub cluster_migration_barrier: usize = 1;
+    /// Whether this replica takes over only when CLUSTER FAILOVER says so.
+    "cluster-replica-no-failover" | "cluster-slave-no-failover", Anytime, YesNo, pub cluster_replica_no_failover: bool = false;
+    /// For how many node timeouts a replica may have been cut off from its primary and still take over, or 0 for any number.
+    "cluster-replica-validity-factor" | "cluster-slave-validity-factor", Anytime, Integer(0, MAX_INT),
+        pub cluster_replica_validity_factor: u64 = 10;
+    /// The unsent bytes that close a link of the cluster bus, or 0 for no limit.
+    "cluster-link-sendbuf-limit", Anytime, Bytes(0, MAX), pub cluster_link_sendbuf_limit: usize = 0;
+    /// How far the destination of an atomic slot migration may be behind for the source to pause writes and hand over.
+    "cluster-slot-migration-handoff-max-lag-bytes", Anytime, Bytes(0, MAX), pub cluster_slot_migration_handoff_max_lag_bytes: usize = MB;
+    /// The longest pause of writes for that handover, in milliseconds.
+    "cluster-slot-migration-write-pause-timeout", Anytime, Integer(0, MAX), pub cluster_slot_migration_write_pause_timeout: u64 = 10_000;
 
     /// The port for /metrics, /healthz and /readyz over HTTP, on the addresses of `bind`, or 0 for none.
     "metrics-port", Start, Integer(0, 65535), pub metrics_port: u16 = 0;

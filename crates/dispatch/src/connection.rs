@@ -84,6 +84,8 @@ pub(crate) struct Connection {
     /// Replies were dropped because they outgrew the hard limit.
     pub(crate) has_overflowed: bool,
     over_soft_limit_since: Option<u64>,
+    /// The session must learn this when it is back.
+    has_lost_subscriptions: bool,
     /// The [`memory`](Self::memory) that the worker has counted for `maxmemory-clients`.
     pub(crate) counted_memory: usize,
     /// The last run came back stale.
@@ -127,6 +129,7 @@ impl Connection {
             watch_changes: Vec::new(),
             has_overflowed: false,
             over_soft_limit_since: None,
+            has_lost_subscriptions: false,
             counted_memory: 0,
             was_stale: false,
             leases: Vec::new(),
@@ -137,10 +140,24 @@ impl Connection {
 
     pub(crate) fn restore_session(&mut self, mut session: Box<Session>) {
         self.watch_changes.extend(session.take_watch_changes());
+        if session.take_redirection() {
+            self.transaction.doom();
+        }
+        if std::mem::take(&mut self.has_lost_subscriptions) {
+            session.recount_subscriptions();
+        }
         self.caller = session.caller();
         self.is_closing |= session.has_quit();
         session.publish();
         self.session = Some(session);
+    }
+
+    /// The server has ended the last of the client's subscriptions, though a later run may have made more.
+    pub(crate) fn lose_subscriptions(&mut self) {
+        self.has_lost_subscriptions = true;
+        if let Some(session) = self.session.take() {
+            self.restore_session(session);
+        }
     }
 
     /// Shows other threads the connection's figures. Planning passes the `input` that it has taken away.
@@ -198,7 +215,10 @@ impl Connection {
             return;
         }
         modes.set(Modes::SKIPPING, modes.contains(Modes::SKIP_NEXT));
-        modes.remove(Modes::SKIP_NEXT);
+        if modes.contains(Modes::ASK_NEXT) || !self.transaction.is_open() {
+            modes.set(Modes::ASKING, modes.contains(Modes::ASK_NEXT));
+        }
+        modes.remove(Modes::SKIP_NEXT | Modes::ASK_NEXT);
         if !self.transaction.is_open() && !self.last_command_is(Flags::KEEPS_CACHING) {
             modes.remove(Modes::CACHING);
         }

@@ -204,14 +204,36 @@ impl<'p> Execution<'p, '_> {
         {
             return;
         }
-        let (mut refusal, mut refused) = (Error::OUT_OF_MEMORY, &args[first.args.clone()]);
-        if let Op::Exec(_) = first.op {
+        let refusal = match first.op {
+            Op::Exec(_) => abort_of_transaction(&Error::OUT_OF_MEMORY),
+            _ => Error::OUT_OF_MEMORY,
+        };
+        self.refuse_unit(index, refusal);
+    }
+
+    /// Redirects the unit that follows the call at `index`, unless it has its keys.
+    #[cold]
+    fn check_slot(&mut self, index: usize) {
+        let start = index + 1 + usize::from(matches!(self.calls[index + 1].op, Op::Pin(_)));
+        let (unit, args) = (self.rest_of_unit(start).iter(), self.args);
+        let commands: Vec<_> =
+            unit.filter_map(|call| Some((call.command()?, &args[call.args.clone()]))).collect();
+        if let Err(redirection) = self.ctx.redirect(&commands) {
+            self.refuse_unit(start, redirection);
+        }
+    }
+
+    /// Answers in place of the unit that begins at `index`, and skips to its end.
+    #[cold]
+    fn refuse_unit(&mut self, index: usize, refusal: Error) {
+        let mut refused = &self.args[self.calls[index].args.clone()];
+        if let Op::Exec(_) = self.calls[index].op {
             self.ctx.unwatch();
-            (refusal, refused) = (abort_of_transaction(&refusal), EXEC);
+            refused = EXEC;
         }
         self.ctx.count_rejection(refused, &refusal);
         self.results.replies.error(refusal);
-        self.skip_until = index + unit.len();
+        self.skip_until = index + self.rest_of_unit(index).len();
     }
 
     #[inline(always)]
@@ -278,6 +300,14 @@ impl<'p> Execution<'p, '_> {
                     }
                 }
             }
+            Op::CheckSlot => self.check_slot(index),
+            Op::CheckQueued(command) => match ctx.redirect_queued(command, args) {
+                Ok(()) => results.replies.status("QUEUED"),
+                Err(redirection) => {
+                    ctx.count_rejection(args, &redirection);
+                    results.replies.error(redirection);
+                }
+            },
             Op::Unwatch => _ = ctx.unwatch(),
             Op::ReleaseSession => ctx.release_session(),
             Op::ReleaseSubscriptions => {

@@ -45,6 +45,7 @@ pub(crate) enum Mail {
     Disconnect(u64),
     /// Closes a connection once its output has been sent.
     Dismiss(u64),
+    Unsubscribed(u64),
     Output {
         client: u64,
         bytes: Bytes,
@@ -130,6 +131,9 @@ pub(crate) fn address(effect: EffectKind, micros: u64, mut post: impl FnMut(usiz
         }
         EffectKind::Disconnect(client) => post(client.worker.into(), Mail::Disconnect(client.id)),
         EffectKind::Dismiss(client) => post(client.worker.into(), Mail::Dismiss(client.id)),
+        EffectKind::Unsubscribed(client) => {
+            post(client.worker.into(), Mail::Unsubscribed(client.id))
+        }
         EffectKind::Message { mut to, frame } => {
             to.sort_unstable_by_key(|client| client.worker);
             for group in to.chunk_by(|a, b| a.worker == b.worker) {

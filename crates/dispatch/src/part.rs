@@ -47,6 +47,10 @@ pub(crate) enum Op {
     /// Pins the pages of the next call, which is of this command. If that would take waiting for the
     /// disk, postpones the rest of the run.
     Pin(&'static Command),
+    /// Answers in place of the next command or transaction, if its open slot lacks some of its keys.
+    CheckSlot,
+    /// Answers a command that a transaction has queued in an open slot.
+    CheckQueued(&'static Command),
     Unwatch,
     /// Lets go of what a closed connection has left in the shards.
     ReleaseSession,

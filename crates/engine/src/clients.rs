@@ -23,6 +23,10 @@ impl Endpoints {
     pub(crate) fn is_unix_socket(&self) -> bool {
         self.local.ends_with(":0")
     }
+
+    pub fn uses_tls(&self, settings: &slotwise_config::Settings) -> bool {
+        self.local.parse::<std::net::SocketAddr>().is_ok_and(|it| it.port() == settings.tls_port)
+    }
 }
 
 #[derive(Default)]
@@ -63,8 +67,6 @@ pub(crate) struct Profile {
     pub(crate) library_version: Vec<u8>,
     pub(crate) caller: Caller,
     pub(crate) is_monitor: bool,
-    /// Whether the client has sent READONLY.
-    pub(crate) allows_replicas: bool,
     /// The number of subscriptions, by [`Topic`](crate::subscriptions::Topic).
     pub(crate) subscriptions: [usize; 3],
     /// The number of watched keys, and whether one has changed.

@@ -59,6 +59,8 @@ pub enum EffectKind {
     Disconnect(Address),
     /// Closes a connection once it has been sent its replies.
     Dismiss(Address),
+    /// The server has ended the last of a client's subscriptions.
+    Unsubscribed(Address),
 }
 
 bitflags::bitflags! {
@@ -102,6 +104,15 @@ pub enum Marker {
     FullSync,
     /// The transaction that made this server a primary went on to write, which replicas will not hear of.
     Gap,
+    /// A client has published this on a node of a cluster, whose other nodes must get it.
+    Published(Publication),
+}
+
+/// The arguments of PUBLISH, or of SPUBLISH.
+pub struct Publication {
+    pub is_sharded: bool,
+    pub channel: Box<[u8]>,
+    pub message: Box<[u8]>,
 }
 
 #[derive(Default)]

@@ -22,6 +22,7 @@ pub mod metrics;
 pub mod module;
 pub mod rdb;
 mod recreate;
+mod redirection;
 mod routing;
 mod server;
 mod session;
@@ -39,13 +40,13 @@ pub use command::{
     Acl, Command, CommandTable, Family, Flags, Gather, KeyFlags, KeySpec, Merge, Pinner,
     PreparedGather, Reach, Route, Share, TransactionRole, Unresolved, dead_letter_rule,
 };
-pub use commands::{FAMILIES, check_allowed, help, place};
+pub use commands::{FAMILIES, check_allowed, help, place, require_cluster_mode};
 pub use context::{
     Blocked, Context, ContextInit, DispatchContext, Entry, GlobalContext, Log, Lookahead,
     Scheduler, Unblock, Wait,
 };
 pub use effects::{
-    Effect, EffectKind, Effects, Invalidation, Marker, Position, PropagationTargets,
+    Effect, EffectKind, Effects, Invalidation, Marker, Position, PropagationTargets, Publication,
 };
 pub use error::{Error, Outcome};
 pub use glob::glob_matches;
@@ -53,8 +54,10 @@ pub use heap::{Heap, HeapUsage};
 pub use info::Info;
 pub use keyspace::{BigKey, Chunk, Encoding, Saved, Shard, SnapshotSink};
 pub use links::Links;
-pub use routing::{Location, SLOTS, ShardSet, slot_of};
+pub use redirection::{Presence, Redirection, preferred_host};
+pub use routing::{Location, ShardSet};
 pub use server::{Busy, Counter, Exchange, Interruption, Platform, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Modes, Session, WatchChange};
 pub use shared::{NodeIds, Pause, ServerStatus, SharedState};
+pub use slotwise_slots::{self as slots, SLOTS, SlotMap, SlotSet, slot_of};
 pub use statistics::{CallOrigin, CallProfile, CallTimer, ReplicationTraffic, Verdict};

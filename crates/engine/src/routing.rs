@@ -4,9 +4,8 @@
 
 use std::ops::{BitOr, BitOrAssign};
 
-use slotwise_config::MAX_SHARDS;
-
-pub const SLOTS: usize = 16384;
+use slotwise_config::{MAX_SHARDS, Settings};
+use slotwise_slots::slot_of;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ShardSet(u128);
@@ -97,7 +96,7 @@ impl BitOrAssign for ShardSet {
 /// Where a key lives.
 #[derive(Clone, Copy)]
 pub struct Location {
-    /// Zero on a server with one shard, where nothing depends on it.
+    /// Zero on a server with one shard and no cluster, where nothing depends on it.
     pub slot: usize,
     pub shard: usize,
 }
@@ -107,16 +106,22 @@ pub(crate) struct Router {
     pub(crate) shard_count: usize,
     /// 2³² / `shard_count`, rounded up. Multiplying by it is quicker than dividing, and exact for slots.
     reciprocal: u64,
+    needs_slots: bool,
 }
 
 impl Router {
-    pub(crate) fn new(shard_count: usize) -> Self {
-        Self { shard_count, reciprocal: (1_u64 << 32).div_ceil(shard_count as u64) }
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let shard_count = settings.shards;
+        Self {
+            shard_count,
+            reciprocal: (1_u64 << 32).div_ceil(shard_count as u64),
+            needs_slots: shard_count > 1 || settings.is_cluster_member(),
+        }
     }
 
     #[inline]
     pub(crate) fn locate(self, key: &[u8]) -> Location {
-        if self.shard_count == 1 {
+        if !self.needs_slots {
             return Location { slot: 0, shard: 0 };
         }
         let slot = slot_of(key);
@@ -129,77 +134,18 @@ impl Router {
     }
 }
 
-/// A key's slot in Redis Cluster.
-#[inline]
-pub fn slot_of(key: &[u8]) -> usize {
-    usize::from(crc16(hash_tag(key).unwrap_or(key))) % SLOTS
-}
-
-#[inline]
-fn hash_tag(key: &[u8]) -> Option<&[u8]> {
-    // Most keys are short and have none, which their two ends show sooner than a search can start.
-    if let (Some(head), Some(tail), ..=16) =
-        (key.first_chunk::<8>(), key.last_chunk::<8>(), key.len())
-        && !head.iter().chain(tail).fold(false, |found, &byte| found | (byte == b'{'))
-    {
-        return None;
-    }
-    let rest = &key[memchr::memchr(b'{', key)? + 1..];
-    Some(&rest[..memchr::memchr(b'}', rest)?]).filter(|tag| !tag.is_empty())
-}
-
-/// `CRC_TABLES[n][byte]` is the checksum of `byte` followed by `n` zeros.
-static CRC_TABLES: [[u16; 256]; 4] = {
-    let mut tables = [[0; 256]; 4];
-    let mut byte = 0;
-    while byte < 256 {
-        let (mut crc, mut bit) = ((byte as u16) << 8, 0);
-        while bit < 32 {
-            crc = if crc & 0x8000 == 0 { crc << 1 } else { (crc << 1) ^ 0x1021 };
-            tables[bit / 8][byte] = crc;
-            bit += 1;
-        }
-        byte += 1;
-    }
-    tables
-};
-
-/// CRC-16/XMODEM, four bytes a step: keys are too short for the wide tables of general crates,
-/// and a byte a step is a chain of dependent loads on every command.
-#[inline]
-fn crc16(bytes: &[u8]) -> u16 {
-    let table = |zeros: usize, byte: u8| CRC_TABLES[zeros][usize::from(byte)];
-    let (steps, tail) = bytes.as_chunks();
-    let crc = steps.iter().fold(0_u16, |crc, &[a, b, c, d]| {
-        let [high, low] = crc.to_be_bytes();
-        table(3, a ^ high) ^ table(2, b ^ low) ^ table(1, c) ^ table(0, d)
-    });
-    tail.iter().fold(crc, |crc, &byte| (crc << 8) ^ table(0, byte ^ (crc >> 8) as u8))
-}
-
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use slotwise_slots::SLOTS;
 
-    #[test]
-    fn slots_agree_with_a_cluster_client() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..5_000 {
-            let key: Vec<u8> =
-                (0..rng.usize(..20)).map(|_| b"{}abcdefg0123456"[rng.usize(..16)]).collect();
-            assert_eq!(
-                slot_of(&key),
-                usize::from(redis_protocol::redis_keyslot(&key)),
-                "{}",
-                key.escape_ascii()
-            );
-        }
-    }
+    use super::*;
 
     #[test]
     fn slots_interleave_over_any_number_of_shards() {
         for shard_count in 1..=MAX_SHARDS {
-            let router = Router::new(shard_count);
+            let mut settings = Settings::default();
+            settings.shards = shard_count;
+            let router = Router::new(&settings);
             assert!((0..SLOTS).all(|slot| router.shard_of_slot(slot) == slot % shard_count));
         }
     }

@@ -194,7 +194,7 @@ impl Server {
                 .map(|state| ((*state).type_id(), state))
                 .collect(),
             commands,
-            router: Router::new(shard_count),
+            router: Router::new(&shared.settings),
             platform,
             epoch: AtomicU64::new(shared.epoch),
             subscriptions: RwLock::default(),

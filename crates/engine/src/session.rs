@@ -26,8 +26,6 @@ pub struct Caller {
     pub user: UserId,
     pub protocol: Protocol,
     pub is_subscriber: bool,
-    /// Whether a script is calling on the client's behalf.
-    pub in_script: bool,
     pub modes: Modes,
 }
 
@@ -37,12 +35,17 @@ impl Caller {
     pub fn is_replay(&self) -> bool {
         self.user == UserId::SERVER
     }
+
+    #[inline]
+    pub fn in_script(&self) -> bool {
+        self.modes.contains(Modes::IN_SCRIPT)
+    }
 }
 
 bitflags::bitflags! {
-    /// What a client has switched on with CLIENT.
+    /// What a client has switched on, mostly with CLIENT.
     #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-    pub struct Modes: u8 {
+    pub struct Modes: u16 {
         /// The client's commands do not touch their keys' LRU fields.
         const NO_TOUCH = 1;
         const NO_EVICT = 1 << 1;
@@ -54,6 +57,14 @@ bitflags::bitflags! {
         /// Becomes `SKIPPING` when the command that set it ends.
         const SKIP_NEXT = 1 << 6;
         const SKIPPING = 1 << 7;
+        /// Becomes `ASKING` when the command that set it ends.
+        const ASK_NEXT = 1 << 8;
+        /// Admits the next command or transaction to a slot that is being imported.
+        const ASKING = 1 << 9;
+        /// READONLY: a replica in a cluster answers reads instead of redirecting them.
+        const READS_REPLICAS = 1 << 10;
+        /// A script is calling on the client's behalf.
+        const IN_SCRIPT = 1 << 11;
     }
 }
 
@@ -61,7 +72,11 @@ impl Modes {
     /// With any of these, replies are dropped.
     pub const MUTED: Self = Self::REPLY_OFF.union(Self::SKIP_NEXT).union(Self::SKIPPING);
     /// The modes that end with the next command.
-    pub const FLEETING: Self = Self::CACHING.union(Self::SKIP_NEXT).union(Self::SKIPPING);
+    pub const FLEETING: Self = Self::CACHING
+        .union(Self::SKIP_NEXT)
+        .union(Self::SKIPPING)
+        .union(Self::ASK_NEXT)
+        .union(Self::ASKING);
 }
 
 /// All of a connection's state. Only commands flagged `SESSION` can reach it.
@@ -73,6 +88,8 @@ pub struct Session {
     /// What the shards have yet to learn of the watch.
     pub(crate) watch_changes: Vec<WatchChange>,
     pub(crate) has_quit: bool,
+    /// A command that the open transaction has queued was redirected after all.
+    pub(crate) was_redirected: bool,
     /// False until AUTH, if the default user needed a password when the connection was opened or reset.
     pub(crate) is_authenticated: bool,
     pub(crate) is_monitor: bool,
@@ -187,6 +204,17 @@ impl Session {
 
     pub fn is_monitor(&self) -> bool {
         self.is_monitor
+    }
+
+    /// Whether a queued command has been redirected since the last call, which dooms its transaction.
+    pub fn take_redirection(&mut self) -> bool {
+        std::mem::take(&mut self.was_redirected)
+    }
+
+    /// Learns whether the client is still a subscriber, after the server has ended subscriptions itself.
+    pub fn recount_subscriptions(&mut self) {
+        let counts = self.profile().subscriptions;
+        self.caller.is_subscriber = counts != [0; 3];
     }
 
     pub fn has_quit(&self) -> bool {

@@ -61,6 +61,11 @@ impl Subscriptions {
         names.filter(move |(_, all)| all.as_of(version).next().is_some()).map(|(name, _)| &**name)
     }
 
+    /// Those of a name's subscribers that the latest version has.
+    pub(crate) fn current(&self, subscribers: &Subscribers) -> impl Iterator<Item = Address> {
+        subscribers.as_of(self.latest)
+    }
+
     pub(crate) fn names_of(&self, client: Address, topic: Topic) -> impl Iterator<Item = &Name> {
         self.by_client.get(&client).into_iter().flat_map(move |names| &names[topic as usize])
     }

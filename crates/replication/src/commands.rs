@@ -86,7 +86,7 @@ pub(crate) fn host_name(text: &[u8]) -> Option<String> {
 }
 
 fn replicaof(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    if ctx.settings().cluster_enabled {
+    if ctx.settings().in_cluster_mode() {
         return Err(Error::new("ERR REPLICAOF not allowed in cluster mode."));
     } else if ctx.status().is_paused_for_replicas {
         return Err(Error::new("ERR REPLICAOF not allowed while failing over."));

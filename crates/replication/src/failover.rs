@@ -289,7 +289,7 @@ impl Request {
 const NOT_A_REPLICA: Error = Error::new("ERR FAILOVER target HOST and PORT is not a replica.");
 
 pub(crate) fn failover(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    if ctx.settings().cluster_enabled {
+    if ctx.settings().in_cluster_mode() {
         return Err(Error::new("ERR FAILOVER not allowed in cluster mode."));
     }
     if matches!(args, [_, option] if &*keyword(option) == b"ABORT") {

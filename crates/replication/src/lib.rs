@@ -78,7 +78,7 @@ pub fn sink(mut next: Sink) -> Sink {
 pub fn start(shards: &Arc<Shards>, network: Box<dyn Network>) -> Result<()> {
     let (server, settings) = (shards.server(), shards.server().settings());
     ensure!(
-        settings.replicaof.is_none() || !settings.cluster_enabled,
+        settings.replicaof.is_none() || !settings.in_cluster_mode(),
         "replicaof cannot be used with cluster-enabled"
     );
     ReplicationState::of(server).shared = server.shared();

@@ -95,6 +95,7 @@ impl ReplicationState {
                 Marker::Psync(client) => self.admit(shards, *client),
                 Marker::FullSync => self.reach_full_sync_marker(shards),
                 Marker::Gap => self.history.previous = None,
+                Marker::Published(_) => {}
                 Marker::Rewrite | Marker::Snapshot | Marker::Sync { .. } => {}
             }
         }

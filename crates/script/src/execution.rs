@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slotwise_engine::{
-    AclContext, Args, Busy, Caller, Command, Context, Error, Flags, Outcome, PropagationTargets,
-    Unresolved,
+    AclContext, Args, Busy, Caller, Command, Context, Error, Flags, Modes, Outcome,
+    PropagationTargets, Redirection, Unresolved, slot_of,
 };
 use slotwise_resp::Reply;
 
@@ -47,7 +47,7 @@ impl Call<'_> {
         function: Handle,
         reply: &mut Reply,
     ) -> Outcome {
-        if ctx.settings().cluster_enabled
+        if ctx.settings().in_cluster_mode()
             && self.flags.is_some_and(|flags| flags.contains(header::Flags::NO_CLUSTER))
         {
             return Err(Error::new("ERR Can not run script on cluster, 'no-cluster' flag is set."));
@@ -85,12 +85,13 @@ impl Call<'_> {
             read_only: self.read_only || no_writes == Some(true),
             is_stale,
             wrote: false,
+            slot: None,
             slice_began: None,
             long: None,
             busy: None,
         };
         let caller = execution.ctx.caller();
-        execution.ctx.set_caller(Caller { in_script: true, ..caller });
+        execution.ctx.set_caller(Caller { modes: caller.modes | Modes::IN_SCRIPT, ..caller });
         let outcome = vm.run(
             &Invocation { function, name: self.name, keys, args, memory_limit },
             &mut execution,
@@ -121,6 +122,8 @@ struct Execution<'a, 'shards> {
     /// Whether the server is a replica that may be behind, and does not serve stale data.
     is_stale: bool,
     wrote: bool,
+    /// On a node of a cluster, the slot of the first keys that the script has used.
+    slot: Option<usize>,
     /// When the current time slice began. Unset until the first poll, which most scripts never
     /// reach.
     slice_began: Option<Instant>,
@@ -174,6 +177,9 @@ impl Execution<'_, '_> {
                 }
             }));
         }
+        if self.ctx.shared().slots_for(self.ctx.caller()).is_some() {
+            self.check_slot(command, args)?;
+        }
         if writes && !self.wrote {
             // A script that has written goes on, as stopping would leave its work half done.
             if self.ctx.is_out_of_memory()
@@ -191,6 +197,43 @@ impl Execution<'_, '_> {
             self.wrote = true;
         }
         Ok(command)
+    }
+
+    /// A script cannot be redirected once it runs, so it gets errors of its own.
+    #[inline(never)]
+    fn check_slot(&mut self, command: &Command, args: Args) -> Outcome {
+        let name = command.name;
+        self.ctx.check_slots(&[(command, args)]).map_err(|redirection| match redirection {
+            Redirection::DownForWrites => Error::new(
+                "ERR Script attempted to execute a write command while the cluster is down and readonly",
+            ),
+            Redirection::Down => Error::new("ERR Script attempted to execute a command while the cluster is down"),
+            Redirection::CrossSlot => format!(
+                "ERR Command '{name}' in script attempted to access keys that don't hash to the same slot"
+            )
+            .into(),
+            Redirection::TryAgain => format!(
+                "ERR Unable to execute command '{name}' in script because undeclared keys were accessed \
+                 during rehashing of the slot"
+            )
+            .into(),
+            Redirection::Unserved => Error::new("ERR Script attempted to access a slot not served"),
+            Redirection::Moved(_) | Redirection::Ask(_) => {
+                Error::new("ERR Script attempted to access a non local key in a cluster node")
+            }
+        })?;
+        let keeps_to_one_slot =
+            self.call.flags.is_some_and(|it| !it.contains(header::Flags::ALLOW_CROSS_SLOT_KEYS));
+        let declared = self.call.command[3..][..self.call.key_count].first();
+        if keeps_to_one_slot
+            && let Some(slot) = command.slot(args)
+            && slot != *self.slot.get_or_insert_with(|| declared.map_or(slot, |key| slot_of(key)))
+        {
+            return Err(Error::new(
+                "ERR Script attempted to access keys that do not hash to the same slot",
+            ));
+        }
+        Ok(())
     }
 
     /// Unless the script roams, the shards of its own keys are held, and comparing is quicker than locating.

@@ -12,7 +12,7 @@ bitflags::bitflags! {
         const ALLOW_OOM = 1 << 1;
         const ALLOW_STALE = 1 << 2;
         const NO_CLUSTER = 1 << 3;
-        /// Accepted, but without effect: every script may use keys of several slots.
+        /// Matters only on a node of a cluster. Elsewhere every script may use keys of several slots.
         const ALLOW_CROSS_SLOT_KEYS = 1 << 4;
     }
 }

@@ -31,6 +31,7 @@ pub(crate) fn commands(settings: &Settings, problems: &mut Problems) -> CommandT
                 &debug::FAMILY,
                 &hotkeys::FAMILY,
             ])
+            .chain(slotwise_cluster::FAMILIES)
             .chain(slotwise_persist::FAMILIES)
             .chain(slotwise_replication::FAMILIES),
     )

@@ -21,7 +21,7 @@ pub(crate) fn check(settings: &mut Settings) -> Result<NodeIds> {
 }
 
 fn establish_with(settings: &mut Settings, create: Create) -> Result<NodeIds> {
-    if !settings.cluster_enabled {
+    if !settings.in_cluster_mode() {
         return Ok(NodeIds::default());
     }
     settings.databases = 1;

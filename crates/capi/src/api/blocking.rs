@@ -168,7 +168,7 @@ extern "C" fn block(
     if module_lock::with_engine(|engine| engine.can_suspend()) == Some(true) {
         *slot.lock() = Some(Arc::clone(&blocked));
     } else {
-        let place = if caller.in_script { "Lua script" } else { "transaction" };
+        let place = if caller.in_script() { "Lua script" } else { "transaction" };
         replies::write(&ctx, |reply| {
             reply.error(format!("ERR Blocking module command called from {place}"))
         });

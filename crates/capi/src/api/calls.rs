@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use corosensei::stack::DefaultStack;
 use slotwise_engine::{
-    AclContext, Args, Caller, Command, Context, Error, Flags, PropagationTargets, TransactionRole,
-    Unresolved,
+    AclContext, Args, Caller, Command, Context, Error, Flags, PropagationTargets, Redirection,
+    TransactionRole, Unresolved,
 };
 use slotwise_resp::{Protocol, Reply};
 
@@ -122,7 +122,7 @@ pub(crate) fn call(ctx: Handle<Ctx>, name: Text, format: Text, rest: Rest) -> *c
 }
 
 fn admit(
-    engine: &Context,
+    engine: &mut Context,
     request: &Request,
     resolved: Result<&'static Command, Unresolved>,
     args: Args,
@@ -142,7 +142,7 @@ fn admit(
         return refuse(libc::ESPIPE, format!("ERR command '{name}' is not allowed on script mode"));
     } else if (needs_client && !works_without_client)
         || flags.contains(Flags::NO_MULTI)
-        || (client.in_script && !suits_script)
+        || (client.in_script() && !suits_script)
         || (flags.contains(Flags::ADMIN) && !flags.contains(Flags::LOADING) && is_loading(engine))
     {
         return refuse(libc::ENOTSUP, format!("ERR '{name}' cannot be called by a module here"));
@@ -158,6 +158,19 @@ fn admit(
             return Err(Refusal(libc::ESPIPE, error));
         }
     }
+    engine.check_slots(&[(command, args)]).map_err(|redirection| {
+        let (code, text) = match redirection {
+            Redirection::DownForWrites => (
+                libc::EROFS,
+                format!("ERR Can not execute a write command '{name}' while the cluster is down and readonly"),
+            ),
+            Redirection::Down => {
+                (libc::ENETDOWN, format!("ERR Can not execute a command '{name}' while the cluster is down"))
+            }
+            _ => (libc::EPERM, "ERR Attempted to access a non local key in a cluster node".into()),
+        };
+        Refusal(code, text.into())
+    })?;
     if request.has(b'C') {
         let server = engine.server();
         let verdict = server.authorize(

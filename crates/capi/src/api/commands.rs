@@ -88,7 +88,7 @@ pub(crate) fn run(engine: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     }
     if caller.is_replay() && !calls::is_nested() {
         judge_replay(&ctx, &args[0].bytes(), reply);
-    } else if caller.in_script {
+    } else if caller.in_script() {
         // A script takes its commands' replies to be well-formed.
         let mut answer = Reply::default();
         ctx.write_answer(&mut answer);

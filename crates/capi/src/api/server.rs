@@ -116,7 +116,7 @@ fn server_flags(SharedState { settings, status, .. }: &SharedState) -> c_int {
         (flag::READ_ONLY, is_replica && is("replica-read-only", "yes")),
         (flag::LINK_IS_DOWN, is_replica && !status.is_link_up),
         (flag::LINK_IS_UP, is_replica && status.is_link_up),
-        (flag::SHARDS, settings.cluster_enabled),
+        (flag::SHARDS, settings.in_cluster_mode()),
         (flag::AOF, settings.appendonly),
         (flag::RDB, !settings.save.is_empty()),
         (flag::MAXMEMORY, settings.maxmemory > 0),
@@ -130,7 +130,7 @@ fn engine_flags(engine: &mut Context, is_command: bool) -> c_int {
     let is_from_primary = engine.caller().is_replay() && !engine.status().is_loading;
     server_flags(engine.shared())
         | sum([
-            (flag::LUA, engine.caller().in_script),
+            (flag::LUA, engine.caller().in_script()),
             (flag::MULTI, engine.in_transaction()),
             (flag::OOM, engine.is_out_of_memory()),
             (flag::REPLICATED, is_command && is_from_primary && !calls::is_nested()),

@@ -31,7 +31,7 @@ static COMMANDS: &[Command] = &[
         .reach(Reach::Decided(restore::reach))
         .acl(DANGEROUS)
         .doc("2.6.0", RESTORE_SYNTAX, "Builds a key from what DUMP gave."),
-    Command::new("migrate", -6, Flags::WRITE, migrate::migrate)
+    Command::new("migrate", -6, Flags::WRITE.union(Flags::MIGRATES), migrate::migrate)
         .secrets(migrate::is_secret)
         .keys(&[KeySpec::at(3, MIGRATED), KeySpec::rest_after("KEYS", -2, MIGRATED.union(KeyFlags::INCOMPLETE))])
         .keys_by(|args, visit| migrate::key_positions(args).for_each(|index| visit(index, MIGRATED)))

@@ -16,7 +16,8 @@ const GROWTH_PER_BYTE: usize = 2;
 const GROWTH_PER_ARGUMENT: usize = 64;
 
 impl Planner<'_> {
-    /// Whether the connection and the server are in no state that [`screen`](Self::screen) acts on.
+    /// Whether the connection and the server are in no state that [`screen`](Self::screen) acts on,
+    /// apart from being in a cluster.
     #[inline(always)]
     pub(super) fn admits_all(&self) -> bool {
         self.auth_state == AuthState::Unrestricted
@@ -43,6 +44,11 @@ impl Planner<'_> {
         }
         if self.may_be_denied_later(command) && !self.publish_for_run(command) {
             return Some(Flow::EndBefore);
+        }
+        if self.slots.is_some()
+            && let Some(flow) = self.redirect(command, args)
+        {
+            return Some(flow);
         }
         if let Some(error) = self.objection(command) {
             return Some(self.refuse(Some(command), error));

@@ -36,12 +36,14 @@ impl<'a> Planner<'a> {
         FastCommand::of(command).is_some_and(|fast| !self.is_in_loan() && self.add_fast(fast, args))
     }
 
-    /// False for a write that may wake a client who needs other shards, and for a call that may wait for the disk.
+    /// False for a write that may wake a client who needs other shards, for a call that may wait for the disk,
+    /// and for one that a cluster may redirect.
     #[inline(always)]
     fn add_fast(&mut self, fast: FastCommand, args: Args) -> bool {
         let FastCommand { command, key, writes, has_pinner } = fast;
         let location = self.context.server.locate(args[key]);
         if (writes && self.context.waited_keys.may_have(location.slot))
+            || self.slots.is_some_and(|map| !map.is_settled(location.slot))
             || (has_pinner && self.may_postpone(command, args))
         {
             return false;

@@ -26,18 +26,22 @@ impl Planner<'_> {
             _ => {}
         }
         let mode = match route {
+            _ if self.is_in_open_slot => mode_of(command, route).max(Mode::Loan),
             Route::Pieces(..) if !self.pay_for(&[(command, args)]) => Mode::Loan,
             _ => mode_of(command, route),
         };
         let starts_run = mode == Mode::Long || stands_alone(command);
         let has_begun = match route {
             _ if starts_run && self.run.is_some() => false,
-            Route::Roaming { is_brief: true, .. } => self.begin_brief_roaming(),
+            Route::Roaming { is_brief: true, .. } if !self.is_in_open_slot => {
+                self.begin_brief_roaming()
+            }
             _ => self.begin_unit(mode),
         };
         if !has_begun {
             return Flow::EndBefore;
         }
+        self.add_slot_check();
         let op = if may_block { Op::BlockingCommand(command) } else { Op::Command(command) };
         if self.may_postpone(command, args) {
             self.add_pin(command, route);

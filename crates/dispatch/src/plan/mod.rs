@@ -9,6 +9,7 @@ mod fast_path;
 mod full_path;
 mod permissions;
 mod placement;
+mod redirects;
 mod stats;
 mod tail;
 mod transactions;
@@ -16,7 +17,7 @@ mod transactions;
 use std::sync::Arc;
 
 use slotwise_engine::{
-    Args, AuthState, Closing, Command, Modes, Position, Server, ShardSet, SharedState,
+    Args, AuthState, Closing, Command, Modes, Position, Server, ShardSet, SharedState, SlotMap,
     TransactionRole, Unresolved,
 };
 use slotwise_resp::{Parser, ProtocolError, Reply, Request};
@@ -83,6 +84,10 @@ struct Planner<'a> {
     busy: Option<&'static str>,
     /// Whether the server is busy, paused, loading or unable to write, or the client a replica.
     is_restricted: bool,
+    /// On a node of a cluster, unless the commands are replayed.
+    slots: Option<&'a SlotMap>,
+    /// Whether the latest command runs here only if its keys exist.
+    is_in_open_slot: bool,
     /// The next command must wait for a pause to end.
     is_paused: bool,
     /// The latest command has taken the [fast path](fast_path).
@@ -185,6 +190,8 @@ impl<'a> Planner<'a> {
         }
         Self {
             auth_state: context.auth_state(connection),
+            slots: shared.slots_for(connection.caller),
+            is_in_open_slot: false,
             context,
             dispatch,
             key,
@@ -343,7 +350,7 @@ impl<'a> Planner<'a> {
     #[inline(always)]
     fn command(&mut self, command: &'static Command, args: Args) -> Flow {
         self.connection.traffic.last_command = Some(command);
-        if !self.admits_all()
+        if (!self.admits_all() || self.slots.is_some())
             && let Some(flow) = self.screen(command, args)
         {
             return flow;
@@ -357,6 +364,9 @@ impl<'a> Planner<'a> {
                 TransactionRole::Ordinary | TransactionRole::Watch | TransactionRole::Unwatch,
                 false,
             ) => self.single(command, args),
+            (TransactionRole::Ordinary, true) if self.is_in_open_slot => {
+                self.queue_in_open_slot(command, args)
+            }
             (TransactionRole::Ordinary | TransactionRole::Unwatch, true) => {
                 self.connection.transaction.queue(command, self.source, &self.dispatch.blobs, args);
                 self.answer(|reply| reply.raw(b"+QUEUED\r\n"))
@@ -375,7 +385,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Follows each command under CLIENT REPLY or CLIENT CACHING. A run is muted as a whole, so it
+    /// Follows each command under CLIENT REPLY, CLIENT CACHING or ASKING. A run is muted as a whole, so it
     /// ends where that could change.
     #[cold]
     fn apply_modes(&mut self, flow: Flow, replies_start: usize) -> Flow {

@@ -72,6 +72,7 @@ impl<'a> Planner<'a> {
         command.role == TransactionRole::Ordinary
             && !command.flags.intersects(Flags::SCRIPT | Flags::NO_MULTI)
             && !command.may_block(args)
+            && self.is_settled(command, args)
             && self.route(command, args) == route
             && mode_of(command, route) == Mode::Batch
             && (self.auth_state == AuthState::Unrestricted

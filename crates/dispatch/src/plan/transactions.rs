@@ -66,13 +66,13 @@ impl Planner<'_> {
         if queued.is_empty() && watched.is_empty() {
             return self.answer(|reply| reply.array(0));
         }
-        let is_paid = self.pay_for(queued);
-        if watched.is_empty() && !is_denied && is_paid && self.try_fast_transaction(queued) {
+        let is_sure_to_run = !self.is_in_open_slot && self.pay_for(queued);
+        if watched.is_empty() && !is_denied && is_sure_to_run && self.try_fast_transaction(queued) {
             return self.flow_after(false);
         }
         let rechecks = is_denied || queued.iter().any(|(command, _)| changes_state(command));
         let ends_run = rechecks || !watched.is_empty();
-        let may_be_refused = ends_run || !is_paid;
+        let may_be_refused = ends_run || !is_sure_to_run;
         let routes: Vec<_> =
             queued.iter().map(|(command, args)| self.route(command, args)).collect();
         let modes =
@@ -82,6 +82,7 @@ impl Planner<'_> {
         ) {
             return Flow::EndBefore;
         } else if may_be_refused {
+            self.add_slot_check();
             self.add_to_loan(Op::Exec(queued.len()), &[], watched);
         } else {
             self.answer_exec(queued.len());

@@ -136,6 +136,9 @@ impl Worker {
                 Mail::Dismiss(client) => {
                     self.with_client(client, |connection| connection.is_closing = true)
                 }
+                Mail::Unsubscribed(client) => {
+                    self.with_client(client, Connection::lose_subscriptions)
+                }
                 Mail::Output { client, bytes } => {
                     self.with_client(client, |connection| connection.output.rope.splice(bytes))
                 }

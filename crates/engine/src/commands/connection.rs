@@ -176,7 +176,6 @@ impl Gather for Reset {
         ctx.release_session();
         ctx.session().is_authenticated = ctx.users().admit_anyone();
         ctx.session().profile().name.clear();
-        ctx.session().profile().allows_replicas = false;
         ctx.set_caller(Caller { address: ctx.caller().address, ..Caller::default() });
         ctx.publish_session();
         reply.status("RESET");

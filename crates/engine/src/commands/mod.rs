@@ -13,6 +13,7 @@ mod pubsub;
 mod server;
 mod transactions;
 
+pub use cluster::require_cluster_mode;
 pub use introspection::check_allowed;
 pub use keys::place;
 use slotwise_resp::Reply;

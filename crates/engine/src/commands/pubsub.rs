@@ -6,7 +6,7 @@ use super::help;
 use crate::subscriptions::{Name, Subscriptions, Topic};
 use crate::{
     Acl, Address, Args, Caller, Command, Context, Error, Family, Flags, Gather, KeyFlags, KeySpec,
-    Outcome, flags, glob_matches,
+    Outcome, Publication, flags, glob_matches,
 };
 
 pub(super) static FAMILY: Family = Family::new("pubsub", Acl::empty(), COMMANDS);
@@ -51,16 +51,18 @@ static COMMANDS: &[Command] = &[
     Command::gather::<Unsubscribe<SHARD_CHANNEL>>("sunsubscribe", -1, LEAVE)
         .keys(SHARD_CHANNELS)
         .doc("7.0.0", "[shardchannel [shardchannel ...]]", "Leaves some shard channels, or all."),
-    Command::new("publish", 3, SEND, publish).doc(
+    Command::new("publish", 3, SEND, publish::<false>).doc(
         "2.0.0",
         "channel message",
         "Sends a message to a channel's subscribers, and counts them.",
     ),
-    Command::new("spublish", 3, SEND, spublish).keys(&[KeySpec::at(1, KeyFlags::NOT_KEY)]).doc(
-        "7.0.0",
-        "shardchannel message",
-        "Sends a message to a shard channel's subscribers, and counts them.",
-    ),
+    Command::new("spublish", 3, SEND, publish::<true>)
+        .keys(&[KeySpec::at(1, KeyFlags::NOT_KEY)])
+        .doc(
+            "7.0.0",
+            "shardchannel message",
+            "Sends a message to a shard channel's subscribers, and counts them.",
+        ),
     Command::container("pubsub", PUBSUB).doc("2.8.0", "", "Shows who is subscribed to what."),
 ];
 
@@ -168,7 +170,7 @@ fn change(
     let client = ctx.caller().address;
     let made = ctx.change_subscriptions(|registry| apply(registry, client)).unwrap_or_default();
     if let Some(&(_, counts)) = made.last() {
-        ctx.publish_subscription_counts(counts);
+        ctx.publish_subscription_counts(client, counts);
     }
     made
 }
@@ -193,15 +195,15 @@ fn confirm(
     }
 }
 
-fn publish(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.count(ctx.publish(args[1], args[2]));
-    ctx.propagate_to_replicas(args);
-    Ok(())
-}
-
-fn spublish(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.count(ctx.send(Topic::ShardChannel, args[1], &[b"smessage", args[1], args[2]]));
-    ctx.propagate_to_replicas(args);
+fn publish<const IS_SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let (channel, message) = (args[1], args[2]);
+    reply.count(ctx.deliver(IS_SHARDED, channel, message));
+    if !ctx.settings().is_cluster_member() {
+        ctx.propagate_to_replicas(args);
+    } else if !ctx.is_replaying() {
+        let (channel, message) = (channel.into(), message.into());
+        ctx.send_to_cluster(Publication { is_sharded: IS_SHARDED, channel, message });
+    }
     Ok(())
 }
 

@@ -16,7 +16,9 @@ use slotwise_resp::Reply;
 
 use super::Context;
 use crate::keyspace::{DbKey, Waiter, Wakes};
-use crate::{AclContext, Args, Command, DispatchContext, Effect, EffectKind, Position, ShardSet};
+use crate::{
+    AclContext, Args, Command, DispatchContext, Effect, EffectKind, Error, Position, ShardSet,
+};
 
 const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
 const DEMOTED: &str =
@@ -247,7 +249,10 @@ impl Context<'_> {
             // The C module has been at work since the command was allowed, and must learn how the
             // wait ends.
             Wakes::WhenResumed => Ok(()),
-            _ => self.authorize(waiter.command, &args, AclContext::Direct),
+            // MIGRATE wakes a stream's readers, who must follow it.
+            _ => self
+                .authorize(waiter.command, &args, AclContext::Direct)
+                .and_then(|()| self.redirect(&[(waiter.command, &args)])),
         };
         let nanos = match verdict {
             Ok(()) => Some(self.timed_call(waiter.command, &args, &mut reply)),
@@ -276,8 +281,8 @@ impl Context<'_> {
                 self.retry(&waiter, BlockingMode::LastTurn)
             }
             Unblock::Timeout => self.give_up(&waiter, None),
-            Unblock::Error => self.give_up(&waiter, Some(UNBLOCKED)),
-            Unblock::Demotion => self.give_up(&waiter, Some(DEMOTED)),
+            Unblock::Error => self.give_up(&waiter, Some(Error::new(UNBLOCKED))),
+            Unblock::Demotion => self.give_up(&waiter, Some(Error::new(DEMOTED))),
             // A C module hears that its client has gone.
             Unblock::Disconnection if matches!(waiter.wakes, Wakes::WhenResumed) => {
                 self.attempt(&waiter, BlockingMode::LastTurn);
@@ -288,11 +293,11 @@ impl Context<'_> {
     }
 
     /// Ends a wait with `error`, or else with a null array.
-    fn give_up(&mut self, waiter: &Waiter, error: Option<&str>) {
+    pub(super) fn give_up(&mut self, waiter: &Waiter, error: Option<Error>) {
         let mut reply = Reply::new(waiter.caller.protocol);
         match error {
             Some(error) => {
-                self.count_failure(waiter.command, error.as_bytes());
+                self.count_failure(waiter.command, error.as_ref());
                 reply.error(error);
             }
             None => reply.null_array(),

@@ -147,7 +147,7 @@ impl Context<'_> {
     /// will.
     pub fn is_ahead_of_log(&self) -> bool {
         // A script that is confined to its keys may follow writes of its run on other shards.
-        let is_confined = self.caller.in_script && !self.is_roaming && !self.holds_everything();
+        let is_confined = self.caller.in_script() && !self.is_roaming && !self.holds_everything();
         !self.logs_writes || is_confined || !self.effects.commands.as_bytes().is_empty()
     }
 

@@ -11,7 +11,7 @@
 //! - `roaming`: pausing, and taking further shards in the middle of a script.
 //! - `spilling`: stream entries that are on disk, or should go there.
 //! - `subscribing`: changing subscriptions, one shard after another.
-//! - `role`: being a primary or a replica.
+//! - `role`, `redirecting`: being a primary or a replica, and a node of a cluster.
 //! - `databases`, `expiry`, `snapshots`: work on whole databases.
 
 mod blocking;
@@ -28,6 +28,7 @@ mod links;
 mod loading;
 mod lookahead;
 mod lookup;
+mod redirecting;
 mod roaming;
 mod role;
 mod snapshots;

@@ -1,7 +1,8 @@
-//! Changing [subscriptions](crate::subscriptions).
+//! Changing [subscriptions](crate::subscriptions), and publishing.
 
 use super::Context;
-use crate::subscriptions::Subscriptions;
+use crate::subscriptions::{Subscriptions, Topic};
+use crate::{Address, Marker, Publication};
 
 impl Context<'_> {
     /// The version of the subscriptions that the held shards see.
@@ -21,13 +22,25 @@ impl Context<'_> {
         self.server.subscriptions.write().arrive(version, shards, change)
     }
 
-    /// Shows other threads the caller's numbers of subscriptions at once, since the very next
+    /// Shows other threads a client's numbers of subscriptions at once, since the very next
     /// command may choose by those which connections to close.
-    pub(crate) fn publish_subscription_counts(&self, counts: [usize; 3]) {
-        if let Some(client) = self.server.clients.get(self.caller.address.id) {
+    pub(crate) fn publish_subscription_counts(&self, client: Address, counts: [usize; 3]) {
+        if let Some(client) = self.server.clients.get(client.id) {
             let mut profile = client.profile.lock();
             (profile.subscriptions, profile.caller.is_subscriber) = (counts, counts != [0; 3]);
         }
+    }
+
+    /// Sends a message to this server's subscribers of a channel or a shard channel, and counts them.
+    pub fn deliver(&mut self, is_sharded: bool, channel: &[u8], message: &[u8]) -> usize {
+        match is_sharded {
+            true => self.send(Topic::ShardChannel, channel, &[b"smessage", channel, message]),
+            false => self.publish(channel, message),
+        }
+    }
+
+    pub(crate) fn send_to_cluster(&mut self, publication: Publication) {
+        self.effects.markers.push(Marker::Published(publication));
     }
 
     /// Ends all of the caller's subscriptions. If it has any, every shard must come to this call.
@@ -36,7 +49,7 @@ impl Context<'_> {
         if std::mem::take(&mut self.caller.is_subscriber)
             && self.change_subscriptions(|registry| registry.remove_client(client)).is_some()
         {
-            self.publish_subscription_counts([0; 3]);
+            self.publish_subscription_counts(client, [0; 3]);
         }
     }
 }

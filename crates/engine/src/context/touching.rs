@@ -33,7 +33,7 @@ impl Context<'_> {
     fn count_use(&self, item: &Item) {
         // A handler may look its key up several times, which is still one use.
         let this_use = Some((self.position, item.key().as_ptr().addr()));
-        if self.last_use.replace(this_use) != this_use || self.caller.in_script {
+        if self.last_use.replace(this_use) != this_use || self.caller.in_script() {
             let lru =
                 self.clock.used(item.lru(), self.shared.settings.lfu_log_factor, &mut self.rng());
             if lru != item.lru() {

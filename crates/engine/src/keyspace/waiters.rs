@@ -85,8 +85,8 @@ impl Waiters {
         self.by_client.get(&id).map(|(_, waiter)| waiter)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Waiter> {
-        self.by_client.values().map(|(_, waiter)| &**waiter)
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Waiter>> {
+        self.by_client.values().map(|(_, waiter)| waiter)
     }
 
     pub(crate) fn queue(&mut self, db: u16, key: &[u8]) -> Option<&mut Queue> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use slotwise_config::Settings;
 pub use status::{Pause, ServerStatus};
 
-use crate::{PropagationTargets, Users};
+use crate::{PropagationTargets, SlotMap, Users};
 
 /// Each shard and worker has a copy of its own, so that no reference count is shared between
 /// threads while commands run. A change replaces one part, and the copies share the others.
@@ -19,6 +19,8 @@ pub struct SharedState {
     pub status: Arc<ServerStatus>,
     pub users: Arc<Users>,
     pub node_ids: Arc<NodeIds>,
+    /// Only a member of a cluster has one.
+    pub slots: Option<Arc<SlotMap>>,
 }
 
 /// The names of this node and of its shard of the cluster, each 40 hexadecimal digits.
@@ -40,6 +42,7 @@ impl SharedState {
         Self {
             epoch: 0,
             users: Arc::new(Users::initial(&settings)),
+            slots: settings.is_cluster_member().then(Arc::default),
             settings: Arc::new(settings),
             status: Arc::default(),
             node_ids: Arc::default(),

@@ -182,7 +182,7 @@ impl Context<'_> {
         let is_passed_on = command.flags.contains(Flags::SCRIPT)
             && !earlier.is_empty()
             && error.starts_with(&earlier);
-        if self.caller().in_script {
+        if self.caller().in_script() {
             self.script_error = error.to_vec();
         }
         self.with_command_stats(|command_stats| {

@@ -47,7 +47,7 @@ impl Context<'_> {
         }
         let (caller, micros) = (self.caller(), self.start_micros());
         let (scheme, source) = match client.map(|client| &*client.endpoints.peer) {
-            _ if caller.in_script => ("", "lua"),
+            _ if caller.in_script() => ("", "lua"),
             Some(peer) => match peer.strip_suffix(":0") {
                 Some(path) => ("unix:", path),
                 None => ("", peer),

@@ -40,7 +40,7 @@ impl Context<'_> {
         }
         let client = self.server().clients.get(caller.address.id);
         let (peer, name) = client
-            .filter(|_| !caller.in_script)
+            .filter(|_| !caller.in_script())
             .map(|client| (client.endpoints.peer.clone(), client.name()))
             .unwrap_or_default();
         let log = &mut *self.server().statistics.slow_log.lock();

@@ -244,7 +244,7 @@ impl Appender {
                     &mut self.mail[first_delivery..],
                 ),
                 Marker::Sync { ticket } => self.last_ticket = self.last_ticket.max(ticket),
-                Marker::Psync(_) | Marker::FullSync | Marker::Gap => {}
+                Marker::Psync(_) | Marker::FullSync | Marker::Gap | Marker::Published(_) => {}
             }
         }
     }

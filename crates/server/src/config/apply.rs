@@ -79,7 +79,7 @@ fn anchor_paths(settings: &mut Settings, old_dir: &str) {
         &mut settings.tls_client_cert_file,
         &mut settings.tls_client_key_file,
     ];
-    let node_file = settings.cluster_enabled.then_some(&mut settings.cluster_config_file);
+    let node_file = settings.in_cluster_mode().then_some(&mut settings.cluster_config_file);
     for path in paths.into_iter().chain(node_file).filter(|path| !path.is_empty()) {
         *path = Path::new(old_dir).join(&*path).display().to_string();
     }

@@ -55,7 +55,7 @@ static SUBCOMMANDS: &[Command] = &[
 ];
 
 fn start(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let options = Options::parse(&args[2..], ctx.settings().cluster_enabled);
+    let options = Options::parse(&args[2..], ctx.settings().in_cluster_mode());
     Tracker::of(ctx.server()).start(ctx, options)?;
     reply.ok();
     Ok(())

@@ -93,7 +93,7 @@ fn add_compaction(
     let parts = [up_to_nul(source), &name, &length, &offset];
     let key = &parts[..if alignment == 0 { 3 } else { 4 }].join(&b'_');
     let settings = ctx.settings();
-    if (settings.cluster_enabled && slot_of(key) != slot_of(source)) || ctx.peek(key).is_some() {
+    if (settings.in_cluster_mode() && slot_of(key) != slot_of(source)) || ctx.peek(key).is_some() {
         return Ok(());
     }
     let own_labels: [[&[u8]; 2]; 2] = [[b"aggregation", &name], [b"time_bucket", &length]];

@@ -104,7 +104,7 @@ pub(crate) fn describe(
             "d",
         ),
         letter(client.endpoints.is_unix_socket(), "U"),
-        letter(profile.allows_replicas, "r"),
+        letter(caller.modes.contains(Modes::READS_REPLICAS), "r"),
         letter(caller.modes.contains(Modes::NO_EVICT), "e"),
         letter(caller.modes.contains(Modes::NO_TOUCH), "T"),
     ]

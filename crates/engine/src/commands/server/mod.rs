@@ -46,14 +46,6 @@ static COMMANDS: &[Command] = &[
         .reach(Reach::Everything)
         .acl(DESTRUCTIVE)
         .doc("4.0.0", "index1 index2", "Exchanges the contents of two databases."),
-    Command::new("trimslots", -5, Flags::WRITE, super::cluster::trimslots)
-        .reach(Reach::Everything)
-        .acl(DESTRUCTIVE)
-        .doc(
-            "8.4.0",
-            "RANGES numranges startslot endslot [startslot endslot ...]",
-            "Removes the keys of slots that have moved away. Accepted only from a primary or a log.",
-        ),
     Command::new("time", 1, ANYTIME.union(Flags::FAST), time)
         .tips(&["nondeterministic_output"])
         .doc("2.6.0", "", "Gives the Unix time, as seconds and microseconds."),

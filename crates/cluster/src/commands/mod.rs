@@ -7,12 +7,17 @@ mod migration;
 mod slots;
 mod topology;
 
-pub(super) use migration::trimslots;
 use slotwise_resp::Reply;
 
-use crate::{Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Reach, flags, help};
+use slotwise_engine::{
+    Acl, Args, Command, Context, Error, Family, Flags, Info, Outcome, Reach, flags, help,
+    require_cluster_mode,
+};
 
-pub(super) static FAMILY: Family = Family::new("cluster", Acl::empty(), COMMANDS).info(report);
+pub static FAMILIES: &[&Family] = &[&CLUSTER, &SERVER];
+
+static CLUSTER: Family = Family::new("cluster", Acl::empty(), COMMANDS).info(report);
+static SERVER: Family = Family::new("server", Acl::empty(), SERVER_COMMANDS);
 
 const ANYTIME: Flags = flags!(Flags: LOADING | STALE);
 const ADMIN: Flags = ANYTIME.union(Flags::ADMIN);
@@ -26,20 +31,22 @@ macro_rules! clustered {
     };
 }
 
-static COMMANDS: &[Command] = &[
-    Command::container("cluster", SUBCOMMANDS).doc("3.0.0", "", "Describes the cluster of one."),
-    Command::new("readonly", 1, ANYTIME.union(Flags::FAST), clustered!(allow_replicas::<true>))
-        .acl(Acl::CONNECTION)
-        .doc("3.0.0", "", "Notes that the client would read from a replica."),
-    Command::new("readwrite", 1, ANYTIME.union(Flags::FAST), clustered!(allow_replicas::<false>))
-        .acl(Acl::CONNECTION)
-        .doc("3.0.0", "", "Takes READONLY back."),
-    Command::new("asking", 1, Flags::FAST, clustered!(asking)).acl(Acl::CONNECTION).doc(
-        "3.0.0",
-        "",
-        "Admits the next command to a slot that is arriving. None ever is.",
-    ),
-];
+static COMMANDS: &[Command] =
+    &[Command::container("cluster", SUBCOMMANDS).doc("3.0.0", "", "Describes the cluster of one.")];
+
+static SERVER_COMMANDS: &[Command] = &[Command::new(
+    "trimslots",
+    -5,
+    Flags::WRITE,
+    migration::trimslots,
+)
+.reach(Reach::Everything)
+.acl(flags!(Acl: KEYSPACE | DANGEROUS))
+.doc(
+    "8.4.0",
+    "RANGES numranges startslot endslot [startslot endslot ...]",
+    "Removes the keys of slots that have moved away. Accepted only from a primary or a log.",
+)];
 
 #[rustfmt::skip]
 static SUBCOMMANDS: &[Command] = &[
@@ -126,34 +133,6 @@ fn refuse(_: &mut Context, args: Args, _: &mut Reply) -> Outcome {
     ]))
 }
 
-fn require_cluster_mode(ctx: &Context) -> Outcome {
-    let disabled = Error::new("ERR This instance has cluster support disabled");
-    ctx.settings().cluster_enabled.then_some(()).ok_or(disabled)
-}
-
-/// For a command that needs more than the one database of cluster mode.
-pub(super) fn forbid_in_cluster_mode(ctx: &Context, command: &str) -> Outcome {
-    if ctx.settings().cluster_enabled {
-        return Err(format!("ERR {command} is not allowed in cluster mode").into());
-    }
-    Ok(())
-}
-
-/// On a primary, this shows only in CLIENT LIST.
-fn allow_replicas<const ALLOWS: bool>(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    // A script has no session, so the client is looked up.
-    if let Some(client) = ctx.server().clients.get(ctx.caller().address.id) {
-        client.profile.lock().allows_replicas = ALLOWS;
-    }
-    reply.ok();
-    Ok(())
-}
-
-fn asking(_: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
-    reply.ok();
-    Ok(())
-}
-
 fn report(ctx: &Context, info: &mut Info) {
-    info.field("Cluster", "cluster_enabled", u8::from(ctx.settings().cluster_enabled));
+    info.field("Cluster", "cluster_enabled", u8::from(ctx.settings().in_cluster_mode()));
 }

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use slotwise_config::EndpointType;
 use slotwise_resp::Reply;
 
-use crate::routing::SLOTS;
-use crate::{Args, Context, Error, Outcome};
+use slotwise_engine::SLOTS;
+use slotwise_engine::{Args, Context, Error, Outcome};
 
 const LAST_SLOT: usize = SLOTS - 1;
 /// Unless it is set, a node's bus port is this far above its port for clients.

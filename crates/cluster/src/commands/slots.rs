@@ -5,9 +5,11 @@ use std::ops::RangeInclusive;
 
 use slotwise_resp::{Reply, parse_integer};
 
-use crate::keyspace::Item;
-use crate::routing::{SLOTS, slot_of};
-use crate::{Args, Context, Error, Gather, Outcome, Reach, Server, SharedState, integer, keyword};
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{
+    Args, Context, Error, Gather, Outcome, Reach, Server, SharedState, integer, keyword,
+};
+use slotwise_engine::{SLOTS, slot_of};
 
 fn as_slot(number: i64) -> Option<usize> {
     number.try_into().ok().filter(|&slot| slot < SLOTS)

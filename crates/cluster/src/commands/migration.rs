@@ -7,9 +7,9 @@ use slotwise_resp::Reply;
 
 use super::slots::parse_slot;
 use super::{refuse, require_cluster_mode};
-use crate::keyspace::Item;
-use crate::routing::{SLOTS, slot_of};
-use crate::{Args, Context, Error, Outcome, ShardSet, integer};
+use slotwise_engine::keyspace::Item;
+use slotwise_engine::{Args, Context, Error, Outcome, ShardSet, integer};
+use slotwise_engine::{SLOTS, slot_of};
 
 /// The most keys in one logged command.
 const KEYS_PER_UNLINK: usize = 1024;
@@ -22,7 +22,7 @@ pub(super) fn syncslots(ctx: &mut Context, args: Args, reply: &mut Reply) -> Out
     Ok(())
 }
 
-pub(in crate::commands) fn trimslots(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+pub(super) fn trimslots(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     if !ctx.caller().is_replay() {
         require_cluster_mode(ctx)?;
         let first = parse_ranges(args)?.slots().next().expect("a range has a slot");

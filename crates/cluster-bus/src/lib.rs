@@ -1,0 +1,1 @@
+//! Redis Cluster's bus, as a state machine with no I/O.

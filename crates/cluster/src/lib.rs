@@ -1,0 +1,5 @@
+//! Being a node of Redis Cluster.
+
+mod commands;
+
+pub use commands::FAMILIES;
