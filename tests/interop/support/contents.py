@@ -10,9 +10,9 @@ UNLOGGED = (b"radix-tree", b"seen-time", b"active-time", b"iids-added", b"iids-d
 """Fields of XINFO STREAM that no log keeps: the layout in memory, and statistics."""
 
 
-def contents(connection: Connection) -> dict[object, object]:
+def contents(connection: Connection, databases: int = DATABASES) -> dict[object, object]:
     found: dict[object, object] = {"functions": _functions(connection)}
-    for database in range(DATABASES):
+    for database in range(databases):
         connection.expect_success("SELECT", database)
         for key in connection.call("KEYS", "*").value:
             expiry = connection.call("PEXPIRETIME", key.value).value

@@ -30,6 +30,13 @@ def plain(reply: Reply) -> Any:
     return reply.value
 
 
+def configuration(settings: Mapping[str, object]) -> str:
+    """A configuration file with these settings, whose names have `_` for `-`."""
+    return "".join(
+        f"{name.replace('_', '-')} {v}\n" for name, v in {**DEFAULTS, **settings}.items()
+    )
+
+
 class Node:
     """A server, with one connection that is opened again when a change of role has closed it."""
 
@@ -93,7 +100,7 @@ class Node:
             wait_until(what, partial(is_past, applied()) if applied() < goal else has_caught_up)
 
     def contents(self) -> dict[object, object]:
-        with closing(Connection(self.port)) as connection:
+        with closing(Connection(self.port, host=self.server.host)) as connection:
             return contents(connection)
 
     def assert_copies(self, primary: Node) -> None:
@@ -137,17 +144,18 @@ class Fleet(ExitStack):
             pytest.skip(f"set {PEERS[kind]}")
         return [os.environ[PEERS[kind]]]
 
-    def launch(self, kind: str, file: str, *options: str, data: Path | None = None) -> Node:
+    def launch(
+        self, kind: str, file: str, *options: str, data: Path | None = None, host: str = "127.0.0.1"
+    ) -> Node:
         path = Path(self.enter_context(tempfile.TemporaryDirectory()), "server.conf")
         path.write_text(file)
         binary, *usual = self.program(kind)
-        server = self.enter_context(running([binary, str(path), *usual, *options], data))
+        server = self.enter_context(running([binary, str(path), *usual, *options], data, host))
         self.callback(_report, kind, server)
         return Node(server)
 
     def start(self, kind: str, data: Path | None = None, **settings: object) -> Node:
-        lines = (f"{name.replace('_', '-')} {v}\n" for name, v in (DEFAULTS | settings).items())
-        return self.launch(kind, "".join(lines), data=data)
+        return self.launch(kind, configuration(settings), data=data)
 
     def replica_of(self, primary: Node, kind: str, **settings: Any) -> Node:
         replica = self.start(kind, **settings)
@@ -165,5 +173,5 @@ class Fleet(ExitStack):
 def _report(kind: str, server: Server) -> None:
     """pytest shows this if the test has failed."""
     print(f"--- {kind} on {server.port}", *server.output().splitlines()[-25:], sep="\n")
-    with suppress(OSError), closing(Connection(server.port)) as connection:
+    with suppress(OSError), closing(Connection(server.port, host=server.host)) as connection:
         print(plain(connection.call("INFO", "replication")))

@@ -33,14 +33,15 @@ class Server:
     process: subprocess.Popen[bytes]
     output_file: Path
     _resources: ExitStack
+    host: str = "127.0.0.1"
 
     @property
     def url(self) -> str:
-        return f"redis://127.0.0.1:{self.port}/0"
+        return f"redis://{self.host}:{self.port}/0"
 
     def connect(self, protocol: int = 2) -> Connection:
         """A connection that lasts as long as the server."""
-        return self._resources.enter_context(closing(Connection(self.port, protocol)))
+        return self._resources.enter_context(closing(Connection(self.port, protocol, self.host)))
 
     @property
     def folder(self) -> Path:
@@ -59,7 +60,7 @@ class Server:
         if self.process.poll() is not None:
             raise RuntimeError(f"the server stopped: {self.output()}")
         try:
-            with closing(Connection(self.port)) as connection:
+            with closing(Connection(self.port, host=self.host)) as connection:
                 return not connection.call("PING").value.startswith(b"LOADING")
         except ConnectionError:
             return False
@@ -74,7 +75,9 @@ def _spawn(command: Any, output_file: Path, resources: ExitStack) -> subprocess.
 
 
 @contextmanager
-def running(program: Sequence[str], data: Path | None = None) -> Iterator[Server]:
+def running(
+    program: Sequence[str], data: Path | None = None, host: str = "127.0.0.1"
+) -> Iterator[Server]:
     """Runs `program`, a command line like redis-server's, for the length of the block.
 
     Its folder starts as a copy of the folder `data`.
@@ -87,7 +90,7 @@ def running(program: Sequence[str], data: Path | None = None) -> Iterator[Server
         output_file = Path(folder, "output.log")
         command = [*program, "--port", str(port), "--save", "", "--dir", folder]
         process = _spawn(command, output_file, resources)
-        server = Server(port, process, output_file, resources)
+        server = Server(port, process, output_file, resources, host)
         wait_until("the server answers", server.answers)
         yield server
 

@@ -89,8 +89,8 @@ def encode(command: Command) -> bytes:
 
 
 class Connection:
-    def __init__(self, port: int, protocol: int = 2) -> None:
-        self._socket = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
+    def __init__(self, port: int, protocol: int = 2, host: str = "127.0.0.1") -> None:
+        self._socket = socket.create_connection((host, port), timeout=PATIENCE)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._buffer = bytearray()
         if protocol != 2:
