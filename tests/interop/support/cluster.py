@@ -56,8 +56,10 @@ class Peer:
 
 
 class Member(Node):
-    def __init__(self, server: Server, kind: str, bus_port: int) -> None:
+    def __init__(self, server: Server, kind: str, bus_port: int, tls_port: int | None) -> None:
         super().__init__(server)
+        self.peer_port = tls_port or self.port
+        """The clients' port that other nodes use."""
         self.kind, self.host, self.bus_port = kind, server.host, bus_port
         self.address = f"{self.host}:{self.port}"
         self.id: str = self.run("CLUSTER", "MYID")
@@ -83,7 +85,7 @@ class Member(Node):
         return self.view()[self.id]
 
     def is_primary(self) -> bool:
-        return "master" in self.myself().flags
+        return self.info()["role"] == "master" and "master" in self.myself().flags
 
     def slot_count(self) -> int:
         return sum(map(len, self.myself().slots))
@@ -93,7 +95,7 @@ class Member(Node):
         return tag_in(max(self.myself().slots, key=len))
 
     def meet(self, other: Member) -> None:
-        self.run("CLUSTER", "MEET", other.host, other.port, other.bus_port)
+        self.run("CLUSTER", "MEET", other.host, other.peer_port, other.bus_port)
 
     def replicate(self, primary: Member) -> None:
         wait_until(f"{self} knows {primary}", lambda: primary.id in self.view())
@@ -130,9 +132,12 @@ class Cluster:
         bus_port = self.fleet.enter_context(claimed_port())
         usual = {"cluster_enabled": "yes", "cluster_port": bus_port, "bind": host}
         usual |= {"cluster_node_timeout": NODE_TIMEOUT}
-        file = configuration(usual | self.settings | settings)
+        settings, tls_port = usual | self.settings | settings, None
+        if settings.get("tls_cluster") == "yes":
+            settings["tls_port"] = tls_port = self.fleet.enter_context(claimed_port())
+        file = configuration(settings)
         server = self.fleet.launch(kind, file, data=data, host=host).server
-        self.nodes.append(Member(server, kind, bus_port))
+        self.nodes.append(Member(server, kind, bus_port, tls_port))
         return self.nodes[-1]
 
     def form(self, primaries: Sequence[Member], replicas: Sequence[Member] = ()) -> None:
@@ -233,7 +238,7 @@ class Cluster:
 
     def move_keys(self, keys: Iterable[str | bytes], source: Member, target: Member) -> None:
         timeout = int(PATIENCE * 1000)
-        source.run("MIGRATE", target.host, target.port, "", 0, timeout, "KEYS", list(keys))
+        source.run("MIGRATE", target.host, target.peer_port, "", 0, timeout, "KEYS", list(keys))
 
     def close_slot(self, slot: int, source: Member, target: Member) -> None:
         """Moves what is left in an open slot, and gives the slot to `target`."""
@@ -266,8 +271,7 @@ class Cluster:
 def _is_attached(replica: Member, primary: Member) -> bool:
     info = replica.info()
     link = info.get("master_port"), info.get("master_link_status")
-    ports = str(primary.port), primary.run("CONFIG", "GET", "tls-port")[1]
-    return link[0] in ports and link[1] == "up"
+    return link == (str(primary.peer_port), "up")
 
 
 def redis_cli(*arguments: object, succeeds: bool = True) -> str:

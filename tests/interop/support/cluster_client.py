@@ -23,7 +23,9 @@ class Client:
     def __init__(self, cluster: Cluster) -> None:
         self.refusals: Counter[str] = Counter()
         """How often it has had each code, such as `ASK`."""
-        self._cluster = cluster
+        self.latest_refusal = ""
+        """The last one that was no redirection."""
+        self._known = {node.address for node in cluster.nodes}
         self._owners: dict[int, str] = {}
         self._connections: dict[str, Connection] = {}
 
@@ -42,9 +44,9 @@ class Client:
         """
         slot, asked, deadline = slot_of(key), None, time.monotonic() + 3 * PATIENCE
         while True:
-            address = asked or self._owners.get(slot) or random.choice(self._cluster.nodes).address
+            address = asked or self._owners.get(slot) or random.choice(list(self._known))
             try:
-                asking = [flatten("ASKING")] if asked else []
+                asking: list[Command] = [(b"ASKING",)] if asked else []
                 replies = self._connect(address).pipeline([*asking, *commands])[len(asking) :]
             except OSError as error:
                 self._owners.pop(slot, None)
@@ -61,9 +63,11 @@ class Client:
             self.refusals[code] += 1
             if code == "MOVED":
                 self._owners[slot] = target
+                self._known.add(target)
             elif code == "ASK":
                 asked = target
             else:
+                self.latest_refusal = f"{address} on slot {slot}: {refusal!r}"
                 self._owners.pop(slot, None)
                 time.sleep(0.02)
 
