@@ -6,6 +6,7 @@
 
 mod backlog;
 mod calls;
+mod cluster;
 mod coordination;
 mod growth;
 mod hits;
@@ -62,6 +63,7 @@ fn main() -> Result<()> {
         Mode::Hits => &[hits::compare],
         Mode::Vectors => &[vectors::compare],
         Mode::Search => &[search::compare],
+        Mode::Cluster => &[cluster::compare],
         Mode::All => &[
             speed::compare,
             calls::compare,

@@ -12,11 +12,11 @@ use crate::coordination::BULLMQ;
 use crate::growth::STRUCTURES;
 use crate::hits::POLICIES;
 use crate::pauses::EVENTS;
-use crate::search;
 use crate::shapes::SHAPES;
 use crate::snapshot::DATASETS;
 use crate::vectors::DIMENSIONS;
 use crate::workloads::WORKLOADS;
+use crate::{cluster, search};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Mode {
@@ -38,6 +38,7 @@ pub(crate) enum Mode {
     Backlog,
     Vectors,
     Search,
+    Cluster,
     Drive,
     Help,
 }
@@ -67,7 +68,7 @@ pub(crate) fn usage() -> String {
         "\
 Usage: slotwise-bench [MODE [NAME...]] [OPTIONS] [-- ARGUMENTS FOR SLOTWISE]
 
-Modes (without one: all but throughput, latency, jobs, coordination, scaling, hits, backlog, vectors, search and drive):
+Modes (without one: all but throughput, latency, jobs, coordination, scaling, hits, backlog, vectors, search, cluster and drive):
   speed [WORKLOAD...]  CPU time per operation, against the peers
   throughput [WORKLOAD...]
                        operations per second on all cores, against the peers' io-threads
@@ -90,11 +91,14 @@ Modes (without one: all but throughput, latency, jobs, coordination, scaling, hi
   vectors [128|768]    CPU time, recall and memory of a vector set, against Redis
   search [documents|knn]
                        indexing and queries against RediSearch 1.2.2, and KNN against hnswlib
+  cluster [cost|resharding|failover]
+                       what cluster mode costs, and resharding and failover against Redis
   drive WORKLOAD       only send load, to a server already running on 127.0.0.1
 
 Options:
   --shards N,...       shard counts [1,2]; calls, memory, snapshot, pauses and growth use the first
-                       [memory, snapshot, jobs, scaling, backlog: 2; throughput: half the cores;
+                       [memory, snapshot, jobs, scaling, backlog, resharding, failover: 2;
+                       throughput: half the cores;
                        coordination: 2,8,64; hits: 8; search: 1]
   --rounds N           rounds for each server [15]
   --round-ms N         length of the slowest server's round [150]
@@ -103,6 +107,7 @@ Options:
                        backlog: the entries [40 million]
                        vectors: the vectors in the set [100000]
                        search: the documents [1 million]
+                       cluster: the keys [1 million, which is also the most]
   --plot PATH          speed: also draw the ratios, as SVG
   --server PATH        the Slotwise binary [`slotwise` beside this program]
   --baseline PATH      speed: also compare with this other Slotwise binary
@@ -138,6 +143,7 @@ impl Mode {
             Mode::Hits => POLICIES.into(),
             Mode::Vectors => DIMENSIONS.into(),
             Mode::Search => search::PARTS.into(),
+            Mode::Cluster => cluster::PARTS.into(),
             Mode::Throughput => {
                 let spread = WORKLOADS.iter().filter(|workload| workload.is_usual_at(2));
                 spread.map(|workload| workload.name).collect()
@@ -243,6 +249,7 @@ impl Options {
             (Mode::All, "hits") => self.mode = Mode::Hits,
             (Mode::All, "vectors") => self.mode = Mode::Vectors,
             (Mode::All, "search") => self.mode = Mode::Search,
+            (Mode::All, "cluster") => self.mode = Mode::Cluster,
             (Mode::All, "drive") => self.mode = Mode::Drive,
             (mode, name) if mode.names().contains(&name) => self.names.push(word),
             _ => bail!("unexpected '{word}': --help lists the modes and their names"),
