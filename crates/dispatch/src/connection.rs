@@ -33,7 +33,7 @@ pub(crate) enum Activity {
         checkpoint: Checkpoint,
     },
     Blocked(Blocked),
-    /// The next command waits for the disk.
+    /// The next command waits for the disk, or an errand waits for other nodes.
     Fetching,
     /// A pause has held the next command back since this Unix time in microseconds.
     Paused {
@@ -96,6 +96,8 @@ pub(crate) struct Connection {
     pub(crate) tail: Vec<usize>,
     /// Keeps in memory what a postponed command has waited for, until the command has run.
     pub(crate) pages: Option<Box<Fetch>>,
+    /// A command that needs the other primaries of a cluster, and whether CLIENT REPLY drops its reply.
+    pub(crate) errand: Option<Box<(slotwise_engine::Errand, bool)>>,
 }
 
 impl Connection {
@@ -135,6 +137,7 @@ impl Connection {
             leases: Vec::new(),
             tail: Vec::new(),
             pages: None,
+            errand: None,
         }
     }
 
@@ -267,9 +270,9 @@ impl Connection {
         self.client.peer() == Some(Peer::Replica)
     }
 
-    /// Whether this is a log, a primary or a replica, to which the limits for clients do not apply.
+    /// Whether this is a log or another server, to which the limits for clients do not apply.
     fn is_exempt(&self) -> bool {
-        self.caller.is_replay() || self.is_replica()
+        self.caller.is_replay() || self.client.peer().is_some()
     }
 
     /// What counts for `maxmemory-clients`. A connection that is cut off is as good as freed.

@@ -29,6 +29,8 @@ pub(crate) enum Mail {
         connection: usize,
         pages: Box<Fetch>,
     },
+    /// The errand of the connection with this key can take its next step.
+    Resume(usize),
     Job(ShardSet, Job),
     Replay(Replay),
     Wake {

@@ -33,13 +33,14 @@ pub mod testing;
 mod tracking;
 pub mod types;
 
-pub use access::{AclContext, AuthState, UserId, Users};
+pub use access::{AclContext, AuthState, INTERNAL_USER, UserId, Users};
 pub use args::{Args, deadline_in_millis, float, index_range, integer, keyword};
 pub use clients::{Client, Clients, Closing, Endpoints, Peer, Traffic};
 pub use command::{
     Acl, Command, CommandTable, Family, Flags, Gather, KeyFlags, KeySpec, Merge, Pinner,
     PreparedGather, Reach, Route, Share, TransactionRole, Unresolved, dead_letter_rule,
 };
+pub use command::{Coordinator, Errand, Resume, Steps};
 pub use commands::{FAMILIES, check_allowed, help, place, require_cluster_mode};
 pub use context::{
     Blocked, Context, ContextInit, DispatchContext, Entry, GlobalContext, Log, Lookahead,

@@ -24,6 +24,10 @@ pub enum Redirection {
     Ask(usize),
     /// The slot is open, and has only some of the keys.
     TryAgain,
+    /// The slot may have migrated, and would then lose a write.
+    InDoubt,
+    /// The command needs other primaries too. By itself, it runs as an [`Errand`](crate::Errand).
+    Spanning,
 }
 
 /// Which keys must exist for a command or a transaction to run on this node.
@@ -75,14 +79,22 @@ impl SharedState {
         calls: &[(&Command, Args)],
     ) -> Result<Presence, Redirection> {
         let Some(map) = self.slots_for(caller) else { return Ok(Presence::None) };
+        for (command, _) in calls.iter().filter(|(command, _)| command.keys.is_empty()) {
+            self.check_span(server, map, command)?;
+        }
         let Some(Keys { slot, are_several, are_channels }) = keys_of(map, calls)? else {
             return Ok(Presence::None);
         };
-        if map.is_settled(slot) {
-            return Ok(Presence::None);
-        }
         let any_has =
             |flag| calls.iter().any(|(it, args)| it.flags_of_call(server, args).contains(flag));
+        if self.status.slots_in_doubt.as_ref().is_some_and(|slots| slots.contains(slot))
+            && !are_channels
+            && (any_has(Flags::WRITE) || any_has(Flags::MAY_REPLICATE))
+        {
+            return Err(Redirection::InDoubt);
+        } else if map.is_settled(slot) {
+            return Ok(Presence::None);
+        }
         if !map.is_up {
             let (reads, channels) = (
                 self.settings.cluster_allow_reads_when_down,
@@ -114,6 +126,28 @@ impl SharedState {
             Err(Redirection::Moved(slot))
         }
     }
+
+    /// A command that covers the whole cluster runs here by itself only if this node has all of the data.
+    fn check_span(
+        &self,
+        server: &Server,
+        map: &SlotMap,
+        command: &Command,
+    ) -> Result<(), Redirection> {
+        if !command.flags.intersects(Flags::READONLY | Flags::WRITE)
+            || !server.coordinator().is_some_and(|it| it.spans(command))
+        {
+            Ok(())
+        } else if !map.is_up && !self.settings.cluster_allow_reads_when_down {
+            Err(Redirection::Down)
+        } else if !map.is_up && command.flags.contains(Flags::WRITE) {
+            Err(Redirection::DownForWrites)
+        } else if map.held().len() == crate::SLOTS && map.migrating.is_empty() {
+            Ok(())
+        } else {
+            Err(Redirection::Spanning)
+        }
+    }
 }
 
 fn keys_of(map: &SlotMap, calls: &[(&Command, Args)]) -> Result<Option<Keys>, Redirection> {
@@ -140,6 +174,11 @@ fn keys_of(map: &SlotMap, calls: &[(&Command, Args)]) -> Result<Option<Keys>, Re
 }
 
 impl Redirection {
+    pub const SPANNING: Error = Error::new(
+        "ERR This command needs all primaries of the cluster, for which a transaction, a script or a \
+         module cannot wait",
+    );
+
     /// The reply for a client. `shared` must be the state in which the decision was made.
     #[cold]
     pub fn error(self, server: &Server, shared: &SharedState, caller: Caller) -> Error {
@@ -159,6 +198,8 @@ impl Redirection {
                 Error::new("CLUSTERDOWN The cluster is down and only accepts read commands")
             }
             Self::TryAgain => Error::new("TRYAGAIN Multiple keys request during rehashing of slot"),
+            Self::InDoubt => Error::new("TRYAGAIN Slot is being handed over to another node"),
+            Self::Spanning => Self::SPANNING,
             Self::Moved(slot) => {
                 send("MOVED", slot, map.and_then(|map| map.owner(slot)).map(|it| &it.endpoint))
             }

@@ -135,6 +135,7 @@ pub struct Server {
     counters: Box<[Counters]>,
     pub(crate) retained: Retained,
     spill: Arc<Store>,
+    coordinator: Option<Box<dyn crate::Coordinator>>,
 }
 
 /// Statistics that each thread keeps for itself.
@@ -186,6 +187,7 @@ impl Server {
         spill.set_limits(spill_limits(&shared.settings));
         Self {
             spill,
+            coordinator: None,
             states: commands
                 .families
                 .iter()
@@ -219,6 +221,15 @@ impl Server {
     #[inline]
     pub fn shard_count(&self) -> usize {
         self.router.shard_count
+    }
+
+    /// Only a member of a cluster has one.
+    pub fn coordinator(&self) -> Option<&dyn crate::Coordinator> {
+        self.coordinator.as_deref()
+    }
+
+    pub fn set_coordinator(&mut self, coordinator: Box<dyn crate::Coordinator>) {
+        self.coordinator = Some(coordinator);
     }
 
     /// Where streams keep the entries that are beyond `stream-max-memory`. The process gives it a disk.

@@ -217,6 +217,8 @@ impl Execution<'_, '_> {
                  during rehashing of the slot"
             )
             .into(),
+            Redirection::InDoubt => Error::new("ERR Script attempted to write to a slot that is being handed over"),
+            Redirection::Spanning => Redirection::SPANNING,
             Redirection::Unserved => Error::new("ERR Script attempted to access a slot not served"),
             Redirection::Moved(_) | Redirection::Ask(_) => {
                 Error::new("ERR Script attempted to access a non local key in a cluster node")

@@ -2,6 +2,7 @@
 //!
 //! | File | Job |
 //! |---|---|
+//! | `cluster` | The commands that reach all primaries of a cluster |
 //! | `definition` | What FT.CREATE says about an index |
 //! | `catalog` | The server's indexes and aliases, which change only while all shards are held |
 //! | `indexer`, `documents`, `filter` | Keeping a shard's partition of an index up with its keys |
@@ -15,6 +16,7 @@
 
 mod arguments;
 mod catalog;
+mod cluster;
 mod commands;
 mod definition;
 mod documents;
@@ -26,6 +28,7 @@ mod spelling;
 mod stored;
 mod temporary;
 
+pub use cluster::SPANS;
 pub use commands::aggregate::cursor::drop_idle_cursors;
 use slotwise_engine::module::Module;
 pub use temporary::{drop_idle_indexes, has_idle_indexes};

@@ -31,6 +31,7 @@ pub(crate) fn commands(settings: &Settings, problems: &mut Problems) -> CommandT
                 &debug::FAMILY,
                 &hotkeys::FAMILY,
             ])
+            .chain(settings.is_cluster_member().then_some(&slotwise_fanout::FAMILY))
             .chain(slotwise_cluster::FAMILIES)
             .chain(slotwise_persist::FAMILIES)
             .chain(slotwise_replication::FAMILIES),
@@ -49,8 +50,12 @@ pub(crate) fn shards(
 ) -> Arc<Shards> {
     let mut shared = SharedState::loading(settings.clone());
     shared.node_ids = node_ids.into();
+    let mut server = Server::new(commands, shared, Box::new(platform));
+    if settings.is_cluster_member() {
+        crate::fanout::establish(&mut server);
+    }
     Shards::new(
-        Server::new(commands, shared, Box::new(platform)),
+        server,
         Some(slotwise_replication::sink(slotwise_persist::aof::sink())),
     )
 }

@@ -12,6 +12,7 @@ mod config;
 mod debug;
 mod exchange;
 mod executor;
+mod fanout;
 mod files;
 mod hotkeys;
 mod info;

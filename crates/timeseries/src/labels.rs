@@ -11,7 +11,7 @@ const BAD_LABELS: Error = Error::new("ERR TSDB: Couldn't parse LABELS");
 const BAD_FILTER: Error = Error::new("ERR TSDB: failed parsing labels");
 
 /// Names and values in turn, in the order given. A name may occur twice.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Labels(Box<[Box<[u8]>]>);
 
 impl Labels {

@@ -23,6 +23,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
+pub use commands::SPANS;
 use slotwise_engine::module::Module;
 
 pub static MODULE: Module =

@@ -164,6 +164,7 @@ fn admit(
                 libc::EROFS,
                 format!("ERR Can not execute a write command '{name}' while the cluster is down and readonly"),
             ),
+            Redirection::Spanning => return Refusal(libc::EPERM, Redirection::SPANNING),
             Redirection::Down => {
                 (libc::ENETDOWN, format!("ERR Can not execute a command '{name}' while the cluster is down"))
             }

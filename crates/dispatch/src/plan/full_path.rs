@@ -12,6 +12,9 @@ use crate::part::{Mode, Op};
 impl Planner<'_> {
     #[inline(never)]
     pub(super) fn single(&mut self, command: &'static Command, args: Args) -> Flow {
+        if self.is_errand {
+            return self.errand(command, args);
+        }
         let may_block = command.may_block(args);
         if may_block {
             let PlanContext { server, shared, waited_keys, .. } = self.context;

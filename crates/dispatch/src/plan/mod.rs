@@ -88,6 +88,8 @@ struct Planner<'a> {
     slots: Option<&'a SlotMap>,
     /// Whether the latest command runs here only if its keys exist.
     is_in_open_slot: bool,
+    /// Whether the latest command needs the other primaries.
+    is_errand: bool,
     /// The next command must wait for a pause to end.
     is_paused: bool,
     /// The latest command has taken the [fast path](fast_path).
@@ -192,6 +194,7 @@ impl<'a> Planner<'a> {
             auth_state: context.auth_state(connection),
             slots: shared.slots_for(connection.caller),
             is_in_open_slot: false,
+            is_errand: false,
             context,
             dispatch,
             key,

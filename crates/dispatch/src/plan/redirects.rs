@@ -3,7 +3,9 @@
 //! In an open slot the shard must look for the keys first. A unit there is a loan, so that all of it can
 //! be skipped.
 
-use slotwise_engine::{Args, Command, Presence, ShardSet, TransactionRole, Verdict};
+use slotwise_engine::{
+    Args, Command, Errand, Presence, Redirection, ShardSet, TransactionRole, Verdict,
+};
 
 use super::{Flow, PlanContext, Planner};
 use crate::part::{Mode, Op};
@@ -20,7 +22,9 @@ impl Planner<'_> {
             false => check(&[(command, args)]),
         };
         self.is_in_open_slot = matches!(verdict, Ok(Presence::All(_)));
-        let error = verdict.err()?.error(server, shared, caller);
+        self.is_errand =
+            verdict == Err(Redirection::Spanning) && !self.connection.transaction.is_open();
+        let error = verdict.err().filter(|_| !self.is_errand)?.error(server, shared, caller);
         if !is_exec {
             return Some(self.refuse(Some(command), error));
         }
@@ -30,6 +34,18 @@ impl Planner<'_> {
             self.record(Verdict::Rejected(Some(command), error));
         }
         Some(flow)
+    }
+
+    /// Leaves a command for the worker, which takes its steps once the earlier commands have ended.
+    #[cold]
+    pub(super) fn errand(&mut self, command: &'static Command, args: Args) -> Flow {
+        if self.run.is_some() {
+            return Flow::EndBefore;
+        }
+        let is_muted = self.connection.is_muted();
+        self.connection.errand = Some(Box::new((Errand::new(command, args), is_muted)));
+        self.show_to_monitors(command, args);
+        Flow::End
     }
 
     /// Whether a command runs on this node, whichever keys exist.

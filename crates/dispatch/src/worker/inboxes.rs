@@ -123,6 +123,10 @@ impl Worker {
                     self.end_run(end, replies_start);
                 }
                 Mail::Fetched { connection, pages } => self.end_fetch(connection, pages),
+                Mail::Resume(connection) => {
+                    self.advance_errand(connection);
+                    self.settle(connection)
+                }
                 Mail::Job(shards, job) => self.jobs.add(shards, job),
                 Mail::Replay(replay) => self.start_replay(replay),
                 Mail::Wake { client, reply, micros } => {

@@ -3,6 +3,7 @@
 //! - `access`: logging new connections in.
 //! - `busy`: answering BUSY to the runs that wait for a script.
 //! - `clients`: connections, from their first byte to their last.
+//! - `errands`: commands that wait for the other nodes of a cluster.
 //! - `inboxes`: sending dispatches, working through inboxes, and taking results back.
 //! - `invalidations`: messages for clients that cache.
 //! - `jobs`: work for other threads.
@@ -15,6 +16,7 @@ mod access;
 mod busy;
 mod client_eviction;
 mod clients;
+mod errands;
 mod eviction;
 mod inboxes;
 mod invalidations;
@@ -326,6 +328,9 @@ impl Worker {
             }
             if !matches!(self.connections[key].activity, Activity::Running { .. }) {
                 self.contender.take_if(|contender| *contender == key);
+                if self.connections[key].errand.is_some() {
+                    self.advance_errand(key);
+                }
             }
             self.settle(key);
             // A run that needs a stalled shard must not take others with it into its group.

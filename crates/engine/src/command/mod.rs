@@ -1,6 +1,7 @@
 //! A command, declared once as data. Routing, COMMAND, script checks and the reference all read it.
 
 mod dead_letters;
+mod errand;
 mod flags;
 mod gather;
 pub(crate) mod keys;
@@ -13,6 +14,7 @@ pub(crate) mod syntax;
 mod table;
 
 pub use dead_letters::dead_letter_rule;
+pub use errand::{Coordinator, Errand, Resume, Steps};
 pub use flags::{Acl, Flags, KeyFlags};
 pub use gather::{Gather, PreparedGather, Share};
 use keys::KeyLayout;

@@ -12,6 +12,7 @@ mod search;
 mod words;
 mod write;
 
+pub use search::cluster::SPANS;
 use slotwise_engine::{
     Acl, Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Links, Merge, Outcome,
     Reach, flags,

@@ -29,7 +29,7 @@ const MAX_OVERSIZE: f64 = 1.2;
 /// Milliseconds. No sample's time is negative.
 pub(crate) type Time = i64;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Sample {
     pub(crate) time: Time,
     pub(crate) value: f64,

@@ -1,9 +1,12 @@
 //! The commands that find their series by label. Each shard reads its own series, and the sender
 //! puts the results in order of their keys.
 
+pub(super) mod cluster;
+
 use std::collections::BTreeMap;
 
-use slotwise_engine::{Args, Context, Error, Gather, Outcome, Reach, Server, SharedState};
+use serde::{Deserialize, Serialize};
+use slotwise_engine::{Args, Context, Error, Gather, Outcome, Reach, Server, SharedState, slot_of};
 use slotwise_resp::Reply;
 
 use super::arguments::{self, Grouping, Search, Shown};
@@ -75,13 +78,14 @@ impl Gather for MultiGet {
 pub(super) struct MultiRange<const REVERSE: bool>;
 
 /// One map's series, and how many values it has reported for empty buckets.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Ranges {
     found: Vec<Found<Rows>>,
     empty_values: u64,
 }
 
 /// What a query has given for one series. Each row has the same number of values.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Rows {
     times: Vec<Time>,
     values: Vec<f64>,
@@ -163,12 +167,17 @@ fn find<'c>(ctx: &'c Context, filter: &Filter) -> Vec<(&'c [u8], &'c Series)> {
     let terms = filter.lookups().min_by_key(count).unwrap_or_default();
     let candidates = terms.iter().flat_map(|term| ctx.values_filed_under::<Series>(term));
     let mut found: Vec<_> = candidates.filter(|(_, it)| filter.matches(&it.labels)).collect();
+    // A node may have keys left in slots that are another's.
+    if let Some(held) = ctx.shared().slots.as_ref().map(|map| map.held()) {
+        found.retain(|(key, _)| held.contains(slot_of(key)));
+    }
     found.sort_by_key(|&(key, _)| key);
     found.dedup_by_key(|&mut (key, _)| key);
     found
 }
 
 /// What a map has read of one series.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Found<T> {
     key: Box<[u8]>,
     /// Empty if the reply needs none.
@@ -184,12 +193,7 @@ fn read_matching<T>(
     read: impl Fn(&Labels, View) -> Option<T>,
 ) -> Outcome<Vec<Found<T>>> {
     let found = find(ctx, &search.filter);
-    if !ctx.may_read(args, found.iter().map(|&(key, _)| key)) {
-        return Err(Error::new(
-            "NOPERM TSDB: current user doesn't have read permission to one or more keys that match \
-             the specified filter",
-        ));
-    }
+    permit(ctx, args, found.iter().map(|&(key, _)| key))?;
     let needs_labels = search.grouping.is_some() || !matches!(search.shown, Shown::NoLabels);
     let describe = |(key, series): (&[u8], &Series)| {
         let data = read(&series.labels, compaction::view(ctx, key, series, search.latest))?;
@@ -197,6 +201,13 @@ fn read_matching<T>(
         Some(Found { key: key.into(), labels, data })
     };
     Ok(found.into_iter().filter_map(describe).collect())
+}
+
+fn permit<'k>(ctx: &Context, args: Args, keys: impl Iterator<Item = &'k [u8]>) -> Outcome {
+    ctx.may_read(args, keys).then_some(()).ok_or(Error::new(
+        "NOPERM TSDB: current user doesn't have read permission to one or more keys that match \
+         the specified filter",
+    ))
 }
 
 /// The series of all maps, in order of their keys.
