@@ -5,12 +5,12 @@ from redis import Redis
 from redis.exceptions import MovedError
 
 from support.certificates import certificates
-from support.cluster import Cluster, redis_cli, slot_of
+from support.cluster import Cluster, redis_cli, slot_of, tag_in
 from support.cluster_client import writing
 from support.servers import wait_until
 
 
-def test_a_cluster_over_tls(fleet, tmp_path):
+def test_a_cluster_with_tls_and_a_password(fleet, tmp_path):
     ca, (cert, key), (client_cert, client_key) = certificates(tmp_path)
     settings = {"tls_cert_file": cert, "tls_key_file": key, "tls_ca_cert_file": ca}
     settings |= {"tls_cluster": "yes", "tls_replication": "yes"}
@@ -34,8 +34,14 @@ def test_a_cluster_over_tls(fleet, tmp_path):
         with pytest.raises(MovedError, match=f"127.0.0.1:{replica.peer_port}"):
             client.get(tags[0])
         assert client.set(tags[1], 1)
-    tls = "--tls", "--cacert", ca, "--cert", client_cert, "--key", client_key
-    assert "All 16384 slots covered" in redis_cli("check", f"127.0.0.1:{ours.peer_port}", *tls)
+
+    cluster.configure(masterauth="secret", requirepass="secret")
+    key = tag_in(range(1))
+    ours.run("SET", key, 1)
+    access = "--tls", "--cacert", ca, "--cert", client_cert, "--key", client_key, "-a", "secret"
+    moving = "--cluster-from", ours.id, "--cluster-to", replica.id, "--cluster-slots", 1
+    redis_cli("reshard", f"127.0.0.1:{ours.peer_port}", *moving, *access)
+    assert replica.run("GET", key) == "1"
     assert stranger.id not in ours.view()
 
 

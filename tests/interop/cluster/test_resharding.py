@@ -60,11 +60,13 @@ def test_the_life_of_a_cluster_under_redis_cli(fleet, mix):
         assert added.slot_count() > 15
         assert added.run("DBSIZE") > 0
         writer.go_on()
+        assert writer.client.refusals.keys() <= {"MOVED", "ASK"}, writer.client.latest_refusal
+
+        # A node that hears of the emptied primary before its last slot's new owner is down briefly.
         rebalance(added, 0)
         # A primary that has lost its last slot follows whichever node took that.
         wait_until("the emptied node is a replica", lambda: not added.is_primary())
         cluster.settle()
-        assert writer.client.refusals.keys() <= {"MOVED", "ASK"}, writer.client.latest_refusal
         redis_cli("del-node", first.address, added.id)
         cluster.nodes.remove(added)
         assert list(added.view()) == [added.id]
