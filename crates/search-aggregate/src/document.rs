@@ -30,7 +30,7 @@ pub trait Document {
 }
 
 /// A document that has been read whole, so that it can leave its shard.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Record {
     pub key: Text,
     pub rank: f64,
@@ -66,7 +66,7 @@ impl Document for Record {
 }
 
 /// Where a row stands if no step orders it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Place {
     rank: f64,
     key: Text,

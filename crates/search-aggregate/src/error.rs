@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Error {
     /// The [`Pace`](crate::Pace) stopped the work.
     Stopped,

@@ -22,9 +22,10 @@ pub(crate) struct Grouping {
 }
 
 /// Group `n` has the `n`th run of values in `keys`, and likewise in `states`.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Groups {
     /// Each group's hash and number.
+    #[serde(skip)]
     table: HashTable<(u64, usize)>,
     keys: Vec<Value>,
     states: Vec<State>,
@@ -75,9 +76,7 @@ impl Groups {
     }
 
     fn find_or_add(&mut self, by: &Grouping, key: &[&Value], meter: &mut Meter) -> Result<usize> {
-        let mut hasher = by.hasher.build_hasher();
-        key.iter().for_each(|value| value.hash(&mut hasher));
-        let hash = hasher.finish();
+        let hash = by.hash(key.iter().copied());
         let is_same = |group| self.keys[span(group, key.len())].iter().eq(key.iter().copied());
         if let Some(&(_, group)) = self.table.find(hash, |it| it.0 == hash && is_same(it.1)) {
             for (kept, &value) in self.keys[span(group, key.len())].iter_mut().zip(key) {
@@ -93,6 +92,29 @@ impl Groups {
         self.states.extend(by.reducers.iter().map(Reducer::start));
         meter.hold(by.group_size(key.iter().copied()))?;
         Ok(group)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Makes the table of `count` groups that have come from another server. False if they do not fit.
+    pub(crate) fn restore(&mut self, by: &Grouping, count: usize, width: usize) -> bool {
+        let Self { table, keys, states } = self;
+        let key = |group| &keys[span(group, by.keys.len())];
+        count.checked_mul(by.keys.len()) == Some(keys.len())
+            && count.checked_mul(by.reducers.len()) == Some(states.len())
+            && states
+                .iter()
+                .zip(by.reducers.iter().cycle())
+                .all(|(state, it)| it.fits(state, width))
+            && (0..count).all(|group| {
+                let hash = by.hash(key(group).iter());
+                let is_new =
+                    table.find(hash, |it| it.0 == hash && key(it.1) == key(group)).is_none();
+                table.insert_unique(hash, (hash, group), |it| it.0);
+                is_new
+            })
     }
 
     pub(crate) fn merge(&mut self, by: &Grouping, other: Self, meter: &mut Meter) -> Result<()> {
@@ -137,6 +159,13 @@ impl Groups {
 }
 
 impl Grouping {
+    #[inline]
+    fn hash<'v>(&self, key: impl Iterator<Item = &'v Value>) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        key.for_each(|value| value.hash(&mut hasher));
+        hasher.finish()
+    }
+
     fn group_size<'v>(&self, key: impl Iterator<Item = &'v Value>) -> usize {
         let key: usize = key.map(|value| size_of::<Value>() + value.heap_size()).sum();
         size_of::<(u64, usize)>() + key + self.reducers.len() * size_of::<State>()

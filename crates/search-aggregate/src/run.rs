@@ -19,12 +19,12 @@ pub struct Run<'a> {
 }
 
 /// What a stage has made of some of its rows. Only the one of `groups` and `top` that ends it is used.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Partial {
-    groups: Groups,
-    top: Top,
+    pub(crate) groups: Groups,
+    pub(crate) top: Top,
     /// How many rows have passed the filters.
-    passed: usize,
+    pub(crate) passed: usize,
     /// The error of the first row in order that has one, which need not be the first that came.
     failure: Option<(Place, Error)>,
 }

@@ -115,6 +115,47 @@ fn check(cases: &[(&str, &str)]) {
 }
 
 #[test]
+fn a_partial_from_another_server_merges_or_is_refused() {
+    let reducers = "REDUCE COUNT 0 REDUCE SUM 1 @price REDUCE MAX 1 @price REDUCE STDDEV 1 @price \
+        REDUCE TOLIST 1 @tags REDUCE HLL 1 @tags REDUCE FIRST_VALUE 1 @tags \
+        REDUCE COLLECT 3 FIELDS 1 @price";
+    let grouped = format!("GROUPBY 1 @kind {reducers} LIMIT 0 9");
+    let mut rng = fastrand::Rng::with_seed(7);
+    for text in [&grouped, "GROUPBY 0 REDUCE COUNT 0", "LOAD * SORTBY 1 @price LIMIT 1 2"] {
+        let (pipeline, reads) = (&pipeline(text).unwrap(), &Cell::new(0));
+        let sent = [&FRUIT[..3], &FRUIT[3..]].map(|lines| {
+            let mut pace = || ControlFlow::Continue(());
+            let mut run = Run::new(pipeline, &mut pace);
+            lines.iter().for_each(|text| run.add(&mut Line { text, pipeline, reads }).unwrap());
+            postcard::to_allocvec(&crate::Portable::from(run.into_partial())).unwrap()
+        });
+        // The other server has a pipeline of its own, which hashes differently.
+        let merge = |sent: &[Vec<u8>]| {
+            let (pipeline, mut pace) = (self::pipeline(text).ok()?, || ControlFlow::Continue(()));
+            let mut run = Run::new(&pipeline, &mut pace);
+            for bytes in sent {
+                run.merge(pipeline.admit(postcard::from_bytes(bytes).ok()?)?).ok()?;
+            }
+            let table = run.finish().ok()?;
+            table.rows.iter().for_each(|row| _ = show_pairs(table.columns.of(row)));
+            Some((table.total, table.rows))
+        };
+        let whole = table(text, &[FRUIT.into()], reads).unwrap();
+        assert_eq!(merge(&sent), Some((whole.total, whole.rows)), "{text}");
+        let refused = (0..500).filter(|_| {
+            let mut sent = sent.clone();
+            let bytes = &mut sent[rng.usize(..2)];
+            let at = rng.usize(..bytes.len());
+            bytes[at] = rng.u8(..9);
+            merge(&sent).is_none()
+        });
+        assert!(refused.count() > 0, "{text}");
+    }
+    assert!(postcard::from_bytes::<Value>(&[[3, 1].repeat(9), vec![0]].concat()).is_ok());
+    assert!(postcard::from_bytes::<Value>(&[[3, 1].repeat(99_999), vec![0]].concat()).is_err());
+}
+
+#[test]
 fn rows_show_what_steps_have_named() {
     check(&[
         ("LIMIT 0 0", "6: "),

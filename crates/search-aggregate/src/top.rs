@@ -55,6 +55,7 @@ impl Arrangement {
     }
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 struct Entry {
     row: Row,
     place: Place,
@@ -67,14 +68,24 @@ impl Entry {
 }
 
 /// Holds up to twice the rows that are wanted, and then drops the worse half. That takes linear time.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Top {
     entries: Vec<Entry>,
     /// Whether the entry at `end - 1` is the worst that was kept, and so the one to beat.
+    #[serde(skip)]
     is_pruned: bool,
 }
 
 impl Top {
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether a top from another server can have been made for this order, from rows of that `width`.
+    pub(crate) fn fits(&self, order: &Arrangement, width: usize) -> bool {
+        self.entries.iter().all(|entry| entry.row.len() == width && order.end > 0)
+    }
+
     /// Whether the row may be among the first.
     pub(crate) fn admits(&self, order: &Arrangement, row: &Cells, place: &impl Document) -> bool {
         if !self.is_pruned {

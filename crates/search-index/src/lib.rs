@@ -18,14 +18,17 @@ mod scorer;
 mod statistics;
 mod store;
 mod table;
+mod term_sample;
 mod vector;
 mod vocabulary;
 
 pub use analysis::{Expander, expansions};
 pub use document::{DocId, Document, Raw, Rejection};
+pub use evaluate::Exclusion;
 pub use partition::{Partition, Settings};
-pub use plan::{Plan, PlanError, PlanOptions, Word};
+pub use plan::{Census, Plan, PlanError, PlanOptions, Word};
 pub use results::{Explanation, Found, Hit, Order, Pace, SortValue, Stopped};
 pub use scorer::Scorer;
 pub use statistics::Statistics;
+pub use term_sample::TermSample;
 pub use vocabulary::{SharedVocabulary, Vocabulary};

@@ -35,6 +35,7 @@ pub struct Partition {
     pub(crate) table: Table,
     pub(crate) text: TextIndex,
     fields: Vec<FieldIndex>,
+    pub(crate) exclusion: Option<crate::Exclusion>,
 }
 
 impl Partition {
@@ -46,6 +47,7 @@ impl Partition {
             fields: schema.fields.iter().map(FieldIndex::new).collect(),
             schema,
             settings,
+            exclusion: None,
         }
     }
 

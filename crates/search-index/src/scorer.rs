@@ -82,6 +82,10 @@ impl Formula {
             document_count += vocabulary.document_count;
             total_length += vocabulary.total_length;
         }
+        Self::of(scorer, document_count, total_length)
+    }
+
+    pub(crate) fn of(scorer: Scorer, document_count: usize, total_length: u64) -> Self {
         let (mean_length, k1) = (total_length as f64 / document_count.max(1) as f64, f64::from(K1));
         let (base_cost, length_cost) = match scorer {
             Scorer::Bm25 => (k1 * (0.5 + 0.5 * mean_length), 0.0),

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 /// Figures for FT.INFO, which add up over partitions. Sizes are in bytes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Statistics {
     pub documents: usize,
     /// How many document numbers have been handed out.
@@ -26,6 +26,15 @@ pub struct Statistics {
 }
 
 impl Statistics {
+    /// The largest of the figures.
+    pub fn largest(&self) -> usize {
+        let counts = [self.documents, self.max_doc_id, self.records, self.blocks, self.offsets];
+        let words = [self.offsets_size, self.inverted_size, self.text_overhead_size];
+        let tables = [self.tag_overhead_size, self.document_table_size, self.key_table_size];
+        let values = [self.sortable_size, self.vector_size, self.shape_size];
+        counts.into_iter().chain(words).chain(tables).chain(values).fold(0, usize::max)
+    }
+
     pub fn total_size(&self) -> usize {
         self.inverted_size
             + self.text_overhead_size

@@ -2,7 +2,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `cluster` | The commands that reach all primaries of a cluster |
+//! | `commands/cluster` | The commands that reach all primaries of a cluster |
 //! | `definition` | What FT.CREATE says about an index |
 //! | `catalog` | The server's indexes and aliases, which change only while all shards are held |
 //! | `indexer`, `documents`, `filter` | Keeping a shard's partition of an index up with its keys |
@@ -16,7 +16,6 @@
 
 mod arguments;
 mod catalog;
-mod cluster;
 mod commands;
 mod definition;
 mod documents;
@@ -28,8 +27,8 @@ mod spelling;
 mod stored;
 mod temporary;
 
-pub use cluster::SPANS;
 pub use commands::aggregate::cursor::drop_idle_cursors;
+pub use commands::cluster::SPANS;
 use slotwise_engine::module::Module;
 pub use temporary::{drop_idle_indexes, has_idle_indexes};
 

@@ -46,12 +46,13 @@ pub(crate) enum Kind {
     HllSum,
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) enum State {
     Count(usize),
     Sum(Sum),
     Extreme(f64),
     Numbers(Vec<f64>),
-    Distinct(Option<Box<AHashSet<Value>>>),
+    Distinct(#[serde(with = "crate::portable::set")] Option<Box<AHashSet<Value>>>),
     /// Each value has drawn a lot, and those with the lowest make the sample.
     Sample(Vec<(u64, Value)>),
     Registers(Registers),
@@ -59,6 +60,7 @@ pub(crate) enum State {
     Rows(Top),
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct First {
     value: Value,
     by: Value,
@@ -79,6 +81,18 @@ impl Reducer {
             Self::FirstValue { .. } => State::First(None),
             Self::Collect(..) => State::Rows(Top::default()),
         }
+    }
+
+    /// Whether this reducer can have made a state that has come from another server.
+    pub(crate) fn fits(&self, state: &State, width: usize) -> bool {
+        std::mem::discriminant(state) == std::mem::discriminant(&self.start())
+            && match (self, state) {
+                (_, State::Count(count)) => *count <= crate::portable::MAX_COUNT,
+                (_, State::Sum(sum)) => sum.is_plausible(),
+                (_, State::Registers(registers)) => registers.is_plausible(),
+                (Self::Collect(_, order), State::Rows(top)) => top.fits(order, width),
+                _ => true,
+            }
     }
 
     pub(crate) fn add(

@@ -11,7 +11,7 @@ const LEN: usize = 1 << BITS;
 const HEADER: [u8; 5] = [0, 0, 0, 0, BITS];
 
 /// Is empty until something is added.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Registers(Vec<u8>);
 
 impl Registers {
@@ -40,6 +40,10 @@ impl Registers {
 
     pub(super) fn merge(&mut self, other: &Self) {
         self.raise_all(&other.0);
+    }
+
+    pub(super) fn is_plausible(&self) -> bool {
+        self.0.len() <= LEN
     }
 
     pub(super) fn heap_size(&self) -> usize {

@@ -6,14 +6,14 @@ use smallvec::SmallVec;
 const HUGE: f64 = 1e270;
 const SCALE: f64 = (1u128 << 127) as f64;
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Sum {
     count: usize,
     ordinary: Expansion,
     rare: Option<Box<Rare>>,
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 struct Rare {
     huge: Expansion,
     /// The sum of the infinities and NaNs.
@@ -43,6 +43,12 @@ impl Sum {
         }
     }
 
+    /// Each part has a bit of its own, of the some two thousand that doubles span.
+    pub(super) fn is_plausible(&self) -> bool {
+        let mut all = self.rare.iter().map(|rare| &rare.huge).chain([&self.ordinary]);
+        self.count <= crate::portable::MAX_COUNT && all.all(|it| it.0.len() <= 2100)
+    }
+
     /// As in Redis, NaN if there are no terms.
     pub(super) fn total(&self) -> f64 {
         match &self.rare {
@@ -67,8 +73,21 @@ impl FromIterator<f64> for Sum {
 }
 
 /// Shewchuk's expansion: numbers whose bits do not overlap, from the smallest up. Their sum is exact.
-#[derive(Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+#[serde(from = "Vec<f64>", into = "Vec<f64>")]
 struct Expansion(SmallVec<[f64; 2]>);
+
+impl From<Vec<f64>> for Expansion {
+    fn from(parts: Vec<f64>) -> Self {
+        Self(parts.into())
+    }
+}
+
+impl From<Expansion> for Vec<f64> {
+    fn from(expansion: Expansion) -> Self {
+        expansion.0.into_vec()
+    }
+}
 
 /// The rounded sum, and what the rounding lost.
 #[inline]

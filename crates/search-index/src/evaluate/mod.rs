@@ -6,6 +6,7 @@
 //! the cost of walking the tree is shared by all the matches of a window.
 
 mod bind;
+mod exclusion;
 mod explain;
 mod filter;
 mod matcher;
@@ -13,6 +14,8 @@ mod proximity;
 mod score;
 mod search;
 mod top;
+
+pub use exclusion::Exclusion;
 
 use crate::DocId;
 use crate::store::PAGE;

@@ -203,6 +203,7 @@ impl<'a> Walk<'a> {
                 if self.narrow(window, live, &mut narrowed) { &narrowed } else { live };
             matches.clear();
             self.root.select(window, candidates, &mut matches, meter)?;
+            self.partition.drop_excluded(window, &mut matches, meter)?;
             if matches.is_empty() {
                 continue;
             }
@@ -317,7 +318,7 @@ impl<'a> Walk<'a> {
             return Ok(Found::default());
         };
         let is_everything = matches!(plan.root.test, Test::Everything);
-        let is_unfiltered = is_everything && self.only.is_none();
+        let is_unfiltered = is_everything && self.only.is_none() && partition.exclusion.is_none();
         let bits;
         let among = match &self.expired {
             None if is_unfiltered => Among::All,

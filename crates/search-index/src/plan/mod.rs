@@ -1,5 +1,6 @@
 //! A query together with the statistics of the whole index.
 
+mod census;
 mod highlight;
 mod planner;
 
@@ -7,6 +8,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+pub use census::Census;
 pub use highlight::Word;
 use planner::Planner;
 use slotwise_search_query::query::{Nearest, Pattern, Proximity, Query, Relation, Target};

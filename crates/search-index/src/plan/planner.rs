@@ -17,7 +17,7 @@ use crate::scorer::Formula;
 use crate::vocabulary::Source;
 
 /// The most terms of a query, with its stems and its patterns' expansions. Tags that it names do not count.
-const MAX_TERMS: usize = 1 << 18;
+pub(super) const MAX_TERMS: usize = 1 << 18;
 
 /// The most circles, shapes and vector ranges of a query. Each holds all of its matches in memory.
 const MAX_REGIONS: usize = 512;

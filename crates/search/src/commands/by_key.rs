@@ -1,5 +1,7 @@
 //! FT.GET, FT.MGET and FT.DEL, which name documents by their keys. Redis keeps them from RediSearch 1.
 
+mod cluster;
+
 use std::sync::Arc;
 
 use slotwise_engine::{Args, Context, Error, Outcome, PreparedGather};

@@ -1,5 +1,7 @@
 //! What there is to know about indexes: FT._LIST, FT.INFO and FT.TAGVALS.
 
+pub(super) mod cluster;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -75,6 +77,8 @@ pub(super) struct Report {
     failures: Failures,
     busy_time: Duration,
     progress: Option<f64>,
+    /// In a cluster, how many different terms all nodes have between them.
+    terms: Option<usize>,
 }
 
 impl PreparedGather for Info {
@@ -92,6 +96,7 @@ impl PreparedGather for Info {
             failures: part.indexer.failures.clone(),
             busy_time: part.indexer.busy_time,
             progress: part.progress,
+            terms: None,
         });
         Ok(reports.collect())
     }
@@ -322,7 +327,11 @@ fn write_sizes(index: &Index, reports: &[Report], pairs: &mut Pairs) {
         |part: usize, whole: usize| if whole == 0 { f64::NAN } else { part as f64 / whole as f64 };
     pairs.count("num_docs", total.documents);
     pairs.count("max_doc_id", total.max_doc_id);
-    pairs.count("num_terms", Vocabulary::distinct_terms(&index.vocabularies));
+    let terms = reports.first().and_then(|report| report.terms);
+    pairs.count(
+        "num_terms",
+        terms.unwrap_or_else(|| Vocabulary::distinct_terms(&index.vocabularies)),
+    );
     pairs.count("num_records", total.records);
     pairs.number("inverted_sz_mb", megabytes(total.inverted_size));
     pairs.number("vector_index_sz_mb", megabytes(total.vector_size));

@@ -3,6 +3,7 @@
 pub(crate) mod aggregate;
 mod aliases;
 mod by_key;
+pub(crate) mod cluster;
 mod config;
 mod define;
 mod hybrid;

@@ -1,5 +1,7 @@
 //! FT.SPELLCHECK: for each word of a query that no document has, the indexed words that are near it.
 
+mod cluster;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::Continue;
@@ -34,20 +36,20 @@ struct Word {
     fields: Option<Vec<FieldId>>,
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Share {
     documents: usize,
     /// One for each word.
     findings: Vec<Finding>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 struct Finding {
     is_indexed: bool,
     near: BTreeMap<Vec<u8>, Candidate>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 struct Candidate {
     /// In any field.
     documents: usize,

@@ -3,6 +3,7 @@
 //! Each map passes its matches through the first steps, and gives partial groups or its first rows.
 //! The reduce merges those, and runs the other steps.
 
+mod cluster;
 pub(crate) mod cursor;
 pub(super) mod options;
 pub(super) mod rows;

@@ -3,6 +3,7 @@
 //! Each map gives its best documents in both rankings. The reduce cuts each ranking of the whole
 //! index to its window, scores the documents, and passes them through FT.AGGREGATE's steps.
 
+mod cluster;
 mod options;
 #[cfg(test)]
 mod tests;
@@ -57,7 +58,7 @@ enum Fusion {
 }
 
 /// Some of the first documents of a ranking. Their ranks are distances, or scores with a minus.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Leaders {
     records: Vec<Record>,
     has_timed_out: bool,

@@ -3,6 +3,7 @@
 //! Each map finds its own best hits, up to the end of the page, and writes their fields as the reply
 //! will show them. The reduce merges those rows, so no shard is visited twice.
 
+mod cluster;
 mod content;
 mod excerpts;
 pub(super) mod explain;
@@ -59,7 +60,7 @@ impl PreparedGather for Search {
                 Err(Stopped) => share.has_timed_out = true,
             }
         }
-        let rows = if ctx.holds_everything() {
+        let rows = if ctx.holds_everything() && ctx.shared().slots.is_none() {
             search.arrange(&mut share.matches)
         } else {
             // Any of them may come to lie on the page.

@@ -36,6 +36,7 @@ pub(super) struct Row {
     pub(super) body: Box<[u8]>,
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(super) enum SortKey {
     Number(f64),
     Text(Box<[u8]>),
