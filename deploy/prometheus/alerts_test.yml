@@ -132,6 +132,92 @@ tests:
             exp_annotations:
               summary: Shard 1 of bad works far more than the others. To find its keys, run HOTKEYS START METRICS 1 CPU DURATION 60, then HOTKEYS SHARD 1.
 
+  - name: a cluster that is down
+    interval: 1m
+    input_series:
+      - {series: 'slotwise_cluster_up{instance="bad"}', values: 0x5}
+      - {series: 'slotwise_loading{instance="bad"}', values: 0x5}
+      - {series: 'slotwise_cluster_up{instance="loading"}', values: 0x5}
+      - {series: 'slotwise_loading{instance="loading"}', values: 1x5}
+      - {series: 'slotwise_cluster_up{instance="well"}', values: 1x5}
+      - {series: 'slotwise_loading{instance="well"}', values: 0x5}
+    alert_rule_test:
+      - alertname: SlotwiseClusterDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad}
+            exp_annotations: {summary: "bad takes its cluster to be down, and refuses commands."}
+
+  - name: slots without an owner
+    interval: 1m
+    input_series:
+      - {series: 'slotwise_cluster_up{instance="bad"}', values: 1x5}
+      - {series: 'slotwise_cluster_slots{instance="bad", state="failed"}', values: 100x5}
+      - {series: 'slotwise_cluster_up{instance="down"}', values: 0x5}
+      - {series: 'slotwise_cluster_slots{instance="down", state="unassigned"}', values: 100x5}
+      - {series: 'slotwise_cluster_up{instance="well"}', values: 1x5}
+      - {series: 'slotwise_cluster_slots{instance="well", state="ok"}', values: 16384x5}
+    alert_rule_test:
+      - alertname: SlotwiseClusterSlotsUnserved
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad}
+            exp_annotations: {summary: "bad knows no working owner for some slots."}
+
+  - name: a cluster's nodes and file
+    interval: 1m
+    input_series:
+      - {series: 'slotwise_cluster_nodes{instance="bad", state="suspected"}', values: 1x2 0x7}
+      - {series: 'slotwise_cluster_nodes{instance="bad", state="failed"}', values: 0x2 1x7}
+      - {series: 'slotwise_cluster_nodes{instance="recovered", state="failed"}', values: 1x3 0x6}
+      - {series: 'slotwise_cluster_nodes{instance="well", state="ok"}', values: 6x10}
+      - {series: 'slotwise_cluster_config_file_failing{instance="bad"}', values: 1x10}
+      - {series: 'slotwise_cluster_config_file_failing{instance="well"}', values: 0x10}
+    alert_rule_test:
+      - alertname: SlotwiseClusterNodeFailed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "bad cannot reach a node of its cluster."}
+      - alertname: SlotwiseClusterFileFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad}
+            exp_annotations: {summary: "bad cannot write its cluster-config-file."}
+
+  - name: atomic migrations
+    interval: 1m
+    input_series:
+      - {series: 'slotwise_cluster_migration_retries{instance="bad"}', values: 0+60x5}
+      - {series: 'slotwise_cluster_migration_retries{instance="retried"}', values: 1x5}
+      - {series: 'slotwise_cluster_slots_in_doubt{instance="bad"}', values: 100x5}
+      - {series: 'slotwise_cluster_slots_in_doubt{instance="well"}', values: 0x5}
+    alert_rule_test:
+      - alertname: SlotwiseClusterMigrationFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "A slot migration of bad keeps failing. CLUSTER MIGRATION STATUS ALL says why."}
+      - alertname: SlotwiseClusterSlotsInDoubt
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad}
+            exp_annotations: {summary: "bad refuses writes to slots whose handover has no outcome."}
+
+  - name: open slots
+    interval: 1m
+    input_series:
+      - {series: 'slotwise_cluster_open_slots{instance="bad", state="importing"}', values: 1x25}
+      - {series: 'slotwise_cluster_slots_served{instance="bad"}', values: 5000x25}
+      - {series: 'slotwise_cluster_open_slots{instance="resharding", state="migrating"}', values: 1x25}
+      - {series: 'slotwise_cluster_slots_served{instance="resharding"}', values: 5000-10x25}
+    alert_rule_test:
+      - alertname: SlotwiseClusterSlotOpen
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "A slot of bad is stuck half moved."}
+
   - name: pending
     interval: 1m
     input_series:

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from support.servers import running, wait_until
+from support.cluster import lone_node
+from support.servers import running
 
 BY_THE_CLOCK = re.compile(r".*-(us|ms)")
 
@@ -86,11 +87,8 @@ def test_slots_are_selected_as_in_redis(programs):
     accepted = ["5 3300 3 1 2 9", "1 3300 SAMPLE 2147483647"]
 
     def tracked(program):
-        with running([*program, "--cluster-enabled", "yes"]) as target:
+        with lone_node(program) as target:
             connection = target.connect()
-            connection.call("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-            wait = "cluster_state:ok"
-            wait_until(wait, lambda: wait.encode() in connection.call("CLUSTER", "INFO").value)
             start = ["HOTKEYS", "START", "METRICS", 2, "CPU", "NET", "SLOTS"]
             seen = [connection.call(*start, slots.split()) for slots in refused]
             for slots in accepted:

@@ -71,7 +71,7 @@ def load(server):
 
 @pytest.fixture(scope="module")
 def metrics_ports(slotwise_program):
-    """Those of a primary under load, and of its replica."""
+    """Those of a primary under load, of its replica, and of a node of a cluster."""
     with ExitStack() as stack:
         port = stack.enter_context(claimed_port())
         settings = ["--metrics-port", str(port), "--appendonly", "yes", "--maxmemory", "1gb"]
@@ -81,7 +81,10 @@ def metrics_ports(slotwise_program):
         second = stack.enter_context(claimed_port())
         settings = ["--metrics-port", str(second), "--replicaof", "127.0.0.1", str(primary.port)]
         stack.enter_context(running([*slotwise_program, *settings]))
-        yield [port, second]
+        third, bus_port = (stack.enter_context(claimed_port()) for _ in range(2))
+        settings = ["--metrics-port", str(third), "--cluster-port", str(bus_port)]
+        stack.enter_context(running([*slotwise_program, "--cluster-enabled", "yes", *settings]))
+        yield [port, second, third]
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from support.servers import running
 
 ADDRESS = "198.51.100.1"
 # Nothing else listens in the namespace.
-METRICS_PORT = 9121
+METRICS_PORT, BUS_PORT = 9121, 16379
 SIOCSIFFLAGS, SIOCSIFADDR, IFF_UP = 0x8914, 0x8916, 1
 
 
@@ -59,6 +59,27 @@ def check(program):
         assert answer(b"PING\r\nQUIT\r\n") == b"+PONG\r\n+OK\r\n"
 
 
+def check_cluster_bus(program):
+    options = ["--cluster-enabled", "yes", "--cluster-port", str(BUS_PORT)]
+    ping = (b"RCmb" + struct.pack(">IH30x", 2256, 1) + b"a" * 40).ljust(2256, b"\0")
+    with running([*program, "--bind", "127.0.0.1", ADDRESS, *options]) as server:
+
+        def is_answered(host):
+            with socket.create_connection((host, BUS_PORT), timeout=30) as peer:
+                try:
+                    peer.sendall(ping)
+                    return peer.makefile("rb").read(4) == b"RCmb"
+                except ConnectionError:
+                    return False
+
+        assert is_answered("127.0.0.1")
+        assert not is_answered(ADDRESS)
+        assert "Protected mode has refused a connection to the cluster bus" in server.output()
+        server.connect().expect_success("CONFIG", "SET", "requirepass", "secret")
+        assert is_answered(ADDRESS)
+
+
 if __name__ == "__main__":
     set_up_addresses()
     check(sys.argv[1:])
+    check_cluster_bus(sys.argv[1:])

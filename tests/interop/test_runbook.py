@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.servers import wait_until
+from support.servers import claimed_port, running, wait_until
 from support.wire import PATIENCE
 
 PAGE = Path(__file__).parents[2] / "docs/runbook.md"
@@ -90,3 +90,22 @@ def test_a_slow_script(server, steps):
     output = find()
     assert f"source\n{endless}\ncalls\n1\n" in output
     assert f"EVAL\n{endless}\n" in output
+
+
+class TestOnAClusterNode:
+    @pytest.fixture
+    def server(self, slotwise_program):
+        with claimed_port() as bus_port:
+            options = ["--cluster-enabled", "yes", "--cluster-port", str(bus_port)]
+            with running([*slotwise_program, *options]) as node:
+                yield node
+
+    def test_a_cluster_in_trouble(self, server, steps):
+        connection = server.connect()
+        node = connection.call("CLUSTER", "MYID").value.decode()
+        connection.expect_success("CLUSTER", "ADDSLOTS", 7)
+        connection.expect_success("CLUSTER", "SETSLOT", 7, "MIGRATING", node)
+        (find,) = steps("A cluster in trouble")
+        found = find()
+        assert "cluster_slots_assigned:1\n" in found
+        assert f"[7->-{node}]" in found

@@ -1,6 +1,7 @@
 //! Tests of the real binary, one module per subject.
 
 mod clients;
+mod cluster;
 mod commands;
 mod configuration;
 mod costs;

@@ -51,7 +51,7 @@ impl Server {
             slotwise_engine::Server::new(commands, SharedState::new(settings), Box::new(platform)),
             Some(slotwise_replication::sink(aof_sink)),
         );
-        let network = Tcp { encrypt: |_, _| bail!("this program has no TLS") };
+        let network = Tcp { encrypt: |_, _, _| bail!("this program has no TLS") };
         slotwise_replication::start(&shards, Box::new(network))?;
         Ok(Self { shards, for_appender, appender: Mutex::new(()) })
     }

@@ -13,6 +13,7 @@ mod commands;
 mod context;
 mod effects;
 mod error;
+mod exchange;
 mod glob;
 mod heap;
 mod info;
@@ -50,6 +51,7 @@ pub use effects::{
     Effect, EffectKind, Effects, Invalidation, Marker, Position, PropagationTargets, Publication,
 };
 pub use error::{Error, Outcome};
+pub use exchange::{Answers, Exchange, Interruption, PendingAnswers};
 pub use glob::glob_matches;
 pub use heap::{Heap, HeapUsage};
 pub use info::Info;
@@ -57,8 +59,8 @@ pub use keyspace::{BigKey, Chunk, Encoding, Saved, Shard, SnapshotSink};
 pub use links::Links;
 pub use redirection::{Presence, Redirection, preferred_host};
 pub use routing::{Location, ShardSet};
-pub use server::{Busy, Counter, Exchange, Interruption, Platform, REDIS_VERSION, Server};
+pub use server::{Busy, Counter, Platform, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Modes, Session, WatchChange};
-pub use shared::{NodeIds, Pause, ServerStatus, SharedState};
+pub use shared::{Pause, ServerStatus, SharedState};
 pub use slotwise_slots::{self as slots, SLOTS, SlotMap, SlotSet, slot_of};
 pub use statistics::{CallOrigin, CallProfile, CallTimer, ReplicationTraffic, Verdict};

@@ -16,7 +16,6 @@ pub static FAMILIES: [&Family; 2] = [&REPLICATION, &WAITING];
 static REPLICATION: Family = Family::new("server", Acl::empty(), COMMANDS)
     .state::<Replication>()
     .info(report::info)
-    .replication_offset(report::offset)
     .after_resetstat(report::reset);
 
 static WAITING: Family = Family::new("generic", Acl::CONNECTION, &[WAIT]);

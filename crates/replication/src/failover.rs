@@ -19,7 +19,9 @@ use crate::state::ReplicationState;
 pub(crate) struct WritePause {
     failover: Option<Failover>,
     stop: Option<Stop>,
-    /// Present as long as there is a `failover` or a `stop`.
+    /// Whether each kind of [`Handover`](crate::Handover) is under way.
+    pub(crate) handovers: [bool; 2],
+    /// Present as long as there is a `failover`, a `stop` or a handover.
     pause: Option<Pause>,
 }
 
@@ -45,6 +47,8 @@ struct Pause {
     changes: u64,
     /// Whether the effect log has reached the pause's epoch, so that the history has every write.
     is_still: bool,
+    /// Whether no blocked client was served between the pause's start and that point.
+    is_final: bool,
 }
 
 fn deadline_in(timeout: Duration) -> Option<Instant> {
@@ -118,7 +122,16 @@ impl ReplicationState {
     }
 
     pub(crate) fn is_pause_step_due(&self) -> bool {
-        self.is_still() && (self.is_stop_due() || self.is_failover_due())
+        let awaits_offset = self.is_handing_over() && !self.is_offset_final();
+        self.is_still() && (self.is_stop_due() || self.is_failover_due() || awaits_offset)
+    }
+
+    fn is_handing_over(&self) -> bool {
+        self.write_pause.handovers.contains(&true)
+    }
+
+    pub(crate) fn is_offset_final(&self) -> bool {
+        self.write_pause.pause.as_ref().is_some_and(|pause| pause.is_final)
     }
 
     fn is_stop_due(&self) -> bool {
@@ -141,22 +154,22 @@ pub(crate) fn is_same(one: &Primary, other: &Primary) -> bool {
     one.port == other.port && one.host.eq_ignore_ascii_case(&other.host)
 }
 
-fn pause_writes(ctx: &mut GlobalContext) {
+pub(crate) fn pause_writes(ctx: &mut GlobalContext) {
     ctx.change_status(|status| status.is_paused_for_replicas = true);
     // If writes were paused already, the status has not changed, and so has left no marker in the
     // effect log.
     ctx.advance_epoch();
     let (epoch, changes) = (ctx.shared().epoch(), ctx.change_count());
     ReplicationState::of(ctx.server()).write_pause.pause =
-        Some(Pause { epoch, changes, is_still: false });
+        Some(Pause { epoch, changes, is_still: false, is_final: false });
     Handles::of(ctx.server()).cron.unpark();
 }
 
-/// Unpauses writes at the end of a failover or a shutdown, unless the other of the two is still
+/// Unpauses writes at the end of a failover, a shutdown or a handover, unless another is still
 /// under way.
-fn unpause_writes(ctx: &mut GlobalContext) {
+pub(crate) fn unpause_writes(ctx: &mut GlobalContext) {
     let mut state = ReplicationState::of(ctx.server());
-    let is_paused = state.is_failing_over() || state.is_stopping();
+    let is_paused = state.is_failing_over() || state.is_stopping() || state.is_handing_over();
     state.write_pause.pause.take_if(|_| !is_paused);
     drop(state);
     ctx.change_status(|status| status.is_paused_for_replicas = is_paused);
@@ -176,6 +189,7 @@ pub(crate) fn conclude(ctx: &mut GlobalContext) {
         drop(state);
         return pause_writes(ctx);
     }
+    state.write_pause.pause.iter_mut().for_each(|pause| pause.is_final = true);
     let is_stop_due = state.is_stop_due();
     if let Some(stop) = state.write_pause.stop.take_if(|_| is_stop_due) {
         for replica in state.replicas.iter().filter(|replica| !state.has_caught_up(replica)) {
@@ -185,8 +199,9 @@ pub(crate) fn conclude(ctx: &mut GlobalContext) {
         drop(state);
         (stop.finish)(ctx, position);
         unpause_writes(ctx);
-    } else if let Some(Failover::WaitingForSync { target, is_forced, .. }) =
-        state.write_pause.failover.replace(Failover::InProgress)
+    } else if state.is_failover_due()
+        && let Some(Failover::WaitingForSync { target, is_forced, .. }) =
+            state.write_pause.failover.replace(Failover::InProgress)
     {
         let successor = state.successor(target.as_ref()).or(target.filter(|_| is_forced));
         drop(state);

@@ -10,6 +10,7 @@
 //! - `primary`: serving replicas.
 //! - `link`: being a replica.
 //! - `failover`: FAILOVER, and SHUTDOWN's wait for the replicas.
+//! - `handover`: what a node of a cluster needs.
 //! - `cron`: pings, timeouts, and whatever else is due by time.
 //! - `commands`, `waiting`, `report`: what clients can ask and see.
 
@@ -17,6 +18,7 @@ mod backlog;
 mod commands;
 mod cron;
 mod failover;
+mod handover;
 mod history;
 mod link;
 mod primary;
@@ -28,11 +30,14 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::thread::Thread;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 pub use commands::FAMILIES;
+pub use handover::{
+    Handover, Replicated, begin_handover, end_handover, final_offset, follow, has_reached_replicas, replicated,
+};
 pub use link::{Network, Socket, Tcp};
 use parking_lot::Mutex;
-pub use report::{LinkStatus, ReplicaStatus, Status, Syncs, status};
+pub use report::{LinkStatus, ReplicaStatus, Status, Syncs, offset, status};
 use slotwise_dispatch::{Shards, Sink};
 use slotwise_engine::{Context, GlobalContext, Server};
 use slotwise_persist::{FinishShutdown, Replicas, StoredPosition};
@@ -76,11 +81,7 @@ pub fn sink(mut next: Sink) -> Sink {
 /// Starts replication. Call this before the data is loaded. A link to a primary is opened once
 /// loading has ended.
 pub fn start(shards: &Arc<Shards>, network: Box<dyn Network>) -> Result<()> {
-    let (server, settings) = (shards.server(), shards.server().settings());
-    ensure!(
-        settings.replicaof.is_none() || !settings.in_cluster_mode(),
-        "replicaof cannot be used with cluster-enabled"
-    );
+    let server = shards.server();
     ReplicationState::of(server).shared = server.shared();
     let cron = cron::start(Arc::downgrade(shards))?;
     let handles = Handles { shards: Arc::downgrade(shards), network, cron };

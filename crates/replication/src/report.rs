@@ -130,7 +130,8 @@ pub(crate) fn role(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-pub(crate) fn offset(server: &Server) -> u64 {
+/// The bytes of the stream that the data reflects. This needs no shard.
+pub fn offset(server: &Server) -> u64 {
     ReplicationState::of(server).history.offset
 }
 

@@ -22,7 +22,8 @@ pub(crate) fn fit_open_file_limit(settings: &mut Settings) -> Result<()> {
         .context("cannot read the limit on open files")?;
     let reserved = RESERVED_DESCRIPTORS
         + RESERVED_PER_SHARD * settings.shards
-        + crate::admin::descriptors(settings);
+        + crate::admin::descriptors(settings)
+        + crate::cluster::descriptors(settings);
     let room = usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(reserved);
     anyhow::ensure!(
         room > 0,

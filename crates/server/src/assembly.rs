@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{CommandTable, NodeIds, Platform, Server, SharedState};
+use slotwise_engine::{CommandTable, Platform, Server, SharedState};
 
 use crate::problems::Problems;
 use crate::{config, debug, hotkeys, info, modules};
@@ -32,7 +32,7 @@ pub(crate) fn commands(settings: &Settings, problems: &mut Problems) -> CommandT
                 &hotkeys::FAMILY,
             ])
             .chain(settings.is_cluster_member().then_some(&slotwise_fanout::FAMILY))
-            .chain(slotwise_cluster::FAMILIES)
+            .chain(slotwise_cluster::FAMILIES.iter().copied())
             .chain(slotwise_persist::FAMILIES)
             .chain(slotwise_replication::FAMILIES),
     )
@@ -44,18 +44,16 @@ pub(crate) fn commands(settings: &Settings, problems: &mut Problems) -> CommandT
 /// The shards of a server that is loading. Their threads are yet to be started.
 pub(crate) fn shards(
     settings: &Settings,
-    node_ids: NodeIds,
     commands: CommandTable,
     platform: impl Platform + 'static,
 ) -> Arc<Shards> {
-    let mut shared = SharedState::loading(settings.clone());
-    shared.node_ids = node_ids.into();
+    let shared = SharedState::loading(settings.clone());
     let mut server = Server::new(commands, shared, Box::new(platform));
     if settings.is_cluster_member() {
         crate::fanout::establish(&mut server);
     }
     Shards::new(
         server,
-        Some(slotwise_replication::sink(slotwise_persist::aof::sink())),
+        Some(slotwise_cluster::sink(slotwise_replication::sink(slotwise_persist::aof::sink()))),
     )
 }

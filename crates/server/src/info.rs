@@ -35,18 +35,10 @@ const ZEROS: &[(&str, &str)] = &[
     ("Stats", "io_threaded_writes_processed"),
     ("Stats", "io_threaded_total_prefetch_batches"),
     ("Stats", "io_threaded_total_prefetch_entries"),
-    // A cluster has one node.
-    ("Clients", "cluster_connections"),
-    ("Memory", "mem_cluster_links"),
-    ("Memory", "mem_cluster_slot_migration_output_buffer"),
-    ("Memory", "mem_cluster_slot_migration_input_buffer"),
-    ("Memory", "mem_cluster_slot_migration_input_buffer_peak"),
     // A key table grows a segment at a time, and never exists twice.
     ("Memory", "mem_overhead_db_hashtable_rehashing"),
     // Pages that the allocator gives back are gone at once.
     ("Memory", "allocator_muzzy"),
-    // MIGRATE closes its connection.
-    ("Stats", "migrate_cached_sockets"),
     // A certificate logs nobody in.
     ("Stats", "acl_access_denied_tls_cert"),
 ];

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::errno::Errno;
+use slotwise_cluster::bus_port;
 use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{Endpoints, SharedState};
@@ -73,11 +74,13 @@ pub(crate) struct Listeners {
     clients: Sockets,
     /// The admin thread's, if there is a `metrics-port`.
     metrics: Option<Sockets>,
+    /// The cluster bus's, on a member of a cluster.
+    bus: Option<Sockets>,
 }
 
 impl Listeners {
     pub(crate) fn bind(settings: &Settings) -> Result<Self> {
-        let this = Self { clients: Sockets::new(Handle::current()), metrics: None };
+        let this = Self { clients: Sockets::new(Handle::current()), metrics: None, bus: None };
         this.move_to(settings)?;
         let path = &settings.unixsocket;
         if !path.is_empty() {
@@ -97,9 +100,21 @@ impl Listeners {
         Ok(sockets.clone())
     }
 
+    /// Also listens on the cluster bus's port, for the thread that drives `runtime`.
+    pub(crate) fn bind_bus(&mut self, settings: &Settings, runtime: Handle) -> Result<Sockets> {
+        let sockets = self.bus.insert(Sockets::new(runtime));
+        sockets.move_to(settings, &[(bus_port(settings)?, false)])?;
+        Ok(sockets.clone())
+    }
+
     /// Listens where `bind` and the ports say.
     pub(crate) fn move_to(&self, settings: &Settings) -> Result<()> {
+        let bus =
+            self.bus.as_ref().map(|it| bus_port(settings).map(|port| (it, port))).transpose()?;
         self.clients.move_to(settings, &[(settings.port, false), (settings.tls_port, true)])?;
+        if let Some((sockets, port)) = bus {
+            sockets.move_to(settings, &[(port, false)])?;
+        }
         let ports = [(settings.metrics_port, false)];
         self.metrics.iter().try_for_each(|sockets| sockets.move_to(settings, &ports))
     }
@@ -171,7 +186,8 @@ impl Sockets {
 
 /// Notes what would keep the server from listening, as far as that shows without binding.
 pub(crate) fn check(settings: &Settings, problems: &mut Problems) {
-    let ports = [settings.port, settings.tls_port, settings.metrics_port];
+    let bus = settings.is_cluster_member().then(|| problems.note(bus_port(settings))).flatten();
+    let ports = [settings.port, settings.tls_port, settings.metrics_port, bus.unwrap_or(0)];
     let mut taken: Vec<SocketAddr> = Vec::new();
     for (word, port) in ports.into_iter().flat_map(|port| places(settings, port)) {
         let host = word.strip_prefix('-').unwrap_or(&word);

@@ -7,7 +7,7 @@ mod admin;
 mod admission;
 mod assembly;
 mod check;
-mod cluster_mode;
+mod cluster;
 mod config;
 mod debug;
 mod exchange;
@@ -86,7 +86,8 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     let tls = tls::CurrentTlsConfig::default();
     tls.load(&settings)?;
     let mut listeners = listener::Listeners::bind(&settings)?;
-    let node_ids = cluster_mode::establish(&mut settings)?;
+    slotwise_cluster::adapt(&mut settings)?;
+    let bus_port = cluster::bind(&settings, &mut listeners)?;
     let metrics_port = admin::bind(&settings, &mut listeners)?;
     service::write_pidfile(&settings);
 
@@ -94,19 +95,23 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     let platform = platform::Process::start(log_level, file, listeners.clone(), tls.clone())?;
     let spill_folder = Arc::clone(&platform.spill_folder);
     slotwise_heap::suit_limit(&settings);
-    let shards = assembly::shards(&settings, node_ids, commands, platform);
+    let shards = assembly::shards(&settings, commands, platform);
     spill::start(shards.server(), spill_folder)?;
     slotwise_replication::start(&shards, Box::new(Tcp { encrypt: tls::connect }))?;
     let threads =
         (0..settings.shards).map(|shard| shard_thread::start(&shards, shard, settings.io_backend));
     let accept_queues = threads.collect::<Result<_>>()?;
 
+    cluster::establish(&shards, bus_port.as_ref(), &tls)?;
     slotwise_persist::prepare(&shards, Arc::new(FileSystem))?;
     Problems::first_of(|problems| loadmodule::load(&shards, problems))?;
     // The users' rules may name the modules' commands.
     access::establish_users(&shards)?;
     if let Some(port) = metrics_port {
         admin::start(port, Arc::clone(&shards))?;
+    }
+    if let Some(port) = bus_port {
+        cluster::start(port, Arc::clone(&shards))?;
     }
     slotwise_heap::note_startup();
     slotwise_heap::defrag::start(&shards)?;
@@ -118,11 +123,12 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     #[cfg(feature = "search")]
     tokio::task::spawn_local(search::drop_idle_indexes(Arc::clone(&shards)));
     let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
-    listener::accept(listeners, accept_queues, shards, tls);
+    listener::accept(listeners, accept_queues, Arc::clone(&shards), tls);
     match loaded_quietly {
         Ok(outcome) => outcome??,
         Err(_) => loaded.await??,
     }
+    slotwise_cluster::finish_start(&shards);
     tracing::info!(
         version = VERSION,
         pid = std::process::id(),

@@ -121,7 +121,7 @@ fn compare(clients: &mut [Client; 2], lines: &[&str]) -> usize {
 
 #[test]
 fn keys_by_slot_are_found_as_on_one_shard() {
-    let servers = [1, 16].map(|shards| start(shards, &["--cluster-enabled", "yes"]));
+    let servers = [1, 16].map(|shards| start(shards, &["--cluster-enabled", "emulated"]));
     let mut clients = servers.each_ref().map(Server::client);
     for client in &mut clients {
         fill(client, "", 200);

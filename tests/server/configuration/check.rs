@@ -223,11 +223,18 @@ fn a_check_passes_beside_the_server_whose_ports_and_files_it_is_given() {
 fn a_check_and_a_start_agree_on_configurations() {
     let mut server = start(&[]);
     let same_port = format!("metrics-port 0\ntls-port {}", server.port());
+    let (bus_port, _lock) = slotwise_testing::claim_port().unwrap();
+    let member = |more: &str| format!("cluster-enabled yes\ncluster-port {bus_port}\n{more}");
     for (directives, starts) in [
         ("hz 20\nlogfile log\npidfile nowhere/pid\nunixsocket socket\nappendonly yes", true),
-        ("cluster-enabled yes\nuser a on >b +get", true),
-        ("cluster-enabled yes\ncluster-config-file test.conf", false),
-        ("cluster-enabled yes\ncluster-config-file nowhere/nodes.conf", false),
+        ("cluster-enabled emulated\nuser a on >b +get", true),
+        ("cluster-enabled emulated\ncluster-config-file test.conf", false),
+        ("cluster-enabled emulated\ncluster-config-file nowhere/nodes.conf", false),
+        (&member(""), true),
+        (&member("cluster-config-file test.conf"), false),
+        (&member("cluster-config-file nowhere/nodes.conf"), false),
+        (&member("tls-cluster yes"), false),
+        (&member(&format!("cluster-port {}", server.port())), false),
         ("include test.conf", false),
         ("maxmemory 1 gb", false),
         ("logfile .", false),
@@ -257,7 +264,11 @@ fn a_check_and_a_start_agree_on_stored_data() {
         ("", &[("dump.rdb", &snapshot(&[&expired, &big]))], true),
         ("", &[("dump.rdb", &snapshot(&[&big, &big]))], false),
         ("", &[("dump.rdb", b"")], false),
-        ("cluster-enabled yes", &[("dump.rdb", &snapshot(&[&select(1), &string("a")]))], false),
+        (
+            "cluster-enabled emulated",
+            &[("dump.rdb", &snapshot(&[&select(1), &string("a")]))],
+            false,
+        ),
         ("appendonly yes", &[("dump.rdb", &snapshot(&[&foreign("m")]))], false),
         ("appendonly yes", &[("dump.rdb", b""), ("appendonly.aof", torn)], true),
         ("appendonly yes", &[("appendonly.aof", &snapshot(&[&expired]))], false),

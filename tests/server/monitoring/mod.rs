@@ -1,6 +1,6 @@
 //! What the server reports of itself.
 
-mod admin;
+pub(crate) mod admin;
 mod global_stops;
 mod health;
 mod hotkeys;

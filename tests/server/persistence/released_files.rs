@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use slotwise_testing::{Reply, Server};
+use slotwise_testing::{Reply, Server, claim_port, wait_until};
 
 use crate::start;
 
@@ -26,10 +26,18 @@ fn start_in(fixture: &str, args: &[&str]) -> Server {
 
 #[test]
 fn a_cluster_node_keeps_its_keys_its_id_and_its_replication_position() {
-    for appendonly in ["yes", "no"] {
-        let args = ["--cluster-enabled", "yes", "--appendonly", appendonly];
+    let (bus_port, _lock) = claim_port().unwrap();
+    let bus_port = bus_port.to_string();
+    for (mode, appendonly) in
+        [("emulated", "yes"), ("emulated", "no"), ("yes", "yes"), ("yes", "no")]
+    {
+        let args =
+            ["--cluster-enabled", mode, "--cluster-port", &bus_port, "--appendonly", appendonly];
         let server = start_in("slotwise-0.1.0-cluster-node", &args);
         let client = &mut server.client();
+        wait_until("the cluster is up", || {
+            client.call(&["CLUSTER", "INFO"]).text().contains("cluster_state:ok")
+        });
         assert_eq!(client.call(&["GET", "before"]), Reply::bulk("1"));
         assert_eq!(client.call(&["LRANGE", "after", "0", "-1"]).to_string(), r#"["a", "b"]"#);
         let id = Reply::bulk("802aca47ed1199ee0d6fe97e8d1cea5746c60462");

@@ -39,7 +39,7 @@ mod flag {
     pub(super) const MASTER: c_int = 1 << 2;
     pub(super) const REPLICA: c_int = 1 << 3;
     pub(super) const READ_ONLY: c_int = 1 << 4;
-    pub(super) const SHARDS: c_int = 1 << 5;
+    pub(super) const CLUSTER: c_int = 1 << 5;
     pub(super) const AOF: c_int = 1 << 6;
     pub(super) const RDB: c_int = 1 << 7;
     pub(super) const MAXMEMORY: c_int = 1 << 8;
@@ -116,7 +116,7 @@ fn server_flags(SharedState { settings, status, .. }: &SharedState) -> c_int {
         (flag::READ_ONLY, is_replica && is("replica-read-only", "yes")),
         (flag::LINK_IS_DOWN, is_replica && !status.is_link_up),
         (flag::LINK_IS_UP, is_replica && status.is_link_up),
-        (flag::SHARDS, settings.in_cluster_mode()),
+        (flag::CLUSTER, settings.in_cluster_mode()),
         (flag::AOF, settings.appendonly),
         (flag::RDB, !settings.save.is_empty()),
         (flag::MAXMEMORY, settings.maxmemory > 0),

@@ -10,7 +10,7 @@ use super::syntax;
 use crate::metrics::Metrics;
 use crate::module::Module;
 use crate::module::c_module::CModules;
-use crate::rdb::Libraries;
+use crate::rdb::{Libraries, SnapshotField};
 use crate::{Acl, Args, Command, Context, Error, GlobalContext, Info, Server};
 
 /// The commands of one type or topic.
@@ -29,7 +29,8 @@ pub struct Family {
     pub(crate) after_swap: Option<fn(&mut GlobalContext, [u16; 2])>,
     pub(crate) after_resetstat: Option<fn(&Context)>,
     pub(crate) libraries: Option<Libraries>,
-    pub(crate) replication_offset: Option<fn(&Server) -> u64>,
+    pub(crate) internal_secret: Option<fn(&Server) -> [u8; 40]>,
+    pub(crate) snapshot_field: Option<&'static SnapshotField>,
 }
 
 impl Family {
@@ -47,7 +48,8 @@ impl Family {
             after_swap: None,
             after_resetstat: None,
             libraries: None,
-            replication_offset: None,
+            internal_secret: None,
+            snapshot_field: None,
         }
     }
 
@@ -83,14 +85,19 @@ impl Family {
         Self { after_resetstat: Some(act), ..self }
     }
 
-    /// Makes this the family that knows how far the stream to replicas has come.
-    pub const fn replication_offset(self, offset: fn(&Server) -> u64) -> Self {
-        Self { replication_offset: Some(offset), ..self }
-    }
-
     /// Makes this the family whose function libraries go into snapshots.
     pub const fn libraries(self, libraries: Libraries) -> Self {
         Self { libraries: Some(libraries), ..self }
+    }
+
+    /// Makes this the family that knows the secret with which a cluster's nodes log in.
+    pub const fn internal_secret(self, secret: fn(&Server) -> [u8; 40]) -> Self {
+        Self { internal_secret: Some(secret), ..self }
+    }
+
+    /// Adds an auxiliary field to snapshots, other than the AOF's base.
+    pub const fn snapshot_field(self, field: &'static SnapshotField) -> Self {
+        Self { snapshot_field: Some(field), ..self }
     }
 
     /// Adds fields to INFO. The context holds all shards.

@@ -167,6 +167,41 @@ descriptions! {
     /// Requests of replicas that were met with a `full` sync, or a `partial` one from the backlog.
     Syncs: Counter "slotwise_replication_syncs_total" [kind];
 
+    /// 1 while the cluster's state is `ok`. Like the other series of the cluster, it is absent unless `cluster-enabled` is `yes`.
+    ClusterUp: Gauge "slotwise_cluster_up";
+    /// The cluster's slots, by whether their owner is `ok`, `suspected` or `failed`, or they are `unassigned`.
+    ClusterSlots: Gauge "slotwise_cluster_slots" [state];
+    /// The slots that this node owns.
+    ClusterSlotsServed: Gauge "slotwise_cluster_slots_served";
+    /// The slots that this node is `importing` or `migrating` key by key.
+    ClusterOpenSlots: Gauge "slotwise_cluster_open_slots" [state];
+    /// The nodes that this one knows, itself included, by whether they are `ok`, `suspected` or `failed`.
+    ClusterNodes: Gauge "slotwise_cluster_nodes" [state];
+    /// The cluster's current epoch.
+    ClusterEpoch: Gauge "slotwise_cluster_current_epoch";
+    /// The times that this node has taken over from its primary.
+    ClusterPromotions: Counter "slotwise_cluster_promotions_total";
+    /// 1 while `cluster-config-file` cannot be written.
+    ClusterFileFailing: Gauge "slotwise_cluster_config_file_failing";
+    /// The links of the cluster bus that are open or being opened.
+    ClusterLinks: Gauge "slotwise_cluster_links";
+    /// The memory of their buffers, and of other nodes' publications that await delivery.
+    ClusterLinkMemory: Gauge "slotwise_cluster_link_memory_bytes";
+    /// Links that were closed for the `overflow` of `cluster-link-sendbuf-limit`, or `refused` for what the peer sent.
+    ClusterLinksDropped: Counter "slotwise_cluster_links_dropped_total" [reason];
+    /// Messages sent on the cluster bus, by the types that CLUSTER INFO names.
+    ClusterMessagesSent: Counter "slotwise_cluster_messages_sent_total" [kind];
+    /// Messages received on the cluster bus.
+    ClusterMessagesReceived: Counter "slotwise_cluster_messages_received_total" [kind];
+    /// The slots that an atomic migration is moving to this node (`import`) or away from it (`migrate`).
+    SlotMigrationSlots: Gauge "slotwise_cluster_migration_slots" [operation];
+    /// How often the current atomic migration has started over.
+    SlotMigrationRetries: Gauge "slotwise_cluster_migration_retries";
+    /// Attempts at atomic migrations that have ended, as `completed`, `failed` or `canceled`.
+    SlotMigrations: Counter "slotwise_cluster_migrations_total" [operation, outcome];
+    /// The slots that take no writes because their destination has neither claimed them nor given up.
+    SlotsInDoubt: Gauge "slotwise_cluster_slots_in_doubt";
+
     /// Runs of scripts and functions, by whether they were proven to keep to their keys: `true` or `false`.
     ScriptRuns: Counter "slotwise_script_runs_total" [proven];
     /// The memory of all Lua states.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use slotwise_config::Settings;
 pub use status::{Pause, ServerStatus};
 
-use crate::{PropagationTargets, SlotMap, Users};
+use crate::{PropagationTargets, SlotMap, SlotSet, Users};
 
 /// Each shard and worker has a copy of its own, so that no reference count is shared between
 /// threads while commands run. A change replaces one part, and the copies share the others.
@@ -18,16 +18,10 @@ pub struct SharedState {
     pub settings: Arc<Settings>,
     pub status: Arc<ServerStatus>,
     pub users: Arc<Users>,
-    pub node_ids: Arc<NodeIds>,
     /// Only a member of a cluster has one.
     pub slots: Option<Arc<SlotMap>>,
-}
-
-/// The names of this node and of its shard of the cluster, each 40 hexadecimal digits.
-#[derive(Debug, Clone, Default)]
-pub struct NodeIds {
-    pub node: String,
-    pub shard: String,
+    /// The slots whose keys are not listed, counted, expired or evicted, as during an import.
+    pub hidden_slots: Arc<SlotSet>,
 }
 
 impl Default for SharedState {
@@ -44,8 +38,8 @@ impl SharedState {
             users: Arc::new(Users::initial(&settings)),
             slots: settings.is_cluster_member().then(Arc::default),
             settings: Arc::new(settings),
+            hidden_slots: Arc::default(),
             status: Arc::default(),
-            node_ids: Arc::default(),
         }
     }
 
@@ -67,7 +61,8 @@ impl SharedState {
         if !self.status.is_data_partial() {
             targets.set(PropagationTargets::AOF, self.settings.appendonly);
             // A replica passes on what its primary sent, not the effects that it had here.
-            let feeds_replicas = self.status.has_backlog && self.settings.replicaof.is_none();
+            let has_readers = self.status.has_backlog || self.status.export.is_some();
+            let feeds_replicas = has_readers && self.settings.replicaof.is_none();
             targets.set(PropagationTargets::REPLICAS, feeds_replicas);
         }
         targets

@@ -13,9 +13,9 @@ use slotwise_engine::Endpoints;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A connection to a primary. A read that finds nothing for a moment fails with `WouldBlock`.
-pub trait Socket: Read + Write {}
+pub trait Socket: Read + Write + Send {}
 
-impl<T: Read + Write> Socket for T {}
+impl<T: Read + Write + Send> Socket for T {}
 
 /// How a replica reaches its primary.
 pub trait Network: Send + Sync {
@@ -29,8 +29,8 @@ pub trait Network: Send + Sync {
 
 /// The operating system's sockets.
 pub struct Tcp {
-    /// Makes a TLS connection of a socket, handshake included.
-    pub encrypt: fn(TcpStream, &Settings) -> Result<Box<dyn Socket>>,
+    /// Makes a TLS connection of a socket to the named host, handshake included.
+    pub encrypt: fn(TcpStream, &str, &Settings) -> Result<Box<dyn Socket>>,
 }
 
 impl Network for Tcp {
@@ -40,8 +40,21 @@ impl Network for Tcp {
         settings: &Settings,
     ) -> Result<(Box<dyn Socket>, Endpoints)> {
         let timeout = Duration::from_secs(settings.repl_timeout);
+        self.open((&primary.host, primary.port), settings.tls_replication, timeout, settings)
+    }
+}
+
+impl Tcp {
+    /// Connects to any server. `timeout` applies to each address, to the TLS handshake and to writes.
+    pub fn open(
+        &self,
+        (host, port): (&str, u16),
+        uses_tls: bool,
+        timeout: Duration,
+        settings: &Settings,
+    ) -> Result<(Box<dyn Socket>, Endpoints)> {
         let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
-        for address in (&*primary.host, primary.port).to_socket_addrs().context("cannot resolve")? {
+        for address in (host, port).to_socket_addrs().context("cannot resolve")? {
             outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
         }
         let stream = outcome.context("cannot connect")?;
@@ -54,8 +67,8 @@ impl Network for Tcp {
             descriptor: stream.as_raw_fd(),
         };
         let handle = stream.try_clone()?;
-        let socket: Box<dyn Socket> = if settings.tls_replication {
-            (self.encrypt)(stream, settings).context("cannot set up TLS")?
+        let socket: Box<dyn Socket> = if uses_tls {
+            (self.encrypt)(stream, host, settings).context("cannot set up TLS")?
         } else {
             Box::new(stream)
         };

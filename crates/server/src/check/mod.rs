@@ -20,8 +20,7 @@ use slotwise_replication::{Network, Socket};
 use crate::config::{self, Overrides};
 use crate::problems::Problems;
 use crate::{
-    access, admission, assembly, cluster_mode, files, listener, loadmodule, logging, shard_thread,
-    tls,
+    access, admission, assembly, cluster, files, listener, loadmodule, logging, shard_thread, tls,
 };
 
 pub(crate) fn run(files: &[PathBuf], overrides: &Overrides) -> Result<ExitCode> {
@@ -47,14 +46,14 @@ fn rehearse(
     config::notice_ignored(settings.ignored());
     tls::check(&settings, problems);
     listener::check(&settings, problems);
-    let node_ids = problems.note(cluster_mode::check(&mut settings)).unwrap_or_default();
+    cluster::check(&mut settings, problems);
 
     // One shard leaves the other cores to a server that runs beside the check.
     settings.shards = 1;
     // A check writes no file, so streams have no disk to go to.
     settings.stream_max_memory = 0;
     let commands = assembly::commands(&settings, problems);
-    let shards = assembly::shards(&settings, node_ids, commands, Isolated);
+    let shards = assembly::shards(&settings, commands, Isolated);
     problems.note(slotwise_replication::start(&shards, Box::new(Isolated)));
     let _accept_queue = match problems.note(shard_thread::start(&shards, 0, settings.io_backend)) {
         Some(queue) => queue,

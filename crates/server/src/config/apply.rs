@@ -66,6 +66,7 @@ fn new_dir(ctx: &Context, path: &str) -> Result<String> {
 
 /// Only data follows `dir`. These files are used again, or at a start after CONFIG REWRITE.
 fn anchor_paths(settings: &mut Settings, old_dir: &str) {
+    let has_node_file = settings.in_cluster_mode();
     let paths = [
         &mut settings.aclfile,
         &mut settings.logfile,
@@ -79,7 +80,7 @@ fn anchor_paths(settings: &mut Settings, old_dir: &str) {
         &mut settings.tls_client_cert_file,
         &mut settings.tls_client_key_file,
     ];
-    let node_file = settings.in_cluster_mode().then_some(&mut settings.cluster_config_file);
+    let node_file = has_node_file.then_some(&mut settings.cluster_config_file);
     for path in paths.into_iter().chain(node_file).filter(|path| !path.is_empty()) {
         *path = Path::new(old_dir).join(&*path).display().to_string();
     }
@@ -98,7 +99,7 @@ fn change_process(
         oom_score::adjust(settings)
             .map_err(|error| (name, format!("Failed to set current oom_score_adj: {error}")))?;
     }
-    if let Some(name) = any_of(&["bind", "port", "tls-port"]) {
+    if let Some(name) = any_of(&["bind", "port", "tls-port", "tls-cluster"]) {
         listeners.move_to(settings).map_err(|error| {
             tracing::warn!("{error:#}");
             let reason = match name {

@@ -75,6 +75,10 @@ impl ConfigFile {
             draft.settings.dir = dir.display().to_string();
         }
         let settings = &*shared.settings;
+        if settings.is_cluster_member() {
+            // A node's role is kept in `cluster-config-file`.
+            draft.settings.replicaof = settings.replicaof.clone();
+        }
         let declared = Users::initial(&draft.settings).declared_in(&draft.settings, commands);
         let declared =
             declared.map_err(|errors| anyhow!(errors.join("; ")))?.to_user_lines(&draft.settings);

@@ -1,4 +1,4 @@
-//! A replica's connection to its primary.
+//! Connections to other servers: a replica's to its primary, and those within a cluster.
 
 use std::net::TcpStream;
 use std::sync::Arc;
@@ -12,17 +12,19 @@ use slotwise_replication::Socket;
 use super::{Trust, files, protocols, version1};
 
 /// The files are read for each connection, so a renewed certificate needs no further step.
-pub(crate) fn connect(mut socket: TcpStream, settings: &Settings) -> Result<Box<dyn Socket>> {
+pub(crate) fn connect(
+    mut socket: TcpStream,
+    host: &str,
+    settings: &Settings,
+) -> Result<Box<dyn Socket>> {
     // The name is only for proxies that route by it.
-    let host = settings.replicaof.as_ref().map(|primary| primary.host.clone());
-    let name =
-        ServerName::try_from(host.unwrap_or_default()).unwrap_or(socket.peer_addr()?.ip().into());
+    let name = ServerName::try_from(host.to_owned()).unwrap_or(socket.peer_addr()?.ip().into());
     let mut connection = ClientConnection::new(Arc::new(config(settings)?), name)?;
     connection.complete_io(&mut socket)?;
     Ok(Box::new(StreamOwned::new(connection, socket)))
 }
 
-fn config(settings: &Settings) -> Result<ClientConfig> {
+pub(super) fn config(settings: &Settings) -> Result<ClientConfig> {
     let (provider, versions) = protocols(settings)?;
     let trust = Trust::new("tls-replication", settings, &provider)?;
     let builder = ClientConfig::builder_with_provider(Arc::clone(&provider))

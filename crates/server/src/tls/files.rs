@@ -18,7 +18,8 @@ pub(super) struct Stamp(Vec<Option<(u64, u64, i64, i64)>>);
 impl Stamp {
     pub(super) fn of(settings: &Settings) -> Self {
         let named = [&settings.tls_cert_file, &settings.tls_key_file, &settings.tls_ca_cert_file];
-        let paths = named.into_iter().map(PathBuf::from);
+        let for_peers = [&settings.tls_client_cert_file, &settings.tls_client_key_file];
+        let paths = named.into_iter().chain(for_peers).map(PathBuf::from);
         let paths = paths.chain(in_authorities_folder(settings).unwrap_or_default());
         let stamp = |file: fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
         Self(paths.map(|path| fs::metadata(path).ok().map(stamp)).collect())

@@ -20,6 +20,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::NoServerSessionStorage;
 use rustls::version::{TLS12, TLS13};
 use rustls::{DEFAULT_VERSIONS, ServerConfig, SupportedProtocolVersion};
+use slotwise_cluster::BusTls;
 use slotwise_config::{ClientCertificates, Settings};
 pub(crate) use stream::Encrypted;
 use trust::Trust;
@@ -34,14 +35,26 @@ const RENEWAL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct TlsConfig {
     config: Arc<ServerConfig>,
     handshake_timeout: Duration,
+    /// Only on a member of a cluster, under `tls-cluster`.
+    bus: Option<BusTls>,
 }
 
 impl TlsConfig {
     fn read(settings: &Settings) -> Result<Self> {
-        Ok(Self {
-            config: Arc::new(server_config(settings)?),
-            handshake_timeout: Duration::from_millis(settings.tls_handshake_timeout),
-        })
+        let config = Arc::new(server_config(settings, "tls-auth-clients")?);
+        let handshake_timeout = Duration::from_millis(settings.tls_handshake_timeout);
+        let bus = (settings.is_cluster_member() && settings.tls_cluster).then(|| {
+            // A certificate is all that authenticates a node.
+            let mut strict = settings.clone();
+            strict.tls_auth_clients = ClientCertificates::Required;
+            let server = server_config(&strict, "tls-cluster")?.into();
+            anyhow::Ok(BusTls {
+                server,
+                client: client::config(settings)?.into(),
+                handshake_timeout,
+            })
+        });
+        Ok(Self { config, handshake_timeout, bus: bus.transpose()? })
     }
 }
 
@@ -83,7 +96,11 @@ impl LoadedTlsConfig {
 /// The TLS configuration in force, if there is a TLS port. Connections keep the configuration that
 /// they began with.
 #[derive(Clone, Default)]
-pub(crate) struct CurrentTlsConfig(Arc<Mutex<Option<LoadedTlsConfig>>>);
+pub(crate) struct CurrentTlsConfig {
+    loaded: Arc<Mutex<Option<LoadedTlsConfig>>>,
+    /// A copy for the cluster bus, which must not wait while the files are read.
+    bus: Arc<parking_lot::Mutex<Option<BusTls>>>,
+}
 
 impl CurrentTlsConfig {
     /// Reads the files again. An error leaves the configuration as it was.
@@ -93,7 +110,13 @@ impl CurrentTlsConfig {
     }
 
     pub(crate) fn replace(&self, loaded: Option<LoadedTlsConfig>) {
-        *self.lock() = loaded;
+        let mut current = self.lock();
+        *self.bus.lock() = loaded.as_ref().and_then(|loaded| loaded.tls_config.bus.clone());
+        *current = loaded;
+    }
+
+    pub(crate) fn for_bus(&self) -> Option<BusTls> {
+        self.bus.lock().clone()
     }
 
     pub(crate) fn get(&self) -> Option<TlsConfig> {
@@ -105,12 +128,13 @@ impl CurrentTlsConfig {
             tokio::time::sleep(RENEWAL_CHECK_INTERVAL).await;
             if let Some(loaded) = &mut *self.lock() {
                 loaded.renew();
+                *self.bus.lock() = loaded.tls_config.bus.clone();
             }
         }
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<LoadedTlsConfig>> {
-        self.0.lock().expect("a panic aborts")
+        self.loaded.lock().expect("a panic aborts")
     }
 }
 
@@ -137,7 +161,8 @@ fn private_key(settings: &Settings) -> Result<PrivateKeyDer<'static>> {
     files::private_key("tls-key-file", &settings.tls_key_file, &settings.tls_key_file_pass)
 }
 
-fn server_config(settings: &Settings) -> Result<ServerConfig> {
+/// `checked_by` names the setting for which peers' certificates are checked, if they are.
+fn server_config(settings: &Settings, checked_by: &str) -> Result<ServerConfig> {
     let (provider, versions) = protocols(settings)?;
     let (chain, key) = (certificate_chain(settings)?, private_key(settings)?);
     let builder = ServerConfig::builder_with_provider(Arc::clone(&provider))
@@ -145,7 +170,7 @@ fn server_config(settings: &Settings) -> Result<ServerConfig> {
     let builder = if settings.tls_auth_clients == ClientCertificates::Unused {
         builder.with_no_client_auth()
     } else {
-        let trust = Trust::new("tls-auth-clients", settings, &provider)?;
+        let trust = Trust::new(checked_by, settings, &provider)?;
         builder.with_client_cert_verifier(Arc::new(trust))
     };
     let identity = version1::identity(chain, key, &provider);

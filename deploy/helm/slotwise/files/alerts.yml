@@ -71,6 +71,57 @@ groups:
         annotations:
           summary: "The replica {{ $labels.instance }} is not following its primary."
 
+      - alert: SlotwiseClusterDown
+        expr: slotwise_cluster_up == 0 and slotwise_loading == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} takes its cluster to be down, and refuses commands."
+
+      # Without cluster-require-full-coverage, the cluster stays up meanwhile.
+      - alert: SlotwiseClusterSlotsUnserved
+        expr: sum without (state) (slotwise_cluster_slots{state=~"failed|unassigned"}) > 0 and slotwise_cluster_up == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} knows no working owner for some slots."
+
+      - alert: SlotwiseClusterNodeFailed
+        expr: sum without (state) (slotwise_cluster_nodes{state=~"suspected|failed"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach a node of its cluster."
+
+      # A resharding always has some slot open, but the node's number of slots changes as it goes.
+      - alert: SlotwiseClusterSlotOpen
+        expr: sum without (state) (slotwise_cluster_open_slots) > 0 and changes(slotwise_cluster_slots_served[10m]) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A slot of {{ $labels.instance }} is stuck half moved."
+
+      - alert: SlotwiseClusterMigrationFailing
+        expr: slotwise_cluster_migration_retries >= 3
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A slot migration of {{ $labels.instance }} keeps failing. CLUSTER MIGRATION STATUS ALL says why."
+
+      - alert: SlotwiseClusterSlotsInDoubt
+        expr: slotwise_cluster_slots_in_doubt > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses writes to slots whose handover has no outcome."
+
+      - alert: SlotwiseClusterFileFailing
+        expr: slotwise_cluster_config_file_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its cluster-config-file."
+
       # Busy for a fifth of the time, and for over three times the mean of the server's other shards.
       - alert: SlotwiseHotShard
         expr: |
