@@ -5,7 +5,7 @@
 //! so that CONFIG works on it. Any other is *limited* to the value that describes what Slotwise
 //! does, or *refused* outright.
 
-use super::syntax::{Bytes, Choice, Integer, Only, Syntax, Text, Words, YesNo};
+use super::syntax::{Bytes, Choice, Integer, Only, Syntax, Text, YesNo};
 use super::{MAX, MAX_INT, Setting, Settings, Support, When};
 
 const COUNT: Integer = Integer(0, MAX_INT);
@@ -92,6 +92,8 @@ pub(super) static LIMITED: &[Setting] = limited! {
     "locale-collate", Anytime, Choice(&[("", ()), ("C", ()), ("POSIX", ())]);
     /// INFO has no histograms of keys' memory.
     "key-memory-histograms", Anytime, Only("no", "keeping histograms of keys' memory");
+    /// CLUSTER SLOT-STATS gives only the numbers of keys.
+    "cluster-slot-stats-enabled", Anytime, Only("no", "keeping statistics of time, traffic and memory by slot");
     /// A certificate admits a client, but does not choose its user.
     "tls-auth-clients-user", Anytime, Only("off", "logging in by certificate");
     /// Search has no extensions.
@@ -197,9 +199,8 @@ pub(super) static IGNORED: &[Setting] = ignored! {
         "search-on-oom", Anytime, Among(&["return", "fail", "ignore"]) => String = "ignore";
         "search-enable-unstable-features", Anytime, YesNo => bool = "no";
     }
-    "No statistics are kept by slot but the number of keys, and none on commands that a cluster would refuse." {
+    "No statistics are kept on commands that a cluster would refuse." {
         "cluster-compatibility-sample-ratio", Anytime, Integer(0, 100) => i64 = "0";
-        "cluster-slot-stats-enabled", Anytime, Words => String = "no";
     }
 };
 
@@ -218,8 +219,6 @@ pub(super) static UNLISTED: &[Setting] = ignored! {
         "use-exit-on-panic", Start, YesNo => bool = "no";
         "watchdog-period", Start, COUNT => i64 = "0";
         "cluster-ping-interval", Start, LARGE => i64 = "0";
-        "cluster-slot-migration-sync-buffer-drain-timeout", Start, LARGE => i64 = "60000";
-        "cluster-slot-migration-max-archived-tasks", Start, COUNT => i64 = "32";
     }
 };
 

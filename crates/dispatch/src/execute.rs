@@ -25,6 +25,7 @@ const EXEC: Args = &[b"EXEC"];
 struct Execution<'p, 'c> {
     ctx: &'p mut DispatchContext<'c>,
     calls: &'p [Call],
+    slots: &'p [Option<u16>],
     args: Args<'p>,
     jobs: &'p mut VecDeque<Job>,
     retracted: &'p mut Vec<Range<u32>>,
@@ -78,6 +79,7 @@ pub(crate) fn execute(
         let mut execution = Execution {
             ctx,
             calls: &part.calls,
+            slots: &part.slots,
             args: &part.requests.slices_from(0),
             jobs: &mut part.jobs,
             retracted: &mut part.retracted,
@@ -116,9 +118,12 @@ impl<'p> Execution<'p, '_> {
         mut room: Option<Room>,
     ) {
         let (calls, args) = (self.calls, self.args);
-        let mut ahead = self.ctx.look_ahead(calls.iter().map(|call| {
-            call.command().map(|command| (call.caller.db, command, &args[call.args.clone()]))
-        }));
+        let mut ahead = self.ctx.look_ahead(
+            calls.iter().map(|call| {
+                call.command().map(|command| (call.caller.db, command, &args[call.args.clone()]))
+            }),
+            self.slots,
+        );
         let (mut timer, mut client) = (CallTimer::default(), None);
         for (index, call) in calls.iter().enumerate() {
             self.ctx.prefetch(&mut ahead, index);

@@ -19,6 +19,8 @@ pub(crate) enum Mail {
     Executed(Box<Part>),
     /// The shard that the worker's roaming script waits for.
     Lent(Box<Shard>),
+    /// One of the worker's sleeping parts has what it was waiting for.
+    Alarm,
     /// The effect log has reached a run, whose replies may now leave.
     Released {
         replies: Rope,
@@ -30,7 +32,7 @@ pub(crate) enum Mail {
         pages: Box<Fetch>,
     },
     /// The errand of the connection with this key can take its next step.
-    Resume(usize),
+    Errand(usize),
     Job(ShardSet, Job),
     Replay(Replay),
     Wake {

@@ -138,6 +138,8 @@ pub(crate) struct Part {
 
     pub(crate) requests: Requests,
     pub(crate) calls: Buffer<Call>,
+    /// On a node of a cluster, the slots that planning has found for the calls, which spares hashing again.
+    pub(crate) slots: Vec<Option<u16>>,
     /// For a loan of one run, the state of its connection.
     pub(crate) session: Option<Box<Session>>,
     pub(crate) jobs: VecDeque<Job>,
@@ -197,6 +199,13 @@ impl Part {
         self.calls.len() - 1
     }
 
+    /// Notes the slot of the latest call's one key.
+    #[inline]
+    pub(crate) fn note_slot(&mut self, slot: usize) {
+        self.slots.resize(self.calls.len() - 1, None);
+        self.slots.push(Some(slot as u16));
+    }
+
     /// Whether running the part costs less than waking another thread to do so.
     pub(crate) fn is_quick(&self) -> bool {
         !self.has_slow_call
@@ -206,7 +215,9 @@ impl Part {
 
     /// Whether the part may have to wait in its middle. It must have its shards.
     pub(crate) fn needs_stack(&self) -> bool {
-        self.has_script() || self.flags.contains(Flags::PAUSES) || self.needs_room()
+        self.has_script()
+            || self.flags.intersects(Flags::PAUSES | Flags::MIGRATES)
+            || self.needs_room()
     }
 
     /// Whether the part may run a script, which can pause or roam.
@@ -249,6 +260,7 @@ impl Part {
         self.retracted.clear();
         self.requests.truncate(0);
         self.calls.clear();
+        self.slots.clear();
         self.results.replies.clear();
         self.results.reply_ends.clear();
         self.results.blocked.clear();

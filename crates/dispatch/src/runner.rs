@@ -1,4 +1,4 @@
-//! Executes parts. A part with a script or a search, or one that may need [room](crate::room), gets a
+//! Executes parts. A part with a script, a search or a MIGRATE, or one that may need [room](crate::room), gets a
 //! stack of its own. So it can wait, with its shards still held, while the thread answers BUSY,
 //! SCRIPT KILL and requests for other shards.
 
@@ -28,6 +28,8 @@ pub(crate) struct Runner {
     spare_stacks: Vec<DefaultStack>,
     /// Each holds a shard, so there are never more of these than shards.
     paused: Vec<Suspended>,
+    /// These hold shards too, and cost nothing until they are woken.
+    sleeping: Vec<Suspended>,
     /// The roaming script, while it waits for a shard.
     awaiting_shard: Option<Suspended>,
 }
@@ -44,12 +46,18 @@ impl Runner {
             rng: fastrand::Rng::with_seed(seed),
             spare_stacks: Vec::new(),
             paused: Vec::new(),
+            sleeping: Vec::new(),
             awaiting_shard: None,
         }
     }
 
     pub(crate) fn has_paused(&self) -> bool {
         !self.paused.is_empty()
+    }
+
+    /// Has the next tick resume the sleeping parts. Those that are still waiting go back to sleep.
+    pub(crate) fn wake_sleepers(&mut self) {
+        self.paused.append(&mut self.sleeping);
     }
 
     /// The inboxes that scripts have left work in since the last call.
@@ -102,6 +110,7 @@ impl Runner {
     fn step(&mut self, mut script: Suspended, shard: Option<Box<Shard>>) -> Option<Box<Part>> {
         match script.resume(shard) {
             CoroutineResult::Yield(Suspension::Pause) => self.paused.push(script),
+            CoroutineResult::Yield(Suspension::Sleep) => self.sleeping.push(script),
             CoroutineResult::Yield(Suspension::AwaitShard) => self.awaiting_shard = Some(script),
             CoroutineResult::Return(part) => {
                 self.spare_stacks.push(script.into_stack());

@@ -3,11 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::Arc;
+use std::task::{Wake, Waker};
 
 use corosensei::Yielder;
 use slotwise_buffers::Working;
 use slotwise_engine::{Position, Scheduler, Shard, ShardSet};
 
+use crate::message::Mail;
 use crate::part::{Mode, Number, Origin, Part};
 use crate::shards::Shards;
 
@@ -24,8 +26,22 @@ pub(crate) struct Thread {
 /// Why a part has suspended itself.
 pub(crate) enum Suspension {
     Pause,
+    /// It waits for a [`Mail::Alarm`].
+    Sleep,
     /// It must be resumed with the shard that it has asked for.
     AwaitShard,
+}
+
+/// Wakes a worker's sleeping parts, from any thread.
+struct Alarm {
+    shards: Arc<Shards>,
+    worker: usize,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.shards.mailboxes[self.worker].post(Mail::Alarm);
+    }
 }
 
 pub(crate) struct PartScheduler<'a> {
@@ -102,6 +118,16 @@ impl Scheduler for PartScheduler<'_> {
     fn pause(&self, position: Position) {
         self.mark_pause(position.unit);
         self.suspend(Suspension::Pause);
+    }
+
+    fn sleep(&self, position: Position) {
+        self.mark_pause(position.unit);
+        self.suspend(Suspension::Sleep);
+    }
+
+    fn waker(&self) -> Waker {
+        Arc::new(Alarm { shards: Arc::clone(&self.thread.shards), worker: self.thread.worker })
+            .into()
     }
 
     fn roams(&self) -> bool {

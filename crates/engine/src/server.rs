@@ -4,13 +4,13 @@ use std::any::{Any, TypeId};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use slotwise_buffers::balance;
 use slotwise_collections::stream::{Limits, Store};
 use slotwise_config::{Setting, Settings};
 
+use crate::exchange::{Answers, Exchange, Interruption, PendingAnswers};
 use crate::heap::Retained;
 use crate::links::LinkedNames;
 use crate::routing::{Location, Router};
@@ -68,10 +68,10 @@ pub trait Platform: Send + Sync {
     /// Acts on settings that CONFIG SET has just changed.
     fn reconfigure(&self, settings: &Settings);
 
-    /// Sends a request to another server and waits for its replies, which it adds to `replies`
-    /// with their line ends. By default there is no network.
-    fn exchange(&self, _: Exchange, _replies: &mut Vec<Vec<u8>>) -> Result<(), Interruption> {
-        Err(Interruption::Addressing)
+    /// Sends a request to another server, and holds up the calling thread only for a moment. By default
+    /// there is no network.
+    fn exchange(&self, _: Exchange) -> PendingAnswers {
+        Answers::none(Interruption::Addressing).at_once()
     }
 
     /// Loads the module whose path is the first of `words`, or says why not. All shards are held.
@@ -97,24 +97,6 @@ pub trait Platform: Send + Sync {
     fn fill_secret(&self, _secret: &mut [u8]) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
-}
-
-/// Commands for another server, each of which it answers with one line.
-pub struct Exchange<'a> {
-    pub host: &'a [u8],
-    pub port: &'a [u8],
-    /// The longest wait for any progress.
-    pub timeout: Duration,
-    pub request: &'a [u8],
-    pub replies: usize,
-}
-
-/// The stage at which an [`Exchange`] failed or timed out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Interruption {
-    Addressing,
-    Sending,
-    Receiving,
 }
 
 pub struct Server {

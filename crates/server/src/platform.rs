@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use slotwise_config::{Setting, Settings};
 use slotwise_engine::{
-    Args, CallProfile, CommandTable, Context, Exchange, Heap, Info, Interruption, Platform, Server,
-    SharedState,
+    Args, CallProfile, CommandTable, Context, Exchange, Heap, Info, PendingAnswers, Platform,
+    Server, SharedState,
 };
 use slotwise_heap::LazyFree;
 use slotwise_spill::Folder;
@@ -15,7 +15,7 @@ use crate::config::{self, ConfigFile};
 use crate::listener::Listeners;
 use crate::logging::LogLevelSwitch;
 use crate::tls::CurrentTlsConfig;
-use crate::{VERSION, loadmodule};
+use crate::{VERSION, exchange, loadmodule};
 
 pub(crate) struct Process {
     started: Instant,
@@ -27,6 +27,7 @@ pub(crate) struct Process {
     file: Option<ConfigFile>,
     listeners: Listeners,
     tls: CurrentTlsConfig,
+    migrate_links: Arc<exchange::Cache>,
     pub(crate) spill_folder: Arc<Folder>,
 }
 
@@ -49,6 +50,7 @@ impl Process {
             file,
             listeners,
             tls,
+            migrate_links: Arc::default(),
             spill_folder: Arc::default(),
         })
     }
@@ -78,6 +80,7 @@ impl Platform for Process {
         info.field("Server", "run_id", &self.run_id);
         info.field("Server", "uptime_in_seconds", uptime);
         info.field("Server", "uptime_in_days", uptime / (24 * 60 * 60));
+        info.field("Stats", "migrate_cached_sockets", self.migrate_links.count());
     }
 
     fn nanos(&self) -> u64 {
@@ -95,8 +98,8 @@ impl Platform for Process {
         crate::hotkeys::record(server, call);
     }
 
-    fn exchange(&self, exchange: Exchange, replies: &mut Vec<Vec<u8>>) -> Result<(), Interruption> {
-        crate::exchange::run(&exchange, replies)
+    fn exchange(&self, exchange: Exchange) -> PendingAnswers {
+        exchange::start(&self.migrate_links, exchange)
     }
 
     fn admit(

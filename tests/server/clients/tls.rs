@@ -291,3 +291,23 @@ fn unusable_tls_settings_stop_the_start() {
         assert!(refusal.contains(reason), "{refusal}");
     }
 }
+
+#[test]
+fn migrate_uses_tls_under_tls_cluster() {
+    let (ca, other_ca) = (Authority::new(), Authority::new());
+    let source = ca.serve(&["--tls-cluster", "yes"]).unwrap();
+    let (target, stranger) = (ca.serve(&[]).unwrap(), other_ca.serve(&[]).unwrap());
+    let client = &mut source.server.client();
+    let mut migrate = |to: &Secured, value: &str| {
+        client.call(&["SET", "a", value]);
+        client.call(&["MIGRATE", "127.0.0.1", &to.port.to_string(), "a", "0", "20000", "REPLACE"])
+    };
+    assert!(migrate(&stranger, "secret").to_string().contains("IOERR"));
+    assert_eq!(source.set(&["rdbcompression", "no"]), Reply::ok());
+    // The second goes over the connection that was kept, and does not fit in its buffers.
+    for value in ["small", &"0123456789".repeat(500_000), "last"] {
+        assert_eq!(migrate(&target, value), Reply::ok());
+        assert!(target.server.client().call(&["GET", "a"]).text() == value);
+    }
+    assert_eq!(client.info("migrate_cached_sockets").unwrap(), "1");
+}

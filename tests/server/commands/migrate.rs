@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::time::Duration;
 
-use slotwise_testing::{Client, Reply, Server, cmd};
+use slotwise_testing::{Client, PATIENCE, Reply, Server, cmd};
 
 use crate::{KEYS, start};
 
@@ -30,9 +30,37 @@ fn error(text: &str) -> String {
 fn intercept(client: &mut Client, rest: &str) -> TcpStream {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     client.send(&migrate(listener.local_addr().unwrap().port(), rest));
+    accept(&listener)
+}
+
+fn accept(listener: &TcpListener) -> TcpStream {
     let (mut stream, _) = listener.accept().unwrap();
-    assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    assert!(!request(&mut stream).is_empty());
     stream
+}
+
+/// Empty if the connection has been closed.
+fn request(stream: &mut TcpStream) -> String {
+    let mut bytes = [0; 4096];
+    let len = stream.read(&mut bytes).unwrap_or(0);
+    bytes[..len].escape_ascii().to_string()
+}
+
+fn accept_key(stream: &mut TcpStream, client: &mut Client) {
+    stream.write_all(b"+OK\r\n+OK\r\n").unwrap();
+    assert_eq!(client.read(), Reply::ok());
+}
+
+/// The source has a connection to the listener in its cache, whose other end is returned.
+fn connected(client: &mut Client) -> (TcpListener, u16, TcpStream) {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let port = listener.local_addr().unwrap().port();
+    client.send(&migrate(port, "a 0 20000 COPY"));
+    let mut stream = accept(&listener);
+    accept_key(&mut stream, client);
+    assert_eq!(client.info("migrate_cached_sockets").unwrap(), "1");
+    (listener, port, stream)
 }
 
 #[test]
@@ -132,4 +160,81 @@ fn a_write_waits_until_its_key_has_gone() {
     stream.write_all(b"+OK\r\n+OK\r\n").unwrap();
     assert_eq!(client.read(), Reply::ok());
     assert_eq!(writer.read().integer(), 3);
+}
+
+#[test]
+fn a_cluster_node_asks_on_the_connection_that_it_has() {
+    for (mode, command) in [("no", r"RESTORE\r"), ("emulated", r"RESTORE-ASKING\r")] {
+        let source = start(&["--cluster-enabled", mode]);
+        let client = &mut source.client();
+        client.call(&["SET", "a", "a"]);
+        let (_listener, port, mut stream) = connected(client);
+        client.send(&migrate(port, "a 0 20000"));
+        assert!(request(&mut stream).contains(command));
+        accept_key(&mut stream, client);
+    }
+}
+
+#[test]
+fn a_kept_connection_that_fails_is_replaced_once() {
+    let (_source, mut client) = source();
+    let (listener, port, mut stream) = connected(&mut client);
+    client.send(&migrate(port, "a 0 20000"));
+    request(&mut stream);
+    drop(stream);
+    let mut stream = accept(&listener);
+    accept_key(&mut stream, &mut client);
+
+    client.send(&migrate(port, "b 0 20000"));
+    request(&mut stream);
+    drop(stream);
+    drop(accept(&listener));
+    assert!(client.read().to_string().contains("IOERR"));
+    assert_eq!(client.call(cmd!["MGET", "a", "b"]).to_string(), r#"[nil, "b"]"#);
+    assert_eq!(client.info("migrate_cached_sockets").unwrap(), "0");
+}
+
+#[test]
+fn late_and_surplus_replies_are_never_taken_for_those_of_another_call() {
+    let (_source, mut client) = source();
+    for (replies, timeout) in [("+OK\r\n", 50), (&"+OK\r\n".repeat(4), 20_000)] {
+        let (_listener, port, mut stream) = connected(&mut client);
+        client.send(&migrate(port, &format!("a 0 {timeout} COPY")));
+        request(&mut stream);
+        stream.write_all(replies.as_bytes()).unwrap();
+        client.read();
+        assert_eq!(client.info("migrate_cached_sockets").unwrap(), "0");
+    }
+    let (listener, port, mut stream) = connected(&mut client);
+    stream.write_all(b"+OK\r\n+OK\r\n").unwrap();
+    client.send(&migrate(port, "a 0 20000"));
+    accept_key(&mut accept(&listener), &mut client);
+}
+
+#[test]
+fn every_thread_serves_the_other_shards_while_a_key_is_on_its_way() {
+    let (source, mut client) = source();
+    let mut others: Vec<_> = (0..8).map(|_| source.client()).collect();
+    let (_listener, port, mut stream) = connected(&mut client);
+    let command = migrate(port, "a 0 20000 COPY");
+    let script = ["EVAL", "return redis.call(unpack(ARGV))", "1", "a"].map(String::from);
+    for command in [command.clone(), [&script[..], &command].concat()] {
+        client.send(&command);
+        request(&mut stream);
+        for other in &mut others {
+            assert_eq!(other.call(&["SET", "b", "on another shard"]), Reply::ok());
+        }
+        accept_key(&mut stream, &mut client);
+    }
+}
+
+#[test]
+fn no_thread_spins_while_it_waits() {
+    let (_source, mut client) = source();
+    let ticks =
+        |client: &mut Client| client.info("eventloop_cycles").unwrap().parse::<u64>().unwrap();
+    let before = ticks(&mut client);
+    let _stream = intercept(&mut client, "a 0 200");
+    client.read();
+    assert!(ticks(&mut client) - before < 500);
 }

@@ -1,21 +1,20 @@
-//! Keys by slot. Nothing indexes them so, which would cost every write, and these commands walk tables.
+//! The subcommands that count and list keys by slot.
 
 use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
-use slotwise_resp::{Reply, parse_integer};
-
 use slotwise_engine::keyspace::Item;
 use slotwise_engine::{
-    Args, Context, Error, Gather, Outcome, Reach, Server, SharedState, integer, keyword,
+    Args, Context, Error, Gather, Outcome, Reach, SLOTS, Server, SharedState, SlotSet, integer,
+    keyword, slot_of,
 };
-use slotwise_engine::{SLOTS, slot_of};
+use slotwise_resp::{Reply, parse_integer};
 
 fn as_slot(number: i64) -> Option<usize> {
     number.try_into().ok().filter(|&slot| slot < SLOTS)
 }
 
-pub(super) fn parse_slot(arg: &[u8]) -> Outcome<usize> {
+pub(crate) fn parse_slot(arg: &[u8]) -> Outcome<usize> {
     parse_integer(arg).and_then(as_slot).ok_or(Error::new("ERR Invalid or out of range slot"))
 }
 
@@ -23,11 +22,12 @@ pub(super) fn shard_of_slot(server: &Server, _: &SharedState, args: Args) -> Rea
     parse_slot(args[2]).map_or(Reach::Keys, |slot| Reach::Shard(server.shard_of_slot(slot)))
 }
 
-fn keys_in<'a>(ctx: &'a Context, slot: usize) -> impl Iterator<Item = &'a [u8]> {
-    let wanted = ctx.server().shard_of_slot(slot);
-    let table = ctx.key_tables_by_shard().find(|&(shard, _)| shard == wanted);
-    let keys = table.expect("the slot's shard is held").1.iter().map(Item::key);
-    keys.filter(move |key| slot_of(key) == slot)
+fn is_hidden(ctx: &Context, slot: usize) -> bool {
+    ctx.hides_keys() && ctx.items_in_slot(slot).next().is_some_and(|item| ctx.is_hidden(item.key()))
+}
+
+fn count_visible(ctx: &Context, slot: usize) -> usize {
+    if is_hidden(ctx, slot) { 0 } else { ctx.count_keys_in_slot(slot) }
 }
 
 pub(super) fn keyslot(_: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -37,7 +37,7 @@ pub(super) fn keyslot(_: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 
 pub(super) fn countkeysinslot(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let slot = as_slot(integer(args[2])?).ok_or(Error::new("ERR Invalid slot"))?;
-    reply.count(keys_in(ctx, slot).count());
+    reply.count(count_visible(ctx, slot));
     Ok(())
 }
 
@@ -45,11 +45,12 @@ pub(super) fn getkeysinslot(ctx: &mut Context, args: Args, reply: &mut Reply) ->
     let (slot, count) = as_slot(integer(args[2])?)
         .zip(integer(args[3])?.try_into().ok())
         .ok_or(Error::new("ERR Invalid slot or number of keys"))?;
-    reply.bulks(keys_in(ctx, slot).take(count).collect::<Vec<_>>());
+    let count = count_visible(ctx, slot).min(count);
+    reply.bulks(ctx.items_in_slot(slot).take(count).map(Item::key).collect::<Vec<_>>());
     Ok(())
 }
 
-/// The slots that CLUSTER SLOT-STATS lists.
+/// The slots that CLUSTER SLOT-STATS lists, among those of this node's shard of the cluster.
 pub(super) enum SlotStats {
     Range(RangeInclusive<usize>),
     Ordered { limit: usize, ascending: bool },
@@ -80,29 +81,31 @@ impl Gather for SlotStats {
     fn map(ctx: &mut Context, args: Args) -> Outcome<Self::Share> {
         super::require_cluster_mode(ctx)?;
         Self::parse(args)?;
-        let mut counts = vec![0; SLOTS];
-        for item in ctx.key_tables().flat_map(|table| table.iter()) {
-            counts[slot_of(item.key())] += 1;
-        }
-        Ok(counts.into_iter().enumerate().filter(|&(_, count)| count > 0).collect())
+        Ok(ctx.slots_with_keys().iter().map(|slot| (slot, count_visible(ctx, slot))).collect())
     }
 
-    fn reduce(_: &mut Context, args: Args, shares: Vec<Self::Share>, reply: &mut Reply) -> Outcome {
+    fn reduce(
+        ctx: &mut Context,
+        args: Args,
+        shares: Vec<Self::Share>,
+        reply: &mut Reply,
+    ) -> Outcome {
         let mut counts: Vec<_> = (0..SLOTS).map(|slot| (slot, 0)).collect();
         shares.into_iter().flatten().for_each(|(slot, count)| counts[slot].1 = count);
-        let chosen = match Self::parse(args)? {
-            Self::Range(slots) => &counts[slots],
-            Self::Ordered { limit, ascending: true } => {
-                counts.sort_by_key(|&(_, count)| count);
-                &counts[..limit]
+        let held = ctx.shared().slots.as_ref().map_or(SlotSet::ALL, |map| map.held());
+        counts.retain(|&(slot, _)| held.contains(slot));
+        match Self::parse(args)? {
+            Self::Range(slots) => counts.retain(|(slot, _)| slots.contains(slot)),
+            Self::Ordered { limit, ascending } => {
+                match ascending {
+                    true => counts.sort_by_key(|&(_, count)| count),
+                    false => counts.sort_by_key(|&(_, count)| Reverse(count)),
+                }
+                counts.truncate(limit);
             }
-            Self::Ordered { limit, ascending: false } => {
-                counts.sort_by_key(|&(_, count)| Reverse(count));
-                &counts[..limit]
-            }
-        };
-        reply.array(chosen.len());
-        for &(slot, count) in chosen {
+        }
+        reply.array(counts.len());
+        for (slot, count) in counts {
             reply.array(2);
             reply.count(slot);
             reply.map(1);

@@ -11,7 +11,7 @@ impl<T: Entry> Table<T> {
         defrag: &mut Defrag,
         mut visit: impl FnMut(&mut Defrag, &mut T),
     ) -> Progress {
-        defrag.vec(&mut self.directory);
+        self.directory.defrag(defrag);
         defrag.vec(&mut self.segments);
         self.volatile.defrag(defrag);
         defrag.each_position(|defrag, position| {

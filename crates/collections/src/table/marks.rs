@@ -17,6 +17,10 @@ impl Marks {
         self.0[number / WORD] |= 1 << (number % WORD);
     }
 
+    pub(super) fn contains(&self, number: usize) -> bool {
+        self.0.get(number / WORD).is_some_and(|word| word & 1 << (number % WORD) != 0)
+    }
+
     pub(super) fn remove(&mut self, number: usize) {
         if let Some(word) = self.0.get_mut(number / WORD) {
             *word &= !(1 << (number % WORD));

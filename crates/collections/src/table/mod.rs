@@ -11,26 +11,36 @@
 //! Entries may have deadlines. Buckets, segments and the table each keep a lower bound of the
 //! deadlines below them, so due entries are found without an index that repeats the keys.
 //! Likewise, marks on segments and buckets lead to the *volatile* entries, which expire as a whole.
+//!
+//! In cluster mode the keyspace is [ordered by slot](slots).
 
+mod census;
 mod defrag;
+mod directory;
+mod hashing;
 mod hints;
 mod marks;
+mod resizing;
+mod sampling;
 mod scan;
 mod segment;
+mod slots;
 #[cfg(test)]
 mod tests;
 mod walk;
 
-use std::hash::{BuildHasher, Hasher};
 use std::ops::{Index, IndexMut};
 
+use census::{Among, Census};
+use directory::Directory;
+pub use hashing::Hash;
+use hashing::Hashing;
 pub use hints::Hint;
 use marks::Marks;
-use segment::{MAX_BUCKETS, MAX_CAPACITY, Place, SLOTS, Segment};
+use resizing::MERGE_LEN;
+use segment::{Place, Segment};
 
-const POSITION_BITS: u32 = 40;
-/// Two halves of a split that hold fewer entries than this together are joined again.
-const MERGE_LEN: usize = MAX_CAPACITY / 4;
+const POSITION_BITS: u32 = 48;
 const NEVER: u64 = u64::MAX;
 
 /// What a [`Table`] holds. A bucket fills one cache line when this is one non-null pointer.
@@ -45,29 +55,6 @@ pub trait Entry {
 
     /// Starts loading the memory that `key` reads.
     fn prefetch(&self);
-}
-
-/// A key's hash, good only for the table that made it.
-#[derive(Clone, Copy, Default)]
-pub struct Hash(u64);
-
-impl Hash {
-    #[inline(always)]
-    fn of(state: &ahash::RandomState, key: &[u8]) -> Self {
-        let mut hasher = state.build_hasher();
-        hasher.write(key);
-        Self(hasher.finish())
-    }
-
-    #[inline(always)]
-    fn position(self) -> u64 {
-        self.0 >> (u64::BITS - POSITION_BITS)
-    }
-
-    #[inline(always)]
-    fn tag(self) -> u8 {
-        (self.0 as u8).max(1)
-    }
 }
 
 /// Where an entry is. The reference indexes the table, and is valid until the next insertion or
@@ -88,11 +75,11 @@ impl PartialEq for EntryRef {
 
 #[derive(Clone)]
 pub struct Table<T> {
-    /// The segment for each value of a position's leading `depth` bits.
-    directory: Vec<u32>,
-    depth: u32,
+    directory: Directory,
     segments: Vec<Segment<T>>,
-    hasher: ahash::RandomState,
+    hashing: Hashing,
+    /// Only a table that is ordered by slot has one.
+    census: Option<Box<Census>>,
     len: usize,
     /// No entry is due before this.
     earliest: u64,
@@ -105,10 +92,10 @@ pub struct Table<T> {
 impl<T: Entry> Default for Table<T> {
     fn default() -> Self {
         Self {
-            directory: vec![0],
-            depth: 0,
-            segments: vec![Segment::sized_for(0, 0, 0)],
-            hasher: ahash::RandomState::new(),
+            directory: Directory::new(POSITION_BITS),
+            segments: vec![Segment::new(1, 0, 0)],
+            hashing: Hashing::default(),
+            census: None,
             len: 0,
             earliest: NEVER,
             sweep: 0,
@@ -128,12 +115,12 @@ impl<T: Entry> Table<T> {
 
     #[inline(always)]
     pub fn hash(&self, key: &[u8]) -> Hash {
-        Hash::of(&self.hasher, key)
+        self.hashing.hash(key)
     }
 
     #[inline(always)]
     fn segment_at(&self, position: u64) -> usize {
-        self.directory[(position >> (POSITION_BITS - self.depth)) as usize] as usize
+        self.directory.segment_at(position)
     }
 
     #[inline]
@@ -168,6 +155,10 @@ impl<T: Entry> Table<T> {
 
     /// Adds an entry whose key [`find`](Self::find) has just missed.
     pub fn insert_new(&mut self, hash: Hash, entry: T) -> EntryRef {
+        if self.census.is_some() {
+            self.make_room_among_slots(hash.position());
+            self.adjust_census(hash, [1, entry.is_volatile().into()]);
+        }
         let entry_ref = self.place(hash, entry);
         self.len += 1;
         self.note_deadline(entry_ref);
@@ -178,6 +169,9 @@ impl<T: Entry> Table<T> {
     #[inline]
     pub fn replace(&mut self, entry_ref: EntryRef, entry: T) -> T {
         let old = std::mem::replace(&mut self[entry_ref], entry);
+        if self.census.is_some() {
+            self.recount_volatile(entry_ref, old.is_volatile());
+        }
         self.note_deadline(entry_ref);
         old
     }
@@ -187,12 +181,14 @@ impl<T: Entry> Table<T> {
     }
 
     pub fn remove_at(&mut self, entry_ref: EntryRef) -> T {
-        let segment = &mut self.segments[entry_ref.segment];
-        let entry = segment
+        let entry = self.segments[entry_ref.segment]
             .remove(entry_ref.hash, entry_ref.place)
             .expect("an entry reference is used before the table changes");
         self.len -= 1;
-        if segment.len < MERGE_LEN {
+        if self.census.is_some() {
+            self.adjust_census(entry_ref.hash, [-1, -isize::from(entry.is_volatile())]);
+        }
+        if self.segments[entry_ref.segment].len < MERGE_LEN {
             self.shrink(entry_ref.segment);
         }
         entry
@@ -202,41 +198,12 @@ impl<T: Entry> Table<T> {
         self.segments.iter().flat_map(Segment::iter)
     }
 
-    /// Picks an entry, each with the same chance.
-    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<&T> {
-        // Drawing among all slots that a segment could have, until one is taken, favours no
-        // segment. Shrinking keeps the expected number of draws small.
-        let buckets = match &self.segments[..] {
-            _ if self.is_empty() => return None,
-            [only] => only.bucket_count(),
-            _ => MAX_BUCKETS,
-        };
-        loop {
-            let segment = &self.segments[rng.usize(..self.segments.len())];
-            if let Some(entry) =
-                segment.get(Place { bucket: rng.usize(..buckets), slot: rng.usize(..SLOTS) })
-            {
-                return Some(entry);
-            }
-        }
-    }
-
-    /// Picks one of the volatile entries, however rare they are. The chances are only roughly even.
-    pub fn random_volatile(&mut self, rng: &mut fastrand::Rng) -> Option<&T> {
-        let start = rng.usize(..self.segments.len());
-        loop {
-            let index = self.volatile.next_from(start)?;
-            match self.segments.get_mut(index).and_then(|segment| segment.random_volatile(rng)) {
-                Some(place) => return self.segments[index].get(place),
-                None => self.volatile.remove(index),
-            }
-        }
-    }
-
     /// The bytes that the table itself takes, judged by `samples` of its segments.
     pub fn heap_size(&self, samples: usize) -> usize {
-        let segments = self.segments.iter().map(Segment::heap_size);
-        size_of_val(&self.directory[..])
+        let step = (self.segments.len() / samples.max(1)).max(1);
+        let segments = self.segments.iter().step_by(step).map(Segment::heap_size);
+        self.directory.cell_count() * size_of::<u32>()
+            + self.census.as_deref().map_or(0, Census::heap_size)
             + size_of_val(&self.segments[..])
             + crate::extrapolate(segments, self.segments.len(), samples)
     }
@@ -269,7 +236,8 @@ impl<T: Entry> Table<T> {
                     self.segments.iter().map(|segment| segment.earliest).min().unwrap_or(NEVER);
                 continue;
             };
-            if let Some(place) = segment.next_due(now, budget) {
+            let is_hidden = |entry: &T| slots::hides(self.census.as_deref(), entry.key());
+            if let Some(place) = segment.next_due(now, budget, is_hidden) {
                 let hash = self.hash(self.segments[self.sweep].get(place)?.key());
                 return Some(EntryRef { hash, segment: self.sweep, place });
             }
@@ -278,91 +246,6 @@ impl<T: Entry> Table<T> {
             }
         }
         None
-    }
-
-    #[inline(always)]
-    fn place(&mut self, hash: Hash, entry: T) -> EntryRef {
-        let mut segment = self.segment_at(hash.position());
-        if self.segments[segment].len >= self.segments[segment].capacity() {
-            self.grow(segment);
-            segment = self.segment_at(hash.position());
-        }
-        EntryRef { hash, segment, place: self.segments[segment].insert(hash, entry) }
-    }
-
-    #[cold]
-    fn grow(&mut self, index: usize) {
-        let Segment { base, depth, len, .. } = self.segments[index];
-        if self.segments[index].bucket_count() < MAX_BUCKETS {
-            return self.rebuild(index, Segment::sized_for(len, base, depth));
-        }
-        if depth == self.depth {
-            self.directory = self.directory.iter().flat_map(|&segment| [segment; 2]).collect();
-            self.depth += 1;
-        }
-        let middle = base + self.segments[index].span() / 2;
-        self.segments.push(Segment::sized_for(len / 2, middle, depth + 1));
-        self.point_directory_at(self.segments.len() - 1);
-        self.rebuild(index, Segment::sized_for(len / 2, base, depth + 1));
-    }
-
-    fn shrink(&mut self, mut index: usize) {
-        while let Some(twin) = self.sparse_twin(index) {
-            index = self.merge(index.min(twin), index.max(twin));
-        }
-        if self.segments[index].is_sparse() {
-            let Segment { base, depth, len, .. } = self.segments[index];
-            self.rebuild(index, Segment::sized_for(len, base, depth));
-        }
-    }
-
-    /// The other half of the split that made this segment, if the two are worth joining.
-    fn sparse_twin(&self, index: usize) -> Option<usize> {
-        let segment = self.segments.get(index).filter(|segment| segment.depth > 0)?;
-        let twin = self.segment_at(segment.base ^ segment.span());
-        let Segment { depth, len, .. } = self.segments[twin];
-        (depth == segment.depth && len + segment.len < MERGE_LEN).then_some(twin)
-    }
-
-    #[cold]
-    fn merge(&mut self, kept: usize, dropped: usize) -> usize {
-        let twin = self.segments.swap_remove(dropped);
-        if dropped < self.segments.len() {
-            self.point_directory_at(dropped);
-            self.volatile.insert(dropped);
-        }
-        let Segment { base, depth, len, .. } = self.segments[kept];
-        self.rebuild(kept, Segment::sized_for(len + twin.len, base.min(twin.base), depth - 1));
-        self.take_in(twin);
-        if self.segments.iter().all(|segment| segment.depth < self.depth) {
-            self.directory = self.directory.iter().copied().step_by(2).collect();
-            self.depth -= 1;
-        }
-        kept
-    }
-
-    /// Puts an empty segment at `index`, and moves the old segment's entries to where they now
-    /// belong.
-    fn rebuild(&mut self, index: usize, empty: Segment<T>) {
-        let old = std::mem::replace(&mut self.segments[index], empty);
-        self.point_directory_at(index);
-        self.take_in(old);
-    }
-
-    fn take_in(&mut self, old: Segment<T>) {
-        let has_deadlines = old.earliest != NEVER;
-        old.dissolve(|entry| {
-            let entry_ref = self.place(self.hash(entry.key()), entry);
-            if has_deadlines {
-                self.note_deadline(entry_ref);
-            }
-        });
-    }
-
-    fn point_directory_at(&mut self, index: usize) {
-        let segment = &self.segments[index];
-        let first = (segment.base >> (POSITION_BITS - self.depth)) as usize;
-        self.directory[first..][..1 << (self.depth - segment.depth)].fill(index as u32);
     }
 }
 

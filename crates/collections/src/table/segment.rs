@@ -4,6 +4,8 @@
 //! counts the entries that passed through it, so a search stops at the first bucket that no entry
 //! passed, and removal needs no tombstones.
 
+use std::ops::Range;
+
 use super::marks::Marks;
 use super::{Entry, Hash, NEVER, POSITION_BITS};
 use crate::block_size;
@@ -12,13 +14,13 @@ use crate::defrag::Defrag;
 
 pub(super) const SLOTS: usize = 7;
 /// Entries per bucket, in tenths, at which a segment is full.
-const MAX_LOAD: usize = 56;
+pub(super) const MAX_LOAD: usize = 56;
 /// How many more buckets are prefetched for a key that may have been displaced.
 const STRIDE: usize = 3;
 /// How many buckets ahead a pass over a segment starts loading entries.
 pub(super) const LOOKAHEAD: usize = 4;
 /// The buckets in one allocation.
-const BLOCK_LEN: usize = if cfg!(test) { 2 } else { 64 };
+pub(super) const BLOCK_LEN: usize = if cfg!(test) { 2 } else { 64 };
 const MAX_BLOCKS: usize = 6;
 /// A full segment of this size splits instead of growing.
 pub(super) const MAX_BUCKETS: usize = MAX_BLOCKS * BLOCK_LEN;
@@ -81,7 +83,9 @@ pub(super) struct Segment<T> {
     /// How many leading bits of the position all entries here share.
     pub(super) depth: u32,
     /// The bucket at which the search for due entries goes on.
-    sweep: u32,
+    sweep: u16,
+    /// How many buckets all entries together have passed, or less if that count has saturated.
+    pub(super) displacement: u16,
     buckets: Blocks<Bucket<T>, BLOCK_LEN, MAX_BLOCKS>,
     /// The first hash position that belongs here.
     pub(super) base: u64,
@@ -95,23 +99,17 @@ pub(super) struct Segment<T> {
     volatile: Marks,
 }
 
-/// The buckets for `len` entries and some more. A table's only segment grows by half, and any other
-/// segment by a block.
-fn buckets_for(len: usize, depth: u32) -> usize {
-    let (tenths, step) = if depth == 0 { (15, 1) } else { (11, BLOCK_LEN) };
-    (len * tenths).div_ceil(MAX_LOAD).next_multiple_of(step).clamp(step, MAX_BUCKETS)
-}
-
 impl<T: Entry> Segment<T> {
-    pub(super) fn sized_for(len: usize, base: u64, depth: u32) -> Self {
+    pub(super) fn new(bucket_count: usize, base: u64, depth: u32) -> Self {
         Self {
-            buckets: Blocks::new(buckets_for(len, depth), |_| Bucket::EMPTY),
+            buckets: Blocks::new(bucket_count, |_| Bucket::EMPTY),
             deadlines: Box::default(),
             earliest: NEVER,
             base,
             len: 0,
             volatile: Marks::default(),
             sweep: 0,
+            displacement: 0,
             depth,
         }
     }
@@ -125,8 +123,17 @@ impl<T: Entry> Segment<T> {
         self.buckets.len() * MAX_LOAD / 10
     }
 
-    pub(super) fn is_sparse(&self) -> bool {
-        self.len < self.capacity() / 8 && buckets_for(self.len, self.depth) < self.buckets.len()
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.len >= self.capacity()
+    }
+
+    pub(super) fn has_deadlines(&self) -> bool {
+        !self.deadlines.is_empty()
+    }
+
+    pub(super) fn positions(&self) -> Range<u64> {
+        self.base..self.base + self.span()
     }
 
     /// How many hash positions belong here.
@@ -176,6 +183,18 @@ impl<T: Entry> Segment<T> {
     pub(super) fn chain(&self, home: usize) -> impl Iterator<Item = &T> {
         std::iter::successors(Some(home), |&index| {
             self.buckets[index].was_passed().then(|| self.after(index))
+        })
+        .take(self.buckets.len())
+        .flat_map(|index| self.buckets[index].slots.iter().flatten())
+    }
+
+    /// Every entry whose position may be among `positions`, some of which must belong here.
+    pub(super) fn chains(&self, positions: Range<u64>) -> impl Iterator<Item = &T> {
+        let first = self.home(positions.start.max(self.base));
+        let last = self.home(positions.end.min(self.positions().end) - 1);
+        std::iter::successors(Some(first), move |&index| {
+            let goes_on = (first..last).contains(&index) || self.buckets[index].was_passed();
+            goes_on.then(|| self.after(index))
         })
         .take(self.buckets.len())
         .flat_map(|index| self.buckets[index].slots.iter().flatten())
@@ -266,6 +285,7 @@ impl<T: Entry> Segment<T> {
                 return Place { bucket: index, slot };
             }
             bucket.control[SLOTS] = bucket.control[SLOTS].saturating_add(1);
+            self.displacement = self.displacement.saturating_add(1);
             index = self.after(index);
         }
     }
@@ -282,6 +302,7 @@ impl<T: Entry> Segment<T> {
             if *passed != u8::MAX {
                 *passed -= 1;
             }
+            self.displacement = self.displacement.saturating_sub(1);
             index = self.after(index);
         }
         Some(entry)
@@ -319,14 +340,29 @@ impl<T: Entry> Segment<T> {
         is_volatile
     }
 
+    /// Has every bucket searched again for due and for volatile entries. False if there can be none.
+    pub(super) fn suspect_all_buckets(&mut self) -> bool {
+        if self.has_deadlines() {
+            self.deadlines.fill(0);
+            self.earliest = 0;
+            (0..self.buckets.len()).for_each(|bucket| self.volatile.insert(bucket));
+        }
+        self.has_deadlines()
+    }
+
     /// Searches on from a random bucket, and clears the marks that no entry is left to need.
-    pub(super) fn random_volatile(&mut self, rng: &mut fastrand::Rng) -> Option<Place> {
+    pub(super) fn random_volatile(
+        &mut self,
+        rng: &mut fastrand::Rng,
+        is_hidden: impl Fn(&T) -> bool,
+    ) -> Option<Place> {
+        let is_wanted = |entry: &T| entry.is_volatile() && !is_hidden(entry);
         let (start, first_slot) = (rng.usize(..self.buckets.len()), rng.usize(..SLOTS));
         loop {
             let bucket = self.volatile.next_from(start)?;
             let slots = &self.buckets[bucket].slots;
             let mut order = (first_slot..SLOTS).chain(0..first_slot);
-            match order.find(|&slot| slots[slot].as_ref().is_some_and(T::is_volatile)) {
+            match order.find(|&slot| slots[slot].as_ref().is_some_and(is_wanted)) {
                 Some(slot) => return Some(Place { bucket, slot }),
                 None => self.volatile.remove(bucket),
             }
@@ -340,21 +376,27 @@ impl<T: Entry> Segment<T> {
     }
 
     /// Finds an entry that is due, correcting the bounds that turn out to be too early.
-    pub(super) fn next_due(&mut self, now: u64, budget: &mut usize) -> Option<Place> {
+    pub(super) fn next_due(
+        &mut self,
+        now: u64,
+        budget: &mut usize,
+        is_hidden: impl Fn(&T) -> bool,
+    ) -> Option<Place> {
+        let deadline_of = |entry: &T| entry.deadline().filter(|_| !is_hidden(entry));
         while self.earliest <= now && *budget > 0 {
             *budget -= 1;
-            let from = self.sweep as usize;
+            let from = usize::from(self.sweep);
             let Some(offset) = self.deadlines[from..].iter().position(|&bound| bound <= now) else {
                 self.sweep = 0;
                 self.earliest = self.deadlines.iter().copied().min().unwrap_or(NEVER);
                 continue;
             };
             let bucket = from + offset;
-            self.sweep = bucket as u32;
+            self.sweep = bucket as u16;
             let slots = &self.buckets[bucket].slots;
             slots.iter().flatten().for_each(T::prefetch);
             let deadlines =
-                slots.iter().map(|slot| slot.as_ref().and_then(T::deadline).unwrap_or(NEVER));
+                slots.iter().map(|slot| slot.as_ref().and_then(deadline_of).unwrap_or(NEVER));
             match deadlines.zip(0..).min() {
                 Some((deadline, slot)) if deadline <= now => return Some(Place { bucket, slot }),
                 earliest => {

@@ -1,7 +1,7 @@
 //! A scan that is meant to get through the whole table, and may change the entries that it meets.
 
-use super::segment::{LOOKAHEAD, MAX_BUCKETS};
-use super::{Entry, EntryRef, Hash, POSITION_BITS, Table};
+use super::segment::{BLOCK_LEN, LOOKAHEAD, MAX_BUCKETS};
+use super::{Entry, EntryRef, POSITION_BITS, Table};
 
 impl EntryRef {
     /// Whether a walk that goes on at `cursor` has yet to meet this entry.
@@ -16,7 +16,10 @@ impl<T: Entry> Table<T> {
     pub fn max_walk_steps(&self) -> usize {
         match &self.segments[..] {
             [only] => only.bucket_count(),
-            segments => segments.len() * MAX_BUCKETS,
+            // A segment shrinks long before it has two buckets for each entry.
+            segments => {
+                (segments.len() * MAX_BUCKETS).min(segments.len() * BLOCK_LEN + self.len * 2)
+            }
         }
     }
 
@@ -29,7 +32,7 @@ impl<T: Entry> Table<T> {
         let positions = cursor..segment.end_of(home);
         segment.prefetch_entries(home + LOOKAHEAD);
         segment.visit_chain(home, |entry| {
-            if positions.contains(&Hash::of(&self.hasher, entry.key()).position()) {
+            if positions.contains(&self.hashing.hash(entry.key()).position()) {
                 visit(entry);
             }
         });
@@ -37,7 +40,13 @@ impl<T: Entry> Table<T> {
     }
 
     /// About what share of the entries, from 0 to 1, a [`walk`](Self::walk) has visited by `cursor`.
-    pub fn share_walked(cursor: u64) -> f64 {
-        cursor as f64 / (1_u64 << POSITION_BITS) as f64
+    pub fn share_walked(&self, cursor: u64) -> f64 {
+        let (rank, span) = (self.hashing.rank_at(cursor), self.hashing.start_of(1));
+        let share_of_slot = (cursor % span) as f64 / span as f64;
+        self.census.as_deref().map_or(share_of_slot, |census| {
+            let walked =
+                census.sum(0..rank) as f64 + census.sum(rank..rank + 1) as f64 * share_of_slot;
+            walked / self.len.max(1) as f64
+        })
     }
 }

@@ -1,5 +1,5 @@
 //! MIGRATE. It waits for the other server with its keys' shards held, so that nobody can change a
-//! key between its being sent and its being deleted.
+//! key between its being sent and its being deleted. Its thread serves connections and other shards meanwhile.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use redis_protocol::resp2::decode::decode_range;
 use redis_protocol::resp2::types::RangeFrame;
 use slotwise_engine::args::{follows, integer, keyword};
-use slotwise_engine::{Args, Context, Error, Exchange, Interruption, Outcome, rdb};
+use slotwise_engine::{Answers, Args, Context, Error, Exchange, Interruption, Outcome, rdb};
 use slotwise_resp::Reply;
 
 const KEY: usize = 3;
@@ -75,16 +75,17 @@ pub(super) fn migrate(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         return Ok(());
     }
 
-    let mut answers = Vec::new();
     let exchange = Exchange {
         host: args[1],
         port: args[2],
+        credentials: options.credentials,
+        settings: &ctx.shared().settings,
         timeout: Duration::from_millis(timeout.unwrap_or(DEFAULT_TIMEOUT)),
-        request: request.as_bytes(),
+        request: request.into_rope().into_buffer(),
         replies: preliminaries + keys.len(),
     };
-    let ending = ctx.server().platform.exchange(exchange, &mut answers);
-    let answers: Vec<_> = answers.iter().map(|line| decode_answer(line)).collect();
+    let Answers { lines, interruption } = ctx.wait_for(ctx.server().platform.exchange(exchange));
+    let answers: Vec<_> = lines.iter().map(|line| decode_answer(line)).collect();
 
     // If SELECT failed, the keys may have arrived, but not where they were meant to.
     if !options.copy && answers.iter().take(preliminaries).all(Result::is_ok) {
@@ -94,13 +95,13 @@ pub(super) fn migrate(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
     if let Some(text) = answers.iter().find_map(|answer| answer.err()) {
         return Err(Error::join(&[b"ERR Target instance replied with error: ", text]));
     }
-    ending.map_err(|interruption| {
-        Error::new(match interruption {
+    if let Some(interruption) = interruption {
+        return Err(Error::new(match interruption {
             Interruption::Addressing => "IOERR error or timeout connecting to the client",
             Interruption::Sending => "IOERR error or timeout writing to target instance",
             Interruption::Receiving => "IOERR error or timeout reading to target instance",
-        })
-    })?;
+        }));
+    }
     reply.ok();
     Ok(())
 }
@@ -121,7 +122,7 @@ fn add_restore(ctx: &Context, key: &[u8], replace: bool, request: &mut Reply) ->
         return Ok(false);
     };
     request.array(4 + usize::from(replace));
-    request.bulk("RESTORE");
+    request.bulk(if ctx.settings().in_cluster_mode() { "RESTORE-ASKING" } else { "RESTORE" });
     request.bulk(key);
     request.bulk_integer(item.expiry().map_or(0, |at| at.saturating_sub(ctx.now()).max(1)));
     request.bulk(rdb::dump(item, ctx.settings())?);

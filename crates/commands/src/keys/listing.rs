@@ -42,7 +42,7 @@ impl Gather for Keys {
 
     fn map(ctx: &mut Context, args: Args) -> Outcome<Names> {
         let mut names = Names::default();
-        for item in ctx.key_tables().flat_map(Table::iter) {
+        for item in ctx.key_tables().flat_map(Table::visible) {
             if (args[1] == b"*" || glob_matches(args[1], item.key())) && !ctx.has_expired(item) {
                 names.push(item.key());
             }
@@ -137,12 +137,12 @@ impl Gather for Scan {
         let (cursor, options) = Self::parse(ctx, args)?;
         let mut pages = Vec::new();
         for (shard, table) in ctx.key_tables_by_shard() {
-            if table.is_empty() || !(cursor.shard..=cursor.last_shard()).contains(&shard) {
+            if table.visible_len() == 0 || !(cursor.shard..=cursor.last_shard()).contains(&shard) {
                 continue;
             }
             let mut page = ShardPage { shard, names: Names::default(), visited: 0, rest: None };
-            if cursor.position == 0 && table.len() <= cursor.room_on(shard, options.count) {
-                table.iter().for_each(|item| page.visit(ctx, &options, item));
+            if cursor.position == 0 && table.visible_len() <= cursor.room_on(shard, options.count) {
+                table.visible().for_each(|item| page.visit(ctx, &options, item));
             } else if shard == cursor.shard {
                 let rest = options.walk(cursor.position, |position| {
                     (table.scan(position, |item| page.visit(ctx, &options, item)), page.visited)
@@ -222,13 +222,13 @@ impl Gather for RandomKey {
 }
 
 fn key_count(ctx: &Context) -> usize {
-    ctx.key_tables().map(Table::len).sum()
+    ctx.key_tables().map(Table::visible_len).sum()
 }
 
 fn draw_item<'c>(ctx: &'c Context, rng: &mut fastrand::Rng) -> Option<&'c Item> {
     let mut index = rng.choice(0..key_count(ctx))?;
     let table = ctx
         .key_tables()
-        .find(|table| index.checked_sub(table.len()).map(|rest| index = rest).is_none())?;
+        .find(|table| index.checked_sub(table.visible_len()).map(|rest| index = rest).is_none())?;
     table.random(rng)
 }

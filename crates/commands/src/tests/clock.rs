@@ -2,6 +2,7 @@
 //! where the time matters.
 
 use std::cell::Cell;
+use std::task::Waker;
 
 use slotwise_engine::testing::TestEngine;
 use slotwise_engine::{AclContext, Args, Position, Scheduler, Shard};
@@ -16,6 +17,12 @@ struct CountingScheduler {
 
 impl Scheduler for CountingScheduler {
     fn pause(&self, _: Position) {}
+
+    fn sleep(&self, _: Position) {}
+
+    fn waker(&self) -> Waker {
+        Waker::noop().clone()
+    }
 
     fn roams(&self) -> bool {
         true

@@ -8,6 +8,7 @@ mod modules;
 mod observer;
 mod rdb;
 mod secrets;
+mod slots;
 mod statistics;
 
 use slotwise_engine::testing::TestEngine;

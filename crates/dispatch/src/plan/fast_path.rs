@@ -50,6 +50,9 @@ impl<'a> Planner<'a> {
         }
         self.begin_unit(Mode::Batch);
         self.add_whole(location.shard, Op::Command(command), args);
+        if self.slots.is_some() {
+            self.dispatch.part(location.shard).note_slot(location.slot);
+        }
         true
     }
 

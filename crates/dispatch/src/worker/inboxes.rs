@@ -112,6 +112,7 @@ impl Worker {
                 Mail::Runnable(loan) => self.runnable.push_back(loan),
                 Mail::Executed(part) => self.take_back(part),
                 Mail::Lent(shard) => self.lend(shard),
+                Mail::Alarm => self.runner.wake_sleepers(),
                 Mail::Released { replies, end } => {
                     // The run may have ended its client's tracking, and no invalidation follows that reply.
                     if end.session.is_some() {
@@ -123,7 +124,7 @@ impl Worker {
                     self.end_run(end, replies_start);
                 }
                 Mail::Fetched { connection, pages } => self.end_fetch(connection, pages),
-                Mail::Resume(connection) => {
+                Mail::Errand(connection) => {
                     self.advance_errand(connection);
                     self.settle(connection)
                 }

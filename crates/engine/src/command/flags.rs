@@ -54,7 +54,8 @@ bitflags! {
         const AFTER_LOG = 1 << 31;
         /// Computes for long, so it runs on its shard's own thread, on a stack where it may pause.
         const PAUSES = 1 << 32;
-        /// Moves keys to another node, so it is never redirected in an open slot.
+        /// Moves keys to another node, so it is never redirected in an open slot. It waits for that node
+        /// on a stack of its own.
         const MIGRATES = 1 << 33;
     }
 

@@ -29,7 +29,7 @@ impl<'a> Context<'a> {
         if let Ok(found) = entry_ref {
             let item = &table[found];
             if self.has_expired(item) {
-                if self.removes_expired() {
+                if self.removes_expired() && !table.is_hidden(key) {
                     self.expire(shard, found);
                 }
                 entry_ref = Err(self.keys(shard).table().hash(key));
@@ -225,8 +225,8 @@ impl<'c> Entry<'c, '_> {
     }
 
     fn create(&mut self, hash: Hash, item: Item) -> EntryRef {
-        // A replica or a paused server keeps expired keys, so the key may only look absent.
-        if !self.ctx.removes_expired()
+        // A replica, a paused server and a hidden slot keep expired keys, so the key may only look absent.
+        if (!self.ctx.removes_expired() || self.ctx.keys(self.shard).table().hidden_len() > 0)
             && !self.ctx.is_replaying()
             && let Ok(expired) = self.ctx.keys(self.shard).table().find(self.key)
         {

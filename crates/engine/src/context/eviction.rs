@@ -171,8 +171,8 @@ impl DispatchContext<'_> {
 fn evictable(keys: &Keys, policy: Policy) -> usize {
     match policy {
         Policy::NoEviction => 0,
-        Policy::AllKeys(_) => keys.table().len(),
-        Policy::Volatile(_) => keys.expiry_totals().0,
+        Policy::AllKeys(_) => keys.table().visible_len(),
+        Policy::Volatile(_) => keys.expiry_totals().0 - keys.table().hidden_volatile_len(),
     }
 }
 

@@ -174,7 +174,8 @@ impl DispatchContext<'_> {
         }
         let has_more = self.limit_tracking_table(shard)
             | self.backfill_observers(shard)
-            | self.seal_streams(shard);
+            | self.seal_streams(shard)
+            | (!self.began_paused && self.remove_lost_keys(shard));
         if self.began_paused || self.shared.status.skips_active_expiry {
             return has_more;
         }

@@ -39,11 +39,14 @@ impl Context<'_> {
         self.shards[shard].databases.iter_mut().any(|database| database.keys.backfill(&mut budget))
     }
 
-    /// The live items that have `term`, in the selected database on the held shards. Their LRU
-    /// clocks are not touched.
+    /// The live items that have `term` and are not hidden, in the selected database on the held shards.
+    /// Their LRU clocks are not touched.
     pub(crate) fn items_with_term<'c>(&'c self, term: &[u8]) -> impl Iterator<Item = &'c Item> {
         let tables = self.shards().map(|shard| shard.keys(self.caller.db));
-        tables.flat_map(|keys| keys.with_term(term, b"")).filter(|item| self.is_live(item))
+        let items = tables.flat_map(|keys| {
+            keys.with_term(term, b"").filter(|item| !keys.table().is_hidden(item.key()))
+        });
+        items.filter(|item| self.is_live(item))
     }
 
     /// How many keys have `term`, expired ones included. No key is looked at.

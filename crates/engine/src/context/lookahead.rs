@@ -77,10 +77,12 @@ impl PrefetchBatch {
 }
 
 impl DispatchContext<'_> {
-    /// Takes each call's database, command and arguments, or `None` if it is no command.
+    /// Takes each call's database, command and arguments, or `None` if it is no command. `slots` has the
+    /// slot of each call's one key, as far as planning has kept that.
     pub fn look_ahead<'r>(
         &self,
         calls: impl ExactSizeIterator<Item = Option<(u16, &'static Command, Args<'r>)>>,
+        slots: &[Option<u16>],
     ) -> Lookahead<'r> {
         let (mut keys, mut values) = (Vec::<Upcoming>::with_capacity(calls.len()), Vec::new());
         let mut has_scripts = false;
@@ -100,7 +102,11 @@ impl DispatchContext<'_> {
                         !self.is_roaming || self.held.contains(self.server.shard_of(args[index]));
                     if is_held && keys.len() < first + MAX_KEYS_PER_CALL {
                         let (key, shard) = (args[index], self.locate(args[index]));
-                        let hash = self.shards[shard].keys(db).table().hash(key);
+                        let table = self.shards[shard].keys(db).table();
+                        let hash = match slots.get(call as usize) {
+                            Some(&Some(slot)) => table.hash_in_slot(slot.into(), key),
+                            _ => table.hash(key),
+                        };
                         let value = prefetcher.take().map(|prefetcher| {
                             values.push((prefetcher, args));
                             values.len() as u32 - 1

@@ -12,6 +12,7 @@
 //! - `spilling`: stream entries that are on disk, or should go there.
 //! - `subscribing`: changing subscriptions, one shard after another.
 //! - `role`, `redirecting`: being a primary or a replica, and a node of a cluster.
+//! - `slots`: counting, listing, hiding and removing the keys of slots.
 //! - `databases`, `expiry`, `snapshots`: work on whole databases.
 
 mod blocking;
@@ -31,6 +32,7 @@ mod lookup;
 mod redirecting;
 mod roaming;
 mod role;
+mod slots;
 mod snapshots;
 mod spilling;
 mod subkeys;

@@ -59,6 +59,7 @@ impl GlobalContext<'_, '_> {
             || !lost.is_empty()
             || !(&old.served - &map.served).is_empty()
             || !(&old.importing - &map.importing).is_empty();
+        self.finish_removing(&(&map.served | &map.importing));
         self.change_shared(|shared| shared.slots = Some(Arc::new(map)));
         if may_redirect {
             self.redirect_waiters();

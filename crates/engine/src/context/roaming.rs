@@ -1,6 +1,11 @@
 //! Work that can wait in its middle: a long script pauses, and a *roaming* unit takes shards as it
 //! comes to need them.
 
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{self, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+
 use super::Context;
 use crate::{Args, Command, Position, Shard, ShardSet};
 
@@ -8,6 +13,11 @@ use crate::{Args, Command, Position, Shard, ShardSet};
 pub trait Scheduler {
     /// Lets the thread do other work for a moment, with the shards still held.
     fn pause(&self, position: Position);
+
+    /// As [`pause`](Self::pause), until a [`waker`](Self::waker) is woken. The work may go on sooner.
+    fn sleep(&self, position: Position);
+
+    fn waker(&self) -> Waker;
 
     /// Whether the work may call the two methods below.
     fn roams(&self) -> bool;
@@ -19,11 +29,34 @@ pub trait Scheduler {
     fn fix_time(&self) -> u64;
 }
 
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
 impl Context<'_> {
     /// Lets the thread serve its connections for a moment. For commands flagged `SCRIPT` or `PAUSES`.
     pub fn pause(&self) {
         if let Some(scheduler) = self.scheduler {
             scheduler.pause(self.position);
+        }
+    }
+
+    /// Waits with the shards still held. The thread does other work meanwhile, if the command may
+    /// [`pause`](Self::pause).
+    pub fn wait_for<T>(&self, future: impl Future<Output = T>) -> T {
+        let unpark = || Arc::new(Unpark(thread::current())).into();
+        let (mut future, waker) =
+            (pin!(future), self.scheduler.map_or_else(unpark, Scheduler::waker));
+        loop {
+            match (future.as_mut().poll(&mut task::Context::from_waker(&waker)), self.scheduler) {
+                (Poll::Ready(output), _) => return output,
+                (Poll::Pending, Some(scheduler)) => scheduler.sleep(self.position),
+                (Poll::Pending, None) => thread::park(),
+            }
         }
     }
 

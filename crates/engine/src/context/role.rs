@@ -55,6 +55,8 @@ impl GlobalContext<'_, '_> {
         }
         if primary.is_none() {
             self.promoted_at = self.promoted_at.or(Some(self.write_count()));
+        } else {
+            self.stop_removing_slots();
         }
         self.change_shared(|shared| {
             let status = Arc::make_mut(&mut shared.status);

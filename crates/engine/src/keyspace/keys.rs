@@ -2,6 +2,7 @@ use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use slotwise_collections::{EntryRef, Hash, Map, Table};
+use slotwise_config::Settings;
 
 use super::big_key::FrozenKeys;
 use super::local_deadlines::{Expiring, LocalDeadlines};
@@ -9,6 +10,7 @@ use super::lru::AGEING_SECONDS;
 use super::observer::{Observed, Observer, Observers};
 use super::snapshot::{SnapshotCursor, SnapshotSink};
 use super::{Item, KeySizes, LruClock};
+use crate::SlotSet;
 use crate::types::stream::Stream;
 
 /// A round of sealing ends once it has made this many pages.
@@ -44,15 +46,28 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
+    /// In cluster mode the table is ordered by slot.
+    pub(super) fn new(shard: usize, settings: &Settings) -> Self {
+        match settings.in_cluster_mode() {
+            true => Self { table: Table::by_slot(shard, settings.shards), ..Self::default() },
+            false => Self::default(),
+        }
+    }
+
     /// What takes this table's place at a flush.
     pub(crate) fn emptied(&self) -> Self {
-        Self { observers: self.observers.emptied(), ..Self::default() }
+        Self { table: self.table.emptied(), observers: self.observers.emptied(), ..Self::default() }
     }
 
     /// The table, which holds expired keys too until something removes them.
     #[inline]
     pub(crate) fn table(&self) -> &Table<Item> {
         &self.table
+    }
+
+    /// Hiding is no change to a snapshot or an observer.
+    pub(crate) fn set_hidden(&mut self, slots: &SlotSet) {
+        self.table.set_hidden(slots);
     }
 
     /// Only for moving items in memory, which is no change to a snapshot or an observer.
@@ -165,6 +180,7 @@ impl Keys {
         if before != expiry {
             self.recount(before, expiry);
             self.item_mut(entry_ref).set_expiry(expiry);
+            self.table.recount_volatile(entry_ref, before.is_some());
             self.table.note_deadline(entry_ref);
             self.observers.edited(&self.table[entry_ref]);
         }

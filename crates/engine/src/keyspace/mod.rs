@@ -35,7 +35,7 @@ pub(crate) use waiters::{DbKey, Waiter, Waiters};
 
 use crate::statistics::{CommandStats, Loans};
 use crate::tracking::TrackingTable;
-use crate::{Server, SharedState};
+use crate::{Server, SharedState, SlotSet};
 
 /// One shard's data. Only the thread that has the box works on it, so nothing inside needs a lock.
 pub struct Shard {
@@ -47,6 +47,8 @@ pub struct Shard {
     pub(crate) waiters: Waiters,
     pub(crate) tracking_table: TrackingTable,
     pub(crate) stats: Stats,
+    /// The slots that have left this node, and whose keys the cron is removing.
+    pub(crate) lost_slots: Option<Box<SlotSet>>,
     /// The database at which active expiry goes on.
     pub(crate) sweep: usize,
     /// Whether the last round of active expiry left work undone.
@@ -60,7 +62,6 @@ pub struct Shard {
 /// The clients that WATCH a key: for each client ID, the flag that the key's next change must set.
 pub(crate) type Watchers = HashMap<u64, Arc<AtomicBool>>;
 
-#[derive(Default)]
 pub(crate) struct Database {
     pub(crate) keys: Keys,
     pub(crate) watchers: HashMap<Box<[u8]>, Watchers>,
@@ -97,14 +98,17 @@ pub(crate) struct ExpiryStats {
 impl Shard {
     pub fn new(index: usize, server: &Server) -> Box<Self> {
         let shared = server.shared();
+        let database =
+            |_| Database { keys: Keys::new(index, &shared.settings), watchers: HashMap::default() };
         Box::new(Self {
             index,
-            databases: (0..shared.settings.databases).map(|_| Database::default()).collect(),
+            databases: (0..shared.settings.databases).map(database).collect(),
             shared,
             flushed: Vec::new(),
             waiters: Waiters::default(),
             tracking_table: TrackingTable::default(),
             stats: Stats::default(),
+            lost_slots: None,
             sweep: 0,
             is_expiry_behind: false,
             staleness: 0,

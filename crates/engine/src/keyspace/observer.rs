@@ -106,7 +106,7 @@ impl Observers {
     ) -> impl Iterator<Item = Observed<'a, T>> {
         self.attached.iter().filter_map(move |attached| {
             let cursor = attached.cursor.filter(|_| attached.backfill == Backfill::AllKeys);
-            let progress = cursor.map(Table::<Item>::share_walked);
+            let progress = cursor.map(|cursor| keys.share_walked(cursor));
             Some(Observed { observer: attached.downcast()?, keys, progress })
         })
     }

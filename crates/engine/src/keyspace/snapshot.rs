@@ -19,8 +19,8 @@ use slotwise_config::Settings;
 use super::big_key::{FrozenKeys, Progress};
 use super::{BigKey, Item, Keys, LruClock, Steps, Value};
 use crate::rdb::Writer;
-use crate::recreate;
 use crate::types::stream::Stream;
+use crate::{SlotSet, recreate, slot_of};
 
 /// Records are handed on once they fill this many bytes.
 pub(super) const CHUNK_SIZE: usize = 64 * 1024;
@@ -59,6 +59,10 @@ impl Encoding {
         freeze: |item, _, _, gauge| Some((Vec::new(), recreate::item_in_steps(item, gauge)?)),
         big_value_size: BIG_VALUE_SIZE,
     };
+
+    /// As `COMMANDS`, for another node. A module in C need not have commands that build its values.
+    pub const MIGRATION: Self =
+        Self { save: |item, _, _, out| recreate::item_to_migrate(item, out), ..Self::COMMANDS };
 
     /// Saves in steps from another size on.
     pub fn with_big_value_size(self, big_value_size: usize) -> Self {
@@ -144,6 +148,8 @@ pub enum Saved {
 pub struct SnapshotSink {
     encoding: Encoding,
     settings: Settings,
+    /// The slots that are saved, unless all are.
+    slots: Option<Box<SlotSet>>,
     deliver: Box<dyn Fn(Saved) + Send + Sync>,
     is_abandoned: AtomicBool,
     /// Has a reference for each chunk that is delivered and not yet dropped.
@@ -162,9 +168,29 @@ impl SnapshotSink {
         settings: &Settings,
         deliver: impl Fn(Saved) + Send + Sync + 'static,
     ) -> Arc<Self> {
+        Self::of(None, encoding, settings, deliver)
+    }
+
+    /// As [`new`](Self::new), for only the keys of `slots`. In cluster mode the others are not even walked.
+    pub fn of_slots(
+        slots: SlotSet,
+        encoding: Encoding,
+        settings: &Settings,
+        deliver: impl Fn(Saved) + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Self::of(Some(Box::new(slots)), encoding, settings, deliver)
+    }
+
+    fn of(
+        slots: Option<Box<SlotSet>>,
+        encoding: Encoding,
+        settings: &Settings,
+        deliver: impl Fn(Saved) + Send + Sync + 'static,
+    ) -> Arc<Self> {
         let kept = Arc::new(AtomicIsize::new(0));
         Arc::new(Self {
             encoding,
+            slots,
             settings: settings.clone(),
             deliver: Box::new(deliver),
             is_abandoned: AtomicBool::new(false),
@@ -176,6 +202,12 @@ impl SnapshotSink {
                 balance::exempt(bytes);
             }),
         })
+    }
+
+    /// An item that is not wanted is never marked, since the walk may skip it.
+    #[inline]
+    fn wants(&self, item: &Item) -> bool {
+        self.slots.as_ref().is_none_or(|slots| slots.contains(slot_of(item.key())))
     }
 
     /// Stops the saving. The walks must still be finished, as they clear the items' marks, and so must
@@ -259,7 +291,7 @@ impl SnapshotCursor {
         item: &mut Item,
         frozen: &mut FrozenKeys,
     ) {
-        if entry_ref.is_ahead_of(self.cursor) && !item.is_marked() {
+        if entry_ref.is_ahead_of(self.cursor) && !item.is_marked() && self.sink.wants(item) {
             self.bytes_saved_early += self.save(item, frozen);
             item.set_marked(true);
         }
@@ -268,7 +300,7 @@ impl SnapshotCursor {
     /// Must follow putting an item in `entry_ref`, to keep it out of the snapshot.
     #[inline(never)]
     pub(super) fn exclude(&self, entry_ref: EntryRef, item: &mut Item) {
-        item.set_marked(entry_ref.is_ahead_of(self.cursor));
+        item.set_marked(entry_ref.is_ahead_of(self.cursor) && self.sink.wants(item));
     }
 
     /// Walks until `budget`, in bytes, is spent. True at the end of the table.
@@ -279,11 +311,15 @@ impl SnapshotCursor {
         budget: &mut usize,
     ) -> bool {
         while *budget > 0 {
+            if let Some(slots) = &self.sink.slots {
+                let Some(next) = table.skip_to_slots(self.cursor, slots) else { return true };
+                self.cursor = next;
+            }
             let mut cost = BUCKET_COST;
             self.cursor = table.walk(self.cursor, |item| {
                 if item.is_marked() {
                     item.set_marked(false);
-                } else {
+                } else if self.sink.wants(item) {
                     cost += self.save(item, frozen);
                 }
             });

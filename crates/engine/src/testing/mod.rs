@@ -48,9 +48,19 @@ impl TestEngine {
         families: &[&'static Family],
         modules: &[&'static Module],
     ) -> Self {
+        Self::with_settings(Settings::default(), platform, families, modules)
+    }
+
+    /// As [`on`](Self::on), with settings that cannot be changed later. There must be one shard.
+    pub fn with_settings(
+        settings: Settings,
+        platform: Box<dyn Platform>,
+        families: &[&'static Family],
+        modules: &[&'static Module],
+    ) -> Self {
         let commands =
             CommandTable::new(FAMILIES.iter().chain(families).copied()).with_modules(modules);
-        let server = Server::new(commands, SharedState::new(Settings::default()), platform);
+        let server = Server::new(commands, SharedState::new(settings), platform);
         Self {
             shards: vec![Shard::new(0, &server)],
             server,

@@ -105,7 +105,7 @@ impl Gather for DbSize {
     type Share = usize;
 
     fn map(ctx: &mut Context, _: Args) -> Outcome<usize> {
-        Ok(ctx.key_tables().map(Table::len).sum())
+        Ok(ctx.key_tables().map(Table::visible_len).sum())
     }
 
     fn reduce(_: &mut Context, _: Args, counts: Vec<usize>, reply: &mut Reply) -> Outcome {

@@ -1,3 +1,5 @@
+mod slots;
+
 use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
@@ -16,7 +18,12 @@ fn number(record: &Record<()>) -> u32 {
 }
 
 fn seeded(seed: u64) -> Records {
-    Table { hasher: ahash::RandomState::with_seeds(seed, 1, 2, 3), ..Table::default() }
+    reseeded(Table::default(), seed)
+}
+
+fn reseeded(mut table: Records, seed: u64) -> Records {
+    table.hashing.state = ahash::RandomState::with_seeds(seed, 1, 2, 3);
+    table
 }
 
 fn filled(seed: u64, len: u32) -> Records {
@@ -114,7 +121,7 @@ fn emptying_gives_the_memory_back() {
         table.remove(&key.to_le_bytes()).unwrap();
     }
     assert_eq!(
-        (table.directory.len(), table.segments.len(), table.segments[0].bucket_count()),
+        (table.directory.cell_count(), table.segments.len(), table.segments[0].bucket_count()),
         (1, 1, 1)
     );
 }
