@@ -46,6 +46,13 @@ def conversations() -> Iterator[list[bytes]]:
         yield re.findall(rb"^> (.+)", path.read_bytes(), re.MULTILINE)[:4]
 
 
+def bus_frames() -> Iterator[bytes]:
+    rest = (TESTS / "fixtures/cluster/redis-8.8.frames").read_bytes()
+    while length := int.from_bytes(rest[4:8]):
+        yield rest[:length]
+        rest = rest[length:]
+
+
 def encode(*lines: bytes) -> bytes:
     return b"".join(
         b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%b\r\n" % (len(w), w) for w in words)
@@ -63,6 +70,9 @@ def add(target: str, seed: bytes) -> None:
 if __name__ == "__main__":
     for snapshot in snapshots():
         add("rdb", snapshot)
+    for frame in bus_frames():
+        add("bus", frame)
+    add("nodes", (TESTS / "fixtures/cluster/redis-8.8.conf").read_bytes())
     for query in QUERIES:
         add("query", query)
     for expression in EXPRESSIONS:

@@ -77,6 +77,10 @@ impl Bus {
         let disowned = &(&self.disowned - held) | &(held - claimed);
         let mut won = claimed - held;
         if disowned != self.disowned {
+            // The claim may have been overtaken by a larger one in the same epoch. A pong will tell.
+            if !(&disowned - &self.disowned).is_empty() {
+                self.ping(id);
+            }
             self.disowned = disowned;
             self.note_change();
         }

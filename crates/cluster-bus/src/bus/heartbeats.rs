@@ -1,6 +1,7 @@
 //! What is done with a frame that has arrived, and above all with a ping or a pong.
 
 use super::Bus;
+use super::links::Link;
 use crate::frame::{Beat, Body, Extension, Frame, Gossip, Header, Marks};
 use crate::{Action, Flags, Level, LinkId, NodeId};
 
@@ -11,17 +12,17 @@ impl Bus {
         }
         let sender = header.sender;
         self.valkey_nodes.remove(&sender);
-        let was_stranger = self.peer(sender).is_none();
         if !self.identify(link, &header) {
             return;
         }
         let is_member = self.peer(sender).is_some();
+        let Link { accepted, is_confirmed, .. } = self.links.open[&link];
         if is_member {
             self.hear_header(link, &header);
         }
         match body {
             Body::Heartbeat { beat, gossip, extensions } => {
-                self.learn_own_ip(link, beat);
+                self.learn_own_ip(link, beat, is_member);
                 if is_member {
                     self.hear_heartbeat(link, &header, beat, &gossip, extensions);
                 } else if beat == Beat::Meet {
@@ -32,7 +33,8 @@ impl Bus {
                 if beat != Beat::Pong {
                     self.send_heartbeat(link, Beat::Pong);
                 }
-                if is_member && was_stranger {
+                // The first ping on a link leaves out what only a member may hear.
+                if is_member && accepted.is_none() && !is_confirmed {
                     self.ping(sender);
                 }
             }
@@ -114,12 +116,14 @@ impl Bus {
         }
     }
 
-    /// Only the other end of a connection knows by which of its addresses a node is reached.
-    fn learn_own_ip(&mut self, link: LinkId, beat: Beat) {
+    /// A node learns its own address from the links that others open to it: at each MEET, and
+    /// from the first member to ping it, since it may have moved while it was down.
+    fn learn_own_ip(&mut self, link: LinkId, beat: Beat, is_member: bool) {
+        let Some(ends) = self.links.open.get(&link).and_then(|link| link.accepted) else { return };
+        let is_first = is_member && !std::mem::replace(&mut self.links.has_been_dialled, true);
         let known = &self.myself().endpoint.ip;
-        if (beat == Beat::Meet || known.is_empty())
+        if (beat == Beat::Meet || is_first || known.is_empty())
             && self.config.announced_ip.is_empty()
-            && let Some(ends) = self.links.open.get(&link).and_then(|link| link.accepted)
             && let ip = ends.local.to_string()
             && ip != *known
         {

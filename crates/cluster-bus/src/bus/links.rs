@@ -16,10 +16,14 @@ const WARNING_INTERVAL: Millis = 10_000;
 const MAX_STRANGERS: usize = 512;
 /// How long such a link is safe from being closed to make room for another.
 const STRANGER_GRACE: Millis = 1000;
+/// How many frames such a link may carry, which bounds the pongs that can pile up on it unread.
+const MAX_STRANGER_FRAMES: u64 = 100;
 
 #[derive(Default)]
 pub(super) struct Links {
     pub(super) open: BTreeMap<LinkId, Link>,
+    /// Whether any member has opened a link to this process.
+    pub(super) has_been_dialled: bool,
     last_id: u64,
     next_warning: Millis,
 }
@@ -31,6 +35,7 @@ pub(super) struct Link {
     pub(super) accepted: Option<Ends>,
     pub(super) created: Millis,
     last_frame: Millis,
+    frame_count: u64,
     /// Whether `node` has spoken on it, which shows that the other end is that node, and not Valkey.
     pub(super) is_confirmed: bool,
     reader: Reader,
@@ -77,8 +82,11 @@ impl Bus {
             }
             let is_member = |sender| self.nodes.contains_key(&sender);
             match link.reader.read(&mut bytes, self.config.max_bulk_len, is_member) {
+                Ok(Some(_)) if link.node.is_none() && link.frame_count >= MAX_STRANGER_FRAMES => {
+                    self.close(id);
+                }
                 Ok(Some(frame)) => {
-                    link.last_frame = self.now;
+                    (link.last_frame, link.frame_count) = (self.now, link.frame_count + 1);
                     self.handle(id, frame);
                 }
                 Ok(None) => {}
@@ -207,8 +215,15 @@ impl Bus {
     fn add_link(&mut self, node: Option<NodeId>, accepted: Option<Ends>) -> LinkId {
         self.links.last_id += 1;
         let (id, created, reader) = (LinkId(self.links.last_id), self.now, Reader::default());
-        let link =
-            Link { node, accepted, created, last_frame: created, is_confirmed: false, reader };
+        let link = Link {
+            node,
+            accepted,
+            created,
+            last_frame: created,
+            frame_count: 0,
+            is_confirmed: false,
+            reader,
+        };
         self.links.open.insert(id, link);
         id
     }

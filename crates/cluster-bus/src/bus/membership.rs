@@ -57,6 +57,7 @@ impl Bus {
                 if let Ok(ip) = ip {
                     self.set_address(id, &header.address, ip);
                 }
+                self.ping(id);
             }
             return false;
         }

@@ -13,6 +13,8 @@ mod outbox;
 mod roles;
 mod sending;
 mod state;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 

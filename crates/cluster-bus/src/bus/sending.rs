@@ -36,8 +36,9 @@ impl Bus {
         if node.ping_sent == 0 {
             node.ping_sent = now;
         }
-        let beat = if node.is(Flags::MEET) { Beat::Meet } else { Beat::Ping };
-        self.send_heartbeat(link, beat);
+        // MEET waits for the first pong, or a Valkey node would admit this one before it is refused.
+        let is_meeting = node.is(Flags::MEET) && !node.is(Flags::HANDSHAKE);
+        self.send_heartbeat(link, if is_meeting { Beat::Meet } else { Beat::Ping });
     }
 
     pub(super) fn ping_at_random(&mut self) {
@@ -55,12 +56,14 @@ impl Bus {
         }
     }
 
+    /// Gossip and the secret go only over a link on which a member has spoken. Valkey would dial
+    /// the nodes that it heard of, and would take the secret for an address to give its clients.
     pub(super) fn send_heartbeat(&mut self, id: LinkId, beat: Beat) {
         let Some(link) = self.links.open.get(&id) else { return };
         let (receiver, is_confirmed) = (link.node, link.is_confirmed);
         let understands = receiver.is_some_and(|node| self.nodes[&node].is(Flags::EXTENSIONS));
         let extensions = if understands { self.extensions(is_confirmed) } else { Vec::new() };
-        let gossip = self.gossip(receiver);
+        let gossip = receiver.filter(|_| is_confirmed).map_or(Vec::new(), |node| self.gossip(node));
         self.send(&[id], &Body::Heartbeat { beat, gossip, extensions });
     }
 
@@ -101,7 +104,7 @@ impl Bus {
             slots: self.claimed_by(head),
             offset: paused_at.unwrap_or(myself.offset),
             address: Address { ip: self.config.announced_ip.clone(), ..self.address_of(myself) },
-            flags: myself.flags | Flags::EXTENSIONS,
+            flags: myself.flags,
             is_down: !self.state.is_up,
             marks,
         }
@@ -113,9 +116,9 @@ impl Bus {
     }
 
     /// Some nodes at random, and all that are suspected, so that a majority soon hears of those.
-    fn gossip(&mut self, receiver: Option<NodeId>) -> Vec<Gossip> {
+    fn gossip(&mut self, receiver: NodeId) -> Vec<Gossip> {
         let (mut chosen, mut others) = (Vec::new(), Vec::new());
-        for node in self.peers().filter(|node| Some(node.id) != receiver) {
+        for node in self.peers().filter(|node| node.id != receiver) {
             if node.is(Flags::SUSPECTED) {
                 chosen.push(node.id);
             } else if node.is_connected || !node.slots.is_empty() || node.has_failed() {
@@ -133,8 +136,6 @@ impl Bus {
         chosen.iter().map(|id| entry(&self.nodes[id])).collect()
     }
 
-    /// Valkey would take the secret for an address, and give it to its clients. So the secret goes
-    /// only over a link on which a member has already spoken.
     fn extensions(&self, is_confirmed: bool) -> Vec<Extension> {
         let Node { endpoint, name, shard_id, .. } = self.myself();
         let mut extensions = Vec::new();
