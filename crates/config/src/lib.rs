@@ -441,6 +441,10 @@ settings! {
     "cluster-slot-migration-handoff-max-lag-bytes", Anytime, Bytes(0, MAX), pub cluster_slot_migration_handoff_max_lag_bytes: usize = MB;
     /// The longest pause of writes for that handover, in milliseconds.
     "cluster-slot-migration-write-pause-timeout", Anytime, Integer(0, MAX), pub cluster_slot_migration_write_pause_timeout: u64 = 10_000;
+    /// The milliseconds within which a destination that has the snapshot and its backlog must come within that lag.
+    "cluster-slot-migration-sync-buffer-drain-timeout", Anytime, Integer(0, MAX), pub cluster_slot_migration_sync_buffer_drain_timeout: u64 = 60_000;
+    /// How many ended tasks CLUSTER MIGRATION STATUS remembers.
+    "cluster-slot-migration-max-archived-tasks", Anytime, Integer(1, MAX), pub cluster_slot_migration_max_archived_tasks: usize = 32;
 
     /// The port for /metrics, /healthz and /readyz over HTTP, on the addresses of `bind`, or 0 for none.
     "metrics-port", Start, Integer(0, 65535), pub metrics_port: u16 = 0;

@@ -52,11 +52,15 @@ pub enum Closing {
     AfterReplies,
 }
 
-/// What the other end of a connection is, if it is a server that takes part in replication.
+/// What the other end of a connection is, if it is a server that takes part in replication or migration.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Peer {
     Primary,
     Replica,
+    /// The node that slots are coming from.
+    Source,
+    /// The node that slots are going to.
+    Destination,
 }
 
 /// What the client has chosen with its commands.
@@ -140,7 +144,7 @@ impl Client {
         self.unfetched.store(bytes, Ordering::Relaxed);
     }
 
-    /// Marks the connection as a replica's or a primary's. That lasts for life, so only the first
+    /// Marks the connection as another server's. That lasts for life, so only the first
     /// call counts.
     pub fn link_to(&self, peer: Peer) {
         self.peer.get_or_init(|| peer);

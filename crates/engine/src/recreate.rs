@@ -8,6 +8,7 @@ use slotwise_collections::{Field, Gauge, Map, Set};
 use slotwise_resp::{Mark, Reply};
 
 use crate::keyspace::{Item, RawString, Steps, Value, steps};
+use crate::module::c_module::CModuleObject;
 use crate::rdb::{self, Save};
 
 /// The most elements in one command, which bounds what a reader must hold at once.
@@ -34,6 +35,15 @@ pub(crate) fn item(item: &Item, bytes: &mut Vec<u8>) {
             None => out.bulks([b"SET", key, item.as_string().unwrap_or_default()]),
         }
         set_expiry(key, item.expiry(), out);
+    });
+}
+
+/// As [`item`], but a C module's value is always a RESTORE.
+pub(crate) fn item_to_migrate(item: &Item, bytes: &mut Vec<u8>) {
+    let Ok(value) = item.get::<CModuleObject>() else { return self::item(item, bytes) };
+    append(bytes, |out| {
+        restore(item.key(), value, out);
+        set_expiry(item.key(), item.expiry(), out);
     });
 }
 

@@ -19,7 +19,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use parking_lot::Mutex;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{
-    BigKey, Chunk, Encoding, GlobalContext, Saved, Server, ShardSet, SnapshotSink,
+    BigKey, Chunk, Encoding, GlobalContext, Saved, Server, ShardSet, SlotSet, SnapshotSink,
 };
 
 use crate::Persistence;
@@ -35,6 +35,8 @@ pub(crate) enum Purpose {
     Rewrite,
     /// A full sync of replicas.
     FullSync,
+    /// Slots that are migrating to another node.
+    Export,
 }
 
 /// The background snapshot that is being saved. There is at most one.
@@ -52,7 +54,7 @@ impl RunningSnapshot {
         Persistence::of(server).running_snapshot.lock().clone()
     }
 
-    /// Whether a BGSAVE or a full sync is running, which a rewrite must wait for.
+    /// Whether a BGSAVE, a full sync or an export is running, which a rewrite must wait for.
     pub(crate) fn is_saving(server: &Server) -> bool {
         Self::of(server).is_some_and(|running| running.purpose != Purpose::Rewrite)
     }
@@ -104,17 +106,36 @@ impl BackgroundSnapshot {
         write: impl FnOnce(&mut Self) -> T + Send + 'static,
         conclude: impl FnOnce(&mut GlobalContext, T) + Send + 'static,
     ) -> io::Result<()> {
+        Self::start_of(ctx, None, purpose, encoding, write, conclude)
+    }
+
+    /// As [`start`](Self::start), for only the keys in `slots` if those are given.
+    pub(crate) fn start_of<T: Send + 'static>(
+        ctx: &mut GlobalContext,
+        slots: Option<&SlotSet>,
+        purpose: Purpose,
+        encoding: Encoding,
+        write: impl FnOnce(&mut Self) -> T + Send + 'static,
+        conclude: impl FnOnce(&mut GlobalContext, T) + Send + 'static,
+    ) -> io::Result<()> {
         let persistence = Persistence::of(ctx.server());
         // Unbounded, because a shard must never wait, and a key that is about to change is sent at once.
         let (sender, messages) = unbounded();
         let records = sender.clone();
         let deliver = move |saved| _ = records.send(Message::Saved(saved));
+        let (keys, sink) = match slots {
+            None => (ctx.key_count(), SnapshotSink::new(encoding, ctx.settings(), deliver)),
+            Some(slots) => (
+                slots.iter().map(|slot| ctx.count_keys_in_slot(slot)).sum(),
+                SnapshotSink::of_slots(slots.clone(), encoding, ctx.settings(), deliver),
+            ),
+        };
         let running = Arc::new(RunningSnapshot {
             purpose,
             started: Instant::now(),
-            keys: ctx.key_count(),
+            keys,
             keys_saved: AtomicUsize::new(0),
-            sink: SnapshotSink::new(encoding, ctx.settings(), deliver),
+            sink,
             is_cancelled: Mutex::new(false),
         });
         let mut background = Self {

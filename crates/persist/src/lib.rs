@@ -8,6 +8,7 @@
 //! - `check`, `inspection`: reading the files as a start would, for `slotwise --check`.
 //! - `background`, `held`, `rdb_file`: a consistent copy of the data, and the file that is made of it.
 //! - `saves`, `shutdown`, `commands`: when a snapshot is saved.
+//! - `slot_snapshot`: a copy of some slots, for another node of a cluster.
 //! - `reload`: saving and loading in one step, for DEBUG RELOAD.
 //! - `aof`: the append-only file.
 //! - `full_sync`, `position`, `replicas`: where persistence meets replication.
@@ -29,6 +30,7 @@ mod reload;
 mod replicas;
 mod saves;
 mod shutdown;
+pub mod slot_snapshot;
 pub mod testing;
 
 use std::collections::VecDeque;

@@ -13,7 +13,7 @@ use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
 use slotwise_engine::rdb::{
     self, Batch, BigRecord, Checksum, Damage, Expired, Frame, Framer, Limits, Loaded, ReadError,
-    Record, Source,
+    Record, SnapshotField, Source,
 };
 use slotwise_engine::{Context, Server, ShardSet};
 
@@ -57,6 +57,9 @@ pub(crate) fn load_rdb<R: Read>(
             Ok(Frame::ModuleState(state)) => loader.load_state(state.to_vec(), offset)?,
             Ok(Frame::Aux { name, value }) => {
                 fields.note(&name, &value);
+                SnapshotField::all(shards.server())
+                    .filter(|field| field.name.as_bytes() == &*name)
+                    .for_each(|field| (field.load)(shards.server(), &value));
                 // Replicas that go on from this file have the expired keys, and must get their DELs.
                 if fields.has_stream() {
                     loader.expired = Expired::Keep;

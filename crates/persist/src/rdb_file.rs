@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use slotwise_config::Settings;
 use slotwise_engine::module::Moment;
-use slotwise_engine::rdb::{Checksum, Writer, save_module_states};
+use slotwise_engine::rdb::{Checksum, SnapshotField, Writer, save_module_states};
 use slotwise_engine::{Chunk, Context};
 
 use crate::StoredPosition;
@@ -23,6 +23,12 @@ impl Preamble {
         let mut writer = Writer::new(&mut bytes, ctx.settings());
         writer.header(ctx.now());
         writer.aux("aof-base", if is_aof_base { "1" } else { "0" });
+        // The AOF would lack the commands that later change these fields.
+        for field in SnapshotField::all(ctx.server()).filter(|_| !is_aof_base) {
+            if let Some(value) = (field.save)(ctx.server()) {
+                writer.aux(field.name, &value);
+            }
+        }
         writer.libraries(ctx.server());
         let mut closing = Vec::new();
         save_module_states(ctx, Moment::BeforeKeys, &mut bytes);

@@ -76,7 +76,8 @@ impl ReplicationState {
     }
 
     pub(crate) fn take(&mut self, shards: &Shards, entry: &Entry) {
-        if !entry.for_replicas().is_empty() {
+        // Without a backlog, the writes are only for a migration of slots.
+        if !entry.for_replicas().is_empty() && self.shared.status.has_backlog {
             let mut writes = Rope::default();
             entry.for_replicas().append_to(&mut writes, &mut self.history.selected);
             self.extend(shards, writes.chunks());

@@ -136,6 +136,11 @@ impl Shards {
         self.start_replay(client, db, commands.into(), None)
     }
 
+    /// As [`replay`](Self::replay) in database 0. It stops early if `client` is disconnected.
+    pub fn replay_for(&self, client: Arc<Client>, commands: Buffer) -> Receiver<Replayed> {
+        self.start_replay(client, 0, commands, None)
+    }
+
     /// As [`replay`](Self::replay), for the part of a primary's stream that begins at `start`. The
     /// effect log's entries say how far the stream has been [applied](crate::Entry::applied). It stops early if
     /// `client` is disconnected.

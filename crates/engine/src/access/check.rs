@@ -117,6 +117,8 @@ impl Users {
     fn check(&self, id: UserId, command: &Command, args: Args) -> Result<(), Denial> {
         if !self.restrict(id) {
             return Ok(());
+        } else if id == UserId::MIGRATION {
+            return super::internal::permits(command, args).then_some(()).ok_or(NOTHING_ALLOWED);
         }
         // A transaction may go on after it has deleted its own user.
         self.get(id).ok_or(NOTHING_ALLOWED)?.check(command, args)

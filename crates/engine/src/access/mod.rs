@@ -9,11 +9,13 @@
 //! - `check`: what a caller is refused, and in which words.
 //! - `declarations`: `user` lines and the ACL file.
 //! - `revocation`: closing the connections that a change no longer allows.
+//! - `internal`: the login with which a cluster's nodes migrate slots.
 //! - `log`: the refusals that ACL LOG shows.
 
 mod check;
 mod command_rules;
 mod declarations;
+mod internal;
 mod log;
 mod password;
 mod revocation;
@@ -24,6 +26,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use check::{AclContext, AuthState};
+pub use internal::INTERNAL_USER;
 use log::Reason;
 pub(crate) use log::RefusalLog;
 use password::Digest;
@@ -41,6 +44,12 @@ impl UserId {
     pub const DEFAULT: Self = Self(0);
     /// The server itself, which replays a log or a primary's writes whatever the users may do.
     pub const SERVER: Self = Self(u16::MAX);
+    /// Another node of the cluster, which has shown the internal secret. It can only migrate slots.
+    pub const MIGRATION: Self = Self(u16::MAX - 1);
+
+    fn is_reserved(self) -> bool {
+        self == Self::SERVER || self == Self::MIGRATION
+    }
 }
 
 /// All users. A clone shares them, and a change to the clone copies only a path through each tree.
@@ -90,7 +99,7 @@ impl fmt::Debug for Users {
 }
 
 impl Users {
-    const MAX: usize = UserId::SERVER.0 as usize;
+    const MAX: usize = UserId::MIGRATION.0 as usize;
 
     pub(crate) fn get(&self, id: UserId) -> Option<&Arc<User>> {
         self.table.by_id.get(id.0.into())?.as_ref()
@@ -102,7 +111,11 @@ impl Users {
 
     /// A user's name, which is empty if the user has been deleted.
     pub fn name_of(&self, id: UserId) -> &[u8] {
-        let nameless: &[u8] = if id == UserId::SERVER { b"(superuser)" } else { b"" };
+        let nameless: &[u8] = match id {
+            UserId::SERVER => b"(superuser)",
+            UserId::MIGRATION => b"(migration)",
+            _ => b"",
+        };
         self.get(id).map_or(nameless, |user| &user.name)
     }
 
@@ -178,7 +191,7 @@ impl Users {
         if self.table.by_name.size() == Self::MAX {
             return Err(format!("There cannot be more than {} users", Self::MAX));
         }
-        let is_free = |id| id != UserId::SERVER && self.get(id).is_none();
+        let is_free = |id: UserId| !id.is_reserved() && self.get(id).is_none();
         let serial = (self.table.next_serial..).find(|&serial| is_free(UserId(serial as u16)));
         let serial = serial.expect("an ID is free");
         self.table.next_serial = serial + 1;

@@ -67,7 +67,7 @@ impl Users {
     pub fn have_lost(&self, id: UserId, earlier: &Self) -> bool {
         let serial = |users: &Self| users.get(id).map(|user| user.serial);
         let (now, then) = (serial(self), serial(earlier));
-        id != UserId::SERVER && now.is_none_or(|now| then.is_some_and(|then| then != now))
+        !id.is_reserved() && now.is_none_or(|now| then.is_some_and(|then| then != now))
     }
 
     fn have_changed(&self, id: UserId, earlier: &Self) -> bool {

@@ -142,6 +142,9 @@ fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 
 fn auth(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     match args[1..] {
+        [crate::INTERNAL_USER, secret] => {
+            ctx.log_in_internally(args[0], secret).map(|()| reply.ok())
+        }
         [user, password] => ctx.log_in(args[0], user, password).map(|()| reply.ok()),
         [password] if !ctx.users().default_user().needs_no_password => {
             ctx.log_in(args[0], b"default", password).map(|()| reply.ok())

@@ -106,7 +106,7 @@ impl Context<'_> {
     }
 
     /// Has replicas repeat a command that changes no data.
-    pub(crate) fn propagate_to_replicas(&mut self, args: Args) {
+    pub fn propagate_to_replicas(&mut self, args: Args) {
         let targets = self.targets;
         if self.logs_writes
             && (targets & self.shared.propagation_targets()).contains(PropagationTargets::REPLICAS)

@@ -3,8 +3,10 @@
 //! The status changes with the epoch. So a command is checked once, when it is planned, and nothing
 //! that was planned under an earlier status runs under a later one.
 
+use std::sync::Arc;
+
 use super::SharedState;
-use crate::{Command, Error, Flags};
+use crate::{Command, Error, Flags, SlotSet};
 
 const LOADING: Error = Error::new("LOADING Redis is loading the dataset in memory");
 const SAVE_FAILED: Error = Error::new(
@@ -48,6 +50,11 @@ pub struct ServerStatus {
     pub has_failed_sync: bool,
     /// Writes wait while the replicas catch up for a failover or a shutdown.
     pub is_paused_for_replicas: bool,
+
+    /// While later writes must follow a snapshot of some slots to another node, that export's number.
+    pub export: Option<u64>,
+    /// Slots that another node may have taken over, which this node has yet to hear. They take no writes.
+    pub slots_in_doubt: Option<Arc<SlotSet>>,
 }
 
 /// CLIENT PAUSE.
@@ -79,13 +86,14 @@ impl ServerStatus {
 }
 
 impl SharedState {
-    /// False if [`refusal`](Self::refusal) would let every command through.
+    /// False if [`refusal`](Self::refusal) would let every command through, and no slot is in doubt.
     #[inline]
     pub fn may_refuse(&self) -> bool {
         let status = &self.status;
         status.is_loading
             || status.save_failed
             || status.log_failure.is_some()
+            || status.slots_in_doubt.is_some()
             || self.settings.replicaof.is_some()
             || self.lacks_replicas()
     }

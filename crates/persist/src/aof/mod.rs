@@ -36,9 +36,9 @@ use crossbeam_channel::{Sender, bounded};
 pub use manifest::Manifest;
 use parking_lot::Mutex;
 pub use reader::{Batch, Damage, Reader, Tail};
-pub use replay::admit;
+pub use replay::{admit, is_propagated};
 use slotwise_dispatch::{Entry, Shards, Sink};
-use slotwise_engine::Server;
+use slotwise_engine::{GlobalContext, Server};
 use status::Status;
 
 use crate::{Persistence, StoredPosition};
@@ -112,6 +112,18 @@ pub fn is_in_use(server: &Server) -> bool {
 pub fn synced_offset(server: &Server, applied: u64) -> Option<u64> {
     let status = Status::of(server);
     status.is_whole.then_some(if status.is_synced { applied } else { status.synced_offset })
+}
+
+/// Has the writes so far synced, whatever `appendfsync` says. Returns a ticket for [`has_synced`].
+pub fn request_sync(ctx: &mut GlobalContext) -> u64 {
+    let mut status = Status::of(ctx.server());
+    status.last_ticket += 1;
+    ctx.request_sync(status.last_ticket);
+    status.last_ticket
+}
+
+pub fn has_synced(server: &Server, ticket: u64) -> bool {
+    Status::of(server).synced_ticket >= ticket
 }
 
 /// Writes and syncs what the AOF has been given. No write is acknowledged afterwards.

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
-use slotwise_engine::{Args, Flags, Server, TransactionRole, Unresolved};
+use slotwise_engine::{Args, Command, Flags, Server, TransactionRole, Unresolved};
 use slotwise_resp::parse_integer;
 
 use super::{Damage, Reader, Tail};
@@ -105,11 +105,7 @@ pub fn admit(server: &Server, settings: &Settings, args: Args) -> Result<(), Str
             Unresolved::Arity(_) => format!("wrong number of arguments for '{name}'"),
         }
     })?;
-    let is_propagated = command.flags.intersects(Flags::WRITE | Flags::C_MODULE)
-        && command.name != "migrate"
-        || matches!(command.role, TransactionRole::Multi | TransactionRole::Exec)
-        || ALSO_PROPAGATED.contains(&command.name);
-    if !is_propagated {
+    if !is_propagated(command) {
         return Err(format!("'{}' has no place in a log", command.name));
     }
     let databases = 0..i64::from(settings.databases);
@@ -118,4 +114,11 @@ pub fn admit(server: &Server, settings: &Settings, args: Args) -> Result<(), Str
         return Err("a database is beyond the `databases` setting".into());
     }
     Ok(())
+}
+
+/// Whether a log may hold the command.
+pub fn is_propagated(command: &Command) -> bool {
+    command.flags.intersects(Flags::WRITE | Flags::C_MODULE) && command.name != "migrate"
+        || matches!(command.role, TransactionRole::Multi | TransactionRole::Exec)
+        || ALSO_PROPAGATED.contains(&command.name)
 }

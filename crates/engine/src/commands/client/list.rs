@@ -31,6 +31,7 @@ impl Class {
 
     fn of(client: &Client) -> Self {
         match client.peer() {
+            Some(Peer::Source | Peer::Destination) => Self::Normal,
             Some(peer) => Self::Link(peer),
             None if client.caller().is_subscriber => Self::Subscriber,
             None => Self::Normal,
@@ -95,6 +96,9 @@ pub(crate) fn describe(
         letter(profile.is_monitor, "O"),
         letter(client.peer() == Some(Peer::Replica), "S"),
         letter(client.peer() == Some(Peer::Primary), "M"),
+        letter(client.peer() == Some(Peer::Destination), "g"),
+        letter(client.peer() == Some(Peer::Source), "o"),
+        letter(caller.user == crate::UserId::MIGRATION, "I"),
         letter(caller.is_subscriber, "P"),
         letter(traffic.queued.is_some(), "x"),
         letter(traffic.is_blocked || traffic.is_paused, "b"),
