@@ -203,6 +203,22 @@ def test_an_index_is_whole_as_soon_as_its_keys_are_loaded(fleet, form):
     assert_is_filled(node)
 
 
+@pytest.mark.parametrize(
+    "later", ["", "FT.ALTER i SCHEMA ADD b TAG", "FT.SYNUPDATE i g x y", "SWAPDB 0 1; SWAPDB 0 1"]
+)
+def test_an_index_that_a_log_defines_after_its_keys_is_whole_too(started, later):
+    writes = [f"HSET {key} a x b y" for key in range(5000)]
+    create = "FT.CREATE i SCHEMA a TEXT"
+    lines = [create, *writes, *later.split(";")] if later else [*writes, create]
+    log = b"".join(encode(flatten(line.split())) for line in lines)
+    query = "@b:{y}" if "ALTER" in later else "y" if "SYNUPDATE" in later else "x"
+    with started(log, "appendonly.aof", "--appendonly", "yes") as node:
+        assert node.run("FT.SEARCH", "i", query, "LIMIT", 0, 0) == [5000]
+        assert pairs(node.run("FT.INFO", "i"))["indexing"] == 0
+        node.run("DEL", *range(100))
+        assert node.run("FT.SEARCH", "i", query, "LIMIT", 0, 0) == [4900]
+
+
 def test_replicas_have_the_indexes_of_their_primary(fleet):
     primary, early = fleet.pair(("slotwise", "slotwise"))
     fill(primary)

@@ -19,17 +19,18 @@ use crate::{Disk, Persistence, StoredPosition, aof, replicas};
 const INTERVAL: Duration = Duration::from_millis(100);
 
 /// Starts persistence for a server that has [`FAMILIES`](crate::FAMILIES) and [`aof::sink`], and
-/// was made with the status of loading. `on_loaded` learns when loading has ended, or why the
-/// server must not go on.
+/// was made with the status of loading. `before_serving` is the last step of loading. `on_loaded`
+/// learns when loading has ended, or why the server must not go on.
 pub fn start(
     shards: &Arc<Shards>,
     disk: Arc<dyn Disk>,
+    before_serving: fn(&Shards),
     on_loaded: impl FnOnce(Result<()>) + Send + 'static,
 ) -> io::Result<()> {
     prepare(shards, disk)?;
     let (weak, shards) = (Arc::downgrade(shards), Arc::clone(shards));
     thread::Builder::new().name("persistence".into()).spawn(move || {
-        if let Err(error) = load(&shards) {
+        if let Err(error) = load(&shards, before_serving) {
             return on_loaded(Err(error));
         }
         on_loaded(Ok(()));
@@ -59,7 +60,7 @@ fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
-fn load(shards: &Shards) -> Result<()> {
+fn load(shards: &Shards, before_serving: fn(&Shards)) -> Result<()> {
     let settings = shards.server().settings();
     let snapshot = || load_snapshot(shards, settings.dbfilename.as_ref(), &Intent::Serving);
     let position = if settings.appendonly {
@@ -67,6 +68,7 @@ fn load(shards: &Shards) -> Result<()> {
     } else {
         snapshot()?
     };
+    before_serving(shards);
     shards.run_global(|ctx| {
         Saves::of(ctx.server()).note_loaded(ctx);
         if let Some(replicas) = replicas::of(ctx.server()) {

@@ -27,6 +27,8 @@ pub(crate) struct Indexer {
     pub(crate) partition: Partition,
     pub(crate) failures: Failures,
     pub(crate) busy_time: Duration,
+    /// The cursor of the scan for keys that a log has ahead of the index's definition.
+    pub(crate) scan: Option<u64>,
     settings: Settings,
     /// Only for a temporary index, which writes keep alive.
     usage: Option<Arc<Usage>>,
@@ -73,6 +75,7 @@ impl Indexer {
             reader,
             failures: Failures::new(),
             busy_time: Duration::ZERO,
+            scan: None,
             settings,
             usage,
             deadlines: Deadlines::default(),
@@ -97,6 +100,18 @@ impl Indexer {
             if let Some(item) = keys.get(&key) {
                 self.put(item, now);
             }
+        }
+    }
+
+    /// Goes on with the [`scan`](Self::scan), if there is one, up to the `deadline`.
+    pub(crate) fn scan_until(&mut self, keys: &Table<Item>, deadline: Instant) {
+        while let Some(cursor) = self.scan.filter(|_| Instant::now() < deadline) {
+            let next = keys.scan(cursor, |item| {
+                if self.covers(item) {
+                    self.written(item);
+                }
+            });
+            self.scan = (next != 0).then_some(next);
         }
     }
 

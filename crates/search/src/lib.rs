@@ -26,6 +26,7 @@ mod spelling;
 mod stored;
 mod temporary;
 
+pub use catalog::index_loaded_keys;
 pub use commands::aggregate::cursor::drop_idle_cursors;
 use slotwise_engine::module::Module;
 pub use temporary::{drop_idle_indexes, has_idle_indexes};

@@ -1,7 +1,6 @@
 //! The catalog in snapshots, and as commands in a rewritten log.
 //!
-//! Definitions come before the keys. So each shard indexes its keys as it loads them, and the indexes
-//! are complete when loading ends.
+//! Definitions come before the keys, so each shard indexes its keys as it loads them.
 
 use slotwise_engine::keyspace::Backfill;
 use slotwise_engine::module::{Input, Malformed, Moment, Output, State, Type};

@@ -110,12 +110,13 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     slotwise_heap::note_startup();
     slotwise_heap::defrag::start(&shards)?;
     let (report, mut loaded) = oneshot::channel();
-    slotwise_persist::start(&shards, Arc::new(FileSystem), |outcome| _ = report.send(outcome))?;
+    let on_loaded = |outcome| _ = report.send(outcome);
+    slotwise_persist::start(&shards, Arc::new(FileSystem), modules::finish_loading, on_loaded)?;
     let stopping = tokio::task::spawn_local(signals.obey(Arc::clone(&shards)));
     tokio::task::spawn_local(hotkeys::stop_when_due(Arc::clone(&shards)));
     tokio::task::spawn_local(oom_score::follow_role(Arc::clone(&shards)));
     #[cfg(feature = "search")]
-    tokio::task::spawn_local(search::drop_idle_indexes(Arc::clone(&shards)));
+    tokio::task::spawn_local(search::drop_idle_indexes_and_cursors(Arc::clone(&shards)));
     let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
     listener::accept(listeners, accept_queues, shards, tls);
     match loaded_quietly {

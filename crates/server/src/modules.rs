@@ -1,6 +1,7 @@
 //! The built-in modules, each behind a Cargo feature.
 
 use slotwise_config::Settings;
+use slotwise_dispatch::Shards;
 use slotwise_engine::module::Module;
 
 #[rustfmt::skip]
@@ -14,4 +15,10 @@ pub(crate) fn built_in(settings: &Settings) -> Vec<&'static Module> {
         #[cfg(feature = "vectorset")] Some(&slotwise_vectorset::MODULE),
     ];
     modules.iter().flatten().copied().collect()
+}
+
+#[cfg_attr(not(feature = "search"), expect(unused_variables))]
+pub(crate) fn finish_loading(shards: &Shards) {
+    #[cfg(feature = "search")]
+    crate::search::index_loaded_keys(shards);
 }

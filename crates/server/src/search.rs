@@ -1,10 +1,11 @@
-//! What the search module needs from the process: a clock, and to give way to RediSearch 1.
+//! What the search module needs from the process: a clock, time at the end of loading, and to give way to RediSearch 1.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime};
 
 use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
+use slotwise_engine::ShardSet;
 use slotwise_engine::module::Module;
 
 use crate::loadmodule::is_redisearch_1;
@@ -17,8 +18,26 @@ pub(crate) fn module(settings: &Settings) -> Option<&'static Module> {
     (!is_replaced).then_some(&slotwise_search::MODULE)
 }
 
+/// Completes the indexes that a log has defined after their keys, on all shards at once.
+pub(crate) fn index_loaded_keys(shards: &Shards) {
+    let mut unfinished = Vec::from_iter(0..shards.server().shard_count());
+    while !unfinished.is_empty() {
+        let (report, reports) = mpsc::channel();
+        for shard in unfinished {
+            let report = report.clone();
+            shards.post(ShardSet::only(shard), move |ctx| {
+                if slotwise_search::index_loaded_keys(ctx) {
+                    _ = report.send(shard);
+                }
+            });
+        }
+        drop(report);
+        unfinished = reports.into_iter().collect();
+    }
+}
+
 /// Drops each temporary index and each cursor once it has been idle for its lifetime.
-pub(crate) async fn drop_idle_indexes(shards: Arc<Shards>) {
+pub(crate) async fn drop_idle_indexes_and_cursors(shards: Arc<Shards>) {
     while shards.server().has_module(b"search") {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         slotwise_search::drop_idle_cursors(shards.server());

@@ -59,9 +59,8 @@ impl Machine {
         let clients = (0..clients).map(connect).collect();
         let mut machine = Self { workers, clients, deadline: Instant::now() + TIMEOUT };
         let (report, loaded) = bounded(1);
-        slotwise_persist::start(&shards, Arc::new(disk.clone()), move |outcome| {
-            _ = report.send(outcome)
-        })?;
+        let on_loaded = move |outcome| _ = report.send(outcome);
+        slotwise_persist::start(&shards, Arc::new(disk.clone()), |_| (), on_loaded)?;
         loop {
             let outcome = loaded.try_recv();
             machine.tick();

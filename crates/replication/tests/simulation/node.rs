@@ -55,7 +55,7 @@ impl Node {
         let ((dialer, dials), (report, loaded)) = (unbounded(), bounded(1));
         slotwise_replication::start(&shards, Box::new(Dialer(dialer))).unwrap();
         let on_loaded = move |outcome| _ = report.send(outcome);
-        slotwise_persist::start(&shards, Arc::new(disk.clone()), on_loaded).unwrap();
+        slotwise_persist::start(&shards, Arc::new(disk.clone()), |_| (), on_loaded).unwrap();
         let workers = (0..count).map(|shard| Worker::new(Arc::clone(&shards), shard, 0));
         let workers = workers.collect();
         Self { workers, shards, disk, loaded, dials, links: Vec::new() }

@@ -11,6 +11,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use slotwise_collections::Table;
@@ -30,6 +31,8 @@ pub(crate) const DATABASE: u16 = 0;
 
 /// How much of a backfill the command that starts it does itself, so that a small index is complete at once.
 const FIRST_BACKFILL: usize = 16 * 1024;
+/// How long a shard works on [`index_loaded_keys`] at a time.
+const LOADING_STEP: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(crate) struct Catalog(RwLock<Entries>);
@@ -189,7 +192,7 @@ fn attach(ctx: &mut GlobalContext, mut index: Index, reader: Arc<Reader>, backfi
             indexer
         });
     });
-    begin_backfill(ctx, index.id, backfill);
+    begin_backfill(ctx, index.id, backfill, FIRST_BACKFILL);
     publish(ctx, index);
 }
 
@@ -197,8 +200,28 @@ fn publish(ctx: &mut GlobalContext, index: Index) {
     change(ctx, |entries| entries.indexes.insert(index.name.clone(), index.into()));
 }
 
-fn begin_backfill(ctx: &mut GlobalContext, id: u64, backfill: Backfill) {
-    ctx.begin_backfill(DATABASE, backfill, FIRST_BACKFILL, |indexer: &Indexer| indexer.id == id);
+fn begin_backfill(ctx: &mut GlobalContext, id: u64, mut backfill: Backfill, budget: usize) {
+    // No backfill runs during a load, and the first query after it must find every document.
+    if backfill == Backfill::AllKeys && ctx.status().is_loading {
+        backfill = Backfill::NoKeys;
+        ctx.edit_observers(DATABASE, |indexer: &mut Indexer, keys| {
+            if indexer.id == id && !keys.is_empty() {
+                indexer.scan = Some(0);
+            }
+        });
+    }
+    ctx.begin_backfill(DATABASE, backfill, budget, |indexer: &Indexer| indexer.id == id);
+}
+
+/// Indexes some of the held shards' keys that a log has ahead of a definition. Before loading ends,
+/// call this on each shard until it gives false.
+pub fn index_loaded_keys(ctx: &mut Context) -> bool {
+    let (deadline, mut has_more) = (Instant::now() + LOADING_STEP, false);
+    ctx.edit_observers(DATABASE, |indexer: &mut Indexer, keys| {
+        indexer.scan_until(keys, deadline);
+        has_more |= indexer.scan.is_some();
+    });
+    has_more
 }
 
 /// Gives an index more fields or synonyms. Its documents gain them as they are indexed again.
@@ -219,7 +242,9 @@ pub(crate) fn alter(
     publish(ctx, Index { id: old.id, definition, vocabularies, usage });
     // Otherwise a backfill that is running goes on as it was.
     if backfill == Backfill::AllKeys {
-        begin_backfill(ctx, old.id, backfill);
+        // An index whose last backfill has not ended is too big to be complete at once.
+        let is_big = old.parts(ctx).any(|part| part.progress.is_some());
+        begin_backfill(ctx, old.id, backfill, if is_big { 0 } else { FIRST_BACKFILL });
     }
 }
 
