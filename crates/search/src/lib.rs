@@ -10,6 +10,7 @@
 //! | `spelling` | Suggestions, dictionaries and the spelling check |
 //! | `stored` | The catalog in snapshots, and as commands in a rewritten log |
 //! | `temporary` | Dropping the indexes that have been idle for their lifetime |
+//! | `working` | The memory that a query needs while it runs |
 //!
 //! Only definitions are saved and replicated. Every server builds its indexes from its own keys.
 
@@ -25,6 +26,7 @@ mod request;
 mod spelling;
 mod stored;
 mod temporary;
+mod working;
 
 pub use catalog::index_loaded_keys;
 pub use commands::aggregate::cursor::drop_idle_cursors;

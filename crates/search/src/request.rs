@@ -1,9 +1,10 @@
 //! What the commands that run a query have in common: permissions, options, the timeout, and the
 //! frame of a reply.
 //!
-//! Such a command is a [`PreparedGather`](slotwise_engine::PreparedGather), flagged `PAUSES`. Its
-//! `prepare` takes the [`index`], offers each argument to [`Options::read`] before it looks for its own,
-//! and then calls [`Options::parse`] and [`Options::plan`]. Its maps search at the [`Timeout::pace`].
+//! Such a command is a [`PreparedGather`](slotwise_engine::PreparedGather), flagged `PAUSES` and
+//! [`Exempt`](working::Exempt). Its `prepare` takes the [`index`], offers each argument to [`Options::read`]
+//! before it looks for its own, and then calls [`Options::parse`] and [`Options::plan`]. Its maps search at
+//! the [`Timeout::pace`].
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -21,6 +22,7 @@ use slotwise_search_query::{Expand, ParseOptions, SyntaxError};
 use crate::arguments::{Arguments, invalid};
 use crate::catalog::{self, Index};
 use crate::definition::{Definition, KeyType};
+use crate::working;
 
 pub(crate) const TIMED_OUT: Error = Error::new("SEARCH_TIMEOUT Timeout limit was reached");
 
@@ -320,7 +322,7 @@ impl Timeout {
                 return ControlFlow::Break(());
             }
             if now >= slice_end {
-                ctx.pause();
+                working::pause(ctx);
                 slice_end = Instant::now() + SLICE;
             }
             ControlFlow::Continue(())

@@ -1,4 +1,5 @@
 //! Search, on the real binary.
 
+mod memory;
 mod model;
 mod queries;

@@ -8,7 +8,7 @@ use slotwise_resp::Reply;
 use crate::catalog::{Index, Part};
 use crate::definition::KeyType;
 use crate::fields::Content;
-use crate::request;
+use crate::{request, working};
 
 pub(super) struct Get<const IS_LIST: bool> {
     index: Arc<Index>,
@@ -27,10 +27,14 @@ impl<const IS_LIST: bool> PreparedGather for Get<IS_LIST> {
 
     fn map(ctx: &mut Context, get: &Self) -> Outcome<Self::Share> {
         get.index.catch_up(ctx);
-        let (ctx, mut found) = (&*ctx, Vec::new());
+        let (ctx, mut found, mut size) = (&*ctx, Vec::new(), 0);
         for part in get.index.parts(ctx).filter(|_| get.index.key_type == KeyType::Hash) {
-            let keys = get.keys.iter().enumerate();
-            found.extend(keys.filter_map(|(at, key)| Some((at, get.document(ctx, &part, key)?))));
+            for (at, key) in get.keys.iter().enumerate() {
+                let Some(document) = get.document(ctx, &part, key) else { continue };
+                size += document.len();
+                working::check_size(size)?;
+                found.push((at, document));
+            }
         }
         Ok(found)
     }

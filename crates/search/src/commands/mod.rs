@@ -15,6 +15,7 @@ use slotwise_engine::{Acl, Command, Family, Flags, KeySpec, flags};
 
 use crate::catalog::{self, Catalog};
 use crate::spelling::{check, dictionaries, suggestions};
+use crate::working::Exempt;
 
 #[rustfmt::skip]
 pub(crate) static FAMILY: Family = Family::of_module("search", COMMANDS)
@@ -40,7 +41,7 @@ const SYNUPDATE: &str = "index group [SKIPINITIALSCAN] term [term ...]";
 
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::prepared_gather::<search::Search>("ft.search", -3, QUERIES)
+    Command::prepared_gather::<Exempt<search::Search>>("ft.search", -3, QUERIES)
         .doc("1.0.0", "index query [NOCONTENT] [VERBATIM] [NOSTOPWORDS] [WITHSCORES] [WITHPAYLOADS] [WITHSORTKEYS] \
             [FILTER field min max] [GEOFILTER field lon lat radius <M | KM | MI | FT>] [INKEYS count key [key ...]] \
             [INFIELDS count field [field ...]] [RETURN count field [AS name] [field [AS name] ...]] \
@@ -49,7 +50,7 @@ static COMMANDS: &[Command] = &[
             [SCORER scorer] [EXPLAINSCORE] [PAYLOAD payload] [SORTBY field [ASC | DESC]] [LIMIT offset count] \
             [TIMEOUT milliseconds] [PARAMS count name value [name value ...]] [DIALECT dialect] [FORMAT <STRING | EXPAND>]",
             "Finds the documents that match a query."),
-    Command::prepared_gather::<aggregate::Aggregate>("ft.aggregate", -3, QUERIES)
+    Command::prepared_gather::<Exempt<aggregate::Aggregate>>("ft.aggregate", -3, QUERIES)
         .doc("1.1.0", "index query [VERBATIM] [LOAD <* | count field [AS name] [field [AS name] ...]>] \
             [GROUPBY count [property ...] [REDUCE function count [argument ...] [AS name]]] \
             [SORTBY count property [ASC | DESC] [property [ASC | DESC] ...] [MAX count]] [APPLY expression AS name] \
@@ -58,18 +59,18 @@ static COMMANDS: &[Command] = &[
             [FORMAT <STRING | EXPAND>]",
             "Groups, sorts and transforms the documents that match a query."),
     Command::container("ft.cursor", aggregate::cursor::SUBCOMMANDS).doc("1.1.0", "", "Reads an aggregation in parts."),
-    Command::prepared_gather::<hybrid::Hybrid>("ft.hybrid", -7, QUERIES)
+    Command::prepared_gather::<Exempt<hybrid::Hybrid>>("ft.hybrid", -7, QUERIES)
         .doc("8.4.0", "index SEARCH query [SCORER scorer] [YIELD_SCORE_AS name] VSIM field vector \
             [KNN count K k [EF_RUNTIME ef] | RANGE count RADIUS radius [EPSILON epsilon]] [FILTER query] [YIELD_SCORE_AS name] \
             [COMBINE <RRF | LINEAR> count name value [name value ...]] [NOSORT] [step ...] \
             PARAMS count name value [name value ...] [TIMEOUT milliseconds]",
             "Fuses the rankings of a text search and a vector search."),
-    Command::prepared_gather::<profile::Profile>("ft.profile", -5, QUERIES)
+    Command::prepared_gather::<Exempt<profile::Profile>>("ft.profile", -5, QUERIES)
         .doc("2.2.0", "index <SEARCH | AGGREGATE | HYBRID> [LIMITED] QUERY query [option [option ...]]",
             "Runs a query, and gives the time that it took on each shard."),
-    Command::prepared_gather::<by_key::Get<false>>("ft.get", 3, READS)
+    Command::prepared_gather::<Exempt<by_key::Get<false>>>("ft.get", 3, READS)
         .doc("1.0.0", "index document", "Gives a hash's fields, if the index has it."),
-    Command::prepared_gather::<by_key::Get<true>>("ft.mget", -3, READS)
+    Command::prepared_gather::<Exempt<by_key::Get<true>>>("ft.mget", -3, READS)
         .doc("1.0.0", "index document [document ...]", "Gives the fields of those hashes that the index has."),
     Command::new("ft.del", -3, Flags::WRITE, by_key::delete)
         .keys(&[KeySpec::at(2, flags!(KeyFlags: RM | DELETE))])
@@ -79,7 +80,7 @@ static COMMANDS: &[Command] = &[
         .doc("2.0.0", "", "Names the indexes."),
     Command::prepared_gather::<info::Info>("ft.info", -2, READS)
         .doc("1.0.0", "index", "Describes an index, its size, and the documents that it has refused."),
-    Command::prepared_gather::<info::TagValues>("ft.tagvals", 3, READS)
+    Command::prepared_gather::<Exempt<info::TagValues>>("ft.tagvals", 3, READS)
         .acl(DANGEROUS)
         .doc("1.0.0", "index field", "Lists the different values of a tag field."),
     Command::new("ft.create", -5, DEFINES, define::create).doc("1.0.0", CREATE, "Creates an index of hashes or JSON documents."),
@@ -118,7 +119,7 @@ static COMMANDS: &[Command] = &[
         .doc("1.0.0", "index query [DIALECT dialect]", "Shows how a query is read."),
     Command::new("ft.explaincli", -3, READS, search::explain::lines)
         .doc("1.0.0", "index query [DIALECT dialect]", "Shows how a query is read, line by line."),
-    Command::prepared_gather::<check::SpellCheck>("ft.spellcheck", -3, QUERIES)
+    Command::prepared_gather::<Exempt<check::SpellCheck>>("ft.spellcheck", -3, QUERIES)
         .doc("1.4.0", "index query [DISTANCE distance] [TERMS <INCLUDE | EXCLUDE> dictionary] [DIALECT dialect]",
             "Suggests indexed words for those of a query that no document has."),
     Command::new("ft.dictadd", -3, DEFINES, dictionaries::add)

@@ -24,9 +24,6 @@ use self::sources::Sources;
 use crate::catalog::{Index, Part};
 use crate::request::{Frame, Timeout};
 
-/// The most bytes of rows and groups that one query holds.
-pub(super) const MAX_MEMORY: usize = 2 << 30;
-
 pub(super) struct Aggregate {
     index: Arc<Index>,
     plan: Plan,

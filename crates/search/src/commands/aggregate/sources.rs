@@ -8,11 +8,12 @@ use slotwise_search_index::{Hit, Plan, SortValue};
 use slotwise_search_query::schema::{FieldId, Kind, Language};
 use slotwise_search_query::words::normalize;
 
-use super::{MAX_MEMORY, refusal};
+use super::refusal;
 use crate::catalog::Part;
 use crate::definition::{Definition, KeyType};
 use crate::fields::{Content, Node, Selector, Stored, View};
 use crate::request::Options;
+use crate::working::MAX_MEMORY;
 
 /// As many as `matched_terms` gives.
 const MAX_TERMS: usize = 100;

@@ -16,6 +16,7 @@ use crate::catalog::Part;
 use crate::definition::Definition;
 use crate::fields::{Content, Node, Selector, Stored, View};
 use crate::request::Options;
+use crate::working::MAX_MEMORY;
 
 const MAX_RETURNED_FIELDS: usize = 4096;
 
@@ -142,6 +143,7 @@ impl Layout {
         [self.has_payloads, self.has_sort_keys, self.has_content].map(usize::from).iter().sum()
     }
 
+    /// Stops early once `reply` is past [`MAX_MEMORY`], which the caller must then refuse.
     pub(super) fn write(&self, plan: &Plan, part: &Part, row: &Row, now: u64, reply: &mut Reply) {
         if self.has_payloads {
             label(reply, "payload");
@@ -183,6 +185,7 @@ impl Layout {
         };
         for Column { name, source } in &self.columns {
             match source {
+                _ if reply.as_bytes().len() > MAX_MEMORY => break,
                 Source::Distance(index) => {
                     let Some(distance) = row.hit.distances[*index] else { continue };
                     reply.bulk(name);

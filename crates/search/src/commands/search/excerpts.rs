@@ -11,6 +11,7 @@ use slotwise_search_query::words::is_separator;
 
 use crate::arguments::{Arguments, invalid};
 use crate::definition::{Definition, KeyType};
+use crate::working::MAX_MEMORY;
 
 /// Tags and separators are repeated for each match, so their size is limited.
 const MAX_MARKUP_LEN: usize = 1024;
@@ -151,7 +152,7 @@ impl Style {
         self.summary = other.summary.clone().or(self.summary.take());
     }
 
-    /// The text as the reply shows it. `words` are those of `text`.
+    /// The text as the reply shows it. `words` are those of `text`. Past [`MAX_MEMORY`] it is incomplete.
     pub(super) fn apply(&self, text: &[u8], words: &[Word]) -> Vec<u8> {
         let Some(summary) = &self.summary else {
             return self.highlight(text, 0..text.len(), words);
@@ -176,6 +177,9 @@ impl Style {
             out.extend(squeeze(&self.highlight(text, shown, &words[fragment.words.clone()])));
             out.extend_from_slice(&summary.separator);
             free_from = span(fragment).end;
+            if out.len() > MAX_MEMORY {
+                break;
+            }
         }
         out
     }
@@ -189,6 +193,9 @@ impl Style {
                     out.extend_from_slice(piece);
                 }
                 copied = range.end;
+                if out.len() > MAX_MEMORY {
+                    return out;
+                }
             }
         }
         out.extend_from_slice(&text[copied..shown.end]);

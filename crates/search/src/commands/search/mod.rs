@@ -12,6 +12,8 @@ mod rows;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use slotwise_engine::{Args, Context, Outcome, PreparedGather};
 use slotwise_resp::Reply;
@@ -21,6 +23,7 @@ use self::content::Layout;
 use self::rows::{Matches, Row, Sorting};
 use crate::catalog::{Index, Part};
 use crate::request::{Frame, TIMED_OUT, Timeout};
+use crate::working;
 
 pub(super) struct Search {
     index: Arc<Index>,
@@ -32,6 +35,8 @@ pub(super) struct Search {
     layout: Layout,
     has_scores: bool,
     explains_scores: bool,
+    /// The bytes of the rows' bodies on all shards.
+    size: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -61,6 +66,8 @@ impl PreparedGather for Search {
         }
         let rows = if ctx.holds_everything() {
             search.arrange(&mut share.matches)
+        } else if search.page.is_empty() {
+            &mut []
         } else {
             // Any of them may come to lie on the page.
             &mut share.matches.rows[..]
@@ -101,11 +108,13 @@ impl Search {
                 row.explanation = Some(explanation.into());
             }
         }
-        // The limit on results bounds this work, so it only pauses.
+        // The limit on memory bounds this work, so it only pauses.
         let mut pace = Timeout { millis: 0, ..self.timeout }.pace(ctx);
         let mut body = Reply::new(ctx.caller().protocol);
         for (count, row) in (1..).zip(rows) {
             self.layout.write(&self.plan, part, row, ctx.expiry_clock(), &mut body);
+            let size = body.as_bytes().len();
+            working::check_size(self.size.fetch_add(size, Relaxed) + size)?;
             row.body = body.as_bytes().into();
             body.clear();
             if count % 16 == 0 {

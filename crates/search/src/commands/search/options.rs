@@ -71,6 +71,7 @@ pub(super) fn read<'a>(ctx: &Context, args: Args<'a>) -> Outcome<(Search, Option
             layout,
             has_scores,
             explains_scores,
+            size: 0.into(),
         },
         options,
     ))
