@@ -1,6 +1,8 @@
 //! An index's fields, and the options that say how they are indexed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use rpds::RedBlackTreeMapSync;
 
 /// A field's position in its schema. FT.ALTER only appends, so positions last.
 pub type FieldId = u16;
@@ -11,8 +13,9 @@ pub struct Schema {
     pub language: Language,
     /// In lower case. `None` stands for the usual English ones.
     pub stop_words: Option<BTreeSet<String>>,
-    /// For each term in lower case, the groups of synonyms that it is in.
-    pub synonyms: BTreeMap<String, Vec<String>>,
+    /// For each term in lower case, the groups of synonyms that it is in. Each update copies the
+    /// schema, so the copies share this tree.
+    pub synonyms: RedBlackTreeMapSync<String, Vec<String>>,
     /// False under NOOFFSETS, NOFIELDS, NOFREQS and NOHL.
     pub keeps_positions: bool,
     pub keeps_fields: bool,

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use crate::query::{Clause, Nearest, Node, Pattern, Query, Target};
@@ -56,7 +55,7 @@ fn schema() -> Schema {
         fields: fields.into(),
         language: Language::default(),
         stop_words: None,
-        synonyms: BTreeMap::new(),
+        synonyms: Default::default(),
         keeps_positions: true,
         keeps_fields: true,
         keeps_frequencies: true,

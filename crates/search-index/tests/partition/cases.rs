@@ -104,7 +104,8 @@ fn synonyms_and_sounds_match_and_are_highlighted() {
     });
     let values = [(TITLE, "John"), (BODY, "the kid runs")];
     put(&mut partition, "a", &values);
-    let synonyms = ["kid", "child"].map(|word| (word.into(), vec!["young".into()])).into();
+    let synonyms =
+        ["kid", "child"].into_iter().map(|word| (word.into(), vec!["young".into()])).collect();
     partition.alter(Arc::new(Schema { synonyms, ..Schema::clone(partition.schema()) }));
     assert_eq!(keys(&partition, "child"), "");
     put(&mut partition, "a", &values);

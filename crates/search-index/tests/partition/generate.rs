@@ -1,6 +1,5 @@
 //! Random documents and queries.
 
-use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use fastrand::Rng;
@@ -47,7 +46,7 @@ pub(crate) fn schema() -> Schema {
         ],
         language: Language::default(),
         stop_words: None,
-        synonyms: BTreeMap::new(),
+        synonyms: Default::default(),
         keeps_positions: true,
         keeps_fields: true,
         keeps_frequencies: true,

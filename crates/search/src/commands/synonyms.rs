@@ -18,16 +18,17 @@ pub(super) fn update(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let (mut definition, group) = (index.definition.clone(), String::from_utf8_lossy(args[2]));
     let synonyms = &mut definition.schema_mut().synonyms;
     for term in terms {
-        let groups =
-            synonyms.entry(String::from_utf8_lossy(&words::lower(term)).into()).or_default();
+        let term = String::from_utf8_lossy(&words::lower(term)).into_owned();
+        let mut groups = synonyms.get(&term).cloned().unwrap_or_default();
         if !groups.iter().any(|known| *known == group) {
             groups.push(group.to_string());
         }
         if groups.len() > MAX_GROUPS_OF_TERM {
             return Err(Error::new("Maximum group IDs per term limit reached"));
         }
+        synonyms.insert_mut(term, groups);
     }
-    if synonyms.len() > MAX_TERMS {
+    if synonyms.size() > MAX_TERMS {
         return Err(Error::new("Maximum synonym terms limit reached"));
     }
     let reader = Reader::new(&definition)?;
@@ -37,7 +38,7 @@ pub(super) fn update(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 
 pub(super) fn dump(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let index = request::index(ctx, args)?;
-    reply.map(index.schema.synonyms.len());
+    reply.map(index.schema.synonyms.size());
     for (term, groups) in &index.schema.synonyms {
         reply.bulk(term);
         reply.bulks(groups);

@@ -120,7 +120,7 @@ impl Definition {
             stop_words.iter().for_each(|word| out.bytes(word.as_bytes()));
         }
         if !schema.synonyms.is_empty() {
-            out.unsigned(schema.synonyms.len() as u64);
+            out.unsigned(schema.synonyms.size() as u64);
             for (term, groups) in &schema.synonyms {
                 save_text(out, term);
                 out.unsigned(groups.len() as u64);
