@@ -12,7 +12,7 @@ use crate::analysis::FIRST_WORD;
 use crate::fields::{Term, TextFields};
 use crate::meter::Meter;
 use crate::store::{Dictionary, DocSet};
-use crate::{DocId, Stopped, pattern};
+use crate::{DocId, Pace, Stopped, pattern};
 
 pub type SharedVocabulary = Arc<RwLock<Vocabulary>>;
 
@@ -61,25 +61,27 @@ impl Vocabulary {
         self.document_count
     }
 
-    /// How many documents have the word in one of `fields`, or in any.
-    pub fn word_count(&self, word: &[u8], fields: Option<&[FieldId]>) -> usize {
-        let Some(term) = self.terms.get(word).filter(|_| word >= FIRST_WORD) else { return 0 };
-        let fields = TextFields::new(&self.schema, fields);
-        if fields.is_all() {
-            return term.count as usize;
-        }
-        let (mut cursor, mut count) = (term.postings.cursor(), 0);
-        while cursor.posting.doc != DocId::MAX {
-            count += usize::from(fields.admit(&cursor.posting));
+    /// Whether some document has the word in one of `fields`, or in any.
+    pub fn has_word(&self, word: &[u8], fields: Option<&[FieldId]>) -> bool {
+        let Some(term) = self.terms.get(word).filter(|_| word >= FIRST_WORD) else { return false };
+        let (fields, mut cursor) = (TextFields::new(&self.schema, fields), term.postings.cursor());
+        while cursor.posting.doc != DocId::MAX && !fields.admit(&cursor.posting) {
             cursor.step();
         }
-        count
+        cursor.posting.doc != DocId::MAX
     }
 
-    /// Visits the words that match, in byte order, each with its number of documents. An empty prefix gives all.
-    pub fn words(&self, pattern: &Pattern, visit: &mut dyn FnMut(&[u8], usize) -> ControlFlow<()>) {
-        // Nothing stops this meter.
-        let _ = self.expand(Source::Text, pattern, &mut Meter::new(&mut || Continue(())), visit);
+    /// Visits the words that match, in byte order, each with its number of documents.
+    pub fn words(
+        &self,
+        pattern: &Pattern,
+        pace: Pace,
+        mut visit: impl FnMut(&[u8], usize),
+    ) -> Result<(), Stopped> {
+        self.expand(Source::Text, pattern, &mut Meter::new(pace), |word, documents| {
+            visit(word, documents);
+            Continue(())
+        })
     }
 
     /// A field's tags, in byte order.

@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
 use slotwise_engine::{Args, Context, Error, Outcome, PreparedGather, integer, keyword};
 use slotwise_resp::Reply;
+use slotwise_search_index::Stopped;
 use slotwise_search_query::query::{Clause, Node, Pattern};
 use slotwise_search_query::schema::FieldId;
 
@@ -128,18 +128,16 @@ impl PreparedGather for SpellCheck {
                     return Err(TIMED_OUT);
                 }
                 let vocabulary = part.partition.vocabulary().read();
-                finding.is_indexed |= vocabulary.word_count(&word.text, None) > 0;
+                finding.is_indexed |= vocabulary.has_word(&word.text, None);
                 if finding.is_indexed || !word.has_suggestions() {
                     continue;
                 }
-                vocabulary.words(
-                    &Pattern::Fuzzy(word.text.clone(), check.max_edits),
-                    &mut |text, documents| {
-                        let is_in_fields = vocabulary.word_count(text, word.fields.as_deref()) > 0;
-                        finding.add(text.into(), Candidate { documents, is_in_fields });
-                        Continue(())
-                    },
-                );
+                let pattern = Pattern::Fuzzy(word.text.clone(), check.max_edits);
+                let visited = vocabulary.words(&pattern, &mut pace, |text, documents| {
+                    let is_in_fields = vocabulary.has_word(text, word.fields.as_deref());
+                    finding.add(text.into(), Candidate { documents, is_in_fields });
+                });
+                visited.map_err(|Stopped| TIMED_OUT)?;
             }
         }
         Ok(share)
