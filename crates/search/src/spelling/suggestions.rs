@@ -9,7 +9,8 @@ use super::lexicon::{Extent, Lexicon, Near, fold};
 use super::{load_text, save_text};
 use crate::arguments::{Arguments, invalid};
 
-pub(crate) static TYPE: Type = Type::new("trietype0", 2, &Suggestions::load);
+pub(crate) static TYPE: Type =
+    Type::new("trietype0", 2, &Suggestions::load).propagating_copies_whole();
 
 const DEFAULT_COUNT: usize = 5;
 /// A prefix must have fewer characters than this, and fewer than twice as many bytes.

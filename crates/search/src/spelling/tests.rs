@@ -50,6 +50,14 @@ fn only_changes_to_suggestions_are_logged() {
 }
 
 #[test]
+fn a_copy_of_suggestions_is_logged_whole_since_redis_cannot_copy_them() {
+    let engine = &mut engine();
+    engine.run("FT.SUGADD s word 1");
+    assert_eq!(engine.run("COPY s copy"), ":1");
+    assert!(engine.take_log()[1].starts_with("RESTORE copy "));
+}
+
+#[test]
 fn suggestions_are_stored_in_redis_form() {
     let engine = &mut engine();
     engine.run("FT.SUGADD s Ab 2 PAYLOAD p");
