@@ -37,10 +37,6 @@ impl Scorer {
             .map(|&(scorer, _)| scorer)
     }
 
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
-    }
-
     /// How the scorer rates a document's terms, if it looks at them.
     pub(crate) fn family(self) -> Option<Family> {
         match self {

@@ -373,3 +373,8 @@ impl Frame<'_> {
         self.warnings.iter().for_each(|warning| reply.status(warning));
     }
 }
+
+/// Writes a number as FORMAT EXPAND does.
+pub(crate) fn expand_number(value: f64, reply: &mut Reply) {
+    if value as i64 as f64 == value { reply.integer(value as i64) } else { reply.double(value) }
+}

@@ -73,7 +73,6 @@ fn each_scorer_follows_its_formula() {
         ("HAMMING", 0.5),
     ] {
         let scorer = Scorer::named(name.as_bytes());
-        assert_eq!(scorer.unwrap().name(), name);
         let options = PlanOptions { scorer, payload: "ac".into(), ..PlanOptions::default() };
         let score =
             hits(&partition, &plan_with(&partition, "red fox", options), Order::Score)[0].score;

@@ -179,8 +179,7 @@ impl Pairs<'_> {
     }
 
     fn number(&mut self, name: &str, number: f64) {
-        let reply = self.name(name);
-        if number.is_nan() { reply.decimal(b"nan") } else { reply.double(number) }
+        self.name(name).double(number);
     }
 
     fn map(&mut self, name: &str, fill: impl FnOnce(&mut Pairs)) {

@@ -291,8 +291,7 @@ fn save_vector(options: &VectorOptions, out: &mut Output) {
             Some(epsilon),
         ),
     };
-    let (_, _, element_size) = ELEMENTS[element as usize];
-    out.unsigned((dimension * element_size) as u64);
+    out.unsigned(options.blob_size() as u64);
     kinds.into_iter().for_each(|number| out.unsigned(number));
     common.into_iter().chain(tuning).for_each(|number| out.unsigned(number as u64));
     epsilon.into_iter().for_each(|epsilon| out.double(epsilon));
@@ -353,7 +352,7 @@ fn load_vector(input: &mut Input) -> Read<VectorOptions> {
     if kind == algorithm::TIERED {
         (kind, threshold) = (input.unsigned()?, input.unsigned()?);
     }
-    let (_, element, _) = ELEMENTS[size(input, 0, ELEMENTS.len() - 1)?];
+    let (_, element) = ELEMENTS[size(input, 0, ELEMENTS.len() - 1)?];
     let dimension = Some(size(input, 0, MAX_DIMENSION)?).filter(|&it| it > 0).ok_or(INVALID)?;
     let (_, metric) = METRICS[size(input, 0, METRICS.len() - 1)?];
     let is_multi_valued = since(21, input)? != 0;

@@ -5,14 +5,14 @@ use slotwise_search_query::schema::{Algorithm, Element, Metric, VectorOptions};
 
 use crate::arguments::{Arguments, invalid};
 
-/// In the order of their numbers in a snapshot, as are the metrics. Each has its size in bytes.
-pub(super) const ELEMENTS: [(&str, Element, usize); 6] = [
-    ("FLOAT32", Element::Float32, 4),
-    ("FLOAT64", Element::Float64, 8),
-    ("BFLOAT16", Element::BFloat16, 2),
-    ("FLOAT16", Element::Float16, 2),
-    ("INT8", Element::Int8, 1),
-    ("UINT8", Element::Uint8, 1),
+/// In the order of their numbers in a snapshot, as are the metrics.
+pub(super) const ELEMENTS: [(&str, Element); 6] = [
+    ("FLOAT32", Element::Float32),
+    ("FLOAT64", Element::Float64),
+    ("BFLOAT16", Element::BFloat16),
+    ("FLOAT16", Element::Float16),
+    ("INT8", Element::Int8),
+    ("UINT8", Element::Uint8),
 ];
 
 pub(super) const METRICS: [(&str, Metric); 3] =
@@ -89,7 +89,7 @@ pub(super) fn parse(arguments: &mut Arguments, is_multi_valued: bool) -> Outcome
         let label = format!("vector similarity {name} index `{}`", word.escape_ascii());
         let mut value = Value { list: &mut list, label };
         match (&*word, &mut algorithm) {
-            (b"TYPE", _) => element = Some(value.choice(ELEMENTS.map(|(name, it, _)| (name, it)))?),
+            (b"TYPE", _) => element = Some(value.choice(ELEMENTS)?),
             (b"DIM", _) => dimension = Some(value.size(1, MAX_DIMENSION)?),
             (b"DISTANCE_METRIC", _) => metric = Some(value.choice(METRICS)?),
             // Memory is taken as vectors come, so these two have nothing to decide, as in Redis.

@@ -9,8 +9,8 @@ use slotwise_engine::{Args, Context, GlobalContext, Outcome, Server};
 use slotwise_resp::Reply;
 
 use super::lexicon::Lexicon;
-use super::{load_text, save_text};
 use crate::catalog;
+use crate::stored::{load_text, save_text};
 
 pub(crate) static TYPE: Type = Type::of_state("scdtype00", 1, &State { save, load, recreate });
 
@@ -84,10 +84,10 @@ fn save(server: &Server, moment: Moment, out: &mut Output) -> bool {
     }
     out.unsigned(all.len() as u64);
     for (name, dictionary) in all {
-        save_text(name, out);
+        save_text(out, name);
         out.unsigned(dictionary.len() as u64);
         for (word, ()) in dictionary.iter() {
-            save_text(word, out);
+            save_text(out, word);
             // A score, which nothing reads.
             out.double(1.0);
         }

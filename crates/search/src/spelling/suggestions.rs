@@ -6,8 +6,8 @@ use slotwise_engine::{Args, Context, Error, Outcome, float, keyword};
 use slotwise_resp::Reply;
 
 use super::lexicon::{Extent, Lexicon, Near, fold};
-use super::{load_text, save_text};
 use crate::arguments::{Arguments, invalid};
+use crate::stored::{load_text, save_text};
 
 pub(crate) static TYPE: Type =
     Type::new("trietype0", 2, &Suggestions::load).propagating_copies_whole();
@@ -57,9 +57,9 @@ impl Value for Suggestions {
     fn save(&self, out: &mut Output) {
         out.unsigned(self.0.len() as u64);
         for (text, Suggestion { score, payload }) in self.0.iter() {
-            save_text(text, out);
+            save_text(out, text);
             out.double((*score).into());
-            save_text(payload, out);
+            save_text(out, payload);
             out.unsigned(0);
         }
     }

@@ -8,7 +8,7 @@ use super::{Aggregate, cursor, refusal};
 use crate::arguments::{Arguments, invalid};
 use crate::request::{self, Options};
 
-const SCORE: &[u8] = b"__score";
+pub(in crate::commands) const SCORE: &[u8] = b"__score";
 
 pub(super) fn read(ctx: &Context, args: Args) -> Outcome<Aggregate> {
     let (index, settings) = (request::index(ctx, args)?, ctx.settings());

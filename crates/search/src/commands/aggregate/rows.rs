@@ -4,7 +4,7 @@ use slotwise_engine::Context;
 use slotwise_resp::Reply;
 use slotwise_search_aggregate::{Columns, Row, Table, Value, number};
 
-use crate::request::Timeout;
+use crate::request::{Timeout, expand_number};
 
 const ROWS_PER_PACE: usize = 64;
 
@@ -44,8 +44,7 @@ fn write_value(value: &Value, expands: bool, reply: &mut Reply) {
     match value {
         Value::Null => reply.null(),
         &Value::Number(value) if !expands => reply.bulk(number::text(value)),
-        &Value::Number(value) if value as i64 as f64 == value => reply.integer(value as i64),
-        &Value::Number(value) => reply.double(value),
+        &Value::Number(value) => expand_number(value, reply),
         Value::Text(text) => reply.bulk(text),
         Value::List(items) => {
             reply.array(items.len());

@@ -107,12 +107,7 @@ impl Reader {
                     selector => Self::Field { column: column.map(|(id, _)| id), selector },
                 }
             }
-            Source::Everything => {
-                let special = [&index.language_field, &index.score_field, &index.payload_field];
-                Self::Everything(
-                    special.into_iter().flatten().filter(|_| is_hash).cloned().collect(),
-                )
-            }
+            Source::Everything => Self::Everything(index.special_fields().map(Vec::from).collect()),
             Source::MatchedTerms => {
                 let at = |path: &[u8]| Selector::at(index.key_type, path);
                 let texts = (0..).zip(&index.schema.fields).filter_map(|(id, field)| {

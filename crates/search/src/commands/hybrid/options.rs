@@ -11,12 +11,11 @@ use slotwise_search_query::schema::{Algorithm, Kind, Schema, VectorOptions};
 
 use super::{Fusion, Hybrid, Ranking};
 use crate::arguments::{Arguments, invalid};
-use crate::commands::aggregate::options::read_step;
+use crate::commands::aggregate::options::{SCORE, read_step};
 use crate::commands::aggregate::sources::Sources;
 use crate::fields::KEY;
 use crate::request::{self, Options};
 
-const SCORE: &[u8] = b"__score";
 const DEFAULT_COUNT: usize = 10;
 const DEFAULT_WINDOW: usize = 20;
 const DEFAULT_CONSTANT: f64 = 60.0;

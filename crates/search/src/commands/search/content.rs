@@ -15,7 +15,7 @@ use crate::arguments::{Arguments, invalid};
 use crate::catalog::Part;
 use crate::definition::Definition;
 use crate::fields::{Content, Node, Selector, Stored, View};
-use crate::request::Options;
+use crate::request::{Options, expand_number};
 use crate::working::MAX_MEMORY;
 
 const MAX_RETURNED_FIELDS: usize = 4096;
@@ -240,8 +240,4 @@ fn expand(node: &Node, reply: &mut Reply) {
             }
         }
     }
-}
-
-fn expand_number(value: f64, reply: &mut Reply) {
-    if value as i64 as f64 == value { reply.integer(value as i64) } else { reply.double(value) }
 }
