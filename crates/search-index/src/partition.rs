@@ -85,6 +85,11 @@ impl Partition {
         Ok(())
     }
 
+    /// Whether [`put`](Self::put) would take the document.
+    pub fn accepts(&self, document: &Document) -> bool {
+        self.parse(document).is_ok()
+    }
+
     fn parse(&self, document: &Document) -> Result<Vec<Parsed>, Rejection> {
         let mut parsed = Vec::with_capacity(self.fields.len());
         for (id, index) in (0..=FieldId::MAX).zip(&self.fields) {

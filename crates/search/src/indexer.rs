@@ -115,6 +115,13 @@ impl Indexer {
         }
     }
 
+    /// Whether the index has the key, or will have it once its backfill has ended.
+    pub(crate) fn accepts(&self, item: &Item) -> bool {
+        Stored::new(item, 0).filter(|_| self.covers(item)).is_some_and(|stored| {
+            matches!(self.reader.document(&stored, None), Ok(Some(it)) if self.partition.accepts(&it))
+        })
+    }
+
     fn put(&mut self, item: &Item, now: u64) {
         let (key, began) = (item.key(), Instant::now());
         let Some(stored) = Stored::new(item, now) else { return };

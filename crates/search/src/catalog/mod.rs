@@ -154,6 +154,15 @@ impl<'c> Part<'c> {
         self.keys.get(key).is_some_and(|item| ctx.is_live(item))
     }
 
+    /// The keys of the documents, and of those that a backfill has yet to reach.
+    fn document_keys(&self) -> Vec<Box<[u8]>> {
+        if self.progress.is_none() && self.indexer.scan.is_none() {
+            return self.partition.keys().map(Box::from).collect();
+        }
+        let items = self.keys.iter().filter(|item| self.indexer.accepts(item));
+        items.map(|item| item.key().into()).collect()
+    }
+
     /// A document's key and value, as of `now`. Reading it counts as no use of the key.
     pub(crate) fn stored(&self, doc: DocId, now: u64) -> Option<Stored<'c>> {
         Stored::new(self.keys.get(self.partition.key(doc))?, now)
@@ -260,8 +269,7 @@ pub(crate) fn remove(ctx: &mut GlobalContext, index: Arc<Index>) {
 /// Removes an index, and with `deletes_documents` its keys too. Logs that as Redis does.
 pub(crate) fn drop_index(ctx: &mut GlobalContext, index: Arc<Index>, deletes_documents: bool) {
     let parts = index.parts(ctx).filter(|_| deletes_documents);
-    let keys: Vec<Box<[u8]>> =
-        parts.flat_map(|part| part.partition.keys().map(Box::from)).collect();
+    let keys = Vec::from_iter(parts.flat_map(|part| part.document_keys()));
     let name = index.name.clone();
     remove(ctx, index);
     ctx.mark_written();

@@ -246,6 +246,18 @@ fn writes_are_indexed_at_once_while_a_backfill_runs_or_after_one_is_skipped() {
 }
 
 #[test]
+fn dropping_the_documents_includes_those_that_a_backfill_has_not_reached() {
+    let engine = &mut engine("SET k text; HSET other n 1");
+    (0..1000).for_each(|key| {
+        run(engine, &format!("HSET k{key} n 1; HSET kbad{key} n x; HSET kzero{key} n 0"));
+    });
+    run(engine, "FT.CREATE i PREFIX 1 k FILTER @n!=0 SCHEMA n NUMERIC");
+    assert_eq!(info(engine, "i", "indexing"), ":1");
+    run(engine, "FT.DROPINDEX i DD");
+    assert_eq!(engine.run("DBSIZE"), ":2002");
+}
+
+#[test]
 fn old_documents_gain_new_fields_and_synonyms() {
     let engine = &mut engine("FT.CREATE i SCHEMA t TEXT; HSET a t big n 1; HSET b t small n 2");
     run(engine, "FT.ALTER i SCHEMA ADD n NUMERIC; FT.SYNUPDATE i g Big large");
