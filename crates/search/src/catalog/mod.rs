@@ -82,9 +82,7 @@ pub(crate) struct Part<'c> {
 pub(crate) fn index(ctx: &Context, name: &[u8]) -> Outcome<Arc<Index>> {
     let index = entries(ctx.server()).find(name).cloned().ok_or_else(|| not_found(name))?;
     index.usage.count.fetch_add(1, Relaxed);
-    if index.lifetime.is_some() {
-        index.usage.is_recent.store(true, Relaxed);
-    }
+    index.keep_alive();
     Ok(index)
 }
 
@@ -137,6 +135,13 @@ impl Index {
             progress: it.progress,
             keys: it.keys,
         })
+    }
+
+    /// Starts a temporary index's lifetime anew.
+    pub(crate) fn keep_alive(&self) {
+        if self.lifetime.is_some() {
+            self.usage.is_recent.store(true, Relaxed);
+        }
     }
 
     /// For FT.INFO's `dialect_stats`.

@@ -329,6 +329,12 @@ fn a_temporary_index_goes_with_its_documents_once_it_is_idle() {
         run(engine, line);
         assert!(wait(engine, 1) && wait(engine, 1999));
     }
+    run(engine, "HSET a2 t x");
+    let opened = engine.run("FT.AGGREGATE i * WITHCURSOR COUNT 1");
+    run(engine, "DEL a2");
+    assert!(wait(engine, 1) && wait(engine, 1999));
+    run(engine, &format!("FT.CURSOR READ i {}", opened.rsplit_once(':').unwrap().1));
+    assert!(wait(engine, 1) && wait(engine, 1999));
     for (is_loading, millis) in [(true, 5000), (false, 1)] {
         engine.with_context(|ctx| ctx.global().change_status(|it| it.is_loading = is_loading));
         assert!(wait(engine, millis));

@@ -223,6 +223,7 @@ fn with_cursor<T>(
     let dropped = "SEARCH_INDEX_DROPPED_BG The index was dropped while the cursor was idle";
     let index = cursor.index(&entries).ok_or(Error::new(dropped))?;
     request::permit(ctx, args, index, KeyFlags::ACCESS)?;
+    index.keep_alive();
     Ok((id, Some(act(cursor))))
 }
 
