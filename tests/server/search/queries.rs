@@ -300,6 +300,12 @@ fn a_user_must_be_able_to_read_every_key_that_an_index_could_cover() {
             assert_eq!(is_refused, !allowed.contains(&pattern), "{pattern}: {line}");
         }
     }
+    run(client, "ACL SETUSER default resetkeys ~*");
+    run(client, "FT.ALIASADD store shop");
+    run(client, "ACL SETUSER default resetkeys ~own:*");
+    assert!(
+        brief(&run(client, "FT.CREATE store PREFIX 1 own: SCHEMA t TAG")).starts_with("NOPERM")
+    );
     run(client, "ACL SETUSER default resetkeys %R~*");
     assert!(brief(&run(client, "FT.DROPINDEX shop DD")).starts_with("NOPERM"));
     assert_eq!(run(client, "DBSIZE").integer(), 3);

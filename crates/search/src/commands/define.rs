@@ -25,6 +25,9 @@ pub(super) fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
             format!("SEARCH_LIMIT_OVER Maximum number of indexes ({MAX_INDEXES}) reached").into()
         );
     }
+    // The new index would hide an alias of its name from the alias's users.
+    let hidden = catalog::entries(ctx.server()).find(args[1]).cloned();
+    hidden.map_or(Ok(()), |hidden| request::permit(ctx, args, &hidden, KeyFlags::ACCESS))?;
     let definition = Definition::parse(args[1], &args[2..])?;
     let reader = Reader::new(&definition)?;
     if definition.lifetime.is_some() {
