@@ -121,6 +121,17 @@ impl Codec {
     /// Finishes the vector at `start`. One that has no length is at right angles to all others.
     fn normalize(self, out: &mut Vec<u8>, start: usize) {
         let vector = &mut out[start..];
+        match (self.metric, self.element) {
+            (Metric::Cosine, Element::Float64) => {
+                bring_near_one(vector, f64::from_le_bytes, f64::to_le_bytes);
+            }
+            (Metric::Cosine, Element::BFloat16) => bring_near_one(
+                vector,
+                |it| bf16::from_le_bytes(it).to_f64(),
+                |it| bf16::from_f64(it).to_le_bytes(),
+            ),
+            _ => {}
+        }
         let inverse_root =
             |squares: f64| if squares > 0.0 { squares.sqrt().recip() } else { NO_LENGTH };
         match self.element {
@@ -193,6 +204,20 @@ impl Codec {
             Element::Int8 => kernels::squared_distance_i8(a, b).into(),
             Element::Uint8 => kernels::squared_distance_u8(a, b).into(),
         }
+    }
+}
+
+/// Divides a vector by a power of two, which is exact, so that its squares neither overflow nor vanish.
+fn bring_near_one<const N: usize>(
+    vector: &mut [u8],
+    read: impl Fn([u8; N]) -> f64,
+    write: impl Fn(f64) -> [u8; N],
+) {
+    let elements = vector.as_chunks_mut().0;
+    let largest = elements.iter().map(|&it| read(it).abs()).fold(0.0, f64::max);
+    if largest.is_normal() {
+        let power = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
+        elements.iter_mut().for_each(|it| *it = write(read(*it) / power));
     }
 }
 

@@ -62,6 +62,22 @@ fn distance(metric: Metric, a: &[f64], b: &[f64]) -> f64 {
 }
 
 #[test]
+fn a_cosine_does_not_depend_on_the_lengths() {
+    use Element::*;
+    for (element, exponent) in [(Float32, 120), (BFloat16, 120), (Float64, 1000)] {
+        let (mut index, long) =
+            (index(Algorithm::Flat, element, Metric::Cosine, 2), 2f64.powi(exponent));
+        put(&mut index, 0, &[vec![3.0 * long, 4.0 * long]]);
+        put(&mut index, 1, &[vec![3.0 / long, 4.0 / long]]);
+        let found = nearest(&index, &query(blob(element, &[long, 0.0]), 2, None), Among::All);
+        assert!(
+            found.len() == 2 && found.iter().all(|it| (it.distance - 0.4).abs() < 1e-6),
+            "{found:?}"
+        );
+    }
+}
+
+#[test]
 fn every_element_type_and_metric_gives_the_distance_of_its_definition() {
     use Element::*;
     let mut rng = Rng::with_seed(1);
