@@ -100,9 +100,15 @@ pub(crate) fn add(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         return Ok(());
     }
 
+    // Redis takes a sum of opposite infinities, so a replica must too.
+    let takes_nan = ctx.is_replaying();
     let Suggestions(lexicon) = ctx.value_or_insert_with(key, Suggestions::default)?;
     let (suggestion, _) = lexicon.get_or_add(text);
-    suggestion.score = if increments { suggestion.score + score } else { score };
+    let score = if increments { suggestion.score + score } else { score };
+    if score.is_nan() && !takes_nan {
+        return Err(Error::new("ERR resulting score is not a number (NaN)"));
+    }
+    suggestion.score = score;
     if !payload.is_empty() {
         suggestion.payload = payload.into();
     }

@@ -45,6 +45,8 @@ fn only_changes_to_suggestions_are_logged() {
     assert_eq!(engine.run("FT.SUGDEL s word"), ":1");
     assert_eq!(engine.run("EXISTS s"), ":0");
     assert_eq!(engine.take_log(), ["FT.SUGADD s word 1", "FT.SUGDEL s word"]);
+    engine.run("FT.SUGADD s word inf");
+    assert!(engine.run("FT.SUGADD s word -inf INCR").ends_with("not a number (NaN)"));
     engine.run("SET s text");
     assert!(engine.run("FT.SUGLEN s").starts_with("-WRONGTYPE"));
 }
