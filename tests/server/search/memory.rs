@@ -15,10 +15,10 @@ fn a_query_that_needs_much_memory_evicts_nothing() {
     let used: usize = client.info("used_memory").unwrap().parse().unwrap();
     client.call(&["CONFIG", "SET", "maxmemory", &(used + (4 << 20)).to_string()]);
 
-    // Each holds eight copies of the data, and gives little of that.
+    // Each holds eight copies of the data.
     let copies = Vec::from_iter((0..8).map(|name| format!("t AS {name}"))).join(" ");
     for query in [
-        format!("FT.SEARCH i * RETURN 24 {copies} LIMIT 1999 1"),
+        format!("FT.SEARCH i * RETURN 24 {copies} LIMIT 0 2000"),
         format!("FT.AGGREGATE i * LOAD 24 {copies} SORTBY 1 @n LIMIT 1999 1"),
     ] {
         let reply = client.call(&Vec::from_iter(query.split(' ')));
@@ -26,4 +26,20 @@ fn a_query_that_needs_much_memory_evicts_nothing() {
         assert_eq!(client.call(&["SET", "other", "1"]), Reply::ok());
         assert_eq!(client.info("evicted_keys").unwrap(), "0", "{query}");
     }
+}
+
+#[test]
+fn a_deep_page_reads_only_its_own_documents() {
+    let server = Server::start(binary(), &["--shards", "4", "--search-timeout", "0"]).unwrap();
+    let mut client = server.client();
+    client.call(&["FT.CREATE", "i", "SCHEMA", "n", "NUMERIC"]);
+    let text = "x".repeat(2000);
+    for key in (0..300).map(|key| key.to_string()) {
+        client.call(&["HSET", &key, "n", &key, "t", &text]);
+    }
+    // All documents together would be past the limit on a search's results.
+    let copies = Vec::from_iter((0..4000).map(|name| format!("t AS {name}"))).join(" ");
+    let query = format!("FT.SEARCH i * RETURN 12000 {copies} SORTBY n LIMIT 299 1");
+    let reply = client.call(&Vec::from_iter(query.split(' ')));
+    assert_eq!((&*reply.items()[1].text(), reply.items()[2].items().len()), ("299", 8000));
 }

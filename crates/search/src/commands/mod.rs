@@ -11,7 +11,7 @@ mod profile;
 mod search;
 mod synonyms;
 
-use slotwise_engine::{Acl, Command, Family, Flags, KeySpec, flags};
+use slotwise_engine::{Acl, Command, Family, Flags, KeySpec, Reach, flags};
 
 use crate::catalog::{self, Catalog};
 use crate::spelling::{check, dictionaries, suggestions};
@@ -42,6 +42,7 @@ const SYNUPDATE: &str = "index group [SKIPINITIALSCAN] term [term ...]";
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
     Command::prepared_gather::<Exempt<search::Search>>("ft.search", -3, QUERIES)
+        .reach(Reach::Decided(search::reach))
         .doc("1.0.0", "index query [NOCONTENT] [VERBATIM] [NOSTOPWORDS] [WITHSCORES] [WITHPAYLOADS] [WITHSORTKEYS] \
             [FILTER field min max] [GEOFILTER field lon lat radius <M | KM | MI | FT>] [INKEYS count key [key ...]] \
             [INFIELDS count field [field ...]] [RETURN count field [AS name] [field [AS name] ...]] \

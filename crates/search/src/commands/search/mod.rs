@@ -1,7 +1,8 @@
 //! FT.SEARCH.
 //!
 //! Each map finds its own best hits, up to the end of the page, and writes their fields as the reply
-//! will show them. The reduce merges those rows, so no shard is visited twice.
+//! will show them. The reduce merges those rows, so no shard is visited twice. A deep page is
+//! found with all shards held instead, so that only its own documents are read.
 
 mod content;
 mod excerpts;
@@ -15,8 +16,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use slotwise_engine::{Args, Context, Outcome, PreparedGather};
-use slotwise_resp::Reply;
+use slotwise_engine::{Args, Context, Outcome, PreparedGather, Reach, Server, SharedState};
+use slotwise_resp::{Reply, parse_integer};
 use slotwise_search_index::{Explanation, Hit, Plan, Scorer, Stopped};
 
 use self::content::Layout;
@@ -24,6 +25,21 @@ use self::rows::{Matches, Row, Sorting};
 use crate::catalog::{Index, Part};
 use crate::request::{Frame, TIMED_OUT, Timeout};
 use crate::working;
+
+/// The offset from which a page is deep.
+const DEEP_OFFSET: i64 = 256;
+
+/// Either reach gives the same reply, so a glance at the arguments is enough.
+pub(super) fn reach(_: &Server, _: &SharedState, args: Args) -> Reach {
+    let is_deep = args.windows(2).any(|pair| {
+        pair[0].eq_ignore_ascii_case(b"LIMIT") && parse_integer(pair[1]) >= Some(DEEP_OFFSET)
+    });
+    if is_deep && !args.iter().any(|word| word.eq_ignore_ascii_case(b"NOCONTENT")) {
+        Reach::Everything
+    } else {
+        Reach::Gather
+    }
+}
 
 pub(super) struct Search {
     index: Arc<Index>,
