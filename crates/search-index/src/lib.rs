@@ -23,6 +23,7 @@ mod vocabulary;
 
 pub use analysis::{Expander, expansions};
 pub use document::{DocId, Document, Raw, Rejection};
+pub use meter::Meter;
 pub use partition::{Partition, Settings};
 pub use plan::{Plan, PlanError, PlanOptions, Word};
 pub use results::{Explanation, Found, Hit, Order, Pace, SortValue, Stopped};

@@ -5,18 +5,18 @@ use crate::{Pace, Stopped};
 /// A unit of work is a few nanoseconds: reading a posting, say.
 const WORK_BETWEEN_CALLS: usize = 32 * 1024;
 
-pub(crate) struct Meter<'a> {
+pub struct Meter<'a> {
     pace: Pace<'a>,
     work: usize,
 }
 
 impl<'a> Meter<'a> {
-    pub(crate) fn new(pace: Pace<'a>) -> Self {
+    pub fn new(pace: Pace<'a>) -> Self {
         Self { pace, work: 0 }
     }
 
     #[inline]
-    pub(crate) fn charge(&mut self, work: usize) -> Result<(), Stopped> {
+    pub fn charge(&mut self, work: usize) -> Result<(), Stopped> {
         self.work += work;
         if self.work < WORK_BETWEEN_CALLS {
             return Ok(());

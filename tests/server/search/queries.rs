@@ -322,6 +322,9 @@ fn a_long_search_lets_its_thread_answer_others_and_ends_at_its_timeout() {
     let query = vec![format!("\"{}\"", "hay ".repeat(401)); 20].join("|");
     let search = |timeout| ["FT.SEARCH", "i", &query, "VERBATIM", "TIMEOUT", timeout];
     assert_eq!(brief(&client.call(&search("1"))), "SEARCH_TIMEOUT Timeout limit was reached");
+    let copies = Vec::from_iter((0..4000).map(|name| format!("t AS {name}"))).join(" ");
+    let line = format!("FT.SEARCH i hay INKEYS 1 0 HIGHLIGHT RETURN 12000 {copies} TIMEOUT 20");
+    assert_eq!(brief(&run(&mut client, &line)), "SEARCH_TIMEOUT Timeout limit was reached");
     run(&mut client, "CONFIG SET search-on-timeout return");
     run(&mut client, "HELLO 3");
     assert!(brief(&client.call(&search("1"))).ends_with("warning:[Timeout limit was reached]}"));

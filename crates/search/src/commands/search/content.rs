@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use slotwise_engine::{Args, Outcome};
 use slotwise_resp::Reply;
 use slotwise_search_aggregate::number;
-use slotwise_search_index::Plan;
+use slotwise_search_index::{Plan, Stopped};
 use slotwise_search_query::schema::{FieldId, Kind, Language};
 
 use super::excerpts::{Excerpts, Style};
@@ -16,9 +16,11 @@ use crate::catalog::Part;
 use crate::definition::Definition;
 use crate::fields::{Content, Node, Selector, Stored, View};
 use crate::request::{Options, expand_number};
-use crate::working::MAX_MEMORY;
 
 const MAX_RETURNED_FIELDS: usize = 4096;
+
+/// Is told how many bytes were read and written for each field, and may stop the work.
+type Charge<'a> = &'a mut dyn FnMut(usize, usize) -> Result<(), Stopped>;
 
 /// What the options ask for.
 #[derive(Default)]
@@ -143,8 +145,15 @@ impl Layout {
         [self.has_payloads, self.has_sort_keys, self.has_content].map(usize::from).iter().sum()
     }
 
-    /// Stops early once `reply` is past [`MAX_MEMORY`], which the caller must then refuse.
-    pub(super) fn write(&self, plan: &Plan, part: &Part, row: &Row, now: u64, reply: &mut Reply) {
+    pub(super) fn write(
+        &self,
+        plan: &Plan,
+        part: &Part,
+        row: &Row,
+        now: u64,
+        charge: Charge,
+        reply: &mut Reply,
+    ) -> Result<(), Stopped> {
         if self.has_payloads {
             label(reply, "payload");
             reply.bulk_or_null(part.partition.payload(row.hit.doc));
@@ -161,31 +170,41 @@ impl Layout {
         if self.has_content {
             label(reply, "extra_attributes");
             match part.stored(row.hit.doc, now) {
-                Some(stored) => self.write_fields(plan, &stored, row, reply),
+                Some(stored) => self.write_fields(plan, &stored, row, charge, reply)?,
                 None => reply.null(),
             }
         }
+        Ok(())
     }
 
-    fn write_fields(&self, plan: &Plan, stored: &Stored, row: &Row, reply: &mut Reply) {
+    fn write_fields(
+        &self,
+        plan: &Plan,
+        stored: &Stored,
+        row: &Row,
+        charge: Charge,
+        reply: &mut Reply,
+    ) -> Result<(), Stopped> {
         let (start, mut count) = (reply.mark(), 0);
         let language = stored.get(&self.language).and_then(|it| Language::named(&it.text(false)?));
-        let write = |path: &[u8], content: Content, reply: &mut Reply| match (
-            content,
-            self.styles.iter().find(|(styled, ..)| styled == path),
-        ) {
-            (Content::Text(text), Some((_, field, style))) => {
-                reply.bulk(style.apply(text, &plan.words(*field, text, language)));
+        let mut write = |name: &[u8], path: &[u8], content: Content, reply: &mut Reply| {
+            let (len, mut read) = (reply.as_bytes().len(), 0);
+            reply.bulk(name);
+            match (content, self.styles.iter().find(|(styled, ..)| styled == path)) {
+                (Content::Text(text), Some((_, field, style))) => {
+                    read = text.len();
+                    reply.bulk(style.apply(text, &plan.words(*field, text, language)));
+                }
+                (Content::Json(nodes), _) if self.expands => {
+                    reply.array(nodes.len());
+                    nodes.iter().for_each(|node| expand(node, reply));
+                }
+                (content, _) => reply.bulk_or_null(content.text(self.has_all_matches)),
             }
-            (Content::Json(nodes), _) if self.expands => {
-                reply.array(nodes.len());
-                nodes.iter().for_each(|node| expand(node, reply));
-            }
-            (content, _) => reply.bulk_or_null(content.text(self.has_all_matches)),
+            charge(read, reply.as_bytes().len() - len)
         };
         for Column { name, source } in &self.columns {
             match source {
-                _ if reply.as_bytes().len() > MAX_MEMORY => break,
                 Source::Distance(index) => {
                     let Some(distance) = row.hit.distances[*index] else { continue };
                     reply.bulk(name);
@@ -197,26 +216,23 @@ impl Layout {
                 }
                 Source::Stored(selector) => {
                     let Some(content) = stored.get(selector) else { continue };
-                    reply.bulk(name);
-                    write(
-                        if let Selector::HashField(path) = selector { path } else { name },
-                        content,
-                        reply,
-                    );
+                    let path = if let Selector::HashField(path) = selector { path } else { name };
+                    write(name, path, content, reply)?;
                 }
             }
             count += 1;
         }
+        let mut outcome = Ok(());
         if let Some(left_out) = &self.left_out {
             stored.for_each(|name, content| {
-                if !left_out.iter().any(|it| it == name) {
-                    reply.bulk(name);
-                    write(name, content, reply);
+                if outcome.is_ok() && !left_out.iter().any(|it| it == name) {
+                    outcome = write(name, name, content, reply);
                     count += 1;
                 }
             });
         }
         reply.insert(start, |reply| reply.map(count));
+        outcome
     }
 }
 

@@ -18,16 +18,20 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use slotwise_engine::{Args, Context, Outcome, PreparedGather, Reach, Server, SharedState};
 use slotwise_resp::{Reply, parse_integer};
-use slotwise_search_index::{Explanation, Hit, Plan, Scorer, Stopped};
+use slotwise_search_index::{Explanation, Hit, Meter, Plan, Scorer, Stopped};
 
 use self::content::Layout;
 use self::rows::{Matches, Row, Sorting};
 use crate::catalog::{Index, Part};
-use crate::request::{Frame, TIMED_OUT, Timeout};
-use crate::working;
+use crate::request::{Frame, Timeout};
+use crate::working::{self, MAX_MEMORY};
 
 /// The offset from which a page is deep.
 const DEEP_OFFSET: i64 = 256;
+/// The work of writing a field, beside that of its bytes.
+const FIELD_WORK: usize = 32;
+/// Shards tell each other of their fields' bytes in amounts of this size.
+const GRAIN: usize = 1 << 20;
 
 /// Either reach gives the same reply, so a glance at the arguments is enough.
 pub(super) fn reach(_: &Server, _: &SharedState, args: Args) -> Reach {
@@ -51,7 +55,7 @@ pub(super) struct Search {
     layout: Layout,
     has_scores: bool,
     explains_scores: bool,
-    /// The bytes of the rows' bodies on all shards.
+    /// The bytes of the rows' fields on all shards.
     size: AtomicUsize,
 }
 
@@ -90,7 +94,10 @@ impl PreparedGather for Search {
         };
         for (number, part) in parts.iter().enumerate() {
             let own = rows.iter_mut().filter(|row| row.part == number).collect();
-            search.fill(ctx, part, own)?;
+            if search.fill(ctx, part, own).is_err() {
+                working::check_size(search.size.load(Relaxed))?;
+                return Ok(Share { has_timed_out: true, ..Share::default() });
+            }
         }
         Ok(share)
     }
@@ -115,27 +122,33 @@ impl PreparedGather for Search {
 }
 
 impl Search {
-    /// Gives the rows of one part all that the reply shows of their documents.
-    fn fill(&self, ctx: &Context, part: &Part, mut rows: Vec<&mut Row>) -> Outcome {
+    /// Gives the rows of one part all that the reply shows of their documents. Stops for want of time
+    /// or memory.
+    fn fill(&self, ctx: &Context, part: &Part, mut rows: Vec<&mut Row>) -> Result<(), Stopped> {
+        let pace = &mut self.timeout.pace(ctx);
         if self.explains_scores {
             let hits: Vec<Hit> = rows.iter().map(|row| row.hit.clone()).collect();
-            let explained = part.partition.explain(&self.plan, &hits, &mut self.timeout.pace(ctx));
-            for (row, explanation) in rows.iter_mut().zip(explained.map_err(|Stopped| TIMED_OUT)?) {
+            let explained = part.partition.explain(&self.plan, &hits, pace)?;
+            for (row, explanation) in rows.iter_mut().zip(explained) {
                 row.explanation = Some(explanation.into());
             }
         }
-        // The limit on memory bounds this work, so it only pauses.
-        let mut pace = Timeout { millis: 0, ..self.timeout }.pace(ctx);
-        let mut body = Reply::new(ctx.caller().protocol);
-        for (count, row) in (1..).zip(rows) {
-            self.layout.write(&self.plan, part, row, ctx.expiry_clock(), &mut body);
-            let size = body.as_bytes().len();
-            working::check_size(self.size.fetch_add(size, Relaxed) + size)?;
+        let (mut body, mut meter) = (Reply::new(ctx.caller().protocol), Meter::new(pace));
+        let mut uncounted = 0;
+        let mut charge = |read: usize, written: usize| {
+            uncounted += written;
+            if uncounted >= GRAIN {
+                let more = std::mem::take(&mut uncounted);
+                if self.size.fetch_add(more, Relaxed) + more > MAX_MEMORY {
+                    return Err(Stopped);
+                }
+            }
+            meter.charge(FIELD_WORK + read.max(written))
+        };
+        for row in rows {
+            self.layout.write(&self.plan, part, row, ctx.expiry_clock(), &mut charge, &mut body)?;
             row.body = body.as_bytes().into();
             body.clear();
-            if count % 16 == 0 {
-                _ = pace();
-            }
         }
         Ok(())
     }
