@@ -26,6 +26,9 @@ fn a_query_that_needs_much_memory_evicts_nothing() {
         assert_eq!(client.call(&["SET", "other", "1"]), Reply::ok());
         assert_eq!(client.info("evicted_keys").unwrap(), "0", "{query}");
     }
+    let query = format!("FT.AGGREGATE i * LOAD 24 {copies} WITHCURSOR");
+    let refusal = client.call(&Vec::from_iter(query.split(' '))).to_string();
+    assert!(refusal.contains("The cursors would keep more than"), "{refusal}");
 }
 
 #[test]

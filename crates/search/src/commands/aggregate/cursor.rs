@@ -18,7 +18,7 @@ use crate::catalog::{self, Entries, Index};
 use crate::request::{self, Frame};
 
 const DEFAULT_COUNT: usize = 1000;
-/// The most bytes of rows that all cursors keep between them.
+/// The most bytes of rows that all cursors keep between them, unless `maxmemory` is less.
 const MAX_MEMORY: usize = 2 << 30;
 
 #[rustfmt::skip]
@@ -186,11 +186,15 @@ fn register(ctx: &Context, cursor: Cursor) -> Outcome<i64> {
     drop_idle_cursors(ctx.server());
     let (entries, limit) =
         (catalog::entries(ctx.server()), ctx.settings().search_index_cursor_limit);
+    let max_memory = match ctx.settings().maxmemory {
+        0 => MAX_MEMORY,
+        maxmemory => maxmemory.min(MAX_MEMORY),
+    };
     let mut all = entries.cursors.0.lock();
     let refusal = if all.values().filter(|it| it.index_id == cursor.index_id).count() >= limit {
         format!("INDEX_CURSOR_LIMIT of {limit} has been reached for an index")
-    } else if all.values().chain([&cursor]).map(|it| it.size).sum::<usize>() > MAX_MEMORY {
-        format!("The cursors would keep more than {} MB of rows", MAX_MEMORY >> 20)
+    } else if all.values().chain([&cursor]).map(|it| it.size).sum::<usize>() > max_memory {
+        format!("The cursors would keep more than {} MB of rows", max_memory >> 20)
     } else {
         let mut ids = std::iter::repeat_with(|| fastrand::i64(1..=i32::MAX.into()));
         let id = ids.find(|id| !all.contains_key(id)).expect("the draws do not end");

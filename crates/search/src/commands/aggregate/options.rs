@@ -9,6 +9,7 @@ use crate::arguments::{Arguments, invalid};
 use crate::request::{self, Options};
 
 pub(in crate::commands) const SCORE: &[u8] = b"__score";
+const CURSOR_TIMEOUT_FACTOR: u64 = 100;
 
 pub(super) fn read(ctx: &Context, args: Args) -> Outcome<Aggregate> {
     let (index, settings) = (request::index(ctx, args)?, ctx.settings());
@@ -55,7 +56,7 @@ pub(super) fn read(ctx: &Context, args: Args) -> Outcome<Aggregate> {
     let mut timeout = options.timeout;
     // The default is meant for one reply, but this command does the work for all of a cursor's.
     if cursor.is_some() && !has_timeout {
-        timeout.millis = 0;
+        timeout.millis = timeout.millis.saturating_mul(CURSOR_TIMEOUT_FACTOR);
     }
     Ok(Aggregate { index, plan, pipeline, sources, timeout, expands: options.expands, cursor })
 }
