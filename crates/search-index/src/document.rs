@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use slotwise_search_query::schema::{FieldId, Language};
+use slotwise_search_query::schema::{FieldId, Kind, Language, Schema};
 
 /// A document's number in its partition. Numbers are dense, and those of removed documents are used again.
 pub type DocId = u32;
@@ -26,6 +26,13 @@ impl Default for Document<'_> {
 }
 
 impl<'a> Document<'a> {
+    /// The bytes of its values, apart from vectors.
+    pub fn text_size(&self, schema: &Schema) -> usize {
+        let fields = schema.fields.iter().zip(&self.fields);
+        let texts = fields.filter(|(field, _)| !matches!(field.kind, Kind::Vector(_)));
+        texts.flat_map(|(_, values)| values).filter_map(Raw::text).map(<[u8]>::len).sum()
+    }
+
     pub(crate) fn values(&self, field: usize) -> &[Raw<'a>] {
         self.fields.get(field).map_or(&[], Vec::as_slice)
     }

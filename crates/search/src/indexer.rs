@@ -17,7 +17,9 @@ use crate::fields::Stored;
 
 /// What a document counts for in a backfill, whose steps of 1024 should take about a millisecond.
 const DOCUMENT_COST: usize = 16;
-/// What each graph of vectors adds to that.
+/// So many bytes of a document's texts add one to that.
+const BYTES_PER_COST: usize = 32;
+/// What each graph of vectors adds.
 const GRAPH_COST: usize = 256;
 
 pub(crate) struct Indexer {
@@ -29,6 +31,8 @@ pub(crate) struct Indexer {
     pub(crate) busy_time: Duration,
     /// The cursor of the scan for keys that a log has ahead of the index's definition.
     pub(crate) scan: Option<u64>,
+    /// The bytes of the latest document's values, apart from vectors.
+    latest_size: usize,
     settings: Settings,
     /// Only for a temporary index, which writes keep alive.
     usage: Option<Arc<Usage>>,
@@ -76,6 +80,7 @@ impl Indexer {
             failures: Failures::new(),
             busy_time: Duration::ZERO,
             scan: None,
+            latest_size: 0,
             settings,
             usage,
             deadlines: Deadlines::default(),
@@ -126,8 +131,12 @@ impl Indexer {
         let (key, began) = (item.key(), Instant::now());
         let Some(stored) = Stored::new(item, now) else { return };
         self.deadlines.set(key, self.reader.next_deadline(&stored));
+        self.latest_size = 0;
         let outcome = match self.reader.document(&stored, item.expiry()) {
-            Ok(Some(document)) => self.partition.put(key, &document),
+            Ok(Some(document)) => {
+                self.latest_size = document.text_size(&self.reader.schema);
+                self.partition.put(key, &document)
+            }
             unindexed => {
                 self.partition.remove(key);
                 unindexed.map(drop)
@@ -173,7 +182,7 @@ impl Observer for Indexer {
         let is_graph =
             |kind: &Kind| matches!(kind, Kind::Vector(it) if it.algorithm != Algorithm::Flat);
         let graphs = self.reader.schema.fields.iter().filter(|field| is_graph(&field.kind));
-        DOCUMENT_COST + graphs.count() * GRAPH_COST
+        DOCUMENT_COST + self.latest_size / BYTES_PER_COST + graphs.count() * GRAPH_COST
     }
 }
 

@@ -246,6 +246,14 @@ fn writes_are_indexed_at_once_while_a_backfill_runs_or_after_one_is_skipped() {
 }
 
 #[test]
+fn a_step_of_a_backfill_takes_fewer_documents_if_they_are_long() {
+    let (engine, text) = (&mut engine(""), "x".repeat(20_000));
+    (0..100).for_each(|key| run(engine, &format!("HSET {key} t {text}")));
+    run(engine, "FT.CREATE i SCHEMA t TAG");
+    assert_eq!(info(engine, "i", "indexing"), ":1");
+}
+
+#[test]
 fn dropping_the_documents_includes_those_that_a_backfill_has_not_reached() {
     let engine = &mut engine("SET k text; HSET other n 1");
     (0..1000).for_each(|key| {
