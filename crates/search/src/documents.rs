@@ -71,7 +71,7 @@ impl Reader {
         }
     }
 
-    /// When the document next changes because a hash's field expires.
+    /// When the document may next change or go, because a hash's field expires.
     pub(crate) fn next_deadline(&self, stored: &Stored) -> Option<u64> {
         if !stored.has_deadlines() {
             return None;
@@ -79,7 +79,7 @@ impl Reader {
         let filtered = self.filter.iter().flat_map(Filter::selectors);
         let all =
             self.fields.iter().chain([&self.language, &self.score, &self.payload]).chain(filtered);
-        all.filter_map(|selector| stored.deadline(selector)).min()
+        all.filter_map(|selector| stored.deadline(selector)).min().or_else(|| stored.any_deadline())
     }
 
     /// `None` if the index is not to have the key.

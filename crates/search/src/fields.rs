@@ -106,6 +106,12 @@ impl<'a> Stored<'a> {
         map.get(name).filter(|&field| !is_expired(field, now))?.expiry
     }
 
+    /// When one of a hash's fields that are left expires. The hash is not gone before then.
+    pub(crate) fn any_deadline(&self) -> Option<u64> {
+        let Value::Hash(map, now) = self.value else { return None };
+        map.iter().find(|&field| !is_expired(field, now))?.expiry
+    }
+
     /// Whether this is a hash whose fields have all expired.
     pub(crate) fn is_gone(&self) -> bool {
         matches!(self.value, Value::Hash(map, now) if now > 0 && map.iter().all(|it| is_expired(it, now)))

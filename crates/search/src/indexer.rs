@@ -51,7 +51,7 @@ pub(crate) struct Failure {
     pub(crate) reason: String,
 }
 
-/// When the first of each hash's indexed fields expires.
+/// When each hash must be indexed again, because a field expires.
 #[derive(Default)]
 struct Deadlines {
     by_key: BTreeMap<Arc<[u8]>, u64>,

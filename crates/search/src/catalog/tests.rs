@@ -280,7 +280,8 @@ fn old_documents_gain_new_fields_and_synonyms() {
 fn a_field_stops_matching_as_it_expires() {
     let engine = &mut engine(
         "FT.CREATE i SCHEMA t TAG INDEXMISSING u TAG; HSET a t x u y; HSET b t x; HSET c t x;
-        HPEXPIRE a 10 FIELDS 1 t; HPEXPIRE a 20 FIELDS 1 u; HPEXPIRE b 10 FIELDS 1 t; HPERSIST b FIELDS 1 t",
+        HPEXPIRE a 10 FIELDS 1 t; HPEXPIRE a 20 FIELDS 1 u; HPEXPIRE b 10 FIELDS 1 t; HPERSIST b FIELDS 1 t;
+        HSETEX d PX 5 FIELDS 1 other x; HSETEX d PX 10 FIELDS 1 further x",
     );
     engine.now += 10;
     assert_eq!(found(engine, "i", "@t:{x}"), "a b c");
