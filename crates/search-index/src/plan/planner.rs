@@ -99,8 +99,9 @@ impl<'a> Planner<'a> {
         {
             self.region_count += 1;
             if self.region_count > MAX_REGIONS {
-                let text =
-                    format!("The query has more than {MAX_REGIONS} geo filters and vector ranges");
+                let text = format!(
+                    "SEARCH_LIMIT_OVER The query has more than {MAX_REGIONS} geo filters and vector ranges"
+                );
                 return Err(PlanError::Invalid(text));
             }
         }
@@ -227,7 +228,7 @@ impl<'a> Planner<'a> {
         self.term_count += count;
         if self.term_count > MAX_TERMS {
             return Err(PlanError::Invalid(format!(
-                "The query expands to more than {MAX_TERMS} terms"
+                "SEARCH_LIMIT_OVER The query expands to more than {MAX_TERMS} terms"
             )));
         }
         Ok(())
@@ -238,7 +239,7 @@ impl<'a> Planner<'a> {
         if matches!(pattern, Pattern::Wildcard(text) | Pattern::Fuzzy(text, _) if text.len() > MAX_PATTERN_LEN)
         {
             return Err(PlanError::Invalid(format!(
-                "A pattern is longer than {MAX_PATTERN_LEN} bytes"
+                "SEARCH_LIMIT_OVER A pattern is longer than {MAX_PATTERN_LEN} bytes"
             )));
         }
         let limit = self.options.max_expansions.min(MAX_TERMS + 1);
