@@ -17,7 +17,9 @@ use crate::fields::Stored;
 
 /// What a document counts for in a backfill, whose steps of 1024 should take about a millisecond.
 const DOCUMENT_COST: usize = 16;
-/// What each graph of vectors adds to that.
+/// So many bytes of a document's texts add one to that.
+const BYTES_PER_COST: usize = 32;
+/// What each graph of vectors adds.
 const GRAPH_COST: usize = 256;
 
 pub(crate) struct Indexer {
@@ -27,6 +29,10 @@ pub(crate) struct Indexer {
     pub(crate) partition: Partition,
     pub(crate) failures: Failures,
     pub(crate) busy_time: Duration,
+    /// The cursor of the scan for keys that a log has ahead of the index's definition.
+    pub(crate) scan: Option<u64>,
+    /// The bytes of the latest document's values, apart from vectors.
+    latest_size: usize,
     settings: Settings,
     /// Only for a temporary index, which writes keep alive.
     usage: Option<Arc<Usage>>,
@@ -45,7 +51,7 @@ pub(crate) struct Failure {
     pub(crate) reason: String,
 }
 
-/// When the first of each hash's indexed fields expires.
+/// When each hash must be indexed again, because a field expires.
 #[derive(Default)]
 struct Deadlines {
     by_key: BTreeMap<Arc<[u8]>, u64>,
@@ -73,6 +79,8 @@ impl Indexer {
             reader,
             failures: Failures::new(),
             busy_time: Duration::ZERO,
+            scan: None,
+            latest_size: 0,
             settings,
             usage,
             deadlines: Deadlines::default(),
@@ -100,12 +108,35 @@ impl Indexer {
         }
     }
 
+    /// Goes on with the [`scan`](Self::scan), if there is one, up to the `deadline`.
+    pub(crate) fn scan_until(&mut self, keys: &Table<Item>, deadline: Instant) {
+        while let Some(cursor) = self.scan.filter(|_| Instant::now() < deadline) {
+            let next = keys.scan(cursor, |item| {
+                if self.covers(item) {
+                    self.written(item);
+                }
+            });
+            self.scan = (next != 0).then_some(next);
+        }
+    }
+
+    /// Whether the index has the key, or will have it once its backfill has ended.
+    pub(crate) fn accepts(&self, item: &Item) -> bool {
+        Stored::new(item, 0).filter(|_| self.covers(item)).is_some_and(|stored| {
+            matches!(self.reader.document(&stored, None), Ok(Some(it)) if self.partition.accepts(&it))
+        })
+    }
+
     fn put(&mut self, item: &Item, now: u64) {
         let (key, began) = (item.key(), Instant::now());
         let Some(stored) = Stored::new(item, now) else { return };
         self.deadlines.set(key, self.reader.next_deadline(&stored));
+        self.latest_size = 0;
         let outcome = match self.reader.document(&stored, item.expiry()) {
-            Ok(Some(document)) => self.partition.put(key, &document),
+            Ok(Some(document)) => {
+                self.latest_size = document.text_size(&self.reader.schema);
+                self.partition.put(key, &document)
+            }
             unindexed => {
                 self.partition.remove(key);
                 unindexed.map(drop)
@@ -151,7 +182,7 @@ impl Observer for Indexer {
         let is_graph =
             |kind: &Kind| matches!(kind, Kind::Vector(it) if it.algorithm != Algorithm::Flat);
         let graphs = self.reader.schema.fields.iter().filter(|field| is_graph(&field.kind));
-        DOCUMENT_COST + graphs.count() * GRAPH_COST
+        DOCUMENT_COST + self.latest_size / BYTES_PER_COST + graphs.count() * GRAPH_COST
     }
 }
 

@@ -300,6 +300,12 @@ fn a_user_must_be_able_to_read_every_key_that_an_index_could_cover() {
             assert_eq!(is_refused, !allowed.contains(&pattern), "{pattern}: {line}");
         }
     }
+    run(client, "ACL SETUSER default resetkeys ~*");
+    run(client, "FT.ALIASADD store shop");
+    run(client, "ACL SETUSER default resetkeys ~own:*");
+    assert!(
+        brief(&run(client, "FT.CREATE store PREFIX 1 own: SCHEMA t TAG")).starts_with("NOPERM")
+    );
     run(client, "ACL SETUSER default resetkeys %R~*");
     assert!(brief(&run(client, "FT.DROPINDEX shop DD")).starts_with("NOPERM"));
     assert_eq!(run(client, "DBSIZE").integer(), 3);
@@ -316,6 +322,9 @@ fn a_long_search_lets_its_thread_answer_others_and_ends_at_its_timeout() {
     let query = vec![format!("\"{}\"", "hay ".repeat(401)); 20].join("|");
     let search = |timeout| ["FT.SEARCH", "i", &query, "VERBATIM", "TIMEOUT", timeout];
     assert_eq!(brief(&client.call(&search("1"))), "SEARCH_TIMEOUT Timeout limit was reached");
+    let copies = Vec::from_iter((0..4000).map(|name| format!("t AS {name}"))).join(" ");
+    let line = format!("FT.SEARCH i hay INKEYS 1 0 HIGHLIGHT RETURN 12000 {copies} TIMEOUT 20");
+    assert_eq!(brief(&run(&mut client, &line)), "SEARCH_TIMEOUT Timeout limit was reached");
     run(&mut client, "CONFIG SET search-on-timeout return");
     run(&mut client, "HELLO 3");
     assert!(brief(&client.call(&search("1"))).ends_with("warning:[Timeout limit was reached]}"));

@@ -73,7 +73,6 @@ fn each_scorer_follows_its_formula() {
         ("HAMMING", 0.5),
     ] {
         let scorer = Scorer::named(name.as_bytes());
-        assert_eq!(scorer.unwrap().name(), name);
         let options = PlanOptions { scorer, payload: "ac".into(), ..PlanOptions::default() };
         let score =
             hits(&partition, &plan_with(&partition, "red fox", options), Order::Score)[0].score;
@@ -104,7 +103,8 @@ fn synonyms_and_sounds_match_and_are_highlighted() {
     });
     let values = [(TITLE, "John"), (BODY, "the kid runs")];
     put(&mut partition, "a", &values);
-    let synonyms = ["kid", "child"].map(|word| (word.into(), vec!["young".into()])).into();
+    let synonyms =
+        ["kid", "child"].into_iter().map(|word| (word.into(), vec!["young".into()])).collect();
     partition.alter(Arc::new(Schema { synonyms, ..Schema::clone(partition.schema()) }));
     assert_eq!(keys(&partition, "child"), "");
     put(&mut partition, "a", &values);

@@ -11,6 +11,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use slotwise_collections::Table;
@@ -30,6 +31,8 @@ pub(crate) const DATABASE: u16 = 0;
 
 /// How much of a backfill the command that starts it does itself, so that a small index is complete at once.
 const FIRST_BACKFILL: usize = 16 * 1024;
+/// How long a shard works on [`index_loaded_keys`] at a time.
+const LOADING_STEP: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(crate) struct Catalog(RwLock<Entries>);
@@ -79,9 +82,7 @@ pub(crate) struct Part<'c> {
 pub(crate) fn index(ctx: &Context, name: &[u8]) -> Outcome<Arc<Index>> {
     let index = entries(ctx.server()).find(name).cloned().ok_or_else(|| not_found(name))?;
     index.usage.count.fetch_add(1, Relaxed);
-    if index.lifetime.is_some() {
-        index.usage.is_recent.store(true, Relaxed);
-    }
+    index.keep_alive();
     Ok(index)
 }
 
@@ -136,6 +137,13 @@ impl Index {
         })
     }
 
+    /// Starts a temporary index's lifetime anew.
+    pub(crate) fn keep_alive(&self) {
+        if self.lifetime.is_some() {
+            self.usage.is_recent.store(true, Relaxed);
+        }
+    }
+
     /// For FT.INFO's `dialect_stats`.
     pub(crate) fn note_dialect(&self, dialect: u8) {
         let bit = 1 << dialect;
@@ -149,6 +157,15 @@ impl<'c> Part<'c> {
     /// Whether this shard has the key, and it has not expired.
     pub(crate) fn is_live(&self, ctx: &Context, key: &[u8]) -> bool {
         self.keys.get(key).is_some_and(|item| ctx.is_live(item))
+    }
+
+    /// The keys of the documents, and of those that a backfill has yet to reach.
+    fn document_keys(&self) -> Vec<Box<[u8]>> {
+        if self.progress.is_none() && self.indexer.scan.is_none() {
+            return self.partition.keys().map(Box::from).collect();
+        }
+        let items = self.keys.iter().filter(|item| self.indexer.accepts(item));
+        items.map(|item| item.key().into()).collect()
     }
 
     /// A document's key and value, as of `now`. Reading it counts as no use of the key.
@@ -189,7 +206,7 @@ fn attach(ctx: &mut GlobalContext, mut index: Index, reader: Arc<Reader>, backfi
             indexer
         });
     });
-    begin_backfill(ctx, index.id, backfill);
+    begin_backfill(ctx, index.id, backfill, FIRST_BACKFILL);
     publish(ctx, index);
 }
 
@@ -197,8 +214,28 @@ fn publish(ctx: &mut GlobalContext, index: Index) {
     change(ctx, |entries| entries.indexes.insert(index.name.clone(), index.into()));
 }
 
-fn begin_backfill(ctx: &mut GlobalContext, id: u64, backfill: Backfill) {
-    ctx.begin_backfill(DATABASE, backfill, FIRST_BACKFILL, |indexer: &Indexer| indexer.id == id);
+fn begin_backfill(ctx: &mut GlobalContext, id: u64, mut backfill: Backfill, budget: usize) {
+    // No backfill runs during a load, and the first query after it must find every document.
+    if backfill == Backfill::AllKeys && ctx.status().is_loading {
+        backfill = Backfill::NoKeys;
+        ctx.edit_observers(DATABASE, |indexer: &mut Indexer, keys| {
+            if indexer.id == id && !keys.is_empty() {
+                indexer.scan = Some(0);
+            }
+        });
+    }
+    ctx.begin_backfill(DATABASE, backfill, budget, |indexer: &Indexer| indexer.id == id);
+}
+
+/// Indexes some of the held shards' keys that a log has ahead of a definition. Before loading ends,
+/// call this on each shard until it gives false.
+pub fn index_loaded_keys(ctx: &mut Context) -> bool {
+    let (deadline, mut has_more) = (Instant::now() + LOADING_STEP, false);
+    ctx.edit_observers(DATABASE, |indexer: &mut Indexer, keys| {
+        indexer.scan_until(keys, deadline);
+        has_more |= indexer.scan.is_some();
+    });
+    has_more
 }
 
 /// Gives an index more fields or synonyms. Its documents gain them as they are indexed again.
@@ -219,7 +256,9 @@ pub(crate) fn alter(
     publish(ctx, Index { id: old.id, definition, vocabularies, usage });
     // Otherwise a backfill that is running goes on as it was.
     if backfill == Backfill::AllKeys {
-        begin_backfill(ctx, old.id, backfill);
+        // An index whose last backfill has not ended is too big to be complete at once.
+        let is_big = old.parts(ctx).any(|part| part.progress.is_some());
+        begin_backfill(ctx, old.id, backfill, if is_big { 0 } else { FIRST_BACKFILL });
     }
 }
 
@@ -235,8 +274,7 @@ pub(crate) fn remove(ctx: &mut GlobalContext, index: Arc<Index>) {
 /// Removes an index, and with `deletes_documents` its keys too. Logs that as Redis does.
 pub(crate) fn drop_index(ctx: &mut GlobalContext, index: Arc<Index>, deletes_documents: bool) {
     let parts = index.parts(ctx).filter(|_| deletes_documents);
-    let keys: Vec<Box<[u8]>> =
-        parts.flat_map(|part| part.partition.keys().map(Box::from)).collect();
+    let keys = Vec::from_iter(parts.flat_map(|part| part.document_keys()));
     let name = index.name.clone();
     remove(ctx, index);
     ctx.mark_written();

@@ -246,6 +246,26 @@ fn writes_are_indexed_at_once_while_a_backfill_runs_or_after_one_is_skipped() {
 }
 
 #[test]
+fn a_step_of_a_backfill_takes_fewer_documents_if_they_are_long() {
+    let (engine, text) = (&mut engine(""), "x".repeat(20_000));
+    (0..100).for_each(|key| run(engine, &format!("HSET {key} t {text}")));
+    run(engine, "FT.CREATE i SCHEMA t TAG");
+    assert_eq!(info(engine, "i", "indexing"), ":1");
+}
+
+#[test]
+fn dropping_the_documents_includes_those_that_a_backfill_has_not_reached() {
+    let engine = &mut engine("SET k text; HSET other n 1");
+    (0..1000).for_each(|key| {
+        run(engine, &format!("HSET k{key} n 1; HSET kbad{key} n x; HSET kzero{key} n 0"));
+    });
+    run(engine, "FT.CREATE i PREFIX 1 k FILTER @n!=0 SCHEMA n NUMERIC");
+    assert_eq!(info(engine, "i", "indexing"), ":1");
+    run(engine, "FT.DROPINDEX i DD");
+    assert_eq!(engine.run("DBSIZE"), ":2002");
+}
+
+#[test]
 fn old_documents_gain_new_fields_and_synonyms() {
     let engine = &mut engine("FT.CREATE i SCHEMA t TEXT; HSET a t big n 1; HSET b t small n 2");
     run(engine, "FT.ALTER i SCHEMA ADD n NUMERIC; FT.SYNUPDATE i g Big large");
@@ -260,7 +280,8 @@ fn old_documents_gain_new_fields_and_synonyms() {
 fn a_field_stops_matching_as_it_expires() {
     let engine = &mut engine(
         "FT.CREATE i SCHEMA t TAG INDEXMISSING u TAG; HSET a t x u y; HSET b t x; HSET c t x;
-        HPEXPIRE a 10 FIELDS 1 t; HPEXPIRE a 20 FIELDS 1 u; HPEXPIRE b 10 FIELDS 1 t; HPERSIST b FIELDS 1 t",
+        HPEXPIRE a 10 FIELDS 1 t; HPEXPIRE a 20 FIELDS 1 u; HPEXPIRE b 10 FIELDS 1 t; HPERSIST b FIELDS 1 t;
+        HSETEX d PX 5 FIELDS 1 other x; HSETEX d PX 10 FIELDS 1 further x",
     );
     engine.now += 10;
     assert_eq!(found(engine, "i", "@t:{x}"), "a b c");
@@ -317,6 +338,12 @@ fn a_temporary_index_goes_with_its_documents_once_it_is_idle() {
         run(engine, line);
         assert!(wait(engine, 1) && wait(engine, 1999));
     }
+    run(engine, "HSET a2 t x");
+    let opened = engine.run("FT.AGGREGATE i * WITHCURSOR COUNT 1");
+    run(engine, "DEL a2");
+    assert!(wait(engine, 1) && wait(engine, 1999));
+    run(engine, &format!("FT.CURSOR READ i {}", opened.rsplit_once(':').unwrap().1));
+    assert!(wait(engine, 1) && wait(engine, 1999));
     for (is_loading, millis) in [(true, 5000), (false, 1)] {
         engine.with_context(|ctx| ctx.global().change_status(|it| it.is_loading = is_loading));
         assert!(wait(engine, millis));

@@ -6,10 +6,11 @@ use slotwise_engine::{Args, Context, Error, Outcome, float, keyword};
 use slotwise_resp::Reply;
 
 use super::lexicon::{Extent, Lexicon, Near, fold};
-use super::{load_text, save_text};
 use crate::arguments::{Arguments, invalid};
+use crate::stored::{load_text, save_text};
 
-pub(crate) static TYPE: Type = Type::new("trietype0", 2, &Suggestions::load);
+pub(crate) static TYPE: Type =
+    Type::new("trietype0", 2, &Suggestions::load).propagating_copies_whole();
 
 const DEFAULT_COUNT: usize = 5;
 /// A prefix must have fewer characters than this, and fewer than twice as many bytes.
@@ -56,9 +57,9 @@ impl Value for Suggestions {
     fn save(&self, out: &mut Output) {
         out.unsigned(self.0.len() as u64);
         for (text, Suggestion { score, payload }) in self.0.iter() {
-            save_text(text, out);
+            save_text(out, text);
             out.double((*score).into());
-            save_text(payload, out);
+            save_text(out, payload);
             out.unsigned(0);
         }
     }
@@ -99,9 +100,15 @@ pub(crate) fn add(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         return Ok(());
     }
 
+    // Redis takes a sum of opposite infinities, so a replica must too.
+    let takes_nan = ctx.is_replaying();
     let Suggestions(lexicon) = ctx.value_or_insert_with(key, Suggestions::default)?;
     let (suggestion, _) = lexicon.get_or_add(text);
-    suggestion.score = if increments { suggestion.score + score } else { score };
+    let score = if increments { suggestion.score + score } else { score };
+    if score.is_nan() && !takes_nan {
+        return Err(Error::new("ERR resulting score is not a number (NaN)"));
+    }
+    suggestion.score = score;
     if !payload.is_empty() {
         suggestion.payload = payload.into();
     }

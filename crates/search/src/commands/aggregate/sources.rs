@@ -8,11 +8,12 @@ use slotwise_search_index::{Hit, Plan, SortValue};
 use slotwise_search_query::schema::{FieldId, Kind, Language};
 use slotwise_search_query::words::normalize;
 
-use super::{MAX_MEMORY, refusal};
+use super::refusal;
 use crate::catalog::Part;
 use crate::definition::{Definition, KeyType};
 use crate::fields::{Content, Node, Selector, Stored, View};
 use crate::request::Options;
+use crate::working::MAX_MEMORY;
 
 /// As many as `matched_terms` gives.
 const MAX_TERMS: usize = 100;
@@ -106,12 +107,7 @@ impl Reader {
                     selector => Self::Field { column: column.map(|(id, _)| id), selector },
                 }
             }
-            Source::Everything => {
-                let special = [&index.language_field, &index.score_field, &index.payload_field];
-                Self::Everything(
-                    special.into_iter().flatten().filter(|_| is_hash).cloned().collect(),
-                )
-            }
+            Source::Everything => Self::Everything(index.special_fields().map(Vec::from).collect()),
             Source::MatchedTerms => {
                 let at = |path: &[u8]| Selector::at(index.key_type, path);
                 let texts = (0..).zip(&index.schema.fields).filter_map(|(id, field)| {

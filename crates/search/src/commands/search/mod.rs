@@ -1,7 +1,8 @@
 //! FT.SEARCH.
 //!
 //! Each map finds its own best hits, up to the end of the page, and writes their fields as the reply
-//! will show them. The reduce merges those rows, so no shard is visited twice.
+//! will show them. The reduce merges those rows, so no shard is visited twice. A deep page is
+//! found with all shards held instead, so that only its own documents are read.
 
 mod cluster;
 mod content;
@@ -13,15 +14,37 @@ mod rows;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use slotwise_engine::{Args, Context, Outcome, PreparedGather};
-use slotwise_resp::Reply;
-use slotwise_search_index::{Explanation, Hit, Plan, Scorer, Stopped};
+use slotwise_engine::{Args, Context, Outcome, PreparedGather, Reach, Server, SharedState};
+use slotwise_resp::{Reply, parse_integer};
+use slotwise_search_index::{Explanation, Hit, Meter, Plan, Scorer, Stopped};
 
 use self::content::Layout;
 use self::rows::{Matches, Row, Sorting};
 use crate::catalog::{Index, Part};
-use crate::request::{Frame, TIMED_OUT, Timeout};
+use crate::request::{Frame, Timeout};
+use crate::working::{self, MAX_MEMORY};
+
+/// The offset from which a page is deep.
+const DEEP_OFFSET: i64 = 256;
+/// The work of writing a field, beside that of its bytes.
+const FIELD_WORK: usize = 32;
+/// Shards tell each other of their fields' bytes in amounts of this size.
+const GRAIN: usize = 1 << 20;
+
+/// Either reach gives the same reply, so a glance at the arguments is enough.
+pub(super) fn reach(_: &Server, _: &SharedState, args: Args) -> Reach {
+    let is_deep = args.windows(2).any(|pair| {
+        pair[0].eq_ignore_ascii_case(b"LIMIT") && parse_integer(pair[1]) >= Some(DEEP_OFFSET)
+    });
+    if is_deep && !args.iter().any(|word| word.eq_ignore_ascii_case(b"NOCONTENT")) {
+        Reach::Everything
+    } else {
+        Reach::Gather
+    }
+}
 
 pub(super) struct Search {
     index: Arc<Index>,
@@ -33,6 +56,8 @@ pub(super) struct Search {
     layout: Layout,
     has_scores: bool,
     explains_scores: bool,
+    /// The bytes of the rows' fields on all shards.
+    size: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -62,13 +87,18 @@ impl PreparedGather for Search {
         }
         let rows = if ctx.holds_everything() && ctx.shared().slots.is_none() {
             search.arrange(&mut share.matches)
+        } else if search.page.is_empty() {
+            &mut []
         } else {
             // Any of them may come to lie on the page.
             &mut share.matches.rows[..]
         };
         for (number, part) in parts.iter().enumerate() {
             let own = rows.iter_mut().filter(|row| row.part == number).collect();
-            search.fill(ctx, part, own)?;
+            if search.fill(ctx, part, own).is_err() {
+                working::check_size(search.size.load(Relaxed))?;
+                return Ok(Share { has_timed_out: true, ..Share::default() });
+            }
         }
         Ok(share)
     }
@@ -93,25 +123,33 @@ impl PreparedGather for Search {
 }
 
 impl Search {
-    /// Gives the rows of one part all that the reply shows of their documents.
-    fn fill(&self, ctx: &Context, part: &Part, mut rows: Vec<&mut Row>) -> Outcome {
+    /// Gives the rows of one part all that the reply shows of their documents. Stops for want of time
+    /// or memory.
+    fn fill(&self, ctx: &Context, part: &Part, mut rows: Vec<&mut Row>) -> Result<(), Stopped> {
+        let pace = &mut self.timeout.pace(ctx);
         if self.explains_scores {
             let hits: Vec<Hit> = rows.iter().map(|row| row.hit.clone()).collect();
-            let explained = part.partition.explain(&self.plan, &hits, &mut self.timeout.pace(ctx));
-            for (row, explanation) in rows.iter_mut().zip(explained.map_err(|Stopped| TIMED_OUT)?) {
+            let explained = part.partition.explain(&self.plan, &hits, pace)?;
+            for (row, explanation) in rows.iter_mut().zip(explained) {
                 row.explanation = Some(explanation.into());
             }
         }
-        // The limit on results bounds this work, so it only pauses.
-        let mut pace = Timeout { millis: 0, ..self.timeout }.pace(ctx);
-        let mut body = Reply::new(ctx.caller().protocol);
-        for (count, row) in (1..).zip(rows) {
-            self.layout.write(&self.plan, part, row, ctx.expiry_clock(), &mut body);
+        let (mut body, mut meter) = (Reply::new(ctx.caller().protocol), Meter::new(pace));
+        let mut uncounted = 0;
+        let mut charge = |read: usize, written: usize| {
+            uncounted += written;
+            if uncounted >= GRAIN {
+                let more = std::mem::take(&mut uncounted);
+                if self.size.fetch_add(more, Relaxed) + more > MAX_MEMORY {
+                    return Err(Stopped);
+                }
+            }
+            meter.charge(FIELD_WORK + read.max(written))
+        };
+        for row in rows {
+            self.layout.write(&self.plan, part, row, ctx.expiry_clock(), &mut charge, &mut body)?;
             row.body = body.as_bytes().into();
             body.clear();
-            if count % 16 == 0 {
-                _ = pace();
-            }
         }
         Ok(())
     }
