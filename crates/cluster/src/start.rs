@@ -65,7 +65,8 @@ pub fn emulate(server: &Server) -> Result<()> {
 }
 
 /// Makes the server the member that `cluster-config-file` describes, or a new one. The shards' threads
-/// must be running, and the data not yet loading. The bus starts once the network's runtime is driven.
+/// and the effect log's consumers must be running, and the data not yet loading.
+/// The bus starts once the network's runtime is driven.
 pub fn join(shards: &Arc<Shards>, network: Network) -> Result<()> {
     let (server, settings) = (shards.server(), shards.server().settings());
     bus_port(&settings)?;
@@ -127,7 +128,7 @@ fn secret(server: &Server) -> Result<Secret> {
 /// Has a member begin to serve, now that its data is loaded.
 pub fn finish_start(shards: &Shards) {
     if let Some(membership) = Membership::of(shards.server()).cloned() {
-        shards.run_global(move |ctx| {
+        shards.post_global(move |ctx| {
             settle_stored_keys(ctx, &membership);
             install::enter(ctx, &membership, Stage::Serving);
         });

@@ -102,8 +102,8 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
         (0..settings.shards).map(|shard| shard_thread::start(&shards, shard, settings.io_backend));
     let accept_queues = threads.collect::<Result<_>>()?;
 
-    cluster::establish(&shards, bus_port.as_ref(), &tls)?;
     slotwise_persist::prepare(&shards, Arc::new(FileSystem))?;
+    cluster::establish(&shards, bus_port.as_ref(), &tls)?;
     Problems::first_of(|problems| loadmodule::load(&shards, problems))?;
     // The users' rules may name the modules' commands.
     access::establish_users(&shards)?;
