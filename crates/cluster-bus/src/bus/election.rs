@@ -1,5 +1,10 @@
 //! Elections. A replica of a failed primary starts a new epoch and asks the primaries for votes.
 //! Each votes once in an epoch, so at most one replica gets a majority and claims slots under it.
+//!
+//! A shard could vote twice, through an outgoing primary and through its successor. So a primary
+//! abstains while its own replica may have won, and a winner does not vote in the epoch that it won.
+//! That leaves a primary that has heard nothing of its replacement, which the protocol has no way
+//! to exclude. If its vote makes a second winner, their epochs collide, and one takes the slots.
 
 use std::collections::BTreeSet;
 
@@ -16,6 +21,8 @@ const RANK_DELAY: Millis = 1250;
 const ASK_INTERVAL: Millis = 1000;
 /// For how many node timeouts a voter refuses the other replicas of a primary, after voting for one.
 const VOTE_TIMEOUTS: u64 = 2;
+/// How long a primary abstains after its own replica has asked for votes.
+const ABSTENTION: Millis = 5000;
 
 pub(super) struct Election {
     /// When votes are first asked for, if no replica is further ahead.
@@ -79,6 +86,7 @@ impl Bus {
             let votes = ballot.votes.iter().filter_map(|&id| self.peer(id));
             if votes.filter(|node| node.is_voter()).count() >= self.quorum() {
                 self.myself_mut().config_epoch = ballot.epoch;
+                self.last_vote_epoch = self.last_vote_epoch.max(ballot.epoch);
                 return self.take_over();
             }
             if self.now >= ballot.next_request && self.current_epoch == ballot.epoch {
@@ -138,6 +146,9 @@ impl Bus {
         if !self.myself().is_voter() {
             return;
         }
+        if request.primary == Some(self.me) {
+            self.challenged = Some(self.now);
+        }
         let (candidate, epoch) = (self.nodes[&request.sender].to_string(), request.current_epoch);
         match self.check_candidate(request) {
             Ok(primary) => {
@@ -163,6 +174,10 @@ impl Bus {
             Err("a later epoch has begun")
         } else if request.current_epoch <= self.last_vote_epoch {
             Err("this node has voted in it")
+        } else if primary.id != self.me
+            && self.challenged.is_some_and(|time| self.since(time) < ABSTENTION)
+        {
+            Err("this node may just have been replaced")
         } else if !primary.has_failed() && !request.marks.contains(Marks::FORCED) {
             Err("its primary has not failed")
         } else if primary.watch.voted.is_some_and(is_recent) {

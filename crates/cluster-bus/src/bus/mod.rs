@@ -58,6 +58,8 @@ pub struct Bus {
     state: State,
     progress: Progress,
     election: Option<Election>,
+    /// When one of this primary's own replicas last asked for votes.
+    challenged: Option<Millis>,
     manual_failover: Option<ManualFailover>,
     pause: Option<Pause>,
     statistics: Statistics,
@@ -99,6 +101,7 @@ impl Bus {
             state: State::new(now),
             progress: Progress::default(),
             election: None,
+            challenged: None,
             manual_failover: None,
             pause: None,
             statistics: Statistics::default(),

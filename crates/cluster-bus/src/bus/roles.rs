@@ -59,6 +59,7 @@ impl Bus {
     /// Drops what belonged to this node's last role.
     pub(super) fn start_role(&mut self) {
         (self.election, self.manual_failover, self.pause) = (None, None, None);
+        self.challenged = None;
         self.progress = Progress::default();
         self.open = OpenSlots::default();
         self.outbox.lost = None;

@@ -137,9 +137,9 @@ fn a_vote_is_given_only_when_every_rule_allows_it() {
     };
     let force = |request: &mut Header| request.marks |= Marks::FORCED;
     let bus = &mut bus_of('a');
-    assert!(!votes(bus, 'c', 4, |_| ()), "its primary is well");
-    assert!(!votes(bus, 'd', 3, |_| ()), "the epoch is over");
+    assert!(!votes(&mut bus_of('a'), 'c', 4, |_| ()), "its primary is well");
     assert!(!votes(bus, 'd', 4, |request| request.config_epoch = 1), "its claim is stale");
+    assert!(!votes(bus, 'd', 3, |_| ()), "the epoch is over");
     assert!(!votes(bus, 'z', 4, |request| request.primary = Some(id('b'))), "it is a stranger");
     assert!(!votes(&mut bus_of('c'), 'd', 4, |_| ()), "a replica has no vote");
     assert!(votes(bus, 'd', 4, |_| ()));
@@ -148,6 +148,8 @@ fn a_vote_is_given_only_when_every_rule_allows_it() {
 
     let restarted = &mut Bus::new(NOW, Config::default(), Some(bus.nodes_file()), 2, SECRET);
     assert!(!votes(restarted, 'e', 5, force), "it has voted in this epoch");
+    assert!(votes(restarted, 'c', 6, force));
+    assert!(!votes(restarted, 'e', 7, force), "its own replica may have taken over its vote");
 }
 
 #[test]

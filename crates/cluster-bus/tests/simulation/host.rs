@@ -15,6 +15,8 @@ pub(crate) struct Host {
     pub(crate) synced: String,
     /// Stands for the data. It outlives a crash, as if every write were synced.
     pub(crate) offset: u64,
+    /// Whether, as a replica, it keeps its link but applies nothing.
+    pub(crate) is_lagging: bool,
     pub(crate) process: Option<Process>,
     pub(crate) log: Vec<String>,
     /// Whether it is to lose power partway through its next batch of actions that saves.
@@ -41,7 +43,17 @@ impl Host {
     pub(crate) fn new(number: usize, config: Config) -> Self {
         let (written, synced, log) = Default::default();
         let ip = address(number);
-        Self { ip, config, written, synced, offset: 0, process: None, log, is_doomed: false }
+        Self {
+            ip,
+            config,
+            written,
+            synced,
+            offset: 0,
+            is_lagging: false,
+            process: None,
+            log,
+            is_doomed: false,
+        }
     }
 
     pub(crate) fn start(&mut self, now: Millis, rng: &mut fastrand::Rng) {

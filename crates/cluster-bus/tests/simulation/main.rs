@@ -18,7 +18,7 @@ const SIZE: usize = 8;
 const EVENTS: usize = 16;
 
 fn seeds() -> impl Iterator<Item = u64> {
-    let count = std::env::var("SEEDS").map_or(2, |count| count.parse().unwrap());
+    let count = std::env::var("SEEDS").map_or(3, |count| count.parse().unwrap());
     (0..count).inspect(|seed| println!("seed {seed}"))
 }
 
@@ -68,6 +68,7 @@ impl World {
 
     /// Several replicas at once, so that they compete for the same epoch.
     fn fail_over(&mut self, kind: Failover) -> Option<()> {
+        self.referee.has_seen_takeover |= kind == Failover::Takeover;
         for _ in 0..self.rng.u8(1..=3) {
             let replica = self.any(|world, host| world.bus(host).myself().is_replica())?;
             _ = self.command(replica, |bus, now| bus.failover(now, kind));

@@ -19,6 +19,8 @@ pub(crate) struct Referee {
     /// The epochs that nodes have taken with no vote, as a resharding or a collision makes them.
     /// The protocol lets two of those be equal, until the nodes hear of each other.
     unilateral: BTreeSet<(NodeId, u64)>,
+    /// A takeover makes a voter that no majority has agreed to, so two majorities may then not overlap.
+    pub(crate) has_seen_takeover: bool,
     pub(crate) elections_won: usize,
 }
 
@@ -79,7 +81,8 @@ impl Referee {
         }
         *claimed |= &header.slots;
         for (&rival, slots) in claims.iter().filter(|(rival, _)| **rival != node) {
-            let is_excused = [node, rival].iter().any(|&id| self.unilateral.contains(&(id, epoch)));
+            let is_excused = self.has_seen_takeover
+                || [node, rival].iter().any(|&id| self.unilateral.contains(&(id, epoch)));
             let shared = slots & &header.slots;
             assert!(
                 is_excused || shared.is_empty(),

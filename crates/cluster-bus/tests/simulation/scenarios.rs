@@ -69,7 +69,12 @@ fn a_replica_with_no_data_or_told_not_to_takes_over_only_by_hand() {
 fn a_manual_failover_loses_no_write_and_one_that_stalls_lets_writes_go_on() {
     let mut world = World::cluster(4, 4);
     for (old, new) in [(0, 3), (3, 0)] {
+        world.hosts[new].is_lagging = true;
+        world.run_for(200);
         world.command(new, |bus, now| bus.failover(now, Failover::Coordinated)).unwrap();
+        world.run_for(1000);
+        assert!(world.process(old).is_paused && world.bus(new).is_catching_up());
+        world.hosts[new].is_lagging = false;
         world.run_until("the replica wins", |world| world.bus(new).myself().is_primary());
         assert!(world.hosts[new].offset > 0);
         assert_eq!(world.hosts[new].offset, world.hosts[old].offset);

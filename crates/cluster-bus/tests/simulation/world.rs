@@ -193,7 +193,8 @@ impl World {
             (is_there && self.network.joins(host, source)).then_some(source)
         });
         if let Some(source) = source.filter(|&source| self.process(source).primary.is_none()) {
-            if self.rng.u8(..3) == 0 || self.process(host).in_sync_at.is_none() {
+            let catches_up = !self.hosts[host].is_lagging && self.rng.u8(..3) == 0;
+            if catches_up || self.process(host).in_sync_at.is_none() {
                 self.hosts[host].offset = self.hosts[source].offset;
             }
             self.hosts[host].process.as_mut().unwrap().in_sync_at = Some(self.now);
