@@ -26,13 +26,17 @@ fn keys_take_about_as_much_memory_in_any_slots_and_any_order() {
     (0..110_000).for_each(|tag: u32| tags[slot_of(tag.to_string().as_bytes())] = tag);
     let mut rng = fastrand::Rng::with_seed(1);
     for (len, slots) in [(1500, 256), (15_000, 256), (15_000, 85), (15_000, 3), (15_000, 1)] {
+        // With a handful of keys in each slot, the headers of a few small segments show.
+        let limit = if len < 10 * slots { 1.10 } else { 1.05 };
         let key =
             |number| format!("{{{}}}{number}", tags[rng.usize(..slots) * SHARDS]).into_bytes();
         let mut keys: Vec<_> = (0..len).map(key).collect();
         let at_random = relative_size(&keys);
         keys.sort_by_cached_key(|key| slot_of(key));
         let in_turn = relative_size(&keys);
-        println!("{len} {slots} {at_random} {in_turn}");
-        assert!(at_random.max(in_turn) < 1.05, "{len} keys, {slots} slots: {at_random}, {in_turn}");
+        assert!(
+            at_random.max(in_turn) < limit,
+            "{len} keys, {slots} slots: {at_random}, {in_turn}"
+        );
     }
 }

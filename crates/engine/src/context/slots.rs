@@ -119,13 +119,16 @@ impl Context<'_> {
                 let table = ctx.keys(shard).table();
                 let Some(occupied) = table.occupied_slots() else {
                     let keys = names(table.iter().filter(|it| slots.contains(slot_of(it.key()))));
-                    return keys.chunks(KEYS_PER_UNLINK).for_each(|it| _ = ctx.unlink(shard, it));
+                    for batch in keys.chunks(KEYS_PER_UNLINK) {
+                        ctx.unlink(shard, batch, &mut { usize::MAX });
+                    }
+                    return;
                 };
                 for slot in (occupied & slots).iter() {
                     while budget > 0 && ctx.keys(shard).table().len_of_slot(slot) > 0 {
                         let items = ctx.keys(shard).table().in_slot(slot);
                         let keys = names(items.take(budget.min(KEYS_PER_UNLINK)));
-                        budget = budget.saturating_sub(ctx.unlink(shard, &keys));
+                        ctx.unlink(shard, &keys, &mut budget);
                     }
                     if budget == 0 {
                         break;
@@ -136,22 +139,27 @@ impl Context<'_> {
         self.changes - before
     }
 
-    /// Returns the work done, where a key counts for one. Subscribers hear nothing, as in Redis: the keys
-    /// have moved, and are not deleted. The log gets keys and not slots, so that a Redis outside cluster
-    /// mode can load it too.
-    fn unlink(&mut self, shard: usize, keys: &[Box<[u8]>]) -> usize {
-        let saved_before = self.keys(shard).steps_saved_early();
+    /// Removes keys until `budget` is spent. Subscribers hear nothing, as in Redis: the keys have moved, and
+    /// are not deleted. The log gets keys and not slots, so that a Redis outside cluster mode can load it too.
+    fn unlink(&mut self, shard: usize, keys: &[Box<[u8]>], budget: &mut usize) {
+        let mut removed = Vec::with_capacity(keys.len());
         for key in keys {
+            let saved_before = self.keys(shard).steps_saved_early();
             let entry_ref = self.keys(shard).table().find(key).ok().expect("it was just listed");
             let item = self.database(shard).keys.remove(entry_ref);
             self.announce_change(key, None);
             self.signal_ready_on(shard, key);
             self.dispose(item);
+            removed.push(&**key);
+            // A running snapshot may have had to save the whole value first.
+            *budget =
+                budget.saturating_sub(1 + self.keys(shard).steps_saved_early() - saved_before);
+            if *budget == 0 {
+                break;
+            }
         }
-        self.count_changes(keys.len());
-        self.log_as(|log| log.joined(&[b"UNLINK"], &Vec::from_iter(keys.iter().map(|key| &**key))));
-        // A running snapshot may have had to save the values first.
-        keys.len() + self.keys(shard).steps_saved_early() - saved_before
+        self.count_changes(removed.len());
+        self.log_as(|log| log.joined(&[b"UNLINK"], &removed));
     }
 
     fn table_of_slot(&self, slot: usize) -> &Table<Item> {
