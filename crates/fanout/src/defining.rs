@@ -142,7 +142,8 @@ fn orders(
         }
         standings.push((node, standing));
     }
-    if standings.iter().all(|(_, it)| it.is_done) {
+    let is_all_done = standings.iter().all(|(_, it)| it.is_done);
+    if is_all_done {
         // Any one gives the reply that a single server would.
         standings.truncate(1);
     } else {
@@ -150,7 +151,7 @@ fn orders(
     }
     let (first, base) = (standings[0].0, standings[0].1.base);
     if let Some((node, _)) = standings.iter().find(|(_, it)| it.is_base_common && it.base != base) {
-        let advice = "complete the command that failed earlier";
+        let advice = "another change is under way, or has failed and must be sent again";
         return Err(format!(
             "ERR Primaries {first} and {node} have different definitions: {advice}"
         )
@@ -158,8 +159,8 @@ fn orders(
     }
     let adds =
         ctx.server().commands().resolve(args).is_ok_and(|it| it.flags.contains(Flags::DENYOOM));
-    let orders = standings.into_iter().enumerate().map(|(position, (node, surveyed))| {
-        let order = encode(&Order { surveyed, may_be_done: position > 0 });
+    let orders = standings.into_iter().map(|(node, surveyed)| {
+        let order = encode(&Order { surveyed, may_be_done: !is_all_done });
         (node.clone(), request(if adds { "DEFINE" } else { "UNDEFINE" }, &order, args))
     });
     Ok(orders.collect())

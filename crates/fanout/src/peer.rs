@@ -87,12 +87,13 @@ fn census(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     Header::of(ctx, query.fingerprint(ctx)).write(&query.census().unwrap_or_default(), reply)
 }
 
-/// A query holds all shards here whenever it would on a single server.
+/// A query holds all shards only where it must in order to follow links, as it would on a single server.
 fn reach(server: &Server, shared: &SharedState, args: Args) -> Reach {
     let args = &args[WITHIN..];
     match server.commands().resolve_unrenamed(args) {
         Ok(command @ Command { reach: Reach::Decided(decide), .. })
-            if Fanout::of(server).spans.contains_key(command.name) =>
+            if server.may_have_links_across_shards()
+                && Fanout::of(server).spans.contains_key(command.name) =>
         {
             decide(server, shared, args)
         }
@@ -147,7 +148,7 @@ fn define(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     if standing.is_done && may_be_done {
         reply.ok();
     } else if standing.is_done || standing == surveyed {
-        ctx.call(command, &args[WITHIN..], reply);
+        ctx.call_from_script(command, &args[WITHIN..], reply);
     } else {
         return Err(Error::new("TRYAGAIN Another command has changed the definition meanwhile"));
     }

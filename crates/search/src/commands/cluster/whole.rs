@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use slotwise_buffers::Exemption;
 use slotwise_engine::{Args, Context, Error, Outcome, PreparedGather, SlotSet};
 use slotwise_fanout::Query;
 use slotwise_resp::Reply;
@@ -14,6 +15,7 @@ use slotwise_search_index::{Census, Plan};
 use super::{fingerprint, strays};
 use crate::catalog::Index;
 use crate::request::Timeout;
+use crate::working::Exempt;
 
 /// Larger counts from another node are false, and could overflow.
 pub(crate) const MAX_COUNT: usize = 1 << 44;
@@ -57,7 +59,7 @@ pub(crate) trait Clustered: PreparedGather + 'static {
     fn unpack(ctx: &Context, plan: &Self::Plan, answer: Self::Answer) -> Option<Self::Share>;
 }
 
-pub(crate) struct Whole<G: Clustered>(G::Plan);
+pub(crate) struct Whole<G: Clustered>((G::Plan, Exemption));
 
 /// A query is prepared several times on a node, but is one use of the index: that of its last round.
 pub(crate) fn uncount_use(index: &Index) {
@@ -70,17 +72,17 @@ pub(crate) fn count_use(index: &Index) {
 
 impl<G: Clustered> Whole<G> {
     fn plan(&self) -> &G::Plan {
-        &self.0
+        &self.0.0
     }
 }
 
 impl<G: Clustered> Query for Whole<G> {
     type Census = Vec<Census>;
-    type Share = G::Share;
+    type Share = (G::Share, Exemption);
     type Answer = G::Answer;
 
     fn prepare(ctx: &Context, args: Args) -> Outcome<Self> {
-        let whole = Self(G::prepare(ctx, args)?);
+        let whole = Self(Exempt::<G>::prepare(ctx, args)?);
         uncount_use(G::index(whole.plan()));
         Ok(whole)
     }
@@ -121,31 +123,33 @@ impl<G: Clustered> Query for Whole<G> {
     }
 
     fn adopt(&mut self, totals: Vec<Census>) -> Option<()> {
-        let plans = Some(G::plans_mut(&mut self.0)).filter(|plans| plans.len() == totals.len())?;
+        let plans =
+            Some(G::plans_mut(&mut self.0.0)).filter(|plans| plans.len() == totals.len())?;
         plans.into_iter().zip(totals).try_for_each(|(plan, total)| plan.adopt(total))
     }
 
     fn map(&self, ctx: &mut Context, _: Args) -> Outcome<Self::Share> {
         let (index, foreign) = (G::index(self.plan()), strays::slots(ctx));
         if foreign.is_empty() {
-            return G::map(ctx, &self.0);
+            return Exempt::<G>::map(ctx, &self.0);
         } else if G::READS_TERMS && strays::documents(ctx, index, &foreign).next().is_some() {
             return Err(Error::new(
                 "TRYAGAIN The index has documents of slots that the node does not own, as it does while slots move",
             ));
         }
-        let mut share = strays::without(ctx, index, &foreign, |ctx| G::map(ctx, &self.0))?;
-        G::drop_strays(self.plan(), &mut share, &foreign);
+        let mut share =
+            strays::without(ctx, index, &foreign, |ctx| Exempt::<G>::map(ctx, &self.0))?;
+        G::drop_strays(self.plan(), &mut share.0, &foreign);
         Ok(share)
     }
 
     fn pack(&self, _: &Context, shares: Vec<Self::Share>) -> Outcome<G::Answer> {
         count_use(G::index(self.plan()));
-        G::pack(self.plan(), shares)
+        G::pack(self.plan(), shares.into_iter().map(|(share, _)| share).collect())
     }
 
     fn unpack(&self, ctx: &Context, answer: G::Answer) -> Option<Self::Share> {
-        G::unpack(ctx, self.plan(), answer)
+        G::unpack(ctx, self.plan(), answer).map(|share| (share, Exemption::default()))
     }
 
     fn reduce(
@@ -155,6 +159,6 @@ impl<G: Clustered> Query for Whole<G> {
         shares: Vec<Self::Share>,
         reply: &mut Reply,
     ) -> Outcome {
-        G::reduce(ctx, &self.0, shares, reply)
+        Exempt::<G>::reduce(ctx, &self.0, shares, reply)
     }
 }
