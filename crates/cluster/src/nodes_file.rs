@@ -83,16 +83,16 @@ impl NodesFileStore {
             *current = (draft, version);
             drop(current);
         } else {
-            let later = current.0.try_clone()?;
             drop(current);
             fs::remove_file(draft_path)?;
-            if sync {
-                later.sync_all()?;
-            }
         }
-        match self.path.parent() {
-            Some(folder) if sync => File::open(folder)?.sync_all(),
-            _ => Ok(()),
-        }
+        if sync { self.sync() } else { Ok(()) }
+    }
+
+    /// Puts what has been written on the disk.
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        let file = self.current.lock().0.try_clone()?;
+        file.sync_all()?;
+        self.path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
     }
 }

@@ -64,6 +64,8 @@ impl Membership {
         if version <= if sync { saves.synced } else { saves.written } {
             return Ok(());
         }
+        // After a failed sync, only a new file can be trusted.
+        let is_written = version <= saves.written && !saves.is_failing;
         saves.attempted = version;
         if sync {
             saves.sync_attempted = version;
@@ -71,11 +73,13 @@ impl Membership {
         drop(state);
 
         let extension = if writer == Writer::Background { "tmp" } else { "new" };
-        let outcome = self.file.write(version, &text, sync, extension);
+        let outcome = match is_written {
+            true => self.file.sync(),
+            false => self.file.write(version, &text, sync, extension),
+        };
         let settings = self.shards().server().settings();
         let mut guard = self.state.lock();
         let state = &mut *guard;
-        let was_failing = std::mem::replace(&mut state.saves.is_failing, outcome.is_err());
         if outcome.is_ok() {
             state.saves.written = state.saves.written.max(version);
         }
@@ -84,6 +88,9 @@ impl Membership {
             state.links.wake_all();
             state.wanted.reconsider(&state.bus, &settings);
         }
+        let was_failing = state.saves.is_failing;
+        state.saves.is_failing =
+            (was_failing || outcome.is_err()) && !state.saves.has_synced(version);
         drop(guard);
         if let (Err(error), false) = (&outcome, was_failing) {
             let path = &settings.cluster_config_file;

@@ -40,7 +40,7 @@ pub(crate) fn bind(settings: &Settings, listeners: &mut Listeners) -> Result<Opt
     // A runtime must not be dropped within the main thread's, as it would be if the start failed.
     let runtime = Box::leak(Box::new(Builder::new_current_thread().enable_all().build()?));
     let sockets = listeners.bind_bus(settings, runtime.handle().clone());
-    Ok(Some(Port(sockets.context("the cluster bus")?, runtime)))
+    Ok(Some(Port(sockets?, runtime)))
 }
 
 /// Gives the node its identity and its role.

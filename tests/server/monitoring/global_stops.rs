@@ -19,6 +19,7 @@ fn number(client: &mut Client, field: &str) -> usize {
 fn the_documented_commands_are_those_that_always_hold_all_shards() {
     let families = slotwise_engine::FAMILIES.iter().chain(slotwise_commands::FAMILIES).copied();
     let families = families.chain([&slotwise_script::FAMILY]).chain(slotwise_persist::FAMILIES);
+    let families = families.chain(slotwise_cluster::FAMILIES.iter().copied());
     let table = CommandTable::new(families.chain(slotwise_replication::FAMILIES));
     let holds_all = |name: &&str| {
         let mut words = name.split('|').map(str::as_bytes);
