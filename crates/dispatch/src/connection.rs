@@ -144,7 +144,7 @@ impl Connection {
     pub(crate) fn restore_session(&mut self, mut session: Box<Session>) {
         self.watch_changes.extend(session.take_watch_changes());
         if session.take_redirection() {
-            self.transaction.doom();
+            self.transaction.doom_by_latest();
         }
         if std::mem::take(&mut self.has_lost_subscriptions) {
             session.recount_subscriptions();

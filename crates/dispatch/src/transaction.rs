@@ -24,7 +24,8 @@ pub(crate) struct Transaction {
 struct Open {
     first_command: usize,
     first_argument: usize,
-    is_doomed: bool,
+    /// How many commands were queued before the first that was refused, if any was.
+    doomed_after: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +49,7 @@ impl Transaction {
 
     /// Whether a command was refused, so that EXEC must fail.
     pub(crate) fn is_doomed(&self) -> bool {
-        self.open.is_some_and(|open| open.is_doomed)
+        self.open.is_some_and(|open| open.doomed_after.is_some())
     }
 
     /// The number of commands in the open transaction.
@@ -64,13 +65,27 @@ impl Transaction {
         self.open = Some(Open {
             first_command: self.commands.len(),
             first_argument: self.requests.len(),
-            is_doomed: false,
+            doomed_after: None,
         });
     }
 
+    /// The number of commands that were queued before any was refused.
+    pub(crate) fn accepted(&self) -> usize {
+        self.open.and_then(|open| open.doomed_after).or(self.queued()).unwrap_or(0)
+    }
+
     pub(crate) fn doom(&mut self) {
+        self.doom_after(self.accepted());
+    }
+
+    /// As [`doom`](Self::doom), if the refused command is the latest in the queue.
+    pub(crate) fn doom_by_latest(&mut self) {
+        self.doom_after(self.accepted().saturating_sub(1));
+    }
+
+    fn doom_after(&mut self, accepted: usize) {
         if let Some(open) = &mut self.open {
-            open.is_doomed = true;
+            open.doomed_after.get_or_insert(accepted);
         }
     }
 

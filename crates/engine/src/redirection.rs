@@ -49,6 +49,8 @@ impl Command {
     /// Visits the keys and the shard channels, both of which have slots.
     pub(crate) fn for_each_slotted(&self, args: Args, mut visit: impl FnMut(usize)) {
         match self.keys {
+            // A client may leave any channel on any node.
+            _ if self.name == "sunsubscribe" => {}
             [spec] if spec.flags.contains(KeyFlags::NOT_KEY) => {
                 spec.positions(args).into_iter().flatten().for_each(visit)
             }
@@ -165,10 +167,10 @@ fn keys_of(map: &SlotMap, calls: &[(&Command, Args)]) -> Result<Option<Keys>, Re
     }
     match first {
         None => Ok(None),
+        Some(_) if are_apart => Err(Redirection::CrossSlot),
         Some((_, slot)) if !map.served.contains(slot) && map.owner(slot).is_none() => {
             Err(Redirection::Unserved)
         }
-        Some(_) if are_apart => Err(Redirection::CrossSlot),
         Some((_, slot)) => Ok(Some(Keys { slot, are_several, are_channels })),
     }
 }

@@ -305,7 +305,9 @@ const NOT_A_REPLICA: Error = Error::new("ERR FAILOVER target HOST and PORT is no
 
 pub(crate) fn failover(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     if ctx.settings().in_cluster_mode() {
-        return Err(Error::new("ERR FAILOVER not allowed in cluster mode."));
+        return Err(Error::new(
+            "ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.",
+        ));
     }
     if matches!(args, [_, option] if &*keyword(option) == b"ABORT") {
         if !ReplicationState::of(ctx.server()).is_failing_over() {

@@ -177,10 +177,8 @@ impl Execution<'_, '_> {
                 }
             }));
         }
-        if self.ctx.shared().slots_for(self.ctx.caller()).is_some() {
-            self.check_slot(command, args)?;
-        }
-        if writes && !self.wrote {
+        let is_first_write = writes && !self.wrote;
+        if is_first_write {
             // A script that has written goes on, as stopping would leave its work half done.
             if self.ctx.is_out_of_memory()
                 && self.call.flags.is_none()
@@ -191,6 +189,11 @@ impl Execution<'_, '_> {
             if let Some(refusal) = self.ctx.write_refusal() {
                 return Err(refusal);
             }
+        }
+        if self.ctx.shared().slots_for(self.ctx.caller()).is_some() {
+            self.check_slot(command, args)?;
+        }
+        if is_first_write {
             if self.long.as_ref().is_some_and(|long| !long.commit_to_writing()) {
                 return Err(Error::new("ERR Script killed by user with SCRIPT KILL..."));
             }

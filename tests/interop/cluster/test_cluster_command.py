@@ -123,7 +123,8 @@ def test_a_new_node(fleet):
 
     def state(node):
         info, own = node.run("CLUSTER", "INFO").encode(), node.run("CLUSTER", "MYID")
-        return re.findall(STEADY, info), node.view()[own], own == node.id
+        # Redis counts no primaries in its first two seconds.
+        return re.findall(STEADY.replace(b"|size", b""), info), node.view()[own], own == node.id
 
     assert state(ours) == state(theirs)
     for command in map(str.split, re.split(r"[;\n]", commands.strip())):

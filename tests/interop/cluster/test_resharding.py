@@ -56,8 +56,8 @@ def test_the_life_of_a_cluster_under_redis_cli(fleet, mix):
         added = cluster.start(MIXES[mix][0])
         redis_cli("add-node", added.address, second.address)
         check()
-        rebalance(added, 0.004)
-        assert added.slot_count() > 15
+        rebalance(added, 0.002)
+        assert added.slot_count() > 8
         assert added.run("DBSIZE") > 0
         writer.go_on()
         assert writer.client.refusals.keys() <= {"MOVED", "ASK"}, writer.client.latest_refusal

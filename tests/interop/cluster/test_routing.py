@@ -183,7 +183,8 @@ def test_transactions(scene):
             WATCH {here}a; WATCH {also}a; MULTI; INCR {here}a; EXEC
             WATCH {also}a; MULTI; INCR {here}a; EXEC; WATCH {here}a; WATCH {also}a
             MULTI; PING; EXEC
-            WATCH {here}a; INCR {here}a; MULTI; INCR {here}a; INCR {also}a; EXEC; MULTI; PING; EXEC
+            WATCH {here}a; INCR {here}a; MULTI; INCR {here}a; EXEC; MULTI; PING; EXEC
+            MULTI; NONSENSE; INCR {here}a; INCR {also}a; EXEC
             MULTI; SPUBLISH {also}c m; INCR {here}a; EXEC
             MULTI; SPUBLISH {here}c m; INCR {here}a; EXEC
             MULTI; EVAL "return redis.call('INCR', ARGV[1])" 0 {also}a; INCR {here}a; EXEC
@@ -334,6 +335,7 @@ def test_a_cluster_that_is_down(scene):
         GET {{here}}a; SET {{here}}a 2; GET {{also}}a; GET {{away}}a; SET {{away}}a 1; DBSIZE
         MGET {{here}}a {{open}}a; MGET {{also}}a {{here}}a; MGET {{here}}a {{also}}a; PUBLISH c m
         SPUBLISH {{here}}c m; SPUBLISH {{also}}c m; SPUBLISH {{away}}c m; PFCOUNT {{here}}p
+        MGET {{also}}a {{also}}b; SSUBSCRIBE {{also}}c {{here}}c; SUNSUBSCRIBE {{also}}c
         MULTI; GET {{here}}a; EXEC; MULTI; GET {{here}}a; INCR {{here}}a; EXEC
         WATCH {{here}}a; UNWATCH
         EVAL {GET} 1 {{here}}a {{here}}a; EVAL {SET} 1 {{here}}a {{here}}a; EVAL {GET} 0 {{here}}a

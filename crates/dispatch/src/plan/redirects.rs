@@ -17,8 +17,9 @@ impl Planner<'_> {
         let PlanContext { server, shared, .. } = self.context;
         let (caller, is_exec) = (self.connection.caller, command.role == TransactionRole::Exec);
         let check = |calls: &[(&'static Command, Args)]| shared.check_slots(server, caller, calls);
+        let transaction = &self.connection.transaction;
         let verdict = match is_exec {
-            true => self.connection.transaction.with_queued(check),
+            true => transaction.with_queued(|queued| check(&queued[..transaction.accepted()])),
             false => check(&[(command, args)]),
         };
         self.is_in_open_slot = matches!(verdict, Ok(Presence::All(_)));
