@@ -1,6 +1,12 @@
+from functools import partial
+
 import pytest
 
 from support.fleet import Fleet
+from support.twins import compared, form_twins
+
+WAYS = {"4-shards": (0, 2, False), "4-shards-pipelined": (0, 3, True), "1-shard": (1, 2, True)}
+"""Which primary is the home, the protocol, and whether commands are pipelined."""
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +36,14 @@ def shared_fleet(kinds):
 def slotwise_only(pytestconfig):
     if pytestconfig.option.against_redis:
         pytest.skip("Redis behaves otherwise")
+
+
+@pytest.fixture(scope="module")
+def twin_clusters(shared_fleet):
+    return form_twins(shared_fleet)
+
+
+@pytest.fixture(params=WAYS)
+def scene(twin_clusters, request):
+    """`compared`, once in each way."""
+    return partial(compared, twin_clusters, *WAYS[request.param])

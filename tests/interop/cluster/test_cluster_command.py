@@ -5,18 +5,13 @@ import re
 import pytest
 
 from support.cluster import Cluster
-from support.twins import Side, compared, form_twins
+from support.twins import Side, compared
 from support.wire import Reply
 
 pytestmark = pytest.mark.xdist_group("cluster-command")
 
 UNKNOWN = "f" * 40
 STEADY = rb"cluster_(?:state|slots_\w+|known_nodes|size|current_epoch|my_epoch):\w+"
-
-
-@pytest.fixture(scope="module")
-def clusters(shared_fleet):
-    return form_twins(shared_fleet)
 
 
 def cluster(text):
@@ -45,8 +40,8 @@ def masked(reply, *names):
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_descriptions(clusters, protocol):
-    with compared(clusters, 0, protocol, False) as twins:
+def test_descriptions(twin_clusters, protocol):
+    with compared(twin_clusters, 0, protocol, False) as twins:
         # A replica is listed once it has an offset, and its peers have heard of that.
         twins.set_up("home", "SET {here}a 1")
         twins.set_up("other", "SET {away}a 1")
@@ -69,7 +64,7 @@ def test_descriptions(clusters, protocol):
             twins.say(client, "HELLO", lambda it: it.value[8:12])
 
 
-def test_refusals(clusters):
+def test_refusals(twin_clusters):
     anywhere = f"""
         MEET 127.0.0.1 x; MEET 127.0.0.1 1 x; MEET 127.0.0.1 99999; MEET 127.0.0.1 1 99999
         MEET 127.0.0.1 -1; MEET 127.0.0.1 1 2 3; MEET 127.0.0.999 1; MEET 127.0.0.1
@@ -93,7 +88,7 @@ def test_refusals(clusters):
         SLOT-STATS SLOTSRANGE $here $here; SLOT-STATS SLOTSRANGE $away $away
         SLOT-STATS ORDERBY key-count LIMIT 1
     """
-    with compared(clusters, 0, 2, False, "ERR") as twins:
+    with compared(twin_clusters, 0, 2, False, "ERR") as twins:
         twins.set_up("home", "SET {here}a 1")
         twins.each(Side.catch_up)
         twins.say("home", cluster(anywhere))

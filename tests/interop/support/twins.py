@@ -16,6 +16,16 @@ from support.wire import Command, Connection, Reply, flatten, show
 Rule = Callable[[Reply], object]
 """Leaves out of a reply what may differ."""
 
+GET = "\"return redis.call('GET', ARGV[1])\""
+SET = "\"return redis.call('SET', ARGV[1], 1)\""
+BOTH = "return {redis.pcall('INCR', ARGV[1]), redis.pcall('INCR', ARGV[2])}"
+READS = "return {redis.pcall('GET', ARGV[1]), redis.pcall('GET', ARGV[2])}"
+
+
+def script(body: str, flags: str | None = None) -> str:
+    """An argument for EVAL, with a shebang line unless `flags` is None."""
+    return f'"{body}"' if flags is None else f'"#!lua flags={flags}\\n{body}"'
+
 
 def form_twins(fleet: Fleet) -> Sequence[Cluster]:
     """Ours, then Redis's. Each has two primaries with a replica, and our second has one shard."""
@@ -139,6 +149,12 @@ class Twins:
         for side in self.sides:
             for command in side.commands(text):
                 side.node(client).run(command)
+
+    def open_with_keys(self) -> None:
+        """Opens the slot, and moves `gone` and `gone2` but not `stay` and `stay2`."""
+        self.set_up("home", "MSET {open}stay 1 {open}stay2 2 {open}gone 3 {open}gone2 4")
+        self.each(Side.open_slot)
+        self.set_up("home", "MIGRATE 127.0.0.1 $other_port '' 0 9000 KEYS {open}gone {open}gone2")
 
     def block(self, client: str, text: str) -> None:
         for side in self.sides:
