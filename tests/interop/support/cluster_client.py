@@ -79,7 +79,7 @@ class Client:
 
 
 class Writer:
-    """Pushes rising numbers onto lists. Half of the pushes create a key."""
+    """Pushes rising numbers onto lists. Some pushes create a key, and fewer as the keys grow."""
 
     def __init__(self, cluster: Cluster, tags: Sequence[str], replicas: int) -> None:
         self.client = Client(cluster)
@@ -106,7 +106,7 @@ class Writer:
         try:
             while not self.is_over.wait(0.004):
                 number += 1
-                if not self._keys or rng.random() < 0.5:
+                if rng.random() < 30 / (30 + len(self._keys)):
                     self._keys.append(f"{prefix}:{rng.choice(self._tags)}{number}")
                     self._write(self._keys[-1], number)
                 else:
