@@ -174,9 +174,13 @@ pub(crate) fn install(ctx: &mut GlobalContext, membership: &Membership) {
         return;
     };
     let kept = &map.held() | &map.importing;
-    // Blocked clients must be redirected before a demotion would disconnect them.
+    // Planning sees each change at once, and must never find a replica that serves slots. Blocked clients
+    // are also redirected before a demotion would disconnect them.
+    if let Some((None, is_same_shard)) = role {
+        follow(ctx, None, is_same_shard);
+    }
     ctx.change_slots(map);
-    if let Some((primary, is_same_shard)) = role {
+    if let Some((primary @ Some(_), is_same_shard)) = role {
         follow(ctx, primary, is_same_shard);
     }
     match pauses {

@@ -6,12 +6,14 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::membership::Membership;
 
 /// How soon a command's write is synced, and a failed write tried again.
 const INTERVAL: Duration = Duration::from_secs(1);
+/// How long a command's barrier waits for more commands, since a sync slows their writes.
+const GATHERING: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(crate) struct Saves {
@@ -105,6 +107,10 @@ impl Membership {
             if !state.saves.is_due() {
                 self.save_due.wait_for(&mut state, INTERVAL);
             }
+            let deadline = Instant::now() + GATHERING;
+            while state.saves.attempted == state.saves.latest
+                && !self.save_due.wait_until(&mut state, deadline).timed_out()
+            {}
             drop(state);
             if self.save(Writer::Background).is_ok() {
                 // A promotion may have been waiting.
