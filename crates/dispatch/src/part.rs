@@ -138,7 +138,7 @@ pub(crate) struct Part {
 
     pub(crate) requests: Requests,
     pub(crate) calls: Buffer<Call>,
-    /// On a node of a cluster, the slots that planning has found for the calls, which spares hashing again.
+    /// In cluster mode, the slots that planning has found for the calls, which spares hashing again.
     pub(crate) slots: Vec<Option<u16>>,
     /// For a loan of one run, the state of its connection.
     pub(crate) session: Option<Box<Session>>,

@@ -115,7 +115,7 @@ impl Router {
         Self {
             shard_count,
             reciprocal: (1_u64 << 32).div_ceil(shard_count as u64),
-            needs_slots: shard_count > 1 || settings.is_cluster_member(),
+            needs_slots: shard_count > 1 || settings.in_cluster_mode(),
         }
     }
 

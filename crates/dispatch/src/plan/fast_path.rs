@@ -50,7 +50,7 @@ impl<'a> Planner<'a> {
         }
         self.begin_unit(Mode::Batch);
         self.add_whole(location.shard, Op::Command(command), args);
-        if self.slots.is_some() {
+        if self.notes_slots {
             self.dispatch.part(location.shard).note_slot(location.slot);
         }
         true

@@ -86,6 +86,8 @@ struct Planner<'a> {
     is_restricted: bool,
     /// On a node of a cluster, unless the commands are replayed.
     slots: Option<&'a SlotMap>,
+    /// Whether the shards hash keys with their slots, and so have a use for those that planning finds.
+    notes_slots: bool,
     /// Whether the latest command runs here only if its keys exist.
     is_in_open_slot: bool,
     /// Whether the latest command needs the other primaries.
@@ -193,6 +195,7 @@ impl<'a> Planner<'a> {
         Self {
             auth_state: context.auth_state(connection),
             slots: shared.slots_for(connection.caller),
+            notes_slots: shared.settings.in_cluster_mode(),
             is_in_open_slot: false,
             is_errand: false,
             context,
