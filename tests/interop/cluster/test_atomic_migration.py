@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from support.certificates import certificates
-from support.cluster import Cluster, slot_of, tag_in
+from support.cluster import NODE_TIMEOUT, Cluster, slot_of, tag_in
 from support.cluster_client import writing
 from support.contents import differences
 from support.fleet import plain
@@ -283,11 +283,11 @@ def test_a_source_takes_no_write_that_a_late_claim_would_lose(
         assert it.source.run("SET", tag_in(it.source.myself().slots[-1][-9:]), 1) == "OK"
         assert it.source.call("SET", it.tag, 1).startswith("-TRYAGAIN")
         assert it.source.run("GET", it.tag) is None
-        hold.breaks = breaks
+        hold.breaks, retries = breaks, it.status()["retries"]
         it.source.configure(cluster_slot_migration_write_pause_timeout=10_000)
         hold.is_over.set()
         it.finish()
-    assert (it.status()["retries"] > 0) == breaks
+    assert (it.status()["retries"] > retries) == breaks
 
 
 def test_a_destination_makes_no_claim_that_would_lose_a_redis_sources_writes(
@@ -328,6 +328,7 @@ def test_an_import_stops_at_maxmemory(cluster, slotwise_only):
 def test_a_source_drops_a_destination_that_is_too_far_behind(cluster, slotwise_only):
     it = move(cluster, "single", "ours")
     [replica] = cluster.replicas_of(it.source)
+    cluster.configure(cluster_node_timeout=60_000)
     with it.held_at(SNAPSHOT_EOF):
         it.source.configure(client_output_buffer_limit="replica 3mb 0 0")
         with it.destination.frozen():
@@ -341,6 +342,7 @@ def test_a_source_drops_a_destination_that_is_too_far_behind(cluster, slotwise_o
         it.cancel()
     it.source.run("DEL", it.tag)
     cluster.settle()
+    cluster.configure(cluster_node_timeout=NODE_TIMEOUT)
 
 
 def test_a_source_can_only_write_to_the_imported_slots(cluster, slotwise_only):
