@@ -3,7 +3,7 @@
 //!
 //! A shard could vote twice, through an outgoing primary and through its successor. So a primary
 //! abstains while its own replica may have won, and a winner does not vote in the epoch that it won.
-//! That leaves a primary that has heard nothing of its replacement, which the protocol has no way
+//! That leaves a primary that has not heard of its replacement, which the protocol has no way
 //! to exclude. If its vote makes a second winner, their epochs collide, and one takes the slots.
 
 use std::collections::BTreeSet;
@@ -70,7 +70,9 @@ impl Bus {
         let is_alive = |election: &Election| match &election.stage {
             Stage::Waiting => true,
             Stage::Barred => false,
-            Stage::Asking(ballot) => self.since(ballot.started) / 2 <= lifetime,
+            Stage::Asking(ballot) => {
+                self.since(ballot.started) / 2 <= lifetime && !self.is_lost(ballot)
+            }
         };
         let mut election =
             election.filter(is_alive).unwrap_or_else(|| self.plan_election(is_manual));
@@ -86,7 +88,6 @@ impl Bus {
             let votes = ballot.votes.iter().filter_map(|&id| self.peer(id));
             if votes.filter(|node| node.is_voter()).count() >= self.quorum() {
                 self.myself_mut().config_epoch = ballot.epoch;
-                self.last_vote_epoch = self.last_vote_epoch.max(ballot.epoch);
                 return self.take_over();
             }
             if self.now >= ballot.next_request && self.current_epoch == ballot.epoch {
@@ -96,6 +97,13 @@ impl Bus {
             }
         }
         self.election = Some(election);
+    }
+
+    /// Whether another shard's replica has won the ballot's epoch. Its voters are free to vote for
+    /// this one in the next, so there is no need to wait.
+    fn is_lost(&self, ballot: &Ballot) -> bool {
+        self.since(ballot.started) >= ASK_INTERVAL
+            && self.peers().any(|node| node.config_epoch == ballot.epoch && node.is_voter())
     }
 
     fn plan_election(&mut self, is_manual: bool) -> Election {

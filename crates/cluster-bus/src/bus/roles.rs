@@ -49,6 +49,8 @@ impl Bus {
         let slots = self.claimed_by(primary);
         let epoch = self.myself().config_epoch;
         self.log(Level::Notice, format!("Taking over from node {primary} in epoch {epoch}"));
+        // The old primary may have cast this shard's vote in that epoch.
+        self.last_vote_epoch = self.last_vote_epoch.max(epoch);
         self.mark_primary(self.me);
         self.assign(&slots, Some(self.me));
         self.start_role();

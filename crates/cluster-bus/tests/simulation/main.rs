@@ -68,7 +68,6 @@ impl World {
 
     /// Several replicas at once, so that they compete for the same epoch.
     fn fail_over(&mut self, kind: Failover) -> Option<()> {
-        self.referee.has_seen_takeover |= kind == Failover::Takeover;
         for _ in 0..self.rng.u8(1..=3) {
             let replica = self.any(|world, host| world.bus(host).myself().is_replica())?;
             _ = self.command(replica, |bus, now| bus.failover(now, kind));

@@ -16,11 +16,10 @@ pub(crate) struct Referee {
     ballots: BTreeMap<(NodeId, u64), BTreeSet<NodeId>>,
     /// For each config epoch, all that each primary has claimed under it.
     claims: BTreeMap<u64, BTreeMap<NodeId, SlotSet>>,
-    /// The epochs that nodes have taken with no vote, as a resharding or a collision makes them.
-    /// The protocol lets two of those be equal, until the nodes hear of each other.
-    unilateral: BTreeSet<(NodeId, u64)>,
-    /// A takeover makes a voter that no majority has agreed to, so two majorities may then not overlap.
-    pub(crate) has_seen_takeover: bool,
+    /// The nodes' epochs that the protocol lets another node have too, until the two hear of each
+    /// other: those taken with no vote, as in resharding, and those won with the vote of a primary
+    /// that had been replaced and could not know.
+    excused: BTreeSet<(NodeId, u64)>,
     pub(crate) elections_won: usize,
 }
 
@@ -53,6 +52,9 @@ impl Referee {
                 if let Some(candidate) = receiver() {
                     let ballot = self.ballots.get_mut(&(candidate, epoch));
                     ballot.expect("a vote is for the epoch that was asked for").insert(sender);
+                    if self.is_replaced(&header) {
+                        self.excused.insert((candidate, epoch));
+                    }
                 }
             }
             _ => {}
@@ -60,6 +62,12 @@ impl Referee {
         if header.primary.is_none() {
             self.check_claim(&header);
         }
+    }
+
+    fn is_replaced(&self, voter: &Header) -> bool {
+        let later = self.claims.range(voter.config_epoch + 1..).flat_map(|(_, claims)| claims);
+        let others = later.filter(|(node, _)| **node != voter.sender);
+        others.fold(voter.slots.clone(), |left, (_, taken)| &left - taken).is_empty()
     }
 
     fn check_claim(&mut self, header: &Header) {
@@ -72,7 +80,7 @@ impl Referee {
                     assert!(voters.len() >= 2, "{node} won epoch {epoch} with only {voters:?}");
                     self.elections_won += 1;
                 }
-                None => _ = self.unilateral.insert((node, epoch)),
+                None => _ = self.excused.insert((node, epoch)),
             }
         }
         let claimed = claims.entry(node).or_default();
@@ -81,8 +89,7 @@ impl Referee {
         }
         *claimed |= &header.slots;
         for (&rival, slots) in claims.iter().filter(|(rival, _)| **rival != node) {
-            let is_excused = self.has_seen_takeover
-                || [node, rival].iter().any(|&id| self.unilateral.contains(&(id, epoch)));
+            let is_excused = [node, rival].iter().any(|&id| self.excused.contains(&(id, epoch)));
             let shared = slots & &header.slots;
             assert!(
                 is_excused || shared.is_empty(),

@@ -93,6 +93,21 @@ fn a_manual_failover_loses_no_write_and_one_that_stalls_lets_writes_go_on() {
 }
 
 #[test]
+fn the_loser_of_an_epoch_that_two_shards_wanted_wins_the_next() {
+    let mut world = World::cluster(10, 6);
+    world.network.blocked.extend([(4, 0), (4, 1), (4, 2)]);
+    for replica in [3, 4] {
+        world.command(replica, |bus, now| bus.failover(now, Failover::Force)).unwrap();
+    }
+    world.run_for(200);
+    world.network.blocked.clear();
+    let wait = world.run_until("both take over", |world| {
+        [3, 4].iter().all(|&host| world.hosts[host].takes_writes())
+    });
+    assert!(wait < TIMEOUT, "{wait}");
+}
+
+#[test]
 fn a_spare_replica_moves_to_a_primary_whose_own_has_failed() {
     let mut world = World::cluster(5, 7);
     world.kill(4);
