@@ -17,7 +17,7 @@ impl Worker {
         let connection = &mut self.connections[key];
         let (errand, is_muted) = &mut **connection.errand.as_mut().expect("it has one");
         let (shards, worker) = (Arc::clone(&self.shards), self.home);
-        let resume = Box::new(move || shards.mailboxes[worker].post(Mail::Resume(key)));
+        let resume = Box::new(move || shards.mailboxes[worker].post(Mail::Errand(key)));
         let (server, none, effects) =
             (&self.shards.server, &mut Vec::new(), &mut Effects::default());
         let init =
