@@ -65,7 +65,7 @@ UNSETTABLE = {
 # The settings of which only our CONFIG SET may take a value, and why.
 ONLY_OURS = {
     "activedefrag": "Redis needs a build with jemalloc.",
-    "cluster-slot-stats-enabled": "It takes only `no`, so it need not wait for a start.",
+    "cluster-slot-stats-enabled": "It has no effect, so it need not wait for a start.",
     "tls-cluster": "Outside a cluster, the files are read only for a connection.",
     "tls-replication": "A replica reads its files only when it connects.",
 }

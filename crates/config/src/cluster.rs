@@ -51,6 +51,13 @@ impl Settings {
     }
 }
 
+pub(super) fn check_slot_stats(settings: &Settings) -> Result<(), String> {
+    match settings.is_cluster_member() && !settings.cluster_slot_stats.eq_ignore_ascii_case("no") {
+        true => Err("cluster-slot-stats-enabled must be 'no' on a node of a cluster".into()),
+        false => Ok(()),
+    }
+}
+
 pub(super) fn check_ip(settings: &Settings) -> Result<(), String> {
     match &settings.cluster_announce_ip {
         ip if ip.parse::<IpAddr>().is_ok() => Ok(()),

@@ -92,8 +92,6 @@ pub(super) static LIMITED: &[Setting] = limited! {
     "locale-collate", Anytime, Choice(&[("", ()), ("C", ()), ("POSIX", ())]);
     /// INFO has no histograms of keys' memory.
     "key-memory-histograms", Anytime, Only("no", "keeping histograms of keys' memory");
-    /// CLUSTER SLOT-STATS gives only the numbers of keys.
-    "cluster-slot-stats-enabled", Anytime, Only("no", "keeping statistics of time, traffic and memory by slot");
     /// A certificate admits a client, but does not choose its user.
     "tls-auth-clients-user", Anytime, Only("off", "logging in by certificate");
     /// Search has no extensions.

@@ -396,7 +396,7 @@ settings! {
     "notify-keyspace-events", Anytime, EventLetters, pub notify_keyspace_events: Events = Events::empty();
 
     /// `yes` for a node of a Redis Cluster, or `emulated` for a lone server that answers as one and owns every slot.
-    "cluster-enabled", Start, cluster::MODES, pub cluster_mode: ClusterMode = ClusterMode::Off;
+    "cluster-enabled", Start, cluster::MODES, pub cluster_mode: ClusterMode = ClusterMode::Off, cluster::check_slot_stats;
     /// The file in which a node keeps its ID and what it knows of its cluster.
     "cluster-config-file", Start, Text, pub cluster_config_file: String = "nodes.conf".into();
     /// The address that cluster clients are given, or empty for the one that each has connected to.
@@ -435,6 +435,8 @@ settings! {
     /// For how many node timeouts a replica may have been cut off from its primary and still take over, or 0 for any number.
     "cluster-replica-validity-factor" | "cluster-slave-validity-factor", Anytime, Integer(0, MAX_INT),
         pub cluster_replica_validity_factor: u64 = 10;
+    /// Must be `no` on a node of a cluster, since CLUSTER SLOT-STATS gives only the numbers of keys. Elsewhere it has no effect.
+    "cluster-slot-stats-enabled", Anytime, Words, cluster_slot_stats: String = "no".into(), cluster::check_slot_stats;
     /// The unsent bytes that close a link of the cluster bus, or 0 for no limit.
     "cluster-link-sendbuf-limit", Anytime, Bytes(0, MAX), pub cluster_link_sendbuf_limit: usize = 0;
     /// How far the destination of an atomic slot migration may be behind for the source to pause writes and hand over.

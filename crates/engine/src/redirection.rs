@@ -82,7 +82,7 @@ impl SharedState {
     ) -> Result<Presence, Redirection> {
         let Some(map) = self.slots_for(caller) else { return Ok(Presence::None) };
         for (command, _) in calls.iter().filter(|(command, _)| command.keys.is_empty()) {
-            self.check_span(server, map, command)?;
+            self.check_span(server, map, caller, command)?;
         }
         let Some(Keys { slot, are_several, are_channels }) = keys_of(map, calls)? else {
             return Ok(Presence::None);
@@ -134,8 +134,12 @@ impl SharedState {
         &self,
         server: &Server,
         map: &SlotMap,
+        caller: Caller,
         command: &Command,
     ) -> Result<(), Redirection> {
+        // A replica cannot know that keys are leaving its primary, so its client must accept stale reads.
+        let own =
+            if caller.modes.contains(Modes::READS_REPLICAS) { &map.held() } else { &map.served };
         if !command.flags.intersects(Flags::READONLY | Flags::WRITE)
             || !server.coordinator().is_some_and(|it| it.spans(command))
         {
@@ -144,7 +148,7 @@ impl SharedState {
             Err(Redirection::Down)
         } else if !map.is_up && command.flags.contains(Flags::WRITE) {
             Err(Redirection::DownForWrites)
-        } else if map.held().len() == crate::SLOTS && map.migrating.is_empty() {
+        } else if own.len() == crate::SLOTS && map.migrating.is_empty() {
             Ok(())
         } else {
             Err(Redirection::Spanning)
