@@ -54,6 +54,8 @@ struct Step {
     role: Option<(Option<Primary>, bool)>,
     /// Whether a pause begins or ends.
     pauses: Option<bool>,
+    /// The slots whose keys are to go.
+    lost: SlotSet,
 }
 
 impl Wanted {
@@ -146,8 +148,19 @@ impl State {
         // The offset is not asked for until the pause has begun.
         wanted.installed.owes_offset &= pauses.is_none();
         wanted.installed.pause = wanted.pause;
+        let lost = match shared.status.is_loading {
+            true => SlotSet::EMPTY,
+            false => {
+                &std::mem::take(&mut wanted.lost) - &(&wanted.map.held() | &wanted.map.importing)
+            }
+        };
         let is_up = wanted.map.is_up && wanted.stage == Stage::Serving;
-        Some(Step { map: SlotMap { is_up, ..wanted.map.clone() }, role: role.flatten(), pauses })
+        Some(Step {
+            map: SlotMap { is_up, ..wanted.map.clone() },
+            role: role.flatten(),
+            pauses,
+            lost,
+        })
     }
 }
 
@@ -170,10 +183,10 @@ pub(crate) fn enter(ctx: &mut GlobalContext, membership: &Membership, stage: Sta
 }
 
 pub(crate) fn install(ctx: &mut GlobalContext, membership: &Membership) {
-    let Some(Step { map, role, pauses }) = membership.state.lock().next_step(ctx.shared()) else {
+    let Some(Step { map, role, pauses, lost }) = membership.state.lock().next_step(ctx.shared())
+    else {
         return;
     };
-    let kept = &map.held() | &map.importing;
     // Planning sees each change at once, and must never find a replica that serves slots. Blocked clients
     // are also redirected before a demotion would disconnect them.
     if let Some((None, is_same_shard)) = role {
@@ -192,23 +205,8 @@ pub(crate) fn install(ctx: &mut GlobalContext, membership: &Membership) {
         None => {}
     }
     crate::migration::reconcile(ctx);
-    drop_lost_keys(ctx, membership, &kept);
-    membership.tick_due.notify_one();
-}
-
-fn drop_lost_keys(ctx: &mut GlobalContext, membership: &Membership, kept: &SlotSet) {
-    let mut state = membership.state.lock();
-    if state.wanted.primary.is_some() {
-        // A replica's keys are its primary's to remove.
-        state.wanted.lost = SlotSet::EMPTY;
-    }
-    // A pause promises that the stream stands still.
-    if ctx.status().is_paused() || ctx.status().is_loading || state.wanted.is_due {
-        return;
-    }
-    let lost = &std::mem::take(&mut state.wanted.lost) - kept;
-    drop(state);
     if !lost.is_empty() {
         ctx.remove_slots(&lost);
     }
+    membership.tick_due.notify_one();
 }
