@@ -76,6 +76,11 @@ impl Wanted {
         self.is_due = true;
     }
 
+    /// As [`lose`](Self::lose), from the next tick on.
+    fn lose_later(&mut self, slots: &SlotSet) {
+        self.lost |= slots;
+    }
+
     pub(crate) fn pause(&mut self, ticket: Option<u64>) {
         (self.pause, self.is_due) = (ticket, true);
     }
@@ -183,10 +188,16 @@ pub(crate) fn enter(ctx: &mut GlobalContext, membership: &Membership, stage: Sta
 }
 
 pub(crate) fn install(ctx: &mut GlobalContext, membership: &Membership) {
-    let Some(Step { map, role, pauses, lost }) = membership.state.lock().next_step(ctx.shared())
+    let Some(Step { map, role, pauses, mut lost }) =
+        membership.state.lock().next_step(ctx.shared())
     else {
         return;
     };
+    if let Some(old) = ctx.shared().slots.as_deref().filter(|old| old.replicated != map.replicated)
+    {
+        let left = &old.replicated - &map.held();
+        lost.extend(left.iter().filter(|&slot| map.owner(slot).is_some()));
+    }
     // Planning sees each change at once, and must never find a replica that serves slots. Blocked clients
     // are also redirected before a demotion would disconnect them.
     if let Some((None, is_same_shard)) = role {
@@ -205,8 +216,13 @@ pub(crate) fn install(ctx: &mut GlobalContext, membership: &Membership) {
         None => {}
     }
     crate::migration::reconcile(ctx);
-    if !lost.is_empty() {
-        ctx.remove_slots(&lost);
+    match (lost.is_empty(), &ctx.settings().replicaof) {
+        (true, _) => {}
+        (false, None) => ctx.remove_slots(&lost),
+        // The primary removes these keys. Should it fail first, its successor must go on.
+        (false, Some(_)) => {
+            membership.state.lock().wanted.lose_later(&(&lost & &ctx.slots_with_keys()))
+        }
     }
     membership.tick_due.notify_one();
 }

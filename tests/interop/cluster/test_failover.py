@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.cluster import Cluster
+from support.cluster import Cluster, slot_of
 from support.cluster_client import writing
 from support.servers import wait_until
 
@@ -97,3 +97,21 @@ def test_a_spare_replica_moves_to_a_primary_that_has_lost_its_own(fleet):
     cluster.settle()
     assert [len(cluster.replicas_of(node)) for node in (rich, poor)] == [1, 1]
     assert cluster.contents()
+
+
+def test_a_successor_removes_the_keys_of_a_slot_that_its_primary_had_lost(fleet):
+    cluster = Cluster(fleet, ["slotwise", "slotwise-1"], ["slotwise"])
+    old, taker, heir = cluster.nodes
+    tag = old.tag()
+    slot = slot_of(tag)
+    old.run("SET", tag, "stale")
+    heir.catch_up_with(old)
+    # A paused primary removes nothing.
+    old.run("CLIENT", "PAUSE", 60_000, "WRITE")
+    taker.run("CLUSTER", "SETSLOT", slot, "IMPORTING", old.id)
+    taker.run("CLUSTER", "SETSLOT", slot, "NODE", taker.id)
+    wait_until("the replica hears of it", lambda: heir.call("GET", tag).endswith(taker.address))
+    assert heir.run("CLUSTER", "COUNTKEYSINSLOT", slot) == 1
+    old.crash()
+    heir.run("CLUSTER", "FAILOVER", "TAKEOVER")
+    wait_until("the key is gone", lambda: "db0" not in heir.info())
