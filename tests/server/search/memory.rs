@@ -44,5 +44,5 @@ fn a_deep_page_reads_only_its_own_documents() {
     let copies = Vec::from_iter((0..4000).map(|name| format!("t AS {name}"))).join(" ");
     let query = format!("FT.SEARCH i * RETURN 12000 {copies} SORTBY n LIMIT 299 1");
     let reply = client.call(&Vec::from_iter(query.split(' ')));
-    assert_eq!((&*reply.items()[1].text(), reply.items()[2].items().len()), ("299", 8000));
+    assert_eq!((reply.items()[1].text(), reply.items()[2].items().len()), ("299", 8000));
 }
