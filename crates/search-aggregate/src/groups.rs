@@ -35,7 +35,24 @@ fn span(group: usize, len: usize) -> std::ops::Range<usize> {
 }
 
 impl Groups {
+    #[inline]
     pub(crate) fn add(
+        &mut self,
+        by: &Grouping,
+        row: &Cells,
+        place: &impl Document,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        match by.keys[..] {
+            [slot] if let Some(key @ (Value::Text(_) | Value::Number(_))) = &row[slot] => {
+                self.add_to(by, &[key], row, place, meter)
+            }
+            _ => self.add_to_each(by, row, place, meter),
+        }
+    }
+
+    #[inline(never)]
+    fn add_to_each(
         &mut self,
         by: &Grouping,
         row: &Cells,
@@ -64,16 +81,29 @@ impl Groups {
                     item
                 }
             });
-            let group = self.find_or_add(by, &key.collect::<SmallVec<[_; 4]>>(), meter)?;
-            let states = &mut self.states[span(group, by.reducers.len())];
-            for (reducer, state) in by.reducers.iter().zip(states) {
-                reducer.add(state, row, place, meter)?;
-            }
-            meter.work(1 + by.keys.len() + by.reducers.len())?;
+            self.add_to(by, &key.collect::<SmallVec<[_; 4]>>(), row, place, meter)?;
         }
         Ok(())
     }
 
+    #[inline(always)]
+    fn add_to(
+        &mut self,
+        by: &Grouping,
+        key: &[&Value],
+        row: &Cells,
+        place: &impl Document,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        let group = self.find_or_add(by, key, meter)?;
+        let states = &mut self.states[span(group, by.reducers.len())];
+        for (reducer, state) in by.reducers.iter().zip(states) {
+            reducer.add(state, row, place, meter)?;
+        }
+        meter.work(1 + key.len() + by.reducers.len())
+    }
+
+    #[inline(always)]
     fn find_or_add(&mut self, by: &Grouping, key: &[&Value], meter: &mut Meter) -> Result<usize> {
         let mut hasher = by.hasher.build_hasher();
         key.iter().for_each(|value| value.hash(&mut hasher));

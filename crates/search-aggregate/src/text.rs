@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-const MAX_INLINE_LEN: usize = 22;
+const MAX_INLINE_LEN: usize = 16;
 
 /// Short texts, as most tags and keys are, take no allocation. Long ones are shared.
 #[derive(Clone)]
@@ -14,9 +14,14 @@ pub struct Text(Form);
 
 #[derive(Clone)]
 enum Form {
-    Inline(u8, [u8; MAX_INLINE_LEN]),
+    Inline(u8, Padded),
     Shared(Arc<[u8]>),
 }
+
+/// Bytes with zeros after them, which are written and compared as two words.
+#[derive(Clone, PartialEq)]
+#[repr(align(8))]
+struct Padded([u8; MAX_INLINE_LEN]);
 
 impl Text {
     #[inline]
@@ -24,11 +29,17 @@ impl Text {
         if bytes.len() > MAX_INLINE_LEN {
             return Self(Form::Shared(bytes.into()));
         }
-        let mut inline = [0; MAX_INLINE_LEN];
-        inline[..bytes.len()].copy_from_slice(bytes);
-        Self(Form::Inline(bytes.len() as u8, inline))
+        // A copy of unknown length is a call, after which the processor stalls on reading whole words.
+        let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        let (low, high) = match bytes.split_first_chunk() {
+            Some((low, rest)) => (u64::from_le_bytes(*low), word(rest)),
+            None => (word(bytes), 0),
+        };
+        let padded = Padded((u128::from(high) << 64 | u128::from(low)).to_le_bytes());
+        Self(Form::Inline(bytes.len() as u8, padded))
     }
 
+    #[inline]
     pub(crate) fn heap_size(&self) -> usize {
         match &self.0 {
             Form::Inline(..) => 0,
@@ -43,7 +54,7 @@ impl Deref for Text {
     #[inline]
     fn deref(&self) -> &[u8] {
         match &self.0 {
-            Form::Inline(len, bytes) => &bytes[..usize::from(*len)],
+            Form::Inline(len, Padded(bytes)) => &bytes[..usize::from(*len)],
             Form::Shared(bytes) => bytes,
         }
     }
@@ -62,8 +73,14 @@ impl Borrow<[u8]> for Text {
 }
 
 impl PartialEq for Text {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        **self == **other
+        match (&self.0, &other.0) {
+            (Form::Inline(len, bytes), Form::Inline(other_len, other)) => {
+                len == other_len && bytes == other
+            }
+            _ => **self == **other,
+        }
     }
 }
 

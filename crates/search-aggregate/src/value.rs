@@ -95,11 +95,19 @@ impl Value {
     }
 
     /// What the value takes beyond its own size, if it shares nothing.
+    #[inline]
     pub(crate) fn heap_size(&self) -> usize {
-        let whole = |value: &Self| size_of::<Self>() + value.heap_size();
         match self {
             Self::Null | Self::Number(_) => 0,
             Self::Text(text) => text.heap_size(),
+            _ => self.size_of_parts(),
+        }
+    }
+
+    fn size_of_parts(&self) -> usize {
+        let whole = |value: &Self| size_of::<Self>() + value.heap_size();
+        match self {
+            Self::Null | Self::Number(_) | Self::Text(_) => 0,
             Self::List(items) => items.iter().map(whole).sum(),
             Self::Map(pairs) => (pairs.iter())
                 .map(|(name, value)| size_of::<Text>() + name.heap_size() + whole(value))
@@ -147,8 +155,12 @@ impl PartialOrd for Value {
 }
 
 impl PartialEq for Value {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
+        match (self, other) {
+            (Self::Text(a), Self::Text(b)) => a == b,
+            _ => self.cmp(other).is_eq(),
+        }
     }
 }
 

@@ -141,15 +141,26 @@ impl Document for Match<'_> {
         self.hit.nearness.unwrap_or(-self.hit.score)
     }
 
+    #[inline(always)]
     fn read(&mut self, source: usize) -> Option<Value> {
-        match &self.sources.readers[source] {
+        let reader = &self.sources.readers[source];
+        match reader {
+            &Reader::Field { column: Some(field), .. } => self.column(field),
+            _ => None,
+        }
+        .or_else(|| self.read_without_column(reader))
+    }
+}
+
+impl<'a> Match<'a> {
+    #[inline(never)]
+    fn read_without_column(&self, reader: &Reader) -> Option<Value> {
+        match reader {
             &Reader::Given(position) => {
                 self.hit.distances.get(position).unwrap_or(&Some(self.hit.score)).map(Value::Number)
             }
             Reader::Key => Some(Value::text(self.key())),
-            Reader::Field { column, selector } => column
-                .and_then(|field| self.column(field))
-                .or_else(|| self.field(*column, selector)),
+            Reader::Field { column, selector } => self.field(*column, selector),
             Reader::Everything(left_out) => {
                 let mut pairs = Vec::new();
                 self.stored()?.for_each(|name, content| {
@@ -162,13 +173,12 @@ impl Document for Match<'_> {
             Reader::MatchedTerms { texts, language } => self.matched_terms(texts, language),
         }
     }
-}
 
-impl<'a> Match<'a> {
     fn stored(&self) -> Option<&Stored<'a>> {
         self.stored.get_or_init(|| self.part.stored(self.hit.doc, self.now)).as_ref()
     }
 
+    #[inline(always)]
     fn column(&self, field: FieldId) -> Option<Value> {
         let partition = Some(self.part.partition).filter(|it| it.has_column(field))?;
         Some(match partition.sort_value(field, self.hit.doc)? {
