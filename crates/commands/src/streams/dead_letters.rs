@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use slotwise_collections::stream::{Delivery, Entry, Id, Pins};
 use slotwise_config::Events;
 use slotwise_engine::types::stream::{Group, Stream, Window};
-use slotwise_engine::{Context, dead_letter_rule};
+use slotwise_engine::{Context, dead_letter_rule, slot_of};
 
 use super::id::{self, Wanted};
 
@@ -43,6 +43,15 @@ pub(super) fn max_deliveries(ctx: &Context, key: &[u8]) -> u64 {
     dead_letter_rule(ctx.settings(), key).map_or(u64::MAX, |rule| rule.max_deliveries)
 }
 
+/// On a node of a cluster, a stream in another slot may be another node's. So may a missing one in a
+/// slot whose keys are moving.
+fn is_local(ctx: &Context, key: &[u8], destination: &[u8]) -> bool {
+    ctx.shared().slots.as_ref().is_none_or(|map| {
+        let slot = slot_of(key);
+        slot == slot_of(destination) && (map.is_settled(slot) || ctx.inspect(destination).is_some())
+    })
+}
+
 impl DeadLetters {
     /// `redelivers` must be as the command declares, since only then is the destination's shard held.
     /// A replay moves nothing, because it gets the moves as commands of their own.
@@ -59,7 +68,8 @@ impl DeadLetters {
             stream.entries.list.pin_for_append(&pins);
             pins.check().is_ok() && stream.entries.last_id.ms < u64::MAX
         };
-        let is_open = ctx.inspect(&destination).is_none_or(|item| item.get().is_ok_and(has_room));
+        let is_open = is_local(ctx, key, &destination)
+            && ctx.inspect(&destination).is_none_or(|item| item.get().is_ok_and(has_room));
         let (max_deliveries, pins) = (rule.max_deliveries, is_open.then_some(pins));
         Some(Box::new(Self {
             destination,
