@@ -27,7 +27,7 @@ mod ticker;
 
 pub use commands::FAMILIES;
 pub use links::{BusTls, Network, accept};
-pub use members::{Member, claim_slots, connect, member, members, my_id, secret, shards};
+use members::{claim_slots, connect, member, my_id, secret, shards};
 pub use settings::bus_port;
 pub use start::{adapt, check, emulate, finish_start, join};
 

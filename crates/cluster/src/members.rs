@@ -14,14 +14,14 @@ use crate::membership::Membership;
 
 /// What this node knows of a node of its cluster.
 #[derive(Debug, Clone)]
-pub struct Member {
-    pub id: String,
-    pub endpoint: Endpoint,
-    pub is_myself: bool,
+pub(crate) struct Member {
+    pub(crate) id: String,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) is_myself: bool,
     /// A replica's primary. It is empty if this node does not know which that is.
-    pub primary: Option<String>,
-    pub slots: SlotSet,
-    pub has_failed: bool,
+    pub(crate) primary: Option<String>,
+    pub(crate) slots: SlotSet,
+    pub(crate) has_failed: bool,
 }
 
 impl Member {
@@ -44,41 +44,39 @@ fn membership(server: &Server) -> &Membership {
 }
 
 /// Empty unless the server is a member of a cluster.
-pub fn my_id(server: &Server) -> String {
+pub(crate) fn my_id(server: &Server) -> String {
     Membership::of(server).map(|it| it.state.lock().bus.myself().id.to_string()).unwrap_or_default()
 }
 
-pub fn member(server: &Server, id: &[u8]) -> Option<Member> {
+pub(crate) fn member(server: &Server, id: &[u8]) -> Option<Member> {
     Membership::of(server)?.state.lock().bus.node(id).and_then(Member::of)
-}
-
-/// All nodes, this one included.
-pub fn members(server: &Server) -> Vec<Member> {
-    let list = |it: &Arc<Membership>| it.state.lock().bus.nodes().filter_map(Member::of).collect();
-    Membership::of(server).map(list).unwrap_or_default()
 }
 
 /// What the cluster's nodes log in to each other with.
 ///
 /// # Panics
 /// Unless the server is a member of a cluster. So do [`shards`] and [`connect`].
-pub fn secret(server: &Server) -> Secret {
+pub(crate) fn secret(server: &Server) -> Secret {
     *membership(server).state.lock().bus.secret()
 }
 
-pub fn shards(server: &Server) -> Arc<Shards> {
+pub(crate) fn shards(server: &Server) -> Arc<Shards> {
     membership(server).shards()
 }
 
 /// Connects to another node as a client, over TLS under `tls-cluster`, and waits for that. `timeout`
 /// applies to connecting, to the handshake and to each write.
-pub fn connect(server: &Server, to: &Endpoint, timeout: Duration) -> Result<Box<dyn Socket>> {
+pub(crate) fn connect(
+    server: &Server,
+    to: &Endpoint,
+    timeout: Duration,
+) -> Result<Box<dyn Socket>> {
     let (tcp, settings) = (&membership(server).network.clients, server.settings());
     let port = if settings.tls_cluster { to.tls_port } else { to.port };
     Ok(tcp.open((&to.ip, port), settings.tls_cluster, timeout, &settings)?.0)
 }
 
 /// Takes imported slots from their owner, routes by that at once, and tells the cluster.
-pub fn claim_slots(ctx: &mut GlobalContext, slots: &SlotSet) -> Outcome {
+pub(crate) fn claim_slots(ctx: &mut GlobalContext, slots: &SlotSet) -> Outcome {
     Membership::operate(ctx, true, |bus, now| bus.claim_imported(now, slots))
 }

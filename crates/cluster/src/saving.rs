@@ -101,6 +101,21 @@ impl Membership {
         outcome
     }
 
+    /// Has the file written and synced though nothing has changed. No frame waits for that.
+    pub(crate) fn request_save(self: &Arc<Self>) -> u64 {
+        self.drive(|state, _| {
+            state.saves.add(state.bus.nodes_file().to_string(), false);
+            state.saves.latest
+        })
+    }
+
+    /// Whether a version has been synced. An error while the file cannot be written.
+    pub(crate) fn has_saved(&self, version: u64) -> anyhow::Result<bool> {
+        let saves = &self.state.lock().saves;
+        anyhow::ensure!(!saves.is_failing, "cluster-config-file cannot be written");
+        Ok(saves.has_synced(version))
+    }
+
     pub(crate) fn keep_saving(self: &Arc<Self>) -> ! {
         loop {
             let mut state = self.state.lock();

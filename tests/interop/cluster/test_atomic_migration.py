@@ -290,6 +290,52 @@ def test_a_source_takes_no_write_that_a_late_claim_would_lose(
     assert (it.status()["retries"] > retries) == breaks
 
 
+def test_a_source_outlasts_a_destination_that_stalls_and_dies_with_its_claim_saved(
+    fleet, slotwise_only
+):
+    cluster = gated_cluster(fleet, ["slotwise-2"], [])
+    it = Move(cluster, cluster.nodes[0], cluster.add("slotwise-1"))
+    source, destination = it.source, it.destination
+    source.configure(cluster_slot_migration_write_pause_timeout=500, appendonly="no")
+    with it.held_at(STREAM_EOF):
+        before, other = int(source.info()["used_memory"]), tag_in(range(9000, 16384))
+        for _ in range(100):
+            source.run("SET", other, "x" * 200_000)
+        assert source.call("SET", it.tag, 1).startswith("-TRYAGAIN")
+        assert int(source.info()["used_memory"]) - before < 10_000_000
+        epoch = int(source.cluster_info()["cluster_current_epoch"]) + 1
+        destination.crash()
+    with cluster.impatient():
+        wait_until("the source gives up", lambda: source.call("SET", it.tag, "kept") == "OK")
+
+    # The file is now as if the destination had died just before it could send its claim.
+    file, (first, *_, last) = destination.server.folder / "nodes.conf", it.slots
+    lines = {line[:40]: line.split() for line in file.read_text().splitlines()}
+    lines[destination.id][6:] = [str(epoch), "connected", f"{first}-{last}"]
+    lines[source.id][8:] = [f"0-{first - 1}", f"{last + 1}-16383"]
+    file.write_text("".join(" ".join(words) + "\n" for words in lines.values()))
+    destination.start_again()
+    cluster.settle()
+    assert cluster.owner(it.tag) is source
+    assert source.run("GET", it.tag) == "kept"
+
+
+def test_a_destination_makes_no_claim_that_it_cannot_save(cluster, slotwise_only):
+    it = move(cluster, "redis", "single")
+    drafts = [it.destination.server.folder / f"nodes.conf.{end}" for end in ("new", "tmp")]
+    with it.held_at(SNAPSHOT_EOF):
+        for draft in drafts:
+            wait_until("no draft is being written", lambda draft=draft: not draft.exists())
+            draft.mkdir()
+    try:
+        it.await_error("cluster-config-file cannot be written")
+        assert cluster.owner(it.tag) is it.source
+    finally:
+        for draft in drafts:
+            draft.rmdir()
+    it.finish()
+
+
 def test_a_destination_makes_no_claim_that_would_lose_a_redis_sources_writes(
     cluster, slotwise_only
 ):

@@ -5,7 +5,7 @@ use slotwise_slots::SlotSet;
 
 use super::Bus;
 use crate::frame::{Body, Header};
-use crate::{Flags, Level, LinkId, Node, NodeId};
+use crate::{Flags, Level, LinkId, Millis, Node, NodeId};
 
 /// The most corrections that one stale claim is answered with. The next heartbeat draws the rest.
 const MAX_UPDATES: usize = 8;
@@ -162,6 +162,16 @@ impl Bus {
             self.take_new_epoch();
         }
         is_needed
+    }
+
+    /// Keeps these slots from a failed node that may have claimed them, under an epoch that it has told
+    /// nobody. A node in a minority does nothing, since it may have been replaced itself.
+    pub fn outrank_unheard_claim(&mut self, now: Millis, slots: &SlotSet) {
+        self.advance(now);
+        if (slots - &self.myself().slots).is_empty() && !self.state.in_minority {
+            self.current_epoch = self.current_epoch.saturating_add(1);
+            self.take_new_epoch();
+        }
     }
 
     fn take_new_epoch(&mut self) {

@@ -14,7 +14,7 @@ const MAX_REJOIN_DELAY: Millis = 5000;
 pub(super) struct State {
     pub(super) is_up: bool,
     started: Millis,
-    in_minority: bool,
+    pub(super) in_minority: bool,
     left_minority: Option<Millis>,
     /// Whether only the passing of time keeps the cluster down.
     is_waiting: bool,

@@ -13,6 +13,7 @@ use super::applier::Applier;
 use super::channel::{Channel, syncslots};
 use super::import::Backlog;
 use super::task::{Attempt, Stage};
+use crate::membership::Membership;
 
 /// The time that the replicas and the disk usually need, for which the stream is not read.
 const SHORT_WAIT: Duration = Duration::from_millis(50);
@@ -70,13 +71,18 @@ impl<'a> CatchUp<'a> {
 
     /// The source drops its keys after the handover. So those must first be as safe here as old writes
     /// are: synced to the AOF, and on the replicas. A replica that lags for long is not waited for.
+    ///
+    /// nodes.conf is tried too, since a claim that cannot be saved would leave this node only much later.
     fn await_copies(&mut self) -> Result<()> {
         let (server, since) = (self.shards.server(), Instant::now());
         let offset = slotwise_replication::offset(server);
         let ticket =
             server.settings().appendonly.then(|| self.shards.run_global(aof::request_sync));
+        let membership = Membership::of(server).expect("only a member imports");
+        let version = membership.request_save();
         loop {
-            let is_on_disk = ticket.is_none_or(|ticket| aof::has_synced(server, ticket));
+            let is_on_disk = membership.has_saved(version)?
+                && ticket.is_none_or(|ticket| aof::has_synced(server, ticket));
             let is_replicated = slotwise_replication::has_reached_replicas(self.shards, offset);
             let is_late =
                 since.elapsed() >= Duration::from_secs(server.settings().repl_timeout) / 4;
@@ -85,7 +91,7 @@ impl<'a> CatchUp<'a> {
             } else if is_late {
                 anyhow::ensure!(
                     is_on_disk,
-                    "The imported keys cannot be synced to the append-only file"
+                    "The append-only file or cluster-config-file cannot be synced in time"
                 );
                 tracing::warn!("Importing slots with a replica that is behind");
                 return Ok(());

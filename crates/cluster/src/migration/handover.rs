@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use slotwise_dispatch::Shards;
 use slotwise_engine::{Client, GlobalContext, Server};
 use slotwise_replication::{Handover, begin_handover};
@@ -18,6 +18,7 @@ use super::channel::{Channel, INQUIRY_TIMEOUT, syncslots};
 use super::export::{Export, POLL_INTERVAL};
 use super::lifecycle;
 use super::task::{Attempt, Stage};
+use crate::membership::Membership;
 
 const INQUIRY_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a destination that has restarted needs to repeat a claim that it had saved.
@@ -120,7 +121,9 @@ fn put_in_doubt(ctx: &mut GlobalContext, attempt: &Attempt) {
             slots,
             "The destination has not claimed its slots in time. They take no writes until it answers"
         );
-        ctx.change_status(|status| status.slots_in_doubt = Some(attempt.plan.slots.clone().into()));
+        // The stream has ended, so nothing would take further writes from the tap.
+        let slots = Some(attempt.plan.slots.clone().into());
+        ctx.change_status(|status| (status.export, status.slots_in_doubt) = (None, slots));
         lifecycle::resume_writes(ctx);
     }
 }
@@ -157,7 +160,25 @@ fn inquire(shards: &Shards, attempt: &Arc<Attempt>, main: &Client) {
             _ => {}
         }
     };
-    lifecycle::give_up(shards, attempt, anyhow!("The destination {reason}"));
+    let attempt = Arc::clone(attempt);
+    shards.run_global(move |ctx| take_back(ctx, &attempt, reason));
+}
+
+/// A destination that has failed may have saved a claim that nobody has heard. When it returns, that
+/// must not win the slots, and so undo the writes that they take from now on.
+fn take_back(ctx: &mut GlobalContext, attempt: &Attempt, reason: &str) {
+    let destination = crate::member(ctx.server(), attempt.plan.destination.as_bytes());
+    if !attempt.is_over() && destination.is_some_and(|it| it.has_failed) {
+        // An epoch that cannot be saved yet stands all the same.
+        _ = Membership::operate(ctx, true, |bus, now| {
+            bus.outrank_unheard_claim(now, &attempt.plan.slots);
+            Ok(())
+        });
+    }
+    // That has installed the latest map, which may have had the claim.
+    if !attempt.is_over() {
+        lifecycle::fail(ctx, &format!("The destination {reason}"));
+    }
 }
 
 /// The stage of the destination's task, if it knows the task.

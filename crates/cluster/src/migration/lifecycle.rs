@@ -91,7 +91,7 @@ fn end(ctx: &mut GlobalContext, outcome: Stage, reason: &str) {
     // Replicas hear of an import once it has a client, and of an export with its snapshot.
     let was_announced = match plan.operation {
         Operation::Import => !clients.is_empty(),
-        Operation::Export => ctx.status().export.is_some(),
+        Operation::Export => ctx.status().export.is_some() || ctx.status().slots_in_doubt.is_some(),
     };
     task.attempt.take().inspect(|attempt| attempt.has_ended.store(true, Release));
     note_outcome(ctx, &mut task, outcome, reason);
