@@ -213,14 +213,18 @@ fn a_function_is_shown_by_stats_and_ended_by_its_own_kill() {
 
 #[test]
 fn a_script_can_be_killed_during_a_pause() {
-    let server = crate::start(&["--busy-reply-threshold", "20"]);
-    let mut runner = server.client();
-    let endless = ["EVAL", "while true do end", "0"];
-    for command in [&["MULTI"][..], &["CLIENT", "PAUSE", "1"], &endless] {
-        runner.call(command);
+    for waits_until_overdue in [true, false] {
+        let server = crate::start(&["--busy-reply-threshold", "200"]);
+        let (mut runner, mut killer) = (server.client(), server.client());
+        let endless = ["EVAL", "while true do end", "0"];
+        for command in [&["MULTI"][..], &["CLIENT", "PAUSE", "1"], &endless] {
+            runner.call(command);
+        }
+        runner.send(&["EXEC"]);
+        if waits_until_overdue {
+            wait_until("it is overdue", || server.output().contains("busy-reply-threshold"));
+        }
+        wait_until("it is killed", || killer.call(&["SCRIPT", "KILL"]) == Reply::ok());
+        assert!(runner.read().to_string().contains("Script killed"));
     }
-    runner.send(&["EXEC"]);
-    wait_until("the script is overdue", || server.output().contains("busy-reply-threshold"));
-    assert_eq!(server.client().call(&["SCRIPT", "KILL"]), Reply::ok());
-    assert!(runner.read().to_string().contains("Script killed"));
 }

@@ -1,6 +1,6 @@
 //! Queries under `maxmemory`.
 
-use slotwise_testing::{Reply, Server};
+use slotwise_testing::{Reply, Server, wait_until};
 
 use crate::binary;
 
@@ -45,4 +45,23 @@ fn a_deep_page_reads_only_its_own_documents() {
     let query = format!("FT.SEARCH i * RETURN 12000 {copies} SORTBY n LIMIT 299 1");
     let reply = client.call(&Vec::from_iter(query.split(' ')));
     assert_eq!((reply.items()[1].text(), reply.items()[2].items().len()), ("299", 8000));
+}
+
+#[test]
+fn indexing_existing_keys_waits_for_room() {
+    let server = Server::start(binary(), &["--shards", "4"]).unwrap();
+    let mut client = server.client();
+    for key in 0..4000 {
+        let words = Vec::from_iter((0..20).map(|word| format!("w{key}x{word}"))).join(" ");
+        client.call(&["HSET", &key.to_string(), "t", &words]);
+    }
+    let used: usize = client.info("used_memory").unwrap().parse().unwrap();
+    client.call(&["CONFIG", "SET", "maxmemory", &used.to_string()]);
+    assert_eq!(client.call(&["FT.CREATE", "i", "SCHEMA", "t", "TEXT"]), Reply::ok());
+    wait_until("it waits", || client.call(&["FT.INFO", "i"]).to_string().contains("OOM failure"));
+    let count = ["FT.SEARCH", "i", "*", "LIMIT", "0", "0"];
+    assert!(client.call(&count).items()[0].integer() < 4000);
+
+    client.call(&["CONFIG", "SET", "maxmemory", "0"]);
+    wait_until("it ends", || client.call(&count).items()[0].integer() == 4000);
 }

@@ -58,5 +58,7 @@ impl Worker {
             let replies_start = self.connections[end.connection].output.rope.end();
             self.end_run(end, replies_start);
         }
+        // A pause cannot end before the script does, so it must now let SCRIPT KILL through.
+        self.plan_paused_again();
     }
 }

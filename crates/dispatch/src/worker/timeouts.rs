@@ -80,6 +80,11 @@ impl Worker {
         }
         // The other workers may have nothing else to wake them.
         self.shards.mailboxes.iter().for_each(|mailbox| mailbox.ring());
+        self.plan_paused_again();
+    }
+
+    /// Has the commands that a pause holds back planned again, in their order.
+    pub(super) fn plan_paused_again(&mut self) {
         let mut paused = Vec::new();
         for (key, connection) in &mut self.connections {
             if let Activity::Paused { since } = connection.activity {

@@ -33,8 +33,11 @@ impl Context<'_> {
         }
     }
 
-    /// Reports some existing keys to a held shard's new observers. True if more keys are left.
+    /// Reports some existing keys to a held shard's new observers. True if more can be done at once.
     pub(super) fn backfill_observers(&mut self, shard: usize) -> bool {
+        if self.server.excess_memory(&self.shared) > 0 {
+            return false;
+        }
         let mut budget = BACKFILL_BUDGET;
         self.shards[shard].databases.iter_mut().any(|database| database.keys.backfill(&mut budget))
     }

@@ -137,8 +137,12 @@ impl PreparedGather for Info {
             });
             pairs.map("Index Errors", |pairs| {
                 write_failures(failures().map(|(_, failure)| failure), pairs);
-                // A backfill never stops for want of memory.
-                pairs.text("background indexing status", "OK");
+                let waits_for_room = reports.iter().any(|report| report.progress.is_some())
+                    && ctx.server().excess_memory(ctx.shared()) > 0;
+                pairs.text(
+                    "background indexing status",
+                    if waits_for_room { "OOM failure" } else { "OK" },
+                );
             });
             pairs.name("field statistics").array(schema.fields.len());
             for (id, field) in (0..).zip(&schema.fields) {
