@@ -99,6 +99,7 @@ def test_a_spare_replica_moves_to_a_primary_that_has_lost_its_own(fleet):
     assert cluster.contents()
 
 
+@pytest.mark.usefixtures("slotwise_only")
 def test_a_successor_removes_the_keys_of_a_slot_that_its_primary_had_lost(fleet):
     cluster = Cluster(fleet, ["slotwise", "slotwise-1"], ["slotwise"])
     old, taker, heir = cluster.nodes
