@@ -106,6 +106,7 @@ impl Bus {
         let is_failover = winner.shard_id == head.shard_id || lost == *claimed;
         if self.claimed_by(head).is_empty() && (is_failover || self.config.allow_replica_migration)
         {
+            self.introduce_successor(id);
             self.follow(id, "which has taken this shard's last slots");
         } else if head_id == self.me {
             self.log(Level::Notice, format!("Node {winner} has taken {} slots", lost.len()));
@@ -114,14 +115,26 @@ impl Bus {
         }
     }
 
+    /// Tells this primary's replicas who has replaced it, on both links and before it steps down.
+    /// A Redis replica that first hears of that from the demoted primary goes on replicating it.
+    fn introduce_successor(&mut self, id: NodeId) {
+        let replicas = self.replicas_of(self.me);
+        let links = replicas.flat_map(|node| {
+            [node.watch.outgoing.filter(|_| node.is_connected), node.watch.incoming]
+        });
+        let links: Vec<_> = links.flatten().collect();
+        self.send(&links, &self.update_about(&self.nodes[&id]));
+    }
+
+    fn update_about(&self, owner: &Node) -> Body {
+        let slots = Box::new(self.claimed_by(owner));
+        Body::Update { owner: owner.id, config_epoch: owner.config_epoch, slots }
+    }
+
     /// Tells a sender whose claim has been superseded who owns those slots now. That also lets a
     /// replica learn its dead primary's last epoch, without which it would get no votes.
     pub(super) fn correct(&mut self, link: LinkId, header: &Header) {
-        let update = |owner: &Node| Body::Update {
-            owner: owner.id,
-            config_epoch: owner.config_epoch,
-            slots: Box::new(self.claimed_by(owner)),
-        };
+        let update = |owner| self.update_about(owner);
         let others = self.outranking(header).filter(|owner| owner.id != header.sender);
         for update in others.take(MAX_UPDATES).map(update).collect::<Vec<_>>() {
             self.send(&[link], &update);

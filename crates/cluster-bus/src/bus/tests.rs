@@ -167,6 +167,18 @@ fn a_frame_from_before_a_promotion_does_not_undo_it() {
 }
 
 #[test]
+fn a_replaced_primary_names_its_successor_to_its_replicas_while_it_is_still_a_primary() {
+    let mut bus = bus_of('b');
+    let sibling = header(&bus, 'e');
+    tell(&mut bus, &sibling, &heartbeat(Beat::Pong));
+    let winner = Header { primary: None, current_epoch: 3, config_epoch: 3, ..header(&bus, 'd') };
+    let Frame { header, body } = sent(&tell(&mut bus, &winner, &heartbeat(Beat::Pong))).remove(0);
+    assert_eq!((header.primary, header.config_epoch), (None, 2));
+    assert_eq!(body, Body::Update { owner: id('d'), config_epoch: 3, slots: winner.slots.into() });
+    assert_eq!(bus.myself().primary, Some(id('d')));
+}
+
+#[test]
 fn a_slot_that_its_owner_has_given_up_is_not_held_against_its_next_one() {
     let mut bus = bus_of('c');
     let without = Header { config_epoch: 9, slots: (101..200).collect(), ..header(&bus, 'b') };
