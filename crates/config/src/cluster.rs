@@ -51,10 +51,18 @@ impl Settings {
     }
 }
 
-pub(super) fn check_slot_stats(settings: &Settings) -> Result<(), String> {
-    match settings.is_cluster_member() && !settings.cluster_slot_stats.eq_ignore_ascii_case("no") {
-        true => Err("cluster-slot-stats-enabled must be 'no' on a node of a cluster".into()),
-        false => Ok(()),
+/// Checks the settings that matter only to a member.
+pub(super) fn check_member(settings: &Settings) -> Result<(), String> {
+    // Other characters could break up the node's line in `cluster-config-file`.
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-./_".contains(c);
+    if !settings.is_cluster_member() {
+        Ok(())
+    } else if !settings.cluster_slot_stats.eq_ignore_ascii_case("no") {
+        Err("cluster-slot-stats-enabled must be 'no' on a node of a cluster".into())
+    } else if !settings.cluster_announce_human_nodename.chars().all(is_plain) {
+        Err("Announced human node name contained invalid character".into())
+    } else {
+        Ok(())
     }
 }
 
@@ -67,15 +75,6 @@ pub(super) fn check_ip(settings: &Settings) -> Result<(), String> {
 
 pub(super) fn check_hostname(settings: &Settings) -> Result<(), String> {
     check_name(&settings.cluster_announce_hostname, "Hostnames", 256)
-}
-
-/// These characters could break up the node's line in `cluster-config-file`.
-pub(super) fn check_nodename(settings: &Settings) -> Result<(), String> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-./:_".contains(c);
-    match settings.cluster_announce_human_nodename.chars().all(is_allowed) {
-        true => Ok(()),
-        false => Err("Announced human node name contained invalid character".into()),
-    }
 }
 
 /// Other characters could break up the line of CLUSTER NODES.

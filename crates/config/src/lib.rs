@@ -125,12 +125,14 @@ macro_rules! settings {
             pub renames: Vec<[Vec<u8>; 2]>,
             /// The most clients that the limit on open files leaves room for.
             pub room_for_clients: Option<usize>,
+            /// A password from the environment or a file, which takes the place of `masterauth` and is never shown.
+            pub outside_masterauth: Option<Vec<u8>>,
             $(#[doc = $summary] $vis $field: $type,)+
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { ignored: BTreeMap::new(), loadmodule: Vec::new(), built_in_modules: BTreeMap::new(), user_lines: Vec::new(), renames: Vec::new(), room_for_clients: None, $($field: $default,)+ }
+                Self { ignored: BTreeMap::new(), loadmodule: Vec::new(), built_in_modules: BTreeMap::new(), user_lines: Vec::new(), renames: Vec::new(), room_for_clients: None, outside_masterauth: None, $($field: $default,)+ }
             }
         }
 
@@ -270,7 +272,9 @@ settings! {
     /// The host and port of the primary to replicate, or `no one`. REPLICAOF changes it later.
     "replicaof" | "slaveof", Start, HostAndPort, pub replicaof: Option<Primary> = None;
     /// The password with which a replica logs in to its primary, or empty for none.
-    "masterauth", Anytime, Password, pub masterauth: Vec<u8> = Vec::new();
+    "masterauth", Anytime, Password, masterauth: Vec<u8> = Vec::new();
+    /// A file whose one line takes the place of `masterauth` at the start.
+    "masterauth-file", Start, Text, pub masterauth_file: String = String::new();
     /// The user for `masterauth`, or empty for the default one.
     "masteruser", Anytime, Text, pub masteruser: String = String::new();
     /// Whether a replica refuses its clients' writes.
@@ -396,7 +400,7 @@ settings! {
     "notify-keyspace-events", Anytime, EventLetters, pub notify_keyspace_events: Events = Events::empty();
 
     /// `yes` for a node of a Redis Cluster, or `emulated` for a lone server that answers as one and owns every slot.
-    "cluster-enabled", Start, cluster::MODES, pub cluster_mode: ClusterMode = ClusterMode::Off, cluster::check_slot_stats;
+    "cluster-enabled", Start, cluster::MODES, pub cluster_mode: ClusterMode = ClusterMode::Off, cluster::check_member;
     /// The file in which a node keeps its ID and what it knows of its cluster.
     "cluster-config-file", Start, Text, pub cluster_config_file: String = "nodes.conf".into();
     /// The address that cluster clients are given, or empty for the one that each has connected to.
@@ -413,7 +417,7 @@ settings! {
     /// The bus port that other nodes are given, or 0 for `cluster-port`.
     "cluster-announce-bus-port", Anytime, Integer(0, 65535), pub cluster_announce_bus_port: u16 = 0;
     /// A name for this node in other nodes' logs, or empty for none.
-    "cluster-announce-human-nodename", Anytime, Text, pub cluster_announce_human_nodename: String = String::new(), cluster::check_nodename;
+    "cluster-announce-human-nodename", Anytime, Text, pub cluster_announce_human_nodename: String = String::new(), cluster::check_member;
     /// The port of the cluster bus, on the addresses of `bind`, or 0 for the clients' port plus 10,000.
     "cluster-port", Start, Integer(0, 65535), pub cluster_port: u16 = 0;
     /// Whether the cluster bus, MIGRATE, slot migrations and queries to other nodes use TLS.
@@ -436,7 +440,7 @@ settings! {
     "cluster-replica-validity-factor" | "cluster-slave-validity-factor", Anytime, Integer(0, MAX_INT),
         pub cluster_replica_validity_factor: u64 = 10;
     /// Must be `no` on a node of a cluster, since CLUSTER SLOT-STATS gives only the numbers of keys. Elsewhere it has no effect.
-    "cluster-slot-stats-enabled", Anytime, Words, cluster_slot_stats: String = "no".into(), cluster::check_slot_stats;
+    "cluster-slot-stats-enabled", Anytime, Words, cluster_slot_stats: String = "no".into(), cluster::check_member;
     /// The unsent bytes that close a link of the cluster bus, or 0 for no limit.
     "cluster-link-sendbuf-limit", Anytime, Bytes(0, MAX), pub cluster_link_sendbuf_limit: usize = 0;
     /// How far the destination of an atomic slot migration may be behind for the source to pause writes and hand over.
@@ -448,7 +452,7 @@ settings! {
     /// How many ended tasks CLUSTER MIGRATION STATUS remembers.
     "cluster-slot-migration-max-archived-tasks", Anytime, Integer(1, MAX), pub cluster_slot_migration_max_archived_tasks: usize = 32;
 
-    /// The port for /metrics, /healthz and /readyz over HTTP, on the addresses of `bind`, or 0 for none.
+    /// The port for /metrics and the health checks over HTTP, on the addresses of `bind`, or 0 for none.
     "metrics-port", Start, Integer(0, 65535), pub metrics_port: u16 = 0;
     /// The most consumer groups that have series of their own in /metrics, or 0 to leave groups out.
     "metrics-max-stream-groups", Anytime, Integer(0, 10_000), pub metrics_max_stream_groups: usize = 1000;
@@ -609,6 +613,11 @@ fn check_maxclients(settings: &Settings) -> Result<(), String> {
 }
 
 impl Settings {
+    /// The password with which this server logs in to others, or empty for none.
+    pub fn masterauth(&self) -> &[u8] {
+        self.outside_masterauth.as_ref().unwrap_or(&self.masterauth)
+    }
+
     /// What the log may say in place of a text that can quote keys or values.
     pub fn loggable<'a>(&self, user_data: &'a str) -> &'a str {
         if self.hide_user_data_from_log { "*redacted*" } else { user_data }

@@ -55,9 +55,9 @@ impl Link {
             Self { socket: socket.map_err(Failure::Unreachable)?, used_at: Instant::now() };
         let version: &[u8] = if protocol == Protocol::Resp3 { b"3" } else { b"2" };
         let mut hello = vec![&b"HELLO"[..], version, b"SETNAME", b"cluster-queries"];
-        if !settings.masterauth.is_empty() {
+        if !settings.masterauth().is_empty() {
             let user = Some(&*settings.masteruser).filter(|it| !it.is_empty()).unwrap_or("default");
-            hello.extend([b"AUTH", user.as_bytes(), &settings.masterauth]);
+            hello.extend([b"AUTH", user.as_bytes(), settings.masterauth()]);
         }
         let mut request = Reply::default();
         request.bulks(hello);

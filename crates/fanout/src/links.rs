@@ -103,7 +103,7 @@ impl Pool {
     fn carry(&mut self, connect: Connect, job: &Job) -> Vec<Answer> {
         let &Job { ref settings, protocol, deadline, .. } = job;
         let login =
-            (settings.masteruser.clone(), settings.masterauth.clone(), settings.tls_cluster);
+            (settings.masteruser.clone(), settings.masterauth().to_vec(), settings.tls_cluster);
         self.links.retain(|_, link| self.login == login && link.used_at.elapsed() < MAX_IDLE);
         self.login = login;
         let key = |node: &Node| (node.host.clone(), node.port, protocol == Protocol::Resp3);

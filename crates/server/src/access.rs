@@ -4,15 +4,13 @@ use std::fs;
 use std::net::IpAddr;
 use std::os::unix::ffi::OsStringExt;
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use slotwise_config::Settings;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{CommandTable, SharedState, Users};
 
 use crate::config::BYTE_ORDER_MARK;
 use crate::problems::Problems;
-
-const PASSWORD_VARIABLE: &str = "SLOTWISE_REQUIREPASS";
 
 /// Clients know this refusal by its first sentence.
 pub(crate) const PROTECTED_MODE_REFUSAL: &[u8] =
@@ -37,10 +35,8 @@ pub(crate) fn read_users(
     problems: &mut Problems,
 ) -> Users {
     let mut users = Users::initial(settings);
-    if let Some(Some((source, password))) = problems.note(outside_password(settings)) {
-        // Most likely a secret failed to arrive, and that must not leave the server open.
-        problems.extend(password.is_empty().then(|| anyhow!("the password in {source} is empty")));
-        tracing::info!(source, "taking the default user's password from outside the configuration");
+    let password = outside_password("requirepass", &settings.requirepass_file);
+    if let Some(Some(password)) = problems.note(password) {
         users.impose_password(&password);
     }
     match users.declared_in(settings, commands) {
@@ -60,26 +56,38 @@ pub(crate) fn read_users(
     users
 }
 
-/// The password that takes the place of `requirepass`, and where it is from.
-fn outside_password(settings: &Settings) -> Result<Option<(&'static str, Vec<u8>)>> {
-    if let Some(value) = std::env::var_os(PASSWORD_VARIABLE) {
-        return Ok(Some((PASSWORD_VARIABLE, value.into_vec())));
-    }
-    let path = &settings.requirepass_file;
-    if path.is_empty() {
-        return Ok(None);
-    }
-    let text = fs::read(path).with_context(|| format!("cannot read requirepass-file {path:?}"))?;
+pub(crate) fn read_masterauth(settings: &mut Settings) -> Result<()> {
+    settings.outside_masterauth = outside_password("masterauth", &settings.masterauth_file)?;
+    Ok(())
+}
+
+/// The password that takes the place of a directive's: from its variable, or else from its file at `path`.
+fn outside_password(directive: &str, path: &str) -> Result<Option<Vec<u8>>> {
+    let variable = format!("SLOTWISE_{}", directive.to_uppercase());
+    let file = format!("{directive}-file");
+    let (password, source) = match std::env::var_os(&variable) {
+        Some(value) => (value.into_vec(), variable),
+        None if path.is_empty() => return Ok(None),
+        None => (read_password(&file, path)?, file),
+    };
+    // Most likely a secret failed to arrive, and that must not leave the server open.
+    ensure!(!password.is_empty(), "the password in {source} is empty");
+    tracing::info!(source, "taking {directive} from outside the configuration");
+    Ok(Some(password))
+}
+
+fn read_password(directive: &str, path: &str) -> Result<Vec<u8>> {
+    let text = fs::read(path).with_context(|| format!("cannot read {directive} {path:?}"))?;
     let mut password = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
     while let [rest @ .., b'\r' | b'\n'] = password {
         password = rest;
     }
-    ensure!(!password.contains(&b'\n'), "requirepass-file {path:?} has more than one line");
+    ensure!(!password.contains(&b'\n'), "{directive} {path:?} has more than one line");
     ensure!(
         !(matches!(password, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) && password.contains(&0)),
-        "requirepass-file {path:?} is UTF-16; save it as UTF-8"
+        "{directive} {path:?} is UTF-16; save it as UTF-8"
     );
-    Ok(Some(("requirepass-file", password.to_owned())))
+    Ok(password.to_owned())
 }
 
 pub(crate) fn is_refused(shared: &SharedState, peer: IpAddr) -> bool {

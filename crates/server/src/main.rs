@@ -83,6 +83,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     let log_level = logging::start(&settings)?;
     admission::fit_open_file_limit(&mut settings)?;
     config::notice_ignored(settings.ignored());
+    access::read_masterauth(&mut settings)?;
     let tls = tls::CurrentTlsConfig::default();
     tls.load(&settings)?;
     let mut listeners = listener::Listeners::bind(&settings)?;

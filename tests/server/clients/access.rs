@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use slotwise_testing::{Client, Reply, Server};
+use slotwise_testing::{Client, Reply, Server, wait_until};
 use tempfile::TempDir;
 
 use crate::helpers::files::assert_error;
@@ -49,6 +49,24 @@ fn a_password_from_a_file_or_the_environment_is_never_shown() {
         assert!(!settings.to_string().contains(password));
         assert!(!server.output().contains(password));
     }
+}
+
+#[test]
+fn a_replica_logs_in_with_a_password_from_a_file_until_another_is_set() {
+    let primary = start(&["--requirepass", "from file", "--repl-diskless-sync-delay", "0"]);
+    let ((_folder, path), port) = (file_with("from file\r\n"), primary.port().to_string());
+    let replica = start(&["--masterauth-file", &path, "--replicaof", "127.0.0.1", &port]);
+    let mut client = replica.client();
+    let syncs =
+        |admin: &mut Client| ["sync_full", "sync_partial_ok"].map(|it| admin.info(it).unwrap());
+    wait_until("it has logged in", || client.info("master_link_status").unwrap() == "up");
+    assert!(!client.call(&["CONFIG", "GET", "*"]).to_string().contains("from file"));
+
+    let mut admin = log_in(&primary, "default", "from file");
+    admin.call(&["CONFIG", "SET", "requirepass", "other"]);
+    client.call(&["CONFIG", "SET", "masterauth", "other"]);
+    admin.call(&["CLIENT", "KILL", "TYPE", "replica"]);
+    wait_until("it has logged in again", || syncs(&mut admin) != ["1", "0"]);
 }
 
 #[test]

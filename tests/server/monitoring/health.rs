@@ -30,16 +30,18 @@ fn a_loading_server_is_alive_but_not_ready() {
 }
 
 #[test]
-fn a_stopping_server_is_not_ready_unless_it_has_to_stay_up() {
+fn a_busy_or_stopping_server_is_not_ready_unless_it_has_to_stay_up() {
     let watched = Watched::start(&["--save", "3600 1", "--busy-reply-threshold", "1"]);
     // A folder in the snapshot's place makes the last save fail.
     fs::create_dir(dump(&watched.server)).unwrap();
     let _script = watched.start_endless_script();
-    watched.wait_for_readiness(200, "ready");
+    watched.wait_for_readiness(503, "busy");
+    assert_eq!(watched.get("/livez"), (503, "busy\n".into()));
     watched.server.signal("TERM");
     watched.wait_for_readiness(503, "stopping");
     assert_eq!(watched.server.client().call(&["SCRIPT", "KILL"]), Reply::ok());
     watched.wait_for_readiness(200, "ready");
+    assert_eq!(watched.get("/livez").0, 200);
 }
 
 #[test]

@@ -40,8 +40,11 @@ macro_rules! member_only {
     };
 }
 
-static COMMANDS: &[Command] =
-    &[Command::container("cluster", SUBCOMMANDS).doc("3.0.0", "", "Describes and changes the cluster.")];
+static COMMANDS: &[Command] = &[Command::container("cluster", SUBCOMMANDS).doc(
+    "3.0.0",
+    "",
+    "Describes and changes the cluster.",
+)];
 
 #[rustfmt::skip]
 static SUBCOMMANDS: &[Command] = &[

@@ -60,7 +60,7 @@ impl Link {
 }
 
 fn log_in(connection: &mut Connection, settings: &Settings) -> Result<()> {
-    let Settings { masteruser: user, masterauth: password, .. } = settings;
+    let (user, password) = (&settings.masteruser, settings.masterauth());
     if !password.is_empty() {
         let mut request = Reply::default();
         let words = [b"AUTH", user.as_bytes(), password];

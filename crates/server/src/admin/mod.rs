@@ -69,6 +69,10 @@ impl Admin {
     async fn get(&self, path: &str, peer: IpAddr) -> (StatusCode, String) {
         match path {
             "/healthz" => (StatusCode::OK, "ok\n".into()),
+            "/livez" if self.shards.server().busy_reason().is_some() => {
+                (StatusCode::SERVICE_UNAVAILABLE, "busy\n".into())
+            }
+            "/livez" => (StatusCode::OK, "ok\n".into()),
             "/readyz" => match self.why_not_ready() {
                 None => (StatusCode::OK, "ready\n".into()),
                 Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
@@ -83,7 +87,10 @@ impl Admin {
                 metrics.set(Metric::Ready, self.why_not_ready().is_none());
                 (StatusCode::OK, exposition::render(metrics))
             }
-            _ => (StatusCode::NOT_FOUND, "the paths are /metrics, /healthz and /readyz\n".into()),
+            _ => (
+                StatusCode::NOT_FOUND,
+                "the paths are /metrics, /healthz, /livez and /readyz\n".into(),
+            ),
         }
     }
 
@@ -93,6 +100,8 @@ impl Admin {
             Some("stopping")
         } else if server.status().is_loading {
             Some("loading")
+        } else if server.busy_reason().is_some() {
+            Some("busy")
         } else {
             match slotwise_replication::status(server).link? {
                 LinkStatus { has_diverged: true, .. } => Some("diverged"),

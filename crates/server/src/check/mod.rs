@@ -44,6 +44,7 @@ fn rehearse(
     problems.note(logging::start_for_check(&settings));
     problems.note(admission::fit_open_file_limit(&mut settings));
     config::notice_ignored(settings.ignored());
+    problems.note(access::read_masterauth(&mut settings));
     tls::check(&settings, problems);
     listener::check(&settings, problems);
     cluster::check(&mut settings, problems);

@@ -72,6 +72,7 @@ fn anchor_paths(settings: &mut Settings, old_dir: &str) {
         &mut settings.logfile,
         &mut settings.pidfile,
         &mut settings.requirepass_file,
+        &mut settings.masterauth_file,
         &mut settings.unixsocket,
         &mut settings.tls_cert_file,
         &mut settings.tls_key_file,

@@ -87,6 +87,9 @@ pub(super) fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
         .platform
         .admit(ctx, &mut settings, &named)
         .map_err(|(name, reason)| failure(name.as_bytes(), &reason))?;
+    if named.iter().any(|setting| setting.name() == "masterauth") {
+        settings.outside_masterauth = None;
+    }
     ctx.server().platform.reconfigure(&settings);
     ctx.global().change_shared(|shared| {
         if named.iter().any(|setting| setting.name() == "requirepass") {
