@@ -1,8 +1,12 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from deployment.cluster import Cluster, control_plane
+from deployment.network import Network
+from deployment.release import Release
 from support import c_modules
 from support.servers import running
 
@@ -60,3 +64,27 @@ def programs(slotwise_program, redis_program):
 @pytest.fixture(scope="session")
 def libraries(tmp_path_factory):
     return c_modules.build(tmp_path_factory.mktemp("modules"))
+
+
+@pytest.fixture(scope="module")
+def private_control_plane(tmp_path_factory):
+    try:
+        network = Network()
+    except PermissionError:
+        pytest.skip("pods need network namespaces: run as root, or under `unshare -rn`")
+    with closing(network), control_plane(network, tmp_path_factory.mktemp("api")) as api:
+        yield network, api
+
+
+@pytest.fixture
+def kubernetes(private_control_plane, slotwise_program, tmp_path):
+    valkey = Path(os.environ["VALKEY_SERVER"])
+    programs = {"slotwise": Path(slotwise_program[0]), "valkey-server": valkey}
+    programs |= dict.fromkeys(["valkey-cli", "redis-cli"], valkey.with_name("valkey-cli"))
+    with closing(Cluster(*private_control_plane, tmp_path, programs)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def release(kubernetes):
+    return Release(kubernetes)

@@ -1,1 +1,1 @@
-"""What stands in for a cluster when the chart is tested: an API server, and pods as processes."""
+"""The Kubernetes in which the chart is tested: a real control plane, and pods as processes."""

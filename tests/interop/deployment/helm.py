@@ -32,7 +32,7 @@ def helm(*args: object, values: Manifest | None = None, kubeconfig: Path | None 
         env=environment,
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=600,
     )
     if result.returncode != 0:
         raise HelmError(result.stdout + result.stderr)
