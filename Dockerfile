@@ -1,27 +1,48 @@
-# docker build -t slotwise .
+# `docker build -t slotwise .` builds the image, and deploy/image/build also tests it.
 
-FROM docker.io/library/rust:1.95-trixie AS build
+ARG RUST_IMAGE=rust:1.95-trixie
+ARG BASE_IMAGE=debian:trixie-slim
+
+FROM $RUST_IMAGE AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
     cargo build --release --locked && install -s target/release/slotwise /slotwise
 
-FROM docker.io/library/debian:trixie-slim
-# The chart's scripts need a shell and valkey-cli.
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends valkey-tools \
+# `--build-context binary=FOLDER` replaces this stage, and so takes FOLDER/slotwise and compiles nothing.
+FROM scratch AS binary
+COPY --from=build /slotwise /slotwise
+
+FROM $BASE_IMAGE AS base
+# Redis's image has the user `redis`, which Compose files name and which owns their volumes.
+# The chart's scripts need curl and valkey-cli. Any user may write to a new volume.
+RUN groupadd --gid 999 redis \
+    && useradd --uid 999 --gid 999 --home-dir /data --shell /usr/sbin/nologin redis \
+    && groupadd --gid 10001 slotwise \
+    && useradd --uid 10001 --gid 10001 --home-dir /data --shell /usr/sbin/nologin slotwise \
+    && apt-get update \
+    && apt-get install -y --no-install-recommends curl valkey-tools \
     && rm -rf /var/lib/apt/lists/* \
-    && install -d -o 10001 -g 10001 /data
-COPY --from=build /slotwise /usr/local/bin/slotwise
+    && ln -s /usr/bin/valkey-cli /usr/local/bin/redis-cli \
+    && ln -s /usr/bin/valkey-benchmark /usr/local/bin/redis-benchmark \
+    && install -d -o 10001 -g 10001 -m 1777 /data
+
+FROM base
 COPY config/slotwise.conf /etc/slotwise/slotwise.conf
+COPY deploy/image/bin/ /usr/local/bin/
+COPY deploy/image/start.sh /usr/local/lib/slotwise/start.sh
 # Protected mode still turns remote clients away until there is a password.
-RUN sed -i 's/^bind .*/bind * -::*/' /etc/slotwise/slotwise.conf
 # CONFIG REWRITE, with which Sentinel saves each change of role, replaces the file.
-RUN chown -R 10001:10001 /etc/slotwise
+# The checkout's permissions depend on a umask.
+RUN sed -i 's/^bind .*/bind * -::*/' /etc/slotwise/slotwise.conf \
+    && chown -R 10001:10001 /etc/slotwise \
+    && chmod -R u=rwX,go=rX /etc/slotwise /usr/local/lib/slotwise \
+    && chmod -R 755 /usr/local/bin
+COPY --from=binary --chmod=755 /slotwise /usr/local/bin/slotwise
 
 USER 10001:10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 6379 9121
-ENTRYPOINT ["slotwise", "/etc/slotwise/slotwise.conf"]
+ENTRYPOINT ["docker-entrypoint.sh"]

@@ -13,7 +13,7 @@ services:
     # The second volume starts as the image's folder, and keeps what CONFIG REWRITE saves.
     volumes: [data:/data, config:/etc/slotwise]
     healthcheck:
-      test: valkey-cli PING | grep -q PONG
+      test: redis-cli PING | grep -q PONG
       interval: 10s
     read_only: true
     cap_drop: [ALL]
@@ -22,7 +22,7 @@ services:
     stop_grace_period: 5m
 
   prometheus:
-    image: docker.io/prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.5.0
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./prometheus/prometheus.yml:/etc/prometheus/prometheus.yml:ro

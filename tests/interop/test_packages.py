@@ -140,6 +140,41 @@ def test_the_deb_installs_a_unit_whose_data_survives_a_restart(packages, machine
     assert (machine.data / "dump.rdb").exists()
 
 
+@pytest.mark.parametrize("has_own_file", [False, True])
+def test_a_purge_takes_the_password_and_leaves_the_data(packages, machine, has_own_file):
+    folder = machine.configuration.parent
+    machine.dpkg("--install", packages[0])
+    (folder / "environment").write_text("SLOTWISE_REQUIREPASS=secret\n")
+    if has_own_file:
+        (folder / "users.acl").touch()
+    machine.data.mkdir()
+    (machine.data / "dump.rdb").touch()
+
+    machine.dpkg("--remove", "slotwise")
+    assert "secret" in (folder / "environment").read_text()
+    machine.dpkg("--purge", "slotwise")
+    assert os.listdir(folder) == ["users.acl"] if has_own_file else not folder.exists()
+    assert (machine.data / "dump.rdb").exists()
+    assert (machine.root / "etc/passwd").read_text().startswith("slotwise:")
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("prerm remove", "disable --now slotwise.service\n"),
+        ("postrm remove", "daemon-reload\n"),
+        ("prerm upgrade 0.2.0", ""),
+        ("postrm upgrade 0.2.0", ""),
+    ],
+)
+def test_only_a_removal_stops_the_unit_and_has_systemd_forget_it(packages, call, expected):
+    run("dpkg-deb", "--control", packages[0], "scripts")
+    Path("scripts/systemctl").symlink_to("/bin/echo")
+    sandbox = [os.environ.get("BWRAP", "bwrap"), "--ro-bind", "/", "/", "--tmpfs", "/run"]
+    sandbox += ["--dir", "/run/systemd/system", "--setenv", "PATH", Path("scripts").resolve()]
+    assert run(*sandbox, *call.split()) == expected
+
+
 def test_the_unit_keeps_the_role_that_sentinel_gives_it(packages, machine, server):
     machine.dpkg("--install", packages[0])
     assert machine.setting("ReadWritePaths") == "/etc/slotwise"
