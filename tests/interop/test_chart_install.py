@@ -13,8 +13,37 @@ from support.servers import wait_until
 pytestmark = pytest.mark.xdist_group("api_server")
 
 OPERATOR = "monitoring.coreos.com"
+DIGEST = "sha256:" + "0123456789abcdef" * 4
+ODD_TEXT = '{{ fail "expanded" }}: #\'$(POD_IP)\n---\n- é'
+CONTAINER = {
+    "image": "example.test/other",
+    "args": [ODD_TEXT],
+    "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+}
+MODES = {"standalone": [1], "replicated": [3, 3], "cluster": [2, 2, 2]}
+SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
 EVERYTHING = {
-    "auth": {"existingSecret": "mine"},
+    "image": {"repository": "example.test/slotwise", "digest": DIGEST},
+    "sentinel": {"image": {"digest": DIGEST}},
+    "auth": {"existingSecret": "mine", "acl": {"existingSecret": "123"}},
+    "commonLabels": {"cost-centre": "007"},
+    "service": {
+        "type": "LoadBalancer",
+        "annotations": {"note": ODD_TEXT},
+        "externalTrafficPolicy": "Local",
+        "loadBalancerSourceRanges": ["10.0.0.0/8"],
+    },
+    "serviceAccount": {"name": "true", "annotations": {"note": ODD_TEXT}},
+    "functions": {"libraries": {"1": ODD_TEXT}},
+    "restore": {"existingClaim": "456", "path": "dump.rdb"},
+    "backup": {"enabled": True, "existingClaim": "456", "timeZone": "Etc/UTC"},
+    "extraEnv": [{"name": "NOTE", "value": ODD_TEXT}],
+    "extraEnvFrom": [{"secretRef": {"name": "variables"}}],
+    "extraVolumes": [{"name": "mine", "emptyDir": {}}],
+    "extraVolumeMounts": [{"name": "mine", "mountPath": "/mine"}],
+    "extraContainers": [CONTAINER | {"name": "beside"}],
+    "extraInitContainers": [CONTAINER | {"name": "before"}],
+    "topologySpreadConstraints": [SPREAD],
     "tls": {"enabled": True, "existingSecret": "certificate"},
     "persistence": {"enabled": False},
     "networkPolicy": {"enabled": True},
@@ -76,6 +105,7 @@ def first_pod(stateful_set):
     pod = copy.deepcopy(spec["template"])
     pod["metadata"]["name"] = pod["spec"]["hostname"] = f"{name}-0"
     pod["metadata"]["labels"]["controller-revision-hash"] = f"{name}-0123456789"
+    pod["metadata"]["labels"]["statefulset.kubernetes.io/pod-name"] = f"{name}-0"
     pod["spec"]["subdomain"] = spec["serviceName"]
     for claim in spec.get("volumeClaimTemplates", []):
         source = {"claimName": f"data-{name}-0"}
@@ -84,27 +114,63 @@ def first_pod(stateful_set):
     return pod
 
 
+def has_what_was_asked_for(namespace, sets):
+    (service,) = (s for s in namespace.list("services") if s["spec"]["type"] != "ClusterIP")
+    assert sets[0]["spec"]["serviceName"] == service["metadata"]["name"] + "-headless"
+    assert service["spec"]["loadBalancerSourceRanges"] == ["10.0.0.0/8"]
+    (account,) = (a for a in namespace.list("serviceaccounts") if a["metadata"]["name"] == "true")
+    assert {found["metadata"]["annotations"]["note"] for found in (service, account)} == {ODD_TEXT}
+    assert {"1": ODD_TEXT} in [found["data"] for found in namespace.list("configmaps")]
+    for found in sets:
+        pod = found["spec"]["template"]["spec"]
+        selector = {"labelSelector": found["spec"]["selector"]}
+        assert pod["topologySpreadConstraints"] == [SPREAD | selector]
+        assert pod["serviceAccountName"] == "true"
+        assert pod["containers"][0]["image"].endswith(f"@{DIGEST}")
+
+    pod = sets[0]["spec"]["template"]["spec"]
+    server = pod["containers"][0]
+    assert server["env"][-1:] == EVERYTHING["extraEnv"]
+    assert server["envFrom"] == EVERYTHING["extraEnvFrom"]
+    assert server["volumeMounts"][-1:] == EVERYTHING["extraVolumeMounts"]
+    assert pod["containers"][-1]["args"] == pod["initContainers"][0]["args"] == [ODD_TEXT]
+
+
 @pytest.mark.parametrize("options", [{}, EVERYTHING], ids=["defaults", "everything"])
-@pytest.mark.parametrize(("mode", "sizes"), [("standalone", [1]), ("replicated", [3, 3])])
+@pytest.mark.parametrize(("mode", "sizes"), MODES.items())
 def test_each_mode_installs_and_its_pods_are_admitted(api, mode, sizes, options):
     values = {"mode": mode} | options
     helm("lint", "--strict", CHART, values=values)
     namespace = Namespace(api, f"{mode}-{len(options)}")
     release = "a-release-with-the-longest-name-that-helm-will-accept"
-    assert "valkey-cli" in namespace.helm("install", release, CHART, values=values)
+    assert "valkey-cli" in namespace.helm("install", release, CHART, "--no-hooks", values=values)
 
     sets = namespace.list("statefulsets", "apps")
     assert [found["spec"]["replicas"] for found in sets] == sizes
-    pods = [*map(first_pod, sets), yaml.safe_load(namespace.helm("get", "hooks", release))]
+    hooks = [*filter(None, yaml.safe_load_all(namespace.helm("get", "hooks", release)))]
+    jobs = [found["spec"]["jobTemplate"] for found in namespace.list("cronjobs", "batch")]
+    jobs += [hook for hook in hooks if hook["kind"] == "Job"]
+    pods = [*map(first_pod, sets), *(hook for hook in hooks if hook["kind"] == "Pod")]
+    for number, job in enumerate(jobs):
+        pods.append(job["spec"]["template"])
+        pods[-1]["metadata"]["name"] = f"job-{number}"
     for pod in pods:
         namespace.create("pods", pod)
     for service in namespace.list("services"):
-        selector = service["spec"]["selector"].items()
-        assert sum(selector <= pod["metadata"]["labels"].items() for pod in pods) == 1
-    assert len(namespace.list("poddisruptionbudgets", "policy")) == len(sets)
+        # The pods give the primary's Service its selector.
+        if selector := service["spec"].get("selector", {}).items():
+            matches = sum(selector <= pod["metadata"]["labels"].items() for pod in pods)
+            assert matches == (len(sets) if mode == "cluster" else 1)
+    components = 2 if mode == "replicated" else 1
+    assert len(namespace.list("poddisruptionbudgets", "policy")) == components
     assert len(namespace.list("secrets")) == (1 if options else 2), "one is Helm's own"
     if options:
-        assert len(namespace.list("networkpolicies", "networking.k8s.io")) == len(sets)
+        manifests = yaml.safe_load_all(namespace.helm("get", "manifest", release))
+        for found in [*filter(None, manifests), *hooks, *pods]:
+            assert found["metadata"]["labels"]["cost-centre"] == "007"
+        has_what_was_asked_for(namespace, sets)
+        policies = namespace.list("networkpolicies", "networking.k8s.io")
+        assert len(policies) == components + (mode == "cluster")
         assert len(namespace.list("servicemonitors", OPERATOR)) == 1
         (rules,) = namespace.list("prometheusrules", OPERATOR)
         assert rules["spec"] == yaml.safe_load((CHART / "files/alerts.yml").read_text())
@@ -130,6 +196,14 @@ def test_an_upgrade_keeps_the_password_and_rolls_only_what_changed(api):
     assert upgrade(mode="replicated") == before
     after = upgrade(mode="replicated", config={"maxclients": 500})
     assert [old == new for old, new in zip(before, after, strict=True)] == [True, False, True]
+    backup = {"enabled": True, "existingClaim": "backups"}
+    service = {"type": "NodePort", "nodePort": 30379}
+    same = upgrade(mode="replicated", config={"maxclients": 500}, backup=backup, service=service)
+    assert same == after
+    assert 30379 in [s["spec"]["ports"][0].get("nodePort") for s in namespace.list("services")]
+    # The API server would refuse a change of a selector or a claim template.
+    labelled = upgrade(mode="replicated", commonLabels={"team": "cache"})
+    assert [template["metadata"]["labels"]["team"] for template in labelled[1:]] == ["cache"] * 2
 
 
 @pytest.mark.parametrize(
@@ -219,7 +293,7 @@ def test_directives_keep_their_meaning_through_yaml():
     ("values", "complaint"),
     [
         ({"image": {}}, "no image is published"),
-        ({"mode": "cluster"}, "mode"),
+        ({"mode": "sharded"}, "mode"),
         ({"replicas": 3}, "replicas"),
         ({"sentinel": {"count": 2}}, "count"),
         ({"config": {"replicaof": "elsewhere 6379"}}, "replicaof"),
@@ -231,6 +305,24 @@ def test_directives_keep_their_meaning_through_yaml():
         ({"resources": {"limits": {"memory": "2GB"}}}, "memory"),
         ({"resources": {"limits": {"memory": "512m"}}}, "thousandths of a byte"),
         ({"tls": {"enabled": True}}, "tls.existingSecret"),
+        ({"image": {"repository": "a", "digest": "latest"}}, "/image/digest"),
+        ({"commonLabels": {"app.kubernetes.io/name": "x"}}, "app.kubernetes.io/name"),
+        ({"service": {"nodePort": 30379}}, "need service.type"),
+        ({"serviceAccount": {"create": False}}, "needs serviceAccount.name"),
+        ({"mode": "replicated", "persistence": {"existingClaim": "a"}}, "existingClaim is for"),
+        ({"auth": {"enabled": False, "acl": {"existingSecret": "a"}}}, "needs auth.enabled"),
+        ({"auth": {"acl": {"existingSecret": "a"}}, "config": {"user": "b"}}, "config.user"),
+        ({"mode": "replicated", "externalPrimary": {"host": "a"}}, "externalPrimary is for"),
+        ({"mode": "cluster", "externalPrimary": {"host": "a"}}, "externalPrimary is for"),
+        ({"externalPrimary": {"host": "a 1\nport"}}, "/externalPrimary/host"),
+        ({"externalPrimary": {"host": "a"}, "persistence": {"enabled": False}}, "cut-over"),
+        (
+            {"externalPrimary": {"host": "a"}, "config": {"appendonly": False, "save": ""}},
+            "cut-over",
+        ),
+        ({"restore": {"path": "dump.rdb"}}, "needs restore.existingClaim"),
+        ({"backup": {"enabled": True}}, "needs backup.existingClaim"),
+        ({"backup": {"keep": 0}}, "/backup/keep"),
     ],
 )
 def test_mistakes_in_the_values_are_named(values, complaint):

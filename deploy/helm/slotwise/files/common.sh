@@ -16,15 +16,26 @@ now() {
     date +%s
 }
 
-# ask HOST PORT COMMAND... prints the reply, or nothing if none comes.
-ask() (
+# cli HOST PORT ARGUMENT... runs valkey-cli, for at most $time_limit seconds if that is set.
+cli() (
     host=$1 number=$2
     shift 2
     if [ -n "${TLS_DIR:-}" ]; then
         set -- --tls --cacert "$TLS_DIR/ca.crt" --cert "$TLS_DIR/tls.crt" --key "$TLS_DIR/tls.key" "$@"
     fi
-    timeout 3 valkey-cli -h "$host" -p "$number" --raw "$@" 2>/dev/null | tr -d '\r'
+    exec timeout "${time_limit:-0}" valkey-cli -h "$host" -p "$number" --raw "$@"
 )
+
+# ask HOST PORT COMMAND... prints the reply, or nothing if none comes.
+ask() (
+    time_limit=3
+    cli "$@" 2>/dev/null | tr -d '\r'
+)
+
+# Whether the volume has data.
+has_files() {
+    [ -n "$(find /data -name lost+found -prune -o -type f ! -name restoring.rdb -print)" ]
+}
 
 # has INFO PATTERN: whether a line of the text starts with this regular expression.
 has() {
@@ -62,6 +73,20 @@ find_primary() {
     views=$(sentinel_views)
     primary=$(echo "$views" | awk 'NR == 1 { print $2 }')
     [ -n "$primary" ] && [ $((2 * $(echo "$views" | wc -l))) -gt "$(echo "$SENTINELS" | wc -w)" ]
+}
+
+# doubted_by_sentinels REPLICAS|SENTINELS prints those that any Sentinel has lost touch with.
+doubted_by_sentinels() (
+    for sentinel in $SENTINELS; do
+        ask "$sentinel" "$SENTINEL_PORT" SENTINEL "$1" "$PRIMARY_NAME" |
+            awk 'last == "ip" { host = $0 } last == "flags" && /down|disconnected/ { print host } { last = $0 }' &
+    done
+    wait
+)
+
+# is_stopping SENTINEL: whether stop-sentinel.sh has begun there.
+is_stopping() {
+    has "$(ask "$1" "$SENTINEL_PORT" ACL USERS)" 'stopping$'
 }
 
 # with_password DIRECTIVE... prints each directive with the password, if there is one. Every byte

@@ -9,10 +9,6 @@
 set -eu
 . "$(dirname "$0")/common.sh"
 
-has_files() {
-    [ -n "$(find /data -name lost+found -prune -o -type f -print)" ]
-}
-
 # Prints why this pod, which Sentinel names, may not be the primary yet.
 objection() {
     has "$views" '.*failover_in_progress' && echo "a failover is under way" && return
@@ -93,6 +89,8 @@ config=/run/slotwise/slotwise.conf
 } >"$config"
 
 if [ "$primary" = "$SELF" ]; then
+    # A pod without data comes this far only if no other has any.
+    [ -z "${RESTORE_FROM:-}" ] || sh "$(dirname "$0")/restore.sh"
     log "Starting as the primary"
 else
     log "Starting as a replica of $primary"

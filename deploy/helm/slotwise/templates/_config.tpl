@@ -15,7 +15,7 @@
 
 {{- define "slotwise.gracePeriod" -}}
 {{- $gibibytes := divf (include "slotwise.allowance" (list . "memory") | default 0) 1073741824 | ceil -}}
-{{- .Values.terminationGracePeriodSeconds | default (add 60 (mul 30 $gibibytes)) | int -}}
+{{- .Values.terminationGracePeriodSeconds | default (add 60 (mul 30 $gibibytes)) | add (include "slotwise.stopWait" .) -}}
 {{- end -}}
 
 {{/* YAML has turned `yes` into a boolean, and Helm would print a large number with an exponent. */}}
@@ -92,6 +92,12 @@ client-output-buffer-limit replica {{ $hard }} {{ div $hard 2 }} 60
 slotwise.conf: |
   {{- include "slotwise.listenerConfig" (list . .Values.ports.server) | nindent 2 }}
   metrics-port {{ .Values.ports.metrics }}
+  {{- if eq .Values.mode "cluster" }}
+  {{- include "slotwise.clusterConfig" . | nindent 2 }}
+  {{- end }}
+  {{- with include "slotwise.extraConfig" . | trim }}
+  {{- nindent 2 . }}
+  {{- end }}
   {{- /* Not among the derived directives, or a limit for another class of clients would replace this one. */}}
   {{- if and $memory (not (hasKey (.Values.config | default dict) "maxmemory")) }}
   {{ include "slotwise.replicaBufferLimit" (list . $memory) }}
@@ -101,7 +107,11 @@ slotwise.conf: |
   {{ $name }} {{ include "slotwise.directiveValue" . }}
   {{- end }}
   {{- end }}
-{{ (.Files.Glob (ternary "files/{common,check,start-server,hand-over}.sh" "files/{common,check}.sh" (eq .Values.mode "replicated"))).AsConfig }}
+{{ (.Files.Glob (ternary "files/{common,check,start-server,hand-over,primary-service}.sh" "files/{common,check}.sh" (eq .Values.mode "replicated"))).AsConfig }}
+{{ (.Files.Glob "files/data/*.sh").AsConfig }}
+{{- if eq .Values.mode "cluster" }}
+{{ (.Files.Glob "files/cluster/*.sh").AsConfig }}
+{{- end }}
 {{- end -}}
 
 {{- define "slotwise.sentinelFiles" -}}
@@ -111,5 +121,5 @@ sentinel.conf: |
   sentinel announce-hostnames yes
   sentinel down-after-milliseconds {{ $sentinel.primaryName }} {{ int $sentinel.downAfterMilliseconds }}
   sentinel failover-timeout {{ $sentinel.primaryName }} {{ int $sentinel.failoverTimeoutMilliseconds }}
-{{ (.Files.Glob "files/{common,start-sentinel}.sh").AsConfig }}
+{{ (.Files.Glob "files/{common,start-sentinel,stop-sentinel}.sh").AsConfig }}
 {{- end -}}

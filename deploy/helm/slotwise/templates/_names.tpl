@@ -16,6 +16,17 @@ A release's name may have dots, and a Service's may not. */}}
 {{- define "slotwise.image" -}}
 {{- $hint := "Set image.repository: no image is published, so build the Dockerfile and push it to your registry" -}}
 {{- required $hint .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion -}}
+{{- with .Values.image.digest }}@{{ . }}{{ end -}}
+{{- end -}}
+
+{{/* The namespace's default account is never assumed, since every other pod would share its rights. */}}
+{{- define "slotwise.serviceAccountName" -}}
+{{- $account := .Values.serviceAccount | default dict -}}
+{{- if eq (toString $account.create) "false" -}}
+{{- required "serviceAccount.create: false needs serviceAccount.name" $account.name | quote -}}
+{{- else -}}
+{{- $account.name | default (include "slotwise.name" .) | quote -}}
+{{- end -}}
 {{- end -}}
 
 {{/* The release's StatefulSets, as a YAML map from each component to its name, size and ports. */}}
@@ -23,8 +34,14 @@ A release's name may have dots, and a Service's may not. */}}
 {{- $replicated := eq .Values.mode "replicated" -}}
 server:
   name: {{ include "slotwise.name" . }}
+{{- if eq .Values.mode "cluster" }}
+  {{- /* That of each shard's StatefulSet. */}}
+  size: {{ add1 (required "mode: cluster needs cluster.primaries and cluster.replicas" .Values.cluster).replicas }}
+  ports: {{ pick .Values.ports "server" "metrics" "bus" | toJson }}
+{{- else }}
   size: {{ ternary .Values.replication.servers 1 $replicated }}
   ports: {{ pick .Values.ports "server" "metrics" | toJson }}
+{{- end }}
 {{- if $replicated }}
 sentinel:
   name: {{ include "slotwise.name" . }}-sentinel
@@ -33,7 +50,7 @@ sentinel:
 {{- end }}
 {{- end -}}
 
-{{/* The remaining templates take a list of the root context and a component. */}}
+{{/* The remaining templates take a list of the root context and a component. For one shard of a cluster, its number stands between the two. */}}
 
 {{- define "slotwise.domain" -}}
 {{- $root := first . -}}
@@ -52,6 +69,9 @@ sentinel:
 app.kubernetes.io/name: slotwise
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
+{{- if eq (len .) 3 }}
+slotwise/shard: {{ index . 1 | quote }}
+{{- end }}
 {{- end -}}
 
 {{- define "slotwise.labels" -}}
@@ -60,4 +80,7 @@ app.kubernetes.io/component: {{ last . }}
 app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ $root.Release.Service }}
 helm.sh/chart: {{ $root.Chart.Name }}-{{ $root.Chart.Version | replace "+" "_" }}
+{{- with $root.Values.commonLabels }}
+{{ toYaml . }}
+{{- end }}
 {{- end -}}

@@ -3,9 +3,12 @@
 {{- define "slotwise.podMetadata" -}}
 {{- $root := first . -}}
 labels:
-  {{- merge (include "slotwise.selector" . | fromYaml) $root.Values.podLabels | toYaml | nindent 2 }}
+  {{- merge (include "slotwise.selector" . | fromYaml) $root.Values.podLabels ($root.Values.commonLabels | default dict) | toYaml | nindent 2 }}
 annotations:
   checksum/config: {{ include (printf "slotwise.%sFiles" (last .)) $root | sha256sum | quote }}
+  {{- if and (eq (last .) "server") ($root.Values.functions).libraries }}
+  checksum/functions: {{ toJson $root.Values.functions.libraries | sha256sum | quote }}
+  {{- end }}
   {{- with $root.Values.podAnnotations }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
@@ -13,6 +16,7 @@ annotations:
 
 {{- define "slotwise.podSettings" -}}
 {{- $values := (first .).Values -}}
+serviceAccountName: {{ include "slotwise.serviceAccountName" (first .) }}
 automountServiceAccountToken: false
 enableServiceLinks: false
 securityContext:
@@ -21,6 +25,9 @@ securityContext:
 {{- if get $values $name }}
 {{ pick $values $name | toYaml }}
 {{- end }}
+{{- end }}
+{{- if has (last .) (list "server" "sentinel") }}
+{{- include "slotwise.topologySpread" (list (first .) (include "slotwise.selector" .)) }}
 {{- end }}
 {{- if not $values.affinity }}
 affinity:
@@ -32,6 +39,15 @@ affinity:
           labelSelector:
             matchLabels:
               {{- include "slotwise.selector" . | nindent 14 }}
+      {{- if eq (len .) 3 }}
+      {{- /* The rule above parts the pods of one shard, and this one the shards. */}}
+      - weight: 1
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels:
+              {{- include "slotwise.selector" (list (first .) (last .)) | nindent 14 }}
+      {{- end }}
 {{- end }}
 {{- end -}}
 
@@ -55,8 +71,12 @@ affinity:
   valueFrom: {fieldRef: {fieldPath: metadata.name}}
 - name: SELF
   value: $(POD_NAME).{{ include "slotwise.domain" . }}
+{{- if eq $root.Values.mode "cluster" }}
+{{ include "slotwise.clusterEnv" $root }}
+{{- else }}
 - name: SERVERS
   value: {{ include "slotwise.hosts" (list $root "server") }}
+{{- end }}
 - name: PORT
   value: {{ $root.Values.ports.server | quote }}
 {{- if eq $root.Values.mode "replicated" }}

@@ -11,8 +11,6 @@ spec:
   replicas: {{ $set.size }}
   serviceName: {{ $set.name }}-headless
   podManagementPolicy: Parallel
-  # DNS may give the others a replaced pod's old address for 30 seconds.
-  minReadySeconds: 35
   selector:
     matchLabels:
       {{- include "slotwise.selector" $sentinel | nindent 6 }}
@@ -21,14 +19,21 @@ spec:
       {{- include "slotwise.podMetadata" $sentinel | nindent 6 }}
     spec:
       {{- include "slotwise.podSettings" $sentinel | nindent 6 }}
+      terminationGracePeriodSeconds: {{ add 30 (include "slotwise.stopWait" $) }}
       containers:
         - name: sentinel
-          image: "{{ $.Values.sentinel.image.repository }}:{{ $.Values.sentinel.image.tag }}"
+          image: "{{ $.Values.sentinel.image.repository }}:{{ $.Values.sentinel.image.tag }}{{ with $.Values.sentinel.image.digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ $.Values.sentinel.image.pullPolicy }}
           command: [sh, /etc/slotwise/start-sentinel.sh]
+          lifecycle:
+            preStop:
+              exec:
+                command: [sh, /etc/slotwise/stop-sentinel.sh]
           args: {{ prepend $.Values.bind "--bind" | toJson }}
           env:
             {{- include "slotwise.env" $sentinel | nindent 12 }}
+            - name: STOP_WAIT
+              value: {{ include "slotwise.stopWait" $ | quote }}
           ports:
             - {name: sentinel, containerPort: {{ $set.ports.sentinel }}}
           livenessProbe:
@@ -39,7 +44,7 @@ spec:
           readinessProbe:
             exec:
               command: {{ toJson $ping }}
-            periodSeconds: 5
+            periodSeconds: 3
             timeoutSeconds: 5
           resources:
             {{- toYaml $.Values.sentinel.resources | nindent 12 }}

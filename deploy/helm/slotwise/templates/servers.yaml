@@ -1,10 +1,15 @@
-{{- $server := list . "server" }}
 {{- $set := (include "slotwise.sets" . | fromYaml).server }}
 {{- $replicated := eq .Values.mode "replicated" }}
+{{- $cluster := eq .Values.mode "cluster" }}
+{{- /* A cluster has a StatefulSet for each shard. */}}
+{{- range $shard := until (ternary (int (.Values.cluster).primaries) 1 $cluster) }}
+{{- $server := ternary (list $ $shard "server") (list $ "server") $cluster }}
+{{- with $ }}
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  name: {{ $set.name }}
+  name: {{ $set.name }}{{ if $cluster }}-shard-{{ $shard }}{{ end }}
   labels:
     {{- include "slotwise.labels" $server | nindent 4 }}
 spec:
@@ -12,10 +17,6 @@ spec:
   serviceName: {{ $set.name }}-headless
   # After a full restart the primary may be the last pod, and the others are not ready without it.
   podManagementPolicy: Parallel
-  {{- if $replicated }}
-  # Sentinel looks at a replica every ten seconds, and must have seen it before the next pod stops.
-  minReadySeconds: 15
-  {{- end }}
   selector:
     matchLabels:
       {{- include "slotwise.selector" $server | nindent 6 }}
@@ -25,6 +26,7 @@ spec:
     spec:
       {{- include "slotwise.podSettings" $server | nindent 6 }}
       terminationGracePeriodSeconds: {{ include "slotwise.gracePeriod" . }}
+      {{- include "slotwise.initContainers" . | nindent 6 }}
       containers:
         - name: slotwise
           image: {{ include "slotwise.image" . | quote }}
@@ -35,6 +37,12 @@ spec:
             preStop:
               exec:
                 command: [sh, /etc/slotwise/hand-over.sh]
+          {{- else if $cluster }}
+          command: [sh, /etc/slotwise/start-node.sh]
+          lifecycle:
+            preStop:
+              exec:
+                command: [sh, /etc/slotwise/hand-over-slots.sh]
           {{- else }}
           command: [slotwise, /etc/slotwise/slotwise.conf]
           {{- end }}
@@ -45,25 +53,19 @@ spec:
             {{- if $replicated }}
             - name: PRIMARY_WAIT
               value: {{ int .Values.replication.primaryWaitSeconds | quote }}
+            - name: STOP_WAIT
+              value: {{ include "slotwise.stopWait" . | quote }}
             {{- end }}
+            {{- if $cluster }}
+            {{- include "slotwise.nodeEnv" (list . $shard) | nindent 12 }}
+            {{- end }}
+            {{- include "slotwise.extraEnv" . | nindent 12 }}
+          {{- include "slotwise.extraEnvFrom" . | nindent 10 }}
           ports:
             {{- range $name, $port := $set.ports }}
             - {name: {{ $name }}, containerPort: {{ $port }}}
             {{- end }}
-          # Nothing listens while the start-up script waits for its role.
-          startupProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 2
-            timeoutSeconds: 2
-            failureThreshold: {{ add 300 .Values.replication.primaryWaitSeconds }}
-          livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
-            timeoutSeconds: 5
-            failureThreshold: 6
-          readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 2
-            timeoutSeconds: 2
+          {{- include "slotwise.probes" . | nindent 10 }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
@@ -72,15 +74,30 @@ spec:
             {{- include "slotwise.mounts" . | nindent 12 }}
             - {name: data, mountPath: /data}
             - {name: run, mountPath: /run/slotwise}
+            {{- include "slotwise.extraMounts" . | nindent 12 }}
+        {{- if include "slotwise.followsPrimary" . }}
+        {{- include "slotwise.primaryServiceContainer" . | nindent 8 }}
+        {{- end }}
+        {{- include "slotwise.sidecars" . | nindent 8 }}
       volumes:
         {{- include "slotwise.volumes" $server | nindent 8 }}
+        {{- include "slotwise.extraVolumes" . | nindent 8 }}
+        {{- if include "slotwise.followsPrimary" . }}
+        {{- include "slotwise.primaryServiceVolume" . | nindent 8 }}
+        {{- end }}
         - name: run
           emptyDir: {medium: Memory}
         {{- if not .Values.persistence.enabled }}
         - name: data
           emptyDir: {}
+        {{- else if .Values.persistence.existingClaim }}
+        - name: data
+          persistentVolumeClaim:
+            claimName: {{ quote .Values.persistence.existingClaim }}
         {{- end }}
-  {{- if .Values.persistence.enabled }}
+  {{- if and .Values.persistence.enabled (not .Values.persistence.existingClaim) }}
   volumeClaimTemplates:
     {{- include "slotwise.claim" (list . .Values.persistence.size) | nindent 4 }}
   {{- end }}
+{{- end }}
+{{- end }}

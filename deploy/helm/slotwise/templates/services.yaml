@@ -16,6 +16,7 @@ spec:
     {{- range $name, $port := $set.ports }}
     - {name: {{ $name }}, port: {{ $port }}, targetPort: {{ $name }}}
     {{- end }}
+{{- $isMain := and (eq $component "server") (ne $.Values.mode "replicated") }}
 ---
 apiVersion: v1
 kind: Service
@@ -24,9 +25,19 @@ metadata:
   name: {{ $set.name }}{{ if and (eq $component "server") (eq $.Values.mode "replicated") }}-read{{ end }}
   labels:
     {{- include "slotwise.labels" (list $ $component) | nindent 4 }}
+  {{- if $isMain }}
+  {{- include "slotwise.serviceAnnotations" $ | nindent 2 }}
+  {{- end }}
 spec:
+  {{- if $isMain }}
+  {{- include "slotwise.serviceType" $ | nindent 2 }}
+  {{- end }}
   selector:
     {{- include "slotwise.selector" (list $ $component) | nindent 4 }}
+    {{- /* As primary-service.sh would write it, so that a release can go back to standalone. */}}
+    {{- if eq $.Values.mode "standalone" }}
+    statefulset.kubernetes.io/pod-name: {{ $set.name }}-0
+    {{- end }}
   ports:
-    - {name: {{ $component }}, port: {{ get $set.ports $component }}, targetPort: {{ $component }}}
+    - {name: {{ $component }}, port: {{ get $set.ports $component }}, targetPort: {{ $component }}{{ if $isMain }}{{ include "slotwise.nodePort" $ }}{{ end }}}
 {{- end }}
