@@ -213,5 +213,5 @@ while :; do
         tend
     fi
     # A survey asks every pod, so a large cluster's are further apart.
-    if [ -e "$joined" ]; then sleep $((2 + primaries / 4)); else sleep "$((primaries / 10)).5"; fi
+    if [ -e "$joined" ]; then sleep $((3 + primaries / 4)); else sleep "$((primaries / 10)).5"; fi
 done

@@ -114,7 +114,8 @@ holds() {
 # answered HOST...: whether all these pods are in the survey.
 answered() {
     for host; do
-        holds 'is_own && host == wanted' wanted="$host" || return 1
+        case $views in "$host "* | *"
+$host "*) ;; *) return 1 ;; esac
     done
 }
 
