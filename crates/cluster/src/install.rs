@@ -202,6 +202,7 @@ pub(crate) fn install(ctx: &mut GlobalContext, membership: &Membership) {
     // are also redirected before a demotion would disconnect them.
     if let Some((None, is_same_shard)) = role {
         follow(ctx, None, is_same_shard);
+        crate::migration::after_promotion(ctx, &map.served);
     }
     ctx.change_slots(map);
     if let Some((primary @ Some(_), is_same_shard)) = role {

@@ -107,6 +107,7 @@ pub fn join(shards: &Arc<Shards>, network: Network) -> Result<()> {
     shards.run_global(move |ctx| {
         // A replica must know that it is one before it loads its data.
         install::install(ctx, &this);
+        crate::migration::after_start(ctx);
         install::enter(ctx, &this, Stage::Loading);
     });
     crate::migration::start(shards)?;

@@ -21,6 +21,8 @@ pub(crate) struct WritePause {
     stop: Option<Stop>,
     /// Whether each kind of [`Handover`](crate::Handover) is under way.
     pub(crate) handovers: [bool; 2],
+    /// How many [`WritesUnderWay`](crate::WritesUnderWay) there are.
+    pub(crate) under_way: usize,
     /// Present as long as there is a `failover`, a `stop` or a handover.
     pause: Option<Pause>,
 }
@@ -123,7 +125,9 @@ impl ReplicationState {
 
     pub(crate) fn is_pause_step_due(&self) -> bool {
         let awaits_offset = self.is_handing_over() && !self.is_offset_final();
-        self.is_still() && (self.is_stop_due() || self.is_failover_due() || awaits_offset)
+        self.is_still()
+            && self.write_pause.under_way == 0
+            && (self.is_stop_due() || self.is_failover_due() || awaits_offset)
     }
 
     fn is_handing_over(&self) -> bool {

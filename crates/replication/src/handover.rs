@@ -6,6 +6,7 @@ use slotwise_config::Primary;
 use slotwise_dispatch::Shards;
 use slotwise_engine::{GlobalContext, Server};
 
+use crate::Handles;
 use crate::commands::change_primary;
 use crate::failover::{pause_writes, unpause_writes};
 use crate::link::Phase;
@@ -33,6 +34,27 @@ pub fn end_handover(ctx: &mut GlobalContext, kind: Handover) {
     drop(state);
     if had_begun {
         unpause_writes(ctx);
+    }
+}
+
+/// Stands for replayed writes, which a pause cannot hold back. No offset counts as final until this is
+/// dropped. Make it first, and then check that writes are not paused.
+pub struct WritesUnderWay<'a>(&'a Server);
+
+impl<'a> WritesUnderWay<'a> {
+    pub fn new(server: &'a Server) -> Self {
+        ReplicationState::of(server).write_pause.under_way += 1;
+        Self(server)
+    }
+}
+
+impl Drop for WritesUnderWay<'_> {
+    fn drop(&mut self) {
+        let mut state = ReplicationState::of(self.0);
+        state.write_pause.under_way -= 1;
+        if state.is_paused() {
+            Handles::of(self.0).cron.unpark();
+        }
     }
 }
 

@@ -33,8 +33,8 @@ use std::time::Duration;
 use anyhow::Result;
 pub use commands::FAMILIES;
 pub use handover::{
-    Handover, Replicated, begin_handover, end_handover, final_offset, follow, has_reached_replicas,
-    replicated,
+    Handover, Replicated, WritesUnderWay, begin_handover, end_handover, final_offset, follow,
+    has_reached_replicas, replicated,
 };
 pub use link::{Network, Socket, Tcp};
 use parking_lot::Mutex;

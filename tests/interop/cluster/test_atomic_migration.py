@@ -320,6 +320,77 @@ def test_a_source_outlasts_a_destination_that_stalls_and_dies_with_its_claim_sav
     assert source.run("GET", it.tag) == "kept"
 
 
+def test_slots_stay_in_doubt_through_a_cancel_restarts_and_a_failover(fleet, slotwise_only):
+    cluster = gated_cluster(fleet, ["slotwise-1", "redis"], ["slotwise-2"])
+    source, destination, replica = cluster.nodes
+    it = Move(cluster, source, destination)
+    source.configure(cluster_slot_migration_write_pause_timeout=200)
+    destination.configure(cluster_slot_migration_write_pause_timeout=60_000)
+    source.run("SET", it.tag, 1)
+    other = tag_in(source.myself().slots[-1][-9:])
+
+    def assert_in_doubt(node):
+        wait_until("other slots take writes", lambda: node.call("SET", other, 1) == "OK")
+        assert node.run("CLUSTER", "MIGRATION", "CANCEL", "ALL") == 0
+        assert node.call("INCR", it.tag).startswith("-TRYAGAIN")
+
+    def has_plan(node):
+        return it.id in (node.server.folder / "nodes.conf").read_text()
+
+    with it.held_at(STREAM_EOF):
+        assert_in_doubt(source)
+        wait_until("the replica saves the plan", lambda: has_plan(replica))
+        replica.catch_up_with(source)
+        source.crash()
+        source.start_again()
+        assert_in_doubt(source)
+        cluster.settle()
+        replica.crash()
+        replica.start_again()
+        cluster.settle()
+        with destination.frozen():
+            source.crash()
+            replica.run("CLUSTER", "FAILOVER", "TAKEOVER")
+            assert replica.call("INCR", it.tag).startswith("-TRYAGAIN")
+    wait_until("the doubt ends", lambda: is_idle(replica) and not has_plan(replica))
+
+    # Redis starts from a file with a plan in it.
+    assert has_plan(source)
+    twin = Cluster(fleet).start("redis", data=source.server.folder)
+    assert twin.id == source.id
+
+
+@pytest.mark.parametrize("event", ["cancel", "restart"])
+def test_a_destination_makes_no_claim_that_a_redis_source_no_longer_waits_for(
+    fleet, event, slotwise_only
+):
+    cluster = gated_cluster(fleet, ["redis", "slotwise-1"], [])
+    cluster.configure(cluster_slot_migration_write_pause_timeout=60_000)
+    it = Move(cluster, *cluster.nodes)
+    with it.held_at(STREAM_EOF):
+        if event == "cancel":
+            assert it.source.run("CLUSTER", "MIGRATION", "CANCEL", "ALL") == 1
+        else:
+            it.source.crash()
+            it.source.start_again()
+        wait_until("it takes a write", lambda: it.source.call("SET", it.tag, "kept") == "OK")
+    it.finish()
+    assert it.destination.run("GET", it.tag) == "kept"
+
+
+def test_a_manual_failover_waits_for_the_imported_writes_that_are_running(fleet, slotwise_only):
+    cluster = gated_cluster(fleet, ["slotwise-2", "slotwise-1"], ["slotwise-1"])
+    destination, source, replica = cluster.nodes
+    it = Move(cluster, source, destination)
+    source.run("MSET", [[f"{it.tag}{n}", 1] for n in range(30_000)])
+    it.start()
+    wait_until("keys arrive", lambda: stored(destination))
+    replica.run("CLUSTER", "FAILOVER")
+    wait_until("the replica takes over", replica.is_primary)
+    cluster.settle()
+    assert replica.info()["sync_full"] == "0"
+
+
 def test_a_destination_makes_no_claim_that_it_cannot_save(cluster, slotwise_only):
     it = move(cluster, "redis", "single")
     drafts = [it.destination.server.folder / f"nodes.conf.{end}" for end in ("new", "tmp")]

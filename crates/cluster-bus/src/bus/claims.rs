@@ -104,15 +104,27 @@ impl Bus {
         }
         let (head, winner) = (&self.nodes[&head_id], &self.nodes[&id]);
         let is_failover = winner.shard_id == head.shard_id || lost == *claimed;
-        if self.claimed_by(head).is_empty() && (is_failover || self.config.allow_replica_migration)
-        {
-            self.introduce_successor(id);
-            self.follow(id, "which has taken this shard's last slots");
+        let heir = self.successor_of(head).filter(|_| winner.shard_id != head.shard_id);
+        let heir = heir.or((is_failover || self.config.allow_replica_migration).then_some(id));
+        if let Some(heir) = heir.filter(|_| self.claimed_by(head).is_empty()) {
+            self.introduce_successor(heir);
+            self.follow(heir, "which has taken this shard's slots");
         } else if head_id == self.me {
             self.log(Level::Notice, format!("Node {winner} has taken {} slots", lost.len()));
             **self.outbox.lost.get_or_insert_default() |= &lost;
             self.pause.take_if(|pause| pause.replica == id);
         }
+    }
+
+    /// The node of a primary's own shard that has replaced it. A primary that missed a slot's move
+    /// learns of that failover with the slot left over. The higher epoch keeps two from following each other.
+    fn successor_of(&self, primary: &Node) -> Option<NodeId> {
+        let successors = self.peers().filter(|node| {
+            node.shard_id == primary.shard_id
+                && node.config_epoch > primary.config_epoch
+                && !self.claimed_by(node).is_empty()
+        });
+        successors.max_by_key(|node| node.config_epoch).map(|node| node.id)
     }
 
     /// Tells this primary's replicas who has replaced it, on both links and before it steps down.

@@ -33,6 +33,10 @@ impl Bus {
         &self.secret
     }
 
+    pub fn handover(&self) -> Option<&str> {
+        self.handover.as_deref()
+    }
+
     pub fn slot_map(&self) -> SlotMap {
         let served = &self.myself().slots;
         let leaving = self.open.migrating.iter().filter(|&(&slot, _)| served.contains(slot));
@@ -66,6 +70,7 @@ impl Bus {
             current_epoch: self.current_epoch,
             last_vote_epoch: self.last_vote_epoch,
             open: self.open.clone(),
+            handover: self.handover.clone(),
         }
     }
 

@@ -50,6 +50,8 @@ pub struct Bus {
     /// since the owner knows where the slot went, but any claim wins them.
     disowned: SlotSet,
     open: OpenSlots,
+    /// What the driver has asked to have saved of a handover of this shard's slots.
+    handover: Option<String>,
     /// Forgotten nodes, each with the time until which gossip may not bring it back.
     bans: BTreeMap<NodeId, Millis>,
     valkey_nodes: BTreeSet<NodeId>,
@@ -80,7 +82,13 @@ impl Bus {
         let file = file.unwrap_or_else(|| {
             let (id, shard_id) = (NodeId::random(&mut rng), NodeId::random(&mut rng));
             let nodes = vec![Node::new(id, shard_id, Flags::MYSELF | Flags::PRIMARY)];
-            NodesFile { nodes, current_epoch: 0, last_vote_epoch: 0, open: OpenSlots::default() }
+            NodesFile {
+                nodes,
+                current_epoch: 0,
+                last_vote_epoch: 0,
+                open: OpenSlots::default(),
+                handover: None,
+            }
         });
         let epochs = file.nodes.iter().map(|node| node.config_epoch);
         let mut bus = Self {
@@ -95,6 +103,7 @@ impl Bus {
             nodes: file.nodes.into_iter().map(|node| (node.id, restored(node, now))).collect(),
             disowned: SlotSet::EMPTY,
             open: file.open,
+            handover: file.handover,
             bans: BTreeMap::new(),
             valkey_nodes: BTreeSet::new(),
             links: Links::default(),

@@ -7,6 +7,7 @@ use slotwise_slots::SlotSet;
 use super::Bus;
 use super::membership::BAN_SECONDS;
 use crate::frame::Address;
+use crate::nodes_file::variable;
 use crate::{BUS_PORT_OFFSET, Flags, Level, Millis, Node, NodeId, Outcome, Refusal, SetSlot};
 
 impl Bus {
@@ -216,6 +217,16 @@ impl Bus {
         self.take_slots(slots);
         self.outrank_all();
         Ok(())
+    }
+
+    /// Keeps the plan of an atomic migration in nodes.conf. One that is not all letters, digits and
+    /// `:,-` counts as none.
+    pub fn set_handover(&mut self, plan: Option<&str>) {
+        let plan = plan.and_then(variable);
+        if plan != self.handover {
+            self.handover = plan;
+            self.note_change();
+        }
     }
 
     /// Squares a primary's slots with the data that it has loaded. It claims those that it has keys

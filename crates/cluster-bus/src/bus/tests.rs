@@ -179,6 +179,32 @@ fn a_replaced_primary_names_its_successor_to_its_replicas_while_it_is_still_a_pr
 }
 
 #[test]
+fn a_replaced_primary_that_missed_a_slots_move_follows_its_successor() {
+    for allow_replica_migration in [true, false] {
+        let mut bus = bus_of('b');
+        bus.configure(NOW, Config { allow_replica_migration, ..Config::default() });
+        for (name, config_epoch, slots) in [('d', 4, 101..200), ('a', 3, 0..101)] {
+            assert!(bus.myself().is_primary());
+            let slots = slots.collect();
+            let claim = Header { primary: None, config_epoch, slots, ..header(&bus, name) };
+            tell(&mut bus, &claim, &heartbeat(Beat::Pong));
+        }
+        assert_eq!(bus.myself().primary, Some(id('d')));
+    }
+}
+
+#[test]
+fn a_handover_is_saved_unless_it_would_spoil_the_file() {
+    for (plan, is_kept) in [("t:s:d:1-2,4-4", true), ("a\nb", false), ("\"", false), ("", false)] {
+        let mut bus = bus_of('a');
+        bus.set_handover(Some(plan));
+        let file = NodesFile::parse(&bus.nodes_file().to_string()).unwrap();
+        let restarted = Bus::new(NOW, Config::default(), file, 2, SECRET);
+        assert_eq!(restarted.handover(), is_kept.then_some(plan));
+    }
+}
+
+#[test]
 fn a_slot_that_its_owner_has_given_up_is_not_held_against_its_next_one() {
     let mut bus = bus_of('c');
     let without = Header { config_epoch: 9, slots: (101..200).collect(), ..header(&bus, 'b') };

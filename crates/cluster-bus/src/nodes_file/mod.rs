@@ -6,7 +6,8 @@
 //! vars currentEpoch 6 lastVoteEpoch 6
 //! ```
 //!
-//! Redis will not start from a file with a field that it does not know, so none may be added.
+//! Redis will not start from a file in which a node has a field that it does not know, so none may be
+//! added. It does skip an unknown variable, such as the `handover` that follows the epochs during one.
 
 #[cfg(test)]
 mod tests;
@@ -41,6 +42,13 @@ pub struct NodesFile {
     pub current_epoch: u64,
     pub last_vote_epoch: u64,
     pub(crate) open: OpenSlots,
+    pub(crate) handover: Option<String>,
+}
+
+/// `text`, if it can be a variable's value in a file that Redis reads too.
+pub(crate) fn variable(text: &str) -> Option<String> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b":,-".contains(&byte);
+    (!text.is_empty() && text.bytes().all(is_allowed)).then(|| text.into())
 }
 
 /// The slots whose keys are moving one by one, each with the node at the other end.
@@ -77,13 +85,14 @@ impl NodesFile {
             return Ok(None);
         }
         let open = OpenSlots::default();
-        let mut file = Self { nodes: Vec::new(), current_epoch: 0, last_vote_epoch: 0, open };
+        let mut file =
+            Self { nodes: Vec::new(), current_epoch: 0, last_vote_epoch: 0, open, handover: None };
         let mut owned = SlotSet::EMPTY;
         for (index, line) in text.lines().enumerate() {
             let words: Vec<_> = line.split_ascii_whitespace().collect();
             let read = match &words[..] {
                 [] => Ok(()),
-                ["vars", pairs @ ..] => file.read_epochs(pairs),
+                ["vars", pairs @ ..] => file.read_variables(pairs),
                 words => file.read_node(words, &mut owned),
             };
             read.map_err(|fault| BadFile(format!("line {}: {fault}", index + 1)))?;
@@ -96,11 +105,12 @@ impl NodesFile {
         self.nodes.iter().find(|node| node.is_myself()).expect("a file describes its own node")
     }
 
-    fn read_epochs(&mut self, pairs: &[&str]) -> Result<(), String> {
+    fn read_variables(&mut self, pairs: &[&str]) -> Result<(), String> {
         for pair in pairs.chunks(2) {
             match pair {
                 ["currentEpoch", epoch] => self.current_epoch = number(epoch)?,
                 ["lastVoteEpoch", epoch] => self.last_vote_epoch = number(epoch)?,
+                ["handover", plan] => self.handover = variable(plan),
                 [_, _] => {}
                 _ => return Err("a variable has no value".into()),
             }

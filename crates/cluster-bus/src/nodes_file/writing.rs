@@ -12,7 +12,11 @@ impl fmt::Display for NodesFile {
             writeln!(f, "{}", Line { node, config_epoch, open, form: Form::Saved })?;
         }
         let Self { current_epoch, last_vote_epoch, .. } = self;
-        writeln!(f, "vars currentEpoch {current_epoch} lastVoteEpoch {last_vote_epoch}")
+        write!(f, "vars currentEpoch {current_epoch} lastVoteEpoch {last_vote_epoch}")?;
+        match &self.handover {
+            Some(plan) => writeln!(f, " handover {plan}"),
+            None => writeln!(f),
+        }
     }
 }
 

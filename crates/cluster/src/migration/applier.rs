@@ -12,6 +12,7 @@ use crossbeam_channel::Receiver;
 use slotwise_buffers::Buffer;
 use slotwise_dispatch::{Replayed, Shards};
 use slotwise_engine::{Args, Client, Flags, Server, SlotSet, keyword, slot_of};
+use slotwise_replication::WritesUnderWay;
 use slotwise_resp::Parser;
 
 use super::task::Attempt;
@@ -43,7 +44,7 @@ pub(super) struct Applier<'a> {
     /// The start of a command that has not arrived whole.
     input: Buffer,
     /// The batch that the shards have, with the names of its commands.
-    running: Option<(Receiver<Replayed>, Vec<&'static str>)>,
+    running: Option<(Receiver<Replayed>, Vec<&'static str>, WritesUnderWay<'a>)>,
     /// The bytes of all whole commands so far.
     pub(super) offset: u64,
     /// Whether the part's last command has come.
@@ -108,14 +109,17 @@ impl<'a> Applier<'a> {
         if !names.is_empty() {
             self.finish()?;
             self.await_room()?;
-            self.running = Some((self.shards.replay_for(Arc::clone(&self.client), batch), names));
+            let under_way = WritesUnderWay::new(server);
+            self.attempt.check(server)?;
+            let replay = self.shards.replay_for(Arc::clone(&self.client), batch);
+            self.running = Some((replay, names, under_way));
         }
         Ok(())
     }
 
     /// Waits until every command so far has run and is in the effect log.
     pub(super) fn finish(&mut self) -> Result<()> {
-        let Some((running, names)) = self.running.take() else { return Ok(()) };
+        let Some((running, names, _under_way)) = self.running.take() else { return Ok(()) };
         let replayed = running.recv().expect("workers finish a replay");
         if let Some(&(index, error)) = replayed.errors().first() {
             bail!("'{}' fails with \"{}\"", names.get(index).unwrap_or(&"?"), error.escape_ascii());
@@ -139,7 +143,7 @@ impl<'a> Applier<'a> {
 impl Drop for Applier<'_> {
     /// No key may arrive once a failed import's keys are being removed.
     fn drop(&mut self) {
-        self.running.take().inspect(|(running, _)| _ = running.recv());
+        self.running.take().inspect(|(running, ..)| _ = running.recv());
     }
 }
 

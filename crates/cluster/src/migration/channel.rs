@@ -17,7 +17,7 @@ const READ_SIZE: usize = 256 * 1024;
 const MAX_LINE_LEN: usize = 128 * 1024;
 /// The longest wait for a connection or a write, during which an attempt's end goes unnoticed.
 const SOCKET_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long a destination may take to answer a source's question.
+/// How long a task's other node may take to answer a question.
 pub(super) const INQUIRY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Channel {
@@ -40,6 +40,25 @@ fn encode(command: &[impl AsRef<[u8]>]) -> Vec<u8> {
     let mut encoded = Reply::default();
     encoded.bulks(command);
     encoded.into_bytes()
+}
+
+/// The stage of the task on its other node, if that knows the task.
+pub(super) fn ask_for_stage(
+    server: &Server,
+    node: &str,
+    attempt: &Arc<Attempt>,
+) -> Result<Option<String>> {
+    let mut channel = Channel::open(server, node, attempt, INQUIRY_TIMEOUT)?;
+    let mut line = channel.ask(&["CLUSTER", "MIGRATION", "STATUS", "ID", &attempt.plan.id])?;
+    if line == "*0" {
+        return Ok(None);
+    }
+    ensure!(line == "*1", "Error reply to CLUSTER MIGRATION STATUS: {line}");
+    while line != "state" {
+        line = channel.line()?;
+    }
+    channel.line()?;
+    channel.line().map(Some)
 }
 
 impl Channel {

@@ -7,7 +7,7 @@ use slotwise_engine::{
 use slotwise_resp::Reply;
 
 use super::task::{ID_LEN, Operation, Plan, Stage, Task};
-use super::{Migrations, State, lifecycle, report, trim};
+use super::{Migrations, State, doubt, lifecycle, report, trim};
 use crate::commands::require_member;
 use crate::commands::slots::parse_slot;
 
@@ -119,12 +119,19 @@ pub(super) fn ensure_stable(map: &SlotMap) -> Outcome {
     }
 }
 
-/// While the destination has its chance to claim the slots, the source must not take writes to them
-/// again. After that, an operator has the last word.
+/// Once the stream has ended, a source must not take writes to the slots while the destination could
+/// claim them. So it can cancel only after the pause, and if the destination has failed.
 fn cancel(ctx: &mut Context, id: Option<&[u8]>) -> bool {
-    let can_cancel = State::of(ctx.server()).task.as_ref().is_some_and(|task| {
-        id.is_none_or(|id| id == task.plan.id.as_bytes())
-            && !(task.stage == Stage::StreamEnded && task.paused_since.is_some())
+    let state = State::of(ctx.server());
+    let is_chosen = |task: &&Task| id.is_none_or(|id| id == task.plan.id.as_bytes());
+    let Some(task) = state.task.as_ref().filter(is_chosen) else { return false };
+    let ended = task.attempt.clone().filter(|_| task.stage == Stage::StreamEnded);
+    let is_paused = task.paused_since.is_some();
+    drop(state);
+    let can_cancel = ended.is_none_or(|attempt| {
+        !is_paused
+            && doubt::has_failed(ctx.server(), &attempt.plan)
+            && doubt::take_back(&mut ctx.global(), &attempt)
     });
     if can_cancel {
         lifecycle::cancel(&mut ctx.global(), "user request");

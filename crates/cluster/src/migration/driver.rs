@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use slotwise_dispatch::Shards;
 
-use super::task::Operation;
-use super::{Migrations, State, export, import, lifecycle, trim};
+use super::task::{Operation, Stage};
+use super::{Migrations, State, doubt, export, import, lifecycle, trim};
 
 /// How often work that has to wait is looked at again.
 const INTERVAL: Duration = Duration::from_millis(20);
@@ -41,6 +41,7 @@ fn work(shards: &Arc<Shards>) -> bool {
     let state = State::of(server);
     let Some(task) = &state.task else { return false };
     let (operation, attempt, retry_at) = (task.plan.operation, task.attempt.clone(), task.retry_at);
+    let is_taken_up = task.stage == Stage::StreamEnded;
     drop(state);
     let attempt = match operation {
         Operation::Export => attempt,
@@ -49,6 +50,10 @@ fn work(shards: &Arc<Shards>) -> bool {
     };
     if let Some(attempt) = attempt {
         let outcome = match operation {
+            Operation::Export if is_taken_up => {
+                doubt::inquire(shards, &attempt, None);
+                Ok(())
+            }
             Operation::Export => export::run(shards, &attempt),
             Operation::Import => import::run(shards, &attempt),
         };

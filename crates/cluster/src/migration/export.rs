@@ -141,7 +141,7 @@ impl<'a> Export<'a> {
     }
 
     /// As [`pump`](Self::pump), while writes are not paused for this task.
-    fn forward(&mut self) -> Result<()> {
+    pub(super) fn forward(&mut self) -> Result<()> {
         self.attempt.check(self.shards.server())?;
         self.pump().map(drop)
     }

@@ -16,7 +16,7 @@ use slotwise_engine::{
 
 use super::applier::{Applier, Part};
 use super::catch_up::CatchUp;
-use super::channel::{Channel, syncslots};
+use super::channel::{Channel, ask_for_stage, syncslots};
 use super::task::{Attempt, Operation, Plan, Stage};
 use super::{Migrations, State, lifecycle, trim};
 
@@ -27,6 +27,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const MIN_PIECE_LEN: usize = 128 * 1024;
 /// How often the replicas are reminded of the task. One that restarts from its AOF has forgotten it.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(5);
+/// How long the source's confirmation holds. A source that restarts takes no writes for twice as long.
+const CONFIRMATION_LIFETIME: Duration = Duration::from_secs(1);
 
 fn is_ready(shared: &SharedState) -> bool {
     shared.slots.as_ref().is_some_and(|map| map.is_up)
@@ -66,8 +68,20 @@ pub(super) fn run(shards: &Arc<Shards>, attempt: &Arc<Attempt>) -> Result<()> {
     attempt.reach(server, Stage::ApplyingBacklog, Stage::Completed)?;
     let applier = Applier::new(shards, attempt, &client, Part::Stream);
     let deadline = CatchUp::new(shards, attempt, &mut main, applier).run(backlog).context(MAIN)?;
+    let confirmed_until =
+        confirm(server, attempt).context("The source may have resumed its writes")?;
+    let deadline = deadline.map_or(confirmed_until, |it| it.min(confirmed_until));
     let attempt = Arc::clone(attempt);
     shards.run_global(move |ctx| take_over(ctx, &attempt, deadline))
+}
+
+/// The stream's end may have been sent long ago, by a source that has since restarted or cancelled.
+/// So this asks whether the source still waits, and returns the time until which a claim may rely on that.
+fn confirm(server: &Server, attempt: &Arc<Attempt>) -> Result<Instant> {
+    let asked_at = Instant::now();
+    let stage = ask_for_stage(server, &attempt.plan.source, attempt)?;
+    ensure!(stage.as_deref() == Some(Stage::StreamEnded.name()), "it no longer waits for a claim");
+    Ok(asked_at + CONFIRMATION_LIFETIME)
 }
 
 fn open(server: &Server, attempt: &Arc<Attempt>) -> Result<Channel> {
@@ -222,11 +236,11 @@ fn accumulate<'a>(
     Ok(backlog)
 }
 
-fn take_over(ctx: &mut GlobalContext, attempt: &Attempt, deadline: Option<Instant>) -> Result<()> {
+fn take_over(ctx: &mut GlobalContext, attempt: &Attempt, deadline: Instant) -> Result<()> {
     attempt.check(ctx.server())?;
     ensure!(
-        deadline.is_none_or(|deadline| Instant::now() < deadline),
-        "The source may have resumed its writes, since cluster-slot-migration-write-pause-timeout has nearly passed"
+        Instant::now() < deadline,
+        "The source may have resumed its writes, since its confirmation is old or cluster-slot-migration-write-pause-timeout has nearly passed"
     );
     // The bus may know more than the shards have been told.
     let source = crate::member(ctx.server(), attempt.plan.source.as_bytes());

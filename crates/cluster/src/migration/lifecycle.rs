@@ -11,7 +11,7 @@ use slotwise_replication::{Handover, end_handover};
 
 use super::task::{Attempt, Cancellation, Operation, Stage, Task};
 use super::trim::{self, Trim};
-use super::{Migrations, State};
+use super::{Migrations, State, doubt};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -109,6 +109,7 @@ fn end(ctx: &mut GlobalContext, outcome: Stage, reason: &str) {
         state.trims.push_back(Trim::after(Arc::clone(&plan), outcome));
     }
     drop(state);
+    doubt::note(server, None);
     ctx.disconnect(&clients);
     ctx.change_status(|status| (status.export, status.slots_in_doubt) = (None, None));
     if has_taken_over {
@@ -187,12 +188,14 @@ pub(super) fn after_flush(ctx: &mut GlobalContext, _: u16) {
         return;
     }
     let mut state = State::of(ctx.server());
-    state.inherited = None;
+    let had_inherited = state.inherited.take().is_some();
     // Once the stream has ended, the destination has the keys, and only it decides.
     let can_cancel = state.task.as_ref().is_some_and(|task| task.stage != Stage::StreamEnded);
     drop(state);
     if can_cancel {
         cancel(ctx, "flush");
+    } else if had_inherited && ctx.settings().replicaof.is_some() {
+        doubt::note(ctx.server(), None);
     }
     trim::hide_strangers(ctx);
 }

@@ -9,7 +9,7 @@
 //!
 //! - `task`, `lifecycle`, `driver`: what a task is, how it ends, and the thread that works on it.
 //! - `commands`, `syncslots`, `report`: what clients, peers and primaries send, and what they see.
-//! - `export`, `tap`, `outlet`, `audit`, `handover`: the source.
+//! - `export`, `tap`, `outlet`, `audit`, `handover`, `doubt`: the source.
 //! - `import`, `catch_up`, `applier`: the destination.
 //! - `channel`: a connection to the other node.
 //! - `trim`: hiding and removing the keys of slots that are not this node's.
@@ -19,6 +19,7 @@ mod audit;
 mod catch_up;
 mod channel;
 mod commands;
+mod doubt;
 mod driver;
 mod export;
 mod handover;
@@ -37,6 +38,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 
 pub(crate) use commands::{FLUSHSLOT, MIGRATION};
+pub(crate) use doubt::{after_promotion, after_start};
 pub(crate) use driver::start;
 pub(crate) use lifecycle::{check_setslot, reconcile};
 use parking_lot::{Mutex, MutexGuard};

@@ -9,8 +9,8 @@ use slotwise_engine::rdb::SnapshotField;
 use slotwise_engine::{Context, GlobalContext, Server, SlotSet};
 
 use super::lifecycle::owner_of;
-use super::task::{Operation, Plan, Stage};
-use super::{Migrations, State};
+use super::task::{Operation, Plan, Stage, Task};
+use super::{Migrations, State, doubt};
 
 pub(super) static TASK_FIELD: SnapshotField =
     SnapshotField { name: "cluster-asm-task", save: save_task, load: load_task };
@@ -140,7 +140,12 @@ pub(super) fn step(ctx: &mut GlobalContext) {
 
 /// Takes a primary's notice.
 pub(super) fn inherit(ctx: &mut GlobalContext, notice: &[u8]) {
-    State::of(ctx.server()).inherited = Plan::under_way(notice).map(Arc::new);
+    let plan = Plan::under_way(notice);
+    // There is no map while the files are only being checked.
+    if ctx.settings().replicaof.is_some() && ctx.shared().slots.is_some() {
+        doubt::note(ctx.server(), plan.as_ref());
+    }
+    State::of(ctx.server()).inherited = plan.map(Arc::new);
     hide_strangers(ctx);
     Migrations::wake(ctx.server());
 }
@@ -153,7 +158,8 @@ pub(super) fn forget_inherited(ctx: &mut GlobalContext, trimmed: &SlotSet) {
 
 fn save_task(server: &Server) -> Option<String> {
     let state = State::of(server);
-    let running = state.task.iter().filter(|task| !task.clients.is_empty()).map(|task| &task.plan);
+    let is_announced = |task: &&Task| !task.clients.is_empty() || task.stage == Stage::StreamEnded;
+    let running = state.task.iter().filter(is_announced).map(|task| &task.plan);
     let trimmed = state.trims.iter().map(|trim| &trim.plan);
     trimmed.chain(running).chain(&state.inherited).next().map(|plan| plan.opening_notice())
 }
