@@ -84,7 +84,9 @@ def running(
     """
     with ExitStack() as resources:
         port = resources.enter_context(claimed_port())
-        folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="slotwise-test-"))
+        # A child that Redis has forked for a snapshot may outlive it, and create a file.
+        scratch = tempfile.TemporaryDirectory(prefix="slotwise-test-", ignore_cleanup_errors=True)
+        folder = resources.enter_context(scratch)
         if data:
             shutil.copytree(data, folder, dirs_exist_ok=True)
         output_file = Path(folder, "output.log")
