@@ -70,6 +70,8 @@ class Network:
             "link set lo up",
             f"address add {self.gateway}/32 dev lo",
             f"route add local {SERVICE_RANGE} dev lo",
+            # Connections to a pod that is gone are reset at once.
+            "route add local 10.1.0.0/16 dev lo table main",
         )
         with self.router.entered():
             Path("/proc/sys/net/ipv4/ip_forward").write_text("1")

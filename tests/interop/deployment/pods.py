@@ -127,6 +127,7 @@ class Pod:
     def close(self) -> None:
         self.hold()
         for run, thread in zip(self._runs, self._threads, strict=True):
+            run.crash()
             run.deleted.set()
             while thread.is_alive():
                 run.crash()

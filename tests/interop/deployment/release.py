@@ -1,6 +1,7 @@
 """A standalone or replicated release, and what a client sees of it."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any
 
@@ -62,7 +63,8 @@ class Release:
             raise redis.ConnectionError(f"{target} does not exist")
         kind = "sentinel" if "sentinel" in str(target) else "server"
         port = ({"server": 6379, "sentinel": 26379} | self.values.get("ports", {}))[kind]
-        options = {"protocol": 2, "retry": None, "decode_responses": True} | self.tls
+        options: dict[str, Any] = {"protocol": 2, "retry": None, "decode_responses": True}
+        options |= self.tls
         password = self.values["auth"].get("password")
         return redis.Redis(address, port, password=password, socket_timeout=timeout, **options)
 
@@ -118,6 +120,16 @@ class Release:
         found: Pod = self.eventually("the release settles", primary)
         return found
 
+    def served_by(self) -> Pod:
+        """Waits until the Service leads to a primary, and returns it."""
+
+        def primary() -> Pod | None:
+            pods = map(self.cluster.pod, self.cluster.endpoints("slotwise"))
+            return next((pod for pod in pods if self.call(pod, "ROLE")[0] == "master"), None)
+
+        found: Pod = self.eventually("the Service leads to a primary", primary)
+        return found
+
     def write(self, target: Pod | str) -> None:
         """Writes a new key, and waits until every server has it."""
         key = f"key:{len(self.written)}"
@@ -138,5 +150,5 @@ class Release:
         pods = self.sentinels + self.servers
         for pod in pods:
             pod.crash()
-        for pod in pods:
-            pod.delete()
+        with ThreadPoolExecutor(len(pods)) as pool:
+            list(pool.map(Pod.delete, pods))

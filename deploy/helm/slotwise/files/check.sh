@@ -22,6 +22,7 @@ if [ -n "${SENTINELS:-}" ]; then
     done
     find_primary
 fi
+[ -z "${PRIMARY_SERVICE:-}" ] || expect master "$PRIMARY_SERVICE" "$PORT" ROLE
 
 key=slotwise:helm-test value=$(now)
 expect OK "$primary" "$PORT" SET "$key" "$value" EX 60

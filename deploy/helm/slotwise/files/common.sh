@@ -75,11 +75,17 @@ find_primary() {
     [ -n "$primary" ] && [ $((2 * $(echo "$views" | wc -l))) -gt "$(echo "$SENTINELS" | wc -w)" ]
 }
 
+# Whether most Sentinels are in touch with $primary, and none is replacing it.
+is_undisputed() {
+    ! has "$views" '.*failover_in_progress' &&
+        [ $((2 * $(echo "$views" | grep -c " $primary master$"))) -gt "$(echo "$SENTINELS" | wc -w)" ]
+}
+
 # doubted_by_sentinels REPLICAS|SENTINELS prints those that any Sentinel has lost touch with.
 doubted_by_sentinels() (
     for sentinel in $SENTINELS; do
         ask "$sentinel" "$SENTINEL_PORT" SENTINEL "$1" "$PRIMARY_NAME" |
-            awk 'last == "ip" { host = $0 } last == "flags" && /down|disconnected/ { print host } { last = $0 }' &
+            awk 'last == "ip" { host = $0 } last == "flags" && /s_down|disconnected/ { print host } { last = $0 }' &
     done
     wait
 )

@@ -55,7 +55,7 @@ stand_for_promotion() {
             fi
             [ $(($(now) - missing_since)) -ge "$PRIMARY_WAIT" ] || continue
             is_most_advanced "$info" || continue
-        elif has "$(sentinel_views)" '.*(disconnected|s_down|failover_in_progress)'; then
+        elif find_primary && ! is_undisputed; then
             # Sentinel has yet to reach the primary, and would depose it while it takes writes.
             [ $(($(now) - missing_since)) -ge "$PRIMARY_WAIT" ] || continue
         fi

@@ -16,9 +16,13 @@ spec:
     - name: test
       image: {{ include "slotwise.image" . | quote }}
       imagePullPolicy: {{ .Values.image.pullPolicy }}
-      command: [sh, /etc/slotwise/check.sh]
+      command: [sh, /etc/slotwise/{{ ternary "check-cluster" "check" (eq .Values.mode "cluster") }}.sh]
       env:
         {{- include "slotwise.env" $server | nindent 8 }}
+        {{- if include "slotwise.followsPrimary" . }}
+        - name: PRIMARY_SERVICE
+          value: {{ include "slotwise.name" . }}.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}
+        {{- end }}
       resources:
         limits: {cpu: 200m, memory: 64Mi}
       securityContext:
