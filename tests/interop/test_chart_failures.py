@@ -54,7 +54,6 @@ def await_move(release, old):
     promoted = time.monotonic()
     wait_until("the Service moves", lambda: release.cluster.endpoints("slotwise") == [new.name])
     moved, _ = release.cluster.services.history["slotwise"][-1]
-    print(f"the Service moved after {moved - promoted:.2f} seconds")
     assert moved - promoted < 2
     return new
 

@@ -149,7 +149,6 @@ def test_helm_does_not_take_the_service_from_a_primary_unless_forced(kubernetes)
     assert target() == "slotwise-2"
     with pytest.raises(HelmError, match="conflict"):
         kubernetes.upgrade({"mode": "standalone"})
-    print("SIZE", len(kubernetes.pods("slotwise")))
     kubernetes.upgrade({"mode": "standalone"}, "--force-conflicts")
     assert target() == "slotwise-0"
 

@@ -5,7 +5,7 @@
 # at once. Every pod also compares it with Sentinel's view every few seconds, which mends whatever
 # was missed. Connections outlive a change of the selector, so a former primary ends them itself.
 #
-# Besides what common.sh reads, the environment has POD_NAME, SERVICE (its path in the API) and
+# Besides what common.sh reads, the environment has POD_NAME, SERVICE_PATH (in the API) and
 # SELECTOR (in JSON, with POD for the pod's name).
 set -eu
 . "$(dirname "$0")/common.sh"
@@ -20,7 +20,7 @@ esac
 request() {
     echo "Authorization: Bearer $(cat $account/token)" |
         curl --silent --show-error --fail --max-time 2 --noproxy '*' --cacert $account/ca.crt --header @- "$@" \
-            "https://$api:$KUBERNETES_SERVICE_PORT$SERVICE?pretty=false&fieldManager=slotwise-primary-service"
+            "https://$api:$KUBERNETES_SERVICE_PORT$SERVICE_PATH?pretty=false&fieldManager=slotwise-primary-service"
 }
 
 # member NAME prints that string from $service.

@@ -14,7 +14,7 @@
   command: [sh, /etc/slotwise/primary-service.sh]
   env:
     {{- include "slotwise.env" $server | nindent 4 }}
-    - name: SERVICE
+    - name: SERVICE_PATH
       value: /api/v1/namespaces/{{ .Release.Namespace }}/services/{{ include "slotwise.name" . }}
     - name: SELECTOR
       value: {{ toJson $selector | quote }}
