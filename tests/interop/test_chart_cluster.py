@@ -71,6 +71,18 @@ def test_a_cluster_forms_and_heals_after_a_partition_lost_volumes_and_crashes(re
         assert release.primaries()[2] is third
         release.go_on()
 
+        # A replica that is told to stop while its primary is down takes over first.
+        down = release.primaries()[1]
+        stopping = release.replica_of(down)
+        down.crash()
+        with ThreadPoolExecutor() as pool:
+            deletion = pool.submit(stopping.delete)
+            release.eventually("it is elected", lambda: role(release, stopping) == "master")
+            down.start()
+            deletion.result()
+        stopping.create()
+        assert release.primaries()[1] is down
+
         # A restarted replica replaces a primary that stays away.
         missing = release.primaries()[0]
         release.stop_everything()
@@ -162,9 +174,8 @@ def selects(selector, pod):
     return selector["matchLabels"].items() <= pod["metadata"]["labels"].items()
 
 
-@pytest.mark.parametrize("is_enabled", [False, True])
-def test_shards_are_spread_and_budgeted_and_only_nodes_reach_the_bus(is_enabled):
-    manifests = render({"mode": "cluster", "networkPolicy": {"enabled": is_enabled}})
+def test_shards_are_spread_and_budgeted_and_only_nodes_reach_the_bus():
+    manifests = render({"mode": "cluster"})
     names = [f"slotwise-shard-{number}" for number in range(3)]
     pods = {name: manifests["StatefulSet", name]["spec"]["template"] for name in names}
     pods["hook"] = manifests["Job", "slotwise-resize"]["spec"]["template"]
@@ -189,7 +200,8 @@ def test_shards_are_spread_and_budgeted_and_only_nodes_reach_the_bus(is_enabled)
     rules = [rule for policy in policies for rule in policy["ingress"]]
     (rule,) = (rule for rule in rules if any(map(covers_the_bus, rule["ports"])))
     assert [selected(peer["podSelector"]) for peer in rule["from"]] == [names]
-    assert any("from" not in rule for rule in rules) != is_enabled
+    assert all(rule["from"] for rule in rules)
+    assert sorted(port["port"] for rule in rules for port in rule["ports"]) == [6379, 9121, 16379]
 
 
 @pytest.mark.parametrize(

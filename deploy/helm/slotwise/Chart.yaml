@@ -1,6 +1,6 @@
 apiVersion: v2
 name: slotwise
-description: A drop-in replacement for Redis with one thread per core, alone or replicated under Valkey Sentinel
+description: A drop-in replacement for Redis with one thread per core, alone, replicated under Valkey Sentinel, or as a cluster
 type: application
 version: 0.1.0
 appVersion: "0.1.0"

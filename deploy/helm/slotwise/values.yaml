@@ -223,6 +223,7 @@ podDisruptionBudget:
   enabled: true
 
 networkPolicy:
+  # A cluster has its policies in any case.
   enabled: false
   # Who may reach the servers and Sentinels, besides the release's own pods: by default, the namespace.
   clients:

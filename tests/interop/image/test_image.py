@@ -17,7 +17,7 @@ REPOSITORY = Path(__file__).parents[3]
 # What the chart's scripts call, and the names that Redis's image has.
 PROGRAMS = """
     slotwise valkey-cli curl sh awk sed grep find timeout od sync sha1sum tar gzip getent flock
-    head tail ln mv seq env sort
+    head tail ln mv seq env sort cut tr touch
     docker-entrypoint.sh redis-server redis-sentinel redis-cli redis-benchmark
 """
 AS_ROOT = {"user": "0:0", "cap_add": ROOT_CAPABILITIES}

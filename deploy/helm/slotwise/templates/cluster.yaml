@@ -40,15 +40,6 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "slotwise.selector" $server | nindent 14 }}
-    {{- if not .Values.networkPolicy.enabled }}
-    # Some networks know no ranges of ports.
-    - ports:
-        - port: {{ .Values.ports.server }}
-        - port: {{ .Values.ports.metrics }}
-    - ports:
-        - {port: 1, endPort: {{ sub $bus 1 }}}
-        - {port: {{ add1 $bus }}, endPort: 65535}
-    {{- end }}
 ---
 {{- /* Before an upgrade, the ConfigMap is the installed release's. At Argo CD's first sync, nothing exists yet. */}}
 {{- $settings := include "slotwise.podSettings" $resize | fromYaml }}
@@ -74,6 +65,8 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation
 spec:
   backoffLimit: 0
+  # It outlives Helm's --timeout.
+  activeDeadlineSeconds: 86400
   template:
     metadata:
       labels:

@@ -1,4 +1,5 @@
-{{- if .Values.networkPolicy.enabled }}
+{{- /* A cluster's bus always has a policy, and that alone would close every other port. */}}
+{{- if or .Values.networkPolicy.enabled (eq .Values.mode "cluster") }}
 {{- range $component, $set := include "slotwise.sets" . | fromYaml }}
 ---
 apiVersion: networking.k8s.io/v1

@@ -8,11 +8,10 @@ rm -f /run/slotwise/joined
 
 # Whether a running replica has followed this shard's primary, and can therefore be elected.
 has_successor() {
-    for host in $(pods_of "$SHARD"); do
-        [ "$host" = "$SELF" ] ||
-            ! has "$(ask "$host" "$PORT" INFO replication)" 'master_link_down_since_seconds:[0-9]' || return 0
-    done
-    return 1
+    infos=$(for host in $(pods_of "$SHARD" | grep -Fxv "$SELF"); do ask "$host" "$PORT" INFO replication; done)
+    # The link of a replica whose primary's machine has vanished stays up for a while.
+    has "$infos" 'master_link_down_since_seconds:[0-9]' ||
+        { has "$infos" master_link_status:up && ! has "$infos" role:master; }
 }
 
 if [ -e "$nodes" ] && [ -z "$(find /data -name lost+found -prune -o -type f ! -name '*nodes.conf*' -print)" ]; then
