@@ -89,9 +89,11 @@ def test_a_cluster_forms_and_heals_after_a_partition_lost_volumes_and_crashes(re
         for pod in reversed(release.servers):
             if pod is not missing:
                 pod.create()
+        heir = release.replica_of(missing)
+        release.eventually("its replica takes over", lambda: role(release, heir) == "master")
         release.go_on()
         missing.create()
-        assert release.primaries()[0] is release.replica_of(missing)
+        assert release.primaries()[0] is heir
 
     # A shard that has lost every copy starts empty, and the others keep their data.
     sizes = [release.call(pod, "DBSIZE") for pod in release.primaries()]

@@ -117,7 +117,7 @@ class ShardedRelease(Release):
         self.has_all_data()
 
     def go_on(self) -> None:
-        """Waits for enough confirmed writes to reach every shard."""
+        """Waits for a batch of further confirmed writes, which may all be on some of the shards."""
         goal = len(self.confirmed) + BATCH
         wait_until("writes are confirmed", lambda: len(self.confirmed) >= goal, PATIENCE)
 
