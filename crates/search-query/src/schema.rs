@@ -23,6 +23,22 @@ pub struct Schema {
     pub can_highlight: bool,
 }
 
+/// No fields, and none of FT.CREATE's options.
+impl Default for Schema {
+    fn default() -> Self {
+        Self {
+            fields: Vec::new(),
+            language: Language::default(),
+            stop_words: None,
+            synonyms: Default::default(),
+            keeps_positions: true,
+            keeps_fields: true,
+            keeps_frequencies: true,
+            can_highlight: true,
+        }
+    }
+}
+
 impl Schema {
     pub fn field(&self, name: &[u8]) -> Option<(FieldId, &Field)> {
         (0..).zip(&self.fields).find(|(_, field)| field.name == name)

@@ -1,7 +1,7 @@
 use std::ops::Bound;
 
 use crate::query::{Clause, Nearest, Node, Pattern, Query, Target};
-use crate::schema::{Algorithm, Element, Field, Kind, Language, Metric, Schema, VectorOptions};
+use crate::schema::{Algorithm, Element, Field, Kind, Metric, Schema, VectorOptions};
 use crate::{MAX_DEPTH, MAX_SIZE, MAX_TERMS, ParseOptions, explain, parse, words};
 
 const PARAMS: &[(&[u8], &[u8])] = &[
@@ -51,16 +51,7 @@ fn schema() -> Schema {
         indexes_missing: name == "t",
         has_suffix_trie: false,
     });
-    Schema {
-        fields: fields.into(),
-        language: Language::default(),
-        stop_words: None,
-        synonyms: Default::default(),
-        keeps_positions: true,
-        keeps_fields: true,
-        keeps_frequencies: true,
-        can_highlight: true,
-    }
+    Schema { fields: fields.into(), ..Schema::default() }
 }
 
 fn dialect(dialect: u8) -> ParseOptions<'static> {

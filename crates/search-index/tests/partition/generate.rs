@@ -5,7 +5,7 @@ use std::ops::Bound;
 use fastrand::Rng;
 use slotwise_search_index::{Document, Raw};
 use slotwise_search_query::query::{Clause, Node, Pattern, Proximity};
-use slotwise_search_query::schema::{Field, FieldId, Kind, Language, Schema};
+use slotwise_search_query::schema::{Field, FieldId, Kind, Schema};
 
 pub(crate) const TITLE: FieldId = 0;
 pub(crate) const TAGS: FieldId = 1;
@@ -44,13 +44,7 @@ pub(crate) fn schema() -> Schema {
             field("price", Kind::Numeric),
             field("label", text(1)),
         ],
-        language: Language::default(),
-        stop_words: None,
-        synonyms: Default::default(),
-        keeps_positions: true,
-        keeps_fields: true,
-        keeps_frequencies: true,
-        can_highlight: true,
+        ..Schema::default()
     }
 }
 

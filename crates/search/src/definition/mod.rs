@@ -10,7 +10,7 @@ pub(crate) mod vectors;
 
 use std::sync::Arc;
 
-use slotwise_search_query::schema::{Field, Kind, Language, Schema};
+use slotwise_search_query::schema::{Field, Kind, Schema};
 pub(crate) use stored::{LATEST_VERSION, VERSION};
 
 const MAX_FIELDS: usize = 1024;
@@ -66,16 +66,6 @@ impl KeyType {
 impl Definition {
     /// An index with no options and no fields.
     pub(crate) fn new(name: &[u8]) -> Self {
-        let schema = Schema {
-            fields: Vec::new(),
-            language: Language::default(),
-            stop_words: None,
-            synonyms: Default::default(),
-            keeps_positions: true,
-            keeps_fields: true,
-            keeps_frequencies: true,
-            can_highlight: true,
-        };
         Self {
             name: name.into(),
             key_type: KeyType::Hash,
@@ -85,7 +75,7 @@ impl Definition {
             score_field: None,
             payload_field: None,
             score: 1.0,
-            schema: schema.into(),
+            schema: Arc::default(),
             lifetime: None,
             is_wide: false,
             is_async: false,
