@@ -50,8 +50,8 @@ pub(crate) enum Stage {
 /// What one job changes.
 struct Step {
     map: SlotMap,
-    /// The new primary or none, and whether its data continues this node's.
-    role: Option<(Option<Primary>, bool)>,
+    /// The new primary with its ID, or none, and whether its data continues this node's.
+    role: Option<(Option<(String, Primary)>, bool)>,
     /// Whether a pause begins or ends.
     pauses: Option<bool>,
     /// The slots whose keys are to go.
@@ -147,7 +147,10 @@ impl State {
             let is_same_shard = std::mem::replace(&mut wanted.installed.shard, shard) == shard;
             let has_changed = wanted.has_other_role(bus, &shared.settings);
             wanted.installed.primary = wanted.primary.as_ref().map(|(id, _)| *id);
-            has_changed.then(|| (wanted.primary_address(bus, &shared.settings), is_same_shard))
+            has_changed.then(|| {
+                let id = wanted.installed.primary.map(|id| id.as_str().to_owned());
+                (id.zip(wanted.primary_address(bus, &shared.settings)), is_same_shard)
+            })
         });
         let pauses = (wanted.pause != wanted.installed.pause).then_some(wanted.pause.is_some());
         // The offset is not asked for until the pause has begun.

@@ -76,10 +76,14 @@ pub fn has_reached_replicas(shards: &Shards, offset: u64) -> bool {
     has_reached
 }
 
-/// Makes the server a replica of `primary`, or a primary. The server must not be loading.
-/// `is_same_shard` says whether the new primary's data continues the old one's.
-pub fn follow(ctx: &mut GlobalContext, primary: Option<Primary>, is_same_shard: bool) {
-    ReplicationState::of(ctx.server()).has_synced &= is_same_shard;
+/// Makes the server a replica of `primary`, which comes with its node ID, or a primary. The server must
+/// not be loading. `is_same_shard` says whether the new primary's data continues the old one's.
+pub fn follow(ctx: &mut GlobalContext, primary: Option<(String, Primary)>, is_same_shard: bool) {
+    let (node_id, primary) = primary.unzip();
+    let mut state = ReplicationState::of(ctx.server());
+    state.has_synced &= is_same_shard;
+    state.primary_node_id = node_id;
+    drop(state);
     change_primary(ctx, primary);
 }
 

@@ -43,6 +43,8 @@ pub(crate) struct ReplicationState {
     pub(crate) announced_good: usize,
 
     pub(crate) link: link::State,
+    /// In a cluster, which node the link must lead to.
+    pub(crate) primary_node_id: Option<String>,
     /// Whether any link has been up, and when one last came up or went down.
     pub(crate) has_synced: bool,
     pub(crate) link_changed_at: Option<Instant>,

@@ -24,6 +24,10 @@ impl Link {
     pub(super) fn shake_hands(&self, connection: &mut Connection) -> Result<PsyncAnswer> {
         let settings = self.shards.server().settings();
         log_in(connection, &settings)?;
+        let node_id = self.state()?.primary_node_id.clone();
+        if let Some(node_id) = node_id {
+            check_identity(connection, &node_id)?;
+        }
         introduce(connection, &settings)?;
 
         let state = self.state()?;
@@ -77,6 +81,19 @@ fn log_in(connection: &mut Connection, settings: &Settings) -> Result<()> {
         answer if answer.starts_with('+') || answer.starts_with("-NOPERM") => Ok(()),
         answer => bail!("PING is answered with {answer:?}"),
     }
+}
+
+/// Another server may have taken a primary's address, and a full sync would replace the data with its own.
+fn check_identity(connection: &mut Connection, node_id: &str) -> Result<()> {
+    let answer = connection.ask(&["CLUSTER", "MYID"])?;
+    // A user who may only replicate cannot ask, and nobody can if the command is renamed.
+    if answer.starts_with("-NOPERM") || answer.starts_with("-ERR unknown command") {
+        return Ok(());
+    }
+    ensure!(answer.starts_with('$'), "CLUSTER MYID is answered with {answer:?}");
+    let found = connection.line()?;
+    ensure!(found == node_id, "another node, {found:?}, is at the primary's address");
+    Ok(())
 }
 
 /// Describes this replica with REPLCONF. A primary may refuse any option, and still serve the
