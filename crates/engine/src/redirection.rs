@@ -42,6 +42,7 @@ pub enum Presence {
 struct Keys {
     slot: usize,
     are_several: bool,
+    /// Whether all are shard channels. One key among them makes the stricter rules for keys apply.
     are_channels: bool,
 }
 
@@ -138,8 +139,8 @@ impl SharedState {
         command: &Command,
     ) -> Result<(), Redirection> {
         // A replica cannot know that keys are leaving its primary, so its client must accept stale reads.
-        let own =
-            if caller.modes.contains(Modes::READS_REPLICAS) { &map.held() } else { &map.served };
+        let reads_replicas = caller.modes.contains(Modes::READS_REPLICAS);
+        let own_slots = || map.served.len() + if reads_replicas { map.replicated.len() } else { 0 };
         if !command.flags.intersects(Flags::READONLY | Flags::WRITE)
             || !server.coordinator().is_some_and(|it| it.spans(command))
         {
@@ -148,7 +149,7 @@ impl SharedState {
             Err(Redirection::Down)
         } else if !map.is_up && command.flags.contains(Flags::WRITE) {
             Err(Redirection::DownForWrites)
-        } else if own.len() == crate::SLOTS && map.migrating.is_empty() {
+        } else if own_slots() == crate::SLOTS && map.migrating.is_empty() {
             Ok(())
         } else {
             Err(Redirection::Spanning)
@@ -158,12 +159,12 @@ impl SharedState {
 
 fn keys_of(map: &SlotMap, calls: &[(&Command, Args)]) -> Result<Option<Keys>, Redirection> {
     let mut first: Option<(&[u8], usize)> = None;
-    let (mut are_several, mut are_channels, mut are_apart) = (false, false, false);
+    let (mut are_several, mut are_channels, mut are_apart) = (false, true, false);
     for (command, args) in calls {
         command.for_each_slotted(args, |index| {
             let key = args[index];
             let (first_key, slot) = *first.get_or_insert_with(|| (key, slot_of(key)));
-            are_channels |= command.flags.contains(Flags::PUBSUB);
+            are_channels &= command.flags.contains(Flags::PUBSUB);
             if key != first_key {
                 (are_several, are_apart) = (true, are_apart || slot_of(key) != slot);
             }

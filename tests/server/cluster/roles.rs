@@ -97,3 +97,31 @@ fn config_rewrite_leaves_a_replicas_primary_to_its_nodes_file() {
     replica.restart(&[&file]).unwrap();
     assert_eq!(replica.client().info("master_port"), Some(primary.server().port().to_string()));
 }
+
+#[test]
+fn a_replica_does_not_copy_a_stranger_at_its_primarys_address() {
+    let [mut primary, replica] = Node::pair(&[]);
+    primary.ok("SET a 1");
+    replica.wait_for("DBSIZE", "1");
+    let (stranger, port) = (Node::start(&[]), primary.server().port());
+    primary.watched.server.kill();
+    // Its bus port differs, so only the link can notice.
+    stranger.ok(&format!("CONFIG SET port {port}"));
+    wait_until("the replica refuses it", || replica.server().output().contains("another node"));
+    assert_eq!(replica.run("DBSIZE"), Reply::Integer(1));
+}
+
+#[test]
+fn a_shard_publication_does_not_carry_its_transactions_writes_into_a_migrating_slot() {
+    let [source, destination] = [Node::start(&[]), Node::start(&[])];
+    source.ok("CLUSTER ADDSLOTSRANGE 0 16383");
+    source.meet(&destination);
+    source.wait_until_up();
+    let client = &mut source.server().client();
+    run(client, "MULTI");
+    for command in ["SPUBLISH a news", "SET a 1"] {
+        assert_eq!(run(client, command).text(), "QUEUED");
+    }
+    source.ok(&format!("CLUSTER SETSLOT 15495 MIGRATING {}", destination.id()));
+    assert_error(run(client, "EXEC"), "ASK 15495");
+}
