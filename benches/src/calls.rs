@@ -35,7 +35,7 @@ fn compare_on(server: &Server, options: &Options) -> Result<()> {
     let enter = |commands, script: &str| -> Result<Contestant> {
         let template = Template::new(Operation { commands, ..EVAL.operation }, script);
         let load = Load::connect(server.address, template, CONNECTIONS, EVAL.pipeline)?;
-        Ok(Contestant { server, load })
+        Ok(Contestant { server, load: Box::new(load) })
     };
     for (name, by_script) in [
         ("EVAL", enter(&["EVAL {script} 1 key:{0}"], INCREMENT)?),

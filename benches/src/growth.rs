@@ -130,7 +130,7 @@ fn compare_one(structure: &Structure, sides: [(&Server, u64); 2], options: &Opti
         let [small, large] = sides.map(|(server, items)| {
             let template = Template::new(operation(command, Number::random(8, items)), "");
             let load = Load::connect(server.address, template, CONNECTIONS, PIPELINE)?;
-            anyhow::Ok(Contestant { server, load })
+            anyhow::Ok(Contestant { server, load: Box::new(load) })
         });
         let costs = rounds::measure([small?, large?], options)?;
         let medians = costs.each_ref().map(|cost| Quartiles::of(cost).median);

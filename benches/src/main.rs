@@ -25,7 +25,9 @@ mod search;
 mod server;
 mod snapshot;
 mod speed;
+mod standing;
 mod stats;
+mod sweep;
 mod throughput;
 mod vectors;
 
@@ -48,6 +50,7 @@ fn main() -> Result<()> {
             return scaling::compare(&options);
         }
         Mode::Speed => &[speed::compare],
+        Mode::Sweep => &[sweep::compare],
         Mode::Throughput => &[throughput::compare],
         Mode::Latency => &[latency::compare],
         Mode::Jobs => &[jobs::compare],

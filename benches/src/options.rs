@@ -15,13 +15,14 @@ use crate::pauses::EVENTS;
 use crate::shapes::SHAPES;
 use crate::snapshot::DATASETS;
 use crate::vectors::DIMENSIONS;
-use crate::workloads::WORKLOADS;
+use crate::workloads::{Clients, WORKLOADS};
 use crate::{cluster, search};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Mode {
     All,
     Speed,
+    Sweep,
     Throughput,
     Latency,
     Jobs,
@@ -53,6 +54,7 @@ pub(crate) struct Options {
     pub(crate) rounds: usize,
     pub(crate) round_length: Duration,
     pub(crate) keys: Option<u64>,
+    pub(crate) cases: Option<PathBuf>,
     pub(crate) plot: Option<PathBuf>,
     pub(crate) server: Option<PathBuf>,
     pub(crate) baseline: Option<PathBuf>,
@@ -68,8 +70,10 @@ pub(crate) fn usage() -> String {
         "\
 Usage: slotwise-bench [MODE [NAME...]] [OPTIONS] [-- ARGUMENTS FOR SLOTWISE]
 
-Modes (without one: all but throughput, latency, jobs, coordination, scaling, hits, backlog, vectors, search, cluster and drive):
+Modes (without one: speed, calls, memory, pauses, growth, snapshot, load and replica):
   speed [WORKLOAD...]  CPU time per operation, against the peers
+  sweep [NAME...]      the same for every data command, worst first. A name is a family (hashes),
+                       a command (hget) or a case (lrange-all), and may end in /small or /large
   throughput [WORKLOAD...]
                        operations per second on all cores, against the peers' io-threads
   latency              percentiles at half of Redis's capacity
@@ -93,25 +97,27 @@ Modes (without one: all but throughput, latency, jobs, coordination, scaling, hi
                        indexing and queries against RediSearch 1.2.2, and KNN against hnswlib
   cluster [cost|resharding|failover]
                        what cluster mode costs, and resharding and failover against Redis
-  drive WORKLOAD       only send load, to a server already running on 127.0.0.1
+  drive WORKLOAD|CASE  only send load, to a server already running on 127.0.0.1. A case of the sweep,
+                       such as hget/large, first empties that server
 
 Options:
   --shards N,...       shard counts [1,2]; calls, memory, snapshot, pauses and growth use the first
                        [memory, snapshot, jobs, scaling, backlog, resharding, failover: 2;
                        throughput: half the cores;
                        coordination: 2,8,64; hits: 8; search: 1]
-  --rounds N           rounds for each server [15]
-  --round-ms N         length of the slowest server's round [150]
+  --rounds N           rounds for each server [15; sweep: 5]
+  --round-ms N         length of the slowest server's round [150; sweep: 10]
   --keys N             keys for snapshot, load, pauses and growth [4 or 5, 10, 20 and 10 million]
                        hits: the keys that the cache holds [50000]
                        backlog: the entries [40 million]
                        vectors: the vectors in the set [100000]
                        search: the documents [1 million]
                        cluster: the keys [1 million, which is also the most]
+  --cases PATH         sweep and drive: a table of cases in place of the usual one
   --plot PATH          speed: also draw the ratios, as SVG
   --server PATH        the Slotwise binary [`slotwise` beside this program]
-  --baseline PATH      speed: also compare with this other Slotwise binary
-  --no-peers           speed: leave out Redis and Valkey
+  --baseline PATH      speed and sweep: also compare with this other Slotwise binary
+  --no-peers           speed and sweep: leave out Redis and Valkey
   --port N             drive: the server's port (required, since its data is overwritten)
   --seconds N          drive and replica: for how long [10]
   --no-preload         drive: the data is there from an earlier run
@@ -135,20 +141,20 @@ Policies:  {}
 
 impl Mode {
     fn names(self) -> Vec<&'static str> {
+        let plain = || WORKLOADS.iter().filter(|workload| workload.clients == Clients::Plain);
         match self {
-            Mode::Speed | Mode::Scaling | Mode::Drive => {
-                WORKLOADS.iter().map(|workload| workload.name).collect()
-            }
-            Mode::Coordination => [Mode::Speed.names(), vec![BULLMQ]].concat(),
+            Mode::Speed => WORKLOADS.iter().map(|workload| workload.name).collect(),
+            Mode::Scaling => plain().map(|workload| workload.name).collect(),
+            Mode::Coordination => [Mode::Scaling.names(), vec![BULLMQ]].concat(),
             Mode::Hits => POLICIES.into(),
             Mode::Vectors => DIMENSIONS.into(),
             Mode::Search => search::PARTS.into(),
             Mode::Cluster => cluster::PARTS.into(),
             Mode::Throughput => {
-                let spread = WORKLOADS.iter().filter(|workload| workload.is_usual_at(2));
+                let spread = plain().filter(|workload| workload.is_usual_at(2));
                 spread.map(|workload| workload.name).collect()
             }
-            Mode::Latency | Mode::Jobs | Mode::Backlog => Vec::new(),
+            Mode::Sweep | Mode::Drive | Mode::Latency | Mode::Jobs | Mode::Backlog => Vec::new(),
             Mode::Memory => SHAPES.iter().map(|shape| shape.name).collect(),
             Mode::Snapshot => DATASETS.iter().map(|dataset| dataset.name).collect(),
             Mode::Pauses => EVENTS.iter().map(|event| event.name).collect(),
@@ -171,6 +177,7 @@ impl Options {
             rounds: 15,
             round_length: Duration::from_millis(150),
             keys: None,
+            cases: None,
             plot: None,
             server: None,
             baseline: None,
@@ -180,6 +187,7 @@ impl Options {
             duration: Duration::from_secs(10),
             preload: true,
         };
+        let (mut rounds, mut round_ms) = (None, None);
         let mut parser = lexopt::Parser::from_args(args);
         while let Some(arg) = parser.next()? {
             match arg {
@@ -189,15 +197,14 @@ impl Options {
                         list.parse_with(|list| list.split(',').map(count).collect())?;
                     options.shards_are_chosen = true;
                 }
-                Long("rounds") => options.rounds = parser.value()?.parse_with(count)?,
-                Long("round-ms") => {
-                    options.round_length = Duration::from_millis(parser.value()?.parse()?);
-                }
+                Long("rounds") => rounds = Some(parser.value()?.parse_with(count)?),
+                Long("round-ms") => round_ms = Some(parser.value()?.parse()?),
                 Long("keys") => {
                     let keys = parser.value()?.parse()?;
                     ensure!((1..=100_000_000).contains(&keys), "--keys takes 1 to 100000000");
                     options.keys = Some(keys);
                 }
+                Long("cases") => options.cases = Some(parser.value()?.into()),
                 Long("plot") => options.plot = Some(parser.value()?.into()),
                 Long("server") => options.server = Some(parser.value()?.into()),
                 Long("baseline") => options.baseline = Some(parser.value()?.into()),
@@ -213,13 +220,22 @@ impl Options {
                 _ => return Err(arg.unexpected().into()),
             }
         }
+        if options.mode == Mode::Sweep {
+            (options.rounds, options.round_length) = (5, Duration::from_millis(10));
+        }
+        options.rounds = rounds.unwrap_or(options.rounds);
+        options.round_length = round_ms.map_or(options.round_length, Duration::from_millis);
         let draws = matches!(options.mode, Mode::All | Mode::Speed | Mode::Help);
         ensure!(draws || options.plot.is_none(), "only speed takes --plot");
-        ensure!(draws || options.baseline.is_none(), "only speed takes --baseline");
+        let sweeps = options.mode == Mode::Sweep;
+        ensure!(
+            draws || sweeps || options.baseline.is_none(),
+            "only speed and sweep take --baseline"
+        );
         if !options.with_peers {
             ensure!(
-                matches!(options.mode, Mode::Speed | Mode::Help),
-                "only speed takes --no-peers"
+                matches!(options.mode, Mode::Speed | Mode::Sweep | Mode::Help),
+                "only speed and sweep take --no-peers"
             );
             ensure!(options.plot.is_none(), "--plot needs the peers");
         }
@@ -233,6 +249,7 @@ impl Options {
     fn take_word(&mut self, word: String) -> Result<()> {
         match (self.mode, word.as_str()) {
             (Mode::All, "speed") => self.mode = Mode::Speed,
+            (Mode::All, "sweep") => self.mode = Mode::Sweep,
             (Mode::All, "throughput") => self.mode = Mode::Throughput,
             (Mode::All, "latency") => self.mode = Mode::Latency,
             (Mode::All, "jobs") => self.mode = Mode::Jobs,
@@ -251,6 +268,8 @@ impl Options {
             (Mode::All, "search") => self.mode = Mode::Search,
             (Mode::All, "cluster") => self.mode = Mode::Cluster,
             (Mode::All, "drive") => self.mode = Mode::Drive,
+            // These are checked when the table of cases has been read.
+            (Mode::Sweep | Mode::Drive, _) => self.names.push(word),
             (mode, name) if mode.names().contains(&name) => self.names.push(word),
             _ => bail!("unexpected '{word}': --help lists the modes and their names"),
         }

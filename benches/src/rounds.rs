@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::load::Load;
+use crate::load::Traffic;
 use crate::options::Options;
 use crate::server::Server;
 
-/// Batches per connection in the unmeasured first round, which also sets the size of the others.
-const WARM_UP_BATCHES: u64 = 50;
+/// How many times larger a run of the warm-up may be than the one before it.
+const WARM_UP_GROWTH: u64 = 8;
 
 pub(crate) struct Contestant<'a> {
     pub(crate) server: &'a Server,
-    pub(crate) load: Load,
+    pub(crate) load: Box<dyn Traffic>,
 }
 
 impl Contestant<'_> {
@@ -39,14 +39,20 @@ pub(crate) fn measure_all(
     contestants: &mut [Contestant],
     options: &Options,
 ) -> Result<Vec<Vec<f64>>> {
-    let window = contestants[0].load.window();
-    let seed = fastrand::u64(..);
-    let mut slowest = Duration::ZERO;
-    for contestant in &mut *contestants {
-        slowest = slowest.max(contestant.run(WARM_UP_BATCHES * window, seed)?);
-    }
-    let operations = window * batches_per_round(slowest, options.round_length);
+    measure_in_steps(contestants, contestants[0].load.window(), options)
+}
 
+/// As [`measure_all`]. A round has a multiple of `step` operations, which may leave connections idle.
+pub(crate) fn measure_in_steps(
+    contestants: &mut [Contestant],
+    step: u64,
+    options: &Options,
+) -> Result<Vec<Vec<f64>>> {
+    let operations = warm_up(step, options.round_length, |operations| {
+        let seed = fastrand::u64(..);
+        let mut times = contestants.iter_mut().map(|contestant| contestant.run(operations, seed));
+        times.try_fold(Duration::ZERO, |slowest, time| Ok(slowest.max(time?)))
+    })?;
     alternate_among(contestants.len(), options.rounds, |index, seed| {
         let contestant = &mut contestants[index];
         let before = contestant.server.cpu_time()?;
@@ -92,8 +98,24 @@ pub(crate) fn figures<T, const N: usize>(
     results.each_ref().map(|rounds| rounds.iter().map(&figure).collect())
 }
 
-fn batches_per_round(warm_up: Duration, round_length: Duration) -> u64 {
-    ((WARM_UP_BATCHES as f64 * round_length.div_duration_f64(warm_up)) as u64).max(1)
+/// Times ever larger unmeasured runs, and returns the multiple of `step` that fills a round.
+pub(crate) fn warm_up(
+    step: u64,
+    round_length: Duration,
+    mut time: impl FnMut(u64) -> Result<Duration>,
+) -> Result<u64> {
+    // The first run meets cold connections, and its time says little.
+    time(step)?;
+    let (mut steps, mut fitting) = (1, 1);
+    loop {
+        let share = round_length.div_duration_f64(time(steps * step)?);
+        // The fastest run counts, since a disturbance only ever slows one down.
+        fitting = fitting.max((steps as f64 * share) as u64);
+        if 2 * steps >= fitting {
+            return Ok(fitting * step);
+        }
+        steps = fitting.min(WARM_UP_GROWTH * steps);
+    }
 }
 
 /// The order rotates, so that nobody always goes first.
@@ -107,9 +129,11 @@ mod tests {
 
     #[test]
     fn rounds_are_sized_from_the_warm_up() {
-        let ms = Duration::from_millis;
-        assert_eq!(batches_per_round(ms(50), ms(200)), 4 * WARM_UP_BATCHES);
-        assert_eq!(batches_per_round(ms(5000), ms(1)), 1);
+        let size = |micros_each: u64| {
+            let time = |operations| Ok(Duration::from_micros(operations * micros_each));
+            warm_up(32, Duration::from_millis(33), time).unwrap()
+        };
+        assert_eq!([1, 100, 5000].map(size), [1031 * 32, 10 * 32, 32]);
     }
 
     #[test]

@@ -125,14 +125,23 @@ impl Lineup {
         self.start_one(&self.programs[0], shards, &self.slotwise_args(shards, &owned(settings)))
     }
 
-    /// As [`start_slotwise`](Self::start_slotwise), with the baseline's binary, if there is one.
-    pub(crate) fn start_baseline(
+    /// Starts Slotwise, then the peers if they are wanted, then the baseline if there is one.
+    pub(crate) fn start_contestants(
         &self,
         shards: usize,
+        with_peers: bool,
         settings: &[&str],
-    ) -> Result<Option<Server>> {
-        let args = self.slotwise_args(shards, &owned(settings));
-        self.baseline.as_ref().map(|baseline| self.start_one(baseline, shards, &args)).transpose()
+    ) -> Result<Vec<Server>> {
+        let mut servers = if with_peers {
+            self.start_with(shards, settings)?.into()
+        } else {
+            vec![self.start_slotwise(shards, settings)?]
+        };
+        if let Some(baseline) = &self.baseline {
+            let args = self.slotwise_args(shards, &owned(settings));
+            servers.push(self.start_one(baseline, shards, &args)?);
+        }
+        Ok(servers)
     }
 
     /// Starts Redis alone, on the cores that Slotwise would get for `shards`.

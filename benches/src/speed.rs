@@ -6,22 +6,32 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
+use crate::load::Traffic;
 use crate::options::Options;
 use crate::plot::{Bar, Plot};
-use crate::report;
 use crate::rounds::{self, Contestant};
 use crate::server::{Lineup, Server};
-use crate::stats::Quartiles;
+use crate::standing::Standing;
 use crate::workloads::{WORKLOADS, Workload};
+use crate::{report, sweep};
 
 pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
     let mut bars = Vec::new();
     for &shards in &options.shards {
-        begin_table(shards, options);
-        for workload in WORKLOADS {
-            let usual = options.names.is_empty() && workload.is_usual_at(shards);
-            if usual || options.asks_for(workload.name) {
-                bars.extend(compare_one(workload, shards, lineup, options).context(workload.name)?);
+        Standing::begin_table(&["Workload"], shards, options);
+        let is_chosen = |workload: &&Workload| {
+            options.names.is_empty() && workload.is_usual_at(shards)
+                || options.asks_for(workload.name)
+        };
+        let chosen: Vec<_> = WORKLOADS.iter().filter(is_chosen).collect();
+        for group in chosen.chunk_by(|a, b| a.can_share_servers_with(b)) {
+            let servers = prepare(group[0], shards, lineup, options).context(group[0].name)?;
+            for workload in group {
+                let standing = measure(workload, &servers, options).context(workload.name)?;
+                let goal = workload.goal(shards);
+                report::row(&[vec![workload.name.to_owned()], standing.cells(goal)].concat());
+                let bar = |ratio| Bar { workload: workload.name, shards, ratio, goal };
+                bars.extend(standing.ratio().map(bar));
             }
         }
     }
@@ -32,82 +42,68 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn begin_table(shards: usize, options: &Options) {
-    let mut caption = format!(
-        "Server CPU per operation in ns, {}, medians of {} rounds.",
-        report::shards(shards),
-        options.rounds,
-    );
-    let mut columns = vec!["Workload", "Slotwise"];
-    if options.with_peers {
-        caption += " The ratio is the faster peer's over Slotwise's.";
-        columns.extend(["Redis", "Valkey", "Ratio (quartiles)", "Goal"]);
-    }
-    if options.baseline.is_some() {
-        caption += " The gain is the baseline's over Slotwise's.";
-        columns.extend(["Baseline", "Gain (quartiles)"]);
-    }
-    report::table(&caption, &columns);
-}
-
-/// Prints the workload's row, and returns its bar if the peers took part.
-fn compare_one(
+/// Starts the servers, and gives them the workload's data.
+pub(crate) fn prepare(
     workload: &Workload,
     shards: usize,
     lineup: &Lineup,
     options: &Options,
-) -> Result<Option<Bar>> {
-    let mut servers = if options.with_peers {
-        lineup.start_with(shards, workload.settings)?.into()
-    } else {
-        vec![lineup.start_slotwise(shards, workload.settings)?]
-    };
-    servers.extend(lineup.start_baseline(shards, workload.settings)?);
-    let contestants = servers.iter().map(|server| enter(workload, server));
-    let costs = rounds::measure_all(&mut contestants.collect::<Result<Vec<_>>>()?, options)?;
-
-    let ours = &costs[0];
-    let (mut row, mut bar) = (vec![workload.name.to_owned(), report::median(ours)], None);
-    if let Some(with_peers @ [_, redis, valkey]) = costs.first_chunk() {
-        let (ratio, goal) =
-            (Quartiles::against_faster([redis, valkey], ours), workload.goal(shards));
-        row = report::compared(workload.name, with_peers, ratio, goal);
-        bar = Some(Bar { workload: workload.name, shards, ratio, goal });
+) -> Result<Vec<Server>> {
+    let servers = lineup.start_contestants(shards, options.with_peers, workload.settings)?;
+    for server in &servers {
+        let mut preloaded = workload.preload(server.address);
+        // Redis may, rarely, refuse a write with OOM as it first fills up, even under allkeys-lru.
+        if preloaded.is_err() && workload.evicts() && server.name == "Redis" {
+            preloaded = workload.preload(server.address);
+        }
+        preloaded.context(server.name)?;
     }
-    if let Some(baseline) = costs.last().filter(|_| options.baseline.is_some()) {
-        row.extend([report::median(baseline), Quartiles::of_ratios(baseline, ours).to_string()]);
-    }
-    report::row(&row);
-    Ok(bar)
+    Ok(servers)
 }
 
-fn enter<'a>(workload: &Workload, server: &'a Server) -> Result<Contestant<'a>> {
-    let mut preloaded = workload.preload(server.address);
-    // Redis may, rarely, refuse a write with OOM as it first fills up, even under allkeys-lru.
-    if preloaded.is_err() && workload.evicts() && server.name == "Redis" {
-        preloaded = workload.preload(server.address);
+fn measure(workload: &Workload, servers: &[Server], options: &Options) -> Result<Standing> {
+    let mut contestants = Vec::new();
+    for server in servers {
+        let load = workload.traffic(server.address).context(server.name)?;
+        contestants.push(Contestant { server, load });
     }
-    preloaded.context(server.name)?;
-    Ok(Contestant { server, load: workload.connect(server.address).context(server.name)? })
+    let costs = rounds::measure_all(&mut contestants, options)?;
+    Ok(Standing::new(&contestants, costs))
 }
 
 pub(crate) fn drive(options: &Options) -> Result<()> {
-    /// Batches per connection between two looks at the clock.
-    const BATCHES: u64 = 200;
-
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, options.port));
-    for workload in WORKLOADS.iter().filter(|workload| options.asks_for(workload.name)) {
-        let mut load = workload.connect(address).context(address)?;
+    if let Some(workload) = WORKLOADS.iter().find(|workload| options.asks_for(workload.name)) {
         if options.preload {
-            workload.preload(address)?;
+            workload.preload(address).context(address)?;
         }
-        let (step, started, mut operations) = (BATCHES * load.window(), Instant::now(), 0);
-        while started.elapsed() < options.duration {
-            load.run(step, fastrand::u64(..))?;
-            operations += step;
-        }
-        let rate = operations as f64 / started.elapsed().as_secs_f64();
-        println!("{}: {operations} operations, {rate:.0} a second", workload.name);
+        return keep_busy(workload.name, &mut *workload.traffic(address)?, options);
     }
+    let sections = sweep::chosen(options)?;
+    let cases = sections.iter().flat_map(|section| section.cases.iter().map(move |c| (section, c)));
+    let (section, case) =
+        cases.clone().find(|(_, case)| options.asks_for(&case.name)).with_context(|| {
+            let names: Vec<_> = cases.map(|(_, case)| &case.name[..]).collect();
+            format!("drive takes one of {}", names.join(" "))
+        })?;
+    if options.preload {
+        section.preload(address).context(address)?;
+    }
+    keep_busy(&case.name, &mut section.connect(case, address)?, options)
+}
+
+fn keep_busy(name: &str, traffic: &mut dyn Traffic, options: &Options) -> Result<()> {
+    let (mut step, started, mut operations) = (traffic.window(), Instant::now(), 0);
+    while started.elapsed() < options.duration {
+        let step_started = Instant::now();
+        traffic.run(step, fastrand::u64(..))?;
+        operations += step;
+        // The connections drain between steps, so steps should be long.
+        if step_started.elapsed() < options.round_length {
+            step *= 2;
+        }
+    }
+    let rate = operations as f64 / started.elapsed().as_secs_f64();
+    println!("{name}: {operations} operations, {rate:.0} a second");
     Ok(())
 }

@@ -3,29 +3,29 @@
 
 use fastrand::Rng;
 
-use crate::wire;
-
 /// One or more commands that count as one operation.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Operation {
-    /// Words between spaces. `{0}` stands for `numbers[0]`, and so on.
+    /// Words between spaces. `{0}` stands for `numbers[0]`, and so on, and `{text:100}` for 100 letters.
     pub commands: &'static [&'static str],
     pub numbers: &'static [Number],
 }
 
 /// A number in `first..first + count`, padded with zeros to `width` digits.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Number {
     width: usize,
     first: u64,
     count: u64,
     /// Goes up by one after this many operations, and wraps. Without it, the number is random.
     period: Option<u64>,
+    /// This many connections each draw from a part of the range that is their own.
+    owners: u64,
 }
 
 impl Number {
     pub const fn random(width: usize, count: u64) -> Self {
-        Number { width, first: 0, count, period: None }
+        Number { width, first: 0, count, period: None, owners: 1 }
     }
 
     pub const fn cycle(width: usize, count: u64) -> Self {
@@ -40,10 +40,15 @@ impl Number {
         Number { first, ..self }
     }
 
-    fn draw(&self, sequence: u64, rng: &mut Rng) -> u64 {
+    pub const fn shared_out(self, connections: usize) -> Self {
+        Number { owners: connections as u64, ..self }
+    }
+
+    fn draw(&self, sequence: u64, connection: u64, rng: &mut Rng) -> u64 {
         match self.period {
             Some(period) => self.first + sequence / period % self.count,
-            None => self.first + rng.u64(..self.count),
+            None if self.owners == 1 => self.first + rng.u64(..self.count),
+            None => self.first + rng.u64(..self.count / self.owners) * self.owners + connection,
         }
     }
 }
@@ -58,30 +63,36 @@ pub struct Template {
 impl Template {
     /// The word `{script}` becomes `script`, which may hold spaces.
     pub fn new(operation: Operation, script: &str) -> Self {
-        // While the commands are encoded, a run of one control character holds each number's place.
-        let blank = |index: usize| {
-            let marker = char::from(0x10 + index as u8);
-            marker.to_string().repeat(operation.numbers[index].width)
-        };
-        let expand = |word: &str| {
-            (0..operation.numbers.len())
-                .fold(word.to_owned(), |word, n| word.replace(&format!("{{{n}}}"), &blank(n)))
-                .replace("{script}", script)
-        };
-        let encode = |line: &&str| wire::encode(&line.split(' ').map(expand).collect::<Vec<_>>());
-        let text: String = operation.commands.iter().map(encode).collect();
-        let numbers = operation.numbers.iter().enumerate().map(|(index, &number)| {
-            assert!(number.first + number.count <= 10u64.pow(number.width as u32));
-            (number, text.match_indices(&blank(index)).map(|(at, _)| at).collect())
-        });
-        let numbers = numbers.collect();
-        Template { bytes: text.into_bytes(), commands: operation.commands.len(), numbers }
+        Self::from_parts(operation.commands, operation.numbers, script.as_bytes())
+    }
+
+    /// As [`new`](Self::new), for commands that are made at run time.
+    pub fn from_parts(commands: &[&str], numbers: &[Number], script: &[u8]) -> Self {
+        let (mut bytes, mut offsets) = (Vec::new(), vec![Vec::new(); numbers.len()]);
+        let mut letters = Rng::with_seed(0);
+        for command in commands {
+            bytes.extend(format!("*{}\r\n", command.split(' ').count()).bytes());
+            for word in command.split(' ') {
+                let (word, places) = expand(word, numbers, script, &mut letters);
+                bytes.extend(format!("${}\r\n", word.len()).bytes());
+                places.into_iter().for_each(|(index, at)| offsets[index].push(bytes.len() + at));
+                bytes.extend(word.iter().chain(b"\r\n"));
+            }
+        }
+        assert!(numbers.iter().all(|n| n.first + n.count <= 10u64.pow(n.width as u32)));
+        let used = numbers.iter().copied().zip(offsets).filter(|(_, offsets)| !offsets.is_empty());
+        Template { bytes, commands: commands.len(), numbers: used.collect() }
     }
 
     /// Turns `copy`, a copy of `self.bytes`, into operation number `sequence`.
     pub fn fill(&self, copy: &mut [u8], sequence: u64, rng: &mut Rng) {
+        self.fill_for(0, copy, sequence, rng);
+    }
+
+    /// As [`fill`](Self::fill), with that connection's part of each number that is shared out.
+    pub fn fill_for(&self, connection: usize, copy: &mut [u8], sequence: u64, rng: &mut Rng) {
         for (number, offsets) in &self.numbers {
-            let value = number.draw(sequence, rng);
+            let value = number.draw(sequence, connection as u64, rng);
             for &offset in offsets {
                 let mut rest = value;
                 for digit in copy[offset..offset + number.width].iter_mut().rev() {
@@ -93,11 +104,40 @@ impl Template {
     }
 }
 
+/// The word's bytes, and the index and offset of each number in it. Other braces stay as they are.
+fn expand(
+    word: &str,
+    numbers: &[Number],
+    script: &[u8],
+    letters: &mut Rng,
+) -> (Vec<u8>, Vec<(usize, usize)>) {
+    let (mut bytes, mut places, mut rest) = (Vec::new(), Vec::new(), word);
+    while let Some((before, after)) = rest.split_once('{')
+        && let Some((name, after)) = after.split_once('}')
+    {
+        bytes.extend(before.bytes());
+        if name == "script" {
+            bytes.extend(script);
+        } else if let Some(Ok(length)) = name.strip_prefix("text:").map(str::parse::<usize>) {
+            bytes.extend((0..length).map(|_| letters.u8(b'a'..=b'z')));
+        } else if let Some(index) = name.parse::<usize>().ok().filter(|&index| index < numbers.len()) {
+            places.push((index, bytes.len()));
+            bytes.resize(bytes.len() + numbers[index].width, 0);
+        } else {
+            bytes.extend(format!("{{{name}}}").bytes());
+        }
+        rest = after;
+    }
+    bytes.extend(rest.bytes());
+    (bytes, places)
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+    use crate::wire;
 
     fn render(template: &Template, sequence: u64, rng: &mut Rng) -> String {
         let mut copy = template.bytes.clone();
@@ -114,6 +154,20 @@ mod tests {
         let expected = wire::encode(&["EVAL", "return 1", "k:007", "52007"])
             + "*2\r\n$3\r\nGET\r\n$5\r\nk:007\r\n";
         assert_eq!(render(&template, 77, &mut Rng::with_seed(0)), expected);
+    }
+
+    #[test]
+    fn connections_draw_no_shared_out_number_in_common() {
+        let template = Template::from_parts(&["{0}"], &[Number::random(1, 7).shared_out(3)], b"");
+        let (mut copy, mut rng) = (template.bytes.clone(), Rng::with_seed(1));
+        let seen = [0, 1, 2].map(|connection| {
+            let digits = (0..50).map(|_| {
+                template.fill_for(connection, &mut copy, 0, &mut rng);
+                char::from(copy[copy.len() - 3])
+            });
+            String::from_iter(digits.collect::<BTreeSet<_>>())
+        });
+        assert_eq!(seen, ["03", "14", "25"]);
     }
 
     #[test]

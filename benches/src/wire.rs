@@ -1,7 +1,7 @@
 //! Just enough RESP2 for a client that must cost far less than the server: replies are counted
 //! and checked, never built.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
@@ -17,6 +17,11 @@ pub fn encode(args: &[impl AsRef<str>]) -> String {
 
 /// Sends one command whose reply is a status, an integer or a string, and returns that.
 pub fn call(address: SocketAddr, args: &[&str]) -> Result<String> {
+    Ok(String::from_utf8(call_for_bytes(address, args)?)?)
+}
+
+/// As [`call`], for a reply that need not be text.
+pub fn call_for_bytes(address: SocketAddr, args: &[&str]) -> Result<Vec<u8>> {
     let mut socket = TcpStream::connect(address)?;
     socket.set_read_timeout(Some(PATIENCE))?;
     socket.write_all(encode(args).as_bytes())?;
@@ -24,12 +29,33 @@ pub fn call(address: SocketAddr, args: &[&str]) -> Result<String> {
     ensure!(input.read_line(&mut first)? > 0, "the server closed the connection");
     let first = first.trim_end();
     match first.split_at_checked(1) {
-        Some(("+" | ":", text)) => Ok(text.to_owned()),
+        Some(("+" | ":", text)) => Ok(text.into()),
         Some(("$", length)) if length != "-1" => {
-            Ok(io::read_to_string(input.take(length.parse()?))?)
+            let mut bytes = vec![0; length.parse()?];
+            input.read_exact(&mut bytes)?;
+            Ok(bytes)
         }
         _ => bail!("{} got the reply {first}", args[0]),
     }
+}
+
+/// Sends one encoded command on a blocking socket, and checks its reply.
+pub fn exchange(socket: &mut TcpStream, command: &[u8]) -> Result<()> {
+    socket.write_all(command)?;
+    await_reply(socket)
+}
+
+/// Reads and checks one reply, on a blocking socket.
+pub fn await_reply(socket: &mut TcpStream) -> Result<()> {
+    let (mut input, mut chunk) = (Vec::new(), [0; 512]);
+    let mut awaited = Awaited { values: 1, allows_misses: false };
+    while awaited.values > 0 {
+        let received = socket.read(&mut chunk)?;
+        ensure!(received > 0, "the server closed a connection");
+        input.extend(&chunk[..received]);
+        input.drain(..awaited.consume(&input)?);
+    }
+    Ok(())
 }
 
 /// Counts down the values that a connection still awaits. An array stands for its elements, so

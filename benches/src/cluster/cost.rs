@@ -36,7 +36,7 @@ pub(super) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
         let contestants = [member, plain].map(|server| -> Result<Contestant> {
             let mut load = get.connect(server.address)?;
             load.allow_misses(data.1 < STRINGS.1);
-            Ok(Contestant { server, load })
+            Ok(Contestant { server, load: Box::new(load) })
         });
         let [with, without] = contestants;
         let nanos = rounds::measure([with?, without?], options)?;

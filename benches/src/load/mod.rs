@@ -1,34 +1,43 @@
 //! The load generator: one thread and a closed loop. Each connection sends a batch of operations,
-//! and its next batch when the last reply is in. Nothing is allocated while it runs.
+//! and its next batch when the last reply is in. Once warm, it allocates nothing.
 //! [`Load::run_paced`] is the open loop, in which a clock says when to send.
 
+mod connection;
+
 use std::collections::VecDeque;
-use std::io::{ErrorKind, Read, Write};
+use std::io::ErrorKind;
 use std::net::SocketAddr;
-use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use fastrand::Rng;
-use mio::net::TcpStream;
-use mio::{Events, Interest, Poll, Token};
+use mio::{Events, Poll};
 
+use self::connection::{Connection, Source};
 use crate::template::{Operation, Template};
-use crate::wire::{Awaited, PATIENCE};
+use crate::wire::{self, PATIENCE};
 
-/// Bounds a single string in a reply, not the reply.
-const READ_BUFFER: usize = 64 * 1024;
+/// Clients of one server, whatever their habits.
+pub trait Traffic {
+    /// How many operations the connections have in flight at most.
+    fn window(&self) -> u64;
+
+    /// Sends exactly `operations`, with random numbers from `seed`, and awaits every reply.
+    fn run(&mut self, operations: u64, seed: u64) -> Result<()>;
+}
 
 /// Data to store before measuring: an operation, and how many times to run it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Fill(pub Operation, pub u64);
 
 impl Fill {
     /// Uses one connection, so that the order is fixed and client buffers add little memory.
     pub fn run(self, address: SocketAddr) -> Result<()> {
         const PIPELINE: usize = 500;
-        Load::connect(address, Template::new(self.0, ""), 1, PIPELINE)?.run(self.1, 0)
+        const BATCH_BYTES: usize = 1 << 20;
+        let template = Template::new(self.0, "");
+        let pipeline = (BATCH_BYTES / template.bytes.len()).clamp(1, PIPELINE);
+        Load::connect(address, template, 1, pipeline)?.run(self.1, 0)
     }
 }
 
@@ -37,24 +46,6 @@ pub struct Load {
     events: Events,
     connections: Vec<Connection>,
     source: Source,
-}
-
-/// Where the connections get their operations.
-struct Source {
-    template: Template,
-    rng: Rng,
-    /// Sequence numbers of the operations still to send. They carry on from run to run.
-    unsent: Range<u64>,
-}
-
-struct Connection {
-    socket: TcpStream,
-    batch: Vec<u8>,
-    unwritten: Range<usize>,
-    input: Vec<u8>,
-    /// The start of `input` holds this much of a value that is not yet complete.
-    partial: usize,
-    awaited: Awaited,
 }
 
 impl Load {
@@ -66,27 +57,32 @@ impl Load {
     ) -> Result<Self> {
         let poll = Poll::new()?;
         let connect = |index| {
-            let socket = std::net::TcpStream::connect(address)?;
-            socket.set_nodelay(true)?;
-            socket.set_nonblocking(true)?;
-            let mut socket = TcpStream::from_std(socket);
-            let interest = Interest::READABLE | Interest::WRITABLE;
-            poll.registry().register(&mut socket, Token(index), interest)?;
-            Ok(Connection {
-                socket,
-                batch: template.bytes.repeat(pipeline),
-                unwritten: 0..0,
-                input: vec![0; READ_BUFFER],
-                partial: 0,
-                awaited: Awaited::default(),
-            })
+            let batch = template.bytes.repeat(pipeline);
+            Connection::new(connection::open(address)?, &poll, index, batch)
         };
         Ok(Load {
             events: Events::with_capacity(connections),
             connections: (0..connections).map(connect).collect::<Result<_>>()?,
             poll,
-            source: Source { template, rng: Rng::with_seed(0), unsent: 0..0 },
+            source: Source::new(template),
         })
+    }
+
+    /// Adds connections that send nothing, and await a message on `channel` for each operation.
+    pub fn add_subscribers(
+        &mut self,
+        address: SocketAddr,
+        channel: &str,
+        count: usize,
+    ) -> Result<()> {
+        for _ in 0..count {
+            let mut socket = connection::open(address)?;
+            wire::exchange(&mut socket, wire::encode(&["SUBSCRIBE", channel]).as_bytes())?;
+            let index = self.connections.len();
+            self.connections.push(Connection::new(socket, &self.poll, index, Vec::new())?);
+        }
+        self.events = Events::with_capacity(self.connections.len());
+        Ok(())
     }
 
     /// Whether a null string is a fair reply. At first it is not.
@@ -104,10 +100,13 @@ impl Load {
 
     /// Sends exactly `operations`, with random numbers from `seed`, and awaits every reply.
     pub fn run(&mut self, operations: u64, seed: u64) -> Result<()> {
+        for subscriber in self.connections.iter_mut().filter(|each| each.batch.is_empty()) {
+            subscriber.awaited.values += operations as usize;
+        }
         self.run_while(operations, seed, || true)
     }
 
-    /// As [`run`](Self::run), but sends for `length`. Returns the number of operations.
+    /// As [`run`](Self::run), but without subscribers, and for `length`. Returns the number of operations.
     pub fn run_for(&mut self, length: Duration, seed: u64) -> Result<u64> {
         let (first, started) = (self.source.unsent.end, Instant::now());
         self.run_while(u64::MAX - first, seed, || started.elapsed() < length)?;
@@ -201,52 +200,19 @@ impl Load {
     }
 }
 
-impl Connection {
-    fn is_busy(&self) -> bool {
-        self.awaited.values > 0
+impl Traffic for Load {
+    fn window(&self) -> u64 {
+        self.window()
     }
 
-    fn send_batch(&mut self, source: &mut Source) -> Result<()> {
-        let Source { template, rng, unsent } = source;
-        self.unwritten = 0..0;
-        for (copy, sequence) in self.batch.chunks_exact_mut(template.bytes.len()).zip(unsent) {
-            template.fill(copy, sequence, rng);
-            self.unwritten.end += copy.len();
-            self.awaited.values += template.commands;
-        }
-        self.write()
-    }
-
-    fn write(&mut self) -> Result<()> {
-        while !self.unwritten.is_empty() {
-            match self.socket.write(&self.batch[self.unwritten.clone()]) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-                written => self.unwritten.start += written?,
-            }
-        }
-        Ok(())
-    }
-
-    fn read(&mut self) -> Result<()> {
-        while self.is_busy() {
-            ensure!(self.partial < READ_BUFFER, "a reply holds too long a string");
-            let received = match self.socket.read(&mut self.input[self.partial..]) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-                received => received?,
-            };
-            ensure!(received > 0, "the server closed a connection");
-            let filled = self.partial + received;
-            let used = self.awaited.consume(&self.input[..filled])?;
-            self.input.copy_within(used..filled, 0);
-            self.partial = filled - used;
-        }
-        Ok(())
+    fn run(&mut self, operations: u64, seed: u64) -> Result<()> {
+        self.run(operations, seed)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader};
+    use std::io::{BufRead, BufReader, Write};
     use std::net::{Ipv4Addr, TcpListener};
 
     use super::*;
