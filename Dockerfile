@@ -4,11 +4,12 @@ ARG RUST_IMAGE=rust:1.95-trixie
 ARG BASE_IMAGE=debian:trixie-slim
 
 FROM $RUST_IMAGE AS build
+RUN rustup component add llvm-tools
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo build --release --locked && install -s target/release/slotwise /slotwise
+    deploy/optimize && install -s target/optimized/slotwise /slotwise
 
 # `--build-context binary=FOLDER` replaces this stage, and so takes FOLDER/slotwise and compiles nothing.
 FROM scratch AS binary
@@ -39,6 +40,9 @@ RUN sed -i 's/^bind .*/bind * -::*/' /etc/slotwise/slotwise.conf \
     && chown -R 10001:10001 /etc/slotwise \
     && chmod -R u=rwX,go=rX /etc/slotwise /usr/local/lib/slotwise \
     && chmod -R 755 /usr/local/bin
+# With this the image's user, and no other, can become `redis`, to use a volume from Redis's image.
+RUN install -d -g 10001 -m 750 /usr/local/libexec/slotwise \
+    && install -o 999 -g 999 -m 6555 /usr/bin/setpriv /usr/local/libexec/slotwise/setpriv
 COPY --from=binary --chmod=755 /slotwise /usr/local/bin/slotwise
 
 USER 10001:10001

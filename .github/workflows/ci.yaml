@@ -1,4 +1,4 @@
-# Tests every change. A tag such as v0.1.0 also makes a release: see docs/deployment.md#releases.
+# Tests every change. A tag such as v0.2.0 also makes a release: see docs/deployment.md#releases.
 name: CI
 
 on:
@@ -52,7 +52,7 @@ jobs:
           - {architecture: amd64, runner: ubuntu-24.04}
           - {architecture: arm64, runner: ubuntu-24.04-arm}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 90
+    timeout-minutes: 120
     env:
       ARCHITECTURE: ${{ matrix.architecture }}
     steps:
@@ -67,7 +67,7 @@ jobs:
           grep -Fx "appVersion: \"$version\"" deploy/helm/slotwise/Chart.yaml
       - name: Build the packages
         run: |
-          rustup toolchain install 1.95 --profile minimal
+          rustup toolchain install 1.95 --profile minimal --component llvm-tools
           RUSTUP_TOOLCHAIN=1.95 deploy/package --output dist
       - name: Build and test the image
         run: |
@@ -75,7 +75,7 @@ jobs:
           PATH=$RUNNER_TEMP/venv/bin:$PATH
           pip install --constraint tests/interop/requirements.txt pytest PyYAML
           version=${GITHUB_REF_NAME#v}
-          deploy/image/build --engine docker --binary target/release/slotwise --tag "slotwise:$version-$ARCHITECTURE"
+          deploy/image/build --engine docker --binary target/optimized/slotwise --tag "slotwise:$version-$ARCHITECTURE"
           docker save "slotwise:$version-$ARCHITECTURE" | gzip >"dist/slotwise-image-$version-$ARCHITECTURE.tar.gz"
       - uses: actions/upload-artifact@v4
         with:

@@ -16,8 +16,8 @@ const SCRIPT: &str =
 pub(crate) const JOBS_PER_ROUND: u32 = 2000;
 /// Enough for Node.js to compile the hot code, and for the list of completed jobs to fill up.
 pub(crate) const WARM_UP_ROUNDS: usize = 2;
-/// The least share of Redis's jobs per second, at [`GOAL_SHARDS`].
-const GOAL: f64 = 0.95;
+/// The least ratio of Redis's CPU per job to Slotwise's, at [`GOAL_SHARDS`].
+const GOAL: f64 = 2.0;
 const GOAL_SHARDS: usize = 2;
 
 /// What one job took.
@@ -44,11 +44,15 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
 
         let rates = rounds::figures(&costs, |cost| cost.wall.as_secs_f64().recip());
         let ratio = Quartiles::of_ratios(&rates[0], &rates[1]);
-        let goal = (shards == GOAL_SHARDS).then_some(GOAL);
-        report::comparison("Jobs per second", &rates, ratio, goal);
+        report::comparison("Jobs per second", &rates, ratio, None);
         let cpu = rounds::figures(&costs, |cost| cost.server_cpu.as_secs_f64() * 1e6);
         let ratio = Quartiles::of_ratios(&cpu[1], &cpu[0]);
-        report::comparison("Server CPU per job, µs", &cpu, ratio, None);
+        report::comparison(
+            "Server CPU per job, µs",
+            &cpu,
+            ratio,
+            (shards == GOAL_SHARDS).then_some(GOAL),
+        );
     }
     Ok(())
 }

@@ -12,8 +12,9 @@ use crate::workloads::{STRINGS, UNPIPELINED, Workload};
 use crate::{report, rounds};
 
 const SHARE_OF_CAPACITY: f64 = 0.5;
-/// Each with the least ratio of Redis's latency to Slotwise's.
-const PERCENTILES: [(f64, Option<f64>); 3] = [(50.0, None), (99.0, Some(1.0)), (99.9, Some(1.0))];
+const PERCENTILES: [f64; 3] = [50.0, 99.0, 99.9];
+/// The least ratio of Redis's latency to Slotwise's, at each percentile.
+const GOAL: f64 = 1.0;
 /// Operations in each closed-loop run, which warms a server up or measures its capacity.
 const BURST: u64 = 20_000;
 const CAPACITY_BURSTS: usize = 5;
@@ -59,11 +60,15 @@ fn compare_one(
     let columns =
         ["Percentile", "Slotwise", "Redis", "Valkey", "Ratio (quartiles)", "Goal", "95% interval"];
     report::table(&caption, &columns);
-    for (percentile, goal) in PERCENTILES {
+    for percentile in PERCENTILES {
         let figures = rounds::figures(&latencies, |round| quantile(round, percentile / 100.0));
         let ratios = ratios(&figures[1], &figures[0]);
-        let mut row =
-            report::compared(&format!("p{percentile}"), &figures, Quartiles::of(&ratios), goal);
+        let mut row = report::compared(
+            &format!("p{percentile}"),
+            &figures,
+            Quartiles::of(&ratios),
+            Some(GOAL),
+        );
         let [lower, upper] = median_interval(&ratios);
         row.push(format!("{lower:.2}–{upper:.2}"));
         report::row(&row);

@@ -6,6 +6,7 @@
 
 mod backlog;
 mod calls;
+mod child_load;
 mod cluster;
 mod coordination;
 mod growth;
@@ -27,8 +28,10 @@ mod snapshot;
 mod speed;
 mod standing;
 mod stats;
+mod summary;
 mod sweep;
 mod throughput;
+mod train;
 mod vectors;
 
 use anyhow::Result;
@@ -67,6 +70,7 @@ fn main() -> Result<()> {
         Mode::Vectors => &[vectors::compare],
         Mode::Search => &[search::compare],
         Mode::Cluster => &[cluster::compare],
+        Mode::Train => &[train::train],
         Mode::All => &[
             speed::compare,
             calls::compare,

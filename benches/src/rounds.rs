@@ -53,9 +53,11 @@ pub(crate) fn measure_in_steps(
         let mut times = contestants.iter_mut().map(|contestant| contestant.run(operations, seed));
         times.try_fold(Duration::ZERO, |slowest, time| Ok(slowest.max(time?)))
     })?;
+    // The first turn must find its server at rest, too.
+    contestants[0].server.cpu_time()?;
     alternate_among(contestants.len(), options.rounds, |index, seed| {
         let contestant = &mut contestants[index];
-        let before = contestant.server.cpu_time()?;
+        let before = contestant.server.cpu_time_at_rest()?;
         contestant.run(operations, seed)?;
         let spent = contestant.server.cpu_time()? - before;
         Ok(spent.as_nanos() as f64 / operations as f64)

@@ -6,65 +6,63 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
+use crate::child_load::{self, ChildLoad};
 use crate::load::Traffic;
 use crate::options::Options;
-use crate::plot::{Bar, Plot};
+use crate::plot::Plot;
 use crate::rounds::{self, Contestant};
-use crate::server::{Lineup, Server};
+use crate::server::{self, Lineup, Server};
 use crate::standing::Standing;
-use crate::workloads::{WORKLOADS, Workload};
+use crate::summary::{self, Score};
+use crate::workloads::{Clients, WORKLOADS, Workload};
 use crate::{report, sweep};
 
 pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
-    let mut bars = Vec::new();
+    let is_chosen = |workload: &&Workload| {
+        (options.names.is_empty() && workload.is_usual()) || options.asks_for(workload.name)
+    };
+    let chosen: Vec<_> = WORKLOADS.iter().filter(is_chosen).collect();
+    let mut scores = Vec::new();
     for &shards in &options.shards {
         Standing::begin_table(&["Workload"], shards, options);
-        let is_chosen = |workload: &&Workload| {
-            options.names.is_empty() && workload.is_usual_at(shards)
-                || options.asks_for(workload.name)
-        };
-        let chosen: Vec<_> = WORKLOADS.iter().filter(is_chosen).collect();
         for group in chosen.chunk_by(|a, b| a.can_share_servers_with(b)) {
-            let servers = prepare(group[0], shards, lineup, options).context(group[0].name)?;
+            let servers =
+                lineup.start_contestants(shards, options.with_peers, group[0].settings)?;
+            server::on_each(&servers, |server| preload(group[0], server)).context(group[0].name)?;
             for workload in group {
                 let standing = measure(workload, &servers, options).context(workload.name)?;
-                let goal = workload.goal(shards);
+                let (goal, gain) = (workload.goal(shards), standing.gain().map(|gain| gain.median));
                 report::row(&[vec![workload.name.to_owned()], standing.cells(goal)].concat());
-                let bar = |ratio| Bar { workload: workload.name, shards, ratio, goal };
-                bars.extend(standing.ratio().map(bar));
+                let score = |ratio| Score { workload: workload.name, shards, ratio, goal, gain };
+                scores.extend(standing.ratio().map(score));
             }
         }
     }
+    summary::print(&scores);
     if let Some(path) = &options.plot {
-        let written = fs::write(path, Plot(&bars).to_string());
+        let written = fs::write(path, Plot(&scores).to_string());
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
 }
 
-/// Starts the servers, and gives them the workload's data.
-pub(crate) fn prepare(
-    workload: &Workload,
-    shards: usize,
-    lineup: &Lineup,
-    options: &Options,
-) -> Result<Vec<Server>> {
-    let servers = lineup.start_contestants(shards, options.with_peers, workload.settings)?;
-    for server in &servers {
-        let mut preloaded = workload.preload(server.address);
+fn preload(workload: &Workload, server: &Server) -> Result<()> {
+    match workload.preload(server.address) {
         // Redis may, rarely, refuse a write with OOM as it first fills up, even under allkeys-lru.
-        if preloaded.is_err() && workload.evicts() && server.name == "Redis" {
-            preloaded = workload.preload(server.address);
-        }
-        preloaded.context(server.name)?;
+        Err(_) if workload.evicts() && server.name == "Redis" => workload.preload(server.address),
+        preloaded => preloaded,
     }
-    Ok(servers)
 }
 
 fn measure(workload: &Workload, servers: &[Server], options: &Options) -> Result<Standing> {
     let mut contestants = Vec::new();
     for server in servers {
-        let load = workload.traffic(server.address).context(server.name)?;
+        let load = match workload.clients {
+            Clients::Many(_) => {
+                Box::new(ChildLoad::start(workload.name, server.address).context(server.name)?)
+            }
+            _ => workload.traffic(server.address).context(server.name)?,
+        };
         contestants.push(Contestant { server, load });
     }
     let costs = rounds::measure_all(&mut contestants, options)?;
@@ -93,6 +91,9 @@ pub(crate) fn drive(options: &Options) -> Result<()> {
 }
 
 fn keep_busy(name: &str, traffic: &mut dyn Traffic, options: &Options) -> Result<()> {
+    if options.is_piped {
+        return child_load::obey(traffic);
+    }
     let (mut step, started, mut operations) = (traffic.window(), Instant::now(), 0);
     while started.elapsed() < options.duration {
         let step_started = Instant::now();

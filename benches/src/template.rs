@@ -6,7 +6,8 @@ use fastrand::Rng;
 /// One or more commands that count as one operation.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Operation {
-    /// Words between spaces. `{0}` stands for `numbers[0]`, and so on, and `{text:100}` for 100 letters.
+    /// Words between spaces. `{0}` stands for `numbers[0]`, and so on, `{text:100}` for 100
+    /// letters, and `{_}` for a space within a word.
     pub commands: &'static [&'static str],
     pub numbers: &'static [Number],
 }
@@ -112,21 +113,27 @@ fn expand(
     letters: &mut Rng,
 ) -> (Vec<u8>, Vec<(usize, usize)>) {
     let (mut bytes, mut places, mut rest) = (Vec::new(), Vec::new(), word);
-    while let Some((before, after)) = rest.split_once('{')
-        && let Some((name, after)) = after.split_once('}')
-    {
+    while let Some((head, after)) = rest.split_once('}') {
+        rest = after;
+        let Some((before, name)) = head.rsplit_once('{') else {
+            bytes.extend(head.bytes().chain([b'}']));
+            continue;
+        };
         bytes.extend(before.bytes());
         if name == "script" {
             bytes.extend(script);
+        } else if name == "_" {
+            bytes.push(b' ');
         } else if let Some(Ok(length)) = name.strip_prefix("text:").map(str::parse::<usize>) {
             bytes.extend((0..length).map(|_| letters.u8(b'a'..=b'z')));
-        } else if let Some(index) = name.parse::<usize>().ok().filter(|&index| index < numbers.len()) {
+        } else if let Some(index) =
+            name.parse::<usize>().ok().filter(|&index| index < numbers.len())
+        {
             places.push((index, bytes.len()));
             bytes.resize(bytes.len() + numbers[index].width, 0);
         } else {
             bytes.extend(format!("{{{name}}}").bytes());
         }
-        rest = after;
     }
     bytes.extend(rest.bytes());
     (bytes, places)
@@ -154,6 +161,13 @@ mod tests {
         let expected = wire::encode(&["EVAL", "return 1", "k:007", "52007"])
             + "*2\r\n$3\r\nGET\r\n$5\r\nk:007\r\n";
         assert_eq!(render(&template, 77, &mut Rng::with_seed(0)), expected);
+    }
+
+    #[test]
+    fn other_braces_stay() {
+        let template = Template::from_parts(&["{a:{b:{0}}{_}{}{1}}"], &[Number::cycle(1, 9)], b"");
+        let rendered = render(&template, 7, &mut Rng::with_seed(0));
+        assert_eq!(rendered, wire::encode(&["{a:{b:7} {}{1}}"]));
     }
 
     #[test]

@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 
-use super::node::{self, Kind, Node, SLOTS};
 use crate::load::Fill;
 use crate::options::Options;
 use crate::report;
@@ -20,9 +19,8 @@ pub(super) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
         format!("Slotwise with {} keys. The ratio is cluster mode's over the other.", data.1);
     report::table(&caption, &["Measure", "Cluster mode", "Without", "Ratio", "Goal"]);
     for &shards in &options.shards {
-        let mut nodes = [Node::start(lineup, Kind::Slotwise, shards, &[])?];
-        node::form(&mut nodes, &[SLOTS])?;
-        let (member, plain) = (&nodes[0].server, &lineup.start_slotwise(shards, &[])?);
+        let member = &super::start_lone_node(lineup, shards)?;
+        let plain = &lineup.start_slotwise(shards, &[])?;
         let row = |name: &str, [with, without]: [f64; 2], ratio: String, is_met: bool| {
             let name = format!("{name}, {}", report::shards(shards));
             let verdict = report::verdict(GOAL, is_met);

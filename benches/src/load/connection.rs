@@ -7,7 +7,9 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use mio::{Interest, Poll, Token};
+use rustls::StreamOwned;
 
+use super::tls::TlsPort;
 use crate::template::Template;
 use crate::wire::{Awaited, PATIENCE};
 
@@ -36,8 +38,12 @@ pub(super) fn open(address: SocketAddr) -> Result<TcpStream> {
     Ok(socket)
 }
 
+trait Stream: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Stream for T {}
+
 pub(super) struct Connection {
-    socket: mio::net::TcpStream,
+    socket: Box<dyn Stream>,
     index: usize,
     /// A copy of the template for each operation of a pipeline.
     pub(super) batch: Vec<u8>,
@@ -51,21 +57,32 @@ pub(super) struct Connection {
 impl Connection {
     /// Its events have `index` as their token.
     pub(super) fn new(
-        socket: TcpStream,
+        mut socket: TcpStream,
+        tls: Option<&TlsPort>,
         poll: &Poll,
         index: usize,
         batch: Vec<u8>,
     ) -> Result<Self> {
+        let session = tls.map(|tls| tls.shake_hands(&mut socket)).transpose()?;
         socket.set_nonblocking(true)?;
         let mut socket = mio::net::TcpStream::from_std(socket);
         let interest = Interest::READABLE | Interest::WRITABLE;
         poll.registry().register(&mut socket, Token(index), interest)?;
+        let socket: Box<dyn Stream> = match session {
+            Some(session) => Box::new(StreamOwned::new(session, socket)),
+            None => Box::new(socket),
+        };
         let (input, awaited) = (vec![0; READ_BUFFER.start], Awaited::default());
         Ok(Connection { socket, index, batch, unwritten: 0..0, input, partial: 0, awaited })
     }
 
     pub(super) fn is_busy(&self) -> bool {
         self.awaited.values > 0
+    }
+
+    pub(super) fn send_one(&mut self, source: &mut Source) -> Result<()> {
+        source.unsent.end += 1;
+        self.send_batch(source)
     }
 
     pub(super) fn send_batch(&mut self, source: &mut Source) -> Result<()> {
@@ -86,7 +103,11 @@ impl Connection {
                 written => self.unwritten.start += written?,
             }
         }
-        Ok(())
+        // TLS keeps what the socket would not take.
+        match self.socket.flush() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
+            flushed => Ok(flushed?),
+        }
     }
 
     pub(super) fn read(&mut self) -> Result<()> {

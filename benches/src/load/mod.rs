@@ -3,6 +3,11 @@
 //! [`Load::run_paced`] is the open loop, in which a clock says when to send.
 
 mod connection;
+mod short_lived;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod workers;
 
 use std::collections::VecDeque;
 use std::io::ErrorKind;
@@ -14,6 +19,9 @@ use anyhow::{Result, ensure};
 use mio::{Events, Poll};
 
 use self::connection::{Connection, Source};
+pub use self::short_lived::ShortLived;
+pub use self::tls::TlsPort;
+pub use self::workers::Workers;
 use crate::template::{Operation, Template};
 use crate::wire::{self, PATIENCE};
 
@@ -46,6 +54,7 @@ pub struct Load {
     events: Events,
     connections: Vec<Connection>,
     source: Source,
+    _tls: Option<TlsPort>,
 }
 
 impl Load {
@@ -55,16 +64,43 @@ impl Load {
         connections: usize,
         pipeline: usize,
     ) -> Result<Self> {
+        Self::open(address, None, template, connections, pipeline)
+    }
+
+    pub fn connect_over(
+        tls: TlsPort,
+        template: Template,
+        connections: usize,
+        pipeline: usize,
+    ) -> Result<Self> {
+        Self::open(tls.address, Some(tls), template, connections, pipeline)
+    }
+
+    fn open(
+        address: SocketAddr,
+        tls: Option<TlsPort>,
+        template: Template,
+        connections: usize,
+        pipeline: usize,
+    ) -> Result<Self> {
+        /// Fewer than a listener's backlog. Connecting to a full one takes a second.
+        const UNACCEPTED: usize = 256;
+
         let poll = Poll::new()?;
         let connect = |index| {
+            let mut socket = connection::open(address)?;
+            if tls.is_none() && (index + 1) % UNACCEPTED == 0 {
+                wire::exchange(&mut socket, wire::encode(&["PING"]).as_bytes())?;
+            }
             let batch = template.bytes.repeat(pipeline);
-            Connection::new(connection::open(address)?, &poll, index, batch)
+            Connection::new(socket, tls.as_ref(), &poll, index, batch)
         };
         Ok(Load {
             events: Events::with_capacity(connections),
             connections: (0..connections).map(connect).collect::<Result<_>>()?,
             poll,
             source: Source::new(template),
+            _tls: tls,
         })
     }
 
@@ -79,7 +115,7 @@ impl Load {
             let mut socket = connection::open(address)?;
             wire::exchange(&mut socket, wire::encode(&["SUBSCRIBE", channel]).as_bytes())?;
             let index = self.connections.len();
-            self.connections.push(Connection::new(socket, &self.poll, index, Vec::new())?);
+            self.connections.push(Connection::new(socket, None, &self.poll, index, Vec::new())?);
         }
         self.events = Events::with_capacity(self.connections.len());
         Ok(())
@@ -122,11 +158,7 @@ impl Load {
             busy += usize::from(connection.is_busy());
         }
         while busy > 0 {
-            match self.poll.poll(&mut self.events, Some(PATIENCE)) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                result => result?,
-            }
-            ensure!(!self.events.is_empty(), "the server stopped replying");
+            await_events(&mut self.poll, &mut self.events)?;
             if !go_on() {
                 self.source.unsent.end = self.source.unsent.start;
             }
@@ -170,8 +202,7 @@ impl Load {
             {
                 free.pop_front();
                 due[index] = time;
-                self.source.unsent.end += 1;
-                self.connections[index].send_batch(&mut self.source)?;
+                self.connections[index].send_one(&mut self.source)?;
             }
             // No sleep is as short as the interval, so this spins, and gives way when it can.
             match self.poll.poll(&mut self.events, Some(Duration::ZERO)) {
@@ -210,87 +241,10 @@ impl Traffic for Load {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::io::{BufRead, BufReader, Write};
-    use std::net::{Ipv4Addr, TcpListener};
-
-    use super::*;
-    use crate::template::Number;
-
-    /// Runs `test` with three connections to a server that gives `reply` to each one-word command,
-    /// and returns the words that it received, sorted.
-    fn words_sent(reply: &'static str, test: impl FnOnce(Load)) -> Vec<String> {
-        const OPERATION: Operation =
-            Operation { commands: &["{0}"], numbers: &[Number::cycle(3, 1000)] };
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let template = Template::new(OPERATION, "");
-        let load = Load::connect(listener.local_addr().unwrap(), template, 3, 8).unwrap();
-        let serve = |socket: std::net::TcpStream| {
-            let lines = BufReader::new(&socket).lines().map_while(Result::ok);
-            let words = lines.skip(2).step_by(3);
-            words.take_while(|_| (&socket).write_all(reply.as_bytes()).is_ok()).collect::<Vec<_>>()
-        };
-        let sockets = listener.incoming().take(3).map(Result::unwrap);
-        let threads: Vec<_> = sockets.map(|socket| thread::spawn(move || serve(socket))).collect();
-        test(load);
-        let mut words: Vec<_> = threads.into_iter().flat_map(|t| t.join().unwrap()).collect();
-        words.sort();
-        words
+fn await_events(poll: &mut Poll, events: &mut Events) -> Result<()> {
+    while let Err(error) = poll.poll(events, Some(PATIENCE)) {
+        ensure!(error.kind() == ErrorKind::Interrupted, error);
     }
-
-    #[test]
-    fn every_operation_is_sent_once_across_runs() {
-        let words = words_sent("+OK\r\n", |mut load| {
-            assert_eq!(load.window(), 24);
-            load.run(5, 0).unwrap();
-            load.run(95, 0).unwrap();
-        });
-        assert_eq!(words, (0..100).map(|n| format!("{n:03}")).collect::<Vec<_>>());
-    }
-
-    #[test]
-    fn a_timed_run_counts_what_it_sent() {
-        let mut count = 0;
-        let words = words_sent("+OK\r\n", |mut load| {
-            count += load.run_for(Duration::from_millis(5), 0).unwrap();
-            count += load.run_for(Duration::ZERO, 0).unwrap();
-        });
-        assert_eq!(words.len() as u64, count);
-    }
-
-    #[test]
-    fn a_paced_run_keeps_to_its_schedule() {
-        let words = words_sent("+OK\r\n", |mut load| {
-            let started = Instant::now();
-            assert_eq!(load.run_paced(11, Duration::from_millis(2), 0).unwrap().len(), 11);
-            assert!(started.elapsed() >= Duration::from_millis(20));
-        });
-        assert_eq!(words.len(), 11);
-    }
-
-    #[test]
-    fn a_stall_counts_against_operations_that_it_kept_from_being_sent() {
-        const STALL: Duration = Duration::from_millis(50);
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let template = Template::new(Operation { commands: &["PING"], numbers: &[] }, "");
-        let mut load = Load::connect(listener.local_addr().unwrap(), template, 1, 1).unwrap();
-        let (socket, _) = listener.accept().unwrap();
-        thread::spawn(move || {
-            let requests = BufReader::new(&socket).lines().map_while(Result::ok).step_by(3);
-            for (n, _) in requests.enumerate() {
-                thread::sleep(if n == 0 { STALL } else { Duration::ZERO });
-                (&socket).write_all(b"+PONG\r\n").unwrap();
-            }
-        });
-        let latencies = load.run_paced(10, STALL / 20, 0).unwrap();
-        assert!(latencies.iter().all(|&latency| latency > STALL / 2), "{latencies:?}");
-    }
-
-    #[test]
-    fn an_error_reply_voids_the_run() {
-        words_sent("-ERR no\r\n", |mut load| {
-            assert_eq!(load.run(100, 0).unwrap_err().to_string(), "the server replied -ERR no");
-        });
-    }
+    ensure!(!events.is_empty(), "the server stopped replying");
+    Ok(())
 }

@@ -7,11 +7,11 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, ensure};
 
-pub(crate) use self::table::{Case, Section};
+pub(crate) use self::table::{Case, Section, parse};
 use crate::options::Options;
 use crate::report;
 use crate::rounds::{self, Contestant};
-use crate::server::{Lineup, Server};
+use crate::server::{self, Lineup, Server};
 use crate::standing::Standing;
 
 const GOAL: f64 = 2.0;
@@ -20,7 +20,7 @@ const GOAL: f64 = 2.0;
 pub(crate) fn chosen(options: &Options) -> Result<Vec<Section>> {
     let read = |path| fs::read_to_string(path).context("cannot read the file of --cases");
     let own = options.cases.as_ref().map(read).transpose()?;
-    let mut sections = table::parse(own.as_deref().unwrap_or(table::CASES))?;
+    let mut sections = parse(own.as_deref().unwrap_or(table::CASES))?;
     for name in &options.names {
         let has = |s: &Section| s.cases.iter().any(|case| selects(name, &s.family, &case.name));
         ensure!(sections.iter().any(has), "no workload, case or family is called '{name}'");
@@ -49,10 +49,8 @@ pub(crate) fn compare(lineup: &Lineup, options: &Options) -> Result<()> {
         let mut results = Vec::new();
         for section in &sections {
             let servers = able(servers.iter(), |server| section.suits(server.address));
-            for server in &servers {
-                let context = || format!("{}: the data for {}", server.name, section.cases[0].name);
-                section.preload(server.address).with_context(context)?;
-            }
+            server::on_each(servers.iter().copied(), |server| section.preload(server.address))
+                .with_context(|| format!("the data for {}", section.cases[0].name))?;
             for case in &section.cases {
                 if io::stderr().is_terminal() {
                     eprint!("{:40}\r", case.name);

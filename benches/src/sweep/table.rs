@@ -40,7 +40,7 @@ pub(crate) struct Case {
     allows_misses: bool,
 }
 
-pub(super) fn parse(text: &str) -> Result<Vec<Section>> {
+pub(crate) fn parse(text: &str) -> Result<Vec<Section>> {
     let mut sections = Vec::new();
     // A heading begins a section for each of its sizes, and the lines below it go to them all.
     let mut open = 0;
@@ -160,18 +160,23 @@ impl Section {
             ("{n2}", "", any_number),
             ("{serial}", "", Number::cycle(19, 1 << 40).starting_at(now)),
         ];
+        // Any eight digits are also two small FLOAT32s.
+        let vector_part = |part| format!("{{{}}}", numbers.len() + part);
         let mut line = line
             .replace("{dest}", "dest:{0}")
             .replace("{first}", &FIRST_ITEM.to_string())
             .replace("{last}", &(FIRST_ITEM + self.items - 1).to_string())
             .replace("{items}", &self.items.to_string())
             .replace("{value}", &format!("{{text:{}}}", self.items))
+            .replace("{vector}", &(0..8).map(vector_part).collect::<String>().repeat(8))
+            .replace("{newline}", "\n")
             .replace("{dump}", "{script}");
         for (place, (name, prefix, _)) in numbers.iter().enumerate() {
             line = line.replace(name, &format!("{prefix}{{{place}}}"));
         }
+        let numbers = numbers.iter().map(|&(_, _, number)| number).chain([any_number; 8]);
         let commands: Vec<_> = line.split(';').map(str::trim).collect();
-        Template::from_parts(&commands, &numbers.map(|(_, _, number)| number), dump)
+        Template::from_parts(&commands, &numbers.collect::<Vec<_>>(), dump)
     }
 }
 

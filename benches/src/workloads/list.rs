@@ -117,6 +117,17 @@ pub const WORKLOADS: &[Workload] = &[
         ..GET
     },
     Workload { name: "info", operation: operation(&["INFO"], &[]), ..KERNEL_BOUND },
+    Workload { name: "connect", clients: Clients::ShortLived, ..KERNEL_BOUND },
+    Workload { name: "tls", clients: Clients::Tls, goals: &[(1, 2.0), (2, 2.0)], ..GET },
+    Workload { name: "tls1", clients: Clients::Tls, ..KERNEL_BOUND },
+    Workload {
+        name: "clients10k",
+        settings: &["--maxclients", "10100"],
+        data: &[ZEROS],
+        operation: operation(&["GET key:{0}"], &[COUNTER]),
+        clients: Clients::Many(10_000),
+        ..KERNEL_BOUND
+    },
     Workload {
         name: "notify",
         settings: &["--notify-keyspace-events", "KEA"],
@@ -193,6 +204,13 @@ pub const WORKLOADS: &[Workload] = &[
         clients: Clients::Subscribers("news"),
         goals: &[(1, 2.0), (2, 2.0)],
         ..GET
+    },
+    Workload {
+        name: "workers",
+        data: &[],
+        operation: operation(&["LPUSH jobs job:{0}"], &[VALUE]),
+        clients: Clients::Workers("BRPOP jobs 0"),
+        ..KERNEL_BOUND
     },
     EVAL,
     Workload { name: "luacompute", script: Some(ARITHMETIC), goals: &[(1, 1.7), (2, 1.7)], ..EVAL },

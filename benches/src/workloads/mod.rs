@@ -9,7 +9,7 @@ use anyhow::Result;
 
 pub use self::data::{CLOCK, INCREMENT, LEADERBOARD, SCORE, STRINGS};
 pub use self::list::{EVAL, SET, UNPIPELINED, WORKLOADS};
-use crate::load::{Fill, Load, Traffic};
+use crate::load::{Fill, Load, ShortLived, TlsPort, Traffic, Workers};
 use crate::template::{Operation, Template};
 use crate::wire;
 
@@ -22,6 +22,14 @@ pub enum Clients {
     Plain,
     /// Those, and as many subscribers of this channel.
     Subscribers(&'static str),
+    /// The same connections, over TLS.
+    Tls,
+    /// This many connections that stay open.
+    Many(usize),
+    /// A new connection for each operation, [`CONNECTIONS`] at a time.
+    ShortLived,
+    /// One connection, and [`CONNECTIONS`] workers that wait for its operations in this command.
+    Workers(&'static str),
 }
 
 pub struct Workload {
@@ -44,9 +52,9 @@ impl Workload {
         self.goals.iter().find(|&&(count, _)| count == shards).map(|&(_, goal)| goal)
     }
 
-    /// Whether to run it unasked. Beyond two shards there are no goals, and the choice is as for two.
-    pub fn is_usual_at(&self, shards: usize) -> bool {
-        self.goal(shards.min(2)).is_some()
+    /// Whether to run it unasked.
+    pub fn is_usual(&self) -> bool {
+        !self.goals.is_empty()
     }
 
     /// Whether keys are evicted, so that a GET may find none.
@@ -64,20 +72,39 @@ impl Workload {
     }
 
     pub fn traffic(&self, address: SocketAddr) -> Result<Box<dyn Traffic>> {
-        let mut load = self.connect(address)?;
-        if let Clients::Subscribers(channel) = self.clients {
-            load.add_subscribers(address, channel, CONNECTIONS)?;
-        }
-        Ok(Box::new(load))
+        let template = self.template(address)?;
+        Ok(match self.clients {
+            Clients::Plain => Box::new(self.connect(address)?),
+            Clients::Subscribers(channel) => {
+                let mut load = self.connect(address)?;
+                load.add_subscribers(address, channel, CONNECTIONS)?;
+                Box::new(load)
+            }
+            Clients::Tls => {
+                let port = TlsPort::open(address)?;
+                Box::new(Load::connect_over(port, template, CONNECTIONS, self.pipeline)?)
+            }
+            Clients::Many(count) => {
+                Box::new(Load::connect(address, template, count, self.pipeline)?)
+            }
+            Clients::ShortLived => Box::new(ShortLived { address, template, at_once: CONNECTIONS }),
+            Clients::Workers(pop) => {
+                let pop = Template::from_parts(&[pop], &[], b"");
+                Box::new(Workers::connect(address, template, pop, CONNECTIONS)?)
+            }
+        })
     }
 
     /// The load of a workload whose clients are plain.
     pub fn connect(&self, address: SocketAddr) -> Result<Load> {
-        let digest = self.script.map(|script| wire::call(address, &["SCRIPT", "LOAD", script]));
-        let template = Template::new(self.operation, &digest.transpose()?.unwrap_or_default());
-        let mut load = Load::connect(address, template, CONNECTIONS, self.pipeline)?;
+        let mut load = Load::connect(address, self.template(address)?, CONNECTIONS, self.pipeline)?;
         load.allow_misses(self.evicts());
         Ok(load)
+    }
+
+    fn template(&self, address: SocketAddr) -> Result<Template> {
+        let digest = self.script.map(|script| wire::call(address, &["SCRIPT", "LOAD", script]));
+        Ok(Template::new(self.operation, &digest.transpose()?.unwrap_or_default()))
     }
 }
 

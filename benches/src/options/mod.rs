@@ -1,5 +1,7 @@
 //! The command line.
 
+mod usage;
+
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -8,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use lexopt::prelude::*;
 
+pub(crate) use self::usage::usage;
 use crate::coordination::BULLMQ;
 use crate::growth::STRUCTURES;
 use crate::hits::POLICIES;
@@ -41,6 +44,7 @@ pub(crate) enum Mode {
     Search,
     Cluster,
     Drive,
+    Train,
     Help,
 }
 
@@ -63,80 +67,7 @@ pub(crate) struct Options {
     pub(crate) port: u16,
     pub(crate) duration: Duration,
     pub(crate) preload: bool,
-}
-
-pub(crate) fn usage() -> String {
-    format!(
-        "\
-Usage: slotwise-bench [MODE [NAME...]] [OPTIONS] [-- ARGUMENTS FOR SLOTWISE]
-
-Modes (without one: speed, calls, memory, pauses, growth, snapshot, load and replica):
-  speed [WORKLOAD...]  CPU time per operation, against the peers
-  sweep [NAME...]      the same for every data command, worst first. A name is a family (hashes),
-                       a command (hget) or a case (lrange-all), and may end in /small or /large
-  throughput [WORKLOAD...]
-                       operations per second on all cores, against the peers' io-threads
-  latency              percentiles at half of Redis's capacity
-  jobs                 jobs per second through BullMQ; needs Node.js
-  calls                EVAL and EVALSHA against FCALL, on each server
-  memory [SHAPE...]    resident memory per item, against the peers
-  pauses [EVENT...]    the longest pause while keys are added, expire or are unlinked
-  growth [TYPE...]     memory per item and CPU time per operation, at ten times the size
-  snapshot [values|leaderboard]
-                       extra memory and the slowest reply during BGSAVE, under writes
-  load                 the time to start from a snapshot
-  replica              lag and CPU time as a replica of Redis, under writes
-  coordination [WORKLOAD...]
-                       locks, messages and wake-ups per operation, or per job of `{BULLMQ}`
-  scaling [WORKLOAD...]
-                       operations per second of several threads over one's, without sockets
-  hits [POLICY...]     the hit rate of a cache under maxmemory, against Redis
-  backlog              memory and speed of a stream that is mostly on disk
-  vectors [128|768]    CPU time, recall and memory of a vector set, against Redis
-  search [documents|knn]
-                       indexing and queries against RediSearch 1.2.2, and KNN against hnswlib
-  cluster [cost|resharding|failover]
-                       what cluster mode costs, and resharding and failover against Redis
-  drive WORKLOAD|CASE  only send load, to a server already running on 127.0.0.1. A case of the sweep,
-                       such as hget/large, first empties that server
-
-Options:
-  --shards N,...       shard counts [1,2]; calls, memory, snapshot, pauses and growth use the first
-                       [memory, snapshot, jobs, scaling, backlog, resharding, failover: 2;
-                       throughput: half the cores;
-                       coordination: 2,8,64; hits: 8; search: 1]
-  --rounds N           rounds for each server [15; sweep: 5]
-  --round-ms N         length of the slowest server's round [150; sweep: 10]
-  --keys N             keys for snapshot, load, pauses and growth [4 or 5, 10, 20 and 10 million]
-                       hits: the keys that the cache holds [50000]
-                       backlog: the entries [40 million]
-                       vectors: the vectors in the set [100000]
-                       search: the documents [1 million]
-                       cluster: the keys [1 million, which is also the most]
-  --cases PATH         sweep and drive: a table of cases in place of the usual one
-  --plot PATH          speed: also draw the ratios, as SVG
-  --server PATH        the Slotwise binary [`slotwise` beside this program]
-  --baseline PATH      speed and sweep: also compare with this other Slotwise binary
-  --no-peers           speed and sweep: leave out Redis and Valkey
-  --port N             drive: the server's port (required, since its data is overwritten)
-  --seconds N          drive and replica: for how long [10]
-  --no-preload         drive: the data is there from an earlier run
-
-REDIS_SERVER and VALKEY_SERVER give the peers' binaries. search also needs REDISEARCH, the module's library,
-and HNSWLIB_PYTHON, a Python that has hnswlib.
-
-Workloads: {}
-Shapes:    {}
-Events:    {}
-Types:     {}
-Policies:  {}
-",
-        Mode::Speed.names().join(" "),
-        Mode::Memory.names().join(" "),
-        Mode::Pauses.names().join(" "),
-        Mode::Growth.names().join(" "),
-        Mode::Hits.names().join(" "),
-    )
+    pub(crate) is_piped: bool,
 }
 
 impl Mode {
@@ -151,7 +82,7 @@ impl Mode {
             Mode::Search => search::PARTS.into(),
             Mode::Cluster => cluster::PARTS.into(),
             Mode::Throughput => {
-                let spread = plain().filter(|workload| workload.is_usual_at(2));
+                let spread = plain().filter(|workload| workload.goal(2).is_some());
                 spread.map(|workload| workload.name).collect()
             }
             Mode::Sweep | Mode::Drive | Mode::Latency | Mode::Jobs | Mode::Backlog => Vec::new(),
@@ -159,7 +90,9 @@ impl Mode {
             Mode::Snapshot => DATASETS.iter().map(|dataset| dataset.name).collect(),
             Mode::Pauses => EVENTS.iter().map(|event| event.name).collect(),
             Mode::Growth => STRUCTURES.iter().map(|structure| structure.name).collect(),
-            Mode::All | Mode::Calls | Mode::Load | Mode::Replica | Mode::Help => Vec::new(),
+            Mode::All | Mode::Calls | Mode::Load | Mode::Replica | Mode::Train | Mode::Help => {
+                Vec::new()
+            }
         }
     }
 }
@@ -186,6 +119,7 @@ impl Options {
             port: 0,
             duration: Duration::from_secs(10),
             preload: true,
+            is_piped: false,
         };
         let (mut rounds, mut round_ms) = (None, None);
         let mut parser = lexopt::Parser::from_args(args);
@@ -195,6 +129,7 @@ impl Options {
                     let list = parser.value()?;
                     options.shards =
                         list.parse_with(|list| list.split(',').map(count).collect())?;
+                    options.shards.dedup();
                     options.shards_are_chosen = true;
                 }
                 Long("rounds") => rounds = Some(parser.value()?.parse_with(count)?),
@@ -212,6 +147,7 @@ impl Options {
                 Long("port") => options.port = parser.value()?.parse()?,
                 Long("seconds") => options.duration = Duration::from_secs(parser.value()?.parse()?),
                 Long("no-preload") => options.preload = false,
+                Long("piped") => options.is_piped = true,
                 Short('h') | Long("help") => {
                     options.mode = Mode::Help;
                     break;
@@ -221,7 +157,7 @@ impl Options {
             }
         }
         if options.mode == Mode::Sweep {
-            (options.rounds, options.round_length) = (5, Duration::from_millis(10));
+            (options.rounds, options.round_length) = (5, Duration::from_millis(7));
         }
         options.rounds = rounds.unwrap_or(options.rounds);
         options.round_length = round_ms.map_or(options.round_length, Duration::from_millis);
@@ -239,6 +175,7 @@ impl Options {
             );
             ensure!(options.plot.is_none(), "--plot needs the peers");
         }
+        options.with_peers &= options.mode != Mode::Train;
         if options.mode == Mode::Drive {
             ensure!(options.names.len() == 1, "drive takes one workload");
             ensure!(options.port != 0, "drive needs --port");
@@ -268,6 +205,7 @@ impl Options {
             (Mode::All, "search") => self.mode = Mode::Search,
             (Mode::All, "cluster") => self.mode = Mode::Cluster,
             (Mode::All, "drive") => self.mode = Mode::Drive,
+            (Mode::All, "train") => self.mode = Mode::Train,
             // These are checked when the table of cases has been read.
             (Mode::Sweep | Mode::Drive, _) => self.names.push(word),
             (mode, name) if mode.names().contains(&name) => self.names.push(word),

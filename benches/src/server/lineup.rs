@@ -1,24 +1,17 @@
-//! Starting, watching and stopping the servers under test.
+//! Which programs take part, and on which cores they and the load run.
 
 use std::env;
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::{self, Path, PathBuf};
-use std::process::{Child, Command};
-use std::thread::{available_parallelism, sleep};
+use std::path;
+use std::process::Command;
+use std::thread::available_parallelism;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use tempfile::TempDir;
+use anyhow::{Context, Result};
 
+use super::{Program, Server};
 use crate::options::Options;
-use crate::os::ThreadClock;
-use crate::{os, wire};
-
-const LOG: &str = "log";
-/// Lets periodic work, such as the rest of a rehash, release what it will.
-const TIME_TO_SETTLE: Duration = Duration::from_millis(500);
+use crate::os;
 
 /// The programs, and the cores to share out between them and the load.
 pub(crate) struct Lineup {
@@ -31,16 +24,14 @@ pub(crate) struct Lineup {
     pub(crate) parallelism: usize,
 }
 
-struct Program {
-    name: &'static str,
-    path: PathBuf,
-}
-
 impl Lineup {
     pub(crate) fn new(options: &Options) -> Result<Self> {
         let peer = |name, variable| -> Result<Program> {
-            let path = env::var_os(variable).with_context(|| format!("{variable} is not set"))?;
-            Ok(Program { name, path: path.into() })
+            let path = env::var_os(variable).or((!options.with_peers).then(OsString::new));
+            Ok(Program {
+                name,
+                path: path.with_context(|| format!("{variable} is not set"))?.into(),
+            })
         };
         let path = match &options.server {
             Some(path) => path::absolute(path)?,
@@ -68,7 +59,8 @@ impl Lineup {
             let output = output.with_context(|| format!("cannot run {}", path.display()))?;
             Ok(format!("{name}: {}", String::from_utf8_lossy(&output.stdout).trim()))
         };
-        self.programs.iter().chain(&self.baseline).map(version).collect()
+        let is_given = |program: &&Program| !program.path.as_os_str().is_empty();
+        self.programs.iter().chain(&self.baseline).filter(is_given).map(version).collect()
     }
 
     /// Starts Slotwise, Redis and Valkey, in that order, and moves this thread to the load's cores.
@@ -201,120 +193,6 @@ fn share_out(cores: &[usize], shards: usize) -> (Vec<usize>, Vec<usize>) {
     servers.sort_unstable();
     servers.truncate(shards);
     (servers, load.to_vec())
-}
-
-impl Program {
-    fn start(&self, args: &[OsString]) -> Result<Server> {
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let dir = TempDir::new()?;
-        let log = File::create(dir.path().join(LOG))?;
-        let mut command = Command::new(&self.path);
-        let process = command
-            .args(["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""])
-            .arg("--dir")
-            .arg(dir.path())
-            .args(args)
-            .stdout(log.try_clone()?)
-            .stderr(log)
-            .spawn()?;
-        let mut server = Server { name: self.name, address, process, command, dir };
-        server.wait_until_ready(wire::PATIENCE)?;
-        Ok(server)
-    }
-}
-
-/// A running server, stopped when dropped.
-pub(crate) struct Server {
-    pub(crate) name: &'static str,
-    pub(crate) address: SocketAddr,
-    process: Child,
-    command: Command,
-    dir: TempDir,
-}
-
-impl Server {
-    fn wait_until_ready(&mut self, patience: Duration) -> Result<()> {
-        let started = Instant::now();
-        while wire::call(self.address, &["PING"]).is_err() {
-            if self.process.try_wait()?.is_some() || started.elapsed() > patience {
-                let log = fs::read_to_string(self.dir.path().join(LOG))?;
-                bail!("{} did not start:\n{log}", self.name);
-            }
-            sleep(Duration::from_millis(5));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn info(&self, field: &str) -> Result<String> {
-        let text = wire::call(self.address, &["INFO", "replication", "stats"])?;
-        Ok(os::field(&text, field).with_context(|| format!("INFO has no {field}"))?.to_owned())
-    }
-
-    pub(crate) fn used_memory(&self) -> Result<u64> {
-        let text = wire::call(self.address, &["INFO", "memory"])?;
-        Ok(os::field(&text, "used_memory").context("INFO has no used_memory")?.parse()?)
-    }
-
-    pub(crate) fn cpu_time(&self) -> Result<Duration> {
-        // Another process's clock lags by up to a scheduler tick until its threads go to sleep.
-        sleep(Duration::from_millis(2));
-        os::cpu_time(self.process.id())
-    }
-
-    /// The clocks of the threads that clients wait for: the main one, and Slotwise's shards.
-    pub(crate) fn serving_clocks(&self) -> Result<Vec<ThreadClock>> {
-        let pid = self.process.id();
-        ThreadClock::all_of(pid, |id, name| id == pid || name.starts_with("shard-"))
-    }
-
-    /// Waits until it uses less than a tenth of a core.
-    pub(crate) fn wait_until_idle(&self) -> Result<()> {
-        const WATCH: Duration = Duration::from_millis(10);
-        let started = Instant::now();
-        while started.elapsed() < wire::PATIENCE {
-            let before = self.cpu_time()?;
-            sleep(WATCH);
-            if self.cpu_time()? - before < WATCH / 10 {
-                return Ok(());
-            }
-        }
-        bail!("the server stays busy without load")
-    }
-
-    pub(crate) fn resident_bytes(&self) -> Result<u64> {
-        sleep(TIME_TO_SETTLE);
-        os::resident_bytes(self.process.id())
-    }
-
-    pub(crate) fn peak_resident_bytes(&self) -> Result<u64> {
-        os::peak_resident_bytes(self.process.id())
-    }
-
-    pub(crate) fn dir(&self) -> &Path {
-        self.dir.path()
-    }
-
-    /// Its memory together with that of a forked child.
-    pub(crate) fn family_bytes(&self) -> Result<u64> {
-        os::family_bytes(self.process.id())
-    }
-
-    pub(crate) fn settled_family_bytes(&self) -> Result<u64> {
-        sleep(TIME_TO_SETTLE);
-        self.family_bytes()
-    }
-
-    pub(crate) fn stop(&mut self) {
-        // These fail only if the process is gone already.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.stop();
-    }
 }
 
 #[cfg(test)]
