@@ -1,5 +1,5 @@
 //! What sets this Lua apart from stock 5.1.5. Each edit is a line or two; anything longer is a
-//! function in `extensions.c`.
+//! function in `extensions.c` or `heap.c`, or a case in `interpreter.h`.
 
 /// Replaces the one occurrence of `find` in `file` with `put`, in which `$0` stands for `find`.
 pub(crate) struct Edit {
@@ -12,8 +12,18 @@ const fn edit(file: &'static str, find: &'static str, put: &'static str) -> Edit
     Edit { file, find, put }
 }
 
-pub(crate) const EDITS: &[&[Edit]] =
-    &[FROZEN_TABLES, FUEL, C_STACK, PARSER, PATTERNS, STRINGS, SHORTCUTS];
+pub(crate) const EDITS: &[&[Edit]] = &[
+    FROZEN_TABLES,
+    FUEL,
+    C_STACK,
+    PARSER,
+    PATTERNS,
+    STRINGS,
+    HEAP,
+    UPVALUES,
+    INTERPRETER,
+    SHORTCUTS,
+];
 
 /// A frozen table refuses every write, raw or not, and keeps its metatable.
 #[rustfmt::skip]
@@ -36,7 +46,7 @@ const FUEL: &[Edit] = &[
     edit("lvm.c", "if ((L->hookmask & (LUA_MASKLINE | LUA_MASKCOUNT)) &&", "if (0 &&"),
     edit("lvm.c", "{(pc) += (i); luai_threadyield(L);}",
         "{if (--G(L)->fuel < 0) {L->savedpc = (pc); ext_refuel(L);} (pc) += (i);}"),
-    edit("ldo.c", "L->ci->savedpc = L->savedpc;\n  if (!cl->isC)", "ext_burn(L, cl->isC ? 16 : 2); $0"),
+    edit("ldo.c", "L->ci->savedpc = L->savedpc;\n  if (!cl->isC)", "ext_burn(L, cl->isC ? EXT_CCALLFUEL : 2); $0"),
     edit("lstring.c", "size_t l1;", "G(L)->fuel -= l >> 5;"),
     edit("lstrlib.c", "while (n-- > 0)", "while (ext_burn(L, 1), l > 0 && n-- > 0)"),
     edit("ltablib.c", "lua_rawgeti(L, 1, i-1);", "ext_burn(L, 1); $0"),
@@ -118,19 +128,57 @@ const STRINGS: &[Edit] = &[
     edit("lobject.c", "*result = lua_str2number(s, &endptr);", "if (ext_parseinteger(s, result)) return 1; $0"),
 ];
 
+/// See `heap.c`.
+#[rustfmt::skip]
+const HEAP: &[Edit] = &[
+    edit("lstate.h", "} global_State;", "ext_Heap heap; $0"),
+    edit("lstate.c", "g->frealloc = f;", "$0 g->heap = (ext_Heap){.limit = EXT_MAXLIMIT};"),
+    edit("lstate.c", "  freestack(L, L);", "$0 lua_keepspares(L, 0);"),
+    edit("lmem.c", "void *luaM_realloc_ (", "ext_inline $0"),
+    edit("lmem.c", "(*g->frealloc)(g->ud, block,", "ext_resize(g, block,"),
+    edit("lstring.c", "tb->nuse++;", "$0 ext_notestring(&G(L)->heap, obj2gco(ts));"),
+    edit("lgc.c", "g->gcstate = GCSpropagate;", "$0 g->heap.firstold = NULL;"),
+];
+
+/// A long script begins with dozens of local functions, each of which searches the list of open
+/// upvalues for the others that it calls. So open upvalues are also found by their slots' addresses.
+#[rustfmt::skip]
+const UPVALUES: &[Edit] = &[
+    edit("lobject.h", "TValue *v;  /* points to stack", "lu_byte recent; $0"),
+    edit("lstate.h", "UpVal uvhead;", "$0 UpVal *recentupvalues[EXT_RECENTUPVALUES];"),
+    edit("lstate.c", "g->mainthread = L;", "$0 memset(g->recentupvalues, 0, sizeof g->recentupvalues);"),
+    edit("lfunc.c", "  while (*pp != NULL && (p =",
+        "size_t recent = (uintptr_t)level / sizeof *level % EXT_RECENTUPVALUES;
+         p = g->recentupvalues[recent];
+         if (p != NULL && p->v == level && !isdead(g, obj2gco(p))) return p;
+         $0"),
+    edit("lfunc.c", "uv->v = level;", "$0 uv->recent = recent; g->recentupvalues[recent] = uv;"),
+    edit("lfunc.c", "static void unlinkupval (UpVal *uv) {",
+        "#define unlinkupval(uv) (G(L)->recentupvalues[(uv)->recent] = NULL, (unlinkupval)(uv))
+         static void (unlinkupval) (UpVal *uv) {"),
+];
+
+/// See `interpreter.h`.
+#[rustfmt::skip]
+const INTERPRETER: &[Edit] = &[
+    edit("lvm.c", "const Instruction i = *pc++;", "\n#include \"interpreter.h\"\n"),
+    edit("lvm.c", "case OP_CALL: {", "general_call: ra = RA(i); $0"),
+    edit("lvm.c", "case OP_RETURN: {", "general_return: ra = RA(i); $0"),
+    edit("lvm.c", "case OP_CONCAT: {", "general_concat: $0"),
+    edit("lvm.c", "case OP_CLOSURE: {", "general_closure: ra = RA(i); $0"),
+    // Only the compiler makes bytecode, so there are no other opcodes.
+    edit("lvm.c", "case OP_MOVE: {", "default: __builtin_unreachable(); $0"),
+];
+
 /// The common cases of what scripts do most, ahead of the general code.
 #[rustfmt::skip]
 const SHORTCUTS: &[Edit] = &[
-    edit("lvm.c", "case OP_GETGLOBAL: {", "$0 if (ext_copyfound(luaH_getstr(cl->env, rawtsvalue(KBx(i))), ra)) continue;"),
-    edit("lvm.c", "case OP_GETTABLE: {", "$0 if (ext_copyfound(ext_quickget(RB(i), RKC(i)), ra)) continue;"),
     // Nothing can set a hook.
     edit("lua.h", "(1 << LUA_HOOKCALL)", "0"),
     edit("lua.h", "(1 << LUA_HOOKRET)", "0"),
     edit("lapi.c", "static TValue *index2adr", "ext_inline $0"),
     edit("ldo.c", "int luaD_precall (", "ext_inline $0"),
     edit("ldo.c", "int luaD_poscall (", "ext_inline $0"),
-    // Only the compiler makes bytecode, so there are no other opcodes.
-    edit("lvm.c", "case OP_MOVE: {", "default: __builtin_unreachable(); $0"),
     edit("lbaselib.c", "static int luaB_tonumber (lua_State *L) {", "$0 if (ext_tonumber(L)) return 1;"),
     // The allocator's argument lies just before each thread, where the host reads it without a call.
     edit("luaconf.h", "#define LUAI_EXTRASPACE", "$0 sizeof(void *) //"),

@@ -35,29 +35,49 @@ int lua_wantsresults(lua_State *L) {
   return L->ci->nresults != 0;
 }
 
-typedef struct {
-  const char *start;
-  size_t length;
-} lua_Bytes;
+/* What src/vm/slots.rs relies on. */
+#define WORDS(count) ((count) * sizeof(void *))
+_Static_assert(offsetof(lua_State, top) == WORDS(2) && offsetof(lua_State, base) == WORDS(3) &&
+               offsetof(lua_State, ci) == WORDS(5) && offsetof(CallInfo, top) == WORDS(2) &&
+               sizeof(TValue) == WORDS(2) && offsetof(TValue, tt) == WORDS(1) &&
+               sizeof(TString) == WORDS(4) && offsetof(TString, tsv.len) == WORDS(3) &&
+               LUAI_MAXCSTACK == 8000,
+               "Lua's layout differs from that in slots.rs");
 
-/* An argument that exists. Its start is null unless it is a string. */
-lua_Bytes lua_stringargument(lua_State *L, int position) {
-  const TValue *value = L->base + (position - 1);
-  return ttisstring(value) ? (lua_Bytes){svalue(value), tsvalue(value)->len} : (lua_Bytes){NULL, 0};
-}
-
-/* Makes a table what lua_createtable(L, length, 0) gives, keeping its array if that fits. */
-void lua_renewtable(lua_State *L, int index, int length) {
-  Table *table = hvalue(index2adr(L, index));
+/* Leaves a table with no entries and no metatable. This allocates nothing. */
+void lua_cleartable(lua_State *L, Table *table) {
   table->metatable = NULL;
-  if (table->node != dummynode) {
+  if (ext_rarely(table->node != dummynode)) {
     luaM_freearray(L, table->node, sizenode(table), Node);
     setnodevector(L, table, 0);
   }
+  for (int i = 0; i < table->sizearray; i++)
+    setnilvalue(&table->array[i]);
+}
+
+/* Makes a cleared table what lua_createtable(L, length, 0) gives. */
+void lua_sizetable(lua_State *L, Table *table, int length) {
   if (table->sizearray != length)
     setarrayvector(L, table, length);
-  for (int i = 0; i < length; i++)
-    setnilvalue(&table->array[i]);
+}
+
+/* Sets an element (from 0) for which the table's array has room. */
+void lua_setstringelement(lua_State *L, Table *table, int index, const char *start, size_t length) {
+  luaC_checkGC(L);
+  TString *string = luaS_newlstr(L, start, length);
+  setsvalue(L, &table->array[index], string);
+  luaC_objbarriert(L, table, string);
+}
+
+/* The number of elements before a table's first nil, or -1 unless the table is only an array. */
+int lua_arraylength(lua_State *L, int index) {
+  const Table *table = hvalue(index2adr(L, index));
+  if (table->node != dummynode)
+    return -1;
+  int length = 0;
+  while (length < table->sizearray && !ttisnil(&table->array[length]))
+    length++;
+  return length;
 }
 
 static int assignsupvalue(const Proto *proto, int upvalue) {
@@ -150,21 +170,10 @@ static inline void ext_hashkey(const TValue *key) {
   tsvalue(key)->keyhash = hash | 1u << 31;
 }
 
-/* A table's field or an element of its array. Everything else is nil here. */
-static inline const TValue *ext_quickget(const TValue *table, const TValue *key) {
-  if (!ttistable(table))
-    return luaO_nilobject;
+/* What a table has for a string, or in its array. Null for any other key. */
+static inline const TValue *ext_quickget(Table *table, const TValue *key) {
   if (ttisstring(key))
-    return luaH_getstr(hvalue(table), rawtsvalue(key));
+    return luaH_getstr(table, rawtsvalue(key));
   int index = arrayindex(key);
-  return index > 0 && index <= hvalue(table)->sizearray ? &hvalue(table)->array[index - 1]
-                                                        : luaO_nilobject;
-}
-
-/* Copies a value unless it is nil, about which a metatable may know better. */
-static inline int ext_copyfound(const TValue *found, TValue *target) {
-  if (ttisnil(found))
-    return 0;
-  setobj(NULL, target, found);
-  return 1;
+  return index > 0 && index <= table->sizearray ? &table->array[index - 1] : NULL;
 }

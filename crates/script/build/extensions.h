@@ -5,11 +5,18 @@
 #include "lobject.h"
 #include "lua.h"
 
+#include "heap.h"
+
 #define LUAI_MAXMATCHDEPTH 10000
 
 /* No call begins deeper than this in a run. It is half of a script's stack, and the other half is
    for the deepest recursion within one library function. Only error handlers can get so deep. */
 #define LUAI_MAXCSTACKBYTES (8 << 20)
+
+/* What a call of a C function burns. */
+#define EXT_CCALLFUEL 16
+
+#define EXT_RECENTUPVALUES 64
 
 /* Returns more fuel, or calls lua_abort. It must not grow the Lua stack. */
 typedef ptrdiff_t (*lua_Refuel)(lua_State *L);
@@ -22,12 +29,14 @@ static int ext_parseinteger(const char *text, lua_Number *number);
 static int ext_tonumber(lua_State *L);
 static unsigned int ext_quickhash(const char *text, size_t length);
 static inline void ext_hashkey(const TValue *key);
-static inline const TValue *ext_quickget(const TValue *table, const TValue *key);
-static inline int ext_copyfound(const TValue *found, TValue *target);
+static inline const TValue *ext_quickget(Table *table, const TValue *key);
+static int luaB_tonumber(lua_State *L);
 
 #define ext_inline inline __attribute__((always_inline))
 
-#define ext_burn(L, amount) ((G(L)->fuel -= (amount)) < 0 ? ext_refuel(L) : (void)0)
+#define ext_rarely(condition) __builtin_expect(!!(condition), 0)
+
+#define ext_burn(L, amount) (ext_rarely((G(L)->fuel -= (amount)) < 0) ? ext_refuel(L) : (void)0)
 
 #define ext_checkcstack(L) \
   (G(L)->refuel && G(L)->cstackbase - (char *)__builtin_frame_address(0) > LUAI_MAXCSTACKBYTES \

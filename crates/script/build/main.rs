@@ -37,9 +37,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     // first, because Lua has a macro named `getline`.
     let mut whole = String::from("#include <stdio.h>\n#include \"extensions.h\"\n");
     whole.extend(UNITS.iter().map(|unit| format!("#include \"{unit}.c\"\n")));
-    whole.push_str("#include \"extensions.c\"\n");
+    whole.push_str("#include \"extensions.c\"\n#include \"heap.c\"\n");
     fs::write(patched.join("whole.c"), whole)?;
-    cc::Build::new()
+    let mut build = cc::Build::new();
+    if env::var("CARGO_CFG_TARGET_ARCH")? == "x86_64" {
+        // `%` rounds down. The C library has one instruction for that on any recent processor,
+        // where the compiler must write ten.
+        build.flag("-fno-builtin-floor");
+    }
+    build
         .file(patched.join("whole.c"))
         .includes([Path::new("build"), &patched])
         .define("luaall_c", None)
@@ -55,6 +61,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         .flag("-fno-plt")
         // A wide load of two fields that were just stored one by one stalls.
         .flag("-fno-tree-slp-vectorize")
+        // These would merge the interpreter's jumps from one instruction to the next.
+        .flag_if_supported("-fno-gcse")
+        .flag_if_supported("-fno-crossjumping")
+        // Most loops that clear an array are over before a call of `memset` has begun.
+        .flag_if_supported("-fno-tree-loop-distribute-patterns")
         .opt_level(3)
         .warnings(false)
         .try_compile("lua")?;

@@ -24,8 +24,13 @@ impl Digest {
 
     /// As [`parse`](Self::parse), for the lower case that nearly all clients send.
     #[inline]
-    pub(crate) fn verbatim(text: &[u8]) -> Option<Self> {
-        text.try_into().ok().map(Self)
+    pub(crate) fn verbatim(digits: &[u8; 40]) -> Self {
+        Self(*digits)
+    }
+
+    #[inline]
+    pub(crate) fn is(&self, digits: &[u8; 40]) -> bool {
+        self.0 == *digits
     }
 }
 

@@ -77,8 +77,7 @@ impl Call<'_> {
 
         let (keys, args) = self.command[3..].split_at(self.key_count);
         let memory_limit = memory_limit(ctx);
-        let platform = &ctx.server().platform;
-        let (began, mark) = (platform.nanos(), reply.mark());
+        let (timer, mark) = (ctx.start_script_timer(), reply.mark());
         let mut execution = Execution {
             ctx,
             call: self,
@@ -104,7 +103,8 @@ impl Call<'_> {
             self.scripting.running.remove(long);
         }
         let has_failed = outcome.is_err() || reply.error_since(mark).is_some();
-        self.usage.add_call(execution.ctx, platform.nanos().saturating_sub(began), has_failed);
+        let nanos = execution.ctx.stop_script_timer(timer);
+        self.usage.add_call(execution.ctx, nanos, has_failed);
         outcome
     }
 }

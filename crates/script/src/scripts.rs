@@ -63,6 +63,8 @@ struct Registry {
 #[derive(Default)]
 struct Cache {
     by_digest: RefCell<HashMap<Digest, Rc<Cached>>>,
+    /// The latest that was found by its digest. Planning asks for it, and then the call does.
+    latest: RefCell<Option<Rc<Cached>>>,
     by_source: RefCell<HashMap<Arc<[u8]>, Rc<Cached>>>,
     next_number: Cell<usize>,
     #[expect(clippy::vec_box, reason = "one is taken out and put back for every run")]
@@ -178,7 +180,13 @@ impl Scripts {
 impl View<'_> {
     #[inline]
     pub(crate) fn named(&self, digest: &[u8]) -> Option<Rc<Cached>> {
-        self.cached(Digest::verbatim(digest)?).or_else(|| self.named_in_any_case(digest))
+        let mut latest = self.cache.latest.borrow_mut();
+        let digits: &[u8; 40] = digest.try_into().ok()?;
+        current(latest.as_ref().filter(|cached| cached.script.digest.is(digits))).or_else(|| {
+            *latest =
+                self.cached(Digest::verbatim(digits)).or_else(|| self.named_in_any_case(digest));
+            latest.clone()
+        })
     }
 
     #[cold]

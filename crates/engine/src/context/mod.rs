@@ -151,6 +151,7 @@ pub struct Context<'a> {
     prefetch_batch: lookahead::PrefetchBatch,
     /// The latest error that a script got from a call.
     pub(crate) script_error: Vec<u8>,
+    pub(crate) shared_reading: crate::statistics::SharedReading,
 }
 
 impl<'a> Context<'a> {
@@ -191,6 +192,7 @@ impl<'a> Context<'a> {
             blocking_mode: blocking::BlockingMode::None,
             prefetch_batch: lookahead::PrefetchBatch::default(),
             script_error: Vec::new(),
+            shared_reading: Default::default(),
         }
     }
 

@@ -54,7 +54,8 @@ impl<'r> CallTimer<'r> {
     #[inline]
     pub fn stop(&mut self, ctx: &mut Context) {
         if self.command.is_some() {
-            self.book(ctx, ctx.server().platform.nanos());
+            let now = ctx.read_clock_between_calls();
+            self.book(ctx, now);
         }
     }
 
@@ -64,8 +65,11 @@ impl<'r> CallTimer<'r> {
     }
 
     fn switch(&mut self, ctx: &mut Context, command: &'static Command, args: Args<'r>) {
-        let now = ctx.server().platform.nanos();
+        let now = ctx.read_clock_between_calls();
         self.book(ctx, now);
+        if command.flags.contains(Flags::SCRIPT) {
+            ctx.shared_reading = SharedReading::ScriptBegan(now);
+        }
         ctx.show_to_monitors(command, args);
         let may_share = is_brief(command, args) && !ctx.shared().observes_each_call();
         *self = Self {
@@ -90,6 +94,22 @@ impl<'r> CallTimer<'r> {
     }
 }
 
+/// A script is timed for SCRIPT STATS as well as by the [`CallTimer`]. The two share their readings of the clock.
+#[derive(Default)]
+pub(crate) enum SharedReading {
+    #[default]
+    None,
+    ScriptBegan(u64),
+    ScriptEnded(u64),
+}
+
+/// See [`Context::start_script_timer`].
+pub struct ScriptTimer {
+    began: u64,
+    /// Whether the script is the call that the [`CallTimer`] is timing.
+    is_shared: bool,
+}
+
 /// Whether the call's time hardly depends on the data.
 #[inline]
 fn is_brief(command: &Command, args: Args) -> bool {
@@ -108,6 +128,33 @@ impl SharedState {
 }
 
 impl Context<'_> {
+    #[inline]
+    fn read_clock_between_calls(&mut self) -> u64 {
+        match std::mem::take(&mut self.shared_reading) {
+            SharedReading::ScriptEnded(nanos) => nanos,
+            _ => self.server().platform.nanos(),
+        }
+    }
+
+    /// Times the running call of a script or function. Stopping the timer must be the call's last real work.
+    #[inline]
+    pub fn start_script_timer(&mut self) -> ScriptTimer {
+        match std::mem::take(&mut self.shared_reading) {
+            SharedReading::ScriptBegan(began) => ScriptTimer { began, is_shared: true },
+            _ => ScriptTimer { began: self.server().platform.nanos(), is_shared: false },
+        }
+    }
+
+    /// Returns the nanoseconds.
+    #[inline]
+    pub fn stop_script_timer(&mut self, timer: ScriptTimer) -> u64 {
+        let now = self.server().platform.nanos();
+        if timer.is_shared {
+            self.shared_reading = SharedReading::ScriptEnded(now);
+        }
+        now.saturating_sub(timer.began)
+    }
+
     /// As [`call`](Self::call), counted and timed. The script runs between its calls, so those
     /// cannot share a stretch. Instead a brief one is mostly taken to last as long as the latest
     /// that was timed.

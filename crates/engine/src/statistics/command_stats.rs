@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use ahash::HashMap;
 use hdrhistogram::Histogram;
 
 use crate::Command;
@@ -14,17 +13,22 @@ const MAX_CODE_LEN: usize = 32;
 const MAX_TRACKED_NANOS: u64 = 60_000_000_000;
 /// Of a brief command's calls from scripts, one in so many is timed.
 const SCRIPT_SAMPLING: u64 = 16;
+/// More than there are commands, which lie side by side in a few arrays, so that few share a hint.
+const HINTS: usize = 2048;
 
 #[derive(Clone, Default)]
 pub(crate) struct CommandStats {
-    /// By the command's address.
-    commands: HashMap<usize, Figures>,
+    commands: Vec<Figures>,
+    /// By [`hint_index`], where in `commands` a command was last found.
+    hints: Vec<u16>,
     pub(crate) errors: BTreeMap<Box<[u8]>, u64>,
     pub(crate) error_count: u64,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Figures {
+    /// The command's.
+    address: usize,
     pub(crate) name: &'static str,
     pub(crate) calls: u64,
     pub(crate) nanos: u64,
@@ -90,6 +94,11 @@ impl Figures {
     }
 }
 
+#[inline]
+fn hint_index(address: usize) -> usize {
+    address / size_of::<Command>() % HINTS
+}
+
 impl CommandStats {
     #[inline]
     pub(super) fn of(&mut self, command: &Command) -> &mut Figures {
@@ -98,12 +107,28 @@ impl CommandStats {
 
     #[inline]
     fn at(&mut self, address: usize, name: &'static str) -> &mut Figures {
-        self.commands.entry(address).or_insert_with(|| Figures { name, ..Figures::default() })
+        let hinted = self.hints.get(hint_index(address)).map_or(0, |&place| place.into());
+        match self.commands.get(hinted) {
+            Some(figures) if figures.address == address => &mut self.commands[hinted],
+            _ => self.find_or_add(address, name),
+        }
+    }
+
+    #[cold]
+    fn find_or_add(&mut self, address: usize, name: &'static str) -> &mut Figures {
+        let found = self.commands.iter().position(|figures| figures.address == address);
+        let place = found.unwrap_or(self.commands.len());
+        if found.is_none() {
+            self.commands.push(Figures { address, name, ..Figures::default() });
+        }
+        self.hints.resize(HINTS, 0);
+        self.hints[hint_index(address)] = place as u16;
+        &mut self.commands[place]
     }
 
     /// In no order.
     pub(crate) fn commands(&self) -> impl Iterator<Item = &Figures> {
-        self.commands.values()
+        self.commands.iter()
     }
 
     /// The slow calls of all commands.
@@ -115,8 +140,9 @@ impl CommandStats {
 
     /// The histograms make the figures per command slow to copy, so they can be left out.
     pub(crate) fn copy(&self, per_command: bool) -> Self {
-        let commands = if per_command { self.commands.clone() } else { HashMap::default() };
-        Self { commands, errors: self.errors.clone(), error_count: self.error_count }
+        let commands = if per_command { self.commands.clone() } else { Vec::new() };
+        let (errors, error_count) = (self.errors.clone(), self.error_count);
+        Self { commands, hints: Vec::new(), errors, error_count }
     }
 
     pub(crate) fn by_name(&self) -> Vec<&Figures> {
@@ -148,8 +174,8 @@ impl CommandStats {
     }
 
     pub(crate) fn add(&mut self, other: &Self) {
-        for (&address, theirs) in &other.commands {
-            let ours = self.at(address, theirs.name);
+        for theirs in &other.commands {
+            let ours = self.at(theirs.address, theirs.name);
             ours.calls += theirs.calls;
             ours.nanos += theirs.nanos;
             ours.rejected += theirs.rejected;

@@ -21,7 +21,8 @@ mod spikes;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-pub use call_timer::CallTimer;
+pub(crate) use call_timer::SharedReading;
+pub use call_timer::{CallTimer, ScriptTimer};
 pub(crate) use command_stats::{CommandStats, Figures, Slow};
 use parking_lot::{Mutex, RwLock};
 pub use profiling::{CallOrigin, CallProfile};

@@ -1,8 +1,8 @@
-//! Lua's C API, the additions of `build/extensions.c`, and shorthands over both.
+//! Lua's C API, the additions of `build/extensions.c` and `build/heap.c`, and shorthands over both.
 //!
 //! Every function here needs a live state, valid indices, and room for what it pushes.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_int, c_void};
 use std::{mem, slice};
 
 pub(super) use mlua_sys::lauxlib::*;
@@ -11,14 +11,11 @@ pub(super) use mlua_sys::lualib::*;
 
 pub(crate) type State = *mut lua_State;
 
+/// A table, as `lua_topointer` gives it. Something else must keep it from the collector.
+pub(super) type RawTable = *const c_void;
+
 /// Returns more fuel, or calls [`lua_abort`]. It must not grow the Lua stack.
 pub(super) type Refuel = unsafe extern "C-unwind" fn(State) -> isize;
-
-#[repr(C)]
-struct Bytes {
-    start: *const u8,
-    len: usize,
-}
 
 unsafe extern "C-unwind" {
     pub(crate) fn lua_setfrozen(state: State, index: c_int, frozen: c_int);
@@ -28,24 +25,28 @@ unsafe extern "C-unwind" {
     pub(super) fn lua_abort(state: State) -> !;
     pub(super) fn lua_assignsupvalue(state: State, index: c_int, upvalue: c_int) -> c_int;
     pub(super) fn lua_wantsresults(state: State) -> c_int;
-    pub(super) fn lua_renewtable(state: State, index: c_int, len: c_int);
-    fn lua_stringargument(state: State, position: c_int) -> Bytes;
-}
-
-/// An argument that exists, if it is a string. The bytes last while the value does.
-#[inline]
-pub(super) unsafe fn string_argument<'a>(state: State, position: c_int) -> Option<&'a [u8]> {
-    // SAFETY: the caller's promise. Lua returns null, or the start of `len` bytes.
-    unsafe {
-        let Bytes { start, len } = lua_stringargument(state, position);
-        (!start.is_null()).then(|| slice::from_raw_parts(start, len))
-    }
+    pub(super) fn lua_cleartable(state: State, table: RawTable);
+    pub(super) fn lua_sizetable(state: State, table: RawTable, len: c_int);
+    pub(super) fn lua_arraylength(state: State, index: c_int) -> c_int;
+    pub(super) fn lua_setlimit(state: State, limit: usize);
+    pub(super) fn lua_usedmemory(state: State) -> usize;
+    pub(super) fn lua_keepspares(state: State, bytes: usize);
+    pub(super) fn lua_beginyoung(state: State);
+    pub(super) fn lua_freeyoung(state: State);
+    fn lua_setstringelement(state: State, table: RawTable, at: c_int, start: *const u8, len: usize);
 }
 
 #[inline]
 pub(super) unsafe fn push_bytes(state: State, bytes: &[u8]) {
     // SAFETY: the caller's promise. Lua copies the bytes.
     unsafe { lua_pushlstring_(state, bytes.as_ptr().cast(), bytes.len()) }
+}
+
+/// Sets an element, counted from 0, for which the table's array must have room.
+#[inline]
+pub(super) unsafe fn set_string_element(state: State, table: RawTable, at: c_int, bytes: &[u8]) {
+    // SAFETY: the caller's promise. Lua copies the bytes.
+    unsafe { lua_setstringelement(state, table, at, bytes.as_ptr(), bytes.len()) }
 }
 
 /// A string, or a number, which becomes one in its slot. The bytes last while the value does.

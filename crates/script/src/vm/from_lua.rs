@@ -9,6 +9,7 @@ use slotwise_resp::Reply;
 
 use super::ffi::*;
 use super::side;
+use super::slots::slots;
 use crate::builtins::truncate;
 
 /// The field names that give a table a meaning. They are the upvalues of the function that calls
@@ -63,17 +64,22 @@ impl Writer {
             if reply.rope().len() > self.max_len {
                 raise(state, "ERR Script's reply is larger than script-max-memory allows");
             }
-            let index = lua_gettop(state);
-            match lua_type(state, index) {
-                LUA_TSTRING => reply.bulk(to_bytes(state, index).unwrap_or_default()),
-                LUA_TNUMBER => reply.integer(truncate(lua_tonumber(state, index))),
-                LUA_TBOOLEAN if self.resp3 => reply.boolean(lua_toboolean(state, index) != 0),
-                LUA_TBOOLEAN if lua_toboolean(state, index) != 0 => reply.integer(1),
-                LUA_TTABLE if lua_checkstack(state, 5) == 0 => {
-                    reply.error("ERR reached lua stack limit")
+            let slots = slots(state);
+            let (index, slot) = (slots.len() as c_int, &slots[slots.len() - 1]);
+            if let Some(string) = slot.string() {
+                reply.bulk(string);
+            } else if let Some(number) = slot.number() {
+                reply.integer(truncate(number));
+            } else {
+                match lua_type(state, index) {
+                    LUA_TBOOLEAN if self.resp3 => reply.boolean(lua_toboolean(state, index) != 0),
+                    LUA_TBOOLEAN if lua_toboolean(state, index) != 0 => reply.integer(1),
+                    LUA_TTABLE if lua_checkstack(state, 5) == 0 => {
+                        reply.error("ERR reached lua stack limit")
+                    }
+                    LUA_TTABLE => self.table(index),
+                    _ => reply.null(),
                 }
-                LUA_TTABLE => self.table(index),
-                _ => reply.null(),
             }
             lua_settop(state, index - 1);
         }
@@ -98,6 +104,9 @@ impl Writer {
         // SAFETY: as in `value`.
         unsafe {
             lua_burn(state, 4);
+            if let len @ 0.. = lua_arraylength(state, table) {
+                return self.elements(table, len);
+            }
             let reply = &mut *self.reply;
             let text = |index| to_text(state, index).unwrap_or_default();
             let bytes = |index| to_bytes(state, index).unwrap_or_default();
@@ -130,12 +139,12 @@ impl Writer {
                 reply.set(self.count_entries(table + 1));
                 return self.entries(table + 1, false);
             }
-            self.elements(table);
+            self.elements(table, self.count_elements(table));
         }
     }
 
     /// An array ends at its first `nil`.
-    unsafe fn elements(&self, table: c_int) {
+    unsafe fn count_elements(&self, table: c_int) -> c_int {
         let state = self.state;
         // SAFETY: as in `value`.
         unsafe {
@@ -145,13 +154,19 @@ impl Writer {
                 let ended = lua_type(state, -1) == LUA_TNIL;
                 lua_pop(state, 1);
                 if ended {
-                    break;
+                    return len;
                 }
                 len += 1;
             }
+        }
+    }
+
+    unsafe fn elements(&self, table: c_int, len: c_int) {
+        // SAFETY: as in `value`.
+        unsafe {
             (*self.reply).array(len as usize);
             for index in 1..=len {
-                lua_rawgeti_(state, table, index);
+                lua_rawgeti_(self.state, table, index);
                 self.value();
             }
         }

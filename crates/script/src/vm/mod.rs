@@ -8,7 +8,7 @@
 //!   [`Side`] instead.
 //! - Lua gives a C function room for 20 values, and only code that recurses needs more.
 //! - [`Side`] is reached through a raw pointer, and no borrow of a field outlives a call that
-//!   could run Lua code. Only the allocator borrows `memory`.
+//!   could run Lua code.
 #![expect(unsafe_code)]
 
 mod errors;
@@ -18,9 +18,12 @@ mod library;
 mod memory;
 mod redis;
 mod sandbox;
+mod slots;
+#[cfg(test)]
+mod tests;
 mod to_lua;
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_int};
 use std::ops::ControlFlow;
 use std::ptr;
 
@@ -28,8 +31,8 @@ use errors::Position;
 use ffi::*;
 pub(crate) use ffi::{lua_burn, lua_setfrozen};
 pub(crate) use library::{Dialect, Loaded, Registration};
-use memory::Memory;
 pub(crate) use memory::{EVAL_MEMORY, FUNCTION_MEMORY, total_memory};
+pub(crate) use slots::{frame_len, reserve_slots};
 use slotwise_engine::{Error, Outcome};
 use slotwise_resp::{Protocol, Reply};
 
@@ -45,9 +48,6 @@ const MAX_GARBAGE: usize = 1 << 20;
 /// The main thread's stack always holds these two functions, so that a run allocates neither.
 const HANDLER_SLOT: c_int = 1;
 const ENTER_SLOT: c_int = 2;
-
-/// The upvalues of [`enter`] are [`from_lua::NAMES`] and then, for scripts, `KEYS` and `ARGV`.
-const FIRST_INPUT: c_int = from_lua::NAMES.len() as c_int + 1;
 
 /// The server, as a running script sees it.
 pub(crate) trait Host {
@@ -83,7 +83,8 @@ pub(crate) struct Invocation<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Flavor {
     /// Keys and arguments arrive in the globals `KEYS` and `ARGV`. Nothing of a script outlives
-    /// it, so the same two tables serve every run.
+    /// it, since every other table that it can reach is frozen. So the same two tables serve every
+    /// run, and all that a run has made is freed at its end, without the collector.
     Scripts,
     /// Keys and arguments arrive as parameters.
     Library,
@@ -103,13 +104,14 @@ struct Run<'a> {
 
 /// The Rust side of a state.
 struct Side {
-    memory: Memory,
     flavor: Flavor,
+    /// `KEYS` and `ARGV`, in a state for scripts. They are empty between runs.
+    inputs: Option<[RawTable; 2]>,
     /// The call in progress. Null between runs.
     run: *mut Run<'static>,
     /// Present while a library's top level runs.
     loading: Option<library::Loading>,
-    /// The arguments of the command in hand, and the text of those that are numbers.
+    /// Room for the arguments of the command in hand, and for the text of those that are numbers.
     args: Vec<&'static [u8]>,
     numbers: Vec<redis::NumberText>,
     /// The reply to the command in hand. Its protocol is the one that `redis.setresp` chose.
@@ -122,6 +124,7 @@ pub(crate) struct Vm {
     state: State,
     side: *mut Side,
     builtins: Builtins,
+    share: memory::Share,
     /// The memory in use after the last full collection.
     live: usize,
 }
@@ -138,8 +141,8 @@ impl Vm {
     fn new(flavor: Flavor) -> Self {
         let total = if flavor == Flavor::Scripts { &EVAL_MEMORY } else { &FUNCTION_MEMORY };
         let side = Box::into_raw(Box::new(Side {
-            memory: Memory::new(total),
             flavor,
+            inputs: None,
             run: ptr::null_mut(),
             loading: None,
             args: Vec::new(),
@@ -150,22 +153,21 @@ impl Vm {
         // SAFETY: `side` outlives the state. There is no memory limit yet, so an error could only
         // mean that the process has no memory left, and it ends the process as it would in Rust.
         unsafe {
-            let state = lua_newstate(allocate, side.cast());
+            let state = lua_newstate(memory::allocate, side.cast());
             assert!(!state.is_null(), "out of memory");
+            lua_keepspares(state, memory::spare_room());
             let builtins = sandbox::open(state, flavor);
+            (*side).inputs = (flavor == Flavor::Scripts).then(|| sandbox::add_inputs(state));
             lua_pushcfunction(state, errors::locate);
             from_lua::NAMES.iter().for_each(|name| push_bytes(state, name.as_bytes()));
-            if flavor == Flavor::Scripts {
-                sandbox::push_inputs(state);
-            }
             lua_pushcclosure(state, enter, lua_gettop(state) - HANDLER_SLOT);
-            Self { state, side, builtins, live: 0 }
+            Self { state, side, builtins, share: memory::Share::of(total), live: 0 }
         }
     }
 
     fn memory_used(&self) -> usize {
-        // SAFETY: `side` lives as long as `self`.
-        unsafe { (*self.side).memory.used }
+        // SAFETY: the state lives as long as `self`.
+        unsafe { lua_usedmemory(self.state) }
     }
 
     /// Compiles a script, or returns Lua's complaint.
@@ -208,8 +210,13 @@ impl Vm {
         let mut run = Run { invocation, host, reply, random: None, killed_at: None };
         let (state, side) = (self.state, self.side);
         let mut outcome = Ok(());
-        // SAFETY: the module's rules. `run` is left alone while `side` points to it.
+        // SAFETY: the module's rules. `run` is left alone while `side` points to it. Of what is
+        // older than a script's run, only the inputs and the stack can refer to anything young.
         unsafe {
+            let inputs = (*side).inputs;
+            if inputs.is_some() {
+                lua_beginyoung(state);
+            }
             (*side).run = (&raw mut run).cast();
             (*side).scratch.set_protocol(Protocol::Resp2);
             let status = self.limited(invocation.memory_limit, |state| {
@@ -227,6 +234,10 @@ impl Vm {
                 )]));
                 lua_settop(state, ENTER_SLOT);
             }
+            if let Some(inputs) = inputs {
+                inputs.into_iter().for_each(|table| lua_cleartable(state, table));
+                lua_freeyoung(state);
+            }
         }
         self.tidy(invocation.memory_limit);
         outcome
@@ -236,11 +247,11 @@ impl Vm {
     /// no limit and no aborting, so nothing raises an error.
     #[inline]
     fn limited<T>(&mut self, limit: usize, work: impl FnOnce(State) -> T) -> T {
-        // SAFETY: `side` and the state live as long as `self`.
+        // SAFETY: the state lives as long as `self`.
         unsafe {
-            (*self.side).memory.limit = limit;
+            lua_setlimit(self.state, limit);
             let result = work(self.state);
-            (*self.side).memory.limit = usize::MAX;
+            lua_setlimit(self.state, usize::MAX);
             lua_setfuel(self.state, FUEL, None);
             result
         }
@@ -249,8 +260,6 @@ impl Vm {
     /// Leaves nothing of a run for the next.
     #[inline]
     fn tidy(&mut self, memory_limit: usize) {
-        // SAFETY: no Lua code is running, so the allocator does not borrow `memory`.
-        unsafe { (*self.side).memory.report() };
         const DEFAULT_PERCENT: c_int = 200;
         let (state, side) = (self.state, self.side);
         // SAFETY: the module's rules, with no limit in force.
@@ -262,11 +271,11 @@ impl Vm {
                 lua_gc(state, LUA_GCSETSTEPMUL, DEFAULT_PERCENT);
                 lua_gc(state, LUA_GCRESTART, 0);
             }
-            if self.memory_used()
-                > (2 * self.live + MAX_GARBAGE).min(self.live.midpoint(memory_limit))
-            {
-                self.collect();
-            }
+        }
+        let used = self.memory_used();
+        self.share.report(used);
+        if used > (2 * self.live + MAX_GARBAGE).min(self.live.midpoint(memory_limit)) {
+            self.collect();
         }
     }
 
@@ -275,11 +284,8 @@ impl Vm {
         let (state, side) = (self.state, self.side);
         // SAFETY: the module's rules, with no limit in force.
         unsafe {
-            if (*side).flavor == Flavor::Scripts {
-                sandbox::push_inputs(state);
-                lua_renewtable(state, -1, 0);
-                lua_renewtable(state, -2, 0);
-                lua_settop(state, ENTER_SLOT);
+            for table in (*side).inputs.into_iter().flatten() {
+                lua_sizetable(state, table, 0);
             }
             (*side).scratch = Reply::default();
             // Lua's buffer for concatenation only halves with each cycle.
@@ -290,30 +296,22 @@ impl Vm {
                     break;
                 }
             }
-            (*side).memory.report();
+            // The sizes that this run has freed may not be those that the next ones need.
+            lua_keepspares(state, memory::spare_room());
         }
         self.live = self.memory_used();
+        self.share.report(self.live);
     }
 }
 
 impl Drop for Vm {
     fn drop(&mut self) {
-        // SAFETY: both are owned, and the state goes first, because it frees through `side`.
+        // SAFETY: both are owned, and the state goes first, because it points to `side`.
         unsafe {
             lua_close(self.state);
             drop(Box::from_raw(self.side));
         }
     }
-}
-
-unsafe extern "C" fn allocate(
-    side: *mut c_void,
-    block: *mut c_void,
-    old: usize,
-    new: usize,
-) -> *mut c_void {
-    // SAFETY: Lua passes the pointer that its state was made with, and a block's true size.
-    unsafe { (*side.cast::<Side>()).memory.resize(block, old, new) }
 }
 
 /// The Rust side of a state. The state must be a [`Vm`]'s.
@@ -339,19 +337,18 @@ unsafe extern "C-unwind" fn enter(state: State) -> c_int {
         let invocation = (*run).invocation;
         lua_rawgeti_(state, LUA_REGISTRYINDEX, invocation.function.0);
         let mut parameters = 0;
-        for (input, strings) in (FIRST_INPUT..).zip([invocation.keys, invocation.args]) {
+        for (input, strings) in [invocation.keys, invocation.args].into_iter().enumerate() {
             let len = strings.len() as c_int;
-            let table = if (*side(state)).flavor == Flavor::Scripts {
-                lua_renewtable(state, lua_upvalueindex(input), len);
-                lua_upvalueindex(input)
+            let table = if let Some(inputs) = &(*side(state)).inputs {
+                lua_sizetable(state, inputs[input], len);
+                inputs[input]
             } else {
                 lua_createtable(state, len, 0);
                 parameters += 1;
-                -2
+                lua_topointer(state, -1)
             };
-            for (index, string) in (1..).zip(strings) {
-                push_bytes(state, string);
-                lua_rawseti_(state, table, index);
+            for (at, string) in (0..).zip(strings) {
+                set_string_element(state, table, at, string);
             }
         }
         lua_call(state, parameters, 1);

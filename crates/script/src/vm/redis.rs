@@ -7,6 +7,7 @@ use slotwise_engine::REDIS_VERSION;
 use slotwise_resp::{DoubleText, Protocol, Reply};
 
 use super::ffi::*;
+use super::slots::slots;
 use super::{Flavor, current_run, side, to_lua};
 use crate::digest::Digest;
 
@@ -129,29 +130,27 @@ impl NumberText {
 /// command.
 #[inline]
 unsafe fn command<'a>(state: State) -> Result<&'a [&'a [u8]], &'static str> {
-    // SAFETY: the module's rules. Reading a string or a number as what it is allocates nothing in
-    // Lua, and `numbers` has its room before anything points into it.
+    // SAFETY: the module's rules. `numbers` has its room before anything points into it.
     unsafe {
         let side = side(state);
-        let (args, numbers) = (&mut (*side).args, &mut (*side).numbers);
-        let count = lua_gettop(state);
-        if count == 0 {
+        let (args, numbers, slots) = (&mut (*side).args, &mut (*side).numbers, slots(state));
+        if slots.is_empty() {
             return Err("ERR Please specify at least one argument for this redis lib call");
         }
-        args.clear();
-        numbers.clear();
-        numbers.reserve(count as usize);
-        for position in 1..=count {
-            args.push(if let Some(string) = string_argument(state, position) {
+        if args.len() < slots.len() {
+            args.resize(slots.len(), &[]);
+            numbers.resize_with(slots.len(), NumberText::default);
+        }
+        for ((slot, arg), text) in slots.iter().zip(args.iter_mut()).zip(numbers) {
+            *arg = if let Some(string) = slot.string() {
                 string
-            } else if lua_type(state, position) == LUA_TNUMBER {
-                let text = numbers.push_mut(NumberText::default());
-                mem::transmute::<&[u8], &'static [u8]>(text.format(lua_tonumber(state, position)))
+            } else if let Some(number) = slot.number() {
+                mem::transmute::<&[u8], &'static [u8]>(text.format(number))
             } else {
                 return Err("ERR Lua redis lib command arguments must be strings or integers");
-            });
+            };
         }
-        Ok(args)
+        Ok(&args[..slots.len()])
     }
 }
 

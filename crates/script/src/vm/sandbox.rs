@@ -60,9 +60,6 @@ pub(super) unsafe fn open(state: State, flavor: Flavor) -> Builtins {
         lua_getmetatable(state, -1);
         freeze(state);
         lua_settop(state, 0);
-        if flavor == Flavor::Scripts {
-            add_inputs(state);
-        }
         builtins
     }
 }
@@ -105,23 +102,18 @@ pub(super) unsafe fn forbid_missing_fields(state: State) {
 }
 
 /// Makes `KEYS` and `ARGV`, the only globals that are not frozen.
-unsafe fn add_inputs(state: State) {
-    // SAFETY: the module's rules.
+pub(super) unsafe fn add_inputs(state: State) -> [RawTable; 2] {
+    // SAFETY: the module's rules. The frozen globals keep both tables alive.
     unsafe {
         lua_setfrozen(state, LUA_GLOBALSINDEX, 0);
-        for name in [c"ARGV", c"KEYS"] {
+        let [args, keys] = [c"ARGV", c"KEYS"].map(|name| {
             lua_newtable(state);
+            let table = lua_topointer(state, -1);
             lua_setglobal(state, name.as_ptr());
-        }
+            table
+        });
         lua_setfrozen(state, LUA_GLOBALSINDEX, 1);
-    }
-}
-
-/// Pushes `KEYS`, and then `ARGV`.
-pub(super) unsafe fn push_inputs(state: State) {
-    for name in [c"KEYS", c"ARGV"] {
-        // SAFETY: the module's rules.
-        unsafe { lua_getfield_(state, LUA_GLOBALSINDEX, name.as_ptr()) };
+        [keys, args]
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) use functions::Method;
 use mlua_sys as lua;
 pub(super) use value::{Table, Value};
 
-use crate::vm::{lua_burn, lua_setfrozen};
+use crate::vm::{frame_len, lua_burn, lua_setfrozen, reserve_slots};
 
 const MAX_MESSAGE: usize = 128;
 
@@ -52,13 +52,13 @@ impl Stack<'_> {
 
     fn top(&self) -> c_int {
         // SAFETY: the state is live.
-        unsafe { lua::lua_gettop(self.state) }
+        unsafe { frame_len(self.state) }
     }
 
     /// Whether `count` more values fit. Lua allows a frame 8000.
     pub(super) fn has_room(&self, count: c_int) -> bool {
         // SAFETY: the state is live.
-        unsafe { lua::lua_checkstack(self.state, count) != 0 }
+        unsafe { reserve_slots(self.state, count) }
     }
 
     fn make_room(&self, count: c_int) {
