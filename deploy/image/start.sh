@@ -1,15 +1,35 @@
 #!/bin/bash
-# What the image's programs share: leaving root, and reading enough of the server's arguments to
+# What the image's programs share: choosing the user, and reading enough of the server's arguments to
 # choose defaults and to refuse a volume that would lose the data.
 
 say() {
     echo "slotwise: $*" >&2
 }
 
-# leave_root ARGUMENT... runs the calling program again as the owner of /data, if it runs as root.
-# So a volume from Redis's image stays Redis's. One that is root's goes to the image's user.
+# The server's own files. The folder may be anything of the host's, so no others are looked at.
+OWN_FILES=(/data -xdev -maxdepth 2 -regextype posix-extended
+    -regex '/data(/[^/]*\.(rdb|aof)|/nodes\.conf|/appendonlydir(/[^/]*)?)?')
+# A copy of setpriv that acts as the user `redis`, and that only the image's own user can reach.
+AS_REDIS=/usr/local/libexec/slotwise/setpriv
+
+# choose_user ARGUMENT... runs the calling program again as another user, if /data calls for that.
+choose_user() {
+    if [ "$EUID" = 0 ]; then leave_root "$@"; else follow_redis_volume "$@"; fi
+}
+
+# Redis's image leaves a volume that only its user, 999, may use.
+follow_redis_volume() {
+    local become=("$AS_REDIS" --reuid 999 --regid 999 --keep-groups --no-new-privs)
+    [[ $EUID != 999 && $(stat -c %u /data) = 999 ]] || return 0
+    [ -n "$(find "${OWN_FILES[@]}" -uid 999 ! -writable -print -quit 2>/dev/null)" ] || return 0
+    # With no-new-privileges, this fails.
+    "${become[@]}" true 2>/dev/null || return 0
+    say "running as the user redis (999), who owns /data"
+    exec "${become[@]}" "$0" "$@"
+}
+
+# Root becomes the owner of /data. A volume that is root's goes to the image's user.
 leave_root() {
-    [ "$EUID" = 0 ] || return 0
     local owner become
     owner=$(stat -c %u:%g /data)
     [ "${owner%:*}" != 0 ] || owner=10001:10001
@@ -18,9 +38,7 @@ leave_root() {
         say "staying root, since the container may not change its user"
         return
     fi
-    # Only the server's own files change hands, since the folder may be anything of the host's.
-    find /data -xdev -maxdepth 2 -regextype posix-extended \
-        -regex '/data(/[^/]*\.(rdb|aof)|/nodes\.conf|/appendonlydir(/[^/]*)?)?' ! -user "${owner%:*}" \
+    find "${OWN_FILES[@]}" ! -user "${owner%:*}" \
         -execdir chown --no-dereference "$owner" {} + || say "could not give /data to user $owner"
     exec "${become[@]}" "$0" "$@"
 }
@@ -93,21 +111,43 @@ is_start() {
     ! has_directive 'check|help|version' && [[ " ${options[*]} " != *\ -[hv]\ * ]]
 }
 
-# The server would take writes, and find out only at its first save.
+# Prints what the server needs in /data and this user may not use.
+forbidden_path() {
+    local log=
+    [ "$(last_value appendonly no)" != yes ] || log=/data/appendonlydir
+    if [[ ! -w /data && -n $log$(last_value save default) ]]; then
+        echo /data
+    elif has_directive 'dbfilename|appenddirname'; then
+        return
+    elif [[ -e $log ]]; then
+        [[ -w $log ]] || echo "$log"
+    elif [[ -e /data/dump.rdb && ! -r /data/dump.rdb ]]; then
+        echo /data/dump.rdb
+    fi
+}
+
+# The server would take writes and find out only at its first save, or fail without naming the cause.
 refuse_a_volume_of_another_user() {
-    is_start && is_known && [ -n "$(last_value save default)" ] || return 0
-    [[ $PWD = /data && $(last_value dir .) =~ ^(\.|/data)/?$ && ! -w /data ]] || return 0
-    say "user $EUID cannot save to /data, which belongs to $(stat -c %u:%g /data) or is read-only." \
-        "Start the container as root (\"user: root\" in Compose), and the server runs as a user who can." \
-        "To keep nothing, add --save \"\"."
+    is_start && is_known && [[ $PWD = /data && $(last_value dir .) =~ ^(\.|/data)/?$ ]] || return 0
+    local path owner user
+    path=$(forbidden_path)
+    [ -n "$path" ] || return 0
+    owner=$(stat -c %u:%g "$path")
+    if [ "${owner%:*}" = "$EUID" ]; then
+        say "$path is read-only, so the server could not save. To keep nothing, add --save \"\" --appendonly no."
+        exit 1
+    fi
+    [ "${owner%:*}" = 0 ] && user=root || user=\"$owner\"
+    say "user $EUID may not use $path, which belongs to $owner and has mode $(stat -c %a "$path")." \
+        "Start the container as that user (user: $user in Compose), with a volume that is not read-only."
     exit 1
 }
 
 start_server() {
     refuse_a_volume_of_another_user
     is_start || defaults=()
-    if [ "${options[*]: -1}" = - ]; then
-        exec slotwise "${file[@]}" "${defaults[@]}" "${options[@]}" <<<"$input"
-    fi
-    exec slotwise "${file[@]}" "${defaults[@]}" "${options[@]}"
+    # The server itself can never change its user.
+    local server=(setpriv --no-new-privs slotwise "${file[@]}" "${defaults[@]}" "${options[@]}")
+    [ "${options[*]: -1}" != - ] || exec "${server[@]}" <<<"$input"
+    exec "${server[@]}"
 }
