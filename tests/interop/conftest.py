@@ -1,10 +1,11 @@
 import os
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
 
 from deployment.cluster import Cluster, control_plane
+from deployment.images import Images, mounted
 from deployment.network import Network
 from deployment.release import Release
 from support import c_modules
@@ -76,12 +77,16 @@ def private_control_plane(tmp_path_factory):
         yield network, api
 
 
+@pytest.fixture(scope="session")
+def images(slotwise_program):
+    image = os.environ.get("POD_IMAGE")
+    with mounted(image) if image else nullcontext() as root:
+        yield Images(Path(slotwise_program[0]), Path(os.environ["VALKEY_SERVER"]), root)
+
+
 @pytest.fixture
-def kubernetes(private_control_plane, slotwise_program, tmp_path):
-    valkey = Path(os.environ["VALKEY_SERVER"])
-    programs = {"slotwise": Path(slotwise_program[0]), "valkey-server": valkey}
-    programs |= dict.fromkeys(["valkey-cli", "redis-cli"], valkey.with_name("valkey-cli"))
-    with closing(Cluster(*private_control_plane, tmp_path, programs)) as cluster:
+def kubernetes(private_control_plane, images, tmp_path):
+    with closing(Cluster(*private_control_plane, tmp_path, images)) as cluster:
         yield cluster
 
 

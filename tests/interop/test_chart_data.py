@@ -250,3 +250,15 @@ def test_a_cluster_takes_a_snapshot_and_then_its_own_backup(release, volume, old
     sharded.use_tls()
     sharded.values["cluster"]["primaries"] = 4
     install(backup)
+
+    # The hook brings no old keys back, and does not take half a restore for a whole one.
+    for pod in sharded.servers:
+        sharded.call(pod, "FLUSHALL")
+    assert cluster.run_hook("slotwise-restore")
+    assert not any(sharded.call(pod, "DBSIZE") for pod in sharded.servers)
+    for pod in sharded.servers:
+        sharded.call(pod, "FUNCTION", "DELETE", "slotwise_restore")
+    sharded.call(sharded.servers[-1], "ACL", "SETUSER", "default", "-restore-asking", "-restore")
+    assert not cluster.run_hook("slotwise-restore")
+    assert sharded.call(sharded.servers[0], "DBSIZE")
+    assert not cluster.run_hook("slotwise-restore")

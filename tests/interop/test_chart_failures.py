@@ -137,6 +137,36 @@ def test_the_service_leaves_a_primary_that_is_cut_off_or_stuck(release):
         )
 
 
+def test_no_replica_is_promoted_while_another_confirms_the_primarys_writes(release):
+    cluster = release.cluster
+    # The replicas must notice within this time, also on a busy machine.
+    release.values["sentinel"] |= {"downAfterMilliseconds": 8000}
+    release.install(mode="replicated")
+    primary = release.settled()
+    near, far = (pod for pod in release.servers if pod is not primary)
+
+    def cut(some, others):
+        cluster.network.cut([pod.address for pod in some], [pod.address for pod in others])
+
+    with writing(release) as writer:
+        writer.goes_on()
+        # One replica still reaches both the primary and the Sentinels.
+        cut([primary], [far, *release.sentinels])
+        release.await_futile_failover()
+        writer.goes_on()
+        # Now it is cut off together with the primary.
+        cut([near], [far, *release.sentinels])
+        release.await_futile_failover()
+        writer.goes_on()
+        assert release.served_by() is primary
+
+        # The replica that went on confirming is all that is left of those writes.
+        primary.crash()
+        cluster.heal()
+        assert release.served_by() is near
+        writer.goes_on()
+
+
 def test_no_confirmed_write_is_lost_in_whatever_order_crashed_pods_return(release):
     release.install(mode="replicated")
     # A server waits for the Sentinels, so its place in the order counts only if they are first.

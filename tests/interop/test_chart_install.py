@@ -205,6 +205,11 @@ def test_an_upgrade_keeps_the_password_and_rolls_only_what_changed(api):
     labelled = upgrade(mode="replicated", commonLabels={"team": "cache"})
     assert [template["metadata"]["labels"]["team"] for template in labelled[1:]] == ["cache"] * 2
 
+    upgrade(mode="replicated", persistence={"size": "8192Mi"})
+    for persistence in ({"size": "9Gi"}, {"enabled": False}, {"existingClaim": "mine"}):
+        with pytest.raises(HelmError, match="persistence cannot change"):
+            upgrade(persistence=persistence)
+
 
 @pytest.mark.parametrize(
     ("release", "name"), [("shop.eu", "shop-eu-slotwise"), ("a" * 41 + "--b", "a" * 41)]
@@ -322,6 +327,10 @@ def test_directives_keep_their_meaning_through_yaml():
         ),
         ({"restore": {"path": "dump.rdb"}}, "needs restore.existingClaim"),
         ({"backup": {"enabled": True}}, "needs backup.existingClaim"),
+        # As when all lines under `config:` are comments. Helm then drops appendonly too.
+        ({"config": None}, "missing property 'config'"),
+        ({"ports": {"metrics": 6379}}, "ports.metrics must differ"),
+        ({"config": {"cluster-enabled": True}}, "cluster-enabled: emulated"),
         ({"backup": {"keep": 0}}, "/backup/keep"),
     ],
 )

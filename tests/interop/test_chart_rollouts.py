@@ -6,6 +6,7 @@ import time
 import pytest
 
 from deployment.helm import REPOSITORY, HelmError, render
+from deployment.images import RELEASED_VERSION
 from deployment.pods import PATIENCE
 from deployment.writer import writing
 from support.servers import wait_until
@@ -33,7 +34,7 @@ def roll(release, **values):
 
 
 def make_primary(release, pod):
-    """As the manual says to."""
+    """As the manual says to before a rollback."""
     others = [other for other in release.servers if other is not pod]
     for other in others:
         release.call(other, "CONFIG", "SET", "replica-priority", 200)
@@ -70,7 +71,8 @@ def test_a_standalone_release_grows_and_shrinks_behind_one_address(release):
         assert not any(f"Waiting for {last.host}" in pod.log() for pod in release.servers)
         writer.goes_on()
 
-        make_primary(release, release.servers[0])
+        # The upgrade itself has the pod that stays take over.
+        make_primary(release, release.servers[1])
         roll(release, mode="standalone")
         writer.goes_on(confirmed=False)
     assert not writer.lost(writer.acknowledged)
@@ -89,6 +91,8 @@ def test_a_released_chart_is_upgraded_and_no_pod_stops_while_another_is_down(rel
         cluster.rolled_out()
         primary = release.settled()
         assert primary is not first
+        server = cluster.get("pods", primary.name)["spec"]["containers"][0]
+        assert not server["image"].endswith(RELEASED_VERSION)
         assert release.call("slotwise", "EXISTS", *keys) == len(keys)
 
         # What a rollout does before Kubernetes 1.34, if it starts while pods are down.
@@ -148,8 +152,8 @@ def test_helm_does_not_take_the_service_from_a_primary_unless_forced(kubernetes)
     kubernetes.upgrade({"mode": "replicated", "replication": {"servers": 4}})
     assert target() == "slotwise-2"
     with pytest.raises(HelmError, match="conflict"):
-        kubernetes.upgrade({"mode": "standalone"})
-    kubernetes.upgrade({"mode": "standalone"}, "--force-conflicts")
+        kubernetes.upgrade({"mode": "standalone"}, "--no-hooks")
+    kubernetes.upgrade({"mode": "standalone"}, "--no-hooks", "--force-conflicts")
     assert target() == "slotwise-0"
 
 

@@ -2,13 +2,16 @@
 
 import itertools
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+
+import yaml
 
 from deployment.api_server import ApiServer, api_server
 from deployment.container import background
 from deployment.helm import Manifest
+from deployment.images import Images
 from deployment.kubelet import NODE
 from deployment.namespace import Namespace
 from deployment.network import API_ADDRESS, Network
@@ -31,10 +34,8 @@ def control_plane(network: Network, folder: Path) -> Iterator[ApiServer]:
 class Cluster(Namespace):
     """The thread that makes it is in the private network until it is closed."""
 
-    def __init__(
-        self, network: Network, api: ApiServer, folder: Path, programs: Mapping[str, Path]
-    ) -> None:
-        self.network, self.folder, self.programs = network, folder, programs
+    def __init__(self, network: Network, api: ApiServer, folder: Path, images: Images) -> None:
+        self.network, self.folder, self.images = network, folder, images
         self._pods: dict[str, Pod] = {}
         self._lock = threading.Lock()
         with ExitStack() as resources:
@@ -53,7 +54,7 @@ class Cluster(Namespace):
     def pod(self, name: str) -> Pod:
         with self._lock:
             if name not in self._pods:
-                self._pods[name] = Pod(name, self, self.network, self.folder, self.programs)
+                self._pods[name] = Pod(name, self, self.network, self.folder, self.images)
             return self._pods[name]
 
     def pods(self, stateful_set: str) -> list[Pod]:
@@ -88,8 +89,15 @@ class Cluster(Namespace):
 
     def run_job(self, cron_job: str) -> bool:
         """Runs a CronJob now, and returns whether it succeeded."""
-        name = f"{cron_job}-{next(_numbers)}"
-        spec = self.get("cronjobs", cron_job)["spec"]["jobTemplate"]["spec"]
+        return self._run(cron_job, self.get("cronjobs", cron_job)["spec"]["jobTemplate"]["spec"])
+
+    def run_hook(self, job: str) -> bool:
+        """Runs a hook again, as Argo CD does at each sync, and returns whether it succeeded."""
+        hooks = filter(None, yaml.safe_load_all(self.helm("get", "hooks", "slotwise")))
+        return self._run(job, next(h["spec"] for h in hooks if h["metadata"]["name"] == job))
+
+    def _run(self, prefix: str, spec: Manifest) -> bool:
+        name = f"{prefix}-{next(_numbers)}"
         self.create("jobs", {"metadata": {"name": name}, "spec": spec})
 
         def outcome() -> set[str]:

@@ -2,13 +2,13 @@
 
 import threading
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from deployment.api_server import Refusal
 from deployment.container import Container, background
 from deployment.helm import Manifest
+from deployment.images import Images
 from deployment.namespace import Namespace
 from deployment.network import Network
 from deployment.sandbox import Sandbox
@@ -31,7 +31,7 @@ class PodRun:
         self._ready_since = ""
         self._lock = threading.Lock()
 
-    def run(self, network: Network, address: str, root: Path, programs: Mapping[str, Path]) -> None:
+    def run(self, network: Network, address: str, root: Path, images: Images) -> None:
         """Runs the containers until they have finished, or the pod is deleted."""
         spec = self.manifest["spec"]
         binding = {"metadata": {"name": self.name, "uid": self.uid}, "target": {"name": NODE}}
@@ -41,7 +41,7 @@ class PodRun:
             return
         spec["nodeName"] = NODE
         self.manifest["status"] |= {"podIP": address, "hostIP": network.gateway}
-        sandbox = Sandbox(self.objects, self.manifest, root, programs)
+        sandbox = Sandbox(self.objects, self.manifest, root, images)
         with network.attached(address) as host:
             self.init_containers, self.containers = (
                 [Container(c, sandbox, host, self.log, self._report) for c in spec.get(kind, [])]

@@ -3,11 +3,12 @@
 import shutil
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from deployment.container import Container, background
 from deployment.helm import Manifest
+from deployment.images import Images
 from deployment.kubelet import PodRun
 from deployment.namespace import Namespace
 from deployment.network import Network
@@ -23,10 +24,10 @@ class Pod:
         objects: Namespace,
         network: Network,
         root: Path,
-        programs: Mapping[str, Path],
+        images: Images,
     ) -> None:
         self.name = name
-        self._objects, self._network, self._root, self._programs = objects, network, root, programs
+        self._objects, self._network, self._root, self._images = objects, network, root, images
         self._log = root / f"{name}.log"
         self._log.touch()
         self._runs: list[PodRun] = []
@@ -140,7 +141,7 @@ class Pod:
             if not self._keeps_address:
                 self._last_address = self._network.new_address()
             self._keeps_address = False
-            run.run(self._network, self._last_address, self._root, self._programs)
+            run.run(self._network, self._last_address, self._root, self._images)
         run.deleted.wait()
         if self._objects.is_open:
             run.remove()

@@ -1,6 +1,6 @@
 """What a pod's containers see: their environment, user and volumes, inside bubblewrap.
 
-The root is read-only, and has the machine's own programs in place of an image's.
+The root is read-only, and has the programs that `Images` gives.
 """
 
 import os
@@ -11,17 +11,16 @@ from typing import Any
 
 from deployment.api_server import Refusal
 from deployment.helm import Manifest
+from deployment.images import Images
 from deployment.namespace import Namespace
 
-SYSTEM = ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives"]
+SYSTEM = ["usr", "bin", "lib", "lib64", "etc/alternatives"]
 SOURCES = {"configMap": "configmaps", "secret": "secrets"}
 
 
 class Sandbox:
-    def __init__(
-        self, objects: Namespace, pod: Manifest, root: Path, programs: Mapping[str, Path]
-    ) -> None:
-        self.objects, self.pod, self.root, self.programs = objects, pod, root, programs
+    def __init__(self, objects: Namespace, pod: Manifest, root: Path, images: Images) -> None:
+        self.objects, self.pod, self.root, self.images = objects, pod, root, images
         self.volumes = {v["name"]: self._folder(v) for v in pod["spec"].get("volumes", [])}
 
     def fill_volumes(self, container: Manifest) -> None:
@@ -45,7 +44,7 @@ class Sandbox:
 
     def environment(self, container: Manifest) -> dict[str, str]:
         found = {
-            "PATH": "/programs:/usr/bin:/bin",
+            "PATH": "/programs:/usr/local/bin:/usr/bin:/bin",
             "HOSTNAME": self.pod["metadata"]["name"],
             "KUBERNETES_SERVICE_HOST": self.objects.api.host,
             "KUBERNETES_SERVICE_PORT": str(self.objects.api.port),
@@ -78,8 +77,8 @@ class Sandbox:
         for name in ("hosts", "nsswitch.conf"):
             words += ["--symlink", f"/dns/{name}", f"/etc/{name}"]
         for path in SYSTEM:
-            words += ["--ro-bind-try", path, path]
-        for name, program in self.programs.items():
+            words += ["--ro-bind-try", (self.images.root or Path("/")) / path, f"/{path}"]
+        for name, program in self.images.programs(container["image"]).items():
             prefix = program.resolve().parents[1]
             words += ["--ro-bind", prefix, prefix]
             words += ["--symlink", program.resolve(), f"/programs/{name}"]

@@ -26,9 +26,9 @@ cli() (
     exec timeout "${time_limit:-0}" valkey-cli -h "$host" -p "$number" --raw "$@"
 )
 
-# ask HOST PORT COMMAND... prints the reply, or nothing if none comes.
+# ask HOST PORT COMMAND... prints the reply, or nothing if none comes in $reply_limit seconds.
 ask() (
-    time_limit=3
+    time_limit=${reply_limit:-3}
     cli "$@" 2>/dev/null | tr -d '\r'
 )
 

@@ -7,7 +7,7 @@
 # volume, and its replicas would copy that loss. So it stays down, which makes Sentinel replace it,
 # unless no other server has anything better.
 set -eu
-. "$(dirname "$0")/common.sh"
+. "$(dirname "$0")/candidacy.sh"
 
 # Prints why this pod, which Sentinel names, may not be the primary yet.
 objection() {
@@ -23,43 +23,6 @@ objection() {
         elif ! has_files && { ! has "$info" role:slave || has "$info" 'loading:1|db[0-9]+:'; }; then
             echo "this pod has no data, and $server may have some"
         fi
-    done
-}
-
-# is_most_advanced INFO: whether every other replica has answered, and has no more than this one.
-# A write that WAITAOF confirmed may be on the missing primary and on any one of them.
-is_most_advanced() {
-    for server in $SERVERS; do
-        case $server in "$SELF" | "$(field "$1" master_host)") continue ;; esac
-        other=$(ask "$server" "$PORT" INFO)
-        has "$other" loading:0 || return 1
-        # Offsets compare only within one generation of the history.
-        generation=$(field "$other" master_repl_generation)
-        lead=$(($(field "$1" master_repl_generation) - ${generation:-0}))
-        [ "$lead" -ne 0 ] || lead=$(($(field "$1" master_repl_offset) - $(field "$other" master_repl_offset)))
-        [ "$lead" -ge 0 ] || return 1
-    done
-}
-
-# Lets Sentinel promote this replica once it has synced, or once it has the best copy of the data
-# and the primary has stayed away.
-stand_for_promotion() {
-    missing_since=$(now)
-    while sleep 1; do
-        info=$(ask "$POD_IP" "$PORT" INFO)
-        if ! has "$info" 'master_link_status:up|role:master'; then
-            # Even a refusal shows that the primary is there.
-            if ! has "$info" loading:0 || ! has "$info" 'db[0-9]+:|master_repl_offset:[1-9]' ||
-                [ -n "$(ask "$(field "$info" master_host)" "$PORT" PING)" ]; then
-                missing_since=$(now)
-            fi
-            [ $(($(now) - missing_since)) -ge "$PRIMARY_WAIT" ] || continue
-            is_most_advanced "$info" || continue
-        elif find_primary && ! is_undisputed; then
-            # Sentinel has yet to reach the primary, and would depose it while it takes writes.
-            [ $(($(now) - missing_since)) -ge "$PRIMARY_WAIT" ] || continue
-        fi
-        [ "$(ask "$POD_IP" "$PORT" CONFIG SET replica-priority 100)" != OK ] || return 0
     done
 }
 
@@ -95,6 +58,9 @@ if [ "$primary" = "$SELF" ]; then
 else
     log "Starting as a replica of $primary"
     printf 'replicaof %s %s\nreplica-priority 0\n' "$primary" "$PORT" >>"$config"
-    stand_for_promotion &
 fi
+{
+    [ "$primary" = "$SELF" ] || stand_for_promotion
+    [ -z "${VETO_REPLY_LIMIT:-}" ] || veto_lossy_failovers
+} &
 exec slotwise "$config" "$@"

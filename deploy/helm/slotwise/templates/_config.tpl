@@ -58,6 +58,17 @@ The replicas share one buffer, so their number does not matter. Takes a list of 
 client-output-buffer-limit replica {{ $hard }} {{ div $hard 2 }} 60
 {{- end -}}
 
+{{/*
+Not empty if replicas refuse a promotion that could lose what WAITAOF confirmed: see files/candidacy.sh.
+An only replica has every such write, and min-replicas-to-write: 0 asks for availability instead.
+*/}}
+{{- define "slotwise.vetoesFailovers" -}}
+{{- $config := .Values.config | default dict -}}
+{{- $logs := has (toString $config.appendonly | lower) (list "true" "yes") -}}
+{{- $needsReplica := ne (dig "min-replicas-to-write" 1 $config | toString) "0" -}}
+{{- if and (eq .Values.mode "replicated") (ge (int .Values.replication.servers) 3) $logs $needsReplica }}yes{{ end -}}
+{{- end -}}
+
 {{- define "slotwise.serverFiles" -}}
 {{- $derived := dict -}}
 {{- with include "slotwise.allowance" (list . "cpu") }}
@@ -73,6 +84,10 @@ client-output-buffer-limit replica {{ $hard }} {{ div $hard 2 }} 60
 {{- /* A primary that is cut off from all its replicas may have been replaced. */}}
 {{- if and (eq .Values.mode "replicated") (ge (int .Values.replication.servers) 3) }}
 {{- $_ := set $derived "min-replicas-to-write" 1 }}
+{{- end }}
+{{- /* By these a replica that is cut off from an idle primary sees that another is not. */}}
+{{- if include "slotwise.vetoesFailovers" . }}
+{{- $_ := set $derived "repl-ping-replica-period" 1 }}
 {{- end }}
 {{- $streams := .Values.streams | default dict }}
 {{- with $streams.maxMemory }}
@@ -107,7 +122,7 @@ slotwise.conf: |
   {{ $name }} {{ include "slotwise.directiveValue" . }}
   {{- end }}
   {{- end }}
-{{ (.Files.Glob (ternary "files/{common,check,start-server,hand-over,primary-service}.sh" "files/{common,check}.sh" (eq .Values.mode "replicated"))).AsConfig }}
+{{ (.Files.Glob (ternary "files/{common,check,start-server,candidacy,hand-over,primary-service}.sh" "files/{common,check}.sh" (eq .Values.mode "replicated"))).AsConfig }}
 {{ (.Files.Glob "files/data/*.sh").AsConfig }}
 {{- if eq .Values.mode "cluster" }}
 {{ (.Files.Glob "files/cluster/*.sh").AsConfig }}

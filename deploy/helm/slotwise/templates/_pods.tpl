@@ -3,7 +3,7 @@
 {{- define "slotwise.podMetadata" -}}
 {{- $root := first . -}}
 labels:
-  {{- merge (include "slotwise.selector" . | fromYaml) $root.Values.podLabels ($root.Values.commonLabels | default dict) | toYaml | nindent 2 }}
+  {{- merge (include "slotwise.selector" . | fromYaml) ($root.Values.podLabels | default dict) ($root.Values.commonLabels | default dict) | toYaml | nindent 2 }}
 annotations:
   checksum/config: {{ include (printf "slotwise.%sFiles" (last .)) $root | sha256sum | quote }}
   {{- if and (eq (last .) "server") ($root.Values.functions).libraries }}

@@ -25,7 +25,7 @@ spec:
       template:
         metadata:
           labels:
-            {{- merge (include "slotwise.labels" $backup | fromYaml) .Values.podLabels | toYaml | nindent 12 }}
+            {{- merge (include "slotwise.labels" $backup | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 12 }}
         spec:
           {{- include "slotwise.podSettings" $backup | nindent 10 }}
           restartPolicy: Never

@@ -70,7 +70,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "slotwise.selector" $resize | fromYaml) .Values.podLabels (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
+        {{- merge (include "slotwise.selector" $resize | fromYaml) (.Values.podLabels | default dict) (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
     spec:
       {{- toYaml $settings | nindent 6 }}
       restartPolicy: Never

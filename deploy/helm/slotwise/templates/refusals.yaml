@@ -10,7 +10,21 @@
 {{- $type := $service.type | default "ClusterIP" }}
 {{- $logs := has (toString $config.appendonly | lower) (list "true" "yes") }}
 {{- $saves := or (not (hasKey $config "save")) $config.save }}
+{{- $isNode := has (get $config "cluster-enabled" | toString | lower) (list "true" "yes") }}
+{{- /* Kubernetes would refuse only the StatefulSet, after Helm has changed the Service and the configuration. */}}
+{{- $installed := lookup "apps/v1" "StatefulSet" .Release.Namespace (print (include "slotwise.name" .) (ternary "-shard-0" "" (eq $mode "cluster"))) }}
+{{- $installedSize := "" }}
+{{- range dig "spec" "volumeClaimTemplates" list $installed }}
+{{- $installedSize = include "slotwise.quantity" .spec.resources.requests.storage }}
+{{- end }}
+{{- $size := ternary (include "slotwise.quantity" $values.persistence.size) "" (and $values.persistence.enabled (not $claim)) }}
 {{- $complaints := dict
+  "persistence cannot change in an installed release, since Kubernetes fixes a StatefulSet's claims: see Changing a release in docs/kubernetes.md"
+    (and $installed (ne $size $installedSize))
+  "ports.metrics must differ from ports.server"
+    (eq (int $values.ports.metrics) (int $values.ports.server))
+  "config.cluster-enabled: yes would start a node without slots. Use mode: cluster, or for one server that cluster clients accept, cluster-enabled: emulated"
+    (and $isNode (ne $mode "cluster"))
   "persistence.existingClaim is for mode: standalone, since each server needs a claim of its own. To bring data, use restore"
     (and $claim (ne $mode "standalone"))
   "persistence.existingClaim needs persistence.enabled"

@@ -19,7 +19,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "slotwise.labels" $restore | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "slotwise.labels" $restore | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
     spec:
       {{- include "slotwise.podSettings" $restore | nindent 6 }}
       restartPolicy: Never

@@ -56,6 +56,10 @@ spec:
             - name: STOP_WAIT
               value: {{ include "slotwise.stopWait" . | quote }}
             {{- end }}
+            {{- if include "slotwise.vetoesFailovers" . }}
+            - name: VETO_REPLY_LIMIT
+              value: {{ div (int .Values.sentinel.downAfterMilliseconds) 5000 | max 1 | quote }}
+            {{- end }}
             {{- if $cluster }}
             {{- include "slotwise.nodeEnv" (list . $shard) | nindent 12 }}
             {{- end }}

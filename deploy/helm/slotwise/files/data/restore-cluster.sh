@@ -1,8 +1,21 @@
 #!/bin/sh
 # Runs after a cluster's install. It loads one snapshot at a time into a server of its own, and sends
 # each key to its slot's owner, so the snapshots may come from any number of primaries.
+#
+# Argo CD runs it at every sync. So it records its progress in a function library, which unlike a key
+# outlasts FLUSHALL and eviction.
 set -eu
 . "$(dirname "$0")/data.sh"
+
+RECORD=slotwise_restore
+
+# record STATE
+record() {
+    for owner in $addresses; do
+        cli "$owner" "$PORT" -e FUNCTION LOAD REPLACE "#!lua name=$RECORD
+redis.register_function{function_name='$RECORD', callback=function() return '$1' end, flags={'no-writes'}}" >/dev/null
+    done
+}
 
 # Prints a MIGRATE for every few keys of each slot. valkey-cli reads keys as it quotes them.
 migrations() {
@@ -39,12 +52,18 @@ find_owners() {
     [ -n "$owners" ]
 }
 
-files=$(snapshots)
 deadline=$(($(now) + 600))
 until find_owners; do
     [ "$(now)" -lt "$deadline" ] || fail "the cluster has not formed"
     sleep 1
 done
+
+states=$(for owner in $addresses; do cli "$owner" "$PORT" --raw FCALL_RO "$RECORD" 0; done)
+if has "$states" 'finished$'; then
+    log "The cluster has been restored before, so nothing is restored"
+    exit 0
+fi
+! has "$states" 'begun$' || fail "an earlier restore was cut short. Uninstall, delete the claims, and install again"
 
 for owner in $addresses; do
     size=$(cli "$owner" "$PORT" -e --raw DBSIZE)
@@ -54,6 +73,7 @@ for owner in $addresses; do
     fi
 done
 
+files=$(snapshots)
 # A cluster has only one database. No key is sent unless every snapshot loads.
 printf '%s\n' "$files" | while IFS= read -r file; do
     mkdir -p "$SCRATCH"
@@ -61,6 +81,7 @@ printf '%s\n' "$files" | while IFS= read -r file; do
     directives loadmodule | slotwise --check "$SCRATCH/dump.rdb" --databases 1 - || fail "$file does not load"
 done
 
+record begun
 printf '%s\n' "$files" | while IFS= read -r file; do
     mkdir -p "$SCRATCH"
     ln -sf "$file" "$SCRATCH/dump.rdb"
@@ -68,6 +89,8 @@ printf '%s\n' "$files" | while IFS= read -r file; do
 cluster-enabled emulated
 $(directives 'loadmodule|proto-max-bulk-len|tls-[a-z-]*-file|tls-cluster')
 END
+    # The backup of a restored cluster has that cluster's record.
+    scratch FUNCTION DELETE "$RECORD" >/dev/null
     indexes=$(scratch --raw FT._LIST | tr '\n' ' ')
     [ -z "${indexes% }" ] || log "These search indexes are not restored, and need their FT.CREATE: $indexes"
     size=$(scratch --raw DBSIZE)
@@ -79,3 +102,4 @@ END
     log "Restored $file, with $size keys"
     stop_scratch_server
 done
+record finished
