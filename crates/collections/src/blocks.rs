@@ -4,38 +4,36 @@
 //! Were each segment one allocation, every such wave would leave a table's worth of memory behind
 //! in a size class that nothing asks for again. What one segment frees here, the next one takes.
 //!
-//! The pointers to the blocks are thin, so that they share a cache line with the length.
+//! The pointers to the blocks are short, so that they share a cache line with the length.
 #![allow(unsafe_code)]
 
 use std::alloc::Layout;
+use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 
 use crate::defrag::Defrag;
+use crate::short_pointer::ShortPointer;
 use crate::{block_size, prefetch};
 
 /// Up to `COUNT` blocks of `LEN` items. The last block in use has the remaining items, however few
 /// or many.
 #[repr(C)]
 pub(crate) struct Blocks<T, const LEN: usize, const COUNT: usize> {
-    len: usize,
+    len: u16,
     /// The blocks. Each block is a boxed slice of [`Self::block_len`] items.
-    starts: [NonNull<T>; COUNT],
+    starts: [ShortPointer; COUNT],
+    owns: PhantomData<T>,
 }
-
-// SAFETY: `Blocks` owns its items, as boxes would.
-unsafe impl<T: Send, const LEN: usize, const COUNT: usize> Send for Blocks<T, LEN, COUNT> {}
-// SAFETY: as above.
-unsafe impl<T: Sync, const LEN: usize, const COUNT: usize> Sync for Blocks<T, LEN, COUNT> {}
 
 impl<T, const LEN: usize, const COUNT: usize> Blocks<T, LEN, COUNT> {
     /// `item` is given each index.
     pub(crate) fn new(len: usize, item: impl Fn(usize) -> T) -> Self {
         let starts = std::array::from_fn(|block| {
             let indexes = block * LEN..block * LEN + Self::block_len(len, block);
-            NonNull::from(Box::leak(indexes.map(&item).collect::<Box<[T]>>())).cast()
+            ShortPointer::new(Box::into_raw(indexes.map(&item).collect::<Box<[T]>>()).cast::<T>())
         });
-        Self { len, starts }
+        Self { len: len.try_into().expect("a segment is small"), starts, owns: PhantomData }
     }
 
     fn block_len(len: usize, block: usize) -> usize {
@@ -43,34 +41,49 @@ impl<T, const LEN: usize, const COUNT: usize> Blocks<T, LEN, COUNT> {
         if block + 1 == COUNT { rest } else { rest.min(LEN) }
     }
 
-    fn blocks(&self) -> [NonNull<[T]>; COUNT] {
+    fn blocks(&self) -> [*mut [T]; COUNT] {
         std::array::from_fn(|block| {
-            NonNull::slice_from_raw_parts(self.starts[block], Self::block_len(self.len, block))
+            ptr::slice_from_raw_parts_mut(
+                self.starts[block].get(),
+                Self::block_len(self.len(), block),
+            )
         })
     }
 
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {
-        self.len
+        self.len.into()
     }
 
     /// An item's address, which is within a block if `index` is below the length.
     #[inline(always)]
     fn address(&self, index: usize) -> *mut T {
         let block = (index / LEN).min(COUNT - 1);
-        self.starts[block].as_ptr().wrapping_add(index - block * LEN)
+        self.starts[block].get::<T>().wrapping_add(index - block * LEN)
     }
 
     #[inline(always)]
     pub(crate) fn get(&self, index: usize) -> Option<&T> {
         // SAFETY: the address is that of an item, which `self` owns.
-        (index < self.len).then(|| unsafe { &*self.address(index) })
+        (index < self.len()).then(|| unsafe { &*self.address(index) })
     }
 
     #[inline(always)]
     pub(crate) fn get_mut(&mut self, index: usize) -> Option<&mut T> {
         // SAFETY: as in `get`, and `self` is borrowed exclusively.
-        (index < self.len).then(|| unsafe { &mut *self.address(index) })
+        (index < self.len()).then(|| unsafe { &mut *self.address(index) })
+    }
+
+    /// The items from `index` to the end of its block, which are none if there is no such item.
+    #[inline(always)]
+    pub(crate) fn onward(&self, index: usize) -> &[T] {
+        if index >= self.len() {
+            return &[];
+        }
+        let block = (index / LEN).min(COUNT - 1);
+        let len = block * LEN + Self::block_len(self.len(), block) - index;
+        // SAFETY: the address is that of an item which `self` owns, and its block has `len` from there on.
+        unsafe { std::slice::from_raw_parts(self.address(index), len) }
     }
 
     /// Starts loading an item, which need not exist.
@@ -81,19 +94,22 @@ impl<T, const LEN: usize, const COUNT: usize> Blocks<T, LEN, COUNT> {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
         // SAFETY: each block is a slice that `self` owns.
-        self.blocks().into_iter().flat_map(|block| unsafe { block.as_ref() })
+        self.blocks().into_iter().flat_map(|block| unsafe { &*block })
     }
 
     pub(crate) fn heap_size(&self) -> usize {
-        self.blocks().iter().map(|block| block_size(block.len() * size_of::<T>())).sum()
+        let (whole, size) = ((self.len() / LEN).min(COUNT - 1), size_of::<T>());
+        whole * block_size(LEN * size) + block_size((self.len() - whole * LEN) * size)
     }
 
     pub(crate) fn defrag(&mut self, defrag: &mut Defrag) {
-        for (block, start) in self.starts.iter_mut().enumerate() {
-            let layout = Layout::array::<T>(Self::block_len(self.len, block));
+        for (block, items) in self.blocks().into_iter().enumerate() {
+            let mut start = NonNull::new(items.cast::<T>()).expect("a box is not null");
+            let layout = Layout::array::<T>(items.len()).expect("the block is already in memory");
             // SAFETY: each block came from a boxed slice of this length, and `self` is borrowed
             // exclusively.
-            unsafe { defrag.block(start, layout.expect("the block is already in memory")) }
+            unsafe { defrag.block(&mut start, layout) }
+            self.starts[block] = ShortPointer::new(start.as_ptr());
         }
     }
 }
@@ -102,14 +118,14 @@ impl<T, const LEN: usize, const COUNT: usize> Drop for Blocks<T, LEN, COUNT> {
     fn drop(&mut self) {
         for block in self.blocks() {
             // SAFETY: each block came from a box, and is not used again.
-            drop(unsafe { Box::from_raw(block.as_ptr()) });
+            drop(unsafe { Box::from_raw(block) });
         }
     }
 }
 
 impl<T: Clone, const LEN: usize, const COUNT: usize> Clone for Blocks<T, LEN, COUNT> {
     fn clone(&self) -> Self {
-        Self::new(self.len, |index| self[index].clone())
+        Self::new(self.len(), |index| self[index].clone())
     }
 }
 
@@ -142,6 +158,10 @@ mod tests {
             (0..len).for_each(|index| blocks[index] = index);
             assert_eq!((blocks.len(), blocks.get(len)), (len, None));
             assert!(blocks.iter().copied().eq(0..len));
+            for index in 0..=len {
+                let end = if index < 8 { (index + 1).next_multiple_of(4).min(len) } else { len };
+                assert!(blocks.onward(index).iter().copied().eq(index..end));
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! A key, its value and its expiry in one allocation behind one thin pointer.
+//! A key, its value and its expiry in one allocation behind one pointer of six bytes.
 //!
 //! ```text
 //! | header (2) | note (2) | key length (4, long keys only) | key | bytes, or an aligned V | expiry (8, if any) |
@@ -18,6 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::Entry;
 use crate::defrag::Defrag;
+use crate::short_pointer::ShortPointer;
 
 /// The longest value that a [`Record`] holds as inline bytes.
 pub const MAX_INLINE_LEN: usize = u8::MAX as usize;
@@ -43,7 +44,7 @@ pub enum Payload<'a, O> {
 
 /// One key with its value, as a [`Table`](crate::Table) holds it.
 pub struct Record<V> {
-    start: NonNull<u8>,
+    pointer: ShortPointer,
     owns: PhantomData<V>,
 }
 
@@ -147,20 +148,26 @@ impl<V> Record<V> {
                 start.add(at.expiry).cast().write_unaligned(expiry);
             }
         }
-        Self { start, owns: PhantomData }
+        Self { pointer: ShortPointer::new(start.as_ptr()), owns: PhantomData }
+    }
+
+    #[inline(always)]
+    fn start(&self) -> NonNull<u8> {
+        // SAFETY: the pointer is that of an allocation.
+        unsafe { NonNull::new_unchecked(self.pointer.get()) }
     }
 
     #[inline(always)]
     fn header(&self) -> Header {
         // SAFETY: every record starts with an aligned header.
-        unsafe { self.start.cast().read() }
+        unsafe { self.start().cast().read() }
     }
 
     #[inline(always)]
     fn key_len(&self) -> usize {
         match self.header().key_len() {
             // SAFETY: `new` wrote a long key's length right after the header.
-            LONG_KEY => unsafe { self.start.add(HEADER_LEN).cast::<u32>().read() as usize },
+            LONG_KEY => unsafe { self.start().add(HEADER_LEN).cast::<u32>().read() as usize },
             len => usize::from(len),
         }
     }
@@ -179,7 +186,7 @@ impl<V> Record<V> {
     pub fn key(&self) -> &[u8] {
         // SAFETY: `new` wrote the key there, and it never changes.
         unsafe {
-            slice::from_raw_parts(self.start.add(self.offsets().key).as_ptr(), self.key_len())
+            slice::from_raw_parts(self.start().add(self.offsets().key).as_ptr(), self.key_len())
         }
     }
 
@@ -187,7 +194,7 @@ impl<V> Record<V> {
     pub fn value(&self) -> Payload<'_, &V> {
         // SAFETY: the header says which kind of value `new` wrote, and how long it is.
         unsafe {
-            let place = self.start.add(self.offsets().value);
+            let place = self.start().add(self.offsets().value);
             if self.has(HAS_OBJECT) {
                 Payload::Object(place.cast().as_ref())
             } else {
@@ -203,7 +210,7 @@ impl<V> Record<V> {
     pub fn object_mut(&mut self) -> Option<&mut V> {
         // SAFETY: the flag says that an object lives there, and `self` is borrowed exclusively.
         self.has(HAS_OBJECT)
-            .then(|| unsafe { self.start.add(self.offsets().value).cast().as_mut() })
+            .then(|| unsafe { self.start().add(self.offsets().value).cast().as_mut() })
     }
 
     #[inline]
@@ -211,7 +218,7 @@ impl<V> Record<V> {
         let len = self.header().inline_len.into();
         // SAFETY: without an object, `len` bytes live there; `self` is borrowed exclusively.
         (!self.has(HAS_OBJECT)).then(|| unsafe {
-            slice::from_raw_parts_mut(self.start.add(self.offsets().value).as_ptr(), len)
+            slice::from_raw_parts_mut(self.start().add(self.offsets().value).as_ptr(), len)
         })
     }
 
@@ -219,7 +226,13 @@ impl<V> Record<V> {
     pub fn expiry(&self) -> Option<u64> {
         // SAFETY: the flag says that the allocation ends with an expiry.
         self.has(HAS_EXPIRY)
-            .then(|| unsafe { self.start.add(self.offsets().expiry).cast().read_unaligned() })
+            .then(|| unsafe { self.start().add(self.offsets().expiry).cast().read_unaligned() })
+    }
+
+    /// Starts loading the end of the record, where the expiry is.
+    #[inline]
+    pub fn prefetch_end(&self) {
+        crate::prefetch(self.start().as_ptr().wrapping_add(self.offsets().end - 1));
     }
 
     /// Inside a table, follow this with [`Table::note_deadline`](crate::Table::note_deadline).
@@ -232,22 +245,23 @@ impl<V> Record<V> {
             // SAFETY: `before` is the allocation's layout. The expiry comes last, so the other
             // parts keep their offsets, and the new header describes the new size.
             unsafe {
-                self.start =
-                    NonNull::new(alloc::realloc(self.start.as_ptr(), before, after.size()))
+                let start =
+                    NonNull::new(alloc::realloc(self.start().as_ptr(), before, after.size()))
                         .unwrap_or_else(|| alloc::handle_alloc_error(after));
-                self.start.cast().write(header);
+                start.cast().write(header);
+                self.pointer = ShortPointer::new(start.as_ptr());
             }
         }
         if let Some(expiry) = expiry {
             // SAFETY: the allocation now ends with room for an expiry.
-            unsafe { self.start.add(self.offsets().expiry).cast().write_unaligned(expiry) }
+            unsafe { self.start().add(self.offsets().expiry).cast().write_unaligned(expiry) }
         }
     }
 
     #[inline(always)]
     fn note(&self) -> &AtomicU16 {
         // SAFETY: `new` wrote the note there, aligned, and it is only ever reached as an atomic.
-        unsafe { self.start.add(size_of::<Header>()).cast().as_ref() }
+        unsafe { self.start().add(size_of::<Header>()).cast().as_ref() }
     }
 
     /// A second bit for the owner's use, which only a record with an object has room for. New,
@@ -263,7 +277,7 @@ impl<V> Record<V> {
         if self.has(HAS_OBJECT) {
             let header = Header { inline_len: tagged.into(), ..self.header() };
             // SAFETY: `self` is borrowed exclusively, and an object's layout ignores `inline_len`.
-            unsafe { self.start.cast().write(header) }
+            unsafe { self.start().cast().write(header) }
         }
     }
 
@@ -307,8 +321,8 @@ impl<V> Record<V> {
         // SAFETY: the record holds an object. It is read out once, and the allocation is freed
         // without dropping it.
         let object = unsafe {
-            let object = old.start.add(at.value).cast().read();
-            alloc::dealloc(old.start.as_ptr(), at.layout());
+            let object = old.start().add(at.value).cast().read();
+            alloc::dealloc(old.start().as_ptr(), at.layout());
             object
         };
         Self::new(key, Payload::Object(object), expiry)
@@ -316,9 +330,10 @@ impl<V> Record<V> {
 
     /// Offers the record's own allocation, without what an object points to.
     pub fn defrag(&mut self, defrag: &mut Defrag) {
-        let layout = self.offsets().layout();
+        let (mut start, layout) = (self.start(), self.offsets().layout());
         // SAFETY: that is the allocation's layout, and `self` is borrowed exclusively.
-        unsafe { defrag.block(&mut self.start, layout) }
+        unsafe { defrag.block(&mut start, layout) }
+        self.pointer = ShortPointer::new(start.as_ptr());
     }
 }
 
@@ -329,9 +344,9 @@ impl<V> Drop for Record<V> {
         // SAFETY: the record owns the object, if any, and the allocation, whose layout is `at`'s.
         unsafe {
             if self.has(HAS_OBJECT) {
-                self.start.add(at.value).cast::<V>().drop_in_place();
+                self.start().add(at.value).cast::<V>().drop_in_place();
             }
-            alloc::dealloc(self.start.as_ptr(), at.layout());
+            alloc::dealloc(self.start().as_ptr(), at.layout());
         }
     }
 }
@@ -369,8 +384,8 @@ impl<V: Object> Entry for Record<V> {
     #[inline]
     fn prefetch(&self) {
         // Small records often straddle two cache lines.
-        crate::prefetch(self.start.as_ptr());
-        crate::prefetch(self.start.as_ptr().wrapping_add(31));
+        crate::prefetch(self.start().as_ptr());
+        crate::prefetch(self.start().as_ptr().wrapping_add(31));
     }
 }
 
@@ -414,9 +429,9 @@ mod tests {
     }
 
     #[test]
-    fn a_small_pair_takes_32_bytes_behind_a_thin_pointer() {
+    fn a_small_pair_takes_32_bytes_behind_a_short_pointer() {
         let record = Record::<()>::new(&[0; 12], Payload::Inline(&[0; 16]), None);
         assert_eq!(record.offsets().end, 32);
-        assert_eq!(size_of::<Option<Record<Box<[u8]>>>>(), size_of::<usize>());
+        assert_eq!(size_of::<Option<Record<Box<[u8]>>>>(), 6);
     }
 }

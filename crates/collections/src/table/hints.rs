@@ -17,6 +17,11 @@ impl Hint {
     pub const NONE: Self = Self { segment: u32::MAX, bucket: 0, slot: SLOTS as u8, tag: 0 };
 
     #[inline(always)]
+    pub(super) fn at(segment: usize, Place { bucket, slot }: Place) -> Self {
+        Self { segment: segment as u32, bucket: bucket as u16, slot: slot as u8, tag: 0 }
+    }
+
+    #[inline(always)]
     fn place(self) -> Place {
         Place { bucket: self.bucket.into(), slot: self.slot.into() }
     }

@@ -14,6 +14,7 @@
 //!
 //! In cluster mode the keyspace is [ordered by slot](slots).
 
+mod batches;
 mod census;
 mod defrag;
 mod directory;
@@ -43,7 +44,7 @@ use segment::{Place, Segment};
 const POSITION_BITS: u32 = 48;
 const NEVER: u64 = u64::MAX;
 
-/// What a [`Table`] holds. A bucket fills one cache line when this is one non-null pointer.
+/// What a [`Table`] holds. A bucket fills one cache line when this is a [`Record`](crate::Record).
 pub trait Entry {
     fn key(&self) -> &[u8];
 

@@ -5,50 +5,98 @@
 
 use std::ops::Range;
 
-use super::segment::{MAX_BUCKETS, Place, SLOTS, Segment};
+use super::segment::{MAX_BUCKETS, MAX_LOAD, Place, SLOTS};
 use super::slots::hides;
-use super::{Among, Entry, POSITION_BITS, Table};
+use super::{Among, Entry, Hint, POSITION_BITS, Table};
+
+/// How many buckets of a sample are on their way from memory at once.
+const PARALLEL_BUCKETS: usize = 16;
+/// A sample is made of whole buckets if that takes at most so many draws for an entry.
+const MAX_DRAWS_PER_ENTRY: usize = 8;
 
 impl<T: Entry> Table<T> {
     /// Picks an entry that is not hidden, each with the same chance.
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<&T> {
+        self.hinted(self.pick(rng)?)
+    }
+
+    /// Adds `count` random entries that are not hidden to `picks`, and starts loading them. Entries may
+    /// repeat, and neighbours come together, which spares most cache misses.
+    pub fn sample(&self, count: usize, rng: &mut fastrand::Rng, picks: &mut Vec<Hint>) {
+        let buckets =
+            if let [only] = &self.segments[..] { only.bucket_count() } else { MAX_BUCKETS };
+        if self.hidden_len() > 0 || self.len * MAX_DRAWS_PER_ENTRY < self.segments.len() * buckets {
+            return picks.extend((0..count).filter_map(|_| self.pick(rng)));
+        }
+        let (start, end) = (picks.len(), picks.len() + count);
+        while picks.len() < end {
+            let wanted = ((end - picks.len()) * 10).div_ceil(MAX_LOAD).min(PARALLEL_BUCKETS);
+            let drawn = &mut [(0, 0); PARALLEL_BUCKETS][..wanted];
+            drawn.fill_with(|| self.draw_bucket(buckets, rng));
+            for &mut (index, bucket) in drawn {
+                for (slot, entry) in self.segments[index].occupants(bucket) {
+                    entry.prefetch();
+                    picks.push(Hint::at(index, Place { bucket, slot }));
+                }
+            }
+        }
+        // Dropping the last picks would favour the first slots of a bucket.
+        while picks.len() > end {
+            picks.swap_remove(rng.usize(start..picks.len()));
+        }
+    }
+
+    /// Any segment's bucket, each with the same chance, which starts loading. No segment may have more
+    /// than so many `buckets`.
+    fn draw_bucket(&self, buckets: usize, rng: &mut fastrand::Rng) -> (usize, usize) {
+        loop {
+            let (index, bucket) = (rng.usize(..self.segments.len()), rng.usize(..buckets));
+            if bucket < self.segments[index].bucket_count() {
+                self.segments[index].prefetch_bucket(bucket);
+                return (index, bucket);
+            }
+        }
+    }
+
+    fn pick(&self, rng: &mut fastrand::Rng) -> Option<Hint> {
         let positions = match &self.census {
             None if self.is_empty() => return None,
             None => 0..1 << POSITION_BITS,
             Some(census) => self.positions_of(census.draw(Among::All, rng)?),
         };
-        let first = &self.segments[self.segment_at(positions.start)];
-        let is_alone = first.depth <= self.hashing.rank_bits;
+        let first = self.segment_at(positions.start);
+        let is_alone = self.segments[first].depth <= self.hashing.rank_bits;
         // Drawing among all slots that a segment could have, until one is taken, favours no
         // segment. Shrinking keeps the expected number of draws small.
-        let buckets = if is_alone { first.bucket_count() } else { MAX_BUCKETS };
+        let buckets = if is_alone { self.segments[first].bucket_count() } else { MAX_BUCKETS };
         loop {
             let segment = if is_alone { Some(first) } else { self.draw_segment(&positions, rng) };
             let place = Place { bucket: rng.usize(..buckets), slot: rng.usize(..SLOTS) };
-            if let Some(entry) = segment.and_then(|segment| segment.get(place))
+            if let Some(index) = segment
+                && let Some(entry) = self.segments[index].get(place)
                 && !self.is_hidden(entry.key())
             {
-                return Some(entry);
+                return Some(Hint::at(index, place));
             }
         }
     }
 
     /// One try at picking among the segments that divide `positions`, each with the same chance.
-    fn draw_segment(&self, positions: &Range<u64>, rng: &mut fastrand::Rng) -> Option<&Segment<T>> {
+    fn draw_segment(&self, positions: &Range<u64>, rng: &mut fastrand::Rng) -> Option<usize> {
         let cell_bits = POSITION_BITS - self.directory.depth_at(positions.start);
         let cells = (positions.end - positions.start) >> cell_bits;
         if cells < self.segments.len() as u64 {
             let position = positions.start + (rng.u64(..cells) << cell_bits);
-            Some(&self.segments[self.segment_at(position)]).filter(|it| it.base == position)
+            Some(self.segment_at(position)).filter(|&index| self.segments[index].base == position)
         } else {
-            let segment = &self.segments[rng.usize(..self.segments.len())];
-            Some(segment).filter(|it| positions.contains(&it.base))
+            let index = rng.usize(..self.segments.len());
+            positions.contains(&self.segments[index].base).then_some(index)
         }
     }
 
     /// Picks one of the volatile entries that are not hidden, however rare they are. The chances are
     /// only roughly even.
-    pub fn random_volatile(&mut self, rng: &mut fastrand::Rng) -> Option<&T> {
+    pub fn random_volatile(&mut self, rng: &mut fastrand::Rng) -> Option<Hint> {
         let (index, place) = match &self.census {
             Some(census) => {
                 let positions = self.positions_of(census.draw(Among::Volatile, rng)?);
@@ -56,7 +104,7 @@ impl<T: Entry> Table<T> {
             }
             None => self.find_volatile(rng)?,
         };
-        self.segments[index].get(place)
+        Some(Hint::at(index, place))
     }
 
     fn find_volatile(&mut self, rng: &mut fastrand::Rng) -> Option<(usize, Place)> {

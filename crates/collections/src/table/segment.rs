@@ -12,16 +12,16 @@ use crate::block_size;
 use crate::blocks::Blocks;
 use crate::defrag::Defrag;
 
-pub(super) const SLOTS: usize = 7;
+pub(super) const SLOTS: usize = 9;
 /// Entries per bucket, in tenths, at which a segment is full.
-pub(super) const MAX_LOAD: usize = 56;
+pub(super) const MAX_LOAD: usize = 72;
 /// How many more buckets are prefetched for a key that may have been displaced.
 const STRIDE: usize = 3;
 /// How many buckets ahead a pass over a segment starts loading entries.
 pub(super) const LOOKAHEAD: usize = 4;
-/// The buckets in one allocation.
-pub(super) const BLOCK_LEN: usize = if cfg!(test) { 2 } else { 64 };
-const MAX_BLOCKS: usize = 6;
+/// The buckets in one allocation. The allocator pads a block to align it, unless this is a power of two.
+pub(super) const BLOCK_LEN: usize = if cfg!(test) { 2 } else { 32 };
+const MAX_BLOCKS: usize = 9;
 /// A full segment of this size splits instead of growing.
 pub(super) const MAX_BUCKETS: usize = MAX_BLOCKS * BLOCK_LEN;
 pub(super) const MAX_CAPACITY: usize = MAX_BUCKETS * MAX_LOAD / 10;
@@ -37,14 +37,21 @@ struct Bucket<T> {
 impl<T> Bucket<T> {
     const EMPTY: Self = Self { control: [0; SLOTS + 1], slots: [const { None }; SLOTS] };
 
-    /// The slots that carry `tag`, found by comparing all seven bytes at once.
+    /// A bit for each slot that carries `tag`, found by comparing the first eight bytes at once.
+    #[inline(always)]
+    fn hits(&self, tag: u8) -> u64 {
+        const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+        let [first @ .., last, _] = self.control;
+        let differences = u64::from_le_bytes(first) ^ u64::from_le_bytes([tag; 8]);
+        // A slot's bit is the lowest of its byte, and the last slot's is the highest of all.
+        !(((differences & LOW) + LOW) | differences | LOW) >> 7 | u64::from(last == tag) << 63
+    }
+
     #[inline(always)]
     fn matching(&self, tag: u8) -> impl Iterator<Item = usize> + use<T> {
-        const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
-        let differences = u64::from_le_bytes(self.control) ^ u64::from_le_bytes([tag; 8]);
-        let mut hits = !(((differences & LOW) + LOW) | differences | LOW) & (u64::MAX >> 8);
+        let mut hits = self.hits(tag);
         std::iter::from_fn(move || {
-            let slot = (hits != 0).then(|| hits.trailing_zeros() as usize / 8)?;
+            let slot = (hits != 0).then(|| (hits.trailing_zeros() as usize).div_ceil(8))?;
             hits &= hits - 1;
             Some(slot)
         })
@@ -155,7 +162,12 @@ impl<T: Entry> Segment<T> {
     }
 
     #[inline(always)]
-    fn after(&self, bucket: usize) -> usize {
+    pub(super) fn was_passed(&self, bucket: usize) -> bool {
+        self.buckets[bucket].was_passed()
+    }
+
+    #[inline(always)]
+    pub(super) fn after(&self, bucket: usize) -> usize {
         if bucket + 1 == self.buckets.len() { 0 } else { bucket + 1 }
     }
 
@@ -179,15 +191,6 @@ impl<T: Entry> Segment<T> {
         None
     }
 
-    /// Every entry whose home may be `home`.
-    pub(super) fn chain(&self, home: usize) -> impl Iterator<Item = &T> {
-        std::iter::successors(Some(home), |&index| {
-            self.buckets[index].was_passed().then(|| self.after(index))
-        })
-        .take(self.buckets.len())
-        .flat_map(|index| self.buckets[index].slots.iter().flatten())
-    }
-
     /// Every entry whose position may be among `positions`, some of which must belong here.
     pub(super) fn chains(&self, positions: Range<u64>) -> impl Iterator<Item = &T> {
         let first = self.home(positions.start.max(self.base));
@@ -200,7 +203,7 @@ impl<T: Entry> Segment<T> {
         .flat_map(|index| self.buckets[index].slots.iter().flatten())
     }
 
-    /// As [`chain`](Self::chain), for entries to be changed.
+    /// Visits every entry whose home may be `home`.
     pub(super) fn visit_chain(&mut self, home: usize, mut visit: impl FnMut(&mut T)) {
         let mut index = home;
         for _ in 0..self.buckets.len() {
@@ -218,6 +221,18 @@ impl<T: Entry> Segment<T> {
         if let Some(bucket) = self.buckets.get(bucket) {
             bucket.slots.iter().flatten().for_each(T::prefetch);
         }
+    }
+
+    #[inline]
+    pub(super) fn prefetch_bucket(&self, bucket: usize) {
+        self.buckets.prefetch(bucket);
+    }
+
+    /// The entries that lie in a bucket, each with its slot.
+    #[inline]
+    pub(super) fn occupants(&self, bucket: usize) -> impl Iterator<Item = (usize, &T)> {
+        let slots = self.buckets[bucket].slots.iter().enumerate();
+        slots.filter_map(|(slot, entry)| Some((slot, entry.as_ref()?)))
     }
 
     /// Starts loading a key's home bucket, and says which that is.
@@ -240,6 +255,19 @@ impl<T: Entry> Segment<T> {
         }
     }
 
+    /// A bucket's first slot that carries `tag`, and whether there is such a slot. Takes no branch.
+    #[inline(always)]
+    pub(super) fn glance(&self, bucket: usize, tag: u8) -> (&Option<T>, bool) {
+        let bucket = &self.buckets[bucket];
+        let hits = bucket.hits(tag);
+        (&bucket.slots[(hits.trailing_zeros() as usize).div_ceil(8)], hits != 0)
+    }
+
+    #[inline]
+    pub(super) fn slots_of(&self, bucket: usize) -> &[Option<T>; SLOTS] {
+        &self.buckets[bucket].slots
+    }
+
     /// Looks for `tag` in the buckets of this `step`, and starts loading the entry that has it.
     /// Gives where the search ended, which is past the slots if it found none, or `None` if it must go on.
     #[inline(always)]
@@ -255,6 +283,8 @@ impl<T: Entry> Segment<T> {
                 bucket.slots.get(slot).into_iter().flatten().for_each(T::prefetch);
                 return Some(Place { bucket: index, slot });
             } else if !bucket.was_passed() {
+                // The key may be about to be added, with a deadline like the others.
+                self.deadlines.get(index).into_iter().for_each(|bound| crate::prefetch(bound));
                 return nowhere;
             }
         }

@@ -17,6 +17,11 @@ fn number(record: &Record<()>) -> u32 {
     u32::from_le_bytes(record.key().try_into().unwrap())
 }
 
+fn random_volatile<'t>(table: &'t mut Records, rng: &mut Rng) -> Option<&'t Record<()>> {
+    let hint = table.random_volatile(rng)?;
+    Some(table.hinted(hint).unwrap())
+}
+
 fn seeded(seed: u64) -> Records {
     reseeded(Table::default(), seed)
 }
@@ -55,7 +60,7 @@ fn agrees_with_a_model_while_growing_and_shrinking() {
                 );
             }
             assert_eq!(table.len(), model.len());
-            match table.random_volatile(&mut rng) {
+            match random_volatile(&mut table, &mut rng) {
                 Some(entry) => assert!(model[&number(entry)].is_some()),
                 None => assert!(model.values().all(Option::is_none)),
             }
@@ -84,7 +89,8 @@ fn a_scan_meets_each_lasting_entry_once_while_the_table_resizes() {
         let mut table = filled(seed, 200);
         let (mut seen, mut cursor, mut steps) = (HashSet::new(), 0, 0);
         loop {
-            cursor = table.scan(cursor, |entry| assert!(seen.insert(number(entry))));
+            cursor =
+                table.scan(cursor, 4 * seed as usize, |entry| assert!(seen.insert(number(entry))));
             if cursor == 0 {
                 break;
             }
@@ -104,7 +110,7 @@ fn cursors_are_no_greater_than_the_table() {
     for len in [0, 1, 20, 300, 5_000] {
         let (table, mut cursor, mut seen) = (filled(1, len), 0, 0);
         loop {
-            cursor = table.scan(cursor, |_| seen += 1);
+            cursor = table.scan(cursor, 1, |_| seen += 1);
             assert!(cursor <= len.into(), "cursor {cursor} among {len} entries");
             if cursor == 0 {
                 break;
@@ -141,6 +147,20 @@ fn random_picks_are_even() {
 }
 
 #[test]
+fn samples_are_even() {
+    let (mut rng, mut sample) = (Rng::with_seed(7), Vec::new());
+    seeded(0).sample(5, &mut rng, &mut sample);
+    assert!(sample.is_empty());
+    for len in [3, 60, 300] {
+        let (table, mut picks) = (filled(len.into(), len), vec![0; len as usize]);
+        (0..len * 5).for_each(|_| table.sample(80, &mut rng, &mut sample));
+        assert_eq!(sample.len(), picks.len() * 400);
+        sample.drain(..).for_each(|hint| picks[number(table.hinted(hint).unwrap()) as usize] += 1);
+        assert!(picks.iter().all(|count| (300..500).contains(count)), "{picks:?}");
+    }
+}
+
+#[test]
 fn a_lone_volatile_entry_is_found_while_the_table_resizes() {
     for seed in 0..20 {
         let (mut table, mut rng) = (seeded(seed), Rng::with_seed(seed));
@@ -149,7 +169,7 @@ fn a_lone_volatile_entry_is_found_while_the_table_resizes() {
             if table.remove(&u32::to_le_bytes(key)).is_none() {
                 table.insert(record(key, None));
             }
-            assert_eq!(table.random_volatile(&mut rng).map(number), Some(0));
+            assert_eq!(random_volatile(&mut table, &mut rng).map(number), Some(0));
         }
     }
 }

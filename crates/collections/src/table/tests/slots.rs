@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use fastrand::Rng;
 use slotwise_slots::{SLOTS, SlotSet, slot_of};
 
+use super::random_volatile;
 use super::{Records, reseeded};
 use crate::{Payload, Record, Table};
 
@@ -76,7 +77,7 @@ fn compare(table: &Records, model: &Model, hidden: &SlotSet) {
     let visible: Vec<_> = model.keys().filter(|key| !hidden.contains(slot_of(key))).collect();
     let (mut scanned, mut cursor) = (Vec::new(), None);
     while cursor != Some(0) {
-        cursor = Some(table.scan(cursor.unwrap_or(0), |entry| scanned.push(entry)));
+        cursor = Some(table.scan(cursor.unwrap_or(0), 1, |entry| scanned.push(entry)));
     }
     assert_eq!(sorted(scanned.into_iter()), visible);
     assert_eq!(sorted(table.visible()), visible);
@@ -109,7 +110,7 @@ fn agrees_with_a_model_under_any_skew_and_with_slots_hidden() {
                     Some(entry) => assert!(is_visible(entry.key())),
                     None => assert_eq!(table.visible_len(), 0),
                 }
-                match table.random_volatile(&mut rng) {
+                match random_volatile(&mut table, &mut rng) {
                     Some(entry) => assert!(is_visible(entry.key()) && entry.expiry().is_some()),
                     None => assert!(model.iter().all(|(key, at)| at.is_none() || !is_visible(key))),
                 }
@@ -146,7 +147,9 @@ fn scans_and_walks_meet_each_lasting_entry_once_while_segments_split_and_merge()
         let (mut scan, mut walk, mut passing) = (Some(0), Some(0), Vec::new());
         while scan.or(walk).is_some() {
             let note = |seen: &mut HashSet<_>, key: &[u8]| assert!(seen.insert(key.to_vec()));
-            scan = scan.map(|cursor| table.scan(cursor, |it| note(&mut scanned, it.key())));
+            scan = scan.map(|cursor| {
+                table.scan(cursor, rng.usize(..12), |it| note(&mut scanned, it.key()))
+            });
             walk = walk.and_then(|cursor| table.skip_to_slots(cursor, &chosen));
             walk = walk.map(|cursor| table.walk(cursor, |it| note(&mut walked, it.key())));
             (scan, walk) = (scan.filter(|&it| it != 0), walk.filter(|&it| it != 0));
@@ -173,7 +176,7 @@ fn random_picks_favour_neither_big_slots_nor_small_ones() {
     let (mut picks, mut volatile_picks) = (HashMap::<_, usize>::new(), vec![0_usize; SLOTS]);
     for _ in 0..table.len() * 40 {
         *picks.entry(table.random(&mut rng).unwrap().key().to_vec()).or_default() += 1;
-        volatile_picks[slot_of(table.random_volatile(&mut rng).unwrap().key())] += 1;
+        volatile_picks[slot_of(random_volatile(&mut table, &mut rng).unwrap().key())] += 1;
     }
     assert_eq!(picks.len(), table.len());
     assert!(picks.values().all(|count| (15..75).contains(count)));
