@@ -49,7 +49,7 @@ pub trait Heap {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct HeapUsage {
     pub used: usize,
     /// The part of `used` that does not count for `maxmemory`.
@@ -60,6 +60,8 @@ pub struct HeapUsage {
     /// What was in use before any data was loaded.
     pub at_startup: usize,
     pub resident: usize,
+    /// The part of `resident` that no file backs: the allocator's pages, and a few for stacks.
+    pub anonymous: usize,
     /// How many disposed values have been freed.
     pub finished_frees: usize,
 }

@@ -18,6 +18,7 @@ use slotwise_engine::{Heap, HeapUsage};
 
 use crate::allocator::bytes_in_use;
 use crate::growth::Growth;
+use crate::resident::{Resident, resident};
 
 /// Longer than any shard thread sleeps, so that each has heard a request by the next check.
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -131,13 +132,15 @@ fn note_peak(used: usize) -> usize {
 fn usage() -> HeapUsage {
     let buffers = balance::buffers();
     let used = balance::data() + buffers;
+    let Resident { total: resident, anonymous } = resident();
     HeapUsage {
         used,
         buffers,
         peak: note_peak(used),
         peak_time: PEAK_TIME.load(Relaxed),
         at_startup: AT_STARTUP.load(Relaxed),
-        resident: memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem),
+        resident,
+        anonymous,
         finished_frees: FINISHED_FREES.load(Relaxed),
     }
 }

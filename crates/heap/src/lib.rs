@@ -6,6 +6,7 @@
 //! - `defrag`: the thread that has keys and values moved out of sparse pages.
 //! - `growth`: when threads look for pages that other threads have emptied.
 //! - `huge_pages`: turning memory in full use into huge pages.
+//! - `resident`: how much of the process is in memory.
 
 mod allocator;
 pub mod defrag;
@@ -13,6 +14,7 @@ mod growth;
 #[cfg(target_os = "linux")]
 mod huge_pages;
 mod lazy_free;
+mod resident;
 
 pub use allocator::suit_limit;
 pub use lazy_free::{LazyFree, note_startup, release_pages_if_asked};

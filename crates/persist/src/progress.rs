@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 use slotwise_engine::rdb::Loaded;
-use slotwise_engine::{Context, Info, Server};
+use slotwise_engine::{Context, Info, InfoValue, Server};
 
 use crate::Persistence;
 
@@ -54,8 +54,7 @@ impl Progress {
     }
 
     pub(crate) fn report(&self, ctx: &Context, info: &mut Info) {
-        let mut field =
-            |name, value: &dyn std::fmt::Display| info.field("Persistence", name, value);
+        let mut field = |name, value: &dyn InfoValue| info.field("Persistence", name, value);
         field("rdb_last_load_keys_expired", &self.keys.expired);
         field("rdb_last_load_keys_loaded", &self.keys.keys);
         if ctx.status().is_loading {

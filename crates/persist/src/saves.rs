@@ -10,7 +10,7 @@ use parking_lot::MutexGuard;
 use slotwise_config::SavePoint;
 use slotwise_dispatch::Shards;
 use slotwise_engine::metrics::{Metric, Metrics};
-use slotwise_engine::{Context, Counter, Encoding, Error, GlobalContext, Info, Server};
+use slotwise_engine::{Context, Counter, Encoding, Error, GlobalContext, Info, InfoValue, Server};
 
 use crate::background::{BackgroundSnapshot, Purpose, RunningSnapshot};
 use crate::rdb_file::{Preamble, RdbFile};
@@ -258,7 +258,7 @@ pub(crate) fn report(ctx: &Context, info: &mut Info) {
     let saves = Saves::of(ctx.server());
     let seconds =
         |duration: Option<Duration>| duration.map_or(-1, |duration| duration.as_secs() as i64);
-    let mut field = |name, value: &dyn std::fmt::Display| info.field("Persistence", name, value);
+    let mut field = |name, value: &dyn InfoValue| info.field("Persistence", name, value);
     let (saved, total) =
         snapshot.map_or((0, 0), |running| (running.keys_saved.load(Relaxed), running.keys));
     field("current_fork_perc", &format_args!("{:.2}", 100.0 * saved as f64 / total.max(1) as f64));

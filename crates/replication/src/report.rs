@@ -1,11 +1,10 @@
 //! INFO, ROLE, and the same facts for metrics.
 
-use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use slotwise_config::Primary;
-use slotwise_engine::{Args, Context, Info, Outcome, Server};
+use slotwise_engine::{Args, Context, Info, InfoValue, Outcome, Server};
 use slotwise_resp::Reply;
 
 use crate::link::Phase;
@@ -149,7 +148,7 @@ fn traffic(server: &Server) -> [u64; 2] {
 
 pub(crate) fn info(ctx: &Context, info: &mut Info) {
     let (state, settings) = (ReplicationState::of(ctx.server()), ctx.settings());
-    let mut field = |name: &str, value: &dyn Display| info.field("Replication", name, value);
+    let mut field = |name: &str, value: &dyn InfoValue| info.field("Replication", name, value);
     match &settings.replicaof {
         Some(primary) => report_link(ctx, &state, primary, &mut field),
         None => field("role", &"master"),
@@ -171,7 +170,7 @@ pub(crate) fn info(ctx: &Context, info: &mut Info) {
     let (history, backlog) = (&state.history, state.history.backlog());
     let previous = history.previous.as_ref();
     field("master_failover_state", &state.failover_state());
-    field("master_replid", &history.id);
+    field("master_replid", &&*history.id);
     field("master_replid2", &previous.map_or(NO_ID, |(id, _)| id));
     field("master_repl_offset", &history.offset);
     field("master_repl_generation", &history.generation());
@@ -201,7 +200,7 @@ fn report_link(
     ctx: &Context,
     state: &ReplicationState,
     primary: &Primary,
-    field: &mut impl FnMut(&str, &dyn Display),
+    field: &mut impl FnMut(&str, &dyn InfoValue),
 ) {
     let (settings, link, phase) = (ctx.settings(), &state.link, phase(ctx, state));
     let is_up = phase == Phase::Online;

@@ -1,9 +1,9 @@
 //! The fields of INFO on the machine, the process and its sockets, and on what the server never does.
 
-use std::fs;
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use nix::sys::resource::{UsageWho, getrusage};
-use nix::unistd::{SysconfVar, sysconf};
 use slotwise_config::{IoBackend, Setting, Settings};
 use slotwise_engine::{Acl, Context, Family, HeapUsage, Info};
 
@@ -46,12 +46,18 @@ const ZEROS: &[(&str, &str)] = &[
 fn report(ctx: &Context, info: &mut Info) {
     report_process(ctx.settings(), info);
     report_listeners(ctx.settings(), info);
-    report_cpu(info);
-    report_memory(&ctx.server().heap().usage(), info);
+    if info.wants("CPU") {
+        report_cpu(info);
+    }
+    if info.wants("Memory") {
+        report_memory(&info.heap_usage(ctx.server()), info);
+    }
     ZEROS.iter().for_each(|(section, name)| info.field(section, name, 0));
 }
 
 fn report_process(settings: &Settings, info: &mut Info) {
+    static CONFIGURED_HZ: LazyLock<Option<&Setting>> = LazyLock::new(|| Setting::named(b"hz"));
+    static EXECUTABLE: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
     let multiplexing_api = match settings.io_backend {
         IoBackend::Uring => "io_uring",
         _ if cfg!(target_os = "linux") => "epoll",
@@ -61,11 +67,11 @@ fn report_process(settings: &Settings, info: &mut Info) {
     let supervisor = if service::is_supervised(settings) { "systemd" } else { "no" };
     info.field("Server", "process_supervised", supervisor);
     info.field("Server", "hz", HZ);
-    if let Some(hz) = Setting::named(b"hz") {
+    if let Some(hz) = *CONFIGURED_HZ {
         info.field("Server", "configured_hz", String::from_utf8_lossy(hz.value(settings).as_ref()));
     }
-    if let Ok(path) = std::env::current_exe() {
-        info.field("Server", "executable", path.display());
+    if let Some(path) = &*EXECUTABLE {
+        info.field("Server", "executable", path.to_string_lossy());
     }
 }
 
@@ -98,14 +104,18 @@ fn report_cpu(info: &mut Info) {
 }
 
 fn report_memory(heap: &HeapUsage, info: &mut Info) {
-    let variable = |name| usize::try_from(sysconf(name).ok()??).ok();
-    let page_size = variable(SysconfVar::PAGE_SIZE);
     #[cfg(target_os = "linux")]
-    if let Some((pages, size)) = variable(SysconfVar::_PHYS_PAGES).zip(page_size) {
-        info.bytes("Memory", "total_system_memory", pages * size);
+    {
+        use nix::unistd::{SysconfVar, sysconf};
+        let variable = |name| usize::try_from(sysconf(name).ok()??).ok();
+        if let Some((pages, size)) =
+            variable(SysconfVar::_PHYS_PAGES).zip(variable(SysconfVar::PAGE_SIZE))
+        {
+            info.bytes("Memory", "total_system_memory", pages * size);
+        }
     }
     // mimalloc does not tell which of its resident pages hold blocks, so all count as active.
-    let resident = anonymous_pages().zip(page_size).map_or(heap.resident, |(n, size)| n * size);
+    let resident = heap.anonymous;
     info.field("Memory", "mem_allocator", "mimalloc");
     info.field("Memory", "allocator_allocated", heap.used);
     info.field("Memory", "allocator_active", resident);
@@ -119,12 +129,4 @@ fn report_memory(heap: &HeapUsage, info: &mut Info) {
         info.field("Memory", &format!("{name}_ratio"), format_args!("{ratio:.2}"));
         info.field("Memory", &format!("{name}_bytes"), whole as i64 - part as i64);
     }
-}
-
-/// The resident pages that no file backs: the allocator's, and a few for stacks.
-fn anonymous_pages() -> Option<usize> {
-    let statm = fs::read_to_string("/proc/self/statm").ok()?;
-    let mut pages = statm.split(' ').skip(1).map(|count| count.parse::<usize>().ok());
-    let (resident, backed_by_files) = (pages.next()??, pages.next()??);
-    resident.checked_sub(backed_by_files)
 }

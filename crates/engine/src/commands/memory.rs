@@ -78,8 +78,7 @@ struct Breakdown {
 }
 
 impl Breakdown {
-    fn of(ctx: &Context, databases: &[DatabaseReport]) -> Self {
-        let heap = ctx.server().heap().usage();
+    fn of(heap: HeapUsage, databases: &[DatabaseReport]) -> Self {
         let tables: Vec<_> = databases.iter().map(|it| (it.db, it.table_size)).collect();
         let table_size: usize = tables.iter().map(|(_, size)| size).sum();
         let overhead = heap.at_startup + heap.buffers + table_size;
@@ -111,7 +110,7 @@ impl Gather for Stats {
     fn reduce(ctx: &mut Context, _: Args, shares: Vec<Self::Share>, reply: &mut Reply) -> Outcome {
         let databases = ShardReport::databases(&shares.into_iter().flatten().collect::<Vec<_>>());
         let keys = databases.iter().map(|database| database.keys).sum();
-        write_stats(&Breakdown::of(ctx, &databases), keys, reply);
+        write_stats(&Breakdown::of(ctx.server().heap().usage(), &databases), keys, reply);
         Ok(())
     }
 }
@@ -190,7 +189,8 @@ fn purge(ctx: &mut Context, _: Args, reply: &mut Reply) -> Outcome {
 }
 
 pub(super) fn report(ctx: &Context, databases: &[DatabaseReport], info: &mut Info) {
-    let (memory, settings) = (Breakdown::of(ctx, databases), ctx.settings());
+    let (memory, settings) =
+        (Breakdown::of(info.heap_usage(ctx.server()), databases), ctx.settings());
     let heap = &memory.heap;
     let percent = |part, whole| format!("{:.2}%", 100.0 * ratio(part, whole));
     info.bytes("Memory", "used_memory", heap.used);

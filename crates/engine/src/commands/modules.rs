@@ -87,8 +87,11 @@ const BUILT_IN_OPTIONS: &str = "handle-io-errors";
 
 fn report(ctx: &Context, info: &mut Info) {
     for Module { name, version, c_module, .. } in ctx.server().modules() {
-        let options = c_module.map_or(BUILT_IN_OPTIONS.into(), |it| it.options.join("|"));
-        let rest = format!("api=1,filters=0,usedby=[],using=[],options=[{options}]");
-        info.field("Modules", "module", format_args!("name={name},ver={version},{rest}"));
+        let own = c_module.map(|it| it.options.join("|"));
+        let options = own.as_deref().unwrap_or(BUILT_IN_OPTIONS);
+        let line = format_args!(
+            "name={name},ver={version},api=1,filters=0,usedby=[],using=[],options=[{options}]"
+        );
+        info.field("Modules", "module", line);
     }
 }

@@ -56,14 +56,7 @@ pub fn start(shards: &Arc<Shards>) -> std::io::Result<()> {
 
 /// The resident memory that no file is behind, which leaves out the program's code.
 fn resident() -> usize {
-    #[cfg(target_os = "linux")]
-    if let Ok(status) = std::fs::read_to_string("/proc/self/status")
-        && let Some((_, rest)) = status.split_once("RssAnon:")
-        && let Some(Ok(kilobytes)) = rest.split_whitespace().next().map(str::parse::<usize>)
-    {
-        return kilobytes << 10;
-    }
-    memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem)
+    crate::resident::resident().anonymous
 }
 
 struct Defragmenter {

@@ -1,12 +1,11 @@
 //! What the other threads know of the AOF, and what INFO shows of it.
 
-use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 use slotwise_config::Settings;
 use slotwise_engine::metrics::{Metric, Metrics};
-use slotwise_engine::{Context, Info, Server, ShardSet, SharedState};
+use slotwise_engine::{Context, Info, InfoValue, Server, ShardSet, SharedState};
 
 use super::Aof;
 use crate::background::RunningSnapshot;
@@ -87,7 +86,7 @@ pub(crate) fn reset(server: &Server) {
 pub(crate) fn report(ctx: &Context, info: &mut Info) {
     let (settings, is_saving) = (ctx.settings(), RunningSnapshot::is_saving(ctx.server()));
     let status = Status::of(ctx.server());
-    let mut field = |name, value: &dyn Display| info.field("Persistence", name, value);
+    let mut field = |name, value: &dyn InfoValue| info.field("Persistence", name, value);
     let seconds = |time: Option<Duration>| time.map_or(-1, |time| time.as_secs() as i64);
     let verdict = |has_failed| if has_failed { "err" } else { "ok" };
     // A rewrite that is about to start counts, because clients wait for both fields to be zero.

@@ -45,18 +45,15 @@ pub(super) fn report_totals(ctx: &Context, errors: &CommandStats, slow: Slow, in
     info.field("Stats", "slowlog_commands_time_ms_sum", ms(slow.nanos));
     for (code, count) in &errors.errors {
         let code = code.iter().map(|&byte| if b"#:\r\n".contains(&byte) { b'_' } else { byte });
-        let name = Vec::from_iter("errorstat_".bytes().chain(code));
-        info.raw_field("Errorstats", &name, format_args!("count={count}"));
+        let code = Vec::from_iter(code);
+        info.raw_field("Errorstats", &[b"errorstat_", &code], &format_args!("count={count}"));
     }
 }
 
 /// Each shard's thread does the I/O of its own connections.
 pub(super) fn report_threads(ctx: &Context, info: &mut Info) {
     let server = ctx.server();
-    let mut clients = vec![0; server.shard_count()];
-    for client in server.clients.all() {
-        clients[usize::from(client.address.worker)] += 1;
-    }
+    let clients = server.clients.by_worker(server.shard_count());
     for (worker, clients) in clients.into_iter().enumerate() {
         let [reads, writes] =
             [Counter::Reads, Counter::Writes].map(|it| server.since_reset_on(worker, it));

@@ -1,5 +1,8 @@
 //! INFO. A field that this server cannot measure is left out, never made up.
 
+use std::sync::LazyLock;
+
+use slotwise_config::Setting;
 use slotwise_resp::Reply;
 
 use super::activity;
@@ -46,20 +49,22 @@ impl Gather for Report {
         reply: &mut Reply,
     ) -> Outcome {
         let shards: Vec<_> = shares.into_iter().flatten().collect();
-        let (server, info) = (ctx.server(), &mut Info::default());
+        let is_asked_for = |title: &str| is_wanted(args, title);
+        let (server, info) = (ctx.server(), &mut Info::new(&SECTIONS, &is_asked_for));
         let (databases, per_command) = (ShardReport::databases(&shards), wants_commands(args));
         let (command_stats, slow) = server.command_totals(&shards, per_command);
-        SECTIONS.iter().for_each(|title| _ = info.section(title));
         report_server(ctx, info);
         server.platform.report(info);
         report_configuration(ctx, info);
         report_traffic(ctx, &shards, info);
         activity::report_removals(ctx, &shards, info);
-        memory::report(ctx, &databases, info);
-        if is_wanted(args, "Clients") || is_wanted(args, "Memory") {
+        if info.wants("Memory") {
+            memory::report(ctx, &databases, info);
+        }
+        if info.wants("Clients") || info.wants("Memory") {
             client::census::report(ctx, info);
         }
-        if is_wanted(args, "Threads") {
+        if info.wants("Threads") {
             activity::report_threads(ctx, info);
         }
         activity::report_event_loops(ctx, &shards, info);
@@ -70,12 +75,7 @@ impl Gather for Report {
         activity::report_totals(ctx, &command_stats, slow, info);
         activity::report_commands(ctx, &command_stats, info);
         activity::report_shards(&shards, info);
-
-        let wanted = info.sections.iter().filter(|(title, _)| is_wanted(args, title));
-        let sections: Vec<_> = wanted
-            .map(|(title, lines)| [b"# ", title.as_bytes(), b"\r\n", lines].concat())
-            .collect();
-        reply.verbatim(b"txt", &sections.join(&b"\r\n"[..]));
+        reply.verbatim(b"txt", &info.text());
         Ok(())
     }
 }
@@ -102,13 +102,11 @@ fn report_server(ctx: &Context, info: &mut Info) {
 
 /// What clients and libraries check before they trust a server with their data.
 fn report_configuration(ctx: &Context, info: &mut Info) {
-    for (name, value, _) in ctx.settings().describe() {
-        match name {
-            "io-backend" => info.field("Server", "io_backend", value),
-            "appendonly" => info.field("Persistence", "aof_enabled", u8::from(value == "yes")),
-            _ => {}
-        }
+    static IO_BACKEND: LazyLock<Option<&Setting>> = LazyLock::new(|| Setting::named(b"io-backend"));
+    if let Some(backend) = IO_BACKEND.map(|setting| setting.value(ctx.settings())) {
+        info.field("Server", "io_backend", String::from_utf8_lossy(&backend));
     }
+    info.field("Persistence", "aof_enabled", u8::from(ctx.settings().appendonly));
     info.field("Persistence", "loading", u8::from(ctx.status().is_loading));
 }
 
@@ -138,6 +136,7 @@ fn report_traffic(ctx: &Context, shards: &[ShardReport], info: &mut Info) {
         ("dispatch_inbox_locks", Counter::InboxLocks),
         ("dispatch_messages", Counter::Messages),
         ("dispatch_wakeups", Counter::WakeUps),
+        ("dispatch_connection_moves", Counter::Moves),
     ] {
         info.field("Stats", name, server.since_reset(counter));
     }
