@@ -54,6 +54,8 @@ pub(crate) struct Connection {
     /// The runtime was told not to read, and must be woken when it may again.
     pub(crate) is_throttled: bool,
     pub(crate) output: Output,
+    /// How much the last run's replies had to copy, as a guess for the next.
+    pub(crate) last_replies_len: usize,
     /// What fills the output again, once the output has been sent.
     pub(crate) feed: Option<Feed>,
     pub(crate) transaction: Transaction,
@@ -79,6 +81,8 @@ pub(crate) struct Connection {
     pub(crate) stream_end: Option<u64>,
     /// Planning has just stopped at a command that must wait for eviction.
     pub(crate) waits_for_eviction: bool,
+    /// Messages have been added to the output, and the worker has yet to follow that up.
+    pub(crate) has_new_messages: bool,
     /// Left by planning, for the worker to send.
     pub(crate) watch_changes: Vec<WatchChange>,
     /// Replies were dropped because they outgrew the hard limit.
@@ -111,6 +115,7 @@ impl Connection {
             may_have_command: false,
             is_throttled: false,
             output: Output::default(),
+            last_replies_len: 0,
             feed: None,
             transaction: Transaction::default(),
             verdicts: Vec::new(),
@@ -128,6 +133,7 @@ impl Connection {
             socket_is_closed: false,
             stream_end: None,
             waits_for_eviction: false,
+            has_new_messages: false,
             watch_changes: Vec::new(),
             has_overflowed: false,
             over_soft_limit_since: None,
@@ -251,13 +257,12 @@ impl Connection {
 
     /// A blocked client is always read, or its going away would not be noticed.
     pub(crate) fn has_backlog(&self) -> bool {
-        matches!(
-            self.activity,
-            Activity::Ready
-                | Activity::Running { .. }
-                | Activity::Fetching
-                | Activity::Paused { .. }
-        ) && self.input.len() >= MAX_READ_AHEAD
+        let is_long = self.input.len() >= MAX_READ_AHEAD;
+        match self.activity {
+            Activity::Ready | Activity::Running { .. } => is_long || self.input.has_big_request(),
+            Activity::Fetching | Activity::Paused { .. } => is_long,
+            Activity::Idle | Activity::Blocked(_) | Activity::Retired => false,
+        }
     }
 
     /// Whether the client is a subscriber or a monitor, which may stay silent.

@@ -99,6 +99,7 @@ pub(crate) fn execute(
         ctx.set_position(call.position);
         job(ctx);
     }
+    ctx.judge_new_victims();
 }
 
 /// The bytes of replies past which a client is going to be cut off.

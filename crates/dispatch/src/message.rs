@@ -5,12 +5,15 @@ use std::sync::Arc;
 use crossbeam_channel::Sender;
 use slotwise_buffers::{Blob, Buffer, Bytes, Rope};
 use slotwise_collections::stream::Fetch;
-use slotwise_engine::{Blocked, Client, EffectKind, Error, Invalidation, Session, Shard, ShardSet};
+use slotwise_engine::{
+    Audience, Blocked, Client, EffectKind, Error, Invalidation, Session, Shard, ShardSet,
+};
 use slotwise_resp::Reply;
 
 use crate::part::{Job, Part};
 use crate::replayed::Replayed;
 use crate::shards::Feed;
+use crate::worker::Arrival;
 
 pub(crate) enum Mail {
     /// One of the worker's loans has all its shards.
@@ -33,6 +36,8 @@ pub(crate) enum Mail {
     },
     /// The errand of the connection with this key can take its next step.
     Errand(usize),
+    /// Another worker has handed over a connection.
+    Arrival(Box<Arrival>),
     Job(ShardSet, Job),
     Replay(Replay),
     Wake {
@@ -59,7 +64,7 @@ pub(crate) enum Mail {
         feed: Feed,
     },
     Message {
-        clients: Vec<u64>,
+        to: Audience,
         frame: Blob,
     },
 }
@@ -138,11 +143,9 @@ pub(crate) fn address(effect: EffectKind, micros: u64, mut post: impl FnMut(usiz
         EffectKind::Unsubscribed(client) => {
             post(client.worker.into(), Mail::Unsubscribed(client.id))
         }
-        EffectKind::Message { mut to, frame } => {
-            to.sort_unstable_by_key(|client| client.worker);
-            for group in to.chunk_by(|a, b| a.worker == b.worker) {
-                let clients = group.iter().map(|client| client.id).collect();
-                post(group[0].worker.into(), Mail::Message { clients, frame: frame.clone() });
+        EffectKind::Message { to, frame } => {
+            for worker in to.workers() {
+                post(worker.into(), Mail::Message { to: to.clone(), frame: frame.clone() });
             }
         }
     }

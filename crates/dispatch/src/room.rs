@@ -81,6 +81,7 @@ impl<'a> Room<'a> {
         let mut pauses = 0;
         victims.set_full(true);
         loop {
+            ctx.judge_new_victims();
             ctx.shards().for_each(|shard| victims.publish(shard));
             let held: ShardSet = ctx.shards().map(|shard| shard.index()).collect();
             let (own, all) = (victims.supply(held), victims.supply(server.all_shards()));

@@ -31,7 +31,8 @@ impl Endpoints {
 
 #[derive(Default)]
 pub struct Client {
-    pub address: Address,
+    pub id: u64,
+    place: Mutex<Place>,
     pub endpoints: Endpoints,
     /// Unix time in milliseconds.
     pub(crate) connected_at: u64,
@@ -43,6 +44,14 @@ pub struct Client {
     peer: OnceLock<Peer>,
     /// For a replica, the bytes that wait in the backlog, besides those in the output.
     unfetched: AtomicUsize,
+}
+
+/// The thread that serves a connection.
+#[derive(Default)]
+struct Place {
+    worker: u16,
+    /// Others keep the address, so the connection must stay.
+    is_pinned: bool,
 }
 
 /// When the socket of a client that runs no more commands is closed.
@@ -114,7 +123,35 @@ impl Traffic {
 impl Client {
     /// A client that CLIENT LIST does not show, for commands that come from the server itself.
     pub fn unlisted(address: Address) -> Arc<Self> {
-        Arc::new(Self { address, ..Self::default() })
+        Arc::new(Self::at(address))
+    }
+
+    fn at(Address { id, worker }: Address) -> Self {
+        Self { id, place: Mutex::new(Place { worker, is_pinned: false }), ..Self::default() }
+    }
+
+    /// Where the connection is now. One that only sends requests and gets replies may [move](Self::move_to).
+    pub fn address(&self) -> Address {
+        Address { id: self.id, worker: self.place.lock().worker }
+    }
+
+    /// Keeps the connection on its thread for life.
+    pub(crate) fn pin(&self) {
+        self.place.lock().is_pinned = true;
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.place.lock().is_pinned
+    }
+
+    /// Changes the address, unless it is pinned. `send` gets the resulting worker, and must mail the connection
+    /// there. Nobody learns the new address before that, so no mail can arrive ahead of the connection.
+    pub fn move_to(&self, worker: u16, send: impl FnOnce(u16)) {
+        let mut place = self.place.lock();
+        if !place.is_pinned {
+            place.worker = worker;
+        }
+        send(place.worker);
     }
 
     /// What CLIENT SETNAME gave, or nothing.
@@ -148,6 +185,7 @@ impl Client {
     /// call counts.
     pub fn link_to(&self, peer: Peer) {
         self.peer.get_or_init(|| peer);
+        self.pin();
     }
 
     #[inline]
@@ -199,8 +237,7 @@ impl Clients {
     }
 
     pub fn add(&self, address: Address, endpoints: Endpoints, now: u64) -> Arc<Client> {
-        let client =
-            Arc::new(Client { address, endpoints, connected_at: now, ..Client::default() });
+        let client = Arc::new(Client { endpoints, connected_at: now, ..Client::at(address) });
         client.profile.lock().caller.address = address;
         client.traffic.lock().active_at = now;
         self.by_id.write().insert(address.id, Arc::clone(&client));
@@ -213,7 +250,7 @@ impl Clients {
 
     pub(crate) fn close(&self, client: &Client, closing: Closing) {
         client.closing.get_or_init(|| closing);
-        self.by_id.write().remove(&client.address.id);
+        self.by_id.write().remove(&client.id);
     }
 
     pub fn get(&self, id: u64) -> Option<Arc<Client>> {
@@ -236,6 +273,16 @@ impl Clients {
     /// INFO's `connected_clients`, which leaves out replicas.
     pub(crate) fn connected(&self) -> usize {
         self.by_id.read().values().filter(|client| client.peer() != Some(Peer::Replica)).count()
+    }
+
+    /// How many clients each of so many `workers` serves.
+    pub(crate) fn by_worker(&self, workers: usize) -> Vec<usize> {
+        let mut counts = vec![0; workers];
+        self.by_id
+            .read()
+            .values()
+            .for_each(|client| counts[usize::from(client.address().worker)] += 1);
+        counts
     }
 
     /// All clients, oldest first.

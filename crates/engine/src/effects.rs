@@ -42,7 +42,7 @@ pub enum EffectKind {
     },
     /// A message for subscribers, encoded as a RESP2 array, or a status line for monitors.
     Message {
-        to: Vec<Address>,
+        to: Audience,
         frame: Blob,
     },
     /// The reply that ends a client's wait.
@@ -61,6 +61,47 @@ pub enum EffectKind {
     Dismiss(Address),
     /// The server has ended the last of a client's subscriptions.
     Unsubscribed(Address),
+}
+
+/// The receivers of a message, in order of their workers and IDs. A channel's messages share one list.
+#[derive(Clone)]
+pub struct Audience(Arc<[Address]>);
+
+impl Audience {
+    pub(crate) fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The workers that serve any of the receivers.
+    pub fn workers(&self) -> impl Iterator<Item = u16> {
+        let after = |&worker: &u16| {
+            self.0.get(self.0.partition_point(|to| to.worker <= worker)).map(|to| to.worker)
+        };
+        std::iter::successors(self.0.first().map(|to| to.worker), after)
+    }
+
+    /// The IDs of the receivers that `worker` serves.
+    pub fn clients_of(&self, worker: u16) -> impl Iterator<Item = u64> {
+        let from = &self.0[self.0.partition_point(|to| to.worker < worker)..];
+        from.iter().take_while(move |to| to.worker == worker).map(|to| to.id)
+    }
+
+    pub fn contains(&self, client: Address) -> bool {
+        self.0.binary_search_by_key(&(client.worker, client.id), |to| (to.worker, to.id)).is_ok()
+    }
+
+    /// Quick if the list is shared.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
+
+impl FromIterator<Address> for Audience {
+    fn from_iter<I: IntoIterator<Item = Address>>(clients: I) -> Self {
+        let mut clients = Vec::from_iter(clients);
+        clients.sort_unstable_by_key(|to| (to.worker, to.id));
+        Self(clients.into())
+    }
 }
 
 bitflags::bitflags! {

@@ -48,13 +48,14 @@ pub use context::{
     Scheduler, Unblock, Wait,
 };
 pub use effects::{
-    Effect, EffectKind, Effects, Invalidation, Marker, Position, PropagationTargets, Publication,
+    Audience, Effect, EffectKind, Effects, Invalidation, Marker, Position, PropagationTargets,
+    Publication,
 };
 pub use error::{Error, Outcome};
 pub use exchange::{Answers, Exchange, Interruption, PendingAnswers};
 pub use glob::glob_matches;
 pub use heap::{Heap, HeapUsage};
-pub use info::Info;
+pub use info::{Info, InfoValue};
 pub use keyspace::{BigKey, Chunk, Encoding, Saved, Shard, SnapshotSink};
 pub use links::Links;
 pub use redirection::{Presence, Redirection, preferred_host};
@@ -63,4 +64,6 @@ pub use server::{Busy, Counter, Platform, REDIS_VERSION, Server};
 pub use session::{Address, Caller, Modes, Session, WatchChange};
 pub use shared::{Pause, ServerStatus, SharedState};
 pub use slotwise_slots::{self as slots, SLOTS, SlotMap, SlotSet, slot_of};
-pub use statistics::{CallOrigin, CallProfile, CallTimer, ReplicationTraffic, Verdict};
+pub use statistics::{
+    CallOrigin, CallProfile, CallTimer, ReplicationTraffic, ScriptTimer, Verdict,
+};

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use slotwise_buffers::{Blob, Bytes, MIN_SHARED_LEN};
 use slotwise_collections::stream::Fetch;
 use slotwise_engine::{Address, Counter, Endpoints, Route};
-use slotwise_resp::{Parser, Protocol};
+use slotwise_resp::Parser;
 
 use super::Worker;
 use crate::connection::{Activity, Connection};
@@ -18,7 +17,7 @@ use crate::shards::Feed;
 
 /// Names a connection from [`Worker::connect`] until [`Worker::disconnect`].
 #[derive(Debug, Clone, Copy)]
-pub struct ConnectionKey(usize);
+pub struct ConnectionKey(pub(super) usize);
 
 impl Worker {
     /// `id` must be unique among all workers. `waker` is woken when there is output to send, or
@@ -42,6 +41,10 @@ impl Worker {
         self.connections[key].client.take_permit(permit);
     }
 
+    pub fn id_of(&self, ConnectionKey(key): ConnectionKey) -> u64 {
+        self.connections[key].client.id
+    }
+
     /// Whether to read from the socket now. If not, the waker is woken when that changes. Only
     /// input that waits for its turn holds reading up; unsent replies never do.
     pub fn wants_input(&mut self, ConnectionKey(key): ConnectionKey) -> bool {
@@ -50,20 +53,54 @@ impl Worker {
         !connection.is_throttled && !connection.input_ended
     }
 
+    /// How much to read for [`receive`](Self::receive), if there is that much.
+    #[inline]
+    pub fn most_to_receive(&self, ConnectionKey(key): ConnectionKey) -> usize {
+        self.connections[key].input.most_to_push()
+    }
+
     /// Takes bytes from the client. A tick must follow.
     #[inline]
     pub fn receive(&mut self, ConnectionKey(key): ConnectionKey, bytes: &[u8]) {
-        self.count(Counter::BytesRead, bytes.len());
+        let connection = &mut self.connections[key];
+        if !connection.is_closing {
+            connection.input.push(bytes);
+        }
+        self.note_input(key, bytes.len());
+    }
+
+    /// Whether the next bytes are those of a big request, and are better [read in place](Self::receive_in_place).
+    #[inline]
+    pub fn has_room_reserved(&self, ConnectionKey(key): ConnectionKey) -> bool {
+        let connection = &self.connections[key];
+        connection.input.has_reserved_room() && !connection.is_closing
+    }
+
+    /// As [`receive`](Self::receive), for the bytes that `read` puts into a vector's spare capacity.
+    pub fn receive_in_place<T>(
+        &mut self,
+        ConnectionKey(key): ConnectionKey,
+        read: impl FnOnce(&mut Vec<u8>) -> T,
+    ) -> T {
+        let (outcome, len) = self.connections[key].input.fill(read);
+        if len > 0 {
+            self.note_input(key, len);
+        }
+        outcome
+    }
+
+    #[inline(always)]
+    fn note_input(&mut self, key: usize, len: usize) {
+        self.count(Counter::BytesRead, len);
         self.count(Counter::Reads, 1);
         let connection = &mut self.connections[key];
         if connection.is_closing {
             return;
         }
-        connection.input.push(bytes);
         connection.may_have_command = true;
         connection.traffic.active_at = self.micros / 1000;
         connection.traffic.reads += 1;
-        connection.traffic.bytes_read += bytes.len() as u64;
+        connection.traffic.bytes_read += len as u64;
         if let Activity::Blocked(_) | Activity::Paused { .. } = connection.activity {
             connection.publish(None);
         }
@@ -108,6 +145,16 @@ impl Worker {
         self.connections[key].output.front()
     }
 
+    /// All that there is to send, if the [`output`](Self::output) is only its beginning.
+    #[inline]
+    pub fn scattered_output(
+        &self,
+        ConnectionKey(key): ConnectionKey,
+    ) -> Option<impl Iterator<Item = &[u8]>> {
+        let output = &self.connections[key].output;
+        (output.front().len() < output.len()).then(|| output.slices())
+    }
+
     /// Drops the first `len` bytes of the output.
     #[inline]
     pub fn sent(&mut self, ConnectionKey(key): ConnectionKey, len: usize) {
@@ -136,6 +183,7 @@ impl Worker {
             unreachable!("a connection stays running until its run ends")
         };
         connection.activity = Activity::Idle;
+        connection.last_replies_len = connection.output.rope.end() - replies_start;
         let was_muted = connection.is_muted();
         if let Some(session) = end.session {
             connection.restore_session(session);
@@ -240,24 +288,6 @@ impl Worker {
             }
             self.tasks.push(Task { caller: connection.caller, ..Task::new(op, blocked.shards) });
         }
-    }
-
-    pub(super) fn deliver(&mut self, client: u64, frame: &Blob) {
-        let Some(&key) = self.by_client_id.get(&client) else {
-            return;
-        };
-        let connection = &mut self.connections[key];
-        let output = &mut connection.output.rope;
-        output.extend_from_slice(&[match frame[0] {
-            b'*' if connection.caller.protocol == Protocol::Resp3 => b'>',
-            kind => kind,
-        }]);
-        if frame.len() < MIN_SHARED_LEN {
-            output.extend_from_slice(&frame[1..]);
-        } else {
-            output.splice(Bytes::from(frame.clone()).slice(1..));
-        }
-        self.settle(key);
     }
 
     pub(super) fn feed(&mut self, client: u64, feed: Feed) {

@@ -76,7 +76,14 @@ impl Worker {
     fn visit(&mut self, shard: usize) {
         self.to_visit = self.to_visit.without(ShardSet::only(shard));
         self.count(Counter::InboxLocks, 1);
-        let action = self.shards.inboxes[shard].lock().next_action(&self.shards.server, self.home);
+        let is_own_work = |part: &Part| {
+            part.origin.worker == self.home
+                && (part.is_quick() || (self.spares_wake_ups && part.is_short()))
+        };
+        let inbox = &self.shards.inboxes[shard];
+        let action = inbox.lock().next_action(&self.shards.server, |part| {
+            shard == self.home || is_own_work(part)
+        });
         match action {
             None => {}
             Some(InboxAction::WakeOwner) => self.shards.mailboxes[shard].ring(),
@@ -108,6 +115,7 @@ impl Worker {
         self.to_visit |= ShardSet::only(self.home);
         let mut mail = std::mem::take(&mut self.mail);
         for item in mail.drain(..) {
+            self.deliver_messages_before(&item);
             match item {
                 Mail::Runnable(loan) => self.runnable.push_back(loan),
                 Mail::Executed(part) => self.take_back(part),
@@ -128,6 +136,7 @@ impl Worker {
                     self.advance_errand(connection);
                     self.settle(connection)
                 }
+                Mail::Arrival(arrival) => self.take_in(*arrival),
                 Mail::Job(shards, job) => self.jobs.add(shards, job),
                 Mail::Replay(replay) => self.start_replay(replay),
                 Mail::Wake { client, reply, micros } => {
@@ -148,12 +157,11 @@ impl Worker {
                     self.with_client(client, |connection| connection.output.rope.splice(bytes))
                 }
                 Mail::Feed { client, feed } => self.feed(client, feed),
-                Mail::Message { clients, frame } => {
-                    clients.iter().for_each(|&client| self.deliver(client, &frame))
-                }
+                Mail::Message { to, frame } => self.add_message(to, frame),
             }
         }
         self.mail = mail;
+        self.finish_messages();
         self.send_broadcasts();
     }
 

@@ -4,9 +4,11 @@
 //! - `busy`: answering BUSY to the runs that wait for a script.
 //! - `clients`: connections, from their first byte to their last.
 //! - `errands`: commands that wait for the other nodes of a cluster.
+//! - `fan_out`: published messages.
 //! - `inboxes`: sending dispatches, working through inboxes, and taking results back.
 //! - `invalidations`: messages for clients that cache.
 //! - `jobs`: work for other threads.
+//! - `moves`: handing connections to other workers.
 //! - `timeouts`: timeouts, kills and pauses.
 //! - `replay`: running the commands of a log or a primary.
 //! - `spares`: buffers that are kept between ticks.
@@ -18,9 +20,11 @@ mod client_eviction;
 mod clients;
 mod errands;
 mod eviction;
+mod fan_out;
 mod inboxes;
 mod invalidations;
 mod jobs;
+mod moves;
 mod replay;
 mod spares;
 mod timeouts;
@@ -31,6 +35,8 @@ use std::task::Waker;
 
 use ahash::HashMap;
 pub use clients::ConnectionKey;
+pub(crate) use moves::Arrival;
+pub use moves::Luggage;
 use slab::Slab;
 use slotwise_engine::{Counter, ShardSet, SharedState};
 
@@ -47,8 +53,11 @@ use crate::shards::Shards;
 const MAX_TICK_UNITS: u32 = 2048;
 /// A dispatch takes no further runs once it has this many commands for each shard, so that it stays in cache.
 const MAX_UNITS_PER_SHARD: usize = 512;
+/// A tick plans no further runs once their requests and likely replies take this much for each pair of
+/// shards. They are then still in cache when they are copied on.
+const MAX_TICK_BYTES: usize = 128 * 1024;
 /// Dispatches per tick. More than one lets a pipeline of several runs be answered in one write.
-const MAX_ROUNDS: usize = 8;
+const MAX_ROUNDS: usize = 64;
 /// Milliseconds between looks for expired keys.
 const CRON_INTERVAL: u64 = 100;
 
@@ -71,9 +80,13 @@ pub struct Worker {
     /// stamp, so that a connection's next run cannot go back in time on another shard.
     command_micros: u64,
     runner: Runner,
+    /// Whether the worker runs its short parts itself, whatever their commands and shards.
+    spares_wake_ups: bool,
 
     connections: Slab<Connection>,
     by_client_id: HashMap<u64, usize>,
+    /// Connections from other workers, until the runtime has taken them up.
+    arrivals: Vec<(ConnectionKey, Luggage)>,
     ready: VecDeque<usize>,
     /// Ready connections that keep losing the race to advance the epoch. Each winner makes all the
     /// others stale, so they try one at a time, or the work would be quadratic.
@@ -85,6 +98,7 @@ pub struct Worker {
     clients_checked_at: u64,
     pause_checked_at: u64,
     broadcasts: invalidations::Broadcasts,
+    fan_out: fan_out::FanOut,
 
     in_flight: Slab<Box<Dispatch>>,
     spares: spares::Spares,
@@ -122,8 +136,10 @@ impl Worker {
             micros: 0,
             command_micros: 0,
             runner: Runner::new(Arc::clone(&shards), shard, seed),
+            spares_wake_ups: false,
             shards,
             connections: Slab::new(),
+            arrivals: Vec::new(),
             by_client_id: HashMap::default(),
             ready: VecDeque::new(),
             contenders: VecDeque::new(),
@@ -132,6 +148,7 @@ impl Worker {
             clients_checked_at: 0,
             pause_checked_at: 0,
             broadcasts: invalidations::Broadcasts::new(),
+            fan_out: fan_out::FanOut::default(),
             in_flight: Slab::new(),
             spares: spares::Spares::default(),
             tasks: Vec::new(),
@@ -165,12 +182,12 @@ impl Worker {
         self.catch_up();
         self.count(Counter::Ticks, 1);
         self.count(Counter::TicksWithClients, usize::from(!self.ready.is_empty()));
-        let mut budget = MAX_TICK_UNITS;
+        let (mut budget, mut bytes) = (MAX_TICK_UNITS, self.bytes_per_tick());
         for _ in 0..MAX_ROUNDS {
-            if self.ready.is_empty() || budget == 0 {
+            if self.ready.is_empty() || budget == 0 || bytes == 0 {
                 break;
             }
-            budget = budget.saturating_sub(self.dispatch_runs());
+            budget = budget.saturating_sub(self.dispatch_runs(&mut bytes));
             self.evict_if_needed();
             self.catch_up();
         }
@@ -183,6 +200,11 @@ impl Worker {
             self.finish_replays();
         }
         self.next_tick()
+    }
+
+    /// With this much input, a tick has all that it can take.
+    pub fn bytes_per_tick(&self) -> usize {
+        MAX_TICK_BYTES * self.shards.server.shard_count().div_ceil(2)
     }
 
     fn next_tick(&self) -> NextTick {
@@ -214,6 +236,12 @@ impl Worker {
     /// Whether another thread has left work for the next tick. If not, `waker` is woken when one does.
     pub fn has_mail(&self, waker: &Waker) -> bool {
         self.shards.mailboxes[self.home].has_rung(waker)
+    }
+
+    /// Has range reads and scripts run here, as quick commands do, and not in their shards' own
+    /// threads. That saves two wake-ups each, but a slow one holds up this worker's connections.
+    pub fn spare_wake_ups(&mut self, spares: bool) {
+        self.spares_wake_ups = spares;
     }
 
     fn now(&self) -> u64 {
@@ -286,8 +314,8 @@ impl Worker {
         self.send(dispatch, self.stamp())
     }
 
-    /// Plans ready connections, sends their runs, and returns the number of units.
-    fn dispatch_runs(&mut self) -> u32 {
+    /// Plans ready connections until the `bytes` are used up, sends their runs, and returns the number of units.
+    fn dispatch_runs(&mut self, bytes: &mut usize) -> u32 {
         self.spares.are_in_use = true;
         let (pressure, stalled) = (self.pressure(), self.shards.stalled());
         let stamp = Stamp {
@@ -304,7 +332,8 @@ impl Worker {
         dispatch.credit = self.credit();
         let (mut plans, mut pipelines, mut commands) = (0, 0, 0);
         for _ in 0..self.ready.len() {
-            let Some(key) = self.ready.pop_front_if(|_| sent + dispatch.unit_count < room) else {
+            let has_room = sent + dispatch.unit_count < room && *bytes > 0;
+            let Some(key) = self.ready.pop_front_if(|_| has_room) else {
                 break;
             };
             let context = PlanContext {
@@ -326,7 +355,9 @@ impl Worker {
             if !self.connections[key].watch_changes.is_empty() {
                 self.send_watch_changes(key);
             }
-            if !matches!(self.connections[key].activity, Activity::Running { .. }) {
+            if let Activity::Running { len, .. } = self.connections[key].activity {
+                *bytes = bytes.saturating_sub(len + self.connections[key].last_replies_len);
+            } else {
                 self.contender.take_if(|contender| *contender == key);
                 if self.connections[key].errand.is_some() {
                     self.advance_errand(key);

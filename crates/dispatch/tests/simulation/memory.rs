@@ -65,7 +65,7 @@ impl Value for Ballast {
 
     /// Eviction adds the key's own bytes to this, which the simulated heap does not count.
     fn memory_usage(&self) -> usize {
-        self.size - 70
+        self.size - 67
     }
 
     fn free_effort(&self) -> usize {
@@ -173,5 +173,29 @@ fn a_cache_takes_every_write_and_stays_full_but_within_a_unit_a_shard_of_its_lim
         let least = LIMIT.saturating_sub(slack + 2 * BIG).max(LIMIT / 4);
         assert!((least..=LIMIT).contains(&used), "seed {seed}: {used} at {shards}");
         assert_eq!(stored_keys(&mut world), logged_keys(&world), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_shard_that_fills_between_two_crons_loses_its_keys_before_hot_ones_elsewhere() {
+    for seed in crate::seeds(4) {
+        let rng = &mut Rng::with_seed(seed);
+        let mut world = World::with_families(&[&FAMILY], 2, 1, true, || rng.usize(..2));
+        let used = Arc::clone(&world.used_memory);
+        world.shards.server().state::<Scale>().used.get_or_init(|| used);
+        world.ask(0, &format!("CONFIG SET maxmemory {LIMIT} maxmemory-policy allkeys-lfu"));
+        let hot = ["a", "b", "c"].map(|name| world.key_on(1, name));
+        for key in &hot {
+            world.ask(0, &format!("SMALL {key}"));
+            world.ask(0, &format!("TOUCH {key}"));
+        }
+        world.millis += 200;
+        world.settle();
+        for index in 0..2 * LIMIT / BIG {
+            let key = world.key_on(0, &format!("cold{index}-"));
+            world.ask(0, &format!("BIG {key}"));
+        }
+        let kept = world.ask(0, &format!("EXISTS {}", hot.join(" ")));
+        assert_eq!(kept.trim_end(), ":3", "seed {seed}");
     }
 }

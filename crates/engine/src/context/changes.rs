@@ -1,13 +1,16 @@
 //! The one place where effects are emitted: propagated writes, notifications and messages.
 
-use slotwise_buffers::Blob;
+use slotwise_buffers::{Blob, Buffer};
 use slotwise_config::Events;
-use slotwise_resp::Reply;
+use slotwise_resp::{Protocol, Reply};
 
 use super::Context;
 use crate::keyspace::DbKey;
-use crate::subscriptions::Topic;
+use crate::subscriptions::{Subscribers, Topic};
 use crate::{Args, Effect, EffectKind, GlobalContext, Marker, PropagationTargets, glob_matches};
+
+/// Room for what RESP puts around one part of a message.
+const FRAMING_LEN: usize = 16;
 
 /// What the running command has done so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -181,7 +184,9 @@ impl Context<'_> {
     /// Publishes a keyspace event, if its class is switched on.
     #[inline]
     pub fn notify(&mut self, key: &[u8], class: Events, event: &str) {
-        if self.shared.settings.notify_keyspace_events.intersects(class) {
+        if self.shared.settings.notify_keyspace_events.intersects(class)
+            && self.has_event_listeners()
+        {
             self.publish_event(key, event);
         }
     }
@@ -195,40 +200,38 @@ impl Context<'_> {
     }
 
     fn publish_event(&mut self, key: &[u8], event: &str) {
-        let (events, db) = (self.shared.settings.notify_keyspace_events, self.caller.db);
+        let (events, event) = (self.shared.settings.notify_keyspace_events, event.as_bytes());
+        let mut digits = itoa::Buffer::new();
+        let db = digits.format(self.caller.db).as_bytes();
         if events.contains(Events::KEYSPACE) {
-            self.publish(
-                &[format!("__keyspace@{db}__:").as_bytes(), key].concat(),
-                event.as_bytes(),
-            );
+            self.publish(&[b"__keyspace@", db, b"__:", key].concat(), event);
         }
         if events.contains(Events::KEYEVENT) {
-            self.publish(format!("__keyevent@{db}__:{event}").as_bytes(), key);
+            self.publish(&[b"__keyevent@", db, b"__:", event].concat(), key);
         }
     }
 
     /// Sends a message to a channel's subscribers and to those of matching patterns, and counts them.
     pub(crate) fn publish(&mut self, channel: &[u8], message: &[u8]) -> usize {
-        let mut receivers = self.send(Topic::Channel, channel, &[b"message", channel, message]);
         let subscriptions = self.server.subscriptions.read_recursive();
-        for pattern in
-            subscriptions.of(Topic::Pattern).keys().filter(|pattern| glob_matches(pattern, channel))
-        {
-            receivers +=
-                self.send(Topic::Pattern, pattern, &[b"pmessage", pattern, channel, message]);
+        let subscribers = subscriptions.of(Topic::Channel).get(channel);
+        let mut receivers =
+            subscribers.map_or(0, |all| self.send(all, &[b"message", channel, message]));
+        for (pattern, all) in subscriptions.of(Topic::Pattern) {
+            if glob_matches(pattern, channel) {
+                receivers += self.send(all, &[b"pmessage", pattern, channel, message]);
+            }
         }
         receivers
     }
 
-    /// Sends `parts` to the subscribers of exactly `name`, and returns their number.
-    pub(crate) fn send(&mut self, topic: Topic, name: &[u8], parts: Args) -> usize {
-        let subscriptions = self.server.subscriptions.read_recursive();
-        let (subscribers, version) =
-            (subscriptions.of(topic).get(name), self.subscriptions_version());
-        let to: Vec<_> = subscribers.into_iter().flat_map(|all| all.as_of(version)).collect();
-        let count = to.len();
+    /// Sends `parts` to those of the `subscribers` that the held shards see, and returns their number.
+    pub(super) fn send(&mut self, subscribers: &Subscribers, parts: Args) -> usize {
+        let to = subscribers.audience(self.subscriptions_version());
+        let count = to.count();
         if count > 0 {
-            let mut frame = Reply::default();
+            let room = Buffer::with_capacity(parts.iter().map(|it| it.len() + FRAMING_LEN).sum());
+            let mut frame = Reply::appending_to(room.into(), Protocol::Resp2);
             frame.bulks(parts);
             self.emit(EffectKind::Message { to, frame: frame.into_rope().into_buffer().into() });
         }

@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use slotwise_collections::Hint;
 use slotwise_config::{Criterion, Events, Policy};
 
 use super::Context;
@@ -19,6 +20,8 @@ const BATCH: usize = 16;
 const MAX_SHARE_DIVISOR: usize = 16;
 /// How many bits of an idle time count, after the leading one, when shards are compared.
 const IDLE_BITS: u32 = 3;
+/// A shard is sampled again once its keys have grown by one in so many.
+const GROWTH_DIVISOR: usize = 8;
 const SIZE_SAMPLES: usize = 5;
 /// Low enough that a batch's scores can be added up.
 const MAX_SCORE: u64 = u64::MAX / BATCH as u64;
@@ -27,8 +30,26 @@ struct Candidate {
     /// The higher the score, the sooner the key is evicted.
     score: u64,
     db: u16,
-    /// Where the key lies in the buffer of sampled keys.
-    key: Range<usize>,
+    hint: Hint,
+}
+
+/// The outcome of a sampling, and buffers that the next one uses again.
+#[derive(Default)]
+struct Batch {
+    /// Best first, each with the place of its key in `keys`.
+    victims: Vec<(Candidate, Range<usize>)>,
+    keys: Vec<u8>,
+    candidates: Vec<Candidate>,
+    picks: Vec<Hint>,
+    shares: Vec<Share>,
+}
+
+/// A database with evictable keys.
+struct Share {
+    db: u16,
+    /// How many evictable keys there are up to the end of this database.
+    end: usize,
+    draws: usize,
 }
 
 impl Shard {
@@ -43,43 +64,41 @@ impl Shard {
         self.staleness
     }
 
-    /// The best victims of one sampling, best first. Their keys are left in `keys`.
-    fn choose_victims(
-        &mut self,
-        clock: LruClock,
-        mut rng: fastrand::Rng,
-        keys: &mut Vec<u8>,
-    ) -> Vec<Candidate> {
-        let policy = self.shared.settings.maxmemory_policy;
-        // Each database with evictable keys, and how many there are up to its end.
-        let (mut databases, mut total) = (Vec::new(), 0);
+    /// Leaves the best victims of one sampling in `batch`.
+    fn choose_victims(&mut self, clock: LruClock, rng: &mut fastrand::Rng, batch: &mut Batch) {
+        let Batch { victims, keys, candidates, picks, shares } = batch;
+        let (policy, mut total) = (self.shared.settings.maxmemory_policy, 0);
+        victims.clear();
+        keys.clear();
+        shares.clear();
         for (database, db) in self.databases.iter().zip(0..=u16::MAX) {
             if let count @ 1.. = evictable(&database.keys, policy) {
                 total += count;
-                databases.push((db, total));
+                shares.push(Share { db, end: total, draws: 0 });
             }
         }
-        let Some(criterion) = policy.criterion().filter(|_| total > 0) else {
-            return Vec::new();
-        };
+        self.sampled_from = (policy, total);
+        let Some(criterion) = policy.criterion().filter(|_| total > 0) else { return };
         let draws = match criterion {
             Criterion::Chance => BATCH,
             _ => BATCH * self.shared.settings.maxmemory_samples,
         };
-        let mut candidates = Vec::with_capacity(draws);
-        keys.clear();
-        for _ in 0..draws {
-            let draw = rng.usize(..total);
-            let (db, _) = databases[databases.partition_point(|&(_, end)| end <= draw)];
-            let table = &mut self.databases[usize::from(db)].keys;
-            if let Some(item) = table.sample(matches!(policy, Policy::Volatile(_)), &mut rng) {
-                let key = keys.len()..keys.len() + item.key().len();
-                keys.extend_from_slice(item.key());
-                candidates.push(Candidate { score: score(item, criterion, clock), db, key });
-            }
+        divide(draws, total, shares, rng);
+        candidates.reserve(draws);
+        for &Share { db, draws, .. } in &*shares {
+            let source = &mut self.databases[usize::from(db)].keys;
+            source.sample(matches!(policy, Policy::Volatile(_)), draws, rng, picks);
+            candidates.extend(picks.iter().filter_map(|&hint| {
+                let score = score(source.table().hinted(hint)?, criterion, clock);
+                Some(Candidate { score, db, hint })
+            }));
         }
-        candidates.sort_unstable_by_key(|candidate| Reverse(candidate.score));
-        candidates.truncate(BATCH);
+        let rank = |candidate: &Candidate| Reverse(candidate.score);
+        if candidates.len() > BATCH {
+            candidates.select_nth_unstable_by_key(BATCH, rank);
+            candidates.truncate(BATCH);
+        }
+        candidates.sort_unstable_by_key(rank);
         let sum: u64 = candidates.iter().map(|candidate| candidate.score).sum();
         let mean = sum.div_ceil(candidates.len().max(1) as u64);
         // Shards that are about as stale as each other tie, and so evict side by side.
@@ -90,7 +109,14 @@ impl Shard {
             _ => 0,
         };
         self.staleness = mean >> noise << noise;
-        candidates
+        // A removal may move the other entries, so a victim is known by its key.
+        victims.extend(candidates.drain(..).filter_map(|candidate| {
+            let (item, start) =
+                (self.keys(candidate.db).table().hinted(candidate.hint)?, keys.len());
+            item.prefetch_expiry();
+            keys.extend_from_slice(item.key());
+            Some((candidate, start..keys.len()))
+        }));
     }
 }
 
@@ -109,15 +135,15 @@ impl Context<'_> {
     /// Brings a held shard's [staleness](Shard::staleness) up to date.
     pub(super) fn judge_victims(&mut self, shard: usize) {
         if self.shared.settings.may_evict() {
-            let (clock, rng) = (self.clock, self.rng());
-            self.shards[shard].choose_victims(clock, rng, &mut Vec::new());
+            let (clock, rng) = (self.clock, &mut self.rng());
+            self.shards[shard].choose_victims(clock, rng, &mut Batch::default());
         }
     }
 
     /// Returns the bytes freed, which are none if the key was drawn twice.
-    fn evict_key(&mut self, shard: usize, key: &[u8]) -> usize {
+    fn evict_key(&mut self, shard: usize, key: &[u8], hint: Hint) -> usize {
         let table = self.keys(shard).table();
-        let Ok(entry_ref) = table.find(key) else { return 0 };
+        let Ok(entry_ref) = table.find_hinted(key, hint) else { return 0 };
         let size = table[entry_ref].memory_usage(SIZE_SAMPLES);
         if self.has_expired(&table[entry_ref]) {
             self.expire(shard, entry_ref);
@@ -132,6 +158,23 @@ impl Context<'_> {
 }
 
 impl DispatchContext<'_> {
+    /// Samples each held shard that has gained many keys, or a new policy, since its last sample. A shard
+    /// that fills between two rounds of the cron would otherwise pass for fresh, and others would evict.
+    #[inline]
+    pub fn judge_new_victims(&mut self) {
+        for index in 0..self.shards.len() {
+            let shard = &self.shards[index];
+            let (settings, (policy, keys)) = (&shard.shared.settings, shard.sampled_from);
+            if settings.maxmemory > 0
+                && settings.may_evict()
+                && (settings.maxmemory_policy != policy
+                    || shard.evictable_keys() > keys + keys / GROWTH_DIVISOR)
+            {
+                self.judge_victims(index);
+            }
+        }
+    }
+
     /// Evicts a bounded number of a held shard's keys in order to free `goal` bytes, and returns
     /// the bytes freed.
     pub fn evict(&mut self, shard: usize, goal: usize) -> usize {
@@ -144,12 +187,12 @@ impl DispatchContext<'_> {
             tenacity => 4 + 6 * tenacity,
         };
         let mut left = self.shards[shard].evictable_keys().div_ceil(MAX_SHARE_DIVISOR);
-        let (mut freed, mut keys, started) = (0, Vec::new(), self.server.platform.nanos());
+        let (mut freed, started) = (0, self.server.platform.nanos());
+        let (clock, rng, batch) = (self.clock, &mut self.rng(), &mut Batch::default());
         for _ in 0..batches.min(left.div_ceil(BATCH)) {
-            let (clock, rng) = (self.clock, self.rng());
-            let victims = self.shards[shard].choose_victims(clock, rng, &mut keys);
-            for Candidate { db, key, .. } in victims.into_iter().take(left) {
-                freed += self.in_database(db, |ctx| ctx.evict_key(shard, &keys[key]));
+            self.shards[shard].choose_victims(clock, rng, batch);
+            for (Candidate { db, hint, .. }, key) in batch.victims.drain(..).take(left) {
+                freed += self.in_database(db, |ctx| ctx.evict_key(shard, &batch.keys[key], hint));
                 left -= 1;
                 if freed >= goal {
                     break;
@@ -165,6 +208,18 @@ impl DispatchContext<'_> {
         }
         self.note_latency_since("eviction-cycle", started);
         freed
+    }
+}
+
+/// Deals `draws` out to the databases by chance, in proportion to their shares of the `total` keys.
+fn divide(draws: usize, total: usize, shares: &mut [Share], rng: &mut fastrand::Rng) {
+    if let [only] = shares {
+        only.draws = draws;
+        return;
+    }
+    for _ in 0..draws {
+        let key = rng.usize(..total);
+        shares[shares.partition_point(|share| share.end <= key)].draws += 1;
     }
 }
 

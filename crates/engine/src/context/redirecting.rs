@@ -97,7 +97,7 @@ impl GlobalContext<'_, '_> {
             frame.bulk(channel);
             frame.count(counts[Topic::ShardChannel as usize]);
             let frame = frame.into_rope().into_buffer().into();
-            self.emit(EffectKind::Message { to: vec![client], frame });
+            self.emit(EffectKind::Message { to: [client].into_iter().collect(), frame });
             self.publish_subscription_counts(client, counts);
             if counts == [0; 3] {
                 self.emit(EffectKind::Unsubscribed(client));

@@ -27,7 +27,9 @@ impl Context<'_> {
     #[inline]
     pub fn notifies_subkeys(&self, class: Events) -> bool {
         let events = self.shared.settings.notify_keyspace_events;
-        events.intersects(Events::SUBKEY_CHANNELS) && events.intersects(class)
+        events.intersects(Events::SUBKEY_CHANNELS)
+            && events.intersects(class)
+            && self.has_event_listeners()
     }
 
     #[cold]

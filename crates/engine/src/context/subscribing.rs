@@ -10,6 +10,12 @@ impl Context<'_> {
         self.shards[0].subscriptions_version
     }
 
+    /// Whether a keyspace notification could reach anyone.
+    #[inline]
+    pub(super) fn has_event_listeners(&self) -> bool {
+        self.shards[0].has_event_listeners
+    }
+
     /// Every shard must come to this call, together or each by itself. `change` runs only for the
     /// first of them.
     pub(crate) fn change_subscriptions<T>(
@@ -17,9 +23,13 @@ impl Context<'_> {
         change: impl FnOnce(&mut Subscriptions) -> T,
     ) -> Option<T> {
         let version = self.subscriptions_version() + 1;
-        self.shards_mut().for_each(|shard| shard.subscriptions_version = version);
         let shards = (self.shards.len(), self.server.shard_count());
-        self.server.subscriptions.write().arrive(version, shards, change)
+        let (result, has_listeners) =
+            self.server.subscriptions.write().arrive(version, shards, change);
+        for shard in self.shards_mut() {
+            (shard.subscriptions_version, shard.has_event_listeners) = (version, has_listeners);
+        }
+        result
     }
 
     /// Shows other threads a client's numbers of subscriptions at once, since the very next
@@ -34,7 +44,11 @@ impl Context<'_> {
     /// Sends a message to this server's subscribers of a channel or a shard channel, and counts them.
     pub fn deliver(&mut self, is_sharded: bool, channel: &[u8], message: &[u8]) -> usize {
         match is_sharded {
-            true => self.send(Topic::ShardChannel, channel, &[b"smessage", channel, message]),
+            true => {
+                let subscriptions = self.server.subscriptions.read_recursive();
+                let subscribers = subscriptions.of(Topic::ShardChannel).get(channel);
+                subscribers.map_or(0, |all| self.send(all, &[b"smessage", channel, message]))
+            }
             false => self.publish(channel, message),
         }
     }

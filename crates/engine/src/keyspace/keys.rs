@@ -1,7 +1,7 @@
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
-use slotwise_collections::{EntryRef, Hash, Map, Table};
+use slotwise_collections::{Entry, EntryRef, Hash, Hint, Map, Table};
 use slotwise_config::Settings;
 
 use super::big_key::FrozenKeys;
@@ -256,9 +256,24 @@ impl Keys {
         self.table.next_due(now, budget)
     }
 
-    /// Picks a random key, among those with an expiry if `expiring`.
-    pub(crate) fn sample(&mut self, expiring: bool, rng: &mut fastrand::Rng) -> Option<&Item> {
-        if expiring { self.table.random_volatile(rng) } else { self.table.random(rng) }
+    /// Fills `picks` with about `count` random keys, from those with an expiry if `expiring`.
+    pub(crate) fn sample(
+        &mut self,
+        expiring: bool,
+        count: usize,
+        rng: &mut fastrand::Rng,
+        picks: &mut Vec<Hint>,
+    ) {
+        let table = &mut self.table;
+        picks.clear();
+        if !expiring {
+            table.sample(count, rng, picks);
+        } else if self.expiring * 2 > table.len() && table.hidden_len() == 0 {
+            table.sample(count * table.len() / self.expiring, rng, picks);
+            picks.retain(|&hint| table.hinted(hint).is_some_and(Item::is_volatile));
+        } else {
+            picks.extend((0..count).filter_map(|_| table.random_volatile(rng)));
+        }
     }
 
     /// Ages the next few items' LRU fields. At ten calls a second, a pass takes at most

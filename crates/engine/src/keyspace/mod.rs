@@ -27,6 +27,7 @@ pub(crate) use keys::Keys;
 pub(crate) use local_deadlines::Expiring;
 pub use lru::{Lru, LruClock, Usage};
 pub use observer::{Backfill, Observed, Observer};
+use slotwise_config::Policy;
 pub use snapshot::{Chunk, Encoding, Saved, SnapshotSink};
 pub use string::RawString;
 pub use value::{Item, OnDeadline, Value};
@@ -55,8 +56,12 @@ pub struct Shard {
     pub(crate) is_expiry_behind: bool,
     /// How good the latest sample's victims were for eviction. Only comparisons between shards count.
     pub(crate) staleness: u64,
+    /// The policy under which that sample was taken, and the number of keys that it was taken from.
+    pub(crate) sampled_from: (Policy, usize),
     /// How many changes of subscriptions the shard has come to.
     pub(crate) subscriptions_version: u64,
+    /// Whether any subscription of that version could get a keyspace notification.
+    pub(crate) has_event_listeners: bool,
 }
 
 /// The clients that WATCH a key: for each client ID, the flag that the key's next change must set.
@@ -112,7 +117,9 @@ impl Shard {
             sweep: 0,
             is_expiry_behind: false,
             staleness: 0,
+            sampled_from: (Policy::NoEviction, 0),
             subscriptions_version: 0,
+            has_event_listeners: false,
         })
     }
 

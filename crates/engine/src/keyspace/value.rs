@@ -140,6 +140,11 @@ impl Item {
     }
 
     #[inline]
+    pub(crate) fn prefetch_expiry(&self) {
+        self.0.prefetch_end();
+    }
+
+    #[inline]
     pub fn is_expired(&self, now: u64) -> bool {
         self.expiry().is_some_and(|expiry| expiry < now)
     }
@@ -183,7 +188,7 @@ impl Item {
     /// The bytes that MEMORY USAGE shows: the key, the value, and an average share of a table's
     /// buckets.
     pub(crate) fn memory_usage(&self, samples: usize) -> usize {
-        const BUCKET_SHARE: usize = 14;
+        const BUCKET_SHARE: usize = 11;
         let value = self
             .value()
             .map_or(0, |value| block_size(size_of_val(value)) + value.memory_usage(samples));

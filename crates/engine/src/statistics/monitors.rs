@@ -63,6 +63,7 @@ impl Context<'_> {
         let mut to = self.server().statistics.monitors.read().clone();
         // After RESET or QUIT it expects no more lines.
         to.retain(|monitor| command.role != TransactionRole::Abandon || *monitor != caller.address);
+        let to = to.into_iter().collect();
         self.emit(EffectKind::Message { to, frame: slotwise_buffers::Buffer::from(line).into() });
     }
 }
