@@ -134,6 +134,26 @@ impl<T: Copy> Buffer<T> {
     }
 }
 
+impl Buffer {
+    /// Lends the vector to `fill`, which must leave its capacity alone.
+    pub fn fill_spare_capacity<T>(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let capacity = self.capacity();
+        let result = fill(&mut self.0);
+        assert_eq!(self.capacity(), capacity, "a buffer's growth must be counted");
+        result
+    }
+
+    /// Lends `write` room for `N` bytes, and keeps as many as it returns. Room is checked only once,
+    /// which is quicker than appending several short pieces.
+    #[inline(always)]
+    pub fn append_with<const N: usize>(&mut self, write: impl FnOnce(&mut [u8; N]) -> usize) {
+        let start = self.len();
+        self.extend_from_slice(&[0; N]);
+        let len = write(self.0.last_chunk_mut().expect("the room has just been added"));
+        self.0.truncate(start + len);
+    }
+}
+
 impl<T> Default for Buffer<T> {
     #[inline]
     fn default() -> Self {

@@ -89,6 +89,12 @@ impl Rope {
         self.plain.extend(bytes);
     }
 
+    /// See [`Buffer::append_with`].
+    #[inline(always)]
+    pub fn append_with<const N: usize>(&mut self, write: impl FnOnce(&mut [u8; N]) -> usize) {
+        self.plain.append_with(write);
+    }
+
     /// Appends bytes by reference.
     pub fn splice(&mut self, piece: Bytes) {
         if !piece.is_empty() {

@@ -13,6 +13,10 @@ pub(crate) fn write(out: &mut Vec<u8>, mut value: u64) {
 /// Writes `value` over the front of `out`, and returns the rest.
 #[inline]
 pub(crate) fn write_to(out: &mut [u8], value: u64) -> &mut [u8] {
+    if value < 0x80 {
+        out[0] = value as u8;
+        return &mut out[1..];
+    }
     let (bytes, rest) = out.split_at_mut(len(value));
     for (index, byte) in bytes.iter_mut().enumerate() {
         let bits = value >> (7 * index);
@@ -24,6 +28,10 @@ pub(crate) fn write_to(out: &mut [u8], value: u64) -> &mut [u8] {
 /// Takes one integer off the front of `input`.
 #[inline]
 pub(crate) fn read(input: &mut &[u8]) -> u64 {
+    if let [byte @ ..0x80, ref rest @ ..] = **input {
+        *input = rest;
+        return byte.into();
+    }
     let (mut value, mut shift) = (0, 0);
     loop {
         let byte = input[0];
@@ -36,8 +44,22 @@ pub(crate) fn read(input: &mut &[u8]) -> u64 {
     }
 }
 
+/// Takes one integer, whose bytes were reversed, off the back of `input`.
+#[inline]
+pub(crate) fn read_back(input: &mut &[u8]) -> u64 {
+    let (mut value, mut shift) = (0, 0);
+    loop {
+        let byte = *input.split_off_last().expect("a varint is whole");
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return value;
+        }
+        shift += 7;
+    }
+}
+
 /// The bytes that [`write`] spends on `value`.
 #[inline]
 pub(crate) fn len(value: u64) -> usize {
-    (value | 1).ilog2() as usize / 7 + 1
+    if value < 0x80 { 1 } else { value.ilog2() as usize / 7 + 1 }
 }

@@ -7,6 +7,7 @@
 use std::fmt;
 use std::ops::{Add, Neg, Sub};
 
+use arrayvec::ArrayString;
 use rustc_apfloat::ieee::{Double, X87DoubleExtended};
 use rustc_apfloat::{Category, Float, FloatConvert, Round, Status};
 
@@ -30,6 +31,10 @@ impl LongDouble {
     /// Reads a decimal or hexadecimal number, or an infinity, in C's notation. NaN is refused,
     /// and so are numbers too large or too small to represent.
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+        parse_plain(text).map(Self).or_else(|| Self::parse_any(text))
+    }
+
+    fn parse_any(text: &[u8]) -> Option<Self> {
         if text.len() > MAX_TEXT_LEN {
             return None;
         }
@@ -102,6 +107,43 @@ fn without_sign(text: &str) -> &str {
     text.strip_prefix(['+', '-']).unwrap_or(text)
 }
 
+/// Reads the usual numbers, with a few digits and no exponent, by one exact division.
+fn parse_plain(text: &[u8]) -> Option<X87DoubleExtended> {
+    /// So many digits fit 128 bits.
+    const MAX_DIGITS: usize = 38;
+    /// Five to this power is below 2^63, which leaves a quotient more bits than a significand has.
+    const MAX_DECIMALS: usize = 27;
+    const BIAS: u32 = 16_383;
+
+    let magnitude = text.strip_prefix(b"-").unwrap_or(text);
+    let mut parts = magnitude.splitn(2, |&byte| byte == b'.');
+    let (whole, decimals) = (parts.next()?, parts.next().unwrap_or_default());
+    if !(1..=MAX_DIGITS).contains(&(whole.len() + decimals.len())) || decimals.len() > MAX_DECIMALS
+    {
+        return None;
+    }
+    let digits = whole.iter().chain(decimals).try_fold(0_u128, |sum, digit| {
+        digit.is_ascii_digit().then(|| sum * 10 + u128::from(digit - b'0'))
+    })?;
+    let sign = u128::from(magnitude.len() < text.len()) << 79;
+    if digits == 0 {
+        return Some(X87DoubleExtended::from_bits(sign));
+    }
+    // Dividing by a power of ten is dividing by one of five, and lowering the exponent.
+    let (dividend, divisor) =
+        (digits << digits.leading_zeros(), u128::from(5_u64.pow(decimals.len() as u32)));
+    let quotient = dividend / divisor;
+    let is_inexact = quotient * divisor != dividend;
+    let aligned = quotient << quotient.leading_zeros() | u128::from(is_inexact);
+    let (kept, dropped) = ((aligned >> 64) as u64, aligned as u64);
+    let (significand, carries) = kept.overflowing_add(u64::from(dropped | kept & 1 > 1 << 63));
+    let exponent = BIAS + quotient.ilog2() + u32::from(carries)
+        - digits.leading_zeros()
+        - decimals.len() as u32;
+    let significand = u128::from(significand | 1 << 63);
+    Some(X87DoubleExtended::from_bits(sign | u128::from(exponent) << 64 | significand))
+}
+
 /// The float crate's grammar is not quite C's, so the text is checked here and then spelled out.
 fn parse_magnitude(text: &str) -> Option<X87DoubleExtended> {
     if matches!(text, "inf" | "infinity") {
@@ -172,14 +214,19 @@ impl fmt::Display for LongDouble {
         }
         let significand = u128::from(self.0.to_bits() as u64);
         let scaled = shift_to_nearest_even(significand * ONE, fraction_bits.min(127) as u32);
-        match (scaled / ONE, scaled % ONE) {
-            (0, 0) => out.write_str("0"),
-            (whole, 0) => write!(out, "{sign}{whole}"),
-            (whole, decimals) => {
-                let decimals = format!("{decimals:0DECIMALS$}");
-                write!(out, "{sign}{whole}.{}", decimals.trim_end_matches('0'))
-            }
+        if scaled == 0 {
+            return out.write_str("0");
         }
+        let (whole, mut digits) = (scaled / ONE, itoa::Buffer::new());
+        let mut text = ArrayString::<40>::new();
+        text.push_str(sign);
+        text.push_str(digits.format(whole as u64));
+        if let decimals @ 1.. = scaled - whole * ONE {
+            text.push('.');
+            // The one in front keeps the leading zeros.
+            text.push_str(digits.format((ONE + decimals) as u64)[1..].trim_end_matches('0'));
+        }
+        out.write_str(&text)
     }
 }
 
@@ -215,6 +262,23 @@ mod tests {
             ("-Infinity", "1", "-inf"),
         ] {
             assert_eq!((parse(a).unwrap() + parse(b).unwrap()).to_string(), sum, "{a} + {b}");
+        }
+    }
+
+    #[test]
+    fn plain_numbers_are_read_as_any_others() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let ties = ["18446744073709551617", "18446744073709551619", "9223372036854775808.5"];
+        let edges = ["36893488147419103231", "0.999999999999999999999999", "-0", "-.0", "5."];
+        let random = (0..3000).map(|_| {
+            let lengths = [rng.usize(1..20), rng.usize(..20)];
+            let [whole, decimals] =
+                lengths.map(|len| (0..len).map(|_| rng.digit(10)).collect::<String>());
+            format!("{}{whole}.{decimals}", if rng.bool() { "-" } else { "" })
+        });
+        for text in ties.into_iter().chain(edges).map(String::from).chain(random) {
+            let expected = LongDouble::parse_any(text.as_bytes()).unwrap().0.to_bits();
+            assert_eq!(parse_plain(text.as_bytes()).map(Float::to_bits), Some(expected), "{text}");
         }
     }
 

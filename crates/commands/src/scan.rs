@@ -62,6 +62,11 @@ impl<'a> ScanOptions<'a> {
         self.pattern.is_none_or(|pattern| glob_matches(pattern, name))
     }
 
+    /// How many more items a page should visit.
+    pub(crate) fn left_after(&self, visited: usize) -> usize {
+        self.count.saturating_sub(visited)
+    }
+
     /// Takes the steps of one page, and returns the cursor to go on from. `step` returns the next
     /// cursor, or zero at the end, and how many items it has visited in all.
     pub(crate) fn walk(&self, mut cursor: u64, mut step: impl FnMut(u64) -> (u64, usize)) -> u64 {
@@ -97,7 +102,7 @@ impl<'a> ScanOptions<'a> {
 
 pub(crate) struct Page<'a> {
     reply: &'a mut Reply,
-    visited: usize,
+    pub(crate) visited: usize,
     written: usize,
 }
 

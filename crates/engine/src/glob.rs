@@ -6,6 +6,21 @@ pub fn glob_matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     if text.is_empty() {
         return pattern.is_empty();
     }
+    // Most patterns are plain text around one star.
+    while let ([first, pattern_rest @ ..], [byte, text_rest @ ..]) = (pattern, text)
+        && is_plain(*first)
+    {
+        if first != byte {
+            return false;
+        }
+        (pattern, text) = (pattern_rest, text_rest);
+    }
+    if let [b'*', suffix @ ..] = pattern
+        && suffix.iter().all(|&byte| is_plain(byte))
+    {
+        return suffix.len() <= text.len()
+            && suffix.iter().rev().zip(text.iter().rev()).all(|(a, b)| a == b);
+    }
     // Where to go on if the latest star has to take one more byte. Earlier stars never have to.
     let mut retry = None;
     while let [byte, rest @ ..] = text {
@@ -22,6 +37,10 @@ pub fn glob_matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
         }
     }
     pattern.iter().all(|&byte| byte == b'*')
+}
+
+fn is_plain(byte: u8) -> bool {
+    !matches!(byte, b'*' | b'?' | b'[' | b'\\')
 }
 
 /// The rest of the pattern, if its first element matches `byte`.
@@ -73,6 +92,11 @@ mod tests {
             ("\\*", "a", false),
             ("a\\", "a\\", true),
             ("*", "", false),
+            ("ab*", "ab", true),
+            ("ab*bc", "abc", false),
+            ("ab*bc", "abbc", true),
+            ("ab", "abc", false),
+            ("abc", "ab", false),
         ] {
             assert_eq!(
                 glob_matches(pattern.as_bytes(), text.as_bytes()),

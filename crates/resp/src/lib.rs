@@ -6,6 +6,7 @@ mod prefix;
 mod replies;
 mod reply;
 mod request;
+mod short;
 mod words;
 
 pub use double::DoubleText;

@@ -3,7 +3,8 @@
 
 use slotwise_buffers::{Blob, Buffer, MIN_SHARED_LEN, Rope};
 
-use crate::double::{DoubleText, plain_integer};
+use crate::double::{DoubleText, plain_decimal};
+use crate::short;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -216,6 +217,13 @@ impl Reply {
 
     #[inline(always)]
     fn whole_bulk(&mut self, bytes: &[u8]) {
+        if bytes.len() <= short::MAX_BULK_LEN {
+            return self.bytes.append_with(|room| short::bulk(room, bytes));
+        }
+        self.long_bulk(bytes);
+    }
+
+    fn long_bulk(&mut self, bytes: &[u8]) {
         // Room for the header too, or the last two bytes could double a huge buffer.
         self.bytes.reserve(bytes.len() + 32);
         self.header(b'$', bytes.len());
@@ -232,8 +240,13 @@ impl Reply {
     }
 
     /// A number as a bulk string.
-    pub fn bulk_integer(&mut self, value: impl itoa::Integer) {
-        self.bulk(itoa::Buffer::new().format(value));
+    pub fn bulk_integer(&mut self, value: impl itoa::Integer + TryInto<u64>) {
+        match value.try_into() {
+            Ok(digits) if self.bytes.end() <= self.ceiling => {
+                self.bytes.append_with(|room| short::decimal(room, true, false, digits, 0));
+            }
+            _ => self.bulk(itoa::Buffer::new().format(value)),
+        }
     }
 
     #[inline]
@@ -257,9 +270,11 @@ impl Reply {
     /// RESP3's double, and a bulk string in RESP2.
     #[inline]
     pub fn double(&mut self, value: f64) {
-        // Most scores are whole, and are not worth a copy through `DoubleText`.
-        match plain_integer(value).filter(|_| value.is_sign_positive()) {
-            Some(integer) => self.decimal(itoa::Buffer::new().format(integer).as_bytes()),
+        // Most numbers have no exponent, and are not worth a copy through `DoubleText`.
+        let (is_bulk, is_negative) = (!self.is_resp3(), value.is_sign_negative());
+        match plain_decimal(value.abs()).filter(|_| self.bytes.end() <= self.ceiling) {
+            Some((digits, decimals)) => (self.bytes)
+                .append_with(|room| short::decimal(room, is_bulk, is_negative, digits, decimals)),
             None => self.decimal(DoubleText::new(value).as_ref()),
         }
     }
@@ -321,6 +336,13 @@ impl Reply {
             10..100 => {
                 self.raw(&[kind, b'0' + len as u8 / 10, b'0' + len as u8 % 10, b'\r', b'\n'])
             }
+            _ => self.long_header(kind, len),
+        }
+    }
+
+    fn long_header(&mut self, kind: u8, len: usize) {
+        match len {
+            ..=short::MAX_NUMBER => self.bytes.append_with(|room| short::header(room, kind, len)),
             _ => self.number(kind, len),
         }
     }

@@ -111,7 +111,7 @@ impl Indexer {
     /// Goes on with the [`scan`](Self::scan), if there is one, up to the `deadline`.
     pub(crate) fn scan_until(&mut self, keys: &Table<Item>, deadline: Instant) {
         while let Some(cursor) = self.scan.filter(|_| Instant::now() < deadline) {
-            let next = keys.scan(cursor, |item| {
+            let next = keys.scan(cursor, 1, |item| {
                 if self.covers(item) {
                     self.written(item);
                 }

@@ -12,12 +12,15 @@ use std::ops::Range;
 
 use super::{BlockLimit, End};
 use crate::defrag::Defrag;
+use crate::prefetch::prefetch;
+use crate::short::{self, same_bytes};
 use crate::varint;
 
 /// Allocators round up to this anyway.
 const ALLOCATION_STEP: usize = 16;
 /// Unused bytes that are never worth a reallocation.
 const IGNORED_SLACK: usize = 64;
+pub(super) const USUAL_ENTRY_SIZE: usize = 24;
 
 #[derive(Clone, Default)]
 pub(super) struct Block {
@@ -29,6 +32,10 @@ pub(super) struct Block {
 }
 
 impl Block {
+    pub(super) fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), start: 0, len: 0 }
+    }
+
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.len as usize
@@ -42,6 +49,14 @@ impl Block {
     pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = self.entries();
         (0..self.len).map(move |_| take(&mut rest, End::Front))
+    }
+
+    /// Starts loading what a push or a pop at `end` touches.
+    pub(super) fn prefetch(&self, end: End) {
+        let Range { start, end: limit } = self.entries().as_ptr_range();
+        let edge = if end == End::Front { start } else { limit };
+        prefetch(edge.wrapping_sub(USUAL_ENTRY_SIZE));
+        prefetch(edge.wrapping_add(USUAL_ENTRY_SIZE));
     }
 
     pub(super) fn heap_size(&self) -> usize {
@@ -73,23 +88,72 @@ impl Block {
     #[inline]
     pub(super) fn insert(&mut self, index: usize, element: &[u8]) {
         let size = entry_size(element.len());
-        let offset = self.offset(index);
-        if index == 0 && self.len > 0 {
+        if index == self.len() && element.len() < 0x80 {
+            self.make_room(End::Back, size);
+            self.append_short(element);
+        } else if index == 0 && self.len > 0 {
             self.make_room(End::Front, size);
             self.start -= size as u32;
+            self.write(0, element);
         } else {
-            self.make_room(End::Back, size);
-            let behind = self.start as usize + offset..self.bytes.len();
-            self.bytes.resize(behind.end + size, 0);
-            self.bytes.copy_within(behind.clone(), behind.start + size);
+            let offset = self.offset(index);
+            self.widen(offset, size);
+            self.write(offset, element);
         }
-        let entry = &mut self.bytes[self.start as usize + offset..][..size];
+        self.len += 1;
+    }
+
+    /// As [`insert`](Self::insert) at the end.
+    #[inline(always)]
+    pub(super) fn push_back(&mut self, element: &[u8]) {
+        if element.len() < 0x80 && self.room(End::Back) >= element.len() + 2 {
+            self.append_short(element);
+            self.len += 1;
+        } else {
+            self.insert(self.len(), element);
+        }
+    }
+
+    /// For an element whose length takes one byte.
+    #[inline(always)]
+    fn append_short(&mut self, element: &[u8]) {
+        let len = [element.len() as u8];
+        short::append(&mut self.bytes, len, element, len);
+    }
+
+    /// Overwrites the element at `index`, unless the block would then exceed the limit.
+    pub(super) fn replace(&mut self, index: usize, element: &[u8], limit: BlockLimit) -> bool {
+        let offset = self.offset(index);
+        let old = entry_size(take(&mut &self.entries()[offset..], End::Front).len());
+        let new = entry_size(element.len());
+        if !limit.allows(self.len(), self.entries().len() - old + new) {
+            return false;
+        }
+        if new > old {
+            self.widen(offset + old, new - old);
+        } else if new < old {
+            self.remove_bytes(offset + new..offset + old, 0);
+        }
+        self.write(offset, element);
+        true
+    }
+
+    /// Opens a gap of `size` bytes at `offset`.
+    fn widen(&mut self, offset: usize, size: usize) {
+        self.make_room(End::Back, size);
+        let behind = self.start as usize + offset..self.bytes.len();
+        self.bytes.resize(behind.end + size, 0);
+        self.bytes.copy_within(behind.clone(), behind.start + size);
+    }
+
+    #[inline]
+    fn write(&mut self, offset: usize, element: &[u8]) {
+        let entry = &mut self.bytes[self.start as usize + offset..][..entry_size(element.len())];
         let (body, tail) =
             varint::write_to(entry, element.len() as u64).split_at_mut(element.len());
         body.copy_from_slice(element);
         varint::write_to(tail, element.len() as u64);
         tail.reverse();
-        self.len += 1;
     }
 
     #[inline]
@@ -101,28 +165,28 @@ impl Block {
     /// Removes up to `at_most` elements equal to `element`, nearest to `from` first, in one pass.
     pub(super) fn remove_equal(&mut self, element: &[u8], from: End, at_most: usize) -> usize {
         let start = self.start as usize;
-        // The entries that stay move outwards over the entries that go, leaving one hole further
+        // The stretches that stay move outwards over the entries that go, leaving one hole further
         // in.
         let (mut unread, mut hole, mut removed) = (start..self.bytes.len(), 0, 0);
-        while !unread.is_empty() && removed < at_most {
+        while removed < at_most {
             let mut rest = &self.bytes[unread.clone()];
-            let goes = take(&mut rest, from) == element;
-            let size = unread.len() - rest.len();
-            let (entry, moved) = match from {
-                End::Front => {
-                    unread.start += size;
-                    (unread.start - size, unread.start - size - hole)
-                }
+            if take_through(&mut rest, element, from, usize::MAX).is_err() {
+                break;
+            }
+            let (left, size) = (rest.len(), entry_size(element.len()));
+            let stay = unread.len() - left - size;
+            let (stretch, moved);
+            (stretch, moved, unread) = match from {
+                End::Front => (unread.start, unread.start - hole, unread.end - left..unread.end),
                 End::Back => {
-                    unread.end -= size;
-                    (unread.end, unread.end + hole)
+                    let stretch = unread.end - stay;
+                    (stretch, stretch + hole, unread.start..unread.start + left)
                 }
             };
-            if goes {
-                (hole, removed) = (hole + size, removed + 1);
-            } else if hole > 0 {
-                self.bytes.copy_within(entry..entry + size, moved);
+            if hole > 0 {
+                self.bytes.copy_within(stretch..stretch + stay, moved);
             }
+            (hole, removed) = (hole + size, removed + 1);
         }
         if removed > 0 {
             let offset = match from {
@@ -220,30 +284,56 @@ fn entry_size(element_len: usize) -> usize {
 }
 
 /// Takes the element at one end of `entries`.
-#[inline]
+#[inline(always)]
 pub(super) fn take<'a>(entries: &mut &'a [u8], from: End) -> &'a [u8] {
-    let (len, entry);
-    match from {
-        End::Front => {
-            len = varint::read(&mut &**entries) as usize;
-            (entry, *entries) = entries.split_at(entry_size(len));
+    let (element, rest) = match (from, *entries) {
+        (End::Front, &[len @ ..0x80, ref rest @ ..]) => {
+            (&rest[..len.into()], &rest[usize::from(len) + 1..])
         }
-        End::Back => {
-            len = trailing_len(entries);
-            (*entries, entry) = entries.split_at(entries.len() - entry_size(len));
+        (End::Back, &[ref rest @ .., len @ ..0x80]) => {
+            let start = rest.len() - usize::from(len);
+            (&rest[start..], &rest[..start - 1])
         }
-    }
-    &entry[(entry.len() - len) / 2..][..len]
+        _ => split_long(entries, from),
+    };
+    *entries = rest;
+    element
 }
 
-#[inline]
-fn trailing_len(entries: &[u8]) -> usize {
-    let mut len = 0;
-    for (place, &byte) in entries.iter().rev().enumerate() {
-        len |= usize::from(byte & 0x7f) << (7 * place);
-        if byte < 0x80 {
-            break;
+/// The element at one end of `entries`, and the other entries.
+fn split_long(entries: &[u8], from: End) -> (&[u8], &[u8]) {
+    let (len, entry, rest);
+    match from {
+        End::Front => {
+            len = varint::read(&mut { entries }) as usize;
+            (entry, rest) = entries.split_at(entry_size(len));
+        }
+        End::Back => {
+            len = varint::read_back(&mut { entries }) as usize;
+            (rest, entry) = entries.split_at(entries.len() - entry_size(len));
         }
     }
-    len
+    (&entry[(entry.len() - len) / 2..][..len], rest)
+}
+
+/// Takes up to `at_most` elements, and stops after one that equals `element`. Gives the number of
+/// other elements taken, as an error if none was equal.
+pub(super) fn take_through(
+    entries: &mut &[u8],
+    element: &[u8],
+    from: End,
+    at_most: usize,
+) -> Result<usize, usize> {
+    let (mut rest, mut passed) = (*entries, 0);
+    let outcome = loop {
+        if rest.is_empty() || passed == at_most {
+            break Err(passed);
+        }
+        if same_bytes(take(&mut rest, from), element) {
+            break Ok(passed);
+        }
+        passed += 1;
+    };
+    *entries = rest;
+    outcome
 }

@@ -108,6 +108,17 @@ impl Chain {
         }
     }
 
+    /// Overwrites an element, unless its block would then exceed the limit.
+    pub(super) fn replace(&mut self, index: usize, element: &[u8], limit: BlockLimit) -> bool {
+        let (at, within) = self.locate(index);
+        let size = self.blocks[at].entries().len();
+        let is_replaced = self.edit(at, |block| block.replace(within, element, limit));
+        if self.blocks[at].entries().len() < size {
+            self.mend(at..at + 1, limit);
+        }
+        is_replaced
+    }
+
     pub(super) fn remove(&mut self, index: usize, limit: BlockLimit) {
         let (at, within) = self.locate(index);
         self.edit(at, |block| block.remove(within..within + 1));

@@ -5,6 +5,7 @@
 //! the middle walks the blocks' headers from the nearer end, and then touches one block.
 
 mod block;
+mod builder;
 mod chain;
 mod frozen;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::mem;
 use std::ops::Range;
 
 use block::Block;
+pub use builder::ListBuilder;
 use chain::Chain;
 
 use crate::Gauge;
@@ -117,6 +119,16 @@ impl List {
         }
     }
 
+    /// Starts loading what a push or a pop touches first.
+    pub fn prefetch(&self) {
+        match &self.0 {
+            Form::Packed(block) => {
+                [End::Front, End::Back].into_iter().for_each(|end| block.prefetch(end))
+            }
+            Form::Chained(chain) => crate::prefetch(&raw const **chain),
+        }
+    }
+
     /// The elements at `indexes`, which must be in the list, starting with the one nearest `from`.
     #[inline]
     pub fn range(&self, indexes: Range<usize>, from: End) -> Iter<'_> {
@@ -161,11 +173,17 @@ impl List {
     /// Overwrites the element at `index`, which must be in the list.
     pub fn replace(&mut self, index: usize, element: &[u8], limit: BlockLimit) {
         assert!(index < self.len());
-        match &mut self.0 {
-            Form::Packed(block) => block.remove(index..index + 1),
-            Form::Chained(chain) => chain.remove(index, limit),
+        let is_replaced = match &mut self.0 {
+            Form::Packed(block) => block.replace(index, element, limit),
+            Form::Chained(chain) => chain.replace(index, element, limit),
+        };
+        if !is_replaced {
+            match &mut self.0 {
+                Form::Packed(block) => block.remove(index..index + 1),
+                Form::Chained(chain) => chain.remove(index, limit),
+            }
+            self.insert(index, element, limit);
         }
-        self.insert(index, element, limit);
         self.pack_if_small(limit);
     }
 
@@ -258,12 +276,26 @@ pub struct Iter<'a> {
     remaining: usize,
 }
 
-impl<'a> Iterator for Iter<'a> {
-    type Item = &'a [u8];
+impl Iter<'_> {
+    /// Goes past the next element that equals `element`, and tells how many came before that one.
+    pub fn find_equal(&mut self, element: &[u8]) -> Option<usize> {
+        let before = self.remaining;
+        while self.remaining > 0 {
+            self.enter_block();
+            match block::take_through(&mut self.entries, element, self.from, self.remaining) {
+                Ok(passed) => {
+                    self.remaining -= passed + 1;
+                    return Some(before - self.remaining - 1);
+                }
+                Err(passed) => self.remaining -= passed,
+            }
+        }
+        None
+    }
 
+    /// Moves on to the next block if this one is used up.
     #[inline]
-    fn next(&mut self) -> Option<&'a [u8]> {
-        self.remaining = self.remaining.checked_sub(1)?;
+    fn enter_block(&mut self) {
         if self.entries.is_empty() {
             self.at = match self.from {
                 End::Front => self.at + 1,
@@ -271,6 +303,16 @@ impl<'a> Iterator for Iter<'a> {
             };
             self.entries = self.list.block(self.at).entries();
         }
+    }
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = &'a [u8];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        self.remaining = self.remaining.checked_sub(1)?;
+        self.enter_block();
         Some(block::take(&mut self.entries, self.from))
     }
 

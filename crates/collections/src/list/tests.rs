@@ -54,6 +54,14 @@ fn check(list: &List, model: &[Vec<u8>], rng: &mut Rng) {
     let indexes = start..rng.usize(start..=model.len());
     let expected = model[indexes.clone()].iter();
     assert!(list.range(indexes.clone(), End::Front).eq(expected.clone()));
+    let wanted = element(rng);
+    for end in ENDS {
+        let mut searched = list.range(indexes.clone(), end);
+        let mut plain = list.range(indexes.clone(), end);
+        for _ in 0..3 {
+            assert_eq!(searched.find_equal(&wanted), plain.position(|other| other == wanted));
+        }
+    }
     assert!(list.range(indexes, End::Back).eq(expected.rev()));
     if let Form::Chained(chain) = &list.0 {
         let blocks = chain.blocks();
@@ -83,6 +91,24 @@ fn behaves_like_a_vector_and_keeps_to_the_limit() {
             }
         }
         check(&list.clone(), &model, &mut rng);
+    }
+}
+
+#[test]
+fn a_builder_gives_what_pushes_do() {
+    for seed in 0..200 {
+        let mut rng = Rng::with_seed(seed);
+        let (limit, mut pushed) = (limit(&mut rng), List::default());
+        let mut builder = ListBuilder::new(rng.usize(..50), limit);
+        let model: Vec<_> = (0..rng.usize(..40)).map(|_| element(&mut rng)).collect();
+        for element in &model {
+            builder.push(element);
+            pushed.push(End::Back, element, limit);
+        }
+        let built = builder.finish();
+        check(&built, &model, &mut rng);
+        let shape = |list: &List| (list.is_packed(), list.block_count());
+        assert_eq!(shape(&built), shape(&pushed), "seed {seed}");
     }
 }
 

@@ -5,19 +5,23 @@
 //!
 //! The map keeps expiry times but has no clock: a field stays until the caller removes it.
 
+mod batches;
+mod builder;
 mod hashed;
 mod packed;
 #[cfg(test)]
 mod tests;
 
 use ahash::AHashSet;
+pub use builder::MapBuilder;
 use either::Either;
 use fastrand::Rng;
 use hashed::Hashed;
 use packed::Packed;
 
+use crate::batch::keep_random;
 use crate::defrag::{Defrag, Progress};
-use crate::{Gauge, MAX_INLINE_LEN, Payload, Record};
+use crate::{Entry, Gauge, MAX_INLINE_LEN, Payload, Record};
 
 /// No limits make a packed map larger than this, as every change may have to move the whole map.
 const MAX_PACKED_BYTES: usize = 1 << 30;
@@ -146,19 +150,16 @@ impl Map {
     /// keeps its place unless its expiry changes.
     pub fn insert(&mut self, field: Field, limits: MapLimits) -> bool {
         if let Layout::Packed(packed) = &mut self.0 {
-            let old = packed.find(field.name).map(|(row, old)| (row, old.expiry));
-            let is_new = old.is_none();
+            let old = packed.search(field.name).map(|(row, old)| (row, old.expiry));
+            let is_new = old.is_err();
             if packed.len() + usize::from(is_new) <= limits.fields
                 && field.name.len().max(field.value.len()) <= limits.bytes
                 && packed.byte_len() + field.name.len() + field.value.len() <= MAX_PACKED_BYTES
             {
                 match old {
-                    Some((row, expiry)) if expiry == field.expiry => packed.replace(row, field),
-                    Some((row, _)) => {
-                        packed.remove(row);
-                        packed.add(field);
-                    }
-                    None => packed.add(field),
+                    Ok((row, expiry)) if expiry == field.expiry => packed.replace(row, field),
+                    Ok((row, _)) => packed.replace_and_move(row, field),
+                    Err(end) => packed.add(field, end),
                 }
                 return is_new;
             }
@@ -217,15 +218,11 @@ impl Map {
     pub fn remove_due(&mut self, now: u64, budget: &mut usize, mut removed: impl FnMut(&[u8])) {
         match &mut self.0 {
             Layout::Packed(packed) => {
-                let (mut count, mut end) = (0, 0);
-                for (row, field) in packed.rows().take(*budget) {
-                    if field.expiry.is_none_or(|expiry| expiry > now) {
-                        break;
-                    }
-                    removed(field.name);
-                    (count, end) = (count + 1, row.end);
-                }
-                packed.remove_rows(0..end, count);
+                let fields = packed.rows().map(|(_, field)| field).take(*budget);
+                let due =
+                    fields.take_while(|field| field.expiry.is_some_and(|expiry| expiry <= now));
+                let count = due.inspect(|field| removed(field.name)).count();
+                packed.remove_first(count);
                 *budget -= count;
             }
             Layout::Table(table) => {
@@ -240,18 +237,18 @@ impl Map {
     pub fn iter(&self) -> impl Iterator<Item = Field<'_>> {
         match &self.0 {
             Layout::Packed(packed) => Either::Left(packed.rows().map(|(_, field)| field)),
-            Layout::Table(table) => Either::Right(table.iter().map(Field::of)),
+            Layout::Table(table) => Either::Right(table.iter_prefetching().map(Field::of)),
         }
     }
 
     /// One step of a scan, as [`Table::scan`](crate::Table::scan). A packed map is visited whole, whatever the cursor.
-    pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(Field<'a>)) -> u64 {
+    pub fn scan<'a>(&'a self, cursor: u64, wanted: usize, mut visit: impl FnMut(Field<'a>)) -> u64 {
         match &self.0 {
             Layout::Packed(_) => {
                 self.iter().for_each(visit);
                 0
             }
-            Layout::Table(table) => table.scan(cursor, |record| visit(Field::of(record))),
+            Layout::Table(table) => table.scan(cursor, wanted, |record| visit(Field::of(record))),
         }
     }
 
@@ -278,12 +275,17 @@ impl Map {
             // Up to a third of the fields, few draws are repeats.
             Layout::Table(table) if count < table.len() / 3 => {
                 let mut seen = AHashSet::with_capacity(count);
-                self.draws(rng)
-                    .filter(|field| seen.insert(field.name.as_ptr()))
-                    .take(count)
-                    .collect()
+                let mut records = Vec::with_capacity(count);
+                let draws = std::iter::from_fn(|| table.random(rng));
+                let distinct = draws.filter(|&record| seen.insert(std::ptr::from_ref(record)));
+                records.extend(distinct.inspect(|record| record.prefetch()).take(count));
+                records.into_iter().map(Field::of).collect()
             }
-            _ => rng.choose_multiple(self.iter(), count.min(self.len())),
+            _ => {
+                let mut all = Vec::with_capacity(self.len());
+                all.extend(self.iter());
+                keep_random(all, count, rng)
+            }
         }
     }
 

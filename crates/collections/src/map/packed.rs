@@ -1,20 +1,26 @@
 //! A few fields, back to back in one allocation of exactly their size.
 //!
 //! ```text
-//! | name length | name | value length << 1, plus 1 if it expires | value | expiry, if any |
+//! | name value | name value | ... | second field's head | first field's head |
+//!
+//! head = name length | value length << 1, plus 1 if it expires | expiry, if any
 //! ```
 //!
-//! The three numbers are varints. Fields that expire come first, soonest first, so the next
-//! deadline is always at the front. The others follow in the order in which they arrived.
+//! A head is three varints, and the heads are read backwards from the end. They are kept apart from
+//! the strings so that a search need not wait for one length to learn where the next one is.
+//!
+//! Fields that expire come first, soonest first, so the next deadline is always in the first head.
+//! The others follow in the order in which they arrived.
 
 use std::ops::Range;
 
 use super::Field;
 use crate::defrag::Defrag;
-use crate::prefetch::prefetch_front;
+use crate::prefetch::{prefetch, prefetch_front};
+use crate::short::same_bytes;
 use crate::varint;
 
-const EXPIRES: u8 = 1;
+const EXPIRES: u64 = 1;
 
 #[derive(Clone, Default)]
 pub(super) struct Packed {
@@ -24,12 +30,28 @@ pub(super) struct Packed {
     pub(super) expiring: bool,
 }
 
+/// A place between two fields, as offsets among the strings and among the heads.
+#[derive(Clone, Copy)]
+pub(super) struct Boundary {
+    strings: usize,
+    heads: usize,
+}
+
 /// A field, and where it lies.
-pub(super) type Row<'a> = (Range<usize>, Field<'a>);
+pub(super) type Row<'a> = (Range<Boundary>, Field<'a>);
 
 impl Packed {
+    /// Takes `len` fields that never expire. The `heads` are as [`write_head`] has appended them.
+    pub(super) fn from_parts(strings: &[u8], heads: &[u8], len: usize) -> Self {
+        let mut bytes = Vec::with_capacity(strings.len() + heads.len());
+        bytes.extend_from_slice(strings);
+        bytes.extend(heads.iter().rev());
+        Self { bytes: bytes.into(), len: len as u32, expiring: false }
+    }
+
     pub(super) fn prefetch(&self) {
         prefetch_front(&self.bytes);
+        prefetch(self.bytes.as_ptr_range().end.wrapping_sub(1));
     }
 
     pub(super) fn len(&self) -> usize {
@@ -42,92 +64,173 @@ impl Packed {
 
     #[inline]
     pub(super) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        let mut rest = &self.bytes[..];
+        let mut at = self.start();
         std::iter::from_fn(move || {
-            let start = self.bytes.len() - rest.len();
-            let field = (!rest.is_empty()).then(|| read(&mut rest))?;
-            Some((start..self.bytes.len() - rest.len(), field))
+            let start = at;
+            let field = (at.strings < at.heads).then(|| self.read(&mut at))?;
+            Some((start..at, field))
         })
     }
 
     #[inline]
     pub(super) fn find(&self, name: &[u8]) -> Option<Row<'_>> {
-        // Names tend to share a prefix, so the last byte settles most comparisons without a call.
-        self.rows().find(|(_, field)| {
-            field.name.len() == name.len() && field.name.last() == name.last() && field.name == name
-        })
+        self.search(name).ok()
     }
 
-    /// Adds a field whose name is not here.
-    pub(super) fn add(&mut self, field: Field) {
-        let at = self.place_for(field.expiry);
-        write(self.resize(at..at, size(field)), field);
+    /// The field with this name, or else the boundary after the last field.
+    #[inline]
+    pub(super) fn search(&self, name: &[u8]) -> Result<Row<'_>, Boundary> {
+        let mut at = self.start();
+        while at.strings < at.heads {
+            let start = at;
+            let (name_len, value_len, _) = self.read_head(&mut at.heads);
+            at.strings += name_len + value_len;
+            if name_len == name.len() && same_bytes(&self.bytes[start.strings..][..name_len], name)
+            {
+                return Ok((start..at, self.read(&mut { start })));
+            }
+        }
+        Err(at)
+    }
+
+    /// Adds a field whose name is not here. `end` is the boundary after the last field.
+    pub(super) fn add(&mut self, field: Field, end: Boundary) {
+        let at = if field.expiry.is_some() { self.place_for(field.expiry) } else { end };
+        self.replace(at..at, field);
         self.len += 1;
         self.expiring |= field.expiry.is_some();
     }
 
-    /// Overwrites a row with a field that has the same expiry.
-    pub(super) fn replace(&mut self, row: Range<usize>, field: Field) {
-        write(self.resize(row, size(field)), field);
+    /// Overwrites a row with a field that belongs in the same place.
+    pub(super) fn replace(&mut self, row: Range<Boundary>, field: Field) {
+        let strings_len = field.name.len() + field.value.len();
+        let head_len = head(field).map(varint::len).sum();
+        let (strings, mut room) = self.resize(row, strings_len, head_len);
+        let (name, value) = strings.split_at_mut(field.name.len());
+        name.copy_from_slice(field.name);
+        value.copy_from_slice(field.value);
+        for number in head(field) {
+            let bytes;
+            (room, bytes) = room.split_at_mut(room.len() - varint::len(number));
+            varint::write_to(bytes, number);
+            bytes.reverse();
+        }
     }
 
-    pub(super) fn remove(&mut self, row: Range<usize>) {
-        self.remove_rows(row, 1);
+    /// Overwrites a row with a field of any expiry, and moves it ahead of all fields that expire no
+    /// sooner, or to the end if it never expires.
+    pub(super) fn replace_and_move(&mut self, row: Range<Boundary>, field: Field) {
+        let row = self.move_row(row, self.place_for(field.expiry));
+        self.replace(row, field);
+        self.expiring |= field.expiry.is_some();
     }
 
-    /// Removes the `count` neighbours that make up `rows`.
-    pub(super) fn remove_rows(&mut self, rows: Range<usize>, count: usize) {
-        self.resize(rows, 0);
-        self.len -= count as u32;
-    }
-
-    /// Moves the field ahead of all fields that expire no sooner, or to the end if the field never
-    /// expires.
+    /// As [`replace_and_move`](Self::replace_and_move), with the value that the field has.
     pub(super) fn set_expiry(&mut self, name: &[u8], expiry: Option<u64>) -> Option<()> {
         let (row, field) = self.find(name)?;
-        let flag = row.start + varint::len(name.len() as u64) + name.len();
-        let tail = row.end - field.expiry.map_or(0, varint::len);
-
-        let target = self.place_for(expiry);
-        let start = if target <= row.start {
-            self.bytes[target..row.end].rotate_right(row.len());
-            target
-        } else {
-            self.bytes[row.start..target].rotate_left(row.len());
-            target - row.len()
-        };
-        let moved = |offset| offset - row.start + start;
-
-        let flag = &mut self.bytes[moved(flag)];
-        *flag = *flag & !EXPIRES | u8::from(expiry.is_some());
-        let room = self.resize(moved(tail)..moved(row.end), expiry.map_or(0, varint::len));
-        if let Some(expiry) = expiry {
-            varint::write_to(room, expiry);
-            self.expiring = true;
-        }
+        let value = field.value.to_vec();
+        self.replace_and_move(row, Field { name, value: &value, expiry });
         Some(())
     }
 
-    fn place_for(&self, expiry: Option<u64>) -> usize {
-        expiry
-            .and_then(|expiry| {
-                self.rows().find(|(_, field)| field.expiry.is_none_or(|other| other >= expiry))
-            })
-            .map_or(self.bytes.len(), |(row, _)| row.start)
+    pub(super) fn remove(&mut self, row: Range<Boundary>) {
+        self.resize(row, 0, 0);
+        self.len -= 1;
     }
 
-    /// Turns `range` into `len` bytes, for the caller to fill.
-    fn resize(&mut self, range: Range<usize>, len: usize) -> &mut [u8] {
-        if len != range.len() {
+    /// Removes the first `count` fields.
+    pub(super) fn remove_first(&mut self, count: usize) {
+        if let Some((last, _)) = self.rows().take(count).last() {
+            self.resize(self.start()..last.end, 0, 0);
+            self.len -= count as u32;
+        }
+    }
+
+    fn start(&self) -> Boundary {
+        Boundary { strings: 0, heads: self.bytes.len() }
+    }
+
+    #[inline(always)]
+    fn read(&self, at: &mut Boundary) -> Field<'_> {
+        let (name_len, value_len, expiry) = self.read_head(&mut at.heads);
+        let (name, value) = self.bytes[at.strings..][..name_len + value_len].split_at(name_len);
+        at.strings += name_len + value_len;
+        Field { name, value, expiry }
+    }
+
+    /// The lengths of the name and the value, and the expiry.
+    #[inline(always)]
+    fn read_head(&self, end: &mut usize) -> (usize, usize, Option<u64>) {
+        let mut heads = &self.bytes[..*end];
+        if let [.., tag, name_len] = *heads
+            && (tag | name_len) < 0x80
+            && u64::from(tag) & EXPIRES == 0
+        {
+            *end -= 2;
+            return (name_len.into(), usize::from(tag >> 1), None);
+        }
+        let (name_len, tag) = (varint::read_back(&mut heads), varint::read_back(&mut heads));
+        let expiry = (tag & EXPIRES != 0).then(|| varint::read_back(&mut heads));
+        *end = heads.len();
+        (name_len as usize, (tag >> 1) as usize, expiry)
+    }
+
+    /// The boundary before the first field that expires no sooner, or the last one if there is no
+    /// `expiry`.
+    fn place_for(&self, expiry: Option<u64>) -> Boundary {
+        let mut at = self.start();
+        while at.strings < at.heads {
+            let mut heads = at.heads;
+            let (name_len, value_len, other) = self.read_head(&mut heads);
+            if expiry.is_some_and(|expiry| other.is_none_or(|other| other >= expiry)) {
+                break;
+            }
+            at = Boundary { strings: at.strings + name_len + value_len, heads };
+        }
+        at
+    }
+
+    /// Says where the row is afterwards.
+    fn move_row(&mut self, row: Range<Boundary>, to: Boundary) -> Range<Boundary> {
+        let Range { start, end } = row;
+        let (strings_len, head_len) = (end.strings - start.strings, start.heads - end.heads);
+        if to.heads >= start.heads {
+            self.bytes[to.strings..end.strings].rotate_right(strings_len);
+            self.bytes[end.heads..to.heads].rotate_left(head_len);
+            to..Boundary { strings: to.strings + strings_len, heads: to.heads - head_len }
+        } else {
+            self.bytes[start.strings..to.strings].rotate_left(strings_len);
+            self.bytes[to.heads..start.heads].rotate_right(head_len);
+            Boundary { strings: to.strings - strings_len, heads: to.heads + head_len }..to
+        }
+    }
+
+    /// Turns `rows` into room for strings and room for a head, for the caller to fill.
+    fn resize(
+        &mut self,
+        rows: Range<Boundary>,
+        strings_len: usize,
+        head_len: usize,
+    ) -> (&mut [u8], &mut [u8]) {
+        let (middle, tail) = (rows.end.strings..rows.end.heads, rows.start.heads..self.bytes.len());
+        let new_middle = rows.start.strings + strings_len;
+        let new_tail = new_middle + middle.len() + head_len;
+        if (new_middle, new_tail) != (middle.start, tail.start) {
             let mut bytes = Vec::from(std::mem::take(&mut self.bytes));
-            let (before, after) = (bytes.len(), bytes.len() - range.len() + len);
+            let (before, after) = (bytes.len(), new_tail + tail.len());
             bytes.reserve_exact(after.saturating_sub(before));
             bytes.resize(before.max(after), 0);
-            bytes.copy_within(range.end..before, range.start + len);
+            // Neither part may land on the other before that has moved.
+            let mut moves = [(middle.clone(), new_middle), (tail, new_tail)];
+            if new_middle > middle.start {
+                moves.reverse();
+            }
+            moves.into_iter().for_each(|(part, to)| bytes.copy_within(part, to));
             bytes.truncate(after);
             self.bytes = bytes.into_boxed_slice();
         }
-        &mut self.bytes[range.start..][..len]
+        let (strings, rest) = self.bytes[rows.start.strings..new_tail].split_at_mut(strings_len);
+        (strings, &mut rest[middle.len()..])
     }
 
     pub(super) fn defrag(&mut self, defrag: &mut Defrag) {
@@ -135,37 +238,14 @@ impl Packed {
     }
 }
 
-#[inline(always)]
-fn read<'a>(input: &mut &'a [u8]) -> Field<'a> {
-    let (name, value);
-    let name_len = varint::read(input);
-    (name, *input) = input.split_at(name_len as usize);
-    let tag = varint::read(input);
-    (value, *input) = input.split_at((tag >> 1) as usize);
-    let expiry = (tag as u8 & EXPIRES != 0).then(|| varint::read(input));
-    Field { name, value, expiry }
+#[inline]
+fn head(field: Field) -> impl Iterator<Item = u64> + use<> {
+    let tag = (field.value.len() as u64) << 1 | u64::from(field.expiry.is_some());
+    [field.name.len() as u64, tag].into_iter().chain(field.expiry)
 }
 
-fn value_tag(field: Field) -> u64 {
-    (field.value.len() as u64) << 1 | u64::from(field.expiry.is_some())
-}
-
-fn size(field: Field) -> usize {
-    varint::len(field.name.len() as u64)
-        + field.name.len()
-        + varint::len(value_tag(field))
-        + field.value.len()
-        + field.expiry.map_or(0, varint::len)
-}
-
-/// Fills `room`, which has the field's [`size`].
-fn write(room: &mut [u8], field: Field) {
-    let room = varint::write_to(room, field.name.len() as u64);
-    let (name, room) = room.split_at_mut(field.name.len());
-    name.copy_from_slice(field.name);
-    let (value, room) = varint::write_to(room, value_tag(field)).split_at_mut(field.value.len());
-    value.copy_from_slice(field.value);
-    if let Some(expiry) = field.expiry {
-        varint::write_to(room, expiry);
-    }
+/// Appends a field's head in the order in which it is read.
+#[inline]
+pub(super) fn write_head(heads: &mut Vec<u8>, field: Field) {
+    head(field).for_each(|number| varint::write(heads, number));
 }

@@ -107,6 +107,35 @@ fn agrees_with_a_model_in_every_form() {
 }
 
 #[test]
+fn a_builder_gives_what_insertions_do() {
+    for seed in 0..500 {
+        let mut rng = Rng::with_seed(seed);
+        let limits = MapLimits { fields: rng.usize(..40), bytes: [3, 200][rng.usize(..2)] };
+        let claimed = rng.usize(..30);
+        let (mut builder, mut map) = (MapBuilder::new(claimed, limits), Map::default());
+        map.expect(claimed, limits);
+        for _ in 0..rng.usize(..30) {
+            let name = rng.u8(..).to_string();
+            let value = vec![rng.u8(..); if rng.u8(..20) == 0 { 130 } else { rng.usize(..4) }];
+            let expiry = (rng.u8(..30) == 0).then(|| rng.u64(..1000));
+            let field = Field { name: name.as_bytes(), value: &value, expiry };
+            if map.get(field.name).is_some() {
+                assert!(!builder.add(field), "seed {seed}");
+                break;
+            }
+            assert!(builder.add(field) && map.insert(field, limits), "seed {seed}");
+            if rng.u8(..10) == 0 {
+                let built = builder.finish();
+                assert_eq!((built.form(), built.len()), (map.form(), map.len()), "seed {seed}");
+                assert!(map.iter().all(|field| built.get(field.name) == Some(field)));
+                assert!(map.form() == MapForm::Table || built.iter().eq(map.iter()));
+                break;
+            }
+        }
+    }
+}
+
+#[test]
 fn stays_packed_exactly_up_to_its_limits() {
     let limits = MapLimits { fields: 3, bytes: 4 };
     let form_after = |len, name: &[u8], value: &[u8]| {
@@ -135,7 +164,7 @@ fn a_scan_meets_every_field_once() {
     for map in both_forms(300) {
         let (mut seen, mut cursor) = (BTreeSet::new(), 0);
         loop {
-            cursor = map.scan(cursor, |field| assert!(seen.insert(field.name)));
+            cursor = map.scan(cursor, 40, |field| assert!(seen.insert(field.name)));
             if cursor == 0 {
                 break;
             }

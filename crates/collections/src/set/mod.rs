@@ -4,18 +4,23 @@
 //! the caller's [`SetLimits`], the set is a [`Map`] with empty values: packed in order of arrival,
 //! then a table.
 
+mod algebra;
+mod builder;
 mod integers;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Deref;
 
+pub use algebra::Members;
+pub use builder::SetBuilder;
 use either::Either;
 use fastrand::Rng;
 use integers::Integers;
 
+use crate::batch::keep_random;
 use crate::defrag::{Defrag, Progress};
-use crate::{Field, Gauge, Map, MapForm, MapLimits};
+use crate::{Field, Gauge, Map, MapForm, MapLimits, Probe};
 
 /// The length of `i64::MIN` in decimal.
 const MAX_DIGITS: usize = 20;
@@ -48,6 +53,16 @@ enum Spelling<'a> {
 }
 
 impl<'a> Member<'a> {
+    /// The bytes, unless the member comes from a set of integers.
+    #[inline]
+    pub fn stored(self) -> Option<&'a [u8]> {
+        match self.0 {
+            Spelling::Borrowed(bytes) => Some(bytes),
+            Spelling::Digits(..) => None,
+        }
+    }
+
+    #[inline]
     fn of_field(field: Field<'a>) -> Self {
         Self(Spelling::Borrowed(field.name))
     }
@@ -58,12 +73,6 @@ impl<'a> Member<'a> {
         let mut digits = [0; MAX_DIGITS];
         digits[..text.len()].copy_from_slice(text);
         Self(Spelling::Digits(digits, text.len() as u8))
-    }
-}
-
-impl<'a> From<&'a [u8]> for Member<'a> {
-    fn from(bytes: &'a [u8]) -> Self {
-        Self(Spelling::Borrowed(bytes))
     }
 }
 
@@ -95,12 +104,18 @@ impl Deref for Member<'_> {
 
 /// The integer that prints as exactly these bytes.
 fn as_integer(member: &[u8]) -> Option<i64> {
-    match member {
-        [b'0'] => Some(0),
-        [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] if member.len() <= MAX_DIGITS => {
-            str::from_utf8(member).ok()?.parse().ok()
-        }
-        _ => None,
+    let digits = member.strip_prefix(b"-").unwrap_or(member);
+    // Nineteen digits cannot overflow the magnitude.
+    if !matches!(digits, [b'1'..=b'9', ..]) || digits.len() >= MAX_DIGITS {
+        return (member == b"0").then_some(0);
+    }
+    let magnitude = digits.iter().try_fold(0, |sum: u64, digit| {
+        digit.is_ascii_digit().then(|| sum * 10 + u64::from(digit - b'0'))
+    })?;
+    if member[0] == b'-' {
+        0_i64.checked_sub_unsigned(magnitude)
+    } else {
+        magnitude.try_into().ok()
     }
 }
 
@@ -156,6 +171,42 @@ impl Set {
         }
     }
 
+    /// For each of the members, whether it is in the set.
+    pub fn contains_each(&self, members: &[impl Deref<Target = [u8]>]) -> Vec<bool> {
+        let Layout::Strings(map) = &self.0 else {
+            return members.iter().map(|member| self.contains(member)).collect();
+        };
+        let mut found = vec![false; members.len()];
+        map.contains_each(members, &mut found);
+        found
+    }
+
+    /// The members in ascending order, if the set has the form of integers.
+    pub fn integers(&self) -> Option<impl Iterator<Item = i64>> {
+        match &self.0 {
+            Layout::Integers(integers) => Some(integers.iter()),
+            Layout::Strings(_) => None,
+        }
+    }
+
+    /// Starts loading what any use of a small set reads.
+    pub fn prefetch(&self) {
+        match &self.0 {
+            Layout::Integers(integers) => integers.prefetch(),
+            Layout::Strings(map) => map.prefetch(),
+        }
+    }
+
+    /// As [`Map::prefetch_fields`].
+    #[inline]
+    pub fn prefetch_members(&self, members: &[&[u8]], probe: &mut Probe) -> bool {
+        match &self.0 {
+            Layout::Integers(integers) => integers.prefetch(),
+            Layout::Strings(map) => return map.prefetch_fields(members.iter().copied(), probe),
+        }
+        false
+    }
+
     /// Adds a member, and says whether the member is new.
     pub fn insert(&mut self, member: &[u8], limits: SetLimits) -> bool {
         let mut packed = limits.packed;
@@ -173,7 +224,11 @@ impl Set {
                 }
             }
             // A member that is there changes nothing, even if the limits have been lowered.
-            Layout::Strings(map) if map.form() != MapForm::Table && map.get(member).is_some() => {
+            Layout::Strings(map)
+                if map.form() != MapForm::Table
+                    && (map.len() > packed.fields || member.len() > packed.bytes)
+                    && map.get(member).is_some() =>
+            {
                 return false;
             }
             Layout::Strings(_) => {}
@@ -214,13 +269,20 @@ impl Set {
     }
 
     /// One step of a scan, as [`Map::scan`].
-    pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(Member<'a>)) -> u64 {
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        wanted: usize,
+        mut visit: impl FnMut(Member<'a>),
+    ) -> u64 {
         match &self.0 {
             Layout::Integers(_) => {
                 self.iter().for_each(visit);
                 0
             }
-            Layout::Strings(map) => map.scan(cursor, |field| visit(Member::of_field(field))),
+            Layout::Strings(map) => {
+                map.scan(cursor, wanted, |field| visit(Member::of_field(field)))
+            }
         }
     }
 
@@ -246,11 +308,11 @@ impl Set {
     /// Picks `count` different members. If there are no more than that, they all come, in order.
     pub fn sample(&self, count: usize, rng: &mut Rng) -> Vec<Member<'_>> {
         match &self.0 {
-            Layout::Integers(integers) => rng
-                .choose_multiple(integers.iter(), count.min(integers.len()))
-                .into_iter()
-                .map(Member::of_integer)
-                .collect(),
+            Layout::Integers(integers) => {
+                let mut all = Vec::new();
+                integers.append_to(&mut all, 0..integers.len());
+                keep_random(all, count, rng).into_iter().map(Member::of_integer).collect()
+            }
             Layout::Strings(map) => {
                 map.sample(count, rng).into_iter().map(Member::of_field).collect()
             }
@@ -270,12 +332,8 @@ impl Set {
     /// Leaves the integer form, for a map within `limits`.
     fn spell_out(&mut self, limits: MapLimits) -> &mut Map {
         if let Layout::Integers(_) = self.0 {
-            let mut map = Map::default();
-            map.expect(self.len(), limits);
-            for member in self.iter() {
-                map.insert(Field::new(&member, b""), limits);
-            }
-            self.0 = Layout::Strings(map);
+            let members: Vec<_> = self.iter().collect();
+            self.0 = Layout::Strings(Map::of_names(&members, limits));
         }
         match &mut self.0 {
             Layout::Strings(map) => map,

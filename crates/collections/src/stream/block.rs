@@ -17,6 +17,7 @@
 
 use super::{BlockLimits, Id, weight};
 use crate::defrag::Defrag;
+use crate::short::{self, same_bytes};
 use crate::varint;
 
 const DELETED: u8 = 1;
@@ -53,6 +54,11 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
+    /// Whether the entry has the names of the first entry that was added to its block.
+    pub fn has_block_names(&self) -> bool {
+        self.shared.is_some()
+    }
+
     /// The names and values, in the order given.
     #[inline]
     pub fn fields(&self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
@@ -171,7 +177,7 @@ impl Block {
             if number < fields {
                 varint::write(out, pair[1].len() as u64);
             }
-            out.extend_from_slice(pair[1]);
+            short::append(out, [], pair[1], []);
         }
         let tail_start = out.len();
         varint::write(out, tail as u64);
@@ -186,7 +192,7 @@ impl Block {
     fn has_names_of(&self, strings: &[&[u8]]) -> bool {
         let mut names = &self.bytes[..];
         varint::read(&mut names) as usize == strings.len() / 2
-            && strings.chunks_exact(2).all(|pair| read_string(&mut names) == pair[0])
+            && strings.chunks_exact(2).all(|pair| same_bytes(read_string(&mut names), pair[0]))
     }
 
     #[inline]

@@ -64,6 +64,14 @@ impl EntryList {
         self.len == 0
     }
 
+    /// Starts loading the list's own fields, and the header of its last block.
+    pub fn prefetch(&self) {
+        crate::prefetch::prefetch_all(std::slice::from_ref(self));
+        if let Some(block) = self.blocks.last() {
+            crate::prefetch::prefetch_all(std::slice::from_ref(block));
+        }
+    }
+
     pub fn first_id(&self) -> Option<Id> {
         self.first_id
     }

@@ -85,6 +85,8 @@ impl<T: Default> Pending<T> {
     ) -> Option<Id> {
         let (log, start) = (when.state_of(&self.frozen), resume.unwrap_or(Id::MIN));
         let entries: &mut dyn Iterator<Item = Delivery> = match order {
+            Order::ById if log.is_none() => &mut self.iter_from(start, None),
+            Order::Of(owner) if log.is_none() => &mut self.iter_from(start, Some(owner)),
             Order::ById => &mut self.merged(start, None, log),
             Order::Of(owner) => &mut self.merged(start, Some(owner), log),
             Order::ByTime => &mut self.by_time(resume, log),

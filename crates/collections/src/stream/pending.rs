@@ -126,8 +126,13 @@ impl<T: Default> Pending<T> {
             self.preserve(delivery.id);
         }
         let owner = delivery.owner.map_or(NONE, |owner| owner.0);
-        let slot = if let Some(slot) = self.find(delivery.id) {
-            self.detach(slot);
+        let found = self.find(delivery.id);
+        let keeps_owner = found.is_some_and(|slot| self.records[slot].owner == owner);
+        let slot = if let Some(slot) = found {
+            self.unlink(slot);
+            if !keeps_owner {
+                self.disown(slot);
+            }
             slot
         } else {
             let slot = self.records.insert(delivery.id);
@@ -139,9 +144,11 @@ impl<T: Default> Pending<T> {
         if owner == NONE {
             self.link_after(self.last_unowned, slot);
             self.last_unowned = slot;
-            self.unowned += 1;
+            self.unowned += usize::from(!keeps_owner);
         } else {
-            self.owners[owner].by_id.insert(slot, id_in(&self.records));
+            if !keeps_owner {
+                self.owners[owner].by_id.insert(slot, id_in(&self.records));
+            }
             let older = self.last_not_after(self.records[slot].time());
             if older != self.newest {
                 self.finger = slot;
@@ -158,7 +165,8 @@ impl<T: Default> Pending<T> {
         let Some(slot) = self.by_id.remove(id, id_in(&self.records)) else {
             return false;
         };
-        self.detach(slot);
+        self.unlink(slot);
+        self.disown(slot);
         self.records.remove(slot);
         true
     }
@@ -257,8 +265,8 @@ impl<T: Default> Pending<T> {
         }
     }
 
-    /// Takes a record out of everything but the slab and the main index.
-    fn detach(&mut self, slot: u32) {
+    /// Takes a record out of the order by time.
+    fn unlink(&mut self, slot: u32) {
         let record = self.records[slot];
         self.join(record.older, record.newer);
         for marker in [&mut self.last_unowned, &mut self.finger] {
@@ -266,10 +274,15 @@ impl<T: Default> Pending<T> {
                 *marker = record.older;
             }
         }
-        if record.owner == NONE {
-            self.unowned -= 1;
-        } else {
-            self.owners[record.owner].by_id.remove(self.records.id(slot), id_in(&self.records));
+    }
+
+    /// Takes a record away from its owner, or out of the count of those without one.
+    fn disown(&mut self, slot: u32) {
+        match self.records[slot].owner {
+            NONE => self.unowned -= 1,
+            owner => {
+                _ = self.owners[owner].by_id.remove(self.records.id(slot), id_in(&self.records))
+            }
         }
     }
 

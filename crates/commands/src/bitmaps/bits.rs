@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::scans;
+
 /// How many bytes hold the bits before `end`.
 pub(super) fn bytes_for(end: u64) -> usize {
     end.div_ceil(8) as usize
@@ -24,29 +26,39 @@ pub(super) fn set(bytes: &mut [u8], offset: u64, bit: bool) {
     *byte = if bit { *byte | mask } else { *byte & !mask };
 }
 
-/// Splits a range into the whole 64-bit words in it, and the bits before and after them.
-fn split(bytes: &[u8], range: Range<u64>) -> (Range<u64>, &[[u8; 8]], Range<u64>) {
-    let words_start = range.start.next_multiple_of(8).min(range.end);
-    let (words, _) = bytes[byte_of(words_start)..byte_of(range.end)].as_chunks();
-    let words_end = words_start + 64 * words.len() as u64;
-    (range.start..words_start, words, words_end..range.end)
+/// The bytes that hold a range that is not empty, and the bits of the first and of the last of
+/// them that are outside the range.
+fn covering(bytes: &[u8], range: Range<u64>) -> (&[u8], u8, u8) {
+    let (before, after) = (!(u8::MAX >> (range.start % 8)), mask_of(range.end - 1) - 1);
+    (&bytes[byte_of(range.start)..bytes_for(range.end)], before, after)
 }
 
 /// The number of ones in `range`, which lies within `bytes`.
 pub(super) fn count(bytes: &[u8], range: Range<u64>) -> u64 {
-    let (head, words, tail) = split(bytes, range);
-    let at_edges = head.chain(tail).filter(|&offset| get(bytes, offset)).count() as u64;
-    let ones = |&word| u64::from(u64::from_ne_bytes(word).count_ones());
-    at_edges + words.iter().map(ones).sum::<u64>()
+    if range.is_empty() {
+        return 0;
+    }
+    let (bytes, before, after) = covering(bytes, range);
+    let outside = (bytes[0] & before).count_ones() + (bytes[bytes.len() - 1] & after).count_ones();
+    scans::count_ones(bytes) - u64::from(outside)
 }
 
 /// The offset of the first `bit` in `range`, which lies within `bytes`.
 pub(super) fn find(bytes: &[u8], range: Range<u64>, bit: bool) -> Option<u64> {
-    let (head, words, tail) = split(bytes, range);
-    let without = [if bit { 0 } else { u8::MAX }; 8];
-    let skipped = words.iter().take_while(|&&word| word == without).count() as u64;
-    let rest = head.end + 64 * skipped..tail.end;
-    head.chain(rest).find(|&offset| get(bytes, offset) == bit)
+    if range.is_empty() {
+        return None;
+    }
+    let (bytes, before, _) = covering(bytes, range.clone());
+    let without = if bit { 0 } else { u8::MAX };
+    let (at, hits) = match (bytes[0] ^ without) & !before {
+        0 => {
+            let at = 1 + scans::count_leading(&bytes[1..], without);
+            (at, bytes.get(at)? ^ without)
+        }
+        hits => (0, hits),
+    };
+    let offset = 8 * (range.start / 8 + at as u64) + u64::from(hits.leading_zeros());
+    (offset < range.end).then_some(offset)
 }
 
 #[cfg(test)]
@@ -55,9 +67,12 @@ mod tests {
 
     #[test]
     fn ranges_agree_with_single_bits() {
-        for seed in 0..2000 {
+        for seed in 0..600 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let mut bytes = vec![if rng.bool() { 0 } else { u8::MAX }; rng.usize(1..40)];
+            let mut bytes = vec![
+                if rng.bool() { 0 } else { u8::MAX };
+                rng.usize(1..[40, 400][seed as usize % 2])
+            ];
             let len = 8 * bytes.len() as u64;
             for _ in 0..rng.usize(..4) {
                 set(&mut bytes, rng.u64(..len), rng.bool());

@@ -4,6 +4,7 @@ mod bitfield;
 mod bitop;
 mod bits;
 mod field;
+mod scans;
 
 use std::ops::Range;
 
@@ -22,9 +23,11 @@ const READS: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))];
 static COMMANDS: &[Command] = &[
     Command::new("getbit", 3, flags!(Flags: READONLY | FAST), getbit)
         .keys(READS)
+        .prefetch_values()
         .doc("2.2.0", "key offset", "Reads one bit of a string."),
     Command::new("setbit", 4, flags!(Flags: WRITE | DENYOOM), setbit)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))])
+        .prefetch_values()
         .doc(
             "2.2.0",
             "key offset value",
@@ -32,6 +35,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("bitcount", -2, Flags::READONLY, bitcount)
         .keys(READS)
+        .prefetch_values()
         .doc(
             "2.6.0",
             "key [start end [BYTE | BIT]]",
@@ -39,6 +43,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("bitpos", -3, Flags::READONLY, bitpos)
         .keys(READS)
+        .prefetch_values()
         .doc(
             "2.8.7",
             "key bit [start [end [BYTE | BIT]]]",
@@ -49,6 +54,7 @@ static COMMANDS: &[Command] = &[
             KeySpec::at(2, flags!(KeyFlags: OW | UPDATE)),
             KeySpec::range(3, -1, 1, flags!(KeyFlags: RO | ACCESS)),
         ])
+        .prefetch_values()
         .doc(
             "2.6.0",
             "<AND | OR | XOR | NOT | DIFF | DIFF1 | ANDOR | ONE> destkey key [key ...]",
@@ -65,6 +71,7 @@ static COMMANDS: &[Command] = &[
         flags!(KeyFlags: RW | ACCESS | UPDATE | VARIABLE_FLAGS),
     )])
     .keys_by(bitfield::key_use)
+    .prefetch_values()
     .doc(
         "3.2.0",
         "key [GET encoding offset | SET encoding offset value | INCRBY encoding offset increment \
@@ -78,6 +85,7 @@ static COMMANDS: &[Command] = &[
         bitfield::bitfield_ro,
     )
     .keys(READS)
+    .prefetch_values()
     .doc(
         "6.0.0",
         "key [GET encoding offset ...]",

@@ -25,6 +25,7 @@ static COMMANDS: &[Command] = &[
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))])
         .pins(|ctx, args, pins| pin_value(ctx, args[1], pins))
         .tips(VARIES)
+        .prefetch_values()
         .doc("2.6.0", "key", "Serializes a key's value for RESTORE."),
     Command::new("restore", -4, RESTORES, restore::restore)
         .keys(RESTORED)

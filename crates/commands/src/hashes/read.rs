@@ -105,7 +105,7 @@ pub(super) fn hscan(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
             ScanOptions::parse(if map.is_empty() { &[] } else { &args[3..] }, Scanned::Hash)?;
         let width = if options.no_values { 1 } else { 2 };
         options.reply(cursor, reply, |cursor, page| {
-            map.scan(cursor, |field| {
+            map.scan(cursor, options.left_after(page.visited), |field| {
                 let wanted = !is_expired(field, now) && options.matches(field.name);
                 page.visit(wanted, &[field.name, field.value][..width]);
             })

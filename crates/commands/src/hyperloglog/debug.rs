@@ -29,8 +29,7 @@ pub(super) fn pfdebug(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         }
         name @ (b"TODENSE" | b"GETREG") => {
             if name == b"GETREG" {
-                let mut registers = [0; REGISTERS];
-                sketch.merge_into(&mut registers)?;
+                let registers = sketch.registers()?;
                 reply.array(REGISTERS);
                 registers.iter().for_each(|&rank| reply.count(rank.into()));
             } else {

@@ -6,6 +6,9 @@
 
 use std::f64::consts::LN_2;
 
+use multiversion::multiversion;
+use multiversion::target::match_target;
+
 const INDEX_BITS: u32 = 14;
 pub(super) const REGISTERS: usize = 1 << INDEX_BITS;
 /// The bits of a hash that are left for its rank.
@@ -40,9 +43,42 @@ fn murmur64a(bytes: &[u8]) -> u64 {
 }
 
 pub(super) fn count(registers: &Registers) -> i64 {
-    let mut histogram = Histogram::new();
-    registers.iter().for_each(|&rank| histogram.add(rank, 1));
-    histogram.estimate()
+    histogram_of(registers).estimate()
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn histogram_of(registers: &Registers) -> Histogram {
+    match_target! {
+        "x86_64+avx2" => super::x86::histogram_of(registers),
+        _ => plain_histogram_of(registers),
+    }
+}
+
+/// Neighbours go to different tables, so that an increment seldom waits for the one before it.
+fn plain_histogram_of(registers: &Registers) -> Histogram {
+    let mut tables = [[0; 64]; 4];
+    for ranks in registers.as_chunks::<4>().0 {
+        for (table, &rank) in tables.iter_mut().zip(ranks) {
+            table[usize::from(rank)] += 1;
+        }
+    }
+    Histogram(std::array::from_fn(|rank| tables.iter().map(|table| table[rank]).sum()))
+}
+
+/// The index and rank of each register above zero.
+pub(super) fn raised(registers: &Registers) -> impl Iterator<Item = (usize, u8)> {
+    const LANES: usize = 16;
+    let chunks = registers.as_chunks::<LANES>().0.iter().enumerate();
+    chunks.filter(|(_, ranks)| **ranks != [0; LANES]).flat_map(|(chunk, ranks)| {
+        // A bit of each byte that is not zero. Ranks are too low to carry into the next byte.
+        let [high, rest] = [0x80, 0x7f].map(|byte| u128::from_ne_bytes([byte; LANES]));
+        let mut hits = (u128::from_le_bytes(*ranks) + rest) & high;
+        std::iter::from_fn(move || {
+            let lane = (hits != 0).then(|| hits.trailing_zeros() as usize / 8)?;
+            hits &= hits - 1;
+            Some((chunk * LANES + lane, ranks[lane]))
+        })
+    })
 }
 
 /// How many registers hold each rank: all that the estimate depends on.
@@ -96,5 +132,20 @@ fn tau(mut x: f64) -> f64 {
             return sum / 3.0;
         }
         (sum, weight) = (next, weight / 2.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vector_instructions_count_as_plain_ones_do() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for (usual, others) in [(0, 0), (63, 0), (0, 40), (9, 1), (30, 3000), (0, 50_000)] {
+            let mut registers = [usual; REGISTERS];
+            (0..others).for_each(|_| registers[rng.usize(..REGISTERS)] = rng.u8(..64));
+            assert_eq!(histogram_of(&registers).0, plain_histogram_of(&registers).0);
+        }
     }
 }

@@ -8,6 +8,8 @@ mod dense;
 mod estimate;
 mod sketch;
 mod sparse;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use estimate::{REGISTERS, Registers};
 use sketch::{Corrupt, Sketch};
@@ -23,9 +25,11 @@ pub(crate) static FAMILY: Family = Family::new("hyperloglog", Acl::HYPERLOGLOG, 
 static COMMANDS: &[Command] = &[
     Command::new("pfadd", -2, flags!(Flags: WRITE | DENYOOM | FAST), pfadd)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | INSERT))])
+        .prefetch_values()
         .doc("2.8.9", "key [element ...]", "Has a HyperLogLog count elements."),
     Command::new("pfcount", -2, flags!(Flags: READONLY | MAY_REPLICATE), pfcount)
         .keys(&[KeySpec::range(1, -1, 1, flags!(KeyFlags: RW | ACCESS))])
+        .prefetch_values()
         .doc(
             "2.8.9",
             "key [key ...]",
@@ -36,6 +40,7 @@ static COMMANDS: &[Command] = &[
             KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | INSERT)),
             KeySpec::range(2, -1, 1, flags!(KeyFlags: RO | ACCESS)),
         ])
+        .prefetch_values()
         .doc(
             "2.8.9",
             "destkey [sourcekey ...]",
@@ -79,16 +84,44 @@ fn edit<'c>(ctx: &'c mut Context, key: &'c [u8]) -> Outcome<(Sketch<&'c mut Vec<
     Ok((Sketch::new(buffer_of(entry, 0)?).ok_or(NOT_A_SKETCH)?, created))
 }
 
-/// The registers of the union, and whether any of the sketches is dense.
-fn union(ctx: &Context, keys: Args) -> Outcome<(Registers, bool)> {
-    let (mut registers, mut any_dense) = ([0; REGISTERS], false);
-    for key in keys {
-        if let Some(sketch) = read(ctx, key)? {
-            sketch.merge_into(&mut registers)?;
-            any_dense |= sketch.is_dense();
+/// Some sketches, to be counted or stored together.
+struct Union<'c> {
+    dense: Vec<&'c dense::Body>,
+    /// The registers of the union of the sparse sketches, if there are any.
+    sparse: Option<Box<Registers>>,
+}
+
+impl<'c> Union<'c> {
+    fn of(ctx: &'c Context, keys: Args) -> Outcome<Self> {
+        let mut union = Self { dense: Vec::new(), sparse: None };
+        for key in keys {
+            let Some(sketch) = read(ctx, key)? else { continue };
+            match sketch.dense_body() {
+                Some(body) => union.dense.push(body),
+                None => sketch.merge_runs_into(
+                    union.sparse.get_or_insert_with(|| Box::new([0; REGISTERS])),
+                )?,
+            }
+        }
+        Ok(union)
+    }
+
+    fn write_dense(&self, body: &mut dense::Body) {
+        dense::union(&self.dense, body);
+        for (index, rank) in self.sparse.iter().flat_map(|sparse| estimate::raised(sparse)) {
+            dense::raise(body, index, rank);
         }
     }
-    Ok((registers, any_dense))
+
+    fn count(&self) -> i64 {
+        if self.dense.is_empty() {
+            return self.sparse.as_deref().map_or(0, estimate::count);
+        }
+        let (mut body, mut registers) = ([0; dense::LEN], [0; REGISTERS]);
+        self.write_dense(&mut body);
+        dense::decode(&body, &mut registers);
+        estimate::count(&registers)
+    }
 }
 
 fn pfadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -110,7 +143,7 @@ fn pfadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 fn pfcount(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.integer(match args[1..] {
         [key] => count_and_remember(ctx, key)?,
-        ref keys => estimate::count(&union(ctx, keys)?.0),
+        ref keys => Union::of(ctx, keys)?.count(),
     });
     Ok(())
 }
@@ -132,12 +165,15 @@ fn count_and_remember(ctx: &mut Context, key: &[u8]) -> Outcome<i64> {
 
 fn pfmerge(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (key, sparse_limit) = (args[1], ctx.settings().hll_sparse_max_bytes);
-    let (registers, any_dense) = union(ctx, &args[1..])?;
-    let (mut sketch, _) = edit(ctx, key)?;
-    if any_dense {
-        sketch.make_dense()?;
+    let union = Union::of(ctx, &args[1..])?;
+    if union.dense.is_empty() {
+        let registers = union.sparse;
+        edit(ctx, key)?.0.adopt(registers.as_deref().unwrap_or(&[0; REGISTERS]), sparse_limit)?;
+    } else {
+        let mut body = [0; dense::LEN];
+        union.write_dense(&mut body);
+        edit(ctx, key)?.0.adopt_dense(&body);
     }
-    sketch.adopt(&registers, sparse_limit)?;
     ctx.changed(key, Events::STRING, "pfadd");
     reply.ok();
     Ok(())

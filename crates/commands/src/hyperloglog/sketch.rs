@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use super::estimate::{self, Histogram, REGISTERS, Registers};
-use super::sparse::{Raised, Run};
+use super::sparse::{Cursor, Raised, Run};
 use super::{dense, sparse};
 
 const MAGIC: &[u8] = b"HYLL";
@@ -28,7 +28,8 @@ pub(super) struct Sketch<B>(B);
 
 /// The bytes of a sketch that has counted nothing.
 pub(super) fn empty() -> Vec<u8> {
-    let mut bytes = MAGIC.to_vec();
+    let mut bytes = Vec::with_capacity(2 * HEADER_LEN);
+    bytes.extend_from_slice(MAGIC);
     bytes.push(SPARSE);
     bytes.resize(HEADER_LEN, 0);
     bytes.extend(Run { rank: 0, len: REGISTERS }.encode());
@@ -61,29 +62,40 @@ impl<B: AsRef<[u8]>> Sketch<B> {
     }
 
     pub(super) fn count(&self) -> Result<i64, Corrupt> {
-        let mut histogram = Histogram::new();
         if self.is_dense() {
-            dense::groups(self.body()).flatten().for_each(|rank| histogram.add(rank, 1));
-        } else {
-            sparse::for_each_run(self.body(), |_, run| histogram.add(run.rank, run.len))?;
+            return Ok(estimate::count(&self.registers()?));
         }
+        let mut histogram = Histogram::new();
+        sparse::for_each_run(self.body(), |_, run| histogram.add(run.rank, run.len))?;
         Ok(histogram.estimate())
     }
 
-    /// Raises each of `registers` to this sketch's, which makes them the union's.
-    pub(super) fn merge_into(&self, registers: &mut Registers) -> Result<(), Corrupt> {
-        if self.is_dense() {
-            let groups = registers.as_chunks_mut::<4>().0.iter_mut();
-            for (group, ranks) in groups.zip(dense::groups(self.body())) {
-                *group = std::array::from_fn(|n| group[n].max(ranks[n]));
-            }
-            return Ok(());
+    pub(super) fn registers(&self) -> Result<Registers, Corrupt> {
+        let mut registers = [0; REGISTERS];
+        match Sketch(self.0.as_ref()).dense_body() {
+            Some(body) => dense::decode(body, &mut registers),
+            None => self.merge_runs_into(&mut registers)?,
         }
+        Ok(registers)
+    }
+
+    /// Raises each of `registers` to this sparse sketch's, which makes them the union's.
+    pub(super) fn merge_runs_into(&self, registers: &mut Registers) -> Result<(), Corrupt> {
         sparse::for_each_run(self.body(), |first, run| {
-            for register in &mut registers[first..first + run.len] {
-                *register = run.rank.max(*register);
+            // Nearly all runs above zero are one register long.
+            registers[first] = run.rank.max(registers[first]);
+            if (run.rank > 0) & (run.len > 1) {
+                for register in &mut registers[first..first + run.len] {
+                    *register = run.rank.max(*register);
+                }
             }
         })
+    }
+}
+
+impl<'a> Sketch<&'a [u8]> {
+    pub(super) fn dense_body(&self) -> Option<&'a dense::Body> {
+        self.0.last_chunk().filter(|_| self.is_dense())
     }
 }
 
@@ -91,26 +103,29 @@ impl<B: AsRef<[u8]>> Sketch<B> {
 impl Sketch<&mut Vec<u8>> {
     /// Tells whether a register changed.
     pub(super) fn add(&mut self, element: &[u8], sparse_limit: usize) -> Result<bool, Corrupt> {
-        self.raise(estimate::place(element), sparse_limit)
+        self.raise(&mut Cursor::default(), estimate::place(element), sparse_limit)
     }
 
-    /// Takes on the registers of a union that includes this sketch.
+    /// Takes on the registers of a union of sparse sketches that includes this one.
     pub(super) fn adopt(&mut self, union: &Registers, sparse_limit: usize) -> Result<(), Corrupt> {
-        for (index, &rank) in union.iter().enumerate().filter(|&(_, &rank)| rank > 0) {
-            if self.is_dense() {
-                self.write_dense(union);
-                break;
-            }
-            self.raise((index, rank), sparse_limit)?;
+        let mut cursor = Cursor::default();
+        for register in estimate::raised(union) {
+            self.raise(&mut cursor, register, sparse_limit)?;
         }
         self.forget_count();
         Ok(())
     }
 
+    /// Takes on the registers of any union that includes this sketch.
+    pub(super) fn adopt_dense(&mut self, union: &dense::Body) {
+        self.replace_body(union);
+        self.forget_count();
+    }
+
     pub(super) fn make_dense(&mut self) -> Result<(), Corrupt> {
-        let mut registers = [0; REGISTERS];
-        self.merge_into(&mut registers)?;
-        self.write_dense(&registers);
+        let mut body = [0; dense::LEN];
+        dense::encode(&self.registers()?, &mut body);
+        self.replace_body(&body);
         Ok(())
     }
 
@@ -122,9 +137,14 @@ impl Sketch<&mut Vec<u8>> {
         self.0[COUNT.end - 1] |= STALE;
     }
 
-    fn raise(&mut self, (index, rank): (usize, u8), sparse_limit: usize) -> Result<bool, Corrupt> {
+    fn raise(
+        &mut self,
+        cursor: &mut Cursor,
+        (index, rank): (usize, u8),
+        sparse_limit: usize,
+    ) -> Result<bool, Corrupt> {
         if !self.is_dense() {
-            match sparse::raise(self.0, HEADER_LEN, (index, rank), sparse_limit)? {
+            match sparse::raise(self.0, HEADER_LEN, cursor, (index, rank), sparse_limit)? {
                 Raised::Yes => return Ok(true),
                 Raised::AlreadyAsHigh => return Ok(false),
                 Raised::NeedsDense => self.make_dense()?,
@@ -133,23 +153,18 @@ impl Sketch<&mut Vec<u8>> {
         Ok(dense::raise(&mut self.0[HEADER_LEN..], index, rank))
     }
 
-    fn write_dense(&mut self, registers: &Registers) {
+    fn replace_body(&mut self, body: &dense::Body) {
         self.0[ENCODING] = DENSE;
-        self.0.resize(HEADER_LEN + dense::LEN, 0);
+        self.0.truncate(HEADER_LEN);
+        self.0.reserve_exact(dense::LEN);
+        self.0.extend_from_slice(body);
         self.0.shrink_to_fit();
-        dense::encode(registers, &mut self.0[HEADER_LEN..]);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn registers_of(sketch: &Sketch<&mut Vec<u8>>) -> Registers {
-        let mut registers = [0; REGISTERS];
-        sketch.merge_into(&mut registers).unwrap();
-        registers
-    }
 
     #[test]
     fn both_encodings_hold_what_plain_registers_do() {
@@ -161,11 +176,35 @@ mod tests {
             let first = rng.choice([0, 5000, REGISTERS - 200]).unwrap();
             for _ in 0..400 {
                 let (index, rank) = (first + rng.usize(..200), rng.u8(1..=highest));
-                assert_eq!(sketch.raise((index, rank), sparse_limit), Ok(model[index] < rank));
+                let raised = sketch.raise(&mut Cursor::default(), (index, rank), sparse_limit);
+                assert_eq!(raised, Ok(model[index] < rank));
                 model[index] = rank.max(model[index]);
             }
-            assert!(registers_of(&sketch) == model, "seed {seed}");
+            assert!(sketch.registers() == Ok(model), "seed {seed}");
             assert_eq!(sketch.count(), Ok(estimate::count(&model)), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_merge_leaves_the_bytes_that_single_raises_do() {
+        for seed in 0..30 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (spread, sparse_limit) = (rng.usize(50..2000), rng.usize(100..3000));
+            let ([mut merged, mut raised], mut union) = ([empty(), empty()], [0; REGISTERS]);
+            for _ in 0..3 {
+                for _ in 0..60 {
+                    let index = rng.usize(..spread);
+                    union[index] = rng.u8(1..4).max(union[index]);
+                }
+                Sketch(&mut merged).adopt(&union, sparse_limit).unwrap();
+                let mut sketch = Sketch(&mut raised);
+                for index in (0..spread).filter(|&index| union[index] > 0) {
+                    let register = (index, union[index]);
+                    sketch.raise(&mut Cursor::default(), register, sparse_limit).unwrap();
+                }
+                sketch.forget_count();
+                assert!(merged == raised, "seed {seed}");
+            }
         }
     }
 
@@ -194,7 +233,7 @@ mod tests {
             bytes.extend((0..rng.usize(..8)).map(|_| rng.u8(..)));
             let mut sketch = Sketch::new(&mut bytes).unwrap();
             let sound = sketch.count().is_ok();
-            assert_eq!(sketch.merge_into(&mut [0; REGISTERS]).is_ok(), sound, "seed {seed}");
+            assert_eq!(sketch.registers().is_ok(), sound, "seed {seed}");
             let added = sketch.add(&seed.to_le_bytes(), rng.usize(..40));
             assert!(added.is_ok() || !sound, "seed {seed}");
             assert_eq!(sketch.make_dense().is_ok(), sound, "seed {seed}");

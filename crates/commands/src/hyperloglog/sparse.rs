@@ -9,6 +9,7 @@
 //! The same registers have many spellings. Edits leave the one that Redis leaves, since clients
 //! can read the bytes, and their length decides when a sketch turns dense.
 
+use std::hint::select_unpredictable;
 use std::iter;
 
 use super::estimate::REGISTERS;
@@ -81,25 +82,74 @@ pub(super) enum Raised {
     NeedsDense,
 }
 
+/// Where a run starts: its offset in the body, and its first register.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cursor {
+    offset: usize,
+    index: usize,
+}
+
+/// What a run's first byte adds to its length.
+static LENGTHS: [u16; 256] = {
+    let (mut lengths, mut code) = ([0; 256], 0);
+    while code < lengths.len() {
+        lengths[code] = 1 + match code as u8 {
+            RANKED.. => code % MAX_RANKED_RUN,
+            LONG_ZEROS.. => (code - LONG_ZEROS as usize) << 8,
+            _ => code,
+        } as u16;
+        code += 1;
+    }
+    lengths
+};
+
+/// The offsets of the run before the one that holds register `index`, and of that run, and how many
+/// of its registers come before `index`. The kinds of runs follow no pattern, so this goes byte by
+/// byte without branching on them.
+fn locate(body: &[u8], mut index: usize) -> Option<(usize, usize, usize)> {
+    // A bit for each of the latest bytes that was the second of its run.
+    let (mut seconds, mut is_second) = (0_usize, false);
+    for (offset, &byte) in body.iter().enumerate() {
+        let len = select_unpredictable(is_second, byte.into(), LENGTHS[usize::from(byte)]);
+        if index < len.into() {
+            let back = usize::from(is_second);
+            let at = offset - back;
+            let passed = if is_second { LENGTHS[usize::from(body[at])] } else { 0 };
+            let previous = at.saturating_sub(1 + (seconds >> back & 1));
+            return Some((previous, at, index + usize::from(passed)));
+        }
+        index -= usize::from(len);
+        seconds = seconds << 1 | usize::from(is_second);
+        is_second = !is_second & (LONG_ZEROS..RANKED).contains(&byte);
+    }
+    None
+}
+
 /// Raises a register to `rank` in the runs that start at `bytes[start]`, unless `bytes` would
-/// grow past `max_len`.
+/// grow past `max_len`. The search starts at the `cursor`, which is left where the search for a later
+/// register may start.
 pub(super) fn raise(
     bytes: &mut Vec<u8>,
     start: usize,
+    cursor: &mut Cursor,
     (index, rank): (usize, u8),
     max_len: usize,
 ) -> Result<Raised, Corrupt> {
     if rank > MAX_RANK {
         return Ok(Raised::NeedsDense);
     }
-    let (mut previous, mut at, mut before) = (start, start, index);
-    let (run, size) = loop {
-        let (run, size) = Run::decode(&bytes[at..]).ok_or(Corrupt)?;
-        if before < run.len {
-            break (run, size);
-        }
-        (previous, at, before) = (at, at + size, before - run.len);
-    };
+    let from = start + cursor.offset;
+    let (previous, at, before) = locate(&bytes[from..], index - cursor.index).ok_or(Corrupt)?;
+    if at == 0 && from > start {
+        // The run before this one is behind the cursor.
+        *cursor = Cursor::default();
+        return raise(bytes, start, cursor, (index, rank), max_len);
+    }
+    let (previous, at) = (from + previous, from + at);
+    let (run, size) = Run::decode(&bytes[at..]).ok_or(Corrupt)?;
+    if let Some((earlier, _)) = Run::decode(&bytes[previous..at]) {
+        *cursor = Cursor { offset: previous - start, index: index - before - earlier.len };
+    }
     if run.rank >= rank {
         return Ok(Raised::AlreadyAsHigh);
     }

@@ -1,6 +1,6 @@
 //! Finding keys without knowing their names.
 
-use slotwise_collections::Table;
+use slotwise_collections::{Table, short};
 use slotwise_engine::keyspace::Item;
 use slotwise_engine::{Args, Context, Gather, Outcome, Reach, Server, SharedState, glob_matches};
 use slotwise_resp::Reply;
@@ -8,6 +8,8 @@ use slotwise_resp::Reply;
 use crate::scan::{ScanOptions, Scanned, parse_cursor};
 
 const MAX_DRAWS: usize = 100;
+/// How many keys a list has room for at first.
+const USUAL_COUNT: usize = 128;
 
 /// Copies of keys, in one buffer.
 #[derive(Default)]
@@ -18,7 +20,11 @@ pub(super) struct Names {
 
 impl Names {
     fn push(&mut self, key: &[u8]) {
-        self.bytes.extend_from_slice(key);
+        if self.ends.is_empty() {
+            self.bytes.reserve(USUAL_COUNT * short::MAX_LEN);
+            self.ends.reserve(USUAL_COUNT);
+        }
+        short::append(&mut self.bytes, [], key, []);
         self.ends.push(self.bytes.len());
     }
 
@@ -42,11 +48,11 @@ impl Gather for Keys {
 
     fn map(ctx: &mut Context, args: Args) -> Outcome<Names> {
         let mut names = Names::default();
-        for item in ctx.key_tables().flat_map(Table::visible) {
+        ctx.key_tables().flat_map(Table::visible).for_each(|item| {
             if (args[1] == b"*" || glob_matches(args[1], item.key())) && !ctx.has_expired(item) {
                 names.push(item.key());
             }
-        }
+        });
         Ok(names)
     }
 
@@ -145,7 +151,11 @@ impl Gather for Scan {
                 table.visible().for_each(|item| page.visit(ctx, &options, item));
             } else if shard == cursor.shard {
                 let rest = options.walk(cursor.position, |position| {
-                    (table.scan(position, |item| page.visit(ctx, &options, item)), page.visited)
+                    let wanted = options.left_after(page.visited);
+                    (
+                        table.scan(position, wanted, |item| page.visit(ctx, &options, item)),
+                        page.visited,
+                    )
                 });
                 page.rest = (rest != 0).then_some(rest);
             } else {

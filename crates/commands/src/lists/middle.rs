@@ -57,11 +57,12 @@ pub(super) fn lpos(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 
     let missing = List::default();
     let list = ctx.get(args[1])?.unwrap_or(&missing);
-    let searched = list.iter(from).take(max_len).enumerate();
-    let mut indexes = searched
-        .filter(|&(_, element)| element == args[2])
-        .map(|(distance, _)| from.index(distance, list.len()))
-        .skip(rank - 1);
+    let (mut searched, mut passed) = (list.range(from.span(max_len, list.len()), from), 0);
+    let mut indexes = std::iter::from_fn(|| {
+        passed += searched.find_equal(args[2])? + 1;
+        Some(from.index(passed - 1, list.len()))
+    })
+    .skip(rank - 1);
     if let Some(count) = count {
         let mark = reply.mark();
         let found = indexes.take(count).inspect(|&index| reply.count(index)).count();
@@ -96,7 +97,7 @@ pub(super) fn linsert(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outco
         reply.count(0);
         return Ok(());
     };
-    match list.iter(End::Front).position(|other| other == pivot) {
+    match list.iter(End::Front).find_equal(pivot) {
         Some(index) => {
             list.insert(index + offset, element, limit);
             reply.count(list.len());

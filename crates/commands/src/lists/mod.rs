@@ -36,71 +36,93 @@ const MOVES: &[KeySpec] = &[KeySpec::at(1, TAKE), KeySpec::at(2, flags!(KeyFlags
 static COMMANDS: &[Command] = &[
     Command::new("lpush", -3, PUSH, |ctx, args, reply| ends::push(ctx, args, reply, Front))
         .keys(INSERTS)
+        .prefetch_values()
         .doc("1.0.0", "key element [element ...]", "Adds elements at the front of a list, one after another."),
     Command::new("rpush", -3, PUSH, |ctx, args, reply| ends::push(ctx, args, reply, Back))
         .keys(INSERTS)
+        .prefetch_values()
         .doc("1.0.0", "key element [element ...]", "Adds elements at the back of a list."),
     Command::new("lpushx", -3, PUSH, |ctx, args, reply| ends::push_if_exists(ctx, args, reply, Front))
         .keys(INSERTS)
+        .prefetch_values()
         .doc("2.2.0", "key element [element ...]", "As LPUSH, but never creates the list."),
     Command::new("rpushx", -3, PUSH, |ctx, args, reply| ends::push_if_exists(ctx, args, reply, Back))
         .keys(INSERTS)
+        .prefetch_values()
         .doc("2.2.0", "key element [element ...]", "As RPUSH, but never creates the list."),
     Command::new("lpop", -2, POP, |ctx, args, reply| ends::pop(ctx, args, reply, Front))
         .keys(TAKES)
+        .prefetch_values()
         .doc("1.0.0", "key [count]", "Takes elements from the front of a list."),
     Command::new("rpop", -2, POP, |ctx, args, reply| ends::pop(ctx, args, reply, Back))
         .keys(TAKES)
+        .prefetch_values()
         .doc("1.0.0", "key [count]", "Takes elements from the back of a list."),
     Command::new("blpop", -3, WAIT_TO_POP, |ctx, args, reply| ends::blocking_pop(ctx, args, reply, Front))
         .keys(TAKES_FROM_ANY)
+        .prefetch_values()
         .doc("2.0.0", "key [key ...] timeout", "Takes the front element of the first list that has one, or waits for it."),
     Command::new("brpop", -3, WAIT_TO_POP, |ctx, args, reply| ends::blocking_pop(ctx, args, reply, Back))
         .keys(TAKES_FROM_ANY)
+        .prefetch_values()
         .doc("2.0.0", "key [key ...] timeout", "Takes the back element of the first list that has one, or waits for it."),
     Command::new("lmpop", -4, Flags::WRITE, ends::lmpop)
         .keys(&[KeySpec::counted(1, 1, TAKE)])
+        .prefetch_values()
         .doc("7.0.0", "numkeys key [key ...] <LEFT | RIGHT> [COUNT count]", "Takes elements from the first list that has any."),
     Command::new("blmpop", -5, WAIT_TO_POP, ends::blmpop)
         .keys(&[KeySpec::counted(2, 1, TAKE)])
+        .prefetch_values()
         .doc("7.0.0", "timeout numkeys key [key ...] <LEFT | RIGHT> [COUNT count]", "As LMPOP, but waits if no list has elements."),
 
     Command::new("lmove", 5, GROW, moves::lmove)
         .keys(MOVES)
+        .prefetch_values()
         .doc("6.2.0", "source destination <LEFT | RIGHT> <LEFT | RIGHT>", "Moves an element from an end of one list to an end of another."),
     Command::new("blmove", 6, WAIT_TO_MOVE, moves::blmove)
         .keys(MOVES)
+        .prefetch_values()
         .doc("6.2.0", "source destination <LEFT | RIGHT> <LEFT | RIGHT> timeout", "As LMOVE, but waits if the source has no element."),
     Command::new("rpoplpush", 3, GROW, moves::rpoplpush)
         .keys(MOVES)
+        .prefetch_values()
         .doc("1.2.0", "source destination", "An older form of LMOVE with RIGHT LEFT."),
     Command::new("brpoplpush", 4, WAIT_TO_MOVE, moves::brpoplpush)
         .keys(MOVES)
+        .prefetch_values()
         .doc("2.2.0", "source destination timeout", "An older form of BLMOVE with RIGHT LEFT."),
 
     Command::new("llen", 2, flags!(Flags: READONLY | FAST), middle::llen)
         .keys(&[KeySpec::at(1, KeyFlags::RO)])
+        .prefetch_values()
         .doc("1.0.0", "key", "Counts a list's elements."),
     Command::new("lindex", 3, Flags::READONLY, middle::lindex)
         .keys(READS)
+        .prefetch_values()
         .doc("1.0.0", "key index", "Reads the element at an index."),
     Command::new("lrange", 4, Flags::READONLY, middle::lrange)
         .keys(READS)
+        .prefetch_values()
         .doc("1.0.0", "key start stop", "Reads the elements from one index to another."),
     Command::new("lpos", -3, Flags::READONLY, middle::lpos)
         .keys(READS)
+        .prefetch_values()
         .doc("6.0.6", "key element [RANK rank] [COUNT num-matches] [MAXLEN len]", "Finds where in a list an element occurs."),
     Command::new("lset", 4, GROW, middle::lset)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | UPDATE))])
+        .prefetch_values()
         .doc("1.0.0", "key index element", "Overwrites the element at an index."),
     Command::new("linsert", 5, GROW, middle::linsert)
         .keys(INSERTS)
+        .prefetch_values()
         .doc("2.2.0", "key <BEFORE | AFTER> pivot element", "Adds an element beside the first occurrence of another."),
     Command::new("lrem", 4, Flags::WRITE, middle::lrem)
         .keys(DELETES)
+        .prefetch_values()
         .doc("1.0.0", "key count element", "Removes the first, the last or all occurrences of an element."),
     Command::new("ltrim", 4, Flags::WRITE, middle::ltrim)
         .keys(DELETES)
+        .prefetch_values()
         .doc("1.0.0", "key start stop", "Keeps only the elements from one index to another."),
 ];
 

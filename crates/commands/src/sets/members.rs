@@ -1,6 +1,6 @@
 //! Adding, removing and reading members.
 
-use slotwise_collections::Set;
+use slotwise_collections::{Member, Probe, Set};
 use slotwise_config::Events;
 use slotwise_engine::keyspace::Item;
 use slotwise_engine::{Args, Context, Error, Outcome, args};
@@ -12,6 +12,14 @@ use crate::scan::{ScanOptions, Scanned, parse_cursor};
 
 /// The most members in one SREM that SPOP propagates.
 const PROPAGATED_BATCH: usize = 1024;
+
+pub(super) fn prefetch(item: &Item, args: Args, probe: &mut Probe) -> bool {
+    item.get::<Set>().is_ok_and(|set| set.prefetch_members(&args[2..], probe))
+}
+
+pub(super) fn prefetch_moved(item: &Item, args: Args, probe: &mut Probe) -> bool {
+    prefetch(item, &args[1..], probe)
+}
 
 pub(super) fn sadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     reply.count(add(ctx, args[1], &args[2..])?);
@@ -49,13 +57,15 @@ fn remove(ctx: &mut Context, key: &[u8], members: Args) -> Outcome<usize> {
 pub(super) fn smove(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (from, to, member) = (args[1], args[2], args[3]);
     let (source, destination) = (ctx.peek(from), ctx.peek(to));
-    let mut present = false;
-    if let Some(source) = source {
-        destination.map(Item::get::<Set>).transpose()?;
-        present = source.get::<Set>()?.contains(member);
-    }
+    let present = match source {
+        None => false,
+        Some(source) => {
+            destination.map(Item::get::<Set>).transpose()?;
+            let source = source.get::<Set>()?;
+            if from == to { source.contains(member) } else { remove(ctx, from, &[member])? > 0 }
+        }
+    };
     if present && from != to {
-        remove(ctx, from, &[member])?;
         add(ctx, to, &[member])?;
     }
     reply.flag(present);
@@ -72,10 +82,16 @@ pub(super) fn spop(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 
 fn pop_one(ctx: &mut Context, key: &[u8], reply: &mut Reply) -> Outcome {
     let rng = &mut ctx.rng();
-    let member =
-        ctx.get_mut::<Set>(key)?.and_then(|set| set.random(rng)).map(|member| member.to_vec());
-    reply.bulk_or_null(member.as_ref());
-    member.map_or(Ok(()), |member| remove_popped(ctx, key, &[&member]))
+    let Some(set) = ctx.get_mut::<Set>(key)? else {
+        reply.null();
+        return Ok(());
+    };
+    let member = set.random(rng).expect("a set in the keyspace has members").to_vec();
+    reply.bulk(&member);
+    set.remove(&member);
+    let empty = set.is_empty();
+    report_popped(ctx, key, &[&member], empty);
+    Ok(())
 }
 
 fn pop_many(ctx: &mut Context, key: &[u8], count: usize, reply: &mut Reply) -> Outcome {
@@ -88,28 +104,28 @@ fn pop_many(ctx: &mut Context, key: &[u8], count: usize, reply: &mut Reply) -> O
             ctx.log_as(|log| log.command(&[b"DEL", key]));
         }
         Some(set) if count > 0 => {
-            let members: Vec<_> =
-                set.sample(count, rng).iter().map(|member| member.to_vec()).collect();
+            let (mut bytes, mut lens) = (Vec::new(), Vec::with_capacity(count));
             reply.set(count);
-            members.iter().for_each(|member| reply.bulk(member));
-            remove_popped(ctx, key, &members.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
+            for member in set.sample(count, rng) {
+                reply.bulk(&*member);
+                bytes.extend_from_slice(&member);
+                lens.push(member.len());
+            }
+            let mut rest = &bytes[..];
+            let members: Vec<_> = lens.iter().filter_map(|&len| rest.split_off(..len)).collect();
+            members.iter().for_each(|member| _ = set.remove(member));
+            report_popped(ctx, key, &members, false);
         }
         _ => reply.set(0),
     }
     Ok(())
 }
 
-fn remove_popped(ctx: &mut Context, key: &[u8], members: Args) -> Outcome {
-    let Some(set) = ctx.get_mut::<Set>(key)? else {
-        return Ok(());
-    };
-    members.iter().for_each(|member| _ = set.remove(member));
-    let empty = set.is_empty();
+fn report_popped(ctx: &mut Context, key: &[u8], members: Args, empty: bool) {
     ctx.shrank(key, Events::SET, "spop", members.len(), empty);
     ctx.log_as(|log| {
         members.chunks(PROPAGATED_BATCH).for_each(|batch| log.joined(&[b"SREM", key], batch))
     });
-    Ok(())
 }
 
 pub(super) fn scard(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -119,13 +135,20 @@ pub(super) fn scard(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
 
 pub(super) fn sismember(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let set = ctx.get::<Set>(args[1])?;
-    args[2..].iter().for_each(|member| reply.flag(set.is_some_and(|set| set.contains(member))));
+    reply.flag(set.is_some_and(|set| set.contains(args[2])));
     Ok(())
 }
 
 pub(super) fn smismember(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    reply.array(args.len() - 2);
-    sismember(ctx, args, reply)
+    let (set, members) = (ctx.get::<Set>(args[1])?, &args[2..]);
+    reply.array(members.len());
+    match set {
+        Some(set) if members.len() > Probe::MAX_MEMBERS => {
+            set.contains_each(members).into_iter().for_each(|is_there| reply.flag(is_there));
+        }
+        _ => members.iter().for_each(|it| reply.flag(set.is_some_and(|set| set.contains(it)))),
+    }
+    Ok(())
 }
 
 pub(super) fn smembers(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -133,9 +156,12 @@ pub(super) fn smembers(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outc
     Ok(())
 }
 
-pub(super) fn reply_with_members(set: &Set, reply: &mut Reply) {
+fn reply_with_members(set: &Set, reply: &mut Reply) {
     reply.set(set.len());
-    set.iter().for_each(|member| reply.bulk(&*member));
+    match set.integers() {
+        Some(values) => values.for_each(|value| reply.bulk_integer(value)),
+        None => set.iter().filter_map(Member::stored).for_each(|it| reply.inlined_bulk(it)),
+    }
 }
 
 pub(super) fn srandmember(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -167,7 +193,9 @@ pub(super) fn sscan(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     let options = ScanOptions::parse(set.map_or(&[], |_| &args[3..]), Scanned::Members)?;
     options.reply(cursor, reply, |cursor, page| {
         set.map_or(0, |set| {
-            set.scan(cursor, |member| page.visit(options.matches(&member), &[&member]))
+            set.scan(cursor, options.left_after(page.visited), |member| {
+                page.visit(options.matches(&member), &[&member])
+            })
         })
     });
     Ok(())

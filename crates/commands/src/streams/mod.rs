@@ -53,33 +53,40 @@ static COMMANDS: &[Command] = &[
              [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> field value [field value ...]", "Appends an entry, unless its producer has sent it before, and may trim the stream."),
     Command::new("xlen", 2, flags!(Flags: READONLY | FAST), range::xlen)
         .keys(&[KeySpec::at(1, KeyFlags::RO)])
+        .prefetch_values()
         .doc("5.0.0", "key", "Counts a stream's entries."),
     Command::new("xrange", -4, flags!(Flags: READONLY), range::xrange)
         .keys(&[KeySpec::at(1, READS)])
         .pins(|ctx, args, pins| range::pin(ctx, args, Direction::Forward, pins))
+        .prefetch_values()
         .doc("5.0.0", "key start end [COUNT count]", "Reads the entries between two IDs, oldest first."),
     Command::new("xrevrange", -4, flags!(Flags: READONLY), range::xrevrange)
         .keys(&[KeySpec::at(1, READS)])
         .pins(|ctx, args, pins| range::pin(ctx, args, Direction::Backward, pins))
+        .prefetch_values()
         .doc("5.0.0", "key end start [COUNT count]", "Reads the entries between two IDs, newest first."),
     Command::new("xread", -4, flags!(Flags: READONLY | BLOCKING), read::xread)
         .keys(&[KeySpec::half_after("STREAMS", 1, READS)])
         .pins(read::pin)
         .keys_by(read::find_keys)
         .blocks_only_with("BLOCK")
+        .prefetch_values()
         .doc("5.0.0", "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]", "Reads what follows an ID in each of several streams, and may wait for it."),
     Command::new("xtrim", -4, flags!(Flags: WRITE), trim::xtrim)
         .keys(&[KeySpec::at(1, DELETES)])
         .pins(trim::pin)
         .tips(VARIES)
+        .prefetch_values()
         .doc("5.0.0", "key <MAXLEN | MINID> [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]", "Drops the oldest entries, down to a length or up to an ID."),
     Command::new("xdel", -3, flags!(Flags: WRITE | FAST), delete::xdel)
         .keys(&[KeySpec::at(1, DELETES)])
         .pins(delete::pin_for_xdel)
+        .prefetch_values()
         .doc("5.0.0", "key id [id ...]", "Deletes entries by ID."),
     Command::new("xdelex", -5, flags!(Flags: WRITE | FAST), delete::xdelex)
         .keys(&[KeySpec::at(1, DELETES)])
         .pins(delete::pin_for_xdelex)
+        .prefetch_values()
         .doc("8.2.0", "key [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", "Deletes entries by ID, with a choice of what to do where groups refer to them."),
     Command::new("xsetid", -3, flags!(Flags: WRITE | DENYOOM | FAST), add::xsetid)
         .keys(&[KeySpec::at(1, UPDATES)])
@@ -102,25 +109,30 @@ static COMMANDS: &[Command] = &[
              STREAMS key [key ...] id [id ...]", "Gives a group's consumer new entries, idle ones or its own again, and may wait for them."),
     Command::new("xack", -4, flags!(Flags: WRITE | FAST), pending::xack)
         .keys(&[KeySpec::at(1, UPDATES)])
+        .prefetch_values()
         .doc("5.0.0", "key group id [id ...]", "Marks a group's pending entries as handled."),
     Command::new("xackdel", -6, flags!(Flags: WRITE | FAST), delete::xackdel)
         .keys(&[KeySpec::at(1, UPDATES.union(DELETES))])
         .pins(delete::pin_for_xackdel)
+        .prefetch_values()
         .doc("8.2.0", "key group [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", "Marks pending entries as handled, and deletes them."),
     Command::new("xnack", -7, flags!(Flags: WRITE | FAST), pending::xnack)
         .keys(&[KeySpec::at(1, UPDATES)])
         .pins(pending::pin)
         .redelivers(pending::is_fatal)
+        .prefetch_values()
         .doc("8.8.0", "key group <SILENT | FAIL | FATAL> IDS numids id [id ...] [RETRYCOUNT count] [FORCE]", "Hands pending entries back, for any consumer to claim at once."),
     Command::new("xpending", -3, flags!(Flags: READONLY), pending::xpending)
         .keys(&[KeySpec::at(1, READS)])
         .tips(VARIES)
+        .prefetch_values()
         .doc("5.0.0", "key group [[IDLE min-idle-time] start end count [consumer]]", "Sums up or lists what a group has not acknowledged."),
     Command::new("xclaim", -6, flags!(Flags: WRITE | FAST), claim::xclaim)
         .keys(&[KeySpec::at(1, UPDATES)])
         .pins(claim::pin_for_xclaim)
         .redelivers(|args| claim::delivers(&args[5..]))
         .tips(VARIES)
+        .prefetch_values()
         .doc("5.0.0", "key group consumer min-idle-time id [id ...] [IDLE ms] [TIME unix-time-milliseconds] \
              [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID lastid]", "Moves the named pending entries to a consumer if they are idle enough."),
     Command::new("xautoclaim", -6, flags!(Flags: WRITE | FAST), claim::xautoclaim)
@@ -128,6 +140,7 @@ static COMMANDS: &[Command] = &[
         .pins(claim::pin_for_xautoclaim)
         .redelivers(|args| claim::delivers(&args[6..]))
         .tips(VARIES)
+        .prefetch_values()
         .doc("6.2.0", "key group consumer min-idle-time start [COUNT count] [JUSTID]", "Scans for pending entries that are idle enough, and moves them to a consumer."),
     Command::container("xgroup", XGROUP).doc("5.0.0", "", "Manages groups and their consumers."),
     Command::container("xinfo", XINFO).doc("5.0.0", "", "Describes streams, groups and consumers."),

@@ -117,15 +117,19 @@ static COMMANDS: &[Command] = &[
     ),
     Command::new("append", 3, FAST_STORE.union(Flags::RESERVES), ranges::append)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | INSERT))])
+        .prefetch_values()
         .doc("2.0.0", "key value", "Adds bytes to the end of a string."),
     Command::new("setrange", 4, STORE, ranges::setrange)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | UPDATE))])
+        .prefetch_values()
         .doc("2.2.0", "key offset value", "Writes into a string at an offset, padding it with zero bytes."),
     Command::new("getrange", 4, READ, ranges::getrange)
         .keys(READS)
+        .prefetch_values()
         .doc("2.4.0", "key start end", "Reads part of a string."),
     Command::new("substr", 4, READ, ranges::getrange)
         .keys(READS)
+        .prefetch_values()
         .doc("1.0.0", "key start end", "The older name of GETRANGE."),
     Command::new("lcs", -3, READ, lcs::lcs).keys(&[KeySpec::range(1, 1, 1, flags!(KeyFlags: RO | ACCESS))]).doc(
         "7.0.0",

@@ -46,12 +46,12 @@ impl Table {
     fn new(a: &[u8], b: &[u8]) -> Self {
         let width = b.len().div_ceil(WORD_BITS);
         let mut words = vec![u64::MAX; (a.len() + 1) * width];
-        let mut places_of: [Option<Vec<u64>>; 256] = [const { None }; 256];
+        let (rows, places) = places(a, b);
         for (row, &byte) in a.iter().enumerate() {
-            let places = places_of[usize::from(byte)].get_or_insert_with(|| places(byte, b));
+            let places = &places[usize::from(rows[usize::from(byte)]) * width..];
             let (above, below) = words[row * width..].split_at_mut(width);
             let mut carry = false;
-            for ((next, &word), &equal) in below.iter_mut().zip(&*above).zip(&*places) {
+            for ((next, &word), &equal) in below.iter_mut().zip(&*above).zip(places) {
                 (*next, carry) = word.carrying_add(word & equal, carry);
                 *next |= word & !equal;
             }
@@ -66,11 +66,21 @@ impl Table {
     }
 }
 
-/// A set bit wherever `text` holds `byte`.
-fn places(byte: u8, text: &[u8]) -> Vec<u64> {
-    text.chunks(WORD_BITS)
-        .map(|chunk| chunk.iter().rfold(0, |word, &other| word << 1 | u64::from(other == byte)))
-        .collect()
+/// For each byte that `a` holds, a row with a set bit wherever `b` holds that byte. Gives each
+/// byte's row number, and the rows. Row zero is for all other bytes.
+fn places(a: &[u8], b: &[u8]) -> ([u16; 256], Vec<u64>) {
+    let (mut rows, mut count, width) = ([0; 256], 1, b.len().div_ceil(WORD_BITS));
+    for &byte in a {
+        if rows[usize::from(byte)] == 0 {
+            (rows[usize::from(byte)], count) = (count, count + 1);
+        }
+    }
+    let mut words = vec![0; usize::from(count) * width];
+    for (column, &byte) in b.iter().enumerate() {
+        let row = usize::from(rows[usize::from(byte)]);
+        words[row * width + column / WORD_BITS] |= 1 << (column % WORD_BITS);
+    }
+    (rows, words)
 }
 
 #[cfg(test)]

@@ -110,6 +110,10 @@ impl Deref for RawString {
 }
 
 impl Value for RawString {
+    fn prefetch(&self) {
+        slotwise_collections::prefetch(self.as_ptr());
+    }
+
     fn type_name(&self) -> &'static str {
         "string"
     }
@@ -134,9 +138,12 @@ impl Value for RawString {
         self.capacity() / (64 * 1024)
     }
 
-    /// A big string has its pages to itself.
     fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
-        if let Form::Owned(bytes) = &mut self.0 {
+        let block = match &mut self.0 {
+            Form::Owned(bytes) => Some(bytes),
+            Form::Shared(stored) => stored.unshared_block(),
+        };
+        if let Some(bytes) = block {
             defrag.vec(bytes);
         }
         Ok(())

@@ -9,7 +9,7 @@
 //!
 //! Fields whose time has passed are loaded too, and then expire like any other.
 
-use slotwise_collections::{Field, Gauge, Map, MapForm, MapLimits};
+use slotwise_collections::{Field, Gauge, Map, MapBuilder, MapForm, MapLimits};
 
 use super::fault::{Decoded, ensure};
 use super::input::Input;
@@ -74,11 +74,16 @@ pub(super) fn skip(kind: Kind, input: &mut Reader) -> Decoded {
 }
 
 pub(super) fn load(limits: &Limits, kind: Kind, input: &mut impl Input) -> Decoded<Option<Map>> {
-    let (mut map, earliest) = (Map::default(), input.read(|input| read_earliest(kind, input))?);
-    input.each(|input| {
-        let (name, value, expiry) = field(kind, earliest, input, Reader::string)?;
-        add(&mut map, &name, &value, expiry, limits.hash)
-    })?;
+    let earliest = input.read(|input| read_earliest(kind, input))?;
+    let count = input.count()?;
+    let mut builder = MapBuilder::new(count as usize, limits.hash);
+    for _ in 0..count {
+        input.read(|input| {
+            let (name, value, expiry) = field(kind, earliest, input, Reader::string)?;
+            add(&mut builder, &name, &value, expiry)
+        })?;
+    }
+    let map = builder.finish();
     Ok((!map.is_empty()).then_some(map))
 }
 
@@ -125,25 +130,22 @@ pub(super) fn load_packed_expiring(
 }
 
 fn unpack(limits: MapLimits, mut elements: Elements, has_expiries: bool) -> Decoded<Option<Map>> {
-    let mut map = Map::default();
-    if has_expiries {
-        map.expect_expiry();
-    }
+    let count = elements.claimed().unwrap_or(0) / if has_expiries { 3 } else { 2 };
+    let mut builder = MapBuilder::new(count, limits);
     while let Some(name) = elements.next()? {
         let value = elements.require()?;
         let expiry = if has_expiries { elements.integer()? as u64 } else { 0 };
-        add(&mut map, &name.text(), &value.text(), (expiry != 0).then_some(expiry), limits)?;
+        add(&mut builder, &name.text(), &value.text(), (expiry != 0).then_some(expiry))?;
+    }
+    let mut map = builder.finish();
+    if has_expiries {
+        map.expect_expiry();
     }
     Ok((!map.is_empty()).then_some(map))
 }
 
-fn add(
-    map: &mut Map,
-    name: &[u8],
-    value: &[u8],
-    expiry: Option<u64>,
-    limits: MapLimits,
-) -> Decoded {
+#[inline]
+fn add(builder: &mut MapBuilder, name: &[u8], value: &[u8], expiry: Option<u64>) -> Decoded {
     ensure(expiry.is_none_or(|at| at <= MAX_EXPIRY), "a field's expiry is out of range")?;
-    ensure(map.insert(Field { name, value, expiry }, limits), "a hash has a field twice")
+    ensure(builder.add(Field { name, value, expiry }), "a hash has a field twice")
 }

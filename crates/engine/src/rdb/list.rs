@@ -1,7 +1,7 @@
 //! Lists: a count and the elements, one ziplist, or a count and that many packed nodes.
 
 use slotwise_collections::Gauge;
-use slotwise_collections::list::{End, List};
+use slotwise_collections::list::{End, List, ListBuilder};
 
 use super::fault::{Decoded, Fault};
 use super::input::Input;
@@ -17,7 +17,11 @@ const LISTPACK_NODE: u64 = 2;
 impl Save for List {
     fn save(&self, out: &mut Writer) -> Kind {
         out.count(self.len());
-        self.iter(End::Front).for_each(|element| out.string(element));
+        // An element takes about as much there as here.
+        out.out.reserve(self.heap_size());
+        for element in self.iter(End::Front) {
+            out.string(element);
+        }
         Kind::List
     }
 
@@ -46,30 +50,29 @@ pub(super) fn skip_listpacks(input: &mut Reader) -> Decoded {
 }
 
 pub(super) fn load(limits: &Limits, kind: Kind, input: &mut impl Input) -> Decoded<Option<List>> {
-    let (mut list, limit) = (List::default(), limits.list);
-    let mut push = |element: &[u8]| {
-        list.push(End::Back, element, limit);
-        Ok(())
-    };
-    let node = |input: &mut Reader| {
-        let packing = match kind {
-            Kind::List => None,
-            Kind::ListOfListpacks => match input.length()? {
-                PLAIN_NODE => None,
-                LISTPACK_NODE => Some(Packing::Listpack),
-                _ => return Err(Fault::Invalid("a list has a node of unknown form")),
-            },
-            _ => Some(Packing::Ziplist),
-        };
-        let bytes = input.string()?;
-        match packing {
-            Some(packing) => Elements::new(packing, &bytes)?.for_each(&mut push),
-            None => push(&bytes),
-        }
-    };
-    match kind {
-        Kind::ListZiplist => input.read(node)?,
-        _ => input.each(node)?,
+    let count = if kind == Kind::ListZiplist { 1 } else { input.count()? };
+    let mut builder = ListBuilder::new(count as usize, limits.list);
+    for _ in 0..count {
+        input.read(|input| match kind {
+            Kind::List => input.with_string(|element| builder.push(element)),
+            _ => load_node(kind, input, &mut builder),
+        })?;
     }
+    let list = builder.finish();
     Ok((!list.is_empty()).then_some(list))
+}
+
+fn load_node(kind: Kind, input: &mut Reader, builder: &mut ListBuilder) -> Decoded {
+    let packing = match kind {
+        Kind::ListOfListpacks => match input.length()? {
+            PLAIN_NODE => return input.with_string(|element| builder.push(element)),
+            LISTPACK_NODE => Packing::Listpack,
+            _ => return Err(Fault::Invalid("a list has a node of unknown form")),
+        },
+        _ => Packing::Ziplist,
+    };
+    Elements::new(packing, &input.string()?)?.for_each(|element| {
+        builder.push(element);
+        Ok(())
+    })
 }

@@ -141,7 +141,7 @@ impl<'a> Input<'a> {
     pub fn bytes(&mut self) -> Result<Cow<'a, [u8]>, Malformed> {
         self.tagged(tag::STRING, Reader::string).map(|text| match text {
             Text::Plain(bytes) => bytes.into(),
-            Text::Integer(digits) => digits.as_bytes().to_vec().into(),
+            Text::Integer(digits) => digits.to_vec().into(),
             Text::Expanded(bytes) => bytes.into(),
         })
     }

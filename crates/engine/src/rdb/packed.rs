@@ -80,6 +80,11 @@ impl<'a> Elements<'a> {
         Ok(Self { packing, input, claimed, taken: 0, width })
     }
 
+    /// How many elements the header says there are.
+    pub(super) fn claimed(&self) -> Option<usize> {
+        self.claimed
+    }
+
     #[inline]
     pub(super) fn next(&mut self) -> Decoded<Option<Element<'a>>> {
         if self.input.rest().is_empty() {

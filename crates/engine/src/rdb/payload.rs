@@ -14,6 +14,7 @@ use crate::{Context, Error, Outcome};
 
 const BAD_FOOTER: Error = Error::new("ERR DUMP payload version or checksum are wrong");
 const BAD_DATA: Error = Error::new("ERR Bad data format");
+const USUAL_PAYLOAD_LEN: usize = 512;
 
 pub fn dump(item: &Item, settings: &Settings) -> Outcome<Vec<u8>> {
     let payload = seal(settings, |out| out.typed(None, item));
@@ -33,7 +34,7 @@ pub fn dump_libraries(ctx: &Context) -> Vec<u8> {
 }
 
 fn seal(settings: &Settings, write: impl FnOnce(&mut Writer)) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(USUAL_PAYLOAD_LEN);
     write(&mut Writer { is_dump: true, ..Writer::new(&mut bytes, settings) });
     with_footer(bytes)
 }

@@ -2,7 +2,8 @@
 
 use std::ops::Deref;
 
-use arrayvec::ArrayString;
+use arrayvec::ArrayVec;
+use slotwise_collections::short;
 
 use super::fault::{Decoded, Fault, ensure};
 use super::format::lead;
@@ -15,15 +16,18 @@ const MAX_STRING_LEN: usize = u32::MAX as usize;
 #[derive(Debug, Clone)]
 pub enum Text<'a> {
     Plain(&'a [u8]),
-    Integer(ArrayString<20>),
+    Integer(ArrayVec<u8, 20>),
     Expanded(Vec<u8>),
 }
 
 impl From<i64> for Text<'_> {
     #[inline]
     fn from(number: i64) -> Self {
-        let mut digits = ArrayString::new();
-        digits.push_str(itoa::Buffer::new().format(number));
+        let (mut digits, mut buffer) = ([0; 20], itoa::Buffer::new());
+        let text = buffer.format(number).as_bytes();
+        short::copy(&mut digits[..text.len()], text);
+        let mut digits = ArrayVec::from(digits);
+        digits.truncate(text.len());
         Self::Integer(digits)
     }
 }
@@ -35,7 +39,7 @@ impl Deref for Text<'_> {
     fn deref(&self) -> &[u8] {
         match self {
             Self::Plain(bytes) => bytes,
-            Self::Integer(digits) => digits.as_bytes(),
+            Self::Integer(digits) => digits,
             Self::Expanded(bytes) => bytes,
         }
     }
@@ -94,7 +98,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A signed little-endian integer of one to eight bytes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn signed(&mut self, width: usize) -> Decoded<i64> {
         let mut bytes = [0; 8];
         bytes[8 - width..].copy_from_slice(self.bytes(width)?);
@@ -143,8 +147,30 @@ impl<'a> Reader<'a> {
         self.bytes(len).map(drop)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn string(&mut self) -> Decoded<Text<'a>> {
+        self.short_string().map_or_else(|| self.any_string(), |bytes| Ok(Text::Plain(bytes)))
+    }
+
+    /// As [`string`](Self::string), without building a [`Text`] for the usual short string.
+    #[inline(always)]
+    pub(super) fn with_string<T>(&mut self, visit: impl FnOnce(&[u8]) -> T) -> Decoded<T> {
+        match self.short_string() {
+            Some(bytes) => Ok(visit(bytes)),
+            None => self.any_string().map(|text| visit(&text)),
+        }
+    }
+
+    /// Takes the next string if it is plain, whole, and has a length of one byte.
+    #[inline(always)]
+    fn short_string(&mut self) -> Option<&'a [u8]> {
+        let (&len, rest) = self.rest.split_first().filter(|(len, _)| **len < lead::LENGTH_14)?;
+        let bytes;
+        (bytes, self.rest) = rest.split_at_checked(len.into())?;
+        Some(bytes)
+    }
+
+    fn any_string(&mut self) -> Decoded<Text<'a>> {
         Ok(match self.string_head()? {
             StringHead::Plain(len) => Text::Plain(self.bytes(len)?),
             StringHead::Integer(number) => number.into(),

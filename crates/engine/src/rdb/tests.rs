@@ -38,7 +38,7 @@ fn listpacks_read_back() {
     strings.extend([63, 64, 125, 126, 4095, 4096, 16378, 16379].map(|len| vec![b'x'; len]));
     // More than the header can count.
     strings.resize(70_000, Vec::new());
-    let (mut writer, mut read) = (ListpackWriter::default(), Vec::new());
+    let (mut writer, mut read) = (ListpackWriter::with_capacity(0), Vec::new());
     let listpack = writer.build(|out| strings.iter().for_each(|string| out.string(string)));
     let mut elements = Elements::new(Packing::Listpack, listpack).unwrap();
     while let Some(element) = elements.next().unwrap() {
@@ -112,7 +112,7 @@ fn faults_are_named_with_their_offset() {
 
 /// A stream of version 1. Its one node has the elements `node`.
 fn stream(node: &str, len: u8, rest: &[&[u8]]) -> Vec<u8> {
-    let (mut bytes, mut listpack) = (b"\x0f\x01k\x01".to_vec(), ListpackWriter::default());
+    let (mut bytes, mut listpack) = (b"\x0f\x01k\x01".to_vec(), ListpackWriter::with_capacity(0));
     let mut out = Writer::new(&mut bytes, &Settings::default());
     out.string(&[0; 16]);
     out.string(

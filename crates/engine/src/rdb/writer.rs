@@ -1,6 +1,6 @@
 //! Writing the format into a buffer.
 
-use slotwise_collections::Gauge;
+use slotwise_collections::{Gauge, short};
 use slotwise_config::Settings;
 use slotwise_resp::parse_integer;
 
@@ -159,8 +159,16 @@ impl<'a> Writer<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn string(&mut self, bytes: &[u8]) {
+        match bytes {
+            [b'-' | b'0'..=b'9', ..] => self.any_string(bytes),
+            _ if bytes.len() > MAX_UNCOMPRESSED_LEN => self.any_string(bytes),
+            _ => short::append(self.out, [bytes.len() as u8], bytes, []),
+        }
+    }
+
+    fn any_string(&mut self, bytes: &[u8]) {
         if let Some(number) = parse_integer(bytes).and_then(|number| number.try_into().ok()) {
             self.integer(number);
         } else if !(self.compresses && bytes.len() > MAX_UNCOMPRESSED_LEN && self.compressed(bytes))

@@ -9,6 +9,10 @@ use crate::keyspace::{SizeBin, SizedType, Value};
 pub const TYPE_NAME: &str = "list";
 
 impl Value for List {
+    fn prefetch(&self) {
+        Self::prefetch(self);
+    }
+
     fn type_name(&self) -> &'static str {
         TYPE_NAME
     }

@@ -59,6 +59,7 @@ static COMMANDS: &[Command] = &[
     Command::new("copy", -3, flags!(Flags: WRITE | DENYOOM), moving::copy)
         .links(MOVES_LINKS)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS)), REPLACED])
+        .prefetch_values()
         .doc(
             "6.2.0",
             "source destination [DB destination-db] [REPLACE]",

@@ -73,11 +73,12 @@ pub(super) fn copy(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         let is_whole =
             ctx.logs_writes() && item.value().is_some_and(Value::propagates_copies_whole);
         let payload = is_whole.then(|| rdb::dump(&item, ctx.settings())).transpose()?;
-        let expiry = item.expiry().unwrap_or(0).to_string();
+        let expiry = item.expiry().unwrap_or(0);
         ctx.in_database(db, |ctx| {
             place(ctx, to, item, |ctx| ctx.changed(to, Events::GENERIC, "copy_to"));
             // No replay takes a longer argument.
             if let Some(payload) = payload.filter(|it| u32::try_from(it.len()).is_ok()) {
+                let expiry = expiry.to_string();
                 let restore = [b"RESTORE", to, expiry.as_bytes(), &payload, b"REPLACE", b"ABSTTL"];
                 ctx.log_as(|log| log.command(&restore));
             }

@@ -28,11 +28,16 @@ const SAME_BLOCK: BlockLimits = BlockLimits { entries: 0, bytes: 0 };
 /// exceed it takes more entries than this in one node, with names of over 2 KB.
 const MAX_EXPANSION: usize = PIECE_LEN;
 
+const USUAL_ENTRY_SIZE: usize = 64;
+
+/// An entry with up to this many names and values is loaded without an allocation.
+const FEW_STRINGS: usize = 8;
+
 const INVALID: &str = "a stream has an invalid node";
 
 /// A node gets few enough of a block's entries that no names can exceed [`MAX_EXPANSION`].
 pub(super) fn save(block: &[Entry], out: &mut Writer) {
-    let mut listpack = ListpackWriter::default();
+    let mut listpack = ListpackWriter::with_capacity(block.len().min(PIECE_LEN) * USUAL_ENTRY_SIZE);
     for node in block.chunks(PIECE_LEN) {
         out.string(&raw(node[0].id));
         out.string(listpack.build(|listpack| pack(node, listpack)));
@@ -50,17 +55,19 @@ fn pack(node: &[Entry], out: &mut ListpackWriter) {
     names(first).for_each(|name| out.string(name));
     out.integer(0);
     for entry in node {
-        let (shares_names, field_count) =
-            (names(entry).eq(names(first)), names(entry).len() as i64);
+        let fields = entry.fields();
+        let field_count = fields.len() as i64;
+        let shares_names =
+            (entry.has_block_names() && first.has_block_names()) || names(entry).eq(names(first));
         out.integer(if shares_names { SHARED_NAMES } else { 0 });
         out.integer(entry.id.ms.wrapping_sub(first.id.ms) as i64);
         out.integer(entry.id.seq.wrapping_sub(first.id.seq) as i64);
         if shares_names {
-            entry.fields().for_each(|(_, value)| out.string(value));
+            fields.for_each(|(_, value)| out.string(value));
             out.integer(3 + field_count);
         } else {
             out.integer(field_count);
-            entry.fields().flat_map(<[_; 2]>::from).for_each(|string| out.string(string));
+            fields.flat_map(<[_; 2]>::from).for_each(|string| out.string(string));
             out.integer(4 + 2 * field_count);
         }
     }
@@ -110,16 +117,25 @@ fn unpack(base: Id, listpack: &[u8], mut each: impl FnMut(Id, &[&[u8]]) -> Decod
         if flags & DELETED != 0 {
             continue;
         }
-        let mut strings = Vec::with_capacity(2 * own.len());
+        let (mut few, mut many) = ([&[][..]; FEW_STRINGS], Vec::new());
+        let len = if shares_names { 2 * own.len() } else { own.len() };
+        let strings = few.get_mut(..len).unwrap_or_else(|| {
+            many.resize(len, &[][..]);
+            &mut many
+        });
         if shares_names {
             allowance = allowance
                 .checked_sub(names_len)
                 .ok_or(Fault::Invalid("a stream's node expands too much"))?;
-            strings.extend(names.iter().zip(&own).flat_map(|(name, value)| [&**name, value]));
+            for (pair, (name, value)) in
+                strings.as_chunks_mut().0.iter_mut().zip(names.iter().zip(&own))
+            {
+                *pair = [&**name, &**value];
+            }
         } else {
-            strings.extend(own.iter().map(|text| &**text));
+            strings.iter_mut().zip(&own).for_each(|(string, text)| *string = text);
         }
-        each(id, &strings)?;
+        each(id, strings)?;
     }
     ensure(elements.next()?.is_none(), INVALID)
 }

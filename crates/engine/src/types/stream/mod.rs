@@ -15,9 +15,9 @@ pub(crate) use encoder::{Encoder, View};
 pub use group::{Group, MAX_DELIVERIES, is_idle, one_more};
 pub use idempotency::{Tokens, Window, expire_all_tokens};
 pub use progress::Progress;
-use slotwise_collections::Frozen;
 use slotwise_collections::defrag::{self, Defrag};
 use slotwise_collections::stream::{BlockLimits, EntryList, Id, Pins, Store, Unreadable};
+use slotwise_collections::{Frozen, short};
 use slotwise_config::Settings;
 
 use crate::keyspace::{OnDeadline, Value};
@@ -141,6 +141,10 @@ impl Entries {
 }
 
 impl Value for Stream {
+    fn prefetch(&self) {
+        self.entries.list.prefetch();
+    }
+
     fn type_name(&self) -> &'static str {
         "stream"
     }
@@ -193,10 +197,13 @@ impl Value for Stream {
 
 #[inline]
 pub fn id_text(id: Id) -> ArrayVec<u8, 41> {
-    let (mut text, mut digits) = (ArrayVec::new(), itoa::Buffer::new());
-    let fits = "two numbers and a dash fit";
-    text.try_extend_from_slice(digits.format(id.ms).as_bytes()).expect(fits);
-    text.push(b'-');
-    text.try_extend_from_slice(digits.format(id.seq).as_bytes()).expect(fits);
+    let (mut text, mut digits) = ([b'-'; 41], itoa::Buffer::new());
+    let ms = digits.format(id.ms).as_bytes();
+    let seq_start = ms.len() + 1;
+    short::copy(&mut text[..ms.len()], ms);
+    let seq = digits.format(id.seq).as_bytes();
+    short::copy(&mut text[seq_start..][..seq.len()], seq);
+    let mut text = ArrayVec::from(text);
+    text.truncate(seq_start + seq.len());
     text
 }
