@@ -28,10 +28,10 @@ pub(crate) fn prefetch_all<T>(items: &[T]) {
     }
 }
 
-/// Starts loading bytes that will be read from the front.
+/// Starts loading items that will be read from the front.
 #[inline(always)]
-pub(crate) fn prefetch_front(bytes: &[u8]) {
+pub(crate) fn prefetch_front<T>(items: &[T]) {
     /// Past this many bytes, the processor's own prefetcher has caught on.
     const MAX_BYTES: usize = 512;
-    prefetch_all(&bytes[..bytes.len().min(MAX_BYTES)]);
+    prefetch_all(&items[..items.len().min(MAX_BYTES / size_of::<T>())]);
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memmem};
 use slotwise_collections::list::{End, List};
-use slotwise_collections::sorted_set::{Direction, SortedSet};
+use slotwise_collections::sorted_set::{self, Direction, SortedSet};
 use slotwise_collections::{Map, Set};
 use slotwise_config::Events;
 use slotwise_engine::keyspace::Item;
@@ -319,14 +319,25 @@ impl<'a> Query<'a> {
             }));
         }
         // Adding zero turns -0 into 0, so that the two tie.
-        let rows =
-            weighed.map(|(text, element)| Ok((text.map_or(Ok(0.0), args::float)? + 0.0, element)));
-        let rows = rows
-            .collect::<Outcome<_>>()
-            .or(Err(Error::new("ERR One or more scores can't be converted into double")))?;
-        Ok(self.in_window(rows, |a, b| {
-            directed(f64::total_cmp(&a.0, &b.0).then_with(|| a.1.cmp(b.1)))
-        }))
+        let mut rows = Vec::with_capacity(weighed.size_hint().0);
+        for (text, element) in weighed {
+            let Ok(weight) = text.map_or(Ok(0.0), args::float) else {
+                return Err(Error::new("ERR One or more scores can't be converted into double"));
+            };
+            rows.push((element, weight + 0.0));
+        }
+        let window = self.window(rows.len());
+        if window.len() < rows.len() / 4 {
+            let rows = rows.into_iter().map(|(element, weight)| (weight, element)).collect();
+            return Ok(self.in_window(rows, |a, b| {
+                directed(f64::total_cmp(&a.0, &b.0).then_with(|| a.1.cmp(b.1)))
+            }));
+        }
+        let mut rows = sorted_set::sort(rows);
+        if self.descending {
+            rows.reverse();
+        }
+        Ok(rows[window].iter().map(|(element, _)| *element).collect())
     }
 
     /// The elements that sorting would put within LIMIT. Only those elements are sorted.

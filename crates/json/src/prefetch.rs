@@ -1,7 +1,7 @@
 //! Loading the top of a document ahead of its use. A walk of the tree would miss the cache once for each
 //! container in turn, and here the misses of a level overlap.
 
-use slotwise_collections::prefetch;
+use slotwise_collections::{Probe, prefetch};
 use slotwise_engine::Args;
 use slotwise_engine::keyspace::Item;
 
@@ -11,12 +11,13 @@ use crate::value::Json;
 const MAX_CHILDREN: usize = 16;
 
 /// For commands whose first key is a document: loads its root container.
-pub(crate) fn root(item: &Item, _: Args, stage: usize) {
+pub(crate) fn root(item: &Item, _: Args, probe: &mut Probe) -> bool {
     match item.module_value() {
-        Some(root) if stage == 0 => container(root),
+        Some(root) if probe.stage == 0 => container(root),
         Some(root) => contents(root),
         None => {}
     }
+    probe.stage == 0
 }
 
 /// Loads the containers that are in `parent`.

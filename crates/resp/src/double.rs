@@ -9,8 +9,26 @@ const MAX_PLAIN_INTEGER: f64 = (1_u64 << 62) as f64;
 
 /// For a value that is not negative: the integer that it is printed as, if any.
 #[inline]
-pub(crate) fn plain_integer(value: f64) -> Option<i64> {
+fn plain_integer(value: f64) -> Option<i64> {
     Some(value as i64).filter(|&integer| value <= MAX_PLAIN_INTEGER && integer as f64 == value)
+}
+
+/// For a value that is not negative: its digits and how many of them follow the point, unless it is
+/// printed with an exponent or with added zeros.
+#[inline]
+pub(crate) fn plain_decimal(value: f64) -> Option<(u64, usize)> {
+    if let Some(integer) = plain_integer(value) {
+        return Some((integer as u64, 0));
+    }
+    let (digits, exponent) = value.is_finite().then(|| grisu2(value))?;
+    let magnitude = digits.ilog10() as i32 + exponent;
+    is_plain_fraction(exponent, magnitude).then_some((digits, -exponent as usize))
+}
+
+/// Takes the powers of ten of a number's last digit and of its first.
+#[inline]
+fn is_plain_fraction(exponent: i32, magnitude: i32) -> bool {
+    exponent < 0 && (exponent > -7 || magnitude.abs() < 4)
 }
 
 /// The text of a double, on the stack.
@@ -61,7 +79,7 @@ impl DoubleText {
         if (0..8).contains(&exponent) {
             self.push(digits);
             self.push(&ZEROS[..exponent as usize]);
-        } else if exponent < 0 && (exponent > -7 || magnitude.abs() < 4) {
+        } else if is_plain_fraction(exponent, magnitude) {
             let (whole, fraction) = digits.split_at(before_point.max(0) as usize);
             self.push(if whole.is_empty() { b"0" } else { whole });
             self.push(b".");
@@ -135,7 +153,10 @@ fn grisu2(value: f64) -> (u64, i32) {
     let exponent = exponent - 2 - shift as i32;
 
     // Scale by a power of ten that leaves 32 to 60 bits behind the binary point.
-    let index = POWERS.partition_point(|&(_, power)| exponent + power + 64 < -60);
+    // The fraction is the decimal logarithm of two.
+    let least_power = -(((exponent + 61) * 78_913) >> 18);
+    let index = ((least_power - FIRST_POWER) as usize).div_ceil(POWER_STEP as usize);
+    debug_assert_eq!(index, POWERS.partition_point(|&(_, power)| exponent + power + 64 < -60));
     let (factor, power) = POWERS[index];
     let scale = |x: u64| ((u128::from(x << shift) * u128::from(factor) + (1 << 63)) >> 64) as u64;
     let (upper, lower) = (scale(upper) - 1, scale(lower) + 1);

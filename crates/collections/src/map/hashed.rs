@@ -34,6 +34,12 @@ impl Unread {
     }
 }
 
+impl From<Table<FieldRecord>> for Hashed {
+    fn from(table: Table<FieldRecord>) -> Self {
+        Self { table, frozen: Frozen::default() }
+    }
+}
+
 impl Deref for Hashed {
     type Target = Table<FieldRecord>;
 

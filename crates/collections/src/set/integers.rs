@@ -1,6 +1,9 @@
 //! Sorted integers in one allocation, all as wide as the widest needs.
 
+use std::ops::Range;
+
 use crate::defrag::Defrag;
+use crate::prefetch::prefetch_front;
 
 #[derive(Clone)]
 pub(super) enum Integers {
@@ -27,6 +30,17 @@ impl Default for Integers {
 }
 
 impl Integers {
+    pub(super) fn from_sorted(values: &[i64]) -> Self {
+        let mut ends = values.first().into_iter().chain(values.last());
+        if ends.clone().all(|&end| i16::try_from(end).is_ok()) {
+            Self::Short(values.iter().map(|&value| value as i16).collect())
+        } else if ends.all(|&end| i32::try_from(end).is_ok()) {
+            Self::Medium(values.iter().map(|&value| value as i32).collect())
+        } else {
+            Self::Long(values.into())
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         each_width!(self, items => items.len())
     }
@@ -39,12 +53,33 @@ impl Integers {
         })
     }
 
+    pub(super) fn prefetch(&self) {
+        each_width!(self, items => prefetch_front(items));
+    }
+
     pub(super) fn get(&self, index: usize) -> i64 {
         each_width!(self, items => widen(items[index]))
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = i64> {
         (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub(super) fn append_to(&self, values: &mut Vec<i64>, indexes: Range<usize>) {
+        each_width!(self, items => values.extend(items[indexes].iter().map(|&item| widen(item))));
+    }
+
+    /// Keeps the values that are here if `inside`, or else those that are not. The searches have no
+    /// branch to mispredict, so several run at once, which is quicker than a merge.
+    pub(super) fn sift(&self, values: &mut Vec<i64>, inside: bool) {
+        let mut kept = 0;
+        each_width!(self, items => for index in 0..values.len() {
+            let value = values[index];
+            values[kept] = value;
+            let is_here = items.binary_search_by_key(&value, |&item| widen(item)).is_ok();
+            kept += usize::from(is_here == inside);
+        });
+        values.truncate(kept);
     }
 
     /// Where `value` is, or else where it belongs.

@@ -69,7 +69,8 @@ fn only_an_integers_own_spelling_counts_as_one() {
         assert_eq!(set.form(), SetForm::Integers);
         assert_eq!(spelled(set.iter()), [member]);
     }
-    for member in ["", "-", "-0", "+1", "01", "1.0", "9223372036854775808"] {
+    for member in ["", "-", "-0", "+1", "01", "1.0", "9223372036854775808", "18446744073709551617"]
+    {
         let set = set_of(member);
         assert_ne!(set.form(), SetForm::Integers);
         assert_eq!(spelled(set.iter()), [member]);
@@ -87,5 +88,59 @@ fn changes_form_exactly_at_its_limits() {
         ("1234567890123 a", SetForm::Table),
     ] {
         assert_eq!(set_of(members).form(), form, "{members}");
+    }
+}
+
+/// Integers, strings or both, in any form.
+fn any_set(rng: &mut Rng, limits: SetLimits) -> Set {
+    let (range, strings) = ([6, 40, 1_500][rng.usize(..3)], [0, 0, 1, 20][rng.usize(..4)]);
+    let (mut set, scale) = (Set::default(), [1, 1, 1, 1 << 14, 1 << 40][rng.usize(..5)]);
+    for _ in 0..rng.i64(0..range) {
+        let number = rng.i64(-3..range) * scale;
+        let prefix = if rng.u8(..20) < strings { "m" } else { "" };
+        set.insert(format!("{prefix}{number}").as_bytes(), limits);
+    }
+    set
+}
+
+#[test]
+fn algebra_gives_the_set_that_single_insertions_give() {
+    let roomy = SetLimits { integers: 1_000, packed: MapLimits { fields: 30, bytes: 12 } };
+    let few_integers = SetLimits { integers: 2, ..roomy };
+    for seed in 0..150 {
+        let (rng, limits) =
+            (&mut Rng::with_seed(seed), [LIMITS, roomy, few_integers][seed as usize % 3]);
+        let owned: Vec<_> = (0..rng.usize(1..6)).map(|_| any_set(rng, limits)).collect();
+        let sets: Vec<_> = owned.iter().chain(rng.bool().then(|| &owned[0])).collect();
+        let check = |members: Members, plain: &mut dyn Iterator<Item = Member>| {
+            let mut expected = Set::default();
+            plain.for_each(|member| _ = expected.insert(&member, limits));
+            assert_eq!(members.len(), expected.len(), "seed {seed}");
+            let set = members.into_set(limits);
+            assert_eq!((set.form(), set.len()), (expected.form(), expected.len()), "seed {seed}");
+            assert!(expected.iter().all(|member| set.contains(&member)), "seed {seed}");
+            assert!(set.form() == SetForm::Table || set.iter().eq(expected.iter()), "seed {seed}");
+            expected.len()
+        };
+
+        let mut builder = SetBuilder::new(seed as usize, limits);
+        sets[0].iter().for_each(|member| builder.add(&member).unwrap());
+        let repeat = sets[0].random(rng).filter(|_| seed % 2 == 0);
+        let built = repeat.map_or(Ok(()), |it| builder.add(&it)).and_then(|()| builder.finish());
+        assert_eq!(built.is_err(), repeat.is_some(), "seed {seed}");
+        if let Ok(built) = built {
+            assert!(built.len() == sets[0].len() && sets[0].iter().all(|it| built.contains(&it)));
+        }
+
+        let smallest = sets.iter().min_by_key(|set| set.len()).unwrap();
+        let mut common = smallest.iter().filter(|it| sets.iter().all(|set| set.contains(it)));
+        let count = check(Members::intersection(sets.clone()), &mut common);
+        let limit = rng.usize(1..50);
+        assert_eq!(Members::count_common(sets.clone(), limit), count.min(limit));
+
+        check(Members::union(sets.clone(), limits), &mut sets.iter().flat_map(|set| set.iter()));
+
+        let mut rest = sets[0].iter().filter(|it| !sets[1..].iter().any(|set| set.contains(it)));
+        check(Members::difference(sets[0], sets[1..].to_vec(), limits), &mut rest);
     }
 }

@@ -8,7 +8,7 @@
 //! a new record of the same size takes it, which covers steady churn; its whole chunk dies, which
 //! covers queues; or, once a third of the arena is dead, a chunk's survivors move out.
 
-use super::Full;
+use super::{Full, Scored};
 use crate::defrag::{Defrag, Progress};
 use crate::{prefetch, varint};
 
@@ -44,10 +44,12 @@ impl Handle {
         (self.chunk(), self.offset() / ALIGN)
     }
 
+    #[inline]
     fn chunk(self) -> usize {
         (self.0 >> OFFSET_BITS) as usize
     }
 
+    #[inline]
     fn offset(self) -> usize {
         (self.0 as usize * ALIGN) % CHUNK_LEN
     }
@@ -75,6 +77,33 @@ pub(super) struct Arena {
 }
 
 impl Arena {
+    /// An arena of chunks that are just long enough, and the entries' handles.
+    pub(super) fn holding(mut entries: &[Scored]) -> Result<(Self, Vec<Handle>), Full> {
+        let (mut arena, mut handles) = (Self::default(), Vec::with_capacity(entries.len()));
+        while let [(first, _), others @ ..] = entries {
+            if arena.is_full() {
+                return Err(Full);
+            }
+            let (mut count, mut len) = (1, record_size(first));
+            for (member, _) in others {
+                if len + record_size(member) > CHUNK_LEN {
+                    break;
+                }
+                (count, len) = (count + 1, len + record_size(member));
+            }
+            let (chunk, mut bytes, mut offset) = (arena.open_chunk(), vec![0; len], 0);
+            for &(member, score) in &entries[..count] {
+                write_record(&mut bytes[offset..], member, score);
+                handles.push(Handle::new(chunk, offset));
+                offset += record_size(member);
+            }
+            arena.chunks[chunk].bytes = bytes;
+            arena.live += len;
+            entries = &entries[count..];
+        }
+        Ok((arena, handles))
+    }
+
     pub(super) fn heap_size(&self) -> usize {
         let open = self.open.map(|chunk| &self.chunks[chunk].bytes);
         let spare = open.map_or(0, |bytes| bytes.capacity().saturating_sub(bytes.len()));
@@ -82,12 +111,15 @@ impl Arena {
     }
 
     #[inline]
-    pub(super) fn prefetch(&self, handle: Handle) {
-        let chunk = self.chunks[handle.chunk()].bytes.as_ptr();
-        let record = chunk.wrapping_add(handle.offset());
-        prefetch(record);
+    pub(super) fn lines(&self, handle: Handle) -> [*const u8; 2] {
+        let record = self.chunks[handle.chunk()].bytes.as_ptr().wrapping_add(handle.offset());
         // Even a short record may straddle two cache lines.
-        prefetch(record.wrapping_add(3 * ALIGN - 1));
+        [record, record.wrapping_add(3 * ALIGN - 1)]
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, handle: Handle) {
+        self.lines(handle).into_iter().for_each(prefetch);
     }
 
     #[inline]
@@ -175,10 +207,7 @@ impl Arena {
         let size = record_size(member);
         let handle = self.take_hole(size).unwrap_or_else(|| self.append(size));
         self.live += size;
-        self.set_score(handle, score);
-        let record = &mut self.chunks[handle.chunk()].bytes[handle.offset()..];
-        let rest = varint::write_to(&mut record[SCORE_LEN..], member.len() as u64);
-        rest[..member.len()].copy_from_slice(member);
+        write_record(&mut self.chunks[handle.chunk()].bytes[handle.offset()..], member, score);
         handle
     }
 
@@ -238,6 +267,13 @@ impl Arena {
         defrag.vec(&mut self.holes);
         defrag.each_leaf(&mut self.chunks, |defrag, chunk| defrag.vec(&mut chunk.bytes))
     }
+}
+
+#[inline]
+fn write_record(room: &mut [u8], member: &[u8], score: f64) {
+    room[..SCORE_LEN].copy_from_slice(&score.to_ne_bytes());
+    let rest = varint::write_to(&mut room[SCORE_LEN..], member.len() as u64);
+    rest[..member.len()].copy_from_slice(member);
 }
 
 fn record_size(member: &[u8]) -> usize {

@@ -14,6 +14,7 @@ use std::num::NonZeroU32;
 use super::arena::Handle;
 use crate::blocks::Blocks;
 use crate::defrag::{Defrag, Progress};
+use crate::prefetch;
 
 /// A member's hash. Zero marks an empty slot.
 pub(super) type Hash = NonZeroU32;
@@ -22,6 +23,8 @@ pub(super) type Hash = NonZeroU32;
 const SPLIT_LOAD: usize = if cfg!(test) { 512 } else { 2048 };
 const MERGE_LOAD: usize = SPLIT_LOAD / 4;
 const MIN_SLOTS: usize = 8;
+/// Most probes end within this many slots.
+const WINDOW: usize = 8;
 /// The slots in one allocation.
 const BLOCK_LEN: usize = SPLIT_LOAD / 4;
 /// The blocks that a segment needs just before its turn to split, when it has twice the average
@@ -34,6 +37,30 @@ struct Slot {
     handle: Handle,
 }
 
+/// The slots at which a probe begins.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Window<'a>(&'a [Slot]);
+
+impl Window<'_> {
+    #[inline]
+    pub(super) fn lines(self) -> [*const u8; 2] {
+        [0, WINDOW - 1].map(|slot| self.0.as_ptr().wrapping_add(slot).cast())
+    }
+
+    /// A handle that is stored here under `hash`, or else [`Handle::NONE`]; and whether the probe
+    /// ends here. Looking at all the slots costs less than mispredicting where to stop.
+    #[inline(always)]
+    pub(super) fn glance(self, hash: Hash) -> (Handle, bool) {
+        let Some(slots) = self.0.first_chunk::<WINDOW>() else {
+            return (Handle::NONE, false);
+        };
+        slots.iter().fold((Handle::NONE, false), |(found, ends), slot| {
+            let is_match = slot.hash == hash.get();
+            (std::hint::select_unpredictable(is_match, slot.handle, found), ends | (slot.hash == 0))
+        })
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Index {
     /// A segment's position is its hashes' common prefix, read backwards.
@@ -42,24 +69,42 @@ pub(super) struct Index {
     slots: usize,
 }
 
-impl Default for Index {
-    fn default() -> Self {
-        Self { segments: vec![Segment::new(0, 0, [])], len: 0, slots: MIN_SLOTS }
-    }
-}
-
 impl Index {
+    /// An index of the handles, each under its hash.
+    pub(super) fn of(hashes: &[Hash], handles: &[Handle]) -> Self {
+        const PREFETCH_DISTANCE: usize = 16;
+        let count = hashes.len().div_ceil(SPLIT_LOAD).max(1);
+        let span = count.next_power_of_two();
+        let segment = |position| {
+            let unsplit = position < span / 2 && position + span / 2 >= count;
+            let depth = span.ilog2() - u32::from(unsplit);
+            Segment::new(depth, (hashes.len() >> depth) as u32, [])
+        };
+        let segments: Vec<_> = (0..count).map(segment).collect();
+        let slots = segments.iter().map(|segment| segment.slots.len()).sum();
+        let mut index = Self { segments, len: 0, slots };
+        for (nth, (&hash, &handle)) in hashes.iter().zip(handles).enumerate() {
+            if let Some(&later) = hashes.get(nth + PREFETCH_DISTANCE).filter(|_| count > 1) {
+                index.prefetch(later);
+            }
+            index.insert(hash, handle);
+        }
+        index
+    }
+
     pub(super) fn heap_size(&self) -> usize {
         self.slots * size_of::<Slot>() + self.segments.capacity() * size_of::<Segment>()
     }
 
     #[inline]
-    pub(super) fn prefetch(&self, hash: Hash) {
+    pub(super) fn window(&self, hash: Hash) -> Window<'_> {
         let segment = &self.segments[self.segment_of(hash.get())];
-        let home = segment.home(hash.get());
-        segment.slots.prefetch(home);
-        // Most probes end within this many slots.
-        segment.slots.prefetch(home + 7);
+        Window(segment.slots.onward(segment.home(hash.get())))
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, hash: Hash) {
+        self.window(hash).lines().into_iter().for_each(prefetch);
     }
 
     /// The first result that `check` gives for a handle stored under `hash`.

@@ -1,31 +1,43 @@
 //! A large sorted set: an [`Arena`] holds each member with its score, an [`Index`] finds it by its
 //! bytes, and a [`SkipList`] by its place in the order. The last two hold only handles.
 
+use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 
 use ahash::RandomState;
 
 use super::arena::{Arena, Handle};
 use super::frozen::Unread;
-use super::index::{Hash, Index};
+use super::index::{Hash, Index, Window};
 use super::skip_list::{Entry, RUN_LEN, SkipList, Stretches};
-use super::{Direction, Full};
+use super::{Direction, Full, Scored};
 use crate::defrag::{Defrag, Progress};
-use crate::{Frozen, Gauge};
+use crate::short::same_bytes;
+use crate::{Frozen, Gauge, prefetch};
 
 /// How many members an iterator loads at once: about as many misses as a core can have in flight.
 pub(super) const READ_AHEAD: usize = 16;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Indexed {
     hasher: RandomState,
-    index: Index,
-    arena: Arena,
-    order: SkipList,
+    pub(super) index: Index,
+    pub(super) arena: Arena,
+    pub(super) order: SkipList,
     frozen: Frozen<Unread>,
 }
 
 impl Indexed {
+    pub(super) fn from_sorted(entries: &[Scored]) -> Result<Self, Full> {
+        let hasher = RandomState::new();
+        let (arena, handles) = Arena::holding(entries)?;
+        let hashes: Vec<_> = entries.iter().map(|(member, _)| hash(&hasher, member)).collect();
+        let order =
+            entries.iter().zip(&handles).map(|(&(_, score), &handle)| Entry { score, handle });
+        let (index, order) = (Index::of(&hashes, &handles), SkipList::from_sorted(order));
+        Ok(Self { hasher, index, arena, order, frozen: Frozen::default() })
+    }
+
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.order.len()
@@ -36,15 +48,57 @@ impl Indexed {
     }
 
     #[inline]
-    pub(super) fn prefetch_slot(&self, member: &[u8]) {
-        self.index.prefetch(hash(&self.hasher, member));
+    pub(super) fn hash(&self, member: &[u8]) -> Hash {
+        hash(&self.hasher, member)
     }
 
-    #[inline]
-    pub(super) fn prefetch_member(&self, member: &[u8]) {
-        if let Some(handle) = self.index.find(hash(&self.hasher, member), Some) {
-            self.arena.prefetch(handle);
+    /// In passes, so that each pass's cache misses overlap. Hits and misses are parted without a branch.
+    pub(super) fn find_each(&self, entries: &[Scored], mut visit: impl FnMut(usize, f64)) {
+        const BATCH_LEN: usize = 64;
+        let mut searches = [(Window::default(), Hash::MIN); BATCH_LEN];
+        let mut guesses = [(0, Handle::NONE); BATCH_LEN];
+        for (batch, entries) in entries.chunks(BATCH_LEN).enumerate() {
+            for ((member, _), search) in entries.iter().zip(&mut searches) {
+                let hash = self.hash(member);
+                *search = (self.index.window(hash), hash);
+                search.0.lines().into_iter().for_each(prefetch);
+            }
+            let mut guessed = 0;
+            for (nth, &(window, hash)) in searches[..entries.len()].iter().enumerate() {
+                let (handle, ends) = window.glance(hash);
+                guesses[guessed] = (nth, handle);
+                guessed += usize::from((handle != Handle::NONE) | !ends);
+            }
+            let guesses = &guesses[..guessed];
+            let handles = guesses.iter().map(|guess| guess.1).filter(|&it| it != Handle::NONE);
+            handles.for_each(|handle| self.arena.prefetch(handle));
+            for &(nth, handle) in guesses {
+                let (member, hash) = (entries[nth].0, searches[nth].1);
+                if let Some(entry) =
+                    self.confirm(handle, member).or_else(|| self.probe(hash, member))
+                {
+                    visit(batch * BATCH_LEN + nth, entry.score);
+                }
+            }
         }
+    }
+
+    /// In passes, as [`find_each`](Self::find_each).
+    pub(super) fn at_each(&self, ranks: &[usize]) -> Vec<Scored<'_>> {
+        let mut entries = Vec::with_capacity(ranks.len());
+        for ranks in ranks.chunks(READ_AHEAD) {
+            let (mut places, mut handles) = ([(0, 0); READ_AHEAD], [Handle::NONE; READ_AHEAD]);
+            for (&rank, place) in ranks.iter().zip(&mut places) {
+                *place = self.order.place_of(rank);
+                self.order.prefetch_handle(*place);
+            }
+            for (&place, handle) in places[..ranks.len()].iter().zip(&mut handles) {
+                *handle = self.order.handle_at(place);
+                self.arena.prefetch(*handle);
+            }
+            entries.extend(handles[..ranks.len()].iter().map(|&handle| self.arena.get(handle)));
+        }
+        entries
     }
 
     pub(super) fn score(&self, member: &[u8]) -> Option<f64> {
@@ -57,12 +111,12 @@ impl Indexed {
     }
 
     #[inline]
-    pub(super) fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
-        self.order.partition_by_score(below)
+    pub(super) fn partition_by_score(&self, bound: f64, below: impl Fn(f64) -> bool) -> usize {
+        self.order.partition_by_score(bound, below)
     }
 
     pub(super) fn partition_by_member(&self, below: impl Fn(&[u8]) -> bool) -> usize {
-        self.order.partition_by_member(|handle| below(self.arena.member(handle)))
+        self.order.partition_by_member(&self.arena, below)
     }
 
     pub(super) fn range(&self, ranks: Range<usize>, direction: Direction) -> Iter<'_> {
@@ -81,10 +135,16 @@ impl Indexed {
         count: usize,
         mut visit: impl FnMut(&'a [u8], f64),
     ) -> u64 {
-        self.index.scan(cursor, count, |handle| {
+        let mut handles = Vec::with_capacity(2 * count.min(self.len()));
+        let cursor = self.index.scan(cursor, count, |handle| {
+            self.arena.prefetch(handle);
+            handles.push(handle);
+        });
+        for handle in handles {
             let (member, score) = self.arena.get(handle);
             visit(member, score);
-        })
+        }
+        cursor
     }
 
     #[inline]
@@ -173,10 +233,21 @@ impl Indexed {
 
     #[inline]
     fn find(&self, hash: Hash, member: &[u8]) -> Option<Entry> {
-        self.index.find(hash, |handle| {
-            let (candidate, score) = self.arena.get(handle);
-            (candidate == member).then_some(Entry { score, handle })
-        })
+        match self.index.window(hash).glance(hash) {
+            (Handle::NONE, true) => None,
+            (handle, _) => self.confirm(handle, member).or_else(|| self.probe(hash, member)),
+        }
+    }
+
+    /// The whole search, for the few members about which a glance leaves doubt.
+    fn probe(&self, hash: Hash, member: &[u8]) -> Option<Entry> {
+        self.index.find(hash, |handle| self.confirm(handle, member))
+    }
+
+    #[inline(always)]
+    fn confirm(&self, handle: Handle, member: &[u8]) -> Option<Entry> {
+        let (candidate, score) = (handle != Handle::NONE).then(|| self.arena.get(handle))?;
+        same_bytes(candidate, member).then_some(Entry { score, handle })
     }
 
     fn insert_hashed(&mut self, hash: Hash, member: &[u8], score: f64) -> Result<(), Full> {
@@ -214,7 +285,10 @@ impl Indexed {
 
 #[inline]
 fn hash(hasher: &RandomState, member: &[u8]) -> Hash {
-    Hash::new(hasher.hash_one(member) as u32).unwrap_or(Hash::MIN)
+    // `hash_one` would spend a round on the length, which `write` mixes in anyway.
+    let mut hasher = hasher.build_hasher();
+    hasher.write(member);
+    Hash::new(hasher.finish() as u32).unwrap_or(Hash::MIN)
 }
 
 pub(super) struct Iter<'a> {

@@ -10,9 +10,12 @@
 //! A score is never NaN. Zero and negative zero are equal, and the packed form keeps no sign.
 
 mod arena;
+mod batches;
+mod builder;
 mod frozen;
 mod index;
 mod indexed;
+mod lookahead;
 mod packed;
 mod skip_list;
 #[cfg(test)]
@@ -20,18 +23,26 @@ mod tests;
 
 use std::ops::Range;
 
+pub use batches::{LazyMember, Scored, sort};
+pub use builder::{BuildError, SortedSetBuilder};
 use indexed::Indexed;
+pub(crate) use lookahead::Place;
+pub use lookahead::{Need, Start};
 use packed::Packed;
 
 use crate::Gauge;
 use crate::defrag::{Defrag, Progress};
-use crate::prefetch::prefetch_all;
 
 /// How large a set may be and stay packed.
 #[derive(Clone, Copy, Debug)]
 pub struct PackLimits {
     pub members: usize,
     pub member_len: usize,
+}
+
+impl PackLimits {
+    /// Limits under which a set is indexed from its first member on.
+    pub const UNPACKED: Self = Self { members: 0, member_len: 0 };
 }
 
 /// The order in which to visit ranks.
@@ -102,10 +113,24 @@ impl SortedSet {
         either_form!(&self.0, set => set.rank(member))
     }
 
-    /// The rank of the first score that is not `below`, which must hold for the lowest scores only.
+    /// How many members have a score below `bound`.
     #[inline]
-    pub fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
-        either_form!(&self.0, set => set.partition_by_score(below))
+    pub fn count_below(&self, bound: f64) -> usize {
+        self.partition_by_score(bound, |score| score < bound)
+    }
+
+    /// How many members have a score of at most `bound`.
+    #[inline]
+    pub fn count_up_to(&self, bound: f64) -> usize {
+        self.partition_by_score(bound, |score| score <= bound)
+    }
+
+    #[inline]
+    fn partition_by_score(&self, bound: f64, below: impl Fn(f64) -> bool) -> usize {
+        match &self.0 {
+            Form::Packed(set) => set.partition_by_score(below),
+            Form::Indexed(set) => set.partition_by_score(bound, below),
+        }
     }
 
     /// The rank of the first member that is not `below`. If `below` holds for other members than
@@ -183,17 +208,6 @@ impl SortedSet {
         Ok(())
     }
 
-    /// Adds members, or changes their scores.
-    pub fn extend<'m>(
-        &mut self,
-        entries: impl IntoIterator<Item = (&'m [u8], f64)>,
-        limits: PackLimits,
-    ) -> Result<(), Full> {
-        entries
-            .into_iter()
-            .try_for_each(|(member, score)| self.update(member, limits, |_| Some(score)))
-    }
-
     /// Leaves the packed form now, ahead of members that would outgrow it.
     pub fn unpack(&mut self) {
         self.make_indexed();
@@ -207,7 +221,12 @@ impl SortedSet {
     /// Removes the members at `ranks`, which must lie within the set.
     pub fn remove_range(&mut self, ranks: Range<usize>) {
         assert!(ranks.start <= ranks.end && ranks.end <= self.len());
-        either_form!(&mut self.0, set => set.remove_range(ranks));
+        let Range { start, end } = ranks;
+        let is_last = end == self.len();
+        either_form!(&mut self.0, set => set.remove_range(start..end));
+        if start == 0 || is_last {
+            self.prefetch_end(if is_last { Direction::Descending } else { Direction::Ascending });
+        }
     }
 
     /// Fixes the members as they are now, for [`read_frozen`](Self::read_frozen). A packed set becomes
@@ -222,39 +241,12 @@ impl SortedSet {
         self.make_indexed().read_frozen(visit)
     }
 
-    /// Starts loading what any use of a small set reads.
-    pub fn prefetch(&self) {
-        if let Form::Packed(set) = &self.0 {
-            set.prefetch();
-        }
-    }
-
-    /// Starts loading the first memory that a lookup of `member` reads.
-    #[inline]
-    pub fn prefetch_slot(&self, member: &[u8]) {
-        match &self.0 {
-            Form::Packed(set) => set.prefetch(),
-            Form::Indexed(set) => set.prefetch_slot(member),
-        }
-    }
-
-    /// Starts loading what the lookup reads next. Best called a while after [`Self::prefetch_slot`].
-    #[inline]
-    pub fn prefetch_member(&self, member: &[u8]) {
-        if let Form::Indexed(set) = &self.0 {
-            set.prefetch_member(member);
-        }
-    }
-
     #[cold]
     fn make_indexed(&mut self) -> &mut Indexed {
         if self.is_packed() {
-            let mut indexed = Box::<Indexed>::default();
-            for (member, score) in self.iter() {
-                let inserted = indexed.insert(member, score);
-                inserted.expect("an indexed set holds more than a packed one");
-            }
-            self.0 = Form::Indexed(indexed);
+            let indexed = Indexed::from_sorted(&self.iter().collect::<Vec<_>>());
+            let indexed = indexed.expect("an indexed set holds more than a packed one");
+            self.0 = Form::Indexed(Box::new(indexed));
         }
         match &mut self.0 {
             Form::Indexed(set) => set,

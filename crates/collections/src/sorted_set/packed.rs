@@ -12,10 +12,11 @@
 
 use std::ops::Range;
 
-use super::{Direction, PackLimits, partition_point};
+use super::{Direction, PackLimits, Scored, partition_point};
 use crate::block_size;
 use crate::defrag::Defrag;
 use crate::prefetch::prefetch_front;
+use crate::short::same_bytes;
 
 /// Bounds that no [`PackLimits`] lift, so that the set's own counters cannot overflow.
 const MAX_MEMBERS: usize = u16::MAX as usize;
@@ -51,6 +52,12 @@ fn whole(score: f64) -> Option<i64> {
     (integer as f64 == score && integer.unsigned_abs() < 1 << 61).then_some(integer)
 }
 
+/// The base and the width for whole scores from `low` to `high`. There is room for twice that span, so
+/// that a sliding window seldom needs a new base.
+fn base_for(low: i64, high: i64) -> (i64, u8) {
+    (low.midpoint(high), bytes_of(2 * high.abs_diff(low)))
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Packed {
     bytes: Box<[u8]>,
@@ -61,6 +68,41 @@ pub(super) struct Packed {
 }
 
 impl Packed {
+    pub(super) fn can_hold(entries: &[Scored], limits: PackLimits) -> bool {
+        let mut lens = entries.iter().map(|(member, _)| member.len());
+        entries.len() <= limits.members.min(MAX_MEMBERS)
+            && lens.clone().sum::<usize>() <= MAX_BYTES
+            && lens.all(|len| len <= limits.member_len)
+    }
+
+    pub(super) fn from_sorted(entries: &[Scored]) -> Self {
+        let (Some(&(_, low)), Some(&(_, high))) = (entries.first(), entries.last()) else {
+            return Self::default();
+        };
+        let (base, score) = if entries.iter().all(|&(_, score)| whole(score).is_some()) {
+            base_for(low as i64, high as i64)
+        } else {
+            (0, WORD as u8)
+        };
+        let lens = entries.iter().map(|(member, _)| member.len());
+        let widths = Widths { len: bytes_of(lens.clone().max().unwrap_or(0) as u64), score };
+        let mut offset = entries.len() * widths.head();
+        let used = (offset + lens.sum::<usize>()) as u32;
+        let mut set = Self { bytes: Box::default(), base, used, len: entries.len() as u16, widths };
+        set.reallocate(set.bytes_needed());
+        // From the front, each field may be written as a whole word: what follows overwrites the excess.
+        for (rank, &(member, score)) in entries.iter().enumerate() {
+            let head = rank * widths.head();
+            set.write_word(head, member.len() as u64);
+            set.write_word(head + usize::from(widths.len), set.score_bits(score));
+        }
+        for (member, _) in entries {
+            set.bytes[offset..][..member.len()].copy_from_slice(member);
+            offset += member.len();
+        }
+        set
+    }
+
     #[inline]
     pub(super) fn len(&self) -> usize {
         usize::from(self.len)
@@ -83,8 +125,7 @@ impl Packed {
         for rank in 0..self.len() {
             let end = start + self.member_len(rank);
             let candidate = &self.bytes[start..end];
-            // Members tend to share their beginnings, so the last byte rules out the most.
-            if candidate.last() == member.last() && candidate == member {
+            if same_bytes(candidate, member) {
                 return Some((rank, self.score_at(rank)));
             }
             start = end;
@@ -171,14 +212,17 @@ impl Packed {
     }
 
     fn write_head(&mut self, rank: usize, member_len: usize, score: f64) {
-        let score_bits = match usize::from(self.widths.score) {
+        let (head, widths) = (rank * self.widths.head(), self.widths);
+        self.write_field(head, widths.len, member_len as u64);
+        self.write_field(head + usize::from(widths.len), widths.score, self.score_bits(score));
+    }
+
+    fn score_bits(&self, score: f64) -> u64 {
+        match usize::from(self.widths.score) {
             // Adding zero drops the sign of negative zero, as the narrow widths do.
             WORD => (score + 0.0).to_bits(),
             _ => (score as i64 - self.base) as u64,
-        };
-        let (head, Widths { len, score }) = (rank * self.widths.head(), self.widths);
-        self.write_field(head, len, member_len as u64);
-        self.write_field(head + usize::from(len), score, score_bits);
+        }
     }
 
     fn close_gap(&mut self, ranks: Range<usize>) {
@@ -210,10 +254,7 @@ impl Packed {
             len => (score.min(self.score_at(0)), score.max(self.score_at(len - 1))),
         };
         let (base, score_width) = match [low, score, high].map(whole) {
-            // Room for twice the span, so that a sliding window seldom needs a new base.
-            [Some(low), Some(_), Some(high)] => {
-                (low.midpoint(high), bytes_of(2 * high.abs_diff(low)))
-            }
+            [Some(low), Some(_), Some(high)] => base_for(low, high),
             _ => (0, WORD as u8),
         };
         let widths = Widths {
@@ -285,7 +326,10 @@ impl Packed {
 
     fn write_field(&mut self, at: usize, width: u8, value: u64) {
         let mask = field_mask(width);
-        let word = (self.word(at) & !mask) | (value & mask);
+        self.write_word(at, (self.word(at) & !mask) | (value & mask));
+    }
+
+    fn write_word(&mut self, at: usize, word: u64) {
         self.bytes[at..at + WORD].copy_from_slice(&word.to_le_bytes());
     }
 

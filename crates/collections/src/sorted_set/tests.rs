@@ -66,15 +66,13 @@ impl Pair {
         assert_eq!(self.set.score(member), score);
         let rank = score.map(|score| (self.position(member, score), score));
         assert_eq!(self.set.rank(member), rank);
-        self.set.prefetch_slot(member);
-        self.set.prefetch_member(member);
     }
 
     fn check_bound(&self, bound: f64) {
         let below = self.order.partition_point(|entry| entry.0 < bound);
-        assert_eq!(self.set.partition_by_score(|score| score < bound), below);
+        assert_eq!(self.set.count_below(bound), below);
         let up_to = self.order.partition_point(|entry| entry.0 <= bound);
-        assert_eq!(self.set.partition_by_score(|score| score <= bound), up_to);
+        assert_eq!(self.set.count_up_to(bound), up_to);
     }
 
     fn check_range(&self, ranks: Range<usize>) {
@@ -96,6 +94,10 @@ impl Pair {
     }
 
     fn random_step(&mut self, rng: &mut Rng, member: Vec<u8>, score: f64, growing: bool) {
+        // Fingers for this step, and stale ones for later steps with the same scores.
+        let other = (score + f64::from(rng.i8(-2..2))).abs();
+        let fingers = [score, other].into_iter().chain(self.scores.get(&member).copied());
+        self.set.prefetch_scores(fingers.filter(|_| rng.bool()), &mut crate::Probe::new(0));
         match rng.u8(..20) {
             0..10 if growing => self.insert(member, score),
             0..2 => self.insert(member, score),
@@ -123,7 +125,7 @@ fn any_score(rng: &mut Rng, max_bits: u32) -> f64 {
 }
 
 fn insert(set: &mut SortedSet, member: &[u8], score: f64) {
-    set.extend([(member, score)], LIMITS).unwrap();
+    set.update(member, LIMITS, |_| Some(score)).unwrap();
 }
 
 fn filled(members: usize, mut score: impl FnMut(usize) -> f64) -> SortedSet {
@@ -201,7 +203,7 @@ fn a_queue_keeps_its_order_at_either_end() {
 
 #[test]
 fn four_levels_keep_their_ranks_while_most_members_go() {
-    const MEMBERS: usize = 230_000;
+    const MEMBERS: usize = 255_000;
     let mut set = filled(MEMBERS, |number| number as f64);
     let check = |set: &SortedSet, removed: usize| {
         for rank in (0..set.len()).step_by(997) {
@@ -303,4 +305,98 @@ fn a_large_set_is_small_and_gives_memory_back() {
     }
     assert!(set.heap_size() < 100 * set.len(), "{}", set.heap_size());
     assert!((0..MEMBERS / 10).all(|tenth| set.rank(&member(tenth * 10)).is_some()));
+}
+
+/// A set that is built in one go, from entries in random order.
+fn built_at_once(rng: &mut Rng, members: usize, max_bits: u32) -> Pair {
+    let mut pair = Pair::new(LIMITS);
+    let name = |number| member(number).repeat(if number % 900 == 899 { 1_500 } else { 1 });
+    pair.order = (0..members).map(|number| (any_score(rng, max_bits), name(number))).collect();
+    pair.scores = pair.order.iter().map(|(score, member)| (member.clone(), *score)).collect();
+    rng.shuffle(&mut pair.order);
+    let entries: Vec<_> = pair.order.iter().map(|(score, member)| (&member[..], *score)).collect();
+    pair.set = SortedSet::from_sorted(&sort(entries), LIMITS).unwrap();
+    pair.order.sort_by(|a, b| a.partial_cmp(b).unwrap());
+    pair
+}
+
+#[test]
+fn a_set_built_at_once_matches_the_model_from_then_on() {
+    let mut rng = Rng::with_seed(6);
+    for (members, max_bits) in
+        [(0, 0), (1, 9), (64, 3), (100, 40), (128, 70), (129, 0), (1_400, 70), (4_000, 55)]
+    {
+        let mut pair = built_at_once(&mut rng, members, max_bits);
+        assert_eq!(pair.set.is_packed(), members <= LIMITS.members);
+        pair.check_all();
+        pair.order.iter().for_each(|(_, member)| pair.check_member(member));
+        for step in 0..400 {
+            let (member, score) =
+                (member(rng.usize(..=2 * members)), any_score(&mut rng, max_bits));
+            pair.random_step(&mut rng, member, score, step < 300);
+        }
+        pair.check_all();
+    }
+}
+
+#[test]
+fn lookups_in_batches_match_the_model() {
+    let mut rng = Rng::with_seed(7);
+    for (members, asked) in [(5, 5), (100, 3), (100, 70), (800, 70)] {
+        let Pair { set, order, scores, .. } = built_at_once(&mut rng, members, 20);
+        let owned = |(member, score): Scored| (score, member.to_vec());
+
+        let names: Vec<_> = (0..asked).map(|_| member(rng.usize(..2 * members))).collect();
+        let entries: Vec<_> = names.iter().map(|name| (&name[..], 0.0)).collect();
+        let mut found = vec![None; asked];
+        set.find_each(&entries, |index, score| found[index] = Some(score));
+        assert!(found.into_iter().eq(names.iter().map(|name| scores.get(name).copied())));
+
+        let ranks: Vec<_> = (0..asked).map(|_| rng.usize(..members)).collect();
+        let expected = ranks.iter().map(|&rank| order[rank].clone());
+        assert!(set.at_each(&ranks).into_iter().map(owned).eq(expected));
+
+        for _ in 0..20 {
+            let bounds = any_score(&mut rng, 22)..any_score(&mut rng, 22);
+            let expected = order.iter().filter(|entry| bounds.contains(&entry.0)).cloned();
+            let actual = set.between(bounds.clone()).map(|(it, score)| owned((it.get(), score)));
+            assert!(actual.eq(expected));
+        }
+    }
+}
+
+#[test]
+fn a_probe_survives_any_change_between_its_stages() {
+    let mut rng = Rng::with_seed(8);
+    let sets = [3, 250, 5_000].map(|members| built_at_once(&mut rng, members, 70).set);
+    for _ in 0..500 {
+        let (name, mut probe) = (member(rng.usize(..300)), crate::Probe::new(0));
+        let start = [Start::Rank(rng.usize(..6_000)), Start::Score(any_score(&mut rng, 70))];
+        let direction = [Direction::Ascending, Direction::Descending];
+        let beginning = rng.choice(start).zip(rng.choice(direction));
+        for stage in 0..crate::Probe::STAGES {
+            let set = &sets[rng.usize(..sets.len())];
+            probe.stage = stage;
+            let goes_on = set.prefetch_members([&name[..]].into_iter(), Need::Change, &mut probe);
+            assert_eq!(goes_on, !set.is_packed() && stage + 1 < crate::Probe::STAGES);
+            set.prefetch_range(|| beginning, &mut probe);
+        }
+    }
+}
+
+#[test]
+fn a_builder_takes_any_number_of_members_but_none_twice() {
+    let build = |numbers: &mut dyn Iterator<Item = usize>| {
+        let mut builder = SortedSetBuilder::new(7, LIMITS);
+        for number in numbers {
+            builder.add(&member(number), (number % 50) as f64)?;
+        }
+        builder.finish()
+    };
+    for members in [1, 128, 129, 400] {
+        let set = build(&mut (0..members)).unwrap();
+        let expected = filled(members, |number| (number % 50) as f64);
+        assert!(set.is_packed() == expected.is_packed() && set.iter().eq(expected.iter()));
+        assert_eq!(build(&mut (0..members).chain([0])).err(), Some(BuildError::Repeated));
+    }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::grid::{Cell, FINEST};
 use super::polygon::Polygon;
-use super::sphere::{EARTH_RADIUS, Point, degrees};
+use super::sphere::{EARTH_RADIUS, MARGIN, Point, Screen, degrees};
 
 /// Half the width of a Mercator map, in metres.
 const HALF_MAP_WIDTH: f64 = 20_037_726.37;
@@ -30,6 +30,17 @@ pub(super) struct Area<'a> {
 }
 
 impl Area<'_> {
+    /// A quick test to come before [`distance_within`](Self::distance_within), if the shape has one.
+    pub(super) fn screen(&self) -> Option<Screen> {
+        match *self.shape {
+            Shape::Circle { radius } => Some(Screen::for_circle(self.centre, radius)),
+            Shape::Box { half_width, half_height } => {
+                Some(Screen::for_box(self.centre, half_width, half_height))
+            }
+            Shape::Polygon(_) => None,
+        }
+    }
+
     /// How far `point` is from the centre, if it lies within the area.
     pub(super) fn distance_within(&self, point: Point) -> Option<f64> {
         match *self.shape {
@@ -40,7 +51,8 @@ impl Area<'_> {
             Shape::Box { half_width, half_height } => {
                 let abreast = Point { longitude: self.centre.longitude, ..point };
                 let outside = point.north_south_distance_to(self.centre) > half_height
-                    || point.distance_to(abreast) > half_width;
+                    || (point.parallel_distance_to(abreast) * MARGIN >= half_width
+                        && point.distance_to(abreast) > half_width);
                 (!outside).then(|| self.centre.distance_to(point))
             }
             Shape::Polygon(ref polygon) => {
@@ -118,4 +130,38 @@ impl Area<'_> {
 /// Whether, along one axis, `area` ends within `cell` on the side that `step` points to.
 fn stops_short(area: &Range<f64>, cell: Range<f64>, step: i32) -> bool {
     (step < 0 && cell.start < area.start) || (step > 0 && cell.end > area.end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_screen_excludes_most_points_outside_and_none_inside() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut outside, mut excluded) = (0, 0);
+        for _ in 0..50_000 {
+            let mut around = |middle: f64, reach: f64| middle + (rng.f64() * 2.0 - 1.0) * reach;
+            let centre = Point { longitude: around(0.0, 180.0), latitude: around(0.0, 85.0) };
+            let size = 10_f64.powf(around(3.5, 4.0));
+            let reach = 2.0 * degrees(size / EARTH_RADIUS);
+            let point = Point {
+                longitude: (around(centre.longitude, reach) + 180.0).rem_euclid(360.0) - 180.0,
+                latitude: around(centre.latitude, reach).clamp(-85.05, 85.05),
+            };
+            for shape in [
+                Shape::Circle { radius: size },
+                Shape::Circle { radius: centre.distance_to(point) },
+                Shape::Box { half_width: size, half_height: 3.0 * size },
+            ] {
+                let area = Area { centre, shape: &shape };
+                let is_excluded = area.screen().unwrap().excludes(point);
+                let is_outside = area.distance_within(point).is_none();
+                assert!(is_outside || !is_excluded);
+                outside += usize::from(is_outside);
+                excluded += usize::from(is_excluded);
+            }
+        }
+        assert!(excluded * 4 > outside * 3, "{excluded} of {outside}");
+    }
 }

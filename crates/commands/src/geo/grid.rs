@@ -50,9 +50,11 @@ pub(super) fn score_of(point: Point) -> f64 {
 /// The middle of the cell that `score` names. Any sorted set can be read this way, so a score that
 /// names no cell still gives a point on the map.
 pub(super) fn point_of(score: f64) -> Point {
+    const BEYOND_WORDS: f64 = (1_u128 << u64::BITS) as f64;
     let number = match score {
         ..0.0 => score as i64 as u64,
-        _ => u64::try_from(score as u128).unwrap_or(0),
+        ..BEYOND_WORDS => score as u64,
+        _ => 0,
     };
     Point {
         longitude: LONGITUDE.middle(gather_even_bits(number >> 1)),

@@ -11,10 +11,10 @@ mod query;
 mod search;
 mod sphere;
 
-use std::fmt::Write;
-
 use query::Form;
-use slotwise_collections::sorted_set::SortedSet;
+use slotwise_collections::Probe;
+use slotwise_collections::sorted_set::{Need, SortedSet};
+use slotwise_engine::keyspace::Item;
 use slotwise_engine::{
     Acl, Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, args, flags,
     keyword,
@@ -22,7 +22,7 @@ use slotwise_engine::{
 use slotwise_resp::Reply;
 use sphere::Point;
 
-use super::sorted_sets::{self, Conditions};
+use super::sorted_sets::{self, Conditions, prefetch};
 
 pub(crate) static FAMILY: Family = Family::new("geo", Acl::GEO, COMMANDS);
 
@@ -34,30 +34,33 @@ const MAY_STORE: Flags = flags!(Flags: WRITE | DENYOOM);
 static COMMANDS: &[Command] = &[
     Command::new("geoadd", -5, flags!(Flags: WRITE | DENYOOM), geoadd)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | UPDATE))])
+        .prefetch(prefetch_places)
         .doc(
             "3.2.0",
             "key [NX | XX] [CH] longitude latitude member [longitude latitude member ...]",
             "Adds places, or moves them.",
         ),
-    Command::new("geopos", -2, Flags::READONLY, geopos).keys(&[SOURCE]).doc(
-        "3.2.0",
-        "key [member [member ...]]",
-        "Reads the longitude and latitude of places.",
-    ),
-    Command::new("geohash", -2, Flags::READONLY, geohash).keys(&[SOURCE]).doc(
-        "3.2.0",
-        "key [member [member ...]]",
-        "Reads places as standard geohash strings.",
-    ),
-    Command::new("geodist", -4, Flags::READONLY, geodist).keys(&[SOURCE]).doc(
-        "3.2.0",
-        "key member1 member2 [M | KM | FT | MI]",
-        "Measures how far apart two places are.",
-    ),
+    Command::new("geopos", -2, Flags::READONLY, geopos)
+        .keys(&[SOURCE])
+        .prefetch(prefetch::scores)
+        .doc("3.2.0", "key [member [member ...]]", "Reads the longitude and latitude of places."),
+    Command::new("geohash", -2, Flags::READONLY, geohash)
+        .keys(&[SOURCE])
+        .prefetch(prefetch::scores)
+        .doc("3.2.0", "key [member [member ...]]", "Reads places as standard geohash strings."),
+    Command::new("geodist", -4, Flags::READONLY, geodist)
+        .keys(&[SOURCE])
+        .prefetch(prefetch::scores)
+        .doc(
+            "3.2.0",
+            "key member1 member2 [M | KM | FT | MI]",
+            "Measures how far apart two places are.",
+        ),
     Command::new("geosearch", -7, Flags::READONLY, |ctx, args, reply| {
         search::run(ctx, args, Form::Search, reply)
     })
     .keys(&[SOURCE])
+    .prefetch_values()
     .doc(
         "6.2.0",
         "key <FROMMEMBER member | FROMLONLAT longitude latitude> \
@@ -69,6 +72,7 @@ static COMMANDS: &[Command] = &[
         search::run(ctx, args, Form::SearchAndStore, reply)
     })
     .keys(&[KeySpec::at(1, OVERWRITES), KeySpec::at(2, READS)])
+    .prefetch_values()
     .doc(
         "6.2.0",
         "destination source <FROMMEMBER member | FROMLONLAT longitude latitude> \
@@ -85,6 +89,7 @@ static COMMANDS: &[Command] = &[
         KeySpec::after("STOREDIST", 6, OVERWRITES),
     ])
     .keys_by(|args, visit| find_radius_keys(args, 6, visit))
+    .prefetch_values()
     .doc(
         "3.2.0",
         "key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
@@ -95,6 +100,7 @@ static COMMANDS: &[Command] = &[
         search::run(ctx, args, Form::AroundPoint { may_store: false }, reply)
     })
     .keys(&[SOURCE])
+    .prefetch_values()
     .doc(
         "3.2.10",
         "key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
@@ -110,6 +116,7 @@ static COMMANDS: &[Command] = &[
         KeySpec::after("STOREDIST", 5, OVERWRITES),
     ])
     .keys_by(|args, visit| find_radius_keys(args, 5, visit))
+    .prefetch_values()
     .doc(
         "3.2.0",
         "key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
@@ -120,6 +127,7 @@ static COMMANDS: &[Command] = &[
         search::run(ctx, args, Form::AroundMember { may_store: false }, reply)
     })
     .keys(&[SOURCE])
+    .prefetch_values()
     .doc(
         "3.2.10",
         "key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
@@ -139,6 +147,12 @@ fn find_radius_keys(args: Args, first_option: usize, visit: &mut dyn FnMut(usize
             visit(destination, OVERWRITES);
         }
     }
+}
+
+/// Triples that end with a member end the command, whatever options come first.
+fn prefetch_places(item: &Item, args: Args, probe: &mut Probe) -> bool {
+    let members = args[2..].as_rchunks::<3>().1.iter().map(|[_, _, member]| member);
+    prefetch::members(item, members, Need::Change, probe)
 }
 
 fn geoadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -244,8 +258,10 @@ fn write_point(point: Point, reply: &mut Reply) {
 /// Writes text with four decimals, in RESP3 too.
 fn write_distance(distance: f64, reply: &mut Reply) {
     let scaled = (distance * 1e4).round_ties_even() as u64;
-    let mut text = arrayvec::ArrayString::<24>::new();
-    write!(text, "{}.{:04}", scaled / 10_000, scaled % 10_000)
-        .expect("twenty digits and a point fit");
+    let (mut text, mut digits) = (arrayvec::ArrayString::<24>::new(), itoa::Buffer::new());
+    text.push_str(digits.format(scaled / 10_000));
+    text.push('.');
+    // The extra digit keeps the leading zeros.
+    text.push_str(&digits.format(10_000 + scaled % 10_000)[1..]);
     reply.bulk(text.as_bytes());
 }

@@ -1,6 +1,7 @@
 //! Finding the places within an area, and listing or storing them.
 
-use slotwise_collections::sorted_set::{Direction, SortedSet};
+use slotwise_collections::sorted_set::{Direction, LazyMember, SortedSet, sort};
+use slotwise_engine::types::sorted_set::pack_limits;
 use slotwise_engine::{Args, Context, Outcome};
 use slotwise_resp::Reply;
 
@@ -9,8 +10,11 @@ use super::query::{Form, Query};
 use super::{grid, write_distance, write_point};
 use crate::sorted_sets;
 
+/// About as many members as stay in the cache until their turn.
+const MAX_PREFETCHED: usize = 4096;
+
 struct Place<'a> {
-    member: &'a [u8],
+    member: LazyMember<'a>,
     score: f64,
     /// The distance from the centre, in metres.
     distance: f64,
@@ -32,8 +36,11 @@ pub(super) fn run(ctx: &mut Context, args: Args, form: Form, reply: &mut Reply) 
     let score = |place: &Place| {
         if query.stores_distances { place.distance / query.unit } else { place.score }
     };
-    let result =
-        sorted_sets::collect(ctx, places.iter().map(|place| (place.member, score(place))))?;
+    let entries: Vec<_> = places.iter().map(|place| (place.member.get(), score(place))).collect();
+    let mut entries = sort(entries);
+    // In the coarsest grid, a search may read a cell twice.
+    entries.dedup_by(|a, b| a.1 == b.1 && a.0 == b.0);
+    let result = SortedSet::from_sorted(&entries, pack_limits(ctx))?;
     let event = if form.is_search() { "geosearchstore" } else { "georadiusstore" };
     // Unlike other stores, a search's store counts each member as a change.
     ctx.count_changes(result.len().saturating_sub(1));
@@ -60,21 +67,19 @@ fn select<'s>(set: &'s SortedSet, area: &Area, query: &Query) -> Vec<Place<'s>> 
         }
         places.sort_unstable_by(compare);
     }
+    places.iter().take(MAX_PREFETCHED).for_each(|place| place.member.prefetch());
     places
 }
 
 fn within<'s>(set: &'s SortedSet, area: &Area) -> impl Iterator<Item = Place<'s>> {
-    let candidates = area.cells().flat_map(|cell| {
-        let rank_of = |bound: f64| set.partition_by_score(|score| score < bound);
-        set.range(rank_of(cell.scores().start)..rank_of(cell.scores().end), Direction::Ascending)
-    });
-    candidates.enumerate().filter_map(|(arrival, (member, score))| {
-        Some(Place {
-            member,
-            score,
-            distance: area.distance_within(grid::point_of(score))?,
-            arrival,
-        })
+    let (screen, candidates) =
+        (area.screen(), area.cells().flat_map(|it| set.between(it.scores())));
+    candidates.enumerate().filter_map(move |(arrival, (member, score))| {
+        let point = grid::point_of(score);
+        if screen.is_some_and(|screen| screen.excludes(point)) {
+            return None;
+        }
+        Some(Place { member, score, distance: area.distance_within(point)?, arrival })
     })
 }
 
@@ -82,7 +87,7 @@ fn write_place(place: &Place, query: &Query, reply: &mut Reply) {
     if query.details() > 0 {
         reply.array(1 + query.details());
     }
-    reply.bulk(place.member);
+    reply.bulk(place.member.get());
     if query.with_distance {
         write_distance(place.distance / query.unit, reply);
     }

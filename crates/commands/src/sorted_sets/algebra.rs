@@ -3,19 +3,16 @@
 //! Unions and intersections take their inputs from the smallest to the largest. That bounds an
 //! intersection's work, and it is the order in which Redis adds scores up, which rounding reveals.
 
+use std::collections::hash_map::Entry;
+
 use ahash::{AHashMap, AHashSet};
-use slotwise_collections::sorted_set::SortedSet;
-use slotwise_collections::{Member, Set};
-use slotwise_engine::keyspace::Item;
+use slotwise_collections::sorted_set::{Scored, SortedSet, sort};
+use slotwise_collections::{batch_lens, keep_marked};
 use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 use slotwise_resp::Reply;
 
-use super::{Listing, collect, store};
-
-type Entry<'a> = (Member<'a>, f64);
-
-/// What a plain set's members count as.
-const PLAIN_SCORE: f64 = 1.0;
+use super::inputs::Input;
+use super::{Listing, pack_limits, store};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Operation {
@@ -30,52 +27,6 @@ enum Output {
     Reply,
     Store,
     Count,
-}
-
-/// What an input key holds.
-#[derive(Clone, Copy)]
-enum Members<'a> {
-    Missing,
-    Sorted(&'a SortedSet),
-    Plain(&'a Set),
-}
-
-impl<'a> Members<'a> {
-    fn of(item: Option<&'a Item>) -> Outcome<Self> {
-        let Some(item) = item else {
-            return Ok(Self::Missing);
-        };
-        item.get().map(Self::Sorted).or_else(|_| item.get().map(Self::Plain))
-    }
-
-    fn len(self) -> usize {
-        match self {
-            Self::Missing => 0,
-            Self::Sorted(set) => set.len(),
-            Self::Plain(set) => set.len(),
-        }
-    }
-
-    fn score(self, member: &[u8]) -> Option<f64> {
-        match self {
-            Self::Missing => None,
-            Self::Sorted(set) => set.score(member),
-            Self::Plain(set) => set.contains(member).then_some(PLAIN_SCORE),
-        }
-    }
-
-    fn iter(self) -> Box<dyn Iterator<Item = Entry<'a>> + 'a> {
-        match self {
-            Self::Missing => Box::new(std::iter::empty()),
-            Self::Sorted(set) => Box::new(set.iter().map(|(member, score)| (member.into(), score))),
-            Self::Plain(set) => Box::new(set.iter().map(|member| (member, PLAIN_SCORE))),
-        }
-    }
-}
-
-struct Input<'a> {
-    members: Members<'a>,
-    weight: f64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,9 +88,7 @@ impl<'a> Request<'a> {
             ]));
         };
         let (keys, mut rest) = counted[1..].split_at_checked(key_count).ok_or(Error::SYNTAX)?;
-        let inputs =
-            keys.iter().map(|key| Ok(Input { members: Members::of(ctx.read(key))?, weight: 1.0 }));
-        let inputs = inputs.collect::<Outcome<_>>()?;
+        let inputs = keys.iter().map(|key| Input::of(ctx.read(key))).collect::<Outcome<_>>()?;
         let mut request = Self {
             operation,
             inputs,
@@ -176,71 +125,110 @@ impl<'a> Request<'a> {
             };
         }
         if operation != Operation::Difference {
-            request.inputs.sort_by_key(|input| input.members.len());
+            request.inputs.sort_by_key(Input::len);
         }
         Ok(request)
     }
 
     /// The result, in the order of a sorted set.
-    fn evaluate(&self) -> Vec<Entry<'a>> {
-        let mut entries = match self.operation {
-            Operation::Union => self.union(),
-            Operation::Intersection => self.intersection().collect(),
-            Operation::Difference => self.difference(),
+    fn evaluate(&self) -> Vec<Scored<'_>> {
+        let mut entries = Vec::new();
+        match self.operation {
+            Operation::Union => entries = self.union(),
+            Operation::Intersection => _ = self.intersect(|batch| entries.extend_from_slice(batch)),
+            Operation::Difference => entries = self.difference(),
+        }
+        sort(entries)
+    }
+
+    fn union(&self) -> Vec<Scored<'_>> {
+        let Some((largest, others)) = self.inputs.split_last() else {
+            return Vec::new();
         };
-        entries.sort_unstable_by(|a, b| {
-            (a.1, &*a.0).partial_cmp(&(b.1, &*b.0)).expect("no score is NaN")
-        });
+        let indexed = others.iter().map(Input::len).sum::<usize>().min(2 * largest.len());
+        let mut entries = Vec::<Scored>::with_capacity(indexed + largest.len());
+        let mut indexes = AHashMap::<&[u8], usize>::with_capacity(indexed);
+        for (nth, input) in self.inputs.iter().enumerate() {
+            input.read(batch_lens(usize::MAX), |batch| {
+                for &(member, score) in &*batch {
+                    let known = if nth == others.len() {
+                        // No later input will look for the largest one's members.
+                        indexes.get(member).copied()
+                    } else {
+                        match indexes.entry(member) {
+                            Entry::Occupied(known) => Some(*known.get()),
+                            Entry::Vacant(new) => {
+                                new.insert(entries.len());
+                                None
+                            }
+                        }
+                    };
+                    let term = nan_to_zero(self.aggregate.term(input, score));
+                    match known.map(|index| &mut entries[index].1) {
+                        Some(total) => *total = self.aggregate.combine(*total, term),
+                        None => entries.push((member, term)),
+                    }
+                }
+                true
+            });
+        }
         entries
     }
 
-    fn union(&self) -> Vec<Entry<'a>> {
-        let largest = self.inputs.last().map_or(0, |input| input.members.len());
-        let mut totals = AHashMap::with_capacity(largest);
-        for input in &self.inputs {
-            for (member, score) in input.members.iter() {
-                let term = nan_to_zero(self.aggregate.term(input, score));
-                totals
-                    .entry(member)
-                    .and_modify(|total| *total = self.aggregate.combine(*total, term))
-                    .or_insert(term);
-            }
-        }
-        totals.into_iter().collect()
-    }
-
-    fn intersection(&self) -> impl Iterator<Item = Entry<'a>> {
+    /// Hands over the intersection in batches, until the limit is reached. Returns their members' number.
+    fn intersect<'s>(&'s self, mut take: impl FnMut(&[Scored<'s>])) -> usize {
         let (smallest, others, aggregate) = (&self.inputs[0], &self.inputs[1..], self.aggregate);
-        smallest.members.iter().filter_map(move |(member, score)| {
-            let total = others.iter().try_fold(
-                nan_to_zero(aggregate.term(smallest, score)),
-                |total, input| {
-                    Some(
-                        aggregate
-                            .combine(total, aggregate.term(input, input.members.score(&member)?)),
-                    )
-                },
-            )?;
-            Some((member, total))
-        })
+        let (mut found, mut common) = (0, Vec::new());
+        smallest.read(batch_lens(self.limit), |batch| {
+            batch.iter_mut().for_each(|it| it.1 = nan_to_zero(aggregate.term(smallest, it.1)));
+            for input in others {
+                common.clear();
+                common.reserve(batch.len());
+                input.find_each(batch, |index, score| {
+                    let (member, total) = batch[index];
+                    common.push((member, aggregate.combine(total, aggregate.term(input, score))));
+                });
+                std::mem::swap(batch, &mut common);
+            }
+            take(batch);
+            found += batch.len();
+            found < self.limit
+        });
+        found
     }
 
-    fn difference(&self) -> Vec<Entry<'a>> {
-        let first = self.inputs[0].members;
-        // An input smaller than the first is cheaper to read once than to ask about every member.
-        let others = self.inputs[1..].iter().map(|input| input.members);
-        let (small, large): (Vec<_>, Vec<_>) = others.partition(|other| other.len() < first.len());
-        let excluded: AHashSet<_> =
-            small.into_iter().flat_map(Members::iter).map(|(member, _)| member).collect();
-        let is_kept = |member: &Member<'a>| {
-            !excluded.contains(member) && large.iter().all(|other| other.score(member).is_none())
-        };
-        first.iter().filter(|(member, _)| is_kept(member)).collect()
+    fn difference(&self) -> Vec<Scored<'_>> {
+        let first = &self.inputs[0];
+        // Small inputs are cheaper to merge than to ask about every member, which keeps the work linear
+        // however many there are.
+        let (mut small, mut asked): (Vec<_>, Vec<_>) =
+            self.inputs[1..].iter().partition(|other| other.len() < first.len() / 2);
+        if small.len() == 1 {
+            asked.append(&mut small);
+        }
+        let mut excluded = AHashSet::new();
+        for input in small {
+            input.read(batch_lens(usize::MAX), |batch| {
+                excluded.extend(batch.iter().map(|entry| entry.0));
+                true
+            });
+        }
+        let (mut entries, mut found) = (Vec::new(), Vec::new());
+        first.read(batch_lens(usize::MAX), |batch| {
+            if !excluded.is_empty() {
+                batch.retain(|entry| !excluded.contains(entry.0));
+            }
+            for input in &asked {
+                found.clear();
+                found.resize(batch.len(), false);
+                input.find_each(batch, |index, _| found[index] = true);
+                keep_marked(batch, found.iter().map(|is_found| !is_found));
+            }
+            entries.extend_from_slice(batch);
+            true
+        });
+        entries
     }
-}
-
-fn borrowed<'e>(entries: &'e [Entry]) -> impl ExactSizeIterator<Item = (&'e [u8], f64)> + Clone {
-    entries.iter().map(|(member, score)| (&**member, *score))
 }
 
 pub(super) fn read(
@@ -250,7 +238,7 @@ pub(super) fn read(
     reply: &mut Reply,
 ) -> Outcome {
     let request = Request::parse(ctx, args, operation, Output::Reply)?;
-    Listing::new(request.with_scores, reply).write(borrowed(&request.evaluate()), reply);
+    Listing::new(request.with_scores, reply).write(request.evaluate().into_iter(), reply);
     Ok(())
 }
 
@@ -260,8 +248,10 @@ pub(super) fn write(
     operation: Operation,
     reply: &mut Reply,
 ) -> Outcome {
-    let result =
-        collect(ctx, borrowed(&Request::parse(ctx, args, operation, Output::Store)?.evaluate()))?;
+    let result = {
+        let request = Request::parse(ctx, args, operation, Output::Store)?;
+        SortedSet::from_sorted(&request.evaluate(), pack_limits(ctx))?
+    };
     let event = match operation {
         Operation::Union => "zunionstore",
         Operation::Intersection => "zinterstore",
@@ -273,6 +263,6 @@ pub(super) fn write(
 
 pub(super) fn zintercard(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let request = Request::parse(ctx, args, Operation::Intersection, Output::Count)?;
-    reply.count(request.intersection().take(request.limit).count());
+    reply.count(request.intersect(|_| {}).min(request.limit));
     Ok(())
 }

@@ -4,14 +4,17 @@
 //! - `bounds`, `ranges`: every kind of range becomes a range of ranks, to be counted, read, stored
 //!   or removed.
 //! - `pop`: taking from either end, at once or after a wait.
-//! - `algebra`: union, intersection and difference.
+//! - `algebra`, `inputs`: union, intersection and difference.
 //! - `sample`: random members, and scans.
+//! - `prefetch`: loading what a command will need.
 
 mod add;
 mod algebra;
 mod bounds;
+mod inputs;
 mod members;
 mod pop;
+pub(crate) mod prefetch;
 mod ranges;
 mod sample;
 mod table;
@@ -29,22 +32,6 @@ use slotwise_engine::{Acl, Context, Family, Outcome};
 use slotwise_resp::Reply;
 
 pub(crate) static FAMILY: Family = Family::new("sorted-set", Acl::SORTEDSET, table::COMMANDS);
-
-/// Makes a set of distinct members, which is packed if they all fit.
-pub(crate) fn collect<'m>(
-    ctx: &Context,
-    entries: impl ExactSizeIterator<Item = (&'m [u8], f64)> + Clone,
-) -> Outcome<SortedSet> {
-    let limits = pack_limits(ctx);
-    let mut set = SortedSet::default();
-    if entries.len() > limits.members
-        || entries.clone().any(|(member, _)| member.len() > limits.member_len)
-    {
-        set.unpack();
-    }
-    set.extend(entries, limits)?;
-    Ok(set)
-}
 
 /// Puts a command's result in place of whatever `key` held, and replies with its size.
 pub(crate) fn store(ctx: &mut Context, key: &[u8], set: SortedSet, event: &str, reply: &mut Reply) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use slotwise_collections::sorted_set::{Direction, SortedSet};
+use slotwise_collections::sorted_set::{Direction, PackLimits, SortedSet};
 use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 use slotwise_resp::Reply;
 
@@ -112,12 +112,18 @@ pub(super) fn zrangestore(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
     let query = Query::parse(&args[3..], None, false)?;
     let mut result = SortedSet::default();
     if let Some(source) = ctx.get(args[2])? {
-        let (entries, limits) = (query.run(source), pack_limits(ctx));
-        // Redis sizes only ranges of ranks in advance, which shows in the sign of a zero score.
+        let (mut entries, mut limits) = (query.run(source).collect::<Vec<_>>(), pack_limits(ctx));
+        // Redis sizes only ranges of ranks in advance. Otherwise the first members pass through the packed
+        // form, where a zero loses its sign.
         if matches!(query.bounds, Bounds::Ranks { .. }) && entries.len() > limits.members {
-            result.unpack();
+            limits = PackLimits::UNPACKED;
         }
-        result.extend(entries, limits)?;
+        let first = entries.iter_mut().take(limits.members);
+        first.take_while(|entry| entry.0.len() <= limits.member_len).for_each(|it| it.1 += 0.0);
+        if query.direction == Direction::Descending {
+            entries.reverse();
+        }
+        result = SortedSet::from_sorted(&entries, limits)?;
     }
     store(ctx, args[1], result, "zrangestore", reply);
     Ok(())

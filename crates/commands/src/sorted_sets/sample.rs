@@ -2,6 +2,7 @@
 
 use ahash::AHashSet;
 use arrayvec::ArrayString;
+use slotwise_collections::batch_lens;
 use slotwise_collections::sorted_set::{Direction, SortedSet};
 use slotwise_engine::{Args, Context, Outcome};
 use slotwise_resp::{DoubleText, Reply};
@@ -9,9 +10,6 @@ use slotwise_resp::{DoubleText, Reply};
 use super::Listing;
 use crate::picks::Picks;
 use crate::scan::{ScanOptions, Scanned, parse_cursor};
-
-/// About how many members one step of a scan visits.
-const SCAN_STEP: usize = 4;
 
 pub(super) fn zrandmember(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let mut rng = ctx.rng();
@@ -25,7 +23,10 @@ pub(super) fn zrandmember(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
     match ctx.get::<SortedSet>(args[1])? {
         None => reply.array(0),
         Some(set) if picks.repeats => {
-            let draws = std::iter::repeat_with(|| set.at(rng.usize(..set.len())));
+            let draws = batch_lens(picks.count).flat_map(|len| {
+                let ranks = (0..len.min(picks.count)).map(|_| rng.usize(..set.len()));
+                set.at_each(&ranks.collect::<Vec<_>>())
+            });
             picks.reply_with_repeats(reply, listing.width(), draws, |reply, entry| {
                 listing.write_entry(entry, reply)
             })?;
@@ -35,7 +36,7 @@ pub(super) fn zrandmember(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
         }
         Some(set) => {
             let ranks = distinct_ranks(set.len(), picks.count, &mut rng);
-            listing.write(ranks.into_iter().map(|rank| set.at(rank)), reply);
+            listing.write(set.at_each(&ranks).into_iter(), reply);
         }
     }
     Ok(())
@@ -60,13 +61,18 @@ pub(super) fn zscan(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome
     let empty = SortedSet::default();
     let (set, options) = ctx.get(args[1])?.map_or((&empty, &[][..]), |set| (set, &args[3..]));
     let options = ScanOptions::parse(options, Scanned::Members)?;
+    // A step's cache misses overlap, but its last members may be more than were asked for.
+    let step = (options.count / 4).clamp(4, 32);
     options.reply(cursor, reply, |cursor, page| {
-        set.scan(cursor, SCAN_STEP, |member, score| {
-            // Here alone, Redis prints a large set's scores differently from a small one's.
-            if set.is_packed() {
-                page.visit(options.matches(member), &[member, DoubleText::new(score).as_ref()]);
+        set.scan(cursor, step, |member, score| {
+            // Here alone, Redis prints a large set's scores differently from a small one's, unless
+            // they are whole and have fewer than seventeen digits.
+            if !options.matches(member) {
+                page.visit(false, &[]);
+            } else if set.is_packed() || (score.abs() < 1e16 && score as i64 as f64 == score) {
+                page.visit(true, &[member, DoubleText::new(score).as_ref()]);
             } else {
-                page.visit(options.matches(member), &[member, seventeen_digits(score).as_bytes()]);
+                page.visit(true, &[member, seventeen_digits(score).as_bytes()]);
             }
         })
     });
@@ -92,8 +98,19 @@ fn seventeen_digits(score: f64) -> ArrayString<32> {
     };
     match exponent.parse::<i32>().expect("an exponent is an integer") {
         exponent @ -4..17 => {
-            let plain = format(format_args!("{score:.*}", (16 - exponent) as usize));
-            format(format_args!("{}", trim(&plain)))
+            // Moving the point is far cheaper than finding the digits again.
+            let (lead, fraction) = digits.split_once('.').expect("there are sixteen decimals");
+            let (sign, first) = lead.split_at(lead.len() - 1);
+            let zeros = &"0.000"[..(1 - exponent.min(0)) as usize];
+            let (whole, decimals) = fraction.split_at(exponent.max(0) as usize);
+            let parts = match exponent {
+                ..0 => [sign, zeros, first, fraction],
+                _ => [lead, whole, ".", decimals],
+            };
+            let mut plain = ArrayString::new();
+            parts.into_iter().for_each(|part| plain.push_str(part));
+            plain.truncate(trim(&plain).len());
+            plain
         }
         exponent => format(format_args!("{}e{exponent:+03}", trim(digits))),
     }
@@ -102,6 +119,22 @@ fn seventeen_digits(score: f64) -> ArrayString<32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn seventeen_digits_are_laid_out_as_in_c() {
+        for (score, text) in [
+            (0.1, "0.10000000000000001"),
+            (-1.5, "-1.5"),
+            (-0.000_25, "-0.00025000000000000001"),
+            (0.000_01, "1.0000000000000001e-05"),
+            (1234.1, "1234.0999999999999"),
+            (1e16, "10000000000000000"),
+            (1e17, "1e+17"),
+            (f64::NEG_INFINITY, "-inf"),
+        ] {
+            assert_eq!(seventeen_digits(score).as_str(), text);
+        }
+    }
 
     #[test]
     fn distinct_ranks_are_drawn_evenly_for_every_place() {

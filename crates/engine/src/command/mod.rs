@@ -21,6 +21,7 @@ use keys::KeyLayout;
 pub use keys::KeySpec;
 pub use pins::Pinner;
 pub use route::{Merge, Reach, Route};
+use slotwise_collections::Probe;
 use slotwise_resp::Reply;
 pub use table::{CommandTable, Family, Unresolved};
 
@@ -33,8 +34,16 @@ type KeyFinder = fn(Args, &mut dyn FnMut(usize, KeyFlags));
 /// The `WRITE` and `DENYOOM` that follow from the flags of a call's script. `None` if the script
 /// declares no flags, or is unknown.
 type ScriptFlags = fn(&Server, Args) -> Option<Flags>;
-/// Starts loading what the command will need of its first key's value, in stages 0 and 1.
-pub(crate) type Prefetcher = fn(&Item, Args, usize);
+/// Takes one stage of loading what the command will need of a key's value, and says whether another
+/// stage is needed.
+pub(crate) type Prefetcher = fn(&Item, Args, &mut Probe) -> bool;
+
+fn prefetch_value(item: &Item, _: Args, _: &mut Probe) -> bool {
+    if let Some(value) = item.value() {
+        value.prefetch();
+    }
+    false
+}
 
 pub struct Command {
     /// In lower case; `container|name` for a subcommand.
@@ -100,7 +109,7 @@ impl Command {
             key_layout: KeyLayout::Other,
             key_finder: None,
             secret_finder: None,
-            prefetcher: None,
+            prefetcher: if flags.contains(Flags::SCRIPT) { Some(prefetch_value) } else { None },
             blocking_option: None,
             script_flags: None,
             // A script may do anything with its keys.
@@ -154,6 +163,11 @@ impl Command {
 
     pub const fn prefetch(self, prefetcher: Prefetcher) -> Self {
         Self { prefetcher: Some(prefetcher), ..self }
+    }
+
+    /// Has [`Value::prefetch`](crate::keyspace::Value::prefetch) called for each of its keys.
+    pub const fn prefetch_values(self) -> Self {
+        self.prefetch(prefetch_value)
     }
 
     /// A command that may block ends its run, which this spares a pipeline of those that will not.

@@ -9,6 +9,9 @@ use crate::keyspace::{Expiring, Item, Keys, RawString, Value};
 
 /// A value that takes more effort than this to free is freed on another thread.
 const MAX_INLINE_FREE_EFFORT: usize = 64;
+/// The same for a value that is overwritten. Its successor took longer to build than this takes to free,
+/// and the next one finds the blocks in the cache.
+const MAX_REPLACED_FREE_EFFORT: usize = 1024;
 
 /// A key that was looked up once, to be inspected and then written. Creating, overwriting or
 /// removing the key signals it as ready for blocked clients.
@@ -218,7 +221,9 @@ impl<'c> Entry<'c, '_> {
         match self.entry_ref {
             Ok(entry_ref) => {
                 let old = self.keys().replace(entry_ref, item);
-                self.ctx.dispose(old);
+                if old.value().is_some_and(|value| value.free_effort() > MAX_REPLACED_FREE_EFFORT) {
+                    self.ctx.dispose(old);
+                }
             }
             Err(hash) => _ = self.create(hash, item),
         }

@@ -7,15 +7,18 @@
 
 use std::cell::{Cell, RefCell};
 
-use slotwise_collections::{Hash, Hint, Table, prefetch};
+use slotwise_collections::{Hash, Hint, Memo, Probe, Table, prefetch};
 
 use super::DispatchContext;
 use crate::command::Prefetcher;
-use crate::keyspace::{Item, Value};
+use crate::keyspace::Item;
 use crate::{Args, Command, Flags};
 
-/// How many keys ahead of execution each stage works.
-const DISTANCES: [usize; 4] = [40, 28, 18, 9];
+/// How many keys ahead of execution each stage works. The last stages are those of a [`Probe`].
+const DISTANCES: [usize; KEY_STAGES + Probe::STAGES] = [58, 46, 36, 27, 18, 9];
+const KEY_STAGES: usize = 3;
+/// How much nearer the keys' stages work when no call prefetches into a value.
+const VALUE_LEAD: usize = 18;
 /// How many keys the stages move on at a time, so that the page-table walks of their requests
 /// overlap.
 const STRIDE: usize = 8;
@@ -24,9 +27,8 @@ const MAX_KEYS_PER_CALL: usize = 256;
 
 /// How far each stage has come with the keys of a list of calls.
 pub struct Lookahead<'r> {
-    /// The prefetcher and arguments of each call that prefetches into its first key's value.
-    values: Vec<(Prefetcher, Args<'r>)>,
-    has_scripts: bool,
+    /// For each key whose value is prefetched, its call's prefetcher and arguments.
+    values: Vec<(Prefetcher, Args<'r>, Memo)>,
     /// The first key of the calls that have not begun.
     front: usize,
     /// The stages next move on when the front has come this far.
@@ -46,6 +48,7 @@ struct Upcoming {
     hash: Hash,
     hint: Hint,
     call: u32,
+    /// Its place in [`Lookahead::values`], while its value has stages left.
     value: Option<u32>,
     shard: u8,
     db: u16,
@@ -53,9 +56,6 @@ struct Upcoming {
     others: u8,
     /// The key was not in its home bucket.
     is_displaced: bool,
-    /// The key is a script's, which may do anything with it, and is not known to be a short string
-    /// or missing.
-    is_for_script: bool,
 }
 
 impl PrefetchBatch {
@@ -85,30 +85,34 @@ impl DispatchContext<'_> {
         slots: &[Option<u16>],
     ) -> Lookahead<'r> {
         let (mut keys, mut values) = (Vec::<Upcoming>::with_capacity(calls.len()), Vec::new());
-        let mut has_scripts = false;
         for (call, described) in (0..).zip(calls) {
             let Some((db, command, args)) = described else {
                 continue;
             };
-            let (mut prefetcher, first) = (command.prefetcher, keys.len());
-            let is_for_script = command.flags.contains(Flags::SCRIPT);
-            has_scripts |= is_for_script;
+            let first = keys.len();
+            let is_roaming_script = self.is_roaming && command.flags.contains(Flags::SCRIPT);
+            let max_keys = if is_roaming_script { 1 } else { MAX_KEYS_PER_CALL };
             command.for_each_key(
                 args,
                 #[inline(always)]
                 |index| {
-                    // A roaming script does not hold all its keys' shards yet.
-                    let is_held =
-                        !self.is_roaming || self.held.contains(self.server.shard_of(args[index]));
-                    if is_held && keys.len() < first + MAX_KEYS_PER_CALL {
+                    // A roaming script does not hold all its keys' shards yet. Those of job queues are
+                    // given a dozen keys that are in the cache or go unused, so one key is enough.
+                    let is_held = || {
+                        !self.is_roaming || self.held.contains(self.server.shard_of(args[index]))
+                    };
+                    if keys.len() < first + max_keys && is_held() {
                         let (key, shard) = (args[index], self.locate(args[index]));
                         let table = self.shards[shard].keys(db).table();
                         let hash = match slots.get(call as usize) {
                             Some(&Some(slot)) => table.hash_in_slot(slot.into(), key),
                             _ => table.hash(key),
                         };
-                        let value = prefetcher.take().map(|prefetcher| {
-                            values.push((prefetcher, args));
+                        let value = command.prefetcher.map(|prefetcher| {
+                            if values.is_empty() {
+                                values.reserve(keys.capacity() - keys.len());
+                            }
+                            values.push((prefetcher, args, Memo::default()));
                             values.len() as u32 - 1
                         });
                         keys.push(Upcoming {
@@ -120,7 +124,6 @@ impl DispatchContext<'_> {
                             db,
                             others: 0,
                             is_displaced: false,
-                            is_for_script,
                         });
                     }
                 },
@@ -130,7 +133,7 @@ impl DispatchContext<'_> {
             }
         }
         self.prefetch_batch.keys.replace(keys);
-        Lookahead { values, has_scripts, front: 0, next_stride: 0, progress: [0; DISTANCES.len()] }
+        Lookahead { values, front: 0, next_stride: 0, progress: [0; DISTANCES.len()] }
     }
 
     /// Must come just before each call runs, with its index. Moves every stage on if it is time.
@@ -150,7 +153,8 @@ impl DispatchContext<'_> {
     #[inline(never)]
     fn advance_stages(&self, ahead: &mut Lookahead, keys: &mut [Upcoming]) {
         ahead.next_stride = ahead.front + STRIDE;
-        let ends = DISTANCES.map(|distance| keys.len().min(ahead.front + distance));
+        let lag = if ahead.values.is_empty() { VALUE_LEAD } else { 0 };
+        let ends = DISTANCES.map(|it| keys.len().min(ahead.front + it.saturating_sub(lag)));
         let starts = std::mem::replace(&mut ahead.progress, ends);
         let due = |stage: usize| starts[stage]..ends[stage];
         for key in &mut keys[due(0)] {
@@ -163,32 +167,33 @@ impl DispatchContext<'_> {
             self.table_of(key).narrow(&mut key.hint, 1);
         }
         if !ahead.values.is_empty() {
-            self.prefetch_values(ahead, &keys[due(2)], 0);
-            self.prefetch_values(ahead, &keys[due(3)], 1);
-        }
-        if ahead.has_scripts {
-            self.prefetch_for_scripts(&mut keys[due(2)], |value| {
-                prefetch(std::ptr::from_ref(value).cast::<u8>());
-            });
-            self.prefetch_for_scripts(&mut keys[due(3)], |value| value.prefetch());
-        }
-    }
-
-    fn prefetch_for_scripts(&self, keys: &mut [Upcoming], stage: impl Fn(&dyn Value)) {
-        for key in keys.iter_mut().filter(|key| key.is_for_script) {
-            match self.likely_item(key).and_then(Item::value) {
-                Some(value) => stage(value),
-                None => key.is_for_script = false,
+            self.prefetch_boxes(&mut keys[due(2)]);
+            for stage in 0..Probe::STAGES {
+                self.prefetch_values(ahead, &mut keys[due(KEY_STAGES + stage)], stage);
             }
         }
     }
 
-    fn prefetch_values(&self, ahead: &Lookahead, keys: &[Upcoming], stage: usize) {
+    fn prefetch_boxes(&self, keys: &mut [Upcoming]) {
+        for key in keys.iter_mut().filter(|key| key.value.is_some() && !key.is_displaced) {
+            match self.likely_item(key).and_then(Item::value) {
+                Some(value) => prefetch(std::ptr::from_ref(value).cast::<u8>()),
+                None => key.value = None,
+            }
+        }
+    }
+
+    fn prefetch_values(&self, ahead: &mut Lookahead, keys: &mut [Upcoming], stage: usize) {
+        let mut probe = None;
         for key in keys {
-            if let Some((prefetcher, args)) = key.value.map(|index| ahead.values[index as usize])
-                && let Some(item) = self.likely_item(key)
-            {
-                prefetcher(item, args, stage);
+            if let Some(index) = key.value {
+                let (prefetcher, args, memo) = &mut ahead.values[index as usize];
+                let probe = probe.get_or_insert_with(|| Probe::new(stage));
+                probe.memo = *memo;
+                if !self.likely_item(key).is_some_and(|item| prefetcher(item, args, probe)) {
+                    key.value = None;
+                }
+                *memo = probe.memo;
             }
         }
     }

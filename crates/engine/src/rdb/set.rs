@@ -1,8 +1,8 @@
 //! Sets: a count and the members, or one packed string.
 
-use slotwise_collections::{Gauge, Set, SetForm};
+use slotwise_collections::{Gauge, Repeated, Set, SetBuilder, SetForm};
 
-use super::fault::{Decoded, ensure};
+use super::fault::{Decoded, Fault};
 use super::input::Input;
 use super::packed::{Elements, Packing};
 use super::{Kind, Limits, Save, SaveInSteps, Writer};
@@ -37,12 +37,20 @@ pub(super) fn load(
     packing: Option<Packing>,
     input: &mut impl Input,
 ) -> Decoded<Option<Set>> {
-    let mut set = Set::default();
-    let mut add =
-        |member: &[u8]| ensure(set.insert(member, limits.set), "a set has a member twice");
-    match packing {
-        Some(packing) => Elements::new(packing, &input.text()?)?.for_each(add)?,
-        None => input.each(|input| add(&input.string()?))?,
+    let repeated = |Repeated| Fault::Invalid("a set has a member twice");
+    let mut builder;
+    if let Some(packing) = packing {
+        let bytes = input.text()?;
+        let elements = Elements::new(packing, &bytes)?;
+        builder = SetBuilder::new(elements.claimed().unwrap_or(0), limits.set);
+        elements.for_each(|member| builder.add(member).map_err(repeated))?;
+    } else {
+        let count = input.count()?;
+        builder = SetBuilder::new(count as usize, limits.set);
+        for _ in 0..count {
+            input.read(|input| builder.add(&input.string()?).map_err(repeated))?;
+        }
     }
+    let set = builder.finish().map_err(repeated)?;
     Ok((!set.is_empty()).then_some(set))
 }

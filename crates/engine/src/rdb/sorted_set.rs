@@ -1,7 +1,7 @@
 //! Sorted sets: a count and each member with its score, or the same pairs in one packed string.
 
 use slotwise_collections::Gauge;
-use slotwise_collections::sorted_set::{Direction, PackLimits, SortedSet};
+use slotwise_collections::sorted_set::{BuildError, Direction, SortedSet, SortedSetBuilder};
 
 use super::fault::{Decoded, Fault, ensure};
 use super::input::Input;
@@ -55,9 +55,12 @@ pub(super) fn load(
     kind: Kind,
     input: &mut impl Input,
 ) -> Decoded<Option<SortedSet>> {
-    let (mut set, limits) = (SortedSet::default(), limits.sorted_set);
-    input.each(|input| add(&mut set, &input.string()?, score(kind, input)?, limits))?;
-    Ok((!set.is_empty()).then_some(set))
+    let count = input.count()?;
+    let mut builder = SortedSetBuilder::new(count as usize, limits.sorted_set);
+    for _ in 0..count {
+        input.read(|input| add(&mut builder, &input.string()?, score(kind, input)?))?;
+    }
+    finish(builder)
 }
 
 pub(super) fn load_packed(
@@ -65,17 +68,17 @@ pub(super) fn load_packed(
     packing: Packing,
     input: &mut impl Input,
 ) -> Decoded<Option<SortedSet>> {
-    let (mut set, limits) = (SortedSet::default(), limits.sorted_set);
     let bytes = input.text()?;
     let mut elements = Elements::new(packing, &bytes)?;
+    let mut builder = SortedSetBuilder::new(elements.claimed().unwrap_or(0) / 2, limits.sorted_set);
     while let Some(member) = elements.next()? {
         let score = match elements.require()? {
             Element::Integer(score) => score as f64,
             Element::Bytes(text) => parse_score(text),
         };
-        add(&mut set, &member.text(), score, limits)?;
+        add(&mut builder, &member.text(), score)?;
     }
-    Ok((!set.is_empty()).then_some(set))
+    finish(builder)
 }
 
 fn score(kind: Kind, input: &mut Reader) -> Decoded<f64> {
@@ -94,10 +97,20 @@ fn parse_score(text: &[u8]) -> f64 {
     str::from_utf8(text).ok().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN)
 }
 
-fn add(set: &mut SortedSet, member: &[u8], score: f64, limits: PackLimits) -> Decoded {
+#[inline]
+fn add(builder: &mut SortedSetBuilder, member: &[u8], score: f64) -> Decoded {
     ensure(!score.is_nan(), "a score is not a number")?;
-    let before = set.len();
-    set.update(member, limits, |_| Some(score))
-        .map_err(|_| Fault::Invalid("a sorted set is too large"))?;
-    ensure(set.len() > before, "a sorted set has a member twice")
+    builder.add(member, score).map_err(fault)
+}
+
+fn finish(builder: SortedSetBuilder) -> Decoded<Option<SortedSet>> {
+    let set = builder.finish().map_err(fault)?;
+    Ok((!set.is_empty()).then_some(set))
+}
+
+fn fault(error: BuildError) -> Fault {
+    Fault::Invalid(match error {
+        BuildError::Repeated => "a sorted set has a member twice",
+        BuildError::Full => "a sorted set is too large",
+    })
 }

@@ -7,6 +7,10 @@ use crate::Context;
 use crate::keyspace::{SizeBin, SizedType, Value};
 
 impl Value for Set {
+    fn prefetch(&self) {
+        Self::prefetch(self);
+    }
+
     fn type_name(&self) -> &'static str {
         "set"
     }

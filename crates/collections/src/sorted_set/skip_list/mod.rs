@@ -6,7 +6,7 @@
 //! base     [a b c]-[d e f g]-[h i]-[j k l]
 //! ```
 //!
-//! Every level is a linked list of sorted runs of up to 61 entries. The base level has every member.
+//! Every level is a linked list of sorted runs of up to 63 entries. The base level has every member.
 //! The first entry of each run is promoted to the level above, with a count of the members that it
 //! skips, which is what ranks are summed from.
 //!
@@ -18,21 +18,26 @@
 //! An entry is a score and a handle. The arena is read only to order members of equal score.
 
 mod balance;
+mod batches;
+mod fingers;
 mod run;
 
 use std::ops::Range;
 
-use run::{Link, Payload, Pool, Run, RunId};
+pub(super) use run::RunId;
+use run::{Link, Payload, Pool, Run};
 
+use super::Direction;
 use super::arena::{Arena, Handle};
-use super::{Direction, prefetch_all};
 use crate::defrag::{Defrag, Progress};
-use crate::prefetch;
+use crate::prefetch::prefetch_all;
 
 /// As many entries as let a base run fill a block of 768 bytes.
-pub(super) const RUN_LEN: usize = 61;
+pub(super) const RUN_LEN: usize = 63;
 /// Every run but the top one has at least this many entries.
 const MIN_RUN_LEN: usize = RUN_LEN / 4;
+/// In a shorter list that is used often, the runs stay in the cache, and are not worth prefetching.
+pub(super) const MIN_LARGE_LEN: usize = if cfg!(test) { 200 } else { 8192 };
 /// Enough upper levels for as many members as there are handles.
 const MAX_HEIGHT: usize = 7;
 
@@ -74,13 +79,6 @@ pub(super) struct SkipList {
     len: usize,
 }
 
-impl Default for SkipList {
-    fn default() -> Self {
-        let mut base = Pool::default();
-        Self { top: base.add(), base, upper: Pool::default(), height: 0, len: 0 }
-    }
-}
-
 impl SkipList {
     #[inline]
     pub(super) fn len(&self) -> usize {
@@ -94,23 +92,30 @@ impl SkipList {
     /// The rank of an entry that is in the list.
     pub(super) fn rank(&self, entry: Entry, arena: &Arena) -> usize {
         let path = self.descend_to(entry, arena);
-        self.prefetch_handles(&path);
+        self.prefetch_run(path.base(), false);
         self.skipped_by(&path) + self.base[path.base()].slot_of(entry.handle)
     }
 
-    /// The rank of the first score that is not `below`.
+    /// The rank of the first score that is not `below`, which holds for all scores under `bound` and for
+    /// none over it.
     #[inline]
-    pub(super) fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
-        let path = self.descend(|run| run.partition_by_score(&below));
-        self.prefetch_base(&path);
+    pub(super) fn partition_by_score(&self, bound: f64, below: impl Fn(f64) -> bool) -> usize {
+        let search = || self.descend(|run| run.partition_by_score(&below));
+        let path = self.follow_finger(bound).unwrap_or_else(search);
+        self.prefetch_run(path.base(), true);
         self.skipped_by(&path) + self.base[path.base()].partition_by_score(&below)
     }
 
     /// The rank of the first member that is not `below`.
-    pub(super) fn partition_by_member(&self, below: impl Fn(Handle) -> bool) -> usize {
-        let path = self.descend(|run| run.partition_by_member(&below));
-        self.prefetch_handles(&path);
-        self.skipped_by(&path) + self.base[path.base()].partition_by_member(&below)
+    pub(super) fn partition_by_member(
+        &self,
+        arena: &Arena,
+        below: impl Fn(&[u8]) -> bool,
+    ) -> usize {
+        let below = |handle| below(arena.member(handle));
+        let path = self.descend(|run| run.partition_by_member(arena, below));
+        self.prefetch_run(path.base(), false);
+        self.skipped_by(&path) + self.base[path.base()].partition_by_member(arena, below)
     }
 
     /// The handles at `ranks`, up to `max_len` at a time. The stretches follow each other in
@@ -137,14 +142,14 @@ impl SkipList {
 
     pub(super) fn insert(&mut self, entry: Entry, arena: &Arena) {
         let path = self.descend_to(entry, arena);
-        self.prefetch_base(&path);
+        self.prefetch_run(path.base(), true);
         self.insert_along(path, entry, arena);
     }
 
     /// Removes an entry that is in the list.
     pub(super) fn remove(&mut self, entry: Entry, arena: &Arena) {
         let path = self.descend_to(entry, arena);
-        self.prefetch_base(&path);
+        self.prefetch_run(path.base(), true);
         let slot = self.base[path.base()].slot_of(entry.handle);
         self.remove_along(&path, slot..slot + 1);
     }
@@ -152,12 +157,15 @@ impl SkipList {
     /// Moves an entry that is in the list to where `score` puts it.
     pub(super) fn rescore(&mut self, old: Entry, score: f64, arena: &Arena) {
         let new = Entry { score, ..old };
-        let [from, mut to] = self.descend_in_step(
-            #[inline(always)]
-            |nth, run| run.slot_after([old, new][nth], arena).saturating_sub(1),
-        );
-        self.prefetch_base(&from);
-        self.prefetch_base(&to);
+        let [from, mut to] = match self.follow_finger(old.score) {
+            Some(from) => [from, self.descend_to(new, arena)],
+            None => self.descend_in_step(
+                #[inline(always)]
+                |nth, run| run.slot_after([old, new][nth], arena).saturating_sub(1),
+            ),
+        };
+        self.prefetch_run(from.base(), true);
+        self.prefetch_run(to.base(), true);
 
         let slot = self.base[from.base()].slot_of(old.handle);
         if self.remove_along(&from, slot..slot + 1) == Paths::Stale {
@@ -202,6 +210,9 @@ impl SkipList {
     /// The path to the base run in which `entry` belongs.
     #[inline(always)]
     fn descend_to(&self, entry: Entry, arena: &Arena) -> Path {
+        if let Some(path) = self.follow_finger(entry.score) {
+            return path;
+        }
         self.descend(
             #[inline(always)]
             |run| run.slot_after(entry, arena),
@@ -210,11 +221,11 @@ impl SkipList {
 
     /// The path to the member at `rank`, and its slot in the base run.
     fn descend_to_rank(&self, mut rank: usize) -> (Path, usize) {
+        let mut len = self.len;
         let path = self.descend_by(|run| {
-            let mut slot = 0;
-            while let Some(rest) = rank.checked_sub(run.payloads[slot].count as usize) {
-                (slot, rank) = (slot + 1, rest);
-            }
+            let slot;
+            (slot, rank) = run.slot_of_rank(rank, len);
+            len = run.payloads[slot].count as usize;
             slot
         });
         (path, rank)
@@ -254,20 +265,6 @@ impl SkipList {
         }
         paths.iter_mut().zip(ids).for_each(|(path, id)| path.runs[0] = id);
         paths
-    }
-
-    /// Loads a whole base run at once, where a search would wait for one line after another.
-    #[inline(always)]
-    fn prefetch_base(&self, path: &Path) {
-        prefetch_all(std::slice::from_ref(&self.base[path.base()]));
-    }
-
-    #[inline(always)]
-    fn prefetch_handles(&self, path: &Path) {
-        let run = &self.base[path.base()];
-        prefetch_all(&run.handles);
-        // The run's header may shift the last few handles into a line of their own.
-        prefetch(&run.handles[RUN_LEN - 1]);
     }
 
     /// The number of members before the path's base run.

@@ -9,13 +9,10 @@ use crate::sorted_set::arena::{Arena, Handle};
 use crate::sorted_set::partition_point;
 
 /// A run's number in its [`Pool`].
-pub(super) type RunId = u32;
+pub(in crate::sorted_set) type RunId = u32;
 
 /// The neighbour of a run at the end of its level.
 pub(super) const NO_RUN: RunId = RunId::MAX;
-
-/// The scores that a search looks at.
-const SEARCH_LEN: usize = RUN_LEN.next_power_of_two();
 
 const _: () = assert!(size_of::<Run<()>>() == block_size(size_of::<Run<()>>()));
 
@@ -55,7 +52,7 @@ pub(super) struct Run<P> {
     pub(super) previous: RunId,
     pub(super) next: RunId,
     pub(super) handles: [Handle; RUN_LEN],
-    pub(super) scores: [f64; SEARCH_LEN],
+    pub(super) scores: [f64; RUN_LEN],
     pub(super) payloads: [P; RUN_LEN],
 }
 
@@ -83,9 +80,9 @@ impl<P: Payload> Run<P> {
     #[inline(always)]
     pub(super) fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
         let mut slot = 0;
-        for (step, comparisons) in [(8, 7), (2, 3), (1, 2)] {
-            // The remainder changes nothing, but spares a bounds check.
-            let score = |nth: usize| self.scores[(slot + (nth + 1) * step - 1) % SEARCH_LEN];
+        for (step, comparisons, mask) in [(8, 7, 0), (2, 3, 56), (1, 1, 62)] {
+            // The mask changes nothing, but spares a bounds check.
+            let score = |nth: usize| self.scores[(slot & mask) + (nth + 1) * step - 1];
             slot +=
                 step * (0..comparisons).map(|nth| usize::from(below(score(nth)))).sum::<usize>();
         }
@@ -93,8 +90,12 @@ impl<P: Payload> Run<P> {
     }
 
     /// The first slot whose member is not `below`.
-    pub(super) fn partition_by_member(&self, below: impl Fn(Handle) -> bool) -> usize {
-        partition_point(self.len(), |slot| below(self.handles[slot]))
+    pub(super) fn partition_by_member(
+        &self,
+        arena: &Arena,
+        below: impl Fn(Handle) -> bool,
+    ) -> usize {
+        partition_handles(&self.handles[..self.len()], arena, below)
     }
 
     /// The first slot whose entry comes after `entry`.
@@ -112,7 +113,7 @@ impl<P: Payload> Run<P> {
     fn break_tie(&self, lower: usize, entry: Entry, arena: &Arena) -> usize {
         let tied = &self.handles[lower..self.partition_by_score(|score| score <= entry.score)];
         let member = arena.member(entry.handle);
-        lower + tied.partition_point(|&other| other == entry.handle || arena.member(other) < member)
+        lower + partition_handles(tied, arena, |it| it == entry.handle || arena.member(it) < member)
     }
 
     /// The slot of a member that is in this run. Needs neither scores nor the arena.
@@ -124,6 +125,15 @@ impl<P: Payload> Run<P> {
         let slot = matches.fold(0, |found, slot| found | slot) as usize;
         assert!(self.handles[slot] == handle, "a member is missing from the skip list");
         slot
+    }
+
+    /// Gives an empty run its entries.
+    pub(super) fn fill(&mut self, entries: impl Iterator<Item = (Entry, P)>) {
+        for (slot, (entry, payload)) in (0..RUN_LEN).zip(entries) {
+            self.set_entry(slot, entry);
+            self.payloads[slot] = payload;
+            self.len = slot as u32 + 1;
+        }
     }
 
     #[inline]
@@ -177,6 +187,39 @@ impl<P: Payload> Run<P> {
     }
 }
 
+/// The first of `handles` that is not `below`. The search bisects every eighth member and then those in
+/// between, and loads each lot at once. So it waits for memory twice, where plain bisection waits six times.
+fn partition_handles(handles: &[Handle], arena: &Arena, below: impl Fn(Handle) -> bool) -> usize {
+    let (groups, _) = handles.as_chunks::<8>();
+    groups.iter().for_each(|[.., last]| arena.prefetch(*last));
+    let start = 8 * partition_point(groups.len(), |group| below(groups[group][7]));
+    let rest = &handles[start..handles.len().min(start + 7)];
+    rest.iter().for_each(|&handle| arena.prefetch(handle));
+    start + partition_point(rest.len(), |slot| below(rest[slot]))
+}
+
+impl Run<Link> {
+    /// Of the `members` that the run stands for, the slot that has the one at `rank`, and its rank there.
+    /// Counts from the nearer end, which makes the last ranks as cheap as the first.
+    #[inline]
+    pub(super) fn slot_of_rank(&self, mut rank: usize, members: usize) -> (usize, usize) {
+        let count = |slot: usize| self.payloads[slot].count as usize;
+        if rank < members / 2 {
+            let mut slot = 0;
+            while let Some(rest) = rank.checked_sub(count(slot)) {
+                (slot, rank) = (slot + 1, rest);
+            }
+            return (slot, rank);
+        }
+        let (mut slot, mut before) = (self.len(), members);
+        while before > rank {
+            slot -= 1;
+            before -= count(slot);
+        }
+        (slot, rank - before)
+    }
+}
+
 /// Owns runs, so that they can refer to each other by number.
 #[derive(Clone, Default)]
 pub(super) struct Pool<P> {
@@ -190,6 +233,12 @@ impl<P: Payload> Pool<P> {
             + self.runs.capacity() * size_of::<usize>()
     }
 
+    /// The run, if it is in use.
+    #[inline]
+    pub(super) fn get(&self, id: RunId) -> Option<&Run<P>> {
+        self.runs.get(id as usize)?.as_deref()
+    }
+
     /// Adds an empty run that has its level to itself.
     pub(super) fn add(&mut self) -> RunId {
         let id = self.vacant.pop().unwrap_or_else(|| {
@@ -201,7 +250,7 @@ impl<P: Payload> Pool<P> {
             previous: NO_RUN,
             next: NO_RUN,
             handles: [Handle::NONE; RUN_LEN],
-            scores: [f64::INFINITY; SEARCH_LEN],
+            scores: [f64::INFINITY; RUN_LEN],
             payloads: [P::default(); RUN_LEN],
         }));
         id
