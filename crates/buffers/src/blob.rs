@@ -10,8 +10,8 @@ use bytes::Bytes;
 use crate::Buffer;
 use crate::balance::{exempt, taken};
 
-/// A shorter string is copied, which costs less than a system call of its own to send it.
-pub const MIN_SHARED_LEN: usize = 256 * 1024;
+/// A shorter string is copied, which costs less than a block and a slice of its own.
+pub const MIN_SHARED_LEN: usize = 32 * 1024;
 /// A blob fills its block if no more than this share of the block is something else.
 const MAX_WASTE_DIVISOR: usize = 8;
 
@@ -107,6 +107,11 @@ impl StoredBlob {
 
     pub fn capacity(&self) -> usize {
         self.0.block.0.capacity()
+    }
+
+    /// The block, which may be moved but not changed, unless anything else refers to it.
+    pub fn unshared_block(&mut self) -> Option<&mut Vec<u8>> {
+        Arc::get_mut(&mut self.0.block).map(|Block(bytes)| bytes)
     }
 
     /// Copies the bytes first if anything else refers to them.

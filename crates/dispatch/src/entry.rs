@@ -53,6 +53,11 @@ impl Entry {
         !self.for_aof.is_empty()
     }
 
+    /// The bytes of the writes for the AOF.
+    pub fn len_of_writes(&self) -> usize {
+        self.for_aof.size()
+    }
+
     /// [Appends](Writes::append_to) the writes for the AOF.
     pub fn append_writes(&self, out: &mut Rope, selected: &mut Option<u16>) {
         self.for_aof.append_to(out, selected);

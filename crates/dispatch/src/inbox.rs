@@ -107,12 +107,15 @@ impl Queue {
         number
     }
 
-    /// Hands the shard to the first item, if `worker` may run that.
-    pub(crate) fn next_action(&mut self, server: &Server, worker: usize) -> Option<InboxAction> {
+    /// Hands the shard to the first item, unless that is a batch which the caller may not run.
+    pub(crate) fn next_action(
+        &mut self,
+        server: &Server,
+        may_run: impl FnOnce(&Part) -> bool,
+    ) -> Option<InboxAction> {
         self.parked.as_ref()?;
         if let Item::Part(part) = self.items.front()?
-            && self.shard != worker
-            && !(part.origin.worker == worker && part.is_quick())
+            && !may_run(part)
         {
             return Some(InboxAction::WakeOwner);
         }

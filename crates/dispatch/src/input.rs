@@ -1,16 +1,24 @@
 //! What a client has sent, until the commands in it have run.
+//!
+//! A *big* request gets a block of its own, to which its arguments then refer. Room for it is
+//! *reserved* as soon as its length is known, so that the socket can fill that block directly.
 
-use slotwise_buffers::{Blob, Buffer};
+use slotwise_buffers::{Blob, Buffer, MIN_SHARED_LEN};
+use slotwise_resp::Parser;
 
-/// A request of this length gets a block of its own, to which its arguments then refer.
+/// A request of this length is always big. A shorter one is big if room has been reserved for it.
 pub(crate) const MIN_BIG_REQUEST: usize = 1 << 20;
 /// An emptied buffer larger than this is freed, which keeps idle connections small.
 pub(crate) const MAX_IDLE_CAPACITY: usize = 2048;
 /// Room is made for all of an argument once one in so many of its bytes have arrived. The buffer then
 /// need not move again, yet a length that is only claimed reserves little.
 const MAX_TRUST: usize = 16;
-/// Room for the last read of a big request to bring more than that request.
-const OVERSHOOT: usize = 68 * 1024;
+/// Room for the options that follow a big argument, or for the head of the next request.
+const OVERSHOOT: usize = 512;
+/// Enough of a request to learn its length.
+const HEAD_LEN: usize = 4096;
+/// A long request with no more arguments than this has some that are worth a reference.
+const FEW_ARGUMENTS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Input {
@@ -21,6 +29,10 @@ pub(crate) struct Input {
     start: usize,
     /// How many more bytes the last request has announced.
     pub(crate) missing: usize,
+    /// Whether `bytes` has been sized for a big request.
+    is_reserved: bool,
+    /// The length of the last request, if that was big. The next is likely to be similar.
+    last_big_len: usize,
 }
 
 impl Input {
@@ -50,21 +62,66 @@ impl Input {
         self.big.as_deref().map_or(0, <[u8]>::len)
     }
 
+    /// The length from which the first request is big, if the input is that long.
+    #[inline]
+    pub(crate) fn big_from(&self) -> Option<usize> {
+        let is_short_enough = self.is_reserved || self.big.is_some();
+        let least = if is_short_enough { MIN_SHARED_LEN } else { MIN_BIG_REQUEST };
+        Some(least).filter(|&least| self.len() >= least)
+    }
+
+    /// Whether a big request seems to be here. More input would now move it, or arrive before its own
+    /// length is known.
+    #[inline]
+    pub(crate) fn has_big_request(&self) -> bool {
+        (self.is_reserved && self.missing == 0) || self.big.is_some()
+    }
+
+    /// Whether the next bytes can be [read in place](Self::fill).
+    #[inline]
+    pub(crate) fn has_reserved_room(&self) -> bool {
+        self.is_reserved && self.missing > 0 && self.bytes.has_room(self.missing)
+    }
+
+    /// The most that is worth reading through another buffer.
+    #[inline]
+    pub(crate) fn most_to_push(&self) -> usize {
+        if self.last_big_len > 0 && self.len() == 0 { HEAD_LEN } else { usize::MAX }
+    }
+
+    /// Has `read` append to the input, which has [room](Self::has_reserved_room), without growing it.
+    pub(crate) fn fill<T>(&mut self, read: impl FnOnce(&mut Vec<u8>) -> T) -> (T, usize) {
+        let before = self.bytes.len();
+        let outcome = self.bytes.fill_spare_capacity(read);
+        let len = self.bytes.len() - before;
+        self.missing = self.missing.saturating_sub(len);
+        (outcome, len)
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, bytes: &[u8]) {
-        if self.missing > 0 {
-            self.prepare_for_rest(bytes.len());
+        if self.missing > 0 || self.last_big_len > 0 || bytes.len() >= MIN_SHARED_LEN {
+            self.prepare_for(bytes);
         }
         self.bytes.extend_from_slice(bytes);
     }
 
-    fn prepare_for_rest(&mut self, arriving: usize) {
-        let (len, claimed) = (self.bytes.len() + arriving, self.bytes.len() + self.missing);
-        if !self.bytes.has_room(arriving) && (MIN_BIG_REQUEST..len * MAX_TRUST).contains(&claimed) {
-            // A request with many big arguments must still grow by a factor.
-            self.bytes.set_capacity((claimed + OVERSHOOT).max(len + len / 2));
+    fn prepare_for(&mut self, arriving: &[u8]) {
+        if self.len() == 0 {
+            self.missing = claimed_by_few_arguments(arriving);
         }
-        self.missing = self.missing.saturating_sub(arriving);
+        let trusted = 2 * std::mem::take(&mut self.last_big_len).min(MIN_BIG_REQUEST);
+        let (held, missing) = (self.bytes.len(), self.missing);
+        let (len, claimed) = (held + arriving.len(), held + missing);
+        if (missing >= MIN_SHARED_LEN || claimed >= MIN_BIG_REQUEST)
+            && claimed < trusted.max(len * MAX_TRUST)
+            && !self.bytes.has_room(missing.max(arriving.len()))
+        {
+            // A request with many big arguments must still grow by a factor.
+            self.bytes.set_capacity((claimed + OVERSHOOT).max(len).max(held + held / 2));
+            self.is_reserved = true;
+        }
+        self.missing = missing.saturating_sub(arriving.len());
     }
 
     /// Gives the first `len` bytes a block of their own. If they are most of the buffer, the rest is
@@ -72,6 +129,7 @@ impl Input {
     #[cold]
     pub(crate) fn set_apart(&mut self, len: usize) {
         let (start, end) = (self.start, self.start + len);
+        self.is_reserved = false;
         if self.bytes.len() - len > len / 8 {
             let copy = Buffer::from(&self.bytes[start..end]);
             self.consume(len);
@@ -101,8 +159,9 @@ impl Input {
 
     #[inline(never)]
     fn consume_and_trim(&mut self, len: usize) {
+        self.last_big_len = self.big_len();
         if self.big.take().is_none() {
-            self.start += len;
+            (self.start, self.is_reserved) = (self.start + len, false);
         }
         // Moving the rest only once it is the smaller half keeps the copying linear.
         if self.start * 2 >= self.bytes.len() {
@@ -112,6 +171,16 @@ impl Input {
             }
         }
     }
+}
+
+/// How long the first request of `bytes` is at least, or 0 if it has many arguments.
+fn claimed_by_few_arguments(bytes: &[u8]) -> usize {
+    let (mut parser, mut args) = (Parser::default(), Vec::new());
+    let len = match parser.parse(bytes, u32::MAX as usize, &mut args) {
+        Ok(Some(request)) => request.len,
+        _ => parser.claimed_len(),
+    };
+    if args.len() <= FEW_ARGUMENTS { len } else { 0 }
 }
 
 impl From<Buffer> for Input {

@@ -46,5 +46,5 @@ pub use entry::Entry;
 pub use message::{Delivery, StreamPosition};
 pub use replayed::Replayed;
 pub use shards::{Feed, Shards, Sink};
-pub use worker::{ConnectionKey, NextTick, Worker};
+pub use worker::{ConnectionKey, Luggage, NextTick, Worker};
 pub use writes::Writes;

@@ -1,10 +1,10 @@
 //! What waits to be sent to a client.
 
-use slotwise_buffers::Rope;
+use slotwise_buffers::{Chunk, Rope};
 
 use crate::input::MAX_IDLE_CAPACITY;
 
-const MAX_EXPECTED_LEN: usize = 16 * 1024;
+const MAX_EXPECTED_LEN: usize = 64 * 1024;
 
 #[derive(Default)]
 pub(crate) struct Output {
@@ -24,6 +24,16 @@ impl Output {
             Some((offset, piece)) if offset == self.start => piece,
             Some((offset, _)) => &self.rope.plain()[self.start..offset],
         }
+    }
+
+    /// All the bytes, from the [`front`](Self::front) on.
+    pub(crate) fn slices(&self) -> impl Iterator<Item = &[u8]> {
+        let mut sent = self.start;
+        let slices = self.rope.chunks().map(move |chunk| match chunk {
+            Chunk::Plain(bytes) => &bytes[take_up_to(&mut sent, bytes.len())..],
+            Chunk::Shared(piece) => &piece[..],
+        });
+        slices.filter(|slice| !slice.is_empty())
     }
 
     #[inline]
@@ -55,18 +65,19 @@ impl Output {
         &mut self.rope
     }
 
-    /// Drops `len` bytes of the [`front`](Self::front).
+    /// Drops the first `len` bytes.
     #[inline]
-    pub(crate) fn consume(&mut self, len: usize) {
+    pub(crate) fn consume(&mut self, mut len: usize) {
         if len == self.rope.len() && self.capacity() <= MAX_IDLE_CAPACITY {
-            self.rope.clear();
-        } else {
-            self.consume_and_trim(len);
+            return self.rope.clear();
+        }
+        while len > 0 {
+            self.consume_front(take_up_to(&mut len, self.front().len()));
         }
     }
 
     #[inline(never)]
-    fn consume_and_trim(&mut self, len: usize) {
+    fn consume_front(&mut self, len: usize) {
         if self.rope.first_piece().is_some_and(|(offset, _)| offset == self.start) {
             return self.rope.advance_first_piece(len);
         }
@@ -79,6 +90,44 @@ impl Output {
                 self.expected_len = len.next_power_of_two().min(MAX_EXPECTED_LEN);
                 self.rope.shrink_to(0);
             }
+        }
+    }
+}
+
+/// Moves as much as `rest` has out of it, but no more than `most`.
+fn take_up_to(rest: &mut usize, most: usize) -> usize {
+    let taken = most.min(*rest);
+    *rest -= taken;
+    taken
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_slices_are_what_has_not_been_sent() {
+        let (mut rng, mut output, mut unsent) =
+            (fastrand::Rng::with_seed(1), Output::default(), vec![]);
+        for _ in 0..5000 {
+            let bytes = vec![rng.u8(..); rng.usize(1..9)];
+            match rng.u8(..5) {
+                0 => {
+                    let len = rng.usize(..=unsent.len());
+                    output.consume(len);
+                    unsent.drain(..len);
+                }
+                1 | 2 => {
+                    unsent.extend(&bytes);
+                    output.rope.splice(bytes.into());
+                }
+                _ => {
+                    unsent.extend(&bytes);
+                    output.rope.extend_from_slice(&bytes);
+                }
+            }
+            assert_eq!(output.slices().collect::<Vec<_>>().concat(), unsent);
+            assert_eq!(output.front(), output.slices().next().unwrap_or_default());
         }
     }
 }

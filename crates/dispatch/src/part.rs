@@ -15,6 +15,8 @@ use crate::requests::{MAX_KEPT_CAPACITY, Requests};
 
 /// A part with more calls than this is worth waking its shard's own thread for.
 const MAX_QUICK_CALLS: usize = 256;
+/// Likewise for calls that may be slow.
+const MAX_SHORT_CALLS: usize = 64;
 
 pub(crate) const MAY_ADD_DATA: Flags = Flags::DENYOOM.union(Flags::SCRIPT);
 
@@ -211,6 +213,12 @@ impl Part {
         !self.has_slow_call
             && !self.flags.contains(Flags::PAUSES)
             && self.calls.len() <= MAX_QUICK_CALLS
+    }
+
+    /// Whether the part is quick as long as its scripts and ranges are small, which most are.
+    pub(crate) fn is_short(&self) -> bool {
+        !self.flags.intersects(Flags::PAUSES | Flags::MIGRATES)
+            && self.calls.len() <= MAX_SHORT_CALLS
     }
 
     /// Whether the part may have to wait in its middle. It must have its shards.

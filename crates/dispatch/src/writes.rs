@@ -48,6 +48,10 @@ impl Writes {
         Self { commands, databases }
     }
 
+    pub(crate) fn size(&self) -> usize {
+        self.commands.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.databases.is_none()
     }

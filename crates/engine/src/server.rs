@@ -153,10 +153,12 @@ pub enum Counter {
     /// Mail that the thread has read, and how often it was told to look for any.
     Messages,
     WakeUps,
+    /// Connections that have been handed to another thread.
+    Moves,
 }
 
 impl Counter {
-    pub(crate) const COUNT: usize = Self::WakeUps as usize + 1;
+    pub(crate) const COUNT: usize = Self::Moves as usize + 1;
 }
 
 #[derive(Default)]

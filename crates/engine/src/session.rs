@@ -14,7 +14,7 @@ use crate::{Client, Route, Server, ShardSet, UserId};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Address {
     pub id: u64,
-    /// The thread that serves its connection.
+    /// The thread that serves its connection. It cannot change while the client waits or listens.
     pub worker: u16,
 }
 
@@ -127,7 +127,7 @@ impl WatchChange {
 impl Session {
     pub fn new(client: Arc<Client>) -> Self {
         Self {
-            caller: Caller { address: client.address, ..Caller::default() },
+            caller: Caller { address: client.address(), ..Caller::default() },
             client,
             ..Self::default()
         }
@@ -156,6 +156,11 @@ impl Session {
 
     pub fn log_in_as(&mut self, user: UserId) {
         (self.caller.user, self.is_authenticated) = (user, true);
+    }
+
+    /// Follows the connection to another thread.
+    pub fn move_to(&mut self, worker: u16) {
+        self.caller.address.worker = worker;
     }
 
     pub fn select(&mut self, db: u16) {

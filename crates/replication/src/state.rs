@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use parking_lot::MutexGuard;
-use slotwise_buffers::{Chunk, MIN_SHARED_LEN, Rope};
+use slotwise_buffers::{Chunk, Rope};
 use slotwise_dispatch::{Entry, Shards, StreamPosition};
 use slotwise_engine::{Marker, Server, ShardSet, SharedState};
 use slotwise_resp::Reply;
@@ -19,6 +19,9 @@ use crate::history::History;
 use crate::primary::{FullSyncStart, Handshake, Replica};
 use crate::report::Syncs;
 use crate::{Handles, Replication, link};
+
+/// A shorter batch is copied, since it may fill little of its block.
+const MIN_SHARED_BATCH: usize = 256 * 1024;
 
 #[derive(Default)]
 pub(crate) struct ReplicationState {
@@ -123,7 +126,7 @@ impl ReplicationState {
         let range = index(self.history.offset).zip(index(position.offset));
         if let Some(bytes @ [_, ..]) = range.and_then(|(from, to)| batch.get(from..to)) {
             // A part would keep the whole batch in memory.
-            let is_shared = bytes.len() == batch.len() && batch.len() >= MIN_SHARED_LEN;
+            let is_shared = bytes.len() == batch.len() && batch.len() >= MIN_SHARED_BATCH;
             self.extend(
                 shards,
                 [if is_shared { Chunk::Shared(&batch) } else { Chunk::Plain(bytes) }],

@@ -41,11 +41,17 @@ pub(crate) fn fit_open_file_limit(settings: &mut Settings) -> Result<()> {
     Ok(())
 }
 
+/// Sets the options of a client's TCP socket.
+pub(crate) fn tune(socket: SockRef, settings: &Settings) -> std::io::Result<()> {
+    socket.set_tcp_nodelay(true)?;
+    keep_alive(socket, settings)
+}
+
 /// A dead peer is noticed after about twice `tcp-keepalive`.
 pub(crate) fn keep_alive(socket: SockRef, settings: &Settings) -> std::io::Result<()> {
     let seconds = settings.tcp_keepalive.min(MAX_KEEPALIVE_SECONDS);
     if seconds == 0 {
-        return Ok(());
+        return socket.set_keepalive(false);
     }
     let interval = (seconds / u64::from(KEEPALIVE_PROBES)).max(1);
     let probes = TcpKeepalive::new()
@@ -69,12 +75,15 @@ impl Permits {
         Self((0..threads).map(|_| Arc::default()).collect())
     }
 
+    pub(crate) fn taken(&self) -> usize {
+        self.0.iter().map(|taken| taken.load(Ordering::Relaxed)).sum()
+    }
+
     /// A permit for the emptiest thread, unless `maxclients` are taken. `turn` breaks ties.
     pub(crate) fn take(&self, maxclients: usize, turn: usize) -> Option<Permit> {
         let load = |thread: &usize| self.0[*thread].load(Ordering::Relaxed);
         let threads = (0..self.0.len()).map(|offset| (turn + offset) % self.0.len());
-        let total: usize = threads.clone().map(|thread| load(&thread)).sum();
-        let thread = threads.min_by_key(load).filter(|_| total < maxclients)?;
+        let thread = threads.min_by_key(load).filter(|_| self.taken() < maxclients)?;
         let taken = Arc::clone(&self.0[thread]);
         taken.fetch_add(1, Ordering::Relaxed);
         Some(Permit { thread, taken })

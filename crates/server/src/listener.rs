@@ -1,11 +1,9 @@
-//! Listening, and assigning connections to the shard threads.
+//! The sockets that the server listens on.
 
-use std::cell::{Cell, RefCell};
 use std::fs::{self, Permissions};
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{self, Poll, Waker, ready};
@@ -15,18 +13,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use nix::errno::Errno;
 use slotwise_cluster::bus_port;
 use slotwise_config::Settings;
-use slotwise_dispatch::Shards;
-use slotwise_engine::{Endpoints, SharedState};
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::Handle;
 
-use crate::admission::{self, Permits};
 use crate::problems::Problems;
-use crate::shard_thread::{AcceptQueue, Accepted};
-use crate::tls::CurrentTlsConfig;
-use crate::{access, files};
+use crate::{admission, files};
 
 /// How long to wait after a failed accept, which mostly means that descriptors have run out.
 pub(crate) const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -37,33 +30,66 @@ struct Listener {
     /// The word of `bind` and the port, or `None` for a Unix socket.
     place: Option<(String, u16)>,
     is_tls: bool,
+    /// What every connection's local address is, unless the socket listens on all.
+    local: Option<SocketAddr>,
+    /// The `tcp-keepalive` that connections inherit, with the other options for clients.
+    tuned_for: Option<u64>,
 }
 
 impl Listener {
+    /// Has `socket`, which is bound, listen.
     #[expect(unsafe_code)]
-    fn new(socket: Socket, place: Option<(String, u16)>, is_tls: bool) -> io::Result<Self> {
+    fn new(
+        socket: Socket,
+        place: Option<(String, u16)>,
+        is_tls: bool,
+        settings: &Settings,
+    ) -> io::Result<Self> {
+        let local = socket.local_addr()?.as_socket().filter(|it| !it.ip().is_unspecified());
+        // Linux copies the options to each connection, which saves it five system calls.
+        let is_inherited = cfg!(target_os = "linux") && place.is_some();
+        if is_inherited {
+            admission::tune((&socket).into(), settings)?;
+        }
+        socket.set_nonblocking(true)?;
+        socket.listen(settings.tcp_backlog)?;
         // SAFETY: a `Socket` owns its descriptor, and nothing replaces or closes this one while it is registered.
         let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
-        Ok(Self { socket, place, is_tls })
+        let tuned_for = is_inherited.then_some(settings.tcp_keepalive);
+        Ok(Self { socket, place, is_tls, local, tuned_for })
     }
 
     fn poll_accept(&self, cx: &mut task::Context) -> Poll<io::Result<Incoming>> {
+        let Self { is_tls, local, tuned_for, .. } = *self;
         loop {
             let mut readiness = ready!(self.socket.poll_read_ready(cx))?;
-            if let Ok(accepted) = readiness.try_io(|socket| socket.get_ref().accept()) {
+            if let Ok(accepted) = readiness.try_io(|socket| accept_nonblocking(socket.get_ref())) {
                 let (socket, peer) = accepted?;
                 let peer = peer.as_socket();
-                return Poll::Ready(Ok(Incoming { socket, peer, is_tls: self.is_tls }));
+                return Poll::Ready(Ok(Incoming { socket, peer, is_tls, local, tuned_for }));
             }
         }
     }
 }
 
+#[cfg(target_os = "linux")]
+fn accept_nonblocking(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+    listener.accept4(nix::libc::SOCK_CLOEXEC | nix::libc::SOCK_NONBLOCK)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn accept_nonblocking(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+    listener.accept().and_then(|accepted| accepted.0.set_nonblocking(true).map(|()| accepted))
+}
+
+/// A new connection, whose socket does not block. The last three fields are its listener's.
 pub(crate) struct Incoming {
     pub(crate) socket: Socket,
     /// The peer of a Unix socket has no address.
     pub(crate) peer: Option<SocketAddr>,
-    is_tls: bool,
+    pub(crate) is_tls: bool,
+    pub(crate) local: Option<SocketAddr>,
+    pub(crate) tuned_for: Option<u64>,
 }
 
 /// All listening sockets. CONFIG SET replaces them from any thread, without waiting for the threads
@@ -71,7 +97,7 @@ pub(crate) struct Incoming {
 #[derive(Clone)]
 pub(crate) struct Listeners {
     /// The main thread's.
-    clients: Sockets,
+    pub(crate) clients: Sockets,
     /// The admin thread's, if there is a `metrics-port`.
     metrics: Option<Sockets>,
     /// The cluster bus's, on a member of a cluster.
@@ -85,7 +111,7 @@ impl Listeners {
         let path = &settings.unixsocket;
         if !path.is_empty() {
             let listener = bind_unix(path, settings.unixsocketperm)
-                .and_then(|socket| Listener::new(listen(socket, settings)?, None, false))
+                .and_then(|socket| Listener::new(socket, None, false, settings))
                 .with_context(|| cannot_listen_at(path))?;
             this.clients.lock().listeners.push(listener);
         }
@@ -155,9 +181,7 @@ impl Sockets {
             })
         });
         for (place, is_tls) in missing {
-            if let Some(socket) = bind_place(&place, settings)? {
-                open.listeners.push(Listener::new(socket, Some(place), is_tls)?);
-            }
+            open.listeners.extend(listen_on(&place, is_tls, settings)?);
         }
         Ok(())
     }
@@ -233,22 +257,18 @@ fn places(settings: &Settings, port: u16) -> impl Iterator<Item = (String, u16)>
 }
 
 /// `None` for an optional address that this machine lacks.
-fn bind_place((address, port): &(String, u16), settings: &Settings) -> Result<Option<Socket>> {
+fn listen_on(place: &(String, u16), is_tls: bool, settings: &Settings) -> Result<Option<Listener>> {
+    let (address, port) = place;
     let optional = address.strip_prefix('-');
     let host = optional.unwrap_or(address);
-    match bind_tcp(host, *port).and_then(|socket| listen(socket, settings)) {
+    let listen = |socket| Listener::new(socket, Some(place.clone()), is_tls, settings);
+    match bind_tcp(host, *port).and_then(listen) {
         Err(error) if optional.is_some() && error.kind() != ErrorKind::AddrInUse => {
             tracing::warn!(host, %error, "skipping an optional address");
             Ok(None)
         }
         result => result.map(Some).with_context(|| cannot_listen_on(host, *port)),
     }
-}
-
-fn listen(socket: Socket, settings: &Settings) -> io::Result<Socket> {
-    socket.set_nonblocking(true)?;
-    socket.listen(settings.tcp_backlog)?;
-    Ok(socket)
 }
 
 /// Nobody can connect before the socket listens, so its permissions are set in time.
@@ -288,95 +308,4 @@ fn bind_tcp(host: &str, port: u16) -> io::Result<Socket> {
     }
     socket.bind(&address.into())?;
     Ok(socket)
-}
-
-/// Accepts in the background, on the calling thread's runtime.
-pub(crate) fn accept(
-    listeners: Listeners,
-    accept_queues: Vec<AcceptQueue>,
-    shards: Arc<Shards>,
-    tls: CurrentTlsConfig,
-) {
-    tokio::task::spawn_local(tls.clone().follow_renewals());
-    let acceptor = Acceptor {
-        shared: RefCell::new(shards.server().shared()),
-        shards,
-        permits: Permits::new(accept_queues.len()),
-        accept_queues,
-        tls,
-        accepted: Cell::new(0),
-    };
-    tokio::task::spawn_local(async move {
-        loop {
-            let incoming = listeners.clients.accept().await;
-            if let Err(error) = incoming.and_then(|incoming| acceptor.assign(incoming)) {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(ACCEPT_BACKOFF).await;
-            }
-            // A flood of connections must not keep signals waiting.
-            tokio::task::coop::consume_budget().await;
-        }
-    });
-}
-
-struct Acceptor {
-    shards: Arc<Shards>,
-    shared: RefCell<Arc<SharedState>>,
-    accept_queues: Vec<AcceptQueue>,
-    permits: Permits,
-    tls: CurrentTlsConfig,
-    accepted: Cell<u64>,
-}
-
-impl Acceptor {
-    fn assign(&self, Incoming { socket, peer, is_tls }: Incoming) -> io::Result<()> {
-        let (server, mut shared) = (self.shards.server(), self.shared.borrow_mut());
-        if shared.epoch() != server.epoch() {
-            *shared = server.shared();
-        }
-        let settings = &shared.settings;
-        let tls = match is_tls.then(|| self.tls.get()) {
-            // CONFIG SET is just opening or closing the TLS port.
-            Some(None) => return Ok(()),
-            tls => tls.flatten(),
-        };
-        socket.set_nonblocking(true)?;
-        let refuse = |reply: &[u8]| {
-            // A TLS client could not read the refusal, and is not worth a handshake.
-            if !is_tls {
-                // A new socket has room for the refusal, and a peer that is gone needs no answer.
-                _ = socket.send(reply);
-            }
-            Ok(())
-        };
-        if peer.is_some_and(|peer| access::is_refused(&shared, peer.ip())) {
-            server.clients.count_rejection();
-            return refuse(access::PROTECTED_MODE_REFUSAL);
-        }
-        let Some(permit) = self.permits.take(settings.maxclients, self.accepted.get() as usize)
-        else {
-            server.clients.count_rejection();
-            return refuse(b"-ERR max number of clients reached\r\n");
-        };
-        self.accepted.update(|accepted| accepted + 1);
-        let id = server.clients.new_id();
-        let name = |address: Option<SocketAddr>| {
-            address
-                .map_or_else(|| format!("{}:0", settings.unixsocket), |address| address.to_string())
-                .into()
-        };
-        let endpoints = Endpoints {
-            peer: name(peer),
-            local: name(socket.local_addr()?.as_socket()),
-            descriptor: socket.as_raw_fd(),
-        };
-        tracing::debug!(client = id, peer = %endpoints.peer, "accepted a connection");
-        if peer.is_some() {
-            socket.set_tcp_nodelay(true)?;
-            admission::keep_alive((&socket).into(), settings)?;
-        }
-        self.accept_queues[permit.thread]
-            .send(Accepted { id, socket: socket.into(), tls, endpoints, permit })
-            .map_err(|_| ErrorKind::BrokenPipe.into())
-    }
 }

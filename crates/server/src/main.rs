@@ -2,6 +2,7 @@
 //!
 //! The main thread accepts connections and assigns them to the shard threads, which do the rest.
 
+mod acceptor;
 mod access;
 mod admin;
 mod admission;
@@ -99,8 +100,9 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     let shards = assembly::shards(&settings, commands, platform);
     spill::start(shards.server(), spill_folder)?;
     slotwise_replication::start(&shards, Box::new(Tcp { encrypt: tls::connect }))?;
-    let threads =
-        (0..settings.shards).map(|shard| shard_thread::start(&shards, shard, settings.io_backend));
+    let packing = Arc::new(shard_thread::Packing::new(settings.shards));
+    let threads = (0..settings.shards)
+        .map(|shard| shard_thread::start(&shards, &packing, shard, settings.io_backend));
     let accept_queues = threads.collect::<Result<_>>()?;
 
     slotwise_persist::prepare(&shards, Arc::new(FileSystem))?;
@@ -125,7 +127,7 @@ async fn serve(mut settings: Settings, file: Option<ConfigFile>, starter: Starte
     #[cfg(feature = "search")]
     tokio::task::spawn_local(search::drop_idle_indexes_and_cursors(Arc::clone(&shards)));
     let loaded_quietly = tokio::time::timeout(QUIET_LOAD_TIME, &mut loaded).await;
-    listener::accept(listeners, accept_queues, Arc::clone(&shards), tls);
+    acceptor::accept(listeners, accept_queues, packing, Arc::clone(&shards), tls);
     match loaded_quietly {
         Ok(outcome) => outcome??,
         Err(_) => loaded.await??,

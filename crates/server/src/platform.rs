@@ -56,6 +56,11 @@ impl Process {
     }
 }
 
+pub(crate) fn thread_cpu_time() -> std::time::Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    time.try_into().unwrap_or_default()
+}
+
 impl Platform for Process {
     fn dispose(&self, garbage: Box<dyn Send>) {
         self.lazy_free.dispose(garbage);
@@ -90,8 +95,7 @@ impl Platform for Process {
 
     #[cfg(target_os = "linux")]
     fn thread_cpu_micros(&self) -> u64 {
-        let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-        (time.tv_sec * 1_000_000 + time.tv_nsec / 1000) as u64
+        thread_cpu_time().as_micros() as u64
     }
 
     fn profile(&self, server: &Server, call: &CallProfile) {

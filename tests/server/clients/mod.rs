@@ -4,6 +4,7 @@ mod access;
 mod connections;
 mod half_close;
 mod kills;
+mod packing;
 mod pipelines;
 mod subscribers;
 mod tls;

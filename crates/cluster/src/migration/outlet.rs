@@ -27,7 +27,7 @@ impl Outlet {
         if !bytes.is_empty() {
             self.largest.fetch_max(bytes.len(), Relaxed);
             self.given.fetch_add(bytes.len() as u64, Relaxed);
-            shards.send(self.client.address, Bytes::from_owner(bytes));
+            shards.send(self.client.address(), Bytes::from_owner(bytes));
         }
     }
 

@@ -144,14 +144,16 @@ pub(crate) fn plan(
         Some(Closing::AfterReplies) => connection.is_closing = true,
     }
     let mut input = std::mem::take(&mut connection.input);
-    if input.len() >= MIN_BIG_REQUEST {
-        share_big_request(&mut input, &connection.parser, dispatch);
-    }
+    let is_big = input
+        .big_from()
+        .is_some_and(|least| share_big_request(&mut input, least, &connection.parser, dispatch));
     let mut planner = Planner::new(context, dispatch, key, connection, &input);
     let planned = planner.plan_requests();
     planner.finish(&planned);
     dispatch.blobs.clear();
     input.consume(planned.answered.bytes);
+    // Planning has seen nothing of what follows a big request.
+    connection.may_have_command |= is_big;
     if !connection.may_have_command {
         let unplanned = input.len() - (planned.all.bytes - planned.answered.bytes);
         input.missing = connection.parser.claimed_len().saturating_sub(unplanned);
@@ -160,17 +162,25 @@ pub(crate) fn plan(
     planned.all.commands
 }
 
-/// If the first request is big, lets the calls that are planned from it refer to its arguments.
+/// If the first request has at least `least` bytes, lets the calls that are planned from it refer to
+/// its arguments, and returns true.
 #[cold]
-fn share_big_request(input: &mut Input, parser: &Parser, dispatch: &mut Dispatch) {
+fn share_big_request(
+    input: &mut Input,
+    least: usize,
+    parser: &Parser,
+    dispatch: &mut Dispatch,
+) -> bool {
     // Planning parses the request again, under the connection's limits.
     if input.big().is_none()
-        && let Ok(Some(Request { len: len @ MIN_BIG_REQUEST.., .. })) =
+        && let Ok(Some(Request { len, .. })) =
             parser.clone().parse(input.front(), u32::MAX as usize, &mut Vec::new())
+        && len >= least
     {
         input.set_apart(len);
     }
     dispatch.blobs.extend(input.big().cloned());
+    input.big().is_some()
 }
 
 impl<'a> Planner<'a> {

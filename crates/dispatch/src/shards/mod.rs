@@ -162,7 +162,7 @@ impl Shards {
         stream_end: Option<u64>,
     ) -> Receiver<Replayed> {
         let (done, result) = bounded(1);
-        let mailbox = &self.mailboxes[usize::from(client.address.worker)];
+        let mailbox = &self.mailboxes[usize::from(client.address().worker)];
         mailbox.post(Mail::Replay(Replay { client, db, commands, stream_end, done }));
         result
     }

@@ -37,6 +37,12 @@ impl Worker {
         memory.has_changed = true;
     }
 
+    /// For a connection that leaves this worker.
+    pub(super) fn uncount_memory(&mut self, key: usize) {
+        self.client_memory.total -= std::mem::take(&mut self.connections[key].counted_memory);
+        self.client_memory.has_changed = true;
+    }
+
     /// For a new limit. Without one, nothing is counted.
     pub(super) fn recount_all_memory(&mut self) {
         self.client_memory = ClientMemory { has_changed: true, ..ClientMemory::default() };

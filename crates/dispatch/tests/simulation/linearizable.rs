@@ -82,12 +82,17 @@ impl Play {
     fn run(&mut self, workload: Workload, rng: &mut Rng) {
         let mut unsent: Vec<VecDeque<_>> =
             (0..CLIENTS).map(|client| workload(rng, client).into()).collect();
-        let ticks_in_ten = rng.u8(2..9);
+        let (ticks_in_ten, packs) = (rng.u8(2..9), rng.bool());
         while unsent.iter().any(|pipelines| !pipelines.is_empty()) {
             self.pass_time(rng.u64(..2));
             // This matters only under `maxmemory`: room, an overdraft, or more than can be freed.
             self.world.set_used_memory([0, 0, 0, MAXMEMORY + 8, MAXMEMORY * 2][rng.usize(..5)]);
             let client = rng.usize(..CLIENTS);
+            if packs && rng.u8(..4) == 0 {
+                let worker = rng.usize(..self.world.shards.server().shard_count());
+                self.world.try_move(client, worker);
+                self.world.spare_wake_ups(worker, rng.bool());
+            }
             if rng.u8(..10) < ticks_in_ten {
                 self.world.tick_any(rng);
             } else if let Some(pipeline) = unsent[client].pop_front() {

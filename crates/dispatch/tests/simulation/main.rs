@@ -7,7 +7,7 @@
 //! - `progress`, `busy`: what goes on, and what is refused, while a script runs.
 //! - `fast_path`: both ways of planning decide alike.
 //! - `streams_on_disk`: commands that wait for a disk, which may fail.
-//! - `clocks`, `limits`, `memory`, `snapshots`, `tracking`, `waiters`: one subject each.
+//! - `clocks`, `limits`, `memory`, `moves`, `snapshots`, `tracking`, `waiters`: one subject each.
 
 mod busy;
 mod clocks;
@@ -15,6 +15,7 @@ mod fast_path;
 mod limits;
 mod linearizable;
 mod memory;
+mod moves;
 mod oracle;
 mod order;
 mod progress;

@@ -100,6 +100,7 @@ pub(crate) struct World {
     /// The time by which each worker has asked for a tick.
     due: Vec<u64>,
     clients: Vec<(usize, ConnectionKey)>,
+    travelling: Vec<usize>,
     /// Everything that each client has received.
     pub(crate) outputs: Vec<Vec<u8>>,
     pub(crate) log: Arc<Mutex<Log>>,
@@ -145,6 +146,7 @@ impl World {
             due: vec![0; workers.len()],
             workers,
             clients: Vec::new(),
+            travelling: Vec::new(),
             outputs: vec![Vec::new(); clients],
             log,
             used_memory,
@@ -183,6 +185,15 @@ impl World {
         keys.find(|key| self.shards.server().shard_of(key.as_bytes()) == shard).unwrap()
     }
 
+    pub(crate) fn spare_wake_ups(&mut self, worker: usize, spares: bool) {
+        self.workers[worker].spare_wake_ups(spares);
+    }
+
+    pub(crate) fn is_over(&mut self, client: usize) -> bool {
+        let (worker, key) = self.place_of(client);
+        self.workers[worker].is_over(key)
+    }
+
     pub(crate) fn set_used_memory(&self, bytes: usize) {
         self.used_memory.store(bytes, Relaxed);
     }
@@ -204,8 +215,26 @@ impl World {
         mail.map(|mail| self.shards.deliver(mail)).is_some()
     }
 
+    /// Sends a connection to another worker, if it can move. It is on its way until that worker's next tick.
+    pub(crate) fn try_move(&mut self, client: usize, to: usize) {
+        let (from, key) = self.clients[client];
+        if !self.travelling.contains(&client) && self.workers[from].can_move(key) {
+            self.workers[from].hand_over(key, to, Box::new(client));
+            self.clients[client].0 = to;
+            self.travelling.push(client);
+        }
+    }
+
+    /// The worker and key of a connection. A socket is not read before it has arrived.
+    fn place_of(&mut self, client: usize) -> (usize, ConnectionKey) {
+        if self.travelling.contains(&client) {
+            self.tick(self.clients[client].0);
+        }
+        self.clients[client]
+    }
+
     pub(crate) fn send(&mut self, client: usize, bytes: &[u8]) {
-        let (worker, key) = self.clients[client];
+        let (worker, key) = self.place_of(client);
         self.workers[worker].receive(key, bytes);
         self.due[worker] = 0;
     }
@@ -215,7 +244,7 @@ impl World {
     }
 
     pub(crate) fn hang_up(&mut self, client: usize) {
-        let (worker, key) = self.clients[client];
+        let (worker, key) = self.place_of(client);
         self.workers[worker].end_input(key);
         self.due[worker] = 0;
     }
@@ -242,9 +271,16 @@ impl World {
             NextTick::Soon => 0,
             NextTick::At(millis) => millis,
         };
-        for (&(_, key), output) in
-            self.clients.iter().zip(&mut self.outputs).filter(|((home, _), _)| *home == index)
-        {
+        while let Some((key, luggage)) = worker.take_arrival() {
+            let client = *luggage.downcast::<usize>().unwrap();
+            self.clients[client] = (index, key);
+            self.travelling.retain(|&other| other != client);
+        }
+        for (client, output) in self.outputs.iter_mut().enumerate().take(self.clients.len()) {
+            let (home, key) = self.clients[client];
+            if home != index || self.travelling.contains(&client) {
+                continue;
+            }
             output.extend_from_slice(worker.output(key));
             worker.sent(key, worker.output(key).len());
         }

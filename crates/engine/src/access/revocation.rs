@@ -25,7 +25,7 @@ impl GlobalContext<'_, '_> {
         for client in self.server().clients.all() {
             let caller = client.caller();
             if caller.is_subscriber && users.have_changed(caller.user, &earlier) {
-                subscribers.insert(client.address, client);
+                subscribers.insert(client.address(), client);
             } else if users.have_lost(caller.user, &earlier) {
                 orphans.push(client);
             }

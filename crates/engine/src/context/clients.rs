@@ -18,11 +18,12 @@ impl Context<'_> {
             return;
         }
         for client in clients {
-            let address = client.address;
             self.server.clients.close(client, closing);
+            // Read afterwards: a connection that moves from here on finds itself closed when it arrives.
+            let address = client.address();
             client.release_permit();
             match (&mut self.session, closing) {
-                (Some(session), _) if session.client().address == address => {
+                (Some(session), _) if session.client().id == address.id => {
                     session.has_quit = true
                 }
                 (_, Closing::Now) => self.emit(EffectKind::Disconnect(address)),
@@ -33,9 +34,9 @@ impl Context<'_> {
         }
         // Each session is with its own thread, which releases it later.
         self.change_subscriptions(|registry| {
-            clients.iter().for_each(|client| registry.remove_client(client.address));
+            clients.iter().for_each(|client| registry.remove_client(client.address()));
         });
-        self.remove_watchers(&clients.iter().map(|client| client.address.id).collect());
+        self.remove_watchers(&clients.iter().map(|client| client.id).collect());
         self.global().advance_epoch();
     }
 

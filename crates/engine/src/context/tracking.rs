@@ -131,9 +131,9 @@ impl Context<'_> {
             None => (tracker.address, false, news),
             Some(target) if target.is_gone() => {
                 tracker.is_broken.store(true, Ordering::Relaxed);
-                (tracker.address, false, Invalidation::BrokenRedirect(target.address.id))
+                (tracker.address, false, Invalidation::BrokenRedirect(target.id))
             }
-            Some(target) => (target.address, true, news),
+            Some(target) => (target.address(), true, news),
         };
         self.emit(EffectKind::Invalidate { to, is_redirected, news });
     }

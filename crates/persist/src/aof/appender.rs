@@ -1,4 +1,4 @@
-//! The thread that writes the AOF, and decides when a reply may leave.
+//! Writing the AOF, and deciding when a reply may leave.
 //!
 //! The AOF is *whole* while the files in the manifest are getting every write. The AOF is not whole
 //! when it has just been switched on, or after a failed sync, since the system may then have
@@ -13,7 +13,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
+use crossbeam_channel::{Receiver, Sender, bounded};
 use slotwise_buffers::Rope;
 use slotwise_config::Fsync;
 use slotwise_dispatch::{Delivery, Entry, Shards};
@@ -47,6 +47,16 @@ pub(super) enum Event {
     Stop(StoredPosition, Sender<io::Result<()>>),
 }
 
+impl Event {
+    /// For an entry that asks for nothing but its writes, their length.
+    pub(super) fn plain_len(&self) -> Option<usize> {
+        match self {
+            Self::Entry(entry, _) if entry.markers.is_empty() => Some(entry.len_of_writes()),
+            _ => None,
+        }
+    }
+}
+
 /// An AOF that has been loaded, and the incremental file that takes further writes.
 pub(super) struct Loaded {
     pub(super) folder: Folder,
@@ -68,7 +78,12 @@ pub(super) struct Point {
     applied: u64,
 }
 
-struct Appender {
+pub(super) struct Appender {
+    events: Receiver<Event>,
+    /// An event that comes before those, and that a shard's thread has left to the AOF's.
+    passed_on: Option<Event>,
+    /// Whether the AOF's thread will wake up without an event.
+    has_timeout: bool,
     disk: Arc<dyn Disk>,
     shared: Arc<SharedState>,
     /// Read when it is first needed.
@@ -107,41 +122,6 @@ struct Appender {
     shards: Weak<Shards>,
 }
 
-pub(super) fn start(shards: &Arc<Shards>) -> io::Result<Sender<Event>> {
-    let appender = Appender {
-        disk: Persistence::of(shards.server()).disk(),
-        shared: shards.server().shared(),
-        folder: None,
-        file: None,
-        is_whole: false,
-        failure: None,
-        size: 0,
-        base_size: 0,
-        unwritten: Rope::default(),
-        position: StoredPosition::default(),
-        mail: Vec::new(),
-        last_ticket: 0,
-        applied: 0,
-        written: Point::default(),
-        synced: Point::default(),
-        has_unsynced_position: false,
-        must_sync: false,
-        syncer: start_syncer(Arc::downgrade(shards))?,
-        is_syncing: false,
-        suspends_syncs: false,
-        last_sync: Instant::now(),
-        switch: None,
-        base: None,
-        announced_failure: None,
-        shards: Arc::downgrade(shards),
-    };
-    // Unbounded, because the effect log's sink must never wait.
-    let (sender, events) = unbounded();
-    let shards = Arc::downgrade(shards);
-    thread::Builder::new().name("aof".into()).spawn(move || appender.run(&events, &shards))?;
-    Ok(sender)
-}
-
 /// Starts the thread for background syncs: those of `everysec` and WAITAOF.
 fn start_syncer(shards: Weak<Shards>) -> io::Result<Sender<(SyncHandle, Point)>> {
     // The appender asks for one sync at a time.
@@ -158,51 +138,116 @@ fn start_syncer(shards: Weak<Shards>) -> io::Result<Sender<(SyncHandle, Point)>>
 }
 
 impl Appender {
-    fn run(mut self, events: &Receiver<Event>, shards: &Weak<Shards>) {
-        loop {
-            let first = match events.recv_timeout(self.timeout()) {
-                Err(RecvTimeoutError::Disconnected) => return,
-                first => first.ok(),
-            };
-            let Some(shards) = shards.upgrade() else {
-                return;
-            };
-            let (mut entries, was_on) = (0, self.shared.appends_writes());
-            for event in first.into_iter().chain(events.try_iter()).take(MAX_GROUP) {
-                match event {
-                    Event::Entry(entry, position) => {
-                        self.take(entry, position, &shards);
-                        entries += 1;
-                    }
-                    Event::Position(position) => self.record(position),
-                    Event::Loaded(loaded) => self.adopt(*loaded, &shards),
-                    Event::Base(base) => self.base = Some(base),
-                    Event::Synced(point, outcome) => {
-                        self.is_syncing = false;
-                        self.note_sync(point, outcome);
-                    }
-                    Event::Stop(position, answer) => {
-                        self.write();
-                        self.record(position);
-                        self.close_file();
-                        self.base = None;
-                        _ = answer.send(
-                            self.failure.map_or(Ok(()), |reason| Err(io::Error::other(reason))),
-                        );
-                        return;
-                    }
+    pub(super) fn new(shards: &Arc<Shards>, events: Receiver<Event>) -> io::Result<Self> {
+        Ok(Self {
+            events,
+            passed_on: None,
+            has_timeout: false,
+            disk: Persistence::of(shards.server()).disk(),
+            shared: shards.server().shared(),
+            folder: None,
+            file: None,
+            is_whole: false,
+            failure: None,
+            size: 0,
+            base_size: 0,
+            unwritten: Rope::default(),
+            position: StoredPosition::default(),
+            mail: Vec::new(),
+            last_ticket: 0,
+            applied: 0,
+            written: Point::default(),
+            synced: Point::default(),
+            has_unsynced_position: false,
+            must_sync: false,
+            syncer: start_syncer(Arc::downgrade(shards))?,
+            is_syncing: false,
+            suspends_syncs: false,
+            last_sync: Instant::now(),
+            switch: None,
+            base: None,
+            announced_failure: None,
+            shards: Arc::downgrade(shards),
+        })
+    }
+
+    /// Deals with the events that have arrived. Returns how long there is nothing more to do unless
+    /// another comes, or `None` once the AOF has been stopped.
+    pub(super) fn write_group(&mut self, shards: &Shards) -> Option<Duration> {
+        let (mut entries, was_on) = (0, self.shared.appends_writes());
+        for _ in 0..MAX_GROUP {
+            match self.next_event() {
+                None => break,
+                Some(Event::Entry(entry, position)) => {
+                    self.take(entry, position, shards);
+                    entries += 1;
+                }
+                Some(Event::Position(position)) => self.record(position),
+                Some(Event::Loaded(loaded)) => self.adopt(*loaded, shards),
+                Some(Event::Base(base)) => self.base = Some(base),
+                Some(Event::Synced(point, outcome)) => {
+                    self.is_syncing = false;
+                    self.note_sync(point, outcome);
+                }
+                Some(Event::Stop(position, answer)) => {
+                    _ = answer.send(self.stop(position));
+                    return None;
                 }
             }
-            self.commit();
-            let rewrite = self.finish_rewrite();
-            self.announce(&shards, rewrite, was_on);
-            // Held replies wait for the shards to learn of a recovery, lest the next write be refused.
-            let is_failing = self.failure.is_some() || self.shared.status.log_failure.is_some();
-            shards.deliver(
-                self.mail.extract_if(.., |delivery| !(is_failing && delivery.acknowledges)),
-            );
-            Aof::of(shards.server()).backlog.fetch_sub(entries, Ordering::Release);
         }
+        self.end_group(shards, entries, was_on);
+        let timeout = if self.events.is_empty() { self.timeout() } else { Duration::ZERO };
+        self.has_timeout = timeout < Duration::MAX;
+        Some(timeout)
+    }
+
+    /// As [`write_group`](Self::write_group), on a shard's thread. That takes only plain entries, and none
+    /// while the file is failing, being replaced, or being synced, which can stall a write.
+    /// False if the AOF's thread has anything left to do.
+    pub(super) fn write_plain_group(&mut self, shards: &Shards) -> bool {
+        if self.failure.is_some() || self.is_syncing || self.switch.is_some() || self.base.is_some()
+        {
+            return false;
+        }
+        let mut entries = 0;
+        while entries < MAX_GROUP && self.passed_on.is_none() {
+            match self.next_event() {
+                None => break,
+                Some(Event::Entry(entry, position)) if entry.markers.is_empty() => {
+                    self.take(entry, position, shards);
+                    entries += 1;
+                }
+                other => self.passed_on = other,
+            }
+        }
+        self.end_group(shards, entries, self.shared.appends_writes());
+        let needs_timeout = !self.has_timeout && self.timeout() < Duration::MAX;
+        self.passed_on.is_none()
+            && self.events.is_empty()
+            && self.failure.is_none()
+            && !needs_timeout
+    }
+
+    fn next_event(&mut self) -> Option<Event> {
+        self.passed_on.take().or_else(|| self.events.try_recv().ok())
+    }
+
+    fn end_group(&mut self, shards: &Shards, entries: usize, was_on: bool) {
+        self.commit();
+        let rewrite = self.finish_rewrite();
+        self.announce(shards, rewrite, was_on);
+        // Held replies wait for the shards to learn of a recovery, lest the next write be refused.
+        let is_failing = self.failure.is_some() || self.shared.status.log_failure.is_some();
+        shards.deliver(self.mail.extract_if(.., |delivery| !(is_failing && delivery.acknowledges)));
+        Aof::of(shards.server()).backlog.fetch_sub(entries, Ordering::Release);
+    }
+
+    fn stop(&mut self, position: StoredPosition) -> io::Result<()> {
+        self.write();
+        self.record(position);
+        self.close_file();
+        self.base = None;
+        self.failure.take().map_or(Ok(()), |reason| Err(io::Error::other(reason)))
     }
 
     /// How long there is nothing to do unless an event comes.

@@ -1,12 +1,13 @@
 //! The append-only file (AOF), in Redis's multi-part format: a base file with the data at some
 //! moment, incremental files with the writes since, and a manifest that names them.
 //!
-//! The effect log hands its entries to one thread, the appender, which writes all that have arrived
+//! The effect log hands its entries to the appender, which writes all that have arrived
 //! as one group and only then lets their replies go. Changes of settings and the starts of rewrites
 //! reach the appender as markers in the same order, so the appender never has to agree on a moment
 //! with the shards.
 //!
 //! - `appender`, `increment`: the appender, and the file that it writes.
+//! - `queue`: the way to the appender, and the threads that run it.
 //! - `annotation`: the replication position in those files.
 //! - `folder`, `manifest`: the set of files, which is loadable after every step.
 //! - `rewrite`, `base`: replacing the AOF with a copy of the data.
@@ -22,6 +23,7 @@ mod increment;
 mod legacy;
 pub(crate) mod loading;
 mod manifest;
+mod queue;
 mod reader;
 mod replay;
 pub(crate) mod rewrite;
@@ -32,9 +34,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use appender::Event;
-use crossbeam_channel::{Sender, bounded};
+use crossbeam_channel::bounded;
 pub use manifest::Manifest;
 use parking_lot::Mutex;
+use queue::Queue;
+pub use queue::{Unwritten, hold_back};
 pub use reader::{Batch, Damage, Reader, Tail};
 pub use replay::{admit, is_propagated};
 use slotwise_dispatch::{Entry, Shards, Sink};
@@ -45,7 +49,7 @@ use crate::{Persistence, StoredPosition};
 
 #[derive(Default)]
 pub(crate) struct Aof {
-    events: OnceLock<Sender<Event>>,
+    queue: OnceLock<Queue>,
     /// The entries that the appender has been sent and has not dealt with.
     backlog: AtomicUsize,
     status: Mutex<Status>,
@@ -56,10 +60,12 @@ impl Aof {
         &Persistence::of(server).aof
     }
 
+    fn queue(&self) -> &Queue {
+        self.queue.get().expect("persistence has been started")
+    }
+
     fn send(&self, event: Event) {
-        let events = self.events.get().expect("persistence has been started");
-        // The appender is gone only once the server is stopping.
-        _ = events.send(event);
+        self.queue().send(event);
     }
 }
 
@@ -79,8 +85,8 @@ pub fn sink() -> Sink {
 }
 
 pub(crate) fn start(shards: &Arc<Shards>) -> io::Result<()> {
-    let events = appender::start(shards)?;
-    Aof::of(shards.server()).events.get_or_init(|| events);
+    let queue = Queue::start(shards)?;
+    Aof::of(shards.server()).queue.get_or_init(|| queue);
     Ok(())
 }
 

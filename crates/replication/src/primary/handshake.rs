@@ -182,7 +182,7 @@ impl ReplicationState {
         };
         // This server's own link has stopped since it took the request.
         if self.history.backlog().is_none() {
-            return shards.disconnect(client.address);
+            return shards.disconnect(client.address());
         }
         let mut replica = Replica::new(client, options, psync.is_some());
         let psync = psync.filter(|(id, _)| id != b"?" && !replica.options.is_rdb_only);

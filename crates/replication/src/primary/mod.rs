@@ -71,7 +71,7 @@ impl ReplicationState {
     ) -> usize {
         let dropped = self.replicas.extract_if(.., is_due).inspect(|replica| {
             tracing::info!(replica = ?replica.name(), "Dropping a replica, because {reason}");
-            shards.disconnect(replica.client.address);
+            shards.disconnect(replica.client.address());
         });
         let count = dropped.count();
         if count > 0 {

@@ -72,7 +72,7 @@ impl Replica {
     }
 
     pub(crate) fn id(&self) -> u64 {
-        self.client.address.id
+        self.client.id
     }
 
     /// Where the replica can be reached.
@@ -98,7 +98,7 @@ impl Replica {
     pub(crate) fn send(&mut self, shards: &Shards, bytes: impl Into<Bytes>) {
         let bytes = bytes.into();
         self.posted += bytes.len() as u64;
-        shards.send(self.client.address, bytes);
+        shards.send(self.client.address(), bytes);
     }
 
     /// Has the connection fetch the stream, which now ends at `end`, if the replica is ready for it.
@@ -111,7 +111,7 @@ impl Replica {
 
     fn feed(&mut self, shards: &Shards) {
         self.is_announced = true;
-        shards.feed(self.client.address, super::feed);
+        shards.feed(self.client.address(), super::feed);
     }
 
     /// Gives the connection's `output` the rest of the stream, and returns how many bytes that is.
@@ -132,7 +132,7 @@ impl Replica {
         tracing::info!(replica = ?self.name(), "Synchronization with a replica succeeded");
         self.heard.1 = Instant::now();
         if self.options.is_rdb_only {
-            shards.dismiss(self.client.address);
+            shards.dismiss(self.client.address());
         } else if has_eof_marker {
             self.stage = Stage::Loading;
         } else {

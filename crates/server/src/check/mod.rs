@@ -56,9 +56,11 @@ fn rehearse(
     let commands = assembly::commands(&settings, problems);
     let shards = assembly::shards(&settings, commands, Isolated);
     problems.note(slotwise_replication::start(&shards, Box::new(Isolated)));
-    let _accept_queue = match problems.note(shard_thread::start(&shards, 0, settings.io_backend)) {
+    let packing = Arc::new(shard_thread::Packing::new(1));
+    let start_thread = |backend| shard_thread::start(&shards, &packing, 0, backend);
+    let _accept_queue = match problems.note(start_thread(settings.io_backend)) {
         Some(queue) => queue,
-        None => shard_thread::start(&shards, 0, IoBackend::Tokio)?,
+        None => start_thread(IoBackend::Tokio)?,
     };
     slotwise_persist::prepare(&shards, Arc::new(ReadOnly))?;
     loadmodule::load(&shards, problems);

@@ -6,7 +6,7 @@ mod tokio;
 #[cfg(all(feature = "uring", target_os = "linux"))]
 mod uring;
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::os::fd::OwnedFd;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -21,6 +21,9 @@ pub(crate) use self::tokio::Tokio;
 /// A single-threaded executor. The functions without `self` act on the one that is running.
 pub(crate) trait Executor: Sized + 'static {
     type Socket;
+
+    /// Whether [`release`](Self::release) works, so that connections can move between threads.
+    const CAN_RELEASE: bool = true;
 
     fn new() -> anyhow::Result<Self>;
 
@@ -37,15 +40,36 @@ pub(crate) trait Executor: Sized + 'static {
     /// for TCP and Unix sockets, so one type serves both.
     fn adopt(socket: OwnedFd) -> io::Result<Self::Socket>;
 
+    /// Gives a socket up, for another thread to adopt.
+    fn release(socket: Self::Socket) -> io::Result<OwnedFd>;
+
     fn poll_read(
         socket: &mut Self::Socket,
         cx: &mut Context,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>>;
 
+    /// Reads into the spare capacity of `vector`. `None` if the executor can only read into a slice.
+    fn poll_append(
+        _socket: &mut Self::Socket,
+        _cx: &mut Context,
+        _vector: &mut Vec<u8>,
+    ) -> Option<Poll<io::Result<usize>>> {
+        None
+    }
+
     fn poll_write(
         socket: &mut Self::Socket,
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>>;
+
+    /// Writes in one system call where the executor can. No slice is empty, and there is at least one.
+    fn poll_write_vectored(
+        socket: &mut Self::Socket,
+        cx: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        Self::poll_write(socket, cx, &slices[0])
+    }
 }

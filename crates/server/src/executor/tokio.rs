@@ -1,4 +1,4 @@
-use std::io;
+use std::io::{self, IoSlice};
 use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -48,6 +48,10 @@ impl Executor for Tokio {
         TcpStream::from_std(socket.into())
     }
 
+    fn release(socket: TcpStream) -> io::Result<OwnedFd> {
+        Ok(socket.into_std()?.into())
+    }
+
     fn poll_read(
         socket: &mut TcpStream,
         cx: &mut Context,
@@ -63,5 +67,13 @@ impl Executor for Tokio {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         Pin::new(socket).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        socket: &mut TcpStream,
+        cx: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(socket).poll_write_vectored(cx, slices)
     }
 }

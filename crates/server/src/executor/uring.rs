@@ -34,6 +34,9 @@ pub(crate) struct Socket {
 impl Executor for Uring {
     type Socket = Socket;
 
+    /// glommio closes every descriptor that it has been given.
+    const CAN_RELEASE: bool = false;
+
     fn new() -> anyhow::Result<Self> {
         // glommio panics where io_uring is denied, so ask the kernel first.
         io_uring::IoUring::new(1).context(UNAVAILABLE)?;
@@ -64,6 +67,10 @@ impl Executor for Uring {
         // SAFETY: the descriptor is an open socket, and its only owner has just given it up.
         let stream = unsafe { TcpStream::from_raw_fd(socket.into_raw_fd()) };
         Ok(Socket { stream, retry: None })
+    }
+
+    fn release(_: Socket) -> io::Result<OwnedFd> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     fn poll_read(

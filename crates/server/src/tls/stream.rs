@@ -1,7 +1,7 @@
 //! A TLS session over any executor's socket. rustls does no I/O of its own, so this moves its records.
 
 use std::future::poll_fn;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker, ready};
 
@@ -9,7 +9,7 @@ use rustls::ServerConnection;
 
 use super::TlsConfig;
 use crate::executor::Executor;
-use crate::transport::Transport;
+use crate::transport::{Released, Transport};
 
 pub(crate) struct Encrypted<E: Executor> {
     socket: E::Socket,
@@ -22,17 +22,23 @@ pub(crate) struct Encrypted<E: Executor> {
 }
 
 impl<E: Executor> Encrypted<E> {
+    pub(crate) fn new(socket: E::Socket, session: Box<ServerConnection>) -> Self {
+        Self { socket, session, sealed: 0, has_input_ended: false }
+    }
+
     /// Completes the handshake, in the time that `tls_config` allows.
     pub(crate) async fn accept(socket: E::Socket, tls_config: TlsConfig) -> io::Result<Self> {
         let session = ServerConnection::new(tls_config.config).map_err(io::Error::other)?;
-        let mut stream =
-            Self { socket, session: Box::new(session), sealed: 0, has_input_ended: false };
+        let mut stream = Self::new(socket, Box::new(session));
         let mut deadline = pin!(E::sleep(tls_config.handshake_timeout));
-        poll_fn(|cx| match deadline.as_mut().poll(cx) {
+        let outcome = poll_fn(|cx| match deadline.as_mut().poll(cx) {
             Poll::Ready(_) => Poll::Ready(Err(ErrorKind::TimedOut.into())),
             Poll::Pending => stream.poll_handshake(cx),
-        })
-        .await?;
+        });
+        if let Err(error) = outcome.await {
+            stream.close();
+            return Err(error);
+        }
         Ok(stream)
     }
 
@@ -88,6 +94,14 @@ impl<E: Executor> Transport for Encrypted<E> {
     }
 
     fn poll_write(&mut self, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        &mut self,
+        cx: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
         if self.has_input_ended {
             // TLS announces the end ahead of the socket, and the executor must see the socket's end
             // too.
@@ -95,16 +109,19 @@ impl<E: Executor> Transport for Encrypted<E> {
         }
         if self.sealed == 0 {
             ready!(self.poll_send_records(cx))?;
-            self.sealed = self.session.writer().write(bytes)?;
+            self.sealed = self.session.writer().write_vectored(slices)?;
         }
         ready!(self.poll_send_records(cx))?;
-        Poll::Ready(Ok(std::mem::take(&mut self.sealed).min(bytes.len())))
+        let len = slices.iter().map(|slice| slice.len()).sum();
+        Poll::Ready(Ok(std::mem::take(&mut self.sealed).min(len)))
     }
-}
 
-impl<E: Executor> Drop for Encrypted<E> {
+    fn release(self) -> io::Result<Released> {
+        Ok(Released { socket: E::release(self.socket)?, tls: Some(self.session) })
+    }
+
     /// Sends `close_notify`, or the alert that says what went wrong, if the socket has room.
-    fn drop(&mut self) {
+    fn close(mut self) {
         self.session.send_close_notify();
         _ = self.poll_send_records(&mut Context::from_waker(Waker::noop()));
     }
@@ -122,6 +139,13 @@ impl<E: Executor> Read for NonBlocking<'_, '_, E> {
 impl<E: Executor> Write for NonBlocking<'_, '_, E> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         unpolled(E::poll_write(self.0, self.1, bytes))
+    }
+
+    fn write_vectored(&mut self, records: &[IoSlice]) -> io::Result<usize> {
+        unpolled(match records {
+            [record] => E::poll_write(self.0, self.1, record),
+            _ => E::poll_write_vectored(self.0, self.1, records),
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {

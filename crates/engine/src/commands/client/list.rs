@@ -87,8 +87,8 @@ pub(crate) fn describe(
 ) {
     let (traffic, unfetched) = (client.traffic(), client.unfetched());
     let unsent = traffic.output + unfetched;
-    let redirect = server.trackers.read().redirect(client.address.id);
-    let tracker_flags = server.trackers.read().letters(client.address.id);
+    let redirect = server.trackers.read().redirect(client.id);
+    let tracker_flags = server.trackers.read().letters(client.id);
     let profile = client.profile.lock();
     let caller = profile.caller;
     let letter = |applies, letter| if applies { letter } else { "" };
@@ -118,7 +118,7 @@ pub(crate) fn describe(
     let text = String::from_utf8_lossy;
 
     let mut field = |name: &str, value: &dyn std::fmt::Display| _ = write!(out, "{name}={value} ");
-    field("id", &client.address.id);
+    field("id", &client.id);
     field("addr", &client.endpoints.peer);
     field("laddr", &client.endpoints.local);
     field("fd", &client.endpoints.descriptor);
@@ -151,7 +151,7 @@ pub(crate) fn describe(
     field("resp", &if caller.protocol == Protocol::Resp3 { 3 } else { 2 });
     field("lib-name", &text(&profile.library_name));
     field("lib-ver", &text(&profile.library_version));
-    field("io-thread", &client.address.worker);
+    field("io-thread", &client.address().worker);
     field("tot-net-in", &traffic.bytes_read);
     field("tot-net-out", &traffic.bytes_written);
     field("tot-cmds", &traffic.commands);
@@ -209,7 +209,7 @@ impl<'a> Filter<'a> {
     }
 
     fn matches(&self, ctx: &Context, client: &Client) -> bool {
-        (self.includes_caller || client.address != ctx.caller().address)
+        (self.includes_caller || client.id != ctx.caller().address.id)
             && self.user.is_none_or(|user| user == client.caller().user)
             && self.class.is_none_or(|class| class == Class::of(client))
             && self.peer.is_none_or(|peer| peer == client.endpoints.peer.as_bytes())

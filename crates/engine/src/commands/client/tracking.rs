@@ -78,7 +78,7 @@ impl<'a> Options<'a> {
                     let target = ctx.server().clients.get(integer(id)? as u64);
                     let missing =
                         Error::new("ERR The client ID you want redirect to does not exist");
-                    options.tracker.redirect = Some(target.ok_or(missing)?);
+                    options.tracker.redirect = Some(target.inspect(|it| it.pin()).ok_or(missing)?);
                     args = rest;
                 }
                 _ => return Err(Error::SYNTAX),

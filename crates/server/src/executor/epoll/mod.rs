@@ -18,7 +18,7 @@ mod timers;
 
 use std::cell::{Cell, OnceCell};
 use std::future::poll_fn;
-use std::io;
+use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -148,6 +148,10 @@ impl Executor for Epoll {
         Socket::new(Core::running(), socket)
     }
 
+    fn release(socket: Socket) -> io::Result<OwnedFd> {
+        Ok(socket.release())
+    }
+
     #[inline(always)]
     fn poll_read(
         socket: &mut Socket,
@@ -157,8 +161,24 @@ impl Executor for Epoll {
         socket.poll_read(cx, buffer)
     }
 
+    fn poll_append(
+        socket: &mut Socket,
+        cx: &mut Context,
+        vector: &mut Vec<u8>,
+    ) -> Option<Poll<io::Result<usize>>> {
+        Some(socket.poll_append(cx, vector))
+    }
+
     #[inline(always)]
     fn poll_write(socket: &mut Socket, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         socket.poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        socket: &mut Socket,
+        cx: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        socket.poll_write_vectored(cx, slices)
     }
 }

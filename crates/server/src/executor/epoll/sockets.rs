@@ -1,14 +1,15 @@
 //! Sockets that remember whether a read or a write is worth trying.
 
 use std::cell::RefCell;
-use std::io;
+use std::io::{self, IoSlice};
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
+use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, EventFlags};
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags, recv, send};
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg};
 use slab::Slab;
 
 use super::Core;
@@ -40,30 +41,67 @@ impl Sockets {
 pub(crate) struct Socket {
     core: Rc<Core>,
     token: usize,
-    descriptor: OwnedFd,
+    /// `None` only on the way out of [`release`](Self::release).
+    descriptor: Option<OwnedFd>,
 }
 
 impl Socket {
     pub(super) fn new(core: Rc<Core>, descriptor: OwnedFd) -> io::Result<Self> {
         let readiness = Readiness { events: EventFlags::OUT, waker: Waker::noop().clone() };
         let token = core.sockets.0.borrow_mut().insert(readiness);
-        let socket = Self { core, token, descriptor };
+        let socket = Self { core, token, descriptor: Some(descriptor) };
         let events = EventFlags::IN | EventFlags::OUT | ALWAYS_READ;
-        socket.core.watch(&socket.descriptor, token as u64, events)?;
+        socket.core.watch(socket.descriptor(), token as u64, events)?;
         Ok(socket)
+    }
+
+    pub(super) fn release(mut self) -> OwnedFd {
+        self.stop_watching().expect("a socket has its descriptor")
+    }
+
+    fn stop_watching(&mut self) -> Option<OwnedFd> {
+        // Closing is not enough if a child process has the descriptor too.
+        self.descriptor.take().inspect(|descriptor| _ = epoll::delete(&self.core.epoll, descriptor))
+    }
+
+    #[inline(always)]
+    fn descriptor(&self) -> &OwnedFd {
+        self.descriptor.as_ref().expect("a socket has its descriptor")
     }
 
     #[inline(always)]
     pub(super) fn poll_read(&self, cx: &Context, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
         self.transfer(cx, (EventFlags::IN, ALWAYS_READ), buffer.len(), || {
-            recv(&self.descriptor, buffer, RecvFlags::empty()).map(|(len, _)| len)
+            recv(self.descriptor(), buffer, RecvFlags::empty()).map(|(len, _)| len)
+        })
+    }
+
+    pub(super) fn poll_append(
+        &self,
+        cx: &Context,
+        vector: &mut Vec<u8>,
+    ) -> Poll<io::Result<usize>> {
+        self.transfer(cx, (EventFlags::IN, ALWAYS_READ), vector.capacity() - vector.len(), || {
+            recv(self.descriptor(), spare_capacity(vector), RecvFlags::empty()).map(|(len, _)| len)
         })
     }
 
     #[inline(always)]
     pub(super) fn poll_write(&self, cx: &Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.transfer(cx, (EventFlags::OUT, ALWAYS_WRITE), bytes.len(), || {
-            send(&self.descriptor, bytes, SendFlags::NOSIGNAL)
+            send(self.descriptor(), bytes, SendFlags::NOSIGNAL)
+        })
+    }
+
+    pub(super) fn poll_write_vectored(
+        &self,
+        cx: &Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        let len = slices.iter().map(|slice| slice.len()).sum();
+        self.transfer(cx, (EventFlags::OUT, ALWAYS_WRITE), len, || {
+            let no_control = &mut SendAncillaryBuffer::default();
+            sendmsg(self.descriptor(), slices, no_control, SendFlags::NOSIGNAL)
         })
     }
 
@@ -94,8 +132,7 @@ impl Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        // Closing is not enough if a child process has the descriptor too.
-        _ = epoll::delete(&self.core.epoll, &self.descriptor);
+        self.stop_watching();
         self.core.sockets.0.borrow_mut().remove(self.token);
     }
 }

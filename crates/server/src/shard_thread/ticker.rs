@@ -1,0 +1,100 @@
+//! The task that ticks the worker whenever it has input, mail or a timer that is due.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant, SystemTime};
+
+use slotwise_dispatch::{NextTick, Shards, Worker};
+
+use super::{Shared, socket_task};
+use crate::executor::Executor;
+
+pub(super) fn unix_time() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+pub(super) async fn run<E: Executor>(shared: Rc<Shared>, shards: Arc<Shards>) {
+    let mut alarm = pin!(E::sleep(Duration::ZERO));
+    let mut alarm_at = None;
+    loop {
+        slotwise_heap::release_pages_if_asked();
+        shared.needs_tick.set(false);
+        let next = shared.tick_and_log(&shards);
+        let arrivals = || shared.worker.borrow_mut().take_arrival();
+        for (key, luggage) in std::iter::from_fn(arrivals) {
+            socket_task::resume::<E>(Rc::clone(&shared), key, luggage);
+        }
+        let NextTick::At(at) = next else {
+            shared.yield_until_tick::<E>().await;
+            continue;
+        };
+        // An alarm that rings too early only causes a spare tick, which is cheaper than moving it.
+        if alarm_at.is_none_or(|set_for| at < set_for) {
+            alarm.set(E::sleep(Duration::from_millis(at).saturating_sub(unix_time())));
+            alarm_at = Some(at);
+        }
+        let mut has_waited = false;
+        poll_fn(|cx| {
+            if shared.needs_tick.get() || shared.worker.borrow().has_mail(cx.waker()) {
+                return Poll::Ready(());
+            }
+            if alarm.as_mut().poll(cx).is_ready() {
+                alarm_at = None;
+                return Poll::Ready(());
+            }
+            has_waited = true;
+            shared.ticker.get_or_init(|| cx.waker().clone());
+            Poll::Pending
+        })
+        .await;
+        if shared.has_throttled.take() || !has_waited {
+            // One socket, or other threads, could otherwise keep this thread from all other
+            // sockets.
+            shared.yield_until_tick::<E>().await;
+        }
+    }
+}
+
+impl Shared {
+    /// A thread that serves all the busy connections also writes their log, since nothing would run
+    /// beside the log's own thread.
+    #[inline]
+    fn tick_and_log(&self, shards: &Shards) -> NextTick {
+        let worker = &mut *self.worker.borrow_mut();
+        if self.hosts.get() != Some(1) {
+            return self.tick(worker);
+        }
+        let (next, unwritten) = slotwise_persist::aof::hold_back(|| self.tick(worker));
+        let Some(unwritten) = unwritten else {
+            return next;
+        };
+        unwritten.write(shards);
+        // The replies that the write has released must leave before more requests are read.
+        self.tick(worker)
+    }
+
+    pub(super) fn tick(&self, worker: &mut Worker) -> NextTick {
+        self.unticked.set(0);
+        let (meter, start) = (&mut *self.meter.borrow_mut(), unix_time());
+        let next = worker.tick(start.as_micros() as u64);
+        if let Some(window) = meter.count_tick(start..unix_time()) {
+            let hosts = self.packing.review(self.thread, &window, Instant::now());
+            self.hosts.set(hosts.filter(|_| meter.is_lively()));
+            worker.spare_wake_ups(self.hosts.get().is_some());
+        }
+        next
+    }
+
+    /// Follows a read. Much input is dealt with at once, while it is still in cache.
+    #[inline]
+    pub(super) fn note_input(&self, worker: &mut Worker, len: usize) {
+        self.unticked.update(|unticked| unticked + len);
+        if self.unticked.get() >= worker.bytes_per_tick() {
+            self.tick(worker);
+        }
+        self.request_tick();
+    }
+}

@@ -1,0 +1,35 @@
+//! Busy connections are served by few threads, and notice nothing of it.
+
+use slotwise_testing::{Client, Reply, wait_until};
+
+use crate::start;
+
+fn thread_of(client: &mut Client) -> String {
+    let fields = client.call(&["CLIENT", "INFO"]);
+    fields.text().split_once("io-thread=").unwrap().1[..1].to_owned()
+}
+
+/// The acknowledged writes must survive a crash, whichever thread has logged them.
+#[test]
+fn unpipelined_connections_come_together_and_lose_nothing() {
+    let settings = ["--appendonly", "yes"];
+    let mut server = start(&settings);
+    let mut clients = [(); 4].map(|()| server.client());
+    let mut homes = clients.each_mut().map(thread_of);
+    homes.sort();
+    assert_eq!(homes, ["0", "1", "2", "3"]);
+
+    let mut count = 0;
+    wait_until("a connection has moved", || {
+        for client in &mut clients {
+            for _ in 0..200 {
+                count += 1;
+                assert_eq!(client.call(&["INCR", "count"]), Reply::Integer(count));
+            }
+        }
+        clients[0].info("dispatch_connection_moves").unwrap() != "0"
+    });
+    server.kill();
+    server.restart(&settings).unwrap();
+    assert_eq!(server.client().call(&["GET", "count"]).text(), count.to_string());
+}
