@@ -43,7 +43,7 @@ impl Slot {
     #[inline]
     pub(super) fn number(&self) -> Option<f64> {
         // SAFETY: the kind tells which field is in use.
-        (self.kind == LUA_TNUMBER).then(|| unsafe { self.value.number })
+        if self.kind == LUA_TNUMBER { Some(unsafe { self.value.number }) } else { None }
     }
 
     /// # Safety
