@@ -10,8 +10,8 @@ const SECTION_CAPACITY: usize = 1024;
 pub struct Info<'a> {
     /// In the order first mentioned.
     sections: Vec<Section>,
-    /// The index of the section that was mentioned last.
-    latest: usize,
+    /// The title and the index of the section that was mentioned last.
+    latest: (&'static str, usize),
     is_wanted: &'a dyn Fn(&str) -> bool,
     heap_usage: Option<HeapUsage>,
 }
@@ -26,7 +26,7 @@ impl<'a> Info<'a> {
     /// The sections with these `titles` come first, and are shown even if they stay empty.
     pub(crate) fn new(titles: &[&'static str], is_wanted: &'a dyn Fn(&str) -> bool) -> Self {
         let sections = titles.iter().map(|&title| Section::new(title, is_wanted(title)));
-        Self { sections: sections.collect(), latest: 0, is_wanted, heap_usage: None }
+        Self { sections: sections.collect(), latest: ("", 0), is_wanted, heap_usage: None }
     }
 
     /// Whether the client has asked for a section. Fields of other sections are dropped, so this is only
@@ -41,8 +41,11 @@ impl<'a> Info<'a> {
     }
 
     /// Adds a line to the section with this title, such as `Stats`.
+    #[inline]
     pub fn field(&mut self, section: &'static str, name: &str, value: impl InfoValue) {
-        self.raw_field(section, &[name.as_bytes()], &value);
+        if let Some(lines) = self.lines_of(section) {
+            append_field(lines, name.as_bytes(), &value);
+        }
     }
 
     /// As [`field`](Self::field), with a name in pieces that need not be UTF-8.
@@ -54,9 +57,7 @@ impl<'a> Info<'a> {
     ) {
         if let Some(lines) = self.lines_of(section) {
             name.iter().for_each(|piece| lines.extend_from_slice(piece));
-            lines.push(b':');
-            value.append_to(lines);
-            lines.extend_from_slice(b"\r\n");
+            append_field(lines, b"", value);
         }
     }
 
@@ -86,15 +87,24 @@ impl<'a> Info<'a> {
     }
 
     fn lines_of(&mut self, title: &'static str) -> Option<&mut Vec<u8>> {
-        if self.sections.get(self.latest).is_none_or(|section| section.title != title) {
+        // Most fields follow one of the same section, and name it with the same constant.
+        if !std::ptr::eq(self.latest.0, title) {
             let known = self.sections.iter().position(|section| section.title == title);
-            self.latest = known.unwrap_or(self.sections.len());
+            self.latest = (title, known.unwrap_or(self.sections.len()));
             if known.is_none() {
                 self.sections.push(Section::new(title, self.wants(title)));
             }
         }
-        self.sections[self.latest].lines.as_mut()
+        self.sections[self.latest.1].lines.as_mut()
     }
+}
+
+#[inline]
+fn append_field(lines: &mut Vec<u8>, name: &[u8], value: &(impl InfoValue + ?Sized)) {
+    lines.extend_from_slice(name);
+    lines.push(b':');
+    value.append_to(lines);
+    lines.extend_from_slice(b"\r\n");
 }
 
 impl Section {
