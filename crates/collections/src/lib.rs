@@ -24,7 +24,7 @@ pub use block_size::{MAX_CLASS_SIZE, block_size, extrapolate};
 pub use frozen::{Frozen, Gauge, Tally};
 pub use map::{Field, Map, MapBuilder, MapForm, MapLimits};
 pub use prefetch::prefetch;
-pub use probe::{Memo, Probe};
+pub use probe::Probe;
 pub use record::{MAX_INLINE_LEN, Object, Payload, Record};
 pub use set::{Member, Members, Set, SetBuilder, SetForm, SetLimits};
 pub use table::{Entry, EntryRef, Hash, Hint, Table};

@@ -25,6 +25,15 @@ pub(crate) fn write_to(out: &mut [u8], value: u64) -> &mut [u8] {
     rest
 }
 
+/// Writes `value`, with its bytes reversed, over the back of `out`, and returns the rest.
+#[inline]
+pub(crate) fn write_back(out: &mut [u8], value: u64) -> &mut [u8] {
+    let (rest, bytes) = out.split_at_mut(out.len() - len(value));
+    write_to(bytes, value);
+    bytes.reverse();
+    rest
+}
+
 /// Takes one integer off the front of `input`.
 #[inline]
 pub(crate) fn read(input: &mut &[u8]) -> u64 {

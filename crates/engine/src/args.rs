@@ -13,11 +13,49 @@ pub type Args<'a> = &'a [&'a [u8]];
 /// One that is too long to be an option becomes empty.
 #[inline]
 pub fn keyword(arg: &[u8]) -> impl Deref<Target = [u8]> + use<> {
-    let mut word = arrayvec::ArrayVec::<u8, 24>::new();
-    if arg.len() <= word.capacity() {
-        word.extend(arg.iter().map(u8::to_ascii_uppercase));
+    let mut word = Keyword { bytes: [0; _], len: arg.len() };
+    match arg.len() {
+        ..=8 => word.bytes[..8].copy_from_slice(&upper_case_word(arg).to_le_bytes()),
+        ..=MAX_KEYWORD_LEN => {
+            word.bytes.iter_mut().zip(arg).for_each(|(to, from)| *to = from.to_ascii_uppercase());
+        }
+        _ => word.len = 0,
     }
     word
+}
+
+const MAX_KEYWORD_LEN: usize = 24;
+
+struct Keyword {
+    bytes: [u8; MAX_KEYWORD_LEN],
+    len: usize,
+}
+
+impl Deref for Keyword {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+}
+
+/// Up to eight bytes in upper case, the first one lowest. They are never stored one by one, since a
+/// wider load would then have to wait for the stores.
+#[inline]
+fn upper_case_word(text: &[u8]) -> u64 {
+    let each = |byte| u64::from_ne_bytes([byte; 8]);
+    let placed = |at: usize| text.get(at).map_or(0, |&byte| u64::from(byte) << (8 * at));
+    let word = match (text.first_chunk(), text.last_chunk()) {
+        (Some(&first), Some(&last)) => {
+            let [first, last] = [u32::from_le_bytes(first), u32::from_le_bytes(last)];
+            u64::from(first) | u64::from(last) << (8 * (text.len() - 4))
+        }
+        _ => placed(0) | placed(1) | placed(2),
+    };
+    let ascii = word & each(0x7f);
+    let is_lower = (ascii + each(0x80 - b'a')) & !(ascii + each(0x7f - b'z')) & !word & each(0x80);
+    word ^ (is_lower >> 2)
 }
 
 #[inline]
@@ -165,6 +203,16 @@ pub fn follows(args: Args, index: usize, option: &[u8], count: usize) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_letters_of_a_keyword_change() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for len in (0..=MAX_KEYWORD_LEN).cycle().take(3000) {
+            let arg: Vec<u8> = (0..len).map(|_| rng.u8(..)).collect();
+            assert_eq!(*keyword(&arg), arg.to_ascii_uppercase());
+        }
+        assert!(keyword(&[b'a'; MAX_KEYWORD_LEN + 1]).is_empty());
+    }
 
     #[test]
     fn floats_are_read_as_c_reads_them() {

@@ -50,6 +50,17 @@ pub(crate) fn decimal(
     const GROUP: u64 = 100_000_000;
     const WIDTH: usize = 24;
     let spell = |group: u64| (eight_digits(group) | u64::from_le_bytes([b'0'; 8])).to_le_bytes();
+    if decimals == 0 && digits < GROUP * GROUP {
+        // Reading digits back from memory would wait for them, so these stay in registers.
+        let high = if digits < GROUP { 0 } else { eight_digits(digits / GROUP) };
+        let text = u128::from(high) | u128::from(eight_digits(digits % GROUP)) << 64;
+        let zeros = (text | 1 << 120).trailing_zeros() as usize / 8;
+        let start = decimal_head(room, is_bulk, is_negative, 16 - zeros);
+        let text = (text | u128::from_le_bytes([b'0'; 16])) >> (8 * zeros);
+        room[start..][..16].copy_from_slice(&text.to_le_bytes());
+        room[start + 16 - zeros..][..2].copy_from_slice(b"\r\n");
+        return start + 18 - zeros;
+    }
     // Each part is copied at the full width, and what follows overwrites the excess.
     let mut text = [b'0'; 2 * WIDTH];
     text[16..WIDTH].copy_from_slice(&spell(digits % GROUP));
@@ -60,15 +71,7 @@ pub(crate) fn decimal(
         text[..8].copy_from_slice(&spell(digits / GROUP / GROUP));
     }
     let count = decimals.max((digits | 1).ilog10() as usize) + 1;
-    let len = usize::from(is_negative) + count + usize::from(decimals > 0);
-    let (head, mut end) = match [len as u8 / 10, len as u8 % 10] {
-        _ if !is_bulk => (*b",----", 1),
-        [0, ones] => ([b'$', b'0' + ones, b'\r', b'\n', b'-'], 4),
-        [tens, ones] => ([b'$', b'0' + tens, b'0' + ones, b'\r', b'\n'], 5),
-    };
-    room[..5].copy_from_slice(&head);
-    room[5] = b'-';
-    end += usize::from(is_negative);
+    let mut end = decimal_head(room, is_bulk, is_negative, count + usize::from(decimals > 0));
     room[end..][..WIDTH].copy_from_slice(&text[WIDTH - count..][..WIDTH]);
     end += count - decimals;
     if decimals > 0 {
@@ -78,6 +81,19 @@ pub(crate) fn decimal(
     }
     room[end..][..2].copy_from_slice(b"\r\n");
     end + 2
+}
+
+/// Writes what comes before a number's `len` digits and point, and gives its length.
+#[inline(always)]
+fn decimal_head(room: &mut [u8; 64], is_bulk: bool, is_negative: bool, len: usize) -> usize {
+    let len = len as u8 + u8::from(is_negative);
+    let (head, head_len) = match [len / 10, len % 10] {
+        _ if !is_bulk => (*b",-----", 1),
+        [0, ones] => ([b'$', b'0' + ones, b'\r', b'\n', b'-', b'-'], 4),
+        [tens, ones] => ([b'$', b'0' + tens, b'0' + ones, b'\r', b'\n', b'-'], 5),
+    };
+    room[..head.len()].copy_from_slice(&head);
+    head_len + usize::from(is_negative)
 }
 
 /// A digit in each byte, with the most significant in the lowest. Each step halves all groups of
@@ -103,7 +119,7 @@ mod tests {
             let fraction = integer as f64 / 10_f64.powi(rng.i32(0..25));
             let protocol = if rng.bool() { Protocol::Resp2 } else { Protocol::Resp3 };
             let (mut reply, mut plain) = (Reply::new(protocol), Reply::new(protocol));
-            for value in [fraction, -fraction, f64::from_bits(rng.u64(..))] {
+            for value in [fraction, -fraction.trunc(), f64::from_bits(rng.u64(..))] {
                 reply.double(value);
                 plain.decimal(DoubleText::new(value).as_ref());
             }

@@ -32,8 +32,8 @@ pub(super) struct Block {
 }
 
 impl Block {
-    pub(super) fn with_capacity(bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), start: 0, len: 0 }
+    pub(super) fn of_entries(entries: &[u8], len: usize) -> Self {
+        Self { bytes: entries.to_vec(), start: 0, len: len as u32 }
     }
 
     #[inline]
@@ -90,7 +90,8 @@ impl Block {
         let size = entry_size(element.len());
         if index == self.len() && element.len() < 0x80 {
             self.make_room(End::Back, size);
-            self.append_short(element);
+            let len = [element.len() as u8];
+            short::append(&mut self.bytes, len, element, len);
         } else if index == 0 && self.len > 0 {
             self.make_room(End::Front, size);
             self.start -= size as u32;
@@ -101,24 +102,6 @@ impl Block {
             self.write(offset, element);
         }
         self.len += 1;
-    }
-
-    /// As [`insert`](Self::insert) at the end.
-    #[inline(always)]
-    pub(super) fn push_back(&mut self, element: &[u8]) {
-        if element.len() < 0x80 && self.room(End::Back) >= element.len() + 2 {
-            self.append_short(element);
-            self.len += 1;
-        } else {
-            self.insert(self.len(), element);
-        }
-    }
-
-    /// For an element whose length takes one byte.
-    #[inline(always)]
-    fn append_short(&mut self, element: &[u8]) {
-        let len = [element.len() as u8];
-        short::append(&mut self.bytes, len, element, len);
     }
 
     /// Overwrites the element at `index`, unless the block would then exceed the limit.
@@ -148,12 +131,10 @@ impl Block {
 
     #[inline]
     fn write(&mut self, offset: usize, element: &[u8]) {
-        let entry = &mut self.bytes[self.start as usize + offset..][..entry_size(element.len())];
-        let (body, tail) =
-            varint::write_to(entry, element.len() as u64).split_at_mut(element.len());
-        body.copy_from_slice(element);
-        varint::write_to(tail, element.len() as u64);
-        tail.reverse();
+        write(
+            &mut self.bytes[self.start as usize + offset..][..entry_size(element.len())],
+            element,
+        );
     }
 
     #[inline]
@@ -278,8 +259,27 @@ impl Block {
     }
 }
 
+/// Fills `entry`, which has the element's [`entry_size`].
+#[inline(always)]
+pub(super) fn write(entry: &mut [u8], element: &[u8]) {
+    if let [head, body @ .., tail] = entry
+        && element.len() <= short::MAX_LEN
+    {
+        (*head, *tail) = (element.len() as u8, element.len() as u8);
+        return short::copy(body, element);
+    }
+    let (body, tail) = varint::write_to(entry, element.len() as u64).split_at_mut(element.len());
+    body.copy_from_slice(element);
+    varint::write_to(tail, element.len() as u64);
+    tail.reverse();
+}
+
 #[inline]
-fn entry_size(element_len: usize) -> usize {
+pub(super) fn entry_size(element_len: usize) -> usize {
+    if element_len < 0x80 {
+        return element_len + 2;
+    }
+    std::hint::cold_path();
     element_len + 2 * varint::len(element_len as u64)
 }
 

@@ -101,10 +101,10 @@ fn a_builder_gives_what_pushes_do() {
         let (limit, mut pushed) = (limit(&mut rng), List::default());
         let mut builder = ListBuilder::new(rng.usize(..50), limit);
         let model: Vec<_> = (0..rng.usize(..40)).map(|_| element(&mut rng)).collect();
-        for element in &model {
-            builder.push(element);
-            pushed.push(End::Back, element, limit);
-        }
+        let (singly, together) = model.split_at(rng.usize(..=model.len()));
+        singly.iter().for_each(|element| builder.push(element));
+        builder.extend(together.iter().map(Vec::as_slice));
+        model.iter().for_each(|element| pushed.push(End::Back, element, limit));
         let built = builder.finish();
         check(&built, &model, &mut rng);
         let shape = |list: &List| (list.is_packed(), list.block_count());

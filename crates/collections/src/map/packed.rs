@@ -21,6 +21,9 @@ use crate::short::same_bytes;
 use crate::varint;
 
 const EXPIRES: u64 = 1;
+/// The mask and the bits by which a head is known to have two lengths of one byte and an expiry of
+/// six, as any time up to the year 2109 has.
+const USUAL_EXPIRING: (u64, u64) = (0x8080_8080_8080_8180, 0x0080_8080_8080_0100);
 
 #[derive(Clone, Default)]
 pub(super) struct Packed {
@@ -104,16 +107,16 @@ impl Packed {
     /// Overwrites a row with a field that belongs in the same place.
     pub(super) fn replace(&mut self, row: Range<Boundary>, field: Field) {
         let strings_len = field.name.len() + field.value.len();
-        let head_len = head(field).map(varint::len).sum();
-        let (strings, mut room) = self.resize(row, strings_len, head_len);
+        let [name_len, tag] = lengths(field);
+        let head_len =
+            varint::len(name_len) + varint::len(tag) + field.expiry.map_or(0, varint::len);
+        let (strings, room) = self.resize(row, strings_len, head_len);
         let (name, value) = strings.split_at_mut(field.name.len());
         name.copy_from_slice(field.name);
         value.copy_from_slice(field.value);
-        for number in head(field) {
-            let bytes;
-            (room, bytes) = room.split_at_mut(room.len() - varint::len(number));
-            varint::write_to(bytes, number);
-            bytes.reverse();
+        let room = varint::write_back(varint::write_back(room, name_len), tag);
+        if let Some(expiry) = field.expiry {
+            varint::write_back(room, expiry);
         }
     }
 
@@ -168,6 +171,15 @@ impl Packed {
         {
             *end -= 2;
             return (name_len.into(), usize::from(tag >> 1), None);
+        }
+        if let Some(&bytes) = heads.last_chunk()
+            && let head = u64::from_be_bytes(bytes)
+            && head & USUAL_EXPIRING.0 == USUAL_EXPIRING.1
+        {
+            *end -= bytes.len();
+            let [name_len, tag, digits @ ..] = head.to_le_bytes();
+            let expiry = digits.iter().rfold(0, |sum, digit| sum << 7 | u64::from(digit & 0x7f));
+            return (name_len.into(), usize::from(tag >> 1), Some(expiry));
         }
         let (name_len, tag) = (varint::read_back(&mut heads), varint::read_back(&mut heads));
         let expiry = (tag & EXPIRES != 0).then(|| varint::read_back(&mut heads));
@@ -238,14 +250,16 @@ impl Packed {
     }
 }
 
+/// The first two numbers of a field's head.
 #[inline]
-fn head(field: Field) -> impl Iterator<Item = u64> + use<> {
-    let tag = (field.value.len() as u64) << 1 | u64::from(field.expiry.is_some());
-    [field.name.len() as u64, tag].into_iter().chain(field.expiry)
+fn lengths(field: Field) -> [u64; 2] {
+    [field.name.len() as u64, (field.value.len() as u64) << 1 | u64::from(field.expiry.is_some())]
 }
 
-/// Appends a field's head in the order in which it is read.
-#[inline]
+/// Appends the head of a field that never expires, in the order in which it is read.
+#[inline(always)]
 pub(super) fn write_head(heads: &mut Vec<u8>, field: Field) {
-    head(field).for_each(|number| varint::write(heads, number));
+    let [name_len, tag] = lengths(field);
+    varint::write(heads, name_len);
+    varint::write(heads, tag);
 }

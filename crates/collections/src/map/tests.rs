@@ -67,7 +67,8 @@ fn agrees_with_a_model_in_every_form() {
         for _ in 0..300 {
             let name = vec![rng.u8(..6); [0, 1, 127, 128][rng.usize(..4)]];
             let value = vec![rng.u8(..); [0, 3, 3, 63, 64, 255, 256][rng.usize(..7)]];
-            let time = 1 << (rng.u32(..8) * 6);
+            let time = rng.u64(..1 << 48) >> (rng.u32(..8) * 6) | 1;
+            let time = if rng.bool() { time } else { time.next_power_of_two() };
             let expiry = rng.bool().then_some(time);
             match rng.u8(..12) {
                 0..6 => {

@@ -31,9 +31,9 @@ impl<T: Entry> Table<T> {
         table
     }
 
-    /// Has room for a tenth more than `len`, since the segments do not fill quite evenly.
+    /// Has room for a fifth more than `len`, as a table that has grown has on average.
     pub(crate) fn with_capacity(len: usize) -> Self {
-        let buckets_at = |depth: u32| ((len >> depth) * 11).div_ceil(MAX_LOAD).max(1);
+        let buckets_at = |depth: u32| ((len >> depth) * 12).div_ceil(MAX_LOAD).max(1);
         let depth = (0..).take_while(|&depth| buckets_at(depth) > MAX_BUCKETS).count() as u32;
         let buckets = buckets_at(depth).next_multiple_of(if depth == 0 { 1 } else { BLOCK_LEN });
         let mut table = Self { segments: Vec::with_capacity(1 << depth), ..Self::default() };
@@ -43,6 +43,11 @@ impl<T: Entry> Table<T> {
             table.directory.point(base, depth, index);
         }
         table
+    }
+
+    /// Drops the entries sooner than the table's own drop would, which must be all that follows.
+    pub(crate) fn drop_entries(&mut self) {
+        self.segments.drain(..).for_each(|segment| segment.dissolve(drop));
     }
 
     /// As [`iter`](Self::iter), for a caller that reads every entry.
@@ -90,23 +95,20 @@ impl<T: Entry> Table<T> {
         }
     }
 
-    /// Takes the probe's stage of looking `keys` up, and says whether another stage is needed.
+    /// Takes the probe's stage of looking `keys` up.
     #[inline]
     pub(crate) fn prefetch_keys<'k>(
         &self,
         keys: impl Iterator<Item = &'k [u8]>,
         probe: &mut Probe,
-    ) -> bool {
-        let (stage, mut goes_on) = (probe.stage, false);
-        let advance = |_: &mut Probe, bits| {
+    ) {
+        let advance = |probe: &mut Probe, bits| {
             let mut hint = self.aim(Hash(bits));
-            match stage {
-                0 => goes_on = true,
-                _ => goes_on |= !self.narrow(&mut hint, stage - 1),
+            if probe.stage > 0 {
+                self.narrow(&mut hint, 0);
             }
         };
         probe.each_hash(keys, |key| self.hash(key).0, advance);
-        goes_on
     }
 }
 

@@ -12,6 +12,9 @@
 use std::hint::select_unpredictable;
 use std::iter;
 
+use arrayvec::ArrayVec;
+use slotwise_collections::short;
+
 use super::estimate::REGISTERS;
 use super::sketch::Corrupt;
 
@@ -42,7 +45,7 @@ impl Run {
     }
 
     /// No bytes for an empty run.
-    pub(super) fn encode(self) -> impl Iterator<Item = u8> + Clone {
+    pub(super) fn encode(self) -> impl Iterator<Item = u8> {
         let [high, low] = (self.len.saturating_sub(1) as u16).to_be_bytes();
         let (bytes, size) = match self {
             Self { len: 0, .. } => ([0, 0], 0),
@@ -153,15 +156,18 @@ pub(super) fn raise(
     if run.rank >= rank {
         return Ok(Raised::AlreadyAsHigh);
     }
-    let pieces = Run { len: before, ..run }
-        .encode()
-        .chain(Run { rank, len: 1 }.encode())
-        .chain(Run { len: run.len - before - 1, ..run }.encode());
-    let growth = pieces.clone().count().saturating_sub(size);
-    if growth > 0 && bytes.len() + growth > max_len {
+    let mut pieces = ArrayVec::<u8, 5>::new();
+    pieces.extend(Run { len: before, ..run }.encode());
+    pieces.extend(Run { rank, len: 1 }.encode());
+    pieces.extend(Run { len: run.len - before - 1, ..run }.encode());
+    let (old_len, new_len) = (bytes.len(), bytes.len() - size + pieces.len());
+    if new_len > old_len.max(max_len) {
         return Ok(Raised::NeedsDense);
     }
-    bytes.splice(at..at + size, pieces);
+    bytes.resize(old_len.max(new_len), 0);
+    bytes.copy_within(at + size..old_len, at + pieces.len());
+    bytes.truncate(new_len);
+    short::copy(&mut bytes[at..][..pieces.len()], &pieces);
     join_runs(bytes, previous);
     Ok(Raised::Yes)
 }

@@ -9,8 +9,7 @@
 
 use std::arch::x86_64::*;
 
-use arrayvec::ArrayVec;
-use bytemuck::must_cast;
+use bytemuck::{must_cast, must_cast_ref};
 
 use super::dense::Body;
 use super::estimate::{Histogram, REGISTERS, Registers};
@@ -91,31 +90,38 @@ pub(super) fn decode(body: &Body, registers: &mut Registers) {
 /// pass leaves out the chunks that have only lower ranks.
 #[target_feature(enable = "avx2")]
 pub(super) fn histogram_of(registers: &Registers) -> Histogram {
-    const CHUNKS: usize = REGISTERS / (32 * BATCH);
-    let (mut chunks, mut lowest) = (ArrayVec::<_, CHUNKS>::new(), _mm256_set1_epi8(i8::MAX));
-    for chunk in registers.as_chunks::<32>().0.as_chunks::<BATCH>().0 {
-        let [a, b, c, d]: [__m256i; BATCH] = must_cast(*chunk);
+    /// As many chunks as a word has bits.
+    type Half = [[[u8; 32]; BATCH]; 64];
+    let mut lowest = _mm256_set1_epi8(i8::MAX);
+    for &chunk in registers.as_chunks::<{ 32 * BATCH }>().0 {
+        let [a, b, c, d]: [__m256i; BATCH] = must_cast(chunk);
         let least = _mm256_min_epu8(_mm256_min_epu8(a, b), _mm256_min_epu8(c, d));
         lowest = _mm256_min_epu8(lowest, least);
-        chunks.push(chunk);
     }
     let mut rank = must_cast::<_, [u8; 32]>(lowest).into_iter().fold(u8::MAX, u8::min);
-    let (mut histogram, mut left) = (Histogram::new(), REGISTERS);
+    let (mut histogram, mut left, mut remaining) = (Histogram::new(), REGISTERS, [u64::MAX; 2]);
     while left > 0 {
-        let limit = _mm256_set1_epi8(rank.cast_signed());
-        let (mut counts, mut kept) = (_mm256_setzero_si256(), 0);
-        for index in 0..chunks.len() {
-            let chunk = chunks[index];
-            let [a, b, c, d]: [__m256i; BATCH] = must_cast(*chunk);
-            // A lane that is higher becomes minus one.
-            let front = _mm256_add_epi8(_mm256_cmpgt_epi8(a, limit), _mm256_cmpgt_epi8(b, limit));
-            let back = _mm256_add_epi8(_mm256_cmpgt_epi8(c, limit), _mm256_cmpgt_epi8(d, limit));
-            let higher = _mm256_add_epi8(front, back);
-            counts = _mm256_add_epi16(counts, _mm256_maddubs_epi16(_mm256_set1_epi8(1), higher));
-            chunks[kept] = chunk;
-            kept += usize::from(_mm256_movemask_epi8(higher) != 0);
+        let (limit, mut counts) = (_mm256_set1_epi8(rank.cast_signed()), _mm256_setzero_si256());
+        for (chunks, remaining) in
+            must_cast_ref::<_, [Half; 2]>(registers).iter().zip(&mut remaining)
+        {
+            let (mut unread, mut kept) = (*remaining, 0);
+            while unread != 0 {
+                let index = unread.trailing_zeros() as usize;
+                unread &= unread - 1;
+                let [a, b, c, d]: [__m256i; BATCH] = must_cast(chunks[index]);
+                // A lane that is higher becomes minus one.
+                let front =
+                    _mm256_add_epi8(_mm256_cmpgt_epi8(a, limit), _mm256_cmpgt_epi8(b, limit));
+                let back =
+                    _mm256_add_epi8(_mm256_cmpgt_epi8(c, limit), _mm256_cmpgt_epi8(d, limit));
+                let higher = _mm256_add_epi8(front, back);
+                counts =
+                    _mm256_add_epi16(counts, _mm256_maddubs_epi16(_mm256_set1_epi8(1), higher));
+                kept |= u64::from(_mm256_movemask_epi8(higher) != 0) << index;
+            }
+            *remaining = kept;
         }
-        chunks.truncate(kept);
         let higher =
             usize::from(must_cast::<_, [i16; 16]>(counts).iter().sum::<i16>().unsigned_abs());
         histogram.add(rank, left - higher);

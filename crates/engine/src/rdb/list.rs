@@ -50,29 +50,44 @@ pub(super) fn skip_listpacks(input: &mut Reader) -> Decoded {
 }
 
 pub(super) fn load(limits: &Limits, kind: Kind, input: &mut impl Input) -> Decoded<Option<List>> {
-    let count = if kind == Kind::ListZiplist { 1 } else { input.count()? };
-    let mut builder = ListBuilder::new(count as usize, limits.list);
-    for _ in 0..count {
-        input.read(|input| match kind {
-            Kind::List => input.with_string(|element| builder.push(element)),
-            _ => load_node(kind, input, &mut builder),
-        })?;
+    let mut left = if kind == Kind::ListZiplist { 1 } else { input.count()? as usize };
+    let mut builder = ListBuilder::new(left, limits.list);
+    while left > 0 {
+        left -= input.read(|input| load_some(kind, left, input, &mut builder))?;
     }
     let list = builder.finish();
     Ok((!list.is_empty()).then_some(list))
 }
 
-fn load_node(kind: Kind, input: &mut Reader, builder: &mut ListBuilder) -> Decoded {
+/// Loads at least one of the `left` elements or nodes, and says how many.
+fn load_some(
+    kind: Kind,
+    left: usize,
+    input: &mut Reader,
+    builder: &mut ListBuilder,
+) -> Decoded<usize> {
     let packing = match kind {
+        Kind::List => None,
         Kind::ListOfListpacks => match input.length()? {
-            PLAIN_NODE => return input.with_string(|element| builder.push(element)),
-            LISTPACK_NODE => Packing::Listpack,
+            PLAIN_NODE => None,
+            LISTPACK_NODE => Some(Packing::Listpack),
             _ => return Err(Fault::Invalid("a list has a node of unknown form")),
         },
-        _ => Packing::Ziplist,
+        _ => Some(Packing::Ziplist),
     };
-    Elements::new(packing, &input.string()?)?.for_each(|element| {
-        builder.push(element);
-        Ok(())
-    })
+    let bytes = input.string()?;
+    match packing {
+        Some(packing) => Elements::new(packing, &bytes)?.for_each(|element| {
+            builder.push(element);
+            Ok(())
+        })?,
+        None => builder.push(&bytes),
+    }
+    let (mut rest, mut loaded) = (input.clone(), 1);
+    if kind == Kind::List {
+        let short_strings = std::iter::from_fn(|| rest.short_string());
+        builder.extend(short_strings.take(left - 1).inspect(|_| loaded += 1));
+        *input = rest;
+    }
+    Ok(loaded)
 }

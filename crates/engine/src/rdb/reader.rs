@@ -152,18 +152,10 @@ impl<'a> Reader<'a> {
         self.short_string().map_or_else(|| self.any_string(), |bytes| Ok(Text::Plain(bytes)))
     }
 
-    /// As [`string`](Self::string), without building a [`Text`] for the usual short string.
+    /// Takes the next string if it is plain, whole, and has a length of one byte. This never
+    /// asks for more input.
     #[inline(always)]
-    pub(super) fn with_string<T>(&mut self, visit: impl FnOnce(&[u8]) -> T) -> Decoded<T> {
-        match self.short_string() {
-            Some(bytes) => Ok(visit(bytes)),
-            None => self.any_string().map(|text| visit(&text)),
-        }
-    }
-
-    /// Takes the next string if it is plain, whole, and has a length of one byte.
-    #[inline(always)]
-    fn short_string(&mut self) -> Option<&'a [u8]> {
+    pub(super) fn short_string(&mut self) -> Option<&'a [u8]> {
         let (&len, rest) = self.rest.split_first().filter(|(len, _)| **len < lead::LENGTH_14)?;
         let bytes;
         (bytes, self.rest) = rest.split_at_checked(len.into())?;

@@ -49,7 +49,7 @@ pub fn place(ctx: &mut Context, key: &[u8], item: Item, announce: impl FnOnce(&m
     announce(ctx);
     if let Some(old) = old {
         ctx.notify_overwritten(key, old.type_name() != type_name);
-        ctx.dispose(old);
+        ctx.dispose_replaced(old);
     }
 }
 
