@@ -40,9 +40,6 @@ RUN sed -i 's/^bind .*/bind * -::*/' /etc/slotwise/slotwise.conf \
     && chown -R 10001:10001 /etc/slotwise \
     && chmod -R u=rwX,go=rX /etc/slotwise /usr/local/lib/slotwise \
     && chmod -R 755 /usr/local/bin
-# With this the image's user, and no other, can become `redis`, to use a volume from Redis's image.
-RUN install -d -g 10001 -m 750 /usr/local/libexec/slotwise \
-    && install -o 999 -g 999 -m 6555 /usr/bin/setpriv /usr/local/libexec/slotwise/setpriv
 COPY --from=binary --chmod=755 /slotwise /usr/local/bin/slotwise
 
 USER 10001:10001

@@ -1,35 +1,15 @@
 #!/bin/bash
-# What the image's programs share: choosing the user, and reading enough of the server's arguments to
+# What the image's programs share: leaving root, and reading enough of the server's arguments to
 # choose defaults and to refuse a volume that would lose the data.
 
 say() {
     echo "slotwise: $*" >&2
 }
 
-# The server's own files. The folder may be anything of the host's, so no others are looked at.
-OWN_FILES=(/data -xdev -maxdepth 2 -regextype posix-extended
-    -regex '/data(/[^/]*\.(rdb|aof)|/nodes\.conf|/appendonlydir(/[^/]*)?)?')
-# A copy of setpriv that acts as the user `redis`, and that only the image's own user can reach.
-AS_REDIS=/usr/local/libexec/slotwise/setpriv
-
-# choose_user ARGUMENT... runs the calling program again as another user, if /data calls for that.
-choose_user() {
-    if [ "$EUID" = 0 ]; then leave_root "$@"; else follow_redis_volume "$@"; fi
-}
-
-# Redis's image leaves a volume that only its user, 999, may use.
-follow_redis_volume() {
-    local become=("$AS_REDIS" --reuid 999 --regid 999 --keep-groups --no-new-privs)
-    [[ $EUID != 999 && $(stat -c %u /data) = 999 ]] || return 0
-    [ -n "$(find "${OWN_FILES[@]}" -uid 999 ! -writable -print -quit 2>/dev/null)" ] || return 0
-    # With no-new-privileges, this fails.
-    "${become[@]}" true 2>/dev/null || return 0
-    say "running as the user redis (999), who owns /data"
-    exec "${become[@]}" "$0" "$@"
-}
-
-# Root becomes the owner of /data. A volume that is root's goes to the image's user.
+# leave_root ARGUMENT... runs the calling program again as the owner of /data, if it runs as root.
+# So a volume from Redis's image stays Redis's. One that is root's goes to the image's user.
 leave_root() {
+    [ "$EUID" = 0 ] || return 0
     local owner become
     owner=$(stat -c %u:%g /data)
     [ "${owner%:*}" != 0 ] || owner=10001:10001
@@ -38,7 +18,9 @@ leave_root() {
         say "staying root, since the container may not change its user"
         return
     fi
-    find "${OWN_FILES[@]}" ! -user "${owner%:*}" \
+    # Only the server's own files change hands, since the folder may be anything of the host's.
+    find /data -xdev -maxdepth 2 -regextype posix-extended \
+        -regex '/data(/[^/]*\.(rdb|aof)|/nodes\.conf|/appendonlydir(/[^/]*)?)?' ! -user "${owner%:*}" \
         -execdir chown --no-dereference "$owner" {} + || say "could not give /data to user $owner"
     exec "${become[@]}" "$0" "$@"
 }
@@ -146,8 +128,7 @@ refuse_a_volume_of_another_user() {
 start_server() {
     refuse_a_volume_of_another_user
     is_start || defaults=()
-    # The server itself can never change its user.
-    local server=(setpriv --no-new-privs slotwise "${file[@]}" "${defaults[@]}" "${options[@]}")
+    local server=(slotwise "${file[@]}" "${defaults[@]}" "${options[@]}")
     [ "${options[*]: -1}" != - ] || exec "${server[@]}" <<<"$input"
     exec "${server[@]}"
 }

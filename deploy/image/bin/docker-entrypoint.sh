@@ -6,7 +6,7 @@ case ${1:--} in
 -*)
     # shellcheck source=../start.sh
     . /usr/local/lib/slotwise/start.sh
-    choose_user "$@"
+    leave_root "$@"
     read_arguments /etc/slotwise/slotwise.conf "$@"
     if is_start && is_known && ! may_have_password && [ "$(last_value protected-mode yes)" = yes ]; then
         say "clients outside this container are turned away until there is a password: set SLOTWISE_REQUIREPASS." \

@@ -1,7 +1,7 @@
 """Containers of one image, under Docker or, from buildah's storage, under runc.
 
-Each has a read-only root, limits on memory and CPU, by default no way to gain privileges, and a
-network of its own. Its clients run inside it, and are remote when they connect to its `address`.
+Each has a read-only root, limits on memory and CPU, no way to gain privileges, and a network of its
+own. Its clients run inside it, and count as remote when they connect to its `address`.
 """
 
 import json
@@ -48,7 +48,6 @@ class Service:
     volumes: Mapping[str, str] = field(default_factory=dict)
     user: str | None = None
     cap_add: Sequence[str] = ()
-    no_new_privileges: bool = True
 
 
 @dataclass
@@ -126,8 +125,7 @@ class Docker(Engine):
     program = ("docker",)
 
     def prepare(self, name: str, service: Service) -> list[str]:
-        options = [f"--name={name}", "--read-only", "--cpus=1"]
-        options += ["--security-opt=no-new-privileges"] if service.no_new_privileges else []
+        options = [f"--name={name}", "--read-only", "--security-opt=no-new-privileges", "--cpus=1"]
         options += [f"--memory={MEMORY}", f"--memory-swap={MEMORY}", "--cap-drop=ALL"]
         options += [f"--cap-add={capability}" for capability in service.cap_add]
         options += [f"--env={key}={value}" for key, value in service.environment.items()]
@@ -189,7 +187,7 @@ class Runc(Engine):
             "cwd": self.config["WorkingDir"],
             "user": {"uid": int(user), "gid": int(group), "umask": 0o022},
             "capabilities": dict.fromkeys(["bounding", "effective", "permitted"], granted),
-            "noNewPrivileges": service.no_new_privileges,
+            "noNewPrivileges": True,
         }
 
     def _mount(self, volume: str, path: str) -> dict[str, Any]:

@@ -201,25 +201,16 @@ def test_a_volume_of_another_user_is_refused_until_it_starts_as_root(engine, own
 
 
 @pytest.mark.parametrize("mode", ["755", "1777"])
-def test_a_volume_from_redis_image_needs_no_change_of_the_service(engine, mode):
+def test_a_volume_from_redis_image_needs_the_user_that_the_refusal_names(engine, mode):
     volumes = volume_of(engine, "999:999")
     shell(engine, f"chmod {mode} .", volumes=volumes, user="999:999")
-    # Docker's default.
-    options = {"volumes": volumes, "no_new_privileges": False}
-    stranger = engine.start(Service(["redis-server"], user="1234:1234", **options))
-    assert stranger.wait() == 1
-    assert "belongs to 999:999" in stranger.output()
+    refused = engine.start(Service(["redis-server"], volumes=volumes))
+    assert refused.wait() == 1
+    assert 'user: "999:999"' in refused.output()
 
-    server = serve(engine, "redis-server --appendonly yes", **options)
-    assert user_of(server) == 999
+    server = serve(engine, "redis-server --appendonly yes", volumes=volumes, user="999:999")
     assert int(remote(server, "DBSIZE")) > 0
     assert remote(server, "SAVE") == "OK"
-    server.stop()
-    assert user_of(serve(engine, **options)) == 999
-
-    fresh = serve(engine, no_new_privileges=False)
-    assert user_of(fresh) == 10001
-    assert re.search(r"NoNewPrivs:\s+1\n", fresh.run("cat", "/proc/1/status"))
 
 
 @pytest.mark.parametrize("user", [999, 1234, 0])
