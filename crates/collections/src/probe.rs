@@ -1,10 +1,8 @@
 //! Lookups inside collections that are made ahead of their commands, one cache miss at a time.
 
 use crate::prefetch;
-use crate::sorted_set::Place;
 
-const CACHE_LINE: usize = 64;
-const MAX_LINES: usize = 64;
+const MAX_LINES: usize = 16;
 
 /// One stage of several such lookups.
 ///
@@ -13,29 +11,21 @@ const MAX_LINES: usize = 64;
 pub struct Probe {
     /// From zero to below [`Probe::STAGES`].
     pub stage: usize,
-    /// What the present lookup's earlier stages have found.
-    pub memo: Memo,
+    /// The hash of the present lookup's first member, from its first stage on. Most commands have no
+    /// other member. The collection may change between stages, so this only decides what is prefetched.
+    pub hash: Option<u64>,
     lines: [*const u8; MAX_LINES],
     len: usize,
 }
 
-/// The collection may change between stages, so a memo only ever decides what is prefetched.
-#[derive(Clone, Copy, Default)]
-pub struct Memo {
-    /// The first member's hash. Most commands have no other member.
-    hash: Option<u64>,
-    /// Where a range of a sorted set begins.
-    pub(crate) place: Option<Place>,
-}
-
 impl Probe {
-    pub const STAGES: usize = 3;
+    pub const STAGES: usize = 2;
     /// The most members that are prefetched for one command.
     pub const MAX_MEMBERS: usize = 16;
 
     #[inline]
     pub fn new(stage: usize) -> Self {
-        Self { stage, memo: Memo::default(), lines: [std::ptr::null(); _], len: 0 }
+        Self { stage, hash: None, lines: [std::ptr::null(); _], len: 0 }
     }
 
     /// Has the cache line at `address` loaded, which need not be valid.
@@ -46,12 +36,6 @@ impl Probe {
         }
         self.lines[self.len] = address.cast();
         self.len += 1;
-    }
-
-    #[inline]
-    pub(crate) fn load_all(&mut self, bytes: *const [u8]) {
-        let start = bytes.cast::<u8>();
-        (0..bytes.len()).step_by(CACHE_LINE).for_each(|it| self.load(start.wrapping_add(it)));
     }
 
     fn flush(&mut self) {
@@ -68,7 +52,7 @@ impl Probe {
     ) {
         for (nth, member) in members.take(Self::MAX_MEMBERS).enumerate() {
             let bits = match nth {
-                0 => *self.memo.hash.get_or_insert_with(|| hash(member)),
+                0 => *self.hash.get_or_insert_with(|| hash(member)),
                 _ => hash(member),
             };
             visit(self, bits);

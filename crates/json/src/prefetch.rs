@@ -17,7 +17,7 @@ pub(crate) fn root(item: &Item, _: Args, probe: &mut Probe) -> bool {
         Some(root) => contents(root),
         None => {}
     }
-    probe.stage == 0
+    true
 }
 
 /// Loads the containers that are in `parent`.

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use ahash::AHashSet;
+use either::Either;
 
 use super::packed::{Packed, write_head};
 use super::{Field, Hashed, Layout, MAX_PACKED_BYTES, Map, MapLimits};
@@ -31,6 +32,14 @@ impl Map {
         })
     }
 
+    /// The names, in the order of [`iter`](Self::iter). A loop can tell the two forms apart beforehand.
+    pub(crate) fn names(&self) -> Either<impl Iterator<Item = &[u8]>, impl Iterator<Item = &[u8]>> {
+        match &self.0 {
+            Layout::Packed(packed) => Either::Left(packed.rows().map(|(_, field)| field.name)),
+            Layout::Table(table) => Either::Right(table.iter_prefetching().map(|it| it.key())),
+        }
+    }
+
     /// Sets each of `found` to whether the name in the same place is in the map.
     pub(crate) fn contains_each(&self, names: &[impl Deref<Target = [u8]>], found: &mut [bool]) {
         match &self.0 {
@@ -55,10 +64,8 @@ impl Map {
     ) -> bool {
         match &self.0 {
             Layout::Table(table) => table.prefetch_keys(names, probe),
-            Layout::Packed(packed) => {
-                packed.prefetch();
-                false
-            }
+            Layout::Packed(packed) => packed.prefetch(),
         }
+        matches!(self.0, Layout::Table(_))
     }
 }

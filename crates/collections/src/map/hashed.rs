@@ -40,6 +40,12 @@ impl From<Table<FieldRecord>> for Hashed {
     }
 }
 
+impl Drop for Hashed {
+    fn drop(&mut self) {
+        self.table.drop_entries();
+    }
+}
+
 impl Deref for Hashed {
     type Target = Table<FieldRecord>;
 

@@ -203,7 +203,7 @@ fn sift<'a>(
 ) -> usize {
     let mut unlisted = match &source.0 {
         Layout::Integers(integers) => Either::Left(integers),
-        Layout::Strings(map) => Either::Right(map.iter()),
+        Layout::Strings(map) => Either::Right(map.names()),
     };
     let (mut listed, mut found) = (0, 0);
     for len in batch_lens(wanted) {
@@ -217,9 +217,11 @@ fn sift<'a>(
                 integers.append_to(&mut values, listed..listed + len);
                 Listing::Integers(values)
             }
-            Either::Right(fields) => {
+            Either::Right(names) => {
                 let mut members = Vec::with_capacity(len);
-                fields.take(len).for_each(|field| members.push(Member::of_field(field)));
+                either::for_both!(names, names => for name in names.take(len) {
+                    members.push(Member(Spelling::Borrowed(name)));
+                });
                 Listing::Strings(members)
             }
         });

@@ -242,7 +242,7 @@ struct Segment {
 fn slots_for(len: u32, depth: u32) -> usize {
     match depth {
         0 => (len as usize * 7 / 4).max(MIN_SLOTS),
-        _ => (len as usize * 7 / 5 + 1).next_multiple_of(BLOCK_LEN),
+        _ => (len as usize * 13 / 10 + 1).next_multiple_of(BLOCK_LEN),
     }
 }
 
@@ -254,8 +254,10 @@ impl Segment {
         segment
     }
 
+    /// A large set trades slightly longer probes for memory.
     fn is_crowded(&self) -> bool {
-        self.len as usize * 4 > self.slots.len() * 3
+        let max_percent = if self.depth == 0 { 75 } else { 80 };
+        self.len as usize * 100 > self.slots.len() * max_percent
     }
 
     fn is_sparse(&self) -> bool {

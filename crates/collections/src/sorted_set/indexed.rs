@@ -111,8 +111,8 @@ impl Indexed {
     }
 
     #[inline]
-    pub(super) fn partition_by_score(&self, bound: f64, below: impl Fn(f64) -> bool) -> usize {
-        self.order.partition_by_score(bound, below)
+    pub(super) fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
+        self.order.partition_by_score(below)
     }
 
     pub(super) fn partition_by_member(&self, below: impl Fn(&[u8]) -> bool) -> usize {

@@ -26,8 +26,6 @@ use std::ops::Range;
 pub use batches::{LazyMember, Scored, sort};
 pub use builder::{BuildError, SortedSetBuilder};
 use indexed::Indexed;
-pub(crate) use lookahead::Place;
-pub use lookahead::{Need, Start};
 use packed::Packed;
 
 use crate::Gauge;
@@ -113,24 +111,10 @@ impl SortedSet {
         either_form!(&self.0, set => set.rank(member))
     }
 
-    /// How many members have a score below `bound`.
+    /// The rank of the first score that is not `below`, which must hold for the lowest scores only.
     #[inline]
-    pub fn count_below(&self, bound: f64) -> usize {
-        self.partition_by_score(bound, |score| score < bound)
-    }
-
-    /// How many members have a score of at most `bound`.
-    #[inline]
-    pub fn count_up_to(&self, bound: f64) -> usize {
-        self.partition_by_score(bound, |score| score <= bound)
-    }
-
-    #[inline]
-    fn partition_by_score(&self, bound: f64, below: impl Fn(f64) -> bool) -> usize {
-        match &self.0 {
-            Form::Packed(set) => set.partition_by_score(below),
-            Form::Indexed(set) => set.partition_by_score(bound, below),
-        }
+    pub fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
+        either_form!(&self.0, set => set.partition_by_score(below))
     }
 
     /// The rank of the first member that is not `below`. If `below` holds for other members than
@@ -221,12 +205,7 @@ impl SortedSet {
     /// Removes the members at `ranks`, which must lie within the set.
     pub fn remove_range(&mut self, ranks: Range<usize>) {
         assert!(ranks.start <= ranks.end && ranks.end <= self.len());
-        let Range { start, end } = ranks;
-        let is_last = end == self.len();
-        either_form!(&mut self.0, set => set.remove_range(start..end));
-        if start == 0 || is_last {
-            self.prefetch_end(if is_last { Direction::Descending } else { Direction::Ascending });
-        }
+        either_form!(&mut self.0, set => set.remove_range(ranks));
     }
 
     /// Fixes the members as they are now, for [`read_frozen`](Self::read_frozen). A packed set becomes

@@ -66,13 +66,16 @@ impl Pair {
         assert_eq!(self.set.score(member), score);
         let rank = score.map(|score| (self.position(member, score), score));
         assert_eq!(self.set.rank(member), rank);
+        for stage in 0..crate::Probe::STAGES {
+            self.set.prefetch_members([member].into_iter(), &mut crate::Probe::new(stage));
+        }
     }
 
     fn check_bound(&self, bound: f64) {
         let below = self.order.partition_point(|entry| entry.0 < bound);
-        assert_eq!(self.set.count_below(bound), below);
+        assert_eq!(self.set.partition_by_score(|score| score < bound), below);
         let up_to = self.order.partition_point(|entry| entry.0 <= bound);
-        assert_eq!(self.set.count_up_to(bound), up_to);
+        assert_eq!(self.set.partition_by_score(|score| score <= bound), up_to);
     }
 
     fn check_range(&self, ranks: Range<usize>) {
@@ -94,10 +97,6 @@ impl Pair {
     }
 
     fn random_step(&mut self, rng: &mut Rng, member: Vec<u8>, score: f64, growing: bool) {
-        // Fingers for this step, and stale ones for later steps with the same scores.
-        let other = (score + f64::from(rng.i8(-2..2))).abs();
-        let fingers = [score, other].into_iter().chain(self.scores.get(&member).copied());
-        self.set.prefetch_scores(fingers.filter(|_| rng.bool()), &mut crate::Probe::new(0));
         match rng.u8(..20) {
             0..10 if growing => self.insert(member, score),
             0..2 => self.insert(member, score),
@@ -361,25 +360,6 @@ fn lookups_in_batches_match_the_model() {
             let expected = order.iter().filter(|entry| bounds.contains(&entry.0)).cloned();
             let actual = set.between(bounds.clone()).map(|(it, score)| owned((it.get(), score)));
             assert!(actual.eq(expected));
-        }
-    }
-}
-
-#[test]
-fn a_probe_survives_any_change_between_its_stages() {
-    let mut rng = Rng::with_seed(8);
-    let sets = [3, 250, 5_000].map(|members| built_at_once(&mut rng, members, 70).set);
-    for _ in 0..500 {
-        let (name, mut probe) = (member(rng.usize(..300)), crate::Probe::new(0));
-        let start = [Start::Rank(rng.usize(..6_000)), Start::Score(any_score(&mut rng, 70))];
-        let direction = [Direction::Ascending, Direction::Descending];
-        let beginning = rng.choice(start).zip(rng.choice(direction));
-        for stage in 0..crate::Probe::STAGES {
-            let set = &sets[rng.usize(..sets.len())];
-            probe.stage = stage;
-            let goes_on = set.prefetch_members([&name[..]].into_iter(), Need::Change, &mut probe);
-            assert_eq!(goes_on, !set.is_packed() && stage + 1 < crate::Probe::STAGES);
-            set.prefetch_range(|| beginning, &mut probe);
         }
     }
 }

@@ -12,9 +12,7 @@ mod search;
 mod sphere;
 
 use query::Form;
-use slotwise_collections::Probe;
-use slotwise_collections::sorted_set::{Need, SortedSet};
-use slotwise_engine::keyspace::Item;
+use slotwise_collections::sorted_set::SortedSet;
 use slotwise_engine::{
     Acl, Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, args, flags,
     keyword,
@@ -34,7 +32,7 @@ const MAY_STORE: Flags = flags!(Flags: WRITE | DENYOOM);
 static COMMANDS: &[Command] = &[
     Command::new("geoadd", -5, flags!(Flags: WRITE | DENYOOM), geoadd)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | UPDATE))])
-        .prefetch(prefetch_places)
+        .prefetch(prefetch::groups::<3>)
         .doc(
             "3.2.0",
             "key [NX | XX] [CH] longitude latitude member [longitude latitude member ...]",
@@ -42,15 +40,15 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("geopos", -2, Flags::READONLY, geopos)
         .keys(&[SOURCE])
-        .prefetch(prefetch::scores)
+        .prefetch(prefetch::members)
         .doc("3.2.0", "key [member [member ...]]", "Reads the longitude and latitude of places."),
     Command::new("geohash", -2, Flags::READONLY, geohash)
         .keys(&[SOURCE])
-        .prefetch(prefetch::scores)
+        .prefetch(prefetch::members)
         .doc("3.2.0", "key [member [member ...]]", "Reads places as standard geohash strings."),
     Command::new("geodist", -4, Flags::READONLY, geodist)
         .keys(&[SOURCE])
-        .prefetch(prefetch::scores)
+        .prefetch(prefetch::members)
         .doc(
             "3.2.0",
             "key member1 member2 [M | KM | FT | MI]",
@@ -147,12 +145,6 @@ fn find_radius_keys(args: Args, first_option: usize, visit: &mut dyn FnMut(usize
             visit(destination, OVERWRITES);
         }
     }
-}
-
-/// Triples that end with a member end the command, whatever options come first.
-fn prefetch_places(item: &Item, args: Args, probe: &mut Probe) -> bool {
-    let members = args[2..].as_rchunks::<3>().1.iter().map(|[_, _, member]| member);
-    prefetch::members(item, members, Need::Change, probe)
 }
 
 fn geoadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

@@ -35,7 +35,7 @@ static COMMANDS: &[Command] = &[
     Command::new("hmget", -3, READ, read::hmget).keys(READS).prefetch(prefetch::fields).doc("2.0.0", "key field [field ...]", "Reads several fields of a hash."),
     Command::new("hexists", 3, READ, read::hexists).keys(INSPECTS).prefetch(prefetch::fields).doc("2.0.0", "key field", "Says whether a hash has a field."),
     Command::new("hstrlen", 3, READ, read::hstrlen).keys(INSPECTS).prefetch(prefetch::fields).doc("3.2.0", "key field", "Measures a field's value in bytes."),
-    Command::new("hlen", 2, READ, read::hlen).keys(INSPECTS).prefetch_values().doc("2.0.0", "key", "Counts a hash's fields."),
+    Command::new("hlen", 2, READ, read::hlen).keys(INSPECTS).doc("2.0.0", "key", "Counts a hash's fields."),
     Command::new("hgetall", 2, Flags::READONLY, read::hgetall).keys(READS).tips(ANY_ORDER).prefetch_values().doc("2.0.0", "key", "Reads a whole hash."),
     Command::new("hkeys", 2, Flags::READONLY, read::hkeys).keys(READS).tips(ANY_ORDER).prefetch_values().doc("2.0.0", "key", "Lists a hash's field names."),
     Command::new("hvals", 2, Flags::READONLY, read::hvals).keys(READS).tips(ANY_ORDER).prefetch_values().doc("2.0.0", "key", "Lists a hash's values."),

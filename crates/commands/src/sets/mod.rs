@@ -55,7 +55,7 @@ static COMMANDS: &[Command] = &[
         .tips(VARIES)
         .prefetch_values()
         .doc("1.0.0", "key [count]", "Takes members out of a set by chance."),
-    Command::new("scard", 2, READ, members::scard).keys(INSPECTS).prefetch_values().doc(
+    Command::new("scard", 2, READ, members::scard).keys(INSPECTS).doc(
         "1.0.0",
         "key",
         "Counts a set's members.",

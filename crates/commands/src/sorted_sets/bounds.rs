@@ -73,8 +73,8 @@ impl<'a> Bounds<'a> {
             Self::Scores(boundaries) => boundaries.map(|boundary| match boundary {
                 Boundary::Start | Boundary::Before(f64::NEG_INFINITY) => 0,
                 Boundary::End | Boundary::After(f64::INFINITY) => len,
-                Boundary::Before(bound) => set.count_below(bound),
-                Boundary::After(bound) => set.count_up_to(bound),
+                Boundary::Before(bound) => set.partition_by_score(|score| score < bound),
+                Boundary::After(bound) => set.partition_by_score(|score| score <= bound),
             }),
             Self::Members(boundaries) => boundaries.map(|boundary| match boundary {
                 Boundary::Start => 0,

@@ -20,51 +20,50 @@ const COMBINED_AND_STORED: &[KeySpec] = &[DESTINATION, KeySpec::counted(2, 1, RE
 pub(super) static COMMANDS: &[Command] = &[
     Command::new("zadd", -4, flags!(Flags: WRITE | DENYOOM | FAST), add::zadd)
         .keys(UPDATED)
-        .prefetch(prefetch::additions)
+        .prefetch(prefetch::groups::<2>)
         .doc("1.2.0", "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]", "Adds members, or gives them new scores."),
     Command::new("zincrby", 4, flags!(Flags: WRITE | DENYOOM | FAST), add::zincrby)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))])
-        .prefetch(prefetch::increment)
+        .prefetch(prefetch::groups::<2>)
         .doc("1.2.0", "key increment member", "Adds to a member's score, which starts at zero."),
     Command::new("zrem", -3, flags!(Flags: WRITE | FAST), members::zrem)
         .keys(TRIMMED)
-        .prefetch(prefetch::removals)
+        .prefetch(prefetch::members)
         .doc("1.2.0", "key member [member ...]", "Removes members by name."),
     Command::new("zcard", 2, flags!(Flags: READONLY | FAST), members::zcard)
         .keys(&[KeySpec::at(1, KeyFlags::RO)])
-        .prefetch_values()
         .doc("1.2.0", "key", "Counts all members."),
     Command::new("zscore", 3, flags!(Flags: READONLY | FAST), members::zscore)
         .keys(READ)
-        .prefetch(prefetch::scores)
+        .prefetch(prefetch::members)
         .doc("1.2.0", "key member", "Reads a member's score."),
     Command::new("zmscore", -3, flags!(Flags: READONLY | FAST), members::zmscore)
         .keys(READ)
-        .prefetch(prefetch::scores)
+        .prefetch(prefetch::members)
         .doc("6.2.0", "key member [member ...]", "Reads the scores of several members."),
     Command::new("zrank", -3, flags!(Flags: READONLY | FAST), members::zrank)
         .keys(READ)
-        .prefetch(prefetch::rank)
+        .prefetch(prefetch::member)
         .doc("2.0.0", "key member [WITHSCORE]", "Counts the members that come before one."),
     Command::new("zrevrank", -3, flags!(Flags: READONLY | FAST), members::zrevrank)
         .keys(READ)
-        .prefetch(prefetch::rank)
+        .prefetch(prefetch::member)
         .doc("2.0.0", "key member [WITHSCORE]", "Counts the members that come after one."),
     Command::new("zrange", -4, Flags::READONLY, |ctx, args, reply| ranges::read(ctx, args, None, reply))
         .keys(READ)
-        .prefetch(prefetch::any_range)
+        .prefetch_values()
         .doc("1.2.0", "key start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]", "Lists the members between two ranks, scores or names."),
     Command::new("zrevrange", -4, Flags::READONLY, |ctx, args, reply| ranges::read(ctx, args, Some((By::Rank, Descending)), reply))
         .keys(READ)
-        .prefetch(|item, args, probe| prefetch::range(item, args, || (By::Rank, Descending), probe))
+        .prefetch_values()
         .doc("1.2.0", "key start stop [WITHSCORES]", "Lists the members between two ranks, counted from the highest score."),
     Command::new("zrangebyscore", -4, Flags::READONLY, |ctx, args, reply| ranges::read(ctx, args, Some((By::Score, Ascending)), reply))
         .keys(READ)
-        .prefetch(|item, args, probe| prefetch::range(item, args, || (By::Score, Ascending), probe))
+        .prefetch_values()
         .doc("1.0.5", "key min max [WITHSCORES] [LIMIT offset count]", "Lists the members between two scores, lowest first."),
     Command::new("zrevrangebyscore", -4, Flags::READONLY, |ctx, args, reply| ranges::read(ctx, args, Some((By::Score, Descending)), reply))
         .keys(READ)
-        .prefetch(|item, args, probe| prefetch::range(item, args, || (By::Score, Descending), probe))
+        .prefetch_values()
         .doc("2.2.0", "key max min [WITHSCORES] [LIMIT offset count]", "Lists the members between two scores, highest first."),
     Command::new("zrangebylex", -4, Flags::READONLY, |ctx, args, reply| ranges::read(ctx, args, Some((By::Member, Ascending)), reply))
         .keys(READ)
@@ -80,7 +79,7 @@ pub(super) static COMMANDS: &[Command] = &[
         .doc("6.2.0", "dst src min max [BYSCORE | BYLEX] [REV] [LIMIT offset count]", "Copies a range of members to another key."),
     Command::new("zcount", 4, flags!(Flags: READONLY | FAST), |ctx, args, reply| ranges::count(ctx, args, By::Score, reply))
         .keys(READ)
-        .prefetch(prefetch::score_bounds)
+        .prefetch_values()
         .doc("2.0.0", "key min max", "Counts the members between two scores."),
     Command::new("zlexcount", 4, flags!(Flags: READONLY | FAST), |ctx, args, reply| ranges::count(ctx, args, By::Member, reply))
         .keys(READ)
@@ -88,11 +87,11 @@ pub(super) static COMMANDS: &[Command] = &[
         .doc("2.8.9", "key min max", "Counts the members between two names, where all scores are equal."),
     Command::new("zremrangebyrank", 4, Flags::WRITE, |ctx, args, reply| ranges::remove(ctx, args, By::Rank, reply))
         .keys(TRIMMED)
-        .prefetch(|item, args, probe| prefetch::range(item, args, || (By::Rank, Ascending), probe))
+        .prefetch_values()
         .doc("2.0.0", "key start stop", "Removes the members between two ranks."),
     Command::new("zremrangebyscore", 4, Flags::WRITE, |ctx, args, reply| ranges::remove(ctx, args, By::Score, reply))
         .keys(TRIMMED)
-        .prefetch(|item, args, probe| prefetch::range(item, args, || (By::Score, Ascending), probe))
+        .prefetch_values()
         .doc("1.2.0", "key min max", "Removes the members between two scores."),
     Command::new("zremrangebylex", 4, Flags::WRITE, |ctx, args, reply| ranges::remove(ctx, args, By::Member, reply))
         .keys(TRIMMED)

@@ -9,8 +9,8 @@ use crate::keyspace::{Expiring, Item, Keys, RawString, Value};
 
 /// A value that takes more effort than this to free is freed on another thread.
 const MAX_INLINE_FREE_EFFORT: usize = 64;
-/// The same for a value that is overwritten. Its successor took longer to build than this takes to free,
-/// and the next one finds the blocks in the cache.
+/// The same for a value that is overwritten. A key that is stored again and again, as by SUNIONSTORE,
+/// would otherwise have its blocks pass between two threads' caches each time.
 const MAX_REPLACED_FREE_EFFORT: usize = 1024;
 
 /// A key that was looked up once, to be inspected and then written. Creating, overwriting or
@@ -93,6 +93,14 @@ impl<'a> Context<'a> {
         let (db, seen) = (self.caller.db, self.seen.get_mut());
         let keys = &mut self.shards[shard].databases[usize::from(db)].keys;
         keys.edit(entry_ref, |key| Seen::note_edit(seen, db, key))
+    }
+
+    /// As [`dispose`](Self::dispose), for an item that has been overwritten.
+    #[inline]
+    pub(crate) fn dispose_replaced(&self, item: Item) {
+        if item.value().is_some_and(|value| value.free_effort() > MAX_REPLACED_FREE_EFFORT) {
+            self.dispose(item);
+        }
     }
 
     /// Drops an item, on another thread if its value is large.
@@ -221,9 +229,7 @@ impl<'c> Entry<'c, '_> {
         match self.entry_ref {
             Ok(entry_ref) => {
                 let old = self.keys().replace(entry_ref, item);
-                if old.value().is_some_and(|value| value.free_effort() > MAX_REPLACED_FREE_EFFORT) {
-                    self.ctx.dispose(old);
-                }
+                self.ctx.dispose_replaced(old);
             }
             Err(hash) => _ = self.create(hash, item),
         }

@@ -7,7 +7,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use slotwise_collections::{Hash, Hint, Memo, Probe, Table, prefetch};
+use slotwise_collections::{Hash, Hint, Probe, Table, prefetch};
 
 use super::DispatchContext;
 use crate::command::Prefetcher;
@@ -15,10 +15,10 @@ use crate::keyspace::Item;
 use crate::{Args, Command, Flags};
 
 /// How many keys ahead of execution each stage works. The last stages are those of a [`Probe`].
-const DISTANCES: [usize; KEY_STAGES + Probe::STAGES] = [58, 46, 36, 27, 18, 9];
+const DISTANCES: [usize; KEY_STAGES + Probe::STAGES] = [49, 37, 27, 18, 9];
 const KEY_STAGES: usize = 3;
 /// How much nearer the keys' stages work when no call prefetches into a value.
-const VALUE_LEAD: usize = 18;
+const VALUE_LEAD: usize = 9;
 /// How many keys the stages move on at a time, so that the page-table walks of their requests
 /// overlap.
 const STRIDE: usize = 8;
@@ -27,8 +27,9 @@ const MAX_KEYS_PER_CALL: usize = 256;
 
 /// How far each stage has come with the keys of a list of calls.
 pub struct Lookahead<'r> {
-    /// For each key whose value is prefetched, its call's prefetcher and arguments.
-    values: Vec<(Prefetcher, Args<'r>, Memo)>,
+    /// For each key whose value is prefetched, its call's prefetcher and arguments, and the
+    /// [`Probe::hash`].
+    values: Vec<(Prefetcher, Args<'r>, Option<u64>)>,
     /// The first key of the calls that have not begun.
     front: usize,
     /// The stages next move on when the front has come this far.
@@ -112,7 +113,7 @@ impl DispatchContext<'_> {
                             if values.is_empty() {
                                 values.reserve(keys.capacity() - keys.len());
                             }
-                            values.push((prefetcher, args, Memo::default()));
+                            values.push((prefetcher, args, None));
                             values.len() as u32 - 1
                         });
                         keys.push(Upcoming {
@@ -187,13 +188,13 @@ impl DispatchContext<'_> {
         let mut probe = None;
         for key in keys {
             if let Some(index) = key.value {
-                let (prefetcher, args, memo) = &mut ahead.values[index as usize];
+                let (prefetcher, args, hash) = &mut ahead.values[index as usize];
                 let probe = probe.get_or_insert_with(|| Probe::new(stage));
-                probe.memo = *memo;
+                probe.hash = *hash;
                 if !self.likely_item(key).is_some_and(|item| prefetcher(item, args, probe)) {
                     key.value = None;
                 }
-                *memo = probe.memo;
+                *hash = probe.hash;
             }
         }
     }

@@ -1,13 +1,10 @@
 //! Building a whole list at once, and the halves of a search, for callers that overlap many searches.
 
-use std::mem::offset_of;
-
-use super::run::{Link, NO_RUN, Payload, Pool, Run};
-use super::{Entry, RUN_LEN, RunId, SkipList};
+use super::run::{Link, NO_RUN, Payload, Pool, RunId};
+use super::{Entry, RUN_LEN, SkipList};
 use crate::prefetch;
 use crate::prefetch::prefetch_all;
 use crate::sorted_set::arena::Handle;
-use crate::sorted_set::{Direction, Start};
 
 impl SkipList {
     pub(in crate::sorted_set) fn from_sorted(
@@ -39,7 +36,7 @@ impl SkipList {
 
     /// Loads a base run at once, where a search would wait for one line after another.
     #[inline(always)]
-    pub(in crate::sorted_set) fn prefetch_run(&self, run: RunId, with_scores: bool) {
+    pub(super) fn prefetch_run(&self, run: RunId, with_scores: bool) {
         let run = &self.base[run];
         if with_scores {
             prefetch_all(std::slice::from_ref(run));
@@ -48,34 +45,6 @@ impl SkipList {
             // The run's header may shift the last few handles into a line of their own.
             prefetch(&run.handles[RUN_LEN - 1]);
         }
-    }
-
-    /// What [`prefetch_run`](Self::prefetch_run) would load.
-    #[inline]
-    pub(in crate::sorted_set) fn bytes_of(&self, run: RunId, with_scores: bool) -> *const [u8] {
-        let len = if with_scores { size_of::<Run<()>>() } else { offset_of!(Run<()>, scores) };
-        std::ptr::slice_from_raw_parts(std::ptr::from_ref(&self.base[run]).cast(), len)
-    }
-
-    /// Up to `len` of a base run's handles, from `start` on. The run may be gone, or have changed.
-    #[inline]
-    pub(in crate::sorted_set) fn handles_from(
-        &self,
-        run: RunId,
-        start: Start,
-        direction: Direction,
-        len: usize,
-    ) -> &[Handle] {
-        let Some(run) = self.base.get(run) else { return &[] };
-        let slot = match start {
-            Start::Rank(slot) => slot,
-            Start::Score(score) => run.partition_by_score(|other| other < score),
-        };
-        let (first, end) = match direction {
-            Direction::Ascending => (slot, slot + len),
-            Direction::Descending => ((slot + 1).saturating_sub(len), slot + 1),
-        };
-        run.handles.get(first..end.min(run.len())).unwrap_or_default()
     }
 
     /// The entries whose scores are at least `score`.

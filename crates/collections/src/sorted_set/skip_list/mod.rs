@@ -19,13 +19,11 @@
 
 mod balance;
 mod batches;
-mod fingers;
 mod run;
 
 use std::ops::Range;
 
-pub(super) use run::RunId;
-use run::{Link, Payload, Pool, Run};
+use run::{Link, Payload, Pool, Run, RunId};
 
 use super::Direction;
 use super::arena::{Arena, Handle};
@@ -36,8 +34,6 @@ use crate::prefetch::prefetch_all;
 pub(super) const RUN_LEN: usize = 63;
 /// Every run but the top one has at least this many entries.
 const MIN_RUN_LEN: usize = RUN_LEN / 4;
-/// In a shorter list that is used often, the runs stay in the cache, and are not worth prefetching.
-pub(super) const MIN_LARGE_LEN: usize = if cfg!(test) { 200 } else { 8192 };
 /// Enough upper levels for as many members as there are handles.
 const MAX_HEIGHT: usize = 7;
 
@@ -96,12 +92,10 @@ impl SkipList {
         self.skipped_by(&path) + self.base[path.base()].slot_of(entry.handle)
     }
 
-    /// The rank of the first score that is not `below`, which holds for all scores under `bound` and for
-    /// none over it.
+    /// The rank of the first score that is not `below`.
     #[inline]
-    pub(super) fn partition_by_score(&self, bound: f64, below: impl Fn(f64) -> bool) -> usize {
-        let search = || self.descend(|run| run.partition_by_score(&below));
-        let path = self.follow_finger(bound).unwrap_or_else(search);
+    pub(super) fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
+        let path = self.descend(|run| run.partition_by_score(&below));
         self.prefetch_run(path.base(), true);
         self.skipped_by(&path) + self.base[path.base()].partition_by_score(&below)
     }
@@ -157,13 +151,10 @@ impl SkipList {
     /// Moves an entry that is in the list to where `score` puts it.
     pub(super) fn rescore(&mut self, old: Entry, score: f64, arena: &Arena) {
         let new = Entry { score, ..old };
-        let [from, mut to] = match self.follow_finger(old.score) {
-            Some(from) => [from, self.descend_to(new, arena)],
-            None => self.descend_in_step(
-                #[inline(always)]
-                |nth, run| run.slot_after([old, new][nth], arena).saturating_sub(1),
-            ),
-        };
+        let [from, mut to] = self.descend_in_step(
+            #[inline(always)]
+            |nth, run| run.slot_after([old, new][nth], arena).saturating_sub(1),
+        );
         self.prefetch_run(from.base(), true);
         self.prefetch_run(to.base(), true);
 
@@ -210,9 +201,6 @@ impl SkipList {
     /// The path to the base run in which `entry` belongs.
     #[inline(always)]
     fn descend_to(&self, entry: Entry, arena: &Arena) -> Path {
-        if let Some(path) = self.follow_finger(entry.score) {
-            return path;
-        }
         self.descend(
             #[inline(always)]
             |run| run.slot_after(entry, arena),
