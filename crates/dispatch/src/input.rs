@@ -65,8 +65,8 @@ impl Input {
     /// The length from which the first request is big, if the input is that long.
     #[inline]
     pub(crate) fn big_from(&self) -> Option<usize> {
-        let is_short_enough = self.is_reserved || self.big.is_some();
-        let least = if is_short_enough { MIN_SHARED_LEN } else { MIN_BIG_REQUEST };
+        let is_expected = self.is_reserved || self.big.is_some();
+        let least = if is_expected { MIN_SHARED_LEN } else { MIN_BIG_REQUEST };
         Some(least).filter(|&least| self.len() >= least)
     }
 

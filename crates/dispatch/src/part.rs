@@ -148,6 +148,8 @@ pub(crate) struct Part {
     /// The flags of all the calls' commands.
     flags: Flags,
     has_slow_call: bool,
+    /// Whether the part has a share of a gather that may read many keys.
+    has_slow_map: bool,
     /// Another thread has executed the part, so its buffers are in that thread's cache.
     pub(crate) has_travelled: bool,
     /// Filled just before the part runs, and emptied right after.
@@ -194,8 +196,13 @@ impl Part {
         | Op::Map(command) = call.op
         {
             self.flags |= command.flags;
-            self.has_slow_call |=
-                !command.flags.intersects(Flags::FAST | Flags::WRITE | Flags::PUBSUB);
+            let is_slow = !command
+                .flags
+                .intersects(Flags::FAST | Flags::BRIEF | Flags::WRITE | Flags::PUBSUB);
+            self.has_slow_call |= is_slow;
+            if let Op::Map(_) = call.op {
+                self.has_slow_map |= is_slow && command.flags.contains(Flags::READONLY);
+            }
         }
         self.calls.push(call);
         self.calls.len() - 1
@@ -217,7 +224,8 @@ impl Part {
 
     /// Whether the part is quick as long as its scripts and ranges are small, which most are.
     pub(crate) fn is_short(&self) -> bool {
-        !self.flags.intersects(Flags::PAUSES | Flags::MIGRATES)
+        !self.has_slow_map
+            && !self.flags.intersects(Flags::PAUSES | Flags::MIGRATES)
             && self.calls.len() <= MAX_SHORT_CALLS
     }
 
@@ -278,7 +286,7 @@ impl Part {
         self.effects.commands.clear();
         self.effects.markers.clear();
         (self.session, self.flags, self.has_slow_call) = (None, Flags::empty(), false);
-        self.kept = self.capacity();
+        (self.has_slow_map, self.kept) = (false, self.capacity());
     }
 
     fn capacity(&self) -> usize {

@@ -33,3 +33,18 @@ fn unpipelined_connections_come_together_and_lose_nothing() {
     server.restart(&settings).unwrap();
     assert_eq!(server.client().call(&["GET", "count"]).text(), count.to_string());
 }
+
+/// A quiet host must not send its guest straight back.
+#[test]
+fn a_connection_does_not_move_more_often_than_the_load_changes() {
+    let server = start(&[]);
+    let mut clients = [(); 2].map(|()| server.client());
+    let guest = clients.iter_mut().find_map(|it| (thread_of(it) != "0").then_some(it)).unwrap();
+    let mut moves = 0;
+    wait_until("the connection has moved", || {
+        (0..2000).for_each(|_| assert_eq!(guest.call(&["SET", "a", "1"]), Reply::ok()));
+        moves = guest.info("dispatch_connection_moves").unwrap().parse().unwrap();
+        moves > 0
+    });
+    assert!(moves < 10, "{moves} moves");
+}

@@ -71,7 +71,7 @@ static COMMANDS: &[Command] = &[
             "cursor [MATCH pattern] [COUNT count] [TYPE type]",
             "Lists keys a few at a time.",
         ),
-    Command::gather::<listing::RandomKey>("randomkey", 1, Flags::READONLY)
+    Command::gather::<listing::RandomKey>("randomkey", 1, flags!(Flags: READONLY | BRIEF))
         .tips(&["request_policy:all_shards", "response_policy:special", "nondeterministic_output"])
         .doc("1.0.0", "", "Picks a key by chance."),
 ];

@@ -33,6 +33,10 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// A group takes no more events than this, so that a steady stream cannot keep the group from
 /// ending.
 const MAX_GROUP: usize = 1024;
+/// A shard's thread does not wait for a disk that has taken this long over a group. It leaves the
+/// disk alone for so many times as long.
+const SLOW_GROUP: Duration = Duration::from_millis(1);
+const SLOW_GROUP_PENALTY: u32 = 20;
 const MAX_KEPT_CAPACITY: usize = 4 << 20;
 
 pub(super) enum Event {
@@ -84,6 +88,8 @@ pub(super) struct Appender {
     passed_on: Option<Event>,
     /// Whether the AOF's thread will wake up without an event.
     has_timeout: bool,
+    /// Until then the disk counts as slow.
+    slow_until: Instant,
     disk: Arc<dyn Disk>,
     shared: Arc<SharedState>,
     /// Read when it is first needed.
@@ -143,6 +149,7 @@ impl Appender {
             events,
             passed_on: None,
             has_timeout: false,
+            slow_until: Instant::now(),
             disk: Persistence::of(shards.server()).disk(),
             shared: shards.server().shared(),
             folder: None,
@@ -202,11 +209,11 @@ impl Appender {
     }
 
     /// As [`write_group`](Self::write_group), on a shard's thread. That takes only plain entries, and none
-    /// while the file is failing, being replaced, or being synced, which can stall a write.
+    /// while the file is slow, failing, being replaced, or being synced, which can stall a write.
     /// False if the AOF's thread has anything left to do.
     pub(super) fn write_plain_group(&mut self, shards: &Shards) -> bool {
-        if self.failure.is_some() || self.is_syncing || self.switch.is_some() || self.base.is_some()
-        {
+        let is_busy = self.is_syncing || self.switch.is_some() || self.base.is_some();
+        if is_busy || self.failure.is_some() || Instant::now() < self.slow_until {
             return false;
         }
         let mut entries = 0;
@@ -233,7 +240,12 @@ impl Appender {
     }
 
     fn end_group(&mut self, shards: &Shards, entries: usize, was_on: bool) {
+        let started = Instant::now();
         self.commit();
+        let took = started.elapsed();
+        if took >= SLOW_GROUP {
+            self.slow_until = self.slow_until.max(started + took * SLOW_GROUP_PENALTY);
+        }
         let rewrite = self.finish_rewrite();
         self.announce(shards, rewrite, was_on);
         // Held replies wait for the shards to learn of a recovery, lest the next write be refused.

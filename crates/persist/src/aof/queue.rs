@@ -70,6 +70,7 @@ impl Queue {
         let held = HELD.get().zip(event.plain_len()).map(|(held, len)| held + len.max(1));
         // The appender is gone only once the server is stopping.
         _ = self.events.send(event);
+        // Once the thread is woken, nothing more is held back in this tick.
         HELD.set(held.filter(|&bytes| bytes <= MAX_HELD_BYTES));
         if HELD.get().is_none() {
             self.thread.unpark();

@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::platform::thread_cpu_time;
 
 const WINDOW: Duration = Duration::from_millis(20);
-/// With this many ticks a second, a thread spends a few percent of its core on waking up.
-const LIVELY_RATE: f64 = 1500.0;
+/// With this many reads a second, a thread can spend a few percent of its core on waking up.
+const LIVELY_RATE: f64 = 2000.0;
 /// How long a thread counts as lively after it last was.
 const LIVELY_FOR: Duration = Duration::from_secs(2);
 
@@ -25,6 +25,7 @@ pub(super) struct Meter {
     start: Duration,
     cpu_at_start: Duration,
     window: Window,
+    reads: u32,
     lively_at: Duration,
 }
 
@@ -34,8 +35,14 @@ impl Meter {
             start,
             cpu_at_start: thread_cpu_time(),
             window: Window::default(),
+            reads: 0,
             lively_at: Duration::ZERO,
         }
+    }
+
+    #[inline]
+    pub(super) fn count_read(&mut self) {
+        self.reads += 1;
     }
 
     /// Returns the window that the tick ends, if it ends one.
@@ -51,11 +58,15 @@ impl Meter {
     fn end_window(&mut self, end: Duration) -> Window {
         let (ended, lively_at) = (std::mem::replace(self, Self::new(end)), &mut self.lively_at);
         let length = end.abs_diff(ended.start);
-        let is_lively = f64::from(ended.window.ticks) >= LIVELY_RATE * length.as_secs_f64();
+        let is_lively = f64::from(ended.reads) >= LIVELY_RATE * length.as_secs_f64();
         *lively_at = if is_lively { end } else { ended.lively_at };
         let cpu = self.cpu_at_start.saturating_sub(ended.cpu_at_start);
         // A tick that the system has interrupted was not slow.
         Window { length, cpu, longest_tick: ended.window.longest_tick.min(cpu), ..ended.window }
+    }
+
+    pub(super) fn expect_liveliness(&mut self) {
+        self.lively_at = self.start;
     }
 
     /// Whether the thread has lately woken up often enough for that to be worth saving.

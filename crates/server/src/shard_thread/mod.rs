@@ -111,8 +111,8 @@ struct Shared {
     ticker: OnceCell<Waker>,
     meter: RefCell<Meter>,
     packing: Arc<Packing>,
-    /// The number of threads that busy connections are packed onto, if they are.
-    hosts: Cell<Option<usize>>,
+    /// Whether this thread wakes up often enough for packing to be worth it.
+    is_lively: Cell<bool>,
 }
 
 impl Shared {
@@ -127,8 +127,20 @@ impl Shared {
             ticker: OnceCell::new(),
             meter: RefCell::new(Meter::new(ticker::unix_time())),
             packing,
-            hosts: Cell::new(None),
+            is_lively: Cell::new(false),
         }
+    }
+
+    /// The number of threads that this thread's busy connections are to be packed onto, if they are.
+    #[inline]
+    fn hosts(&self) -> Option<usize> {
+        self.is_lively.get().then(|| self.packing.hosts())?
+    }
+
+    /// A lively thread has sent a connection here, which this one must not send straight back.
+    fn welcome_guest(&self) {
+        self.meter.borrow_mut().expect_liveliness();
+        self.is_lively.set(true);
     }
 
     fn request_tick(&self) {

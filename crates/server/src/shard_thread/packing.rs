@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::meter::Window;
@@ -33,7 +34,7 @@ pub(crate) struct Packing {
     hosts: AtomicUsize,
     is_forbidden: AtomicBool,
     /// The CPU time of all threads in the current period, in microseconds.
-    spent: AtomicU64,
+    spent: CachePadded<AtomicU64>,
     period: Mutex<Period>,
     /// For each thread, since when it has been saturated, and the machine's idle time then.
     saturations: Box<[Mutex<Option<(Instant, Duration)>>]>,
@@ -53,7 +54,7 @@ impl Packing {
             threads,
             hosts: AtomicUsize::new(1),
             is_forbidden: AtomicBool::new(false),
-            spent: AtomicU64::new(0),
+            spent: CachePadded::default(),
             period: Mutex::new(Period { start: now, end: now + CALM }),
             saturations: (0..threads).map(|_| Mutex::default()).collect(),
             idle_time: Box::new(idle_time),
@@ -65,12 +66,8 @@ impl Packing {
         self.is_forbidden.store(true, Relaxed);
     }
 
-    /// Takes a thread's latest window into account. Returns the number of hosts, or `None` if the
-    /// connections are to be spread over several threads.
-    pub(super) fn review(&self, thread: usize, window: &Window, now: Instant) -> Option<usize> {
-        if self.threads == 1 {
-            return Some(1);
-        }
+    /// Takes a thread's latest window into account.
+    pub(super) fn review(&self, thread: usize, window: &Window, now: Instant) {
         self.spent.fetch_add(window.cpu.as_micros() as u64, Relaxed);
         if window.longest_tick >= SLOW_TICK {
             self.spread(now, CALM_AFTER_SLOW_TICK);
@@ -79,10 +76,16 @@ impl Packing {
         } else if thread == 0 {
             self.pack_if_calm(now);
         }
-        self.hosts()
+    }
+
+    /// Whether one thread serves all the busy connections.
+    #[inline]
+    pub(super) fn has_one_host(&self) -> bool {
+        self.threads == 1 || self.hosts() == Some(1)
     }
 
     /// `None` while the connections are spread.
+    #[inline]
     pub(crate) fn hosts(&self) -> Option<usize> {
         let hosts = self.hosts.load(Relaxed);
         (hosts < self.threads && !self.is_forbidden.load(Relaxed)).then_some(hosts)
@@ -168,7 +171,7 @@ mod tests {
                 let cpu = STEP.mul_f64((load / hosts as f64).min(1.0));
                 let ticks = cpu.div_duration_f64(turn).ceil() as u32;
                 let window = Window { length: STEP, cpu, ticks, longest_tick: turn };
-                (0..hosts).for_each(|thread| _ = self.packing.review(thread, &window, self.now));
+                (0..hosts).for_each(|thread| self.packing.review(thread, &window, self.now));
             }
             self.packing.hosts.load(Relaxed)
         }

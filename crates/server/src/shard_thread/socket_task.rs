@@ -17,7 +17,7 @@ const MAX_READS_IN_A_ROW: usize = 4;
 /// The pieces of output that one system call takes.
 const MAX_SLICES: usize = 64;
 /// The reads over which a connection's pipelining is judged.
-const READS_JUDGED: u64 = 32;
+const READS_JUDGED: u64 = 16;
 /// A connection with more commands than this to a read pays for its own wake-ups, and is never packed.
 const MAX_COMMANDS_PER_READ: u64 = 64;
 
@@ -34,6 +34,8 @@ struct Habits {
     /// The thread that the connection was accepted for.
     home: usize,
     is_packable: bool,
+    /// Without this, threads that disagree could pass a request back and forth unread.
+    has_read_here: bool,
     /// The reads since that was last judged, and the connection's commands until then.
     reads: u64,
     earlier_commands: u64,
@@ -103,6 +105,10 @@ fn disconnect(shared: &Shared, key: ConnectionKey, error: Option<io::Error>) {
 
 impl<T: Transport> Task<T> {
     async fn run<E: Executor>(mut self) {
+        if self.habits.home != self.shared.thread {
+            self.shared.welcome_guest();
+        }
+        self.habits.has_read_here = false;
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
         self.shared.worker.borrow_mut().set_waker(self.key, waker);
         let end = loop {
@@ -141,8 +147,8 @@ impl<T: Transport> Task<T> {
         if worker.is_over(key) {
             return Poll::Ready(Ok(Stop::Over));
         }
-        let thread = habits.best_thread(shared.hosts.get());
-        if thread != shared.thread && worker.can_move(key) {
+        let thread = habits.best_thread(shared.hosts());
+        if thread != shared.thread && habits.has_read_here && worker.can_move(key) {
             return Poll::Ready(Ok(Stop::MoveTo(thread)));
         }
         let buffer = &mut shared.read_buffer.borrow_mut()[..];
@@ -202,7 +208,7 @@ fn write_slices<'a>(
 impl Habits {
     #[inline]
     fn count_read(&mut self, worker: &Worker, key: ConnectionKey) {
-        self.reads += 1;
+        (self.reads, self.has_read_here) = (self.reads + 1, true);
         if self.reads == READS_JUDGED {
             let commands = worker.commands_of(key);
             self.is_packable =

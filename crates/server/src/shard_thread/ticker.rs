@@ -64,7 +64,7 @@ impl Shared {
     #[inline]
     fn tick_and_log(&self, shards: &Shards) -> NextTick {
         let worker = &mut *self.worker.borrow_mut();
-        if self.hosts.get() != Some(1) {
+        if !(self.is_lively.get() && self.packing.has_one_host()) {
             return self.tick(worker);
         }
         let (next, unwritten) = slotwise_persist::aof::hold_back(|| self.tick(worker));
@@ -81,9 +81,9 @@ impl Shared {
         let (meter, start) = (&mut *self.meter.borrow_mut(), unix_time());
         let next = worker.tick(start.as_micros() as u64);
         if let Some(window) = meter.count_tick(start..unix_time()) {
-            let hosts = self.packing.review(self.thread, &window, Instant::now());
-            self.hosts.set(hosts.filter(|_| meter.is_lively()));
-            worker.spare_wake_ups(self.hosts.get().is_some());
+            self.packing.review(self.thread, &window, Instant::now());
+            self.is_lively.set(meter.is_lively());
+            worker.spare_wake_ups(self.hosts().is_some());
         }
         next
     }
@@ -91,6 +91,7 @@ impl Shared {
     /// Follows a read. Much input is dealt with at once, while it is still in cache.
     #[inline]
     pub(super) fn note_input(&self, worker: &mut Worker, len: usize) {
+        self.meter.borrow_mut().count_read();
         self.unticked.update(|unticked| unticked + len);
         if self.unticked.get() >= worker.bytes_per_tick() {
             self.tick(worker);
