@@ -16,7 +16,7 @@ pub fn keyword(arg: &[u8]) -> impl Deref<Target = [u8]> + use<> {
     let mut word = Keyword { bytes: [0; _], len: arg.len() };
     match arg.len() {
         ..=8 => word.bytes[..8].copy_from_slice(&upper_case_word(arg).to_le_bytes()),
-        ..=MAX_KEYWORD_LEN => {
+        9..=MAX_KEYWORD_LEN => {
             word.bytes.iter_mut().zip(arg).for_each(|(to, from)| *to = from.to_ascii_uppercase());
         }
         _ => word.len = 0,

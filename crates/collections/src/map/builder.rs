@@ -5,6 +5,7 @@
 
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use super::packed::{self, Packed};
 use super::{Field, Layout, MAX_PACKED_BYTES, Map, MapLimits};
@@ -14,6 +15,8 @@ use crate::{Table, short};
 const MAX_EXPECTED: usize = 512;
 const MAX_EXPECTED_IN_TABLE: usize = 1 << 16;
 const USUAL_FIELD_SIZE: usize = 32;
+
+static HASHING: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
 
 pub struct MapBuilder {
     limits: MapLimits,
@@ -28,7 +31,6 @@ struct Gathered {
     len: usize,
     /// Where the names are in `strings`, by open addressing. It is never more than half full.
     names: Vec<Option<Range<u32>>>,
-    hashing: ahash::RandomState,
 }
 
 impl MapBuilder {
@@ -45,7 +47,6 @@ impl MapBuilder {
             heads: Vec::with_capacity(2 * fields),
             len: 0,
             names: vec![None; (2 * fields).next_power_of_two()],
-            hashing: ahash::RandomState::new(),
         });
         Self { limits, map, gathered }
     }
@@ -85,12 +86,15 @@ impl Gathered {
 
     #[inline]
     fn add(&mut self, field: Field) -> bool {
-        let mut hasher = self.hashing.build_hasher();
+        let mut hasher = HASHING.build_hasher();
         hasher.write(field.name);
         let mask = self.names.len() - 1;
         let mut slot = hasher.finish() as usize & mask;
         while let Some(other) = &self.names[slot] {
-            if self.strings[other.start as usize..other.end as usize] == *field.name {
+            if short::same_bytes(
+                &self.strings[other.start as usize..other.end as usize],
+                field.name,
+            ) {
                 return false;
             }
             slot = (slot + 1) & mask;

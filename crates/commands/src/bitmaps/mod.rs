@@ -8,7 +8,9 @@ mod scans;
 
 use std::ops::Range;
 
+use slotwise_collections::{Probe, prefetch};
 use slotwise_config::Events;
+use slotwise_engine::keyspace::Item;
 use slotwise_engine::{
     Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, args, flags, keyword,
 };
@@ -23,11 +25,11 @@ const READS: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))];
 static COMMANDS: &[Command] = &[
     Command::new("getbit", 3, flags!(Flags: READONLY | FAST), getbit)
         .keys(READS)
-        .prefetch_values()
+        .prefetch(prefetch_bit)
         .doc("2.2.0", "key offset", "Reads one bit of a string."),
     Command::new("setbit", 4, flags!(Flags: WRITE | DENYOOM), setbit)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))])
-        .prefetch_values()
+        .prefetch(prefetch_bit)
         .doc(
             "2.2.0",
             "key offset value",
@@ -99,6 +101,13 @@ fn offset(ctx: &Context, arg: &[u8], width: u32) -> Outcome<u64> {
         .and_then(|index| u64::try_from(index).ok()?.checked_mul(width.into()))
         .filter(|offset| offset / 8 < ctx.max_string_len() as u64)
         .ok_or(Error::new("ERR bit offset is not an integer or out of range"))
+}
+
+fn prefetch_bit(item: &Item, args: Args, _: &mut Probe) -> bool {
+    if let (Ok(bytes), Some(offset)) = (item.as_string(), parse_integer(args[2])) {
+        prefetch(bytes.as_ptr().wrapping_add(offset as usize / 8));
+    }
+    false
 }
 
 fn getbit(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

@@ -30,6 +30,7 @@ static COMMANDS: &[Command] = &[
     Command::new("restore", -4, RESTORES, restore::restore)
         .keys(RESTORED)
         .reach(Reach::Decided(restore::reach))
+        .prefetch_values()
         .acl(DANGEROUS)
         .doc("2.6.0", RESTORE_SYNTAX, "Builds a key from what DUMP gave."),
     Command::new("migrate", -6, Flags::WRITE.union(Flags::MIGRATES), migrate::migrate)

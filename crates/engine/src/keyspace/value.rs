@@ -122,6 +122,10 @@ impl Item {
         if let Ok(CModuleObject(value)) = self.get_mut() {
             value.move_to(key);
         }
+        if self.key() == key {
+            self.set_covered(false);
+            return self;
+        }
         let is_marked = self.is_marked();
         let mut renamed = Self(self.0.renamed(key));
         renamed.set_marked(is_marked);

@@ -79,6 +79,10 @@ pub(super) fn load(limits: &Limits, kind: Kind, input: &mut impl Input) -> Decod
     let mut builder = MapBuilder::new(count as usize, limits.hash);
     for _ in 0..count {
         input.read(|input| {
+            if kind == Kind::Hash {
+                let name = input.string()?;
+                return input.with_string(|value| add(&mut builder, &name, value, None))?;
+            }
             let (name, value, expiry) = field(kind, earliest, input, Reader::string)?;
             add(&mut builder, &name, &value, expiry)
         })?;

@@ -152,6 +152,23 @@ impl<'a> Reader<'a> {
         self.short_string().map_or_else(|| self.any_string(), |bytes| Ok(Text::Plain(bytes)))
     }
 
+    /// As [`string`](Self::string), without building a [`Text`].
+    #[inline(always)]
+    pub(super) fn with_string<T>(&mut self, visit: impl FnOnce(&[u8]) -> T) -> Decoded<T> {
+        let (mut digits, expanded);
+        Ok(visit(match self.string_head()? {
+            StringHead::Plain(len) => self.bytes(len)?,
+            StringHead::Integer(number) => {
+                digits = itoa::Buffer::new();
+                digits.format(number).as_bytes()
+            }
+            StringHead::Compressed { stored, len } => {
+                expanded = lzf::decompress(self.bytes(stored)?, len)?;
+                &expanded
+            }
+        }))
+    }
+
     /// Takes the next string if it is plain, whole, and has a length of one byte. This never
     /// asks for more input.
     #[inline(always)]
