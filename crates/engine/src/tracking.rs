@@ -125,9 +125,8 @@ impl Trackers {
 
     /// Where a client's invalidations go: 0 for itself, and -1 if it does not track.
     pub(crate) fn redirect(&self, id: u64) -> i64 {
-        self.get(id).map_or(-1, |tracker| {
-            tracker.redirect.as_ref().map_or(0, |target| target.id as i64)
-        })
+        self.get(id)
+            .map_or(-1, |tracker| tracker.redirect.as_ref().map_or(0, |target| target.id as i64))
     }
 
     /// A client's flags in CLIENT LIST.

@@ -172,3 +172,44 @@ fn the_backlog_keeps_no_more_of_a_big_request_than_its_own_size() {
         wait_until("the request is freed", || number(client, "used_memory") < before + 8 * MB);
     }
 }
+
+/// A request's head must not push a value of a round size into the allocator's next size class.
+#[test]
+fn a_value_of_a_round_size_takes_no_more_than_that() {
+    const COUNT: usize = 100;
+    let server = start(&[]);
+    let client = &mut server.client();
+    for size in [32 * 1024, 48 * 1024] {
+        let (before, value) = (data_size(client), value(0, size));
+        for index in 0..COUNT {
+            let key = format!("{size}:{index}");
+            assert_eq!(client.call(&[b"SET", key.as_bytes(), &value]), Reply::ok());
+        }
+        let each = (data_size(client) - before) / COUNT;
+        assert!(each < size + size / 10, "{each} bytes for {size}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn naming_one_set_many_times_in_a_union_takes_little_memory() {
+    let server = start(&[]);
+    let client = &mut server.client();
+    let members = (0..512).map(|member| member.to_string());
+    client.call(&Vec::from_iter(["SADD", "k"].map(String::from).into_iter().chain(members)));
+    let before = peak_resident(&server);
+    let union = [&["ZUNIONSTORE", "all", "2000"][..], &["k"; 2000]].concat();
+    assert_eq!(client.call(&union), Reply::Integer(512));
+    let growth = peak_resident(&server) - before;
+    assert!(growth < 12 * MB, "{growth}");
+}
+
+#[test]
+#[cfg(feature = "json")]
+fn an_overwritten_document_is_freed_on_another_thread() {
+    let server = start(&[]);
+    let client = &mut server.client();
+    client.call(&["JSON.SET", "doc", "$", &format!("[{}]", ["{}"; 2000].join(","))]);
+    client.call(&["SET", "doc", "small"]);
+    wait_for_info(client, "lazyfreed_objects", "1");
+}

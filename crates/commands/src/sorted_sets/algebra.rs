@@ -88,7 +88,7 @@ impl<'a> Request<'a> {
             ]));
         };
         let (keys, mut rest) = counted[1..].split_at_checked(key_count).ok_or(Error::SYNTAX)?;
-        let inputs = keys.iter().map(|key| Input::of(ctx.read(key))).collect::<Outcome<_>>()?;
+        let inputs = Input::of_each(keys.iter().map(|key| ctx.read(key)))?;
         let mut request = Self {
             operation,
             inputs,

@@ -1,6 +1,8 @@
 //! What a union, an intersection or a difference reads from a key: a sorted set, or a plain one.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use slotwise_collections::sorted_set::{Scored, SortedSet};
 use slotwise_collections::{Member, Set, SetForm};
@@ -18,27 +20,36 @@ pub(super) struct Input<'a> {
 enum Members<'a> {
     Missing,
     Sorted(&'a SortedSet),
-    /// With its integers, once they have been spelled out.
-    Plain(&'a Set, OnceCell<Vec<Member<'a>>>),
+    Plain(&'a Set),
+    /// With its members, once they have been spelled out.
+    Integers(&'a Set, Rc<OnceCell<Vec<Member<'a>>>>),
 }
 
 impl<'a> Input<'a> {
-    pub(super) fn of(item: Option<&'a Item>) -> Outcome<Self> {
-        let members = match item {
-            None => Members::Missing,
-            Some(item) => match item.get() {
-                Ok(set) => Members::Sorted(set),
-                Err(_) => Members::Plain(item.get()?, OnceCell::new()),
-            },
+    /// A set of integers is spelled out only once, however often it is among the `items`.
+    pub(super) fn of_each(items: impl Iterator<Item = Option<&'a Item>>) -> Outcome<Vec<Self>> {
+        let mut spellings = BTreeMap::<&[u8], Rc<_>>::new();
+        let input = |item: Option<&'a Item>| {
+            let members = match item.map(|item| (item, item.get())) {
+                None => Members::Missing,
+                Some((_, Ok(set))) => Members::Sorted(set),
+                Some((item, Err(_))) => match item.get::<Set>()? {
+                    set if set.form() == SetForm::Integers => {
+                        Members::Integers(set, Rc::clone(spellings.entry(item.key()).or_default()))
+                    }
+                    set => Members::Plain(set),
+                },
+            };
+            Ok(Self { members, weight: 1.0 })
         };
-        Ok(Self { members, weight: 1.0 })
+        items.map(input).collect()
     }
 
     pub(super) fn len(&self) -> usize {
         match self.members {
             Members::Missing => 0,
             Members::Sorted(set) => set.len(),
-            Members::Plain(set, _) => set.len(),
+            Members::Plain(set) | Members::Integers(set, _) => set.len(),
         }
     }
 
@@ -52,11 +63,11 @@ impl<'a> Input<'a> {
         match &self.members {
             Members::Missing => {}
             Members::Sorted(set) => in_batches(set.iter(), lens, take),
-            Members::Plain(set, spelled) if set.form() == SetForm::Integers => {
+            Members::Integers(set, spelled) => {
                 let members = spelled.get_or_init(|| set.iter().collect()).iter();
                 in_batches(members.map(|member| (&**member, PLAIN_SCORE)), lens, take);
             }
-            Members::Plain(set, _) => {
+            Members::Plain(set) => {
                 let members = set.iter().filter_map(Member::stored);
                 in_batches(members.map(|member| (member, PLAIN_SCORE)), lens, take);
             }
@@ -68,7 +79,7 @@ impl<'a> Input<'a> {
     pub(super) fn find_each(&self, entries: &[Scored], mut visit: impl FnMut(usize, f64)) {
         match self.members {
             Members::Sorted(set) if !entries.is_empty() => set.find_each(entries, visit),
-            Members::Plain(set, _) => {
+            Members::Plain(set) | Members::Integers(set, _) => {
                 let members: Vec<_> = entries.iter().map(|entry| entry.0).collect();
                 let found = set.contains_each(&members).into_iter().enumerate();
                 found.filter(|it| it.1).for_each(|(index, _)| visit(index, PLAIN_SCORE));

@@ -81,9 +81,9 @@ impl Worker {
                 && (part.is_quick() || (self.spares_wake_ups && part.is_short()))
         };
         let inbox = &self.shards.inboxes[shard];
-        let action = inbox.lock().next_action(&self.shards.server, |part| {
-            shard == self.home || is_own_work(part)
-        });
+        let action = inbox
+            .lock()
+            .next_action(&self.shards.server, |part| shard == self.home || is_own_work(part));
         match action {
             None => {}
             Some(InboxAction::WakeOwner) => self.shards.mailboxes[shard].ring(),

@@ -23,9 +23,7 @@ impl Context<'_> {
             let address = client.address();
             client.release_permit();
             match (&mut self.session, closing) {
-                (Some(session), _) if session.client().id == address.id => {
-                    session.has_quit = true
-                }
+                (Some(session), _) if session.client().id == address.id => session.has_quit = true,
                 (_, Closing::Now) => self.emit(EffectKind::Disconnect(address)),
                 (_, Closing::AfterReplies) => self.emit(EffectKind::Dismiss(address)),
             }

@@ -9,7 +9,7 @@ use crate::keyspace::{Expiring, Item, Keys, RawString, Value};
 
 /// A value that takes more effort than this to free is freed on another thread.
 const MAX_INLINE_FREE_EFFORT: usize = 64;
-/// The same for a value that is overwritten. A key that is stored again and again, as by SUNIONSTORE,
+/// The same for a set or sorted set that is overwritten. A key that is stored again and again, as by SUNIONSTORE,
 /// would otherwise have its blocks pass between two threads' caches each time.
 const MAX_REPLACED_FREE_EFFORT: usize = 1024;
 
@@ -98,7 +98,11 @@ impl<'a> Context<'a> {
     /// As [`dispose`](Self::dispose), for an item that has been overwritten.
     #[inline]
     pub(crate) fn dispose_replaced(&self, item: Item) {
-        if item.value().is_some_and(|value| value.free_effort() > MAX_REPLACED_FREE_EFFORT) {
+        let is_freed_here = item.value().is_none_or(|value| {
+            matches!(value.type_name(), "set" | "zset")
+                && value.free_effort() <= MAX_REPLACED_FREE_EFFORT
+        });
+        if !is_freed_here {
             self.dispose(item);
         }
     }
