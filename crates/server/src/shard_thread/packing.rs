@@ -36,10 +36,13 @@ pub(crate) struct Packing {
     /// The CPU time of all threads in the current period, in microseconds.
     spent: CachePadded<AtomicU64>,
     period: Mutex<Period>,
-    /// For each thread, since when it has been saturated, and the machine's idle time then.
-    saturations: Box<[Mutex<Option<(Instant, Duration)>>]>,
+    /// One for each thread.
+    saturations: Box<[Mutex<Option<Saturation>>]>,
     idle_time: Box<dyn Fn() -> Option<Duration> + Send + Sync>,
 }
+
+/// Since when a thread has been saturated, and the machine's idle time then.
+type Saturation = (Instant, Duration);
 
 /// A stretch of time whose mean load decides whether fewer hosts will do.
 struct Period {
