@@ -76,11 +76,12 @@ impl<T: Entry> Table<T> {
     }
 
     /// The buckets for `len` entries and some more. A table's only segment grows by half, a small one of
-    /// whole slots by less, and any other by a fifth, in whole blocks.
+    /// whole slots by less, a larger one of whole slots by a tenth, and any other by a fifth, in whole blocks.
     fn buckets_for(&self, len: usize, depth: u32) -> usize {
         let (tenths, step) = match depth {
             0 => (15, 1),
             _ if depth <= self.hashing.rank_bits && len < MAX_CAPACITY / 3 => (13, 1),
+            _ if depth <= self.hashing.rank_bits => (11, BLOCK_LEN),
             _ => (12, BLOCK_LEN),
         };
         (len * tenths).div_ceil(MAX_LOAD).next_multiple_of(step).clamp(step, MAX_BUCKETS)

@@ -20,6 +20,8 @@ const MAX_SLICES: usize = 64;
 const READS_JUDGED: u64 = 16;
 /// A connection with more commands than this to a read pays for its own wake-ups, and is never packed.
 const MAX_COMMANDS_PER_READ: u64 = 64;
+/// So does one with longer requests than this, which would also leave big buffers on each thread.
+const MAX_BYTES_PER_COMMAND: u64 = 256 * 1024;
 
 struct Task<T> {
     shared: Rc<Shared>,
@@ -36,8 +38,9 @@ struct Habits {
     is_packable: bool,
     /// Without this, threads that disagree could pass a request back and forth unread.
     has_read_here: bool,
-    /// The reads since that was last judged, and the connection's commands until then.
+    /// The reads since that was last judged, their bytes, and the connection's commands until then.
     reads: u64,
+    bytes: u64,
     earlier_commands: u64,
 }
 
@@ -172,7 +175,7 @@ impl<T: Transport> Task<T> {
             if len == 0 {
                 worker.end_input(key);
             }
-            habits.count_read(worker, key);
+            habits.count_read(worker, key, len);
             shared.note_input(worker, len);
         }
         Poll::Ready(Ok(Stop::Flooded))
@@ -207,13 +210,15 @@ fn write_slices<'a>(
 
 impl Habits {
     #[inline]
-    fn count_read(&mut self, worker: &Worker, key: ConnectionKey) {
+    fn count_read(&mut self, worker: &Worker, key: ConnectionKey, len: usize) {
         (self.reads, self.has_read_here) = (self.reads + 1, true);
+        self.bytes += len as u64;
         if self.reads == READS_JUDGED {
-            let commands = worker.commands_of(key);
-            self.is_packable =
-                commands - self.earlier_commands <= MAX_COMMANDS_PER_READ * READS_JUDGED;
-            (self.reads, self.earlier_commands) = (0, commands);
+            let total = worker.commands_of(key);
+            let commands = total - std::mem::replace(&mut self.earlier_commands, total);
+            self.is_packable = commands <= MAX_COMMANDS_PER_READ * self.reads
+                && self.bytes <= MAX_BYTES_PER_COMMAND * commands;
+            (self.reads, self.bytes) = (0, 0);
         }
     }
 
