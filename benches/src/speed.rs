@@ -61,7 +61,13 @@ fn measure(workload: &Workload, servers: &[Server], options: &Options) -> Result
             Clients::Many(_) => {
                 Box::new(ChildLoad::start(workload.name, server.address).context(server.name)?)
             }
-            _ => workload.traffic(server.address).context(server.name)?,
+            _ => match workload.traffic(server.address) {
+                // An older build may be unable to open a TLS port while it runs.
+                Err(_) if server.name == "Baseline" && matches!(workload.clients, Clients::Tls) => {
+                    continue;
+                }
+                traffic => traffic.context(server.name)?,
+            },
         };
         contestants.push(Contestant { server, load });
     }
