@@ -1,9 +1,8 @@
 //! What sets, maps and sorted sets share for work on many members at once.
 
-use std::hash::{BuildHasher, Hasher};
-
 use fastrand::Rng;
 
+use crate::hash_bytes::hash_bytes;
 use crate::short::same_bytes;
 
 /// Whether a passing hash table of a packed form's `len` members costs less than walking those members
@@ -85,9 +84,7 @@ impl<T: Copy> Gathered<T> {
         for &(len, value) in &self.lens {
             let member;
             (member, rest) = rest.split_at(len);
-            let mut hasher = hashing.build_hasher();
-            hasher.write(member);
-            let mut slot = hasher.finish() as usize & mask;
+            let mut slot = hash_bytes(&hashing, member) as usize & mask;
             while let Some(other) = usize::from(ordinals[slot]).checked_sub(1) {
                 if same_bytes(entries[other].0, member) {
                     return Err(Repeated);

@@ -6,6 +6,7 @@ mod block_size;
 mod blocks;
 pub mod defrag;
 mod frozen;
+mod hash_bytes;
 pub mod list;
 mod map;
 mod prefetch;

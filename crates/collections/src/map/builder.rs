@@ -3,12 +3,12 @@
 //! Each insertion into a packed map searches it and reallocates it. A builder gathers the fields
 //! instead, for as long as they would be appended, and packs them once.
 
-use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::packed::{self, Packed};
 use super::{Field, Layout, MAX_PACKED_BYTES, Map, MapLimits};
+use crate::hash_bytes::hash_bytes;
 use crate::{Table, short};
 
 /// The most fields that room is reserved for, on the word of a claimed count.
@@ -86,10 +86,8 @@ impl Gathered {
 
     #[inline]
     fn add(&mut self, field: Field) -> bool {
-        let mut hasher = HASHING.build_hasher();
-        hasher.write(field.name);
         let mask = self.names.len() - 1;
-        let mut slot = hasher.finish() as usize & mask;
+        let mut slot = hash_bytes(&HASHING, field.name) as usize & mask;
         while let Some(other) = &self.names[slot] {
             if short::same_bytes(
                 &self.strings[other.start as usize..other.end as usize],

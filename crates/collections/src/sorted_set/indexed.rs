@@ -1,7 +1,6 @@
 //! A large sorted set: an [`Arena`] holds each member with its score, an [`Index`] finds it by its
 //! bytes, and a [`SkipList`] by its place in the order. The last two hold only handles.
 
-use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 
 use ahash::RandomState;
@@ -12,6 +11,7 @@ use super::index::{Hash, Index, Window};
 use super::skip_list::{Entry, RUN_LEN, SkipList, Stretches};
 use super::{Direction, Full, Scored};
 use crate::defrag::{Defrag, Progress};
+use crate::hash_bytes::hash_bytes;
 use crate::short::same_bytes;
 use crate::{Frozen, Gauge, prefetch};
 
@@ -285,10 +285,7 @@ impl Indexed {
 
 #[inline]
 fn hash(hasher: &RandomState, member: &[u8]) -> Hash {
-    // `hash_one` would spend a round on the length, which `write` mixes in anyway.
-    let mut hasher = hasher.build_hasher();
-    hasher.write(member);
-    Hash::new(hasher.finish() as u32).unwrap_or(Hash::MIN)
+    Hash::new(hash_bytes(hasher, member) as u32).unwrap_or(Hash::MIN)
 }
 
 pub(super) struct Iter<'a> {

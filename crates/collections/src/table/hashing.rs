@@ -1,10 +1,9 @@
 //! From a key to its position.
 
-use std::hash::{BuildHasher, Hasher};
-
 use slotwise_slots::{SLOTS, slot_of};
 
 use super::POSITION_BITS;
+use crate::hash_bytes::hash_bytes;
 
 /// A key's hash, good only for the table that made it.
 #[derive(Clone, Copy, Default)]
@@ -75,8 +74,6 @@ impl Hashing {
 
     #[inline(always)]
     fn bits_of(&self, key: &[u8]) -> u64 {
-        let mut hasher = self.state.build_hasher();
-        hasher.write(key);
-        hasher.finish()
+        hash_bytes(&self.state, key)
     }
 }
