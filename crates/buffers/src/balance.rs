@@ -41,6 +41,8 @@ impl Balance {
 }
 
 static SHARD_BALANCES: [Balance; MAX_THREADS] = [const { Balance::new() }; MAX_THREADS];
+/// For [`count_apart`], by shard. These are in no total.
+static APART: [Balance; MAX_THREADS] = [const { Balance::new() }; MAX_THREADS];
 static OTHERS_BALANCE: Balance = Balance::new();
 /// The sum of the shards' data, each in whole grains. The sum seldom changes, so every core keeps a copy.
 static GRAINS: Balance = Balance::new();
@@ -55,6 +57,34 @@ thread_local! {
 pub fn count_as_shard(shard: usize) {
     SHARDS.fetch_max(shard + 1, Relaxed);
     OWN_BALANCE.set(Some(&SHARD_BALANCES[shard]));
+}
+
+/// What one thread has allocated, less what it has freed, for another.
+#[must_use]
+pub struct Tally {
+    data: isize,
+    buffers: isize,
+}
+
+/// Runs `work`, which holds `shard`, on a thread that has no balance. As with [`Working`] memory, what
+/// the work allocates counts only afterwards, when the tally is settled.
+pub fn count_apart(shard: usize, work: impl FnOnce()) -> Tally {
+    let balance = &APART[shard];
+    OWN_BALANCE.set(Some(balance));
+    work();
+    let tally = Tally { data: own_data(), buffers: balance.buffers.swap(0, Relaxed) };
+    count(-tally.data);
+    OWN_BALANCE.set(None);
+    tally
+}
+
+impl Tally {
+    /// Adds the tally to the calling thread's balance, in an order that shows no buffer as data.
+    pub fn settle(self) {
+        exempt(self.buffers.max(0));
+        count(self.data + self.buffers);
+        exempt(self.buffers.min(0));
+    }
 }
 
 /// Adds to the data. Only the allocator calls this.

@@ -1,6 +1,6 @@
 //! Executes parts. A part with a script, a search or a MIGRATE, or one that may need [room](crate::room), gets a
 //! stack of its own. So it can wait, with its shards still held, while the thread answers BUSY,
-//! SCRIPT KILL and requests for other shards.
+//! SCRIPT KILL and requests for other shards. While heavy commands go to deputies, so does any part of a run.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -42,6 +42,7 @@ impl Runner {
                 worker,
                 micros: Cell::new(0),
                 to_visit: Cell::default(),
+                delegates: Cell::new(false),
             }),
             rng: fastrand::Rng::with_seed(seed),
             spare_stacks: Vec::new(),
@@ -49,6 +50,10 @@ impl Runner {
             sleeping: Vec::new(),
             awaiting_shard: None,
         }
+    }
+
+    pub(crate) fn delegate(&self, delegates: bool) {
+        self.thread.delegates.set(delegates);
     }
 
     pub(crate) fn has_paused(&self) -> bool {
@@ -74,7 +79,8 @@ impl Runner {
         shared: &Arc<SharedState>,
     ) -> Option<Box<Part>> {
         let seed = self.rng.u64(..);
-        if !part.needs_stack() {
+        let may_delegate = self.thread.delegates.get() && part.epoch.is_some();
+        if !may_delegate && !part.needs_stack() {
             execute(&mut part, &self.thread.shards.server, shared, seed, None);
             return Some(part);
         }
@@ -86,6 +92,8 @@ impl Runner {
         let script = Coroutine::with_stack(stack, move |yielder, _| {
             let scheduler = PartScheduler::new(&thread, yielder, &part);
             execute(&mut part, &thread.shards.server, &shared, seed, Some(&scheduler));
+            // Clients are also woken outside the part's calls, and their commands may have paused.
+            scheduler.end_pause(&mut part.retracted);
             part.numbers.append(&mut scheduler.numbers.borrow_mut());
             part
         });

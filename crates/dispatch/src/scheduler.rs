@@ -7,7 +7,7 @@ use std::task::{Wake, Waker};
 
 use corosensei::Yielder;
 use slotwise_buffers::Working;
-use slotwise_engine::{Position, Scheduler, Shard, ShardSet};
+use slotwise_engine::{PortableClock, Position, Scheduler, Shard, ShardSet};
 
 use crate::message::Mail;
 use crate::part::{Mode, Number, Origin, Part};
@@ -21,6 +21,8 @@ pub(crate) struct Thread {
     pub(crate) micros: Cell<u64>,
     /// The inboxes that the worker must visit on the parts' behalf.
     pub(crate) to_visit: Cell<ShardSet>,
+    /// See [`Worker::delegate`](crate::Worker::delegate).
+    pub(crate) delegates: Cell<bool>,
 }
 
 /// Why a part has suspended itself.
@@ -83,6 +85,11 @@ impl<'a> PartScheduler<'a> {
     /// The time of the thread's current tick.
     pub(crate) fn micros(&self) -> u64 {
         self.thread.micros.get()
+    }
+
+    /// The earliest time that a roaming part can be given.
+    fn earliest_time(&self) -> u64 {
+        self.thread.micros.get().max(self.last_micros.get())
     }
 
     fn suspend(&self, reason: Suspension) -> Option<Box<Shard>> {
@@ -152,6 +159,15 @@ impl Scheduler for PartScheduler<'_> {
     }
 
     fn fix_time(&self) -> u64 {
-        self.thread.shards.pin_clock(self.thread.micros.get().max(self.last_micros.get()))
+        self.thread.shards.pin_clock(self.earliest_time())
+    }
+
+    fn delegates(&self) -> bool {
+        self.thread.delegates.get()
+    }
+
+    fn portable_clock(&self) -> Option<PortableClock> {
+        let (shards, micros) = (Arc::clone(&self.thread.shards), self.earliest_time());
+        Some(Box::new(move || shards.pin_clock(micros)))
     }
 }

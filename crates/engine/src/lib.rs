@@ -41,11 +41,11 @@ pub use command::{
     Acl, Command, CommandTable, Family, Flags, Gather, KeyFlags, KeySpec, Merge, Pinner,
     PreparedGather, Reach, Route, Share, TransactionRole, Unresolved, dead_letter_rule,
 };
-pub use command::{Coordinator, Errand, Resume, Steps};
+pub use command::{Coordinator, Effort, Errand, Resume, Steps};
 pub use commands::{FAMILIES, check_allowed, help, place, require_cluster_mode};
 pub use context::{
     Blocked, Context, ContextInit, DispatchContext, Entry, GlobalContext, Log, Lookahead,
-    Scheduler, Unblock, Wait,
+    PortableClock, Scheduler, Unblock, Wait,
 };
 pub use effects::{
     Audience, Effect, EffectKind, Effects, Invalidation, Marker, Position, PropagationTargets,

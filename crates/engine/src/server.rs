@@ -65,6 +65,13 @@ pub trait Platform: Send + Sync {
         0
     }
 
+    /// Has another thread do `work`, which holds `shard`, while this one calls `wait`. That returns once the
+    /// work is done. By default one follows the other.
+    fn delegate(&self, _shard: usize, work: &mut (dyn FnMut() + Send), wait: &mut dyn FnMut()) {
+        work();
+        wait();
+    }
+
     /// Acts on settings that CONFIG SET has just changed.
     fn reconfigure(&self, settings: &Settings);
 

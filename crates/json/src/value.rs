@@ -174,6 +174,17 @@ impl Json {
         }
     }
 
+    /// About the [`weight`](Self::weight), from no more than so many `paths` down the tree.
+    pub(crate) fn estimate_weight(&self, paths: usize) -> usize {
+        let Some(len @ 1..) = self.child_count() else {
+            return 1 + self.as_str().map_or(0, |text| text.len() / BYTES_PER_WEIGHT);
+        };
+        let samples = len.min(paths);
+        let children = self.plain_children().take(samples);
+        let sampled = children.map(|child| child.estimate_weight(paths / samples));
+        len.max(sampled.fold(0, usize::saturating_add).saturating_mul(len) / samples)
+    }
+
     /// The effort of dropping the tree: one for each plain value, and for each 64 KiB of an array.
     /// Counting stops at about `limit`.
     pub(crate) fn count_up_to(&self, limit: usize) -> usize {

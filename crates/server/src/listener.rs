@@ -1,5 +1,7 @@
 //! The sockets that the server listens on.
 
+mod lending;
+
 use std::fs::{self, Permissions};
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
@@ -26,7 +28,9 @@ pub(crate) const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 const NOWHERE: &str = "bind, port, tls-port and unixsocket leave nothing to listen on";
 
 struct Listener {
-    socket: AsyncFd<Socket>,
+    socket: Arc<Socket>,
+    /// With the runtime of the thread that accepts. `None` since the socket has been [lent](lending).
+    registration: Option<AsyncFd<Arc<Socket>>>,
     /// The word of `bind` and the port, or `None` for a Unix socket.
     place: Option<(String, u16)>,
     is_tls: bool,
@@ -38,7 +42,6 @@ struct Listener {
 
 impl Listener {
     /// Has `socket`, which is bound, listen.
-    #[expect(unsafe_code)]
     fn new(
         socket: Socket,
         place: Option<(String, u16)>,
@@ -53,23 +56,37 @@ impl Listener {
         }
         socket.set_nonblocking(true)?;
         socket.listen(settings.tcp_backlog)?;
-        // SAFETY: a `Socket` owns its descriptor, and nothing replaces or closes this one while it is registered.
-        let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
+        let socket = Arc::new(socket);
+        let registration = Some(register(&socket)?);
         let tuned_for = is_inherited.then_some(settings.tcp_keepalive);
-        Ok(Self { socket, place, is_tls, local, tuned_for })
+        Ok(Self { socket, registration, place, is_tls, local, tuned_for })
     }
 
-    fn poll_accept(&self, cx: &mut task::Context) -> Poll<io::Result<Incoming>> {
+    fn accept(&self) -> io::Result<Incoming> {
         let Self { is_tls, local, tuned_for, .. } = *self;
+        let (socket, peer) = accept_nonblocking(&self.socket)?;
+        Ok(Incoming { socket, peer: peer.as_socket(), is_tls, local, tuned_for })
+    }
+
+    fn poll_accept(&mut self, cx: &mut task::Context) -> Poll<io::Result<Incoming>> {
+        if self.registration.is_none() {
+            self.registration = Some(register(&self.socket)?);
+        }
+        let registration = self.registration.as_ref().expect("it has just been made");
         loop {
-            let mut readiness = ready!(self.socket.poll_read_ready(cx))?;
-            if let Ok(accepted) = readiness.try_io(|socket| accept_nonblocking(socket.get_ref())) {
-                let (socket, peer) = accepted?;
-                let peer = peer.as_socket();
-                return Poll::Ready(Ok(Incoming { socket, peer, is_tls, local, tuned_for }));
+            let mut readiness = ready!(registration.poll_read_ready(cx))?;
+            if let Ok(accepted) = readiness.try_io(|_| self.accept()) {
+                return Poll::Ready(accepted);
             }
         }
     }
+}
+
+/// Has the current runtime watch `socket`.
+#[expect(unsafe_code)]
+fn register(socket: &Arc<Socket>) -> io::Result<AsyncFd<Arc<Socket>>> {
+    // SAFETY: a `Socket` owns its descriptor, and nothing replaces or closes this one while it is registered.
+    Ok(unsafe { AsyncFd::register_with_interest(Arc::clone(socket), Interest::READABLE) }?)
 }
 
 #[cfg(target_os = "linux")]
@@ -157,6 +174,8 @@ pub(crate) struct Sockets {
 struct Open {
     listeners: Vec<Listener>,
     acceptor: Option<Waker>,
+    /// How often listeners may have been opened or closed.
+    changes: u64,
 }
 
 impl Sockets {
@@ -170,6 +189,7 @@ impl Sockets {
             .flat_map(|&(port, is_tls)| places(settings, port).map(move |place| (place, is_tls)))
             .collect();
         let (_runtime, mut open) = (self.runtime.enter(), self.lock());
+        open.changes += 1;
         if let Some(acceptor) = open.acceptor.take() {
             acceptor.wake();
         }
@@ -192,7 +212,7 @@ impl Sockets {
 
     fn poll_accept(&self, cx: &mut task::Context) -> Poll<io::Result<Incoming>> {
         let mut open = self.lock();
-        for (index, listener) in open.listeners.iter().enumerate() {
+        for (index, listener) in open.listeners.iter_mut().enumerate() {
             if let accepted @ Poll::Ready(_) = listener.poll_accept(cx) {
                 // The listeners take turns.
                 open.listeners.rotate_left(index + 1);

@@ -1,6 +1,6 @@
 //! The process: configuration, threads, sockets and signals.
 //!
-//! The main thread accepts connections and assigns them to the shard threads, which do the rest.
+//! The main thread usually accepts connections and assigns them to the shard threads, which do the rest.
 
 mod acceptor;
 mod access;
@@ -11,6 +11,7 @@ mod check;
 mod cluster;
 mod config;
 mod debug;
+mod deputy;
 mod exchange;
 mod executor;
 mod fanout;

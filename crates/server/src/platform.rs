@@ -98,6 +98,10 @@ impl Platform for Process {
         thread_cpu_time().as_micros() as u64
     }
 
+    fn delegate(&self, shard: usize, work: &mut (dyn FnMut() + Send), wait: &mut dyn FnMut()) {
+        crate::deputy::run(shard, work, wait);
+    }
+
     fn profile(&self, server: &Server, call: &CallProfile) {
         crate::hotkeys::record(server, call);
     }

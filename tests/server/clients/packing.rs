@@ -1,6 +1,6 @@
 //! Busy connections are served by few threads, and notice nothing of it.
 
-use slotwise_testing::{Client, Reply, wait_until};
+use slotwise_testing::{Client, Reply, claim_port, wait_until};
 
 use crate::start;
 
@@ -47,4 +47,34 @@ fn a_connection_does_not_move_more_often_than_the_load_changes() {
         moves > 0
     });
     assert!(moves < 10, "{moves} moves");
+}
+
+/// Opens and closes connections until the first thread gets them all, and so accepts them too.
+fn churn(connect: impl Fn() -> Client) {
+    wait_until("short-lived connections are packed", || {
+        (0..100).filter(|_| thread_of(&mut connect()) == "0").count() == 100
+    });
+}
+
+#[test]
+fn short_lived_connections_keep_to_the_limit_and_follow_the_port() {
+    let server = start(&[]);
+    let mut admin = server.client();
+    churn(|| server.client());
+    assert_eq!(admin.call(&["CONFIG", "SET", "maxclients", "1"]), Reply::ok());
+    assert_eq!(server.client().read(), Reply::Error(b"ERR max number of clients reached".into()));
+    assert_eq!(admin.call(&["CONFIG", "SET", "maxclients", "1000"]), Reply::ok());
+
+    let (other, _claim) = claim_port().unwrap();
+    for (old, new) in [(server.port(), other), (other, server.port())] {
+        churn(|| Client::connect(old).unwrap());
+        assert_eq!(admin.call(&["CONFIG", "SET", "port", &new.to_string()]), Reply::ok());
+        assert!(Client::connect(old).is_err());
+        assert_eq!(Client::connect(new).unwrap().call(&["PING"]), Reply::status("PONG"));
+    }
+
+    // Connections that stay are spread again.
+    churn(|| server.client());
+    let mut clients: Vec<_> = (0..200).map(|_| server.client()).collect();
+    assert!(clients.iter_mut().any(|client| thread_of(client) == "3"));
 }

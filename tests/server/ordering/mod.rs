@@ -1,6 +1,7 @@
 //! The shards look like one thread, yet work waits only for work that shares a shard with it.
 
 mod busy;
+mod deputies;
 mod global_stops;
 mod independence;
 #[cfg(feature = "vectorset")]

@@ -12,10 +12,12 @@ use slotwise_collections::{Probe, prefetch};
 use slotwise_config::Events;
 use slotwise_engine::keyspace::Item;
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Outcome, args, flags, keyword,
+    Acl, Args, Command, Context, Effort, Error, Family, Flags, KeySpec, Outcome, args, flags,
+    keyword,
 };
 use slotwise_resp::{Reply, parse_integer};
 
+use super::strings::prefetch::whole;
 use super::strings::{buffer_of, grow_to, range_between};
 
 pub(crate) static FAMILY: Family = Family::new("bitmap", Acl::BITMAP, COMMANDS);
@@ -28,6 +30,7 @@ static COMMANDS: &[Command] = &[
         .prefetch(prefetch_bit)
         .doc("2.2.0", "key offset", "Reads one bit of a string."),
     Command::new("setbit", 4, flags!(Flags: WRITE | DENYOOM), setbit)
+        .effort(Effort::Brief)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))])
         .prefetch(prefetch_bit)
         .doc(
@@ -37,7 +40,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("bitcount", -2, Flags::READONLY, bitcount)
         .keys(READS)
-        .prefetch_values()
+        .prefetch(whole)
         .doc(
             "2.6.0",
             "key [start end [BYTE | BIT]]",
@@ -56,7 +59,7 @@ static COMMANDS: &[Command] = &[
             KeySpec::at(2, flags!(KeyFlags: OW | UPDATE)),
             KeySpec::range(3, -1, 1, flags!(KeyFlags: RO | ACCESS)),
         ])
-        .prefetch_values()
+        .prefetch(whole)
         .doc(
             "2.6.0",
             "<AND | OR | XOR | NOT | DIFF | DIFF1 | ANDOR | ONE> destkey key [key ...]",
@@ -68,6 +71,7 @@ static COMMANDS: &[Command] = &[
         flags!(Flags: WRITE | DENYOOM),
         bitfield::bitfield,
     )
+    .effort(Effort::Brief)
     .keys(&[KeySpec::at(
         1,
         flags!(KeyFlags: RW | ACCESS | UPDATE | VARIABLE_FLAGS),

@@ -14,8 +14,8 @@ mod sphere;
 use query::Form;
 use slotwise_collections::sorted_set::SortedSet;
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, args, flags,
-    keyword,
+    Acl, Args, Command, Context, Effort, Error, Family, Flags, KeyFlags, KeySpec, Outcome, args,
+    flags, keyword,
 };
 use slotwise_resp::Reply;
 use sphere::Point;
@@ -31,6 +31,7 @@ const MAY_STORE: Flags = flags!(Flags: WRITE | DENYOOM);
 
 static COMMANDS: &[Command] = &[
     Command::new("geoadd", -5, flags!(Flags: WRITE | DENYOOM), geoadd)
+        .effort(Effort::Brief)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | UPDATE))])
         .prefetch(prefetch::groups::<3>)
         .doc(
@@ -39,14 +40,17 @@ static COMMANDS: &[Command] = &[
             "Adds places, or moves them.",
         ),
     Command::new("geopos", -2, Flags::READONLY, geopos)
+        .effort(Effort::Brief)
         .keys(&[SOURCE])
         .prefetch(prefetch::members)
         .doc("3.2.0", "key [member [member ...]]", "Reads the longitude and latitude of places."),
     Command::new("geohash", -2, Flags::READONLY, geohash)
+        .effort(Effort::Brief)
         .keys(&[SOURCE])
         .prefetch(prefetch::members)
         .doc("3.2.0", "key [member [member ...]]", "Reads places as standard geohash strings."),
     Command::new("geodist", -4, Flags::READONLY, geodist)
+        .effort(Effort::Brief)
         .keys(&[SOURCE])
         .prefetch(prefetch::members)
         .doc(

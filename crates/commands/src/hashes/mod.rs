@@ -12,7 +12,7 @@ mod tests;
 mod write;
 
 use slotwise_engine::types::hash::{access, limits};
-use slotwise_engine::{Acl, Command, Family, Flags, KeySpec, flags};
+use slotwise_engine::{Acl, Command, Effort, Family, Flags, KeySpec, flags};
 
 pub(crate) static FAMILY: Family = Family::new("hash", Acl::HASH, COMMANDS);
 
@@ -39,8 +39,8 @@ static COMMANDS: &[Command] = &[
     Command::new("hgetall", 2, Flags::READONLY, read::hgetall).keys(READS).tips(ANY_ORDER).prefetch_values().doc("2.0.0", "key", "Reads a whole hash."),
     Command::new("hkeys", 2, Flags::READONLY, read::hkeys).keys(READS).tips(ANY_ORDER).prefetch_values().doc("2.0.0", "key", "Lists a hash's field names."),
     Command::new("hvals", 2, Flags::READONLY, read::hvals).keys(READS).tips(ANY_ORDER).prefetch_values().doc("2.0.0", "key", "Lists a hash's values."),
-    Command::new("hrandfield", -2, Flags::READONLY, read::hrandfield).keys(READS).tips(VARIES).prefetch_values().doc("6.2.0", "key [count [WITHVALUES]]", "Picks fields by chance; a negative count allows repeats."),
-    Command::new("hscan", -3, Flags::READONLY, read::hscan).keys(READS).tips(VARIES).prefetch_values().doc("2.8.0", "key cursor [MATCH pattern] [COUNT count] [NOVALUES]", "Walks through a hash, a page a call."),
+    Command::new("hrandfield", -2, Flags::READONLY, read::hrandfield).effort(Effort::PICKS).keys(READS).tips(VARIES).prefetch_values().doc("6.2.0", "key [count [WITHVALUES]]", "Picks fields by chance; a negative count allows repeats."),
+    Command::new("hscan", -3, Flags::READONLY, read::hscan).effort(Effort::FEW_OR_COUNT).keys(READS).tips(VARIES).prefetch_values().doc("2.8.0", "key cursor [MATCH pattern] [COUNT count] [NOVALUES]", "Walks through a hash, a page a call."),
     Command::new("hset", -4, GROW, write::hset).keys(UPDATES).prefetch(prefetch::pairs).doc("2.0.0", "key field value [field value ...]", "Stores fields, and counts the new ones."),
     Command::new("hmset", -4, GROW, write::hmset).keys(UPDATES).prefetch(prefetch::pairs).doc("2.0.0", "key field value [field value ...]", "Stores fields; an older form of HSET."),
     Command::new("hsetnx", 4, GROW, write::hsetnx).keys(&[KeySpec::at(1, flags!(KeyFlags: RW | INSERT))]).prefetch(prefetch::pairs).doc("2.0.0", "key field value", "Stores a field unless it is there already."),

@@ -3,7 +3,7 @@
 mod expiry;
 mod listing;
 
-use slotwise_engine::{Acl, Command, Family, Flags, KeySpec, Reach, flags};
+use slotwise_engine::{Acl, Command, Effort, Family, Flags, KeySpec, Reach, flags};
 
 pub(crate) static FAMILY: Family = Family::new("generic", Acl::KEYSPACE, COMMANDS);
 
@@ -64,6 +64,7 @@ static COMMANDS: &[Command] = &[
         .tips(&["request_policy:all_shards", "nondeterministic_output_order"])
         .doc("1.0.0", "pattern", "Lists every key that matches a pattern."),
     Command::gather::<listing::Scan>("scan", -2, Flags::READONLY)
+        .effort(Effort::FEW_OR_COUNT)
         .reach(Reach::Decided(listing::Scan::reach))
         .tips(&["nondeterministic_output", "request_policy:special", "response_policy:special"])
         .doc(

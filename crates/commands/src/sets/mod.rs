@@ -6,7 +6,7 @@ mod members;
 mod tests;
 
 use slotwise_engine::types::set::limits;
-use slotwise_engine::{Acl, Command, Family, Flags, KeyFlags, KeySpec, flags};
+use slotwise_engine::{Acl, Command, Effort, Family, Flags, KeyFlags, KeySpec, flags};
 
 pub(crate) static FAMILY: Family = Family::new("set", Acl::SET, COMMANDS);
 
@@ -51,6 +51,7 @@ static COMMANDS: &[Command] = &[
             "Transfers a member between two sets in one step.",
         ),
     Command::new("spop", -2, WRITE, members::spop)
+        .effort(Effort::COUNTED)
         .keys(&[TAKEN_FROM])
         .tips(VARIES)
         .prefetch_values()
@@ -74,11 +75,13 @@ static COMMANDS: &[Command] = &[
         .prefetch_values()
         .doc("1.0.0", "key", "Reads a whole set."),
     Command::new("srandmember", -2, Flags::READONLY, members::srandmember)
+        .effort(Effort::PICKS)
         .keys(READS)
         .tips(VARIES)
         .prefetch_values()
         .doc("1.0.0", "key [count]", "Picks members by chance; a negative count allows repeats."),
     Command::new("sscan", -3, Flags::READONLY, members::sscan)
+        .effort(Effort::FEW_OR_COUNT)
         .keys(READS)
         .tips(VARIES)
         .prefetch_values()
@@ -88,6 +91,7 @@ static COMMANDS: &[Command] = &[
             "Walks through a set, a page a call.",
         ),
     Command::new("sinter", -2, Flags::READONLY, algebra::sinter)
+        .effort(Effort::Intersection)
         .keys(COMBINES)
         .tips(ANY_ORDER)
         .prefetch_values()
@@ -103,6 +107,7 @@ static COMMANDS: &[Command] = &[
         .prefetch_values()
         .doc("1.0.0", "key [key ...]", "Lists the members that only the first set has."),
     Command::new("sinterstore", -3, STORE, algebra::sinterstore)
+        .effort(Effort::Intersection)
         .keys(STORES)
         .prefetch_values()
         .doc("1.0.0", "destination key [key ...]", "Stores the members that all the sets have."),
@@ -116,6 +121,7 @@ static COMMANDS: &[Command] = &[
         "Stores the members that only the first set has.",
     ),
     Command::new("sintercard", -3, Flags::READONLY, algebra::sintercard)
+        .effort(Effort::Intersection)
         .keys(&[KeySpec::counted(1, 1, SOURCE)])
         .prefetch_values()
         .doc(

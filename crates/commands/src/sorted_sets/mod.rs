@@ -11,6 +11,7 @@
 mod add;
 mod algebra;
 mod bounds;
+mod effort;
 mod inputs;
 mod members;
 mod pop;

@@ -28,7 +28,7 @@ use slotwise_collections::stream::{BlockLimits, Direction, Pins};
 use slotwise_config::{Events, Settings};
 use slotwise_engine::types::stream::Stream;
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, KeyFlags, KeySpec, Outcome, flags, help,
+    Acl, Args, Command, Context, Effort, Error, Family, KeyFlags, KeySpec, Outcome, flags, help,
 };
 
 pub(crate) static FAMILY: Family = Family::new("stream", Acl::STREAM, COMMANDS)
@@ -56,16 +56,19 @@ static COMMANDS: &[Command] = &[
         .prefetch_values()
         .doc("5.0.0", "key", "Counts a stream's entries."),
     Command::new("xrange", -4, flags!(Flags: READONLY), range::xrange)
+        .effort(Effort::ALL_OR_COUNT)
         .keys(&[KeySpec::at(1, READS)])
         .pins(|ctx, args, pins| range::pin(ctx, args, Direction::Forward, pins))
         .prefetch_values()
         .doc("5.0.0", "key start end [COUNT count]", "Reads the entries between two IDs, oldest first."),
     Command::new("xrevrange", -4, flags!(Flags: READONLY), range::xrevrange)
+        .effort(Effort::ALL_OR_COUNT)
         .keys(&[KeySpec::at(1, READS)])
         .pins(|ctx, args, pins| range::pin(ctx, args, Direction::Backward, pins))
         .prefetch_values()
         .doc("5.0.0", "key end start [COUNT count]", "Reads the entries between two IDs, newest first."),
     Command::new("xread", -4, flags!(Flags: READONLY | BLOCKING), read::xread)
+        .effort(Effort::ALL_OR_COUNT)
         .keys(&[KeySpec::half_after("STREAMS", 1, READS)])
         .pins(read::pin)
         .keys_by(read::find_keys)
@@ -73,6 +76,7 @@ static COMMANDS: &[Command] = &[
         .prefetch_values()
         .doc("5.0.0", "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]", "Reads what follows an ID in each of several streams, and may wait for it."),
     Command::new("xtrim", -4, flags!(Flags: WRITE), trim::xtrim)
+        .effort(Effort::Blocks)
         .keys(&[KeySpec::at(1, DELETES)])
         .pins(trim::pin)
         .tips(VARIES)
@@ -100,6 +104,7 @@ static COMMANDS: &[Command] = &[
         .pins(idempotency::pin)
         .doc("8.6.2", "key pid iid stream-id", "Gives an existing entry an idempotent ID, as replaying a log does."),
     Command::new("xreadgroup", -7, flags!(Flags: WRITE | BLOCKING), read_group::xreadgroup)
+        .effort(Effort::ALL_OR_COUNT)
         .keys(&[KeySpec::half_after("STREAMS", 4, READS)])
         .pins(read_group::pin)
         .redelivers(read_group::redelivers)
@@ -123,6 +128,7 @@ static COMMANDS: &[Command] = &[
         .prefetch_values()
         .doc("8.8.0", "key group <SILENT | FAIL | FATAL> IDS numids id [id ...] [RETRYCOUNT count] [FORCE]", "Hands pending entries back, for any consumer to claim at once."),
     Command::new("xpending", -3, flags!(Flags: READONLY), pending::xpending)
+        .effort(Effort::AtMost(listed_count))
         .keys(&[KeySpec::at(1, READS)])
         .tips(VARIES)
         .prefetch_values()
@@ -136,6 +142,7 @@ static COMMANDS: &[Command] = &[
         .doc("5.0.0", "key group consumer min-idle-time id [id ...] [IDLE ms] [TIME unix-time-milliseconds] \
              [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID lastid]", "Moves the named pending entries to a consumer if they are idle enough."),
     Command::new("xautoclaim", -6, flags!(Flags: WRITE | FAST), claim::xautoclaim)
+        .effort(Effort::FEW_OR_COUNT)
         .keys(&[KeySpec::at(1, DELETES)])
         .pins(claim::pin_for_xautoclaim)
         .redelivers(|args| claim::delivers(&args[6..]))
@@ -148,6 +155,7 @@ static COMMANDS: &[Command] = &[
 
 static XGROUP: &[Command] = &[
     Command::new("xgroup|create", -5, flags!(Flags: WRITE | DENYOOM), xgroup::create)
+        .effort(Effort::Brief)
         .keys(&[KeySpec::at(2, INSERTS)])
         .doc(
             "5.0.0",
@@ -155,6 +163,7 @@ static XGROUP: &[Command] = &[
             "Adds a group that reads on from an ID.",
         ),
     Command::new("xgroup|setid", -5, flags!(Flags: WRITE), xgroup::setid)
+        .effort(Effort::Brief)
         .keys(&[KeySpec::at(2, UPDATES)])
         .doc(
             "5.0.0",
@@ -170,6 +179,7 @@ static XGROUP: &[Command] = &[
         flags!(Flags: WRITE | DENYOOM),
         xgroup::create_consumer,
     )
+    .effort(Effort::Brief)
     .keys(&[KeySpec::at(2, INSERTS)])
     .doc("6.2.0", "key group consumer", "Adds a consumer ahead of its first read."),
     Command::new("xgroup|delconsumer", 5, flags!(Flags: WRITE), xgroup::delete_consumer)
@@ -184,6 +194,7 @@ static XGROUP: &[Command] = &[
 
 static XINFO: &[Command] = &[
     Command::new("xinfo|stream", -3, flags!(Flags: READONLY), xinfo::stream)
+        .effort(Effort::FEW_OR_COUNT)
         .keys(&[KeySpec::at(2, READS)])
         .pins(xinfo::pin)
         .doc(
@@ -192,9 +203,11 @@ static XINFO: &[Command] = &[
             "Shows a stream's counters and ends or, in full, its entries and groups.",
         ),
     Command::new("xinfo|groups", 3, flags!(Flags: READONLY), xinfo::groups)
+        .effort(Effort::Brief)
         .keys(&[KeySpec::at(2, READS)])
         .doc("5.0.0", "key", "Shows how far each group has read."),
     Command::new("xinfo|consumers", 4, flags!(Flags: READONLY), xinfo::consumers)
+        .effort(Effort::Brief)
         .keys(&[KeySpec::at(2, READS)])
         .tips(VARIES)
         .doc(
@@ -251,4 +264,11 @@ fn bad_subcommand(args: Args) -> Error {
         &container,
         b" HELP.",
     ])
+}
+
+/// The count of `XPENDING key group [IDLE time] start end count`. A summary lists no entries.
+fn listed_count(args: Args) -> Option<usize> {
+    let has_idle = args.get(3).is_some_and(|arg| arg.eq_ignore_ascii_case(b"IDLE"));
+    let count = args.get(if has_idle { 7 } else { 5 });
+    Some(count.and_then(|it| slotwise_resp::parse_integer(it)).map_or(0, |it| it.max(0) as usize))
 }

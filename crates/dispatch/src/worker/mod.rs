@@ -239,9 +239,15 @@ impl Worker {
     }
 
     /// Has range reads and scripts run here, as quick commands do, and not in their shards' own
-    /// threads. That saves two wake-ups each, but a slow one holds up this worker's connections.
+    /// threads. That saves two wake-ups each. The worker should then [`delegate`](Self::delegate) the slow ones.
     pub fn spare_wake_ups(&mut self, spares: bool) {
         self.spares_wake_ups = spares;
+    }
+
+    /// Has the platform run heavy commands on [other threads](slotwise_engine::Platform::delegate), so that
+    /// they hold up only their shards, and not this worker's connections.
+    pub fn delegate(&mut self, delegates: bool) {
+        self.runner.delegate(delegates);
     }
 
     fn now(&self) -> u64 {

@@ -187,6 +187,7 @@ impl World {
 
     pub(crate) fn spare_wake_ups(&mut self, worker: usize, spares: bool) {
         self.workers[worker].spare_wake_ups(spares);
+        self.workers[worker].delegate(spares);
     }
 
     pub(crate) fn is_over(&mut self, client: usize) -> bool {

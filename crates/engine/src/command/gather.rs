@@ -69,6 +69,13 @@ pub struct Share {
     nanos: u64,
 }
 
+/// The share of a gather that has no plan, before its map.
+impl Default for Share {
+    fn default() -> Self {
+        Self { plan: None, value: Ok(Box::new(())), nanos: 0 }
+    }
+}
+
 fn typed_shares<T: 'static>(shares: Vec<Erased>) -> Vec<T> {
     shares
         .into_iter()
@@ -116,6 +123,13 @@ impl Command {
         Self { phases: Some(phases), reach: Reach::Gather, ..whole }
     }
 
+    /// Whether the command is a gather that only reads, has nothing to prepare, and does not pause.
+    /// Such a one needs no more of its connection than any other read.
+    pub fn is_plain_gather(&self) -> bool {
+        self.phases.is_some_and(|phases| phases.prepare.is_none())
+            && self.flags & (Flags::READONLY | Flags::PAUSES | Flags::SESSION) == Flags::READONLY
+    }
+
     /// A gather that computes for long may need much memory meanwhile, which must not cause eviction.
     fn working_memory(&self) -> Option<Working> {
         self.flags.contains(Flags::PAUSES).then(Working::begin)
@@ -136,7 +150,7 @@ impl DispatchContext<'_> {
         (0..self.server().shard_count()).map(move |_| {
             let nanos = std::mem::take(&mut nanos);
             match plan.clone() {
-                Ok(plan) => Share { plan, value: Ok(Box::new(())), nanos },
+                Ok(plan) => Share { plan, nanos, ..Share::default() },
                 Err(error) => Share { plan: None, value: Err(error), nanos },
             }
         })
@@ -147,7 +161,8 @@ impl DispatchContext<'_> {
         let (platform, _working) = (&self.server().platform, command.working_memory());
         let began = platform.nanos();
         if let Some(phases) = command.phases.filter(|_| share.value.is_ok()) {
-            share.value = (phases.map)(self, args, share.plan.as_ref());
+            let plan = share.plan.as_ref();
+            share.value = self.run_by_effort(command, args, |ctx| (phases.map)(ctx, args, plan));
         }
         self.act_on_seen();
         let nanos = platform.nanos().saturating_sub(began);

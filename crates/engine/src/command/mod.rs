@@ -1,6 +1,7 @@
 //! A command, declared once as data. Routing, COMMAND, script checks and the reference all read it.
 
 mod dead_letters;
+mod effort;
 mod errand;
 mod flags;
 mod gather;
@@ -14,6 +15,7 @@ pub(crate) mod syntax;
 mod table;
 
 pub use dead_letters::dead_letter_rule;
+pub use effort::Effort;
 pub use errand::{Coordinator, Errand, Resume, Steps};
 pub use flags::{Acl, Flags, KeyFlags};
 pub use gather::{Gather, PreparedGather, Share};
@@ -22,6 +24,7 @@ pub use keys::KeySpec;
 pub use pins::Pinner;
 pub use route::{Merge, Reach, Route};
 use slotwise_collections::Probe;
+use slotwise_config::Settings;
 use slotwise_resp::Reply;
 pub use table::{CommandTable, Family, Unresolved};
 
@@ -36,7 +39,7 @@ type KeyFinder = fn(Args, &mut dyn FnMut(usize, KeyFlags));
 type ScriptFlags = fn(&Server, Args) -> Option<Flags>;
 /// Takes one stage of loading what the command will need of a key's value, and says whether another
 /// stage is needed.
-pub(crate) type Prefetcher = fn(&Item, Args, &mut Probe) -> bool;
+pub(crate) type Prefetcher = for<'a> fn(&'a Item, Args<'a>, &mut Probe<'a>) -> bool;
 
 fn prefetch_value(item: &Item, _: Args, _: &mut Probe) -> bool {
     if let Some(value) = item.value() {
@@ -54,6 +57,7 @@ pub struct Command {
     pub reach: Reach,
     pub role: TransactionRole,
     pub(crate) handler: Handler,
+    pub(crate) effort: Effort,
     /// The phases of the handler, if the command [gathers](Self::gather).
     phases: Option<gather::Phases>,
     pub(crate) keys: &'static [KeySpec],
@@ -64,6 +68,8 @@ pub struct Command {
     /// An option without which a `BLOCKING` command cannot block.
     blocking_option: Option<&'static str>,
     script_flags: Option<ScriptFlags>,
+    /// The database that a call selects, if it succeeds and changes nothing else.
+    selects: Option<fn(&Settings, Args) -> Option<u16>>,
     /// What a call does about its keys' links, if anything.
     links: Option<fn(Args) -> Option<Links>>,
     pub(crate) pinner: Option<Pinner>,
@@ -104,6 +110,7 @@ impl Command {
             reach: if flags.contains(Flags::GLOBAL) { Reach::Everything } else { Reach::Keys },
             role: TransactionRole::Ordinary,
             handler,
+            effort: Effort::default_for(flags),
             phases: None,
             keys: &[],
             key_layout: KeyLayout::Other,
@@ -112,6 +119,7 @@ impl Command {
             prefetcher: if flags.contains(Flags::SCRIPT) { Some(prefetch_value) } else { None },
             blocking_option: None,
             script_flags: None,
+            selects: None,
             // A script may do anything with its keys.
             links: if flags.contains(Flags::SCRIPT) { Some(|_| Some(Links::Moved)) } else { None },
             pinner: None,
@@ -157,6 +165,11 @@ impl Command {
         Self { reach, ..self }
     }
 
+    /// Where the default is far off, such as for a command that reads a short range of a big value.
+    pub const fn effort(self, effort: Effort) -> Self {
+        Self { effort, ..self }
+    }
+
     pub(crate) const fn role(self, role: TransactionRole) -> Self {
         Self { role, ..self }
     }
@@ -177,6 +190,11 @@ impl Command {
 
     pub const fn script_flags(self, find: ScriptFlags) -> Self {
         Self { script_flags: Some(find), ..self }
+    }
+
+    /// Lets planning foresee a call's change of database, so that the call need not end its run.
+    pub(crate) const fn selects(self, find: fn(&Settings, Args) -> Option<u16>) -> Self {
+        Self { selects: Some(find), ..self }
     }
 
     /// For a command that may go on from its keys to those that their values
@@ -217,6 +235,12 @@ impl Command {
             |option: &str| args.iter().any(|arg| arg.eq_ignore_ascii_case(option.as_bytes()));
         self.flags.intersects(Flags::BLOCKING | Flags::AFTER_LOG | Flags::C_MODULE)
             && self.blocking_option.is_none_or(is_given)
+    }
+
+    /// The database that the call is sure to select, if that is all that it does.
+    #[inline]
+    pub fn selected_database(&self, settings: &Settings, args: Args) -> Option<u16> {
+        self.selects?(settings, args)
     }
 
     /// The command's flags, as amended by those that this call's script declares.

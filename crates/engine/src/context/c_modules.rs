@@ -61,8 +61,10 @@ impl Context<'_> {
         let (blocking_mode, outer) =
             (std::mem::replace(&mut self.blocking_mode, BlockingMode::None), self.targets);
         self.targets &= targets;
+        // This thread is in a module's code, which a deputy could then not enter.
+        let delegates = std::mem::take(&mut self.pace.delegates);
         work(self);
-        (self.blocking_mode, self.targets) = (blocking_mode, outer);
+        (self.blocking_mode, self.targets, self.pace.delegates) = (blocking_mode, outer, delegates);
     }
 
     /// Propagates a command, and counts that as a write.

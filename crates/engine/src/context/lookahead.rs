@@ -6,10 +6,11 @@
 //! command's own lookup, which then only compares the key.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 
-use slotwise_collections::{Hash, Hint, Probe, Table, prefetch};
+use slotwise_collections::{Hash, Hint, Probe, Table, prefetch, sorted_set};
 
-use super::DispatchContext;
+use super::{Context, DispatchContext};
 use crate::command::Prefetcher;
 use crate::keyspace::Item;
 use crate::{Args, Command, Flags};
@@ -24,6 +25,8 @@ const VALUE_LEAD: usize = 9;
 const STRIDE: usize = 8;
 /// The most keys that are prefetched for one command. More would leave the cache before their turn.
 const MAX_KEYS_PER_CALL: usize = 256;
+/// Searching more addresses than this would take as long as finding a key's slot.
+const REMEMBERED_KEYS: usize = 4;
 
 /// How far each stage has come with the keys of a list of calls.
 pub struct Lookahead<'r> {
@@ -43,6 +46,18 @@ pub(super) struct PrefetchBatch {
     keys: RefCell<Vec<Upcoming>>,
     /// Of the running call's keys, the next to be looked up and the last.
     due: Cell<(usize, usize)>,
+    /// For each key, its place in memory and its shard. Empty while only one shard is held.
+    routed: RefCell<Vec<(Address, u8)>>,
+    /// For each key, where the search of its sorted set ended. Empty until there is such a search.
+    searched: RefCell<Vec<sorted_set::Hint>>,
+}
+
+/// A slice's start and length. The calls' arguments outlive their context, so an address names a key.
+type Address = (usize, usize);
+
+#[inline(always)]
+fn address_of(key: &[u8]) -> Address {
+    (key.as_ptr().addr(), key.len())
 }
 
 struct Upcoming {
@@ -67,6 +82,22 @@ impl PrefetchBatch {
         }
     }
 
+    /// The shard of `key`, if that is one of the running call's last few keys. That spares finding its slot again.
+    #[inline]
+    pub(super) fn shard_of(&self, key: &[u8]) -> Option<usize> {
+        let routed = self.routed.borrow();
+        let latest = routed.get(..=self.due.get().1)?.iter().rev().take(REMEMBERED_KEYS);
+        latest.copied().find_map(|(at, shard)| (at == address_of(key)).then_some(shard.into()))
+    }
+
+    /// Runs `lookups`, which use up no hints.
+    #[inline]
+    pub(super) fn keeping_hints<T>(&self, lookups: impl FnOnce() -> T) -> T {
+        let (due, result) = (self.due.get(), lookups());
+        self.due.set(due);
+        result
+    }
+
     /// The hint for the next lookup. Most commands look their keys up in order, or their one key
     /// several times.
     #[inline(always)]
@@ -74,6 +105,15 @@ impl PrefetchBatch {
         let (next, last) = self.due.get();
         self.due.set((last.min(next + 1), last));
         self.keys.borrow().get(next).map_or(Hint::NONE, |key| key.hint)
+    }
+}
+
+impl Context<'_> {
+    /// Where the search that was made ahead of the running call ended, in its last key's sorted set.
+    #[inline]
+    pub fn sorted_set_hint(&self) -> sorted_set::Hint {
+        let PrefetchBatch { searched, due, .. } = &self.prefetch_batch;
+        searched.borrow().get(due.get().1).copied().unwrap_or(sorted_set::Hint::NONE)
     }
 }
 
@@ -86,6 +126,7 @@ impl DispatchContext<'_> {
         slots: &[Option<u16>],
     ) -> Lookahead<'r> {
         let (mut keys, mut values) = (Vec::<Upcoming>::with_capacity(calls.len()), Vec::new());
+        let mut routed = Vec::with_capacity(if self.shards.len() > 1 { calls.len() * 2 } else { 0 });
         for (call, described) in (0..).zip(calls) {
             let Some((db, command, args)) = described else {
                 continue;
@@ -109,6 +150,9 @@ impl DispatchContext<'_> {
                             Some(&Some(slot)) => table.hash_in_slot(slot.into(), key),
                             _ => table.hash(key),
                         };
+                        if self.shards.len() > 1 {
+                            routed.push((address_of(key), self.shards[shard].index as u8));
+                        }
                         let value = command.prefetcher.map(|prefetcher| {
                             if values.is_empty() {
                                 values.reserve(keys.capacity() - keys.len());
@@ -134,6 +178,7 @@ impl DispatchContext<'_> {
             }
         }
         self.prefetch_batch.keys.replace(keys);
+        self.prefetch_batch.routed.replace(routed);
         Lookahead { values, front: 0, next_stride: 0, progress: [0; DISTANCES.len()] }
     }
 
@@ -170,7 +215,7 @@ impl DispatchContext<'_> {
         if !ahead.values.is_empty() {
             self.prefetch_boxes(&mut keys[due(2)]);
             for stage in 0..Probe::STAGES {
-                self.prefetch_values(ahead, &mut keys[due(KEY_STAGES + stage)], stage);
+                self.prefetch_values(ahead, keys, due(KEY_STAGES + stage), stage);
             }
         }
     }
@@ -184,18 +229,31 @@ impl DispatchContext<'_> {
         }
     }
 
-    fn prefetch_values(&self, ahead: &mut Lookahead, keys: &mut [Upcoming], stage: usize) {
+    fn prefetch_values(
+        &self,
+        ahead: &mut Lookahead,
+        keys: &mut [Upcoming],
+        due: Range<usize>,
+        stage: usize,
+    ) {
         let mut probe = None;
-        for key in keys {
+        for (lookup, key) in due.clone().zip(&mut keys[due]) {
             if let Some(index) = key.value {
                 let (prefetcher, args, hash) = &mut ahead.values[index as usize];
                 let probe = probe.get_or_insert_with(|| Probe::new(stage));
-                probe.hash = *hash;
+                (probe.hash, probe.lookup) = (*hash, lookup);
                 if !self.likely_item(key).is_some_and(|item| prefetcher(item, args, probe)) {
                     key.value = None;
                 }
                 *hash = probe.hash;
             }
+        }
+        if let Some(probe) = &mut probe {
+            let searched = &mut *self.prefetch_batch.searched.borrow_mut();
+            probe.finish(|lookup, hint| {
+                searched.resize(keys.len(), sorted_set::Hint::NONE);
+                searched[lookup] = hint;
+            });
         }
     }
 

@@ -9,6 +9,7 @@
 //! - `clients`, `tracking`: closing other connections, and invalidating their caches.
 //! - `touching`, `eviction`: which keys are in use, and removing the others for `maxmemory`.
 //! - `roaming`: pausing, and taking further shards in the middle of a script.
+//! - `delegating`: running a heavy command on another thread.
 //! - `spilling`: stream entries that are on disk, or should go there.
 //! - `subscribing`: changing subscriptions, one shard after another.
 //! - `role`, `redirecting`: being a primary or a replica, and a node of a cluster.
@@ -21,6 +22,7 @@ mod changes;
 mod clients;
 mod databases;
 mod defrag;
+mod delegating;
 mod entry;
 mod eviction;
 mod expiry;
@@ -52,7 +54,8 @@ use changes::{Change, Seen};
 pub use entry::Entry;
 pub use expiry::{EXPIRY_BUDGET, STEPS_PER_DEADLINE};
 pub use lookahead::Lookahead;
-pub use roaming::Scheduler;
+pub use roaming::{PortableClock, Scheduler};
+use send_wrapper::SendWrapper;
 use slotwise_buffers::{Blob, MIN_SHARED_LEN};
 use slotwise_config::Settings;
 use slotwise_resp::Reply;
@@ -124,7 +127,11 @@ pub struct Context<'a> {
     seed: Cell<u64>,
     effects: &'a mut Effects,
     logs_writes: bool,
-    scheduler: Option<&'a dyn Scheduler>,
+    /// The wrapper lets the context visit a deputy, which it does without its scheduler.
+    scheduler: Option<SendWrapper<&'a dyn Scheduler>>,
+    /// Fixes a roaming unit's time meanwhile.
+    deputys_clock: Option<PortableClock>,
+    pace: delegating::Pace,
     is_roaming: bool,
     /// The arguments that can be had by reference.
     shared_arguments: &'a [Blob],
@@ -175,7 +182,9 @@ impl<'a> Context<'a> {
             seed: Cell::new(seed),
             effects,
             logs_writes,
-            scheduler,
+            scheduler: scheduler.map(SendWrapper::new),
+            deputys_clock: None,
+            pace: delegating::Pace::new(scheduler.is_some_and(Scheduler::delegates)),
             is_roaming,
             shared_arguments: &[],
             caller: Caller::default(),
@@ -291,7 +300,8 @@ impl<'a> Context<'a> {
     pub fn call(&mut self, command: &Command, args: Args, reply: &mut Reply) {
         let outer = std::mem::replace(&mut self.change, Change::None);
         let mark = reply.mark();
-        if let Err(error) = (command.handler)(self, args, reply) {
+        let outcome = self.run_by_effort(command, args, |ctx| (command.handler)(ctx, args, reply));
+        if let Err(error) = outcome {
             reply.rewind(mark);
             reply.error(error);
         }
@@ -335,7 +345,11 @@ impl<'a> Context<'a> {
         if self.shards.len() == 1 && !cfg!(debug_assertions) {
             return 0;
         }
-        let shard = self.server.shard_of(key);
+        let shard = self.prefetch_batch.shard_of(key).unwrap_or_else(|| self.server.shard_of(key));
+        debug_assert_eq!(shard, self.server.shard_of(key));
+        if self.holds_everything() {
+            return shard;
+        }
         assert!(self.held.contains(shard), "a command declares every key that it touches");
         self.held.rank(shard)
     }

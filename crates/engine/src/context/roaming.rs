@@ -27,7 +27,19 @@ pub trait Scheduler {
 
     /// A Unix time in microseconds that no shard's clock passes until the work has ended.
     fn fix_time(&self) -> u64;
+
+    /// Whether heavy commands are to run on a deputy, while the work sleeps.
+    fn delegates(&self) -> bool {
+        false
+    }
+
+    /// [`fix_time`](Self::fix_time), for a deputy to call. Work that roams and delegates needs this.
+    fn portable_clock(&self) -> Option<PortableClock> {
+        None
+    }
 }
+
+pub type PortableClock = Box<dyn Fn() -> u64 + Send>;
 
 struct Unpark(Thread);
 
@@ -37,10 +49,15 @@ impl Wake for Unpark {
     }
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    #[inline]
+    pub(super) fn scheduler(&self) -> Option<&'a dyn Scheduler> {
+        self.scheduler.as_deref().copied()
+    }
+
     /// Lets the thread serve its connections for a moment. For commands flagged `SCRIPT` or `PAUSES`.
     pub fn pause(&self) {
-        if let Some(scheduler) = self.scheduler {
+        if let Some(scheduler) = self.scheduler() {
             scheduler.pause(self.position);
         }
     }
@@ -50,9 +67,9 @@ impl Context<'_> {
     pub fn wait_for<T>(&self, future: impl Future<Output = T>) -> T {
         let unpark = || Arc::new(Unpark(thread::current())).into();
         let (mut future, waker) =
-            (pin!(future), self.scheduler.map_or_else(unpark, Scheduler::waker));
+            (pin!(future), self.scheduler().map_or_else(unpark, Scheduler::waker));
         loop {
-            match (future.as_mut().poll(&mut task::Context::from_waker(&waker)), self.scheduler) {
+            match (future.as_mut().poll(&mut task::Context::from_waker(&waker)), self.scheduler()) {
                 (Poll::Ready(output), _) => return output,
                 (Poll::Pending, Some(scheduler)) => scheduler.sleep(self.position),
                 (Poll::Pending, None) => thread::park(),
@@ -78,7 +95,10 @@ impl Context<'_> {
     #[inline]
     pub(super) fn acquire(&mut self, wanted: ShardSet) -> bool {
         let missing = wanted.without(self.held);
-        if let Some(scheduler) = self.scheduler.filter(|_| self.is_roaming) {
+        if !missing.is_empty()
+            && self.is_roaming
+            && let Some(scheduler) = self.scheduler()
+        {
             for shard in missing.iter() {
                 let position = self.held.rank(shard);
                 self.shards.insert(position, scheduler.borrow(shard));
@@ -86,7 +106,7 @@ impl Context<'_> {
                 self.held |= ShardSet::only(shard);
             }
         }
-        self.is_roaming || missing.is_empty()
+        self.held.covers(wanted)
     }
 
     #[inline]
@@ -96,7 +116,11 @@ impl Context<'_> {
 
     #[cold]
     fn fix_time(&self) -> (u64, u64) {
-        let micros = self.scheduler.expect("the unit roams").fix_time().max(self.start_micros);
+        let fixed = match &self.deputys_clock {
+            Some(fix_time) => fix_time(),
+            None => self.scheduler().expect("the unit roams").fix_time(),
+        };
+        let micros = fixed.max(self.start_micros);
         self.time.set(Some((micros, micros / 1000)));
         (micros, micros / 1000)
     }

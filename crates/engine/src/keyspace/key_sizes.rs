@@ -32,6 +32,16 @@ impl SizedType {
     }
 }
 
+impl SizeBin {
+    /// The most that a value in this bin [weighs](super::Value::weight).
+    #[inline]
+    pub(super) fn weight(self) -> usize {
+        const BYTES_PER_STEP: usize = 128;
+        let size = 1 << self.bits;
+        if let SizedType::String = self.kind { size / BYTES_PER_STEP } else { size }
+    }
+}
+
 /// The number of keys by [`SizeBin`]. The rows go only as far as the biggest size so far, so an
 /// unused database has none.
 #[derive(Clone, Default)]

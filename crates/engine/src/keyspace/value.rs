@@ -38,6 +38,17 @@ pub trait Value: Any + Send + Save + Recreate + Rebox {
     /// is dropped on another thread.
     fn free_effort(&self) -> usize;
 
+    /// Whether commands store such values again and again, as SUNIONSTORE does. Larger ones are then
+    /// dropped where they are overwritten, or their blocks would pass between two threads' caches each time.
+    fn is_often_replaced(&self) -> bool {
+        false
+    }
+
+    /// Roughly the [steps](crate::Effort) of reading the whole value. It must be quick to tell.
+    fn weight(&self) -> usize {
+        self.size_bin().map_or_else(|| self.free_effort(), SizeBin::weight)
+    }
+
     /// Where the value counts in INFO's Keysizes section, if its type is shown there.
     fn size_bin(&self) -> Option<SizeBin> {
         None

@@ -38,6 +38,10 @@ impl<T: Value> keyspace::Value for Stored<T> {
         self.0.free_effort()
     }
 
+    fn weight(&self) -> usize {
+        self.0.weight()
+    }
+
     fn terms(&self, visit: &mut dyn FnMut(&[u8])) {
         self.0.terms(visit);
     }

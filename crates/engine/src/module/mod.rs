@@ -108,6 +108,12 @@ pub trait Value: Any + Clone + Send {
     /// Above a few dozen, the value is dropped on another thread.
     fn free_effort(&self) -> usize;
 
+    /// Roughly how many elements a command can read of the value. It must be quick to tell. On a value
+    /// with tens of thousands, a command whose [`Effort`](crate::Effort) is not bounded counts as slow.
+    fn weight(&self) -> usize {
+        self.free_effort()
+    }
+
     /// Offers each allocation that the value owns to active defragmentation, which may move it. Loop
     /// over many parts with [`Defrag::each`]. By default the allocations stay where they are.
     fn defrag(&mut self, _: &mut Defrag) -> Progress {

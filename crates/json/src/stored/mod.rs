@@ -28,6 +28,9 @@ const PIECE_LEN: usize = 1 << 31;
 /// Enough values to have a document dropped on another thread. Counting stops here.
 const MANY_VALUES: usize = 256;
 
+/// A document's weight is estimated from this many of its plain values.
+const WEIGHED_PATHS: usize = 16;
+
 const INVALID: Malformed = Malformed("a JSON document is not valid, or is nested too deeply");
 
 pub(crate) static TYPE: Type = Type::new("ReJSON-RL", VERSION, &load);
@@ -46,6 +49,10 @@ impl Value for Json {
 
     fn memory_usage(&self) -> usize {
         self.heap_size()
+    }
+
+    fn weight(&self) -> usize {
+        self.estimate_weight(WEIGHED_PATHS)
     }
 
     fn free_effort(&self) -> usize {

@@ -1,5 +1,7 @@
 use slotwise_config::MAX_ERROR_RATE;
-use slotwise_engine::{Acl, Args, Command, Context, Error, Family, Outcome, float, integer};
+use slotwise_engine::{
+    Acl, Args, Command, Context, Effort, Error, Family, Outcome, float, integer,
+};
 use slotwise_resp::Reply;
 
 use super::{Bloom, Chain, Parameters, Summary};
@@ -18,11 +20,11 @@ pub(crate) static FAMILY: Family = Family::of_module("bloom", COMMANDS);
 static COMMANDS: &[Command] = &[
     Command::new("bf.reserve", -4, WRITES, reserve).keys(WRITTEN).acl(Acl::FAST)
         .doc("1.0.0", "key error_rate capacity [EXPANSION expansion] [NONSCALING]", "Creates an empty Bloom filter."),
-    Command::new("bf.add", 3, WRITES, add).keys(WRITTEN)
+    Command::new("bf.add", 3, WRITES, add).effort(Effort::Brief).keys(WRITTEN)
         .doc("1.0.0", "key item", "Adds an item to a Bloom filter, and says whether it was new."),
-    Command::new("bf.madd", -3, WRITES, madd).keys(WRITTEN)
+    Command::new("bf.madd", -3, WRITES, madd).effort(Effort::Brief).keys(WRITTEN)
         .doc("1.0.0", "key item [item ...]", "Adds items to a Bloom filter, and says which were new."),
-    Command::new("bf.insert", -4, WRITES, insert).keys(WRITTEN)
+    Command::new("bf.insert", -4, WRITES, insert).effort(Effort::Brief).keys(WRITTEN)
         .doc("1.0.0", "key [CAPACITY capacity] [ERROR error] [EXPANSION expansion] [NOCREATE] [NONSCALING] ITEMS item [item ...]", "BF.MADD, with options for a filter that does not exist yet."),
     Command::new("bf.exists", 3, FAST_READS, filter::exists::<Bloom>).keys(READ)
         .doc("1.0.0", "key item", "Says whether an item may have been added to a Bloom filter."),

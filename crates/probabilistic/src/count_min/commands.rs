@@ -1,5 +1,5 @@
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, KeySpec, Outcome, flags, integer,
+    Acl, Args, Command, Context, Effort, Error, Family, KeySpec, Outcome, flags, integer,
 };
 use slotwise_resp::Reply;
 
@@ -21,9 +21,9 @@ static COMMANDS: &[Command] = &[
         .doc("2.0.0", "key width depth", "Creates a count-min sketch of a given size."),
     Command::new("cms.initbyprob", 4, WRITES, initbyprob).keys(WRITTEN).acl(Acl::FAST)
         .doc("2.0.0", "key error probability", "Creates a count-min sketch of a given accuracy."),
-    Command::new("cms.incrby", -4, WRITES, incrby).keys(WRITTEN)
+    Command::new("cms.incrby", -4, WRITES, incrby).effort(Effort::Brief).keys(WRITTEN)
         .doc("2.0.0", "key item increment [item increment ...]", "Adds to items' counts, and gives their new estimates."),
-    Command::new("cms.query", -3, READS, query).keys(READ)
+    Command::new("cms.query", -3, READS, query).effort(Effort::Brief).keys(READ)
         .doc("2.0.0", "key item [item ...]", "Estimates items' counts, never too low."),
     Command::new("cms.merge", -4, WRITES, merge).keys(MERGED)
         .doc("2.0.0", "destination numkeys source [source ...] [WEIGHTS weight [weight ...]]", "Overwrites a sketch with the weighted sum of others of its size."),

@@ -1,6 +1,8 @@
 use std::ops::RangeInclusive;
 
-use slotwise_engine::{Acl, Args, Command, Context, Error, Family, Flags, Outcome, flags, integer};
+use slotwise_engine::{
+    Acl, Args, Command, Context, Effort, Error, Family, Flags, Outcome, flags, integer,
+};
 use slotwise_resp::Reply;
 
 use super::stored::HEADER_SIZE;
@@ -23,13 +25,13 @@ const COMPACTS: Flags = FAST_READS.union(Flags::MAY_REPLICATE);
 static COMMANDS: &[Command] = &[
     Command::new("cf.reserve", -3, WRITES, reserve).keys(WRITTEN).acl(Acl::FAST)
         .doc("1.0.0", "key capacity [BUCKETSIZE bucketsize] [MAXITERATIONS maxiterations] [EXPANSION expansion]", "Creates an empty cuckoo filter."),
-    Command::new("cf.add", 3, WRITES, |ctx, args, reply| add(ctx, args, Copies::Many, reply)).keys(WRITTEN)
+    Command::new("cf.add", 3, WRITES, |ctx, args, reply| add(ctx, args, Copies::Many, reply)).effort(Effort::Brief).keys(WRITTEN)
         .doc("1.0.0", "key item", "Adds an item to a cuckoo filter, even if it is there already."),
-    Command::new("cf.addnx", 3, WRITES, |ctx, args, reply| add(ctx, args, Copies::One, reply)).keys(WRITTEN)
+    Command::new("cf.addnx", 3, WRITES, |ctx, args, reply| add(ctx, args, Copies::One, reply)).effort(Effort::Brief).keys(WRITTEN)
         .doc("1.0.0", "key item", "Adds an item to a cuckoo filter, unless it seems to be there."),
-    Command::new("cf.insert", -4, WRITES, |ctx, args, reply| insert(ctx, args, Copies::Many, reply)).keys(WRITTEN)
+    Command::new("cf.insert", -4, WRITES, |ctx, args, reply| insert(ctx, args, Copies::Many, reply)).effort(Effort::Brief).keys(WRITTEN)
         .doc("1.0.0", INSERT_SYNTAX, "Adds items to a cuckoo filter, even those that are there already."),
-    Command::new("cf.insertnx", -4, WRITES, |ctx, args, reply| insert(ctx, args, Copies::One, reply)).keys(WRITTEN)
+    Command::new("cf.insertnx", -4, WRITES, |ctx, args, reply| insert(ctx, args, Copies::One, reply)).effort(Effort::Brief).keys(WRITTEN)
         .doc("1.0.0", INSERT_SYNTAX, "Adds to a cuckoo filter those items that do not seem to be there."),
     Command::new("cf.exists", 3, FAST_READS, filter::exists::<Cuckoo>).keys(READ)
         .doc("1.0.0", "key item", "Says whether an item may be in a cuckoo filter."),

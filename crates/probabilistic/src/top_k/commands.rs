@@ -1,4 +1,4 @@
-use slotwise_engine::{Acl, Args, Command, Context, Error, Family, Outcome, float};
+use slotwise_engine::{Acl, Args, Command, Context, Effort, Error, Family, Outcome, float};
 use slotwise_resp::Reply;
 
 use super::TopK;
@@ -14,13 +14,13 @@ pub(crate) static FAMILY: Family = Family::of_module("topk", COMMANDS);
 static COMMANDS: &[Command] = &[
     Command::new("topk.reserve", -3, WRITES, reserve).keys(WRITTEN).acl(Acl::FAST)
         .doc("2.0.0", "key topk [width depth decay]", "Creates an empty list of the most frequent items."),
-    Command::new("topk.add", -3, WRITES, add).keys(WRITTEN)
+    Command::new("topk.add", -3, WRITES, add).effort(Effort::Brief).keys(WRITTEN)
         .doc("2.0.0", "key item [item ...]", "Counts items once each, and gives those that they push out of the list."),
-    Command::new("topk.incrby", -4, WRITES, incrby).keys(WRITTEN)
+    Command::new("topk.incrby", -4, WRITES, incrby).effort(Effort::Brief).keys(WRITTEN)
         .doc("2.0.0", "key item increment [item increment ...]", "Adds to items' counts, and gives those that they push out of the list."),
-    Command::new("topk.query", -3, READS, query).keys(READ)
+    Command::new("topk.query", -3, READS, query).effort(Effort::Brief).keys(READ)
         .doc("2.0.0", "key item [item ...]", "Says which items are in a top-k list."),
-    Command::new("topk.count", -3, READS, count).keys(READ)
+    Command::new("topk.count", -3, READS, count).effort(Effort::Brief).keys(READ)
         .doc("2.0.0", "key item [item ...]", "Estimates items' counts, erring on the low side."),
     Command::new("topk.list", -2, READS, list).keys(READ)
         .doc("2.0.0", "key [WITHCOUNT]", "Gives a top-k list, the most frequent item first."),

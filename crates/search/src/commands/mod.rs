@@ -12,7 +12,7 @@ mod profile;
 mod search;
 mod synonyms;
 
-use slotwise_engine::{Acl, Command, Family, Flags, KeySpec, Reach, flags};
+use slotwise_engine::{Acl, Command, Effort, Family, Flags, KeySpec, Reach, flags};
 
 use crate::catalog::{self, Catalog};
 use crate::spelling::{check, dictionaries, suggestions};
@@ -71,8 +71,10 @@ static COMMANDS: &[Command] = &[
         .doc("2.2.0", "index <SEARCH | AGGREGATE | HYBRID> [LIMITED] QUERY query [option [option ...]]",
             "Runs a query, and gives the time that it took on each shard."),
     Command::prepared_gather::<Exempt<by_key::Get<false>>>("ft.get", 3, READS)
+        .effort(Effort::Brief)
         .doc("1.0.0", "index document", "Gives a hash's fields, if the index has it."),
     Command::prepared_gather::<Exempt<by_key::Get<true>>>("ft.mget", -3, READS)
+        .effort(Effort::Brief)
         .doc("1.0.0", "index document [document ...]", "Gives the fields of those hashes that the index has."),
     Command::new("ft.del", -3, Flags::WRITE, by_key::delete)
         .keys(&[KeySpec::at(2, flags!(KeyFlags: RM | DELETE))])
@@ -81,6 +83,7 @@ static COMMANDS: &[Command] = &[
         .acl(flags!(Acl: ADMIN | SLOW))
         .doc("2.0.0", "", "Names the indexes."),
     Command::prepared_gather::<info::Info>("ft.info", -2, READS)
+        .effort(Effort::Brief)
         .doc("1.0.0", "index", "Describes an index, its size, and the documents that it has refused."),
     Command::prepared_gather::<Exempt<info::TagValues>>("ft.tagvals", 3, READS)
         .acl(DANGEROUS)
@@ -131,9 +134,11 @@ static COMMANDS: &[Command] = &[
     Command::new("ft.dictdump", 2, READS, dictionaries::dump)
         .doc("1.4.0", "dictionary", "Gives the words of a spelling dictionary."),
     Command::new("ft.sugadd", -4, flags!(Flags: WRITE | DENYOOM), suggestions::add)
+        .effort(Effort::Brief)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))])
         .doc("1.0.0", "key string score [INCR] [PAYLOAD payload]", "Adds a suggestion, or changes its score."),
     Command::new("ft.sugdel", 3, Flags::WRITE, suggestions::delete)
+        .effort(Effort::Brief)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE))])
         .doc("1.0.0", "key string", "Removes a suggestion."),
     Command::new("ft.sugget", -3, QUERIES, suggestions::get)
@@ -141,6 +146,7 @@ static COMMANDS: &[Command] = &[
         .doc("1.0.0", "key prefix [FUZZY] [WITHSCORES] [WITHPAYLOADS] [TRIM] [MAX count]",
             "Gives the best suggestions that begin with a prefix."),
     Command::new("ft.suglen", 2, READS, suggestions::len)
+        .effort(Effort::Brief)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RO | ACCESS))])
         .doc("1.0.0", "key", "Counts the suggestions."),
 ];

@@ -7,7 +7,7 @@ mod tokio;
 mod uring;
 
 use std::io::{self, IoSlice};
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -17,6 +17,18 @@ pub(crate) use epoll::Epoll;
 pub(crate) use uring::Uring;
 
 pub(crate) use self::tokio::Tokio;
+
+/// An executor's news of a listening socket that it does not own.
+pub(crate) trait Watch {
+    /// Whether a connection may be waiting. The task is woken when the next one comes.
+    fn is_ready(&self, cx: &Context) -> bool;
+
+    /// Notes that no connection is waiting.
+    fn clear(&self);
+
+    /// Has the executor stop watching `listener`, if it does.
+    fn forget(&self, listener: BorrowedFd);
+}
 
 /// A single-threaded executor. The functions without `self` act on the one that is running.
 pub(crate) trait Executor: Sized + 'static {
@@ -42,6 +54,11 @@ pub(crate) trait Executor: Sized + 'static {
 
     /// Gives a socket up, for another thread to adopt.
     fn release(socket: Self::Socket) -> io::Result<OwnedFd>;
+
+    /// Watches a listening socket until that is closed or [forgotten](Watch::forget).
+    fn watch(_listener: BorrowedFd) -> io::Result<Box<dyn Watch>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     fn poll_read(
         socket: &mut Self::Socket,

@@ -5,27 +5,32 @@
 //!
 //! - `ticker`, `socket_task`: the two kinds of task.
 //! - `packing`, `meter`: serving a light load from few threads, and measuring that load.
+//! - `guests`: the connections that are served for other threads.
 
+mod guests;
 mod meter;
 mod packing;
 mod socket_task;
 mod ticker;
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use anyhow::Result;
 use crossbeam_channel::bounded;
+use guests::Guests;
 use meter::Meter;
-pub(crate) use packing::Packing;
+pub(crate) use packing::{Packing, host_of};
 use slotwise_config::IoBackend;
 use slotwise_dispatch::{Shards, Worker};
 use slotwise_engine::Endpoints;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
+use crate::acceptor::Acceptor;
 use crate::admission::Permit;
 use crate::executor::{self, Executor};
 use crate::tls::TlsConfig;
@@ -41,7 +46,13 @@ pub(crate) struct Accepted {
     pub(crate) permit: Permit,
 }
 
-pub(crate) type AcceptQueue = mpsc::UnboundedSender<Accepted>;
+pub(crate) enum Assignment {
+    Serve(Accepted),
+    /// Accept connections for as long as that pays, and then send the acceptor back.
+    Accept(Box<Acceptor>, oneshot::Sender<Box<Acceptor>>),
+}
+
+pub(crate) type AcceptQueue = mpsc::UnboundedSender<Assignment>;
 
 /// Returns once the thread's executor is up, or has failed to start.
 pub(crate) fn start(
@@ -75,7 +86,7 @@ fn start_on<E: Executor>(
         packing.forbid();
     }
     // `maxclients` bounds this queue, since each connection in it has a permit.
-    let (accept_queue, mut accepted) = mpsc::unbounded_channel();
+    let (accept_queue, mut assignments) = mpsc::unbounded_channel();
     let (report, started) = bounded(1);
     std::thread::Builder::new().name(format!("shard-{shard}")).spawn(move || {
         slotwise_heap::count_as_shard(shard);
@@ -89,12 +100,34 @@ fn start_on<E: Executor>(
             // The worker must know the time before its first connection.
             shared.tick(&mut shared.worker.borrow_mut());
             E::spawn(ticker::run::<E>(Rc::clone(&shared), shards));
-            while let Some(accepted) = accepted.recv().await {
-                socket_task::spawn::<E>(Rc::clone(&shared), accepted);
+            while let Some(assignment) = assignments.recv().await {
+                match assignment {
+                    Assignment::Serve(accepted) => {
+                        socket_task::spawn::<E>(Rc::clone(&shared), accepted)
+                    }
+                    Assignment::Accept(acceptor, back) => {
+                        E::spawn(accept::<E>(Rc::clone(&shared), acceptor, back))
+                    }
+                }
             }
         });
     })?;
     started.recv()?
+}
+
+/// The acceptor counts as a guest, since no slow command may keep other threads' new connections waiting.
+async fn accept<E: Executor>(
+    shared: Rc<Shared>,
+    mut acceptor: Box<Acceptor>,
+    back: oneshot::Sender<Box<Acceptor>>,
+) {
+    let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+    let guest = (shared.packing.threads() > 1).then(|| shared.welcome_guest(waker));
+    acceptor.accept_on_host::<E>().await;
+    if let Some(guest) = guest {
+        shared.guests.borrow_mut().remove(guest);
+    }
+    _ = back.send(acceptor);
 }
 
 /// What a thread's tasks share.
@@ -113,6 +146,7 @@ struct Shared {
     packing: Arc<Packing>,
     /// Whether this thread wakes up often enough for packing to be worth it.
     is_lively: Cell<bool>,
+    guests: RefCell<Guests>,
 }
 
 impl Shared {
@@ -128,6 +162,7 @@ impl Shared {
             meter: RefCell::new(Meter::new(ticker::unix_time())),
             packing,
             is_lively: Cell::new(false),
+            guests: RefCell::default(),
         }
     }
 
@@ -138,9 +173,11 @@ impl Shared {
     }
 
     /// A lively thread has sent a connection here, which this one must not send straight back.
-    fn welcome_guest(&self) {
+    /// Returns the connection's number among the guests.
+    fn welcome_guest(&self, waker: Waker) -> usize {
         self.meter.borrow_mut().expect_liveliness();
         self.is_lively.set(true);
+        self.guests.borrow_mut().add(waker)
     }
 
     fn request_tick(&self) {

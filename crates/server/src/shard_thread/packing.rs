@@ -23,11 +23,11 @@ const SATURATED: f64 = 0.75;
 const SATURATED_FOR: Duration = Duration::from_millis(80);
 /// With this much work for each tick, requests are queueing. Idle cores or not, the host gets help.
 const LONG_TURN: Duration = Duration::from_millis(1);
-/// A tick this long had a slow command, and more may follow. They must not hold up all connections.
+/// A host's tick of this length had slow work that no [deputy](crate::deputy) took, and more may follow.
 const SLOW_TICK: Duration = Duration::from_millis(10);
-/// The time over which the load must have been light, and the same after a slow command.
+/// The time over which the load must have been light, and the same after work has been misjudged.
 const CALM: Duration = Duration::from_secs(1);
-const CALM_AFTER_SLOW_TICK: Duration = Duration::from_secs(5);
+const CALM_AFTER_MISJUDGING: Duration = Duration::from_secs(5);
 
 pub(crate) struct Packing {
     threads: usize,
@@ -64,6 +64,10 @@ impl Packing {
         }
     }
 
+    pub(super) fn threads(&self) -> usize {
+        self.threads
+    }
+
     /// For an executor whose sockets cannot move.
     pub(super) fn forbid(&self) {
         self.is_forbidden.store(true, Relaxed);
@@ -72,8 +76,8 @@ impl Packing {
     /// Takes a thread's latest window into account.
     pub(super) fn review(&self, thread: usize, window: &Window, now: Instant) {
         self.spent.fetch_add(window.cpu.as_micros() as u64, Relaxed);
-        if window.longest_tick >= SLOW_TICK {
-            self.spread(now, CALM_AFTER_SLOW_TICK);
+        if window.longest_tick >= SLOW_TICK && self.hosts().is_some_and(|hosts| thread < hosts) {
+            self.spread_after_misjudging(now);
         } else if self.needs_help(thread, window, now) {
             self.spread(now, CALM);
         } else if thread == 0 {
@@ -81,9 +85,16 @@ impl Packing {
         }
     }
 
+    /// For when a host has taken slow work for quick, or much quick work for slow. Returns for how long
+    /// the connections stay spread.
+    pub(super) fn spread_after_misjudging(&self, now: Instant) -> Duration {
+        self.spread(now, CALM_AFTER_MISJUDGING);
+        CALM_AFTER_MISJUDGING
+    }
+
     /// Whether one thread serves all the busy connections.
     #[inline]
-    pub(super) fn has_one_host(&self) -> bool {
+    pub(crate) fn has_one_host(&self) -> bool {
         self.threads == 1 || self.hosts() == Some(1)
     }
 
@@ -133,6 +144,12 @@ impl Packing {
             *period = Period { start: now, end: now + CALM };
         }
     }
+}
+
+/// The thread that serves the packed connections of the thread `home`.
+#[inline]
+pub(crate) fn host_of(home: usize, hosts: usize) -> usize {
+    home % hosts
 }
 
 /// The idle time of all cores since the machine started. `None` outside Linux, and in sandboxes that hide it.
@@ -201,8 +218,11 @@ mod tests {
     }
 
     #[test]
-    fn a_slow_command_keeps_the_connections_spread_for_a_while() {
+    fn a_slow_tick_of_a_host_keeps_the_connections_spread_for_a_while() {
         let mut machine = Machine::new();
+        let slow = Window { length: STEP, cpu: SLOW_TICK, ticks: 1, longest_tick: SLOW_TICK };
+        machine.packing.review(1, &slow, machine.now);
+        assert_eq!(machine.packing.hosts(), Some(1));
         assert_eq!(machine.run(1, 0.6, SLOW_TICK, 7.0), 8);
         assert_eq!(machine.run(240, 0.1, SHORT, 7.0), 8);
         assert_eq!(machine.run(20, 0.1, SHORT, 7.0), 1);

@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use slotwise_dispatch::{ConnectionKey, Luggage, Worker};
 
+use super::packing::host_of;
 use super::{Accepted, Shared};
 use crate::executor::Executor;
 use crate::tls::Encrypted;
@@ -108,11 +109,10 @@ fn disconnect(shared: &Shared, key: ConnectionKey, error: Option<io::Error>) {
 
 impl<T: Transport> Task<T> {
     async fn run<E: Executor>(mut self) {
-        if self.habits.home != self.shared.thread {
-            self.shared.welcome_guest();
-        }
         self.habits.has_read_here = false;
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        let is_guest = self.habits.home != self.shared.thread;
+        let guest = is_guest.then(|| self.shared.welcome_guest(waker.clone()));
         self.shared.worker.borrow_mut().set_waker(self.key, waker);
         let end = loop {
             match poll_fn(|cx| self.pump(cx)).await {
@@ -121,6 +121,9 @@ impl<T: Transport> Task<T> {
             }
         };
         let Self { shared, key, transport, habits } = self;
+        if let Some(guest) = guest {
+            shared.guests.borrow_mut().remove(guest);
+        }
         let Ok(Stop::MoveTo(thread)) = end else {
             disconnect(&shared, key, end.err());
             return transport.close();
@@ -151,7 +154,8 @@ impl<T: Transport> Task<T> {
             return Poll::Ready(Ok(Stop::Over));
         }
         let thread = habits.best_thread(shared.hosts());
-        if thread != shared.thread && habits.has_read_here && worker.can_move(key) {
+        let may_leave = habits.has_read_here || thread == habits.home;
+        if thread != shared.thread && may_leave && worker.can_move(key) {
             return Poll::Ready(Ok(Stop::MoveTo(thread)));
         }
         let buffer = &mut shared.read_buffer.borrow_mut()[..];
@@ -224,6 +228,6 @@ impl Habits {
 
     #[inline]
     fn best_thread(&self, hosts: Option<usize>) -> usize {
-        hosts.filter(|_| self.is_packable).map_or(self.home, |hosts| self.home % hosts)
+        hosts.filter(|_| self.is_packable).map_or(self.home, |hosts| host_of(self.home, hosts))
     }
 }

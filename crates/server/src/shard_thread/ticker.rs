@@ -10,6 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use slotwise_dispatch::{NextTick, Shards, Worker};
 
 use super::{Shared, socket_task};
+use crate::deputy;
 use crate::executor::Executor;
 
 pub(super) fn unix_time() -> Duration {
@@ -79,11 +80,19 @@ impl Shared {
     pub(super) fn tick(&self, worker: &mut Worker) -> NextTick {
         self.unticked.set(0);
         let (meter, start) = (&mut *self.meter.borrow_mut(), unix_time());
+        let is_packed = self.hosts().is_some();
+        worker.spare_wake_ups(is_packed);
+        worker.delegate(is_packed || self.guests.borrow().need_deputies(start));
         let next = worker.tick(start.as_micros() as u64);
         if let Some(window) = meter.count_tick(start..unix_time()) {
             self.packing.review(self.thread, &window, Instant::now());
             self.is_lively.set(meter.is_lively());
-            worker.spare_wake_ups(self.hosts().is_some());
+        }
+        if let needless @ 1.. = deputy::take_needless() {
+            let guests = &mut *self.guests.borrow_mut();
+            if guests.are_too_many(needless, start) {
+                guests.dismiss(start, self.packing.spread_after_misjudging(Instant::now()));
+            }
         }
         next
     }

@@ -14,8 +14,8 @@ mod write;
 
 pub use search::cluster::SPANS;
 use slotwise_engine::{
-    Acl, Args, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Links, Merge, Outcome,
-    Reach, flags,
+    Acl, Args, Command, Context, Effort, Error, Family, Flags, KeyFlags, KeySpec, Links, Merge,
+    Outcome, Reach, flags,
 };
 use slotwise_resp::Reply;
 
@@ -73,10 +73,12 @@ const MRANGE: &str = with_range_options!(
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
     Command::new("ts.create", -2, ADDS, creation::create)
+        .effort(Effort::Brief)
         .acl(Acl::FAST)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | INSERT))])
         .doc("1.0.0", with_series_options!("key"), "Creates an empty time series."),
     Command::new("ts.alter", -2, ADDS, creation::alter)
+        .effort(Effort::Brief)
         .keys(UPDATED)
         .doc(
             "1.0.0",
@@ -86,6 +88,7 @@ static COMMANDS: &[Command] = &[
             "Changes the settings or the labels of a time series.",
         ),
     Command::new("ts.add", -4, ADDS, write::add)
+        .effort(Effort::Brief)
         .keys(UPDATED)
         .links(MADE)
         .doc(
@@ -94,15 +97,18 @@ static COMMANDS: &[Command] = &[
             "Adds a sample, creating the series if need be.",
         ),
     Command::new("ts.madd", -4, ADDS, write::madd)
+        .effort(Effort::Brief)
         .keys(&[KeySpec::range(1, -1, 3, UPDATE)])
         .reach(Reach::Split(Merge::Array))
         .links(FOLLOWED)
         .doc("1.0.0", "key timestamp value [key timestamp value ...]", "Adds samples to existing series."),
     Command::new("ts.incrby", -3, ADDS, |ctx, args, reply| write::increment(ctx, args, reply, 1.0, "ts.incrby"))
+        .effort(Effort::Brief)
         .keys(UPDATED)
         .links(MADE)
         .doc("1.0.0", INCREMENT, "Records the last value of a series plus an amount."),
     Command::new("ts.decrby", -3, ADDS, |ctx, args, reply| write::increment(ctx, args, reply, -1.0, "ts.decrby"))
+        .effort(Effort::Brief)
         .keys(UPDATED)
         .links(MADE)
         .doc("1.0.0", INCREMENT, "Records the last value of a series minus an amount."),
@@ -118,10 +124,12 @@ static COMMANDS: &[Command] = &[
             "Has one series receive an aggregate for each bucket of another.",
         ),
     Command::new("ts.deleterule", 3, Flags::WRITE, compaction::deleterule)
+        .effort(Effort::Brief)
         .acl(Acl::FAST)
         .keys(BOTH_UPDATED)
         .doc("1.0.0", "source destination", "Ends a compaction, keeping its samples."),
     Command::new("ts.get", -2, Flags::READONLY, read::get)
+        .effort(Effort::Brief)
         .acl(Acl::FAST)
         .keys(READ)
         .links(FOLLOWED_FOR_LATEST)
@@ -135,6 +143,7 @@ static COMMANDS: &[Command] = &[
         .links(FOLLOWED_FOR_LATEST)
         .doc("1.4.0", RANGE, "Gives the samples or aggregates between two times, newest first."),
     Command::new("ts.info", -2, Flags::READONLY, info::info)
+        .effort(Effort::Brief)
         .acl(Acl::FAST)
         .keys(READ)
         .links(FOLLOWED)
@@ -149,9 +158,11 @@ static COMMANDS: &[Command] = &[
             "Gives the last sample of each series whose labels match.",
         ),
     Command::gather::<search::MultiRange<false>>("ts.mrange", -4, Flags::READONLY)
+        .effort(Effort::UNKNOWN)
         .reach(Reach::Decided(search::reach))
         .doc("1.0.0", MRANGE, "Gives a range of each series whose labels match, oldest first."),
     Command::gather::<search::MultiRange<true>>("ts.mrevrange", -4, Flags::READONLY)
+        .effort(Effort::UNKNOWN)
         .reach(Reach::Decided(search::reach))
         .doc("1.4.0", MRANGE, "Gives a range of each series whose labels match, newest first."),
 ];

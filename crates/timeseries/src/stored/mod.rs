@@ -66,6 +66,10 @@ impl Value for Series {
         self.history.samples.memory_usage() + self.labels.memory_usage() + links + sums
     }
 
+    fn weight(&self) -> usize {
+        self.history.samples.len()
+    }
+
     fn free_effort(&self) -> usize {
         self.history.samples.chunks().len() + 2 * self.labels.iter().len() + self.rules().len()
     }

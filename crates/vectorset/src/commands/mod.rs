@@ -9,7 +9,7 @@ mod write;
 
 use std::ops::RangeInclusive;
 
-use slotwise_engine::{Command, Error, Family, Flags, KeySpec, Outcome, flags};
+use slotwise_engine::{Command, Effort, Error, Family, Flags, KeySpec, Outcome, flags};
 use slotwise_resp::parse_integer;
 
 pub(crate) static FAMILY: Family = Family::of_module("", COMMANDS);
@@ -37,11 +37,11 @@ static COMMANDS: &[Command] = &[
         .doc("8.0.0", "key element", "Gives an element's attributes."),
     Command::new("VINFO", 2, FAST_READ, read::vinfo).keys(KEY)
         .doc("8.0.0", "key", "Describes a vector set and its graph."),
-    Command::new("VISMEMBER", 3, Flags::READONLY, read::vismember).keys(KEY)
+    Command::new("VISMEMBER", 3, Flags::READONLY, read::vismember).effort(Effort::Brief).keys(KEY)
         .doc("8.2.0", "key element", "Says whether an element is in the set."),
     Command::new("VLINKS", -3, FAST_READ, read::vlinks).keys(KEY)
         .doc("8.0.0", "key element [WITHSCORES]", "Names an element's neighbours on each level of the graph."),
-    Command::new("VRANDMEMBER", -2, Flags::READONLY, read::vrandmember).keys(KEY)
+    Command::new("VRANDMEMBER", -2, Flags::READONLY, read::vrandmember).effort(Effort::PICKS).keys(KEY)
         .doc("8.0.0", "key [count]", "Picks elements by chance; a negative count allows repeats."),
     Command::new("VRANGE", -4, Flags::READONLY, read::vrange).keys(KEY)
         .doc("8.4.0", "key start end [count]", "Lists the elements between two names, in byte order."),

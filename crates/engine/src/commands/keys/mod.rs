@@ -7,7 +7,8 @@ use slotwise_resp::Reply;
 
 use super::help;
 use crate::{
-    Acl, Args, Command, Context, Error, Family, Flags, KeySpec, Links, Merge, Outcome, Reach, flags,
+    Acl, Args, Command, Context, Effort, Error, Family, Flags, KeySpec, Links, Merge, Outcome,
+    Reach, flags,
 };
 
 pub(super) static FAMILY: Family = Family::new("generic", Acl::KEYSPACE, COMMANDS);
@@ -25,6 +26,7 @@ const REPLACED: KeySpec = KeySpec::at(2, flags!(KeyFlags: OW | UPDATE));
 
 static COMMANDS: &[Command] = &[
     Command::new("del", -2, Flags::WRITE, del)
+        .effort(Effort::Brief)
         .keys(REMOVED)
         .reach(Reach::Split(Merge::Sum))
         .tips(SUMMED)
@@ -49,6 +51,7 @@ static COMMANDS: &[Command] = &[
         .doc("1.0.0", "key", "Names the type of a key's value."),
     Command::container("object", OBJECT).doc("2.2.3", "", "Shows how values are stored."),
     Command::new("rename", 3, Flags::WRITE, moving::rename)
+        .effort(Effort::Brief)
         .links(MOVES_LINKS)
         .keys(&[RENAMED, REPLACED])
         .doc("1.0.0", "key newkey", "Gives a key another name, replacing any key that had it."),
@@ -72,19 +75,22 @@ static COMMANDS: &[Command] = &[
 
 static OBJECT: &[Command] = &[
     Command::new("object|encoding", 3, Flags::READONLY, object_encoding)
+        .effort(Effort::Brief)
         .keys(INSPECTED)
         .tips(VARIES)
         .doc("2.2.3", "key", "Gives Redis's name for the form in which a value is stored."),
     Command::new("object|refcount", 3, Flags::READONLY, object_refcount)
+        .effort(Effort::Brief)
         .keys(INSPECTED)
         .tips(VARIES)
         .doc("2.2.3", "key", "Counts the keys that share a value, which is always one."),
-    Command::new("object|freq", 3, Flags::READONLY, object_freq).keys(INSPECTED).tips(VARIES).doc(
-        "4.0.0",
-        "key",
-        "Gives a key's counter of uses, under an LFU eviction policy.",
-    ),
+    Command::new("object|freq", 3, Flags::READONLY, object_freq)
+        .effort(Effort::Brief)
+        .keys(INSPECTED)
+        .tips(VARIES)
+        .doc("4.0.0", "key", "Gives a key's counter of uses, under an LFU eviction policy."),
     Command::new("object|idletime", 3, Flags::READONLY, object_idletime)
+        .effort(Effort::Brief)
         .keys(INSPECTED)
         .tips(VARIES)
         .doc("2.2.3", "key", "Tells how many seconds ago a key was last used."),

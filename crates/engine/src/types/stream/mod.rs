@@ -171,6 +171,10 @@ impl Value for Stream {
             + self.tokens.as_ref().map_or(0, |tokens| tokens.memory_usage(samples))
     }
 
+    fn weight(&self) -> usize {
+        2 * self.entries.list.len()
+    }
+
     fn free_effort(&self) -> usize {
         // The first few groups decide whether to free lazily, however many there are.
         let groups = self

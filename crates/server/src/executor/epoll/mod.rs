@@ -19,7 +19,7 @@ mod timers;
 use std::cell::{Cell, OnceCell};
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -30,11 +30,11 @@ use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 use rustix::io::Errno;
-use sockets::{Socket, Sockets};
+use sockets::{Listening, Socket, Sockets};
 use tasks::Tasks;
 use timers::Timers;
 
-use super::Executor;
+use super::{Executor, Watch};
 
 /// Events that are taken from the kernel at a time.
 const MAX_EVENTS: usize = 1024;
@@ -150,6 +150,10 @@ impl Executor for Epoll {
 
     fn release(socket: Socket) -> io::Result<OwnedFd> {
         Ok(socket.release())
+    }
+
+    fn watch(listener: BorrowedFd) -> io::Result<Box<dyn Watch>> {
+        Ok(Box::new(Listening::new(Core::running(), listener)?))
     }
 
     #[inline(always)]

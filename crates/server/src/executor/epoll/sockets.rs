@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::io::{self, IoSlice};
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
@@ -13,6 +13,7 @@ use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg
 use slab::Slab;
 
 use super::Core;
+use crate::executor::Watch;
 
 /// Once one of these events has been reported, every call is tried. No further event need follow
 /// the end of a connection, and a read stops short at urgent data even if more is there.
@@ -133,6 +134,43 @@ impl Socket {
 impl Drop for Socket {
     fn drop(&mut self) {
         self.stop_watching();
+        self.core.sockets.0.borrow_mut().remove(self.token);
+    }
+}
+
+pub(super) struct Listening {
+    core: Rc<Core>,
+    token: usize,
+}
+
+impl Listening {
+    pub(super) fn new(core: Rc<Core>, listener: BorrowedFd) -> io::Result<Self> {
+        let readiness = Readiness { events: EventFlags::IN, waker: Waker::noop().clone() };
+        let token = core.sockets.0.borrow_mut().insert(readiness);
+        let listening = Self { core, token };
+        listening.core.watch(listener, token as u64, EventFlags::IN)?;
+        Ok(listening)
+    }
+}
+
+impl Watch for Listening {
+    fn is_ready(&self, cx: &Context) -> bool {
+        let readiness = &mut self.core.sockets.0.borrow_mut()[self.token];
+        readiness.waker.clone_from(cx.waker());
+        !readiness.events.is_empty()
+    }
+
+    fn clear(&self) {
+        self.core.sockets.0.borrow_mut()[self.token].events = EventFlags::empty();
+    }
+
+    fn forget(&self, listener: BorrowedFd) {
+        _ = epoll::delete(&self.core.epoll, listener);
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
         self.core.sockets.0.borrow_mut().remove(self.token);
     }
 }
