@@ -40,8 +40,10 @@ impl Executor for Tokio {
         tokio::time::sleep(duration)
     }
 
-    fn yield_to_sockets() -> impl Future<Output = ()> {
-        tokio::task::yield_now()
+    /// Any wake-up would end a plain yield, such as the one for the task's own output. So a task that
+    /// nothing else wakes does the yielding.
+    async fn yield_to_sockets() {
+        _ = tokio::task::spawn_local(tokio::task::yield_now()).await;
     }
 
     fn adopt(socket: OwnedFd) -> io::Result<TcpStream> {
