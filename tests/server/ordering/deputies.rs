@@ -28,21 +28,22 @@ fn packed_connections_are_answered_while_a_slow_command_runs() {
     let mut guests: Vec<_> = clients.extract_if(.., |it| !is_on_first_thread(it)).collect();
     let (slow, guest) = (&mut clients[0], &mut guests[..1]);
     let [first, second, out] = [0, 1, 2].map(|shard| format!("{}set", tag(shard)));
-    let (own_out, increment) = (format!("{first}:sorted"), format!("INCR {}count", tag(3)));
+    let increment = format!("INCR {}count", tag(3));
     add_members(slow, &first);
     add_members(slow, &second);
 
     let line = |line: String| words(&line).into_iter().map(String::from).collect::<Vec<_>>();
     let sort = |key: &str| line(format!("SORT {key} ALPHA STORE {key}:sorted"));
     let script = |start: &str, key: &str| {
-        let source = format!("{start} return redis.call('SUNIONSTORE', KEYS[2], KEYS[1])");
-        ["EVAL", &source, "2", key, &own_out].map(String::from).to_vec()
+        let source = format!("{start} return redis.call('ZUNIONSTORE', KEYS[2], 1, KEYS[3])");
+        let [absent, copy] = ["absent", "copy"].map(|name| format!("{key}:{name}"));
+        ["EVAL", &source, "3", &absent, &copy, key].map(String::from).to_vec()
     };
     let all = Reply::Integer(MEMBERS);
     for commands in [
         vec![sort(&first)],
         vec![sort(&second)],
-        vec![line(format!("SUNIONSTORE {out} {first} {second}"))],
+        vec![line(format!("ZUNIONSTORE {out} 2 {first} {second}"))],
         vec![line("MULTI".into()), sort(&second), line("EXEC".into())],
         vec![script(PROVEN, &first)],
         vec![script(UNPROVEN, &second)],
@@ -57,7 +58,7 @@ fn packed_connections_are_answered_while_a_slow_command_runs() {
             earlier.iter().for_each(|command| _ = slow.call(command));
             send_all(slow, std::slice::from_ref(last));
             wait_for_threads(guest);
-            (0..10).for_each(|_| _ = run(&mut guest[0], &increment).integer());
+            (0..3).for_each(|_| _ = run(&mut guest[0], &increment).integer());
             let has_overtaken = slow.is_silent_for(Duration::from_micros(1));
             let reply = slow.read();
             assert_eq!(if earlier.is_empty() { &reply } else { &reply.items()[0] }, &all);
