@@ -31,6 +31,8 @@ pub(crate) enum Activity {
         len: usize,
         commands: usize,
         checkpoint: Checkpoint,
+        /// The database that the run selects, if the session has stayed behind.
+        selects: Option<u16>,
     },
     Blocked(Blocked),
     /// The next command waits for the disk, or an errand waits for other nodes.
@@ -96,6 +98,8 @@ pub(crate) struct Connection {
     pub(crate) was_stale: bool,
     /// Keeps the records of the keys that the latest blocking command may be waiting for.
     pub(crate) leases: Vec<Lease>,
+    /// The latest command that could block has had to, so the next probably will too.
+    pub(crate) tends_to_block: bool,
     /// The lengths of the requests in the run's [tail](crate::plan), if it has one.
     pub(crate) tail: Vec<usize>,
     /// Keeps in memory what a postponed command has waited for, until the command has run.
@@ -141,6 +145,7 @@ impl Connection {
             counted_memory: 0,
             was_stale: false,
             leases: Vec::new(),
+            tends_to_block: false,
             tail: Vec::new(),
             pages: None,
             errand: None,
@@ -159,6 +164,12 @@ impl Connection {
         self.is_closing |= session.has_quit();
         session.publish();
         self.session = Some(session);
+    }
+
+    pub(crate) fn select(&mut self, db: u16) {
+        let mut session = self.session.take().expect("the session has stayed behind");
+        session.select(db);
+        self.restore_session(session);
     }
 
     /// The server has ended the last of the client's subscriptions, though a later run may have made more.

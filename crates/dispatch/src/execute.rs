@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use slotwise_buffers::Working;
-use slotwise_collections::stream::Pins;
+use slotwise_collections::stream::{Fetch, Pins};
 use slotwise_engine::{
     AclContext, Args, CallOrigin, CallTimer, Caller, ContextInit, DispatchContext, Error, Flags,
     Modes, Scheduler, Server, SharedState, Unblock,
@@ -36,6 +36,8 @@ struct Execution<'p, 'c> {
     is_sequenced: bool,
     /// The calls before this one are skipped.
     skip_until: usize,
+    /// How many of the gathers' shares have had their turn.
+    next_share: usize,
     /// What the latest [`Op::Pin`] has pinned.
     pins: Option<Pins>,
 }
@@ -88,6 +90,7 @@ pub(crate) fn execute(
             lane: part.origin.lane,
             is_sequenced,
             skip_until: 0,
+            next_share: 0,
             pins: None,
         };
         execution.run_calls(has_session, scheduler, room);
@@ -146,7 +149,10 @@ impl<'p> Execution<'p, '_> {
             let own_args = &args[call.args.clone()];
             match call.op {
                 _ if index < self.skip_until || self.is_retracted(call) => {}
-                Op::Command(command) | Op::Piece(command) => {
+                Op::Attempt(command) if !self.ctx.has_source(command, own_args) => {
+                    self.postpone(index, None)
+                }
+                Op::Command(command) | Op::Piece(command) | Op::Attempt(command) => {
                     let origin = if let Op::Piece(_) = call.op {
                         timer.piece(self.ctx, command, own_args);
                         CallOrigin::Piece
@@ -242,6 +248,16 @@ impl<'p> Execution<'p, '_> {
         self.skip_until = index + self.rest_of_unit(index).len();
     }
 
+    /// Skips the call at `index` and the rest of its run, which will be planned again.
+    #[cold]
+    fn postpone(&mut self, index: usize, pages: Option<Fetch>) {
+        let client = self.calls[index].caller.address.id;
+        let rest = self.calls[index..].iter().take_while(|call| call.caller.address.id == client);
+        self.skip_until = index + rest.clone().count();
+        let postponement = Postponement { commands: rest.filter_map(Call::command).count(), pages };
+        self.results.postponed.push((self.skip_until - 1, Box::new(postponement)));
+    }
+
     #[inline(always)]
     fn is_retracted(&self, call: &Call) -> bool {
         self.retracted.iter().any(|units| units.contains(&call.position.unit))
@@ -264,7 +280,9 @@ impl<'p> Execution<'p, '_> {
         // round, which will be sequenced.
         let may_write = self.is_sequenced || !ctx.shared().orders_effects();
         match call.op {
-            Op::Command(_) | Op::Piece(_) => unreachable!("commands are run in the loop"),
+            Op::Command(_) | Op::Piece(_) | Op::Attempt(_) => {
+                unreachable!("commands are run in the loop")
+            }
             Op::BlockingCommand(command) => {
                 let blocked = ctx.call_or_block(command, args, &mut results.replies);
                 results.blocked.extend(blocked.map(|blocked| (index, blocked)));
@@ -273,7 +291,7 @@ impl<'p> Execution<'p, '_> {
                 if self.lane == 0 {
                     ctx.show_to_monitors(command, args);
                 }
-                ctx.map(command, args, results.share(call.position.unit));
+                ctx.map(command, args, results.share(call.position.unit, &mut self.next_share));
             }
             Op::Show(command) => ctx.show_to_monitors(command, args),
             Op::Exec(len) if ctx.unwatch() => {
@@ -295,15 +313,7 @@ impl<'p> Execution<'p, '_> {
             Op::Pin(command) => {
                 match ctx.try_pinning(command, &self.args[self.calls[index + 1].args.clone()]) {
                     Ok(pins) => self.pins = Some(pins),
-                    Err(pages) => {
-                        let is_own =
-                            |other: &&Call| other.caller.address.id == call.caller.address.id;
-                        let rest = self.calls[index..].iter().take_while(is_own);
-                        self.skip_until = index + rest.clone().count();
-                        let commands = rest.filter_map(Call::command).count();
-                        let postponement = Box::new(Postponement { commands, pages });
-                        results.postponed.push((self.skip_until - 1, postponement));
-                    }
+                    Err(pages) => self.postpone(index, Some(pages)),
                 }
             }
             Op::CheckSlot => self.check_slot(index),

@@ -16,7 +16,7 @@ use crate::shards::Feed;
 use crate::worker::Arrival;
 
 pub(crate) enum Mail {
-    /// One of the worker's loans has all its shards.
+    /// A loan that has all its shards, for the worker to run.
     Runnable(Box<Part>),
     /// One of the worker's parts has been executed.
     Executed(Box<Part>),
@@ -83,10 +83,11 @@ pub(crate) struct RunEnd {
     pub(crate) postponement: Option<Box<Postponement>>,
 }
 
-/// The last commands of a run, which were not executed because the first of them needs the disk.
+/// The last commands of a run, which were not executed because the first of them has to wait.
 pub(crate) struct Postponement {
     pub(crate) commands: usize,
-    pub(crate) pages: Fetch,
+    /// What that command needs from the disk. Without any, it has to block.
+    pub(crate) pages: Option<Fetch>,
 }
 
 /// See [`Shards::replay`](crate::Shards::replay) and [`apply`](crate::Shards::apply).

@@ -6,7 +6,7 @@ use std::ops::Range;
 use slotwise_buffers::Buffer;
 use slotwise_engine::{
     Blocked, Caller, Command, Context, Effects, Flags, Position, PropagationTargets, Session,
-    Shard, ShardSet, Share,
+    Shard, ShardSet, Share, flags,
 };
 use slotwise_resp::Reply;
 
@@ -18,6 +18,7 @@ const MAX_QUICK_CALLS: usize = 256;
 /// Likewise for calls that may be slow.
 const MAX_SHORT_CALLS: usize = 64;
 
+pub(crate) const USUALLY_QUICK: Flags = flags!(Flags: FAST | BRIEF | WRITE | PUBSUB);
 pub(crate) const MAY_ADD_DATA: Flags = Flags::DENYOOM.union(Flags::SCRIPT);
 
 /// Work that some other thread wants done on shards.
@@ -35,6 +36,8 @@ pub(crate) struct Call {
 pub(crate) enum Op {
     Command(&'static Command),
     BlockingCommand(&'static Command),
+    /// A command that is flagged `WAITS_FOR_KEY`. If it would block, it postpones the rest of the run.
+    Attempt(&'static Command),
     /// A piece of a split command, other than its first.
     Piece(&'static Command),
     /// One shard's share of a gather.
@@ -193,12 +196,11 @@ impl Part {
         if let Op::Command(command)
         | Op::Piece(command)
         | Op::BlockingCommand(command)
+        | Op::Attempt(command)
         | Op::Map(command) = call.op
         {
             self.flags |= command.flags;
-            let is_slow = !command
-                .flags
-                .intersects(Flags::FAST | Flags::BRIEF | Flags::WRITE | Flags::PUBSUB);
+            let is_slow = !command.flags.intersects(USUALLY_QUICK);
             self.has_slow_call |= is_slow;
             if let Op::Map(_) = call.op {
                 self.has_slow_map |= is_slow && command.flags.contains(Flags::READONLY);
@@ -219,7 +221,8 @@ impl Part {
     pub(crate) fn is_quick(&self) -> bool {
         !self.has_slow_call
             && !self.flags.contains(Flags::PAUSES)
-            && self.calls.len() <= MAX_QUICK_CALLS
+            // Another thread's shares take longer to fetch than to make.
+            && self.calls.len() - self.results.shares.len() <= MAX_QUICK_CALLS
     }
 
     /// Whether the part is quick as long as its scripts and ranges are small, which most are.
@@ -325,13 +328,16 @@ impl Results {
         Some(self.postponed.swap_remove(found).1)
     }
 
-    pub(crate) fn share(&mut self, unit: u32) -> &mut Share {
-        let found = self.shares.binary_search_by_key(&unit, |(unit, _)| *unit);
-        &mut self.shares[found.expect("each map has its share")].1
+    /// Searches from the share at `next` on, and leaves that behind the one found.
+    pub(crate) fn share(&mut self, unit: u32, next: &mut usize) -> &mut Share {
+        let passed = self.shares.range(*next..).position(|share| share.0 == unit);
+        *next += passed.expect("each map has its share") + 1;
+        &mut self.shares[*next - 1].1
     }
 
+    /// Runs are mostly stitched in the order of their shares.
     pub(crate) fn take_share(&mut self, unit: u32) -> Option<Share> {
-        let found = self.shares.binary_search_by_key(&unit, |(unit, _)| *unit).ok()?;
+        let found = self.shares.iter().position(|share| share.0 == unit)?;
         self.shares.remove(found).map(|(_, share)| share)
     }
 }
@@ -341,9 +347,10 @@ impl Call {
     #[inline]
     pub(crate) fn command(&self) -> Option<&'static Command> {
         match self.op {
-            Op::Command(command) | Op::Piece(command) | Op::BlockingCommand(command) => {
-                Some(command)
-            }
+            Op::Command(command)
+            | Op::Piece(command)
+            | Op::BlockingCommand(command)
+            | Op::Attempt(command) => Some(command),
             _ => None,
         }
     }

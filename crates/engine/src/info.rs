@@ -166,9 +166,11 @@ struct OneLine<'a>(&'a mut Vec<u8>);
 
 impl Write for OneLine<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.extend(
-            text.bytes().map(|byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }),
-        );
+        let start = self.0.len();
+        self.0.extend_from_slice(text.as_bytes());
+        for at in memchr::memchr2_iter(b'\r', b'\n', text.as_bytes()) {
+            self.0[start + at] = b' ';
+        }
         Ok(())
     }
 }

@@ -107,11 +107,12 @@ fn report_memory(heap: &HeapUsage, info: &mut Info) {
     #[cfg(target_os = "linux")]
     {
         use nix::unistd::{SysconfVar, sysconf};
-        let variable = |name| usize::try_from(sysconf(name).ok()??).ok();
-        if let Some((pages, size)) =
-            variable(SysconfVar::_PHYS_PAGES).zip(variable(SysconfVar::PAGE_SIZE))
-        {
-            info.bytes("Memory", "total_system_memory", pages * size);
+        static TOTAL: LazyLock<Option<usize>> = LazyLock::new(|| {
+            let variable = |name| usize::try_from(sysconf(name).ok()??).ok();
+            Some(variable(SysconfVar::_PHYS_PAGES)? * variable(SysconfVar::PAGE_SIZE)?)
+        });
+        if let Some(total) = *TOTAL {
+            info.bytes("Memory", "total_system_memory", total);
         }
     }
     // mimalloc does not tell which of its resident pages hold blocks, so all count as active.

@@ -22,6 +22,7 @@ pub(crate) struct Process {
     /// The processor's cycle counter, where that is reliable, and its reading at the start.
     clock: (quanta::Clock, u64),
     run_id: String,
+    pid: u32,
     log_level: LogLevelSwitch,
     lazy_free: LazyFree,
     file: Option<ConfigFile>,
@@ -44,6 +45,7 @@ impl Process {
         Ok(Self {
             started: Instant::now(),
             clock: (clock, origin),
+            pid: std::process::id(),
             run_id,
             log_level,
             lazy_free: LazyFree::start()?,
@@ -79,7 +81,7 @@ impl Platform for Process {
             format_args!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
         );
         info.field("Server", "arch_bits", usize::BITS);
-        info.field("Server", "process_id", std::process::id());
+        info.field("Server", "process_id", self.pid);
         let file = self.file.as_ref().map(|file| file.path.to_string_lossy());
         info.field("Server", "config_file", file.unwrap_or_default());
         info.field("Server", "run_id", &self.run_id);

@@ -81,8 +81,8 @@ pub(crate) struct Run {
     pub(crate) loan: Option<usize>,
     /// Other runs are in the same loan, which therefore has no session.
     pub(crate) shares_loan: bool,
-    /// For a gather, the connection's state, which its reduce may change.
-    session: Option<Box<Session>>,
+    /// For a gather that is a run of its own, the connection's state, which its reduce may change.
+    pub(crate) session: Option<Box<Session>>,
     /// The lanes of a batch, or the shards that a loan begins with.
     pub(crate) shards: ShardSet,
     units: Range<u32>,

@@ -88,7 +88,7 @@ impl Dispatch {
         lane
     }
 
-    /// A gather, or a loan of the run's own, takes the connection's `session` with it.
+    /// A loan of the run's own takes the connection's `session` with it.
     #[inline]
     pub(crate) fn end_run(&mut self, mut run: Run, session: &mut Option<Box<Session>>) {
         (run.steps.end, run.units.end) = (self.steps.len(), self.unit_count + 1);
@@ -98,12 +98,7 @@ impl Dispatch {
                 self.end_loan(lane, shards, true, None)
             }
             Some(lane) => self.end_loan(lane, run.shards, run.publishes, session.take()),
-            None => {
-                if let Some(Step::Reduce(_)) = self.steps[run.steps.clone()].last() {
-                    run.session = session.take();
-                }
-                self.end_batch(run.shards, run.publishes);
-            }
+            None => self.end_batch(run.shards, run.publishes),
         }
         self.runs.push(run);
     }

@@ -1,5 +1,6 @@
 //! Putting the parts' replies and effects back into the order that one thread would have given them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use slotwise_buffers::{Buffer, Rope, Working};
@@ -41,18 +42,18 @@ impl Dispatch {
         }
         let mut has_overflowed =
             run.lanes().any(|lane| self.returned(lane).results.overflowed.contains(&run.client));
-        match self.steps[run.steps.clone()] {
-            _ if has_overflowed => {}
-            [Step::Reduce(call)] => has_overflowed = self.reduce(run, call, server, shared, out),
-            ref steps => self.follow(steps, out),
+        let mut steps = run.steps.clone();
+        while !has_overflowed && let Some(call) = self.follow(&mut steps, out) {
+            has_overflowed = self.reduce(run, call, server, shared, out);
         }
         let blocked = self.returned(lane).results.blocked(last_call);
         let postponement = self.part(lane).results.take_postponement(last_call);
         RunEnd { is_stale: false, has_overflowed, blocked, postponement, ..run.unexecuted() }
     }
 
+    /// Takes `steps` until one is a reduce, and returns that one's call.
     #[inline]
-    fn follow(&self, steps: &[Step], out: &mut Rope) {
+    fn follow(&self, steps: &mut Range<usize>, out: &mut Rope) -> Option<usize> {
         let results = |lane| &self.returned(lane).results;
         let copy = |out: &mut Rope, lane, calls| {
             out.extend_from(results(lane).replies.rope(), results(lane).offsets(calls));
@@ -60,7 +61,7 @@ impl Dispatch {
         // For each lane, where the next element lies of the array that is being taken apart.
         let (mut total, mut elements) = (0, Vec::new());
         for step in steps {
-            match *step {
+            match self.steps[step] {
                 Step::Literal(ref bytes) => {
                     out.extend_from_slice(&self.literals.as_bytes()[bytes.clone()])
                 }
@@ -93,9 +94,10 @@ impl Dispatch {
                     reply.integer(std::mem::take(&mut total));
                     *out = reply.into_rope();
                 }
-                Step::Reduce(_) => unreachable!("a gather is a run of its own"),
+                Step::Reduce(call) => return Some(call),
             }
         }
+        None
     }
 
     /// True if the reply has passed the client's hard output limit.
@@ -116,7 +118,10 @@ impl Dispatch {
         let (shards, effects) = (&mut Vec::new(), &mut Effects::default());
         let init = ContextInit::without_shards(server, shared, part.micros, shards, effects);
         let mut ctx = DispatchContext::new(init);
-        ctx.attach(run.session.take().expect("a gather has its session"));
+        match run.session.take() {
+            Some(session) => ctx.attach(session),
+            None => ctx.set_caller(part.calls[call].caller),
+        }
         let mut reply = Reply::appending_to(std::mem::take(out), ctx.caller().protocol);
         let start = reply.mark();
         reply.limit(reply_limit(&ctx, ctx.caller()));

@@ -20,11 +20,16 @@ impl Planner<'_> {
     /// apart from being in a cluster.
     #[inline(always)]
     pub(super) fn admits_all(&self) -> bool {
+        self.admits_transactions() && !self.connection.transaction.is_open()
+    }
+
+    /// As [`admits_all`](Self::admits_all), whether or not a transaction is open.
+    #[inline(always)]
+    pub(super) fn admits_transactions(&self) -> bool {
         self.auth_state == AuthState::Unrestricted
             && !self.is_restricted
             && self.context.pressure == Pressure::None
             && !self.connection.caller.is_subscriber
-            && !self.connection.transaction.is_open()
     }
 
     /// Refuses a command or holds it back. `None` if it may go ahead.

@@ -11,12 +11,12 @@ use crate::input::MIN_BIG_REQUEST;
 use crate::part::{Mode, Op};
 
 #[derive(Clone, Copy)]
-struct FastCommand {
-    command: &'static Command,
+pub(super) struct FastCommand {
+    pub(super) command: &'static Command,
     /// Which argument the key is.
-    key: usize,
-    writes: bool,
-    has_pinner: bool,
+    pub(super) key: usize,
+    pub(super) writes: bool,
+    pub(super) has_pinner: bool,
 }
 
 impl FastCommand {
@@ -29,6 +29,11 @@ impl FastCommand {
     }
 }
 
+#[inline(always)]
+pub(super) fn is_fast(command: &'static Command) -> bool {
+    FastCommand::of(command).is_some()
+}
+
 impl<'a> Planner<'a> {
     /// Plans a command that has been admitted. False if it must take the full path.
     #[inline(always)]
@@ -39,7 +44,7 @@ impl<'a> Planner<'a> {
     /// False for a write that may wake a client who needs other shards, for a call that may wait for the disk,
     /// and for one that a cluster may redirect.
     #[inline(always)]
-    fn add_fast(&mut self, fast: FastCommand, args: Args) -> bool {
+    pub(super) fn add_fast(&mut self, fast: FastCommand, args: Args) -> bool {
         let FastCommand { command, key, writes, has_pinner } = fast;
         let location = self.context.server.locate(args[key]);
         if (writes && self.context.waited_keys.may_have(location.slot))
@@ -56,28 +61,33 @@ impl<'a> Planner<'a> {
         true
     }
 
-    /// Plans a transaction that needs no loan of its own. False if any command must take the full path.
+    /// Whether a transaction of fast commands would need no loan.
     #[inline]
-    pub(super) fn try_fast_transaction(&mut self, queued: &[(&'static Command, Args)]) -> bool {
-        let is_fast = |(command, _): &(&'static Command, Args)| FastCommand::of(command).is_some();
-        if self.is_in_loan() || !self.context.waited_keys.is_empty() || !queued.iter().all(is_fast)
-        {
-            return false;
-        }
-        self.begin_unit(Mode::Batch);
+    pub(super) fn admits_fast_transaction(&self) -> bool {
+        !self.is_in_loan()
+            && self.context.waited_keys.is_empty()
+            && self.watched_shards().is_empty()
+    }
+
+    /// Adds such a transaction to the unit that has begun.
+    #[inline]
+    pub(super) fn add_fast_transaction(&mut self, queued: &[(&'static Command, Args)]) {
         self.answer_exec(queued.len());
         for &(command, args) in queued {
             let key = command.confining_key(args).expect("a fast command has one");
             self.add_whole(self.context.server.shard_of(key), Op::Command(command), args);
         }
-        true
     }
 
     /// Whether a command has just taken the fast path, and nothing could refuse or mute another.
     #[inline]
     pub(super) fn is_in_fast_stretch(&mut self) -> bool {
-        std::mem::take(&mut self.was_fast)
-            && self.admits_all()
+        std::mem::take(&mut self.was_fast) && self.admits_stretch()
+    }
+
+    #[inline]
+    pub(super) fn admits_stretch(&self) -> bool {
+        self.admits_all()
             && !self.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING)
     }
 

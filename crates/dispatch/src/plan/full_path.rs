@@ -15,9 +15,18 @@ impl Planner<'_> {
         if self.is_errand {
             return self.errand(command, args);
         }
+        let PlanContext { server, shared, waited_keys, .. } = self.context;
+        if let Some(db) = command.selected_database(&shared.settings, args)
+            && self.run.is_some()
+            && !shared.status.is_monitored
+        {
+            return self.select(command, args, db);
+        }
         let may_block = command.may_block(args);
         if may_block {
-            let PlanContext { server, shared, waited_keys, .. } = self.context;
+            if self.is_worth_attempting(command) {
+                return self.attempt(command, args);
+            }
             self.connection.leases = waited_keys.record(server, &shared.settings, command, args);
         }
         let route = self.route(command, args);
@@ -45,6 +54,7 @@ impl Planner<'_> {
             return Flow::EndBefore;
         }
         self.add_slot_check();
+        self.connection.tends_to_block &= !may_block;
         let op = if may_block { Op::BlockingCommand(command) } else { Op::Command(command) };
         if self.may_postpone(command, args) {
             self.add_pin(command, route);
@@ -53,6 +63,15 @@ impl Planner<'_> {
         self.add(op, command, args, route);
         let ends_run = may_block || self.tail.is_some() || mode == Mode::Long;
         self.flow_after(ends_run || changes_state(command))
+    }
+
+    /// Plans the rest of the run for another database. The connection itself changes when the run has
+    /// been executed. Monitors are to see the call under its new database, which a shard cannot show.
+    fn select(&mut self, command: &'static Command, args: Args, db: u16) -> Flow {
+        self.begin_unit(Mode::Batch);
+        self.add(Op::Command(command), command, args, Route::NoShard);
+        self.first_db.get_or_insert(std::mem::replace(&mut self.connection.caller.db, db));
+        self.flow_after(false)
     }
 
     /// For a command such as PING, which needs no shard. It joins a run that has begun, and takes a
@@ -113,7 +132,7 @@ pub(super) fn changes_state(command: &Command) -> bool {
 /// Such a command may end the process or read the effect log, which a run's writes reach only when
 /// the run ends.
 #[inline]
-fn stands_alone(command: &Command) -> bool {
+pub(super) fn stands_alone(command: &Command) -> bool {
     command.flags.contains(Flags::NO_MULTI | Flags::GLOBAL)
         || command.flags.contains(Flags::AFTER_LOG)
 }

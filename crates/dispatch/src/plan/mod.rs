@@ -1,18 +1,21 @@
 //! Turns a connection's input into its next run.
 //!
 //! A run is all batch or all loan, is bounded in size, and ends after any command that can block or
-//! that changes the connection's or the server's state. After a command that may wait for the disk, it
-//! has only its `tail`.
+//! that changes the connection's or the server's state, apart from the selected database. After a command
+//! that may be postponed, it has only its `tail`.
 
 mod admission;
 mod fast_path;
 mod full_path;
+mod gathers;
 mod permissions;
 mod placement;
 mod redirects;
+mod scripts;
 mod stats;
 mod tail;
 mod transactions;
+mod whole_transactions;
 
 use std::sync::Arc;
 
@@ -96,8 +99,12 @@ struct Planner<'a> {
     is_paused: bool,
     /// The latest command has taken the [fast path](fast_path).
     was_fast: bool,
-    /// Set by a command that may wait for the disk.
+    /// More input follows the latest request.
+    is_pipelined: bool,
+    /// Set by a command that may be postponed.
     tail: Option<tail::Tail>,
+    /// The database that the run begins with, if it selects another.
+    first_db: Option<u16>,
     /// The command that other threads see as the connection's latest while the run is in flight.
     published: Option<&'static Command>,
     auth_state: AuthState,
@@ -216,7 +223,9 @@ impl<'a> Planner<'a> {
             source: input.front(),
             is_paused: false,
             was_fast: false,
+            is_pipelined: false,
             tail: None,
+            first_db: None,
             published: None,
             run: None,
             position: Position::default(),
@@ -244,6 +253,7 @@ impl<'a> Planner<'a> {
         {
             let (last_command, replies_start) =
                 (self.connection.traffic.last_command, self.connection.output.rope.end());
+            self.is_pipelined = planned.all.bytes + request.len < self.source.len();
             flow = match request.inline {
                 None => self.request(&args),
                 Some(words) => self.inline_request(words),
@@ -264,16 +274,27 @@ impl<'a> Planner<'a> {
                 && planned.all.bytes < self.source.len()
             {
                 planned.all = self.plan_fast_stretch(planned.all, &mut args);
+            } else if flow == Flow::GoOn && self.is_pipelined && self.expects_scripts(&args) {
+                planned.all = self.plan_scripts(planned.all, &mut args);
             }
-            if !self.connection.transaction.is_open() {
-                planned.whole = planned.all.bytes;
-            }
-            if self.run.is_none() {
-                planned.answered = planned.all;
-                planned.checkpoint = self.connection.transaction.checkpoint();
+            self.note_progress(&mut planned);
+            if flow == Flow::GoOn && self.connection.transaction.queued() == Some(0) {
+                planned.all = self.plan_whole_transaction(planned.all, &mut args);
+                self.note_progress(&mut planned);
             }
         }
         planned
+    }
+
+    #[inline(always)]
+    fn note_progress(&self, planned: &mut Planned) {
+        if !self.connection.transaction.is_open() {
+            planned.whole = planned.all.bytes;
+        }
+        if self.run.is_none() {
+            planned.answered = planned.all;
+            planned.checkpoint = self.connection.transaction.checkpoint();
+        }
     }
 
     /// The request that begins at `offset`, if it is whole and well-formed.
@@ -319,7 +340,9 @@ impl<'a> Planner<'a> {
         }
         self.dispatch.end_run(run, &mut connection.session);
         let (len, commands) = (all.bytes - answered.bytes, all.commands - answered.commands);
-        connection.activity = Activity::Running { len, commands, checkpoint };
+        let last_db = self.first_db.map(|db| std::mem::replace(&mut connection.caller.db, db));
+        let selects = last_db.filter(|_| connection.session.is_some());
+        connection.activity = Activity::Running { len, commands, checkpoint, selects };
     }
 
     #[inline(always)]

@@ -1,11 +1,8 @@
-//! Which lanes a call goes to: one shard's, several shards' in pieces, every shard's, or a loan's.
+//! Which lanes a call goes to: one shard's, several shards' in pieces, or a loan's.
 
 use std::mem::replace;
 
-use slotwise_engine::{
-    Args, Command, ContextInit, DispatchContext, Effects, Flags, Merge, Reach, Route, ShardSet,
-    TransactionRole,
-};
+use slotwise_engine::{Args, Command, Flags, Merge, Reach, Route, ShardSet, TransactionRole};
 use slotwise_resp::Reply;
 
 use super::{Flow, PlanContext, Planner};
@@ -41,7 +38,7 @@ impl Planner<'_> {
     }
 
     #[inline(always)]
-    fn run(&mut self) -> &mut Run {
+    pub(super) fn run(&mut self) -> &mut Run {
         self.run.as_mut().expect("a unit has begun")
     }
 
@@ -105,30 +102,6 @@ impl Planner<'_> {
         self.add_whole(lane, op, args);
     }
 
-    /// A gather is a run of its own, so that its preparation and its reduce see the connection and the
-    /// data as earlier commands have left them.
-    pub(super) fn gather(&mut self, command: &'static Command, args: Args) -> Flow {
-        if self.run.is_some() {
-            return Flow::EndBefore;
-        }
-        self.begin_unit(Mode::Batch);
-        self.run().publishes |= command.flags.contains(Flags::PUBLISHES);
-        let first = self.add_call(0, Op::Map(command), args);
-        for lane in 1..self.context.server.shard_count() {
-            self.add_call(lane, Op::Map(command), args);
-        }
-        self.add_step(Step::Reduce(first));
-        let PlanContext { server, shared, micros, .. } = self.context;
-        let (shards, effects) = (&mut Vec::new(), &mut Effects::default());
-        let init = ContextInit::without_shards(server, shared, micros, shards, effects);
-        let mut ctx = DispatchContext::new(init);
-        ctx.set_caller(self.connection.caller);
-        for (lane, share) in ctx.prepare(command, args).enumerate() {
-            self.dispatch.part(lane).results.shares.push_back((self.position.unit, share));
-        }
-        Flow::End
-    }
-
     #[inline(always)]
     pub(super) fn add_whole(&mut self, lane: usize, op: Op, args: Args) {
         let call = self.add_call(lane, op, args);
@@ -180,7 +153,7 @@ impl Planner<'_> {
     }
 
     #[inline(always)]
-    fn add_call(&mut self, lane: usize, op: Op, args: Args) -> usize {
+    pub(super) fn add_call(&mut self, lane: usize, op: Op, args: Args) -> usize {
         let run = self.run.as_mut().expect("a unit has begun");
         let call = Call { op, args: 0..0, caller: self.connection.caller, position: self.position };
         self.position.call += 1;
@@ -188,7 +161,7 @@ impl Planner<'_> {
     }
 
     #[inline(always)]
-    fn add_step(&mut self, step: Step) {
+    pub(super) fn add_step(&mut self, step: Step) {
         self.dispatch.add_step(self.run.as_ref().expect("a unit has begun"), step);
     }
 }

@@ -14,7 +14,7 @@ impl Planner<'_> {
     pub(super) fn record(&mut self, verdict: Verdict) {
         match self.run {
             _ if self.connection.caller.is_replay() => {}
-            Some(_) => self.connection.verdicts.push(verdict),
+            Some(_) => add_verdict(&mut self.connection.verdicts, verdict),
             None => self.context.server.record(self.context.worker, [verdict]),
         }
     }
@@ -38,5 +38,17 @@ impl Planner<'_> {
             ctx.show_call_of(Some(&client), command, &args);
         };
         self.dispatch.add_task(Task::job(ShardSet::only(self.context.any_shard), Box::new(show)));
+    }
+}
+
+/// A pipeline of transactions needs only two verdicts: those of MULTI and of EXEC.
+#[inline]
+fn add_verdict(verdicts: &mut Vec<Verdict>, verdict: Verdict) {
+    match (&mut verdicts[..], verdict) {
+        (
+            [.., Verdict::Done(earlier, calls), _] | [.., Verdict::Done(earlier, calls)],
+            Verdict::Done(command, more),
+        ) if std::ptr::eq(*earlier, command) => *calls += more,
+        (_, verdict) => verdicts.push(verdict),
     }
 }

@@ -4,6 +4,7 @@ use slotwise_buffers::Working;
 use slotwise_engine::{Args, AuthState, Command, Error, ShardSet, TransactionRole, Verdict};
 use slotwise_resp::Reply;
 
+use super::fast_path::is_fast;
 use super::full_path::{changes_state, mode_of};
 use super::{Flow, Planner};
 use crate::part::{Mode, Op};
@@ -16,14 +17,16 @@ impl Planner<'_> {
         let (flow, verdict) = match (command.role, transaction.is_open()) {
             (TransactionRole::Multi, false) => {
                 transaction.open();
-                (self.answer(Reply::ok), Verdict::Done(command))
+                (self.answer(Reply::ok), Verdict::Done(command, 1))
             }
             (TransactionRole::Exec, true) if transaction.is_doomed() => (
                 self.discard(|reply| reply.error(DOOMED)),
                 Verdict::Failed(command, Error::new(DOOMED)),
             ),
-            (TransactionRole::Exec, true) => (self.exec(), Verdict::Done(command)),
-            (TransactionRole::Discard, true) => (self.discard(Reply::ok), Verdict::Done(command)),
+            (TransactionRole::Exec, true) => (self.exec(), Verdict::Done(command, 1)),
+            (TransactionRole::Discard, true) => {
+                (self.discard(Reply::ok), Verdict::Done(command, 1))
+            }
             (role, _) => {
                 self.show_to_monitors(command, args);
                 return self.fail(
@@ -67,7 +70,10 @@ impl Planner<'_> {
             return self.answer(|reply| reply.array(0));
         }
         let is_sure_to_run = !self.is_in_open_slot && self.pay_for(queued);
-        if watched.is_empty() && !is_denied && is_sure_to_run && self.try_fast_transaction(queued) {
+        let are_fast = self.admits_fast_transaction() && queued.iter().all(|(it, _)| is_fast(it));
+        if are_fast && !is_denied && is_sure_to_run {
+            self.begin_unit(Mode::Batch);
+            self.add_fast_transaction(queued);
             return self.flow_after(false);
         }
         let rechecks = is_denied || queued.iter().any(|(command, _)| changes_state(command));

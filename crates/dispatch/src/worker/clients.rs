@@ -76,6 +76,14 @@ impl Worker {
         connection.input.has_reserved_room() && !connection.is_closing
     }
 
+    /// Whether the next bytes are likely to begin a big request, and may be read in place too. An
+    /// attempt takes a large block, so it is only worth making when there are bytes to read.
+    #[inline]
+    pub fn expects_big_request(&self, ConnectionKey(key): ConnectionKey) -> bool {
+        let connection = &self.connections[key];
+        connection.input.expects_big_request() && !connection.is_closing
+    }
+
     /// As [`receive`](Self::receive), for the bytes that `read` puts into a vector's spare capacity.
     pub fn receive_in_place<T>(
         &mut self,
@@ -179,7 +187,8 @@ impl Worker {
     /// The run's replies are in the output, from `replies_start` on.
     pub(super) fn end_run(&mut self, end: RunEnd, replies_start: usize) {
         let connection = &mut self.connections[end.connection];
-        let Activity::Running { mut len, mut commands, checkpoint } = connection.activity else {
+        let Activity::Running { mut len, mut commands, checkpoint, selects } = connection.activity
+        else {
             unreachable!("a connection stays running until its run ends")
         };
         connection.activity = Activity::Idle;
@@ -212,6 +221,10 @@ impl Worker {
         }
         connection.transaction.commit();
         connection.pages = None;
+        connection.tends_to_block |= end.blocked.is_some();
+        if let Some(db) = selects {
+            connection.select(db);
+        }
         if let Some(Postponement { commands: postponed, .. }) = end.postponement.as_deref() {
             len -= connection.tail.iter().rev().take(*postponed).sum::<usize>();
             commands -= postponed;
@@ -236,16 +249,20 @@ impl Worker {
             self.shards.server.record(self.home, verdicts);
         }
         if let Some(postponement) = end.postponement {
-            self.fetch(end.connection, postponement.pages);
+            self.postpone(end.connection, postponement.pages);
         }
         self.settle(end.connection);
     }
 
-    /// Has a connection wait for the disk, and then plans its postponed commands again.
+    /// Has a connection's postponed commands planned again, once any `pages` are in memory.
     #[cold]
-    fn fetch(&mut self, key: usize, pages: Fetch) {
+    fn postpone(&mut self, key: usize, pages: Option<Fetch>) {
         let connection = &mut self.connections[key];
         (connection.parser, connection.may_have_command) = (Parser::default(), true);
+        let Some(pages) = pages else {
+            connection.tends_to_block = true;
+            return;
+        };
         connection.activity = Activity::Fetching;
         let (shards, worker) = (Arc::clone(&self.shards), self.home);
         self.shards.server.spill().fetch(pages, move |pages| {

@@ -14,6 +14,9 @@ const MAX_INBOX_ACTIONS: usize = 256;
 /// A thread that runs one loan of scripts after another wakes their senders once for this many. The shards would
 /// stand idle during each wake-up.
 const MAX_UNANNOUNCED_LOANS: usize = 8;
+/// A loan with so many calls runs in its first shard's thread. If threads took turns with such loans, moving
+/// the data between their caches would cost more than a wake-up.
+const MIN_LONG_LOAN_CALLS: usize = 16;
 
 impl Worker {
     /// Returns the dispatch's ID if any of its groups has been deferred.
@@ -88,21 +91,27 @@ impl Worker {
             None => {}
             Some(InboxAction::WakeOwner) => self.shards.mailboxes[shard].ring(),
             Some(InboxAction::Run(part)) if part.mode == Mode::Batch => self.execute(part),
-            // Running another worker's loan here spares a wake-up, unless this thread has one to run already.
-            Some(InboxAction::Run(loan))
-                if loan.origin.worker == self.home || self.runnable.is_empty() =>
-            {
-                self.runnable.push_back(loan)
-            }
-            Some(InboxAction::Run(loan)) => {
-                self.shards.mailboxes[loan.origin.worker].post(Mail::Runnable(loan))
-            }
+            Some(InboxAction::Run(loan)) => match self.runner_of(&loan) {
+                worker if worker == self.home => self.runnable.push_back(loan),
+                worker => self.shards.mailboxes[worker].post(Mail::Runnable(loan)),
+            },
             Some(InboxAction::LendToScript(worker, shard)) if worker == self.home => {
                 self.lend(shard)
             }
             Some(InboxAction::LendToScript(worker, shard)) => {
                 self.shards.mailboxes[worker].post(Mail::Lent(shard))
             }
+        }
+    }
+
+    /// The worker that is to run a loan whose last shard this one has brought.
+    fn runner_of(&self, loan: &Part) -> usize {
+        let is_long = loan.mode == Mode::Loan && loan.calls.len() >= MIN_LONG_LOAN_CALLS;
+        match loan.wanted.iter().next() {
+            Some(first_shard) if is_long && !self.spares_wake_ups => first_shard,
+            // Running another worker's loan here spares a wake-up, unless this thread has one to run already.
+            _ if self.runnable.is_empty() => self.home,
+            _ => loan.origin.worker,
         }
     }
 

@@ -19,11 +19,14 @@ const WAITER: usize = 2;
 const SHARDS: usize = 4;
 
 /// The same commands twice. A reach that is decided for each call keeps them off the fast path.
-static FAST: Family = Family::new("test", Acl::empty(), &aliases(Reach::Keys));
-static FULL: Family =
-    Family::new("test", Acl::empty(), &aliases(Reach::Decided(|_, _, _| Reach::Keys)));
+/// For scripts it is the other way round.
+static FAST: Family = Family::new("test", Acl::empty(), &aliases(Reach::Keys, DECIDED));
+static FULL: Family = Family::new("test", Acl::empty(), &aliases(DECIDED, Reach::Keys));
 
-const fn aliases(reach: Reach) -> [Command; 5] {
+const DECIDED: Reach = Reach::Decided(|_, _, _| Reach::Keys);
+
+const fn aliases(reach: Reach, scripts_reach: Reach) -> [Command; 6] {
+    const COUNTED: &[KeySpec] = &[KeySpec::counted(2, 1, KeyFlags::RW)];
     const fn alias(name: &'static str, arity: isize, flags: Flags, reach: Reach) -> Command {
         const KEY: &[KeySpec] = &[KeySpec::at(1, KeyFlags::RW)];
         Command::new(name, arity, flags, call_original).keys(KEY).reach(reach)
@@ -34,7 +37,17 @@ const fn aliases(reach: Reach) -> [Command; 5] {
         alias("my.append", 3, flags!(Flags: WRITE | DENYOOM | FAST), reach),
         alias("my.rpush", 3, flags!(Flags: WRITE | DENYOOM | FAST), reach),
         alias("my.lpop", 2, flags!(Flags: WRITE | FAST), reach),
+        Command::new("my.eval", -5, flags!(Flags: SCRIPT | MAY_REPLICATE), call_script)
+            .keys(COUNTED)
+            .reach(scripts_reach),
     ]
+}
+
+/// The script is the name of a command, which gets all that follows the number of keys.
+fn call_script(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
+    let args = [&[args[1]], &args[3..]].concat();
+    ctx.call(ctx.server().commands().get(args[0]).unwrap(), &args, reply);
+    Ok(())
 }
 
 fn call_original(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
@@ -117,7 +130,7 @@ fn pipeline(rng: &mut Rng) -> Vec<u8> {
     let (mut requests, mut kind) = (Reply::default(), 0);
     for index in 0..rng.usize(1..30) {
         if index == 0 || rng.bool() {
-            kind = rng.u8(..24);
+            kind = rng.u8(..32);
         }
         let [key, list] = [["a", "b", "c"], ["p", "q", "a"]].map(|keys| keys[rng.usize(..3)]);
         let request = match kind {
@@ -131,6 +144,9 @@ fn pipeline(rng: &mut Rng) -> Vec<u8> {
             19 => "MULTI".into(),
             20 | 21 => "EXEC".into(),
             22 => "MSETNX a 1 b 1".into(),
+            23..27 => format!("my.eval rpush 1 {list} {index}"),
+            27..30 => format!("my.eval append 1 {key} {index}"),
+            30 => format!("my.eval rpoplpush 2 {list} {key}"),
             _ => "PING".into(),
         };
         requests.bulks(request.split(' ').collect::<Vec<_>>());

@@ -177,6 +177,11 @@ fn many_shards_answer_as_one_would_and_their_log_rebuilds_the_data() {
 }
 
 #[test]
+fn a_run_that_is_cut_short_or_planned_again_repeats_and_skips_nothing() {
+    check(60, workloads::long_runs, |_, _| {});
+}
+
+#[test]
 fn scripts_that_roam_or_pause_are_atomic() {
     check(60, workloads::scripts, |_, _| {});
 }

@@ -6,6 +6,7 @@
 //! - `order`: longer histories, in which shards, connections, messages and the log must agree on one order.
 //! - `progress`, `busy`: what goes on, and what is refused, while a script runs.
 //! - `fast_path`: both ways of planning decide alike.
+//! - `pipelines`: where a run is cut makes no difference.
 //! - `streams_on_disk`: commands that wait for a disk, which may fail.
 //! - `clocks`, `limits`, `memory`, `moves`, `snapshots`, `tracking`, `waiters`: one subject each.
 
@@ -18,6 +19,7 @@ mod memory;
 mod moves;
 mod oracle;
 mod order;
+mod pipelines;
 mod progress;
 mod scripts;
 mod snapshots;

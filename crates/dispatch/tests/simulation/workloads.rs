@@ -123,6 +123,20 @@ pub(crate) fn waiters(rng: &mut Rng, client: usize) -> Vec<Pipeline> {
     }
 }
 
+/// Pipelines whose runs go on past pops, SELECT and gathers, and may be cut short or planned again.
+pub(crate) fn long_runs(rng: &mut Rng, client: usize) -> Vec<Pipeline> {
+    tagged(client, 3, |tag| {
+        let ([key], [list]) = (pick(rng, &STRINGS), pick(rng, &LISTS));
+        let (append, push) = (format!("APPEND {key} {tag}"), format!("RPUSH {list} {tag}"));
+        match rng.u8(..5) {
+            0 => vec![append.clone(), "SELECT 1".into(), append, "SELECT 0".into()],
+            1 => vec![append, "DBSIZE".into(), push],
+            2 => vec![format!("CONFIG SET notify-keyspace-events {}", ["EA", "''"][client % 2])],
+            _ => vec![push, wait(rng), append],
+        }
+    })
+}
+
 /// Subscribers come and go while others publish and count them.
 pub(crate) fn subscribers(rng: &mut Rng, client: usize) -> Vec<Pipeline> {
     if client >= 2 {

@@ -57,6 +57,8 @@ bitflags! {
         /// Moves keys to another node, so it is never redirected in an open slot. It waits for that node
         /// on a stack of its own.
         const MIGRATES = 1 << 33;
+        /// Is `BLOCKING`, but never blocks while any key that it takes from exists.
+        const WAITS_FOR_KEY = 1 << 34;
     }
 
     /// ACL categories, in the order that COMMAND shows them.

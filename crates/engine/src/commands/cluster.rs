@@ -1,5 +1,6 @@
 //! What a client tells a node of a cluster about its own commands. CLUSTER itself is in the `cluster` crate.
 
+use slotwise_config::Settings;
 use slotwise_resp::Reply;
 
 use crate::{Acl, Args, Command, Context, Error, Family, Flags, Modes, Outcome, Reach, flags};
@@ -24,8 +25,8 @@ pub fn require_cluster_mode(ctx: &Context) -> Outcome {
 }
 
 /// For a command that needs more than the one database of cluster mode.
-pub(super) fn forbid_in_cluster_mode(ctx: &Context, command: &str) -> Outcome {
-    if ctx.settings().in_cluster_mode() {
+pub(super) fn forbid_in_cluster_mode(settings: &Settings, command: &str) -> Outcome {
+    if settings.in_cluster_mode() {
         return Err(format!("ERR {command} is not allowed in cluster mode").into());
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Commands about the connection.
 
+use slotwise_config::Settings;
 use slotwise_resp::{Protocol, Reply, parse_integer};
 
 use super::client::{self, check_name};
@@ -30,11 +31,10 @@ static COMMANDS: &[Command] = &[
     .tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
     .doc("1.0.0", "[message]", "Answers PONG, or the message."),
     Command::new("echo", 2, ANYTIME, echo).doc("1.0.0", "message", "Answers with the message."),
-    Command::new("select", 2, ANYTIME.union(Flags::SESSION), select).reach(Reach::Nothing).doc(
-        "1.0.0",
-        "index",
-        "Chooses the database for the commands that follow.",
-    ),
+    Command::new("select", 2, ANYTIME.union(Flags::SESSION), select)
+        .reach(Reach::Nothing)
+        .selects(|settings, args| database_to_select(settings, args).ok())
+        .doc("1.0.0", "index", "Chooses the database for the commands that follow."),
     Command::new("hello", -1, HANDSHAKE, hello)
         .secrets(secrets::of_hello)
         .reach(Reach::Nothing)
@@ -81,13 +81,17 @@ fn echo(_: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn select(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let number = database_number(args[1])?;
-    if number != 0 {
-        forbid_in_cluster_mode(ctx, "SELECT")?;
-    }
-    ctx.set_caller(Caller { db: check_database(ctx, number)?, ..ctx.caller() });
+    ctx.set_caller(Caller { db: database_to_select(ctx.settings(), args)?, ..ctx.caller() });
     reply.ok();
     Ok(())
+}
+
+fn database_to_select(settings: &Settings, args: Args) -> Outcome<u16> {
+    let number = database_number(args[1])?;
+    if number != 0 {
+        forbid_in_cluster_mode(settings, "SELECT")?;
+    }
+    check_database(settings, number)
 }
 
 fn hello(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {

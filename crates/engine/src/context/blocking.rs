@@ -17,7 +17,8 @@ use slotwise_resp::Reply;
 use super::Context;
 use crate::keyspace::{DbKey, Waiter, Wakes};
 use crate::{
-    AclContext, Args, Command, DispatchContext, Effect, EffectKind, Error, Position, ShardSet,
+    AclContext, Args, Command, DispatchContext, Effect, EffectKind, Error, KeyFlags, Position,
+    ShardSet,
 };
 
 const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
@@ -369,6 +370,19 @@ impl DispatchContext<'_> {
             self.shards[shard].waiters.add(&waiter, key, reach);
         }
         Some(Blocked { shards, deadline })
+    }
+
+    /// Whether a call of a command that is flagged `WAITS_FOR_KEY` is sure not to block. Looking
+    /// leaves no trace.
+    pub fn has_source(&self, command: &Command, args: Args) -> bool {
+        let mut exists = false;
+        command.describe_keys(args, &mut |index, flags| {
+            if !exists && !flags.contains(KeyFlags::INSERT) {
+                let item = self.keys(self.locate(args[index])).table().get(args[index]);
+                exists = item.is_some_and(|item| !self.has_expired(item));
+            }
+        });
+        exists
     }
 
     /// Whether there are ready keys, whose waiters [`serve_ready_keys`](Self::serve_ready_keys)

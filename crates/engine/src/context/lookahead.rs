@@ -8,7 +8,7 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
-use slotwise_collections::{Hash, Hint, Probe, Table, prefetch, sorted_set};
+use slotwise_collections::{Backlog, Hash, Hint, Probe, Table, prefetch, sorted_set};
 
 use super::{Context, DispatchContext};
 use crate::command::Prefetcher;
@@ -23,6 +23,8 @@ const VALUE_LEAD: usize = 9;
 /// How many keys the stages move on at a time, so that the page-table walks of their requests
 /// overlap.
 const STRIDE: usize = 8;
+/// How many keys ahead of execution the [`Backlog`] is loaded.
+const BACKLOG_LEAD: usize = 2;
 /// The most keys that are prefetched for one command. More would leave the cache before their turn.
 const MAX_KEYS_PER_CALL: usize = 256;
 /// Searching more addresses than this would take as long as finding a key's slot.
@@ -33,6 +35,7 @@ pub struct Lookahead<'r> {
     /// For each key whose value is prefetched, its call's prefetcher and arguments, and the
     /// [`Probe::hash`].
     values: Vec<(Prefetcher, Args<'r>, Option<u64>)>,
+    backlog: Backlog,
     /// The first key of the calls that have not begun.
     front: usize,
     /// The stages next move on when the front has come this far.
@@ -126,7 +129,8 @@ impl DispatchContext<'_> {
         slots: &[Option<u16>],
     ) -> Lookahead<'r> {
         let (mut keys, mut values) = (Vec::<Upcoming>::with_capacity(calls.len()), Vec::new());
-        let mut routed = Vec::with_capacity(if self.shards.len() > 1 { calls.len() * 2 } else { 0 });
+        let mut routed =
+            Vec::with_capacity(if self.shards.len() > 1 { calls.len() * 2 } else { 0 });
         for (call, described) in (0..).zip(calls) {
             let Some((db, command, args)) = described else {
                 continue;
@@ -179,7 +183,8 @@ impl DispatchContext<'_> {
         }
         self.prefetch_batch.keys.replace(keys);
         self.prefetch_batch.routed.replace(routed);
-        Lookahead { values, front: 0, next_stride: 0, progress: [0; DISTANCES.len()] }
+        let backlog = Backlog::default();
+        Lookahead { values, backlog, front: 0, next_stride: 0, progress: [0; DISTANCES.len()] }
     }
 
     /// Must come just before each call runs, with its index. Moves every stage on if it is time.
@@ -194,6 +199,7 @@ impl DispatchContext<'_> {
         if ahead.front >= ahead.next_stride {
             self.advance_stages(ahead, keys);
         }
+        ahead.backlog.load_until(ahead.front + BACKLOG_LEAD);
     }
 
     #[inline(never)]
@@ -250,7 +256,7 @@ impl DispatchContext<'_> {
         }
         if let Some(probe) = &mut probe {
             let searched = &mut *self.prefetch_batch.searched.borrow_mut();
-            probe.finish(|lookup, hint| {
+            probe.finish(&mut ahead.backlog, |lookup, hint| {
                 searched.resize(keys.len(), sorted_set::Hint::NONE);
                 searched[lookup] = hint;
             });

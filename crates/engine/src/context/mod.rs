@@ -156,6 +156,8 @@ pub struct Context<'a> {
     ready_keys: VecDeque<DbKey>,
     blocking_mode: blocking::BlockingMode,
     prefetch_batch: lookahead::PrefetchBatch,
+    /// While a script's command runs, where its first argument lies and that key's shard.
+    script_key: Option<((usize, usize), usize)>,
     /// The latest error that a script got from a call.
     pub(crate) script_error: Vec<u8>,
     pub(crate) shared_reading: crate::statistics::SharedReading,
@@ -200,6 +202,7 @@ impl<'a> Context<'a> {
             ready_keys: VecDeque::new(),
             blocking_mode: blocking::BlockingMode::None,
             prefetch_batch: lookahead::PrefetchBatch::default(),
+            script_key: None,
             script_error: Vec::new(),
             shared_reading: Default::default(),
         }
@@ -345,7 +348,8 @@ impl<'a> Context<'a> {
         if self.shards.len() == 1 && !cfg!(debug_assertions) {
             return 0;
         }
-        let shard = self.prefetch_batch.shard_of(key).unwrap_or_else(|| self.server.shard_of(key));
+        let known = self.noted_shard(key).or_else(|| self.prefetch_batch.shard_of(key));
+        let shard = known.unwrap_or_else(|| self.server.shard_of(key));
         debug_assert_eq!(shard, self.server.shard_of(key));
         if self.holds_everything() {
             return shard;

@@ -63,7 +63,8 @@ pub struct ReplicationTraffic {
 
 /// What became of a request that the dispatcher answered itself.
 pub enum Verdict {
-    Done(&'static Command),
+    /// So many calls have succeeded.
+    Done(&'static Command, u32),
     Failed(&'static Command, crate::Error),
     /// It was turned away before it could run, perhaps for naming no command.
     Rejected(Option<&'static Command>, crate::Error),
@@ -99,13 +100,14 @@ impl Server {
     pub fn record(&self, worker: usize, verdicts: impl IntoIterator<Item = Verdict>) {
         let command_stats = &mut *self.statistics.unsharded[worker].0.lock();
         for verdict in verdicts {
-            if let Verdict::Done(command) | Verdict::Failed(command, _) = verdict {
-                command_stats.of(command).calls += 1;
-                self.count(worker, Counter::Commands, 1);
-            }
+            let mut count_calls = |command, calls: u32| {
+                command_stats.of(command).calls += u64::from(calls);
+                self.count(worker, Counter::Commands, calls as usize);
+            };
             match verdict {
-                Verdict::Done(_) => {}
+                Verdict::Done(command, calls) => count_calls(command, calls),
                 Verdict::Failed(command, error) => {
+                    count_calls(command, 1);
                     command_stats.of(command).failed += 1;
                     command_stats.count_error(error.as_ref());
                 }

@@ -39,13 +39,12 @@ fn rename_key(ctx: &mut Context, from: &[u8], to: &[u8], replace: bool) -> Outco
 /// Stores `item` as `key`. Unlike SET, this announces a new key even where it replaces one, and
 /// the replacement only after the command's own events.
 pub fn place(ctx: &mut Context, key: &[u8], item: Item, announce: impl FnOnce(&mut Context)) {
-    let old = ctx.entry(key).take();
     let type_name = item.type_name();
     let item = item.renamed(key);
     if ctx.learn_links(&item) {
         ctx.global().advance_epoch();
     }
-    ctx.entry(key).set(item);
+    let old = ctx.entry(key).set_anew(item);
     announce(ctx);
     if let Some(old) = old {
         ctx.notify_overwritten(key, old.type_name() != type_name);
@@ -89,7 +88,7 @@ pub(super) fn copy(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
 }
 
 pub(super) fn move_to_database(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    forbid_in_cluster_mode(ctx, "MOVE")?;
+    forbid_in_cluster_mode(ctx.settings(), "MOVE")?;
     let (key, db) = (args[1], parse_database(ctx, args[2])?);
     if db == ctx.caller().db {
         return Err(SAME_OBJECT);

@@ -6,6 +6,7 @@ mod config;
 mod info;
 
 use slotwise_collections::Table;
+use slotwise_config::Settings;
 use slotwise_resp::{Reply, parse_integer};
 
 use super::help;
@@ -81,7 +82,7 @@ static CONFIG: &[Command] = &[
 ];
 
 pub(super) fn parse_database(ctx: &Context, arg: &[u8]) -> Outcome<u16> {
-    check_database(ctx, database_number(arg)?)
+    check_database(ctx.settings(), database_number(arg)?)
 }
 
 pub(super) fn database_number(arg: &[u8]) -> Outcome<i32> {
@@ -91,11 +92,11 @@ pub(super) fn database_number(arg: &[u8]) -> Outcome<i32> {
     })
 }
 
-pub(super) fn check_database(ctx: &Context, number: i32) -> Outcome<u16> {
+pub(super) fn check_database(settings: &Settings, number: i32) -> Outcome<u16> {
     number
         .try_into()
         .ok()
-        .filter(|&db| db < ctx.settings().databases)
+        .filter(|&db| db < settings.databases)
         .ok_or(Error::new("ERR DB index is out of range"))
 }
 
@@ -146,13 +147,13 @@ fn flush(
 }
 
 fn swapdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    super::cluster::forbid_in_cluster_mode(ctx, "SWAPDB")?;
+    super::cluster::forbid_in_cluster_mode(ctx.settings(), "SWAPDB")?;
     let number = |arg, error| {
         parse_integer(arg).and_then(|number| number.try_into().ok()).ok_or(Error::new(error))
     };
     let first = number(args[1], "ERR invalid first DB index")?;
     let second = number(args[2], "ERR invalid second DB index")?;
-    let (first, second) = (check_database(ctx, first)?, check_database(ctx, second)?);
+    let (first, second) = (check_database(ctx.settings(), first)?, check_database(ctx.settings(), second)?);
     ctx.global().swap(first, second);
     ctx.global().invalidate_everything();
     ctx.mark_written();
