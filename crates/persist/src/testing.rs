@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Cursor, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
@@ -33,6 +35,11 @@ pub struct State {
     pub promised: Vec<u64>,
     /// While this has a sender, creating a file waits.
     pub holds_new_files: Option<crossbeam_channel::Receiver<()>>,
+    /// Likewise for syncing a file.
+    pub holds_syncs: Option<crossbeam_channel::Receiver<()>>,
+    /// How long each write takes.
+    pub write_time: Duration,
+    pub last_writer: Option<ThreadId>,
     pub images: Vec<(Image, Vec<u64>)>,
 }
 
@@ -189,7 +196,10 @@ impl Disk for SimulatedDisk {
 
 impl Write for Handle {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let write_time = self.disk.state().write_time;
+        thread::sleep(write_time);
         let state = &mut *self.disk.state();
+        state.last_writer = Some(thread::current().id());
         state.attempt(state.write_failures)?;
         let len = if state.rng.bool() { bytes.len() } else { bytes.len().div_ceil(2) };
         state.files[self.file].bytes.extend(&bytes[..len]);
@@ -203,6 +213,8 @@ impl Write for Handle {
 
 impl Output for Handle {
     fn sync(&mut self) -> io::Result<()> {
+        let hold = self.disk.state().holds_syncs.clone();
+        _ = hold.map(|hold| hold.recv());
         let state = &mut *self.disk.state();
         let outcome = state.attempt(state.other_failures);
         let file = &mut state.files[self.file];

@@ -19,6 +19,9 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 const END: &str = "$3\r\nend\r\n";
 
 pub(crate) struct Machine {
+    shards: Arc<Shards>,
+    /// Whether the workers' thread writes small groups itself, as a host does.
+    pub(crate) is_host: bool,
     workers: Vec<Worker>,
     clients: Vec<ConnectionKey>,
     deadline: Instant,
@@ -57,7 +60,9 @@ impl Machine {
             )
         };
         let clients = (0..clients).map(connect).collect();
-        let mut machine = Self { workers, clients, deadline: Instant::now() + TIMEOUT };
+        let deadline = Instant::now() + TIMEOUT;
+        let mut machine =
+            Self { shards: Arc::clone(&shards), is_host: false, workers, clients, deadline };
         let (report, loaded) = bounded(1);
         let on_loaded = move |outcome| _ = report.send(outcome);
         slotwise_persist::start(&shards, Arc::new(disk.clone()), |_| (), on_loaded)?;
@@ -73,7 +78,12 @@ impl Machine {
     pub(crate) fn tick(&mut self) {
         assert!(Instant::now() < self.deadline, "the server is stuck");
         for worker in &mut self.workers {
-            worker.tick(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64);
+            let micros = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64;
+            if !self.is_host {
+                worker.tick(micros);
+            } else if let (_, Some(unwritten)) = aof::hold_back(|| worker.tick(micros)) {
+                unwritten.write(&self.shards);
+            }
         }
         std::thread::sleep(Duration::from_micros(20));
     }

@@ -3,6 +3,7 @@
 //! The seed fixes the clients' choices and the disk's dice. The AOF's threads run freely.
 
 mod machine;
+mod stalls;
 
 use fastrand::Rng;
 use machine::Machine;
@@ -24,6 +25,7 @@ fn run(seed: u64, policy: &str, confirmation: &str, meddling: &[&str], failures:
     let preamble = if rng.bool() { "yes" } else { "no" };
     let directives = ["appendfsync", policy, "aof-use-rdb-preamble", preamble];
     let mut machine = Machine::boot(&disk, &directives, WRITERS + 1).unwrap();
+    machine.is_host = rng.bool();
     disk.state().write_failures = 3.0 * failures;
     disk.state().other_failures = failures;
 
