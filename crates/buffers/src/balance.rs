@@ -196,3 +196,22 @@ impl Drop for Exemption {
         self.set(0);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_counted_apart_shows_only_once_it_is_settled() {
+        count_as_shard(0);
+        let work = || {
+            count(5000);
+            exempt(2000);
+            assert_eq!(SHARD_BALANCES[0].read(), (0, 0));
+        };
+        let tally = std::thread::spawn(move || count_apart(0, work)).join().unwrap();
+        assert_eq!((SHARD_BALANCES[0].read(), APART[0].read()), ((0, 0), (0, 0)));
+        tally.settle();
+        assert_eq!(SHARD_BALANCES[0].read(), (3000, 2000));
+    }
+}

@@ -3,6 +3,7 @@
 mod big_keys;
 mod clock;
 mod dump;
+mod effort;
 mod expiry;
 mod modules;
 mod observer;
