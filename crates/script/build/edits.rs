@@ -1,5 +1,5 @@
 //! What sets this Lua apart from stock 5.1.5. Each edit is a line or two; anything longer is a
-//! function in `extensions.c` or `heap.c`, or a case in `interpreter.h`.
+//! function in one of the C files beside this one, or a case in `interpreter.h`.
 
 /// Replaces the one occurrence of `find` in `file` with `put`, in which `$0` stands for `find`.
 pub(crate) struct Edit {
@@ -19,6 +19,7 @@ pub(crate) const EDITS: &[&[Edit]] = &[
     PARSER,
     PATTERNS,
     STRINGS,
+    TABLES,
     HEAP,
     UPVALUES,
     INTERPRETER,
@@ -112,8 +113,14 @@ const PATTERNS: &[Edit] = &[
 /// wherever it searches.
 #[rustfmt::skip]
 const STRINGS: &[Edit] = &[
-    edit("lobject.h", "unsigned int hash;", "$0 unsigned int keyhash;"),
-    edit("lstring.c", "ts->tsv.hash = h;", "$0 ts->tsv.keyhash = 0;"),
+    edit("lobject.h", "unsigned int hash;", "$0 unsigned int keyhash; lu_byte ownsbit;"),
+    // A byte for the host's own use.
+    edit("lobject.h", "lu_byte reserved;", "$0 lu_byte note;"),
+    edit("lstring.c", "ts->tsv.hash = h;", "$0 ts->tsv.keyhash = 0; ts->tsv.note = 0; ext_addtofilter(G(L), ts);"),
+    edit("lstring.c", "for (o = G(L)->strt.hash[", "if (ext_mayexist(G(L), h)) $0"),
+    edit("lgc.c", "g->gcstate = GCSsweep;  /* end", "ext_renewfilter(g), $0"),
+    edit("lstring.c", "memcpy(ts+1,", "ext_copy((char *)(ts+1),"),
+    edit("lvm.c", "memcpy(buffer+tl,", "ext_copy(buffer+tl,"),
     edit("lstring.c", "size_t step = (l>>5)+1;", ""),
     edit("lstring.c", "for (l1=l; l1>=step; l1-=step)", ""),
     edit("lstring.c", "h ^ ((h<<5)+(h>>2)+cast(unsigned char, str[l1-1]))", "ext_quickhash(str, l)"),
@@ -126,6 +133,22 @@ const STRINGS: &[Edit] = &[
     // Counters and timestamps pass between text and number without the C library.
     edit("lvm.c", "lua_number2str(s, n);", "if (!ext_formatinteger(s, n)) $0"),
     edit("lobject.c", "*result = lua_str2number(s, &endptr);", "if (ext_parseinteger(s, result)) return 1; $0"),
+];
+
+/// See `tables.c`.
+#[rustfmt::skip]
+const TABLES: &[Edit] = &[
+    // The field takes what would be padding, and only a function's constants use it.
+    edit("lobject.h", "} TValue;", "int lastnode; $0"),
+    edit("lcode.c", "setobj(L, &f->k[fs->nk], v);", "$0 f->k[fs->nk].lastnode = 0;"),
+    edit("ltable.c", "for (i=0; i<=MAXBITS; i++) nums[i] = 0;", "if (ext_growsimply(L, t, ek)) return; $0"),
+    edit("ltable.c", "static Node *mainposition (const Table *t, const TValue *key) {",
+        "ext_inline $0 if (ttisstring(key)) return hashstr(t, rawtsvalue(key));"),
+    // A string that moves to a new hash part cannot be there already.
+    edit("ltable.c", "luaH_set(L, t, key2tval(old))", "(ttisstring(gkey(old)) ? newkey(L, t, key2tval(old)) : $0)"),
+    edit("ltable.c", "static void setarrayvector (", "static TValue *newkey (lua_State *, Table *, const TValue *); $0"),
+    edit("ltable.c", "setarrayvector(L, t, narray);", "if (narray > 0) $0"),
+    edit("ltable.c", "static void setnodevector (", "ext_inline $0"),
 ];
 
 /// See `heap.c`.
@@ -176,6 +199,9 @@ const SHORTCUTS: &[Edit] = &[
     // Nothing can set a hook.
     edit("lua.h", "(1 << LUA_HOOKCALL)", "0"),
     edit("lua.h", "(1 << LUA_HOOKRET)", "0"),
+    // All that a call reads of a function is at its start, and so mostly in one cache line.
+    edit("lobject.h", "  lu_byte numparams;\n  lu_byte is_vararg;\n  lu_byte maxstacksize;", ""),
+    edit("lobject.h", "TValue *k;", "lu_byte numparams, is_vararg, maxstacksize; $0"),
     edit("lapi.c", "static TValue *index2adr", "ext_inline $0"),
     edit("ldo.c", "int luaD_precall (", "ext_inline $0"),
     edit("ldo.c", "int luaD_poscall (", "ext_inline $0"),

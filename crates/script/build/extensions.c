@@ -41,7 +41,7 @@ _Static_assert(offsetof(lua_State, top) == WORDS(2) && offsetof(lua_State, base)
                offsetof(lua_State, ci) == WORDS(5) && offsetof(CallInfo, top) == WORDS(2) &&
                sizeof(TValue) == WORDS(2) && offsetof(TValue, tt) == WORDS(1) &&
                sizeof(TString) == WORDS(4) && offsetof(TString, tsv.len) == WORDS(3) &&
-               LUAI_MAXCSTACK == 8000,
+               offsetof(TString, tsv.note) == WORDS(1) + 3 && LUAI_MAXCSTACK == 8000,
                "Lua's layout differs from that in slots.rs");
 
 /* Leaves a table with no entries and no metatable. This allocates nothing. */
@@ -69,11 +69,13 @@ void lua_setstringelement(lua_State *L, Table *table, int index, const char *sta
   luaC_objbarriert(L, table, string);
 }
 
-/* The number of elements before a table's first nil, or -1 unless the table is only an array. */
-int lua_arraylength(lua_State *L, int index) {
+/* Finds the elements before a table's first nil and returns their number, or -1 unless the table is
+   only an array. */
+int lua_arrayelements(lua_State *L, int index, const TValue **first) {
   const Table *table = hvalue(index2adr(L, index));
   if (table->node != dummynode)
     return -1;
+  *first = table->array;
   int length = 0;
   while (length < table->sizearray && !ttisnil(&table->array[length]))
     length++;
@@ -131,49 +133,4 @@ static int ext_parseinteger(const char *text, lua_Number *number) {
 /* Does the work of `tonumber` in place, if its one argument is a number or spells one. */
 static int ext_tonumber(lua_State *L) {
   return L->top == L->base + 1 && luaV_tonumber(L->base, L->base) != NULL;
-}
-
-static inline uint64_t load(const char *bytes, size_t width) {
-  uint64_t word = 0;
-  memcpy(&word, bytes, width);
-  return word;
-}
-
-static inline uint64_t mix(uint64_t word) {
-  word *= 0x9e3779b97f4a7c15u;
-  return word ^ word >> 32;
-}
-
-/* Takes eight bytes a step. The last step overlaps the one before. */
-static unsigned int ext_quickhash(const char *text, size_t length) {
-  uint64_t hash = mix(length);
-  if (length >= 8) {
-    for (size_t at = 0; at + 8 < length; at += 8)
-      hash = mix(hash ^ load(text + at, 8));
-    hash ^= load(text + length - 8, 8);
-  } else if (length >= 4) {
-    hash ^= load(text, 4) << 32 | load(text + length - 4, 4);
-  } else if (length > 0) {
-    hash ^= load(text, 1) << 16 | load(text + length / 2, 1) << 8 | load(text + length - 1, 1);
-  }
-  return (unsigned int)mix(mix(hash));
-}
-
-/* Lua's hash, over every byte as in Redis. The top bit, which no table is big enough to use,
-   tells that it has been computed. */
-static inline void ext_hashkey(const TValue *key) {
-  if (!ttisstring(key) || tsvalue(key)->keyhash != 0)
-    return;
-  unsigned int hash = (unsigned int)tsvalue(key)->len;
-  for (size_t at = tsvalue(key)->len; at > 0; at--)
-    hash ^= (hash << 5) + (hash >> 2) + (unsigned char)svalue(key)[at - 1];
-  tsvalue(key)->keyhash = hash | 1u << 31;
-}
-
-/* What a table has for a string, or in its array. Null for any other key. */
-static inline const TValue *ext_quickget(Table *table, const TValue *key) {
-  if (ttisstring(key))
-    return luaH_getstr(table, rawtsvalue(key));
-  int index = arrayindex(key);
-  return index > 0 && index <= table->sizearray ? &table->array[index - 1] : NULL;
 }

@@ -1,4 +1,4 @@
-/* What the edited Lua sources call in extensions.c. */
+/* What the edited Lua sources call in the C files of this folder. */
 
 #include <stdint.h>
 
@@ -27,9 +27,15 @@ static void ext_refuel(lua_State *L);
 static int ext_formatinteger(char *text, lua_Number number);
 static int ext_parseinteger(const char *text, lua_Number *number);
 static int ext_tonumber(lua_State *L);
-static unsigned int ext_quickhash(const char *text, size_t length);
+static inline unsigned int ext_quickhash(const char *text, size_t length);
+static inline void ext_copy(char *to, const char *from, size_t length);
+static inline int ext_mayexist(const struct global_State *g, unsigned int hash);
+static inline void ext_addtofilter(struct global_State *g, TString *string);
+static void ext_renewfilter(struct global_State *g);
 static inline void ext_hashkey(const TValue *key);
 static inline const TValue *ext_quickget(Table *table, const TValue *key);
+static inline const TValue *ext_getconstant(Table *table, TValue *key);
+static inline int ext_growsimply(lua_State *L, Table *table, const TValue *key);
 static int luaB_tonumber(lua_State *L);
 
 #define ext_inline inline __attribute__((always_inline))

@@ -114,6 +114,8 @@ void lua_freeyoung(lua_State *L) {
       link = &(*link)->gch.next;
     *link = string->gch.next;
     g->strt.nuse--;
+    if (g->heap.youngcount < EXT_MAXYOUNGSTRINGS)
+      removefromfilter(g, rawgco2ts(string));
     luaM_freemem(L, string, sizestring(gco2ts(string)));
   }
 }

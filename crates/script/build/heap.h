@@ -7,6 +7,9 @@
 /* A run's further strings are left to the collector. */
 #define EXT_MAXYOUNGSTRINGS 1024
 
+/* The size of the filter in strings.c. */
+#define EXT_LOGFILTERBITS 14
+
 /* No limit is higher, so that rounding a size cannot overflow. */
 #define EXT_MAXLIMIT ((size_t)PTRDIFF_MAX / 2)
 
@@ -19,6 +22,7 @@ typedef struct {
   /* The heads of the two lists of objects when the run began. `firstold` is null if nothing is young. */
   GCObject *firstold, *firstolduserdata;
   int youngcount;
+  uint64_t filter[(1 << EXT_LOGFILTERBITS) / 64];
   GCObject *youngstrings[EXT_MAXYOUNGSTRINGS];
 } ext_Heap;
 

@@ -70,6 +70,8 @@ move:
 
 load_constant:
   setobj2s(L, RA(i), KBx(i));
+  /* Most strings are loaded to be a command's arguments. */
+  __builtin_prefetch(ttisstring(KBx(i)) ? (void *)gcvalue(KBx(i)) : base);
   next_instruction();
 
 get_upvalue:
@@ -77,7 +79,7 @@ get_upvalue:
   next_instruction();
 
 get_global: {
-  const TValue *found = luaH_getstr(cl->env, rawtsvalue(KBx(i)));
+  const TValue *found = ext_getconstant(cl->env, KBx(i));
   unless(!ttisnil(found));
   setobj2s(L, RA(i), found);
   next_instruction();
@@ -86,7 +88,9 @@ get_global: {
 get_entry: {
   const TValue *rb = RB(i);
   unless(ttistable(rb));
-  const TValue *found = ext_quickget(hvalue(rb), RKC(i));
+  TValue *key = RKC(i);
+  const TValue *found = ISK(GETARG_C(i)) && ttisstring(key) ? ext_getconstant(hvalue(rb), key)
+                                                            : ext_quickget(hvalue(rb), key);
   unless(found != NULL && (!ttisnil(found) || hvalue(rb)->metatable == NULL));
   setobj2s(L, RA(i), found);
   next_instruction();

@@ -15,6 +15,8 @@ const UNITS: &[&str] = &[
     "lauxlib", "lbaselib", "lmathlib", "lstrlib", "ltablib",
 ];
 
+const OWN_UNITS: &[&str] = &["extensions", "strings", "tables", "heap", "hoisting"];
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build");
     let out = PathBuf::from(env::var("OUT_DIR")?);
@@ -36,8 +38,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // One translation unit lets the compiler inline across Lua's modules. <stdio.h> comes
     // first, because Lua has a macro named `getline`.
     let mut whole = String::from("#include <stdio.h>\n#include \"extensions.h\"\n");
-    whole.extend(UNITS.iter().map(|unit| format!("#include \"{unit}.c\"\n")));
-    whole.push_str("#include \"extensions.c\"\n#include \"heap.c\"\n");
+    whole.extend(UNITS.iter().chain(OWN_UNITS).map(|unit| format!("#include \"{unit}.c\"\n")));
     fs::write(patched.join("whole.c"), whole)?;
     let mut build = cc::Build::new();
     if env::var("CARGO_CFG_TARGET_ARCH")? == "x86_64" {

@@ -1,5 +1,6 @@
 //! One call of a script or function: the checks on its commands, and what happens if it runs long.
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -270,14 +271,18 @@ impl Execution<'_, '_> {
 type Resolved = Result<&'static Command, Unresolved>;
 
 impl Host for Execution<'_, '_> {
-    fn call(&mut self, args: Args, reply: &mut Reply) {
+    fn call(&mut self, args: Args, note: &Cell<u8>, reply: &mut Reply) {
         let commands = self.ctx.server().commands();
         let mut resolved = commands.resolve_unrenamed(args);
         let own_args = resolved.is_err().then(|| commands.undo_rename(args, false)).flatten();
         if let Some(own_args) = &own_args {
             resolved = commands.resolve(own_args);
         }
+        if let Some(key) = args.get(1) {
+            self.ctx.note_script_key(key, note);
+        }
         self.call_resolved(resolved, own_args.as_deref().unwrap_or(args), reply);
+        self.ctx.forget_script_key();
     }
 
     fn permits(&mut self, args: Args) -> Result<bool, &'static str> {

@@ -143,6 +143,17 @@ impl Command {
         }
     }
 
+    /// Whether a call is of a script that is routed to its keys' shards, whatever the keys. The
+    /// first argument must name the script, and the second count the keys.
+    #[inline]
+    pub fn is_confined_script(&self, server: &Server, shared: &SharedState, args: Args) -> bool {
+        self.flags.contains(Flags::SCRIPT)
+            && matches!(self.key_layout, KeyLayout::Counted(2))
+            && server.linked_names.is_unused()
+            && shared.settings.stream_dead_letters.is_empty()
+            && matches!(self.reach, Reach::Decided(decide) if matches!(decide(server, shared, args), Reach::Keys))
+    }
+
     /// The call's one key, if every call of the command is routed to that key's shard.
     #[inline]
     pub fn confining_key<'a>(&self, args: Args<'a>) -> Option<&'a [u8]> {

@@ -1,6 +1,7 @@
 //! Work that can wait in its middle: a long script pauses, and a *roaming* unit takes shards as it
 //! comes to need them.
 
+use std::cell::Cell;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{self, Poll, Wake, Waker};
@@ -85,10 +86,37 @@ impl<'a> Context<'a> {
     /// Takes the shards that a command needs. False if some are not held, and the unit does not
     /// roam. Scripts must ask before they [`call`](Self::call).
     pub fn acquire_for(&mut self, command: &Command, args: Args) -> bool {
+        if let Some(shard) = command.confining_key(args).and_then(|key| self.noted_shard(key)) {
+            return self.acquire(ShardSet::only(shard));
+        }
         let server = self.server;
         let route = command.route_without_links(server, &self.shared, args);
         self.acquire(command.whole_shards(route, server, args))
             && (self.holds_links(command, args) || self.acquire(server.all_shards()))
+    }
+
+    /// Spares a script's next command from working out the shard of `key`, its first argument. The script keeps
+    /// `note` with the key, and 0 there means unknown. [`forget_script_key`](Self::forget_script_key) must follow
+    /// the command.
+    #[inline]
+    pub fn note_script_key(&mut self, key: &[u8], note: &Cell<u8>) {
+        if self.shards.len() > 1 || self.is_roaming {
+            if note.get() == 0 {
+                note.set(self.server.shard_of(key) as u8 + 1);
+            }
+            self.script_key = Some(((key.as_ptr().addr(), key.len()), usize::from(note.get() - 1)));
+        }
+    }
+
+    #[inline]
+    pub fn forget_script_key(&mut self) {
+        self.script_key = None;
+    }
+
+    #[inline]
+    pub(super) fn noted_shard(&self, key: &[u8]) -> Option<usize> {
+        let (place, shard) = self.script_key?;
+        (place == (key.as_ptr().addr(), key.len())).then_some(shard)
     }
 
     /// Taking a shard changes the positions that [`locate`](Self::locate) has given.

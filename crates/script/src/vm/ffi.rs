@@ -1,4 +1,4 @@
-//! Lua's C API, the additions of `build/extensions.c` and `build/heap.c`, and shorthands over both.
+//! Lua's C API, the additions in `build/`, and shorthands over both.
 //!
 //! Every function here needs a live state, valid indices, and room for what it pushes.
 
@@ -8,6 +8,8 @@ use std::{mem, slice};
 pub(super) use mlua_sys::lauxlib::*;
 pub(super) use mlua_sys::lua::*;
 pub(super) use mlua_sys::lualib::*;
+
+use super::slots::Slot;
 
 pub(crate) type State = *mut lua_State;
 
@@ -27,7 +29,8 @@ unsafe extern "C-unwind" {
     pub(super) fn lua_wantsresults(state: State) -> c_int;
     pub(super) fn lua_cleartable(state: State, table: RawTable);
     pub(super) fn lua_sizetable(state: State, table: RawTable, len: c_int);
-    pub(super) fn lua_arraylength(state: State, index: c_int) -> c_int;
+    pub(super) fn lua_arrayelements(state: State, index: c_int, first: *mut *const Slot) -> c_int;
+    pub(super) fn lua_hoistfunctions(state: State);
     pub(super) fn lua_setlimit(state: State, limit: usize);
     pub(super) fn lua_usedmemory(state: State) -> usize;
     pub(super) fn lua_keepspares(state: State, bytes: usize);

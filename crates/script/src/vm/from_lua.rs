@@ -4,12 +4,13 @@
 //! can change a table between counting its entries and writing them.
 
 use std::ffi::c_int;
+use std::{ptr, slice};
 
 use slotwise_resp::Reply;
 
 use super::ffi::*;
 use super::side;
-use super::slots::slots;
+use super::slots::{Slot, slots};
 use crate::builtins::truncate;
 
 /// The field names that give a table a meaning. They are the upvalues of the function that calls
@@ -60,17 +61,10 @@ impl Writer {
         // SAFETY: the module's rules. Each level of nesting makes its own room, and the room of
         // a frame, 8000 slots, bounds the recursion.
         unsafe {
-            let reply = &mut *self.reply;
-            if reply.rope().len() > self.max_len {
-                raise(state, "ERR Script's reply is larger than script-max-memory allows");
-            }
             let slots = slots(state);
-            let (index, slot) = (slots.len() as c_int, &slots[slots.len() - 1]);
-            if let Some(string) = slot.string() {
-                reply.bulk(string);
-            } else if let Some(number) = slot.number() {
-                reply.integer(truncate(number));
-            } else {
+            let index = slots.len() as c_int;
+            if !self.string_or_number(&slots[slots.len() - 1]) {
+                let reply = &mut *self.reply;
                 match lua_type(state, index) {
                     LUA_TBOOLEAN if self.resp3 => reply.boolean(lua_toboolean(state, index) != 0),
                     LUA_TBOOLEAN if lua_toboolean(state, index) != 0 => reply.integer(1),
@@ -82,6 +76,38 @@ impl Writer {
                 }
             }
             lua_settop(state, index - 1);
+        }
+    }
+
+    /// Writes a value if it is one of these two kinds. Raises an error if the reply is too long already.
+    #[inline]
+    unsafe fn string_or_number(&self, slot: &Slot) -> bool {
+        // SAFETY: as in `value`.
+        unsafe {
+            let reply = &mut *self.reply;
+            if reply.rope().len() > self.max_len {
+                raise(self.state, "ERR Script's reply is larger than script-max-memory allows");
+            }
+            match (slot.string(), slot.number()) {
+                (Some(string), _) => reply.bulk(string),
+                (_, Some(number)) => reply.integer(truncate(number)),
+                _ => return false,
+            }
+            true
+        }
+    }
+
+    /// As [`elements`](Self::elements), for a table that has them all in its array.
+    unsafe fn array(&self, table: c_int, elements: &[Slot]) {
+        // SAFETY: as in `value`. The table is on the stack, and nothing changes it.
+        unsafe {
+            (*self.reply).array(elements.len());
+            for (index, element) in (1..).zip(elements) {
+                if !self.string_or_number(element) {
+                    lua_rawgeti_(self.state, table, index);
+                    self.value();
+                }
+            }
         }
     }
 
@@ -104,8 +130,11 @@ impl Writer {
         // SAFETY: as in `value`.
         unsafe {
             lua_burn(state, 4);
-            if let len @ 0.. = lua_arraylength(state, table) {
-                return self.elements(table, len);
+            let mut first = ptr::null();
+            match lua_arrayelements(state, table, &mut first) {
+                0 => return (*self.reply).array(0),
+                len @ 1.. => return self.array(table, slice::from_raw_parts(first, len as usize)),
+                _ => {}
             }
             let reply = &mut *self.reply;
             let text = |index| to_text(state, index).unwrap_or_default();

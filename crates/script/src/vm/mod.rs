@@ -23,6 +23,7 @@ mod slots;
 mod tests;
 mod to_lua;
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::ops::ControlFlow;
 use std::ptr;
@@ -52,7 +53,10 @@ const ENTER_SLOT: c_int = 2;
 /// The server, as a running script sees it.
 pub(crate) trait Host {
     /// Runs a command and writes its reply, or refuses it.
-    fn call(&mut self, args: &[&[u8]], reply: &mut Reply);
+    ///
+    /// `note` is a byte that stays with the string in `args[1]`, which is mostly a key. It is 0 until the
+    /// host sets it, and may become 0 again.
+    fn call(&mut self, args: &[&[u8]], note: &Cell<u8>, reply: &mut Reply);
 
     /// Whether the user may run a command.
     fn permits(&mut self, args: &[&[u8]]) -> Result<bool, &'static str>;
@@ -189,7 +193,12 @@ impl Vm {
                 luaL_loadbuffer(state, code.as_ptr().cast(), code.len(), name.as_ptr())
             });
             let compiled = match status {
-                0 => Ok(Handle(luaL_ref(state, LUA_REGISTRYINDEX))),
+                0 => {
+                    if (*self.side).flavor == Flavor::Scripts {
+                        lua_hoistfunctions(state);
+                    }
+                    Ok(Handle(luaL_ref(state, LUA_REGISTRYINDEX)))
+                }
                 _ => Err(to_text(state, -1).unwrap_or_default().to_vec()),
             };
             lua_settop(state, ENTER_SLOT);

@@ -1,5 +1,6 @@
 //! The `redis` table.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::mem;
 
@@ -161,8 +162,9 @@ unsafe extern "C-unwind" fn call<const RAISE: bool>(state: State) -> c_int {
         let scratch = &mut (*side(state)).scratch;
         scratch.clear();
         let args = command(state);
+        let (note, no_note) = (slots(state).get(1).and_then(|slot| slot.note()), Cell::new(0));
         match args {
-            Ok(args) => (*current_run(state)).host.call(args, scratch),
+            Ok(args) => (*current_run(state)).host.call(args, note.unwrap_or(&no_note), scratch),
             Err(refusal) => scratch.error(refusal),
         }
         let mut encoded = scratch.as_bytes();

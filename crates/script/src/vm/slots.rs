@@ -1,5 +1,6 @@
 //! Reading Lua's stack without a call into C. `build/extensions.c` asserts the layouts.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::slice;
 
@@ -19,7 +20,7 @@ struct Thread {
     call: *const [*const Slot; 3],
 }
 
-/// A value on the stack.
+/// A value on the stack, or in a table's array.
 #[repr(C)]
 pub(super) struct Slot {
     value: Payload,
@@ -35,7 +36,10 @@ union Payload {
 /// The string's bytes follow.
 #[repr(C)]
 struct StringHeader {
-    others: [usize; 3],
+    next: usize,
+    flags: [u8; 3],
+    note: Cell<u8>,
+    hashes: [u32; 2],
     len: usize,
 }
 
@@ -55,6 +59,16 @@ impl Slot {
             let header = self.value.string;
             slice::from_raw_parts(header.add(1).cast(), (*header).len)
         })
+    }
+
+    /// A string's byte for the host, which is 0 in a new string.
+    ///
+    /// # Safety
+    /// As for [`string`](Self::string).
+    #[inline]
+    pub(super) unsafe fn note<'a>(&self) -> Option<&'a Cell<u8>> {
+        // SAFETY: as in `string`.
+        (self.kind == LUA_TSTRING).then(|| unsafe { &(*self.value.string).note })
     }
 }
 

@@ -6,7 +6,7 @@ use super::*;
 struct NoServer;
 
 impl Host for NoServer {
-    fn call(&mut self, args: &[&[u8]], reply: &mut Reply) {
+    fn call(&mut self, args: &[&[u8]], _: &Cell<u8>, reply: &mut Reply) {
         reply.array(args.len());
         args.iter().for_each(|arg| reply.bulk(arg));
     }
@@ -115,6 +115,73 @@ fn closures_share_a_variable_for_as_long_as_it_lives() {
     for _ in 0..2 {
         assert_eq!(run(&mut vm, function, "key"), ":176\r\n");
     }
+}
+
+/// `loadstring` compiles the same source without hoisting.
+#[test]
+fn hoisting_functions_changes_no_result() {
+    const STATEMENTS: &[&str] = &[
+        "local $X = 1",
+        "local $X = 'text'",
+        "local $X",
+        "local $X = $Y",
+        "local $X = KEYS[1]",
+        "local $X = math.floor",
+        "local $X = KEYS",
+        "local $X = {}",
+        "local function $X() return $Y end",
+        "local function $X() return $Y, $Z end",
+        "local $X = function() return function() return $Y end end",
+        "local function $X() $Y = 2 end",
+        "local function $X() return function() $Y = 3 end end",
+        "$X = 4",
+        "$X, $Y = nil, nil",
+        "$X = function() return $Y end",
+        "$X = $Y or 5",
+        "show($X)",
+        "show($X())",
+        "do local $X = 6 local function f() return $X end $Y = f end",
+        "if KEYS[1] == 'k' then $X = 7 end",
+        "repeat local function f() end show(f == $X) $X = f until #shown > 4",
+    ];
+    const START: &str = "
+        local shown = {}
+        local function show(value)
+            for _ = 1, 3 do
+                if type(value) == 'function' then value = select(-1, pcall(value)) end
+            end
+            shown[#shown + 1] = tostring(value):gsub('0x%x+', '')
+        end";
+    let (mut vm, mut rng) = (Vm::for_scripts(), fastrand::Rng::with_seed(1));
+    let mut answer = |source: &str| {
+        let function = compile(&mut vm, source);
+        ["j", "k"].map(|key| run(&mut vm, function, key))
+    };
+    for _ in 0..300 {
+        let mut source = format!("{START} local a, b = 8, 9 local function c() return a end");
+        for _ in 0..rng.usize(1..8) {
+            let statement = format!("\n{};", rng.choice(STATEMENTS).unwrap());
+            source += &["$X", "$Y", "$Z"]
+                .iter()
+                .fold(statement, |text, name| text.replace(name, ["a", "b", "c"][rng.usize(..3)]));
+        }
+        source += " show(a) show(b) show(c) return shown";
+        let plain = format!("return loadstring([==[\n{source}]==], '@user_script')()");
+        assert_eq!(answer(&source), answer(&plain), "{source}");
+    }
+}
+
+#[test]
+fn a_run_does_not_make_constant_functions_again() {
+    const SCRIPT: &str = "
+        local before, call = collectgarbage('count'), redis.call
+        local function first(n) return n > 0 and first(n - 1) or call end
+        local function second() return first(1) end
+        return (collectgarbage('count') - before) * 1024";
+    let mut vm = Vm::for_scripts();
+    let function = compile(&mut vm, SCRIPT);
+    run(&mut vm, function, "key");
+    assert_eq!(run(&mut vm, function, "key"), ":0\r\n");
 }
 
 /// Each random expression is compiled twice. In the second, each operator is a function that works on

@@ -26,9 +26,14 @@ pub(super) unsafe fn push_reply(state: State, encoded: &mut &[u8]) {
             b'*' | b'>' => {
                 let len = number() as c_int;
                 push_aggregate(state, len);
-                for index in 1..=len {
-                    push_reply(state, encoded);
-                    lua_rawseti_(state, -2, index);
+                let table = lua_topointer(state, -1);
+                for at in 0..len {
+                    if let Some(string) = take_short_bulk(encoded) {
+                        set_string_element(state, table, at, string);
+                    } else {
+                        push_reply(state, encoded);
+                        lua_rawseti_(state, -2, at + 1);
+                    }
                 }
             }
             b'%' | b'~' => {
@@ -78,6 +83,20 @@ unsafe fn push_aggregate(state: State, elements: c_int) {
         luaL_checkstack_(state, 5, c"reply nested too deeply".as_ptr());
         lua_createtable(state, elements, 0);
     }
+}
+
+/// Takes the next reply if it is a string of fewer than 100 bytes.
+#[inline]
+fn take_short_bulk<'a>(encoded: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (len, rest) = match *encoded {
+        [b'$', ones, b'\r', _, rest @ ..] => (ones - b'0', rest),
+        [b'$', tens @ b'1'..=b'9', ones, b'\r', _, rest @ ..] => {
+            (10 * (tens - b'0') + (ones - b'0'), rest)
+        }
+        _ => return None,
+    };
+    *encoded = rest;
+    Some(take_bulk(encoded, len.into()))
 }
 
 #[inline]

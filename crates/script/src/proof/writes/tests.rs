@@ -1,5 +1,6 @@
 //! Each verdict is checked against Lua itself, which runs the library with its tables frozen.
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::thread;
 
@@ -12,7 +13,7 @@ use crate::vm::{Dialect, Host, Invocation, Loaded};
 struct Stub;
 
 impl Host for Stub {
-    fn call(&mut self, args: &[&[u8]], reply: &mut Reply) {
+    fn call(&mut self, args: &[&[u8]], _: &Cell<u8>, reply: &mut Reply) {
         reply.raw(if args[0] == b"FAIL" { b"-ERR no\r\n" } else { b"*1\r\n*1\r\n:1\r\n" });
     }
 
