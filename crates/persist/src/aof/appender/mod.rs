@@ -8,24 +8,27 @@
 //! During either failure new writes are refused, the replies to earlier writes are held back until
 //! the AOF has those writes, and all other replies pass.
 
+mod reporting;
+mod rewriting;
+mod writing;
+
+use std::io;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant, SystemTime};
-use std::{io, thread};
+use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender};
 use slotwise_buffers::Rope;
 use slotwise_config::Fsync;
 use slotwise_dispatch::{Delivery, Entry, Shards};
-use slotwise_engine::{Marker, ShardSet, SharedState};
+use slotwise_engine::{Marker, SharedState};
+use writing::start_syncer;
 
+use super::Aof;
 use super::base::Base;
 use super::folder::Folder;
-use super::increment::{Increment, SyncHandle, WriteError};
+use super::increment::{Increment, SyncHandle};
 use super::manifest::Part;
-use super::status::Status;
-use super::{Aof, annotation};
-use crate::background::RunningSnapshot;
 use crate::{Disk, Persistence, StoredPosition, position};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,7 +40,6 @@ const MAX_GROUP: usize = 1024;
 /// disk alone for so many times as long.
 const SLOW_GROUP: Duration = Duration::from_millis(1);
 const SLOW_GROUP_PENALTY: u32 = 20;
-const MAX_KEPT_CAPACITY: usize = 4 << 20;
 
 pub(super) enum Event {
     Loaded(Box<Loaded>),
@@ -126,21 +128,6 @@ pub(super) struct Appender {
     /// The failure that the shards were last told of.
     announced_failure: Option<String>,
     shards: Weak<Shards>,
-}
-
-/// Starts the thread for background syncs: those of `everysec` and WAITAOF.
-fn start_syncer(shards: Weak<Shards>) -> io::Result<Sender<(SyncHandle, Point)>> {
-    // The appender asks for one sync at a time.
-    let (sender, requests) = bounded::<(SyncHandle, Point)>(1);
-    thread::Builder::new().name("aof-syncer".into()).spawn(move || {
-        for (file, point) in requests {
-            let outcome = file.lock().sync();
-            if let Some(shards) = shards.upgrade() {
-                Aof::of(shards.server()).send(Event::Synced(point, outcome));
-            }
-        }
-    })?;
-    Ok(sender)
 }
 
 impl Appender {
@@ -328,254 +315,5 @@ impl Appender {
             self.folder = None;
         }
         self.shared = shared;
-    }
-
-    /// Ends a group: one write, and what the policy asks for.
-    fn commit(&mut self) {
-        if let Some(took) = self.timed("aof-write", Self::write).1 {
-            self.note_latency(self.kind_of_write(), took);
-        }
-        self.suspends_syncs = self.shared.settings.no_appendfsync_on_rewrite && self.is_saving();
-        let policy = if self.suspends_syncs { Fsync::No } else { self.shared.settings.appendfsync };
-        let must_sync = std::mem::take(&mut self.must_sync) && !self.suspends_syncs;
-        if must_sync || policy == Fsync::Always {
-            self.timed("aof-fsync-always", Self::sync);
-        }
-        let is_due = policy == Fsync::EverySecond && self.last_sync.elapsed() >= SYNC_INTERVAL;
-        let is_awaited = self.written.ticket > self.synced.ticket && self.is_whole;
-        if self.can_start_sync()
-            && (is_due || is_awaited)
-            && let Some(file) = &self.file
-        {
-            (self.is_syncing, self.last_sync) = (true, Instant::now());
-            let request = (file.sync_handle(), self.written);
-            self.syncer.send(request).expect("the syncer lives as long as the appender");
-        }
-    }
-
-    fn is_saving(&self) -> bool {
-        self.shards.upgrade().is_some_and(|it| RunningSnapshot::of(it.server()).is_some())
-    }
-
-    /// The event of LATENCY that says what a write shares the disk with.
-    fn kind_of_write(&self) -> &'static str {
-        if self.is_syncing {
-            "aof-write-pending-fsync"
-        } else if self.is_saving() {
-            "aof-write-active-child"
-        } else {
-            "aof-write-alone"
-        }
-    }
-
-    /// Does `work`, which replies wait for, as an `event` of LATENCY. Also returns the time taken,
-    /// if the latency monitor is on.
-    fn timed<T>(
-        &mut self,
-        event: &'static str,
-        work: impl FnOnce(&mut Self) -> T,
-    ) -> (T, Option<Duration>) {
-        let started = (self.shared.settings.latency_monitor_threshold > 0).then(Instant::now);
-        let result = work(self);
-        let took = started.map(|started| started.elapsed());
-        (result, took.inspect(|&took| self.note_latency(event, took)))
-    }
-
-    fn note_latency(&self, event: &'static str, took: Duration) {
-        if let Some(shards) = self.shards.upgrade() {
-            let second = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-            shards.server().note_latency(&self.shared.settings, event, second, took);
-        }
-    }
-
-    fn can_start_sync(&self) -> bool {
-        self.file.is_some() && !self.is_syncing && self.written.bytes > self.synced.bytes
-    }
-
-    /// Writes a position by itself. No client waits for a position, so `everysec` starts no sync
-    /// for one.
-    fn record(&mut self, position: StoredPosition) {
-        if position == StoredPosition::None {
-            return;
-        }
-        self.position = position;
-        if let Some(file) = &mut self.file
-            && self.unwritten.is_empty()
-            && file.recorded != self.position
-        {
-            match file.write_group(&mut Rope::default(), &self.position, None) {
-                Ok(len) => (self.size, self.has_unsynced_position) = (self.size + len, true),
-                Err(WriteError::Undone(_)) => {}
-                Err(WriteError::Torn(error)) => self.give_up(&error),
-            }
-        }
-    }
-
-    fn write(&mut self) {
-        let Some(file) = &mut self.file else {
-            return;
-        };
-        if self.unwritten.is_empty() {
-            return self.note_write(0);
-        }
-        let timestamp = annotation::timestamp(&self.shared.settings);
-        match file.write_group(&mut self.unwritten, &self.position, timestamp) {
-            Ok(len) => self.note_write(len),
-            Err(WriteError::Undone(error)) if self.is_whole => {
-                self.failure = Some(error.to_string())
-            }
-            Err(WriteError::Undone(error) | WriteError::Torn(error)) => self.give_up(&error),
-        }
-    }
-
-    fn note_write(&mut self, len: u64) {
-        let bytes = self.written.bytes + len;
-        self.written = Point { bytes, ticket: self.last_ticket, applied: self.applied };
-        self.size += len;
-        self.unwritten.shrink_to(MAX_KEPT_CAPACITY);
-        self.failure.take_if(|_| self.is_whole);
-        if self.written.bytes == self.synced.bytes {
-            self.synced = self.written;
-        }
-    }
-
-    fn sync(&mut self) {
-        let has_position = std::mem::take(&mut self.has_unsynced_position);
-        let is_needed = has_position || self.written.bytes > self.synced.bytes;
-        if let Some(file) = self.file.as_mut().filter(|_| is_needed) {
-            let outcome = file.sync();
-            self.note_sync(self.written, outcome);
-        }
-    }
-
-    fn note_sync(&mut self, point: Point, outcome: io::Result<()>) {
-        match outcome {
-            // Any tickets that came since are covered too, if no writes did.
-            Ok(()) if point.bytes == self.written.bytes => self.synced = self.written,
-            Ok(()) if point.bytes > self.synced.bytes => self.synced = point,
-            Err(error) if self.shared.settings.appendonly => self.give_up(&error),
-            _ => {}
-        }
-    }
-
-    /// Stops writing to a file that can no longer be trusted. A rewrite must follow.
-    fn give_up(&mut self, error: &io::Error) {
-        (self.file, self.is_whole, self.failure) = (None, false, Some(error.to_string()));
-        self.unwritten.clear();
-    }
-
-    /// Makes the incremental file end, durably, with the last write that was meant for it.
-    fn seal(&mut self) {
-        self.write();
-        self.sync();
-        if !self.unwritten.is_empty() {
-            self.give_up(&io::Error::other(self.failure.clone().unwrap_or_default()));
-        }
-    }
-
-    fn close_file(&mut self) {
-        self.seal();
-        self.file = None;
-    }
-
-    /// Moves on to a new incremental file and returns it, if the AOF is on. After a failure the old
-    /// file goes on taking the writes.
-    fn switch_file(&mut self) -> io::Result<Option<Part>> {
-        self.write();
-        // These writes came before the rewrite's snapshot, so the old file must stay to take them.
-        if !self.unwritten.is_empty() {
-            return Err(io::Error::other(self.failure.clone().unwrap_or_default()));
-        }
-        self.sync();
-        let folder = match &mut self.folder {
-            Some(folder) => folder,
-            unread => unread.insert(Folder::open(Arc::clone(&self.disk), &self.shared.settings)?),
-        };
-        if self.shared.appends_writes() {
-            self.file = Some(folder.add_increment(self.is_whole)?);
-        }
-        Ok(self.file.as_ref().map(|file| file.part.clone()))
-    }
-
-    /// Once both halves of a rewrite are there, makes them the AOF.
-    fn finish_rewrite(&mut self) -> Option<io::Result<()>> {
-        let switch = self.switch.take_if(|_| self.base.is_some())?;
-        let base = self.base.take()?;
-        if !self.is_whole {
-            self.seal();
-        }
-        let (outcome, _) = self.timed("aof-rename", |appender| {
-            switch.and_then(|increment| appender.replace_with(base, increment))
-        });
-        if outcome.is_err() && !self.is_whole {
-            self.file = None;
-        }
-        Some(outcome)
-    }
-
-    fn replace_with(&mut self, base: io::Result<Base>, increment: Option<Part>) -> io::Result<()> {
-        let folder = self.folder.as_mut().expect("the switch has read the folder");
-        if let (Err(_), Some(file), false) = (&base, &self.file, self.is_whole) {
-            folder.discard(&file.part);
-        }
-        if let (None, Some(failure)) = (&self.file, &self.failure) {
-            return Err(io::Error::other(failure.clone()));
-        }
-        folder.replace(base?, increment.as_ref())?;
-        self.size = folder.size(folder.manifest().parts()).unwrap_or(self.size);
-        self.base_size = self.size;
-        // Had the AOF been switched off since the rewrite began, even for a moment, the file would
-        // be closed.
-        self.is_whole = self.file.is_some();
-        self.failure.take_if(|_| self.unwritten.is_empty());
-        Ok(())
-    }
-
-    /// Publishes the AOF's status, wakes WAITAOF clients, and tells the shards of a failure.
-    fn announce(&mut self, shards: &Shards, rewrite: Option<io::Result<()>>, was_on: bool) {
-        let mut status = Status::of(shards.server());
-        let has_news_for_waiters = (self.is_whole && self.synced.ticket > status.synced_ticket)
-            || (was_on && !self.shared.appends_writes());
-        let woken = if has_news_for_waiters {
-            std::mem::take(&mut status.waiting_shards)
-        } else {
-            ShardSet::EMPTY
-        };
-        if self.is_whole {
-            (status.synced_ticket, status.synced_offset) =
-                (self.synced.ticket, self.synced.applied);
-        }
-        (status.is_whole, status.is_failing) = (self.is_whole, self.failure.is_some());
-        status.is_synced =
-            self.is_whole && self.failure.is_none() && self.synced.bytes == self.written.bytes;
-        (status.is_syncing, status.unwritten) = (self.is_syncing, self.unwritten.len());
-        (status.size, status.base_size) = (self.size, self.base_size);
-        if let Some(outcome) = &rewrite {
-            status.end_rewrite(outcome.is_err());
-        }
-        drop(status);
-
-        match rewrite {
-            Some(Ok(())) => {
-                tracing::info!(bytes = self.size, "Background AOF rewrite finished successfully")
-            }
-            Some(Err(error)) => tracing::warn!(%error, "Background AOF rewrite failed"),
-            None => {}
-        }
-        shards.retry_keyless(woken);
-        if self.failure != self.announced_failure {
-            self.announced_failure.clone_from(&self.failure);
-            match &self.failure {
-                Some(error) => tracing::warn!(
-                    error,
-                    "The append-only log cannot be written, so writes are refused"
-                ),
-                None => tracing::warn!("Writes are accepted again"),
-            }
-            let failure = self.failure.clone();
-            shards.post_global(|ctx| {
-                ctx.change_status(|status| status.log_failure = failure);
-            });
-        }
     }
 }
