@@ -4,9 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use slotwise_buffers::{Buffer, Rope, Working};
-use slotwise_engine::{
-    ContextInit, DispatchContext, Effect, EffectKind, Effects, Position, Server, SharedState,
-};
+use slotwise_engine::{DispatchContext, Effect, EffectKind, Position, Server, SharedState};
 use slotwise_resp::{Protocol, Reply, parse_integer, take_line, take_reply};
 
 use super::{Dispatch, Run, Step};
@@ -115,28 +113,23 @@ impl Dispatch {
             run.lanes().filter_map(|lane| self.part(lane).results.take_share(unit)).collect();
         let part = self.returned(0);
         let Op::Map(command) = part.calls[call].op else { unreachable!("a reduce names its map") };
-        let (shards, effects) = (&mut Vec::new(), &mut Effects::default());
-        let init = ContextInit::without_shards(server, shared, part.micros, shards, effects);
-        let mut ctx = DispatchContext::new(init);
-        match run.session.take() {
-            Some(session) => ctx.attach(session),
-            None => ctx.set_caller(part.calls[call].caller),
-        }
-        let mut reply = Reply::appending_to(std::mem::take(out), ctx.caller().protocol);
-        let start = reply.mark();
-        reply.limit(reply_limit(&ctx, ctx.caller()));
-        ctx.reduce(
-            command,
-            &part.requests.slices(part.calls[call].args.clone()),
-            shares,
-            &mut reply,
-        );
-        let has_overflowed = reply.take_dropped();
-        if has_overflowed {
-            reply.rewind(start);
-        }
-        (*out, run.session) = (reply.into_rope(), ctx.detach());
-        has_overflowed
+        let args = part.requests.slices(part.calls[call].args.clone());
+        DispatchContext::without_shards(server, shared, part.micros, |ctx| {
+            match run.session.take() {
+                Some(session) => ctx.attach(session),
+                None => ctx.set_caller(part.calls[call].caller),
+            }
+            let mut reply = Reply::appending_to(std::mem::take(out), ctx.caller().protocol);
+            let start = reply.mark();
+            reply.limit(reply_limit(ctx, ctx.caller()));
+            ctx.reduce(command, &args, shares, &mut reply);
+            let has_overflowed = reply.take_dropped();
+            if has_overflowed {
+                reply.rewind(start);
+            }
+            (*out, run.session) = (reply.into_rope(), ctx.detach());
+            has_overflowed
+        })
     }
 
     /// Merges the effects and replies of a sequenced group that is back.

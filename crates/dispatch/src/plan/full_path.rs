@@ -1,8 +1,6 @@
 //! Planning any one command outside a transaction, and what kind of run a command needs.
 
-use slotwise_engine::{
-    Args, CallTimer, Command, ContextInit, DispatchContext, Effects, Flags, Route,
-};
+use slotwise_engine::{Args, CallTimer, Command, DispatchContext, Flags, Route};
 use slotwise_resp::Protocol;
 
 use super::tail::Tail;
@@ -91,16 +89,16 @@ impl Planner<'_> {
             return Flow::EndBefore;
         };
         let PlanContext { server, shared, micros, .. } = self.context;
-        let (shards, effects) = (&mut Vec::new(), &mut Effects::default());
-        let init = ContextInit::without_shards(server, shared, micros, shards, effects);
-        let mut ctx = DispatchContext::new(init);
-        ctx.attach(session);
         self.connection.publish(Some(self.input));
-        let mut timer = CallTimer::default();
-        timer.call(&mut ctx, command, args);
-        self.connection.write(|reply| ctx.call(command, args, reply));
-        timer.stop(&mut ctx);
-        self.connection.restore_session(ctx.detach().expect("it was just attached"));
+        let session = DispatchContext::without_shards(server, shared, micros, |ctx| {
+            ctx.attach(session);
+            let mut timer = CallTimer::default();
+            timer.call(ctx, command, args);
+            self.connection.write(|reply| ctx.call(command, args, reply));
+            timer.stop(ctx);
+            ctx.detach().expect("it was just attached")
+        });
+        self.connection.restore_session(session);
         self.auth_state = self.context.auth_state(self.connection);
         self.show_to_monitors(command, args);
         Flow::GoOn

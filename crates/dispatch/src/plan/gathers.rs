@@ -1,6 +1,6 @@
 //! Commands that have a map on every shard, and a reduce on the sender.
 
-use slotwise_engine::{Args, Command, ContextInit, DispatchContext, Effects, Flags, Share};
+use slotwise_engine::{Args, Command, DispatchContext, Flags, Share};
 
 use super::{Flow, PlanContext, Planner};
 use crate::dispatch::Step;
@@ -31,11 +31,10 @@ impl Planner<'_> {
             return Flow::EndBefore;
         }
         let PlanContext { server, shared, micros, .. } = self.context;
-        let (shards, effects) = (&mut Vec::new(), &mut Effects::default());
-        let init = ContextInit::without_shards(server, shared, micros, shards, effects);
-        let mut ctx = DispatchContext::new(init);
-        ctx.set_caller(self.connection.caller);
-        self.add_gather(command, args, ctx.prepare(command, args));
+        DispatchContext::without_shards(server, shared, micros, |ctx| {
+            ctx.set_caller(self.connection.caller);
+            self.add_gather(command, args, ctx.prepare(command, args));
+        });
         self.run().session = self.connection.session.take();
         Flow::End
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slotwise_engine::{ContextInit, DispatchContext, Effects};
+use slotwise_engine::DispatchContext;
 use slotwise_resp::Reply;
 
 use super::Worker;
@@ -18,15 +18,15 @@ impl Worker {
         let (errand, is_muted) = &mut **connection.errand.as_mut().expect("it has one");
         let (shards, worker) = (Arc::clone(&self.shards), self.home);
         let resume = Box::new(move || shards.mailboxes[worker].post(Mail::Errand(key)));
-        let (server, none, effects) =
-            (&self.shards.server, &mut Vec::new(), &mut Effects::default());
-        let init =
-            ContextInit::without_shards(server, &self.shared, self.command_micros, none, effects);
-        let mut ctx = DispatchContext::new(init);
-        ctx.set_caller(connection.caller);
-        let mut reply = Reply::new(connection.caller.protocol);
-        reply.limit(reply_limit(&ctx, connection.caller));
-        if !ctx.advance(errand, resume, &mut reply) {
+        let (server, caller) = (&self.shards.server, connection.caller);
+        let mut reply = Reply::new(caller.protocol);
+        let is_done =
+            DispatchContext::without_shards(server, &self.shared, self.command_micros, |ctx| {
+                ctx.set_caller(caller);
+                reply.limit(reply_limit(ctx, caller));
+                ctx.advance(errand, resume, &mut reply)
+            });
+        if !is_done {
             connection.activity = Activity::Fetching;
             return;
         }

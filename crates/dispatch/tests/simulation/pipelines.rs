@@ -56,12 +56,12 @@ fn finish(world: &mut World) {
 /// The outputs, the statistics and the data after the seed's commands.
 fn outcome(seed: u64, is_pipelined: bool) -> Vec<String> {
     let rng = &mut Rng::with_seed(seed);
-    let shards = if seed % 4 == 0 { 1 } else { shard_count(rng) };
+    let shards = if seed.is_multiple_of(4) { 1 } else { shard_count(rng) };
     let world = &mut World::new(shards, 3, rng.bool(), || rng.usize(..shards));
     if rng.bool() {
         world.ask(WAITER, "BLMOVE r q LEFT LEFT 0");
     }
-    let steps: Vec<_> = (0..60).map(|tag| step(rng, tag, seed % 3 == 0)).collect();
+    let steps: Vec<_> = (0..60).map(|tag| step(rng, tag, seed.is_multiple_of(3))).collect();
     let requests: Vec<_> = steps.iter().flat_map(|step| step.lines()).map(request).collect();
     for group in requests.chunks(if is_pipelined { 40 } else { 1 }) {
         world.send(CLIENT, &group.concat());

@@ -84,28 +84,6 @@ pub struct ContextInit<'a> {
     pub scheduler: Option<&'a dyn Scheduler>,
 }
 
-impl<'a> ContextInit<'a> {
-    /// For work that needs no shard. `none` and `effects` only lend their room, and must be empty.
-    pub fn without_shards(
-        server: &'a Server,
-        shared: &'a Arc<SharedState>,
-        micros: u64,
-        none: &'a mut Vec<Box<Shard>>,
-        effects: &'a mut Effects,
-    ) -> Self {
-        Self {
-            server,
-            shards: none,
-            shared,
-            micros,
-            seed: micros,
-            effects,
-            logs_writes: false,
-            scheduler: None,
-        }
-    }
-}
-
 pub struct Context<'a> {
     server: &'a Server,
     /// Taken out of `owner`, which spares every lookup a load, and put back at the end.

@@ -1,8 +1,10 @@
 //! What only some holders of a [`Context`] may do. Each view has all of the context's methods too.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use super::{Context, ContextInit};
+use crate::{Effects, Server, SharedState};
 
 /// The dispatcher's view. It says whose command runs next and at which position, lets a command
 /// block, and does the work that no client asked for.
@@ -18,6 +20,26 @@ impl<'a> DispatchContext<'a> {
     #[inline]
     pub fn new(init: ContextInit<'a>) -> Self {
         Self(Context::new(init))
+    }
+
+    /// Does `work` that needs no shard, and has no effects.
+    #[inline]
+    pub fn without_shards<T>(
+        server: &Server,
+        shared: &Arc<SharedState>,
+        micros: u64,
+        work: impl FnOnce(&mut DispatchContext) -> T,
+    ) -> T {
+        work(&mut DispatchContext::new(ContextInit {
+            server,
+            shards: &mut Vec::new(),
+            shared,
+            micros,
+            seed: micros,
+            effects: &mut Effects::default(),
+            logs_writes: false,
+            scheduler: None,
+        }))
     }
 }
 
