@@ -13,16 +13,35 @@ fn plain_integer(value: f64) -> Option<i64> {
     Some(value as i64).filter(|&integer| value <= MAX_PLAIN_INTEGER && integer as f64 == value)
 }
 
-/// For a value that is not negative: its digits and how many of them follow the point, unless it is
-/// printed with an exponent or with added zeros.
-#[inline]
-pub(crate) fn plain_decimal(value: f64) -> Option<(u64, usize)> {
-    if let Some(integer) = plain_integer(value) {
-        return Some((integer as u64, 0));
+/// A number that is not negative, as it is printed.
+pub(crate) struct Decimal {
+    pub(crate) digits: u64,
+    /// How many digits follow the point.
+    pub(crate) decimals: usize,
+    /// The power of ten to print after the digits, or zero for none.
+    pub(crate) power: i32,
+}
+
+impl Decimal {
+    #[inline]
+    pub(crate) fn integer(digits: u64) -> Self {
+        Self { digits, decimals: 0, power: 0 }
     }
-    let (digits, exponent) = value.is_finite().then(|| grisu2(value))?;
-    let magnitude = digits.ilog10() as i32 + exponent;
-    is_plain_fraction(exponent, magnitude).then_some((digits, -exponent as usize))
+
+    /// `None` if the value is not finite, or is printed with added zeros.
+    #[inline]
+    pub(crate) fn of(value: f64) -> Option<Self> {
+        if let Some(integer) = plain_integer(value) {
+            return Some(Self::integer(integer as u64));
+        }
+        let (digits, exponent) = value.is_finite().then(|| grisu2(value))?;
+        let decimals = digits.ilog10() as usize;
+        let magnitude = decimals as i32 + exponent;
+        if is_plain_fraction(exponent, magnitude) {
+            return Some(Self { digits, decimals: -exponent as usize, power: 0 });
+        }
+        (!(0..8).contains(&exponent)).then_some(Self { digits, decimals, power: magnitude })
+    }
 }
 
 /// Takes the powers of ten of a number's last digit and of its first.

@@ -3,7 +3,7 @@
 
 use slotwise_buffers::{Blob, Buffer, MIN_SHARED_LEN, Rope};
 
-use crate::double::{DoubleText, plain_decimal};
+use crate::double::{Decimal, DoubleText};
 use crate::short;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -243,9 +243,20 @@ impl Reply {
     pub fn bulk_integer(&mut self, value: impl itoa::Integer + TryInto<u64>) {
         match value.try_into() {
             Ok(digits) if self.bytes.end() <= self.ceiling => {
-                self.bytes.append_with(|room| short::decimal(room, true, false, digits, 0));
+                let number = Decimal::integer(digits);
+                self.bytes.append_with(|room| short::decimal(room, true, false, number));
             }
             _ => self.bulk(itoa::Buffer::new().format(value)),
+        }
+    }
+
+    /// Two numbers and the byte between them as one bulk string, such as a stream entry's ID.
+    #[inline]
+    pub fn bulk_pair(&mut self, first: u64, separator: u8, second: u64) {
+        if first.max(second) <= short::MAX_INTEGER && self.bytes.end() <= self.ceiling {
+            self.bytes.append_with(|room| short::pair(room, first, separator, second));
+        } else {
+            self.bulk(format!("{first}{}{second}", char::from(separator)));
         }
     }
 
@@ -270,11 +281,12 @@ impl Reply {
     /// RESP3's double, and a bulk string in RESP2.
     #[inline]
     pub fn double(&mut self, value: f64) {
-        // Most numbers have no exponent, and are not worth a copy through `DoubleText`.
+        // Most numbers are not worth a copy through `DoubleText`.
         let (is_bulk, is_negative) = (!self.is_resp3(), value.is_sign_negative());
-        match plain_decimal(value.abs()).filter(|_| self.bytes.end() <= self.ceiling) {
-            Some((digits, decimals)) => (self.bytes)
-                .append_with(|room| short::decimal(room, is_bulk, is_negative, digits, decimals)),
+        match Decimal::of(value.abs()).filter(|_| self.bytes.end() <= self.ceiling) {
+            Some(number) => {
+                self.bytes.append_with(|room| short::decimal(room, is_bulk, is_negative, number));
+            }
             None => self.decimal(DoubleText::new(value).as_ref()),
         }
     }

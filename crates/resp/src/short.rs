@@ -2,10 +2,16 @@
 
 use slotwise_collections::short;
 
+use crate::double::Decimal;
+
 /// The longest string for [`bulk`].
 pub(crate) const MAX_BULK_LEN: usize = short::MAX_LEN;
 /// The greatest number for [`header`].
 pub(crate) const MAX_NUMBER: usize = 99_999_999;
+/// The greatest integer for [`pair`].
+pub(crate) const MAX_INTEGER: u64 = GROUP * GROUP - 1;
+/// Digits are spelled in groups of eight.
+const GROUP: u64 = 100_000_000;
 
 /// Writes a bulk string, and gives its encoded length.
 #[inline(always)]
@@ -37,29 +43,23 @@ pub(crate) fn header(room: &mut [u8; 16], kind: u8, number: usize) -> usize {
     11 - zeros
 }
 
-/// Writes a number with a point before its last `decimals` digits, of which there are at most 22, as
-/// a bulk string or else as RESP3's double. Gives the encoded length.
+/// Writes a number of at most 22 decimals, as a bulk string or else as RESP3's double. Gives the
+/// encoded length.
 #[inline]
 pub(crate) fn decimal(
     room: &mut [u8; 64],
     is_bulk: bool,
     is_negative: bool,
-    digits: u64,
-    decimals: usize,
+    Decimal { digits, decimals, power }: Decimal,
 ) -> usize {
-    const GROUP: u64 = 100_000_000;
     const WIDTH: usize = 24;
     let spell = |group: u64| (eight_digits(group) | u64::from_le_bytes([b'0'; 8])).to_le_bytes();
-    if decimals == 0 && digits < GROUP * GROUP {
-        // Reading digits back from memory would wait for them, so these stay in registers.
-        let high = if digits < GROUP { 0 } else { eight_digits(digits / GROUP) };
-        let text = u128::from(high) | u128::from(eight_digits(digits % GROUP)) << 64;
-        let zeros = (text | 1 << 120).trailing_zeros() as usize / 8;
-        let start = decimal_head(room, is_bulk, is_negative, 16 - zeros);
-        let text = (text | u128::from_le_bytes([b'0'; 16])) >> (8 * zeros);
-        room[start..][..16].copy_from_slice(&text.to_le_bytes());
-        room[start + 16 - zeros..][..2].copy_from_slice(b"\r\n");
-        return start + 18 - zeros;
+    if decimals == 0 && power == 0 && digits <= MAX_INTEGER {
+        let len = digit_count(digits);
+        let start = decimal_head(room, is_bulk, is_negative, len);
+        write_digits(room, start, digits, len);
+        room[start + len..][..2].copy_from_slice(b"\r\n");
+        return start + len + 2;
     }
     // Each part is copied at the full width, and what follows overwrites the excess.
     let mut text = [b'0'; 2 * WIDTH];
@@ -70,8 +70,10 @@ pub(crate) fn decimal(
     if digits >= GROUP * GROUP {
         text[..8].copy_from_slice(&spell(digits / GROUP / GROUP));
     }
-    let count = decimals.max((digits | 1).ilog10() as usize) + 1;
-    let mut end = decimal_head(room, is_bulk, is_negative, count + usize::from(decimals > 0));
+    let count = decimals.max(digit_count(digits) - 1) + 1;
+    let power_len = if power == 0 { 0 } else { 2 + digit_count(power.unsigned_abs().into()) };
+    let len = count + usize::from(decimals > 0) + power_len;
+    let mut end = decimal_head(room, is_bulk, is_negative, len);
     room[end..][..WIDTH].copy_from_slice(&text[WIDTH - count..][..WIDTH]);
     end += count - decimals;
     if decimals > 0 {
@@ -79,8 +81,48 @@ pub(crate) fn decimal(
         room[end + 1..][..WIDTH].copy_from_slice(&text[WIDTH - decimals..][..WIDTH]);
         end += 1 + decimals;
     }
+    if power != 0 {
+        room[end..][..2].copy_from_slice(if power < 0 { b"e-" } else { b"e+" });
+        write_digits(room, end + 2, power.unsigned_abs().into(), power_len - 2);
+        end += power_len;
+    }
     room[end..][..2].copy_from_slice(b"\r\n");
     end + 2
+}
+
+/// Writes two integers and the byte between them as one bulk string. Gives the encoded length.
+#[inline]
+pub(crate) fn pair(room: &mut [u8; 64], first: u64, separator: u8, second: u64) -> usize {
+    let (first_len, second_len) = (digit_count(first), digit_count(second));
+    let start = decimal_head(room, true, false, first_len + 1 + second_len);
+    write_digits(room, start, first, first_len);
+    room[start + first_len] = separator;
+    let start = start + first_len + 1;
+    write_digits(room, start, second, second_len);
+    room[start + second_len..][..2].copy_from_slice(b"\r\n");
+    start + second_len + 2
+}
+
+/// Counted apart from spelling, so that what follows a number need not wait for its digits.
+#[inline(always)]
+fn digit_count(number: u64) -> usize {
+    (number | 1).ilog10() as usize + 1
+}
+
+/// Writes the `len` digits of a number up to [`MAX_INTEGER`], and perhaps a few bytes after them.
+#[inline(always)]
+fn write_digits(room: &mut [u8; 64], start: usize, number: u64, len: usize) {
+    let mut write = |at: usize, group: u64, len: usize| {
+        let digits = if group < 10 { group << 56 } else { eight_digits(group) };
+        let text = (digits | u64::from_le_bytes([b'0'; 8])) >> (64 - 8 * len);
+        room[at..][..8].copy_from_slice(&text.to_le_bytes());
+    };
+    if number < GROUP {
+        write(start, number, len);
+    } else {
+        write(start, number / GROUP, len - 8);
+        write(start + len - 8, number % GROUP, 8);
+    }
 }
 
 /// Writes what comes before a number's `len` digits and point, and gives its length.
@@ -119,12 +161,16 @@ mod tests {
             let fraction = integer as f64 / 10_f64.powi(rng.i32(0..25));
             let protocol = if rng.bool() { Protocol::Resp2 } else { Protocol::Resp3 };
             let (mut reply, mut plain) = (Reply::new(protocol), Reply::new(protocol));
-            for value in [fraction, -fraction.trunc(), f64::from_bits(rng.u64(..))] {
+            let round = f64::from(rng.u8(..20)) * 10_f64.powi(rng.i32(-30..30));
+            for value in [round, fraction, -fraction.trunc(), f64::from_bits(rng.u64(..))] {
                 reply.double(value);
                 plain.decimal(DoubleText::new(value).as_ref());
             }
             reply.bulk_integer(integer);
             plain.bulk(integer.to_string());
+            let [first, second] = [(); 2].map(|()| rng.u64(..) >> rng.u32(..64));
+            reply.bulk_pair(first, b'-', second);
+            plain.bulk(format!("{first}-{second}"));
             assert_eq!(reply.as_bytes(), plain.as_bytes());
         }
     }

@@ -153,7 +153,7 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         && let Some(original) = tokens.recall(producer, token, stream.window, now)
     {
         tokens.duplicates = tokens.duplicates.wrapping_add(1);
-        reply.bulk(id::text(original));
+        id::write(reply, original);
         // Only the count of duplicates has changed, which snapshots keep and the AOF does not.
         ctx.mark_written();
         ctx.log_as(|_| {});
@@ -174,10 +174,10 @@ pub(super) fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome 
         ctx.note_deadline(key, 1);
     }
 
-    let id = id::text(id);
-    reply.bulk(&id);
+    id::write(reply, id);
     ctx.changed(key, Events::STREAM, "xadd");
     ctx.log_as(|log| {
+        let id = id::text(id);
         log.joined(&[b"XADD", key, &id], strings);
         if let Some((producer, token)) = label {
             log.command(&[b"XIDMPRECORD", key, producer, token, &id]);

@@ -30,7 +30,7 @@ impl ClaimOptions {
     fn claim(&self, visit: &mut Visit, delivery: Delivery, entry: Entry, reply: &mut Reply) {
         let counted = if self.just_id { delivery.count } else { one_more(delivery.count) };
         visit.take(entry.id, self.time, self.deliveries.unwrap_or(counted));
-        if self.just_id { reply.bulk(id::text(entry.id)) } else { write_entry(reply, entry) }
+        if self.just_id { id::write(reply, entry.id) } else { write_entry(reply, entry) }
     }
 
     fn is_idle(&self, delivery: Delivery) -> bool {
@@ -204,7 +204,7 @@ pub(super) fn xautoclaim(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
     }
     reply.insert(mark, |reply| {
         reply.array(3);
-        reply.bulk(id::text(next.map_or(Id::MIN, |delivery| delivery.id)));
+        id::write(reply, next.map_or(Id::MIN, |delivery| delivery.id));
         reply.array(claimed);
     });
     reply.bulks(deleted.into_iter().map(id::text));

@@ -1,16 +1,12 @@
 //! Deleting entries by ID: XDEL, XDELEX and XACKDEL.
 
-use std::collections::BTreeMap;
-
 use slotwise_collections::stream::{Id, Pins};
 use slotwise_config::Events;
-use slotwise_engine::types::stream::{Group, Stream};
+use slotwise_engine::types::stream::{Groups, Stream};
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::{Reply, parse_integer};
 
 use super::{id, pin_ids};
-
-pub(super) type Groups = BTreeMap<Box<[u8]>, Group>;
 
 // What XDELEX and XACKDEL answer for each ID.
 const NOT_FOUND: i64 = -1;

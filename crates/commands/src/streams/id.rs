@@ -3,6 +3,7 @@
 use slotwise_collections::stream::Id;
 pub(super) use slotwise_engine::types::stream::id_text as text;
 use slotwise_engine::{Args, Error, Outcome, args};
+use slotwise_resp::Reply;
 
 const INVALID: Error = Error::new("ERR Invalid stream ID specified as stream command argument");
 const MAX_LEN: usize = 127;
@@ -97,4 +98,9 @@ fn completed(arg: &[u8], missing_seq: u64) -> Outcome<Id> {
         None => (args::unsigned(arg), Some(missing_seq)),
     };
     ms.zip(seq).map(|(ms, seq)| Id::new(ms, seq)).ok_or(INVALID)
+}
+
+#[inline]
+pub(super) fn write(reply: &mut Reply, id: Id) {
+    reply.bulk_pair(id.ms, b'-', id.seq);
 }

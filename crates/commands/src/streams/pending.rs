@@ -179,7 +179,7 @@ fn write_selection(reply: &mut Reply, group: &Group, selection: Selection, now: 
         in_range.filter(|&delivery| is_idle(delivery, min_idle, now)).take(count),
         |reply, delivery| {
             reply.array(4);
-            reply.bulk(id::text(delivery.id));
+            id::write(reply, delivery.id);
             reply.bulk(group.owner_name(delivery));
             reply.integer(delivery.owner.map_or(-1, |_| now.saturating_sub(delivery.time) as i64));
             reply.integer(delivery.count as i64);

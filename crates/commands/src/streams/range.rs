@@ -97,7 +97,7 @@ pub(super) fn write_entry(reply: &mut Reply, entry: Entry) {
 
 #[inline]
 pub(super) fn write_id_and_fields(reply: &mut Reply, entry: Entry) {
-    reply.bulk(id::text(entry.id));
+    id::write(reply, entry.id);
     let fields = entry.fields();
     reply.array(2 * fields.len());
     for (name, value) in fields {

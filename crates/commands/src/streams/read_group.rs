@@ -221,7 +221,7 @@ impl<'r> Reader<'r, '_> {
                 }
                 None => {
                     reply.array(2);
-                    reply.bulk(id::text(delivery.id));
+                    id::write(reply, delivery.id);
                     reply.null_array();
                 }
             }

@@ -6,11 +6,11 @@ use std::ops::RangeInclusive;
 use slotwise_collections::stream::{Id, Interest, Pins, Referrers, Removed, Threshold, Trim};
 use slotwise_config::Events;
 use slotwise_engine::args::integer;
-use slotwise_engine::types::stream::{Group, Stream};
+use slotwise_engine::types::stream::{Group, Groups, Stream};
 use slotwise_engine::{Args, Context, Error, Outcome, keyword};
 use slotwise_resp::Reply;
 
-use super::delete::{Groups, References};
+use super::delete::References;
 use super::id;
 
 #[derive(Default)]
@@ -144,7 +144,7 @@ impl<G: Borrow<Groups>> Referrers for Holders<G> {
     }
 
     fn interest_in(&self, ids: RangeInclusive<Id>) -> Interest {
-        let any = |is: &dyn Fn(&Group) -> bool| self.1.borrow().values().any(is);
+        let any = |is: &dyn Fn(&Group) -> bool| self.1.borrow().values().any(|it| is(it));
         let has_pending = |group: &Group| {
             group.pending.iter_from(*ids.start(), None).next().is_some_and(|it| it.id <= *ids.end())
         };

@@ -59,7 +59,7 @@ pub(super) fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     if stream.groups.contains_key(name) {
         return Err(Error::new("BUSYGROUP Consumer Group name already exists"));
     }
-    let group = Group::new(start, options.entries_read_of(&stream.entries));
+    let group = Box::new(Group::new(start, options.entries_read_of(&stream.entries)));
     ctx.reindex(key, |stream: &mut Stream| stream.groups.insert(name.into(), group))?;
     if is_new {
         ctx.changed(key, Events::STREAM, "xgroup-create");

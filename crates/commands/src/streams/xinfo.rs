@@ -59,10 +59,10 @@ pub(super) fn stream(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     // There is no radix tree here: these are the blocks, and the nodes of their index.
     named(reply, "radix-tree-keys").count(list.block_count());
     named(reply, "radix-tree-nodes").count(list.index_node_count());
-    named(reply, "last-generated-id").bulk(id::text(entries.last_id));
-    named(reply, "max-deleted-entry-id").bulk(id::text(entries.max_deleted));
+    id::write(named(reply, "last-generated-id"), entries.last_id);
+    id::write(named(reply, "max-deleted-entry-id"), entries.max_deleted);
     named(reply, "entries-added").integer(entries.added as i64);
-    named(reply, "recorded-first-entry-id").bulk(id::text(entries.first_id()));
+    id::write(named(reply, "recorded-first-entry-id"), entries.first_id());
     named(reply, "idmp-duration").integer(stream.window.seconds.into());
     named(reply, "idmp-maxsize").integer(stream.window.size.into());
     named(reply, "pids-tracked").count(tokens.map_or(0, Tokens::producer_count));
@@ -125,7 +125,7 @@ fn write_pending(reply: &mut Reply, group: &Group, owner: Option<Owner>, count: 
         group.pending.iter_from(Id::MIN, owner).take(count),
         |reply, delivery| {
             reply.array(if owner.is_some() { 3 } else { 4 });
-            reply.bulk(id::text(delivery.id));
+            id::write(reply, delivery.id);
             if owner.is_none() {
                 reply.bulk(group.owner_name(delivery));
             }
@@ -137,7 +137,7 @@ fn write_pending(reply: &mut Reply, group: &Group, owner: Option<Owner>, count: 
 
 /// Writes the three fields that show a group's progress.
 fn write_progress(reply: &mut Reply, entries: &Entries, group: &Group) {
-    named(reply, "last-delivered-id").bulk(id::text(group.last_delivered));
+    id::write(named(reply, "last-delivered-id"), group.last_delivered);
     integer_or_null(named(reply, "entries-read"), group.entries_read.map(|read| read as i64));
     integer_or_null(named(reply, "lag"), entries.lag(group));
 }

@@ -163,7 +163,7 @@ pub(super) fn load(
     load_entries(&mut stream.entries, version, input)?;
     for _ in 0..input.count()? {
         let name = Box::from(&*input.text()?);
-        let group = group::load(&stream.entries, version, input)?;
+        let group = Box::new(group::load(&stream.entries, version, input)?);
         ensure(stream.groups.insert(name, group).is_none(), "a stream has a group twice")?;
     }
     if version >= 4 {

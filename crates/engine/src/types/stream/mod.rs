@@ -22,13 +22,16 @@ use slotwise_config::Settings;
 
 use crate::keyspace::{OnDeadline, Value};
 
+/// Groups are boxed, since a node of the tree has room for eleven and most streams have one or two.
+pub type Groups = BTreeMap<Box<[u8]>, Box<Group>>;
+
 #[derive(Clone)]
 pub struct Stream {
     pub entries: Entries,
     /// A group leaves only through [`destroy_group`](Self::destroy_group).
-    pub groups: BTreeMap<Box<[u8]>, Group>,
+    pub groups: Groups,
     /// The destroyed groups whose pending entries a snapshot has yet to read.
-    destroyed: Frozen<BTreeMap<Box<[u8]>, Group>>,
+    destroyed: Frozen<Groups>,
     pub window: Window,
     /// The idempotent IDs. Absent until a producer labels an entry.
     pub tokens: Option<Box<Tokens>>,
@@ -194,7 +197,10 @@ impl Value for Stream {
     fn defrag(&mut self, defrag: &mut Defrag) -> defrag::Progress {
         defrag.small_tree(&mut self.groups, |name| name);
         defrag.in_turn(&mut [&mut |defrag| self.entries.list.defrag(defrag), &mut |defrag| {
-            defrag.each(self.groups.values_mut(), |defrag, group| group.defrag(defrag))
+            defrag.each(self.groups.values_mut(), |defrag, group| {
+                defrag.boxed(group);
+                group.defrag(defrag)
+            })
         }])
     }
 }
