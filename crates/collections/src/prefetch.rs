@@ -1,6 +1,8 @@
 //! A hint that memory is about to be read.
 #![allow(unsafe_code)]
 
+pub(crate) const CACHE_LINE: usize = 64;
+
 /// Starts loading the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
@@ -21,8 +23,7 @@ pub fn prefetch<T>(address: *const T) {
 
 /// Starts loading every cache line of `items`.
 #[inline(always)]
-pub(crate) fn prefetch_all<T>(items: &[T]) {
-    const CACHE_LINE: usize = 64;
+pub fn prefetch_all<T>(items: &[T]) {
     for offset in (0..size_of_val(items)).step_by(CACHE_LINE) {
         prefetch(items.as_ptr().wrapping_byte_add(offset));
     }

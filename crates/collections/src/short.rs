@@ -9,10 +9,25 @@ pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
     }
     match b.len() {
         len if len != a.len() => false,
-        8.. => same_ends::<8>(a, b) && (b.len() <= 16 || a == b),
+        8..=16 => same_ends::<8>(a, b),
+        17.. => same_ends::<16>(a, b) && (b.len() <= 32 || a == b),
         4.. => same_ends::<4>(a, b),
         2.. => same_ends::<2>(a, b),
         _ => a.first() == b.first(),
+    }
+}
+
+/// Whether `a` sorts before `b`.
+#[inline(always)]
+pub fn is_before(a: &[u8], b: &[u8]) -> bool {
+    let common = a.len().min(b.len());
+    let ends = |text: &[u8]| {
+        let [first, last] = [text.first_chunk()?, text[..common].last_chunk()?];
+        Some(u128::from(u64::from_be_bytes(*first)) << 64 | u128::from(u64::from_be_bytes(*last)))
+    };
+    match (ends(a), ends(b)) {
+        (Some(x), Some(y)) if common <= 16 => (x < y) | ((x == y) & (a.len() < b.len())),
+        _ => a < b,
     }
 }
 
@@ -76,6 +91,20 @@ mod tests {
             let mut out = Vec::with_capacity(capacity);
             append(&mut out, *b"<", &text[..len], *b">>");
             assert_eq!(out, [b"<", &text[..len], b">>"].concat());
+        }
+    }
+
+    #[test]
+    fn strings_sort_as_slices_do() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let [a, b] = [(); 2].map(|()| {
+                let byte = |_| if rng.u8(..12) == 0 { rng.u8(..) } else { 0 };
+                let mut text = Vec::from_iter((0..20).map(byte));
+                text.truncate(rng.usize(..=20));
+                text
+            });
+            assert_eq!(is_before(&a, &b), a < b, "{a:?} {b:?}");
         }
     }
 

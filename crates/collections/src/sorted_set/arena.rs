@@ -110,11 +110,17 @@ impl Arena {
         self.live + self.dead + spare + self.chunks.capacity() * size_of::<Chunk>()
     }
 
+    /// As much of a record as is worth prefetching, or a little more than it has.
+    #[inline]
+    pub(super) fn head(&self, handle: Handle) -> *const [u8; 3 * ALIGN] {
+        self.chunks[handle.chunk()].bytes.as_ptr().wrapping_add(handle.offset()).cast()
+    }
+
     #[inline]
     pub(super) fn lines(&self, handle: Handle) -> [*const u8; 2] {
-        let record = self.chunks[handle.chunk()].bytes.as_ptr().wrapping_add(handle.offset());
+        let head = self.head(handle);
         // Even a short record may straddle two cache lines.
-        [record, record.wrapping_add(3 * ALIGN - 1)]
+        [head.cast(), head.wrapping_add(1).cast::<u8>().wrapping_sub(1)]
     }
 
     #[inline]

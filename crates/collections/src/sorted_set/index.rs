@@ -15,6 +15,7 @@ use super::arena::Handle;
 use crate::blocks::Blocks;
 use crate::defrag::{Defrag, Progress};
 use crate::prefetch;
+use crate::prefetch::prefetch_all;
 
 /// A member's hash. Zero marks an empty slot.
 pub(super) type Hash = NonZeroU32;
@@ -105,6 +106,12 @@ impl Index {
     #[inline]
     pub(super) fn prefetch(&self, hash: Hash) {
         self.window(hash).lines().into_iter().for_each(prefetch);
+    }
+
+    /// Starts loading what [`prefetch`](Self::prefetch) has to read.
+    #[inline]
+    pub(super) fn prefetch_segment(&self, hash: Hash) {
+        prefetch_all(std::slice::from_ref(&self.segments[self.segment_of(hash.get())]));
     }
 
     /// The first result that `check` gives for a handle stored under `hash`.

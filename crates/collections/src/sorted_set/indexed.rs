@@ -8,8 +8,8 @@ use ahash::RandomState;
 use super::arena::{Arena, Handle};
 use super::frozen::Unread;
 use super::index::{Hash, Index, Window};
-use super::skip_list::{Entry, RUN_LEN, SkipList, Stretches};
-use super::{Direction, Full, Scored};
+use super::skip_list::{Entry, Place, RUN_LEN, Route, SkipList, Stretches};
+use super::{Cut, Direction, Full, Hint, Scored};
 use crate::defrag::{Defrag, Progress};
 use crate::hash_bytes::hash_bytes;
 use crate::short::same_bytes;
@@ -105,14 +105,13 @@ impl Indexed {
         Some(self.find(hash(&self.hasher, member), member)?.score)
     }
 
-    pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+    #[inline]
+    pub(super) fn rank(&self, hint: Hint, member: &[u8]) -> Option<(usize, f64)> {
+        if let Some((entry, place)) = self.hinted(hint, member) {
+            return Some((self.order.rank_at(place), entry.score));
+        }
         let entry = self.find(hash(&self.hasher, member), member)?;
         Some((self.order.rank(entry, &self.arena), entry.score))
-    }
-
-    #[inline]
-    pub(super) fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
-        self.order.partition_by_score(below)
     }
 
     pub(super) fn partition_by_member(&self, below: impl Fn(&[u8]) -> bool) -> usize {
@@ -127,6 +126,20 @@ impl Indexed {
             loading: [].iter(),
             direction,
         }
+    }
+
+    /// As [`SkipList::page`].
+    #[inline]
+    pub(super) fn page(
+        &self,
+        hint: Hint,
+        cuts: [Cut; 2],
+        direction: Direction,
+        count: usize,
+    ) -> Option<Iter<'_>> {
+        let route = hint.routes[usize::from(direction.is_descending())];
+        let (stretches, left) = self.order.page(route, cuts, direction, count, READ_AHEAD)?;
+        Some(Iter { arena: &self.arena, left, stretches, loading: [].iter(), direction })
     }
 
     pub(super) fn scan<'a>(
@@ -150,17 +163,22 @@ impl Indexed {
     #[inline]
     pub(super) fn update(
         &mut self,
+        hint: Hint,
         member: &[u8],
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
     ) -> Result<(), Full> {
-        let hash = hash(&self.hasher, member);
-        let old = self.find(hash, member);
+        let (old, place) = self.locate(hint, member);
         match (old, decide(old.map(|entry| entry.score))) {
-            (None, Some(score)) => return self.insert_hashed(hash, member, score),
+            (None, Some(score)) => return self.insert(hint.routes[1], member, score),
             (Some(old), Some(score)) if old.score != score => {
                 self.before_leaving(old.handle);
                 self.arena.set_score(old.handle, score);
-                self.order.rescore(old, score, &self.arena);
+                if let Some(place) = place {
+                    self.order.remove_at(place);
+                    self.order.insert(hint.routes[1], Entry { score, ..old }, &self.arena);
+                } else {
+                    self.order.rescore(old, score, &self.arena);
+                }
                 self.after_arriving(old.handle);
             }
             _ => {}
@@ -169,18 +187,24 @@ impl Indexed {
     }
 
     /// Adds a member that is not in the set.
-    pub(super) fn insert(&mut self, member: &[u8], score: f64) -> Result<(), Full> {
-        self.insert_hashed(hash(&self.hasher, member), member, score)
+    pub(super) fn insert(&mut self, route: Route, member: &[u8], score: f64) -> Result<(), Full> {
+        let handle = self.arena.insert(member, score)?;
+        self.index.insert(self.hash(member), handle);
+        self.order.insert(route, Entry { score, handle }, &self.arena);
+        self.after_arriving(handle);
+        Ok(())
     }
 
-    pub(super) fn remove(&mut self, member: &[u8]) -> bool {
-        let hash = hash(&self.hasher, member);
-        let Some(entry) = self.find(hash, member) else {
+    pub(super) fn remove(&mut self, hint: Hint, member: &[u8]) -> bool {
+        let (Some(entry), place) = self.locate(hint, member) else {
             return false;
         };
         self.before_leaving(entry.handle);
-        self.order.remove(entry, &self.arena);
-        self.index.remove(hash, entry.handle);
+        match place {
+            Some(place) => self.order.remove_at(place),
+            None => self.order.remove(entry, &self.arena),
+        }
+        self.index.remove(self.hash(member), entry.handle);
         self.arena.remove(entry.handle);
         self.compact();
         true
@@ -231,6 +255,22 @@ impl Indexed {
         }
     }
 
+    /// The member's entry, and its place too if the hint is right.
+    #[inline(always)]
+    fn locate(&self, hint: Hint, member: &[u8]) -> (Option<Entry>, Option<Place>) {
+        match self.hinted(hint, member) {
+            Some((entry, place)) => (Some(entry), Some(place)),
+            None => (self.find(self.hash(member), member), None),
+        }
+    }
+
+    #[inline(always)]
+    fn hinted(&self, hint: Hint, member: &[u8]) -> Option<(Entry, Place)> {
+        // Only a handle that is in the list is sure to have a record.
+        let place = self.order.place_by(hint.routes[0], hint.handle)?;
+        Some((self.confirm(hint.handle, member)?, place))
+    }
+
     #[inline]
     fn find(&self, hash: Hash, member: &[u8]) -> Option<Entry> {
         match self.index.window(hash).glance(hash) {
@@ -248,14 +288,6 @@ impl Indexed {
     fn confirm(&self, handle: Handle, member: &[u8]) -> Option<Entry> {
         let (candidate, score) = (handle != Handle::NONE).then(|| self.arena.get(handle))?;
         same_bytes(candidate, member).then_some(Entry { score, handle })
-    }
-
-    fn insert_hashed(&mut self, hash: Hash, member: &[u8], score: f64) -> Result<(), Full> {
-        let handle = self.arena.insert(member, score)?;
-        self.index.insert(hash, handle);
-        self.order.insert(Entry { score, handle }, &self.arena);
-        self.after_arriving(handle);
-        Ok(())
     }
 
     fn compact(&mut self) {

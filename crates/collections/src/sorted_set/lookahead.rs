@@ -1,7 +1,7 @@
 //! Prefetching for commands that have yet to run.
 //!
-//! In an indexed set, a member is two cache misses away: its slot in the index, and its record. Its run in
-//! the skip list is not prefetched, since searching twice costs as much as the miss.
+//! In an indexed set, a member is two cache misses away: its slot in the index, and its record. In a huge
+//! set, a command that also needs the skip list has its whole [search](super::searches) made ahead.
 
 use super::arena::Handle;
 use super::index::Hash;

@@ -11,12 +11,14 @@
 
 mod arena;
 mod batches;
+mod bounds;
 mod builder;
 mod frozen;
 mod index;
 mod indexed;
 mod lookahead;
 mod packed;
+mod searches;
 mod skip_list;
 #[cfg(test)]
 mod tests;
@@ -24,9 +26,14 @@ mod tests;
 use std::ops::Range;
 
 pub use batches::{LazyMember, Scored, sort};
+pub use bounds::{Cut, Direction};
 pub use builder::{BuildError, SortedSetBuilder};
+use either::Either;
 use indexed::Indexed;
 use packed::Packed;
+pub use searches::{Hint, Purpose, Search};
+pub(crate) use searches::{Pending, run_searches};
+use skip_list::Route;
 
 use crate::Gauge;
 use crate::defrag::{Defrag, Progress};
@@ -41,13 +48,6 @@ pub struct PackLimits {
 impl PackLimits {
     /// Limits under which a set is indexed from its first member on.
     pub const UNPACKED: Self = Self { members: 0, member_len: 0 };
-}
-
-/// The order in which to visit ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    Ascending,
-    Descending,
 }
 
 /// The set can address no more members. It holds at least 16 GiB of them.
@@ -108,13 +108,51 @@ impl SortedSet {
     /// How many members come before `member`, and its score.
     #[inline]
     pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
-        either_form!(&self.0, set => set.rank(member))
+        self.rank_hinted(Hint::NONE, member)
+    }
+
+    #[inline]
+    pub fn rank_hinted(&self, hint: Hint, member: &[u8]) -> Option<(usize, f64)> {
+        match &self.0 {
+            Form::Packed(set) => set.rank(member),
+            Form::Indexed(set) => set.rank(hint, member),
+        }
     }
 
     /// The rank of the first score that is not `below`, which must hold for the lowest scores only.
     #[inline]
     pub fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
-        either_form!(&self.0, set => set.partition_by_score(below))
+        match &self.0 {
+            Form::Packed(set) => set.partition_by_score(below),
+            Form::Indexed(set) => set.order.partition_by_score(Route::NONE, below),
+        }
+    }
+
+    /// The ranks between two cuts, the lower first.
+    #[inline]
+    pub fn ranks_between(&self, hint: Hint, cuts: [Cut; 2]) -> Range<usize> {
+        let rank = |side: usize| match (cuts[side].0, &self.0) {
+            (Some(f64::NEG_INFINITY), _) => 0,
+            (Some(bound), Form::Packed(set)) => set.partition_by_score(|score| score < bound),
+            (Some(bound), Form::Indexed(set)) => {
+                set.order.partition_by_score(hint.routes[side], |score| score < bound)
+            }
+            (None, _) => self.len(),
+        };
+        let start = rank(0);
+        start..rank(1).max(start)
+    }
+
+    /// The first `count` members and scores in `direction` between two cuts, the lower first.
+    #[inline]
+    pub fn page(&self, hint: Hint, cuts: [Cut; 2], direction: Direction, count: usize) -> Iter<'_> {
+        if let Form::Indexed(set) = &self.0
+            && let Some(page) = set.page(hint, cuts, direction, count)
+        {
+            return Iter(Either::Right(page));
+        }
+        let ranks = direction.window(self.ranks_between(hint, cuts), 0, count);
+        self.range(ranks, direction)
     }
 
     /// The rank of the first member that is not `below`. If `below` holds for other members than
@@ -126,15 +164,11 @@ impl SortedSet {
 
     /// The members and scores at `ranks`, which must lie within the set.
     #[inline]
-    pub fn range(
-        &self,
-        ranks: Range<usize>,
-        direction: Direction,
-    ) -> impl ExactSizeIterator<Item = (&[u8], f64)> {
+    pub fn range(&self, ranks: Range<usize>, direction: Direction) -> Iter<'_> {
         assert!(ranks.start <= ranks.end && ranks.end <= self.len());
         match &self.0 {
-            Form::Packed(set) => Iter::Packed(set.range(ranks, direction)),
-            Form::Indexed(set) => Iter::Indexed(set.range(ranks, direction)),
+            Form::Packed(set) => Iter(Either::Left(set.range(ranks, direction))),
+            Form::Indexed(set) => Iter(Either::Right(set.range(ranks, direction))),
         }
     }
 
@@ -175,8 +209,19 @@ impl SortedSet {
         limits: PackLimits,
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
     ) -> Result<(), Full> {
+        self.update_hinted(Hint::NONE, member, limits, decide)
+    }
+
+    #[inline]
+    pub fn update_hinted(
+        &mut self,
+        hint: Hint,
+        member: &[u8],
+        limits: PackLimits,
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) -> Result<(), Full> {
         let packed = match &mut self.0 {
-            Form::Indexed(set) => return set.update(member, decide),
+            Form::Indexed(set) => return set.update(hint, member, decide),
             Form::Packed(set) => set,
         };
         let old = packed.rank(member);
@@ -187,7 +232,7 @@ impl SortedSet {
             Some((_, old_score)) if old_score == score => {}
             Some((rank, _)) => packed.rescore(rank, member, score),
             None if packed.has_room(member, limits) => packed.insert(member, score),
-            None => return self.make_indexed().insert(member, score),
+            None => return self.make_indexed().insert(Route::NONE, member, score),
         }
         Ok(())
     }
@@ -199,7 +244,14 @@ impl SortedSet {
 
     /// Removes `member`, and tells whether it was there.
     pub fn remove(&mut self, member: &[u8]) -> bool {
-        either_form!(&mut self.0, set => set.remove(member))
+        self.remove_hinted(Hint::NONE, member)
+    }
+
+    pub fn remove_hinted(&mut self, hint: Hint, member: &[u8]) -> bool {
+        match &mut self.0 {
+            Form::Packed(set) => set.remove(member),
+            Form::Indexed(set) => set.remove(hint, member),
+        }
     }
 
     /// Removes the members at `ranks`, which must lie within the set.
@@ -245,27 +297,19 @@ impl SortedSet {
     }
 }
 
-enum Iter<'a> {
-    Packed(packed::Iter<'a>),
-    Indexed(indexed::Iter<'a>),
-}
+/// Members and their scores, in order.
+pub struct Iter<'a>(Either<packed::Iter<'a>, indexed::Iter<'a>>);
 
 impl<'a> Iterator for Iter<'a> {
     type Item = (&'a [u8], f64);
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        match self {
-            Self::Packed(iter) => iter.next(),
-            Self::Indexed(iter) => iter.next(),
-        }
+        either::for_both!(&mut self.0, iter => iter.next())
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        match self {
-            Self::Packed(iter) => iter.size_hint(),
-            Self::Indexed(iter) => iter.size_hint(),
-        }
+        either::for_both!(&self.0, iter => iter.size_hint())
     }
 }
 

@@ -76,6 +76,8 @@ impl Pair {
         assert_eq!(self.set.partition_by_score(|score| score < bound), below);
         let up_to = self.order.partition_point(|entry| entry.0 <= bound);
         assert_eq!(self.set.partition_by_score(|score| score <= bound), up_to);
+        let cuts = [Cut::before(bound), Cut::after(bound)];
+        assert_eq!(self.set.ranks_between(Hint::NONE, cuts), below..up_to);
     }
 
     fn check_range(&self, ranks: Range<usize>) {

@@ -102,7 +102,7 @@ pub(crate) fn add(
     entries: &[(&[u8], f64)],
     reply: &mut Reply,
 ) -> Outcome {
-    let limits = pack_limits(ctx);
+    let (limits, hint) = (pack_limits(ctx), ctx.sorted_set_hint());
     let set = if conditions.only_existing {
         ctx.get_mut(key)?
     } else {
@@ -117,7 +117,7 @@ pub(crate) fn add(
         }
         let len_before = set.len();
         outcome = entries.iter().try_for_each(|&(member, given)| {
-            set.update(member, limits, |old| {
+            set.update_hinted(hint, member, limits, |old| {
                 last_score = conditions.apply(old, given);
                 let new = last_score.filter(|score| !score.is_nan())?;
                 rescored += usize::from(old.is_some_and(|old| old != new));

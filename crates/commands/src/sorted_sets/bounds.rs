@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use slotwise_collections::sorted_set::{Direction, SortedSet};
+use slotwise_collections::short::is_before;
+use slotwise_collections::sorted_set::{Cut, Direction, Hint, Search, SortedSet};
 use slotwise_engine::{Error, Outcome, args};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,12 +13,12 @@ pub(super) enum By {
     Member,
 }
 
-/// A place between entries.
+/// A place between members.
 #[derive(Clone, Copy)]
-pub(super) enum Boundary<T> {
+pub(super) enum Boundary<'a> {
     Start,
-    Before(T),
-    After(T),
+    Before(&'a [u8]),
+    After(&'a [u8]),
     End,
 }
 
@@ -28,8 +29,8 @@ pub(super) enum Bounds<'a> {
         last: i64,
         direction: Direction,
     },
-    Scores([Boundary<f64>; 2]),
-    Members([Boundary<&'a [u8]>; 2]),
+    Scores([Cut; 2]),
+    Members([Boundary<'a>; 2]),
 }
 
 impl<'a> Bounds<'a> {
@@ -48,8 +49,8 @@ impl<'a> Bounds<'a> {
                 Self::Ranks { first: args::integer(first)?, last: args::integer(last)?, direction }
             }
             By::Score => Self::Scores([
-                score_boundary(min, Boundary::Before, Boundary::After)?,
-                score_boundary(max, Boundary::After, Boundary::Before)?,
+                score_cut(min, Cut::before, Cut::after)?,
+                score_cut(max, Cut::after, Cut::before)?,
             ]),
             By::Member => Self::Members([
                 member_boundary(min, Boundary::Before, Boundary::After)?,
@@ -58,8 +59,17 @@ impl<'a> Bounds<'a> {
         })
     }
 
+    /// The search for these bounds, and for up to `count` members between them.
     #[inline]
-    pub(super) fn ranks(&self, set: &SortedSet) -> Range<usize> {
+    pub(super) fn search(&self, direction: Direction, count: usize) -> Option<Search<'static>> {
+        match *self {
+            Self::Scores(cuts) => Some(Search::Scores { cuts, direction, count }),
+            Self::Ranks { .. } | Self::Members(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn ranks(&self, set: &SortedSet, hint: Hint) -> Range<usize> {
         let len = set.len();
         let [start, end] = match *self {
             Self::Ranks { first, last, direction } => {
@@ -70,32 +80,28 @@ impl<'a> Bounds<'a> {
                     [len - end, len - start]
                 }
             }
-            Self::Scores(boundaries) => boundaries.map(|boundary| match boundary {
-                Boundary::Start | Boundary::Before(f64::NEG_INFINITY) => 0,
-                Boundary::End | Boundary::After(f64::INFINITY) => len,
-                Boundary::Before(bound) => set.partition_by_score(|score| score < bound),
-                Boundary::After(bound) => set.partition_by_score(|score| score <= bound),
-            }),
+            Self::Scores(cuts) => return set.ranks_between(hint, cuts),
             Self::Members(boundaries) => boundaries.map(|boundary| match boundary {
                 Boundary::Start => 0,
                 Boundary::End => len,
-                Boundary::Before(bound) => set.partition_by_member(|member| member < bound),
-                Boundary::After(bound) => set.partition_by_member(|member| member <= bound),
+                Boundary::Before(bound) => set.partition_by_member(|it| is_before(it, bound)),
+                Boundary::After(bound) => set.partition_by_member(|it| !is_before(bound, it)),
             }),
         };
         start..end.max(start)
     }
 }
 
-/// The boundary that a bound makes, on this side of a range, if it is included or if it is
-/// excluded.
-type Side<T> = fn(T) -> Boundary<T>;
-
-#[inline]
-fn score_boundary(arg: &[u8], included: Side<f64>, excluded: Side<f64>) -> Outcome<Boundary<f64>> {
+/// Takes the cuts that a bound makes, on this side of a range, if it is included and if it is excluded.
+#[inline(always)]
+fn score_cut(arg: &[u8], included: fn(f64) -> Cut, excluded: fn(f64) -> Cut) -> Outcome<Cut> {
     let (side, number) =
         arg.strip_prefix(b"(").map_or((included, arg), |number| (excluded, number));
-    let score = args::float(number).ok().or_else(|| lenient_float(number));
+    let score = match number {
+        b"-inf" => Some(f64::NEG_INFINITY),
+        b"+inf" => Some(f64::INFINITY),
+        _ => args::float(number).ok().or_else(|| lenient_float(number)),
+    };
     score.map(side).ok_or(Error::new("ERR min or max is not a float"))
 }
 
@@ -112,11 +118,12 @@ fn lenient_float(text: &[u8]) -> Option<f64> {
     }
 }
 
+/// As [`score_cut`].
 fn member_boundary<'a>(
     arg: &'a [u8],
-    included: Side<&'a [u8]>,
-    excluded: Side<&'a [u8]>,
-) -> Outcome<Boundary<&'a [u8]>> {
+    included: fn(&'a [u8]) -> Boundary<'a>,
+    excluded: fn(&'a [u8]) -> Boundary<'a>,
+) -> Outcome<Boundary<'a>> {
     match arg {
         [b'-'] | [b'-', 0, ..] => Ok(Boundary::Start),
         [b'+'] | [b'+', 0, ..] => Ok(Boundary::End),

@@ -43,7 +43,7 @@ fn rank(ctx: &Context, args: Args, name: &str, direction: Direction, reply: &mut
         _ => return Err(Error::wrong_arity(name)),
     };
     let found = ctx.get::<SortedSet>(args[1])?.and_then(|set| {
-        let (rank, score) = set.rank(args[2])?;
+        let (rank, score) = set.rank_hinted(ctx.sorted_set_hint(), args[2])?;
         Some((if direction == Direction::Ascending { rank } else { set.len() - 1 - rank }, score))
     });
     match (found, with_score) {
@@ -60,9 +60,9 @@ fn rank(ctx: &Context, args: Args, name: &str, direction: Direction, reply: &mut
 }
 
 pub(super) fn zrem(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
-    let mut removed = 0;
+    let (mut removed, hint) = (0, ctx.sorted_set_hint());
     if let Some(set) = ctx.get_mut::<SortedSet>(args[1])? {
-        removed = args[2..].iter().filter(|member| set.remove(member)).count();
+        removed = args[2..].iter().filter(|member| set.remove_hinted(hint, member)).count();
         if removed > 0 {
             let emptied = set.is_empty();
             ctx.shrank(args[1], Events::SORTED_SET, "zrem", removed, emptied);

@@ -5,7 +5,6 @@ use slotwise_engine::keyspace::Wakes;
 use slotwise_engine::{Args, Context, Error, Outcome, Wait, args, keyword};
 use slotwise_resp::Reply;
 
-use super::ranges::window;
 use super::{Listing, TYPE_NAME, remove_ranks};
 
 /// A pop from the first of several keys that has members.
@@ -32,7 +31,7 @@ impl<'a> FirstOf<'a> {
         let Self { keys, direction, count } = *self;
         for &key in keys {
             let popped = remove_ranks(ctx, key, pop_name(direction), |set| {
-                let ranks = window(0..set.len(), direction, 0, count.unwrap_or(1));
+                let ranks = direction.window(0..set.len(), 0, count.unwrap_or(1));
                 reply.array(if count.is_some() { 2 } else { 3 });
                 reply.bulk(key);
                 if count.is_some() {
@@ -90,7 +89,7 @@ pub(super) fn pop(
         _ => return Err(Error::SYNTAX),
     };
     let popped = remove_ranks(ctx, args[1], pop_name(direction), |set| {
-        let ranks = window(0..set.len(), direction, 0, count);
+        let ranks = direction.window(0..set.len(), 0, count);
         listing.write(set.range(ranks.clone(), direction), reply);
         ranks
     })?;

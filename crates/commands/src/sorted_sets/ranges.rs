@@ -1,8 +1,6 @@
 //! Reading, storing, counting and removing ranges.
 
-use std::ops::Range;
-
-use slotwise_collections::sorted_set::{Direction, PackLimits, SortedSet};
+use slotwise_collections::sorted_set::{Direction, Hint, Iter, PackLimits, Search, SortedSet};
 use slotwise_engine::{Args, Context, Error, Outcome, args, keyword};
 use slotwise_resp::Reply;
 
@@ -15,7 +13,7 @@ const UNLIMITED: i64 = -1;
 /// The kind and direction of a range, where the command's name fixes them.
 pub(super) type Fixed = Option<(By, Direction)>;
 
-struct Query<'a> {
+pub(super) struct Query<'a> {
     bounds: Bounds<'a>,
     direction: Direction,
     offset: usize,
@@ -71,38 +69,32 @@ impl<'a> Query<'a> {
         })
     }
 
+    /// What a call of [`read`] is going to look for.
     #[inline]
-    fn run<'s>(
-        &self,
-        set: &'s SortedSet,
-    ) -> impl ExactSizeIterator<Item = (&'s [u8], f64)> + use<'s> {
-        set.range(
-            window(self.bounds.ranks(set), self.direction, self.offset, self.count),
-            self.direction,
-        )
+    pub(super) fn search(args: Args<'a>, fixed: Fixed) -> Option<Search<'static>> {
+        let Self { bounds, direction, offset, count, .. } =
+            Self::parse(&args[2..], fixed, true).ok()?;
+        bounds.search(direction, if offset == 0 { count } else { 0 })
     }
-}
 
-/// Up to `count` of `ranks`, after skipping `offset` of them in `direction`.
-#[inline]
-pub(super) fn window(
-    ranks: Range<usize>,
-    direction: Direction,
-    offset: usize,
-    count: usize,
-) -> Range<usize> {
-    let near = offset.min(ranks.len());
-    let far = near + count.min(ranks.len() - near);
-    match direction {
-        Direction::Ascending => ranks.start + near..ranks.start + far,
-        Direction::Descending => ranks.end - far..ranks.end - near,
+    #[inline]
+    fn run<'s>(&self, set: &'s SortedSet, hint: Hint) -> Iter<'s> {
+        let Self { direction, offset, count, .. } = *self;
+        match self.bounds {
+            Bounds::Scores(cuts) if offset == 0 => set.page(hint, cuts, direction, count),
+            _ => {
+                let ranks = direction.window(self.bounds.ranks(set, hint), offset, count);
+                set.range(ranks, direction)
+            }
+        }
     }
 }
 
 pub(super) fn read(ctx: &mut Context, args: Args, fixed: Fixed, reply: &mut Reply) -> Outcome {
     let query = Query::parse(&args[2..], fixed, true)?;
+    let hint = ctx.sorted_set_hint();
     match ctx.get(args[1])? {
-        Some(set) => Listing::new(query.with_scores, reply).write(query.run(set), reply),
+        Some(set) => Listing::new(query.with_scores, reply).write(query.run(set, hint), reply),
         None => reply.array(0),
     }
     Ok(())
@@ -112,7 +104,8 @@ pub(super) fn zrangestore(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
     let query = Query::parse(&args[3..], None, false)?;
     let mut result = SortedSet::default();
     if let Some(source) = ctx.get(args[2])? {
-        let (mut entries, mut limits) = (query.run(source).collect::<Vec<_>>(), pack_limits(ctx));
+        let mut entries: Vec<_> = query.run(source, Hint::NONE).collect();
+        let mut limits = pack_limits(ctx);
         // Redis sizes only ranges of ranks in advance. Otherwise the first members pass through the packed
         // form, where a zero loses its sign.
         if matches!(query.bounds, Bounds::Ranks { .. }) && entries.len() > limits.members {
@@ -131,7 +124,8 @@ pub(super) fn zrangestore(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
 
 pub(super) fn count(ctx: &mut Context, args: Args, by: By, reply: &mut Reply) -> Outcome {
     let bounds = Bounds::parse(by, Direction::Ascending, args[2], args[3])?;
-    reply.count(ctx.get(args[1])?.map_or(0, |set| bounds.ranks(set).len()));
+    let hint = ctx.sorted_set_hint();
+    reply.count(ctx.get(args[1])?.map_or(0, |set| bounds.ranks(set, hint).len()));
     Ok(())
 }
 
@@ -142,6 +136,7 @@ pub(super) fn remove(ctx: &mut Context, args: Args, by: By, reply: &mut Reply) -
         By::Score => "zremrangebyscore",
         By::Member => "zremrangebylex",
     };
-    reply.count(remove_ranks(ctx, args[1], event, |set| bounds.ranks(set))?.unwrap_or(0));
+    let hint = ctx.sorted_set_hint();
+    reply.count(remove_ranks(ctx, args[1], event, |set| bounds.ranks(set, hint))?.unwrap_or(0));
     Ok(())
 }

@@ -52,22 +52,22 @@ pub(super) static COMMANDS: &[Command] = &[
     Command::new("zrange", -4, Flags::READONLY, |ctx, args, reply| ranges::read(ctx, args, None, reply))
         .effort(effort::RANKS)
         .keys(READ)
-        .prefetch(|item, args, probe| prefetch::range(item, args, None, probe))
+        .prefetch(prefetch::zrange)
         .doc("1.2.0", "key start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]", "Lists the members between two ranks, scores or names."),
     Command::new("zrevrange", -4, Flags::READONLY, |ctx, args, reply| ranges::read(ctx, args, Some((By::Rank, Descending)), reply))
         .effort(effort::RANKS)
         .keys(READ)
-        .prefetch(|item, args, probe| prefetch::range(item, args, Some((By::Rank, Descending)), probe))
+        .prefetch_values()
         .doc("1.2.0", "key start stop [WITHSCORES]", "Lists the members between two ranks, counted from the highest score."),
     Command::new("zrangebyscore", -4, Flags::READONLY, |ctx, args, reply| ranges::read(ctx, args, Some((By::Score, Ascending)), reply))
         .effort(effort::SCORES)
         .keys(READ)
-        .prefetch(|item, args, probe| prefetch::range(item, args, Some((By::Score, Ascending)), probe))
+        .prefetch(|item, args, probe| prefetch::scores(item, args, Ascending, probe))
         .doc("1.0.5", "key min max [WITHSCORES] [LIMIT offset count]", "Lists the members between two scores, lowest first."),
     Command::new("zrevrangebyscore", -4, Flags::READONLY, |ctx, args, reply| ranges::read(ctx, args, Some((By::Score, Descending)), reply))
         .effort(effort::REVERSED_SCORES)
         .keys(READ)
-        .prefetch(|item, args, probe| prefetch::range(item, args, Some((By::Score, Descending)), probe))
+        .prefetch(|item, args, probe| prefetch::scores(item, args, Descending, probe))
         .doc("2.2.0", "key max min [WITHSCORES] [LIMIT offset count]", "Lists the members between two scores, highest first."),
     Command::new("zrangebylex", -4, Flags::READONLY, |ctx, args, reply| ranges::read(ctx, args, Some((By::Member, Ascending)), reply))
         .effort(effort::MEMBERS)
@@ -86,7 +86,7 @@ pub(super) static COMMANDS: &[Command] = &[
         .doc("6.2.0", "dst src min max [BYSCORE | BYLEX] [REV] [LIMIT offset count]", "Copies a range of members to another key."),
     Command::new("zcount", 4, flags!(Flags: READONLY | FAST), |ctx, args, reply| ranges::count(ctx, args, By::Score, reply))
         .keys(READ)
-        .prefetch(|item, args, probe| prefetch::bounds(item, args, By::Score, 0, probe))
+        .prefetch(prefetch::bounds)
         .doc("2.0.0", "key min max", "Counts the members between two scores."),
     Command::new("zlexcount", 4, flags!(Flags: READONLY | FAST), |ctx, args, reply| ranges::count(ctx, args, By::Member, reply))
         .keys(READ)
@@ -95,12 +95,12 @@ pub(super) static COMMANDS: &[Command] = &[
     Command::new("zremrangebyrank", 4, Flags::WRITE, |ctx, args, reply| ranges::remove(ctx, args, By::Rank, reply))
         .effort(effort::RANKS)
         .keys(TRIMMED)
-        .prefetch(|item, args, probe| prefetch::bounds(item, args, By::Rank, usize::MAX, probe))
+        .prefetch_values()
         .doc("2.0.0", "key start stop", "Removes the members between two ranks."),
     Command::new("zremrangebyscore", 4, Flags::WRITE, |ctx, args, reply| ranges::remove(ctx, args, By::Score, reply))
         .effort(effort::SCORES)
         .keys(TRIMMED)
-        .prefetch(|item, args, probe| prefetch::bounds(item, args, By::Score, 1, probe))
+        .prefetch(prefetch::bounds)
         .doc("1.2.0", "key min max", "Removes the members between two scores."),
     Command::new("zremrangebylex", 4, Flags::WRITE, |ctx, args, reply| ranges::remove(ctx, args, By::Member, reply))
         .effort(effort::MEMBERS)
@@ -110,20 +110,20 @@ pub(super) static COMMANDS: &[Command] = &[
     Command::new("zpopmin", -2, flags!(Flags: WRITE | FAST), |ctx, args, reply| pop::pop(ctx, args, Ascending, reply))
         .effort(Effort::COUNTED)
         .keys(&[KeySpec::at(1, POPS)])
-        .prefetch(|item, _, probe| prefetch::pop(item, Ascending, probe))
+        .prefetch_values()
         .doc("5.0.0", "key [count]", "Takes the members with the lowest scores."),
     Command::new("zpopmax", -2, flags!(Flags: WRITE | FAST), |ctx, args, reply| pop::pop(ctx, args, Descending, reply))
         .effort(Effort::COUNTED)
         .keys(&[KeySpec::at(1, POPS)])
-        .prefetch(|item, _, probe| prefetch::pop(item, Descending, probe))
+        .prefetch_values()
         .doc("5.0.0", "key [count]", "Takes the members with the highest scores."),
     Command::new("bzpopmin", -3, flags!(Flags: WRITE | BLOCKING | WAITS_FOR_KEY | FAST), |ctx, args, reply| pop::blocking_pop(ctx, args, Ascending, reply))
         .keys(&[KeySpec::range(1, -2, 1, POPS)])
-        .prefetch(|item, _, probe| prefetch::pop(item, Ascending, probe))
+        .prefetch_values()
         .doc("5.0.0", "key [key ...] timeout", "Takes the lowest member of the first key that has one, waiting if none does."),
     Command::new("bzpopmax", -3, flags!(Flags: WRITE | BLOCKING | WAITS_FOR_KEY | FAST), |ctx, args, reply| pop::blocking_pop(ctx, args, Descending, reply))
         .keys(&[KeySpec::range(1, -2, 1, POPS)])
-        .prefetch(|item, _, probe| prefetch::pop(item, Descending, probe))
+        .prefetch_values()
         .doc("5.0.0", "key [key ...] timeout", "Takes the highest member of the first key that has one, waiting if none does."),
     Command::new("zmpop", -4, Flags::WRITE, pop::zmpop)
         .effort(Effort::FEW_OR_COUNT)

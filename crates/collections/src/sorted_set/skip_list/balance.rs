@@ -4,7 +4,8 @@
 //! leaves runs about six sevenths full under random insertions, and fuller under ascending ones,
 //! where plain splitting gives two thirds and a half.
 
-use super::run::{Link, Payload, Pool, Run, RunId};
+use super::pool::Pool;
+use super::run::{Link, Payload, Run, RunId};
 use super::{MIN_RUN_LEN, Path, RUN_LEN, SkipList};
 
 /// The longest that a run may be to take entries from a full neighbour.
@@ -12,10 +13,10 @@ const MAX_LEN_TO_SHARE: usize = RUN_LEN - 4;
 /// The longest run that a merge may make: a full one would soon split again.
 const MAX_MERGED_LEN: usize = RUN_LEN * 3 / 4;
 
-/// Evaluates `$body` with the [`Family`] of the run on `$level` of `$path`.
+/// Evaluates `$body` with the [`Family`] of the run on `$level` to which `$link` leads.
 macro_rules! with_family {
-    ($list:ident, $path:ident, $level:ident, $family:ident => $body:expr) => {{
-        let (parent, slot) = $path.above($level);
+    ($list:ident, $link:ident, $level:ident, $family:ident => $body:expr) => {{
+        let (parent, slot) = $link;
         let mut detached = $list.upper.detach(parent);
         let result = if $level == 0 {
             let mut $family = Family::new(&mut detached, slot, &mut $list.base);
@@ -32,9 +33,9 @@ macro_rules! with_family {
 impl SkipList {
     /// Takes one step towards room in the path's base run, which is full. The path is then stale.
     #[cold]
-    pub(super) fn make_room(&mut self, path: &Path) {
-        for level in 0..self.height {
-            if with_family!(self, path, level, family => family.relieve()) {
+    pub(super) fn make_room(&mut self, path: Path) {
+        for (level, link) in self.links_on(path).into_iter().enumerate().take(self.height) {
+            if with_family!(self, link, level, family => family.relieve()) {
                 return;
             }
         }
@@ -49,9 +50,9 @@ impl SkipList {
     }
 
     /// Restores the levels above the path's base run, which has a new first entry or is too short.
-    pub(super) fn repair(&mut self, path: &Path) {
-        for level in 0..self.height {
-            with_family!(self, path, level, family => family.repair());
+    pub(super) fn repair(&mut self, path: Path) {
+        for (level, link) in self.links_on(path).into_iter().enumerate().take(self.height) {
+            with_family!(self, link, level, family => family.repair());
         }
         if self.height > 0 && self.upper[self.top].len() == 1 {
             let below = self.upper[self.top].payloads[0].below;
@@ -143,6 +144,7 @@ impl SkipList {
                 assert_eq!((run.entry(0), run.count()), (first, link.count as usize));
                 assert_eq!(run.previous, previous);
                 assert!(run.scores[run.len()..].iter().all(|&score| score == f64::INFINITY));
+                assert!(run.payloads[run.len()..].iter().all(|&payload| payload == P::default()));
                 previous = link.below;
             }
         }

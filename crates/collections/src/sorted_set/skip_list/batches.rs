@@ -1,6 +1,7 @@
 //! Building a whole list at once, and the halves of a search, for callers that overlap many searches.
 
-use super::run::{Link, NO_RUN, Payload, Pool, RunId};
+use super::pool::Pool;
+use super::run::{Link, NO_RUN, Payload, RunId};
 use super::{Entry, RUN_LEN, SkipList};
 use crate::prefetch;
 use crate::prefetch::prefetch_all;
@@ -22,8 +23,8 @@ impl SkipList {
     /// The base run and the slot of a rank that is within the list.
     #[inline]
     pub(in crate::sorted_set) fn place_of(&self, rank: usize) -> (RunId, usize) {
-        let (path, slot) = self.descend_to_rank(rank);
-        (path.base(), slot)
+        let place = self.descend_to_rank(rank);
+        (place.path.base, place.slot)
     }
 
     pub(in crate::sorted_set) fn handle_at(&self, (run, slot): (RunId, usize)) -> Handle {
@@ -50,7 +51,7 @@ impl SkipList {
     /// The entries whose scores are at least `score`.
     pub(in crate::sorted_set) fn onward_from(&self, score: f64) -> impl Iterator<Item = Entry> {
         let is_below = |other: f64| other < score;
-        let first = self.descend(|run| run.partition_by_score(is_below)).base();
+        let first = self.descend(|run| run.partition_by_score(is_below)).base;
         self.prefetch_run(first, true);
         let mut run = &self.base[first];
         let mut slot = run.partition_by_score(is_below);

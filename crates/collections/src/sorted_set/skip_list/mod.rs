@@ -19,16 +19,23 @@
 
 mod balance;
 mod batches;
+mod descents;
+mod paths;
+mod pool;
 mod run;
+mod stretches;
 
 use std::ops::Range;
 
-use run::{Link, Payload, Pool, Run, RunId};
+pub(super) use descents::{Descent, Goal, Reads};
+use paths::Path;
+pub(super) use paths::{Place, Route};
+use pool::Pool;
+use run::{Link, RunId};
+pub(super) use stretches::Stretches;
 
-use super::Direction;
 use super::arena::{Arena, Handle};
 use crate::defrag::{Defrag, Progress};
-use crate::prefetch::prefetch_all;
 
 /// As many entries as let a base run fill a block of 768 bytes.
 pub(super) const RUN_LEN: usize = 63;
@@ -41,27 +48,6 @@ const MAX_HEIGHT: usize = 7;
 pub(super) struct Entry {
     pub(super) score: f64,
     pub(super) handle: Handle,
-}
-
-/// The way from the top down to a base run.
-#[derive(Clone, Copy, Default)]
-struct Path {
-    /// The run visited on each level, the base first.
-    runs: [RunId; MAX_HEIGHT + 1],
-    /// For each of those runs, its slot in the one above.
-    slots: [u8; MAX_HEIGHT],
-}
-
-impl Path {
-    fn base(&self) -> RunId {
-        self.runs[0]
-    }
-
-    /// The upper run and slot that link to this path's run on `level`.
-    #[inline]
-    fn above(&self, level: usize) -> (RunId, usize) {
-        (self.runs[level + 1], usize::from(self.slots[level]))
-    }
 }
 
 #[derive(Clone)]
@@ -88,16 +74,24 @@ impl SkipList {
     /// The rank of an entry that is in the list.
     pub(super) fn rank(&self, entry: Entry, arena: &Arena) -> usize {
         let path = self.descend_to(entry, arena);
-        self.prefetch_run(path.base(), false);
-        self.skipped_by(&path) + self.base[path.base()].slot_of(entry.handle)
+        self.prefetch_run(path.base, false);
+        self.skipped_by(path) + self.base[path.base].slot_of(entry.handle)
     }
 
-    /// The rank of the first score that is not `below`.
     #[inline]
-    pub(super) fn partition_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
+    pub(super) fn rank_at(&self, place: Place) -> usize {
+        self.skipped_by(place.path) + place.slot
+    }
+
+    /// The rank of the first score that is not `below`, to which the route may lead.
+    #[inline]
+    pub(super) fn partition_by_score(&self, route: Route, below: impl Fn(f64) -> bool) -> usize {
+        if let Some(place) = self.gap_by(route, |run| run.partition_by_score(&below)) {
+            return self.rank_at(place);
+        }
         let path = self.descend(|run| run.partition_by_score(&below));
-        self.prefetch_run(path.base(), true);
-        self.skipped_by(&path) + self.base[path.base()].partition_by_score(&below)
+        self.prefetch_run(path.base, true);
+        self.skipped_by(path) + self.base[path.base].partition_by_score(&below)
     }
 
     /// The rank of the first member that is not `below`.
@@ -108,44 +102,33 @@ impl SkipList {
     ) -> usize {
         let below = |handle| below(arena.member(handle));
         let path = self.descend(|run| run.partition_by_member(arena, below));
-        self.prefetch_run(path.base(), false);
-        self.skipped_by(&path) + self.base[path.base()].partition_by_member(arena, below)
+        self.prefetch_run(path.base, false);
+        self.skipped_by(path) + self.base[path.base].partition_by_member(arena, below)
     }
 
-    /// The handles at `ranks`, up to `max_len` at a time. The stretches follow each other in
-    /// `direction`; each stretch in itself ascends.
-    pub(super) fn stretches(
-        &self,
-        ranks: Range<usize>,
-        direction: Direction,
-        max_len: usize,
-    ) -> Stretches<'_> {
-        let (run, slot) = match direction {
-            _ if ranks.is_empty() => (run::NO_RUN, 0),
-            Direction::Ascending => {
-                let (path, slot) = self.descend_to_rank(ranks.start);
-                (path.base(), slot)
-            }
-            Direction::Descending => {
-                let (path, slot) = self.descend_to_rank(ranks.end - 1);
-                (path.base(), slot + 1)
-            }
-        };
-        Stretches { base: &self.base, run, slot, left: ranks.len(), direction, max_len }
-    }
-
-    pub(super) fn insert(&mut self, entry: Entry, arena: &Arena) {
+    /// Adds an entry, to whose place the route may lead.
+    pub(super) fn insert(&mut self, route: Route, entry: Entry, arena: &Arena) {
+        if let Some(Place { path, slot }) = self.gap_by(route, |run| run.slot_after(entry, arena))
+            && self.base[path.base].len() < RUN_LEN
+        {
+            return self.insert_at(path, slot, entry);
+        }
         let path = self.descend_to(entry, arena);
-        self.prefetch_run(path.base(), true);
+        self.prefetch_run(path.base, true);
         self.insert_along(path, entry, arena);
     }
 
     /// Removes an entry that is in the list.
     pub(super) fn remove(&mut self, entry: Entry, arena: &Arena) {
         let path = self.descend_to(entry, arena);
-        self.prefetch_run(path.base(), true);
-        let slot = self.base[path.base()].slot_of(entry.handle);
-        self.remove_along(&path, slot..slot + 1);
+        self.prefetch_run(path.base, true);
+        let slot = self.base[path.base].slot_of(entry.handle);
+        self.remove_along(path, slot..slot + 1);
+    }
+
+    #[inline]
+    pub(super) fn remove_at(&mut self, place: Place) {
+        self.remove_along(place.path, place.slot..place.slot + 1);
     }
 
     /// Moves an entry that is in the list to where `score` puts it.
@@ -155,11 +138,11 @@ impl SkipList {
             #[inline(always)]
             |nth, run| run.slot_after([old, new][nth], arena).saturating_sub(1),
         );
-        self.prefetch_run(from.base(), true);
-        self.prefetch_run(to.base(), true);
+        self.prefetch_run(from.base, true);
+        self.prefetch_run(to.base, true);
 
-        let slot = self.base[from.base()].slot_of(old.handle);
-        if self.remove_along(&from, slot..slot + 1) == Paths::Stale {
+        let slot = self.base[from.base].slot_of(old.handle);
+        if self.remove_along(from, slot..slot + 1) == Paths::Stale {
             to = self.descend_to(new, arena);
         }
         self.insert_along(to, new, arena);
@@ -169,118 +152,49 @@ impl SkipList {
     pub(super) fn remove_range(&mut self, ranks: Range<usize>, mut removed: impl FnMut(&[Handle])) {
         let mut left = ranks.len();
         while left > 0 {
-            let (path, slot) = self.descend_to_rank(ranks.start);
-            let run = &self.base[path.base()];
+            let Place { path, slot } = self.descend_to_rank(ranks.start);
+            let run = &self.base[path.base];
             let slots = slot..run.len().min(slot + left);
             left -= slots.len();
             removed(&run.handles[slots.clone()]);
-            self.remove_along(&path, slots);
+            self.remove_along(path, slots);
         }
     }
 
     /// Gives an entry that is in the list another handle to the same member.
     pub(super) fn replace(&mut self, old: Entry, handle: Handle, arena: &Arena) {
         let path = self.descend_to(old, arena);
-        let run = &mut self.base[path.base()];
+        let run = &mut self.base[path.base];
         let slot = run.slot_of(old.handle);
         run.handles[slot] = handle;
         if slot == 0 {
-            self.repair(&path);
+            self.repair(path);
         }
-    }
-
-    /// Follows, on each upper level, the entry before the slot that `bound` finds, or else the first.
-    #[inline(always)]
-    fn descend(&self, bound: impl Fn(&Run<Link>) -> usize) -> Path {
-        self.descend_by(
-            #[inline(always)]
-            |run| bound(run).saturating_sub(1),
-        )
-    }
-
-    /// The path to the base run in which `entry` belongs.
-    #[inline(always)]
-    fn descend_to(&self, entry: Entry, arena: &Arena) -> Path {
-        self.descend(
-            #[inline(always)]
-            |run| run.slot_after(entry, arena),
-        )
-    }
-
-    /// The path to the member at `rank`, and its slot in the base run.
-    fn descend_to_rank(&self, mut rank: usize) -> (Path, usize) {
-        let mut len = self.len;
-        let path = self.descend_by(|run| {
-            let slot;
-            (slot, rank) = run.slot_of_rank(rank, len);
-            len = run.payloads[slot].count as usize;
-            slot
-        });
-        (path, rank)
-    }
-
-    #[inline(always)]
-    fn descend_by(&self, mut choose_slot: impl FnMut(&Run<Link>) -> usize) -> Path {
-        let [path] = self.descend_in_step(
-            #[inline(always)]
-            |_, run| choose_slot(run),
-        );
-        path
-    }
-
-    /// Takes several paths down a level at a time, so that their cache misses overlap.
-    #[inline(always)]
-    fn descend_in_step<const N: usize>(
-        &self,
-        mut choose_slot: impl FnMut(usize, &Run<Link>) -> usize,
-    ) -> [Path; N] {
-        let mut paths = [Path::default(); N];
-        let mut ids = [self.top; N];
-        for level in (0..self.height).rev() {
-            let runs = ids.map(|id| &self.upper[id]);
-            if level == 0 && self.height > 2 {
-                // In a list this tall, the level above the base is too large for the nearest caches.
-                // The first search asks for all its lines of scores at once by itself.
-                runs[1..].iter().for_each(|run| prefetch_all(&run.scores));
-                runs.iter().for_each(|run| prefetch_all(&run.payloads));
-            }
-            for (nth, run) in runs.into_iter().enumerate() {
-                let slot = choose_slot(nth, run);
-                paths[nth].runs[level + 1] = ids[nth];
-                paths[nth].slots[level] = slot as u8;
-                ids[nth] = run.payloads[slot].below;
-            }
-        }
-        paths.iter_mut().zip(ids).for_each(|(path, id)| path.runs[0] = id);
-        paths
-    }
-
-    /// The number of members before the path's base run.
-    #[inline]
-    fn skipped_by(&self, path: &Path) -> usize {
-        let links = (0..self.height).map(|level| path.above(level));
-        links.map(|(run, slot)| Link::count(&self.upper[run].payloads[..slot])).sum()
     }
 
     #[inline]
     fn insert_along(&mut self, mut path: Path, entry: Entry, arena: &Arena) {
-        while self.base[path.base()].len() == RUN_LEN {
-            self.make_room(&path);
+        while self.base[path.base].len() == RUN_LEN {
+            self.make_room(path);
             path = self.descend_to(entry, arena);
         }
-        self.add_to_counts(&path, 1);
-        let run = &mut self.base[path.base()];
-        let slot = run.slot_after(entry, arena);
-        run.insert(slot, entry, ());
+        self.insert_at(path, self.base[path.base].slot_after(entry, arena), entry);
+    }
+
+    /// The path's base run must have room.
+    #[inline]
+    fn insert_at(&mut self, path: Path, slot: usize, entry: Entry) {
+        self.add_to_counts(path, 1);
+        self.base[path.base].insert(slot, entry, ());
         if slot == 0 {
-            self.repair(&path);
+            self.repair(path);
         }
     }
 
     #[inline]
-    fn remove_along(&mut self, path: &Path, slots: Range<usize>) -> Paths {
+    fn remove_along(&mut self, path: Path, slots: Range<usize>) -> Paths {
         self.add_to_counts(path, -(slots.len() as i32));
-        let run = &mut self.base[path.base()];
+        let run = &mut self.base[path.base];
         run.remove(slots.clone());
         if slots.start > 0 && run.len() >= MIN_RUN_LEN {
             return Paths::Valid;
@@ -290,12 +204,13 @@ impl SkipList {
     }
 
     #[inline]
-    fn add_to_counts(&mut self, path: &Path, change: i32) {
+    fn add_to_counts(&mut self, path: Path, change: i32) {
         self.len = self.len.strict_add_signed(change as isize);
-        for level in 0..self.height {
-            let (run, slot) = path.above(level);
-            let link = &mut self.upper[run].payloads[slot];
+        let mut id = self.top;
+        for level in (0..self.height).rev() {
+            let link = &mut self.upper[id].payloads[path.slots.above(level)];
             link.count = link.count.strict_add_signed(change);
+            id = link.below;
         }
     }
 
@@ -309,50 +224,4 @@ impl SkipList {
 enum Paths {
     Valid,
     Stale,
-}
-
-pub(super) struct Stretches<'a> {
-    base: &'a Pool<()>,
-    run: RunId,
-    /// The near edge of the next stretch.
-    slot: usize,
-    left: usize,
-    direction: Direction,
-    max_len: usize,
-}
-
-impl<'a> Iterator for Stretches<'a> {
-    type Item = &'a [Handle];
-
-    fn next(&mut self) -> Option<Self::Item> {
-        if self.left == 0 {
-            return None;
-        }
-        let wanted = self.left.min(self.max_len);
-        let mut run = &self.base[self.run];
-        let slots = match self.direction {
-            Direction::Ascending => {
-                if self.slot == run.len() {
-                    self.run = run.next;
-                    run = &self.base[self.run];
-                    self.slot = 0;
-                }
-                let start = self.slot;
-                self.slot = run.len().min(start + wanted);
-                start..self.slot
-            }
-            Direction::Descending => {
-                if self.slot == 0 {
-                    self.run = run.previous;
-                    run = &self.base[self.run];
-                    self.slot = run.len();
-                }
-                let end = self.slot;
-                self.slot = end.saturating_sub(wanted);
-                self.slot..end
-            }
-        };
-        self.left -= slots.len();
-        Some(&run.handles[slots])
-    }
 }

@@ -1,14 +1,15 @@
-//! A skip list's node, a sorted run of entries, and the pool that a level's nodes live in.
+//! A skip list's node, a sorted run of entries.
 
-use std::ops::{Index, IndexMut, Range};
+use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use super::{Entry, RUN_LEN};
 use crate::block_size;
-use crate::defrag::{Defrag, Progress};
+use crate::short::is_before;
 use crate::sorted_set::arena::{Arena, Handle};
-use crate::sorted_set::partition_point;
+use crate::sorted_set::{Cut, partition_point};
 
-/// A run's number in its [`Pool`].
+/// A run's number in its [`Pool`](super::pool::Pool).
 pub(in crate::sorted_set) type RunId = u32;
 
 /// The neighbour of a run at the end of its level.
@@ -18,14 +19,14 @@ const _: () = assert!(size_of::<Run<()>>() == block_size(size_of::<Run<()>>()));
 
 /// What an entry on an upper level stands for: a run on the level below, which begins with the same
 /// entry, and the number of members from there to the next entry.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Link {
     pub(super) below: RunId,
     pub(super) count: u32,
 }
 
 /// What goes with each entry of a run: nothing on the base level, a [`Link`] above it.
-pub(super) trait Payload: Copy + Default {
+pub(super) trait Payload: Copy + Default + PartialEq {
     /// The members that entries with these payloads stand for.
     fn count(payloads: &[Self]) -> usize;
 }
@@ -44,7 +45,8 @@ impl Payload for Link {
 }
 
 /// Entries are kept in columns, so that a search loads only the column that it compares. Past the
-/// last entry, scores are infinite and handles are none, so that a search need not mind the length.
+/// last entry, scores are infinite, handles are none and counts are zero, so that a search need not
+/// mind the length.
 #[derive(Clone)]
 #[repr(C)]
 pub(super) struct Run<P> {
@@ -57,6 +59,17 @@ pub(super) struct Run<P> {
 }
 
 impl<P: Payload> Run<P> {
+    pub(super) fn empty() -> Self {
+        Self {
+            len: 0,
+            previous: NO_RUN,
+            next: NO_RUN,
+            handles: [Handle::NONE; RUN_LEN],
+            scores: [f64::INFINITY; RUN_LEN],
+            payloads: [P::default(); RUN_LEN],
+        }
+    }
+
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.len as usize
@@ -89,6 +102,22 @@ impl<P: Payload> Run<P> {
         slot.min(self.len())
     }
 
+    /// The first slot above the cut.
+    #[inline(always)]
+    pub(super) fn slot_at(&self, cut: Cut) -> usize {
+        match cut.0 {
+            Some(f64::NEG_INFINITY) => 0,
+            Some(bound) => self.partition_by_score(|score| score < bound),
+            None => self.len(),
+        }
+    }
+
+    /// Whether a search that ended at `slot` would end there in the whole level, too.
+    #[inline]
+    pub(super) fn is_sure_of(&self, slot: usize) -> bool {
+        (slot > 0 || self.previous == NO_RUN) && (slot < self.len() || self.next == NO_RUN)
+    }
+
     /// The first slot whose member is not `below`.
     pub(super) fn partition_by_member(
         &self,
@@ -113,18 +142,23 @@ impl<P: Payload> Run<P> {
     fn break_tie(&self, lower: usize, entry: Entry, arena: &Arena) -> usize {
         let tied = &self.handles[lower..self.partition_by_score(|score| score <= entry.score)];
         let member = arena.member(entry.handle);
-        lower + partition_handles(tied, arena, |it| it == entry.handle || arena.member(it) < member)
+        lower + partition_handles(tied, arena, |it| !is_before(member, arena.member(it)))
     }
 
     /// The slot of a member that is in this run. Needs neither scores nor the arena.
     #[inline]
     pub(super) fn slot_of(&self, handle: Handle) -> usize {
+        self.find(handle).expect("a member is missing from the skip list")
+    }
+
+    /// The slot of a handle other than [`Handle::NONE`].
+    #[inline]
+    pub(super) fn find(&self, handle: Handle) -> Option<usize> {
         // With no early exit this becomes a few vector comparisons.
         let matches =
             (0..RUN_LEN).map(|slot| u32::from(self.handles[slot] == handle) * slot as u32);
         let slot = matches.fold(0, |found, slot| found | slot) as usize;
-        assert!(self.handles[slot] == handle, "a member is missing from the skip list");
-        slot
+        (self.handles[slot] == handle).then_some(slot)
     }
 
     /// Gives an empty run its entries.
@@ -165,6 +199,7 @@ impl<P: Payload> Run<P> {
     fn set_len(&mut self, len: usize) {
         for slot in len..self.len() {
             self.set_entry(slot, Entry { score: f64::INFINITY, handle: Handle::NONE });
+            self.payloads[slot] = P::default();
         }
         self.len = len as u32;
     }
@@ -199,6 +234,21 @@ fn partition_handles(handles: &[Handle], arena: &Arena, below: impl Fn(Handle) -
 }
 
 impl Run<Link> {
+    /// Of the `members` that the run stands for, how many come before `slot`. This sums the nearer
+    /// half of the run under a mask, since the end of a shorter loop would be mispredicted.
+    #[inline]
+    pub(super) fn members_before(&self, slot: usize, members: u32) -> u32 {
+        const HALF: usize = RUN_LEN.div_ceil(2);
+        let is_late = slot >= HALF;
+        let start = select_unpredictable(is_late, RUN_LEN - HALF, 0);
+        let (edge, flip) = ((slot - start) as i32, u32::from(is_late).wrapping_neg());
+        let mut sum = 0;
+        for (nth, link) in self.payloads[start..][..HALF].iter().enumerate() {
+            sum += link.count & (u32::from((nth as i32) < edge).wrapping_neg() ^ flip);
+        }
+        select_unpredictable(is_late, members - sum, sum)
+    }
+
     /// Of the `members` that the run stands for, the slot that has the one at `rank`, and its rank there.
     /// Counts from the nearer end, which makes the last ranks as cheap as the first.
     #[inline]
@@ -217,107 +267,5 @@ impl Run<Link> {
             before -= count(slot);
         }
         (slot, rank - before)
-    }
-}
-
-/// Owns runs, so that they can refer to each other by number.
-#[derive(Clone, Default)]
-pub(super) struct Pool<P> {
-    runs: Vec<Option<Box<Run<P>>>>,
-    vacant: Vec<RunId>,
-}
-
-impl<P: Payload> Pool<P> {
-    pub(super) fn heap_size(&self) -> usize {
-        (self.runs.len() - self.vacant.len()) * size_of::<Run<P>>()
-            + self.runs.capacity() * size_of::<usize>()
-    }
-
-    /// The run, if it is in use.
-    #[inline]
-    pub(super) fn get(&self, id: RunId) -> Option<&Run<P>> {
-        self.runs.get(id as usize)?.as_deref()
-    }
-
-    /// Adds an empty run that has its level to itself.
-    pub(super) fn add(&mut self) -> RunId {
-        let id = self.vacant.pop().unwrap_or_else(|| {
-            self.runs.push(None);
-            (self.runs.len() - 1) as RunId
-        });
-        self.runs[id as usize] = Some(Box::new(Run {
-            len: 0,
-            previous: NO_RUN,
-            next: NO_RUN,
-            handles: [Handle::NONE; RUN_LEN],
-            scores: [f64::INFINITY; RUN_LEN],
-            payloads: [P::default(); RUN_LEN],
-        }));
-        id
-    }
-
-    /// Adds an empty run to the level of `previous`, right after it.
-    pub(super) fn add_after(&mut self, previous: RunId) -> RunId {
-        let id = self.add();
-        self.join(id, self[previous].next);
-        self.join(previous, id);
-        id
-    }
-
-    pub(super) fn remove(&mut self, id: RunId) {
-        self.join(self[id].previous, self[id].next);
-        self.runs[id as usize] = None;
-        self.vacant.push(id);
-    }
-
-    /// Takes a run out for a while, so that it and others can be changed together.
-    pub(super) fn detach(&mut self, id: RunId) -> Box<Run<P>> {
-        self.runs[id as usize].take().expect("the run is in use")
-    }
-
-    pub(super) fn attach(&mut self, id: RunId, run: Box<Run<P>>) {
-        self.runs[id as usize] = Some(run);
-    }
-
-    pub(super) fn pair_mut(&mut self, ids: [RunId; 2]) -> [&mut Run<P>; 2] {
-        let runs = self.runs.get_disjoint_mut(ids.map(|id| id as usize));
-        runs.expect("the runs differ").map(|run| run.as_deref_mut().expect("the run is in use"))
-    }
-
-    fn join(&mut self, previous: RunId, next: RunId) {
-        if previous != NO_RUN {
-            self[previous].next = next;
-        }
-        if next != NO_RUN {
-            self[next].previous = previous;
-        }
-    }
-
-    pub(super) fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
-        defrag.vec(&mut self.runs);
-        defrag.vec(&mut self.vacant);
-        defrag.each_leaf(&mut self.runs, |defrag, run| {
-            if let Some(run) = run {
-                defrag.boxed(run);
-            }
-        })
-    }
-}
-
-impl<P> Index<RunId> for Pool<P> {
-    type Output = Run<P>;
-
-    #[inline]
-    fn index(&self, id: RunId) -> &Run<P> {
-        let run = self.runs[id as usize].as_deref();
-        run.expect("the run is in use")
-    }
-}
-
-impl<P> IndexMut<RunId> for Pool<P> {
-    #[inline]
-    fn index_mut(&mut self, id: RunId) -> &mut Run<P> {
-        let run = self.runs[id as usize].as_deref_mut();
-        run.expect("the run is in use")
     }
 }
