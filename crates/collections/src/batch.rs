@@ -1,5 +1,8 @@
 //! What sets, maps and sorted sets share for work on many members at once.
 
+use std::num::NonZeroU16;
+use std::sync::LazyLock;
+
 use fastrand::Rng;
 
 use crate::hash_bytes::hash_bytes;
@@ -44,6 +47,41 @@ pub(crate) fn keep_random<T>(mut items: Vec<T>, count: usize, rng: &mut Rng) -> 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Repeated;
 
+/// The names that a builder has met, by open addressing. Each is known by a `T` that says where it is kept.
+pub(crate) struct Seen<T>(Vec<Option<T>>);
+
+impl<T: Copy> Seen<T> {
+    /// There must be more `slots` than there will be names.
+    pub(crate) fn new(slots: usize) -> Self {
+        Self(vec![None; slots.next_power_of_two()])
+    }
+
+    pub(crate) fn slots(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Adds the name that is going to be at `place`. `name_at` reads the earlier ones.
+    #[inline]
+    pub(crate) fn add<'a>(
+        &mut self,
+        name: &[u8],
+        place: T,
+        name_at: impl Fn(T) -> &'a [u8],
+    ) -> Result<(), Repeated> {
+        static HASHING: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
+        let mask = self.0.len() - 1;
+        let mut slot = hash_bytes(&HASHING, name) as usize & mask;
+        while let Some(other) = self.0[slot] {
+            if same_bytes(name_at(other), name) {
+                return Err(Repeated);
+            }
+            slot = (slot + 1) & mask;
+        }
+        self.0[slot] = Some(place);
+        Ok(())
+    }
+}
+
 /// Copies of a collection's first members, each with a value such as its score.
 pub(crate) struct Gathered<T> {
     bytes: Vec<u8>,
@@ -77,22 +115,15 @@ impl<T: Copy> Gathered<T> {
     /// The members and their values, if no member came twice.
     pub(crate) fn distinct(&self) -> Result<Vec<(&[u8], T)>, Repeated> {
         let mut entries = Vec::<(&[u8], T)>::with_capacity(self.lens.len());
-        // Open addressing, so sparse that few members meet. Zero is a free slot.
-        let mut ordinals = vec![0_u16; (8 * self.lens.len()).next_power_of_two()];
-        let (hashing, mask) = (ahash::RandomState::new(), ordinals.len() - 1);
+        // So sparse that few members meet.
+        let mut seen = Seen::new(8 * self.lens.len());
         let mut rest = &self.bytes[..];
         for &(len, value) in &self.lens {
             let member;
             (member, rest) = rest.split_at(len);
-            let mut slot = hash_bytes(&hashing, member) as usize & mask;
-            while let Some(other) = usize::from(ordinals[slot]).checked_sub(1) {
-                if same_bytes(entries[other].0, member) {
-                    return Err(Repeated);
-                }
-                slot = (slot + 1) & mask;
-            }
+            let ordinal = NonZeroU16::MIN.saturating_add(entries.len() as u16);
+            seen.add(member, ordinal, |other| entries[usize::from(other.get()) - 1].0)?;
             entries.push((member, value));
-            ordinals[slot] = entries.len() as u16;
         }
         Ok(entries)
     }

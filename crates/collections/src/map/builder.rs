@@ -3,20 +3,15 @@
 //! Each insertion into a packed map searches it and reallocates it. A builder gathers the fields
 //! instead, for as long as they would be appended, and packs them once.
 
-use std::ops::Range;
-use std::sync::LazyLock;
-
 use super::packed::{self, Packed};
 use super::{Field, Layout, MAX_PACKED_BYTES, Map, MapLimits};
-use crate::hash_bytes::hash_bytes;
+use crate::batch::Seen;
 use crate::{Table, short};
 
 /// The most fields that room is reserved for, on the word of a claimed count.
 const MAX_EXPECTED: usize = 512;
 const MAX_EXPECTED_IN_TABLE: usize = 1 << 16;
 const USUAL_FIELD_SIZE: usize = 32;
-
-static HASHING: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
 
 pub struct MapBuilder {
     limits: MapLimits,
@@ -29,8 +24,8 @@ struct Gathered {
     strings: Vec<u8>,
     heads: Vec<u8>,
     len: usize,
-    /// Where the names are in `strings`, by open addressing. It is never more than half full.
-    names: Vec<Option<Range<u32>>>,
+    /// Where the names begin and end in `strings`. It is never more than half full.
+    names: Seen<[u32; 2]>,
 }
 
 impl MapBuilder {
@@ -46,7 +41,7 @@ impl MapBuilder {
             strings: Vec::with_capacity((fields + 1) * USUAL_FIELD_SIZE),
             heads: Vec::with_capacity(2 * fields),
             len: 0,
-            names: vec![None; (2 * fields).next_power_of_two()],
+            names: Seen::new(2 * fields),
         });
         Self { limits, map, gathered }
     }
@@ -79,26 +74,18 @@ impl Gathered {
     #[inline]
     fn takes(&self, field: Field, limits: MapLimits) -> bool {
         field.expiry.is_none()
-            && self.len < limits.fields.min(self.names.len() / 2)
+            && self.len < limits.fields.min(self.names.slots() / 2)
             && field.name.len().max(field.value.len()) <= limits.bytes
             && self.strings.len() + field.name.len() + field.value.len() <= MAX_PACKED_BYTES
     }
 
     #[inline]
     fn add(&mut self, field: Field) -> bool {
-        let mask = self.names.len() - 1;
-        let mut slot = hash_bytes(&HASHING, field.name) as usize & mask;
-        while let Some(other) = &self.names[slot] {
-            if short::same_bytes(
-                &self.strings[other.start as usize..other.end as usize],
-                field.name,
-            ) {
-                return false;
-            }
-            slot = (slot + 1) & mask;
+        let place = [0, field.name.len()].map(|offset| (self.strings.len() + offset) as u32);
+        let name_at = |[start, end]: [u32; 2]| &self.strings[start as usize..end as usize];
+        if self.names.add(field.name, place, name_at).is_err() {
+            return false;
         }
-        let start = self.strings.len() as u32;
-        self.names[slot] = Some(start..start + field.name.len() as u32);
         short::append(&mut self.strings, [], field.name, []);
         short::append(&mut self.strings, [], field.value, []);
         packed::write_head(&mut self.heads, field);

@@ -34,13 +34,22 @@ impl<'a> Members<'a> {
     /// What all the sets have, in the order of the smallest.
     pub fn intersection(sets: Vec<&'a Set>) -> Self {
         let mut common = Self::default();
-        intersect(sets, usize::MAX, |batch| common.append(batch));
+        if let Some((smallest, others)) = by_size(sets).split_first() {
+            sift(smallest, others, true, usize::MAX, |batch| common.append(batch));
+        }
         common
     }
 
     /// How many members all the sets have, up to `limit`.
     pub fn count_common(sets: Vec<&Set>, limit: usize) -> usize {
-        intersect(sets, limit, drop).min(limit)
+        match &by_size(sets)[..] {
+            [] => 0,
+            [only] => only.len(),
+            [smallest, others @ .., largest] => {
+                sift(smallest, others, true, limit, |batch| batch.count_in(largest))
+            }
+        }
+        .min(limit)
     }
 
     /// What any of the sets has, in the order of a small set that was given these members in turn.
@@ -152,8 +161,9 @@ impl<'a> Members<'a> {
         }
     }
 
-    /// Integers are appended to integers only in ascending order.
-    fn append(&mut self, mut batch: Self) {
+    /// Integers are appended to integers only in ascending order. Returns the batch's length.
+    fn append(&mut self, mut batch: Self) -> usize {
+        let len = batch.len();
         if self.is_empty() {
             *self = batch;
         } else if let (Listing::Integers(values), Listing::Integers(more)) = (&mut self.0, &batch.0)
@@ -163,6 +173,15 @@ impl<'a> Members<'a> {
         } else {
             self.spelled().append(batch.spelled());
         }
+        len
+    }
+
+    fn count_in(mut self, set: &Set) -> usize {
+        if let Listing::Strings(members) = &self.0 {
+            return set.contains_each(members).into_iter().map(usize::from).sum();
+        }
+        self.retain(set, true);
+        self.len()
     }
 
     /// Keeps the members that are in `set` if `inside`, or else those that are not.
@@ -185,21 +204,21 @@ fn distinct(mut sets: Vec<&Set>) -> Vec<&Set> {
     sets
 }
 
-/// Lists the smallest set, and asks the next smallest first, as it is the likeliest to say no.
-fn intersect<'a>(sets: Vec<&'a Set>, wanted: usize, take: impl FnMut(Members<'a>)) -> usize {
+/// An intersection lists the smallest set, and asks the next smallest first, as it is the likeliest to say no.
+fn by_size(sets: Vec<&Set>) -> Vec<&Set> {
     let mut sets = distinct(sets);
     sets.sort_by_key(|set| set.len());
-    sets.split_first().map_or(0, |(smallest, others)| sift(smallest, others, true, wanted, take))
+    sets
 }
 
 /// Hands over the members of `source` that are `inside` all the others, or else outside them all,
-/// until at least `wanted` are found. Returns their number.
+/// until `take` has counted at least `wanted`. Returns that count.
 fn sift<'a>(
     source: &'a Set,
     others: &[&Set],
     inside: bool,
     wanted: usize,
-    mut take: impl FnMut(Members<'a>),
+    mut take: impl FnMut(Members<'a>) -> usize,
 ) -> usize {
     let mut unlisted = match &source.0 {
         Layout::Integers(integers) => Either::Left(integers),
@@ -230,8 +249,7 @@ fn sift<'a>(
                 batch.retain(other, inside);
             }
         }
-        (listed, found) = (listed + len, found + batch.len());
-        take(batch);
+        (listed, found) = (listed + len, found + take(batch));
     }
     found
 }

@@ -3,9 +3,10 @@
 
 use std::ops::Deref;
 
-use super::segment::{BLOCK_LEN, MAX_BUCKETS, MAX_LOAD, SLOTS, Segment, same_key};
+use super::segment::{BLOCK_LEN, MAX_BUCKETS, MAX_LOAD, SLOTS, Segment};
 use super::{Entry, Hash, POSITION_BITS, Table};
 use crate::Probe;
+use crate::short::same_bytes;
 
 const BATCH_LEN: usize = 64;
 /// For fewer keys, a batch's bookkeeping costs more than it saves.
@@ -89,7 +90,7 @@ impl<T: Entry> Table<T> {
             }
             for &(slot, nth) in &matches[..matched] {
                 let key = &*keys[usize::from(nth)];
-                found[usize::from(nth)] = slot.as_ref().is_some_and(|it| same_key(it.key(), key))
+                found[usize::from(nth)] = slot.as_ref().is_some_and(|it| same_bytes(it.key(), key))
                     || self.get(key).is_some();
             }
         }

@@ -1,7 +1,8 @@
 //! Lookups that are made ahead of time, a cache miss at a time, and what they leave for the real one.
 
-use super::segment::{SLOTS, same_key};
+use super::segment::SLOTS;
 use super::{Entry, EntryRef, Hash, Place, Table};
+use crate::short::same_bytes;
 
 /// Where a key's entry probably is. A hint is checked before it is believed, so a hint may be out
 /// of date, or even from another table.
@@ -60,7 +61,10 @@ impl<T: Entry> Table<T> {
     /// As [`get`](Self::get), and quicker if the hint is right.
     #[inline(always)]
     pub fn get_hinted(&self, key: &[u8], hint: Hint) -> Option<&T> {
-        let hinted = self.hinted(hint).filter(|entry| same_key(entry.key(), key));
+        let hinted = self.hinted(hint).filter(
+            #[inline(always)]
+            |entry| same_bytes(entry.key(), key),
+        );
         hinted.or_else(|| self.get_out_of_line(key))
     }
 
@@ -73,7 +77,7 @@ impl<T: Entry> Table<T> {
     #[inline(always)]
     pub fn find_hinted(&self, key: &[u8], hint: Hint) -> Result<EntryRef, Hash> {
         let hash = self.hash(key);
-        if self.hinted(hint).is_some_and(|entry| same_key(entry.key(), key)) {
+        if self.hinted(hint).is_some_and(|entry| same_bytes(entry.key(), key)) {
             return Ok(EntryRef { hash, segment: hint.segment as usize, place: hint.place() });
         }
         self.find_hashed(hash, key)

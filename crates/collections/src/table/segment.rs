@@ -11,6 +11,7 @@ use super::{Entry, Hash, NEVER, POSITION_BITS};
 use crate::block_size;
 use crate::blocks::Blocks;
 use crate::defrag::Defrag;
+use crate::short::same_bytes;
 
 pub(super) const SLOTS: usize = 9;
 /// Entries per bucket, in tenths, at which a segment is full.
@@ -60,19 +61,6 @@ impl<T> Bucket<T> {
     #[inline(always)]
     fn was_passed(&self) -> bool {
         self.control[SLOTS] != 0
-    }
-}
-
-/// Compares keys of the usual lengths as two words that may overlap, which spares a call.
-#[inline(always)]
-pub(super) fn same_key(a: &[u8], b: &[u8]) -> bool {
-    match a.len() {
-        len if len != b.len() => false,
-        8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
-        17..=32 => {
-            a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk()
-        }
-        _ => a == b,
     }
 }
 
@@ -178,7 +166,7 @@ impl<T: Entry> Segment<T> {
             let bucket = &self.buckets[index];
             for slot in bucket.matching(hash.tag()) {
                 if let Some(Some(entry)) = bucket.slots.get(slot)
-                    && same_key(entry.key(), key)
+                    && same_bytes(entry.key(), key)
                 {
                     return Some((Place { bucket: index, slot }, entry));
                 }

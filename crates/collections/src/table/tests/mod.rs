@@ -174,19 +174,6 @@ fn a_lone_volatile_entry_is_found_while_the_table_resizes() {
     }
 }
 
-#[test]
-fn keys_that_differ_in_any_one_byte_are_told_apart() {
-    for len in 1..40 {
-        let key = vec![0; len];
-        assert!(segment::same_key(&key, &key.clone()) && !segment::same_key(&key, &key[1..]));
-        for at in 0..len {
-            let mut other = key.clone();
-            other[at] = 1;
-            assert!(!segment::same_key(&key, &other), "byte {at} of {len}");
-        }
-    }
-}
-
 fn hint_for(table: &Records, key: u32) -> Hint {
     let mut hint = table.aim(table.hash(&key.to_le_bytes()));
     _ = table.narrow(&mut hint, 0) || table.narrow(&mut hint, 1);
