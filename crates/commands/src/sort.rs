@@ -242,10 +242,20 @@ impl<'a> Query<'a> {
     }
 
     /// Gives `emit` each value of the result, in order.
-    fn run(&self, ctx: &Context, source: &[u8], mut emit: impl FnMut(Option<&[u8]>)) -> Outcome {
+    fn run(&self, ctx: &mut Context, source: &[u8], emit: impl FnMut(Option<&[u8]>)) -> Outcome {
         let Some(item) = ctx.read(source) else {
             return Ok(());
         };
+        let is_packed = item.get::<SortedSet>().is_ok_and(SortedSet::is_packed);
+        let outcome = self.run_on(ctx, item, emit);
+        // Redis leaves a sorted set a skip list even if sorting fails, as OBJECT ENCODING and ZSCAN show.
+        if is_packed && let Some(set) = ctx.get_mut::<SortedSet>(source)? {
+            set.unpack();
+        }
+        outcome
+    }
+
+    fn run_on(&self, ctx: &Context, item: &Item, mut emit: impl FnMut(Option<&[u8]>)) -> Outcome {
         let members: Vec<_>;
         let elements = if let Ok(list) = item.get::<List>() {
             self.select(ctx, list.len(), |indexes, from| list.range(indexes, from))?
