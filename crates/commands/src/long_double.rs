@@ -14,8 +14,12 @@ use rustc_apfloat::{Category, Float, FloatConvert, Round, Status};
 /// The longest text that is read as a number. The largest finite value prints shorter.
 const MAX_TEXT_LEN: usize = 5 * 1024 - 1;
 const DECIMALS: usize = 17;
+/// The significant digits of [`LongDouble::to_general`].
+const DIGITS: usize = 17;
 /// Beyond this exponent, no digits that fit [`MAX_TEXT_LEN`] bring a number back into range.
 const MAX_EXPONENT: i32 = 100_000;
+/// Five to this power is below 2^63, which leaves a quotient more bits than a significand has.
+const MAX_DECIMALS: usize = 27;
 
 /// An 80-bit float. It prints without exponent or trailing zeros, and zero has no sign.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -43,6 +47,16 @@ impl LongDouble {
         Some(Self(if text.starts_with('-') { -magnitude } else { magnitude }))
     }
 
+    /// The number nearest to `digits`, of which up to [`MAX_DECIMALS`] follow the point.
+    pub(crate) fn from_decimal(is_negative: bool, digits: u128, decimals: u32) -> Self {
+        Self(divide_by_power_of_ten(is_negative, digits, decimals))
+    }
+
+    /// The number nearest to `bits`, of which `fraction_bits` follow the point.
+    pub(crate) fn from_fixed(bits: i128, fraction_bits: u32) -> Self {
+        Self(X87DoubleExtended::from_i128(bits).value.scalbn(-fraction_bits.cast_signed()))
+    }
+
     pub(crate) fn is_finite(self) -> bool {
         self.0.is_finite()
     }
@@ -55,7 +69,33 @@ impl LongDouble {
 
     /// The text of C's `%.17Lg`: 17 significant digits, with an exponent if the number is far from 1.
     pub(crate) fn to_general(self) -> String {
-        const DIGITS: usize = 17;
+        self.to_plain_general().unwrap_or_else(|| self.to_any_general())
+    }
+
+    /// Prints the usual numbers, from 0.001 to under 1e16, by one exact multiplication.
+    fn to_plain_general(self) -> Option<String> {
+        const LEAST: u128 = 10_u128.pow(DIGITS as u32 - 1);
+
+        let exponent = self.0.is_finite_non_zero().then(|| self.0.ilogb());
+        let fraction_bits = (63 - exponent.filter(|it| (-10..54).contains(it))?) as u32;
+        let (mut scaled, mut decimals) = (u128::from(self.0.to_bits() as u64), 0);
+        while scaled >> fraction_bits < LEAST {
+            (scaled, decimals) = (scaled.checked_mul(10)?, decimals + 1);
+        }
+        let one = 10_u64.checked_pow(decimals).filter(|&one| one > 1)?;
+        let digits = shift_to_nearest_even(scaled, fraction_bits) as u64;
+        let (mut text, mut buffer) = (String::with_capacity(2 * DIGITS), itoa::Buffer::new());
+        text.push_str(if self.0.is_negative() { "-" } else { "" });
+        text.push_str(buffer.format(digits / one));
+        if let fraction @ 1.. = digits % one {
+            text.push('.');
+            // The one in front keeps the leading zeros.
+            text.push_str(buffer.format(one + fraction)[1..].trim_end_matches('0'));
+        }
+        Some(text)
+    }
+
+    fn to_any_general(self) -> String {
         /// More digits than any value's exact expansion has.
         const EXACT: usize = 20_000;
 
@@ -111,9 +151,6 @@ fn without_sign(text: &str) -> &str {
 fn parse_plain(text: &[u8]) -> Option<X87DoubleExtended> {
     /// So many digits fit 128 bits.
     const MAX_DIGITS: usize = 38;
-    /// Five to this power is below 2^63, which leaves a quotient more bits than a significand has.
-    const MAX_DECIMALS: usize = 27;
-    const BIAS: u32 = 16_383;
 
     let magnitude = text.strip_prefix(b"-").unwrap_or(text);
     let mut parts = magnitude.splitn(2, |&byte| byte == b'.');
@@ -125,23 +162,26 @@ fn parse_plain(text: &[u8]) -> Option<X87DoubleExtended> {
     let digits = whole.iter().chain(decimals).try_fold(0_u128, |sum, digit| {
         digit.is_ascii_digit().then(|| sum * 10 + u128::from(digit - b'0'))
     })?;
-    let sign = u128::from(magnitude.len() < text.len()) << 79;
+    Some(divide_by_power_of_ten(magnitude.len() < text.len(), digits, decimals.len() as u32))
+}
+
+fn divide_by_power_of_ten(is_negative: bool, digits: u128, decimals: u32) -> X87DoubleExtended {
+    const BIAS: u32 = 16_383;
+
+    let sign = u128::from(is_negative) << 79;
     if digits == 0 {
-        return Some(X87DoubleExtended::from_bits(sign));
+        return X87DoubleExtended::from_bits(sign);
     }
     // Dividing by a power of ten is dividing by one of five, and lowering the exponent.
-    let (dividend, divisor) =
-        (digits << digits.leading_zeros(), u128::from(5_u64.pow(decimals.len() as u32)));
+    let (dividend, divisor) = (digits << digits.leading_zeros(), u128::from(5_u64.pow(decimals)));
     let quotient = dividend / divisor;
     let is_inexact = quotient * divisor != dividend;
     let aligned = quotient << quotient.leading_zeros() | u128::from(is_inexact);
     let (kept, dropped) = ((aligned >> 64) as u64, aligned as u64);
     let (significand, carries) = kept.overflowing_add(u64::from(dropped | kept & 1 > 1 << 63));
-    let exponent = BIAS + quotient.ilog2() + u32::from(carries)
-        - digits.leading_zeros()
-        - decimals.len() as u32;
+    let exponent = BIAS + quotient.ilog2() + u32::from(carries) - digits.leading_zeros() - decimals;
     let significand = u128::from(significand | 1 << 63);
-    Some(X87DoubleExtended::from_bits(sign | u128::from(exponent) << 64 | significand))
+    X87DoubleExtended::from_bits(sign | u128::from(exponent) << 64 | significand)
 }
 
 /// The float crate's grammar is not quite C's, so the text is checked here and then spelled out.
@@ -279,6 +319,17 @@ mod tests {
         for text in ties.into_iter().chain(edges).map(String::from).chain(random) {
             let expected = LongDouble::parse_any(text.as_bytes()).unwrap().0.to_bits();
             assert_eq!(parse_plain(text.as_bytes()).map(Float::to_bits), Some(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn usual_numbers_are_printed_as_any_others() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let edges = ["0.001", "0.999999999999999999", "9999999999999999.99", "1000000000000000.25"];
+        let random = (0..3000)
+            .map(|_| LongDouble::from_fixed(rng.i128(..) >> rng.u8(60..128), rng.u32(..80)));
+        for number in edges.into_iter().filter_map(parse).chain(random) {
+            assert_eq!(number.to_general(), number.to_any_general());
         }
     }
 

@@ -244,7 +244,9 @@ impl RecreateInSteps for Map {
 impl Recreate for Array {
     fn recreate(&self, key: &[u8], out: &mut Reply) {
         let mut batches = Batches::new("ARMSET", key, out);
-        self.range(0..=MAX_INDEX).for_each(|(index, value)| batches.indexed(index, value));
+        for (index, value) in self.range(0..=MAX_INDEX) {
+            value.with_text(|text| batches.indexed(index, text));
+        }
         seek(self.cursor, batches);
     }
 }

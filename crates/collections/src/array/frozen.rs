@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-use super::{Array, MAX_INDEX};
+use super::{Array, Content, MAX_INDEX};
 use crate::frozen::{Displaced, Portion};
 use crate::{Gauge, Tally};
 
@@ -28,11 +28,13 @@ impl Unread {
         self.marks.get(&(index / WORD)).is_some_and(|word| word >> (index % WORD) & 1 == 1)
     }
 
-    fn preserve(&mut self, index: u64, element: Option<&[u8]>) {
+    fn preserve(&mut self, index: u64, element: Option<Content>) {
         if self.ahead.contains(&index) && !self.is_marked(index) {
             *self.marks.entry(index / WORD).or_default() |= 1 << (index % WORD);
             self.marks_tally.set(self.marks.len() * WORD_SIZE);
-            element.into_iter().for_each(|element| self.displaced.push(element, index));
+            if let Some(element) = element {
+                element.with_text(|text| self.displaced.push(text, index));
+            }
         }
     }
 }
@@ -63,10 +65,10 @@ impl Array {
                 None => break ahead.end,
                 Some((index, _)) if !portion.has_room() => break index,
                 Some((index, _)) if unread.is_marked(index) => portion.count(0),
-                Some((index, element)) => {
-                    portion.count(element.len());
-                    visit(index, element);
-                }
+                Some((index, element)) => element.with_text(|text| {
+                    portion.count(text.len());
+                    visit(index, text);
+                }),
             }
         };
         drop(elements);

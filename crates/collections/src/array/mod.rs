@@ -2,25 +2,29 @@
 //!
 //! The indexes are cut into aligned slices, and a B-tree holds the slices that have elements. So a
 //! high index costs no more than a low one, and work on a range skips its gaps. A slice that is
-//! well filled is dense: a word per index. Any other lists the offsets that it uses. Strings
-//! shorter than a word sit in the word itself.
+//! well filled is dense: a word per index. Any other lists the offsets that it uses. Numbers, and
+//! strings shorter than a word, sit in the word itself.
 
+mod content;
+mod directory;
 mod element;
 mod frozen;
+mod runs;
 mod slice;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-use std::ops::{Range, RangeInclusive};
+use std::ops::{ControlFlow, Range, RangeInclusive};
 
+pub use content::{Content, Decimal};
+use directory::Directory;
 use element::Element;
 use frozen::Unread;
-use slice::Slice;
+pub use runs::Run;
 
 use crate::Frozen;
-
 use crate::defrag::{Defrag, Progress};
+use crate::prefetch::{prefetch, prefetch_all};
 
 /// The highest index, which leaves the length room in a `u64`.
 pub const MAX_INDEX: u64 = u64::MAX - 1;
@@ -45,9 +49,7 @@ pub struct SliceShape {
 
 #[derive(Clone)]
 pub struct Array {
-    /// The slices, by their first index. No slice is empty. They are boxed, as even the smallest
-    /// tree has room for eleven.
-    slices: BTreeMap<u64, Box<Slice>>,
+    slices: Directory,
     slice_size: u64,
     count: usize,
     element_heap_size: usize,
@@ -61,7 +63,7 @@ impl Array {
     pub fn new(slice_size: usize) -> Self {
         assert!(slice_size.is_power_of_two() && slice_size <= 1 << u16::BITS);
         Self {
-            slices: BTreeMap::new(),
+            slices: Directory::default(),
             slice_size: slice_size as u64,
             count: 0,
             element_heap_size: 0,
@@ -81,24 +83,24 @@ impl Array {
 
     /// One more than the highest index in use.
     pub fn len(&self) -> u64 {
-        self.slices
-            .last_key_value()
-            .map_or(0, |(base, slice)| base + slice.last_offset() as u64 + 1)
+        self.slices.last().map_or(0, |(base, slice)| base + slice.last_offset() as u64 + 1)
     }
 
     /// The bytes that the array points to, judged by `samples` of its slices.
     pub fn heap_size(&self, samples: usize) -> usize {
-        let sizes =
-            self.slices.values().map(|slice| size_of::<(u64, Box<Slice>)>() + slice.heap_size());
-        self.element_heap_size + crate::extrapolate(sizes, self.slices.len(), samples)
+        self.element_heap_size + self.slices.heap_size(samples)
     }
 
     pub fn slice_size(&self) -> usize {
         self.slice_size as usize
     }
 
-    pub fn slices(&self) -> impl ExactSizeIterator<Item = SliceShape> {
-        self.slices.values().map(|slice| slice.shape())
+    pub fn slice_count(&self) -> usize {
+        self.slices.len()
+    }
+
+    pub fn slices(&self) -> impl Iterator<Item = SliceShape> {
+        self.slices.range(0..=MAX_INDEX).map(|(_, slice)| slice.shape())
     }
 
     /// The bytes of the elements that are too long for their cells.
@@ -107,9 +109,23 @@ impl Array {
     }
 
     #[inline]
-    pub fn get(&self, index: u64) -> Option<&[u8]> {
+    pub fn get(&self, index: u64) -> Option<Content<'_>> {
         let base = self.base_of(index);
-        self.slices.get(&base)?.get((index - base) as usize).map(Element::bytes)
+        self.slices.get(base)?.get((index - base) as usize).map(Element::content)
+    }
+
+    /// Starts loading the array's own fields, and reads none of them.
+    pub fn prefetch(&self) {
+        prefetch_all(std::slice::from_ref(self));
+        prefetch(std::ptr::from_ref(self).wrapping_add(1).wrapping_byte_sub(1));
+    }
+
+    /// Starts loading the cell at `index`.
+    pub fn prefetch_cell(&self, index: u64) {
+        let base = self.base_of(index);
+        if let Some(slice) = self.slices.get(base) {
+            slice.prefetch((index - base) as usize);
+        }
     }
 
     /// Sets an element. True if the index had no element. The index must not exceed [`MAX_INDEX`].
@@ -121,7 +137,7 @@ impl Array {
         }
         let (base, element) = (self.base_of(index), Element::new(bytes));
         self.element_heap_size += element.heap_size();
-        let slice = self.slices.entry(base).or_insert_with(|| Box::new(Slice::new()));
+        let slice = self.slices.get_or_insert(base);
         let old = slice.set((index - base) as usize, element, limits);
         match &old {
             Some(old) => self.element_heap_size -= old.heap_size(),
@@ -136,27 +152,45 @@ impl Array {
             self.preserve_range(indexes.clone());
         }
         let before = self.count;
-        let emptied = self.slices.extract_if(self.bases(&indexes), |&base, slice| {
+        self.slices.thin_out(self.bases(&indexes), |base, slice| {
             slice.remove(offsets(base, &indexes), limits, |element| {
                 self.count -= 1;
                 self.element_heap_size -= element.heap_size();
             });
-            slice.is_empty()
         });
-        emptied.for_each(drop);
         before - self.count
     }
 
     /// The elements in a range, with their indexes. The range must not run backwards.
-    pub fn range(
-        &self,
-        indexes: RangeInclusive<u64>,
-    ) -> impl DoubleEndedIterator<Item = (u64, &[u8])> {
-        self.slices.range(self.bases(&indexes)).flat_map(move |(&base, slice)| {
+    pub fn range(&self, indexes: RangeInclusive<u64>) -> impl Iterator<Item = (u64, Content<'_>)> {
+        self.slices.range(self.bases(&indexes)).flat_map(move |(base, slice)| {
             slice
                 .range(offsets(base, &indexes))
-                .map(move |(offset, element)| (base + offset as u64, element.bytes()))
+                .map(move |(offset, element)| (base + offset as u64, element.content()))
         })
+    }
+
+    /// Visits the elements from index `start` to `end`, both included, upwards or downwards.
+    #[inline]
+    pub fn walk<'a>(
+        &'a self,
+        [start, end]: [u64; 2],
+        mut visit: impl FnMut(u64, Content<'a>) -> ControlFlow<()>,
+    ) {
+        let (indexes, is_upwards) = (start.min(end)..=start.max(end), start <= end);
+        let mut slices = self.slices.range(self.bases(&indexes));
+        while let Some((base, slice)) = if is_upwards { slices.next() } else { slices.next_back() }
+        {
+            let positions = slice.positions(offsets(base, &indexes));
+            for step in 0..positions.len() {
+                let at = if is_upwards { positions.start + step } else { positions.end - 1 - step };
+                if let Some((offset, element)) = slice.at(at)
+                    && visit(base + offset as u64, element.content()).is_break()
+                {
+                    return;
+                }
+            }
+        }
     }
 
     #[inline]
@@ -170,15 +204,7 @@ impl Array {
     }
 
     pub fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
-        defrag.small_tree(&mut self.slices, |_| &[]);
-        defrag.each_position(|defrag, index| {
-            let Some((&first, slice)) = self.slices.range_mut(index as u64..).next() else {
-                return Ok(None);
-            };
-            defrag.boxed(slice);
-            slice.defrag(defrag)?;
-            Ok(Some(u128::from(first) + 1))
-        })
+        self.slices.defrag(defrag)
     }
 }
 

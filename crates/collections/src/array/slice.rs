@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::element::Element;
 use super::{ArrayLimits, SliceShape};
 use crate::defrag::{Defrag, Progress};
+use crate::prefetch::{prefetch, prefetch_front};
 
 /// A slice becomes dense when it would need at most this many cells per element.
 const DENSE_SPREAD: usize = 2;
@@ -30,19 +31,21 @@ pub(super) struct Slice {
     count: usize,
 }
 
-impl Slice {
-    pub(super) fn new() -> Self {
+impl Default for Slice {
+    fn default() -> Self {
         Self { cells: VecDeque::new(), form: Form::Sparse(Vec::new()), count: 0 }
     }
+}
 
-    /// The slice's bytes, with its own box but without its elements' allocations.
+impl Slice {
+    /// The bytes that the slice points to, without its elements' allocations.
     pub(super) fn heap_size(&self) -> usize {
         let offsets = match &self.form {
             Form::Sparse(offsets) => offsets.capacity() * size_of::<u16>(),
             Form::Dense { .. } => 0,
         };
         let cells = self.cells.capacity() * size_of::<Option<Element>>();
-        [size_of::<Self>(), offsets, cells].map(crate::block_size).iter().sum()
+        crate::block_size(offsets) + crate::block_size(cells)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -71,12 +74,40 @@ impl Slice {
         self.cells.get(position)?.as_ref()
     }
 
-    pub(super) fn range(
-        &self,
-        offsets: Range<usize>,
-    ) -> impl DoubleEndedIterator<Item = (usize, &Element)> {
-        self.positions(offsets)
-            .filter_map(|position| Some((self.offset_of(position), self.cells[position].as_ref()?)))
+    /// Starts loading what a lookup of `offset` reads.
+    pub(super) fn prefetch(&self, offset: usize) {
+        match &self.form {
+            Form::Sparse(offsets) => {
+                prefetch_front(offsets);
+                prefetch_front(self.cells.as_slices().0);
+            }
+            Form::Dense { first } => {
+                if let Some(cell) = self.cells.get(offset.wrapping_sub(*first)) {
+                    prefetch(cell);
+                }
+            }
+        }
+    }
+
+    pub(super) fn range(&self, offsets: Range<usize>) -> impl Iterator<Item = (usize, &Element)> {
+        self.positions(offsets).filter_map(|position| self.at(position))
+    }
+
+    /// The cells at `offsets`, in the two pieces that a ring has.
+    pub(super) fn cells(&self, offsets: Range<usize>) -> [&[Option<Element>]; 2] {
+        let (Range { start, end }, (front, back)) =
+            (self.positions(offsets), self.cells.as_slices());
+        let turn = front.len();
+        [
+            &front[start.min(turn)..end.min(turn)],
+            &back[start.saturating_sub(turn)..end.saturating_sub(turn)],
+        ]
+    }
+
+    /// A cell's offset and element, unless the cell is empty.
+    #[inline]
+    pub(super) fn at(&self, position: usize) -> Option<(usize, &Element)> {
+        self.cells[position].as_ref().map(|element| (self.offset_of(position), element))
     }
 
     /// Sets an element, and returns the element that was there.
@@ -151,7 +182,7 @@ impl Slice {
     }
 
     /// Which cells have these offsets.
-    fn positions(&self, offsets: Range<usize>) -> Range<usize> {
+    pub(super) fn positions(&self, offsets: Range<usize>) -> Range<usize> {
         let cells_before = |offset: usize| match &self.form {
             Form::Sparse(offsets) => offsets.partition_point(|&other| usize::from(other) < offset),
             Form::Dense { first } => offset.saturating_sub(*first).min(self.cells.len()),

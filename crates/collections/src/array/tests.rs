@@ -12,6 +12,30 @@ fn filled(indexes: impl Iterator<Item = u64>) -> Array {
     array
 }
 
+/// Often a number, or nearly one.
+fn random_text(rng: &mut Rng) -> Vec<u8> {
+    let alphabet: &[u8] = [&b"0000123456789999."[..], b"01.-", b"09+e \0\xff"][rng.usize(..3)];
+    let sign = rng.bool().then_some(b'-');
+    sign.into_iter()
+        .chain((0..rng.u8(..20)).map(|_| alphabet[rng.usize(..alphabet.len())]))
+        .collect()
+}
+
+#[test]
+fn any_text_is_spelled_as_it_came() {
+    let mut rng = Rng::with_seed(1);
+    for text in (0..20_000).map(|_| random_text(&mut rng)) {
+        let element = Element::new(&text);
+        element.content().with_text(|spelled| assert_eq!(spelled, text));
+        assert_eq!(element.clone().content(), Content::of(&text));
+    }
+    for number in ["-99999999999999999", "99999999.9999999", "-0.00000000000001", "12345678.50"] {
+        let element = Element::new(number.as_bytes());
+        element.content().with_text(|spelled| assert_eq!(spelled, number.as_bytes()));
+        assert_eq!(element.heap_size(), 0, "{number}");
+    }
+}
+
 #[test]
 fn behaves_as_an_ordered_map() {
     for seed in 0..36 {
@@ -31,7 +55,7 @@ fn behaves_as_an_ordered_map() {
             let wide = index.min(other)..=index.max(other);
             if rng.bool() {
                 for index in near {
-                    let bytes: Vec<_> = (0..rng.u8(..20)).map(|_| rng.u8(..)).collect();
+                    let bytes = random_text(&mut rng);
                     assert_eq!(
                         array.set(index, &bytes, limits),
                         model.insert(index, bytes).is_none()
@@ -42,18 +66,32 @@ fn behaves_as_an_ordered_map() {
                 let count = model.extract_if(gone.clone(), |_, _| true).count();
                 assert_eq!(array.remove(gone, limits), count, "seed {seed}");
             }
-            let expected = model.range(wide.clone()).map(|(index, bytes)| (*index, &bytes[..]));
+            let expected =
+                model.range(wide.clone()).map(|(index, bytes)| (*index, Content::of(bytes)));
             assert!(array.range(wide.clone()).eq(expected.clone()), "seed {seed}");
-            assert!(array.range(wide).rev().eq(expected.rev()), "seed {seed}");
-            assert_eq!(array.get(other), model.get(&other).map(Vec::as_slice));
+            let mut walked = Vec::new();
+            array.walk([index, other], |index, content| {
+                walked.push((index, content));
+                ControlFlow::Continue(())
+            });
+            let mut in_order = walked.iter().map(|(_, content)| *content);
+            array.runs([index, other], &mut |run| {
+                run.for_each(|content| assert_eq!(Some(content), in_order.next(), "seed {seed}"));
+            });
+            assert_eq!(in_order.next(), None, "seed {seed}");
+            if index > other {
+                walked.reverse();
+            }
+            assert!(walked.into_iter().eq(expected), "seed {seed}");
+            assert_eq!(array.get(other), model.get(&other).map(|bytes| Content::of(bytes)));
             assert_eq!(array.count(), model.len());
             assert_eq!(array.len(), model.keys().next_back().map_or(0, |last| last + 1));
             assert!(array.slices().all(|slice| slice.capacity <= 20 * slice.count));
         }
         let copy = array.clone();
         array.remove(0..=MAX_INDEX, limits);
-        assert_eq!((array.slices().len(), array.element_heap_size()), (0, 0));
-        let expected = model.iter().map(|(index, bytes)| (*index, &bytes[..]));
+        assert_eq!((array.slice_count(), array.element_heap_size()), (0, 0));
+        let expected = model.iter().map(|(index, bytes)| (*index, Content::of(bytes)));
         assert!(copy.range(0..=MAX_INDEX).eq(expected));
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fastrand::Rng;
 
 use super::*;
-use crate::array::{Array, ArrayLimits, MAX_INDEX};
+use crate::array::{Array, ArrayLimits, Content, MAX_INDEX};
 use crate::sorted_set::{PackLimits, SortedSet};
 use crate::stream::tests::{Readers, store};
 use crate::stream::{
@@ -118,7 +118,7 @@ fn a_sorted_set() {
 
 #[test]
 fn an_array() {
-    let own = |(index, element): (u64, &[u8])| (index, element.to_vec());
+    let own = |(index, element): (u64, Content)| (index, element.with_text(<[u8]>::to_vec));
     let change = |array: &mut Array, rng: &mut Rng| {
         let limits = ArrayLimits { sparse_up_to: 4, dense_down_to: 2 };
         let index = [0, 0, 1 << 40, MAX_INDEX - 999][rng.usize(..4)] + rng.u64(..1000);
@@ -141,7 +141,7 @@ fn an_array() {
         },
         |array, seen| {
             sorted_at_end(
-                array.read_frozen(|index, element| seen.push(own((index, element)))),
+                array.read_frozen(|index, element| seen.push((index, element.to_vec()))),
                 seen,
             )
         },

@@ -8,7 +8,7 @@ use slotwise_config::Events;
 use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::{Reply, parse_integer};
 
-use super::index::{parse_cursor, reply_index};
+use super::index::{parse_cursor, reply_content, reply_index};
 use super::{get_or_create, limits};
 
 /// `None` once the cursor has passed the highest index.
@@ -89,7 +89,7 @@ pub(super) fn arlastitems(ctx: &mut Context, args: Args, reply: &mut Reply) -> O
     reply.array(count);
     for position in 0..count {
         let age = if newest_first { position } else { count - 1 - position };
-        reply.bulk_or_null(array.get(behind.index(age as u64)));
+        reply_content(reply, array.get(behind.index(age as u64)));
     }
     Ok(())
 }
@@ -122,7 +122,7 @@ fn resized_ring(ring: &Array, size: u64, limits: ArrayLimits) -> Array {
     let kept: Vec<_> = (0..size.min(len)).map_while(|age| ring.get(behind.index(age))).collect();
     let mut resized = Array::new(ring.slice_size());
     for value in kept.into_iter().rev() {
-        insert(&mut resized, value, limits);
+        value.with_text(|text| insert(&mut resized, text, limits));
     }
     resized
 }

@@ -1,5 +1,7 @@
 //! ARGREP. NOCASE folds ASCII letters only.
 
+use std::cell::OnceCell;
+
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
 use slotwise_collections::array::Array;
@@ -11,6 +13,8 @@ use super::posix_regex;
 
 const MAX_PREDICATES: usize = 250;
 const MAX_REGEX_LEN: usize = 2048;
+/// A shorter value is searched without a [`Finder`], which takes long to make and to start.
+const MIN_FINDER_LEN: usize = 16;
 
 pub(super) fn argrep(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     let (start, end) = (parse_bound(args[2])?, parse_bound(args[3])?);
@@ -23,7 +27,7 @@ pub(super) fn argrep(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
     let last = array.map_or(0, |array: &Array| array.len() - 1);
     let span = Span { start: start.unwrap_or(last), end: end.unwrap_or(last) };
     let mut folded = Vec::new();
-    let found = span.elements(array).filter(|&(_, value)| {
+    let mut passes = |value: &[u8]| {
         if query.ignores_case {
             value.clone_into(&mut folded);
             folded.make_ascii_lowercase();
@@ -31,8 +35,9 @@ pub(super) fn argrep(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         let folded = if query.ignores_case { &folded } else { value };
         let mut results = predicates.iter().map(|predicate| predicate.holds(value, folded));
         if query.needs_all { results.all(|holds| holds) } else { results.any(|holds| holds) }
-    });
-    reply_elements(reply, found.take(query.limit.unwrap_or(usize::MAX)), query.with_values);
+    };
+    let limit = query.limit.unwrap_or(usize::MAX);
+    reply_elements(reply, (array, span), |it| it.with_text(&mut passes), limit, query.with_values);
     Ok(())
 }
 
@@ -104,7 +109,7 @@ enum Kind {
 
 enum Predicate {
     Exact(Vec<u8>),
-    Substring(Box<Finder<'static>>),
+    Substring(Vec<u8>, OnceCell<Box<Finder<'static>>>),
     Glob(Vec<u8>),
     Regex(Regex),
 }
@@ -114,7 +119,7 @@ impl Predicate {
         let folded = if ignores_case { text.to_ascii_lowercase() } else { text.to_vec() };
         Ok(match kind {
             Kind::Exact => Self::Exact(folded),
-            Kind::Substring => Self::Substring(Box::new(Finder::new(&folded).into_owned())),
+            Kind::Substring => Self::Substring(folded, OnceCell::new()),
             Kind::Glob => Self::Glob(folded),
             Kind::Regex => Self::Regex(posix_regex::compile(text, ignores_case)?),
         })
@@ -125,7 +130,14 @@ impl Predicate {
     fn holds(&self, value: &[u8], folded: &[u8]) -> bool {
         match self {
             Self::Exact(text) => folded == text,
-            Self::Substring(finder) => finder.find(folded).is_some(),
+            Self::Substring(text, _) if folded.len() < MIN_FINDER_LEN => {
+                let is_text = |part: &[u8]| part.iter().zip(text).all(|(a, b)| a == b);
+                text.is_empty() || folded.windows(text.len()).any(is_text)
+            }
+            Self::Substring(text, finder) => {
+                let finder = finder.get_or_init(|| Box::new(Finder::new(text).into_owned()));
+                finder.find(folded).is_some()
+            }
             Self::Glob(pattern) => glob_matches(pattern, folded),
             Self::Regex(regex) => regex.is_match(value),
         }

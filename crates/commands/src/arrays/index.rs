@@ -1,11 +1,10 @@
 //! Indexes and ranges of them, in arguments and in replies.
 
-use std::iter;
-use std::ops::RangeInclusive;
+use std::ops::{ControlFlow, RangeInclusive};
 
-use slotwise_collections::array::{Array, MAX_INDEX};
+use slotwise_collections::array::{Array, Content, Decimal, MAX_INDEX};
 use slotwise_engine::{Error, Outcome, args};
-use slotwise_resp::Reply;
+use slotwise_resp::{Reply, parse_integer};
 
 const INVALID: Error = Error::new("ERR invalid array index");
 
@@ -20,6 +19,9 @@ pub(super) fn parse_index(arg: &[u8]) -> Outcome<u64> {
 /// An index, or the place after the last. As in Redis, leading spaces, zeros and a plus sign pass.
 #[inline]
 pub(super) fn parse_cursor(arg: &[u8]) -> Outcome<u64> {
+    if let Some(cursor @ 0..) = parse_integer(arg) {
+        return Ok(cursor as u64);
+    }
     let text = str::from_utf8(arg.trim_ascii_start()).map_err(|_| INVALID)?;
     text.parse().or_else(|_| {
         text.parse::<i8>().ok().filter(|&minus_zero| minus_zero == 0).map(|_| 0).ok_or(INVALID)
@@ -42,23 +44,38 @@ pub(super) fn reply_index(reply: &mut Reply, index: u64) {
     }
 }
 
-/// An array of the elements' indexes, or of pairs of index and value.
-pub(super) fn reply_elements<'a>(
+#[inline]
+pub(super) fn reply_content(reply: &mut Reply, content: Option<Content>) {
+    match content {
+        Some(Content::Number(Decimal { digits, scale: 0 })) => reply.bulk_integer(digits),
+        Some(content) => content.with_text(|text| reply.bulk(text)),
+        None => reply.null(),
+    }
+}
+
+/// An array of up to `limit` of the elements that are `wanted`: their indexes, or pairs of index and
+/// value. `limit` is not zero.
+pub(super) fn reply_elements(
     reply: &mut Reply,
-    elements: impl Iterator<Item = (u64, &'a [u8])>,
+    (array, span): (Option<&Array>, Span),
+    mut wanted: impl FnMut(Content) -> bool,
+    limit: usize,
     with_values: bool,
 ) {
     let (mark, mut count) = (reply.mark(), 0);
-    for (index, value) in elements {
-        if with_values {
-            reply.array(2);
-            reply_index(reply, index);
-            reply.bulk(value);
-        } else {
-            reply_index(reply, index);
+    span.walk(array, |index, value| {
+        if wanted(value) {
+            if with_values {
+                reply.array(2);
+                reply_index(reply, index);
+                reply_content(reply, Some(value));
+            } else {
+                reply_index(reply, index);
+            }
+            count += 1;
         }
-        count += 1;
-    }
+        if count < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
     reply.insert(mark, |reply| reply.array(count));
 }
 
@@ -78,12 +95,15 @@ impl Span {
         self.start.min(self.end)..=self.start.max(self.end)
     }
 
-    /// The elements in this span, in its direction.
-    pub(super) fn elements(self, array: Option<&Array>) -> impl Iterator<Item = (u64, &[u8])> {
-        let mut elements = array.map(|array| array.range(self.ascending()));
-        iter::from_fn(move || {
-            let elements = elements.as_mut()?;
-            if self.start <= self.end { elements.next() } else { elements.next_back() }
-        })
+    /// Visits the elements in this span, in its direction.
+    #[inline]
+    pub(super) fn walk<'a>(
+        self,
+        array: Option<&'a Array>,
+        visit: impl FnMut(u64, Content<'a>) -> ControlFlow<()>,
+    ) {
+        if let Some(array) = array {
+            array.walk([self.start, self.end], visit);
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! propagated as it was called.
 
 mod aggregate;
+mod arithmetic;
 mod cursor;
 mod grep;
 mod index;
@@ -66,16 +67,13 @@ static COMMANDS: &[Command] = &[
         .doc("8.8.0", "key start end [LIMIT limit]", "Lists a range's elements with their indexes, skipping gaps."),
     Command::new("arlen", 2, LOOK_UP, read::arlen)
         .keys(READS)
-        .prefetch(prefetch::cursor)
         .doc("8.8.0", "key", "Gives the index after an array's last element."),
     Command::new("arcount", 2, LOOK_UP, read::arcount)
         .keys(READS)
-        .prefetch_values()
         .doc("8.8.0", "key", "Counts an array's elements."),
     Command::new("arinfo", -2, Flags::READONLY, read::arinfo)
         .effort(Effort::Brief)
         .keys(READS)
-        .prefetch(prefetch::cursor)
         .doc("8.8.0", "key [FULL]", "Describes an array's size, cursor and storage."),
 
     Command::new("arinsert", -3, STORE, cursor::arinsert)
@@ -89,11 +87,9 @@ static COMMANDS: &[Command] = &[
         .doc("8.8.0", "key size value [value ...]", "As ARINSERT, but the cursor goes round a ring of the given size."),
     Command::new("arnext", 2, LOOK_UP, cursor::arnext)
         .keys(READS)
-        .prefetch_values()
         .doc("8.8.0", "key", "Tells where an array's cursor is."),
     Command::new("arseek", 3, EDIT, cursor::arseek)
         .keys(UPDATES)
-        .prefetch_values()
         .doc("8.8.0", "key index", "Moves an array's cursor."),
     Command::new("arlastitems", -3, Flags::READONLY, cursor::arlastitems)
         .effort(Effort::COUNTED)

@@ -1,11 +1,13 @@
 //! Reading by index, and describing an array.
 
+use std::ops::ControlFlow;
+
 use slotwise_collections::array::{Array, SliceShape};
 use slotwise_engine::{Args, Context, Error, Outcome};
 use slotwise_resp::Reply;
 
 use super::cursor::next_index;
-use super::index::{Span, parse_index, parse_limit, reply_elements, reply_index};
+use super::index::{Span, parse_index, parse_limit, reply_content, reply_elements, reply_index};
 
 /// ARGETRANGE replies for empty indexes too, so the data does not bound its reply.
 const MAX_RANGE: u64 = 1_000_000;
@@ -22,7 +24,7 @@ pub(super) fn armget(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
 
 fn reply_at(reply: &mut Reply, array: Option<&Array>, index: &[u8]) -> Outcome {
     let index = parse_index(index)?;
-    reply.bulk_or_null(array.and_then(|array| array.get(index)));
+    reply_content(reply, array.and_then(|array| array.get(index)));
     Ok(())
 }
 
@@ -34,11 +36,15 @@ pub(super) fn argetrange(ctx: &mut Context, args: Args, reply: &mut Reply) -> Ou
         return Err(format!("ERR range exceeds maximum of {MAX_RANGE} items").into());
     }
     reply.array(len as usize);
-    let mut elements = span.elements(array).peekable();
-    for distance in 0..len {
-        let element = elements.next_if(|(index, _)| index.abs_diff(span.start) == distance);
-        reply.bulk_or_null(element.map(|(_, value)| value));
-    }
+    let mut answered = 0;
+    span.walk(array, |index, value| {
+        let distance = index.abs_diff(span.start);
+        (answered..distance).for_each(|_| reply.null());
+        reply_content(reply, Some(value));
+        answered = distance + 1;
+        ControlFlow::Continue(())
+    });
+    (answered..len).for_each(|_| reply.null());
     Ok(())
 }
 
@@ -50,7 +56,7 @@ pub(super) fn arscan(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         [_, _] => return Err(Error::SYNTAX),
         _ => return Err(Error::wrong_arity("arscan")),
     };
-    reply_elements(reply, span.elements(ctx.get(args[1])?).take(limit), true);
+    reply_elements(reply, (ctx.get(args[1])?, span), |_| true, limit, true);
     Ok(())
 }
 
@@ -71,7 +77,7 @@ pub(super) fn arinfo(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcom
         _ => return Err(Error::SYNTAX),
     };
     let array = ctx.get::<Array>(args[1])?.ok_or(Error::NO_SUCH_KEY)?;
-    let slices = array.slices().len() as u64;
+    let slices = array.slice_count() as u64;
     let fields = [
         ("count", array.count() as u64),
         ("len", array.len()),

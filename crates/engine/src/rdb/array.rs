@@ -22,7 +22,8 @@ const UNKNOWN_TAG: Fault = Fault::Invalid("an array element has an unknown tag")
 impl Save for Array {
     fn save(&self, out: &mut Writer) -> Kind {
         write_head(self, out);
-        self.range(0..=MAX_INDEX).for_each(|(index, value)| write(index, value, out));
+        self.range(0..=MAX_INDEX)
+            .for_each(|(index, value)| value.with_text(|text| write(index, text, out)));
         Kind::Array
     }
 

@@ -7,6 +7,10 @@ use crate::Context;
 use crate::keyspace::Value;
 
 impl Value for Array {
+    fn prefetch(&self) {
+        Self::prefetch(self);
+    }
+
     fn type_name(&self) -> &'static str {
         "array"
     }

@@ -117,7 +117,7 @@ impl Digest {
                 gap @ ..=MAX_ARRAY_GAP => (0..gap).fold(self, |digest, _| digest.then("(null)")),
                 gap => self.add(gap.to_be_bytes()),
             };
-            (self, next) = (self.then(element), index + 1);
+            (self, next) = (element.with_text(|text| self.then(text)), index + 1);
         }
         self
     }
