@@ -6,14 +6,13 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use slotwise_collections::MAX_CLASS_SIZE;
 
 use crate::Buffer;
 use crate::balance::{exempt, taken};
 
 /// A shorter string is copied, which costs less than a block and a slice of its own.
 pub const MIN_SHARED_LEN: usize = 32 * 1024;
-/// From this length on, a copy costs more than a block that is somewhat too large.
-const MIN_UNCOPIED_LEN: usize = 1000 * 1024;
 /// A blob fills its block if no more than this share of the block is something else.
 const MAX_WASTE_DIVISOR: usize = 8;
 
@@ -98,8 +97,9 @@ impl StoredBlob {
     /// Takes over a request's argument. `None` if that would keep much else in memory.
     pub fn adopt(blob: Blob) -> Option<Self> {
         // The request's head may have pushed the block into the allocator's next size class.
+        // A longer block has a header of the allocator's, so a round length spills over in any case.
         let is_compact =
-            blob.len() >= MIN_UNCOPIED_LEN || blob.block.size() <= taken::<u8>(blob.len());
+            blob.len() > MAX_CLASS_SIZE || blob.block.size() <= taken::<u8>(blob.len());
         (is_compact && blob.fills_its_block()).then(|| {
             exempt(-blob.block.size());
             Self(blob)

@@ -9,7 +9,6 @@ mod expiry;
 mod get;
 mod increx;
 mod lcs;
-pub(crate) mod prefetch;
 mod ranges;
 mod set;
 mod subsequence;
@@ -35,22 +34,16 @@ const REPLACES: &[KeySpec] = &[KeySpec::at(1, flags!(KeyFlags: OW | UPDATE))];
 const ALL_MUST_SUCCEED: &[&str] = &["request_policy:multi_shard", "response_policy:all_succeeded"];
 
 static COMMANDS: &[Command] = &[
-    Command::new("get", 2, FAST_READ, get::get).keys(READS)
-        .prefetch(prefetch::whole)
-        .doc("1.0.0", "key", "Reads a string."),
+    Command::new("get", 2, FAST_READ, get::get).keys(READS).doc("1.0.0", "key", "Reads a string."),
     Command::new("mget", -2, FAST_READ, get::mget)
         .keys(&[KeySpec::range(1, -1, 1, flags!(KeyFlags: RO | ACCESS))])
         .reach(Reach::Split(Merge::Array))
         .tips(&["request_policy:multi_shard"])
-        .prefetch(prefetch::whole)
         .doc("1.0.0", "key [key ...]", "Reads several strings at one instant."),
     Command::new("getdel", 2, FAST_WRITE, get::getdel)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | DELETE))])
-        .prefetch(prefetch::whole)
         .doc("6.2.0", "key", "Reads a string and deletes it."),
-    Command::new("getex", -2, FAST_WRITE, get::getex).keys(UPDATES)
-        .prefetch(prefetch::whole)
-        .doc(
+    Command::new("getex", -2, FAST_WRITE, get::getex).keys(UPDATES).doc(
         "6.2.0",
         "key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST]",
         "Reads a string and changes when it expires.",
@@ -61,7 +54,6 @@ static COMMANDS: &[Command] = &[
     Command::new("set", -3, STORE.union(Flags::BRIEF), set::set)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | ACCESS | UPDATE | VARIABLE_FLAGS))])
         .keys_by(set::key_use)
-        .prefetch(prefetch::whole)
         .doc(
             "1.0.0",
             "key value [NX | XX | IFEQ value | IFNE value | IFDEQ digest | IFDNE digest] [GET] \
@@ -73,22 +65,18 @@ static COMMANDS: &[Command] = &[
         .doc("1.0.0", "key value", "Stores a string unless the key exists."),
     Command::new("setex", 4, STORE.union(Flags::BRIEF), set::setex)
         .keys(REPLACES)
-        .prefetch(prefetch::whole)
         .doc("2.0.0", "key seconds value", "Stores a string for some seconds."),
     Command::new("psetex", 4, STORE.union(Flags::BRIEF), set::psetex)
         .keys(REPLACES)
-        .prefetch(prefetch::whole)
         .doc("2.6.0", "key milliseconds value", "Stores a string for some milliseconds."),
     Command::new("getset", 3, FAST_STORE, set::getset)
         .keys(UPDATES)
-        .prefetch(prefetch::whole)
         .doc("1.0.0", "key value", "Stores a string and gives the one it replaced."),
     Command::new("mset", -3, STORE, set::mset)
         .effort(Effort::Brief)
         .keys(&[KeySpec::range(1, -1, 2, flags!(KeyFlags: OW | UPDATE))])
         .reach(Reach::Split(Merge::Ok))
         .tips(ALL_MUST_SUCCEED)
-        .prefetch(prefetch::whole)
         .doc("1.0.1", "key value [key value ...]", "Stores several strings at one instant."),
     Command::new("msetnx", -3, STORE, set::msetnx)
         .effort(Effort::Brief)
@@ -98,7 +86,6 @@ static COMMANDS: &[Command] = &[
         .effort(Effort::Brief)
         .keys(&[KeySpec::counted(1, 2, flags!(KeyFlags: OW | UPDATE))])
         .tips(ALL_MUST_SUCCEED)
-        .prefetch(prefetch::whole)
         .doc(
             "8.4.0",
             "numkeys key value [key value ...] [NX | XX] \
@@ -107,7 +94,6 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("digest", 2, FAST_READ, conditions::digest)
         .keys(READS)
-        .prefetch(prefetch::whole)
         .doc("8.4.0", "key", "Gives a string's XXH3 hash, as IFDEQ and IFDNE take it."),
     Command::new("delex", -2, FAST_WRITE, conditions::delex)
         .keys(&[KeySpec::at(1, flags!(KeyFlags: RW | DELETE | VARIABLE_FLAGS))])

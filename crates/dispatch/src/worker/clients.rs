@@ -76,12 +76,12 @@ impl Worker {
         connection.input.has_reserved_room() && !connection.is_closing
     }
 
-    /// Whether the next bytes are likely to begin a big request, and may be read in place too. An
+    /// Whether the next bytes are likely to be many, and may be read in place too. An
     /// attempt takes a large block, so it is only worth making when there are bytes to read.
     #[inline]
-    pub fn expects_big_request(&self, ConnectionKey(key): ConnectionKey) -> bool {
+    pub fn expects_long_input(&self, ConnectionKey(key): ConnectionKey) -> bool {
         let connection = &self.connections[key];
-        connection.input.expects_big_request() && !connection.is_closing
+        connection.input.expects_long_input() && !connection.is_closing
     }
 
     /// As [`receive`](Self::receive), for the bytes that `read` puts into a vector's spare capacity.

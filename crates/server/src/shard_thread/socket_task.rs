@@ -140,6 +140,8 @@ impl<T: Transport> Task<T> {
     fn pump(&mut self, cx: &mut Context) -> Poll<io::Result<Stop>> {
         let Self { shared, key, transport, habits } = self;
         let (worker, key) = (&mut *shared.worker.borrow_mut(), *key);
+        // A client that is only now being answered has seldom sent more.
+        let has_likely_input = worker.output(key).is_empty();
         while !worker.output(key).is_empty() {
             let written = match worker.scattered_output(key) {
                 None => transport.poll_write(cx, worker.output(key)),
@@ -164,7 +166,9 @@ impl<T: Transport> Task<T> {
                 shared.has_throttled.set(true);
                 return Poll::Pending;
             }
-            let read = if worker.has_room_reserved(key) {
+            let read = if worker.has_room_reserved(key)
+                || (has_likely_input && worker.expects_long_input(key))
+            {
                 worker.receive_in_place(key, |room| read_into(room, transport, cx, buffer))
             } else {
                 let most = buffer.len().min(worker.most_to_receive(key));
