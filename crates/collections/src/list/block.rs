@@ -283,6 +283,16 @@ pub(super) fn entry_size(element_len: usize) -> usize {
     element_len + 2 * varint::len(element_len as u64)
 }
 
+/// A short entry is copied with whatever follows it, as a piece of this fixed size.
+pub(super) const WINDOW: usize = 32;
+
+/// The front of `bytes` and the length in its first byte, if an entry of that length fits the window.
+#[inline(always)]
+pub(super) fn short_entry(bytes: &[u8]) -> Option<(&[u8; WINDOW], usize)> {
+    let window = bytes.first_chunk::<WINDOW>()?;
+    Some((window, window[0].into())).filter(|&(_, len)| len + 2 <= WINDOW)
+}
+
 /// Takes the element at one end of `entries`.
 #[inline(always)]
 pub(super) fn take<'a>(entries: &mut &'a [u8], from: End) -> &'a [u8] {

@@ -1,6 +1,6 @@
 //! Building a list from front to back, as loading does.
 
-use super::block::{self, Block, USUAL_ENTRY_SIZE};
+use super::block::{self, Block, USUAL_ENTRY_SIZE, WINDOW};
 use super::{BlockLimit, Form, List};
 
 /// The most that is reserved on the word of a claimed count.
@@ -40,25 +40,23 @@ impl ListBuilder {
         (self.size, self.len) = (self.size + size, self.len + 1);
     }
 
-    /// As [`push`](Self::push) for each, with the block's counters kept in registers.
-    #[inline]
-    pub fn extend<'a>(&mut self, mut elements: impl Iterator<Item = &'a [u8]>) {
-        loop {
-            let (limit, mut size, mut len) = (self.limit, self.size, self.len);
-            let scratch = &mut self.scratch[..];
-            let unfit = loop {
-                let Some(element) = elements.next() else { break None };
-                let end = size + block::entry_size(element.len());
-                match scratch.get_mut(size..end) {
-                    Some(entry) if limit.allows(len + 1, end) => block::write(entry, element),
-                    _ => break Some(element),
-                }
-                (size, len) = (end, len + 1);
-            };
-            (self.size, self.len) = (size, len);
-            let Some(element) = unfit else { return };
-            self.push(element);
+    /// Pushes up to `at_most` short elements from the front of `input`, where each follows one byte with
+    /// its length. It may stop at any element, and returns how many it took.
+    pub fn take_counted(&mut self, input: &mut &[u8], at_most: usize) -> usize {
+        let at_most = at_most.min(self.limit.elements.saturating_sub(self.len));
+        let max_size = self.limit.bytes.min(BlockLimit::MAX_BYTES).min(self.scratch.len());
+        let (mut rest, mut size, mut taken) = (*input, self.size, 0);
+        let scratch = &mut self.scratch[..max_size];
+        while taken < at_most
+            && let Some((window, len)) = block::short_entry(rest)
+            && let Some(entry) = scratch.get_mut(size..size + WINDOW)
+        {
+            entry.copy_from_slice(window);
+            entry[1 + len] = len as u8;
+            (rest, size, taken) = (&rest[1 + len..], size + len + 2, taken + 1);
         }
+        (*input, self.size, self.len) = (rest, size, self.len + taken);
+        taken
     }
 
     fn end_block(&mut self) {

@@ -293,6 +293,24 @@ impl Iter<'_> {
         None
     }
 
+    /// Appends some of the next elements to `out`, each after one byte with its length, while they are
+    /// short and `fit`. This is quicker than taking them one by one, and only for going from the front.
+    #[inline]
+    pub fn append_counted(&mut self, out: &mut Vec<u8>, fits: impl Fn(&[u8]) -> bool) {
+        assert_eq!(self.from, End::Front);
+        let (mut bytes, mut entries, mut left) = (mem::take(out), self.entries, self.remaining);
+        while left > 0
+            && let Some((window, len)) = block::short_entry(entries)
+            && fits(&window[1..=len])
+        {
+            let end = bytes.len() + 1 + len;
+            bytes.extend_from_slice(window);
+            bytes.truncate(end);
+            (entries, left) = (&entries[len + 2..], left - 1);
+        }
+        (*out, self.entries, self.remaining) = (bytes, entries, left);
+    }
+
     /// Moves on to the next block if this one is used up.
     #[inline]
     fn enter_block(&mut self) {

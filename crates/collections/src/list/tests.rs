@@ -94,6 +94,28 @@ fn behaves_like_a_vector_and_keeps_to_the_limit() {
     }
 }
 
+/// Each element after its length, which stops at the most that a byte holds.
+fn counted(elements: &[Vec<u8>]) -> Vec<u8> {
+    elements.iter().flat_map(|it| [&[it.len().min(255) as u8][..], it].concat()).collect()
+}
+
+#[test]
+fn short_elements_are_copied_out_as_they_are_read() {
+    for seed in 0..200 {
+        let mut rng = Rng::with_seed(seed);
+        let (limit, mut list) = (limit(&mut rng), List::default());
+        let model: Vec<_> = (0..rng.usize(..60)).map(|_| element(&mut rng)).collect();
+        model.iter().for_each(|element| list.push(End::Back, element, limit));
+        let len = rng.usize(..=model.len());
+        let (mut elements, mut out) = (list.range(0..len, End::Front), Vec::new());
+        while let Some(element) = elements.next() {
+            out.extend(counted(&[element.to_vec()]));
+            elements.append_counted(&mut out, |element| element.len() != 3);
+        }
+        assert_eq!(out, counted(&model[..len]), "seed {seed}");
+    }
+}
+
 #[test]
 fn a_builder_gives_what_pushes_do() {
     for seed in 0..200 {
@@ -101,9 +123,15 @@ fn a_builder_gives_what_pushes_do() {
         let (limit, mut pushed) = (limit(&mut rng), List::default());
         let mut builder = ListBuilder::new(rng.usize(..50), limit);
         let model: Vec<_> = (0..rng.usize(..40)).map(|_| element(&mut rng)).collect();
-        let (singly, together) = model.split_at(rng.usize(..=model.len()));
-        singly.iter().for_each(|element| builder.push(element));
-        builder.extend(together.iter().map(Vec::as_slice));
+        let mut rest = &model[..];
+        while let Some(next) = rest.split_off_first() {
+            builder.push(next);
+            let (input, at_most) = (counted(rest), rng.usize(..=rest.len()));
+            let mut unread = &input[..];
+            let taken = builder.take_counted(&mut unread, at_most);
+            rest = &rest[taken..];
+            assert!(taken <= at_most && unread == counted(rest), "seed {seed}");
+        }
         model.iter().for_each(|element| pushed.push(End::Back, element, limit));
         let built = builder.finish();
         check(&built, &model, &mut rng);

@@ -93,7 +93,15 @@ fn append_folded<'a>(
     step: impl Fn(u8, u8) -> u8,
 ) {
     let (start, first) = (out.len(), blocks.next().unwrap_or_default());
-    out.extend_from_slice(first);
+    match blocks.next() {
+        None => out.extend_from_slice(first),
+        Some(second) => {
+            let both = first.len().min(second.len());
+            out.extend(first.iter().zip(second).map(|(&a, &b)| step(a, b)));
+            out.extend(first[both..].iter().map(|&a| step(a, 0)));
+            out.extend(second[both..].iter().map(|&b| step(0, b)));
+        }
+    }
     out.resize(end, 0);
     fold(&mut out[start..], blocks, step);
 }

@@ -17,7 +17,6 @@ use slotwise_engine::{
 };
 use slotwise_resp::{Reply, parse_integer};
 
-use super::strings::prefetch::whole;
 use super::strings::{buffer_of, grow_to, range_between};
 
 pub(crate) static FAMILY: Family = Family::new("bitmap", Acl::BITMAP, COMMANDS);
@@ -40,7 +39,7 @@ static COMMANDS: &[Command] = &[
         ),
     Command::new("bitcount", -2, Flags::READONLY, bitcount)
         .keys(READS)
-        .prefetch(whole)
+        .prefetch_values()
         .doc(
             "2.6.0",
             "key [start end [BYTE | BIT]]",
@@ -59,7 +58,7 @@ static COMMANDS: &[Command] = &[
             KeySpec::at(2, flags!(KeyFlags: OW | UPDATE)),
             KeySpec::range(3, -1, 1, flags!(KeyFlags: RO | ACCESS)),
         ])
-        .prefetch(whole)
+        .prefetch_values()
         .doc(
             "2.6.0",
             "<AND | OR | XOR | NOT | DIFF | DIFF1 | ANDOR | ONE> destkey key [key ...]",

@@ -9,8 +9,7 @@ use crate::keyspace::{Expiring, Item, Keys, RawString, Value};
 
 /// A value that takes more effort than this to free is freed on another thread.
 const MAX_INLINE_FREE_EFFORT: usize = 64;
-/// The same for a set or sorted set that is overwritten. A key that is stored again and again, as by SUNIONSTORE,
-/// would otherwise have its blocks pass between two threads' caches each time.
+/// The same for a value that is overwritten, if it [often is](Value::is_often_replaced).
 const MAX_REPLACED_FREE_EFFORT: usize = 1024;
 
 /// A key that was looked up once, to be inspected and then written. Creating, overwriting or
@@ -99,8 +98,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub(crate) fn dispose_replaced(&self, item: Item) {
         let is_freed_here = item.value().is_none_or(|value| {
-            matches!(value.type_name(), "set" | "zset")
-                && value.free_effort() <= MAX_REPLACED_FREE_EFFORT
+            value.is_often_replaced() && value.free_effort() <= MAX_REPLACED_FREE_EFFORT
         });
         if !is_freed_here {
             self.dispose(item);
@@ -145,6 +143,21 @@ impl<'c> Entry<'c, '_> {
         if let Some(before) = before {
             self.overwritten(before != after);
         }
+    }
+
+    /// As [`take`](Self::take) and then [`set`](Self::set), so the key counts as new.
+    pub(crate) fn set_anew(mut self, item: Item) -> Option<Item> {
+        let Ok(entry_ref) = self.entry_ref else {
+            self.set(item);
+            return None;
+        };
+        self.keys().forget_local_deadlines(entry_ref);
+        let old = self.keys().replace(entry_ref, item);
+        self.ctx.keys(self.shard).table()[entry_ref].set_lru(self.ctx.clock.for_new_key());
+        self.ctx.signal_ready_on(self.shard, self.key);
+        self.ctx.notify(self.key, Events::NEW, "new");
+        self.note_if_local(&[Expiring::Key, Expiring::Parts]);
+        Some(old)
     }
 
     /// As [`set`](Self::set), but without allocating if the old value is a string of the same

@@ -161,17 +161,22 @@ impl Keys {
         self.recount(self.table[entry_ref].expiry(), None);
         self.recount_subexpiry(has_subexpiry(&self.table[entry_ref]), false);
         self.observers.removed(&self.table[entry_ref]);
-        if let Some(local) = &mut self.local {
-            for what in [Expiring::Key, Expiring::Parts] {
-                local.set(self.table[entry_ref].key(), what, None);
-            }
-        }
+        self.forget_local_deadlines(entry_ref);
         if self.is_being_saved() {
             // The item may go on to live in another table.
             self.item_mut(entry_ref).set_marked(false);
         }
         self.frozen.leave(&mut self.table[entry_ref]);
         self.table.remove_at(entry_ref)
+    }
+
+    #[inline]
+    pub(crate) fn forget_local_deadlines(&mut self, entry_ref: EntryRef) {
+        if let Some(local) = &mut self.local {
+            for what in [Expiring::Key, Expiring::Parts] {
+                local.set(self.table[entry_ref].key(), what, None);
+            }
+        }
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use super::fault::{Decoded, Fault};
 use super::input::Input;
 use super::packed::{Elements, Packing};
 use super::reader::Reader;
+use super::writer::is_short_word;
 use super::{Kind, Limits, Save, SaveInSteps, Writer};
 use crate::keyspace::Steps;
 
@@ -19,8 +20,10 @@ impl Save for List {
         out.count(self.len());
         // An element takes about as much there as here.
         out.out.reserve(self.heap_size());
-        for element in self.iter(End::Front) {
+        let mut elements = self.iter(End::Front);
+        while let Some(element) = elements.next() {
             out.string(element);
+            elements.append_counted(out.out, is_short_word);
         }
         Kind::List
     }
@@ -83,11 +86,19 @@ fn load_some(
         })?,
         None => builder.push(&bytes),
     }
-    let (mut rest, mut loaded) = (input.clone(), 1);
-    if kind == Kind::List {
-        let short_strings = std::iter::from_fn(|| rest.short_string());
-        builder.extend(short_strings.take(left - 1).inspect(|_| loaded += 1));
-        *input = rest;
+    let mut loaded = 1;
+    if kind != Kind::List {
+        return Ok(loaded);
+    }
+    loop {
+        let mut rest = input.rest();
+        loaded += builder.take_counted(&mut rest, left - loaded);
+        input.skip(input.rest().len() - rest.len())?;
+        match (loaded < left).then(|| input.short_string()).flatten() {
+            Some(element) => builder.push(element),
+            None => break,
+        }
+        loaded += 1;
     }
     Ok(loaded)
 }

@@ -161,10 +161,10 @@ impl<'a> Writer<'a> {
 
     #[inline(always)]
     pub(super) fn string(&mut self, bytes: &[u8]) {
-        match bytes {
-            [b'-' | b'0'..=b'9', ..] => self.any_string(bytes),
-            _ if bytes.len() > MAX_UNCOMPRESSED_LEN => self.any_string(bytes),
-            _ => short::append(self.out, [bytes.len() as u8], bytes, []),
+        if is_short_word(bytes) {
+            short::append(self.out, [bytes.len() as u8], bytes, []);
+        } else {
+            self.any_string(bytes);
         }
     }
 
@@ -214,4 +214,10 @@ impl<'a> Writer<'a> {
         self.out.push(lead);
         self.bytes(&bytes);
     }
+}
+
+/// Whether a string is sure to be written as a length of one byte and its own bytes.
+#[inline(always)]
+pub(super) fn is_short_word(bytes: &[u8]) -> bool {
+    bytes.len() <= MAX_UNCOMPRESSED_LEN && !matches!(bytes, [b'-' | b'0'..=b'9', ..])
 }

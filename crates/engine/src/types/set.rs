@@ -39,6 +39,10 @@ impl Value for Set {
         if self.form() == SetForm::Table { self.len() } else { 1 }
     }
 
+    fn is_often_replaced(&self) -> bool {
+        true
+    }
+
     fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
         Self::defrag(self, defrag)
     }

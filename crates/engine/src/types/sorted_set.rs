@@ -40,6 +40,10 @@ impl Value for SortedSet {
         self.heap_size() / BYTES_PER_ALLOCATION
     }
 
+    fn is_often_replaced(&self) -> bool {
+        true
+    }
+
     fn defrag(&mut self, defrag: &mut Defrag) -> Progress {
         Self::defrag(self, defrag)
     }
