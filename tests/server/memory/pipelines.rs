@@ -188,3 +188,20 @@ fn what_a_read_needs_while_it_runs_causes_no_evictions() {
     }
     assert_eq!(number(operator, "evicted_keys"), 0);
 }
+
+#[test]
+fn what_a_pipeline_of_gathers_has_found_causes_no_evictions() {
+    let server = start(&["--shards", "4", "--maxmemory-policy", "allkeys-lru"]);
+    let client = &mut server.client();
+    fill(client, "key", 4000, 1);
+    let limit = data_size(client) + MB;
+    set_limit(client, limit);
+    let mut pair = Vec::new();
+    encode(&["KEYS", "*"], &mut pair);
+    encode(&["SET", "key:0", "1"], &mut pair);
+    client.write(&pair.repeat(40)).unwrap();
+    for _ in 0..40 {
+        assert_eq!((client.read().items().len(), client.read()), (4000, Reply::ok()));
+    }
+    assert_eq!(number(client, "evicted_keys"), 0);
+}

@@ -6,7 +6,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use slotwise_buffers::Working;
+use slotwise_buffers::balance::own_data;
+use slotwise_buffers::{Exemption, Working};
 use slotwise_resp::Reply;
 
 use crate::{Args, Command, Context, DispatchContext, Flags, Outcome, Reach};
@@ -66,13 +67,15 @@ type Reduce = fn(&mut Context, Args, Option<&ErasedPlan>, Vec<Erased>, &mut Repl
 pub struct Share {
     plan: Option<ErasedPlan>,
     value: Outcome<Erased>,
+    /// Keeps a plain gather's value from counting as data, for which keys would be evicted.
+    exemption: Exemption,
     nanos: u64,
 }
 
 /// The share of a gather that has no plan, before its map.
 impl Default for Share {
     fn default() -> Self {
-        Self { plan: None, value: Ok(Box::new(())), nanos: 0 }
+        Self { plan: None, value: Ok(Box::new(())), exemption: Exemption::default(), nanos: 0 }
     }
 }
 
@@ -130,9 +133,9 @@ impl Command {
             && self.flags & (Flags::READONLY | Flags::PAUSES | Flags::SESSION) == Flags::READONLY
     }
 
-    /// A gather that computes for long may need much memory meanwhile, which must not cause eviction.
+    /// A gather that reads or computes may need much memory meanwhile, which must not cause eviction.
     fn working_memory(&self) -> Option<Working> {
-        self.flags.contains(Flags::PAUSES).then(Working::begin)
+        self.flags.intersects(Flags::READONLY | Flags::PAUSES).then(Working::begin)
     }
 }
 
@@ -151,7 +154,7 @@ impl DispatchContext<'_> {
             let nanos = std::mem::take(&mut nanos);
             match plan.clone() {
                 Ok(plan) => Share { plan, nanos, ..Share::default() },
-                Err(error) => Share { plan: None, value: Err(error), nanos },
+                Err(error) => Share { value: Err(error), nanos, ..Share::default() },
             }
         })
     }
@@ -161,8 +164,13 @@ impl DispatchContext<'_> {
         let (platform, _working) = (&self.server().platform, command.working_memory());
         let began = platform.nanos();
         if let Some(phases) = command.phases.filter(|_| share.value.is_ok()) {
-            let plan = share.plan.as_ref();
-            share.value = self.run_by_effort(command, args, |ctx| (phases.map)(ctx, args, plan));
+            self.run_by_effort(command, args, |ctx| {
+                let before = own_data();
+                share.value = (phases.map)(ctx, args, share.plan.as_ref());
+                if command.is_plain_gather() {
+                    share.exemption.set((own_data() - before).max(0) as usize);
+                }
+            });
         }
         self.act_on_seen();
         let nanos = platform.nanos().saturating_sub(began);
@@ -172,6 +180,7 @@ impl DispatchContext<'_> {
 
     /// Ends a gather, and counts it as one call.
     pub fn reduce(&mut self, command: &Command, args: Args, shares: Vec<Share>, reply: &mut Reply) {
+        // The shares lose their exemptions, and so count as this phase's working memory.
         let (platform, _working) = (&self.server().platform, command.working_memory());
         let (began, caller, mark) = (platform.nanos(), self.caller(), reply.mark());
         let mapping: u64 = shares.iter().map(|share| share.nanos).sum();
