@@ -96,7 +96,10 @@ impl<'a> PartScheduler<'a> {
         Working::interrupt(|| self.yielder.suspend(reason))
     }
 
+    /// The units after `unit` may be retracted meanwhile. None may be while deferred keys are served ahead of the
+    /// first call, since the part has the run's session and makes that call regardless.
     fn mark_pause(&self, unit: u32) {
+        let unit = if unit == Position::default().unit { u32::MAX } else { unit };
         let unmarked = self.held.get().without(self.paused.replace(self.held.get()));
         self.thread.shards.begin_pause(unmarked, self.origin, unit);
     }
