@@ -6,13 +6,21 @@ use super::{Flow, PlanContext, Planner};
 use crate::dispatch::Step;
 use crate::part::{Mode, Op};
 
+/// A run ends with so many gathers of unknown size, whose shares may be far bigger than their replies.
+const MAX_BIG_GATHERS: usize = 16;
+
+fn has_small_shares(command: &Command) -> bool {
+    command.flags.intersects(Flags::FAST | Flags::BRIEF)
+}
+
 impl Planner<'_> {
     pub(super) fn gather(&mut self, command: &'static Command, args: Args) -> Flow {
         if self.is_in_loan() || !self.may_share_run(command) {
             return self.lone_gather(command, args);
         }
         self.add_gather(command, args, std::iter::repeat_with(Share::default));
-        self.flow_after(false)
+        self.big_gathers += usize::from(!has_small_shares(command));
+        self.flow_after(self.big_gathers == MAX_BIG_GATHERS)
     }
 
     /// A run's shares are all in memory before the first reduce can see that the replies are over a limit.
@@ -20,8 +28,7 @@ impl Planner<'_> {
         let settings = &self.context.shared.settings;
         let is_limited =
             settings.output_limit(false).hard > 0 || settings.clients_limit().is_some();
-        command.is_plain_gather()
-            && (!is_limited || command.flags.intersects(Flags::FAST | Flags::BRIEF))
+        command.is_plain_gather() && (!is_limited || has_small_shares(command))
     }
 
     /// In a run of its own, a gather's preparation and reduce see the connection and the data as earlier

@@ -103,6 +103,8 @@ struct Planner<'a> {
     is_pipelined: bool,
     /// Set by a command that may be postponed.
     tail: Option<tail::Tail>,
+    /// How many of the run's gathers may have big shares.
+    big_gathers: usize,
     /// The database that the run begins with, if it selects another.
     first_db: Option<u16>,
     /// The command that other threads see as the connection's latest while the run is in flight.
@@ -225,6 +227,7 @@ impl<'a> Planner<'a> {
             was_fast: false,
             is_pipelined: false,
             tail: None,
+            big_gathers: 0,
             first_db: None,
             published: None,
             run: None,
