@@ -1,7 +1,8 @@
 //! Elements as numbers, and their sums and extremes, to the last bit of Redis's long doubles.
 
 use slotwise_collections::array::{Content, Decimal, Run};
-use slotwise_resp::{DoubleText, parse_integer};
+use slotwise_engine::types::array::{is_stored_as, stored_double};
+use slotwise_resp::parse_integer;
 
 use crate::long_double::LongDouble;
 
@@ -111,7 +112,7 @@ fn number(value: Content) -> Option<LongDouble> {
     };
     // Both are exact as doubles, so their quotient is the double that the text would be read as.
     let double = digits as f64 / 10_i64.pow(scale.into()) as f64;
-    Some(match has_spare_bits(double) && value.with_text(|text| prints_as(double, text)) {
+    Some(match is_stored_as(value, double) {
         true => double.into(),
         false => LongDouble::from_decimal(digits < 0, digits.unsigned_abs().into(), scale.into()),
     })
@@ -124,22 +125,6 @@ fn number_in(text: &[u8]) -> Option<LongDouble> {
         .map(LongDouble::from)
         .or_else(|| stored_double(text).map(LongDouble::from))
         .or_else(|| LongDouble::parse(text))
-}
-
-/// Redis stores a decimal as a double if that prints the same and has two bits to spare, and then
-/// computes with the double. The last digits of a result show the difference.
-fn stored_double(text: &[u8]) -> Option<f64> {
-    let value: f64 = str::from_utf8(text).ok()?.parse().ok()?;
-    let is_plain = text.contains(&b'.') && !text.contains(&b'e');
-    (is_plain && has_spare_bits(value) && prints_as(value, text)).then_some(value)
-}
-
-fn has_spare_bits(value: f64) -> bool {
-    value.to_bits().is_multiple_of(4)
-}
-
-fn prints_as(value: f64, text: &[u8]) -> bool {
-    DoubleText::new(value).as_ref() == text
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Arrays: a count, the index before the cursor if there is one, and then each element's index,
-//! tag and value. Redis stores some values as numbers; they are always written as strings here.
+//! tag and value. Integers are written as strings. A decimal is written as a double where Redis
+//! has one, since Redis computes differently with the two.
 
 use slotwise_collections::Gauge;
 use slotwise_collections::array::{Array, MAX_INDEX};
@@ -10,6 +11,7 @@ use super::input::Input;
 use super::reader::Reader;
 use super::{Kind, Limits, Save, SaveInSteps, Writer};
 use crate::keyspace::Steps;
+use crate::types::array::stored_double;
 
 const STRING: u64 = 0;
 const INTEGER: u64 = 1;
@@ -57,6 +59,10 @@ fn write_head(array: &Array, out: &mut Writer) {
 
 fn write(index: u64, value: &[u8], out: &mut Writer) {
     out.length(index);
+    if let Some(double) = stored_double(value) {
+        out.length(DOUBLE);
+        return out.bytes(&double.to_le_bytes());
+    }
     out.length(if value.len() <= MAX_SHORT_LEN { SHORT_STRING } else { STRING });
     out.string(value);
 }
@@ -106,4 +112,22 @@ fn decimal(value: f64) -> Vec<u8> {
     let text = DoubleText::new(value);
     let is_whole = text.as_ref().iter().all(|byte| matches!(byte, b'-' | b'0'..=b'9'));
     [text.as_ref(), if is_whole { b".0" } else { b"" }].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use slotwise_collections::array::ArrayLimits;
+
+    use super::*;
+    use crate::rdb::payload::dump_value;
+
+    #[test]
+    fn a_decimal_is_a_double_where_it_is_one_in_redis() {
+        for (text, tag) in [("690.52", DOUBLE), ("0.1", SHORT_STRING), ("2.50", SHORT_STRING)] {
+            let mut array = Array::new(16);
+            array.set(0, text.as_bytes(), ArrayLimits { sparse_up_to: 10, dense_down_to: 5 });
+            // The type, the count, the absent cursor and the index come first.
+            assert_eq!(u64::from(dump_value(&array)[4]), tag, "{text}");
+        }
+    }
 }

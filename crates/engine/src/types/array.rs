@@ -1,7 +1,8 @@
 //! The array, as a value.
 
-use slotwise_collections::array::{Array, ArrayLimits};
+use slotwise_collections::array::{Array, ArrayLimits, Content};
 use slotwise_collections::defrag::{Defrag, Progress};
+use slotwise_resp::DoubleText;
 
 use crate::Context;
 use crate::keyspace::Value;
@@ -43,4 +44,19 @@ pub fn limits(ctx: &Context) -> ArrayLimits {
         sparse_up_to: ctx.settings().array_sparse_kmax,
         dense_down_to: ctx.settings().array_sparse_kmin,
     }
+}
+
+/// Redis stores a decimal as a double if that prints the same and has two bits to spare, and then
+/// computes with the double. The last digits of a result show the difference.
+pub fn stored_double(text: &[u8]) -> Option<f64> {
+    const MAX_LEN: usize = 32;
+    let is_plain = text.len() <= MAX_LEN && text.contains(&b'.') && !text.contains(&b'e');
+    let double = str::from_utf8(is_plain.then_some(text)?).ok()?.parse().ok()?;
+    is_stored_as(Content::Text(text), double).then_some(double)
+}
+
+/// Whether a `decimal` that reads as `double` is a [stored double](stored_double).
+pub fn is_stored_as(decimal: Content, double: f64) -> bool {
+    double.to_bits().is_multiple_of(4)
+        && decimal.with_text(|text| DoubleText::new(double).as_ref() == text)
 }
