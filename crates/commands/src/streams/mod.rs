@@ -10,6 +10,7 @@ mod add;
 mod claim;
 mod dead_letters;
 mod delete;
+mod effort;
 mod id;
 mod idempotency;
 mod pending;
@@ -56,19 +57,19 @@ static COMMANDS: &[Command] = &[
         .prefetch_values()
         .doc("5.0.0", "key", "Counts a stream's entries."),
     Command::new("xrange", -4, flags!(Flags: READONLY), range::xrange)
-        .effort(Effort::ALL_OR_COUNT)
+        .effort(effort::FORWARD)
         .keys(&[KeySpec::at(1, READS)])
         .pins(|ctx, args, pins| range::pin(ctx, args, Direction::Forward, pins))
         .prefetch_values()
         .doc("5.0.0", "key start end [COUNT count]", "Reads the entries between two IDs, oldest first."),
     Command::new("xrevrange", -4, flags!(Flags: READONLY), range::xrevrange)
-        .effort(Effort::ALL_OR_COUNT)
+        .effort(effort::BACKWARD)
         .keys(&[KeySpec::at(1, READS)])
         .pins(|ctx, args, pins| range::pin(ctx, args, Direction::Backward, pins))
         .prefetch_values()
         .doc("5.0.0", "key end start [COUNT count]", "Reads the entries between two IDs, newest first."),
     Command::new("xread", -4, flags!(Flags: READONLY | BLOCKING), read::xread)
-        .effort(Effort::ALL_OR_COUNT)
+        .effort(effort::READ)
         .keys(&[KeySpec::half_after("STREAMS", 1, READS)])
         .pins(read::pin)
         .keys_by(read::find_keys)
@@ -104,7 +105,7 @@ static COMMANDS: &[Command] = &[
         .pins(idempotency::pin)
         .doc("8.6.2", "key pid iid stream-id", "Gives an existing entry an idempotent ID, as replaying a log does."),
     Command::new("xreadgroup", -7, flags!(Flags: WRITE | BLOCKING), read_group::xreadgroup)
-        .effort(Effort::ALL_OR_COUNT)
+        .effort(effort::GROUP_READ)
         .keys(&[KeySpec::half_after("STREAMS", 4, READS)])
         .pins(read_group::pin)
         .redelivers(read_group::redelivers)

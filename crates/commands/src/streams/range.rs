@@ -25,7 +25,7 @@ pub(super) fn xrevrange(ctx: &mut Context, args: Args, reply: &mut Reply) -> Out
 
 /// The IDs, and the most entries.
 #[inline]
-fn parse(args: Args, way: Direction) -> Outcome<(RangeInclusive<Id>, usize)> {
+pub(super) fn parse(args: Args, way: Direction) -> Outcome<(RangeInclusive<Id>, usize)> {
     let (start, end) =
         if way == Direction::Forward { (args[2], args[3]) } else { (args[3], args[2]) };
     let (ids, mut count) = (id::range_start(start)?..=id::range_end(end)?, usize::MAX);

@@ -92,18 +92,23 @@ fn a_call_goes_to_a_deputy_only_if_it_covers_much_of_a_big_value() {
     engine.run(&format!("ZADD z{}", numbers(2 * BIG, 2)));
     engine.run("SADD few 1 2 3");
     engine.run("SETRANGE text 2000 x");
-    (0..BIG).for_each(|_| _ = engine.run("XADD x * f v"));
+    (1..=BIG).for_each(|ms| _ = engine.run(&format!("XADD x {ms}-0 f v")));
+    engine.run("XGROUP CREATE x current 16990");
+    engine.run("XGROUP CREATE x behind 0");
 
     let light = "SMEMBERS few; SMEMBERS none; SINTER s few; SINTERSTORE out s few; SSCAN s 0; \
         SRANDMEMBER s 5; SRANDMEMBER few 100000; SPOP s; LRANGE l 0 99; LRANGE l -10 -1; LINDEX l 5; \
         LMOVE l l LEFT RIGHT; LPOP l 2; LTRIM l 1 -1; ZRANGE z 0 9; ZREVRANGE z 0 9 WITHSCORES; \
         ZRANGEBYSCORE z 5 50; ZRANGEBYSCORE z -inf +inf LIMIT 0 10; ZRANGE z 50 5 BYSCORE REV; \
         ZREMRANGEBYSCORE z 0 3; ZPOPMIN z; HSCAN h 0 COUNT 100; XRANGE x - + COUNT 10; \
+        XREAD STREAMS x 16990; XREAD STREAMS x $; XRANGE x 500 600; XREVRANGE x + 16000; \
+        XREADGROUP GROUP current c STREAMS x >; \
         XREAD COUNT 10 STREAMS x 0; XINFO STREAM x; XTRIM x MAXLEN 1000000; GETRANGE text 0 9; \
         KEYS *; SCAN 0; RENAME h h; OBJECT ENCODING s";
     let heavy = "SMEMBERS s; SUNIONSTORE out s few; SINTER s s; SSCAN s 0 COUNT 100000; \
         SRANDMEMBER few -40000; LRANGE l 0 -1; LPOS l none; SORT l LIMIT 0 1; ZRANGE z 0 -1; \
         ZRANGE z +inf -inf BYSCORE REV; ZREVRANGEBYSCORE z +inf 0 LIMIT 0 -1; HGETALL h; COPY h i; \
+        XREADGROUP GROUP behind c NOACK STREAMS x >; \
         XRANGE x - +; XREAD COUNT 0 STREAMS x 0; LCS text text LEN; ZREMRANGEBYSCORE z 0 +inf; \
         LPOP l 100000";
     for (lines, deputies) in [(light, 0), (heavy, 1)] {

@@ -38,8 +38,6 @@ impl Effort {
         Some(..0) => count_after_key(args),
         _ => count_after_key(args).min(ctx.weight_of(args[1])),
     });
-    /// For a command that takes everything unless it has a COUNT option.
-    pub const ALL_OR_COUNT: Self = Self::AtMost(|args| count_option(args).filter(|&it| it > 0));
     /// For a command that takes a few elements unless it has a COUNT option.
     pub const FEW_OR_COUNT: Self =
         Self::AtMost(|args| count_option(args).map_or(Some(0), |it| (it > 0).then_some(it)));
