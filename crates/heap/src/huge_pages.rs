@@ -15,8 +15,9 @@ use nix::sys::resource::{UsageWho, getrusage};
 
 const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
-/// A stretch is full when this many of its pages are resident.
-const MIN_RESIDENT_PAGES: usize = HUGE_PAGE / PAGE * 3 / 4;
+/// A stretch is full when this many of its pages are resident. The others then become resident too, such as
+/// the unused ends of big values' blocks.
+const MIN_RESIDENT_PAGES: usize = HUGE_PAGE / PAGE * 15 / 16;
 /// The unit in which mimalloc gives memory back.
 const SLICE: usize = 64 << 10;
 /// Linux has had this advice since 6.1.
