@@ -153,7 +153,8 @@ fn swapdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Outcome {
     };
     let first = number(args[1], "ERR invalid first DB index")?;
     let second = number(args[2], "ERR invalid second DB index")?;
-    let (first, second) = (check_database(ctx.settings(), first)?, check_database(ctx.settings(), second)?);
+    let (first, second) =
+        (check_database(ctx.settings(), first)?, check_database(ctx.settings(), second)?);
     ctx.global().swap(first, second);
     ctx.global().invalidate_everything();
     ctx.mark_written();
