@@ -161,6 +161,8 @@ const HEAP: &[Edit] = &[
     edit("lmem.c", "(*g->frealloc)(g->ud, block,", "ext_resize(g, block,"),
     edit("lstring.c", "tb->nuse++;", "$0 ext_notestring(&G(L)->heap, obj2gco(ts));"),
     edit("lgc.c", "g->gcstate = GCSpropagate;", "$0 g->heap.firstold = NULL;"),
+    // A full collection sweeps before it marks, and that sweep can fail at the memory limit.
+    edit("lgc.c", "/* reset other collector lists */", "g->heap.firstold = NULL; $0"),
 ];
 
 /// A long script begins with dozens of local functions, each of which searches the list of open

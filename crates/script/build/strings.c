@@ -61,7 +61,8 @@ static inline void ext_addtofilter(global_State *g, TString *string) {
   filterword(g, string->tsv.hash) |= filterbit(string->tsv.hash);
 }
 
-/* All strings that are newer than this one must be going too. */
+/* A string owns its bit if no older string had set it. So all newer strings must be going too, and the
+   filter must not have been renewed since this one was made: renewal takes no account of age. */
 static inline void removefromfilter(global_State *g, const TString *string) {
   filterword(g, string->tsv.hash) &= ~(string->tsv.ownsbit ? filterbit(string->tsv.hash) : 0);
 }

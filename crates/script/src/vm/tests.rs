@@ -34,7 +34,10 @@ fn compile(vm: &mut Vm, source: &str) -> Handle {
 
 /// The reply or the error.
 fn run(vm: &mut Vm, function: Handle, key: &str) -> String {
-    let (keys, args): (&[&[u8]], &[&[u8]]) = (&[key.as_bytes()], &[b"first", b"second"]);
+    run_with(vm, function, &[key.as_bytes()], &[b"first", b"second"])
+}
+
+fn run_with(vm: &mut Vm, function: Handle, keys: &[&[u8]], args: &[&[u8]]) -> String {
     let invocation = Invocation { function, name: b"test", keys, args, memory_limit: MEMORY_LIMIT };
     let mut reply = Reply::default();
     let outcome = vm.run(&invocation, &mut NoServer, &mut reply);
@@ -92,6 +95,39 @@ fn scripts_may_begin_and_end_at_any_point_of_a_collection() {
         let &(function, source, expected) = rng.choice(&scripts).unwrap();
         let answer = run(&mut vm, function, &format!("k{turn:03}"));
         assert!(answer.starts_with(expected), "{source}: {answer}");
+    }
+}
+
+/// Strings are compared by address, so a string that the filter has lost differs from its next copy.
+#[test]
+fn no_run_makes_the_state_forget_a_string() {
+    const TOO_MANY_TO_FREE: &str =
+        "collectgarbage('stop') for i = 1, 2000 do ARGV[1] = 'y' .. i end";
+    const COLLECTS: &str = "for i = 1, 480 do ARGV[i] = 'y' .. i end collectgarbage()";
+    const GROWS_STRING_TABLE: &str =
+        "local t = {} for i = 1, 32700 do t[i] = 's' .. i end t = nil collectgarbage()";
+    // The collector fails when it tries to shrink the string table.
+    const COLLECTS_AT_THE_LIMIT: &str = "
+        collectgarbage('stop') for i = 1, 480 do ARGV[i] = 'y' .. i end
+        local list pcall(function() while true do list = {list} end end) collectgarbage()";
+    let names = Vec::from_iter((1..400).map(|number| format!("'c{number}'"))).join(",");
+    let check = format!("for i, name in ipairs{{{names}}} do assert(name == 'c' .. i, name) end");
+    for (sources, expected) in [
+        (&[TOO_MANY_TO_FREE][..], "$-1"),
+        (&[COLLECTS], "$-1"),
+        (&[GROWS_STRING_TABLE, COLLECTS_AT_THE_LIMIT], "ERR Script needs more memory"),
+    ] {
+        let mut vm = Vm::for_scripts();
+        let check = compile(&mut vm, &check);
+        let functions = Vec::from_iter(sources.iter().map(|source| compile(&mut vm, source)));
+        vm.collect();
+        let mut answer = String::new();
+        for function in functions {
+            // Passing inputs could start a collection before the script can stop it.
+            answer = run_with(&mut vm, function, &[], &[]);
+        }
+        assert!(answer.starts_with(expected), "{sources:?}: {answer}");
+        assert_eq!(run(&mut vm, check, "key"), "$-1\r\n", "{sources:?}");
     }
 }
 
