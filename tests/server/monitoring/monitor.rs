@@ -84,6 +84,24 @@ fn no_line_is_lost_while_the_configuration_changes() {
 }
 
 #[test]
+fn a_pipeline_is_shown_in_order_even_if_its_first_command_needs_no_shard() {
+    let server = start(&[]);
+    let mut monitor = monitor(&server);
+    let mut client = server.client();
+    for number in 0..32 {
+        let (key, other) = (format!("key{number}"), format!("other{number}"));
+        let batch: &[&[&str]] = &[&["SELECT", "1"], &["INCR", &key]];
+        let loan: &[&[&str]] = &[&["MULTI"], &["RENAME", &key, &other], &["EXEC"]];
+        for commands in [batch, loan] {
+            client.pipeline(commands);
+            for &command in commands {
+                assert_eq!(receive(&mut monitor), command);
+            }
+        }
+    }
+}
+
+#[test]
 fn a_client_s_last_line_has_its_address() {
     let server = start(&[]);
     let mut monitor = monitor(&server);

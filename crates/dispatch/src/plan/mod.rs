@@ -101,6 +101,8 @@ struct Planner<'a> {
     was_fast: bool,
     /// More input follows the latest request.
     is_pipelined: bool,
+    /// A job on `any_shard` shows monitors a command that precedes the run. The run takes that shard too, to follow it.
+    follows_job: bool,
     /// Set by a command that may be postponed.
     tail: Option<tail::Tail>,
     /// How many of the run's gathers may have big shares.
@@ -226,6 +228,7 @@ impl<'a> Planner<'a> {
             is_paused: false,
             was_fast: false,
             is_pipelined: false,
+            follows_job: false,
             tail: None,
             big_gathers: 0,
             first_db: None,
@@ -338,8 +341,8 @@ impl<'a> Planner<'a> {
             run.applies = Some(StreamPosition { offset, db: connection.caller.db });
             run.publishes = true;
         }
-        if run.shards.is_empty() {
-            run.shards = ShardSet::only(self.context.any_shard);
+        if run.shards.is_empty() || self.follows_job {
+            run.shards |= ShardSet::only(self.context.any_shard);
         }
         self.dispatch.end_run(run, &mut connection.session);
         let (len, commands) = (all.bytes - answered.bytes, all.commands - answered.commands);

@@ -38,6 +38,7 @@ impl Planner<'_> {
             ctx.show_call_of(Some(&client), command, &args);
         };
         self.dispatch.add_task(Task::job(ShardSet::only(self.context.any_shard), Box::new(show)));
+        self.follows_job = true;
     }
 }
 
