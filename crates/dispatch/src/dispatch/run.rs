@@ -138,9 +138,9 @@ impl Dispatch {
     pub(crate) fn add_task(&mut self, task: Task) {
         let is_scattered = task.is_scattered();
         let Task { op, shards, caller, session, job } = task;
-        // With all shards, a job or a C module's callback may publish, or add markers to the effect log.
+        // Any job may publish, as one does for a cluster's messages. With all shards, so may a C module's callback.
         let publishes = is_scattered
-            || matches!(op, Op::ServeDeferredKeys | Op::ReleaseSession)
+            || matches!(op, Op::Job | Op::ServeDeferredKeys | Op::ReleaseSession)
             || (shards.len() == self.shard_count && !matches!(op, Op::Cron | Op::Evict(_)));
         let position = self.begin_unit();
         let call = || Call { op, args: 0..0, caller, position };
