@@ -36,18 +36,24 @@ def roll(release, **values):
 def make_primary(release, pod):
     """As the manual says to before a rollback."""
     others = [other for other in release.servers if other is not pod]
-    for other in others:
-        release.call(other, "CONFIG", "SET", "replica-priority", 200)
+
+    def set_priority(value):
+        # Sentinel closes the connections of each server that it reconfigures.
+        command = ("CONFIG", "SET", "replica-priority", value)
+        release.eventually(
+            "the others have their priority",
+            lambda: all(release.call(other, *command) for other in others),
+        )
 
     def is_primary():
         if release.named_by(release.sentinels[0]) is pod:
             return True
         release.call(release.sentinels[0], "SENTINEL", "FAILOVER", "slotwise", "COORDINATED")
 
+    set_priority(200)
     release.eventually(f"{pod} is the primary", is_primary)
     wait_until("the Service moves", lambda: release.served_by() is pod, PATIENCE)
-    for other in others:
-        release.call(other, "CONFIG", "SET", "replica-priority", 100)
+    set_priority(100)
 
 
 def test_a_standalone_release_grows_and_shrinks_behind_one_address(release):
