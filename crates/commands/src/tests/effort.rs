@@ -1,30 +1,15 @@
 //! Which calls go to a deputy. Too few hold up other connections, and too many waste threads.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
-use slotwise_config::Settings;
 use slotwise_engine::testing::TestEngine;
-use slotwise_engine::{Info, Platform, Position, Scheduler, Shard};
+use slotwise_engine::{Position, Scheduler, Shard};
 use slotwise_resp::Reply;
 
+use super::ticking::Ticking;
+
 const BIG: usize = 17_000;
-
-/// Each reading of its clock is a tenth of a millisecond later.
-#[derive(Default)]
-struct Hurried(AtomicU64);
-
-impl Platform for Hurried {
-    fn dispose(&self, _: Box<dyn Send>) {}
-    fn report(&self, _: &mut Info) {}
-    fn reconfigure(&self, _: &Settings) {}
-
-    fn nanos(&self) -> u64 {
-        self.0.fetch_add(100_000, Relaxed)
-    }
-}
 
 #[derive(Default)]
 struct Host {
@@ -63,7 +48,7 @@ impl Scheduler for Host {
 }
 
 fn engine() -> TestEngine {
-    TestEngine::on(Box::<Hurried>::default(), crate::FAMILIES, &[])
+    TestEngine::on(Ticking::by(100_000), crate::FAMILIES, &[])
 }
 
 fn run_on_host(engine: &mut TestEngine, line: &str, times: usize) -> Host {

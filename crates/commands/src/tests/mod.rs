@@ -11,6 +11,7 @@ mod rdb;
 mod secrets;
 mod slots;
 mod statistics;
+mod ticking;
 
 use slotwise_engine::testing::TestEngine;
 

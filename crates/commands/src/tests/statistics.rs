@@ -1,18 +1,17 @@
 //! INFO's Keysizes section equals a recount, and LATENCY hears of removals and defragmentation.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 use slotwise_collections::defrag::{Defrag, Mover};
 use slotwise_collections::list::List;
 use slotwise_collections::sorted_set::SortedSet;
 use slotwise_collections::{Map, Set};
-use slotwise_config::Settings;
+use slotwise_engine::Encoding;
 use slotwise_engine::keyspace::{DefragCursor, Item};
 use slotwise_engine::testing::TestEngine;
-use slotwise_engine::{Encoding, Info, Platform};
+
+use super::ticking::Ticking;
 
 use super::big_keys::{run_in, save_in_steps};
 
@@ -122,22 +121,9 @@ fn key_sizes_equal_a_recount() {
     }
 }
 
-/// A millisecond passes between any two readings of the clock.
-#[derive(Default)]
-struct Sluggish(AtomicU64);
-
-impl Platform for Sluggish {
-    fn dispose(&self, _: Box<dyn Send>) {}
-    fn report(&self, _: &mut Info) {}
-    fn reconfigure(&self, _: &Settings) {}
-    fn nanos(&self) -> u64 {
-        self.0.fetch_add(1_000_000, Relaxed)
-    }
-}
-
 /// Whether `work` causes a spike of `event`, on a server with one key that lives for a second.
 fn spikes(event: &str, work: impl FnOnce(&mut TestEngine)) -> bool {
-    let mut engine = TestEngine::on(Box::<Sluggish>::default(), crate::FAMILIES, &[]);
+    let mut engine = TestEngine::on(Ticking::by(1_000_000), crate::FAMILIES, &[]);
     engine.run("CONFIG SET latency-monitor-threshold 1 maxmemory-policy allkeys-lru maxmemory 1gb");
     engine.run("SET key value EX 1");
     work(&mut engine);
