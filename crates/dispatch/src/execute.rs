@@ -12,13 +12,12 @@ use slotwise_engine::{
 };
 
 use crate::message::Postponement;
-use crate::part::{Call, Job, MAY_ADD_DATA, Mode, Op, Part, Results};
+use crate::part::{Call, Job, MAY_ADD_DATA, Mode, Op, Part, QUICK, Results};
 use crate::room::Room;
 use crate::scheduler::PartScheduler;
 use crate::shards::most_to_evict;
 use crate::transaction::abort_of_transaction;
 
-const QUICK: Flags = Flags::FAST.union(Flags::BRIEF);
 const EXEC: Args = &[b"EXEC"];
 
 /// A part while it runs.

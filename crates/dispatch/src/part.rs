@@ -18,7 +18,8 @@ const MAX_QUICK_CALLS: usize = 256;
 /// Likewise for calls that may be slow.
 const MAX_SHORT_CALLS: usize = 64;
 
-pub(crate) const USUALLY_QUICK: Flags = flags!(Flags: FAST | BRIEF | WRITE | PUBSUB);
+pub(crate) const QUICK: Flags = flags!(Flags: FAST | BRIEF);
+pub(crate) const USUALLY_QUICK: Flags = QUICK.union(flags!(Flags: WRITE | PUBSUB));
 pub(crate) const MAY_ADD_DATA: Flags = Flags::DENYOOM.union(Flags::SCRIPT);
 
 /// Work that some other thread wants done on shards.

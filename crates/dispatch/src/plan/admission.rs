@@ -8,7 +8,7 @@ use slotwise_engine::{
 use slotwise_resp::Protocol;
 
 use super::{Flow, PlanContext, Planner, Pressure};
-use crate::part::MAY_ADD_DATA;
+use crate::part::{MAY_ADD_DATA, QUICK};
 use crate::transaction::abort_of_transaction;
 
 /// About the most that a command of bounded size adds for each of its bytes, and for each argument.
@@ -191,8 +191,8 @@ impl Planner<'_> {
         let mut cost = 0;
         for (command, args) in unit.iter().filter(|(it, _)| it.flags.intersects(MAY_ADD_DATA)) {
             // A slow command, such as SETBIT or COPY, can add far more than its own size.
-            let is_quick = command.flags.intersects(Flags::FAST | Flags::BRIEF)
-                || matches!(command.reach, Reach::Split(_));
+            let is_quick =
+                command.flags.intersects(QUICK) || matches!(command.reach, Reach::Split(_));
             if !is_quick || command.flags.intersects(Flags::RESERVES | Flags::C_MODULE) {
                 return false;
             }

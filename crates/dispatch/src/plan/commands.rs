@@ -72,6 +72,12 @@ impl Planner<'_> {
         }
     }
 
+    /// Whether [`apply_modes`](Self::apply_modes) must follow each command, which rules out the short cuts.
+    #[inline(always)]
+    pub(super) fn has_modes(&self) -> bool {
+        self.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING)
+    }
+
     /// Follows each command under CLIENT REPLY, CLIENT CACHING or ASKING. A run is muted as a whole, so it
     /// ends where that could change.
     #[cold]

@@ -3,7 +3,7 @@
 //! A command takes the *fast path* if it has one key, and needs nothing of planning but that key's
 //! shard. It is planned to the same call as on the full path.
 
-use slotwise_engine::{Args, Command, Flags, Modes};
+use slotwise_engine::{Args, Command, Flags};
 use slotwise_resp::{Request, RequestPrefix};
 
 use super::{Planner, Progress};
@@ -87,8 +87,7 @@ impl<'a> Planner<'a> {
 
     #[inline]
     pub(super) fn admits_stretch(&self) -> bool {
-        self.admits_all()
-            && !self.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING)
+        self.admits_all() && !self.has_modes()
     }
 
     /// Goes on from the input that is `planned`, for as long as the commands can take the fast path.

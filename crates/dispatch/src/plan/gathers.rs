@@ -4,13 +4,13 @@ use slotwise_engine::{Args, Command, DispatchContext, Flags, Share};
 
 use super::{Flow, PlanContext, Planner};
 use crate::dispatch::Step;
-use crate::part::{Mode, Op};
+use crate::part::{Mode, Op, QUICK};
 
 /// A run ends with so many gathers of unknown size, whose shares may be far bigger than their replies.
 const MAX_BIG_GATHERS: usize = 16;
 
 fn has_small_shares(command: &Command) -> bool {
-    command.flags.intersects(Flags::FAST | Flags::BRIEF)
+    command.flags.intersects(QUICK)
 }
 
 impl Planner<'_> {

@@ -21,7 +21,7 @@ mod whole_transactions;
 use std::sync::Arc;
 
 use slotwise_engine::{
-    AuthState, Closing, Command, Modes, Position, Server, ShardSet, SharedState, SlotMap,
+    AuthState, Closing, Command, Position, Server, ShardSet, SharedState, SlotMap,
 };
 use slotwise_resp::{Parser, ProtocolError, Reply, Request};
 
@@ -266,7 +266,7 @@ impl<'a> Planner<'a> {
             };
             if flow != Flow::EndBefore {
                 planned.all.add(request.len);
-                if self.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING) {
+                if self.has_modes() {
                     flow = self.apply_modes(flow, replies_start);
                 }
                 if flow == Flow::End && self.tail.is_some() {
@@ -275,10 +275,7 @@ impl<'a> Planner<'a> {
             } else if !self.is_paused {
                 self.connection.traffic.last_command = last_command;
             }
-            if flow == Flow::GoOn
-                && self.is_in_fast_stretch()
-                && planned.all.bytes < self.source.len()
-            {
+            if flow == Flow::GoOn && self.is_in_fast_stretch() && self.is_pipelined {
                 planned.all = self.plan_fast_stretch(planned.all, &mut args);
             } else if flow == Flow::GoOn && self.is_pipelined && self.expects_scripts(&args) {
                 planned.all = self.plan_scripts(planned.all, &mut args);

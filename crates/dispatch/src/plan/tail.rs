@@ -4,7 +4,7 @@
 //! memory or as a command that blocks. Whatever follows it in the run must be postponed with it. A part
 //! can see to that only for its own calls, so the run goes on only with commands for that same part: its *tail*.
 
-use slotwise_engine::{Args, AuthState, Command, Flags, Modes, Route, TransactionRole};
+use slotwise_engine::{Args, AuthState, Command, Flags, Route, TransactionRole};
 use slotwise_resp::Request;
 
 use super::full_path::{changes_state, mode_of, stands_alone};
@@ -63,11 +63,10 @@ impl<'a> Planner<'a> {
     }
 
     fn may_have_tail(&self) -> bool {
-        let caller = self.connection.caller;
         !self.is_restricted
             && self.context.pressure == Pressure::None
-            && !caller.is_subscriber
-            && !caller.modes.intersects(Modes::MUTED | Modes::FLEETING)
+            && !self.connection.caller.is_subscriber
+            && !self.has_modes()
     }
 
     /// Goes on from the input that is `planned`, which ends with the tail's first request of `len` bytes.

@@ -3,7 +3,7 @@
 //! If all its commands can take the [fast path](super::fast_path), they are planned straight from the
 //! input, to the same calls as if they had been queued first.
 
-use slotwise_engine::{Args, Command, Modes, TransactionRole, Verdict};
+use slotwise_engine::{Args, Command, TransactionRole, Verdict};
 use slotwise_resp::{Parser, Request};
 use smallvec::SmallVec;
 
@@ -60,7 +60,7 @@ impl<'a> Planner<'a> {
             && self.slots.is_none()
             && !self.context.shared.status.is_monitored
             && !self.connection.transaction.is_doomed()
-            && !self.connection.caller.modes.intersects(Modes::MUTED | Modes::FLEETING)
+            && !self.has_modes()
     }
 
     /// Moves `ahead` past the next request, if that is a valid command and the run has room for it.

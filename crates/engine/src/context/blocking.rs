@@ -378,7 +378,7 @@ impl DispatchContext<'_> {
         let mut exists = false;
         command.describe_keys(args, &mut |index, flags| {
             if !exists && !flags.contains(KeyFlags::INSERT) {
-                let item = self.keys(self.locate(args[index])).table().get(args[index]);
+                let item = self.prefetch_batch.keeping_hints(|| self.glimpse(args[index]));
                 exists = item.is_some_and(|item| !self.has_expired(item));
             }
         });

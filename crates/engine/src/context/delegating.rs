@@ -112,12 +112,12 @@ impl Context<'_> {
         }
     }
 
-    /// Looks a key up for an estimate of [`Effort`]. That leaves no trace, and may find an expired key.
+    /// Looks a key up ahead of its command, as for an estimate of [`Effort`]. That leaves no trace, and may find an expired key.
     #[inline]
     pub fn glimpse(&self, key: &[u8]) -> Option<&Item> {
         let shard = match self.shards.len() {
             1 => 0,
-            _ => Some(self.server.shard_of(key))
+            _ => Some(self.shard_of(key))
                 .filter(|&shard| self.held.contains(shard))
                 .map(|shard| self.held.rank(shard))?,
         };

@@ -56,10 +56,10 @@ pub(super) struct PrefetchBatch {
 }
 
 /// A slice's start and length. The calls' arguments outlive their context, so an address names a key.
-type Address = (usize, usize);
+pub(super) type Address = (usize, usize);
 
 #[inline(always)]
-fn address_of(key: &[u8]) -> Address {
+pub(super) fn address_of(key: &[u8]) -> Address {
     (key.as_ptr().addr(), key.len())
 }
 

@@ -135,7 +135,7 @@ pub struct Context<'a> {
     blocking_mode: blocking::BlockingMode,
     prefetch_batch: lookahead::PrefetchBatch,
     /// While a script's command runs, where its first argument lies and that key's shard.
-    script_key: Option<((usize, usize), usize)>,
+    script_key: Option<(lookahead::Address, usize)>,
     /// The latest error that a script got from a call.
     pub(crate) script_error: Vec<u8>,
     pub(crate) shared_reading: crate::statistics::SharedReading,
@@ -319,6 +319,15 @@ impl<'a> Context<'a> {
         self.shards.iter_mut().map(|shard| &mut **shard)
     }
 
+    /// The shard that has `key`, without hashing if a script or the lookahead knows it already.
+    #[inline]
+    fn shard_of(&self, key: &[u8]) -> usize {
+        let known = self.noted_shard(key).or_else(|| self.prefetch_batch.shard_of(key));
+        let shard = known.unwrap_or_else(|| self.server.shard_of(key));
+        debug_assert_eq!(shard, self.server.shard_of(key));
+        shard
+    }
+
     /// The position, among the held shards, of the shard that has `key`.
     #[inline]
     fn locate(&self, key: &[u8]) -> usize {
@@ -326,9 +335,7 @@ impl<'a> Context<'a> {
         if self.shards.len() == 1 && !cfg!(debug_assertions) {
             return 0;
         }
-        let known = self.noted_shard(key).or_else(|| self.prefetch_batch.shard_of(key));
-        let shard = known.unwrap_or_else(|| self.server.shard_of(key));
-        debug_assert_eq!(shard, self.server.shard_of(key));
+        let shard = self.shard_of(key);
         if self.holds_everything() {
             return shard;
         }

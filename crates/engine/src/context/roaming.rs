@@ -8,6 +8,7 @@ use std::task::{self, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
 use super::Context;
+use super::lookahead::address_of;
 use crate::{Args, Command, Position, Shard, ShardSet};
 
 /// The dispatcher, as work with a stack of its own sees it.
@@ -104,7 +105,7 @@ impl<'a> Context<'a> {
             if note.get() == 0 {
                 note.set(self.server.shard_of(key) as u8 + 1);
             }
-            self.script_key = Some(((key.as_ptr().addr(), key.len()), usize::from(note.get() - 1)));
+            self.script_key = Some((address_of(key), usize::from(note.get() - 1)));
         }
     }
 
@@ -116,7 +117,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub(super) fn noted_shard(&self, key: &[u8]) -> Option<usize> {
         let (place, shard) = self.script_key?;
-        (place == (key.as_ptr().addr(), key.len())).then_some(shard)
+        (place == address_of(key)).then_some(shard)
     }
 
     /// Taking a shard changes the positions that [`locate`](Self::locate) has given.
